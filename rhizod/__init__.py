@@ -1,0 +1,1 @@
+"""The Rhizo daemon. docs/architecture.md is the map."""

@@ -1,0 +1,69 @@
+"""`rhizod`: run the daemon in the foreground."""
+
+import argparse
+import fcntl
+import os
+import resource
+import sys
+import time
+from contextlib import suppress
+
+from rhizoctl import __version__
+from rhizoctl.client import stop_daemon
+from rhizoctl.errors import RhizoError
+from rhizoctl.home import Home
+
+WANTED_FILES = 16384
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="rhizod", description="Run the Rhizo daemon. `rhizoctl` starts it when needed."
+    )
+    parser.add_argument("--version", action="version", version=f"rhizod {__version__}")
+    parser.add_argument("--take-over", action="store_true", help="replace a running daemon")
+    options = parser.parse_args()
+
+    home = Home()
+    os.umask(0o077)
+    try:
+        home.prepare()
+        _hold_lock(home, take_over=options.take_over)
+    except OSError as error:
+        sys.exit(f"rhizod: cannot use its folders: {error}")
+    _allow_many_connections()
+
+    # Imported only now, so that a daemon that lost the race for the lock exits at once.
+    import trio
+
+    from rhizod import logs
+    from rhizod.control import lifetime
+
+    logs.start(home.log)
+    lifetime.load_features()
+    trio.run(lifetime.run, home)
+
+
+def _hold_lock(home: Home, *, take_over: bool) -> None:
+    """Take the lock for life. Its file is never deleted, or two daemons could each hold one."""
+    lock = os.open(home.lock, os.O_RDWR | os.O_CREAT)
+    for _ in range(600 if take_over else 3):  # a client may hold it for an instant, to test it
+        with suppress(BlockingIOError):
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if take_over:
+            with suppress(RhizoError):
+                stop_daemon(home)
+        time.sleep(0.05)
+    print("rhizod: already running; see `rhizoctl daemon status`", file=sys.stderr)
+    sys.exit(os.EX_TEMPFAIL)
+
+
+def _allow_many_connections() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = WANTED_FILES if hard == resource.RLIM_INFINITY else min(hard, WANTED_FILES)
+    with suppress(ValueError):  # macOS caps it below the hard limit that it reports
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+if __name__ == "__main__":
+    main()

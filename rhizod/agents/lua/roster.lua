@@ -1,0 +1,22 @@
+-- `agents` maps a name to {card, seen, listed, keeper, session?, departing?, closed?, renamed?}.
+-- The keeper is the daemon that watches the agent's owner.
+-- `alive` scores a name with the time that its heartbeat lapses. A name stays there past that
+-- time until the features have dealt with its departure.
+local db = require "store/db"
+local roster = {}
+
+function roster.lapses_at(name)
+  return tonumber(db.read("ZSCORE", K.alive, name))
+end
+
+function roster.is_alive(name)
+  return (roster.lapses_at(name) or 0) > db.now
+end
+
+-- Why an agent that is no longer alive is leaving.
+function roster.reason(agent)
+  local reason = agent and agent.departing
+  return (reason == "died" or reason == "closed") and reason or "lapsed"
+end
+
+return roster

@@ -1,0 +1,39 @@
+"""Finding a name that nobody is using."""
+
+import random
+from itertools import product
+
+from rhizod.rpc.errors import Refused
+from rhizod.store.project import Project
+from rhizod.store.scripts import Script
+
+_RESERVE = Script("agents/reserve")
+
+_LOOKS = """amber ash blue bold brisk calm clay coral dawn dusk fair fern frost glad gold green grey
+jade keen lime mild mint moss north oak pale pine plum quick red rose rust sage sand sky slate snow
+swift teal wild"""
+_ANIMALS = """bear bee carp crow deer dove elk finch fox hare hawk jay lark lynx mole moth newt owl
+pike seal swan toad vole wolf wren"""
+WORDS = [look + animal for look, animal in product(_LOOKS.split(), _ANIMALS.split())]
+SHORT_HOLD = 10
+
+
+async def codename(project: Project, prefix: str, hold: int = SHORT_HOLD) -> str:
+    """`prefix-word`, unknown to the project and held for `hold` seconds."""
+    candidates = [f"{prefix}-{word}" for word in random.sample(WORDS, len(WORDS))]
+    return await _reserve(project, candidates, hold, reuse=False)
+
+
+async def proposed(project: Project, name: str) -> str:
+    """`name`, with a number after it if a live agent has it."""
+    candidates = [name, *(f"{name}-{number}" for number in range(2, 1000))]
+    return await _reserve(project, candidates, SHORT_HOLD, reuse=True)
+
+
+async def _reserve(project: Project, candidates: list[str], hold: int, *, reuse: bool) -> str:
+    project.normalise(max(candidates, key=len), "agent")
+    if name := await project.run(_RESERVE, candidates=candidates, ttl=hold * 1000, reuse=reuse):
+        return str(name)
+    raise Refused(
+        "no_free_name", f"Every name like '{candidates[0]}' is in use.", "Name it yourself."
+    )

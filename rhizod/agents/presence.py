@@ -1,0 +1,266 @@
+"""Life and death: heartbeats for agents whose owner lives, and departure when it does not."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+from weakref import WeakValueDictionary
+
+import trio
+
+from rhizod.agents import roster
+from rhizod.agents.process import Process
+from rhizod.agents.roster import Agent, Card
+from rhizod.daemon.projects import Projects, chore
+from rhizod.daemon.runtime import Daemon
+from rhizod.rpc.errors import Refused
+from rhizod.rpc.registry import Model
+from rhizod.store.project import Again, Project
+from rhizod.store.scripts import Script
+
+_ARRIVE = Script("agents/arrive")
+_BEAT = Script("agents/beat")
+_LEAVE = Script("agents/leave")
+_GONE = Script("agents/gone")
+_LAPSED = Script("agents/lapsed")
+
+BEATS_PER_TTL = 3
+
+Reason = Literal["died", "lapsed", "closed"]
+DepartureHook = Callable[[Daemon, Agent, Reason], Awaitable[None]]
+RenameHook = Callable[[Daemon, Agent, Agent], Awaitable[None]]
+_DEPARTURE_HOOKS: list[DepartureHook] = []
+_RENAME_HOOKS: list[RenameHook] = []
+
+
+def on_departure(hook: DepartureHook) -> DepartureHook:
+    """Run `hook(daemon, agent, reason)` when an agent goes. After a crash it may run again."""
+    _DEPARTURE_HOOKS.append(hook)
+    return hook
+
+
+def on_rename(hook: RenameHook) -> RenameHook:
+    """Run `hook(daemon, old, new)` to hand over what an agent holds. It too may run again."""
+    _RENAME_HOOKS.append(hook)
+    return hook
+
+
+class Resident(Model):
+    """An agent that acts from this host, with all that it takes to register it again."""
+
+    project_key: str
+    name: str
+    owner: Process | None
+    session: str | None
+    ttl: int
+    card: str
+
+
+class Presence:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._residents = daemon.database.table("residents", Resident)
+        self._seen_at: dict[str, float] = {}
+        self._waiting: Counter[str] = Counter()
+        self._watched: set[Process] = set()
+        self._beat_every: dict[str, float] = {}
+        self._locks: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
+
+    def resident(self, agent: Agent) -> Resident | None:
+        return self._residents.get(agent.key)
+
+    def lock(self, key: str) -> trio.Lock:
+        return self._locks.setdefault(key, trio.Lock())
+
+    def is_current(self, agent: Agent, owner: Process | None, session: str | None) -> bool:
+        """Whether an arrival so recently took place that another would change nothing."""
+        resident = self.resident(agent)
+        if not resident or resident.session != session or (owner and resident.owner != owner):
+            return False
+        age = trio.current_time() - self._seen_at.get(agent.key, float("-inf"))
+        return age < min(1, resident.ttl / 10)
+
+    async def arrive(
+        self, agent: Agent, card: Card, owner: Process | None, session: str | None, *, opens: bool
+    ) -> bool:
+        """Register an agent or note that it acted. Returns whether it was alive already.
+
+        Only an arrival that `opens` replaces the card, or takes the agent from a living owner.
+        """
+        async with self.lock(agent.key):
+            resident = self.resident(agent)
+            if resident and resident.owner and not resident.owner.is_alive:
+                await self._leave(agent, "died")
+            elif resident and resident.owner and not (opens and owner):
+                owner = resident.owner
+            resident = Resident(
+                project_key=agent.project.key,
+                name=agent.name,
+                owner=owner,
+                session=session,
+                ttl=agent.project.settings.heartbeat_ttl,
+                card=agent.seal_card(card),
+            )
+            found = await self._register(agent, resident, opens=opens)
+        if not agent.unseal_card(found["card"]):
+            return await self.arrive(agent, card, owner, session, opens=True)
+        if not found["was_alive"] and found["card"] != resident.card:
+            await self.edit(agent, lambda old: card.model_dump(exclude={"tags"}))
+        return bool(found["was_alive"])
+
+    async def edit(self, agent: Agent, change: Callable[[Card], dict[str, Any]]) -> Card:
+        card = await roster.edit(agent, change)
+        if resident := self.resident(agent):
+            self._residents[agent.key] = resident.model_copy(update={"card": agent.seal_card(card)})
+        return card
+
+    async def depart(self, agent: Agent, reason: Reason) -> None:
+        async with self.lock(agent.key):
+            await self._leave(agent, reason)
+
+    async def rename(self, old: Agent, new: Agent) -> None:
+        """Pass all that `old` holds to `new`, and leave a forwarding address."""
+        async with self.lock(old.key):
+            forwarding = old.seal_card(Card(renamed_to=new.name))
+            await old.project.run(_LEAVE, name=old.name, reason="closed", forwarding=forwarding)
+            for hook in _RENAME_HOOKS:
+                await hook(self._daemon, old, new)
+            await self._see_off(old, "closed")
+
+    @contextmanager
+    def waiting(self, agent: Agent) -> Iterator[None]:
+        """Keep an agent alive, owner or not, while it waits."""
+        began = trio.current_time()
+        self._waiting[agent.key] += 1
+        try:
+            yield
+        finally:
+            self._waiting[agent.key] -= 1
+            if not self._waiting[agent.key]:
+                del self._waiting[agent.key]
+            resident = self.resident(agent)
+            if resident and not resident.owner and trio.current_time() - began > resident.ttl / 10:
+                self._daemon.spawn(self._beat, agent.project, [resident])
+
+    async def keep_heartbeat(self, project: Project) -> Again:
+        here = [each for each in self._residents.values() if each.project_key == project.key]
+        shortest = min([project.settings.heartbeat_ttl, *(each.ttl for each in here)])
+        self._beat_every[project.key] = shortest / BEATS_PER_TTL
+        for resident in here:
+            self._watch(resident.owner)
+        await self._beat(project, [r for r in here if self._is_kept(Agent(project, r.name))])
+        for resident in here:
+            self._forget_if_gone(Agent(project, resident.name))
+        return Again(self._beat_every[project.key])
+
+    async def see_off_lapsed(self, project: Project) -> Again:
+        found = await project.run(_LAPSED)
+        for name in found["names"]:
+            agent = Agent(project, name)
+            if (resident := self.resident(agent)) and self._is_kept(agent):
+                await self._beat(project, [resident])  # it lapsed only because we slept
+            await self.depart(agent, "lapsed")
+        return Again.in_ms(found.get("next_in"))
+
+    def _is_kept(self, agent: Agent) -> bool:
+        resident = self.resident(agent)
+        return bool(resident and (resident.owner or agent.key in self._waiting))
+
+    def _forget_if_gone(self, agent: Agent) -> None:
+        """Drop the record of an ownerless agent whose departure some other daemon saw to."""
+        if (resident := self.resident(agent)) and not self._is_kept(agent):
+            idle = trio.current_time() - self._seen_at.setdefault(agent.key, trio.current_time())
+            if idle > 2 * resident.ttl:
+                self._forget(agent)
+
+    async def _register(self, agent: Agent, resident: Resident, *, opens: bool) -> dict[str, Any]:
+        while True:
+            found: dict[str, Any] = await agent.project.run(
+                _ARRIVE,
+                name=agent.name,
+                card=resident.card,
+                ttl=resident.ttl * 1000,
+                session=resident.session and hashlib.sha256(resident.session.encode()).hexdigest(),
+                opens=opens,
+                kept=self._is_kept(agent),
+            )
+            if "departing" not in found:
+                break
+            await self._see_off(agent, found["departing"])
+        if "bound" in found:
+            raise Refused(
+                "session_bound",
+                f"The name '{agent.name}' belongs to a live harness session.",
+                f"Use another name. To write to it: `rhizoctl send --to {agent.name} ...`.",
+            )
+        owner = resident.owner if found["ours"] else None
+        resident = resident.model_copy(update={"card": found["card"], "owner": owner})
+        if resident != self.resident(agent):
+            self._residents[agent.key] = resident
+        self._seen_at[agent.key] = trio.current_time()
+        self._watch(owner)
+        if resident.ttl / BEATS_PER_TTL < self._beat_every.get(agent.project.key, 0):
+            agent.project.server.doorbell.ring(agent.project.space, ["heartbeat"])
+        return found
+
+    async def _beat(self, project: Project, residents: list[Resident]) -> None:
+        found = await project.run(
+            _BEAT,
+            ttl=int(self._beat_every.get(project.key, 1) * BEATS_PER_TTL * 1000),
+            agents=[[each.name, each.ttl * 1000, each.owner is not None] for each in residents],
+        )
+        for resident in residents:
+            agent = Agent(project, resident.name)
+            if resident.name in found["taken"] and self.resident(agent) is resident:
+                self._residents[agent.key] = resident.model_copy(update={"owner": None})
+            elif resident.name in found["missing"]:
+                async with self.lock(agent.key):
+                    if self.resident(agent) is resident:
+                        await self._register(agent, resident, opens=False)
+
+    async def _leave(self, agent: Agent, reason: Reason) -> None:
+        if due := await agent.project.run(_LEAVE, name=agent.name, reason=reason):
+            await self._see_off(agent, due)
+        elif reason != "lapsed":
+            self._forget(agent)
+
+    async def _see_off(self, agent: Agent, reason: Reason) -> None:
+        for hook in _DEPARTURE_HOOKS:
+            await hook(self._daemon, agent, reason)
+        await agent.project.run(_GONE, name=agent.name)
+        self._forget(agent)
+
+    def _forget(self, agent: Agent) -> None:
+        self._residents.pop(agent.key, None)
+        self._seen_at.pop(agent.key, None)
+
+    def _watch(self, owner: Process | None) -> None:
+        if owner and owner not in self._watched:
+            self._watched.add(owner)
+            self._daemon.spawn(self._outlive, owner)
+
+    async def _outlive(self, owner: Process) -> None:
+        async def bury(agent: Agent) -> None:
+            async with self.lock(agent.key):
+                if (resident := self.resident(agent)) and resident.owner == owner:
+                    await self._leave(agent, "died")
+
+        try:
+            await owner.wait_for_exit()
+        finally:
+            self._watched.discard(owner)
+        served = self._daemon.part(Projects).served
+        for resident in self._residents.values():
+            if resident.owner == owner and (project := served.get(resident.project_key)):
+                self._daemon.insist(bury, Agent(project, resident.name))
+
+
+@chore("heartbeat")
+async def keep_heartbeat(daemon: Daemon, project: Project) -> Again:
+    return await daemon.part(Presence).keep_heartbeat(project)
+
+
+@chore("presence")
+async def see_off_lapsed(daemon: Daemon, project: Project) -> Again:
+    return await daemon.part(Presence).see_off_lapsed(project)

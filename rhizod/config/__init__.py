@@ -1,0 +1,1 @@
+"""Settings, the cascade that resolves them for each caller, and trust in repository files."""

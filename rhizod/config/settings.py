@@ -1,0 +1,125 @@
+"""Every setting, with its default, its meaning and who may set it."""
+
+import re
+import socket
+from enum import Enum
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import ConfigDict, Field, field_validator
+
+from rhizod import names
+from rhizod.rpc.registry import Model
+
+MIB = 1024 * 1024
+DAY = 24 * 60 * 60
+SCHEMES = ("redis", "rediss", "valkey", "valkeys", "unix")
+
+
+class Mark(Enum):
+    HARMLESS = "a repository's file may set it without `config trust`"
+    DAEMON = "read once by the daemon, from the user's and the system's files"
+    SECRET = "never shown"
+
+
+HARMLESS, DAEMON, SECRET = Mark
+
+
+def setting(default: Any, description: str, **rules: Any) -> Any:
+    return Field(default, description=description, **rules)
+
+
+class Settings(Model):
+    """A dotted key, such as `gate.command`, is a field's alias and a table in the file."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    redis_url: str | None = setting(None, "The server. Unset means the private one.")
+    cluster: bool = setting(False, "The server is a Redis Cluster.")
+    prefix: str = setting("rhizo:", "Begins every key. It may hold a hash tag of your own.")
+    project: Annotated[str | None, HARMLESS] = setting(None, "Unset means the repository's name.")
+    agent_name: str | None = setting(None, "The name to act under.")
+    session_id: str | None = setting(None, "The harness session, as `harness:id`.", max_length=200)
+    hostname: str = Field(
+        default_factory=socket.gethostname, description="Stamped on mail.", max_length=255
+    )
+    secret: Annotated[str | None, SECRET] = setting(None, "The bus secret. It beats `secret_file`.")
+    secret_file: str | None = setting(None, "Unset means `secret` in the config folder.")
+    encrypt: bool = setting(False, "Seal all user text with AES-256-GCM.")
+
+    heartbeat_ttl: Annotated[int, HARMLESS] = setting(
+        150, "Seconds that an agent lives without a heartbeat.", ge=1, le=7 * DAY
+    )
+    message_ttl: Annotated[int, HARMLESS] = setting(
+        7 * DAY, "Seconds until unsettled mail expires.", ge=1, le=365 * DAY
+    )
+    listen_timeout: Annotated[int, HARMLESS] = setting(
+        0, "Seconds that a wait lasts by default. 0 is for ever.", ge=0, le=365 * DAY
+    )
+
+    max_body_bytes: Annotated[int, HARMLESS] = setting(4 * MIB, "Size of a body.", ge=1)
+    max_inbox_messages: Annotated[int, HARMLESS] = setting(10_000, "Mail in one inbox.", ge=1)
+    max_name_length: Annotated[int, HARMLESS] = setting(
+        128, "Characters in a name.", ge=16, le=names.LONGEST
+    )
+    max_frame_bytes: Annotated[int, DAEMON] = setting(32 * MIB, "Size of a request.", ge=4096)
+    max_json_depth: Annotated[int, DAEMON] = setting(32, "Nesting of a request.", ge=8, le=200)
+
+    durability: Annotated[Literal["always", "everysec"], DAEMON] = setting(
+        "always", "When the private server syncs to disk: `always` or `everysec`."
+    )
+    fetch_server: Annotated[bool, DAEMON] = setting(
+        True, "Fetch Valkey if no server program is on PATH."
+    )
+
+    @field_validator("redis_url")
+    @classmethod
+    def _check_url(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        scheme, _, rest = url.strip().partition("://")
+        if scheme.lower() not in SCHEMES or not rest:
+            raise ValueError(f"must begin with {', '.join(f'{each}://' for each in SCHEMES)}")
+        url = f"{scheme.lower()}://{rest}"
+        try:
+            urlsplit(url).port  # noqa: B018 - it parses, and its error would quote a password
+        except ValueError:
+            raise ValueError("has a bad host or port; percent-encode any password") from None
+        return url
+
+    @field_validator("prefix")
+    @classmethod
+    def _check_prefix(cls, prefix: str) -> str:
+        if not re.fullmatch(r"[\w.:/-]+|[\w.:/-]*\{[\w.:/-]+\}[\w.:/-]*", prefix):
+            raise ValueError("takes letters, digits, . : / - _ and at most one {hash tag}")
+        return prefix
+
+
+KEYS = {field.alias or name: field for name, field in Settings.model_fields.items()}
+SYNONYMS = {"valkey_url": "redis_url"}
+_OTHER_VARIABLES = {"redis_url": ("RHIZO_VALKEY_URL", "VALKEY_URL")}
+_EARLIER_VARIABLES = {"prefix": ("RHIZO_REDIS_PREFIX",)}
+
+
+def variables_of(key: str) -> tuple[str, ...]:
+    """The environment variables that set `key`. The first one that is set wins."""
+    own = f"RHIZO_{key.replace('.', '_').upper()}"
+    return (*_EARLIER_VARIABLES.get(key, ()), own, *_OTHER_VARIABLES.get(key, ()))
+
+
+def is_harmless(key: str, value: Any) -> bool:
+    return HARMLESS in KEYS[key].metadata or (key == "encrypt" and value is True)
+
+
+def redact_url(url: str) -> str:
+    url = re.sub(r"(?<=://)([^:/@]*):.*@", r"\1:***@", url)
+    return re.sub(r"(password=)[^&]*", r"\1***", url)
+
+
+def display(key: str, value: Any) -> str:
+    """A value as it may be shown."""
+    if value is None:
+        return ""
+    if SECRET in KEYS[key].metadata:
+        return "[REDACTED]"
+    return str(value).lower() if isinstance(value, bool) else redact_url(str(value))

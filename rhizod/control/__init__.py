@@ -1,0 +1,1 @@
+"""The daemon itself: starting and stopping it, greeting clients, and configuration."""

@@ -1,0 +1,1 @@
+"""What only this host knows, kept on its own disk: small tables and secrets."""

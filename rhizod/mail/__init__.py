@@ -1,0 +1,1 @@
+"""Durable mail: sending, handing over, tracing, and asking with an answer in view."""

@@ -1,0 +1,53 @@
+"""From an address to the agent that it means."""
+
+from rhizod.agents import roster
+from rhizod.agents.roster import Agent
+from rhizod.daemon.projects import Projects
+from rhizod.daemon.runtime import Daemon
+from rhizod.names import Address
+from rhizod.rpc.errors import Refused, did_you_mean
+from rhizod.store.project import Project
+
+
+def parse(project: Project, text: str) -> Address:
+    address = Address.parse(text, project.settings.max_name_length)
+    if address.host and address.host != project.settings.hostname.lower():
+        hint = "Leave out the @host: agents on a shared Redis need none."
+        raise Refused("unknown_host", f"No host '{address.host}' is paired with this one.", hint)
+    return address
+
+
+def taken_literally(project: Project, address: Address) -> Agent:
+    return Agent(project.sibling(address.project or project.name), address.name)
+
+
+async def resolve(daemon: Daemon, project: Project, address: Address, *, force: bool) -> Agent:
+    """A bare name means this project, else the one agent of that name in any local project."""
+    literal = taken_literally(project, address)
+    exists = literal.project is project or any(
+        each.name == literal.project.name for each in await project.siblings()
+    )
+    if exists and await roster.entry_of(literal):
+        return literal
+    neighbours = [] if address.project else daemon.part(Projects).neighbours(project)
+    namesakes = [Agent(neighbour, address.name) for neighbour in neighbours]
+    match [agent for agent in namesakes if await roster.entry_of(agent)]:
+        case [only]:
+            return only
+        case [] if force:
+            return literal
+        case []:
+            known = await roster.entries(literal.project) if exists else []
+            suggestion = did_you_mean(address.name, (entry.agent.name for entry in known))
+            raise Refused(
+                "unknown_recipient",
+                f"No agent named '{address}' has been seen in project '{literal.project.name}'.",
+                f"{suggestion}`rhizoctl who -a` lists agents; --force queues it anyway.",
+            )
+        case several:
+            addresses = ", ".join(sorted(agent.address_from(project) for agent in several))
+            raise Refused(
+                "ambiguous_recipient",
+                f"'{address.name}' could mean any of: {addresses}.",
+                "Write the address as project/name.",
+            )

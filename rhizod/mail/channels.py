@@ -1,0 +1,72 @@
+"""`pub` and `sub`: a message for whoever is waiting on a channel now, and for nobody later."""
+
+import secrets
+from functools import partial
+
+from pydantic import Field
+
+from rhizod.agents.caller import Caller
+from rhizod.mail.reading import seconds_to_wait
+from rhizod.mail.receiving import Timeout
+from rhizod.rpc.registry import Model, Params, method
+from rhizod.store.project import Again
+from rhizod.store.scripts import Script
+
+_SUBSCRIBERS = Script("mail/subscribers")
+_PUBLISH = Script("mail/publish")
+_SUBSCRIBE = Script("mail/subscribe")
+_UNSUBSCRIBE = Script("mail/unsubscribe")
+
+
+class Publication(Model):
+    channel: str
+    message: str
+
+
+class Publish(Params):
+    channel: str
+    message: str = Field(min_length=1)
+
+
+class Published(Model):
+    channel: str
+    subscribers: int
+
+
+@method("channel.publish", ordered=True)
+async def publish(caller: Caller, params: Publish) -> Published:
+    """Hand a message to a channel's present subscribers, and count them."""
+    project = await caller.project()
+    project.check_size(params.message, "message")
+    channel = project.normalise(params.channel, "channel")
+    publication = Publication(channel=channel, message=params.message)
+    # Sealed for each subscription, so that it cannot be replayed to a later one.
+    records = {
+        slot: project.seal(publication, f"channel/{slot}")
+        for slot in await project.run(_SUBSCRIBERS, channel=channel)
+    }
+    reached = await project.run(_PUBLISH, params.request_id, channel=channel, records=records)
+    return Published(channel=channel, subscribers=reached)
+
+
+class Subscribe(Params):
+    channel: str
+    timeout: Timeout = None
+
+
+@method("channel.receive", waits=True)
+async def receive(caller: Caller, params: Subscribe) -> Publication | None:
+    """Wait for the next message on a channel. Null when the timeout passes."""
+    project = await caller.project()
+    channel = project.normalise(params.channel, "channel")
+    slot = f"{channel} {secrets.token_hex(8)}"
+
+    async def look() -> Publication | Again:
+        record = await project.run(_SUBSCRIBE, slot=slot)
+        return project.unseal(Publication, record, f"channel/{slot}") or Again()
+
+    try:
+        timeout = seconds_to_wait(caller, params.timeout)
+        return await project.wait([f"channel/{channel}"], look, timeout)
+    finally:
+        caller.daemon.insist(partial(project.run, _UNSUBSCRIBE, slot=slot))

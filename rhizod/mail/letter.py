@@ -1,0 +1,89 @@
+"""What a message is: the letter that its author signs, and the envelope that its reader gets."""
+
+import hashlib
+import time
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from rhizoctl.text import duration
+from rhizod.rpc.registry import Model
+from rhizod.store.project import Project
+from rhizod.store.sealing import signature_of
+
+SYSTEM = "rhizo"
+"""The sender of the daemon's own notices. No agent may take this name."""
+STALE_AFTER = 3600
+CLOCK_SKEW = 60
+"""Seconds by which two hosts' clocks may differ before fresh mail could look expired."""
+
+Urgency = Literal["soon", "immediate"]
+
+
+class Letter(Model):
+    """Every field here is signed."""
+
+    id: str
+    sender: Annotated[str, Field(alias="from")]
+    to: str
+    type: str
+    subject: str
+    body: str
+    timestamp: str
+    reply_to: str | None
+    tags: list[str]
+    urgency: Urgency
+    host: str
+    sent_at: int
+    expires_at: int
+
+    @classmethod
+    def write(cls, project: Project, **fields: Any) -> "Letter":
+        """A letter sent now from `project`. Fields that are None get their defaults."""
+        project.check_size(fields["body"])
+        now = int(time.time())
+        defaults: dict[str, Any] = {
+            "timestamp": f"{datetime.fromtimestamp(now, UTC):%Y-%m-%dT%H:%M:%SZ}",
+            "reply_to": None,
+            "tags": [project.name],
+            "urgency": "soon",
+            "host": project.settings.hostname,
+            "sent_at": now,
+            "expires_at": now + project.settings.message_ttl,
+        }
+        return cls(**defaults | {key: value for key, value in fields.items() if value is not None})
+
+    @property
+    def is_expired(self) -> bool:
+        return self.expires_at + CLOCK_SKEW < time.time()
+
+
+class Envelope(Letter):
+    """The fields added here come from the daemon that hands the letter over."""
+
+    sig: str
+    encrypted: bool = Field(False, description="Always false: the text is decrypted by now.")
+    attempt: int
+    redelivered: bool = Field(description="It was handed out before, and may have been seen.")
+    elapsed_seconds: int
+    age_human: str
+    is_stale: bool
+
+    @staticmethod
+    def fields_for(letter: Letter, record: str, attempt: int) -> dict[str, Any]:
+        age = max(0, int(time.time()) - letter.sent_at)
+        return {
+            **letter.__dict__,
+            "sig": signature_of(record),
+            "attempt": attempt,
+            "redelivered": attempt > 1,
+            "elapsed_seconds": age,
+            "age_human": duration(age),
+            "is_stale": age >= STALE_AFTER,
+        }
+
+
+def derive_id(kind: str, *seeds: str) -> str:
+    """An id that comes out the same when a call is repeated."""
+    return f"{kind}_{hashlib.sha256(' '.join(seeds).encode()).hexdigest()[:16]}"

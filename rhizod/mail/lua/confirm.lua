@@ -1,0 +1,38 @@
+-- Record that mail was handed over and, if asked, that it is finished with. Repeats change nothing.
+--
+-- A        agent, ids, settle, ack (also record an acknowledgement)
+-- Returns  a list of states, with "unknown" for an id that the agent does not have
+local db = require "store/db"
+local mailbox = require "mail/mailbox"
+local readers = require "mail/readers"
+
+local offers = {}
+
+local function withdraw(box, id)
+  offers[box] = offers[box] or readers.offer(box)
+  if offers[box] then offers[box].ids[id] = nil end
+end
+
+local function advance(message)
+  withdraw(A.agent, message.id)
+  withdraw(readers.box(A.agent, message.answers), message.id)
+  if message.state == "queued" and message.attempt > 0 then
+    mailbox.move(message, "delivered")
+    mailbox.emit("delivered", message)
+  end
+  if message.state == "delivered" and A.settle then mailbox.move(message, "settled") end
+  if message.state == "settled" and A.ack and not message.acked_at then
+    message.acked_at = db.now
+    mailbox.save(message)
+    mailbox.emit("acked", message)
+  end
+  return message.state
+end
+
+local states = {}
+for i, id in ipairs(A.ids) do
+  local message = mailbox.load(A.agent, id)
+  states[i] = message and advance(message) or "unknown"
+end
+for box, offer in pairs(offers) do readers.save_offer(A.agent, box, offer) end
+return db.repeatable(states)

@@ -1,0 +1,144 @@
+-- How mail is laid out. All of a project's mail shares these keys, so scripts can declare them.
+--
+-- mail        "AGENT ID" -> the sealed letter
+-- mail_state  "AGENT ID" -> {state, position, sender, answers?, attempt, and times}; it outlives
+--             the letter, and is what stops a replay or a repeated id
+-- mail_ids    "ID AGENT", sorted as text, to find a message by its id alone
+-- mail_due    "AGENT ID", scored by when it expires or is to be forgotten
+-- inbox, unsettled, history
+--             shelves of slips, "AGENT POSITION ID ANSWERS", sorted as text and so oldest first
+local db = require "store/db"
+local mailbox = {}
+
+local HISTORY_KEPT = 1000
+local TRACEABLE_AFTER_EXPIRY = 86400000
+local EXPIRED_AT_ONCE = 200
+
+mailbox.shelves = { inbox = K.inbox, unsettled = K.unsettled, history = K.history }
+mailbox.shelf_of = { queued = K.inbox, delivered = K.unsettled, settled = K.history }
+
+local function slip_of(message)
+  return table.concat({ message.agent, message.position, message.id, message.answers or "" }, " ")
+end
+
+-- The position, id and answered id on a slip.
+function mailbox.read_slip(slip)
+  return slip:match("^%S+ (%d+) (%S+) (%S*)$")
+end
+
+function mailbox.load(agent, id)
+  local message = db.load(K.mail_state, agent .. " " .. id)
+  if not message or type(message.position) ~= "string" then return nil end
+  message.agent, message.id, message.attempt = agent, id, tonumber(message.attempt) or 0
+  if type(message.answers) ~= "string" then message.answers = nil end
+  return message
+end
+
+function mailbox.save(message)
+  local agent, id = message.agent, message.id
+  message.agent, message.id = nil, nil
+  db.save(K.mail_state, agent .. " " .. id, message)
+  message.agent, message.id = agent, id
+end
+
+function mailbox.record(agent, id)
+  return db.read("HGET", K.mail, agent .. " " .. id)
+end
+
+function mailbox.depth(agent)
+  return db.read("ZLEXCOUNT", K.inbox, db.under(agent))
+end
+
+local function unshelve(message)
+  local shelf = mailbox.shelf_of[message.state or ""]
+  if shelf then db.write("ZREM", shelf, slip_of(message)) end
+end
+
+local function trim_history(agent)
+  local first, last = db.under(agent)
+  if db.read("ZLEXCOUNT", K.history, first, last) <= HISTORY_KEPT then return end
+  local oldest = db.read("ZRANGEBYLEX", K.history, first, last, "LIMIT", 0, 1)[1]
+  local _, id = mailbox.read_slip(oldest)
+  db.write("ZREM", K.history, oldest)
+  db.write("HDEL", K.mail, agent .. " " .. (id or ""))
+end
+
+-- The one place where a message changes state. It keeps its position, so it returns to the front.
+function mailbox.move(message, state)
+  unshelve(message)
+  message.state, message[state .. "_at"] = state, db.now
+  mailbox.save(message)
+  if mailbox.shelf_of[state] then
+    db.write("ZADD", mailbox.shelf_of[state], 0, slip_of(message))
+  else
+    db.write("HDEL", K.mail, message.agent .. " " .. message.id)
+  end
+  if state == "settled" then trim_history(message.agent) end
+  if state == "queued" then db.ring("inbox/" .. message.agent) end
+end
+
+function mailbox.add(message, record, state)
+  local entry = message.agent .. " " .. message.id
+  db.write("HSET", K.mail, entry, record)
+  db.write("ZADD", K.mail_ids, 0, message.id .. " " .. message.agent)
+  db.write("ZADD", K.mail_due, message.expires_at, entry)
+  mailbox.move(message, state)
+end
+
+function mailbox.forget(agent, id)
+  local entry, message = agent .. " " .. id, mailbox.load(agent, id)
+  if message then unshelve(message) end
+  db.write("HDEL", K.mail, entry)
+  db.write("HDEL", K.mail_state, entry)
+  db.write("ZREM", K.mail_ids, id .. " " .. agent)
+  db.write("ZREM", K.mail_due, entry)
+end
+
+function mailbox.emit(what, message)
+  db.emit("mail." .. what, { id = message.id, agent = message.agent, sender = message.sender })
+end
+
+-- Expire and forget what is due. Returns whether more is due.
+function mailbox.expire_due()
+  local due = db.read("ZRANGEBYSCORE", K.mail_due, "-inf", db.now, "LIMIT", 0, EXPIRED_AT_ONCE)
+  for _, entry in ipairs(due) do
+    local agent, id = entry:match("^(%S*) ?(.*)$")
+    local message = mailbox.load(agent, id)
+    local forget_at = (message and tonumber(message.expires_at) or 0) + TRACEABLE_AFTER_EXPIRY
+    if forget_at <= db.now then
+      db.write("ZREM", K.mail_due, entry)
+      mailbox.forget(agent, id)
+    else
+      db.write("ZADD", K.mail_due, forget_at, entry)
+      if message.state == "queued" or message.state == "delivered" then
+        mailbox.move(message, "expired")
+        mailbox.emit("expired", message)
+      end
+    end
+  end
+  return #due == EXPIRED_AT_ONCE
+end
+
+-- Set a slip and its record aside. Only a message that was really waiting becomes rejected, so
+-- that a replay cannot rewrite what happened to the original.
+function mailbox.quarantine(agent, slip, reason)
+  local _, id = mailbox.read_slip(slip)
+  local message = id and mailbox.load(agent, id)
+  local record = id and mailbox.record(agent, id) or slip
+  if db.write("ZREM", K.inbox, slip) == 0 then return end
+  local held = { agent = agent, id = id, reason = reason, at = db.now, record = record }
+  db.save(K.kept_quarantine, tonumber(db.next_position()), held)
+  if message and message.state == "queued" and slip_of(message) == slip then
+    mailbox.move(message, "rejected")
+  end
+  db.emit("mail.rejected", { agent = agent })
+end
+
+-- The message that a slip in the inbox stands for, if it is really waiting there.
+function mailbox.waiting(agent, slip)
+  local _, id = mailbox.read_slip(slip)
+  local message = id and mailbox.load(agent, id)
+  return message and message.state == "queued" and slip_of(message) == slip and message or nil
+end
+
+return mailbox

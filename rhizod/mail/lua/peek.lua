@@ -1,0 +1,37 @@
+-- Look at an agent's mail, taking none.
+--
+-- A        agent, shelves, count, bytes, after? (a position), newest
+-- Returns  a list of {id, position, state, attempt, record}
+local db = require "store/db"
+local mailbox = require "mail/mailbox"
+
+mailbox.expire_due()
+local first, last = db.under(A.agent)
+if A.after then first = "(" .. A.agent .. " " .. A.after .. "!" end
+
+local found = {}
+for _, name in ipairs(A.shelves) do
+  local shelf = mailbox.shelves[name]
+  local slips = A.newest and db.read("ZREVRANGEBYLEX", shelf, last, first, "LIMIT", 0, A.count)
+    or db.read("ZRANGEBYLEX", shelf, first, last, "LIMIT", 0, A.count)
+  for _, slip in ipairs(slips) do
+    local position, id = mailbox.read_slip(slip)
+    local message = id and mailbox.load(A.agent, id)
+    local state = message and message.position == position and message.state
+    if state and mailbox.shelf_of[state] == shelf then
+      found[#found + 1] = { id = id, position = position, state = state, attempt = message.attempt }
+    end
+  end
+end
+table.sort(found, function(a, b)
+  if A.newest then return a.position > b.position end
+  return a.position < b.position
+end)
+
+local rows, size = {}, 0
+for _, row in ipairs(found) do
+  if #rows >= A.count or size >= A.bytes then break end
+  row.record = mailbox.record(A.agent, row.id) or ""
+  rows[#rows + 1], size = row, size + #row.record
+end
+return db.repeatable(rows)

@@ -1,0 +1,33 @@
+-- Give up what a reader holds in one box. Mail that it did not confirm is at the front again.
+--
+-- A  agent, reader, answers?, listener (give up the slot), and which mail to give up: all, the
+--    `ids`, or what the `request` took. With `unseen`, the attempt is not counted.
+local db = require "store/db"
+local mailbox = require "mail/mailbox"
+local readers = require "mail/readers"
+
+local box = readers.box(A.agent, A.answers)
+local listener, offer = readers.listener(box), readers.offer(box)
+
+if A.listener and listener and listener.reader == A.reader then
+  db.write("HDEL", K.listeners, box)
+  if A.answers then db.ring("inbox/" .. A.agent) end
+end
+
+if offer and offer.reader == A.reader then
+  local named = {}
+  for _, id in ipairs(A.ids or {}) do named[id] = true end
+  for id, request in pairs(offer.ids) do
+    if A.all or named[id] or request == A.request then
+      offer.ids[id] = nil
+      local message = A.unseen and mailbox.load(A.agent, id)
+      if message and message.state == "queued" then
+        message.attempt = math.max(message.attempt - 1, 0)
+        mailbox.save(message)
+      end
+      db.ring("inbox/" .. A.agent)
+    end
+  end
+  readers.save_offer(A.agent, box, offer)
+end
+return db.repeatable(nil)

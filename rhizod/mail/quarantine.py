@@ -1,0 +1,85 @@
+"""Records that failed verification: kept until someone decides, and never shown."""
+
+import re
+from contextlib import suppress
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field, ValidationError
+
+from rhizod.agents import roster
+from rhizod.agents.caller import Caller
+from rhizod.agents.roster import Agent
+from rhizod.mail import mailbox
+from rhizod.rpc.errors import Refused
+from rhizod.rpc.registry import Model, Params, method
+from rhizod.store.scripts import Script
+
+_LIST = Script("mail/quarantine_list")
+_RETRY = Script("mail/quarantine_retry")
+_PURGE = Script("mail/quarantine_purge")
+
+_GENERATED_ID = re.compile(r"[a-z]{2,4}_[0-9a-f]{16}")
+
+
+class Held(Model):
+    number: int
+    agent: str | None
+    id: str | None = Field(description="Null unless it has the form of a generated id.")
+    reason: Literal["signature", "replay"]
+    at: datetime
+    bytes: int
+
+
+class Selection(Params):
+    number: int | None = Field(None, ge=1, lt=10**14, description="Unset means all.")
+
+
+class Retried(Model):
+    returned: list[int]
+    still_held: list[int]
+
+
+@method("quarantine.list")
+async def held(caller: Caller, params: Params) -> list[Held]:
+    """What is in quarantine, oldest first. A forger's own words are never among the fields."""
+    project, found = await caller.project(), []
+    known = {entry.agent.name for entry in await roster.entries(project)}
+    for row in await project.run(_LIST):
+        agent = row["agent"] if str(row.get("agent")) in known else None
+        message_id = row["id"] if _GENERATED_ID.fullmatch(str(row.get("id"))) else None
+        with suppress(ValidationError):
+            found.append(Held.model_validate(row | {"agent": agent, "id": message_id}))
+    return sorted(found, key=lambda each: each.number)
+
+
+@method("quarantine.retry")
+async def retry(caller: Caller, params: Selection) -> Retried:
+    """Verify again, and return what now passes to its place in the inbox."""
+    project, result = await caller.project(), Retried(returned=[], still_held=[])
+    for number in (
+        [params.number] if params.number else [h.number for h in await held(caller, params)]
+    ):
+        if not (rows := await project.run(_LIST, number=number)):
+            raise _no_such(number)
+        (row,) = rows
+        agent = Agent(project, str(row.get("agent")))
+        letter = mailbox.unseal(agent, str(row.get("id")), row.get("record"))
+        passed = letter and not letter.is_expired and await project.run(_RETRY, number=number)
+        (result.returned if passed else result.still_held).append(number)
+    return result
+
+
+@method("quarantine.purge")
+async def purge(caller: Caller, params: Selection) -> int:
+    """Destroy records in quarantine. Returns how many."""
+    project = await caller.project()
+    purged: int = await project.run(_PURGE, params.request_id, number=params.number)
+    if params.number and not purged:
+        raise _no_such(params.number)
+    return purged
+
+
+def _no_such(number: int) -> Refused:
+    hint = "`rhizoctl quarantine list` shows the numbers."
+    return Refused("unknown_record", f"Quarantine holds no record {number}.", hint)

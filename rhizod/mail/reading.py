@@ -1,0 +1,198 @@
+"""Handing mail over. It is offered to one reader, and delivered only when that reader confirms."""
+
+import math
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import trio
+
+from rhizod.agents.caller import Caller
+from rhizod.agents.presence import Presence
+from rhizod.agents.roster import Agent
+from rhizod.daemon.runtime import Daemon
+from rhizod.mail import mailbox
+from rhizod.mail.letter import Envelope
+from rhizod.rpc.errors import Refused, Unavailable
+from rhizod.store.project import Again
+from rhizod.store.scripts import Script
+
+_TAKE = Script("mail/take")
+_CONFIRM = Script("mail/confirm")
+_RELEASE = Script("mail/release")
+_REJECT = Script("mail/reject")
+
+CLEANUP_PATIENCE = 1
+
+
+@dataclass(frozen=True)
+class Box:
+    """An agent's inbox or, with `answers`, just the replies to one of its requests."""
+
+    agent: Agent
+    answers: str | None = None
+
+
+class OpenReaders(set[str]):
+    def __init__(self, daemon: Daemon) -> None:
+        super().__init__()
+
+
+class Reader:
+    """One connection's holds on mail. When the connection ends, they are all given up."""
+
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._id = secrets.token_hex(6)
+        self._offered: dict[str, Box] = {}
+        self._used: set[Box] = set()
+        self._waiting: set[Box] = set()
+        self._open_readers = caller.daemon.part(OpenReaders)
+        self._open_readers.add(self._id)
+        caller.on_close.callback(self._close)
+
+    async def take(self, box: Box, count: int) -> list[Envelope]:
+        """What is there now."""
+        async with self._giving_up_unless_taken(box) as request:
+            taken = await self._take(box, count, request, None)
+        return [] if isinstance(taken, Again) else taken
+
+    async def wait(
+        self, box: Box, timeout: float, *, force: bool = False, stay: bool = False
+    ) -> Envelope | None:
+        """The next message, as the box's one listener. With `stay`, remain its listener after."""
+        if box in self._waiting:
+            raise _listener_active(box.agent, "on this connection")
+        listener = {"pid": self._caller.connection.pid, "force": force, "stays": stay}
+        topics = [mailbox.topic_of(box.agent)]
+        self._waiting.add(box)
+        try:
+            async with self._giving_up_unless_taken(box) as request:
+                with self._caller.daemon.part(Presence).waiting(box.agent):
+                    attempt = partial(self._take, box, 1, request, listener)
+                    taken = await box.agent.project.wait(topics, attempt, timeout)
+                if not taken and not stay:
+                    await self.stop_listening(box)
+                return taken[0] if taken else None
+        finally:
+            self._waiting.discard(box)
+
+    async def reserve(self, box: Box) -> None:
+        """Become a box's listener without taking anything yet."""
+        self._used.add(box)
+        listener = {"pid": self._caller.connection.pid, "force": True, "stays": True}
+        await self._run(_TAKE, box, count=0, bytes=0, listener=listener)
+
+    async def stop_listening(self, box: Box) -> None:
+        await self._clean_up(box, listener=True)
+
+    async def confirm(self, agent: Agent, ids: list[str], *, settle: bool) -> list[str]:
+        states = await confirm(agent, ids, settle=settle)
+        for message_id in ids:
+            self._offered.pop(message_id, None)
+        return states
+
+    async def give_back(self, ids: list[str]) -> None:
+        """Return mail that nobody saw, as though it had never been offered."""
+        for box in {self._offered.pop(each) for each in ids if each in self._offered}:
+            await self._clean_up(box, ids=ids, unseen=True)
+
+    def recipient_of(self, message_id: str) -> Agent | None:
+        return box.agent if (box := self._offered.get(message_id)) else None
+
+    @asynccontextmanager
+    async def _giving_up_unless_taken(self, box: Box) -> AsyncIterator[str]:
+        """A script may run although its call is cancelled or fails, and must then be undone."""
+        request = secrets.token_hex(6)
+        self._used.add(box)
+        try:
+            yield request
+        except BaseException:
+            await self._clean_up(box, listener=True, request=request, unseen=True)
+            raise
+
+    async def _take(
+        self, box: Box, count: int, request: str, listener: dict[str, Any] | None
+    ) -> list[Envelope] | Again:
+        agent = box.agent
+        while True:
+            arguments = {"count": count, "bytes": mailbox.BATCH_BYTES, "listener": listener}
+            found = await self._run(_TAKE, box, request, **arguments)
+            if "closed" in found:
+                hint = f"Run `rhizoctl open {agent.name}` to come back."
+                raise Refused("agent_closed", f"Agent '{agent.name}' was closed.", hint)
+            rival = found.get("rival")
+            if rival and not (rival["here"] and rival["reader"] not in self._open_readers):
+                host = "this host" if rival["here"] else "another host"
+                raise _listener_active(agent, f"PID {rival.get('pid')} on {host}")
+            if listener:
+                # Force works once. A rival that got this far has left, and awaits its clean-up.
+                listener["force"] = bool(rival)
+            if rival:
+                continue
+            if not found["mail"]:
+                return Again.in_ms(found.get("retry_in"))
+            if envelopes := [e for row in found["mail"] if (e := await self._verify(box, row))]:
+                return envelopes
+
+    async def _verify(self, box: Box, row: dict[str, Any]) -> Envelope | None:
+        agent = box.agent
+        letter = mailbox.unseal(agent, row["id"], row["record"])
+        if letter and not letter.is_expired:
+            self._offered[letter.id] = box
+            return Envelope(**Envelope.fields_for(letter, row["record"], row["attempt"]))
+        reason = "replay" if letter else "signature"
+        await agent.project.run(_REJECT, agent=agent.name, slip=row["slip"], reason=reason)
+        await self._run(_RELEASE, box, ids=[row["id"]], unseen=True)
+        await self._caller.warn(
+            "[RHIZO SECURITY] A message failed verification: see `rhizoctl quarantine list`."
+        )
+        return None
+
+    async def _run(
+        self, script: Script, box: Box, once: str | None = None, **arguments: Any
+    ) -> Any:
+        agent = box.agent
+        return await agent.project.run(
+            script, once, agent=agent.name, answers=box.answers, reader=self._id, **arguments
+        )
+
+    async def _clean_up(self, box: Box, **what: Any) -> None:
+        """Release now if the store answers, so that the next call finds it done; else later."""
+        release = partial(self._run, _RELEASE, box, **what)
+        with trio.move_on_after(CLEANUP_PATIENCE, shield=True):
+            try:
+                await release()
+                return
+            except Unavailable:
+                pass
+        self._caller.daemon.insist(release)
+
+    def _close(self) -> None:
+        self._open_readers.discard(self._id)
+        for box in self._used:
+            self._caller.daemon.insist(partial(self._run, _RELEASE, box, listener=True, all=True))
+
+
+async def confirm(agent: Agent, ids: list[str], *, settle: bool, ack: bool = False) -> list[str]:
+    """Mark offered mail as delivered, and perhaps settled. Returns each message's state."""
+    arguments = {"agent": agent.name, "ids": ids, "settle": settle, "ack": ack}
+    return list(await agent.project.run(_CONFIRM, **arguments))
+
+
+def seconds_to_wait(caller: Caller, timeout: float | None, default: float = 0) -> float:
+    """A wait's length: as given, else `listen_timeout`, else `default`. Zero means for ever."""
+    if timeout is None:
+        timeout = caller.settings.listen_timeout or default
+    return timeout or math.inf
+
+
+def _listener_active(agent: Agent, where: str) -> Refused:
+    return Refused(
+        "listener_active",
+        f"Listener already active for agent '{agent.name}' ({where}).",
+        "Stop that one, or replace it with --force.",
+    )

@@ -1,0 +1,190 @@
+"""The methods by which an agent gets its mail, or looks at it."""
+
+from typing import Annotated
+
+from pydantic import Field, model_validator
+
+from rhizod.agents import roster
+from rhizod.agents.caller import Acting, Caller
+from rhizod.agents.listing import Row, annotates_roster
+from rhizod.daemon.runtime import Daemon
+from rhizod.mail import mailbox, reading
+from rhizod.mail.letter import Envelope
+from rhizod.mail.mailbox import Kept, Shelf, State
+from rhizod.mail.reading import Box, Reader, seconds_to_wait
+from rhizod.names import Id
+from rhizod.rpc.errors import Refused
+from rhizod.rpc.registry import Model, method
+from rhizod.store.project import Again, Project
+from rhizod.store.scripts import Script
+
+_SUMMARY = Script("mail/summary")
+
+MAX_BATCH = 1000
+EVERY_SHELF: list[Shelf] = ["inbox", "unsettled", "history"]
+
+Timeout = Annotated[
+    float | None, Field(ge=0, description="Seconds; 0 is for ever. Unset means `listen_timeout`.")
+]
+
+
+class Receive(Acting):
+    timeout: Timeout = None
+    force: bool = Field(False, description="Replace the agent's present listener.")
+    stay: bool = Field(False, description="Remain the listener until the connection ends.")
+
+
+@method("mail.receive", waits=True)
+async def receive(caller: Caller, params: Receive) -> Envelope | None:
+    """Wait for the next message, as the agent's one listener. Null when the timeout passes.
+
+    Follow with `mail.confirm`. If the connection ends first, the message returns to the inbox.
+    """
+    box, timeout = Box(await caller.agent(params.agent)), seconds_to_wait(caller, params.timeout)
+    return await caller.part(Reader).wait(box, timeout, force=params.force, stay=params.stay)
+
+
+class Drain(Acting):
+    count: int = Field(50, ge=1)
+
+
+@method("mail.drain")
+async def drain(caller: Caller, params: Drain) -> list[Envelope]:
+    """Take what is waiting, oldest first, to be confirmed as for `mail.receive`.
+
+    One call gives at most 1,000 messages or about 8 MiB.
+    """
+    box = Box(await caller.agent(params.agent))
+    return await caller.part(Reader).take(box, min(params.count, MAX_BATCH))
+
+
+class Offered(Acting):
+    id: Id | None = None
+    ids: list[Id] = Field([], description="Several at once, in place of `id`.")
+
+    @model_validator(mode="after")
+    def _gather(self) -> "Offered":
+        if self.id:
+            self.ids = [self.id, *self.ids]
+        if not self.ids:
+            raise ValueError("give id or ids")
+        return self
+
+
+class Confirm(Offered):
+    settle: bool = Field(True, description="False leaves it unsettled until an ack or a reply.")
+
+
+class Confirmed(Model):
+    id: str
+    state: State
+
+
+@method("mail.confirm")
+async def confirm(caller: Caller, params: Confirm) -> Confirmed:
+    """Say that mail was handed over. With `ids`, the result describes the first."""
+    reader = caller.part(Reader)
+    agent = reader.recipient_of(params.ids[0]) or await caller.agent(params.agent)
+    states = await reader.confirm(agent, params.ids, settle=params.settle)
+    results = [_confirmed(*each, agent.name) for each in zip(params.ids, states, strict=True)]
+    return results[0]
+
+
+@method("mail.release")
+async def release(caller: Caller, params: Offered) -> None:
+    """Give back mail that this connection received and showed to nobody."""
+    await caller.part(Reader).give_back(params.ids)
+
+
+class Ack(Acting):
+    id: Id
+
+
+@method("mail.ack")
+async def ack(caller: Caller, params: Ack) -> Confirmed:
+    """Settle a delivered message and record, once, that its receiver acknowledged it."""
+    agent = await caller.agent(params.agent)
+    (state,) = await reading.confirm(agent, [params.id], settle=True, ack=True)
+    return _confirmed(params.id, state, agent.name)
+
+
+def _confirmed(message_id: str, state: str, name: str) -> Confirmed:
+    if state == "unknown":
+        hint = f"Check the id with `rhizoctl trace {message_id}`, and the name you act under."
+        raise Refused("unknown_message", f"'{name}' has no message '{message_id}'.", hint)
+    if state == "queued":
+        hint = "Receive it first, with `rhizoctl listen` or `rhizoctl drain`."
+        raise Refused("not_delivered", f"Message '{message_id}' is still waiting.", hint)
+    return Confirmed.model_validate({"id": message_id, "state": state})
+
+
+class Count(Model):
+    agent: str
+    count: int
+    known: bool = Field(description="The name has registered, or has mail.")
+
+
+@method("mail.count")
+async def count(caller: Caller, params: Acting) -> Count:
+    """How many messages wait in an inbox."""
+    agent = await caller.identify(params.agent)
+    (summary,) = await agent.project.run(_SUMMARY, agents=[agent.name])
+    known = bool(summary["unread"] or await roster.entry_of(agent))
+    return Count(agent=agent.name, count=summary["unread"], known=known)
+
+
+class Peek(Acting):
+    count: int = Field(50, ge=1, le=10_000)
+    all: bool = Field(False, description="The newest mail in any state, not just what waits.")
+
+
+@method("mail.peek")
+async def peek(caller: Caller, params: Peek) -> list[Kept]:
+    """Look at an agent's mail, oldest first, and consume nothing."""
+    agent = await caller.identify(params.agent)
+    shelves: list[Shelf] = EVERY_SHELF if params.all else ["inbox"]
+    found = await mailbox.peek(agent, shelves, params.count, newest=params.all)
+    if unverified := sum(not each.letter for each in found):
+        await caller.warn(f"[RHIZO SECURITY] Left out {unverified} that failed verification.")
+    return [each.shown() for each in found if each.letter]
+
+
+class Observe(Acting):
+    timeout: Timeout = None
+    after: str | None = Field(None, pattern=r"^[0-9]{14}$", description="The last result's cursor.")
+
+
+class Arrival(Model):
+    message: Kept
+    cursor: str
+
+
+@method("mail.observe", waits=True)
+async def observe(caller: Caller, params: Observe) -> Arrival | None:
+    """Wait until mail arrives for an agent, and consume nothing. Mail that waits counts too."""
+    agent = await caller.identify(params.agent)
+    after = params.after
+    if after is None:
+        if waiting := [each for each in await mailbox.peek(agent, ["inbox"], 10) if each.letter]:
+            return Arrival(message=waiting[0].shown(), cursor=waiting[0].position)
+        read = await mailbox.peek(agent, ["unsettled", "history"], 1, newest=True)
+        after = read[0].position if read else None
+
+    async def look() -> Arrival | Again:
+        nonlocal after
+        for each in await mailbox.peek(agent, EVERY_SHELF, 1, after=after):
+            after = each.position
+            return Arrival(message=each.shown(), cursor=after) if each.letter else Again(0)
+        return Again()
+
+    timeout = seconds_to_wait(caller, params.timeout)
+    return await agent.project.wait([mailbox.topic_of(agent)], look, timeout)
+
+
+@annotates_roster
+async def show_inboxes(daemon: Daemon, project: Project, rows: list[Row]) -> None:
+    summaries = await project.run(_SUMMARY, agents=[row.agent for row in rows])
+    for row, summary in zip(rows, summaries, strict=True):
+        row.unread = summary["unread"]
+        if summary["listening"]:
+            row.listener = "LISTENING"

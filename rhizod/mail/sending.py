@@ -1,0 +1,258 @@
+"""The methods that send mail: to one agent, in reply, or to many."""
+
+import time
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+import trio
+from pydantic import AfterValidator, Field
+
+from rhizod.agents.caller import Acting, Caller
+from rhizod.agents.listing import listed_agents
+from rhizod.agents.roster import Agent
+from rhizod.mail import addressing, mailbox, reading, tracing
+from rhizod.mail.letter import SYSTEM, Letter, Urgency, derive_id
+from rhizod.mail.mailbox import Receipt
+from rhizod.names import Id, Word
+from rhizod.rpc.errors import Invalid, Refused, RhizoError
+from rhizod.rpc.registry import Model, method
+
+MAX_SUBJECT = 1000
+FAN_OUT = 64
+"""Copies of a broadcast that are sealed and in flight at once."""
+SCATTER_MEMORY = 600
+"""Seconds for which a reply that names no message is taken to answer the last scatter."""
+REQUEST_PREFIXES = ("reply:", "scatter:")
+
+
+def _iso_8601(text: str) -> str:
+    try:
+        datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError("must be ISO 8601, such as 2026-01-02T03:04:05Z") from None
+    return text
+
+
+Subject = Annotated[str, Field(min_length=1, max_length=MAX_SUBJECT)]
+
+
+class Writing(Acting):
+    body: str = Field(min_length=1)
+    type: Word | None = None
+    urgency: Urgency = Field(
+        "soon", description="`immediate` asks a harness to interrupt its turn."
+    )
+    id: Id | None = Field(None, description="A repeated id is delivered once.")
+    reply_to: Id | None = None
+    timestamp: Annotated[str, AfterValidator(_iso_8601)] | None = None
+
+    def letter(self, sender: Agent, kind: str = "msg", **fields: Any) -> Letter:
+        """The letter as its own project sees it. `fields` fill in what the caller left out."""
+        given = {
+            "id": self.id or derive_id(kind, sender.key, self.request_id),
+            "body": self.body,
+            "type": self.type and self.type.lower(),
+            "urgency": self.urgency,
+            "timestamp": self.timestamp,
+            "reply_to": bare_id(self.reply_to),
+        }
+        chosen = {key: value for key, value in given.items() if value}
+        return Letter.write(
+            sender.project, sender=sender.name, **{"type": "task"} | fields | chosen
+        )
+
+
+def bare_id(reference: str | None) -> str | None:
+    for prefix in REQUEST_PREFIXES:
+        reference = reference and reference.removeprefix(prefix)
+    return reference
+
+
+async def post_from(
+    sender: Agent, recipient: Agent, letter: Letter, request_id: str, *, force: bool
+) -> Receipt | None:
+    """Post a letter, naming each party as the other must address it."""
+    if recipient.project.name == sender.project.name:
+        return await mailbox.post(recipient, letter, request_id, force=force)
+    letter = letter.model_copy(update={"sender": sender.address_from(recipient.project)})
+    receipt = await mailbox.post(recipient, letter, request_id, force=force)
+    address = f"{recipient.project.name}/{receipt.recipient}" if receipt else ""
+    return receipt and receipt.model_copy(update={"recipient": address})
+
+
+async def deliver(
+    caller: Caller, sender: Agent, letter: Letter, request_id: str, *, force: bool = False
+) -> Receipt:
+    """Send a letter to the address in its `to`."""
+    address = addressing.parse(sender.project, letter.to)
+    if address.name == SYSTEM:
+        raise Refused("no_reply", "Notices from Rhizo take no reply.", "Use `rhizoctl ack ID`.")
+    letter = letter.model_copy(update={"to": address.name})
+    receipt = None
+    if not address.project:  # the usual case, in one round trip
+        recipient = Agent(sender.project, address.name)
+        receipt = await post_from(sender, recipient, letter, request_id, force=False)
+    if not receipt:
+        recipient = await addressing.resolve(caller.daemon, sender.project, address, force=force)
+        receipt = await post_from(sender, recipient, letter, request_id, force=True)
+    if not receipt:
+        raise Refused("unknown_recipient", f"'{address}' has moved away.", "See `rhizoctl who`.")
+    if receipt.duplicate:
+        await caller.warn(f"'{letter.id}' was sent before, and is not delivered again.")
+    elif receipt.recipient_status == "OFFLINE":
+        await caller.warn(f"'{receipt.recipient}' is offline. The message waits for its return.")
+    return receipt
+
+
+class Send(Writing):
+    to: str = Field(description="`[project/]name`")
+    subject: Subject
+    force: bool = Field(False, description="Queue it even for a name never seen.")
+
+
+@method("mail.send", ordered=True)
+async def send(caller: Caller, params: Send) -> Receipt:
+    """Store a message for one agent. With `reply_to`, it also settles the message it answers."""
+    sender = await caller.agent(params.agent)
+    letter = params.letter(sender, to=params.to, subject=params.subject)
+    return await _deliver_and_settle(caller, sender, letter, params)
+
+
+class Reply(Writing):
+    to: str | None = Field(None, description="Needed only if `reply_to` is not a known message.")
+    subject: Subject | None = None
+    force: bool = False
+
+
+@method("mail.reply", ordered=True)
+async def reply(caller: Caller, params: Reply) -> Receipt:
+    """Answer a message, a request or a scatter, and settle it.
+
+    A known `reply_to` decides the recipient and gives the default subject.
+    """
+    sender, to = await caller.agent(params.agent), params.to
+    reference = params.reply_to or (to if to and to.startswith(REQUEST_PREFIXES) else None)
+    if answered := bare_id(reference):
+        original = await tracing.letter_to(sender, answered)
+    else:
+        original = await _recent_scatter(sender, to)
+    if original:
+        to, answered = original.sender, original.id
+    elif not to or to.startswith(REQUEST_PREFIXES):
+        raise _nobody_to_answer(sender, answered)
+    subject = params.subject or _re(original.subject if original else answered or "")
+    letter = params.letter(sender, to=to, subject=subject, type="reply", reply_to=answered)
+    return await _deliver_and_settle(caller, sender, letter, params)
+
+
+async def _deliver_and_settle(
+    caller: Caller, sender: Agent, letter: Letter, params: Send | Reply
+) -> Receipt:
+    receipt = await deliver(caller, sender, letter, params.request_id, force=params.force)
+    if letter.reply_to:
+        await reading.confirm(sender, [letter.reply_to], settle=True)
+    return receipt
+
+
+async def _recent_scatter(agent: Agent, to: str | None) -> Letter | None:
+    asker = to and str(addressing.parse(agent.project, to))
+    for each in reversed(await mailbox.peek(agent, ["unsettled", "history"], 20, newest=True)):
+        if (letter := each.letter) and letter.sender == asker:
+            is_recent = letter.sent_at > time.time() - SCATTER_MEMORY
+            return letter if is_recent and letter.reply_to == f"scatter:{letter.id}" else None
+    return None
+
+
+def _nobody_to_answer(sender: Agent, answered: str | None) -> RhizoError:
+    if not answered:
+        return Invalid("invalid_params", "A reply needs --reply-to or --to.", "Give either.")
+    return Refused(
+        "unknown_message",
+        f"No message '{answered}' is kept in project '{sender.project.name}'.",
+        "Check the id with `rhizoctl inbox --all`, or name the recipient with --to.",
+    )
+
+
+def _re(subject: str) -> str:
+    return (subject if subject.lower().startswith("re:") else f"Re: {subject}".strip())[
+        :MAX_SUBJECT
+    ]
+
+
+class Broadcast(Writing):
+    subject: Subject
+    tags: list[str] = Field([], description="Recipients hold all of these.")
+    all_projects: bool = False
+
+
+class BroadcastReceipt(Model):
+    status: Literal["BROADCAST"] = "BROADCAST"
+    id: str
+    scope: str
+    delivered: int = Field(description="How many inboxes it was stored in.")
+    recipients: list[str]
+    refused: list[str] = Field(description="Agents whose inbox could not take it.")
+
+
+@method("mail.broadcast", ordered=True)
+async def broadcast(caller: Caller, params: Broadcast) -> BroadcastReceipt:
+    """Store a message for every live agent that has all the tags, except the sender."""
+    sender = await caller.agent(params.agent)
+    tags = tags_in(sender, params.tags)
+    letter = params.letter(sender, to=f"@{','.join(tags)}" if tags else "*", subject=params.subject)
+    audience = await live_agents(caller, sender, tags, all_projects=params.all_projects)
+    reached, refused = await fan_out(caller, sender, audience, letter, params.request_id)
+    return BroadcastReceipt(
+        id=letter.id,
+        scope=",".join(tags) or "*",
+        delivered=len(reached),
+        recipients=reached,
+        refused=refused,
+    )
+
+
+def tags_in(sender: Agent, given: list[str]) -> list[str]:
+    tags = (sender.project.normalise(tag, "tag") for tag in given if tag.strip() not in ("*", "@*"))
+    return [tag for tag in tags if tag != "all"]
+
+
+async def live_agents(
+    caller: Caller, sender: Agent, tags: list[str], *, all_projects: bool
+) -> list[Agent]:
+    return [
+        entry.agent
+        for entries in (await listed_agents(caller, all_projects=all_projects)).values()
+        for entry in entries
+        if entry.alive and entry.agent.key != sender.key and set(tags) <= set(entry.card.tags)
+    ]
+
+
+async def fan_out(
+    caller: Caller, sender: Agent, audience: list[Agent], letter: Letter, request_id: str
+) -> tuple[list[str], list[str]]:
+    """Post a copy to each agent. Returns the addresses that took it, and those that refused."""
+    reached: list[str] = []
+    failures: dict[str, RhizoError] = {}
+    remaining = iter(audience)
+
+    async def carry() -> None:
+        for agent in remaining:
+            address = agent.address_from(sender.project)
+            try:
+                if receipt := await post_from(sender, agent, letter, request_id, force=True):
+                    reached.append(receipt.recipient)
+            except RhizoError as error:
+                failures[address] = error
+                if not isinstance(error, Refused):
+                    return
+
+    async with trio.open_nursery() as nursery:
+        for _ in audience[:FAN_OUT]:
+            nursery.start_soon(carry)
+    for error in failures.values():
+        if error.code not in ("inbox_full", "id_taken") or not reached:
+            raise error
+        await caller.warn(error.message)
+    if not reached:
+        await caller.warn(f"That reached nobody: no other live agent matches '{letter.to}'.")
+    return sorted(reached), sorted(failures)

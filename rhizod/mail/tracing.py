@@ -1,0 +1,93 @@
+"""What became of a message."""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import Field, ValidationError
+
+from rhizod import names
+from rhizod.agents.caller import Caller
+from rhizod.agents.roster import Agent
+from rhizod.mail import mailbox
+from rhizod.mail.letter import Letter
+from rhizod.mail.mailbox import State
+from rhizod.rpc.errors import Refused
+from rhizod.rpc.registry import Model, Params, method
+from rhizod.store.project import Project, WrongSecret
+from rhizod.store.scripts import Script
+
+_TRACE = Script("mail/trace")
+
+_PROGRESS: list[State] = ["rejected", "expired", "queued", "delivered", "settled"]
+
+
+class Copy(Model):
+    """One recipient's copy. Times are the server's."""
+
+    agent: str
+    state: State
+    attempt: int
+    queued_at: datetime
+    delivered_at: datetime | None = None
+    settled_at: datetime | None = None
+    acked_at: datetime | None = None
+    expires_at: datetime
+
+
+class Trace(Model):
+    """Sender, subject and type are null once the letter itself is no longer kept."""
+
+    id: str
+    state: State = Field(description="That of the copy which has got least far.")
+    sender: Annotated[str | None, Field(alias="from")] = None
+    subject: str | None = None
+    type: str | None = None
+    recipients: list[Copy]
+
+
+class TraceParams(Params):
+    id: names.Id
+
+
+@method("mail.trace")
+async def trace(caller: Caller, params: TraceParams) -> Trace:
+    """The state of a message for each of its recipients, in any project."""
+    own = await caller.project()
+    copies: list[Copy] = []
+    letter = None
+    for project in await own.siblings():
+        with suppress(WrongSecret):
+            found = await project.run(_TRACE, id=params.id)
+            copies += filter(None, (_copy(own, project, row) for row in found["copies"]))
+            letter = letter or _letter(project, params.id, found)
+    if not copies:
+        hint = "Check the id. A message is forgotten a day after its message_ttl."
+        raise Refused("unknown_message", f"No message '{params.id}' is known.", hint)
+    about = (
+        {"sender": letter.sender, "subject": letter.subject, "type": letter.type} if letter else {}
+    )
+    state = min((copy.state for copy in copies), key=_PROGRESS.index)
+    return Trace(id=params.id, state=state, recipients=copies, **about)
+
+
+async def letter_to(agent: Agent, message_id: str) -> Letter | None:
+    """A message that this agent got or, failing that, one that another in its project got."""
+    for name in (agent.name, None):
+        found = await agent.project.run(_TRACE, id=message_id, agent=name)
+        if letter := _letter(agent.project, message_id, found):
+            return letter
+    return None
+
+
+def _letter(project: Project, message_id: str, found: dict[str, Any]) -> Letter | None:
+    return mailbox.unseal(Agent(project, found.get("agent", "")), message_id, found.get("record"))
+
+
+def _copy(own: Project, project: Project, row: dict[str, Any]) -> Copy | None:
+    if names.is_normal(row["agent"]):
+        with suppress(ValidationError):
+            return Copy.model_validate(
+                row | {"agent": Agent(project, row["agent"]).address_from(own)}
+            )
+    return None

@@ -1,0 +1,72 @@
+"""Failures as a caller meets them: a stable code, what happened, and the next step."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+from pydantic import ValidationError
+
+
+class RhizoError(Exception):
+    """`number` is the JSON-RPC error code; `code` tells apart the errors that share one."""
+
+    number = -32603
+
+    def __init__(self, code: str, message: str, hint: str = "", **details: Any) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.hint = hint
+        self.details = details
+
+    def as_json(self) -> dict[str, Any]:
+        data = {"code": self.code, "hint": self.hint, **self.details}
+        return {"code": self.number, "message": self.message, "data": data}
+
+
+class Unparsable(RhizoError):
+    number = -32700
+
+
+class Malformed(RhizoError):
+    number = -32600
+
+
+class UnknownMethod(RhizoError):
+    number = -32601
+
+
+class Invalid(RhizoError):
+    """The call is wrong in itself, and repeating it cannot help."""
+
+    number = -32602
+
+
+class Refused(RhizoError):
+    """The call is well formed, but the present state does not allow it."""
+
+    number = 1001
+
+
+class Unavailable(RhizoError):
+    """Something that the call needs is down. It may be repeated with the same `request_id`."""
+
+    number = 1003
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence naming the closest known word, with a space after it, or nothing."""
+    closest = get_close_matches(word, list(known), n=1)
+    return f"Did you mean '{closest[0]}'? " if closest else ""
+
+
+def explain(error: ValidationError, fields: Iterable[str] = ()) -> str:
+    """What is wrong with some input, without quoting it: it may be a secret, or megabytes long."""
+    problems = []
+    for problem in error.errors(include_input=False)[:3]:
+        place = ".".join(map(str, problem["loc"]))[:64]
+        reason = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            reason = f"unknown field. {did_you_mean(place, fields)}".strip()
+        problems.append(f"{place}: {reason}" if place else reason)
+    return "; ".join(problems)

@@ -1,0 +1,92 @@
+"""The Unix socket: who may connect, and how connections end when the daemon stops."""
+
+import logging
+import os
+import socket
+import struct
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import trio
+
+from rhizod.rpc.connection import Connection
+from rhizod.rpc.errors import Unavailable
+
+log = logging.getLogger(__name__)
+
+FAREWELL = 3
+"""Seconds that calls in progress get to finish when the daemon stops."""
+
+
+class Server:
+    def __init__(
+        self,
+        path: Path,
+        serve: Callable[[Connection], Awaitable[None]],
+        max_bytes: int,
+        max_depth: int,
+    ) -> None:
+        self._path = path
+        self._serve = serve
+        self._max_bytes = max_bytes
+        self._max_depth = max_depth
+        self._accepting = trio.CancelScope()
+        self.connections: set[Connection] = set()
+
+    async def listen(self, nursery: trio.Nursery) -> None:
+        """Bind the socket afresh. Only the holder of the daemon's lock may call this."""
+        self._accepting.cancel()
+        self._accepting = trio.CancelScope()
+        self._path.unlink(missing_ok=True)
+        listening = trio.socket.socket(socket.AF_UNIX)
+        await listening.bind(str(self._path))
+        self._path.chmod(0o600)
+        listening.listen(socket.SOMAXCONN)
+        nursery.start_soon(self._accept, trio.SocketListener(listening), self._accepting, nursery)
+
+    async def close(self) -> None:
+        self._accepting.cancel()
+        self._path.unlink(missing_ok=True)
+        for connection in self.connections:
+            connection.close(
+                Unavailable("stopping", "The daemon is stopping.", "Run `rhizoctl daemon start`.")
+            )
+        with trio.move_on_after(FAREWELL):
+            while self.connections:
+                await trio.sleep(0.01)
+        for connection in list(self.connections):
+            await connection.abort()
+
+    async def _accept(
+        self, listener: trio.SocketListener, scope: trio.CancelScope, nursery: trio.Nursery
+    ) -> None:
+        with scope:
+            await trio.serve_listeners(self._handle, [listener], handler_nursery=nursery)
+
+    async def _handle(self, stream: trio.SocketStream) -> None:
+        try:
+            pid, uid = _peer_of(stream)
+            if uid != os.getuid():
+                log.warning("refused a connection from user %d", uid)
+                return
+            connection = Connection(stream, pid, self._max_bytes, self._max_depth)
+            self.connections.add(connection)
+            try:
+                await self._serve(connection)
+            finally:
+                self.connections.discard(connection)
+        except Exception:
+            log.exception("a connection failed")
+
+
+def _peer_of(stream: trio.SocketStream) -> tuple[int, int]:
+    """The pid and uid at the other end, as the kernel knows them."""
+    if sys.platform == "linux":
+        credentials = stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        pid, uid, _gid = struct.unpack("iII", credentials)
+    else:
+        sol_local, local_peercred, local_peerpid = 0, 1, 2  # <sys/un.h> on macOS
+        _version, uid = struct.unpack_from("II", stream.getsockopt(sol_local, local_peercred, 76))
+        pid = stream.getsockopt(sol_local, local_peerpid)
+    return pid, uid

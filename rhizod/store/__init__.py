@@ -1,0 +1,1 @@
+"""Redis: the connection, scripts, keys, sealing, waiting and the private server."""

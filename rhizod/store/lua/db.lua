@@ -1,0 +1,105 @@
+-- What every script stands on: the server's clock, writes that happen once and leave no key
+-- without an expiry, the doorbell, and the record of events.
+--
+-- KEYS[1]  where this request's result is remembered
+-- ARGV     arguments, daemon id, daemon boot id, request id, doorbell channel, key space,
+--          milliseconds that a written key must live, and "1" if the daemon must have joined
+local db = { daemon = ARGV[2], boot = ARGV[3], request = ARGV[4] }
+
+local DAY = 86400000
+local REMEMBER = 120000
+local EVENTS_KEPT = 10000
+
+local clock = redis.call("TIME")
+db.now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+db.microseconds = clock[1] * 1000000 + clock[2]
+
+local written, rung, remember = {}, {}, true
+
+db.read = redis.call
+
+function db.write(command, key, ...)
+  written[key] = true
+  return redis.call(command, key, ...)
+end
+
+-- A table from its JSON, or nil if that is absent or damaged.
+function db.decode(text)
+  local ok, value = pcall(cjson.decode, text or "")
+  return ok and type(value) == "table" and value or nil
+end
+
+function db.load(key, field)
+  return db.decode(redis.call("HGET", key, field))
+end
+
+function db.save(key, field, value)
+  db.write("HSET", key, field, cjson.encode(value))
+end
+
+-- Every field of a hash, decoded.
+function db.load_all(key)
+  local flat, all = redis.call("HGETALL", key), {}
+  for i = 1, #flat, 2 do all[flat[i]] = db.decode(flat[i + 1]) end
+  return all
+end
+
+-- The lexical range of the sorted-set members that begin with `word` and a space.
+function db.under(word)
+  return "[" .. word .. " ", "(" .. word .. "!"
+end
+
+-- A number that only rises, padded so that it sorts as text.
+function db.next_position()
+  return string.format("%014d", db.write("HINCRBY", K.meta, "position", 1))
+end
+
+-- Wake whoever waits on `topic`, on any daemon. "*" wakes every waiter in the project.
+function db.ring(topic)
+  rung[topic] = true
+end
+
+-- Record that something happened. Events hold names and ids, never users' text.
+function db.emit(kind, fields)
+  fields.kind, fields.at = kind, db.now
+  local id = db.write("HINCRBY", K.meta, "events", 1) .. "-0"
+  written[K.events] = true
+  -- A refused entry, as after a partial loss of data, must not undo the change that it reports.
+  redis.pcall("XADD", K.events, "MAXLEN", "~", EVENTS_KEPT, id, "event", cjson.encode(fields))
+  db.ring("events")
+end
+
+-- Return `result` without remembering it, for a step that is safe to run again.
+function db.repeatable(result)
+  remember = false
+  return result
+end
+
+local function keep_alive(key, lifetime)
+  if key:find(":kept_[%w_]+$") then return end
+  local left = redis.call("PTTL", key)
+  if left ~= -2 and left < lifetime then redis.call("PEXPIRE", key, lifetime + DAY) end
+end
+
+function db.run(body)
+  local earlier = redis.call("GET", KEYS[1])
+  if earlier then return earlier end
+  if ARGV[8] == "1" and (db.load(K.daemons, db.daemon) or {}).boot ~= db.boot then
+    return '{"stranger":true}'
+  end
+
+  local result, topics = body(), {}
+  for topic in pairs(rung) do topics[#topics + 1] = topic end
+  local reply = cjson.encode({ result = result, rung = topics })
+
+  for key in pairs(written) do keep_alive(key, tonumber(ARGV[7])) end
+  if remember and next(written) then redis.call("SET", KEYS[1], reply, "PX", REMEMBER) end
+  -- The calling daemon rings its own waiters from the reply. A project with no record of
+  -- others may just have lost its data, and they must hear of that.
+  if #topics > 0 and (rung["*"] or redis.call("HLEN", K.daemons) > 1) then
+    redis.pcall("PUBLISH", ARGV[5], cjson.encode({ db.boot, ARGV[6], topics }))
+  end
+  return reply
+end
+
+return db

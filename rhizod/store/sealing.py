@@ -1,0 +1,98 @@
+"""Signing and encrypting what rests in Redis. docs/protocol.md specifies the format."""
+
+import base64
+import hmac
+import os
+import secrets
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rhizoctl.files import write_atomically
+from rhizoctl.home import Home
+from rhizod.config.settings import Settings
+from rhizod.rpc.errors import Refused
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+SIGNED, ENCRYPTED = "s1", "e1"
+NONCE_BYTES = 12
+
+
+class Forged(Exception):
+    """A record that no holder of the secret wrote for this place."""
+
+
+class Sealer:
+    def __init__(self, secret: str) -> None:
+        def derive(purpose: bytes) -> bytes:
+            return hmac.digest(secret.encode(), b"rhizo/v1/" + purpose, "sha256")
+
+        self._signing_key = derive(b"sign")
+        self._sealing_key = derive(b"seal")
+        self.fingerprint = derive(b"fingerprint").hex()[:16]
+
+    def seal(self, payload: str, destination: str, *, encrypt: bool) -> str:
+        form = ENCRYPTED if encrypt else SIGNED
+        if encrypt:
+            nonce = os.urandom(NONCE_BYTES)
+            ciphertext = self._cipher.encrypt(nonce, payload.encode(), destination.encode())
+            payload = base64.b64encode(nonce + ciphertext).decode()
+        return f"{form}.{self._sign(form, destination, payload)}.{payload}"
+
+    def open(self, record: object, destination: str) -> str:
+        parts = record.split(".", 2) if isinstance(record, str) else []
+        if len(parts) != 3:
+            raise Forged
+        form, signature, payload = parts
+        if not hmac.compare_digest(
+            signature.encode(), self._sign(form, destination, payload).encode()
+        ):
+            raise Forged
+        if form == SIGNED:
+            return payload
+        raw = base64.b64decode(payload)
+        nonce, ciphertext = raw[:NONCE_BYTES], raw[NONCE_BYTES:]
+        return self._cipher.decrypt(nonce, ciphertext, destination.encode()).decode()
+
+    def _sign(self, *fields: str) -> str:
+        mac = hmac.new(self._signing_key, digestmod="sha256")
+        for field in fields:
+            data = field.encode()
+            mac.update(len(data).to_bytes(8))
+            mac.update(data)
+        return mac.hexdigest()
+
+    @cached_property
+    def _cipher(self) -> "AESGCM":
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM  # 50 ms that few need
+
+        return AESGCM(self._sealing_key)
+
+
+def signature_of(record: str) -> str:
+    return record[3:67]
+
+
+def secret_path(home: Home, settings: Settings) -> Path:
+    return Path(settings.secret_file or Path(home.config, "secret"))
+
+
+def bus_secret(home: Home, settings: Settings) -> str:
+    """The configured secret. Its file is created on first use."""
+    path = secret_path(home, settings)
+    try:
+        if not settings.secret and not path.exists():
+            with suppress(FileExistsError):
+                write_atomically(path, secrets.token_hex(32) + "\n", replace=False)
+        if secret := (settings.secret or path.read_text(encoding="utf-8-sig")).strip():
+            return secret
+        problem = "it is empty"
+    except OSError as error:
+        problem = str(error.strerror)
+    except UnicodeDecodeError:
+        problem = "it is not UTF-8 text"
+    hint = "Restore it, or remove it to get a new one."
+    raise Refused("bad_secret", f"Cannot use the secret file {path}: {problem}.", hint)
