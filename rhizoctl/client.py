@@ -1,0 +1,259 @@
+"""The Python API: connect, call, iterate over events.
+
+    from rhizoctl.client import connect
+
+    with connect(agent="lead") as rhizo:
+        rhizo.call("mail.send", to="worker", subject="Tests", body="pytest tests/auth")
+        for event in rhizo.events():
+            print(event["kind"])
+
+docs/methods.md lists the methods. A `Client` blocks, and serves one thread at a time.
+"""
+
+import json
+import os
+import re
+import socket
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
+from typing import Any, BinaryIO
+
+from rhizoctl import PROTOCOL, __version__
+from rhizoctl.environment import surroundings
+from rhizoctl.errors import REFUSED, UNREACHABLE, USAGE, RhizoError, unreachable, usage
+from rhizoctl.home import Home
+
+__all__ = ["Client", "RhizoError", "connect", "stop_daemon"]
+
+_GREETING_PATIENCE = 20
+_STOP_PATIENCE = 30
+_MAX_QUICK_LOSSES = 10
+_EXIT_CODES = {-32700: USAGE, -32601: USAGE, -32602: USAGE, 1003: UNREACHABLE}
+
+
+def connect(
+    *,
+    home: str | None = None,
+    autostart: bool = True,
+    on_notice: Callable[[str], None] | None = None,
+    **hello: Any,
+) -> "Client":
+    """Connect to this user's daemon, starting it if need be and replacing an older one.
+
+    `hello` may give `agent`, `project`, `session_id`, `settings`, `cwd`, `env` or `terminal`; the
+    last three default to this process's own. `home` stands in for `RHIZO_HOME`. `on_notice` gets
+    warnings and progress, as text for a person.
+    """
+    return Client(Home(home), surroundings() | hello, autostart, on_notice)
+
+
+def stop_daemon(home: Home) -> bool:
+    """Stop the daemon and wait until it has gone. Returns whether one was running."""
+    from rhizoctl import launcher
+
+    try:
+        with Client(home, {}, autostart=False) as client:
+            pid = client.call("daemon.stop")
+    except RhizoError as error:
+        if error.code == "daemon_not_running":
+            return False
+        raise
+    deadline = time.monotonic() + _STOP_PATIENCE
+    # A socket means that another daemon has the lock by now.
+    while launcher.is_running(home) and not os.access(home.socket, os.F_OK):
+        if time.monotonic() > deadline:
+            raise unreachable("daemon_stuck", "The daemon does not stop.", f"Run `kill -9 {pid}`.")
+        time.sleep(0.01)
+    return True
+
+
+class Client:
+    """A connection that survives the daemon's restart: a call that was cut off is made again,
+    under the same `request_id`, so that it takes effect once."""
+
+    def __init__(
+        self,
+        home: Home,
+        hello: dict[str, Any],
+        autostart: bool,
+        on_notice: Callable[[str], None] | None = None,
+    ) -> None:
+        self._home = home
+        self._hello = {"protocol": PROTOCOL, "notices": on_notice is not None} | hello
+        self._autostart = autostart
+        self._on_notice = on_notice or (lambda text: None)
+        self._socket: socket.socket | None = None
+        self._replies: BinaryIO
+        self._last_id = 0
+        self.welcome: dict[str, Any] = {}
+        """The daemon's answer to `hello`."""
+        self._open()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Mail that was received and not confirmed goes back to its inbox."""
+        if self._socket:
+            self._replies.close()
+            self._socket.close()
+            self._socket = None
+
+    def call(self, method: str, params: dict[str, Any] | None = None, /, **more: Any) -> Any:
+        """Call a method and return its result, or raise `RhizoError`. None stands for unset."""
+        given = {
+            name: value for name, value in ((params or {}) | more).items() if value is not None
+        }
+        return _result_of(self._exchange(method, given))
+
+    def events(self, **params: Any) -> Iterator[dict[str, Any]]:
+        """Yield the project's events for ever, beginning with one of the kind `subscribed`."""
+        for event in self.stream("events.subscribe", params):
+            params["after"] = event["seq"]
+            yield event
+
+    def stream(self, method: str, params: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """Yield a call's notifications, on a connection of its own.
+
+        After a restart of the daemon the call is made again with `params` as they then stand.
+        """
+        with Client(self._home, self._hello, self._autostart, self._on_notice) as own:
+            yield from own._exchange(method, params)
+
+    def _exchange(self, method: str, params: dict[str, Any]) -> Generator[Any, None, Any]:
+        params.setdefault("request_id", os.urandom(12).hex())
+        deadline = time.monotonic() + (params.get("timeout") or float("inf"))
+        was_waiting, quick_losses = False, 0
+        while True:
+            began = time.monotonic()
+            try:
+                if not self._socket:
+                    self._open()
+                return (yield from self._send(method, params))
+            except ConnectionError:
+                self.close()
+                quick_losses = quick_losses + 1 if time.monotonic() - began < 1 else 0
+                if quick_losses > _MAX_QUICK_LOSSES:
+                    raise _lost() from None
+            except RhizoError as error:
+                if error.code == "stopping":
+                    self.close()
+                    self._await_daemon(deadline, error)
+                elif was_waiting and error.code == "store_unreachable" and began < deadline:
+                    time.sleep(1)
+                else:
+                    raise
+            except BaseException:  # interrupted: hanging up is how the daemon hears of it
+                self.close()
+                raise
+            was_waiting = was_waiting or method in self.welcome["waiting_methods"]
+            if params.get("timeout"):
+                params["timeout"] = max(deadline - time.monotonic(), 0.001)
+
+    def _send(self, method: str, params: dict[str, Any]) -> Generator[Any, None, Any]:
+        assert self._socket
+        self._last_id += 1
+        request = {"jsonrpc": "2.0", "id": self._last_id, "method": method, "params": params}
+        try:
+            line = json.dumps(request, ensure_ascii=False).encode() + b"\n"
+        except UnicodeEncodeError:
+            hint = "Rhizo carries UTF-8 text only; encode anything else, as with base64."
+            raise usage("An argument or a variable is not valid UTF-8.", hint) from None
+        with suppress(ConnectionError):  # the daemon may have said why it hung up
+            self._socket.sendall(line)
+        while (line := self._replies.readline()).endswith(b"\n"):
+            message = json.loads(line)
+            if "result" in message:
+                return message["result"]
+            if "error" in message:
+                raise _as_error(message["error"])
+            if message["method"] == "notice":
+                self._on_notice(message["params"]["text"])
+            else:
+                yield message["params"]
+        raise ConnectionResetError
+
+    def _open(self) -> None:
+        for _ in range(_MAX_QUICK_LOSSES):
+            self._socket = self._dial() or self._start()
+            self._replies = self._socket.makefile("rb")
+            try:
+                self._socket.settimeout(_GREETING_PATIENCE)
+                self.welcome = _result_of(self._send("hello", self._hello))
+                self._socket.settimeout(None)
+            except ConnectionError:  # it was just stopping
+                self.close()
+                continue
+            except TimeoutError:
+                self.close()
+                raise _lost() from None
+            if not self._autostart or _number(self.welcome["version"]) >= _number(__version__):
+                return
+            self._on_notice(f"Replacing daemon {self.welcome['version']} with {__version__}.")
+            self.close()
+            stop_daemon(self._home)
+        raise _lost()
+
+    def _dial(self) -> socket.socket | None:
+        connection = None
+        try:
+            self._home.prepare()
+            connection = socket.socket(socket.AF_UNIX)
+            connection.connect(self._home.socket)
+        except OSError as error:
+            if connection:
+                connection.close()
+                if isinstance(error, (FileNotFoundError, ConnectionRefusedError)):
+                    return None
+            raise unreachable(
+                "socket_blocked",
+                f"Cannot use the daemon's socket {self._home.socket}: {error}.",
+                "A sandbox may be blocking it: use Rhizo's MCP tools, or run outside the sandbox. "
+                "Otherwise check that folder, or set RHIZO_HOME.",
+            ) from None
+        return connection
+
+    def _start(self) -> socket.socket:
+        if not self._autostart:
+            hint = "Run `rhizoctl daemon start`; any other command starts it too."
+            raise unreachable("daemon_not_running", "The daemon is not running.", hint)
+        from rhizoctl import launcher  # it loads subprocess, which most runs never need
+
+        return launcher.start(self._home, self._dial, self._on_notice)
+
+    def _await_daemon(self, deadline: float, stopped: RhizoError) -> None:
+        """Somebody stopped the daemon on purpose, so a waiter does not start it again."""
+        while time.monotonic() < deadline and os.access(self._home.data, os.F_OK):
+            time.sleep(0.1)
+            if connection := self._dial():
+                return connection.close()
+        raise stopped
+
+
+def _result_of(exchange: Generator[Any, None, Any]) -> Any:
+    try:
+        while True:
+            next(exchange)
+    except StopIteration as finished:
+        return finished.value
+
+
+def _as_error(error: dict[str, Any]) -> RhizoError:
+    details = error["data"]
+    exit_code = _EXIT_CODES.get(error["code"], REFUSED)
+    return RhizoError(
+        details.pop("code"), error["message"], details.pop("hint"), exit_code, details
+    )
+
+
+def _lost() -> RhizoError:
+    hint = "See `rhizoctl daemon logs`."
+    return unreachable("daemon_unreachable", "The daemon does not answer.", hint)
+
+
+def _number(version: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d+", version)[:3]]

@@ -1,0 +1,29 @@
+from typing import Annotated
+
+import typer
+
+from rhizoctl.arguments import Body, Subject, csv, fill, required, text_from, words
+from rhizoctl.posting import Post, with_post_flags
+
+
+@with_post_flags
+def main(
+    post: Post,
+    given: Annotated[list[str] | None, words("[[TAGS] SUBJECT BODY]")] = None,
+    tags: Annotated[str | None, typer.Option(help="Only agents with all of these: a,b.")] = None,
+    subject: Subject = None,
+    body: Body = None,
+    all_projects: Annotated[
+        bool, typer.Option("--all-projects", help="Not just this one.")
+    ] = False,
+) -> None:
+    """Send a message to every other live agent of the project.
+
+    Example:
+      rhizoctl broadcast --tags qa --subject "Deploy staging" --body "Verify build v1.2"
+    """
+    if given and tags is None and len(given) > (subject is None) + (body is None):
+        tags, *given = given
+    subject, body = fill(given, subject=subject, body=body)
+    message = {"subject": required(subject, "--subject"), "body": text_from(body)}
+    post("mail.broadcast", tags=csv(tags), all_projects=all_projects, **message)

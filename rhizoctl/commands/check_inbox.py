@@ -1,0 +1,16 @@
+import typer
+
+from rhizoctl import output
+from rhizoctl.arguments import Name
+from rhizoctl.invocation import call
+
+
+def main(name: Name = None) -> None:
+    """Count waiting mail. The exit code is 1 if there is none.
+
+    Example:
+      rhizoctl check-inbox && rhizoctl drain
+    """
+    inbox = call("mail.count", agent=name)
+    output.result(inbox, inbox["count"])
+    raise typer.Exit(0 if inbox["count"] else 1)

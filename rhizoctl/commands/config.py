@@ -1,0 +1,91 @@
+"""See the settings in force, and where each comes from.
+
+Example:
+  rhizoctl config show
+"""
+
+from typing import Annotated
+
+import typer
+
+from rhizoctl import invocation, output
+from rhizoctl.invocation import call
+
+app = typer.Typer()
+
+
+@app.command()
+def show() -> None:
+    """Show every setting with its source. Secrets and passwords are masked.
+
+    Example:
+      rhizoctl --profile staging config show --json
+    """
+    shown = call("config.show")
+    settings = shown.pop("settings")
+    if invocation.wants_json():
+        output.json(settings | shown, indent=2)
+    else:
+        rows = [
+            (key, each["value"], each["source"], each["detail"]) for key, each in settings.items()
+        ]
+        output.line(output.table(("SETTING", "VALUE", "SOURCE", "DETAIL"), rows))
+        output.line(f"\nProfile: {shown['active_profile']}")
+
+
+@app.command()
+def get(key: str) -> None:
+    """Print one setting's value.
+
+    Example:
+      rhizoctl config get project
+    """
+    setting = call("config.get", key=key)
+    output.result(setting, setting["value"])
+
+
+@app.command()
+def path() -> None:
+    """List the files that are looked for.
+
+    Example:
+      rhizoctl config path
+    """
+    files, found = call("config.paths"), {True: "found", False: "not found"}
+    lines = [
+        f"{file['source'].capitalize():16}: {file['path']} ({found[file['exists']]})"
+        for file in files
+        if file["exists"] or not file["source"].startswith("local")
+    ]
+    output.result(files, "\n".join(lines))
+
+
+@app.command()
+def init(
+    user: Annotated[bool, typer.Option("--user", help="Write your own file instead.")] = False,
+    project: Annotated[
+        bool, typer.Option("--project", help="Write .rhizo.toml (default).")
+    ] = False,
+    force: Annotated[bool, typer.Option("--force", "-f", help="Replace an existing one.")] = False,
+) -> None:
+    """Write a starter file that lists the settings.
+
+    Example:
+      rhizoctl config init --user
+    """
+    written = call("config.init", user=user and not project, force=force)
+    output.result({"path": written}, written)
+
+
+@app.command()
+def trust() -> None:
+    """Accept the URL, secret, name or program that this repository's files set.
+
+    Example:
+      rhizoctl config trust
+    """
+    files, lines = call("config.trust"), []
+    for file in files:
+        lines.append(f"Trusted {file['path']}")
+        lines += [f"  {key} = {value}" for key, value in file["settings"].items()]
+    output.result(files, "\n".join(lines) or "There is no workspace config here to trust.")

@@ -1,0 +1,59 @@
+from typing import Annotated, Literal
+
+import typer
+
+from rhizoctl import listening, output
+from rhizoctl.arguments import name_and_number, words
+from rhizoctl.errors import RhizoError
+from rhizoctl.invocation import call
+from rhizoctl.listening import Message
+from rhizoctl.text import frame_mail
+
+
+def main(
+    given: Annotated[list[str] | None, words("[COUNT] [NAME]")] = None,
+    agent: Annotated[str | None, typer.Option("--agent", "-a", help="Whose mail.")] = None,
+    count: Annotated[int, typer.Option("--count", "-c", min=1, help="How many at most.")] = 50,
+    hook: Annotated[bool, typer.Option("--hook", "-H", help="As text for a model.")] = False,
+    raw: Annotated[bool, typer.Option("--raw", help="Only the bodies.")] = False,
+    form: Annotated[
+        Literal["json", "hook", "raw"], typer.Option("--format", help="The same, by name.")
+    ] = "json",
+    manual_ack: Annotated[
+        bool, typer.Option("--manual-ack", help="If you die before `ack` or `reply`, get it again.")
+    ] = False,
+) -> None:
+    """Take the mail that is waiting, oldest first, without blocking.
+
+    Example:
+      rhizoctl drain 10 | jq -r '.[].subject'
+    """
+    name, number = name_and_number(given)
+    if name and given and name == given[0] and not call("mail.count", agent=name)["known"]:
+        raise RhizoError(
+            "unknown_agent", f"{name!r} is no count and no agent.", "See `rhizoctl who`."
+        )
+    agent, count = name or agent, count if number is None else int(number)
+    output.require_stdout()
+    messages: list[Message] = []
+    while len(messages) < count and (
+        batch := call("mail.drain", agent=agent, count=count - len(messages))
+    ):
+        # After a restart of the daemon, what it offered before is offered again.
+        messages = list({message["id"]: message for message in messages + batch}.values())
+
+    def show() -> None:
+        if hook or form == "hook":
+            if messages:
+                output.line(frame_mail(call("agent.identify", agent=agent)["agent"], messages))
+        elif raw or form == "raw":
+            for message in messages:
+                output.raw(message["body"])
+        elif count != 1:
+            output.json(messages)
+        elif messages:
+            output.json(messages[0])
+        else:
+            output.line("")
+
+    listening.hand_over(messages, show, agent, settle=not manual_ack)

@@ -1,0 +1,43 @@
+from typing import Annotated
+
+import typer
+
+from rhizoctl import invocation, listening, output
+from rhizoctl.arguments import Listen, ListenTimeout, Quiet, csv
+from rhizoctl.invocation import call, say
+
+
+def main(
+    name: Annotated[str | None, typer.Argument(help="Left out, one is chosen for you.")] = None,
+    tags: Annotated[str | None, typer.Argument(help="Groups for broadcasts: a,b.")] = None,
+    listen: Listen = False,
+    listen_timeout: ListenTimeout = None,
+    quiet: Quiet = False,
+) -> None:
+    """Register as an agent. Later commands in this terminal use the name.
+
+    Example:
+      rhizoctl open worker-1 backend,qa --listen
+    """
+    opened = call("agent.open", agent=name, tags=csv(tags))
+    name = opened["agent"]
+    opened["backlog"] = call("mail.count", agent=name)["count"]
+    if opened["renamed_from"]:
+        say(f"'{opened['renamed_from']}' is now '{name}', with its mail and all that it holds.")
+    elif opened["reattached"]:
+        say(f"'{name}' was active already; attached to it.")
+    lines = [
+        "[RHIZO BUS] Registered Successfully",
+        f"- Agent Name : {name}",
+        f"- Session ID : {opened['session_id'] or 'none'}",
+        f"- Project    : {opened['project']}",
+        f"- Tags       : {','.join(opened['tags'])}",
+        f"- Redis URL  : {opened['redis_url']}",
+    ]
+    if opened["backlog"]:
+        lines.append(f"[PENDING BACKLOG]: {opened['backlog']} waiting; `rhizoctl drain` reads it.")
+    if listen:
+        say("\n".join(lines))
+        listening.listen_next(name, invocation.timeout(listen_timeout), quiet=quiet)
+    else:
+        output.result(opened, "\n".join(lines))

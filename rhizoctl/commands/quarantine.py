@@ -1,0 +1,53 @@
+"""Deal with records that failed verification.
+
+Example:
+  rhizoctl quarantine list
+"""
+
+from typing import Annotated
+
+import typer
+
+from rhizoctl import output
+from rhizoctl.invocation import call
+
+app = typer.Typer()
+Number = Annotated[int | None, typer.Argument(min=1, help="From `list`. Left out, all of them.")]
+COLUMNS = ("number", "agent", "id", "reason", "at", "bytes")
+
+
+@app.command("list")
+def held() -> None:
+    """List them. Their text is never shown.
+
+    Example:
+      rhizoctl quarantine list --json
+    """
+    records = call("quarantine.list")
+    rows = [[record[column] or "" for column in COLUMNS] for record in records]
+    headings = [column.upper() for column in COLUMNS]
+    output.result(records, output.table(headings, rows, "Nothing is in quarantine."))
+
+
+@app.command()
+def retry(number: Number = None) -> None:
+    """Verify again, and return what passes to its inbox. The exit code is 1 if any still fails.
+
+    Example:
+      rhizoctl quarantine retry 17
+    """
+    retried = call("quarantine.retry", number=number)
+    returned, failing = len(retried["returned"]), len(retried["still_held"])
+    output.result(retried, f"Returned {returned}; {failing} still in quarantine.")
+    raise typer.Exit(1 if failing else 0)
+
+
+@app.command()
+def purge(number: Number = None) -> None:
+    """Destroy them.
+
+    Example:
+      rhizoctl quarantine purge
+    """
+    purged = call("quarantine.purge", number=number)
+    output.result({"purged": purged}, f"Purged {purged}.")

@@ -1,0 +1,26 @@
+from typing import Annotated
+
+import typer
+
+from rhizoctl.arguments import Body, Force, Subject, fill, text_from, words
+from rhizoctl.posting import Post, with_post_flags
+
+
+@with_post_flags
+def main(
+    post: Post,
+    given: Annotated[list[str] | None, words("[[TO SUBJECT] BODY]")] = None,
+    to: Annotated[str | None, typer.Option(help="Needed only without a known --reply-to.")] = None,
+    subject: Subject = None,
+    body: Body = None,
+    force: Force = False,
+) -> None:
+    """Answer a message, a request or a scatter.
+
+    Example:
+      rhizoctl reply --reply-to msg_5c0f3a91d27be468 --body "Tests pass" --listen
+    """
+    if given and body is None:
+        *given, body = given
+    to, subject = fill(given, to=to, subject=subject)
+    post("mail.reply", to=to, subject=subject, body=text_from(body), force=force)

@@ -1,0 +1,40 @@
+from typing import Annotated
+
+import typer
+
+from rhizoctl import arguments, invocation, listening, output
+from rhizoctl.arguments import Body, Force, Id, Immediate, Raw, Sender, Subject, required, words
+
+
+def main(
+    given: Annotated[list[str] | None, words("[TO SUBJECT BODY]")] = None,
+    to: Annotated[str | None, typer.Option(help="[PROJECT/]NAME")] = None,
+    subject: Subject = None,
+    body: Body = None,
+    timeout: Annotated[float | None, typer.Option(min=0, help="Seconds; 30 by default.")] = None,
+    sender: Sender = None,
+    message_id: Id = None,
+    immediate: Immediate = False,
+    force: Force = False,
+    raw: Raw = False,
+) -> None:
+    """Ask one agent, wait for its reply, and print it.
+
+    Example:
+      rhizoctl request --to db-expert --subject "Query plan" --body "SELECT 1" --raw
+    """
+    to, subject, body = arguments.fill(given, to=to, subject=subject, body=body)
+    reply = invocation.call(
+        "mail.request",
+        agent=sender,
+        to=required(to, "--to"),
+        subject=required(subject, "--subject"),
+        body=arguments.text_from(body),
+        timeout=invocation.timeout(timeout),
+        id=message_id,
+        urgency="immediate" if immediate else None,
+        force=force,
+    )
+    listening.hand_over(
+        [reply], lambda: output.raw(reply["body"]) if raw else output.json(reply), sender
+    )

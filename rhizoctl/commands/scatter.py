@@ -1,0 +1,47 @@
+from typing import Annotated
+
+import typer
+
+from rhizoctl import arguments, invocation, listening, output
+from rhizoctl.arguments import Body, Force, Immediate, Raw, Sender, Subject, required, words
+
+
+def main(
+    given: Annotated[list[str] | None, words("[TARGETS SUBJECT BODY]")] = None,
+    targets: Annotated[str | None, typer.Option(help="a,b by name, @a,b by tags, or *.")] = None,
+    subject: Subject = None,
+    body: Body = None,
+    quorum: Annotated[int | None, typer.Option(min=1, help="Replies that are enough.")] = None,
+    timeout: Annotated[float | None, typer.Option(min=0, help="Seconds; 30 by default.")] = None,
+    all_projects: Annotated[bool, typer.Option("--all-projects", help="For tags and *.")] = False,
+    sender: Sender = None,
+    immediate: Immediate = False,
+    force: Force = False,
+    raw: Raw = False,
+) -> None:
+    """Ask several agents, and print their replies.
+
+    Example:
+      rhizoctl scatter --targets @reviewers --subject "PR 42" --body "Please review" --quorum 2
+    """
+    targets, subject, body = arguments.fill(given, targets=targets, subject=subject, body=body)
+    replies = invocation.call(
+        "mail.scatter",
+        agent=sender,
+        targets=required(targets, "--targets"),
+        subject=required(subject, "--subject"),
+        body=arguments.text_from(body),
+        quorum=quorum,
+        timeout=invocation.timeout(timeout),
+        all_projects=all_projects,
+        urgency="immediate" if immediate else None,
+        force=force,
+    )["replies"]
+
+    def show() -> None:
+        if not raw:
+            output.json(replies)
+        for reply in replies if raw else []:
+            output.raw(reply["body"])
+
+    listening.hand_over(replies, show, sender)

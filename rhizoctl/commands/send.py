@@ -1,0 +1,30 @@
+from typing import Annotated
+
+import typer
+
+from rhizoctl.arguments import Body, Force, Subject, fill, required, text_from, words
+from rhizoctl.posting import Post, with_post_flags
+
+
+@with_post_flags
+def main(
+    post: Post,
+    given: Annotated[list[str] | None, words("[TO SUBJECT BODY]")] = None,
+    to: Annotated[str | None, typer.Option(help="[PROJECT/]NAME, or * for everyone.")] = None,
+    subject: Subject = None,
+    body: Body = None,
+    force: Force = False,
+) -> None:
+    """Send a message to one agent.
+
+    Example:
+      rhizoctl send --to worker-1 --subject "Run tests" --body "pytest tests/auth"
+      git diff | rhizoctl send --to reviewer --subject "Please review" --body -
+    """
+    to, subject, body = fill(given, to=to, subject=subject, body=body)
+    to, subject = required(to, "--to"), required(subject, "--subject")
+    if to.lower().removeprefix("@") in ("*", "all"):
+        post("mail.broadcast", subject=subject, body=text_from(body))
+    else:
+        method = "mail.reply" if to.startswith(("reply:", "scatter:")) else "mail.send"
+        post(method, to=to, subject=subject, body=text_from(body), force=force)

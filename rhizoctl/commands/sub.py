@@ -1,0 +1,15 @@
+from rhizoctl import invocation, output
+from rhizoctl.arguments import Wait
+
+
+def main(channel: str, seconds: Wait = None) -> None:
+    """Wait for the next message on a channel, and print it.
+
+    Example:
+      rhizoctl sub builds 600
+    """
+    heard = invocation.call("channel.receive", channel=channel, timeout=invocation.timeout(seconds))
+    if heard and invocation.wants_json():
+        output.json(heard)
+    elif heard:
+        output.raw(heard["message"])

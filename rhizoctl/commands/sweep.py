@@ -1,0 +1,26 @@
+from typing import Annotated
+
+import typer
+
+from rhizoctl import output
+from rhizoctl.arguments import Raw
+from rhizoctl.invocation import call
+
+
+def main(
+    dry_run: Annotated[bool, typer.Option("--dry-run", "-n", help="Change nothing.")] = False,
+    raw: Raw = False,
+) -> None:
+    """Take dead agents off the roster. Their mail is kept.
+
+    Example:
+      rhizoctl sweep --raw
+    """
+    swept = call("agent.sweep", dry_run=dry_run)
+    if not raw:
+        return output.json(swept)
+    agents, listeners = len(swept["pruned_agents"]), len(swept["pruned_listeners"])
+    summary = f"Pruned {agents} dead agents, {listeners} stale listeners."
+    if foreign := len(swept["foreign_listeners"]):
+        summary += f" Skipped {foreign} foreign listeners."
+    return output.result(swept, summary)

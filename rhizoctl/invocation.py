@@ -1,0 +1,49 @@
+"""This run of the command line: its global flags and its connection to the daemon."""
+
+import os
+from functools import cache
+from typing import Any
+
+from rhizoctl.client import Client, connect
+from rhizoctl.environment import surroundings
+from rhizoctl.text import printable
+
+flags: dict[str, Any] = {}
+"""The global flags that were given, wherever on the line they stood."""
+
+_NOT_SETTINGS = ("json", "timeout")
+
+
+def wants_json() -> bool:
+    return bool(flags.get("json"))
+
+
+def timeout(given: float | None = None) -> float | None:
+    """A command's own timeout, else the global flag's."""
+    return given if given is not None else flags.get("timeout")
+
+
+def say(text: str) -> None:
+    """Write to stderr. A closed stderr is no reason to fail."""
+    try:
+        os.write(2, f"{printable(text)}\n".encode(errors="replace"))
+    except OSError:
+        return
+
+
+def new_client(*, autostart: bool = True, **hello: Any) -> Client:
+    env: Any = surroundings()["env"]
+    if env.get("RHIZO_OWNER_PID") == str(os.getpid()):  # a shell exec'd us; we are about to end
+        del env["RHIZO_OWNER_PID"]
+    settings = {name: value for name, value in flags.items() if name not in _NOT_SETTINGS}
+    hello = {"settings": settings, "env": env} | hello
+    return connect(autostart=autostart, on_notice=say, **hello)
+
+
+@cache
+def client() -> Client:
+    return new_client()
+
+
+def call(method: str, params: dict[str, Any] | None = None, /, **more: Any) -> Any:
+    return client().call(method, params, **more)

@@ -1,0 +1,86 @@
+"""Starting the daemon, so that any number of first commands start exactly one."""
+
+import fcntl
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from rhizoctl import service
+from rhizoctl.errors import RhizoError, unreachable
+from rhizoctl.home import Home
+
+PATIENCE = 30
+_CALLERS_OWN = ("_SESSION_ID", "_THREAD_ID", "_CONVERSATION_ID", "_PID", "_SECRET", "_SOCKET")
+
+
+def start(
+    home: Home, dial: Callable[[], socket.socket | None], notice: Callable[[str], None]
+) -> socket.socket:
+    """Start a daemon unless another client just did, and return a connection to it."""
+    output = Path(home.data, "rhizod.stderr")
+    deadline = time.monotonic() + PATIENCE
+    child: subprocess.Popen[bytes] | None = None
+    with Path(home.data, "start.lock").open("w") as turn:
+        while time.monotonic() < deadline:
+            if connection := dial():
+                return connection
+            if child and child.poll() not in (None, 0, os.EX_TEMPFAIL, -9, -15):
+                break
+            # A daemon that is stopping still holds its lock, so wait for that to come free.
+            wanted = not child or child.returncode is not None
+            if wanted and _try_lock(turn.fileno()) and not is_running(home):
+                child = None if _start_service(home, notice) else _spawn(home, output)
+            time.sleep(0.01)
+    last_words = output.read_text(errors="replace").strip().splitlines()[-1:] if child else []
+    raise unreachable(
+        "daemon_unreachable",
+        " ".join(["The daemon did not start.", *last_words]),
+        f"Run `rhizod` to see why, or read {home.log}.",
+    )
+
+
+def is_running(home: Home) -> bool:
+    """Whether a daemon holds the lock. It may be starting or stopping, and not answer."""
+    with Path(home.lock).open("a") as lock:
+        return not _try_lock(lock.fileno(), fcntl.LOCK_SH)
+
+
+def _try_lock(descriptor: int, kind: int = fcntl.LOCK_EX) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _start_service(home: Home, notice: Callable[[str], None]) -> bool:
+    manager = service.manager(home)
+    if not manager.file.exists():
+        return False
+    try:
+        manager.start()
+    except RhizoError as error:  # as under cron, where the manager is out of reach
+        notice(f"{error.message} Starting the daemon without it.")
+        return False
+    return True
+
+
+def _spawn(home: Home, output: Path) -> subprocess.Popen[bytes]:
+    # The daemon serves every caller, so it keeps nothing that identifies this one.
+    env = {name: value for name, value in os.environ.items() if not name.endswith(_CALLERS_OWN)}
+    if home.root:
+        env["RHIZO_HOME"] = home.root
+    with output.open("w") as stderr:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "rhizod"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=stderr,
+            cwd="/",
+            env=env,
+            start_new_session=True,
+        )

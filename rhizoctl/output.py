@@ -1,0 +1,61 @@
+"""Results, on stdout. Writes are unbuffered, so a failure is known before mail is confirmed."""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+
+from rhizoctl.errors import RhizoError
+from rhizoctl.invocation import wants_json
+from rhizoctl.text import one_line, printable, to_json
+
+
+def require_stdout() -> None:
+    if sys.stdout is None:
+        raise _cannot_write("it is closed")
+
+
+def write(text: str) -> None:
+    require_stdout()
+    rest = memoryview(text.encode(errors="replace"))
+    try:
+        while rest:
+            rest = rest[os.write(1, rest) :]
+    except OSError as error:
+        raise _cannot_write(str(error.strerror)) from None
+
+
+def line(text: object) -> None:
+    write(f"{printable(str(text))}\n")
+
+
+def raw(text: str) -> None:
+    """A user's text: exact in a pipe or a file, and made harmless on a terminal."""
+    text = printable(text) if os.isatty(1) else text
+    write(text if text.endswith("\n") else f"{text}\n")
+
+
+def json(value: object, indent: int | None = None) -> None:
+    write(f"{to_json(value, indent)}\n")
+
+
+def result(value: object, text: object) -> None:
+    """`value` with --json, and otherwise `text`."""
+    if wants_json():
+        json(value)
+    else:
+        line(text)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "") -> str:
+    cells = [[one_line(str(cell)) or "-" for cell in row] for row in rows]
+    if not cells:
+        return empty
+    cells.insert(0, list(headings))
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    padded = (map(str.ljust, row, widths) for row in cells)
+    return "\n".join("  ".join(row).rstrip() for row in padded)
+
+
+def _cannot_write(reason: str) -> RhizoError:
+    hint = "Give the command an open stdout. Anything it was about to hand over is still waiting."
+    return RhizoError("output_failed", f"Cannot write to stdout: {reason}.", hint)
