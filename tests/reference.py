@@ -1,0 +1,138 @@
+"""Writes the reference pages from the program itself: `python -m tests.reference`."""
+
+import json
+
+from rhizoctl import __version__, cli
+from tests.support.servers import CHECKOUT
+
+MARK = "<!-- From here on, `python -m tests.reference` writes this page. -->"
+
+
+def every_command(group=None, within=""):
+    group = group or cli.build()
+    for name in group.list_commands(None):
+        command = group.get_command(None, name)
+        yield f"{within}{name}", command
+        if hasattr(command, "commands"):
+            yield from every_command(command, f"{within}{name} ")
+
+
+def table(headings, rows):
+    def line(cells):
+        return "| " + " | ".join(" ".join(str(c).split()).replace("|", "\\|") for c in cells) + " |"
+
+    return "\n".join([line(headings), "|---" * len(headings) + "|", *map(line, rows)])
+
+
+def commands():
+    flags = [
+        (f"`{' '.join([', '.join(d), v or '']).strip()}`", h)
+        for d, v, h in cli.GLOBAL_FLAGS.values()
+    ]
+    yield f"## Global flags\n\n{table(('Flag', 'Meaning'), flags)}"
+    for path, command in every_command():
+        own = [param for param in command.params if param.expose_value and not param.hidden]
+        arguments = [param for param in own if param.param_type_name == "argument"]
+        usage = [
+            a.metavar or (a.name.upper() if a.required else f"[{a.name.upper()}]")
+            for a in arguments
+        ]
+        yield f"{'#' * (2 + path.count(' '))} `{' '.join([path, *usage])}`\n\n{command.help.strip()}"
+        if hasattr(command, "commands"):
+            continue
+        described = [
+            (
+                f"`{p.name.upper() if p in arguments else ', '.join(p.opts + p.secondary_opts)}`",
+                p.help,
+            )
+            for p in own
+            if p.help
+        ]
+        if described:
+            yield table(("Argument", "Meaning"), described)
+        yield "\n".join(["```sh", *(line[2:] for line in command.epilog.splitlines()[2:]), "```"])
+
+
+def type_of(schema):
+    if "$ref" in schema:
+        return schema["$ref"].rsplit("/", 1)[1]
+    if "anyOf" in schema:
+        return " or ".join(map(type_of, schema["anyOf"]))
+    if "enum" in schema or "const" in schema:
+        return " or ".join(f"`{value}`" for value in schema.get("enum") or [schema["const"]])
+    if "items" in schema:
+        return f"list of {type_of(schema['items'])}"
+    if isinstance(values := schema.get("additionalProperties"), dict):
+        return f"map to {type_of(values)}"
+    return schema.get("type", "any")
+
+
+def fields(properties, required=None):
+    def kind(name, schema):
+        if required is None:
+            return type_of(schema)
+        note = ", required" if name in required else ""
+        default = f", default {json.dumps(schema['default'])}" if schema.get("default") else ""
+        return type_of(schema).removesuffix(" or null") + note + default
+
+    rows = [
+        (f"`{name}`", kind(name, s), s.get("description", "")) for name, s in properties.items()
+    ]
+    return table(("Field", "Type", "Meaning"), rows)
+
+
+def methods():
+    from rhizod.control.lifetime import load_features
+    from rhizod.rpc.registry import openrpc
+
+    load_features()
+    document = openrpc(__version__)
+    for method in document["methods"]:
+        yield f"## `{method['name']}`\n\n{method['description']}"
+        params = {p["name"]: p["schema"] for p in method["params"] if p["name"] != "request_id"}
+        if params:
+            yield fields(params, [p["name"] for p in method["params"] if p["required"]])
+        result, waits = method["result"]["schema"], "It may wait. " * method["x-waits"]
+        if "properties" in result:
+            yield f"{waits}Returns:\n\n{fields(result['properties'])}"
+        else:
+            yield f"{waits}Returns {type_of(result)}."
+    yield "## Types"
+    for name, schema in sorted(document["components"]["schemas"].items()):
+        yield f"### {name}\n\n{fields(schema['properties']) if 'properties' in schema else type_of(schema)}"
+
+
+def settings():
+    from rhizod.config.settings import DAEMON, HARMLESS, KEYS, display, variables_of
+
+    def scope(field):
+        return "repository" if HARMLESS in field.metadata else "daemon" * (DAEMON in field.metadata)
+
+    def default(key, field):
+        shown = "" if field.default_factory else display(key, field.default)
+        return shown and f"`{shown}`"
+
+    rows = [
+        (
+            f"`{key}`",
+            default(key, f),
+            ", ".join(f"`{v}`" for v in variables_of(key)),
+            scope(f),
+            f.description,
+        )
+        for key, f in KEYS.items()
+    ]
+    yield table(("Key", "Default", "Variables", "Scope", "Meaning"), rows)
+
+
+PAGES = {"commands.md": commands, "methods.md": methods, "configuration.md": settings}
+
+
+def render(page):
+    written_by_hand = (CHECKOUT / "docs" / page).read_text().partition(MARK)[0]
+    return written_by_hand + "\n\n".join([MARK, *PAGES[page]()]) + "\n"
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        (CHECKOUT / "docs" / page).write_text(render(page))

@@ -1,0 +1,43 @@
+"""A real shell on a real pseudo-terminal."""
+
+import itertools
+import os
+import sys
+
+from tests.support.host import Ran, kill, until
+
+_TAKE_TERMINAL = "import os; os.login_tty(0); os.execvp('bash', ['bash', '--norc', '-i'])"
+
+
+class Terminal:
+    def __init__(self, host):
+        self._host = host
+        self._count = itertools.count()
+        self._keyboard, screen = os.openpty()
+        self.shell = host.spawn(sys.executable, "-c", _TAKE_TERMINAL, stdin=screen)
+        os.close(screen)
+
+    def type(self, line):
+        """Enter a command. Returns a function that waits for its end."""
+        base = self._host.folder / f"typed-{self.shell.pid}-{next(self._count)}"
+        os.write(
+            self._keyboard, f"{line} >{base}.out 2>{base}.err; echo $? >{base}.code\n".encode()
+        )
+
+        def read(suffix):
+            file = base.with_suffix(suffix)
+            return file.read_text() if file.exists() else ""
+
+        def finish(code=0):
+            ran = Ran(int(until(lambda: read(".code"), line)), read(".out"), read(".err"))
+            assert ran.code == code, ran
+            return ran
+
+        return finish
+
+    def __call__(self, line, code=0):
+        return self.type(line)(code)
+
+    def close(self):
+        kill(self.shell.pid)
+        os.close(self._keyboard)
