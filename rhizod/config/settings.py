@@ -2,34 +2,27 @@
 
 import re
 import socket
-from enum import Enum
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import ConfigDict, Field, field_validator
 
 from rhizod import names
-from rhizod.rpc.registry import Model
+from rhizod.config.activity import ActivityKeys
+from rhizod.config.harnesses import HarnessKeys
+from rhizod.config.marks import DAEMON as DAEMON
+from rhizod.config.marks import HARMLESS as HARMLESS
+from rhizod.config.marks import SECRET as SECRET
+from rhizod.config.marks import setting
+from rhizod.config.peers import PeerKeys
+from rhizod.config.routing import RoutingKeys
 
 MIB = 1024 * 1024
 DAY = 24 * 60 * 60
 SCHEMES = ("redis", "rediss", "valkey", "valkeys", "unix")
 
 
-class Mark(Enum):
-    HARMLESS = "a repository's file may set it without `config trust`"
-    DAEMON = "read once by the daemon, from the user's and the system's files"
-    SECRET = "never shown"
-
-
-HARMLESS, DAEMON, SECRET = Mark
-
-
-def setting(default: Any, description: str, **rules: Any) -> Any:
-    return Field(default, description=description, **rules)
-
-
-class Settings(Model):
+class Settings(ActivityKeys, HarnessKeys, PeerKeys, RoutingKeys):
     """A dotted key, such as `gate.command`, is a field's alias and a table in the file."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
