@@ -1,0 +1,1 @@
+"""One module for each harness, which is all that supporting one takes."""

@@ -1,0 +1,72 @@
+"""What every harness has to say, and can be told, in one vocabulary."""
+
+import json
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from rhizod.rpc.registry import Model
+
+Kind = Literal[
+    "session_start",
+    "turn_start",
+    "before_tool",
+    "after_tool",
+    "said",
+    "turn_end",
+    "interrupted",
+    "bell",
+    "session_end",
+]
+SessionId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.:-]*$", max_length=160)]
+AbsolutePath = Annotated[str, Field(pattern=r"^/[^\x00]*$", max_length=4096)]
+
+_PATCH_HEADER = re.compile(
+    r"^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)", re.MULTILINE
+)
+
+
+class Event(Model):
+    """Something that happened in a session. Any event registers a session that is not yet known."""
+
+    kind: Kind = Field(
+        description="`interrupted` is a turn that ended unfinished, and `bell` is the harness "
+        "noticing its bell file."
+    )
+    session: SessionId = Field(description="The harness's own id. A subagent gives its parent's.")
+    subagent: bool = Field(False, description="It is guarded, and is given none of the mail.")
+    carries: bool = Field(
+        False,
+        description="The answer's `context` will reach the model. At `turn_end`, it continues "
+        "the turn.",
+    )
+    cwd: AbsolutePath | None = None
+    transcript: AbsolutePath | None = None
+    tool: str = ""
+    paths: list[str] = Field([], description="The files that the tool edits. May be relative.")
+    text: str = Field("", description="What the assistant said, at `said` or `turn_end`.")
+    details: dict[str, str] = Field({}, description="Kept in `session.details` for the adapter.")
+
+
+class Answer(Model):
+    context: str = Field("", description="Text for the model. Only if the event `carries`.")
+    denial: str = Field("", description="Refuse the tool call, and give the model this reason.")
+    parcel: str | None = Field(None, description="If set, follow with `harness.confirm`.")
+
+
+class Output(Model):
+    """What `rhizo-hook` prints and exits with. Through MCP, `stdout` is the tool's result."""
+
+    stdout: str = "{}"
+    stderr: str = ""
+    code: int = 0
+
+    @classmethod
+    def of(cls, value: Any) -> "Output":
+        return cls(stdout=json.dumps(value))
+
+
+def paths_in_patch(patch: str) -> list[str]:
+    """The files that a `*** Begin Patch` text adds, changes, deletes or moves to."""
+    return [path.strip() for path in _PATCH_HEADER.findall(patch)]
