@@ -1,0 +1,18 @@
+from contextlib import ExitStack
+
+import pytest
+
+from tests.real import programs
+from tests.real.harnesses import BY_NAME
+
+
+@pytest.fixture
+def real(own):
+    """`real("pi")` is that harness in the home `own`, where no daemon runs yet."""
+    with ExitStack() as cleanup:
+
+        def make(name):
+            assert programs.is_installed(name), "run `python -m tests.real.programs` first"
+            return cleanup.enter_context(BY_NAME[name](own))
+
+        yield make

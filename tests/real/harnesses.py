@@ -1,0 +1,235 @@
+"""Each harness as a user has it: configured for the scripted model, and started in a terminal."""
+
+import json
+import os
+import secrets
+from contextlib import ExitStack, suppress
+
+import psutil
+import tomlkit
+
+from tests.real import programs
+from tests.real.dialects import Call
+from tests.real.model import Model
+from tests.real.window import Window
+from tests.support.host import until
+
+KEY = "sk-made-up-for-the-scripted-model"
+
+
+class Harness:
+    """One installed harness in `host`'s throwaway home, with a model of its own."""
+
+    name: str
+    """Its key in `programs.PACKAGES`."""
+    command: tuple[str, ...]
+    ready: str
+    """What its screen shows once it takes a prompt."""
+    dialogs: dict[str, tuple[str, ...]] = {}
+    """What it may ask at the start, and the keys with which a user answers."""
+
+    def __init__(self, host):
+        self.host = host
+        self.model = Model()
+        self.windows = []
+        self._cleanup = ExitStack()
+        self._cleanup.enter_context(self.model)
+        self._cleanup.callback(self._end_processes)
+        self._mark = secrets.token_hex(8)
+        path = os.pathsep.join([*map(str, programs.search_path(self.name)), host.env["PATH"]])
+        self.env = {"PATH": path, "SHELL": "/bin/bash", "TEST_HARNESS": self._mark}
+        self.env |= self.configure()
+        host.shell("git init -q")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        for window in self.windows:  # pytest shows this when a test has failed
+            print(f"--- {self.name}\n{window.screen.strip()}")
+        self._cleanup.close()
+
+    def configure(self):
+        """Write its settings, and return its variables."""
+        raise NotImplementedError
+
+    def open(self, *flags):
+        """Start it in a new window, and wait until it takes a prompt."""
+        self.windows.append(window := Window(self.host, [*self.command, *flags], self.env))
+        until(lambda: self._is_ready(window), f"{self.name} to take a prompt")
+        return window
+
+    def _is_ready(self, window):
+        screen = window.screen
+        if not (question := next((text for text in self.dialogs if text in screen), None)):
+            return self.ready in screen
+        window.press(*self.dialogs[question])
+        until(lambda: question not in window.screen, f"an answer to {question!r}")
+        return False
+
+    def run(self, *command, **options):
+        """Run a command with this harness on PATH, such as `rhizoctl setup`."""
+        return self.host.spawn(*command, env=self.env).finish(**options)
+
+    def shell(self, script):
+        """The step that runs a shell command."""
+        return Call("bash", {"command": script, "description": "Run"})
+
+    def write(self, path, text):
+        """The step that creates a file, at a path within the project."""
+        raise NotImplementedError
+
+    def tool(self, name, **arguments):
+        """The step that calls one of Rhizo's tools."""
+        return Call(f"rhizo_{name}", arguments)
+
+    def long_command(self):
+        return LongCommand(self)
+
+    def save(self, path, settings):
+        file = self.host.folder / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text((tomlkit if file.suffix == ".toml" else json).dumps(settings))
+
+    def _end_processes(self):
+        """Harnesses leave services behind. Those that this one started carry its mark."""
+        for process in psutil.process_iter(["environ", "cmdline"]):
+            is_ours = (process.info["environ"] or {}).get("TEST_HARNESS") == self._mark
+            if is_ours and "rhizod" not in process.info["cmdline"]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+
+
+class LongCommand:
+    """`step` keeps a tool running until `release`."""
+
+    def __init__(self, harness):
+        name = f"held-{secrets.token_hex(4)}"
+        self._started, self._released = (harness.host.cwd / f"{name}.{end}" for end in "ab")
+        script = f"touch {name}.a; until [ -e {name}.b ]; do sleep 0.05; done"
+        self.step = harness.shell(script)
+
+    def await_start(self):
+        until(self._started.exists, "the command to start")
+
+    def release(self):
+        self._released.touch()
+
+
+class Claude(Harness):
+    name = "claude"
+    command = ("claude",)
+    ready = "for shortcuts"
+
+    def configure(self):
+        state = {
+            "hasCompletedOnboarding": True,
+            "hasSeenAutoDefaultNudge": True,
+            "customApiKeyResponses": {"approved": [KEY[-20:]]},
+            "projects": {str(self.host.cwd): {"hasTrustDialogAccepted": True}},
+        }
+        self.save(".claude.json", state)
+        permissions = {"allow": ["Bash", "Edit", "Write"], "defaultMode": "default"}
+        self.save(".claude/settings.json", {"permissions": permissions})
+        return {
+            "ANTHROPIC_BASE_URL": self.model.url,
+            "ANTHROPIC_API_KEY": KEY,
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "DISABLE_AUTOUPDATER": "1",
+        }
+
+    def shell(self, script):
+        return Call("Bash", {"command": script})
+
+    def write(self, path, text):
+        return Call("Write", {"file_path": str(self.host.cwd / path), "content": text})
+
+    def tool(self, name, **arguments):
+        return Call(f"mcp__rhizo__{name}", arguments)
+
+
+class Codex(Harness):
+    name = "codex"
+    command = ("codex",)
+    ready = "for shortcuts"
+
+    def configure(self):
+        provider = {"name": "Scripted", "base_url": f"{self.model.url}/v1", "env_key": "MODEL_KEY"}
+        settings = {
+            "model": "gpt-5.5",
+            "model_provider": "scripted",
+            "notice": {"model_migrations": {"gpt-5.5": "gpt-6-sol"}},
+            "check_for_update_on_startup": False,
+            "model_providers": {"scripted": provider | {"wire_api": "responses"}},
+            "projects": {str(self.host.cwd): {"trust_level": "trusted"}},
+            "features": {"plugins": False, "apps": False, "daemon_updates": False},
+            "analytics": {"enabled": False},
+            "feedback": {"enabled": False},
+        }
+        self.save(".codex/config.toml", settings)
+        return {"MODEL_KEY": KEY}
+
+    def shell(self, script):
+        return Call("exec_command", {"cmd": script, "yield_time_ms": 30_000})
+
+    def write(self, path, text):
+        return Call("apply_patch", f"*** Begin Patch\n*** Add File: {path}\n+{text}\n*** End Patch")
+
+    def tool(self, name, **arguments):
+        return Call(name, arguments, "mcp__rhizo")
+
+
+class OpenCode1(Harness):
+    name = "opencode1"
+    command = ("opencode",)
+    ready = "Ask anything"
+
+    def configure(self):
+        provider = {
+            "npm": "@ai-sdk/openai-compatible",
+            "options": {"baseURL": f"{self.model.url}/v1", "apiKey": KEY},
+            "models": {"m": {}},
+        }
+        settings = {
+            "model": "scripted/m",
+            "enabled_providers": ["scripted"],
+            "share": "disabled",
+            "provider": {"scripted": provider},
+        }
+        self.save(".config/opencode/opencode.json", settings)
+        extras = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
+        return {f"OPENCODE_DISABLE_{extra}": "1" for extra in extras} | {
+            "npm_config_offline": "true"  # or it spends a minute on a package that it never needs
+        }
+
+    def write(self, path, text):
+        return Call("write", {"filePath": path, "content": text})
+
+
+class OpenCode2(OpenCode1):
+    name = "opencode2"
+
+    def shell(self, script):
+        return Call("shell", {"command": script})
+
+    def write(self, path, text):
+        return Call("write", {"path": path, "content": text})
+
+
+class Pi(Harness):
+    name = "pi"
+    command = ("pi",)
+    ready = "0.0%/"
+
+    def configure(self):
+        provider = {"baseUrl": f"{self.model.url}/v1", "api": "openai-completions", "apiKey": KEY}
+        models = {"providers": {"scripted": provider | {"models": [{"id": "m"}]}}}
+        self.save(".pi/agent/models.json", models)
+        self.save(".pi/agent/settings.json", {"defaultProvider": "scripted", "defaultModel": "m"})
+        return {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}
+
+    def write(self, path, text):
+        return Call("write", {"path": path, "content": text})
+
+
+BY_NAME = {kind.name: kind for kind in (Claude, Codex, OpenCode1, OpenCode2, Pi)}
