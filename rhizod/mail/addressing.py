@@ -1,5 +1,7 @@
 """From an address to the agent that it means."""
 
+from collections.abc import Awaitable, Callable
+
 from rhizod.agents import roster
 from rhizod.agents.roster import Agent
 from rhizod.daemon.projects import Projects
@@ -7,6 +9,22 @@ from rhizod.daemon.runtime import Daemon
 from rhizod.names import Address
 from rhizod.rpc.errors import Refused, did_you_mean
 from rhizod.store.project import Project
+
+Alias = Callable[[Daemon, Address], Awaitable[Agent | None]]
+_ALIASES: list[Alias] = []
+
+
+def stands_for(alias: Alias) -> Alias:
+    """Ask `alias(daemon, address)` about a name that no agent has. It may refuse it."""
+    _ALIASES.append(alias)
+    return alias
+
+
+async def by_alias(daemon: Daemon, address: Address) -> Agent | None:
+    for alias in _ALIASES:
+        if agent := await alias(daemon, address):
+            return agent
+    return None
 
 
 def parse(project: Project, text: str) -> Address:
@@ -34,6 +52,8 @@ async def resolve(daemon: Daemon, project: Project, address: Address, *, force: 
     match [agent for agent in namesakes if await roster.entry_of(agent)]:
         case [only]:
             return only
+        case [] if meant := await by_alias(daemon, address):
+            return meant
         case [] if force:
             return literal
         case []:
