@@ -71,7 +71,7 @@ class Daemon:
                 await function(*args)
             except RhizoError as error:
                 log.warning("%s stopped: %s", name, error.code)
-            except Exception:
+            except (Exception, SystemExit):
                 log.exception("%s failed", name)
 
         self._nursery.start_soon(supervised)

@@ -11,8 +11,12 @@ from rhizod.rpc.errors import Malformed, RhizoError, Unparsable
 
 RequestId = str | int | float | None
 
+MAX_VALUES = 250_000
+"""In one request. Parsed, the three bytes `{},` take twenty times their size."""
+VALUE_WEIGHT = 100
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(slots=True)
 class Request:
     method: str
     params: dict[str, Any] | list[Any]
@@ -35,10 +39,14 @@ class Lines:
         *endings, rest = data.split(b"\n")
         for ending in endings:
             self._hold(ending)
-            line, self._partial = bytes(self._partial), bytearray()
+            line = bytes(self._partial)
+            self.clear()
             if line and not line.isspace():
                 yield line
         self._hold(rest)
+
+    def clear(self) -> None:
+        self._partial.clear()
 
     def _hold(self, data: bytes) -> None:
         if len(self._partial) + len(data) > self._max_bytes:
@@ -50,6 +58,19 @@ class Lines:
         self._partial += data
 
 
+def weigh(line: bytes) -> int:
+    """About how many bytes a line takes once parsed. One with too many values is refused first."""
+    structure = line
+    if len(line) > 1000:  # worth telling the punctuation inside strings from the rest
+        pieces = line.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * MAX_VALUES)
+        structure = b"".join(pieces[::2])
+    values = len(structure) - len(structure.translate(None, b",[{"))
+    if values > MAX_VALUES:
+        message = f"A request may hold {MAX_VALUES} values at most."
+        raise Malformed("frame_too_large", message, "Send it in several parts.")
+    return len(line) + values * VALUE_WEIGHT
+
+
 def decode(line: bytes, max_depth: int) -> Any:
     try:
         value = from_json(line, allow_inf_nan=False)
@@ -57,7 +78,7 @@ def decode(line: bytes, max_depth: int) -> Any:
         raise Unparsable(
             "parse_error", f"Parse error: {error}", "Send one JSON text a line."
         ) from None
-    if _deeper_than(value, max_depth):
+    if line.count(b"[") + line.count(b"{") > max_depth and _deeper_than(value, max_depth):
         raise Malformed(
             "frame_too_deep",
             f"A request may nest {max_depth} levels at most.",

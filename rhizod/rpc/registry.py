@@ -63,12 +63,14 @@ def method(
     """Register `async def handler(caller, params)`. Its annotations and docstring are the contract.
 
     A call that `waits` may block, and is abandoned when its caller cancels it or leaves. Any other
-    runs to its end. An `ordered` call finishes before a later one on its connection starts.
+    runs to its end, and may be `ordered`: it finishes before a later one on its connection starts.
     """
 
     def register(handler: Handler) -> Handler:
         if name in METHODS:
             raise ValueError(f"{name} is registered twice")
+        if waits and ordered:
+            raise ValueError(f"{name} would hold up its own cancellation")
         hints = get_type_hints(handler)
         METHODS[name] = Method(name, handler, hints["params"], hints["return"], waits, ordered)
         return handler

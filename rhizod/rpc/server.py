@@ -2,21 +2,28 @@
 
 import logging
 import os
+import resource
 import socket
 import struct
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import closing
 from pathlib import Path
 
 import trio
 
+from rhizod.rpc.budget import Budget
 from rhizod.rpc.connection import Connection
-from rhizod.rpc.errors import Unavailable
+from rhizod.rpc.eager import EagerSocket
+from rhizod.rpc.errors import RhizoError, Unavailable
 
 log = logging.getLogger(__name__)
 
 FAREWELL = 3
 """Seconds that calls in progress get to finish when the daemon stops."""
+MAX_CONNECTIONS = 4096
+MIN_BUDGET = 128 * 1024 * 1024
+"""Bytes held for all clients together, or four requests of the largest size if that is more."""
 
 
 class Server:
@@ -31,6 +38,9 @@ class Server:
         self._serve = serve
         self._max_bytes = max_bytes
         self._max_depth = max_depth
+        # A connection may take a second descriptor, to watch its owner.
+        by_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 2 // 5
+        self._budget = Budget(min(MAX_CONNECTIONS, by_files), max(MIN_BUDGET, 4 * max_bytes))
         self._accepting = trio.CancelScope()
         self.connections: set[Connection] = set()
 
@@ -48,15 +58,14 @@ class Server:
     async def close(self) -> None:
         self._accepting.cancel()
         self._path.unlink(missing_ok=True)
+        error = Unavailable("stopping", "The daemon is stopping.", "Run `rhizoctl daemon start`.")
         for connection in self.connections:
-            connection.close(
-                Unavailable("stopping", "The daemon is stopping.", "Run `rhizoctl daemon start`.")
-            )
+            connection.close(error)
         with trio.move_on_after(FAREWELL):
             while self.connections:
                 await trio.sleep(0.01)
-        for connection in list(self.connections):
-            await connection.abort()
+        for connection in self.connections:
+            connection.expel(error)
 
     async def _accept(
         self, listener: trio.SocketListener, scope: trio.CancelScope, nursery: trio.Nursery
@@ -70,14 +79,23 @@ class Server:
             if uid != os.getuid():
                 log.warning("refused a connection from user %d", uid)
                 return
-            connection = Connection(stream, pid, self._max_bytes, self._max_depth)
-            self.connections.add(connection)
-            try:
-                await self._serve(connection)
-            finally:
-                self.connections.discard(connection)
+            with closing(EagerSocket(socket.socket(fileno=stream.socket.detach()))) as eager:
+                limits = self._budget, self._max_bytes, self._max_depth
+                await self._attend(Connection(eager, pid, *limits))
         except Exception:
             log.exception("a connection failed")
+
+    async def _attend(self, connection: Connection) -> None:
+        try:
+            self._budget.admit(connection)
+        except RhizoError as error:
+            return connection.expel(error)
+        self.connections.add(connection)
+        try:
+            await self._serve(connection)
+        finally:
+            self.connections.discard(connection)
+            self._budget.dismiss(connection)
 
 
 def _peer_of(stream: trio.SocketStream) -> tuple[int, int]:

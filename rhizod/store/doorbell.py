@@ -1,17 +1,12 @@
 """Waking waiters. A ring is only a hint: whoever hears one reads the state again."""
 
 import json
-import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-import redis
 import trio
-from redis.exceptions import RedisClusterException
 
 EVERYTHING = "*"
-PING_AFTER = 30
-"""Seconds of silence before the subscription is tested."""
 
 
 class Doorbell:
@@ -42,35 +37,11 @@ class Doorbell:
         for space in self._spaces:
             self.ring(space, [EVERYTHING])
 
-    async def relay(self, connect: Callable[[], redis.Redis], channel: str, boot: str) -> None:
-        """Pass on other daemons' rings, over one pub/sub connection, until cancelled."""
-        token, stop = trio.lowlevel.current_trio_token(), threading.Event()
-
-        def subscribe() -> None:
-            with connect() as client, client.pubsub() as subscription:
-                subscription.subscribe(channel)
-                pinged = False
-                while not stop.is_set():
-                    message = subscription.get_message(timeout=PING_AFTER)
-                    if message is None and pinged:
-                        return
-                    if pinged := message is None:
-                        subscription.ping()
-                    elif message["type"] == "subscribe":  # rings may have been missed until now
-                        token.run_sync_soon(self.ring_everything)
-                    elif message["type"] == "message":
-                        token.run_sync_soon(self._hear, message["data"], boot)
-
-        try:
-            while True:
-                with suppress(redis.RedisError, RedisClusterException, OSError):
-                    await trio.to_thread.run_sync(subscribe, abandon_on_cancel=True)
-                self.ring_everything()  # so that waiters notice an outage, and revive the server
-                await trio.sleep(1)
-        finally:
-            stop.set()
-
-    def _hear(self, data: bytes, own_boot: str) -> None:
+    def hear(self, data: bytes | None, own_boot: str) -> None:
+        """Pass on another daemon's ring. None means that some may have been missed."""
+        if data is None:
+            self.ring_everything()
+            return
         with suppress(ValueError, TypeError, RecursionError):  # anyone may publish here
             boot, space, topics = json.loads(data)
             if boot != own_boot:

@@ -40,11 +40,11 @@ class PrivateServer:
         self._folder = Path(home.data, "store")
         self._lock = self._folder / "server.lock"
         self._log = self._folder / "server.log"
-        self._socket = Path(home.run, "store.sock")
+        self.socket = Path(home.run, "store.sock")
         self._starting = trio.Lock()
         self._child: subprocess.Popen[bytes] | None = None
         self._stopped = False
-        self.url = f"unix://{quote(str(self._socket))}"
+        self.url = f"unix://{quote(str(self.socket))}"
 
     @property
     def pid(self) -> int | None:
@@ -64,7 +64,7 @@ class PrivateServer:
         async with self._starting:
             if self._stopped or await self._answers():
                 return
-            if self.pid and not self._socket.exists():  # a cleaner of /tmp took its socket
+            if self.pid and not self.socket.exists():  # a cleaner of /tmp took its socket
                 await self._terminate()
             if not self.pid:
                 self._spawn(await self._program())
@@ -92,7 +92,7 @@ class PrivateServer:
 
     async def _answers(self) -> bool:
         with suppress(OSError, trio.BrokenResourceError), trio.move_on_after(1):
-            async with await trio.open_unix_socket(self._socket) as stream:
+            async with await trio.open_unix_socket(self.socket) as stream:
                 await stream.send_all(b"PING\r\n")
                 return (await stream.receive_some())[:8] not in (b"", b"-LOADING")
         return False
@@ -104,7 +104,7 @@ class PrivateServer:
         self._folder.mkdir(mode=0o700, exist_ok=True)
         options = {
             "port": "0",
-            "unixsocket": str(self._socket),
+            "unixsocket": str(self.socket),
             "unixsocketperm": "600",
             "dir": str(self._folder),
             "appendonly": "yes",

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-import secrets
+import os
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -155,27 +155,29 @@ class Project:
     async def _evaluate(
         self, script: Script, once: str | None, arguments: dict[str, Any], *, joined: bool = False
     ) -> dict[str, Any]:
-        request, space = once or secrets.token_hex(12), self.space
-        lifetime = max(LONGEST_LIFETIME, self.settings.message_ttl) + 2 * DAY
+        request = once or os.urandom(12).hex()
         raw = await self.server.evaluate(
             script,
-            [f"{space}call:{script.name}:{request}", *(space + key for key in script.keys)],
-            [
-                to_json(arguments),
-                # With the fingerprint, so that a caller with another secret is a stranger.
-                f"{self.member.daemon}.{self.sealer.fingerprint}",
-                self.member.boot,
-                request,
-                self.channel,
-                space,
-                lifetime * 1000,
-                int(joined),
-            ],
+            f"{self.space}call:{script.name}:{request}",
+            *script.keys_in(self.space),
+            to_json(arguments),
+            request,
+            *self._context,
+            int(joined),
         )
         reply: dict[str, Any] = json.loads(raw.decode(errors="replace"))
-        if reply.get("rung"):
-            self.server.doorbell.ring(space, reply["rung"])
+        if rung := reply.get("rung"):
+            self.server.doorbell.ring(self.space, rung)
         return reply
+
+    @cached_property
+    def _context(self) -> list[bytes]:
+        """What every script is told, in the order that db.lua gives."""
+        # With the fingerprint, so that a caller with another secret is a stranger.
+        daemon = f"{self.member.daemon}.{self.sealer.fingerprint}"
+        lifetime = (max(LONGEST_LIFETIME, self.settings.message_ttl) + 2 * DAY) * 1000
+        context = (daemon, self.member.boot, self.channel, self.space, lifetime)
+        return [str(each).encode() for each in context]
 
     async def join(self) -> None:
         """Happens on first use, after a restart, and whenever the server has lost its data."""

@@ -6,6 +6,7 @@ that it or its modules mention is declared to the server, as Cluster needs.
 
 import hashlib
 import re
+from functools import lru_cache
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent.parent
@@ -34,6 +35,10 @@ class Script:
             ]
         )
         self.sha = hashlib.sha1(self.source.encode(), usedforsecurity=False).hexdigest()
+        self.keys_in = lru_cache(maxsize=64)(self._keys_in)
+
+    def _keys_in(self, space: str) -> list[bytes]:
+        return [f"{space}{key}".encode() for key in self.keys]
 
 
 def _gather(name: str, modules: dict[str, str]) -> None:

@@ -30,7 +30,7 @@ class Sealer:
         def derive(purpose: bytes) -> bytes:
             return hmac.digest(secret.encode(), b"rhizo/v1/" + purpose, "sha256")
 
-        self._signing_key = derive(b"sign")
+        self._mac = hmac.new(derive(b"sign"), digestmod="sha256")
         self._sealing_key = derive(b"seal")
         self.fingerprint = derive(b"fingerprint").hex()[:16]
 
@@ -58,11 +58,8 @@ class Sealer:
         return self._cipher.decrypt(nonce, ciphertext, destination.encode()).decode()
 
     def _sign(self, *fields: str) -> str:
-        mac = hmac.new(self._signing_key, digestmod="sha256")
-        for field in fields:
-            data = field.encode()
-            mac.update(len(data).to_bytes(8))
-            mac.update(data)
+        mac = self._mac.copy()
+        mac.update(b"".join([len(data).to_bytes(8) + data for data in map(str.encode, fields)]))
         return mac.hexdigest()
 
     @cached_property

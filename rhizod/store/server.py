@@ -1,47 +1,50 @@
-"""Talking to one Redis server or Cluster from trio, through the blocking client.
+"""One Redis server or Cluster: batching, riding out outages, and what its errors mean.
 
-One task collects the commands that are waiting and runs them as one pipeline in a worker thread.
-That costs one thread hop and one disk sync for a whole batch.
+One task sends all the commands that are waiting as one pipeline. That costs one round trip and
+one disk sync for a whole batch.
 """
 
+import importlib
 import logging
 import random
+import re
+from collections import deque
 from dataclasses import dataclass, field
-from typing import Any, cast
+from functools import partial
+from typing import Any
 
-import redis
 import trio
-from redis import exceptions
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
 from rhizod.config.settings import redact_url
 from rhizod.rpc.errors import Refused, RhizoError, Unavailable
+from rhizod.store.direct import DirectLink
 from rhizod.store.doorbell import Doorbell
+from rhizod.store.link import PATIENCE, Command, ErrorReply, Link, Outage
 from rhizod.store.private import PrivateServer
 from rhizod.store.scripts import Script
 
 log = logging.getLogger(__name__)
 
-PATIENCE = 5
-"""Seconds that a call rides out an outage before it fails."""
-_PASSING = (
-    exceptions.ConnectionError,
-    exceptions.TimeoutError,
-    exceptions.ReadOnlyError,
-    exceptions.ClusterError,
-    exceptions.AskError,
-    exceptions.TryAgainError,
-    exceptions.RedisClusterException,
-    OSError,
+MAX_BATCH = 64
+"""Commands in one pipeline. It bounds the replies that are in memory at once."""
+
+# Redis 6.2 puts the code of an error inside a script in the middle of its own text.
+_DENIED = re.compile(r"\b(NOAUTH|WRONGPASS|NOPERM|ACL failure|user executing the script)\b")
+_FULL = re.compile(r"\b(OOM|MISCONF)\b")
+_PASSING = re.compile(
+    r"\b(LOADING|BUSY|READONLY|MOVED|ASK|TRYAGAIN|CLUSTERDOWN|MASTERDOWN|NOREPLICAS|max number)\b"
 )
 
 
 @dataclass(slots=True)
-class _Call:
-    command: tuple[Any, ...]
+class _Batch:
+    commands: list[Command] = field(default_factory=list)
+    replies: list[Any] = field(default_factory=list)
     done: trio.Event = field(default_factory=trio.Event)
-    reply: Any = None
+
+    def finish(self, replies: list[Any]) -> None:
+        self.replies = replies
+        self.done.set()
 
 
 class Server:
@@ -49,64 +52,67 @@ class Server:
         self.url = redact_url(url)
         self.private = private
         self.doorbell = Doorbell()
-        self._address = url.replace("valkey", "redis", 1) if url.startswith("valkey") else url
+        self._address = url
         self._cluster = cluster
-        self._client: redis.Redis | None = None
+        self._link: Link | None = DirectLink(private.socket) if private else None
         self._reached = False
-        self._waiting: list[_Call] = []
-        self._work = trio.Event()
-
-    def connect(self) -> redis.Redis:
-        """A new client. This blocks, so it belongs in a thread."""
-        kind: Any = redis.RedisCluster if self._cluster else redis.Redis
-        client = kind.from_url(
-            self._address,
-            protocol=2,
-            socket_connect_timeout=3,
-            socket_timeout=PATIENCE,
-            retry=Retry(NoBackoff(), 0),  # retries are ours, because only we know they are safe
-        )
-        return cast("redis.Redis", client)
+        self._batches: deque[_Batch] = deque()
+        self._work = trio.lowlevel.ParkingLot()
 
     def reconnect(self) -> None:
         """Distrust the connection and all that waiters believe, as after a laptop's sleep."""
-        self._client = None
+        if self._link:
+            self._link.distrust()
         self.doorbell.ring_everything()
 
     async def run_batches(self) -> None:
+        link = await self._linked()
         while True:
-            await self._work.wait()
-            batch, self._waiting, self._work = self._waiting, [], trio.Event()
-            commands = [call.command for call in batch]
-            replies = await trio.to_thread.run_sync(
-                self._pipeline, commands, abandon_on_cancel=True
-            )
-            for call, reply in zip(batch, replies, strict=True):
-                call.reply = reply
-                call.done.set()
+            if not self._batches:
+                await self._work.park()
+            batch = self._batches.popleft()
+            batch.finish(await link.exchange(batch.commands))
+            # The rest would only wait their own time for the same silence.
+            while isinstance(outage := batch.replies[-1], Outage) and self._batches:
+                unsent = self._batches.popleft()
+                unsent.finish([outage] * len(unsent.commands))
 
-    async def evaluate(self, script: Script, keys: list[str], arguments: list[Any]) -> bytes:
-        try:
-            reply = await self.execute("EVALSHA", script.sha, len(keys), *keys, *arguments)
-        except exceptions.NoScriptError:
-            reply = await self.execute("EVAL", script.source, len(keys), *keys, *arguments)
-        return cast("bytes", reply)
+    async def relay(self, channel: str, boot: str) -> None:
+        """Pass on other daemons' rings, over one pub/sub connection, until cancelled."""
+        link = await self._linked()
+        while True:
+            await link.subscribe(channel, partial(self.doorbell.hear, own_boot=boot))
+            self.doorbell.ring_everything()  # so that waiters notice an outage, and end it
+            await trio.sleep(1)
 
-    async def execute(self, *command: Any) -> Any:
-        """Run a command that is safe to repeat, retrying through a short outage."""
+    async def evaluate(self, script: Script, *keys_and_arguments: str | bytes | int) -> Any:
+        count = len(script.keys) + 1
+        reply = await self.execute("EVALSHA", script.sha, count, *keys_and_arguments)
+        return reply or await self.execute("EVAL", script.source, count, *keys_and_arguments)
+
+    async def execute(self, *command: str | bytes | int) -> Any:
+        """Run a command that is safe to repeat, retrying through a short outage.
+
+        A script that the server does not know gives None.
+        """
         deadline, pause = None, 0.02
         while True:
-            call = _Call(command)
-            self._waiting.append(call)
-            self._work.set()
-            await call.done.wait()
-            if not isinstance(error := call.reply, Exception):
-                self._reached = True
-                return call.reply
-            if isinstance(error, exceptions.NoScriptError):
-                raise error
-            if lasting := self._lasting_failure(error):
-                raise lasting
+            if not self._batches or len(self._batches[-1].commands) == MAX_BATCH:
+                self._batches.append(_Batch())
+                self._work.unpark()
+            batch = self._batches[-1]
+            position = len(batch.commands)
+            batch.commands.append(command)
+            await batch.done.wait()
+            reply = batch.replies[position]
+            self._reached = self._reached or not isinstance(reply, Outage)
+            if not isinstance(reply, Exception):
+                return reply
+            if isinstance(reply, ErrorReply):
+                if str(reply).startswith("NOSCRIPT"):
+                    return None
+                if lasting := self._lasting_failure(str(reply)):
+                    raise lasting
             if self.private:
                 await self.private.ensure_running()
             deadline = deadline or trio.current_time() + PATIENCE
@@ -114,38 +120,32 @@ class Server:
             if trio.current_time() >= deadline or not (self._reached or self.private):
                 raise Unavailable(
                     "store_unreachable",
-                    f"Cannot reach Redis at {self.url}: {error}",
+                    f"Cannot reach Redis at {self.url}: {reply}",
                     "Start it, or check redis_url with `rhizoctl config show`.",
                 )
             await trio.sleep(pause * random.uniform(0.5, 1))
             pause = min(pause * 2, 0.5)
 
-    def _pipeline(self, commands: list[tuple[Any, ...]]) -> list[Any]:
-        try:
-            client = self._client = self._client or self.connect()
-            pipeline = client.pipeline(transaction=False)
-            for command in commands:
-                pipeline.execute_command(*command)  # type: ignore[no-untyped-call]
-            return pipeline.execute(raise_on_error=False)
-        except Exception as error:  # noqa: BLE001 - each caller gets it, and judges it
-            self._client = None
-            return [error] * len(commands)
+    async def _linked(self) -> Link:
+        if not self._link:
+            remote = await trio.to_thread.run_sync(importlib.import_module, "rhizod.store._remote")
+            self._link = self._link or remote.RemoteLink(self._address, cluster=self._cluster)
+        return self._link
 
-    def _lasting_failure(self, error: Exception) -> RhizoError | None:
+    def _lasting_failure(self, text: str) -> RhizoError | None:
         """The error to report, unless trying again may cure it."""
-        text = str(error)
-        if isinstance(error, (exceptions.AuthenticationError, exceptions.NoPermissionError)):
+        if _DENIED.search(text):
             hint = "Check the user name and password in redis_url, and that user's ACL."
-            return Unavailable("store_denied", f"Redis at {self.url} refused us: {text}", hint)
-        if isinstance(error, exceptions.MovedError) and not self._cluster:
-            return Unavailable(
-                "store_is_cluster", f"{self.url} is a Cluster.", "Set cluster = true."
-            )
-        if isinstance(error, _PASSING) or "READONLY" in text or text.startswith("BUSY"):
+            message = f"Redis at {self.url} refused us: {text[:300]}"
+            return Unavailable("store_denied", message, hint)
+        if text.startswith("MOVED") and not self._cluster:
+            hint = "Set cluster = true."
+            return Unavailable("store_is_cluster", f"{self.url} is a Cluster.", hint)
+        if _PASSING.search(text):
             return None
-        if isinstance(error, exceptions.OutOfMemoryError) or "OOM" in text or "MISCONF" in text:
+        if _FULL.search(text):
             hint = "Free memory or disk space on the server. Nothing was stored."
             return Refused("store_full", f"Redis at {self.url} is out of memory or disk.", hint)
-        log.error("Redis answered with %s", type(error).__name__)
-        hint = "Check redis_url, and that the server is Redis 6.2+ or Valkey 7.2+."
+        log.error("Redis answered with %s", text.partition(" ")[0][:20])
+        hint = "Check redis_url and cluster, and that the server is Redis 6.2+ or Valkey 7.2+."
         return Unavailable("store_failed", f"Redis at {self.url} failed: {text[:300]}", hint)

@@ -2,9 +2,9 @@
 -- without an expiry, the doorbell, and the record of events.
 --
 -- KEYS[1]  where this request's result is remembered
--- ARGV     arguments, daemon id, daemon boot id, request id, doorbell channel, key space,
+-- ARGV     arguments, request id, daemon id, daemon boot id, doorbell channel, key space,
 --          milliseconds that a written key must live, and "1" if the daemon must have joined
-local db = { daemon = ARGV[2], boot = ARGV[3], request = ARGV[4] }
+local db = { request = ARGV[2], daemon = ARGV[3], boot = ARGV[4] }
 
 local DAY = 86400000
 local REMEMBER = 120000

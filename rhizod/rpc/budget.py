@@ -1,0 +1,69 @@
+"""What clients may use of the daemon, by process, so that a greedy one harms only itself."""
+
+import logging
+from collections import Counter
+from typing import Protocol
+
+from rhizod.rpc.errors import RhizoError, Unavailable
+
+log = logging.getLogger(__name__)
+
+
+class Client(Protocol):
+    pid: int
+
+    def expel(self, error: RhizoError) -> None: ...
+
+
+class Budget:
+    """Connections, and the bytes held for them: requests until answered, answers until read."""
+
+    def __init__(self, max_connections: int, max_bytes: int) -> None:
+        self._max_connections = max_connections
+        self._max_bytes = max_bytes
+        self._connections: Counter[int] = Counter()
+        self._held: dict[Client, int] = {}
+        self._total = 0
+
+    def admit(self, client: Client) -> None:
+        if len(self._held) >= self._max_connections:
+            raise _too_many(f"The daemon has {self._max_connections} connections, its limit.")
+        if self._connections[client.pid] >= (share := self._max_connections // 2):
+            raise _too_many(f"One process may have {share} connections to the daemon.")
+        self._connections[client.pid] += 1
+        self._held[client] = 0
+
+    def dismiss(self, client: Client) -> None:
+        if client in self._held:
+            self._total -= self._held.pop(client)
+            self._connections[client.pid] -= 1
+            if not self._connections[client.pid]:
+                del self._connections[client.pid]
+
+    def charge(self, client: Client, size: int) -> None:
+        """Note that `size` more bytes are held, or fewer, and expel the greediest if need be."""
+        if client in self._held:
+            self._held[client] += size
+            self._total += size
+            while self._total > self._max_bytes:
+                self._expel_greediest()
+
+    def _expel_greediest(self) -> None:
+        by_process: Counter[int] = Counter()
+        for client, size in self._held.items():
+            by_process[client.pid] += size
+        ((pid, size),) = by_process.most_common(1)
+        client = max((each for each in self._held if each.pid == pid), key=self._held.__getitem__)
+        log.warning("dropped a connection of process %d, for which %d bytes were held", pid, size)
+        self.dismiss(client)
+        client.expel(
+            Unavailable(
+                "overloaded",
+                f"The daemon holds {self._max_bytes} bytes for its clients, and most for this one.",
+                "Finish each line, read the answers, and make fewer large calls at once.",
+            )
+        )
+
+
+def _too_many(message: str) -> RhizoError:
+    return Unavailable("too_many_connections", message, "Close some: one can carry many calls.")
