@@ -1,0 +1,79 @@
+from typing import Annotated, Any, Literal
+
+import typer
+
+from rhizoctl import installing, invocation, output, service
+from rhizoctl.arguments import csv
+from rhizoctl.errors import usage
+from rhizoctl.home import Home
+from rhizoctl.installing import Agents, DryRun, Yes
+
+_NONE_FOUND = "Found no harness. Name one with --agents, such as --agents claude,codex."
+
+
+def main(
+    agents: Agents = None,
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    with_service: Annotated[
+        bool | None, typer.Option("--service/--no-service", help="Run the daemon from login.")
+    ] = None,
+    gateway_mode: Annotated[
+        Literal["off", "lan", "tailscale"] | None, typer.Option(help="Where paired hosts connect.")
+    ] = None,
+    gateway_listen: Annotated[str | None, typer.Option(metavar="HOST:PORT")] = None,
+    gateway_advertise: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="The address that invitations give.")
+    ] = None,
+) -> None:
+    """Connect your coding agents: install hooks, plugins, the MCP server and the skill.
+
+    It finds the harnesses that you have, shows what it will change, and asks. With only gateway
+    options, it sets those and nothing else.
+
+    Example:
+      rhizoctl setup
+      rhizoctl setup --agents claude,codex --yes
+    """
+    gateway = {"mode": gateway_mode, "listen": gateway_listen, "advertise": gateway_advertise}
+    wants_gateway = any(gateway.values())
+    if agents is not None and not csv(agents):
+        raise usage("--agents names no harness.", "Try --agents claude,codex.")
+    if wants_gateway and not (agents or yes or with_service or dry_run):
+        configured = invocation.call("gateway.configure", gateway)
+        output.result(configured, _gateway(configured))
+        return
+
+    harnesses = csv(agents) or None
+    report = installing.call("setup.install", harnesses=harnesses, dry_run=True)
+    found = report["harnesses"]
+    invocation.say(f"Setting up {', '.join(found)}." if found else _NONE_FOUND)
+    if dry_run:
+        others = {"install the service": with_service, "configure the gateway": wants_gateway}
+        installing.finish(report, planned=True, more=[f"Will {k}." for k in others if others[k]])
+        return
+    manager = service.manager(Home())
+    if installing.changes(report) and not yes:
+        invocation.say(installing.describe(report, planned=True))
+        if not installing.agree("Go ahead?", default=True):
+            raise typer.Abort
+        if with_service is None and not manager.file.exists():
+            with_service = installing.agree("Also run the daemon from login?", default=False)
+
+    more = []
+    if wants_gateway:
+        more.append(_gateway(configured := invocation.call("gateway.configure", gateway)))
+    report = installing.call("setup.install", harnesses=harnesses)
+    if installing.changes(report):
+        more.append("Start your agents again, and `rhizoctl who` will show them.")
+    try:
+        installing.finish(report | ({"gateway": configured} if wants_gateway else {}), more=more)
+    finally:
+        if with_service:
+            manager.install()
+            invocation.say(f"The service is installed: {manager.file}")
+
+
+def _gateway(configured: dict[str, Any]) -> str:
+    shown = (f"{key} {configured[key]}" for key in ("listen", "advertise") if configured.get(key))
+    return f"Gateway: {', '.join([configured['mode'], *shown])}."

@@ -1,0 +1,44 @@
+import typer
+
+from rhizoctl import installing, invocation, service
+from rhizoctl.arguments import csv
+from rhizoctl.client import stop_daemon
+from rhizoctl.errors import usage
+from rhizoctl.home import Home
+from rhizoctl.installing import Agents, DryRun, Yes
+
+
+def main(agents: Agents = None, yes: Yes = False, dry_run: DryRun = False) -> None:
+    """Undo `setup`, `hook install` and `guide install`, in every repository, and stop the daemon.
+
+    Your own settings, and Rhizo's mail, config and secret, stay. With --agents, only those
+    harnesses are changed.
+
+    Example:
+      rhizoctl uninstall --dry-run
+    """
+    if agents is not None and not csv(agents):
+        raise usage("--agents names no harness.", "Try --agents claude,codex.")
+    home, choice = Home(), {"harnesses": csv(agents) or None, "everywhere": True}
+    manager = service.manager(home)
+    has_service = not agents and manager.file.exists()
+    planned = [f"Will remove the service: {manager.file}"] * has_service
+
+    report = installing.call("setup.uninstall", **choice, dry_run=True)
+    if dry_run:
+        installing.finish(report, planned=True, more=planned)
+        return
+    if (installing.changes(report) or has_service) and not yes:
+        invocation.say("\n".join([installing.describe(report, planned=True), *planned]))
+        if not installing.agree("Go ahead?", default=True):
+            raise typer.Abort
+
+    report, more = installing.call("setup.uninstall", **choice), []
+    if has_service:
+        manager.uninstall()
+        more.append(f"Removed the service: {manager.file}")
+    if not agents:
+        stop_daemon(home)
+        kept = home.root or f"{home.config} and {home.data}"
+        more.append(f"The daemon is stopped. To erase its mail and secret too, delete {kept}")
+    installing.finish(report, more=more)

@@ -1,0 +1,1 @@
+"""Installing Rhizo into harnesses and repositories, and taking it out again."""

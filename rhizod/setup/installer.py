@@ -1,0 +1,143 @@
+"""Installing and removing parts, with a record of what was put where."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+import trio
+from pydantic import Field
+
+from rhizod.daemon.runtime import Daemon
+from rhizod.edits import writing
+from rhizod.edits.kinds import Block, Edit, Entry, File, Item
+from rhizod.edits.plan import Change, plan
+from rhizod.rpc.registry import Model
+from rhizod.setup import git
+from rhizod.setup.parts import Kind, Part
+
+
+class Outcome(Model):
+    file: Path
+    action: Literal["create", "change", "remove", "none", "skip"]
+    parts: list[str] = Field(description="Such as `claude hooks`.")
+    keys: list[str] = Field(description="What Rhizo sets in a file of settings.")
+    problem: str | None = Field(description="Why it is skipped.")
+    backup: Path | None = None
+
+
+class Record(Model):
+    """Kept so that what an older version installed, in any repository, can still be removed."""
+
+    owner: str
+    kind: Kind
+    place: Path
+    entries: list[Entry]
+    items: list[Item]
+    blocks: list[Block]
+    files: list[File]
+    folders: list[Path] = Field(description="Those that were created for it.")
+
+    @classmethod
+    def of(cls, part: Part, folders: Iterable[Path]) -> "Record":
+        kinds = {"entries": Entry, "items": Item, "blocks": Block, "files": File}
+        edits = {name: [e for e in part.edits if type(e) is kind] for name, kind in kinds.items()}
+        return cls.model_validate(vars(part) | edits | {"folders": sorted(set(folders))})
+
+    @property
+    def part(self) -> Part:
+        edits: list[Edit] = [*self.entries, *self.items, *self.blocks, *self.files]
+        return Part(self.owner, self.kind, self.place, edits)
+
+
+class Installer:
+    def __init__(self, daemon: Daemon) -> None:
+        self._records = daemon.database.table("installed", Record)
+        self._backups = writing.Backups(Path(daemon.home.data, "backups"))
+        self._turn = trio.Lock()
+
+    @property
+    def installed(self) -> list[Part]:
+        return [record.part for record in self._records.values()]
+
+    async def install(self, parts: list[Part], *, dry_run: bool = False) -> list[Outcome]:
+        async with self._turn:
+            wanted = _edits(parts)
+            dropped = self._only_ours(parts, [], unless=wanted)
+            folders = [each for edit in wanted for each in writing.missing_folders(edit.file)]
+            outcomes = await trio.to_thread.run_sync(self._edit, parts, wanted, dropped, dry_run)
+            for part in [] if dry_run else parts:
+                # A folder that one part created may come to hold another's files.
+                known = [*folders, *(f for each in self._records.values() for f in each.folders)]
+                above = {folder for edit in part.edits for folder in edit.file.resolve().parents}
+                self._records[part.key] = Record.of(part, above.intersection(known))
+            return outcomes
+
+    async def uninstall(self, parts: list[Part], *, dry_run: bool = False) -> list[Outcome]:
+        async with self._turn:
+            unwanted = self._only_ours(parts, _edits(parts), unless=[])
+            outcomes = await trio.to_thread.run_sync(self._edit, parts, [], unwanted, dry_run)
+            recorded = {edit.file for edit in _edits(self.installed)}
+            skipped = {each.file for each in outcomes if each.problem}
+            for part in [] if dry_run else parts:
+                if skipped.isdisjoint(edit.file for edit in part.edits):
+                    self._forget(part)
+            return [each for each in outcomes if not each.problem or each.file in recorded]
+
+    def _only_ours(self, parts: list[Part], more: list[Edit], unless: list[Edit]) -> list[Edit]:
+        """What is recorded for `parts`, and `more`, without what another part needs as well."""
+        keys = {part.key for part in parts}
+        recorded = _edits(part for part in self.installed if part.key in keys)
+        needed = [*unless, *_edits(part for part in self.installed if part.key not in keys)]
+        taken = set(map(_identity, needed))
+        # An edit as it was made comes last, and so is the one that a backup is compared with.
+        edits = {_identity(edit, exact=True): edit for edit in (*more, *recorded)}
+        return [edit for edit in edits.values() if _identity(edit) not in taken]
+
+    def _forget(self, part: Part) -> None:
+        record = self._records.pop(part.key, None)
+        with suppress(OSError):  # what the user has put in a folder keeps it
+            if part.owner == "git":
+                git.put_back(part.place)
+        for folder in reversed(record.folders if record else []):
+            with suppress(OSError):
+                folder.rmdir()
+
+    def _edit(
+        self, parts: list[Part], add: list[Edit], remove: list[Edit], dry_run: bool
+    ) -> list[Outcome]:
+        outcomes = []
+        for change in plan(add, remove, self._backups.texts):
+            outcomes.append(outcome := _outcome(change, parts))
+            try:
+                if change.is_needed and not dry_run:
+                    outcome.backup = writing.write(change, self._backups)
+            except (OSError, ValueError) as error:
+                outcome.action, outcome.problem = "skip", getattr(error, "strerror", str(error))
+        return outcomes
+
+
+def _edits(parts: Iterable[Part]) -> list[Edit]:
+    return [edit for part in parts for edit in part.edits]
+
+
+def _identity(edit: Edit, *, exact: bool = False) -> Sequence[object]:
+    """The same for an edit and for a later version of it."""
+    if isinstance(edit, Item) and (exact or isinstance(edit.value, str)):
+        return edit.file, edit.at, repr(edit.value)
+    return (edit.file, edit.at) if isinstance(edit, (Entry, Item)) else (edit.file,)
+
+
+def _outcome(change: Change, parts: list[Part]) -> Outcome:
+    action = "create" if change.before is None else "remove" if change.after is None else "change"
+    here = [(part, edit) for part in parts for edit in part.edits if edit.file == change.file]
+    keys = (".".join(edit.at) for _, edit in here if isinstance(edit, (Entry, Item)))
+    return Outcome.model_validate(
+        {
+            "file": change.file,
+            "action": "skip" if change.problem else action if change.is_needed else "none",
+            "parts": list(dict.fromkeys(f"{part.owner} {part.kind}" for part, _ in here)),
+            "keys": list(dict.fromkeys(keys)),
+            "problem": change.problem,
+        }
+    )

@@ -1,0 +1,68 @@
+"""What there is to install: for each harness, its hooks, MCP entry, skill and guide."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args
+
+from rhizod.edits.kinds import Block, Edit, File
+from rhizod.edits.site import Site
+from rhizod.harnesses.interface import HARNESSES, Harness
+
+Kind = Literal["hooks", "mcp", "skill", "guide"]
+KINDS: list[Kind] = list(get_args(Kind))
+
+_TEXTS = Path(__file__).with_name("texts")
+_ALWAYS_APPLIED = "---\ndescription: Working with other agents\nalwaysApply: true\n---\n\n"
+
+
+@dataclass(frozen=True)
+class Part:
+    """Edits that are installed and removed together."""
+
+    owner: str
+    """A harness's name, `git` or `project`."""
+    kind: Kind
+    place: Path
+    edits: list[Edit]
+
+    @property
+    def key(self) -> str:
+        return f"{self.owner} {self.kind} {self.place}"
+
+
+def found(site: Site) -> list[Harness]:
+    """The harnesses that this user has."""
+
+    def is_installed(harness: Harness) -> bool:
+        path, folder = site.environment.get("PATH", ""), harness.folder(site)
+        on_path = any(shutil.which(program, path=path) for program in harness.programs)
+        return on_path or bool(folder and folder.is_dir())
+
+    return [harness for _, harness in sorted(HARNESSES.items()) if is_installed(harness)]
+
+
+def of_harness(harness: Harness, site: Site, kinds: list[Kind]) -> list[Part]:
+    skills, instructions = harness.skills_folder(site), harness.instructions_file(site)
+    edits: dict[Kind, list[Edit]] = {
+        "hooks": harness.hooks(site),
+        "mcp": harness.mcp(site),
+        "skill": [File(skills / "rhizo" / "SKILL.md", _text("SKILL.md"))] if skills else [],
+        "guide": [_guide_in(instructions)] if instructions else [],
+    }
+    place = site.project or harness.folder(site) or site.home
+    return [Part(harness.name, kind, place, edits[kind]) for kind in kinds if edits[kind]]
+
+
+def guide(file: Path) -> Part:
+    return Part("project", "guide", file, [_guide_in(file)])
+
+
+def _guide_in(file: Path) -> Edit:
+    if file.name == "rhizo.mdc":  # one of Cursor's rules
+        return File(file, _ALWAYS_APPLIED + _text("guide.md"))
+    return Block(file, _text("guide.md"))
+
+
+def _text(name: str) -> str:
+    return (_TEXTS / name).read_text()
