@@ -1,4 +1,4 @@
-"""What `setup`, `uninstall`, `hook` and `guide` share: where the user is, and telling what changed."""
+"""What `setup`, `uninstall`, `hook` and `guide` share: where the user is, and what changed."""
 
 import os
 import sys

@@ -1,0 +1,256 @@
+"""`rhizo-mcp [HARNESS]`: carries MCP between a harness's pipes and the daemon, which speaks it.
+
+One runs for every window, so it imports little. It keeps only what a restarted daemon must be told
+again: the handshake, and the requests that have no answer yet.
+"""
+
+import json
+import os
+import select
+import socket
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from rhizoctl import PROTOCOL, __version__
+from rhizoctl.environment import surroundings
+from rhizoctl.home import Home
+
+HOOK_PATIENCE = 0.9
+"""Seconds after which a hook gets the answer that changes nothing."""
+DAEMON_PATIENCE = 30
+LINGER = 10
+"""Seconds for which requests may still be answered once stdin has closed."""
+MAX_LOSSES = 5
+REDIAL = 0.02
+
+_USAGE = """usage: rhizo-mcp [HARNESS]
+
+Rhizo's MCP server, on stdin and stdout. `rhizoctl setup` registers it with your harnesses."""
+
+
+class Request:
+    def __init__(self, mcp_id: str | int, frame: bytes, *, is_hook: bool) -> None:
+        self.mcp_id = mcp_id
+        self.frame = frame
+        self.is_hook = is_hook
+        self.deadline = time.monotonic() + HOOK_PATIENCE if is_hook else float("inf")
+        self.losses = 0
+
+
+class Lines:
+    def __init__(self) -> None:
+        self._partial = bytearray()
+
+    def feed(self, data: bytes) -> Iterator[bytearray]:
+        self._partial += data
+        if b"\n" in data:
+            *lines, self._partial = self._partial.split(b"\n")
+            yield from (line for line in lines if line.strip())
+
+
+class Starter:
+    """Starts the daemon from another process, since doing it here would cost 3 MB for good."""
+
+    def __init__(self) -> None:
+        self._pid = 0
+
+    def start(self) -> None:
+        if not self._pid:
+            command = [sys.executable, "-P", "-m", "rhizoctl", "daemon", "start"]
+            quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1)]
+            self._pid = os.posix_spawn(command[0], command, os.environ, file_actions=quiet)
+
+    def has_failed(self) -> bool:
+        pid, status = os.waitpid(self._pid, os.WNOHANG) if self._pid else (0, 0)
+        self._pid -= pid
+        return status != 0
+
+
+class Relay:
+    def __init__(self, harness: str) -> None:
+        self._home, self._starter = Home(), Starter()
+        hello = surroundings() | {"protocol": PROTOCOL, "terminal": None}
+        serve = {"harness": harness, "instance": os.urandom(8).hex(), "parent": os.getppid()}
+        self._opening = _frame("hello", hello, "hello") + _frame("mcp.serve", serve, "serve")
+        self._handshake = b""
+        self._requests: dict[str, Request] = {}
+        self._daemon: socket.socket | None = None
+        self._unsent = bytearray()
+        self._from_daemon = Lines()
+        self._may_start = True
+        self._give_up_at = 0.0
+
+    def run(self) -> None:
+        from_harness, leave_at = Lines(), float("inf")
+        while (listening := leave_at == float("inf")) or self._requests or self._unsent:
+            if self._requests and not self._daemon:
+                self._dial()
+            self._flush()
+            due = min([leave_at, *(request.deadline for request in self._requests.values())])
+            wait = REDIAL if self._requests and not self._daemon else due - time.monotonic()
+            daemon = [self._daemon.fileno()] if self._daemon else []
+            sources, sinks = [0] * listening + daemon, daemon * bool(self._unsent)
+            ready = select.select(sources, sinks, [], min(max(wait, 0), 86400))[0]
+            if daemon and daemon[0] in ready:
+                self._receive()
+            if 0 in ready:
+                if not (data := os.read(0, 1 << 16)):
+                    leave_at = time.monotonic() + LINGER * bool(self._requests)
+                for line in from_harness.feed(data or b"\n"):
+                    self._pass_on(line.decode("utf-8-sig", errors="replace"))
+            for key, request in list(self._requests.items()):
+                if request.deadline <= time.monotonic():
+                    self._fail(key, "The daemon is slow.")
+            if leave_at <= time.monotonic() or not (listening or self._requests):
+                self._flush()
+                return
+
+    def _pass_on(self, line: str) -> None:
+        try:
+            message = json.loads(line)
+        except (ValueError, RecursionError):
+            return _answer(None, error={"code": -32700, "message": "Parse error"})
+        if not isinstance(message, dict):
+            return _answer(None, error={"code": -32600, "message": "Send one object a line."})
+        method, params = message.get("method"), message.get("params")
+        params = params if isinstance(params, dict) else {}
+        if method == "notifications/cancelled":
+            self._requests.pop(json.dumps(params.get("requestId")), None)
+        elif method == "initialize":  # its answer, under an id of our own, will go nowhere
+            self._handshake = _frame("mcp.feed", {"line": json.dumps(message | {"id": "again"})})
+        if not (method and isinstance(message.get("id"), (str, int))):
+            return self._send(_frame("mcp.feed", {"line": line}))
+
+        key = json.dumps(message["id"])
+        if is_hook := method == "tools/call" and params.get("name") == "hook":
+            hook = {"input": params.get("arguments") or {}, "meta": params.get("_meta") or {}}
+            frame = _frame("mcp.hook", hook | {"key": key}, key)
+        else:  # under one request_id however often it is sent, so that it takes effect once
+            frame = _frame("mcp.feed", {"line": line, "request_id": os.urandom(12).hex()}, key)
+        self._requests[key] = Request(message["id"], frame, is_hook=is_hook)
+        self._may_start, self._give_up_at = True, time.monotonic() + DAEMON_PATIENCE
+        return self._send(frame)
+
+    def _receive(self) -> None:
+        assert self._daemon
+        try:
+            data = self._daemon.recv(1 << 16)
+        except OSError:
+            data = b""
+        for line in self._from_daemon.feed(data):
+            self._handle(json.loads(line))
+        if not data:
+            self._hang_up()
+
+    def _handle(self, message: dict[str, Any]) -> None:
+        key = message.get("id")
+        if message.get("method") == "mcp.answer":
+            self._hand_over(**message["params"])
+        elif error := message.get("error"):
+            reason = f"{error['message']} {error['data']['hint']}"
+            if error["data"]["code"] == "stopping":  # on purpose, so only a new request starts it
+                self._may_start = False
+            elif key in self._requests:
+                self._fail(key, reason)
+            elif key is None and self._requests:  # the daemon could not read one: it is too long
+                self._fail(max(self._requests, key=lambda k: len(self._requests[k].frame)), reason)
+            elif key in ("hello", "serve"):
+                self._fail_all(reason)
+                self._hang_up()
+        elif key == "hello" and message["result"]["version"] != __version__:
+            self._starter.start()  # which replaces a daemon that is older
+
+    def _hand_over(self, key: str, line: str, confirm: bool) -> None:
+        if written := bool(self._requests.pop(key, None)):
+            _write(line)
+        if confirm:
+            self._send(_frame("mcp.written", {"key": key, "written": written}))
+
+    def _fail(self, key: str, reason: str) -> None:
+        request = self._requests.pop(key)
+        if request.is_hook:
+            neutral = {"content": [{"type": "text", "text": "{}"}], "resultType": "complete"}
+            _answer(request.mcp_id, result=neutral)
+        else:
+            _answer(request.mcp_id, error={"code": -32603, "message": reason})
+
+    def _fail_all(self, reason: str) -> None:
+        for key in list(self._requests):
+            self._fail(key, reason)
+
+    def _dial(self) -> None:
+        daemon = socket.socket(socket.AF_UNIX)
+        daemon.setblocking(False)
+        has_failed = self._starter.has_failed()
+        try:
+            self._home.prepare()
+            daemon.connect(self._home.socket)
+        except OSError as error:
+            daemon.close()
+            if has_failed or time.monotonic() > self._give_up_at:
+                hint = "Run `rhizoctl daemon start` to see why."
+                self._fail_all(f"Cannot reach Rhizo's daemon: {error}. {hint}")
+            elif self._may_start:
+                self._starter.start()
+            return
+        self._daemon, self._from_daemon = daemon, Lines()
+        frames = [request.frame for request in self._requests.values()]
+        self._unsent += b"".join([self._opening, self._handshake, *frames])
+
+    def _hang_up(self) -> None:
+        if self._daemon:
+            self._daemon.close()
+        self._daemon, self._give_up_at = None, time.monotonic() + DAEMON_PATIENCE
+        self._unsent.clear()
+        for key, request in list(self._requests.items()):
+            request.losses += 1
+            if request.losses > MAX_LOSSES:
+                self._fail(key, "Rhizo's daemon keeps stopping. See `rhizoctl daemon logs`.")
+
+    def _send(self, frame: bytes) -> None:
+        if self._daemon:
+            self._unsent += frame
+
+    def _flush(self) -> None:
+        """Never blocks: a hook must get its answer even from a frozen daemon."""
+        try:
+            while self._daemon and self._unsent:
+                del self._unsent[: self._daemon.send(self._unsent)]
+        except BlockingIOError:
+            pass
+        except OSError:  # reading tells why
+            self._unsent.clear()
+
+
+def _frame(method: str, params: dict[str, Any], key: str | None = None) -> bytes:
+    message = {"jsonrpc": "2.0", "method": method, "params": params} | ({"id": key} if key else {})
+    return json.dumps(message, ensure_ascii=False).encode(errors="replace") + b"\n"
+
+
+def _answer(mcp_id: str | int | None, **outcome: object) -> None:
+    _write(json.dumps({"jsonrpc": "2.0", "id": mcp_id, **outcome}))
+
+
+def _write(line: str) -> None:
+    rest = memoryview(f"{line}\n".encode())
+    while rest:
+        select.select([], [1], [])  # some harnesses hand over a pipe that does not block
+        rest = rest[os.write(1, rest) :]
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if arguments == ["--version"]:
+        print(f"rhizo-mcp {__version__}")
+    elif arguments in (["--help"], ["-h"]):
+        print(_USAGE)
+    elif len(arguments) > 1 or "".join(arguments).startswith("-"):
+        print(_USAGE, file=sys.stderr)
+        sys.exit(2)
+    else:
+        try:
+            Relay("".join(arguments)).run()
+        except (OSError, KeyboardInterrupt):  # the harness has gone; unwritten mail stays queued
+            sys.exit(1)
