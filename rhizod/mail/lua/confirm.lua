@@ -9,18 +9,20 @@ local readers = require "mail/readers"
 local offers = {}
 
 local function withdraw(box, id)
-  offers[box] = offers[box] or readers.offer(box)
+  if offers[box] == nil then offers[box] = readers.offer(box) or false end
   if offers[box] then offers[box].ids[id] = nil end
 end
 
 local function advance(message)
   withdraw(A.agent, message.id)
-  withdraw(readers.box(A.agent, message.answers), message.id)
+  if message.answers then withdraw(readers.box(A.agent, message.answers), message.id) end
   if message.state == "queued" and message.attempt > 0 then
-    mailbox.move(message, "delivered")
+    message.delivered_at = db.now
+    mailbox.move(message, A.settle and "settled" or "delivered")
     mailbox.emit("delivered", message)
+  elseif message.state == "delivered" and A.settle then
+    mailbox.move(message, "settled")
   end
-  if message.state == "delivered" and A.settle then mailbox.move(message, "settled") end
   if message.state == "settled" and A.ack and not message.acked_at then
     message.acked_at = db.now
     mailbox.save(message)
@@ -34,5 +36,8 @@ for i, id in ipairs(A.ids) do
   local message = mailbox.load(A.agent, id)
   states[i] = message and advance(message) or "unknown"
 end
-for box, offer in pairs(offers) do readers.save_offer(A.agent, box, offer) end
+for box, offer in pairs(offers) do
+  if offer then readers.save_offer(A.agent, box, offer) end
+end
+if A.settle then mailbox.trim_history(A.agent) end
 return db.repeatable(states)

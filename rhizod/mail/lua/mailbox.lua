@@ -11,14 +11,17 @@ local db = require "store/db"
 local mailbox = {}
 
 local HISTORY_KEPT = 1000
-local TRACEABLE_AFTER_EXPIRY = 86400000
+-- How long an id is known past its expiry: if settled, only until no daemon's clock would take
+-- a replay for fresh mail; otherwise long enough for its sender to trace it.
+local KNOWN_IF_SETTLED, KNOWN_OTHERWISE = 60000, 86400000
 local EXPIRED_AT_ONCE = 200
 
 mailbox.shelves = { inbox = K.inbox, unsettled = K.unsettled, history = K.history }
 mailbox.shelf_of = { queued = K.inbox, delivered = K.unsettled, settled = K.history }
 
 local function slip_of(message)
-  return table.concat({ message.agent, message.position, message.id, message.answers or "" }, " ")
+  local answers = message.answers or ""
+  return message.agent .. " " .. message.position .. " " .. message.id .. " " .. answers
 end
 
 -- The position, id and answered id on a slip.
@@ -50,17 +53,20 @@ function mailbox.depth(agent)
 end
 
 local function unshelve(message)
-  local shelf = mailbox.shelf_of[message.state or ""]
+  local shelf = mailbox.shelf_of[message.state]
   if shelf then db.write("ZREM", shelf, slip_of(message)) end
 end
 
-local function trim_history(agent)
+-- Drop the oldest settled letters. Whoever settles mail calls this afterwards.
+function mailbox.trim_history(agent)
   local first, last = db.under(agent)
-  if db.read("ZLEXCOUNT", K.history, first, last) <= HISTORY_KEPT then return end
-  local oldest = db.read("ZRANGEBYLEX", K.history, first, last, "LIMIT", 0, 1)[1]
-  local _, id = mailbox.read_slip(oldest)
-  db.write("ZREM", K.history, oldest)
-  db.write("HDEL", K.mail, agent .. " " .. (id or ""))
+  local excess = db.read("ZLEXCOUNT", K.history, first, last) - HISTORY_KEPT
+  if excess <= 0 then return end
+  for _, slip in ipairs(db.read("ZRANGEBYLEX", K.history, first, last, "LIMIT", 0, excess)) do
+    local _, id = mailbox.read_slip(slip)
+    db.write("ZREM", K.history, slip)
+    db.write("HDEL", K.mail, agent .. " " .. (id or ""))
+  end
 end
 
 -- The one place where a message changes state. It keeps its position, so it returns to the front.
@@ -73,7 +79,6 @@ function mailbox.move(message, state)
   else
     db.write("HDEL", K.mail, message.agent .. " " .. message.id)
   end
-  if state == "settled" then trim_history(message.agent) end
   if state == "queued" then db.ring("inbox/" .. message.agent) end
 end
 
@@ -104,7 +109,8 @@ function mailbox.expire_due()
   for _, entry in ipairs(due) do
     local agent, id = entry:match("^(%S*) ?(.*)$")
     local message = mailbox.load(agent, id)
-    local forget_at = (message and tonumber(message.expires_at) or 0) + TRACEABLE_AFTER_EXPIRY
+    local known_for = message and message.state == "settled" and KNOWN_IF_SETTLED or KNOWN_OTHERWISE
+    local forget_at = (message and tonumber(message.expires_at) or 0) + known_for
     if forget_at <= db.now then
       db.write("ZREM", K.mail_due, entry)
       mailbox.forget(agent, id)

@@ -14,23 +14,28 @@ local clock = redis.call("TIME")
 db.now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 db.microseconds = clock[1] * 1000000 + clock[2]
 
-local written, rung, remember = {}, {}, true
+-- These only take away, so they neither make a key nor put anything in it that must be kept.
+local REMOVES = { HDEL = true, ZREM = true }
 
-db.read = redis.call
+local written, rung, topics, remember = {}, {}, {}, true
+local call = redis.call
+
+db.read = call
 
 function db.write(command, key, ...)
-  written[key] = true
-  return redis.call(command, key, ...)
+  written[key] = written[key] or not REMOVES[command]
+  return call(command, key, ...)
 end
 
 -- A table from its JSON, or nil if that is absent or damaged.
 function db.decode(text)
-  local ok, value = pcall(cjson.decode, text or "")
+  if not text then return nil end
+  local ok, value = pcall(cjson.decode, text)
   return ok and type(value) == "table" and value or nil
 end
 
 function db.load(key, field)
-  return db.decode(redis.call("HGET", key, field))
+  return db.decode(call("HGET", key, field))
 end
 
 function db.save(key, field, value)
@@ -39,7 +44,7 @@ end
 
 -- Every field of a hash, decoded.
 function db.load_all(key)
-  local flat, all = redis.call("HGETALL", key), {}
+  local flat, all = call("HGETALL", key), {}
   for i = 1, #flat, 2 do all[flat[i]] = db.decode(flat[i + 1]) end
   return all
 end
@@ -56,13 +61,13 @@ end
 
 -- Wake whoever waits on `topic`, on any daemon. "*" wakes every waiter in the project.
 function db.ring(topic)
-  rung[topic] = true
+  if not rung[topic] then rung[topic], topics[#topics + 1] = true, topic end
 end
 
 -- Record that something happened. Events hold names and ids, never users' text.
 function db.emit(kind, fields)
   fields.kind, fields.at = kind, db.now
-  local id = db.write("HINCRBY", K.meta, "events", 1) .. "-0"
+  local id = string.format("%d-0", db.write("HINCRBY", K.meta, "events", 1))
   written[K.events] = true
   -- A refused entry, as after a partial loss of data, must not undo the change that it reports.
   redis.pcall("XADD", K.events, "MAXLEN", "~", EVENTS_KEPT, id, "event", cjson.encode(fields))
@@ -76,27 +81,27 @@ function db.repeatable(result)
 end
 
 local function keep_alive(key, lifetime)
-  if key:find(":kept_[%w_]+$") then return end
-  local left = redis.call("PTTL", key)
-  if left ~= -2 and left < lifetime then redis.call("PEXPIRE", key, lifetime + DAY) end
+  local left = call("PTTL", key)
+  if left ~= -2 and left < lifetime and not key:find(":kept_[%w_]+$") then
+    call("PEXPIRE", key, lifetime + DAY)
+  end
 end
 
 function db.run(body)
-  local earlier = redis.call("GET", KEYS[1])
+  local earlier = call("GET", KEYS[1])
   if earlier then return earlier end
   if ARGV[8] == "1" and (db.load(K.daemons, db.daemon) or {}).boot ~= db.boot then
     return '{"stranger":true}'
   end
 
-  local result, topics = body(), {}
-  for topic in pairs(rung) do topics[#topics + 1] = topic end
-  local reply = cjson.encode({ result = result, rung = topics })
-
-  for key in pairs(written) do keep_alive(key, tonumber(ARGV[7])) end
-  if remember and next(written) then redis.call("SET", KEYS[1], reply, "PX", REMEMBER) end
+  local reply, lifetime = cjson.encode({ result = body(), rung = topics }), tonumber(ARGV[7])
+  for key, added_to in pairs(written) do
+    if added_to then keep_alive(key, lifetime) end
+  end
+  if remember and next(written) then call("SET", KEYS[1], reply, "PX", REMEMBER) end
   -- The calling daemon rings its own waiters from the reply. A project with no record of
   -- others may just have lost its data, and they must hear of that.
-  if #topics > 0 and (rung["*"] or redis.call("HLEN", K.daemons) > 1) then
+  if #topics > 0 and (rung["*"] or call("HLEN", K.daemons) > 1) then
     redis.pcall("PUBLISH", ARGV[5], cjson.encode({ db.boot, ARGV[6], topics }))
   end
   return reply
