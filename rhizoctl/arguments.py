@@ -23,6 +23,7 @@ Immediate = Annotated[
 ]
 Urgency = Annotated[str | None, typer.Option(help="immediate (or now, urgent), or soon.")]
 Force = Annotated[bool, typer.Option("--force", help="Queue it even for a name never seen.")]
+SkipGate = Annotated[bool, typer.Option("--skip-gate", help="Skip the gate. That is recorded.")]
 Raw = Annotated[bool, typer.Option("--raw", "-r", help="Print only the bare result.")]
 Listen = Annotated[bool, typer.Option("--listen", "-l", help="Then wait for the next message.")]
 ListenTimeout = Annotated[float | None, typer.Option(min=0, help="Seconds for --listen to wait.")]

@@ -122,4 +122,6 @@ def _complete(command: Any, *, show_flags: bool = False) -> Any:
 
 def _keep_flag(ctx: Any, param: Any, value: Any) -> None:
     if ctx.get_parameter_source(param.name).name == "COMMANDLINE":
+        if param.name == "global_timeout" and not 0 <= value < 1e9:
+            raise usage(f"--timeout cannot be {value:g}.", "Give seconds, or 0 for no limit.")
         invocation.flags[param.name.removeprefix("global_")] = value

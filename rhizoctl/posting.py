@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from rhizoctl import arguments, invocation, listening, output
+from rhizoctl import arguments, gate, invocation, listening, output
 
 
 class Post(NamedTuple):
@@ -19,11 +19,10 @@ class Post(NamedTuple):
     listen: arguments.Listen = False
     listen_timeout: arguments.ListenTimeout = None
     quiet: arguments.Quiet = False
+    skip_gate: arguments.SkipGate = False
 
     def __call__(self, method: str, **params: Any) -> None:
-        receipt = invocation.call(
-            method,
-            params,
+        params.update(
             agent=self.sender,
             type=self.kind,
             reply_to=self.reply_to,
@@ -31,6 +30,11 @@ class Post(NamedTuple):
             timestamp=self.timestamp,
             urgency=arguments.urgency(self.immediate, self.urgency),
         )
+        if method == "mail.broadcast":
+            receipt = invocation.call(method, params)
+        else:
+            params["skip_gate"] = self.skip_gate
+            receipt = gate.call_through(invocation.call, method, params)
         if self.listen:  # stdout is to hold the next message and nothing else
             invocation.say(describe(receipt))
             timeout = invocation.timeout(self.listen_timeout)

@@ -37,7 +37,8 @@ def commands():
             a.metavar or (a.name.upper() if a.required else f"[{a.name.upper()}]")
             for a in arguments
         ]
-        yield f"{'#' * (2 + path.count(' '))} `{' '.join([path, *usage])}`\n\n{command.help.strip()}"
+        yield f"{'#' * (2 + path.count(' '))} `{' '.join([path, *usage])}`"
+        yield command.help.strip()
         if hasattr(command, "commands"):
             continue
         described = [
@@ -99,7 +100,8 @@ def methods():
             yield f"{waits}Returns {type_of(result)}."
     yield "## Types"
     for name, schema in sorted(document["components"]["schemas"].items()):
-        yield f"### {name}\n\n{fields(schema['properties']) if 'properties' in schema else type_of(schema)}"
+        yield f"### {name}"
+        yield fields(schema["properties"]) if "properties" in schema else type_of(schema)
 
 
 def settings():

@@ -18,4 +18,5 @@ def main(message_id: str) -> None:
     for copy in trace["recipients"]:
         lines.append(f"to {copy['agent']}: {copy['state']} (attempts: {copy['attempt']})")
         lines += [f"  {copy[f'{step}_at']}  {step}" for step in TIMES if copy[f"{step}_at"]]
+        lines += [f"  {one_line(copy['note'])}"] if copy["note"] else []
     output.result(trace, "\n".join(lines))

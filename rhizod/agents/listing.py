@@ -42,6 +42,16 @@ def annotates_roster(annotator: Annotator) -> Annotator:
     return annotator
 
 
+Extender = Callable[[Caller, "Who"], Awaitable[list[Row]]]
+_EXTENDERS: list[Extender] = []
+
+
+def extends_roster(extender: Extender) -> Extender:
+    """Let `extender(caller, params)` add agents that are on no roster here."""
+    _EXTENDERS.append(extender)
+    return extender
+
+
 def state_of(state: str, *, alive: bool) -> str:
     return state.upper() if alive else "OFFLINE"
 
@@ -73,6 +83,8 @@ async def who(caller: Caller, params: Who) -> list[Row]:
         for annotate in _ANNOTATORS:
             await annotate(caller.daemon, project, rows)
         everyone += rows
+    for extend in _EXTENDERS:
+        everyone += await extend(caller, params)
     return everyone
 
 

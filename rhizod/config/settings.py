@@ -39,6 +39,9 @@ class Settings(ActivityKeys, HarnessKeys, PeerKeys, RoutingKeys):
     secret: Annotated[str | None, SECRET] = setting(None, "The bus secret. It beats `secret_file`.")
     secret_file: str | None = setting(None, "Unset means `secret` in the config folder.")
     encrypt: bool = setting(False, "Seal all user text with AES-256-GCM.")
+    gate_command: str | None = setting(
+        None, "A shell command to run in place of `vine gate`.", alias="gate.command"
+    )
 
     heartbeat_ttl: Annotated[int, HARMLESS] = setting(
         150, "Seconds that an agent lives without a heartbeat.", ge=1, le=7 * DAY
@@ -52,6 +55,10 @@ class Settings(ActivityKeys, HarnessKeys, PeerKeys, RoutingKeys):
 
     max_body_bytes: Annotated[int, HARMLESS] = setting(4 * MIB, "Size of a body.", ge=1)
     max_inbox_messages: Annotated[int, HARMLESS] = setting(10_000, "Mail in one inbox.", ge=1)
+    max_queue_tasks: Annotated[int, HARMLESS] = setting(100_000, "Tasks in one queue.", ge=1)
+    max_attempts: Annotated[int, HARMLESS] = setting(
+        3, "Claims of a task before it is a dead letter.", ge=1, le=1000
+    )
     max_name_length: Annotated[int, HARMLESS] = setting(
         128, "Characters in a name.", ge=16, le=names.LONGEST
     )

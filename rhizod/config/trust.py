@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,15 @@ from rhizod.config.settings import is_harmless
 from rhizod.local.tables import Database
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model
+
+Finder = Callable[[Path], dict[Path, dict[str, str]]]
+FINDERS: list[Finder] = []
+
+
+def needs_consent(finder: Finder) -> Finder:
+    """Let `config trust` cover other files: `finder(cwd)` gives each one's values, fit to show."""
+    FINDERS.append(finder)
+    return finder
 
 
 class Consent(Model):

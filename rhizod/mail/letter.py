@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from rhizoctl.text import duration
+from rhizod.gate import Verdict
 from rhizod.rpc.registry import Model
 from rhizod.store.project import Project
 from rhizod.store.sealing import signature_of
@@ -37,6 +38,7 @@ class Letter(Model):
     host: str
     sent_at: int
     expires_at: int
+    gate: Verdict | None = Field(None, description="For a reply to a task, from a gated folder.")
 
     @classmethod
     def write(cls, project: Project, **fields: Any) -> "Letter":

@@ -1,5 +1,6 @@
 """One agent's mail in Redis: putting a letter in, and looking without taking."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,7 +10,7 @@ from rhizod.agents.listing import state_of
 from rhizod.agents.roster import Agent
 from rhizod.daemon.projects import chore
 from rhizod.daemon.runtime import Daemon
-from rhizod.mail.letter import SYSTEM, Envelope, Letter, derive_id
+from rhizod.mail.letter import SYSTEM, Envelope, Letter, Urgency, derive_id
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model
 from rhizod.store.project import Again, Project
@@ -38,6 +39,9 @@ class Receipt(Model):
     listener_attached: bool
     inbox_depth: int
     duplicate: bool = Field(description="This id was sent before, so nothing new was stored.")
+    note: str | None = Field(
+        default=None, description="Why it may have to wait, where that is known."
+    )
 
 
 class Kept(Envelope):
@@ -57,6 +61,20 @@ class Shelved:
         assert self.letter
         fields = Envelope.fields_for(self.letter, self.row["record"], self.row["attempt"])
         return Kept(**fields, state=self.row["state"])
+
+
+Explainer = Callable[[Daemon, Agent, str], str | None]
+_EXPLAINERS: list[Explainer] = []
+
+
+def explains_waiting(explainer: Explainer) -> Explainer:
+    """Let `explainer(daemon, recipient, sender)` say in receipts and traces why mail waits."""
+    _EXPLAINERS.append(explainer)
+    return explainer
+
+
+def why_waiting(daemon: Daemon, recipient: Agent, sender: str) -> str | None:
+    return next(filter(None, (explain(daemon, recipient, sender) for explain in _EXPLAINERS)), None)
 
 
 def topic_of(agent: Agent) -> str:
@@ -119,12 +137,16 @@ async def post(
     )
 
 
-async def tell(recipient: Agent, subject: str, body: str, *, about: str) -> None:
+async def tell(
+    recipient: Agent, subject: str, body: str, *, about: str, urgency: Urgency = "soon"
+) -> None:
     """Send a notice from the daemon. Notices that share `about` are delivered once."""
     notice_id = derive_id("note", about)
     fields = {"sender": SYSTEM, "to": recipient.name, "subject": subject, "body": body}
     try:
-        letter = Letter.write(recipient.project, id=notice_id, type="notice", **fields)
+        letter = Letter.write(
+            recipient.project, id=notice_id, type="notice", urgency=urgency, **fields
+        )
         await post(recipient, letter, notice_id)
     except Refused as refusal:
         if refusal.code == "store_full":

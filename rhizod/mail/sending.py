@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import trio
 from pydantic import AfterValidator, Field
 
+from rhizod import gate
 from rhizod.agents.caller import Acting, Caller
 from rhizod.agents.listing import listed_agents
 from rhizod.agents.roster import Agent
@@ -97,14 +98,18 @@ async def deliver(
         receipt = await post_from(sender, recipient, letter, request_id, force=True)
     if not receipt:
         raise Refused("unknown_recipient", f"'{address}' has moved away.", "See `rhizoctl who`.")
+    stored_for = Agent(recipient.project, receipt.recipient.rpartition("/")[2])
     if receipt.duplicate:
         await caller.warn(f"'{letter.id}' was sent before, and is not delivered again.")
     elif receipt.recipient_status == "OFFLINE":
         await caller.warn(f"'{receipt.recipient}' is offline. The message waits for its return.")
+    elif note := mailbox.why_waiting(caller.daemon, stored_for, letter.sender):
+        receipt.note = note
+        await caller.warn(note)
     return receipt
 
 
-class Send(Writing):
+class Send(Writing, gate.Gated):
     to: str = Field(description="`[project/]name`")
     subject: Subject
     force: bool = Field(False, description="Queue it even for a name never seen.")
@@ -115,10 +120,11 @@ async def send(caller: Caller, params: Send) -> Receipt:
     """Store a message for one agent. With `reply_to`, it also settles the message it answers."""
     sender = await caller.agent(params.agent)
     letter = params.letter(sender, to=params.to, subject=params.subject)
-    return await _deliver_and_settle(caller, sender, letter, params)
+    original = await tracing.letter_to(sender, letter.reply_to) if letter.reply_to else None
+    return await _deliver_and_settle(caller, sender, letter, original, params)
 
 
-class Reply(Writing):
+class Reply(Writing, gate.Gated):
     to: str | None = Field(None, description="Needed only if `reply_to` is not a known message.")
     subject: Subject | None = None
     force: bool = False
@@ -142,12 +148,14 @@ async def reply(caller: Caller, params: Reply) -> Receipt:
         raise _nobody_to_answer(sender, answered)
     subject = params.subject or _re(original.subject if original else answered or "")
     letter = params.letter(sender, to=to, subject=subject, type="reply", reply_to=answered)
-    return await _deliver_and_settle(caller, sender, letter, params)
+    return await _deliver_and_settle(caller, sender, letter, original, params)
 
 
 async def _deliver_and_settle(
-    caller: Caller, sender: Agent, letter: Letter, params: Send | Reply
+    caller: Caller, sender: Agent, letter: Letter, original: Letter | None, params: Send | Reply
 ) -> Receipt:
+    if original and original.type == "task":
+        letter = letter.model_copy(update={"gate": await gate.clear(caller, params)})
     receipt = await deliver(caller, sender, letter, params.request_id, force=params.force)
     if letter.reply_to:
         await reading.confirm(sender, [letter.reply_to], settle=True)

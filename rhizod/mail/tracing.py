@@ -1,5 +1,6 @@
 """What became of a message."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any
@@ -9,6 +10,7 @@ from pydantic import Field, ValidationError
 from rhizod import names
 from rhizod.agents.caller import Caller
 from rhizod.agents.roster import Agent
+from rhizod.daemon.runtime import Daemon
 from rhizod.mail import mailbox
 from rhizod.mail.letter import Letter
 from rhizod.mail.mailbox import State
@@ -33,6 +35,7 @@ class Copy(Model):
     settled_at: datetime | None = None
     acked_at: datetime | None = None
     expires_at: datetime
+    note: str | None = Field(None, description="Why it is still queued, where that is known.")
 
 
 class Trace(Model):
@@ -59,7 +62,9 @@ async def trace(caller: Caller, params: TraceParams) -> Trace:
     for project in await own.siblings():
         with suppress(WrongSecret):
             found = await project.run(_TRACE, id=params.id)
-            copies += filter(None, (_copy(own, project, row) for row in found["copies"]))
+            copies += filter(
+                None, (_copy(caller.daemon, own, project, row) for row in found["copies"])
+            )
             letter = letter or _letter(project, params.id, found)
     if not copies:
         hint = "Check the id. A message is forgotten a day after its message_ttl."
@@ -71,11 +76,24 @@ async def trace(caller: Caller, params: TraceParams) -> Trace:
     return Trace(id=params.id, state=state, recipients=copies, **about)
 
 
+Finder = Callable[[Agent, str], Awaitable[Letter | None]]
+_FINDERS: list[Finder] = []
+
+
+def finds_letters(finder: Finder) -> Finder:
+    """Let `finder(agent, id)` supply a letter that came by another way than an inbox."""
+    _FINDERS.append(finder)
+    return finder
+
+
 async def letter_to(agent: Agent, message_id: str) -> Letter | None:
     """A message that this agent got or, failing that, one that another in its project got."""
     for name in (agent.name, None):
         found = await agent.project.run(_TRACE, id=message_id, agent=name)
         if letter := _letter(agent.project, message_id, found):
+            return letter
+    for finder in _FINDERS:
+        if letter := await finder(agent, message_id):
             return letter
     return None
 
@@ -84,10 +102,10 @@ def _letter(project: Project, message_id: str, found: dict[str, Any]) -> Letter 
     return mailbox.unseal(Agent(project, found.get("agent", "")), message_id, found.get("record"))
 
 
-def _copy(own: Project, project: Project, row: dict[str, Any]) -> Copy | None:
+def _copy(daemon: Daemon, own: Project, project: Project, row: dict[str, Any]) -> Copy | None:
     if names.is_normal(row["agent"]):
+        agent, waits = Agent(project, row["agent"]), row.get("state") == "queued"
+        note = mailbox.why_waiting(daemon, agent, str(row.get("sender"))) if waits else None
         with suppress(ValidationError):
-            return Copy.model_validate(
-                row | {"agent": Agent(project, row["agent"]).address_from(own)}
-            )
+            return Copy.model_validate(row | {"agent": agent.address_from(own), "note": note})
     return None
