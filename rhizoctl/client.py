@@ -30,6 +30,7 @@ _GREETING_PATIENCE = 20
 _STOP_PATIENCE = 30
 _MAX_QUICK_LOSSES = 10
 _EXIT_CODES = {-32700: USAGE, -32601: USAGE, -32602: USAGE, 1003: UNREACHABLE}
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def connect(
@@ -159,14 +160,14 @@ class Client:
         self._last_id += 1
         request = {"jsonrpc": "2.0", "id": self._last_id, "method": method, "params": params}
         try:
-            line = json.dumps(request, ensure_ascii=False).encode() + b"\n"
+            line = _encode(request).encode() + b"\n"
         except UnicodeEncodeError:
             hint = "Rhizo carries UTF-8 text only; encode anything else, as with base64."
             raise usage("An argument or a variable is not valid UTF-8.", hint) from None
         with suppress(ConnectionError):  # the daemon may have said why it hung up
             self._socket.sendall(line)
         while (line := self._replies.readline()).endswith(b"\n"):
-            message = json.loads(line)
+            message = json.loads(line.decode())
             if "result" in message:
                 return message["result"]
             if "error" in message:
@@ -191,6 +192,9 @@ class Client:
             except TimeoutError:
                 self.close()
                 raise _lost() from None
+            except RhizoError:
+                self.close()
+                raise
             if not self._autostart or _number(self.welcome["version"]) >= _number(__version__):
                 return
             self._on_notice(f"Replacing daemon {self.welcome['version']} with {__version__}.")

@@ -1,7 +1,6 @@
 """One project's keys on one server, as one caller's settings see them."""
 
 import hashlib
-import json
 import math
 import os
 from collections.abc import Awaitable, Callable, Iterable
@@ -11,7 +10,7 @@ from typing import Any, TypeVar
 
 import trio
 from pydantic import BaseModel, ValidationError
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from rhizod import names
 from rhizod.config.settings import DAY, Settings
@@ -165,7 +164,7 @@ class Project:
             *self._context,
             int(joined),
         )
-        reply: dict[str, Any] = json.loads(raw.decode(errors="replace"))
+        reply: dict[str, Any] = from_json(raw.decode(errors="replace"))
         if rung := reply.get("rung"):
             self.server.doorbell.ring(self.space, rung)
         return reply
