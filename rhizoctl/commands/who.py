@@ -27,6 +27,7 @@ def main(
 
 def _row(agent: dict[str, Any], with_project: bool) -> list[object]:
     stale = f"STALE ({duration(agent['elapsed_seconds'])})"
+    paused = ", ".join(agent["paused_with"])
     return [
         f"{agent['project']}/{agent['agent']}" if with_project else agent["agent"],
         stale if agent["status"] == "STALE" else agent["status"],
@@ -34,5 +35,5 @@ def _row(agent: dict[str, Any], with_project: bool) -> list[object]:
         agent["state"],
         agent["unread"],
         ",".join(agent["tags"]),
-        agent["activity"],
+        "; ".join(filter(None, [paused and f"wakes paused with {paused}", agent["activity"]])),
     ]

@@ -50,6 +50,8 @@ async def open_agent(caller: Caller, params: Open) -> Opened:
         if not tags and (entry := await roster.entry_of(former)):
             tags = entry.card.tags
     card = caller.card(project, tags)
+    if caller.session and seat and (own := await roster.entry_of(former or agent)) and own.alive:
+        card.state, card.wakeable = own.card.state, own.card.wakeable
     was_alive = await presence.arrive(agent, card, caller.owner, caller.session, opens=True)
     if former:
         await presence.rename(former, agent)

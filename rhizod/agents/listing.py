@@ -30,6 +30,7 @@ class Row(Model):
     elapsed_seconds: int = Field(description="Since it last acted.")
     listener: Literal["LISTENING", "DETACHED", "NO_LISTENER"]
     unread: int = 0
+    paused_with: list[str] = Field([], description="Those whose mail the wake limit holds back.")
 
 
 Annotator = Callable[[Daemon, Project, list[Row]], Awaitable[None]]
@@ -95,7 +96,9 @@ def _row(entry: Entry) -> Row:
         status="ACTIVE" if entry.alive else "STALE",
         state=state_of(entry.card.state, alive=entry.alive),
         elapsed_seconds=entry.idle_seconds,
-        listener="DETACHED" if entry.alive else "NO_LISTENER",
+        listener=("LISTENING" if entry.card.wakeable else "DETACHED")
+        if entry.alive
+        else "NO_LISTENER",
         **entry.card.model_dump(include={"activity", "tags", "host", "harness", "branch"}),
     )
 

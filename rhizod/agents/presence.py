@@ -82,11 +82,19 @@ class Presence:
         return age < min(1, resident.ttl / 10)
 
     async def arrive(
-        self, agent: Agent, card: Card, owner: Process | None, session: str | None, *, opens: bool
+        self,
+        agent: Agent,
+        card: Card,
+        owner: Process | None,
+        session: str | None,
+        *,
+        opens: bool,
+        succeeds: str | None = None,
     ) -> bool:
         """Register an agent or note that it acted. Returns whether it was alive already.
 
         Only an arrival that `opens` replaces the card, or takes the agent from a living owner.
+        A name that a live session holds passes only to one that `succeeds` it.
         """
         async with self.lock(agent.key):
             resident = self.resident(agent)
@@ -102,7 +110,7 @@ class Presence:
                 ttl=agent.project.settings.heartbeat_ttl,
                 card=agent.seal_card(card),
             )
-            found = await self._register(agent, resident, opens=opens)
+            found = await self._register(agent, resident, opens=opens, succeeds=succeeds)
         if not agent.unseal_card(found["card"]):
             return await self.arrive(agent, card, owner, session, opens=True)
         if not found["was_alive"] and found["card"] != resident.card:
@@ -174,14 +182,17 @@ class Presence:
             if idle > 2 * resident.ttl:
                 self._forget(agent)
 
-    async def _register(self, agent: Agent, resident: Resident, *, opens: bool) -> dict[str, Any]:
+    async def _register(
+        self, agent: Agent, resident: Resident, *, opens: bool, succeeds: str | None = None
+    ) -> dict[str, Any]:
         while True:
             found: dict[str, Any] = await agent.project.run(
                 _ARRIVE,
                 name=agent.name,
                 card=resident.card,
                 ttl=resident.ttl * 1000,
-                session=resident.session and hashlib.sha256(resident.session.encode()).hexdigest(),
+                session=_digest(resident.session),
+                succeeds=_digest(succeeds),
                 opens=opens,
                 kept=self._is_kept(agent),
             )
@@ -254,6 +265,10 @@ class Presence:
         for resident in self._residents.values():
             if resident.owner == owner and (project := served.get(resident.project_key)):
                 self._daemon.insist(bury, Agent(project, resident.name))
+
+
+def _digest(session: str | None) -> str | None:
+    return session and hashlib.sha256(session.encode()).hexdigest()
 
 
 @chore("heartbeat")

@@ -23,6 +23,8 @@ class Card(Model):
     harness: str = ""
     branch: str = ""
     remote: str = ""
+    wakeable: bool = False
+    """A harness session that mail wakes, which is as good as a listener."""
     renamed_to: str | None = None
 
 

@@ -35,24 +35,44 @@ class Event(Model):
         "noticing its bell file."
     )
     session: SessionId = Field(description="The harness's own id. A subagent gives its parent's.")
-    subagent: bool = Field(False, description="It is guarded, and is given none of the mail.")
+    subagent: bool = Field(
+        default=False, description="It is guarded, and is given none of the mail."
+    )
+    replaces: SessionId | bool = Field(
+        default=False,
+        description="It takes the place and the name of that session or, if true, of the last "
+        "one in its process.",
+    )
     carries: bool = Field(
-        False,
+        default=False,
         description="The answer's `context` will reach the model. At `turn_end`, it continues "
         "the turn.",
     )
     cwd: AbsolutePath | None = None
     transcript: AbsolutePath | None = None
-    tool: str = ""
-    paths: list[str] = Field([], description="The files that the tool edits. May be relative.")
-    text: str = Field("", description="What the assistant said, at `said` or `turn_end`.")
-    details: dict[str, str] = Field({}, description="Kept in `session.details` for the adapter.")
+    tool: str = Field(default="", description="Empty at `after_tool` means that all have finished.")
+    paths: list[str] = Field(
+        default=[], description="The files that the tool edits. May be relative."
+    )
+    patch: str = Field(default="", description="A `*** Begin Patch` text, in place of `paths`.")
+    text: str = Field(default="", description="What the assistant said, at `said` or `turn_end`.")
+    details: dict[str, str] = Field(
+        default={}, description="Kept in `session.details` for the adapter."
+    )
+
+    @property
+    def files(self) -> list[str]:
+        named = dict.fromkeys([*self.paths, *paths_in_patch(self.patch)])
+        return [path for path in named if 0 < len(path) <= 4096 and "\0" not in path]
 
 
 class Answer(Model):
-    context: str = Field("", description="Text for the model. Only if the event `carries`.")
-    denial: str = Field("", description="Refuse the tool call, and give the model this reason.")
-    parcel: str | None = Field(None, description="If set, follow with `harness.confirm`.")
+    context: str = Field(default="", description="Text for the model. Only if the event `carries`.")
+    denial: str = Field(
+        default="", description="Refuse the tool call, and give the model this reason."
+    )
+    bell: str | None = Field(default=None, description="At `session_start`, the file to watch.")
+    parcel: str | None = Field(default=None, description="If set, follow with `harness.confirm`.")
 
 
 class Output(Model):

@@ -45,8 +45,6 @@ class Harness:
     """Where its shell commands find their session's id, best first."""
     owner_variable: str | None = None
     """Where they find the harness's pid."""
-    one_session_per_process = False
-    """A new session in a process replaces the old one, as after `/clear`, and takes its name."""
     wakes = False
     """It has a `bell`, or implements `wake`. Otherwise the user gets a desktop notification."""
 
@@ -100,7 +98,8 @@ class Harness:
         raise Unwakeable(f"{self.title} cannot be woken: mail waits for its next turn.")
 
     async def interrupt(self, session: "Session") -> None:
-        """Stop the running turn. Where that cannot be done, its next tool call is refused."""
+        """Stop the running turn. After `Unwakeable`, its next tool call is refused instead."""
+        raise Unwakeable(f"{self.title} cannot be interrupted.")
 
     async def has_stopped(self, session: "Session") -> bool:
         """Whether a session that seems busy has stopped with no event to say so."""

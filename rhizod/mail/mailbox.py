@@ -131,7 +131,7 @@ async def post(
         recipient=recipient.name,
         recipient_status="ACTIVE" if found["alive"] else "OFFLINE",
         recipient_state=state_of(card.state if card else "idle", alive=found["alive"]),
-        listener_attached=found["listening"],
+        listener_attached=found["listening"] or bool(found["alive"] and card and card.wakeable),
         inbox_depth=found["depth"],
         duplicate=found["outcome"] == "duplicate",
     )

@@ -1,5 +1,6 @@
 """Handing mail over. It is offered to one reader, and delivered only when that reader confirms."""
 
+import logging
 import math
 import secrets
 from collections.abc import AsyncIterator
@@ -19,6 +20,8 @@ from rhizod.mail.letter import Envelope
 from rhizod.rpc.errors import Refused, Unavailable
 from rhizod.store.project import Again
 from rhizod.store.scripts import Script
+
+log = logging.getLogger(__name__)
 
 _TAKE = Script("mail/take")
 _CONFIRM = Script("mail/confirm")
@@ -41,23 +44,23 @@ class OpenReaders(set[str]):
         super().__init__()
 
 
-class Reader:
-    """One connection's holds on mail. When the connection ends, they are all given up."""
+class Holds:
+    """One reader's holds on mail. When it closes, they are all given up."""
 
-    def __init__(self, caller: Caller) -> None:
-        self._caller = caller
+    def __init__(self, daemon: Daemon, pid: int | None = None) -> None:
+        self._daemon = daemon
+        self._pid = pid
         self._id = secrets.token_hex(6)
         self._offered: dict[str, Box] = {}
         self._used: set[Box] = set()
         self._waiting: set[Box] = set()
-        self._open_readers = caller.daemon.part(OpenReaders)
+        self._open_readers = daemon.part(OpenReaders)
         self._open_readers.add(self._id)
-        caller.on_close.callback(self._close)
 
-    async def take(self, box: Box, count: int) -> list[Envelope]:
-        """What is there now."""
+    async def take(self, box: Box, count: int, only: list[str] | None = None) -> list[Envelope]:
+        """What is there now, or `only` those of these ids that are."""
         async with self._giving_up_unless_taken(box) as request:
-            taken = await self._take(box, count, request, None)
+            taken = await self._take(box, count, request, None, only)
         return [] if isinstance(taken, Again) else taken
 
     async def wait(
@@ -66,12 +69,12 @@ class Reader:
         """The next message, as the box's one listener. With `stay`, remain its listener after."""
         if box in self._waiting:
             raise _listener_active(box.agent, "on this connection")
-        listener = {"pid": self._caller.connection.pid, "force": force, "stays": stay}
+        listener = {"pid": self._pid, "force": force, "stays": stay}
         topics = [mailbox.topic_of(box.agent)]
         self._waiting.add(box)
         try:
             async with self._giving_up_unless_taken(box) as request:
-                with self._caller.daemon.part(Presence).waiting(box.agent):
+                with self._daemon.part(Presence).waiting(box.agent):
                     attempt = partial(self._take, box, 1, request, listener)
                     taken = await box.agent.project.wait(topics, attempt, timeout)
                 if not taken and not stay:
@@ -83,7 +86,7 @@ class Reader:
     async def reserve(self, box: Box) -> None:
         """Become a box's listener without taking anything yet."""
         self._used.add(box)
-        listener = {"pid": self._caller.connection.pid, "force": True, "stays": True}
+        listener = {"pid": self._pid, "force": True, "stays": True}
         await self._run(_TAKE, box, count=0, bytes=0, listener=listener)
 
     async def stop_listening(self, box: Box) -> None:
@@ -115,12 +118,19 @@ class Reader:
             raise
 
     async def _take(
-        self, box: Box, count: int, request: str, listener: dict[str, Any] | None
+        self,
+        box: Box,
+        count: int,
+        request: str,
+        listener: dict[str, Any] | None,
+        only: list[str] | None = None,
     ) -> list[Envelope] | Again:
         agent = box.agent
         while True:
             arguments = {"count": count, "bytes": mailbox.BATCH_BYTES, "listener": listener}
-            found = await self._run(_TAKE, box, request, **arguments)
+            found = await self._run(
+                _TAKE, box, request, only=only and dict.fromkeys(only, True), **arguments
+            )
             if "closed" in found:
                 hint = f"Run `rhizoctl open {agent.name}` to come back."
                 raise Refused("agent_closed", f"Agent '{agent.name}' was closed.", hint)
@@ -147,7 +157,7 @@ class Reader:
         reason = "replay" if letter else "signature"
         await agent.project.run(_REJECT, agent=agent.name, slip=row["slip"], reason=reason)
         await self._run(_RELEASE, box, ids=[row["id"]], unseen=True)
-        await self._caller.warn(
+        await self._warn(
             "[RHIZO SECURITY] A message failed verification: see `rhizoctl quarantine list`."
         )
         return None
@@ -169,12 +179,27 @@ class Reader:
                 return
             except Unavailable:
                 pass
-        self._caller.daemon.insist(release)
+        self._daemon.insist(release)
 
-    def _close(self) -> None:
+    def close(self) -> None:
         self._open_readers.discard(self._id)
         for box in self._used:
-            self._caller.daemon.insist(partial(self._run, _RELEASE, box, listener=True, all=True))
+            self._daemon.insist(partial(self._run, _RELEASE, box, listener=True, all=True))
+
+    async def _warn(self, text: str) -> None:
+        log.warning("%s", text)
+
+
+class Reader(Holds):
+    """A connection's holds, which end with it."""
+
+    def __init__(self, caller: Caller) -> None:
+        super().__init__(caller.daemon, caller.connection.pid)
+        self._caller = caller
+        caller.on_close.callback(self.close)
+
+    async def _warn(self, text: str) -> None:
+        await self._caller.warn(text)
 
 
 async def confirm(agent: Agent, ids: list[str], *, settle: bool, ack: bool = False) -> list[str]:

@@ -8,8 +8,8 @@ from rhizod.agents import roster
 from rhizod.agents.caller import Acting, Caller
 from rhizod.agents.listing import Row, annotates_roster
 from rhizod.daemon.runtime import Daemon
-from rhizod.mail import mailbox, reading
-from rhizod.mail.letter import Envelope
+from rhizod.mail import mailbox, reading, tracing
+from rhizod.mail.letter import Envelope, Letter
 from rhizod.mail.mailbox import Kept, Shelf, State
 from rhizod.mail.reading import Box, Reader, seconds_to_wait
 from rhizod.names import Id
@@ -147,6 +147,27 @@ async def peek(caller: Caller, params: Peek) -> list[Kept]:
     if unverified := sum(not each.letter for each in found):
         await caller.warn(f"[RHIZO SECURITY] Left out {unverified} that failed verification.")
     return [each.shown() for each in found if each.letter]
+
+
+class Read(Acting):
+    id: Id
+    offset: int = Field(0, ge=0, description="Characters of the body to skip.")
+    length: int | None = Field(None, ge=1)
+
+
+class Excerpt(Letter):
+    total: int = Field(description="Characters in the whole body.")
+
+
+@method("mail.read")
+async def read_one(caller: Caller, params: Read) -> Excerpt:
+    """One message, or a part of it. Nothing is consumed."""
+    agent = await caller.identify(params.agent)
+    if not (letter := await tracing.letter_to(agent, params.id)):
+        hint = "Check the id with `rhizoctl inbox --all`."
+        raise Refused("unknown_message", f"No message '{params.id}' is kept.", hint)
+    body = letter.body[params.offset :][: params.length]
+    return Excerpt.model_validate(dict(letter) | {"body": body, "total": len(letter.body)})
 
 
 class Observe(Acting):

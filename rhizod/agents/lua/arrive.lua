@@ -1,6 +1,7 @@
 -- Register an agent, or note that it acted.
 --
--- A        name, card, ttl (ms), session?, opens, kept (the daemon knows that it never left)
+-- A        name, card, ttl (ms), session?, succeeds? (the session that it takes over from), opens,
+--          kept (the daemon knows that it never left)
 -- Returns  {departing} if its last departure must be dealt with first, {bound} if another
 --          session has the name, or else {card, was_alive, ours}
 local db = require "store/db"
@@ -12,7 +13,8 @@ local was_alive = lapses_at ~= nil
 if lapses_at and lapses_at <= db.now and (agent.departing or not A.kept) then
   return { departing = roster.reason(agent) }
 end
-if was_alive and agent.session and agent.session ~= A.session then return { bound = true } end
+local is_theirs = agent.session and agent.session ~= A.session and agent.session ~= A.succeeds
+if was_alive and is_theirs then return { bound = true } end
 
 if A.opens or not was_alive or not agent.keeper then agent.keeper = db.daemon end
 if A.opens or not agent.listed or type(agent.card) ~= "string" then agent.card = A.card end

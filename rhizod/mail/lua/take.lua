@@ -1,7 +1,8 @@
 -- Offer an agent's oldest mail to one reader. It leaves the inbox only by confirm.lua.
 --
--- A        agent, reader, count, bytes, answers? (only replies to this id), and for a reader that
---          will wait: listener {pid, force, stays (keep the slot after getting mail)}
+-- A        agent, reader, count, bytes, answers? (only replies to this id), only? (a set of ids),
+--          and for a reader that will wait:
+--          listener {pid, force, stays (keep the slot after getting mail)}
 -- Returns  {closed}, {rival: the other listener}, or {mail: list of {id, slip, record, attempt},
 --          retry_in? (ms)}
 local db = require "store/db"
@@ -41,7 +42,8 @@ local function collect(offer)
       first = "(" .. slip
       local _, id, answers = mailbox.read_slip(slip)
       local taken_by = offer.ids[id or ""]
-      if belongs_here(answers) and (not taken_by or taken_by == db.request) then
+      local is_wanted = not A.only or A.only[id or ""]
+      if is_wanted and belongs_here(answers) and (not taken_by or taken_by == db.request) then
         local message = mailbox.waiting(A.agent, slip)
         if message then
           if not taken_by then

@@ -1,0 +1,183 @@
+"""`rhizo-hook HARNESS [EVENT]`: pass a harness's hook to the daemon, and its answer back.
+
+It never breaks the harness. If the daemon is down, slow or refuses, the answer is one that changes
+nothing, and mail stays where it is.
+"""
+
+# It runs for each event, and `json`, `socket` or `pathlib` would each cost more than its work.
+# ruff: noqa: PTH103, PTH118
+import _json
+import _socket
+import os
+import select
+import sys
+import time
+
+from rhizoctl.environment import surroundings
+from rhizoctl.home import Home
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+PATIENCE = 0.7
+"""Seconds, unless RHIZO_HOOK_TIMEOUT says otherwise."""
+USAGE = "Usage: rhizo-hook HARNESS [EVENT] [--neutral=TEXT] < input; see `rhizoctl hook install`.\n"
+
+
+def main() -> int:
+    words = [word for word in sys.argv[1:] if not word.startswith("-")]
+    if not words:
+        _write(1 if "--help" in sys.argv else 2, USAGE)
+        return int("--help" not in sys.argv)
+    deadline = time.monotonic() + _patience()
+    hook = {"harness": words[0], "event": "".join(words[1:2]), "input": _read_input(deadline)}
+    home, hello = Home(), surroundings()
+    try:
+        return _ask(home, hello, hook, deadline)
+    except (FileNotFoundError, ConnectionRefusedError):
+        _start_daemon(hook)
+    except Exception as error:  # noqa: BLE001
+        _write(2, f"rhizo-hook: {error}\n")
+    _write(1, _neutral(home, hook))
+    return 0
+
+
+def bell_of(home: Home, session: str) -> str:
+    """The file by which a Claude Code session is woken. It is made if need be."""
+    folder = os.path.join(home.run, "bells")
+    os.makedirs(folder, mode=0o700, exist_ok=True)
+    bell = os.path.join(folder, "claude-" + session.replace("/", "-"))
+    os.close(os.open(bell, os.O_RDONLY | os.O_CREAT, 0o600))
+    return bell
+
+
+def _ask(home: Home, hello: "dict[str, Any]", hook: dict[str, str], deadline: float) -> int:
+    if os.lstat(home.run).st_uid != os.getuid():
+        raise PermissionError(f"{home.run} is not a folder of yours; remove it")
+    daemon = _Daemon(home.socket, deadline)
+    reply = daemon.call("harness.hook", hook, first=_request("hello", hello))
+    if not (_write(1, reply["stdout"]) and _write(2, reply["stderr"])):
+        return 0
+    try:
+        if reply["parcel"]:
+            daemon.call("harness.confirm", {"parcel": reply["parcel"]})
+    except (OSError, RuntimeError):
+        pass  # the answer is out; at worst its mail comes again, marked as such
+    return int(reply["code"])
+
+
+class _Daemon:
+    # What the C scanner asks of a `json.JSONDecoder`.
+    strict, object_hook, object_pairs_hook = True, None, None
+    parse_float, parse_int, parse_constant = float, int, float
+
+    def __init__(self, path: str, deadline: float) -> None:
+        self._deadline = deadline
+        self._socket = _socket.socket(_socket.AF_UNIX)
+        self._in_time().connect(path)
+
+    def call(self, method: str, params: "dict[str, Any]", first: str = "") -> "Any":
+        request = first + _request(method, params, '"id":1,')
+        self._in_time().sendall(request.encode())
+        line = b""
+        while not line.endswith(b"\n"):
+            if not (piece := self._in_time().recv(65536)):
+                raise ConnectionResetError("the daemon hung up")
+            line += piece
+        reply, _ = _json.make_scanner(self)(line.decode(), 0)  # type: ignore[arg-type]
+        if error := reply.get("error"):
+            raise RuntimeError(f"{error['message']} {error['data']['hint']}")
+        return reply["result"]
+
+    def _in_time(self) -> _socket.socket:
+        self._socket.settimeout(max(self._deadline - time.monotonic(), 0.01))
+        return self._socket
+
+
+def _request(method: str, params: "dict[str, Any]", numbered: str = "") -> str:
+    return f'{{"jsonrpc":"2.0",{numbered}"method":"{method}","params":{_encode(params)}}}\n'
+
+
+def _encode(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{_encode(key)}:{_encode(each)}' for key, each in value.items())}}}"
+    if isinstance(value, str):
+        return _json.encode_basestring_ascii(value.encode(errors="replace").decode())
+    return "null" if value is None else str(value)
+
+
+def _patience() -> float:
+    text = os.environ.get("RHIZO_HOOK_TIMEOUT", "")
+    return float(text) if text.replace(".", "", 1).isdecimal() and len(text) < 7 else PATIENCE
+
+
+def _read_input(deadline: float) -> str:
+    pieces = []
+    try:
+        while select.select([0], [], [], max(deadline - time.monotonic(), 0))[0]:
+            pieces.append(os.read(0, 1 << 20))
+            if not pieces[-1] or time.monotonic() > deadline:
+                break
+    except OSError:
+        pass
+    return b"".join(pieces).decode(errors="replace")
+
+
+def _write(descriptor: int, text: str) -> bool:
+    rest = text.encode(errors="replace")
+    try:
+        while rest:
+            rest = rest[os.write(descriptor, rest) :]
+    except OSError:
+        return False
+    return True
+
+
+def _field(hook: dict[str, str], name: str) -> str:
+    import json
+
+    try:
+        return str(json.loads(hook["input"])[name])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return ""
+
+
+def _event(hook: dict[str, str]) -> str:
+    return hook["event"] or _field(hook, "hook_event_name")
+
+
+def _neutral(home: Home, hook: dict[str, str]) -> str:
+    for word in sys.argv[1:]:
+        if word.startswith("--neutral="):
+            return word.partition("=")[2]
+    # Claude Code takes the file to watch only now, so without it the session could never be woken.
+    if (hook["harness"], _event(hook)) == ("claude", "SessionStart"):
+        try:
+            home.prepare()
+            watched = f'"watchPaths":[{_encode(bell_of(home, _field(hook, "session_id")))}]'
+        except (OSError, ValueError):
+            return "{}"
+        return f'{{"hookSpecificOutput":{{"hookEventName":"SessionStart",{watched}}}}}'
+    return "{}"
+
+
+def _start_daemon(hook: dict[str, str]) -> None:
+    """In the background, and then report the event: an idle session would send no other."""
+    parent = os.getppid()
+    try:
+        if _event(hook).lower() == "sessionend" or os.fork():
+            return
+    except OSError:
+        return
+    try:
+        os.setsid()
+        nothing = os.open(os.devnull, os.O_RDWR)
+        for descriptor in (0, 1, 2):  # the harness waits for these to close
+            os.dup2(nothing, descriptor)
+        os.closerange(3, 1024)
+        from rhizoctl.client import connect
+
+        connect().call("harness.hook", hook, parent=parent)
+    finally:
+        os._exit(0)

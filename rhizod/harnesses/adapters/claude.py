@@ -1,0 +1,131 @@
+"""Claude Code. It is woken through a file that it watches, so nothing waits and nothing expires."""
+
+from pathlib import Path
+from typing import Any
+
+from rhizoctl.hook import bell_of
+from rhizod.edits.kinds import Edit, Entry, Item
+from rhizod.edits.site import Site
+from rhizod.harnesses.events import Answer, Event, Kind, Output
+from rhizod.harnesses.interface import Harness, Payload, adapter
+from rhizod.harnesses.session import Session
+
+KINDS: dict[str, Kind] = {
+    "SessionStart": "session_start",
+    "UserPromptSubmit": "turn_start",
+    "PreToolUse": "before_tool",
+    "PostToolUse": "after_tool",
+    "PostToolBatch": "after_tool",
+    "Stop": "turn_end",
+    "StopFailure": "interrupted",
+    "Notification": "interrupted",
+    "FileChanged": "bell",
+    "SessionEnd": "session_end",
+}
+EDITORS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
+PATH_FIELDS = ("file_path", "notebook_path")
+
+
+@adapter
+class Claude(Harness):
+    name = "claude"
+    title = "Claude Code"
+    programs = ("claude",)
+    next_step = "Restart any Claude Code that is running, so that it can be woken."
+    session_variables = ("CLAUDE_CODE_SESSION_ID",)
+    owner_variable = "CLAUDE_PID"
+    wakes = True
+
+    def folder(self, site: Site) -> Path:
+        return site.folder("CLAUDE_CONFIG_DIR", ".claude")
+
+    def hooks(self, site: Site) -> list[Edit]:
+        def command(**more: Any) -> dict[str, Any]:
+            line = site.command("rhizo-hook", self.name)
+            return {"hooks": [{"type": "command", "command": line, "timeout": 10, **more}]}
+
+        def tool(*fields: str) -> dict[str, Any]:
+            given: dict[str, Any] = {
+                field: f"${{{field}}}"
+                for field in ("hook_event_name", "session_id", "agent_id", "cwd", *fields)
+            }
+            if fields:
+                given["tool_input"] = {field: f"${{tool_input.{field}}}" for field in PATH_FIELDS}
+            call = {"type": "mcp_tool", "server": "rhizo", "tool": "hook", "input": given}
+            return {"hooks": [call | {"timeout": 10}]}
+
+        groups = {
+            "SessionStart": command(),
+            "UserPromptSubmit": command(),
+            "PreToolUse": tool("tool_name"),
+            "PostToolUse": {"matcher": "|".join(EDITORS)} | tool("tool_name"),
+            "PostToolBatch": tool(),
+            "Stop": command(),
+            "StopFailure": command(),
+            "Notification": {"matcher": "idle_prompt"} | command(),
+            "FileChanged": command(asyncRewake=True),
+            "SessionEnd": command(),
+        }
+        return [Item(self._settings(site), ("hooks", e), group) for e, group in groups.items()]
+
+    def mcp(self, site: Site) -> list[Edit]:
+        servers = site.folder("CLAUDE_CONFIG_DIR", "") / ".claude.json"
+        server = {"type": "stdio"} | site.mcp_server(self.name)
+        edits: list[Edit] = [
+            Entry(
+                site.project / ".mcp.json" if site.project else servers,
+                ("mcpServers", "rhizo"),
+                server,
+            ),
+            Item(self._settings(site), ("permissions", "allow"), "mcp__rhizo"),
+        ]
+        if site.project:
+            edits.append(Item(self._settings(site), ("enabledMcpjsonServers",), "rhizo"))
+        return edits
+
+    def skills_folder(self, site: Site) -> Path:
+        return self._settings(site).with_name("skills")
+
+    def instructions_file(self, site: Site) -> Path:
+        return (site.project or self.folder(site)) / "CLAUDE.md"
+
+    def _settings(self, site: Site) -> Path:
+        return (site.project / ".claude" if site.project else self.folder(site)) / "settings.json"
+
+    def translate(self, name: str, payload: Payload) -> Event | None:
+        if name not in KINDS or "cursor_version" in payload:  # Cursor runs these hooks too
+            return None
+        if name == "Notification" and payload.text("notification_type") != "idle_prompt":
+            return None
+        if (name, payload.text("reason")) == ("SessionEnd", "clear"):
+            return None  # the start that follows takes its place
+        if (name, payload.text("event")) == ("FileChanged", "unlink"):
+            return None
+        tool = payload.text("tool_name")
+        return Event(
+            kind=KINDS[name],
+            session=payload.text("session_id"),
+            subagent=bool(payload.get("agent_id")),
+            replaces=payload.text("source") == "clear",
+            carries=True,
+            cwd=payload.text("cwd") or None,
+            transcript=payload.text("transcript_path") or None,
+            tool=tool,
+            paths=[payload.text("tool_input", f) for f in PATH_FIELDS if tool in EDITORS],
+            text=payload.text("last_assistant_message"),
+        )
+
+    def render(self, name: str, answer: Answer) -> Output:
+        if name == "FileChanged" and answer.context:
+            return Output(stdout="", stderr=answer.context, code=2)
+        fields: dict[str, Any] = {
+            "additionalContext": answer.context,
+            "permissionDecision": answer.denial and "deny",
+            "permissionDecisionReason": answer.denial,
+            "watchPaths": answer.bell and [answer.bell],
+        }
+        given = {field: value for field, value in fields.items() if value}
+        return Output.of({"hookSpecificOutput": {"hookEventName": name} | given} if given else {})
+
+    def bell(self, session: Session) -> Path:
+        return Path(bell_of(session.daemon.home, session.id))

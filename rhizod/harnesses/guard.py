@@ -1,0 +1,77 @@
+"""The file guard: no edit under another agent's lock, and a word about files just changed."""
+
+import time
+from pathlib import Path
+
+from rhizoctl.text import duration, inert, one_line
+from rhizod.agents.roster import Agent
+from rhizod.config.settings import DAY
+from rhizod.daemon.runtime import Daemon
+from rhizod.harnesses.events import Event
+from rhizod.harnesses.session import Session
+from rhizod.harnesses.sessions import Sessions
+from rhizod.rpc.registry import Model
+
+MOST_NAMED = 5
+LONGEST_PATH = 120
+
+
+class Change(Model):
+    session: str
+    agent: str
+    at: float
+    told: list[str] = []
+
+
+class Changes:
+    """The last edit of each file, by project and path within any of its worktrees."""
+
+    def __init__(self, daemon: Daemon) -> None:
+        self.table = daemon.database.table("file_changes", Change)
+        self._tidied_at = 0.0
+
+    def add(self, key: str, change: Change) -> None:
+        self.table[key] = change
+        if self._tidied_at < change.at - DAY:
+            self._tidied_at = change.at
+            for old in [key for key, each in self.table.items() if each.at < change.at - DAY]:
+                del self.table[old]
+
+
+def _files(session: Session, event: Event) -> list[str]:
+    cwd = Path(event.cwd or session.cwd or "/")
+    return list(filter(None, (str(cwd / path) for path in event.files)))
+
+
+def _shown(text: str) -> str:
+    text = inert(one_line(text))
+    return text if len(text) <= LONGEST_PATH else f"…{text[-LONGEST_PATH:]}"
+
+
+async def denial(session: Session, event: Event) -> str:
+    return ""
+
+
+def note_changes(session: Session, event: Event) -> None:
+    for path in _files(session, event):
+        change = Change(session=session.key, agent=session.agent.name, at=time.time())
+        session.daemon.part(Changes).add(f"{session.project_key} {path}", change)
+
+
+def warning(session: Session, event: Event) -> str:
+    """What other live agents have just done to these files. Each change is told once."""
+    changes, sessions = session.daemon.part(Changes).table, session.daemon.part(Sessions)
+    project, lines = session.agent.project, []
+    for path in _files(session, event):
+        change = changes.get(key := f"{session.project_key} {path}")
+        if not change or session.agent.name in change.told:
+            continue
+        author = sessions.live.get(change.session) or sessions.of(Agent(project, change.agent))
+        age = time.time() - change.at
+        if author and author is not session and age < project.settings.recent_edit_window:
+            changes[key] = change.model_copy(update={"told": [*change.told, session.agent.name]})
+            lines.append(f"- @{author.agent.name} changed {_shown(path)} {duration(age)} ago")
+    if not lines:
+        return ""
+    advice = "Read it again before you go on, and agree with them who works on it."
+    return "\n".join(["[RHIZO] Another agent is at work here:", *lines[:MOST_NAMED], advice])

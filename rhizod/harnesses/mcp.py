@@ -1,0 +1,85 @@
+"""Sessions as an MCP server meets them. `caller` is always the connection of `rhizo-mcp`."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from pydantic import ValidationError
+
+from rhizod.agents.caller import Caller
+from rhizod.agents.process import Process
+from rhizod.harnesses import hooks, owners
+from rhizod.harnesses.events import Answer, Event
+from rhizod.harnesses.hooks import Reply, confirm
+from rhizod.harnesses.interface import HARNESSES, Harness, Payload
+from rhizod.harnesses.sessions import Sessions
+from rhizod.rpc.errors import RhizoError
+
+__all__ = ["confirm", "connected", "hook", "session_of"]
+
+log = logging.getLogger(__name__)
+
+
+def _parent(caller: Caller) -> Process | None:
+    return owners.above(caller.connection.pid)
+
+
+def _owner(caller: Caller, harness: Harness) -> Process | None:
+    return owners.named_in(caller.hello.env, harness) or caller.part(_parent)
+
+
+async def connected(caller: Caller, harness: str) -> None:
+    """Register the sessions that a harness has opened and not yet reported."""
+    sessions = caller.daemon.part(Sessions)
+    if (adapter := HARNESSES.get(harness)) and (owner := _owner(caller, adapter)):
+        for event in await adapter.discover(owner):
+            if f"{harness}:{event.session}" not in sessions.live:
+                await sessions.admit(adapter, event, caller, owner)
+
+
+async def session_of(caller: Caller, harness: str, meta: Mapping[str, Any] | None) -> str | None:
+    """The session that a tool call comes from, as `harness:id`."""
+    if not (adapter := HARNESSES.get(harness)):
+        return None
+    sessions = caller.daemon.part(Sessions)
+    if not (session_id := adapter.session_in(meta or {})):
+        for process in (caller.part(_parent), _owner(caller, adapter)):
+            if session := sessions.in_process(adapter, process):
+                return session.key
+        session_id = next(filter(None, map(caller.hello.env.get, adapter.session_variables)), None)
+    with suppress(ValidationError):
+        event = Event(kind="said", session=session_id or "")
+        if session := await hooks.session_for(
+            caller, adapter, event, partial(_owner, caller, adapter)
+        ):
+            return session.key
+    return None
+
+
+async def hook(
+    caller: Caller, harness: str, arguments: Mapping[str, Any], meta: Mapping[str, Any] | None
+) -> Reply:
+    """Answer an `mcp_tool` hook. Whatever goes wrong, the answer is one that changes nothing."""
+    if not (adapter := HARNESSES.get(harness)):
+        return Reply()
+    payload, given = Payload(arguments), Answer()
+    name = payload.text("hook_event_name")
+    try:
+        if event := hooks.translate(adapter, name, payload):
+            given = await _answer(caller, adapter, event, adapter.session_in(meta or {}))
+    except RhizoError as error:
+        log.warning("a hook of %s went unanswered: %s", adapter.title, error.code)
+    return hooks.reply(adapter, name, given)
+
+
+async def _answer(caller: Caller, harness: Harness, event: Event, thread: str | None) -> Answer:
+    # A model can call this tool too, so the session in its arguments proves nothing.
+    known = caller.daemon.part(Sessions).live.get(f"{harness.name}:{event.session}")
+    is_ours = not known or known.owner in (None, caller.part(_parent))
+    if known and not is_ours and known.owner != _owner(caller, harness):
+        return Answer()
+    event.subagent |= thread not in (None, event.session)
+    session = await hooks.session_for(caller, harness, event, partial(_owner, caller, harness))
+    return await hooks.answer(caller, session, event)

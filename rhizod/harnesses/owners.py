@@ -1,0 +1,35 @@
+"""Finding the harness process behind a hook or an MCP server."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+import psutil
+
+from rhizod.agents.process import Process
+from rhizod.harnesses.interface import Harness
+
+_GO_BETWEENS = {"sh", "bash", "dash", "zsh", "fish", "ksh", "env", "timeout", "uv", "uvx"}
+
+
+def named_in(env: Mapping[str, str], harness: Harness) -> Process | None:
+    for variable in ("RHIZO_OWNER_PID", harness.owner_variable):
+        if (text := env.get(variable or "", "").strip()).isdecimal() and len(text) <= 9:
+            # One that has died is still the owner: no other process may stand in for it.
+            return Process.find(int(text)) or Process(pid=int(text), started=0)
+    return None
+
+
+def at_or_above(pid: int) -> Process | None:
+    """The first of a process and its ancestors that is more than a shell running a command."""
+    with suppress(psutil.Error, ValueError):
+        process = psutil.Process(pid)
+        while process.name() in _GO_BETWEENS and (parent := process.parent()) and parent.pid > 1:
+            process = parent
+        return Process.find(process.pid)
+    return None
+
+
+def above(pid: int) -> Process | None:
+    with suppress(psutil.Error, ValueError):
+        return at_or_above(parent) if (parent := psutil.Process(pid).ppid()) > 1 else None
+    return None
