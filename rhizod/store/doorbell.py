@@ -7,11 +7,20 @@ from contextlib import contextmanager, suppress
 import trio
 
 EVERYTHING = "*"
+REREAD = 60
+"""Seconds after which a waiter reads the state again, in case a ring was lost."""
+REREADS_A_SECOND = 3
+"""A crowd of waiters rereads less often, so that the idle daemon's work has a ceiling."""
 
 
 class Doorbell:
     def __init__(self) -> None:
         self._spaces: dict[str, dict[str, set[trio.Event]]] = {}
+        self._waiters = 0
+
+    @property
+    def reread_after(self) -> float:
+        return max(REREAD, self._waiters / REREADS_A_SECOND)
 
     @contextmanager
     def listening(self, space: str, topics: Iterable[str]) -> Iterator[trio.Event]:
@@ -19,9 +28,11 @@ class Doorbell:
         waiters = self._spaces.setdefault(space, {})
         for topic in topics:
             waiters.setdefault(topic, set()).add(rung)
+        self._waiters += 1
         try:
             yield rung
         finally:
+            self._waiters -= 1
             for topic in topics:
                 waiters[topic].discard(rung)
                 if not waiters[topic]:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import trio
 from pydantic import BaseModel, ValidationError
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from rhizod import names
 from rhizod.config.settings import DAY, Settings
@@ -25,8 +25,6 @@ Record = TypeVar("Record", bound=BaseModel)
 SCHEMA = "v1"
 LONGEST_LIFETIME = 30 * DAY
 """Seconds that anything but mail may be asked to last. Keys outlive their last write by more."""
-REREAD = 60
-"""Seconds after which a waiter reads the state again, in case a ring was lost."""
 
 _JOIN = Script("store/join")
 _DIRECTORY = Script("store/directory")
@@ -133,8 +131,9 @@ class Project:
         that begins after the first attempt is waited out.
         """
         deadline, begun, topics = trio.current_time() + timeout, False, list(topics)
+        doorbell = self.server.doorbell
         while True:
-            with self.server.doorbell.listening(self.space, topics) as rung:
+            with doorbell.listening(self.space, topics) as rung:
                 try:
                     outcome = await attempt()
                 except Unavailable:
@@ -144,9 +143,8 @@ class Project:
                 if not isinstance(outcome, Again):
                     return outcome
                 begun = True
-                with trio.move_on_at(
-                    min(deadline, trio.current_time() + min(outcome.after, REREAD))
-                ):
+                pause = min(outcome.after, doorbell.reread_after)
+                with trio.move_on_at(min(deadline, trio.current_time() + pause)):
                     await rung.wait()
             if trio.current_time() >= deadline:
                 return None
@@ -155,8 +153,9 @@ class Project:
         self, script: Script, once: str | None, arguments: dict[str, Any], *, joined: bool = False
     ) -> dict[str, Any]:
         request = once or os.urandom(12).hex()
-        raw = await self.server.evaluate(
+        reply: dict[str, Any] = await self.server.evaluate(
             script,
+            self.space,
             f"{self.space}call:{script.name}:{request}",
             *script.keys_in(self.space),
             to_json(arguments),
@@ -164,9 +163,6 @@ class Project:
             *self._context,
             int(joined),
         )
-        reply: dict[str, Any] = from_json(raw.decode(errors="replace"))
-        if rung := reply.get("rung"):
-            self.server.doorbell.ring(self.space, rung)
         return reply
 
     @cached_property

@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any
 
 import trio
+from pydantic_core import from_json
 
 from rhizod.config.settings import redact_url
 from rhizod.rpc.errors import Refused, RhizoError, Unavailable
@@ -37,14 +38,17 @@ _PASSING = re.compile(
 
 
 @dataclass(slots=True)
-class _Batch:
-    commands: list[Command] = field(default_factory=list)
-    replies: list[Any] = field(default_factory=list)
-    done: trio.Event = field(default_factory=trio.Event)
+class _Call:
+    command: Command
+    space: str | None
+    """Of a script: where its reply may ring the doorbell."""
+    reply: Any = None
 
-    def finish(self, replies: list[Any]) -> None:
-        self.replies = replies
-        self.done.set()
+
+@dataclass(slots=True)
+class _Batch:
+    calls: list[_Call] = field(default_factory=list)
+    done: trio.Event = field(default_factory=trio.Event)
 
 
 class Server:
@@ -66,16 +70,19 @@ class Server:
         self.doorbell.ring_everything()
 
     async def run_batches(self) -> None:
-        link = await self._linked()
+        link, outage = await self._linked(), None
         while True:
             if not self._batches:
                 await self._work.park()
             batch = self._batches.popleft()
-            batch.finish(await link.exchange(batch.commands))
-            # The rest would only wait their own time for the same silence.
-            while isinstance(outage := batch.replies[-1], Outage) and self._batches:
+            replies = await link.exchange([call.command for call in batch.calls])
+            self._finish(batch, replies)
+            was_out, outage = outage, next((r for r in replies if isinstance(r, Outage)), None)
+            if was_out and not outage:  # the replies that were lost may have held rings
+                self.doorbell.ring_everything()
+            while outage and self._batches:  # they would only wait in turn for the same silence
                 unsent = self._batches.popleft()
-                unsent.finish([outage] * len(unsent.commands))
+                self._finish(unsent, [outage] * len(unsent.calls))
 
     async def relay(self, channel: str, boot: str) -> None:
         """Pass on other daemons' rings, over one pub/sub connection, until cancelled."""
@@ -85,26 +92,27 @@ class Server:
             self.doorbell.ring_everything()  # so that waiters notice an outage, and end it
             await trio.sleep(1)
 
-    async def evaluate(self, script: Script, *keys_and_arguments: str | bytes | int) -> Any:
+    async def evaluate(self, script: Script, space: str, *words: str | bytes | int) -> Any:
+        """Run a script with these keys and arguments, and return its decoded reply."""
         count = len(script.keys) + 1
-        reply = await self.execute("EVALSHA", script.sha, count, *keys_and_arguments)
-        return reply or await self.execute("EVAL", script.source, count, *keys_and_arguments)
+        reply = await self._call(_Call(("EVALSHA", script.sha, count, *words), space))
+        return reply or await self._call(_Call(("EVAL", script.source, count, *words), space))
 
     async def execute(self, *command: str | bytes | int) -> Any:
-        """Run a command that is safe to repeat, retrying through a short outage.
+        """Run a plain command that is safe to repeat."""
+        return await self._call(_Call(command, None))
 
-        A script that the server does not know gives None.
-        """
+    async def _call(self, call: _Call) -> Any:
+        """Retry through a short outage. A script that the server does not know gives None."""
         deadline, pause = None, 0.02
         while True:
-            if not self._batches or len(self._batches[-1].commands) == MAX_BATCH:
+            if not self._batches or len(self._batches[-1].calls) == MAX_BATCH:
                 self._batches.append(_Batch())
                 self._work.unpark()
             batch = self._batches[-1]
-            position = len(batch.commands)
-            batch.commands.append(command)
+            batch.calls.append(call)
             await batch.done.wait()
-            reply = batch.replies[position]
+            reply = call.reply
             self._reached = self._reached or not isinstance(reply, Outage)
             if not isinstance(reply, Exception):
                 return reply
@@ -125,6 +133,18 @@ class Server:
                 )
             await trio.sleep(pause * random.uniform(0.5, 1))
             pause = min(pause * 2, 0.5)
+
+    def _finish(self, batch: _Batch, replies: list[Any]) -> None:
+        """Rings happen here, since whoever ran the script may have been cancelled by now."""
+        for call, reply in zip(batch.calls, replies, strict=True):
+            call.reply = reply
+            if call.space and isinstance(reply, bytes):
+                try:
+                    call.reply = from_json(reply.decode(errors="replace"))
+                    self.doorbell.ring(call.space, call.reply["rung"])
+                except (ValueError, TypeError, KeyError):
+                    call.reply = ErrorReply("DAMAGED: a script's reply cannot be read")
+        batch.done.set()
 
     async def _linked(self) -> Link:
         if not self._link:

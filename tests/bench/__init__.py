@@ -1,7 +1,10 @@
 """What the benchmarks share."""
 
 import multiprocessing
+import os
+import queue
 import statistics
+import threading
 import time
 from dataclasses import dataclass
 
@@ -27,6 +30,11 @@ class Figure:
         return f"| {self.measure} | {value} {self.unit} | {target} | {verdict} |"
 
 
+def sized(full):
+    """A count or a duration, cut to a tenth by `--quick`."""
+    return max(full // 10, 2) if os.environ.get("RHIZO_BENCH_QUICK") else full
+
+
 def percentile(samples, share):
     return sorted(samples)[int(share * (len(samples) - 1))]
 
@@ -44,37 +52,74 @@ def medians(*actions, rounds):
     return [statistics.median(column) for column in zip(*samples, strict=True)]
 
 
-def rate(prepare, clients, each):
-    """Operations a second from several processes. `prepare(number)` returns one operation."""
+def latencies(send_one, receive_one, rounds, pause=0.005):
+    """Milliseconds from the start of each send until a blocked listener has the message.
+
+    `receive_one(arrived)` waits for a message, calls `arrived()`, and then tidies up.
+    """
+    arrivals, finished, samples = [], queue.SimpleQueue(), []
+
+    def listen():
+        for _ in range(rounds):
+            receive_one(lambda: arrivals.append(time.perf_counter()))
+            finished.put(None)
+
+    threading.Thread(target=listen, daemon=True).start()
+    for _ in range(rounds):
+        time.sleep(pause)  # for the listener to block again
+        began = time.perf_counter()
+        send_one()
+        finished.get(timeout=60)
+        samples.append((arrivals.pop() - began) * 1000)
+    return samples
+
+
+def rate(prepare, clients, each, take=None):
+    """Operations a second from several processes. `prepare(number)` returns one operation.
+
+    With `take`, which receives some of what they sent and returns how many, the clock runs until
+    all has been received.
+    """
     processes = multiprocessing.get_context("fork")
     line = processes.Barrier(clients + 1, timeout=600)
 
     def work(number):
-        operation = prepare(number)
-        operation()
-        line.wait()
-        for _ in range(each):
+        try:
+            operation = prepare(number)
             operation()
+            line.wait()
+            for _ in range(each):
+                operation()
+            line.wait()
+        except BaseException:
+            line.abort()
+            raise
+
+    def finish():
+        left = clients * (each + 1)
+        while take and left > 0 and not line.broken:
+            left -= take()
         line.wait()
 
     workers = [processes.Process(target=work, args=(number,)) for number in range(clients)]
     for worker in workers:
         worker.start()
     line.wait()
-    elapsed = timed(line.wait) / 1000
+    elapsed = timed(finish) / 1000
     for worker in workers:
         worker.join()
     return clients * each / elapsed
 
 
-def idle_cpu_percent(pid, seconds):
-    def used():
-        times = psutil.Process(pid).cpu_times()
-        return times.user + times.system
+def cpu_seconds(pid):
+    times = psutil.Process(pid).cpu_times()
+    return times.user + times.system
 
-    before = used()
+
+def idle_cpu_percents(pids, seconds):
+    before = [cpu_seconds(pid) for pid in pids]
     time.sleep(seconds)
-    return (used() - before) / seconds * 100
+    return [(cpu_seconds(p) - used) / seconds * 100 for p, used in zip(pids, before, strict=True)]
 
 
 def megabytes(pid):

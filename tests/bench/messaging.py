@@ -1,64 +1,80 @@
-"""Latency and throughput through the socket, the command's cost, and the idle daemon."""
+"""Latency and throughput through the socket, beside hcom and beside bare Redis as the floor.
 
-import queue
-import statistics
-import sys
-import threading
-import time
-from contextlib import ExitStack
+All three sync every write to disk before they answer.
+"""
 
-from tests.bench import Figure, idle_cpu_percent, medians, megabytes, percentile, rate
-from tests.support.host import Host, send, until
-from tests.support.wire import Wire, request
+from functools import partial
+from statistics import median
 
-MINIMAL_TYPER = "import typer\ndef main(to: str = ''): print(to)\ntyper.run(main)"
+from tests.bench import Figure, latencies, percentile, rate, sized
+from tests.bench._hcom import Hcom
+from tests.support.host import Host, drain, send
+
+SENDERS = [f"sender-{number}" for number in range(8)]
 
 
 def send_to_listener(send_one, listener, rounds=1000):
-    """Milliseconds from the start of each send until a blocked listener has the message."""
-    arrivals, samples = queue.SimpleQueue(), []
+    def receive_one(arrived):
+        message = listener.call("mail.receive", stay=True)
+        arrived()
+        listener.call("mail.confirm", id=message["id"])
 
-    def listen():
-        for _ in range(rounds):
-            message = listener.call("mail.receive", stay=True)
-            arrived = time.perf_counter()
-            listener.call("mail.confirm", id=message["id"])
-            arrivals.put(arrived)
+    return latencies(send_one, receive_one, sized(rounds))
 
-    threading.Thread(target=listen, daemon=True).start()
-    for _ in range(rounds):
-        time.sleep(0.005)  # for the listener to block again
-        began = time.perf_counter()
-        send_one()
-        samples.append((arrivals.get() - began) * 1000)
-    return samples
+
+def hcom_to_listener(hcom):
+    send_one, receive_one = partial(hcom.send, "worker", "lead"), partial(hcom.listen, "worker")
+    return latencies(send_one, receive_one, sized(100), pause=0.05)
+
+
+def latency(host, hcom):
+    lead, server = host.agent("lead"), host.redis()
+    ours = send_to_listener(lambda: send(lead, "worker"), host.agent("worker"))
+    theirs = median(hcom_to_listener(hcom))
+
+    def pop(arrived):
+        server.brpop("floor")
+        arrived()
+
+    floor = median(latencies(lambda: server.lpush("floor", "body"), pop, sized(500)))
+    yield Figure("Send to blocked listener, median", median(ours), "ms", 3)
+    yield Figure("Send to blocked listener, p99", percentile(ours, 0.99), "ms", 10)
+    yield Figure("The same with hcom's commands, median", theirs, "ms")
+    yield Figure("The same with bare `LPUSH` and `BRPOP`, median", floor, "ms")
+    yield Figure(
+        "Send to blocked listener, hcom over Rhizo", theirs / median(ours), "times", None, 5
+    )
+
+
+def throughput(host, hcom):
+    reader, server = host.agent("reader"), host.redis()
+
+    def take():
+        if messages := drain(reader):
+            return len(messages)
+        reader.call("mail.confirm", id=reader.call("mail.receive", timeout=30)["id"])
+        return 1
+
+    def pop():
+        return len(server.rpop("floor", 1000) or [server.brpop("floor", 30)])
+
+    def to_itself(number):
+        return partial(send, host.agent(SENDERS[number]), SENDERS[number])
+
+    each = sized(2000)
+    yield Figure("Sends from 8 clients", rate(to_itself, 8, each), "/s", at_least=2500)
+    ours = rate(lambda n: partial(send, host.agent(SENDERS[n]), "reader"), 8, each, take)
+    listen = partial(hcom.listen, "worker")
+    theirs = rate(lambda n: partial(hcom.send, "worker", SENDERS[n]), 8, sized(150), listen)
+    floor = rate(lambda n: partial(host.redis().lpush, "floor", "body"), 8, each, pop)
+    yield Figure("Delivered from 8 senders to one reader", ours, "/s")
+    yield Figure("The same with hcom's commands", theirs, "/s")
+    yield Figure("The same with bare `LPUSH` and `BRPOP`", floor, "/s")
+    yield Figure("Delivered, Rhizo over hcom", ours / theirs, "times", at_least=20)
 
 
 def run():
     with Host() as host:
-        lead = host.agent("lead")
-        samples = send_to_listener(lambda: send(lead, "worker"), host.agent("worker"))
-        yield Figure("Send to blocked listener, median", statistics.median(samples), "ms", 3)
-        yield Figure("Send to blocked listener, p99", percentile(samples, 0.99), "ms", 10)
-
-        def sender(number):
-            client = host.agent(f"sender-{number}")
-            return lambda: send(client, f"sender-{number}")
-
-        yield Figure("Sends from 8 clients", rate(sender, 8, 2000), "/s", at_least=2500)
-
-        ours, minimal = medians(
-            lambda: host("send", "--to", "worker", "--subject", "S", "--body", "B"),
-            lambda: host.spawn(sys.executable, "-c", MINIMAL_TYPER, "--to", "x").finish(),
-            rounds=40,
-        )
-        yield Figure("`rhizoctl send`, whole process", ours, "ms")
-        yield Figure("The same, against a minimal typer program", ours / minimal, "times", 1.25)
-
-    with Host() as host, ExitStack() as wires:
-        for number in range(100):
-            wires.enter_context(Wire(host, f"idle-{number}")).write(request("mail.receive"))
-        until(lambda: sum(r["listener"] == "LISTENING" for r in host.call("agent.list")) == 100)
-        pid = host.status["pid"]
-        yield Figure("Idle daemon, 100 listeners, CPU", idle_cpu_percent(pid, 65), "%", 0.2)
-        yield Figure("Idle daemon, 100 listeners, memory", megabytes(pid), "MB", 70)
+        hcom = Hcom(host, "lead", "worker", *SENDERS)
+        yield from latency(host, hcom)
+        yield from throughput(host, hcom)

@@ -91,7 +91,7 @@ function db.run(body)
   local earlier = call("GET", KEYS[1])
   if earlier then return earlier end
   if ARGV[8] == "1" and (db.load(K.daemons, db.daemon) or {}).boot ~= db.boot then
-    return '{"stranger":true}'
+    return '{"stranger":true,"rung":[]}'
   end
 
   local reply, lifetime = cjson.encode({ result = body(), rung = topics }), tonumber(ARGV[7])
