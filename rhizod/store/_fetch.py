@@ -1,4 +1,4 @@
-"""Fetch conda-forge's Valkey into a folder, printing progress.
+"""`_fetch FOLDER [PACKAGE]`: fetch a server from conda-forge into a folder, printing progress.
 
 This runs as a child process because rattler needs asyncio and is large to import.
 """
@@ -11,13 +11,13 @@ from pathlib import Path
 from rattler import Gateway, VirtualPackage, install, solve
 
 
-async def fetch(folder: Path) -> None:
+async def fetch(folder: Path, package: str = "valkey-server >=7.2") -> None:
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix="fetch-") as scratch:
         cache, draft = Path(scratch, "cache"), Path(scratch, "valkey")
         print("Reading the package index...", flush=True)
         records = await solve(
             ["conda-forge"],
-            ["valkey-server >=7.2"],
+            [package],
             gateway=Gateway(cache_dir=cache),
             virtual_packages=VirtualPackage.detect(),
         )
@@ -25,11 +25,11 @@ async def fetch(folder: Path) -> None:
         print(f"Downloading {len(records)} packages, {megabytes:.0f} MB...", flush=True)
         await install(records, draft, cache_dir=cache, show_progress=False)
         draft.rename(folder)  # so that an interrupted fetch leaves nothing that looks whole
-    print(f"Valkey is in {folder}.", flush=True)
+    print(f"The server is in {folder}.", flush=True)
 
 
 if __name__ == "__main__":
     try:
-        asyncio.run(fetch(Path(sys.argv[1])))
+        asyncio.run(fetch(Path(sys.argv[1]), *sys.argv[2:]))
     except Exception as error:  # noqa: BLE001 - rattler's errors share no base class
         sys.exit(" ".join(str(error).split())[:300])

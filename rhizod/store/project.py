@@ -119,6 +119,13 @@ class Project:
             await self.join()
         return reply.get("result")
 
+    def foretell(self, topic: str) -> None:
+        """Ring for a script that is run next, with no `await` between, and will likely ring it.
+
+        The waiters' attempts then follow that script in its batch, and share its disk sync.
+        """
+        self.server.doorbell.ring(self.space, [topic])
+
     async def wait(
         self,
         topics: Iterable[str],

@@ -74,6 +74,7 @@ class Server:
         while True:
             if not self._batches:
                 await self._work.park()
+                await trio.lowlevel.checkpoint()  # for waiters that were foretold to get on board
             batch = self._batches.popleft()
             replies = await link.exchange([call.command for call in batch.calls])
             self._finish(batch, replies)
