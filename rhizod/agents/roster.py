@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from rhizod.rpc.errors import Refused
@@ -47,7 +48,7 @@ class Agent:
         return self.project.seal(card, f"agent/{self.name}")
 
     def unseal_card(self, sealed: object) -> Card | None:
-        return self.project.unseal(Card, sealed, f"agent/{self.name}")
+        return _unseal_card(self.project, self.name, sealed) if isinstance(sealed, str) else None
 
 
 @dataclass(frozen=True)
@@ -90,3 +91,8 @@ def _entry(project: Project, row: dict[str, Any]) -> Entry | None:
     if not (card := agent.unseal_card(row.get("card"))):
         return None
     return Entry(agent, card, row["card"], row["listed"], row["alive"], row["idle"] // 1000)
+
+
+@lru_cache(maxsize=64)  # every receipt reads its recipient's card
+def _unseal_card(project: Project, name: str, sealed: str) -> Card | None:
+    return project.unseal(Card, sealed, f"agent/{name}")
