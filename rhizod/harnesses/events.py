@@ -86,6 +86,18 @@ class Output(Model):
     def of(cls, value: Any) -> "Output":
         return cls(stdout=json.dumps(value))
 
+    @classmethod
+    def specific_to(cls, name: str, answer: Answer) -> "Output":
+        """The form that Claude Code introduced, and others follow."""
+        fields = {
+            "additionalContext": answer.context,
+            "permissionDecision": answer.denial and "deny",
+            "permissionDecisionReason": answer.denial,
+            "watchPaths": answer.bell and [answer.bell],
+        }
+        given = {field: value for field, value in fields.items() if value}
+        return cls.of({"hookSpecificOutput": {"hookEventName": name, **given}} if given else {})
+
 
 def paths_in_patch(patch: str) -> list[str]:
     """The files that a `*** Begin Patch` text adds, changes, deletes or moves to."""

@@ -1,9 +1,6 @@
 """The methods behind `rhizo-hook`: a harness's own JSON in, and its own JSON out."""
 
-import json
-import re
 from collections.abc import Callable
-from typing import Any
 
 from pydantic import Field, ValidationError
 
@@ -17,8 +14,6 @@ from rhizod.harnesses.parcels import Parcel, Underway
 from rhizod.harnesses.session import Session
 from rhizod.harnesses.sessions import Sessions
 from rhizod.rpc.registry import Params, method
-
-_HALF_A_PAIR = re.compile("[\ud800-\udfff]")
 
 
 class Reply(Output):
@@ -86,7 +81,7 @@ class Hook(Params):
 @method("harness.hook", ordered=True)
 async def hook(caller: Caller, params: Hook) -> Reply:
     """Answer one hook. Input that makes no sense gets the answer that changes nothing."""
-    harness, payload = interface.named(params.harness), _parse(params.input)
+    harness, payload = interface.named(params.harness), Payload.parse(params.input)
     name = params.event or payload.text("hook_event_name")
     if not (event := translate(harness, name, payload)):
         return reply(harness, name, Answer())
@@ -104,18 +99,6 @@ async def hook(caller: Caller, params: Hook) -> Reply:
         if event.kind not in ("session_start", "turn_end", "interrupted", "session_end"):
             return reply(harness, name, Answer())
     return reply(harness, name, await answer(caller, session, event))
-
-
-def _parse(text: str) -> Payload:
-    def mended(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        # JavaScript cuts strings in the middle of a character, which UTF-8 cannot carry.
-        return {k: _HALF_A_PAIR.sub("\ufffd", v) if isinstance(v, str) else v for k, v in pairs}
-
-    try:
-        value = json.loads(text.removeprefix("\ufeff"), object_pairs_hook=mended)
-    except (ValueError, RecursionError):
-        value = None
-    return Payload(value if isinstance(value, dict) else {})
 
 
 async def confirm(daemon: Daemon, parcel_id: str) -> bool:

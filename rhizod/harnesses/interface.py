@@ -1,5 +1,6 @@
 """What supporting a harness takes: install, translate, wake. Every decision is made elsewhere."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -23,6 +24,14 @@ class Unwakeable(Exception):
 class Payload(dict[str, Any]):
     """A hook's input. It is untrusted, so a field of the wrong type reads as a missing one."""
 
+    @classmethod
+    def parse(cls, text: str) -> "Payload":
+        try:
+            value = json.loads(text.removeprefix("\ufeff"))
+        except (ValueError, RecursionError):
+            value = None
+        return cls(value if isinstance(value, dict) else {})
+
     def find(self, *path: str) -> Any:
         value: Any = self
         for key in path:
@@ -30,7 +39,16 @@ class Payload(dict[str, Any]):
         return value
 
     def text(self, *path: str) -> str:
-        return value if isinstance(value := self.find(*path), str) else ""
+        # JavaScript may cut a string in the middle of a character, which UTF-8 cannot carry.
+        value = self.find(*path)
+        return value.encode(errors="replace").decode() if isinstance(value, str) else ""
+
+    def part(self, *path: str) -> "Payload":
+        return Payload(value if isinstance(value := self.find(*path), dict) else {})
+
+    def parts(self, *path: str) -> list["Payload"]:
+        values = value if isinstance(value := self.find(*path), list) else []
+        return [Payload(each) for each in values if isinstance(each, dict)]
 
 
 class Harness:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import trio
 from pydantic import ValidationError
 
 from rhizod.agents.caller import Caller
@@ -34,9 +35,11 @@ async def connected(caller: Caller, harness: str) -> None:
     """Register the sessions that a harness has opened and not yet reported."""
     sessions = caller.daemon.part(Sessions)
     if (adapter := HARNESSES.get(harness)) and (owner := _owner(caller, adapter)):
-        for event in await adapter.discover(owner):
-            if f"{harness}:{event.session}" not in sessions.live:
-                await sessions.admit(adapter, event, caller, owner)
+        for pause in (0, 0.5, 3):  # a server is started while its session is still being made
+            await trio.sleep(pause)
+            for event in await adapter.discover(owner):
+                if f"{harness}:{event.session}" not in sessions.live:
+                    await sessions.admit(adapter, event, caller, owner)
 
 
 async def session_of(caller: Caller, harness: str, meta: Mapping[str, Any] | None) -> str | None:

@@ -33,7 +33,7 @@ class Sessions:
     def __init__(self, daemon: Daemon) -> None:
         self.live: dict[str, Session] = {}
         self._daemon = daemon
-        self._records = daemon.database.table("harness_sessions", Record)
+        self.records = daemon.database.table("harness_sessions", Record)
         self._seats = daemon.part(Seats)
         self._presence = daemon.part(Presence)
         self._scopes: dict[str, trio.CancelScope] = {}
@@ -62,7 +62,7 @@ class Sessions:
         key = f"{harness.name}:{event.session}"
         if owner and not owner.is_alive:
             raise owner_gone(f"{harness.title} (pid {owner.pid})")
-        known = self._records.get(key)
+        known = self.records.get(key)
         cwd = event.cwd or (known and known.cwd) or caller.hello.cwd
         hello = caller.hello.model_copy(update={"session_id": key, "cwd": cwd, "notices": False})
         caller = Caller(self._daemon, caller.connection, hello)
@@ -104,16 +104,16 @@ class Sessions:
 
     def restore(self, project: Project) -> None:
         """Take up the sessions that an earlier daemon knew in this project."""
-        for key, record in self._records.items():
+        for key, record in self.records.items():
             if record.project_key == project.key and key not in self.live:
                 if (seat := self._seats.sessions.get(key)) and record.kind in HARNESSES:
                     self._begin(Session(self._daemon, record, Agent(project, seat.name)))
                 else:
-                    del self._records[key]
+                    del self.records[key]
 
     def save(self, session: Session) -> None:
         if self.live.get(session.key) is session:
-            self._records[session.key] = session.record
+            self.records[session.key] = session.record
 
     async def end(self, session: Session) -> None:
         """The harness has closed it. Its name and its mail are kept, in case it is resumed."""
@@ -123,7 +123,7 @@ class Sessions:
 
     def drop(self, session: Session) -> None:
         if self.live.get(session.key) is session:
-            del self.live[session.key], self._records[session.key]
+            del self.live[session.key], self.records[session.key]
             self._scopes.pop(session.key).cancel()
             if session.parcel:
                 session.parcel.abandon()

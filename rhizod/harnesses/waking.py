@@ -84,7 +84,7 @@ async def _attend(session: Session) -> Again:
         try:
             await _wake(session)
         except Unwakeable as reason:
-            session.problem = str(reason)
+            session.problem = None if session.busy else str(reason)
     return Again(max(session.next_wake_at - trio.current_time(), 0))
 
 

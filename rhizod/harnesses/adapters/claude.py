@@ -1,14 +1,18 @@
 """Claude Code. It is woken through a file that it watches, so nothing waits and nothing expires."""
 
+import time
 from pathlib import Path
 from typing import Any
 
 from rhizoctl.hook import bell_of
+from rhizod.config.settings import DAY
+from rhizod.daemon.runtime import Daemon, service
 from rhizod.edits.kinds import Edit, Entry, Item
 from rhizod.edits.site import Site
 from rhizod.harnesses.events import Answer, Event, Kind, Output
 from rhizod.harnesses.interface import Harness, Payload, adapter
 from rhizod.harnesses.session import Session
+from rhizod.harnesses.sessions import Sessions
 
 KINDS: dict[str, Kind] = {
     "SessionStart": "session_start",
@@ -24,6 +28,8 @@ KINDS: dict[str, Kind] = {
 }
 EDITORS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
 PATH_FIELDS = ("file_path", "notebook_path")
+TURN_BEGINS_WITHIN = 5
+"""Seconds after a prompt or a wake by which Claude Code shows itself as busy."""
 
 
 @adapter
@@ -118,14 +124,31 @@ class Claude(Harness):
     def render(self, name: str, answer: Answer) -> Output:
         if name == "FileChanged" and answer.context:
             return Output(stdout="", stderr=answer.context, code=2)
-        fields: dict[str, Any] = {
-            "additionalContext": answer.context,
-            "permissionDecision": answer.denial and "deny",
-            "permissionDecisionReason": answer.denial,
-            "watchPaths": answer.bell and [answer.bell],
-        }
-        given = {field: value for field, value in fields.items() if value}
-        return Output.of({"hookSpecificOutput": {"hookEventName": name} | given} if given else {})
+        return Output.specific_to(name, answer)
 
     def bell(self, session: Session) -> Path:
         return Path(bell_of(session.daemon.home, session.id))
+
+    async def has_stopped(self, session: Session) -> bool:
+        """No hook follows Esc, but the file behind `claude agents` changes."""
+        if not (session.owner and session.transcript):
+            return False
+        folder = Path(session.transcript).parent.parent.parent
+        try:
+            state = Payload.parse((folder / f"sessions/{session.owner.pid}.json").read_text())
+        except (OSError, ValueError):
+            return False
+        if state.text("status") != "idle" or not isinstance(
+            at := state.get("statusUpdatedAt"), int
+        ):
+            return False
+        return at > session.active_at * 1000 or time.time() - session.active_at > TURN_BEGINS_WITHIN
+
+
+@service
+async def remove_old_bells(daemon: Daemon) -> None:
+    """Not when a session ends: Claude Code would report the removal, as one more event."""
+    live = {key.replace(":", "-", 1) for key in daemon.part(Sessions).records}
+    for bell in Path(daemon.home.run).glob("bells/claude-*"):
+        if bell.name not in live and bell.stat().st_mtime < time.time() - 7 * DAY:
+            bell.unlink()
