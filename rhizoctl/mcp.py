@@ -16,9 +16,8 @@ from typing import Any
 from rhizoctl import PROTOCOL, __version__
 from rhizoctl.environment import surroundings
 from rhizoctl.home import Home
+from rhizoctl.hook import _patience
 
-HOOK_PATIENCE = 0.9
-"""Seconds after which a hook gets the answer that changes nothing."""
 DAEMON_PATIENCE = 30
 LINGER = 10
 """Seconds for which requests may still be answered once stdin has closed."""
@@ -35,7 +34,7 @@ class Request:
         self.mcp_id = mcp_id
         self.frame = frame
         self.is_hook = is_hook
-        self.deadline = time.monotonic() + HOOK_PATIENCE if is_hook else float("inf")
+        self.deadline = time.monotonic() + _patience() if is_hook else float("inf")
         self.losses = 0
 
 
@@ -84,7 +83,7 @@ class Relay:
 
     def run(self) -> None:
         from_harness, leave_at = Lines(), float("inf")
-        while (listening := leave_at == float("inf")) or self._requests or self._unsent:
+        while (listening := leave_at == float("inf")) or self._requests:
             if self._requests and not self._daemon:
                 self._dial()
             self._flush()
@@ -97,15 +96,15 @@ class Relay:
                 self._receive()
             if 0 in ready:
                 if not (data := os.read(0, 1 << 16)):
-                    leave_at = time.monotonic() + LINGER * bool(self._requests)
+                    leave_at = time.monotonic() + LINGER
                 for line in from_harness.feed(data or b"\n"):
                     self._pass_on(line.decode("utf-8-sig", errors="replace"))
             for key, request in list(self._requests.items()):
                 if request.deadline <= time.monotonic():
                     self._fail(key, "The daemon is slow.")
-            if leave_at <= time.monotonic() or not (listening or self._requests):
-                self._flush()
-                return
+            if leave_at <= time.monotonic():
+                break
+        self._flush()
 
     def _pass_on(self, line: str) -> None:
         try:
@@ -159,8 +158,11 @@ class Relay:
             elif key in ("hello", "serve"):
                 self._fail_all(reason)
                 self._hang_up()
-        elif key == "hello" and message["result"]["version"] != __version__:
-            self._starter.start()  # which replaces a daemon that is older
+        elif key == "hello":
+            if message["result"]["version"] != __version__:
+                self._starter.start()  # which replaces a daemon that is older
+        elif hook_answer := message.get("result"):
+            self._hand_over(**hook_answer)
 
     def _hand_over(self, key: str, line: str, confirm: bool) -> None:
         if written := bool(self._requests.pop(key, None)):

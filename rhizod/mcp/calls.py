@@ -1,0 +1,98 @@
+"""A tool call is a caller of its own. What it holds is given up unless it is written out."""
+
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+import trio
+from pydantic_core import to_jsonable_python
+
+from rhizoctl.text import inert, to_json
+from rhizod.agents.caller import Caller, owner_gone
+from rhizod.rpc import registry
+from rhizod.rpc.errors import RhizoError
+
+log = logging.getLogger(__name__)
+
+_TAG_OPENER = re.compile(r"<(?=\s*/?\s*[|A-Za-z])")
+
+
+@dataclass(frozen=True)
+class Result:
+    texts: list[str]
+    is_error: bool = False
+
+
+class Call(Caller):
+    def __init__(self, server: Caller, request_id: str) -> None:
+        super().__init__(server.daemon, server.connection, server.hello)
+        self.once_written: list[Callable[[], Awaitable[object]]] = []
+        self._request_id = request_id
+        self._warnings: list[str] = []
+        self._abandoned = trio.Event()
+        self._is_running = False
+
+    async def warn(self, text: str) -> None:
+        self._warnings.append(text)
+
+    async def invoke(self, name: str, params: dict[str, Any]) -> Any:
+        """Call a method. One that waits ends when the call is abandoned or its owner dies."""
+        method = registry.find(name)
+        params = params | {"request_id": self._request_id}
+        if not method.waits:
+            return await method(self, params)
+        outcome: Any = owner_gone("This call's session")
+        async with trio.open_nursery() as nursery:
+
+            async def end_with(wait: Callable[[], Awaitable[object]]) -> None:
+                await wait()
+                nursery.cancel_scope.cancel()
+
+            nursery.start_soon(end_with, self._abandoned.wait)
+            if self.owner:
+                nursery.start_soon(end_with, self.owner.wait_for_exit)
+            try:
+                outcome = await method(self, params)
+            except RhizoError as error:  # the nursery would wrap it in a group
+                outcome = error
+            nursery.cancel_scope.cancel()
+        if isinstance(outcome, RhizoError):
+            raise outcome
+        return outcome
+
+    async def run(self, work: Callable[[], Awaitable[list[str]]]) -> Result:
+        """In a task of its own, so that a cancelled call leaves no change half made."""
+        send, receive = trio.open_memory_channel[Result](1)
+
+        async def finish() -> None:
+            send.send_nowait(await self._attempt(work))
+            self._is_running = False
+            if self._abandoned.is_set():
+                self.on_close.close()
+
+        self._is_running = True
+        self.daemon.spawn(finish)
+        return await receive.receive()
+
+    def abandon(self) -> None:
+        self._abandoned.set()
+        if not self._is_running:
+            self.on_close.close()
+
+    async def _attempt(self, work: Callable[[], Awaitable[list[str]]]) -> Result:
+        try:
+            return Result([*await work(), *map(inert, self._warnings)])
+        except RhizoError as error:
+            reason = f"{error.message} {error.hint} [{error.code}]"
+        except Exception:
+            log.exception("a tool call failed")
+            reason = "Internal error. See `rhizoctl daemon logs`. [internal_error]"
+        self.once_written.clear()
+        return Result([inert(reason), *map(inert, self._warnings)], is_error=True)
+
+
+def as_json(value: Any) -> str:
+    """JSON in which no text can open one of a harness's tags. It still parses to the same."""
+    return _TAG_OPENER.sub(r"\\u003c", to_json(to_jsonable_python(value)))

@@ -1,0 +1,222 @@
+"""The daemon's end of one `rhizo-mcp`."""
+
+import importlib
+import json
+import math
+from typing import Any
+
+import trio
+from pydantic import Field, ValidationError
+
+from rhizod import names
+from rhizod.agents.caller import SESSION_VARIABLES, Caller
+from rhizod.agents.presence import Presence
+from rhizod.agents.process import Process
+from rhizod.daemon.runtime import Daemon
+from rhizod.harnesses import mcp as sessions
+from rhizod.harnesses import owners
+from rhizod.harnesses.interface import HARNESSES
+from rhizod.harnesses.parcels import Underway
+from rhizod.harnesses.sessions import Sessions
+from rhizod.mcp import tools
+from rhizod.mcp.calls import Call, Result
+from rhizod.rpc.errors import Refused
+from rhizod.rpc.registry import Model, Params, method
+
+_INVALID = {"code": -32600, "message": "Invalid Request"}
+
+
+class Serve(Params):
+    harness: str = Field("", max_length=64)
+    instance: str = Field(pattern=r"^\w{1,32}$", description="It outlives a restart of the daemon.")
+    parent: int = Field(ge=0, description="The pid of the process that started `rhizo-mcp`.")
+
+
+class Answer(Model):
+    key: str = Field(description="The MCP request's id, as JSON.")
+    line: str
+    confirm: bool = Field(False, description="Follow with `mcp.written`.")
+
+    @classmethod
+    def to(cls, key: str, *, confirm: bool = False, **outcome: Any) -> "Answer":
+        line = json.dumps({"jsonrpc": "2.0", "id": json.loads(key), **outcome})
+        return cls(key=key, line=line, confirm=confirm)
+
+
+class Sdk:
+    def __init__(self, daemon: Daemon) -> None:
+        self.server: Any = None
+        self.definitions: list[dict[str, Any]] = []
+        self._loading = trio.Lock()
+
+    async def load(self) -> "Sdk":
+        async with self._loading:
+            if not self.server:
+                self.definitions = await trio.to_thread.run_sync(tools.definitions)
+                name = "rhizod.mcp._server"
+                self.server = await trio.to_thread.run_sync(importlib.import_module, name)
+        return self
+
+
+class Link:
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._client: Serve
+        self._serving = trio.Event()
+        self._lines, self._unread = trio.open_memory_channel[tuple[str, str]](math.inf)
+        # Both by key, until the answer is written.
+        self._calls: dict[str, Call] = {}
+        self._parcels: dict[str, str] = {}
+        self._has_own_session = False
+        caller.on_close.callback(self._close)
+
+    async def serve(self, client: Serve) -> None:
+        if self._serving.is_set():
+            raise Refused("already_serving", "This connection serves MCP.", "Open another.")
+        self._client = client
+        self._serving.set()
+        self._caller.daemon.spawn(sessions.connected, self._caller, client.harness)
+        sdk = await self._caller.daemon.part(Sdk).load()
+        to_server, messages = trio.open_memory_channel[Any](0)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(sdk.server.serve, messages, sdk.definitions, self._run, self._answer)
+            async for line, request_id in self._unread:
+                try:
+                    message = sdk.server.parse(line)
+                except ValidationError:
+                    await self._refuse(line)
+                else:
+                    self._note(message, request_id)
+                    await to_server.send(message)
+
+    def feed(self, line: str, request_id: str) -> None:
+        self._lines.send_nowait((line, request_id))
+
+    async def hook(self, key: str, arguments: dict[str, Any], meta: dict[str, Any]) -> Answer:
+        """It goes round the SDK, so that edits are guarded even while that is being loaded."""
+        await self._serving.wait()
+        reply = await sessions.hook(self._caller, self._harness(meta), arguments, meta)
+        if reply.parcel:
+            self._parcels[key] = reply.parcel
+        result = {"content": [{"type": "text", "text": reply.stdout}], "resultType": "complete"}
+        return Answer.to(key, result=result, confirm=bool(reply.parcel))
+
+    async def finish(self, key: str, *, written: bool) -> None:
+        if parcel := self._caller.daemon.part(Underway).get(self._parcels.pop(key, "")):
+            await (parcel.confirm() if written else parcel.give_back())
+        if call := self._calls.pop(key, None):
+            with call.on_close:
+                for step in call.once_written if written else []:
+                    await step()
+
+    def _note(self, message: Any, request_id: str) -> None:
+        match getattr(message, "method", None):
+            case "tools/call" if hasattr(message, "id"):
+                self._calls[json.dumps(message.id)] = Call(self._caller, request_id)
+            case "notifications/cancelled":
+                key = json.dumps((message.params or {}).get("requestId"))
+                if call := self._calls.pop(key, None):
+                    call.abandon()
+
+    async def _run(
+        self, mcp_id: Any, name: str, arguments: dict[str, Any], meta: dict[str, Any]
+    ) -> Result:
+        if (call := self._calls.get(json.dumps(mcp_id))) is None:
+            return Result(["The call was cancelled."], is_error=True)
+
+        async def work() -> list[str]:
+            action, params = tools.find(name).choose(arguments)
+            await self._seat(call, meta)
+            return await action.perform(call, params)
+
+        return await call.run(work)
+
+    def _harness(self, meta: dict[str, Any]) -> str:
+        """An entry made by hand may not name its harness."""
+        by_meta = (name for name, each in HARNESSES.items() if each.session_in(meta))
+        by_variable = (SESSION_VARIABLES.get(name) for name in self._caller.hello.env)
+        return self._client.harness or next(by_meta, "") or next(filter(None, by_variable), "")
+
+    async def _seat(self, call: Call, meta: dict[str, Any]) -> None:
+        """Say who is calling, from the transport alone."""
+        hello, harness = self._caller.hello, self._harness(meta)
+        env = {name: value for name, value in hello.env.items() if name not in SESSION_VARIABLES}
+        session = await sessions.session_of(self._caller, harness, meta)
+        if not session:
+            owner = owners.at_or_above(self._client.parent)
+            env.setdefault("RHIZO_OWNER_PID", str(owner.pid if owner else self._client.parent))
+        if not (session := session or env.get("RHIZO_SESSION_ID")):
+            session = f"{names.slug(harness or 'mcp')}:{self._client.instance}"
+            if not self._has_own_session:
+                self._has_own_session = True
+                call.daemon.spawn(_close_with_server, call)
+        live = call.daemon.part(Sessions).live.get(session)
+        cwd = str(live.cwd) if live and live.cwd else hello.cwd
+        call.hello = hello.model_copy(update={"env": env, "session_id": session, "cwd": cwd})
+
+    async def _answer(self, mcp_id: Any, line: str) -> None:
+        call = self._calls.get(key := json.dumps(mcp_id))
+        if not (confirm := bool(call and call.once_written)):
+            await self.finish(key, written=False)
+        await self._send(Answer(key=key, line=line, confirm=confirm))
+
+    async def _refuse(self, line: str) -> None:
+        try:
+            key = json.dumps(json.loads(line)["id"])
+        except (ValueError, TypeError, KeyError, RecursionError):
+            return
+        await self._send(Answer.to(key, error=_INVALID))
+
+    async def _send(self, answer: Answer) -> None:
+        await self._caller.connection.notify("mcp.answer", answer)
+
+    def _close(self) -> None:
+        for call in self._calls.values():
+            call.abandon()
+
+
+async def _close_with_server(call: Call) -> None:
+    """Where no hook tells of a session, its MCP server stands for it."""
+    if server := Process.find(call.connection.pid):
+        await server.wait_for_exit()
+    if call.seat:
+        await call.daemon.part(Presence).depart(await call.identify(), "closed")
+
+
+@method("mcp.serve", waits=True)
+async def serve(caller: Caller, params: Serve) -> None:
+    """Speak MCP on this connection until it ends. Answers come as `mcp.answer` notifications."""
+    await caller.part(Link).serve(params)
+
+
+class Feed(Params):
+    line: str = Field(description="One MCP message.")
+
+
+@method("mcp.feed", ordered=True)
+async def feed(caller: Caller, params: Feed) -> None:
+    """Pass on what an MCP client wrote."""
+    caller.part(Link).feed(params.line, params.request_id)
+
+
+class Hook(Params):
+    key: str = Field(pattern=r'^(-?[0-9]{1,20}|"[^\n]*")$', description="As in the result.")
+    input: dict[str, Any]
+    meta: dict[str, Any] = {}
+
+
+@method("mcp.hook", waits=True)
+async def hook(caller: Caller, params: Hook) -> Answer:
+    """Answer a call of the tool `hook`, which is how a harness runs an `mcp_tool` hook."""
+    return await caller.part(Link).hook(params.key, params.input, params.meta)
+
+
+class Written(Params):
+    key: str
+    written: bool
+
+
+@method("mcp.written", ordered=True)
+async def written(caller: Caller, params: Written) -> None:
+    """Say whether an answer reached the MCP client. Only then is the mail in it delivered."""
+    await caller.part(Link).finish(params.key, written=params.written)

@@ -1,0 +1,62 @@
+"""Mail as a tool's result: framed as other agents' words, and delivered only once written out."""
+
+from functools import partial
+
+from rhizoctl.text import frame_message, inert
+from rhizod.harnesses import framing
+from rhizod.harnesses.sessions import Sessions
+from rhizod.mail.asking import Gathered
+from rhizod.mail.letter import Envelope
+from rhizod.mail.reading import Reader
+from rhizod.mail.receiving import Excerpt
+from rhizod.mail.riders import RIDERS
+from rhizod.mcp.calls import Call, as_json
+from rhizod.mcp.tool import FROM_OTHERS
+
+NO_MAIL = "No new mail."
+PAGE = 6000
+
+
+async def inbox(call: Call, found: list[Envelope] | Envelope | None) -> list[str]:
+    """As much as no harness will cut, with whatever rides along."""
+    messages = found if isinstance(found, list) else [found] if found else []
+    room, fitting = framing.MAIL_BYTES, 0
+    for message in messages:
+        if (room := room - framing.size(framing.frame(message))) < 0 and fitting:
+            break
+        fitting += 1
+    await call.part(Reader).give_back([message.id for message in messages[fitting:]])
+    texts = await _hand_over(call, messages[:fitting]) or [NO_MAIL]
+    if messages[fitting:]:
+        texts.append("More mail waits: call `inbox` again.")
+    agent = await call.identify()
+    for rider in RIDERS:
+        room = framing.PARCEL_BYTES - sum(map(framing.size, texts))
+        if (ride := await rider(call.daemon, agent, room)) and framing.size(ride.text) <= room:
+            texts.append(inert(ride.text))
+            call.once_written += [ride.delivered] if ride.delivered else []
+    return texts
+
+
+async def excerpt(call: Call, part: Excerpt) -> list[str]:
+    shown = frame_message(part.model_dump() | {"redelivered": False})
+    size = f"That is {len(part.body)} of its {part.total} characters. `offset` skips some."
+    return [f"{shown}\n{size}", FROM_OTHERS]
+
+
+async def answer(call: Call, reply: Envelope) -> list[str]:
+    return await _hand_over(call, [reply])
+
+
+async def answers(call: Call, gathered: Gathered) -> list[str]:
+    summary = as_json(gathered.model_dump(exclude={"replies"}))
+    return [summary, *await _hand_over(call, gathered.replies)]
+
+
+async def _hand_over(call: Call, messages: list[Envelope]) -> list[str]:
+    if not messages:
+        return []
+    agent, ids = await call.identify(), [message.id for message in messages]
+    has_turns = call.session in call.daemon.part(Sessions).live  # whose end settles its mail
+    call.once_written.append(partial(call.part(Reader).confirm, agent, ids, settle=not has_turns))
+    return [framing.frame_all(agent.name, messages, 0)]
