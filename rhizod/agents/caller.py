@@ -38,7 +38,7 @@ SESSION_VARIABLES = {
     "ANTIGRAVITY_CONVERSATION_ID": "agy",
     "HERMES_SESSION_ID": "hermes",
 }
-OWNER_VARIABLES = ("RHIZO_OWNER_PID", "CLAUDE_PID")
+OWNER_VARIABLES: dict[str, str] = {}
 RESERVED_NAMES = ("all", "rhizo")
 
 
@@ -112,9 +112,13 @@ class Caller:
     @cached_property
     def session(self) -> str | None:
         """The harness session that the caller runs in, as `harness:id`."""
-        env = self.hello.env
-        found = (f"{kind}:{env[name]}" for name, kind in SESSION_VARIABLES.items() if env.get(name))
-        return self.settings.session_id or next(found, None)
+        env, seats = self.hello.env, self.daemon.part(Seats).sessions
+        found = [f"{kind}:{env[name]}" for name, kind in SESSION_VARIABLES.items() if env.get(name)]
+        # A harness that was started from another's shell has both ids, and its own is the newer.
+        newest = max(
+            found, key=lambda key: seats[key].updated_at if key in seats else 0, default=None
+        )
+        return self.settings.session_id or newest
 
     @property
     def harness(self) -> str:
@@ -128,7 +132,8 @@ class Caller:
     @cached_property
     def owner(self) -> Process | None:
         """The process whose life is this caller's life."""
-        for variable in OWNER_VARIABLES:
+        own = [name for name, kind in OWNER_VARIABLES.items() if self.harness in ("", kind)]
+        for variable in ("RHIZO_OWNER_PID", *own):
             if text := self.hello.env.get(variable, "").strip():
                 if not text.isdecimal() or len(text) > 9:
                     raise Invalid("bad_owner", f"{variable} is not a pid.", "Correct or unset it.")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from rhizod.agents.caller import SESSION_VARIABLES
+from rhizod.agents.caller import OWNER_VARIABLES, SESSION_VARIABLES
 from rhizod.agents.process import Process
 from rhizod.edits.kinds import Edit
 from rhizod.edits.site import Site
@@ -141,6 +141,8 @@ def adapter(kind: Adapter) -> Adapter:
     """Register a harness."""
     HARNESSES[kind.name] = kind()
     SESSION_VARIABLES.update(dict.fromkeys(kind.session_variables, kind.name))
+    if kind.owner_variable:
+        OWNER_VARIABLES[kind.owner_variable] = kind.name
     return kind
 
 

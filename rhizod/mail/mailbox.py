@@ -95,6 +95,7 @@ async def post(
     """Store a letter, following a renamed recipient. None if nobody ever had that name."""
     for _ in range(MAX_FORWARDS):
         project = recipient.project
+        project.foretell(topic_of(recipient))
         found = await project.run(
             _SEND,
             request_id,

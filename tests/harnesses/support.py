@@ -5,11 +5,15 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from rhizoctl.hook import bell_of
 from tests.support.host import until
 
 PAYLOADS = Path(__file__).parent / "payloads"
 CAPTURED_IN = "/home/dev/shop"
+
+both = pytest.mark.parametrize("harness", ["claude", "codex"])
 
 
 @dataclass
@@ -46,7 +50,9 @@ class Window:
         self.process = host.owner()
         owner = "CLAUDE_PID" if harness == "claude" else "RHIZO_OWNER_PID"
         self.env = {owner: str(self.process.pid)} | ({"RHIZO_AGENT_NAME": name} if name else {})
-        self.transcript = host.folder / f"{self.session}.jsonl"
+        self.transcript = (
+            host.folder / f".{harness}" / "projects" / "work" / f"{self.session}.jsonl"
+        )
         self._hooks = None
 
     def payload(self, capture, **changes):
