@@ -3,6 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.real import programs
+from tests.real.agent import Agent
 from tests.real.harnesses import BY_NAME
 
 
@@ -16,3 +17,17 @@ def real(own):
             return cleanup.enter_context(BY_NAME[name](own))
 
         yield make
+
+
+@pytest.fixture
+def agent(request, real, own):
+    """A new window of the harness that is the parameter, started while the daemon was down."""
+    harness = real(request.param).install()
+    own("daemon", "stop")
+    return Agent(harness, harness.open())
+
+
+@pytest.fixture
+def lead(agent, own):
+    """Somebody to write to `agent`."""
+    return own.agent("lead", owner=own.owner())

@@ -27,6 +27,8 @@ class Harness:
     """What its screen shows once it takes a prompt."""
     dialogs: dict[str, tuple[str, ...]] = {}
     """What it may ask at the start, and the keys with which a user answers."""
+    stops_tools = True
+    """Urgent mail stops a running command."""
 
     def __init__(self, host):
         self.host = host
@@ -38,6 +40,7 @@ class Harness:
         self._mark = secrets.token_hex(8)
         path = os.pathsep.join([*map(str, programs.search_path(self.name)), host.env["PATH"]])
         self.env = {"PATH": path, "SHELL": "/bin/bash", "TEST_HARNESS": self._mark}
+        self.env["RHIZO_HOOK_TIMEOUT"] = "20"  # or a busy machine could let an edit through
         self.env |= self.configure()
         host.shell("git init -q")
 
@@ -71,6 +74,11 @@ class Harness:
         """Run a command with this harness on PATH, such as `rhizoctl setup`."""
         return self.host.spawn(*command, env=self.env).finish(**options)
 
+    def install(self):
+        """Set Rhizo up for it, as a user does."""
+        self.run("rhizoctl", "setup", "--yes", "--agents", self.name.rstrip("12"))
+        return self
+
     def shell(self, script):
         """The step that runs a shell command."""
         return Call("bash", {"command": script, "description": "Run"})
@@ -81,7 +89,7 @@ class Harness:
 
     def tool(self, name, **arguments):
         """The step that calls one of Rhizo's tools."""
-        return Call(f"rhizo_{name}", arguments)
+        return Call(f"mcp__rhizo__{name}", arguments)
 
     def long_command(self):
         return LongCommand(self)
@@ -119,6 +127,7 @@ class LongCommand:
 class Claude(Harness):
     name = "claude"
     command = ("claude",)
+    stops_tools = False
     ready = "for shortcuts"
 
     def configure(self):
@@ -143,9 +152,6 @@ class Claude(Harness):
 
     def write(self, path, text):
         return Call("Write", {"file_path": str(self.host.cwd / path), "content": text})
-
-    def tool(self, name, **arguments):
-        return Call(f"mcp__rhizo__{name}", arguments)
 
 
 class Codex(Harness):
@@ -205,6 +211,9 @@ class OpenCode1(Harness):
     def write(self, path, text):
         return Call("write", {"filePath": path, "content": text})
 
+    def tool(self, name, **arguments):
+        return Call(f"rhizo_{name}", arguments)
+
 
 class OpenCode2(OpenCode1):
     name = "opencode2"
@@ -214,6 +223,11 @@ class OpenCode2(OpenCode1):
 
     def write(self, path, text):
         return Call("write", {"path": path, "content": text})
+
+    def tool(self, name, **arguments):
+        return Call(
+            "execute", {"code": f"return await tools.rhizo.{name}({json.dumps(arguments)})"}
+        )
 
 
 class Pi(Harness):
@@ -233,3 +247,4 @@ class Pi(Harness):
 
 
 BY_NAME = {kind.name: kind for kind in (Claude, Codex, OpenCode1, OpenCode2, Pi)}
+WAKEABLE = ["claude", "codex", "opencode1", "opencode2", "pi"]

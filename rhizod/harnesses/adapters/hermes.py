@@ -1,0 +1,71 @@
+"""Hermes. It hears its mail at a prompt, and at the end of a turn in which it changed code."""
+
+from pathlib import Path
+
+from rhizod.edits.kinds import Edit, Entry, Item
+from rhizod.edits.site import Site
+from rhizod.harnesses.events import Answer, Event, Kind, Output
+from rhizod.harnesses.interface import Harness, Payload, adapter
+
+KINDS: dict[str, Kind] = {
+    "pre_llm_call": "turn_start",
+    "pre_tool_call": "before_tool",
+    "post_tool_call": "after_tool",
+    "pre_verify": "turn_end",
+    "post_llm_call": "said",
+    "on_session_end": "turn_end",  # despite its name, after every turn
+    "on_session_finalize": "session_end",
+}
+EDITORS = ("write_file", "patch")
+SUBAGENT_TASKS = ("sa-", "subagent-")
+
+
+@adapter
+class Hermes(Harness):
+    """It has no settings in a project, so `--local` installs only its instructions."""
+
+    name = "hermes"
+    title = "Hermes"
+    programs = ("hermes",)
+    next_step = "Start Hermes, and allow each of Rhizo's hooks when it asks."
+    session_variables = ("HERMES_SESSION_ID",)
+
+    def folder(self, site: Site) -> Path:
+        return site.folder("HERMES_HOME", ".hermes")
+
+    def hooks(self, site: Site) -> list[Edit]:
+        hook = {"command": site.command("rhizo-hook", self.name), "timeout": 10}
+        file = self.folder(site) / "config.yaml"
+        return [] if site.project else [Item(file, ("hooks", event), hook) for event in KINDS]
+
+    def mcp(self, site: Site) -> list[Edit]:
+        file, server = self.folder(site) / "config.yaml", site.mcp_server(self.name)
+        return [] if site.project else [Entry(file, ("mcp_servers", "rhizo"), server)]
+
+    def skills_folder(self, site: Site) -> Path | None:
+        return None if site.project else self.folder(site) / "skills"
+
+    def translate(self, name: str, payload: Payload) -> Event | None:
+        # A subagent has a session of its own, and nothing says whose it is.
+        if name not in KINDS or payload.text("extra", "task_id").startswith(SUBAGENT_TASKS):
+            return None
+        tool = payload.text("tool_name")
+        return Event(
+            kind="interrupted" if payload.find("extra", "interrupted") else KINDS[name],
+            session=payload.text("session_id"),
+            carries=name in ("pre_llm_call", "pre_verify"),
+            cwd=payload.text("cwd") or None,
+            tool=tool,
+            paths=[payload.text("tool_input", "path")] if tool in EDITORS else [],
+            patch=payload.text("tool_input", "patch") if tool in EDITORS else "",
+            text=payload.text("extra", "assistant_response"),
+        )
+
+    def render(self, name: str, answer: Answer) -> Output:
+        if answer.denial:
+            return Output.of({"action": "block", "message": answer.denial})
+        if not answer.context:
+            return Output()
+        if name == "pre_verify":
+            return Output.of({"action": "continue", "message": answer.context})
+        return Output.of({"context": answer.context})

@@ -1,0 +1,202 @@
+// Rhizo's plugin for OpenCode's server, which sees turns and tools. OpenCode 1 calls `server`, and
+// OpenCode 2 `setup`. Installed by `rhizoctl setup`, which overwrites changes.
+
+import { Relay } from "./relay.js";
+
+const NO_WINDOW = "No OpenCode window shows this session.";
+
+export default { id: "rhizo", server, setup };
+
+async function server({ client, directory }) {
+  const get = async (id) => (await client.session.get({ path: { id }, throwOnError: true })).data;
+  // These have no window that could tell us more, and stay up for the next prompt.
+  const isService = ["serve", "web"].includes(process.argv[2]);
+  const relay = new Relay({
+    harness: "opencode",
+    guest: true,
+    async wake({ session: id, text, parcel }) {
+      if (!isService) throw new Error(NO_WINDOW);
+      // With no `agent`, a session in read-only `plan` would move to `build`.
+      const { agent } = await get(id);
+      const body = { agent, parts: [{ type: "text", text, metadata: { parcel } }] };
+      await client.session.promptAsync({ path: { id }, body, throwOnError: true });
+    },
+    interrupt: ({ session: id }) => client.session.abort({ path: { id } }),
+  });
+  const turns = new Turns(relay, get, directory);
+
+  return {
+    async event({ event: { type, properties } }) {
+      const { sessionID: id, status, error, info } = properties ?? {};
+      if (type === "session.status") turns.mark(id, status.type === "idle" ? "turn_end" : "turn_start");
+      if (type === "session.error" && error?.name === "MessageAbortedError") turns.mark(id, "interrupted");
+      if (type === "session.compacted") turns.report(id, "session_start");
+      if (type === "session.deleted" && !info.parentID) relay.release(info.id);
+      if (isService && type.startsWith("session.") && info && !info.parentID && type !== "session.deleted") {
+        if (!relay.holds(info.id)) relay.hold(info.id, { cwd: directory });
+      }
+    },
+
+    async "chat.message"({ sessionID }, { message, parts }) {
+      for (const { metadata } of parts) relay.confirm(metadata?.parcel);
+      const { context: text, parcel } = await turns.report(sessionID, "turn_start", { carries: true });
+      const id = `${message.id.replace("msg", "prt")}rhizo`;
+      if (text) parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true });
+      relay.confirm(parcel);
+    },
+
+    "tool.execute.before": ({ sessionID, tool }, { args }) => turns.guard(sessionID, tool, args),
+
+    async "tool.execute.after"({ sessionID, tool, args }, result) {
+      const carries = Boolean(result) && turns.isRunning(sessionID);
+      const { context: text, parcel } = await turns.report(sessionID, "after_tool", { ...describe(tool, args), carries });
+      if (!text) return;
+      if (result.content) result.content.push({ type: "text", text });
+      else result.output += `\n\n${text}`;
+      relay.confirm(parcel);
+    },
+
+    async "experimental.text.complete"({ sessionID }, { text }) {
+      turns.report(sessionID, "said", { text });
+    },
+
+    async "shell.env"({ sessionID }, { env }) {
+      if (sessionID) env.OPENCODE_SESSION_ID = await turns.rootOf(sessionID);
+    },
+
+    dispose: () => turns.finish(),
+  };
+}
+
+async function setup(ctx) {
+  if (!ctx.session) return; // OpenCode 1 calls this too
+  const { directory } = ctx.location;
+  const relay = new Relay({
+    harness: "opencode",
+    guest: true,
+    wake: () => Promise.reject(new Error(NO_WINDOW)),
+    interrupt: ({ session }) => ctx.session.interrupt({ sessionID: session }),
+  });
+  const get = (sessionID) => ctx.session.get({ sessionID });
+  const turns = new Turns(relay, get, directory, { service: String(process.pid) });
+  const parcels = new Map();
+  const commands = new Map();
+
+  async function deliver(sessionID, kind, fields) {
+    const { context: text, parcel } = await turns.report(sessionID, kind, { carries: true, ...fields });
+    if (!text) return;
+    const item = { sessionID, text, description: "Rhizo", metadata: { parcel }, resume: false };
+    await ctx.session.synthetic(item).catch((error) => relay.confirm(parcel, String(error)));
+  }
+
+  await ctx.session.hook("prompt", ({ sessionID }) => deliver(sessionID, "turn_start"));
+
+  await ctx.tool.hook("execute.before", async ({ sessionID, tool, input }) => {
+    await turns.guard(sessionID, tool, input);
+    if (tool === "shell") commands.set(input.command, await turns.rootOf(sessionID));
+  });
+
+  await ctx.tool.hook("execute.after", ({ sessionID, tool, input }) => {
+    commands.delete(input?.command);
+    return deliver(sessionID, "after_tool", { ...describe(tool, input), carries: turns.isRunning(sessionID) });
+  });
+
+  // A subagent's commands would otherwise act under a name of their own.
+  await ctx.shell.hook("create.before", ({ command, env }) => {
+    if (commands.has(command)) env.RHIZO_SESSION_ID = `opencode:${commands.get(command)}`;
+  });
+
+  function follow({ type, data: { sessionID: id, inboxID, item, text } }) {
+    switch (type) {
+      case "session.execution.started":
+        return turns.mark(id, "turn_start");
+      case "session.execution.succeeded":
+        return turns.mark(id, "turn_end");
+      case "session.execution.interrupted":
+      case "session.execution.failed":
+        return turns.mark(id, "interrupted");
+      case "session.text.ended":
+        return turns.report(id, "said", { text });
+      case "session.compaction.ended":
+        return turns.report(id, "session_start");
+      case "session.inbox.enqueued":
+        return parcels.set(inboxID, item.payload?.metadata?.parcel);
+      case "session.inbox.delivered":
+        relay.confirm(parcels.get(inboxID));
+        return parcels.delete(inboxID);
+    }
+  }
+
+  const stop = new AbortController();
+  (async () => {
+    for await (const event of ctx.event.subscribe({ signal: stop.signal })) {
+      if (event.data?.sessionID) follow(event);
+    }
+  })().catch(() => {});
+
+  return () => (stop.abort(), turns.finish());
+}
+
+// Reports the sessions of one directory, in order, with a subagent's events under its parent.
+class Turns {
+  #sessions = new Map();
+  #running = new Set();
+  #last = Promise.resolve();
+
+  constructor(relay, get, cwd, details = {}) {
+    Object.assign(this, { relay, get, cwd, details });
+  }
+
+  isRunning(id) {
+    return this.#running.has(id);
+  }
+
+  // OpenCode repeats itself, and calls a turn idle after calling it aborted.
+  mark(id, kind) {
+    if (this.isRunning(id) !== (kind === "turn_start")) this.report(id, kind);
+  }
+
+  async report(id, kind, fields) {
+    if (kind === "turn_start") this.#running.add(id);
+    if (kind === "turn_end" || kind === "interrupted") this.#running.delete(id);
+    const found = (this.#last = Promise.all([this.#find(id), this.#last]).then(([first]) => first));
+    const { root, directory } = await found;
+    // OpenCode 2 shows the plugin of each directory the events of all.
+    if (directory !== this.cwd) return {};
+    const subagent = root !== id;
+    const details = subagent ? { subagent: id } : this.details;
+    return this.relay.report({ kind, session: root, subagent, cwd: directory, details, ...fields });
+  }
+
+  async guard(id, tool, args) {
+    const { denial, parcel } = await this.report(id, "before_tool", describe(tool, args));
+    this.relay.confirm(parcel);
+    if (denial) throw new Error(denial);
+  }
+
+  async rootOf(id) {
+    return (await this.#find(id)).root;
+  }
+
+  async finish() {
+    await this.#last;
+    this.relay.close();
+  }
+
+  #find(id) {
+    const lookUp = async () => {
+      const { parentID, location } = await this.get(id);
+      const root = parentID ? await this.rootOf(parentID) : id;
+      return { root, directory: location?.directory ?? this.cwd };
+    };
+    const forget = () => (this.#sessions.delete(id), { root: id });
+    if (!this.#sessions.has(id)) this.#sessions.set(id, lookUp().catch(forget));
+    return this.#sessions.get(id);
+  }
+}
+
+function describe(tool, args) {
+  const path = ["edit", "write"].includes(tool) && (args?.filePath ?? args?.path);
+  const patch = typeof args?.patchText === "string" ? args.patchText : "";
+  return { tool, paths: typeof path === "string" ? [path] : [], patch };
+}

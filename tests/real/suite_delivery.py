@@ -1,0 +1,103 @@
+"""What every harness that can be woken must do."""
+
+import pytest
+
+from tests.real.harnesses import WAKEABLE
+from tests.real.model import Reply
+from tests.support.host import kill, send, until
+
+pytestmark = pytest.mark.parametrize("agent", WAKEABLE, indirect=True)
+
+
+def test_mail_wakes_an_idle_window(agent, lead, own):
+    for body in ("before any prompt", "after a turn"):
+        asked = len(agent.model.requests)
+        sent = send(lead, agent.name, body)
+        request = agent.model.await_text(body)
+        agent.await_settled(sent)
+        assert len(agent.model.requests) == asked + 1
+        assert request.text.count(body) == 1
+    assert f"You are '{agent.name}'" in request.text
+    assert [row["agent"] for row in own.call("harness.sessions")] == [agent.name]
+
+
+def test_mail_arrives_at_the_next_step(agent, lead):
+    command = agent.harness.long_command()
+    agent.model.script(command.step)
+    agent.window.enter("Build it")
+    command.await_start()
+    agent.await_state("BUSY")
+    sent = send(lead, agent.name, "in mid-turn")
+    command.release()
+    agent.await_settled(sent)
+    assert ["in mid-turn" in request.text for request in agent.model.requests] == [False, True]
+
+
+def test_mail_during_the_last_answer_is_not_left_waiting(agent, lead):
+    agent.model.script(answer := Reply())
+    agent.window.enter("Think")
+    answer.await_start()
+    sent = send(lead, agent.name, "just too late")
+    answer.release()
+    agent.await_settled(sent)
+    assert agent.model.requests[-1].text.count("just too late") == 1
+
+
+def test_an_edit_under_a_lock_is_denied(agent, lead, own):
+    lead.call("lock.acquire", name="file:taken.txt", ttl=600)
+    write = agent.harness.write
+    agent.model.script(write("taken.txt", "mine"), write("free.txt", "mine"), "Over.")
+    agent.window.enter("Write both")
+    agent.window.await_screen("Over.")
+    assert not (own.cwd / "taken.txt").exists()
+    assert (own.cwd / "free.txt").exists()
+    before, after = (request.text.count("@lead") for request in agent.model.requests[:2])
+    assert after > before, "the denial names the holder"
+
+
+def test_urgent_mail_interrupts(agent, lead, own):
+    command = agent.harness.long_command()
+    agent.model.script(command.step)
+    agent.window.enter("Build it")
+    command.await_start()
+    sent = send(lead, agent.name, "stop at once", urgency="immediate")
+    if not agent.harness.stops_tools:
+        command.release()
+    agent.model.await_text("stop at once")
+    agent.await_settled(sent)
+
+
+def test_the_model_answers_under_its_own_name(agent, lead):
+    tool = agent.harness.tool("send", to="lead", subject="Hello", body="by tool")
+    agent.model.script(tool)
+    send(lead, agent.name)
+    answer = lead.call("mail.receive", timeout=60)
+    assert (answer["from"], answer["body"]) == (agent.name, "by tool")
+
+
+def test_a_lease_is_renewed_while_it_works(agent, lead, own):
+    command = agent.harness.long_command()
+    agent.model.script(agent.harness.tool("lock", name="schema", ttl=2), command.step)
+    agent.window.enter("Migrate")
+    command.await_start()
+    assert "schema" in own("lock", "schema", "--wait", "5", code=1).err
+    command.release()
+    own("lock", "schema", "--wait", "60")
+
+
+def test_it_is_woken_after_a_crash_of_the_daemon(agent, lead, own):
+    agent.await_settled(send(lead, agent.name, "first"))
+    kill(own.status["pid"])
+    own("daemon", "start")
+    agent.await_settled(send(lead, agent.name, "second"))
+    assert agent.model.requests[-1].text.count("second") >= 1
+
+
+def test_a_closed_window_starts_no_turn(agent, lead, own):
+    agent.await_settled(send(lead, agent.name))
+    asked = len(agent.model.requests)
+    agent.window.close()
+    until(lambda: not own.call("harness.sessions"), "the session to end")
+    sent = send(lead, agent.name, "anybody there?")
+    assert own.state_of(sent["id"]) == "queued"
+    assert len(agent.model.requests) == asked
