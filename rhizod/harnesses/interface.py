@@ -32,13 +32,14 @@ class Payload(dict[str, Any]):
             value = None
         return cls(value if isinstance(value, dict) else {})
 
-    def find(self, *path: str) -> Any:
+    def find(self, *path: str | int) -> Any:
         value: Any = self
         for key in path:
+            value = dict(enumerate(value)) if isinstance(value, list) else value
             value = value.get(key) if isinstance(value, dict) else None
         return value
 
-    def text(self, *path: str) -> str:
+    def text(self, *path: str | int) -> str:
         # JavaScript may cut a string in the middle of a character, which UTF-8 cannot carry.
         value = self.find(*path)
         return value.encode(errors="replace").decode() if isinstance(value, str) else ""

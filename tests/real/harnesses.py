@@ -145,6 +145,7 @@ class Claude(Harness):
             "ANTHROPIC_API_KEY": KEY,
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "DISABLE_AUTOUPDATER": "1",
+            "XDG_RUNTIME_DIR": str(self.host.folder),  # else its sockets join the user's in /tmp
         }
 
     def shell(self, script):
