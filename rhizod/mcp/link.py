@@ -73,6 +73,8 @@ class Link:
     async def serve(self, client: Serve) -> None:
         if self._serving.is_set():
             raise Refused("already_serving", "This connection serves MCP.", "Open another.")
+        if harness := owners.at_or_above(client.parent):  # and not the shell that it used
+            client.parent = harness.pid
         self._client = client
         self._serving.set()
         self._caller.daemon.spawn(sessions.connected, self._caller, client.harness)
@@ -143,8 +145,7 @@ class Link:
         env = {name: value for name, value in hello.env.items() if name not in SESSION_VARIABLES}
         session = await sessions.session_of(self._caller, harness, meta)
         if not session:
-            owner = owners.at_or_above(self._client.parent)
-            env.setdefault("RHIZO_OWNER_PID", str(owner.pid if owner else self._client.parent))
+            env.setdefault("RHIZO_OWNER_PID", str(self._client.parent))
         if not (session := session or env.get("RHIZO_SESSION_ID")):
             session = f"{names.slug(harness or 'mcp')}:{self._client.instance}"
             if not self._has_own_session:
