@@ -1,0 +1,33 @@
+"""The MCP server inside real harnesses, after a plain `rhizoctl setup`."""
+
+import pytest
+
+from tests.support.host import drain, send, until
+
+
+@pytest.mark.parametrize("name", ["claude", "codex"])
+def test_tools_and_hooks_work_through_a_restart_of_the_daemon(real, own, name):
+    """Codex runs in its default sandbox here, where a shell command cannot reach the socket."""
+    harness, lead = real(name), own.agent("lead")
+    harness.env["RHIZO_AGENT_NAME"] = "dev"
+    harness.run("rhizoctl", "setup", "--agents", name, "--yes")
+    pause = harness.long_command()
+    harness.model.script(
+        harness.tool("agent", state="busy"),
+        pause.step,
+        harness.tool("send", to="lead", subject="Done", body="`all` $green"),
+        "Over.",
+    )
+    window = harness.open()
+    window.enter("Please begin")
+    pause.await_start()
+    own("daemon", "restart")
+    send(lead, "dev", "A word in your ear")
+    pause.release()
+    window.await_screen("Over.")
+
+    (message,) = until(lambda: drain(lead))
+    assert (message["from"], message["body"]) == ("dev", "`all` $green")
+    hearing = next(each for each in harness.model.requests if "A word in your ear" in each.text)
+    assert "ENQUEUED" not in hearing.text, "it came with the first tool's hook"
+    assert not [tool for tool in hearing.tools if "hook" in tool], "the model is not offered it"
