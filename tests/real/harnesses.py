@@ -158,7 +158,8 @@ class Claude(Harness):
 class Codex(Harness):
     name = "codex"
     command = ("codex",)
-    ready = "for shortcuts"
+    ready = "GPT-5.5 default"  # its prompt shows sooner, while it is still starting
+    dialogs = {"Hooks need review": ("Down", "Enter")}
 
     def configure(self):
         provider = {"name": "Scripted", "base_url": f"{self.model.url}/v1", "env_key": "MODEL_KEY"}
