@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import StringConstraints
@@ -43,6 +44,7 @@ def check_length(text: str, what: str, limit: int) -> None:
         )
 
 
+@lru_cache(maxsize=1024)
 def normalise(text: str, what: str, limit: int = LONGEST) -> str:
     """The one spelling of an agent, tag, channel or other name."""
     name = unicodedata.normalize("NFC", undecorate(text).lower()) if len(text) <= LONGEST else text
@@ -75,6 +77,7 @@ class Address:
     host: str | None = None
 
     @classmethod
+    @lru_cache(maxsize=1024)
     def parse(cls, text: str, limit: int = LONGEST) -> "Address":
         check_length(text, "recipient", 3 * LONGEST)
         local, at, host = undecorate(text).partition("@")

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -46,7 +46,7 @@ class Letter(Model):
         project.check_size(fields["body"])
         now = int(time.time())
         defaults: dict[str, Any] = {
-            "timestamp": f"{datetime.fromtimestamp(now, UTC):%Y-%m-%dT%H:%M:%SZ}",
+            "timestamp": _iso_8601(now),
             "reply_to": None,
             "tags": [project.name],
             "urgency": "soon",
@@ -89,3 +89,8 @@ class Envelope(Letter):
 def derive_id(kind: str, *seeds: str) -> str:
     """An id that comes out the same when a call is repeated."""
     return f"{kind}_{hashlib.sha256(' '.join(seeds).encode()).hexdigest()[:16]}"
+
+
+@lru_cache(maxsize=1)
+def _iso_8601(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second))

@@ -88,7 +88,8 @@ async def deliver(
     address = addressing.parse(sender.project, letter.to)
     if address.name == SYSTEM:
         raise Refused("no_reply", "Notices from Rhizo take no reply.", "Use `rhizoctl ack ID`.")
-    letter = letter.model_copy(update={"to": address.name})
+    if letter.to != address.name:
+        letter = letter.model_copy(update={"to": address.name})
     receipt = None
     if not address.project:  # the usual case, in one round trip
         recipient = Agent(sender.project, address.name)
