@@ -1,0 +1,35 @@
+"""What going through `rhizo-mcp` costs, in time and in memory."""
+
+import json
+import statistics
+import time
+
+from tests.bench import Figure, megabytes, percentile
+from tests.mcp.support import Server
+from tests.support.host import Host
+
+
+def send_to_listener(sender, listener, rounds=500):
+    """Milliseconds from writing one server's `send` until the other has written out the mail."""
+    for _ in range(rounds):
+        waiting = listener.begin("inbox", "wait")
+        time.sleep(0.02)  # for the listener to block
+        began = time.perf_counter()
+        sending = sender.begin("send", to="worker", subject="subject", body="body")
+        assert "From @lead" in listener.result(waiting).text
+        yield (time.perf_counter() - began) * 1000
+        sender.result(sending)
+
+
+def run():
+    with Host() as host:
+        lead, worker = Server(host, "lead"), Server(host, "worker")
+        samples = list(send_to_listener(lead, worker))
+        yield Figure("Send to blocked listener, by MCP, median", statistics.median(samples), "ms")
+        yield Figure("Send to blocked listener, by MCP, p99", percentile(samples, 0.99), "ms")
+        memory = max(megabytes(server.process.pid) for server in (lead, worker))
+        yield Figure("`rhizo-mcp`, memory", memory, "MB", 15)
+        yield Figure("Daemon with the MCP SDK loaded, memory", megabytes(host.status["pid"]), "MB")
+        tools = lead.answer(lead.request("tools/list"))["result"]["tools"]
+        size = len(json.dumps(tools, separators=(",", ":"))) / 1000
+        yield Figure(f"Definitions of the {len(tools)} MCP tools", size, "KB", 10)
