@@ -75,7 +75,7 @@ class Server:
 
     async def _handle(self, stream: trio.SocketStream) -> None:
         try:
-            pid, uid = _peer_of(stream)
+            pid, uid = peer_of(stream)
             if uid != os.getuid():
                 log.warning("refused a connection from user %d", uid)
                 return
@@ -98,7 +98,7 @@ class Server:
             self._budget.dismiss(connection)
 
 
-def _peer_of(stream: trio.SocketStream) -> tuple[int, int]:
+def peer_of(stream: trio.SocketStream) -> tuple[int, int]:
     """The pid and uid at the other end, as the kernel knows them."""
     if sys.platform == "linux":
         credentials = stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)

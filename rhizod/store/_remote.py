@@ -35,7 +35,7 @@ class RemoteLink:
         token, stop = trio.lowlevel.current_trio_token(), threading.Event()
 
         def listen() -> None:
-            with suppress(*_FAILURES, ValueError, TypeError), self._client().pubsub() as heard:
+            with suppress(*_FAILURES, ValueError, TypeError), self._subscriber() as heard:
                 heard.subscribe(channel)
                 pinged = False
                 while not stop.is_set():
@@ -70,6 +70,12 @@ class RemoteLink:
                 retry=Retry(NoBackoff(), 0),  # retries are ours: only we know that they are safe
             )
             return self._made
+
+    def _subscriber(self) -> Any:
+        client = self._client()
+        if isinstance(client, redis.RedisCluster):  # the channel's node may be the one that failed
+            client.nodes_manager.initialize()
+        return client.pubsub()
 
     def _pipeline(self, commands: list[Command]) -> list[Any]:
         try:

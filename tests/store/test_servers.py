@@ -1,18 +1,13 @@
 """The private server, and servers of the user's own."""
 
-import datetime
-import ipaddress
 import signal
 from pathlib import Path
 
 import psutil
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support.host import PROGRAMS, bodies, drain, has_ended, kill, send, until
-from tests.support.servers import RedisServer, free_port
+from tests.support.servers import RedisServer, free_port, tls_options
 
 
 def test_the_private_server_is_durable_private_revived_adopted_and_stopped(own):
@@ -120,38 +115,9 @@ def test_a_wrong_url_fails_at_once_and_shows_no_password(rhizo):
 
 
 def test_tls_with_a_user_and_password_also_after_a_restart(own):
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
-    now, loopback = datetime.datetime.now(datetime.UTC), ipaddress.ip_address("127.0.0.1")
-    certificate = (
-        x509.CertificateBuilder(
-            name,
-            name,
-            key.public_key(),
-            1,
-            now - datetime.timedelta(1),
-            now + datetime.timedelta(1),
-        )
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(loopback)]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem, encoding = own.folder / "tls.pem", serialization.Encoding.PEM
-    private = key.private_bytes(
-        encoding, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    pem.write_bytes(certificate.public_bytes(encoding) + private)
-    port = free_port()
-    tls = [
-        "--tls-port",
-        port,
-        "--tls-cert-file",
-        pem,
-        "--tls-key-file",
-        pem,
-        "--tls-auth-clients",
-        "no",
-    ]
+    pem, port = own.folder / "tls.pem", free_port()
     users = ["--user", "default", "off", "--user", "me", "on", ">p@ss", "~*", "&*", "+@all"]
-    with RedisServer(*tls, *users):
+    with RedisServer(*tls_options(pem, port), *users):
         base, trusting = f"valkeys://me:p%40ss@127.0.0.1:{port}", f"?ssl_ca_certs={pem}"
         assert "CERTIFICATE_VERIFY_FAILED" in own("ping", "-u", base, code=3).err
         assert "refused us" in own("ping", "-u", base.replace("ss@", "x@") + trusting, code=3).err

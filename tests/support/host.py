@@ -184,6 +184,8 @@ class Host:
     def redis(self):
         """The server itself, to inspect or to tamper with."""
         url = self.env.get("RHIZO_REDIS_URL") or self.status["store"]["url"]
+        if url == os.environ.get("RHIZO_TEST_REDIS_URL"):  # whose user may be allowed too little
+            url = os.environ.get("RHIZO_TEST_ADMIN_URL", url)
         kind = redis.RedisCluster if self.env.get("RHIZO_CLUSTER") else redis.Redis
         url = url.replace("valkey", "redis", 1) if url.startswith("valkey") else url
         return self._cleanup.enter_context(kind.from_url(url, decode_responses=True, protocol=2))

@@ -1,7 +1,10 @@
 """Real Redis servers for tests."""
 
+import datetime
 import fcntl
 import functools
+import ipaddress
+import re
 import shutil
 import socket
 import subprocess
@@ -11,23 +14,63 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
 CHECKOUT = Path(__file__).parents[2]
 CACHE = CHECKOUT / ".cache"
 PROGRAM_NAMES = ("valkey-server", "redis-server")
+PACKAGES = {
+    "redis-6.2": "redis-server 6.2.*",
+    "redis": "redis-server >=8",
+    "valkey": "valkey-server >=8",
+}
 
 
 @functools.cache
 def server_folder():
-    """Where the server program is: on PATH, or else fetched once, as the product does it."""
+    """Where the server program is: on PATH, or else fetched."""
     for program in filter(None, map(shutil.which, PROGRAM_NAMES)):
         return Path(program).parent
+    return fetched("valkey")
+
+
+def fetched(name):
+    """The programs of one of `PACKAGES`, fetched once, as the product does it."""
     CACHE.mkdir(exist_ok=True)
-    with (CACHE / "valkey.lock").open("w") as lock:
+    with (CACHE / f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (CACHE / "valkey").exists():
-            fetch = [sys.executable, "-m", "rhizod.store._fetch", CACHE / "valkey"]
+        if not (CACHE / name).exists():
+            fetch = [sys.executable, "-m", "rhizod.store._fetch", CACHE / name, PACKAGES[name]]
             subprocess.run(fetch, check=True)
-    return CACHE / "valkey" / "bin"
+    return CACHE / name / "bin"
+
+
+def documented_user(password):
+    """Server options for the user `rhizo`, with the ACL that the manual gives."""
+    manual = (CHECKOUT / "docs" / "shared-redis.md").read_text()
+    rules = re.search(r"^ACL SETUSER (.*)", manual, re.MULTILINE)[1].replace("PASSWORD", password)
+    # Each test has a prefix of its own, which begins with a t.
+    for_tests = re.findall(r"\S+:\*", rules.replace("rhizo:*", "t*:*"))
+    return ["--user", *rules.split(), *for_tests]
+
+
+def tls_options(pem, port):
+    """Server options for TLS on `port`, with a new self-signed certificate, saved in `pem`."""
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(1)
+    loopback = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+        .add_extension(x509.SubjectAlternativeName([loopback]), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    encoding, form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    private = key.private_bytes(encoding, form, serialization.NoEncryption())
+    pem.write_bytes(certificate.public_bytes(encoding) + private)
+    files = ["--tls-cert-file", pem, "--tls-key-file", pem]
+    return ["--tls-port", port, *files, "--tls-auth-clients", "no"]
 
 
 def free_port():
