@@ -97,7 +97,12 @@ class Settings(ActivityKeys, HarnessKeys, PeerKeys, RoutingKeys):
 
 KEYS = {field.alias or name: field for name, field in Settings.model_fields.items()}
 SYNONYMS = {"valkey_url": "redis_url"}
-_OTHER_VARIABLES = {"redis_url": ("RHIZO_VALKEY_URL", "VALKEY_URL")}
+_OTHER_VARIABLES = {
+    "redis_url": ("RHIZO_VALKEY_URL", "VALKEY_URL"),
+    "service_url": ("RHIZO_SYSTEMONE_URL",),
+    "model": ("RHIZO_SYSTEMONE_MODEL",),
+    "route_timeout": ("RHIZO_SYSTEMONE_TIMEOUT",),
+}
 _EARLIER_VARIABLES = {"prefix": ("RHIZO_REDIS_PREFIX",)}
 
 
