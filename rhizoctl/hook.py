@@ -30,7 +30,7 @@ def main() -> int:
     if not words:
         _write(1 if "--help" in sys.argv else 2, USAGE)
         return int("--help" not in sys.argv)
-    deadline = time.monotonic() + _patience()
+    deadline = time.monotonic() + patience()
     hook = {"harness": words[0], "event": "".join(words[1:2]), "input": _read_input(deadline)}
     home, hello = Home(), surroundings()
     try:
@@ -107,7 +107,7 @@ def _encode(value: object) -> str:
     return "null" if value is None else str(value)
 
 
-def _patience() -> float:
+def patience() -> float:
     text = os.environ.get("RHIZO_HOOK_TIMEOUT", "")
     return float(text) if text.replace(".", "", 1).isdecimal() and len(text) < 7 else PATIENCE
 

@@ -27,6 +27,11 @@ def hand_over(
         call("mail.confirm", ids=ids, agent=agent, settle=settle)
 
 
+def attach_reminders(message: Message, agent: str | None) -> None:
+    if due := call("remind.take", agent=agent):
+        message["reminders"] = due
+
+
 def listen(
     agent: str | None,
     timeout: float | None,
@@ -41,6 +46,8 @@ def listen(
     while message := call(
         "mail.receive", agent=agent, timeout=timeout, force=force, stay=continuous
     ):
+        if not continuous:
+            attach_reminders(message, agent)
         hand_over([message], lambda: output.json(message), agent, settle=not manual_ack)
         if message["is_stale"]:
             say(f"Message {message['id']} is {message['age_human']} old, and may be out of date.")

@@ -16,7 +16,7 @@ from typing import Any
 from rhizoctl import PROTOCOL, __version__
 from rhizoctl.environment import surroundings
 from rhizoctl.home import Home
-from rhizoctl.hook import _patience
+from rhizoctl.hook import patience
 
 DAEMON_PATIENCE = 30
 LINGER = 10
@@ -34,7 +34,7 @@ class Request:
         self.mcp_id = mcp_id
         self.frame = frame
         self.is_hook = is_hook
-        self.deadline = time.monotonic() + _patience() if is_hook else float("inf")
+        self.deadline = time.monotonic() + patience() if is_hook else float("inf")
         self.losses = 0
 
 

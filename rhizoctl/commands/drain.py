@@ -42,6 +42,9 @@ def main(
         # After a restart of the daemon, what it offered before is offered again.
         messages = list({message["id"]: message for message in messages + batch}.values())
 
+    if messages and form == "json" and not (hook or raw):
+        listening.attach_reminders(messages[0], agent)
+
     def show() -> None:
         if hook or form == "hook":
             if messages:

@@ -104,6 +104,8 @@ class Ack(Acting):
 async def ack(caller: Caller, params: Ack) -> Confirmed:
     """Settle a delivered message and record, once, that its receiver acknowledged it."""
     agent = await caller.agent(params.agent)
+    if (letter := await tracing.letter_to(agent, params.id)) and letter.type == "ack":
+        raise Refused("terminal_ack", "An acknowledgement takes no answer.", "Do nothing more.")
     (state,) = await reading.confirm(agent, [params.id], settle=True, ack=True)
     return _confirmed(params.id, state, agent.name)
 

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import time
 from contextlib import ExitStack, suppress
 
 import psutil
@@ -67,7 +68,8 @@ class Harness:
         if not (question := next((text for text in self.dialogs if text in screen), None)):
             return self.ready in screen
         window.press(*self.dialogs[question])
-        until(lambda: question not in window.screen, f"an answer to {question!r}")
+        again = time.monotonic() + 3  # keys are dropped while a dialog is new
+        until(lambda: question not in window.screen or time.monotonic() > again)
         return False
 
     def run(self, *command, **options):
@@ -159,7 +161,7 @@ class Codex(Harness):
     name = "codex"
     command = ("codex",)
     ready = "GPT-5.5 default"  # its prompt shows sooner, while it is still starting
-    dialogs = {"Hooks need review": ("Down", "Enter")}
+    dialogs = {"› 1. Review hooks": ("2",), "› 2. Trust all": ("Enter",)}  # noqa: RUF001
 
     def configure(self):
         provider = {"name": "Scripted", "base_url": f"{self.model.url}/v1", "env_key": "MODEL_KEY"}

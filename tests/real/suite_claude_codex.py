@@ -11,10 +11,8 @@ from tests.support.host import send, until
 
 
 def set_up(real, name):
-    harness = real(name)
-    harness.run("rhizoctl", "setup", "--yes", "--agents", name)
-    harness.run("rhizoctl", "daemon", "start")
-    harness.host.call("agent.list")
+    harness = real(name).install()
+    harness.run("rhizoctl", "who")
     return harness
 
 
