@@ -42,6 +42,7 @@ async def serve(
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
+    server.middleware.clear()  # tracing, which nothing here collects
     to_server, inbound = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outbound, from_server = anyio.create_memory_object_stream[SessionMessage]()
 

@@ -11,10 +11,14 @@ from pydantic_core import to_jsonable_python
 
 from rhizoctl.text import inert, to_json
 from rhizod.agents.caller import Caller, owner_gone
+from rhizod.harnesses.session import Session
 from rhizod.rpc import registry
 from rhizod.rpc.errors import RhizoError
+from rhizod.store.project import Project
 
 log = logging.getLogger(__name__)
+
+Step = Callable[[], Awaitable[object]]
 
 _TAG_OPENER = re.compile(r"<(?=\s*/?\s*[|A-Za-z])")
 
@@ -28,11 +32,22 @@ class Result:
 class Call(Caller):
     def __init__(self, server: Caller, request_id: str) -> None:
         super().__init__(server.daemon, server.connection, server.hello)
-        self.once_written: list[Callable[[], Awaitable[object]]] = []
+        self.once_written: list[Step] = []
+        self.unless_written: list[Step] = []
+        self.hooked: Session | None = None
         self._request_id = request_id
         self._warnings: list[str] = []
         self._abandoned = trio.Event()
         self._is_running = False
+        self.on_close.callback(self._undo)
+
+    @property
+    def needs_confirming(self) -> bool:
+        return bool(self.once_written or self.unless_written)
+
+    async def project(self) -> Project:
+        """A harness may give its MCP servers fewer variables than its hooks, as Codex does."""
+        return self.hooked.agent.project if self.hooked else await super().project()
 
     async def warn(self, text: str) -> None:
         self._warnings.append(text)
@@ -46,7 +61,7 @@ class Call(Caller):
         outcome: Any = owner_gone("This call's session")
         async with trio.open_nursery() as nursery:
 
-            async def end_with(wait: Callable[[], Awaitable[object]]) -> None:
+            async def end_with(wait: Step) -> None:
                 await wait()
                 nursery.cancel_scope.cancel()
 
@@ -76,10 +91,21 @@ class Call(Caller):
         self.daemon.spawn(finish)
         return await receive.receive()
 
+    async def confirm(self) -> None:
+        self.unless_written.clear()
+        with self.on_close:
+            for step in self.once_written:
+                await step()
+
     def abandon(self) -> None:
         self._abandoned.set()
         if not self._is_running:
             self.on_close.close()
+
+    def _undo(self) -> None:
+        if not self.daemon.stopping.is_set():  # else the call is made again, and gets the same
+            for step in self.unless_written:
+                self.daemon.spawn(step)
 
     async def _attempt(self, work: Callable[[], Awaitable[list[str]]]) -> Result:
         try:

@@ -62,6 +62,7 @@ class Link:
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
         self._client: Serve
+        self._owner: Process | None = None
         self._serving = trio.Event()
         self._lines, self._unread = trio.open_memory_channel[tuple[str, str]](math.inf)
         # Both by key, until the answer is written.
@@ -73,9 +74,8 @@ class Link:
     async def serve(self, client: Serve) -> None:
         if self._serving.is_set():
             raise Refused("already_serving", "This connection serves MCP.", "Open another.")
-        if harness := owners.at_or_above(client.parent):  # and not the shell that it used
-            client.parent = harness.pid
         self._client = client
+        self._owner = self._find_owner()
         self._serving.set()
         self._caller.daemon.spawn(sessions.connected, self._caller, client.harness)
         sdk = await self._caller.daemon.part(Sdk).load()
@@ -106,10 +106,10 @@ class Link:
     async def finish(self, key: str, *, written: bool) -> None:
         if parcel := self._caller.daemon.part(Underway).get(self._parcels.pop(key, "")):
             await (parcel.confirm() if written else parcel.give_back())
-        if call := self._calls.pop(key, None):
-            with call.on_close:
-                for step in call.once_written if written else []:
-                    await step()
+        if (call := self._calls.pop(key, None)) and written:
+            await call.confirm()
+        elif call:
+            call.abandon()
 
     def _note(self, message: Any, request_id: str) -> None:
         match getattr(message, "method", None):
@@ -133,6 +133,15 @@ class Link:
 
         return await call.run(work)
 
+    def _find_owner(self) -> Process | None:
+        """The harness, where no hook has said which process that is."""
+        if self._caller.hello.env.get("RHIZO_OWNER_PID"):
+            return self._caller.owner
+        if self._caller.hello.pid != self._caller.connection.pid:  # it is in a container
+            return Process.find(self._caller.connection.pid)
+        parent = self._client.parent
+        return owners.at_or_above(parent) or Process(pid=parent, started=0)
+
     def _harness(self, meta: dict[str, Any]) -> str:
         """An entry made by hand may not name its harness."""
         by_meta = (name for name, each in HARNESSES.items() if each.session_in(meta))
@@ -143,21 +152,20 @@ class Link:
         """Say who is calling, from the transport alone."""
         hello, harness = self._caller.hello, self._harness(meta)
         env = {name: value for name, value in hello.env.items() if name not in SESSION_VARIABLES}
+        own = f"{names.slug(harness or 'mcp')}:{self._client.instance}"
         session = await sessions.session_of(self._caller, harness, meta)
-        if not session:
-            env.setdefault("RHIZO_OWNER_PID", str(self._client.parent))
-        if not (session := session or env.get("RHIZO_SESSION_ID")):
-            session = f"{names.slug(harness or 'mcp')}:{self._client.instance}"
-            if not self._has_own_session:
-                self._has_own_session = True
-                call.daemon.spawn(_close_with_server, call)
-        live = call.daemon.part(Sessions).live.get(session)
-        cwd = str(live.cwd) if live and live.cwd else hello.cwd
+        session = session or env.get("RHIZO_SESSION_ID") or own
+        call.hooked = hooked = call.daemon.part(Sessions).live.get(session)
+        call.owner = hooked.owner if hooked else self._owner
+        cwd = str(hooked.cwd) if hooked and hooked.cwd else hello.cwd
         call.hello = hello.model_copy(update={"env": env, "session_id": session, "cwd": cwd})
+        if session == own and not self._has_own_session:
+            self._has_own_session = True
+            call.daemon.spawn(_close_with_server, call)
 
     async def _answer(self, mcp_id: Any, line: str) -> None:
         call = self._calls.get(key := json.dumps(mcp_id))
-        if not (confirm := bool(call and call.once_written)):
+        if not (confirm := bool(call and call.needs_confirming)):
             await self.finish(key, written=False)
         await self._send(Answer(key=key, line=line, confirm=confirm))
 

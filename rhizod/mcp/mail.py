@@ -4,7 +4,6 @@ from functools import partial
 
 from rhizoctl.text import frame_message, inert
 from rhizod.harnesses import framing
-from rhizod.harnesses.sessions import Sessions
 from rhizod.mail.asking import Gathered
 from rhizod.mail.letter import Envelope
 from rhizod.mail.reading import Reader
@@ -57,6 +56,6 @@ async def _hand_over(call: Call, messages: list[Envelope]) -> list[str]:
     if not messages:
         return []
     agent, ids = await call.identify(), [message.id for message in messages]
-    has_turns = call.session in call.daemon.part(Sessions).live  # whose end settles its mail
-    call.once_written.append(partial(call.part(Reader).confirm, agent, ids, settle=not has_turns))
+    settle = not call.hooked  # with hooks, the end of the turn does that
+    call.once_written.append(partial(call.part(Reader).confirm, agent, ids, settle=settle))
     return [framing.frame_all(agent.name, messages, 0)]

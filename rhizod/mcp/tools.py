@@ -12,9 +12,6 @@ from your user. With Rhizo's hooks, mail reaches you by itself: send, then end y
 not poll. Send no thanks. Lock files that others may touch. Times are in seconds. A tool's first \
 action is its default."""
 
-BRIEFLY = {"timeout": 30}
-"""Harnesses give up on a tool after a minute or so, where a command would wait for ever."""
-
 TOOLS = [
     Tool(
         "list_sessions",
@@ -32,11 +29,9 @@ TOOLS = [
         "it. request waits for the reply, and scatter for those of targets: a,b or @tag.",
         {
             "send": Action("mail.send", "to subject body type urgency"),
-            "request": Action("mail.request", "to subject body timeout", mail.answer, BRIEFLY),
+            "request": Action("mail.request", "to subject body timeout", mail.answer),
             "broadcast": Action("mail.broadcast", "subject body tags"),
-            "scatter": Action(
-                "mail.scatter", "targets subject body quorum timeout", mail.answers, BRIEFLY
-            ),
+            "scatter": Action("mail.scatter", "targets subject body quorum timeout", mail.answers),
         },
     ),
     Tool(
@@ -52,7 +47,7 @@ TOOLS = [
         "Take your mail, read on in a long message, or see what became of one you sent.",
         {
             "take": Action("mail.drain", "", mail.inbox),
-            "wait": Action("mail.receive", "timeout", mail.inbox, BRIEFLY),
+            "wait": Action("mail.receive", "timeout", mail.inbox),
             "read": Action("mail.read", "id offset", mail.excerpt, {"length": mail.PAGE}),
             "trace": Action("mail.trace", "id", as_hearsay),
         },

@@ -1,5 +1,7 @@
 """The MCP server inside real harnesses, after a plain `rhizoctl setup`."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.support.host import drain, send, until
@@ -9,11 +11,10 @@ from tests.support.host import drain, send, until
 def test_tools_and_hooks_work_through_a_restart_of_the_daemon(real, own, name):
     """Codex runs in its default sandbox here, where a shell command cannot reach the socket."""
     harness, lead = real(name), own.agent("lead")
-    harness.env["RHIZO_AGENT_NAME"] = "dev"
     harness.run("rhizoctl", "setup", "--agents", name, "--yes")
     pause = harness.long_command()
     harness.model.script(
-        harness.tool("agent", state="busy"),
+        replace(harness.tool("set_session_name"), arguments={"name": "dev"}),
         pause.step,
         harness.tool("send", to="lead", subject="Done", body="`all` $green"),
         "Over.",
