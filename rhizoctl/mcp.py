@@ -148,21 +148,27 @@ class Relay:
         if message.get("method") == "mcp.answer":
             self._hand_over(**message["params"])
         elif error := message.get("error"):
-            reason = f"{error['message']} {error['data']['hint']}"
-            if error["data"]["code"] == "stopping":  # on purpose, so only a new request starts it
-                self._may_start = False
-            elif key in self._requests:
-                self._fail(key, reason)
-            elif key is None and self._requests:  # the daemon could not read one: it is too long
-                self._fail(max(self._requests, key=lambda k: len(self._requests[k].frame)), reason)
-            elif key in ("hello", "serve"):
-                self._fail_all(reason)
-                self._hang_up()
+            self._handle_error(
+                key, error["data"]["code"], f"{error['message']} {error['data']['hint']}"
+            )
         elif key == "hello":
             if message["result"]["version"] != __version__:
                 self._starter.start()  # which replaces a daemon that is older
         elif hook_answer := message.get("result"):
             self._hand_over(**hook_answer)
+
+    def _handle_error(self, key: str | None, code: str, reason: str) -> None:
+        if code == "stopping":  # on purpose, so only a new request starts it again
+            self._may_start = False
+        elif code == "cancelled":  # the daemon is hanging up, and will be asked again
+            pass
+        elif code == "frame_too_large" and self._requests:
+            self._fail(max(self._requests, key=lambda k: len(self._requests[k].frame)), reason)
+        elif key in self._requests:
+            self._fail(key, reason)
+        elif key in ("hello", "serve"):
+            self._fail_all(reason)
+            self._hang_up()
 
     def _hand_over(self, key: str, line: str, confirm: bool) -> None:
         if written := bool(self._requests.pop(key, None)):

@@ -14,7 +14,7 @@ def test_tools_and_hooks_work_through_a_restart_of_the_daemon(real, own, name):
     harness.run("rhizoctl", "setup", "--agents", name, "--yes")
     pause = harness.long_command()
     harness.model.script(
-        replace(harness.tool("set_session_name"), arguments={"name": "dev"}),
+        replace(harness.tool("set_session_name"), input={"name": "dev"}),
         pause.step,
         harness.tool("send", to="lead", subject="Done", body="`all` $green"),
         "Over.",
