@@ -1,9 +1,12 @@
-from typing import Annotated
+import os
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 from rhizoctl import invocation, listening, output
 from rhizoctl.arguments import Listen, ListenTimeout, Quiet, csv
+from rhizoctl.errors import usage
 from rhizoctl.invocation import call, say
 
 
@@ -13,13 +16,20 @@ def main(
     listen: Listen = False,
     listen_timeout: ListenTimeout = None,
     quiet: Quiet = False,
+    rotary: Annotated[
+        Path | None,
+        typer.Option(metavar="SOCKET", help="Deliver its mail to this rotary server as prompts."),
+    ] = None,
 ) -> None:
     """Register as an agent. Later commands in this terminal use the name.
 
     Example:
       rhizoctl open worker-1 backend,qa --listen
     """
-    opened = call("agent.open", agent=name, tags=csv(tags))
+    if rotary and listen:
+        raise usage("--rotary and --listen would compete for the mail.", "Give one of them.")
+    agent = {"agent": name, "tags": csv(tags)}
+    opened = _attach(rotary, agent) if rotary else call("agent.open", **agent)
     name = opened["agent"]
     opened["backlog"] = call("mail.count", agent=name)["count"]
     if opened["renamed_from"]:
@@ -41,3 +51,10 @@ def main(
         listening.listen_next(name, invocation.timeout(listen_timeout), quiet=quiet)
     else:
         output.result(opened, "\n".join(lines))
+
+
+def _attach(socket: Path, agent: dict[str, Any]) -> Any:
+    if not (token := os.environ.get("RX4_IPC_TOKEN")):
+        hint = "Set it to the same secret here and for `rx4 serve`."
+        raise usage("RX4_IPC_TOKEN is not set, and rotary takes no prompt without it.", hint)
+    return call("rotary.attach", socket=str(socket.expanduser().absolute()), token=token, **agent)

@@ -89,7 +89,7 @@ class Harness:
         """The step that creates a file, at a path within the project."""
         raise NotImplementedError
 
-    def tool(self, name, **arguments):
+    def tool(self, name, /, **arguments):
         """The step that calls one of Rhizo's tools."""
         return Call(f"mcp__rhizo__{name}", arguments)
 
@@ -185,14 +185,14 @@ class Codex(Harness):
     def write(self, path, text):
         return Call("apply_patch", f"*** Begin Patch\n*** Add File: {path}\n+{text}\n*** End Patch")
 
-    def tool(self, name, **arguments):
+    def tool(self, name, /, **arguments):
         return Call(name, arguments, "mcp__rhizo")
 
 
 class OpenCode1(Harness):
     name = "opencode1"
     command = ("opencode",)
-    ready = "Ask anything"
+    ready = "· m scripted"
 
     def configure(self):
         provider = {
@@ -215,7 +215,7 @@ class OpenCode1(Harness):
     def write(self, path, text):
         return Call("write", {"filePath": path, "content": text})
 
-    def tool(self, name, **arguments):
+    def tool(self, name, /, **arguments):
         return Call(f"rhizo_{name}", arguments)
 
 
@@ -228,7 +228,7 @@ class OpenCode2(OpenCode1):
     def write(self, path, text):
         return Call("write", {"path": path, "content": text})
 
-    def tool(self, name, **arguments):
+    def tool(self, name, /, **arguments):
         return Call(
             "execute", {"code": f"return await tools.rhizo.{name}({json.dumps(arguments)})"}
         )
@@ -250,5 +250,73 @@ class Pi(Harness):
         return Call("write", {"path": path, "content": text})
 
 
-BY_NAME = {kind.name: kind for kind in (Claude, Codex, OpenCode1, OpenCode2, Pi)}
-WAKEABLE = ["claude", "codex", "opencode1", "opencode2", "pi"]
+class Gemini(Harness):
+    name = "gemini"
+    command = ("gemini", "--model", "gemini-2.5-flash", "--yolo")
+    ready = "Type your message"
+
+    def configure(self):
+        settings = {
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+            "privacy": {"usageStatisticsEnabled": False},
+        }
+        self.save(".gemini/settings.json", settings)
+        return {
+            "GEMINI_API_KEY": KEY,
+            "GOOGLE_GEMINI_BASE_URL": self.model.url,
+            "GEMINI_CLI_TRUST_WORKSPACE": "true",
+        }
+
+    def shell(self, script):
+        return Call("run_shell_command", {"command": script})
+
+    def write(self, path, text):
+        return Call("write_file", {"file_path": path, "content": text})
+
+    def tool(self, name, /, **arguments):
+        return Call(f"mcp_rhizo_{name}", arguments)
+
+
+class Copilot(Harness):
+    name = "copilot"
+    command = ("copilot", "--no-auto-update", "--allow-all-tools")
+    ready = "/ commands"
+
+    def configure(self):
+        self.save(".copilot/config.json", {"trustedFolders": [str(self.host.cwd)]})
+        return {
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_PROVIDER_BASE_URL": f"{self.model.url}/v1",
+            "COPILOT_PROVIDER_API_KEY": KEY,
+            "COPILOT_MODEL": "m",
+        }
+
+    def write(self, path, text):
+        return Call("create", {"path": str(self.host.cwd / path), "file_text": text})
+
+    def tool(self, name, /, **arguments):
+        return Call(f"rhizo-{name}", arguments)
+
+
+class Hermes(Harness):
+    name = "hermes"
+    command = ("hermes", "--accept-hooks")
+    ready = "Welcome to Hermes"
+
+    def configure(self):
+        model = {"provider": "custom", "default": "m", "context_length": 128_000}
+        model |= {"base_url": f"{self.model.url}/v1", "api_key": KEY}
+        self.save(".hermes/config.yaml", {"model": model, "security": {"tirith_enabled": False}})
+        return {}
+
+    def shell(self, script):
+        return Call("terminal", {"command": script})
+
+    def write(self, path, text):
+        return Call("write_file", {"path": path, "content": text})
+
+
+WAKEABLE = {kind.name: kind for kind in (Claude, Codex, OpenCode1, OpenCode2, Pi)}
+HOOKED = {kind.name: kind for kind in (Gemini, Copilot, Hermes)}
+BY_NAME = WAKEABLE | HOOKED

@@ -3,8 +3,10 @@
 import asyncio
 import fcntl
 import os
+import re
 import subprocess
 import sys
+import venv
 
 from tests.support.servers import CACHE
 
@@ -19,11 +21,13 @@ PACKAGES = {
     "pi": "@earendil-works/pi-coding-agent@1.10.0",
     "gemini": "@google/gemini-cli@0.72.0",
     "copilot": "@github/copilot@1.0.102",
+    "hermes": "hermes-agent[mcp]==0.19.0",
 }
+FROM_PYPI = {"hermes"}
 
 
 def version(name):
-    return PACKAGES[name].rpartition("@")[2]
+    return re.split("[@=]", PACKAGES[name])[-1]
 
 
 def prefix(name):
@@ -36,7 +40,7 @@ def is_installed(name):
 
 def search_path(name):
     """The folders to put on PATH for one harness. Both OpenCodes call their command `opencode`."""
-    return [prefix(name) / "node_modules" / ".bin", NODE / "bin"]
+    return [prefix(name) / ("bin" if name in FROM_PYPI else "node_modules/.bin"), NODE / "bin"]
 
 
 def install(names):
@@ -47,7 +51,9 @@ def install(names):
             asyncio.run(_install_node())
         for name in names:
             if not is_installed(name):
-                _install_package(name)
+                print(f"Installing {PACKAGES[name]}", flush=True)
+                (_install_with_pip if name in FROM_PYPI else _install_with_npm)(name)
+                (prefix(name) / "installed").touch()
 
 
 async def _install_node():
@@ -63,8 +69,12 @@ async def _install_node():
     (NODE / "installed").touch()
 
 
-def _install_package(name):
-    print(f"Installing {PACKAGES[name]}", flush=True)
+def _install_with_pip(name):
+    venv.create(prefix(name), with_pip=True)
+    subprocess.run([prefix(name) / "bin/pip", "install", "--quiet", PACKAGES[name]], check=True)
+
+
+def _install_with_npm(name):
     # Install scripts run the harness, which must not find the settings of whoever runs this.
     certificates = ("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE")
     env = {variable: os.environ[variable] for variable in certificates if variable in os.environ}
@@ -72,7 +82,6 @@ def _install_package(name):
     quietly = ["--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error"]
     command = ["npm", "install", "--prefix", prefix(name), *quietly, PACKAGES[name]]
     subprocess.run(command, env=env, check=True)
-    (prefix(name) / "installed").touch()
 
 
 if __name__ == "__main__":

@@ -61,5 +61,4 @@ class Gemini(Harness):
     def render(self, name: str, answer: Answer) -> Output:
         if reason := answer.denial or (name == "AfterAgent" and answer.context):
             return Output.of({"decision": "deny", "reason": reason})
-        added = {"hookEventName": name, "additionalContext": answer.context}
-        return Output.of({"hookSpecificOutput": added} if answer.context else {})
+        return Output.specific_to(name, answer)

@@ -4,6 +4,7 @@
 import { Relay } from "./relay.js";
 
 const NO_WINDOW = "No OpenCode window shows this session.";
+const CLEAN_UP_MS = 2000;
 
 export default { id: "rhizo", server, setup };
 
@@ -24,17 +25,30 @@ async function server({ client, directory }) {
     interrupt: ({ session: id }) => client.session.abort({ path: { id } }),
   });
   const turns = new Turns(relay, get, directory);
+  const failures = new Map();
+
+  // A turn that fails goes idle twice, and a prompt between the two may be lost in its clean-up.
+  function noteStatus(id, isIdle) {
+    if (isIdle && failures.get(id) === null) {
+      return failures.set(id, setTimeout(noteStatus, CLEAN_UP_MS, id, true));
+    }
+    clearTimeout(failures.get(id));
+    const ending = failures.delete(id) ? "interrupted" : "turn_end";
+    turns.mark(id, isIdle ? ending : "turn_start");
+  }
+
+  function noteSession({ id, parentID }) {
+    if (isService && !parentID && !relay.holds(id)) relay.hold(id, { cwd: directory });
+  }
 
   return {
     async event({ event: { type, properties } }) {
-      const { sessionID: id, status, error, info } = properties ?? {};
-      if (type === "session.status") turns.mark(id, status.type === "idle" ? "turn_end" : "turn_start");
-      if (type === "session.error" && error?.name === "MessageAbortedError") turns.mark(id, "interrupted");
+      const { sessionID: id, status, info } = properties ?? {};
+      if (type === "session.created" || type === "session.updated") noteSession(info);
+      if (type === "session.status") noteStatus(id, status.type === "idle");
+      if (type === "session.error" && turns.isRunning(id)) failures.set(id, null);
       if (type === "session.compacted") turns.report(id, "session_start");
-      if (type === "session.deleted" && !info.parentID) relay.release(info.id);
-      if (isService && type.startsWith("session.") && info && !info.parentID && type !== "session.deleted") {
-        if (!relay.holds(info.id)) relay.hold(info.id, { cwd: directory });
-      }
+      if (type === "session.deleted") relay.release(info.id);
     },
 
     async "chat.message"({ sessionID }, { message, parts }) {
@@ -48,7 +62,7 @@ async function server({ client, directory }) {
     "tool.execute.before": ({ sessionID, tool }, { args }) => turns.guard(sessionID, tool, args),
 
     async "tool.execute.after"({ sessionID, tool, args }, result) {
-      const carries = Boolean(result) && turns.isRunning(sessionID);
+      const carries = Boolean(result) && !failures.has(sessionID);
       const { context: text, parcel } = await turns.report(sessionID, "after_tool", { ...describe(tool, args), carries });
       if (!text) return;
       if (result.content) result.content.push({ type: "text", text });
@@ -151,7 +165,7 @@ class Turns {
     return this.#running.has(id);
   }
 
-  // OpenCode repeats itself, and calls a turn idle after calling it aborted.
+  // OpenCode repeats itself.
   mark(id, kind) {
     if (this.isRunning(id) !== (kind === "turn_start")) this.report(id, kind);
   }
