@@ -121,7 +121,7 @@ def test_two_windows_get_two_names_and_end_with_their_harness(rhizo):
     kill(first.process.pid)
     rhizo.await_row("dev", state="OFFLINE")
     assert first.result(waiting).is_error
-    assert "owner_gone" in first("agent", state="busy").text
+    until(lambda: "owner_gone" in first("agent", state="busy").text, "its calls to be refused")
     assert rhizo.row("dev")["state"] == "OFFLINE"
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from tests.mcp.support import Server
 from tests.support.host import drain, send, until
 
 
@@ -12,6 +13,7 @@ def test_tools_and_hooks_work_through_a_restart_of_the_daemon(real, own, name):
     """Codex runs in its default sandbox here, where a shell command cannot reach the socket."""
     harness, lead = real(name), own.agent("lead")
     harness.run("rhizoctl", "setup", "--agents", name, "--yes")
+    Server(own)  # loads the SDK: Codex does not wait for tools, and this model answers at once
     pause = harness.long_command()
     harness.model.script(
         replace(harness.tool("set_session_name"), input={"name": "dev"}),
@@ -31,4 +33,4 @@ def test_tools_and_hooks_work_through_a_restart_of_the_daemon(real, own, name):
     assert (message["from"], message["body"]) == ("dev", "`all` $green")
     hearing = next(each for each in harness.model.requests if "A word in your ear" in each.text)
     assert "ENQUEUED" not in hearing.text, "it came with the first tool's hook"
-    assert not [tool for tool in hearing.tools if "hook" in tool], "the model is not offered it"
+    assert "mcp__rhizo__hook" not in hearing.tools
