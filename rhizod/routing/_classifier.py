@@ -1,8 +1,8 @@
 """Learning one question from its descriptions and examples.
 
-This is ridge regression on two views of a text: its meaning, from the embedding model, and its
-spelling, as weighted runs of four letters. The small model knows little jargon, which spelling
-makes up for once there are examples to learn it from. The constants were chosen on
+This is kernel ridge regression on two views of a text: its meaning, from the embedding model, and
+its spelling, as weighted runs of four letters. The small model knows little jargon, and spelling
+makes up for that once there are examples to learn it from. The constants were chosen on
 tests/routing/tasks/development.tsv.
 """
 
@@ -15,10 +15,10 @@ import numpy as np
 
 from rhizod.routing._encoder import Vector
 
-RIDGE = 1.0
+RIDGE = 0.5
 NEUTRAL = "Is this a software task?"
 """Stands for an outcome that nothing describes: the no of a yes-or-no question."""
-BENEFIT_OF_DOUBT = 0.1
+BENEFIT_OF_DOUBT = 0.04
 """Such an outcome's head start, without which most tasks would get a yes."""
 
 
@@ -31,25 +31,30 @@ class Classifier:
         texts = [text for group in groups for text in group]
         sizes = np.array([len(group) for group in groups])
         fewest = int(sizes.min())
-        self._sharpness = min(12 + fewest / 6, 35)
-        self._spelling = Spelling(texts, weight=min(fewest / 10, 4))
+        self._sharpness = min(25 + fewest / 8, 45)
+        self._spelling = Spelling(texts, weight=min(fewest / 10, 3))
+        self._meanings = np.array([encode(text) for text in texts])
 
-        features = np.array([self._features(text, encode(text)) for text in texts])
+        spellings = np.array([self._spelling.vector(text) for text in texts])
+        kernel = self._nearness(self._meanings) + spellings @ spellings.T
         # Each outcome has the same total weight, however many examples it has.
         targets = np.repeat(np.diag(1 / sizes), sizes, axis=0)
         targets -= targets.mean(axis=1, keepdims=True)
-        duals = np.linalg.solve(features @ features.T + RIDGE * np.eye(len(texts)), targets)
-        weights = features.T @ duals.astype(np.float32)
+        votes = np.linalg.solve(kernel + RIDGE * np.eye(len(texts)), targets)
         # At unit length, scores are on one scale for every question.
-        self._weights = weights / max(np.sqrt((weights**2).sum(axis=0).mean()), 1e-6)
+        length = math.sqrt(max((votes * (kernel @ votes)).sum(axis=0).mean(), 1e-6))
+        self._votes = (votes / length).astype(np.float32)
+        self._votes_by_run = spellings.T @ self._votes
 
     def probabilities(self, text: str, meaning: Vector) -> list[float]:
-        scores = self._features(text, meaning) @ self._weights + self._head_start
+        scores = self._nearness(meaning) @ self._votes + self._head_start
+        scores += self._spelling.vector(text) @ self._votes_by_run
         odds = np.exp(self._sharpness * (scores - scores.max()))
         return [float(share) for share in odds / odds.sum()]
 
-    def _features(self, text: str, meaning: Vector) -> Vector:
-        return np.concatenate([meaning, self._spelling.vector(text)], dtype=np.float32)
+    def _nearness(self, meaning: Vector) -> Vector:
+        """To each example. It rises steeply, so that a close one outweighs many vague ones."""
+        return np.expm1(2 * meaning @ self._meanings.T) / 3.5
 
 
 class Spelling:

@@ -1,6 +1,8 @@
 """A stand-in for a System 1 service, and short ways to write routes and answers."""
 
+import csv
 import json
+import os
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +12,9 @@ from textwrap import dedent
 
 from rhizod.routing.layers import BUILT_IN, Source
 from rhizod.routing.routes import Routes
+
+DOWNLOADS = {name: value for name, value in os.environ.items() if name.startswith("HF_HUB_")}
+"""What a throwaway home needs of the environment to fetch the model."""
 
 
 def choice(option, confidence=0.9, **probabilities):
@@ -101,3 +106,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *args):
         pass
+
+
+def labelled(name):
+    """Model-labelled tasks: `development` to tune on, `held_out` only to measure."""
+    with Path(__file__).with_name("tasks").joinpath(f"{name}.tsv").open() as file:
+        return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
