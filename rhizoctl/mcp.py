@@ -125,7 +125,7 @@ class Relay:
         key = json.dumps(message["id"])
         if is_hook := method == "tools/call" and params.get("name") == "hook":
             hook = {"input": params.get("arguments") or {}, "meta": params.get("_meta") or {}}
-            frame = _frame("mcp.hook", hook | {"key": key}, key)
+            frame = _frame("mcp.hook", hook | {"id": message["id"]}, key)
         else:  # under one request_id however often it is sent, so that it takes effect once
             frame = _frame("mcp.feed", {"line": line, "request_id": os.urandom(12).hex()}, key)
         self._requests[key] = Request(message["id"], frame, is_hook=is_hook)

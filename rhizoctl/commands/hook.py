@@ -61,15 +61,16 @@ def pre_commit() -> None:
     paths = _staged()
     if _git("rev-parse", "--verify", "--quiet", "MERGE_HEAD", check=False):
         paths &= _staged("MERGE_HEAD")  # what a merge only brings in is not this agent's edit
+    root = _git("rev-parse", "--show-toplevel").removesuffix("\n")
     try:
-        locks = invocation.call("lock.conflicts", paths=sorted(paths)) if paths else []
+        locks = invocation.call("lock.conflicts", paths=[f"{root}/{path}" for path in paths])
     except RhizoError as error:
         if error.exit_code != UNREACHABLE:
             raise
         invocation.say(f"Rhizo could not check the file locks. {error.message}")
         return
     if locks:
-        held = (f"  {one_line(each['name'])} is held by {each['holder']}" for each in locks)
+        held = (f"  {one_line(each['path'])} is held by {each['holder']}" for each in locks)
         raise RhizoError(
             "files_locked",
             "\n".join(["This commit touches files that another agent has locked:", *held]),

@@ -209,7 +209,7 @@ async def feed(caller: Caller, params: Feed) -> None:
 
 
 class Hook(Params):
-    key: str = Field(pattern=r'^(-?[0-9]{1,20}|"[^\n]*")$', description="As in the result.")
+    id: str | int = Field(description="The MCP request's.")
     input: dict[str, Any]
     meta: dict[str, Any] = {}
 
@@ -217,7 +217,7 @@ class Hook(Params):
 @method("mcp.hook", waits=True)
 async def hook(caller: Caller, params: Hook) -> Answer:
     """Answer a call of the tool `hook`, which is how a harness runs an `mcp_tool` hook."""
-    return await caller.part(Link).hook(params.key, params.input, params.meta)
+    return await caller.part(Link).hook(json.dumps(params.id), params.input, params.meta)
 
 
 class Written(Params):

@@ -4,6 +4,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic import TypeAdapter
+from pydantic.fields import FieldInfo
+
 from rhizod.mcp.calls import Call, as_json
 from rhizod.rpc import registry
 from rhizod.rpc.errors import Invalid, did_you_mean
@@ -39,9 +42,11 @@ class Action:
         pairs = (word.partition("=") for word in self.arguments.split())
         return {name: parameter or name for name, _, parameter in pairs}
 
+    def declared(self, parameter: str) -> FieldInfo:
+        return registry.find(self.method).params.model_fields[parameter]
+
     def is_required(self, parameter: str) -> bool:
-        declared = registry.find(self.method).params.model_fields[parameter]
-        is_needed = declared.is_required() and parameter not in self.defaults
+        is_needed = self.declared(parameter).is_required() and parameter not in self.defaults
         return is_needed or parameter == self.parameters.get(self.required)
 
     def signature(self, name: str) -> str:
@@ -87,9 +92,8 @@ class Tool:
     def definition(self) -> dict[str, Any]:
         properties: dict[str, Any] = {}
         for action in self.actions.values():
-            declared = registry.find(action.method).params.model_json_schema(by_alias=False)
             for name, parameter in action.parameters.items():
-                schema = _bare(declared["properties"][parameter])
+                schema = _bare(TypeAdapter(action.declared(parameter).annotation).json_schema())
                 if properties.setdefault(name, schema) != schema:
                     properties[name] = _either(properties[name], schema)
         required = [
