@@ -1,4 +1,4 @@
-"""See or set which agent a harness session is.
+"""See or set which agent a harness session is, and who may see it.
 
 Example:
   rhizoctl session list
@@ -9,6 +9,8 @@ from typing import Annotated
 import typer
 
 from rhizoctl import output
+from rhizoctl.arguments import fill, words
+from rhizoctl.errors import usage
 from rhizoctl.invocation import call
 
 app = typer.Typer()
@@ -60,3 +62,24 @@ def bindings() -> None:
     ]
     headings = ("SESSION", "AGENT", "PROJECT", "UPDATED")
     output.result(found, output.table(headings, rows, "No sessions are bound."))
+
+
+@app.command()
+def visibility(
+    given: Annotated[list[str] | None, words("[SESSION] [private|public]")] = None,
+) -> None:
+    """Hide a session from following, history and paired hosts, or show it again.
+
+    SESSION is a name or an id. Left out, it is the session that this command runs in.
+
+    Example:
+      rhizoctl session visibility api private
+    """
+    choices = [word for word in given or [] if word.lower() in ("private", "public")]
+    (choice,) = fill(choices, choice=None)
+    others = [word for word in given or [] if word not in choices]
+    if len(others) > 1:
+        raise usage(f"{others[-1][:60]!r} is no visibility.", "Write private or public.")
+    (session,) = fill(others, session=None)
+    chosen = call("session.visibility", session=session, visibility=choice and choice.lower())
+    output.result(chosen, f"{chosen['session']} is {chosen['visibility']}.")

@@ -1,7 +1,42 @@
 """The settings of sessions, following and history."""
 
+import re
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+from rhizod.config.marks import DAEMON, setting
 from rhizod.rpc.registry import Model
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
+
+def seconds_in(span: str) -> int:
+    """Such as `90s`, `24h` or `1h30m`. A bare number is seconds."""
+    if not re.fullmatch(r"(\d{1,9}[smhdw]){1,5}|\d{1,9}", span, re.ASCII):
+        raise ValueError("must be a length of time, such as 0s, 90m, 24h or 30d")
+    return sum(int(count) * _UNITS[unit or "s"] for count, unit in re.findall(r"(\d+)(\D?)", span))
+
+
+def _span(value: object) -> str:
+    seconds_in(span := str(value).lower().replace(" ", ""))
+    return span
+
+
+def _span_or_all(value: object) -> str:
+    return "all" if str(value).lower() == "all" else _span(value)
 
 
 class ActivityKeys(Model):
-    pass
+    recent_window: Annotated[str, BeforeValidator(_span)] = setting(
+        "24h",
+        "How long a session is listed after its last activity. `0s` lists only live ones.",
+        alias="sessions.recent_window",
+    )
+    debug: bool = setting(False, "Show how each session's status is known.")
+    shares_history: Annotated[bool, DAEMON] = setting(
+        False, "Let paired hosts search and read history.", alias="gateway.history.enabled"
+    )
+    history_lookback: Annotated[str, BeforeValidator(_span_or_all), DAEMON] = setting(
+        "30d", "How far back they may read, or `all`.", alias="gateway.history.lookback"
+    )

@@ -15,6 +15,7 @@ from rhizod.rpc.errors import Invalid, did_you_mean
 if TYPE_CHECKING:
     from rhizod.harnesses.parcels import Parcel
     from rhizod.harnesses.session import Session
+    from rhizod.harnesses.transcripts import Format
 
 
 class Unwakeable(Exception):
@@ -51,6 +52,10 @@ class Payload(dict[str, Any]):
         values = value if isinstance(value := self.find(*path), list) else []
         return [Payload(each) for each in values if isinstance(each, dict)]
 
+    def each(self, *path: str) -> list["Payload"]:
+        values = value if isinstance(value := self.find(*path), list) else []
+        return [Payload(each) for each in values if isinstance(each, dict)]
+
 
 class Harness:
     name: str
@@ -66,6 +71,8 @@ class Harness:
     """Where they find the harness's pid."""
     wakes = False
     """It has a `bell`, or implements `wake`. Otherwise the user gets a desktop notification."""
+    transcripts: "Format | None" = None
+    """With this it has history and recent sessions. Without, its feeds are made of its events."""
 
     # Installing.
 

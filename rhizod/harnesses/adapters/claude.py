@@ -13,6 +13,7 @@ from rhizod.harnesses.events import Answer, Event, Kind, Output
 from rhizod.harnesses.interface import Harness, Payload, adapter
 from rhizod.harnesses.session import Session
 from rhizod.harnesses.sessions import Sessions
+from rhizod.harnesses.transcripts import TURN_ENDED, TURN_INTERRUPTED, Deed, Format, Record
 
 KINDS: dict[str, Kind] = {
     "SessionStart": "session_start",
@@ -32,6 +33,35 @@ TURN_BEGINS_WITHIN = 5
 """Seconds after a prompt or a wake by which Claude Code shows itself as busy."""
 
 
+class Transcripts(Format):
+    pattern = "projects/*/*.jsonl"
+
+    def read(self, line: Payload) -> Record:
+        return Record(
+            timestamp=line.text("timestamp"),
+            deeds=self._deeds(line),
+            cwd=line.text("cwd"),
+            branch=line.text("gitBranch"),
+            title=line.text("customTitle"),
+            automatic_title=line.text("aiTitle"),
+            subagent=bool(line.get("isSidechain")),
+        )
+
+    def _deeds(self, line: Payload) -> list[Deed]:
+        blocks = line.each("message", "content")
+        texts = [block.text("text") for block in blocks if block.text("type") == "text"]
+        if line.text("type") == "user" and texts and texts[0].startswith("[Request interrupted"):
+            return [TURN_INTERRUPTED]
+        is_made_up = line.get("isMeta") or line.text("message", "model") == "<synthetic>"
+        if line.text("type") != "assistant" or is_made_up:
+            return []
+        deeds: list[Deed] = [("text", text) for text in texts]
+        deeds += [("tool", b.text("name")) for b in blocks if b.text("type") == "tool_use"]
+        # Each block of an answer has a line, and the line of its reasoning says `end_turn` too.
+        ends = texts and line.text("message", "stop_reason") == "end_turn"
+        return [*deeds, TURN_ENDED] if ends else deeds
+
+
 @adapter
 class Claude(Harness):
     name = "claude"
@@ -41,6 +71,7 @@ class Claude(Harness):
     session_variables = ("CLAUDE_CODE_SESSION_ID",)
     owner_variable = "CLAUDE_PID"
     wakes = True
+    transcripts = Transcripts()
 
     def folder(self, site: Site) -> Path:
         return site.folder("CLAUDE_CONFIG_DIR", ".claude")

@@ -21,6 +21,7 @@ from rhizod.harnesses.interface import Harness, Payload, Unwakeable, adapter
 from rhizod.harnesses.parcels import Parcel
 from rhizod.harnesses.session import Session
 from rhizod.harnesses.sessions import Sessions, accompanies
+from rhizod.harnesses.transcripts import TURN_ENDED, TURN_INTERRUPTED, Deed, Format, Record
 
 if TYPE_CHECKING:
     from rhizod.harnesses.adapters._codex_server import AppServer
@@ -39,6 +40,57 @@ UNLOADED_AFTER = 90
 NUDGE = "[RHIZO] Mail has come from another agent. This prompt is automatic, and not your user's."
 
 
+class Transcripts(Format):
+    """Raw `response_item` lines are passed over: compaction puts the user's words among them."""
+
+    pattern = "sessions/*/*/*/rollout-*.jsonl"
+    _TOOLS = {
+        "CommandExecution": "shell",
+        "FileChange": "apply_patch",
+        "ImageView": "view_image",
+        "WebSearch": "web_search",
+    }
+
+    def session(self, path: Path) -> str:
+        return path.stem[len("rollout-2026-01-02T03-04-05-") :]
+
+    def read(self, line: Payload) -> Record:
+        record = Record(timestamp=line.text("timestamp"), deeds=self._deeds(line))
+        if line.text("type") == "session_meta":
+            record.cwd = line.text("payload", "cwd")
+            record.branch = line.text("payload", "git", "branch")
+            record.subagent = line.find("payload", "source", "subagent") is not None
+        return record
+
+    def _deeds(self, line: Payload) -> list[Deed]:
+        match line.text("type"), line.text("payload", "type"):
+            case "event_msg", "task_complete":
+                return [TURN_ENDED]
+            case "event_msg", "turn_aborted":
+                return [TURN_INTERRUPTED]
+            case "event_msg", "item_completed" if isinstance(
+                item := line.find("payload", "item"), dict
+            ):
+                return self._completed(Payload(item))
+            # Older transcripts have no completed items, and do not number their lines.
+            case "event_msg", "agent_message":
+                return [("text", line.text("payload", "message"))]
+            case "response_item", "function_call" | "custom_tool_call" if "ordinal" not in line:
+                parts = (line.text("payload", "namespace"), line.text("payload", "name"))
+                return [("tool", "__".join(filter(None, parts)))]
+        return []
+
+    def _completed(self, item: Payload) -> list[Deed]:
+        match kind := item.text("type"):
+            case "AgentMessage":
+                return [("text", "".join(part.text("text") for part in item.each("content")))]
+            case "McpToolCall":
+                return [("tool", f"mcp__{item.text('server')}__{item.text('tool')}")]
+            case "CollabAgentToolCall" | "DynamicToolCall":
+                return [("tool", item.text("tool"))]
+        return [("tool", self._TOOLS[kind])] if kind in self._TOOLS else []
+
+
 @adapter
 class Codex(Harness):
     name = "codex"
@@ -47,6 +99,7 @@ class Codex(Harness):
     next_step = "Start Codex and trust Rhizo's hooks when it asks. Until then it skips them."
     session_variables = ("CODEX_SESSION_ID", "CODEX_THREAD_ID")
     wakes = True
+    transcripts = Transcripts()
 
     def folder(self, site: Site) -> Path:
         return site.folder("CODEX_HOME", ".codex")

@@ -1,0 +1,53 @@
+import time
+from typing import Annotated, Any
+
+import typer
+
+from rhizoctl import invocation, output
+from rhizoctl.activity import dated
+from rhizoctl.errors import UNREACHABLE, RhizoError
+from rhizoctl.invocation import call, say
+
+RETRY_AFTER = 2
+
+
+def main(
+    name: Annotated[
+        str | None,
+        typer.Argument(help="A name or a session's id. Left out, prints your subscriptions' news."),
+    ] = None,
+) -> None:
+    """Watch what a session says and does, until Ctrl-C or --timeout.
+
+    Example:
+      rhizoctl follow api
+    """
+    if name is None:
+        digest = call("feed.take")
+        return output.result(digest, digest["text"] or "No news.")
+    output.require_stdout()
+    batch = call("feed.next", to=name)
+    silent = " It is not now a live session with Rhizo's hooks." * (not batch["is_observed"])
+    say(f"Following {name}.{silent}")
+    deadline = time.monotonic() + (invocation.timeout() or float("inf"))
+    while time.monotonic() < deadline:
+        batch = _next(name, batch["position"], deadline)
+        for item in batch["items"]:
+            output.result(item, dated(item, "%H:%M:%S"))
+    return None
+
+
+def _next(name: str, position: object, deadline: float) -> Any:
+    """A link that is down is waited for. The next batch marks whatever it lost."""
+    warned = False
+    while (left := deadline - time.monotonic()) > 0:
+        try:
+            return call("feed.next", to=name, after=position, timeout=min(left, 20))
+        except RhizoError as error:
+            if error.exit_code != UNREACHABLE:
+                raise
+            if not warned:
+                say(f"{error.message} Waiting for it.")
+            warned = True
+            time.sleep(RETRY_AFTER)
+    raise typer.Exit

@@ -1,0 +1,82 @@
+"""Search and read what Claude Code and Codex sessions said and did.
+
+Example:
+  rhizoctl history search pagination
+"""
+
+import shlex
+from typing import Annotated, Any
+
+import typer
+
+from rhizoctl import invocation, output
+from rhizoctl.activity import cells, dated
+from rhizoctl.invocation import call, say
+
+app = typer.Typer()
+Cursor = Annotated[str | None, typer.Option(help="Go on from the end of an earlier page.")]
+_TIME = "An age such as 7d, or a date."
+_COLUMNS = ("NAME", "STATUS", "ACTIVE", "PROJECT", "SESSION", "TITLE")
+
+
+@app.command()
+def search(
+    text: Annotated[
+        str | None, typer.Argument(help="In a name, title, branch, folder, or what was said.")
+    ] = None,
+    harness: Annotated[str | None, typer.Option(help="claude or codex.")] = None,
+    here: Annotated[bool, typer.Option("--here", help="Only in this project.")] = False,
+    since: Annotated[str | None, typer.Option(help=f"Last active since. {_TIME}")] = None,
+    before: Annotated[str | None, typer.Option(help=f"Last active before. {_TIME}")] = None,
+    host: Annotated[str | None, typer.Option(help="A paired host that shares its history.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=100, help="Sessions on a page.")] = 20,
+    cursor: Cursor = None,
+) -> None:
+    """Find sessions, newest first.
+
+    Example:
+      rhizoctl history search "next_cursor" --since 7d
+    """
+    query = {"text": text, "harness": harness, "since": since, "before": before, "host": host}
+    here = here or "project" in invocation.flags
+    page = _full_page("history.search", {**query, "here": here}, "sessions", limit, cursor)
+    rows = [[*map(cells(row).get, _COLUMNS), row["excerpt"] or ""] for row in page["sessions"]]
+    output.result(page, output.table((*_COLUMNS, "SAID"), rows, "No sessions found."))
+    _offer_more(page)
+
+
+@app.command()
+def read(
+    session: Annotated[str, typer.Argument(help="A name or an id, with @HOST if remote.")],
+    newest: Annotated[bool, typer.Option("--newest", help="Page from the end.")] = False,
+    limit: Annotated[int, typer.Option(min=1, max=200, help="Items on a page.")] = 50,
+    cursor: Cursor = None,
+) -> None:
+    """Print a session's words, tool names and turn marks.
+
+    Example:
+      rhizoctl history read api --newest
+    """
+    page = _full_page(
+        "history.read", {"session": session, "newest": newest}, "items", limit, cursor
+    )
+    lines = [dated(item, "%Y-%m-%d %H:%M") for item in page["items"]]
+    output.result(page, "\n".join(lines) or "There is nothing to show.")
+    _offer_more(page)
+
+
+def _full_page(
+    method: str, params: dict[str, Any], field: str, limit: int, cursor: str | None
+) -> Any:
+    """The daemon reads only so much for one call, so a page may take several."""
+    found: list[Any] = []
+    while True:
+        page = call(method, params, limit=limit - len(found), cursor=cursor)
+        found = page[field] + found if params.get("newest") else found + page[field]
+        if not (cursor := page["next_cursor"]) or len(found) >= limit:
+            return page | {field: found}
+
+
+def _offer_more(page: Any) -> None:
+    if page["next_cursor"] and not invocation.wants_json():
+        say(f"For the next page, add: --cursor {shlex.quote(page['next_cursor'])}")

@@ -1,0 +1,1 @@
+"""What sessions are doing and have done: their listing, their feeds and their history."""

@@ -1,0 +1,146 @@
+"""Private sessions, and what each asker may see."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+
+from rhizod.activity import directory
+from rhizod.activity.directory import Known
+from rhizod.agents.caller import Caller
+from rhizod.agents.presence import Presence
+from rhizod.agents.roster import Agent
+from rhizod.config.settings import Settings
+from rhizod.daemon.runtime import Daemon
+from rhizod.harnesses.events import Event
+from rhizod.harnesses.session import Session, observes
+from rhizod.names import Address
+from rhizod.rpc.errors import Invalid, Refused
+from rhizod.rpc.registry import Model, Params, method
+
+Visibility = Literal["public", "private"]
+Withdrawal = Callable[[Daemon, str], None]
+_WITHDRAWALS: list[Withdrawal] = []
+
+
+def on_withdrawal(hook: Withdrawal) -> Withdrawal:
+    """Call `hook(daemon, key)` when a session turns private."""
+    _WITHDRAWALS.append(hook)
+    return hook
+
+
+class Private(Model):
+    since: float
+
+
+class Privacy:
+    def __init__(self, daemon: Daemon) -> None:
+        self.sessions = daemon.database.table("private_sessions", Private)
+        self._daemon = daemon
+        self._left_private: set[str] = set()
+
+    def withdraw(self, key: str) -> None:
+        self.sessions[key] = Private(since=time.time())
+        for hook in _WITHDRAWALS:
+            hook(self._daemon, key)
+
+    def pass_on(self, session: Session, event: Event) -> None:
+        """Somebody who made a window private does not expect `/clear` to undo that."""
+        if event.kind == "session_end" and session.key in self.sessions:
+            self._left_private.add(session.agent.key)
+        elif event.kind == "session_start" and session.agent.key in self._left_private:
+            self._left_private.remove(session.agent.key)
+            if event.replaces:
+                self.withdraw(session.key)
+
+
+@observes
+def inherit_privacy(session: Session, event: Event) -> None:
+    session.daemon.part(Privacy).pass_on(session, event)
+
+
+def hides(daemon: Daemon, agent: Agent) -> bool:
+    """Whether the session that an agent is, or last was, is private."""
+    if not (private := daemon.part(Privacy).sessions):
+        return False
+    if resident := daemon.part(Presence).resident(agent):
+        return resident.session in private
+    former = (k for k in directory.by_name(daemon, agent.name) if k.project == agent.project.name)
+    return next((known.key in private for known in former), False)
+
+
+@dataclass(frozen=True)
+class Viewer:
+    """Somebody on this host, or a paired host."""
+
+    daemon: Daemon
+    settings: Settings
+    is_peer: bool = False
+    projects: frozenset[str] | None = None
+    """Those to which it is confined."""
+
+    @classmethod
+    def of(cls, caller: Caller) -> "Viewer":
+        return cls(caller.daemon, caller.settings)
+
+    def __post_init__(self) -> None:
+        self.daemon.part(Privacy)  # `sees` runs in threads, where no table can be opened
+
+    def may_enter(self, project: str) -> bool:
+        return self.projects is None or project in self.projects
+
+    def sees(self, known: Known) -> bool:
+        return self.may_enter(known.project) and known.key not in self.daemon.part(Privacy).sessions
+
+    def turned_away(self, address: Address) -> Refused:
+        """To a peer, a private session is one that does not exist."""
+        if self.is_peer:
+            return directory.unknown(address)
+        hint = f"`rhizoctl session visibility {address} public` shows it again."
+        return Refused("session_private", f"'{address}' is private.", hint)
+
+
+async def locate(viewer: Viewer, address: Address, home: str) -> Known:
+    """The session that an id or a name means. A bare name means the project `home` first."""
+    found = directory.by_name(viewer.daemon, address.name)
+    if not found and (known := await directory.by_id(viewer.daemon, address.name)):
+        found = [known]
+    found = [
+        k for k in found if address.project in (None, k.project) and viewer.may_enter(k.project)
+    ]
+    found.sort(key=lambda known: known.project != home)
+    if not found:
+        raise directory.unknown(address)
+    return found[0]
+
+
+class Choose(Params):
+    session: str | None = Field(None, description="An id or a name. Unset means the caller's own.")
+    visibility: Visibility | None = Field(None, description="Unset changes nothing.")
+
+
+class Chosen(Model):
+    session: str
+    visibility: Visibility
+
+
+@method("session.visibility", ordered=True)
+async def choose(caller: Caller, params: Choose) -> Chosen:
+    """Hide a session from following, history and paired hosts, or show it again."""
+    privacy, key = caller.daemon.part(Privacy), caller.session
+    if params.session:
+        address = Address.parse(params.session)
+        if address.host:
+            hint = "Run the command on that host."
+            raise Invalid("invalid_params", "Only its own host can hide a session.", hint)
+        key = (await locate(Viewer.of(caller), address, caller.project_name)).key
+    if not key:
+        hint = "Name one: `rhizoctl session visibility NAME private`."
+        raise Invalid("no_session", "This is not run inside a harness session.", hint)
+    if params.visibility == "private":
+        privacy.withdraw(key)
+    elif params.visibility == "public":
+        privacy.sessions.pop(key, None)
+    return Chosen(session=key, visibility="private" if key in privacy.sessions else "public")
