@@ -31,14 +31,14 @@ def write(unread: Sequence[tuple[str, list[Item]]], room: int) -> tuple[str, int
 
 
 def _latest(items: list[Item], room: int) -> str:
-    room -= size(_lines(left_out(len(items))))
+    room -= size(_lines(left_out()))
     longest = min(LONGEST_TEXT, room * 3 // 4)
     lines: list[str] = []
     while items:
         tools = list(takewhile(lambda item: item.kind == "tool", reversed(items)))[::-1]
         line = _fitted(_summary(tools) if tools else items[-1], longest)
         if (room := room - size(line)) < 0:
-            lines.append(_lines(left_out(len(items))))
+            lines.append(_lines(left_out()))
             break
         lines.append(line)
         items = items[: -len(tools) or -1]

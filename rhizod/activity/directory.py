@@ -9,7 +9,6 @@ from rhizod.agents.seats import Seats
 from rhizod.daemon.projects import Projects
 from rhizod.daemon.runtime import Daemon
 from rhizod.harnesses.sessions import Sessions
-from rhizod.rpc.errors import Refused
 
 
 @dataclass(frozen=True)
@@ -57,9 +56,3 @@ def by_name(daemon: Daemon, name: str) -> list[Known]:
     keys = [key for key, seat in seats.items() if seat.name == name]
     keys.sort(key=lambda key: (key in running, seats[key].updated_at), reverse=True)
     return [Known(key, seats[key].project, name) for key in keys]
-
-
-def unknown(word: object) -> Refused:
-    """A session that the asker may not see is refused in the same words."""
-    hint = "`rhizoctl sessions` and `rhizoctl history search` list them."
-    return Refused("unknown_session", f"No session is known as '{word}'.", hint)

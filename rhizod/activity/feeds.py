@@ -35,6 +35,7 @@ class Feed:
         self.readers = 0
         self.left_at = trio.current_time()
         self.changed = trio.Event()
+        self.last_publication = ""
         self._items: deque[Item] = deque()
         self._bytes = 0
 
@@ -63,10 +64,9 @@ class Feed:
     def after(self, position: Position) -> list[Item]:
         if position.stream != self.end.stream:
             return [gap("the feed was cut off for a while"), *self._items]
-        kept_from = self.end.items - len(self._items)
-        if (missed := kept_from - position.items) > 0:
-            return [left_out(missed), *self._items]
-        return list(islice(self._items, min(-missed, len(self._items)), None))
+        if (unread := max(self.end.items - position.items, 0)) > len(self._items):
+            return [left_out(), *self._items]
+        return list(islice(self._items, len(self._items) - unread, None))
 
     def has_cue_after(self, position: Position) -> bool:
         return self.end.cues > (position.cues if position.stream == self.end.stream else 0)

@@ -47,7 +47,7 @@ async def find_source(viewer: Viewer, address: Address, home: str, places: list[
         return Source(agent.key, name, sessions.of(agent) is not None)
     known = await directory.by_id(daemon, address.name)
     if not known or address.project not in (None, known.project):
-        raise directory.unknown(address)
+        raise viewer.unknown(address)
     if not viewer.sees(known):
         raise viewer.turned_away(address)
     return Source(known.key, known.key, known.key in sessions.live)

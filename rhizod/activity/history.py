@@ -10,7 +10,7 @@ from typing import Annotated
 import trio
 from pydantic import AfterValidator, Field
 
-from rhizod.activity import directory, remote, transcript
+from rhizod.activity import remote, transcript
 from rhizod.activity.catalog import Catalog, Entry, formats, is_id
 from rhizod.activity.directory import Known
 from rhizod.activity.items import Item
@@ -258,7 +258,7 @@ async def read_here(viewer: Viewer, params: ReadFor) -> Page:
         raise viewer.turned_away(address)
     entry = await viewer.daemon.part(Catalog).find(known.key)
     if horizon is not None and not (entry and (entry.last_activity or 0) >= horizon):
-        raise directory.unknown(address)
+        raise viewer.unknown(address)
     hint = f"History is read from the transcripts of: {', '.join(sorted(formats()))}."
     missing = Refused("no_history", f"Session {known.key} has no transcript.", hint)
     if not entry:

@@ -65,5 +65,5 @@ def gap(what: str) -> Item:
     return Item(kind="gap", text=what)
 
 
-def left_out(count: int) -> Item:
-    return gap(f"{count} earlier item{'s' * (count != 1)} left out")
+def left_out() -> Item:
+    return gap("earlier items were left out")

@@ -156,7 +156,9 @@ async def publish(caller: Caller, params: Publish) -> Publication:
         )
     item = Item(kind="published", text=params.body, at=datetime.now(UTC))
     for feed in (feeds := daemon.part(Feeds).of(*sources)):
-        feed.add([item], cue=author not in daemon.part(Echoes))
+        if feed.last_publication != letter.id:  # or else this call is a repeat
+            feed.last_publication = letter.id
+            feed.add([item], cue=author not in daemon.part(Echoes))
     if not feeds:
         await caller.warn(f"That reached nobody: nobody follows '{author.name}'.")
     return Publication(id=letter.id, subscribers=reached)

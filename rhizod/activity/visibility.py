@@ -17,7 +17,7 @@ from rhizod.daemon.runtime import Daemon
 from rhizod.harnesses.events import Event
 from rhizod.harnesses.session import Session, observes
 from rhizod.names import Address
-from rhizod.rpc.errors import Invalid, Refused
+from rhizod.rpc.errors import Invalid, Refused, did_you_mean
 from rhizod.rpc.registry import Model, Params, method
 
 Visibility = Literal["public", "private"]
@@ -94,10 +94,15 @@ class Viewer:
     def sees(self, known: Known) -> bool:
         return self.may_enter(known.project) and known.key not in self.daemon.part(Privacy).sessions
 
+    def unknown(self, address: Address) -> Refused:
+        names = [] if self.is_peer else [each.name for each in directory.live(self.daemon).values()]
+        hint = f"{did_you_mean(address.name, names)}`rhizoctl sessions` lists them."
+        return Refused("unknown_session", f"No session is known as '{address}'.", hint)
+
     def turned_away(self, address: Address) -> Refused:
         """To a peer, a private session is one that does not exist."""
         if self.is_peer:
-            return directory.unknown(address)
+            return self.unknown(address)
         hint = f"`rhizoctl session visibility {address} public` shows it again."
         return Refused("session_private", f"'{address}' is private.", hint)
 
@@ -112,7 +117,7 @@ async def locate(viewer: Viewer, address: Address, home: str) -> Known:
     ]
     found.sort(key=lambda known: known.project != home)
     if not found:
-        raise directory.unknown(address)
+        raise viewer.unknown(address)
     return found[0]
 
 

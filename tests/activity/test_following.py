@@ -92,17 +92,16 @@ def test_a_flood_leaves_a_gap_and_room_for_mail(rhizo):
     heard = web("UserPromptSubmit").text
     assert len(heard.encode()) < 9000
     assert heard.index("urgent " * 849) < heard.index("[gap]") < heard.index("[text] Last.")
-    left_out = int(heard.split("[gap] ")[1].split()[0])
-    assert left_out + heard.count("[text] Step") == 700
+    assert "[text] Step 699." in heard
 
 
-async def test_a_feed_is_bounded_and_counts_what_it_drops(autojump_clock):
+async def test_a_feed_is_bounded_and_marks_what_it_drops(autojump_clock):
     feed = feeds.Feed()
     start = feed.end
     feed.add([Item(kind="text", text="x" * 20_000)] * 1000)
     gap, *kept = feed.after(start)
     assert sum(item.size for item in kept) <= feeds.MOST_BYTES
-    assert gap.text == f"{1000 - len(kept)} earlier items left out"
+    assert (gap.kind, feed.after(feed.end)) == ("gap", [])
     assert feed.after(feeds.Feed().end)[0].kind == "gap"
     with feed.reading():
         await trio.sleep(2 * feeds.LINGER)
@@ -186,6 +185,7 @@ def test_a_name_is_followed_through_a_rename_and_a_clear(rhizo):
     api.log = LOGS["claude"](rhizo.folder, api.session)
     api.transcript = api.log.path
     api("SessionStart-clear")
+    await_unread(lead, 4)
     api.turn("Two.")
     await_unread(lead, 7)
     text = lead.call("feed.take")["text"]

@@ -28,7 +28,7 @@ def test_only_words_tool_names_and_turn_marks_are_shown(archive, harness):
         ("text", "Use [REDACTED:github-token] for it."),
         ("turn", "ended"),
     ]
-    assert found(archive, text="USE  [redacted") == [log.key]
+    assert found(archive, text="FOR  it") == [log.key]
     assert found(archive, text="hidden") == found(archive, text=SECRET[:12]) == []
     assert log.path.read_bytes() == before
 

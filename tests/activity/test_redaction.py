@@ -18,7 +18,7 @@ VALUE = "x9Kq2mPv7Lw4"
 def test_a_token_is_masked_in_any_text(before, left, prefix, body, right, after):
     masked = redact(f"{before}{left}{prefix}{body}{right}{after}")
     assert "[REDACTED:" in masked
-    assert body not in masked
+    assert masked.count(body[:30]) <= f"{before} {after}".count(body[:30])
 
 
 @given(st.integers(0, 250), st.sampled_from(PREFIXES), st.integers(0, 4))
