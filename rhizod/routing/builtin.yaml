@@ -145,6 +145,66 @@ questions:
         - Count metered usage and reset the allowance each month
         - Add a GDPR erasure request handler
         - The API gateway's aggregation service returns stale data
+        - The list call should return a next-page cursor and a total count
+        - The update request succeeds, but the changed field is never saved by the service
+        - Clients send a header that we do not parse, so accept it on the server
+        - Two simultaneous requests both pass the check, and we create the thing twice
+        - When the provider is slow our requests pile up. Fail fast and retry later.
+        - Let employers post a vacancy and candidates apply through the API
+        - Work out overtime and holiday pay in the payroll run
+        - Cancel the hotel booking and charge the fee if it is within 48 hours
+        - Close the auction at its end time and pick the highest bid
+        - Decide whether an insurance claim is eligible under the policy's rules
+        - Allocate warehouse stock to backorders, oldest first
+        - Split the restaurant tip between the couriers
+        - Award badges and streaks when a user completes a goal
+        - The scoring logic breaks ties inconsistently
+        - Notify watchers when a listing's price drops
+        - Tenants should be charged rent automatically on the first of the month
+        - Escalate support tickets that breach their SLA
+        - Route each lead to a sales rep by round robin
+        - The scheduler enqueues the recurring job twice after a restart
+        - The importer aborts on the first bad line instead of reporting it
+        - Consume sensor telemetry from the broker and validate it in the ingestion service
+        - Provide an API that the dashboard can call for its chart data
+        - Serve video and audio files with range requests
+        - Scan attachments for viruses after they are uploaded
+        - Call the LLM API to summarize a thread and stream the reply
+        - Geocode addresses with the maps provider and cache the result
+        - Keep calendars in two-way sync with Outlook and Google
+        - Exchange the authorization code for tokens with PKCE
+        - An expired or revoked session is still accepted
+        - Anyone can call the admin action without being authorized
+        - Never trust the amount sent by the client, and recompute it
+        - Verify the email address before activating the account
+        - Let support staff impersonate a user
+        - The request body limit rejects large payloads with 413
+        - Map domain errors to proper HTTP statuses
+        - Keep the old response shape for backward compatibility
+        - Add a batch resolver and a subscription to the GraphQL schema
+        - Regenerate the gRPC stubs and implement the new method
+        - Pydantic model and DTO reject an optional value
+        - ValueError raised in services/orders.py
+        - IllegalStateException from the Kotlin coroutine in the repository class
+        - Gunicorn and Puma request threads block on an outbound call
+        - Profile the slow handler and cut its allocations
+        - The service leaks sockets and file handles
+        - Bump Django, Symfony or .NET and fix what breaks
+        - Break up the god class and remove the circular imports
+        - Put the mail sender behind an interface so that it can be swapped
+        - Deduplicate the pricing logic that three modules each implement
+        - Add contract tests between the order and payment services
+        - Replay failed events from the queue through the consumer
+        - Orchestrate the long-running process with Temporal
+        - Batch outgoing notifications into a daily digest
+        - Respect each user's notification preferences and quiet hours
+        - Soft-deleted items are still returned by the API
+        - Generate sequential reference numbers without gaps
+        - The trial never converts to a paid subscription
+        - Expire abandoned carts and release what they held
+        - Translate server error messages according to Accept-Language
+        - Add a health and version route to the application
+        - Throttle each API key with a token bucket
         - endpoint, route, handler, controller, middleware
         - API request, response, status code, payload
         - GET, POST, PUT, PATCH, DELETE /api/v2
@@ -285,6 +345,66 @@ questions:
         - Add a star rating control to the product card
         - Admin panel needs a screen for editing users
         - Debounce the filter box on the client
+        - Lay out the invoice page so that it prints on one sheet
+        - Show the payment methods as selectable tiles with logos
+        - The order summary panel overlaps the total on small laptops
+        - Display the booking as a coloured block that can be resized by dragging
+        - Show a warning icon next to overdue accounts in the list
+        - Add a stepper that shows how far along the delivery is
+        - The subscription plans should appear side by side with a monthly and yearly switch
+        - Chat bubbles should be right-aligned, with a typing indicator
+        - Show the device's battery level as a little gauge in the app
+        - Plot the server metrics as a sparkline in each row
+        - Add syntax highlighting and line numbers to the query editor
+        - Show deployment status as green and red dots on the dashboard
+        - Job listing cards have uneven heights
+        - The recipe photos load at full size and make the page janky
+        - The property gallery should go fullscreen when tapped
+        - Play a little animation when a goal is reached
+        - Fade the rows in and slide the panel out
+        - Make the primary action more prominent and move it above the fold
+        - The link is too faint, so people do not see it
+        - Touch targets are too small and too close together
+        - The text box should grow as you type
+        - The cursor jumps while editing in the controlled input
+        - Typed values are lost when switching tabs in the form
+        - Disable Next until the required boxes are ticked
+        - Autofill turns the inputs yellow and hides the label
+        - The red error outline stays after the value is corrected
+        - Clicking outside should dismiss the popup
+        - The dropdown is cut off by its container's overflow
+        - The screen goes blank after navigating back
+        - The view shows stale data until a hard refresh
+        - Deep links open the wrong tab in the router
+        - Infinite scrolling loads the same items again
+        - The whole page re-renders on every keystroke
+        - Move the shared state from context into Zustand
+        - Extract the repeated markup into a shared component
+        - Delete unused CSS classes and inline styles
+        - Drop a heavy npm library to shrink the client bundle
+        - Replace Create React App with Vite and drop the IE polyfills
+        - Upgrade to the new React Router and Next.js app directory
+        - Add types for the props in the .tsx files
+        - Cannot read property of null in the onClick handler
+        - The layout breaks at 200% browser zoom
+        - Colour-blind users cannot tell the states apart
+        - Icon buttons have no accessible name
+        - Announce updates with a live region for assistive technology
+        - Use semantic headings and landmarks in the markup
+        - Apply the new brand palette across the site
+        - Match the spacing and sizes in the design
+        - Add a high contrast mode to the appearance settings
+        - Show an offline indicator in the top bar
+        - Add a back to top button and smooth scrolling
+        - Show a preview thumbnail when hovering over the seek bar
+        - Let users rearrange the widgets on their home screen
+        - Group the notifications in the bell dropdown by day
+        - Add a tree view with expandable folders
+        - Show a QR code in a dialog
+        - Add a colour picker and a signature pad
+        - Map pins should cluster when zoomed out
+        - The newsletter signup box looks broken on the blog
+        - Build the Jetpack Compose screen for the new tab
         - React, Vue, Angular, Svelte, JSX, component
         - CSS, SCSS, Tailwind, style, theme, font
         - button, link, icon, badge, avatar, tooltip
@@ -426,6 +546,66 @@ questions:
         - Database is locked error from SQLite in WAL mode
         - Compare row counts between the old and new databases
         - Move each tenant into a separate schema
+        - The orders and payments tables need an index on customer_id
+        - Add a status column to invoices and default it for existing rows
+        - Create a bookings table with an exclusion constraint against overlaps
+        - Model employees, departments and managers as related tables
+        - How should we store the category tree? Compare ltree and a closure table.
+        - Design the tables for messages, threads and read receipts
+        - The products table has sixty nullable columns and should be split up
+        - Replace the comma-separated tags column with a proper relation
+        - Make usernames unique regardless of case with a functional index
+        - Precompute the account balances in a summary table
+        - The sales report's SQL sums each line twice
+        - The stock query was fast last month, and its execution plan has changed
+        - Nested loop over millions of rows, so try a different join order
+        - Searching the listings table by text needs a tsvector index
+        - Keyset pagination would let the query use the index
+        - Inserts into the events table get slower as it grows
+        - The sessions table holds 500 GB of stale rows
+        - Batch the big DELETE so that it does not lock everything
+        - An UPDATE with no WHERE clause changed every row
+        - Some rows have impossible dates and negative quantities
+        - Row counts differ between the primary and the replica
+        - The replica is serving stale reads
+        - Route read-only queries to the follower
+        - Set up multi-master replication between the database nodes
+        - The database cluster lost quorum and rejects writes
+        - Switch to synchronous commit so that no transaction is lost
+        - Queries queue up behind an exclusive lock
+        - Two transactions overwrite each other's row
+        - Wrap the statements in one transaction with a savepoint
+        - Idle connections exhaust the Postgres pool at peak
+        - The cache hit ratio of the database has dropped
+        - Enable pg_stat_statements and auto_explain
+        - Lower the fillfactor and the autovacuum scale factor
+        - The table and its TOAST data are badly bloated
+        - Freeze old tuples before transaction ID wraparound
+        - The index is invalid and needs REINDEX
+        - The migration was applied out of order and its checksum differs
+        - The ORM generated a migration that rewrites the whole table
+        - Rails db:migrate fails on a column that already exists
+        - Use expand and contract to rename the field in the schema
+        - Add a value to the enum type
+        - Add a generated column and index it
+        - Use a composite primary key instead of the surrogate id
+        - ON DELETE CASCADE removed more rows than intended
+        - Null value violates the not-null constraint
+        - Relation does not exist after the search_path changed
+        - Data too long for column and incorrect string value errors in MySQL
+        - Unicode characters are stored as question marks
+        - Move from Firestore or MongoDB to a relational database
+        - Consolidate the per-customer databases into one
+        - Load the legacy Access and CSV data into staging tables
+        - Query the other database through a foreign data wrapper
+        - How long does a full restore of the database take? Test it.
+        - Keep incremental database backups for 35 days
+        - Limit which tables and views the reporting role can SELECT
+        - Log who reads the salary table
+        - Build a star schema with slowly changing dimensions
+        - The warehouse query scans terabytes, so prune by partition
+        - Add a schema validator and a compound index to the collection
+        - Compact the RocksDB and DuckDB files
         - PostgreSQL, Postgres, psql, pg_stat
         - MySQL, MariaDB, SQLite, Oracle, DB
         - MongoDB, Cassandra, DynamoDB, CockroachDB, Neo4j
@@ -566,6 +746,66 @@ questions:
         - Provision GPU machines for the training cluster
         - Run Kafka and Redis clusters with an operator
         - Staging is down after the infrastructure change
+        - Deploy the payment service to its own cluster
+        - Set up hosting and a CDN for the marketing site
+        - Give the search service more replicas and memory in production
+        - Package the billing app as a container and run it on Fargate
+        - Add the frontend build and its end-to-end tests to the pipeline
+        - Set up a build farm for the mobile and firmware repositories
+        - Scale up capacity ahead of the Black Friday traffic
+        - Scale the worker pool down to zero when it is idle
+        - Turn off the dev environments at night to save money
+        - Find out why the cloud bill went up last month
+        - Egress charges between zones are too high
+        - Add another region close to our users in Asia
+        - We deploy by hand over SSH, and it should be automated
+        - Roll back automatically when the new version fails its health checks
+        - Requests are dropped during each rolling restart
+        - Staging and production are configured differently
+        - The environment variable is missing in the production deployment
+        - The scheduled workflow has not triggered since Monday
+        - Jobs wait a long time for a free runner
+        - The build passes locally but fails in CI
+        - The build agent runs out of disk and memory
+        - We have used up our CI minutes
+        - Only build the packages that changed in the monorepo
+        - Add a merge queue and required status checks
+        - Upload the app to TestFlight from CI with fastlane
+        - Authenticate the workflow to the cloud with OIDC federation
+        - A token was printed in the build log, so rotate it
+        - Store the secrets in KMS and inject them at deploy time
+        - Apply least privilege to the cloud roles
+        - Enforce admission policies with OPA or Kyverno
+        - Docker Hub rate limits our image pulls
+        - ErrImagePull and exit code 137 on the pods
+        - The kubelet reports disk pressure on the node
+        - Spread the pods across zones with affinity and taints
+        - The Helm release is stuck in pending-upgrade
+        - The CronJob and DaemonSet manifests use a removed Kubernetes API
+        - Move the services from Nomad or Swarm to OpenShift
+        - Upgrade the Terraform providers and move to OpenTofu
+        - Nobody knows how this box was set up, so put it in code
+        - The process does not start again after the machine reboots
+        - The host's clock, hostname and resolver are misconfigured
+        - Kernel updates need a rolling reboot of the hosts
+        - Our domain does not resolve from some networks
+        - The certificate chain is incomplete and about to expire
+        - Traffic is not balanced evenly across the upstreams
+        - Raise the proxy's timeouts and enable HTTP/2 and gzip
+        - Allowlist the office IP range
+        - The VPN tunnel and BGP session keep flapping
+        - Block abusive bots at the edge
+        - We learned of the outage from customers, so add an external probe
+        - Too many false alarms, so tune the thresholds
+        - Alarm when the queue depth or error rate spikes
+        - Send alerts to the right team's pager and Slack channel
+        - High-cardinality metrics overload the monitoring system
+        - Centralize the logs of all servers and make them searchable
+        - Set up distributed tracing with Jaeger and Tempo
+        - Track uptime and availability against the SLA
+        - Move cold objects to Glacier and replicate the bucket
+        - Grow the EBS volume before it fills
+        - Set up an internal developer platform with service templates
         - Kubernetes, k8s, pod, node, Helm, ingress
         - Docker, container, image, registry
         - Terraform, Ansible, infrastructure as code
@@ -706,6 +946,66 @@ questions:
         - Raspberry Pi Pico PIO program has the wrong timing
         - Add a Buildroot package and a device tree node for the SoC
         - Run the TinyML wake word model on the DSP
+        - The vending machine's coin acceptor sends pulses that we miss
+        - The washing machine's drum motor does not ramp up smoothly
+        - The robot vacuum's cliff sensor triggers on dark carpet
+        - Smoke detector chirps although its battery is new
+        - The smart bulb flickers at low brightness
+        - Doorbell camera takes too long to wake on motion
+        - The scale's reading wanders as it warms up
+        - Step counter on the watch overcounts when the wrist shakes
+        - The elevator controller ignores the door switch
+        - Receipt printer's thermal head overheats
+        - The coffee machine's boiler overshoots its temperature
+        - The ventilator's flow sensor needs zeroing at startup
+        - Payment terminal powers off while reading a card
+        - Cut the motor when the brake lever is pulled
+        - The drone's ESC desyncs at full throttle
+        - Water meter should transmit once an hour and sleep between
+        - Show the charge level on the four LEDs
+        - Enter pairing mode when both buttons are held
+        - One press of the switch registers as two
+        - The knob skips or reverses steps when turned quickly
+        - Drive the vibration motor with a short haptic pattern
+        - The output pin glitches high during reset
+        - The interrupt fires on both edges and floods the CPU
+        - Measure the pulse width with input capture
+        - The sample rate is too low to catch the peak
+        - The FIFO overflows before we read it
+        - Add hysteresis to the comparator threshold
+        - Detect an open or shorted probe and fail safe
+        - Trip the contactor within milliseconds of a fault
+        - Limit the charging current when the pack is cold
+        - The solar harvester cannot start from an empty supercapacitor
+        - Sequence the power rails and the regulator enable lines
+        - Power down the radio and sensors between measurements
+        - Units in the field lock up until they are power cycled
+        - Some boards from the new batch fail the self-test
+        - The device is stuck in a boot loop after updating
+        - Send delta updates to fit the small flash
+        - Jump from the bootloader to the application safely
+        - Log events to a circular buffer in external flash
+        - Writing the settings so often wears out the flash sector
+        - Keep the counter in backup RAM across resets
+        - Place the hot function in ITCM and align the DMA buffer
+        - Cache coherency problem on the Cortex-M7
+        - Configure the MPU and TrustZone
+        - Section .bss will not fit in region RAM
+        - It only works at -O0 on the target
+        - printf over the debug UART breaks the timing
+        - Move from the vendor SDK to the latest CMSIS and LL drivers
+        - The chip is out of stock, so support the second-source part
+        - Read the board revision from the strap resistors
+        - Talk to the GPIO expander and the 1-Wire sensor
+        - Add the CANopen and UDS services to the ECU
+        - Run the EtherCAT slave stack on the servo drive
+        - The wireless link drops out at the edge of its range
+        - Add an RF test mode for FCC certification
+        - Bluetooth audio stutters on the headphones
+        - Shorten the advertising and scan windows of the beacon
+        - lwIP runs out of buffers on the embedded target
+        - Fit the TLS handshake in the microcontroller's memory
+        - Emulate the board in QEMU or Renode for unit tests
         - firmware, bootloader, OTA, flash
         - MCU, STM32, ESP32, nRF, RP2040, MSP430
         - I2C, SPI, UART, CAN, USB, GPIO
@@ -846,6 +1146,66 @@ questions:
         - Record the meeting's decisions in Notion
         - Provide step-by-step instructions for installing on Windows
         - Create a quick reference card for users
+        - Help article on how to request a refund
+        - User guide for managing bookings and invoices
+        - Admin manual for roles and permissions
+        - Developer guide to the payments API
+        - Operator handbook for the cluster
+        - Assembly and wiring instructions for the kit
+        - FAQ about shipping, returns and subscriptions
+        - Overview page for the reporting database
+        - Quickstart for the mobile SDK
+        - Tutorial on building a chat bot with webhooks
+        - Reference page for every SQL function we support
+        - Style guide entry on when to use modals and buttons
+        - Changelog for the firmware release
+        - Upgrade notes for the next major version
+        - Document why the job is retried and when it gives up
+        - Document how sessions and tokens expire
+        - Document which indexes exist and why
+        - Document the network topology and the DNS setup
+        - Document the power modes and battery life
+        - Document the keyboard shortcuts
+        - Document how taxes and discounts are calculated
+        - Explain how replication and failover behave
+        - Explain the order lifecycle with a state diagram
+        - Explain the boot sequence to new team members
+        - Describe how to restore from a backup, step by step
+        - Describe the columns of the export for analysts
+        - Write an explainer on how search results are ranked
+        - Write an ADR about choosing Kafka over RabbitMQ
+        - Write a retrospective of the database outage
+        - Write a one-pager on the deployment architecture
+        - Write the privacy notice and data retention policy in plain words
+        - Write alt text and captions for the figures in the manual
+        - Nothing is written down about how this works, and only one engineer knows
+        - Turn these rough notes into a proper guide
+        - Turn the Slack thread into a wiki page
+        - Support answers this question daily, so we need an article to link to
+        - Users misread this sentence, so rephrase it
+        - The guide assumes too much and should define its terms
+        - The page is a wall of text, so add headings and a summary
+        - The docs say one thing and the product does another, so correct the text
+        - The sample request in the docs uses a field that was removed
+        - The instructions refer to a menu that no longer exists
+        - The steps in the how-to are numbered wrongly
+        - The units in the specification table are wrong
+        - The README does not say how to run the tests
+        - The wiki is out of date and nobody trusts it
+        - The runbook lacks the commands to run
+        - The translated docs lag behind the English text
+        - The code blocks in the guide are badly formatted
+        - Cross-reference the related topics and add an index
+        - Move the advanced material to an appendix
+        - Add a prerequisites section and next steps
+        - Add a worked example to each chapter
+        - Add a compatibility matrix to the documentation
+        - Add inline comments that explain the tricky algorithm
+        - Fill in the missing parameter and return descriptions
+        - Edit the draft for length, tone and clarity
+        - Run a spell checker and Vale over the prose
+        - Ask a technical writer to review the manual
+        - Credit the contributors in the release announcement
         - documentation, docs, document
         - README, changelog, release notes
         - guide, tutorial, how-to, walkthrough
