@@ -92,7 +92,7 @@ def _load(name: str) -> Any:
         command.name, command.help = name, module.__doc__
     else:
         app = typer.Typer(add_completion=False, rich_markup_mode=None)
-        app.command(name)(module.main)
+        app.command(name, cls=getattr(module, "COMMAND_CLASS", None))(module.main)
         command = typer.main.get_command(app)
     return _complete(command)
 

@@ -31,10 +31,14 @@ def say(text: str) -> None:
         return
 
 
-def new_client(*, autostart: bool = True, **hello: Any) -> Client:
+def new_client(*, autostart: bool = True, owned: bool = True, **hello: Any) -> Client:
+    """Unless it is `owned`, the client's waits outlive its terminal and its harness."""
     env: Any = surroundings()["env"]
     if env.get("RHIZO_OWNER_PID") == str(os.getpid()):  # a shell exec'd us; we are about to end
         del env["RHIZO_OWNER_PID"]
+    if not owned:
+        env = {name: value for name, value in env.items() if not name.endswith("_PID")}
+        hello["terminal"] = None
     settings = {name: value for name, value in flags.items() if name not in _NOT_SETTINGS}
     hello = {"settings": settings, "env": env} | hello
     return connect(autostart=autostart, on_notice=say, **hello)

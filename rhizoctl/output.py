@@ -46,6 +46,14 @@ def result(value: object, text: object) -> None:
         line(text)
 
 
+def json_or_raw(value: object, bare: str, wants_raw: bool) -> None:
+    """`value` as JSON or, with --raw, just `bare`, which may be nothing."""
+    if not wants_raw or wants_json():
+        json(value)
+    elif bare:
+        raw(bare)
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "") -> str:
     cells = [[one_line(str(cell)) or "-" for cell in row] for row in rows]
     if not cells:

@@ -1,11 +1,21 @@
+from typing import Annotated
+
 from rhizoctl import output
+from rhizoctl.arguments import fill, words
 from rhizoctl.invocation import call
+from rhizoctl.leasing import Token
 
 
-def main(message_id: str) -> None:
-    """Say that you have finished with a message.
+def main(given: Annotated[list[str], words("[QUEUE] ID")], token: Token = None) -> None:
+    """Say that you have finished with a message or, with QUEUE, a claimed task.
 
     Example:
       rhizoctl ack msg_5c0f3a91d27be468
+      rhizoctl ack batch_pipeline msg_5c0f3a91d27be468
     """
-    output.result(call("mail.ack", id=message_id), f"ACK: {message_id}")
+    *before, item = given
+    (queue,) = fill(before, queue=None)
+    done = (
+        call("queue.ack", queue=queue, id=item, token=token) if queue else call("mail.ack", id=item)
+    )
+    output.result(done, f"ACK: {item}")

@@ -1,9 +1,10 @@
 """Records that failed verification: kept until someone decides, and never shown."""
 
 import re
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
@@ -13,6 +14,7 @@ from rhizod.agents.roster import Agent
 from rhizod.mail import mailbox
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model, Params, method
+from rhizod.store.project import Project
 from rhizod.store.scripts import Script
 
 _LIST = Script("mail/quarantine_list")
@@ -20,6 +22,25 @@ _RETRY = Script("mail/quarantine_retry")
 _PURGE = Script("mail/quarantine_purge")
 
 _GENERATED_ID = re.compile(r"[a-z]{2,4}_[0-9a-f]{16}")
+
+
+Restorer = Callable[[Project, dict[str, Any]], Awaitable[bool]]
+_RESTORERS: list[Restorer] = []
+
+
+def restores(restorer: Restorer) -> Restorer:
+    """Let `restorer(project, held)` verify a record of its own kind, and say if it put it back."""
+    _RESTORERS.append(restorer)
+    return restorer
+
+
+@restores
+async def restore_mail(project: Project, held: dict[str, Any]) -> bool:
+    agent = Agent(project, str(held.get("agent")))
+    letter = mailbox.unseal(agent, str(held.get("id")), held.get("record"))
+    if not letter or letter.is_expired:
+        return False
+    return bool(await project.run(_RETRY, number=held["number"]))
 
 
 class Held(Model):
@@ -55,17 +76,14 @@ async def held(caller: Caller, params: Params) -> list[Held]:
 
 @method("quarantine.retry")
 async def retry(caller: Caller, params: Selection) -> Retried:
-    """Verify again, and return what now passes to its place in the inbox."""
+    """Verify again, and return what now passes to its inbox or queue."""
     project, result = await caller.project(), Retried(returned=[], still_held=[])
     for number in (
         [params.number] if params.number else [h.number for h in await held(caller, params)]
     ):
         if not (rows := await project.run(_LIST, number=number)):
             raise _no_such(number)
-        (row,) = rows
-        agent = Agent(project, str(row.get("agent")))
-        letter = mailbox.unseal(agent, str(row.get("id")), row.get("record"))
-        passed = letter and not letter.is_expired and await project.run(_RETRY, number=number)
+        passed = any([await restore(project, rows[0]) for restore in _RESTORERS])
         (result.returned if passed else result.still_held).append(number)
     return result
 

@@ -1,0 +1,72 @@
+"""Hold a vote that stays sealed until it closes.
+
+Example:
+  rhizoctl ballot open framework --options react,vue,svelte
+"""
+
+from typing import Annotated
+
+import typer
+
+from rhizoctl import output
+from rhizoctl.arguments import Raw, csv
+from rhizoctl.invocation import call, say
+
+app = typer.Typer()
+
+
+@app.command("open")
+def open_ballot(
+    ballot: str,
+    options: Annotated[str, typer.Option(help="The choices, with commas between.")],
+    voters: Annotated[str | None, typer.Option(help="Who may vote. Left out, anyone.")] = None,
+    ttl: Annotated[int | None, typer.Option(help="Seconds that it lasts; 3600 if unset.")] = None,
+) -> None:
+    """Open a ballot. With --voters, the last one's vote closes it.
+
+    Example:
+      rhizoctl ballot open framework --options react,vue,svelte --voters claude,gpt,gemini
+    """
+    opened = call("ballot.open", id=ballot, options=csv(options), voters=csv(voters), ttl=ttl)
+    output.result(opened, "OPEN")
+
+
+@app.command()
+def cast(
+    ballot: str,
+    vote: Annotated[str, typer.Option(help="Your choice.")],
+    voter: Annotated[str | None, typer.Option(help="The name to vote under.")] = None,
+) -> None:
+    """Vote. Until the ballot closes you may change your mind.
+
+    Example:
+      rhizoctl ballot cast framework --vote svelte
+    """
+    output.result(call("ballot.cast", id=ballot, vote=vote, agent=voter), "VOTED")
+
+
+@app.command()
+def status(ballot: str) -> None:
+    """Print how many have voted, and never how, as JSON.
+
+    Example:
+      rhizoctl ballot status framework
+    """
+    output.json(call("ballot.status", id=ballot))
+
+
+@app.command()
+def tally(
+    ballot: str,
+    close: Annotated[bool, typer.Option("--close", "-c", help="Close it first.")] = False,
+    raw: Raw = False,
+) -> None:
+    """Print the result of a closed ballot as JSON or, with --raw, its winner.
+
+    Example:
+      rhizoctl ballot tally framework --close
+    """
+    result = call("ballot.tally", id=ballot, close=close)
+    output.json_or_raw(result, result["winner"] or "", raw)
+    if not result["winner"]:
+        say(f"There is no winner: {'it is a tie' if result['total_votes'] else 'nobody voted'}.")

@@ -1,0 +1,41 @@
+from typing import Annotated
+
+import typer
+
+from rhizoctl import output
+from rhizoctl.arguments import Raw, fill, required, words
+from rhizoctl.invocation import call, wants_json
+
+
+def main(
+    given: Annotated[list[str], words("RUN | check RUN | clear RUN")],
+    reason: Annotated[str | None, typer.Option(help="Told to the workers.")] = None,
+    by: Annotated[str | None, typer.Option(help="The name to act under.")] = None,
+    ttl: Annotated[int | None, typer.Option(help="Seconds that it stands; 3600 if unset.")] = None,
+    exit_code: Annotated[
+        bool, typer.Option("--exit-code", "-e", help="With `check`: 0 if cancelled, else 1.")
+    ] = False,
+    raw: Raw = False,
+) -> None:
+    """Cancel a run, ask whether it is cancelled, or let it go on.
+
+    Whatever waits with its --run-id returns at once, and commands under it are stopped.
+
+    Example:
+      rhizoctl cancel run_042 --reason "Switching models"
+      rhizoctl cancel check run_042 --exit-code
+      rhizoctl cancel clear run_042
+    """
+    action, *rest = given if given[0] in ("check", "clear") else ["cancel", *given]
+    run_id = required(fill(rest, run=None)[0], "RUN")
+    if action == "cancel":
+        token = call("run.cancel", run_id=run_id, reason=reason, agent=by, ttl=ttl)
+        output.json({"status": "cancelled"} | token)
+    elif action == "clear":
+        output.result(call("run.clear", run_id=run_id), "CLEARED")
+    elif token := call("run.check", run_id=run_id):
+        output.json_or_raw(token, token["reason"], raw)
+    else:
+        if wants_json():
+            output.json({"run_id": run_id, "cancelled": False})
+        raise typer.Exit(int(exit_code))

@@ -1,0 +1,50 @@
+from typing import Annotated
+
+import typer
+
+from rhizoctl import invocation, leasing, output, working
+from rhizoctl.arguments import Raw, fill, required, words
+from rhizoctl.errors import usage
+from rhizoctl.leasing import Keep, Lease, RunId, Token
+
+COMMAND_CLASS = leasing.Command
+
+
+def main(
+    ctx: typer.Context,
+    given: Annotated[list[str], words("QUEUE [SECONDS] [-- COMMAND] | renew QUEUE ID")],
+    lease: Lease = None,
+    keep: Keep = False,
+    loop: Annotated[bool, typer.Option("--loop", help="Run COMMAND on task after task.")] = False,
+    token: Token = None,
+    run_id: RunId = None,
+    raw: Raw = False,
+) -> None:
+    """Wait up to SECONDS for a task, and lease it, for 120 seconds by default.
+
+    Finish with `ack` or `nack`. Or give a COMMAND: it gets the task on stdin and holds the lease
+    while it runs, and its exit code decides.
+
+    Example:
+      rhizoctl claim batch_pipeline --lease 60
+      rhizoctl claim renew batch_pipeline msg_5c0f3a91d27be468 --lease 60
+      rhizoctl claim tests --loop --raw -- xargs pytest
+    """
+    if given[0] == "renew":
+        queue, task_id = fill(given[1:], queue=None, id=None)
+        return _renew(required(queue, "QUEUE"), required(task_id, "ID"), lease, token)
+    queue, seconds = fill(given, queue=None, seconds=None)
+    timeout = invocation.timeout(leasing.whole_number(seconds, "SECONDS"))
+    params = {"queue": queue, "timeout": timeout, "lease": lease, "keep": keep, "run_id": run_id}
+    if command := leasing.command_of(ctx):
+        raise typer.Exit(working.serve(command, params, raw=raw, loop=loop))
+    if loop:
+        raise usage("--loop needs a command.", f"Write: rhizoctl claim {queue} --loop -- COMMAND")
+    working.take(invocation.client(), params, raw=raw)
+    return None
+
+
+def _renew(queue: str, task_id: str, seconds: int | None, token: int | None) -> None:
+    lease = invocation.call("queue.renew", queue=queue, id=task_id, lease=seconds, token=token)
+    fields = {name: lease[name] for name in ("lease_sec", "expires_at", "fencing_token")}
+    output.json({"task_id": task_id, "queue": lease["name"], "renewed": True} | fields)

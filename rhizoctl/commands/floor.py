@@ -1,0 +1,90 @@
+"""Take turns to speak in a room.
+
+Example:
+  rhizoctl floor request design_room 30
+"""
+
+import math
+from typing import Annotated
+
+import typer
+
+from rhizoctl import leasing, output
+from rhizoctl.arguments import required
+from rhizoctl.invocation import call
+from rhizoctl.leasing import Keep, Lease, LeaseArgument, Token
+
+app = typer.Typer()
+Force = Annotated[bool, typer.Option("--force", "-f", help="Even if another agent has it.")]
+
+
+@app.command(cls=leasing.Command)
+def request(
+    room: str,
+    seconds: LeaseArgument = None,
+    lease: Lease = None,
+    wait: Annotated[
+        float | None, typer.Option(min=0, help="Seconds to wait at most; 0 does not wait.")
+    ] = None,
+    keep: Keep = False,
+) -> None:
+    """Wait for your turn, and hold the floor for SECONDS, 60 by default.
+
+    Example:
+      rhizoctl floor request design_room 30 --wait 120
+    """
+    waiting = leasing.waiting(math.inf if wait is None else wait)
+    held = call(
+        "floor.request", waiting, room=room, lease=leasing.either(seconds, lease), keep=keep
+    )
+    output.result(held, f"ACQUIRED: {held['holder']} holds floor in {held['name']}")
+
+
+@app.command(cls=leasing.Command)
+def renew(room: str, seconds: LeaseArgument = None, token: Token = None) -> None:
+    """Keep the floor for longer.
+
+    Example:
+      rhizoctl floor renew design_room 30
+    """
+    output.result(call("floor.renew", room=room, lease=seconds, token=token), "RENEWED")
+
+
+@app.command("yield")
+def give_up(room: str, force: Force = False, lease: Lease = None, token: Token = None) -> None:
+    """Hand the floor to the first in line.
+
+    Example:
+      rhizoctl floor yield design_room
+    """
+    done = call("floor.yield", room=room, force=force, lease=lease, token=token)
+    output.result(done, f"PASSED:{done['passed_to']}" if done["passed_to"] else "YIELDED")
+
+
+@app.command("pass")
+def hand_to(
+    room: str,
+    agent: Annotated[str | None, typer.Argument()] = None,
+    to: Annotated[str | None, typer.Option(help="In place of AGENT.")] = None,
+    force: Force = False,
+    lease: Lease = None,
+    token: Token = None,
+) -> None:
+    """Hand the floor to one agent, whether it waits or not.
+
+    Example:
+      rhizoctl floor pass design_room specialist_bob
+    """
+    heir = required(to or agent, "AGENT")
+    done = call("floor.yield", room=room, to=heir, force=force, lease=lease, token=token)
+    output.result(done, f"PASSED:{done['passed_to']}")
+
+
+@app.command()
+def status(room: str) -> None:
+    """Print who has the floor and who waits, as JSON.
+
+    Example:
+      rhizoctl floor status design_room
+    """
+    output.json(call("floor.status", room=room))

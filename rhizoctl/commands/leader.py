@@ -1,0 +1,78 @@
+"""Elect one agent to a role, with standbys.
+
+Example:
+  rhizoctl leader acquire cluster_lead 30
+"""
+
+from typing import Annotated
+
+import typer
+
+from rhizoctl import leasing, output
+from rhizoctl.errors import RhizoError
+from rhizoctl.invocation import call, say, wants_json
+from rhizoctl.leasing import Keep, Lease, LeaseArgument, Token, WaitInLine
+
+app = typer.Typer()
+Agent = Annotated[str | None, typer.Option(help="The name to act under.")]
+
+
+@app.command(cls=leasing.Command)
+def acquire(
+    role: str,
+    seconds: LeaseArgument = None,
+    lease: Lease = None,
+    wait: WaitInLine = None,
+    keep: Keep = False,
+    agent: Agent = None,
+) -> None:
+    """Lead for SECONDS, 30 by default. With --wait, stand by until the leader resigns or dies.
+
+    Example:
+      rhizoctl leader acquire cluster_lead --wait --keep
+    """
+    params = {"role": role, "lease": leasing.either(seconds, lease), "keep": keep, "agent": agent}
+    try:
+        output.result(call("leader.acquire", params | leasing.waiting(wait)), "ELECTED")
+    except RhizoError as error:
+        if error.code == "held" and not wants_json():
+            say(f"HELD:{error.details['holder']}")
+        raise
+
+
+@app.command(cls=leasing.Command)
+def renew(
+    role: str,
+    seconds: LeaseArgument = None,
+    lease: Lease = None,
+    agent: Agent = None,
+    token: Token = None,
+) -> None:
+    """Go on leading, by default for as long as before.
+
+    Example:
+      rhizoctl leader renew cluster_lead 30
+    """
+    params = {"role": role, "lease": leasing.either(seconds, lease), "agent": agent, "token": token}
+    output.result(call("leader.renew", params), "RENEWED")
+
+
+@app.command()
+def resign(role: str, agent: Agent = None, token: Token = None) -> None:
+    """Give up the role.
+
+    Example:
+      rhizoctl leader resign cluster_lead
+    """
+    output.result(call("leader.resign", role=role, agent=agent, token=token), "RESIGNED")
+
+
+@app.command()
+def status(role: str) -> None:
+    """Print who leads, as JSON.
+
+    Example:
+      rhizoctl leader status cluster_lead
+    """
+    found = call("leader.status", role=role)
+    output.json({name: value for name, value in found.items() if value is not None})

@@ -1,0 +1,29 @@
+import time
+from typing import Any
+
+from rhizoctl import output
+from rhizoctl.invocation import call
+from rhizoctl.text import duration
+
+HEADINGS = ("LOCK", "HOLDER", "HELD", "LEFT", "TOKEN", "REASON")
+
+
+def main() -> None:
+    """List who holds which lock, and for how long.
+
+    Example:
+      rhizoctl locks
+    """
+    locks = call("lock.list")
+    output.result(locks, output.table(HEADINGS, map(_row, locks), "No locks are held."))
+
+
+def _row(lock: dict[str, Any]) -> list[object]:
+    return [
+        lock["name"],
+        lock["holder"] + " (command)" * lock["command"],
+        duration(max(time.time() - lock["acquired_at"], 0)),
+        duration(lock["ttl"]),
+        lock["fencing_token"],
+        lock["reason"],
+    ]

@@ -1,0 +1,24 @@
+from typing import Annotated
+
+import typer
+
+from rhizoctl import output
+from rhizoctl.invocation import call
+from rhizoctl.leasing import Token
+
+
+def main(
+    queue: str,
+    task_id: str,
+    untried: Annotated[bool, typer.Option("--untried", help="Do not count this attempt.")] = False,
+    token: Token = None,
+) -> None:
+    """Give a claimed task back. After its last attempt it is a dead letter.
+
+    Example:
+      rhizoctl nack batch_pipeline msg_5c0f3a91d27be468
+    """
+    done = call("queue.nack", queue=queue, id=task_id, untried=untried, token=token)
+    output.result(
+        done, f"NACK: {task_id} ({'dead letter' if done['state'] == 'dead' else 'queued'})"
+    )

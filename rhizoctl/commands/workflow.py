@@ -1,0 +1,122 @@
+"""Run steps in the order of their dependencies.
+
+Example:
+  rhizoctl workflow define release --steps lint,test,deploy --deps "test:lint;deploy:test"
+"""
+
+from typing import Annotated
+
+import typer
+
+from rhizoctl import leasing, output
+from rhizoctl.arguments import Raw, csv, text_from
+from rhizoctl.errors import usage
+from rhizoctl.invocation import call
+from rhizoctl.leasing import Keep, Lease, RunId, Token
+
+app = typer.Typer()
+STATES = ("ready", "claimed", "pending", "completed")
+
+
+@app.command()
+def define(
+    flow: str,
+    steps: Annotated[str, typer.Option(help="Their names, with commas between.")],
+    deps: Annotated[str | None, typer.Option(help='As "test:lint;deploy:test,build".')] = None,
+    ttl: Annotated[int | None, typer.Option(help="Seconds it lasts after its last change.")] = None,
+) -> None:
+    """Define a workflow.
+
+    Example:
+      rhizoctl workflow define release --steps lint,test,deploy --deps "test:lint;deploy:test"
+    """
+    output.result(call("workflow.define", id=flow, steps=csv(steps), deps=deps, ttl=ttl), "DEFINED")
+
+
+@app.command("next", cls=leasing.Command)
+def ready(
+    flow: str,
+    claim: Annotated[bool, typer.Option("--claim", help="Lease the first ready step.")] = False,
+    lease: Lease = None,
+    keep: Keep = False,
+    run_id: RunId = None,
+    raw: Raw = False,
+) -> None:
+    """Print which steps are ready as JSON or, with --raw, one a line.
+
+    With --claim, `step` is the one that is now yours, for 300 seconds by default.
+
+    Example:
+      rhizoctl workflow next release --claim --raw
+    """
+    if not claim and (lease or keep or run_id):
+        raise usage("--lease, --keep and --run-id are for --claim.", "Add it, or leave them out.")
+    found = call("workflow.next", id=flow, claim=claim, lease=lease, keep=keep, run_id=run_id)
+    output.json_or_raw(found, (found["step"] or "") if claim else "\n".join(found["ready"]), raw)
+
+
+@app.command(cls=leasing.Command)
+def renew(flow: str, step: str, lease: Lease = None, token: Token = None) -> None:
+    """Keep a claimed step for longer.
+
+    Example:
+      rhizoctl workflow renew release test --lease 600
+    """
+    output.result(call("workflow.renew", id=flow, step=step, lease=lease, token=token), "RENEWED")
+
+
+@app.command()
+def resolve(
+    flow: str,
+    step: str,
+    text: Annotated[str | None, typer.Option("--output", help="Text, @FILE, or - .")] = None,
+    token: Token = None,
+    raw: Raw = False,
+) -> None:
+    """Complete a step, and print which others that has unlocked.
+
+    Example:
+      rhizoctl workflow resolve release lint --output "lint passed"
+    """
+    params = {"id": flow, "step": step, "token": token}
+    ended = call("workflow.resolve", params, output=text and text_from(text, "--output"))
+    output.json_or_raw(ended, "\n".join(ended["unlocked"]), raw)
+
+
+@app.command()
+def fail(
+    flow: str,
+    step: str,
+    reason: Annotated[str | None, typer.Option(help="What went wrong.")] = None,
+    token: Token = None,
+) -> None:
+    """Fail a step, and with it the workflow.
+
+    Example:
+      rhizoctl workflow fail release test --reason "3 tests fail"
+    """
+    output.json(call("workflow.fail", id=flow, step=step, reason=reason, token=token))
+
+
+@app.command()
+def status(flow: str, raw: Raw = False) -> None:
+    """Print every step with its state and output, as JSON.
+
+    Example:
+      rhizoctl workflow status release --raw
+    """
+    found = call("workflow.status", id=flow)
+    output.json_or_raw(found, found["status"], raw)
+
+
+@app.command("list")
+def flows() -> None:
+    """List the workflows, with how many steps are in each state.
+
+    Example:
+      rhizoctl workflow list
+    """
+    found = call("workflow.list")
+    rows = [[f["flow_id"], f["status"], *(len(f[state]) for state in STATES)] for f in found]
+    headings = [heading.upper() for heading in ("workflow", "status", *STATES)]
+    output.result(found, output.table(headings, rows, "No workflows found."))

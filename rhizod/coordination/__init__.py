@@ -1,0 +1,1 @@
+"""Sharing work: leases, and the locks, queues, tasks and decisions that stand on them."""

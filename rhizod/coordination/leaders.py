@@ -1,0 +1,83 @@
+"""Leaders: one agent at a time in a role, and standbys that take over when it dies."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from rhizod.agents.caller import Caller
+from rhizod.coordination import holding
+from rhizod.coordination.holding import Proving, Queueing
+from rhizod.coordination.lease import Lease, Resource, Seconds, Terms, lease_on
+from rhizod.rpc.errors import Refused
+from rhizod.rpc.registry import Model, Params, method
+from rhizod.store.sealing import signature_of
+
+
+class Role(Params):
+    role: str
+
+    async def resource(self, caller: Caller) -> Resource:
+        return Resource("leader", (await caller.project()).normalise(self.role, "role"))
+
+
+class Acquire(Role, Queueing):
+    lease: Seconds = 30
+
+
+@method("leader.acquire", waits=True)
+async def acquire(caller: Caller, params: Acquire) -> Lease:
+    """Become the leader or, with `wait`, stand by until the role is free."""
+    bid = await params.bid(caller, await params.resource(caller), params.lease)
+    return await holding.acquire(caller, bid, params)
+
+
+class Renew(Role, Proving):
+    lease: Seconds | None = None
+
+
+@method("leader.renew")
+async def renew(caller: Caller, params: Renew) -> Lease:
+    """Lead for `lease` seconds from now, by default as long as before."""
+    return await holding.renew(caller, await params.resource(caller), params, params.lease)
+
+
+class Leadership(Model):
+    role: str
+    leader: str = Field(default="", description="Empty if the role is vacant.")
+    status: Literal["active", "vacant"] = "vacant"
+    ttl: int = 0
+    acquired_at: int | None = None
+    lease_sec: int | None = None
+    fencing_token: int | None = None
+    sig: str | None = None
+
+
+class Resign(Role, Proving):
+    pass
+
+
+@method("leader.resign")
+async def resign(caller: Caller, params: Resign) -> Leadership:
+    """Give up a role. It is no error if the role is vacant already."""
+    role = await params.resource(caller)
+    try:
+        await holding.let_go(caller, holding.RELEASE, role, params, why="released")
+    except Refused as refusal:
+        if refusal.code != "not_held":
+            raise
+    return Leadership(role=role.scope)
+
+
+@method("leader.status")
+async def status(caller: Caller, params: Role) -> Leadership:
+    """Who leads, and for how much longer."""
+    project, role = await caller.project(), await params.resource(caller)
+    if not (lease := await lease_on(project, role)):
+        return Leadership(role=role.scope)
+    return Leadership(
+        role=role.scope,
+        leader=lease.holder,
+        status="active",
+        sig=signature_of(Terms(holder=lease.holder).seal(project, role.kind, role.scope)),
+        **lease.model_dump(include={"ttl", "acquired_at", "lease_sec", "fencing_token"}),
+    )

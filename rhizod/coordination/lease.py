@@ -1,0 +1,162 @@
+"""What a lease is: the bid that asks for one, and the verified record of one that is held."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, get_args
+from urllib.parse import unquote
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from rhizoctl.text import duration, one_line
+from rhizod.agents.process import Process
+from rhizod.agents.roster import Agent
+from rhizod.names import Id
+from rhizod.rpc.registry import Model
+from rhizod.store.project import LONGEST_LIFETIME, Project
+from rhizod.store.scripts import Script
+
+_LOOK = Script("coordination/look")
+
+Kind = Literal["lock", "file", "job", "task", "step", "floor", "leader"]
+Seconds = Annotated[int, Field(ge=1, le=LONGEST_LIFETIME, description="Seconds that it lasts.")]
+Token = Annotated[
+    int | None, Field(ge=1, lt=2**53, description="The fencing token, as proof of holding it.")
+]
+
+_ITEM: TypeAdapter[str | None] = TypeAdapter(Id | None)
+_LABELS: dict[Kind, str] = {
+    "lock": "lock '{name}'",
+    "file": "lock 'file:{name}'",
+    "job": "task '{item}' in queue '{name}'",
+    "task": "task '{name}'",
+    "step": "step '{item}' of workflow '{name}'",
+    "floor": "the floor in '{name}'",
+    "leader": "the role '{name}'",
+}
+
+
+@dataclass(frozen=True)
+class Resource:
+    kind: Kind
+    scope: str
+    """A name without white space. A path's is percent-encoded."""
+    item: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.scope}" + (f"/{self.item}" if self.item else "")
+
+    @property
+    def label(self) -> str:
+        return _LABELS[self.kind].format(name=unquote(self.scope), item=self.item)
+
+
+class Terms(Model):
+    """The part of a lease that can reach a model, and so is signed."""
+
+    holder: str
+    reason: str = ""
+    run_id: str | None = None
+
+    def seal(self, project: Project, kind: str, scope: str) -> str:
+        return project.seal(self, f"lease/{kind}:{scope}")
+
+    @classmethod
+    def of(cls, project: Project, row: dict[str, Any]) -> "Terms | None":
+        """The terms of a stored bid or lease, unless it is forged."""
+        place = f"lease/{row.get('kind')}:{row.get('scope')}"
+        terms = project.unseal(cls, row.get("terms"), place)
+        return terms if terms and terms.holder == row.get("holder", terms.holder) else None
+
+
+@dataclass(frozen=True)
+class Bid:
+    agent: Agent
+    resource: Resource
+    seconds: int
+    ticket: str
+    owner: Process | None
+    keep: bool = False
+    command: bool = False
+    reason: str = ""
+    run_id: str | None = None
+    path: dict[str, Any] | None = None
+
+    def for_lua(self, least_token: int) -> dict[str, Any]:
+        project, kind, scope = self.agent.project, self.resource.kind, self.resource.scope
+        terms = Terms(holder=self.agent.name, reason=self.reason, run_id=self.run_id)
+        return {
+            "kind": kind,
+            "scope": scope,
+            "holder": self.agent.name,
+            "terms": terms.seal(project, kind, scope),
+            "ttl": self.seconds * 1000,
+            "ticket": self.ticket,
+            "least_token": str(least_token),
+            "command": self.command,
+            "max_attempts": project.settings.max_attempts,
+        } | ({"path": self.path} if self.path else {})
+
+
+class Lease(Terms):
+    kind: Kind
+    name: str = Field(description="The lock, queue, task, workflow, room or role.")
+    item: str | None = Field(description="The claimed task of a queue, or step of a workflow.")
+    resource: str = Field(description="What `lease.watch` and events call it.")
+    fencing_token: int
+    ttl: int = Field(description="Seconds left.")
+    lease_sec: int
+    acquired_at: int
+    expires_at: int
+    command: bool = Field(description="A running command holds it, and it ends with that.")
+
+    @classmethod
+    def of(cls, project: Project, row: dict[str, Any] | None) -> "Lease | None":
+        """A stored lease, unless it is forged."""
+        if not row or not (terms := Terms.of(project, row)) or row["kind"] not in get_args(Kind):
+            return None
+        try:
+            resource = Resource(row["kind"], row["scope"], _ITEM.validate_python(row.get("item")))
+            return cls(
+                **terms.__dict__,
+                kind=resource.kind,
+                name=f"file:{unquote(resource.scope)}" if row["kind"] == "file" else row["scope"],
+                item=resource.item,
+                resource=str(resource),
+                fencing_token=row["token"],
+                ttl=math.ceil(row["left"] / 1000),
+                lease_sec=row["ttl"] // 1000,
+                acquired_at=row["acquired_at"] // 1000,
+                expires_at=row["expires_at"] // 1000,
+                command=row["command"],
+            )
+        except (KeyError, TypeError, ValidationError):
+            return None
+
+    @property
+    def place(self) -> Resource:
+        scope = self.resource.partition(":")[2]
+        return Resource(self.kind, self.name if self.item else scope, self.item)
+
+    @property
+    def held_by(self) -> str:
+        """Who has it, why and for how long, to end a sentence with."""
+        who = f"a command of {self.holder}" if self.command else self.holder
+        why = f" ({one_line(self.reason)})" if self.reason else ""
+        return f"{who}{why} for another {duration(self.ttl)}"
+
+
+async def look(
+    project: Project, *resources: Resource | str, holder: str | None = None
+) -> list[Lease]:
+    """The live leases on some resources, or of one holder, or else all of them."""
+    rows = await project.run(_LOOK, resources=[*map(str, resources)] or None, holder=holder)
+    found = filter(None, (Lease.of(project, row) for row in rows))
+    return sorted(found, key=lambda lease: lease.resource)
+
+
+async def lease_on(project: Project, resource: Resource | str) -> Lease | None:
+    return next(iter(await look(project, resource)), None)
+
+
+async def held_by(agent: Agent) -> list[Lease]:
+    return await look(agent.project, holder=agent.name)

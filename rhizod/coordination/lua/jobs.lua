@@ -1,0 +1,84 @@
+-- How queues are laid out. A job is one task in a queue.
+--
+-- jobs       "QUEUE ID" -> the sealed letter
+-- job_state  "QUEUE ID" -> {line?, position, attempt, lease?, request, expires_at}; it outlives the
+--            letter, and is what stops a replay or a repeated id. `line` is where the job waits:
+--            QUEUE, or "dlq:QUEUE" for a dead letter. A claimed or finished job has none.
+-- job_lines  slips, "LINE POSITION ID", sorted as text and so oldest first
+-- job_due    "QUEUE ID", scored by when it expires
+-- job_news   number -> what a submitter has yet to be told
+local db = require "store/db"
+local jobs = { DEAD = "dlq:" }
+
+function jobs.queue_of(line)
+  return (line:gsub("^dlq:", ""))
+end
+
+function jobs.entry(line, id)
+  return jobs.queue_of(line) .. " " .. id
+end
+
+function jobs.load(line, id)
+  local job = db.load(K.job_state, jobs.entry(line, id))
+  if not job or type(job.position) ~= "string" then return nil end
+  job.queue, job.id, job.attempt = jobs.queue_of(line), id, tonumber(job.attempt) or 0
+  return job
+end
+
+function jobs.record(job)
+  return db.read("HGET", K.jobs, jobs.entry(job.queue, job.id)) or ""
+end
+
+local function slip_of(job)
+  return table.concat({ job.line, job.position, job.id }, " ")
+end
+
+-- The job that a slip stands for, if it really waits there.
+function jobs.waiting(slip)
+  local line, id = slip:match("^(%S+) %d+ (%S+)$")
+  local job = line and jobs.load(line, id)
+  return job and job.line == line and slip_of(job) == slip and job or nil
+end
+
+function jobs.slips(line, count)
+  local first, last = db.under(line)
+  return db.read("ZRANGEBYLEX", K.job_lines, first, last, "LIMIT", 0, count)
+end
+
+function jobs.depth(line)
+  return db.read("ZLEXCOUNT", K.job_lines, db.under(line))
+end
+
+-- The one place where a job changes line. With `to_back`, it gives up its position.
+function jobs.move(job, line, to_back)
+  if job.line then db.write("ZREM", K.job_lines, slip_of(job)) end
+  job.line, job.position = line, to_back and db.next_position() or job.position
+  db.save(K.job_state, jobs.entry(job.queue, job.id), job)
+  if line then
+    db.write("ZADD", K.job_lines, 0, slip_of(job))
+    db.ring("queue/" .. line)
+  end
+end
+
+function jobs.emit(what, job)
+  db.emit("queue." .. what, { queue = job.queue, id = job.id })
+end
+
+function jobs.finish(job, what)
+  if job.line then jobs.move(job, nil) end
+  db.write("HDEL", K.jobs, jobs.entry(job.queue, job.id))
+  jobs.emit(what, job)
+end
+
+function jobs.tell_submitter(job, news)
+  news.queue, news.id, news.attempt, news.record = job.queue, job.id, job.attempt, jobs.record(job)
+  db.save(K.job_news, db.next_position(), news)
+  db.ring("job_news")
+end
+
+function jobs.quarantine(line, id, record, reason)
+  local held = { queue = line, id = id, record = record, reason = reason, at = db.now }
+  db.save(K.kept_quarantine, tonumber(db.next_position()), held)
+end
+
+return jobs

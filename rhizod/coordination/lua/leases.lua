@@ -1,0 +1,110 @@
+-- The one lease mechanism, under locks, claims, tasks, steps, the floor and leaders.
+--
+-- leases         resource -> the winning bid and {resource, item?, token, acquired_at, expires_at}
+-- lease_due      resource, scored by when it lapses
+-- lease_holders  "HOLDER TICKET RESOURCE", sorted as text
+-- lease_paths    "STEM RESOURCE" for file locks, sorted as text
+--
+-- A bid is {kind, scope, holder, terms (sealed), ttl (ms), ticket (the request that made it),
+-- least_token, command, path?}. A resource is "KIND:SCOPE", or "KIND:SCOPE/ITEM".
+local db = require "store/db"
+local leases = {}
+
+function leases.resource(bid, item)
+  return bid.kind .. ":" .. bid.scope .. (item and "/" .. item or "")
+end
+
+-- File locks can overlap, so they all wait in one line.
+function leases.line_of(bid)
+  return bid.path and bid.kind or leases.resource(bid)
+end
+
+-- A lease, even one that has lapsed. `left` is its remaining milliseconds.
+function leases.load(resource)
+  local lease = db.load(K.leases, resource)
+  if not lease or lease.resource ~= resource or type(lease.expires_at) ~= "number" then return end
+  lease.left = lease.expires_at - db.now
+  return lease
+end
+
+function leases.live(resource)
+  local lease = leases.load(resource)
+  return lease and lease.left > 0 and lease or nil
+end
+
+-- Live leases by "HOLDER", or by "HOLDER TICKET".
+function leases.under(words)
+  local found = {}
+  for _, entry in ipairs(db.read("ZRANGEBYLEX", K.lease_holders, db.under(words))) do
+    found[#found + 1] = leases.live(entry:match("%S*$"))
+  end
+  return found
+end
+
+function leases.won_by(bid)
+  return leases.under(bid.holder .. " " .. bid.ticket)[1]
+end
+
+function leases.holder_entry(lease)
+  return table.concat({ lease.holder, lease.ticket, lease.resource }, " ")
+end
+
+local function path_entry(lease)
+  return lease.path.stem .. " " .. lease.resource
+end
+
+-- Rising with the server's clock keeps tokens rising after a loss of data. They are kept as text,
+-- because cjson would round them.
+local function next_token(least)
+  local last = tonumber(db.read("HGET", K.meta, "token")) or 0
+  local token = string.format("%.0f", math.max(last + 1, db.microseconds, tonumber(least) + 1))
+  db.write("HSET", K.meta, "token", token)
+  return token
+end
+
+function leases.extend(lease, ttl)
+  lease.ttl, lease.left, lease.expires_at = ttl, ttl, db.now + ttl
+  db.save(K.leases, lease.resource, lease)
+  db.write("ZADD", K.lease_due, lease.expires_at, lease.resource)
+  local reap_at = tonumber(db.read("HGET", K.meta, "reap_at")) or 0
+  if lease.expires_at < reap_at or reap_at <= db.now then
+    db.write("HSET", K.meta, "reap_at", lease.expires_at)
+    db.ring("reaper")
+  end
+  return lease
+end
+
+-- `why` is released, returned, passed, freed, died or lapsed.
+function leases.remove(lease, why)
+  local resource = lease.resource
+  db.write("HDEL", K.leases, resource)
+  db.write("ZREM", K.lease_due, resource)
+  db.write("ZREM", K.lease_holders, leases.holder_entry(lease))
+  if lease.path then db.write("ZREM", K.lease_paths, path_entry(lease)) end
+  db.emit("lease." .. why, { agent = lease.holder, resource = resource })
+  db.ring("lease/" .. resource)
+  if not lease.item then db.ring("line/" .. leases.line_of(lease)) end
+  if why == "lapsed" or why == "freed" or lease.daemon ~= db.daemon then db.ring("lost") end
+end
+
+function leases.grant(bid, item)
+  local lease = { resource = leases.resource(bid, item), item = item, daemon = db.daemon }
+  local lapsed = leases.load(lease.resource)
+  if lapsed then leases.remove(lapsed, "lapsed") end
+  for field, value in pairs(bid) do lease[field] = value end
+  lease.token, lease.least_token, lease.acquired_at = next_token(bid.least_token), nil, db.now
+  db.write("ZADD", K.lease_holders, 0, leases.holder_entry(lease))
+  if lease.path then db.write("ZADD", K.lease_paths, 0, path_entry(lease)) end
+  db.emit("lease.granted", { agent = lease.holder, resource = lease.resource })
+  return leases.extend(lease, bid.ttl)
+end
+
+-- Whether `proof`, {holder, token?}, is that of the lease's holder. A command shares its name
+-- with whoever started it, so only its token will do.
+function leases.proves(proof, lease)
+  if not lease then return false end
+  if proof.token then return proof.token == lease.token end
+  return proof.holder == lease.holder and not lease.command
+end
+
+return leases

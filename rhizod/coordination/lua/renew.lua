@@ -1,0 +1,10 @@
+-- Extend a lease on its holder's word. One that has lapsed is never taken again this way.
+--
+-- A        resource, proof, ttl? (ms; unset means as before)
+-- Returns  {lease?, done}
+local db = require "store/db"
+local leases = require "coordination/leases"
+
+local lease = leases.live(A.resource)
+if not leases.proves(A.proof, lease) then return { lease = lease } end
+return db.repeatable({ lease = leases.extend(lease, A.ttl or lease.ttl), done = true })

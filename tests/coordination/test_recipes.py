@@ -1,0 +1,26 @@
+"""docs/recipes.md is run as it is written, through the real command."""
+
+import re
+
+import pytest
+
+from tests.support.servers import CHECKOUT
+
+RECIPES = re.findall(
+    r"^## (\d+)\. .*?^```sh\n(.*?)^```", (CHECKOUT / "docs/recipes.md").read_text(), re.S | re.M
+)
+
+
+def test_every_recipe_is_there():
+    assert [int(number) for number, _ in RECIPES][:14] == list(range(1, 15))
+
+
+@pytest.mark.parametrize("script", [s for _, s in RECIPES], ids=[n for n, _ in RECIPES])
+def test_a_recipe_prints_what_it_promises(rhizo, script):
+    printed = rhizo.shell(f"set -eo pipefail\n{script}", env={"RHIZO_AGENT_NAME": "lead"}).out
+    promised = re.findall(r"^# => (.*)", script, re.M)
+    assert promised
+    for line in promised:
+        found = re.search(".*?".join(map(re.escape, line.split("…"))), printed)
+        assert found, f"{line!r} is not in what was left: {printed!r}"
+        printed = printed[found.end() :]
