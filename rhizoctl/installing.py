@@ -3,6 +3,7 @@
 import os
 import sys
 import sysconfig
+import textwrap
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -42,9 +43,10 @@ def describe(report: dict[str, Any], *, planned: bool = False) -> str:
     lines = []
     for each in changes(report):
         verb = (_PLANNED if planned else _DONE)[each["action"]]
-        lines.append(f"{verb} {each['file']} ({', '.join(each['parts'])})")
+        lines.append(f"{verb} {each['file']} ({', '.join(each['parts']) or 'rhizo'})")
         if planned and each["keys"]:
-            lines.append(f"  {', '.join(each['keys'])}")
+            keys = ", ".join(each["keys"])
+            lines += textwrap.wrap(keys, 98, initial_indent="  ", subsequent_indent="  ")
     backups = [Path(each["backup"]) for each in report["files"] if each["backup"]]
     if backups:
         lines.append(f"Backups are in {backups[0].parents[1]}")
@@ -53,8 +55,8 @@ def describe(report: dict[str, Any], *, planned: bool = False) -> str:
 
 def finish(report: dict[str, Any], *, planned: bool = False, more: list[str] | None = None) -> None:
     """Print the result. A file that had to be left alone makes the command fail."""
-    steps = report["next_steps"] if changes(report) or not report["files"] else []
-    output.result(report, "\n".join([describe(report, planned=planned), *(more or []), *steps]))
+    steps = [] if planned else report["next_steps"]
+    output.result(report, "\n".join([describe(report, planned=planned), *steps, *(more or [])]))
     if skipped := [each for each in report["files"] if each["problem"]]:
         raise RhizoError(
             "files_skipped",

@@ -65,7 +65,7 @@ def main(
         more.append(_gateway(configured := invocation.call("gateway.configure", gateway)))
     report = installing.call("setup.install", harnesses=harnesses)
     if installing.changes(report):
-        more.append("Start your agents again, and `rhizoctl who` will show them.")
+        more.append("Agents started from now on appear in `rhizoctl who`.")
     try:
         installing.finish(report | ({"gateway": configured} if wants_gateway else {}), more=more)
     finally:

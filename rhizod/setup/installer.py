@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -66,23 +67,33 @@ class Installer:
             dropped = self._only_ours(parts, [], unless=wanted)
             folders = [each for edit in wanted for each in writing.missing_folders(edit.file)]
             outcomes = await trio.to_thread.run_sync(self._edit, parts, wanted, dropped, dry_run)
+            untouched = {each.file for each in outcomes if each.problem} - self._recorded_files
             for part in [] if dry_run else parts:
-                # A folder that one part created may come to hold another's files.
-                known = [*folders, *(f for each in self._records.values() for f in each.folders)]
-                above = {folder for edit in part.edits for folder in edit.file.resolve().parents}
-                self._records[part.key] = Record.of(part, above.intersection(known))
+                made = [edit for edit in part.edits if edit.file not in untouched]
+                self._record(replace(part, edits=made), folders)
             return outcomes
 
     async def uninstall(self, parts: list[Part], *, dry_run: bool = False) -> list[Outcome]:
         async with self._turn:
             unwanted = self._only_ours(parts, _edits(parts), unless=[])
-            outcomes = await trio.to_thread.run_sync(self._edit, parts, [], unwanted, dry_run)
-            recorded = {edit.file for edit in _edits(self.installed)}
+            named = [part for part in parts if part.key in self._records] or parts
+            outcomes = await trio.to_thread.run_sync(self._edit, named, [], unwanted, dry_run)
+            recorded = self._recorded_files
             skipped = {each.file for each in outcomes if each.problem}
             for part in [] if dry_run else parts:
                 if skipped.isdisjoint(edit.file for edit in part.edits):
                     self._forget(part)
             return [each for each in outcomes if not each.problem or each.file in recorded]
+
+    @property
+    def _recorded_files(self) -> set[Path]:
+        return {edit.file for edit in _edits(self.installed)}
+
+    def _record(self, part: Part, created: list[Path]) -> None:
+        # A folder that one part created may come to hold another's files.
+        created = [*created, *(f for record in self._records.values() for f in record.folders)]
+        above = {folder for edit in part.edits for folder in edit.file.resolve().parents}
+        self._records[part.key] = Record.of(part, above.intersection(created))
 
     def _only_ours(self, parts: list[Part], more: list[Edit], unless: list[Edit]) -> list[Edit]:
         """What is recorded for `parts`, and `more`, without what another part needs as well."""

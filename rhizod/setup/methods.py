@@ -49,7 +49,8 @@ class Choice(Place):
         if self.local:
             if not caller.cwd:
                 raise Invalid("invalid_params", "`local` needs a folder.", "Give `cwd` in `hello`.")
-            site = replace(site, project=((r := caller.repository) and r.worktree) or caller.cwd)
+            repository = caller.repository
+            site = replace(site, project=repository.worktree if repository else caller.cwd)
         return [
             *(part for each in harnesses for part in parts.of_harness(each, site, self.parts)),
             *([git.pre_commit(Path(self.git_hooks), site)] if self.git_hooks else []),
@@ -68,10 +69,9 @@ async def install(caller: Caller, params: Choice) -> Report:
     """Install Rhizo into harnesses: by default, those that the user has."""
     harnesses = params.chosen(parts.found(params.site(caller)))
     wanted = params.parts_of(harnesses, caller)
-    steps = [each.next_step for each in harnesses if each.next_step and "hooks" in params.parts]
-    if params.local:
-        bare = [each for each in harnesses if not any(p.owner == each.name for p in wanted)]
-        steps += [f"{each.title} has no settings per project: drop --local." for each in bare]
+    if params.local and (bare := {h.name for h in harnesses} - {part.owner for part in wanted}):
+        message = f"{named(min(bare)).title} has no settings for a single project."
+        raise Invalid("invalid_params", message, "Leave out --local.")
     if params.git_hooks and not params.dry_run:
         try:
             git.make_room(Path(params.git_hooks))
@@ -79,6 +79,8 @@ async def install(caller: Caller, params: Choice) -> Report:
             message = f"Cannot use {error.filename}: {error.strerror}."
             raise Refused("hook_in_the_way", message, "Check its permissions.") from None
     files = await caller.daemon.part(Installer).install(wanted, dry_run=params.dry_run)
+    changed = {part for each in files if each.action in ("create", "change") for part in each.parts}
+    steps = [h.next_step for h in harnesses if h.next_step and f"{h.name} hooks" in changed]
     return Report(harnesses=[each.title for each in harnesses], files=files, next_steps=steps)
 
 

@@ -90,6 +90,8 @@ def test_a_broken_file_is_left_alone_and_the_rest_is_done(rhizo):
     assert "line 3" in ran.err
     assert (rhizo.folder / ".claude/settings.json").read_text().endswith('"theme": 1}')
     assert (rhizo.folder / ".claude.json").exists()
+    rhizo("hook", "uninstall", "--claude")
+    assert not (rhizo.folder / ".claude.json").exists()
 
 
 def test_a_file_that_two_harnesses_share_stays_until_the_last_goes(rhizo):
