@@ -1,5 +1,5 @@
 # The lowest layer of every cascade. Judge a change to the descriptions or examples by
-# tests/routing/tasks/development.tsv, never by the held-out set beside it.
+# tests/routing/tasks/development.tsv, never by the held-out sets beside it.
 version: "1.0"
 
 questions:

@@ -6,6 +6,7 @@ version: "1.0"
 
 # The first rule that matches decides.
 routes:
+  # The local model overrates urgency. If too much lands here, raise the bound.
   - name: incidents
     match:
       urgency.score: {gte: 1.5}

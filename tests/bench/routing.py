@@ -1,12 +1,14 @@
 """How well and how quickly the local model routes. It needs the extra `route`.
 
 The figures are for the held-out tasks. While changing the classifier or the built-in examples, use
-`python -m tests.bench.routing` instead, which reports on the development tasks.
+`python -m tests.bench.routing [SET]` instead, which by default reports on the development tasks.
+The own questions take their examples from those, so there their figures are flattered.
 """
 
 import json
 import re
 import statistics
+import sys
 from collections import Counter, defaultdict
 
 import psutil
@@ -130,5 +132,5 @@ def run(name="held_out"):
     yield from quality(tasks)
 
 
-if __name__ == "__main__":  # the own questions' examples are among these tasks, which flatters them
-    print(*run("development"), sep="\n")
+if __name__ == "__main__":
+    print(*run(*sys.argv[1:] or ["development"]), sep="\n")
