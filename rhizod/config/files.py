@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rhizod.config.settings import KEYS, SYNONYMS
+from rhizod.repository import Repository
 from rhizod.rpc.errors import Invalid, did_you_mean
 
 SYSTEM_FILE = Path(
@@ -46,11 +47,12 @@ class ConfigFile:
 
 def workspace_file(cwd: Path) -> Path:
     """The nearest one up to the repository's root, or else the place where one would go."""
+    repository = Repository.around(cwd)
     for folder in (cwd, *cwd.parents):
         for name in WORKSPACE_NAMES:
             if (folder / name).is_file():
                 return folder / name
-        if (folder / LOCAL_NAME).is_file() or (folder / ".git").exists():
+        if (folder / LOCAL_NAME).is_file() or (repository and folder == repository.worktree):
             return folder / WORKSPACE_NAMES[0]
     return cwd / WORKSPACE_NAMES[0]
 

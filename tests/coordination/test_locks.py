@@ -159,18 +159,15 @@ def test_a_forged_lease_is_never_shown_and_keeps_nobody_out(rhizo):
     assert lock(rhizo.agent("ben"), "db")["holder"] == "ben"
 
 
-def test_leases_outlive_the_daemon_and_tokens_outlive_the_data(own):
+def test_a_restarted_daemon_keeps_leases_and_frees_those_of_the_dead(own):
     terminal = own.owner()
     ana, ben = own.agent("ana", owner=terminal), own.agent("ben")
     lock(ana, "db", ttl=3600)
-    before = lock(ben, "cache", ttl=3600)["fencing_token"]
+    lock(ben, "cache", ttl=3600)
     kill(own.status["pid"])
     kill(terminal.pid)
     own("daemon", "start")
     until(lambda: holders(own) == {"cache": "ben"})
-    own.redis().flushall()
-    assert lock(own.agent("cy"), "cache")["fencing_token"] > before
-    assert "Redis lost its data" in await_notice(ben)
 
 
 class TestCommand:

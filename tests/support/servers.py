@@ -81,10 +81,11 @@ def free_port():
 class RedisServer:
     """A server of the user's own, on loopback, that syncs every write."""
 
-    def __init__(self, *options, folder=None):
+    def __init__(self, *options, folder=None, env=None):
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
         self.options = ["--port", self.port, *options]
+        self._env = env
         self._programs = folder or server_folder()
         self._data = tempfile.TemporaryDirectory(prefix="rz-redis-", dir="/tmp")
 
@@ -100,7 +101,9 @@ class RedisServer:
         program = next(filter(None, (shutil.which(n, path=self._programs) for n in PROGRAM_NAMES)))
         durable = ["--appendonly", "yes", "--appendfsync", "always", "--save", ""]
         command = [program, "--bind", "127.0.0.1", *durable, *map(str, self.options)]
-        self.process = subprocess.Popen(command, cwd=self._data.name, stdout=subprocess.DEVNULL)
+        self.process = subprocess.Popen(
+            command, cwd=self._data.name, env=self._env, stdout=subprocess.DEVNULL
+        )
         while self.process.poll() is None:
             with (
                 suppress(ConnectionRefusedError),

@@ -1,0 +1,109 @@
+"""The fault run: `python -m tests.faults`. It needs Linux, `cc` and `unshare`."""
+
+import argparse
+import itertools
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.faults import checker
+from tests.faults.world import FAULTS, World
+from tests.support.host import until
+from tests.support.servers import CHECKOUT
+
+# A file, a text in it, what to put in its place, and the check that must then fail.
+SABOTAGE = [
+    ("mail/lua/send.lua", '"queued")', '"settled")', "nothing_is_lost"),
+    ("coordination/lua/ending.lua", "if not job then", "if true then", "nothing_is_lost"),
+    ("mail/letter.py", "attempt > 1", "False", "duplicates_are_marked"),
+    ("mail/lua/send.lua", "db.next_position()", "db.request:gsub('%D', '')", "order_is_kept"),
+    (
+        "coordination/lua/leases.lua",
+        "= next_token(bid.least_token)",
+        "= '' .. db.now",
+        "tokens_rise",
+    ),
+    ("coordination/lua/acquire.lua", "not holder and not ahead", "true", "one_holder_at_a_time"),
+]
+
+
+@contextmanager
+def scratch():
+    """A folder, and in it a file system that is small enough to fill."""
+    with tempfile.TemporaryDirectory(prefix="rz-faults-", dir="/tmp") as name:
+        (disk := Path(name, "disk")).mkdir()
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1g", "tmpfs", disk], check=True)
+        try:
+            yield Path(name), disk
+        finally:
+            subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def run(seed, operations, faults, code=CHECKOUT):
+    """Returns the breaches. The seed fixes the faults and each client's choices, not their timing."""
+    chance, injected, began = random.Random(seed), Counter(), time.monotonic()
+    kinds = itertools.chain.from_iterable(
+        chance.sample(FAULTS, len(FAULTS)) for _ in itertools.count()
+    )
+    with scratch() as (folder, disk), World(folder, disk, chance, code) as world:
+        try:
+            while injected.total() < faults:
+                due = world.operations() + operations // faults
+                until(lambda due=due: time.sleep(0.2) or world.operations() >= due, "progress")
+                injected[kind := next(kinds)] += 1
+                getattr(world, kind)()
+            until(lambda: time.sleep(0.2) or world.operations() >= operations, "progress")
+            history = world.finish()
+        finally:
+            for host in world.hosts:
+                if "Traceback" in host.log:
+                    print(host.log[host.log.index("Traceback") - 200 :][:4000])
+    errors = Counter(call.refusal for call in history.calls if call.refusal)
+    again = sum(c.result["redelivered"] for c in history.answered("mail.receive", "queue.claim"))
+    print(f"Seed {seed}: {len(history.calls):,} operations in {time.monotonic() - began:.0f} s")
+    for method in ("mail.send", "queue.add", "lock.acquire"):
+        print(f"  {method} accepted: {len(history.answered(method)):,}")
+    print(f"  marked as redelivered: {again}\n  errors: {dict(errors)}")
+    print(f"  {injected.total()} faults: {dict(injected)}")
+    return checker.breaches(history)
+
+
+def sabotage(seed):
+    """Break the code on purpose, in one way after another. Returns what went unnoticed."""
+    for name, text, replacement, check in SABOTAGE:
+        with tempfile.TemporaryDirectory() as code:
+            path = shutil.copytree(CHECKOUT / "rhizod", Path(code, "rhizod")) / name
+            assert path.read_text().count(text) == 1, f"{name} no longer has one {text!r}"
+            path.write_text(path.read_text().replace(text, replacement))
+            found = run(seed, 4000, 0, code).get(check)
+        print(f"{name} with {replacement!r}: {found[0] if found else 'NOT NOTICED'}\n")
+        if not found:
+            yield name
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.faults", description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--operations", type=int, default=100_000)
+    parser.add_argument("--faults", type=int, default=204)
+    parser.add_argument("--sabotage", action="store_true", help="show that the checker can fail")
+    options = parser.parse_args()
+    if not os.environ.get("FAULTS_MAY_MOUNT"):
+        command = ["unshare", "--map-root-user", "--mount", *sys.orig_argv]
+        os.execvpe(command[0], command, os.environ | {"FAULTS_MAY_MOUNT": "1"})
+    if options.sabotage:
+        sys.exit(", ".join(sabotage(options.seed)) or None)
+    found = run(options.seed, options.operations, options.faults)
+    for check, lines in found.items():
+        print(f"{check}: {len(lines)} breaches, such as", *lines[:5], sep="\n  ")
+    sys.exit("Promises were broken." if found else print("Every promise held."))
+
+
+main()

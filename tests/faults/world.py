@@ -1,0 +1,226 @@
+"""Two daemons on one server, 16 clients, and the things that can go wrong with them."""
+
+import mmap
+import os
+import signal
+import struct
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import redis
+
+from rhizoctl.client import RhizoError
+from tests.faults import history
+from tests.faults.client import CLIENTS, LEASE
+from tests.faults.proxy import Proxy
+from tests.support.host import Host, has_ended, send, until
+from tests.support.servers import CHECKOUT, RedisServer
+
+FAULTS = []
+
+
+def fault(method):
+    FAULTS.append(method.__name__)
+    return method
+
+
+class World(ExitStack):
+    """`disk` is a small file system of its own. `code` is the folder that holds `rhizod`."""
+
+    def __init__(self, folder, disk, random, code=CHECKOUT):
+        super().__init__()
+        self.folder, self.disk, self.random = folder, disk, random
+        self.history = history.History([])
+        clock = self._make_clock()
+        (disk / "redis").mkdir()
+        self.server = RedisServer("--dir", disk / "redis", env=clock)
+        self.enter_context(self.server)
+        self.proxies = [Proxy(self.server.port) for _ in range(2)]
+        settings = {"SECRET": "shared", "HEARTBEAT_TTL": str(LEASE), "MAX_ATTEMPTS": "1000"}
+        self.hosts = [
+            self.enter_context(
+                Host(
+                    RHIZO_HOME=str(disk / f"host{number}"),
+                    RHIZO_HOSTNAME=f"host{number}",
+                    RHIZO_REDIS_URL=proxy.url,
+                    PYTHONPATH=f"{code}:{CHECKOUT}",
+                    **{f"RHIZO_{key}": value for key, value in settings.items()},
+                    **clock,
+                )
+            )
+            for number, proxy in enumerate(self.proxies)
+        ]
+        self._waiters = [self._start_waiters(n, host) for n, host in enumerate(self.hosts)]
+        self.clients = [self._start_client(number) for number in range(CLIENTS)]
+
+    def _make_clock(self):
+        library, offset = self.folder / "clock.so", self.folder / "offset"
+        source = Path(__file__).with_name("clock.c")
+        subprocess.run(["cc", "-shared", "-fPIC", "-O1", "-o", library, source], check=True)
+        offset.write_bytes(bytes(8))
+        with offset.open("r+b") as file:
+            self._offset = mmap.mmap(file.fileno(), 8)
+        return {"LD_PRELOAD": str(library), "CLOCK_OFFSET": str(offset)}
+
+    def _start_client(self, number):
+        words = ["-m", "tests.faults.client", self.folder, number, self.random.random()]
+        return self.hosts[number % 2].spawn(sys.executable, *words, stdout=None, stderr=None)
+
+    def _start_waiters(self, number, host):
+        """Commands that block from before the first fault until after the last."""
+        name = f"waiter{number}"
+        keeper = host.client("keeper")
+        token = keeper.call("lock.acquire", name=name, ttl=30 * 86400)["fencing_token"]
+        waiters = [
+            host.listen(name),
+            host.start("claim", name, "--agent-name", f"{name}-claim"),
+            host.start("lock", name, "--wait", "--agent-name", f"{name}-lock"),
+        ]
+        for kind in ("claim", "lock"):
+            host.await_row(f"{name}-{kind}", status="ACTIVE")
+        return name, token, waiters
+
+    def operations(self):
+        return sum(path.read_bytes().count(b'"ended"') for path in self.folder.glob("*.jsonl"))
+
+    def finish(self):
+        """Let the clients take what is left, and check that every waiter is still waiting."""
+        (self.folder / "drain").touch()
+        for client in self.clients:
+            until((self.folder / f"draining.{client.pid}").exists, f"client {client.pid}")
+        for (name, token, waiters), other in zip(self._waiters, self.hosts[::-1], strict=True):
+            waker = other.client("waker")
+            send(waker, name)
+            waker.call("queue.add", queue=name, body="wake")
+            waker.call("lock.release", name=name, token=token)
+            assert all(waiter.finish().out for waiter in waiters)
+        self._await_drained(waker)
+        for client in self.clients:
+            self._kill(client)
+        self.history.calls = history.read(self.folder)
+        return self.history
+
+    def _await_drained(self, client):
+        def backlog():
+            unread = [row["unread"] for row in client.call("agent.list") if row["agent"][0] == "c"]
+            queue = client.call("queue.show", queue="q", count=1)
+            return sum(unread) + queue["depth"] + queue["claimed"]
+
+        while left := backlog():
+            until(lambda left=left: time.sleep(0.2) or backlog() != left, "the backlog to shrink")
+
+    def _kill(self, client):
+        self.history.killed_at[client.pid] = time.monotonic()
+        client.kill()
+        client.wait()
+
+    def _daemon(self, host):
+        def running():
+            with suppress(RhizoError), host.client() as client:
+                return client.call("daemon.status")["pid"]
+
+        return until(lambda: os.access(host.home.socket, os.F_OK) and running(), "a daemon")
+
+    def _some_daemon(self):
+        return self._daemon(self.random.choice(self.hosts))
+
+    def _a_while(self):
+        """Usually brief, and now and then past a lease, a heartbeat and the store's patience."""
+        time.sleep(self.random.choice([0.05, 0.1, 0.2, 0.3, 0.5, 0.5, 1, 2 * LEASE]))
+
+    @contextmanager
+    def _stopped(self, *pids):
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            for pid in pids:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGCONT)
+
+    def _command(self, *words):
+        def done():
+            with suppress(redis.ConnectionError), redis.Redis(port=self.server.port) as server:
+                return server.execute_command(*words)
+
+        until(done, words)
+
+    @fault
+    def kill_client(self):
+        number = self.random.randrange(CLIENTS)
+        self._kill(self.clients[number])
+        self.clients[number] = self._start_client(number)
+
+    @fault
+    def stop_client(self):
+        with self._stopped(self.random.choice(self.clients).pid):
+            self._a_while()
+
+    @fault
+    def kill_daemon(self):
+        os.kill(pid := self._some_daemon(), signal.SIGKILL)
+        until(lambda: has_ended(pid))  # its clients start the next one
+
+    @fault
+    def stop_daemon(self):
+        with self._stopped(self._some_daemon()):
+            self._a_while()
+
+    @fault
+    def kill_server(self):
+        self.server.kill()
+        self._a_while()
+        self.server.start()
+
+    @fault
+    def stop_server(self):
+        with self._stopped(self.server.process.pid):
+            self._a_while()
+
+    @fault
+    def cut_connections(self):
+        self.random.choice(self.proxies).cut()
+
+    @fault
+    def drop_replies(self):
+        proxy = self.random.choice(self.proxies)
+        proxy.drops_replies = True
+        self._a_while()
+        proxy.drops_replies = False
+
+    @fault
+    def flush_scripts(self):
+        self._command("SCRIPT", "FLUSH")
+
+    @fault
+    def fill_memory(self):
+        self._command("CONFIG", "SET", "maxmemory", 1)
+        self._a_while()
+        self._command("CONFIG", "SET", "maxmemory", 0)
+
+    @fault
+    def fill_disk(self):
+        filler = self.disk / "filler"
+        with suppress(OSError), filler.open("wb", buffering=0) as file:
+            os.posix_fallocate(file.fileno(), 0, max(psutil.disk_usage(self.disk).free - 2**20, 1))
+            file.seek(0, os.SEEK_END)
+            while True:
+                file.write(bytes(4096))
+        self._a_while()
+        filler.unlink()
+        self.server.kill()  # a server that cannot sync a write exits, and its owner restarts it
+        self.server.start()
+
+    @fault
+    def sleep_and_wake(self):
+        began = time.monotonic()
+        processes = [*map(self._daemon, self.hosts), *(client.pid for client in self.clients)]
+        with self._stopped(self.server.process.pid, *processes):
+            (offset,) = struct.unpack("l", self._offset)
+            self._offset[:] = struct.pack("l", offset + self.random.choice([30, 600, 3600]))
+        self.history.jumps.append((began, time.monotonic()))
