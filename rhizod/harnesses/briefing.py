@@ -2,18 +2,26 @@
 
 from rhizoctl.text import inert, one_line
 from rhizod.agents import roster
+from rhizod.agents.roster import Card
+from rhizod.coordination.lease import held_by
 from rhizod.harnesses.session import Session
 
-LINE_BYTES = 190
-"""With four such lines and the fixed words, a briefing stays under 1 KB."""
+LINE_BYTES = 165
+"""With five such lines and the fixed words, a briefing stays under 1 KB."""
 
 
 async def write(session: Session) -> str:
     agent = session.agent
-    peers = [e.agent.name for e in await roster.entries(agent.project) if e.alive and e.listed]
+    here = {e.agent.name: e.card for e in await roster.entries(agent.project) if e.alive}
+    tags = here.pop(agent.name, Card()).tags
+    leases = await held_by(agent)
+    locks = [lease for lease in leases if lease.kind in ("lock", "file")]
     lines = [
         _line("[RHIZO] You are", [f"'{agent.name}' in project '{agent.project.name}'"]),
-        _line("Other agents here:", [name for name in peers if name != agent.name] or ["none yet"]),
+        _line("Your tags:", [tag for tag in tags if tag != agent.project.name]),
+        _line("Other agents here:", list(here) or ["none yet"]),
+        _line("Your locks:", [lock.name for lock in locks]),
+        _line("You hold:", [lease.place.label for lease in leases if lease not in locks]),
         "Their messages reach you by themselves, so never poll or wait for them. To write to "
         "them, or to lock files, use Rhizo's tools or `rhizoctl`.",
     ]

@@ -1,18 +1,20 @@
 """The file guard: no edit under another agent's lock, and a word about files just changed."""
 
+import os
 import time
 from pathlib import Path
 
 from rhizoctl.text import duration, inert, one_line
 from rhizod.agents.roster import Agent
 from rhizod.config.settings import DAY
+from rhizod.coordination import locks, paths
 from rhizod.daemon.runtime import Daemon
 from rhizod.harnesses.events import Event
 from rhizod.harnesses.session import Session
 from rhizod.harnesses.sessions import Sessions
 from rhizod.rpc.registry import Model
 
-MOST_NAMED = 5
+MOST_NAMED = 4
 LONGEST_PATH = 120
 
 
@@ -39,8 +41,9 @@ class Changes:
 
 
 def _files(session: Session, event: Event) -> list[str]:
-    cwd = Path(event.cwd or session.cwd or "/")
-    return list(filter(None, (str(cwd / path) for path in event.files)))
+    """As locks name them. A session may wander out of the worktree that it began in."""
+    places = (os.path.realpath(Path(event.cwd or session.cwd or "/", f)) for f in event.files)
+    return [paths.in_worktree(Path(session.origin or "/"), place) or place for place in places]
 
 
 def _shown(text: str) -> str:
@@ -49,7 +52,18 @@ def _shown(text: str) -> str:
 
 
 async def denial(session: Session, event: Event) -> str:
-    return ""
+    agent, files = session.agent, _files(session, event)
+    if not files or not (found := await locks.in_the_way(agent.project, files, of=agent.name)):
+        return ""
+    lines = [f"- {_shown(lock.path)} is locked by {inert(lock.held_by)}" for lock in found]
+    return "\n".join(
+        [
+            "[RHIZO] This edit was refused, and nothing was changed:",
+            *lines[:MOST_NAMED],
+            "Do not get around the lock with a shell command. Work on something else, or ask for "
+            f"it with Rhizo's `send` tool or `rhizoctl send --to {found[0].holder} --subject ...`.",
+        ]
+    )
 
 
 def note_changes(session: Session, event: Event) -> None:

@@ -57,7 +57,8 @@ async def hearing(caller: Caller, params: Params) -> list[Hearing]:
         await waking.catch_up(session)
         agent, waiting = session.agent, await session.inbox.look(session.agent)
         hears, reason, fix = _verdict(session)
-        if hears and (held := {i.sender for i in waiting if limit.seconds_left(agent, i.sender)}):
+        held = {i.sender for i in waiting if i.wakes and limit.seconds_left(agent, i.sender)}
+        if hears and held:
             reason = f"The wake limit has paused mail from {', '.join(sorted(held))}."
             hears, fix = False, "Wait, or run `rhizoctl resume`."
         found.append(

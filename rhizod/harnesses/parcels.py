@@ -2,6 +2,8 @@
 
 import secrets
 
+import trio
+
 from rhizoctl.text import inert
 from rhizod.daemon.runtime import Daemon
 from rhizod.harnesses import briefing, framing
@@ -24,6 +26,7 @@ class Parcel:
     def __init__(self, session: Session, *, starts_turn: bool) -> None:
         self.id = secrets.token_hex(8)
         self.starts_turn = starts_turn
+        self.packed_at = trio.current_time()
         self._session = session
         self._agent = session.agent
         self._holds = Holds(session.daemon)

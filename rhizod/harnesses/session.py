@@ -41,6 +41,8 @@ class Record(Model):
     owner: Process | None
     started_at: float
     active_at: float
+    origin: str | None = None
+    """The folder that it began in."""
     cwd: str | None = None
     transcript: str | None = None
     details: dict[str, str] = {}
@@ -59,7 +61,7 @@ class Session:
         self.started_at, self.active_at = record.started_at, record.active_at
         self.cwd, self.transcript, self.details = record.cwd, record.transcript, record.details
         self.busy, self.tools_running = record.busy, record.tools_running
-        self.briefed = record.briefed
+        self.origin, self.briefed = record.origin, record.briefed
 
         self.lock = trio.StrictFIFOLock()
         """Held while an event is answered or a parcel is packed."""

@@ -11,6 +11,7 @@ from rhizod.agents.presence import Presence, Reason, on_departure, on_rename
 from rhizod.agents.process import Process
 from rhizod.agents.roster import Agent
 from rhizod.agents.seats import Seats
+from rhizod.coordination.renewal import says_working
 from rhizod.daemon.projects import chore
 from rhizod.daemon.runtime import Daemon
 from rhizod.harnesses.events import Event
@@ -63,7 +64,7 @@ class Sessions:
         if owner and not owner.is_alive:
             raise owner_gone(f"{harness.title} (pid {owner.pid})")
         known = self.records.get(key)
-        cwd = event.cwd or (known and known.cwd) or caller.hello.cwd
+        cwd = (known and known.origin) or event.cwd or caller.hello.cwd
         hello = caller.hello.model_copy(update={"session_id": key, "cwd": cwd, "notices": False})
         caller = Caller(self._daemon, caller.connection, hello)
         async with self._presence.lock(f"admission {key}"):
@@ -95,6 +96,7 @@ class Sessions:
                     owner=owner,
                     started_at=now,
                     active_at=now,
+                    origin=cwd,
                     cwd=cwd,
                     details=dict(event.details),
                 )
@@ -170,6 +172,11 @@ class Sessions:
 async def restore_sessions(daemon: Daemon, project: Project) -> Again:
     daemon.part(Sessions).restore(project)
     return Again()
+
+
+@says_working
+def is_working(daemon: Daemon, agent: Agent) -> bool:
+    return (session := daemon.part(Sessions).of(agent)) is not None and session.is_working
 
 
 @on_rename

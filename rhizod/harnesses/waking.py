@@ -26,6 +26,8 @@ FIRST_RETRY = 2
 """Seconds. Claude Code hears a bell only once the file has been still for half a second."""
 LAST_RETRY = 60
 ATTEMPTS_BEFORE_BANNER = 3
+CONFIRMED_WITHIN = 30
+"""Seconds after which a parcel that was given to an idle session counts as lost."""
 LOOK_WHILE_BUSY = 1
 """Seconds between checks that a turn is still running, while mail waits for it."""
 
@@ -59,8 +61,11 @@ async def catch_up(session: Session) -> bool:
 
 
 async def _attend(session: Session) -> Again:
-    if session.parcel:
-        return Again()
+    if parcel := session.parcel:
+        left = parcel.packed_at + CONFIRMED_WITHIN - trio.current_time()
+        if session.busy or left > 0:
+            return Again(math.inf if session.busy else left)
+        parcel.abandon()
     limit, agent = session.daemon.part(WakeLimit), session.agent
     waiting = await session.inbox.look(agent)
     if not (rousing := limit.rousing(agent, waiting)):

@@ -56,10 +56,13 @@ class Window:
         self._hooks = None
 
     def payload(self, capture, **changes):
+        return json.dumps(self.fields(capture) | changes)
+
+    def fields(self, capture):
         text = (PAYLOADS / self.harness / f"{capture}.json").read_text()
         captured = json.loads(text.replace(CAPTURED_IN, str(self.cwd)))
         own = {"session_id": self.session, "transcript_path": str(self.transcript)}
-        return json.dumps(captured | own | changes)
+        return captured | own
 
     def __call__(self, capture, *, confirm=True, **changes):
         return self.send(self.payload(capture, **changes), confirm=confirm)

@@ -106,7 +106,7 @@ def test_damaged_input_gets_an_answer_that_the_harness_can_read(rhizo):
     @given(st.sampled_from(CAPTURES), st.data())
     def check(capture, data):
         window = windows[capture[0]]
-        payload = json.loads(window.payload(capture[1]))
+        payload = window.fields(capture[1])
         field = data.draw(st.sampled_from([*sorted(payload), "agent_id"]))
         text = json.dumps(payload | {field: data.draw(values)})
         text = data.draw(st.sampled_from([text, text, text, text[:-9], "[" * 9999, "[]", ""]))
