@@ -3,7 +3,7 @@
 import pytest
 
 from tests.harnesses.support import Window
-from tests.support.host import send
+from tests.support.host import send, until
 
 
 def exchange(asker, answerer):
@@ -78,3 +78,37 @@ def test_a_backlog_counts_as_one_wake(rhizo):
         send(lead, "ann", "x" * 6000)
     assert len(list(iter(lambda: claude("Stop").text, ""))) == 5
     assert rhizo.row("ann")["paused_with"] == []
+
+
+def test_only_announcements_that_ask_for_something_wake(rhizo):
+    claude, bob = Window(rhizo, name="ann").start(), rhizo.agent("bob")
+    quiet = ["starting", "pr-opened", "merged"]
+    for event in quiet:
+        bob.call("mail.announce", event=event, detail="the totals")
+    bob.call("remind.add", text="Keep commits small")
+    assert claude("FileChanged").code == 0
+    heard = claude("UserPromptSubmit").text
+    assert all(words in heard for words in [*quiet, "Keep commits small"])
+
+    for event in ("review-request", "review-feedback", "blocked"):
+        claude("Stop")
+        bob.call("mail.announce", event=event, detail="the totals")
+        assert event in claude.answer_bell()
+
+
+def test_the_user_is_told_once_of_mail_for_a_harness_that_cannot_be_woken(own):
+    banners, program = own.folder / "banners", own.folder / "bin" / "notify-send"
+    program.parent.mkdir()
+    program.write_text(f'#!/bin/sh\necho "$@" >> {banners}\n')
+    program.chmod(0o755)
+    program.with_name("osascript").symlink_to(program)
+    own.env["PATH"] = f"{program.parent}:{own.env['PATH']}"
+    lead, gemini = own.agent("lead"), own.client(owner=own.owner(), env={"RHIZO_AGENT_NAME": "gem"})
+    gemini.call("harness.hook", harness="gemini", event="SessionStart", input='{"session_id": "g"}')
+
+    send(lead, "gem", subject="Quiet", type="status")
+    assert "cannot be woken" in send(lead, "gem", subject="First")["note"]
+    until(lambda: banners.exists() and "First" in banners.read_text())
+    send(lead, "gem", subject="Second")
+    until(lambda: "Second" in banners.read_text())
+    assert [line.split()[-1] for line in banners.read_text().splitlines()] == ["First", "Second"]
