@@ -19,6 +19,7 @@ def test_each_layer_outranks_the_one_before(tmp_path, monkeypatch):
     cwd, env, flags = tmp_path / "repo" / "deep", {}, {}
     for folder in (cwd, tmp_path / "repo/.git", tmp_path / "home"):
         folder.mkdir(parents=True)
+    (tmp_path / "repo/.git/HEAD").write_text("ref: refs/heads/main")
     (tmp_path / ".rhizo.toml").write_text("message_ttl = 99")  # above the repository: never read
     cascade, trust = (
         Cascade(Home(str(tmp_path / "home")), cwd, env, flags),

@@ -47,7 +47,7 @@ def scratch():
 
 
 def run(seed, operations, faults, code=CHECKOUT):
-    """Returns the breaches. The seed fixes the faults and each client's choices, not their timing."""
+    """Returns the breaches. The seed fixes the faults and the clients' choices, not timing."""
     chance, injected, began = random.Random(seed), Counter(), time.monotonic()
     kinds = itertools.chain.from_iterable(
         chance.sample(FAULTS, len(FAULTS)) for _ in itertools.count()

@@ -27,9 +27,9 @@ def duplicates_are_marked(history):
     seen = set()
     for call in history.answered("mail.receive", "queue.claim"):
         # By body, so that one request that was stored twice is caught too.
-        if (body := call.result["body"]) in seen and not call.result["redelivered"]:
-            if not _overtaken(history, call):
-                yield f"{call.result['id']} came again without a mark"
+        body = call.result["body"]
+        if body in seen and not call.result["redelivered"] and not _overtaken(history, call):
+            yield f"{call.result['id']} came again without a mark"
         seen.add(body)
     confirmed = {
         c.params["id"]: c.ended for c in history.answered("mail.confirm", "queue.ack")[::-1]

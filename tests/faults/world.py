@@ -106,12 +106,13 @@ class World(ExitStack):
 
     def _await_drained(self, client):
         def backlog():
-            unread = [row["unread"] for row in client.call("agent.list") if row["agent"][0] == "c"]
-            queue = client.call("queue.show", queue="q", count=1)
-            return sum(unread) + queue["depth"] + queue["claimed"]
+            rows, queue = client.call("agent.list"), client.call("queue.show", queue="q", count=1)
+            counts = {row["agent"]: row["unread"] for row in rows if row["agent"][0] == "c"}
+            counts |= {"queued": queue["depth"], "claimed": queue["claimed"]}
+            return {name: count for name, count in counts.items() if count}
 
         while left := backlog():
-            until(lambda left=left: time.sleep(0.2) or backlog() != left, "the backlog to shrink")
+            until(lambda left=left: time.sleep(0.2) or backlog() != left, f"{left} to shrink")
 
     def _kill(self, client):
         self.history.killed_at[client.pid] = time.monotonic()
