@@ -1,15 +1,13 @@
 """A tool call is a caller of its own. What it holds is given up unless it is written out."""
 
 import logging
-import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
 import trio
-from pydantic_core import to_jsonable_python
 
-from rhizoctl.text import inert, to_json
+from rhizoctl.text import inert
 from rhizod.agents.caller import Caller, owner_gone
 from rhizod.harnesses.session import Session
 from rhizod.rpc import registry
@@ -19,8 +17,6 @@ from rhizod.store.project import Project
 log = logging.getLogger(__name__)
 
 Step = Callable[[], Awaitable[object]]
-
-_TAG_OPENER = re.compile(r"<(?=\s*/?\s*[|A-Za-z])")
 
 
 @dataclass(frozen=True)
@@ -117,8 +113,3 @@ class Call(Caller):
             reason = "Internal error. See `rhizoctl daemon logs`. [internal_error]"
         self.once_written.clear()
         return Result([inert(reason), *map(inert, self._warnings)], is_error=True)
-
-
-def as_json(value: Any) -> str:
-    """JSON in which no text can open one of a harness's tags. It still parses to the same."""
-    return _TAG_OPENER.sub(r"\\u003c", to_json(to_jsonable_python(value)))

@@ -9,8 +9,8 @@ from rhizod.mail.letter import Envelope
 from rhizod.mail.reading import Reader
 from rhizod.mail.receiving import Excerpt
 from rhizod.mail.riders import RIDERS
-from rhizod.mcp.calls import Call, as_json
-from rhizod.mcp.tool import FROM_OTHERS
+from rhizod.mcp.calls import Call
+from rhizod.mcp.results import FROM_OTHERS, as_json
 
 NO_MAIL = "No new mail."
 PAGE = 6000

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from rhizod.mcp import mail
-from rhizod.mcp.tool import Action, Tool, as_hearsay
+from rhizod.mcp import mail, results
+from rhizod.mcp.results import as_hearsay
+from rhizod.mcp.tool import Action, Tool
 from rhizod.rpc.errors import Invalid, did_you_mean
 
 INSTRUCTIONS = """\
@@ -15,8 +16,9 @@ action is its default."""
 TOOLS = [
     Tool(
         "list_sessions",
-        "See which agents are here and what they are doing.",
-        {"list": Action("agent.list", "tag all_projects", as_hearsay)},
+        "See your own name, this project's agents, and live and recent sessions (here: only this "
+        "project's).",
+        {"list": Action("activity.sessions", "here", results.with_agents)},
     ),
     Tool(
         "set_session_name",
@@ -60,14 +62,139 @@ TOOLS = [
     ),
     Tool(
         "agent",
-        "Say what you are doing (state: idle, busy), clear out dead agents, or keep reminders.",
+        "Say what you are doing (state: idle, busy), find or sweep agents, or keep reminders.",
         {
             "status": Action("agent.status", "state activity"),
+            "who": Action("agent.list", "tag all_projects", as_hearsay),
             "sweep": Action("agent.sweep"),
             "remind": Action("remind.add", "text cadence ttl"),
             "reminders": Action("remind.list", "", as_hearsay),
             "ack": Action("remind.ack", "id"),
             "dismiss": Action("remind.dismiss", "id"),
+        },
+    ),
+    Tool(
+        "lock",
+        "Lock a name, or file:PATH (a file, folder or glob), which stops other agents' edits. "
+        "It is renewed while you work.",
+        {
+            "acquire": Action("lock.acquire", "name ttl reason wait timeout"),
+            "release": Action("lock.release", "name token"),
+            "renew": Action("lock.renew", "name ttl"),
+            "check": Action("lock.check", "name token", as_hearsay),
+            "list": Action("lock.list", "", as_hearsay),
+        },
+    ),
+    Tool(
+        "queue",
+        "Work queues. A claimed task goes to another worker unless you ack it.",
+        {
+            "add": Action("queue.add", "queue body subject"),
+            "claim": Action("queue.claim", "queue lease timeout run_id", results.claim),
+            "ack": Action("queue.ack", "queue id"),
+            "nack": Action("queue.nack", "queue id"),
+            "renew": Action("queue.renew", "queue id lease"),
+            "list": Action("queue.list"),
+            "show": Action("queue.show", "queue", as_hearsay),
+            "retry": Action("queue.retry", "queue"),
+        },
+    ),
+    Tool(
+        "task",
+        "Named tasks with dependencies. complete runs the project's gate first.",
+        {
+            "list": Action("task.list", "", as_hearsay),
+            "create": Action("task.create", "id title spec depends_on"),
+            "claim": Action("task.claim", "id lease run_id", as_hearsay),
+            "progress": Action("task.progress", "id progress", as_hearsay),
+            "complete": Action("task.complete", "id skip_gate", as_hearsay),
+            "yield": Action("task.yield", "id reason", as_hearsay),
+            "get": Action("task.get", "id", as_hearsay),
+        },
+    ),
+    Tool(
+        "blackboard",
+        "Shared values and lists, by room.",
+        {
+            "snapshot": Action("blackboard.snapshot", "room", as_hearsay),
+            "get": Action("blackboard.get", "room key", as_hearsay),
+            "set": Action("blackboard.set", "room key value if_rev"),
+            "append": Action("blackboard.append", "room key value=entry"),
+            "delete": Action("blackboard.delete", "room key", required="key"),
+        },
+    ),
+    Tool(
+        "floor",
+        "Take turns to speak in a room.",
+        {
+            "request": Action("floor.request", "room lease timeout"),
+            "yield": Action("floor.yield", "room to"),
+            "status": Action("floor.status", "room"),
+        },
+    ),
+    Tool(
+        "run",
+        "Cancel a run, which interrupts those who claimed work under its run_id.",
+        {
+            "check": Action("run.check", "run_id", as_hearsay),
+            "cancel": Action("run.cancel", "run_id reason"),
+            "clear": Action("run.clear", "run_id"),
+        },
+    ),
+    Tool(
+        "ballot",
+        "Vote. Votes stay sealed until it closes.",
+        {
+            "status": Action("ballot.status", "id", as_hearsay),
+            "open": Action("ballot.open", "id options voters"),
+            "cast": Action("ballot.cast", "id vote", as_hearsay),
+            "tally": Action("ballot.tally", "id close", as_hearsay),
+        },
+    ),
+    Tool(
+        "leader",
+        "Elect one holder of a role.",
+        {
+            "status": Action("leader.status", "role"),
+            "acquire": Action("leader.acquire", "role lease wait timeout"),
+            "renew": Action("leader.renew", "role lease"),
+            "resign": Action("leader.resign", "role"),
+        },
+    ),
+    Tool(
+        "workflow",
+        "Steps that unlock each other. deps: test:lint;deploy:test,build.",
+        {
+            "status": Action("workflow.status", "id", as_hearsay),
+            "define": Action("workflow.define", "id steps deps"),
+            "next": Action("workflow.next", "id claim"),
+            "resolve": Action("workflow.resolve", "id step output"),
+            "fail": Action("workflow.fail", "id step reason"),
+        },
+    ),
+    Tool(
+        "subscribe",
+        "Follow what another session says and does. It comes with your next turn or `inbox`.",
+        {
+            "subscribe": Action("feed.subscribe", "to wake"),
+            "unsubscribe": Action("feed.unsubscribe", "to"),
+            "list": Action("feed.subscriptions"),
+        },
+    ),
+    Tool(
+        "publish",
+        "Tell your followers something, or hide your session from them, history and other hosts.",
+        {
+            "publish": Action("feed.publish", "body"),
+            "visibility": Action("session.visibility", "visibility"),
+        },
+    ),
+    Tool(
+        "history",
+        "Search and read what assistants said in past sessions. since: such as 7d.",
+        {
+            "search": Action("history.search", "text since here host limit cursor", as_hearsay),
+            "read": Action("history.read", "session newest limit cursor", as_hearsay),
         },
     ),
 ]
