@@ -176,10 +176,11 @@ class Connection:
         self, request: framing.Request, caller: Any, wait: _Wait | None, respond: Respond
     ) -> None:
         try:
-            answer = self._wait(request, caller, wait) if wait else self._run(request, caller)
-            reply = framing.success(request.id, await answer)
-        except RhizoError as error:
-            reply = framing.failure(request.id, error)
+            try:
+                answer = self._wait(request, caller, wait) if wait else self._run(request, caller)
+                reply = framing.success(request.id, await answer)
+            except RhizoError as error:
+                reply = framing.failure(request.id, error)
         except (Exception, SystemExit):
             log.exception("%s failed", request.method)
             failure = RhizoError("internal_error", "Internal error", "See `rhizoctl daemon logs`.")
@@ -213,6 +214,9 @@ class Connection:
 class _Batch:
     """Gathers the answers to a batch, and responds with them all when the last is in."""
 
+    COPIES = 4
+    """Of each answer, by the time that they are joined and in the outlet."""
+
     def __init__(self, size: int, charge: Callable[[int], None], respond: Respond) -> None:
         self._size = size
         self._charge = charge
@@ -221,10 +225,10 @@ class _Batch:
 
     def collect(self, position: int, reply: bytes | None) -> None:
         self._replies[position] = reply or b""
-        self._charge(len(reply or b""))
+        self._charge(self.COPIES * len(reply or b""))
         if len(self._replies) == self._size:
             replies = [each for _, each in sorted(self._replies.items()) if each]
-            self._charge(-sum(map(len, replies)))
+            self._charge(-self.COPIES * sum(map(len, replies)))
             self._respond(b"[%b]" % b",".join(replies) if replies else None)
 
 

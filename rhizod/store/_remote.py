@@ -4,6 +4,7 @@ TLS, passwords and Cluster come with the library. It is slow to import, so it is
 """
 
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -28,8 +29,11 @@ class RemoteLink:
         self._made: Any = None
         self._distrusted = False
 
-    async def exchange(self, commands: list[Command]) -> list[Any]:
-        return await trio.to_thread.run_sync(self._pipeline, commands, abandon_on_cancel=True)
+    async def exchange(self, commands: list[Command], deliver: Callable[[Any], None]) -> None:
+        for reply in await trio.to_thread.run_sync(
+            self._pipeline, commands, abandon_on_cancel=True
+        ):
+            deliver(reply)
 
     async def subscribe(self, channel: str, hear: Hear) -> None:
         token, stop = trio.lowlevel.current_trio_token(), threading.Event()
@@ -74,7 +78,7 @@ class RemoteLink:
     def _subscriber(self) -> Any:
         client = self._client()
         if isinstance(client, redis.RedisCluster):  # the channel's node may be the one that failed
-            client.nodes_manager.initialize()
+            client.nodes_manager.initialize(disconnect_startup_nodes_pools=False)
         return client.pubsub()
 
     def _pipeline(self, commands: list[Command]) -> list[Any]:

@@ -4,7 +4,9 @@ hiredis packs and parses, and the event loop does the rest. That saves a thread 
 trip, and the time and memory that redis-py takes to load.
 """
 
+import math
 import socket
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -25,12 +27,14 @@ class _Connection:
         self._parser = hiredis.Reader(protocolError=OSError, replyError=ErrorReply)
 
     async def send(self, *commands: Command) -> None:
-        await self._socket.send(b"".join(map(hiredis.pack_command, commands)))  # type: ignore[arg-type]
+        with trio.fail_after(PATIENCE):
+            await self._socket.send(b"".join(map(hiredis.pack_command, commands)))  # type: ignore[arg-type]
 
-    async def reply(self) -> Any:
+    async def reply(self, patience: float) -> Any:
         while (reply := self._parser.gets()) is False:
-            if not (data := await self._socket.receive()):
-                raise ConnectionResetError("the server closed the connection")
+            with trio.fail_after(patience):
+                if not (data := await self._socket.receive()):
+                    raise ConnectionResetError("the server closed the connection")
             self._parser.feed(data)
         return reply
 
@@ -43,27 +47,26 @@ class DirectLink:
         self._path = path
         self._connection: _Connection | None = None
 
-    async def exchange(self, commands: list[Command]) -> list[Any]:
-        replies: list[Any] = []
-        problem = "it does not answer"
+    async def exchange(self, commands: list[Command], deliver: Callable[[Any], None]) -> None:
+        """Each reply is delivered as it comes, so that large ones do not pile up."""
+        left = len(commands)
         try:
-            connection = self._connection = self._connection or _Connection(self._path)
-            with trio.move_on_after(PATIENCE):
-                await connection.send(*commands)
-                for _ in commands:
-                    replies.append(await connection.reply())
-                return replies
-        except OSError as error:
-            problem = str(error)
-        if self._connection:
-            self._connection.close()
-            self._connection = None
-        return replies + [Outage(problem)] * (len(commands) - len(replies))
+            self._connection = self._connection or _Connection(self._path)
+            await self._connection.send(*commands)
+            while left:
+                deliver(await self._connection.reply(PATIENCE))
+                left -= 1
+        except Exception as error:  # noqa: BLE001 - whatever it was, replies are now out of step
+            if self._connection:
+                self._connection.close()
+                self._connection = None
+            for _ in range(left):
+                deliver(Outage(str(error) or "it does not answer"))
 
     async def subscribe(self, channel: str, hear: Hear) -> None:
-        with suppress(OSError), closing(_Connection(self._path)) as connection:
+        with suppress(OSError, trio.TooSlowError), closing(_Connection(self._path)) as connection:
             await connection.send(("SUBSCRIBE", channel))
-            while not isinstance(reply := await connection.reply(), ErrorReply):
+            while not isinstance(reply := await connection.reply(math.inf), ErrorReply):
                 hear(reply[2] if reply[0] == b"message" else None)
 
     def distrust(self) -> None:

@@ -19,8 +19,8 @@ class Outage(Exception):
 
 
 class Link(Protocol):
-    async def exchange(self, commands: list[Command]) -> list[Any]:
-        """Send the commands at once. Each gets its reply, an `ErrorReply` or an `Outage`."""
+    async def exchange(self, commands: list[Command], deliver: Callable[[Any], None]) -> None:
+        """Send them at once. Deliver for each, in order, a reply, `ErrorReply` or `Outage`."""
 
     async def subscribe(self, channel: str, hear: Hear) -> None:
         """Pass on None once subscribed, and then each message. Returns when that breaks down."""

@@ -27,7 +27,7 @@ from rhizod.store.scripts import Script
 log = logging.getLogger(__name__)
 
 MAX_BATCH = 64
-"""Commands in one pipeline. It bounds the replies that are in memory at once."""
+"""Commands in one pipeline. It bounds the replies that the server holds for us at once."""
 
 # Redis 6.2 puts the code of an error inside a script in the middle of its own text.
 _DENIED = re.compile(r"\b(NOAUTH|WRONGPASS|NOPERM|ACL failure|user executing the script)\b")
@@ -42,13 +42,8 @@ class _Call:
     command: Command
     space: str | None
     """Of a script: where its reply may ring the doorbell."""
-    reply: Any = None
-
-
-@dataclass(slots=True)
-class _Batch:
-    calls: list[_Call] = field(default_factory=list)
     done: trio.Event = field(default_factory=trio.Event)
+    reply: Any = None
 
 
 class Server:
@@ -60,7 +55,9 @@ class Server:
         self._cluster = cluster
         self._link: Link | None = DirectLink(private.socket) if private else None
         self._reached = False
-        self._batches: deque[_Batch] = deque()
+        self._outage: Outage | None = None
+        self._unsent: deque[_Call] = deque()
+        self._sent: deque[_Call] = deque()
         self._work = trio.lowlevel.ParkingLot()
 
     def reconnect(self) -> None:
@@ -70,20 +67,21 @@ class Server:
         self.doorbell.ring_everything()
 
     async def run_batches(self) -> None:
-        link, outage = await self._linked(), None
+        link = await self._linked()
         while True:
-            if not self._batches:
+            if not self._unsent:
                 await self._work.park()
                 await trio.lowlevel.checkpoint()  # for waiters that were foretold to get on board
-            batch = self._batches.popleft()
-            replies = await link.exchange([call.command for call in batch.calls])
-            self._finish(batch, replies)
-            was_out, outage = outage, next((r for r in replies if isinstance(r, Outage)), None)
-            if was_out and not outage:  # the replies that were lost may have held rings
+            was_out, self._outage = self._outage, None
+            self._sent += (self._unsent.popleft() for _ in range(min(len(self._unsent), MAX_BATCH)))
+            await link.exchange([call.command for call in self._sent], self._deliver)
+            if was_out and not self._outage:  # the replies that were lost may have held rings
                 self.doorbell.ring_everything()
-            while outage and self._batches:  # they would only wait in turn for the same silence
-                unsent = self._batches.popleft()
-                self._finish(unsent, [outage] * len(unsent.calls))
+            while (
+                self._outage and self._unsent
+            ):  # they would only wait in turn for the same silence
+                self._sent.append(self._unsent.popleft())
+                self._deliver(self._outage)
 
     async def relay(self, channel: str, boot: str) -> None:
         """Pass on other daemons' rings, over one pub/sub connection, until cancelled."""
@@ -96,23 +94,21 @@ class Server:
     async def evaluate(self, script: Script, space: str, *words: str | bytes | int) -> Any:
         """Run a script with these keys and arguments, and return its decoded reply."""
         count = len(script.keys) + 1
-        reply = await self._call(_Call(("EVALSHA", script.sha, count, *words), space))
-        return reply or await self._call(_Call(("EVAL", script.source, count, *words), space))
+        reply = await self._call(("EVALSHA", script.sha, count, *words), space)
+        return reply or await self._call(("EVAL", script.source, count, *words), space)
 
     async def execute(self, *command: str | bytes | int) -> Any:
         """Run a plain command that is safe to repeat."""
-        return await self._call(_Call(command, None))
+        return await self._call(command, None)
 
-    async def _call(self, call: _Call) -> Any:
+    async def _call(self, command: Command, space: str | None) -> Any:
         """Retry through a short outage. A script that the server does not know gives None."""
         deadline, pause = None, 0.02
         while True:
-            if not self._batches or len(self._batches[-1].calls) == MAX_BATCH:
-                self._batches.append(_Batch())
+            self._unsent.append(call := _Call(command, space))
+            if self._work:
                 self._work.unpark()
-            batch = self._batches[-1]
-            batch.calls.append(call)
-            await batch.done.wait()
+            await call.done.wait()
             reply = call.reply
             self._reached = self._reached or not isinstance(reply, Outage)
             if not isinstance(reply, Exception):
@@ -135,17 +131,19 @@ class Server:
             await trio.sleep(pause * random.uniform(0.5, 1))
             pause = min(pause * 2, 0.5)
 
-    def _finish(self, batch: _Batch, replies: list[Any]) -> None:
+    def _deliver(self, reply: Any) -> None:
         """Rings happen here, since whoever ran the script may have been cancelled by now."""
-        for call, reply in zip(batch.calls, replies, strict=True):
-            call.reply = reply
-            if call.space and isinstance(reply, bytes):
-                try:
-                    call.reply = from_json(reply.decode(errors="replace"))
-                    self.doorbell.ring(call.space, call.reply["rung"])
-                except (ValueError, TypeError, KeyError):
-                    call.reply = ErrorReply("DAMAGED: a script's reply cannot be read")
-        batch.done.set()
+        call = self._sent[0]
+        if isinstance(reply, Outage):
+            self._outage = reply
+        elif call.space and isinstance(reply, bytes):
+            try:
+                reply = from_json(reply.decode(errors="replace"))
+                self.doorbell.ring(call.space, reply["rung"])
+            except (ValueError, TypeError, KeyError):
+                reply = ErrorReply("DAMAGED reply from a script")
+        call.reply = reply
+        self._sent.popleft().done.set()
 
     async def _linked(self) -> Link:
         if not self._link:

@@ -44,3 +44,12 @@ def test_the_bounds_are_exact():
     assert framing.decode(b"[[[1]]]", 3) == [[[1]]]
     with pytest.raises(Malformed):
         framing.decode(b"[[[[]]]]", 3)
+
+
+@given(st.lists(values, max_size=4), st.text('\\",[{x', max_size=12))
+def test_a_line_weighs_the_same_whatever_its_strings_hold(sent, text):
+    def surcharge(text):
+        line = json.dumps([text, *sent, text, " " * 1000]).encode()
+        return framing.weigh(line) - len(line)
+
+    assert surcharge(text) == surcharge("") > 0

@@ -43,9 +43,8 @@ class Cluster:
         with ExitStack() as cleanup:
             addresses = [f"127.0.0.1:{cleanup.enter_context(node).port}" for node in self.nodes]
             create = ["--cluster", "create", *addresses, "--cluster-replicas", "1", "--cluster-yes"]
-            subprocess.run(
-                [fetched("redis") / "redis-cli", *create], check=True, capture_output=True
-            )
+            ran = subprocess.run([fetched("redis") / "redis-cli", *create], capture_output=True)
+            assert ran.returncode == 0, ran
             until(lambda: all(node.is_ready for node in self.nodes), "the Cluster to form")
             self._cleanup = cleanup.pop_all()
         return self

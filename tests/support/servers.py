@@ -26,6 +26,7 @@ PACKAGES = {
     "redis": "redis-server >=8",
     "valkey": "valkey-server >=8",
 }
+_GIVEN_PORTS = set()
 
 
 @functools.cache
@@ -74,8 +75,12 @@ def tls_options(pem, port):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """One that was not given out before, since its server may not have started yet."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            if (port := probe.getsockname()[1]) not in _GIVEN_PORTS:
+                _GIVEN_PORTS.add(port)
+                return port
 
 
 class RedisServer:

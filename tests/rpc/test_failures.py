@@ -1,0 +1,61 @@
+"""A handler that fails, in whatever way, costs its own call and nothing else."""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+import trio
+
+from rhizod.rpc import registry
+from rhizod.rpc.errors import Refused
+from rhizod.rpc.registry import Params, method
+from rhizod.rpc.server import Server
+from tests.support.wire import request
+
+
+class Misbehave(Params):
+    how: str
+
+
+async def in_a_child_task():
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(trio.to_thread.run_sync, lambda: 1 / 0)
+
+
+async def misbehave(caller, params: Misbehave) -> object:
+    match params.how:
+        case "raise":
+            raise KeyError("bug")
+        case "exit":
+            sys.exit(1)
+        case "recurse":
+            return await misbehave(caller, params)
+        case "group":
+            await in_a_child_task()
+        case "bad result":
+            return object()
+        case "bad error":
+            raise Refused("no", "No.", detail=object())
+    return "fine"
+
+
+@pytest.mark.parametrize("kind", [{}, {"ordered": True}, {"waits": True}], ids=str)
+async def test_each_failure_is_an_internal_error(nursery, monkeypatch, caplog, kind):
+    monkeypatch.setattr(registry, "METHODS", {})
+    method("misbehave", **kind)(misbehave)
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        path = Path(folder, "socket")
+        await Server(path, lambda connection: connection.serve(None), 4096, 8).listen(nursery)
+        client = await trio.open_unix_socket(path)
+
+    async def ask(how):
+        await client.send_all(json.dumps(request("misbehave", how=how)).encode() + b"\n")
+        return json.loads(await client.receive_some())
+
+    async with client:
+        for how in ("raise", "exit", "recurse", "group", "bad result", "bad error"):
+            assert (await ask(how))["error"]["code"] == -32603, how
+            assert (await ask("well"))["result"] == "fine"
+    assert len(caplog.records) == 6
