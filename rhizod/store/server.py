@@ -9,6 +9,7 @@ import logging
 import random
 import re
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -37,7 +38,7 @@ _PASSING = re.compile(
 )
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Call:
     command: Command
     space: str | None
@@ -69,7 +70,7 @@ class Server:
     async def run_batches(self) -> None:
         link = await self._linked()
         while True:
-            if not self._unsent:
+            while not self._unsent:
                 await self._work.park()
                 await trio.lowlevel.checkpoint()  # for waiters that were foretold to get on board
             was_out, self._outage = self._outage, None
@@ -108,7 +109,12 @@ class Server:
             self._unsent.append(call := _Call(command, space))
             if self._work:
                 self._work.unpark()
-            await call.done.wait()
+            try:
+                await call.done.wait()
+            except trio.Cancelled:
+                with suppress(ValueError):  # others need not queue behind what nobody wants
+                    self._unsent.remove(call)
+                raise
             reply = call.reply
             self._reached = self._reached or not isinstance(reply, Outage)
             if not isinstance(reply, Exception):
