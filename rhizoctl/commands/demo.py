@@ -34,16 +34,19 @@ def main() -> None:
         backend.run("reply", "--reply-to", asked["id"], "--body", "Yes, all 42.")
         lead.finish(question)
 
-        stage.narrate("A broadcast reaches a group. One agent dies before it has finished with it.")
-        sent = lead.run("broadcast", "--tags", "qa", "Staging", "Verify build 1.2").split()[1]
-        backend.run("listen", "--quiet")
-        frontend.run("listen", "--quiet", "--manual-ack")
-        frontend.kill()
-        lead.run("listen", "--quiet")
+        stage.narrate("A worker claims a task and locks the files that it needs.")
+        task = lead.run("enqueue", "work", "Rename the login route").strip()
+        frontend.run("claim", "work", "--lease", "3600")
+        frontend.run("lock", "file:src/", "3600")
+        backend.run("lock", "file:src/router.ts", refused=True)
 
-        stage.narrate("Nothing is lost: the message waits for that agent's return.")
+        stage.narrate("It dies. Its lock and its task move on at once, and the lead is told.")
+        frontend.kill()
+        backend.run("lock", "file:src/router.ts", "--wait")
+        backend.run("claim", "work")
+        backend.run("ack", "work", task)
+        lead.run("listen", "--quiet")
         lead.run("who")
-        lead.run("trace", sent)
     stage.narrate("That home is gone again. To begin for real: rhizoctl open NAME --listen")
     if invocation.wants_json():
         output.json(stage.transcript)
@@ -82,30 +85,32 @@ class _Terminal:
         self._stage = stage
         self.shell = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
 
-    def start(self, *words: str) -> subprocess.Popen[str]:
+    def start(self, *words: str, refused: bool = False) -> subprocess.Popen[str]:
         self._stage.show(f"{self.name:>8} $ rhizoctl {shlex.join(words)}")
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "rhizoctl", *words],
             cwd=self._stage.folder,
             env=self._stage.env | {"RHIZO_OWNER_PID": str(self.shell.pid)},
             stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT if refused else None,
             text=True,
         )
 
-    def finish(self, command: subprocess.Popen[str], show: int | None = None) -> str:
+    def finish(self, command: subprocess.Popen[str], show: int | None = None, code: int = 0) -> str:
         printed = command.communicate()[0]
-        if command.returncode:
+        if command.returncode != code:
             raise RhizoError("demo_failed", "The demo stopped at the error above.")
         for line in printed.splitlines()[:show]:
             self._stage.show(f"{self.name:>8} | {_shorten(line)}")
         return printed
 
-    def run(self, *words: str, show: int | None = None) -> str:
-        return self.finish(self.start(*words), show)
+    def run(self, *words: str, show: int | None = None, refused: bool = False) -> str:
+        return self.finish(self.start(*words, refused=refused), show, int(refused))
 
     def kill(self) -> None:
         self._stage.show(f"{self.name:>8} $ kill -9 $$")
         self.shell.kill()
+        self.shell.wait()
 
 
 def _shorten(line: str) -> str:

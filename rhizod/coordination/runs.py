@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from rhizod.agents.caller import Acting, Caller
 from rhizod.agents.roster import Agent
@@ -17,7 +17,9 @@ from rhizod.rpc.registry import Model, Params, method
 from rhizod.store.project import Project
 from rhizod.store.sealing import signature_of
 
-RunId = Annotated[Id, Field(description="A name of your choice for one run of work.")]
+RunId = Annotated[
+    Id, AfterValidator(str.lower), Field(description="A name of your choice for one run of work.")
+]
 
 
 class Cancellation(Model):

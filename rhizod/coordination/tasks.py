@@ -1,9 +1,9 @@
 """The task board: named pieces of work, with dependencies, each leased to one worker."""
 
 import time
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from rhizod import gate
 from rhizod.agents.caller import Acting, Caller
@@ -19,6 +19,7 @@ from rhizod.store.project import LONGEST_LIFETIME
 BOARD = "tasks"
 COMPLETED_KEPT = 1000
 
+TaskId = Annotated[Id, AfterValidator(str.lower)]
 State = Literal["QUEUED", "BLOCKED", "IN_PROGRESS", "ORPHANED", "COMPLETED"]
 
 
@@ -116,14 +117,14 @@ def _require_holder(card: Card, lease: Lease | None, proof: dict[str, str]) -> L
 
 
 class Create(Params):
-    id: Id
+    id: TaskId
     title: str = Field("", max_length=1000)
     spec: str = ""
     deliverable: str = Field("", max_length=1000)
     target: str = Field(
         "", max_length=200, description="Whom it is meant for. Anyone may claim it."
     )
-    depends_on: list[Id] = Field([], max_length=200)
+    depends_on: list[TaskId] = Field([], max_length=200)
 
 
 @method("task.create")
@@ -154,7 +155,7 @@ async def create(caller: Caller, params: Create) -> Task:
 
 
 class Claim(Bidding):
-    id: Id
+    id: TaskId
     lease: Seconds = 300
     strand_path: str = Field("", max_length=4096, description="Where the work is done.")
 
@@ -189,7 +190,7 @@ async def claim(caller: Caller, params: Claim) -> Task:
 
 
 class Held(Proving):
-    id: Id
+    id: TaskId
 
 
 class Progress(Held):
@@ -286,7 +287,7 @@ async def _archive(sheet: Sheet, task_id: str) -> None:
 
 
 class Get(Params):
-    id: Id
+    id: TaskId
 
 
 @method("task.get")
