@@ -8,6 +8,7 @@ from typing import Literal
 import trio
 
 from rhizod.activity import transcript
+from rhizod.activity.directory import successor
 from rhizod.activity.feeds import MOST_ITEMS, Feed, Feeds
 from rhizod.activity.items import Item, admit, gap
 from rhizod.activity.visibility import Privacy
@@ -122,7 +123,7 @@ class Collector:
                         break
                 await stirred.wait()
             await self._read()
-            self._add([Item(kind="session", text="ended", at=datetime.now(UTC))])
+            self._mark_end()
             self.session.daemon.part(Collectors).stop(self.session)
 
     @property
@@ -133,6 +134,13 @@ class Collector:
         await trio.sleep(LOOK_EVERY)
         while self._tail and self._tail.has_news:
             self._add(await transcript.in_thread(self._tail.read))
+
+    def _mark_end(self) -> None:
+        daemon, key = self.session.daemon, self.session.key
+        # The agent's own feed runs on, if another session has taken over.
+        ended = daemon.part(Feeds).of(key) if successor(daemon, key) else feeds_of(self.session)
+        for feed in ended:
+            feed.add([Item(kind="session", text="ended", at=datetime.now(UTC))])
 
     def _look_for_transcript(self) -> None:
         format, path = self.session.harness.transcripts, self.session.transcript

@@ -56,3 +56,15 @@ def by_name(daemon: Daemon, name: str) -> list[Known]:
     keys = [key for key, seat in seats.items() if seat.name == name]
     keys.sort(key=lambda key: (key in running, seats[key].updated_at), reverse=True)
     return [Known(key, seats[key].project, name) for key in keys]
+
+
+def successor(daemon: Daemon, key: str) -> str | None:
+    """The session that has taken this one's place and name, as after `/clear`."""
+    seats = daemon.part(Seats).sessions
+    if not (own := seats.get(key)):
+        return None
+    namesakes = (
+        k for k, seat in seats.items() if (seat.name, seat.project) == (own.name, own.project)
+    )
+    latest = max(namesakes, key=lambda each: seats[each].updated_at)
+    return latest if latest != key else None

@@ -39,26 +39,20 @@ class Privacy:
     def __init__(self, daemon: Daemon) -> None:
         self.sessions = daemon.database.table("private_sessions", Private)
         self._daemon = daemon
-        self._left_private: set[str] = set()
 
     def withdraw(self, key: str) -> None:
         self.sessions[key] = Private(since=time.time())
         for hook in _WITHDRAWALS:
             hook(self._daemon, key)
 
-    def pass_on(self, session: Session, event: Event) -> None:
-        """Somebody who made a window private does not expect `/clear` to undo that."""
-        if event.kind == "session_end" and session.key in self.sessions:
-            self._left_private.add(session.agent.key)
-        elif event.kind == "session_start" and session.agent.key in self._left_private:
-            self._left_private.remove(session.agent.key)
-            if event.replaces:
-                self.withdraw(session.key)
-
 
 @observes
 def inherit_privacy(session: Session, event: Event) -> None:
-    session.daemon.part(Privacy).pass_on(session, event)
+    """Somebody who made a window private does not expect `/clear` to undo that."""
+    privacy = session.daemon.part(Privacy)
+    has_left = event.kind == "session_end" and session.key in privacy.sessions
+    if has_left and (key := directory.successor(session.daemon, session.key)):
+        privacy.withdraw(key)
 
 
 def hides(daemon: Daemon, agent: Agent) -> bool:

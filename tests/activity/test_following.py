@@ -181,15 +181,17 @@ def test_a_name_is_followed_through_a_rename_and_a_clear(rhizo):
     await_unread(lead, 3)
     api.shell().call("agent.open", agent="backend")
     assert following(lead) == ["backend"]
+    watcher = Watcher(lead, api.key)
     api.session += "-next"
     api.log = LOGS["claude"](rhizo.folder, api.session)
     api.transcript = api.log.path
     api("SessionStart-clear")
-    await_unread(lead, 4)
     api.turn("Two.")
-    await_unread(lead, 7)
+    await_unread(lead, 6)
+    assert watcher.until(("session", "ended")) == [("session", "ended")]
     text = lead.call("feed.take")["text"]
-    assert text.index("One.") < text.index("[session] ended") < text.index("Two.")
+    assert text.index("One.") < text.index("Two.")
+    assert "[session]" not in text
 
 
 def test_going_private_ends_feeds_and_outlasts_a_clear(rhizo, refused):

@@ -30,13 +30,14 @@ def test_a_feed_has_words_tools_and_marks_and_nothing_else(agent, lead):
     agent.model.script(harness.shell("echo HIDDEN output"), sending, f"Use {SECRET} now.")
     agent.window.enter("HIDDEN prompt")
     seen = watcher.until(ENDED)
-    assert seen == [shell, ("text", "Use [REDACTED:github-token] now."), ENDED]
+    tools = [shell, ("tool", "execute")] if harness.name == "opencode2" else [shell]
+    assert seen == [*tools, ("text", "Use [REDACTED:github-token] now."), ENDED]
     assert lead.call("mail.receive", timeout=60)["body"] == "HIDDEN mail"
 
     agent.model.script("Read it.")
     agent.await_settled(send(lead, agent.name, "HIDDEN answer"))
-    seen += watcher.until(ENDED)
-    assert seen[3:] == [("text", "Read it."), ENDED]
+    seen += (woken := watcher.until(ENDED))
+    assert woken == [("text", "Read it."), ENDED]
 
     agent.model.script((command := harness.long_command()).step, "Stopped.")
     agent.window.enter("HIDDEN again")
