@@ -13,7 +13,7 @@ def real(own):
     with ExitStack() as cleanup:
 
         def make(name):
-            assert programs.is_installed(name), "run `python -m tests.real.programs` first"
+            assert programs.is_installed(name), f"{name} is {programs.HOW_TO_INSTALL}"
             return cleanup.enter_context(BY_NAME[name](own))
 
         yield make

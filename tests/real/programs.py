@@ -24,6 +24,7 @@ PACKAGES = {
     "hermes": "hermes-agent[mcp]==0.19.0",
 }
 FROM_PYPI = {"hermes"}
+HOW_TO_INSTALL = "not installed; run `python -m tests.real.programs`"
 
 
 def version(name):

@@ -1,6 +1,7 @@
 """A program in a terminal window of its own, used through the keyboard and the screen."""
 
 import secrets
+import time
 
 from tests.support.host import has_ended, until
 
@@ -33,6 +34,7 @@ class Window:
     def enter(self, text):
         """Type a prompt and submit it."""
         self.write(text)
+        time.sleep(0.15)  # Gemini CLI ignores an Enter that comes right after a paste
         self.press("Enter")
 
     def close(self):

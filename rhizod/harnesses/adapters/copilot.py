@@ -58,7 +58,8 @@ class Copilot(Harness):
         edits = tool in EDITORS and payload.text("toolArgs", "command") != "view"
         return Event(
             kind=KINDS[name],
-            session=payload.text("sessionId"),
+            session=payload.text("parentAgentId") or payload.text("sessionId"),
+            subagent=bool(payload.text("parentAgentId")),
             carries=name in CARRIERS,
             cwd=payload.text("cwd") or None,
             tool=tool,

@@ -1,5 +1,6 @@
 """Gemini CLI. It cannot be woken, and hears its mail at a prompt, after a tool and at the end."""
 
+from collections import Counter
 from pathlib import Path
 
 from rhizod.edits.kinds import Edit, Entry, Item
@@ -17,6 +18,7 @@ KINDS: dict[str, Kind] = {
 }
 CARRIERS = ("BeforeAgent", "AfterTool", "AfterAgent")
 EDITORS = ("write_file", "replace")
+DELEGATION = "invoke_agent"
 
 
 @adapter
@@ -24,6 +26,9 @@ class Gemini(Harness):
     name = "gemini"
     title = "Gemini CLI"
     programs = ("gemini",)
+
+    def __init__(self) -> None:
+        self._delegations: Counter[str] = Counter()
 
     def hooks(self, site: Site) -> list[Edit]:
         line = site.command("rhizo-hook", self.name)
@@ -46,17 +51,27 @@ class Gemini(Harness):
     def translate(self, name: str, payload: Payload) -> Event | None:
         if name not in KINDS or (name, payload.text("reason")) == ("SessionEnd", "clear"):
             return None
-        tool = payload.text("tool_name")
+        session, tool = payload.text("session_id"), payload.text("tool_name")
         return Event(
             kind=KINDS[name],
-            session=payload.text("session_id"),
-            replaces=True,
+            session=session,
+            subagent=self._is_in_subagent(name, session, tool),
+            replaces=payload.text("source") in ("clear", "resume"),
             carries=name in CARRIERS,
             cwd=payload.text("cwd") or None,
             tool=tool,
             paths=[payload.text("tool_input", "file_path")] if tool in EDITORS else [],
             text=payload.text("prompt_response"),
         )
+
+    def _is_in_subagent(self, name: str, session: str, tool: str) -> bool:
+        """A subagent's hooks look like its parent's, but come while a delegation is running."""
+        if not tool:
+            del self._delegations[session]
+        elif tool == DELEGATION:
+            self._delegations[session] += 1 if name == "BeforeTool" else -1
+            return False
+        return self._delegations[session] > 0
 
     def render(self, name: str, answer: Answer) -> Output:
         if reason := answer.denial or (name == "AfterAgent" and answer.context):

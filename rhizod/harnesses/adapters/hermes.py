@@ -49,10 +49,13 @@ class Hermes(Harness):
         # A subagent has a session of its own, and nothing says whose it is.
         if name not in KINDS or payload.text("extra", "task_id").startswith(SUBAGENT_TASKS):
             return None
+        if payload.text("extra", "reason") == "session_boundary":
+            return None  # after /new, the next session takes this one's place
         tool = payload.text("tool_name")
         return Event(
             kind="interrupted" if payload.find("extra", "interrupted") else KINDS[name],
             session=payload.text("session_id"),
+            replaces=payload.text("extra", "platform") == "cli",
             carries=name in ("pre_llm_call", "pre_verify"),
             cwd=payload.text("cwd") or None,
             tool=tool,
