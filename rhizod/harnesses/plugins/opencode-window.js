@@ -43,7 +43,7 @@ function setup(ctx) {
       const session = await client.session.create({ agent, model: id ? { providerID, id, variant } : model, location });
       ui.router.navigate({ type: "session", sessionID: session.id });
     },
-    prompt: (sessionID, text, metadata) => client.session.synthetic({ sessionID, text, metadata, description: "Rhizo" }),
+    prompt: (sessionID, text, metadata) => client.session.synthetic({ sessionID, text, metadata, description: text }),
     interrupt: (sessionID) => client.session.interrupt({ sessionID }),
   });
 }

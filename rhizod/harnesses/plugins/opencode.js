@@ -99,7 +99,7 @@ async function setup(ctx) {
   async function deliver(sessionID, kind, fields) {
     const { context: text, parcel } = await turns.report(sessionID, kind, { carries: true, ...fields });
     if (!text) return;
-    const item = { sessionID, text, description: "Rhizo", metadata: { parcel }, resume: false };
+    const item = { sessionID, text, description: text, metadata: { parcel }, resume: false };
     await ctx.session.synthetic(item).catch((error) => relay.confirm(parcel, String(error)));
   }
 
