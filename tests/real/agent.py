@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from rhizoctl.client import RhizoError
-from tests.support.host import until
+from tests.support.host import send, until
 
 
 class Agent:
@@ -26,3 +26,13 @@ class Agent:
         """Wait until the turn in which the model had this message is over."""
         until(lambda: self._host.state_of(sent["id"]) == "settled", "the message to be settled")
         self.await_state("IDLE")
+
+    def await_tools(self, sender):
+        """Wait for `rhizo-mcp`, as some harnesses do not. The model then forgets its requests."""
+
+        def are_offered():
+            self.await_settled(send(sender, self.name))
+            return self.harness.sign_of_tools in self.model.requests[-1].text
+
+        until(are_offered, "Rhizo's tools to be offered")
+        self.model.requests.clear()

@@ -17,6 +17,7 @@ def test_mail_wakes_an_idle_window(agent, lead, own):
         agent.await_settled(sent)
         assert len(agent.model.requests) == asked + 1
         assert request.text.count(body) == 1
+        assert "(redelivered" not in request.text
     assert f"You are '{agent.name}'" in request.text
     assert [row["agent"] for row in own.call("harness.sessions")] == [agent.name]
 
@@ -68,6 +69,7 @@ def test_urgent_mail_interrupts(agent, lead, own):
 
 
 def test_the_model_answers_under_its_own_name(agent, lead):
+    agent.await_tools(lead)
     tool = agent.harness.tool("send", to="lead", subject="Hello", body="by tool")
     agent.model.script(tool)
     send(lead, agent.name)
@@ -76,6 +78,7 @@ def test_the_model_answers_under_its_own_name(agent, lead):
 
 
 def test_a_lease_is_renewed_while_it_works(agent, lead, own):
+    agent.await_tools(lead)
     command = agent.harness.long_command()
     agent.model.script(agent.harness.tool("lock", name="schema", ttl=2), command.step)
     agent.window.enter("Migrate")
@@ -89,8 +92,8 @@ def test_it_is_woken_after_a_crash_of_the_daemon(agent, lead, own):
     agent.await_settled(send(lead, agent.name, "first"))
     kill(own.status["pid"])
     own("daemon", "start")
-    agent.await_settled(send(lead, agent.name, "second"))
-    assert agent.model.requests[-1].text.count("second") >= 1
+    agent.await_settled(send(lead, agent.name, "after the crash"))
+    assert agent.model.saw("after the crash")
 
 
 def test_a_closed_window_starts_no_turn(agent, lead, own):

@@ -78,6 +78,7 @@ def test_a_wake_keeps_a_session_in_plan_mode(agent, lead, own):
 @on(*OPENCODES)
 def test_a_subagent_is_guarded_and_gets_none_of_the_mail(agent, lead, own):
     harness, model = agent.harness, agent.model
+    agent.await_tools(lead)
     lead.call("lock.acquire", name="file:taken.txt", ttl=600)
     task = {"description": "Help", "prompt": "A side job"}
     delegate = {

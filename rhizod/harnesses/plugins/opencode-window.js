@@ -63,12 +63,11 @@ function watch(renderer, window) {
     interrupt: ({ session }) => window.interrupt(session),
   });
 
-  // The daemon wakes the new session as soon as it hears of it.
-  async function leaveStartScreen() {
+  // The mail goes back first, and the daemon wakes the new session as soon as it hears of it.
+  function leaveStartScreen() {
     // The user may have a draft there, or have chosen an agent with fewer permissions.
     if (start.isTouched) throw new Error("The user is writing the first prompt in this window.");
-    start.isTouched = true;
-    await window.create(start.choices);
+    start.opening ??= window.create(start.choices).catch(() => (start.opening = undefined));
     throw new Error("OpenCode is opening a session.");
   }
 
