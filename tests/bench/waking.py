@@ -7,14 +7,14 @@ import sys
 import time
 from pathlib import Path
 
-from tests.bench import Figure, scaled
+from tests.bench import Figure, sized
 from tests.real import programs
 from tests.real.agent import Agent
 from tests.real.harnesses import WAKEABLE
 from tests.support.host import Host, send
 from tests.support.servers import CHECKOUT, server_folder
 
-ROUNDS = scaled(10)
+ROUNDS = sized(10)
 OFFLINE = Path(programs.__file__).with_name("offline")
 
 
