@@ -1,5 +1,6 @@
 """The daemon's end of one `rhizo-mcp`."""
 
+import gc
 import importlib
 import json
 import math
@@ -55,6 +56,7 @@ class Sdk:
                 self.definitions = await trio.to_thread.run_sync(tools.definitions)
                 name = "rhizod.mcp._server"
                 self.server = await trio.to_thread.run_sync(importlib.import_module, name)
+                gc.freeze()  # as at the start, or each full collection would walk the SDK
         return self
 
 
