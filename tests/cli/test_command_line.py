@@ -104,5 +104,5 @@ def test_the_demo_plays_and_cleans_up(own):
     scratch.mkdir()
     played = own("demo", env={"TMPDIR": str(scratch)}).out
     assert "Yes, all 42." in played
-    assert "to frontend: queued" in played
+    assert "On attempt 1, frontend died" in played
     assert (list(scratch.iterdir()), own.log) == ([], "")
