@@ -8,7 +8,7 @@ from rhizoctl.arguments import Body, Force, Id, Immediate, Raw, Sender, Subject,
 
 def main(
     given: Annotated[list[str] | None, words("[TO SUBJECT BODY]")] = None,
-    to: Annotated[str | None, typer.Option(help="[PROJECT/]NAME")] = None,
+    to: Annotated[str | None, typer.Option(help="[PROJECT/]NAME[@HOST]")] = None,
     subject: Subject = None,
     body: Body = None,
     timeout: Annotated[float | None, typer.Option(min=0, help="Seconds; 30 by default.")] = None,

@@ -10,7 +10,7 @@ from rhizoctl.posting import Post, with_post_flags
 def main(
     post: Post,
     given: Annotated[list[str] | None, words("[TO SUBJECT BODY]")] = None,
-    to: Annotated[str | None, typer.Option(help="[PROJECT/]NAME, or * for everyone.")] = None,
+    to: Annotated[str | None, typer.Option(help="[PROJECT/]NAME[@HOST], or * for all.")] = None,
     subject: Subject = None,
     body: Body = None,
     force: Force = False,

@@ -80,13 +80,18 @@ async def who(caller: Caller, params: Who) -> list[Row]:
     tag = params.tag and (await caller.project()).normalise(params.tag, "tag")
     everyone = []
     for project, entries in (await listed_agents(caller, all_projects=params.all_projects)).items():
-        rows = [_row(entry) for entry in entries if not tag or tag in entry.card.tags]
-        for annotate in _ANNOTATORS:
-            await annotate(caller.daemon, project, rows)
-        everyone += rows
+        chosen = [entry for entry in entries if not tag or tag in entry.card.tags]
+        everyone += await rows_of(caller.daemon, project, chosen)
     for extend in _EXTENDERS:
         everyone += await extend(caller, params)
     return everyone
+
+
+async def rows_of(daemon: Daemon, project: Project, entries: list[Entry]) -> list[Row]:
+    rows = [_row(entry) for entry in entries]
+    for annotate in _ANNOTATORS:
+        await annotate(daemon, project, rows)
+    return rows
 
 
 def _row(entry: Entry) -> Row:

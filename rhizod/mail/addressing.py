@@ -28,10 +28,10 @@ async def by_alias(daemon: Daemon, address: Address) -> Agent | None:
 
 
 def parse(project: Project, text: str) -> Address:
+    """The result has a host only if that is another than this one."""
     address = Address.parse(text, project.settings.max_name_length)
-    if address.host and address.host != project.settings.hostname.lower():
-        hint = "Leave out the @host: agents on a shared Redis need none."
-        raise Refused("unknown_host", f"No host '{address.host}' is paired with this one.", hint)
+    if address.host and address.host == project.settings.hostname.lower():
+        return Address(address.name, address.project)
     return address
 
 
@@ -41,6 +41,9 @@ def taken_literally(project: Project, address: Address) -> Agent:
 
 async def resolve(daemon: Daemon, project: Project, address: Address, *, force: bool) -> Agent:
     """A bare name means this project, else the one agent of that name in any local project."""
+    if address.host:
+        hint = "Use `send` or `request`, which reach paired hosts."
+        raise Refused("not_local", f"'{address}' is on another host.", hint)
     literal = taken_literally(project, address)
     exists = literal.project is project or any(
         each.name == literal.project.name for each in await project.siblings()

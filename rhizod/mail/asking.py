@@ -88,13 +88,13 @@ async def scatter(caller: Caller, params: Scatter) -> Gathered:
     """
     asker, reader = await caller.agent(params.agent), caller.part(Reader)
     letter = params.question(asker, params.targets.strip(), "sc", "scatter:")
-    audience = await _audience(caller, asker, params)
+    audience, abroad = await _audience(caller, asker, params)
     deadline = trio.current_time() + seconds_to_wait(caller, params.timeout, DEFAULT_TIMEOUT)
     replies: dict[str, Envelope] = {}
     unreturned: list[str] = []
     try:
         async with _awaiting_replies(caller, asker, letter) as box:
-            reached, _ = await sending.fan_out(caller, asker, audience, letter, params.request_id)
+            reached = await _ask(caller, asker, audience, abroad, letter, params.request_id)
             quorum = min(params.quorum or len(reached), len(reached))
             while len(replies) < quorum and (
                 reply := await reader.wait(box, deadline - trio.current_time(), stay=True)
@@ -109,14 +109,25 @@ async def scatter(caller: Caller, params: Scatter) -> Gathered:
         await reader.give_back(unreturned)
 
 
-async def _audience(caller: Caller, asker: Agent, params: Scatter) -> list[Agent]:
+async def _ask(
+    caller: Caller, asker: Agent, here: list[Agent], abroad: list[str], letter: Letter, once: str
+) -> list[str]:
+    copies = (letter.model_copy(update={"to": address}) for address in abroad)
+    reached = {(await sending.deliver(caller, asker, copy, once)).recipient for copy in copies}
+    if here or not abroad:
+        reached.update((await sending.fan_out(caller, asker, here, letter, once))[0])
+    return sorted(reached)
+
+
+async def _audience(caller: Caller, asker: Agent, params: Scatter) -> tuple[list[Agent], list[str]]:
+    """The agents here, and the addresses on paired hosts."""
     targets = [target.strip() for target in params.targets.split(",") if target.strip()]
     if not targets or targets[0].startswith(("@", "*")):
         tags = sending.tags_in(asker, targets or [params.targets])
-        return await sending.live_agents(caller, asker, tags, all_projects=params.all_projects)
+        return await sending.live_agents(caller, asker, tags, all_projects=params.all_projects), []
+    addresses = dict.fromkeys(addressing.parse(asker.project, target) for target in targets)
     audience = {}
-    for target in targets:
-        address = addressing.parse(asker.project, target)
+    for address in (each for each in addresses if not each.host):
         agent = await addressing.resolve(caller.daemon, asker.project, address, force=params.force)
         audience[agent.key] = agent
-    return list(audience.values())
+    return list(audience.values()), [str(each) for each in addresses if each.host]

@@ -9,7 +9,7 @@ from rhizod.agents.caller import Caller
 from rhizod.agents.presence import Reason, on_departure, on_rename
 from rhizod.agents.roster import Agent
 from rhizod.daemon.runtime import Daemon
-from rhizod.mail import addressing, mailbox
+from rhizod.mail import addressing, mailbox, sending
 from rhizod.mail.letter import SYSTEM
 from rhizod.rpc.registry import Model, Params, method
 from rhizod.store.scripts import Script
@@ -30,9 +30,11 @@ async def return_unsettled_mail(daemon: Daemon, agent: Agent, reason: Reason) ->
             by_sender[each.letter.sender].append(each)
     # Senders are told first: after a crash here both steps run again, and a notice goes once.
     for address, messages in by_sender.items():
-        sender = addressing.taken_literally(agent.project, names.Address.parse(address))
-        who = agent.address_from(sender.project)
-        await mailbox.tell(
+        sender = names.Address.parse(address)
+        who = agent.address_from(addressing.taken_literally(agent.project, sender).project)
+        await sending.tell_address(
+            daemon,
+            agent.project,
             sender,
             f"{who} {_WHAT_HAPPENED[reason]} before finishing with your mail",
             f"Queued again for {who}'s return: {', '.join(each.id for each in messages)}",

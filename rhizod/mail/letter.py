@@ -56,6 +56,12 @@ class Letter(Model):
         }
         return cls(**defaults | {key: value for key, value in fields.items() if value is not None})
 
+    @classmethod
+    def notice(cls, project: Project, about: str, **fields: Any) -> "Letter":
+        """A letter from the daemon. Those that share `about` share an id."""
+        notice_id = derive_id("note", about)
+        return cls.write(project, id=notice_id, sender=SYSTEM, type="notice", **fields)
+
     @property
     def is_expired(self) -> bool:
         return self.expires_at + CLOCK_SKEW < time.time()

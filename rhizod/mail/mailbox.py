@@ -1,5 +1,6 @@
 """One agent's mail in Redis: putting a letter in, and looking without taking."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,7 +11,7 @@ from rhizod.agents.listing import state_of
 from rhizod.agents.roster import Agent
 from rhizod.daemon.projects import chore
 from rhizod.daemon.runtime import Daemon
-from rhizod.mail.letter import SYSTEM, Envelope, Letter, Urgency, derive_id
+from rhizod.mail.letter import Envelope, Letter, Urgency
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model
 from rhizod.store.project import Again, Project
@@ -104,7 +105,7 @@ async def post(
             sender=letter.sender,
             answers=letter.reply_to,
             record=seal(recipient, letter),
-            ttl=(letter.expires_at - letter.sent_at) * 1000,
+            ttl=(letter.expires_at - int(time.time())) * 1000,
             limit=project.settings.max_inbox_messages,
             force=force,
         )
@@ -142,13 +143,10 @@ async def tell(
     recipient: Agent, subject: str, body: str, *, about: str, urgency: Urgency = "soon"
 ) -> None:
     """Send a notice from the daemon. Notices that share `about` are delivered once."""
-    notice_id = derive_id("note", about)
-    fields = {"sender": SYSTEM, "to": recipient.name, "subject": subject, "body": body}
+    fields = {"to": recipient.name, "subject": subject, "body": body, "urgency": urgency}
     try:
-        letter = Letter.write(
-            recipient.project, id=notice_id, type="notice", urgency=urgency, **fields
-        )
-        await post(recipient, letter, notice_id)
+        letter = Letter.notice(recipient.project, about, **fields)
+        await post(recipient, letter, letter.id)
     except Refused as refusal:
         if refusal.code == "store_full":
             raise

@@ -1,6 +1,8 @@
 """The methods that send mail: to one agent, in reply, or to many."""
 
 import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -11,12 +13,14 @@ from rhizod import gate
 from rhizod.agents.caller import Acting, Caller
 from rhizod.agents.listing import listed_agents
 from rhizod.agents.roster import Agent
+from rhizod.daemon.runtime import Daemon
 from rhizod.mail import addressing, mailbox, reading, tracing
 from rhizod.mail.letter import SYSTEM, Letter, Urgency, derive_id
 from rhizod.mail.mailbox import Receipt
-from rhizod.names import Id, Word
+from rhizod.names import Address, Id, Word
 from rhizod.rpc.errors import Invalid, Refused, RhizoError
 from rhizod.rpc.registry import Model, method
+from rhizod.store.project import Project
 
 MAX_SUBJECT = 1000
 FAN_OUT = 64
@@ -35,6 +39,16 @@ def _iso_8601(text: str) -> str:
 
 
 Subject = Annotated[str, Field(min_length=1, max_length=MAX_SUBJECT)]
+Timestamp = Annotated[str, Field(max_length=64), AfterValidator(_iso_8601)]
+
+Carrier = Callable[[Daemon, Agent, Letter, str], Awaitable[Receipt]]
+_CARRIERS: list[Carrier] = []
+
+
+def carries_abroad(carrier: Carrier) -> Carrier:
+    """Name the `carrier(daemon, sender, letter, request_id)` that takes mail for other hosts."""
+    _CARRIERS.append(carrier)
+    return carrier
 
 
 class Writing(Acting):
@@ -45,7 +59,7 @@ class Writing(Acting):
     )
     id: Id | None = Field(None, description="A repeated id is delivered once.")
     reply_to: Id | None = None
-    timestamp: Annotated[str, AfterValidator(_iso_8601)] | None = None
+    timestamp: Timestamp | None = None
 
     def letter(self, sender: Agent, kind: str = "msg", **fields: Any) -> Letter:
         """The letter as its own project sees it. `fields` fill in what the caller left out."""
@@ -88,6 +102,8 @@ async def deliver(
     address = addressing.parse(sender.project, letter.to)
     if address.name == SYSTEM:
         raise Refused("no_reply", "Notices from Rhizo take no reply.", "Use `rhizoctl ack ID`.")
+    if address.host:
+        return await _deliver_abroad(caller, sender, letter, request_id)
     if letter.to != address.name:
         letter = letter.model_copy(update={"to": address.name})
     receipt = None
@@ -100,18 +116,44 @@ async def deliver(
     if not receipt:
         raise Refused("unknown_recipient", f"'{address}' has moved away.", "See `rhizoctl who`.")
     stored_for = Agent(recipient.project, receipt.recipient.rpartition("/")[2])
-    if receipt.duplicate:
-        await caller.warn(f"'{letter.id}' was sent before, and is not delivered again.")
-    elif receipt.recipient_status == "OFFLINE":
-        await caller.warn(f"'{receipt.recipient}' is offline. The message waits for its return.")
-    elif note := mailbox.why_waiting(caller.daemon, stored_for, letter.sender):
-        receipt.note = note
-        await caller.warn(note)
+    if receipt.recipient_status == "ACTIVE" and not receipt.duplicate:
+        receipt.note = mailbox.why_waiting(caller.daemon, stored_for, letter.sender)
+    if warning := _warning(receipt):
+        await caller.warn(warning)
     return receipt
 
 
+async def _deliver_abroad(
+    caller: Caller, sender: Agent, letter: Letter, request_id: str
+) -> Receipt:
+    receipt = await _CARRIERS[0](caller.daemon, sender, letter, request_id)
+    if warning := _warning(receipt):
+        await caller.warn(warning)
+    return receipt
+
+
+def _warning(receipt: Receipt) -> str | None:
+    if receipt.duplicate:
+        return f"'{receipt.id}' was sent before, and is not delivered again."
+    if receipt.recipient_status == "OFFLINE" and not receipt.note:
+        return f"'{receipt.recipient}' is offline. The message waits for its return."
+    return receipt.note
+
+
+async def tell_address(
+    daemon: Daemon, project: Project, address: Address, subject: str, body: str, *, about: str
+) -> None:
+    """Like `mailbox.tell`, for the sender of a letter, who may be on a paired host."""
+    if not address.host:
+        await mailbox.tell(addressing.taken_literally(project, address), subject, body, about=about)
+    elif address.name != SYSTEM:
+        with suppress(Refused):
+            letter = Letter.notice(project, about, to=str(address), subject=subject, body=body)
+            await _CARRIERS[0](daemon, Agent(project, SYSTEM), letter, letter.id)
+
+
 class Send(Writing, gate.Gated):
-    to: str = Field(description="`[project/]name`")
+    to: str = Field(description="`[project/]name[@host]`")
     subject: Subject
     force: bool = Field(False, description="Queue it even for a name never seen.")
 
@@ -155,6 +197,8 @@ async def reply(caller: Caller, params: Reply) -> Receipt:
 async def _deliver_and_settle(
     caller: Caller, sender: Agent, letter: Letter, original: Letter | None, params: Send | Reply
 ) -> Receipt:
+    if original and original.type == "ack":
+        raise Refused("terminal_ack", "An acknowledgement takes no answer.", "Leave it at that.")
     if original and original.type == "task":
         letter = letter.model_copy(update={"gate": await gate.clear(caller, params)})
     receipt = await deliver(caller, sender, letter, params.request_id, force=params.force)

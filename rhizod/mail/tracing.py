@@ -49,13 +49,23 @@ class Trace(Model):
     recipients: list[Copy]
 
 
+Tracer = Callable[[Daemon, Project, str], Awaitable[list[tuple[Letter, Copy]]]]
+_TRACERS: list[Tracer] = []
+
+
+def traces_abroad(tracer: Tracer) -> Tracer:
+    """Let `tracer(daemon, project, id)` add the copies that the project sent to other hosts."""
+    _TRACERS.append(tracer)
+    return tracer
+
+
 class TraceParams(Params):
     id: names.Id
 
 
 @method("mail.trace")
 async def trace(caller: Caller, params: TraceParams) -> Trace:
-    """The state of a message for each of its recipients, in any project."""
+    """The state of a message for each of its recipients, in any project or on a paired host."""
     own = await caller.project()
     copies: list[Copy] = []
     letter = None
@@ -66,6 +76,10 @@ async def trace(caller: Caller, params: TraceParams) -> Trace:
                 None, (_copy(caller.daemon, own, project, row) for row in found["copies"])
             )
             letter = letter or _letter(project, params.id, found)
+            for tracer in _TRACERS:
+                for sent, copy in await tracer(caller.daemon, project, params.id):
+                    copies.append(copy)
+                    letter = letter or sent
     if not copies:
         hint = "Check the id. A message is forgotten a day after its message_ttl."
         raise Refused("unknown_message", f"No message '{params.id}' is known.", hint)
@@ -74,6 +88,14 @@ async def trace(caller: Caller, params: TraceParams) -> Trace:
     )
     state = min((copy.state for copy in copies), key=_PROGRESS.index)
     return Trace(id=params.id, state=state, recipients=copies, **about)
+
+
+async def copy_of(daemon: Daemon, agent: Agent, message_id: str) -> tuple[str, Copy | None]:
+    """Who sent an agent a message, and what became of it."""
+    project = agent.project
+    for row in (await project.run(_TRACE, id=message_id, agent=agent.name))["copies"]:
+        return str(row.get("sender")), _copy(daemon, project, project, row)
+    return "", None
 
 
 Finder = Callable[[Agent, str], Awaitable[Letter | None]]

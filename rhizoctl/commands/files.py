@@ -1,0 +1,73 @@
+"""Pass files between paired hosts. Nothing is written until its recipient accepts.
+
+Example:
+  rhizoctl files send --to reviewer@alice trace.zip
+"""
+
+from typing import Annotated
+
+import typer
+
+from rhizoctl import output
+from rhizoctl.arguments import Sender, fill, required, words
+from rhizoctl.invocation import call
+
+app = typer.Typer()
+Id = Annotated[str, typer.Argument(metavar="ID", help="From the offer, or from `files list`.")]
+COLUMNS = ("id", "direction", "state", "from", "to", "size", "name", "path")
+
+
+@app.command()
+def send(
+    given: Annotated[list[str] | None, words("[TO] PATH")] = None,
+    to: Annotated[str | None, typer.Option(help="[PROJECT/]NAME@HOST")] = None,
+    note: Annotated[str | None, typer.Option(help="Shown with the offer.")] = None,
+    sender: Sender = None,
+) -> None:
+    """Offer a copy of a file, up to 64 MiB. The offer stands for a day.
+
+    Example:
+      rhizoctl files send --to reviewer@alice trace.zip --note "From the failing run"
+    """
+    to, path = fill(given, to=to, path=None)
+    path, to = required(path, "PATH"), required(to, "--to")
+    offer = call("files.send", agent=sender, to=to, path=path, note=note)
+    output.result(offer, "OFFERED {id} -> {to}: {name} ({size} bytes)".format_map(offer))
+
+
+@app.command("list")
+def offers() -> None:
+    """List the offers made and got by this host.
+
+    Example:
+      rhizoctl files list --json
+    """
+    found = call("files.list")
+    rows = [["" if each[key] is None else each[key] for key in COLUMNS] for each in found]
+    output.result(found, output.table([key.upper() for key in COLUMNS], rows, "No offers."))
+
+
+@app.command()
+def accept(
+    offer: Id,
+    into: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="The default is a private one.")
+    ] = None,
+) -> None:
+    """Fetch an offered file, check it, and print where it is. It never replaces a file.
+
+    Example:
+      rhizoctl files accept file_5c0f3a91d27be468 --into .
+    """
+    accepted = call("files.accept", id=offer, into=into)
+    output.result(accepted, accepted["path"])
+
+
+@app.command()
+def cancel(offer: Id) -> None:
+    """Withdraw an offer, or decline one.
+
+    Example:
+      rhizoctl files cancel file_5c0f3a91d27be468
+    """
+    output.result(call("files.cancel", id=offer), f"Cancelled {offer}.")

@@ -1,0 +1,116 @@
+"""Manage paired hosts and invitations.
+
+Example:
+  rhizoctl peers list
+"""
+
+from typing import Annotated, Any
+
+import typer
+
+from rhizoctl import output, pairing
+from rhizoctl.invocation import call
+
+app = typer.Typer()
+Host = Annotated[str, typer.Argument(help="Its name, or the start of its id.")]
+
+
+@app.command("list")
+def paired(
+    everyone: Annotated[bool, typer.Option("--all", "-a", help="Revoked hosts too.")] = False,
+) -> None:
+    """List the paired hosts, and say why any has no link.
+
+    Example:
+      rhizoctl peers list --json
+    """
+    peers = call("peers.list", all=everyone)
+    headings = ("HOST", "ID", "STATE", "ENDPOINT", "PROJECTS", "INTERRUPTS", "OUTBOX", "PROBLEM")
+    output.result(peers, output.table(headings, map(_row, peers), "No host is paired."))
+
+
+def _row(peer: dict[str, Any]) -> list[object]:
+    return [
+        peer["name"],
+        peer["host_id"][:16],
+        peer["state"],
+        peer["endpoint"] or "",
+        pairing.shared(peer),
+        "yes" if peer["may_interrupt"] else "no",
+        peer["outbox"],
+        peer["problem"] or "",
+    ]
+
+
+@app.command()
+def status() -> None:
+    """Show this host's gateway: its mode, address and id. The exit code is 1 if it has a problem.
+
+    Example:
+      rhizoctl peers status
+    """
+    gateway = call("gateway.status")
+    output.result(gateway, "\n".join(f"{key:<10} {text}" for key, text in gateway.items() if text))
+    raise typer.Exit(1 if gateway["problem"] else 0)
+
+
+@app.command()
+def allow(
+    host: Host,
+    projects: pairing.Projects = None,
+    all_projects: Annotated[bool, typer.Option("--all-projects", help="Lift that.")] = False,
+    interrupt: Annotated[
+        bool | None, typer.Option("--interrupt/--no-interrupt", help="For its immediate mail.")
+    ] = None,
+) -> None:
+    """Change what a paired host is allowed. The projects given replace those it had.
+
+    Example:
+      rhizoctl peers allow alice --project shop --project docs --interrupt
+    """
+    peer = call(
+        "peers.allow",
+        host=host,
+        projects=pairing.projects(projects),
+        all_projects=all_projects,
+        may_interrupt=interrupt,
+    )
+    output.result(peer, f"{peer['name']} {pairing.describe(peer)}.")
+
+
+@app.command()
+def revoke(host: Host) -> None:
+    """End a pairing at once. Mail that waits for that host goes back to its senders.
+
+    Example:
+      rhizoctl peers revoke alice
+    """
+    peer = call("peers.revoke", host=host)
+    output.result(peer | {"revoked": True}, f"Revoked {peer['name']}.")
+
+
+@app.command()
+def invitations() -> None:
+    """List this host's invitations. Their codes are not kept.
+
+    Example:
+      rhizoctl peers invitations
+    """
+    found = call("peers.invitations")
+    rows = [
+        [each["id"], each["state"], each["expires_at"], pairing.shared(each), each["used_by"] or ""]
+        for each in found
+    ]
+    headings = ("ID", "STATE", "EXPIRES", "PROJECTS", "USED BY")
+    output.result(found, output.table(headings, rows, "No invitations."))
+
+
+@app.command()
+def revoke_invite(invitation: Annotated[str, typer.Argument(help="Its id, or its code.")]) -> None:
+    """Withdraw an invitation. A host that has used it stays paired.
+
+    Example:
+      rhizoctl peers revoke-invite 5c0f3a91d27be468
+    """
+    found = call("peers.revoke_invitation", id=invitation)
+    output.result(found | {"revoked": True}, f"Revoked invitation {found['id']}.")

@@ -1,0 +1,214 @@
+"""The methods behind `invite`, `join` and `peers`."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+import trio
+from pydantic import Field, StringConstraints
+
+from rhizod import names
+from rhizod.agents.caller import Caller
+from rhizod.config.settings import DAY
+from rhizod.daemon.runtime import Daemon
+from rhizod.peers import endpoints, handshake, invitations, outbox
+from rhizod.peers.codes import Code
+from rhizod.peers.gateway import Gateway
+from rhizod.peers.hosts import Hosts, Peer, Side, Terms
+from rhizod.peers.invitations import Invitation, Invitations
+from rhizod.peers.links import ANSWER_PATIENCE, Links
+from rhizod.rpc.errors import Invalid, Refused
+from rhizod.rpc.registry import Model, Params, method
+
+HostName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_]*(-[A-Za-z0-9_]+)*$")]
+ProjectNames = Annotated[list[str], Field(min_length=1, max_length=256)]
+
+
+class Offering(Params):
+    projects: ProjectNames | None = Field(None, description="Confine the other host to these.")
+    may_interrupt: bool = Field(False, description="Its `immediate` mail may interrupt a turn.")
+    name: HostName | None = Field(None, max_length=32, description="What to call it here.")
+
+    def terms(self) -> Terms:
+        return Terms(projects=_normalised(self.projects), may_interrupt=self.may_interrupt)
+
+    def free_name(self, caller: Caller, host_id: str | None = None) -> str | None:
+        if name := self.name and self.name.lower():
+            caller.daemon.part(Hosts).check_free(name, caller.settings.hostname, host_id)
+        return name
+
+
+class Invited(Model):
+    id: str
+    state: invitations.State
+    expires_at: datetime
+    projects: list[str] | None
+    may_interrupt: bool
+    used_by: str | None
+
+
+class Issued(Invited):
+    code: str = Field(description="It is shown only now.")
+
+
+class Invite(Offering):
+    expires: float = Field(600, ge=1, le=DAY, description="Seconds.")
+
+
+@method("peers.invite")
+async def invite(caller: Caller, params: Invite) -> Issued:
+    """Make an invitation that one other host can use, once."""
+    daemon = caller.daemon
+    station, book = await daemon.part(Gateway).ready(to_listen=True), daemon.part(Invitations)
+    assert station.advertised
+    hostname = caller.settings.hostname
+    ticket = book.issue(params.expires, params.terms(), params.free_name(caller), hostname)
+    if endpoints.is_loopback(station.advertised):
+        await caller.warn(f"Only this machine can dial {station.advertised}.")
+    code = Code(ticket.id, ticket.secret, station.identity.id, station.advertised)
+    return Issued(code=str(code), **vars(_invited(daemon, book.rows[ticket.id])))
+
+
+@method("peers.invitations")
+async def list_invitations(caller: Caller, params: Params) -> list[Invited]:
+    """This host's invitations, until a day after they expire. Their codes are not kept."""
+    return [_invited(caller.daemon, each) for each in caller.daemon.part(Invitations).rows.values()]
+
+
+class RevokeInvitation(Params):
+    id: str = Field(max_length=4096, description="Its id, or its code.")
+
+
+@method("peers.revoke_invitation")
+async def revoke_invitation(caller: Caller, params: RevokeInvitation) -> Invited:
+    """Withdraw an invitation. A host that has used it stays paired."""
+    book, word = caller.daemon.part(Invitations), params.id.strip()
+    if not (found := book.rows.get(Code.parse(word).id if "_" in word else word.lower())):
+        hint = "`rhizoctl peers invitations` lists them."
+        raise Refused("invitation_unknown", "This host has no such invitation.", hint)
+    shown = _invited(caller.daemon, book.update(found, revoked=True))
+    if shown.used_by:
+        await caller.warn(f"It was used. To end that: rhizoctl peers revoke {shown.used_by}")
+    return shown
+
+
+def _invited(daemon: Daemon, invitation: Invitation) -> Invited:
+    user = daemon.part(Hosts).rows.get(invitation.claimed_by or "") if invitation.used else None
+    return Invited(
+        id=invitation.id,
+        state=invitation.state,
+        expires_at=moment(invitation.expires_at),
+        used_by=user.name if user else None,
+        **vars(invitation.terms),
+    )
+
+
+class Paired(Model):
+    name: str = Field(description="The `host` of `name@host`.")
+    host_id: str
+    state: Literal["connected", "disconnected", "revoked"]
+    connected: bool
+    problem: str | None = Field(description="Why there is no link.")
+    endpoint: str | None
+    projects: list[str] | None = Field(description="Those it is confined to. Null means all.")
+    may_interrupt: bool
+    outbox: int = Field(description="Messages that wait for it.")
+    paired_at: datetime
+    seen_at: datetime | None = Field(description="When a link last began or ended.")
+    revoked_by: Side | None
+
+
+class Join(Offering):
+    code: str = Field(max_length=4096)
+
+
+@method("peers.join")
+async def join(caller: Caller, params: Join) -> Paired:
+    """Pair with the host that made an invitation. The terms given here bind that host."""
+    daemon, code, terms = caller.daemon, Code.parse(params.code), params.terms()
+    hosts, links = daemon.part(Hosts), daemon.part(Links)
+    station = await daemon.part(Gateway).ready(to_listen=False)
+    if code.host_id == station.identity.id:
+        hint = "Run `rhizoctl join` on the other host."
+        raise Refused("own_invitation", "This host made that invitation.", hint)
+    if (known := hosts.rows.get(code.host_id)) and known.invitation == code.id:
+        raise invitations.refusal("used", f"has been used, to pair this host with '{known.name}'")
+    hosts.check_room(code.host_id)
+    name = params.free_name(caller, code.host_id)
+    peer = await handshake.join(daemon, station, code, terms, name, caller.settings.hostname)
+    links.keep_up(peer)
+    with trio.move_on_after(ANSWER_PATIENCE):
+        while not (line := links.lines[peer.id]).link:
+            await line.changed.wait()
+    return await _paired(daemon, hosts.rows[peer.id])
+
+
+class Listing(Params):
+    all: bool = Field(False, description="Revoked hosts too.")
+
+
+@method("peers.list")
+async def list_peers(caller: Caller, params: Listing) -> list[Paired]:
+    """The paired hosts, by name."""
+    daemon, hosts = caller.daemon, caller.daemon.part(Hosts)
+    await daemon.part(Gateway).follow_settings()
+    peers = sorted(hosts.rows.values() if params.all else hosts.paired(), key=lambda p: p.name)
+    await daemon.part(Links).reachable()
+    return [await _paired(daemon, hosts.rows[peer.id]) for peer in peers]
+
+
+class Host(Params):
+    host: str = Field(max_length=255, description="Its name, or the start of its id.")
+
+
+@method("peers.revoke")
+async def revoke(caller: Caller, params: Host) -> Paired:
+    """End a pairing at once. Only a new invitation can bring it back."""
+    hosts = caller.daemon.part(Hosts)
+    hosts.revoke(peer := hosts.find(params.host), "this host")
+    return await _paired(caller.daemon, hosts.rows[peer.id])
+
+
+class Allow(Host):
+    projects: ProjectNames | None = None
+    all_projects: bool = False
+    may_interrupt: bool | None = None
+
+
+@method("peers.allow")
+async def allow(caller: Caller, params: Allow) -> Paired:
+    """Change what a peer is allowed, from its next call on. What is left out stays as it is."""
+    if params.projects and params.all_projects:
+        raise Invalid("invalid_params", "Those projects, or all of them?", "Give one of the two.")
+    hosts = caller.daemon.part(Hosts)
+    (peer := hosts.find(params.host)).check_paired()
+    terms = peer.terms.model_copy()
+    if params.projects or params.all_projects:
+        terms.projects = _normalised(params.projects)
+    if params.may_interrupt is not None:
+        terms.may_interrupt = params.may_interrupt
+    return await _paired(caller.daemon, hosts.update(peer.id, terms=terms))
+
+
+async def _paired(daemon: Daemon, peer: Peer) -> Paired:
+    problem = daemon.part(Links).problem_with(peer)
+    return Paired(
+        name=peer.name,
+        host_id=peer.id,
+        state="revoked" if peer.revoked_by else "disconnected" if problem else "connected",
+        connected=not problem,
+        problem=f"revoked by {peer.revoked_by}" if peer.revoked_by else problem,
+        endpoint=peer.endpoint,
+        outbox=0 if peer.revoked_by else await outbox.depth(daemon, peer),
+        paired_at=moment(peer.paired_at),
+        seen_at=moment(peer.seen_at) if peer.seen_at else None,
+        revoked_by=peer.revoked_by,
+        **vars(peer.terms),
+    )
+
+
+def _normalised(projects: list[str] | None) -> list[str] | None:
+    return projects and sorted({names.normalise(each, "project") for each in projects})
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(int(seconds), UTC)

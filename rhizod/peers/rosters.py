@@ -1,0 +1,77 @@
+"""`who` across a pairing."""
+
+from typing import Annotated
+
+import trio
+from pydantic import Field
+
+from rhizod.agents import listing
+from rhizod.agents.caller import Caller
+from rhizod.agents.listing import Row, Who, extends_roster
+from rhizod.peers.arrivals import Remark
+from rhizod.peers.guest import Guest
+from rhizod.peers.hosts import Hosts, Peer
+from rhizod.peers.links import Links
+from rhizod.peers.methods import Name, peer_method
+from rhizod.rpc.errors import RhizoError
+from rhizod.rpc.registry import Model
+
+MAX_ROWS = 1000
+PATIENCE = 3
+
+
+class Selection(Model):
+    project: Name | None
+
+
+class FarRow(Row):
+    agent: Name
+    project: Name
+    state: Remark
+    activity: Remark
+    tags: Annotated[list[Name], Field(max_length=256)]
+    harness: Remark
+    branch: Remark
+    paused_with: list[Remark] = Field([], max_length=256)
+
+
+class Roster(Model):
+    rows: list[FarRow] = Field(max_length=MAX_ROWS)
+
+
+@peer_method("agent.list")
+async def list_agents(guest: Guest, params: Selection) -> Roster:
+    rows = []
+    for project in guest.projects():
+        if params.project in (None, project.name):
+            entries = [entry for entry in await guest.entries(project) if entry.listed]
+            rows += await listing.rows_of(guest.daemon, project, entries) if entries else []
+    rows.sort(key=lambda row: row.status != "ACTIVE")
+    for row in rows:
+        row.paused_with = []  # they may be private, or on a third host
+    return Roster(rows=[FarRow.model_construct(**vars(row)) for row in rows[:MAX_ROWS]])
+
+
+@extends_roster
+async def agents_of_peers(caller: Caller, params: Who) -> list[Row]:
+    daemon, project = caller.daemon, await caller.project()
+    selection = Selection(project=None if params.all_projects else project.name)
+    tag = params.tag and project.normalise(params.tag, "tag")
+    found: list[Row] = []
+
+    async def ask(peer: Peer) -> None:
+        try:
+            roster = await daemon.part(Links).ask(peer, list_agents, selection, PATIENCE)
+        except RhizoError as error:
+            await caller.warn(f"Left out the agents of {peer.name}. {error.message}")
+            return
+        for row in roster.rows:
+            if (not tag or tag in row.tags) and selection.project in (None, row.project):
+                stamp = {"agent": f"{row.agent}@{peer.name}", "host": peer.name}
+                found.append(Row.model_validate(vars(row) | stamp))
+
+    async with trio.open_nursery() as nursery:
+        for peer in daemon.part(Hosts).paired():
+            if params.all_projects or peer.terms.cover(project.name):
+                nursery.start_soon(ask, peer)
+    return sorted(found, key=lambda row: (row.host, row.project, row.agent))
