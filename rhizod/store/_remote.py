@@ -39,7 +39,8 @@ class RemoteLink:
         token, stop = trio.lowlevel.current_trio_token(), threading.Event()
 
         def listen() -> None:
-            with suppress(*_FAILURES, ValueError, TypeError), self._subscriber() as heard:
+            # Not only its own errors: redis-py raises others when `distrust` cuts it off.
+            with suppress(Exception), self._subscriber() as heard:
                 heard.subscribe(channel)
                 pinged = False
                 while not stop.is_set():

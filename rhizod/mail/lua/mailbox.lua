@@ -29,10 +29,19 @@ function mailbox.read_slip(slip)
   return slip:match("^%S+ (%d+) (%S+) (%S*)$")
 end
 
+-- A state holds only text and whole numbers. Anything else, such as 1e999, could not be saved again.
+local function is_sound(message)
+  for _, value in pairs(message) do
+    local is_whole = type(value) == "number" and value % 1 == 0 and value >= 0 and value < 2 ^ 53
+    if not is_whole and type(value) ~= "string" then return false end
+  end
+  return type(message.position) == "string" and type(message.attempt) ~= "string"
+end
+
 function mailbox.load(agent, id)
   local message = db.load(K.mail_state, agent .. " " .. id)
-  if not message or type(message.position) ~= "string" then return nil end
-  message.agent, message.id, message.attempt = agent, id, tonumber(message.attempt) or 0
+  if not message or not is_sound(message) then return nil end
+  message.agent, message.id, message.attempt = agent, id, message.attempt or 0
   if type(message.answers) ~= "string" then message.answers = nil end
   return message
 end
