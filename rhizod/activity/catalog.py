@@ -6,7 +6,7 @@ It is brought up to date when it is asked, and lives on disk, so it costs an idl
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -27,6 +27,7 @@ from rhizod.repository import Repository
 from rhizod.rpc.registry import Model
 
 T = TypeVar("T")
+Warn = Callable[[str], Awaitable[None]]
 
 CLOCK_SKEW = 5 * 60
 """Seconds by which a recorded time may lie ahead and still be believed."""
@@ -34,6 +35,7 @@ TITLE_WITHIN = 64 * 1024
 """Bytes from its end within which a transcript repeats its title."""
 GIVE_UP_AFTER = 8 * 1024 * 1024
 LONGEST_LABEL = 200
+SLOW_FROM = 500
 
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
@@ -85,10 +87,10 @@ class Catalog:
         self._learnt = daemon.database.table("transcript_roots", Root)
         self._indexing = trio.Lock()
 
-    async def look(self, use: Callable[[Iterator[Entry]], T]) -> T:
+    async def look(self, use: Callable[[Iterator[Entry]], T], warn: Warn | None) -> T:
         """Call `use`, in a thread, with every session's entry: newest first, then by key."""
         async with self._indexing:
-            await transcript.in_thread(self._refresh, self._roots())
+            await transcript.in_thread(self._refresh, self._roots(), warn)
 
         def run() -> T:
             with closing(sqlite3.connect(self._path)) as db:
@@ -119,23 +121,26 @@ class Catalog:
         learnt = ((root.harness, Path(root.folder)) for root in self._learnt.values())
         return {(name, folder) for name, folder in (*usual, *learnt) if folder}
 
-    def _refresh(self, roots: set[tuple[str, Path]]) -> None:
+    def _refresh(self, roots: set[tuple[str, Path]], warn: Warn | None) -> None:
         try:
-            self._index(roots)
+            self._index(roots, warn)
         except sqlite3.DatabaseError:  # it holds nothing that cannot be read again
             for file in self._path.parent.glob(f"{self._path.name}*"):
                 file.unlink()
-            self._index(roots)
+            self._index(roots, warn)
 
-    def _index(self, roots: set[tuple[str, Path]]) -> None:
+    def _index(self, roots: set[tuple[str, Path]], warn: Warn | None) -> None:
         with closing(sqlite3.connect(self._path, isolation_level=None)) as db:
             db.executescript(_SCHEMA)
             unseen = dict(db.execute("SELECT path, version FROM files_v1"))
+            read = 0
             for harness, file, version in _files(roots):
                 trio.from_thread.check_cancelled()
                 if unseen.pop(os.fsencode(file), None) != version:
                     entry = _summarise(harness, file, version)
                     db.execute("REPLACE INTO files_v1 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", entry)
+                    if (read := read + 1) == SLOW_FROM and warn:
+                        trio.from_thread.run(warn, "Indexing transcripts. It is quick next time.")
             db.executemany("DELETE FROM files_v1 WHERE path = ?", zip(unseen))
 
 

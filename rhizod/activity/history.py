@@ -176,7 +176,7 @@ async def search_here(viewer: Viewer, params: QueryFor) -> Matches:
     if params.harness and params.harness.lower() not in formats():
         hint = f"It is kept for: {', '.join(sorted(formats()))}."
         raise Invalid("no_history", f"There is no history for {params.harness!r}.", hint)
-    return await viewer.daemon.part(Catalog).look(Search(viewer, params))
+    return await viewer.daemon.part(Catalog).look(Search(viewer, params), viewer.warn)
 
 
 class HostQuery(Query):

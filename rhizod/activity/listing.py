@@ -141,7 +141,8 @@ async def on_this_host(viewer: Viewer, params: Scope) -> Listing:
         return Listing(sessions=live + recent, recent_sessions=recency)
 
     # With recent rows turned off, listing reads no transcript at all.
-    listing = await viewer.daemon.part(Catalog).look(choose) if rows.window else choose(iter(()))
+    catalog = viewer.daemon.part(Catalog)
+    listing = await catalog.look(choose, viewer.warn) if rows.window else choose(iter(()))
     for row in listing.sessions if params.debug else ():
         row.status += f" ({rows.source(row)})"
     return listing

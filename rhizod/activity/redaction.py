@@ -11,7 +11,7 @@ _TOKENS = {
     "google-key": r"AIza[\w-]{35,}|ya29\.[\w-]{20,}|GOCSPX-[\w-]{20,}",
     "hugging-face-token": r"hf_[A-Za-z0-9]{30,}",
     "invitation": r"rhz\d_[\w-]{20,}",
-    "jwt": r"eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*",
+    "jwt": r"eyJ[\w-]{8,500}+\.[\w-]{8,}+\.[\w-]*",
     "npm-token": r"npm_[A-Za-z0-9]{30,}",
     "pypi-token": r"pypi-Ag[\w-]{30,}",
     "slack-token": r"(?:xox[a-z]|xapp)-[\w-]{10,}|hooks\.slack\.com/services/[\w/]{20,}",
@@ -24,10 +24,9 @@ _IS = r"""["'`*]{0,3}(?:[ \t]{0,8}(?::=|=>|[:=])\*{0,2}[ \t]{0,8}| is | )"""
 _NO_PLACEHOLDER = r"(?![$<{\[*=])"
 _VALUE = r"""[^\s"'`,;()]"""
 
-# Each rule is what comes before the secret, which is kept, and the secret.
+# Each rule has a name, what comes before the secret, which is kept, and the secret.
 _RULES = [
     ("private-key", "", rf"-----BEGIN{_KEY_LABEL}(?s:.*?)(?:-----END{_KEY_LABEL}|\Z)"),
-    *((name, "", rf"(?<![A-Za-z0-9])(?<!\w-)(?:{shape})") for name, shape in _TOKENS.items()),
     ("url-password", r"://[^\s:/@]{0,200}:", rf"{_NO_PLACEHOLDER}[^\s/]{{1,300}}(?=@)"),
     (
         "authorization",
@@ -54,14 +53,23 @@ _RULES = [
 
 
 @cache
-def _compiled() -> list[tuple[re.Pattern[str], str]]:
-    return [
-        (re.compile(f"({before}){secret}", re.ASCII), rf"\1[REDACTED:{name}]")
-        for name, before, secret in _RULES
-    ]
+def _patterns() -> list[re.Pattern[str]]:
+    """The group that matches is the secret. All tokens share one, for speed."""
+
+    def named(name: str, secret: str) -> str:
+        return f"(?P<{name.replace('-', '_')}>{secret})"
+
+    tokens = "|".join(named(*each) for each in _TOKENS.items())
+    rules = (before + named(name, secret) for name, before, secret in _RULES)
+    return [re.compile(each, re.ASCII) for each in (rf"(?<![A-Za-z0-9])(?:{tokens})", *rules)]
+
+
+def _mask(found: re.Match[str]) -> str:
+    name = found.lastgroup or ""
+    return f"{found.string[found.start() : found.start(name)]}[REDACTED:{name.replace('_', '-')}]"
 
 
 def redact(text: str) -> str:
-    for pattern, mask in _compiled():
-        text = pattern.sub(mask, text)
+    for pattern in _patterns():
+        text = pattern.sub(_mask, text)
     return text

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from rhizod.activity import directory
+from rhizod.activity.catalog import Warn
 from rhizod.activity.directory import Known
 from rhizod.agents.caller import Caller
 from rhizod.agents.presence import Presence
@@ -74,10 +75,11 @@ class Viewer:
     is_peer: bool = False
     projects: frozenset[str] | None = None
     """Those to which it is confined."""
+    warn: Warn | None = None
 
     @classmethod
     def of(cls, caller: Caller) -> "Viewer":
-        return cls(caller.daemon, caller.settings)
+        return cls(caller.daemon, caller.settings, warn=caller.warn)
 
     def __post_init__(self) -> None:
         self.daemon.part(Privacy)  # `sees` runs in threads, where no table can be opened
