@@ -7,10 +7,11 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
 
+from rhizod.coordination.paths import in_worktree
 from rhizod.mcp.calls import Call
 from rhizod.mcp.results import plainly
 from rhizod.rpc import registry
-from rhizod.rpc.errors import Invalid, did_you_mean
+from rhizod.rpc.errors import Invalid, Refused, did_you_mean
 
 Show = Callable[[Call, Any], Awaitable[list[str]]]
 
@@ -28,6 +29,8 @@ class Action:
     defaults: dict[str, Any] = field(default_factory=dict)
     required: str = ""
     """An argument that the tool needs although the method does not."""
+    confined: str = ""
+    """A path that must lie in the caller's worktree: the daemon is outside any sandbox."""
 
     @property
     def parameters(self) -> dict[str, str]:
@@ -49,6 +52,8 @@ class Action:
         if "timeout" in self.parameters:
             timeout = params.get("timeout", DEFAULT_TIMEOUT)
             params = params | {"timeout": timeout or NO_WAIT}  # to a method, 0 means for ever
+        if self.confined:
+            params = params | {self.confined: _in_worktree(call, str(params[self.confined]))}
         return await self.show(call, await call.invoke(self.method, self.defaults | params))
 
 
@@ -108,6 +113,13 @@ class Tool:
             "description": description,
             "inputSchema": schema | ({"required": required} if required else {}),
         }
+
+
+def _in_worktree(call: Call, path: str) -> str:
+    if not call.cwd or "\0" in path or in_worktree(call.cwd, path) is None:
+        hint = "Copy it there first, or ask your user to run `rhizoctl files send`."
+        raise Refused("outside_worktree", "That file is outside your worktree.", hint)
+    return str(call.cwd / path)
 
 
 def _bare(schema: dict[str, Any]) -> dict[str, Any]:

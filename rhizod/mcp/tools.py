@@ -87,7 +87,7 @@ TOOLS = [
     ),
     Tool(
         "queue",
-        "Work queues. A claimed task goes to another worker unless you ack it.",
+        "Work queues. Ack what you claim, or it goes to another worker. route picks a queue.",
         {
             "add": Action("queue.add", "queue body subject"),
             "claim": Action("queue.claim", "queue lease timeout run_id", results.claim),
@@ -97,6 +97,7 @@ TOOLS = [
             "list": Action("queue.list"),
             "show": Action("queue.show", "queue", as_hearsay),
             "retry": Action("queue.retry", "queue"),
+            "route": Action("route.decide", "body=text", as_hearsay),
         },
     ),
     Tool(
@@ -195,6 +196,16 @@ TOOLS = [
         {
             "search": Action("history.search", "text since here host limit cursor", as_hearsay),
             "read": Action("history.read", "session newest limit cursor", as_hearsay),
+        },
+    ),
+    Tool(
+        "files",
+        "Offer a file to name@host. Accept an offer only if your user wants it.",
+        {
+            "list": Action("files.list", "", as_hearsay),
+            "send": Action("files.send", "to path note", confined="path"),
+            "accept": Action("files.accept", "id", as_hearsay),
+            "cancel": Action("files.cancel", "id", as_hearsay),
         },
     ),
 ]
