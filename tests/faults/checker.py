@@ -27,7 +27,7 @@ def duplicates_are_marked(history):
     seen = set()
     for call in history.answered("mail.receive", "queue.claim"):
         # By body, so that one request that was stored twice is caught too.
-        body = call.result["body"]
+        body = call.result["id" if call.result["type"] == "notice" else "body"]
         if body in seen and not call.result["redelivered"] and not _overtaken(history, call):
             yield f"{call.result['id']} came again without a mark"
         seen.add(body)
