@@ -68,19 +68,15 @@ class Server:
         self.doorbell.ring_everything()
 
     async def run_batches(self) -> None:
-        link = await self._linked()
         while True:
             while not self._unsent:
                 await self._work.park()
                 await trio.lowlevel.checkpoint()  # for waiters that were foretold to get on board
             was_out, self._outage = self._outage, None
-            self._sent += (self._unsent.popleft() for _ in range(min(len(self._unsent), MAX_BATCH)))
-            await link.exchange([call.command for call in self._sent], self._deliver)
+            await self._exchange()
             if was_out and not self._outage:  # the replies that were lost may have held rings
                 self.doorbell.ring_everything()
-            while (
-                self._outage and self._unsent
-            ):  # they would only wait in turn for the same silence
+            while self._outage and self._unsent:  # they would only meet the same silence in turn
                 self._sent.append(self._unsent.popleft())
                 self._deliver(self._outage)
 
@@ -136,6 +132,16 @@ class Server:
                 )
             await trio.sleep(pause * random.uniform(0.5, 1))
             pause = min(pause * 2, 0.5)
+
+    async def _exchange(self) -> None:
+        self._sent += (self._unsent.popleft() for _ in range(min(len(self._unsent), MAX_BATCH)))
+        try:
+            link = await self._linked()
+            await link.exchange([call.command for call in self._sent], self._deliver)
+        except Exception as error:
+            log.exception("a batch failed")
+            while self._sent:
+                self._deliver(Outage(f"{type(error).__name__}; see `rhizoctl daemon logs`"))
 
     def _deliver(self, reply: Any) -> None:
         """Rings happen here, since whoever ran the script may have been cancelled by now."""

@@ -29,7 +29,7 @@ function mailbox.read_slip(slip)
   return slip:match("^%S+ (%d+) (%S+) (%S*)$")
 end
 
--- A state holds only text and whole numbers. Anything else, such as 1e999, could not be saved again.
+-- A state holds only text and whole numbers. One with 1e999 could not be saved again.
 local function is_sound(message)
   for _, value in pairs(message) do
     local is_whole = type(value) == "number" and value % 1 == 0 and value >= 0 and value < 2 ^ 53
