@@ -25,7 +25,11 @@ PATIENCE = 0.7
 USAGE = "Usage: rhizo-hook HARNESS [EVENT] [--neutral=TEXT] < input; see `rhizoctl hook install`.\n"
 
 
-def main() -> int:
+def main() -> None:
+    os._exit(_run())  # nothing is buffered, and a tidy exit takes a tenth of the whole time
+
+
+def _run() -> int:
     words = [word for word in sys.argv[1:] if not word.startswith("-")]
     if not words:
         _write(1 if "--help" in sys.argv else 2, USAGE)

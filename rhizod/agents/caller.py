@@ -27,17 +27,8 @@ from rhizod.store.project import Project
 
 T = TypeVar("T")
 
-SESSION_VARIABLES = {
-    "CLAUDE_CODE_SESSION_ID": "claude",
-    "CODEX_SESSION_ID": "codex",
-    "CODEX_THREAD_ID": "codex",
-    "OPENCODE_SESSION_ID": "opencode",
-    "PI_SESSION_ID": "pi",
-    "COPILOT_AGENT_SESSION_ID": "copilot",
-    "CURSOR_CONVERSATION_ID": "cursor",
-    "ANTIGRAVITY_CONVERSATION_ID": "agy",
-    "HERMES_SESSION_ID": "hermes",
-}
+# Each harness enters its own, with its name.
+SESSION_VARIABLES: dict[str, str] = {}
 OWNER_VARIABLES: dict[str, str] = {}
 RESERVED_NAMES = ("all", "rhizo")
 

@@ -9,7 +9,7 @@ from rhizod.agents.roster import Agent
 from rhizod.config.settings import DAY
 from rhizod.coordination import locks, paths
 from rhizod.daemon.runtime import Daemon
-from rhizod.harnesses.events import Event
+from rhizod.harnesses.events import Answer, Event
 from rhizod.harnesses.session import Session
 from rhizod.harnesses.sessions import Sessions
 from rhizod.rpc.registry import Model
@@ -51,10 +51,19 @@ def _shown(text: str) -> str:
     return text if len(text) <= LONGEST_PATH else f"…{text[-LONGEST_PATH:]}"
 
 
-async def denial(session: Session, event: Event) -> str:
+async def check(session: Session, event: Event) -> Answer:
     agent, files = session.agent, _files(session, event)
-    if not files or not (found := await locks.in_the_way(agent.project, files, of=agent.name)):
-        return ""
+    if found := await locks.in_the_way(agent.project, files, of=agent.name):
+        return Answer(denial=_denial(found))
+    warning = _warning(session, files)
+    if event.carries:
+        return Answer(context=warning)
+    if warning and not event.subagent:
+        session.notes.append(warning)
+    return Answer()
+
+
+def _denial(found: list[locks.Lock]) -> str:
     lines = [f"- {_shown(lock.path)} is locked by {inert(lock.held_by)}" for lock in found]
     return "\n".join(
         [
@@ -72,11 +81,11 @@ def note_changes(session: Session, event: Event) -> None:
         session.daemon.part(Changes).add(f"{session.project_key} {path}", change)
 
 
-def warning(session: Session, event: Event) -> str:
+def _warning(session: Session, files: list[str]) -> str:
     """What other live agents have just done to these files. Each change is told once."""
     changes, sessions = session.daemon.part(Changes).table, session.daemon.part(Sessions)
     project, lines = session.agent.project, []
-    for path in _files(session, event):
+    for path in files:
         change = changes.get(key := f"{session.project_key} {path}")
         if not change or session.agent.name in change.told:
             continue

@@ -1,6 +1,9 @@
 """What waits for a session, and which of it is worth a turn."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
+
+import trio
 
 from rhizod.agents.roster import Agent
 from rhizod.harnesses import framing
@@ -53,9 +56,26 @@ class Inbox:
 
     def __init__(self) -> None:
         self._known: dict[tuple[str, str], Item] = {}
+        self._listening = ExitStack()
+        self._rung = trio.Event()
+        self._was_empty = False
+
+    def close(self) -> None:
+        self._listening.close()
+        self._was_empty = False
+
+    async def glance(self, agent: Agent) -> list[Item]:
+        """Like `look`, but an empty inbox is taken to stay so until the doorbell rings."""
+        return [] if self._was_empty and not self._rung.is_set() else await self.look(agent)
 
     async def look(self, agent: Agent) -> list[Item]:
-        slips = [tuple(slip) for slip in await agent.project.run(_WAITING, agent=agent.name)]
+        self.close()
+        project = agent.project
+        listening = project.server.doorbell.listening(project.space, [mailbox.topic_of(agent)])
+        rung = self._rung = self._listening.enter_context(listening)
+        slips = [tuple(slip) for slip in await project.run(_WAITING, agent=agent.name)]
+        if rung is self._rung:
+            self._was_empty = not slips
         known = {slip: self._known[slip] for slip in slips if slip in self._known}
         for position, message_id in slips:
             if (position, message_id) not in known:

@@ -127,6 +127,7 @@ class Sessions:
         if self.live.get(session.key) is session:
             del self.live[session.key], self.records[session.key]
             self._scopes.pop(session.key).cancel()
+            session.inbox.close()
             if session.parcel:
                 session.parcel.abandon()
             for observer in OBSERVERS:

@@ -78,28 +78,20 @@ async def _answer(session: Session, event: Event) -> Answer:
 async def _guard_subagent(session: Session, event: Event) -> Answer:
     if event.kind == "after_tool":
         guard.note_changes(session, event)
-    if event.kind != "before_tool":
-        return Answer()
-    if denial := await guard.denial(session, event):
-        return Answer(denial=denial)
-    return Answer(context=guard.warning(session, event) if event.carries else "")
+    return await guard.check(session, event) if event.kind == "before_tool" else Answer()
 
 
 async def _before_tool(session: Session, event: Event) -> Answer:
-    if denial := await guard.denial(session, event):
-        return Answer(denial=denial)
     if not _is_being_stopped(session):
-        waiting = await session.inbox.look(session.agent)
+        waiting = await session.inbox.glance(session.agent)
         rousing = session.daemon.part(WakeLimit).rousing(session.agent, waiting)
         if any(item.urgent for item in rousing) and (
             parcel := await Parcel.pack(session, waiting, starts_turn=False)
         ):
             return Answer(denial=f"{_STOPPED}\n{parcel.text}", parcel=parcel.id)
-    session.tools_running += 1
-    warning = guard.warning(session, event)
-    if warning and not event.carries:
-        session.notes.append(warning)
-    return Answer(context=warning if event.carries else "")
+    verdict = await guard.check(session, event)
+    session.tools_running += not verdict.denial
+    return verdict
 
 
 async def _end_turn(session: Session) -> None:
@@ -126,7 +118,8 @@ async def _deliver(
 ) -> Answer:
     if not event.carries or _is_being_stopped(session):
         return Answer()
-    waiting = await session.inbox.look(session.agent)
+    see = session.inbox.glance if event.kind == "after_tool" else session.inbox.look
+    waiting = await see(session.agent)
     return _carrying(await Parcel.pack(session, waiting, starts_turn=starts_turn, riders=riders))
 
 
