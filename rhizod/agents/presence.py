@@ -231,6 +231,8 @@ class Presence:
                         await self._register(agent, resident, opens=False)
 
     async def _leave(self, agent: Agent, reason: Reason) -> None:
+        if reason != "lapsed":
+            self._seen_at.pop(agent.key, None)  # from here on, acting takes a new arrival
         if due := await agent.project.run(_LEAVE, name=agent.name, reason=reason):
             await self._see_off(agent, due)
         elif reason != "lapsed":

@@ -13,7 +13,7 @@ from rhizod.agents.roster import Agent
 from rhizod.daemon.runtime import Daemon
 from rhizod.harnesses.inbox import Item
 from rhizod.harnesses.sessions import Sessions
-from rhizod.mail import mailbox
+from rhizod.mail import sending
 from rhizod.mail.letter import SYSTEM
 from rhizod.rpc.registry import Model, Params, method
 from rhizod.store.project import Project
@@ -99,8 +99,10 @@ class WakeLimit:
         window = duration(settings.wake_window)
         for agent, peer in ((one, other), (other, one)):
             name = peer.address_from(agent.project)
-            await mailbox.tell(
-                agent,
+            await sending.tell_address(
+                self._daemon,
+                agent.project,
+                names.Address.parse(agent.name),
                 f"Mail between you and {name} is paused",
                 f"It started more than {settings.wake_limit} turns in {window}. For the next "
                 f"{window} it waits without waking either of you. Do not answer just to agree or "

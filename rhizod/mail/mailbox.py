@@ -146,7 +146,7 @@ async def tell(
     fields = {"to": recipient.name, "subject": subject, "body": body, "urgency": urgency}
     try:
         letter = Letter.notice(recipient.project, about, **fields)
-        await post(recipient, letter, letter.id)
+        await post(recipient, letter, letter.id, force=True)
     except Refused as refusal:
         if refusal.code == "store_full":
             raise
