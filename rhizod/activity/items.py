@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from typing import Literal
+from datetime import UTC, datetime
+from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field
 
@@ -17,13 +18,19 @@ _TOOL_NAME = re.compile(r"[\w.:/@+-]{1,128}", re.ASCII)
 _OWN_TOOL = re.compile(r"(mcp_+)?rhizo[_.]")
 
 
+Moment = Annotated[
+    AwareDatetime, Field(gt=datetime(1970, 1, 1, tzinfo=UTC), lt=datetime(9001, 1, 1, tzinfo=UTC))
+]
+"""A time that can be shown in any zone."""
+
+
 class Item(Model):
     kind: Literal["text", "tool", "turn", "published", "session", "gap"]
     text: str = Field(
         max_length=LONGEST_TEXT,
         description="The words, the tool's name, how a turn or session ended, or what is missing.",
     )
-    at: AwareDatetime | None = None
+    at: Moment | None = None
 
     @property
     def size(self) -> int:
@@ -34,7 +41,7 @@ class Item(Model):
         return self.model_copy(update={"text": cut(self.text, size)})
 
 
-def admit(deeds: Iterable[Deed], at: AwareDatetime | None) -> list[Item]:
+def admit(deeds: Iterable[Deed], at: datetime | None) -> list[Item]:
     """The deeds that others may see, in the form in which they may see them."""
     return [
         Item(kind=kind, text=shown, at=at)

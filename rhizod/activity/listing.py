@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import trio
-from pydantic import AwareDatetime, Field
+from pydantic import Field
 
 from rhizod.activity import directory, remote
 from rhizod.activity.catalog import Catalog, Entry
 from rhizod.activity.directory import Known
+from rhizod.activity.items import Moment
 from rhizod.activity.visibility import Privacy, Viewer
 from rhizod.agents.caller import Caller
 from rhizod.config.activity import seconds_in
@@ -43,9 +44,9 @@ class SessionRow(Model):
     title: Label = ""
     branch: Label = ""
     worktree: Label = ""
-    started_at: AwareDatetime | None = None
-    last_activity_at: AwareDatetime | None = None
-    recent_until: AwareDatetime | None = None
+    started_at: Moment | None = None
+    last_activity_at: Moment | None = None
+    recent_until: Moment | None = None
 
     def stamp(self, host: str) -> None:
         """Where a row is from is for the host that receives it to say."""

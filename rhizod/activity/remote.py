@@ -1,5 +1,6 @@
 """Asking paired hosts about their sessions, and answering them. The layer above carries both."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar, get_type_hints
 
@@ -15,24 +16,21 @@ Answer = TypeVar("Answer", bound=Model)
 Handler = TypeVar("Handler", bound=Callable[[Viewer, Any], Awaitable[Model]])
 
 
-class Links:
-    """As they are with no pairing."""
-
+class Links(ABC):
     def __init__(self, daemon: Daemon) -> None:
         self.daemon = daemon
 
+    @abstractmethod
     def hosts(self) -> list[str]:
         """The paired hosts that are linked now."""
-        return []
 
+    @abstractmethod
     async def ask(self, host: str, method: str, params: dict[str, Any]) -> Any:
         """Have `host` run `serve`. Raises `Unavailable` while its link is down."""
-        hint = "`rhizoctl peers list` shows those that are."
-        raise Refused("unknown_host", f"No host '{host}' is paired with this one.", hint)
 
 
 Kind = TypeVar("Kind", bound=type[Links])
-_CARRIERS = [Links]
+_CARRIERS: list[type[Links]] = []
 SERVED: dict[str, Method] = {}
 
 
@@ -42,7 +40,8 @@ def carries(kind: Kind) -> Kind:
 
 
 def links(daemon: Daemon) -> Links:
-    return daemon.part(_CARRIERS[-1])
+    (carrier,) = _CARRIERS
+    return daemon.part(carrier)
 
 
 def elsewhere(caller: Caller, host: str | None) -> str | None:
