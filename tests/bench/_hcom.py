@@ -6,6 +6,7 @@ import subprocess
 import sys
 import uuid
 
+from tests.bench import latencies, sized
 from tests.support.servers import CACHE
 
 VERSION = "0.7.31"
@@ -50,14 +51,22 @@ class Hcom:
             assert json.loads(first)["text"]
             return 1 + sum(line.startswith("{") for line in process.stdout)
 
-    def hook(self, name, payload):
-        """Open `name` as a Claude Code session, and return a function that runs its hook."""
+    def latencies(self, sender, name):
+        send_one = functools.partial(self.send, name, sender)
+        return latencies(send_one, functools.partial(self.listen, name), sized(100), pause=0.05)
+
+    def hook(self, name):
+        """Open `name` as a Claude Code session, and return its hook for after a tool call."""
         session = str(uuid.uuid4())
         env = {"CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": session}
         env |= {"HCOM_LAUNCHED": "1", "HCOM_PROCESS_ID": session}
         self("start", "--as", name, env=env)
-        stdin = json.dumps(payload | {"session_id": session})
-        return lambda: self("post", stdin=stdin, env=env)
+        step = {"session_id": session, "tool_name": "Read", "tool_input": {}, "tool_response": {}}
+        hook = functools.partial(self, "post", stdin=json.dumps(step), env=env)
+        self("start", "--as", "prober")
+        self.send(name, "prober", "probe")
+        assert "probe" in hook(), "the hook must be one that delivers"
+        return hook
 
     def _start(self, *args, env=None):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

@@ -4,6 +4,7 @@ import sys
 from functools import partial
 
 from tests.bench import Figure, medians, sized
+from tests.bench._hcom import Hcom
 from tests.harnesses.support import Window
 from tests.mcp.support import Server
 from tests.support.host import Host
@@ -24,6 +25,10 @@ def run():
         hooks = [partial(server, "hook", **window.fields(c)) for c in captures.values()]
         for when, took in zip(captures, medians(*hooks, rounds=sized(1000)), strict=True):
             yield Figure(f"Hook through MCP, {when}, median", took, "ms", 3)
+
+        ours, theirs = medians(hooks[-1], Hcom(host).hook("hooked"), rounds=sized(200))
+        yield Figure("hcom's hook after a step, with an empty inbox", theirs, "ms")
+        yield Figure("The same, over ours through MCP", theirs / ours, "times", at_least=2)
 
         def process(*command):
             host.spawn(*command, env=window.env).finish(stdin=payload)

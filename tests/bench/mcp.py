@@ -4,14 +4,15 @@ import json
 import statistics
 import time
 
-from tests.bench import Figure, megabytes, percentile
+from tests.bench import Figure, megabytes, percentile, sized
+from tests.bench._hcom import Hcom
 from tests.mcp.support import Server
 from tests.support.host import Host
 
 
 def send_to_listener(sender, listener, rounds=500):
     """Milliseconds from writing one server's `send` until the other has written out the mail."""
-    for _ in range(rounds):
+    for _ in range(sized(rounds)):
         waiting = listener.begin("inbox", "wait")
         time.sleep(0.02)  # for the listener to block
         began = time.perf_counter()
@@ -25,8 +26,11 @@ def run():
     with Host() as host:
         lead, worker = Server(host, "lead"), Server(host, "worker")
         samples = list(send_to_listener(lead, worker))
-        yield Figure("Send to blocked listener, by MCP, median", statistics.median(samples), "ms")
-        yield Figure("Send to blocked listener, by MCP, p99", percentile(samples, 0.99), "ms")
+        ours = statistics.median(samples)
+        theirs = statistics.median(Hcom(host, "lead", "worker").latencies("lead", "worker"))
+        yield Figure("Send to blocked listener, by MCP, median", ours, "ms")
+        yield Figure("Send to blocked listener, by MCP, p99", percentile(samples, 0.99), "ms", 10)
+        yield Figure("hcom's median over that median", theirs / ours, "times", at_least=3)
         memory = max(megabytes(server.process.pid) for server in (lead, worker))
         yield Figure("`rhizo-mcp`, memory", memory, "MB", 15)
         yield Figure("Daemon with the MCP SDK loaded, memory", megabytes(host.status["pid"]), "MB")

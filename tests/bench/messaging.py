@@ -22,15 +22,10 @@ def send_to_listener(send_one, listener, rounds=1000):
     return latencies(send_one, receive_one, sized(rounds))
 
 
-def hcom_to_listener(hcom):
-    send_one, receive_one = partial(hcom.send, "worker", "lead"), partial(hcom.listen, "worker")
-    return latencies(send_one, receive_one, sized(100), pause=0.05)
-
-
 def latency(host, hcom):
     lead, server = host.agent("lead"), host.redis()
     ours = send_to_listener(lambda: send(lead, "worker"), host.agent("worker"))
-    theirs = median(hcom_to_listener(hcom))
+    theirs = median(hcom.latencies("lead", "worker"))
 
     def pop(arrived):
         server.brpop("floor")
@@ -41,9 +36,7 @@ def latency(host, hcom):
     yield Figure("Send to blocked listener, p99", percentile(ours, 0.99), "ms", 10)
     yield Figure("The same with hcom's commands, median", theirs, "ms")
     yield Figure("The same with bare `LPUSH` and `BRPOP`, median", floor, "ms")
-    yield Figure(
-        "Send to blocked listener, hcom over Rhizo", theirs / median(ours), "times", None, 5
-    )
+    yield Figure("hcom's median over ours", theirs / median(ours), "times", at_least=5)
 
 
 def throughput(host, hcom):
@@ -70,7 +63,7 @@ def throughput(host, hcom):
     yield Figure("Delivered from 8 senders to one reader", ours, "/s")
     yield Figure("The same with hcom's commands", theirs, "/s")
     yield Figure("The same with bare `LPUSH` and `BRPOP`", floor, "/s")
-    yield Figure("Delivered, Rhizo over hcom", ours / theirs, "times", at_least=20)
+    yield Figure("Our rate of delivery over hcom's", ours / theirs, "times", at_least=20)
 
 
 def run():
