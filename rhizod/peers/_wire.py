@@ -77,31 +77,30 @@ class Wire:
         self._stream.budget = float("inf")
 
     async def send(self, frame: bytes) -> None:
-        with _closing_as_loss():
+        with self._closing_as_loss():
             await self._socket.send_message(frame)
 
     async def receive(self) -> bytes:
-        with _closing_as_loss():
+        with self._closing_as_loss():
             message = await self._socket.get_message()
         return message.encode() if isinstance(message, str) else message
 
     async def beat(self) -> None:
-        with _closing_as_loss():
+        with self._closing_as_loss():
             await self._socket.pong()
 
     async def hang_up(self, *, revoked: bool = False) -> None:
         with trio.move_on_after(FAREWELL_PATIENCE):
             await self._socket.aclose(_REVOKED if revoked else 1000)
 
-
-@contextmanager
-def _closing_as_loss() -> Iterator[None]:
-    try:
-        yield
-    except ConnectionClosed as closed:
-        code = closed.reason and closed.reason.code
-        reason = "a frame was too large" if code == _TOO_LARGE else "it closed the connection"
-        raise Lost(reason, revoked=code == _REVOKED) from None
+    @contextmanager
+    def _closing_as_loss(self) -> Iterator[None]:
+        try:
+            yield
+        except ConnectionClosed as closed:
+            code = closed.reason.code if closed.reason else None
+            reason = "a frame was too large" if code == _TOO_LARGE else "it closed the connection"
+            raise Lost(SILENT if self.fell_silent else reason, revoked=code == _REVOKED) from None
 
 
 @asynccontextmanager

@@ -33,7 +33,7 @@ from rhizod.store.project import Again, Project
 
 log = logging.getLogger(__name__)
 
-RECEIPT_PATIENCE = 3
+RECEIPT_PATIENCE = 5
 """Seconds for which a sender waits to hear what the peer made of its letter."""
 LONGEST_RETRY = 30
 IN_FLIGHT = 8

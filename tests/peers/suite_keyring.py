@@ -77,7 +77,7 @@ def test_an_unlocked_keyring_holds_the_key_and_a_locked_one_never_causes_a_new_o
     desktop.start_bus(), desktop.log_in()
     first = desktop.open_gateway()
     assert first["key_store"] == "keyring" and not desktop.files_with_a_key()
-    assert "PRIVATE KEY" in desktop.shell("keyring get rhizo host-key").out
+    assert "PRIVATE KEY" in desktop.shell("python -m keyring get rhizo host-key").out
     open_gateway(own, "colleague")
     desktop("join", own.call("peers.invite", name="desktop")["code"])
 

@@ -1,5 +1,6 @@
 """Turning the gateway on and off."""
 
+import secrets
 import socket
 from pathlib import Path
 
@@ -65,7 +66,8 @@ def test_tailscale_mode_asks_its_command_for_the_address(own, refused):
         assert said in caught.value.message
     assert own.call("gateway.status")["mode"] == "off"
 
-    stand_in("echo 127.79.47.1")
-    assert own.call("gateway.configure", mode="tailscale")["listen"] == "127.79.47.1:7947"
-    stand_in("echo 127.79.47.2")
-    assert Code.parse(own.call("peers.invite")["code"]).endpoint.host == "127.79.47.2"
+    net = f"127.{secrets.randbelow(255) + 1}.{secrets.randbelow(256)}"  # the port is a fixed one
+    stand_in(f"echo {net}.1")
+    assert own.call("gateway.configure", mode="tailscale")["listen"] == f"{net}.1:7947"
+    stand_in(f"echo {net}.2")
+    assert Code.parse(own.call("peers.invite")["code"]).endpoint.host == f"{net}.2"
