@@ -36,7 +36,7 @@ def main(
       rhizoctl setup --agents claude,codex --yes
     """
     gateway = {"mode": gateway_mode, "listen": gateway_listen, "advertise": gateway_advertise}
-    wants_gateway = any(gateway.values())
+    wants_gateway = any(value is not None for value in gateway.values())
     if agents is not None and not csv(agents):
         raise usage("--agents names no harness.", "Try --agents claude,codex.")
     if wants_gateway and not (agents or yes or with_service or dry_run):

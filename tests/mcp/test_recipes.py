@@ -4,6 +4,7 @@ import pytest
 
 from tests.harnesses.support import Window
 from tests.mcp.support import Server
+from tests.routing.support import StandIn
 from tests.support.host import kill, until
 
 
@@ -132,6 +133,13 @@ def test_a_workflow(team):
         assert ann("workflow", "next", id="release", claim=True).json["step"] == step
         ann("workflow", "resolve", id="release", step=step, output="fine")
     assert lead("workflow", id="release").json["status"] == "completed"
+
+
+def test_routing_a_task(rhizo):
+    with StandIn() as service:
+        lead, task = Server(rhizo, env={"RHIZO_SERVICE_URL": service.url}), "PostgreSQL deadlock"
+        queue = lead("queue", "route", body=task).json["target"]["queue"]
+    assert lead("queue", queue=queue, body=task).json["queue"] == "swarm:database"
 
 
 def test_the_gate_runs_in_the_sessions_folder_and_cannot_be_talked_past(rhizo):

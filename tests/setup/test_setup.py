@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from rhizod.setup import parts
+from tests.cli.test_service import SYSTEMCTL, linux_only
 
 THEIRS = {
-    ".claude/settings.json": '{\n  // mine\n  "hooks": {"Stop": [{"hooks": [{"command": "x"}]}]}\n}',
+    ".claude/settings.json": '{\n  // me\n  "hooks": {"Stop": [{"hooks": [{"command": "x"}]}]}\n}',
     ".claude.json": '\ufeff{\r\n  "mcpServers": {},\r\n  "token": "hunter2"\r\n}\r\n',
     ".claude/CLAUDE.md": "Be brief.",
     ".codex/config.toml": '# mine\nmodel = "x"\n\n[mcp_servers.other]\ncommand = "y"\n',
@@ -81,6 +82,20 @@ def test_nothing_changes_without_consent(rhizo):
         assert "Will create" in ran.err
         os.close(keyboard), os.close(terminal)
     assert (rhizo.folder / ".claude/skills/rhizo/SKILL.md").exists()
+
+
+@linux_only
+def test_the_service_and_the_gateway_come_with_it_if_asked(own):
+    save(own.folder, {"bin/systemctl": SYSTEMCTL})
+    (own.folder / "bin/systemctl").chmod(0o755)
+    own.env["PATH"] = f"{own.folder}/bin:{own.env['PATH']}"
+    gateway = ("--gateway-mode", "lan", "--gateway-listen", "127.0.0.1:0")
+    ran = own("setup", "--agents", "claude", "--yes", "--service", *gateway)
+    assert "Gateway: lan, listen 127.0.0.1:" in ran.out
+    assert own("service", "status", "--json").json["active"]
+    own("uninstall", "--yes")
+    assert not own("service", "status", "--json").json["installed"]
+    assert not (own.folder / ".claude").exists()
 
 
 def test_a_broken_file_is_left_alone_and_the_rest_is_done(rhizo):
