@@ -18,19 +18,29 @@ from tests.faults.world import FAULTS, World
 from tests.support.host import until
 from tests.support.servers import CHECKOUT
 
-# A file, a text in it, what to put in its place, and the check that must then fail.
+# The check that must fail, once a text in a file is replaced.
 SABOTAGE = [
-    ("mail/lua/send.lua", '"queued")', '"settled")', "nothing_is_lost"),
-    ("coordination/lua/ending.lua", "if not job then", "if true then", "nothing_is_lost"),
-    ("mail/letter.py", "attempt > 1", "False", "duplicates_are_marked"),
-    ("mail/lua/send.lua", "db.next_position()", "db.request:gsub('%D', '')", "order_is_kept"),
     (
-        "coordination/lua/leases.lua",
-        "= next_token(bid.least_token)",
-        "= '' .. db.now",
-        "tokens_rise",
+        "nothing_is_lost",
+        "mail/lua/send.lua",
+        '"queued")',
+        'A.agent == "c1" and "settled" or "queued")',
     ),
-    ("coordination/lua/acquire.lua", "not holder and not ahead", "true", "one_holder_at_a_time"),
+    ("nothing_is_lost", "coordination/lua/ending.lua", "if not job then", "if true then"),
+    ("duplicates_are_marked", "mail/letter.py", "attempt > 1", "False"),
+    (
+        "order_is_kept",
+        "mail/lua/send.lua",
+        "db.next_position()",
+        'string.format("%014d", 1e13 - db.next_position())',
+    ),
+    ("tokens_rise", "coordination/lua/leases.lua", "= next_token(bid.least_token)", '= "7"'),
+    (
+        "one_holder_at_a_time",
+        "coordination/lua/acquire.lua",
+        "not holder and not ahead",
+        'not holder or bid.scope == "db"',
+    ),
 ]
 
 
@@ -77,12 +87,12 @@ def run(seed, operations, faults, code=CHECKOUT):
 
 def sabotage(seed):
     """Break the code on purpose, in one way after another. Returns what went unnoticed."""
-    for name, text, replacement, check in SABOTAGE:
+    for check, name, text, replacement in SABOTAGE:
         with tempfile.TemporaryDirectory() as code:
             path = shutil.copytree(CHECKOUT / "rhizod", Path(code, "rhizod")) / name
             assert path.read_text().count(text) == 1, f"{name} no longer has one {text!r}"
             path.write_text(path.read_text().replace(text, replacement))
-            found = run(seed, 4000, 0, code).get(check)
+            found = run(seed, 3000, 0, code).get(check)
         print(f"{name} with {replacement!r}: {found[0] if found else 'NOT NOTICED'}\n")
         if not found:
             yield name

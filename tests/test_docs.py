@@ -1,0 +1,78 @@
+"""The README and the manual say what the program does."""
+
+import re
+import shlex
+import sys
+
+import pytest
+
+from rhizoctl import cli
+from tests import reference
+from tests.support.servers import CHECKOUT
+from tests.support.terminal import Terminal
+
+README = CHECKOUT / "README.md"
+PAGES = [README, *sorted((CHECKOUT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
+
+
+def test_the_quickstart_works_in_three_real_terminals_with_no_configuration(own):
+    (script,) = [block for block in blocks(README, "sh") if "# Terminal" in block]
+    listeners = []
+    for lines in re.split(r"# Terminal \w\n", script)[1:]:
+        terminal = Terminal(own)
+        for line in lines.strip().splitlines():
+            if line.endswith("listen"):
+                listeners.append(terminal.type(line))
+            else:
+                last = terminal(line)
+    assert [heard().json["body"] for heard in listeners] == [
+        "pytest tests/auth",
+        "Verify build 1.2",
+    ]
+    assert "worker-2" in last.out
+
+
+def test_the_python_example_runs(rhizo):
+    (example,) = blocks(CHECKOUT / "docs/protocol.md", "python")
+    printed = rhizo.spawn(sys.executable, "-c", example).finish().out
+    assert printed.startswith("pytest tests/auth\nunknown_recipient Did you mean 'worker'?")
+
+
+@pytest.mark.parametrize("page", reference.PAGES)
+def test_a_reference_page_is_current(page):
+    written = (CHECKOUT / "docs" / page).read_text()
+    assert written == reference.render(page), "run `python -m tests.reference`"
+
+
+def test_every_example_names_real_commands_and_flags():
+    commands = dict(reference.every_command())
+    examples = [
+        shlex.split(found.partition(" -- ")[0], comments=True)
+        for page in PAGES
+        for block in blocks(page, "sh")
+        for found in re.findall(
+            r"^rhizo(?:ctl)? ((?:[^|&<\n'\"]|'.*?'|\".*?\")*)", block.replace("\\\n", ""), re.M
+        )
+    ]
+    assert len(examples) > 100
+    for words in examples:
+        name = cli.ALIASES.get(words[0], words[0])
+        command = commands.get(" ".join([name, *words[1:2]])) or commands.get(name)
+        assert command, words
+        flags = {flag for each in command.params for flag in each.opts + each.secondary_opts}
+        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= flags, words
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
+            slugs = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+            assert anchor in slugs, f"{target}#{anchor}"
