@@ -9,6 +9,7 @@ from pydantic import Field
 
 from rhizoctl import errors, gate
 from rhizod.agents.caller import Acting, Caller
+from rhizod.config.settings import Settings
 from rhizod.config.trust import needs_consent
 from rhizod.repository import Repository
 from rhizod.rpc.errors import Refused
@@ -80,5 +81,5 @@ def _anchor(strand: Path) -> Path:
 
 
 @needs_consent
-def vine_gate(cwd: Path) -> dict[Path, dict[str, str]]:
+def vine_gate(cwd: Path, settings: Settings) -> dict[Path, dict[str, str]]:
     return {_anchor(strand): _CONSENT} if (strand := _strand_around(cwd)) else {}

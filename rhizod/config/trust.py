@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from rhizod.config.files import ConfigFile
-from rhizod.config.settings import is_harmless
+from rhizod.config.settings import Settings, is_harmless
 from rhizod.local.tables import Database
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model
 
-Finder = Callable[[Path], dict[Path, dict[str, str]]]
+Finder = Callable[[Path, Settings], dict[Path, dict[str, str]]]
 FINDERS: list[Finder] = []
 
 
 def needs_consent(finder: Finder) -> Finder:
-    """Let `config trust` cover other files: `finder(cwd)` gives each one's values, fit to show."""
+    """Let `config trust` cover other files. `finder` gives each one's values, fit to show."""
     FINDERS.append(finder)
     return finder
 

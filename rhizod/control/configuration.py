@@ -123,7 +123,7 @@ async def trust(caller: Caller, params: Params) -> list[Trusted]:
             shown = {name: _masked(name, value) for name, value in values.items()}
             trusted.append(Trusted(path=path, settings=shown))
     for finder in FINDERS:
-        for path, shown in (finder(caller.cwd) if caller.cwd else {}).items():
+        for path, shown in (finder(caller.cwd, caller.settings) if caller.cwd else {}).items():
             caller.daemon.trust.grant(path, shown)
             trusted.append(Trusted(path=path, settings=shown))
     return trusted

@@ -110,10 +110,10 @@ def _needing_consent(file: File) -> dict[str, str]:
 
 
 @needs_consent
-def services_named(cwd: Path, settings: Settings | None = None) -> dict[Path, dict[str, str]]:
+def services_named(cwd: Path, settings: Settings) -> dict[Path, dict[str, str]]:
     found = {}
     with suppress(Refused):  # a broken file is for `route lint` to report
-        for source in layers.project_sources(cwd, settings or Settings()):
+        for source in layers.project_sources(cwd, settings):
             if values := _needing_consent(files.read(source)):
                 found[source.path] = values
     return found

@@ -142,6 +142,6 @@ Entry = Annotated[
     Discriminator(
         _kind_of,
         custom_error_type="question_type",
-        custom_error_message="`type` must be choice, score or noul",
+        custom_error_message="this must be choice, score or noul",
     ),
 ]

@@ -97,7 +97,9 @@ class Routes:
                 self.warnings.append(rule.file.problem(rule.place, reason))
 
     def _note_oddities(self, file: File) -> None:
-        if file.content.version not in ("1", "1.0"):
+        if not file.tree.value:
+            self.warnings.append(file.problem((), "the file sets nothing"))
+        elif file.content.version not in ("1", "1.0"):
             self.warnings.append(file.problem(("version",), 'this should be "1.0"'))
         if file.content.service.prompt_template:
             self.warnings.append(file.problem(("service", "prompt_template"), "this has no effect"))

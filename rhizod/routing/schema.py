@@ -4,11 +4,11 @@ from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints, ValidationError
 
-from rhizod.config.settings import DAY
 from rhizod.routing.chunks import Aggregates, Limits
 from rhizod.routing.document import Place
 from rhizod.routing.questions import Choice, Entry, Section, Text
 from rhizod.rpc.errors import did_you_mean
+from rhizod.store.project import LONGEST_LIFETIME
 
 
 class Service(Section):
@@ -22,7 +22,7 @@ class Service(Section):
 class Target(Section):
     queue: Text
     tags: list[Text] = Field([], max_length=32)
-    lease_seconds: int = Field(1800, gt=0, le=7 * DAY)
+    lease_seconds: int = Field(1800, gt=0, le=LONGEST_LIFETIME)
     priority: str | None = None
 
 
@@ -65,5 +65,7 @@ def mistakes_in(error: ValidationError) -> dict[Place, str]:
         if problem["type"] == "extra_forbidden":
             keys = {key for section in _SECTIONS for key in section.model_fields} - {place[-1]}
             reason = f"unknown key here. {did_you_mean(str(place[-1]).lower(), keys)}"
+        elif problem["type"] == "question_type":
+            place += ("type",)
         found.setdefault(place, reason)
     return found

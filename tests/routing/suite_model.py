@@ -4,12 +4,15 @@ import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
+import trio
 
+from rhizod.routing import local
 from tests.routing.support import DOWNLOADS, labelled, write
-from tests.support.host import Host, has_ended, kill, until
+from tests.support.host import PATIENCE, Host, has_ended, kill, until
 
 
 @pytest.fixture(scope="module")
@@ -144,3 +147,16 @@ def test_the_model_starts_on_first_use_and_ends_with_the_daemon(own, snapshot, h
     (pid,) = workers(own)
     kill(own.status["pid"], how)
     until(lambda: has_ended(pid), "the worker to end")
+
+
+async def test_an_idle_model_ends_and_starts_again(shared_daemon, snapshot, monkeypatch):
+    monkeypatch.setattr(local, "IDLE", 0.01)
+    monkeypatch.setattr(local, "os", SimpleNamespace(environ=shared_daemon.env))
+    daemon = SimpleNamespace(home=shared_daemon.home)
+    worker = local.Worker(daemon)
+    request = {"model": str(snapshot), "text": "A task", "lessons": [[["only"]]]}
+    for _ in range(2):
+        with trio.fail_after(PATIENCE):
+            async with trio.open_nursery() as nursery:  # which lasts as long as the process
+                daemon.spawn = nursery.start_soon
+                assert await worker.ask(request, None) == {"probabilities": [[1]]}

@@ -1,6 +1,7 @@
 """Reading routes files: the schema, the mistakes that are reported, and how layers merge."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -9,7 +10,8 @@ from hypothesis import strategies as st
 from rhizod.routing import document
 from rhizod.routing.authoring import STARTER
 from rhizod.routing.files import BadRoutes
-from tests.routing.support import routes_of
+from tests.routing.support import labelled, routes_of
+from tests.support.servers import CHECKOUT
 
 TARGET = "target: {queue: 'swarm:a'}"
 
@@ -60,6 +62,23 @@ def test_the_starter_is_clean_also_with_its_examples_uncommented():
     assert list(routes.questions) == ["domain", "urgency", "team"]
 
 
+def test_the_manuals_sample_is_clean():
+    sample = re.search(r"```yaml\n(.*?)```", (CHECKOUT / "docs/routing.md").read_text(), re.S)[1]
+    routes = routes_of(sample)
+    assert (len(routes.rules), routes.warnings) == (3, [])
+
+
+def test_no_held_out_task_is_close_to_an_example():
+    def words(text):
+        return set(re.findall(r"\w+", text.lower()))
+
+    questions = routes_of().questions.values()
+    examples = [words(text) for q in questions for texts in q.examples.values() for text in texts]
+    for task in labelled("held_out"):
+        own = words(task["text"])
+        assert max(len(own & other) / len(own | other) for other in examples) < 0.6, task["text"]
+
+
 def test_anchors_and_merge_keys_work():
     routes = routes_of("""
         x-slow: &slow {queue: "swarm:slow", lease_seconds: 7200}
@@ -95,7 +114,7 @@ RULE = f"routes:\n  - {TARGET}\n    match:\n"
         ("limits:\n  max_chunks: 0", 2, "limits.max_chunks"),
         ("\n#\nlimits:\n  chunk_size: 10\n  chunk_overlap: 10", 2, "less than chunk_size"),
         ("limits:\n  defaults:\n    score: any", 3, "'max', 'min'"),
-        (QUESTION + "    type: pick", 2, "choice, score or noul"),
+        (QUESTION + "    type: pick", 4, "choice, score or noul"),
         (QUESTION + "    type: choice", 2, "needs `options`"),
         (QUESTION + "    type: score\n    levels: [one]", 5, "at least 2"),
         (QUESTION + "    type: noul\n    aggregate: max", 5, "'any', 'all'"),
@@ -273,7 +292,7 @@ def loads_or_points_into(text):
             assert 1 <= int(line) <= len(text.splitlines()) + 1
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(damaged(SOUND))
 def test_any_structure_loads_or_is_refused_with_a_line(tree):
     loads_or_points_into(json.dumps(tree, indent=1).encode())

@@ -193,6 +193,18 @@ def test_a_repository_gets_neither_key_nor_task_without_consent(rhizo, service, 
         decide(rhizo)
 
 
+def test_a_named_file_needs_consent_only_inside_a_repository(rhizo, service, refused):
+    write(rhizo.cwd / "named.yaml", f"service: {{url: '{service.url}'}}")
+    rhizo.env["RHIZO_ROUTES_FILE"] = "named.yaml"
+    decide(rhizo)
+    make_repository(rhizo.cwd)
+    with refused("untrusted_config"):
+        decide(rhizo)
+    rhizo.call("config.trust")
+    decide(rhizo)
+    assert len(service.requests) == 2
+
+
 def test_a_url_of_the_users_own_needs_no_consent_to_the_one_it_outranks(routed, service):
     with StandIn() as theirs:
         write(routed.cwd / "rhizo-routes.yaml", f"service: {{url: '{theirs.url}'}}")
