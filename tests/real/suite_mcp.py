@@ -1,7 +1,5 @@
 """The MCP server inside real harnesses, after a plain `rhizoctl setup`."""
 
-from dataclasses import replace
-
 import pytest
 
 from tests.mcp.support import Server
@@ -16,7 +14,7 @@ def test_tools_and_hooks_work_through_a_restart_of_the_daemon(real, own, name):
     Server(own)  # loads the SDK: Codex does not wait for tools, and this model answers at once
     pause = harness.long_command()
     harness.model.script(
-        replace(harness.tool("set_session_name"), input={"name": "dev"}),
+        harness.tool("set_session_name", name="dev"),
         pause.step,
         harness.tool("send", to="lead", subject="Done", body="`all` $green"),
         "Over.",
