@@ -110,11 +110,16 @@ async def strive(
 
 
 async def _withdraw(daemon: Daemon, bid: Bid) -> None:
-    """Tried only once, because by a later try the caller may have repeated the bid, and won."""
+    """Now if the store answers, so that the caller's next call finds it done; else later."""
     project = bid.agent.project
-    with trio.move_on_after(WITHDRAW_PATIENCE, shield=True), suppress(RhizoError):
+
+    async def withdraw() -> None:
         if token := await project.run(_WITHDRAW, bid=for_lua(daemon, bid)):
             daemon.part(Keeper).forget(project, int(token))
+
+    with trio.move_on_after(WITHDRAW_PATIENCE, shield=True), suppress(RhizoError):
+        return await withdraw()
+    return daemon.insist(withdraw)
 
 
 async def acquire(caller: Caller, bid: Bid, params: Queueing) -> Lease:

@@ -1,7 +1,8 @@
 """What a lease is: the bid that asks for one, and the verified record of one that is held."""
 
 import math
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, get_args
 from urllib.parse import unquote
 
@@ -80,6 +81,7 @@ class Bid:
     reason: str = ""
     run_id: str | None = None
     path: dict[str, Any] | None = None
+    made_at: float = field(default_factory=time.time)
 
     def for_lua(self, least_token: int) -> dict[str, Any]:
         project, kind, scope = self.agent.project, self.resource.kind, self.resource.scope
@@ -91,6 +93,7 @@ class Bid:
             "terms": terms.seal(project, kind, scope),
             "ttl": self.seconds * 1000,
             "ticket": self.ticket,
+            "bid_at": int(self.made_at * 1000),
             "least_token": str(least_token),
             "command": self.command,
             "max_attempts": project.settings.max_attempts,

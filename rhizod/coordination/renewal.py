@@ -25,7 +25,7 @@ _RELEASE = Script("coordination/release")
 _RENAME = Script("coordination/rename")
 _REAP = Script("coordination/reap")
 
-SHORTEST_PAUSE = 0.1
+SHORTEST_PAUSE = 0.4
 
 Witness = Callable[[Daemon, Agent], bool]
 _WITNESSES: list[Witness] = []
@@ -117,12 +117,10 @@ class Keeper:
         now = time.time()
         async with trio.open_nursery() as renewals:
             for kept in self._of(project):
-                if self._look_at.get(kept.key, 0) <= now + kept.seconds / 10:
+                if self._look_at.get(kept.key, 0) <= now + SHORTEST_PAUSE / 2:
                     # The holder may begin to work at any time, so look more often near the end.
-                    left = abs(kept.expires_at - now)
-                    self._look_at[kept.key] = now + max(
-                        left / 2, SHORTEST_PAUSE + kept.seconds / 10
-                    )
+                    pause = max((kept.expires_at - now) / 2, SHORTEST_PAUSE)
+                    self._look_at[kept.key] = now + pause
                     if self._is_working(project, kept):
                         renewals.start_soon(renew, kept)
         due = [self._look_at.get(kept.key, 0) for kept in self._of(project)]

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from rhizod import gate
 from rhizod.agents.caller import Acting, Caller
-from rhizod.coordination import holding, sheets
+from rhizod.coordination import holding, runs, sheets
 from rhizod.coordination.holding import Bidding, Proving
 from rhizod.coordination.lease import Lease, Resource, Seconds, held_by
 from rhizod.coordination.sheets import Sheet
@@ -165,6 +165,7 @@ async def claim(caller: Caller, params: Claim) -> Task:
     """Lease a task. A worker holds one at a time."""
     bid = await params.bid(caller, Resource("task", params.id), params.lease)
     worker = bid.agent
+    await runs.require_live(worker.project, params.run_id)
 
     async def decide(sheet: Sheet) -> Task:
         card, lease = await _find(sheet, params.id)

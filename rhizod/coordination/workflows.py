@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from rhizod.agents.caller import Caller
-from rhizod.coordination import graph, holding, sheets
+from rhizod.coordination import graph, holding, runs, sheets
 from rhizod.coordination.holding import Bidding, Proving
 from rhizod.coordination.lease import Lease, Resource, Seconds
 from rhizod.coordination.sheets import Sheet
@@ -156,6 +156,7 @@ async def next_steps(caller: Caller, params: Ask) -> Next:
         return result
 
     scope, request = Resource("step", found.name.removeprefix(PREFIX)), params.request_id
+    await runs.require_live(project, params.run_id)
     bid = await params.bid(caller, scope, params.lease)
     return await sheets.change(caller.daemon, project, found.name, request, Next, decide, bid)
 

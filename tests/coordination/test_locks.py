@@ -7,6 +7,7 @@ import pytest
 
 from tests.coordination.support import await_lease, await_line, await_notice, in_background, lapse
 from tests.support.host import drain, has_ended, kill, until
+from tests.support.wire import Wire, request
 
 
 def lock(client, name, **params):
@@ -92,6 +93,25 @@ def test_waiters_are_served_in_order_and_one_that_leaves_is_skipped(rhizo):
         holder.call("lock.release", name="db")
         assert waits[name].result(60)["holder"] == name
         holder = clients[name]
+
+
+def test_a_repeated_wait_survives_the_withdrawal_of_its_first_try(rhizo):
+    holder = rhizo.agent("holder")
+    lock(holder, "db")
+
+    def bid_at():
+        (waiter,) = json.loads(rhizo.redis().hget(rhizo.key("lease_lines"), "lock:db"))
+        return waiter["bid_at"]
+
+    params = {"name": "db", "wait": True, "request_id": "same"}
+    with Wire(rhizo, "ana") as first_try:
+        first_try.write(request("lock.acquire", **params))
+        await_line(rhizo, "lock:db", 1)
+        earlier = bid_at()
+        repeat = in_background(rhizo.client("ana").call, "lock.acquire", params)
+        until(lambda: bid_at() > earlier)
+    holder.call("lock.release", name="db")
+    assert repeat.result(60)["fencing_token"] == rhizo.call("lock.list")[0]["fencing_token"]
 
 
 def test_a_bounded_wait_ends_with_the_holders_name(rhizo):

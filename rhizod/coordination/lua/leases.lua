@@ -6,7 +6,7 @@
 -- lease_paths    "STEM RESOURCE" for file locks, sorted as text
 --
 -- A bid is {kind, scope, holder, terms (sealed), ttl (ms), ticket (the request that made it),
--- least_token, command, path?}. A resource is "KIND:SCOPE", or "KIND:SCOPE/ITEM".
+-- bid_at, least_token, command, path?}. A resource is "KIND:SCOPE", or "KIND:SCOPE/ITEM".
 local db = require "store/db"
 local leases = {}
 
@@ -41,8 +41,15 @@ function leases.under(words)
   return found
 end
 
+-- What a bid has won already. A repeat of the request takes it over, so that an earlier try whose
+-- withdrawal arrives late cannot end it.
 function leases.won_by(bid)
-  return leases.under(bid.holder .. " " .. bid.ticket)[1]
+  local lease = leases.under(bid.holder .. " " .. bid.ticket)[1]
+  if lease and lease.bid_at < bid.bid_at then
+    lease.bid_at = bid.bid_at
+    db.save(K.leases, lease.resource, lease)
+  end
+  return lease
 end
 
 function leases.holder_entry(lease)

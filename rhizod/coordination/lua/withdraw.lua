@@ -7,7 +7,11 @@ local end_lease = require "coordination/ending"
 local leases = require "coordination/leases"
 local line = require "coordination/line"
 
-line.leave(A.bid, line.load(A.bid))
+local waiters = line.load(A.bid)
+local waiter = waiters[line.place_of(A.bid, waiters) or 0]
+if waiter and waiter.bid_at <= A.bid.bid_at then line.leave(A.bid, waiters) end
+
 local won = leases.won_by(A.bid)
-if won then end_lease(won, "returned") end
-return db.repeatable(won and won.token)
+if not won or won.bid_at > A.bid.bid_at then return db.repeatable(nil) end
+end_lease(won, "returned")
+return db.repeatable(won.token)
