@@ -161,7 +161,7 @@ def test_an_edit_under_a_lock_is_denied(rhizo, harness, capture, expected):
     program = Program(rhizo, harness).prompt()
     assert program(capture) == {}
     program.lead.call("lock.acquire", name="file:a.py", ttl=60)
-    assert shape(program(capture), "@lead") == expected
+    assert shape(program(capture), "a.py is locked by lead") == expected
 
 
 @pytest.mark.parametrize(

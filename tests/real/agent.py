@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from rhizoctl.client import RhizoError
-from tests.support.host import send, until
+from tests.support.host import drain, send, until
 
 
 class Agent:
@@ -27,12 +27,14 @@ class Agent:
         until(lambda: self._host.state_of(sent["id"]) == "settled", "the message to be settled")
         self.await_state("IDLE")
 
-    def await_tools(self, sender):
-        """Wait for `rhizo-mcp`, as some harnesses do not. The model then forgets its requests."""
+    def await_tools(self, lead):
+        """Have the model write to `lead` until it can: not all wait for `rhizo-mcp` to connect."""
 
-        def are_offered():
-            self.await_settled(send(sender, self.name))
-            return self.harness.sign_of_tools in self.model.requests[-1].text
+        def is_heard():
+            self.model.script(self.harness.tool("send", to="lead", subject="Hi", body="Hello"))
+            self.await_settled(send(lead, self.name))
+            return drain(lead)
 
-        until(are_offered, "Rhizo's tools to be offered")
+        (greeting,) = until(is_heard, "Rhizo's tools to work")
+        assert greeting["from"] == self.name
         self.model.requests.clear()

@@ -28,8 +28,6 @@ class Harness:
     """What its screen shows once it takes a prompt."""
     dialogs: dict[str, tuple[str, ...]] = {}
     """What it may ask at the start, and the keys with which a user answers."""
-    sign_of_tools = "list_sessions"
-    """What its requests hold once `rhizo-mcp` has connected."""
     stops_tools = True
     """Urgent mail stops a running command."""
 

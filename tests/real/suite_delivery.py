@@ -23,6 +23,7 @@ def test_mail_wakes_an_idle_window(agent, lead, own):
 
 
 def test_mail_arrives_at_the_next_step(agent, lead):
+    agent.await_tools(lead)
     command = agent.harness.long_command()
     agent.model.script(command.step)
     agent.window.enter("Build it")
@@ -45,15 +46,15 @@ def test_mail_during_the_last_answer_is_not_left_waiting(agent, lead):
 
 
 def test_an_edit_under_a_lock_is_denied(agent, lead, own):
-    lead.call("lock.acquire", name="file:taken.txt", ttl=600)
+    agent.await_tools(lead)
+    lead.call("lock.acquire", name="file:taken.txt", ttl=3600)
     write = agent.harness.write
     agent.model.script(write("taken.txt", "mine"), write("free.txt", "mine"), "Over.")
     agent.window.enter("Write both")
     agent.window.await_screen("Over.")
     assert not (own.cwd / "taken.txt").exists()
     assert (own.cwd / "free.txt").exists()
-    before, after = (request.text.count("@lead") for request in agent.model.requests[:2])
-    assert after > before, "the denial names the holder"
+    assert "taken.txt is locked by lead" in agent.model.requests[1].text
 
 
 def test_urgent_mail_interrupts(agent, lead, own):
@@ -68,22 +69,13 @@ def test_urgent_mail_interrupts(agent, lead, own):
     agent.await_settled(sent)
 
 
-def test_the_model_answers_under_its_own_name(agent, lead):
-    agent.await_tools(lead)
-    tool = agent.harness.tool("send", to="lead", subject="Hello", body="by tool")
-    agent.model.script(tool)
-    send(lead, agent.name)
-    answer = lead.call("mail.receive", timeout=60)
-    assert (answer["from"], answer["body"]) == (agent.name, "by tool")
-
-
-def test_a_lease_is_renewed_while_it_works(agent, lead, own):
+def test_a_lease_taken_by_tool_is_renewed_while_it_works(agent, lead, own):
     agent.await_tools(lead)
     command = agent.harness.long_command()
-    agent.model.script(agent.harness.tool("lock", name="schema", ttl=2), command.step)
+    agent.model.script(agent.harness.tool("lock", name="schema", ttl=3), command.step)
     agent.window.enter("Migrate")
     command.await_start()
-    assert "schema" in own("lock", "schema", "--wait", "5", code=1).err
+    assert "schema" in own("lock", "schema", "--wait", "7", code=1).err
     command.release()
     own("lock", "schema", "--wait", "60")
 

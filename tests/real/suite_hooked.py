@@ -12,7 +12,7 @@ from tests.support.host import drain, send, until
 def test_a_working_day(real, own, name):
     """One window each, since these are slow to start."""
     harness, lead = real(name).install(), own.agent("lead", owner=own.owner())
-    lead.call("lock.acquire", name="file:taken.txt", ttl=600)
+    lead.call("lock.acquire", name="file:taken.txt", ttl=3600)
     command, last_word, model = harness.long_command(), Reply(), harness.model
     tool = harness.tool("send", to="lead", subject="Hello", body="by tool")
     edits = [harness.write(path, "mine") for path in ("taken.txt", "free.txt")]
@@ -28,7 +28,7 @@ def test_a_working_day(real, own, name):
     command.release()
     last_word.await_start()
     assert ("in mid-turn" in model.requests[1].text) == (name != "hermes")
-    assert model.requests[2].text.count("@lead") > model.requests[1].text.count("@lead")
+    assert "taken.txt is locked by lead" in model.requests[2].text
     assert sorted(file.name for file in own.cwd.glob("*.txt")) == ["free.txt"]
     assert [(each["from"], each["body"]) for each in drain(lead)] == [(agent.name, "by tool")]
 

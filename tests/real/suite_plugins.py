@@ -79,7 +79,7 @@ def test_a_wake_keeps_a_session_in_plan_mode(agent, lead, own):
 def test_a_subagent_is_guarded_and_gets_none_of_the_mail(agent, lead, own):
     harness, model = agent.harness, agent.model
     agent.await_tools(lead)
-    lead.call("lock.acquire", name="file:taken.txt", ttl=600)
+    lead.call("lock.acquire", name="file:taken.txt", ttl=3600)
     task = {"description": "Help", "prompt": "A side job"}
     delegate = {
         "opencode1": Call("task", task | {"subagent_type": "general"}),
@@ -141,10 +141,10 @@ def test_a_session_of_opencode_serve_is_woken(real, own):
 )
 def test_a_single_prompt_is_guarded_and_exits(real, own, name, command):
     harness = real(name).install()
-    own.agent("lead", owner=own.owner()).call("lock.acquire", name="file:taken.txt", ttl=600)
+    own.agent("lead", owner=own.owner()).call("lock.acquire", name="file:taken.txt", ttl=3600)
     harness.model.script(harness.write("taken.txt", "mine"), "Over.")
     assert "Over." in harness.run(*command.split(), "Write").out
-    assert "@lead" in harness.model.requests[1].text
+    assert "taken.txt is locked by lead" in harness.model.requests[1].text
     assert not (own.cwd / "taken.txt").exists()
     until(lambda: not sessions(own), "the session to end")
 
