@@ -8,7 +8,7 @@ import subprocess
 import sys
 import venv
 
-from tests.support.servers import CACHE
+from tests.support.servers import CACHE, server_folder
 
 FOLDER = CACHE / "harnesses"
 # Pi needs a newer Node than Debian has.
@@ -45,6 +45,7 @@ def search_path(name):
 
 
 def install(names):
+    server_folder()  # Redis too, since the tests run with no network
     FOLDER.mkdir(parents=True, exist_ok=True)
     with (FOLDER / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

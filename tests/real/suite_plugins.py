@@ -54,10 +54,17 @@ def test_new_keeps_the_name(agent, lead, own):
 
 
 @on(*OPENCODES, "pi")
-def test_a_shell_command_acts_as_its_session(agent, lead, own):
-    step = agent.harness.shell("rhizoctl send --to lead --subject Hi --body 'by shell'")
-    agent.model.script(step, "All sent.")
+def test_a_resumed_session_has_its_name_and_its_mail_also_in_the_shell(agent, lead, own):
     agent.await_settled(send(lead, agent.name))
+    agent.window.close()
+    until(lambda: not sessions(own), "the session to end")
+    sent = send(lead, agent.name)
+    agent.model.script(
+        agent.harness.shell("rhizoctl send --to lead --subject Hi --body 'by shell'")
+    )
+    agent.harness.open("--continue")
+    agent.await_settled(sent)
+    assert list(sessions(own)) == [agent.name]
     assert [(each["from"], each["body"]) for each in drain(lead)] == [(agent.name, "by shell")]
 
 
@@ -121,18 +128,24 @@ def test_windows_of_one_service_are_separate_agents(agent, lead, own):
 
 
 def test_a_session_of_opencode_serve_is_woken(real, own):
+    def post(path, body):
+        url, headers = f"http://127.0.0.1:{port}{path}", {"Content-Type": "application/json"}
+        with urlopen(Request(url, json.dumps(body).encode(), headers), timeout=60) as response:
+            return json.load(response)
+
     harness, port = real("opencode1").install(), free_port()
     server = own.spawn("opencode", "serve", "--port", port, env=harness.env)
     until(lambda: b"listening" in server.stdout.readline(), "the server")
-    create = Request(
-        f"http://127.0.0.1:{port}/session", b"{}", {"Content-Type": "application/json"}
-    )
-    with urlopen(create, timeout=60) as response:
-        created = json.load(response)
-    agent = Agent(harness, None)
-    assert sessions(own) == {agent.name: f"opencode:{created['id']}"}
-    agent.await_settled(send(own.agent("lead"), agent.name, "no window needed"))
+    session = post("/session", {})["id"]
+    agent, lead = Agent(harness, None), own.agent("lead")
+    assert sessions(own) == {agent.name: f"opencode:{session}"}
+    agent.await_settled(send(lead, agent.name, "no window needed"))
     assert harness.model.saw("no window needed")
+
+    note = {"noReply": True, "parts": [{"type": "text", "text": "This starts no turn."}]}
+    post(f"/session/{session}/message", note)
+    agent.await_settled(send(lead, agent.name, "not left looking busy"))
+    assert harness.model.saw("not left looking busy")
 
 
 @pytest.mark.parametrize(

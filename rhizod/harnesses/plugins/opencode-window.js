@@ -10,7 +10,8 @@ import { Relay } from "./relay.js";
 export default { id: "rhizo", tui, setup };
 
 async function tui({ client, route, state, renderer, lifecycle }) {
-  const call = async (method, params) => (await client.session[method](params, { throwOnError: true })).data;
+  const call = async (method, params) =>
+    (await client.session[method](params, { throwOnError: true })).data;
   const stop = watch(renderer, {
     directory: () => state.path.directory,
     shown: () => route.current.name === "session" && route.current.params.sessionID,
@@ -36,14 +37,20 @@ function setup(ctx) {
     directory: () => ctx.location?.directory,
     shown: () => ui.router.current().sessionID,
     info: (id) => data.session.get(id),
-    isOpen: (id) => ui.tabs.list().some((tab) => tab.sessionID === id) || data.session.status(id) === "running",
+    isOpen: (id) =>
+      ui.tabs.list().some((tab) => tab.sessionID === id) || data.session.status(id) === "running",
     async create({ agent, model }) {
       const { providerID, modelID: id, variant } = ui.model.current() ?? {};
       const location = { directory: ctx.location.directory };
-      const session = await client.session.create({ agent, model: id ? { providerID, id, variant } : model, location });
+      const session = await client.session.create({
+        agent,
+        model: id ? { providerID, id, variant } : model,
+        location,
+      });
       ui.router.navigate({ type: "session", sessionID: session.id });
     },
-    prompt: (sessionID, text, metadata) => client.session.synthetic({ sessionID, text, metadata, description: text }),
+    prompt: (sessionID, text, metadata) =>
+      client.session.synthetic({ sessionID, text, metadata, description: text }),
     interrupt: (sessionID) => client.session.interrupt({ sessionID }),
   });
 }
@@ -79,7 +86,7 @@ function watch(renderer, window) {
   function follow() {
     const id = window.shown();
     const cwd = window.directory();
-    if (!cwd) return;
+    if (!cwd || (id && !id.startsWith("ses"))) return; // `--continue` begins with a dummy id
     const open = held.filter((each) => each !== start.id && window.isOpen(each));
     if (!id && !open.length && !held.includes(start.id)) {
       const { agent, model } = window.info(held.at(-1)) ?? start.choices;
@@ -106,7 +113,11 @@ function watch(renderer, window) {
 
 function choicesOnCommandLine() {
   const options = { agent: { type: "string" }, model: { type: "string", short: "m" } };
-  const { agent, model } = parseArgs({ args: process.argv.slice(2), options, strict: false }).values;
+  const { agent, model } = parseArgs({
+    args: process.argv.slice(2),
+    options,
+    strict: false,
+  }).values;
   const [providerID, ...id] = model?.split("/") ?? [];
   return { agent, model: model && { providerID, id: id.join("/") } };
 }

@@ -5,6 +5,7 @@ import { Relay } from "./relay.js";
 
 const NO_WINDOW = "No OpenCode window shows this session.";
 const CLEAN_UP_MS = 2000;
+const START_MS = 10_000;
 
 export default { id: "rhizo", server, setup };
 
@@ -53,9 +54,10 @@ async function server({ client, directory }) {
 
     async "chat.message"({ sessionID }, { message, parts }) {
       for (const { metadata } of parts) relay.confirm(metadata?.parcel);
-      const { context: text, parcel } = await turns.report(sessionID, "turn_start", { carries: true });
+      const { context: text, parcel } = await turns.begin(sessionID);
+      if (!text) return;
       const id = `${message.id.replace("msg", "prt")}rhizo`;
-      if (text) parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true });
+      parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true });
       relay.confirm(parcel);
     },
 
@@ -63,7 +65,7 @@ async function server({ client, directory }) {
 
     async "tool.execute.after"({ sessionID, tool, args }, result) {
       const carries = Boolean(result) && !failures.has(sessionID);
-      const { context: text, parcel } = await turns.report(sessionID, "after_tool", { ...describe(tool, args), carries });
+      const { context: text, parcel } = await turns.afterTool(sessionID, tool, args, carries);
       if (!text) return;
       if (result.content) result.content.push({ type: "text", text });
       else result.output += `\n\n${text}`;
@@ -96,14 +98,14 @@ async function setup(ctx) {
   const parcels = new Map();
   const commands = new Map();
 
-  async function deliver(sessionID, kind, fields) {
-    const { context: text, parcel } = await turns.report(sessionID, kind, { carries: true, ...fields });
+  async function deliver(sessionID, answer) {
+    const { context: text, parcel } = await answer;
     if (!text) return;
     const item = { sessionID, text, description: text, metadata: { parcel }, resume: false };
     await ctx.session.synthetic(item).catch((error) => relay.confirm(parcel, String(error)));
   }
 
-  await ctx.session.hook("prompt", ({ sessionID }) => deliver(sessionID, "turn_start"));
+  await ctx.session.hook("prompt", ({ sessionID }) => deliver(sessionID, turns.begin(sessionID)));
 
   await ctx.tool.hook("execute.before", async ({ sessionID, tool, input }) => {
     await turns.guard(sessionID, tool, input);
@@ -112,7 +114,7 @@ async function setup(ctx) {
 
   await ctx.tool.hook("execute.after", ({ sessionID, tool, input }) => {
     commands.delete(input?.command);
-    return deliver(sessionID, "after_tool", { ...describe(tool, input), carries: turns.isRunning(sessionID) });
+    return deliver(sessionID, turns.afterTool(sessionID, tool, input, turns.isRunning(sessionID)));
   });
 
   // A subagent's commands would otherwise act under a name of their own.
@@ -155,6 +157,7 @@ async function setup(ctx) {
 class Turns {
   #sessions = new Map();
   #running = new Set();
+  #unstarted = new Map();
   #last = Promise.resolve();
 
   constructor(relay, get, cwd, details = {}) {
@@ -165,8 +168,17 @@ class Turns {
     return this.#running.has(id);
   }
 
+  // A prompt has come. Another plugin may add one for which no turn ever starts.
+  begin(id) {
+    const giveUp = () => this.mark(id, "interrupted");
+    if (!this.isRunning(id)) this.#unstarted.set(id, setTimeout(giveUp, START_MS).unref());
+    return this.report(id, "turn_start", { carries: true });
+  }
+
   // OpenCode repeats itself.
   mark(id, kind) {
+    clearTimeout(this.#unstarted.get(id));
+    this.#unstarted.delete(id);
     if (this.isRunning(id) !== (kind === "turn_start")) this.report(id, kind);
   }
 
@@ -186,6 +198,10 @@ class Turns {
     const { denial, parcel } = await this.report(id, "before_tool", describe(tool, args));
     this.relay.confirm(parcel);
     if (denial) throw new Error(denial);
+  }
+
+  afterTool(id, tool, args, carries) {
+    return this.report(id, "after_tool", { ...describe(tool, args), carries });
   }
 
   async rootOf(id) {

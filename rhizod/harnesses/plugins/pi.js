@@ -17,7 +17,8 @@ export default function (pi) {
   });
 
   const session = () => ctx.sessionManager.getSessionId();
-  const report = (kind, fields) => relay.report({ kind, session: session(), cwd: ctx.cwd, ...fields });
+  const report = (kind, fields) =>
+    relay.report({ kind, session: session(), cwd: ctx.cwd, ...fields });
 
   function endTurn(wasAborted) {
     if (isRunning) report(wasAborted ? "interrupted" : "turn_end");

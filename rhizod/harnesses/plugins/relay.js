@@ -11,7 +11,7 @@ import place from "./place.js";
 const PATIENCE_MS = 1000 * (Number(process.env.RHIZO_HOOK_TIMEOUT) || 1);
 const REDIAL_MS = 500;
 const RESTART_MS = 10_000;
-const TURN_MARKS = ["turn_start", "turn_end", "interrupted"];
+const MARKS = ["turn_start", "turn_end", "interrupted", "session_end"];
 
 const env = Object.fromEntries(
   Object.entries(process.env).filter(([name]) => /^(RHIZO_|VALKEY_URL$)/.test(name)),
@@ -36,8 +36,9 @@ export class Relay {
 
   // Report a session that is to be woken through this relay.
   hold(session, { cwd, replaces }) {
-    const event = { kind: "session_start", session, cwd };
-    this.report({ ...event, replaces });
+    const event = { kind: "session_start", session, cwd, replaces };
+    this.#unheardMarks.delete(session);
+    this.report(event);
     this.#starts.set(session, event);
   }
 
@@ -77,10 +78,11 @@ export class Relay {
 
   async #send(event) {
     const { kind, session, cwd } = event;
-    const mark = TURN_MARKS.includes(kind) && !event.subagent && { kind, session, cwd };
+    const mark = MARKS.includes(kind) && !event.subagent && { kind, session, cwd };
     if (mark) this.#unheardMarks.set(session, mark);
     const { harness, guest } = this;
     const answer = await this.#call("harness.event", { harness, guest, env, event });
+    if (answer) delete event.replaces;
     if (answer && this.#unheardMarks.get(session) === mark) this.#unheardMarks.delete(session);
     return answer;
   }
