@@ -22,6 +22,7 @@ Args = TypeVarTuple("Args")
 
 LONGEST_LINE = 2 * 1024 * 1024
 _BLOCK = 16 * 1024
+"""Small, because each read is a chance for the event loop to run."""
 _LANDMARK_KEY = os.urandom(16)
 # Readers compete with the event loop for the interpreter, and must leave threads for the store.
 _READERS = trio.CapacityLimiter(3)
@@ -106,7 +107,7 @@ def opened(path: Path, format: Format) -> Iterator[Transcript]:
     def carefully(name: str, flags: int) -> int:
         return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
 
-    with open(path, "rb", buffering=4 * _BLOCK, opener=carefully) as file:
+    with open(path, "rb", buffering=_BLOCK, opener=carefully) as file:
         yield Transcript(file, format)
 
 

@@ -137,6 +137,7 @@ def test_a_listener_is_called_once_and_reads_by_command(rhizo):
     assert rhizo("subscribe", "api", "--wake").text == "Following api."
     api.turn("One.")
     api.turn("Two.")
+    await_unread(rhizo.client(), 6)
     assert rhizo("listen", "--json").json["subject"] == "News from api"
     assert rhizo.row("tester")["unread"] == 0
     assert "[text] Two." in rhizo("follow").out
@@ -154,6 +155,12 @@ def test_a_person_follows_from_a_terminal(rhizo):
     assert lines == ["[tool] Bash\n", "[text] Red \\x1b[31m\n", "[turn] ended\n"]
     api.shell().call("session.visibility", visibility="private")
     assert "'api' is private" in follow.finish(1).err
+
+
+def test_following_ends_at_its_timeout(rhizo):
+    rhizo.agent("plain")
+    ran = rhizo("follow", "plain", "--timeout", "0.2", "--json")
+    assert (ran.out, "not now a live session" in ran.err) == ("", True)
 
 
 def test_publishing_reaches_present_subscribers_as_mail(rhizo, refused):

@@ -13,7 +13,7 @@ from rhizod.activity import digest, transcript
 from rhizod.activity.collection import Tail
 from rhizod.activity.items import Item
 from rhizod.harnesses.adapters import claude, codex
-from tests.activity.support import LOGS, SHELL_TOOL, ClaudeLog
+from tests.activity.support import LOGS, SHELL_TOOL, ClaudeLog, CodexLog
 
 FORMATS = {"claude": claude.Transcripts(), "codex": codex.Transcripts()}
 JUNK = st.recursive(
@@ -95,6 +95,18 @@ def test_a_file_as_an_editor_saves_it_reads_the_same(tmp_path):
     clean, lines = read_both_ways(path, "claude"), path.read_bytes().splitlines()[1:]
     path.write_bytes(b"\xef\xbb\xbf" + b"\r\n\r\n".join(lines))
     assert read_both_ways(path, "claude") == clean
+
+
+def test_an_older_codex_transcript_is_read_too(tmp_path):
+    log = CodexLog(tmp_path)
+    lines = [
+        log.line("event_msg", type="user_message", message="HIDDEN"),
+        log.line("response_item", type="function_call", name="exec_command", arguments="HIDDEN"),
+        log.line("response_item", type="function_call", namespace="mcp__rhizo", name="send"),
+        log.line("event_msg", type="agent_message", message="Over."),
+    ]
+    log.write(*({key: line[key] for key in line if key != "ordinal"} for line in lines))
+    assert read_both_ways(log.path, "codex") == [("tool", "exec_command"), ("text", "Over.")]
 
 
 def test_a_line_that_is_too_long_is_a_gap(tmp_path):
