@@ -1,36 +1,36 @@
 """What `route` and `enqueue --route` share: the flags that choose the rules and the evaluator."""
 
+import inspect
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
 from rhizoctl import invocation
 
-
-def _setting(key: str, *flags: str, metavar: str, text: str) -> Any:
-    """A flag that reaches the daemon as the setting `key`, and so outranks every other source."""
-
-    def keep(value: Any) -> Any:
-        if value is not None:
-            invocation.flags[key] = value
-        return value
-
-    flag = f"--{key.replace('_', '-')}"
-    return typer.Option(flag, *flags, metavar=metavar, help=text, callback=keep, is_eager=True)
+# By the setting that each one sets: its flags, what the value is called, and help.
+FLAGS = {
+    "routes_file": (["--routes-file"], "FILE", "Route by this file, not those that are found."),
+    "service_url": (["--service-url"], "URL", "The System 1 service to ask."),
+    "model": (["--model", "-m"], "NAME", "The model to ask the service for."),
+    "api_key": (["--api-key", "-k"], "KEY", "The service's key. RHIZO_API_KEY is safer."),
+    "route_timeout": (["--route-timeout", "-t"], "SECONDS", "How long the service may take."),
+}
 
 
-RoutesFile = Annotated[
-    str | None, _setting("routes_file", metavar="FILE", text="Route by this file, not those found.")
-]
-ServiceUrl = Annotated[
-    str | None, _setting("service_url", metavar="URL", text="The System 1 service to ask.")
-]
-Model = Annotated[
-    str | None, _setting("model", "-m", metavar="NAME", text="The model to ask the service for.")
-]
-ApiKey = Annotated[
-    str | None, _setting("api_key", "-k", metavar="KEY", text="Its key. RHIZO_API_KEY is safer.")
-]
-Timeout = Annotated[
-    float | None, _setting("route_timeout", "-t", metavar="SECONDS", text="The service's deadline.")
-]
+def with_routing_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer `FLAGS`. They reach the daemon as settings, and so outrank every other source."""
+
+    def main(**values: Any) -> None:
+        invocation.flags |= {key: value for key in FLAGS if (value := values.pop(key))}
+        command(**values)
+
+    parameters = list(inspect.signature(command).parameters.values())
+    for key, (flags, metavar, text) in FLAGS.items():
+        option = Annotated[str | None, typer.Option(*flags, metavar=metavar, help=text)]
+        kind = inspect.Parameter.KEYWORD_ONLY
+        parameters.append(inspect.Parameter(key, kind, default=None, annotation=option))
+    main.__dict__["__signature__"] = inspect.Signature(parameters)
+    main.__annotations__ = {each.name: each.annotation for each in parameters}
+    main.__name__, main.__doc__ = command.__name__, command.__doc__
+    return main

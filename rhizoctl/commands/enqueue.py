@@ -2,12 +2,13 @@ from typing import Annotated
 
 import typer
 
-from rhizoctl import arguments, output, routing
+from rhizoctl import arguments, invocation, output, routing
 from rhizoctl.arguments import csv, fill, required, text_from, words
 from rhizoctl.errors import usage
 from rhizoctl.invocation import call
 
 
+@routing.with_routing_flags
 def main(
     given: Annotated[list[str] | None, words("QUEUE [[SUBJECT] BODY]")] = None,
     subject: arguments.Subject = None,
@@ -22,11 +23,6 @@ def main(
     route: Annotated[
         bool, typer.Option("--route", help="Name no QUEUE: the routes choose one.")
     ] = False,
-    routes_file: routing.RoutesFile = None,
-    service_url: routing.ServiceUrl = None,
-    model: routing.Model = None,
-    api_key: routing.ApiKey = None,
-    route_timeout: routing.Timeout = None,
 ) -> None:
     """Add a task to a queue, and print its id.
 
@@ -50,7 +46,7 @@ def main(
             text, body = "", required(text or subject, "The task")
         body = text_from(body)
         added = call("route.enqueue", task, text=text or None, subject=subject, body=body)
-    elif any((routes_file, service_url, model, api_key, route_timeout)):
+    elif invocation.flags.keys() & routing.FLAGS:
         raise usage("A flag for routing was given without --route.", "Add it, and name no queue.")
     else:
         queue, *rest = given or [""]

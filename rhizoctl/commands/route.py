@@ -34,13 +34,11 @@ app = typer.Typer(cls=TextOrSubcommand, subcommand_metavar="TEXT... | COMMAND [A
 
 
 @app.command()
+@routing.with_routing_flags
 def dry_run(
-    text: Annotated[list[str], typer.Argument(help="The task, @FILE, or - for stdin.")],
-    routes_file: routing.RoutesFile = None,
-    service_url: routing.ServiceUrl = None,
-    model: routing.Model = None,
-    api_key: routing.ApiKey = None,
-    route_timeout: routing.Timeout = None,
+    text: Annotated[
+        list[str], typer.Argument(metavar="TEXT...", help="The task, @FILE, or - for stdin.")
+    ],
 ) -> None:
     """Show where a task would go and why, without enqueueing it.
 
@@ -86,15 +84,11 @@ def init(
 
 @app.command("check", hidden=True)
 @app.command()
+@routing.with_routing_flags
 def lint(
     check_service: Annotated[
         bool, typer.Option("--check-service", help="Also reach the service, or load the model.")
     ] = False,
-    routes_file: routing.RoutesFile = None,
-    service_url: routing.ServiceUrl = None,
-    model: routing.Model = None,
-    api_key: routing.ApiKey = None,
-    route_timeout: routing.Timeout = None,
 ) -> None:
     """Check the routes that apply here. Each mistake is given with its file and line.
 
