@@ -22,17 +22,21 @@ _DONE = {"create": "Created", "change": "Updated", "remove": "Removed"}
 _PLANNED = {"create": "Will create", "change": "Will update", "remove": "Will remove"}
 
 
-def call(method: str, **params: Any) -> Any:
-    """Call a `setup.*` method. The daemon may have been started from a very different shell."""
+def place() -> dict[str, Any]:
+    """Where the user is. The daemon may have been started from a very different shell."""
     folders = {
         name: value for name, value in os.environ.items() if name.endswith(("_HOME", "_DIR"))
     }
-    place = {
+    return {
         "home": str(Path.home()),
         "environment": folders | {"PATH": os.environ.get("PATH", "")},
         "programs": str(_programs()),
     }
-    return invocation.call(method, place | params)
+
+
+def call(method: str, **params: Any) -> Any:
+    """Call a `setup.*` method."""
+    return invocation.call(method, place() | params)
 
 
 def changes(report: dict[str, Any]) -> list[dict[str, Any]]:

@@ -40,8 +40,8 @@ def new_client(*, autostart: bool = True, owned: bool = True, **hello: Any) -> C
         env = {name: value for name, value in env.items() if not name.endswith("_PID")}
         hello["terminal"] = None
     settings = {name: value for name, value in flags.items() if name not in _NOT_SETTINGS}
-    hello = {"settings": settings, "env": env} | hello
-    return connect(autostart=autostart, on_notice=say, **hello)
+    hello = {"settings": settings, "env": env, "on_notice": say} | hello
+    return connect(autostart=autostart, **hello)
 
 
 @cache

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 
+from rhizoctl import colour, tables
 from rhizoctl.errors import RhizoError
 from rhizoctl.invocation import wants_json
 from rhizoctl.text import one_line, printable, to_json
@@ -25,7 +26,8 @@ def write(text: str) -> None:
 
 
 def line(text: object) -> None:
-    write(f"{printable(str(text))}\n")
+    in_colour = isinstance(text, colour.Painted) and colour.is_wanted() and text.coloured
+    write(f"{in_colour or printable(str(text))}\n")
 
 
 def raw(text: str) -> None:
@@ -55,13 +57,9 @@ def json_or_raw(value: object, bare: str, wants_raw: bool) -> None:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "") -> str:
+    """Fitted to a terminal. Anywhere else it has one line a row, however long."""
     cells = [[one_line(str(cell)) or "-" for cell in row] for row in rows]
-    if not cells:
-        return empty
-    cells.insert(0, list(headings))
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    padded = (map(str.ljust, row, widths) for row in cells)
-    return "\n".join("  ".join(row).rstrip() for row in padded)
+    return tables.lay_out(headings, cells, tables.terminal_width()) if cells else empty
 
 
 def _cannot_write(reason: str) -> RhizoError:

@@ -8,8 +8,9 @@ from typing import Annotated
 
 import typer
 
-from rhizoctl import leasing, output
+from rhizoctl import diagrams, leasing, output, tables
 from rhizoctl.arguments import Raw, csv, text_from
+from rhizoctl.colour import Painted
 from rhizoctl.errors import usage
 from rhizoctl.invocation import call
 from rhizoctl.leasing import Keep, Lease, RunId, Token
@@ -107,6 +108,24 @@ def status(flow: str, raw: Raw = False) -> None:
     """
     found = call("workflow.status", id=flow)
     output.json_or_raw(found, found["status"], raw)
+
+
+@app.command()
+def show(
+    flow: str,
+    mermaid: Annotated[bool, typer.Option("--mermaid", help="Print Mermaid source.")] = False,
+) -> None:
+    """Draw the steps, what each waits for, and its state.
+
+    Example:
+      rhizoctl workflow show release --mermaid > release.mmd
+    """
+    found = call("workflow.status", id=flow)
+    if mermaid:
+        source = diagrams.mermaid(found)
+        output.result(found | {"mermaid": source}, source)
+    else:
+        output.result(found, Painted.of_lines(diagrams.draw(found, tables.terminal_width())))
 
 
 @app.command("list")

@@ -72,6 +72,7 @@ async def listed_agents(caller: Caller, *, all_projects: bool) -> dict[Project, 
 class Who(Params):
     tag: str | None = None
     all_projects: bool = False
+    with_peers: bool = Field(True, description="Also ask paired hosts for theirs.")
 
 
 @method("agent.list")
@@ -82,7 +83,7 @@ async def who(caller: Caller, params: Who) -> list[Row]:
     for project, entries in (await listed_agents(caller, all_projects=params.all_projects)).items():
         chosen = [entry for entry in entries if not tag or tag in entry.card.tags]
         everyone += await rows_of(caller.daemon, project, chosen)
-    for extend in _EXTENDERS:
+    for extend in _EXTENDERS if params.with_peers else ():
         everyone += await extend(caller, params)
     return everyone
 

@@ -1,26 +1,22 @@
 """Events as notifications. They are read from Redis at the watcher's pace, so none is buffered."""
 
-from contextlib import suppress
-from typing import Annotated
-
-from pydantic import Field, StringConstraints, TypeAdapter, ValidationError
+import trio
+from pydantic import Field
 
 from rhizod.agents.caller import Caller
-from rhizod.rpc.registry import Params, method
+from rhizod.events import record
+from rhizod.events.record import Filter
+from rhizod.rpc.registry import method
 from rhizod.store.project import Again
-from rhizod.store.scripts import Script
 
-_READ = Script("events/read")
-
-PAGE = 200
-
-# Scripts write events, so they carry no signature. All that is let through is single words.
-_Word = Annotated[str, StringConstraints(pattern=r"^[^\s\p{C}]+$", max_length=300)]
-_EVENT = TypeAdapter(dict[_Word, int | _Word])
+GATHER = 0.02
+"""Seconds between reads. However busy the project, a watcher costs few round trips."""
 
 
-class Subscribe(Params):
-    after: int | None = Field(None, ge=0, description="The last `seq` seen. Unset means from now.")
+class Subscribe(Filter):
+    after: int | None = Field(
+        None, ge=0, lt=10**14, description="The last `seq` seen. Unset means from now."
+    )
 
 
 @method("events.subscribe", waits=True)
@@ -29,28 +25,32 @@ async def subscribe(caller: Caller, params: Subscribe) -> None:
 
     The first has the kind `subscribed`. One of the kind `gap` says how many were `missed`.
     """
-    project = await caller.project()
-    cursor = params.after if params.after is not None else (await project.run(_READ))["last"]
+    project, notify = await caller.project(), caller.connection.notify
+    cursor = params.after if params.after is not None else (await record.read(project)).newest
 
-    async def send(seq: int, **event: object) -> None:
-        await caller.connection.notify("event", {**event, "seq": seq, "project": project.name})
+    async def remark(kind: str, **fields: int | None) -> None:
+        await notify("event", {"seq": cursor, "kind": kind, "project": project.name, **fields})
 
     async def catch_up() -> Again:
         nonlocal cursor
-        found = await project.run(_READ, after=cursor, count=PAGE)
-        if found["last"] < cursor:  # the server lost its data, and the numbers began again
+        page = await record.read(project, after=cursor)
+        if page.newest < cursor:  # the server lost its data, and the numbers began again
             cursor = 0
-            await send(cursor, kind="gap", missed=None)
+            await remark("gap", missed=None)
             return Again(0)
-        for seq, text in found["events"]:
-            if seq > cursor + 1:
-                await send(seq - 1, kind="gap", missed=seq - 1 - cursor)
+        for seq, event in page.entries:
+            if seq > page.newest:  # no script wrote this one
+                return Again()
+            missed, cursor = seq - 1 - cursor, seq - 1
+            if missed > 0:
+                await remark("gap", missed=missed)
             cursor = seq
-            with suppress(ValidationError):
-                event = _EVENT.validate_json(text)
-                event.pop("seq", None)
-                await send(seq, **event)
-        return Again(0) if len(found["events"]) == PAGE else Again()
+            if event and params.admits(event):
+                await notify("event", event)
+        if len(page.entries) == record.PAGE:
+            return Again(0)
+        await trio.sleep(GATHER if page.entries else 0)
+        return Again()
 
-    await send(cursor, kind="subscribed")
+    await remark("subscribed")
     await project.wait(["events"], catch_up)

@@ -1,11 +1,16 @@
 -- Read the record of events.
 --
--- A        after? (a sequence number; unset reads nothing), count
+-- A        after? (read forwards from that number) or before? (backwards), count
 -- Returns  {last: the newest number, events: list of {number, JSON}}
 local db = require "store/db"
 
-local events = {}
-local entries = A.after and db.read("XRANGE", K.events, A.after + 1, "+", "COUNT", A.count) or {}
+local entries, events = {}, {}
+local function id(number) return string.format("%d", number) end
+if A.after then
+  entries = db.read("XRANGE", K.events, id(A.after + 1), "+", "COUNT", A.count)
+elseif A.before and A.before > 0 then
+  entries = db.read("XREVRANGE", K.events, id(A.before - 1), "-", "COUNT", A.count)
+end
 for i, entry in ipairs(entries) do
   events[i] = { tonumber(entry[1]:match("^%d+")), entry[2][2] }
 end

@@ -1,0 +1,42 @@
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from rhizoctl import checkup, findings, installing, output, tables
+from rhizoctl.colour import Painted
+from rhizoctl.errors import REFUSED, UNREACHABLE
+from rhizoctl.findings import Finding
+from rhizoctl.home import Home
+
+
+def main(
+    name: Annotated[
+        str | None, typer.Argument(help="Say why this agent is or is not hearing its mail.")
+    ] = None,
+) -> None:
+    """Check the daemon, the server, the secret, the harnesses and the peers.
+
+    Each problem comes with a code and a fix. The exit code is 1 after a failure, or 3 if the daemon
+    or Redis cannot be reached. Warnings leave it at 0.
+
+    Example:
+      rhizoctl doctor
+      rhizoctl doctor worker-1
+    """
+    home = Home()
+    found, client = checkup.reach_daemon(home)
+    if name is None:
+        found += checkup.check_service(home)
+    if client and name is None:
+        found += (Finding(**each) for each in client.call("doctor.check", installing.place()))
+    elif client:
+        reply = client.call("doctor.agent", installing.place(), name=name)
+        found = [Finding(**each) for each in reply]
+
+    failures = {each.code for each in found if each.level == "failure"}
+    report = {"ok": not failures, "findings": list(map(asdict, found))}
+    output.result(report, Painted.of_lines(findings.describe(found, tables.terminal_width())))
+    if failures:
+        is_down = failures & {"store_unreachable", "store_denied", "store_is_cluster"}
+        raise typer.Exit(UNREACHABLE if is_down or not client else REFUSED)

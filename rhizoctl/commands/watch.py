@@ -1,0 +1,43 @@
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from rhizoctl import events, invocation, output
+from rhizoctl.events import About, Agents, Kinds
+
+
+def main(
+    kinds: Kinds = None,
+    agents: Agents = None,
+    about: About = None,
+    after: Annotated[
+        int | None, typer.Option(min=0, metavar="SEQ", help="Begin after this event, not now.")
+    ] = None,
+    count: Annotated[
+        int | None, typer.Option("--count", "-n", min=1, help="Stop after this many.")
+    ] = None,
+) -> None:
+    """Print the project's events as they happen. With --json, one object a line.
+
+    It goes on through a restart of the daemon, and says so if it has missed any. It ends after
+    --timeout, with the exit code 1 if that came before --count was reached.
+
+    Example:
+      rhizoctl watch --kind mail,agent.died --agent worker-1
+    """
+    if seconds := invocation.timeout():
+        signal.signal(signal.SIGALRM, lambda *_: sys.exit(1 if count else 0))
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+    wanted = events.filters(kinds, agents, about) | {"after": after}
+    given = {name: value for name, value in wanted.items() if value is not None}
+    seen = 0
+    for event in invocation.client().events(**given):
+        if event["kind"] == "subscribed":
+            invocation.say(f"Watching project '{event['project']}'.")
+            continue
+        output.result(event, events.describe(event))
+        seen += event["kind"] != "gap"
+        if seen == count:
+            return

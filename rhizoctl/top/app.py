@@ -1,0 +1,255 @@
+"""The dashboard's layout, its keys and what they do."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Awaitable
+from concurrent.futures import Future
+from typing import Any
+
+from textual import on
+from textual.app import App, ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal
+from textual.message import Message
+from textual.screen import Screen
+from textual.widgets import Footer, Static
+
+from rhizoctl import diagrams, findings, installing
+from rhizoctl.colour import Span
+from rhizoctl.errors import RhizoError
+from rhizoctl.text import duration, one_line
+from rhizoctl.top import pages
+from rhizoctl.top.dialogs import Backlog, Confirm, Form, Page
+from rhizoctl.top.panels import (
+    Agents,
+    Locks,
+    Messages,
+    Panel,
+    Peers,
+    Queues,
+    Workflows,
+    literal,
+    name_of,
+)
+from rhizoctl.top.source import REREAD, Connect, Record, Source
+
+
+class Changed(Message):
+    """The source has a new picture."""
+
+
+class Top(App[None]):
+    TITLE = "rhizoctl top"
+    ENABLE_COMMAND_PALETTE = False
+    CSS_PATH = "top.tcss"
+    BINDINGS = [Binding("ctrl+c", "quit", show=False)]
+
+    def __init__(self, connect: Connect, reread: float = REREAD) -> None:
+        super().__init__()
+        self._dashboard = Dashboard(connect, Source(connect, reread))
+
+    def on_mount(self) -> None:
+        self.push_screen(self._dashboard)
+
+
+class Dashboard(Screen[None]):
+    AUTO_FOCUS = "Agents"
+    ALLOW_IN_MAXIMIZED_VIEW = "#status, Footer"
+    BINDINGS = [
+        Binding("tab", "app.focus_next", "Panel"),
+        Binding("s", "send", "Send"),
+        Binding("f", "free", "Free"),
+        Binding("r", "retry", "Retry"),
+        Binding("c", "cancel", "Cancel run"),
+        Binding("z", "zoom", "Zoom"),
+        Binding("question_mark", "keys", "Keys"),
+        Binding("q", "app.quit", "Quit"),
+    ]
+
+    def __init__(self, connect: Connect, source: Source) -> None:
+        super().__init__()
+        self._connect, self._source = connect, source
+
+    def compose(self) -> ComposeResult:
+        yield Static(id="status")
+        yield Agents()
+        yield Horizontal(Locks(), Queues(), id="work")
+        yield Horizontal(Workflows(), Peers(), id="plans")
+        yield Messages()
+        yield Footer(compact=True)
+
+    def on_mount(self) -> None:
+        self._source.start(lambda: self.post_message(Changed()))
+        self.set_interval(1, self._tick)
+        self._tick()
+
+    def on_unmount(self) -> None:
+        self._source.close()
+
+    # Showing.
+
+    @on(Changed)
+    def _show(self) -> None:
+        for panel in self.query(Panel):
+            panel.show(self._source.swarm)
+        self._tick()
+
+    def _tick(self) -> None:
+        """Time passes with no event."""
+        swarm = self._source.swarm
+        self.query_one(Locks).show(swarm)
+        problem, silence = swarm.problem, time.time() - swarm.read_at
+        if not problem and silence > 3 * self._source.reread:
+            problem = "The daemon does not answer."
+        state: Span = ("live", "green")
+        if problem:
+            state = (f"{duration(silence)} old, reconnecting. {one_line(problem)}", "bold red")
+        self.query_one("#status", Static).update(
+            literal(("Rhizo", "bold"), f"  {swarm.project}  ", state)
+        )
+
+    def action_zoom(self) -> None:
+        if self.maximized:
+            self.minimize()
+        elif self.focused:
+            self.maximize(self.focused, container=False)
+
+    def action_keys(self) -> None:
+        self.app.push_screen(Page("Keys", pages.keys()))
+
+    # Opening.
+
+    @on(Panel.RowSelected)
+    def _open_selected(self, event: Panel.RowSelected) -> None:
+        if isinstance(panel := event.data_table, Panel) and (row := panel.selected):
+            self._do(self._open(panel, row))
+
+    async def _open(self, panel: Panel, row: Record) -> str | None:
+        room = min(self.size.width, 116) - 12  # within a dialog
+        match panel:
+            case Agents():
+                found = await self._call("doctor.agent", installing.place(), name=row["agent"])
+                lines = findings.describe([findings.Finding(**each) for each in found], room)
+                page = Page(row["agent"], pages.agent(row, lines))
+            case Locks():
+                page = Page(name_of(row), pages.lease(row))
+            case Queues():
+                return await self._open_queue(row["queue"])
+            case Workflows():
+                flow = await self._call("workflow.status", id=row["flow_id"])
+                page = Page("Workflow", pages.of_lines(diagrams.draw(flow, room)))
+            case Peers():
+                page = Page(row["name"], pages.peer(row))
+            case _:
+                trace = await self._call("mail.trace", id=row["id"])
+                page = Page(row["id"], pages.message(trace, await self._letter(row["id"])))
+        await self.app.push_screen_wait(page)
+        return None
+
+    async def _letter(self, message_id: str) -> Record | None:
+        try:
+            return dict(await self._call("mail.read", id=message_id, length=pages.LONGEST_BODY))
+        except RhizoError as error:
+            if error.code != "unknown_message":
+                raise
+            return None
+
+    async def _open_queue(self, queue: str) -> str | None:
+        while choice := await self.app.push_screen_wait(
+            Backlog(await self._call("queue.show", queue=queue))
+        ):
+            verb, task = choice
+            if verb == "retry":
+                await self._call("queue.retry", queue=queue, ids=[task["id"]])
+                return f"{task['id']} is queued again."
+            await self.app.push_screen_wait(Page(task["id"], pages.task(task)))
+        return None
+
+    # Acting.
+
+    def action_send(self) -> None:
+        async def send(values: dict[str, str]) -> str:
+            receipt = await self._call("mail.send", values)
+            away = "It is offline." if receipt["recipient_status"] == "OFFLINE" else ""
+            return f"Queued for {receipt['recipient']}. {receipt['note'] or away}".strip()
+
+        chosen = self.query_one(Agents).selected
+        fields = {"to": chosen["agent"] if chosen else "", "subject": "", "body": ""}
+        names = [agent["agent"] for agent in self._source.swarm.agents]
+        self._do(self._ask(Form("Send", send, fields, names)))
+
+    def action_cancel(self) -> None:
+        async def cancel(values: dict[str, str]) -> str:
+            await self._call("run.cancel", run_id=values["run"], reason=values["reason"])
+            return f"Run {values['run']} is cancelled."
+
+        runs = sorted({lease["run_id"] for lease in self._source.swarm.leases} - {None})
+        row = self.focused.selected if isinstance(self.focused, Locks) else None
+        likely = (row and row["run_id"]) or (runs[0] if len(runs) == 1 else "")
+        fields = {"run": likely, "reason": "Cancelled from rhizoctl top"}
+        note = f"Work is held for: {', '.join(runs)}" if runs else "No work is held for any run."
+        self._do(self._ask(Form("Cancel run", cancel, fields, runs, note)))
+
+    def action_free(self) -> None:
+        async def free(lease: Record) -> str | None:
+            question = f"Take {name_of(lease)} from {lease['holder']}, who may still be using it?"
+            if not await self.app.push_screen_wait(Confirm("Free", question)):
+                return None
+            await self._call("lease.free", resource=lease["resource"], token=lease["fencing_token"])
+            return f"{name_of(lease)} is free, and {lease['holder']} is told."
+
+        if lease := self._chosen_in(Locks):
+            self._do(free(lease))
+
+    def action_retry(self) -> None:
+        async def retry(queue: Record) -> str | None:
+            if not queue["dead"]:
+                return f"{queue['queue']} has no dead letters."
+            question = "Queue the dead letters of {queue} again? There are {dead}."
+            if not await self.app.push_screen_wait(Confirm("Retry", question.format_map(queue))):
+                return None
+            return f"Retried {await self._call('queue.retry', queue=queue['queue'])}."
+
+        if queue := self._chosen_in(Queues):
+            self._do(retry(queue))
+
+    def _chosen_in(self, kind: type[Panel]) -> Record | None:
+        """The row to act on. From another panel, the first press only goes to this one."""
+        panel = self.query_one(kind)
+        if panel is self.focused:
+            return panel.selected
+        self.minimize()
+        self.set_focus(panel)
+        return None
+
+    async def _ask(self, form: Form) -> str | None:
+        return await self.app.push_screen_wait(form)
+
+    def _do(self, deed: Awaitable[str | None]) -> None:
+        """Do something in the background, and say how it went."""
+
+        async def attempt() -> None:
+            try:
+                if outcome := await deed:
+                    self.notify(one_line(outcome), markup=False)
+            except RhizoError as error:
+                text = one_line(f"{error.message} {error.hint}")
+                self.notify(text, severity="error", markup=False)
+
+        self.run_worker(attempt())
+
+    async def _call(self, method: str, params: Record | None = None, /, **more: Any) -> Any:
+        """Not in asyncio's own pool, which would wait at the exit for a daemon that hangs."""
+        answer: Future[Any] = Future()
+
+        def call() -> None:
+            try:
+                with self._connect(False) as client:
+                    answer.set_result(client.call(method, params, **more))
+            except RhizoError as error:
+                answer.set_exception(error)
+
+        answer.set_running_or_notify_cancel()
+        threading.Thread(target=call, daemon=True).start()
+        return await asyncio.wrap_future(answer)

@@ -1,0 +1,90 @@
+"""The texts that the dashboard opens."""
+
+from datetime import datetime
+
+from rich.text import Text
+
+from rhizoctl.colour import Span
+from rhizoctl.events import clock
+from rhizoctl.text import duration, one_line
+from rhizoctl.top.panels import literal, toned
+from rhizoctl.top.source import Record
+
+LONGEST_BODY = 20_000
+
+KEYS = {
+    "tab, shift+tab": "Go to the next or the previous panel",
+    "up, down": "Choose a row",
+    "enter": "Open it. An agent's page says whether it hears its mail",
+    "z": "Give the panel the whole screen, or give that back",
+    "s": "Send a message, by default to the chosen agent",
+    "f": "Free the chosen lock",
+    "r": "Retry the chosen queue's dead letters. Open it to retry one",
+    "c": "Cancel a run",
+    "q": "Quit",
+}
+
+
+def of_lines(lines: list[list[Span]]) -> Text:
+    return Text("\n").join(literal(*line) for line in lines)
+
+
+def _facts(facts: dict[str, object]) -> list[list[Span]]:
+    margin = max(map(len, facts)) + 2
+    return [[(k.ljust(margin), "bold"), one_line(str(v))] for k, v in facts.items() if v]
+
+
+def keys() -> Text:
+    return of_lines(_facts(dict(KEYS)))
+
+
+def agent(row: Record, findings: list[list[Span]]) -> Text:
+    facts = {name.capitalize(): row[name] for name in ("harness", "host", "branch", "activity")}
+    facts |= {"Tags": ", ".join(row["tags"]), "Last act": f"{duration(row['elapsed_seconds'])} ago"}
+    return of_lines([*_facts(facts), [], *findings])
+
+
+def lease(row: Record) -> Text:
+    facts = {
+        "Holder": row["holder"] + " (a command)" * row["command"],
+        "Reason": row["reason"],
+        "Run": row["run_id"],
+        "Since": clock(row["acquired_at"] * 1000),
+        "Until": clock(row["expires_at"] * 1000),
+        "Token": row["fencing_token"],
+    }
+    return of_lines(_facts(facts))
+
+
+def peer(row: Record) -> Text:
+    facts = {name.capitalize(): row[name] for name in ("state", "problem", "endpoint", "outbox")}
+    facts |= {"Projects": ", ".join(row["projects"] or ["all"]), "Id": row["host_id"]}
+    return of_lines(_facts(facts))
+
+
+def task(row: Record) -> Text:
+    facts = {name.capitalize(): row[name] for name in ("from", "subject", "state", "attempt")}
+    return of_lines([*_facts(facts), [], *_body(row["body"], len(row["body"]))])
+
+
+def message(trace: Record, letter: Record | None) -> Text:
+    lines = _facts({name.capitalize(): trace[name] for name in ("from", "type", "subject")})
+    for copy in trace["recipients"]:
+        lines.append([("To".ljust(len("Subject  ")), "bold"), f"{copy['agent']}: "])
+        lines[-1] += [toned(copy["state"]), f" (attempts: {copy['attempt']})"]
+        for step in ("queued", "delivered", "settled", "acked"):
+            if at := copy[f"{step}_at"]:
+                when = clock(datetime.fromisoformat(at).timestamp() * 1000)
+                lines.append([(f"{'':11}{when}  {step}", "dim")])
+        lines += [[(f"{'':11}{one_line(copy['note'])}", "yellow")]] if copy["note"] else []
+    if not letter:
+        return of_lines([*lines, [], [("Its body is not kept in this project.", "dim")]])
+    return of_lines([*lines, [], *_body(letter["body"], letter["total"])])
+
+
+def _body(text: str, total: int) -> list[list[Span]]:
+    """Every line has a bar before it, so that none can pass for one of ours."""
+    lines: list[list[Span]] = [[("│ ", "dim"), line] for line in text[:LONGEST_BODY].splitlines()]
+    if total > LONGEST_BODY:
+        lines.append([(f"{total - LONGEST_BODY} more characters are left out.", "dim")])
+    return lines

@@ -1,0 +1,222 @@
+"""The tables of the dashboard: what each shows of the swarm."""
+
+import time
+from collections.abc import Iterable, Iterator
+
+from rich.text import Text
+from textual.binding import Binding
+from textual.widgets import DataTable
+
+from rhizoctl.colour import Span, tone_of
+from rhizoctl.tables import shrink
+from rhizoctl.text import duration, one_line, printable
+from rhizoctl.top.source import Record, Swarm, sent_at
+
+Row = tuple[str, Record, list[Span]]
+"""A key that the cursor follows, what the row stands for, and its cells."""
+
+NARROWEST = 6
+
+
+def literal(*spans: Span) -> Text:
+    """Text that is only text. A plain string would be read as markup."""
+    pairs = ((each, "") if isinstance(each, str) else each for each in spans)
+    return Text.assemble(*((printable(text), tone) for text, tone in pairs))
+
+
+def toned(state: str) -> Span:
+    return state, tone_of(state)
+
+
+def _count(number: int, tone: str = "") -> Span:
+    return (str(number), tone) if number else ("0", "dim")
+
+
+class Panel(DataTable[Text]):
+    """Its columns fit its width, and its cursor stays on a row as others come and go."""
+
+    BINDINGS = [Binding("enter", "select_cursor", "Open", key_display="enter")]
+    heading = ""
+    headings: tuple[str, ...] = ()
+    when_empty = ""
+
+    def __init__(self) -> None:
+        super().__init__(cursor_type="row", cell_padding=0, cursor_foreground_priority="renderable")
+        self._rows: list[Row] = []
+        self._drawn: object = None
+
+    @property
+    def selected(self) -> Record | None:
+        return self._rows[self.cursor_row][1] if self._rows else None
+
+    def rows_of(self, swarm: Swarm) -> Iterable[Row]:
+        raise NotImplementedError
+
+    def show(self, swarm: Swarm) -> None:
+        self.fill(self.rows_of(swarm))
+
+    def fill(self, rows: Iterable[Row]) -> None:
+        followed = self._rows[self.cursor_row][0] if self._rows and self.follows() else None
+        self._rows = list(rows)
+        self.border_title = f"{self.heading} {len(self._rows) or ''}".strip()
+        keys = [key for key, _, _ in self._rows]
+        self._draw(keys.index(followed) if followed in keys else self.cursor_row)
+
+    def follows(self) -> bool:
+        return True
+
+    def on_resize(self) -> None:
+        self._draw(self.cursor_row)
+
+    def _draw(self, cursor: int) -> None:
+        room = self.content_size.width - 2  # for the margin and the scroll bar
+        spans = [cells for _, _, cells in self._rows]
+        if (drawing := (room, spans, cursor)) == self._drawn:
+            return
+        self._drawn, scrolled = drawing, self.scroll_y
+        headings = self.headings if spans else ("",)
+        cells = [list(map(_cell, row)) for row in spans or [[(self.when_empty, "dim")]]]
+        columns = zip(map(Text, headings), *cells, strict=True)
+        widths = [max(cell.cell_len for cell in column) for column in columns]
+        widths = shrink(widths, [NARROWEST] * len(widths), room - 2 * (len(widths) - 1))
+        widths[-1] = max(widths[-1], room - sum(widths[:-1]) - 2 * (len(widths) - 1))
+
+        self.clear(columns=True)
+        self.show_header = bool(spans)
+        for heading, width in zip(headings, widths, strict=True):
+            self.add_column(_fitted(Text(heading), width), width=width + 2)
+        self.add_rows(map(_fitted, row, widths) for row in cells)
+        self.scroll_y = self.scroll_target_y = scrolled
+        self.move_cursor(row=min(cursor, len(cells) - 1), scroll=False)
+
+
+def _cell(span: Span) -> Text:
+    text, tone = (span, "") if isinstance(span, str) else span
+    return Text(one_line(text[:500]) or "-", tone if text else "dim", no_wrap=True)
+
+
+def _fitted(cell: Text, width: int) -> Text:
+    cell.truncate(width, overflow="ellipsis")
+    cell.pad_left(1)
+    return cell
+
+
+class Agents(Panel):
+    heading = "Agents"
+    headings = ("AGENT", "HARNESS", "HOST", "BRANCH", "STATE", "UNREAD", "ACTIVITY")
+    when_empty = "None yet. Start a harness, or run `rhizoctl open NAME`."
+
+    def rows_of(self, swarm: Swarm) -> Iterator[Row]:
+        for agent in sorted(swarm.agents, key=lambda agent: agent["status"] != "ACTIVE"):
+            about = [agent[name] for name in ("agent", "harness", "host", "branch")]
+            state, unread = toned(_state_of(agent)), _count(agent["unread"], "bold")
+            yield agent["agent"], agent, [*about, state, unread, agent["activity"]]
+
+
+def _state_of(agent: Record) -> str:
+    if agent["paused_with"]:
+        return "paused"
+    if agent["unread"] and agent["listener"] == "DETACHED" and agent["state"] == "IDLE":
+        return "deaf"
+    return str(agent["state"]).lower()
+
+
+class Locks(Panel):
+    """Claims of tasks in queues and of steps are shown with their queue or workflow."""
+
+    heading = "Locks"
+    headings = ("LOCK", "HOLDER", "LEFT")
+    when_empty = "None are held."
+
+    def rows_of(self, swarm: Swarm) -> Iterator[Row]:
+        for lease in swarm.leases:
+            if lease["kind"] not in ("job", "step"):
+                left = max(lease["ttl"] - (time.time() - swarm.leases_read_at), 0)
+                cells: list[Span] = [name_of(lease), lease["holder"], duration(left)]
+                yield lease["resource"], lease, cells
+
+
+def name_of(lease: Record) -> str:
+    return str(lease["name"] if lease["kind"] in ("lock", "file") else lease["resource"])
+
+
+class Queues(Panel):
+    heading = "Queues"
+    headings = ("QUEUE", "DEPTH", "LEASED", "DEAD")
+    when_empty = "All are empty."
+
+    def rows_of(self, swarm: Swarm) -> Iterator[Row]:
+        for queue in swarm.queues:
+            counts = [
+                _count(queue["depth"]),
+                _count(queue["claimed"]),
+                _count(queue["dead"], "red"),
+            ]
+            yield queue["queue"], queue, [queue["queue"], *counts]
+
+
+class Workflows(Panel):
+    heading = "Workflows"
+    headings = ("FLOW", "STATE", "DONE", "NOW")
+    when_empty = "None are defined."
+
+    def rows_of(self, swarm: Swarm) -> Iterator[Row]:
+        for flow in sorted(swarm.workflows, key=lambda flow: flow["status"] == "completed"):
+            done = len(flow["completed"])
+            total = done + sum(len(flow[state]) for state in ("ready", "claimed", "pending"))
+            # A failed workflow does not list all of its steps.
+            progress = str(done) if flow["status"] == "failed" else f"{done}/{total}"
+            now = ", ".join(flow["claimed"] or flow["ready"])
+            yield flow["flow_id"], flow, [flow["flow_id"], toned(flow["status"]), progress, now]
+
+
+class Peers(Panel):
+    heading = "Peers"
+    headings = ("HOST", "STATE", "OUTBOX")
+    when_empty = "No host is paired."
+
+    def rows_of(self, swarm: Swarm) -> Iterator[Row]:
+        for peer in swarm.peers:
+            cells = [peer["name"], toned(peer["state"]), _count(peer["outbox"], "yellow")]
+            yield peer["host_id"], peer, cells
+
+
+class Messages(Panel):
+    heading = "Messages"
+    headings = ("TIME", "FROM", "TO", "STATE", "SUBJECT")
+    when_empty = "None yet. Press s to send one."
+
+    def follows(self) -> bool:
+        """Unless somebody is choosing a message, the feed shows the newest."""
+        return self.has_focus and self.cursor_row > 0
+
+    def rows_of(self, swarm: Swarm) -> Iterator[Row]:
+        for trace in swarm.messages:
+            at = sent_at(trace).astimezone().strftime("%T")
+            to = ", ".join(copy["agent"] for copy in trace["recipients"])
+            sender, subject = trace["from"] or "", trace["subject"] or ""
+            yield trace["id"], trace, [(at, "dim"), sender, to, toned(trace["state"]), subject]
+
+
+class Tasks(Panel):
+    """What one queue holds."""
+
+    heading = "Tasks"
+    headings = ("ID", "STATE", "TRIES", "AGE", "SUBJECT")
+    when_empty = "It is empty."
+
+    def show_queue(self, contents: Record) -> None:
+        def row(task: Record, state: str) -> Row:
+            about = [str(task["attempt"]), task["age_human"], task["subject"]]
+            return task["id"], task | {"state": state}, [task["id"], toned(state), *about]
+
+        def claim(lease: Record) -> str:
+            return f"claimed by {lease['holder']}, {duration(lease['ttl'])} left"
+
+        self.fill(
+            [
+                *(row(task, "dead") for task in contents["dead_letters"]),
+                *(row(task, claim(task["lease"])) for task in contents["working"]),
+                *(row(task, "waiting") for task in contents["waiting"]),
+            ]
+        )

@@ -1,0 +1,165 @@
+"""Keeping a picture of the project up to date. The client blocks, so this lives in threads.
+
+One thread hears events, and marks what they have made stale. The other reads that again.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+from rhizoctl.client import Client
+from rhizoctl.errors import UNREACHABLE, RhizoError
+
+Connect = Callable[[bool], Client]
+"""Makes a client, which may or may not start the daemon."""
+Record = dict[str, Any]
+
+REREAD = 5
+"""Seconds between full reads, for what makes no event: renewals, listeners and peers' agents."""
+FEED_LENGTH = 50
+RETRACED = 10
+"""Unsettled messages that a full read asks after. Settling makes no event, nor does a peer."""
+RETRY = 0.5
+LEAST_REST, REST_FACTOR = 0.1, 4
+"""After a read comes a rest of some times its length, so a busy project costs the daemon little."""
+
+_METHODS = {
+    "leases": "lease.list",
+    "queues": "queue.list",
+    "workflows": "workflow.list",
+    "peers": "peers.list",
+}
+_EVERYTHING = (*_METHODS, "agents", "far agents", "feed")
+_MADE_STALE = {
+    "agent": ("agents",),
+    "mail": ("agents",),
+    "lease": ("leases", "queues", "workflows"),
+    "queue": ("queues",),
+    "workflow": ("workflows",),
+    "peer": ("far agents", "peers"),
+    "subscribed": _EVERYTHING,
+    "gap": _EVERYTHING,
+}
+
+
+@dataclass(frozen=True)
+class Swarm:
+    project: str = ""
+    agents: list[Record] = field(default_factory=list)
+    leases: list[Record] = field(default_factory=list)
+    queues: list[Record] = field(default_factory=list)
+    workflows: list[Record] = field(default_factory=list)
+    peers: list[Record] = field(default_factory=list)
+    messages: list[Record] = field(default_factory=list)
+    """Traces, newest first."""
+    read_at: float = field(default_factory=time.time)
+    leases_read_at: float = 0
+    problem: str | None = "Connecting."
+    """Why all this may be out of date."""
+
+
+class Source:
+    def __init__(self, connect: Connect, reread: float = REREAD) -> None:
+        self.swarm = Swarm()
+        self.reread = reread
+        self._connect = connect
+        self._closed = threading.Event()
+        self._traces: dict[str, Record] = {}
+
+        self._news = threading.Condition()  # guards the three below
+        self._project = ""
+        self._stale: set[str] = set()
+        self._mail: dict[str, None] = {}
+        """The ids of the latest messages that something happened to."""
+
+    def start(self, on_change: Callable[[], object]) -> None:
+        # Daemon threads, since a call that blocks must not hold up the exit.
+        threading.Thread(target=self._hear, daemon=True).start()
+        threading.Thread(target=self._keep_reading, args=[on_change], daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._mark()
+
+    def _mark(self, *parts: str) -> None:
+        with self._news:
+            self._stale.update(parts)
+            self._news.notify()
+
+    def _hear(self) -> None:
+        while not self._closed.is_set():
+            with suppress(RhizoError), self._connect(True) as client:
+                for event in client.events():
+                    if self._closed.is_set():
+                        return
+                    self._note(event)
+            self._mark(*_EVERYTHING)  # the reader then meets the same error, and shows it
+            self._closed.wait(RETRY)
+
+    def _note(self, event: Record) -> None:
+        area = event["kind"].partition(".")[0]
+        with self._news:
+            self._project = event["project"]
+            if area == "mail" and "id" in event:
+                self._mail[event["id"]] = None
+                if len(self._mail) > FEED_LENGTH:
+                    del self._mail[next(iter(self._mail))]
+            self._mark(*_MADE_STALE.get(area, ()))
+
+    def _keep_reading(self, on_change: Callable[[], object]) -> None:
+        due = time.monotonic() + self.reread
+        while not self._closed.is_set():
+            with self._news:
+                self._news.wait_for(lambda: self._stale, max(due - time.monotonic(), 0))
+                stale, mail, self._stale, self._mail = self._stale, [*self._mail], set(), {}
+            if (began := time.monotonic()) >= due:
+                stale, due = stale | {*_EVERYTHING} - {"feed"}, began + self.reread
+                mail += [t["id"] for t in self.swarm.messages if _may_change(t)][:RETRACED]
+            try:
+                with self._connect(False) as client:
+                    self.swarm = self._read(client, stale, mail)
+                rest = min(max(LEAST_REST, REST_FACTOR * (time.monotonic() - began)), REREAD)
+            except RhizoError as error:
+                self.swarm, rest = replace(self.swarm, problem=error.message), RETRY
+                self._mark(*_EVERYTHING)
+            on_change()
+            self._closed.wait(rest)
+
+    def _read(self, client: Client, stale: set[str], mail: list[str]) -> Swarm:
+        parts = {name: client.call(method) for name, method in _METHODS.items() if name in stale}
+        if "far agents" in stale:
+            parts["agents"] = client.call("agent.list")
+        elif "agents" in stale:  # peers limit how often they may be asked
+            far = [row for row in self.swarm.agents if "@" in row["agent"]]
+            parts["agents"] = client.call("agent.list", with_peers=False) + far
+        if "leases" in parts:
+            parts["leases_read_at"] = time.time()
+        if "feed" in stale:
+            sent = client.call("events.recent", kinds=["mail.sent"], count=FEED_LENGTH)
+            self._traces, mail = {}, [event["id"] for event in sent if "id" in event]
+        for message_id in dict.fromkeys(mail):
+            self._trace(client, message_id)
+        messages = sorted(self._traces.values(), key=sent_at)[-FEED_LENGTH:]
+        self._traces = {trace["id"]: trace for trace in messages}
+        parts |= {"project": self._project, "messages": messages[::-1], "read_at": time.time()}
+        return replace(self.swarm, problem=None, **parts)
+
+    def _trace(self, client: Client, message_id: str) -> None:
+        try:
+            self._traces[message_id] = client.call("mail.trace", id=message_id)
+        except RhizoError as error:
+            if error.exit_code == UNREACHABLE:
+                raise
+            self._traces.pop(message_id, None)  # the record outlasts what is known of a message
+
+
+def sent_at(trace: Record) -> datetime:
+    return min(datetime.fromisoformat(copy["queued_at"]) for copy in trace["recipients"])
+
+
+def _may_change(trace: Record) -> bool:
+    return trace["state"] in ("queued", "delivered")

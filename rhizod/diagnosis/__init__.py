@@ -1,0 +1,1 @@
+"""`doctor`: finding what is wrong, and saying how to put it right."""
