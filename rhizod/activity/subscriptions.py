@@ -164,8 +164,8 @@ class Subscriptions:
             self._called.discard(follower.key)
             for subscription, end, _ in ends[: len(ends) - len(unread) + told]:
                 subscription.read_to = end
-                if self._running.pop(subscription.intent.key, None):  # the others go first next
-                    self._running[subscription.intent.key] = subscription
+                if self._running.get(key := subscription.intent.key) is subscription:
+                    self._running[key] = self._running.pop(key)  # the others go first next time
 
         return text, mark_read
 

@@ -80,6 +80,19 @@ def test_a_feed_rides_with_the_next_turn_and_wakes_nobody(rhizo):
     assert web.turn("Nothing new.") == ""
 
 
+def test_a_late_confirmation_does_not_disturb_a_new_subscription(rhizo):
+    api, web, hooks = Speaker(rhizo, "api"), Speaker(rhizo, "web"), rhizo.client()
+    follower = web.shell()
+    follower.call("feed.subscribe", to="api")
+    api.turn("One.")
+    await_unread(follower, 3)
+    answer = hooks.call("harness.hook", harness="claude", input=web.payload("UserPromptSubmit"))
+    follower.call("feed.unsubscribe", to="api")
+    follower.call("feed.subscribe", to="api", wake=True)
+    assert hooks.call("harness.confirm", parcel=answer["parcel"])
+    assert [each["wake"] for each in follower.call("feed.subscriptions")] == [True]
+
+
 def test_a_flood_leaves_a_gap_and_room_for_mail(rhizo):
     api, web = Speaker(rhizo, "api"), Speaker(rhizo, "web")
     web.shell().call("feed.subscribe", to=api.session)
