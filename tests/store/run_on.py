@@ -14,7 +14,7 @@ from pathlib import Path
 from tests.support.cluster import Cluster
 from tests.support.servers import RedisServer, documented_user, fetched, free_port, tls_options
 
-USER = documented_user("secret")
+USER = documented_user("secret", prefix="?")  # tests have prefixes of their own
 
 
 def urls(server):

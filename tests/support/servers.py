@@ -48,13 +48,11 @@ def fetched(name):
     return CACHE / name / "bin"
 
 
-def documented_user(password):
+def documented_user(password, prefix="rhizo:"):
     """Server options for the user `rhizo`, with the ACL that the manual gives."""
     manual = (CHECKOUT / "docs" / "shared-redis.md").read_text()
     rules = re.search(r"^ACL SETUSER (.*)", manual, re.MULTILINE)[1].replace("PASSWORD", password)
-    # Each test has a prefix of its own, which begins with a t.
-    for_tests = re.findall(r"\S+:\*", rules.replace("rhizo:*", "t*:*"))
-    return ["--user", *rules.split(), *for_tests]
+    return ["--user", *rules.replace("rhizo:*", f"{prefix}*").split()]
 
 
 def tls_options(pem, port):
