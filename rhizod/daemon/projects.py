@@ -128,7 +128,9 @@ class Projects:
                 self._daemon.spawn(self._keep_up, project.key, step, topics)
         if (relay := (project.server, project.channel)) not in self._relayed:
             self._relayed.add(relay)
-            self._daemon.spawn(project.server.relay, project.channel, self._daemon.boot)
+            self._daemon.spawn(
+                project.server.relay, project.channel, project.root, self._daemon.boot
+            )
 
     async def _keep_up(self, key: str, step: Chore, topics: tuple[str, ...]) -> None:
         failures = 0

@@ -3,6 +3,7 @@
 TLS, passwords and Cluster come with the library. It is slow to import, so it is loaded on use.
 """
 
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -70,6 +71,7 @@ class RemoteLink:
             self._made = self._made or self._kind.from_url(
                 self._url,
                 protocol=2,
+                max_connections=sys.maxsize,  # one for calls, and one for each prefix's doorbell
                 socket_connect_timeout=3,
                 socket_timeout=PATIENCE,
                 retry=Retry(NoBackoff(), 0),  # retries are ours: only we know that they are safe

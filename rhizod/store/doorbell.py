@@ -44,14 +44,16 @@ class Doorbell:
             for rung in waiters.get(topic, ()):
                 rung.set()
 
-    def ring_everything(self) -> None:
+    def ring_everything(self, root: str = "") -> None:
+        """Wake every waiter, or those in the spaces that begin with `root`."""
         for space in self._spaces:
-            self.ring(space, [EVERYTHING])
+            if space.startswith(root):
+                self.ring(space, [EVERYTHING])
 
-    def hear(self, data: bytes | None, own_boot: str) -> None:
+    def hear(self, data: bytes | None, root: str, own_boot: str) -> None:
         """Pass on another daemon's ring. None means that some may have been missed."""
         if data is None:
-            self.ring_everything()
+            self.ring_everything(root)
             return
         with suppress(ValueError, TypeError, RecursionError):  # anyone may publish here
             boot, space, topics = json.loads(data)

@@ -59,12 +59,16 @@ class Project:
     member: Membership
 
     @cached_property
+    def root(self) -> str:
+        """What the keys of every project under this prefix begin with."""
+        prefix = self.settings.prefix
+        return prefix if "{" in prefix else f"{{{prefix.removesuffix(':')}:"
+
+    @cached_property
     def space(self) -> str:
         """What all of the project's keys begin with. It holds their one hash tag."""
-        prefix = self.settings.prefix
-        if "{" in prefix:
-            return f"{prefix}{self.name}:{SCHEMA}:"
-        return f"{{{prefix.removesuffix(':')}:{self.name}}}:{SCHEMA}:"
+        end_of_tag = "" if "}" in self.root else "}"
+        return f"{self.root}{self.name}{end_of_tag}:{SCHEMA}:"
 
     @cached_property
     def key(self) -> str:

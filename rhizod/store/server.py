@@ -80,12 +80,12 @@ class Server:
                 self._sent.append(self._unsent.popleft())
                 self._deliver(self._outage)
 
-    async def relay(self, channel: str, boot: str) -> None:
-        """Pass on other daemons' rings, over one pub/sub connection, until cancelled."""
+    async def relay(self, channel: str, root: str, boot: str) -> None:
+        """Pass on other daemons' rings for the spaces under `root`, until cancelled."""
         link = await self._linked()
         while True:
-            await link.subscribe(channel, partial(self.doorbell.hear, own_boot=boot))
-            self.doorbell.ring_everything()  # so that waiters notice an outage, and end it
+            await link.subscribe(channel, partial(self.doorbell.hear, root=root, own_boot=boot))
+            self.doorbell.ring_everything(root)  # so that waiters notice an outage, and end it
             await trio.sleep(1)
 
     async def evaluate(self, script: Script, space: str, *words: str | bytes | int) -> Any:
