@@ -72,6 +72,9 @@ async def _ask_keyring(question: Callable[[Any], T]) -> T | None:
     def ask() -> T:
         import keyring  # slow to import, and most daemons never need it
 
+        # It remembers finding no Secret Service, which at login may start after this daemon.
+        vars(keyring.backend.get_all_keyring).pop("saved_result", None)
+        keyring.core.init_backend()
         return question(keyring)
 
     with trio.move_on_after(KEYRING_PATIENCE):
