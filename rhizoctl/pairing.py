@@ -34,6 +34,6 @@ def shared(terms: dict[str, Any]) -> str:
 
 
 def describe(terms: dict[str, Any]) -> str:
-    which = f"only {', '.join(terms['projects'])}" if terms["projects"] else "all your projects"
+    which = f"{', '.join(terms['projects'])} only" if terms["projects"] else "all your projects"
     interrupt = "may" if terms["may_interrupt"] else "may not"
     return f"can see and message the agents of {which}, and {interrupt} interrupt a turn"

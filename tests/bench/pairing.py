@@ -4,7 +4,7 @@ import random
 import statistics
 
 from rhizod.peers.storing import MAX_FILE
-from tests.bench import Figure, idle_cpu_percent, megabytes, percentile, sized, timed
+from tests.bench import Figure, idle_cpu_percents, megabytes, percentile, sized, timed
 from tests.bench.messaging import send_to_listener
 from tests.peers.support import await_state, open_gateway, pair_up, peer
 from tests.support.host import Host, send, until
@@ -18,10 +18,10 @@ def run():
         pair_up(alice, bob)
         lead, worker = alice.agent("lead"), bob.agent("worker")
         pid = alice.status["pid"]
-        yield Figure("Idle daemon, one peer, CPU", idle_cpu_percent(pid, sized(30)), "%")
+        yield Figure("Idle daemon, one peer, CPU", idle_cpu_percents([pid], sized(30))[0], "%")
         yield Figure("Idle daemon, one peer, memory", megabytes(pid), "MB")
 
-        samples = send_to_listener(lambda: send(lead, "worker@bob"), worker, sized(1000))
+        samples = send_to_listener(lambda: send(lead, "worker@bob"), worker)
         median, p99 = statistics.median(samples), percentile(samples, 0.99)
         yield Figure("Send to listener across a pairing, median", median, "ms", 10)
         yield Figure("Send to listener across a pairing, p99", p99, "ms")
