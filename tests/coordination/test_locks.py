@@ -105,7 +105,7 @@ def test_a_repeated_wait_survives_the_withdrawal_of_its_first_try(rhizo):
 
     params = {"name": "db", "wait": True, "request_id": "same"}
     with Wire(rhizo, "ana") as first_try:
-        first_try.write(request("lock.acquire", **params))
+        first_try.write(request("lock.acquire") | {"params": params})
         await_line(rhizo, "lock:db", 1)
         earlier = bid_at()
         repeat = in_background(rhizo.client("ana").call, "lock.acquire", params)
