@@ -108,8 +108,8 @@ class Form(Dialog[str]):
         self.keys = f"tab next  ctrl+s {heading.lower()}  esc close"
 
     def on_mount(self) -> None:
-        empty = (name for name, value in self._fields.items() if not value)
-        self.query_one(f"#{next(empty, [*self._fields][0])}").focus()
+        first_empty = min(self._fields, key=lambda name: bool(self._fields[name]))
+        self.set_focus(self.query_one(f"#{first_empty}"))
 
     def contents(self) -> ComposeResult:
         for number, (name, value) in enumerate(self._fields.items()):

@@ -72,7 +72,7 @@ async def listed_agents(caller: Caller, *, all_projects: bool) -> dict[Project, 
 class Who(Params):
     tag: str | None = None
     all_projects: bool = False
-    with_peers: bool = Field(True, description="Also ask paired hosts for theirs.")
+    with_peers: bool = Field(default=True, description="Also ask paired hosts for theirs.")
 
 
 @method("agent.list")
