@@ -2,12 +2,14 @@
 
 import re
 import shlex
+import shutil
 import sys
 
 import pytest
 
 from rhizoctl import cli
 from tests import reference
+from tests.support.host import send
 from tests.support.servers import CHECKOUT
 from tests.support.terminal import Terminal
 
@@ -42,6 +44,28 @@ def test_the_python_example_runs(rhizo):
     assert printed.startswith("pytest tests/auth\nunknown_recipient Did you mean 'worker'?")
 
 
+def test_a_primitive_and_a_harness_take_only_the_files_that_the_manual_shows(new_host, tmp_path):
+    for package in ("rhizod", "rhizoctl"):
+        shutil.copytree(CHECKOUT / package, tmp_path / package)
+    manual = (CHECKOUT / "docs/architecture.md").read_text()
+    for name, text in re.findall(r"^`(\S+)`:\n\n```\w+\n(.*?)^```", manual, re.S | re.M):
+        (tmp_path / name).write_text(text)
+    host = new_host(PYTHONPATH=str(tmp_path))
+    assert [host("count", "builds").text for _ in range(2)] == ["1", "2"]
+
+    host("hook", "install", "--acme")
+    assert "rhizo-hook acme prompt" in (host.folder / ".acme.json").read_text()
+    env = {"RHIZO_AGENT_NAME": "coder", "RHIZO_HOOK_TIMEOUT": "60"}
+
+    def prompt():
+        hook = host.spawn("rhizo-hook", "acme", "prompt", env=env)
+        return hook.finish(stdin=b'{"id": "s1"}').json["context"]
+
+    assert "You are 'coder'" in prompt()
+    send(host.agent("lead"), "coder", "Hello, Acme")
+    assert "Hello, Acme" in prompt()
+
+
 @pytest.mark.parametrize("page", reference.PAGES)
 def test_a_reference_page_is_current(page):
     written = (CHECKOUT / "docs" / page).read_text()
@@ -63,6 +87,8 @@ def test_every_example_names_real_commands_and_flags():
         name = cli.ALIASES.get(words[0], words[0])
         command = commands.get(" ".join([name, *words[1:2]])) or commands.get(name)
         assert command, words
+        if command.context_settings.get("ignore_unknown_options"):  # the daemon judges those
+            continue
         flags = {flag for each in command.params for flag in each.opts + each.secondary_opts}
         assert {word.partition("=")[0] for word in words if word.startswith("--")} <= flags, words
 

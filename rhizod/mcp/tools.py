@@ -98,6 +98,7 @@ TOOLS = [
             "show": Action("queue.show", "queue", as_hearsay),
             "retry": Action("queue.retry", "queue"),
             "route": Action("route.decide", "body=text", as_hearsay),
+            "add_routed": Action("route.enqueue", "body subject", as_hearsay),
         },
     ),
     Tool(
