@@ -4,7 +4,6 @@ hiredis packs and parses, and the event loop does the rest. That saves a thread 
 trip, and the time and memory that redis-py takes to load.
 """
 
-import math
 import socket
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -15,7 +14,7 @@ import hiredis
 import trio
 
 from rhizod.rpc.eager import EagerSocket
-from rhizod.store.link import PATIENCE, Command, ErrorReply, Hear, Outage
+from rhizod.store.link import PATIENCE, Command, ErrorReply, Hear, Outage, Silence
 
 
 class _Connection:
@@ -26,16 +25,17 @@ class _Connection:
             self._socket = EagerSocket(dialling.dup())
         self._parser = hiredis.Reader(protocolError=OSError, replyError=ErrorReply)
 
-    async def send(self, *commands: Command) -> None:
-        with trio.fail_after(PATIENCE):
-            await self._socket.send(b"".join(map(hiredis.pack_command, commands)))  # type: ignore[arg-type]
+    async def send(self, *commands: Any) -> None:
+        await self._socket.send(b"".join(map(hiredis.pack_command, commands)))
 
-    async def reply(self, patience: float) -> Any:
+    async def reply(self, silence: trio.CancelScope | None = None) -> Any:
+        """The next reply. Every sign of life puts off the deadline of `silence`."""
         while (reply := self._parser.gets()) is False:
-            with trio.fail_after(patience):
-                if not (data := await self._socket.receive()):
-                    raise ConnectionResetError("the server closed the connection")
+            if not (data := await self._socket.receive()):
+                raise ConnectionResetError("the server closed the connection")
             self._parser.feed(data)
+            if silence:
+                silence.relative_deadline = PATIENCE
         return reply
 
     def close(self) -> None:
@@ -50,23 +50,27 @@ class DirectLink:
     async def exchange(self, commands: list[Command], deliver: Callable[[Any], None]) -> None:
         """Each reply is delivered as it comes, so that large ones do not pile up."""
         left = len(commands)
+        outage: Outage = Silence("it does not answer")
         try:
             self._connection = self._connection or _Connection(self._path)
-            await self._connection.send(*commands)
-            while left:
-                deliver(await self._connection.reply(PATIENCE))
-                left -= 1
-        except Exception as error:  # noqa: BLE001 - whatever it was, replies are now out of step
-            if self._connection:
+            with trio.move_on_after(PATIENCE) as silence:
+                await self._connection.send(*commands)
+                while left:
+                    deliver(await self._connection.reply(silence))
+                    left -= 1
+        except OSError as error:
+            outage = Outage(str(error))
+        finally:
+            if left and self._connection:  # its replies are out of step now
                 self._connection.close()
                 self._connection = None
-            for _ in range(left):
-                deliver(Outage(str(error) or "it does not answer"))
+        for _ in range(left):
+            deliver(outage)
 
     async def subscribe(self, channel: str, hear: Hear) -> None:
-        with suppress(OSError, trio.TooSlowError), closing(_Connection(self._path)) as connection:
+        with suppress(OSError), closing(_Connection(self._path)) as connection:
             await connection.send(("SUBSCRIBE", channel))
-            while not isinstance(reply := await connection.reply(math.inf), ErrorReply):
+            while not isinstance(reply := await connection.reply(), ErrorReply):
                 hear(reply[2] if reply[0] == b"message" else None)
 
     def distrust(self) -> None:

@@ -18,6 +18,10 @@ class Outage(Exception):
     """No answer came, so the command may or may not have run."""
 
 
+class Silence(Outage):
+    """The server is there, and does not answer."""
+
+
 class Link(Protocol):
     async def exchange(self, commands: list[Command], deliver: Callable[[Any], None]) -> None:
         """Send them at once. Deliver for each, in order, a reply, `ErrorReply` or `Outage`."""

@@ -21,7 +21,7 @@ from rhizod.config.settings import redact_url
 from rhizod.rpc.errors import Refused, RhizoError, Unavailable
 from rhizod.store.direct import DirectLink
 from rhizod.store.doorbell import Doorbell
-from rhizod.store.link import PATIENCE, Command, ErrorReply, Link, Outage
+from rhizod.store.link import PATIENCE, Command, ErrorReply, Link, Outage, Silence
 from rhizod.store.private import PrivateServer
 from rhizod.store.scripts import Script
 
@@ -120,7 +120,7 @@ class Server:
                     return None
                 if lasting := self._lasting_failure(str(reply)):
                     raise lasting
-            if self.private:
+            if self.private and not isinstance(reply, Silence):
                 await self.private.ensure_running()
             deadline = deadline or trio.current_time() + PATIENCE
             # A server that never answered is more likely a wrong URL than a restart.

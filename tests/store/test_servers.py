@@ -97,6 +97,19 @@ def test_a_daemon_that_slept_past_its_heartbeats_loses_no_agent(own):
     assert own.state_of(sent) == "delivered"
 
 
+def test_a_private_server_that_hangs_fails_calls_and_mixes_up_no_replies(own, refused):
+    worker, server = own.agent("worker"), psutil.Process(own.status["store"]["pid"])
+    server.send_signal(signal.SIGSTOP)
+    try:
+        with refused("store_unreachable"):
+            send(worker, "worker", "in doubt", id="first")
+    finally:
+        server.send_signal(signal.SIGCONT)
+    assert send(worker, "worker", "in doubt", id="first")["inbox_depth"] == 1
+    assert send(worker, "worker", "second")["inbox_depth"] == 2
+    assert bodies(drain(worker)) == ["in doubt", "second"]
+
+
 def test_a_full_server_refuses_and_stores_nothing(own, refused):
     worker = own.agent("worker")
     own.redis().config_set("maxmemory", 1)
