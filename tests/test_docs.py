@@ -84,6 +84,8 @@ def test_every_example_names_real_commands_and_flags():
     ]
     assert len(examples) > 100
     for words in examples:
+        if words[0] == "--profile":
+            del words[:2]
         name = cli.ALIASES.get(words[0], words[0])
         command = commands.get(" ".join([name, *words[1:2]])) or commands.get(name)
         assert command, words

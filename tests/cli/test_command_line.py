@@ -18,7 +18,8 @@ def test_every_command_takes_json_and_has_an_example_with_real_flags(path):
     assert "--json" in flags
     example = next(line for line in command.epilog.splitlines() if f" {path.split()[0]}" in line)
     own_words = re.split(r" \| | -- | && ", example.split("rhizoctl", 1)[1])[0]
-    assert hasattr(command, "commands") or set(re.findall(r"--[\w-]+", own_words)) <= flags
+    takes_any = hasattr(command, "commands") or "ignore_unknown_options" in command.context_settings
+    assert takes_any or set(re.findall(r"--[\w-]+", own_words)) <= flags
 
 
 def test_help_and_version_need_no_daemon(own):

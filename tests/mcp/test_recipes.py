@@ -138,8 +138,8 @@ def test_a_workflow(team):
 def test_routing_a_task(rhizo):
     with StandIn() as service:
         lead, task = Server(rhizo, env={"RHIZO_SERVICE_URL": service.url}), "PostgreSQL deadlock"
-        queue = lead("queue", "route", body=task).json["target"]["queue"]
-        assert lead("queue", "add_routed", body=task).json["queue"] == queue == "swarm:database"
+        assert lead("queue", "route", body=task).json["target"]["queue"] == "queue:swarm:database"
+        assert lead("queue", "add_routed", body=task).json["queue"] == "swarm:database"
 
 
 def test_the_gate_runs_in_the_sessions_folder_and_cannot_be_talked_past(rhizo):
