@@ -9,6 +9,7 @@ from rhizod.agents.process import Process
 from rhizod.harnesses.interface import Harness
 
 _GO_BETWEENS = {"sh", "bash", "dash", "zsh", "fish", "ksh", "env", "timeout", "uv", "uvx"}
+_HERMES_WATCHDOG = "/mcp_stdio_watchdog.py"
 
 
 def named_in(env: Mapping[str, str], harness: Harness) -> Process | None:
@@ -23,10 +24,15 @@ def at_or_above(pid: int) -> Process | None:
     """The first of a process and its ancestors that is more than a shell running a command."""
     with suppress(psutil.Error, ValueError):
         process = psutil.Process(pid)
-        while process.name() in _GO_BETWEENS and (parent := process.parent()) and parent.pid > 1:
+        while _is_go_between(process) and (parent := process.parent()) and parent.pid > 1:
             process = parent
         return Process.find(process.pid)
     return None
+
+
+def _is_go_between(process: psutil.Process) -> bool:
+    script = "".join(process.cmdline()[1:2])
+    return process.name() in _GO_BETWEENS or script.endswith(_HERMES_WATCHDOG)
 
 
 def above(pid: int) -> Process | None:

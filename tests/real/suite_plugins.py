@@ -109,6 +109,21 @@ def test_a_subagent_is_guarded_and_gets_none_of_the_mail(agent, lead, own):
 
 
 @on("opencode2")
+def test_a_tab_is_an_agent_until_it_is_closed(agent, lead, own):
+    agent.await_settled(send(lead, agent.name))
+    agent.window.enter("/new")
+    agent.window.await_screen("Ask anything")
+    agent.window.enter("Another topic")
+    other = Agent(agent.harness, agent.window, besides=[agent.name])
+    agent.window.await_screen("Done.")
+    agent.await_settled(send(lead, agent.name, "to the tab behind"))
+    assert "Another topic" not in agent.model.saw("to the tab behind").text
+    assert sorted(sessions(own)) == sorted([agent.name, other.name])
+    agent.window.press("C-x", "w")
+    until(lambda: list(sessions(own)) == [agent.name], "the tab's session to end")
+
+
+@on("opencode2")
 def test_windows_of_one_service_are_separate_agents(agent, lead, own):
     other = Agent(agent.harness, agent.harness.open(), besides=[agent.name])
     for each in (agent, other):
