@@ -15,7 +15,7 @@ from rhizod.config.settings import DAEMON, KEYS, Settings, variables_of
 from rhizod.config.trust import Trust
 from rhizod.local.tables import Database
 from rhizod.local.vault import Vault
-from rhizod.rpc.errors import RhizoError, Unavailable
+from rhizod.rpc.errors import RhizoError, may_pass
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class Daemon:
         self._nursery.start_soon(supervised)
 
     def insist(self, function: Callable[[*Args], Awaitable[object]], *args: *Args) -> None:
-        """Like `spawn`, but try again for as long as the store is down."""
+        """Like `spawn`, but try again for as long as the store is down or full."""
         self.spawn(persistently, function, *args)
 
 
@@ -85,5 +85,7 @@ async def persistently(function: Callable[[*Args], Awaitable[T]], *args: *Args) 
     while True:
         try:
             return await function(*args)
-        except Unavailable:
-            await trio.sleep(1)
+        except RhizoError as error:
+            if not may_pass(error):
+                raise
+        await trio.sleep(1)

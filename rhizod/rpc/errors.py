@@ -54,6 +54,11 @@ class Unavailable(RhizoError):
     number = 1003
 
 
+def may_pass(error: RhizoError) -> bool:
+    """Whether the same call may work later with no change by its caller."""
+    return isinstance(error, Unavailable) or error.code == "store_full"
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence naming the closest known word, with a space after it, or nothing."""
     closest = get_close_matches(word, list(known), n=1)

@@ -17,13 +17,15 @@ import trio
 
 from rhizoctl.home import Home
 from rhizod.config.settings import Settings
-from rhizod.rpc.errors import Unavailable
+from rhizod.rpc.errors import Refused, Unavailable
 
 log = logging.getLogger(__name__)
 
 OLDEST = (6, 2)
 START_PATIENCE = 60
 FETCH_PATIENCE = 600
+LEAST_ROOM, ROOM_AFTER_RUNNING_OUT = 256 * 1024, 8 * 1024 * 1024
+"""Free bytes needed to start the server, which exits whenever it cannot write."""
 _PACKAGE = "brew install valkey" if sys.platform == "darwin" else "sudo apt install redis-server"
 INSTALL_HINT = f"Install one (`{_PACKAGE}`) and run `rhizoctl daemon restart`, or set redis_url."
 
@@ -67,12 +69,14 @@ class PrivateServer:
             if self.pid and not self.socket.exists():  # a cleaner of /tmp took its socket
                 await self._terminate()
             if not self.pid:
+                self._require_room()
                 self._spawn(await self._program())
             with trio.move_on_after(START_PATIENCE):
                 while self.pid:
                     if await self._answers():
                         return
                     await trio.sleep(0.01)
+            self._require_room()
             raise Unavailable(
                 "store_unreachable", "The private server did not start.", f"Read {self._log}."
             )
@@ -96,6 +100,16 @@ class PrivateServer:
                 await stream.send_all(b"PING\r\n")
                 return (await stream.receive_some())[:8] not in (b"", b"-LOADING")
         return False
+
+    def _require_room(self) -> None:
+        ran_out = self._log.exists() and b"AOF write error" in self._log.read_bytes()[-4096:]
+        needed = ROOM_AFTER_RUNNING_OUT if ran_out else LEAST_ROOM
+        if shutil.disk_usage(self._home.data).free < needed:
+            raise Refused(
+                "store_full",
+                f"The disk that holds {self._folder} is full.",
+                "Free 10 MB or more on it. What was stored before is safe.",
+            )
 
     def _spawn(self, program: str) -> None:
         if not self._folder.exists():

@@ -14,7 +14,7 @@ from pydantic_core import to_json
 
 from rhizod import names
 from rhizod.config.settings import DAY, Settings
-from rhizod.rpc.errors import Refused, Unavailable
+from rhizod.rpc.errors import Refused, RhizoError, may_pass
 from rhizod.store.scripts import Script
 from rhizod.store.sealing import Forged, Sealer
 from rhizod.store.server import Server
@@ -138,8 +138,8 @@ class Project:
     ) -> T | None:
         """The one way to wait: register, read the state, sleep until the doorbell rings.
 
-        Returns None once `timeout` has passed, and never interrupts an attempt for that. An outage
-        that begins after the first attempt is waited out.
+        Returns None once `timeout` has passed, and never interrupts an attempt for that. An outage,
+        or a full store, that begins after the first attempt is waited out.
         """
         deadline, begun, topics = trio.current_time() + timeout, False, list(topics)
         doorbell = self.server.doorbell
@@ -147,8 +147,8 @@ class Project:
             with doorbell.listening(self.space, topics) as rung:
                 try:
                     outcome = await attempt()
-                except Unavailable:
-                    if not begun or trio.current_time() >= deadline:
+                except RhizoError as error:
+                    if not (begun and may_pass(error)) or trio.current_time() >= deadline:
                         raise
                     outcome, rung = Again(1), trio.Event()
                 if not isinstance(outcome, Again):
