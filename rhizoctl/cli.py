@@ -7,7 +7,7 @@ docstrings are the help, and each ends with an example.
 import importlib
 import inspect
 import os
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 from typer.core import TyperGroup, TyperOption
@@ -34,6 +34,7 @@ GLOBAL_FLAGS = {
     "secret_file": (["--secret-file"], "FILE", "The file that holds the bus secret."),
     "encrypt": (["--encrypt/--no-encrypt"], None, "Encrypt what is stored."),
     "cluster": (["--cluster/--no-cluster"], None, "The server is a Redis Cluster."),
+    "version": (["--version", "-v"], None, "Show the version."),
 }
 
 
@@ -65,17 +66,7 @@ def build() -> Any:
     return _complete(typer.main.get_command(app), show_flags=True)
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        typer.echo(f"rhizoctl {__version__}")
-        raise typer.Exit
-
-
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", "-v", callback=_show_version, help="Show the version.")
-    ] = False,
-) -> None:
+def _root() -> None:
     """Mail, locks and queues for coding agents. The options here also work after a command.
 
     Example:
@@ -122,6 +113,9 @@ def _complete(command: Any, *, show_flags: bool = False) -> Any:
 
 def _keep_flag(ctx: Any, param: Any, value: Any) -> None:
     if ctx.get_parameter_source(param.name).name == "COMMANDLINE":
-        if param.name == "global_timeout" and not 0 <= value < 1e9:
+        if param.name == "global_version":
+            typer.echo(f"rhizoctl {__version__}")
+            raise typer.Exit
+        if param.name == "global_timeout" and not 0 <= value < invocation.LONGEST_WAIT:
             raise usage(f"--timeout cannot be {value:g}.", "Give seconds, or 0 for no limit.")
         invocation.flags[param.name.removeprefix("global_")] = value

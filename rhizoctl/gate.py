@@ -23,26 +23,30 @@ def call_through(call: Callable[..., Any], method: str, params: dict[str, Any]) 
 
 def run(command: list[str], folder: str) -> None:
     import subprocess  # most replies meet no gate
+    import tempfile
 
     name = command[-1] if command[1] == "-c" else " ".join(command)
-    try:
-        ran = subprocess.run(
-            command,
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            timeout=PATIENCE,
-        )
-    except OSError as error:
-        hint = f"Install {command[0]}, set gate.command, or pass --skip-gate."
-        raise RhizoError("gate_missing", f"Cannot run `{name}`: {error.strerror}.", hint) from None
-    except subprocess.TimeoutExpired:
-        problem = f"took more than {PATIENCE} seconds."
-    else:
-        if ran.returncode == 0:
-            return
-        printed = ran.stdout[-SHOWN_BYTES:].decode(errors="replace").strip()
-        problem = f"failed with exit code {ran.returncode}.\n{printed}".strip()
+    # Not a pipe, which a build server that the gate leaves running would hold open.
+    with tempfile.TemporaryFile() as log:
+        try:
+            gate = subprocess.Popen(
+                command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        except OSError as error:
+            message = f"Cannot run `{name}`: {error.strerror}."
+            hint = f"Install {command[0]}, set gate.command, or pass --skip-gate."
+            raise RhizoError("gate_missing", message, hint) from None
+        try:
+            if gate.wait(PATIENCE) == 0:
+                return
+            problem = f"failed with exit code {gate.returncode}"
+        except subprocess.TimeoutExpired:
+            from rhizoctl import stopping
+
+            stopping.stop(gate.pid)
+            gate.wait()
+            problem = f"took more than {PATIENCE} seconds"
+        log.seek(max(log.tell() - SHOWN_BYTES, 0))
+        printed = log.read(SHOWN_BYTES).decode(errors="replace").strip()
     hint = "Nothing was sent or completed. Fix that and try again, or pass --skip-gate."
-    raise RhizoError("gate_failed", f"The gate `{name}` {problem}", hint)
+    raise RhizoError("gate_failed", f"The gate `{name}` {problem}.\n{printed}".strip(), hint)

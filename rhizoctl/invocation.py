@@ -6,11 +6,13 @@ from typing import Any
 
 from rhizoctl.client import Client, connect
 from rhizoctl.environment import surroundings
+from rhizoctl.errors import usage
 from rhizoctl.text import printable
 
 flags: dict[str, Any] = {}
 """The global flags that were given, wherever on the line they stood."""
 
+LONGEST_WAIT = 1e9
 _NOT_SETTINGS = ("json", "timeout")
 
 
@@ -20,6 +22,8 @@ def wants_json() -> bool:
 
 def timeout(given: float | None = None) -> float | None:
     """A command's own timeout, else the global flag's."""
+    if given is not None and not given < LONGEST_WAIT:  # nor is NaN
+        raise usage(f"A wait cannot be {given:g} seconds.", "Give fewer, or leave it out.")
     return given if given is not None else flags.get("timeout")
 
 

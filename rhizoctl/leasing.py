@@ -26,11 +26,10 @@ _NUMBER = re.compile(r"-?\d+(\.\d*)?")
 
 
 class Command(TyperCommand):
-    """Takes `--wait` with or without a value, and keeps what follows `--` apart."""
+    """Takes `--wait` with or without a value."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        if "--" in args:
-            args, ctx.meta["command"] = args[: args.index("--")], args[args.index("--") + 1 :]
+        args, literal = _split(args)
         for word in args:
             if word.startswith("-") and _NUMBER.fullmatch(word):
                 raise usage(f"{word} is negative.", "Give a number of seconds, such as 30.")
@@ -38,7 +37,22 @@ class Command(TyperCommand):
             "--wait=inf" if word == "--wait" and not _NUMBER.fullmatch(following) else word
             for word, following in zip(args, [*args[1:], ""], strict=False)
         ]
-        return super().parse_args(ctx, words)
+        return super().parse_args(ctx, words + literal)
+
+
+class Running(Command):
+    """Takes what follows `--` as a command to run."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        args, literal = _split(args)
+        if literal:
+            ctx.meta["command"] = literal[1:]
+        return super().parse_args(ctx, args)
+
+
+def _split(args: list[str]) -> tuple[list[str], list[str]]:
+    end = args.index("--") if "--" in args else len(args)
+    return args[:end], args[end:]
 
 
 def command_of(ctx: typer.Context) -> list[str]:

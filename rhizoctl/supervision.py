@@ -17,6 +17,8 @@ from rhizoctl.client import Client
 from rhizoctl.errors import RhizoError
 
 NOT_FOUND, NOT_RUNNABLE = 127, 126
+CATCHING_UP = 0.5
+"""Seconds for the watch to speak up after a deadline, which may have passed during a Ctrl-Z."""
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # It outlives even a SIGKILL of this process, whose lease ends with it.
 _GUARD = 'read -r _ || { kill -STOP "$1" && exec "$0" -P -m rhizoctl.stopping "$1"; }'
@@ -50,7 +52,7 @@ class Supervisor:
         news: queue.SimpleQueue[tuple[Any, float]] = queue.SimpleQueue()
         env = os.environ | variables | {"RHIZO_FENCING_TOKEN": str(lease["fencing_token"])}
         deadline = time.monotonic() + lease["lease_sec"]
-        with _reporting_signals(news), _started(command, env, stdin is not None) as child:
+        with _reporting_signals(news) as typed, _started(command, env, stdin is not None) as child:
 
             def attend() -> None:
                 child.communicate(stdin)
@@ -59,10 +61,7 @@ class Supervisor:
             threading.Thread(target=attend, daemon=True).start()
             threading.Thread(target=self._watch, args=(lease, run_id, news), daemon=True).start()
             while True:
-                try:
-                    ending, value = news.get(timeout=max(deadline - time.monotonic(), 0))
-                except queue.Empty:  # the daemon or Redis is silent, so nobody renews it
-                    ending = "lost"
+                ending, value = _next(news, deadline)
                 if ending != "held":
                     break
                 deadline = value
@@ -73,6 +72,8 @@ class Supervisor:
             code = child.wait()
         if ending == "interrupted":
             return Outcome(ending, 128 + int(value))
+        if ending == "exited" and typed:
+            ending = "interrupted"
         return Outcome(ending, code if code >= 0 else 128 - code)
 
     def _watch(
@@ -80,12 +81,14 @@ class Supervisor:
     ) -> None:
         watched = {"resource": lease["resource"], "token": lease["fencing_token"], "run_id": run_id}
         state, pause = "held", lease["lease_sec"] / 4
-        for _ in range(lease["lease_sec"] + 1):  # by then it has lapsed
+        lapses_at = time.monotonic() + lease["lease_sec"]
+        while time.monotonic() < lapses_at:
             with suppress(RhizoError), self._connect() as client:
                 while state == "held":
                     standing = client.call("lease.watch", watched, timeout=pause)
                     state = standing["state"]
-                    news.put((state, time.monotonic() + standing["seconds_left"]))
+                    lapses_at = time.monotonic() + standing["seconds_left"]
+                    news.put((state, lapses_at))
                 return
             time.sleep(1)
 
@@ -93,15 +96,34 @@ class Supervisor:
         return invocation.new_client(owned=False, **self._hello)
 
 
+def _next(news: queue.SimpleQueue[tuple[Any, float]], deadline: float) -> tuple[Any, float]:
+    for patience in (max(deadline - time.monotonic(), 0), CATCHING_UP):
+        with suppress(queue.Empty):
+            return news.get(timeout=patience)
+    return "lost", 0  # the daemon or Redis is silent, so nobody renews it
+
+
+def _has_the_keyboard() -> bool:
+    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:  # noqa: PTH123
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
+
+
 @contextmanager
-def _reporting_signals(news: queue.SimpleQueue[Any]) -> Iterator[None]:
+def _reporting_signals(news: queue.SimpleQueue[Any]) -> Iterator[list[int]]:
+    """A Ctrl-C is only noted in the list: the command got it too, and it may clean up or go on."""
+    typed: list[int] = []
+
     def report(number: int, frame: object) -> None:
-        news.put(("interrupted", number))
+        if number == signal.SIGINT and _has_the_keyboard():
+            typed.append(number)
+        else:
+            news.put(("interrupted", number))
 
     heeded = [each for each in _STOP_SIGNALS if signal.getsignal(each) != signal.SIG_IGN]
     before = {each: signal.signal(each, report) for each in heeded}
     try:
-        yield
+        yield typed
     finally:
         for each, handler in before.items():
             signal.signal(each, handler)

@@ -1,7 +1,11 @@
 """Taking tasks from a queue, for `work` and `claim`."""
 
+import signal
+import time
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from rhizoctl import output
 from rhizoctl.client import Client
@@ -9,6 +13,7 @@ from rhizoctl.errors import RhizoError
 from rhizoctl.invocation import say
 from rhizoctl.text import to_json
 
+T = TypeVar("T")
 Task = dict[str, Any]
 
 
@@ -47,7 +52,9 @@ def serve(command: list[str], params: dict[str, Any], *, raw: bool, loop: bool) 
 
     supervisor, run_id = Supervisor(), params["run_id"]
     client = supervisor.client
-    while task := claim(client, params | {"command": True}):
+    next_task = partial(claim, client, params | {"command": True})
+    task = next_task()
+    while task:
         text = task["body"] if raw else f"{to_json(task)}\n"
         try:
             outcome = supervisor.run(command, task, run_id, text.encode(), RHIZO_TASK_ID=task["id"])
@@ -58,12 +65,16 @@ def serve(command: list[str], params: dict[str, Any], *, raw: bool, loop: bool) 
             with suppress(RhizoError):
                 settle(client, "queue.nack", task, untried=True)
             say(f"Stopped: {outcome.ending}. Task {task['id']} is back in its queue.")
-            return outcome.code if outcome.ending == "interrupted" else 0
+            return (outcome.code or 128 + signal.SIGINT) if outcome.ending == "interrupted" else 0
         try:
             if outcome.ending == "lost":
+                if loop:  # if it only seemed lost, it would be renewed for as long as we live
+                    with suppress(RhizoError):
+                        _despite_outages(partial(settle, client, "queue.nack", task))
                 message = f"The lease on task {task['id']} was lost, so the command was stopped."
                 raise RhizoError("lease_lost", message, "The task goes to another worker.")
-            if state := _report(client, task, outcome.code):
+            report = partial(_report, client, task, outcome.code)
+            if state := _despite_outages(report) if loop else report():
                 say(f"Task {task['id']} failed with exit code {outcome.code}, and is {state}.")
         except RhizoError as error:
             if not loop:
@@ -71,7 +82,22 @@ def serve(command: list[str], params: dict[str, Any], *, raw: bool, loop: bool) 
             say(error.message)
         if not loop:
             return outcome.code
+        task = _despite_outages(next_task)
     return 0
+
+
+def _despite_outages(step: Callable[[], T]) -> T:
+    said = False
+    while True:
+        try:
+            return step()
+        except RhizoError as error:
+            if error.code not in ("store_unreachable", "store_full"):
+                raise
+            if not said:
+                say(f"{error.message} Waiting for it.")
+            said = True
+        time.sleep(1)
 
 
 def _report(client: Client, task: Task, code: int) -> str | None:

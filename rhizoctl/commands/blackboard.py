@@ -5,6 +5,7 @@ Example:
 """
 
 import json
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -106,6 +107,8 @@ def load(
     """
     is_a_file = not source.lstrip().startswith(("{", "@")) and source != "-"
     hint = "Give what `blackboard snapshot` wrote."
+    if is_a_file and not os.access(source, os.F_OK):
+        raise usage(f"There is no file {source[:200]!r}.", hint)
     try:
         found = json.loads(
             text_from(f"@{Path(source).absolute()}" if is_a_file else source, "SOURCE")

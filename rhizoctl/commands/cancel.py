@@ -4,6 +4,7 @@ import typer
 
 from rhizoctl import output
 from rhizoctl.arguments import Raw, fill, required, words
+from rhizoctl.errors import usage
 from rhizoctl.invocation import call, wants_json
 
 
@@ -28,6 +29,8 @@ def main(
     """
     action, *rest = given if given[0] in ("check", "clear") else ["cancel", *given]
     run_id = required(fill(rest, run=None)[0], "RUN")
+    if exit_code and action != "check":
+        raise usage("--exit-code is for `check`.", f"Write: rhizoctl cancel check {run_id} -e")
     if action == "cancel":
         token = call("run.cancel", run_id=run_id, reason=reason, agent=by, ttl=ttl)
         output.json({"status": "cancelled"} | token)

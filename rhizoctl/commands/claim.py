@@ -7,7 +7,7 @@ from rhizoctl.arguments import Raw, fill, required, words
 from rhizoctl.errors import usage
 from rhizoctl.leasing import Keep, Lease, RunId, Token
 
-COMMAND_CLASS = leasing.Command
+COMMAND_CLASS = leasing.Running
 
 
 def main(
@@ -30,13 +30,16 @@ def main(
       rhizoctl claim renew batch_pipeline msg_5c0f3a91d27be468 --lease 60
       rhizoctl claim tests --loop --raw -- xargs pytest
     """
+    command = leasing.command_of(ctx)
     if given[0] == "renew":
+        if command or keep:
+            raise usage("`claim renew` takes neither --keep nor a command.", "Give it to `claim`.")
         queue, task_id = fill(given[1:], queue=None, id=None)
         return _renew(required(queue, "QUEUE"), required(task_id, "ID"), lease, token)
     queue, seconds = fill(given, queue=None, seconds=None)
     timeout = invocation.timeout(leasing.whole_number(seconds, "SECONDS"))
     params = {"queue": queue, "timeout": timeout, "lease": lease, "keep": keep, "run_id": run_id}
-    if command := leasing.command_of(ctx):
+    if command:
         raise typer.Exit(working.serve(command, params, raw=raw, loop=loop))
     if loop:
         raise usage("--loop needs a command.", f"Write: rhizoctl claim {queue} --loop -- COMMAND")

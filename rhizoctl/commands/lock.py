@@ -9,7 +9,7 @@ from rhizoctl.errors import RhizoError, usage
 from rhizoctl.invocation import call
 from rhizoctl.leasing import Keep, RunId, Token, WaitInLine, whole_number
 
-COMMAND_CLASS = leasing.Command
+COMMAND_CLASS = leasing.Running
 
 
 def main(
@@ -36,6 +36,8 @@ def main(
     """
     command = leasing.command_of(ctx)
     if given[0] == "check":
+        if command:
+            raise usage("`lock check` runs no command.", "Write && in place of --.")
         name, number = fill(given[1:], name=None, token=None)
         token = whole_number(required(number or (token and str(token)) or None, "TOKEN"), "TOKEN")
         lease = call("lock.check", name=name, token=token)

@@ -1,10 +1,19 @@
+import typer
+
 from rhizoctl import invocation, leasing, working
 from rhizoctl.arguments import Raw, Wait
+from rhizoctl.errors import usage
 
-COMMAND_CLASS = leasing.Command
+COMMAND_CLASS = leasing.Running
 
 
-def main(queue: str, seconds: Wait = None, run_id: leasing.RunId = None, raw: Raw = False) -> None:
+def main(
+    ctx: typer.Context,
+    queue: str,
+    seconds: Wait = None,
+    run_id: leasing.RunId = None,
+    raw: Raw = False,
+) -> None:
     """Wait for a task, print it, and take it off the queue for good.
 
     To have it retried if you die, use `claim`. `dlq:QUEUE` gives dead letters.
@@ -13,6 +22,8 @@ def main(queue: str, seconds: Wait = None, run_id: leasing.RunId = None, raw: Ra
       rhizoctl work test_suite
       rhizoctl work batch_pipeline 30 --run-id run_042
     """
+    if leasing.command_of(ctx):
+        raise usage("`work` runs no command.", f"Write: rhizoctl claim {queue} -- COMMAND")
     client = invocation.client()
     params = {"queue": queue, "timeout": invocation.timeout(seconds), "run_id": run_id}
     if task := working.take(client, params | {"command": True}, raw=raw):

@@ -20,6 +20,7 @@ STATES = ("ready", "claimed", "pending", "completed")
 
 
 @app.command()
+@app.command("dag", hidden=True)
 def define(
     flow: str,
     steps: Annotated[str, typer.Option(help="Their names, with commas between.")],

@@ -29,7 +29,7 @@ class Queue(Model):
 
 
 async def _claims(project: Project) -> list[Lease]:
-    return [lease for lease in await look(project) if lease.kind == "job"]
+    return await look(project, kind="job")
 
 
 @method("queue.list")

@@ -1,17 +1,18 @@
 """What a lease is: the bid that asks for one, and the verified record of one that is held."""
 
 import math
+import re
 import time
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, get_args
 from urllib.parse import unquote
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, ValidationError
 
 from rhizoctl.text import duration, one_line
 from rhizod.agents.process import Process
 from rhizod.agents.roster import Agent
-from rhizod.names import Id
+from rhizod.names import LONGEST
 from rhizod.rpc.registry import Model
 from rhizod.store.project import LONGEST_LIFETIME, Project
 from rhizod.store.scripts import Script
@@ -24,7 +25,8 @@ Token = Annotated[
     int | None, Field(ge=1, lt=2**53, description="The fencing token, as proof of holding it.")
 ]
 
-_ITEM: TypeAdapter[str | None] = TypeAdapter(Id | None)
+_ITEM = re.compile(rf"[\w.:+/@=-]{{0,{LONGEST}}}")
+"""An id or a step's name. It is not signed, so only a single word is let through."""
 _LABELS: dict[Kind, str] = {
     "lock": "lock '{name}'",
     "file": "lock 'file:{name}'",
@@ -118,7 +120,9 @@ class Lease(Terms):
         if not row or not (terms := Terms.of(project, row)) or row["kind"] not in get_args(Kind):
             return None
         try:
-            resource = Resource(row["kind"], row["scope"], _ITEM.validate_python(row.get("item")))
+            if not _ITEM.fullmatch(row.get("item", "")):
+                return None
+            resource = Resource(row["kind"], row["scope"], row.get("item"))
             return cls(
                 **terms.__dict__,
                 kind=resource.kind,
@@ -148,11 +152,16 @@ class Lease(Terms):
         return f"{who}{why} for another {duration(self.ttl)}"
 
 
-async def look(
-    project: Project, *resources: Resource | str, holder: str | None = None
-) -> list[Lease]:
-    """The live leases on some resources, or of one holder, or else all of them."""
-    rows = await project.run(_LOOK, resources=[*map(str, resources)] or None, holder=holder)
+async def stored(
+    project: Project, *resources: Resource | str, **filters: str
+) -> list[dict[str, Any]]:
+    """What `look` finds, before it is verified."""
+    return list(await project.run(_LOOK, resources=[*map(str, resources)] or None, **filters))
+
+
+async def look(project: Project, *resources: Resource | str, **filters: str) -> list[Lease]:
+    """The live leases on some resources, or of one `holder` or `kind`, or else all of them."""
+    rows = await stored(project, *resources, **filters)
     found = filter(None, (Lease.of(project, row) for row in rows))
     return sorted(found, key=lambda lease: lease.resource)
 

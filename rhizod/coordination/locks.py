@@ -1,7 +1,5 @@
 """Locks: on any name, or with `file:` on a path, a folder or a glob."""
 
-from typing import Any
-
 from pydantic import Field
 
 from rhizod import names
@@ -10,6 +8,7 @@ from rhizod.coordination import holding, paths
 from rhizod.coordination.holding import Proving, Queueing
 from rhizod.coordination.lease import Lease, Resource, Seconds, lease_on, look
 from rhizod.coordination.paths import Pattern
+from rhizod.rpc.errors import Invalid
 from rhizod.rpc.registry import Params, method
 from rhizod.store.project import Project
 from rhizod.store.scripts import Script
@@ -22,18 +21,29 @@ FILE = "file:"
 class Named(Params):
     name: str = Field(description="Any name, or `file:` and a path, a folder or a glob.")
 
-    async def target(self, caller: Caller) -> tuple[Resource, dict[str, Any] | None]:
+    async def readings(self, caller: Caller) -> list[tuple[Resource, Pattern | None]]:
         project, name = await caller.project(), self.name.strip()
         if not name.lower().startswith(FILE):
-            return Resource("lock", _plain(project, name)), None
-        pattern = paths.parse(caller.cwd, name[len(FILE) :], project.settings.max_name_length)
-        return Resource("file", pattern.scope), pattern.for_lua()
+            return [(Resource("lock", _plain(project, name)), None)]
+        found = paths.readings(caller.cwd, name[len(FILE) :], project.settings.max_name_length)
+        return [(Resource("file", pattern.scope), pattern) for pattern in found]
+
+    async def held(self, caller: Caller, proof: dict[str, str]) -> Resource:
+        """The reading that the caller holds, since making or removing a file changes the first."""
+        resources = [resource for resource, _ in await self.readings(caller)]
+        leases = await look(await caller.project(), *resources) if resources[1:] else []
+        ours = {lease.place for lease in leases if holding.proves(proof, lease)}
+        return next((each for each in resources if each in ours), resources[0])
 
 
 def _plain(project: Project, name: str) -> str:
     """Unlike other names, a lock's may have parts, as in `deploy/staging`."""
     names.check_length(name, "lock", project.settings.max_name_length)
-    return "/".join(project.normalise(part, "lock") for part in name.split("/"))
+    try:
+        return "/".join(project.normalise(part, "lock") for part in name.split("/"))
+    except Invalid as error:
+        hint = f"{error.hint} To lock a path, write file:PATH."
+        raise Invalid(error.code, f"{name!r} is not a valid lock name.", hint) from None
 
 
 class Acquire(Named, Queueing):
@@ -44,7 +54,8 @@ class Acquire(Named, Queueing):
 @method("lock.acquire", waits=True)
 async def acquire(caller: Caller, params: Acquire) -> Lease:
     """Take a lock. If it is held, even under the caller's name, the error `held` says by whom."""
-    resource, path = await params.target(caller)
+    resource, pattern = (await params.readings(caller))[0]
+    path = pattern.for_lua() if pattern else None
     bid = await params.bid(caller, resource, params.ttl, reason=params.reason, path=path)
     return await holding.acquire(caller, bid, params)
 
@@ -57,7 +68,7 @@ class Renew(Named, Proving):
 @method("lock.renew")
 async def renew(caller: Caller, params: Renew) -> Lease:
     """Make a held lock last `ttl` seconds from now, by default as long as before."""
-    resource, _ = await params.target(caller)
+    resource = await params.held(caller, await params.proof(caller))
     return await holding.renew(caller, resource, params, params.ttl, keep=params.keep)
 
 
@@ -68,7 +79,8 @@ class Release(Named, Proving):
 @method("lock.release")
 async def release(caller: Caller, params: Release) -> Lease:
     """Give up a lock."""
-    resource, _ = await params.target(caller)
+    proof = await params.proof(caller)
+    resource = await params.held(caller, proof)
     if not params.force:
         return (await holding.let_go(caller, holding.RELEASE, resource, params, why="released"))[0]
     project = await caller.project()
@@ -77,7 +89,7 @@ async def release(caller: Caller, params: Release) -> Lease:
     )
     if lease := Lease.of(project, found.get("lease")):
         return lease
-    raise holding.not_held(resource, await params.proof(caller), None)
+    raise holding.not_held(resource, proof, None)
 
 
 class Check(Named):
@@ -87,10 +99,11 @@ class Check(Named):
 @method("lock.check")
 async def check(caller: Caller, params: Check) -> Lease:
     """The lock, if this token still holds it. Otherwise an error."""
-    resource, _ = await params.target(caller)
+    proof = {"token": str(params.token)}
+    resource = await params.held(caller, proof)
     lease = await lease_on(await caller.project(), resource)
     if not lease or lease.fencing_token != params.token:
-        raise holding.not_held(resource, {"token": str(params.token)}, lease)
+        raise holding.not_held(resource, proof, lease)
     return lease
 
 

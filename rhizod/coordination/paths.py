@@ -40,10 +40,11 @@ class Pattern:
         }
 
 
-def parse(cwd: Path | None, text: str, limit: int) -> Pattern:
-    """A path counts from the worktree's root, or from `cwd` if it begins with `./` or `../`.
+def readings(cwd: Path | None, text: str, limit: int) -> list[Pattern]:
+    """What a path may mean, the likeliest first.
 
-    If only the other reading names something that exists, that is what was meant.
+    One that begins with `./` or `../` counts from `cwd`. Any other counts from the worktree's
+    root, unless it names something only from `cwd`.
     """
     names.check_length(text, "file", names.LONGEST if _is_literal(text) else limit)
     if not text or not text.replace(" ", "").isprintable():
@@ -57,14 +58,16 @@ def parse(cwd: Path | None, text: str, limit: int) -> Pattern:
     if ".." in wild:
         raise Invalid("invalid_name", f"{text!r} has .. after a wildcard.", "Leave the .. out.")
     if not cwd:
-        return Pattern(_nfc(os.path.normpath(Path(fixed, *wild))), means_folder)
-    bases = [_root(cwd), cwd]
-    if text.partition("/")[0] in (".", ".."):
-        bases.reverse()
-    base = next((each for each in bases if os.path.lexists(each / fixed)), bases[0])
-    place = Path(os.path.realpath(base / fixed))
-    name = Path(in_worktree(cwd, place) or place, *wild)
-    return Pattern(_nfc(str(name)), means_folder or (not wild and os.path.isdir(place)))  # noqa: PTH112
+        return [Pattern(_nfc(os.path.normpath(Path(fixed, *wild))), means_folder)]
+
+    def counted_from(base: Path) -> Pattern:
+        place = Path(os.path.realpath(base / fixed))
+        name = Path(in_worktree(cwd, place) or place, *wild)
+        return Pattern(_nfc(str(name)), means_folder or (not wild and os.path.isdir(place)))  # noqa: PTH112
+
+    bases = [cwd] if text.partition("/")[0] in (".", "..") else [_root(cwd), cwd]
+    bases.sort(key=lambda base: not os.path.lexists(base / fixed))
+    return list(dict.fromkeys(map(counted_from, bases)))
 
 
 def in_worktree(cwd: Path, path: Path | str) -> str | None:

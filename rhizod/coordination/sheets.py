@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 import trio
 from pydantic import BaseModel
 
-from rhizod.coordination.lease import Bid, Lease, Resource, look
+from rhizod.coordination.lease import Bid, Lease, Resource, stored
 from rhizod.coordination.renewal import Keeper
 from rhizod.daemon.projects import chore
 from rhizod.daemon.runtime import Daemon
@@ -59,9 +59,11 @@ class Sheet:
         return next(iter(await self.all(model, *words)), None)
 
     async def leases(self, *resources: Resource) -> dict[Resource, Lease]:
-        live = await look(self.project, *resources) if resources else []
+        rows = await stored(self.project, *resources) if resources else []
+        live = [lease for row in rows if (lease := Lease.of(self.project, row))]
         self._seen |= {lease.resource: lease for lease in live}
-        tokens = {lease.resource: str(lease.fencing_token) for lease in live}
+        # A forged one counts as absent, but the commit sees its token, and must expect it.
+        tokens = {row["resource"]: row.get("token") or "" for row in rows}
         self._commit["tokens"] |= dict.fromkeys(map(str, resources), "") | tokens
         return {lease.place: lease for lease in live}
 

@@ -7,14 +7,16 @@ from pydantic import AfterValidator, Field
 
 from rhizod import gate
 from rhizod.agents.caller import Acting, Caller
+from rhizod.agents.listing import Row, annotates_roster
 from rhizod.coordination import holding, runs, sheets
 from rhizod.coordination.holding import Bidding, Proving
-from rhizod.coordination.lease import Lease, Resource, Seconds, held_by
+from rhizod.coordination.lease import Lease, Resource, Seconds, held_by, look
 from rhizod.coordination.sheets import Sheet
+from rhizod.daemon.runtime import Daemon
 from rhizod.names import Id
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model, Params, method
-from rhizod.store.project import LONGEST_LIFETIME
+from rhizod.store.project import LONGEST_LIFETIME, Project
 
 BOARD = "tasks"
 COMPLETED_KEPT = 1000
@@ -39,7 +41,7 @@ class Card(Model):
     progress: str = ""
     completed: bool = False
     gate: str = ""
-    created_at: int
+    created_at: float
 
     @property
     def resource(self) -> Resource:
@@ -81,7 +83,7 @@ class Task(Model):
             "state": card.state(lease),
             "owner": lease.holder if lease else card.worker * card.completed,
             "lease_until": str(lease.expires_at if lease else 0),
-            "created_at": str(card.created_at),
+            "created_at": str(int(card.created_at)),
             "lease": lease,
         }
         return cls.model_validate(fields)
@@ -146,7 +148,7 @@ async def create(caller: Caller, params: Create) -> Task:
             **params.model_dump(exclude={"request_id", "depends_on"}),
             depends_on=needs,
             waits_for=[each.id for each in unfinished],
-            created_at=int(time.time()),
+            created_at=time.time(),
         )
         _save(sheet, card, "created")
         return Task.of(card, None)
@@ -319,3 +321,11 @@ async def current(caller: Caller, params: Acting) -> Task | None:
         if lease.kind == "task":
             return Task.of(*await _find(Sheet(worker.project, BOARD), lease.name))
     return None
+
+
+@annotates_roster
+async def show_tasks(daemon: Daemon, project: Project, rows: list[Row]) -> None:
+    held = {lease.holder: lease.name for lease in await look(project, kind="task")}
+    for row in rows:
+        if row.agent in held and row.state in ("IDLE", "BUSY"):
+            row.state = f"BUSY ({held[row.agent].upper()})"

@@ -1,11 +1,13 @@
 """Workflows: steps that become ready as those that they depend on are resolved."""
 
 import time
+import unicodedata
 from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
 
+from rhizod import names
 from rhizod.agents.caller import Caller
 from rhizod.coordination import graph, holding, runs, sheets
 from rhizod.coordination.holding import Bidding, Proving
@@ -131,7 +133,9 @@ async def define(caller: Caller, params: Define) -> Next:
 
 
 def _step_name(project: Project, text: str) -> str:
-    return project.normalise(text, "step")
+    """It is checked as other names are, but keeps its case: scripts use it as a target's name."""
+    project.normalise(text, "step")
+    return unicodedata.normalize("NFC", names.undecorate(text))
 
 
 class Ask(Named, Bidding):

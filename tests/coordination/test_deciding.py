@@ -147,6 +147,12 @@ class TestWorkflows:
         assert ana.call("workflow.resolve", id="w", step="b")["unlocked"] == ["c"]
         assert ana.call("workflow.status", id="w")["steps"]["a"]["output"] == "ok"
 
+    def test_a_step_keeps_its_case_and_may_be_in_any_script(self, rhizo):
+        rhizo("workflow", "dag", "w", "--steps", "Größe,Build", "--deps", "Build:Größe")
+        ana = rhizo.agent("ana")
+        assert ana.call("workflow.next", id="w", claim=True)["lease"]["item"] == "Größe"
+        assert ana.call("workflow.resolve", id="w", step="Größe")["unlocked"] == ["Build"]
+
     def test_a_failed_workflow_stays_failed(self, ana, refused):
         with refused("unknown_step"):
             ana.call("workflow.fail", id="w", step="typo")

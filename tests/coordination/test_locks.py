@@ -1,7 +1,9 @@
+import fcntl
 import json
 import os
 import signal
 import subprocess
+import termios
 
 import pytest
 
@@ -227,6 +229,29 @@ class TestCommand:
             os.kill(daemon, signal.SIGCONT)
         assert has_ended(grandchild)
 
+    def test_it_goes_on_after_a_pause_that_outlasts_a_lease(self, rhizo, refused):
+        running = rhizo.start("lock", "db", "2", "--", "sh", "-c", "echo started; read -r _")
+        running.stdout.readline()
+        os.killpg(running.pid, signal.SIGSTOP)
+        with refused("held"):
+            lock(rhizo.agent("ben"), "db", wait=True, timeout=2.5)
+        os.killpg(running.pid, signal.SIGCONT)
+        running.finish(stdin=b"\n")
+
+    def test_ctrl_c_is_left_to_it(self, rhizo):
+        script = "trap 'rhizoctl locks; exit 5' INT; echo started; while :; do sleep 0.1; done"
+        keyboard, terminal = os.openpty()
+        running = rhizo.start(
+            *("lock", "db", "--", "sh", "-c", script),
+            stdin=terminal,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        )
+        running.stdout.readline()
+        os.write(keyboard, b"\x03")
+        assert "(command)" in running.finish(5).out, "it cleans up under the lock"
+        os.close(keyboard)
+        os.close(terminal)
+
     def test_it_does_not_run_on_unlocked_after_a_sigkill(self, rhizo):
         running, grandchild = self.start(rhizo, "3600")
         await_lease(rhizo, "lock:db")
@@ -265,6 +290,19 @@ class TestFiles:
             with refused("held"):
                 lock(rhizo.client("ben", cwd=str(cwd)), f"FILE:{spelling}")
         assert lock(rhizo.client("ben"), "file:src/other.py")
+
+    def test_a_path_with_a_dot_counts_only_from_the_current_folder(self, rhizo, repo):
+        (repo / "README.md").touch()
+        ana = rhizo.client("ana", cwd=str(repo / "src"))
+        assert lock(ana, "file:./README.md")["name"] == "file:src/README.md"
+
+    def test_a_lock_is_found_again_after_its_file_is_removed(self, rhizo, repo):
+        ana = rhizo.client("ana", cwd=str(repo / "src"))
+        token = lock(ana, "file:App.py")["fencing_token"]
+        (repo / "src/App.py").unlink()
+        for method, params in [("check", {"token": token}), ("renew", {}), ("release", {})]:
+            held = ana.call(f"lock.{method}", params, name="file:App.py")
+            assert held["name"] == "file:src/App.py"
 
     @pytest.mark.parametrize(
         ("first", "second", "overlap"),

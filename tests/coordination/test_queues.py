@@ -124,6 +124,25 @@ def test_work_loses_nothing_if_its_output_fails(rhizo, lead):
     assert (task["id"], task["attempt"]) == (first, 1)
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "work q -- true",
+        "work q inf",
+        "leader acquire boss -- true",
+        "floor request room -- true",
+        "lock db --wait=nan",
+        "cancel r1 --exit-code",
+        "blackboard load room missing.json",
+    ],
+)
+def test_a_misread_command_line_takes_and_stops_nothing(rhizo, lead, line):
+    add(lead)
+    assert "Parse error" not in rhizo(*line.split(), code=2).err
+    assert not lead.call("lease.list")
+    assert claim(lead, run_id="r1", wait=False)
+
+
 def test_a_reply_finds_the_submitter_of_a_claimed_task(rhizo, lead):
     task_id, worker = add(lead, subject="Build"), rhizo.agent("worker")
     claim(worker)

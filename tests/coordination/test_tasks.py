@@ -1,7 +1,7 @@
 import pytest
 
 from tests.coordination.support import in_background, lapse
-from tests.support.host import drain, send
+from tests.support.host import drain, kill, send
 
 
 def states(client):
@@ -16,10 +16,27 @@ def test_a_task_from_creation_to_completion(rhizo):
     assert task("create", "api", "--depends-on", "schema").endswith("(state: BLOCKED)")
     assert task("claim", "schema") == "CLAIMED task 'schema' for worker 'ana' (lease: 300s)"
     assert task("progress", "schema", "half", "--renew", "900").startswith("UPDATED")
+    assert rhizo.row("ana")["state"] == "BUSY (SCHEMA)"
     assert "progress: half" in task("current")
     assert task("complete", "schema") == "COMPLETED task 'schema' (unblocked 1: api)"
     assert task("current", "--json") == "{}"
     assert "api" in task("list", "--state", "queued")
+
+
+def test_tasks_are_listed_oldest_first(rhizo):
+    ana = rhizo.agent("ana")
+    for name in "cba":
+        ana.call("task.create", id=name)
+    assert [*states(ana)] == [*"cba"]
+
+
+def test_a_forged_lease_on_a_task_counts_as_absent(rhizo):
+    ana, server, key = rhizo.agent("ana"), rhizo.redis(), rhizo.key("leases")
+    ana.call("task.create", id="a")
+    ana.call("task.claim", id="a")
+    server.hset(key, "task:a", server.hget(key, "task:a").replace("s1.", "s1.0"))
+    claimed = in_background(rhizo.agent("ben").call, "task.claim", id="a")
+    assert claimed.result(60)["owner"] == "ben"
 
 
 def test_what_a_task_refuses(rhizo, refused):
@@ -110,6 +127,14 @@ class TestGate:
             ("done", "skipped"),
         ]
         assert rhizo("task", "complete", "a", "--skip-gate", "--json").json["gate"] == "skipped"
+
+    def test_it_does_not_wait_for_what_it_leaves_running(self, rhizo, strand):
+        rhizo.call("config.trust")
+        strand("sleep 600 & echo $! > pid")
+        try:
+            rhizo("task", "complete", "a")
+        finally:
+            kill(int((rhizo.cwd / "pid").read_text()))
 
     def test_the_daemon_runs_a_trusted_command_for_other_callers(self, rhizo, refused):
         rhizo.call("task.create", id="a")

@@ -1,6 +1,6 @@
--- Read live leases: the named ones, one holder's, or all.
+-- Read live leases: the named ones, one holder's, one kind's, or all.
 --
--- A        resources?, holder?
+-- A        resources?, holder?, kind?
 -- Returns  a list of leases
 local db = require "store/db"
 local leases = require "coordination/leases"
@@ -8,6 +8,8 @@ local leases = require "coordination/leases"
 if A.holder then return leases.under(A.holder) end
 local found = {}
 for _, resource in ipairs(A.resources or db.read("HKEYS", K.leases)) do
-  found[#found + 1] = leases.live(resource)
+  if not A.kind or resource:match("^[^:]*") == A.kind then
+    found[#found + 1] = leases.live(resource)
+  end
 end
 return found
