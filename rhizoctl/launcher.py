@@ -35,7 +35,9 @@ def start(
             if wanted and _try_lock(turn.fileno()) and not is_running(home):
                 child = None if _start_service(home, notice) else _spawn(home, output)
             time.sleep(0.01)
-    last_words = output.read_text(errors="replace").strip().splitlines()[-1:] if child else []
+    said = output.read_text(errors="replace").splitlines() if child else []
+    # Python draws a frame around a group of exceptions.
+    last_words = [words for line in said if (words := line.strip(" |+-"))][-1:]
     raise unreachable(
         "daemon_unreachable",
         " ".join(["The daemon did not start.", *last_words]),

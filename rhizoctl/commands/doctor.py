@@ -9,6 +9,11 @@ from rhizoctl.errors import REFUSED, UNREACHABLE
 from rhizoctl.findings import Finding
 from rhizoctl.home import Home
 
+_OUT_OF_REACH = {
+    *("daemon_failed", "daemon_stuck", "socket_missing", "socket_blocked"),
+    *("store_unreachable", "store_denied", "store_is_cluster"),
+}
+
 
 def main(
     name: Annotated[
@@ -38,5 +43,4 @@ def main(
     report = {"ok": not failures, "findings": list(map(asdict, found))}
     output.result(report, Painted.of_lines(findings.describe(found, tables.terminal_width())))
     if failures:
-        is_down = failures & {"store_unreachable", "store_denied", "store_is_cluster"}
-        raise typer.Exit(UNREACHABLE if is_down or not client else REFUSED)
+        raise typer.Exit(UNREACHABLE if failures & _OUT_OF_REACH else REFUSED)
