@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from rhizod.agents.caller import Caller
 from rhizod.agents.process import Process
+from rhizod.daemon.runtime import persistently
 from rhizod.harnesses import hooks, owners
 from rhizod.harnesses.events import Answer, Event
 from rhizod.harnesses.hooks import Reply, confirm
@@ -35,11 +36,14 @@ async def connected(caller: Caller, harness: str) -> None:
     """Register the sessions that a harness has opened and not yet reported."""
     sessions = caller.daemon.part(Sessions)
     if (adapter := HARNESSES.get(harness)) and (owner := _owner(caller, adapter)):
-        for pause in (0, 0.5, 3):  # a server is started while its session is still being made
+        # A server is started while its session is still being made.
+        for pause in (0, 0.25, 0.5, 1, 2, 4, 8, 16, 32):
             await trio.sleep(pause)
-            for event in await adapter.discover(owner):
-                if f"{harness}:{event.session}" not in sessions.live:
-                    await sessions.admit(adapter, event, caller, owner)
+            found = await adapter.discover(owner)
+            if new := [each for each in found if f"{harness}:{each.session}" not in sessions.live]:
+                for event in new:
+                    await persistently(sessions.admit, adapter, event, caller, owner)
+                return
 
 
 async def session_of(caller: Caller, harness: str, meta: Mapping[str, Any] | None) -> str | None:

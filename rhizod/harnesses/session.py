@@ -9,10 +9,11 @@ import trio
 from rhizod.agents.presence import Presence
 from rhizod.agents.process import Process
 from rhizod.agents.roster import Agent, Card
-from rhizod.daemon.runtime import Daemon
+from rhizod.daemon.runtime import Daemon, may_pass
 from rhizod.harnesses.events import Event
 from rhizod.harnesses.inbox import Inbox
 from rhizod.harnesses.interface import HARNESSES
+from rhizod.rpc.errors import RhizoError
 from rhizod.rpc.registry import Model
 
 if TYPE_CHECKING:
@@ -104,12 +105,22 @@ class Session:
         project.server.doorbell.ring(project.space, [self.topic])
 
     async def set_busy(self, busy: bool) -> None:
-        def state(card: Card) -> dict[str, str]:
-            # A word of the agent's own, such as "blocked", stands until its next turn.
-            return {"state": "busy"} if busy else {"state": "idle"} if card.state == "busy" else {}
-
         if busy != self.busy:
             self.busy, self.tools_running, self.active_at = busy, 0, time.time()
             self.interrupted_at = float("-inf")
             self.stir()
-            await self.daemon.part(Presence).edit(self.agent, state)
+            try:
+                await self._show_state()
+            except RhizoError as error:
+                if not may_pass(error):
+                    raise
+                self.daemon.insist(self._show_state)
+
+    async def _show_state(self) -> None:
+        def state(card: Card) -> dict[str, str]:
+            if self.busy:
+                return {"state": "busy"}
+            # A word of the agent's own, such as "blocked", stands until its next turn.
+            return {"state": "idle"} if card.state == "busy" else {}
+
+        await self.daemon.part(Presence).edit(self.agent, state)

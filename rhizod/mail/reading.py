@@ -14,10 +14,10 @@ import trio
 from rhizod.agents.caller import Caller
 from rhizod.agents.presence import Presence
 from rhizod.agents.roster import Agent
-from rhizod.daemon.runtime import Daemon
+from rhizod.daemon.runtime import Daemon, may_pass
 from rhizod.mail import mailbox
 from rhizod.mail.letter import Envelope
-from rhizod.rpc.errors import Refused, Unavailable
+from rhizod.rpc.errors import Refused, RhizoError
 from rhizod.store.project import Again
 from rhizod.store.scripts import Script
 
@@ -93,10 +93,14 @@ class Holds:
         await self._clean_up(box, listener=True)
 
     async def confirm(self, agent: Agent, ids: list[str], *, settle: bool) -> list[str]:
-        states = await confirm(agent, ids, settle=settle)
         for message_id in ids:
             self._offered.pop(message_id, None)
-        return states
+        try:
+            return await confirm(agent, ids, settle=settle)
+        except RhizoError as error:
+            if may_pass(error):  # it was written out, and would otherwise stay on offer
+                self._daemon.insist(partial(confirm, agent, ids, settle=settle))
+            raise
 
     async def give_back(self, ids: list[str]) -> None:
         """Return mail that nobody saw, as though it had never been offered."""
@@ -177,8 +181,9 @@ class Holds:
             try:
                 await release()
                 return
-            except Unavailable:
-                pass
+            except RhizoError as error:
+                if not may_pass(error):
+                    raise
         self._daemon.insist(release)
 
     def close(self) -> None:

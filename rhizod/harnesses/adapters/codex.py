@@ -185,15 +185,11 @@ class Codex(Harness):
 
     async def discover(self, process: Process) -> list[Event]:
         """A new window runs no hook until its first prompt."""
-        found = []
         if (program := Program.of(process)) and program.is_shared_server:
-            with suppress(Unwakeable, ValidationError):
+            with suppress(Unwakeable):
                 async with program.connect() as server:
-                    for each in (await server.call("thread/loaded/list")).get("data", []):
-                        thread = await _read(server, each)
-                        if not (thread.get("parentThreadId") or thread.get("ephemeral")):
-                            found.append(Event(kind="said", session=each, cwd=thread.text("cwd")))
-        return found
+                    return await _loaded_sessions(server)
+        return []
 
 
 @dataclass(frozen=True)
@@ -239,6 +235,16 @@ class Program:
 
 async def _read(server: "AppServer", thread_id: str) -> Payload:
     return (await server.call("thread/read", threadId=thread_id)).part("thread")
+
+
+async def _loaded_sessions(server: "AppServer") -> list[Event]:
+    found = []
+    for each in (await server.call("thread/loaded/list")).get("data", []):
+        with suppress(Unwakeable, ValidationError):
+            thread = await _read(server, each)
+            if not (thread.get("parentThreadId") or thread.get("ephemeral")):
+                found.append(Event(kind="said", session=each, cwd=thread.text("cwd")))
+    return found
 
 
 async def _status(session: Session) -> str | None:
