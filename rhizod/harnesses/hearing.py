@@ -35,8 +35,7 @@ class Hearing(Model):
 def _verdict(session: Session) -> tuple[bool, str, str | None]:
     harness = session.harness
     if session.problem:
-        fix = f"Run `rhizoctl hook install --{harness.name}`, and restart {harness.title}."
-        return False, session.problem, fix
+        return False, str(session.problem), session.problem.fix
     if session.is_working:
         return True, "It is in a turn, and gets mail at its next step.", None
     if session.busy:

@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 class Unwakeable(Exception):
     """Why a session cannot be woken now. Senders are shown the text, and the mail stays queued."""
 
+    def __init__(self, reason: str, fix: str = "Give it any prompt: mail comes with it.") -> None:
+        super().__init__(reason)
+        self.fix = fix
+
 
 class Payload(dict[str, Any]):
     """A hook's input. It is untrusted, so a field of the wrong type reads as a missing one."""
@@ -73,6 +77,10 @@ class Harness:
     """It has a `bell`, or implements `wake`. Otherwise the user gets a desktop notification."""
     transcripts: "Format | None" = None
     """With this it has history and recent sessions. Without, its feeds are made of its events."""
+
+    @property
+    def how_to_reinstall(self) -> str:
+        return f"Run `rhizoctl hook install --{self.name}`, and restart {self.title}."
 
     # Installing.
 

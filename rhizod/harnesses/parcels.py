@@ -64,7 +64,8 @@ class Parcel:
     async def give_back(self) -> None:
         """The harness certainly does not have it."""
         try:
-            await self._holds.give_back(self._mail)
+            if self.is_open:
+                await self._holds.give_back(self._mail)
         finally:
             self.abandon()
 

@@ -44,7 +44,8 @@ class Relays:
 
     async def tell(self, session: Session, what: str, **params: str) -> None:
         if not (caller := self.callers.get(session)):
-            raise Unwakeable(f"The Rhizo plugin in {session.harness.title} is not connected.")
+            reason = f"The Rhizo plugin in {session.harness.title} is not connected."
+            raise Unwakeable(reason, session.harness.how_to_reinstall)
         await caller.connection.notify(what, {"session": session.id, **params})
 
 

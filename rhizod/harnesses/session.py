@@ -12,7 +12,7 @@ from rhizod.agents.roster import Agent, Card
 from rhizod.daemon.runtime import Daemon, may_pass
 from rhizod.harnesses.events import Event
 from rhizod.harnesses.inbox import Inbox
-from rhizod.harnesses.interface import HARNESSES
+from rhizod.harnesses.interface import HARNESSES, Unwakeable
 from rhizod.rpc.errors import RhizoError
 from rhizod.rpc.registry import Model
 
@@ -75,7 +75,7 @@ class Session:
         self.interrupted_at = float("-inf")
         self.wake_attempts = 0
         self.next_wake_at = 0.0
-        self.problem: str | None = None
+        self.problem: Unwakeable | None = None
         """Why the last wake failed."""
 
     @property

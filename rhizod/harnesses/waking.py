@@ -40,7 +40,7 @@ async def watch(session: Session) -> None:
         except Unavailable:
             raise
         except RhizoError as error:
-            session.problem = error.message
+            session.problem = Unwakeable(error.message, error.hint)
         except Exception:  # one bad moment must not leave the session deaf for good
             log.exception("watching %s failed", session.key)
         return Again(FIRST_RETRY)
@@ -89,7 +89,7 @@ async def _attend(session: Session) -> Again:
         try:
             await _wake(session)
         except Unwakeable as reason:
-            session.problem = None if session.busy else str(reason)
+            session.problem = None if session.busy else reason
     return Again(max(session.next_wake_at - trio.current_time(), 0))
 
 
@@ -101,7 +101,7 @@ async def _wake(session: Session) -> None:
         except OSError as error:
             raise Unwakeable(f"Its bell cannot be rung: {error.strerror}.") from None
         if session.wake_attempts > 1:
-            raise Unwakeable(f"{harness.title} does not answer its bell.")
+            raise Unwakeable(f"{harness.title} does not answer its bell.", harness.how_to_reinstall)
         return
     async with session.lock:
         waiting = [] if session.busy else await session.inbox.look(session.agent)

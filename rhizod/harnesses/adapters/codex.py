@@ -164,10 +164,16 @@ class Codex(Harness):
                     raise Unwakeable("It has begun a turn of its own.")
                 await trio.sleep(0.05)
             if thread.text("status", "type") == "notLoaded" or await _is_unseen(session, thread):
-                raise Unwakeable("Its window was closed. The mail waits until it is resumed.")
+                raise Unwakeable(
+                    "Its window was closed.", "Run `codex resume`, and it gets its mail."
+                )
             # A tool's result has no user's authority, and nothing here changes a permission.
             result = {"namespace": "mcp__rhizo", "name": "inbox", "output": parcel.text}
-            await server.call("turn/start", threadId=session.id, input=[], toolOutput=result)
+            try:
+                await server.call("turn/start", threadId=session.id, input=[], toolOutput=result)
+            except (trio.Cancelled, OSError):  # no answer, so the turn may have begun
+                parcel.abandon()
+                raise
 
     async def interrupt(self, session: Session) -> None:
         if not ((program := Program.of(session.owner)) and program.is_shared_server):
