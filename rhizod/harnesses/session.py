@@ -9,11 +9,11 @@ import trio
 from rhizod.agents.presence import Presence
 from rhizod.agents.process import Process
 from rhizod.agents.roster import Agent, Card
-from rhizod.daemon.runtime import Daemon, may_pass
+from rhizod.daemon.runtime import Daemon
 from rhizod.harnesses.events import Event
 from rhizod.harnesses.inbox import Inbox
 from rhizod.harnesses.interface import HARNESSES, Unwakeable
-from rhizod.rpc.errors import RhizoError
+from rhizod.rpc.errors import RhizoError, may_pass
 from rhizod.rpc.registry import Model
 
 if TYPE_CHECKING:

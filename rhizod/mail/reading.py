@@ -14,10 +14,10 @@ import trio
 from rhizod.agents.caller import Caller
 from rhizod.agents.presence import Presence
 from rhizod.agents.roster import Agent
-from rhizod.daemon.runtime import Daemon, may_pass
+from rhizod.daemon.runtime import Daemon
 from rhizod.mail import mailbox
 from rhizod.mail.letter import Envelope
-from rhizod.rpc.errors import Refused, RhizoError
+from rhizod.rpc.errors import Refused, RhizoError, may_pass
 from rhizod.store.project import Again
 from rhizod.store.scripts import Script
 

@@ -1,4 +1,4 @@
-"""What a reader did while the store was full takes effect once there is room."""
+"""What a reader did while the store took no writes takes effect once it does."""
 
 from tests.harnesses.support import Window
 from tests.support.host import bodies, drain, send, until
@@ -11,9 +11,11 @@ def test_a_confirmation_a_release_and_a_turns_state_are_not_dropped(own, refused
     shown.call("mail.receive")
     unseen.call("mail.receive")
 
-    server.config_set("maxmemory", 1)
-    with refused("store_full"):
+    server.config_set("min-replicas-to-write", 1)  # a full server would still take this write
+    with refused("store_unreachable"):
         shown.call("mail.confirm", id=first)
+    server.config_set("min-replicas-to-write", 0)
+    server.config_set("maxmemory", 1)
     unseen.call("mail.release", id=second)
     assert claude("PreToolUse-Bash").json == {}
     server.config_set("maxmemory", 0)
