@@ -31,7 +31,9 @@ def claim(client: Client, params: dict[str, Any]) -> Task | None:
 
 def settle(client: Client, method: str, task: Task, **more: Any) -> str:
     proof = {"queue": task["queue"], "id": task["id"], "token": task["fencing_token"]}
-    return str(client.call(method, proof, **more)["state"])
+    # Under one id, a retry gets the answer that the first try missed.
+    once = f"{method.removeprefix('queue.')}-{task['fencing_token']}"
+    return str(client.call(method, proof, request_id=once, **more)["state"])
 
 
 def take(client: Client, params: dict[str, Any], *, raw: bool) -> Task | None:
@@ -95,7 +97,7 @@ def _despite_outages(step: Callable[[], T]) -> T:
             if error.code not in ("store_unreachable", "store_full"):
                 raise
             if not said:
-                say(f"{error.message} Waiting for it.")
+                say(f"{error.message.rstrip('.')}. Waiting for it.")
             said = True
         time.sleep(1)
 

@@ -5,7 +5,7 @@ import typer
 from rhizoctl import listening, output
 from rhizoctl.arguments import name_and_number, words
 from rhizoctl.errors import RhizoError
-from rhizoctl.invocation import call
+from rhizoctl.invocation import call, wants_json
 from rhizoctl.listening import Message
 from rhizoctl.text import frame_mail
 
@@ -34,6 +34,7 @@ def main(
             "unknown_agent", f"{name!r} is no count and no agent.", "See `rhizoctl who`."
         )
     agent, count = name or agent, count if number is None else int(number)
+    form = "json" if wants_json() else "hook" if hook else "raw" if raw else form
     output.require_stdout()
     messages: list[Message] = []
     while len(messages) < count and (
@@ -42,14 +43,14 @@ def main(
         # After a restart of the daemon, what it offered before is offered again.
         messages = list({message["id"]: message for message in messages + batch}.values())
 
-    if messages and form == "json" and not (hook or raw):
+    if messages and form == "json":
         listening.attach_reminders(messages[0], agent)
 
     def show() -> None:
-        if hook or form == "hook":
+        if form == "hook":
             if messages:
                 output.line(frame_mail(call("agent.identify", agent=agent)["agent"], messages))
-        elif raw or form == "raw":
+        elif form == "raw":
             for message in messages:
                 output.raw(message["body"])
         elif count != 1:

@@ -35,6 +35,4 @@ def main(
         urgency="immediate" if immediate else None,
         force=force,
     )
-    listening.hand_over(
-        [reply], lambda: output.raw(reply["body"]) if raw else output.json(reply), sender
-    )
+    listening.hand_over([reply], lambda: output.json_or_raw(reply, reply["body"], raw), sender)

@@ -38,6 +38,8 @@ def main(
         force=force,
     )["replies"]
 
+    raw = raw and not invocation.wants_json()
+
     def show() -> None:
         if not raw:
             output.json(replies)

@@ -85,6 +85,8 @@ def _settings(table: dict[str, Any], path: Path, within: str = "") -> Iterator[t
         key = within + name.replace("-", "_")
         key = SYNONYMS.get(key, key)
         if key in KEYS:
+            if isinstance(value, bool) and KEYS[key].annotation is not bool:  # it would count as 1
+                raise _bad(path, f"{key} is not a switch", "docs/configuration.md lists the keys.")
             yield key, value
         elif isinstance(value, dict) and any(known.startswith(f"{key}.") for known in KEYS):
             yield from _settings(value, path, f"{key}.")

@@ -26,6 +26,7 @@ def test_help_and_version_need_no_daemon(own):
     assert "check-inbox" in own("--help").out
     assert "Example:\n    rhizoctl send --to" in own("send", "-h").out
     assert own.spawn("rhizo", "-v").finish().text == f"rhizoctl {__version__}"
+    assert own("task", "list", "--version").text == f"rhizoctl {__version__}"
     assert not own.log
 
 

@@ -74,6 +74,7 @@ def test_a_file_as_editors_save_it(rhizo):
         (b"heartbeat_tll = 5", "Did you mean 'heartbeat_ttl'?"),
         (b"[profiles.unused]\nnope = 1", "unknown key 'nope'"),
         (b"heartbeat_ttl = -5", "heartbeat_ttl: Input should be greater"),
+        (b"message_ttl = true", "message_ttl is not a switch"),
         (b"\n\nproject = shop", "line 3"),
         ('project = "a"'.encode("utf-16"), "not UTF-8"),
         (b'durability = "everysec"', "belongs to the daemon"),

@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -175,6 +176,26 @@ def test_a_command_is_a_whole_worker(rhizo, lead):
     ran = rhizo("claim", "q", "--loop", "--timeout", "0.2", "--", "sh", "-c", script)
     assert ran.out.split() == ["good", "bad", "fine", "bad", "bad"]
     assert bodies(rhizo.call("queue.show", queue="q")["dead_letters"]) == ["bad"]
+
+
+def test_a_looping_worker_outlasts_an_outage(own):
+    lead = own.agent("lead")
+    add(lead, "first")
+    script = 'echo "$(cat)"; until [ -e go ]; do sleep 0.05; done'
+    worker = own.start("claim", "q", "--loop", "--raw", "--", "sh", "-c", script)
+    assert worker.stdout.readline() == b"first\n"
+    server = own.status["store"]["pid"]
+    os.kill(server, signal.SIGSTOP)
+    try:
+        (own.cwd / "go").touch()
+        assert b"Waiting for it" in worker.stderr.readline()
+    finally:
+        os.kill(server, signal.SIGCONT)
+    add(lead, "second")
+    assert worker.stdout.readline() == b"second\n"
+    until(lambda: not lead.call("queue.list"))
+    worker.terminate()
+    assert "does not hold" not in worker.finish(None).err
 
 
 def test_a_missing_program_costs_no_attempt(rhizo, lead):

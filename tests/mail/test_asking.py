@@ -60,3 +60,13 @@ def test_pub_reaches_only_present_subscribers(rhizo):
     assert rhizo("pub", "builds", "green").text == "2"
     assert [each.finish().out for each in subscribers] == ["green\n"] * 2
     assert rhizo("sub", "builds", "0.1").out == ""
+
+
+@pytest.mark.parametrize("words", [["request", "--to"], ["scatter", "--targets"]], ids=" ".join)
+def test_json_outranks_raw(rhizo, words):
+    rhizo.agent("expert")
+    asking = rhizo.start(*words, "expert", *QUESTION, "--raw", "--json")
+    rhizo.await_row("expert", unread=1)
+    (asked,) = rhizo("drain", "expert", "--raw", "--json").json
+    rhizo.client("expert").call("mail.reply", reply_to=asked["id"], body="answer")
+    assert '"body": "answer"' in asking.finish().out
