@@ -9,7 +9,7 @@ from rhizoctl.text import inert, one_line
 from rhizod.agents.roster import Agent
 from rhizod.gate import Verdict
 from rhizod.mail import mailbox
-from rhizod.mail.letter import Letter, Urgency
+from rhizod.mail.letter import Letter, Urgency, derive_id
 from rhizod.mail.mailbox import Receipt
 from rhizod.mail.sending import Subject, Timestamp
 from rhizod.names import Address, Id, Word
@@ -59,6 +59,7 @@ class Stored(Model):
     state: Remark
     listening: bool
     depth: int
+    duplicate: bool = False
     note: Remark | None
 
     def receipt(self, guest: Guest, sender: Agent, message_id: str) -> Receipt:
@@ -69,7 +70,7 @@ class Stored(Model):
             recipient_state=self.state,
             listener_attached=self.listening,
             inbox_depth=self.depth,
-            duplicate=False,
+            duplicate=self.duplicate,
             note=self.note and f"{guest.peer.name} says: {self.note}",
         )
 
@@ -91,7 +92,9 @@ async def deliver(guest: Guest, params: Delivery) -> Stored:
         sent_at=now - params.age,
         expires_at=now + min(params.lifetime, project.settings.message_ttl),
     )
-    if not (receipt := await mailbox.post(recipient, letter, params.id)):
+    # The same id by another spelling of the address is no retry, and its sender must be told.
+    request_id = derive_id("peer", params.id, str(Address(params.to, params.to_project)))
+    if not (receipt := await mailbox.post(recipient, letter, request_id)):
         raise Refused("unknown_recipient", f"'{params.to}' has moved away.", "See `rhizoctl who`.")
     demotion = "This host may not interrupt a turn, so it goes as `soon`." if is_demoted else None
     return Stored(
@@ -100,5 +103,6 @@ async def deliver(guest: Guest, params: Delivery) -> Stored:
         state=receipt.recipient_state,
         listening=receipt.listener_attached,
         depth=receipt.inbox_depth,
+        duplicate=receipt.duplicate,
         note=mailbox.why_waiting(guest.daemon, recipient, letter.sender) or demotion,
     )

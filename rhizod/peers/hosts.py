@@ -103,7 +103,7 @@ class Hosts:
     def check_free(self, name: str, own_hostname: str, host_id: str | None = None) -> None:
         others = (peer.name for peer in self.rows.values() if peer.id != host_id)
         if name in (short_name(own_hostname), own_hostname.lower(), *others):
-            hint = "Choose another, or leave out --name."
+            hint = "Choose another, or leave out --name. A host keeps its name, even if revoked."
             raise Refused("name_taken", f"A host is already called '{name}' here.", hint)
 
     def add(self, host_id: str, **fields: object) -> Peer:

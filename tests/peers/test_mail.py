@@ -168,3 +168,10 @@ def test_a_sender_hears_when_its_far_reader_dies(alice, bob):
     notice = receive(lead)
     assert notice["from"] == "rhizo@bob" and "worker died" in notice["subject"]
     assert drain(namesake) == []
+
+
+def test_an_id_repeated_by_another_spelling_of_the_address_is_a_duplicate(alice, bob, project):
+    lead, worker = alice.agent("lead"), bob.agent("worker")
+    assert not send(lead, "worker@bob", "first", id="once")["duplicate"]
+    assert send(lead, f"{project}/worker@bob", "second", id="once")["duplicate"]
+    assert [message["body"] for message in drain(worker)] == ["first"]
