@@ -24,4 +24,4 @@ def main(
     if omitted := listing["recent_sessions"]["omitted"]:
         say(f"{omitted} more were active lately. `rhizoctl history search` lists them all.")
     for host in listing["unanswered"]:
-        say(f"The sessions of {host} are missing: it did not answer.")
+        say(f"The sessions of {host} are missing: it did not answer. See `rhizoctl peers list`.")

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 from rhizod.activity.catalog import Catalog, Entry, is_id
+from rhizod.agents import roster
 from rhizod.agents.presence import Presence
 from rhizod.agents.roster import Agent
 from rhizod.agents.seats import Seats
 from rhizod.daemon.projects import Projects
 from rhizod.daemon.runtime import Daemon
 from rhizod.harnesses.sessions import Sessions
+from rhizod.mail.mailbox import MAX_FORWARDS
 
 
 @dataclass(frozen=True)
@@ -68,3 +70,12 @@ def successor(daemon: Daemon, key: str) -> str | None:
     )
     latest = max(namesakes, key=lambda each: seats[each].updated_at)
     return latest if latest != key else None
+
+
+async def after_renames(agent: Agent) -> roster.Entry | None:
+    """The entry of an agent, under whatever name it has now."""
+    for _ in range(MAX_FORWARDS):
+        if not (entry := await roster.entry_of(agent)) or not entry.card.renamed_to:
+            return entry
+        agent = Agent(agent.project, entry.card.renamed_to)
+    return None

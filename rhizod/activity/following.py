@@ -12,7 +12,6 @@ from rhizod.activity.collection import open_feed
 from rhizod.activity.feeds import MOST_ITEMS, Position
 from rhizod.activity.items import Item
 from rhizod.activity.visibility import Viewer
-from rhizod.agents import roster
 from rhizod.agents.caller import Caller
 from rhizod.agents.roster import Agent
 from rhizod.daemon.projects import Projects
@@ -58,10 +57,8 @@ async def _agent_named(
 ) -> Agent | None:
     found = []
     for project in (each for each in places if address.project in (None, each.name)):
-        entry = await roster.entry_of(Agent(project, address.name))
-        if entry and entry.card.renamed_to:
-            entry = await roster.entry_of(Agent(project, entry.card.renamed_to))
-        if entry and not (viewer.is_peer and visibility.hides(viewer.daemon, entry.agent)):
+        entry = await directory.after_renames(Agent(project, address.name))
+        if entry and (not viewer.is_peer or visibility.peers_may_see(viewer.daemon, entry)):
             found.append(entry)
     match [entry for entry in found if entry.agent.project.name == home] or found:
         case []:
@@ -73,9 +70,7 @@ async def _agent_named(
             raise Refused("other_host", cause, "Pair with that host, and follow NAME@HOST.")
         case [entry]:
             return entry.agent
-    names = ", ".join(sorted(f"{entry.agent.project.name}/{entry.agent.name}" for entry in found))
-    cause = f"'{address}' could mean any of: {names}."
-    raise Refused("ambiguous_recipient", cause, "Write the address as project/name.")
+    raise visibility.ambiguous(address, (f"{e.agent.project.name}/{e.agent.name}" for e in found))
 
 
 async def source_for(caller: Caller, address: Address) -> Source:

@@ -22,7 +22,7 @@ class Links(ABC):
 
     @abstractmethod
     def hosts(self) -> list[str]:
-        """The paired hosts that are linked now."""
+        """The paired hosts, whether or not they are linked now."""
 
     @abstractmethod
     async def ask(self, host: str, method: str, params: dict[str, Any]) -> Any:

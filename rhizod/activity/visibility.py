@@ -1,7 +1,7 @@
 """Private sessions, and what each asker may see."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,7 +12,7 @@ from rhizod.activity.catalog import Warn
 from rhizod.activity.directory import Known
 from rhizod.agents.caller import Caller
 from rhizod.agents.presence import Presence
-from rhizod.agents.roster import Agent
+from rhizod.agents.roster import Agent, Entry
 from rhizod.config.settings import Settings
 from rhizod.daemon.runtime import Daemon
 from rhizod.harnesses.events import Event
@@ -66,6 +66,13 @@ def hides(daemon: Daemon, agent: Agent) -> bool:
     return next((known.key in private for known in former), False)
 
 
+def peers_may_see(daemon: Daemon, entry: Entry) -> bool:
+    """A shared Redis also lists the agents of third hosts, which agreed to no pairing of ours."""
+    project = entry.agent.project
+    is_ours = project.server.private or entry.card.host == project.settings.hostname
+    return bool(is_ours and not hides(daemon, entry.agent))
+
+
 @dataclass(frozen=True)
 class Viewer:
     """Somebody on this host, or a paired host."""
@@ -111,10 +118,19 @@ async def locate(viewer: Viewer, address: Address, home: str) -> Known:
     found = [
         k for k in found if address.project in (None, k.project) and viewer.may_enter(k.project)
     ]
-    found.sort(key=lambda known: known.project != home)
-    if not found:
+    latest = {known.project: known for known in reversed(found)}
+    if viewer.is_peer:
+        latest = {project: known for project, known in latest.items() if viewer.sees(known)}
+    if not latest:
         raise viewer.unknown(address)
-    return found[0]
+    if home not in latest and len(latest) > 1:
+        raise ambiguous(address, (f"{project}/{address.name}" for project in latest))
+    return latest.get(home) or latest.popitem()[1]
+
+
+def ambiguous(address: Address, meanings: Iterable[str]) -> Refused:
+    cause = f"'{address}' could mean any of: {', '.join(sorted(meanings))}."
+    return Refused("ambiguous_recipient", cause, "Write the address as project/name.")
 
 
 class Choose(Params):

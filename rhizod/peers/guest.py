@@ -3,13 +3,12 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from rhizod.activity import visibility
+from rhizod.activity import directory, visibility
 from rhizod.agents import roster
 from rhizod.agents.roster import Agent, Entry
 from rhizod.daemon.projects import Projects
 from rhizod.daemon.runtime import Daemon
 from rhizod.mail import addressing
-from rhizod.mail.mailbox import MAX_FORWARDS
 from rhizod.names import Address
 from rhizod.peers.hosts import Peer
 from rhizod.rpc.errors import Refused, Unavailable, did_you_mean
@@ -83,12 +82,8 @@ class Guest:
     async def _current(self, agent: Agent) -> list[Entry]:
         """Renames are followed here, since it is the agent at the end that may be private."""
         with suppress(WrongSecret):
-            for _ in range(MAX_FORWARDS):
-                if not (entry := await roster.entry_of(agent)):
-                    break
-                if not entry.card.renamed_to:
-                    return [entry] if self._sees(entry) else []
-                agent = Agent(agent.project, entry.card.renamed_to)
+            if (entry := await directory.after_renames(agent)) and self._sees(entry):
+                return [entry]
         return []
 
     async def _by_alias(self, address: Address) -> list[Entry]:
@@ -102,8 +97,5 @@ class Guest:
         return await self._current(agent) if agent else []
 
     def _sees(self, entry: Entry) -> bool:
-        project = entry.agent.project
-        # A shared Redis also lists the agents of third hosts, which did not agree to this pairing.
-        is_ours = project.server.private or entry.card.host == project.settings.hostname
-        is_shared = self.peer.terms.cover(project.name)
-        return bool(is_ours and is_shared and not visibility.hides(self.daemon, entry.agent))
+        is_shared = self.peer.terms.cover(entry.agent.project.name)
+        return is_shared and visibility.peers_may_see(self.daemon, entry)

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.activity.support import LOGS, SECRET, SHELL_TOOL, ClaudeLog, CodexLog, pairs
+from tests.activity.support import LOGS, SECRET, SHELL_TOOL, ClaudeLog, CodexLog, Speaker, pairs
 
 HOUR = 3600
 
@@ -137,3 +137,16 @@ def test_a_private_session_has_no_history(archive, refused):
     assert "Write private or public" in archive("session", "visibility", log.id, "on", code=2).err
     archive.call("session.visibility", session=log.key, visibility="public")
     assert found(archive) == [log.key]
+
+
+def test_a_name_in_several_other_projects_must_say_which(own, refused):
+    for project in ("shop", "bank"):
+        own.shell(f"git init -q ../{project}")
+        Speaker(own, "api", cwd=own.folder / project).turn(project)
+    for method in ("history.read", "session.visibility"):
+        with refused("ambiguous_recipient") as caught:
+            own.call(method, session="api")
+        assert "bank/api, shop/api" in caught.value.message
+    at_home = own.client(cwd=str(own.folder / "shop"))
+    assert at_home.call("history.read", session="api")["session"]["project"] == "shop"
+    assert own.call("history.read", session="bank/api")["session"]["project"] == "bank"

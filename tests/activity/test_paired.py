@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from rhizod.peers.link import MAX_CALLS
 from tests.activity.support import SECRET, ClaudeLog, Speaker, Watcher, await_unread, pairs
 from tests.conftest import assert_no_errors
 from tests.peers.support import Network, await_state, open_gateway, pair_up, port_of
-from tests.support.host import Host, until
+from tests.support.host import Host, send, until
 
 DAY = 86400
 ENDED = ("turn", "ended")
@@ -108,3 +109,34 @@ def test_history_is_shared_only_by_choice_and_within_the_lookback(paired, refuse
     assert found("zebra") == [f"{old.key}@alice"]
     with refused("unknown_session"):
         read(long)
+
+
+def test_a_name_is_followed_through_several_renames(paired):
+    alice, bob, _ = paired
+    restless = Speaker(alice, "first")
+    watcher = Watcher(bob.client(), "first@alice")
+    for name in ("second", "third"):
+        restless.shell().call("agent.open", agent=name)
+    restless.turn("Still me.")
+    assert watcher.until(ENDED) == [("tool", "Bash"), ("text", "Still me."), ENDED]
+
+
+def test_sessions_names_a_host_that_is_out_of_reach(paired):
+    _, bob, network = paired
+    network.cut()
+    await_state(bob, "alice", "disconnected")
+    complaint = bob("sessions").err
+    network.heal()
+    await_state(bob, "alice", "connected")
+    assert "The sessions of alice are missing" in complaint
+
+
+def test_a_crowd_of_followers_holds_up_no_mail(paired):
+    alice, bob, _ = paired
+    alice.agent("star")
+    client, fans = bob.client(), [f"fan-{number}" for number in range(MAX_CALLS + 1)]
+    for fan in fans:
+        client.call("feed.subscribe", agent=fan, to="star@alice")
+    assert send(client, "star@alice")["recipient_state"] == "IDLE"
+    for fan in fans:
+        client.call("feed.unsubscribe", agent=fan, to="star@alice")

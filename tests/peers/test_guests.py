@@ -112,6 +112,7 @@ def test_other_hosts_on_a_shared_redis_stay_out_of_sight(alice, bob, puppet, pro
     assert [row["agent"] for row in link.call("agent.list", project=project)["rows"]] == ["lead"]
     letter = delivery(project, f"{project}-third")
     assert link.call("mail.deliver", b"x", **letter) == "unknown_recipient"
+    assert link.call("feed.next", to=f"{project}-third") == "unknown_session"
 
 
 def test_a_peer_traces_only_its_own_mail(alice, puppet, project):
