@@ -135,7 +135,10 @@ async def accept(caller: Caller, params: Accept) -> Transfer:
 
 async def _fetch(daemon: Daemon, record: Record, folder: Path) -> Path:
     transfer, digest = record.transfer, hashlib.sha256()
-    with tempfile.NamedTemporaryFile(dir=folder, prefix=".rhizo-") as draft:
+    prefix = f".rhizo-{transfer.id}-"
+    for abandoned in folder.glob(f"{prefix}*"):  # the daemon was killed during an earlier try
+        abandoned.unlink()
+    with tempfile.NamedTemporaryFile(dir=folder, prefix=prefix) as draft:
         while draft.tell() < transfer.size and (
             piece := await _piece(daemon, record, draft.tell())
         ):

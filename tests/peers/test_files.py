@@ -125,3 +125,12 @@ def test_offers_are_bounded_kept_to_their_peer_and_end_with_it(alice, bob, puppe
     assert [link.call("file.offer", **each) for each in offers].index("too_many_offers") == MAX_OPEN
     alice.call("peers.revoke", host=made.hostname)
     assert (state_of(alice, offers[0]), state_of(alice, for_bob)) == ("cancelled", "offered")
+
+
+def test_accepting_again_clears_what_a_killed_daemon_left(alice, bob):
+    lead, _ = alice.agent("lead"), bob.agent("worker")
+    (alice.cwd / "a").write_text("whole")
+    offer = lead.call("files.send", to="worker@bob", path="a")
+    (bob.cwd / f".rhizo-{offer['id']}-k3x9").write_text("who")
+    bob.call("files.accept", id=offer["id"], into=".")
+    assert {each.name: each.read_text() for each in bob.cwd.iterdir()} == {"a": "whole"}
