@@ -1,19 +1,24 @@
 """Two hosts, each in a network namespace of its own, with one cable between them."""
 
+import ctypes
 import random
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from rhizoctl.client import RhizoError
+from rhizod.peers import frames
+from rhizod.peers.codes import Code
 from rhizod.peers.storing import MAX_FILE
 from tests.conftest import assert_no_errors
-from tests.peers.support import await_state, open_gateway, pair_up, peer, port_of, receive
-from tests.support.host import PATIENCE, Host, drain, kill, send, until
+from tests.peers.support import Closed, Puppet, await_state, open_gateway, pair_up, peer, receive
+from tests.peers.test_guests import MALFORMED
+from tests.support.host import Host, drain, kill, send, until
 
 MESSAGES = 1000
 
@@ -37,6 +42,17 @@ class Machine(Host):
 
     def ip(self, words):
         self.spawn("ip", *words.split()).finish()
+
+    def connect(self, address, timeout):
+        """A connection from this machine. A socket stays in the namespace where it was made."""
+
+        def inside():
+            with Path(f"/proc/{self.holder.pid}/ns/net").open() as namespace:
+                assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
+            return socket.create_connection(address, timeout)
+
+        with ThreadPoolExecutor() as threads:
+            return threads.submit(inside).result()
 
 
 @pytest.fixture
@@ -155,10 +171,55 @@ def test_the_largest_file_crosses_and_mail_passes_it(machines):
     assert Path(accepting.finish().text).read_bytes() == data
 
 
-def test_a_caller_that_says_nothing_is_hung_up_on(own):
-    port = port_of(open_gateway(own, "patient")["listen"])
-    with socket.create_connection(("127.0.0.1", port), PATIENCE) as silent:
+def test_only_a_sound_invitation_pairs_and_only_once(machines, refused):
+    alice, bob = machines
+    brief, used = alice.call("peers.invite", expires=1), alice.call("peers.invite")["code"]
+    sound = Code.parse(alice.call("peers.invite")["code"])
+    assert Puppet(alice, connect=bob.connect).join(used)["hostname"] == "alice"
+    until(lambda: any(each["state"] == "expired" for each in alice.call("peers.invitations")))
+    for code, why in [
+        (used, "invitation_used"),
+        (brief["code"], "invitation_expired"),
+        (replace(sound, secret="0" * 48), "invitation_unknown"),
+        (replace(sound, host_id="0" * 64), "wrong_key"),
+    ]:
+        with refused(why):
+            bob.call("peers.join", code=str(code))
+    with pytest.raises(Closed):
+        Puppet(alice, connect=bob.connect).dial()
+    assert bob.call("peers.list", all=True) == []
+    assert bob.call("peers.join", code=str(sound))["connected"]
+
+
+def test_a_host_revoked_during_a_partition_gets_nothing_through(machines):
+    alice, bob = machines
+    pair_up(alice, bob)
+    lead, worker = alice.agent("lead"), bob.agent("worker")
+    with unplugged(bob, alice):
+        await_state(bob, "alice", "disconnected")
+        stranded = send(worker, "lead@alice")["id"]
+        alice("peers", "revoke", "bob")
+    await_state(bob, "alice", "revoked")
+    assert stranded in receive(worker)["body"]
+    assert drain(lead) == []
+
+
+def test_bad_frames_and_silence_end_only_their_own_connection(machines):
+    alice, bob = machines
+    pair_up(alice, bob)
+    puppet = Puppet(alice, connect=bob.connect)
+    puppet.join(alice.call("peers.invite")["code"])
+    with puppet.connect() as silent:
+        for frame in (*MALFORMED.values(), b'{"id": 1}\n' + bytes(frames.MAX_FRAME)):
+            with puppet.link() as link:
+                link.write(frame)
+                link.await_close()
+            await_state(alice, "puppet", "disconnected")
+        assert "puppet disconnected: it fell silent" not in alice.log
         assert silent.recv(1) == b""
+    lead = alice.agent("lead")
+    send(bob.agent("worker"), "lead@alice", "unharmed")
+    assert receive(lead)["body"] == "unharmed"
 
 
 def test_a_host_that_moves_is_found_again(machines):

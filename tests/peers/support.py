@@ -5,12 +5,14 @@ import socket
 import ssl
 import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from wsproto import ConnectionType, WSConnection, events
 
 from rhizod.peers import _identity
 from rhizod.peers.codes import Code
+from rhizod.peers.endpoints import Endpoint
 from tests.support.host import PATIENCE, until
 
 
@@ -109,8 +111,7 @@ class Closed(Exception):
 class Channel:
     """A blocking WebSocket that shares no code with the daemon's."""
 
-    def __init__(self, port, context):
-        plain = socket.create_connection(("127.0.0.1", port), PATIENCE)
+    def __init__(self, plain, context):
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket = context.wrap_socket(plain)
         self._protocol = WSConnection(ConnectionType.CLIENT)
@@ -182,14 +183,17 @@ class Channel:
 class Puppet:
     """A host with a key of its own and no daemon."""
 
-    def __init__(self, host, name="puppet"):
+    def __init__(self, host, name="puppet", connect=socket.create_connection):
         self.identity = _identity.Identity(_identity.generate())
-        self.port = port_of(host.call("gateway.status")["listen"])
+        listening = Endpoint.parse(host.call("gateway.status")["listen"])
+        self.port = listening.port
+        self.connect = partial(connect, (listening.host, listening.port), PATIENCE)
         self.hostname = name
         self.invitation = "0" * 16
 
     def dial(self, *, anonymous=False):
-        return Channel(self.port, self.identity.anonymous if anonymous else self.identity.client)
+        context = self.identity.anonymous if anonymous else self.identity.client
+        return Channel(self.connect(), context)
 
     def greeting(self):
         fields = {"hostname": self.hostname, "endpoint": None, "silence_limit": 3600}
