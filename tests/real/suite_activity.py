@@ -24,6 +24,8 @@ def history(client, session):
 
 @pytest.mark.parametrize("agent", WAKEABLE, indirect=True)
 def test_a_feed_has_words_tools_and_marks_and_nothing_else(agent, lead):
+    if agent.harness.name not in HELPER:  # it may begin a turn before `rhizo-mcp` has connected
+        agent.await_tools(lead)
     harness, watcher = agent.harness, Watcher(lead, agent.name)
     shell = ("tool", SHELL.get(harness.name, "bash"))
     sending = harness.tool("send", to="lead", subject="S", body="HIDDEN mail")
