@@ -47,11 +47,12 @@ def run():
             memory.append(megabytes(daemon.pid))
             descriptors.append(daemon.num_fds())
 
+        ended = time.time()
         ids, texts = (server.hlen(host.key(name)) for name in ("mail_state", "mail"))
         states = (
             json.loads(text) for _, text in server.hscan_iter(host.key("mail_state"), count=5000)
         )
-        age = time.time() - min(state["queued_at"] for state in states) / 1000
+        age = ended - min(state["queued_at"] for state in states) / 1000
         used = server.info("memory")["used_memory"]
 
     total = STAGES * operations * PROCESSES * CONNECTIONS * SENDS
