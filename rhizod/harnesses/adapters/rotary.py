@@ -29,6 +29,11 @@ GREETING_PATIENCE = 5
 LONGEST_ANSWER = 1 << 20
 
 
+class RotaryFailed(Unwakeable):
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason, "Check that `rx4 serve` runs, with a provider and the same token.")
+
+
 class Link:
     """One connection, on which each request gets one line in answer."""
 
@@ -44,16 +49,16 @@ class Link:
     async def await_answer(self) -> None:
         while b"\n" not in self._unread and len(self._unread) < LONGEST_ANSWER:
             if not (piece := await self._stream.receive_some()):
-                raise Unwakeable("rotary hung up.")
+                raise RotaryFailed("rotary hung up.")
             self._unread += piece
         line, _, self._unread = self._unread.partition(b"\n")
         with suppress(ValueError, RecursionError):
             match json.loads(line):
                 case {"error": {"message": str(message)}}:
-                    raise Unwakeable(f"rotary refused: {one_line(message)[:200]}")
+                    raise RotaryFailed(f"rotary refused: {one_line(message)[:200]}")
                 case {"result": _}:
                     return
-        raise Unwakeable("The answer on that socket is not rotary's.")
+        raise RotaryFailed("The answer on that socket is not rotary's.")
 
     async def call(self, method: str) -> None:
         await self.ask(method)
@@ -66,11 +71,11 @@ async def link_to(path: str, token: str) -> AsyncIterator[Link]:
         async with await trio.open_unix_socket(path) as stream:
             yield Link(stream, token)
     except OSError as error:
-        raise Unwakeable(
+        raise RotaryFailed(
             f"rotary cannot be reached at {path}: {error.strerror or error}."
         ) from None
     except trio.BrokenResourceError:
-        raise Unwakeable("rotary hung up.") from None
+        raise RotaryFailed("rotary hung up.") from None
 
 
 class Runs(set[str]):
@@ -90,7 +95,7 @@ class Rotary(Harness):
         try:
             token = await session.daemon.vault.get(f"rotary-{session.id}") or ""
         except Refused as refusal:
-            raise Unwakeable(refusal.message) from None
+            raise Unwakeable(refusal.message, refusal.hint) from None
         text = f"{parcel.text}\nGive `rhizoctl` the flag `--session-id {session.key}`."
         runs = session.daemon.part(Runs)
         runs.add(session.key)
