@@ -147,6 +147,10 @@ class Harness:
         """Sessions that have yet to report. Asked when `process` starts `rhizo-mcp`."""
         return []
 
+    async def await_new_session(self, process: Process) -> bool:
+        """Wait until `discover` may find more. False if `process` cannot tell, or has ended."""
+        return False
+
 
 HARNESSES: dict[str, Harness] = {}
 

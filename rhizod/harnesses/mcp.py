@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from rhizod.agents.caller import Caller
 from rhizod.agents.process import Process
-from rhizod.daemon.runtime import persistently
+from rhizod.daemon.runtime import Daemon, persistently
 from rhizod.harnesses import hooks, owners
 from rhizod.harnesses.events import Answer, Event
 from rhizod.harnesses.hooks import Reply, confirm
@@ -32,18 +32,36 @@ def _owner(caller: Caller, harness: Harness) -> Process | None:
     return owners.named_in(caller.hello.env, harness) or caller.part(_parent)
 
 
+class Followed(set[Process]):
+    """Harness processes whose new sessions are being waited for."""
+
+    def __init__(self, daemon: Daemon) -> None:
+        super().__init__()
+
+
 async def connected(caller: Caller, harness: str) -> None:
-    """Register the sessions that a harness has opened and not yet reported."""
-    sessions = caller.daemon.part(Sessions)
-    if (adapter := HARNESSES.get(harness)) and (owner := _owner(caller, adapter)):
-        # A server is started while its session is still being made.
-        for pause in (0, 0.25, 0.5, 1, 2, 4, 8, 16, 32):
+    """Register the sessions that a harness has opened and not yet reported, now and from now on."""
+    if not ((adapter := HARNESSES.get(harness)) and (owner := _owner(caller, adapter))):
+        return
+    sessions, followed = caller.daemon.part(Sessions), caller.daemon.part(Followed)
+
+    async def discover(*pauses: float) -> None:
+        for pause in pauses:  # it may still be making the session
             await trio.sleep(pause)
             found = await adapter.discover(owner)
             if new := [each for each in found if f"{harness}:{each.session}" not in sessions.live]:
                 for event in new:
                     await persistently(sessions.admit, adapter, event, caller, owner)
                 return
+
+    caller.daemon.spawn(discover, 0, 0.25, 1, 4)
+    if owner not in followed:
+        followed.add(owner)
+        try:
+            while await adapter.await_new_session(owner):
+                caller.daemon.spawn(discover, 0, 1)
+        finally:
+            followed.discard(owner)
 
 
 async def session_of(caller: Caller, harness: str, meta: Mapping[str, Any] | None) -> str | None:

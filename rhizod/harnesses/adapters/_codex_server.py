@@ -14,8 +14,6 @@ from wsproto.utilities import ProtocolError
 from rhizoctl import __version__
 from rhizod.harnesses.interface import Payload, Unwakeable
 
-PATIENCE = 5
-
 
 class AppServer:
     def __init__(self, stream: trio.SocketStream) -> None:
@@ -41,6 +39,10 @@ class AppServer:
             raise Unwakeable(f"Codex refused {method}: {reply.text('error', 'message')[:200]}")
         return reply.part("result")
 
+    async def await_notification(self, method: str) -> None:
+        while (await self._message()).get("method") != method:
+            pass
+
     async def _message(self) -> Payload:
         text = ""
         while True:
@@ -62,9 +64,9 @@ class AppServer:
 
 
 @asynccontextmanager
-async def connect(socket: Path) -> AsyncIterator[AppServer]:
+async def connect(socket: Path, patience: float) -> AsyncIterator[AppServer]:
     try:
-        with trio.fail_after(PATIENCE):
+        with trio.fail_after(patience):
             # The link is there because its own path may be too long for a socket.
             async with await trio.open_unix_socket(socket.resolve()) as stream:
                 await (server := AppServer(stream)).greet()

@@ -1,6 +1,7 @@
 """Codex. Its windows run their sessions in one shared server, through which they are woken."""
 
 import importlib
+import math
 import subprocess
 import time
 from collections.abc import AsyncIterator, Mapping
@@ -197,6 +198,15 @@ class Codex(Harness):
                     return await _loaded_sessions(server)
         return []
 
+    async def await_new_session(self, process: Process) -> bool:
+        """A second window may start no MCP server either."""
+        if (program := Program.of(process)) and program.is_shared_server:
+            with suppress(Unwakeable):
+                async with program.connect(math.inf) as server:
+                    await server.await_notification("thread/started")
+                return True
+        return False
+
 
 @dataclass(frozen=True)
 class Program:
@@ -231,12 +241,13 @@ class Program:
         return Path(self.path).name == "codex" and not without_screen & set(self.arguments)
 
     @asynccontextmanager
-    async def connect(self) -> AsyncIterator["AppServer"]:
+    async def connect(self, patience: float = 5) -> AsyncIterator["AppServer"]:
         client = await trio.to_thread.run_sync(
             importlib.import_module, "._codex_server", __package__
         )
-        async with client.connect(self.home / "app-server-control/app-server-control.sock") as open:
-            yield open
+        socket = self.home / "app-server-control" / "app-server-control.sock"
+        async with client.connect(socket, patience) as server:
+            yield server
 
 
 async def _read(server: "AppServer", thread_id: str) -> Payload:
