@@ -99,7 +99,7 @@ def test_it_loads_nothing_slow(rhizo):
 
 def test_damaged_input_gets_an_answer_that_the_harness_can_read(rhizo):
     load_features()
-    windows = {harness: Window(rhizo, harness).start() for harness in ("claude", "codex")}
+    windows = {harness: Window(rhizo, harness) for harness in {each for each, _ in CAPTURES}}
     hooks = rhizo.client(owner=rhizo.owner())
 
     @settings(max_examples=300, suppress_health_check=list(HealthCheck))
@@ -111,7 +111,8 @@ def test_damaged_input_gets_an_answer_that_the_harness_can_read(rhizo):
         text = json.dumps(payload | {field: data.draw(values)})
         text = data.draw(st.sampled_from([text, text, text, text[:-9], "[" * 9999, "[]", ""]))
         harness = data.draw(st.sampled_from([window.harness] * 9 + sorted(HARNESSES)))
-        reply = hooks.call("harness.hook", harness=harness, input=text)
+        event = "" if "hook_event_name" in payload else capture[1].partition("-")[0]
+        reply = hooks.call("harness.hook", harness=harness, event=event, input=text)
         heard = Heard(reply["stdout"], reply["stderr"], reply["code"])
         assert heard.code == 0 and isinstance(heard.json, dict) and not heard.denial
 
