@@ -81,7 +81,7 @@ async def trace(caller: Caller, params: TraceParams) -> Trace:
                     copies.append(copy)
                     letter = letter or sent
     if not copies:
-        hint = "Check the id. A message is forgotten a day after its message_ttl."
+        hint = "Check the id. A message is forgotten after its message_ttl."
         raise Refused("unknown_message", f"No message '{params.id}' is known.", hint)
     about = (
         {"sender": letter.sender, "subject": letter.subject, "type": letter.type} if letter else {}
