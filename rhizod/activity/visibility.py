@@ -17,19 +17,17 @@ from rhizod.config.settings import Settings
 from rhizod.daemon.runtime import Daemon
 from rhizod.harnesses.events import Event
 from rhizod.harnesses.session import Session, observes
+from rhizod.hooks import Hook
 from rhizod.names import Address
 from rhizod.rpc.errors import Invalid, Refused, did_you_mean
 from rhizod.rpc.registry import Model, Params, method
 
 Visibility = Literal["public", "private"]
 Withdrawal = Callable[[Daemon, str], None]
-_WITHDRAWALS: list[Withdrawal] = []
 
 
-def on_withdrawal(hook: Withdrawal) -> Withdrawal:
-    """Call `hook(daemon, key)` when a session turns private."""
-    _WITHDRAWALS.append(hook)
-    return hook
+on_withdrawal = Hook[Withdrawal]()
+"""Call `hook(daemon, key)` when a session turns private."""
 
 
 class Private(Model):
@@ -43,7 +41,7 @@ class Privacy:
 
     def withdraw(self, key: str) -> None:
         self.sessions[key] = Private(since=time.time())
-        for hook in _WITHDRAWALS:
+        for hook in on_withdrawal:
             hook(self._daemon, key)
 
 

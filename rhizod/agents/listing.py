@@ -10,6 +10,7 @@ from rhizod.agents.caller import Caller
 from rhizod.agents.roster import Entry
 from rhizod.daemon.projects import chore
 from rhizod.daemon.runtime import Daemon
+from rhizod.hooks import Hook
 from rhizod.rpc.registry import Model, Params, method
 from rhizod.store.project import LONGEST_LIFETIME, Again, Project, WrongSecret
 from rhizod.store.scripts import Script
@@ -34,23 +35,17 @@ class Row(Model):
 
 
 Annotator = Callable[[Daemon, Project, list[Row]], Awaitable[None]]
-_ANNOTATORS: list[Annotator] = []
 
 
-def annotates_roster(annotator: Annotator) -> Annotator:
-    """Let `annotator(daemon, project, rows)` fill in what its feature knows."""
-    _ANNOTATORS.append(annotator)
-    return annotator
+annotates_roster = Hook[Annotator]()
+"""Let `annotator(daemon, project, rows)` fill in what its feature knows."""
 
 
 Extender = Callable[[Caller, "Who"], Awaitable[list[Row]]]
-_EXTENDERS: list[Extender] = []
 
 
-def extends_roster(extender: Extender) -> Extender:
-    """Let `extender(caller, params)` add agents that are on no roster here."""
-    _EXTENDERS.append(extender)
-    return extender
+extends_roster = Hook[Extender]()
+"""Let `extender(caller, params)` add agents that are on no roster here."""
 
 
 def state_of(state: str, *, alive: bool) -> str:
@@ -83,14 +78,14 @@ async def who(caller: Caller, params: Who) -> list[Row]:
     for project, entries in (await listed_agents(caller, all_projects=params.all_projects)).items():
         chosen = [entry for entry in entries if not tag or tag in entry.card.tags]
         everyone += await rows_of(caller.daemon, project, chosen)
-    for extend in _EXTENDERS if params.with_peers else ():
+    for extend in extends_roster if params.with_peers else ():
         everyone += await extend(caller, params)
     return everyone
 
 
 async def rows_of(daemon: Daemon, project: Project, entries: list[Entry]) -> list[Row]:
     rows = [_row(entry) for entry in entries]
-    for annotate in _ANNOTATORS:
+    for annotate in annotates_roster:
         await annotate(daemon, project, rows)
     return rows
 

@@ -12,8 +12,10 @@ import trio
 from rhizod.agents import roster
 from rhizod.agents.process import Process
 from rhizod.agents.roster import Agent, Card
+from rhizod.agents.vigil import Vigil, on_death
 from rhizod.daemon.projects import Projects, chore
 from rhizod.daemon.runtime import Daemon
+from rhizod.hooks import Hook
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model
 from rhizod.store.project import Again, Project
@@ -30,20 +32,14 @@ BEATS_PER_TTL = 3
 Reason = Literal["died", "lapsed", "closed"]
 DepartureHook = Callable[[Daemon, Agent, Reason], Awaitable[None]]
 RenameHook = Callable[[Daemon, Agent, Agent], Awaitable[None]]
-_DEPARTURE_HOOKS: list[DepartureHook] = []
-_RENAME_HOOKS: list[RenameHook] = []
 
 
-def on_departure(hook: DepartureHook) -> DepartureHook:
-    """Run `hook(daemon, agent, reason)` when an agent goes. After a crash it may run again."""
-    _DEPARTURE_HOOKS.append(hook)
-    return hook
+on_departure = Hook[DepartureHook]()
+"""Run `hook(daemon, agent, reason)` when an agent goes. After a crash it may run again."""
 
 
-def on_rename(hook: RenameHook) -> RenameHook:
-    """Run `hook(daemon, old, new)` to hand over what an agent holds. It too may run again."""
-    _RENAME_HOOKS.append(hook)
-    return hook
+on_rename = Hook[RenameHook]()
+"""Run `hook(daemon, old, new)` to hand over what an agent holds. It too may run again."""
 
 
 class Resident(Model):
@@ -63,7 +59,7 @@ class Presence:
         self._residents = daemon.database.table("residents", Resident)
         self._seen_at: dict[str, float] = {}
         self._waiting: Counter[str] = Counter()
-        self._watched: set[Process] = set()
+        self._watch = daemon.part(Vigil).watch
         self._beat_every: dict[str, float] = {}
         self._locks: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
 
@@ -132,7 +128,7 @@ class Presence:
         async with self.lock(old.key):
             forwarding = old.seal_card(Card(renamed_to=new.name))
             await old.project.run(_LEAVE, name=old.name, reason="closed", forwarding=forwarding)
-            for hook in _RENAME_HOOKS:
+            for hook in on_rename:
                 await hook(self._daemon, old, new)
             await self._see_off(old, "closed")
 
@@ -239,7 +235,7 @@ class Presence:
             self._forget(agent)
 
     async def _see_off(self, agent: Agent, reason: Reason) -> None:
-        for hook in _DEPARTURE_HOOKS:
+        for hook in on_departure:
             await hook(self._daemon, agent, reason)
         await agent.project.run(_GONE, name=agent.name)
         self._forget(agent)
@@ -248,21 +244,12 @@ class Presence:
         self._residents.pop(agent.key, None)
         self._seen_at.pop(agent.key, None)
 
-    def _watch(self, owner: Process | None) -> None:
-        if owner and owner not in self._watched:
-            self._watched.add(owner)
-            self._daemon.spawn(self._outlive, owner)
-
-    async def _outlive(self, owner: Process) -> None:
+    def bury_agents_of(self, owner: Process) -> None:
         async def bury(agent: Agent) -> None:
             async with self.lock(agent.key):
                 if (resident := self.resident(agent)) and resident.owner == owner:
                     await self._leave(agent, "died")
 
-        try:
-            await owner.wait_for_exit()
-        finally:
-            self._watched.discard(owner)
         served = self._daemon.part(Projects).served
         for resident in self._residents.values():
             if resident.owner == owner and (project := served.get(resident.project_key)):
@@ -271,6 +258,11 @@ class Presence:
 
 def _digest(session: str | None) -> str | None:
     return session and hashlib.sha256(session.encode()).hexdigest()
+
+
+@on_death
+def bury_agents(daemon: Daemon, owner: Process) -> None:
+    daemon.part(Presence).bury_agents_of(owner)
 
 
 @chore("heartbeat")

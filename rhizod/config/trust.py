@@ -8,18 +8,16 @@ from typing import Any
 
 from rhizod.config.files import ConfigFile
 from rhizod.config.settings import Settings, is_harmless
+from rhizod.hooks import Hook
 from rhizod.local.tables import Database
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model
 
 Finder = Callable[[Path, Settings], dict[Path, dict[str, str]]]
-FINDERS: list[Finder] = []
 
 
-def needs_consent(finder: Finder) -> Finder:
-    """Let `config trust` cover other files. `finder` gives each one's values, fit to show."""
-    FINDERS.append(finder)
-    return finder
+needs_consent = Hook[Finder]()
+"""Let `config trust` cover other files. `finder` gives each one's values, fit to show."""
 
 
 class Consent(Model):

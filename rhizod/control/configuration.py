@@ -11,7 +11,7 @@ from rhizod.agents.caller import Caller
 from rhizod.config.cascade import LOCAL, USER, WORKSPACE, Origin
 from rhizod.config.files import ConfigFile
 from rhizod.config.settings import DAEMON, KEYS, SYNONYMS, display
-from rhizod.config.trust import FINDERS, sensitive_values
+from rhizod.config.trust import needs_consent, sensitive_values
 from rhizod.daemon.projects import Projects
 from rhizod.rpc.errors import Invalid, Refused, did_you_mean
 from rhizod.rpc.registry import Model, Params, method
@@ -122,7 +122,7 @@ async def trust(caller: Caller, params: Params) -> list[Trusted]:
             caller.daemon.trust.grant(path, values)
             shown = {name: _masked(name, value) for name, value in values.items()}
             trusted.append(Trusted(path=path, settings=shown))
-    for finder in FINDERS:
+    for finder in needs_consent:
         for path, shown in (finder(caller.cwd, caller.settings) if caller.cwd else {}).items():
             caller.daemon.trust.grant(path, shown)
             trusted.append(Trusted(path=path, settings=shown))

@@ -19,7 +19,7 @@ from rhizoctl.home import Home
 from rhizod.config.settings import Settings
 from rhizod.control import greeting
 from rhizod.daemon.projects import Projects
-from rhizod.daemon.runtime import SERVICES, Daemon
+from rhizod.daemon.runtime import Daemon, service
 from rhizod.rpc.errors import RhizoError
 from rhizod.rpc.server import Server
 
@@ -47,8 +47,8 @@ async def run(home: Home) -> None:
             serve = partial(greeting.serve, daemon)
             server = Server(Path(home.socket), serve, limits.max_frame_bytes, limits.max_json_depth)
             await server.listen(nursery)
-            for service in SERVICES:
-                daemon.spawn(service, daemon)
+            for start in service:
+                daemon.spawn(start, daemon)
 
             async def stop_on_signal() -> None:
                 await anext(signals)

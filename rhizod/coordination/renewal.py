@@ -11,9 +11,11 @@ import trio
 from rhizod.agents.presence import Presence, Reason, on_departure, on_rename
 from rhizod.agents.process import Process
 from rhizod.agents.roster import Agent
+from rhizod.agents.vigil import Vigil, on_death
 from rhizod.coordination.lease import Bid, Lease, Terms, held_by, look
 from rhizod.daemon.projects import Projects, chore
 from rhizod.daemon.runtime import Daemon
+from rhizod.hooks import Hook
 from rhizod.mail import mailbox
 from rhizod.rpc.errors import RhizoError
 from rhizod.rpc.registry import Model
@@ -28,13 +30,10 @@ _REAP = Script("coordination/reap")
 SHORTEST_PAUSE = 0.4
 
 Witness = Callable[[Daemon, Agent], bool]
-_WITNESSES: list[Witness] = []
 
 
-def says_working(witness: Witness) -> Witness:
-    """Renew an agent's leases for as long as `witness(daemon, agent)` says that it works."""
-    _WITNESSES.append(witness)
-    return witness
+says_working = Hook[Witness]()
+"""Renew an agent's leases for as long as `witness(daemon, agent)` says that it works."""
 
 
 class Kept(Model):
@@ -62,7 +61,7 @@ class Keeper:
         self._look_at: dict[str, float] = {}
         self._next_round: dict[str, float] = {}
         self._ending: Counter[tuple[str, str]] = Counter()
-        self._watched: set[Process] = set()
+        self._watch = daemon.part(Vigil).watch
         self.highest_token = max((kept.token for kept in self._kept.values()), default=0)
         """New tokens go past it, in case the server has lost both its data and its time."""
 
@@ -170,7 +169,7 @@ class Keeper:
         if kept.owner and not kept.owner.is_alive:
             return False
         agent = Agent(project, kept.holder)
-        return bool(kept.keep and kept.owner) or any(w(self._daemon, agent) for w in _WITNESSES)
+        return bool(kept.keep and kept.owner) or any(w(self._daemon, agent) for w in says_working)
 
     async def _tell_loss(self, holder: Agent, kept: Kept) -> None:
         ran_out = kept.expires_at - 1 <= time.time()
@@ -187,14 +186,7 @@ class Keeper:
             await project.run(_RELEASE, resource=resource, proof={"token": str(token)}, why=why)
             self.forget(project, token)
 
-    def _watch(self, owner: Process | None) -> None:
-        if owner and owner not in self._watched:
-            self._watched.add(owner)
-            self._daemon.spawn(self._outlive, owner)
-
-    async def _outlive(self, owner: Process) -> None:
-        await owner.wait_for_exit()
-        self._watched.discard(owner)
+    def free_all_owned_by(self, owner: Process) -> None:
         served = self._daemon.part(Projects).served
         for kept in self._kept.values():
             if kept.owner == owner and (project := served.get(kept.project_key)):
@@ -215,6 +207,11 @@ async def report_lost_leases(daemon: Daemon, project: Project) -> Again:
 @chore("reaper")
 async def reap_lapsed_leases(daemon: Daemon, project: Project) -> Again:
     return Again.in_ms(await project.run(_REAP))
+
+
+@on_death
+def free_leases_of_the_dead(daemon: Daemon, owner: Process) -> None:
+    daemon.part(Keeper).free_all_owned_by(owner)
 
 
 @on_departure

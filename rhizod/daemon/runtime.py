@@ -13,6 +13,7 @@ from rhizoctl.home import Home
 from rhizod.config.cascade import Cascade
 from rhizod.config.settings import DAEMON, KEYS, Settings, variables_of
 from rhizod.config.trust import Trust
+from rhizod.hooks import Hook
 from rhizod.local.tables import Database
 from rhizod.local.vault import Vault
 from rhizod.rpc.errors import RhizoError, may_pass
@@ -23,13 +24,9 @@ T = TypeVar("T")
 Args = TypeVarTuple("Args")
 Service = Callable[["Daemon"], Awaitable[None]]
 
-SERVICES: list[Service] = []
 
-
-def service(function: Service) -> Service:
-    """Start `function(daemon)` with the daemon. It is cancelled when the daemon stops."""
-    SERVICES.append(function)
-    return function
+service = Hook[Service]()
+"""Start `function(daemon)` with the daemon. It is cancelled when the daemon stops."""
 
 
 class Daemon:

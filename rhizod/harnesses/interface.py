@@ -56,10 +56,6 @@ class Payload(dict[str, Any]):
         values = value if isinstance(value := self.find(*path), list) else []
         return [Payload(each) for each in values if isinstance(each, dict)]
 
-    def each(self, *path: str) -> list["Payload"]:
-        values = value if isinstance(value := self.find(*path), list) else []
-        return [Payload(each) for each in values if isinstance(each, dict)]
-
 
 class Harness:
     name: str

@@ -12,7 +12,7 @@ from rhizod.harnesses.limit import WakeLimit
 from rhizod.harnesses.session import Session
 from rhizod.harnesses.sessions import Sessions
 from rhizod.mail.reading import Box, Holds
-from rhizod.mail.riders import RIDERS, Ride
+from rhizod.mail.riders import Ride, rides_along
 
 
 class Underway(dict[str, "Parcel"]):
@@ -134,7 +134,7 @@ class Parcel:
             self._rides.append(Ride(text))
 
     async def _add_riders(self) -> None:
-        for rider in RIDERS:
+        for rider in rides_along:
             ride = await rider(self._session.daemon, self._agent, self._room)
             if ride and framing.size(text := inert(ride.text)) <= self._room + 1:
                 self._rides.append(Ride(text, ride.delivered))

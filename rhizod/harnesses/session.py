@@ -13,6 +13,7 @@ from rhizod.daemon.runtime import Daemon
 from rhizod.harnesses.events import Event
 from rhizod.harnesses.inbox import Inbox
 from rhizod.harnesses.interface import HARNESSES, Unwakeable
+from rhizod.hooks import Hook
 from rhizod.rpc.errors import RhizoError, may_pass
 from rhizod.rpc.registry import Model
 
@@ -24,13 +25,10 @@ WORKS_FOR = 5 * 60
 TOOL_WORKS_FOR = 30 * 60
 
 Observer = Callable[["Session", Event], None]
-OBSERVERS: list[Observer] = []
 
 
-def observes(observer: Observer) -> Observer:
-    """Show `observer(session, event)` every event. A hook is waiting, so it must be quick."""
-    OBSERVERS.append(observer)
-    return observer
+observes = Hook[Observer]()
+"""Show `observer(session, event)` every event. A hook is waiting, so it must be quick."""
 
 
 class Record(Model):

@@ -16,18 +16,16 @@ from rhizod.daemon.projects import chore
 from rhizod.daemon.runtime import Daemon
 from rhizod.harnesses.events import Event
 from rhizod.harnesses.interface import HARNESSES, Harness
-from rhizod.harnesses.session import OBSERVERS, Record, Session
+from rhizod.harnesses.session import Record, Session, observes
+from rhizod.hooks import Hook
 from rhizod.rpc.errors import Refused
 from rhizod.store.project import Again, Project
 
 Companion = Callable[[Session], Awaitable[None]]
-_COMPANIONS: list[Companion] = []
 
 
-def accompanies(companion: Companion) -> Companion:
-    """Run `companion(session)` while a session lives, and afresh when its agent changes."""
-    _COMPANIONS.append(companion)
-    return companion
+accompanies = Hook[Companion]()
+"""Run `companion(session)` while a session lives, and afresh when its agent changes."""
 
 
 class Sessions:
@@ -130,7 +128,7 @@ class Sessions:
             session.inbox.close()
             if session.parcel:
                 session.parcel.abandon()
-            for observer in OBSERVERS:
+            for observer in observes:
                 observer(session, Event(kind="session_end", session=session.id))
 
     async def _arrive(
@@ -151,7 +149,7 @@ class Sessions:
         async def accompany() -> None:
             with scope:
                 async with trio.open_nursery() as nursery:
-                    for companion in _COMPANIONS:
+                    for companion in accompanies:
                         nursery.start_soon(companion, session)
 
         self.live[session.key] = session

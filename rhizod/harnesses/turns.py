@@ -8,7 +8,7 @@ from rhizod.harnesses import guard
 from rhizod.harnesses.events import Answer, Event
 from rhizod.harnesses.limit import WakeLimit
 from rhizod.harnesses.parcels import Parcel
-from rhizod.harnesses.session import OBSERVERS, Session
+from rhizod.harnesses.session import Session, observes
 from rhizod.harnesses.sessions import Sessions
 from rhizod.mail import mailbox, reading
 
@@ -37,7 +37,7 @@ async def handle(session: Session, event: Event) -> Answer:
             return await _answer(session, event)
         finally:
             sessions.save(session)
-            for observer in OBSERVERS:
+            for observer in observes:
                 observer(session, event)
 
 

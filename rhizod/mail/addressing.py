@@ -6,22 +6,20 @@ from rhizod.agents import roster
 from rhizod.agents.roster import Agent
 from rhizod.daemon.projects import Projects
 from rhizod.daemon.runtime import Daemon
+from rhizod.hooks import Hook
 from rhizod.names import Address
 from rhizod.rpc.errors import Refused, did_you_mean
 from rhizod.store.project import Project
 
 Alias = Callable[[Daemon, Address], Awaitable[Agent | None]]
-_ALIASES: list[Alias] = []
 
 
-def stands_for(alias: Alias) -> Alias:
-    """Ask `alias(daemon, address)` about a name that no agent has. It may refuse it."""
-    _ALIASES.append(alias)
-    return alias
+stands_for = Hook[Alias]()
+"""Ask `alias(daemon, address)` about a name that no agent has. It may refuse it."""
 
 
 async def by_alias(daemon: Daemon, address: Address) -> Agent | None:
-    for alias in _ALIASES:
+    for alias in stands_for:
         if agent := await alias(daemon, address):
             return agent
     return None

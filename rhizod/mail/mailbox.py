@@ -11,6 +11,7 @@ from rhizod.agents.listing import state_of
 from rhizod.agents.roster import Agent
 from rhizod.daemon.projects import chore
 from rhizod.daemon.runtime import Daemon
+from rhizod.hooks import Hook
 from rhizod.mail.letter import Envelope, Letter, Urgency
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model
@@ -65,17 +66,15 @@ class Shelved:
 
 
 Explainer = Callable[[Daemon, Agent, str], str | None]
-_EXPLAINERS: list[Explainer] = []
 
 
-def explains_waiting(explainer: Explainer) -> Explainer:
-    """Let `explainer(daemon, recipient, sender)` say in receipts and traces why mail waits."""
-    _EXPLAINERS.append(explainer)
-    return explainer
+explains_waiting = Hook[Explainer]()
+"""Let `explainer(daemon, recipient, sender)` say in receipts and traces why mail waits."""
 
 
 def why_waiting(daemon: Daemon, recipient: Agent, sender: str) -> str | None:
-    return next(filter(None, (explain(daemon, recipient, sender) for explain in _EXPLAINERS)), None)
+    reasons = (explain(daemon, recipient, sender) for explain in explains_waiting)
+    return next(filter(None, reasons), None)
 
 
 def topic_of(agent: Agent) -> str:

@@ -11,6 +11,7 @@ from pydantic import Field, ValidationError
 from rhizod.agents import roster
 from rhizod.agents.caller import Caller
 from rhizod.agents.roster import Agent
+from rhizod.hooks import Hook
 from rhizod.mail import mailbox
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model, Params, method
@@ -25,13 +26,10 @@ _GENERATED_ID = re.compile(r"[a-z]{2,4}_[0-9a-f]{16}")
 
 
 Restorer = Callable[[Project, dict[str, Any]], Awaitable[bool]]
-_RESTORERS: list[Restorer] = []
 
 
-def restores(restorer: Restorer) -> Restorer:
-    """Let `restorer(project, held)` verify a record of its own kind, and say if it put it back."""
-    _RESTORERS.append(restorer)
-    return restorer
+restores = Hook[Restorer]()
+"""Let `restorer(project, held)` verify a record of its own kind, and say if it put it back."""
 
 
 @restores
@@ -83,7 +81,7 @@ async def retry(caller: Caller, params: Selection) -> Retried:
     ):
         if not (rows := await project.run(_LIST, number=number)):
             raise _no_such(number)
-        passed = any([await restore(project, rows[0]) for restore in _RESTORERS])
+        passed = any([await restore(project, rows[0]) for restore in restores])
         (result.returned if passed else result.still_held).append(number)
     return result
 

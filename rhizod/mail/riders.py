@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from rhizod.agents.roster import Agent
 from rhizod.daemon.runtime import Daemon
+from rhizod.hooks import Hook
 
 
 @dataclass(frozen=True)
@@ -16,13 +17,10 @@ class Ride:
 
 
 Rider = Callable[[Daemon, Agent, int], Awaitable[Ride | None]]
-RIDERS: list[Rider] = []
 
 
-def rides_along(rider: Rider) -> Rider:
-    """Ask `rider(daemon, agent, room)` as each turn starts, and whenever mail is delivered.
+rides_along = Hook[Rider]()
+"""Ask `rider(daemon, agent, room)` as each turn starts, and whenever mail is delivered.
 
-    `room` is in bytes of UTF-8. A longer ride is left behind.
-    """
-    RIDERS.append(rider)
-    return rider
+`room` is in bytes of UTF-8. A longer ride is left behind.
+"""

@@ -14,6 +14,7 @@ from rhizod.agents.caller import Acting, Caller
 from rhizod.agents.listing import listed_agents
 from rhizod.agents.roster import Agent
 from rhizod.daemon.runtime import Daemon
+from rhizod.hooks import Hook
 from rhizod.mail import addressing, mailbox, reading, tracing
 from rhizod.mail.letter import SYSTEM, Letter, Urgency, derive_id
 from rhizod.mail.mailbox import Receipt
@@ -42,13 +43,10 @@ Subject = Annotated[str, Field(min_length=1, max_length=MAX_SUBJECT)]
 Timestamp = Annotated[str, Field(max_length=64), AfterValidator(_iso_8601)]
 
 Carrier = Callable[[Daemon, Agent, Letter, str], Awaitable[Receipt]]
-_CARRIERS: list[Carrier] = []
 
 
-def carries_abroad(carrier: Carrier) -> Carrier:
-    """Name the `carrier(daemon, sender, letter, request_id)` that takes mail for other hosts."""
-    _CARRIERS.append(carrier)
-    return carrier
+carries_abroad = Hook[Carrier]()
+"""Name the `carrier(daemon, sender, letter, request_id)` that takes mail for other hosts."""
 
 
 class Writing(Acting):
@@ -126,7 +124,7 @@ async def deliver(
 async def _deliver_abroad(
     caller: Caller, sender: Agent, letter: Letter, request_id: str
 ) -> Receipt:
-    receipt = await _CARRIERS[0](caller.daemon, sender, letter, request_id)
+    receipt = await carries_abroad[0](caller.daemon, sender, letter, request_id)
     if warning := _warning(receipt):
         await caller.warn(warning)
     return receipt
@@ -149,7 +147,7 @@ async def tell_address(
     elif address.name != SYSTEM:
         with suppress(Refused):
             letter = Letter.notice(project, about, to=str(address), subject=subject, body=body)
-            await _CARRIERS[0](daemon, Agent(project, SYSTEM), letter, letter.id)
+            await carries_abroad[0](daemon, Agent(project, SYSTEM), letter, letter.id)
 
 
 class Send(Writing, gate.Gated):

@@ -11,6 +11,7 @@ from rhizod import names
 from rhizod.agents.caller import Caller
 from rhizod.agents.roster import Agent
 from rhizod.daemon.runtime import Daemon
+from rhizod.hooks import Hook
 from rhizod.mail import mailbox
 from rhizod.mail.letter import Letter
 from rhizod.mail.mailbox import State
@@ -50,13 +51,10 @@ class Trace(Model):
 
 
 Tracer = Callable[[Daemon, Project, str], Awaitable[list[tuple[Letter, Copy]]]]
-_TRACERS: list[Tracer] = []
 
 
-def traces_abroad(tracer: Tracer) -> Tracer:
-    """Let `tracer(daemon, project, id)` add the copies that the project sent to other hosts."""
-    _TRACERS.append(tracer)
-    return tracer
+traces_abroad = Hook[Tracer]()
+"""Let `tracer(daemon, project, id)` add the copies that the project sent to other hosts."""
 
 
 class TraceParams(Params):
@@ -76,7 +74,7 @@ async def trace(caller: Caller, params: TraceParams) -> Trace:
                 None, (_copy(caller.daemon, own, project, row) for row in found["copies"])
             )
             letter = letter or _letter(project, params.id, found)
-            for tracer in _TRACERS:
+            for tracer in traces_abroad:
                 for sent, copy in await tracer(caller.daemon, project, params.id):
                     copies.append(copy)
                     letter = letter or sent
@@ -99,13 +97,10 @@ async def copy_of(daemon: Daemon, agent: Agent, message_id: str) -> tuple[str, C
 
 
 Finder = Callable[[Agent, str], Awaitable[Letter | None]]
-_FINDERS: list[Finder] = []
 
 
-def finds_letters(finder: Finder) -> Finder:
-    """Let `finder(agent, id)` supply a letter that came by another way than an inbox."""
-    _FINDERS.append(finder)
-    return finder
+finds_letters = Hook[Finder]()
+"""Let `finder(agent, id)` supply a letter that came by another way than an inbox."""
 
 
 async def letter_to(agent: Agent, message_id: str) -> Letter | None:
@@ -114,7 +109,7 @@ async def letter_to(agent: Agent, message_id: str) -> Letter | None:
         found = await agent.project.run(_TRACE, id=message_id, agent=name)
         if letter := _letter(agent.project, message_id, found):
             return letter
-    for finder in _FINDERS:
+    for finder in finds_letters:
         if letter := await finder(agent, message_id):
             return letter
     return None

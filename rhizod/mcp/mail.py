@@ -8,7 +8,7 @@ from rhizod.mail.asking import Gathered
 from rhizod.mail.letter import Envelope
 from rhizod.mail.reading import Reader
 from rhizod.mail.receiving import Excerpt
-from rhizod.mail.riders import RIDERS
+from rhizod.mail.riders import rides_along
 from rhizod.mcp.calls import Call
 from rhizod.mcp.results import FROM_OTHERS, as_json
 
@@ -29,7 +29,7 @@ async def inbox(call: Call, found: list[Envelope] | Envelope | None) -> list[str
     if messages[fitting:]:
         texts.append("More mail waits: call `inbox` again.")
     agent = await call.identify()
-    for rider in RIDERS:
+    for rider in rides_along:
         room = framing.PARCEL_BYTES - sum(map(framing.size, texts))
         if (ride := await rider(call.daemon, agent, room)) and framing.size(ride.text) <= room:
             texts.append(inert(ride.text))

@@ -7,6 +7,7 @@ from typing import Literal
 
 from rhizod import names
 from rhizod.daemon.runtime import Daemon
+from rhizod.hooks import Hook
 from rhizod.rpc.errors import Refused, did_you_mean
 from rhizod.rpc.registry import Model
 
@@ -54,12 +55,9 @@ class Peer(Model):
 
 
 Watcher = Callable[[Daemon, Peer], None]
-_ON_REVOCATION: list[Watcher] = []
 
 
-def on_revocation(watcher: Watcher) -> Watcher:
-    _ON_REVOCATION.append(watcher)
-    return watcher
+on_revocation = Hook[Watcher]()
 
 
 class Hosts:
@@ -124,7 +122,7 @@ class Hosts:
         present = self.rows[peer.id]
         if present.invitation == peer.invitation and not present.revoked_by:
             revoked = self.update(peer.id, revoked_at=time.time(), revoked_by=by)
-            for watcher in _ON_REVOCATION:
+            for watcher in on_revocation:
                 watcher(self._daemon, revoked)
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import trio
 
 from rhizod.daemon.runtime import Daemon
+from rhizod.hooks import Hook
 from rhizod.peers import handshake, methods
 from rhizod.peers.endpoints import Endpoint
 from rhizod.peers.frames import Call
@@ -39,12 +40,8 @@ ANSWER_PATIENCE = 5
 FIRST_DIAL_PATIENCE = 2
 BEATS_PER_LIMIT = 3
 
-_ON_LINK: list[Watcher] = []
 
-
-def on_link(watcher: Watcher) -> Watcher:
-    _ON_LINK.append(watcher)
-    return watcher
+on_link = Hook[Watcher]()
 
 
 class Line:
@@ -158,7 +155,7 @@ class Links:
         line.stir()
         if is_first:
             self._report(peer, "connected")
-        for watcher in _ON_LINK:
+        for watcher in on_link:
             watcher(self._daemon, peer)
 
     def _detach(self, line: Line, link: Link, peer: Peer, *, dialled: bool) -> None:

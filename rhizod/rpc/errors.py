@@ -73,5 +73,9 @@ def explain(error: ValidationError, fields: Iterable[str] = ()) -> str:
         reason = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
             reason = f"unknown field. {did_you_mean(place, fields)}".strip()
+        if problem["type"] == "string_pattern_mismatch":
+            reason = (
+                f"is empty, or has a character that is not allowed ({problem['ctx']['pattern']})"
+            )
         problems.append(f"{place}: {reason}" if place else reason)
     return "; ".join(problems)

@@ -48,7 +48,7 @@ class Transcripts(Format):
         )
 
     def _deeds(self, line: Payload) -> list[Deed]:
-        blocks = line.each("message", "content")
+        blocks = line.parts("message", "content")
         texts = [block.text("text") for block in blocks if block.text("type") == "text"]
         if line.text("type") == "user" and texts and texts[0].startswith("[Request interrupted"):
             return [TURN_INTERRUPTED]

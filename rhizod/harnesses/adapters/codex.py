@@ -84,7 +84,7 @@ class Transcripts(Format):
     def _completed(self, item: Payload) -> list[Deed]:
         match kind := item.text("type"):
             case "AgentMessage":
-                return [("text", "".join(part.text("text") for part in item.each("content")))]
+                return [("text", "".join(part.text("text") for part in item.parts("content")))]
             case "McpToolCall":
                 return [("tool", f"mcp__{item.text('server')}__{item.text('tool')}")]
             case "CollabAgentToolCall" | "DynamicToolCall":
