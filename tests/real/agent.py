@@ -1,5 +1,6 @@
 """A harness's window as other agents see it."""
 
+import time
 from contextlib import suppress
 
 from rhizoctl.client import RhizoError
@@ -33,7 +34,9 @@ class Agent:
         def is_heard():
             self.model.script(self.harness.tool("send", to="lead", subject="Hi", body="Hello"))
             self.await_settled(send(lead, self.name))
-            return drain(lead)
+            if not (heard := drain(lead)):
+                time.sleep(5)  # each try is a turn, and many would reach the wake limit
+            return heard
 
         (greeting,) = until(is_heard, "Rhizo's tools to work")
         assert greeting["from"] == self.name
