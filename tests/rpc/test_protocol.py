@@ -78,7 +78,7 @@ def test_calls_run_together_and_a_wait_can_be_cancelled(rhizo, wire):
     assert wire.ask(request("store.ping", "quick"))["id"] == "quick"
     answer = wire.ask(notification("rpc.cancel", id="wait"))
     assert (answer["id"], answer["error"]["data"]["code"]) == ("wait", "cancelled")
-    send(rhizo.agent("lead"), "me")
+    send(rhizo.agent("lead"), "me", force=True)
     assert rhizo("listen", "me").json["attempt"] == 1
 
 
