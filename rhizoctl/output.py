@@ -48,6 +48,16 @@ def result(value: object, text: object) -> None:
         line(text)
 
 
+def entry(value: object, text: object) -> None:
+    """One result of many. A reader that has had enough, as `head` does, ends the command."""
+    try:
+        result(value, text)
+    except RhizoError as error:
+        if isinstance(error.__context__, BrokenPipeError):
+            sys.exit()
+        raise
+
+
 def json_or_raw(value: object, bare: str, wants_raw: bool) -> None:
     """`value` as JSON or, with --raw, just `bare`, which may be nothing."""
     if not wants_raw or wants_json():

@@ -73,7 +73,7 @@ def stage(laptop, gpu):
 async def photograph(host):
     app = Top(connector(host))
     async with app.run_test(size=SIZE) as pilot:
-        await showing(pilot, "trainer@gpu-box", "shard 1", "live")
+        await showing(pilot, "trainer@gpu-box", "shard 1", "live", "Quit")
         return app.export_screenshot(title="rhizoctl top", simplify=True)
 
 

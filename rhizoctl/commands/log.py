@@ -37,7 +37,7 @@ def main(
         say("No events found.")
     else:
         for event in found:
-            output.line(events.describe(event))
+            output.entry(event, events.describe(event))
 
 
 def _seconds(text: str) -> float:

@@ -37,7 +37,7 @@ def main(
         if event["kind"] == "subscribed":
             invocation.say(f"Watching project '{event['project']}'.")
             continue
-        output.result(event, events.describe(event))
+        output.entry(event, events.describe(event))
         seen += event["kind"] != "gap"
         if seen == count:
             return

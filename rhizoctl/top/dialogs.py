@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from rich.text import Text
 from textual import on
+from textual.actions import SkipAction
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical, VerticalScroll
@@ -91,7 +92,12 @@ class Form(Dialog[str]):
     """It stays open, with all that was typed, until `submit` works. It gives what that said."""
 
     AUTO_FOCUS = ""
-    BINDINGS = [Binding("ctrl+s", "submit", "Submit", priority=True)]
+    # With keys that come in a burst, the focus must move at once and submitting must wait its turn.
+    BINDINGS = [
+        Binding("enter", "next_field", priority=True),
+        Binding("tab", "app.focus_next", priority=True),
+        Binding("ctrl+s", "submit"),
+    ]
 
     def __init__(
         self,
@@ -122,13 +128,12 @@ class Form(Dialog[str]):
         yield Label(literal(self._note))
         yield Static(id="problem")
 
-    @on(Input.Submitted)
-    def _go_on(self, event: Input.Submitted) -> None:
-        if event.input.id == [*self._fields][-1]:
-            self.action_submit()
-        else:
-            self.focus_next()
+    def action_next_field(self) -> None:
+        if self.focused and self.focused.id == [*self._fields][-1]:
+            raise SkipAction  # there, Enter is a new line or submits
+        self.focus_next()
 
+    @on(Input.Submitted)
     def action_submit(self) -> None:
         if not self._is_submitting:
             self._is_submitting = True

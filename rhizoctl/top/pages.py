@@ -19,7 +19,7 @@ KEYS = {
     "z": "Give the panel the whole screen, or give that back",
     "s": "Send a message, by default to the chosen agent",
     "f": "Free the chosen lock",
-    "r": "Retry the chosen queue's dead letters. Open it to retry one",
+    "r": "Retry a queue's dead letters, or one in an open queue",
     "c": "Cancel a run",
     "q": "Quit",
 }

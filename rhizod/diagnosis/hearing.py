@@ -31,7 +31,8 @@ def _of_session(session: Session, row: Hearing) -> Finding:
         return stopped
     if row.hears:
         return check.ok(f"{harness.title} hears its mail. {row.reason}")
-    said, inbox = (row.reason, row.fix or ""), ("rhizoctl", "inbox", row.agent)
+    there = ("--project", row.project)  # the caller may be in another
+    said, inbox = (row.reason, row.fix or ""), ("rhizoctl", "inbox", row.agent, *there)
     if session.problem:
         command = ("rhizoctl", "hook", "install", f"--{harness.name}")
         fix = f"Install its hooks again, and restart {harness.title}."
@@ -42,7 +43,7 @@ def _of_session(session: Session, row: Hearing) -> Finding:
         return found("turn_stalled", *said, *inbox)
     if not session.busy and not harness.wakes:
         return found("not_wakeable", *said, *inbox)
-    return found("wakes_paused", row.reason, "Wait, or lift it.", "rhizoctl", "resume")
+    return found("wakes_paused", row.reason, "Wait, or lift it.", "rhizoctl", "resume", *there)
 
 
 def _if_stopped(check: Check, what: str, pid: int | None) -> Finding | None:

@@ -1,18 +1,23 @@
 """`doctor` against servers that are slow to get or to start."""
 
-import subprocess
-import sys
+import re
 
 from tests.diagnosis.support import check, only
 from tests.support.cluster import Cluster
-from tests.support.servers import CACHE, RedisServer
+from tests.support.servers import RedisServer, fetched
 
 
 def test_a_server_that_is_too_old(own):
-    if not (folder := CACHE / "redis-6.0").exists():
-        fetch = [sys.executable, "-m", "rhizod.store._fetch", folder, "redis-server 6.0.*"]
-        subprocess.run(fetch, check=True)
-    with RedisServer(folder=folder / "bin") as server:
+    """conda-forge has nothing older than 6.2, so that one is made to call itself 6.0."""
+    programs = fetched("redis-6.2")
+    (old := own.folder / "bin" / "redis-server").parent.mkdir()
+    (own.folder / "lib").symlink_to(programs.parent / "lib")
+    old.write_bytes(re.sub(rb"6\.2(\.\d+\0)", rb"6.0\1", (programs / old.name).read_bytes()))
+    old.chmod(0o755)
+    with RedisServer(folder=programs) as server:
+        own.env["RHIZO_REDIS_URL"] = server.url
+        assert check(own) == {}
+    with RedisServer(folder=old.parent) as server:
         own.env["RHIZO_REDIS_URL"] = server.url
         assert "6.0." in only(check(own), "store_too_old", "failure")["message"]
 

@@ -79,6 +79,13 @@ def test_watch_filters_and_ends_when_asked(rhizo):
     assert rhizo("watch", "-n1", "--timeout", 0.2, code=1).out == ""
 
 
+def test_a_reader_may_leave_early(rhizo):
+    rhizo.agent("lead")
+    record(rhizo, *[json.dumps({"kind": "run.cleared", "at": 1, "run_id": "x" * 200})] * 1000)
+    ran = rhizo.shell("set -o pipefail; rhizoctl log -n 1000 | head -1")
+    assert (ran.out.count("\n"), ran.err) == (1, "")
+
+
 def test_a_frozen_watcher_holds_nobody_up_and_is_told_what_it_missed(rhizo):
     lead = rhizo.agent("lead")
     watcher = watch(rhizo, "--json")

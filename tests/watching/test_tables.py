@@ -72,6 +72,6 @@ def test_colour_is_for_terminals_only_and_never_an_agents(rhizo):
 @pytest.mark.parametrize("command", ["who", "log", "doctor"])
 def test_other_commands_load_neither_textual_nor_rich(rhizo, command):
     rhizo.agent("worker")
-    ran = rhizo.spawn(sys.executable, "-X", "importtime", "-m", "rhizoctl", command).finish()
+    ran = rhizo.spawn(sys.executable, "-X", "importtime", "-m", "rhizoctl", command).finish(None)
     assert "rhizoctl.tables" in ran.err
     assert not re.search(r"\| +(rich|textual)\b", ran.err)
