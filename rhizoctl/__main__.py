@@ -1,5 +1,6 @@
 """`rhizoctl`, also called `rhizo`. Every failure becomes words and an exit code here."""
 
+import gc
 import sys
 
 from rhizoctl import cli, invocation
@@ -17,6 +18,8 @@ def main() -> None:
         else:
             invocation.say(f"Error: {error.message}\n{error.hint}".strip())
         sys.exit(error.exit_code)
+    finally:
+        gc.freeze()  # or Python would spend a tenth of the run collecting on its way out
 
 
 if __name__ == "__main__":

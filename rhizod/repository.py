@@ -1,5 +1,6 @@
 """What a folder's git files say, read without running git."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,8 @@ class Repository:
     @classmethod
     def around(cls, folder: Path) -> "Repository | None":
         for worktree in (folder, *folder.parents):
+            if not os.access(f"{worktree}/.git", os.F_OK):  # hooks ask before every edit
+                continue
             marker = worktree / ".git"
             if pointer := _read(marker).removeprefix("gitdir:").strip():
                 git_dir = (worktree / pointer).resolve()

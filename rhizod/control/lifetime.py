@@ -57,6 +57,7 @@ async def run(home: Home) -> None:
             nursery.start_soon(stop_on_signal)
             nursery.start_soon(_mind_own_files, daemon, server, nursery)
             gc.freeze()  # what is loaded by now is never garbage, so stop walking it
+            gc.set_threshold(10_000)  # calls leave little garbage that counting does not free
             _tell_systemd("READY=1")
             log.info("rhizod %s started, pid %d", __version__, os.getpid())
 

@@ -67,15 +67,21 @@ def readings(cwd: Path | None, text: str, limit: int) -> list[Pattern]:
 
     bases = [cwd] if text.partition("/")[0] in (".", "..") else [_root(cwd), cwd]
     bases.sort(key=lambda base: not os.path.lexists(base / fixed))
-    return list(dict.fromkeys(map(counted_from, bases)))
+    return list(dict.fromkeys(map(counted_from, dict.fromkeys(bases))))
 
 
 def in_worktree(cwd: Path, path: Path | str) -> str | None:
     """`path` relative to the root of the worktree around `cwd`, or of another of its worktrees."""
     place, ours = Path(os.path.realpath(cwd / path)), Repository.around(cwd)
-    theirs = Repository.around(place)
-    related = ours and theirs and ours.common_dir.resolve() == theirs.common_dir.resolve()
-    root = (theirs.worktree if theirs and related else _root(cwd)).resolve()
+    theirs = ours and Repository.around(place)
+    if (
+        ours
+        and theirs
+        and (ours == theirs or ours.common_dir.resolve() == theirs.common_dir.resolve())
+    ):
+        root = theirs.worktree
+    else:
+        root = _root(cwd).resolve()
     return _nfc(str(place.relative_to(root))) if place.is_relative_to(root) else None
 
 

@@ -7,16 +7,20 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel
 
+from rhizod.rpc.errors import Refused
+
 Row = TypeVar("Row", bound=BaseModel)
 
 
 class Database:
     def __init__(self, path: Path) -> None:
         self._db = sqlite3.connect(path, isolation_level=None)
+        self._db.execute("PRAGMA locking_mode = EXCLUSIVE")  # spares each write its file locks
         self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute("PRAGMA synchronous = NORMAL")
         self._db.execute(
             "CREATE TABLE IF NOT EXISTS rows_v1 (kind, key, value, PRIMARY KEY (kind, key))"
+            " WITHOUT ROWID"
         )
 
     def table(self, kind: str, model: type[Row]) -> "Table[Row]":
@@ -36,11 +40,11 @@ class Table(MutableMapping[str, Row], Generic[Row]):
 
     def __setitem__(self, key: str, row: Row) -> None:
         values = (self._kind, key, row.model_dump_json())
-        self._db.execute("INSERT OR REPLACE INTO rows_v1 VALUES (?, ?, ?)", values)
+        self._write("INSERT OR REPLACE INTO rows_v1 VALUES (?, ?, ?)", values)
         self._rows[key] = row
 
     def __delitem__(self, key: str) -> None:
-        self._db.execute("DELETE FROM rows_v1 WHERE kind = ? AND key = ?", (self._kind, key))
+        self._write("DELETE FROM rows_v1 WHERE kind = ? AND key = ?", (self._kind, key))
         del self._rows[key]
 
     def __iter__(self) -> Iterator[str]:
@@ -48,3 +52,10 @@ class Table(MutableMapping[str, Row], Generic[Row]):
 
     def __len__(self) -> int:
         return len(self._rows)
+
+    def _write(self, statement: str, values: tuple[str, ...]) -> None:
+        try:
+            self._db.execute(statement, values)
+        except sqlite3.OperationalError as error:
+            hint = "Free space on the disk that holds Rhizo's data folder."
+            raise Refused("store_full", f"Cannot save local state: {error}.", hint) from None

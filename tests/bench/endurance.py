@@ -2,7 +2,8 @@
 
 The retention rule: Redis keeps the text of an agent's last 1,000 settled messages, a project's last
 10,000 events, and a settled message's id until a minute after its `message_ttl`. This run sets that
-to 10 seconds, so that it outlasts the rule.
+to 10 seconds, so that it outlasts the rule. Ids are forgotten as mail is taken, and at least once a
+minute.
 """
 
 import json
@@ -61,5 +62,5 @@ def run():
     yield Figure("Growth in its descriptors", descriptors[-1] - descriptors[0], "files", 0)
     yield Figure("Redis memory at the end", used / 1e6, "MB")
     yield Figure("Texts that it keeps, for 4 agents", texts, "texts", PROCESSES * 1000)
-    yield Figure("The oldest id that it keeps", age, "s", TTL + 60 + 10)
+    yield Figure("The oldest id that it keeps", age, "s", TTL + 60 + 60)
     yield Figure("Its memory for each id kept, all told", used / ids, "bytes")
