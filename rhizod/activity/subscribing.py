@@ -15,7 +15,7 @@ from rhizod.activity.visibility import Viewer
 from rhizod.agents.caller import Acting, Caller
 from rhizod.agents.presence import Presence
 from rhizod.agents.roster import Agent
-from rhizod.mail import sending
+from rhizod.mail import broadcasting
 from rhizod.mail.letter import Letter, derive_id
 from rhizod.names import Address
 from rhizod.rpc.errors import Invalid, Refused, did_you_mean
@@ -151,7 +151,7 @@ async def publish(caller: Caller, params: Publish) -> Publication:
     audience = {s.follower.key: s.follower for s in daemon.part(Subscriptions).to(*sources)}
     reached: list[str] = []
     if audience:
-        reached, _ = await sending.fan_out(
+        reached, _ = await broadcasting.fan_out(
             caller, author, [*audience.values()], letter, params.request_id
         )
     item = Item(kind="published", text=params.body, at=datetime.now(UTC))

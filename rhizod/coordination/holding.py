@@ -3,7 +3,7 @@
 import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import trio
 from pydantic import Field
@@ -13,11 +13,10 @@ from rhizod.agents.presence import Presence
 from rhizod.agents.process import Process
 from rhizod.agents.roster import Agent
 from rhizod.coordination import runs
-from rhizod.coordination.lease import Bid, Lease, Resource, Terms, Token, lease_on, look
+from rhizod.coordination.lease import Bid, Lease, Resource, Terms, Token
 from rhizod.coordination.renewal import Keeper
 from rhizod.daemon.runtime import Daemon
 from rhizod.rpc.errors import Refused, RhizoError
-from rhizod.rpc.registry import Model, Params, method
 from rhizod.store.project import Again, Project
 from rhizod.store.scripts import Script
 
@@ -228,43 +227,6 @@ def not_held(resource: Resource, proof: dict[str, str], lease: Lease | None) -> 
 
 def _capital(text: str) -> str:
     return text[0].upper() + text[1:]
-
-
-@method("lease.list")
-async def list_leases(caller: Caller, params: Params) -> list[Lease]:
-    """Every live lease in the project: locks, claims, tasks, steps, floors and leaders."""
-    return await look(await caller.project())
-
-
-class Watch(Params):
-    resource: str = Field(max_length=4096)
-    token: int
-    run_id: runs.RunId | None = None
-    timeout: float = Field(gt=0, description="Seconds after which to answer `held`.")
-
-
-class Standing(Model):
-    state: Literal["held", "lost", "cancelled"]
-    seconds_left: int = Field(description="Rounded up.")
-
-
-@method("lease.watch", waits=True)
-async def watch(caller: Caller, params: Watch) -> Standing:
-    """Wait until a lease is lost, or its run is cancelled."""
-    project = await caller.project()
-
-    async def standing() -> Standing:
-        lease = await lease_on(project, params.resource)
-        if not lease or lease.fencing_token != params.token:
-            return Standing(state="lost", seconds_left=0)
-        cancelled = params.run_id and await runs.cancellation(project, params.run_id)
-        return Standing(state="cancelled" if cancelled else "held", seconds_left=lease.ttl)
-
-    async def change() -> Standing | Again:
-        return Again() if (found := await standing()).state == "held" else found
-
-    topics = [f"lease/{params.resource}", runs.topic_of(params.run_id or "")]
-    return await project.wait(topics, change, params.timeout) or await standing()
 
 
 def owner_of(daemon: Daemon, agent: Agent) -> Process | None:

@@ -5,8 +5,8 @@ from typing import Literal
 from pydantic import Field
 
 from rhizod.agents.caller import Acting, Caller
-from rhizod.mail import sending
-from rhizod.mail.sending import Broadcast, BroadcastReceipt
+from rhizod.mail import broadcasting
+from rhizod.mail.broadcasting import Broadcast, BroadcastReceipt
 from rhizod.rpc.registry import method
 
 Event = Literal["starting", "pr-opened", "review-request", "review-feedback", "merged", "blocked"]
@@ -32,4 +32,4 @@ async def announce(caller: Caller, params: Announce) -> BroadcastReceipt:
         type=params.event,
         **params.model_dump(include={"agent", "tags", "request_id"}),
     )
-    return await sending.broadcast(caller, message)
+    return await broadcasting.broadcast(caller, message)

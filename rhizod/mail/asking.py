@@ -12,7 +12,7 @@ from pydantic import Field
 
 from rhizod.agents.caller import Caller
 from rhizod.agents.roster import Agent
-from rhizod.mail import addressing, sending
+from rhizod.mail import addressing, broadcasting, sending
 from rhizod.mail.letter import Envelope, Letter
 from rhizod.mail.reading import Box, Reader, seconds_to_wait
 from rhizod.mail.receiving import Timeout
@@ -115,7 +115,7 @@ async def _ask(
     copies = (letter.model_copy(update={"to": address}) for address in abroad)
     reached = {(await sending.deliver(caller, asker, copy, once)).recipient for copy in copies}
     if here or not abroad:
-        reached.update((await sending.fan_out(caller, asker, here, letter, once))[0])
+        reached.update((await broadcasting.fan_out(caller, asker, here, letter, once))[0])
     return sorted(reached)
 
 
@@ -123,8 +123,10 @@ async def _audience(caller: Caller, asker: Agent, params: Scatter) -> tuple[list
     """The agents here, and the addresses on paired hosts."""
     targets = [target.strip() for target in params.targets.split(",") if target.strip()]
     if not targets or targets[0].startswith(("@", "*")):
-        tags = sending.tags_in(asker, targets or [params.targets])
-        return await sending.live_agents(caller, asker, tags, all_projects=params.all_projects), []
+        tags = broadcasting.tags_in(asker, targets or [params.targets])
+        return await broadcasting.live_agents(
+            caller, asker, tags, all_projects=params.all_projects
+        ), []
     addresses = dict.fromkeys(addressing.parse(asker.project, target) for target in targets)
     audience = {}
     for address in (each for each in addresses if not each.host):
