@@ -124,9 +124,8 @@ async def _audience(caller: Caller, asker: Agent, params: Scatter) -> tuple[list
     targets = [target.strip() for target in params.targets.split(",") if target.strip()]
     if not targets or targets[0].startswith(("@", "*")):
         tags = broadcasting.tags_in(asker, targets or [params.targets])
-        return await broadcasting.live_agents(
-            caller, asker, tags, all_projects=params.all_projects
-        ), []
+        live = await broadcasting.live_agents(caller, asker, tags, all_projects=params.all_projects)
+        return live, []
     addresses = dict.fromkeys(addressing.parse(asker.project, target) for target in targets)
     audience = {}
     for address in (each for each in addresses if not each.host):
