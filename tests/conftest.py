@@ -1,6 +1,7 @@
 import os
 import re
 import secrets
+import signal
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -11,6 +12,9 @@ from tests.support.host import Host
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A shell's background job ignores SIGINT, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Set these to run every test that uses `rhizo` against a server of your choice.
 CHOSEN_SERVER = {

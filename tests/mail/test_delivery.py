@@ -152,9 +152,7 @@ def test_one_listener_per_agent(rhizo):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_listener_frees_the_slot(rhizo, how):
-    listener = rhizo.listen(
-        "worker", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    )
+    listener = rhizo.listen("worker")
     listener.send_signal(how)
     assert listener.finish(None).code in (128 + how, -how)
     rhizo.await_row("worker", listener="DETACHED")

@@ -92,7 +92,8 @@ def test_a_closed_window_starts_no_turn(agent, lead, own):
     agent.await_settled(send(lead, agent.name))
     asked = len(agent.model.requests)
     agent.window.close()
-    until(lambda: not own.call("harness.sessions"), "the session to end")
+    # Codex keeps a closed window's thread loaded for a minute.
+    until(lambda: not own.call("harness.sessions"), "the session to end", patience=180)
     sent = send(lead, agent.name, "anybody there?")
     assert own.state_of(sent["id"]) == "queued"
     assert len(agent.model.requests) == asked

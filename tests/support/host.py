@@ -25,9 +25,9 @@ PROGRAMS = Path(sys.executable).parent
 INHERITED = ("SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
-def until(condition, what="the condition"):
+def until(condition, what="the condition", patience=PATIENCE):
     """Wait for `condition()` to be truthy, and return its value."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + patience
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.02)
