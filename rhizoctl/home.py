@@ -1,7 +1,6 @@
 """Where one user's Rhizo lives on disk. The daemon and every client must agree on it."""
 
 # os.path, because the hook imports this on every tool call and pathlib would slow it.
-# ruff: noqa: PTH
 import os
 import stat
 import zlib
