@@ -10,6 +10,8 @@ from tests.conftest import assert_no_errors
 from tests.peers.support import Network, await_state, open_gateway, pair_up, port_of
 from tests.support.host import Host, send, until
 
+pytestmark = pytest.mark.slow
+
 DAY = 86400
 ENDED = ("turn", "ended")
 

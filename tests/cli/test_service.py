@@ -11,6 +11,8 @@ from rhizoctl import service
 from rhizoctl.home import Home
 from tests.support.host import has_ended, until
 
+pytestmark = pytest.mark.slow
+
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="systemd")
 AWKWARD = "my home 100% $HOME"
 

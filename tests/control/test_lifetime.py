@@ -13,6 +13,8 @@ from rhizod import logs
 from tests.support.host import bodies, has_ended, kill, send, until
 from tests.support.servers import CHECKOUT
 
+pytestmark = pytest.mark.slow
+
 
 def test_twenty_first_commands_start_one_daemon(own):
     commands = [own.start("open", f"agent-{number}") for number in range(20)]

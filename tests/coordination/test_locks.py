@@ -150,6 +150,7 @@ def test_a_lapsed_heartbeat_shortens_nothing_but_closing_frees_all(rhizo):
     assert not holders(rhizo)
 
 
+@pytest.mark.slow
 def test_a_kept_lease_outlasts_five_periods_while_others_ask(rhizo, refused):
     kept = lock(rhizo.agent("ana", owner=rhizo.owner()), "db", ttl=2, keep=True)
     with refused("held"):

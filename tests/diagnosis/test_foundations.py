@@ -15,6 +15,8 @@ from tests.peers.support import await_state, open_gateway, pair_up
 from tests.support.host import Host, drain, has_ended, send, until
 from tests.support.servers import CHECKOUT, RedisServer, documented_user, free_port
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_new_home_is_healthy_and_its_daemon_is_then_broken_in_each_way(own):
     report = own("doctor").out

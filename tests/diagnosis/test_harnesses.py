@@ -11,6 +11,8 @@ from tests.harnesses.support import Window
 from tests.harnesses.test_quiet import exchange
 from tests.support.host import PROGRAMS, drain, kill, send, until
 
+pytestmark = pytest.mark.slow
+
 
 def install(host, harness, **more):
     host.call("setup.install", home=host.env["HOME"], harnesses=[harness], **more)

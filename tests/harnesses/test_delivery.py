@@ -4,6 +4,8 @@ import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.harnesses.support import PAYLOADS, Heard, Window, both
 from tests.support.host import drain, send, until
 
@@ -55,6 +57,7 @@ def test_mail_continues_a_turn_that_was_about_to_end(rhizo, harness):
     assert rhizo.state_of(sent) == "settled"
 
 
+@pytest.mark.slow
 def test_a_send_that_races_the_end_of_a_turn_arrives(rhizo):
     (rhizo.cwd / ".rhizo.toml").write_text("wake_limit = 1000")
     claude, lead = Window(rhizo, name="ann").start(), rhizo.agent("lead")

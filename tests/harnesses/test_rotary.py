@@ -2,6 +2,8 @@ import re
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.host import drain, kill, send, until
 
 TOKEN = {"RX4_IPC_TOKEN": "made-up-token"}
@@ -71,6 +73,7 @@ def test_the_agent_dies_with_the_server_and_its_mail_comes_again(rhizo):
     assert f"{sent['id']} (redelivered" in Rotary(rhizo).next_prompt()
 
 
+@pytest.mark.slow
 def test_it_outlasts_the_daemon_even_in_mid_run(own):
     rotary, lead = Rotary(own), own.agent("lead")
     await_state(own, send(lead, "rotor", "before"), "delivered")

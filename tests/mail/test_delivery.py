@@ -209,6 +209,7 @@ def test_mail_expires(rhizo):
     assert drain(worker) == []
 
 
+@pytest.mark.slow
 def test_only_the_newest_settled_letters_are_kept_but_every_id_is(rhizo):
     worker = rhizo.agent("worker")
     for number in range(1010):

@@ -156,6 +156,7 @@ def test_a_hook_delivers_mid_turn(rhizo):
     assert after_tool(server, window) == {}
 
 
+@pytest.mark.slow
 def test_a_frozen_daemon_holds_up_no_hook_and_loses_no_mail(own):
     lead, window = own.agent("lead"), Window(own, name="dev").start()
     server, pid = Server(own, command=FOR_CLAUDE, env=window.env), own.status["pid"]
@@ -171,6 +172,7 @@ def test_a_frozen_daemon_holds_up_no_hook_and_loses_no_mail(own):
     until(lambda: own.state_of(sent["id"]) == "delivered")
 
 
+@pytest.mark.slow
 def test_it_starts_the_daemon_and_outlives_it(own):
     config = own.folder / "rhizo" / "config.toml"
     config.parent.mkdir()
@@ -188,6 +190,7 @@ def test_it_starts_the_daemon_and_outlives_it(own):
     server.process.finish()
 
 
+@pytest.mark.slow
 def test_a_daemon_that_cannot_start_is_reported(rhizo):
     (rhizo.folder / "file").touch()
     server = rhizo.spawn("rhizo-mcp", env={"RHIZO_HOME": str(rhizo.folder / "file")})

@@ -1,7 +1,11 @@
 from pathlib import Path
 
+import pytest
+
 from tests.mcp.support import Server
 from tests.support.host import until
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_model_sends_a_file_from_its_worktree_only(alice, bob):

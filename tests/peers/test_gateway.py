@@ -4,8 +4,12 @@ import secrets
 import socket
 from pathlib import Path
 
+import pytest
+
 from rhizod.peers.codes import Code
 from tests.peers.support import port_of
+
+pytestmark = pytest.mark.slow
 
 
 def is_listening(endpoint):

@@ -3,6 +3,8 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.peers.support import await_state, peer, receive
 from tests.support.host import bodies, drain, kill, send, until
 
@@ -107,6 +109,7 @@ def test_mail_waits_while_the_link_is_down_and_says_so(alice, bob, network):
     assert alice.state_of(typo) == "rejected"
 
 
+@pytest.mark.slow
 def test_a_letter_whose_answer_was_lost_is_not_doubled_even_by_a_crash(alice, bob, network):
     lead, worker = alice.agent("lead"), bob.agent("worker")
     network.swallows = {"back"}

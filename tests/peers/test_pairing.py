@@ -19,6 +19,7 @@ def invite(host, **params):
     return host.call("peers.invite", **params)["code"]
 
 
+@pytest.mark.slow
 def test_two_homes_on_one_machine_pair_part_and_pair_again(new_host, refused):
     one, two = new_host(RHIZO_HOSTNAME="Laptop.local"), new_host(RHIZO_HOSTNAME="Laptop.local")
     assert "--gateway-mode" in one("invite", code=1).err

@@ -85,6 +85,7 @@ def test_nothing_changes_without_consent(rhizo):
 
 
 @linux_only
+@pytest.mark.slow
 def test_the_service_and_the_gateway_come_with_it_if_asked(own):
     save(own.folder, {"bin/systemctl": SYSTEMCTL})
     (own.folder / "bin/systemctl").chmod(0o755)

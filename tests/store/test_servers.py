@@ -9,6 +9,8 @@ import pytest
 from tests.support.host import PROGRAMS, bodies, drain, has_ended, kill, send, until
 from tests.support.servers import RedisServer, free_port, tls_options
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_private_server_is_durable_private_revived_adopted_and_stopped(own):
     send(own.agent("worker"), "worker", "kept")

@@ -5,6 +5,7 @@ import functools
 import re
 from contextlib import asynccontextmanager
 
+import pytest
 from textual.notifications import Notify
 
 from rhizoctl.top.app import Top
@@ -13,6 +14,8 @@ from tests.coordination.support import await_notice
 from tests.harnesses.support import Window
 from tests.support.host import drain, kill, send
 from tests.watching.support import connector, eventually, screen_of, showing
+
+pytestmark = pytest.mark.slow
 
 NEVER = 10**6
 HOSTILE = "[red]x[/] [@click=app.quit]y \x1b]0;t\x07 [/no"
