@@ -1,10 +1,9 @@
 """How fast a dead holder's lock moves on, claims a second, and cost as queues and locks grow."""
 
-import itertools
-import statistics
 import time
+from functools import partial
 
-from tests.bench import Figure, rate, timed
+from tests.bench import Figure, medians, rate
 from tests.coordination.support import await_line, in_background
 from tests.support.host import Host
 
@@ -34,8 +33,17 @@ def cycle(client, queue):
     client.call("queue.ack", queue=queue, id=task["id"], token=task["fencing_token"])
 
 
-def median(action, rounds=500):
-    return statistics.median(timed(action) for _ in range(rounds))
+def holding(host, locks):
+    client = host.agent("worker")
+    for number in range(locks):
+        file = f"{number}.py" if number % 10 else f"gen{number}/*.py"
+        client.call("lock.acquire", name=f"file:src/{number % 7}/{file}", ttl=3600)
+    return client
+
+
+def lock_and_unlock(client):
+    client.call("lock.acquire", name="file:src/3/new.py")
+    client.call("lock.release", name="file:src/3/new.py")
 
 
 def run():
@@ -43,12 +51,11 @@ def run():
         slowest = max(handover(host, number) for number in range(20))
         yield Figure("Killed holder's lock reaches a waiter, slowest of 20", slowest, "ms", 1000)
 
-    with Host() as host:
-        client = host.agent("worker")
-        fill(host, "q", 1500)
-        short = median(lambda: cycle(client, "q"))
-        fill(host, "q", 99_500)
-        long = median(lambda: cycle(client, "q"))
+    with Host() as small, Host() as host:
+        cycles = [partial(cycle, each.agent("worker"), "q") for each in (small, host)]
+        fill(small, "q", 1500)
+        fill(host, "q", 100_500)
+        short, long = medians(*cycles, rounds=500)
         yield Figure("Claim and ack with 1,000 tasks queued, median", short, "ms")
         yield Figure("The same with 100,000, against that", long / short, "times", 1.25)
 
@@ -58,21 +65,8 @@ def run():
 
         yield Figure("Claim-and-ack cycles from 8 clients", rate(worker, 8, 1000), "/s", None, 1000)
 
-    with Host() as host:
-        client, numbers = host.agent("worker"), itertools.count()
-
-        def hold(count):
-            for number in itertools.islice(numbers, count):
-                file = f"{number}.py" if number % 10 else f"gen{number}/*.py"
-                client.call("lock.acquire", name=f"file:src/{number % 7}/{file}", ttl=3600)
-
-        def lock_and_unlock():
-            client.call("lock.acquire", name="file:src/3/new.py")
-            client.call("lock.release", name="file:src/3/new.py")
-
-        hold(100)
-        few = median(lock_and_unlock)
-        hold(900)
-        many = median(lock_and_unlock)
+    with Host() as small, Host() as large:
+        clients = holding(small, 100), holding(large, 1000)
+        few, many = medians(*(partial(lock_and_unlock, each) for each in clients), rounds=500)
         yield Figure("Lock and unlock with 100 file locks held, median", few, "ms")
         yield Figure("The same with 1,000, against that", many / few, "times", 1.25)

@@ -6,7 +6,7 @@ All three sync every write to disk before they answer.
 from functools import partial
 from statistics import median
 
-from tests.bench import Figure, latencies, percentile, rate, sized
+from tests.bench import Figure, cpu_seconds, latencies, percentile, rate, sized
 from tests.bench._hcom import Hcom
 from tests.support.host import Host, drain, send
 
@@ -55,7 +55,12 @@ def throughput(host, hcom):
         return partial(send, host.agent(SENDERS[number]), SENDERS[number])
 
     each = sized(2000)
+    pids = {"the daemon": host.status["pid"], "Redis": server.info()["process_id"]}
+    before = {name: cpu_seconds(pid) for name, pid in pids.items()}
     yield Figure("Sends from 8 clients", rate(to_itself, 8, each), "/s", at_least=2500)
+    for name, pid in pids.items():
+        used = cpu_seconds(pid) - before[name]
+        yield Figure(f"CPU time for each, in {name}", used / (8 * each) * 1e6, "µs")
     ours = rate(lambda n: partial(send, host.agent(SENDERS[n]), "reader"), 8, each, take)
     listen = partial(hcom.listen, "worker")
     theirs = rate(lambda n: partial(hcom.send, "worker", SENDERS[n]), 8, sized(150), listen)
