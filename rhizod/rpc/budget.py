@@ -1,7 +1,9 @@
 """What clients may use of the daemon, by process, so that a greedy one harms only itself."""
 
 import logging
+import weakref
 from collections import Counter
+from collections.abc import Callable
 from typing import Protocol
 
 from rhizod.rpc.errors import RhizoError, Unavailable
@@ -40,9 +42,13 @@ class Budget:
             if not self._connections[client.pid]:
                 del self._connections[client.pid]
 
-    def charge(self, client: Client, size: int) -> None:
-        """Note that `size` more bytes are held, or fewer, and expel the greediest if need be."""
-        if client in self._held:
+    def meter(self, client: Client) -> Callable[[int], None]:
+        """A function to tell that more bytes are held, or fewer. It may expel the greediest."""
+        reference = weakref.ref(client)  # the client keeps its meter, and a cycle would linger
+        return lambda size: self._charge(reference(), size)
+
+    def _charge(self, client: Client | None, size: int) -> None:
+        if client and client in self._held:
             self._held[client] += size
             self._total += size
             while self._total > self._max_bytes:

@@ -50,7 +50,7 @@ class Connection:
     ) -> None:
         self.pid = pid
         self._socket = socket
-        self._charge = partial(budget.charge, self)
+        self._charge = budget.meter(self)
         self._lines = framing.Lines(max_bytes)
         self._max_depth = max_depth
         self._outlet = Outlet(socket, self._charge)
