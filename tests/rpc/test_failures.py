@@ -1,9 +1,6 @@
 """A handler that fails, in whatever way, costs its own call and nothing else."""
 
-import json
 import sys
-import tempfile
-from pathlib import Path
 
 import pytest
 import trio
@@ -11,8 +8,7 @@ import trio
 from rhizod.rpc import registry
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Params, method
-from rhizod.rpc.server import Server
-from tests.support.wire import request
+from tests.rpc.support import ask, client_of
 
 
 class Misbehave(Params):
@@ -45,17 +41,9 @@ async def misbehave(caller, params: Misbehave) -> object:
 async def test_each_failure_is_an_internal_error(nursery, monkeypatch, caplog, kind):
     monkeypatch.setattr(registry, "METHODS", {})
     method("misbehave", **kind)(misbehave)
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        path = Path(folder, "socket")
-        await Server(path, lambda connection: connection.serve(None), 4096, 8).listen(nursery)
-        client = await trio.open_unix_socket(path)
-
-    async def ask(how):
-        await client.send_all(json.dumps(request("misbehave", how=how)).encode() + b"\n")
-        return json.loads(await client.receive_some())
-
+    client = await client_of(nursery, lambda connection: connection.serve(None))
     async with client:
         for how in ("raise", "exit", "recurse", "group", "bad result", "bad error"):
-            assert (await ask(how))["error"]["code"] == -32603, how
-            assert (await ask("well"))["result"] == "fine"
+            assert (await ask(client, "misbehave", how=how))["error"]["code"] == -32603, how
+            assert (await ask(client, "misbehave", how="well"))["result"] == "fine"
     assert len(caplog.records) == 6

@@ -1,14 +1,12 @@
 """A connection is freed as it closes. The collector's full passes are too rare to rely on."""
 
 import gc
-import tempfile
 import weakref
-from pathlib import Path
 
 import trio
 import trio.testing
 
-from rhizod.rpc.server import Server
+from tests.rpc.support import ask, client_of
 
 
 async def test_a_closed_connection_needs_no_collector(nursery):
@@ -19,14 +17,11 @@ async def test_a_closed_connection_needs_no_collector(nursery):
         await connection.serve(None)
         ended.set()
 
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        await Server(path := Path(folder, "socket"), serve, 4096, 8).listen(nursery)
-        client = await trio.open_unix_socket(path)
+    client = await client_of(nursery, serve)
     gc.disable()
     try:
         async with client:
-            await client.send_all(b'{"jsonrpc": "2.0", "id": 1, "method": "rpc.nothing"}\n')
-            assert await client.receive_some()
+            assert await ask(client, "rpc.nothing")
             assert len(served) == 1
         await ended.wait()
         await trio.testing.wait_all_tasks_blocked()
