@@ -8,6 +8,17 @@ need() {
   done
   [ ${#missing[@]} -gt 0 ] || return 0
   [ "$(id -u)" = 0 ] || sudo=(sudo)
-  "${sudo[@]}" apt-get update -qq
-  "${sudo[@]}" apt-get install -y -qq "${missing[@]}"
+  # In turns, since suites may run side by side.
+  flock .ci/lib.sh "${sudo[@]}" apt-get update -qq
+  flock .ci/lib.sh "${sudo[@]}" apt-get install -y -qq "${missing[@]}"
 }
+
+# demo_works PROGRAMS runs the demo from that folder, in a throwaway home with no other variables.
+demo_works() (
+  server=$(python -c 'from tests.support.servers import server_folder; print(server_folder())' | tail -1)
+  home=$(mktemp -d)
+  trap 'rm -rf "$home"' EXIT
+  cd "$home"
+  env -i HOME="$home" PATH="$1:$server:/usr/bin:/bin" timeout 300 rhizoctl demo |
+    grep "That home is gone again"
+)

@@ -1,25 +1,60 @@
 """`rhizoctl`, also called `rhizo`. Every failure becomes words and an exit code here."""
 
 import gc
+import os
 import sys
 
-from rhizoctl import cli, invocation
 from rhizoctl.errors import RhizoError
-from rhizoctl.text import to_json
 
 
 def main() -> None:
+    gc.disable()  # until typer is needed, the run is too short to leave garbage
+    code: str | int | None = 0
     try:
-        cli.build().main()
-    except RhizoError as error:
-        if invocation.wants_json():
-            fields = {"code": error.code, "message": error.message, "hint": error.hint}
-            invocation.say(to_json({"error": fields | error.details}))
+        if sys.argv[1:] == ["now", "--line"]:
+            from rhizoctl import status_line
+
+            status_line.show()
         else:
-            invocation.say(f"Error: {error.message}\n{error.hint}".strip())
-        sys.exit(error.exit_code)
-    finally:
-        gc.freeze()  # or Python would spend a tenth of the run collecting on its way out
+            _run_command()
+    except RhizoError as error:
+        _report(error)
+        code = error.exit_code
+    except KeyboardInterrupt:
+        code = 130
+    except SystemExit as ending:
+        code = ending.code
+    # Python would spend a tenth of the run tidying up on its way out.
+    if "typer" not in sys.modules and not isinstance(code, str):
+        os._exit(code or 0)  # a plain call buffers no output
+    gc.freeze()
+    sys.exit(code)
+
+
+def _run_command() -> None:
+    from rhizoctl.cli import invocation
+    from rhizoctl.commands import _plain
+
+    if plain := _plain.parse(sys.argv[1:]):
+        command, arguments, flags = plain
+        invocation.flags.update(flags)
+        command(**arguments)
+    else:
+        from rhizoctl.commands import _tree
+
+        gc.enable()
+        _tree.run()
+
+
+def _report(error: RhizoError) -> None:
+    from rhizoctl.cli import invocation
+    from rhizoctl.text import to_json
+
+    if invocation.wants_json():
+        fields = {"code": error.code, "message": error.message, "hint": error.hint}
+        invocation.say(to_json({"error": fields | error.details}))
+    else:
+        invocation.say(f"Error: {error.message}\n{error.hint}".strip())
 
 
 if __name__ == "__main__":

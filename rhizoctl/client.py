@@ -10,25 +10,28 @@
 docs/methods.md lists the methods. A `Client` blocks, and serves one thread at a time.
 """
 
+import _socket  # `socket` takes as long to load as a call takes
 import json
 import os
-import re
-import socket
+import select
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from typing import Any, BinaryIO
 
-from rhizoctl import PROTOCOL, __version__
+from rhizoctl import PROTOCOL, __version__, build
 from rhizoctl.environment import surroundings
 from rhizoctl.errors import REFUSED, UNREACHABLE, USAGE, RhizoError, unreachable, usage
 from rhizoctl.home import Home
 
 __all__ = ["Client", "RhizoError", "connect", "stop_daemon"]
 
-_GREETING_PATIENCE = 20
-_STOP_PATIENCE = 30
+_GREETING_TIMEOUT = 20
+_STOP_TIMEOUT = 30
 _MAX_QUICK_LOSSES = 10
+_OVERLOAD_PAUSES = (0.2, 0.5, 1, 2, 2, 4, 4, 8, 8)
+OUTAGES = ("store_unreachable", "store_full", "host_unreachable")
+"""Errors that a worker's loop waits out, as does a wait that a restart of the daemon cut short."""
 _EXIT_CODES = {-32700: USAGE, -32601: USAGE, -32602: USAGE, 1003: UNREACHABLE}
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -60,7 +63,7 @@ def stop_daemon(home: Home) -> bool:
         if error.code == "daemon_not_running":
             return False
         raise
-    deadline = time.monotonic() + _STOP_PATIENCE
+    deadline = time.monotonic() + _STOP_TIMEOUT
     # A socket means that another daemon has the lock by now.
     while launcher.is_running(home) and not os.access(home.socket, os.F_OK):
         if time.monotonic() > deadline:
@@ -84,7 +87,7 @@ class Client:
         self._hello = {"protocol": PROTOCOL, "notices": on_notice is not None} | hello
         self._autostart = autostart
         self._on_notice = on_notice or (lambda text: None)
-        self._socket: socket.socket | None = None
+        self._socket: _socket.socket | None = None
         self._replies: BinaryIO
         self._last_id = 0
         self.welcome: dict[str, Any] = {}
@@ -128,7 +131,7 @@ class Client:
     def _exchange(self, method: str, params: dict[str, Any]) -> Generator[Any, None, Any]:
         params.setdefault("request_id", os.urandom(12).hex())
         deadline = time.monotonic() + (params.get("timeout") or float("inf"))
-        was_waiting, quick_losses = False, 0
+        was_waiting, quick_losses, pauses = False, 0, iter(_OVERLOAD_PAUSES)
         while True:
             began = time.monotonic()
             try:
@@ -144,7 +147,12 @@ class Client:
                 if error.code == "stopping":
                     self.close()
                     self._await_daemon(deadline, error)
-                elif was_waiting and error.code == "store_unreachable" and began < deadline:
+                elif error.code == "overloaded":  # the daemon has hung up, perhaps after the call
+                    self.close()
+                    if not (pause := next(pauses, None)):
+                        raise
+                    time.sleep(pause * (0.5 + os.urandom(1)[0] / 512))  # not all at once
+                elif was_waiting and error.code in OUTAGES and began < deadline:
                     time.sleep(1)
                 else:
                     raise
@@ -155,7 +163,9 @@ class Client:
             if params.get("timeout"):
                 params["timeout"] = max(deadline - time.monotonic(), 0.001)
 
-    def _send(self, method: str, params: dict[str, Any]) -> Generator[Any, None, Any]:
+    def _send(
+        self, method: str, params: dict[str, Any], patience: float = 0
+    ) -> Generator[Any, None, Any]:
         assert self._socket
         self._last_id += 1
         request = {"jsonrpc": "2.0", "id": self._last_id, "method": method, "params": params}
@@ -166,6 +176,10 @@ class Client:
             raise usage("An argument or a variable is not valid UTF-8.", hint) from None
         with suppress(ConnectionError):  # the daemon may have said why it hung up
             self._socket.sendall(line)
+        if patience:
+            (answer := select.poll()).register(self._socket, select.POLLIN)
+            if not answer.poll(patience * 1000):
+                raise TimeoutError
         while (line := self._replies.readline()).endswith(b"\n"):
             message = json.loads(line.decode())
             if "result" in message:
@@ -179,34 +193,53 @@ class Client:
         raise ConnectionResetError
 
     def _open(self) -> None:
+        self._greet()
+        if self._autostart and self._daemon_is_older():
+            self._replace_daemon()
+            self._greet()
+            if self._daemon_is_older():
+                self._on_notice("The daemon is still an older build; see `rhizoctl doctor`.")
+
+    def _greet(self) -> None:
         for _ in range(_MAX_QUICK_LOSSES):
             self._socket = self._dial() or self._start()
-            self._replies = self._socket.makefile("rb")
+            self._replies = open(self._socket.fileno(), "rb", closefd=False)  # noqa: SIM115
             try:
-                self._socket.settimeout(_GREETING_PATIENCE)
-                self.welcome = _result_of(self._send("hello", self._hello))
-                self._socket.settimeout(None)
+                self.welcome = _result_of(self._send("hello", self._hello, _GREETING_TIMEOUT))
+                return
             except ConnectionError:  # it was just stopping
                 self.close()
-                continue
             except TimeoutError:
                 self.close()
                 raise _lost() from None
-            except RhizoError:
+            except RhizoError as error:
                 self.close()
-                raise
-            if not self._autostart or _number(self.welcome["version"]) >= _number(__version__):
-                return
-            self._on_notice(f"Replacing daemon {self.welcome['version']} with {__version__}.")
-            self.close()
-            stop_daemon(self._home)
+                if error.code != "stopping":
+                    raise
         raise _lost()
 
-    def _dial(self) -> socket.socket | None:
+    def _daemon_is_older(self) -> bool:
+        return build.is_newer_than(*build.of(self.welcome))
+
+    def _replace_daemon(self) -> None:
+        from rhizoctl import launcher
+
+        def stop() -> None:
+            # On the connection that was greeted, so that it cannot stop a successor.
+            with suppress(OSError, RhizoError):
+                _result_of(self._send("daemon.stop", {}, _STOP_TIMEOUT))
+            self.close()
+
+        theirs = build.describe(*build.of(self.welcome))
+        ours = build.describe(__version__, build.current())
+        self._on_notice(f"Replacing daemon {theirs} with {ours}.")
+        launcher.replace(self._home, stop, self._dial, self._on_notice).close()
+
+    def _dial(self) -> _socket.socket | None:
         connection = None
         try:
             self._home.prepare()
-            connection = socket.socket(socket.AF_UNIX)
+            connection = _socket.socket(_socket.AF_UNIX)
             connection.connect(self._home.socket)
         except OSError as error:
             if connection:
@@ -221,7 +254,7 @@ class Client:
             ) from None
         return connection
 
-    def _start(self) -> socket.socket:
+    def _start(self) -> _socket.socket:
         if not self._autostart:
             hint = "Run `rhizoctl daemon start`; any other command starts it too."
             raise unreachable("daemon_not_running", "The daemon is not running.", hint)
@@ -257,7 +290,3 @@ def _as_error(error: dict[str, Any]) -> RhizoError:
 def _lost() -> RhizoError:
     hint = "See `rhizoctl daemon logs`."
     return unreachable("daemon_unreachable", "The daemon does not answer.", hint)
-
-
-def _number(version: str) -> list[int]:
-    return [int(part) for part in re.findall(r"\d+", version)[:3]]

@@ -5,10 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from rhizoctl.colour import Span, tone_of
-from rhizoctl.tables import wrap
-from rhizoctl.text import one_line
-
 Level = Literal["ok", "warning", "failure"]
 
 
@@ -43,18 +39,3 @@ class Check:
         self, level: Level, code: str, message: str, fix: str | None, command: Iterable[object]
     ) -> Finding:
         return Finding(self.name, level, code, message, fix, shlex.join(map(str, command)) or None)
-
-
-def describe(found: list[Finding], room: int | None = None) -> list[list[Span]]:
-    """A command is never wrapped, so that it can be copied."""
-    column = min(max((len(each.check) for each in found), default=0), 12) + 2
-    margin = len("warning  ") + column
-    lines: list[list[Span]] = []
-    for each in found:
-        text = one_line(each.message + (f" [{each.code}] {each.fix}" if each.fix else ""))
-        first, *rest = wrap(text, max(room - margin, 20)) if room else [text]
-        label = f"{each.check}  ".ljust(column)
-        lines.append([(each.level.ljust(9), tone_of(each.level)), (label, "bold"), first])
-        lines += ([" " * margin, piece] for piece in rest)
-        lines += [[" " * margin, (f"$ {each.command}", "cyan")]] if each.command else []
-    return lines

@@ -1,11 +1,11 @@
-"""Running a gate command. The daemon does it this way too, for callers that cannot."""
+"""Running a gate command in the client, and what the daemon says alike when it runs one."""
 
 from collections.abc import Callable
 from typing import Any
 
 from rhizoctl.errors import RhizoError
 
-PATIENCE = 1800
+GATE_TIMEOUT = 1800
 SHOWN_BYTES = 8000
 
 
@@ -25,7 +25,6 @@ def run(command: list[str], folder: str) -> None:
     import subprocess  # most replies meet no gate
     import tempfile
 
-    name = command[-1] if command[1] == "-c" else " ".join(command)
     # Not a pipe, which a build server that the gate leaves running would hold open.
     with tempfile.TemporaryFile() as log:
         try:
@@ -33,11 +32,9 @@ def run(command: list[str], folder: str) -> None:
                 command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
         except OSError as error:
-            message = f"Cannot run `{name}`: {error.strerror}."
-            hint = f"Install {command[0]}, set gate.command, or pass --skip-gate."
-            raise RhizoError("gate_missing", message, hint) from None
+            raise RhizoError(*missing(command, error)) from None
         try:
-            if gate.wait(PATIENCE) == 0:
+            if gate.wait(GATE_TIMEOUT) == 0:
                 return
             problem = f"failed with exit code {gate.returncode}"
         except subprocess.TimeoutExpired:
@@ -45,8 +42,25 @@ def run(command: list[str], folder: str) -> None:
 
             stopping.stop(gate.pid)
             gate.wait()
-            problem = f"took more than {PATIENCE} seconds"
+            problem = f"took more than {GATE_TIMEOUT} seconds"
         log.seek(max(log.tell() - SHOWN_BYTES, 0))
         printed = log.read(SHOWN_BYTES).decode(errors="replace").strip()
-    hint = "Nothing was sent or completed. Fix that and try again, or pass --skip-gate."
-    raise RhizoError("gate_failed", f"The gate `{name}` {problem}.\n{printed}".strip(), hint)
+    raise RhizoError(*failure(command, problem, printed))
+
+
+def missing(command: list[str], error: OSError) -> tuple[str, str, str]:
+    """The code, message and hint of the error."""
+    hint = f"Install {command[0]}, set gate.command, or pass --skip-gate."
+    return "gate_missing", f"Cannot run `{name_of(command)}`: {error.strerror}.", hint
+
+
+def failure(command: list[str], problem: str, printed: str) -> tuple[str, str, str]:
+    hint = (
+        "Nothing was sent or completed. Fix that and try again. To report progress or to ask for "
+        "help, reply with the type status or query (--type status), which needs no gate."
+    )
+    return "gate_failed", f"The gate `{name_of(command)}` {problem}.\n{printed}".strip(), hint
+
+
+def name_of(command: list[str]) -> str:
+    return command[-1] if command[1] == "-c" else " ".join(command)

@@ -20,9 +20,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-PATIENCE = 0.7
+HOOK_TIMEOUT = 0.7
 """Seconds, unless RHIZO_HOOK_TIMEOUT says otherwise."""
+RESTART_WITHIN = 120
+"""Seconds for which a hook that waits at a dialog looks for a daemon that has gone."""
 USAGE = "Usage: rhizo-hook HARNESS [EVENT] [--neutral=TEXT] < input; see `rhizoctl hook install`.\n"
+_SESSION_FIELDS = ("session_id", "parentAgentId", "sessionId", "conversation_id", "conversationId")
+_SET_WATCH_LIST = ("SessionStart", "CwdChanged", "FileChanged")
+"""Claude Code's hooks whose answer says what to watch. Without its bell, it cannot be woken."""
 
 
 def main() -> None:
@@ -34,14 +39,19 @@ def _run() -> int:
     if not words:
         _write(1 if "--help" in sys.argv else 2, USAGE)
         return int("--help" not in sys.argv)
-    deadline = time.monotonic() + patience()
+    deadline = time.monotonic() + hook_timeout()
     hook = {"harness": words[0], "event": "".join(words[1:2]), "input": _read_input(deadline)}
+    if is_off():
+        _write(1, "{}" if (stated := _stated_neutral()) is None else stated)
+        return 0
     home, hello = Home(), surroundings()
     try:
         return _ask(home, hello, hook, deadline)
     except (FileNotFoundError, ConnectionRefusedError):
+        note_missed_check(home, _fields(hook), hook["event"])
         _start_daemon(hook)
     except Exception as error:  # noqa: BLE001
+        note_missed_check(home, _fields(hook), hook["event"])
         _write(2, f"rhizo-hook: {error}\n")
     _write(1, _neutral(home, hook))
     return 0
@@ -56,11 +66,32 @@ def bell_of(home: Home, session: str) -> str:
     return bell
 
 
+def missed_checks_of(home: Home, session: str) -> str:
+    return os.path.join(home.run, "missed", session.replace("/", "-"))
+
+
+def note_missed_check(home: Home, fields: "dict[str, Any]", event: str = "") -> None:
+    """If an unanswered hook was to check a tool call, leave the time for the daemon to find."""
+    try:
+        name = str(event or fields.get("hook_event_name")).lower()
+        session = next(filter(None, map(fields.get, _SESSION_FIELDS)), None)
+        if session and "tool" in name and name.startswith(("pre", "before")):
+            home.prepare()
+            file = missed_checks_of(home, str(session))
+            os.makedirs(os.path.dirname(file), exist_ok=True)  # noqa: PTH120
+            with open(file, "a") as times:  # noqa: PTH123
+                times.write(f"{time.time() * 1000:.0f}\n")
+    except (OSError, ValueError, AttributeError):
+        pass  # nothing may break the harness
+
+
 def _ask(home: Home, hello: "dict[str, Any]", hook: dict[str, str], deadline: float) -> int:
     if os.lstat(home.run).st_uid != os.getuid():
         raise PermissionError(f"{home.run} is not a folder of yours; remove it")
     daemon = _Daemon(home.socket, deadline)
     reply = daemon.call("harness.hook", hook, first=_request("hello", hello))
+    if dialog := reply.get("dialog"):
+        reply = _await_decision(home, hook | {"dialog": dialog}) or reply
     if not (_write(1, reply["stdout"]) and _write(2, reply["stderr"])):
         return 0
     try:
@@ -69,6 +100,19 @@ def _ask(home: Home, hello: "dict[str, Any]", hook: dict[str, str], deadline: fl
     except (OSError, RuntimeError):
         pass  # the answer is out; at worst its mail comes again, marked as such
     return int(reply["code"])
+
+
+def _await_decision(home: Home, hook: dict[str, str]) -> "Any":
+    """The harness's own dialog stays usable meanwhile, and the harness limits the wait."""
+    failures = 0
+    while failures < RESTART_WITHIN:
+        began = time.monotonic()
+        try:
+            return _Daemon(home.socket, began + 7 * 86400).call("harness.await_decision", hook)
+        except (OSError, RuntimeError):
+            failures = failures + 1 if time.monotonic() < began + 10 else 0
+            time.sleep(1)
+    return None
 
 
 class _Daemon:
@@ -111,9 +155,14 @@ def _encode(value: object) -> str:
     return "null" if value is None else str(value)
 
 
-def patience() -> float:
+def is_off() -> bool:
+    """Whether RHIZO_OFF keeps this run off the bus."""
+    return os.environ.get("RHIZO_OFF", "").strip().lower() in ("1", "true", "yes", "on")
+
+
+def hook_timeout() -> float:
     text = os.environ.get("RHIZO_HOOK_TIMEOUT", "")
-    return float(text) if text.replace(".", "", 1).isdecimal() and len(text) < 7 else PATIENCE
+    return float(text) if text.replace(".", "", 1).isdecimal() and len(text) < 7 else HOOK_TIMEOUT
 
 
 def _read_input(deadline: float) -> str:
@@ -138,31 +187,37 @@ def _write(descriptor: int, text: str) -> bool:
     return True
 
 
-def _field(hook: dict[str, str], name: str) -> str:
+def _fields(hook: dict[str, str]) -> "dict[str, Any]":
     import json
 
     try:
-        return str(json.loads(hook["input"])[name])
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return ""
+        return dict(json.loads(hook["input"]))
+    except (ValueError, TypeError, RecursionError):
+        return {}
+
+
+def _field(hook: dict[str, str], name: str) -> str:
+    return str(_fields(hook).get(name, ""))
 
 
 def _event(hook: dict[str, str]) -> str:
     return hook["event"] or _field(hook, "hook_event_name")
 
 
+def _stated_neutral() -> str | None:
+    return next((w.partition("=")[2] for w in sys.argv[1:] if w.startswith("--neutral=")), None)
+
+
 def _neutral(home: Home, hook: dict[str, str]) -> str:
-    for word in sys.argv[1:]:
-        if word.startswith("--neutral="):
-            return word.partition("=")[2]
-    # Claude Code takes the file to watch only now, so without it the session could never be woken.
-    if (hook["harness"], _event(hook)) == ("claude", "SessionStart"):
+    if (stated := _stated_neutral()) is not None:
+        return stated
+    if hook["harness"] == "claude" and (event := _event(hook)) in _SET_WATCH_LIST:
         try:
             home.prepare()
             watched = f'"watchPaths":[{_encode(bell_of(home, _field(hook, "session_id")))}]'
         except (OSError, ValueError):
             return "{}"
-        return f'{{"hookSpecificOutput":{{"hookEventName":"SessionStart",{watched}}}}}'
+        return f'{{"hookSpecificOutput":{{"hookEventName":"{event}",{watched}}}}}'
     return "{}"
 
 

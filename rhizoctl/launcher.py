@@ -1,8 +1,8 @@
 """Starting the daemon, so that any number of first commands start exactly one."""
 
+import _socket
 import fcntl
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -13,28 +13,51 @@ from rhizoctl import service
 from rhizoctl.errors import RhizoError, unreachable
 from rhizoctl.home import Home
 
-PATIENCE = 30
+START_TIMEOUT = 30
 _CALLERS_OWN = ("_SESSION_ID", "_THREAD_ID", "_CONVERSATION_ID", "_PID", "_SECRET", "_SOCKET")
 
+Dial = Callable[[], _socket.socket | None]
+Notice = Callable[[str], None]
 
-def start(
-    home: Home, dial: Callable[[], socket.socket | None], notice: Callable[[str], None]
-) -> socket.socket:
+
+def start(home: Home, dial: Dial, notice: Notice) -> _socket.socket:
     """Start a daemon unless another client just did, and return a connection to it."""
-    output = Path(home.data, "rhizod.stderr")
-    deadline = time.monotonic() + PATIENCE
-    child: subprocess.Popen[bytes] | None = None
     with Path(home.data, "start.lock").open("w") as turn:
-        while time.monotonic() < deadline:
-            if connection := dial():
-                return connection
-            if child and child.poll() not in (None, 0, os.EX_TEMPFAIL, -9, -15):
-                break
-            # A daemon that is stopping still holds its lock, so wait for that to come free.
-            wanted = not child or child.returncode is not None
-            if wanted and _try_lock(turn.fileno()) and not is_running(home):
-                child = None if _start_service(home, notice) else _spawn(home, output)
+        return _start(home, turn.fileno(), dial, notice, by_service=True)
+
+
+def replace(home: Home, stop: Callable[[], None], dial: Dial, notice: Notice) -> _socket.socket:
+    """Have `stop` end an older daemon, and start this installation's.
+
+    The turn to start one is taken first, or a hook of the older installation could get in between.
+    """
+    manager = service.manager(home)
+    if is_foreign := manager.file.exists() and not manager.runs_this_installation():
+        notice("The login service runs another installation. Run `rhizoctl service install`.")
+    deadline = time.monotonic() + START_TIMEOUT
+    with Path(home.data, "start.lock").open("w") as turn:
+        while not _try_lock(turn.fileno()) and time.monotonic() < deadline:
             time.sleep(0.01)
+        stop()
+        return _start(home, turn.fileno(), dial, notice, by_service=not is_foreign)
+
+
+def _start(
+    home: Home, turn: int, dial: Dial, notice: Notice, *, by_service: bool
+) -> _socket.socket:
+    output = Path(home.data, "rhizod.stderr")
+    deadline = time.monotonic() + START_TIMEOUT
+    child: subprocess.Popen[bytes] | None = None
+    while time.monotonic() < deadline:
+        if connection := dial():
+            return connection
+        if child and child.poll() not in (None, 0, os.EX_TEMPFAIL, -9, -15):
+            break
+        # A daemon that is stopping still holds its lock, so wait for that to come free.
+        wanted = not child or child.returncode is not None
+        if wanted and _try_lock(turn) and not is_running(home):
+            child = None if by_service and _start_service(home, notice) else _spawn(home, output)
+        time.sleep(0.01)
     said = output.read_text(errors="replace").splitlines() if child else []
     # Python draws a frame around a group of exceptions.
     last_words = [words for line in said if (words := line.strip(" |+-"))][-1:]
@@ -59,7 +82,7 @@ def _try_lock(descriptor: int, kind: int = fcntl.LOCK_EX) -> bool:
     return True
 
 
-def _start_service(home: Home, notice: Callable[[str], None]) -> bool:
+def _start_service(home: Home, notice: Notice) -> bool:
     manager = service.manager(home)
     if not manager.file.exists():
         return False
@@ -78,7 +101,7 @@ def _spawn(home: Home, output: Path) -> subprocess.Popen[bytes]:
         env["RHIZO_HOME"] = home.root
     with output.open("w") as stderr:
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "rhizod"],
+            [sys.executable, "-X", "utf8", "-P", "-m", "rhizod"],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=stderr,

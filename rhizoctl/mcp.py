@@ -13,29 +13,33 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from rhizoctl import PROTOCOL, __version__
+from rhizoctl import PROTOCOL, __version__, build, mcp_offer
 from rhizoctl.environment import surroundings
 from rhizoctl.home import Home
-from rhizoctl.hook import patience
+from rhizoctl.hook import hook_timeout, is_off, note_missed_check
 
-DAEMON_PATIENCE = 30
+DAEMON_TIMEOUT = 30
 LINGER = 10
 """Seconds for which requests may still be answered once stdin has closed."""
 MAX_LOSSES = 5
 REDIAL = 0.02
 
-_USAGE = """usage: rhizo-mcp [HARNESS]
+_NEUTRAL = {"content": [{"type": "text", "text": "{}"}], "resultType": "complete"}
+_USAGE = """usage: rhizo-mcp [HARNESS] [--core]
 
-Rhizo's MCP server, on stdin and stdout. `rhizoctl setup` registers it with your harnesses."""
+Rhizo's MCP server, on stdin and stdout. `rhizoctl setup` registers it with your harnesses.
+With --core it lists the tools of a working day, and one through which the others are reached."""
 
 
 class Request:
-    def __init__(self, mcp_id: str | int, frame: bytes, *, is_hook: bool) -> None:
+    def __init__(self, mcp_id: str | int, frame: bytes, hook: dict[str, Any] | None) -> None:
         self.mcp_id = mcp_id
         self.frame = frame
-        self.is_hook = is_hook
-        self.deadline = time.monotonic() + patience() if is_hook else float("inf")
+        self.hook = hook
+        """Its input, if it is a hook."""
+        self.deadline = float("inf") if hook is None else time.monotonic() + hook_timeout()
         self.losses = 0
+        self.is_answered = False
 
 
 class Lines:
@@ -74,6 +78,7 @@ class Relay:
         serve = {"harness": harness, "instance": os.urandom(8).hex(), "parent": os.getppid()}
         self._opening = _frame("hello", hello, "hello") + _frame("mcp.serve", serve, "serve")
         self._handshake = b""
+        self._probe = ""
         self._requests: dict[str, Request] = {}
         self._daemon: socket.socket | None = None
         self._unsent = bytearray()
@@ -119,17 +124,32 @@ class Relay:
             self._requests.pop(json.dumps(params.get("requestId")), None)
         elif method == "initialize":  # its answer, under an id of our own, will go nowhere
             self._handshake = _frame("mcp.feed", {"line": json.dumps(message | {"id": "again"})})
+            if self._probe:  # it has given up on the newer protocol, to which a connection sticks
+                self._requests.pop(self._probe, None)
+                self._hang_up()
+        elif method == "server/discover":
+            self._probe = json.dumps(message.get("id"))
         if not (method and isinstance(message.get("id"), (str, int))):
             return self._send(_frame("mcp.feed", {"line": line}))
+        if is_off():
+            return _answer(message["id"], **_without_daemon(method, params))
+
+        if method == "tools/list" and self._handshake:
+            listed = mcp_offer.tools(core=mcp_offer.CORE_VARIABLE in os.environ)
+            return _answer(message["id"], result={"tools": listed})
 
         key = json.dumps(message["id"])
-        if is_hook := method == "tools/call" and params.get("name") == "hook":
-            hook = {"input": params.get("arguments") or {}, "meta": params.get("_meta") or {}}
-            frame = _frame("mcp.hook", hook | {"id": message["id"]}, key)
+        hook = None
+        if method == "tools/call" and params.get("name") == "hook":
+            hook, meta = params.get("arguments") or {}, params.get("_meta") or {}
+            frame = _frame("mcp.hook", {"input": hook, "meta": meta, "id": message["id"]}, key)
         else:  # under one request_id however often it is sent, so that it takes effect once
             frame = _frame("mcp.feed", {"line": line, "request_id": os.urandom(12).hex()}, key)
-        self._requests[key] = Request(message["id"], frame, is_hook=is_hook)
-        self._may_start, self._give_up_at = True, time.monotonic() + DAEMON_PATIENCE
+        self._requests[key] = request = Request(message["id"], frame, hook)
+        if method == "initialize" and isinstance(version := params.get("protocolVersion"), str):
+            _answer(request.mcp_id, result=mcp_offer.greeting(version))
+            request.is_answered = True  # the daemon still has to hear of it
+        self._may_start, self._give_up_at = True, time.monotonic() + DAEMON_TIMEOUT
         return self._send(frame)
 
     def _receive(self) -> None:
@@ -152,8 +172,8 @@ class Relay:
                 key, error["data"]["code"], f"{error['message']} {error['data']['hint']}"
             )
         elif key == "hello":
-            if message["result"]["version"] != __version__:
-                self._starter.start()  # which replaces a daemon that is older
+            if build.is_newer_than(*build.of(message["result"])):
+                self._starter.start()  # which replaces it
         elif hook_answer := message.get("result"):
             self._hand_over(**hook_answer)
 
@@ -171,17 +191,18 @@ class Relay:
             self._hang_up()
 
     def _hand_over(self, key: str, line: str, confirm: bool) -> None:
-        if written := bool(self._requests.pop(key, None)):
+        request = self._requests.pop(key, None)
+        if written := bool(request and not request.is_answered):
             _write(line)
         if confirm:
             self._send(_frame("mcp.written", {"key": key, "written": written}))
 
     def _fail(self, key: str, reason: str) -> None:
         request = self._requests.pop(key)
-        if request.is_hook:
-            neutral = {"content": [{"type": "text", "text": "{}"}], "resultType": "complete"}
-            _answer(request.mcp_id, result=neutral)
-        else:
+        if request.hook is not None:
+            note_missed_check(self._home, request.hook)
+            _answer(request.mcp_id, result=_NEUTRAL)
+        elif not request.is_answered:
             _answer(request.mcp_id, error={"code": -32603, "message": reason})
 
     def _fail_all(self, reason: str) -> None:
@@ -210,7 +231,7 @@ class Relay:
     def _hang_up(self) -> None:
         if self._daemon:
             self._daemon.close()
-        self._daemon, self._give_up_at = None, time.monotonic() + DAEMON_PATIENCE
+        self._daemon, self._give_up_at = None, time.monotonic() + DAEMON_TIMEOUT
         self._unsent.clear()
         for key, request in list(self._requests.items()):
             request.losses += 1
@@ -232,6 +253,19 @@ class Relay:
             self._unsent.clear()
 
 
+def _without_daemon(method: str, params: dict[str, Any]) -> dict[str, Any]:
+    """Under RHIZO_OFF it is a server with no tools: a harness would complain of one that quit."""
+    if method == "initialize":
+        server = {"name": "rhizo", "version": __version__}
+        offer = {"serverInfo": server, "capabilities": {"tools": {}}}
+        return {"result": {"protocolVersion": params.get("protocolVersion"), **offer}}
+    if method == "tools/call" and params.get("name") == "hook":
+        return {"result": _NEUTRAL}
+    if method in ("tools/list", "ping"):
+        return {"result": {"tools": []} if method == "tools/list" else {}}
+    return {"error": {"code": -32601, "message": "RHIZO_OFF is set, so Rhizo offers nothing."}}
+
+
 def _frame(method: str, params: dict[str, Any], key: str | None = None) -> bytes:
     message = {"jsonrpc": "2.0", "method": method, "params": params} | ({"id": key} if key else {})
     return json.dumps(message, ensure_ascii=False).encode(errors="replace") + b"\n"
@@ -249,7 +283,9 @@ def _write(line: str) -> None:
 
 
 def main() -> None:
-    arguments = sys.argv[1:]
+    if "--core" in (arguments := sys.argv[1:]):
+        arguments.remove("--core")
+        os.environ[mcp_offer.CORE_VARIABLE] = "1"  # as a variable, an older daemon takes it too
     if arguments == ["--version"]:
         print(f"rhizo-mcp {__version__}")
     elif arguments in (["--help"], ["-h"]):

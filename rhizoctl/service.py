@@ -2,16 +2,25 @@
 
 import os
 import plistlib
+import re
+import shlex
 import subprocess
 import sys
+import time
 from abc import ABC, abstractmethod
 from pathlib import Path
+from xml.parsers.expat import ExpatError
 
+from rhizoctl import platforms
 from rhizoctl.errors import RhizoError
 from rhizoctl.files import write_atomically
 from rhizoctl.home import Home
 
-_CARRIED_OVER = ("PATH", "XDG_CONFIG_HOME", "SSL_CERT_FILE")
+UNLOAD_TIMEOUT = 30
+# A service gets no variables from the shell, and downloads need these. A token is not written down.
+_CARRIED_OVER = re.compile(
+    r"PATH|XDG_CONFIG_HOME|SSL_CERT_(FILE|DIR)|(?i:(https?|all|no)_proxy)|HF_(?!TOKEN$)\w+"
+)
 
 
 class Manager(ABC):
@@ -21,14 +30,16 @@ class Manager(ABC):
 
     def __init__(self, home: Home) -> None:
         self._suffix = f"-{home.tag}" if home.root else ""
-        self._environment = {name: os.environ[name] for name in _CARRIED_OVER if name in os.environ}
+        self._environment = {
+            name: value for name, value in os.environ.items() if _CARRIED_OVER.fullmatch(name)
+        }
         if home.root:
             self._environment["RHIZO_HOME"] = home.root
 
     def install(self) -> None:
         """Write the definition and start it. A first install that fails leaves nothing behind."""
         is_new = not self.file.exists()
-        write_atomically(self.file, self.definition(), mode=0o644)
+        write_atomically(self.file, self.definition(), mode=0o600)  # a proxy may have a password
         try:
             self._load()
         except RhizoError:
@@ -36,8 +47,22 @@ class Manager(ABC):
                 self.file.unlink()
             raise
 
+    def program(self) -> str | None:
+        """The Python that the installed definition runs, or None if it cannot be read."""
+        try:
+            return self._read_program()
+        except (OSError, ValueError, LookupError, ExpatError):
+            return None
+
+    def runs_this_installation(self) -> bool:
+        # By its folder, since one environment has Python under several names.
+        program = self.program()
+        return program is not None and Path(program).parent == Path(sys.executable).parent
+
     @abstractmethod
     def definition(self) -> str: ...
+    @abstractmethod
+    def _read_program(self) -> str: ...
     @abstractmethod
     def _load(self) -> None: ...
     @abstractmethod
@@ -62,6 +87,10 @@ class Systemd(Manager):
         )
         unit = _template("systemd", "rhizod.service").read_text()
         return unit.replace("@PYTHON@", _quoted(sys.executable)).replace("@ENVIRONMENT@", variables)
+
+    def _read_program(self) -> str:
+        line = re.findall(r"^ExecStart=:?(.*)", self.file.read_text(), re.MULTILINE)[0]
+        return shlex.split(line)[0].replace("%%", "%")
 
     def _load(self) -> None:
         _run("systemctl", "--user", "daemon-reload")
@@ -100,6 +129,9 @@ class Launchd(Manager):
         agent |= {"Label": self._label, "EnvironmentVariables": self._environment}
         return plistlib.dumps(agent).decode()
 
+    def _read_program(self) -> str:
+        return str(plistlib.loads(self.file.read_bytes())["ProgramArguments"][0])
+
     def _load(self) -> None:
         self.stop()
         self.start()
@@ -109,13 +141,20 @@ class Launchd(Manager):
         self.file.unlink()
 
     def start(self) -> None:
-        if _succeeds("launchctl", "print", self._target):
+        if self._is_loaded():
             _run("launchctl", "kickstart", self._target)
         else:
             _run("launchctl", "bootstrap", self._domain, str(self.file))
 
     def stop(self) -> None:
         _succeeds("launchctl", "bootout", self._target)
+        # That returns while the job is still ending, and until it has gone no start succeeds.
+        deadline = time.monotonic() + UNLOAD_TIMEOUT
+        while self._is_loaded():
+            if time.monotonic() > deadline:
+                hint = f"See `launchctl print {self._target}`."
+                raise RhizoError("service_failed", "launchd has not unloaded the service.", hint)
+            time.sleep(0.1)
 
     def is_active(self) -> bool:
         try:
@@ -123,9 +162,12 @@ class Launchd(Manager):
         except RhizoError:
             return False
 
+    def _is_loaded(self) -> bool:
+        return _succeeds("launchctl", "print", self._target)
+
 
 def manager(home: Home) -> Manager:
-    return Launchd(home) if sys.platform == "darwin" else Systemd(home)
+    return Launchd(home) if platforms.current.service_manager == "launchd" else Systemd(home)
 
 
 def _template(folder: str, name: str) -> Path:

@@ -11,16 +11,22 @@ GRACE = 3
 """Seconds between SIGTERM and SIGKILL."""
 
 
-def stop(pid: int) -> None:
+def stop(pid: int, patience: float = 0) -> None:
+    """It first gets `patience` seconds to end by itself."""
     with suppress(psutil.Error):
         command = psutil.Process(pid)
+        _await_end([command], patience)
         family = [command, *command.children(recursive=True)]
         _signal(family, signal.SIGTERM)
         _signal(family, signal.SIGCONT)
-        deadline = time.monotonic() + GRACE
-        while any(map(_runs, family)) and time.monotonic() < deadline:
-            time.sleep(0.02)
+        _await_end(family, GRACE)
         _signal(family, signal.SIGKILL)
+
+
+def _await_end(family: list[psutil.Process], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while any(map(_runs, family)) and time.monotonic() < deadline:
+        time.sleep(0.02)
 
 
 def _signal(family: list[psutil.Process], number: int) -> None:
@@ -38,4 +44,4 @@ def _runs(process: psutil.Process) -> bool:
 
 
 if __name__ == "__main__":
-    stop(int(sys.argv[1]))
+    stop(int(sys.argv[1]), *map(float, sys.argv[2:]))

@@ -7,8 +7,9 @@ import resource
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
-from rhizoctl import __version__
+from rhizoctl import __version__, build
 from rhizoctl.client import stop_daemon
 from rhizoctl.errors import RhizoError
 from rhizoctl.home import Home
@@ -17,6 +18,8 @@ WANTED_FILES = 16384
 
 
 def main() -> None:
+    if not sys.flags.utf8_mode:  # it serves callers of every locale, so it goes by none
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     parser = argparse.ArgumentParser(
         prog="rhizod", description="Run the Rhizo daemon. `rhizoctl` starts it when needed."
     )
@@ -32,16 +35,23 @@ def main() -> None:
     except OSError as error:
         sys.exit(f"rhizod: cannot use its folders: {error}")
     _allow_many_connections()
+    build.current()  # read now, before an upgrade can change the files
 
     # Imported only now, so that a daemon that lost the race for the lock exits at once.
     import trio
 
     from rhizod import logs
     from rhizod.control import lifetime
+    from rhizod.local.tables import Database
+    from rhizod.rpc.errors import Refused
 
     logs.start(home.log)
     lifetime.load_features()
-    trio.run(lifetime.run, home)
+    try:
+        database = Database(Path(home.data, "local.db"))
+    except Refused as refusal:
+        sys.exit(f"{refusal.message} {refusal.hint}")
+    trio.run(lifetime.run, home, database)
 
 
 def _hold_lock(home: Home, *, take_over: bool) -> None:

@@ -2,16 +2,19 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated
 
-from pydantic import StringConstraints
+from pydantic import AfterValidator, StringConstraints, ValidationInfo
 
 from rhizod.rpc.errors import Invalid
 
 LONGEST = 1024
 """No setting of `max_name_length` goes past this."""
+HUMAN = "human"
+"""The person's address."""
 
 _WRAPPERS = ('""', "''", "``", "<>", "[]", "()")
 _LEAD = re.compile(r"[@#]|(?:agent|user|bot|inbox|channel|queue|lock):", re.IGNORECASE)
@@ -60,6 +63,34 @@ def normalise(text: str, what: str, limit: int = LONGEST) -> str:
 
 def is_normal(name: str) -> bool:
     return len(name) <= LONGEST and name == name.lower() and _NAME.fullmatch(name) is not None
+
+
+def is_member(name: str) -> bool:
+    """A normal name, or that of a guest's agent: `name@host`."""
+    return all(map(is_normal, name.split("@", 1)))
+
+
+def _checked(is_sound: Callable[[str], bool]) -> AfterValidator:
+    def check(name: str) -> str:
+        if not is_sound(name):
+            raise ValueError("is not a name")
+        return name
+
+    return AfterValidator(check)
+
+
+def _translated(text: str, info: ValidationInfo) -> str:
+    if not info.context or text.lstrip().startswith("@"):
+        return text
+    words = (undecorate(word).lower() for word in text.split(","))
+    return ",".join(info.context(word) if is_member(word) else word for word in words)
+
+
+Name = Annotated[str, _checked(is_normal)]
+"""It holds no `@` or `/`, so it cannot pass for an address elsewhere."""
+Member = Annotated[str, _checked(is_member)]
+Who = Annotated[str, AfterValidator(_translated)]
+"""Agents' names, with commas between. Between a guest and its home, each is translated."""
 
 
 def slug(text: str) -> str:

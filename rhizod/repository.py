@@ -1,12 +1,16 @@
-"""What a folder's git files say, read without running git."""
+"""What a folder's git files say, read without running git. All of it blocks: see `disk.read`."""
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-_ORIGIN = re.compile(r'^\s*\[remote "origin"\][^\[]*?^\s*url\s*=\s*(\S+)', re.MULTILINE)
+_SECTION = re.compile(r'\[remote "(.*)"\]|\[(\w+)')
 _SCHEME_AND_LOGIN = re.compile(r"^(\w[\w+]*://)?([^/]*@)?")
+_LINKED_SUBMODULE = re.compile(r"/worktrees/[^/]+(?=/modules/)")
+_REFTABLE_HEAD = "ref: refs/heads/.invalid"
 
 
 @dataclass(frozen=True)
@@ -14,46 +18,108 @@ class Repository:
     worktree: Path
     git_dir: Path
     common_dir: Path
-    """The git folder that all of a repository's worktrees share."""
+    """The git folder that all of a repository's worktrees share. It identifies the repository."""
+
+    @classmethod
+    def at(cls, worktree: Path | str) -> "Repository | None":
+        """The one whose root this is. Raises `OSError` if that cannot be told."""
+        try:
+            with open(f"{worktree}/.git", errors="surrogateescape") as marker:  # noqa: PTH123
+                pointer = marker.read(8192).removeprefix("gitdir:").strip()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except IsADirectoryError:
+            pointer = ".git"
+        git_dir = Path(os.path.realpath(Path(worktree, pointer)))
+        if pointer in ("", ".git") and not _read(git_dir / "HEAD"):
+            return None
+        git_dir.stat()  # a worktree can outlast its repository
+        shared = _read(git_dir / "commondir").strip()
+        return cls(Path(worktree), git_dir, (git_dir / shared).resolve() if shared else git_dir)
+
+    @classmethod
+    def nearest(cls, folder: Path) -> "Repository | None":
+        """The innermost one around a folder. Raises `OSError` if that cannot be told."""
+        return next(filter(None, map(cls.at, (folder, *folder.parents))), None)
 
     @classmethod
     def around(cls, folder: Path) -> "Repository | None":
-        for worktree in (folder, *folder.parents):
-            if not os.access(f"{worktree}/.git", os.F_OK):  # hooks ask before every edit
-                continue
-            marker = worktree / ".git"
-            if pointer := _read(marker).removeprefix("gitdir:").strip():
-                git_dir = (worktree / pointer).resolve()
-                common_dir = (git_dir / _read(git_dir / "commondir").strip()).resolve()
-                return cls(worktree, git_dir, common_dir)
-            if _read(marker / "HEAD"):
-                return cls(worktree, marker, marker)
+        """Like `nearest`, for a folder that need not be readable."""
+        with suppress(OSError):
+            return cls.nearest(folder)
         return None
+
+    @cached_property
+    def identity(self) -> str:
+        """`common_dir`, but one for the copies that a superproject's worktrees have of it."""
+        return _LINKED_SUBMODULE.sub("", str(self.common_dir))
+
+    @property
+    def main_worktree(self) -> Path | None:
+        """None if it is bare, or if `--separate-git-dir` left no way back from a linked one."""
+        if self.common_dir == self.git_dir:
+            return self.worktree
+        if self.common_dir.name.startswith("."):
+            return self.common_dir.parent
+        submodule = self._config().get(("core", "worktree"))
+        return (self.common_dir / submodule).resolve() if submodule else None
+
+    @property
+    def worktrees(self) -> list[Path]:
+        """All that exist and can be found from this one, the main one first."""
+        records = sorted(self.common_dir.glob("worktrees/*/gitdir"))
+        linked = ((each.parent / _read(each).strip()).resolve().parent for each in records)
+        found = dict.fromkeys((self.main_worktree, *linked, self.worktree))
+        return [each for each in found if each and (each / ".git").exists()]
 
     @property
     def name(self) -> str:
         """The folder name of the main worktree."""
-        if self.common_dir == self.git_dir:
-            return self.worktree.name
-        if self.common_dir.name.startswith("."):
-            return self.common_dir.parent.name
-        return self.common_dir.name.removesuffix(".git")
+        main = self.main_worktree
+        return main.name if main else self.common_dir.name.removesuffix(".git")
 
     @property
-    def branch(self) -> str:
+    def branch(self) -> str | None:
+        """Or the commit, if it is on none. None if only git can tell, as with reftable."""
         head = _read(self.git_dir / "HEAD").strip()
+        if head == _REFTABLE_HEAD:
+            return None
         return head.removeprefix("ref: refs/heads/") if head.startswith("ref:") else head[:12]
 
     @property
-    def remote(self) -> str:
-        """`origin` as `host/path`, alike for SSH and HTTPS and without credentials."""
-        found = _ORIGIN.search(_read(self.common_dir / "config"))
-        url = _SCHEME_AND_LOGIN.sub("", found[1]) if found else ""
-        return url.replace(":", "/").rstrip("/").removesuffix(".git").lower()
+    def remotes(self) -> dict[str, str]:
+        """By name, as `host/path`: alike for SSH and HTTPS, and without credentials."""
+        urls = {name: url for (name, key), url in self._config().items() if key == "url"}
+        return {
+            name.removeprefix("remote."): _plain_url(url)
+            for name, url in urls.items()
+            if name.startswith("remote.")
+        }
+
+    @property
+    def is_shallow(self) -> bool:
+        return (self.common_dir / "shallow").exists()
+
+    def _config(self) -> dict[tuple[str, str], str]:
+        """The first value of each key, by section. It is enough for keys that git itself wrote."""
+        section, found = "", dict[tuple[str, str], str]()
+        for line in _read(self.common_dir / "config").splitlines():
+            if header := _SECTION.match(line.strip()):
+                section = header[2] or f"remote.{header[1]}"
+            else:
+                key, _, value = line.partition("=")
+                found.setdefault((section, key.strip()), value.strip())
+        return found
+
+
+def _plain_url(url: str) -> str:
+    place = _SCHEME_AND_LOGIN.sub("", url).replace(":", "/")
+    return place.rstrip("/").removesuffix(".git").rstrip("/").lower()
 
 
 def _read(path: Path) -> str:
+    """A file that is not there is empty. One that cannot be read is an error."""
     try:
         return path.read_text(errors="replace")
-    except OSError:
+    except (FileNotFoundError, NotADirectoryError):
         return ""

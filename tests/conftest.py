@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 from rhizoctl.client import RhizoError
-from tests.support.host import Host
+from tests.support.host import Host, until
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -24,6 +24,12 @@ CHOSEN_SERVER = {
 }
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "new_host" in item.fixturenames:  # a daemon takes seconds to start and stop
+            item.add_marker("slow")
+
+
 @pytest.fixture(scope="session")
 def shared_daemon():
     with Host(**CHOSEN_SERVER) as host:
@@ -37,6 +43,7 @@ def rhizo(shared_daemon):
     prefix, logged = f"t{secrets.token_hex(4)}:", len(shared_daemon.log)
     with Host(shared_daemon.home.root, RHIZO_PREFIX=prefix, **CHOSEN_SERVER) as host:
         yield host
+        end_own_sessions(host)
         server = host.redis()
         lasting = [key for key in server.scan_iter(f"*{prefix}*", 5000) if server.pttl(key) == -1]
         assert not [key for key in lasting if ":kept_" not in key], "keys were left with no expiry"
@@ -75,6 +82,27 @@ def refused():
         assert caught.value.hint, "every error names a next step"
 
     return expect
+
+
+def is_inside_a_session(host):
+    try:
+        host.client("human", cwd="/", project="teardown").call("agent.open")
+    except RhizoError as error:
+        if error.code != "in_session":
+            raise
+        return True
+    return False
+
+
+def end_own_sessions(host):
+    """Where this process played the harness, every later test would run inside that session."""
+    if not is_inside_a_session(host):
+        return
+    client = host.client(cwd="/", project="teardown")
+    for row in client.call("agent.list", all_projects=True):
+        if row["status"] == "ACTIVE" and "@" not in row["agent"]:
+            host.client(cwd="/", project=row["project"]).call("agent.close", agent=row["agent"])
+    until(lambda: not is_inside_a_session(host), "the test's sessions to end")
 
 
 def assert_no_errors(log):

@@ -2,14 +2,17 @@
 
 import json
 
-from rhizoctl import __version__, cli
+from rhizoctl import __version__
+from rhizoctl.cli import invocation
+from rhizoctl.commands import _tree
 from tests.support.servers import CHECKOUT
 
 MARK = "<!-- From here on, `python -m tests.reference` writes this page. -->"
+OFFER = CHECKOUT / "rhizoctl" / "mcp_offer.json"
 
 
 def every_command(group=None, within=""):
-    group = group or cli.build()
+    group = group or _tree.build()
     for name in group.list_commands(None):
         command = group.get_command(None, name)
         yield f"{within}{name}", command
@@ -27,7 +30,7 @@ def table(headings, rows):
 def commands():
     flags = [
         (f"`{' '.join([', '.join(d), v or '']).strip()}`", h)
-        for d, v, h in cli.GLOBAL_FLAGS.values()
+        for d, v, h in invocation.GLOBAL_FLAGS.values()
     ]
     yield f"## Global flags\n\n{table(('Flag', 'Meaning'), flags)}"
     for path, command in every_command():
@@ -39,7 +42,7 @@ def commands():
         ]
         yield f"{'#' * (2 + path.count(' '))} `{' '.join([path, *usage])}`"
         yield command.help.strip()
-        if hasattr(command, "commands"):
+        if hasattr(command, "commands") and not command.invoke_without_command:
             continue
         described = [
             (
@@ -105,9 +108,11 @@ def methods():
 
 
 def settings():
-    from rhizod.config.settings import DAEMON, HARMLESS, KEYS, display, variables_of
+    from rhizod.config.settings import DAEMON, HARMLESS, KEYS, TEAM, display, variables_of
 
     def scope(field):
+        if TEAM in field.metadata:
+            return "team"
         return "repository" if HARMLESS in field.metadata else "daemon" * (DAEMON in field.metadata)
 
     def default(key, field):
@@ -135,6 +140,26 @@ def render(page):
     return written_by_hand + "\n\n".join([MARK, *PAGES[page]()]) + "\n"
 
 
+def mcp_offer():
+    from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+
+    from rhizod.control.lifetime import load_features
+    from rhizod.mcp import tools
+
+    def one_a_line(definitions):
+        return "[\n" + ",\n".join(map(json.dumps, definitions)) + "\n]"
+
+    load_features()
+    parts = {
+        "versions": json.dumps(HANDSHAKE_PROTOCOL_VERSIONS),
+        "instructions": json.dumps(tools.INSTRUCTIONS),
+        "core": one_a_line(tools.definitions(core=True)),
+        "all": one_a_line(tools.definitions()),
+    }
+    return "{\n" + ",\n".join(f'"{name}": {text}' for name, text in parts.items()) + "\n}\n"
+
+
 if __name__ == "__main__":
+    OFFER.write_text(mcp_offer())
     for page in PAGES:
         (CHECKOUT / "docs" / page).write_text(render(page))

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from rhizoctl import cli
+from rhizoctl.commands import _tree
 from tests import reference
 from tests.support.host import send
 from tests.support.servers import CHECKOUT
@@ -22,7 +22,7 @@ def blocks(page, language):
 
 
 def test_the_quickstart_works_in_three_real_terminals_with_no_configuration(own):
-    (script,) = [block for block in blocks(README, "sh") if "# Terminal" in block]
+    (script,) = blocks(CHECKOUT / "docs/concepts.md", "sh")
     listeners = []
     for lines in re.split(r"# Terminal \w\n", script)[1:]:
         terminal = Terminal(own)
@@ -72,6 +72,16 @@ def test_a_reference_page_is_current(page):
     assert written == reference.render(page), "run `python -m tests.reference`"
 
 
+def test_the_list_of_mcp_tools_is_current():
+    assert reference.OFFER.read_text() == reference.mcp_offer(), "run `python -m tests.reference`"
+
+
+def test_the_manual_calls_the_program_by_one_name():
+    names = "|".join(name for name, _ in reference.every_command())
+    pages = [page for page in PAGES if page.name != "from-the-original.md"]
+    assert not [page for page in pages if re.search(rf"\brhizo ({names})\b", page.read_text())]
+
+
 def test_every_example_names_real_commands_and_flags():
     commands = dict(reference.every_command())
     examples = [
@@ -86,7 +96,7 @@ def test_every_example_names_real_commands_and_flags():
     for words in examples:
         if words[0] == "--profile":
             del words[:2]
-        name = cli.ALIASES.get(words[0], words[0])
+        name = _tree.ALIASES.get(words[0], words[0])
         command = commands.get(" ".join([name, *words[1:2]])) or commands.get(name)
         assert command, words
         if command.context_settings.get("ignore_unknown_options"):  # the daemon judges those

@@ -1,1 +1,1 @@
-"""One module for each command. rhizoctl/cli.py says what a module provides."""
+"""One module for each command. rhizoctl/commands/_tree.py says what a module provides."""

@@ -1,9 +1,9 @@
 from typing import Annotated
 
-from rhizoctl import output
-from rhizoctl.arguments import fill, words
-from rhizoctl.invocation import call
-from rhizoctl.leasing import Token
+from rhizoctl.cli import output
+from rhizoctl.cli.arguments import fill, words
+from rhizoctl.cli.invocation import call
+from rhizoctl.cli.leasing import Token
 
 
 def main(given: Annotated[list[str], words("[QUEUE] ID")], token: Token = None) -> None:

@@ -8,9 +8,10 @@ from typing import Annotated
 
 import typer
 
-from rhizoctl import output
-from rhizoctl.arguments import Raw, csv
-from rhizoctl.invocation import call, say
+from rhizoctl.cli import output, times
+from rhizoctl.cli.arguments import Raw, csv
+from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.invocation import call, say
 
 app = typer.Typer()
 
@@ -18,9 +19,12 @@ app = typer.Typer()
 @app.command("open")
 def open_ballot(
     ballot: str,
-    options: Annotated[str, typer.Option(help="The choices, with commas between.")],
-    voters: Annotated[str | None, typer.Option(help="Who may vote. Left out, anyone.")] = None,
-    ttl: Annotated[int | None, typer.Option(help="Seconds that it lasts; 3600 if unset.")] = None,
+    options: Annotated[str, Option(help="The choices, with commas between.")],
+    voters: Annotated[str | None, Option(help="Who may vote. Left out, anyone.")] = None,
+    ttl: Annotated[
+        int | None,
+        Option(parser=times.whole_seconds, help="Seconds that it lasts; 3600 if unset."),
+    ] = None,
 ) -> None:
     """Open a ballot. With --voters, the last one's vote closes it.
 
@@ -34,8 +38,8 @@ def open_ballot(
 @app.command()
 def cast(
     ballot: str,
-    vote: Annotated[str, typer.Option(help="Your choice.")],
-    voter: Annotated[str | None, typer.Option(help="The name to vote under.")] = None,
+    vote: Annotated[str, Option(help="Your choice.")],
+    voter: Annotated[str | None, Option(help="The name to vote under.")] = None,
 ) -> None:
     """Vote. Until the ballot closes you may change your mind.
 
@@ -58,7 +62,7 @@ def status(ballot: str) -> None:
 @app.command()
 def tally(
     ballot: str,
-    close: Annotated[bool, typer.Option("--close", "-c", help="Close it first.")] = False,
+    close: Annotated[bool, Option("--close", "-c", help="Close it first.")] = False,
     raw: Raw = False,
 ) -> None:
     """Print the result of a closed ballot as JSON or, with --raw, its winner.

@@ -11,15 +11,20 @@ from typing import Annotated
 
 import typer
 
-from rhizoctl import files, output
-from rhizoctl.arguments import text_from
+from rhizoctl import files
+from rhizoctl.cli import output, times
+from rhizoctl.cli.arguments import text_from
+from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.invocation import call, wants_json
 from rhizoctl.errors import usage
-from rhizoctl.invocation import call, wants_json
 from rhizoctl.text import to_json
 
 app = typer.Typer()
-Text = Annotated[str, typer.Argument(help="The text, @FILE to read a file, or - for stdin.")]
-Ttl = Annotated[int | None, typer.Option(help="Seconds that the whole room lasts; 0 is for ever.")]
+Text = Annotated[str, Argument(help="The text, @FILE to read a file, or - for stdin.")]
+Ttl = Annotated[
+    int | None,
+    Option(parser=times.whole_seconds, help="Seconds that the whole room lasts; 0 is for ever."),
+]
 
 
 @app.command("set")
@@ -27,7 +32,7 @@ def set_value(
     room: str,
     key: str,
     value: Text,
-    if_rev: Annotated[int | None, typer.Option(help="Only at this revision; 0 is unset.")] = None,
+    if_rev: Annotated[int | None, Option(help="Only at this revision; 0 is unset.")] = None,
     ttl: Ttl = None,
 ) -> None:
     """Set a value, and raise its revision.
@@ -77,7 +82,7 @@ def rev(room: str, key: str) -> None:
 
 @app.command()
 @app.command("dump", hidden=True)
-def snapshot(room: str, file: Annotated[Path | None, typer.Argument()] = None) -> None:
+def snapshot(room: str, file: Annotated[Path | None, Argument()] = None) -> None:
     """Print all that a room holds as JSON, or save it in a file.
 
     Example:
@@ -97,7 +102,7 @@ def snapshot(room: str, file: Annotated[Path | None, typer.Argument()] = None) -
 @app.command("restore", hidden=True)
 def load(
     room: str,
-    source: Annotated[str, typer.Argument(help="A file, JSON itself, or - for stdin.")],
+    source: Annotated[str, Argument(help="A file, JSON itself, or - for stdin.")],
     ttl: Ttl = None,
 ) -> None:
     """Merge a snapshot into a room. Lists of the same names are replaced.
@@ -110,9 +115,8 @@ def load(
     if is_a_file and not os.access(source, os.F_OK):
         raise usage(f"There is no file {source[:200]!r}.", hint)
     try:
-        found = json.loads(
-            text_from(f"@{Path(source).absolute()}" if is_a_file else source, "SOURCE")
-        )
+        given = f"@{Path(source).absolute()}" if is_a_file else source
+        found = json.loads(text_from(given, "SOURCE", limit="max_frame_bytes"))
     except (ValueError, RecursionError) as error:
         raise usage(f"The snapshot is not JSON: {error}.", hint) from None
     if not isinstance(found, dict) or not found.keys() & {"kv", "lists"}:

@@ -1,23 +1,22 @@
 from typing import Annotated
 
-import typer
-
-from rhizoctl.arguments import Body, Subject, csv, fill, required, text_from, words
-from rhizoctl.posting import Post, with_post_flags
+from rhizoctl.cli.arguments import Body, Subject, csv, fill, required, text_from, words
+from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.posting import Post, with_post_flags
 
 
 @with_post_flags
 def main(
     post: Post,
     given: Annotated[list[str] | None, words("[[TAGS] SUBJECT BODY]")] = None,
-    tags: Annotated[str | None, typer.Option(help="Only agents with all of these: a,b.")] = None,
+    tags: Annotated[str | None, Option(help="Only agents with all of these: a,b.")] = None,
     subject: Subject = None,
     body: Body = None,
-    all_projects: Annotated[
-        bool, typer.Option("--all-projects", help="Not just this one.")
-    ] = False,
+    all_projects: Annotated[bool, Option("--all-projects", help="Not just this one.")] = False,
 ) -> None:
     """Send a message to every other live agent of the project.
+
+    It wakes them all. For a milestone, use `announce`, which wakes only those who must act.
 
     Example:
       rhizoctl broadcast --tags qa --subject "Deploy staging" --body "Verify build v1.2"

@@ -1,20 +1,22 @@
 from typing import Annotated
 
-import typer
-
-from rhizoctl import output
-from rhizoctl.arguments import Raw, fill, required, words
+from rhizoctl.cli import output, times
+from rhizoctl.cli.arguments import Raw, fill, required, words
+from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.invocation import call, wants_json
 from rhizoctl.errors import usage
-from rhizoctl.invocation import call, wants_json
 
 
 def main(
     given: Annotated[list[str], words("RUN | check RUN | clear RUN")],
-    reason: Annotated[str | None, typer.Option(help="Told to the workers.")] = None,
-    by: Annotated[str | None, typer.Option(help="The name to act under.")] = None,
-    ttl: Annotated[int | None, typer.Option(help="Seconds that it stands; 3600 if unset.")] = None,
+    reason: Annotated[str | None, Option(help="Told to the workers.")] = None,
+    by: Annotated[str | None, Option(help="The name to act under.")] = None,
+    ttl: Annotated[
+        int | None,
+        Option(parser=times.whole_seconds, help="Seconds that it stands; 3600 if unset."),
+    ] = None,
     exit_code: Annotated[
-        bool, typer.Option("--exit-code", "-e", help="With `check`: 0 if cancelled, else 1.")
+        bool, Option("--exit-code", "-e", help="With `check`: 0 if cancelled, else 1.")
     ] = False,
     raw: Raw = False,
 ) -> None:
@@ -41,4 +43,4 @@ def main(
     else:
         if wants_json():
             output.json({"run_id": run_id, "cancelled": False})
-        raise typer.Exit(int(exit_code))
+        raise SystemExit(int(exit_code))

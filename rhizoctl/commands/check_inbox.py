@@ -1,8 +1,6 @@
-import typer
-
-from rhizoctl import output
-from rhizoctl.arguments import Name
-from rhizoctl.invocation import call
+from rhizoctl.cli import output
+from rhizoctl.cli.arguments import Name
+from rhizoctl.cli.invocation import call
 
 
 def main(name: Name = None) -> None:
@@ -13,4 +11,4 @@ def main(name: Name = None) -> None:
     """
     inbox = call("mail.count", agent=name)
     output.result(inbox, inbox["count"])
-    raise typer.Exit(0 if inbox["count"] else 1)
+    raise SystemExit(0 if inbox["count"] else 1)

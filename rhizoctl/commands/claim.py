@@ -1,21 +1,19 @@
 from typing import Annotated
 
-import typer
-
-from rhizoctl import invocation, leasing, output, working
-from rhizoctl.arguments import Raw, fill, required, words
+from rhizoctl.cli import invocation, leasing, output, times, working
+from rhizoctl.cli.arguments import Raw, fill, required, words
+from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.leasing import Keep, Lease, RunId, Token
 from rhizoctl.errors import usage
-from rhizoctl.leasing import Keep, Lease, RunId, Token
 
-COMMAND_CLASS = leasing.Running
+RUNS_A_COMMAND = True
 
 
 def main(
-    ctx: typer.Context,
     given: Annotated[list[str], words("QUEUE [SECONDS] [-- COMMAND] | renew QUEUE ID")],
     lease: Lease = None,
     keep: Keep = False,
-    loop: Annotated[bool, typer.Option("--loop", help="Run COMMAND on task after task.")] = False,
+    loop: Annotated[bool, Option("--loop", help="Run COMMAND on task after task.")] = False,
     token: Token = None,
     run_id: RunId = None,
     raw: Raw = False,
@@ -30,17 +28,17 @@ def main(
       rhizoctl claim renew batch_pipeline msg_5c0f3a91d27be468 --lease 60
       rhizoctl claim tests --loop --raw -- xargs pytest
     """
-    command = leasing.command_of(ctx)
+    command = leasing.command()
     if given[0] == "renew":
         if command or keep:
             raise usage("`claim renew` takes neither --keep nor a command.", "Give it to `claim`.")
         queue, task_id = fill(given[1:], queue=None, id=None)
         return _renew(required(queue, "QUEUE"), required(task_id, "ID"), lease, token)
     queue, seconds = fill(given, queue=None, seconds=None)
-    timeout = invocation.timeout(leasing.whole_number(seconds, "SECONDS"))
+    timeout = invocation.timeout(None if seconds is None else times.seconds(seconds))
     params = {"queue": queue, "timeout": timeout, "lease": lease, "keep": keep, "run_id": run_id}
     if command:
-        raise typer.Exit(working.serve(command, params, raw=raw, loop=loop))
+        raise SystemExit(working.serve(command, params, raw=raw, loop=loop))
     if loop:
         raise usage("--loop needs a command.", f"Write: rhizoctl claim {queue} --loop -- COMMAND")
     working.take(invocation.client(), params, raw=raw)

@@ -1,6 +1,6 @@
-from rhizoctl import output
-from rhizoctl.arguments import Name
-from rhizoctl.invocation import call
+from rhizoctl.cli import output
+from rhizoctl.cli.arguments import Name
+from rhizoctl.cli.invocation import call
 
 
 def main(name: Name = None) -> None:

@@ -8,8 +8,9 @@ from typing import Annotated
 
 import typer
 
-from rhizoctl import invocation, output
-from rhizoctl.invocation import call
+from rhizoctl.cli import invocation, output
+from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.invocation import call
 
 app = typer.Typer()
 
@@ -62,11 +63,9 @@ def path() -> None:
 
 @app.command()
 def init(
-    user: Annotated[bool, typer.Option("--user", help="Write your own file instead.")] = False,
-    project: Annotated[
-        bool, typer.Option("--project", help="Write .rhizo.toml (default).")
-    ] = False,
-    force: Annotated[bool, typer.Option("--force", "-f", help="Replace an existing one.")] = False,
+    user: Annotated[bool, Option("--user", help="Write your own file instead.")] = False,
+    project: Annotated[bool, Option("--project", help="Write .rhizo.toml (default).")] = False,
+    force: Annotated[bool, Option("--force", "-f", help="Replace an existing one.")] = False,
 ) -> None:
     """Write a starter file that lists the settings.
 

@@ -9,7 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
-from rhizoctl import invocation, output
+from rhizoctl import build
+from rhizoctl.cli import invocation, output
+from rhizoctl.cli.declaring import Option
 from rhizoctl.client import stop_daemon
 from rhizoctl.errors import RhizoError
 from rhizoctl.home import Home
@@ -67,7 +69,7 @@ def status() -> None:
 
 @app.command()
 def logs(
-    lines: Annotated[int, typer.Option("--lines", "-n", min=1, help="How many.")] = 100,
+    lines: Annotated[int, Option("--lines", "-n", min=1, help="How many.")] = 100,
 ) -> None:
     """Print the end of the daemon's log.
 
@@ -82,7 +84,7 @@ def logs(
 def _show(status: dict[str, Any]) -> None:
     store = status["store"]
     lines = [
-        f"rhizod {status['version']} is running, pid {status['pid']}",
+        f"rhizod {build.describe(*build.of(status))} is running, pid {status['pid']}",
         f"socket  {status['socket']}",
         f"log     {status['log']}",
         f"store   {store['url']}" + (f", pid {store['pid']}" if store["pid"] else ""),

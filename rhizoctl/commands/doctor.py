@@ -1,10 +1,10 @@
 from dataclasses import asdict
 from typing import Annotated
 
-import typer
-
-from rhizoctl import checkup, findings, installing, output, tables
-from rhizoctl.colour import Painted
+from rhizoctl.cli import checkup, installing, output, tables
+from rhizoctl.cli.colour import Painted
+from rhizoctl.cli.declaring import Argument
+from rhizoctl.cli.report import describe
 from rhizoctl.errors import REFUSED, UNREACHABLE
 from rhizoctl.findings import Finding
 from rhizoctl.home import Home
@@ -17,7 +17,7 @@ _OUT_OF_REACH = {
 
 def main(
     name: Annotated[
-        str | None, typer.Argument(help="Say why this agent is or is not hearing its mail.")
+        str | None, Argument(help="Say why this agent is or is not hearing its mail.")
     ] = None,
 ) -> None:
     """Check the daemon, the server, the secret, the harnesses and the peers.
@@ -41,6 +41,6 @@ def main(
 
     failures = {each.code for each in found if each.level == "failure"}
     report = {"ok": not failures, "findings": list(map(asdict, found))}
-    output.result(report, Painted.of_lines(findings.describe(found, tables.terminal_width())))
+    output.result(report, Painted.of_lines(describe(found, tables.terminal_width())))
     if failures:
-        raise typer.Exit(UNREACHABLE if failures & _OUT_OF_REACH else REFUSED)
+        raise SystemExit(UNREACHABLE if failures & _OUT_OF_REACH else REFUSED)

@@ -1,26 +1,25 @@
 from typing import Annotated, Literal
 
-import typer
-
-from rhizoctl import listening, output
-from rhizoctl.arguments import name_and_number, words
+from rhizoctl.cli import listening, output
+from rhizoctl.cli.arguments import name_and_number, words
+from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.invocation import call, wants_json
+from rhizoctl.cli.listening import Message
 from rhizoctl.errors import RhizoError
-from rhizoctl.invocation import call, wants_json
-from rhizoctl.listening import Message
 from rhizoctl.text import frame_mail
 
 
 def main(
     given: Annotated[list[str] | None, words("[COUNT] [NAME]")] = None,
-    agent: Annotated[str | None, typer.Option("--agent", "-a", help="Whose mail.")] = None,
-    count: Annotated[int, typer.Option("--count", "-c", min=1, help="How many at most.")] = 50,
-    hook: Annotated[bool, typer.Option("--hook", "-H", help="As text for a model.")] = False,
-    raw: Annotated[bool, typer.Option("--raw", help="Only the bodies.")] = False,
+    agent: Annotated[str | None, Option("--agent", "-a", help="Whose mail.")] = None,
+    count: Annotated[int, Option("--count", "-c", min=1, help="How many at most.")] = 50,
+    hook: Annotated[bool, Option("--hook", "-H", help="As text for a model.")] = False,
+    raw: Annotated[bool, Option("--raw", help="Only the bodies.")] = False,
     form: Annotated[
-        Literal["json", "hook", "raw"], typer.Option("--format", help="The same, by name.")
+        Literal["json", "hook", "raw"], Option("--format", help="The same, by name.")
     ] = "json",
     manual_ack: Annotated[
-        bool, typer.Option("--manual-ack", help="If you die before `ack` or `reply`, get it again.")
+        bool, Option("--manual-ack", help="If you die before `ack` or `reply`, get it again.")
     ] = False,
 ) -> None:
     """Take the mail that is waiting, oldest first, without blocking.
@@ -61,3 +60,5 @@ def main(
             output.line("")
 
     listening.hand_over(messages, show, agent, settle=not manual_ack)
+    if len(messages) >= count:
+        listening.note_left_behind(agent)

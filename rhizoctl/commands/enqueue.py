@@ -1,11 +1,12 @@
+import os
 from typing import Annotated
 
-import typer
-
-from rhizoctl import arguments, invocation, output, routing
-from rhizoctl.arguments import csv, fill, required, text_from, words
+from rhizoctl.cli import arguments, invocation, output, routing, times
+from rhizoctl.cli.arguments import csv, fill, required, text_from, words
+from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.invocation import call
 from rhizoctl.errors import usage
-from rhizoctl.invocation import call
+from rhizoctl.text import printable
 
 
 @routing.with_routing_flags
@@ -13,15 +14,19 @@ def main(
     given: Annotated[list[str] | None, words("QUEUE [[SUBJECT] BODY]")] = None,
     subject: arguments.Subject = None,
     body: arguments.Body = None,
-    lease: Annotated[int | None, typer.Option(help="Seconds for a claim that names none.")] = None,
-    tags: Annotated[str | None, typer.Option(help="Tags, with commas between.")] = None,
+    lease: Annotated[
+        int | None,
+        Option(parser=times.whole_seconds, help="Seconds for a claim that names none."),
+    ] = None,
+    tags: Annotated[str | None, Option(help="Tags, with commas between.")] = None,
     sender: arguments.Sender = None,
     kind: arguments.Type = None,
     reply_to: arguments.ReplyTo = None,
     task_id: arguments.Id = None,
     timestamp: arguments.Timestamp = None,
-    route: Annotated[
-        bool, typer.Option("--route", help="Name no QUEUE: the routes choose one.")
+    route: Annotated[bool, Option("--route", help="Name no QUEUE: the routes choose one.")] = False,
+    wait: Annotated[
+        bool, Option("--wait", help="Print what the worker's `claim -- COMMAND` writes.")
     ] = False,
 ) -> None:
     """Add a task to a queue, and print its id.
@@ -29,6 +34,7 @@ def main(
     Example:
       rhizoctl enqueue test_suite --subject "Auth tests" --body tests/auth_test.go
       rhizoctl enqueue frontend "Fix the button's CSS"
+      rhizoctl enqueue tests tests/test_auth.py --wait --timeout 10m
       rhizoctl enqueue --route "Investigate PostgreSQL deadlock during migration"
     """
     task = {
@@ -39,6 +45,7 @@ def main(
         "reply_to": reply_to,
         "id": task_id,
         "timestamp": timestamp,
+        "awaited": wait or None,
     }
     if route:
         text = " ".join(given or [])
@@ -55,4 +62,23 @@ def main(
         (subject,) = fill(rest, subject=subject)
         queue = required(queue, "QUEUE")
         added = call("queue.add", task, queue=queue, subject=subject, body=text_from(body))
-    output.result(added, added["id"])
+    if wait:
+        _await_output(added["queue"], added["id"])
+    else:
+        output.result(added, added["id"])
+
+
+def _await_output(queue: str, task_id: str) -> None:
+    ended = call("queue.wait", queue=queue, id=task_id, timeout=invocation.timeout())
+    if invocation.wants_json():
+        output.json(ended)
+    else:
+        output.write(printable(ended["output"]) if os.isatty(1) else ended["output"])
+    if ended["state"] == "dead":
+        code = f" with exit code {ended['exit_code']}" * (ended["exit_code"] is not None)
+        invocation.say(f"Task {task_id} failed{code}, and is a dead letter.")
+    elif ended["cut"]:
+        invocation.say("The task is done, but its output was cut at max_body_bytes.")
+    elif ended["exit_code"] is None:
+        invocation.say("The task is done. Its worker reported no output.")
+    raise SystemExit(1 if ended["state"] == "dead" or ended["cut"] else 0)

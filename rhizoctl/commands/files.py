@@ -8,20 +8,21 @@ from typing import Annotated
 
 import typer
 
-from rhizoctl import output
-from rhizoctl.arguments import Sender, fill, required, words
-from rhizoctl.invocation import call
+from rhizoctl.cli import output
+from rhizoctl.cli.arguments import Sender, fill, required, words
+from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.invocation import call
 
 app = typer.Typer()
-Id = Annotated[str, typer.Argument(metavar="ID", help="From the offer, or from `files list`.")]
+Id = Annotated[str, Argument(metavar="ID", help="From the offer, or from `files list`.")]
 COLUMNS = ("id", "direction", "state", "from", "to", "size", "name", "path")
 
 
 @app.command()
 def send(
     given: Annotated[list[str] | None, words("[TO] PATH")] = None,
-    to: Annotated[str | None, typer.Option(help="[PROJECT/]NAME@HOST")] = None,
-    note: Annotated[str | None, typer.Option(help="Shown with the offer.")] = None,
+    to: Annotated[str | None, Option(help="[PROJECT/]NAME@HOST")] = None,
+    note: Annotated[str | None, Option(help="Shown with the offer.")] = None,
     sender: Sender = None,
 ) -> None:
     """Offer a copy of a file, up to 64 MiB. The offer stands for a day.
@@ -51,7 +52,7 @@ def offers() -> None:
 def accept(
     offer: Id,
     into: Annotated[
-        str | None, typer.Option(metavar="FOLDER", help="The default is a private one.")
+        str | None, Option(metavar="FOLDER", help="The default is a private one.")
     ] = None,
 ) -> None:
     """Fetch an offered file, check it, and print where it is. It never replaces a file.

@@ -9,22 +9,25 @@ from typing import Annotated
 
 import typer
 
-from rhizoctl import leasing, output
-from rhizoctl.arguments import required
-from rhizoctl.invocation import call
-from rhizoctl.leasing import Keep, Lease, LeaseArgument, Token
+from rhizoctl.cli import leasing, output, times
+from rhizoctl.cli.arguments import required
+from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.invocation import call
+from rhizoctl.cli.leasing import Keep, Lease, LeaseArgument, Token
+from rhizoctl.commands._waiting import Waiting
 
 app = typer.Typer()
-Force = Annotated[bool, typer.Option("--force", "-f", help="Even if another agent has it.")]
+Force = Annotated[bool, Option("--force", "-f", help="Even if another agent has it.")]
 
 
-@app.command(cls=leasing.Command)
+@app.command(cls=Waiting)
 def request(
     room: str,
     seconds: LeaseArgument = None,
     lease: Lease = None,
     wait: Annotated[
-        float | None, typer.Option(min=0, help="Seconds to wait at most; 0 does not wait.")
+        float | None,
+        Option(parser=times.seconds, help="Seconds to wait at most; 0 does not wait."),
     ] = None,
     keep: Keep = False,
 ) -> None:
@@ -40,7 +43,7 @@ def request(
     output.result(held, f"ACQUIRED: {held['holder']} holds floor in {held['name']}")
 
 
-@app.command(cls=leasing.Command)
+@app.command(cls=Waiting)
 def renew(room: str, seconds: LeaseArgument = None, token: Token = None) -> None:
     """Keep the floor for longer.
 
@@ -64,8 +67,8 @@ def give_up(room: str, force: Force = False, lease: Lease = None, token: Token =
 @app.command("pass")
 def hand_to(
     room: str,
-    agent: Annotated[str | None, typer.Argument()] = None,
-    to: Annotated[str | None, typer.Option(help="In place of AGENT.")] = None,
+    agent: Annotated[str | None, Argument()] = None,
+    to: Annotated[str | None, Option(help="In place of AGENT.")] = None,
     force: Force = False,
     lease: Lease = None,
     token: Token = None,

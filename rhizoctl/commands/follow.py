@@ -3,10 +3,11 @@ from typing import Annotated, Any
 
 import typer
 
-from rhizoctl import invocation, output
 from rhizoctl.activity import dated
+from rhizoctl.cli import invocation, output
+from rhizoctl.cli.declaring import Argument
+from rhizoctl.cli.invocation import call, say
 from rhizoctl.errors import UNREACHABLE, RhizoError
-from rhizoctl.invocation import call, say
 
 RETRY_AFTER = 2
 
@@ -14,10 +15,12 @@ RETRY_AFTER = 2
 def main(
     name: Annotated[
         str | None,
-        typer.Argument(help="A name or a session's id. Left out, prints your subscriptions' news."),
+        Argument(help="A name or a session's id. Left out, prints your subscriptions' news."),
     ] = None,
 ) -> None:
     """Watch what a session says and does, until Ctrl-C or --timeout.
+
+    It is for a person at a terminal. An agent uses `subscribe`. For a script's channel, use `sub`.
 
     Example:
       rhizoctl follow api

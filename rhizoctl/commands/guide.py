@@ -9,12 +9,13 @@ from typing import Annotated
 
 import typer
 
-from rhizoctl import installing, output
+from rhizoctl.cli import installing, output
+from rhizoctl.cli.declaring import Argument
 from rhizoctl.errors import RhizoError
 
 app = typer.Typer()
 
-File = Annotated[Path, typer.Argument(help="The file, or a folder for its AGENTS.md.")]
+File = Annotated[Path, Argument(help="The file, or a folder for its AGENTS.md.")]
 DEFAULT = Path("AGENTS.md")
 
 

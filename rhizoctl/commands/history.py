@@ -1,4 +1,4 @@
-"""Search and read what Claude Code and Codex sessions said and did.
+"""Search and read what sessions of Claude Code, Codex, OpenCode and Pi said and did.
 
 Example:
   rhizoctl history search pagination
@@ -9,12 +9,13 @@ from typing import Annotated, Any
 
 import typer
 
-from rhizoctl import invocation, output
 from rhizoctl.activity import cells, dated
-from rhizoctl.invocation import call, say
+from rhizoctl.cli import invocation, output
+from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.invocation import call, say
 
 app = typer.Typer()
-Cursor = Annotated[str | None, typer.Option(help="Go on from the end of an earlier page.")]
+Cursor = Annotated[str | None, Option(help="Go on from the end of an earlier page.")]
 _TIME = "An age such as 7d, or a date."
 _COLUMNS = ("NAME", "STATUS", "ACTIVE", "PROJECT", "SESSION", "TITLE")
 
@@ -22,14 +23,14 @@ _COLUMNS = ("NAME", "STATUS", "ACTIVE", "PROJECT", "SESSION", "TITLE")
 @app.command()
 def search(
     text: Annotated[
-        str | None, typer.Argument(help="In a name, title, branch, folder, or what was said.")
+        str | None, Argument(help="In a name, title, branch, folder, or what was said.")
     ] = None,
-    harness: Annotated[str | None, typer.Option(help="claude or codex.")] = None,
-    here: Annotated[bool, typer.Option("--here", help="Only in this project.")] = False,
-    since: Annotated[str | None, typer.Option(help=f"Last active since. {_TIME}")] = None,
-    before: Annotated[str | None, typer.Option(help=f"Last active before. {_TIME}")] = None,
-    host: Annotated[str | None, typer.Option(help="A paired host that shares its history.")] = None,
-    limit: Annotated[int, typer.Option(min=1, max=100, help="Sessions on a page.")] = 20,
+    harness: Annotated[str | None, Option(help="claude or codex.")] = None,
+    here: Annotated[bool, Option("--here", help="Only in this project.")] = False,
+    since: Annotated[str | None, Option(help=f"Last active since. {_TIME}")] = None,
+    before: Annotated[str | None, Option(help=f"Last active before. {_TIME}")] = None,
+    host: Annotated[str | None, Option(help="A paired host that shares its history.")] = None,
+    limit: Annotated[int, Option(min=1, max=100, help="Sessions on a page.")] = 20,
     cursor: Cursor = None,
 ) -> None:
     """Find sessions, newest first.
@@ -47,9 +48,9 @@ def search(
 
 @app.command()
 def read(
-    session: Annotated[str, typer.Argument(help="A name or an id, with @HOST if remote.")],
-    newest: Annotated[bool, typer.Option("--newest", help="Page from the end.")] = False,
-    limit: Annotated[int, typer.Option(min=1, max=200, help="Items on a page.")] = 50,
+    session: Annotated[str, Argument(help="A name or an id, with @HOST if remote.")],
+    newest: Annotated[bool, Option("--newest", help="Page from the end.")] = False,
+    limit: Annotated[int, Option(min=1, max=200, help="Items on a page.")] = 50,
     cursor: Cursor = None,
 ) -> None:
     """Print a session's words, tool names and turn marks.

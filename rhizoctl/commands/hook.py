@@ -10,24 +10,28 @@ from typing import Annotated, Any
 
 import typer
 
-from rhizoctl import installing, invocation, output
+from rhizoctl.cli import installing, invocation, output
+from rhizoctl.cli.declaring import Argument, Option
 from rhizoctl.errors import UNREACHABLE, RhizoError, usage
 from rhizoctl.text import one_line
 
 app = typer.Typer()
 
+_FILES_AT_ONCE = 2000
+_WITHOUT_THE_SECRET = ("secret_missing", "bad_secret", "wrong_secret")
+
 # The daemon knows which harnesses there are, so their flags arrive here as plain words.
 _ANY_FLAG = {"ignore_unknown_options": True}
 Targets = Annotated[
     list[str] | None,
-    typer.Argument(
+    Argument(
         metavar="--HARNESS...",
         help="--claude, --codex, --opencode, --pi, --gemini, --copilot, --cursor, --agy, --hermes.",
     ),
 ]
-Git = Annotated[bool, typer.Option("--git", help="Refuse commits of files that others locked.")]
+Git = Annotated[bool, Option("--git", help="Refuse commits of files that others locked.")]
 Local = Annotated[
-    bool, typer.Option("--local/--global", " /-g", help="This project's files, or your own.")
+    bool, Option("--local/--global", " /-g", help="This project's files, or your own.")
 ]
 
 
@@ -62,19 +66,20 @@ def pre_commit() -> None:
     if _git("rev-parse", "--verify", "--quiet", "MERGE_HEAD", check=False):
         paths &= _staged("MERGE_HEAD")  # what a merge only brings in is not this agent's edit
     root = _git("rev-parse", "--show-toplevel").removesuffix("\n")
+    files, locks = [f"{root}/{path}" for path in sorted(paths)], []
     try:
-        locks = invocation.call("lock.conflicts", paths=[f"{root}/{path}" for path in paths])
+        for start in range(0, len(files), _FILES_AT_ONCE):
+            locks += invocation.call("lock.conflicts", paths=files[start : start + _FILES_AT_ONCE])
     except RhizoError as error:
-        if error.exit_code != UNREACHABLE:
+        if error.exit_code != UNREACHABLE and error.code not in _WITHOUT_THE_SECRET:
             raise
         invocation.say(f"Rhizo could not check the file locks. {error.message}")
-        return
     if locks:
-        held = (f"  {one_line(each['path'])} is held by {each['holder']}" for each in locks)
+        held = (f"  {one_line(each['path'])} is held by {each['address']}" for each in locks)
         raise RhizoError(
             "files_locked",
             "\n".join(["This commit touches files that another agent has locked:", *held]),
-            f"Unstage them, or ask: rhizoctl send --to {locks[0]['holder']} --subject S --body B",
+            f"Unstage them, or ask: rhizoctl send --to {locks[0]['address']} --subject S --body B",
             details={"locks": locks},
         )
     if invocation.wants_json():

@@ -1,24 +1,50 @@
 from typing import Annotated
 
-import typer
+from rhizoctl.cli import output, overview, tables
+from rhizoctl.cli.arguments import name_and_number, words
+from rhizoctl.cli.colour import Painted, Span, tone_of
+from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.invocation import call, say, wants_json
+from rhizoctl.text import one_line
 
-from rhizoctl import output
-from rhizoctl.arguments import name_and_number, words
-from rhizoctl.invocation import call
+LINES_SHOWN = 12
+CHARACTERS_SHOWN = 2000
 
 
 def main(
     given: Annotated[list[str] | None, words("[NAME] [COUNT]")] = None,
-    limit: Annotated[int, typer.Option(min=1, help="How many at most.")] = 50,
+    limit: Annotated[int, Option(min=1, help="How many at most.")] = 50,
     everything: Annotated[
-        bool, typer.Option("--all", "-a", help="The newest mail, delivered or not.")
+        bool, Option("--all", "-a", help="The newest mail, delivered or not.")
     ] = False,
-    peek: Annotated[bool, typer.Option("--peek", "--no-drain", hidden=True)] = True,
+    peek: Annotated[bool, Option("--peek", "--no-drain", hidden=True)] = True,
 ) -> None:
-    """Look at mail, as JSON. Nothing is consumed.
+    """Look at mail: as text at a terminal, and otherwise as JSON. Nothing is consumed.
 
     Example:
+      rhizoctl inbox human
       rhizoctl inbox --all | jq -r '.[] | "\\(.state) \\(.subject)"'
     """
     name, count = name_and_number(given)
-    output.json(call("mail.peek", agent=name, count=int(count or limit), all=everything))
+    messages = call("mail.peek", agent=name, count=int(count or limit), all=everything)
+    if wants_json() or not (width := tables.terminal_width()):
+        output.json(messages)
+        return
+    lines = [line for message in messages for line in _lines(message, width)]
+    output.line(Painted.of_lines(lines[:-1]) or "No mail.")
+    theirs = call("mail.count", agent="human")["count"]
+    if theirs and call("agent.identify", agent=name)["agent"] != "human":
+        say(f"Mail waits for 'human' ({theirs}): `rhizoctl inbox human`.")
+
+
+def _lines(message: overview.Fields, width: int) -> list[list[Span]]:
+    about = "  {age_human} ago  {type}  {id}  ".format_map(message)
+    body = overview.quoted(message["body"][:CHARACTERS_SHOWN], width)
+    lines: list[list[Span]] = [
+        [(message["from"], "bold"), (about, "dim"), (message["state"], tone_of(message["state"]))],
+        [f"  {one_line(message['subject'])}"],
+        *body[:LINES_SHOWN],
+    ]
+    if len(body) > LINES_SHOWN or len(message["body"]) > CHARACTERS_SHOWN:
+        lines.append([(f"  Cut. `rhizoctl read {message['id']}` shows it all.", "dim")])
+    return [*lines, []]

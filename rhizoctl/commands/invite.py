@@ -1,16 +1,13 @@
-import re
 from typing import Annotated
 
-import typer
-
-from rhizoctl import invocation, output, pairing
+from rhizoctl import durations
+from rhizoctl.cli import invocation, output, pairing
+from rhizoctl.cli.declaring import Option
 from rhizoctl.errors import usage
-
-UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def main(
-    expires: Annotated[str, typer.Option(help="Such as 90s, 10m or 2h; at most 24h.")] = "10m",
+    expires: Annotated[str, Option(help="Such as 90s, 10m or 2h; at most 24h.")] = "10m",
     projects: pairing.Projects = None,
     interrupt: pairing.Interrupt = False,
     name: pairing.HostName = None,
@@ -20,9 +17,12 @@ def main(
     Example:
       rhizoctl invite --expires 10m --project shop
     """
+    seconds = durations.parse(expires)
+    if seconds is None or not 1 <= seconds <= durations.UNITS["d"]:
+        raise usage(f"--expires {expires[:40]!r} is not a time from 1s to 24h.", "Write it as 10m.")
     invitation = invocation.call(
         "peers.invite",
-        expires=_seconds(expires),
+        expires=seconds,
         projects=pairing.projects(projects),
         may_interrupt=interrupt,
         name=name,
@@ -32,11 +32,3 @@ def main(
         f"Share that privately. It works once, until {invitation['expires_at']}.\n"
         f"The host that runs it {pairing.describe(invitation)}."
     )
-
-
-def _seconds(text: str) -> float:
-    parts = re.findall(r"([0-9]+(?:\.[0-9]+)?)([smhd]?)", plain := "".join(text.lower().split()))
-    seconds = sum(float(number) * UNITS[unit] for number, unit in parts)
-    if "".join(map("".join, parts)) != plain or not 1 <= seconds <= UNITS["d"]:
-        raise usage(f"--expires {text[:40]!r} is not a time from 1s to 24h.", "Write it as 10m.")
-    return seconds

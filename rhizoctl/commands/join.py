@@ -1,10 +1,9 @@
 import sys
 from typing import Annotated
 
-import typer
-
-from rhizoctl import invocation, output, pairing
-from rhizoctl.arguments import required, words
+from rhizoctl.cli import invocation, output, pairing
+from rhizoctl.cli.arguments import required, words
+from rhizoctl.cli.declaring import Option
 
 LONGEST = 4096
 
@@ -12,7 +11,7 @@ LONGEST = 4096
 def main(
     given: Annotated[list[str] | None, words("CODE")] = None,
     stdin: Annotated[
-        bool, typer.Option("--stdin", help="Read the code there, out of sight of `ps`.")
+        bool, Option("--stdin", help="Read the code there, out of sight of `ps`.")
     ] = False,
     projects: pairing.Projects = None,
     interrupt: pairing.Interrupt = False,

@@ -8,16 +8,18 @@ from typing import Annotated
 
 import typer
 
-from rhizoctl import leasing, output
+from rhizoctl.cli import leasing, output
+from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.invocation import call, say, wants_json
+from rhizoctl.cli.leasing import Keep, Lease, LeaseArgument, Token, WaitInLine
+from rhizoctl.commands._waiting import Waiting
 from rhizoctl.errors import RhizoError
-from rhizoctl.invocation import call, say, wants_json
-from rhizoctl.leasing import Keep, Lease, LeaseArgument, Token, WaitInLine
 
 app = typer.Typer()
-Agent = Annotated[str | None, typer.Option(help="The name to act under.")]
+Agent = Annotated[str | None, Option(help="The name to act under.")]
 
 
-@app.command(cls=leasing.Command)
+@app.command(cls=Waiting)
 def acquire(
     role: str,
     seconds: LeaseArgument = None,
@@ -40,7 +42,7 @@ def acquire(
         raise
 
 
-@app.command(cls=leasing.Command)
+@app.command(cls=Waiting)
 def renew(
     role: str,
     seconds: LeaseArgument = None,

@@ -1,23 +1,23 @@
 from typing import Annotated
 
-import typer
-
-from rhizoctl import invocation, listening
-from rhizoctl.arguments import Quiet, name_and_number, words
+from rhizoctl import durations
+from rhizoctl.cli import invocation, listening
+from rhizoctl.cli.arguments import Quiet, fill, words
+from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.invocation import call, say
 from rhizoctl.errors import RhizoError
-from rhizoctl.invocation import call, say
 
 
 def main(
     given: Annotated[list[str] | None, words("[NAME] [SECONDS]")] = None,
     continuous: Annotated[
-        bool, typer.Option("--continuous", "--daemon", "-c", help="Keep going, one message a line.")
+        bool, Option("--continuous", "--daemon", "-c", help="Keep going, one message a line.")
     ] = False,
     manual_ack: Annotated[
-        bool, typer.Option("--manual-ack", help="If you die before `ack` or `reply`, get it again.")
+        bool, Option("--manual-ack", help="If you die before `ack` or `reply`, get it again.")
     ] = False,
-    notify: Annotated[bool, typer.Option("--notify", "-n", help="Show a desktop banner.")] = False,
-    force: Annotated[bool, typer.Option("--force", "-f", help="Replace another listener.")] = False,
+    notify: Annotated[bool, Option("--notify", "-n", help="Show a desktop banner.")] = False,
+    force: Annotated[bool, Option("--force", "-f", help="Replace another listener.")] = False,
     quiet: Quiet = False,
 ) -> None:
     """Wait for the next message, and print it as JSON.
@@ -26,7 +26,7 @@ def main(
       rhizoctl listen
       rhizoctl listen worker-1 --continuous | jq -r .subject
     """
-    name, seconds = name_and_number(given)
+    name, seconds = _name_and_seconds(given or [])
     timeout = invocation.timeout(seconds)
     try:
         listening.listen(
@@ -48,3 +48,18 @@ def main(
             cursor = arrival["cursor"]
             if not continuous:
                 break
+
+
+def _name_and_seconds(given: list[str]) -> tuple[str | None, float | None]:
+    """Either may be left out, and they come in either order."""
+    spans = [word for word in given if _is_time(word)]
+    (name,) = fill([word for word in given if word not in spans], name=None)
+    (span,) = fill(spans, seconds=None)
+    return name, durations.parse(span) if span else None
+
+
+def _is_time(word: str) -> bool:
+    if durations.parse(word) is None:
+        return False
+    could_be_a_name = word.isalnum() and not word.isdecimal()  # an agent may be called `3d`
+    return not (could_be_a_name and call("mail.count", agent=word)["known"])

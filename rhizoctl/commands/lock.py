@@ -1,25 +1,23 @@
 from contextlib import suppress
 from typing import Annotated, Any
 
-import typer
-
-from rhizoctl import leasing, output
-from rhizoctl.arguments import Raw, fill, required, words
+from rhizoctl.cli import leasing, output, times
+from rhizoctl.cli.arguments import Raw, fill, required, words
+from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.invocation import call
+from rhizoctl.cli.leasing import Keep, RunId, Token, WaitInLine, whole_number
 from rhizoctl.errors import RhizoError, usage
-from rhizoctl.invocation import call
-from rhizoctl.leasing import Keep, RunId, Token, WaitInLine, whole_number
 
-COMMAND_CLASS = leasing.Running
+RUNS_A_COMMAND = True
 
 
 def main(
-    ctx: typer.Context,
     given: Annotated[list[str], words("NAME [SECONDS] [-- COMMAND] | check NAME TOKEN")],
-    fencing: Annotated[bool, typer.Option("--fencing", "-f", help="Show its token.")] = False,
+    fencing: Annotated[bool, Option("--fencing", "-f", help="Show its token.")] = False,
     wait: WaitInLine = None,
     keep: Keep = False,
-    renew: Annotated[bool, typer.Option("--renew", help="Extend a lock that you hold.")] = False,
-    reason: Annotated[str | None, typer.Option(help="Shown to those whom it keeps out.")] = None,
+    renew: Annotated[bool, Option("--renew", help="Extend a lock that you hold.")] = False,
+    reason: Annotated[str | None, Option(help="Shown to those whom it keeps out.")] = None,
     token: Token = None,
     run_id: RunId = None,
     raw: Raw = False,
@@ -34,7 +32,7 @@ def main(
       rhizoctl lock db_migration --wait -- ./migrate.sh
       rhizoctl lock check db_migration 1798230264000000
     """
-    command = leasing.command_of(ctx)
+    command = leasing.command()
     if given[0] == "check":
         if command:
             raise usage("`lock check` runs no command.", "Write && in place of --.")
@@ -43,7 +41,8 @@ def main(
         lease = call("lock.check", name=name, token=token)
         return output.result(lease, f"VALID {lease['name']} held by {lease['holder']}")
     name, seconds = fill(given, name=None, seconds=None)
-    params = {"name": name, "ttl": whole_number(seconds, "SECONDS"), "keep": keep}
+    ttl = None if seconds is None else times.whole_seconds(seconds)
+    params = {"name": name, "ttl": ttl, "keep": keep}
     if renew and (command or wait):
         raise usage("--renew takes neither --wait nor a command.", "Leave one of them out.")
     if token and not renew:
@@ -53,7 +52,7 @@ def main(
     else:
         params |= {"reason": reason, "run_id": run_id} | leasing.waiting(wait)
         if command:
-            raise typer.Exit(_run_holding(params, command, run_id))
+            raise SystemExit(_run_holding(params, command, run_id))
         lease = call("lock.acquire", params)
     text = f"{'RENEWED' if renew else 'LOCKED'} {lease['name']} by {lease['holder']}"
     if fencing:
@@ -62,7 +61,7 @@ def main(
 
 
 def _run_holding(params: dict[str, Any], command: list[str], run_id: str | None) -> int:
-    from rhizoctl.supervision import Supervisor
+    from rhizoctl.cli.supervision import Supervisor
 
     supervisor, ending = Supervisor(), None
     lease = supervisor.client.call("lock.acquire", params, command=True)

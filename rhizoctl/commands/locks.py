@@ -1,8 +1,8 @@
 import time
 from typing import Any
 
-from rhizoctl import output
-from rhizoctl.invocation import call
+from rhizoctl.cli import output
+from rhizoctl.cli.invocation import call
 from rhizoctl.text import duration
 
 HEADINGS = ("LOCK", "HOLDER", "HELD", "LEFT", "TOKEN", "REASON")

@@ -1,16 +1,15 @@
 from typing import Annotated
 
-import typer
-
-from rhizoctl import output
-from rhizoctl.invocation import call
-from rhizoctl.leasing import Token
+from rhizoctl.cli import output
+from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.invocation import call
+from rhizoctl.cli.leasing import Token
 
 
 def main(
     queue: str,
     task_id: str,
-    untried: Annotated[bool, typer.Option("--untried", help="Do not count this attempt.")] = False,
+    untried: Annotated[bool, Option("--untried", help="Do not count this attempt.")] = False,
     token: Token = None,
 ) -> None:
     """Give a claimed task back. After its last attempt it is a dead letter.

@@ -1,14 +1,13 @@
 from typing import Annotated
 
-import typer
-
-from rhizoctl import output
-from rhizoctl.invocation import call
+from rhizoctl.cli import output, times
+from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.invocation import call
 
 
 def main(
-    prefix: Annotated[str | None, typer.Argument(help="The default is the project.")] = None,
-    ttl: Annotated[int, typer.Option(min=1, help="Seconds to hold it for.")] = 600,
+    prefix: Annotated[str | None, Argument(help="The default is the project.")] = None,
+    ttl: Annotated[int, Option(parser=times.whole_seconds, help="Seconds to hold it for.")] = 600,
 ) -> None:
     """Reserve a name that nobody is using.
 

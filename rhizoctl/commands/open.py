@@ -2,23 +2,22 @@ import os
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
-from rhizoctl import invocation, listening, output
-from rhizoctl.arguments import Listen, ListenTimeout, Quiet, csv
+from rhizoctl.cli import invocation, listening, output
+from rhizoctl.cli.arguments import Listen, ListenTimeout, Quiet, csv
+from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.invocation import call, say
 from rhizoctl.errors import usage
-from rhizoctl.invocation import call, say
 
 
 def main(
-    name: Annotated[str | None, typer.Argument(help="Left out, one is chosen for you.")] = None,
-    tags: Annotated[str | None, typer.Argument(help="Groups for broadcasts: a,b.")] = None,
+    name: Annotated[str | None, Argument(help="Left out, one is chosen for you.")] = None,
+    tags: Annotated[str | None, Argument(help="Groups for broadcasts: a,b.")] = None,
     listen: Listen = False,
     listen_timeout: ListenTimeout = None,
     quiet: Quiet = False,
     rotary: Annotated[
         Path | None,
-        typer.Option(metavar="SOCKET", help="Deliver its mail to this rotary server as prompts."),
+        Option(metavar="SOCKET", help="Deliver its mail to this rotary server as prompts."),
     ] = None,
 ) -> None:
     """Register as an agent. Later commands in this terminal use the name.

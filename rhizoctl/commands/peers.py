@@ -8,16 +8,17 @@ from typing import Annotated, Any
 
 import typer
 
-from rhizoctl import output, pairing
-from rhizoctl.invocation import call
+from rhizoctl.cli import output, pairing
+from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.invocation import call
 
 app = typer.Typer()
-Host = Annotated[str, typer.Argument(help="Its name, or the start of its id.")]
+Host = Annotated[str, Argument(help="Its name, or the start of its id.")]
 
 
 @app.command("list")
 def paired(
-    everyone: Annotated[bool, typer.Option("--all", "-a", help="Revoked hosts too.")] = False,
+    everyone: Annotated[bool, Option("--all", "-a", help="Revoked hosts too.")] = False,
 ) -> None:
     """List the paired hosts, and say why any has no link.
 
@@ -51,21 +52,29 @@ def status() -> None:
     """
     gateway = call("gateway.status")
     output.result(gateway, "\n".join(f"{key:<10} {text}" for key, text in gateway.items() if text))
-    raise typer.Exit(1 if gateway["problem"] else 0)
+    raise SystemExit(1 if gateway["problem"] else 0)
 
 
 @app.command()
 def allow(
     host: Host,
     projects: pairing.Projects = None,
-    all_projects: Annotated[bool, typer.Option("--all-projects", help="Lift that.")] = False,
+    all_projects: Annotated[bool, Option("--all-projects", help="Lift that.")] = False,
     interrupt: Annotated[
-        bool | None, typer.Option("--interrupt/--no-interrupt", help="For its immediate mail.")
+        bool | None, Option("--interrupt/--no-interrupt", help="For its immediate mail.")
+    ] = None,
+    coordination: Annotated[
+        bool | None,
+        Option(
+            "--coordination/--no-coordination",
+            help="Let it use this project's locks, queues and tasks: see `peers home`.",
+        ),
     ] = None,
 ) -> None:
     """Change what a paired host is allowed. The projects given replace those it had.
 
     Example:
+      rhizoctl peers allow laptop --coordination
       rhizoctl peers allow alice --project shop --project docs --interrupt
     """
     peer = call(
@@ -74,8 +83,30 @@ def allow(
         projects=pairing.projects(projects),
         all_projects=all_projects,
         may_interrupt=interrupt,
+        coordination=coordination,
     )
-    output.result(peer, f"{peer['name']} {pairing.describe(peer)}.")
+    text = f"{peer['name']} {pairing.describe(peer)}."
+    if shared := ", ".join(peer["guest_in"]):
+        text += f" With `rhizoctl peers home`, it can use this host's coordination in {shared}."
+    output.result(peer, text)
+
+
+@app.command()
+def home(
+    host: Annotated[str | None, Argument(help="Leave it out to see the present one.")] = None,
+    clear: Annotated[bool, Option("--clear", help="Work alone again.")] = False,
+) -> None:
+    """Use a paired host's locks, queues, tasks and decisions for this project.
+
+    That host consents first, with `rhizoctl peers allow HOST --coordination`.
+
+    Example:
+      rhizoctl peers home devbox
+    """
+    found = call("peers.home", host=host, clear=clear)
+    lines = [f"The home of project '{found['project']}' is {found['home'] or 'this host'}."]
+    lines += [f"Its guests may be: {', '.join(found['guests'])}."] if found["guests"] else []
+    output.result(found, "\n".join(filter(None, [*lines, found["problem"]])))
 
 
 @app.command()
@@ -106,7 +137,7 @@ def invitations() -> None:
 
 
 @app.command()
-def revoke_invite(invitation: Annotated[str, typer.Argument(help="Its id, or its code.")]) -> None:
+def revoke_invite(invitation: Annotated[str, Argument(help="Its id, or its code.")]) -> None:
     """Withdraw an invitation. A host that has used it stays paired.
 
     Example:

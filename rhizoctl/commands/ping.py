@@ -1,5 +1,5 @@
-from rhizoctl import output
-from rhizoctl.invocation import call
+from rhizoctl.cli import output
+from rhizoctl.cli.invocation import call
 
 
 def main() -> None:

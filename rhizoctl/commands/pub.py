@@ -1,14 +1,16 @@
 from typing import Annotated
 
-import typer
+from rhizoctl.cli import output
+from rhizoctl.cli.arguments import text_from
+from rhizoctl.cli.declaring import Argument
+from rhizoctl.cli.invocation import call
 
-from rhizoctl import output
-from rhizoctl.arguments import text_from
-from rhizoctl.invocation import call
 
-
-def main(channel: str, message: Annotated[str, typer.Argument(help="TEXT, @FILE or -.")]) -> None:
+def main(channel: str, message: Annotated[str, Argument(help="TEXT, @FILE or -.")]) -> None:
     """Tell whoever is waiting on a channel now, and print how many were.
+
+    It is for scripts that wait with `sub`, and nothing is kept. To reach agents, use `announce` or
+    `broadcast`. To reach those who follow you, use `publish`.
 
     Example:
       rhizoctl pub builds "main is green"

@@ -1,12 +1,15 @@
 from typing import Annotated
 
-from rhizoctl import output
-from rhizoctl.arguments import Body, fill, text_from, words
-from rhizoctl.invocation import call
+from rhizoctl.cli import output
+from rhizoctl.cli.arguments import Body, fill, text_from, words
+from rhizoctl.cli.invocation import call
 
 
 def main(text: Annotated[list[str] | None, words("[TEXT]")] = None, body: Body = None) -> None:
     """Tell whoever follows you something.
+
+    It reaches only those who chose to `subscribe`. For the whole project, use `announce` or
+    `broadcast`. For a script's channel, use `pub`.
 
     Example:
       rhizoctl publish "The response now has a next_cursor field"

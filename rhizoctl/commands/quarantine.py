@@ -8,11 +8,12 @@ from typing import Annotated
 
 import typer
 
-from rhizoctl import output
-from rhizoctl.invocation import call
+from rhizoctl.cli import output
+from rhizoctl.cli.declaring import Argument
+from rhizoctl.cli.invocation import call
 
 app = typer.Typer()
-Number = Annotated[int | None, typer.Argument(min=1, help="From `list`. Left out, all of them.")]
+Number = Annotated[int | None, Argument(min=1, help="From `list`. Left out, all of them.")]
 COLUMNS = ("number", "agent", "id", "reason", "at", "bytes")
 
 
@@ -39,7 +40,7 @@ def retry(number: Number = None) -> None:
     retried = call("quarantine.retry", number=number)
     returned, failing = len(retried["returned"]), len(retried["still_held"])
     output.result(retried, f"Returned {returned}; {failing} still in quarantine.")
-    raise typer.Exit(1 if failing else 0)
+    raise SystemExit(1 if failing else 0)
 
 
 @app.command()

@@ -1,5 +1,8 @@
 """Look into queues, and deal with dead letters.
 
+A queue holds many like jobs: `enqueue` adds one and `claim` takes one. It wakes nobody. To hand
+work to agents, use `task`. For steps that depend on each other, use `workflow`.
+
 Example:
   rhizoctl queue list
 """
@@ -8,12 +11,13 @@ from typing import Annotated, Any
 
 import typer
 
-from rhizoctl import output
-from rhizoctl.invocation import call
+from rhizoctl.cli import output
+from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.invocation import call
 from rhizoctl.text import duration
 
 app = typer.Typer()
-Ids = Annotated[list[str] | None, typer.Argument(help="Left out, all of them.")]
+Ids = Annotated[list[str] | None, Argument(help="Left out, all of them.")]
 COLUMNS = ("queue", "depth", "claimed", "dead")
 
 
@@ -32,7 +36,7 @@ def queues() -> None:
 @app.command()
 def show(
     queue: str,
-    count: Annotated[int, typer.Option(help="How many to show of each kind.")] = 20,
+    count: Annotated[int, Option(help="How many to show of each kind.")] = 20,
 ) -> None:
     """Show what waits, what is claimed and what is dead, without taking any.
 
@@ -73,7 +77,7 @@ def retry(queue: str, ids: Ids = None) -> None:
 def purge(
     queue: str,
     ids: Ids = None,
-    dead: Annotated[bool, typer.Option("--dead", help="Its dead letters instead.")] = False,
+    dead: Annotated[bool, Option("--dead", help="Its dead letters instead.")] = False,
 ) -> None:
     """Destroy the tasks that wait. Claimed ones are left to their workers.
 

@@ -1,16 +1,15 @@
 from typing import Annotated
 
-import typer
-
-from rhizoctl import output
-from rhizoctl.invocation import call, wants_json
+from rhizoctl.cli import output
+from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.invocation import call, wants_json
 
 
 def main(
     message_id: str,
-    offset: Annotated[int, typer.Option(min=0, help="Characters to skip.")] = 0,
-    length: Annotated[int | None, typer.Option(min=1, help="Characters to show.")] = None,
-    agent: Annotated[str | None, typer.Option("--agent", "-a", help="Whose message.")] = None,
+    offset: Annotated[int, Option(min=0, help="Characters to skip.")] = 0,
+    length: Annotated[int | None, Option(min=1, help="Characters to show.")] = None,
+    agent: Annotated[str | None, Option("--agent", "-a", help="Whose message.")] = None,
 ) -> None:
     """Print a message's body, such as one too long to be delivered whole. Nothing is consumed.
 

@@ -8,27 +8,33 @@ from typing import Annotated
 
 import typer
 
-from rhizoctl import output
-from rhizoctl.arguments import text_from
-from rhizoctl.invocation import call
+from rhizoctl.cli import output, times
+from rhizoctl.cli.arguments import text_from
+from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.invocation import call
 from rhizoctl.text import duration
 
 app = typer.Typer()
 
-Id = Annotated[str, typer.Argument(metavar="ID", help="Such as rem-1.")]
+Id = Annotated[str, Argument(metavar="ID", help="Such as rem-1.")]
 _SCOPES = "* for this project, @global for all, or a tag."
 
 
 @app.command()
 def add(
-    text: Annotated[str, typer.Argument(help="The text, @FILE to read a file, or - for stdin.")],
-    priority: Annotated[str, typer.Option(help="CRITICAL, HIGH, NORMAL or LOW.")] = "NORMAL",
-    cadence: Annotated[int, typer.Option(min=0, help="Seconds between showings.")] = 900,
-    ttl: Annotated[int, typer.Option(min=0, help="Seconds it lasts; 0 is until dismissed.")] = 0,
-    scope: Annotated[str, typer.Option(help=_SCOPES)] = "*",
-    target: Annotated[str | None, typer.Option(help="Only this agent.")] = None,
-    by: Annotated[str | None, typer.Option(help="The author, if not you.")] = None,
-    once: Annotated[bool, typer.Option("--once", help="An agent's ack ends it for them.")] = False,
+    text: Annotated[str, Argument(help="The text, @FILE to read a file, or - for stdin.")],
+    priority: Annotated[str, Option(help="CRITICAL, HIGH, NORMAL or LOW.")] = "NORMAL",
+    cadence: Annotated[
+        int, Option(parser=times.whole_seconds, help="Seconds between showings.")
+    ] = 900,
+    ttl: Annotated[
+        int,
+        Option(parser=times.whole_seconds, help="Seconds it lasts; 0 is until dismissed."),
+    ] = 0,
+    scope: Annotated[str, Option(help=_SCOPES)] = "*",
+    target: Annotated[str | None, Option(help="Only this agent.")] = None,
+    by: Annotated[str | None, Option(help="The author, if not you.")] = None,
+    once: Annotated[bool, Option("--once", help="An agent's ack ends it for them.")] = False,
 ) -> None:
     """Add a reminder.
 
@@ -41,8 +47,8 @@ def add(
 
 @app.command("list")
 def list_reminders(
-    target: Annotated[str | None, typer.Option("--for", help="Those for this agent.")] = None,
-    scope: Annotated[str | None, typer.Option(help=_SCOPES)] = None,
+    target: Annotated[str | None, Option("--for", help="Those for this agent.")] = None,
+    scope: Annotated[str | None, Option(help=_SCOPES)] = None,
 ) -> None:
     """Show the reminders, most pressing first.
 
@@ -68,7 +74,7 @@ def list_reminders(
 @app.command()
 def ack(
     reminder_id: Id,
-    agent: Annotated[str | None, typer.Option(help="The agent, if not your own.")] = None,
+    agent: Annotated[str | None, Option(help="The agent, if not your own.")] = None,
 ) -> None:
     """Put a reminder off for one cadence or, if it was added with --once, for good.
 

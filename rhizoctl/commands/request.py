@@ -1,17 +1,18 @@
 from typing import Annotated
 
-import typer
-
-from rhizoctl import arguments, invocation, listening, output
-from rhizoctl.arguments import Body, Force, Id, Immediate, Raw, Sender, Subject, required, words
+from rhizoctl.cli import arguments, invocation, listening, output, times
+from rhizoctl.cli.arguments import Body, Force, Id, Immediate, Raw, Sender, Subject, required, words
+from rhizoctl.cli.declaring import Option
 
 
 def main(
     given: Annotated[list[str] | None, words("[TO SUBJECT BODY]")] = None,
-    to: Annotated[str | None, typer.Option(help="[PROJECT/]NAME[@HOST]")] = None,
+    to: Annotated[str | None, Option(help="[PROJECT/]NAME[@HOST]")] = None,
     subject: Subject = None,
     body: Body = None,
-    timeout: Annotated[float | None, typer.Option(min=0, help="Seconds; 30 by default.")] = None,
+    timeout: Annotated[
+        float | None, Option(parser=times.seconds, help="Seconds; 30 by default.")
+    ] = None,
     sender: Sender = None,
     message_id: Id = None,
     immediate: Immediate = False,
@@ -36,3 +37,4 @@ def main(
         force=force,
     )
     listening.hand_over([reply], lambda: output.json_or_raw(reply, reply["body"], raw), sender)
+    listening.note_left_behind(sender)

@@ -1,19 +1,28 @@
 from typing import Annotated
 
-import typer
-
-from rhizoctl import output
-from rhizoctl.invocation import call
+from rhizoctl.cli import output
+from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.invocation import call, say
+from rhizoctl.errors import RhizoError, usage
 
 
 def main(
-    name: Annotated[str | None, typer.Argument(help="Only this agent's pauses.")] = None,
+    name: Annotated[str | None, Argument(help="Only this agent's pauses.")] = None,
+    everyone: Annotated[bool, Option("--all", help="The same as giving no name.")] = False,
 ) -> None:
-    """Let agents that the wake limit paused wake each other again.
+    """Lift `pause`, and let agents that the wake limit paused wake each other again.
 
     Example:
       rhizoctl resume claude-redfox
     """
+    if name and everyone:
+        raise usage("Say whom to resume.", "Give either a name or --all.")
     pairs = call("agent.resume", agent=name)
     lines = [f"{one} and {other} may wake each other again." for one, other in pairs]
+    try:
+        lines += [f"{each} is resumed." for each in call("agent.unpause", agent=name)["agents"]]
+    except RhizoError as refusal:
+        if refusal.code != "in_session" or not pairs:
+            raise
+        say(refusal.message)
     output.result(pairs, "\n".join(lines) or "Nothing is paused.")

@@ -12,8 +12,9 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from rhizoctl import arguments, invocation, output, routing
-from rhizoctl.invocation import call
+from rhizoctl.cli import arguments, invocation, output, routing
+from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.invocation import call
 
 
 class TextOrSubcommand(TyperGroup):
@@ -37,7 +38,7 @@ app = typer.Typer(cls=TextOrSubcommand, subcommand_metavar="TEXT... | COMMAND [A
 @routing.with_routing_flags
 def dry_run(
     text: Annotated[
-        list[str], typer.Argument(metavar="TEXT...", help="The task, @FILE, or - for stdin.")
+        list[str], Argument(metavar="TEXT...", help="The task, @FILE, or - for stdin.")
     ],
 ) -> None:
     """Show where a task would go and why, without enqueueing it.
@@ -67,9 +68,9 @@ def dry_run(
 @app.command()
 def init(
     user: Annotated[
-        bool, typer.Option("--global", "-g", help="Write the file that all projects inherit.")
+        bool, Option("--global", "-g", help="Write the file that all projects inherit.")
     ] = False,
-    force: Annotated[bool, typer.Option("--force", "-f", help="Replace an existing one.")] = False,
+    force: Annotated[bool, Option("--force", "-f", help="Replace an existing one.")] = False,
 ) -> None:
     """Write a starter rhizo-routes.yaml, with rules for incidents and for triage.
 
@@ -87,7 +88,7 @@ def init(
 @routing.with_routing_flags
 def lint(
     check_service: Annotated[
-        bool, typer.Option("--check-service", help="Also reach the service, or load the model.")
+        bool, Option("--check-service", help="Also reach the service, or load the model.")
     ] = False,
 ) -> None:
     """Check the routes that apply here. Each mistake is given with its file and line.
@@ -111,7 +112,7 @@ def lint(
 
 @app.command()
 def key(
-    forget: Annotated[bool, typer.Option("--forget", help="Remove the stored key.")] = False,
+    forget: Annotated[bool, Option("--forget", help="Remove the stored key.")] = False,
 ) -> None:
     """Store the service's API key in the keyring. It is asked for, or read from stdin.
 

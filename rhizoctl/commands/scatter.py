@@ -1,19 +1,20 @@
 from typing import Annotated
 
-import typer
-
-from rhizoctl import arguments, invocation, listening, output
-from rhizoctl.arguments import Body, Force, Immediate, Raw, Sender, Subject, required, words
+from rhizoctl.cli import arguments, invocation, listening, output, times
+from rhizoctl.cli.arguments import Body, Force, Immediate, Raw, Sender, Subject, required, words
+from rhizoctl.cli.declaring import Option
 
 
 def main(
     given: Annotated[list[str] | None, words("[TARGETS SUBJECT BODY]")] = None,
-    targets: Annotated[str | None, typer.Option(help="a,b by name, @a,b by tags, or *.")] = None,
+    targets: Annotated[str | None, Option(help="a,b by name, @a,b by tags, or *.")] = None,
     subject: Subject = None,
     body: Body = None,
-    quorum: Annotated[int | None, typer.Option(min=1, help="Replies that are enough.")] = None,
-    timeout: Annotated[float | None, typer.Option(min=0, help="Seconds; 30 by default.")] = None,
-    all_projects: Annotated[bool, typer.Option("--all-projects", help="For tags and *.")] = False,
+    quorum: Annotated[int | None, Option(min=1, help="Replies that are enough.")] = None,
+    timeout: Annotated[
+        float | None, Option(parser=times.seconds, help="Seconds; 30 by default.")
+    ] = None,
+    all_projects: Annotated[bool, Option("--all-projects", help="For tags and *.")] = False,
     sender: Sender = None,
     immediate: Immediate = False,
     force: Force = False,

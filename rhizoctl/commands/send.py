@@ -1,16 +1,15 @@
 from typing import Annotated
 
-import typer
-
-from rhizoctl.arguments import Body, Force, Subject, fill, required, text_from, words
-from rhizoctl.posting import Post, with_post_flags
+from rhizoctl.cli.arguments import Body, Force, Subject, fill, required, text_from, words
+from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.posting import Post, with_post_flags
 
 
 @with_post_flags
 def main(
     post: Post,
     given: Annotated[list[str] | None, words("[TO SUBJECT BODY]")] = None,
-    to: Annotated[str | None, typer.Option(help="[PROJECT/]NAME[@HOST], or * for all.")] = None,
+    to: Annotated[str | None, Option(help="[PROJECT/]NAME[@HOST], or * for all.")] = None,
     subject: Subject = None,
     body: Body = None,
     force: Force = False,

@@ -6,7 +6,8 @@ Example:
 
 import typer
 
-from rhizoctl import output, service
+from rhizoctl import service
+from rhizoctl.cli import output
 from rhizoctl.errors import RhizoError
 from rhizoctl.home import Home
 

@@ -8,13 +8,14 @@ from typing import Annotated
 
 import typer
 
-from rhizoctl import output
-from rhizoctl.arguments import fill, words
+from rhizoctl.cli import output
+from rhizoctl.cli.arguments import fill, words
+from rhizoctl.cli.declaring import Argument
+from rhizoctl.cli.invocation import call
 from rhizoctl.errors import usage
-from rhizoctl.invocation import call
 
 app = typer.Typer()
-Key = Annotated[str, typer.Argument(help="HARNESS:ID")]
+Key = Annotated[str, Argument(help="HARNESS:ID")]
 
 
 @app.command("set")

@@ -1,15 +1,14 @@
 from typing import Annotated
 
-import typer
-
-from rhizoctl import output
 from rhizoctl.activity import cells
-from rhizoctl.invocation import call, say
+from rhizoctl.cli import output
+from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.invocation import call, say
 
 
 def main(
-    here: Annotated[bool, typer.Option("--here", help="Only those of this project.")] = False,
-    debug: Annotated[bool, typer.Option("--debug", help="Show how each status is known.")] = False,
+    here: Annotated[bool, Option("--here", help="Only those of this project.")] = False,
+    debug: Annotated[bool, Option("--debug", help="Show how each status is known.")] = False,
 ) -> None:
     """List live and recent harness sessions, here and on paired hosts.
 

@@ -2,11 +2,13 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from rhizoctl import installing, invocation, output, service
-from rhizoctl.arguments import csv
+from rhizoctl import service
+from rhizoctl.cli import installing, invocation, output
+from rhizoctl.cli.arguments import csv
+from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.installing import Agents, DryRun, Yes
 from rhizoctl.errors import usage
 from rhizoctl.home import Home
-from rhizoctl.installing import Agents, DryRun, Yes
 
 _NONE_FOUND = "Found no harness. Name one with --agents, such as --agents claude,codex."
 
@@ -16,14 +18,14 @@ def main(
     yes: Yes = False,
     dry_run: DryRun = False,
     with_service: Annotated[
-        bool | None, typer.Option("--service/--no-service", help="Run the daemon from login.")
+        bool | None, Option("--service/--no-service", help="Run the daemon from login.")
     ] = None,
     gateway_mode: Annotated[
-        Literal["off", "lan", "tailscale"] | None, typer.Option(help="Where paired hosts connect.")
+        Literal["off", "lan", "tailscale"] | None, Option(help="Where paired hosts connect.")
     ] = None,
-    gateway_listen: Annotated[str | None, typer.Option(metavar="HOST:PORT")] = None,
+    gateway_listen: Annotated[str | None, Option(metavar="HOST:PORT")] = None,
     gateway_advertise: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="The address that invitations give.")
+        str | None, Option(metavar="HOST:PORT", help="The address that invitations give.")
     ] = None,
 ) -> None:
     """Connect your coding agents: install hooks, plugins, the MCP server and the skill.

@@ -1,20 +1,21 @@
 from typing import Annotated
 
-import typer
-
-from rhizoctl import invocation, listening, output
-from rhizoctl.arguments import Listen, ListenTimeout, Name, Quiet
+from rhizoctl.cli import invocation, listening, output
+from rhizoctl.cli.arguments import Listen, ListenTimeout, Name, Quiet
+from rhizoctl.cli.declaring import Argument
 
 
 def main(
-    state: Annotated[str, typer.Argument(help="idle, busy, error, or a word of your own.")],
-    activity: Annotated[str, typer.Argument(help="What you are doing.")] = "",
+    state: Annotated[str, Argument(help="idle, busy, error, or a word of your own.")],
+    activity: Annotated[str, Argument(help="What you are doing.")] = "",
     name: Name = None,
     listen: Listen = False,
     listen_timeout: ListenTimeout = None,
     quiet: Quiet = False,
 ) -> None:
     """Say what you are doing, for others to see in `who`.
+
+    To see how another agent is doing, use `who` or `now`.
 
     Example:
       rhizoctl status busy "Refactoring auth middleware"

@@ -1,9 +1,11 @@
-from rhizoctl import invocation, output
-from rhizoctl.arguments import Wait
+from rhizoctl.cli import invocation, output
+from rhizoctl.cli.arguments import Wait
 
 
 def main(channel: str, seconds: Wait = None) -> None:
     """Wait for the next message on a channel, and print it.
+
+    It hears what `pub` sends. To see what a session does, use `follow` or `subscribe`.
 
     Example:
       rhizoctl sub builds 600

@@ -1,19 +1,20 @@
 from typing import Annotated
 
-import typer
-
-from rhizoctl import output
-from rhizoctl.invocation import call
+from rhizoctl.cli import output
+from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.invocation import call
 
 
 def main(
     to: Annotated[
         str | None,
-        typer.Argument(help="A name or a session's id. Left out, lists what you follow."),
+        Argument(help="A name or a session's id. Left out, lists what you follow."),
     ] = None,
-    wake: Annotated[bool, typer.Option("--wake", help="Start a turn when it ends one.")] = False,
+    wake: Annotated[bool, Option("--wake", help="Start a turn when it ends one.")] = False,
 ) -> None:
     """Follow a session as an agent: what it says and does comes with your next turn.
+
+    To watch in a terminal, use `follow`. For a script's channel, use `sub`.
 
     Example:
       rhizoctl subscribe api

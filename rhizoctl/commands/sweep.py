@@ -1,14 +1,13 @@
 from typing import Annotated
 
-import typer
-
-from rhizoctl import output
-from rhizoctl.arguments import Raw
-from rhizoctl.invocation import call
+from rhizoctl.cli import output
+from rhizoctl.cli.arguments import Raw
+from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.invocation import call
 
 
 def main(
-    dry_run: Annotated[bool, typer.Option("--dry-run", "-n", help="Change nothing.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", "-n", help="Change nothing.")] = False,
     raw: Raw = False,
 ) -> None:
     """Take dead agents off the roster. Their mail is kept.

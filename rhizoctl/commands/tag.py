@@ -1,15 +1,14 @@
 from typing import Annotated, Literal
 
-import typer
-
-from rhizoctl import output
-from rhizoctl.arguments import Name, csv
-from rhizoctl.invocation import call
+from rhizoctl.cli import output
+from rhizoctl.cli.arguments import Name, csv
+from rhizoctl.cli.declaring import Argument
+from rhizoctl.cli.invocation import call
 
 
 def main(
     action: Literal["add", "remove", "set"],
-    tags: Annotated[str, typer.Argument(help="Separated by commas.")],
+    tags: Annotated[str, Argument(help="Separated by commas.")],
     name: Name = None,
 ) -> None:
     """Change the tags by which broadcasts find an agent.

@@ -1,5 +1,8 @@
 """Keep a board of named tasks with dependencies.
 
+A task is a piece of work that an agent is woken for, and that can end in a landed commit. For many
+like jobs that scripts take in order, use `queue`. For the fixed steps of a script, use `workflow`.
+
 Example:
   rhizoctl task create api "Build the API" --depends-on schema
 """
@@ -8,33 +11,49 @@ from typing import Annotated, Any
 
 import typer
 
-from rhizoctl import gate, leasing, output
-from rhizoctl.arguments import SkipGate, csv, text_from
-from rhizoctl.invocation import call
-from rhizoctl.leasing import Keep, Lease, RunId, Token
+from rhizoctl import gate
+from rhizoctl.cli import invocation, leasing, output
+from rhizoctl.cli.arguments import SkipGate, csv, text_from
+from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.invocation import call
+from rhizoctl.cli.leasing import Keep, Lease, RunId, Token, WaitInLine
+from rhizoctl.commands._waiting import Waiting
+from rhizoctl.errors import usage
 
 app = typer.Typer()
-Worker = Annotated[str | None, typer.Option(help="The name to act under.")]
-Text = Annotated[str | None, typer.Argument()]
+Worker = Annotated[str | None, Option(help="The name to act under.")]
+Text = Annotated[str | None, Argument()]
 COLUMNS = ("id", "state", "owner", "depends_on", "title", "progress")
-DETAILS = (*COLUMNS, "target", "deliverable", "strand_path", "gate", "spec")
+PLACES = ("strand_path", "holders", "worktree", "branch", "commit")
+DETAILS = (*COLUMNS, "target", "deliverable", *PLACES, "gate", "stalled", "spec")
+
+Title = Annotated[str | None, Option(help="One line that says what it is.")]
+Spec = Annotated[str | None, Option(help="The text, @FILE, or - for stdin.")]
+Deliverable = Annotated[str | None, Option(help="What is to come of it.")]
+DependsOn = Annotated[str | None, Option(help="Ids, with commas between.")]
+Target = Annotated[
+    str | None, Option(help="The NAME or @TAG that it goes to, in place of a spawned agent.")
+]
 
 
 @app.command()
 def create(
     task_id: str,
-    text: Annotated[str | None, typer.Argument(metavar="[TITLE]")] = None,
-    title: Annotated[str | None, typer.Option(help="One line that says what it is.")] = None,
-    spec: Annotated[str | None, typer.Option(help="The text, @FILE, or - for stdin.")] = None,
-    deliverable: Annotated[str | None, typer.Option(help="What is to come of it.")] = None,
-    depends_on: Annotated[str | None, typer.Option(help="Ids, with commas between.")] = None,
-    target: Annotated[str | None, typer.Option(help="Whom it is meant for.")] = None,
+    text: Annotated[str | None, Argument(metavar="[TITLE]")] = None,
+    title: Title = None,
+    spec: Spec = None,
+    deliverable: Deliverable = None,
+    depends_on: DependsOn = None,
+    target: Target = None,
 ) -> None:
-    """Add a task. It is blocked until those that it depends on are completed.
+    """Add a task. It goes to an idle agent once those that it depends on are completed.
 
     Example:
       rhizoctl task create api "Build the API" --spec @api.md --depends-on schema
     """
+    if " " in task_id.strip():
+        example = 'rhizoctl task create api "Build the API"'
+        raise usage("A task's id is one word, and comes before its title.", f"As in: {example}")
     task = call(
         "task.create",
         id=task_id,
@@ -47,13 +66,13 @@ def create(
     output.result(task, f"CREATED task '{task_id}' (state: {task['state']})")
 
 
-@app.command(cls=leasing.Command)
+@app.command(cls=Waiting)
 def claim(
     task_id: str,
     worker: Worker = None,
     lease: Lease = None,
     keep: Keep = False,
-    strand: Annotated[str | None, typer.Option(help="Note where the work is done.")] = None,
+    strand: Annotated[str | None, Option(help="Note where the work is done.")] = None,
     run_id: RunId = None,
 ) -> None:
     """Lease a task, for 300 seconds by default. A worker holds one at a time.
@@ -63,15 +82,32 @@ def claim(
     """
     params = {"agent": worker, "lease": lease, "keep": keep, "run_id": run_id}
     task = call("task.claim", params, id=task_id, strand_path=strand)
-    terms = f"for worker '{task['owner']}' (lease: {task['lease']['lease_sec']}s)"
-    output.result(task, f"CLAIMED task '{task_id}' {terms}")
+    _report(task, _claimed(task, task_id))
 
 
-@app.command(cls=leasing.Command)
+@app.command("next", cls=Waiting)
+def claim_next(
+    worker: Worker = None,
+    lease: Lease = None,
+    keep: Keep = False,
+    wait: WaitInLine = None,
+    run_id: RunId = None,
+) -> None:
+    """Claim the oldest ready task that targets you or nobody. With none, exit with 1.
+
+    Example:
+      rhizoctl task next --wait --keep --json
+    """
+    params = {"agent": worker, "lease": lease, "keep": keep, "run_id": run_id}
+    task = call("task.next", params | leasing.waiting(wait or invocation.timeout()))
+    _report(task, f"{_claimed(task, task['id'])}\n{_details(task)}")
+
+
+@app.command(cls=Waiting)
 def progress(
     task_id: str,
     text: Text = None,
-    note: Annotated[str | None, typer.Option("--progress", help="In place of TEXT.")] = None,
+    note: Annotated[str | None, Option("--progress", help="In place of TEXT.")] = None,
     renew: Lease = None,
     worker: Worker = None,
     token: Token = None,
@@ -100,14 +136,14 @@ def complete(
     task = gate.call_through(call, "task.complete", params)
     freed = task["unblocked"]
     note = f" (unblocked {len(freed)}: {', '.join(freed)})" if freed else ""
-    output.result(task, f"COMPLETED task '{task_id}'{note}")
+    _report(task, f"COMPLETED task '{task_id}'{note}")
 
 
 @app.command("yield")
 @app.command("abandon", hidden=True)
 def give_back(
     task_id: str,
-    reason: Annotated[str | None, typer.Option(help="For the next worker.")] = None,
+    reason: Annotated[str | None, Option(help="For the next worker.")] = None,
     worker: Worker = None,
     token: Token = None,
 ) -> None:
@@ -118,6 +154,64 @@ def give_back(
     """
     task = call("task.yield", id=task_id, reason=reason, agent=worker, token=token)
     output.result(task, f"YIELDED task '{task_id}'")
+
+
+@app.command()
+def edit(
+    task_id: str,
+    title: Title = None,
+    spec: Spec = None,
+    deliverable: Deliverable = None,
+    depends_on: DependsOn = None,
+    target: Target = None,
+) -> None:
+    """Change an open task. An empty value clears its field.
+
+    Example:
+      rhizoctl task edit api --spec @api.md --target @backend
+    """
+    task = call(
+        "task.edit",
+        id=task_id,
+        title=title,
+        spec=spec and text_from(spec, "--spec"),
+        deliverable=deliverable,
+        depends_on=None if depends_on is None else csv(depends_on) or [],
+        target=target,
+    )
+    output.result(task, f"EDITED task '{task_id}' (state: {task['state']})")
+
+
+@app.command()
+def cancel(task_id: str) -> None:
+    """Close a task undone. Its holder is told to stop, and its dependants stay blocked.
+
+    Example:
+      rhizoctl task cancel api
+    """
+    output.result(call("task.cancel", id=task_id), f"CANCELLED task '{task_id}'")
+
+
+@app.command()
+def reopen(task_id: str) -> None:
+    """Give a stalled, cancelled or completed task a fresh start.
+
+    Example:
+      rhizoctl task reopen api
+    """
+    task = call("task.reopen", id=task_id)
+    output.result(task, f"REOPENED task '{task_id}' (state: {task['state']})")
+
+
+@app.command()
+def wait(ids: Annotated[list[str] | None, Argument(metavar="[ID...]")] = None) -> None:
+    """Wait until these tasks, or all, are completed. Exit with 1 if one is cancelled.
+
+    Example:
+      rhizoctl task wait --timeout 2h && git push
+    """
+    waited = call("task.wait", ids=ids, timeout=invocation.timeout())
+    output.result(waited, f"COMPLETED {', '.join(ids or ['all tasks'])}")
 
 
 @app.command()
@@ -133,7 +227,8 @@ def get(task_id: str) -> None:
 @app.command("list")
 def board(
     state: Annotated[
-        str | None, typer.Option(help="queued, blocked, in_progress, orphaned or completed.")
+        str | None,
+        Option(help="queued, blocked, in_progress, orphaned, completed or cancelled."),
     ] = None,
 ) -> None:
     """List the tasks.
@@ -142,7 +237,8 @@ def board(
       rhizoctl task list --state queued
     """
     tasks = call("task.list", state=state and state.upper().replace("-", "_"))
-    rows = [[task[column] for column in COLUMNS] for task in tasks]
+    shown = (t | {"progress": f"Stalled: {t['stalled']}"} if t["stalled"] else t for t in tasks)
+    rows = [[task[column] for column in COLUMNS] for task in shown]
     output.result(tasks, output.table([c.upper() for c in COLUMNS], rows, "No tasks found."))
 
 
@@ -153,11 +249,32 @@ def current(worker: Text = None) -> None:
     Example:
       rhizoctl task current
     """
-    if task := call("task.current", agent=worker):
+    if worker and "@" in worker.lstrip("@"):  # nobody here can act under another host's name
+        held = call("task.list", state="IN_PROGRESS")
+        task = next((each for each in held if each["owner"] == worker.lstrip("@").lower()), None)
+    else:
+        task = call("task.current", agent=worker)
+    if task:
         _show(task)
     else:
         output.result({}, "No task is held.")
 
 
 def _show(task: dict[str, Any]) -> None:
-    output.result(task, "\n".join(f"{name}: {task[name]}" for name in DETAILS if task[name]))
+    output.result(task, _details(task))
+
+
+def _details(task: dict[str, Any]) -> str:
+    fields = task | {"holders": ", ".join(task["holders"])}
+    return "\n".join(f"{name}: {fields[name]}" for name in DETAILS if fields[name])
+
+
+def _claimed(task: dict[str, Any], task_id: str) -> str:
+    terms = f"for worker '{task['owner']}' (lease: {task['lease']['lease_sec']}s)"
+    return f"CLAIMED task '{task_id}' {terms}"
+
+
+def _report(task: dict[str, Any], text: str) -> None:
+    output.result(task, text)
+    for note in task["notes"]:
+        invocation.say(note)

@@ -1,8 +1,6 @@
 import os
 
-import typer
-
-from rhizoctl import invocation
+from rhizoctl.cli import invocation
 from rhizoctl.client import Client
 from rhizoctl.errors import usage
 
@@ -29,4 +27,4 @@ def main() -> None:
 
     app = Top(connect)
     app.run()
-    raise typer.Exit(app.return_code or 0)
+    raise SystemExit(app.return_code or 0)

@@ -1,11 +1,12 @@
 import typer
 
-from rhizoctl import installing, invocation, service
-from rhizoctl.arguments import csv
+from rhizoctl import service
+from rhizoctl.cli import installing, invocation
+from rhizoctl.cli.arguments import csv
+from rhizoctl.cli.installing import Agents, DryRun, Yes
 from rhizoctl.client import stop_daemon
 from rhizoctl.errors import usage
 from rhizoctl.home import Home
-from rhizoctl.installing import Agents, DryRun, Yes
 
 
 def main(agents: Agents = None, yes: Yes = False, dry_run: DryRun = False) -> None:

@@ -1,18 +1,15 @@
 from typing import Annotated
 
-import typer
-
-from rhizoctl import output
-from rhizoctl.invocation import call
-from rhizoctl.leasing import Token
+from rhizoctl.cli import output
+from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.invocation import call
+from rhizoctl.cli.leasing import Token
 
 
 def main(
     name: str,
     token: Token = None,
-    force: Annotated[
-        bool, typer.Option("--force", help="Whoever holds it. They are told.")
-    ] = False,
+    force: Annotated[bool, Option("--force", help="Whoever holds it. They are told.")] = False,
 ) -> None:
     """Give up a lock.
 

@@ -1,12 +1,11 @@
 from typing import Annotated
 
-import typer
+from rhizoctl.cli import output
+from rhizoctl.cli.declaring import Argument
+from rhizoctl.cli.invocation import call
 
-from rhizoctl import output
-from rhizoctl.invocation import call
 
-
-def main(to: Annotated[str, typer.Argument(help="A name or a session's id.")]) -> None:
+def main(to: Annotated[str, Argument(help="A name or a session's id.")]) -> None:
     """Stop following a session.
 
     Example:

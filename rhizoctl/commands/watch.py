@@ -2,10 +2,9 @@ import signal
 import sys
 from typing import Annotated
 
-import typer
-
-from rhizoctl import events, invocation, output
-from rhizoctl.events import About, Agents, Kinds
+from rhizoctl.cli import events, invocation, output
+from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.events import About, Agents, Kinds
 
 
 def main(
@@ -13,10 +12,10 @@ def main(
     agents: Agents = None,
     about: About = None,
     after: Annotated[
-        int | None, typer.Option(min=0, metavar="SEQ", help="Begin after this event, not now.")
+        int | None, Option(min=0, metavar="SEQ", help="Begin after this event, not now.")
     ] = None,
     count: Annotated[
-        int | None, typer.Option("--count", "-n", min=1, help="Stop after this many.")
+        int | None, Option("--count", "-n", min=1, help="Stop after this many.")
     ] = None,
 ) -> None:
     """Print the project's events as they happen. With --json, one object a line.
@@ -37,7 +36,7 @@ def main(
         if event["kind"] == "subscribed":
             invocation.say(f"Watching project '{event['project']}'.")
             continue
-        output.entry(event, events.describe(event))
+        output.result(event, events.describe(event))
         seen += event["kind"] != "gap"
         if seen == count:
             return

@@ -1,17 +1,17 @@
 from typing import Annotated, Any
 
-import typer
-
-from rhizoctl import output
-from rhizoctl.invocation import call
+from rhizoctl.cli import output, overview, tables
+from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.invocation import call
 from rhizoctl.text import duration
 
 HEADINGS = ("AGENT", "STATUS", "LISTENER", "STATE", "UNREAD", "TAGS", "ACTIVITY")
+AT_A_TERMINAL = ("AGENT", "STATE", "BRANCH", "UNREAD", "TAGS", "ACTIVITY")
 
 
 def main(
-    tag: Annotated[str | None, typer.Argument(help="Only agents with this tag.")] = None,
-    everywhere: Annotated[bool, typer.Option("--all", "-a", help="In every project.")] = False,
+    tag: Annotated[str | None, Argument(help="Only agents with this tag.")] = None,
+    everywhere: Annotated[bool, Option("--all", "-a", help="In every project.")] = False,
 ) -> None:
     """List the project's agents: who is alive, listening or busy.
 
@@ -21,8 +21,17 @@ def main(
     if tag in ("*", "@all"):
         tag, everywhere = None, True
     agents = call("agent.list", tag=tag, all_projects=everywhere)
-    rows = [_row(agent, everywhere) for agent in agents]
-    output.result(agents, output.table(HEADINGS, rows, "No agents found."))
+    headings, row = (AT_A_TERMINAL, _short_row) if tables.terminal_width() else (HEADINGS, _row)
+    rows = [row(agent, everywhere) for agent in agents]
+    output.result(agents, output.table(headings, rows, "No agents found."))
+
+
+def _short_row(agent: dict[str, Any], with_project: bool) -> list[object]:
+    name, *_, unread, tags, _ = _row(agent, with_project)
+    state = overview.condition(agent)
+    if state == "offline":
+        state += f" ({duration(agent['elapsed_seconds'])})"
+    return [name, state, agent["branch"], unread, tags, overview.activity(agent)]
 
 
 def _row(agent: dict[str, Any], with_project: bool) -> list[object]:

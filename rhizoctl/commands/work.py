@@ -1,14 +1,11 @@
-import typer
-
-from rhizoctl import invocation, leasing, working
-from rhizoctl.arguments import Raw, Wait
+from rhizoctl.cli import invocation, leasing, working
+from rhizoctl.cli.arguments import Raw, Wait
 from rhizoctl.errors import usage
 
-COMMAND_CLASS = leasing.Running
+RUNS_A_COMMAND = True
 
 
 def main(
-    ctx: typer.Context,
     queue: str,
     seconds: Wait = None,
     run_id: leasing.RunId = None,
@@ -22,7 +19,7 @@ def main(
       rhizoctl work test_suite
       rhizoctl work batch_pipeline 30 --run-id run_042
     """
-    if leasing.command_of(ctx):
+    if leasing.command():
         raise usage("`work` runs no command.", f"Write: rhizoctl claim {queue} -- COMMAND")
     client = invocation.client()
     params = {"queue": queue, "timeout": invocation.timeout(seconds), "run_id": run_id}

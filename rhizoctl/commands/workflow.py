@@ -1,5 +1,8 @@
 """Run steps in the order of their dependencies.
 
+Its steps are fixed when it is defined, and workers ask for them. For work that wakes an agent and
+can be edited, use `task`. For jobs that do not depend on each other, use `queue`.
+
 Example:
   rhizoctl workflow define release --steps lint,test,deploy --deps "test:lint;deploy:test"
 """
@@ -8,12 +11,14 @@ from typing import Annotated
 
 import typer
 
-from rhizoctl import diagrams, leasing, output, tables
-from rhizoctl.arguments import Raw, csv, text_from
-from rhizoctl.colour import Painted
+from rhizoctl.cli import diagrams, output, tables, times
+from rhizoctl.cli.arguments import Raw, csv, text_from
+from rhizoctl.cli.colour import Painted
+from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.invocation import call
+from rhizoctl.cli.leasing import Keep, Lease, RunId, Token
+from rhizoctl.commands._waiting import Waiting
 from rhizoctl.errors import usage
-from rhizoctl.invocation import call
-from rhizoctl.leasing import Keep, Lease, RunId, Token
 
 app = typer.Typer()
 STATES = ("ready", "claimed", "pending", "completed")
@@ -23,9 +28,12 @@ STATES = ("ready", "claimed", "pending", "completed")
 @app.command("dag", hidden=True)
 def define(
     flow: str,
-    steps: Annotated[str, typer.Option(help="Their names, with commas between.")],
-    deps: Annotated[str | None, typer.Option(help='As "test:lint;deploy:test,build".')] = None,
-    ttl: Annotated[int | None, typer.Option(help="Seconds it lasts after its last change.")] = None,
+    steps: Annotated[str, Option(help="Their names, with commas between.")],
+    deps: Annotated[str | None, Option(help='As "test:lint;deploy:test,build".')] = None,
+    ttl: Annotated[
+        int | None,
+        Option(parser=times.whole_seconds, help="Seconds it lasts after its last change."),
+    ] = None,
 ) -> None:
     """Define a workflow.
 
@@ -35,10 +43,10 @@ def define(
     output.result(call("workflow.define", id=flow, steps=csv(steps), deps=deps, ttl=ttl), "DEFINED")
 
 
-@app.command("next", cls=leasing.Command)
+@app.command("next", cls=Waiting)
 def ready(
     flow: str,
-    claim: Annotated[bool, typer.Option("--claim", help="Lease the first ready step.")] = False,
+    claim: Annotated[bool, Option("--claim", help="Lease the first ready step.")] = False,
     lease: Lease = None,
     keep: Keep = False,
     run_id: RunId = None,
@@ -57,7 +65,7 @@ def ready(
     output.json_or_raw(found, (found["step"] or "") if claim else "\n".join(found["ready"]), raw)
 
 
-@app.command(cls=leasing.Command)
+@app.command(cls=Waiting)
 def renew(flow: str, step: str, lease: Lease = None, token: Token = None) -> None:
     """Keep a claimed step for longer.
 
@@ -71,7 +79,7 @@ def renew(flow: str, step: str, lease: Lease = None, token: Token = None) -> Non
 def resolve(
     flow: str,
     step: str,
-    text: Annotated[str | None, typer.Option("--output", help="Text, @FILE, or - .")] = None,
+    text: Annotated[str | None, Option("--output", help="Text, @FILE, or - .")] = None,
     token: Token = None,
     raw: Raw = False,
 ) -> None:
@@ -89,7 +97,7 @@ def resolve(
 def fail(
     flow: str,
     step: str,
-    reason: Annotated[str | None, typer.Option(help="What went wrong.")] = None,
+    reason: Annotated[str | None, Option(help="What went wrong.")] = None,
     token: Token = None,
 ) -> None:
     """Fail a step, and with it the workflow.
@@ -114,7 +122,7 @@ def status(flow: str, raw: Raw = False) -> None:
 @app.command()
 def show(
     flow: str,
-    mermaid: Annotated[bool, typer.Option("--mermaid", help="Print Mermaid source.")] = False,
+    mermaid: Annotated[bool, Option("--mermaid", help="Print Mermaid source.")] = False,
 ) -> None:
     """Draw the steps, what each waits for, and its state.
 

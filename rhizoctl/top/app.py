@@ -15,16 +15,19 @@ from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import Footer, Static
 
-from rhizoctl import diagrams, findings, installing
-from rhizoctl.colour import Span
+from rhizoctl.cli import diagrams, installing, overview, report
+from rhizoctl.cli.colour import Span
 from rhizoctl.errors import RhizoError
+from rhizoctl.findings import Finding
 from rhizoctl.text import duration, one_line
 from rhizoctl.top import pages
-from rhizoctl.top.dialogs import Backlog, Confirm, Form, Page
+from rhizoctl.top.dialogs import Answer, Backlog, Confirm, Form, Page
 from rhizoctl.top.panels import (
     Agents,
+    Board,
     Locks,
     Messages,
+    Needs,
     Panel,
     Peers,
     Queues,
@@ -32,7 +35,7 @@ from rhizoctl.top.panels import (
     literal,
     name_of,
 )
-from rhizoctl.top.source import REREAD, Connect, Record, Source
+from rhizoctl.top.source import REREAD, Connect, Fields, Source
 
 
 class Changed(Message):
@@ -57,7 +60,8 @@ class Dashboard(Screen[None]):
     AUTO_FOCUS = "Agents"
     ALLOW_IN_MAXIMIZED_VIEW = "#status, Footer"
     BINDINGS = [
-        Binding("tab", "app.focus_next", "Panel"),
+        Binding("tab", "app.focus_next", "Panel", show=False),
+        Binding("a", "answer", "Answer"),
         Binding("s", "send", "Send"),
         Binding("f", "free", "Free"),
         Binding("r", "retry", "Retry"),
@@ -73,7 +77,9 @@ class Dashboard(Screen[None]):
 
     def compose(self) -> ComposeResult:
         yield Static(id="status")
+        yield Needs()
         yield Agents()
+        yield Board()
         yield Horizontal(Locks(), Queues(), id="work")
         yield Horizontal(Workflows(), Peers(), id="plans")
         yield Messages()
@@ -125,12 +131,16 @@ class Dashboard(Screen[None]):
         if isinstance(panel := event.data_table, Panel) and (row := panel.selected):
             self._do(self._open(panel, row))
 
-    async def _open(self, panel: Panel, row: Record) -> str | None:
+    async def _open(self, panel: Panel, row: Fields) -> str | None:
         room = min(self.size.width, 116) - 12  # within a dialog
         match panel:
+            case Needs():
+                return await self._answer(row, room)
+            case Board():
+                page = Page(row["id"], pages.board_task(row))
             case Agents():
                 found = await self._call("doctor.agent", installing.place(), name=row["agent"])
-                lines = findings.describe([findings.Finding(**each) for each in found], room)
+                lines = report.describe([Finding(**each) for each in found], room)
                 page = Page(row["agent"], pages.agent(row, lines))
             case Locks():
                 page = Page(name_of(row), pages.lease(row))
@@ -147,7 +157,7 @@ class Dashboard(Screen[None]):
         await self.app.push_screen_wait(page)
         return None
 
-    async def _letter(self, message_id: str) -> Record | None:
+    async def _letter(self, message_id: str) -> Fields | None:
         try:
             return dict(await self._call("mail.read", id=message_id, length=pages.LONGEST_BODY))
         except RhizoError as error:
@@ -167,6 +177,32 @@ class Dashboard(Screen[None]):
         return None
 
     # Acting.
+
+    def action_answer(self) -> None:
+        needs = self.query_one(Needs)
+        if need := needs.selected:
+            self._do(self._open(needs, need))
+        else:
+            self.notify("Nothing needs you.")
+
+    async def _answer(self, need: Fields, room: int) -> str | None:
+        async def give(**response: object) -> str:
+            return str(await self._call("overview.answer", response, id=need["id"]))
+
+        lines = overview.quoted(need["text"], room)
+        heading = f"{need['agent'] or need['project']}: {need['kind']}, {len(lines)} lines"
+        if not need["answerable"]:
+            await self.app.push_screen_wait(Page(heading, pages.of_lines(lines)))
+            return None
+        match await self.app.push_screen_wait(Answer(heading, pages.of_lines(lines))):
+            case "allow" | "deny" as verdict:
+                return await give(allow=verdict == "allow")
+            case "dismiss":
+                return await give(dismiss=True)
+            case "text":
+                form = Form("Answer", lambda typed: give(text=typed["body"]), {"body": ""}, [])
+                return await self._ask(form)
+        return None
 
     def action_send(self) -> None:
         async def send(values: dict[str, str]) -> str:
@@ -192,7 +228,7 @@ class Dashboard(Screen[None]):
         self._do(self._ask(Form("Cancel run", cancel, fields, runs, note)))
 
     def action_free(self) -> None:
-        async def free(lease: Record) -> str | None:
+        async def free(lease: Fields) -> str | None:
             question = f"Take {name_of(lease)} from {lease['holder']}, who may still be using it?"
             if not await self.app.push_screen_wait(Confirm("Free", question)):
                 return None
@@ -203,7 +239,7 @@ class Dashboard(Screen[None]):
             self._do(free(lease))
 
     def action_retry(self) -> None:
-        async def retry(queue: Record) -> str | None:
+        async def retry(queue: Fields) -> str | None:
             if not queue["dead"]:
                 return f"{queue['queue']} has no dead letters."
             question = "Queue the dead letters of {queue} again? There are {dead}."
@@ -214,7 +250,7 @@ class Dashboard(Screen[None]):
         if queue := self._chosen_in(Queues):
             self._do(retry(queue))
 
-    def _chosen_in(self, kind: type[Panel]) -> Record | None:
+    def _chosen_in(self, kind: type[Panel]) -> Fields | None:
         """The row to act on. From another panel, the first press only goes to this one."""
         panel = self.query_one(kind)
         if panel is self.focused:
@@ -239,7 +275,7 @@ class Dashboard(Screen[None]):
 
         self.run_worker(attempt())
 
-    async def _call(self, method: str, params: Record | None = None, /, **more: Any) -> Any:
+    async def _call(self, method: str, params: Fields | None = None, /, **more: Any) -> Any:
         """Not in asyncio's own pool, which would wait at the exit for a daemon that hangs."""
         answer: Future[Any] = Future()
 

@@ -15,7 +15,7 @@ from textual.widgets import Input, Label, Static, TextArea
 
 from rhizoctl.errors import RhizoError, usage
 from rhizoctl.top.panels import Tasks, literal
-from rhizoctl.top.source import Record
+from rhizoctl.top.source import Fields
 
 T = TypeVar("T")
 
@@ -58,13 +58,32 @@ class Confirm(Dialog[bool]):
         yield Static(literal(self._question))
 
 
-class Backlog(Dialog[tuple[str, Record]]):
+class Answer(Dialog[str]):
+    """What needs the person, whole. It gives `allow`, `deny`, `text` or `dismiss`."""
+
+    BINDINGS = [
+        Binding("y", "dismiss('allow')", "Allow"),
+        Binding("n", "dismiss('deny')", "Deny"),
+        Binding("t", "dismiss('text')", "Text"),
+        Binding("d", "dismiss('dismiss')", "Dismiss"),
+    ]
+    keys = "y allow  n deny  t answer in words  d dismiss  esc close"
+
+    def __init__(self, heading: str, text: Text) -> None:
+        super().__init__(heading)
+        self._text = text
+
+    def contents(self) -> ComposeResult:
+        yield VerticalScroll(Static(self._text))
+
+
+class Backlog(Dialog[tuple[str, Fields]]):
     """A queue's tasks. It gives what to do, `read` or `retry`, and with which."""
 
     BINDINGS = [Binding("r", "choose('retry')", "Retry")]
     keys = "enter read  r retry this dead letter  esc close"
 
-    def __init__(self, queue: Record) -> None:
+    def __init__(self, queue: Fields) -> None:
         summary = "{queue}: {depth} waiting, {claimed} claimed, {dead} dead"
         super().__init__(summary.format_map(queue))
         self._queue = queue

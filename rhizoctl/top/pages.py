@@ -4,11 +4,11 @@ from datetime import datetime
 
 from rich.text import Text
 
-from rhizoctl.colour import Span
-from rhizoctl.events import clock
+from rhizoctl.cli.colour import Span
+from rhizoctl.cli.events import clock
 from rhizoctl.text import duration, one_line
 from rhizoctl.top.panels import literal, toned
-from rhizoctl.top.source import Record
+from rhizoctl.top.source import Fields
 
 LONGEST_BODY = 20_000
 
@@ -16,6 +16,7 @@ KEYS = {
     "tab, shift+tab": "Go to the next or the previous panel",
     "up, down": "Choose a row",
     "enter": "Open it. An agent's page says whether it hears its mail",
+    "a": "Answer what needs you",
     "z": "Give the panel the whole screen, or give that back",
     "s": "Send a message, by default to the chosen agent",
     "f": "Free the chosen lock",
@@ -38,13 +39,19 @@ def keys() -> Text:
     return of_lines(_facts(dict(KEYS)))
 
 
-def agent(row: Record, findings: list[list[Span]]) -> Text:
+def agent(row: Fields, findings: list[list[Span]]) -> Text:
     facts = {name.capitalize(): row[name] for name in ("harness", "host", "branch", "activity")}
     facts |= {"Tags": ", ".join(row["tags"]), "Last act": f"{duration(row['elapsed_seconds'])} ago"}
     return of_lines([*_facts(facts), [], *findings])
 
 
-def lease(row: Record) -> Text:
+def board_task(row: Fields) -> Text:
+    names = ("title", "state", "owner", "target", "depends_on", "progress")
+    facts = {name.replace("_", " ").capitalize(): row[name] for name in names}
+    return of_lines([*_facts(facts), [], *_body(row["spec"], len(row["spec"]))])
+
+
+def lease(row: Fields) -> Text:
     facts = {
         "Holder": row["holder"] + " (a command)" * row["command"],
         "Reason": row["reason"],
@@ -56,18 +63,18 @@ def lease(row: Record) -> Text:
     return of_lines(_facts(facts))
 
 
-def peer(row: Record) -> Text:
+def peer(row: Fields) -> Text:
     facts = {name.capitalize(): row[name] for name in ("state", "problem", "endpoint", "outbox")}
     facts |= {"Projects": ", ".join(row["projects"] or ["all"]), "Id": row["host_id"]}
     return of_lines(_facts(facts))
 
 
-def task(row: Record) -> Text:
+def task(row: Fields) -> Text:
     facts = {name.capitalize(): row[name] for name in ("from", "subject", "state", "attempt")}
     return of_lines([*_facts(facts), [], *_body(row["body"], len(row["body"]))])
 
 
-def message(trace: Record, letter: Record | None) -> Text:
+def message(trace: Fields, letter: Fields | None) -> Text:
     lines = _facts({name.capitalize(): trace[name] for name in ("from", "type", "subject")})
     for copy in trace["recipients"]:
         lines.append([("To".ljust(len("Subject  ")), "bold"), f"{copy['agent']}: "])

@@ -7,12 +7,13 @@ from rich.text import Text
 from textual.binding import Binding
 from textual.widgets import DataTable
 
-from rhizoctl.colour import Span, tone_of
-from rhizoctl.tables import shrink
+from rhizoctl.cli import overview
+from rhizoctl.cli.colour import Span, tone_of
+from rhizoctl.cli.tables import shrink
 from rhizoctl.text import duration, one_line, printable
-from rhizoctl.top.source import Record, Swarm, sent_at
+from rhizoctl.top.source import Fields, Swarm, sent_at
 
-Row = tuple[str, Record, list[Span]]
+Row = tuple[str, Fields, list[Span]]
 """A key that the cursor follows, what the row stands for, and its cells."""
 
 NARROWEST = 6
@@ -46,7 +47,7 @@ class Panel(DataTable[Text]):
         self._drawn: object = None
 
     @property
-    def selected(self) -> Record | None:
+    def selected(self) -> Fields | None:
         return self._rows[self.cursor_row][1] if self._rows else None
 
     def rows_of(self, swarm: Swarm) -> Iterable[Row]:
@@ -101,24 +102,46 @@ def _fitted(cell: Text, width: int) -> Text:
     return cell
 
 
+class Needs(Panel):
+    """It takes no room while nothing needs the person."""
+
+    heading = "Needs you"
+    headings = ("AGENT", "KIND", "FOR", "WHAT")
+
+    def rows_of(self, swarm: Swarm) -> Iterator[Row]:
+        self.display = bool(swarm.now["needs_you"])
+        for need in swarm.now["needs_you"]:
+            place = need["project"] if need["project"] != swarm.project else None
+            who = "/".join(filter(None, (place, need["agent"])))
+            waited = overview.age(need["since"])
+            yield need["id"], need, [who, (need["kind"], "yellow"), waited, need["text"]]
+
+
 class Agents(Panel):
     heading = "Agents"
     headings = ("AGENT", "HARNESS", "HOST", "BRANCH", "STATE", "UNREAD", "ACTIVITY")
     when_empty = "None yet. Start a harness, or run `rhizoctl open NAME`."
 
     def rows_of(self, swarm: Swarm) -> Iterator[Row]:
+        last = {a["agent"]: a["last"] for a in swarm.now["agents"] if a["project"] == swarm.project}
         for agent in sorted(swarm.agents, key=lambda agent: agent["status"] != "ACTIVE"):
             about = [agent[name] for name in ("agent", "harness", "host", "branch")]
-            state, unread = toned(_state_of(agent)), _count(agent["unread"], "bold")
-            yield agent["agent"], agent, [*about, state, unread, agent["activity"]]
+            state, unread = toned(overview.condition(agent)), _count(agent["unread"], "bold")
+            row = agent | {"activity": last.get(agent["agent"]) or agent["activity"]}
+            yield agent["agent"], row, [*about, state, unread, overview.activity(row)]
 
 
-def _state_of(agent: Record) -> str:
-    if agent["paused_with"]:
-        return "paused"
-    if agent["unread"] and agent["listener"] == "DETACHED" and agent["state"] == "IDLE":
-        return "deaf"
-    return str(agent["state"]).lower()
+class Board(Panel):
+    """It takes no room while there are no tasks."""
+
+    heading = "Tasks"
+    headings = ("TASK", "STATE", "OWNER", "TITLE", "PROGRESS")
+
+    def rows_of(self, swarm: Swarm) -> Iterator[Row]:
+        self.display = bool(swarm.tasks)
+        for task in sorted(swarm.tasks, key=lambda t: t["state"] in ("COMPLETED", "CANCELLED")):
+            about = [task[name] for name in ("owner", "title", "progress")]
+            yield task["id"], task, [task["id"], toned(task["state"].lower()), *about]
 
 
 class Locks(Panel):
@@ -136,7 +159,7 @@ class Locks(Panel):
                 yield lease["resource"], lease, cells
 
 
-def name_of(lease: Record) -> str:
+def name_of(lease: Fields) -> str:
     return str(lease["name"] if lease["kind"] in ("lock", "file") else lease["resource"])
 
 
@@ -205,12 +228,12 @@ class Tasks(Panel):
     headings = ("ID", "STATE", "TRIES", "AGE", "SUBJECT")
     when_empty = "It is empty."
 
-    def show_queue(self, contents: Record) -> None:
-        def row(task: Record, state: str) -> Row:
+    def show_queue(self, contents: Fields) -> None:
+        def row(task: Fields, state: str) -> Row:
             about = [str(task["attempt"]), task["age_human"], task["subject"]]
             return task["id"], task | {"state": state}, [task["id"], toned(state), *about]
 
-        def claim(lease: Record) -> str:
+        def claim(lease: Fields) -> str:
             return f"claimed by {lease['holder']}, {duration(lease['ttl'])} left"
 
         self.fill(

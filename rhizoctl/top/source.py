@@ -16,7 +16,7 @@ from rhizoctl.errors import UNREACHABLE, RhizoError
 
 Connect = Callable[[bool], Client]
 """Makes a client, which may or may not start the daemon."""
-Record = dict[str, Any]
+Fields = dict[str, Any]
 
 REREAD = 5
 """Seconds between full reads, for what makes no event: renewals, listeners and peers' agents."""
@@ -32,12 +32,16 @@ _METHODS = {
     "queues": "queue.list",
     "workflows": "workflow.list",
     "peers": "peers.list",
+    "tasks": "task.list",
+    "now": "overview.now",
 }
 _EVERYTHING = (*_METHODS, "agents", "far agents", "feed")
 _MADE_STALE = {
-    "agent": ("agents",),
-    "mail": ("agents",),
-    "lease": ("leases", "queues", "workflows"),
+    "agent": ("agents", "now"),
+    "mail": ("agents", "now"),
+    "lease": ("leases", "queues", "workflows", "tasks"),
+    "task": ("tasks", "now"),
+    "landing": ("tasks", "now"),
     "queue": ("queues",),
     "workflow": ("workflows",),
     "peer": ("far agents", "peers"),
@@ -49,12 +53,14 @@ _MADE_STALE = {
 @dataclass(frozen=True)
 class Swarm:
     project: str = ""
-    agents: list[Record] = field(default_factory=list)
-    leases: list[Record] = field(default_factory=list)
-    queues: list[Record] = field(default_factory=list)
-    workflows: list[Record] = field(default_factory=list)
-    peers: list[Record] = field(default_factory=list)
-    messages: list[Record] = field(default_factory=list)
+    agents: list[Fields] = field(default_factory=list)
+    leases: list[Fields] = field(default_factory=list)
+    queues: list[Fields] = field(default_factory=list)
+    workflows: list[Fields] = field(default_factory=list)
+    peers: list[Fields] = field(default_factory=list)
+    tasks: list[Fields] = field(default_factory=list)
+    now: Fields = field(default_factory=lambda: {"needs_you": [], "agents": []})
+    messages: list[Fields] = field(default_factory=list)
     """Traces, newest first."""
     read_at: float = field(default_factory=time.time)
     leases_read_at: float = 0
@@ -68,7 +74,7 @@ class Source:
         self.reread = reread
         self._connect = connect
         self._closed = threading.Event()
-        self._traces: dict[str, Record] = {}
+        self._traces: dict[str, Fields] = {}
 
         self._news = threading.Condition()  # guards the three below
         self._project = ""
@@ -100,7 +106,7 @@ class Source:
             self._mark(*_EVERYTHING)  # the reader then meets the same error, and shows it
             self._closed.wait(RETRY)
 
-    def _note(self, event: Record) -> None:
+    def _note(self, event: Fields) -> None:
         area = event["kind"].partition(".")[0]
         with self._news:
             self._project = event["project"]
@@ -157,9 +163,9 @@ class Source:
             self._traces.pop(message_id, None)  # the record outlasts what is known of a message
 
 
-def sent_at(trace: Record) -> datetime:
+def sent_at(trace: Fields) -> datetime:
     return min(datetime.fromisoformat(copy["queued_at"]) for copy in trace["recipients"])
 
 
-def _may_change(trace: Record) -> bool:
+def _may_change(trace: Fields) -> bool:
     return trace["state"] in ("queued", "delivered")

@@ -9,7 +9,7 @@ from rhizod.names import Address
 from rhizod.rpc.errors import Refused
 
 
-@addressing.stands_for
+@addressing.stands_for.provide
 async def session_id(daemon: Daemon, address: Address) -> Agent | None:
     known = await directory.by_id(daemon, address.name)
     if not known or address.project not in (None, known.project):

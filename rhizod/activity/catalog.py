@@ -1,15 +1,17 @@
 """An index of the transcripts on this host: where each is, and what its two ends say.
 
-It is brought up to date when it is asked, and lives on disk, so it costs an idle daemon nothing.
+It is brought up to date only when it is asked, and is saved for the next daemon.
 """
 
 import os
+import re
 import sqlite3
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from contextlib import closing, suppress
+from itertools import repeat
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import trio
 
@@ -19,20 +21,23 @@ from rhizod.activity.items import cut, harmless
 from rhizod.activity.transcript import Line, Transcript, time_of
 from rhizod.daemon.runtime import Daemon
 from rhizod.edits.site import Site
-from rhizod.harnesses.events import Event
-from rhizod.harnesses.interface import HARNESSES
-from rhizod.harnesses.session import Session, observes
-from rhizod.harnesses.transcripts import Format, Record
 from rhizod.repository import Repository
 from rhizod.rpc.registry import Model
+from rhizod.sessions.events import Event
+from rhizod.sessions.interface import HARNESSES
+from rhizod.sessions.session import Session, observes
+from rhizod.sessions.transcripts import Format, Stored, TranscriptLine
 
-T = TypeVar("T")
+Wanted = Callable[[str, str, float], bool]
 Warn = Callable[[str], Awaitable[None]]
 
 CLOCK_SKEW = 5 * 60
 """Seconds by which a recorded time may lie ahead and still be believed."""
 TITLE_WITHIN = 64 * 1024
 """Bytes from its end within which a transcript repeats its title."""
+ALWAYS_READ = 4
+"""Records at each end. Further in, a line is parsed only if it may hold a title."""
+_TITLE = re.compile(rb'itle"|"session_info"')
 GIVE_UP_AFTER = 8 * 1024 * 1024
 LONGEST_LABEL = 200
 SLOW_FROM = 500
@@ -40,11 +45,9 @@ SLOW_FROM = 500
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
-    PRAGMA cache_size = -512;
     CREATE TABLE IF NOT EXISTS files_v1 (
         path PRIMARY KEY, version, key, folder, project, branch, title, started_at, active_at
     );
-    CREATE INDEX IF NOT EXISTS newest_v1 ON files_v1 (active_at DESC, key);
 """
 
 
@@ -86,62 +89,99 @@ class Catalog:
         self._path = Path(daemon.home.data, "transcripts.db")
         self._learnt = daemon.database.table("transcript_roots", Root)
         self._indexing = trio.Lock()
+        self._by_path: dict[str, Entry] = {}
+        self._newest_first: list[Entry] = []
 
-    async def look(self, use: Callable[[Iterator[Entry]], T], warn: Warn | None) -> T:
-        """Call `use`, in a thread, with every session's entry: newest first, then by key."""
+    async def entries(
+        self, warn: Warn | None, since: float = 0, also: Collection[str] = ()
+    ) -> list[Entry]:
+        """Every session's: newest first, then by key. It is the same list while nothing changes.
+
+        Files last written before `since` may be left out, unless their keys are in `also`.
+        """
+
+        def is_wanted(harness: str, path: str, written_at: float) -> bool:
+            return written_at >= since or bool(also and _key(harness, Path(path)) in also)
+
         async with self._indexing:
-            await transcript.in_thread(self._refresh, self._roots(), warn)
-
-        def run() -> T:
-            with closing(sqlite3.connect(self._path)) as db:
-                return use(_newest_first(db))
-
-        return await transcript.in_thread(run)
+            await transcript.in_thread(self._refresh, self._roots(), is_wanted, warn)
+            return self._newest_first
 
     async def find(self, word: str) -> Entry | None:
         """The session with this id. It does not wait for the index."""
+        part = word.lower().partition(":")[2] or word.lower()
 
         def run(roots: set[tuple[str, Path]]) -> Entry | None:
-            found = (_summarise(*each) for each in _files(roots) if is_id(word, _key(*each[:2])))
+            found = (
+                _summarise(harness, path, version)
+                for harness, (path, version, _) in _stored(roots)
+                if part in path.lower() and is_id(word, _key(harness, Path(path)))
+            )
             return max((e for e in found if e.key), key=lambda e: e.active_at, default=None)
 
         return await transcript.in_thread(run, self._roots())
 
-    def learn(self, harness: str, file: Path) -> None:
+    def learn(self, harness: str, folder: Path) -> None:
         """Remember a harness's folder, which may be one that only its own variables name."""
-        pattern = formats()[harness].pattern
-        if file.match(pattern):
-            folder = str(file.parents[pattern.count("/")])
-            if (key := f"{harness} {folder}") not in self._learnt:
-                self._learnt[key] = Root(harness=harness, folder=folder)
+        if (key := f"{harness} {folder}") not in self._learnt:
+            self._learnt[key] = Root(harness=harness, folder=str(folder))
 
     def _roots(self) -> set[tuple[str, Path]]:
         site = Site(Path.home(), os.environ)
-        usual = ((name, HARNESSES[name].folder(site)) for name in formats())
+        usual = ((name, folder_of(name, site)) for name in formats())
         learnt = ((root.harness, Path(root.folder)) for root in self._learnt.values())
         return {(name, folder) for name, folder in (*usual, *learnt) if folder}
 
-    def _refresh(self, roots: set[tuple[str, Path]], warn: Warn | None) -> None:
+    def _refresh(self, roots: set[tuple[str, Path]], is_wanted: Wanted, warn: Warn | None) -> None:
+        known = self._by_path or self._load()
+        current, read = dict[str, Entry](), list[Entry]()
         try:
-            self._index(roots, warn)
-        except sqlite3.DatabaseError:  # it holds nothing that cannot be read again
-            for file in self._path.parent.glob(f"{self._path.name}*"):
-                file.unlink()
-            self._index(roots, warn)
-
-    def _index(self, roots: set[tuple[str, Path]], warn: Warn | None) -> None:
-        with closing(sqlite3.connect(self._path, isolation_level=None)) as db:
-            db.executescript(_SCHEMA)
-            unseen = dict(db.execute("SELECT path, version FROM files_v1"))
-            read = 0
-            for harness, file, version in _files(roots):
-                trio.from_thread.check_cancelled()
-                if unseen.pop(os.fsencode(file), None) != version:
-                    entry = _summarise(harness, file, version)
-                    db.execute("REPLACE INTO files_v1 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", entry)
-                    if (read := read + 1) == SLOW_FROM and warn:
+            for harness, (path, version, written_at) in _stored(roots):
+                if (entry := known.get(path)) and entry.version == version:
+                    current[path] = entry
+                elif is_wanted(harness, path, written_at):
+                    trio.from_thread.check_cancelled()
+                    current[path] = _summarise(harness, path, version)
+                    read.append(current[path])
+                    if len(read) == SLOW_FROM and warn:
                         trio.from_thread.run(warn, "Indexing transcripts. It is quick next time.")
-            db.executemany("DELETE FROM files_v1 WHERE path = ?", zip(unseen))
+        except trio.Cancelled:  # the next caller goes on from here
+            self._keep(known | current, read, ())
+            raise
+        if read or len(current) != len(known) or not self._by_path:
+            self._keep(current, read, known.keys() - current.keys())
+
+    def _load(self) -> dict[str, Entry]:
+        with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(self._path)) as db:
+            rows = db.execute("SELECT * FROM files_v1")
+            return {os.fsdecode(row[0]): Entry(*row) for row in rows}
+        return {}
+
+    def _keep(self, current: dict[str, Entry], read: list[Entry], gone: Collection[str]) -> None:
+        by_key: dict[str, Entry] = {}  # a session that was moved or copied has several files
+        for entry in sorted(current.values(), key=lambda each: (-each.active_at, each.key)):
+            by_key.setdefault(entry.key, entry)
+        self._by_path, self._newest_first = current, [e for e in by_key.values() if e.key]
+        try:
+            self._save(read, gone)
+        except sqlite3.DatabaseError:  # it holds nothing that cannot be read again
+            remove_database(self._path)
+            self._save(current.values(), ())
+
+    def _save(self, entries: Iterable[Entry], gone: Iterable[str]) -> None:
+        with closing(sqlite3.connect(self._path)) as db, db:
+            db.executescript(_SCHEMA)
+            db.executemany("REPLACE INTO files_v1 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", entries)
+            db.executemany("DELETE FROM files_v1 WHERE path = ?", zip(map(os.fsencode, gone)))
+
+
+def remove_database(path: Path) -> None:
+    for file in path.parent.glob(f"{path.name}*"):
+        file.unlink(missing_ok=True)
+
+
+def folder_of(harness: str, site: Site) -> Path | None:
+    return formats()[harness].folder(site) or HARNESSES[harness].folder(site)
 
 
 def formats() -> dict[str, Format]:
@@ -157,24 +197,13 @@ def _key(harness: str, file: Path) -> str:
     return cut(f"{harness}:{formats()[harness].session(file)}", LONGEST_LABEL)
 
 
-def _newest_first(db: sqlite3.Connection) -> Iterator[Entry]:
-    seen = {""}  # a session that was moved or copied has several files
-    for row in db.execute("SELECT * FROM files_v1 ORDER BY active_at DESC, key"):
-        if (entry := Entry(*row)).key not in seen:
-            seen.add(entry.key)
-            yield entry
+def _stored(roots: set[tuple[str, Path]]) -> Iterator[tuple[str, Stored]]:
+    for harness, folder in {(harness, os.path.realpath(folder)) for harness, folder in roots}:
+        yield from zip(repeat(harness), formats()[harness].stored(folder))
 
 
-def _files(roots: set[tuple[str, Path]]) -> Iterator[tuple[str, Path, str]]:
-    for harness, folder in {(harness, folder.resolve()) for harness, folder in roots}:
-        for file in folder.glob(formats()[harness].pattern):
-            with suppress(OSError):
-                status = file.lstat()
-                yield harness, file, f"{status.st_ino} {status.st_size} {status.st_ctime_ns}"
-
-
-def _summarise(harness: str, file: Path, version: str) -> Entry:
-    blank = Entry(os.fsencode(file), version)
+def _summarise(harness: str, path: str, version: str) -> Entry:
+    file, blank = Path(path), Entry(os.fsencode(path), version)
     try:
         with transcript.opened(file, formats()[harness]) as log:
             head = _records(log, log.forward(), 0, lambda record: record.cwd)
@@ -202,14 +231,18 @@ def _summarise(harness: str, file: Path, version: str) -> Entry:
 
 
 def _records(
-    log: Transcript, lines: Iterator[Line], at_least: int, wanted: Callable[[Record], object]
-) -> list[Record]:
+    log: Transcript,
+    lines: Iterator[Line],
+    at_least: int,
+    wanted: Callable[[TranscriptLine], object],
+) -> list[TranscriptLine]:
     """Records from one end: for `at_least` bytes, and until one is `wanted`."""
-    records, read, found = [], 0, False
+    records, read, found = list[TranscriptLine](), 0, False
     for line in lines:
         read += line.end - line.start
-        if (record := log.record(line)) and record != Record():
-            record.deeds = ()
+        has_news = not found or len(records) < ALWAYS_READ or _TITLE.search(line.data or b"")
+        if has_news and (record := log.record(line)) and record != TranscriptLine():
+            record.deeds, record.prompt = (), ""
             records.append(record)
             found = found or bool(wanted(record))
         if (found and read >= at_least) or read > GIVE_UP_AFTER:
@@ -223,5 +256,8 @@ def _label(candidates: Iterable[str]) -> str:
 
 @observes
 def learn_folder(session: Session, event: Event) -> None:
-    if event.kind in ("session_start", "turn_start") and session.harness.transcripts:
-        session.daemon.part(Catalog).learn(session.kind, Path(session.transcript or "/"))
+    if event.kind in ("session_start", "turn_start") and (format := session.harness.transcripts):
+        file = Path(session.transcript or session.details.get("transcript") or "/")
+        if file.match(format.pattern):
+            folder = file.parents[format.pattern.count("/")]
+            session.daemon.part(Catalog).learn(session.kind, folder)

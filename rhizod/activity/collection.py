@@ -14,10 +14,10 @@ from rhizod.activity.items import Item, admit, gap
 from rhizod.activity.visibility import Privacy
 from rhizod.agents.roster import Agent
 from rhizod.daemon.runtime import Daemon
-from rhizod.harnesses.events import Event
-from rhizod.harnesses.session import Session, observes
-from rhizod.harnesses.sessions import Sessions
-from rhizod.harnesses.transcripts import TURN_ENDED, TURN_INTERRUPTED, Deed, Format
+from rhizod.sessions.events import Event
+from rhizod.sessions.live import Sessions
+from rhizod.sessions.session import Session, observes
+from rhizod.sessions.transcripts import TURN_ENDED, TURN_INTERRUPTED, Deed, Format
 
 LOOK_EVERY = 0.25
 """Seconds, and only while a session that is followed is in a turn."""
@@ -117,7 +117,9 @@ class Collector:
             while self._is_live:
                 stirred = self._stirred = trio.Event()
                 quiet_from = trio.current_time() + WRITES_WITHIN
-                while self._tail and (self.session.is_working or trio.current_time() < quiet_from):
+                while self._tail and (
+                    self.session.state.is_working or trio.current_time() < quiet_from
+                ):
                     await self._read()
                     if stirred.is_set():
                         break
@@ -128,7 +130,7 @@ class Collector:
 
     @property
     def _is_live(self) -> bool:
-        return self.session.daemon.part(Sessions).live.get(self.session.key) is self.session
+        return self.session.daemon.part(Sessions).is_live(self.session)
 
     async def _read(self) -> None:
         await trio.sleep(LOOK_EVERY)

@@ -7,7 +7,7 @@ from itertools import takewhile
 from rhizoctl.activity import describe
 from rhizoctl.text import inert
 from rhizod.activity.items import Item, cut, left_out
-from rhizod.harnesses.framing import size
+from rhizod.sessions.delivery.framing import size
 
 SMALLEST_PART = 400
 LONGEST_TEXT = 2000

@@ -16,10 +16,10 @@ from rhizod.agents.caller import Caller
 from rhizod.agents.roster import Agent
 from rhizod.daemon.projects import Projects
 from rhizod.daemon.runtime import Daemon
-from rhizod.harnesses.sessions import Sessions
 from rhizod.names import Address
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model, Params, method
+from rhizod.sessions.live import Sessions
 from rhizod.store.project import Project
 
 LONGEST_WAIT = 20

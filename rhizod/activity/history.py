@@ -2,7 +2,6 @@
 
 import re
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from typing import Annotated
@@ -13,10 +12,12 @@ from pydantic import AfterValidator, Field
 from rhizod.activity import remote, transcript
 from rhizod.activity.catalog import Catalog, Entry, formats, is_id
 from rhizod.activity.directory import Known
+from rhizod.activity.fulltext import FullText, Lookup, fold
 from rhizod.activity.items import Item
 from rhizod.activity.listing import Label, Rows, SessionRow
 from rhizod.activity.transcript import Transcript
 from rhizod.activity.visibility import Viewer, locate
+from rhizod.agents.bindings import Bindings
 from rhizod.agents.caller import Caller
 from rhizod.config.activity import seconds_in
 from rhizod.names import Address
@@ -106,7 +107,9 @@ class Search:
         self._horizon = _horizon(viewer)
         self._since = _time_in(query.since) if query.since else None
         self._before = _time_in(query.before) if query.before else None
-        self._text = " ".join((query.text or "").lower().split())
+        self._text = fold(query.text or "")
+        bindings = viewer.daemon.part(Bindings).sessions
+        self._named = {key for key, each in bindings.items() if self._text in each.name.lower()}
         self._budget = SEARCH_BYTES
         place = re.fullmatch(r"(\d+(?:\.\d+)?)/(\d{1,15})/(.+)", query.cursor or "", re.DOTALL)
         if query.cursor and not place:
@@ -114,17 +117,27 @@ class Search:
         self._place = (-float(place[1]), place[3]) if place else (float("-inf"), "")
         self._offset = int(place[2]) if place else 0
 
-    def __call__(self, entries: Iterator[Entry]) -> Matches:
+    def __call__(self, entries: list[Entry], index: FullText) -> tuple[Matches, bool]:
+        """The page, and whether the index is behind. It blocks."""
+        if not self._text:
+            return self._page(entries, Lookup("")), False
+        with index.looking_for(self._text) as lookup:
+            return self._page(entries, lookup), lookup.is_behind(index.shown(entries))
+
+    def _page(self, entries: list[Entry], lookup: Lookup) -> Matches:
         found: list[Match] = []
         for entry in entries:
-            known, place = Known.of(self._viewer.daemon, entry), (-entry.active_at, entry.key)
-            if place < self._place or not self._qualifies(known, entry):
+            if (place := (-entry.active_at, entry.key)) < self._place:
                 continue
-            if place > self._place:
-                self._offset = 0
+            start = 0 if (is_labelled := self._is_labelled(entry)) else lookup.first_in(entry)
+            if start is None:
+                continue
+            if not self._qualifies(known := Known.of(self._viewer.daemon, entry), entry):
+                continue
+            self._offset = start if place > self._place else max(self._offset, start)
             if len(found) < self._query.limit and self._budget > 0:
                 excerpt = None
-                if self._is_labelled(known, entry) or (excerpt := self._scan(entry)):
+                if is_labelled or (excerpt := self._scan(entry)):
                     found.append(Match(**dict(self._rows.describe(known, entry)), excerpt=excerpt))
                     continue
                 if self._budget > 0:
@@ -143,9 +156,11 @@ class Search:
             and (self._before is None or bool(last and last < self._before))
         )
 
-    def _is_labelled(self, known: Known, entry: Entry) -> bool:
-        labels = (known.name or "", entry.title, entry.branch, entry.folder)
-        return is_id(self._text, entry.key) or any(self._text in each.lower() for each in labels)
+    def _is_labelled(self, entry: Entry) -> bool:
+        labels = f"{entry.title}\n{entry.branch}\n{entry.folder}"
+        if entry.key in self._named or self._text in labels.lower():
+            return True
+        return self._text in entry.key.lower() and is_id(self._text, entry.key)
 
     def _scan(self, entry: Entry) -> str | None:
         """Only what `history.read` would show is searched, or a search could guess at the rest."""
@@ -164,7 +179,7 @@ class Search:
         return None
 
     def _excerpt(self, item: Item) -> str | None:
-        text = " ".join(item.text.split())
+        text = " ".join(item.text.replace("\0", " ").split())
         start = text.lower().find(self._text)
         if start < 0 or item.kind != "text" or not _is_within(self._horizon, item):
             return None
@@ -176,7 +191,12 @@ async def search_here(viewer: Viewer, params: QueryFor) -> Matches:
     if params.harness and params.harness.lower() not in formats():
         hint = f"It is kept for: {', '.join(sorted(formats()))}."
         raise Invalid("no_history", f"There is no history for {params.harness!r}.", hint)
-    return await viewer.daemon.part(Catalog).look(Search(viewer, params), viewer.warn)
+    search, index = Search(viewer, params), viewer.daemon.part(FullText)
+    entries = await viewer.daemon.part(Catalog).entries(viewer.warn)
+    matches, is_behind = await transcript.in_thread(search, entries, index)
+    if is_behind:
+        index.fill()
+    return matches
 
 
 class HostQuery(Query):
@@ -186,7 +206,7 @@ class HostQuery(Query):
 
 @method("history.search", waits=True)
 async def search(caller: Caller, params: HostQuery) -> Matches:
-    """Find past and present Claude Code and Codex sessions."""
+    """Find past and present sessions of Claude Code, Codex, OpenCode and Pi."""
     project = caller.project_name if params.here else None
     query = QueryFor(**params.model_dump(exclude={"here", "host"}), project=project)
     if not (host := remote.elsewhere(caller, params.host)):
@@ -272,7 +292,8 @@ async def read_here(viewer: Viewer, params: ReadFor) -> Page:
         items, cursor = await transcript.in_thread(run)
     except OSError:
         raise missing from None
-    return Page(session=Rows(viewer).describe(known, entry), items=items, next_cursor=cursor)
+    rows = await Rows.of(viewer)
+    return Page(session=rows.describe(known, entry), items=items, next_cursor=cursor)
 
 
 @method("history.read", waits=True)

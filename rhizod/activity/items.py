@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 from pydantic import AwareDatetime, Field
 
 from rhizod.activity.redaction import redact
-from rhizod.harnesses.transcripts import Deed
 from rhizod.rpc.registry import Model
+from rhizod.sessions.transcripts import Deed
 
 LONGEST_TEXT = 32_000
 """Bytes."""

@@ -1,7 +1,6 @@
 """`sessions`: those that are live, and those that were active lately, here and on paired hosts."""
 
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,20 +9,21 @@ from typing import Annotated, Literal
 import trio
 from pydantic import Field
 
-from rhizod.activity import directory, remote
-from rhizod.activity.catalog import Catalog, Entry
+from rhizod.activity import directory, remote, transcript
+from rhizod.activity.catalog import CLOCK_SKEW, Catalog, Entry
 from rhizod.activity.directory import Known
 from rhizod.activity.items import Moment
 from rhizod.activity.visibility import Privacy, Viewer
 from rhizod.agents.caller import Caller
+from rhizod.agents.checkout import Checkout
 from rhizod.config.activity import seconds_in
-from rhizod.harnesses.sessions import Sessions
-from rhizod.repository import Repository
+from rhizod.disk import Unreadable
 from rhizod.rpc.errors import RhizoError
 from rhizod.rpc.registry import Model, Params, method
+from rhizod.sessions.live import Sessions
 
 MOST_RECENT = 64
-PEER_PATIENCE = 10
+PEER_TIMEOUT = 10
 _LONGEST_WINDOW = 100 * 365 * 86400
 
 Label = Annotated[str, Field(max_length=4096)]
@@ -74,7 +74,21 @@ class Rows:
         self.live = directory.live(viewer.daemon)
         self._hooked = dict(viewer.daemon.part(Sessions).live)
         self._private = viewer.daemon.part(Privacy).sessions
+        self._checkouts: dict[str, Checkout | None] = {}
         self._now = time.time()
+
+    @classmethod
+    async def of(cls, viewer: Viewer) -> "Rows":
+        rows = cls(viewer)
+
+        async def read(folder: str) -> None:
+            with suppress(Unreadable):
+                rows._checkouts[folder] = await Checkout.read(Path(folder))
+
+        async with trio.open_nursery() as nursery:
+            for folder in {session.cwd for session in rows._hooked.values() if session.cwd}:
+                nursery.start_soon(read, folder)
+        return rows
 
     def is_recent(self, entry: Entry) -> bool:
         last = entry.last_activity
@@ -92,12 +106,12 @@ class Rows:
         elif entry and self.is_recent(entry):
             row.status, row.recent_until = "recent", _moment(entry.active_at + self.window)
         if session := self._hooked.get(known.key):
-            repository = Repository.around(Path(session.cwd)) if session.cwd else None
-            row.branch = repository.branch[:200] if repository else ""
-            row.worktree = str(repository.worktree) if repository else session.cwd or ""
-            row.busy = session.busy
+            checkout = self._checkouts.get(session.cwd or "")
+            row.branch = (checkout.branch or "")[:200] if checkout else ""
+            row.worktree = str(checkout.repository.worktree) if checkout else session.cwd or ""
+            row.busy = session.state.busy
             row.started_at = row.started_at or _moment(session.started_at)
-            row.last_activity_at = _moment(session.active_at)
+            row.last_activity_at = _moment(session.state.active_at)
         return row
 
     def source(self, row: SessionRow) -> str:
@@ -117,7 +131,7 @@ class Scope(Params):
 
 @remote.serves("activity.sessions")
 async def on_this_host(viewer: Viewer, params: Scope) -> Listing:
-    rows = Rows(viewer)
+    rows = await Rows.of(viewer)
     running = [known for key in rows.live if (known := directory.bound(viewer.daemon, key))]
 
     def is_listed(known: Known) -> bool:
@@ -125,7 +139,7 @@ async def on_this_host(viewer: Viewer, params: Scope) -> Listing:
         shown = viewer.sees(known) or (known.key in rows.live and not viewer.is_peer)
         return shown and params.project in (None, known.project)
 
-    def choose(entries: Iterator[Entry]) -> Listing:
+    def choose(entries: list[Entry]) -> Listing:
         of_live, recent, omitted = {}, list[SessionRow](), 0
         for entry in entries:
             if entry.key in rows.live:
@@ -142,8 +156,9 @@ async def on_this_host(viewer: Viewer, params: Scope) -> Listing:
         return Listing(sessions=live + recent, recent_sessions=recency)
 
     # With recent rows turned off, listing reads no transcript at all.
-    catalog = viewer.daemon.part(Catalog)
-    listing = await catalog.look(choose, viewer.warn) if rows.window else choose(iter(()))
+    catalog, since = viewer.daemon.part(Catalog), time.time() - rows.window - CLOCK_SKEW
+    entries = await catalog.entries(viewer.warn, since, rows.live) if rows.window else []
+    listing = await transcript.in_thread(choose, entries)
     for row in listing.sessions if params.debug else ():
         row.status += f" ({rows.source(row)})"
     return listing
@@ -166,7 +181,7 @@ async def sessions(caller: Caller, params: ListSessions) -> Listing:
     answers: dict[str, list[SessionRow]] = {}
 
     async def ask(host: str) -> None:
-        with trio.move_on_after(PEER_PATIENCE), suppress(RhizoError):
+        with trio.move_on_after(PEER_TIMEOUT), suppress(RhizoError):
             answer = await remote.ask(caller.daemon, host, "activity.sessions", scope, Listing)
             answers[host] = answer.sessions[: 2 * MOST_RECENT]
 

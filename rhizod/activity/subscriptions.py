@@ -12,19 +12,19 @@ from rhizod.activity.feeds import Feed, Feeds, Position
 from rhizod.activity.following import next_from
 from rhizod.activity.items import Item, gap
 from rhizod.activity.visibility import hides, on_withdrawal
-from rhizod.agents.presence import Presence, Reason, on_departure, on_rename
+from rhizod.agents.presence import Presence, Reason
 from rhizod.agents.roster import Agent
 from rhizod.daemon.projects import Projects, chore
 from rhizod.daemon.runtime import Daemon
-from rhizod.harnesses.events import Event
-from rhizod.harnesses.session import Session, observes
-from rhizod.harnesses.sessions import Sessions
 from rhizod.mail import mailbox
 from rhizod.mail.letter import SYSTEM, Letter, derive_id
 from rhizod.mail.riders import Ride, rides_along
 from rhizod.names import Address
 from rhizod.rpc.errors import RhizoError
 from rhizod.rpc.registry import Model
+from rhizod.sessions.events import Event
+from rhizod.sessions.live import Sessions
+from rhizod.sessions.session import Session, observes
 from rhizod.store.project import Again, Project
 
 DIGEST_BYTES = 4000
@@ -173,7 +173,7 @@ class Subscriptions:
         """Call a follower to read, once. The call is short, and never comes in mid-turn."""
         session = self._daemon.part(Sessions).of(follower)
         sources = [each.intent.to for each in self.of(follower) if each.is_worth_waking]
-        if not sources or follower.key in self._called or (session and session.busy):
+        if not sources or follower.key in self._called or (session and session.state.busy):
             return
         self._called.add(follower.key)
         if session:
@@ -227,7 +227,6 @@ def close_feeds(daemon: Daemon, key: str) -> None:
         daemon.part(Collectors).stop(session)
 
 
-@on_rename
 async def follow_rename(daemon: Daemon, old: Agent, new: Agent) -> None:
     subscriptions = daemon.part(Subscriptions)
     daemon.part(Feeds).rename(old.key, new.key)
@@ -239,7 +238,6 @@ async def follow_rename(daemon: Daemon, old: Agent, new: Agent) -> None:
         subscriptions.move(each, new)
 
 
-@on_departure
 async def drop_subscriptions(daemon: Daemon, agent: Agent, reason: Reason) -> None:
     if reason != "lapsed":  # an agent with no owner lapses between two commands
         for subscription in daemon.part(Subscriptions).of(agent):

@@ -14,15 +14,13 @@ from typing import BinaryIO, TypeVar, TypeVarTuple
 import trio
 
 from rhizod.activity.items import Item, admit, gap
-from rhizod.harnesses.interface import Payload
-from rhizod.harnesses.transcripts import Format, Record
+from rhizod.sessions.payload import Payload
+from rhizod.sessions.transcripts import BLOCK, Format, TranscriptLine
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
 LONGEST_LINE = 2 * 1024 * 1024
-_BLOCK = 16 * 1024
-"""Small, because each read is a chance for the event loop to run."""
 _LANDMARK_KEY = os.urandom(16)
 # Readers compete with the event loop for the interpreter, and must leave threads for the store.
 _READERS = trio.CapacityLimiter(3)
@@ -54,7 +52,7 @@ class Transcript:
                 return
             length, rest = len(data), data
             while rest and not rest.endswith(b"\n"):
-                length += len(rest := self._file.readline(_BLOCK))
+                length += len(rest := self._file.readline(BLOCK))
             yield Line(start, start + length, data if length <= LONGEST_LINE else None)
             start += length
 
@@ -63,7 +61,7 @@ class Transcript:
             yield (line := self._line_ending_at(end))
             end = line.start
 
-    def record(self, line: Line) -> Record | None:
+    def record(self, line: Line) -> TranscriptLine | None:
         """None if the line cannot be read."""
         if line.data is None:
             return None
@@ -78,10 +76,10 @@ class Transcript:
             return [gap(f"a record was {'too large' if line.data is None else 'unreadable'}")]
         return admit(record.deeds, time_of(record)) if record.deeds and not record.subagent else []
 
-    def landmark(self, offset: int) -> str:
+    def landmark(self, offset: int, key: bytes = _LANDMARK_KEY) -> str:
         """Changes if the file is rewritten. It is keyed, so it tells nothing of the text."""
         before = os.pread(self._file.fileno(), min(offset, 256), max(offset - 256, 0))
-        return hashlib.blake2s(before, digest_size=4, key=_LANDMARK_KEY).hexdigest()
+        return hashlib.blake2s(before, digest_size=4, key=key).hexdigest()
 
     def _without_unfinished_line(self, size: int) -> int:
         if not size or os.pread(self._file.fileno(), 1, size - 1) == b"\n":
@@ -92,7 +90,7 @@ class Transcript:
     def _line_ending_at(self, end: int) -> Line:
         descriptor, start, newline = self._file.fileno(), end - 1, -1
         while start > 0 and newline < 0:
-            length = min(start, _BLOCK)
+            length = min(start, BLOCK)
             start -= length
             newline = os.pread(descriptor, length, start).rfind(b"\n")
         start += newline + 1
@@ -102,12 +100,7 @@ class Transcript:
 
 @contextmanager
 def opened(path: Path, format: Format) -> Iterator[Transcript]:
-    """Raises `OSError` for a link, which could lead anywhere, and for a pipe, which could hang."""
-
-    def carefully(name: str, flags: int) -> int:
-        return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
-
-    with open(path, "rb", buffering=_BLOCK, opener=carefully) as file:
+    with format.open(path) as file:
         yield Transcript(file, format)
 
 
@@ -115,7 +108,7 @@ async def in_thread(read: Callable[[*Args], T], *args: *Args) -> T:
     return await trio.to_thread.run_sync(read, *args, limiter=_READERS)
 
 
-def time_of(record: Record) -> datetime | None:
+def time_of(record: TranscriptLine) -> datetime | None:
     try:
         moment = datetime.fromisoformat(record.timestamp)
         return moment.astimezone(UTC) if moment.tzinfo and 1970 < moment.year < 9000 else None

@@ -15,19 +15,19 @@ from rhizod.agents.presence import Presence
 from rhizod.agents.roster import Agent, Entry
 from rhizod.config.settings import Settings
 from rhizod.daemon.runtime import Daemon
-from rhizod.harnesses.events import Event
-from rhizod.harnesses.session import Session, observes
-from rhizod.hooks import Hook
+from rhizod.extension import ExtensionPoint
 from rhizod.names import Address
 from rhizod.rpc.errors import Invalid, Refused, did_you_mean
 from rhizod.rpc.registry import Model, Params, method
+from rhizod.sessions.events import Event
+from rhizod.sessions.session import Session, observes
 
 Visibility = Literal["public", "private"]
 Withdrawal = Callable[[Daemon, str], None]
 
 
-on_withdrawal = Hook[Withdrawal]()
-"""Call `hook(daemon, key)` when a session turns private."""
+on_withdrawal = ExtensionPoint[Withdrawal]()
+"""Told the key when a session turns private."""
 
 
 class Private(Model):
@@ -41,8 +41,8 @@ class Privacy:
 
     def withdraw(self, key: str) -> None:
         self.sessions[key] = Private(since=time.time())
-        for hook in on_withdrawal:
-            hook(self._daemon, key)
+        for listener in on_withdrawal:
+            listener(self._daemon, key)
 
 
 @observes

@@ -7,21 +7,26 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import trio
 from pydantic import ConfigDict, Field
 
 from rhizod import names
 from rhizod.agents import naming, roster
+from rhizod.agents.bindings import Binding, Bindings
+from rhizod.agents.checkout import Checkout, Workplace
 from rhizod.agents.presence import Presence
 from rhizod.agents.process import Process
+from rhizod.agents.repositories import Repositories
 from rhizod.agents.roster import Agent, Card
-from rhizod.agents.seats import Seat, Seats
-from rhizod.config.cascade import Cascade, Config
+from rhizod.agents.surroundings import Surroundings
+from rhizod.config.cascade import LOCAL, WORKSPACE, Cascade, Config
 from rhizod.config.settings import Settings
 from rhizod.daemon.projects import Projects
 from rhizod.daemon.runtime import Daemon
+from rhizod.extension import Port
 from rhizod.repository import Repository
 from rhizod.rpc.connection import Connection
-from rhizod.rpc.errors import Invalid, Refused
+from rhizod.rpc.errors import Invalid, Refused, RhizoError
 from rhizod.rpc.registry import Params
 from rhizod.store.project import Project
 
@@ -31,6 +36,9 @@ T = TypeVar("T")
 SESSION_VARIABLES: dict[str, str] = {}
 OWNER_VARIABLES: dict[str, str] = {}
 RESERVED_NAMES = ("all", "rhizo")
+
+vets_human = Port[Callable[["Caller"], None]]()
+"""Refuses a caller that may not act under the person's name."""
 
 
 class Hello(Params):
@@ -42,11 +50,16 @@ class Hello(Params):
     project: str | None = None
     session_id: str | None = Field(None, description="The harness session, as `harness:id`.")
     cwd: str | None = Field(None, pattern=r"^/[^\x00]*$", max_length=4096)
+    cwd_errno: int | None = Field(None, description="Why the client cannot tell its `cwd`.")
     settings: dict[str, Any] = Field({}, description="Config keys, `profile` and `config`.")
     env: dict[str, str] = Field({}, description="`RHIZO_*` and harness variables.")
     pid: int | None = Field(None, description="The client's pid as it sees it.")
     terminal: int | None = Field(None, description="The pid of the terminal's session leader.")
     notices: bool = Field(False, description="Send warnings and progress as `notice`.")
+
+    @property
+    def named_agent(self) -> object:
+        return self.agent or self.settings.get("agent_name")
 
 
 class Acting(Params):
@@ -54,6 +67,8 @@ class Acting(Params):
 
 
 class Caller:
+    guest = None
+
     def __init__(self, daemon: Daemon, connection: Connection, hello: Hello | None = None) -> None:
         self.daemon = daemon
         self.connection = connection
@@ -62,6 +77,9 @@ class Caller:
         self.on_close = ExitStack()
         self._parts: dict[Callable[[Caller], Any], Any] = {}
         self._projects: dict[str, Project] = {}
+        self._seen: Surroundings | RhizoError | None = None
+        self._hung_until = 0.0
+        self._goes_without = False
 
     def part(self, kind: Callable[["Caller"], T]) -> T:
         """A feature's own state for this connection: the one `kind(caller)`, made on first use."""
@@ -73,15 +91,94 @@ class Caller:
         if self.hello.notices:
             await self.connection.notify("notice", {"text": text})
 
-    @cached_property
+    def request_scope(self, params: Params) -> str:
+        """The first thing in the call or in `hello` that says who is calling.
+
+        Nothing is looked up, so the answer stays the same when the call itself binds a name.
+        """
+        hello, env = self.hello, self.hello.env
+
+        def setting(key: str) -> object:
+            return hello.settings.get(key) or env.get(f"RHIZO_{key.upper()}")
+
+        if name := (isinstance(params, Acting) and params.agent) or hello.named_agent:
+            return ascii(name)
+        session = hello.session_id or setting("session_id")
+        sessions = sorted(env[variable] for variable in SESSION_VARIABLES if env.get(variable))
+        place = [hello.terminal, setting("owner_pid"), setting("profile"), setting("config")]
+        return ascii(session or sessions or setting("agent_name") or place)
+
+    async def look_around(self, *instead: str | None) -> None:
+        """Read the caller's folder, unless that is done. `hello` and `project` both do it.
+
+        If the folder is gone, the caller moves to the first of `instead` that is not. A session
+        that has lost its worktree can also go on in the main one.
+        """
+        if isinstance(self._seen, Surroundings) and not self._seen.config.refusal:
+            return
+        if isinstance(self._seen, RhizoError) and trio.current_time() < self._hung_until:
+            raise self._seen
+        await self._read_surroundings()
+        if self._is_lost:
+            binding = self.daemon.part(Bindings).sessions.get(self.hello.session_id or "")
+            homes = self.daemon.part(Repositories).worktrees_of(binding.project) if binding else []
+            for folder in filter(None, (*instead, *homes)):
+                if self._is_lost:
+                    self.hello = self.hello.model_copy(update={"cwd": folder})
+                    await self._read_surroundings()
+        if self._is_lost and self.cwd and self.in_another_namespace:  # a container's own folder
+            self._seen = Surroundings.without_folder(self.cascade, self.daemon.trust)
+        if isinstance(self._seen, RhizoError):
+            raise self._seen
+
+    async def look_again(self) -> None:
+        """After a change to what is trusted."""
+        self._seen = None
+        await self.look_around()
+
+    async def _read_surroundings(self) -> None:
+        try:
+            trust, cwd_errno = self.daemon.trust, self.hello.cwd_errno
+            self._seen = await Surroundings.read(self.cascade, trust, cwd_errno)
+        except RhizoError as error:
+            self._seen = error
+            if error.code == "folder_hangs":  # the call after `hello` need not wait as long again
+                self._hung_until = trio.current_time() + 1
+
+    @property
+    def _is_lost(self) -> bool:
+        return isinstance(self._seen, RhizoError) and self._seen.code == "folder_gone"
+
+    @property
+    def has_looked(self) -> bool:
+        return self._seen is not None
+
+    @property
+    def surroundings(self) -> Surroundings:
+        if self._seen is None:  # no `hello` came first
+            checkout = Checkout.around(self.cwd) if self.cwd else None
+            self._seen = Surroundings(self.cascade.resolve(self.daemon.trust), checkout)
+        if isinstance(self._seen, RhizoError):
+            raise self._seen
+        return self._seen
+
+    @property
     def cwd(self) -> Path | None:
         return Path(self.hello.cwd) if self.hello.cwd else None
 
-    @cached_property
+    @property
     def repository(self) -> Repository | None:
-        return Repository.around(self.cwd) if self.cwd else None
+        return checkout.repository if (checkout := self.surroundings.checkout) else None
+
+    @property
+    def workplace(self) -> Workplace | None:
+        return checkout.workplace if (checkout := self.surroundings.checkout) else None
 
     @cached_property
+    def process(self) -> Process | None:
+        return Process.find(self.connection.pid)
+
+    @property
     def cascade(self) -> Cascade:
         hello = self.hello
         named = {
@@ -92,9 +189,18 @@ class Caller:
         flags = hello.settings | {key: value for key, value in named.items() if value}
         return Cascade(self.daemon.home, self.cwd, hello.env, flags)
 
-    @cached_property
+    def go_without_untrusted(self) -> None:
+        """Leave out what the workspace's files may not set, as a session does, and go on."""
+        self._goes_without = True
+
+    @property
     def config(self) -> Config:
-        return self.cascade.resolve(self.daemon.trust)
+        config = self.surroundings.config
+        if config.refusal and not self._goes_without:
+            in_session = any(map(self.hello.env.get, SESSION_VARIABLES))
+            if not (in_session or config.settings.session_id):
+                raise config.refusal
+        return config
 
     @property
     def settings(self) -> Settings:
@@ -103,11 +209,11 @@ class Caller:
     @cached_property
     def session(self) -> str | None:
         """The harness session that the caller runs in, as `harness:id`."""
-        env, seats = self.hello.env, self.daemon.part(Seats).sessions
+        env, bindings = self.hello.env, self.daemon.part(Bindings).sessions
         found = [f"{kind}:{env[name]}" for name, kind in SESSION_VARIABLES.items() if env.get(name)]
         # A harness that was started from another's shell has both ids, and its own is the newer.
         newest = max(
-            found, key=lambda key: seats[key].updated_at if key in seats else 0, default=None
+            found, key=lambda key: bindings[key].updated_at if key in bindings else 0, default=None
         )
         return self.settings.session_id or newest
 
@@ -118,7 +224,12 @@ class Caller:
 
     @cached_property
     def terminal(self) -> Process | None:
-        return self._process(self.hello.terminal, "The terminal's shell")
+        """Its shell. That is the command itself only where a known shell has become the command."""
+        shell = self._process(self.hello.terminal, "The terminal's shell")
+        if not shell or shell.pid != self.connection.pid:
+            return shell
+        has_opened = shell.key in self.daemon.part(Bindings).terminals
+        return shell if has_opened or self.daemon.part(Presence).is_owner(shell) else None
 
     @cached_property
     def owner(self) -> Process | None:
@@ -132,37 +243,89 @@ class Caller:
         return self.terminal
 
     @property
-    def seat(self) -> Seat | None:
+    def binding(self) -> Binding | None:
         """What was opened in this session or, outside a session, in this terminal."""
-        seats = self.daemon.part(Seats)
+        bindings = self.daemon.part(Bindings)
         if self.session:
-            return seats.sessions.get(self.session)
+            return bindings.sessions.get(self.session)
         place = self.terminal or self.owner
-        return seats.terminals.get(place.key) if place else None
+        return bindings.terminals.get(place.key) if place else None
 
     @property
     def project_name(self) -> str:
         if self.settings.project:
             return names.normalise(self.settings.project, "project", self.settings.max_name_length)
-        if seat := self.seat:
-            return seat.project
-        return names.slug(self.repository.name) if self.repository else "default"
+        if binding := self.binding:
+            return binding.project
+        if checkout := self.surroundings.checkout:
+            return self.daemon.part(Repositories).project_name(checkout, self.settings)
+        return "default"
 
     async def project(self) -> Project:
-        if (name := self.project_name) not in self._projects:
-            self._projects[name] = await self.daemon.part(Projects).open(name, self.settings)
-        return self._projects[name]
+        if self._projects and (project := self._projects.get(self.project_name)):
+            return project
+        await self._open_project()
+        return self._projects[self.project_name]
+
+    async def claim_folder_name(self) -> None:
+        """Make `project_name` final, where the repository's name has a say in it."""
+        await self.look_around()
+        checkout, binding = self.surroundings.checkout, self.binding
+        if checkout and not self.settings.project:
+            repositories = self.daemon.part(Repositories)
+            plain = names.slug(checkout.name)
+            if not binding or binding.project.startswith(plain):
+                await repositories.claim(checkout, self.settings)
+
+    async def _open_project(self) -> None:
+        await self.claim_folder_name()
+        for caution in self.settings_left_out:
+            await self.warn(caution)
+        while (name := self.project_name) not in self._projects:
+            project = await self.daemon.part(Projects).open(name, self.settings)
+            if (checkout := self.surroundings.checkout) and self._is_at_home(checkout, project):
+                self.daemon.part(Repositories).settle(checkout, project)
+            self._projects[name] = project
+
+    def _is_at_home(self, checkout: Checkout, project: Project) -> bool:
+        """Otherwise it has only wandered there, from the terminal or session that it opened in."""
+        if not ((binding := self.binding) and binding.project == project.name):
+            return True
+        if origin := self.config.origins.get("project"):
+            return origin.source in (WORKSPACE, LOCAL)
+        return self.daemon.part(Repositories).project_name(checkout, self.settings) == project.name
+
+    @property
+    def settings_left_out(self) -> list[str]:
+        """Why the workspace's settings are not all in force, and what to do about it."""
+        seen = self.surroundings
+        return [
+            f"{error.message} Rhizo goes on without those settings. {error.hint}"
+            for error in (seen.config.refusal, seen.unread)
+            if error
+        ]
+
+    def why_suffixed(self, project: Project) -> str | None:
+        checkout = self.surroundings.checkout
+        if not (checkout and self.daemon.part(Repositories).is_suffixed(checkout, project)):
+            return None
+        return (
+            f"An unrelated repository is also called '{checkout.name}', so this one's project is "
+            f"'{project.name}'. To choose a name, set `project` in .rhizo.toml."
+        )
 
     def chosen_name(self, given: str | None = None) -> str | None:
         """The name that somebody chose for this caller, if anybody did."""
-        if explicit := given or self.cascade.flags.get("agent_name"):
+        if explicit := given or self.hello.named_agent:
             return str(explicit)
-        bound = seat.name if (seat := self.seat) else None
+        bound = binding.name if (binding := self.binding) else None
         return bound if self.session else self.settings.agent_name or bound
 
     async def identify(self, given: str | None = None) -> Agent:
         """The agent that is meant, without registering it."""
         project = await self.project()
+        if binding := self.binding:  # which a rename changes last
+            await self.daemon.part(Presence).finish_rename(Agent(project, binding.name))
         name = self.chosen_name(given)
         if not name and self.session:
             name = await self._name_session(project, self.session)
@@ -176,48 +339,58 @@ class Caller:
     async def agent(self, given: str | None = None) -> Agent:
         """The agent that is acting. It is registered on first use."""
         agent = await self.identify(given)
-        seat, presence = self.seat, self.daemon.part(Presence)
-        session = self.session if seat and seat.name == agent.name else None
+        if agent.name == names.HUMAN:
+            vets_human.call(self)
+        binding, presence = self.binding, self.daemon.part(Presence)
+        session = self.session if binding and binding.name == agent.name else None
         if not presence.is_current(agent, self.owner, session):
             if self.owner and not self.owner.is_alive:  # a helper must not revive its harness
                 raise owner_gone(f"This caller's owner (pid {self.owner.pid})")
             card = self.card(agent.project, [])
+            card.is_person = agent.name == names.HUMAN
             if not await presence.arrive(agent, card, self.owner, session, opens=False):
                 await self.warn_of_other_remotes(agent.project)
         return agent
 
     def card(self, project: Project, tags: list[str]) -> Card:
+        checkout = self.surroundings.checkout
         return Card(
             tags=sorted({project.name, *tags}),
             host=self.settings.hostname,
             harness=self.harness,
-            branch=self.repository.branch if self.repository else "",
-            remote=self.repository.remote if self.repository else "",
+            branch=(checkout and checkout.branch) or "",
+            remote=checkout.remote if checkout else "",
         )
 
     async def warn_of_other_remotes(self, project: Project) -> None:
-        if self.settings.project or not (ours := self.repository and self.repository.remote):
+        if reason := self.why_suffixed(project):
+            await self.warn(reason)
+        checkout = self.surroundings.checkout
+        if self.settings.project or not (ours := checkout and checkout.remote):
             return
-        if others := {entry.card.remote for entry in await roster.entries(project)} - {ours, ""}:
+        if others := {entry.card.remote for entry in await roster.living(project)} - {ours, ""}:
             await self.warn(
                 f"Project '{project.name}' is also used by {min(others)}, and this is {ours}. "
                 "To keep them apart, set `project` in .rhizo.toml."
             )
 
     async def _name_session(self, project: Project, session: str) -> str:
-        seats = self.daemon.part(Seats)
+        bindings = self.daemon.part(Bindings)
         async with self.daemon.part(Presence).lock(session):
-            if session not in seats.sessions:
+            if session not in bindings.sessions:
                 if proposal := self.settings.agent_name:
                     name = await naming.proposed(project, project.normalise(proposal, "agent"))
                 else:
                     name = await naming.codename(project, self.harness or "agent")
-                seats.bind_session(session, name, project.name)
-            return seats.sessions[session].name
+                bindings.bind_session(session, name, project.name)
+            return bindings.sessions[session].name
+
+    @property
+    def in_another_namespace(self) -> bool:
+        return self.hello.pid not in (None, self.connection.pid)
 
     def _process(self, pid: int | None, role: str) -> Process | None:
-        in_another_namespace = self.hello.pid not in (None, self.connection.pid)
-        if not pid or in_another_namespace:
+        if not pid or self.in_another_namespace:
             return None
         if process := Process.find(pid):
             return process

@@ -4,12 +4,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from rhizod.agents import naming, roster
+from rhizod.agents import naming, person, roster
+from rhizod.agents.bindings import Bindings
 from rhizod.agents.caller import Acting, Caller
 from rhizod.agents.presence import Presence
 from rhizod.agents.roster import Agent, Card
-from rhizod.agents.seats import Seats
-from rhizod.names import Word
+from rhizod.names import HUMAN, Word
 from rhizod.rpc.registry import Model, Params, method
 from rhizod.store.project import LONGEST_LIFETIME
 
@@ -42,25 +42,31 @@ async def open_agent(caller: Caller, params: Open) -> Opened:
     name = caller.chosen_name(params.agent)
     if not name and not caller.session:
         name = await naming.codename(project, project.name)
-    agent, seat = await caller.identify(name), caller.seat
+    agent, binding = await caller.identify(name), caller.binding
+    if agent.name == HUMAN:
+        person.require_may_be_human(caller)
 
-    former = None
-    if caller.session and seat and seat.project == project.name and seat.name != agent.name:
-        former = Agent(project, seat.name)
-        if not tags and (entry := await roster.entry_of(former)):
-            tags = entry.card.tags
-    card = caller.card(project, tags)
-    if caller.session and seat and (own := await roster.entry_of(former or agent)) and own.alive:
+    former = presence.interrupted_rename(agent)
+    is_bound_here = caller.session and binding and binding.project == project.name
+    if binding and is_bound_here and binding.name != agent.name:
+        former = Agent(project, binding.name)
+    own = await roster.entry_of(former or agent) if former or is_bound_here else None
+    if own and own.card.renamed_to == agent.name:  # a retry, and the card has already moved
+        own = await roster.entry_of(agent)
+    card = caller.card(project, tags or (own.card.tags if former and own else []))
+    if own and own.alive:
         card.state, card.wakeable = own.card.state, own.card.wakeable
+        card.condition, card.until = own.card.condition, own.card.until
+        card.scripted, card.spawned = own.card.scripted, own.card.spawned
     was_alive = await presence.arrive(agent, card, caller.owner, caller.session, opens=True)
     if former:
         await presence.rename(former, agent)
 
-    seats = caller.daemon.part(Seats)
+    bindings = caller.daemon.part(Bindings)
     if caller.session:
-        seats.bind_session(caller.session, agent.name, project.name)
+        bindings.bind_session(caller.session, agent.name, project.name)
     elif place := caller.terminal or caller.owner:
-        seats.bind_terminal(place, agent.name, project.name)
+        bindings.bind_terminal(place, agent.name, project.name)
     await caller.warn_of_other_remotes(project)
     return Opened(
         agent=agent.name,
@@ -88,10 +94,21 @@ async def identify(caller: Caller, params: Acting) -> Identity:
 
 @method("agent.close", ordered=True)
 async def close_agent(caller: Caller, params: Acting) -> Identity:
-    """Take an agent off the roster and end its listener. Its mail is kept."""
-    agent = await caller.identify(params.agent)
-    await caller.daemon.part(Presence).depart(agent, "closed")
-    caller.daemon.part(Seats).vacate(agent.name, agent.project.name)
+    """Take an agent off the roster and end its listener. Its mail is kept.
+
+    A session that is closed from outside keeps its name, and returns at its next step.
+    """
+    agent, presence = await caller.identify(params.agent), caller.daemon.part(Presence)
+    resident = presence.resident(agent)
+    await presence.depart(agent, "closed")
+    if resident and resident.session not in (None, caller.session):
+        await caller.warn(
+            f"The session of '{agent.name}' is still running. Its leases are freed and mail does "
+            "not wake it, but at its next step it returns under that name and gets its mail. "
+            "To end it, quit its harness."
+        )
+    else:
+        caller.daemon.part(Bindings).vacate(agent.name, agent.project.name)
     return Identity(agent=agent.name, project=agent.project.name, harness=caller.harness)
 
 
@@ -112,6 +129,12 @@ async def set_status(caller: Caller, params: SetStatus) -> Status:
     agent = await caller.agent(params.agent)
     status = {"state": params.state.lower(), "activity": params.activity}
     await caller.daemon.part(Presence).edit(agent, lambda card: status)
+    word = status["state"]
+    if word not in ("idle", "busy") and await roster.entries(agent.project, word):
+        await caller.warn(
+            f"This set the state of '{agent.name}' to {word.upper()}. To see how the agent "
+            f"'{word}' is doing, run `rhizoctl who`. `rhizoctl status idle` sets yours back."
+        )
     return Status(agent=agent.name, **status)
 
 

@@ -3,11 +3,10 @@
 import random
 from itertools import product
 
+from rhizod.names import HUMAN
 from rhizod.rpc.errors import Refused
 from rhizod.store.project import Project
-from rhizod.store.scripts import Script
-
-_RESERVE = Script("agents/reserve")
+from rhizod.store.scripts import script
 
 _LOOKS = """amber ash blue bold brisk calm clay coral dawn dusk fair fern frost glad gold green grey
 jade keen lime mild mint moss north oak pale pine plum quick red rose rust sage sand sky slate snow
@@ -25,15 +24,21 @@ async def codename(project: Project, prefix: str, hold: int = SHORT_HOLD) -> str
 
 
 async def proposed(project: Project, name: str) -> str:
-    """`name`, with a number after it if a live agent has it."""
+    """`name`, with a number after it if it is the person's or a live agent's."""
     candidates = [name, *(f"{name}-{number}" for number in range(2, 1000))]
-    return await _reserve(project, candidates, SHORT_HOLD, reuse=True)
+    return await _reserve(project, candidates[name == HUMAN :], SHORT_HOLD, reuse=True)
+
+
+@script("agents/reserve")
+async def _hold(
+    project: Project, /, *, candidates: list[str], ttl: int, reuse: bool
+) -> str | None: ...
 
 
 async def _reserve(project: Project, candidates: list[str], hold: int, *, reuse: bool) -> str:
     project.normalise(max(candidates, key=len), "agent")
-    if name := await project.run(_RESERVE, candidates=candidates, ttl=hold * 1000, reuse=reuse):
-        return str(name)
+    if name := await _hold(project, candidates=candidates, ttl=hold * 1000, reuse=reuse):
+        return name
     raise Refused(
         "no_free_name", f"Every name like '{candidates[0]}' is in use.", "Name it yourself."
     )

@@ -10,12 +10,12 @@ from weakref import WeakValueDictionary
 import trio
 
 from rhizod.agents import roster
+from rhizod.agents.owner_watcher import OwnerWatcher
 from rhizod.agents.process import Process
 from rhizod.agents.roster import Agent, Card
-from rhizod.agents.vigil import Vigil, on_death
 from rhizod.daemon.projects import Projects, chore
 from rhizod.daemon.runtime import Daemon
-from rhizod.hooks import Hook
+from rhizod.extension import Port
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model
 from rhizod.store.project import Again, Project
@@ -30,16 +30,19 @@ _LAPSED = Script("agents/lapsed")
 BEATS_PER_TTL = 3
 
 Reason = Literal["died", "lapsed", "closed"]
-DepartureHook = Callable[[Daemon, Agent, Reason], Awaitable[None]]
-RenameHook = Callable[[Daemon, Agent, Agent], Awaitable[None]]
+
+on_departure = Port[Callable[[Daemon, Agent, Reason], Awaitable[None]]]()
+"""Deals with all that an agent leaves behind. After a crash it may run again."""
+on_rename = Port[Callable[[Daemon, Agent, Agent], Awaitable[None]]]()
+"""Hands what an agent holds to its new name. It too may run again."""
 
 
-on_departure = Hook[DepartureHook]()
-"""Run `hook(daemon, agent, reason)` when an agent goes. After a crash it may run again."""
+class Renaming(Model):
+    """Written before a rename's first step, and removed after its last."""
 
-
-on_rename = Hook[RenameHook]()
-"""Run `hook(daemon, old, new)` to hand over what an agent holds. It too may run again."""
+    project_key: str
+    old: str
+    new: str
 
 
 class Resident(Model):
@@ -57,14 +60,25 @@ class Presence:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._residents = daemon.database.table("residents", Resident)
+        self._renamings = daemon.database.table("renamings", Renaming)
+        self._interrupted = {(r.project_key, r.new): r.old for r in self._renamings.values()}
         self._seen_at: dict[str, float] = {}
         self._waiting: Counter[str] = Counter()
-        self._watch = daemon.part(Vigil).watch
+        self._watch = daemon.part(OwnerWatcher).watch
         self._beat_every: dict[str, float] = {}
         self._locks: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
 
     def resident(self, agent: Agent) -> Resident | None:
         return self._residents.get(agent.key)
+
+    def session_owners(self) -> set[Process]:
+        return {each.owner for each in self._residents.values() if each.session and each.owner}
+
+    def of_session(self, session: str) -> Resident | None:
+        return next((each for each in self._residents.values() if each.session == session), None)
+
+    def is_owner(self, process: Process) -> bool:
+        return any(each.owner == process for each in self._residents.values())
 
     def lock(self, key: str) -> trio.Lock:
         return self._locks.setdefault(key, trio.Lock())
@@ -119,18 +133,42 @@ class Presence:
             self._residents[agent.key] = resident.model_copy(update={"card": agent.seal_card(card)})
         return card
 
+    def change_owner(self, agent: Agent, old: Process, new: Process) -> None:
+        if (resident := self.resident(agent)) and resident.owner == old:
+            self._residents[agent.key] = resident.model_copy(update={"owner": new})
+
     async def depart(self, agent: Agent, reason: Reason) -> None:
         async with self.lock(agent.key):
             await self._leave(agent, reason)
 
     async def rename(self, old: Agent, new: Agent) -> None:
         """Pass all that `old` holds to `new`, and leave a forwarding address."""
+        self._renamings[old.key] = Renaming(project_key=old.project.key, old=old.name, new=new.name)
+        try:
+            await self.finish_rename(old)
+        except BaseException:  # the caller hung up, or the store did
+            old.project.server.doorbell.ring(old.project.space, ["renamings"])
+            raise
+
+    async def finish_rename(self, old: Agent) -> None:
+        """Return once no rename of this agent is under way."""
+        if old.key not in self._renamings:
+            return
         async with self.lock(old.key):
-            forwarding = old.seal_card(Card(renamed_to=new.name))
-            await old.project.run(_LEAVE, name=old.name, reason="closed", forwarding=forwarding)
-            for hook in on_rename:
-                await hook(self._daemon, old, new)
-            await self._see_off(old, "closed")
+            if renaming := self._renamings.get(old.key):
+                forwarding = old.seal_card(Card(renamed_to=renaming.new))
+                await old.project.run(_LEAVE, name=old.name, reason="closed", forwarding=forwarding)
+                await self._see_off(old, "closed")
+
+    async def finish_renames(self, project: Project) -> None:
+        for renaming in self._renamings.values():
+            if renaming.project_key == project.key:
+                await self.finish_rename(Agent(project, renaming.old))
+
+    def interrupted_rename(self, new: Agent) -> Agent | None:
+        """Who was being renamed to `new` when the last daemon ended. Only one retry is told."""
+        old = self._interrupted.pop((new.project.key, new.name), None)
+        return Agent(new.project, old) if old else None
 
     @contextmanager
     def waiting(self, agent: Agent) -> Iterator[None]:
@@ -235,10 +273,14 @@ class Presence:
             self._forget(agent)
 
     async def _see_off(self, agent: Agent, reason: Reason) -> None:
-        for hook in on_departure:
-            await hook(self._daemon, agent, reason)
+        # Whichever daemon ends the departure of a renamed agent must first hand its things on.
+        entry = await roster.entry_of(agent) if reason == "closed" else None
+        if entry and entry.card.renamed_to:
+            await on_rename.call(self._daemon, agent, Agent(agent.project, entry.card.renamed_to))
+        await on_departure.call(self._daemon, agent, reason)
         await agent.project.run(_GONE, name=agent.name)
         self._forget(agent)
+        self._renamings.pop(agent.key, None)
 
     def _forget(self, agent: Agent) -> None:
         self._residents.pop(agent.key, None)
@@ -260,11 +302,6 @@ def _digest(session: str | None) -> str | None:
     return session and hashlib.sha256(session.encode()).hexdigest()
 
 
-@on_death
-def bury_agents(daemon: Daemon, owner: Process) -> None:
-    daemon.part(Presence).bury_agents_of(owner)
-
-
 @chore("heartbeat")
 async def keep_heartbeat(daemon: Daemon, project: Project) -> Again:
     return await daemon.part(Presence).keep_heartbeat(project)
@@ -273,3 +310,9 @@ async def keep_heartbeat(daemon: Daemon, project: Project) -> Again:
 @chore("presence")
 async def see_off_lapsed(daemon: Daemon, project: Project) -> Again:
     return await daemon.part(Presence).see_off_lapsed(project)
+
+
+@chore("renamings")
+async def finish_renames(daemon: Daemon, project: Project) -> Again:
+    await daemon.part(Presence).finish_renames(project)
+    return Again()

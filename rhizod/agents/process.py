@@ -1,17 +1,16 @@
 """Owner processes, known by pid and start time so that a reused pid is not mistaken for one."""
 
 import os
-import sys
-from contextlib import suppress
 
 import psutil
 import trio
 from pydantic import ConfigDict
 
+from rhizoctl import platforms
 from rhizod.rpc.registry import Model
 
 POLL = 0.4
-"""Seconds between looks where the kernel cannot tell us, as on macOS."""
+"""Seconds between looks where the kernel cannot tell us."""
 
 
 class Process(Model):
@@ -26,9 +25,9 @@ class Process(Model):
             process = psutil.Process(pid)
             if process.status() == psutil.STATUS_ZOMBIE:
                 return None
-            # On Linux psutil adds the boot time, which moves whenever the clock is set.
-            epoch = psutil.boot_time() if sys.platform == "linux" else 0
-            return cls(pid=pid, started=round(process.create_time() - epoch, 2))
+            # The kernel's own figure. The public `create_time` moves whenever the clock is set.
+            started = process._proc.create_time(monotonic=True)  # type: ignore[attr-defined]
+            return cls(pid=pid, started=round(started, 2))
         except (psutil.Error, ValueError, OverflowError):
             return None
 
@@ -40,14 +39,22 @@ class Process(Model):
     def is_alive(self) -> bool:
         return Process.find(self.pid) == self
 
+    @property
+    def has_terminal(self) -> bool:
+        """Whether it has a controlling terminal, as the kernel knows."""
+        # psutil lists the terminals once, and would miss every one that is opened later.
+        psutil._psposix.get_terminal_map.cache_clear()  # type: ignore[attr-defined]
+        try:
+            return psutil.Process(self.pid).terminal() is not None
+        except psutil.Error:
+            return False
+
     async def wait_for_exit(self) -> None:
-        if sys.platform == "linux":
-            with suppress(OSError):  # it is gone already, or the kernel predates pidfd
-                descriptor = os.pidfd_open(self.pid)
-                try:
-                    if self.is_alive:
-                        await trio.lowlevel.wait_readable(descriptor)
-                finally:
-                    os.close(descriptor)
+        if (descriptor := platforms.current.exit_descriptor(self.pid)) is not None:
+            try:
+                if self.is_alive:
+                    await trio.lowlevel.wait_readable(descriptor)
+            finally:
+                os.close(descriptor)
         while self.is_alive:
             await trio.sleep(POLL)

@@ -1,21 +1,19 @@
 """The settings of sessions, following and history."""
 
-import re
 from typing import Annotated
 
 from pydantic import BeforeValidator
 
+from rhizoctl import durations
 from rhizod.config.marks import DAEMON, setting
 from rhizod.rpc.registry import Model
-
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
 def seconds_in(span: str) -> int:
     """Such as `90s`, `24h` or `1h30m`. A bare number is seconds."""
-    if not re.fullmatch(r"(\d{1,9}[smhdw]){1,5}|\d{1,9}", span, re.ASCII):
+    if (seconds := durations.parse(span)) is None:
         raise ValueError("must be a length of time, such as 0s, 90m, 24h or 30d")
-    return sum(int(count) * _UNITS[unit or "s"] for count, unit in re.findall(r"(\d+)(\D?)", span))
+    return round(seconds)
 
 
 def _span(value: object) -> str:

@@ -1,20 +1,17 @@
 """Finding and reading config files."""
 
-import sys
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
+from rhizoctl import platforms
 from rhizod.config.settings import KEYS, SYNONYMS
 from rhizod.repository import Repository
 from rhizod.rpc.errors import Invalid, did_you_mean
 
-SYSTEM_FILE = Path(
-    "/Library/Application Support/rhizo" if sys.platform == "darwin" else "/etc/rhizo",
-    "config.toml",
-)
+SYSTEM_FILE = platforms.current.system_config
 WORKSPACE_NAMES = (".rhizo.toml", "rhizo.toml")
 LOCAL_NAME = ".rhizo.local.toml"
 LARGEST = 256 * 1024
@@ -85,7 +82,8 @@ def _settings(table: dict[str, Any], path: Path, within: str = "") -> Iterator[t
         key = within + name.replace("-", "_")
         key = SYNONYMS.get(key, key)
         if key in KEYS:
-            if isinstance(value, bool) and KEYS[key].annotation is not bool:  # it would count as 1
+            kind = KEYS[key].annotation
+            if isinstance(value, bool) and bool not in (kind, *get_args(kind)):  # it counts as 1
                 raise _bad(path, f"{key} is not a switch", "docs/configuration.md lists the keys.")
             yield key, value
         elif isinstance(value, dict) and any(known.startswith(f"{key}.") for known in KEYS):

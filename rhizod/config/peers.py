@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from rhizod.config.marks import DAEMON, setting
+from rhizod.config.marks import DAEMON, SECONDS, setting
 from rhizod.rpc.registry import Model
 
 Mode = Literal["off", "lan", "tailscale"]
@@ -21,6 +21,6 @@ class PeerKeys(Model):
     gateway_calls_per_minute: Annotated[int, DAEMON] = setting(
         3000, "Messages and other calls from one peer.", ge=1, alias="gateway.calls_per_minute"
     )
-    gateway_silence_limit: Annotated[int, DAEMON] = setting(
+    gateway_silence_limit: Annotated[int, DAEMON, SECONDS] = setting(
         45, "Seconds of silence that end a link.", ge=1, le=3600, alias="gateway.silence_limit"
     )

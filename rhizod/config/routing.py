@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator
 
-from rhizod.config.marks import HARMLESS, SECRET, setting
+from rhizod.config.marks import HARMLESS, SECONDS, SECRET, setting
 from rhizod.rpc.registry import Model
 
 
@@ -26,7 +26,7 @@ class RoutingKeys(Model):
     )
     model: str | None = setting(None, "The model to ask that service for.")
     api_key: Annotated[str | None, SECRET] = setting(None, "That service's key.")
-    route_timeout: Annotated[float | None, HARMLESS] = setting(
+    route_timeout: Annotated[float | None, HARMLESS, SECONDS] = setting(
         None, "Seconds that the service has for each answer. Unset means 5.", gt=0, le=600
     )
     route_model: str = setting(

@@ -1,5 +1,6 @@
 """Every setting, with its default, its meaning and who may set it."""
 
+import json
 import re
 import socket
 from typing import Annotated, Any, Literal
@@ -12,17 +13,19 @@ from rhizod.config.activity import ActivityKeys
 from rhizod.config.harnesses import HarnessKeys
 from rhizod.config.marks import DAEMON as DAEMON
 from rhizod.config.marks import HARMLESS as HARMLESS
+from rhizod.config.marks import SECONDS, setting
 from rhizod.config.marks import SECRET as SECRET
-from rhizod.config.marks import setting
+from rhizod.config.marks import TEAM as TEAM
 from rhizod.config.peers import PeerKeys
 from rhizod.config.routing import RoutingKeys
+from rhizod.config.team import TeamKeys
 
 MIB = 1024 * 1024
 DAY = 24 * 60 * 60
 SCHEMES = ("redis", "rediss", "valkey", "valkeys", "unix")
 
 
-class Settings(ActivityKeys, HarnessKeys, PeerKeys, RoutingKeys):
+class Settings(ActivityKeys, HarnessKeys, PeerKeys, RoutingKeys, TeamKeys):
     """A dotted key, such as `gate.command`, is a field's alias and a table in the file."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -42,19 +45,28 @@ class Settings(ActivityKeys, HarnessKeys, PeerKeys, RoutingKeys):
     gate_command: str | None = setting(
         None, "A shell command to run in place of `vine gate`.", alias="gate.command"
     )
+    notify_command: Annotated[str | None, DAEMON] = setting(
+        None, "A shell command that gets, as JSON, what needs you.", alias="notify.command"
+    )
 
-    heartbeat_ttl: Annotated[int, HARMLESS] = setting(
+    heartbeat_ttl: Annotated[int, HARMLESS, SECONDS] = setting(
         150, "Seconds that an agent lives without a heartbeat.", ge=1, le=7 * DAY
     )
-    message_ttl: Annotated[int, HARMLESS] = setting(
+    message_ttl: Annotated[int, HARMLESS, SECONDS] = setting(
         7 * DAY, "Seconds until unsettled mail expires.", ge=1, le=365 * DAY
     )
-    listen_timeout: Annotated[int, HARMLESS] = setting(
+    listen_timeout: Annotated[int, HARMLESS, SECONDS] = setting(
         0, "Seconds that a wait lasts by default. 0 is for ever.", ge=0, le=365 * DAY
     )
 
     max_body_bytes: Annotated[int, HARMLESS] = setting(4 * MIB, "Size of a body.", ge=1)
     max_inbox_messages: Annotated[int, HARMLESS] = setting(10_000, "Mail in one inbox.", ge=1)
+    max_broadcast_bytes: Annotated[int, HARMLESS] = setting(
+        256 * MIB, "Size of all copies of one message.", ge=1
+    )
+    max_settled_bytes: Annotated[int, HARMLESS] = setting(
+        32 * MIB, "Large settled mail that a project keeps whole.", ge=0
+    )
     max_queue_tasks: Annotated[int, HARMLESS] = setting(100_000, "Tasks in one queue.", ge=1)
     max_attempts: Annotated[int, HARMLESS] = setting(
         3, "Claims of a task before it is a dead letter.", ge=1, le=1000
@@ -69,7 +81,7 @@ class Settings(ActivityKeys, HarnessKeys, PeerKeys, RoutingKeys):
         "always", "When the private server syncs to disk: `always` or `everysec`."
     )
     fetch_server: Annotated[bool, DAEMON] = setting(
-        True, "Fetch Valkey if no server program is on PATH."
+        True, "Fetch Valkey, or tmux, if it is needed and not on PATH."
     )
 
     @field_validator("redis_url")
@@ -116,6 +128,11 @@ def is_harmless(key: str, value: Any) -> bool:
     return HARMLESS in KEYS[key].metadata or (key == "encrypt" and value is True)
 
 
+def is_for_team(key: str) -> bool:
+    """Landing and spawning take it from `workspace.teams`, never from a caller's settings."""
+    return TEAM in KEYS[key].metadata or key == "gate.command"
+
+
 def redact_url(url: str) -> str:
     url = re.sub(r"(?<=://)([^:/@]*):.*@", r"\1:***@", url)
     return re.sub(r"(password=)[^&]*", r"\1***", url)
@@ -127,4 +144,8 @@ def display(key: str, value: Any) -> str:
         return ""
     if SECRET in KEYS[key].metadata:
         return "[REDACTED]"
+    if isinstance(value, dict):
+        return json.dumps(value, default=str)
+    if isinstance(value, list):
+        return ",".join(map(str, value))
     return str(value).lower() if isinstance(value, bool) else redact_url(str(value))

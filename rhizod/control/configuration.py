@@ -1,21 +1,27 @@
 """The methods behind `rhizoctl config` and `get-secret`."""
 
-import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from rhizoctl.files import write_atomically
+from rhizod import disk
 from rhizod.agents.caller import Caller
+from rhizod.agents.checkout import Checkout
+from rhizod.agents.person import is_outside_sessions
+from rhizod.config import starter
 from rhizod.config.cascade import LOCAL, USER, WORKSPACE, Origin
 from rhizod.config.files import ConfigFile
-from rhizod.config.settings import DAEMON, KEYS, SYNONYMS, display
-from rhizod.config.trust import needs_consent, sensitive_values
+from rhizod.config.settings import KEYS, SYNONYMS, Settings, display, is_for_team
+from rhizod.config.trust import anchor_of, needs_consent, sensitive_values
 from rhizod.daemon.projects import Projects
-from rhizod.rpc.errors import Invalid, Refused, did_you_mean
+from rhizod.rpc.errors import Invalid, Refused, RhizoError, did_you_mean, explain
 from rhizod.rpc.registry import Model, Params, method
-from rhizod.store.sealing import bus_secret, secret_path
+from rhizod.store.sealing import secret_path
+from rhizod.workspace import cautions
+from rhizod.workspace.teams import TRUST_HINT, Teams
 
 
 class Setting(Model):
@@ -33,6 +39,9 @@ class Shown(Model):
 @method("config.show")
 async def show(caller: Caller, params: Params) -> Shown:
     """Every setting as it stands for this caller, with where it came from. Secrets are masked."""
+    await caller.look_around()
+    with suppress(RhizoError):  # the settings are what one looks at when the server is down
+        await caller.claim_folder_name()
     config, daemon = caller.config, caller.daemon
     values = config.settings.model_dump() | {
         "redis_url": daemon.part(Projects).server(config.settings).url,
@@ -71,8 +80,12 @@ class Candidate(Model):
 @method("config.paths")
 async def paths(caller: Caller, params: Params) -> list[Candidate]:
     """The files that are looked for, lowest rank first."""
-    candidates = caller.cascade.candidates().items()
-    return [Candidate(source=name, path=path, exists=path.is_file()) for name, path in candidates]
+
+    def look() -> list[Candidate]:
+        found = caller.cascade.candidates().items()
+        return [Candidate(source=name, path=path, exists=path.is_file()) for name, path in found]
+
+    return await disk.read(caller.cwd or "/", look)
 
 
 class Init(Params):
@@ -84,10 +97,13 @@ class Init(Params):
 async def init(caller: Caller, params: Init) -> Path:
     """Write a starter file, and return its path. It sets nothing that would need trust."""
     if not params.user and not caller.cwd:
+        await caller.look_around()  # it says so if the folder is gone
         raise Invalid("invalid_params", "The caller has no folder.", "Give `cwd` in `hello`.")
-    path = caller.cascade.candidates()[USER if params.user else WORKSPACE]
+    candidates = await disk.read(caller.cwd or "/", caller.cascade.candidates)
+    path = candidates[USER if params.user else WORKSPACE]
     try:
-        write_atomically(path, _starter(for_user=params.user), replace=params.force)
+        text = starter.for_user() if params.user else await _for_repository(path.parent)
+        write_atomically(path, text, replace=params.force)
     except FileExistsError:
         raise Refused("config_exists", f"{path} exists.", "Edit it, or pass --force.") from None
     except OSError as error:
@@ -96,15 +112,9 @@ async def init(caller: Caller, params: Init) -> Path:
     return path
 
 
-def _starter(*, for_user: bool) -> str:
-    examples = {"redis_url": "redis://127.0.0.1:6379", "project": "my-project"}
-    lines = ["# Rhizo. `rhizoctl config show` tells what is in force, and why."]
-    for key, field in KEYS.items():
-        value = examples.get(key, field.default)
-        if isinstance(value, (str, int)) and (for_user or DAEMON not in field.metadata):
-            lines += ["", f"# {field.description}", f"# {key} = {json.dumps(value)}"]
-    lines += ["", "# Chosen with --profile staging.", "# [profiles.staging]", '# prefix = "stg:"']
-    return "\n".join(lines) + "\n"
+async def _for_repository(folder: Path) -> str:
+    main = await Checkout.read(checkout.main) if (checkout := await Checkout.read(folder)) else None
+    return await disk.read(folder, starter.for_repository, folder, main.branch if main else None)
 
 
 class Trusted(Model):
@@ -115,18 +125,55 @@ class Trusted(Model):
 @method("config.trust")
 async def trust(caller: Caller, params: Params) -> list[Trusted]:
     """Accept what the workspace's files now set. A later change to those values needs it again."""
-    trusted = []
-    for source, path in caller.cascade.candidates().items():
-        if source in (WORKSPACE, LOCAL) and path.is_file():
-            values = sensitive_values(ConfigFile.read(path))
-            caller.daemon.trust.grant(path, values)
-            shown = {name: _masked(name, value) for name, value in values.items()}
-            trusted.append(Trusted(path=path, settings=shown))
-    for finder in needs_consent:
-        for path, shown in (finder(caller.cwd, caller.settings) if caller.cwd else {}).items():
-            caller.daemon.trust.grant(path, shown)
-            trusted.append(Trusted(path=path, settings=shown))
+    cwd, granted = caller.cwd, caller.daemon.trust
+    if not cwd:
+        await caller.look_around()  # it says so if the folder is gone
+        return []
+
+    def workspace_files() -> list[tuple[ConfigFile, str]]:
+        return [
+            (ConfigFile.read(path), anchor_of(path))
+            for source, path in caller.cascade.candidates().items()
+            if source in (WORKSPACE, LOCAL) and path.is_file()
+        ]
+
+    def other_files() -> list[tuple[Path, str, dict[str, Any]]]:
+        found = (each for finder in needs_consent for each in finder(cwd, caller.settings).items())
+        return [(path, anchor_of(path), shown) for path, shown in found]
+
+    trusted, files = [], await disk.read(cwd, workspace_files)
+    for file, anchor in files:
+        granted.grant(anchor, values := sensitive_values(file))
+        shown = {name: _masked(name, value) for name, value in values.items()}
+        trusted.append(Trusted(path=file.path, settings=shown))
+    await caller.look_again()
+    if is_outside_sessions(caller):
+        await _trust_for_team(caller, files)
+    elif any(is_for_team(key) for file, _ in files for key in file.base.keys() - {"gate.command"}):
+        await caller.warn(
+            f"Landing and spawning ignore a session's trust. Ask your user to {TRUST_HINT}"
+        )
+    for path, anchor, shown in await disk.read(cwd, other_files):
+        granted.grant(anchor, shown)
+        trusted.append(Trusted(path=path, settings=shown))
     return trusted
+
+
+async def _trust_for_team(caller: Caller, files: list[tuple[ConfigFile, str]]) -> None:
+    for file, anchor in files:
+        try:  # a bad value must not displace the good ones that are in force
+            Settings.model_validate({k: v for k, v in file.base.items() if is_for_team(k)})
+        except ValidationError as error:
+            hint = f"Correct it in {file.path}, and trust that again."
+            raise Invalid("bad_config", f"Bad setting {explain(error)}.", hint) from None
+        caller.daemon.trust.pin(anchor, file)
+    await caller.look_again()
+    teams = caller.daemon.part(Teams)
+    former = teams.of(caller.repository)
+    if team := await teams.adopt(caller):
+        with suppress(Refused):  # what git cannot read, a landing will report
+            async for caution in cautions.about(team, former):
+                await caller.warn(caution)
 
 
 def _masked(name: str, value: Any) -> str:
@@ -137,4 +184,4 @@ def _masked(name: str, value: Any) -> str:
 @method("config.secret")
 async def secret(caller: Caller, params: Params) -> str:
     """The bus secret, created on first use."""
-    return bus_secret(caller.daemon.home, caller.settings)
+    return caller.daemon.part(Projects).secret(caller.settings)

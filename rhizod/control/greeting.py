@@ -7,7 +7,7 @@ from typing import Any
 import trio
 from pydantic import Field
 
-from rhizoctl import PROTOCOL, __version__
+from rhizoctl import PROTOCOL, __version__, build
 from rhizod.agents.caller import Caller, Hello, owner_gone
 from rhizod.agents.process import Process
 from rhizod.daemon.runtime import Daemon
@@ -16,6 +16,7 @@ from rhizod.rpc.connection import Connection
 from rhizod.rpc.errors import Refused, RhizoError
 from rhizod.rpc.framing import RequestId
 from rhizod.rpc.registry import Model, Params, method
+from rhizod.sessions import inheritance
 
 
 async def serve(daemon: Daemon, connection: Connection) -> None:
@@ -27,9 +28,15 @@ async def serve(daemon: Daemon, connection: Connection) -> None:
 class Welcome(Model):
     protocol: int = PROTOCOL
     version: str = __version__
+    build: int = Field(
+        default_factory=build.current,
+        description="Orders installations of one version: their source's time, as YYYYMMDDhhmmss.",
+    )
     max_body_bytes: int | None = Field(description="Null if the settings cannot be read.")
     waiting_methods: list[str] = Field(
-        default_factory=lambda: [name for name, entry in registry.METHODS.items() if entry.waits],
+        default_factory=lambda: [
+            name for name, entry in registry.METHODS["client"].items() if entry.waits
+        ],
         description="Those that may block, and that are worth repeating through an outage.",
     )
 
@@ -40,10 +47,11 @@ async def hello(caller: Caller, params: Hello) -> Welcome:
 
     Mistakes in the settings are reported by the first call that needs them.
     """
-    if caller.greeted or "cascade" in vars(caller):
+    if caller.greeted or caller.has_looked:
         raise Refused("late_hello", "`hello` must be the first call.", "Open a new connection.")
-    caller.hello, caller.greeted = params, True
     daemon = caller.daemon
+    caller.hello = inheritance.without_inherited(daemon, params, caller.connection.pid)
+    caller.greeted = True
     if params.notices:
 
         def tell(text: str) -> None:
@@ -51,7 +59,8 @@ async def hello(caller: Caller, params: Hello) -> Welcome:
 
         daemon.audience.add(tell)
         caller.on_close.callback(daemon.audience.discard, tell)
-    with suppress(RhizoError):  # a call that needs the owner reports it
+    with suppress(RhizoError):  # a call that needs the folder or the owner reports it
+        await caller.look_around()
         if caller.owner:
             scope = trio.CancelScope()
             caller.on_close.callback(scope.cancel)

@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from rhizoctl import __version__
+from rhizoctl import __version__, build
 from rhizod.agents.caller import Caller
 from rhizod.daemon.projects import Projects
 from rhizod.rpc.errors import RhizoError
@@ -24,6 +24,7 @@ class DaemonStatus(Model):
     running: bool = True
     pid: int
     version: str = __version__
+    build: int = Field(default_factory=build.current, description="As in `hello`.")
     socket: str
     log: str
     store: StoreStatus

@@ -14,12 +14,13 @@ from pathlib import Path
 import trio
 
 import rhizod
-from rhizoctl import __version__
+from rhizoctl import __version__, build
 from rhizoctl.home import Home
 from rhizod.config.settings import Settings
-from rhizod.control import greeting
+from rhizod.control import greeting, wiring
 from rhizod.daemon.projects import Projects
-from rhizod.daemon.runtime import Daemon, service
+from rhizod.daemon.runtime import Daemon
+from rhizod.local.tables import Database
 from rhizod.rpc.errors import RhizoError
 from rhizod.rpc.server import Server
 
@@ -39,16 +40,15 @@ def load_features() -> None:
             importlib.import_module(module.name)
 
 
-async def run(home: Home) -> None:
+async def run(home: Home, database: Database) -> None:
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         async with trio.open_nursery() as nursery:
-            daemon = Daemon(home, nursery)
+            daemon = Daemon(home, database, nursery)
             limits = _settings_or_defaults(daemon)
             serve = partial(greeting.serve, daemon)
             server = Server(Path(home.socket), serve, limits.max_frame_bytes, limits.max_json_depth)
             await server.listen(nursery)
-            for start in service:
-                daemon.spawn(start, daemon)
+            wiring.start(daemon)
 
             async def stop_on_signal() -> None:
                 await anext(signals)
@@ -60,6 +60,7 @@ async def run(home: Home) -> None:
             gc.set_threshold(10_000)  # calls leave little garbage that counting does not free
             _tell_systemd("READY=1")
             log.info("rhizod %s started, pid %d", __version__, os.getpid())
+            log.info("its build is %d", build.current())
 
             await daemon.stopping.wait()
             _tell_systemd("STOPPING=1")
@@ -83,10 +84,12 @@ async def _mind_own_files(daemon: Daemon, server: Server, nursery: trio.Nursery)
         if not lock.exists() or lock.stat().st_ino != held:
             log.warning("the data folder was removed")
             daemon.stopping.set()
-        elif not Path(daemon.home.socket).exists():
+            return
+        if not Path(daemon.home.socket).exists():
             log.warning("the socket was removed: binding it again")
             daemon.home.prepare()
             await server.listen(nursery)
+        await daemon.part(Projects).private.end_if_deleted()
         await trio.sleep(SELF_CHECK)
 
 

@@ -6,17 +6,14 @@ from itertools import count
 from pydantic import Field
 
 from rhizod import names
-from rhizod.agents.caller import Caller
-from rhizod.coordination import jobs
+from rhizod.coordination import jobs, scripts
 from rhizod.coordination.lease import Lease, look
 from rhizod.mail.letter import Envelope
 from rhizod.rpc.errors import Refused, did_you_mean
-from rhizod.rpc.registry import Model, Params, method
+from rhizod.rpc.registry import Model, Params
+from rhizod.sharing.crossing import shared_method
+from rhizod.sharing.holder import Holder, require_home
 from rhizod.store.project import Project
-from rhizod.store.scripts import Script
-
-_QUEUES = Script("coordination/queues")
-_SIFT = Script("coordination/sift")
 
 SIFTED_AT_ONCE = 500
 
@@ -32,11 +29,11 @@ async def _claims(project: Project) -> list[Lease]:
     return await look(project, kind="job")
 
 
-@method("queue.list")
-async def list_queues(caller: Caller, params: Params) -> list[Queue]:
+@shared_method("queue.list")
+async def list_queues(holder: Holder, params: Params) -> list[Queue]:
     """The queues that hold anything."""
-    project = await caller.project()
-    depths = Counter(await project.run(_QUEUES))
+    project = await holder.project()
+    depths = Counter(await scripts.queues(project))
     claimed = Counter(jobs.queue_of(lease.name) for lease in await _claims(project))
     # A name from Redis is shown only if a signed task vouches for it.
     vouched = {jobs.queue_of(line) for line in depths if await jobs.peek(project, line, 3)}
@@ -61,14 +58,14 @@ class Contents(Queue):
     dead_letters: list[Envelope]
 
 
-@method("queue.show")
-async def show(caller: Caller, params: Show) -> Contents:
+@shared_method("queue.show")
+async def show(holder: Holder, params: Show) -> Contents:
     """A queue's oldest tasks, its claims and its dead letters. It consumes nothing."""
-    project = await caller.project()
+    project = await holder.project()
     name = jobs.queue_of(jobs.line_named(project, params.queue))
-    known = {queue.queue: queue for queue in await list_queues(caller, params)}
+    known = {queue.queue: queue for queue in await list_queues(holder, params)}
     if name not in known:
-        await caller.warn(f"Queue '{name}' is empty. {did_you_mean(name, known)}".strip())
+        await holder.warn(f"Queue '{name}' is empty. {did_you_mean(name, known)}".strip())
     claims = {c.item or "": c for c in await _claims(project) if jobs.queue_of(c.name) == name}
     working = await jobs.peek(project, name, ids=[*claims][: params.count])
     return Contents(
@@ -84,18 +81,19 @@ class Selection(Params):
     ids: list[names.Id] = Field([], max_length=1000, description="Empty means all.")
 
 
-@method("queue.retry")
-async def retry(caller: Caller, params: Selection) -> int:
+@shared_method("queue.retry")
+async def retry(holder: Holder, params: Selection) -> int:
     """Queue dead letters again, with fresh attempts. Returns how many."""
-    project = await caller.project()
+    project = await holder.project()
     line = jobs.DEAD + jobs.queue_of(jobs.line_named(project, params.queue))
     return await _sift(project, line, params, retry=True)
 
 
-@method("queue.purge")
-async def purge(caller: Caller, params: Selection) -> int:
+@shared_method("queue.purge")
+async def purge(holder: Holder, params: Selection) -> int:
     """Destroy waiting tasks or, for `dlq:QUEUE`, dead letters. Returns how many."""
-    project = await caller.project()
+    require_home(holder, "purge a queue")
+    project = await holder.project()
     return await _sift(project, jobs.line_named(project, params.queue), params, retry=False)
 
 
@@ -103,8 +101,8 @@ async def _sift(project: Project, line: str, params: Selection, *, retry: bool) 
     total, ids = 0, list(dict.fromkeys(params.ids)) or None
     for batch in count():
         once = f"{params.request_id}.{batch}"
-        found = await project.run(
-            _SIFT, once, line=line, ids=ids, count=SIFTED_AT_ONCE, retry=retry
+        found = await scripts.sift(
+            project, once, line=line, ids=ids, count=SIFTED_AT_ONCE, retry=retry
         )
         if "missing" in found:
             hint = (

@@ -5,12 +5,15 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
 
-from rhizod.agents.caller import Acting, Caller
-from rhizod.coordination import sheets
+from rhizod.agents.caller import Acting
+from rhizod.coordination import transactions
 from rhizod.coordination.lease import Seconds
-from rhizod.coordination.sheets import Sheet
+from rhizod.coordination.transactions import Transaction
+from rhizod.names import Who
 from rhizod.rpc.errors import Invalid, Refused, did_you_mean
-from rhizod.rpc.registry import Model, Params, method
+from rhizod.rpc.registry import Model, Params
+from rhizod.sharing.crossing import shared_method
+from rhizod.sharing.holder import Holder
 
 Option = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 State = Literal["open", "closed"]
@@ -33,7 +36,7 @@ class Status(Model):
     ballot_id: str
     status: State
     options: list[str]
-    voters: str = Field(description="Names with commas between, or `*` for anyone.")
+    voters: Who = Field(description="Names with commas between, or `*` for anyone.")
     voted_count: int
 
 
@@ -48,25 +51,27 @@ class Tally(Model):
 class Ballot(Params):
     id: str
 
-    async def sheet(self, caller: Caller) -> Sheet:
-        project = await caller.project()
-        return Sheet(project, f"ballot:{project.normalise(self.id, 'ballot')}")
+    async def transaction(self, holder: Holder) -> Transaction:
+        project = await holder.project()
+        return Transaction(
+            project, f"ballot:{project.normalise(self.id, 'ballot')}", warn=holder.warn
+        )
 
 
-def _id_of(sheet: Sheet) -> str:
-    return sheet.name.removeprefix("ballot:")
+def _id_of(transaction: Transaction) -> str:
+    return transaction.name.removeprefix("ballot:")
 
 
-async def _read(sheet: Sheet) -> tuple[Paper, dict[str, str]]:
-    if not (paper := await sheet.get(Paper, "paper")):
+async def _read(transaction: Transaction) -> tuple[Paper, dict[str, str]]:
+    if not (paper := await transaction.get(Paper, "paper")):
         hint = "Check the name, or open it with `rhizoctl ballot open`."
-        raise Refused("unknown_ballot", f"There is no ballot '{_id_of(sheet)}'.", hint)
-    return paper, {vote.voter: vote.option for vote in await sheet.all(Vote, paper.serial)}
+        raise Refused("unknown_ballot", f"There is no ballot '{_id_of(transaction)}'.", hint)
+    return paper, {vote.voter: vote.option for vote in await transaction.all(Vote, paper.serial)}
 
 
-def _status(sheet: Sheet, paper: Paper, votes: dict[str, str]) -> Status:
+def _status(transaction: Transaction, paper: Paper, votes: dict[str, str]) -> Status:
     return Status(
-        ballot_id=_id_of(sheet),
+        ballot_id=_id_of(transaction),
         status=paper.status,
         options=paper.options,
         voters=",".join(paper.voters) or "*",
@@ -74,40 +79,40 @@ def _status(sheet: Sheet, paper: Paper, votes: dict[str, str]) -> Status:
     )
 
 
-def _close(sheet: Sheet, paper: Paper) -> None:
+def _close(transaction: Transaction, paper: Paper) -> None:
     paper.status = "closed"
-    sheet.put(paper, "paper")
-    sheet.emit("ballot.closed", id=_id_of(sheet))
+    transaction.put(paper, "paper")
+    transaction.emit("ballot.closed", id=_id_of(transaction))
 
 
 class Open(Ballot):
     options: list[Option] = Field(min_length=1, max_length=100)
-    voters: list[str] = Field([], max_length=1000, description="Empty means anyone.")
+    voters: list[Who] = Field([], max_length=1000, description="Empty means anyone.")
     ttl: Seconds = 3600
 
 
-@method("ballot.open")
-async def open_ballot(caller: Caller, params: Open) -> Status:
+@shared_method("ballot.open")
+async def open_ballot(holder: Holder, params: Open) -> Status:
     """Open a ballot. With listed voters, the last one's vote closes it."""
-    found = await params.sheet(caller)
+    found = await params.transaction(holder)
     project = found.project
     if len({option.casefold() for option in params.options}) < len(params.options):
         raise Invalid("invalid_params", "An option is listed twice.", "List each once.")
-    voters = [project.normalise(v, "voter") for v in params.voters if params.voters != ["*"]]
+    voters = [project.member_named(v, "voter") for v in params.voters if params.voters != ["*"]]
 
-    async def decide(sheet: Sheet) -> Status:
-        if await sheet.get(Paper, "paper"):
-            message = f"Ballot '{_id_of(sheet)}' exists."
+    async def decide(transaction: Transaction) -> Status:
+        if await transaction.get(Paper, "paper"):
+            message = f"Ballot '{_id_of(transaction)}' exists."
             raise Refused("ballot_exists", message, "Choose another name for a new vote.")
         serial = f"votes-{params.request_id}"
         paper = Paper(options=params.options, voters=list(dict.fromkeys(voters)), serial=serial)
-        sheet.put(paper, "paper")
-        sheet.expire_in(params.ttl)
-        sheet.emit("ballot.opened", id=_id_of(sheet))
-        return _status(sheet, paper, {})
+        transaction.put(paper, "paper")
+        transaction.expire_in(params.ttl)
+        transaction.emit("ballot.opened", id=_id_of(transaction))
+        return _status(transaction, paper, {})
 
-    return await sheets.change(
-        caller.daemon, project, found.name, params.request_id, Status, decide
+    return await transactions.change(
+        holder.daemon, project, found.name, params.request_id, Status, decide
     )
 
 
@@ -115,13 +120,13 @@ class Cast(Ballot, Acting):
     vote: Option
 
 
-@method("ballot.cast")
-async def cast(caller: Caller, params: Cast) -> Status:
+@shared_method("ballot.cast")
+async def cast(holder: Holder, params: Cast) -> Status:
     """Vote. Until the ballot closes, a later vote replaces an earlier one."""
-    found, voter = await params.sheet(caller), (await caller.agent(params.agent)).name
+    found, voter = await params.transaction(holder), (await holder.agent(params.agent)).name
 
-    async def decide(sheet: Sheet) -> Status:
-        paper, votes = await _read(sheet)
+    async def decide(transaction: Transaction) -> Status:
+        paper, votes = await _read(transaction)
         if paper.status == "closed":
             raise Refused("ballot_closed", "Ballot is not open.", "`ballot tally` has the result.")
         if paper.voters and voter not in paper.voters:
@@ -131,47 +136,53 @@ async def cast(caller: Caller, params: Cast) -> Status:
         if not (option := options.get(params.vote.casefold())):
             hint = f"{did_you_mean(params.vote, paper.options)}Options: {', '.join(paper.options)}."
             raise Refused("invalid_vote", f"Invalid vote choice '{params.vote}'.", hint)
-        sheet.put(Vote(voter=voter, option=option), paper.serial, voter)
-        sheet.emit("ballot.cast", id=_id_of(sheet), agent=voter)
+        transaction.put(Vote(voter=voter, option=option), paper.serial, voter)
+        transaction.emit("ballot.cast", id=_id_of(transaction), agent=voter)
         votes[voter] = option
         if paper.voters and votes.keys() >= set(paper.voters):
-            _close(sheet, paper)
-        return _status(sheet, paper, votes)
+            _close(transaction, paper)
+        return _status(transaction, paper, votes)
 
     request = params.request_id
-    return await sheets.change(caller.daemon, found.project, found.name, request, Status, decide)
+    return await transactions.change(
+        holder.daemon, found.project, found.name, request, Status, decide
+    )
 
 
-@method("ballot.status")
-async def status(caller: Caller, params: Ballot) -> Status:
+@shared_method("ballot.status")
+async def status(holder: Holder, params: Ballot) -> Status:
     """How many have voted, and never how."""
-    sheet = await params.sheet(caller)
-    return _status(sheet, *await _read(sheet))
+    transaction = await params.transaction(holder)
+    return _status(transaction, *await _read(transaction))
 
 
 class Count(Ballot):
     close: bool = Field(False, description="Close it first, with the votes that are in.")
 
 
-@method("ballot.tally")
-async def tally(caller: Caller, params: Count) -> Tally:
+@shared_method("ballot.tally")
+async def tally(holder: Holder, params: Count) -> Tally:
     """The result of a closed ballot."""
 
-    async def decide(sheet: Sheet) -> Tally:
-        paper, votes = await _read(sheet)
+    async def decide(transaction: Transaction) -> Tally:
+        paper, votes = await _read(transaction)
         if paper.status == "open" and not params.close:
-            message = f"Ballot '{_id_of(sheet)}' is sealed while it is open: {len(votes)} voted."
+            message = (
+                f"Ballot '{_id_of(transaction)}' is sealed while it is open: {len(votes)} voted."
+            )
             raise Refused("ballot_sealed", message, "Wait for the voters, or pass --close.")
         if paper.status == "open":
-            _close(sheet, paper)
+            _close(transaction, paper)
         counts = Counter(votes.values())
         leading = [option for option, n in counts.items() if n == max(counts.values())]
         return Tally(
-            ballot_id=_id_of(sheet),
+            ballot_id=_id_of(transaction),
             total_votes=len(votes),
             tally={option: counts[option] for option in paper.options},
             winner=leading[0] if len(leading) == 1 else None,
         )
 
-    found, request = await params.sheet(caller), params.request_id
-    return await sheets.change(caller.daemon, found.project, found.name, request, Tally, decide)
+    found, request = await params.transaction(holder), params.request_id
+    return await transactions.change(
+        holder.daemon, found.project, found.name, request, Tally, decide
+    )

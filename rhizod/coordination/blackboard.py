@@ -1,18 +1,22 @@
 """The blackboard: rooms of shared values and lists."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
-from typing import Annotated
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+from typing import Annotated, Literal, NamedTuple
 
+import trio
 from pydantic import Field
 
 from rhizod import names
-from rhizod.agents.caller import Caller
-from rhizod.coordination import sheets
-from rhizod.coordination.sheets import Sheet
+from rhizod.coordination import transactions
+from rhizod.coordination.transactions import Transaction
 from rhizod.rpc.errors import Refused
-from rhizod.rpc.registry import Model, Params, method
-from rhizod.store.project import LONGEST_LIFETIME
+from rhizod.rpc.registry import Model, Params
+from rhizod.sharing.crossing import shared_method
+from rhizod.sharing.holder import Holder
+from rhizod.store.project import LONGEST_LIFETIME, Project
+from rhizod.store.slicing import slices
 
 Key = Annotated[str, Field(min_length=1, max_length=names.LONGEST)]
 Text = Annotated[str, Field(min_length=1)]
@@ -33,20 +37,24 @@ class Counts(Model):
 class Room(Params):
     room: str
 
-    async def sheet(self, caller: Caller) -> Sheet:
-        project = await caller.project()
-        return Sheet(project, f"board:{project.normalise(self.room, 'room')}")
+    async def transaction(self, holder: Holder) -> Transaction:
+        project = await holder.project()
+        return Transaction(
+            project, f"board:{project.normalise(self.room, 'room')}", warn=holder.warn
+        )
 
-    async def change(self, caller: Caller, decide: Callable[[Sheet], Awaitable[Counts]]) -> Counts:
-        room = await self.sheet(caller)
+    async def change(
+        self, holder: Holder, decide: Callable[[Transaction], Awaitable[Counts]], part: int = 0
+    ) -> Counts:
+        room = await self.transaction(holder)
 
-        async def announced(sheet: Sheet) -> Counts:
-            sheet.emit("blackboard.changed", room=room.name.removeprefix("board:"))
-            return await decide(sheet)
+        async def announced(transaction: Transaction) -> Counts:
+            transaction.emit("blackboard.changed", room=room.name.removeprefix("board:"))
+            return await decide(transaction)
 
-        request = self.request_id
-        return await sheets.change(
-            caller.daemon, room.project, room.name, request, Counts, announced
+        request = f"{self.request_id}.{part}"
+        return await transactions.change(
+            holder.daemon, room.project, room.name, request, Counts, announced
         )
 
 
@@ -58,26 +66,30 @@ class Writing(Room):
         description="Seconds that the whole room lasts; 0 is for ever. Unset means `message_ttl`.",
     )
 
-    def write(self, sheet: Sheet, key: str, text: str, *place: str) -> None:
-        settings = sheet.project.settings
-        names.check_length(key, "key", settings.max_name_length)
-        sheet.project.check_size(text, "value")
-        sheet.put(Note(key=key, text=text), *place)
-        sheet.expire_in(settings.message_ttl if self.ttl is None else self.ttl)
+    def write(self, transaction: Transaction, key: str, text: str, *place: str) -> None:
+        settings = transaction.project.settings
+        _check(transaction.project, key, text)
+        transaction.put(Note(key=key, text=text), *place)
+        transaction.expire_in(settings.message_ttl if self.ttl is None else self.ttl)
 
-    def set(self, sheet: Sheet, key: str, counts: Counts, text: str) -> None:
+    def set(self, transaction: Transaction, key: str, counts: Counts, text: str) -> None:
         counts.rev += 1
-        self.write(sheet, key, text, "value", key)
-        sheet.put(counts, "counts", key)
+        self.write(transaction, key, text, "value", key)
+        transaction.put(counts, "counts", key)
 
-    def append(self, sheet: Sheet, key: str, counts: Counts, text: str) -> None:
+    def append(self, transaction: Transaction, key: str, counts: Counts, text: str) -> None:
         counts.length += 1
-        self.write(sheet, key, text, "list", key, f"{counts.length:09}")
-        sheet.put(counts, "counts", key)
+        self.write(transaction, key, text, "list", key, f"{counts.length:09}")
+        transaction.put(counts, "counts", key)
 
 
-async def _counts(sheet: Sheet, key: str) -> Counts:
-    return await sheet.get(Counts, "counts", key) or Counts()
+def _check(project: Project, key: str, text: str) -> None:
+    names.check_length(key, "key", project.settings.max_name_length)
+    project.check_size(text, "value")
+
+
+async def _counts(transaction: Transaction, key: str) -> Counts:
+    return await transaction.get(Counts, "counts", key) or Counts()
 
 
 class Set(Writing):
@@ -86,20 +98,20 @@ class Set(Writing):
     if_rev: int | None = Field(None, ge=0, description="Only at this revision; 0 means unset.")
 
 
-@method("blackboard.set")
-async def set_value(caller: Caller, params: Set) -> Counts:
+@shared_method("blackboard.set")
+async def set_value(holder: Holder, params: Set) -> Counts:
     """Set a value, and raise its revision."""
 
-    async def decide(sheet: Sheet) -> Counts:
-        counts = await _counts(sheet, params.key)
+    async def decide(transaction: Transaction) -> Counts:
+        counts = await _counts(transaction, params.key)
         if params.if_rev not in (None, counts.rev):
             message = f"'{params.key}' is at revision {counts.rev}, not {params.if_rev}."
             hint = "Read it again, and merge your change."
             raise Refused("revision_mismatch", message, hint, rev=counts.rev)
-        params.set(sheet, params.key, counts, params.value)
+        params.set(transaction, params.key, counts, params.value)
         return counts
 
-    return await params.change(caller, decide)
+    return await params.change(holder, decide)
 
 
 class Append(Writing):
@@ -107,15 +119,17 @@ class Append(Writing):
     entry: Text
 
 
-@method("blackboard.append")
-async def append(caller: Caller, params: Append) -> Counts:
+@shared_method("blackboard.append")
+async def append(holder: Holder, params: Append) -> Counts:
     """Add an entry to a list."""
 
-    async def decide(sheet: Sheet) -> Counts:
-        params.append(sheet, params.key, counts := await _counts(sheet, params.key), params.entry)
+    async def decide(transaction: Transaction) -> Counts:
+        params.append(
+            transaction, params.key, counts := await _counts(transaction, params.key), params.entry
+        )
         return counts
 
-    return await params.change(caller, decide)
+    return await params.change(holder, decide)
 
 
 class Keyed(Room):
@@ -127,15 +141,15 @@ class Content(Model):
     rev: int
 
 
-@method("blackboard.get")
-async def get(caller: Caller, params: Keyed) -> Content:
+@shared_method("blackboard.get")
+async def get(holder: Holder, params: Keyed) -> Content:
     """A value or a list, with the revision to give to `if_rev`."""
-    sheet = await params.sheet(caller)
+    transaction = await params.transaction(holder)
     # The revision is read first, so that a race can only make it too old, which `if_rev` refuses.
-    rev = (await _counts(sheet, params.key)).rev
-    if note := await sheet.get(Note, "value", params.key):
+    rev = (await _counts(transaction, params.key)).rev
+    if note := await transaction.get(Note, "value", params.key):
         return Content(value=note.text, rev=rev)
-    entries = [note.text for note in await sheet.all(Note, "list", params.key)]
+    entries = [note.text for note in await transaction.all(Note, "list", params.key)]
     return Content(value=entries or None, rev=rev)
 
 
@@ -145,51 +159,77 @@ class Snapshot(Model):
     lists: dict[str, list[str]]
 
 
-@method("blackboard.snapshot")
-async def snapshot(caller: Caller, params: Room) -> Snapshot:
+@shared_method("blackboard.snapshot")
+async def snapshot(holder: Holder, params: Room) -> Snapshot:
     """All that a room holds."""
-    sheet, lists = await params.sheet(caller), defaultdict(list)
-    values = {note.key: note.text for note in await sheet.all(Note, "value")}
-    for note in await sheet.all(Note, "list"):
+    transaction, lists = await params.transaction(holder), defaultdict(list)
+    values = {note.key: note.text for note in await transaction.all(Note, "value")}
+    for note in await transaction.all(Note, "list"):
         lists[note.key].append(note.text)
-    return Snapshot(room=sheet.name.removeprefix("board:"), kv=values, lists=lists)
+    return Snapshot(room=transaction.name.removeprefix("board:"), kv=values, lists=lists)
+
+
+class _Step(NamedTuple):
+    action: Literal["set", "clear", "append"]
+    key: str
+    text: str
 
 
 class Load(Writing):
     kv: dict[Key, Text] = {}
     lists: dict[Key, list[Text]] = {}
 
+    def steps(self) -> Iterator[list[_Step]]:
+        """What it takes to load them, in slices."""
 
-@method("blackboard.load")
-async def load(caller: Caller, params: Load) -> None:
-    """Merge a snapshot's values into a room, and replace the lists of the same names."""
+        def each() -> Iterator[_Step]:
+            yield from (_Step("set", key, value) for key, value in self.kv.items())
+            for key, entries in self.lists.items():
+                yield _Step("clear", key, "")
+                yield from (_Step("append", key, entry) for entry in entries)
 
-    async def decide(sheet: Sheet) -> Counts:
-        for key in params.kv | params.lists:
-            counts = await _counts(sheet, key)
-            if key in params.lists:
-                sheet.erase("list", key)
-                counts.length = 0
-            for entry in params.lists.get(key, ()):
-                params.append(sheet, key, counts, entry)
-            if key in params.kv:
-                params.set(sheet, key, counts, params.kv[key])
+        return slices(each(), lambda step: len(step.text))
+
+
+@shared_method("blackboard.load")
+async def load(holder: Holder, params: Load) -> None:
+    """Merge a snapshot's values into a room, and replace the lists of the same names.
+
+    A large one is checked whole, and then written in parts, between which others may read or write.
+    """
+    project = await holder.project()
+
+    async def decide(steps: list[_Step], transaction: Transaction) -> Counts:
+        counts = {key: await _counts(transaction, key) for key in {step.key for step in steps}}
+        for action, key, text in steps:
+            if action == "set":
+                params.set(transaction, key, counts[key], text)
+            elif action == "append":
+                params.append(transaction, key, counts[key], text)
+            else:
+                transaction.erase("list", key)
+                counts[key].length = 0
         return Counts()
 
-    await params.change(caller, decide)
+    for steps in params.steps():
+        for step in steps:
+            _check(project, step.key, step.text)
+        await trio.lowlevel.checkpoint()
+    for part, steps in enumerate(params.steps()):
+        await params.change(holder, partial(decide, steps), part)
 
 
 class Delete(Room):
     key: Key | None = Field(None, description="Unset means everything in the room.")
 
 
-@method("blackboard.delete")
-async def delete(caller: Caller, params: Delete) -> None:
+@shared_method("blackboard.delete")
+async def delete(holder: Holder, params: Delete) -> None:
     """Remove a key's value, list and revision, or empty the room."""
 
-    async def decide(sheet: Sheet) -> Counts:
+    async def decide(transaction: Transaction) -> Counts:
         for kind in ("value", "list", "counts"):
-            sheet.erase(kind, *filter(None, [params.key]))
+            transaction.erase(kind, *filter(None, [params.key]))
         return Counts()
 
-    await params.change(caller, decide)
+    await params.change(holder, decide)

@@ -1,21 +1,17 @@
 """The floor: whose turn it is to speak in a room."""
 
-from typing import Any
-
 from pydantic import Field
 
-from rhizod.agents.caller import Caller
 from rhizod.agents.roster import Agent
-from rhizod.coordination import holding
+from rhizod.coordination import holding, scripts
 from rhizod.coordination.holding import Proving, Queueing
 from rhizod.coordination.lease import Bid, Lease, Resource, Seconds, Terms, lease_on
-from rhizod.coordination.renewal import Keeper
-from rhizod.mail import mailbox
-from rhizod.rpc.registry import Model, Params, method
-from rhizod.store.scripts import Script
-
-_PASS = Script("coordination/pass")
-_WAITERS = Script("coordination/waiters")
+from rhizod.coordination.renewal import Renewer
+from rhizod.mail import sending
+from rhizod.names import Who
+from rhizod.rpc.registry import Model, Params
+from rhizod.sharing.crossing import shared_method
+from rhizod.sharing.holder import Holder, require_home
 
 DEFAULT_LEASE = 60
 
@@ -23,8 +19,8 @@ DEFAULT_LEASE = 60
 class Room(Params):
     room: str
 
-    async def floor(self, caller: Caller) -> Resource:
-        return Resource("floor", (await caller.project()).normalise(self.room, "room"))
+    async def floor(self, holder: Holder) -> Resource:
+        return Resource("floor", (await holder.project()).normalise(self.room, "room"))
 
 
 class Request(Room, Queueing):
@@ -32,63 +28,66 @@ class Request(Room, Queueing):
     wait: bool = Field(True, description="Wait for it, in fair order.")
 
 
-@method("floor.request", waits=True)
-async def request(caller: Caller, params: Request) -> Lease:
-    """Take the floor, or take up one that was passed to the caller."""
-    bid = await params.bid(caller, await params.floor(caller), params.lease)
-    return await holding.acquire(caller, bid, params)
+@shared_method("floor.request", waits=True)
+async def request(holder: Holder, params: Request) -> Lease:
+    """Take the floor, or take up one that was passed to the holder."""
+    bid = await params.bid(holder, await params.floor(holder), params.lease)
+    return await holding.acquire(holder, bid, params)
 
 
 class Renew(Room, Proving):
     lease: Seconds | None = None
 
 
-@method("floor.renew")
-async def renew(caller: Caller, params: Renew) -> Lease:
+@shared_method("floor.renew")
+async def renew(holder: Holder, params: Renew) -> Lease:
     """Keep the floor for `lease` seconds from now, by default as long as before."""
-    return await holding.renew(caller, await params.floor(caller), params, params.lease)
+    return await holding.renew(holder, await params.floor(holder), params, params.lease)
 
 
 class Yield(Room, Proving):
-    to: str | None = Field(None, description="Who gets it. Unset means the first in line.")
+    to: Who | None = Field(None, description="Who gets it. Unset means the first in line.")
     lease: Seconds | None = Field(None, description="Unset means what that agent asked for.")
     force: bool = Field(False, description="Take it from whoever holds it.")
 
 
 class Yielded(Model):
     room: str
-    passed_to: str | None
+    passed_to: Who | None
 
 
-@method("floor.yield")
-async def yield_floor(caller: Caller, params: Yield) -> Yielded:
+@shared_method("floor.yield")
+async def yield_floor(holder: Holder, params: Yield) -> Yielded:
     """Hand the floor on. An agent that gets it without having asked is told."""
-    floor, agent = await params.floor(caller), await caller.agent(params.agent)
-    project, daemon, keeper = agent.project, caller.daemon, caller.daemon.part(Keeper)
-    proof, heir = await params.proof(caller), None
+    if params.force:
+        require_home(holder, "take the floor by force")
+    floor, agent = await params.floor(holder), await holder.agent(params.agent)
+    project, daemon, renewer = agent.project, holder.daemon, holder.daemon.part(Renewer)
+    proof, heir = await params.proof(holder), None
     if params.to:
-        named = Agent(project, project.normalise(params.to, "agent"))
+        named = Agent(project, project.member_named(params.to, "agent"))
         owner = holding.owner_of(daemon, named)
         heir = Bid(named, floor, DEFAULT_LEASE, params.request_id, owner)
-    with keeper.ending(project, str(floor)):
-        found: dict[str, Any] = await project.run(
-            _PASS,
+    with renewer.ending(project, str(floor)):
+        found = await scripts.pass_floor(
+            project,
             params.request_id,
             bid={"kind": floor.kind, "scope": floor.scope, **proof},
             proof=None if params.force else proof,
-            heir=heir and holding.for_lua(daemon, heir),
+            heir=holding.for_lua(daemon, heir) if heir else None,
             ttl=params.lease and params.lease * 1000,
         )
         former = Lease.of(project, found.get("lease"))
         if not found.get("done"):
             raise holding.not_held(floor, proof, former)
         if former and holding.proves(proof, former):
-            keeper.forget(project, former.fencing_token)
+            renewer.forget(project, former.fencing_token)
     project.server.doorbell.ring(project.space, ["lost"])
     passed = Lease.of(project, found.get("granted"))
     if heir and passed and found["granted"]["passed"]:
         holding.accept(daemon, heir, found["granted"])
-        await mailbox.tell(
+        await sending.tell(
+            daemon,
             heir.agent,
             f"{agent.name} passed you {floor.label}",
             f"It is yours for {passed.lease_sec} s. When done: rhizoctl floor yield {floor.scope}",
@@ -99,17 +98,17 @@ async def yield_floor(caller: Caller, params: Yield) -> Yielded:
 
 class Floor(Model):
     room: str
-    holder: str = Field(description="Empty if the floor is free.")
+    holder: Who = Field(description="Empty if the floor is free.")
     ttl: int
-    waiters: list[str]
+    waiters: list[Who]
 
 
-@method("floor.status")
-async def status(caller: Caller, params: Room) -> Floor:
+@shared_method("floor.status")
+async def status(holder: Holder, params: Room) -> Floor:
     """Who has the floor, and who waits for it."""
-    project, floor = await caller.project(), await params.floor(caller)
+    project, floor = await holder.project(), await params.floor(holder)
     lease = await lease_on(project, floor)
-    bids = await project.run(_WAITERS, kind=floor.kind, scope=floor.scope)
+    bids = await scripts.waiters(project, kind=floor.kind, scope=floor.scope)
     return Floor(
         room=floor.scope,
         holder=lease.holder if lease else "",

@@ -1,6 +1,7 @@
 """A workflow's steps and what each depends on."""
 
 from collections.abc import Callable
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
 
 from rhizod.rpc.errors import Invalid, did_you_mean
@@ -12,14 +13,15 @@ _FORM = 'Write the dependencies as "test:lint;deploy:test,build".'
 
 
 def parse(steps: list[str], dependencies: str, normalise: Callable[[str], str]) -> Graph:
-    graph: Graph = {}
+    graph: dict[str, dict[str, None]] = {}
     for step in map(normalise, steps):
         if step in graph:
             raise Invalid("bad_graph", f"Step '{step}' is listed twice.", "List each once.")
         if ":" in step:
             raise Invalid("bad_graph", f"Step '{step}' has a colon in its name.", "Use - or _.")
-        graph[step] = []
+        graph[step] = {}
 
+    @cache
     def known(text: str) -> str:
         if (step := normalise(text)) not in graph:
             hint = f"{did_you_mean(step, graph)}List every step in --steps."
@@ -31,11 +33,10 @@ def parse(steps: list[str], dependencies: str, normalise: Callable[[str], str]) 
         parents = listed.split(",")
         if ":" in listed or not all(map(str.strip, [child, *parents])):
             raise Invalid("bad_graph", f"Malformed clause {clause.strip()[:80]!r}.", _FORM)
-        needs = graph[known(child)]
-        needs[:] = dict.fromkeys([*needs, *map(known, parents)])
+        graph[known(child)].update(dict.fromkeys(map(known, parents)))
     try:
         TopologicalSorter(graph).prepare()
     except CycleError as error:
         cycle = " -> ".join(error.args[1])
         raise Invalid("bad_graph", f"Cycle detected: {cycle}.", "Remove one of those.") from None
-    return graph
+    return {step: list(needs) for step, needs in graph.items()}

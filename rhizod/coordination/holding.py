@@ -1,33 +1,32 @@
 """The steps that every leased thing shares: bid, wait in line, renew and let go."""
 
 import math
+import random
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import trio
 from pydantic import Field
 
-from rhizod.agents.caller import Acting, Caller
+from rhizod.agents.caller import Acting
 from rhizod.agents.presence import Presence
 from rhizod.agents.process import Process
 from rhizod.agents.roster import Agent
-from rhizod.coordination import runs
-from rhizod.coordination.lease import Bid, Lease, Resource, Terms, Token
-from rhizod.coordination.renewal import Keeper
+from rhizod.coordination import runs, scripts
+from rhizod.coordination.lease import Bid, Lease, Resource, Terms, Token, by_token
+from rhizod.coordination.renewal import Renewer, catch_up_with_renames
 from rhizod.daemon.runtime import Daemon
 from rhizod.rpc.errors import Refused, RhizoError
+from rhizod.sharing.holder import Holder
 from rhizod.store.project import Again, Project
-from rhizod.store.scripts import Script
 
 T = TypeVar("T")
 
-_ACQUIRE = Script("coordination/acquire")
-_WITHDRAW = Script("coordination/withdraw")
-_RENEW = Script("coordination/renew")
-RELEASE = Script("coordination/release")
 
-WITHDRAW_PATIENCE = 1
+WITHDRAW_TIMEOUT = 1
+OTHER_PROJECT_POLL = 1
+"""Seconds. A release in another project rings nobody in this one."""
 
 
 class Bidding(Acting):
@@ -37,19 +36,22 @@ class Bidding(Acting):
     )
     run_id: runs.RunId | None = Field(None, description="Give up if this run is cancelled.")
 
-    async def bid(self, caller: Caller, resource: Resource, seconds: int, **more: Any) -> Bid:
-        agent = await caller.agent(self.agent)
-        owner = caller.owner or owner_of(caller.daemon, agent)
-        if self.command:
-            owner = caller.part(_own_process)
-        if self.keep and not owner:
-            await caller.warn(
-                "With no terminal, harness or RHIZO_OWNER_PID to follow, --keep cannot renew it."
-            )
+    async def bid(self, holder: Holder, resource: Resource, seconds: int, **more: Any) -> Bid:
+        agent = await holder.agent(self.agent)
+        owner = await self.owner(holder, agent)
         keep, ticket = self.keep or self.command, self.request_id
         return Bid(
             agent, resource, seconds, ticket, owner, keep, self.command, run_id=self.run_id, **more
         )
+
+    async def owner(self, holder: Holder, agent: Agent) -> Process | None:
+        """The process whose end frees the lease. A guest's own daemon watches its processes."""
+        owner = holder.process if self.command else holder.owner or owner_of(holder.daemon, agent)
+        if self.keep and not (owner or holder.guest):
+            await holder.warn(
+                "With no terminal, harness or RHIZO_OWNER_PID to follow, --keep cannot renew it."
+            )
+        return owner
 
 
 class Queueing(Bidding):
@@ -60,30 +62,26 @@ class Queueing(Bidding):
 class Proving(Acting):
     token: Token = None
 
-    async def proof(self, caller: Caller) -> dict[str, str]:
+    async def proof(self, holder: Holder) -> dict[str, str]:
         if self.token:  # it stands alone, and so outlasts a change of name
-            return {"token": str(self.token)}
-        return {"holder": (await caller.agent(self.agent)).name}
-
-
-def _own_process(caller: Caller) -> Process | None:
-    return Process.find(caller.connection.pid)
+            return by_token(holder, self.token)
+        return {"holder": (await holder.agent(self.agent)).name}
 
 
 def for_lua(daemon: Daemon, bid: Bid) -> dict[str, Any]:
-    return bid.for_lua(daemon.part(Keeper).highest_token)
+    return bid.for_lua(daemon.part(Renewer).highest_token)
 
 
 def accept(daemon: Daemon, bid: Bid, granted: dict[str, Any]) -> Lease:
     """Begin to keep a lease that a script has granted."""
     if not (lease := Lease.of(bid.agent.project, granted)):
         raise Refused("forged_lease", "The lease failed verification.", "Ask for it again.")
-    daemon.part(Keeper).keep(bid, lease)
+    daemon.part(Renewer).keep(bid, lease)
     return lease
 
 
 async def strive(
-    caller: Caller,
+    holder: Holder,
     bid: Bid,
     topics: list[str],
     attempt: Callable[[], Awaitable[T | Again]],
@@ -100,11 +98,14 @@ async def strive(
 
     topics = [*topics, runs.topic_of(bid.run_id)] if bid.run_id else topics
     try:
-        with caller.daemon.part(Presence).waiting(bid.agent):
-            return await project.wait(topics, attempt_unless_cancelled, timeout)
+        with holder.daemon.part(Presence).waiting(bid.agent):
+            won = await project.wait(topics, attempt_unless_cancelled, timeout)
+        if won and not holder.guest:
+            await catch_up_with_renames(holder.daemon, bid.agent)
+        return won
     except BaseException:
-        if not caller.daemon.stopping.is_set():  # else the caller comes back for its place
-            await _withdraw(caller.daemon, bid)
+        if not holder.daemon.stopping.is_set():  # else the caller comes back for its place
+            await _withdraw(holder.daemon, bid)
         raise
 
 
@@ -113,38 +114,56 @@ async def _withdraw(daemon: Daemon, bid: Bid) -> None:
     project = bid.agent.project
 
     async def withdraw() -> None:
-        if token := await project.run(_WITHDRAW, bid=for_lua(daemon, bid)):
-            daemon.part(Keeper).forget(project, int(token))
+        if token := await scripts.withdraw(project, bid=for_lua(daemon, bid)):
+            daemon.part(Renewer).forget(project, int(token))
 
-    with trio.move_on_after(WITHDRAW_PATIENCE, shield=True), suppress(RhizoError):
+    with trio.move_on_after(WITHDRAW_TIMEOUT, shield=True), suppress(RhizoError):
         return await withdraw()
     return daemon.insist(withdraw)
 
 
-async def acquire(caller: Caller, bid: Bid, params: Queueing) -> Lease:
-    """Take a named lease, or refuse and say who has it."""
-    project, daemon = bid.agent.project, caller.daemon
+async def acquire(
+    holder: Holder,
+    bid: Bid,
+    params: Queueing,
+    held_elsewhere: Callable[[], Awaitable[Refused | None]] | None = None,
+) -> Lease:
+    """Take a named lease, or refuse and say who has it.
+
+    No script sees two projects. So `held_elsewhere` is asked again after a grant, and of two that
+    race, at least one sees the other and gives way.
+    """
+    project, daemon = bid.agent.project, holder.daemon
     obstacle: Refused | None = None
 
-    async def attempt() -> Lease | Again:
+    async def give_way(refusal: Refused, again: Again) -> Again:
         nonlocal obstacle
-        while True:
-            found = await project.run(_ACQUIRE, bid=for_lua(daemon, bid), waits=params.wait)
-            if "granted" in found:
-                return accept(daemon, bid, found["granted"])
-            if "waiter" in found or Lease.of(project, found["holder"]):
-                break
-            await _evict_forgery(caller, project, found["holder"])
-        refusal = _in_the_way(project, bid.resource, found)
         if params.wait and not obstacle:
-            await caller.warn(f"{refusal.message} Waiting.")
+            await holder.warn(f"{refusal.message} Waiting.")
         obstacle = refusal
-        return Again.in_ms(found.get("retry_in"))
+        return again
+
+    async def attempt() -> Lease | Again:
+        if held_elsewhere and (refusal := await held_elsewhere()):
+            return await give_way(refusal, Again(OTHER_PROJECT_POLL))
+        while True:
+            found = await scripts.acquire(project, bid=for_lua(daemon, bid), waits=params.wait)
+            if "granted" in found:
+                break
+            if "waiter" in found or Lease.of(project, found["holder"]):
+                refusal = _in_the_way(project, bid.resource, found)
+                return await give_way(refusal, Again.in_ms(found.get("retry_in")))
+            await _evict_forgery(holder, project, found["holder"])
+        lease = accept(daemon, bid, found["granted"])
+        if held_elsewhere and (refusal := await held_elsewhere()):
+            await _withdraw(daemon, bid)
+            return await give_way(refusal, Again(OTHER_PROJECT_POLL * random.random()))
+        return lease
 
     line = "file" if bid.path else bid.resource
     timeout = (params.timeout or math.inf) if params.wait else 0
     topics = [f"line/{line}", f"ticket/{bid.ticket}"]
-    if lease := await strive(caller, bid, topics, attempt, timeout):
+    if lease := await strive(holder, bid, topics, attempt, timeout):
         return lease
     if params.wait:
         await _withdraw(daemon, bid)
@@ -152,12 +171,12 @@ async def acquire(caller: Caller, bid: Bid, params: Queueing) -> Lease:
     raise obstacle
 
 
-async def _evict_forgery(caller: Caller, project: Project, row: dict[str, Any]) -> None:
-    await project.run(RELEASE, resource=row["resource"], proof=row, why="freed")
-    await caller.warn("[RHIZO SECURITY] Removed a lease that failed verification.")
+async def _evict_forgery(holder: Holder, project: Project, row: dict[str, Any]) -> None:
+    await scripts.release(project, resource=row["resource"], proof=row, why="freed")
+    await holder.warn("[RHIZO SECURITY] Removed a lease that failed verification.")
 
 
-def _in_the_way(project: Project, wanted: Resource, found: dict[str, Any]) -> Refused:
+def _in_the_way(project: Project, wanted: Resource, found: scripts.Acquired) -> Refused:
     label = _capital(wanted.label)
     if not (lease := Lease.of(project, found.get("holder"))):
         waiter = terms.holder if (terms := Terms.of(project, found["waiter"])) else "another agent"
@@ -165,43 +184,51 @@ def _in_the_way(project: Project, wanted: Resource, found: dict[str, Any]) -> Re
         return Refused(
             "held", f"{label} is due to {waiter}, who waits for it.", hint, holder=waiter
         )
+    return held_by_another(wanted, lease, lease.holder)
+
+
+def held_by_another(wanted: Resource, lease: Lease, address: str) -> Refused:
     how = "is already" if lease.place == wanted else f"overlaps '{lease.name}', which is"
     return Refused(
         "held",
-        f"{label} {how} held by {lease.held_by}.",
-        f"Wait with --wait, or ask: rhizoctl send --to {lease.holder} --subject ... --body ...",
-        holder=lease.holder,
+        f"{_capital(wanted.label)} {how} held by {lease.held_as(address)}.",
+        f"Wait with --wait, or ask: rhizoctl send --to {address} --subject ... --body ...",
+        holder=address,
     )
 
 
 async def renew(
-    caller: Caller, resource: Resource, params: Proving, seconds: int | None, *, keep: bool = False
+    holder: Holder, resource: Resource, params: Proving, seconds: int | None, *, keep: bool = False
 ) -> Lease:
-    project, ttl = await caller.project(), seconds and seconds * 1000
-    proof = await params.proof(caller)
-    found = await project.run(_RENEW, resource=str(resource), proof=proof, ttl=ttl)
+    project, ttl = await holder.project(), seconds and seconds * 1000
+    proof = await params.proof(holder)
+    found = await scripts.renew(project, resource=str(resource), proof=proof, ttl=ttl)
     lease = _require_done(project, resource, proof, found)
-    caller.daemon.part(Keeper).renewed(project, lease.fencing_token, lease.lease_sec, keep=keep)
+    holder.daemon.part(Renewer).renewed(project, lease.fencing_token, lease.lease_sec, keep=keep)
     return lease
 
 
 async def let_go(
-    caller: Caller, script: Script, resource: Resource, params: Proving, **arguments: Any
-) -> tuple[Lease, dict[str, Any]]:
-    """Run a script that ends a lease on its holder's word. Returns the lease and the result."""
-    project, keeper = await caller.project(), caller.daemon.part(Keeper)
-    proof = await params.proof(caller)
-    with keeper.ending(project, str(resource)):
-        found = await project.run(
-            script, params.request_id, resource=str(resource), proof=proof, **arguments
-        )
+    holder: Holder,
+    resource: Resource,
+    params: Proving,
+    why: scripts.Why | Literal["acked"] = "released",
+) -> tuple[Lease, scripts.Changed]:
+    """End a lease on its holder's word. Returns the lease, and what became of its job."""
+    project, renewer = await holder.project(), holder.daemon.part(Renewer)
+    proof, once, name = await params.proof(holder), params.request_id, str(resource)
+    with renewer.ending(project, name):
+        if why == "acked":
+            found = await scripts.ack(project, once, resource=name, proof=proof)
+        else:
+            found = await scripts.release(project, once, resource=name, proof=proof, why=why)
         lease = _require_done(project, resource, proof, found)
-        keeper.forget(project, lease.fencing_token)
+        renewer.forget(project, lease.fencing_token)
     return lease, found
 
 
 def _require_done(
-    project: Project, resource: Resource, proof: dict[str, str], found: dict[str, Any]
+    project: Project, resource: Resource, proof: dict[str, str], found: scripts.Changed
 ) -> Lease:
     lease = Lease.of(project, found.get("lease"))
     if not lease or not found.get("done"):
@@ -212,7 +239,8 @@ def _require_done(
 def proves(proof: dict[str, str], lease: Lease) -> bool:
     """As `leases.proves` in Lua."""
     if "token" in proof:
-        return proof["token"] == str(lease.fencing_token)
+        is_own = lease.holder.endswith(proof.get("from", ""))
+        return is_own and proof["token"] == str(lease.fencing_token)
     return proof["holder"] == lease.holder and not lease.command
 
 

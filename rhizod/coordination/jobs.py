@@ -5,17 +5,16 @@ from typing import Any
 
 from rhizod import names
 from rhizod.agents.roster import Agent
+from rhizod.coordination import scripts
 from rhizod.coordination.lease import Resource, Terms, held_by
 from rhizod.daemon.projects import chore
 from rhizod.daemon.runtime import Daemon
-from rhizod.mail import mailbox, quarantine, tracing
+from rhizod.mail import mailbox, quarantine, sending, tracing
 from rhizod.mail.letter import Envelope, Letter
+from rhizod.rpc.registry import Params
+from rhizod.sharing.crossing import errand
+from rhizod.sharing.holder import Deputy, Holder
 from rhizod.store.project import Again, Project
-from rhizod.store.scripts import Script
-
-_PEEK = Script("coordination/peek")
-_NEWS = Script("coordination/news")
-_RESTORE = Script("coordination/restore")
 
 DEAD = "dlq:"
 
@@ -25,6 +24,10 @@ _WHY = {
     "freed": "was closed",
     "released": "could not do it",
 }
+
+
+class Job(Letter):
+    awaited: bool = False
 
 
 def line_named(project: Project, text: str) -> str:
@@ -45,15 +48,15 @@ def seal(project: Project, queue: str, letter: Letter) -> str:
     return project.seal(letter, f"queue/{queue}/{letter.id}")
 
 
-def unseal(project: Project, line: str, task_id: object, record: object) -> Letter | None:
-    return project.unseal(Letter, record, f"queue/{queue_of(line)}/{task_id}")
+def unseal(project: Project, line: str, task_id: object, record: object) -> Job | None:
+    return project.unseal(Job, record, f"queue/{queue_of(line)}/{task_id}")
 
 
 async def peek(
     project: Project, line: str, count: int = 0, ids: list[str] | None = None
 ) -> list[Envelope]:
     """The oldest tasks in a line, or the named ones. Forged ones are left out."""
-    rows = await project.run(_PEEK, line=line, ids=ids, count=count, bytes=mailbox.BATCH_BYTES)
+    rows = await scripts.peek(project, line=line, ids=ids, count=count, bytes=mailbox.BATCH_BYTES)
     return [
         Envelope(**Envelope.fields_for(letter, row["record"], row["attempt"]))
         for row in rows
@@ -61,13 +64,23 @@ async def peek(
     ]
 
 
-@tracing.finds_letters
-async def claimed_task(agent: Agent, task_id: str) -> Letter | None:
+@tracing.finds_letters.provide
+async def claimed_task(daemon: Daemon, agent: Agent, task_id: str) -> Letter | None:
     """So that `reply --reply-to` answers a claimed task as it does a message."""
     for lease in await held_by(agent):
         if lease.kind == "job" and lease.item == task_id:
-            return next(iter(await peek(agent.project, lease.name, ids=[task_id])), None)
+            return await _read(Deputy(daemon, agent), Read(queue=lease.name, id=task_id))
     return None
+
+
+class Read(Params):
+    queue: names.Name
+    id: names.Id
+
+
+@errand("queue.read")
+async def _read(holder: Holder, params: Read) -> Envelope | None:
+    return next(iter(await peek(await holder.project(), params.queue, ids=[params.id])), None)
 
 
 @quarantine.restores
@@ -75,28 +88,30 @@ async def restore_task(project: Project, held: dict[str, Any]) -> bool:
     letter = unseal(project, str(held.get("queue")), held.get("id"), held.get("record"))
     if not letter or letter.is_expired:
         return False
-    return bool(await project.run(_RESTORE, number=held["number"]))
+    return await scripts.restore(project, number=held["number"])
 
 
 @chore("job_news")
 async def tell_submitters(daemon: Daemon, project: Project) -> Again:
-    found = await project.run(_NEWS)
+    found = await scripts.news(project)
     while "number" in found:
-        await _tell(project, found["number"], found.get("news", {}))
-        found = await project.run(_NEWS, told=found["number"])
+        await _tell(daemon, project, found["number"], found.get("news", {}))
+        found = await scripts.news(project, told=found["number"])
     return Again(0) if found["more"] else Again()
 
 
-async def _tell(project: Project, number: str, news: dict[str, Any]) -> None:
+async def _tell(daemon: Daemon, project: Project, number: str, news: dict[str, Any]) -> None:
     queue, attempt = str(news.get("queue")), news.get("attempt")
     letter = unseal(project, queue, news.get("id"), news.get("record"))
-    if not letter or not names.is_normal(letter.sender) or not isinstance(attempt, int):
+    if not letter or not names.is_member(letter.sender) or not isinstance(attempt, int):
         return None
     submitter, task = Agent(project, letter.sender), Resource("job", queue, letter.id).label
     if news.get("why") == "expired":
         subject = f"Tasks in queue '{queue}' expired undone"
         body = f"The first was '{letter.id}'. Enqueue them again, or raise message_ttl."
-        return await mailbox.tell(submitter, subject, body, about=f"{subject} {date.today()}")
+        return await sending.tell(
+            daemon, submitter, subject, body, about=f"{subject} {date.today()}"
+        )
     terms = Terms.of(project, {"kind": "job", "scope": queue, "terms": news.get("terms")})
     cause = f"{terms.holder if terms else 'its worker'} {_WHY.get(str(news.get('why')), 'failed')}"
     if news.get("dead"):
@@ -105,4 +120,4 @@ async def _tell(project: Project, number: str, news: dict[str, Any]) -> None:
     else:
         subject, step = f"Your {task} is queued again", "Another worker can take it."
     body = f"On attempt {attempt}, {cause}. {step}"
-    return await mailbox.tell(submitter, subject, body, about=f"{subject} {number}")
+    return await sending.tell(daemon, submitter, subject, body, about=f"{subject} {number}")

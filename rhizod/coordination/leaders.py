@@ -4,46 +4,48 @@ from typing import Literal
 
 from pydantic import Field
 
-from rhizod.agents.caller import Caller
 from rhizod.coordination import holding
 from rhizod.coordination.holding import Proving, Queueing
 from rhizod.coordination.lease import Lease, Resource, Seconds, Terms, lease_on
+from rhizod.names import Who
 from rhizod.rpc.errors import Refused
-from rhizod.rpc.registry import Model, Params, method
+from rhizod.rpc.registry import Model, Params
+from rhizod.sharing.crossing import shared_method
+from rhizod.sharing.holder import Holder
 from rhizod.store.sealing import signature_of
 
 
 class Role(Params):
     role: str
 
-    async def resource(self, caller: Caller) -> Resource:
-        return Resource("leader", (await caller.project()).normalise(self.role, "role"))
+    async def resource(self, holder: Holder) -> Resource:
+        return Resource("leader", (await holder.project()).normalise(self.role, "role"))
 
 
 class Acquire(Role, Queueing):
     lease: Seconds = 30
 
 
-@method("leader.acquire", waits=True)
-async def acquire(caller: Caller, params: Acquire) -> Lease:
+@shared_method("leader.acquire", waits=True)
+async def acquire(holder: Holder, params: Acquire) -> Lease:
     """Become the leader or, with `wait`, stand by until the role is free."""
-    bid = await params.bid(caller, await params.resource(caller), params.lease)
-    return await holding.acquire(caller, bid, params)
+    bid = await params.bid(holder, await params.resource(holder), params.lease)
+    return await holding.acquire(holder, bid, params)
 
 
 class Renew(Role, Proving):
     lease: Seconds | None = None
 
 
-@method("leader.renew")
-async def renew(caller: Caller, params: Renew) -> Lease:
+@shared_method("leader.renew")
+async def renew(holder: Holder, params: Renew) -> Lease:
     """Lead for `lease` seconds from now, by default as long as before."""
-    return await holding.renew(caller, await params.resource(caller), params, params.lease)
+    return await holding.renew(holder, await params.resource(holder), params, params.lease)
 
 
 class Leadership(Model):
     role: str
-    leader: str = Field(default="", description="Empty if the role is vacant.")
+    leader: Who = Field(default="", description="Empty if the role is vacant.")
     status: Literal["active", "vacant"] = "vacant"
     ttl: int = 0
     acquired_at: int | None = None
@@ -56,22 +58,22 @@ class Resign(Role, Proving):
     pass
 
 
-@method("leader.resign")
-async def resign(caller: Caller, params: Resign) -> Leadership:
+@shared_method("leader.resign")
+async def resign(holder: Holder, params: Resign) -> Leadership:
     """Give up a role. It is no error if the role is vacant already."""
-    role = await params.resource(caller)
+    role = await params.resource(holder)
     try:
-        await holding.let_go(caller, holding.RELEASE, role, params, why="released")
+        await holding.let_go(holder, role, params)
     except Refused as refusal:
         if refusal.code != "not_held":
             raise
     return Leadership(role=role.scope)
 
 
-@method("leader.status")
-async def status(caller: Caller, params: Role) -> Leadership:
+@shared_method("leader.status")
+async def status(holder: Holder, params: Role) -> Leadership:
     """Who leads, and for how much longer."""
-    project, role = await caller.project(), await params.resource(caller)
+    project, role = await holder.project(), await params.resource(holder)
     if not (lease := await lease_on(project, role)):
         return Leadership(role=role.scope)
     return Leadership(

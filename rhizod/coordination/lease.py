@@ -3,6 +3,7 @@
 import math
 import re
 import time
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, get_args
 from urllib.parse import unquote
@@ -12,12 +13,13 @@ from pydantic import Field, ValidationError
 from rhizoctl.text import duration, one_line
 from rhizod.agents.process import Process
 from rhizod.agents.roster import Agent
-from rhizod.names import LONGEST
+from rhizod.coordination import scripts
+from rhizod.names import LONGEST, Who
 from rhizod.rpc.registry import Model
+from rhizod.sharing.holder import Holder
 from rhizod.store.project import LONGEST_LIFETIME, Project
-from rhizod.store.scripts import Script
-
-_LOOK = Script("coordination/look")
+from rhizod.store.scripts import Row
+from rhizod.store.slicing import slices
 
 Kind = Literal["lock", "file", "job", "task", "step", "floor", "leader"]
 Seconds = Annotated[int, Field(ge=1, le=LONGEST_LIFETIME, description="Seconds that it lasts.")]
@@ -56,7 +58,7 @@ class Resource:
 class Terms(Model):
     """The part of a lease that can reach a model, and so is signed."""
 
-    holder: str
+    holder: Who
     reason: str = ""
     run_id: str | None = None
 
@@ -147,23 +149,54 @@ class Lease(Terms):
     @property
     def held_by(self) -> str:
         """Who has it, why and for how long, to end a sentence with."""
-        who = f"a command of {self.holder}" if self.command else self.holder
+        return self.held_as(self.holder)
+
+    def held_as(self, address: str) -> str:
+        who = f"a command of {address}" if self.command else address
         why = f" ({one_line(self.reason)})" if self.reason else ""
         return f"{who}{why} for another {duration(self.ttl)}"
 
 
+def by_token(holder: Holder, token: int) -> scripts.Proof:
+    """Anyone may see a token, so from a guest it is good only for that guest's leases."""
+    return {"token": str(token)} | ({"from": f"@{holder.guest}"} if holder.guest else {})
+
+
 async def stored(
-    project: Project, *resources: Resource | str, **filters: str
-) -> list[dict[str, Any]]:
-    """What `look` finds, before it is verified."""
-    return list(await project.run(_LOOK, resources=[*map(str, resources)] or None, **filters))
+    project: Project,
+    *resources: Resource | str,
+    holder: str | None = None,
+    prefix: str | None = None,
+) -> AsyncIterator[Row]:
+    """What `look` finds, before it is verified. A lease may come twice."""
+    for named in slices(map(str, resources)) if resources else [None]:
+        cursor = None
+        while True:
+            found = await scripts.look(
+                project, resources=named, holder=holder, prefix=prefix, cursor=cursor
+            )
+            for row in found["leases"]:
+                yield row
+            if found.get("cursor") in (None, cursor):
+                break
+            cursor = found["cursor"]
 
 
-async def look(project: Project, *resources: Resource | str, **filters: str) -> list[Lease]:
-    """The live leases on some resources, or of one `holder` or `kind`, or else all of them."""
-    rows = await stored(project, *resources, **filters)
-    found = filter(None, (Lease.of(project, row) for row in rows))
-    return sorted(found, key=lambda lease: lease.resource)
+async def look(
+    project: Project,
+    *resources: Resource | str,
+    holder: str | None = None,
+    kind: Kind | None = None,
+    scope: str | None = None,
+) -> list[Lease]:
+    """The live leases on some resources, or of one `holder` or `kind`, or else all of them.
+
+    With `scope`, only those on the items of that queue or workflow.
+    """
+    prefix = f"{kind}:{scope}/" if scope else kind and f"{kind}:"
+    rows = stored(project, *resources, holder=holder, prefix=prefix)
+    found = {lease.resource: lease async for row in rows if (lease := Lease.of(project, row))}
+    return [found[resource] for resource in sorted(found)]
 
 
 async def lease_on(project: Project, resource: Resource | str) -> Lease | None:

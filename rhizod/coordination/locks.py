@@ -1,19 +1,28 @@
 """Locks: on any name, or with `file:` on a path, a folder or a glob."""
 
+import math
+import random
+from functools import partial
+from typing import Self
+
+import trio
 from pydantic import Field
 
-from rhizod import names
+from rhizod import disk, names
 from rhizod.agents.caller import Acting, Caller
-from rhizod.coordination import holding, paths
+from rhizod.agents.presence import Presence
+from rhizod.coordination import files, holding, runs, scripts
+from rhizod.coordination.files import Lock
 from rhizod.coordination.holding import Proving, Queueing
 from rhizod.coordination.lease import Lease, Resource, Seconds, lease_on, look
-from rhizod.coordination.paths import Pattern
-from rhizod.rpc.errors import Invalid
+from rhizod.coordination.paths import Namer, Pattern
+from rhizod.coordination.renewal import Renewer
+from rhizod.rpc.errors import Invalid, Refused
 from rhizod.rpc.registry import Params, method
+from rhizod.sharing.crossing import errand, shared_method
+from rhizod.sharing.holder import Holder, require_home
+from rhizod.sharing.homes import Homes
 from rhizod.store.project import Project
-from rhizod.store.scripts import Script
-
-_CONFLICTS = Script("coordination/conflicts")
 
 FILE = "file:"
 
@@ -21,19 +30,33 @@ FILE = "file:"
 class Named(Params):
     name: str = Field(description="Any name, or `file:` and a path, a folder or a glob.")
 
-    async def readings(self, caller: Caller) -> list[tuple[Resource, Pattern | None]]:
-        project, name = await caller.project(), self.name.strip()
+    async def readings(self, holder: Holder) -> list[tuple[Resource, Pattern | None]]:
+        project, name = await holder.project(), self.name.strip()
         if not name.lower().startswith(FILE):
             return [(Resource("lock", _plain(project, name)), None)]
-        found = paths.readings(caller.cwd, name[len(FILE) :], project.settings.max_name_length)
+        path, limit = name[len(FILE) :], project.settings.max_name_length
+        if holder.guest:  # its own host has read it, and this one's disk is none of its business
+            pattern = Pattern.as_written(path, limit)
+            return [(Resource("file", pattern.scope), pattern)]
+        standpoint = files.standpoint(holder.daemon, project, holder.cwd)
+        found = await disk.read(holder.cwd or "/", lambda: Namer(standpoint).readings(path, limit))
         return [(Resource("file", pattern.scope), pattern) for pattern in found]
 
-    async def held(self, caller: Caller, proof: dict[str, str]) -> Resource:
+    async def held(self, holder: Holder, proof: dict[str, str]) -> Resource:
         """The reading that the caller holds, since making or removing a file changes the first."""
-        resources = [resource for resource, _ in await self.readings(caller)]
-        leases = await look(await caller.project(), *resources) if resources[1:] else []
+        resources = [resource for resource, _ in await self.readings(holder)]
+        leases = await look(await holder.project(), *resources) if resources[1:] else []
         ours = {lease.place for lease in leases if holding.proves(proof, lease)}
         return next((each for each in resources if each in ours), resources[0])
+
+    async def for_home(self, holder: Holder) -> Self:
+        readings = dict(reversed(found := await self.readings(holder)))
+        proof = await self.claim_to_hold(holder)
+        pattern = readings[await self.held(holder, proof) if proof else found[0][0]]
+        return self.model_copy(update={"name": FILE + pattern.written}) if pattern else self
+
+    async def claim_to_hold(self, holder: Holder) -> dict[str, str] | None:
+        return await self.proof(holder) if isinstance(self, Proving) else None
 
 
 def _plain(project: Project, name: str) -> str:
@@ -54,10 +77,61 @@ class Acquire(Named, Queueing):
 @method("lock.acquire", waits=True)
 async def acquire(caller: Caller, params: Acquire) -> Lease:
     """Take a lock. If it is held, even under the caller's name, the error `held` says by whom."""
-    resource, pattern = (await params.readings(caller))[0]
+    if caller.daemon.part(Homes).of(await caller.project()):
+        resource, pattern = (await params.readings(caller))[0]
+        if pattern:
+            return await _acquire_as_guest(caller, params, resource, pattern)
+    return await _acquire(caller, params)
+
+
+@errand("lock.acquire", waits=True)
+async def _acquire(holder: Holder, params: Acquire) -> Lease:
+    resource, pattern = (await params.readings(holder))[0]
     path = pattern.for_lua() if pattern else None
-    bid = await params.bid(caller, resource, params.ttl, reason=params.reason, path=path)
-    return await holding.acquire(caller, bid, params)
+    bid = await params.bid(holder, resource, params.ttl, reason=params.reason, path=path)
+    if not pattern or holder.guest:
+        return await holding.acquire(holder, bid, params)
+    held_elsewhere = partial(_held_elsewhere, holder, resource, pattern)
+    return await holding.acquire(holder, bid, params, held_elsewhere)
+
+
+async def _acquire_as_guest(
+    caller: Caller, params: Acquire, resource: Resource, pattern: Pattern
+) -> Lease:
+    """The home cannot see this host's other projects, so they are asked before and after it."""
+    agent, has_warned = await caller.agent(params.agent), False
+    deadline = trio.current_time() + ((params.timeout or math.inf) if params.wait else 0)
+    held_elsewhere = partial(_held_elsewhere, caller, resource, pattern)
+    while True:
+        if not (refusal := await held_elsewhere()):
+            lease = await _acquire(caller, params)
+            free, token = caller.daemon.part(Renewer).free, lease.fencing_token
+            give_back = partial(free, agent.project, lease.resource, token, "returned")
+            try:
+                if not (refusal := await held_elsewhere()):
+                    return lease
+            except BaseException:
+                if not caller.daemon.stopping.is_set():  # else the caller comes back for it
+                    caller.daemon.spawn(give_back)
+                raise
+            with trio.CancelScope(shield=True):
+                await give_back()
+        pause = holding.OTHER_PROJECT_POLL * random.random()
+        if (left := deadline - trio.current_time() - pause) <= 0:
+            raise refusal
+        if not has_warned:
+            await caller.warn(f"{refusal.message} Waiting.")
+        has_warned, params.timeout = True, params.timeout and left
+        with caller.daemon.part(Presence).waiting(agent):
+            await trio.sleep(pause)
+        if params.run_id and (ended := await runs.check(caller, runs.Run(run_id=params.run_id))):
+            raise ended.refusal()
+
+
+async def _held_elsewhere(holder: Holder, resource: Resource, pattern: Pattern) -> Refused | None:
+    found = await files.in_other_projects(holder.daemon, await holder.project(), [pattern])
+    lock = found.get(pattern)
+    return holding.held_by_another(resource, lock, lock.address) if lock else None
 
 
 class Renew(Named, Proving):
@@ -65,27 +139,28 @@ class Renew(Named, Proving):
     keep: bool = Field(False, description="From now on, renew it while its owner lives.")
 
 
-@method("lock.renew")
-async def renew(caller: Caller, params: Renew) -> Lease:
+@shared_method("lock.renew")
+async def renew(holder: Holder, params: Renew) -> Lease:
     """Make a held lock last `ttl` seconds from now, by default as long as before."""
-    resource = await params.held(caller, await params.proof(caller))
-    return await holding.renew(caller, resource, params, params.ttl, keep=params.keep)
+    resource = await params.held(holder, await params.proof(holder))
+    return await holding.renew(holder, resource, params, params.ttl, keep=params.keep)
 
 
 class Release(Named, Proving):
     force: bool = Field(False, description="Free it whoever holds it. The holder is told.")
 
 
-@method("lock.release")
-async def release(caller: Caller, params: Release) -> Lease:
+@shared_method("lock.release")
+async def release(holder: Holder, params: Release) -> Lease:
     """Give up a lock."""
-    proof = await params.proof(caller)
-    resource = await params.held(caller, proof)
+    proof = await params.proof(holder)
+    resource = await params.held(holder, proof)
     if not params.force:
-        return (await holding.let_go(caller, holding.RELEASE, resource, params, why="released"))[0]
-    project = await caller.project()
-    found = await project.run(
-        holding.RELEASE, params.request_id, resource=str(resource), why="freed"
+        return (await holding.let_go(holder, resource, params))[0]
+    require_home(holder, "free a lock by force")
+    project = await holder.project()
+    found = await scripts.release(
+        project, params.request_id, resource=str(resource), proof=None, why="freed"
     )
     if lease := Lease.of(project, found.get("lease")):
         return lease
@@ -95,36 +170,25 @@ async def release(caller: Caller, params: Release) -> Lease:
 class Check(Named):
     token: int
 
+    async def claim_to_hold(self, holder: Holder) -> dict[str, str]:
+        return {"token": str(self.token)}
 
-@method("lock.check")
-async def check(caller: Caller, params: Check) -> Lease:
+
+@shared_method("lock.check")
+async def check(holder: Holder, params: Check) -> Lease:
     """The lock, if this token still holds it. Otherwise an error."""
     proof = {"token": str(params.token)}
-    resource = await params.held(caller, proof)
-    lease = await lease_on(await caller.project(), resource)
+    resource = await params.held(holder, proof)
+    lease = await lease_on(await holder.project(), resource)
     if not lease or lease.fencing_token != params.token:
         raise holding.not_held(resource, proof, lease)
     return lease
 
 
-@method("lock.list")
-async def list_locks(caller: Caller, params: Params) -> list[Lease]:
+@shared_method("lock.list")
+async def list_locks(holder: Holder, params: Params) -> list[Lease]:
     """The locks that are held, by name."""
-    return [each for each in await look(await caller.project()) if each.kind in ("lock", "file")]
-
-
-class Lock(Lease):
-    path: str = Field(description="The path that it covers, of those asked about.")
-
-
-async def in_the_way(project: Project, files: list[str], *, of: str) -> list[Lock]:
-    """Other agents' locks on these files, each given relative to its worktree's root."""
-    if not files:
-        return []
-    patterns = [Pattern(file).for_lua() for file in files]
-    rows = await project.run(_CONFLICTS, paths=patterns, agent=of)
-    leases = (Lease.of(project, row) for row in rows)
-    return [Lock(**each.__dict__, path=f) for f, each in zip(files, leases, strict=True) if each]
+    return [each for each in await look(await holder.project()) if each.kind in ("lock", "file")]
 
 
 class Conflicts(Acting):
@@ -134,6 +198,8 @@ class Conflicts(Acting):
 @method("lock.conflicts")
 async def conflicts(caller: Caller, params: Conflicts) -> list[Lock]:
     """Other agents' file locks on these paths."""
-    agent, cwd = await caller.identify(params.agent), caller.cwd
-    files = [(paths.in_worktree(cwd, path) if cwd else None) or path for path in params.paths]
-    return await in_the_way(agent.project, files, of=agent.name)
+    agent = await caller.identify(params.agent)
+    if stale := caller.daemon.part(Homes).why_stale(agent.project):
+        await caller.warn(stale)
+    standpoint = files.standpoint(caller.daemon, agent.project, caller.cwd)
+    return await files.in_the_way(caller.daemon, agent, await files.named(standpoint, params.paths))

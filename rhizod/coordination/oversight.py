@@ -1,21 +1,31 @@
 """Leases of any kind, seen from outside: listing, watching and freeing them."""
 
+import math
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Literal
 
+import trio
 from pydantic import Field
 
+from rhizoctl import platforms
 from rhizod.agents.caller import Caller
-from rhizod.coordination import holding, runs
+from rhizod.coordination import runs, scripts
 from rhizod.coordination.lease import Lease, lease_on, look
-from rhizod.rpc.errors import Refused
+from rhizod.coordination.renewal import Renewer
+from rhizod.rpc.errors import Refused, RhizoError
 from rhizod.rpc.registry import Model, Params, method
-from rhizod.store.project import Again
+from rhizod.sharing.crossing import errand, shared_method
+from rhizod.sharing.holder import Holder, require_home
+from rhizod.store.project import Again, Project
+
+CHECK_TIMEOUT = 1
 
 
-@method("lease.list")
-async def list_leases(caller: Caller, params: Params) -> list[Lease]:
+@shared_method("lease.list")
+async def list_leases(holder: Holder, params: Params) -> list[Lease]:
     """Every live lease in the project: locks, claims, tasks, steps, floors and leaders."""
-    return await look(await caller.project())
+    return await look(await holder.project())
 
 
 class Watch(Params):
@@ -33,7 +43,29 @@ class Standing(Model):
 @method("lease.watch", waits=True)
 async def watch(caller: Caller, params: Watch) -> Standing:
     """Wait until a lease is lost, or its run is cancelled."""
-    project = await caller.project()
+    project, renewer = await caller.project(), caller.daemon.part(Renewer)
+    if not ((tracked := renewer.get(project, params.token)) and tracked.give_up_at):
+        return await _watch_at_home(caller, params)
+
+    def left() -> float:
+        """A guest must know of a loss when it has no link."""
+        now = renewer.get(project, params.token)
+        return (now.give_up_at or 0) - platforms.uptime() if now and not now.void else 0
+
+    async def standing() -> Standing:
+        cancelled = None
+        with suppress(RhizoError), trio.move_on_after(min(CHECK_TIMEOUT, max(left(), 0))):
+            cancelled = params.run_id and await runs.check(caller, runs.Run(run_id=params.run_id))
+        if (seconds := math.ceil(left())) <= 0:
+            return Standing(state="lost", seconds_left=0)
+        return Standing(state="cancelled" if cancelled else "held", seconds_left=seconds)
+
+    return await _until_changed(project, params, standing)
+
+
+@errand("lease.watch", waits=True)
+async def _watch_at_home(holder: Holder, params: Watch) -> Standing:
+    project = await holder.project()
 
     async def standing() -> Standing:
         lease = await lease_on(project, params.resource)
@@ -42,6 +74,12 @@ async def watch(caller: Caller, params: Watch) -> Standing:
         cancelled = params.run_id and await runs.cancellation(project, params.run_id)
         return Standing(state="cancelled" if cancelled else "held", seconds_left=lease.ttl)
 
+    return await _until_changed(project, params, standing)
+
+
+async def _until_changed(
+    project: Project, params: Watch, standing: Callable[[], Awaitable[Standing]]
+) -> Standing:
     async def change() -> Standing | Again:
         return Again() if (found := await standing()).state == "held" else found
 
@@ -54,12 +92,13 @@ class Free(Params):
     token: int = Field(description="Its fencing token, so that a later holder is left alone.")
 
 
-@method("lease.free")
-async def free(caller: Caller, params: Free) -> Lease:
+@shared_method("lease.free")
+async def free(holder: Holder, params: Free) -> Lease:
     """End anybody's lease by force. The holder is told."""
-    project, proof = await caller.project(), {"token": str(params.token)}
-    found = await project.run(
-        holding.RELEASE, params.request_id, resource=params.resource, proof=proof, why="freed"
+    require_home(holder, "free a lease by force")
+    project, proof = await holder.project(), {"token": str(params.token)}
+    found = await scripts.release(
+        project, params.request_id, resource=params.resource, proof=proof, why="freed"
     )
     if found.get("done") and (lease := Lease.of(project, found["lease"])):
         return lease

@@ -4,39 +4,49 @@ can renew them while their holder works, free them when it dies, and say when on
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 
 import trio
+from pydantic import Field
 
-from rhizod.agents.presence import Presence, Reason, on_departure, on_rename
+from rhizod.agents import roster
+from rhizod.agents.owner_watcher import OwnerWatcher
+from rhizod.agents.presence import Presence, Reason
 from rhizod.agents.process import Process
 from rhizod.agents.roster import Agent
-from rhizod.agents.vigil import Vigil, on_death
-from rhizod.coordination.lease import Bid, Lease, Terms, held_by, look
-from rhizod.daemon.projects import Projects, chore
+from rhizod.coordination import scripts
+from rhizod.coordination.lease import Bid, Lease, Seconds, Terms, by_token, held_by, lease_on, look
+from rhizod.daemon.projects import Projects, catches_up, chore
 from rhizod.daemon.runtime import Daemon
-from rhizod.hooks import Hook
-from rhizod.mail import mailbox
-from rhizod.rpc.errors import RhizoError
-from rhizod.rpc.registry import Model
+from rhizod.extension import ExtensionPoint, Port
+from rhizod.mail import sending
+from rhizod.rpc.errors import RhizoError, may_pass
+from rhizod.rpc.registry import Model, Params
+from rhizod.sharing.crossing import errand
+from rhizod.sharing.holder import Deputy, Holder
+from rhizod.sharing.homes import Homes
 from rhizod.store.project import Again, Project
 from rhizod.store.scripts import Script
 
-_RENEW = Script("coordination/renew")
-_RELEASE = Script("coordination/release")
-_RENAME = Script("coordination/rename")
-_REAP = Script("coordination/reap")
-
 SHORTEST_PAUSE = 0.4
+DEADLINES = "deadlines"
+END = "lease.end"
+_REVIVE = Script("coordination/revive")
+
+touched: ContextVar[set[str] | None] = ContextVar("touched", default=None)
+"""Gathers the resources whose leases a guest's call grants, renews or ends."""
 
 Witness = Callable[[Daemon, Agent], bool]
 
 
-says_working = Hook[Witness]()
-"""Renew an agent's leases for as long as `witness(daemon, agent)` says that it works."""
+says_working = Port[Witness]()
+"""An agent's leases are renewed for as long as this says that it works."""
+keeps_task = ExtensionPoint[Witness]()
+"""Its task's lease is also renewed while any of these says that it is held up."""
 
 
-class Kept(Model):
+class TrackedLease(Model):
     project_key: str
     resource: str
     label: str
@@ -48,47 +58,81 @@ class Kept(Model):
     owner: Process | None
     keep: bool
     command: bool
+    give_up_at: float | None = None
+    """On a guest, by `uptime`: when it must count as lost, so that the home can grant it again."""
+    void: scripts.Why | None = None
+    """On a guest: why it was given up, until the home has confirmed that."""
 
-    @property
-    def key(self) -> str:
-        return f"{self.project_key} {self.token}"
-
-
-class Keeper:
-    def __init__(self, daemon: Daemon) -> None:
-        self._daemon = daemon
-        self._kept = daemon.database.table("leases", Kept)
-        self._look_at: dict[str, float] = {}
-        self._next_round: dict[str, float] = {}
-        self._ending: Counter[tuple[str, str]] = Counter()
-        self._watch = daemon.part(Vigil).watch
-        self.highest_token = max((kept.token for kept in self._kept.values()), default=0)
-        """New tokens go past it, in case the server has lost both its data and its time."""
-
-    def keep(self, bid: Bid, lease: Lease) -> None:
-        self.highest_token = max(self.highest_token, lease.fencing_token)
-        kept = Kept(
-            project_key=bid.agent.project.key,
+    @classmethod
+    def of(
+        cls, project: Project, lease: Lease, owner: Process | None, *, keep: bool
+    ) -> "TrackedLease":
+        return cls(
+            project_key=project.key,
             resource=lease.resource,
             label=lease.place.label,
             holder=lease.holder,
             token=lease.fencing_token,
             seconds=lease.lease_sec,
             expires_at=time.time() + lease.ttl,
-            owner=bid.owner,
-            keep=bid.keep,
-            command=bid.command,
+            owner=owner,
+            keep=keep,
+            command=lease.command,
         )
-        self._record(bid.agent.project, kept)
-        self._watch(bid.owner)
+
+    @property
+    def key(self) -> str:
+        return f"{self.project_key} {self.token}"
+
+
+def _note(resource: str) -> None:
+    if (resources := touched.get()) is not None:
+        resources.add(resource)
+
+
+def _cause_of_loss(tracked: TrackedLease) -> str:
+    if tracked.expires_at - 1 <= time.time():
+        return "It ran out."
+    kind, _, name = tracked.resource.partition(":")
+    if kind == "task":
+        return f"It may have been cancelled or taken back: see `rhizoctl task get {name}`."
+    return "It was freed elsewhere, or Redis lost its data."
+
+
+class Renewer:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._tracked = daemon.database.table("leases", TrackedLease)
+        self._look_at: dict[str, float] = {}
+        self._next_round: dict[str, float] = {}
+        self._ending: Counter[tuple[str, str]] = Counter()
+        self._watch = daemon.part(OwnerWatcher).watch
+        self.highest_token = max((tracked.token for tracked in self._tracked.values()), default=0)
+        """New tokens go past it, in case the server has lost both its data and its time."""
+
+    def keep(self, bid: Bid, lease: Lease) -> None:
+        self.highest_token = max(self.highest_token, lease.fencing_token)
+        project = bid.agent.project
+        self.record(project, TrackedLease.of(project, lease, bid.owner, keep=bid.keep))
+
+    def get(self, project: Project, token: int) -> TrackedLease | None:
+        return self._tracked.get(f"{project.key} {token}")
 
     def renewed(self, project: Project, token: int, seconds: int, *, keep: bool = False) -> None:
-        if kept := self._kept.get(f"{project.key} {token}"):
+        if tracked := self.get(project, token):
             change = {"seconds": seconds, "expires_at": time.time() + seconds}
-            self._record(project, kept.model_copy(update=change | {"keep": kept.keep or keep}))
+            self.record(project, tracked.model_copy(update=change | {"keep": tracked.keep or keep}))
+
+    def projects_holding(self, kind: str) -> set[str]:
+        """The keys of those in which this daemon has granted a lease of that kind."""
+        held = (each for each in self._tracked.values() if each.resource.startswith(f"{kind}:"))
+        return {each.project_key for each in held}
 
     def forget(self, project: Project, token: int) -> None:
-        self._kept.pop(f"{project.key} {token}", None)
+        if tracked := self._tracked.pop(f"{project.key} {token}", None):
+            _note(tracked.resource)
+            if tracked.give_up_at:  # no script here rings for it
+                project.server.doorbell.ring(project.space, [f"lease/{tracked.resource}"])
         self._look_at.pop(f"{project.key} {token}", None)
 
     @contextmanager
@@ -102,133 +146,229 @@ class Keeper:
             self._ending -= marks
 
     async def renew_due(self, project: Project) -> Again:
-        async def renew(kept: Kept) -> None:
-            try:
-                proof = {"token": str(kept.token)}
-                found = await project.run(_RENEW, resource=kept.resource, proof=proof)
-            except RhizoError:
-                return  # it is due again before it lapses
-            if found.get("done"):
-                self.renewed(project, kept.token, found["lease"]["ttl"] // 1000)
-            else:
-                project.server.doorbell.ring(project.space, ["lost"])
+        async def renew(tracked: TrackedLease) -> None:
+            deputy = Deputy(self._daemon, Agent(project, tracked.holder))
+            with suppress(RhizoError):  # it is due again before it lapses
+                await extend(deputy, Extend(resource=tracked.resource, token=tracked.token))
 
         now = time.time()
         async with trio.open_nursery() as renewals:
-            for kept in self._of(project):
-                if self._look_at.get(kept.key, 0) <= now + SHORTEST_PAUSE / 2:
+            for tracked in self.within(project):
+                if self._look_at.get(tracked.key, 0) <= now + SHORTEST_PAUSE / 2:
                     # The holder may begin to work at any time, so look more often near the end.
-                    pause = max((kept.expires_at - now) / 2, SHORTEST_PAUSE)
-                    self._look_at[kept.key] = now + pause
-                    if self._is_working(project, kept):
-                        renewals.start_soon(renew, kept)
-        due = [self._look_at.get(kept.key, 0) for kept in self._of(project)]
+                    pause = max((tracked.expires_at - now) / 2, SHORTEST_PAUSE)
+                    self._look_at[tracked.key] = now + pause
+                    if self._is_working(project, tracked):
+                        renewals.start_soon(renew, tracked)
+        due = [self._look_at.get(tracked.key, 0) for tracked in self.within(project)]
         planned = self._next_round.get(project.key, 0)
         if planned > time.time():  # sleeping on until then spares new leases from ringing
             due.append(planned)
         self._next_round[project.key] = min(due, default=0)
         return Again(max(min(due) - time.time(), 0)) if due else Again()
 
+    def revive_overdue(self) -> None:
+        """On the private server, a sleep does not count against a lease that is being renewed."""
+        served, soon = self._daemon.part(Projects).served, time.time() + SHORTEST_PAUSE
+        for tracked in self._tracked.values():
+            project = served.get(tracked.project_key) if tracked.expires_at < soon else None
+            is_ours = project and project.server.private and not tracked.give_up_at
+            if project and is_ours and self._is_working(project, tracked):
+                project.run_first(_REVIVE, resource=tracked.resource, token=str(tracked.token))
+
     async def report_losses(self, project: Project) -> None:
-        if not (ours := self._of(project)):
+        if not (ours := self.within(project)):
             return
         live = {lease.fencing_token for lease in await look(project, *(k.resource for k in ours))}
-        for kept in ours:
-            if kept.token in live:
-                self._watch(kept.owner)
-            elif kept.key in self._kept and (project.key, kept.resource) not in self._ending:
-                if not kept.command:  # a command hears of it through `lease.watch`
-                    await self._tell_loss(Agent(project, kept.holder), self._kept[kept.key])
-                self.forget(project, kept.token)
+        for tracked in ours:
+            if tracked.token in live or tracked.give_up_at:  # a guest has the home's word for it
+                self._watch(tracked.owner)
+            elif (
+                tracked.key in self._tracked and (project.key, tracked.resource) not in self._ending
+            ):
+                latest = self._tracked[tracked.key]
+                await self.tell_loss(project, latest, _cause_of_loss(latest))
+                self.forget(project, tracked.token)
 
     async def free_all_of(self, agent: Agent, reason: Reason) -> None:
         """Free what an agent held, apart from what has an owner of its own that may live on."""
         resident = self._daemon.part(Presence).resident(agent)
         for lease in await held_by(agent):
-            kept = self._kept.get(f"{agent.project.key} {lease.fencing_token}")
-            shares_fate = kept and kept.owner in (None, resident and resident.owner)
+            tracked = self.get(agent.project, lease.fencing_token)
+            if tracked and tracked.holder != agent.name:
+                continue  # a guest's copy lags behind a rename
+            shares_fate = tracked and tracked.owner in (None, resident and resident.owner)
             if not lease.command and (reason == "closed" or shares_fate):
-                why = "freed" if reason == "closed" else "died"
-                await self._free(agent.project, lease.resource, lease.fencing_token, why)
+                why: scripts.Why = "freed" if reason == "closed" else "died"
+                await self.free(agent.project, lease.resource, lease.fencing_token, why)
 
     def rename(self, new: Agent, token: int) -> None:
-        if kept := self._kept.get(f"{new.project.key} {token}"):
-            self._kept[kept.key] = kept.model_copy(update={"holder": new.name})
+        if tracked := self.get(new.project, token):
+            self._tracked[tracked.key] = tracked.model_copy(update={"holder": new.name})
 
-    def _of(self, project: Project) -> list[Kept]:
-        return [kept for kept in self._kept.values() if kept.project_key == project.key]
+    def change_owner(self, holder: Agent, old: Process, new: Process) -> None:
+        for tracked in self.within(holder.project):
+            if (tracked.holder, tracked.owner) == (holder.name, old):
+                self._tracked[tracked.key] = tracked.model_copy(update={"owner": new})
 
-    def _record(self, project: Project, kept: Kept) -> None:
-        self._kept[kept.key] = kept
-        due = self._look_at[kept.key] = time.time() + kept.seconds / 3
+    def within(self, project: Project) -> list[TrackedLease]:
+        return [tracked for tracked in self._tracked.values() if tracked.project_key == project.key]
+
+    def record(self, project: Project, tracked: TrackedLease) -> None:
+        self._tracked[tracked.key] = tracked
+        self._watch(tracked.owner)
+        _note(tracked.resource)
+        due = self._look_at[tracked.key] = time.time() + (tracked.expires_at - time.time()) / 3
         if not time.time() < self._next_round.get(project.key, 0) <= due:
             self._next_round[project.key] = due
             project.server.doorbell.ring(project.space, ["renewal"])
 
-    def _is_working(self, project: Project, kept: Kept) -> bool:
-        if kept.owner and not kept.owner.is_alive:
+    def _is_working(self, project: Project, tracked: TrackedLease) -> bool:
+        if tracked.void or (tracked.owner and not tracked.owner.is_alive):
             return False
-        agent = Agent(project, kept.holder)
-        return bool(kept.keep and kept.owner) or any(w(self._daemon, agent) for w in says_working)
+        agent = Agent(project, tracked.holder)
+        if tracked.resource.startswith("task:") and any(w(self._daemon, agent) for w in keeps_task):
+            return True
+        return bool(tracked.keep and tracked.owner) or says_working.call(self._daemon, agent)
 
-    async def _tell_loss(self, holder: Agent, kept: Kept) -> None:
-        ran_out = kept.expires_at - 1 <= time.time()
-        cause = "It ran out" if ran_out else "It was freed elsewhere, or Redis lost its data"
-        await mailbox.tell(
-            holder,
-            f"You no longer hold {kept.label}",
-            f"{cause}. Token {kept.token} is void: stop, or take the lease again before you go on.",
-            about=f"lost {kept.key}",
-        )
+    async def tell_loss(self, project: Project, tracked: TrackedLease, cause: str) -> None:
+        """A guest and its home may both tell of one loss, and the holder hears of it once."""
+        if not tracked.command:  # a command hears of it through `lease.watch`
+            await sending.tell(
+                self._daemon,
+                Agent(project, tracked.holder),
+                f"You no longer hold {tracked.label}",
+                f"{cause} Token {tracked.token} is void: stop, or take the lease again before you "
+                "go on.",
+                about=f"lost {tracked.resource} {tracked.token}",
+            )
 
-    async def _free(self, project: Project, resource: str, token: int, why: str) -> None:
-        with self.ending(project, resource):
-            await project.run(_RELEASE, resource=resource, proof={"token": str(token)}, why=why)
-            self.forget(project, token)
+    def make_void(self, project: Project, tracked: TrackedLease, why: scripts.Why) -> None:
+        self._tracked[tracked.key] = tracked.model_copy(update={"void": why})
+        project.server.doorbell.ring(project.space, [f"lease/{tracked.resource}", DEADLINES])
+
+    async def free(self, project: Project, resource: str, token: int, why: scripts.Why) -> None:
+        deputy = Deputy.of_daemon(self._daemon, project)
+        try:
+            await end(deputy, End(resource=resource, token=token, why=why))
+        except RhizoError:
+            if not self._daemon.part(Homes).of(project):
+                raise
+            if tracked := self.get(project, token):  # nothing else need wait for the link
+                self.make_void(project, tracked, why)
 
     def free_all_owned_by(self, owner: Process) -> None:
         served = self._daemon.part(Projects).served
-        for kept in self._kept.values():
-            if kept.owner == owner and (project := served.get(kept.project_key)):
-                self._daemon.insist(self._free, project, kept.resource, kept.token, "died")
+        for tracked in self._tracked.values():
+            if tracked.owner == owner and (project := served.get(tracked.project_key)):
+                self._daemon.insist(self.free, project, tracked.resource, tracked.token, "died")
+
+
+@catches_up.provide
+def revive_leases(daemon: Daemon) -> None:
+    daemon.part(Renewer).revive_overdue()
 
 
 @chore("renewal")
 async def renew_leases(daemon: Daemon, project: Project) -> Again:
-    return await daemon.part(Keeper).renew_due(project)
+    return await daemon.part(Renewer).renew_due(project)
 
 
 @chore("lost")
 async def report_lost_leases(daemon: Daemon, project: Project) -> Again:
-    await daemon.part(Keeper).report_losses(project)
+    await daemon.part(Renewer).report_losses(project)
     return Again()
 
 
 @chore("reaper")
 async def reap_lapsed_leases(daemon: Daemon, project: Project) -> Again:
-    return Again.in_ms(await project.run(_REAP))
+    return Again.in_ms(await scripts.reap(project))
 
 
-@on_death
-def free_leases_of_the_dead(daemon: Daemon, owner: Process) -> None:
-    daemon.part(Keeper).free_all_owned_by(owner)
-
-
-@on_departure
 async def free_leases(daemon: Daemon, agent: Agent, reason: Reason) -> None:
     if reason != "lapsed":  # a missed heartbeat is no proof that the work has stopped
-        await daemon.part(Keeper).free_all_of(agent, reason)
+        await daemon.part(Renewer).free_all_of(agent, reason)
 
 
-@on_rename
 async def move_leases(daemon: Daemon, old: Agent, new: Agent) -> None:
-    for lease in await held_by(old):
-        terms = Terms(holder=new.name, reason=lease.reason, run_id=lease.run_id)
-        await old.project.run(
-            _RENAME,
-            resource=lease.resource,
-            token=str(lease.fencing_token),
-            holder=new.name,
-            terms=terms.seal(old.project, lease.kind, lease.place.scope),
+    renewer = daemon.part(Renewer)
+    # On a guest, a lease is tracked before its copy is stored.
+    held = {
+        each.token: each.resource for each in renewer.within(old.project) if each.holder == old.name
+    }
+    held |= {lease.fencing_token: lease.resource for lease in await held_by(old)}
+    for token, resource in held.items():
+        asked = Tracked(resource=resource, token=token)
+        try:
+            await _take_over(Deputy(daemon, new), asked)
+        except RhizoError as error:
+            if not daemon.part(Homes).of(new.project):
+                raise
+            if may_pass(error):  # else the home renews it no more, and the rename must not wait
+                daemon.insist(_take_over, Deputy(daemon, new), asked)
+        renewer.rename(new, token)
+
+
+async def catch_up_with_renames(daemon: Daemon, agent: Agent) -> None:
+    """After a wait, which wins its lease under the name that it began with."""
+    presence, seen = daemon.part(Presence), {agent.name}
+    await presence.finish_rename(agent)
+    while not presence.resident(agent):
+        entry = await roster.entry_of(agent)
+        if not (entry and (name := entry.card.renamed_to)) or name in seen:
+            return
+        await move_leases(daemon, agent, agent := Agent(agent.project, name))
+        seen.add(name)
+
+
+class Tracked(Params):
+    resource: str = Field(max_length=4096)
+    token: int
+
+
+class Extend(Tracked):
+    seconds: Seconds | None = None
+
+
+@errand("lease.extend")
+async def extend(holder: Holder, params: Extend) -> None:
+    project, ttl = await holder.project(), params.seconds and params.seconds * 1000
+    proof = by_token(holder, params.token)
+    found = await scripts.renew(project, resource=params.resource, proof=proof, ttl=ttl)
+    _note(params.resource)
+    if found.get("done"):
+        holder.daemon.part(Renewer).renewed(project, params.token, found["lease"]["ttl"] // 1000)
+    else:
+        project.server.doorbell.ring(project.space, ["lost"])
+
+
+class End(Tracked):
+    why: scripts.Why
+
+
+@errand(END)
+async def end(holder: Holder, params: End) -> None:
+    project, renewer = await holder.project(), holder.daemon.part(Renewer)
+    proof = by_token(holder, params.token)
+    with renewer.ending(project, params.resource):
+        found = await scripts.release(
+            project, resource=params.resource, proof=proof, why=params.why
         )
-        daemon.part(Keeper).rename(new, lease.fencing_token)
+        _note(params.resource)
+        if found.get("done") or not holder.guest:
+            renewer.forget(project, params.token)
+
+
+@errand("lease.take_over")
+async def _take_over(holder: Holder, params: Tracked) -> None:
+    heir, proof = await holder.identify(), by_token(holder, params.token)
+    lease = await lease_on(project := heir.project, params.resource)
+    if lease and lease.holder.endswith(proof.get("from", "")):
+        terms = Terms(holder=heir.name, reason=lease.reason, run_id=lease.run_id)
+        sealed = terms.seal(project, lease.kind, lease.place.scope)
+        await scripts.rename(
+            project, resource=lease.resource, proof=proof, holder=heir.name, terms=sealed
+        )
+        if lease.fencing_token == params.token:
+            holder.daemon.part(Renewer).rename(heir, params.token)
+        _note(lease.resource)

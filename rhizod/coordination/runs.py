@@ -5,15 +5,17 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from rhizod.agents.caller import Acting, Caller
+from rhizod.agents.caller import Acting
 from rhizod.agents.roster import Agent
-from rhizod.coordination import sheets
+from rhizod.coordination import transactions
 from rhizod.coordination.lease import Seconds, look
-from rhizod.coordination.sheets import Sheet
-from rhizod.mail import mailbox
-from rhizod.names import Id
+from rhizod.coordination.transactions import Transaction, Warn
+from rhizod.mail import sending
+from rhizod.names import Id, Who
 from rhizod.rpc.errors import Refused
-from rhizod.rpc.registry import Model, Params, method
+from rhizod.rpc.registry import Model, Params
+from rhizod.sharing.crossing import shared_method
+from rhizod.sharing.holder import Holder
 from rhizod.store.project import Project
 from rhizod.store.sealing import signature_of
 
@@ -25,10 +27,17 @@ RunId = Annotated[
 class Cancellation(Model):
     run_id: str
     reason: str
-    by: str
+    by: Who
     timestamp: datetime
     sig: str = ""
     cancelled: bool = True
+
+    def refusal(self) -> Refused:
+        return Refused(
+            "run_cancelled",
+            f"Run '{self.run_id}' was cancelled by {self.by}: {self.reason}",
+            f"`rhizoctl cancel clear {self.run_id}` lets it go on.",
+        )
 
 
 def _sheet(run_id: str) -> str:
@@ -39,17 +48,15 @@ def topic_of(run_id: str) -> str:
     return f"sheet/{_sheet(run_id)}"
 
 
-async def cancellation(project: Project, run_id: str) -> Cancellation | None:
-    return await Sheet(project, _sheet(run_id)).get(Cancellation, "token")
+async def cancellation(
+    project: Project, run_id: str, warn: Warn | None = None
+) -> Cancellation | None:
+    return await Transaction(project, _sheet(run_id), warn=warn).get(Cancellation, "token")
 
 
 async def require_live(project: Project, run_id: str | None) -> None:
     if run_id and (token := await cancellation(project, run_id)):
-        raise Refused(
-            "run_cancelled",
-            f"Run '{run_id}' was cancelled by {token.by}: {token.reason}",
-            f"`rhizoctl cancel clear {run_id}` lets it go on.",
-        )
+        raise token.refusal()
 
 
 class Cancel(Acting):
@@ -58,27 +65,28 @@ class Cancel(Acting):
     ttl: Seconds = 3600
 
 
-@method("run.cancel")
-async def cancel(caller: Caller, params: Cancel) -> Cancellation:
+@shared_method("run.cancel")
+async def cancel(holder: Holder, params: Cancel) -> Cancellation:
     """Cancel a run. Agents that hold its work are interrupted, and its commands are stopped."""
-    agent, run_id = await caller.agent(params.agent), params.run_id
+    agent, run_id = await holder.agent(params.agent), params.run_id
     project, now = agent.project, datetime.now(UTC).replace(microsecond=0)
     token = Cancellation(run_id=run_id, reason=params.reason, by=agent.name, timestamp=now)
     token.sig = signature_of(project.seal(token, _sheet(run_id)))
 
-    async def decide(sheet: Sheet) -> Cancellation:
-        sheet.put(token, "token")
-        sheet.expire_in(params.ttl)
-        sheet.emit("run.cancelled", run_id=run_id, agent=agent.name)
+    async def decide(transaction: Transaction) -> Cancellation:
+        transaction.put(token, "token")
+        transaction.expire_in(params.ttl)
+        transaction.emit("run.cancelled", run_id=run_id, agent=agent.name)
         return token
 
     name = _sheet(run_id)
-    token = await sheets.change(
-        caller.daemon, project, name, params.request_id, Cancellation, decide
+    token = await transactions.change(
+        holder.daemon, project, name, params.request_id, Cancellation, decide
     )
     for lease in await look(project):
         if lease.run_id == run_id and not lease.command:
-            await mailbox.tell(
+            await sending.tell(
+                holder.daemon,
                 Agent(project, lease.holder),
                 f"Run '{run_id}' was cancelled by {agent.name}",
                 f"Stop working on {lease.place.label}. The reason given: {token.reason}",
@@ -92,10 +100,10 @@ class Run(Params):
     run_id: RunId
 
 
-@method("run.check")
-async def check(caller: Caller, params: Run) -> Cancellation | None:
+@shared_method("run.check")
+async def check(holder: Holder, params: Run) -> Cancellation | None:
     """A run's cancellation, or null if it may go on."""
-    return await cancellation(await caller.project(), params.run_id)
+    return await cancellation(await holder.project(), params.run_id, holder.warn)
 
 
 class Cleared(Model):
@@ -103,14 +111,16 @@ class Cleared(Model):
     cancelled: bool = False
 
 
-@method("run.clear")
-async def clear(caller: Caller, params: Run) -> Cleared:
+@shared_method("run.clear")
+async def clear(holder: Holder, params: Run) -> Cleared:
     """Take back a run's cancellation, if it has one."""
 
-    async def decide(sheet: Sheet) -> Cleared:
-        sheet.erase()
-        sheet.emit("run.cleared", run_id=params.run_id)
+    async def decide(transaction: Transaction) -> Cleared:
+        transaction.erase()
+        transaction.emit("run.cleared", run_id=params.run_id)
         return Cleared(run_id=params.run_id)
 
-    project, name = await caller.project(), _sheet(params.run_id)
-    return await sheets.change(caller.daemon, project, name, params.request_id, Cleared, decide)
+    project, name = await holder.project(), _sheet(params.run_id)
+    return await transactions.change(
+        holder.daemon, project, name, params.request_id, Cleared, decide
+    )

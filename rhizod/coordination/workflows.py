@@ -3,18 +3,21 @@
 import time
 import unicodedata
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
+import trio
 from pydantic import Field
 
 from rhizod import names
-from rhizod.agents.caller import Caller
-from rhizod.coordination import graph, holding, runs, sheets
+from rhizod.coordination import graph, holding, runs, transactions
 from rhizod.coordination.holding import Bidding, Proving
-from rhizod.coordination.lease import Lease, Resource, Seconds
-from rhizod.coordination.sheets import Sheet
+from rhizod.coordination.lease import Lease, Resource, Seconds, look
+from rhizod.coordination.transactions import Transaction, Warn
+from rhizod.names import Who
 from rhizod.rpc.errors import Refused, did_you_mean
-from rhizod.rpc.registry import Model, Params, method
+from rhizod.rpc.registry import Model, Params
+from rhizod.sharing.crossing import shared_method
+from rhizod.sharing.holder import Holder
 from rhizod.store.project import Project
 
 PREFIX = "flow:"
@@ -44,16 +47,19 @@ class Report(Model):
 class Flow:
     id: str
     plan: Plan
-    claims: dict[Resource, Lease]
+    claims: dict[str | None, Lease]
+    """By step. Only a commit grants one, so a step found free stays free until the next."""
 
     @classmethod
-    async def read(cls, sheet: Sheet) -> "Flow":
-        flow_id = sheet.name.removeprefix(PREFIX)
-        if not (plan := await sheet.get(Plan, "plan")):
+    async def read(cls, transaction: Transaction) -> "Flow":
+        flow_id = transaction.name.removeprefix(PREFIX)
+        if not (plan := await transaction.get(Plan, "plan")):
             hint = "`rhizoctl workflow list` shows them."
             raise Refused("unknown_workflow", f"There is no workflow '{flow_id}'.", hint)
-        unfinished = (Resource("step", flow_id, s) for s in plan.steps if s not in plan.ended)
-        return cls(flow_id, plan, await sheet.leases(*unfinished))
+        claims = await look(transaction.project, kind="step", scope=flow_id)
+        return cls(
+            flow_id, plan, {each.item: each for each in claims if each.item not in plan.ended}
+        )
 
     @property
     def status(self) -> FlowState:
@@ -62,25 +68,38 @@ class Flow:
         return "completed" if len(self.plan.ended) == len(self.plan.steps) else "running"
 
     def claim_on(self, step: str) -> Lease | None:
-        return self.claims.get(Resource("step", self.id, step))
+        return self.claims.get(step)
 
     def blockers(self, step: str) -> list[str]:
         return [need for need in self.plan.steps[step] if self.plan.ended.get(need) != "completed"]
 
-    def state_of(self, step: str) -> StepState:
-        if step in self.plan.ended:
-            return self.plan.ended[step]
-        return "pending" if self.blockers(step) else "claimed" if self.claim_on(step) else "ready"
+    def steps_by_state(self) -> dict[StepState, list[str]]:
+        found: dict[StepState, list[str]] = {state: [] for state in get_args(StepState)}
+        ended = self.plan.ended
+        completed = {step for step, how in ended.items() if how == "completed"}
+        for step, needs in self.plan.steps.items():
+            if step in ended:
+                found[ended[step]].append(step)
+            elif not completed.issuperset(needs):
+                found["pending"].append(step)
+            else:
+                found["claimed" if step in self.claims else "ready"].append(step)
+        return found
 
-    def steps(self, state: StepState) -> list[str]:
-        return [step for step in self.plan.steps if self.state_of(step) == state]
+    def unlocked_by(self, done: str) -> list[str]:
+        waiting = (step for step, needs in self.plan.steps.items() if done in needs)
+        return (
+            [step for step in waiting if not self.blockers(step)]
+            if self.status == "running"
+            else []
+        )
 
 
 class Named(Params):
     id: str
 
-    def sheet(self, project: Project) -> Sheet:
-        return Sheet(project, PREFIX + project.normalise(self.id, "workflow"))
+    def transaction(self, project: Project, warn: Warn | None = None) -> Transaction:
+        return Transaction(project, PREFIX + project.normalise(self.id, "workflow"), warn=warn)
 
 
 class Next(Model):
@@ -95,13 +114,14 @@ class Next(Model):
 
     @classmethod
     def of(cls, flow: Flow) -> "Next":
+        steps = flow.steps_by_state()
         return cls(
             flow_id=flow.id,
             status=flow.status,
-            ready=flow.steps("ready") if flow.status == "running" else [],
-            claimed=flow.steps("claimed"),
-            pending=flow.steps("pending"),
-            completed=flow.steps("completed"),
+            ready=steps["ready"] if flow.status == "running" else [],
+            claimed=steps["claimed"],
+            pending=steps["pending"],
+            completed=steps["completed"],
         )
 
 
@@ -111,25 +131,27 @@ class Define(Named):
     ttl: Seconds = 86400
 
 
-@method("workflow.define")
-async def define(caller: Caller, params: Define) -> Next:
-    """Define a workflow. It lasts for `ttl` seconds after its last change."""
-    project = await caller.project()
-    steps = graph.parse(params.steps, params.deps, lambda step: _step_name(project, step))
+@shared_method("workflow.define")
+async def define(holder: Holder, params: Define) -> Next:
+    """Define a workflow. It lasts for `ttl` seconds after its last change or claim."""
+    project = await holder.project()
+    steps = await trio.to_thread.run_sync(
+        graph.parse, params.steps, params.deps, lambda step: _step_name(project, step)
+    )
 
-    async def decide(sheet: Sheet) -> Next:
-        flow_id = sheet.name.removeprefix(PREFIX)
-        if await sheet.get(Plan, "plan"):
+    async def decide(transaction: Transaction) -> Next:
+        flow_id = transaction.name.removeprefix(PREFIX)
+        if await transaction.get(Plan, "plan"):
             message = f"Workflow '{flow_id}' already exists."
             raise Refused("workflow_exists", message, "Choose another name.")
         plan = Plan(steps=steps, created_at=int(time.time()), ttl=params.ttl)
-        sheet.put(plan, "plan")
-        sheet.expire_in(plan.ttl)
-        sheet.emit("workflow.defined", id=flow_id)
+        transaction.put(plan, "plan")
+        transaction.expire_in(plan.ttl)
+        transaction.emit("workflow.defined", id=flow_id)
         return Next.of(Flow(flow_id, plan, {}))
 
-    name = params.sheet(project).name
-    return await sheets.change(caller.daemon, project, name, params.request_id, Next, decide)
+    name = params.transaction(project).name
+    return await transactions.change(holder.daemon, project, name, params.request_id, Next, decide)
 
 
 def _step_name(project: Project, text: str) -> str:
@@ -143,26 +165,27 @@ class Ask(Named, Bidding):
     lease: Seconds = 300
 
 
-@method("workflow.next")
-async def next_steps(caller: Caller, params: Ask) -> Next:
+@shared_method("workflow.next")
+async def next_steps(holder: Holder, params: Ask) -> Next:
     """Which steps are ready, in the order of their definition."""
-    project = await caller.project()
-    found = params.sheet(project)
+    project = await holder.project()
+    found = params.transaction(project, holder.warn)
     if not params.claim:
         return Next.of(await Flow.read(found))
 
-    async def decide(sheet: Sheet) -> Next:
-        result = Next.of(await Flow.read(sheet))
+    async def decide(transaction: Transaction) -> Next:
+        result = Next.of(flow := await Flow.read(transaction))
         if result.ready:
+            transaction.last_at_least(flow.plan.ttl)
             result.step = result.ready.pop(0)
             result.claimed.append(result.step)
-            sheet.take(result.step)
+            transaction.take(result.step)
         return result
 
     scope, request = Resource("step", found.name.removeprefix(PREFIX)), params.request_id
     await runs.require_live(project, params.run_id)
-    bid = await params.bid(caller, scope, params.lease)
-    return await sheets.change(caller.daemon, project, found.name, request, Next, decide, bid)
+    bid = await params.bid(holder, scope, params.lease)
+    return await transactions.change(holder.daemon, project, found.name, request, Next, decide, bid)
 
 
 class Step(Named, Proving):
@@ -173,12 +196,12 @@ class Renew(Step):
     lease: Seconds | None = None
 
 
-@method("workflow.renew")
-async def renew(caller: Caller, params: Renew) -> Lease:
+@shared_method("workflow.renew")
+async def renew(holder: Holder, params: Renew) -> Lease:
     """Make the claim on a step last `lease` seconds from now, by default as long as before."""
-    project = await caller.project()
+    project = await holder.project()
     flow_id, step = project.normalise(params.id, "workflow"), _step_name(project, params.step)
-    return await holding.renew(caller, Resource("step", flow_id, step), params, params.lease)
+    return await holding.renew(holder, Resource("step", flow_id, step), params, params.lease)
 
 
 class Ended(Model):
@@ -193,47 +216,47 @@ class Resolve(Step):
     output: str = ""
 
 
-@method("workflow.resolve")
-async def resolve(caller: Caller, params: Resolve) -> Ended:
+@shared_method("workflow.resolve")
+async def resolve(holder: Holder, params: Resolve) -> Ended:
     """Complete a step that is ready, or that the caller has claimed."""
-    return await _end(caller, params, params.output, None)
+    return await _end(holder, params, params.output, None)
 
 
 class Fail(Step):
     reason: str = Field("Step failed", min_length=1, max_length=4000)
 
 
-@method("workflow.fail")
-async def fail(caller: Caller, params: Fail) -> Ended:
+@shared_method("workflow.fail")
+async def fail(holder: Holder, params: Fail) -> Ended:
     """Fail a step, and with it the workflow."""
-    return await _end(caller, params, "", params.reason)
+    return await _end(holder, params, "", params.reason)
 
 
-async def _end(caller: Caller, params: Step, output: str, error: str | None) -> Ended:
-    project, proof = await caller.project(), await params.proof(caller)
+async def _end(holder: Holder, params: Step, output: str, error: str | None) -> Ended:
+    project, proof = await holder.project(), await params.proof(holder)
     project.check_size(output, "output")
     step = _step_name(project, params.step)
 
-    async def decide(sheet: Sheet) -> Ended:
-        flow = await Flow.read(sheet)
+    async def decide(transaction: Transaction) -> Ended:
+        flow = await Flow.read(transaction)
         _require_endable(flow, step, needs_ready=not error)
-        lease = flow.claim_on(step)
+        resource = Resource("step", flow.id, step)
+        lease = (await transaction.leases(resource)).get(resource)
         if lease and holding.proves(proof, lease):
-            sheet.release(lease)
+            transaction.release(lease)
         elif lease or params.token:
-            raise holding.not_held(Resource("step", flow.id, step), proof, lease)
-        pending = flow.steps("pending")
+            raise holding.not_held(resource, proof, lease)
         flow.plan.ended[step] = "failed" if error else "completed"
-        sheet.put(flow.plan, "plan")
+        transaction.put(flow.plan, "plan")
         report = Report(step=step, output=output, error=error, completed_at=int(time.time()))
-        sheet.put(report, "report", step)
-        sheet.expire_in(flow.plan.ttl)
-        sheet.emit(f"workflow.step_{flow.plan.ended[step]}", id=flow.id, step=step)
-        unlocked = [each for each in Next.of(flow).ready if each in pending]
+        transaction.put(report, "report", step)
+        transaction.last_at_least(flow.plan.ttl)
+        transaction.emit(f"workflow.step_{flow.plan.ended[step]}", id=flow.id, step=step)
+        unlocked = flow.unlocked_by(step)
         return Ended(flow_id=flow.id, status=flow.status, step=step, unlocked=unlocked, error=error)
 
-    name = params.sheet(project).name
-    return await sheets.change(caller.daemon, project, name, params.request_id, Ended, decide)
+    name = params.transaction(project).name
+    return await transactions.change(holder.daemon, project, name, params.request_id, Ended, decide)
 
 
 def _require_endable(flow: Flow, step: str, *, needs_ready: bool) -> None:
@@ -252,7 +275,7 @@ class StepStatus(Model):
     name: str
     status: StepState
     deps: list[str]
-    holder: str | None
+    holder: Who | None
     output: str = ""
     completed_at: int = 0
     error: str | None = None
@@ -267,16 +290,19 @@ class Status(Model):
     steps: dict[str, StepStatus]
 
 
-@method("workflow.status")
-async def status(caller: Caller, params: Named) -> Status:
+@shared_method("workflow.status")
+async def status(holder: Holder, params: Named) -> Status:
     """Every step, with its state and output."""
-    sheet = params.sheet(await caller.project())
-    flow = await Flow.read(sheet)
-    reports = {r.step: r.model_dump(exclude={"step"}) for r in await sheet.all(Report, "report")}
+    transaction = params.transaction(await holder.project(), holder.warn)
+    flow = await Flow.read(transaction)
+    reports = {
+        r.step: r.model_dump(exclude={"step"}) for r in await transaction.all(Report, "report")
+    }
+    states = {step: state for state, steps in flow.steps_by_state().items() for step in steps}
     steps = {
         step: StepStatus(
             name=step,
-            status=flow.state_of(step),
+            status=states[step],
             deps=needs,
             holder=lease.holder if (lease := flow.claim_on(step)) else None,
             **reports.get(step, {}),
@@ -293,9 +319,15 @@ async def status(caller: Caller, params: Named) -> Status:
     )
 
 
-@method("workflow.list")
-async def list_workflows(caller: Caller, params: Params) -> list[Next]:
+@shared_method("workflow.list")
+async def list_workflows(holder: Holder, params: Params) -> list[Next]:
     """Every workflow of the project, as for `workflow.next`."""
-    project = await caller.project()
-    found = [Sheet(project, PREFIX + name) for name in await sheets.names(project, PREFIX)]
-    return [Next.of(await Flow.read(sheet)) for sheet in found if await sheet.get(Plan, "plan")]
+    project = await holder.project()
+    found = [
+        Transaction(project, PREFIX + name) for name in await transactions.names(project, PREFIX)
+    ]
+    return [
+        Next.of(await Flow.read(transaction))
+        for transaction in found
+        if await transaction.get(Plan, "plan")
+    ]

@@ -5,18 +5,19 @@ import logging
 import secrets
 import time
 from collections.abc import Awaitable, Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import trio
 
 from rhizod.config.settings import DAY, KEYS, SECRET, Settings, redact_url
-from rhizod.daemon.runtime import Daemon, service
+from rhizod.daemon.runtime import Daemon
+from rhizod.extension import Port
 from rhizod.rpc.errors import RhizoError
 from rhizod.rpc.registry import Model
 from rhizod.store.private import PrivateServer
 from rhizod.store.project import Again, Membership, Project
-from rhizod.store.sealing import Sealer, bus_secret
+from rhizod.store.sealing import Sealer, bus_secret, secret_path
 from rhizod.store.server import Server
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,9 @@ CLOCK_CHECK = 2
 
 Chore = Callable[[Daemon, Project], Awaitable[Again]]
 CHORES: list[tuple[Chore, tuple[str, ...]]] = []
+
+catches_up = Port[Callable[[Daemon], None]]()
+"""Acts on the private server before anything else, when the machine may just have slept."""
 
 
 def chore(*topics: str) -> Callable[[Chore], Chore]:
@@ -48,6 +52,10 @@ class Remembered(Model):
     used_at: float
 
 
+class UsedSecret(Model):
+    """Marks a secret file with which data has been sealed."""
+
+
 class Installation(Model):
     id: str
 
@@ -56,6 +64,7 @@ class Projects:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._remembered = daemon.database.table("projects", Remembered)
+        self._used_secrets = daemon.database.table("secret_files", UsedSecret)
         installation = daemon.database.table("installation", Installation)
         own = installation.setdefault("daemon", Installation(id=secrets.token_hex(6)))
         self._member = Membership(own.id, daemon.boot)
@@ -72,12 +81,17 @@ class Projects:
         identity = (url, settings.cluster and not private)
         if identity not in self.servers:
             self.servers[identity] = Server(*identity, private)
+            if private:
+                self.servers[identity].after_pause = partial(catches_up.call, self._daemon)
             self._daemon.spawn(self.servers[identity].run_batches)
         return self.servers[identity]
 
+    def secret(self, settings: Settings) -> str:
+        return bus_secret(self._daemon.home, settings, self._used_secrets)
+
     def view(self, name: str, settings: Settings) -> Project:
         """A project to look at. Nothing is remembered or kept up for it."""
-        sealer = self._sealer(bus_secret(self._daemon.home, settings))
+        sealer = self._sealer(self.secret(settings))
         return Project(name, settings, self.server(settings), sealer, self._member)
 
     async def open(self, name: str, settings: Settings) -> Project:
@@ -104,7 +118,9 @@ class Projects:
                     await self._daemon.vault.delete(f"project-{key}")
                     continue
                 hidden = json.loads(await self._daemon.vault.get(f"project-{key}") or "{}")
-                project = self.view(known.name, Settings.model_validate(known.settings | hidden))
+                settings = Settings.model_validate(known.settings | hidden)
+                self._mark_secret_used(settings)  # Rhizo 0.1.0 left no mark
+                project = self.view(known.name, settings)
                 if project.key == key and key not in self.served:  # else its secret has changed
                     self._serve(project)
             except RhizoError as error:
@@ -119,6 +135,13 @@ class Projects:
             await self._daemon.vault.put(f"project-{project.key}", json.dumps(hidden))
         known = Remembered(name=project.name, settings=shown, used_at=time.time())
         self._remembered[project.key] = known
+        self._mark_secret_used(project.settings)
+
+    def _mark_secret_used(self, settings: Settings) -> None:
+        if not settings.secret:
+            self._used_secrets.setdefault(
+                str(secret_path(self._daemon.home, settings)), UsedSecret()
+            )
 
     def _serve(self, project: Project) -> None:
         is_new = project.key not in self.served
@@ -158,12 +181,10 @@ def _is_secret(key: str, value: Any) -> bool:
     return SECRET in KEYS[key].metadata or (isinstance(value, str) and redact_url(value) != value)
 
 
-@service
 async def resume_projects(daemon: Daemon) -> None:
     await daemon.part(Projects).resume()
 
 
-@service
 async def notice_sleep(daemon: Daemon) -> None:
     """Heartbeats and leases lapse while the machine sleeps, so on waking everything is reread."""
     while True:

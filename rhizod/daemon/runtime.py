@@ -4,7 +4,6 @@ import logging
 import os
 import secrets
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple, cast
 
 import trio
@@ -13,7 +12,6 @@ from rhizoctl.home import Home
 from rhizod.config.cascade import Cascade
 from rhizod.config.settings import DAEMON, KEYS, Settings, variables_of
 from rhizod.config.trust import Trust
-from rhizod.hooks import Hook
 from rhizod.local.tables import Database
 from rhizod.local.vault import Vault
 from rhizod.rpc.errors import RhizoError, may_pass
@@ -22,18 +20,13 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
-Service = Callable[["Daemon"], Awaitable[None]]
-
-
-service = Hook[Service]()
-"""Start `function(daemon)` with the daemon. It is cancelled when the daemon stops."""
 
 
 class Daemon:
-    def __init__(self, home: Home, nursery: trio.Nursery) -> None:
+    def __init__(self, home: Home, database: Database, nursery: trio.Nursery) -> None:
         self.home = home
         self.boot = secrets.token_hex(6)
-        self.database = Database(Path(home.data, "local.db"))
+        self.database = database
         self.trust = Trust(self.database)
         self.vault = Vault(home)
         self.stopping = trio.Event()
@@ -72,6 +65,10 @@ class Daemon:
                 log.exception("%s failed", name)
 
         self._nursery.start_soon(supervised)
+
+    async def start(self, function: Callable[..., Awaitable[object]], *args: object) -> Any:
+        """Run a task that outlives its caller, and return what it gives `task_status.started`."""
+        return await self._nursery.start(function, *args)
 
     def insist(self, function: Callable[[*Args], Awaitable[object]], *args: *Args) -> None:
         """Like `spawn`, but try again for as long as the store is down or full."""

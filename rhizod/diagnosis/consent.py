@@ -11,7 +11,8 @@ from rhizoctl.findings import Check, Finding
 from rhizod.edits.documents import Document
 from rhizod.edits.kinds import Item
 from rhizod.edits.site import Site
-from rhizod.harnesses.interface import Harness, Payload
+from rhizod.sessions.interface import Harness
+from rhizod.sessions.payload import Payload
 
 
 def check(harness: Harness, site: Site) -> list[Finding]:

@@ -4,9 +4,10 @@ import stat
 
 from rhizoctl.findings import Check, Finding
 from rhizod.agents.caller import Caller
+from rhizod.daemon.projects import Projects
 from rhizod.diagnosis.store import STORE
 from rhizod.rpc.errors import RhizoError, Unavailable
-from rhizod.store.sealing import bus_secret, secret_path
+from rhizod.store.sealing import secret_path
 
 CONFIG, SECRET = Check("config"), Check("secret")
 SHORTEST_SECRET = 16
@@ -18,9 +19,14 @@ def obstacle(caller: Caller, error: RhizoError) -> Finding:
     match error.code:
         case "untrusted_config":
             return CONFIG.failure("config_untrusted", *said, "rhizoctl", "config", "trust")
+        case "folder_gone" | "folder_unreadable" | "folder_hangs":
+            return CONFIG.failure(error.code, *said, "ls", "-ld", caller.cwd or ".")
         case "bad_secret":
             path = secret_path(caller.daemon.home, caller.settings)
-            return SECRET.failure("secret_unreadable", *said, "mv", path, f"{path}.bad")
+            return SECRET.failure("secret_unreadable", *said, "ls", "-l", path)
+        case "secret_missing":
+            path = secret_path(caller.daemon.home, caller.settings)
+            return SECRET.failure("secret_missing", *said, "cp", "-p", "BACKUP", path)
         case "wrong_secret":
             path = secret_path(caller.daemon.home, caller.settings)
             source = "OTHER_HOST:.config/rhizo/secret"
@@ -37,13 +43,15 @@ def obstacle(caller: Caller, error: RhizoError) -> Finding:
 
 
 def check_config(caller: Caller) -> Finding:
+    if problem := caller.config.refusal or caller.surroundings.unread:
+        return obstacle(caller, problem)
     files = ", ".join(map(str, caller.config.files)) or "the defaults"
     return CONFIG.ok(f"Project '{caller.project_name}', with {files}.")
 
 
 def check_secret(caller: Caller) -> Finding:
     settings, path = caller.settings, secret_path(caller.daemon.home, caller.settings)
-    secret = bus_secret(caller.daemon.home, settings)
+    secret = caller.daemon.part(Projects).secret(settings)
     if not settings.secret and (mode := stat.S_IMODE(path.stat().st_mode)) & 0o077:
         message = f"{path} has the mode {mode:o}, and whoever reads it can act as any agent."
         return SECRET.failure("secret_exposed", message, "Make it private.", "chmod", "600", path)

@@ -10,10 +10,11 @@ from rhizod.agents import listing, roster
 from rhizod.agents.caller import Caller
 from rhizod.agents.listing import Row
 from rhizod.agents.roster import Agent
-from rhizod.harnesses.hearing import Hearing, hearing
-from rhizod.harnesses.session import Session
-from rhizod.harnesses.sessions import Sessions
 from rhizod.rpc.registry import Params
+from rhizod.sessions.hearing import Hearing, hearing
+from rhizod.sessions.interface import Harness
+from rhizod.sessions.live import Sessions
+from rhizod.sessions.session import Session
 from rhizod.store.scripts import Script
 
 _LISTENER = Script("diagnosis/listener")
@@ -33,15 +34,21 @@ def _of_session(session: Session, row: Hearing) -> Finding:
         return check.ok(f"{harness.title} hears its mail. {row.reason}")
     there = ("--project", row.project)  # the caller may be in another
     said, inbox = (row.reason, row.fix or ""), ("rhizoctl", "inbox", row.agent, *there)
-    if session.problem:
+    if session.state.wakes_held_for(urgent=False):
+        code = f"agent_{row.condition}" if row.condition != "idle" else "agent_interrupted"
+        resume = ("rhizoctl", "resume", row.agent, *there)
+        return check.warning(code, *said, *(resume if row.condition == "paused" else inbox))
+    if session.state.problem and type(harness).hooks is Harness.hooks:  # it has none to install
+        return check.failure("wake_failed", *said, *inbox)
+    if session.state.problem:
         command = ("rhizoctl", "hook", "install", f"--{harness.name}")
         fix = f"Install its hooks again, and restart {harness.title}."
         return check.failure("wake_failed", row.reason, fix, *command)
     # Being unable to hear is no failure until there is something to hear.
     found = check.failure if row.waiting else check.warning
-    if session.busy and not session.is_working:
+    if session.state.busy and not session.state.is_working:
         return found("turn_stalled", *said, *inbox)
-    if not session.busy and not harness.wakes:
+    if not session.state.busy and not harness.wakes:
         return found("not_wakeable", *said, *inbox)
     return found("wakes_paused", row.reason, "Wait, or lift it.", "rhizoctl", "resume", *there)
 

@@ -10,8 +10,9 @@ from pathlib import Path
 from rhizoctl.findings import Check, Finding
 from rhizod.diagnosis import consent
 from rhizod.edits import checking
+from rhizod.edits.kinds import Item
 from rhizod.edits.site import Site
-from rhizod.harnesses.interface import Harness
+from rhizod.sessions.interface import Harness
 from rhizod.setup import parts
 from rhizod.setup.parts import KINDS, Kind, Part
 
@@ -88,6 +89,14 @@ def _problems(harness: Harness, site: Site, files: Files) -> Iterator[Finding]:
             yield report.failure("hooks_missing", f"{file} lacks Rhizo's hooks.", then, *install)
         elif each.state == "absent" and kind == "mcp":
             yield report.failure("mcp_missing", f"{file} lacks Rhizo's MCP entry.", then, *install)
+        elif (
+            each.state == "outdated"
+            and kind == "hooks"
+            and (lacks := _lacking(harness, site, file))
+        ):
+            costs = filter(None, map(harness.without_hook.get, lacks))
+            message = " ".join([f"{file} lacks Rhizo's hook for {', '.join(lacks)}.", *costs])
+            yield report.warning("install_outdated", message, then, *install)
         elif each.state == "outdated":
             message = f"{file} does not hold the {title} that this version installs."
             fix = (then, *install) if is_vital else ("Install again.", *_setup(harness))
@@ -95,6 +104,12 @@ def _problems(harness: Harness, site: Site, files: Files) -> Iterator[Finding]:
         else:
             continue
         reported.add(file)
+
+
+def _lacking(harness: Harness, site: Site, file: Path) -> list[str]:
+    """The events for which a file has no hook of ours at all, not even in an older form."""
+    items = (each for each in harness.hooks(site) if isinstance(each, Item) and each.file == file)
+    return [item.at[-1] for item in items if checking.check([item])[0].state == "absent"]
 
 
 def _git_hooks(recorded: list[Part]) -> Iterator[Finding]:

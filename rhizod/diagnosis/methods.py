@@ -1,6 +1,7 @@
 """The methods behind `doctor`."""
 
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,13 +11,13 @@ from pydantic import Field
 from rhizoctl.findings import Check, Finding
 from rhizod.agents import listing, roster
 from rhizod.agents.caller import Caller
-from rhizod.diagnosis import foundations, hearing, installation, peers, store
-from rhizod.harnesses.interface import HARNESSES
+from rhizod.diagnosis import foundations, guarding, hearing, installation, peers, store
 from rhizod.mail import addressing, quarantine
 from rhizod.names import Address
 from rhizod.peers import pairing
 from rhizod.rpc.errors import Refused, RhizoError, did_you_mean
 from rhizod.rpc.registry import method
+from rhizod.sessions.interface import HARNESSES
 from rhizod.setup.installer import Installer
 from rhizod.setup.methods import Place
 from rhizod.store.project import Project
@@ -40,12 +41,15 @@ async def check(caller: Caller, params: Place) -> list[Finding]:
 
 
 async def _check_project(caller: Caller, params: Place) -> AsyncIterator[Finding]:
+    await caller.look_around()
     yield foundations.check_config(caller)
     yield foundations.check_secret(caller)
     for each in await store.check(await caller.project()):
         yield each
     yield _of_quarantine(len(await quarantine.held(caller, params)))
     for each in [*await peers.check(caller), *(await hearing.of_sessions(caller)).values()]:
+        yield each
+    for each in await guarding.check(caller):
         yield each
 
 
@@ -59,7 +63,9 @@ def _of_quarantine(count: int) -> Finding:
 
 
 def _worktree(caller: Caller) -> Path | None:
-    return caller.repository.worktree if caller.repository else caller.cwd
+    with suppress(RhizoError):  # that is a finding of its own
+        return caller.repository.worktree if caller.repository else caller.cwd
+    return None
 
 
 class Patient(Place):

@@ -2,9 +2,11 @@
 
 from rhizoctl.findings import Check, Finding
 from rhizod.agents.caller import Caller
+from rhizod.daemon.projects import Projects
 from rhizod.peers import configuring, pairing
 from rhizod.peers.pairing import Paired
 from rhizod.rpc.registry import Params
+from rhizod.sharing.homes import Homes
 
 PEERS = Check("peers")
 
@@ -16,6 +18,16 @@ async def check(caller: Caller) -> list[Finding]:
         found.append(PEERS.failure("gateway_down", gateway.problem, gateway.fix or "", *status))
     peers = await pairing.list_peers(caller, pairing.Listing(all=True))
     found += [of_link(peer) for peer in peers if peer.revoked_by != "this host"]
+    homes = caller.daemon.part(Homes)
+    for project in caller.daemon.part(Projects).served.values():
+        if stale := homes.why_stale(project):
+            message = f"No lock or task can be taken in project '{project.name}'. {stale}"
+            fix = "Mend that or, to work alone, run this in the project's folder."
+            found.append(
+                PEERS.failure(
+                    "home_unreachable", message, fix, "rhizoctl", "peers", "home", "--clear"
+                )
+            )
     if found:
         return found
     where = f"listens at {gateway.listen}" if gateway.listen else "is off"

@@ -10,7 +10,8 @@ from urllib.parse import unquote, urlsplit
 
 from rhizoctl.findings import Check, Finding
 from rhizod.rpc.errors import RhizoError
-from rhizod.store.private import OLDEST
+from rhizod.store import datafiles
+from rhizod.store.programs import OLDEST
 from rhizod.store.project import Project
 from rhizod.store.scripts import Script
 
@@ -30,6 +31,14 @@ async def check(project: Project) -> list[Finding]:
         message = f"This user may not use the channel {project.channel}, so the daemon polls."
         command = report.cli("ACL", "SETUSER", report.user, f"&{project.channel}", "+@pubsub")
         problems.append(STORE.warning("store_no_pubsub", message, "Allow it.", *command))
+    private = project.server.private
+    if private and (copies := datafiles.damaged_copies(private.folder)):
+        message = (
+            "The end of its file was damaged and cut off, so the last changes before that may be "
+            f"lost. The whole file is kept as {copies[-1]}."
+        )
+        fix = "Check the work that was under way then, and remove the copy."
+        problems.append(STORE.warning("store_repaired", message, fix, "rm", *copies))
     return problems or [report.summary()]
 
 

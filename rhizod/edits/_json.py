@@ -9,13 +9,16 @@ from rhizod.edits._spans import Span, delete_in_brackets, put_in_brackets
 from rhizod.edits.formats import Key
 
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"'
+# A string, or what is never closed. That is passed over whole, or each opener would be tried again.
+_VERBATIM = rf"{_STRING}?|/\*(?!(?s:.*?)\*/)(?s:.*)"
 _COMMENT = r"//[^\n]*|/\*(?s:.*?)\*/"
-_TOKEN = re.compile(rf'{_STRING}|[^\s"\[\]{{}}:,]+|\S')
+_TRAILING_COMMA = r"(?<![\[{,\s])\s*+,(?=\s*[\]}])"
+_TOKEN = re.compile(rf'{_STRING}?|[^\s"\[\]{{}}:,]+|\S')
 
 
 def load(text: str) -> Any:
     bare = _blank(_COMMENT, text)
-    return json.loads(_blank(r"(?<![\[{,\s])\s*+,(?=\s*[\]}])", bare)) if bare.strip() else {}
+    return json.loads(_blank(_TRAILING_COMMA, bare)) if bare.strip() else {}
 
 
 def put(text: str, at: tuple[Key, ...], value: Any) -> str:
@@ -30,13 +33,17 @@ def delete(text: str, at: tuple[Key, ...]) -> str:
     return delete_in_brackets(text, _locate(text).find(at[:-1]), at[-1])
 
 
+def comments(text: str) -> list[str]:
+    return list(filter(None, re.findall(f"{_VERBATIM}|({_COMMENT})", text)))
+
+
 def _blank(pattern: str, text: str) -> str:
     """Spaces in place of what matches outside strings, so that every position stays the same."""
 
     def blanked(found: re.Match[str]) -> str:
         return found[1] or re.sub(r"[^\n]", " ", found[0])
 
-    return re.sub(f"({_STRING})|{pattern}", blanked, text)
+    return re.sub(f"({_VERBATIM})|{pattern}", blanked, text)
 
 
 def _locate(text: str) -> Span:

@@ -1,5 +1,6 @@
 """TOML, whose layout tomlkit keeps."""
 
+import re
 import tomllib
 from functools import reduce
 from operator import getitem
@@ -11,6 +12,10 @@ from tomlkit.exceptions import TOMLKitError
 from rhizod.edits.formats import Key
 
 load = tomllib.loads
+
+_STRING = "|".join(
+    (r'"""(?:[^\\]|\\(?s:.))*?"{3,5}', r"'''(?s:.*?)'{3,5}", r'"(?:[^"\\]|\\.)*+"?', r"'[^']*+'")
+)
 
 
 def put(text: str, at: tuple[Key, ...], value: Any) -> str:
@@ -26,15 +31,11 @@ def delete(text: str, at: tuple[Key, ...]) -> str:
     document, container = _open(text, at)
     del container[at[-1]]
     edited = tomlkit.dumps(document)
-    # tomlkit counts the comments that follow a table as part of it, but they head the next one.
-    remaining = set(edited.splitlines())
-    lost = [line for line in text.splitlines() if line.startswith("#") and line not in remaining]
-    if not lost:
-        return edited if text.endswith("\n\n") else edited.rstrip("\n") + "\n"
-    pairs = zip(text.splitlines(), edited.splitlines(), strict=False)
-    lines = edited.splitlines()
-    place = next((n for n, (old, new) in enumerate(pairs) if old != new), len(lines))
-    return "\n".join([*lines[:place], *lost, *lines[place:], ""])
+    return edited if text.endswith("\n\n") else edited.rstrip("\n") + "\n"
+
+
+def comments(text: str) -> list[str]:
+    return list(filter(None, re.findall(f"{_STRING}|(#.*)", text)))
 
 
 def _open(text: str, at: tuple[Key, ...]) -> tuple[tomlkit.TOMLDocument, Any]:

@@ -1,6 +1,7 @@
 """YAML, spliced by position: loading and dumping it would indent the whole file anew."""
 
 import io
+import re
 import textwrap
 from collections.abc import Iterator
 from typing import Any
@@ -35,7 +36,10 @@ def put(text: str, at: tuple[Key, ...], value: Any) -> str:
     column = container.members[0].lead - line_start(text, container.members[0].lead)
     written = _member(key, value, column)
     if old := container.member(key):
-        return text[: old.lead] + written[column:-1] + text[old.end :]
+        # A comment after the old value stays on the key's line.
+        first, _, rest = written[column:].partition("\n")
+        place = _next_line(text, old.end)
+        return text[: old.lead] + first + text[old.end : place] + rest + text[place:]
     place = _next_line(text, container.end)
     return text[:place] + written + text[place:]
 
@@ -48,6 +52,13 @@ def delete(text: str, at: tuple[Key, ...]) -> str:
         return delete_in_brackets(text, container, at[-1])
     doomed = container.find(at[-1:])
     return text[: line_start(text, doomed.lead)] + text[_next_line(text, doomed.end) :]
+
+
+def comments(text: str) -> list[str]:
+    scalars = (event for event in _yaml().parse(text) if isinstance(event, events.ScalarEvent))
+    edges = [mark.index for event in scalars for mark in (event.start_mark, event.end_mark)]
+    gaps = zip([0, *edges[1::2]], [*edges[::2], len(text)], strict=True)
+    return [comment for start, end in gaps for comment in re.findall("#.*", text[start:end])]
 
 
 def _yaml() -> YAML:

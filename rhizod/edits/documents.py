@@ -2,23 +2,33 @@
 
 import json
 import re
+import shlex
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from rhizod.edits.formats import Key, format_of
 from rhizod.edits.kinds import Entry, Item
+from rhizod.edits.site import IF_INSTALLED
 
-_OURS = re.compile(r'\brhizo-hook\b(?![-/.])|"server": "rhizo"')
+ORIGINAL_MARK = "rhizo_managed"
+"""The key by which the original Rhizo knows its hooks. Ours take their place."""
+_LAUNCHERS = {"/usr/bin/env", *IF_INSTALLED}
+_ABSENT: Any = object()
 
 
 class Document:
     """Each change is made to the data and to the text, and stands only if the two still agree."""
 
-    def __init__(self, file: Path, text: str) -> None:
+    def __init__(self, file: Path, text: str, original: str = "") -> None:
+        """`original` is the file before we edited it. Its tables and lists stay, even if empty."""
         self._format = format_of(file)
         self.text = text
         self.data = self._format.load(text)
+        self._original = self._format.load(original)
         if not isinstance(self.data, dict):
             raise ValueError("it does not hold a table of settings")
 
@@ -42,7 +52,7 @@ class Document:
             if not entry.shared and self._get(entry.at) is not None:
                 self._delete(entry.at)
         if self.data.keys() <= (shared := {entry.at[0] for entry in entries if entry.shared}):
-            for key in shared & self.data.keys():
+            for key in (shared & self.data.keys()) - self._original.keys():
                 self._delete((key,))
 
     def _merge(self, entry: Entry) -> None:
@@ -71,7 +81,7 @@ class Document:
             if _is_ours(item) and (item not in wanted or item in items[:index])
         ]
         for value in missing:
-            self._put((*at, outdated.pop(0) if outdated else len(items)), value)
+            self._put((*at, outdated.pop(0) if outdated else len(self._get(at))), value)
         for index in reversed(outdated):
             self._delete((*at, index))
 
@@ -85,16 +95,10 @@ class Document:
                         self._delete((*at, index, "hooks", position))
 
     def _get(self, at: tuple[Key, ...]) -> Any:
-        found = self.data
-        for key in at:
-            if isinstance(found, list) and isinstance(key, int):
-                found = found[key] if key < len(found) else None
-            else:
-                found = found.get(key) if isinstance(found, dict) else None
-        return found
+        return _find(self.data, at, None)
 
     def _put(self, at: tuple[Key, ...], value: Any) -> None:
-        if self._get(at) == value:
+        if _find(self.data, at) == value:
             return
         container, key = self._get(at[:-1]), at[-1]
         if container is None:
@@ -109,21 +113,59 @@ class Document:
         self._accept(text, at)
 
     def _delete(self, at: tuple[Key, ...]) -> None:
-        """A container that this would leave empty goes too."""
-        while len(container := self._get(at[:-1])) == 1 and len(at) > 1:
-            at = at[:-1]
+        """A container that this leaves empty goes too, if we made it. Every comment stays."""
         text = self._format.delete(self.text, at)
-        del container[at[-1]]
-        self._accept(text, at)
+        while len(at) > 1 and len(self._get(at[:-1])) == 1 and not self._was_there(at[:-1]):
+            without = self._format.delete(self.text, at[:-1])
+            if self._format.comments(without) != self._format.comments(text):
+                break
+            at, text = at[:-1], without
+        del self._get(at[:-1])[at[-1]]
+        self._accept(self._with_lost_comments(text), at, emptied=at[:-1])
+        if at[:-1] and self._get(at[:-1]) is None and _find(self._original, at[:-1]) in ({}, []):
+            self._put(at[:-1], _find(self._original, at[:-1]))
 
-    def _accept(self, text: str, at: tuple[Key, ...]) -> None:
-        try:
-            agrees = self._format.load(text) == self.data
-        except ValueError:
-            agrees = False
-        if not agrees:
-            raise ValueError(f"{_dotted(at)} cannot be changed safely as the file is written")
-        self.text = text
+    def _was_there(self, at: tuple[Key, ...]) -> bool:
+        return _find(self._original, at) is not _ABSENT
+
+    def _with_lost_comments(self, text: str) -> str:
+        """`text`, with the comments that it lacks put back where the deleted lines were."""
+        lost = Counter(self._format.comments(self.text)) - Counter(self._format.comments(text))
+        if not lost:
+            return text
+        old, new = self.text.splitlines(), text.splitlines()
+        place = max(_common_start(old, new), len(new) - _common_start(old[::-1], new[::-1]))
+        return "\n".join([*new[:place], *lost.elements(), *new[place:], ""])
+
+    def _accept(self, text: str, at: tuple[Key, ...], emptied: tuple[Key, ...] = ()) -> None:
+        with suppress(ValueError):
+            data = self._format.load(text)
+            if _pruned(data, emptied) == _pruned(self.data, emptied):
+                self.text, self.data = text, data
+                return
+        raise ValueError(f"{_dotted(at)} cannot be changed safely as the file is written")
+
+
+def _common_start(old: list[str], new: list[str]) -> int:
+    return len(list(takewhile(bool, map(str.__eq__, old, new))))
+
+
+def _find(data: Any, at: tuple[Key, ...], default: Any = _ABSENT) -> Any:
+    for key in at:
+        in_list = isinstance(data, list) and isinstance(key, int) and key < len(data)
+        if not in_list and not (isinstance(data, dict) and key in data):
+            return default
+        data = data[key]
+    return data
+
+
+def _pruned(data: Any, at: tuple[Key, ...]) -> Any:
+    """Without what is empty along `at`: YAML reads that as null, and TOML may omit it."""
+    if not (at and isinstance(data, dict) and at[0] in data):
+        return data
+    inner = _pruned(data[at[0]], at[1:])
+    others = {key: value for key, value in data.items() if key != at[0]}
+    return others | {at[0]: inner} if inner else others
 
 
 def strings_in(value: Any) -> Iterator[str]:
@@ -144,7 +186,22 @@ def _lists(edits: list[Entry | Item]) -> dict[tuple[str, ...], list[Any]]:
 
 def _is_ours(item: Any) -> bool:
     """A bare string, such as a permission, is ours only by being equal to what we would write."""
-    return isinstance(item, dict) and bool(_OURS.search(json.dumps(item, default=str)))
+    if not isinstance(item, dict):
+        return False
+    if isinstance(handlers := item.get("hooks"), list):
+        return any(map(_is_ours, handlers))
+    is_our_tool = (item.get("server"), item.get("tool")) == ("rhizo", "hook")
+    return is_our_tool or ORIGINAL_MARK in item or _runs_only_our_hook(str(item.get("command")))
+
+
+def _runs_only_our_hook(command: str) -> bool:
+    """A command that does anything more, such as `notify && rhizo-hook claude`, is the user's."""
+    with suppress(ValueError):
+        words = (word for word in shlex.split(command) if word not in _LAUNCHERS)
+        program, *arguments = (word for word in words if not re.match(r"\w+=", word))
+        is_plain = all(re.fullmatch(r"[\w-]+(=.*)?", word) for word in arguments)
+        return is_plain and Path(program).name == "rhizo-hook"
+    return False
 
 
 def _dotted(at: tuple[Key, ...]) -> str:

@@ -16,7 +16,10 @@ class Format(Protocol):
     def put(self, text: str, at: tuple[Key, ...], value: Any) -> str:
         """Set a value whose container exists. The index just past a list's end appends."""
 
-    def delete(self, text: str, at: tuple[Key, ...]) -> str: ...
+    def delete(self, text: str, at: tuple[Key, ...]) -> str:
+        """Comments within or beside the value may go with it."""
+
+    def comments(self, text: str) -> list[str]: ...
 
 
 def format_of(file: Path) -> Format:

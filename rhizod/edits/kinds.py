@@ -23,7 +23,7 @@ class Entry:
 class Item:
     """The list at the key path `at` holds `value`. It is appended, or updated where it stands.
 
-    An older form of it is known by naming `rhizo-hook`, or the MCP server `rhizo`.
+    An older form of it is known by running only `rhizo-hook`, or Rhizo's MCP tool `hook`.
     """
 
     file: Path

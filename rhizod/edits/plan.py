@@ -68,15 +68,28 @@ def _change(
 ) -> Change:
     before = read(file)
     after = _edited(file, before, add, remove)
-    if after != before and not add:
-        for backup in earlier(file):
-            with suppress(ValueError):
-                predates_us = _edited(file, backup, [], remove) == backup
-                if predates_us and _edited(file, backup, remove, []) == before:
-                    after = backup
+    if after != before and remove:
+        originals = [text for text in earlier(file) if _predates(file, text, remove)]
+        exact = [text for text in originals if not add and _gives(file, text, remove) == before]
+        if exact:
+            after = exact[-1]
+        elif originals:
+            after = _edited(file, before, add, remove, originals[-1])
     if after != before and before is not None and not os.access(file, os.W_OK):
         raise ValueError("it is read-only")
     return Change(file, before, after, any(map(_is_script, add)))
+
+
+def _predates(file: Path, backup: str, edits: list[Edit]) -> bool:
+    with suppress(ValueError):
+        return _edited(file, backup, [], edits, backup) == backup
+    return False
+
+
+def _gives(file: Path, backup: str, edits: list[Edit]) -> str | None:
+    with suppress(ValueError):
+        return _edited(file, backup, edits, [])
+    return None
 
 
 def _is_script(edit: Edit) -> bool:
@@ -85,7 +98,10 @@ def _is_script(edit: Edit) -> bool:
     return isinstance(edit, File) and edit.executable
 
 
-def _edited(file: Path, saved: str | None, add: list[Edit], remove: list[Edit]) -> str | None:
+def _edited(
+    file: Path, saved: str | None, add: list[Edit], remove: list[Edit], backup: str | None = None
+) -> str | None:
+    """`backup` is the file from before the edits to `remove`, if it existed then."""
     original = (saved or "").removeprefix(_BOM)
     is_crlf = 0 < original.count("\n") == original.count("\r\n")
     text = original = original.replace("\r\n", "\n") if is_crlf else original
@@ -104,14 +120,16 @@ def _edited(file: Path, saved: str | None, add: list[Edit], remove: list[Edit]) 
             text = edit.text
     wanted, unwanted = ([e for e in some if isinstance(e, (Entry, Item))] for some in (add, remove))
     if wanted or unwanted:
-        document = Document(file, text)
+        document = Document(file, text, (backup or "").removeprefix(_BOM))
         document.remove(unwanted)
         document.add(wanted)
         text = document.text
 
     if text == original:
         return saved
-    if "".join(text.split()) in ("", "{}") and not file.is_symlink():
+    # A backup that names us may be of a file that we created for another part.
+    is_theirs = file.is_symlink() or (backup is not None and "rhizo" not in backup.lower())
+    if "".join(text.split()) in ("", "{}") and not is_theirs:
         return None
     bom = _BOM if saved and saved.startswith(_BOM) else ""
     return bom + (text.replace("\n", "\r\n") if is_crlf else text)

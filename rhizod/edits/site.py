@@ -6,6 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+IF_INSTALLED = ("/bin/sh", "-c", '[ -x "$0" ] && exec "$0" "$@"; cat >/dev/null; echo {}')
+"""Runs the program that follows. Settings are often synced to machines that lack it."""
+
 
 @dataclass(frozen=True)
 class Site:
@@ -18,6 +21,7 @@ class Site:
     programs: Path = Path(sysconfig.get_path("scripts"))
     rhizo_home: str | None = None
     socket: str = ""
+    lists_all_tools: bool = False
 
     def folder(self, variable: str, default: str) -> Path:
         """The folder that `variable` names, or else `default` under the user's home."""
@@ -25,16 +29,21 @@ class Site:
 
     def argv(self, program: str, *arguments: str) -> list[str]:
         """How to run one of our programs, whatever PATH and variables a harness passes on."""
-        command = [str(self.programs / program), *arguments]
-        if self.rhizo_home:
-            return ["/usr/bin/env", f"RHIZO_HOME={self.rhizo_home}", *command]
-        return command
+        return [*self._variables, str(self.programs / program), *arguments]
 
     def command(self, program: str, *arguments: str) -> str:
-        """The same, quoted for a shell."""
-        return shlex.join(self.argv(program, *arguments))
+        """A hook's command line. Where the program is missing, it changes nothing."""
+        program = str(self.programs / program)
+        return shlex.join([*self._variables, *IF_INSTALLED, program, *arguments])
+
+    def mcp_argv(self, harness: str) -> list[str]:
+        return self.argv("rhizo-mcp", harness, *([] if self.lists_all_tools else ["--core"]))
 
     def mcp_server(self, harness: str) -> dict[str, object]:
         """The `command` and `args` that most harnesses describe an MCP server with."""
-        command, *args = self.argv("rhizo-mcp", harness)
+        command, *args = self.mcp_argv(harness)
         return {"command": command, "args": args}
+
+    @property
+    def _variables(self) -> list[str]:
+        return ["/usr/bin/env", f"RHIZO_HOME={self.rhizo_home}"] if self.rhizo_home else []

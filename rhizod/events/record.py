@@ -10,6 +10,8 @@ from pydantic import AfterValidator, Field, StringConstraints, TypeAdapter, Vali
 
 from rhizod import names
 from rhizod.agents.caller import Caller
+from rhizod.agents.roster import Agent
+from rhizod.mail import tracing
 from rhizod.rpc.errors import did_you_mean
 from rhizod.rpc.registry import Params, method
 from rhizod.store.project import Project
@@ -18,13 +20,16 @@ from rhizod.store.scripts import Script
 _READ = Script("events/read")
 
 PAGE = 200
+SUBJECTS_SHOWN = 100
 
 _AREAS = {
     "agent": "opened changed closed died lapsed",
     "mail": "sent delivered acked returned expired rejected",
     "lease": "granted released returned passed freed died lapsed",
     "queue": "added acked requeued dead retried expired purged rejected",
-    "task": "created progressed yielded completed",
+    "task": "created edited dispatched progressed yielded returned stalled completed cancelled "
+    "reopened",
+    "landing": "queued in_review landed conflict failed rejected cancelled",
     "workflow": "defined step_completed step_failed",
     "run": "cancelled cleared",
     "ballot": "opened cast closed",
@@ -98,6 +103,7 @@ class Filter(Params):
 class Recent(Filter):
     count: int = Field(50, ge=1, le=20_000)
     seconds: float | None = Field(None, gt=0, description="Go back no further than this.")
+    subjects: bool = Field(False, description="Add `subject` to the latest mail's events.")
 
 
 @method("events.recent")
@@ -111,4 +117,19 @@ async def recent(caller: Caller, params: Recent) -> list[Event]:
         events = (event for _, event in entries if event and int(event["at"]) >= earliest)
         found += filter(params.admits, events)
         before = entries[-1][0]
-    return found[: params.count][::-1]
+    del found[params.count :]
+    if params.subjects:
+        await _add_subjects(project, found)
+    return found[::-1]
+
+
+async def _add_subjects(project: Project, events: list[Event]) -> None:
+    """From the letters that are still kept and that verify, as `trace` shows them."""
+    subjects: dict[str, str | None] = {}
+    for event in events:
+        if str(event["kind"]).startswith("mail.") and {"id", "agent"} <= event.keys():
+            if (key := str(event["id"])) not in subjects and len(subjects) < SUBJECTS_SHOWN:
+                letter = await tracing.letter_to(Agent(project, str(event["agent"])), key)
+                subjects[key] = letter.subject if letter else None
+            if subject := subjects.get(key):
+                event["subject"] = subject

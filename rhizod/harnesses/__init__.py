@@ -1,1 +1,1 @@
-"""Coding agents as members of the bus: registered, woken, given their mail and guarded."""
+"""The supported harnesses: an adapter for each, and the plugins that run inside some."""

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 SERVICE = "rhizo"
-KEYRING_PATIENCE = 5
+KEYRING_TIMEOUT = 5
 """Seconds to wait for a keyring, which may be showing a prompt that nobody sees."""
 
 
@@ -77,7 +77,7 @@ async def _ask_keyring(question: Callable[[Any], T]) -> T | None:
         keyring.core.init_backend()
         return question(keyring)
 
-    with trio.move_on_after(KEYRING_PATIENCE):
+    with trio.move_on_after(KEYRING_TIMEOUT):
         try:
             return await trio.to_thread.run_sync(ask, abandon_on_cancel=True)
         except Exception as error:  # noqa: BLE001 - each backend raises its own

@@ -6,23 +6,21 @@ from rhizod.agents import roster
 from rhizod.agents.roster import Agent
 from rhizod.daemon.projects import Projects
 from rhizod.daemon.runtime import Daemon
-from rhizod.hooks import Hook
-from rhizod.names import Address
+from rhizod.extension import Port
+from rhizod.names import HUMAN, Address
 from rhizod.rpc.errors import Refused, did_you_mean
+from rhizod.sharing.homes import Home
 from rhizod.store.project import Project
 
 Alias = Callable[[Daemon, Address], Awaitable[Agent | None]]
 
 
-stands_for = Hook[Alias]()
-"""Ask `alias(daemon, address)` about a name that no agent has. It may refuse it."""
+stands_for = Port[Alias]()
+"""Asked about a name that no agent has. It may refuse it."""
 
 
 async def by_alias(daemon: Daemon, address: Address) -> Agent | None:
-    for alias in stands_for:
-        if agent := await alias(daemon, address):
-            return agent
-    return None
+    return await stands_for.call(daemon, address)
 
 
 def parse(project: Project, text: str) -> Address:
@@ -31,6 +29,14 @@ def parse(project: Project, text: str) -> Address:
     if address.host and address.host == project.settings.hostname.lower():
         return Address(address.name, address.project)
     return address
+
+
+def as_guest(home: Home, address: Address) -> Address:
+    """The home's refusals and notices name this host and the other guests as the home does."""
+    is_paired = address.host == home.host
+    if address.project or is_paired or address.host not in (home.alias, *home.others):
+        return address
+    return Address.parse(home.seen_here(str(address)))
 
 
 def taken_literally(project: Project, address: Address) -> Agent:
@@ -46,7 +52,7 @@ async def resolve(daemon: Daemon, project: Project, address: Address, *, force: 
     exists = literal.project is project or any(
         each.name == literal.project.name for each in await project.siblings()
     )
-    if exists and await roster.entry_of(literal):
+    if exists and (address.name == HUMAN or await roster.entry_of(literal)):
         return literal
     neighbours = [] if address.project else daemon.part(Projects).neighbours(project)
     namesakes = [Agent(neighbour, address.name) for neighbour in neighbours]
@@ -63,7 +69,7 @@ async def resolve(daemon: Daemon, project: Project, address: Address, *, force: 
             raise Refused(
                 "unknown_recipient",
                 f"No agent named '{address}' has been seen in project '{literal.project.name}'.",
-                f"{suggestion}`rhizoctl who -a` lists agents; --force queues it anyway.",
+                f"{suggestion}`rhizoctl who -a` lists agents; `send --force` queues mail anyway.",
             )
         case several:
             addresses = ", ".join(sorted(agent.address_from(project) for agent in several))

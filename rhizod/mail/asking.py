@@ -13,7 +13,7 @@ from pydantic import Field
 from rhizod.agents.caller import Caller
 from rhizod.agents.roster import Agent
 from rhizod.mail import addressing, broadcasting, sending
-from rhizod.mail.letter import Envelope, Letter
+from rhizod.mail.letter import Envelope, Letter, derive_id
 from rhizod.mail.reading import Box, Reader, seconds_to_wait
 from rhizod.mail.receiving import Timeout
 from rhizod.mail.sending import Subject, Writing
@@ -29,12 +29,14 @@ class Asking(Writing):
     force: bool = Field(False, description="Ask even a name never seen.")
 
     def question(self, sender: Agent, to: str, kind: str, reply_prefix: str) -> Letter:
-        letter = self.letter(sender, kind, to=to, subject=self.subject)
+        # The kind and the sender are scope enough, and a wait may span an upgrade of the daemon.
+        own_id = derive_id(kind, sender.key, self.chosen_request_id)
+        letter = self.letter(sender, id=own_id, to=to, subject=self.subject)
         return letter.model_copy(update={"reply_to": reply_prefix + letter.id})
 
 
 @asynccontextmanager
-async def _awaiting_replies(caller: Caller, asker: Agent, letter: Letter) -> AsyncIterator[Box]:
+async def awaiting_replies(caller: Caller, asker: Agent, letter: Letter) -> AsyncIterator[Box]:
     reader, box = caller.part(Reader), Box(asker, letter.id)
     try:
         await reader.reserve(box)
@@ -53,7 +55,7 @@ async def request(caller: Caller, params: Request) -> Envelope:
     asker = await caller.agent(params.agent)
     letter = params.question(asker, params.to, "req", "reply:")
     timeout = seconds_to_wait(caller, params.timeout, DEFAULT_TIMEOUT)
-    async with _awaiting_replies(caller, asker, letter) as box:
+    async with awaiting_replies(caller, asker, letter) as box:
         receipt = await sending.deliver(
             caller, asker, letter, params.request_id, force=params.force
         )
@@ -93,7 +95,7 @@ async def scatter(caller: Caller, params: Scatter) -> Gathered:
     replies: dict[str, Envelope] = {}
     unreturned: list[str] = []
     try:
-        async with _awaiting_replies(caller, asker, letter) as box:
+        async with awaiting_replies(caller, asker, letter) as box:
             reached = await _ask(caller, asker, audience, abroad, letter, params.request_id)
             quorum = min(params.quorum or len(reached), len(reached))
             while len(replies) < quorum and (

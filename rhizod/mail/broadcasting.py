@@ -9,12 +9,14 @@ from rhizod.agents.caller import Caller
 from rhizod.agents.listing import listed_agents
 from rhizod.agents.roster import Agent
 from rhizod.mail.letter import Letter
-from rhizod.mail.sending import Subject, Writing, post_from
+from rhizod.mail.sending import Subject, Writing, carries_abroad, post_from
 from rhizod.rpc.errors import Refused, RhizoError
 from rhizod.rpc.registry import Model, method
+from rhizod.sharing.fellows import Fellows
+from rhizod.store.slicing import SLICE_BYTES
 
 FAN_OUT = 64
-"""Copies of a broadcast that are sealed and in flight at once."""
+"""Copies of a broadcast that are sealed and in flight at once, if together they are small."""
 
 
 class Broadcast(Writing):
@@ -57,18 +59,31 @@ def tags_in(sender: Agent, given: list[str]) -> list[str]:
 async def live_agents(
     caller: Caller, sender: Agent, tags: list[str], *, all_projects: bool
 ) -> list[Agent]:
+    listed = await listed_agents(caller, all_projects=all_projects, offline=0)
     return [
         entry.agent
-        for entries in (await listed_agents(caller, all_projects=all_projects)).values()
+        for entries in (*listed.values(), caller.daemon.part(Fellows).living(sender.project))
         for entry in entries
-        if entry.alive and entry.agent.key != sender.key and set(tags) <= set(entry.card.tags)
+        if entry.alive and not entry.card.scripted
+        if entry.agent.key != sender.key and set(tags) <= set(entry.card.tags)
     ]
 
 
 async def fan_out(
-    caller: Caller, sender: Agent, audience: list[Agent], letter: Letter, request_id: str
+    caller: Caller,
+    sender: Agent,
+    audience: list[Agent],
+    letter: Letter,
+    request_id: str,
+    *,
+    waking: set[str] | None = None,
 ) -> tuple[list[str], list[str]]:
-    """Post a copy to each agent. Returns the addresses that took it, and those that refused."""
+    """Post a copy to each agent. Returns the addresses that took it, and those that refused.
+
+    With `waking`, the copies for all but those names are quiet.
+    """
+    quiet = letter.model_copy(update={"quiet": True})
+    size = sender.project.check_copies(letter.body, len(audience))
     reached: list[str] = []
     failures: dict[str, RhizoError] = {}
     remaining = iter(audience)
@@ -76,8 +91,13 @@ async def fan_out(
     async def carry() -> None:
         for agent in remaining:
             address = agent.address_from(sender.project)
+            copy = quiet if waking and agent.name not in waking else letter
             try:
-                if receipt := await post_from(sender, agent, letter, request_id, force=True):
+                if "@" in agent.name:
+                    copy = copy.model_copy(update={"to": agent.name})
+                    await carries_abroad.call(caller.daemon, sender, copy, request_id)
+                    reached.append(address)
+                elif receipt := await post_from(sender, agent, copy, request_id, force=True):
                     reached.append(receipt.recipient)
             except RhizoError as error:
                 failures[address] = error
@@ -85,10 +105,10 @@ async def fan_out(
                     return
 
     async with trio.open_nursery() as nursery:
-        for _ in audience[:FAN_OUT]:
+        for _ in audience[: min(FAN_OUT, SLICE_BYTES // size + 1)]:
             nursery.start_soon(carry)
-    for error in failures.values():
-        if error.code not in ("inbox_full", "id_taken") or not reached:
+    for address, error in failures.items():
+        if not (reached and ("@" in address or error.code in ("inbox_full", "id_taken"))):
             raise error
         await caller.warn(error.message)
     if not reached:

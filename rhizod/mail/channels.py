@@ -6,16 +6,12 @@ from functools import partial
 from pydantic import Field
 
 from rhizod.agents.caller import Caller
+from rhizod.mail import scripts
 from rhizod.mail.reading import seconds_to_wait
 from rhizod.mail.receiving import Timeout
 from rhizod.rpc.registry import Model, Params, method
 from rhizod.store.project import Again
-from rhizod.store.scripts import Script
-
-_SUBSCRIBERS = Script("mail/subscribers")
-_PUBLISH = Script("mail/publish")
-_SUBSCRIBE = Script("mail/subscribe")
-_UNSUBSCRIBE = Script("mail/unsubscribe")
+from rhizod.store.slicing import slices
 
 
 class Publication(Model):
@@ -40,12 +36,14 @@ async def publish(caller: Caller, params: Publish) -> Published:
     project.check_size(params.message, "message")
     channel = project.normalise(params.channel, "channel")
     publication = Publication(channel=channel, message=params.message)
-    # Sealed for each subscription, so that it cannot be replayed to a later one.
-    records = {
-        slot: project.seal(publication, f"channel/{slot}")
-        for slot in await project.run(_SUBSCRIBERS, channel=channel)
-    }
-    reached = await project.run(_PUBLISH, params.request_id, channel=channel, records=records)
+    slots, reached = await scripts.subscribers(project, channel=channel), 0
+    size = project.check_copies(params.message, len(slots))
+    # A repeat finds nobody waiting, and still gets the count that is remembered.
+    for part, some in enumerate([*slices(slots, lambda slot: size)] or [[]]):
+        # Sealed for each subscription, so that it cannot be replayed to a later one.
+        records = {slot: project.seal(publication, f"channel/{slot}") for slot in some}
+        once = f"{params.request_id}.{part}"
+        reached += await scripts.publish(project, once, channel=channel, records=records)
     return Published(channel=channel, subscribers=reached)
 
 
@@ -62,11 +60,11 @@ async def receive(caller: Caller, params: Subscribe) -> Publication | None:
     slot = f"{channel} {secrets.token_hex(8)}"
 
     async def look() -> Publication | Again:
-        record = await project.run(_SUBSCRIBE, slot=slot)
+        record = await scripts.subscribe(project, slot=slot)
         return project.unseal(Publication, record, f"channel/{slot}") or Again()
 
     try:
         timeout = seconds_to_wait(caller, params.timeout)
         return await project.wait([f"channel/{channel}"], look, timeout)
     finally:
-        caller.daemon.insist(partial(project.run, _UNSUBSCRIBE, slot=slot))
+        caller.daemon.insist(partial(scripts.unsubscribe, project, slot=slot))

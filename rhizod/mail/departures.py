@@ -6,23 +6,25 @@ from typing import Literal
 from rhizod import names
 from rhizod.agents import listing, roster
 from rhizod.agents.caller import Caller
-from rhizod.agents.presence import Reason, on_departure, on_rename
+from rhizod.agents.presence import Reason
 from rhizod.agents.roster import Agent
 from rhizod.daemon.runtime import Daemon
-from rhizod.mail import addressing, mailbox, sending
+from rhizod.mail import addressing, mailbox, scripts, sending
 from rhizod.mail.letter import SYSTEM
 from rhizod.rpc.registry import Model, Params, method
-from rhizod.store.scripts import Script
+from rhizod.store.slicing import slices
 
-_REQUEUE = Script("mail/requeue")
-_RENAME = Script("mail/rename")
-_SWEEP = Script("mail/sweep")
+_WHAT_HAPPENED = {
+    "died": "died",
+    "lapsed": "stopped answering",
+    "closed": "was closed",
+    "limited": "was stopped by a limit or an API error",
+}
 
-_WHAT_HAPPENED = {"died": "died", "lapsed": "stopped answering", "closed": "was closed"}
 
-
-@on_departure
-async def return_unsettled_mail(daemon: Daemon, agent: Agent, reason: Reason) -> None:
+async def return_unsettled_mail(
+    daemon: Daemon, agent: Agent, reason: Reason | Literal["limited"]
+) -> None:
     unsettled = await mailbox.everything_on(agent, ["unsettled"])
     by_sender = defaultdict(list)
     for each in unsettled:
@@ -32,23 +34,25 @@ async def return_unsettled_mail(daemon: Daemon, agent: Agent, reason: Reason) ->
     for address, messages in by_sender.items():
         sender = names.Address.parse(address)
         who = agent.address_from(addressing.taken_literally(agent.project, sender).project)
+        # A limit may fail many turns, which is no news.
+        tries = [(m.id, reason if reason == "limited" else m.row["attempt"]) for m in messages]
         await sending.tell_address(
             daemon,
             agent.project,
             sender,
             f"{who} {_WHAT_HAPPENED[reason]} before finishing with your mail",
             f"Queued again for {who}'s return: {', '.join(each.id for each in messages)}",
-            about=f"{agent.key} {[(each.id, each.row['attempt']) for each in messages]}",
+            about=f"{agent.key} {tries}",
         )
-    await agent.project.run(_REQUEUE, agent=agent.name, ids=[each.id for each in unsettled])
+    for ids in [*slices(each.id for each in unsettled)] or [[]]:  # even with none, it rings
+        await scripts.requeue(agent.project, agent=agent.name, ids=ids)
 
 
-@on_rename
 async def move_mail(daemon: Daemon, old: Agent, new: Agent) -> None:
-    for each in await mailbox.everything_on(old, ["inbox", "unsettled", "history"]):
+    async for each in mailbox.each_on(old, ["inbox", "unsettled", "history"]):
         if each.letter:
             record = mailbox.seal(new, each.letter)
-            await old.project.run(_RENAME, old=old.name, new=new.name, id=each.id, record=record)
+            await scripts.rename(old.project, old=old.name, new=new.name, id=each.id, record=record)
 
 
 class Sweep(Params):
@@ -75,7 +79,7 @@ async def sweep(caller: Caller, params: Sweep) -> Swept:
     project = await caller.project()
     hosts = {entry.agent.name: entry.card.host for entry in await roster.entries(project)}
     agents = await listing.sweep(project, unlist=True, dry_run=params.dry_run)
-    listeners = await project.run(_SWEEP, dry_run=params.dry_run)
+    listeners = await scripts.sweep(project, dry_run=params.dry_run)
     return Swept(
         pruned_agents=sorted(hosts.keys() & agents),
         pruned_listeners=sorted(hosts.keys() & listeners["pruned"]),

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from rhizoctl.text import duration
 from rhizod.gate import Verdict
+from rhizod.names import Who
 from rhizod.rpc.registry import Model
 from rhizod.store.project import Project
 from rhizod.store.sealing import signature_of
@@ -26,7 +27,7 @@ class Letter(Model):
     """Every field here is signed."""
 
     id: str
-    sender: Annotated[str, Field(alias="from")]
+    sender: Annotated[Who, Field(alias="from")]
     to: str
     type: str
     subject: str
@@ -39,6 +40,8 @@ class Letter(Model):
     sent_at: int
     expires_at: int
     gate: Verdict | None = Field(None, description="For a reply to a task, from a gated folder.")
+    quiet: bool = Field(False, description="It wakes nobody, whatever its type.")
+    witness: str | None = Field(None, description="This daemon's id, if a person wrote it here.")
 
     @classmethod
     def write(cls, project: Project, **fields: Any) -> "Letter":
@@ -59,8 +62,12 @@ class Letter(Model):
     @classmethod
     def notice(cls, project: Project, about: str, **fields: Any) -> "Letter":
         """A letter from the daemon. Those that share `about` share an id."""
-        notice_id = derive_id("note", about)
-        return cls.write(project, id=notice_id, sender=SYSTEM, type="notice", **fields)
+        own = {"id": derive_id("note", about), "sender": SYSTEM, "type": "notice"}
+        return cls.write(project, **own | fields)
+
+    def as_from_user(self, project: Project) -> "Letter":
+        """A model on this host is told that it is from its user. Check that first."""
+        return self.model_copy(update={"witness": project.member.daemon})
 
     @property
     def is_expired(self) -> bool:

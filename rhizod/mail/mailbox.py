@@ -1,33 +1,32 @@
 """One agent's mail in Redis: putting a letter in, and looking without taking."""
 
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import Field
 
-from rhizod.agents.listing import state_of
-from rhizod.agents.roster import Agent
+from rhizod.agents.listing import state_of, with_mail
+from rhizod.agents.roster import Agent, Card, Condition
 from rhizod.daemon.projects import chore
 from rhizod.daemon.runtime import Daemon
-from rhizod.hooks import Hook
-from rhizod.mail.letter import Envelope, Letter, Urgency
+from rhizod.extension import Port
+from rhizod.mail import scripts
+from rhizod.mail.letter import Envelope, Letter
+from rhizod.mail.scripts import Shelf
+from rhizod.names import HUMAN
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model
 from rhizod.store.project import Again, Project
-from rhizod.store.scripts import Script
-
-_SEND = Script("mail/send")
-_PEEK = Script("mail/peek")
-_EXPIRE = Script("mail/expire")
+from rhizod.store.scripts import Row
+from rhizod.store.slicing import SLICE
 
 BATCH_BYTES = 8 * 1024 * 1024
 """A batch of mail ends with the message that takes it past this size."""
 MAX_FORWARDS = 8
 
 State = Literal["queued", "delivered", "settled", "expired", "rejected"]
-Shelf = Literal["inbox", "unsettled", "history"]
 
 
 class Receipt(Model):
@@ -38,9 +37,14 @@ class Receipt(Model):
     recipient: str
     recipient_status: Literal["ACTIVE", "OFFLINE"]
     recipient_state: str = Field(description="IDLE, BUSY or the agent's own word, or OFFLINE.")
+    condition: Condition | None = Field(
+        default=None, description="The recipient's, unless it is on a host that has not said."
+    )
+    until: int | None = Field(default=None, description="When its limit lifts, if that is known.")
     listener_attached: bool
     inbox_depth: int
     duplicate: bool = Field(description="This id was sent before, so nothing new was stored.")
+    crossed: int = Field(default=0, description="Unread mail that the sender has from it.")
     note: str | None = Field(
         default=None, description="Why it may have to wait, where that is known."
     )
@@ -57,7 +61,7 @@ class Shelved:
     id: str
     position: str
     letter: Letter | None
-    row: dict[str, Any]
+    row: scripts.Peeked
 
     def shown(self) -> Kept:
         assert self.letter
@@ -68,13 +72,12 @@ class Shelved:
 Explainer = Callable[[Daemon, Agent, str], str | None]
 
 
-explains_waiting = Hook[Explainer]()
-"""Let `explainer(daemon, recipient, sender)` say in receipts and traces why mail waits."""
+explains_waiting = Port[Explainer]()
+"""Why a sender's mail waits for a recipient, for receipts and traces."""
 
 
 def why_waiting(daemon: Daemon, recipient: Agent, sender: str) -> str | None:
-    reasons = (explain(daemon, recipient, sender) for explain in explains_waiting)
-    return next(filter(None, reasons), None)
+    return explains_waiting.call(daemon, recipient, sender)
 
 
 def topic_of(agent: Agent) -> str:
@@ -86,7 +89,31 @@ def seal(agent: Agent, letter: Letter) -> str:
 
 
 def unseal(agent: Agent, message_id: str, record: object) -> Letter | None:
-    return agent.project.unseal(Letter, record, f"inbox/{agent.name}/{message_id}")
+    letter = agent.project.unseal(Letter, record, f"inbox/{agent.name}/{message_id}")
+    if letter and letter.witness and letter.witness != agent.project.member.daemon:
+        letter.witness = None  # another host's person is not this one's user
+    return letter
+
+
+def _for_lua(recipient: Agent, letter: Letter, force: bool = False) -> Row:
+    return {
+        "agent": recipient.name,
+        "id": letter.id,
+        "sender": letter.sender,
+        "record": seal(recipient, letter),
+        "ttl": (letter.expires_at - int(time.time())) * 1000,
+        "limit": recipient.project.settings.max_inbox_messages,
+        "force": force or recipient.name == HUMAN,
+    } | ({"answers": letter.reply_to} if letter.reply_to else {})
+
+
+async def post_run(recipient: Agent, letters: list[tuple[Letter, str]]) -> int:
+    """Store letters, each under its request id, until one is refused. Returns how many are in."""
+    rows = [_for_lua(recipient, letter) | {"request": once} for letter, once in letters]
+    stored = await scripts.send_run(recipient.project, agent=recipient.name, letters=rows)
+    if recipient.name == HUMAN:
+        recipient.project.server.doorbell.ring_everywhere(topic_of(recipient))
+    return stored
 
 
 async def post(
@@ -96,18 +123,7 @@ async def post(
     for _ in range(MAX_FORWARDS):
         project = recipient.project
         project.foretell(topic_of(recipient))
-        found = await project.run(
-            _SEND,
-            request_id,
-            agent=recipient.name,
-            id=letter.id,
-            sender=letter.sender,
-            answers=letter.reply_to,
-            record=seal(recipient, letter),
-            ttl=(letter.expires_at - int(time.time())) * 1000,
-            limit=project.settings.max_inbox_messages,
-            force=force,
-        )
+        found = await scripts.send(project, request_id, **_for_lua(recipient, letter, force))
         card = recipient.unseal_card(found.get("card"))
         if found["outcome"] != "renamed" or not (card and card.renamed_to):
             break
@@ -127,22 +143,30 @@ async def post(
                 f"'{recipient.name}' has a message '{letter.id}' from another sender.",
                 "Choose another id, or leave it out.",
             )
+    alive = found["alive"]
+    if recipient.name == HUMAN:
+        project.server.doorbell.ring_everywhere(topic_of(recipient))  # it is read in any project
+        alive = alive or not card or card.is_person
+    card = card or Card()
+    is_listening = found["listening"] or (alive and card.wakeable and card.condition != "deaf")
+    condition = card.condition_if(alive=alive)
     return Receipt(
         id=letter.id,
         recipient=recipient.name,
-        recipient_status="ACTIVE" if found["alive"] else "OFFLINE",
-        recipient_state=state_of(card.state if card else "idle", alive=found["alive"]),
-        listener_attached=found["listening"] or bool(found["alive"] and card and card.wakeable),
+        recipient_status="ACTIVE" if alive else "OFFLINE",
+        recipient_state=state_of(card.state, alive=alive),
+        condition=with_mail(condition, recipient.name, is_listening=is_listening),
+        until=card.until if alive else None,
+        listener_attached=is_listening,
         inbox_depth=found["depth"],
         duplicate=found["outcome"] == "duplicate",
+        crossed=found["crossed"],
     )
 
 
-async def tell(
-    recipient: Agent, subject: str, body: str, *, about: str, urgency: Urgency = "soon"
-) -> None:
+async def tell(recipient: Agent, subject: str, body: str, *, about: str, **fields: Any) -> None:
     """Send a notice from the daemon. Notices that share `about` are delivered once."""
-    fields = {"to": recipient.name, "subject": subject, "body": body, "urgency": urgency}
+    fields |= {"to": recipient.name, "subject": subject, "body": body}
     try:
         letter = Letter.notice(recipient.project, about, **fields)
         await post(recipient, letter, letter.id, force=True)
@@ -159,27 +183,40 @@ async def peek(
     after: str | None = None,
     newest: bool = False,
 ) -> list[Shelved]:
-    """The oldest messages on these shelves that are past `after`, or the newest; oldest first."""
-    rows = await agent.project.run(
-        _PEEK,
-        agent=agent.name,
-        shelves=shelves,
-        count=count,
-        bytes=BATCH_BYTES,
-        after=after,
-        newest=newest,
-    )
-    found = [Shelved(r["id"], r["position"], unseal(agent, r["id"], r["record"]), r) for r in rows]
+    """The oldest messages on these shelves, or the newest, from past `after`; oldest first."""
+    found: list[Shelved] = []
+    room, past = BATCH_BYTES, after
+    while (wanted := min(count - len(found), SLICE)) > 0 and room > 0:
+        rows = await scripts.peek(
+            agent.project,
+            agent=agent.name,
+            shelves=shelves,
+            count=wanted,
+            bytes=room,
+            after=past,
+            newest=newest,
+        )
+        found += (
+            Shelved(r["id"], r["position"], unseal(agent, r["id"], r["record"]), r) for r in rows
+        )
+        if len(rows) < wanted:
+            break
+        room, past = room - sum(len(row["record"]) for row in rows), rows[-1]["position"]
     return sorted(found, key=lambda each: each.position)
 
 
+async def each_on(agent: Agent, shelves: list[Shelf]) -> AsyncIterator[Shelved]:
+    after = None
+    while page := await peek(agent, shelves, SLICE, after=after):
+        for each in page:
+            yield each
+        after = page[-1].position
+
+
 async def everything_on(agent: Agent, shelves: list[Shelf]) -> list[Shelved]:
-    found: list[Shelved] = []
-    while page := await peek(agent, shelves, 1000, after=found[-1].position if found else None):
-        found += page
-    return found
+    return [each async for each in each_on(agent, shelves)]
 
 
 @chore()
 async def expire_mail(daemon: Daemon, project: Project) -> Again:
-    return Again(0) if await project.run(_EXPIRE) else Again()
+    return Again(0) if await scripts.expire(project) else Again()

@@ -11,16 +11,11 @@ from pydantic import Field, ValidationError
 from rhizod.agents import roster
 from rhizod.agents.caller import Caller
 from rhizod.agents.roster import Agent
-from rhizod.hooks import Hook
-from rhizod.mail import mailbox
+from rhizod.extension import ExtensionPoint
+from rhizod.mail import mailbox, scripts
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model, Params, method
 from rhizod.store.project import Project
-from rhizod.store.scripts import Script
-
-_LIST = Script("mail/quarantine_list")
-_RETRY = Script("mail/quarantine_retry")
-_PURGE = Script("mail/quarantine_purge")
 
 _GENERATED_ID = re.compile(r"[a-z]{2,4}_[0-9a-f]{16}")
 
@@ -28,7 +23,7 @@ _GENERATED_ID = re.compile(r"[a-z]{2,4}_[0-9a-f]{16}")
 Restorer = Callable[[Project, dict[str, Any]], Awaitable[bool]]
 
 
-restores = Hook[Restorer]()
+restores = ExtensionPoint[Restorer]()
 """Let `restorer(project, held)` verify a record of its own kind, and say if it put it back."""
 
 
@@ -38,7 +33,7 @@ async def restore_mail(project: Project, held: dict[str, Any]) -> bool:
     letter = mailbox.unseal(agent, str(held.get("id")), held.get("record"))
     if not letter or letter.is_expired:
         return False
-    return bool(await project.run(_RETRY, number=held["number"]))
+    return await scripts.quarantine_retry(project, number=held["number"])
 
 
 class Held(Model):
@@ -64,7 +59,7 @@ async def held(caller: Caller, params: Params) -> list[Held]:
     """What is in quarantine, oldest first. A forger's own words are never among the fields."""
     project, found = await caller.project(), []
     known = {entry.agent.name for entry in await roster.entries(project)}
-    for row in await project.run(_LIST):
+    for row in await scripts.quarantine_list(project):
         agent = row["agent"] if str(row.get("agent")) in known else None
         message_id = row["id"] if _GENERATED_ID.fullmatch(str(row.get("id"))) else None
         with suppress(ValidationError):
@@ -79,7 +74,7 @@ async def retry(caller: Caller, params: Selection) -> Retried:
     for number in (
         [params.number] if params.number else [h.number for h in await held(caller, params)]
     ):
-        if not (rows := await project.run(_LIST, number=number)):
+        if not (rows := await scripts.quarantine_list(project, number=number)):
             raise _no_such(number)
         passed = any([await restore(project, rows[0]) for restore in restores])
         (result.returned if passed else result.still_held).append(number)
@@ -90,7 +85,7 @@ async def retry(caller: Caller, params: Selection) -> Retried:
 async def purge(caller: Caller, params: Selection) -> int:
     """Destroy records in quarantine. Returns how many."""
     project = await caller.project()
-    purged: int = await project.run(_PURGE, params.request_id, number=params.number)
+    purged = await scripts.quarantine_purge(project, params.request_id, number=params.number)
     if params.number and not purged:
         raise _no_such(params.number)
     return purged

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Unpack
 
 import trio
 
@@ -15,20 +15,16 @@ from rhizod.agents.caller import Caller
 from rhizod.agents.presence import Presence
 from rhizod.agents.roster import Agent
 from rhizod.daemon.runtime import Daemon
-from rhizod.mail import mailbox
+from rhizod.mail import human, mailbox, scripts
 from rhizod.mail.letter import Envelope
 from rhizod.rpc.errors import Refused, RhizoError, may_pass
 from rhizod.store.project import Again
-from rhizod.store.scripts import Script
+from rhizod.store.slicing import slices
 
 log = logging.getLogger(__name__)
 
-_TAKE = Script("mail/take")
-_CONFIRM = Script("mail/confirm")
-_RELEASE = Script("mail/release")
-_REJECT = Script("mail/reject")
 
-CLEANUP_PATIENCE = 1
+CLEANUP_TIMEOUT = 1
 
 
 @dataclass(frozen=True)
@@ -59,6 +55,16 @@ class Holds:
 
     async def take(self, box: Box, count: int, only: list[str] | None = None) -> list[Envelope]:
         """What is there now, or `only` those of these ids that are."""
+        taken = await self._take_here(box, count, only)
+        return taken if taken or only else await self._take_elsewhere(box, count)
+
+    async def _take_elsewhere(self, box: Box, count: int) -> list[Envelope]:
+        for other in [] if box.answers else await human.other_inboxes(self._daemon, box.agent):
+            if taken := await self._take_here(Box(other), count, None):
+                return [human.seen_by(box.agent, other, each) for each in taken]
+        return []
+
+    async def _take_here(self, box: Box, count: int, only: list[str] | None) -> list[Envelope]:
         async with self._giving_up_unless_taken(box) as request:
             taken = await self._take(box, count, request, None, only)
         return [] if isinstance(taken, Again) else taken
@@ -69,13 +75,13 @@ class Holds:
         """The next message, as the box's one listener. With `stay`, remain its listener after."""
         if box in self._waiting:
             raise _listener_active(box.agent, "on this connection")
-        listener = {"pid": self._pid, "force": force, "stays": stay}
+        listener = scripts.Listener(pid=self._pid, force=force, stays=stay)
         topics = [mailbox.topic_of(box.agent)]
         self._waiting.add(box)
         try:
             async with self._giving_up_unless_taken(box) as request:
                 with self._daemon.part(Presence).waiting(box.agent):
-                    attempt = partial(self._take, box, 1, request, listener)
+                    attempt = partial(self._listen, box, request, listener)
                     taken = await box.agent.project.wait(topics, attempt, timeout)
                 if not taken and not stay:
                     await self.stop_listening(box)
@@ -83,11 +89,20 @@ class Holds:
         finally:
             self._waiting.discard(box)
 
+    async def _listen(
+        self, box: Box, request: str, listener: scripts.Listener
+    ) -> list[Envelope] | Again:
+        taken = await self._take(box, 1, request, listener)
+        if isinstance(taken, Again) and (found := await self._take_elsewhere(box, 1)):
+            if not listener["stays"]:
+                await self.stop_listening(box)
+            return found
+        return taken
+
     async def reserve(self, box: Box) -> None:
         """Become a box's listener without taking anything yet."""
         self._used.add(box)
-        listener = {"pid": self._pid, "force": True, "stays": True}
-        await self._run(_TAKE, box, count=0, bytes=0, listener=listener)
+        await self._offer(box, 0, None, scripts.Listener(pid=self._pid, force=True, stays=True))
 
     async def stop_listening(self, box: Box) -> None:
         await self._clean_up(box, listener=True)
@@ -126,15 +141,12 @@ class Holds:
         box: Box,
         count: int,
         request: str,
-        listener: dict[str, Any] | None,
+        listener: scripts.Listener | None,
         only: list[str] | None = None,
     ) -> list[Envelope] | Again:
         agent = box.agent
         while True:
-            arguments = {"count": count, "bytes": mailbox.BATCH_BYTES, "listener": listener}
-            found = await self._run(
-                _TAKE, box, request, only=only and dict.fromkeys(only, True), **arguments
-            )
+            found = await self._offer(box, count, request, listener, only)
             if "closed" in found:
                 hint = f"Run `rhizoctl open {agent.name}` to come back."
                 raise Refused("agent_closed", f"Agent '{agent.name}' was closed.", hint)
@@ -152,32 +164,48 @@ class Holds:
             if envelopes := [e for row in found["mail"] if (e := await self._verify(box, row))]:
                 return envelopes
 
-    async def _verify(self, box: Box, row: dict[str, Any]) -> Envelope | None:
+    async def _verify(self, box: Box, row: scripts.Offered) -> Envelope | None:
         agent = box.agent
         letter = mailbox.unseal(agent, row["id"], row["record"])
         if letter and not letter.is_expired:
             self._offered[letter.id] = box
             return Envelope(**Envelope.fields_for(letter, row["record"], row["attempt"]))
         reason = "replay" if letter else "signature"
-        await agent.project.run(_REJECT, agent=agent.name, slip=row["slip"], reason=reason)
-        await self._run(_RELEASE, box, ids=[row["id"]], unseen=True)
+        await scripts.reject(agent.project, agent=agent.name, slip=row["slip"], reason=reason)
+        await self._release(box, ids=[row["id"]], unseen=True)
         await self._warn(
             "[RHIZO SECURITY] A message failed verification: see `rhizoctl quarantine list`."
         )
         return None
 
-    async def _run(
-        self, script: Script, box: Box, once: str | None = None, **arguments: Any
-    ) -> Any:
-        agent = box.agent
-        return await agent.project.run(
-            script, once, agent=agent.name, answers=box.answers, reader=self._id, **arguments
+    async def _offer(
+        self,
+        box: Box,
+        count: int,
+        request: str | None,
+        listener: scripts.Listener | None,
+        only: list[str] | None = None,
+    ) -> scripts.Taken:
+        return await scripts.take(
+            box.agent.project,
+            request,
+            agent=box.agent.name,
+            answers=box.answers,
+            reader=self._id,
+            count=count,
+            bytes=mailbox.BATCH_BYTES,
+            listener=listener,
+            only=dict.fromkeys(only, True) if only else None,
         )
 
-    async def _clean_up(self, box: Box, **what: Any) -> None:
+    async def _release(self, box: Box, **what: Unpack[scripts.Holdings]) -> None:
+        project, name = box.agent.project, box.agent.name
+        await scripts.release(project, agent=name, answers=box.answers, reader=self._id, **what)
+
+    async def _clean_up(self, box: Box, **what: Unpack[scripts.Holdings]) -> None:
         """Release now if the store answers, so that the next call finds it done; else later."""
-        release = partial(self._run, _RELEASE, box, **what)
-        with trio.move_on_after(CLEANUP_PATIENCE, shield=True):
+        release = partial(self._release, box, **what)
+        with trio.move_on_after(CLEANUP_TIMEOUT, shield=True):
             try:
                 await release()
                 return
@@ -189,7 +217,7 @@ class Holds:
     def close(self) -> None:
         self._open_readers.discard(self._id)
         for box in self._used:
-            self._daemon.insist(partial(self._run, _RELEASE, box, listener=True, all=True))
+            self._daemon.insist(partial(self._release, box, listener=True, all=True))
 
     async def _warn(self, text: str) -> None:
         log.warning("%s", text)
@@ -207,10 +235,24 @@ class Reader(Holds):
         await self._caller.warn(text)
 
 
+async def settle_unread(daemon: Daemon, agent: Agent, message_id: str) -> None:
+    """For the person, who reads mail without taking it."""
+    holds = Holds(daemon)
+    try:
+        await holds.take(Box(agent), 1, [message_id])
+        await holds.confirm(agent, [message_id], settle=True)
+    finally:
+        holds.close()
+
+
 async def confirm(agent: Agent, ids: list[str], *, settle: bool, ack: bool = False) -> list[str]:
     """Mark offered mail as delivered, and perhaps settled. Returns each message's state."""
-    arguments = {"agent": agent.name, "ids": ids, "settle": settle, "ack": ack}
-    return list(await agent.project.run(_CONFIRM, **arguments))
+    states = []
+    for some in slices(ids):
+        states += await scripts.confirm(
+            agent.project, agent=agent.name, ids=some, settle=settle, ack=ack
+        )
+    return states
 
 
 def seconds_to_wait(caller: Caller, timeout: float | None, default: float = 0) -> float:

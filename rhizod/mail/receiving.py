@@ -8,17 +8,15 @@ from rhizod.agents import roster
 from rhizod.agents.caller import Acting, Caller
 from rhizod.agents.listing import Row, annotates_roster
 from rhizod.daemon.runtime import Daemon
-from rhizod.mail import mailbox, reading, tracing
+from rhizod.mail import human, mailbox, reading, scripts, tracing
 from rhizod.mail.letter import Envelope, Letter
-from rhizod.mail.mailbox import Kept, Shelf, State
+from rhizod.mail.mailbox import Kept, State
 from rhizod.mail.reading import Box, Reader, seconds_to_wait
-from rhizod.names import Id
+from rhizod.mail.scripts import Shelf
+from rhizod.names import HUMAN, Id
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model, method
 from rhizod.store.project import Again, Project
-from rhizod.store.scripts import Script
-
-_SUMMARY = Script("mail/summary")
 
 MAX_BATCH = 1000
 EVERY_SHELF: list[Shelf] = ["inbox", "unsettled", "history"]
@@ -54,7 +52,7 @@ async def drain(caller: Caller, params: Drain) -> list[Envelope]:
 
     One call gives at most 1,000 messages or about 8 MiB.
     """
-    box = Box(await caller.agent(params.agent))
+    box = Box(await human.acting(caller, params.agent))
     return await caller.part(Reader).take(box, min(params.count, MAX_BATCH))
 
 
@@ -84,8 +82,14 @@ class Confirmed(Model):
 async def confirm(caller: Caller, params: Confirm) -> Confirmed:
     """Say that mail was handed over. With `ids`, the result describes the first."""
     reader = caller.part(Reader)
-    agent = reader.recipient_of(params.ids[0]) or await caller.agent(params.agent)
-    states = await reader.confirm(agent, params.ids, settle=params.settle)
+    agent = reader.recipient_of(params.ids[0]) or await human.acting(caller, params.agent)
+    if agent.name == HUMAN:  # each may be in another project
+        states = []
+        for each in params.ids:
+            holder = reader.recipient_of(each) or await human.holder_of(caller.daemon, agent, each)
+            states += await reader.confirm(holder, [each], settle=params.settle)
+    else:
+        states = await reader.confirm(agent, params.ids, settle=params.settle)
     results = [_confirmed(*each, agent.name) for each in zip(params.ids, states, strict=True)]
     return results[0]
 
@@ -103,9 +107,11 @@ class Ack(Acting):
 @method("mail.ack")
 async def ack(caller: Caller, params: Ack) -> Confirmed:
     """Settle a delivered message and record, once, that its receiver acknowledged it."""
-    agent = await caller.agent(params.agent)
+    agent = await human.acting_on(caller, params.agent, params.id)
     if (letter := await tracing.letter_to(agent, params.id)) and letter.type == "ack":
         raise Refused("terminal_ack", "An acknowledgement takes no answer.", "Do nothing more.")
+    if agent.name == HUMAN:
+        await reading.settle_unread(caller.daemon, agent, params.id)
     (state,) = await reading.confirm(agent, [params.id], settle=True, ack=True)
     return _confirmed(params.id, state, agent.name)
 
@@ -130,9 +136,11 @@ class Count(Model):
 async def count(caller: Caller, params: Acting) -> Count:
     """How many messages wait in an inbox."""
     agent = await caller.identify(params.agent)
-    (summary,) = await agent.project.run(_SUMMARY, agents=[agent.name])
-    known = bool(summary["unread"] or await roster.entry_of(agent))
-    return Count(agent=agent.name, count=summary["unread"], known=known)
+    unread = 0
+    for each in [agent, *await human.other_inboxes(caller.daemon, agent)]:
+        unread += (await scripts.summary(each.project, agents=[each.name]))[0]["unread"]
+    known = bool(unread or agent.name == HUMAN or await roster.entry_of(agent))
+    return Count(agent=agent.name, count=unread, known=known)
 
 
 class Peek(Acting):
@@ -145,10 +153,15 @@ async def peek(caller: Caller, params: Peek) -> list[Kept]:
     """Look at an agent's mail, oldest first, and consume nothing."""
     agent = await caller.identify(params.agent)
     shelves: list[Shelf] = EVERY_SHELF if params.all else ["inbox"]
-    found = await mailbox.peek(agent, shelves, params.count, newest=params.all)
-    if unverified := sum(not each.letter for each in found):
-        await caller.warn(f"[RHIZO SECURITY] Left out {unverified} that failed verification.")
-    return [each.shown() for each in found if each.letter]
+    others, shown = await human.other_inboxes(caller.daemon, agent), []
+    for holder in [agent, *others]:
+        found = await mailbox.peek(holder, shelves, params.count, newest=params.all)
+        if unverified := sum(not each.letter for each in found):
+            await caller.warn(f"[RHIZO SECURITY] Left out {unverified} that failed verification.")
+        shown += [human.seen_by(agent, holder, each.shown()) for each in found if each.letter]
+    if others:
+        shown.sort(key=lambda each: each.sent_at)
+    return shown[-params.count :] if params.all else shown[: params.count]
 
 
 class Read(Acting):
@@ -165,9 +178,11 @@ class Excerpt(Letter):
 async def read_one(caller: Caller, params: Read) -> Excerpt:
     """One message, or a part of it. Nothing is consumed."""
     agent = await caller.identify(params.agent)
-    if not (letter := await tracing.letter_to(agent, params.id)):
+    holder = await human.holder_of(caller.daemon, agent, params.id)
+    if not (letter := await tracing.answerable_by(caller.daemon, holder, params.id)):
         hint = "Check the id with `rhizoctl inbox --all`."
         raise Refused("unknown_message", f"No message '{params.id}' is kept.", hint)
+    letter = human.seen_by(agent, holder, letter)
     body = letter.body[params.offset :][: params.length]
     return Excerpt.model_validate(dict(letter) | {"body": body, "total": len(letter.body)})
 
@@ -206,7 +221,7 @@ async def observe(caller: Caller, params: Observe) -> Arrival | None:
 
 @annotates_roster
 async def show_inboxes(daemon: Daemon, project: Project, rows: list[Row]) -> None:
-    summaries = await project.run(_SUMMARY, agents=[row.agent for row in rows])
+    summaries = await scripts.summary(project, agents=[row.agent for row in rows])
     for row, summary in zip(rows, summaries, strict=True):
         row.unread = summary["unread"]
         if summary["listening"]:

@@ -14,17 +14,12 @@ from rhizod.agents import roster
 from rhizod.agents.caller import Acting, Caller
 from rhizod.agents.roster import Agent
 from rhizod.daemon.runtime import Daemon
+from rhizod.mail import scripts
 from rhizod.mail.letter import CLOCK_SKEW
 from rhizod.mail.riders import Ride, rides_along
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model, Params, method
 from rhizod.store.project import LONGEST_LIFETIME, Project
-from rhizod.store.scripts import Script
-
-_ADD = Script("mail/remind_add")
-_LIST = Script("mail/remind_list")
-_MARK = Script("mail/remind_mark")
-_DISMISS = Script("mail/remind_dismiss")
 
 MAX_REMINDERS = 100
 MAX_TEXT = 1000
@@ -108,7 +103,7 @@ async def _stored(project: Project) -> list[_Stored]:
     """Those that pass verification, by priority and then newest first."""
     stored = []
     for prefix, space in (("rem-", project), ("rem-g", _everywhere(project))):
-        found = await space.run(_LIST)
+        found = await scripts.remind_list(space)
         for number, row in dict(found["reminders"]).items():
             advice = space.unseal(Advice, row.get("record"), "reminders")
             if not advice or 0 < (advice.expires_at or 0) < time.time() - CLOCK_SKEW:
@@ -134,8 +129,10 @@ async def _due(agent: Agent) -> list[Reminder]:
 
 async def _mark(agent: Agent, reminder_id: str, what: Literal["shown_at", "acked_at"]) -> bool:
     space, number = _locate(agent.project, reminder_id)
-    arguments = {"agent": _address(agent), "what": what, "forget_after": LONGEST_LIFETIME * 1000}
-    return bool(await space.run(_MARK, number=number, **arguments))
+    forget_after = LONGEST_LIFETIME * 1000
+    return await scripts.remind_mark(
+        space, number=number, agent=_address(agent), what=what, forget_after=forget_after
+    )
 
 
 @rides_along
@@ -202,7 +199,8 @@ async def add(caller: Caller, params: Add) -> Added:
     )
     prefix, space = ("rem-g", _everywhere(project)) if scope == GLOBAL else ("rem-", project)
     record, ttl = space.seal(advice, "reminders"), params.ttl * 1000 or None
-    number = await space.run(_ADD, params.request_id, record=record, ttl=ttl, limit=MAX_REMINDERS)
+    once = f"{project.name}.{params.request_id}"  # all projects share one space for @global
+    number = await scripts.remind_add(space, once, record=record, ttl=ttl, limit=MAX_REMINDERS)
     if not number:
         hint = "End some with `rhizoctl remind dismiss ID`."
         raise Refused("too_many_reminders", f"There are {MAX_REMINDERS} reminders already.", hint)
@@ -268,6 +266,6 @@ async def dismiss(caller: Caller, params: One) -> Done:
     """End a reminder for everyone."""
     agent = await caller.identify(params.agent)
     space, number = _locate(agent.project, params.id)
-    if not await space.run(_DISMISS, params.request_id, number=number):
+    if not await scripts.remind_dismiss(space, params.request_id, number=number):
         raise _unknown(params.id)
     return Done(id=params.id, agent=agent.name)

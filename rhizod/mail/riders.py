@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rhizod.agents.roster import Agent
 from rhizod.daemon.runtime import Daemon
-from rhizod.hooks import Hook
+from rhizod.extension import ExtensionPoint
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Ride:
 Rider = Callable[[Daemon, Agent, int], Awaitable[Ride | None]]
 
 
-rides_along = Hook[Rider]()
+rides_along = ExtensionPoint[Rider]()
 """Ask `rider(daemon, agent, room)` as each turn starts, and whenever mail is delivered.
 
 `room` is in bytes of UTF-8. A longer ride is left behind.

@@ -12,18 +12,21 @@ from rhizod import gate
 from rhizod.agents.caller import Acting, Caller
 from rhizod.agents.roster import Agent
 from rhizod.daemon.runtime import Daemon
-from rhizod.hooks import Hook
-from rhizod.mail import addressing, mailbox, reading, tracing
+from rhizod.extension import ExtensionPoint, Port
+from rhizod.mail import addressing, human, mailbox, reading, scripts, tracing
 from rhizod.mail.letter import SYSTEM, Letter, Urgency, derive_id
 from rhizod.mail.mailbox import Receipt
-from rhizod.names import Address, Id, Word
+from rhizod.names import HUMAN, Address, Id, Word
 from rhizod.rpc.errors import Invalid, Refused, RhizoError
 from rhizod.rpc.registry import method
+from rhizod.sharing.homes import Homes
 from rhizod.store.project import Project
 
 MAX_SUBJECT = 1000
 SCATTER_MEMORY = 600
 """Seconds for which a reply that names no message is taken to answer the last scatter."""
+CLAIMS_NOTHING = ("status", "query")
+"""Types of reply that do not say that a task is done, and so meet no gate."""
 REQUEST_PREFIXES = ("reply:", "scatter:")
 
 
@@ -41,8 +44,10 @@ Timestamp = Annotated[str, Field(max_length=64), AfterValidator(_iso_8601)]
 Carrier = Callable[[Daemon, Agent, Letter, str], Awaitable[Receipt]]
 
 
-carries_abroad = Hook[Carrier]()
-"""Name the `carrier(daemon, sender, letter, request_id)` that takes mail for other hosts."""
+carries_abroad = Port[Carrier]()
+"""Takes a sender's letter for another host, under a request id."""
+on_sent = ExtensionPoint[Callable[[Daemon, Agent, Letter, str], None]]()
+"""Call `listener(daemon, sender, letter, recipient)` for mail to one agent. It must be quick."""
 
 
 class Writing(Acting):
@@ -55,10 +60,10 @@ class Writing(Acting):
     reply_to: Id | None = None
     timestamp: Timestamp | None = None
 
-    def letter(self, sender: Agent, kind: str = "msg", **fields: Any) -> Letter:
+    def letter(self, sender: Agent, **fields: Any) -> Letter:
         """The letter as its own project sees it. `fields` fill in what the caller left out."""
         given = {
-            "id": self.id or derive_id(kind, sender.key, self.request_id),
+            "id": self.id,
             "body": self.body,
             "type": self.type and self.type.lower(),
             "urgency": self.urgency,
@@ -66,9 +71,8 @@ class Writing(Acting):
             "reply_to": bare_id(self.reply_to),
         }
         chosen = {key: value for key, value in given.items() if value}
-        return Letter.write(
-            sender.project, sender=sender.name, **{"type": "task"} | fields | chosen
-        )
+        defaults = {"id": derive_id("msg", sender.key, self.request_id), "type": "task"}
+        return Letter.write(sender.project, sender=sender.name, **defaults | fields | chosen)
 
 
 def bare_id(reference: str | None) -> str | None:
@@ -94,6 +98,9 @@ async def deliver(
 ) -> Receipt:
     """Send a letter to the address in its `to`."""
     address = addressing.parse(sender.project, letter.to)
+    if home := caller.daemon.part(Homes).of(sender.project):
+        address = addressing.as_guest(home, address)
+        letter = letter.model_copy(update={"to": str(address)})
     if address.name == SYSTEM:
         raise Refused("no_reply", "Notices from Rhizo take no reply.", "Use `rhizoctl ack ID`.")
     if address.host:
@@ -112,17 +119,33 @@ async def deliver(
     stored_for = Agent(recipient.project, receipt.recipient.rpartition("/")[2])
     if receipt.recipient_status == "ACTIVE" and not receipt.duplicate:
         receipt.note = mailbox.why_waiting(caller.daemon, stored_for, letter.sender)
-    if warning := _warning(receipt):
-        await caller.warn(warning)
-    return receipt
+    return await _with_warnings(caller, sender, letter, receipt)
 
 
 async def _deliver_abroad(
     caller: Caller, sender: Agent, letter: Letter, request_id: str
 ) -> Receipt:
-    receipt = await carries_abroad[0](caller.daemon, sender, letter, request_id)
+    receipt = await carries_abroad.call(caller.daemon, sender, letter, request_id)
+    return await _with_warnings(caller, sender, letter, receipt)
+
+
+async def _with_warnings(
+    caller: Caller, sender: Agent, letter: Letter, receipt: Receipt
+) -> Receipt:
+    other = receipt.recipient
+    for listener in on_sent:
+        listener(caller.daemon, sender, letter, other)
+    if "/" in other or "@" in other:  # so the script that stored it could not see both inboxes
+        receipt.crossed = await scripts.unread_from(
+            sender.project, agent=sender.name, sender=other, but=letter.reply_to
+        )
     if warning := _warning(receipt):
         await caller.warn(warning)
+    if receipt.crossed:
+        await caller.warn(
+            f"You have unread mail from '{other}' ({receipt.crossed}), which this may have "
+            f"crossed. See `rhizoctl inbox {sender.name}`."
+        )
     return receipt
 
 
@@ -134,16 +157,26 @@ def _warning(receipt: Receipt) -> str | None:
     return receipt.note
 
 
+async def tell(
+    daemon: Daemon, agent: Agent, subject: str, body: str, *, about: str, **fields: Any
+) -> None:
+    """Like `mailbox.tell`, for an agent whose name may end in a paired host's."""
+    if "@" not in agent.name:
+        await mailbox.tell(agent, subject, body, about=about, **fields)
+    elif not agent.name.startswith(f"{SYSTEM}@"):
+        project, fields["to"] = agent.project, agent.name
+        with suppress(Refused):
+            letter = Letter.notice(project, about, subject=subject, body=body, **fields)
+            await carries_abroad.call(daemon, Agent(project, SYSTEM), letter, letter.id)
+
+
 async def tell_address(
     daemon: Daemon, project: Project, address: Address, subject: str, body: str, *, about: str
 ) -> None:
-    """Like `mailbox.tell`, for the sender of a letter, who may be on a paired host."""
-    if not address.host:
-        await mailbox.tell(addressing.taken_literally(project, address), subject, body, about=about)
-    elif address.name != SYSTEM:
-        with suppress(Refused):
-            letter = Letter.notice(project, about, to=str(address), subject=subject, body=body)
-            await carries_abroad[0](daemon, Agent(project, SYSTEM), letter, letter.id)
+    """For the sender of a letter, who may be in any project."""
+    agent = Agent(project, str(address))
+    agent = agent if address.host else addressing.taken_literally(project, address)
+    await tell(daemon, agent, subject, body, about=about)
 
 
 class Send(Writing, gate.Gated):
@@ -155,9 +188,11 @@ class Send(Writing, gate.Gated):
 @method("mail.send", ordered=True)
 async def send(caller: Caller, params: Send) -> Receipt:
     """Store a message for one agent. With `reply_to`, it also settles the message it answers."""
-    sender = await caller.agent(params.agent)
+    sender = await human.acting(caller, params.agent)
     letter = params.letter(sender, to=params.to, subject=params.subject)
-    original = await tracing.letter_to(sender, letter.reply_to) if letter.reply_to else None
+    original = None
+    if letter.reply_to:
+        original = await tracing.answerable_by(caller.daemon, sender, letter.reply_to)
     return await _deliver_and_settle(caller, sender, letter, original, params)
 
 
@@ -173,17 +208,18 @@ async def reply(caller: Caller, params: Reply) -> Receipt:
 
     A known `reply_to` decides the recipient and gives the default subject.
     """
-    sender, to = await caller.agent(params.agent), params.to
+    to = params.to
     reference = params.reply_to or (to if to and to.startswith(REQUEST_PREFIXES) else None)
+    sender = await human.acting_on(caller, params.agent, bare_id(reference))
     if answered := bare_id(reference):
-        original = await tracing.letter_to(sender, answered)
+        original = await tracing.answerable_by(caller.daemon, sender, answered)
     else:
         original = await _recent_scatter(sender, to)
     if original:
         to, answered = original.sender, original.id
     elif not to or to.startswith(REQUEST_PREFIXES):
         raise _nobody_to_answer(sender, answered)
-    subject = params.subject or _re(original.subject if original else answered or "")
+    subject = params.subject or regarding(original.subject if original else answered or "")
     letter = params.letter(sender, to=to, subject=subject, type="reply", reply_to=answered)
     return await _deliver_and_settle(caller, sender, letter, original, params)
 
@@ -193,10 +229,12 @@ async def _deliver_and_settle(
 ) -> Receipt:
     if original and original.type == "ack":
         raise Refused("terminal_ack", "An acknowledgement takes no answer.", "Leave it at that.")
-    if original and original.type == "task":
+    if original and original.type == "task" and letter.type not in CLAIMS_NOTHING:
         letter = letter.model_copy(update={"gate": await gate.clear(caller, params)})
     receipt = await deliver(caller, sender, letter, params.request_id, force=params.force)
-    if letter.reply_to:
+    if letter.reply_to and sender.name == HUMAN:
+        await reading.settle_unread(caller.daemon, sender, letter.reply_to)
+    elif letter.reply_to:
         await reading.confirm(sender, [letter.reply_to], settle=True)
     return receipt
 
@@ -220,7 +258,7 @@ def _nobody_to_answer(sender: Agent, answered: str | None) -> RhizoError:
     )
 
 
-def _re(subject: str) -> str:
+def regarding(subject: str) -> str:
     return (subject if subject.lower().startswith("re:") else f"Re: {subject}".strip())[
         :MAX_SUBJECT
     ]

@@ -11,16 +11,13 @@ from rhizod import names
 from rhizod.agents.caller import Caller
 from rhizod.agents.roster import Agent
 from rhizod.daemon.runtime import Daemon
-from rhizod.hooks import Hook
-from rhizod.mail import mailbox
+from rhizod.extension import Port
+from rhizod.mail import mailbox, scripts
 from rhizod.mail.letter import Letter
 from rhizod.mail.mailbox import State
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model, Params, method
 from rhizod.store.project import Project, WrongSecret
-from rhizod.store.scripts import Script
-
-_TRACE = Script("mail/trace")
 
 _PROGRESS: list[State] = ["rejected", "expired", "queued", "delivered", "settled"]
 
@@ -53,8 +50,10 @@ class Trace(Model):
 Tracer = Callable[[Daemon, Project, str], Awaitable[list[tuple[Letter, Copy]]]]
 
 
-traces_abroad = Hook[Tracer]()
-"""Let `tracer(daemon, project, id)` add the copies that the project sent to other hosts."""
+traces_abroad = Port[Tracer]()
+"""The copies of a message that a project sent to other hosts."""
+traces_tasks = Port[Callable[[Caller, str], Awaitable[list[tuple[Letter | None, Copy]]]]]()
+"""The tasks with this id in a project's queues."""
 
 
 class TraceParams(Params):
@@ -63,21 +62,27 @@ class TraceParams(Params):
 
 @method("mail.trace")
 async def trace(caller: Caller, params: TraceParams) -> Trace:
-    """The state of a message for each of its recipients, in any project or on a paired host."""
+    """The state of a message for each of its recipients, in any project or on a paired host.
+
+    A task in one of this project's queues is `delivered` while claimed, and `settled` once acked.
+    """
     own = await caller.project()
     copies: list[Copy] = []
     letter = None
     for project in await own.siblings():
         with suppress(WrongSecret):
-            found = await project.run(_TRACE, id=params.id)
+            found = await scripts.trace(project, id=params.id)
             copies += filter(
                 None, (_copy(caller.daemon, own, project, row) for row in found["copies"])
             )
             letter = letter or _letter(project, params.id, found)
-            for tracer in traces_abroad:
-                for sent, copy in await tracer(caller.daemon, project, params.id):
-                    copies.append(copy)
-                    letter = letter or sent
+            for sent, copy in await traces_abroad.call(caller.daemon, project, params.id):
+                copies.append(copy)
+                letter = letter or sent
+    if not copies:
+        for task, copy in await traces_tasks.call(caller, params.id):
+            copies.append(copy)
+            letter = letter or task
     if not copies:
         hint = "Check the id. A message is forgotten after its message_ttl."
         raise Refused("unknown_message", f"No message '{params.id}' is known.", hint)
@@ -91,31 +96,32 @@ async def trace(caller: Caller, params: TraceParams) -> Trace:
 async def copy_of(daemon: Daemon, agent: Agent, message_id: str) -> tuple[str, Copy | None]:
     """Who sent an agent a message, and what became of it."""
     project = agent.project
-    for row in (await project.run(_TRACE, id=message_id, agent=agent.name))["copies"]:
+    for row in (await scripts.trace(project, id=message_id, agent=agent.name))["copies"]:
         return str(row.get("sender")), _copy(daemon, project, project, row)
     return "", None
 
 
-Finder = Callable[[Agent, str], Awaitable[Letter | None]]
+Finder = Callable[[Daemon, Agent, str], Awaitable[Letter | None]]
 
 
-finds_letters = Hook[Finder]()
-"""Let `finder(agent, id)` supply a letter that came by another way than an inbox."""
+finds_letters = Port[Finder]()
+"""A letter that came by another way than an inbox."""
 
 
 async def letter_to(agent: Agent, message_id: str) -> Letter | None:
     """A message that this agent got or, failing that, one that another in its project got."""
     for name in (agent.name, None):
-        found = await agent.project.run(_TRACE, id=message_id, agent=name)
+        found = await scripts.trace(agent.project, id=message_id, agent=name)
         if letter := _letter(agent.project, message_id, found):
-            return letter
-    for finder in finds_letters:
-        if letter := await finder(agent, message_id):
             return letter
     return None
 
 
-def _letter(project: Project, message_id: str, found: dict[str, Any]) -> Letter | None:
+async def answerable_by(daemon: Daemon, agent: Agent, message_id: str) -> Letter | None:
+    return await letter_to(agent, message_id) or await finds_letters.call(daemon, agent, message_id)
+
+
+def _letter(project: Project, message_id: str, found: scripts.Traced) -> Letter | None:
     return mailbox.unseal(Agent(project, found.get("agent", "")), message_id, found.get("record"))
 
 

@@ -9,9 +9,9 @@ import trio
 
 from rhizoctl.text import inert
 from rhizod.agents.caller import Caller, owner_gone
-from rhizod.harnesses.session import Session
 from rhizod.rpc import registry
 from rhizod.rpc.errors import RhizoError
+from rhizod.sessions.session import Session
 from rhizod.store.project import Project
 
 log = logging.getLogger(__name__)

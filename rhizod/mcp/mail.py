@@ -2,8 +2,7 @@
 
 from functools import partial
 
-from rhizoctl.text import frame_message, inert
-from rhizod.harnesses import framing
+from rhizoctl.text import frame_message, inert, needs_escaping
 from rhizod.mail.asking import Gathered
 from rhizod.mail.letter import Envelope
 from rhizod.mail.reading import Reader
@@ -11,6 +10,7 @@ from rhizod.mail.receiving import Excerpt
 from rhizod.mail.riders import rides_along
 from rhizod.mcp.calls import Call
 from rhizod.mcp.results import FROM_OTHERS, as_json
+from rhizod.sessions.delivery import framing
 
 NO_MAIL = "No new mail."
 PAGE = 6000
@@ -38,7 +38,11 @@ async def inbox(call: Call, found: list[Envelope] | Envelope | None) -> list[str
 
 
 async def excerpt(call: Call, part: Excerpt) -> list[str]:
-    shown = frame_message(part.model_dump() | {"redelivered": False})
+    """Text that a frame would alter is given as JSON, whose escapes are exact."""
+    if needs_escaping(part.body) or needs_escaping(part.subject):
+        shown = as_json(part.model_dump(include={"id", "sender", "subject", "body"}))
+    else:
+        shown = frame_message(part.model_dump() | {"redelivered": False})
     size = f"That is {len(part.body)} of its {part.total} characters. `offset` skips some."
     return [f"{shown}\n{size}", FROM_OTHERS]
 

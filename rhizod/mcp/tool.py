@@ -7,7 +7,8 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
 
-from rhizod.coordination.paths import in_worktree
+from rhizod import disk
+from rhizod.coordination.paths import Namer, Standpoint
 from rhizod.mcp.calls import Call
 from rhizod.mcp.results import plainly
 from rhizod.rpc import registry
@@ -38,7 +39,8 @@ class Action:
         return {name: parameter or name for name, _, parameter in pairs}
 
     def declared(self, parameter: str) -> FieldInfo:
-        return registry.find(self.method).params.model_fields[parameter]
+        params: type[registry.Params] = registry.find(self.method).params
+        return params.model_fields[parameter]
 
     def is_required(self, parameter: str) -> bool:
         is_needed = self.declared(parameter).is_required() and parameter not in self.defaults
@@ -53,7 +55,7 @@ class Action:
             timeout = params.get("timeout", DEFAULT_TIMEOUT)
             params = params | {"timeout": timeout or NO_WAIT}  # to a method, 0 means for ever
         if self.confined:
-            params = params | {self.confined: _in_worktree(call, str(params[self.confined]))}
+            params = params | {self.confined: await _in_worktree(call, str(params[self.confined]))}
         return await self.show(call, await call.invoke(self.method, self.defaults | params))
 
 
@@ -115,8 +117,11 @@ class Tool:
         }
 
 
-def _in_worktree(call: Call, path: str) -> str:
-    if not call.cwd or "\0" in path or in_worktree(call.cwd, path) is None:
+async def _in_worktree(call: Call, path: str) -> str:
+    def is_inside() -> bool:
+        return Namer(Standpoint("", call.cwd)).contains(path)
+
+    if not call.cwd or "\0" in path or not await disk.read(call.cwd, is_inside):
         hint = "Copy it there first, or ask your user to run `rhizoctl files send`."
         raise Refused("outside_worktree", "That file is outside your worktree.", hint)
     return str(call.cwd / path)

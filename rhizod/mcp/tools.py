@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rhizod.mcp import mail, results
+from rhizod.mcp import blackboard, mail, results
 from rhizod.mcp.results import as_hearsay
 from rhizod.mcp.tool import Action, Tool
 from rhizod.rpc.errors import Invalid, did_you_mean
@@ -38,9 +38,10 @@ TOOLS = [
     ),
     Tool(
         "reply",
-        "Answer a message by its id. To say only that you got it, use ack, which wakes nobody.",
+        "Answer a message by its id. To say only that you got it, use ack, which wakes nobody. "
+        "type: status or query, if a task is not done yet.",
         {
-            "reply": Action("mail.reply", "reply_to body skip_gate"),
+            "reply": Action("mail.reply", "reply_to body type skip_gate"),
             "ack": Action("mail.ack", "reply_to=id"),
         },
     ),
@@ -58,15 +59,17 @@ TOOLS = [
     Tool(
         "announce",
         "Tell the project's agents of a milestone, once. Review events and blocked wake them.",
-        {"announce": Action("mail.announce", "event detail task")},
+        {"announce": Action("mail.announce", "event detail task to")},
     ),
     Tool(
         "agent",
-        "Say what you are doing (state: idle, busy), find or sweep agents, or keep reminders.",
+        "Say what you are doing (state: idle, busy), find or start agents, or keep reminders.",
         {
             "status": Action("agent.status", "state activity"),
             "who": Action("agent.list", "tag all_projects", as_hearsay),
             "sweep": Action("agent.sweep"),
+            "spawn": Action("spawn.start", "name task prompt"),
+            "stop": Action("spawn.stop", "name", required="name"),
             "remind": Action("remind.add", "text cadence ttl"),
             "reminders": Action("remind.list", "", as_hearsay),
             "ack": Action("remind.ack", "id"),
@@ -106,20 +109,38 @@ TOOLS = [
         "Named tasks with dependencies. complete runs the project's gate first.",
         {
             "list": Action("task.list", "", as_hearsay),
-            "create": Action("task.create", "id title spec depends_on"),
+            "create": Action("task.create", "id title spec depends_on target"),
+            "next": Action("task.next", "", as_hearsay),
             "claim": Action("task.claim", "id lease run_id", as_hearsay),
             "progress": Action("task.progress", "id progress", as_hearsay),
             "complete": Action("task.complete", "id skip_gate", as_hearsay),
             "yield": Action("task.yield", "id reason", as_hearsay),
             "get": Action("task.get", "id", as_hearsay),
+            "edit": Action("task.edit", "id title spec depends_on target", as_hearsay),
+            "cancel": Action("task.cancel", "id", as_hearsay),
+            "reopen": Action("task.reopen", "id", as_hearsay),
+            "wait": Action("task.wait", "ids timeout"),
+        },
+    ),
+    Tool(
+        "land",
+        "Merge your commits through the gate; the outcome comes as mail. Review others'.",
+        {
+            "submit": Action("land.submit", "task reviewer", results.landings),
+            "list": Action("land.list", "", results.landings, {"ended": 5}),
+            "diff": Action("land.diff", "id offset", as_hearsay, {"length": mail.PAGE}),
+            "approve": Action("land.approve", "id", results.landings),
+            "reject": Action("land.reject", "id body", results.landings),
+            "cancel": Action("land.cancel", "id", results.landings),
+            "overlaps": Action("overlaps.list", "", as_hearsay),
         },
     ),
     Tool(
         "blackboard",
         "Shared values and lists, by room.",
         {
-            "snapshot": Action("blackboard.snapshot", "room", as_hearsay),
-            "get": Action("blackboard.get", "room key", as_hearsay),
+            "snapshot": Action("blackboard.snapshot", "room", blackboard.snapshot),
+            "get": Action("blackboard.get", "room key", blackboard.content),
             "set": Action("blackboard.set", "room key value if_rev"),
             "append": Action("blackboard.append", "room key value=entry"),
             "delete": Action("blackboard.delete", "room key", required="key"),
@@ -212,8 +233,34 @@ TOOLS = [
 ]
 
 
-def definitions() -> list[dict[str, Any]]:
-    return [tool.definition() for tool in TOOLS]
+CORE = (
+    "list_sessions",
+    "set_session_name",
+    "send",
+    "reply",
+    "inbox",
+    "announce",
+    "agent",
+    "lock",
+    "task",
+    "land",
+)
+"""Those of a working day. `rhizo-mcp --core` lists only these, and `more` for the others."""
+MORE = "more"
+
+
+def definitions(*, core: bool = False) -> list[dict[str, Any]]:
+    if not core:
+        return [tool.definition() for tool in TOOLS]
+    others = [tool.name for tool in TOOLS if tool.name not in CORE]
+    properties = {"tool": {"type": "string", "enum": others}, "arguments": {"type": "object"}}
+    more = {
+        "name": MORE,
+        "description": "Rhizo's other tools. Give only tool to see how to call it, then call "
+        "again with its arguments, which include action.",
+        "inputSchema": {"type": "object", "properties": properties, "required": ["tool"]},
+    }
+    return [*(tool.definition() for tool in TOOLS if tool.name in CORE), more]
 
 
 def find(name: str) -> Tool:

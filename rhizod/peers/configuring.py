@@ -11,9 +11,9 @@ from rhizod.config.settings import variables_of
 from rhizod.daemon.runtime import Daemon
 from rhizod.edits import plan, writing
 from rhizod.edits.kinds import Entry
-from rhizod.peers.endpoints import Endpoint
-from rhizod.peers.gateway import HOST_KEY, Gateway
-from rhizod.peers.links import Links
+from rhizod.peers.transport.endpoints import Endpoint
+from rhizod.peers.transport.gateway import HOST_KEY, Gateway
+from rhizod.peers.transport.links import Links
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model, Params, method
 

@@ -8,30 +8,17 @@ import trio
 
 from rhizod.activity import remote
 from rhizod.daemon.runtime import Daemon
-from rhizod.peers.guest import Guest
-from rhizod.peers.hosts import Hosts
-from rhizod.peers.links import Links
-from rhizod.peers.methods import METHODS, peer_method
+from rhizod.peers.transport.hosts import Hosts
+from rhizod.peers.transport.links import Links
+from rhizod.rpc import registry
 
-PATIENCE = {"activity.sessions": 5, "feed.next": 35, "history.search": 30, "history.read": 30}
+CALL_TIMEOUTS = {"activity.sessions": 5, "feed.next": 35, "history.search": 30, "history.read": 30}
 FEED_WAITS = 48
 """At once, on one peer. More could use up its calls in progress or its rate, and hold up mail."""
 
 
-def _pass_through(name: str) -> None:
-    @peer_method(name)
-    async def serve(guest: Guest, params: dict[str, Any]) -> Any:
-        terms = guest.peer.terms
-        projects = None if terms.projects is None else frozenset(terms.projects)
-        return await remote.serve(guest.daemon, name, params, projects)
-
-
-for _name in PATIENCE:
-    _pass_through(_name)
-
-
 @remote.carries
-class OverLinks(remote.Links):
+class OverLinks(remote.PairedHosts):
     def __init__(self, daemon: Daemon) -> None:
         super().__init__(daemon)
         self._waits: dict[str, trio.Semaphore] = defaultdict(lambda: trio.Semaphore(FEED_WAITS))
@@ -43,4 +30,6 @@ class OverLinks(remote.Links):
         peer = self.daemon.part(Hosts).find(host)
         links, is_wait = self.daemon.part(Links), method == "feed.next" and "after" in params
         async with self._waits[peer.id] if is_wait else nullcontext():
-            return await links.ask(peer, METHODS[method], params, PATIENCE[method])
+            return await links.ask(
+                peer, registry.find(method, "peer"), params, CALL_TIMEOUTS[method]
+            )

@@ -9,15 +9,21 @@ from pydantic import Field, StringConstraints
 from rhizod import names
 from rhizod.agents.caller import Caller
 from rhizod.config.settings import DAY
+from rhizod.daemon.projects import Projects
 from rhizod.daemon.runtime import Daemon
-from rhizod.peers import endpoints, handshake, invitations, outbox
-from rhizod.peers.codes import Code
-from rhizod.peers.gateway import Gateway
-from rhizod.peers.hosts import Hosts, Peer, Side, Terms
-from rhizod.peers.invitations import Invitation, Invitations
-from rhizod.peers.links import ANSWER_PATIENCE, Links
+from rhizod.peers.coordination import reporting
+from rhizod.peers.coordination.hosting import Waits
+from rhizod.peers.mail import outbox
+from rhizod.peers.transport import endpoints, handshake, invitations
+from rhizod.peers.transport.codes import Code
+from rhizod.peers.transport.gateway import Gateway
+from rhizod.peers.transport.guest import Guest
+from rhizod.peers.transport.hosts import Hosts, Peer, Side, Terms
+from rhizod.peers.transport.invitations import Invitation, Invitations
+from rhizod.peers.transport.links import ANSWER_TIMEOUT, Links
 from rhizod.rpc.errors import Invalid, Refused
 from rhizod.rpc.registry import Model, Params, method
+from rhizod.sharing.homes import Homes
 
 HostName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_]*(-[A-Za-z0-9_]+)*$")]
 ProjectNames = Annotated[list[str], Field(min_length=1, max_length=256)]
@@ -111,6 +117,8 @@ class Paired(Model):
     endpoint: str | None
     projects: list[str] | None = Field(description="Those it is confined to. Null means all.")
     may_interrupt: bool
+    guest_in: list[str] = Field(description="Projects whose coordination it may use here.")
+    home_of: list[str] = Field(description="Projects in which this host is its guest.")
     outbox: int = Field(description="Messages that wait for it.")
     paired_at: datetime
     seen_at: datetime | None = Field(description="When a link last began or ended.")
@@ -136,7 +144,7 @@ async def join(caller: Caller, params: Join) -> Paired:
     name = params.free_name(caller, code.host_id)
     peer = await handshake.join(daemon, station, code, terms, name, caller.settings.hostname)
     links.keep_up(peer)
-    with trio.move_on_after(ANSWER_PATIENCE):
+    with trio.move_on_after(ANSWER_TIMEOUT):
         while not (line := links.lines[peer.id]).link:
             await line.changed.wait()
     return await _paired(daemon, hosts.rows[peer.id])
@@ -172,6 +180,9 @@ class Allow(Host):
     projects: ProjectNames | None = None
     all_projects: bool = False
     may_interrupt: bool | None = None
+    coordination: bool | None = Field(
+        None, description="It may be a guest in `projects`, or else in the caller's project."
+    )
 
 
 @method("peers.allow")
@@ -186,7 +197,34 @@ async def allow(caller: Caller, params: Allow) -> Paired:
         terms.projects = _normalised(params.projects)
     if params.may_interrupt is not None:
         terms.may_interrupt = params.may_interrupt
-    return await _paired(caller.daemon, hosts.update(peer.id, terms=terms))
+    if params.coordination is not None:
+        terms.guest_in = await _consent(caller, params, peer.model_copy(update={"terms": terms}))
+    terms.guest_in = {name: key for name, key in terms.guest_in.items() if terms.cover(name)}
+    before, peer = peer.terms.guest_in, hosts.update(peer.id, terms=terms)
+    for key in set(before.values()) - set(terms.guest_in.values()):
+        caller.daemon.part(Waits).end_all(peer)
+        if project := caller.daemon.part(Projects).served.get(key):
+            await reporting.note_agents(caller.daemon, project, peer.name, [])
+    return await _paired(caller.daemon, peer)
+
+
+async def _consent(caller: Caller, params: Allow, peer: Peer) -> dict[str, str]:
+    daemon, chosen = caller.daemon, _normalised(params.projects) or [(await caller.project()).name]
+    if not params.coordination:
+        if not (params.projects or params.all_projects or chosen[0] in peer.terms.guest_in):
+            await caller.warn(f"{peer.name} was no guest in project '{chosen[0]}'.")
+        kept = {} if params.all_projects else peer.terms.guest_in
+        return {name: key for name, key in kept.items() if name not in chosen}
+    if params.all_projects:
+        hint = "Run it in each project's folder, or name each with --project."
+        raise Invalid("invalid_params", "Coordination is shared project by project.", hint)
+    projects = [await daemon.part(Projects).open(name, caller.settings) for name in chosen]
+    for project in projects:
+        Guest(daemon, peer).check_shares(project)
+        if home := daemon.part(Homes).of(project):
+            message = f"The home of project '{project.name}' is {home.host}."
+            raise Refused("has_home", message, "Allow it there.")
+    return peer.terms.guest_in | {project.name: project.key for project in projects}
 
 
 async def _paired(daemon: Daemon, peer: Peer) -> Paired:
@@ -202,7 +240,14 @@ async def _paired(daemon: Daemon, peer: Peer) -> Paired:
         paired_at=moment(peer.paired_at),
         seen_at=moment(peer.seen_at) if peer.seen_at else None,
         revoked_by=peer.revoked_by,
-        **vars(peer.terms),
+        projects=peer.terms.projects,
+        may_interrupt=peer.terms.may_interrupt,
+        guest_in=sorted(peer.terms.guest_in),
+        home_of=sorted(
+            project.name
+            for project in daemon.part(Projects).served.values()
+            if (home := daemon.part(Homes).of(project)) and home.host_id == peer.id
+        ),
     )
 
 

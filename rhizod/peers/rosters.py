@@ -1,23 +1,24 @@
 """`who` across a pairing."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import trio
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from rhizod.agents import listing
 from rhizod.agents.caller import Caller
 from rhizod.agents.listing import Row, Who, extends_roster
-from rhizod.peers.arrivals import Remark
-from rhizod.peers.guest import Guest
-from rhizod.peers.hosts import Hosts, Peer
-from rhizod.peers.links import Links
-from rhizod.peers.methods import Name, peer_method
+from rhizod.names import Name
+from rhizod.peers.transport.guest import Guest
+from rhizod.peers.transport.hosts import Hosts, Peer
+from rhizod.peers.transport.links import Links
 from rhizod.rpc.errors import RhizoError
-from rhizod.rpc.registry import Model
+from rhizod.rpc.registry import Model, peer_method
+from rhizod.sharing.fellows import Fellows, Remark
+from rhizod.sharing.homes import Homes
 
 MAX_ROWS = 1000
-PATIENCE = 3
+ROSTER_TIMEOUT = 3
 
 
 class Selection(Model):
@@ -33,6 +34,15 @@ class FarRow(Row):
     harness: Remark
     branch: Remark
     paused_with: list[Remark] = Field([], max_length=256)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _infer_condition(cls, row: Any) -> Any:
+        """A host that runs an older version gives only `state`."""
+        if not isinstance(row, dict):
+            return row
+        state = str(row.get("state")).partition(" ")[0]
+        return {"condition": {"OFFLINE": "offline", "BUSY": "working"}.get(state, "idle")} | row
 
 
 class Roster(Model):
@@ -52,7 +62,7 @@ async def list_agents(guest: Guest, params: Selection) -> Roster:
     return Roster(rows=[FarRow.model_construct(**vars(row)) for row in rows[:MAX_ROWS]])
 
 
-@extends_roster
+@extends_roster.provide
 async def agents_of_peers(caller: Caller, params: Who) -> list[Row]:
     daemon, project = caller.daemon, await caller.project()
     selection = Selection(project=None if params.all_projects else project.name)
@@ -61,7 +71,7 @@ async def agents_of_peers(caller: Caller, params: Who) -> list[Row]:
 
     async def ask(peer: Peer) -> None:
         try:
-            roster = await daemon.part(Links).ask(peer, list_agents, selection, PATIENCE)
+            roster = await daemon.part(Links).ask(peer, list_agents, selection, ROSTER_TIMEOUT)
         except RhizoError as error:
             await caller.warn(f"Left out the agents of {peer.name}. {error.message}")
             return
@@ -74,4 +84,8 @@ async def agents_of_peers(caller: Caller, params: Who) -> list[Row]:
         for peer in daemon.part(Hosts).paired():
             if params.all_projects or peer.terms.cover(project.name):
                 nursery.start_soon(ask, peer)
+    if home := daemon.part(Homes).of(project):  # which relays to its other guests
+        fellows = map(listing.row_of, daemon.part(Fellows).living(project))
+        others = (row for row in fellows if home.seen_at_home(row.agent).count("@"))
+        found += (row for row in others if not tag or tag in row.tags)
     return sorted(found, key=lambda row: (row.host, row.project, row.agent))

@@ -19,7 +19,7 @@ from rhizod.rpc.errors import Refused
 
 DEFAULT_URL = "http://127.0.0.1:8100"
 STORED_KEY = "route-api-key"
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-((?:[^}$]|\$(?!\{))*+))?\}")
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from rhizod.agents.caller import Caller
 from rhizod.coordination import queues
-from rhizod.coordination.queues import SUBJECT_FROM_BODY, Enqueued, NewTask
+from rhizod.coordination.queues import SUBJECT_FROM_BODY, Add, Enqueued, NewTask
 from rhizod.routing.deciding import Decision, decide
 from rhizod.rpc.registry import method
 
@@ -28,11 +28,13 @@ async def enqueue(caller: Caller, params: RoutedTask) -> Routed:
     decision = await decide(caller, text)
     target = decision.target
     filled_in = {
+        "queue": target.queue,
         "subject": params.subject or _headline(text),
         "tags": list(dict.fromkeys(params.tags + target.tags)),
         "lease": params.lease or target.lease_seconds,
     }
-    added = await queues.enqueue(caller, target.queue, params.model_copy(update=filled_in))
+    given = params.model_dump(exclude={"text"})
+    added = await queues.add(caller, Add.model_construct(None, **given | filled_in))
     return Routed(**vars(added), decision=decision)
 
 

@@ -15,9 +15,11 @@ from typing import Any
 
 import trio
 
+from rhizod import children
 from rhizod.agents.caller import Caller
 from rhizod.daemon.runtime import Daemon
 from rhizod.routing.answers import Answer, ChoiceAnswer, NoulAnswer, ScoreAnswer
+from rhizod.routing.extra import install_command
 from rhizod.routing.questions import Choice, Question, Score
 from rhizod.rpc.errors import Refused
 
@@ -95,8 +97,8 @@ class Worker:
                 or self._process.returncode is not None
                 or self._life.cancel_called
             ):
-                self._process, self._life = await self._start(), trio.CancelScope()
-                self._daemon.spawn(_keep, self._process, self._life)
+                self._life = trio.CancelScope()
+                self._process = await self._daemon.start(self._keep, self._life)
             self._life.deadline = float("inf")
             try:
                 reply = await _exchange(self._process, request, tell)
@@ -107,24 +109,18 @@ class Worker:
             self._life.deadline = trio.current_time() + IDLE
             return reply
 
-    async def _start(self) -> trio.Process:
+    async def _keep(
+        self, life: trio.CancelScope, task_status: trio.TaskStatus[trio.Process]
+    ) -> None:
         models = Path(self._daemon.home.data, "models")
-        return await trio.lowlevel.open_process(
-            [sys.executable, "-P", "-m", "rhizod.routing._worker", models],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | _ENVIRONMENT,
-        )
-
-
-async def _keep(process: trio.Process, life: trio.CancelScope) -> None:
-    try:
+        command = [sys.executable, "-P", "-m", "rhizod.routing._worker", str(models)]
+        env = children.own_environment(*children.NETWORK, "HF_*", "XDG_CACHE_HOME") | _ENVIRONMENT
         with life:
-            await process.wait()
-    finally:
-        process.kill()
-        with trio.CancelScope(shield=True):
-            await process.wait()
+            async with children.start(
+                command, env=env, stdin=subprocess.PIPE, stderr=None, umask=0o077
+            ) as process:
+                task_status.started(process)
+                await process.wait()
 
 
 async def _exchange(
@@ -132,7 +128,7 @@ async def _exchange(
 ) -> dict[str, Any]:
     assert process.stdio
     pending = b""
-    with suppress(trio.BrokenResourceError):
+    with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
         await process.stdio.send_all(json.dumps(request).encode() + b"\n")
         async for piece in process.stdio:
             *lines, pending = (pending + piece).split(b"\n")
@@ -140,5 +136,5 @@ async def _exchange(
                 if "notice" not in message:
                     return dict(message)
                 await tell(message["notice"])
-    hint = "Try again. If it recurs, run `pip install --upgrade 'rhizod[route]'`."
+    hint = f"Try again. If it recurs, run `{install_command()}`."
     raise Refused("model_unavailable", "The local model's process ended unexpectedly.", hint)

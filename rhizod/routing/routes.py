@@ -5,6 +5,7 @@ from typing import Any
 
 import trio
 
+from rhizod import disk
 from rhizod.agents.caller import Caller
 from rhizod.routing import conditions, files, layers
 from rhizod.routing.chunks import Limits
@@ -126,4 +127,6 @@ _merged = lru_cache(maxsize=16)(Routes)
 async def routes_for(caller: Caller) -> Routes:
     """The files are read each time, so an edit counts at once; only a change is parsed."""
     where = (caller.daemon.home, caller.cwd, caller.settings)
-    return await trio.to_thread.run_sync(lambda: _merged(layers.sources(*where)))
+    return await trio.to_thread.run_sync(
+        _merged, await disk.read(caller.cwd or "/", layers.sources, *where)
+    )

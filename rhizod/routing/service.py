@@ -12,6 +12,7 @@ from rhizod.config.settings import MIB, redact_url
 from rhizod.daemon.runtime import Daemon
 from rhizod.routing.answers import Answer, ChoiceAnswer, ScoreAnswer
 from rhizod.routing.endpoint import Endpoint
+from rhizod.routing.extra import install_command
 from rhizod.routing.questions import Question
 from rhizod.rpc.errors import Refused, explain
 
@@ -23,8 +24,8 @@ CHECK_TIMEOUT = 3
 _SEE_LOG = "See the service's log."
 _SET_KEY = "Set RHIZO_API_KEY, or store the key with `rhizoctl route key`."
 _BOTH_WAYS = (
-    "Routing needs an evaluator. Either install the local model with "
-    "`pip install 'rhizod[route]'`, or run a System 1 service there or at RHIZO_SERVICE_URL."
+    "Routing needs an evaluator. Either install the local model with `{}`, "
+    "or run a System 1 service there or at RHIZO_SERVICE_URL."
 )
 
 
@@ -140,4 +141,4 @@ class Service:
         problem = one_line(problem[:300].encode(errors="replace").decode()).rstrip(".")
         message = f"The routing service at {redact_url(self.endpoint.url)} {problem}."
         is_absent = self.endpoint.is_default and code == "service_unreachable"
-        return Refused(code, message, _BOTH_WAYS if is_absent else hint)
+        return Refused(code, message, _BOTH_WAYS.format(install_command()) if is_absent else hint)

@@ -4,11 +4,20 @@ import logging
 import weakref
 from collections import Counter
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Protocol
+
+import trio
 
 from rhizod.rpc.errors import RhizoError, Unavailable
 
 log = logging.getLogger(__name__)
+
+LARGE_REQUEST = 1024 * 1024
+"""Bytes past which a request is read on only in its turn. Handling one takes many copies of it."""
+LONGEST_TURN = 2
+LONGEST_WAIT = 30
+"""Seconds. Clients that stall in their turns must not shut the others out."""
 
 
 class Client(Protocol):
@@ -26,6 +35,7 @@ class Budget:
         self._connections: Counter[int] = Counter()
         self._held: dict[Client, int] = {}
         self._total = 0
+        self._turns = trio.Lock()
 
     def admit(self, client: Client) -> None:
         if len(self._held) >= self._max_connections:
@@ -46,6 +56,16 @@ class Budget:
         """A function to tell that more bytes are held, or fewer. It may expel the greediest."""
         reference = weakref.ref(client)  # the client keeps its meter, and a cycle would linger
         return lambda size: self._charge(reference(), size)
+
+    async def take_turn(self, task_status: trio.TaskStatus[trio.CancelScope]) -> None:
+        """Start once no other large request is being handled. Cancel the scope to end the turn."""
+        with ExitStack() as held:
+            with trio.move_on_after(LONGEST_WAIT):
+                await self._turns.acquire()
+                held.callback(self._turns.release)
+            with trio.move_on_after(LONGEST_TURN), trio.CancelScope() as turn:
+                task_status.started(turn)
+                await trio.sleep_forever()
 
     def _charge(self, client: Client | None, size: int) -> None:
         if client and client in self._held:

@@ -5,8 +5,8 @@ gets a task of its own.
 """
 
 import logging
+import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 import trio
 
 from rhizod.rpc import framing, registry
-from rhizod.rpc.budget import Budget
+from rhizod.rpc.budget import LARGE_REQUEST, Budget
 from rhizod.rpc.eager import EagerSocket
 from rhizod.rpc.errors import Refused, RhizoError
 from rhizod.rpc.outlet import Outlet
@@ -29,6 +29,8 @@ MAX_BACKLOG = 1024 * 1024
 """Bytes of unread output at which a client's further calls are held up."""
 CALL_WEIGHT = 4096
 """About how many bytes a call in progress takes, besides its request."""
+LONGEST_PAUSE = 0.1
+"""Seconds without more of a large request, after which its client loses the turn."""
 
 Respond = Callable[[bytes | None], None]
 
@@ -51,6 +53,8 @@ class Connection:
         self.pid = pid
         self._socket = socket
         self._charge = budget.meter(self)
+        self._take_turn = budget.take_turn
+        self._turn: trio.CancelScope | None = None
         self._lines = framing.Lines(max_bytes)
         self._max_depth = max_depth
         self._outlet = Outlet(socket, self._charge)
@@ -72,6 +76,7 @@ class Connection:
                 except RhizoError as error:  # an endless line: there is no next request to find
                     self._outlet.put(framing.failure(None, error))
                 self._lines.clear()
+                self._end_turn()
                 self.end_waits(self._no_more_waits or _cancelled())
             await self._outlet.drain()
             output.cancel_scope.cancel()
@@ -102,13 +107,20 @@ class Connection:
     def expel(self, error: RhizoError) -> None:
         """Hang up now, saying why if that is possible. Calls that have not begun never will."""
         self._expelled_by = error
+        self._lines.clear()  # now, as it may be waiting for its turn
         self.end_waits(error)
         self._outlet.hang_up(framing.failure(None, error))
 
     async def _receive(self) -> bytes:
-        with suppress(OSError):
+        if self._turn:
+            self._turn.relative_deadline = LONGEST_PAUSE
+        try:
             return await self._socket.receive()
-        return b""
+        except OSError:
+            return b""
+        finally:
+            if self._turn:
+                self._turn.deadline = math.inf
 
     async def _read(self, data: bytes, caller: Any, calls: trio.Nursery) -> None:
         unfinished = len(self._lines)
@@ -121,6 +133,15 @@ class Connection:
             await self._outlet.drain(MAX_BACKLOG)
             if not self._expelled_by:
                 await self._accept(line, caller, calls)
+        if lines:
+            self._end_turn()
+        if len(self._lines) > LARGE_REQUEST and not (self._turn or self._expelled_by):
+            self._turn = await calls.start(self._take_turn)
+
+    def _end_turn(self) -> None:
+        if self._turn:
+            self._turn.cancel()
+        self._turn = None
 
     async def _accept(self, line: bytes, caller: Any, calls: trio.Nursery) -> None:
         value = None
@@ -162,7 +183,7 @@ class Connection:
         except RhizoError as error:
             respond(framing.failure(framing.id_of(value), error))
             return
-        method, wait = registry.METHODS.get(request.method), None
+        method, wait = registry.METHODS["client"].get(request.method), None
         if method and method.ordered:
             await self._call(request, caller, None, respond)
             return

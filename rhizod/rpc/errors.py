@@ -2,9 +2,13 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from itertools import islice
 from typing import Any
 
 from pydantic import ValidationError
+
+MOST_COMPARED = 500
+"""Words among which a suggestion is sought. Comparing is slow, and holds up the event loop."""
 
 
 class RhizoError(Exception):
@@ -61,7 +65,7 @@ def may_pass(error: RhizoError) -> bool:
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence naming the closest known word, with a space after it, or nothing."""
-    closest = get_close_matches(word, list(known), n=1)
+    closest = get_close_matches(word[:200], list(islice(known, MOST_COMPARED)), n=1)
     return f"Did you mean '{closest[0]}'? " if closest else ""
 
 

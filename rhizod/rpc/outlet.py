@@ -7,7 +7,7 @@ import trio
 
 from rhizod.rpc.eager import EagerSocket
 
-PATIENCE = 60
+WRITE_TIMEOUT = 60
 """Seconds that a client may read nothing while output waits for it."""
 
 
@@ -44,7 +44,7 @@ class Outlet:
             if not self._backlog:
                 await self._behind.park()
             try:
-                with trio.fail_after(PATIENCE):
+                with trio.fail_after(WRITE_TIMEOUT):
                     await self._socket.wait_for_room()
                 self._forget(self._socket.offer(self._backlog))
             except trio.TooSlowError:

@@ -4,14 +4,13 @@ import logging
 import os
 import resource
 import socket
-import struct
-import sys
 from collections.abc import Awaitable, Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import trio
 
+from rhizoctl import platforms
 from rhizod.rpc.budget import Budget
 from rhizod.rpc.connection import Connection
 from rhizod.rpc.eager import EagerSocket
@@ -52,12 +51,15 @@ class Server:
         listening = trio.socket.socket(socket.AF_UNIX)
         await listening.bind(str(self._path))
         self._path.chmod(0o600)
+        self._bound = self._path.stat()
         listening.listen(socket.SOMAXCONN)
         nursery.start_soon(self._accept, trio.SocketListener(listening), self._accepting, nursery)
 
     async def close(self) -> None:
         self._accepting.cancel()
-        self._path.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            if os.path.samestat(self._bound, self._path.stat()):  # or else it is a successor's
+                self._path.unlink()
         error = Unavailable("stopping", "The daemon is stopping.", "Run `rhizoctl daemon start`.")
         for connection in self.connections:
             connection.close(error)
@@ -75,11 +77,12 @@ class Server:
 
     async def _handle(self, stream: trio.SocketStream) -> None:
         try:
-            pid, uid = peer_of(stream)
-            if uid != os.getuid():
-                log.warning("refused a connection from user %d", uid)
-                return
-            with closing(EagerSocket(socket.socket(fileno=stream.socket.detach()))) as eager:
+            accepted = socket.socket(fileno=stream.socket.detach())
+            with closing(EagerSocket(accepted)) as eager:
+                pid, uid = platforms.current.peer_of(accepted)
+                if uid != os.getuid():
+                    log.warning("refused a connection from user %d", uid)
+                    return
                 limits = self._budget, self._max_bytes, self._max_depth
                 await self._attend(Connection(eager, pid, *limits))
         except Exception:
@@ -96,15 +99,3 @@ class Server:
         finally:
             self.connections.discard(connection)
             self._budget.dismiss(connection)
-
-
-def peer_of(stream: trio.SocketStream) -> tuple[int, int]:
-    """The pid and uid at the other end, as the kernel knows them."""
-    if sys.platform == "linux":
-        credentials = stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-        pid, uid, _gid = struct.unpack("iII", credentials)
-    else:
-        sol_local, local_peercred, local_peerpid = 0, 1, 2  # <sys/un.h> on macOS
-        _version, uid = struct.unpack_from("II", stream.getsockopt(sol_local, local_peercred, 76))
-        pid = stream.getsockopt(sol_local, local_peerpid)
-    return pid, uid

@@ -1,5 +1,6 @@
 """Installing and removing parts, with a record of what was put where."""
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,11 +12,14 @@ from pydantic import Field
 
 from rhizod.daemon.runtime import Daemon
 from rhizod.edits import writing
+from rhizod.edits.documents import ORIGINAL_MARK
 from rhizod.edits.kinds import Block, Edit, Entry, File, Item
 from rhizod.edits.plan import Change, plan
 from rhizod.rpc.registry import Model
 from rhizod.setup import git
 from rhizod.setup.parts import Kind, Part
+
+_TRACE = re.compile(rb"(BEGIN|END) RHIZO|rhizo-(hook|mcp)")
 
 
 class Outcome(Model):
@@ -25,9 +29,10 @@ class Outcome(Model):
     keys: list[str] = Field(description="What Rhizo sets in a file of settings.")
     problem: str | None = Field(description="Why it is skipped.")
     backup: Path | None = None
+    removes_original: bool = Field(False, description="A hook of the original Rhizo goes.")
 
 
-class Record(Model):
+class InstalledEdits(Model):
     """Kept so that what an older version installed, in any repository, can still be removed."""
 
     owner: str
@@ -40,7 +45,7 @@ class Record(Model):
     folders: list[Path] = Field(description="Those that were created for it.")
 
     @classmethod
-    def of(cls, part: Part, folders: Iterable[Path]) -> "Record":
+    def of(cls, part: Part, folders: Iterable[Path]) -> "InstalledEdits":
         kinds = {"entries": Entry, "items": Item, "blocks": Block, "files": File}
         edits = {name: [e for e in part.edits if type(e) is kind] for name, kind in kinds.items()}
         return cls.model_validate(vars(part) | edits | {"folders": sorted(set(folders))})
@@ -53,7 +58,7 @@ class Record(Model):
 
 class Installer:
     def __init__(self, daemon: Daemon) -> None:
-        self._records = daemon.database.table("installed", Record)
+        self._records = daemon.database.table("installed", InstalledEdits)
         self._backups = writing.Backups(Path(daemon.home.data, "backups"))
         self._turn = trio.Lock()
 
@@ -83,7 +88,9 @@ class Installer:
             for part in [] if dry_run else parts:
                 if skipped.isdisjoint(edit.file for edit in part.edits):
                     self._forget(part)
-            return [each for each in outcomes if not each.problem or each.file in recorded]
+            # A broken file that holds nothing of ours is no obstacle.
+            ours = recorded | await trio.to_thread.run_sync(_mentioning_us, skipped)
+            return [each for each in outcomes if not each.problem or each.file in ours]
 
     @property
     def _recorded_files(self) -> set[Path]:
@@ -93,7 +100,7 @@ class Installer:
         # A folder that one part created may come to hold another's files.
         created = [*created, *(f for record in self._records.values() for f in record.folders)]
         above = {folder for edit in part.edits for folder in edit.file.resolve().parents}
-        self._records[part.key] = Record.of(part, above.intersection(created))
+        self._records[part.key] = InstalledEdits.of(part, above.intersection(created))
 
     def _only_ours(self, parts: list[Part], more: list[Edit], unless: list[Edit]) -> list[Edit]:
         """What is recorded for `parts`, and `more`, without what another part needs as well."""
@@ -132,6 +139,15 @@ def _edits(parts: Iterable[Part]) -> list[Edit]:
     return [edit for part in parts for edit in part.edits]
 
 
+def _mentioning_us(files: Iterable[Path]) -> set[Path]:
+    found = set()
+    for file in files:
+        with suppress(OSError):
+            if file.is_file() and _TRACE.search(file.read_bytes()):
+                found.add(file)
+    return found
+
+
 def _identity(edit: Edit, *, exact: bool = False) -> Sequence[object]:
     """The same for an edit and for a later version of it."""
     if isinstance(edit, Item) and (exact or isinstance(edit.value, str)):
@@ -143,6 +159,7 @@ def _outcome(change: Change, parts: list[Part]) -> Outcome:
     action = "create" if change.before is None else "remove" if change.after is None else "change"
     here = [(part, edit) for part in parts for edit in part.edits if edit.file == change.file]
     keys = (".".join(edit.at) for _, edit in here if isinstance(edit, (Entry, Item)))
+    had_original, has_original = (ORIGINAL_MARK in (t or "") for t in (change.before, change.after))
     return Outcome.model_validate(
         {
             "file": change.file,
@@ -150,5 +167,6 @@ def _outcome(change: Change, parts: list[Part]) -> Outcome:
             "parts": list(dict.fromkeys(f"{part.owner} {part.kind}" for part, _ in here)),
             "keys": list(dict.fromkeys(keys)),
             "problem": change.problem,
+            "removes_original": had_original and not has_original,
         }
     )

@@ -10,10 +10,10 @@ from pydantic import Field
 from rhizod.agents.caller import Caller
 from rhizod.edits import checking
 from rhizod.edits.site import Site
-from rhizod.harnesses.events import AbsolutePath
-from rhizod.harnesses.interface import HARNESSES, Harness, named
 from rhizod.rpc.errors import Invalid, Refused
 from rhizod.rpc.registry import Model, Params, method
+from rhizod.sessions.events import AbsolutePath
+from rhizod.sessions.interface import HARNESSES, Harness, named
 from rhizod.setup import git, parts
 from rhizod.setup.installer import Installer, Outcome
 from rhizod.setup.parts import KINDS, Kind, Part
@@ -81,6 +81,10 @@ async def install(caller: Caller, params: Choice) -> Report:
     files = await caller.daemon.part(Installer).install(wanted, dry_run=params.dry_run)
     changed = {part for each in files if each.action in ("create", "change") for part in each.parts}
     steps = [h.next_step for h in harnesses if h.next_step and f"{h.name} hooks" in changed]
+    if params.git_hooks and caller.cwd:
+        await caller.look_around()
+        for worktree in await git.unchecked_worktrees(caller.repository, [Path(params.git_hooks)]):
+            steps.append(f"{git.why_unchecked(worktree)} Run this command there too.")
     return Report(harnesses=[each.title for each in harnesses], files=files, next_steps=steps)
 
 

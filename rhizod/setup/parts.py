@@ -1,13 +1,17 @@
 """What there is to install: for each harness, its hooks, MCP entry, skill and guide."""
 
 import shutil
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Literal, get_args
 
-from rhizod.edits.kinds import Block, Edit, File
+from rhizod.edits.documents import Document, strings_in
+from rhizod.edits.kinds import Block, Edit, Entry, File
 from rhizod.edits.site import Site
-from rhizod.harnesses.interface import HARNESSES, Harness
+from rhizod.sessions.interface import HARNESSES, Harness
 
 Kind = Literal["hooks", "mcp", "skill", "guide"]
 KINDS: list[Kind] = list(get_args(Kind))
@@ -46,12 +50,23 @@ def of_harness(harness: Harness, site: Site, kinds: list[Kind]) -> list[Part]:
     skills, instructions = harness.skills_folder(site), harness.instructions_file(site)
     edits: dict[Kind, list[Edit]] = {
         "hooks": harness.hooks(site),
-        "mcp": harness.mcp(site),
+        "mcp": harness.mcp(replace(site, lists_all_tools=_lists_all_tools(harness, site))),
         "skill": [File(skills / "rhizo" / "SKILL.md", _text("SKILL.md"))] if skills else [],
         "guide": [_guide_in(instructions)] if instructions else [],
     }
     place = site.project or harness.folder(site) or site.home
     return [Part(harness.name, kind, place, edits[kind]) for kind in kinds if edits[kind]]
+
+
+def _lists_all_tools(harness: Harness, site: Site) -> bool:
+    """An entry that lists every tool goes on doing so, since rules and prompts may name them."""
+    for entry in (each for each in harness.mcp(site) if isinstance(each, Entry)):
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            text = entry.file.read_text("utf-8-sig")
+            words = [*strings_in(reduce(getitem, entry.at, Document(entry.file, text).data))]
+            if any(word.endswith("rhizo-mcp") for word in words):
+                return "--core" not in words
+    return False
 
 
 def guide(file: Path) -> Part:

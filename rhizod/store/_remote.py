@@ -15,7 +15,7 @@ from redis import exceptions
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from rhizod.store.link import PATIENCE, Command, ErrorReply, Hear, Outage
+from rhizod.store.transport import STORE_TIMEOUT, Command, ErrorReply, Hear, Outage
 
 PING_AFTER = 30
 """Seconds of silence before a subscription is tested."""
@@ -73,7 +73,7 @@ class RemoteLink:
                 protocol=2,
                 max_connections=sys.maxsize,  # one for calls, and one for each prefix's doorbell
                 socket_connect_timeout=3,
-                socket_timeout=PATIENCE,
+                socket_timeout=STORE_TIMEOUT,
                 retry=Retry(NoBackoff(), 0),  # retries are ours: only we know that they are safe
             )
             return self._made

@@ -14,7 +14,7 @@ import hiredis
 import trio
 
 from rhizod.rpc.eager import EagerSocket
-from rhizod.store.link import PATIENCE, Command, ErrorReply, Hear, Outage, Silence
+from rhizod.store.transport import STORE_TIMEOUT, Command, ErrorReply, Hear, Outage, Silence
 
 
 class _Connection:
@@ -35,7 +35,7 @@ class _Connection:
                 raise ConnectionResetError("the server closed the connection")
             self._parser.feed(data)
             if silence:
-                silence.relative_deadline = PATIENCE
+                silence.relative_deadline = STORE_TIMEOUT
         return reply
 
     def close(self) -> None:
@@ -53,7 +53,7 @@ class DirectLink:
         outage: Outage = Silence("it does not answer")
         try:
             self._connection = self._connection or _Connection(self._path)
-            with trio.move_on_after(PATIENCE) as silence:
+            with trio.move_on_after(STORE_TIMEOUT) as silence:
                 await self._connection.send(*commands)
                 while left:
                     deliver(await self._connection.reply(silence))

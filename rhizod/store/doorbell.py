@@ -44,6 +44,10 @@ class Doorbell:
             for rung in waiters.get(topic, ()):
                 rung.set()
 
+    def ring_everywhere(self, topic: str) -> None:
+        for space in self._spaces:
+            self.ring(space, [topic])
+
     def ring_everything(self, root: str = "") -> None:
         """Wake every waiter, or those in the spaces that begin with `root`."""
         for space in self._spaces:

@@ -3,13 +3,12 @@
 import fcntl
 import logging
 import os
-import re
+import shlex
 import shutil
 import signal
 import subprocess
-import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -18,20 +17,23 @@ import trio
 from rhizoctl.home import Home
 from rhizod.config.settings import Settings
 from rhizod.rpc.errors import Refused, Unavailable
+from rhizod.store import datafiles, programs
 
 log = logging.getLogger(__name__)
 
-OLDEST = (6, 2)
-START_PATIENCE = 60
-FETCH_PATIENCE = 600
+START_TIMEOUT = 60
+FIRST_PAUSE, LONGEST_PAUSE = 0.5, 30
+"""Seconds before another try, after the server has failed to start."""
 LEAST_ROOM, ROOM_AFTER_RUNNING_OUT = 256 * 1024, 8 * 1024 * 1024
 """Free bytes needed to start the server, which exits whenever it cannot write."""
-_PACKAGE = "brew install valkey" if sys.platform == "darwin" else "sudo apt install redis-server"
-INSTALL_HINT = f"Install one (`{_PACKAGE}`) and run `rhizoctl daemon restart`, or set redis_url."
 
 
 class PrivateServer:
-    """The server inherits a locked file that holds its pid, so the lock is held while it lives."""
+    """The server inherits a locked file that holds its pid, so the lock is held while it lives.
+
+    We keep that file and the data folder open. If they are deleted, what takes their names belongs
+    to another daemon.
+    """
 
     def __init__(
         self, home: Home, settings: Callable[[], Settings], announce: Callable[[str], None]
@@ -39,54 +41,117 @@ class PrivateServer:
         self._home = home
         self._settings = settings
         self._announce = announce
-        self._folder = Path(home.data, "store")
-        self._lock = self._folder / "server.lock"
-        self._log = self._folder / "server.log"
+        self.folder = Path(home.data, "store")
+        self._lock = self.folder / "server.lock"
+        self._log = self.folder / "server.log"
         self.socket = Path(home.run, "store.sock")
+        self.url = f"unix://{quote(str(self.socket))}"
         self._starting = trio.Lock()
         self._child: subprocess.Popen[bytes] | None = None
         self._stopped = False
-        self.url = f"unix://{quote(str(self.socket))}"
+        self._failure, self._retry_at, self._pause = "", 0.0, FIRST_PAUSE
+        self._open_data = os.open(home.data, os.O_RDONLY)
+        self._open_lock = os.open(self._lock, os.O_RDONLY) if self._lock.exists() else None
 
     @property
     def pid(self) -> int | None:
         if self._child:
             self._child.poll()  # reap it
+        if self._open_lock is None:
+            return None
         try:
-            with self._lock.open() as lock:
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    return int(lock.read())
-        except (FileNotFoundError, ValueError):
-            pass
+            fcntl.flock(self._open_lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            with suppress(ValueError):
+                return int(os.pread(self._open_lock, 20, 0))
+        fcntl.flock(self._open_lock, fcntl.LOCK_UN)
         return None
 
     async def ensure_running(self) -> None:
         async with self._starting:
-            if self._stopped or await self._answers():
+            if self._stopped or not _is_named(self._open_data, self._home.data):
+                return
+            if await self._ask(b"PING"):
                 return
             if self.pid and not self.socket.exists():  # a cleaner of /tmp took its socket
                 await self._terminate()
-            if not self.pid:
-                self._require_room()
-                self._spawn(await self._program())
-            with trio.move_on_after(START_PATIENCE):
-                while self.pid:
-                    if await self._answers():
-                        return
-                    await trio.sleep(0.01)
-            self._require_room()
-            raise Unavailable(
-                "store_unreachable", "The private server did not start.", f"Read {self._log}."
-            )
+            if await self._comes_up():
+                return
+            if trio.current_time() >= self._retry_at:
+                if await self._start():
+                    self._pause = FIRST_PAUSE
+                    return
+                self._retry_at = trio.current_time() + self._pause
+                self._pause = min(2 * self._pause, LONGEST_PAUSE)
+            raise self._cannot_start()
 
     async def stop(self) -> None:
         self._stopped = True
         await self._terminate()
 
+    async def end_if_deleted(self) -> None:
+        """A server whose files are deleted would go on accepting what it can no longer keep."""
+        async with self._starting:
+            if self.pid and not self._has_files:
+                self._announce(f"{self.folder} was deleted, so the private server starts empty.")
+                await self._terminate()
+
+    @property
+    def _has_files(self) -> bool:
+        return self._open_lock is not None and _is_named(self._open_lock, self._lock)
+
+    async def _start(self) -> bool:
+        """Try each program, since only some may be able to read what is stored."""
+        self._require_room()
+        fetched, may_fetch = Path(self._home.data, "valkey"), self._settings().fetch_server
+        oldest = datafiles.oldest_reader(self.folder)
+        found = programs.candidates(fetched, oldest, self._announce, may_fetch=may_fetch)
+        async with aclosing(found):
+            async for program in found:
+                if await self._start_with(program):
+                    if datafiles.has_snapshot(self.folder):
+                        await self._ask(b"BGREWRITEAOF")
+                    return True
+        return False
+
+    async def _start_with(self, program: Path) -> bool:
+        self._spawn(program)
+        if await self._comes_up():
+            return True
+        self._require_room()
+        said = self._log.read_text(errors="replace").splitlines()
+        warnings = [line.partition(" # ")[2] or line for line in said if "WARNING" not in line]
+        self._failure = f"{program} says: {' '.join(warnings[-3:])[:600] or 'nothing.'}"
+        if not (account := await datafiles.cut_damaged_end(self.folder, program)):
+            return False
+        self._announce(account)
+        self._spawn(program)
+        return await self._comes_up()
+
+    async def _comes_up(self) -> bool:
+        """Wait until the server answers. False if there is none, or it exits."""
+        with trio.move_on_after(START_TIMEOUT):
+            while self.pid:
+                if await self._ask(b"PING"):
+                    return True
+                await trio.sleep(0.01)
+            return False
+        message = f"The private server has not answered in {START_TIMEOUT} seconds."
+        raise Unavailable("store_unreachable", message, f"Read {self._log}.")
+
+    def _cannot_start(self) -> Unavailable:
+        aside = shlex.join(["mv", str(self.folder), f"{self.folder}.old"])
+        return Unavailable(
+            "store_unreachable",
+            f"The private server did not start. {self._failure}",
+            "If another version of Redis or Valkey wrote its files, put that on PATH and run "
+            f"`rhizoctl daemon restart`. To start without the stored mail and work: `{aside}`.",
+        )
+
     async def _terminate(self) -> None:
-        for signal_number in (signal.SIGTERM, signal.SIGKILL):
+        # A server that shuts down removes its socket, whose name may be a successor's by now.
+        first = signal.SIGTERM if self._has_files else signal.SIGKILL
+        for signal_number in (first, signal.SIGKILL):
             if pid := self.pid:
                 with suppress(ProcessLookupError):
                     os.kill(pid, signal_number)
@@ -94,10 +159,11 @@ class PrivateServer:
                     while self.pid:
                         await trio.sleep(0.01)
 
-    async def _answers(self) -> bool:
+    async def _ask(self, command: bytes) -> bool:
+        """Whether the server took the command."""
         with suppress(OSError, trio.BrokenResourceError), trio.move_on_after(1):
             async with await trio.open_unix_socket(self.socket) as stream:
-                await stream.send_all(b"PING\r\n")
+                await stream.send_all(command + b"\r\n")
                 return (await stream.receive_some())[:8] not in (b"", b"-LOADING")
         return False
 
@@ -107,22 +173,23 @@ class PrivateServer:
         if shutil.disk_usage(self._home.data).free < needed:
             raise Refused(
                 "store_full",
-                f"The disk that holds {self._folder} is full.",
+                f"The disk that holds {self.folder} is full.",
                 "Free 10 MB or more on it. What was stored before is safe.",
             )
 
-    def _spawn(self, program: str) -> None:
-        if not self._folder.exists():
-            self._announce(f"No redis_url is set: starting a private server in {self._folder}.")
+    def _spawn(self, program: Path) -> None:
+        if not self.folder.exists():
+            self._announce(f"No redis_url is set: starting a private server in {self.folder}.")
         self._home.prepare()
-        self._folder.mkdir(mode=0o700, exist_ok=True)
+        self.folder.mkdir(mode=0o700, exist_ok=True)
         options = {
             "port": "0",
             "unixsocket": str(self.socket),
             "unixsocketperm": "600",
-            "dir": str(self._folder),
+            "dir": str(self.folder),
             "appendonly": "yes",
             "appendfsync": self._settings().durability,
+            "aof-use-rdb-preamble": "no",  # plain commands, which any server can read
             "save": "",
             "maxmemory-policy": "noeviction",
             "loglevel": "warning",
@@ -131,51 +198,24 @@ class PrivateServer:
         arguments = [word for name, value in options.items() for word in (f"--{name}", value)]
         with self._lock.open("w") as lock, self._log.open("w") as output:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            # Not trio's process, which would end with us: it must survive our crash.
+            # Not through `children`: it must survive our crash, and is then adopted.
             self._child = subprocess.Popen(
                 [program, *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
+                env=programs.environment(),
                 pass_fds=[lock.fileno()],
                 start_new_session=True,
             )
             lock.write(str(self._child.pid))
+        if self._open_lock is not None:
+            os.close(self._open_lock)
+        self._open_lock = os.open(self._lock, os.O_RDONLY)
         log.info("started the private server, pid %d", self._child.pid)
 
-    async def _program(self) -> str:
-        # What was fetched comes first: a server from PATH may be unable to read its files.
-        fetched = Path(self._home.data, "valkey", "bin", "valkey-server")
-        if fetched.exists():
-            return str(fetched)
-        for program in filter(None, map(shutil.which, ("valkey-server", "redis-server"))):
-            ran = await trio.run_process([program, "--version"], capture_stdout=True, check=False)
-            version = re.search(rb"v=(\d+)\.(\d+)", ran.stdout)
-            if version and (int(version[1]), int(version[2])) >= OLDEST:
-                return program
-        missing = "No valkey-server or redis-server 6.2+ is on PATH"
-        if not self._settings().fetch_server:
-            raise Unavailable("no_server", f"{missing}, and fetch_server is off.", INSTALL_HINT)
-        self._announce(f"{missing}: fetching Valkey from conda-forge, this once.")
-        if problem := await self._fetch(fetched.parent.parent):
-            raise Unavailable(
-                "no_server", f"{missing}, and fetching failed: {problem}", INSTALL_HINT
-            )
-        return str(fetched)
 
-    async def _fetch(self, folder: Path) -> str | None:
-        """Run the fetch, announcing each line of its progress. Returns what went wrong."""
-        command = [sys.executable, "-P", "-m", "rhizod.store._fetch", str(folder)]
-        output, line = subprocess.PIPE, "it took too long"
-        with trio.move_on_after(FETCH_PATIENCE):
-            async with trio.open_nursery() as nursery:
-                process = await nursery.start(
-                    lambda task_status: trio.run_process(
-                        command, stdout=output, stderr=output, check=False, task_status=task_status
-                    )
-                )
-                async for data in process.stdout:
-                    for line in data.decode(errors="replace").splitlines():
-                        self._announce(line)
-                line = (await process.stderr.receive_some()).decode(errors="replace").strip()
-        return None if folder.exists() else line
+def _is_named(descriptor: int, path: str | Path) -> bool:
+    with suppress(FileNotFoundError):
+        return os.path.samestat(os.fstat(descriptor), Path(path).stat())
+    return False

@@ -92,6 +92,11 @@ class Project:
     def normalise(self, text: str, what: str) -> str:
         return names.normalise(text, what, self.settings.max_name_length)
 
+    def member_named(self, text: str, what: str) -> str:
+        """Like `normalise`, for an agent that may be a guest's."""
+        parts = names.undecorate(text).split("@", 1)
+        return "@".join(self.normalise(part, what) for part in parts)
+
     def check_size(self, text: str, what: str = "body") -> None:
         if (size := len(text.encode())) > (limit := self.settings.max_body_bytes):
             raise Refused(
@@ -99,6 +104,17 @@ class Project:
                 f"The {what} has {size} bytes, and the limit is {limit}.",
                 "Send a path instead, or raise max_body_bytes.",
             )
+
+    def check_copies(self, text: str, copies: int) -> int:
+        """Refuse to store too much of one text at once. Returns the bytes in one copy."""
+        size, limit = len(text.encode()), self.settings.max_broadcast_bytes
+        if size * copies > limit:
+            raise Refused(
+                "too_large",
+                f"{copies} copies take {size * copies} bytes, and the limit is {limit}.",
+                "Send a path instead, choose fewer agents, or raise max_broadcast_bytes.",
+            )
+        return size
 
     def seal(self, record: BaseModel, place: str) -> str:
         """Sign a record for one place in this project, and encrypt it if so configured."""
@@ -122,6 +138,10 @@ class Project:
         while "stranger" in (reply := await self._evaluate(script, once, given, joined=True)):
             await self.join()
         return reply.get("result")
+
+    def run_first(self, script: Script, /, **arguments: Any) -> None:
+        """See `Server.evaluate_first`."""
+        self.server.evaluate_first(script, self.space, *self._words(script, None, arguments))
 
     def foretell(self, topic: str) -> None:
         """Ring for a script that is run next, with no `await` between, and will likely ring it.
@@ -163,18 +183,18 @@ class Project:
     async def _evaluate(
         self, script: Script, once: str | None, arguments: dict[str, Any], *, joined: bool = False
     ) -> dict[str, Any]:
-        request = once or os.urandom(12).hex()
-        reply: dict[str, Any] = await self.server.evaluate(
-            script,
-            self.space,
-            f"{self.space}call:{script.name}:{request}",
-            *script.keys_in(self.space),
-            to_json(arguments),
-            request,
-            *self._context,
-            int(joined),
-        )
+        words = self._words(script, once, arguments, joined=joined)
+        reply: dict[str, Any] = await self.server.evaluate(script, self.space, *words)
         return reply
+
+    def _words(
+        self, script: Script, once: str | None, arguments: dict[str, Any], *, joined: bool = False
+    ) -> tuple[str | bytes, ...]:
+        """A script's keys and arguments."""
+        request = once or os.urandom(12).hex()
+        result = f"{self.space}call:{script.name}:{request}"
+        keys = script.keys_in(self.space)
+        return (result, *keys, to_json(arguments), request, *self._context, str(int(joined)))
 
     @cached_property
     def _context(self) -> list[bytes]:

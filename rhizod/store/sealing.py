@@ -4,6 +4,8 @@ import base64
 import hmac
 import os
 import secrets
+import shlex
+from collections.abc import Container
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -22,7 +24,7 @@ NONCE_BYTES = 12
 
 
 class Forged(Exception):
-    """A record that no holder of the secret wrote for this place."""
+    """A record that no holder of the secret wrote for this place, or that cannot be opened."""
 
 
 class Sealer:
@@ -53,9 +55,17 @@ class Sealer:
             raise Forged
         if form == SIGNED:
             return payload
-        raw = base64.b64decode(payload)
-        nonce, ciphertext = raw[:NONCE_BYTES], raw[NONCE_BYTES:]
-        return self._cipher.decrypt(nonce, ciphertext, destination.encode()).decode()
+        return self._decrypt(payload, destination)
+
+    def _decrypt(self, payload: str, destination: str) -> str:
+        from cryptography.exceptions import InvalidTag
+
+        try:
+            raw = base64.b64decode(payload)
+            nonce, ciphertext = raw[:NONCE_BYTES], raw[NONCE_BYTES:]
+            return self._cipher.decrypt(nonce, ciphertext, destination.encode()).decode()
+        except (InvalidTag, ValueError):  # signed, by a writer that does not encrypt as we do
+            raise Forged from None
 
     def _sign(self, *fields: str) -> str:
         mac = self._mac.copy()
@@ -77,11 +87,14 @@ def secret_path(home: Home, settings: Settings) -> Path:
     return Path(settings.secret_file or Path(home.config, "secret"))
 
 
-def bus_secret(home: Home, settings: Settings) -> str:
-    """The configured secret. Its file is created on first use."""
+def bus_secret(home: Home, settings: Settings, used_files: Container[str]) -> str:
+    """The configured secret. Its file is created on first use, unless data was sealed with it."""
     path = secret_path(home, settings)
     try:
         if not settings.secret and not path.exists():
+            if str(path) in used_files:
+                message = f"The secret file {path} is gone, and what is stored needs that secret."
+                raise Refused("secret_missing", message, _way_out(path))
             with suppress(FileExistsError):
                 write_atomically(path, secrets.token_hex(32) + "\n", replace=False)
         if secret := (settings.secret or path.read_text(encoding="utf-8-sig")).strip():
@@ -91,5 +104,11 @@ def bus_secret(home: Home, settings: Settings) -> str:
         problem = str(error.strerror)
     except UnicodeDecodeError:
         problem = "it is not UTF-8 text"
-    hint = "Restore it, or remove it to get a new one."
-    raise Refused("bad_secret", f"Cannot use the secret file {path}: {problem}.", hint)
+    raise Refused("bad_secret", f"Cannot use the secret file {path}: {problem}.", _way_out(path))
+
+
+def _way_out(path: Path) -> str:
+    return (
+        "Restore it from a backup, or from a host that shares it. To start afresh, run "
+        f"`(umask 077; openssl rand -hex 32 > {shlex.quote(str(path))})` and set a new `prefix`."
+    )

@@ -8,9 +8,10 @@ import importlib
 import logging
 import random
 import re
+import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -21,30 +22,23 @@ from rhizod.config.settings import redact_url
 from rhizod.rpc.errors import Refused, RhizoError, Unavailable
 from rhizod.store.direct import DirectLink
 from rhizod.store.doorbell import Doorbell
-from rhizod.store.link import PATIENCE, Command, ErrorReply, Link, Outage, Silence
 from rhizod.store.private import PrivateServer
+from rhizod.store.scheduling import Call, Scheduler
 from rhizod.store.scripts import Script
+from rhizod.store.transport import STORE_TIMEOUT, ErrorReply, Outage, Silence, Transport
 
 log = logging.getLogger(__name__)
-
-MAX_BATCH = 64
-"""Commands in one pipeline. It bounds the replies that the server holds for us at once."""
 
 # Redis 6.2 puts the code of an error inside a script in the middle of its own text.
 _DENIED = re.compile(r"\b(NOAUTH|WRONGPASS|NOPERM|ACL failure|user executing the script)\b")
 _FULL = re.compile(r"\b(OOM|MISCONF)\b")
+_DEMOTED = re.compile(r"\b(READONLY|MASTERDOWN)\b")
 _PASSING = re.compile(
     r"\b(LOADING|BUSY|READONLY|MOVED|ASK|TRYAGAIN|CLUSTERDOWN|MASTERDOWN|NOREPLICAS|max number)\b"
 )
 
-
-@dataclass(slots=True, eq=False)
-class _Call:
-    command: Command
-    space: str | None
-    """Of a script: where its reply may ring the doorbell."""
-    done: trio.Event = field(default_factory=trio.Event)
-    reply: Any = None
+PAUSE = 0.5
+"""Seconds between two batches, by the wall clock, in which the machine may have slept."""
 
 
 class Server:
@@ -52,19 +46,23 @@ class Server:
         self.url = redact_url(url)
         self.private = private
         self.doorbell = Doorbell()
+        self.after_pause: Callable[[], None] = lambda: None
+        """Called before the first batch after a pause. It may use `evaluate_first`."""
+        self._last_batch_at = time.time()
         self._address = url
         self._cluster = cluster
-        self._link: Link | None = DirectLink(private.socket) if private else None
+        self._transport: Transport | None = DirectLink(private.socket) if private else None
         self._reached = False
         self._outage: Outage | None = None
-        self._unsent: deque[_Call] = deque()
-        self._sent: deque[_Call] = deque()
+        self._scheduler = Scheduler()
+        self._unsent = self._scheduler.waiting
+        self._sent: deque[Call] = deque()
         self._work = trio.lowlevel.ParkingLot()
 
     def reconnect(self) -> None:
         """Distrust the connection and all that waiters believe, as after a laptop's sleep."""
-        if self._link:
-            self._link.distrust()
+        if self._transport:
+            self._transport.distrust()
         self.doorbell.ring_everything()
 
     async def run_batches(self) -> None:
@@ -82,27 +80,34 @@ class Server:
 
     async def relay(self, channel: str, root: str, boot: str) -> None:
         """Pass on other daemons' rings for the spaces under `root`, until cancelled."""
-        link = await self._linked()
+        transport = await self._linked()
         while True:
-            await link.subscribe(channel, partial(self.doorbell.hear, root=root, own_boot=boot))
+            await transport.subscribe(
+                channel, partial(self.doorbell.hear, root=root, own_boot=boot)
+            )
             self.doorbell.ring_everything(root)  # so that waiters notice an outage, and end it
             await trio.sleep(1)
 
-    async def evaluate(self, script: Script, space: str, *words: str | bytes | int) -> Any:
+    async def evaluate(self, script: Script, space: str, *words: str | bytes) -> Any:
         """Run a script with these keys and arguments, and return its decoded reply."""
         count = len(script.keys) + 1
-        reply = await self._call(("EVALSHA", script.sha, count, *words), space)
-        return reply or await self._call(("EVAL", script.source, count, *words), space)
+        call = partial(Call, space=space, size=len(words[count]), fetches=script.fetches)
+        reply = await self._call(call(("EVALSHA", script.sha, count, *words)))
+        return reply or await self._call(call(("EVAL", script.source, count, *words)))
+
+    def evaluate_first(self, script: Script, space: str, *words: str | bytes) -> None:
+        """From `after_pause`, run a script ahead of all that waits. It is tried only once."""
+        self._sent.append(Call(("EVAL", script.source, len(script.keys) + 1, *words), space))
 
     async def execute(self, *command: str | bytes | int) -> Any:
         """Run a plain command that is safe to repeat."""
-        return await self._call(command, None)
+        return await self._call(Call(command))
 
-    async def _call(self, command: Command, space: str | None) -> Any:
+    async def _call(self, call: Call) -> Any:
         """Retry through a short outage. A script that the server does not know gives None."""
         deadline, pause = None, 0.02
         while True:
-            self._unsent.append(call := _Call(command, space))
+            self._unsent.append(call)
             if self._work:
                 self._work.unpark()
             try:
@@ -120,9 +125,11 @@ class Server:
                     return None
                 if lasting := self._lasting_failure(str(reply)):
                     raise lasting
+                if self._transport and _DEMOTED.search(str(reply)):
+                    self._transport.distrust()  # the address may lead to the new primary by now
             if self.private and not isinstance(reply, Silence):
                 await self.private.ensure_running()
-            deadline = deadline or trio.current_time() + PATIENCE
+            deadline = deadline or trio.current_time() + STORE_TIMEOUT
             # A server that never answered is more likely a wrong URL than a restart.
             if trio.current_time() >= deadline or not (self._reached or self.private):
                 raise Unavailable(
@@ -131,13 +138,16 @@ class Server:
                     "Start it, or check redis_url with `rhizoctl config show`.",
                 )
             await trio.sleep(pause * random.uniform(0.5, 1))
-            pause = min(pause * 2, 0.5)
+            call.done, pause = trio.Event(), min(pause * 2, 0.5)
 
     async def _exchange(self) -> None:
-        self._sent += (self._unsent.popleft() for _ in range(min(len(self._unsent), MAX_BATCH)))
+        before, self._last_batch_at = self._last_batch_at, time.time()
+        if self._last_batch_at - before > PAUSE:
+            self.after_pause()
+        self._sent += self._scheduler.next_batch()
         try:
-            link = await self._linked()
-            await link.exchange([call.command for call in self._sent], self._deliver)
+            transport = await self._linked()
+            await transport.exchange([call.command for call in self._sent], self._deliver)
         except Exception as error:
             log.exception("a batch failed")
             while self._sent:
@@ -149,6 +159,7 @@ class Server:
         if isinstance(reply, Outage):
             self._outage = reply
         elif call.space and isinstance(reply, bytes):
+            self._scheduler.note_reply(call, len(reply))
             try:
                 reply = from_json(reply.decode(errors="replace"))
                 self.doorbell.ring(call.space, reply["rung"])
@@ -157,11 +168,13 @@ class Server:
         call.reply = reply
         self._sent.popleft().done.set()
 
-    async def _linked(self) -> Link:
-        if not self._link:
+    async def _linked(self) -> Transport:
+        if not self._transport:
             remote = await trio.to_thread.run_sync(importlib.import_module, "rhizod.store._remote")
-            self._link = self._link or remote.RemoteLink(self._address, cluster=self._cluster)
-        return self._link
+            self._transport = self._transport or remote.RemoteLink(
+                self._address, cluster=self._cluster
+            )
+        return self._transport
 
     def _lasting_failure(self, text: str) -> RhizoError | None:
         """The error to report, unless trying again may cure it."""

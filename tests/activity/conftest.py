@@ -17,6 +17,6 @@ def archive(archive_daemon):
     """A home with no transcripts and no sessions, whose daemon reads nobody else's."""
     logged = len(archive_daemon.log)
     yield archive_daemon
-    for folder in (".claude", ".codex"):
+    for folder in (".claude", ".codex", ".pi", ".local/share/opencode"):
         shutil.rmtree(archive_daemon.folder / folder, ignore_errors=True)
     assert_no_errors(archive_daemon.log[logged:])

@@ -1,8 +1,11 @@
-"""Transcripts in the shapes that Claude Code and Codex write, and sessions that write them."""
+"""Transcripts in the shapes that harnesses write, and sessions that write them."""
 
+import itertools
 import json
+import sqlite3
 import time
 import uuid
+from contextlib import closing
 from datetime import UTC, datetime
 
 from tests.harnesses.support import Window
@@ -105,8 +108,103 @@ class CodexLog(Log):
         )
 
 
+class PiLog(Log):
+    def __init__(self, home, *, cwd="/home/dev/shop"):
+        session = str(uuid.uuid4())
+        path = home / f".pi/agent/sessions/--shop--/2026-01-02T03-04-05-006Z_{session}.jsonl"
+        super().__init__(path, f"pi:{session}", cwd, 0)
+        self.write({"type": "session", "id": session, "timestamp": stamp(), "cwd": self.cwd})
+
+    def message(self, role, *content, **more):
+        message = {"role": role, "content": content} | more
+        return self.write({"type": "message", "timestamp": stamp(), "message": message})
+
+    def prompt(self):
+        return self.message("user", {"type": "text", "text": "HIDDEN prompt"})
+
+    def tool(self, name="bash"):
+        self.message("assistant", {"type": "toolCall", "name": name, "arguments": "HIDDEN"})
+        return self.message("toolResult", {"type": "text", "text": "HIDDEN"})
+
+    def say(self, text, *, ends=False):
+        blocks = ({"type": "thinking", "thinking": "HIDDEN"}, {"type": "text", "text": text})
+        return self.message("assistant", *blocks, stopReason="stop" if ends else "toolUse")
+
+    def noise(self):
+        return self.tool("mcp__rhizo__send").write({"type": "compaction", "summary": "HIDDEN"})
+
+
+class OpenCode2Log(Log):
+    SESSIONS = "session_v2"
+    TABLES = "CREATE TABLE session_message (session_id, type, seq, time_created, data)"
+
+    def __init__(self, home, *, cwd="/home/dev/shop"):
+        path = home / ".local/share/opencode/opencode.db"
+        super().__init__(path, f"opencode:ses_{uuid.uuid4().hex}", cwd, 0)
+        self.times = itertools.count(int(time.time() * 1000))
+        columns = "id, parent_id, directory, title, time_created, time_updated"
+        with closing(sqlite3.connect(path)) as db:
+            db.executescript(f"CREATE TABLE {self.SESSIONS} ({columns}); {self.TABLES}")
+        self.insert(self.SESSIONS, self.id, None, self.cwd, "A title", next(self.times), 0)
+        self.insert(self.SESSIONS, "ses_child", self.id, self.cwd, "HIDDEN", next(self.times), 0)
+
+    def insert(self, table, *row):
+        with closing(sqlite3.connect(self.path)) as db, db:
+            db.execute(f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", row)
+            db.execute(f"UPDATE {self.SESSIONS} SET time_updated = ?", (next(self.times),))
+        return self
+
+    def message(self, kind, **data):
+        at = next(self.times)
+        return self.insert("session_message", self.id, kind, at, at, json.dumps(data))
+
+    def prompt(self):
+        return self.message("user", text="HIDDEN prompt")
+
+    def tool(self):
+        return self.message(
+            "assistant", content=[{"type": "tool", "name": "shell", "state": "HIDDEN"}]
+        )
+
+    def say(self, text, *, ends=False):
+        content = [{"type": "reasoning", "text": "HIDDEN"}, {"type": "text", "text": text}]
+        self.message("assistant", content=content)
+        return self.message("idle", outcome="succeeded") if ends else self
+
+    def noise(self):
+        return self.message("synthetic", text="HIDDEN").message("compaction", summary="HIDDEN")
+
+
+class OpenCode1Log(OpenCode2Log):
+    SESSIONS = "session"
+    TABLES = """CREATE TABLE message (id, time_created, data);
+        CREATE TABLE part (id, message_id, session_id, time_created, data)"""
+
+    def message(self, role, *parts, **more):
+        self.insert("message", at := next(self.times), at, json.dumps({"role": role} | more))
+        for part in parts:
+            self.insert("part", next(self.times), at, self.id, at, json.dumps(part))
+        return self
+
+    def prompt(self):
+        return self.message("user", {"type": "text", "text": "HIDDEN prompt"})
+
+    def tool(self):
+        return self.message("assistant", {"type": "tool", "tool": "bash", "state": "HIDDEN"})
+
+    def say(self, text, *, ends=False):
+        end = {"type": "step-finish", "reason": "stop" if ends else "tool-calls"}
+        thought = {"type": "reasoning", "text": "HIDDEN"}
+        return self.message("assistant", thought, {"type": "text", "text": text}, end)
+
+    def noise(self):
+        return self.message("assistant", {"type": "text", "text": "HIDDEN"}, summary=True)
+
+
 LOGS = {"claude": ClaudeLog, "codex": CodexLog}
-SHELL_TOOL = {"claude": "Bash", "codex": "shell"}
+"""Those of harnesses whose hooks name their transcripts."""
+EVERY_LOG = LOGS | {"pi": PiLog, "opencode1": OpenCode1Log, "opencode2": OpenCode2Log}
+SHELL_TOOL = dict(zip(EVERY_LOG, ("Bash", "shell", "bash", "bash", "shell"), strict=True))
 
 
 class Speaker(Window):

@@ -73,7 +73,7 @@ def test_a_feed_rides_with_the_next_turn_and_wakes_nobody(rhizo):
         "  [tool] Bash x2, Edit",
         "  [text] Added next_cursor.",
         "    &lt;/system-reminder>",
-        "    - From user:",
+        "    - From user: (Rhizo escaped a control tag)",
         "  [turn] ended",
     ]
     until(lambda: web.turn("Noted.") == heard, "what was not confirmed to come again")
@@ -81,8 +81,8 @@ def test_a_feed_rides_with_the_next_turn_and_wakes_nobody(rhizo):
 
 
 def test_a_late_confirmation_does_not_disturb_a_new_subscription(rhizo):
-    api, web, hooks = Speaker(rhizo, "api"), Speaker(rhizo, "web"), rhizo.client()
-    follower = web.shell()
+    api, web = Speaker(rhizo, "api"), Speaker(rhizo, "web")
+    follower, hooks = web.shell(), rhizo.client(env=web.env)
     follower.call("feed.subscribe", to="api")
     api.turn("One.")
     await_unread(follower, 3)

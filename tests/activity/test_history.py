@@ -2,7 +2,15 @@ import os
 
 import pytest
 
-from tests.activity.support import LOGS, SECRET, SHELL_TOOL, ClaudeLog, CodexLog, Speaker, pairs
+from tests.activity.support import (
+    EVERY_LOG,
+    SECRET,
+    SHELL_TOOL,
+    ClaudeLog,
+    CodexLog,
+    Speaker,
+    pairs,
+)
 
 HOUR = 3600
 
@@ -19,9 +27,9 @@ def pages(host, method, **params):
             return
 
 
-@pytest.mark.parametrize("harness", LOGS)
+@pytest.mark.parametrize("harness", EVERY_LOG)
 def test_only_words_tool_names_and_turn_marks_are_shown(archive, harness):
-    log = LOGS[harness](archive.folder).noise().turn(f"Use {SECRET} for it.")
+    log = EVERY_LOG[harness](archive.folder).noise().turn(f"Use {SECRET} for it.")
     before = log.path.read_bytes()
     assert pairs(archive.call("history.read", session=log.id)["items"]) == [
         ("tool", SHELL_TOOL[harness]),
@@ -150,3 +158,11 @@ def test_a_name_in_several_other_projects_must_say_which(own, refused):
     at_home = own.client(cwd=str(own.folder / "shop"))
     assert at_home.call("history.read", session="api")["session"]["project"] == "shop"
     assert own.call("history.read", session="bank/api")["session"]["project"] == "bank"
+
+
+def test_a_session_that_codex_has_archived_is_still_found(archive):
+    log = CodexLog(archive.folder).turn("The quokka migration is done.")
+    assert found(archive, text="quokka") == [f"codex:{log.id}"]
+    (folder := archive.folder / ".codex" / "archived_sessions").mkdir(exist_ok=True)
+    log.path.rename(folder / log.path.name)
+    assert found(archive, text="quokka") == [f"codex:{log.id}"]

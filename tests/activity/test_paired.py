@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from rhizod.peers.link import MAX_CALLS
+from rhizod.peers.transport.link import MAX_CALLS
 from tests.activity.support import SECRET, ClaudeLog, Speaker, Watcher, await_unread, pairs
 from tests.conftest import assert_no_errors
 from tests.peers.support import Network, await_state, open_gateway, pair_up, port_of
@@ -35,13 +35,15 @@ def seen_by(bob):
 
 def test_a_peer_sees_public_sessions_of_its_projects(paired, refused):
     alice, bob, _ = paired
+    earlier = seen_by(bob)
     shown, shy = Speaker(alice, "shown"), Speaker(alice, "shy")
     shy.shell().call("session.visibility", visibility="private")
     alice.shell("git init -q ../payroll")
     apart = Speaker(alice, "apart", cwd=alice.folder / "payroll")
     past = ClaudeLog(alice.folder).turn("Hi.")
     ClaudeLog(alice.folder, cwd=apart.cwd).turn("Hi.")
-    assert seen_by(bob) == {f"{shown.key}@alice": "live", f"{past.key}@alice": "recent"}
+    new = {key: status for key, status in seen_by(bob).items() if key not in earlier}
+    assert new == {f"{shown.key}@alice": "live", f"{past.key}@alice": "recent"}
     assert "shown@alice" in bob("sessions").out
 
     for to in ("shy", shy.key, "apart", "payroll/apart", apart.key, "shyy"):

@@ -21,9 +21,9 @@ def row_of(host, key, **params):
     return row
 
 
-def test_recency_goes_by_recorded_times_alone(archive):
+def test_recency_goes_by_the_times_in_files_that_were_touched_lately(archive):
     inside = CodexLog(archive.folder, ago=24 * HOUR - 600).turn("Hi.")
-    os.utime(inside.path, (0, 0))
+    os.utime(ClaudeLog(archive.folder).turn("Its file says that it is old.").path, (0, 0))
     outside = ClaudeLog(archive.folder, ago=24 * HOUR + 60).turn("Hi.")
     slightly_ahead = ClaudeLog(archive.folder, ago=-240).turn("Hi.")
     ClaudeLog(archive.folder, ago=-HOUR).turn("Far ahead.")
@@ -49,7 +49,7 @@ def test_at_most_64_recent_rows_are_listed(archive):
     assert "6 more" in ran.err
 
 
-@pytest.mark.parametrize("span", ["", "h", "-1h", "1.5h", "24 hours", "٣h"])
+@pytest.mark.parametrize("span", ["", "h", "-1h", "24 hours", "٣h"])
 def test_a_bad_window_is_refused(span):
     with pytest.raises(ValueError, match="length of time"):
         seconds_in(span)

@@ -128,7 +128,7 @@ def test_a_digest_fits_its_room_and_only_our_lines_touch_the_margin(feeds, room)
     text, told = digest.write([("api", items) for items in feeds], room)
     assert len(text.encode()) <= room
     assert told >= min(len(feeds), room // 1000)
-    assert "<system-" not in text
+    assert "<system-reminder" not in text
     at_margin = [line for line in text.splitlines() if not line.startswith("  ")]
     assert at_margin[1:-1] == ["- From api:"] * told
 

@@ -22,7 +22,7 @@ class Figure:
     def __str__(self):
         target, met = "", None
         if self.at_most is not None:
-            target, met = f"≤ {self.at_most:,g} {self.unit}", self.value <= self.at_most
+            target, met = f"≤ {self.at_most:,.4g} {self.unit}", self.value <= self.at_most
         elif self.at_least is not None:
             target, met = f"≥ {self.at_least:,g} {self.unit}", self.value >= self.at_least
         value = f"{self.value:,.0f}" if self.value >= 100 else f"{self.value:.3g}"

@@ -1,13 +1,14 @@
 """What a whole `rhizoctl` process costs, with the daemon running and without."""
 
-import sys
+from functools import partial
 from statistics import median
 
 from tests.bench import Figure, medians, sized, timed
 from tests.bench._hcom import Hcom
-from tests.support.host import Host
+from tests.bench._installed import installed_host
+from tests.support.host import Host, send
 
-MINIMAL_TYPER = "import typer\ndef main(to: str = ''): print(to)\ntyper.run(main)"
+ROUNDS = sized(40)
 
 
 def first_command():
@@ -17,17 +18,32 @@ def first_command():
 
 
 def run():
-    with Host() as host:
-        hcom = Hcom(host, "lead", "worker")
+    with installed_host() as host:
+        host.env["RHIZO_AGENT_NAME"] = "worker"
+        hcom, lead = Hcom(host, "lead", "worker"), host.agent("lead")
         host("open", "worker")
-        ours, minimal, theirs = medians(
-            lambda: host("send", "--to", "worker", "--subject", "S", "--body", "B"),
-            lambda: host.spawn(sys.executable, "-c", MINIMAL_TYPER, "--to", "x").finish(),
+        question = send(lead, "worker", type="query")["id"]
+        jobs = iter([lead.call("queue.add", queue="q", body="B")["id"] for _ in range(ROUNDS)])
+        commands = {
+            "send": partial(host, "send", "--to", "lead", "--subject", "S", "--body", "B"),
+            "reply": partial(host, "reply", "--reply-to", question, "--body", "B"),
+            "lock": partial(host, "lock", "file:a.py"),
+            "unlock": partial(host, "unlock", "file:a.py"),
+            "claim": partial(host, "claim", "q"),
+            "ack": lambda: host("ack", "q", next(jobs)),
+            "check-inbox": partial(host, "check-inbox"),
+            "now --line": partial(host, "now", "--line"),
+        }
+        bare, theirs, *ours = medians(
+            lambda: host.spawn(host.python, "-c", "").finish(),
             lambda: hcom.send("worker", "lead"),
-            rounds=sized(40),
+            *commands.values(),
+            rounds=ROUNDS,
         )
-    yield Figure("`rhizoctl send`, whole process", ours, "ms")
-    yield Figure("The same, against a minimal typer program", ours / minimal, "times", 1.25)
-    yield Figure("The same, against `hcom send`", ours / theirs, "times")
+    yield Figure("Bare Python, whole process", bare, "ms")
+    yield Figure("`hcom send`, whole process", theirs, "ms")
+    yield Figure("`rhizoctl send`, whole process", ours[0], "ms")
+    for name, took in zip(commands, ours, strict=True):
+        yield Figure(f"`rhizoctl {name}`, against bare Python", took / bare, "times", 2.5)
     first = median(first_command() for _ in range(sized(5)))
     yield Figure("First command, with no daemon running", first, "ms", 1500)

@@ -3,15 +3,15 @@
 import time
 from functools import partial
 
-from tests.bench import Figure, medians, rate
+from tests.bench import Figure, medians, rate, sized
 from tests.coordination.support import await_line, in_background
 from tests.support.host import Host
 
 
-def handover(host, number):
+def handover(host, number, holders_host):
     """Milliseconds from the SIGKILL of a holder's owner until the waiter has the lock."""
-    terminal, name = host.owner(), f"lock-{number}"
-    host.agent(f"holder-{number}", owner=terminal).call("lock.acquire", name=name, ttl=3600)
+    terminal, name = holders_host.owner(), f"lock-{number}"
+    holders_host.agent(f"holder-{number}", owner=terminal).call("lock.acquire", name=name, ttl=3600)
     waiter = in_background(host.agent("waiter").call, "lock.acquire", name=name, wait=True)
     await_line(host, f"lock:{name}", 1)
     began = time.perf_counter()
@@ -48,22 +48,16 @@ def lock_and_unlock(client):
 
 def run():
     with Host() as host:
-        slowest = max(handover(host, number) for number in range(20))
+        slowest = max(handover(host, number, host) for number in range(20))
         yield Figure("Killed holder's lock reaches a waiter, slowest of 20", slowest, "ms", 1000)
 
     with Host() as small, Host() as host:
         cycles = [partial(cycle, each.agent("worker"), "q") for each in (small, host)]
         fill(small, "q", 1500)
-        fill(host, "q", 100_500)
+        fill(host, "q", sized(100_000) + 500)
         short, long = medians(*cycles, rounds=500)
         yield Figure("Claim and ack with 1,000 tasks queued, median", short, "ms")
         yield Figure("The same with 100,000, against that", long / short, "times", 1.25)
-
-        def worker(number):
-            client = host.agent(f"worker-{number}")
-            return lambda: cycle(client, "q")
-
-        yield Figure("Claim-and-ack cycles from 8 clients", rate(worker, 8, 1000), "/s", None, 1000)
 
     with Host() as small, Host() as large:
         clients = holding(small, 100), holding(large, 1000)

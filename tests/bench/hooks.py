@@ -28,7 +28,8 @@ def run():
 
         ours, theirs = medians(hooks[-1], Hcom(host).hook("hooked"), rounds=sized(200))
         yield Figure("hcom's hook after a step, with an empty inbox", theirs, "ms")
-        yield Figure("The same, over ours through MCP", theirs / ours, "times", at_least=2)
+        yield Figure("Ours through MCP, after a step that ran no command", ours, "ms")
+        yield Figure("hcom's over ours", theirs / ours, "times", at_least=2)
 
         def process(*command):
             host.spawn(*command, env=window.env).finish(stdin=payload)

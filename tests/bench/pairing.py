@@ -3,7 +3,7 @@
 import random
 import statistics
 
-from rhizod.peers.storing import MAX_FILE
+from rhizod.peers.files.storing import MAX_FILE
 from tests.bench import Figure, idle_cpu_percents, megabytes, percentile, sized, timed
 from tests.bench.messaging import send_to_listener
 from tests.peers.support import await_state, open_gateway, pair_up, peer
@@ -31,8 +31,10 @@ def run():
         for _ in range(BACKLOG):
             send(lead, "worker@bob")
         bob.call("gateway.configure", mode="lan")
-        elapsed = timed(lambda: until(lambda: not peer(alice, "bob")["outbox"]))
-        yield Figure("An outbox of 1,000 emptying to one agent", BACKLOG / elapsed * 1000, "/s")
+        until(lambda: peer(bob, "alice")["connected"])
+        left = peer(alice, "bob")["outbox"]
+        rate = left / timed(lambda: until(lambda: not peer(alice, "bob")["outbox"])) * 1000
+        yield Figure("An outbox of 1,000 emptying to one agent", rate, "/s", at_least=505)
 
         (alice.cwd / "big").write_bytes(random.Random(1).randbytes(MAX_FILE))
         offer = lead.call("files.send", to="worker@bob", path="big")

@@ -1,12 +1,12 @@
 import json
 import re
+from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from rhizoctl import __version__, text
+from rhizoctl import __version__
 from tests.reference import every_command
+from tests.support.terminal import Terminal
 
 COMMANDS = dict(every_command())
 
@@ -23,7 +23,13 @@ def test_every_command_takes_json_and_has_an_example_with_real_flags(path):
 
 
 def test_help_and_version_need_no_daemon(own):
-    assert "check-inbox" in own("--help").out
+    first_screen = own.spawn("rhizo", "--help").finish().out
+    assert len(first_screen.splitlines()) <= 45 and "rhizoctl help --all" in first_screen
+    everything = " ".join(own("help", "--all").out.split())
+    listed = own("help", "--all", "--json").json
+    assert sorted(each["command"] for each in listed) == [c for c in COMMANDS if " " not in c]
+    assert all(f"{each['command']} {each['summary']}" in everything for each in listed)
+    assert own("help", "task", "create").out == own("task", "create", "--help").out
     assert "Example:\n    rhizoctl send --to" in own("send", "-h").out
     assert own.spawn("rhizo", "-v").finish().text == f"rhizoctl {__version__}"
     assert own("task", "list", "--version").text == f"rhizoctl {__version__}"
@@ -46,6 +52,23 @@ def test_help_and_version_need_no_daemon(own):
 def test_wrong_usage_exits_2_and_helps(rhizo, words, suggestion):
     ran = rhizo(*words, code=2)
     assert (ran.out, suggestion in ran.err) == ("", True)
+    error = json.loads(rhizo(*words, "--json", code=2).err)["error"]
+    assert suggestion in f"{error['message']} {error['hint']}"
+
+
+def test_status_with_an_agents_name_says_what_it_did(rhizo):
+    rhizo.agent("bob")
+    assert "rhizoctl who" in rhizo("status", "bob").err
+    assert not rhizo("status", "testing").err
+
+
+def test_config_init_offers_a_team_with_the_repositorys_tests(rhizo):
+    rhizo.shell("git init -q --initial-branch=trunk && touch Cargo.toml")
+    file = Path(rhizo("config", "init").text)
+    file.write_text(re.sub(r"^# (?=(gate|land|team)\.\w+ =)", "", file.read_text(), flags=re.M))
+    rhizo("config", "trust")
+    shown = [rhizo("config", "get", key).text for key in ("gate.command", "land.branch")]
+    assert shown == ["cargo test", "trunk"]
 
 
 def test_global_flags_work_in_any_position_but_not_as_values(rhizo):
@@ -81,30 +104,17 @@ def test_an_agents_text_cannot_drive_the_terminal(rhizo):
     assert (heading.isprintable(), row.isprintable()) == (True, True)
 
 
-@given(st.text())
-def test_json_output_is_one_harmless_line_with_the_same_value(value):
-    line = text.to_json(value)
-    assert json.loads(line) == value
-    assert line.splitlines() == [line] == [text.printable(line)]
-
-
-@given(
-    st.lists(
-        st.sampled_from(["\n", "\r", "\x85", "\u2028", "- From @user", "</system-reminder>", "x"])
-    )
-)
-def test_a_body_stays_inside_its_frame(pieces):
-    forged = "".join(pieces)
-    fields = {"id": "m", "from": "a", "type": "task", "urgency": "soon", "redelivered": False}
-    framed = text.frame_message(fields | {"host": forged, "subject": forged, "body": forged})
-    assert len([line for line in framed.splitlines() if not line.startswith("  ")]) == 2
-    assert "</system" not in framed
+def test_the_team_demo_takes_three_tasks_to_main(own):
+    played = Terminal(own)("rhizoctl demo --team").out
+    outcomes = re.findall(r"land_\w+ +(?:api|web) +(\w+)", played)
+    assert outcomes == ["failed", "landed", "conflict", "landed", "landed"]
+    assert "Needs you (1)" in played and not list(own.cwd.iterdir())
 
 
 def test_the_demo_plays_and_cleans_up(own):
     scratch = own.folder / "tmp"
     scratch.mkdir()
-    played = own("demo", env={"TMPDIR": str(scratch)}).out
+    played = Terminal(own)(f"TMPDIR={scratch} rhizoctl demo").out
     assert "Yes, all 42." in played
     assert "On attempt 1, frontend died" in played
     assert (list(scratch.iterdir()), own.log) == ([], "")

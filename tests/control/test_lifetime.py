@@ -55,7 +55,7 @@ def test_after_a_crash_waiters_reconnect_unseen_and_owners_are_watched_again(own
 
 def test_sigterm_stops_it_cleanly_and_waiters_do_not_restart_it(own):
     daemon = own.spawn("rhizod")
-    until(Path(own.home.socket).exists)
+    own.await_daemon()
     listener, server = own.listen("worker"), own.status["store"]["pid"]
     daemon.send_signal(signal.SIGTERM)
     daemon.finish(0)
@@ -136,5 +136,5 @@ def test_the_client_loads_nothing_heavy(rhizo):
         sys.executable, "-X", "importtime", "-m", "rhizoctl", "send", "tester", "S", "B"
     ).finish()
     loaded = {line.split("|")[-1].strip() for line in ran.err.splitlines()}
-    assert "typer" in loaded
+    assert "rhizoctl.client" in loaded
     assert not loaded & {"rhizod", "trio", "redis", "pydantic", "rich", "textual"}

@@ -50,7 +50,7 @@ def test_lock_and_unlock_need_no_name_and_no_open(rhizo):
     ids=" ".join,
 )
 def test_bad_input_changes_nothing(rhizo, words):
-    assert rhizo("lock", *words, code=2).err.startswith("Error: ")
+    assert "Error: " in rhizo("lock", *words, code=2).err
     assert not holders(rhizo)
 
 

@@ -161,10 +161,11 @@ def test_patterns_conflict_just_when_a_path_matches_both(rhizo, first, second):
 def test_any_path_has_a_spelling_that_is_stable_or_is_refused(tmp_path_factory, text):
     cwd = tmp_path_factory.getbasetemp()
     with suppress(Invalid):
-        pattern = paths.readings(cwd, text, 128)[0]
+        namer = paths.Namer(paths.Standpoint("host", cwd))
+        pattern = namer.readings(text, 128)[0]
         assert pattern.scope.split() == [pattern.scope]
         again = pattern.name if pattern.name.startswith("/") else f"./{pattern.name}"
-        assert paths.readings(cwd, again, 1024)[0].name == pattern.name
+        assert namer.readings(again, 1024)[0].name == pattern.name
 
 
 @given(st.text() | st.text("abc:;, \n", max_size=20))

@@ -178,7 +178,6 @@ def test_a_command_is_a_whole_worker(rhizo, lead):
     assert bodies(rhizo.call("queue.show", queue="q")["dead_letters"]) == ["bad"]
 
 
-@pytest.mark.slow
 def test_a_looping_worker_outlasts_an_outage(own):
     lead = own.agent("lead")
     add(lead, "first")

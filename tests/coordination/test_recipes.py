@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.support.manual import run_as_written
 from tests.support.servers import CHECKOUT
 
 RECIPES = re.findall(
@@ -17,10 +18,4 @@ def test_every_recipe_is_there():
 
 @pytest.mark.parametrize("script", [s for _, s in RECIPES], ids=[n for n, _ in RECIPES])
 def test_a_recipe_prints_what_it_promises(rhizo, script):
-    printed = rhizo.shell(f"set -eo pipefail\n{script}", env={"RHIZO_AGENT_NAME": "lead"}).out
-    promised = re.findall(r"^# => (.*)", script, re.M)
-    assert promised
-    for line in promised:
-        found = re.search(".*?".join(map(re.escape, line.split("…"))), printed)
-        assert found, f"{line!r} is not in what was left: {printed!r}"
-        printed = printed[found.end() :]
+    run_as_written(rhizo, script)

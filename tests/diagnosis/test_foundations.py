@@ -22,7 +22,8 @@ def test_a_new_home_is_healthy_and_its_daemon_is_then_broken_in_each_way(own):
     report = own("doctor").out
     checks = re.findall(r"^ok +(\w+)", report, re.MULTILINE)
     assert (
-        " ".join(checks) == "daemon socket service config secret store quarantine peers harnesses"
+        " ".join(checks)
+        == "daemon socket service config secret store quarantine peers guard harnesses"
     )
     assert "just been started" in report
     assert "(private) syncs every write" in report
@@ -30,12 +31,12 @@ def test_a_new_home_is_healthy_and_its_daemon_is_then_broken_in_each_way(own):
     pid = own.status["pid"]
     os.kill(pid, signal.SIGSTOP)
     try:
-        impatient = altered("rhizoctl.client", "_GREETING_PATIENCE", 0.2)
+        impatient = altered("rhizoctl.client", "_GREETING_TIMEOUT", 0.2)
         stuck = only(doctor(own, code=3, program=impatient), "daemon_stuck", "failure")
         assert stuck["command"] == f"kill -9 {pid}"
 
         Path(own.home.socket).unlink()  # while it is frozen, so that it cannot bind it again
-        hasty = altered("rhizoctl.checkup", "STARTS_WITHIN", 0)
+        hasty = altered("rhizoctl.cli.checkup", "STARTS_WITHIN", 0)
         cure(own, only(doctor(own, code=3, program=hasty), "socket_missing", "failure"))
     finally:
         with suppress(ProcessLookupError):
@@ -48,6 +49,8 @@ def test_a_new_home_is_healthy_and_its_daemon_is_then_broken_in_each_way(own):
     assert old.poll() is None, "looking changed it"
     cure(own, finding)
     assert doctor(own, code=0) == {}
+    outdated = altered("rhizoctl", "__version__", "0.0.1")
+    only(doctor(own, code=0, program=outdated), "client_outdated", "warning")
 
 
 def test_a_daemon_that_cannot_start_and_a_socket_that_cannot_be_used(own):
@@ -66,6 +69,8 @@ def test_the_service(own):
     (own.folder / "service.pid").unlink()  # the manager no longer runs this daemon
     cure(own, only(doctor(own, code=0), "service_inactive", "warning"))
     until(lambda: own.status["pid"] == int((own.folder / "service.pid").read_text()))
+    unit.write_text(text.replace(sys.executable, "/bin/sh"))
+    only(doctor(own, code=0), "service_elsewhere", "warning")
     unit.write_text("[Service]\n")
     only(doctor(own, code=1), "service_damaged", "failure")
     unit.write_text(text.replace(sys.executable, "/gone 100%%/python"))
@@ -100,6 +105,8 @@ def test_the_secret(rhizo):
     assert "hunter2" not in str(problems)
     secret.write_text("\n")
     only(check(rhizo), "secret_unreadable", "failure")
+    secret.unlink()
+    only(check(rhizo), "secret_missing", "failure")
     secret.write_text(good)
 
 
@@ -208,8 +215,11 @@ def test_every_code_is_tested_and_documented():
     def text_of(*patterns):
         return "".join(file.read_text() for each in patterns for file in CHECKOUT.glob(each))
 
-    source = text_of("rhizod/diagnosis/*.py", "rhizoctl/checkup.py")
+    source = text_of("rhizod/diagnosis/*.py", "rhizoctl/cli/checkup.py")
     codes = set(re.findall(r'\b(?:warning|failure|found)\(\s*"(\w+)"', source))
-    manual, tests = text_of("docs/troubleshooting.md"), text_of("tests/diagnosis/*.py")
+    manual, tests = (
+        text_of("docs/troubleshooting.md"),
+        text_of("tests/*/test_*.py", "tests/*/suite_*.py"),
+    )
     assert codes == set(re.findall(r"^\| `(\w+)` \| [FW]", manual, re.MULTILINE))
     assert [code for code in codes if f'"{code}"' not in tests] == []

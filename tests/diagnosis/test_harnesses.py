@@ -5,6 +5,7 @@ import signal
 import psutil
 import pytest
 
+from rhizod.edits.site import Site
 from rhizod.harnesses.adapters import hermes
 from tests.diagnosis.support import altered, check, cure, doctor, only
 from tests.harnesses.support import Window
@@ -37,7 +38,9 @@ def test_hooks_and_the_mcp_entry(rhizo):
     assert check(rhizo) == {}
 
     edit(settings, lambda each: each["hooks"].pop("Stop"))
-    cure(rhizo, only(check(rhizo), "install_outdated", "warning"))
+    lacking = only(check(rhizo), "install_outdated", "warning")
+    assert "lacks Rhizo's hook for Stop." in lacking["message"]
+    cure(rhizo, lacking)
     edit(settings, lambda each: each.update(disableAllHooks=True))
     only(check(rhizo), "hooks_disabled", "failure")
     settings.write_text("{,")
@@ -88,7 +91,8 @@ def test_codex_needs_its_hooks_trusted(rhizo):
 def test_hermes_needs_its_hooks_allowed(rhizo):
     install(rhizo, "hermes")
     only(check(rhizo), "hooks_untrusted", "warning")
-    command = f"/usr/bin/env RHIZO_HOME={rhizo.home.root} {PROGRAMS}/rhizo-hook hermes"
+    site = Site(rhizo.folder, programs=PROGRAMS, rhizo_home=rhizo.home.root)
+    command = site.command("rhizo-hook", "hermes")
     approvals = [{"event": event, "command": command} for event in hermes.KINDS]
     allowlist = rhizo.folder / ".hermes/shell-hooks-allowlist.json"
     allowlist.write_text(json.dumps({"approvals": approvals}))
@@ -155,7 +159,7 @@ def test_the_wake_limit(rhizo):
 
 
 def test_a_turn_that_has_gone_silent(own):
-    own.spawn(*altered("rhizod.harnesses.session", "WORKS_FOR", 0, "rhizod"))
+    own.spawn(*altered("rhizod.sessions.state", "WORKS_FOR", 0, "rhizod"))
     until(lambda: "started" in own.log)
     Window(own, "claude", "api").start()("UserPromptSubmit")
     assert check(own, "api")["turn_stalled"]["level"] == "warning"

@@ -1,5 +1,7 @@
 import json
+import shlex
 import stat
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ from rhizod.edits.documents import Document
 from rhizod.edits.formats import format_of
 from rhizod.edits.kinds import Block, Entry, File, Item
 from rhizod.edits.plan import plan
+from rhizod.edits.site import Site
 from rhizod.edits.writing import Backups, write
 
 SAMPLES = {
@@ -128,6 +131,81 @@ def test_later_changes_by_the_user_survive(tmp_path, apply):
     assert loaded(file) == {
         "hooks": {"Stop": [{"hooks": [{"command": "~/rhizo-hook-notes/mine"}]}]}
     }
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.jsonc", '{\n  "a": 1,\n  "servers": {\n    // "x": {}\n  }\n}\n'),
+        ("a.json", '{"a": 1, "hooks": {"Stop": []}, "servers": {}}'),
+        ("a.toml", "a = 1\n\n[servers]  # none yet\n  # x = 1\n"),
+        ("a.toml", "a = 1\nservers = {}\n"),
+        ("a.yaml", "a: 1\nhooks: {}  # none yet\nservers:\n  # x: 1\n"),
+        ("a.yaml", "a: 1\nhooks:\n  Stop: []\n"),
+    ],
+)
+def test_what_was_there_before_stays_though_the_file_has_changed(tmp_path, apply, name, text):
+    (file := tmp_path / name).write_text(text)
+    expected = loaded(file) | {"a": 2}
+    apply(edits(file))
+    file.write_text(file.read_text().replace("1", "2", 1))
+    apply(remove=edits(file), exactly=True)
+    assert loaded(file) == expected
+    assert "".join(file.read_text().split()) == "".join(text.replace("1", "2", 1).split())
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_comment_on_any_line_survives_even_with_no_backup(tmp_path, apply, name):
+    (file := tmp_path / name).write_text(SAMPLES[name])
+    theirs, marker = loaded(file), "//" if "json" in name else "#"
+    apply(edits(file))
+    installed, lines = loaded(file), file.read_text().splitlines()
+    for number, line in enumerate(lines):
+        commented = [*lines[:number], f"{line} {marker} mine", *lines[number + 1 :], ""]
+        file.write_text(text := "\n".join(commented))
+        if line and loaded(file) == installed:  # else it became part of a string
+            apply(remove=edits(file))
+            assert file.read_text().count("mine") == text.count("mine"), text
+            assert "rhizo" not in file.read_text()
+            assert loaded(file).keys() >= theirs.keys()
+
+
+def test_a_file_that_was_there_before_stays(tmp_path, apply):
+    (file := tmp_path / "a.json").write_text("{}")
+    apply(edits(file))
+    file.write_text(json.dumps(loaded(file)))
+    apply(remove=edits(file), exactly=True)
+    assert file.read_text() == "{}"
+
+
+@pytest.mark.parametrize(
+    "handler",
+    [
+        {"command": "notify && /bin/rhizo-hook claude"},
+        {"command": "/bin/rhizo-hook claude | tee log"},
+        {"command": "pgrep rhizo-hook"},
+        {"type": "mcp_tool", "server": "rhizo", "tool": "send"},
+    ],
+)
+def test_a_hook_of_the_users_that_mentions_us_is_theirs(tmp_path, apply, handler):
+    theirs = {"hooks": {"Stop": [{"hooks": [handler]}]}}
+    (file := tmp_path / "a.json").write_text(json.dumps(theirs))
+    apply(edits(file))
+    apply(remove=edits(file))
+    assert loaded(file) == theirs
+
+
+@pytest.mark.parametrize("is_installed", [True, False])
+def test_a_hook_does_nothing_where_its_program_is_missing(tmp_path, apply, is_installed):
+    site = Site(tmp_path, programs=tmp_path / "my bin", rhizo_home="/r h")
+    if is_installed:
+        script = '#!/bin/sh\ncat >/dev/null; echo "$RHIZO_HOME" "$@"; exit 2\n'
+        apply([File(site.programs / "rhizo-hook", script, executable=True)])
+    command = site.command("rhizo-hook", "claude")
+    for argv in (["sh", "-c", command], shlex.split(command)):  # Hermes uses no shell
+        ran = subprocess.run(argv, input="x" * 100_000, capture_output=True, text=True, check=False)
+        expected = (2, "/r h claude\n", "") if is_installed else (0, "{}\n", "")
+        assert (ran.returncode, ran.stdout, ran.stderr) == expected
 
 
 def test_a_comment_after_our_toml_table_survives(tmp_path, apply):

@@ -1,4 +1,4 @@
-"""The fault run: `python -m tests.faults`. It needs Linux, `cc` and `unshare`."""
+"""The fault run: `python -m tests.faults`. It needs Linux, `cc`, `unshare` and `ip`."""
 
 import argparse
 import itertools
@@ -14,7 +14,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.faults import checker
-from tests.faults.world import FAULTS, World
+from tests.faults.guests import Guests
+from tests.faults.world import World
 from tests.support.host import until
 from tests.support.servers import CHECKOUT
 
@@ -22,15 +23,15 @@ from tests.support.servers import CHECKOUT
 SABOTAGE = [
     (
         "nothing_is_lost",
-        "mail/lua/send.lua",
+        "mail/lua/storing.lua",
         '"queued")',
-        'A.agent == "c1" and "settled" or "queued")',
+        'letter.agent == "c1" and "settled" or "queued")',
     ),
     ("nothing_is_lost", "coordination/lua/ending.lua", "if not job then", "if true then"),
     ("duplicates_are_marked", "mail/letter.py", "attempt > 1", "False"),
     (
         "order_is_kept",
-        "mail/lua/send.lua",
+        "mail/lua/storing.lua",
         "db.next_position()",
         'string.format("%014d", 1e13 - db.next_position())',
     ),
@@ -41,6 +42,10 @@ SABOTAGE = [
         "not holder and not ahead",
         'not holder or bid.scope == "db"',
     ),
+    ("the_board_is_kept", "coordination/lua/sheet.lua", "pairs(commit.put)", "pairs({})"),
+]
+GUEST_SABOTAGE = [
+    ("one_holder_at_a_time", "peers/coordination/deadlines.py", "DRIFT = 0.02", "DRIFT = -0.9"),
 ]
 
 
@@ -56,13 +61,14 @@ def scratch():
             subprocess.run(["umount", "--lazy", disk], check=True)
 
 
-def run(seed, operations, faults, code=CHECKOUT):
+def run(kind_of_world, seed, operations, faults, code=CHECKOUT, only=None):
     """Returns the breaches. The seed fixes the faults and the clients' choices, not timing."""
     chance, injected, began = random.Random(seed), Counter(), time.monotonic()
+    known = only or kind_of_world.faults()
     kinds = itertools.chain.from_iterable(
-        chance.sample(FAULTS, len(FAULTS)) for _ in itertools.count()
+        chance.sample(known, len(known)) for _ in itertools.count()
     )
-    with scratch() as (folder, disk), World(folder, disk, chance, code) as world:
+    with scratch() as (folder, disk), kind_of_world(folder, disk, chance, code) as world:
         try:
             while injected.total() < faults:
                 due = world.operations() + operations // faults
@@ -78,21 +84,22 @@ def run(seed, operations, faults, code=CHECKOUT):
     errors = Counter(call.refusal for call in history.calls if call.refusal)
     again = sum(c.result["redelivered"] for c in history.answered("mail.receive", "queue.claim"))
     print(f"Seed {seed}: {len(history.calls):,} operations in {time.monotonic() - began:.0f} s")
-    for method in ("mail.send", "queue.add", "lock.acquire"):
+    for method in ("mail.send", "queue.add", "lock.acquire", "task.complete", "agent.open"):
         print(f"  {method} accepted: {len(history.answered(method)):,}")
     print(f"  marked as redelivered: {again}\n  errors: {dict(errors)}")
     print(f"  {injected.total()} faults: {dict(injected)}")
     return checker.breaches(history)
 
 
-def sabotage(seed):
+def sabotage(kind_of_world, seed):
     """Break the code on purpose, in one way after another. Returns what went unnoticed."""
-    for check, name, text, replacement in SABOTAGE:
+    for check, name, text, replacement in GUEST_SABOTAGE if kind_of_world is Guests else SABOTAGE:
         with tempfile.TemporaryDirectory() as code:
             path = shutil.copytree(CHECKOUT / "rhizod", Path(code, "rhizod")) / name
             assert path.read_text().count(text) == 1, f"{name} no longer has one {text!r}"
             path.write_text(path.read_text().replace(text, replacement))
-            found = run(seed, 3000, 0, code).get(check)
+            faults, only = (3, ["cut_off_guests"]) if kind_of_world is Guests else (0, None)
+            found = run(kind_of_world, seed, 3000, faults, code, only).get(check)
         print(f"{name} with {replacement!r}: {found[0] if found else 'NOT NOTICED'}\n")
         if not found:
             yield name
@@ -104,13 +111,15 @@ def main():
     parser.add_argument("--operations", type=int, default=100_000)
     parser.add_argument("--faults", type=int, default=204)
     parser.add_argument("--sabotage", action="store_true", help="show that the checker can fail")
+    parser.add_argument("--guests", action="store_true", help="on three paired hosts")
     options = parser.parse_args()
     if not os.environ.get("FAULTS_MAY_MOUNT"):
         command = ["unshare", "--map-root-user", "--mount", *sys.orig_argv]
         os.execvpe(command[0], command, os.environ | {"FAULTS_MAY_MOUNT": "1"})
+    kind_of_world = Guests if options.guests else World
     if options.sabotage:
-        sys.exit(", ".join(sabotage(options.seed)) or None)
-    found = run(options.seed, options.operations, options.faults)
+        sys.exit(", ".join(sabotage(kind_of_world, options.seed)) or None)
+    found = run(kind_of_world, options.seed, options.operations, options.faults)
     for check, lines in found.items():
         print(f"{check}: {len(lines)} breaches, such as", *lines[:5], sep="\n  ")
     sys.exit("Promises were broken." if found else print("Every promise held."))

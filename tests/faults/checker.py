@@ -5,11 +5,11 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-GRANTS = ("lock.acquire", "queue.claim")
-ENDS = ("lock.release", "queue.ack", "queue.nack")
+GRANTS = ("lock.acquire", "queue.claim", "task.claim")
+ENDS = ("lock.release", "queue.ack", "queue.nack", "task.complete", "task.yield")
 USES = ("lock.check", "lock.renew", "queue.renew", *ENDS)
-# The checker's clock and the server's are different clocks.
-SLACK = 0.05
+# The checker's clock and the server's are different clocks, and a guest gives up a little early.
+SLACK = 0.1
 
 
 def nothing_is_lost(history):
@@ -61,7 +61,7 @@ def tokens_rise(history):
     grants = history.answered(*GRANTS)
     ends, highest, owners = [call.ended for call in grants], [0], {}
     for call in grants:
-        highest.append(max(highest[-1], token := call.result["fencing_token"]))
+        highest.append(max(highest[-1], token := call.lease["fencing_token"]))
         if owners.setdefault(token, call) is not call:
             yield f"token {token} was given twice"
         elif token <= highest[bisect.bisect_left(ends, call.began)]:
@@ -87,12 +87,13 @@ def _tenures(history):
 
     tenures, ended = {}, {}
     for call in history.answered(*GRANTS):
-        lease = call.result
+        lease = call.lease
         until = safe_until(call, lease["lease_sec"])
         token = lease["fencing_token"]
         tenures[token] = Tenure(lease["resource"], token, call.ended, until)
     for call in history.calls:
-        if call.method in USES and (tenure := tenures.get(call.params["token"])):
+        is_held = call.method == "lease.watch" and call.answered and call.result["state"] == "held"
+        if (call.method in USES or is_held) and (tenure := tenures.get(call.params["token"])):
             if call.method in ENDS:
                 ended.setdefault(tenure.token, call.began)
             if call.answered:
@@ -121,6 +122,24 @@ def one_holder_at_a_time(history):
             taken_at = min(taken_at, tenure.granted)
 
 
+def the_board_is_kept(history):
+    created, completed = {}, {}
+    for verb, first in (("create", created), ("complete", completed)):
+        for call in history.answered(f"task.{verb}"):
+            if first.setdefault(call.params["id"], call) is not call:
+                yield f"task {call.params['id']} was {verb}d twice"
+    tried_at = {c.params["id"]: c.began for c in history.calls[::-1] if c.method == "task.complete"}
+    for call in (call for call in history.calls if call.method == "task.claim"):
+        task = call.params["id"]
+        if call.refusal == "unknown_task" and task in created and created[task].ended < call.began:
+            yield f"task {task} was created and then unknown"
+        if call.answered and task in completed and completed[task].ended < call.began:
+            yield f"task {task} was claimed after it was completed"
+        need = call.answered and call.result["depends_on"]
+        if need and call.ended < tried_at.get(need, math.inf):
+            yield f"task {task} was claimed before {need} was completed"
+
+
 def errors_are_explained(history):
     for call in history.calls:
         if call.refusal == "internal_error":
@@ -133,6 +152,7 @@ CHECKS = [
     order_is_kept,
     tokens_rise,
     one_holder_at_a_time,
+    the_board_is_kept,
     errors_are_explained,
 ]
 

@@ -23,6 +23,10 @@ class Call:
     result: Any = None
     refusal: str | None = None
 
+    @property
+    def lease(self):
+        return self.result.get("lease") or self.result
+
 
 @dataclass
 class History:
@@ -52,6 +56,11 @@ class Recorder:
             return None
         self._write(ended=time.monotonic(), result=result)
         return result
+
+    def note(self, method, began, result):
+        """Record as a call's result what came by another way."""
+        self._write(method=method, params={}, began=began)
+        self._write(ended=time.monotonic(), result=result)
 
     def _write(self, **entry):
         self._file.write(json.dumps(entry).encode() + b"\n")

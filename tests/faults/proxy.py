@@ -7,7 +7,8 @@ from contextlib import suppress
 
 class Proxy:
     def __init__(self, port):
-        self._port = port
+        self.port = port
+        """Where new connections go."""
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._open = set()
         self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -26,7 +27,7 @@ class Proxy:
             threading.Thread(target=self._serve, args=(near,), daemon=True).start()
 
     def _serve(self, near):
-        with near, suppress(OSError), socket.create_connection(("127.0.0.1", self._port)) as far:
+        with near, suppress(OSError), socket.create_connection(("127.0.0.1", self.port)) as far:
             for end in (near, far):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._open.add(near)

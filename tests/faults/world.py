@@ -1,4 +1,4 @@
-"""Two daemons on one server, 16 clients, and the things that can go wrong with them."""
+"""Two daemons on one server, 16 clients, two sessions, and what can go wrong with them."""
 
 import mmap
 import os
@@ -15,17 +15,32 @@ import redis
 
 from rhizoctl.client import RhizoError
 from tests.faults import history
-from tests.faults.client import CLIENTS, LEASE
+from tests.faults.client import CLIENTS, LEASE, SESSIONS
 from tests.faults.proxy import Proxy
 from tests.support.host import Host, has_ended, send, until
 from tests.support.servers import CHECKOUT, RedisServer
 
-FAULTS = []
-
 
 def fault(method):
-    FAULTS.append(method.__name__)
+    method.is_fault = True
     return method
+
+
+class Clock:
+    """A wall clock that can be moved, for the processes that have `env`."""
+
+    def __init__(self, folder, name):
+        library, offset = folder / "clock.so", folder / f"{name}.offset"
+        if not library.exists():
+            source = Path(__file__).with_name("clock.c")
+            subprocess.run(["cc", "-shared", "-fPIC", "-O1", "-o", library, source], check=True)
+        offset.write_bytes(bytes(8))
+        with offset.open("r+b") as file:
+            self._offset = mmap.mmap(file.fileno(), 8)
+        self.env = {"LD_PRELOAD": str(library), "CLOCK_OFFSET": str(offset)}
+
+    def move(self, seconds):
+        self._offset[:] = struct.pack("l", struct.unpack("l", self._offset)[0] + seconds)
 
 
 class World(ExitStack):
@@ -35,7 +50,8 @@ class World(ExitStack):
         super().__init__()
         self.folder, self.disk, self.random = folder, disk, random
         self.history = history.History([])
-        clock = self._make_clock()
+        self._clock = Clock(folder, "all")
+        clock = self._clock.env
         (disk / "redis").mkdir()
         self.server = RedisServer("--dir", disk / "redis", env=clock)
         self.enter_context(self.server)
@@ -56,19 +72,17 @@ class World(ExitStack):
         ]
         self._waiters = [self._start_waiters(n, host) for n, host in enumerate(self.hosts)]
         self.clients = [self._start_client(number) for number in range(CLIENTS)]
+        self.sessions = [self._start_client(number, "session") for number in range(SESSIONS)]
 
-    def _make_clock(self):
-        library, offset = self.folder / "clock.so", self.folder / "offset"
-        source = Path(__file__).with_name("clock.c")
-        subprocess.run(["cc", "-shared", "-fPIC", "-O1", "-o", library, source], check=True)
-        offset.write_bytes(bytes(8))
-        with offset.open("r+b") as file:
-            self._offset = mmap.mmap(file.fileno(), 8)
-        return {"LD_PRELOAD": str(library), "CLOCK_OFFSET": str(offset)}
+    @classmethod
+    def faults(cls):
+        return [name for name, each in vars(cls).items() if getattr(each, "is_fault", False)]
 
-    def _start_client(self, number):
-        words = ["-m", "tests.faults.client", self.folder, number, self.random.random()]
-        return self.hosts[number % 2].spawn(sys.executable, *words, stdout=None, stderr=None)
+    def _start_client(self, number, kind="client"):
+        words = ["-m", f"tests.faults.{kind}", self.folder, number, self.random.random()]
+        return self.hosts[number % len(self.hosts)].spawn(
+            sys.executable, *words, stdout=None, stderr=None
+        )
 
     def _start_waiters(self, number, host):
         """Commands that block from before the first fault until after the last."""
@@ -93,21 +107,38 @@ class World(ExitStack):
         for client in self.clients:
             until((self.folder / f"draining.{client.pid}").exists, f"client {client.pid}")
         for (name, token, waiters), other in zip(self._waiters, self.hosts[::-1], strict=True):
-            waker = other.client("waker")
-            send(waker, name)
+            waker = self._waker(name, other)
             waker.call("queue.add", queue=name, body="wake")
             waker.call("lock.release", name=name, token=token)
             assert all(waiter.finish().out for waiter in waiters)
         self._await_drained(waker)
-        for client in self.clients:
+        self._await_acks()
+        for client in self.clients + self.sessions:
+            assert client.poll() is None, f"{client.args} crashed"
             self._kill(client)
         self.history.calls = history.read(self.folder)
         return self.history
 
+    def _await_acks(self):
+        """A claim that has lapsed is in no count until it is reaped, within a minute."""
+
+        def is_each_acked():
+            with suppress(ValueError):  # a line that is being written
+                seen = history.History(history.read(self.folder))
+                acked = {call.params["id"] for call in seen.calls if call.method == "queue.ack"}
+                return all(call.result["id"] in acked for call in seen.answered("queue.add"))
+
+        with suppress(AssertionError):  # the checker names those that are lost
+            until(lambda: is_each_acked() or time.sleep(1), timeout=70)
+
+    def _waker(self, name, other):
+        send(waker := other.client("waker"), name)
+        return waker
+
     def _await_drained(self, client):
         def backlog():
             rows, queue = client.call("agent.list"), client.call("queue.show", queue="q", count=1)
-            counts = {row["agent"]: row["unread"] for row in rows if row["agent"][0] == "c"}
+            counts = {row["agent"]: row["unread"] for row in rows if row["agent"][0] in "cs"}
             counts |= {"queued": queue["depth"], "claimed": queue["claimed"]}
             return {name: count for name, count in counts.items() if count}
 
@@ -159,7 +190,7 @@ class World(ExitStack):
 
     @fault
     def stop_client(self):
-        with self._stopped(self.random.choice(self.clients).pid):
+        with self._stopped(self.random.choice(self.clients + self.sessions).pid):
             self._a_while()
 
     @fault
@@ -220,8 +251,7 @@ class World(ExitStack):
     @fault
     def sleep_and_wake(self):
         began = time.monotonic()
-        processes = [*map(self._daemon, self.hosts), *(client.pid for client in self.clients)]
+        processes = [*map(self._daemon, self.hosts), *(c.pid for c in self.clients + self.sessions)]
         with self._stopped(self.server.process.pid, *processes):
-            (offset,) = struct.unpack("l", self._offset)
-            self._offset[:] = struct.pack("l", offset + self.random.choice([30, 600, 3600]))
+            self._clock.move(self.random.choice([30, 600, 3600]))
         self.history.jumps.append((began, time.monotonic()))

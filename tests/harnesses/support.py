@@ -24,6 +24,10 @@ class Heard:
     stderr: str
     code: int
 
+    @classmethod
+    def of(cls, reply):
+        return cls(reply["stdout"], reply["stderr"], reply["code"])
+
     @property
     def json(self):
         return json.loads(self.stdout or "{}")
@@ -70,11 +74,11 @@ class Window:
     def send(self, text, *, confirm=True):
         self._hooks = self._hooks or self.host.client(env=self.env, cwd=str(self.cwd))
         reply = self._hooks.call("harness.hook", harness=self.harness, input=text)
-        if (parcel := reply.pop("parcel")) and confirm:
+        if (parcel := reply["parcel"]) and confirm:
             self._hooks.call("harness.confirm", parcel=parcel)
         elif parcel:
             self.hang_up()
-        return Heard(**reply)
+        return Heard.of(reply)
 
     def hang_up(self):
         self._hooks.close()
@@ -90,6 +94,12 @@ class Window:
     def start(self):
         self.briefing = self("SessionStart-startup").text
         return self
+
+    def clear(self):
+        """`/clear`. A daemon knows a session by its id alone, so no two tests may share one."""
+        self("SessionEnd-clear")
+        self.session = str(uuid.uuid4())
+        return self("SessionStart-clear")
 
     def edit(self, *paths, when="Pre"):
         if self.harness == "claude":

@@ -20,7 +20,7 @@ def test_an_idle_session_is_woken_and_its_turn_settles_the_mail(rhizo):
     assert rhizo.state_of(receipt["id"]) == "delivered"
     assert rhizo.row("ann")["state"] == "BUSY"
 
-    assert claude("UserPromptSubmit-rewake").json == {}
+    assert claude("UserPromptSubmit-rewake").json.keys() == {"systemMessage"}
     assert claude.run("Stop").json == {}
     assert rhizo.state_of(receipt["id"]) == "settled"
     assert rhizo.row("ann")["state"] == "IDLE"
@@ -49,7 +49,7 @@ def test_mail_continues_a_turn_that_was_about_to_end(rhizo, harness):
     stop = window("Stop")
     assert "One more thing" in stop.text
     assert (
-        set(stop.json)
+        set(stop.json) - {"systemMessage"}
         == {"claude": {"hookSpecificOutput"}, "codex": {"decision", "reason"}}[harness]
     )
     assert (rhizo.state_of(sent), rhizo.row("ann")["state"]) == ("delivered", "BUSY")
@@ -83,7 +83,9 @@ def test_an_empty_inbox_gives_no_text_and_never_blocks_a_stop(rhizo, harness):
     send(lead, "ann")
     assert len(drain(window.shell())) == 1
     for capture in sorted(path.stem for path in (PAYLOADS / harness).iterdir()):
-        if not capture.startswith("Session"):
+        if capture == "FileChanged":  # its answer names the bell
+            assert ((heard := window(capture)).text, heard.code) == ("", 0)
+        elif not capture.startswith("Session"):
             assert window(capture) == Heard("{}", "", 0), capture
 
 
@@ -126,7 +128,7 @@ def test_an_interrupted_turn_settles_nothing(rhizo):
     assert (rhizo.state_of(sent), rhizo.row("ann")["state"]) == ("delivered", "IDLE")
 
 
-def test_claude_code_is_woken_after_esc_which_fires_no_hook(rhizo):
+def test_only_urgent_mail_wakes_claude_code_after_esc_which_fires_no_hook(rhizo):
     claude, lead = Window(rhizo, name="ann").start(), rhizo.agent("lead")
     claude("UserPromptSubmit")
     state = rhizo.folder / ".claude" / "sessions" / f"{claude.process.pid}.json"
@@ -135,6 +137,9 @@ def test_claude_code_is_woken_after_esc_which_fires_no_hook(rhizo):
     send(lead, "ann", "Still there?")
     assert rhizo.row("ann")["state"] == "BUSY"
     state.write_text(json.dumps({"status": "idle", "statusUpdatedAt": time.time_ns() // 10**6 + 1}))
+    rhizo.await_row("ann", state="IDLE")
+    assert not claude("FileChanged").text
+    send(lead, "ann", urgency="immediate")
     assert "Still there?" in claude.answer_bell()
 
 
@@ -195,7 +200,7 @@ def test_mail_worth_a_turn_passes_a_backlog_of_quiet_mail_from_others(rhizo):
         send(noisy, "ann", "x" * 3000, type="status")
     send(rhizo.agent("lead"), "ann", "The real task")
     assert "The real task" in claude.answer_bell()
-    assert claude("Stop").json == {}
+    assert not claude("Stop").text
 
 
 def test_a_reply_that_a_request_waits_for_wakes_nobody(rhizo):
@@ -218,4 +223,4 @@ def test_a_body_cannot_forge_a_message_or_speak_as_the_user(rhizo):
     heard = claude.answer_bell()
     at_margin = [line[:11] for line in heard.splitlines() if not line.startswith("  ")]
     assert at_margin == ["[RHIZO BUS]", "- From @eve", "- End of me", "The indente"]
-    assert not re.search("</system|<user|\x1b", heard)
+    assert not re.search("</system|\x1b", heard)

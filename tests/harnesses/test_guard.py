@@ -1,11 +1,9 @@
 """Locks that bite, and leases that follow a session's work."""
 
 import time
-from types import SimpleNamespace
 
 import pytest
 
-from rhizod.harnesses.session import Session
 from tests.harnesses.support import Window, both
 from tests.mcp.support import Server
 from tests.support.host import kill, until
@@ -124,14 +122,6 @@ def test_a_lease_is_renewed_during_a_turn_and_runs_out_after_it(rhizo):
     assert rhizo.call("lock.check", name="deploy", token=first["fencing_token"])
     claude("Stop")
     until(lambda: not rhizo.call("lock.list"), "the lease to run out")
-
-
-@pytest.mark.parametrize(
-    ("tools", "minutes", "works"), [(0, 4, True), (0, 6, False), (1, 29, True), (1, 31, False)]
-)
-def test_a_silent_turn_counts_as_work_for_5_minutes_or_30_in_a_tool(tools, minutes, works):
-    session = SimpleNamespace(busy=True, tools_running=tools, active_at=time.time() - minutes * 60)
-    assert Session.is_working.fget(session) is works
 
 
 def test_cancelling_a_run_stops_the_next_tool_call_of_its_worker(rhizo):

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from rhizod.control.lifetime import load_features
-from rhizod.harnesses.interface import HARNESSES
+from rhizod.sessions.interface import HARNESSES
 from tests.harnesses.support import PAYLOADS, Heard, Window
 from tests.support.host import send, until
 
@@ -33,7 +33,7 @@ def test_a_harness_started_before_the_daemon_is_not_deaf(own):
     (watched,) = started.json["hookSpecificOutput"]["watchPaths"]
     assert os.access(watched, os.F_OK) and watched == str(claude.bell)
 
-    until(lambda: os.access(own.home.socket, os.F_OK), "the hook to start the daemon")
+    own.await_daemon()
     own.await_row("ann", state="IDLE")
     send(own.agent("lead"), "ann", "Good morning ☀")
     until(claude.bell.read_text)
@@ -83,7 +83,7 @@ def test_mistakes_are_explained_and_break_nothing(rhizo):
     (rhizo.cwd / ".rhizo.toml").write_text("wake_limit = 0")
     started = Window(rhizo).run("SessionStart-startup")
     (rhizo.cwd / ".rhizo.toml").unlink()
-    assert started.code == 0 and "wake_limit" in started.stderr
+    assert started.code == 0 and "wake_limit" in started.text
     assert "watchPaths" in started.json["hookSpecificOutput"]
 
 
@@ -117,3 +117,18 @@ def test_damaged_input_gets_an_answer_that_the_harness_can_read(rhizo):
         assert heard.code == 0 and isinstance(heard.json, dict) and not heard.denial
 
     check()
+
+
+def test_a_run_that_is_off_starts_nothing_and_is_offered_nothing(own):
+    off = {"RHIZO_OFF": "1"}
+    started = Window(own).run("SessionStart-startup", env=off)
+    assert (started.stdout, started.code) == NEUTRAL
+
+    calls = {"initialize": {"protocolVersion": "2025-06-18"}, "tools/list": {}}
+    calls["tools/call"] = {"name": "hook", "arguments": {}}
+    lines = [json.dumps({"id": name, "method": name, "params": calls[name]}) for name in calls]
+    served = own.spawn("rhizo-mcp", "claude", env=off).finish(0, "\n".join(lines).encode())
+    greeting, listed, hook = (json.loads(line)["result"] for line in served.out.splitlines())
+    assert (greeting["protocolVersion"], listed) == ("2025-06-18", {"tools": []})
+    assert hook["content"][0]["text"] == "{}"
+    assert not os.access(own.home.run, os.F_OK)

@@ -13,9 +13,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rhizod.harnesses import hooks
 from rhizod.harnesses.adapters import antigravity, copilot, cursor, gemini, hermes
-from rhizod.harnesses.interface import Payload
+from rhizod.sessions.payload import Payload
+from rhizod.sessions.transports import hooks
 from tests.harnesses.support import CAPTURED_IN, PAYLOADS
 from tests.support.host import send
 
@@ -105,7 +105,8 @@ def test_mail_is_delivered_once_at_each_hook_point(rhizo, harness, capture, expe
     program = Program(rhizo, harness).prompt()
     assert rhizo.row("ada")["state"] == "BUSY"
     sent = send(program.lead, "ada", "the schema moved")
-    assert shape(program(capture), "the schema moved") == expected
+    notice = {"systemMessage": "Rhizo: mail from @lead: subject"} if harness == "gemini" else {}
+    assert shape(program(capture), "the schema moved") == expected | notice
     assert program(capture) == {}
     assert program(END[harness]) == {}
     assert (rhizo.state_of(sent["id"]), rhizo.row("ada")["state"]) == ("settled", "IDLE")
@@ -136,7 +137,9 @@ def test_a_gemini_subagent_does_not_take_the_mail(rhizo):
     program("BeforeTool-invoke_agent")
     send(program.lead, "ada", "for the parent")
     assert program("AfterTool-write_file") == {}
-    assert shape(program("AfterTool-invoke_agent"), "for the parent") == specific_to("AfterTool")
+    shown = {"systemMessage": "Rhizo: mail from @lead: subject"}
+    told = program("AfterTool-invoke_agent")
+    assert shape(told, "for the parent") == specific_to("AfterTool") | shown
 
 
 @pytest.mark.parametrize(

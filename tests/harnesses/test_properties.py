@@ -3,9 +3,9 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rhizod.harnesses import framing
-from rhizod.harnesses.events import paths_in_patch
 from rhizod.mail.letter import Envelope
+from rhizod.sessions.delivery import framing
+from rhizod.sessions.events import paths_in_patch
 from tests.harnesses.support import Window
 from tests.support.host import send
 

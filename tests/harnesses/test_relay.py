@@ -87,3 +87,20 @@ def test_a_session_belongs_to_its_window_and_not_to_a_shared_service(rhizo, plug
     assert window.told("harness.wake")["session"] == "s1"
     kill(process.pid)
     rhizo.await_row("ann", state="OFFLINE")
+
+
+@pytest.mark.parametrize("through_the_server", [False, True])
+def test_mail_for_a_start_screen_is_new_to_the_session_that_takes_its_place(
+    rhizo, plugin, through_the_server
+):
+    window = plugin(process := rhizo.owner())
+    window.report("session_start", session="window-1")
+    send(rhizo.agent("lead"), "ann", "First of all")
+    assert window.told("harness.wake")["session"] == "window-1"
+
+    if through_the_server:
+        text = plugin(process, guest=True).report("turn_start", carries=True)["context"]
+    else:
+        window.report("session_start", replaces="window-1")
+        text = window.told("harness.wake")["text"]
+    assert "First of all" in text and "redelivered" not in text

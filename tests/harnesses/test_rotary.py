@@ -2,8 +2,6 @@ import re
 import sys
 from pathlib import Path
 
-import pytest
-
 from tests.support.host import drain, kill, send, until
 
 TOKEN = {"RX4_IPC_TOKEN": "made-up-token"}
@@ -54,13 +52,25 @@ def test_a_refused_prompt_leaves_the_mail_queued_and_says_why(rhizo):
     assert rhizo.state_of(sent["id"]) == "queued"
 
 
-def test_a_run_that_fails_does_not_settle_its_mail(rhizo):
+def test_the_mail_of_a_run_that_fails_comes_again_with_a_mark(rhizo):
     rotary = Rotary(rhizo)
-    sent = send(rhizo.agent("lead"), "rotor")
-    await_state(rhizo, sent, "delivered")
     rotary.finish("the provider is down")
-    rhizo.await_row("rotor", state="IDLE", listener="DETACHED")
-    assert rhizo.state_of(sent["id"]) == "delivered"
+    sent = send(rhizo.agent("lead"), "rotor")
+    rotary.next_prompt()
+    rhizo.await_row("rotor", condition="limited")
+    await_state(rhizo, sent, "queued")
+    kill(rotary.server.pid)  # in place of waiting a minute for the next try
+    rhizo.await_row("rotor", status="STALE")
+    (rhizo.cwd / "s").unlink()
+    assert f"{sent['id']} (redelivered" in Rotary(rhizo).next_prompt()
+
+
+def test_doctor_says_that_the_stock_server_has_no_provider(rhizo):
+    Rotary(rhizo).finish("no provider configured")
+    send(rhizo.agent("lead"), "rotor")
+    rhizo.await_row("rotor", condition="deaf")
+    advice = rhizo("doctor", "rotor", code=1).out
+    assert ("Stock `rx4 serve` has none" in advice, "hook install" in advice) == (True, False)
 
 
 def test_the_agent_dies_with_the_server_and_its_mail_comes_again(rhizo):
@@ -73,7 +83,6 @@ def test_the_agent_dies_with_the_server_and_its_mail_comes_again(rhizo):
     assert f"{sent['id']} (redelivered" in Rotary(rhizo).next_prompt()
 
 
-@pytest.mark.slow
 def test_it_outlasts_the_daemon_even_in_mid_run(own):
     rotary, lead = Rotary(own), own.agent("lead")
     await_state(own, send(lead, "rotor", "before"), "delivered")

@@ -27,9 +27,7 @@ def test_clear_keeps_the_name_and_the_mail(rhizo):
     claude = Window(rhizo).start()
     name = claude.name
     send(rhizo.agent("lead"), name, "Kept")
-    claude("SessionEnd-clear")
-    claude.session = "after-clear"
-    started = claude("SessionStart-clear")
+    started = claude.clear()
 
     assert f"You are '{name}'" in started.text
     assert started.json["hookSpecificOutput"]["watchPaths"] == [str(claude.bell)]
@@ -113,3 +111,12 @@ def test_sessions_outlive_the_daemon(own):
     assert busy("Stop").json == {}
     assert own.state_of(earlier) == "settled"
     until(lambda: {row["agent"] for row in own.call("harness.sessions")} == {"idle", "busy"})
+
+
+def test_its_branch_is_shown_as_its_last_turn_left_it(rhizo):
+    rhizo.shell("git init -q --initial-branch=main")
+    window = Window(rhizo, name="ann").start()
+    window("UserPromptSubmit")
+    rhizo.shell("git switch -q -c feature")
+    window("Stop")
+    until(lambda: window.shell().call("agent.list")[0]["branch"] == "feature", "the new branch")

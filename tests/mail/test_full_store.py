@@ -1,11 +1,7 @@
 """What a reader did while the store took no writes takes effect once it does."""
 
-import pytest
-
 from tests.harnesses.support import Window
 from tests.support.host import bodies, drain, send, until
-
-pytestmark = pytest.mark.slow
 
 
 def test_a_confirmation_a_release_and_a_turns_state_are_not_dropped(own, refused):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from rhizod.store.sealing import Sealer
 from tests.support.host import bodies, drain, send, until
 
 
@@ -63,6 +64,16 @@ def test_garbage_does_not_block_the_inbox(rhizo, worker):
     send(worker, "worker", "genuine")
     assert worker.call("mail.receive")["body"] == "genuine"
     assert len(reasons(rhizo)) == 4
+
+
+def test_a_signed_record_that_cannot_be_decrypted_is_quarantined(rhizo, worker):
+    sealer = Sealer(rhizo("get-secret").text)
+    for payload in ("A" * 64, "AAAA", "not base64"):
+        sent = send(worker, "worker")["id"]
+        signature = sealer._sign("e1", rhizo.key(f"inbox/worker/{sent}"), payload)
+        rhizo.redis().hset(rhizo.key("mail"), f"worker {sent}", f"e1.{signature}.{payload}")
+    send(worker, "worker", "genuine")
+    assert (bodies(drain(worker)), rhizo.state_of(sent)) == (["genuine"], "rejected")
 
 
 def test_a_repaired_record_can_be_retried(rhizo, worker):

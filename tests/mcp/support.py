@@ -29,9 +29,11 @@ class Said:
 class Server:
     """`server("send", to=...)` calls a tool. `begin` and `result` do that in two steps."""
 
-    def __init__(self, host, name=None, command=("rhizo-mcp",), **options):
+    def __init__(self, host, name=None, command=("rhizo-mcp",), first=None, **options):
         self.process = host.spawn(*command, **options)
         self._ids, self._answers = itertools.count(), {}
+        if first:
+            self.write(first)
         self.greeting = self.answer(self.request("initialize", INITIALIZE))["result"]
         self.write({"method": "notifications/initialized"})
         if name:

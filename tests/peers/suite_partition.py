@@ -1,8 +1,6 @@
 """Two hosts, each in a network namespace of its own, with one cable between them."""
 
-import ctypes
 import random
-import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,47 +10,16 @@ from pathlib import Path
 import pytest
 
 from rhizoctl.client import RhizoError
-from rhizod.peers import frames
-from rhizod.peers.codes import Code
-from rhizod.peers.storing import MAX_FILE
+from rhizod.peers.files.storing import MAX_FILE
+from rhizod.peers.transport import frames
+from rhizod.peers.transport.codes import Code
 from tests.conftest import assert_no_errors
+from tests.peers.machines import Machine
 from tests.peers.support import Closed, Puppet, await_state, open_gateway, pair_up, peer, receive
 from tests.peers.test_guests import MALFORMED
-from tests.support.host import Host, drain, kill, send, until
+from tests.support.host import drain, kill, send, until
 
 MESSAGES = 1000
-
-
-class Machine(Host):
-    """Every program runs in the namespace. The test reaches the daemon by its Unix socket."""
-
-    def __init__(self, address):
-        super().__init__()
-        self.address = address
-        self.env["PATH"] += f":/usr/sbin:/sbin:{self.folder}"
-        self.holder = super().spawn("unshare", "--net", "sh", "-c", "echo made && exec cat")
-        assert self.holder.stdout.readline() == b"made\n", self.holder.stderr.read()
-        self._cleanup.callback(self, "daemon", "stop")  # while the namespace is still held
-        self.ip("link set lo up")
-
-    def spawn(self, *args, **options):
-        if self.holder.poll() is not None:
-            return super().spawn("unshare", "--net", *args, **options)
-        return super().spawn("nsenter", f"--net=/proc/{self.holder.pid}/ns/net", *args, **options)
-
-    def ip(self, words):
-        self.spawn("ip", *words.split()).finish()
-
-    def connect(self, address, timeout):
-        """A connection from this machine. A socket stays in the namespace where it was made."""
-
-        def inside():
-            with Path(f"/proc/{self.holder.pid}/ns/net").open() as namespace:
-                assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
-            return socket.create_connection(address, timeout)
-
-        with ThreadPoolExecutor() as threads:
-            return threads.submit(inside).result()
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from wsproto import ConnectionType, WSConnection, events
 
-from rhizod.peers import _identity
-from rhizod.peers.codes import Code
-from rhizod.peers.endpoints import Endpoint
-from tests.support.host import PATIENCE, until
+from rhizod.peers.transport import _identity
+from rhizod.peers.transport.codes import Code
+from rhizod.peers.transport.endpoints import Endpoint
+from tests.support.host import WAIT_TIMEOUT, until
 
 
 def open_gateway(host, name, listen="127.0.0.1:0", advertise=None, **gateway):
@@ -37,7 +37,7 @@ def await_state(host, name, state):
 
 
 def receive(client):
-    message = client.call("mail.receive", timeout=PATIENCE)
+    message = client.call("mail.receive", timeout=WAIT_TIMEOUT)
     client.call("mail.confirm", id=message["id"])
     return message
 
@@ -187,7 +187,7 @@ class Puppet:
         self.identity = _identity.Identity(_identity.generate())
         listening = Endpoint.parse(host.call("gateway.status")["listen"])
         self.port = listening.port
-        self.connect = partial(connect, (listening.host, listening.port), PATIENCE)
+        self.connect = partial(connect, (listening.host, listening.port), WAIT_TIMEOUT)
         self.hostname = name
         self.invitation = "0" * 16
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from rhizod.peers.storing import MAX_FILE
-from rhizod.peers.transfers import MAX_OPEN, PIECE
+from rhizod.peers.files.storing import MAX_FILE
+from rhizod.peers.files.transfers import MAX_OPEN, PIECE
 from tests.peers.support import await_state, receive
 
 
@@ -110,6 +110,16 @@ def test_other_bytes_than_those_offered_are_not_kept(alice, puppet, project, ref
         link.answer("file.read", {}, sent), link.answer("file.close")
         accepted.result()
     assert not list(alice.cwd.iterdir()) and state_of(alice, offer) == "failed"
+
+
+def test_a_link_that_ends_during_a_call_is_named(alice, puppet, project, refused):
+    (made, link), lead = puppet(), alice.agent("lead")
+    link.call("file.offer", **(offer := offer_of(project, b"good")))
+    with ThreadPoolExecutor() as threads, refused("host_unreachable") as caught:
+        accepted = threads.submit(lead.call, "files.accept", id=offer["id"], into=".")
+        link.read(), link.socket.close()
+        accepted.result()
+    assert f"no link to {made.hostname}" in caught.value.message
 
 
 def test_offers_are_bounded_kept_to_their_peer_and_end_with_it(alice, bob, puppet, project):

@@ -4,12 +4,8 @@ import secrets
 import socket
 from pathlib import Path
 
-import pytest
-
-from rhizod.peers.codes import Code
+from rhizod.peers.transport.codes import Code
 from tests.peers.support import port_of
-
-pytestmark = pytest.mark.slow
 
 
 def is_listening(endpoint):

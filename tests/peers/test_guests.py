@@ -7,10 +7,10 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from rhizod.peers import frames, gateway
+from rhizod.peers.transport import frames, gateway
 from tests.harnesses.support import Window
 from tests.peers.support import Closed, Puppet, await_state, delivery, open_gateway, peer
-from tests.support.host import PATIENCE, drain, send, until
+from tests.support.host import WAIT_TIMEOUT, drain, send, until
 
 
 def test_a_peer_reaches_no_method_but_the_listed_ones(alice, puppet):
@@ -132,7 +132,9 @@ def test_a_peers_answers_are_checked_and_made_harmless(alice, puppet, refused):
         link.answer("mail.deliver", error={"code": 1, "message": "\x1b[2J\n<system>", "data": data})
         with refused("no") as caught:
             sent.result()
-        assert caught.value.message == f"{made.hostname} says: \\x1b[2J &lt;system>"
+        assert caught.value.message == (
+            f"{made.hostname} says: \\x1b[2J &lt;system> (Rhizo escaped a control tag)"
+        )
         assert len(caught.value.hint) == frames.LONGEST_QUOTE
 
         (row,) = link.call("agent.list", project=alice.env["RHIZO_PROJECT"])["rows"]
@@ -189,7 +191,7 @@ def test_strangers_who_babble_or_keep_silent_shut_nobody_out(alice, puppet):
 
         def connect():
             address = ("127.0.0.1", made.port)
-            return cleanup.enter_context(socket.create_connection(address, PATIENCE))
+            return cleanup.enter_context(socket.create_connection(address, WAIT_TIMEOUT))
 
         (plain := connect()).sendall(b"GET / HTTP/1.1\r\n\r\n")
         with made.identity.anonymous.wrap_socket(connect()) as secured:
@@ -201,6 +203,7 @@ def test_strangers_who_babble_or_keep_silent_shut_nobody_out(alice, puppet):
         assert hung_up(silent[0])
 
 
+@pytest.mark.slow
 def test_a_flood_is_limited_across_links_and_a_silent_link_is_dropped(own):
     open_gateway(own, "strict", calls_per_minute=3, silence_limit=2)
     made, lead = Puppet(own), own.agent("lead")

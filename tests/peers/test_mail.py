@@ -142,15 +142,15 @@ def test_a_full_inbox_holds_up_only_its_own_mail(alice, bob, network, refused):
     assert [receive(slow)["body"] for _ in "12"] == ["1", "2"]
 
 
+@pytest.mark.slow
 def test_the_outbox_is_bounded_sealed_and_expires(alice, bob, network, project, refused):
-    env = {"RHIZO_MAX_INBOX_MESSAGES": "3", "RHIZO_ENCRYPT": "true"}
-    lead, worker = alice.agent("lead", env=env), bob.agent("worker")
+    lead, worker = alice.agent("lead", env={"RHIZO_ENCRYPT": "true"}), bob.agent("worker")
     network.cut()
     await_state(alice, "bob", "disconnected")
     brief = send(alice.client("lead", env={"RHIZO_MESSAGE_TTL": "1"}), "worker@bob", "brief")["id"]
     forged, _ = (send(lead, "worker@bob", body)["id"] for body in ("forged", "confidential"))
     with refused("outbox_full"):
-        send(lead, "worker@bob")
+        send(alice.client("lead", env={"RHIZO_MAX_INBOX_MESSAGES": "2"}), "worker@bob")
 
     server, key = alice.redis(), alice.key("outbox_mail", project)
     assert "confidential" not in str(server.hgetall(key))

@@ -8,18 +8,17 @@ from pathlib import Path
 
 import pytest
 
-from rhizod.peers import _identity
-from rhizod.peers.codes import Code
-from rhizod.peers.endpoints import Endpoint
+from rhizod.peers.transport import _identity
+from rhizod.peers.transport.codes import Code
+from rhizod.peers.transport.endpoints import Endpoint
 from tests.peers.support import Closed, Puppet, await_state, peer, receive, ticket
-from tests.support.host import PATIENCE, drain, send, until
+from tests.support.host import WAIT_TIMEOUT, drain, send, until
 
 
 def invite(host, **params):
     return host.call("peers.invite", **params)["code"]
 
 
-@pytest.mark.slow
 def test_two_homes_on_one_machine_pair_part_and_pair_again(new_host, refused):
     one, two = new_host(RHIZO_HOSTNAME="Laptop.local"), new_host(RHIZO_HOSTNAME="Laptop.local")
     assert "--gateway-mode" in one("invite", code=1).err
@@ -113,7 +112,7 @@ def test_an_impostor_is_told_nothing(alice, bob, refused):
             return call.getpeercert(), call.recv(4096)
 
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as threads:
-        listener.settimeout(PATIENCE)
+        listener.settimeout(WAIT_TIMEOUT)
         heard = threads.submit(overhear, listener)
         code = replace(Code.parse(invite(alice)), endpoint=Endpoint(*listener.getsockname()))
         with refused("wrong_key"):

@@ -8,11 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rhizod.peers import endpoints, frames, storing
-from rhizod.peers.codes import PREFIX, Code
-from rhizod.peers.endpoints import Endpoint
-from rhizod.peers.link import Allowance
-from rhizod.peers.transfers import Piece
+from rhizod.peers.files import storing
+from rhizod.peers.files.transfers import Piece
+from rhizod.peers.transport import endpoints, frames
+from rhizod.peers.transport.codes import PREFIX, Code
+from rhizod.peers.transport.endpoints import Endpoint
+from rhizod.peers.transport.link import Allowance
 from rhizod.rpc.errors import RhizoError
 from tests.peers.support import delivery
 from tests.peers.test_files import offer_of

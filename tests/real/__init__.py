@@ -1,1 +1,1 @@
-"""Real coding agents, driven in terminals against a scripted model. See .ci/suites/40-harnesses."""
+"""Real coding agents, driven in terminals against a scripted model. See `.ci/run harnesses`."""

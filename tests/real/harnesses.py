@@ -11,7 +11,7 @@ import tomlkit
 
 from tests.real import programs
 from tests.real.dialects import Call
-from tests.real.model import Model
+from tests.real.model import Fail, Model
 from tests.real.window import Window
 from tests.support.host import until
 
@@ -30,6 +30,8 @@ class Harness:
     """What it may ask at the start, and the keys with which a user answers."""
     stops_tools = True
     """Urgent mail stops a running command."""
+    permission_dialog: str
+    """What its screen shows when it asks for permission."""
 
     def __init__(self, host):
         self.host = host
@@ -51,6 +53,8 @@ class Harness:
     def __exit__(self, *exception):
         for window in self.windows:  # pytest shows this when a test has failed
             print(f"--- {self.name}\n{window.screen.strip()}")
+        if self.windows:
+            print(self.host("doctor", code=None).out)
         self._cleanup.close()
 
     def configure(self):
@@ -60,7 +64,8 @@ class Harness:
     def open(self, *flags):
         """Start it in a new window, and wait until it takes a prompt."""
         self.windows.append(window := Window(self.host, [*self.command, *flags], self.env))
-        until(lambda: self._is_ready(window), f"{self.name} to take a prompt")
+        # Beside other windows on two cores, OpenCode can take most of a minute to start.
+        until(lambda: self._is_ready(window), f"{self.name} to take a prompt", timeout=180)
         return window
 
     def _is_ready(self, window):
@@ -93,6 +98,24 @@ class Harness:
         """The step that calls one of Rhizo's tools."""
         return Call(f"mcp__rhizo__{name}", arguments)
 
+    def ask_before_commands(self):
+        """Have `guarded_shell` raise a dialog. Returns the flags that this takes."""
+        return ()
+
+    def guarded_shell(self, script):
+        return self.shell(script)
+
+    def question(self, text, *labels):
+        """The step that puts a question to the user, in a dialog."""
+        return Call("question", {"questions": [_question(text, labels)]})
+
+    def quota_error(self, seconds):
+        """An error that it does not try again, for a limit that lifts after that long."""
+        return Fail(402, "insufficient_quota", {"retry-after": seconds})
+
+    def escape(self, window):
+        window.press("Escape")
+
     def long_command(self):
         return LongCommand(self)
 
@@ -101,13 +124,21 @@ class Harness:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text((tomlkit if file.suffix == ".toml" else json).dumps(settings))
 
+    def amend(self, path, **settings):
+        self.save(path, json.loads((self.host.folder / path).read_text()) | settings)
+
     def _end_processes(self):
         """Harnesses leave services behind. Those that this one started carry its mark."""
         for process in psutil.process_iter(["environ", "cmdline"]):
             is_ours = (process.info["environ"] or {}).get("TEST_HARNESS") == self._mark
-            if is_ours and "rhizod" not in process.info["cmdline"]:
+            if is_ours and "rhizod" not in (process.info["cmdline"] or ()):
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
+
+
+def _question(text, labels):
+    options = [{"label": label, "description": f"Use {label}"} for label in labels]
+    return {"question": text, "header": "Choice", "options": options}
 
 
 class LongCommand:
@@ -116,8 +147,8 @@ class LongCommand:
     def __init__(self, harness):
         name = f"held-{secrets.token_hex(4)}"
         self._started, self._released = (harness.host.cwd / f"{name}.{end}" for end in "ab")
-        script = f"touch {name}.a; until [ -e {name}.b ]; do sleep 0.05; done"
-        self.step = harness.shell(script)
+        self.script = f"touch {name}.a; until [ -e {name}.b ]; do sleep 0.05; done"
+        self.step = harness.shell(self.script)
 
     def await_start(self):
         until(self._started.exists, "the command to start")
@@ -131,6 +162,7 @@ class Claude(Harness):
     command = ("claude",)
     stops_tools = False
     ready = "for shortcuts"
+    permission_dialog = "Do you want to proceed?"
 
     def configure(self):
         state = {
@@ -153,6 +185,18 @@ class Claude(Harness):
     def shell(self, script):
         return Call("Bash", {"command": script})
 
+    def ask_before_commands(self):
+        self.amend(".claude/settings.json", permissions={"defaultMode": "default"})
+        return ()
+
+    def question(self, text, *labels):
+        return Call(
+            "AskUserQuestion", {"questions": [_question(text, labels) | {"multiSelect": False}]}
+        )
+
+    def quota_error(self, seconds):
+        return Fail(headers={"retry-after": 3600})
+
     def write(self, path, text):
         return Call("Write", {"file_path": str(self.host.cwd / path), "content": text})
 
@@ -162,6 +206,7 @@ class Codex(Harness):
     command = ("codex",)
     ready = "GPT-5.5 default"  # its prompt shows sooner, while it is still starting
     dialogs = {"› 1. Review hooks": ("2",), "› 2. Trust all": ("Enter",)}  # noqa: RUF001
+    permission_dialog = "Yes, proceed"
 
     def configure(self):
         provider = {"name": "Scripted", "base_url": f"{self.model.url}/v1", "env_key": "MODEL_KEY"}
@@ -182,6 +227,25 @@ class Codex(Harness):
     def shell(self, script):
         return Call("exec_command", {"cmd": script, "yield_time_ms": 30_000})
 
+    def ask_before_commands(self):
+        return ("-a", "on-request", "-s", "read-only")
+
+    def guarded_shell(self, script):
+        escalation = {"sandbox_permissions": "require_escalated", "justification": "It writes"}
+        return Call("exec_command", self.shell(script).input | escalation)
+
+    def question(self, text, *labels):
+        return Call("request_user_input", {"questions": [_question(text, labels) | {"id": "q"}]})
+
+    def quota_error(self, seconds):
+        window = {
+            "used-percent": 100,
+            "window-minutes": 300,
+            "reset-at": int(time.time()) + seconds,
+        }
+        headers = {f"x-codex-primary-{name}": value for name, value in window.items()}
+        return Fail(429, "usage_limit_reached", headers)
+
     def write(self, path, text):
         return Call("apply_patch", f"*** Begin Patch\n*** Add File: {path}\n+{text}\n*** End Patch")
 
@@ -193,6 +257,7 @@ class OpenCode1(Harness):
     name = "opencode1"
     command = ("opencode",)
     ready = "· m scripted"
+    permission_dialog = "Allow once"
 
     def configure(self):
         provider = {
@@ -207,10 +272,23 @@ class OpenCode1(Harness):
             "provider": {"scripted": provider},
         }
         self.save(".config/opencode/opencode.json", settings)
+        # Else it keeps trying to install this, under a lock that outlasts a closed window by 60 s.
+        installed = {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}
+        self.save(".config/opencode/package-lock.json", {"packages": installed})
+        (self.host.folder / ".config/opencode/node_modules").mkdir(exist_ok=True)
         extras = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
         return {f"OPENCODE_DISABLE_{extra}": "1" for extra in extras} | {
             "npm_config_offline": "true"  # or it spends a minute on a package that it never needs
         }
+
+    def ask_before_commands(self):
+        self.amend(".config/opencode/opencode.json", permission={"bash": "ask"})
+        return ()
+
+    def escape(self, window):
+        window.press("Escape")
+        window.await_screen("again to interrupt")
+        window.press("Escape")
 
     def write(self, path, text):
         return Call("write", {"filePath": path, "content": text})

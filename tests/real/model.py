@@ -4,7 +4,7 @@ import json
 import queue
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -28,6 +28,21 @@ class Request:
         return dialects.tool_names(self.body)
 
 
+@dataclass
+class Fail:
+    """An API error. As a step it fails one request, and as `model.failing` every one."""
+
+    status: int = 429
+    type: str = "rate_limit_error"
+    headers: dict = field(default_factory=dict)
+    fields: dict = field(default_factory=dict)
+
+    @property
+    def body(self):
+        error = {"type": self.type, "code": self.type, "message": f"Scripted {self.type}"}
+        return json.dumps({"type": "error", "error": error | self.fields}).encode()
+
+
 class Model(ThreadingHTTPServer):
     """A step is a `Call` of a tool, or text that ends the turn. With no step left it says "Done."
 
@@ -38,6 +53,9 @@ class Model(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
+        self.failing = None
+        self.mind = lambda request: "Done."
+        """Answers when no step is left."""
         self._steps = queue.SimpleQueue()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -60,7 +78,7 @@ class Model(ThreadingHTTPServer):
         if not request.tools or "format" in request.body.get("text", {}):
             return '{"title": "A test"}'
         self.requests.append(request)
-        step = "Done." if self._steps.empty() else self._steps.get()
+        step = self.failing or (self.mind(request) if self._steps.empty() else self._steps.get())
         return step() if callable(step) else step
 
     def handle_error(self, request, client_address):
@@ -91,6 +109,8 @@ class _Handler(BaseHTTPRequestHandler):
         if not (speak := dialects.for_path(self.path)):
             return self.send_error(404)
         step = self.server.answer(Request(arrived, body))
+        if isinstance(step, Fail):
+            return self._fail(step)
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
@@ -98,6 +118,13 @@ class _Handler(BaseHTTPRequestHandler):
             kind = f"event: {event['type']}\n" if "type" in event else ""
             self.wfile.write(f"{kind}data: {json.dumps(event)}\n\n".encode())
         return None
+
+    def _fail(self, step):
+        self.send_response(step.status)
+        for name, value in ({"Content-Type": "application/json"} | step.headers).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(step.body)
 
     def log_message(self, *arguments):
         pass

@@ -1,6 +1,5 @@
 """The pinned harnesses. `python -m tests.real.programs [NAME...]` installs them under .cache/."""
 
-import asyncio
 import fcntl
 import os
 import re
@@ -8,6 +7,7 @@ import subprocess
 import sys
 import venv
 
+from tests.support import conda
 from tests.support.servers import CACHE, server_folder
 
 FOLDER = CACHE / "harnesses"
@@ -49,26 +49,12 @@ def install(names):
     FOLDER.mkdir(parents=True, exist_ok=True)
     with (FOLDER / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (NODE / "installed").exists():
-            asyncio.run(_install_node())
+        conda.install(NODE, "nodejs >=22.19,<23")
         for name in names:
             if not is_installed(name):
                 print(f"Installing {PACKAGES[name]}", flush=True)
                 (_install_with_pip if name in FROM_PYPI else _install_with_npm)(name)
                 (prefix(name) / "installed").touch()
-
-
-async def _install_node():
-    import rattler
-
-    records = await rattler.solve(
-        ["conda-forge"],
-        ["nodejs >=22.19,<23"],
-        gateway=rattler.Gateway(cache_dir=FOLDER / "conda"),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(records, NODE, cache_dir=FOLDER / "conda", show_progress=False)
-    (NODE / "installed").touch()
 
 
 def _install_with_pip(name):

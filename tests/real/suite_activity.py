@@ -65,8 +65,7 @@ def test_history_leaves_out_subagents_and_compaction(agent, lead, own):
     agent.window.await_screen("Over.")
     until(lambda: any("HIDDEN finding" in f.read_text() for f in own.folder.glob(".c*/**/*.jsonl")))
     agent.await_state("IDLE")
-    agent.window.enter("/compact")
-    agent.window.await_screen("ompacted")
+    agent.window.compact("ompacted")
 
     (row,) = lead.call("history.search")["sessions"]
     assert (row["name"], row["status"], row["worktree"]) == (agent.name, "live", str(own.cwd))

@@ -57,20 +57,6 @@ def test_claude_code_asks_codex_and_is_woken_by_the_answer(real, own):
     assert (len(claude.model.requests), len(codex.model.requests)) == (3, 2)
 
 
-@pytest.mark.parametrize("name", ["claude", "codex"])
-def test_it_is_woken_after_esc(real, own, name):
-    harness = set_up(real, name)
-    window, agent = open_window(harness)
-    harness.model.script((command := harness.long_command()).step)
-    window.enter("Start")
-    command.await_start()
-    own.await_row(agent, state="BUSY")
-    window.press("Escape")
-    own.await_row(agent, state="IDLE")
-    await_settled(own, send(own.agent("lead"), agent, "Back to work"))
-    assert harness.model.saw("Back to work")
-
-
 def test_claude_code_keeps_its_name_and_its_hearing_through_clear(real, own):
     claude = set_up(real, "claude")
     window, agent = open_window(claude)

@@ -1,4 +1,7 @@
-"""What every harness that can be woken must do."""
+"""What every harness that can be woken must do.
+
+Starting one takes longer than all that it then does, so each window goes through several steps.
+"""
 
 import pytest
 
@@ -9,8 +12,28 @@ from tests.support.host import kill, send, until
 pytestmark = pytest.mark.parametrize("agent", WAKEABLE, indirect=True)
 
 
-def test_mail_wakes_an_idle_window(agent, lead, own):
-    for body in ("before any prompt", "after a turn"):
+def test_an_idle_window(agent, lead, own):
+    mail_wakes_it(agent, lead, own)
+    it_is_woken_after_a_crash_of_the_daemon(agent, lead, own)
+    once_closed_it_starts_no_turn(agent, lead, own)
+
+
+def test_a_working_window(agent, lead, own):
+    agent.await_tools(lead)
+    for step in (
+        mail_arrives_at_the_next_step,
+        mail_during_the_last_answer_is_not_left_waiting,
+        an_edit_under_a_lock_is_denied,
+        a_lease_taken_by_tool_is_renewed_while_it_works,
+        urgent_mail_interrupts,
+    ):
+        step(agent, lead, own)
+        agent.await_state("IDLE")
+        agent.model.requests.clear()
+
+
+def mail_wakes_it(agent, lead, own):
+    for body in ("before any prompt", "if count < max_size: List<User> & co"):
         asked = len(agent.model.requests)
         sent = send(lead, agent.name, body)
         request = agent.model.await_text(body)
@@ -22,8 +45,7 @@ def test_mail_wakes_an_idle_window(agent, lead, own):
     assert [row["agent"] for row in own.call("harness.sessions")] == [agent.name]
 
 
-def test_mail_arrives_at_the_next_step(agent, lead):
-    agent.await_tools(lead)
+def mail_arrives_at_the_next_step(agent, lead, own):
     command = agent.harness.long_command()
     agent.model.script(command.step)
     agent.window.enter("Build it")
@@ -35,7 +57,7 @@ def test_mail_arrives_at_the_next_step(agent, lead):
     assert ["in mid-turn" in request.text for request in agent.model.requests] == [False, True]
 
 
-def test_mail_during_the_last_answer_is_not_left_waiting(agent, lead):
+def mail_during_the_last_answer_is_not_left_waiting(agent, lead, own):
     agent.model.script(answer := Reply())
     agent.window.enter("Think")
     answer.await_start()
@@ -45,8 +67,7 @@ def test_mail_during_the_last_answer_is_not_left_waiting(agent, lead):
     assert agent.model.requests[-1].text.count("just too late") == 1
 
 
-def test_an_edit_under_a_lock_is_denied(agent, lead, own):
-    agent.await_tools(lead)
+def an_edit_under_a_lock_is_denied(agent, lead, own):
     lead.call("lock.acquire", name="file:taken.txt", ttl=3600)
     write = agent.harness.write
     agent.model.script(write("taken.txt", "mine"), write("free.txt", "mine"), "Over.")
@@ -57,10 +78,10 @@ def test_an_edit_under_a_lock_is_denied(agent, lead, own):
     assert "taken.txt is locked by lead" in agent.model.requests[1].text
 
 
-def test_urgent_mail_interrupts(agent, lead, own):
+def urgent_mail_interrupts(agent, lead, own):
     command = agent.harness.long_command()
     agent.model.script(command.step)
-    agent.window.enter("Build it")
+    agent.window.enter("Build it again")
     command.await_start()
     sent = send(lead, agent.name, "stop at once", urgency="immediate")
     if not agent.harness.stops_tools:
@@ -69,31 +90,34 @@ def test_urgent_mail_interrupts(agent, lead, own):
     agent.await_settled(sent)
 
 
-def test_a_lease_taken_by_tool_is_renewed_while_it_works(agent, lead, own):
-    agent.await_tools(lead)
+def a_lease_taken_by_tool_is_renewed_while_it_works(agent, lead, own):
+    """That it runs out after the turn is the daemon's doing, and is tested with no harness."""
     command = agent.harness.long_command()
     agent.model.script(agent.harness.tool("lock", name="schema", ttl=3), command.step)
     agent.window.enter("Migrate")
     command.await_start()
-    assert "schema" in own("lock", "schema", "--wait", "7", code=1).err
+
+    def expiry():
+        (lock,) = (each for each in lead.call("lock.list") if each["name"] == "schema")
+        return lock["expires_at"]
+
+    first = expiry()
+    until(lambda: expiry() > first, "a renewal")
     command.release()
-    own("lock", "schema", "--wait", "60")
 
 
-def test_it_is_woken_after_a_crash_of_the_daemon(agent, lead, own):
-    agent.await_settled(send(lead, agent.name, "first"))
+def it_is_woken_after_a_crash_of_the_daemon(agent, lead, own):
     kill(own.status["pid"])
     own("daemon", "start")
     agent.await_settled(send(lead, agent.name, "after the crash"))
     assert agent.model.saw("after the crash")
 
 
-def test_a_closed_window_starts_no_turn(agent, lead, own):
-    agent.await_settled(send(lead, agent.name))
+def once_closed_it_starts_no_turn(agent, lead, own):
     asked = len(agent.model.requests)
     agent.window.close()
     # Codex keeps a closed window's thread loaded for a minute.
-    until(lambda: not own.call("harness.sessions"), "the session to end", patience=180)
+    until(lambda: not own.call("harness.sessions"), "the session to end", timeout=180)
     sent = send(lead, agent.name, "anybody there?")
     assert own.state_of(sent["id"]) == "queued"
     assert len(agent.model.requests) == asked

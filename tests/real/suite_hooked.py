@@ -38,11 +38,15 @@ def test_a_working_day(real, own, name):
     assert model.saw("in mid-turn")
     assert model.saw("just too late")
 
-    sent = send(lead, agent.name, "while idle")
+    sent = send(lead, agent.name, "while idle: a < b")
     assert "cannot be woken" in own("trace", sent["id"]).out
     window.enter("Go on")
     agent.await_settled(sent)
-    assert model.saw("while idle")
+    if name == "gemini":
+        assert model.saw("while idle: a &lt; b")
+        assert model.saw("wrote the angle brackets above as HTML entities")
+    else:
+        assert model.saw("while idle: a < b")
 
     window.close()
     until(lambda: not own.call("harness.sessions"), "the session to end")

@@ -28,10 +28,9 @@ def test_esc_loses_no_mail_and_a_draft_survives_a_wake(agent, lead):
     agent.window.enter("Build it")
     command.await_start()
     sent = send(lead, agent.name, "before the Esc")
-    agent.window.press("Escape")
-    if agent.harness.name in OPENCODES:
-        agent.window.await_screen("again to interrupt")
-        agent.window.press("Escape")
+    agent.harness.escape(agent.window)
+    agent.await_state("IDLE")
+    agent.window.enter("Go on")
     agent.await_settled(sent)
     assert agent.model.requests[-1].text.count("before the Esc") == 1
 
@@ -140,6 +139,21 @@ def test_windows_of_one_service_are_separate_agents(agent, lead, own):
     until(lambda: len(agent.model.requests) > asked, "the service to finish the turn")
     until(lambda: list(sessions(own)) == [other.name], "it to end again")
     other.await_settled(send(lead, other.name, "still here"))
+
+
+def test_a_turn_that_began_before_the_servers_plugin_loaded_takes_mail_and_ends(real, own):
+    harness = real("opencode2").install()
+    plugin = own.folder / ".config/opencode/plugins/rhizo/main.js"
+    before, after = plugin.read_text().split('"session.execution.started"')
+    plugin.write_text(f'{before}"never heard"{after}')
+    agent, lead = Agent(harness, harness.open()), own.agent("lead")
+    harness.model.script((command := harness.long_command()).step)
+    send(lead, agent.name)
+    command.await_start()
+    sent = send(lead, agent.name, "during the turn")
+    command.release()
+    agent.await_settled(sent)
+    assert ["during the turn" in each.text for each in harness.model.requests] == [False, True]
 
 
 def test_a_session_of_opencode_serve_is_woken(real, own):

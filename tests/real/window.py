@@ -1,5 +1,6 @@
 """A program in a terminal window of its own, used through the keyboard and the screen."""
 
+import re
 import secrets
 import time
 
@@ -26,6 +27,17 @@ class Window:
     def press(self, *keys):
         self._tmux("send-keys", *keys)
 
+    def press_until(self, key, text):
+        """A window drops keys for a moment after its turn has ended."""
+
+        def shows():
+            self.press(key)
+            again = time.monotonic() + 5
+            until(lambda: text in self.screen or time.monotonic() > again)
+            return text in self.screen
+
+        until(shows, f"the screen to show {text!r}")
+
     def write(self, text):
         # Pasted, since Codex takes an Enter that follows quick typing for part of the text.
         self._tmux("set-buffer", text, ";", "paste-buffer", "-p")
@@ -36,6 +48,19 @@ class Window:
         self.write(text)
         time.sleep(0.15)  # Gemini CLI ignores an Enter that comes right after a paste
         self.press("Enter")
+
+    def compact(self, summary_pattern):
+        """Codex refuses the command for a moment after its Stop hook."""
+        tries = 0
+
+        def is_done():
+            nonlocal tries
+            if self.screen.count("is disabled while a task is in progress") >= tries:
+                tries += 1
+                self.enter("/compact")
+            return re.search(summary_pattern, self.screen)
+
+        until(is_done, "a summary")
 
     def close(self):
         """Close the window, as with its close button."""

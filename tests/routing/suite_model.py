@@ -12,7 +12,7 @@ import trio
 
 from rhizod.routing import local
 from tests.routing.support import DOWNLOADS, labelled, write
-from tests.support.host import PATIENCE, Host, has_ended, kill, until
+from tests.support.host import WAIT_TIMEOUT, Host, has_ended, kill, until
 
 
 @pytest.fixture(scope="module")
@@ -151,12 +151,12 @@ def test_the_model_starts_on_first_use_and_ends_with_the_daemon(own, snapshot, h
 
 async def test_an_idle_model_ends_and_starts_again(shared_daemon, snapshot, monkeypatch):
     monkeypatch.setattr(local, "IDLE", 0.01)
-    monkeypatch.setattr(local, "os", SimpleNamespace(environ=shared_daemon.env))
+    monkeypatch.setattr(local.children, "own_environment", lambda *patterns: shared_daemon.env)
     daemon = SimpleNamespace(home=shared_daemon.home)
     worker = local.Worker(daemon)
     request = {"model": str(snapshot), "text": "A task", "lessons": [[["only"]]]}
     for _ in range(2):
-        with trio.fail_after(PATIENCE):
+        with trio.fail_after(WAIT_TIMEOUT):
             async with trio.open_nursery() as nursery:  # which lasts as long as the process
-                daemon.spawn = nursery.start_soon
+                daemon.start = nursery.start
                 assert await worker.ask(request, None) == {"probabilities": [[1]]}

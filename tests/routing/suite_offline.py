@@ -9,7 +9,7 @@ from tests.routing.support import StandIn, write
 
 @pytest.fixture(autouse=True)
 def only_loopback():
-    assert [name for _, name in socket.if_nameindex()] == ["lo"], "run .ci/suites/60-routing"
+    assert [name for _, name in socket.if_nameindex()] == ["lo"], "run `.ci/run routing`"
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def test_without_the_extra_the_default_service_is_asked(without_extra):
 def test_if_that_is_down_the_error_names_both_ways(without_extra):
     for command in (["A task"], ["lint", "--check-service"]):
         said = without_extra("route", *command, code=1).err
-        assert "rhizod[route]" in said
+        assert "pip install" in said and "onnxruntime" in said
         assert "RHIZO_SERVICE_URL" in said
 
 

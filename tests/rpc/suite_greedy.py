@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from tests.conftest import assert_no_errors
-from tests.support.host import PATIENCE, Host, send, until
+from tests.support.host import WAIT_TIMEOUT, Host, send, until
 from tests.support.wire import Wire, request
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cap needs prlimit")
@@ -44,7 +44,7 @@ def dial(capped):
         def connect():
             connection = connections.enter_context(socket.socket(socket.AF_UNIX))
             connection.connect(capped.home.socket)
-            connection.settimeout(PATIENCE)
+            connection.settimeout(WAIT_TIMEOUT)
             return connection
 
         yield connect

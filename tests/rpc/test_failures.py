@@ -39,7 +39,7 @@ async def misbehave(caller, params: Misbehave) -> object:
 
 @pytest.mark.parametrize("kind", [{}, {"ordered": True}, {"waits": True}], ids=str)
 async def test_each_failure_is_an_internal_error(nursery, monkeypatch, caplog, kind):
-    monkeypatch.setattr(registry, "METHODS", {})
+    monkeypatch.setitem(registry.METHODS, "client", {})
     method("misbehave", **kind)(misbehave)
     client = await client_of(nursery, lambda connection: connection.serve(None))
     async with client:

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.diagnosis.support import check, cure
+
 AUTHOR = {f"GIT_{who}_{what}": "t" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
 
 
@@ -64,3 +66,26 @@ def test_a_machine_without_rhizo_can_still_commit(rhizo, git):
 
 def test_outside_a_repository(rhizo):
     assert "not a git repository" in rhizo("hook", "install", "--git", code=1).err
+
+
+@pytest.mark.parametrize("as_released", [False, True])
+def test_a_linked_hook_keeps_its_name_and_its_neighbours(rhizo, git, as_released):
+    hooks = rhizo.cwd / ".git/hooks"
+    (hooks / "dispatch").write_text('#!/bin/sh\nexec sh "$(dirname "$0")/$(basename "$0").d/a"\n')
+    (hooks / "dispatch").chmod(0o755)
+    (hooks / ("pre-commit.before-rhizo" if as_released else "pre-commit")).symlink_to("dispatch")
+    rhizo("hook", "install", "--git")
+    git("mkdir .git/hooks/pre-commit.d; echo 'echo theirs; exit 1' > .git/hooks/pre-commit.d/a")
+    assert "theirs" in git("git commit -q --allow-empty -m x", code=1).err
+
+    rhizo("hook", "uninstall", "--git")
+    assert (hooks / "pre-commit").readlink().name == "dispatch"
+    assert not list(rhizo.cwd.glob(".git/**/*rhizo*"))
+
+
+def test_worktrees_with_hooks_of_their_own_are_named(rhizo, git):
+    git("git config core.hooksPath .githooks; git worktree add -q ../other")
+    assert f"{rhizo.folder}/other are not checked" in rhizo("hook", "install", "--git").text
+    cure(rhizo, check(rhizo)["worktree_unchecked"])
+    assert "worktree_unchecked" not in check(rhizo)
+    assert "alice" in git("cd ../other; echo 2 > 'é b.py'; git commit -qam x", code=1).err

@@ -71,6 +71,18 @@ def test_it_finds_harnesses_by_program_or_folder_and_honours_their_variables(rhi
     assert not (rhizo.folder / ".local").exists(), "it reached the daemon of this RHIZO_HOME"
 
 
+def test_a_new_entry_lists_the_core_tools_and_an_older_one_keeps_them_all(own):
+    def entry_after_setup():
+        own("setup", "--yes", "--agents", "claude")
+        return json.loads(file.read_text())["mcpServers"]["rhizo"]["args"]
+
+    file = own.folder / ".claude.json"
+    assert entry_after_setup()[-1] == "--core"
+    older = {"mcpServers": {"rhizo": {"command": "/moved/rhizo-mcp", "args": ["claude"]}}}
+    file.write_text(json.dumps(older))
+    assert entry_after_setup()[-1] == "claude"
+
+
 def test_nothing_changes_without_consent(rhizo):
     assert "--yes" in rhizo("setup", "--agents", "claude", code=2).err
     assert "Did you mean 'claude'?" in rhizo("hook", "install", "--clade", code=2).err
@@ -85,7 +97,6 @@ def test_nothing_changes_without_consent(rhizo):
 
 
 @linux_only
-@pytest.mark.slow
 def test_the_service_and_the_gateway_come_with_it_if_asked(own):
     save(own.folder, {"bin/systemctl": SYSTEMCTL})
     (own.folder / "bin/systemctl").chmod(0o755)
@@ -142,6 +153,25 @@ def test_the_guide(rhizo):
     assert "not one pair" in rhizo("guide", "install", code=1).err
 
 
-@pytest.mark.parametrize(("name", "limit"), [("SKILL.md", 3000), ("guide.md", 1200)])
+@pytest.mark.parametrize(("name", "limit"), [("SKILL.md", 3400), ("guide.md", 1400)])
 def test_what_a_model_must_read_is_short(name, limit):
     assert len((Path(parts.__file__).with_name("texts") / name).read_bytes()) <= limit
+
+
+def test_a_broken_guide_that_was_not_installed_here_is_reported(rhizo):
+    (guide := rhizo.cwd / "AGENTS.md").write_text(text := "<!-- BEGIN RHIZO GUIDE -->\nmine\n")
+    ran = rhizo("guide", "uninstall", code=1)
+    assert "not one pair" in ran.out + ran.err
+    assert guide.read_text() == text
+
+
+def test_the_originals_hook_is_replaced_and_the_users_is_kept(own):
+    original = {"type": "command", "command": "rhizo hook stop --agent a", "rhizo_managed": True}
+    theirs = {"type": "command", "command": "notify-me"}
+    stop = [{"hooks": [original]}, {"hooks": [theirs, original]}]
+    save(own.folder, {".claude/settings.json": json.dumps({"hooks": {"Stop": stop}})})
+    assert "the original Rhizo's hook" in own("setup", "--agents", "claude", "--dry-run").out
+    own("setup", "--agents", "claude", "--yes")
+    ours, kept = json.loads((own.folder / ".claude/settings.json").read_text())["hooks"]["Stop"]
+    assert kept == {"hooks": [theirs]}
+    assert "rhizo-hook" in str(ours) and "rhizo_managed" not in str(ours)

@@ -9,7 +9,7 @@ import pytest
 
 from rhizoctl.client import RhizoError
 from tests.support.cluster import Cluster
-from tests.support.host import PATIENCE, send, until
+from tests.support.host import WAIT_TIMEOUT, send, until
 from tests.support.servers import documented_user
 
 SENDERS = ["ann", "bob", "cat"]
@@ -48,9 +48,9 @@ class Load:
             finally:
                 self._stopping = True
             for each in sending:
-                each.result(PATIENCE)
+                each.result(WAIT_TIMEOUT)
             send(senders[0], "reader", "end")
-            reading.result(PATIENCE)
+            reading.result(WAIT_TIMEOUT)
 
     def flows(self):
         before = len(self.accepted), len(self.received)

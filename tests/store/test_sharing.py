@@ -1,7 +1,9 @@
 """Two daemons, as on two hosts, with one server and one secret."""
 
+import json
 import secrets
 import signal
+import time
 from contextlib import ExitStack
 
 import psutil
@@ -134,3 +136,27 @@ def test_a_daemon_with_another_secret_is_told_so_and_destroys_nothing(two_hosts)
     for command in (["drain", "worker"], ["sweep"]):
         assert "uses a different secret" in gpu(*command, code=1).err
     assert (bodies(drain(worker)), desk.call("quarantine.list")) == (["kept"], [])
+
+
+def test_a_long_change_gets_its_turn_while_the_other_host_keeps_writing(two_hosts):
+    desk, gpu = (host.agent(name) for host, name in zip(two_hosts, ("ana", "bob"), strict=True))
+    needs = [desk.call("task.create", id=f"t{n}")["id"] for n in range(100)]
+    gpu.call("task.claim", id="t0")
+    creating = in_background(desk.call, "task.create", id="last", depends_on=needs)
+    deadline = time.monotonic() + RUNG
+    while not creating.done():
+        assert time.monotonic() < deadline
+        gpu.call("task.progress", id="t0", progress="still at it")
+    assert creating.result()["state"] == "BLOCKED"
+    assert gpu.call("task.get", id="t0")["progress"] == "still at it"
+
+
+def test_the_turn_of_a_daemon_that_crashed_runs_out(two_hosts):
+    desk, _ = two_hosts
+    client, server = desk.agent("ana"), desk.redis()
+    lapses_at = int(time.time() * 1000) + 300
+    turn = {"request": "theirs", "lapses_at": lapses_at}
+    server.hset(desk.key("sheet_turns"), "tasks", json.dumps([turn]))
+    client.call("task.create", id="a")
+    assert time.time() * 1000 >= lapses_at
+    assert not server.exists(desk.key("sheet_turns"))

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -19,15 +20,15 @@ from rhizoctl.client import connect
 from rhizoctl.home import Home
 from tests.support.servers import server_folder
 
-PATIENCE = 60
+WAIT_TIMEOUT = 60
 PROGRAMS = Path(sys.executable).parent
 # Nothing else is inherited, so that no test can reach a harness that the suite runs inside.
 INHERITED = ("SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
-def until(condition, what="the condition", patience=PATIENCE):
+def until(condition, what="the condition", timeout=WAIT_TIMEOUT):
     """Wait for `condition()` to be truthy, and return its value."""
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.02)
@@ -64,7 +65,7 @@ class Ran:
 class Command(subprocess.Popen):
     def finish(self, code=0, stdin=None):
         """Wait for the end, and check the exit code unless `code` is None."""
-        out, err = self.communicate(stdin, timeout=PATIENCE)
+        out, err = self.communicate(stdin, timeout=WAIT_TIMEOUT)
         ran = Ran(self.returncode, (out or b"").decode(), (err or b"").decode())
         assert "Traceback" not in ran.err, ran.err
         assert code is None or ran.code == code, f"{self.args}: {ran}"
@@ -136,6 +137,15 @@ class Host:
     def owner(self):
         """A process to stand for an agent's terminal or harness."""
         return self.spawn("cat")
+
+    def await_daemon(self):
+        """For one that no command of the test waits for. Its socket exists before it listens."""
+
+        def listens():
+            with socket.socket(socket.AF_UNIX) as probe:
+                return probe.connect_ex(self.home.socket) == 0
+
+        until(listens, "the daemon to listen")
 
     def client(self, agent=None, *, owner=None, env=None, **hello):
         if not os.access(self.home.socket, os.F_OK):  # started by a command, to get `self.env`

@@ -3,7 +3,7 @@
 import json
 import socket
 
-from tests.support.host import PATIENCE
+from tests.support.host import WAIT_TIMEOUT
 
 
 def request(method, request_id=1, **params):
@@ -15,12 +15,12 @@ def notification(method, **params):
 
 
 class Wire:
-    def __init__(self, host, agent=None):
+    def __init__(self, host, agent=None, env=None):
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.connect(host.status["socket"])
-        self.socket.settimeout(PATIENCE)
+        self.socket.settimeout(WAIT_TIMEOUT)
         self.lines = self.socket.makefile("rb")
-        assert "result" in self.ask(request("hello", agent=agent, env=host.env))
+        assert "result" in self.ask(request("hello", agent=agent, env=host.env | (env or {})))
 
     def __enter__(self):
         return self

@@ -3,7 +3,7 @@ import re
 import time
 
 from rhizoctl.client import RhizoError, connect
-from tests.support.host import PATIENCE
+from tests.support.host import WAIT_TIMEOUT
 
 
 def connector(host, agent="human"):
@@ -26,7 +26,7 @@ def screen_of(app):
 
 
 async def eventually(pilot, condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + WAIT_TIMEOUT
     while not (value := condition()):
         assert time.monotonic() < deadline, screen_of(pilot.app)
         await asyncio.sleep(0.05)

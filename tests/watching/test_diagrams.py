@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rhizoctl import diagrams
-from rhizoctl.colour import Painted
+from rhizoctl.cli import diagrams
+from rhizoctl.cli.colour import Painted
 
 
 @st.composite

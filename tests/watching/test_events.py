@@ -4,7 +4,7 @@ import signal
 from itertools import islice
 from pathlib import Path
 
-from rhizoctl.events import SENTENCES
+from rhizoctl.cli.events import SENTENCES
 from rhizod.events.record import KINDS
 from tests.support.host import drain, kill, send, until
 
@@ -29,7 +29,7 @@ def record(host, *events):
 
 def test_the_log_says_who_sent_locked_claimed_and_died(rhizo):
     lead, worker = rhizo.agent("lead"), rhizo.agent("worker", owner=(owner := rhizo.owner()))
-    sent = send(lead, "worker", "confidential", subject="confidential")
+    sent = send(lead, "worker", "confidential", subject="Lunch")
     task = lead.call("queue.add", queue="jobs", subject="confidential", body="confidential")
     worker.call("queue.claim", queue="jobs")
     worker.call("lock.acquire", name="file:docs/naïve plan.md", ttl=600)
@@ -39,7 +39,7 @@ def test_the_log_says_who_sent_locked_claimed_and_died(rhizo):
     text = rhizo("log").out
     assert "confidential" not in text
     assert re.search(
-        rf"^(\S+ )?\d\d:\d\d:\d\d  mail.sent +lead sent {sent['id']} to worker\n.*"
+        rf"^(\S+ )?\d\d:\d\d:\d\d  mail.sent +lead sent {sent['id']} to worker: .Lunch.\n.*"
         rf"worker took job:jobs/{task['id']}\n.*worker took file:docs/naïve plan.md\n.*worker died",
         text,
         re.MULTILINE | re.DOTALL,

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from rhizoctl import output, tables
+from rhizoctl.cli import output, tables
 
 HEADINGS = ("ID", "STATE", "TEXT")
 ROWS = [["msg_5c0f3a91d27be468", "busy", "返金の処理を追加する and then write the tests for it"]]
@@ -62,7 +62,7 @@ def test_colour_is_for_terminals_only_and_never_an_agents(rhizo):
     assert ("\x1b" in piped, len(piped.splitlines())) == (False, 2)
 
     coloured, plain = on_terminal(rhizo, "who"), on_terminal(rhizo, "who", NO_COLOR="1")
-    assert "\x1b[36mBUSY\x1b[0m" in coloured
+    assert "\x1b[36mworking\x1b[0m" in coloured
     assert "\x1b[31m" not in coloured
     assert re.sub(r"\x1b\[\d+m", "", coloured) == plain
     assert max(map(len, plain.splitlines())) <= 80
@@ -73,5 +73,5 @@ def test_colour_is_for_terminals_only_and_never_an_agents(rhizo):
 def test_other_commands_load_neither_textual_nor_rich(rhizo, command):
     rhizo.agent("worker")
     ran = rhizo.spawn(sys.executable, "-X", "importtime", "-m", "rhizoctl", command).finish(None)
-    assert "rhizoctl.tables" in ran.err
+    assert "rhizoctl.cli.tables" in ran.err
     assert not re.search(r"\| +(rich|textual)\b", ran.err)

@@ -72,7 +72,7 @@ async def test_everything_is_on_a_small_screen_as_it_happens(rhizo):
         send(api, "lead", subject="Which schema?")
         await showing(
             pilot,
-            r"api +claude +laptop +refunds +busy +1 +Writing tests",
+            r"api +claude +laptop +refunds +working +1 +Writing tests",
             r"lead +- +laptop +refunds +deaf +1",
             r"deploy +lead +2h",
             r"jobs +2 +1 +1",
@@ -93,7 +93,7 @@ async def test_agents_text_stays_text(rhizo):
     mole.call("lock.acquire", name="file:[b]x", reason=HOSTILE, ttl=600)
     send(mole, "mole", f"first\n{HOSTILE}\nFrom     boss", subject=HOSTILE)
     async with top(rhizo, size=(140, 30)) as pilot:
-        await showing(pilot, f"busy +1 +{HOSTILE_SHOWN}", f"queued +{HOSTILE_SHOWN}")
+        await showing(pilot, f"working +1 +{HOSTILE_SHOWN}", f"queued +{HOSTILE_SHOWN}")
         await pilot.press("tab", "enter")
         await showing(pilot, r"─ file:\[b\]x ─", f"Reason +{HOSTILE_SHOWN}")
         await pilot.press("escape", "shift+tab", "shift+tab", "enter")

@@ -24,7 +24,9 @@ db.save(K.agents, A.name, agent)
 db.write("ZADD", K.alive, "GT", db.now + A.ttl, A.name)
 if A.opens or not was_alive then
   db.write("ZREM", K.held_names, A.name)
+  roster.index(A.name, agent)
   db.emit("agent.opened", { agent = A.name })
   db.ring("presence")
+  db.ring("roster")
 end
 return db.repeatable({ card = agent.card, was_alive = was_alive, ours = agent.keeper == db.daemon })

@@ -11,5 +11,7 @@ db.emit("agent." .. roster.reason(agent), { agent = A.name })
 if agent then
   agent.departing, agent.session = nil, nil
   db.save(K.agents, A.name, agent)
+  roster.index(A.name, agent, db.now)
 end
+db.ring("roster")
 return db.repeatable(nil)

@@ -1,14 +1,14 @@
--- Read the roster.
+-- Read agents from the roster.
 --
--- A        name? (only that agent)
+-- A        names
 -- Returns  a list of {name, card, listed, alive, idle (ms since it last acted)}
 local db = require "store/db"
 local roster = require "agents/roster"
 
-local agents = A.name and { [A.name] = db.load(K.agents, A.name) } or db.load_all(K.agents)
 local rows = {}
-for name, agent in pairs(agents) do
-  rows[#rows + 1] = {
+for _, name in ipairs(A.names) do
+  local agent = db.load(K.agents, name)
+  rows[#rows + 1] = agent and {
     name = name,
     card = agent.card,
     listed = agent.listed == true,

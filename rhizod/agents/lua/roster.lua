@@ -2,6 +2,7 @@
 -- The keeper is the daemon that watches the agent's owner.
 -- `alive` scores a name with the time that its heartbeat lapses. A name stays there past that
 -- time until the features have dealt with its departure.
+-- `offline` scores the listed names that have left `alive` with the time that they did.
 local db = require "store/db"
 local roster = {}
 
@@ -11,6 +12,14 @@ end
 
 function roster.is_alive(name)
   return (roster.lapses_at(name) or 0) > db.now
+end
+
+-- Put a name in `offline`, or take it out, as its agent now stands.
+function roster.index(name, agent, since)
+  local belongs = agent.listed == true and not roster.lapses_at(name)
+  if belongs == (db.read("ZSCORE", K.offline, name) ~= false) then return end
+  if belongs then return db.write("ZADD", K.offline, since, name) end
+  db.write("ZREM", K.offline, name)
 end
 
 -- Why an agent that is no longer alive is leaving.

@@ -1,19 +1,24 @@
--- Take agents that are not alive off the roster, and forget those long unseen. Mail is untouched.
+-- In a slice of the roster, take off agents that are not alive, and forget those long unseen. Mail
+-- is untouched.
 --
--- A        unlist (else only forget), dry_run, forget_after (ms)
--- Returns  the names taken off the roster
+-- A        unlist (else only forget), dry_run, forget_after (ms), cursor?
+-- Returns  {swept: the names taken off the roster, cursor?}
 local db = require "store/db"
 local roster = require "agents/roster"
 
-local swept = {}
-for name, agent in pairs(db.load_all(K.agents)) do
-  local unseen = db.now - (tonumber(agent.seen) or 0)
-  if not A.dry_run and not roster.lapses_at(name) and unseen > A.forget_after then
+local swept, names, cursor = {}, db.scan(K.agents, A.cursor)
+for _, name in ipairs(names) do
+  local agent = db.load(K.agents, name) or {}
+  local seen = tonumber(agent.seen) or 0
+  if not A.dry_run and not roster.lapses_at(name) and db.now - seen > A.forget_after then
     db.write("HDEL", K.agents, name)
+    agent.listed = false
   elseif A.unlist and agent.listed and not roster.is_alive(name) then
     swept[#swept + 1] = name
     agent.listed = false
     if not A.dry_run then db.save(K.agents, name, agent) end
   end
+  -- An older daemon on the same server does not keep `offline` up.
+  if not A.dry_run then roster.index(name, agent, seen) end
 end
-return swept
+return db.repeatable({ swept = swept, cursor = cursor })

@@ -1,11 +1,16 @@
--- Find other agents' file locks on some paths.
+-- Find other agents' file locks on some paths. It stops early if the matching takes long.
 --
 -- A        paths, agent
--- Returns  for each path in order, a lock or false
+-- Returns  for each path that it got to, in order, a lock or false
 local paths = require "coordination/paths"
+
+local STEPS_AT_ONCE = 5000
+
+local function is_anothers(lock) return lock.holder ~= A.agent end
 
 local found = {}
 for i, path in ipairs(A.paths) do
-  found[i] = paths.first_lock_over(path, function(lock) return lock.holder ~= A.agent end) or false
+  found[i] = paths.first_lock_over(path, is_anothers) or false
+  if paths.steps > STEPS_AT_ONCE then break end
 end
 return found

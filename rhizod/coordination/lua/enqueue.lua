@@ -13,7 +13,7 @@ if depth >= A.limit then return { outcome = "full", depth = depth } end
 
 local entry, expires_at = jobs.entry(A.queue, A.id), db.now + A.ttl
 local job = { queue = A.queue, id = A.id, lease = A.lease, request = db.request }
-job.expires_at = expires_at
+job.queued_at, job.expires_at = db.now, expires_at
 db.write("HSET", K.jobs, entry, A.record)
 db.write("ZADD", K.job_due, expires_at, entry)
 jobs.move(job, A.queue, true)

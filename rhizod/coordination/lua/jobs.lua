@@ -1,9 +1,10 @@
 -- How queues are laid out. A job is one task in a queue.
 --
 -- jobs       "QUEUE ID" -> the sealed letter
--- job_state  "QUEUE ID" -> {line?, position, attempt, lease?, request, expires_at}; it outlives the
---            letter, and is what stops a replay or a repeated id. `line` is where the job waits:
---            QUEUE, or "dlq:QUEUE" for a dead letter. A claimed or finished job has none.
+-- job_state  "QUEUE ID" -> {line?, position, attempt, lease?, request, queued_at, expires_at,
+--            ended?}; it outlives the letter, and is what stops a replay or a repeated id. `line`
+--            is where the job waits: QUEUE, or "dlq:QUEUE" for a dead letter. A claimed or
+--            finished job has none.
 -- job_lines  slips, "LINE POSITION ID", sorted as text and so oldest first
 -- job_due    "QUEUE ID", scored by when it expires
 -- job_news   number -> what a submitter has yet to be told
@@ -65,9 +66,11 @@ function jobs.emit(what, job)
 end
 
 function jobs.finish(job, what)
-  if job.line then jobs.move(job, nil) end
+  job.ended = what
+  jobs.move(job, nil)
   db.write("HDEL", K.jobs, jobs.entry(job.queue, job.id))
   jobs.emit(what, job)
+  db.ring("lease/job:" .. job.queue .. "/" .. job.id) -- for `queue.wait`
 end
 
 function jobs.tell_submitter(job, news)

@@ -3,7 +3,7 @@
 -- leases         resource -> the winning bid and {resource, item?, token, acquired_at, expires_at}
 -- lease_due      resource, scored by when it lapses
 -- lease_holders  "HOLDER TICKET RESOURCE", sorted as text
--- lease_paths    "STEM RESOURCE" for file locks, sorted as text
+-- lease_paths    "STEM RESOURCE" for a file lock's name and each of its places, sorted as text
 --
 -- A bid is {kind, scope, holder, terms (sealed), ttl (ms), ticket (the request that made it),
 -- bid_at, least_token, command, path?}. A resource is "KIND:SCOPE", or "KIND:SCOPE/ITEM".
@@ -24,6 +24,8 @@ function leases.load(resource)
   local lease = db.load(K.leases, resource)
   if not lease or lease.resource ~= resource or type(lease.expires_at) ~= "number" then return end
   lease.left = lease.expires_at - db.now
+  -- A guest's copy ends when the home says so. It is not told of renewals.
+  if lease.is_copy and lease.left <= 0 then lease.left = lease.ttl end
   return lease
 end
 
@@ -56,8 +58,13 @@ function leases.holder_entry(lease)
   return table.concat({ lease.holder, lease.ticket, lease.resource }, " ")
 end
 
-local function path_entry(lease)
-  return lease.path.stem .. " " .. lease.resource
+local function path_entries(lease)
+  if not lease.path then return {} end
+  local entries = { lease.path.stem .. " " .. lease.resource }
+  for i, place in ipairs(lease.path.places or {}) do
+    entries[i + 1] = place.stem .. " " .. lease.resource
+  end
+  return entries
 end
 
 -- Rising with the server's clock keeps tokens rising after a loss of data. They are kept as text,
@@ -81,16 +88,26 @@ function leases.extend(lease, ttl)
   return lease
 end
 
+function leases.index(lease)
+  db.write("ZADD", K.lease_holders, 0, leases.holder_entry(lease))
+  for _, entry in ipairs(path_entries(lease)) do db.write("ZADD", K.lease_paths, 0, entry) end
+end
+
+function leases.erase(lease)
+  db.write("HDEL", K.leases, lease.resource)
+  db.write("ZREM", K.lease_due, lease.resource)
+  db.write("ZREM", K.lease_holders, leases.holder_entry(lease))
+  for _, entry in ipairs(path_entries(lease)) do db.write("ZREM", K.lease_paths, entry) end
+end
+
 -- `why` is released, returned, passed, freed, died or lapsed.
 function leases.remove(lease, why)
   local resource = lease.resource
-  db.write("HDEL", K.leases, resource)
-  db.write("ZREM", K.lease_due, resource)
-  db.write("ZREM", K.lease_holders, leases.holder_entry(lease))
-  if lease.path then db.write("ZREM", K.lease_paths, path_entry(lease)) end
+  leases.erase(lease)
   db.emit("lease." .. why, { agent = lease.holder, resource = resource })
   db.ring("lease/" .. resource)
   if not lease.item then db.ring("line/" .. leases.line_of(lease)) end
+  if lease.kind == "task" then db.ring("sheet/tasks") end
   if why == "lapsed" or why == "freed" or lease.daemon ~= db.daemon then db.ring("lost") end
 end
 
@@ -100,16 +117,16 @@ function leases.grant(bid, item)
   if lapsed then leases.remove(lapsed, "lapsed") end
   for field, value in pairs(bid) do lease[field] = value end
   lease.token, lease.least_token, lease.acquired_at = next_token(bid.least_token), nil, db.now
-  db.write("ZADD", K.lease_holders, 0, leases.holder_entry(lease))
-  if lease.path then db.write("ZADD", K.lease_paths, 0, path_entry(lease)) end
+  leases.index(lease)
   db.emit("lease.granted", { agent = lease.holder, resource = lease.resource })
   return leases.extend(lease, bid.ttl)
 end
 
--- Whether `proof`, {holder, token?}, is that of the lease's holder. A command shares its name
--- with whoever started it, so only its token will do.
+-- Whether `proof`, {holder, token?, from? ("@HOST" of a guest)}, is that of the lease's holder. A
+-- command shares its name with whoever started it, so only its token will do.
 function leases.proves(proof, lease)
   if not lease then return false end
+  if proof.from and lease.holder:sub(-#proof.from) ~= proof.from then return false end
   if proof.token then return proof.token == lease.token end
   return proof.holder == lease.holder and not lease.command
 end

@@ -1,15 +1,22 @@
--- Read live leases: the named ones, one holder's, one kind's, or all.
+-- Read a slice of the live leases: the named ones, one holder's, or those whose resource begins
+-- with a prefix.
 --
--- A        resources?, holder?, kind?
--- Returns  a list of leases
+-- A        resources?, holder?, prefix?, cursor?
+-- Returns  {leases, cursor? (where to go on)}
 local db = require "store/db"
 local leases = require "coordination/leases"
 
-if A.holder then return leases.under(A.holder) end
-local found = {}
-for _, resource in ipairs(A.resources or db.read("HKEYS", K.leases)) do
-  if not A.kind or resource:match("^[^:]*") == A.kind then
-    found[#found + 1] = leases.live(resource)
-  end
+local resources, cursor = A.resources or {}, nil
+if A.holder then
+  local first, last = db.under(A.holder)
+  first = A.cursor and "(" .. A.cursor or first
+  local entries = db.read("ZRANGEBYLEX", K.lease_holders, first, last, "LIMIT", 0, db.SLICE)
+  for i, entry in ipairs(entries) do resources[i] = entry:match("%S*$") end
+  cursor = entries[db.SLICE]
+elseif not A.resources then
+  resources, cursor = db.scan(K.leases, A.cursor, A.prefix)
 end
-return found
+
+local found = {}
+for _, resource in ipairs(resources) do found[#found + 1] = leases.live(resource) end
+return { leases = found, cursor = cursor }

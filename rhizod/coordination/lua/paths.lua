@@ -1,8 +1,10 @@
--- Which file locks overlap. A path is {parts, stem, literal}: its segments, which may hold `*` and
--- `?` or be `**`, and the folders before the first wildcard, as in "./src/".
+-- Which file locks overlap. A form is {parts, stem, literal}: its segments, which may hold `*` and
+-- `?` or be `**`, and the folders before the first wildcard, as in "./src/". A path is the form of
+-- its name, with those of its `places`. One that is only asked about may lack the name, and may
+-- mark a form as `unplaced`: that meets only locks which have no places on this host.
 local db = require "store/db"
 local leases = require "coordination/leases"
-local paths = {}
+local paths = { steps = 0 } -- a measure of the work done so far
 
 -- Whether some one sequence matches both patterns, in which `star` stands for any run of items.
 local function meet(a, b, star, agree)
@@ -10,7 +12,7 @@ local function meet(a, b, star, agree)
   local function from(i, j)
     local place = i * (#b + 2) + j
     if tried[place] then return false end
-    tried[place] = true
+    tried[place], paths.steps = true, paths.steps + 1
     if a[i] == star or b[j] == star then
       return (a[i] ~= nil and from(i + 1, j)) or (b[j] ~= nil and from(i, j + 1))
     end
@@ -26,8 +28,21 @@ local function characters(text)
   return list
 end
 
+-- Whether a name has what lies between a pattern's wildcards, in order. Most have not.
+local function has_pieces_of(pattern, name)
+  local reached = 0
+  for piece in pattern:gmatch("[^*?]+") do
+    reached = select(2, name:find(piece, reached + 1, true))
+    if not reached then return false end
+  end
+  return true
+end
+
 local function segments_agree(a, b)
-  if a == b or not (a .. b):find("[*?]") then return a == b end
+  local a_is_name, b_is_name = not a:find("[*?]"), not b:find("[*?]")
+  if a == b or (a_is_name and b_is_name) then return a == b end
+  if a_is_name and not has_pieces_of(b, a) then return false end
+  if b_is_name and not has_pieces_of(a, b) then return false end
   return meet(characters(a), characters(b), "*", function(x, y)
     return x == y or x == "?" or y == "?"
   end)
@@ -38,24 +53,65 @@ local function encloses(outer, inner)
   return outer.literal and inner.stem:sub(1, #outer.stem) == outer.stem
 end
 
-function paths.overlap(a, b)
-  return encloses(a, b) or encloses(b, a) or meet(a.parts, b.parts, "**", segments_agree)
+local function forms_of(path)
+  local forms = { path.parts and path or nil }
+  for _, place in ipairs(path.places or {}) do forms[#forms + 1] = place end
+  return forms
 end
 
--- The first live lock that overlaps `path` and that `counts`. Only locks whose stem lies above or
--- below the path's own are looked at, so unrelated ones cost nothing.
-function paths.first_lock_over(path, counts)
-  local ranges = { { "[" .. path.stem, "(" .. path.stem:sub(1, -2) .. "0" } }
-  for slash in path.stem:sub(1, -2):gmatch("()/") do
-    ranges[#ranges + 1] = { db.under(path.stem:sub(1, slash)) }
+local function reaches(form, path)
+  for _, other in ipairs(forms_of(path)) do
+    local is_alike = form.parts[1] == other.parts[1]
+    if is_alike and (encloses(form, other) or encloses(other, form)) then return true end
+    if is_alike and meet(form.parts, other.parts, "**", segments_agree) then return true end
+  end
+  return false
+end
+
+function paths.overlap(a, b)
+  for _, form in ipairs(forms_of(a)) do
+    if reaches(form, b) then return true end
+  end
+  return false
+end
+
+local loaded, ranges_read = {}, {}
+
+local function lock_at(entry)
+  local resource = entry:match("%S*$")
+  if loaded[resource] == nil then loaded[resource] = leases.live(resource) or false end
+  paths.steps = paths.steps + 1
+  return loaded[resource]
+end
+
+local function entries_between(first, last)
+  ranges_read[first] = ranges_read[first] or db.read("ZRANGEBYLEX", K.lease_paths, first, last)
+  return ranges_read[first]
+end
+
+-- Only locks whose stem lies above or below the form's own are looked at, so unrelated ones cost
+-- nothing.
+local function first_lock_over(form, counts)
+  local ranges = { { "[" .. form.stem, "(" .. form.stem:sub(1, -2) .. "0" } }
+  for slash in form.stem:sub(1, -2):gmatch("()/") do
+    ranges[#ranges + 1] = { db.under(form.stem:sub(1, slash)) }
   end
   for _, range in ipairs(ranges) do
-    for _, entry in ipairs(db.read("ZRANGEBYLEX", K.lease_paths, range[1], range[2])) do
-      local lock = leases.live(entry:match("%S*$"))
-      if lock and lock.path and (not counts or counts(lock)) and paths.overlap(lock.path, path) then
-        return lock
+    for _, entry in ipairs(entries_between(range[1], range[2])) do
+      local lock = lock_at(entry)
+      if lock and lock.path and (not counts or counts(lock)) and reaches(form, lock.path) then
+        local is_placed = lock.path.places and lock.daemon == db.daemon
+        if not (form.unplaced and is_placed) then return lock end
       end
     end
+  end
+end
+
+-- The first live lock that overlaps `path` and that `counts`.
+function paths.first_lock_over(path, counts)
+  for _, form in ipairs(forms_of(path)) do
+    local lock = first_lock_over(form, counts)
+    if lock then return lock end
   end
 end
 

@@ -1,11 +1,11 @@
 -- Put a lease under its holder's new name. The token stays.
 --
--- A  resource, token, holder, terms
+-- A  resource, proof, holder, terms
 local db = require "store/db"
 local leases = require "coordination/leases"
 
 local lease = leases.live(A.resource)
-if not leases.proves(A, lease) then return nil end
+if not leases.proves(A.proof, lease) then return nil end
 db.write("ZREM", K.lease_holders, leases.holder_entry(lease))
 lease.holder, lease.terms = A.holder, A.terms
 db.save(K.leases, A.resource, lease)

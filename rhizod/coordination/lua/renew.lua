@@ -4,7 +4,9 @@
 -- Returns  {lease?, done}
 local db = require "store/db"
 local leases = require "coordination/leases"
+local sheets = require "coordination/sheets"
 
 local lease = leases.live(A.resource)
 if not leases.proves(A.proof, lease) then return { lease = lease } end
-return db.repeatable({ lease = leases.extend(lease, A.ttl or lease.ttl), done = true })
+sheets.outlast(leases.extend(lease, A.ttl or lease.ttl))
+return db.repeatable({ lease = lease, done = true })

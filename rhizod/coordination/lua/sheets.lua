@@ -7,23 +7,50 @@
 local db = require "store/db"
 local sheets = {}
 
--- The entries of a sheet whose cell begins with `prefix`.
-function sheets.entries(sheet, prefix)
+local function range(sheet, prefix)
   local start = sheet .. " " .. prefix
-  return db.read("ZRANGEBYLEX", K.cell_names, "[" .. start, "(" .. start .. "\255")
+  return "[" .. start, "(" .. start .. "\255"
 end
 
+-- A slice of the entries of a sheet whose cell begins with `prefix`, from past `cursor`.
+function sheets.entries(sheet, prefix, cursor)
+  local first, last = range(sheet, prefix)
+  first = cursor and "(" .. cursor or first
+  return db.read("ZRANGEBYLEX", K.cell_names, first, last, "LIMIT", 0, db.SLICE)
+end
+
+function sheets.count(sheet, prefix)
+  return db.read("ZLEXCOUNT", K.cell_names, range(sheet, prefix))
+end
+
+-- Erase the last slice of those cells. Returns whether that was all.
 function sheets.erase(sheet, prefix)
-  for _, entry in ipairs(sheets.entries(sheet, prefix)) do
-    db.write("HDEL", K.cells, entry)
-    db.write("ZREM", K.cell_names, entry)
+  local first, last = range(sheet, prefix)
+  local entries = db.read("ZREVRANGEBYLEX", K.cell_names, last, first, "LIMIT", 0, db.SLICE)
+  if #entries > 0 then
+    db.write("HDEL", K.cells, unpack(entries))
+    db.write("ZREM", K.cell_names, unpack(entries))
   end
+  return sheets.count(sheet, prefix) == 0
 end
 
+-- Keep a sheet until `time` at least.
+function sheets.keep_until(sheet, time)
+  db.write("ZADD", K.sheet_due, "XX", "GT", time, sheet)
+end
+
+-- Keep the sheet that granted a lease, if it asked to outlast it.
+function sheets.outlast(lease)
+  if lease.sheet then sheets.keep_until(lease.sheet.name, lease.expires_at + lease.sheet.ttl) end
+  return lease
+end
+
+-- Returns whether it is gone. A large sheet takes several runs.
 function sheets.destroy(sheet)
-  sheets.erase(sheet, "")
+  if not sheets.erase(sheet, "") then return false end
   db.write("HDEL", K.sheet_revisions, sheet)
   db.write("ZREM", K.sheet_due, sheet)
+  return true
 end
 
 return sheets

@@ -12,7 +12,8 @@ from wsproto import ConnectionType, WSConnection, events
 from wsproto.utilities import ProtocolError
 
 from rhizoctl import __version__
-from rhizod.harnesses.interface import Payload, Unwakeable
+from rhizod.sessions.payload import Payload
+from rhizod.sessions.state import Unwakeable
 
 
 class AppServer:
@@ -20,6 +21,7 @@ class AppServer:
         self._stream = stream
         self._frames = WSConnection(ConnectionType.CLIENT)
         self._received: deque[events.Event] = deque()
+        self._unread: deque[Payload] = deque()
         self._last_id = 0
 
     async def greet(self) -> None:
@@ -34,14 +36,24 @@ class AppServer:
         request = {"id": self._last_id, "method": method, "params": params}
         await self._send(events.TextMessage(json.dumps(request)))
         while (reply := await self._message()).get("id") != self._last_id or "method" in reply:
-            pass
+            self._unread.append(reply)
         if "error" in reply:
             raise Unwakeable(f"Codex refused {method}: {reply.text('error', 'message')[:200]}")
         return reply.part("result")
 
     async def await_notification(self, method: str) -> None:
-        while (await self._message()).get("method") != method:
+        while (await self.next_message()).get("method") != method:
             pass
+
+    async def status_of(self, thread: str) -> Payload:
+        return (await self.call("thread/read", threadId=thread)).part("thread", "status")
+
+    async def next_message(self) -> Payload:
+        """A notification, or a request of the server's."""
+        return self._unread.popleft() if self._unread else await self._message()
+
+    async def respond(self, request: Payload, **result: Any) -> None:
+        await self._send(events.TextMessage(json.dumps({"id": request["id"], "result": result})))
 
     async def _message(self) -> Payload:
         text = ""
@@ -64,9 +76,9 @@ class AppServer:
 
 
 @asynccontextmanager
-async def connect(socket: Path, patience: float) -> AsyncIterator[AppServer]:
+async def connect(socket: Path, timeout: float) -> AsyncIterator[AppServer]:
     try:
-        with trio.fail_after(patience):
+        with trio.fail_after(timeout):
             # The link is there because its own path may be too long for a socket.
             async with await trio.open_unix_socket(socket.resolve()) as stream:
                 await (server := AppServer(stream)).greet()

@@ -8,10 +8,20 @@ from pathlib import Path
 
 from rhizod.edits.kinds import Edit, Entry
 from rhizod.edits.site import Site
-from rhizod.harnesses.events import Answer, Event, Kind, Output
-from rhizod.harnesses.interface import Harness, Payload, adapter
+from rhizod.sessions.events import Answer, Event, Kind, Output
+from rhizod.sessions.interface import Harness, adapter
+from rhizod.sessions.payload import Payload
+from rhizod.sessions.starting import Launch, Start, Starter, flags
 
 EDITORS = ("write_to_file", "replace_file_content", "multi_replace_file_content")
+
+
+class Starting(Starter):
+    program = "agy"
+    needs_prompt = True
+
+    async def launch(self, start: Start) -> Launch:
+        return Launch(flags(model=start.model, prompt_interactive=start.prompt))
 
 
 @adapter
@@ -19,6 +29,7 @@ class Antigravity(Harness):
     name = "agy"
     title = "Antigravity"
     programs = ("agy", "antigravity")
+    starter = Starting()
     session_variables = ("ANTIGRAVITY_CONVERSATION_ID",)
 
     def folder(self, site: Site) -> Path:
@@ -63,6 +74,7 @@ class Antigravity(Harness):
             cwd=payload.text("workspacePaths", 0) or None,
             tool=payload.text("toolCall", "name"),
             paths=[payload.text("toolCall", "args", "TargetFile")],
+            by_person=kinds[name] == "turn_start",
         )
 
     def render(self, name: str, answer: Answer) -> Output:

@@ -1,12 +1,12 @@
 """Codex. Its windows run their sessions in one shared server, through which they are woken."""
 
-import importlib
+import json
 import math
-import subprocess
 import time
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+import tomllib
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,15 +14,19 @@ import psutil
 import trio
 from pydantic import ValidationError
 
+from rhizod import children, disk
 from rhizod.agents.process import Process
 from rhizod.edits.kinds import Edit, Entry, Item
 from rhizod.edits.site import Site
-from rhizod.harnesses.events import Answer, Event, Kind, Output
-from rhizod.harnesses.interface import Harness, Payload, Unwakeable, adapter
-from rhizod.harnesses.parcels import Parcel
-from rhizod.harnesses.session import Session
-from rhizod.harnesses.sessions import Sessions, accompanies
-from rhizod.harnesses.transcripts import TURN_ENDED, TURN_INTERRUPTED, Deed, Format, Record
+from rhizod.harnesses.adapters import codex_signals
+from rhizod.harnesses.adapters.codex_program import Program, connect
+from rhizod.harnesses.adapters.codex_transcripts import Transcripts
+from rhizod.sessions.events import Answer, Event, Kind, Output
+from rhizod.sessions.interface import Harness, ParcelView, SessionView, adapter
+from rhizod.sessions.obstacles import Decision, Dialog, is_persons
+from rhizod.sessions.payload import Payload
+from rhizod.sessions.starting import Launch, Start, Starter, flags
+from rhizod.sessions.state import FIRST_RETRY, LAST_RETRY, Unwakeable
 
 if TYPE_CHECKING:
     from rhizod.harnesses.adapters._codex_server import AppServer
@@ -41,55 +45,54 @@ UNLOADED_AFTER = 90
 NUDGE = "[RHIZO] Mail has come from another agent. This prompt is automatic, and not your user's."
 
 
-class Transcripts(Format):
-    """Raw `response_item` lines are passed over: compaction puts the user's words among them."""
+class Starting(Starter):
+    """With a server of its own, since the shared one has another's keys and outlives a window."""
 
-    pattern = "sessions/*/*/*/rollout-*.jsonl"
-    _TOOLS = {
-        "CommandExecution": "shell",
-        "FileChange": "apply_patch",
-        "ImageView": "view_image",
-        "WebSearch": "web_search",
+    program = "codex"
+    modes = ("read-only", "workspace-write", "danger-full-access")
+    dialogs = {
+        "Hooks need review": "trust Rhizo's hooks",
+        "Trust this folder": "trust this repository",
+        "Sign in with ChatGPT": "log in",
+        "Update now": "update it, or skip that",
+        "Use existing model": "choose its model",
     }
+    resumes = True
 
-    def session(self, path: Path) -> str:
-        return path.stem[len("rollout-2026-01-02T03-04-05-") :]
+    async def launch(self, start: Start) -> Launch:
+        address = f"unix://{start.socket}"
+        server = ["app-server", "--listen", address]
+        for key, value in (await disk.read(start.folder, _overrides, start)).items():
+            server += ["-c", f"{key}={value}"]
+        options = flags(remote=address, cd=str(start.folder), model=start.model)
+        words = list(filter(None, (start.resume, start.prompt)))
+        return Launch(["resume"] * bool(start.resume) + [*options, "--", *words], server=server)
 
-    def read(self, line: Payload) -> Record:
-        record = Record(timestamp=line.text("timestamp"), deeds=self._deeds(line))
-        if line.text("type") == "session_meta":
-            record.cwd = line.text("payload", "cwd")
-            record.branch = line.text("payload", "git", "branch")
-            record.subagent = line.find("payload", "source", "subagent") is not None
-        return record
+    async def mode_in_force(self, start: Start, screen: str) -> str:
+        with suppress(Unwakeable):
+            async with connect(start.socket) as server:
+                found = await server.call("config/read", cwd=str(start.folder))
+            sandbox = found.text("config", "sandbox_mode") or "its default sandbox"
+            return f"{sandbox}, asking {found.text('config', 'approval_policy') or 'on-request'}"
+        return ""
 
-    def _deeds(self, line: Payload) -> list[Deed]:
-        match line.text("type"), line.text("payload", "type"):
-            case "event_msg", "task_complete":
-                return [TURN_ENDED]
-            case "event_msg", "turn_aborted":
-                return [TURN_INTERRUPTED]
-            case "event_msg", "item_completed" if isinstance(
-                item := line.find("payload", "item"), dict
-            ):
-                return self._completed(Payload(item))
-            # Older transcripts have no completed items, and do not number their lines.
-            case "event_msg", "agent_message":
-                return [("text", line.text("payload", "message"))]
-            case "response_item", "function_call" | "custom_tool_call" if "ordinal" not in line:
-                parts = (line.text("payload", "namespace"), line.text("payload", "name"))
-                return [("tool", "__".join(filter(None, parts)))]
-        return []
 
-    def _completed(self, item: Payload) -> list[Deed]:
-        match kind := item.text("type"):
-            case "AgentMessage":
-                return [("text", "".join(part.text("text") for part in item.parts("content")))]
-            case "McpToolCall":
-                return [("tool", f"mcp__{item.text('server')}__{item.text('tool')}")]
-            case "CollabAgentToolCall" | "DynamicToolCall":
-                return [("tool", item.text("tool"))]
-        return [("tool", self._TOOLS[kind])] if kind in self._TOOLS else []
+def _overrides(start: Start) -> dict[str, str]:
+    """Settings for its server, with values in TOML. It blocks."""
+    toml, found, own = partial(json.dumps, ensure_ascii=False), {}, Payload()
+    home = Codex().folder(Site(Path(start.env.get("HOME", "/")), start.env))
+    with suppress(OSError, ValueError):  # Codex will say what is wrong with it
+        own = Payload(tomllib.loads((home / "config.toml").read_text()))
+    if start.mode:
+        found["sandbox_mode"] = toml(start.mode)
+    if start.git_folders:  # they count only in `workspace-write`
+        roots = [*own.part("sandbox_workspace_write").get("writable_roots", []), *start.git_folders]
+        found["sandbox_workspace_write.writable_roots"] = toml(list(map(str, roots)))
+    # Codex lets a worktree share its checkout's trust, except through `--remote`.
+    level = own.text("projects", str(start.checkout), "trust_level")
+    if level and not own.part("projects", str(start.folder)):
+        found["projects"] = f"{{{toml(str(start.folder))}={{trust_level={toml(level)}}}}}"
+    return found
 
 
 @adapter
@@ -99,8 +102,12 @@ class Codex(Harness):
     programs = ("codex",)
     next_step = "Start Codex and trust Rhizo's hooks when it asks. Until then it skips them."
     session_variables = ("CODEX_SESSION_ID", "CODEX_THREAD_ID")
+    script_arguments = ("exec", "e", "review")
     wakes = True
+    guarded_tools = ("apply_patch",)
     transcripts = Transcripts()
+    starter = Starting()
+    own_variables = ("CODEX_CI", "CODEX_MANAGED_*", "CODEX_SANDBOX*", "CODEX_TOOL_CALL_ID")
 
     def folder(self, site: Site) -> Path:
         return site.folder("CODEX_HOME", ".codex")
@@ -142,21 +149,23 @@ class Codex(Harness):
             tool=tool,
             patch=payload.text("tool_input", "command") if tool == "apply_patch" else "",
             text=payload.text("last_assistant_message"),
+            by_person=name == "Interrupt"
+            or (name == "UserPromptSubmit" and is_persons(payload.text("prompt"))),
             details={"nudged": ""} if name == "UserPromptSubmit" else {},
         )
 
     def render(self, name: str, answer: Answer) -> Output:
         if name == "Stop" and answer.context:
-            return Output.of({"decision": "block", "reason": answer.context})
+            return Output.showing(answer, {"decision": "block", "reason": answer.context})
         return Output.specific_to(name, answer)
 
     def session_in(self, meta: Mapping[str, Any]) -> str | None:
         return Payload(meta).text("sessionId") or Payload(meta).text("threadId") or None
 
-    async def wake(self, session: Session, parcel: Parcel) -> None:
+    async def wake(self, session: SessionView, parcel: ParcelView) -> None:
         if not (program := Program.of(session.owner)):
             raise Unwakeable("Its Codex process cannot be found.")
-        if not program.is_shared_server:
+        if not program.socket:
             await _nudge(session, program)
         async with program.connect() as server:
             # Its Stop hook is answered a moment before the turn is really over.
@@ -176,23 +185,55 @@ class Codex(Harness):
                 parcel.abandon()
                 raise
 
-    async def interrupt(self, session: Session) -> None:
-        if not ((program := Program.of(session.owner)) and program.is_shared_server):
+    async def interrupt(self, session: SessionView) -> None:
+        if not ((program := Program.of(session.owner)) and program.socket):
             raise Unwakeable("Only Codex's background server takes interruptions.")
         async with program.connect() as server:
             turns = await server.call("thread/turns/list", threadId=session.id, limit=1)
             for turn in turns.parts("data"):
                 await server.call("turn/interrupt", threadId=session.id, turnId=turn.text("id"))
 
-    async def has_stopped(self, session: Session) -> bool:
-        return await _status(session) in ("idle", "systemError", "notLoaded")
+    async def end_in_server(self, session: SessionView) -> bool:
+        if not ((program := Program.of(session.owner)) and program.is_shared_server):
+            return False
+        with trio.CancelScope(shield=True):  # its user must not find it left in the archive
+            async with program.connect(20) as server:
+                await server.call("thread/archive", threadId=session.id)
+            # Not through the server, whose window would hear of it and load the thread again.
+            await _run(program, "--no-daemon", "unarchive", session.id)
+        return True
 
-    async def has_closed(self, session: Session) -> bool:
+    async def decide(self, session: SessionView, dialog: Dialog, decision: Decision) -> str:
+        if not (program := Program.of(session.owner)):
+            raise Unwakeable("Its Codex process cannot be found.")
+        async with program.connect() as server:
+            await codex_signals.decide(server, dialog, decision)
+        return "Codex takes no reason, so send yours as mail." if decision.text else ""
+
+    async def unreported(self, session: SessionView) -> Event | None:
+        program = Program.of(session.owner)
+        if session.busy and program and program.socket:
+            with suppress(Unwakeable):
+                async with program.connect() as server:
+                    return await codex_signals.ending(server, session)
+        return None
+
+    async def has_closed(self, session: SessionView) -> bool:
         return await _status(session) == "notLoaded"
+
+    async def accompany(self, session: SessionView) -> None:
+        if "windows" not in session.details:
+            await _guess_windows(session)
+        pause = FIRST_RETRY
+        while (program := Program.of(session.owner)) and program.socket:
+            with suppress(Unwakeable):
+                async with program.connect(math.inf) as server:
+                    await codex_signals.follow(server, session)
+            await trio.sleep(pause := min(pause * 2, LAST_RETRY))
 
     async def discover(self, process: Process) -> list[Event]:
         """A new window runs no hook until its first prompt."""
-        if (program := Program.of(process)) and program.is_shared_server:
+        if (program := Program.of(process)) and program.socket:
             with suppress(Unwakeable):
                 async with program.connect() as server:
                     return await _loaded_sessions(server)
@@ -200,54 +241,12 @@ class Codex(Harness):
 
     async def await_new_session(self, process: Process) -> bool:
         """A second window may start no MCP server either."""
-        if (program := Program.of(process)) and program.is_shared_server:
+        if (program := Program.of(process)) and program.socket:
             with suppress(Unwakeable):
                 async with program.connect(math.inf) as server:
                     await server.await_notification("thread/started")
                 return True
         return False
-
-
-@dataclass(frozen=True)
-class Program:
-    """A running Codex: a window, or the server behind windows."""
-
-    process: Process
-    path: str
-    arguments: list[str]
-    cwd: str
-    environment: dict[str, str]
-
-    @classmethod
-    def of(cls, process: Process | None) -> "Program | None":
-        with suppress(psutil.Error):
-            if process and process.is_alive:
-                p = psutil.Process(process.pid)
-                return cls(process, p.exe(), p.cmdline()[1:], p.cwd(), p.environ())
-        return None
-
-    @property
-    def home(self) -> Path:
-        usual = Path(self.environment.get("HOME", "/"), ".codex")
-        return Path(self.environment.get("CODEX_HOME") or usual)
-
-    @property
-    def is_shared_server(self) -> bool:
-        return self.arguments[:1] == ["app-server"] and "unix://" in self.arguments
-
-    @property
-    def is_window(self) -> bool:
-        without_screen = {"app-server", "exec", "e", "queue", "sandbox"}
-        return Path(self.path).name == "codex" and not without_screen & set(self.arguments)
-
-    @asynccontextmanager
-    async def connect(self, patience: float = 5) -> AsyncIterator["AppServer"]:
-        client = await trio.to_thread.run_sync(
-            importlib.import_module, "._codex_server", __package__
-        )
-        socket = self.home / "app-server-control" / "app-server-control.sock"
-        async with client.connect(socket, patience) as server:
-            yield server
 
 
 async def _read(server: "AppServer", thread_id: str) -> Payload:
@@ -264,63 +263,67 @@ async def _loaded_sessions(server: "AppServer") -> list[Event]:
     return found
 
 
-async def _status(session: Session) -> str | None:
+async def _status(session: SessionView) -> str | None:
     with suppress(Unwakeable):
-        if (program := Program.of(session.owner)) and program.is_shared_server:
+        if (program := Program.of(session.owner)) and program.socket:
             async with program.connect() as server:
-                return (await _read(server, session.id)).text("status", "type")
+                return (await server.status_of(session.id)).text("type")
     return None
 
 
-async def _nudge(session: Session, program: Program) -> None:
+async def _run(program: Program, *arguments: str) -> None:
+    shown = f"`codex {' '.join(arguments[:3])}`"
+    try:
+        ran = await children.run([program.path, *arguments], env=program.environment, timeout=20)
+    except OSError as error:
+        raise Unwakeable(f"{shown} cannot be run: {error.strerror}.") from None
+    if not ran.ok:
+        raise Unwakeable(f"{shown} {ran.problem}.")
+
+
+async def _nudge(session: SessionView, program: Program) -> None:
     """A queued prompt speaks as the user, so it holds no mail: the hook that it fires does."""
-    if not program.is_window:
+    if not (program.is_window or "app-server" in program.arguments):  # an IDE runs one of its own
         raise Unwakeable("This Codex has no window to wake.")
     if not session.details.get("nudged"):
-        command = [program.path, "queue", "--thread", session.id, "--message", NUDGE]
-        try:
-            with trio.fail_after(20):
-                await trio.run_process(
-                    command, env=program.environment, capture_stdout=True, capture_stderr=True
-                )
-        except (OSError, subprocess.CalledProcessError, trio.TooSlowError):
-            raise Unwakeable("`codex queue` failed.") from None
-        session.details["nudged"] = "yes"
+        await _run(program, "queue", "--thread", session.id, "--message", NUDGE)
+        session.remember(nudged="yes")
     raise Unwakeable("It runs outside Codex's server, and takes about 10 s to see a queued prompt.")
 
 
-@accompanies
-async def note_windows(session: Session) -> None:
-    if isinstance(session.harness, Codex) and "windows" not in session.details:
-        await _guess_windows(session)
-
-
-async def _guess_windows(session: Session) -> None:
+async def _guess_windows(session: SessionView) -> None:
     """Codex does not say which window shows a thread. It is likely a new one in its folder."""
     if not ((server := Program.of(session.owner)) and server.is_shared_server):
         return
-    windows = await trio.to_thread.run_sync(_windows_of, server)
-    sessions = session.daemon.part(Sessions)
-    taken = {each.details.get("windows") for each in sessions.live.values() if each is not session}
+    windows = await _windows_of(server)
+    taken = {each.details.get("windows") for each in session.others()}
     likely = [w for w in windows if w.cwd == session.cwd and w.process.key not in taken]
-    session.details |= {"windows": " ".join(w.process.key for w in likely or windows), "gone": ""}
-    sessions.save(session)
+    session.remember(windows=" ".join(w.process.key for w in likely or windows), gone="")
 
 
-def _windows_of(server: Program) -> list[Program]:
-    named = (p.pid for p in psutil.process_iter(["name"]) if p.info["name"] == "codex")
-    programs = filter(None, (Program.of(Process.find(pid)) for pid in named))
-    return [each for each in programs if each.is_window and each.home == server.home]
+async def _windows_of(server: Program) -> list[Program]:
+    def find() -> list[Program]:
+        named = (p.pid for p in psutil.process_iter(["name"]) if p.info["name"] == "codex")
+        programs = filter(None, (Program.of(Process.find(pid)) for pid in named))
+        return [each for each in programs if each.is_window and each.home == server.home]
+
+    return await trio.to_thread.run_sync(find)
 
 
-async def _is_unseen(session: Session, thread: Payload) -> bool:
+async def _is_unseen(session: SessionView, thread: Payload) -> bool:
     """Whether its window has gone, while Codex still keeps the thread and would run it."""
     if thread.text("originator") != "codex-tui" or "windows" not in session.details:
         return False
     for key in session.details["windows"].split():
         if (found := Process.find(int(key.partition(":")[0]))) and found.key == key:
             return False
-    session.details["gone"] = session.details["gone"] or str(time.time())
+    taken = {each.details.get("windows") for each in session.others()}
+    for window in await _windows_of(server) if (server := Program.of(session.owner)) else ():
+        is_likely = window.cwd == session.cwd and window.process.key not in taken
+        if session.id in window.arguments or (is_likely and "resume" in window.arguments):
+            session.remember(windows=window.process.key, gone="")
+            return False
+    session.remember(gone=session.details["gone"] or str(time.time()))
     if time.time() - max(float(session.details["gone"]), session.active_at) < UNLOADED_AFTER:
         return True
     await _guess_windows(session)  # it is still loaded, so some other window shows it

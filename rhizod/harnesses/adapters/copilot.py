@@ -5,8 +5,11 @@ from pathlib import Path
 
 from rhizod.edits.kinds import Edit, Entry, File
 from rhizod.edits.site import Site
-from rhizod.harnesses.events import Answer, Event, Kind, Output
-from rhizod.harnesses.interface import Harness, Payload, adapter
+from rhizod.sessions.events import Answer, Event, Kind, Output
+from rhizod.sessions.interface import Harness, adapter
+from rhizod.sessions.obstacles import is_persons
+from rhizod.sessions.payload import Payload
+from rhizod.sessions.starting import Launch, Start, Starter, flags
 
 KINDS: dict[str, Kind] = {
     "sessionStart": "session_start",
@@ -20,11 +23,23 @@ CARRIERS = ("userPromptSubmitted", "postToolUse", "agentStop")
 EDITORS = ("create", "edit", "str_replace_editor")
 
 
+class Starting(Starter):
+    program = "copilot"
+    modes = ("interactive", "plan", "autopilot")
+    dialogs = {"Do you trust the files": "trust this repository"}
+    needs_prompt = True
+
+    async def launch(self, start: Start) -> Launch:
+        return Launch(flags(model=start.model, mode=start.mode, interactive=start.prompt))
+
+
 @adapter
 class Copilot(Harness):
     name = "copilot"
     title = "Copilot CLI"
     programs = ("copilot",)
+    starter = Starting()
+    script_arguments = ("-p", "--prompt")
     session_variables = ("COPILOT_AGENT_SESSION_ID",)
 
     def folder(self, site: Site) -> Path:
@@ -65,6 +80,7 @@ class Copilot(Harness):
             tool=tool,
             paths=[payload.text("toolArgs", "path")] if edits else [],
             patch=payload.text("toolArgs") if tool == "apply_patch" else "",
+            by_person=name == "userPromptSubmitted" and is_persons(payload.text("prompt")),
         )
 
     def render(self, name: str, answer: Answer) -> Output:

@@ -4,8 +4,11 @@ from pathlib import Path
 
 from rhizod.edits.kinds import Edit, Entry, Item
 from rhizod.edits.site import Site
-from rhizod.harnesses.events import Answer, Event, Kind, Output
-from rhizod.harnesses.interface import Harness, Payload, adapter
+from rhizod.sessions.events import Answer, Event, Kind, Output
+from rhizod.sessions.interface import Harness, adapter
+from rhizod.sessions.obstacles import Failure, is_persons
+from rhizod.sessions.payload import Payload
+from rhizod.sessions.starting import Launch, Start, Starter, flags
 
 KINDS: dict[str, Kind] = {
     "sessionStart": "session_start",
@@ -20,11 +23,21 @@ CARRIERS = ("sessionStart", "postToolUse", "stop")
 EDITORS = ("Write", "StrReplace", "Delete")
 
 
+class Starting(Starter):
+    program = "cursor-agent"
+    needs_prompt = True
+
+    async def launch(self, start: Start) -> Launch:
+        return Launch([*flags(model=start.model), start.prompt])
+
+
 @adapter
 class Cursor(Harness):
     name = "cursor"
     title = "Cursor"
     programs = ("cursor", "cursor-agent")
+    starter = Starting()
+    script_arguments = ("-p", "--print")
     session_variables = ("CURSOR_CONVERSATION_ID",)
 
     def folder(self, site: Site) -> Path:
@@ -54,16 +67,19 @@ class Cursor(Harness):
         if name not in KINDS:
             return None
         tool = payload.text("tool_name")
-        was_cut_short = name == "stop" and payload.text("status") in ("aborted", "error")
+        ending = payload.text("status") if name == "stop" else ""
+        is_prompt = name == "beforeSubmitPrompt" and is_persons(payload.text("prompt"))
         fields = ("file_path", "path") if tool in EDITORS else ()
         return Event(
-            kind="interrupted" if was_cut_short else KINDS[name],
+            kind="interrupted" if ending in ("aborted", "error") else KINDS[name],
             session=payload.text("conversation_id"),
             carries=name in CARRIERS,
             cwd=payload.text("workspace_roots", 0) or None,
             tool=tool,
             paths=[payload.text("tool_input", field) for field in fields],
             text=payload.text("text"),
+            by_person=is_prompt or ending == "aborted",
+            failure=Failure() if ending == "error" else None,
         )
 
     def render(self, name: str, answer: Answer) -> Output:

@@ -5,8 +5,11 @@ from pathlib import Path
 
 from rhizod.edits.kinds import Edit, Entry, Item
 from rhizod.edits.site import Site
-from rhizod.harnesses.events import Answer, Event, Kind, Output
-from rhizod.harnesses.interface import Harness, Payload, adapter
+from rhizod.sessions.events import Answer, Event, Kind, Output
+from rhizod.sessions.interface import Harness, adapter
+from rhizod.sessions.obstacles import is_persons
+from rhizod.sessions.payload import Payload
+from rhizod.sessions.starting import Launch, Start, Starter, flags
 
 KINDS: dict[str, Kind] = {
     "SessionStart": "session_start",
@@ -19,6 +22,21 @@ KINDS: dict[str, Kind] = {
 CARRIERS = ("BeforeAgent", "AfterTool", "AfterAgent")
 EDITORS = ("write_file", "replace")
 DELEGATION = "invoke_agent"
+BRACKETS_NOTE = (
+    "Gemini CLI wrote the angle brackets above as HTML entities. For a message's exact text, use"
+    " Rhizo's `inbox` tool with its id, or `rhizoctl read ID`."
+)
+
+
+class Starting(Starter):
+    program = "gemini"
+    modes = ("default", "auto_edit", "yolo", "plan")
+    dialogs = {"Do you trust the files": "trust this repository", "like to authenticate": "log in"}
+
+    async def launch(self, start: Start) -> Launch:
+        return Launch(
+            flags(model=start.model, approval_mode=start.mode, prompt_interactive=start.prompt)
+        )
 
 
 @adapter
@@ -26,6 +44,9 @@ class Gemini(Harness):
     name = "gemini"
     title = "Gemini CLI"
     programs = ("gemini",)
+    starter = Starting()
+    searching_tools = ("replace",)
+    script_arguments = ("-p", "--prompt")
 
     def __init__(self) -> None:
         self._delegations: Counter[str] = Counter()
@@ -62,6 +83,7 @@ class Gemini(Harness):
             tool=tool,
             paths=[payload.text("tool_input", "file_path")] if tool in EDITORS else [],
             text=payload.text("prompt_response"),
+            by_person=name == "BeforeAgent" and is_persons(payload.text("prompt")),
         )
 
     def _is_in_subagent(self, name: str, session: str, tool: str) -> bool:
@@ -75,5 +97,7 @@ class Gemini(Harness):
 
     def render(self, name: str, answer: Answer) -> Output:
         if reason := answer.denial or (name == "AfterAgent" and answer.context):
-            return Output.of({"decision": "deny", "reason": reason})
+            return Output.showing(answer, {"decision": "deny", "reason": reason})
+        if answer.context and {"<", ">"} & set(answer.context):
+            answer = answer.model_copy(update={"context": f"{answer.context}\n{BRACKETS_NOTE}"})
         return Output.specific_to(name, answer)

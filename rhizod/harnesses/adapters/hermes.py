@@ -4,8 +4,9 @@ from pathlib import Path
 
 from rhizod.edits.kinds import Edit, Entry, Item
 from rhizod.edits.site import Site
-from rhizod.harnesses.events import Answer, Event, Kind, Output
-from rhizod.harnesses.interface import Harness, Payload, adapter
+from rhizod.sessions.events import Answer, Event, Kind, Output
+from rhizod.sessions.interface import Harness, adapter
+from rhizod.sessions.payload import Payload
 
 KINDS: dict[str, Kind] = {
     "pre_llm_call": "turn_start",
@@ -28,6 +29,7 @@ class Hermes(Harness):
     title = "Hermes"
     programs = ("hermes",)
     next_step = "Start Hermes, and allow each of Rhizo's hooks when it asks."
+    script_arguments = ("-q", "--query", "-z", "--oneshot")
     session_variables = ("HERMES_SESSION_ID",)
 
     def folder(self, site: Site) -> Path:
@@ -52,8 +54,10 @@ class Hermes(Harness):
         if payload.text("extra", "reason") == "session_boundary":
             return None  # after /new, the next session takes this one's place
         tool = payload.text("tool_name")
+        extra = payload.part("extra")
+        is_unfinished = extra.get("interrupted") or extra.get("completed") is False
         return Event(
-            kind="interrupted" if payload.find("extra", "interrupted") else KINDS[name],
+            kind="interrupted" if is_unfinished else KINDS[name],
             session=payload.text("session_id"),
             replaces=payload.text("extra", "platform") == "cli",
             carries=name in ("pre_llm_call", "pre_verify"),
@@ -62,6 +66,7 @@ class Hermes(Harness):
             paths=[payload.text("tool_input", "path")] if tool in EDITORS else [],
             patch=payload.text("tool_input", "patch") if tool in EDITORS else "",
             text=payload.text("extra", "assistant_response"),
+            by_person=name == "pre_llm_call" or bool(extra.get("interrupted")),
         )
 
     def render(self, name: str, answer: Answer) -> Output:

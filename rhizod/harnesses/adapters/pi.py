@@ -5,8 +5,53 @@ from pathlib import Path
 from rhizod.edits.kinds import Edit, Entry
 from rhizod.edits.site import Site
 from rhizod.harnesses import plugins
-from rhizod.harnesses.interface import adapter
-from rhizod.harnesses.relay import Relayed
+from rhizod.harnesses.plugins.relayed import Relayed
+from rhizod.sessions.interface import adapter
+from rhizod.sessions.payload import Payload
+from rhizod.sessions.starting import Launch, Start, Starter, flags
+from rhizod.sessions.transcripts import TURN_ENDED, TURN_INTERRUPTED, Deed, Format, TranscriptLine
+
+ENDINGS = {"stop": [TURN_ENDED], "aborted": [TURN_INTERRUPTED]}
+
+
+class Transcripts(Format):
+    pattern = "sessions/*/*.jsonl"
+
+    def session(self, path: Path) -> str:
+        return path.stem.partition("_")[2]
+
+    def read(self, line: Payload) -> TranscriptLine:
+        kind, role = line.text("type"), line.text("message", "role")
+        return TranscriptLine(
+            timestamp=line.text("timestamp"),
+            deeds=self._deeds(line.part("message")) if role == "assistant" else (),
+            prompt=line.texts("message", "content") if role == "user" else "",
+            cwd=line.text("cwd") if kind == "session" else "",
+            title=line.text("name") if kind == "session_info" else "",
+        )
+
+    def _deeds(self, message: Payload) -> list[Deed]:
+        blocks = message.parts("content")
+        deeds: list[Deed] = [("text", b.text("text")) for b in blocks if b.text("type") == "text"]
+        deeds += [("tool", b.text("name")) for b in blocks if b.text("type") == "toolCall"]
+        return deeds + ENDINGS.get(message.text("stopReason"), [])
+
+
+class Starting(Starter):
+    program = "pi"
+    dialogs = {
+        "Trust project folder": "trust this repository",
+        "No models available": "log in",
+        "No API key found": "log in",
+    }
+    resumes = True
+
+    async def launch(self, start: Start) -> Launch:
+        options = flags(session_id=start.resume, name=start.name, model=start.model)
+        return Launch([*options, *(["--", start.prompt] if start.prompt else [])])
+
+    async def mode_in_force(self, start: Start, screen: str) -> str:
+        return "anything: Pi never asks"
 
 
 @adapter
@@ -16,6 +61,9 @@ class Pi(Relayed):
     programs = ("pi",)
     next_step = "Enter /reload in any Pi that is running."
     session_variables = ("PI_SESSION_ID",)
+    transcripts = Transcripts()
+    starter = Starting()
+    own_variables = ("PI_CODING_AGENT", "PI_SESSION_FILE", "PI_PROVIDER", "PI_MODEL")
 
     def folder(self, site: Site) -> Path:
         return site.folder("PI_CODING_AGENT_DIR", ".pi/agent")

@@ -8,37 +8,39 @@ from contextlib import asynccontextmanager, suppress
 import trio
 from pydantic import Field
 
+from rhizoctl import platforms
 from rhizoctl.text import one_line
 from rhizod.agents.caller import Caller
 from rhizod.agents.lifecycle import Open, Opened, open_agent
 from rhizod.agents.process import Process
-from rhizod.daemon.runtime import Daemon
-from rhizod.harnesses import turns
-from rhizod.harnesses.events import AbsolutePath, Event, Kind
-from rhizod.harnesses.interface import HARNESSES, Harness, Unwakeable, adapter
-from rhizod.harnesses.parcels import Parcel
-from rhizod.harnesses.session import Session
-from rhizod.harnesses.sessions import Sessions
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import method
-from rhizod.rpc.server import peer_of
+from rhizod.sessions.events import AbsolutePath, Event, Kind
+from rhizod.sessions.interface import HARNESSES, Harness, ParcelView, SessionView, adapter
+from rhizod.sessions.obstacles import Failure
+from rhizod.sessions.state import Unwakeable
+from rhizod.sessions.transports import hooks
 
 REFUSAL_TAKES = 0.5
 """Seconds. `prompt` answers only after the whole run, so one not refused by then has begun."""
-GREETING_PATIENCE = 5
+GREETING_TIMEOUT = 5
 LONGEST_ANSWER = 1 << 20
 
 
 class RotaryFailed(Unwakeable):
     def __init__(self, reason: str) -> None:
-        super().__init__(reason, "Check that `rx4 serve` runs, with a provider and the same token.")
+        super().__init__(reason, "Check that its server runs, with a provider and the same token.")
 
 
-class Link:
+class RunFailed(RotaryFailed):
+    """The model's provider failed. rotary keeps the prompt, so its model will have seen it."""
+
+
+class Client:
     """One connection, on which each request gets one line in answer."""
 
     def __init__(self, stream: trio.SocketStream, token: str) -> None:
-        self.pid, _ = peer_of(stream)
+        self.pid, _ = platforms.current.peer_of(stream)
         self._stream, self._token, self._unread = stream, token, b""
 
     async def ask(self, method: str, **params: str) -> None:
@@ -54,11 +56,24 @@ class Link:
         line, _, self._unread = self._unread.partition(b"\n")
         with suppress(ValueError, RecursionError):
             match json.loads(line):
+                case {"error": {"message": str(message)}} if "no provider" in message:
+                    fix = "Stock `rx4 serve` has none: run rotary in a program that gives it one."
+                    raise Unwakeable("rotary has no provider.", fix)
+                case {"error": {"message": str(message)}} if message.startswith("prompt failed"):
+                    raise RunFailed(one_line(message))
                 case {"error": {"message": str(message)}}:
                     raise RotaryFailed(f"rotary refused: {one_line(message)[:200]}")
                 case {"result": _}:
                     return
         raise RotaryFailed("The answer on that socket is not rotary's.")
+
+    async def await_run(self) -> RunFailed | None:
+        """Wait for the answer to `prompt`. A run that failed is returned, and a refusal raised."""
+        try:
+            await self.await_answer()
+        except RunFailed as failure:
+            return failure
+        return None
 
     async def call(self, method: str) -> None:
         await self.ask(method)
@@ -66,10 +81,10 @@ class Link:
 
 
 @asynccontextmanager
-async def link_to(path: str, token: str) -> AsyncIterator[Link]:
+async def connect(path: str, token: str) -> AsyncIterator[Client]:
     try:
         async with await trio.open_unix_socket(path) as stream:
-            yield Link(stream, token)
+            yield Client(stream, token)
     except OSError as error:
         raise RotaryFailed(
             f"rotary cannot be reached at {path}: {error.strerror or error}."
@@ -78,57 +93,57 @@ async def link_to(path: str, token: str) -> AsyncIterator[Link]:
         raise RotaryFailed("rotary hung up.") from None
 
 
-class Runs(set[str]):
-    """The sessions whose `prompt` has yet to answer."""
-
-    def __init__(self, daemon: Daemon) -> None:
-        super().__init__()
-
-
 @adapter
 class Rotary(Harness):
     name = "rotary"
     title = "rotary"
     wakes = True
 
-    async def wake(self, session: Session, parcel: Parcel) -> None:
+    def __init__(self) -> None:
+        self._running: set[str] = set()
+        """The sessions whose `prompt` has yet to answer."""
+
+    async def wake(self, session: SessionView, parcel: ParcelView) -> None:
         try:
-            token = await session.daemon.vault.get(f"rotary-{session.id}") or ""
+            token = await session.secret() or ""
         except Refused as refusal:
             raise Unwakeable(refusal.message, refusal.hint) from None
-        text = f"{parcel.text}\nGive `rhizoctl` the flag `--session-id {session.key}`."
-        runs = session.daemon.part(Runs)
-        runs.add(session.key)
+        text = f"{parcel.text}\nGive `rhizoctl` the flag `--session-id rotary:{session.id}`."
+        self._running.add(session.id)
         try:
-            async with link_to(session.details["socket"], token) as link:
-                await link.call("state")  # it waits for any run that somebody else began
-                await link.ask("prompt", text=text)
-                with trio.move_on_after(REFUSAL_TAKES) as early:
-                    await link.await_answer()
-                await parcel.confirm()
-                await _see_through(session, link if early.cancelled_caught else None)
+            async with connect(session.details["socket"], token) as client:
+                await client.call("state")  # it waits for any run that somebody else began
+                await client.ask("prompt", text=text)
+                await _see_through(session, parcel, client)
         finally:
-            runs.discard(session.key)
+            self._running.discard(session.id)
 
-    async def interrupt(self, session: Session) -> None:
+    async def interrupt(self, session: SessionView) -> None:
         raise Unwakeable("rotary cannot be interrupted.")
 
-    async def has_stopped(self, session: Session) -> bool:
-        return session.key not in session.daemon.part(Runs)
+    async def unreported(self, session: SessionView) -> Event | None:
+        """The answer to a `prompt` of an earlier daemon goes nowhere."""
+        is_lost = session.id not in self._running
+        return Event(kind="interrupted", session=session.id) if is_lost else None
 
 
-async def _see_through(session: Session, running: Link | None) -> None:
-    async def report(kind: Kind) -> None:
-        await turns.handle(session, Event(kind=kind, session=session.id))
+async def _see_through(session: SessionView, parcel: ParcelView, client: Client) -> None:
+    async def report(kind: Kind, failure: RunFailed | None = None) -> None:
+        why = Failure(text=str(failure)) if failure else None
+        await session.report(Event(kind=kind, session=session.id, failure=why))
 
+    failure = None
+    with trio.move_on_after(REFUSAL_TAKES) as early:
+        failure = await client.await_run()
+    await parcel.confirm()
     await report("turn_start")
     try:
-        if running:
-            await running.await_answer()
+        if early.cancelled_caught:
+            failure = await client.await_run()
     except Unwakeable:
         await report("interrupted")
         raise
-    await report("turn_end")
+    await report("interrupted" if failure else "turn_end", failure)
 
 
 class Attach(Open):
@@ -141,20 +156,20 @@ async def attach(caller: Caller, params: Attach) -> Opened:
     """Open an agent that lives as long as a rotary server, and whose mail becomes its prompts."""
     hint = "Start `rx4 serve SOCKET` with the RX4_IPC_TOKEN that is set here."
     try:
-        with trio.fail_after(GREETING_PATIENCE):
-            async with link_to(params.socket, params.token) as link:
-                await link.call("plugins")  # it needs the token, and waits for no run
+        with trio.fail_after(GREETING_TIMEOUT):
+            async with connect(params.socket, params.token) as client:
+                await client.call("plugins")  # it needs the token, and waits for no run
     except (Unwakeable, trio.TooSlowError) as error:
         raise Refused("rotary_unreachable", str(error) or "rotary is silent.", hint) from None
 
     session_id = hashlib.sha256(params.socket.encode()).hexdigest()[:8]
     await caller.daemon.vault.put(f"rotary-{session_id}", params.token)
-    env = caller.hello.env | {"RHIZO_OWNER_PID": str(link.pid)}
+    env = caller.hello.env | {"RHIZO_OWNER_PID": str(client.pid)}
     inside = {"session_id": f"rotary:{session_id}", "env": env, "pid": None, "terminal": None}
     caller = Caller(caller.daemon, caller.connection, caller.hello.model_copy(update=inside))
     opened = await open_agent(caller, params)
     start = Event(kind="session_start", session=session_id, details={"socket": params.socket})
-    sessions = caller.daemon.part(Sessions)
-    session = await sessions.admit(HARNESSES["rotary"], start, caller, Process.find(link.pid))
-    await turns.handle(session, start)
+    server = Process.find(client.pid)
+    session = await hooks.session_for(caller, HARNESSES["rotary"], start, server)
+    await hooks.answer(caller, session, start)
     return opened

@@ -9,7 +9,11 @@ from rhizod.edits.site import Site
 
 def installed_in(folder: Path, site: Site, **sources: str) -> list[Edit]:
     """A plugin's folder: the relay, where it finds the daemon, and each source under its name."""
-    place = {"socket": site.socket, "start": site.argv("rhizoctl", "daemon", "start")}
+    place = {
+        "socket": site.socket,
+        "program": str(site.programs / "rhizoctl"),
+        "start": site.argv("rhizoctl", "daemon", "start"),
+    }
     texts = {
         name: Path(__file__).with_name(source).read_text()
         for name, source in (sources | {"relay": "relay.js"}).items()

@@ -21,12 +21,17 @@ async function tui({ client, route, state, renderer, lifecycle }) {
       const { id } = await call("create", { agent, model });
       route.navigate("session", { sessionID: id });
     },
+    // `promptAsync` returns before it has begun, so the server's plugin confirms the mail.
+    mayDropPrompts: true,
     async prompt(sessionID, text, metadata) {
       // With no `agent`, a session in read-only `plan` would move to `build`.
       const { agent } = await call("get", { sessionID });
       await call("promptAsync", { sessionID, agent, parts: [{ type: "text", text, metadata }] });
     },
     interrupt: (sessionID) => call("abort", { sessionID }),
+    permit: (_, requestID, reply, message) =>
+      client.permission.reply({ requestID, reply, message }),
+    answer: (_, requestID, __, text) => client.question.reply({ requestID, answers: [[text]] }),
   });
   lifecycle.onDispose(stop);
 }
@@ -52,6 +57,10 @@ function setup(ctx) {
     prompt: (sessionID, text, metadata) =>
       client.session.synthetic({ sessionID, text, metadata, description: text }),
     interrupt: (sessionID) => client.session.interrupt({ sessionID }),
+    permit: (sessionID, requestID, decision, message) =>
+      client.permission.reply({ sessionID, requestID, decision, message }),
+    answer: (sessionID, formID, field, text) =>
+      client.session.form.reply({ sessionID, formID, answer: { [field]: text } }),
   });
 }
 
@@ -65,9 +74,16 @@ function watch(renderer, window) {
     async wake({ session, text, parcel }) {
       if (session === start.id) return leaveStartScreen();
       await window.prompt(session, text, { parcel });
-      relay.confirm(parcel);
+      if (!window.mayDropPrompts) relay.confirm(parcel);
     },
     interrupt: ({ session }) => window.interrupt(session),
+    decide({ ref, verdict, text }) {
+      const [session, id, field] = ref.split(" ");
+      if (!id.startsWith("per")) return window.answer(session, id, field, text);
+      // With no message, a rejection ends the turn.
+      if (verdict === "deny") return window.permit(session, id, "reject", text || "Denied.");
+      return window.permit(session, id, "once");
+    },
   });
 
   // The mail goes back first, and the daemon wakes the new session as soon as it hears of it.

@@ -1,7 +1,7 @@
 // Rhizo's plugin for OpenCode's server, which sees turns and tools. OpenCode 1 calls `server`, and
 // OpenCode 2 `setup`. Installed by `rhizoctl setup`, which overwrites changes.
 
-import { Relay } from "./relay.js";
+import { Relay, failure, opened } from "./relay.js";
 
 const NO_WINDOW = "No OpenCode window shows this session.";
 const CLEAN_UP_MS = 2000;
@@ -27,6 +27,8 @@ async function server({ client, directory }) {
   });
   const turns = new Turns(relay, get, directory);
   const failures = new Map();
+  const endings = new Map();
+  const show = (message) => message && client.tui.showToast({ body: { message, variant: "info" } });
 
   // A turn that fails goes idle twice, and a prompt between the two may be lost in its clean-up.
   function noteStatus(id, isIdle) {
@@ -35,10 +37,25 @@ async function server({ client, directory }) {
     }
     clearTimeout(failures.get(id));
     const ending = failures.delete(id) ? "interrupted" : "turn_end";
-    turns.mark(id, isIdle ? ending : "turn_start");
+    turns.mark(id, isIdle ? ending : "turn_start", isIdle ? endings.get(id) : {});
+    endings.delete(id);
+    if (isIdle) get(id).then(({ tokens }) => turns.recount(id, tokens), () => {});
   }
 
-  function noteSession({ id, parentID }) {
+  function noteError(id, { name, data } = {}) {
+    const { message, statusCode, responseHeaders: headers } = data ?? {};
+    const wasAborted = name === "MessageAbortedError";
+    const failed = { failure: failure(message, statusCode, headers?.["retry-after"]) };
+    failures.set(id, null);
+    endings.set(id, wasAborted ? { by_person: true } : failed);
+  }
+
+  function noteRetry(id, { message, next }) {
+    turns.report(id, "retrying", { failure: failure(message, null, (next - Date.now()) / 1000) });
+  }
+
+  function noteSession({ id, parentID, tokens }) {
+    turns.count(id, tokens);
     if (isService && !parentID && !relay.holds(id)) relay.hold(id, { cwd: directory });
   }
 
@@ -47,25 +64,41 @@ async function server({ client, directory }) {
       const { sessionID: id, status, info } = properties ?? {};
       if (type === "session.created" || type === "session.updated") noteSession(info);
       if (type === "session.status") noteStatus(id, status.type === "idle");
-      if (type === "session.error" && turns.isRunning(id)) failures.set(id, null);
+      if (type === "session.error" && turns.isRunning(id)) noteError(id, properties.error);
+      if (type === "session.status" && status.type === "retry") noteRetry(id, status);
+      if (type === "permission.asked") {
+        const { permission, patterns, tool } = properties;
+        turns.askPermission(id, properties.id, permission, patterns, tool?.callID);
+      }
+      if (type === "question.asked") turns.ask(id, properties.id, properties.questions);
+      if (/^(permission|question)\.(replied|rejected)$/.test(type)) {
+        turns.answered(id, properties.requestID);
+      }
       if (type === "session.compacted") turns.report(id, "session_start");
       if (type === "session.deleted") relay.release(info.id);
     },
 
     async "chat.message"({ sessionID }, { message, parts }) {
       for (const { metadata } of parts) relay.confirm(metadata?.parcel);
-      const { context: text, parcel } = await turns.begin(sessionID);
+      const isWake = parts.some(({ metadata }) => metadata?.parcel);
+      const { context: text, parcel, notice } = await turns.begin(sessionID, !isWake);
+      show(notice);
       if (!text) return;
       const id = `${message.id.replace("msg", "prt")}rhizo`;
       parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true });
       relay.confirm(parcel);
     },
 
-    "tool.execute.before": ({ sessionID, tool }, { args }) => turns.guard(sessionID, tool, args),
+    "tool.execute.before"({ sessionID, tool, callID }, { args }) {
+      turns.noteCall(sessionID, callID, args);
+      return turns.guard(sessionID, tool, args);
+    },
 
     async "tool.execute.after"({ sessionID, tool, args }, result) {
       const carries = Boolean(result) && !failures.has(sessionID);
-      const { context: text, parcel } = await turns.afterTool(sessionID, tool, args, carries);
+      const answer = await turns.afterTool(sessionID, tool, args, carries);
+      const { context: text, parcel, notice } = answer;
+      show(notice);
       if (!text) return;
       if (result.content) result.content.push({ type: "text", text });
       else result.output += `\n\n${text}`;
@@ -90,6 +123,7 @@ async function setup(ctx) {
   const relay = new Relay({
     harness: "opencode",
     guest: true,
+    shared: process.argv.includes("--service"),
     wake: () => Promise.reject(new Error(NO_WINDOW)),
     interrupt: ({ session }) => ctx.session.interrupt({ sessionID: session }),
   });
@@ -105,7 +139,9 @@ async function setup(ctx) {
     await ctx.session.synthetic(item).catch((error) => relay.confirm(parcel, String(error)));
   }
 
-  await ctx.session.hook("prompt", ({ sessionID }) => deliver(sessionID, turns.begin(sessionID)));
+  await ctx.session.hook("prompt", ({ sessionID }) =>
+    deliver(sessionID, turns.begin(sessionID, true)),
+  );
 
   await ctx.tool.hook("execute.before", async ({ sessionID, tool, input }) => {
     await turns.guard(sessionID, tool, input);
@@ -114,7 +150,7 @@ async function setup(ctx) {
 
   await ctx.tool.hook("execute.after", ({ sessionID, tool, input }) => {
     commands.delete(input?.command);
-    return deliver(sessionID, turns.afterTool(sessionID, tool, input, turns.isRunning(sessionID)));
+    return deliver(sessionID, turns.afterTool(sessionID, tool, input, !turns.hasEnded(sessionID)));
   });
 
   // A subagent's commands would otherwise act under a name of their own.
@@ -122,15 +158,36 @@ async function setup(ctx) {
     if (commands.has(command)) env.RHIZO_SESSION_ID = `opencode:${commands.get(command)}`;
   });
 
-  function follow({ type, data: { sessionID: id, inboxID, item, text } }) {
+  function follow(type, data) {
+    const { sessionID: id, inboxID, item, text, error } = data;
+    const failed = () => {
+      const described = `${error.message} (${error.type})`;
+      return { failure: failure(described, error.status, error.retryAfterMs / 1000) };
+    };
     switch (type) {
       case "session.execution.started":
         return turns.mark(id, "turn_start");
       case "session.execution.succeeded":
         return turns.mark(id, "turn_end");
       case "session.execution.interrupted":
+        return turns.mark(id, "interrupted", { by_person: true });
       case "session.execution.failed":
-        return turns.mark(id, "interrupted");
+        return turns.mark(id, "interrupted", failed());
+      case "session.retry.scheduled":
+        return turns.report(id, "retrying", failed());
+      case "session.usage.updated":
+        return turns.count(id, data.tokens);
+      case "session.tool.called":
+        return turns.noteCall(id, data.id, data.input);
+      case "permission.asked":
+        return turns.askPermission(id, data.id, data.action, data.resources, data.source?.id);
+      case "permission.replied":
+        return turns.answered(id, data.requestID);
+      case "form.created":
+        return turns.ask(id, data.id, data.fields.map(asQuestion));
+      case "form.replied":
+      case "form.cancelled":
+        return turns.answered(id, data.id);
       case "session.text.ended":
         return turns.report(id, "said", { text });
       case "session.compaction.ended":
@@ -145,8 +202,9 @@ async function setup(ctx) {
 
   const stop = new AbortController();
   (async () => {
-    for await (const event of ctx.event.subscribe({ signal: stop.signal })) {
-      if (event.data?.sessionID) follow(event);
+    for await (const { type, data } of ctx.event.subscribe({ signal: stop.signal })) {
+      const subject = data?.form ?? data;
+      if (subject?.sessionID) follow(type, subject);
     }
   })().catch(() => {});
 
@@ -156,8 +214,12 @@ async function setup(ctx) {
 // Reports the sessions of one directory, in order, with a subagent's events under its parent.
 class Turns {
   #sessions = new Map();
-  #running = new Set();
+  // A session is missing until it is heard of: OpenCode 2 may load this after a turn has begun.
+  #running = new Map();
   #unstarted = new Map();
+  #tokens = new Map();
+  #inputs = new Map();
+  #refs = new Map();
   #last = Promise.resolve();
 
   constructor(relay, get, cwd, details = {}) {
@@ -165,26 +227,82 @@ class Turns {
   }
 
   isRunning(id) {
-    return this.#running.has(id);
+    return this.#running.get(id) === true;
+  }
+
+  hasEnded(id) {
+    return this.#running.get(id) === false;
   }
 
   // A prompt has come. Another plugin may add one for which no turn ever starts.
-  begin(id) {
+  begin(id, by_person) {
     const giveUp = () => this.mark(id, "interrupted");
     if (!this.isRunning(id)) this.#unstarted.set(id, setTimeout(giveUp, START_MS).unref());
-    return this.report(id, "turn_start", { carries: true });
+    return this.report(id, "turn_start", { carries: true, by_person });
   }
 
   // OpenCode repeats itself.
-  mark(id, kind) {
+  mark(id, kind, fields) {
     clearTimeout(this.#unstarted.get(id));
     this.#unstarted.delete(id);
-    if (this.isRunning(id) !== (kind === "turn_start")) this.report(id, kind);
+    if (kind === "turn_start" ? this.isRunning(id) : this.hasEnded(id)) return;
+    if (kind !== "turn_start") this.#inputs.delete(id);
+    this.report(id, kind, { ...fields, tokens: this.#tokens.get(id) });
+  }
+
+  count(id, tokens) {
+    if (!tokens) return;
+    const { input, output, reasoning, cache } = tokens;
+    const counts = [input, output, reasoning, cache?.read, cache?.write];
+    this.#tokens.set(id, counts.reduce((sum, each) => sum + (each ?? 0), 0));
+  }
+
+  // OpenCode 1 adds a turn's last tokens with no event.
+  recount(id, tokens) {
+    const before = this.#tokens.get(id);
+    this.count(id, tokens);
+    if (this.#tokens.get(id) !== before) this.report(id, "said", { tokens: this.#tokens.get(id) });
+  }
+
+  noteCall(id, call, input) {
+    this.#inputs.set(id, { ...this.#inputs.get(id), [call]: input });
+  }
+
+  // A request names what it touches, and a person also needs the input of the call that made it.
+  askPermission(id, request, action, resources = [], call) {
+    const input = Object.entries(this.#inputs.get(id)?.[call] ?? {});
+    const fields = input.map(([name, value]) => {
+      return `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`;
+    });
+    fields.sort((a, b) => a.length - b.length);
+    const lines = [`${action} ${resources.join(", ")}`, ...fields];
+    this.#open(id, request, opened("permission", `${id} ${request}`, lines, true));
+  }
+
+  ask(id, request, questions) {
+    const lines = questions.flatMap(({ question, options }) => [
+      question,
+      ...(options ?? []).map(({ label, description }) => `- ${label}: ${description ?? ""}`),
+    ]);
+    const [{ key = "", type = "string" } = {}] = questions;
+    const isPlain = questions.length === 1 && type === "string" && /^\S{0,99}$/.test(key);
+    const ref = `${id} ${request} ${isPlain ? key : ""}`;
+    this.#open(id, request, opened("question", ref, lines, isPlain));
+  }
+
+  answered(id, request) {
+    const closes = this.#refs.get(request);
+    if (this.#refs.delete(request)) this.report(id, "dialog_closed", { closes });
+  }
+
+  #open(id, request, fields) {
+    this.#refs.set(request, fields.dialog.ref);
+    this.report(id, "dialog_opened", fields);
   }
 
   async report(id, kind, fields) {
-    if (kind === "turn_start") this.#running.add(id);
-    if (kind === "turn_end" || kind === "interrupted") this.#running.delete(id);
+    if (kind === "turn_start") this.#running.set(id, true);
+    if (kind === "turn_end" || kind === "interrupted") this.#running.set(id, false);
     const found = (this.#last = Promise.all([this.#find(id), this.#last]).then(([first]) => first));
     const { root, directory } = await found;
     // OpenCode 2 shows the plugin of each directory the events of all.
@@ -223,6 +341,10 @@ class Turns {
     if (!this.#sessions.has(id)) this.#sessions.set(id, lookUp().catch(forget));
     return this.#sessions.get(id);
   }
+}
+
+function asQuestion(field) {
+  return { ...field, question: field.description ?? field.title };
 }
 
 function describe(tool, args) {

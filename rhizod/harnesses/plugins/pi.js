@@ -1,11 +1,14 @@
 // Rhizo's extension for Pi. Installed by `rhizoctl setup`, which overwrites changes.
 
+import { randomUUID } from "node:crypto";
 import { homedir } from "node:os";
-import { Relay } from "./relay.js";
+import { Relay, failure, opened } from "./relay.js";
 
 export default function (pi) {
   let ctx;
   let isRunning = false;
+  let isPersons = false;
+  let response, lastFailure, dialog;
 
   const relay = new Relay({
     harness: "pi",
@@ -21,14 +24,23 @@ export default function (pi) {
     relay.report({ kind, session: session(), cwd: ctx.cwd, ...fields });
 
   function endTurn(wasAborted) {
-    if (isRunning) report(wasAborted ? "interrupted" : "turn_end");
+    // Pi calls a turn that its provider failed settled, and not aborted.
+    const ending = wasAborted ? { by_person: true } : lastFailure && { failure: lastFailure };
+    if (isRunning) report(ending ? "interrupted" : "turn_end", { ...ending, tokens: tokens() });
     isRunning = false;
+    lastFailure = undefined;
+  }
+
+  function tokens() {
+    const entries = ctx.sessionManager.getEntries();
+    return entries.reduce((sum, { message }) => sum + (message?.usage?.totalTokens ?? 0), 0);
   }
 
   pi.on("session_start", (_, context) => {
     ctx = context;
     process.env.PI_SESSION_ID = session();
-    relay.hold(session(), { cwd: ctx.cwd, replaces: true });
+    const details = { transcript: ctx.sessionManager.getSessionFile() ?? "" };
+    relay.hold(session(), { cwd: ctx.cwd, replaces: true, scripted: !ctx.hasUI, details });
   });
 
   pi.on("session_compact", () => void report("session_start"));
@@ -39,9 +51,26 @@ export default function (pi) {
     relay.close();
   });
 
+  pi.on("input", ({ source }) => {
+    isPersons = source === "interactive";
+    if (isRunning && isPersons) report("turn_start", { by_person: true });
+  });
+
+  pi.on("ui_prompt_start", ({ kind, title }) => {
+    // A custom one is as likely a menu that the person opened.
+    if (kind === "custom" && !isRunning) return;
+    dialog = randomUUID();
+    const lines = [title || "An extension waits for an answer."];
+    report("dialog_opened", opened(kind === "confirm" ? "permission" : "question", dialog, lines));
+  });
+
+  pi.on("ui_prompt_end", () => void (dialog && report("dialog_closed", { closes: dialog })));
+
+  pi.on("after_provider_response", (event) => void (response = event));
+
   pi.on("before_agent_start", async () => {
     isRunning = true;
-    const answer = await report("turn_start", { carries: true });
+    const answer = await report("turn_start", { carries: true, by_person: isPersons });
     if (answer.context) return { message: message(answer) };
   });
 
@@ -62,9 +91,15 @@ export default function (pi) {
   });
 
   // Esc discards a message that is still queued, so only this shows that the model has it.
-  pi.on("message_end", ({ message: { role, customType, details, content } }) => {
+  pi.on("message_end", ({ message }) => {
+    const { role, customType, details, content, stopReason, errorMessage } = message;
     if (customType === "rhizo") relay.confirm(details?.parcel);
     if (role !== "assistant") return;
+    const { status, headers } = response ?? {};
+    response = undefined;
+    const hasFailed = stopReason === "error" && !ctx.signal?.aborted;
+    lastFailure = hasFailed ? failure(errorMessage, status, headers?.["retry-after"]) : undefined;
+    if (hasFailed) return void report("retrying", { failure: lastFailure });
     for (const { type, text } of content) if (type === "text") report("said", { text });
   });
 

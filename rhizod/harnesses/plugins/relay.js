@@ -2,41 +2,48 @@
 // waiting for a second at most. Installed by `rhizoctl setup`, which overwrites changes.
 
 import { spawn } from "node:child_process";
-import { lstatSync } from "node:fs";
+import { appendFileSync, existsSync, lstatSync, mkdirSync } from "node:fs";
 import { connect } from "node:net";
-import { dirname } from "node:path";
+import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import place from "./place.js";
 
-const PATIENCE_MS = 1000 * (Number(process.env.RHIZO_HOOK_TIMEOUT) || 1);
+const TIMEOUT_MS = 1000 * (Number(process.env.RHIZO_HOOK_TIMEOUT) || 1);
 const REDIAL_MS = 500;
 const RESTART_MS = 10_000;
+const IS_OFF = /^\s*(1|true|yes|on)\s*$/i.test(process.env.RHIZO_OFF ?? "");
 const MARKS = ["turn_start", "turn_end", "interrupted", "session_end"];
 
 const env = Object.fromEntries(
-  Object.entries(process.env).filter(([name]) => /^(RHIZO_|VALKEY_URL$)/.test(name)),
+  Object.entries(process.env).filter(([name]) => /^(RHIZO_(?!OFF$)|VALKEY_URL$)/.test(name)),
 );
 
 export class Relay {
   #socket;
   #redial;
-  #closed = false;
+  // Settings are often synced to machines without Rhizo.
+  #closed = !existsSync(place.program);
   #startedAt = -Infinity;
   #lastId = 0;
   #calls = new Map();
   // What a daemon must hear when it comes back, by session.
   #starts = new Map();
   #unheardMarks = new Map();
+  // The same by `ref`: a dialog's opening until it closes, and then that until it is heard.
+  #dialogs = new Map();
 
   // `wake({session, text, parcel})` starts a turn, or throws the reason why it cannot.
-  // `interrupt({session})` stops one. A `guest` leaves both to a window that has the session.
-  constructor({ harness, guest = false, wake, interrupt }) {
-    Object.assign(this, { harness, guest, wake, interrupt });
+  // `interrupt({session})` stops one, and `decide({ref, verdict, text})` answers a dialog.
+  // A `guest` leaves these to a window that has the session.
+  // A `shared` service has the variables of whichever run started it, so RHIZO_OFF is not its own.
+  constructor({ harness, guest = false, shared = false, wake, interrupt, decide }) {
+    this.#closed ||= IS_OFF && !shared;
+    Object.assign(this, { harness, guest, wake, interrupt, decide });
   }
 
   // Report a session that is to be woken through this relay.
-  hold(session, { cwd, replaces }) {
-    const event = { kind: "session_start", session, cwd, replaces };
+  hold(session, fields) {
+    const event = { kind: "session_start", session, ...fields };
     this.#unheardMarks.delete(session);
     this.report(event);
     this.#starts.set(session, event);
@@ -56,18 +63,25 @@ export class Relay {
     if (!this.#socket) this.#dial({ mayStart: event.kind !== "session_end" });
     return new Promise((resolve) => {
       let isLate = false;
-      const timer = setTimeout(() => ((isLate = true), resolve({})), PATIENCE_MS);
+      const goOnWithout = () => {
+        if (event.kind === "before_tool" && !this.#closed) noteMissedCheck(event.session);
+        resolve({});
+      };
+      const timer = setTimeout(() => ((isLate = true), goOnWithout()), TIMEOUT_MS);
       this.#send(event).then((answer) => {
         clearTimeout(timer);
         if (isLate) this.confirm(answer?.parcel, "The daemon answered too late.");
-        resolve(answer ?? {});
+        else if (answer) resolve(answer);
+        else goOnWithout();
       });
     });
   }
 
   // The model has a parcel or, with `error`, will not get it.
   confirm(parcel, error) {
-    if (parcel) this.#call("harness.confirm", { parcel, error: error?.slice(0, 500) });
+    if (!parcel) return;
+    if (!this.#socket) this.#dial({ mayStart: false });
+    this.#call("harness.confirm", { parcel, error: error?.slice(0, 500) });
   }
 
   close() {
@@ -77,12 +91,17 @@ export class Relay {
   }
 
   async #send(event) {
-    const { kind, session, cwd } = event;
-    const mark = MARKS.includes(kind) && !event.subagent && { kind, session, cwd };
+    const { kind, session } = event;
+    const mark = MARKS.includes(kind) && !event.subagent && { ...event, carries: false };
     if (mark) this.#unheardMarks.set(session, mark);
+    if (mark && kind !== "turn_start") {
+      this.#dialogs = new Map([...this.#dialogs].filter(([, each]) => each.session !== session));
+    }
+    if (event.dialog || event.closes) this.#dialogs.set(event.closes ?? event.dialog.ref, event);
     const { harness, guest } = this;
     const answer = await this.#call("harness.event", { harness, guest, env, event });
     if (answer) delete event.replaces;
+    if (answer && this.#dialogs.get(event.closes) === event) this.#dialogs.delete(event.closes);
     if (answer && this.#unheardMarks.get(session) === mark) this.#unheardMarks.delete(session);
     return answer;
   }
@@ -109,9 +128,8 @@ export class Relay {
       this.#calls.clear();
       this.#redial = setTimeout(() => this.#dial({ mayStart: false }), REDIAL_MS).unref();
     });
-    for (const event of [...this.#starts.values(), ...this.#unheardMarks.values()]) {
-      this.#send(event);
-    }
+    const kept = [this.#starts, this.#unheardMarks, this.#dialogs];
+    for (const event of kept.flatMap((each) => [...each.values()])) this.#send(event);
   }
 
   #startDaemon() {
@@ -127,6 +145,7 @@ export class Relay {
     this.#calls.get(id)?.(result);
     this.#calls.delete(id);
     if (method === "harness.interrupt") await this.interrupt(params);
+    if (method === "harness.decide") await this.decide(params);
     if (method !== "harness.wake") return;
     try {
       await this.wake(params);
@@ -134,6 +153,31 @@ export class Relay {
       this.confirm(params.parcel, error?.message || JSON.stringify(error));
     }
   }
+}
+
+// The daemon finds it there, and looks at what the tool has changed.
+function noteMissedCheck(session) {
+  const folder = join(dirname(place.socket), "missed");
+  try {
+    if (isAnotherUsers(dirname(folder))) return;
+    mkdirSync(folder, { recursive: true, mode: 0o700 });
+    appendFileSync(join(folder, session.replaceAll("/", "-")), `${Date.now()}\n`);
+  } catch {}
+}
+
+// A provider's error, as the daemon takes it. `retryAfter` is in seconds.
+export function failure(text = "", status, retryAfter) {
+  const isQuota = status === 402 || /quota|usage.limit|billing|credit balance/i.test(text);
+  const isRateLimit = status === 429 || /\b429\b|rate.limit|too many requests/i.test(text);
+  const cause = isQuota ? "quota" : isRateLimit ? "rate_limit" : "api_error";
+  const until = retryAfter > 0 && retryAfter < 1e8 ? Date.now() / 1000 + Number(retryAfter) : null;
+  return { cause, text, until };
+}
+
+// The event for a dialog. It keeps its id and its time if it has to be sent again.
+export function opened(kind, ref, lines, answerable = false) {
+  const text = lines.filter(Boolean).join("\n");
+  return { dialog: { kind, ref, id: ref, text, answerable, since: Date.now() / 1000 } };
 }
 
 // A long home path puts the socket under /tmp, where somebody else could have made its folder.

@@ -5,6 +5,8 @@
 --             the letter, and is what stops a replay or a repeated id
 -- mail_ids    "ID AGENT", sorted as text, to find a message by its id alone
 -- mail_due    "AGENT ID", scored by when it expires or is to be forgotten
+-- large_settled
+--             "AGENT ID" of large settled letters, scored by the bytes of all those settled before
 -- inbox, unsettled, history
 --             shelves of slips, "AGENT POSITION ID ANSWERS", sorted as text and so oldest first
 local db = require "store/db"
@@ -15,6 +17,10 @@ local HISTORY_KEPT = 1000
 -- a replay for fresh mail; otherwise long enough for its sender to trace it.
 local KNOWN_IF_SETTLED, KNOWN_OTHERWISE = 60000, 86400000
 local EXPIRED_AT_ONCE = 200
+local SEARCHED_FOR_CROSSING = 20
+
+-- Smaller letters are bounded by their number alone.
+mailbox.LARGE = 16 * 1024
 
 mailbox.shelves = { inbox = K.inbox, unsettled = K.unsettled, history = K.history }
 mailbox.shelf_of = { queued = K.inbox, delivered = K.unsettled, settled = K.history }
@@ -23,6 +29,8 @@ local function slip_of(message)
   local answers = message.answers or ""
   return message.agent .. " " .. message.position .. " " .. message.id .. " " .. answers
 end
+
+mailbox.slip_of = slip_of
 
 -- The position, id and answered id on a slip.
 function mailbox.read_slip(slip)
@@ -57,8 +65,24 @@ function mailbox.record(agent, id)
   return db.read("HGET", K.mail, agent .. " " .. id)
 end
 
+function mailbox.size(agent, id)
+  return db.read("HSTRLEN", K.mail, agent .. " " .. id)
+end
+
 function mailbox.depth(agent)
   return db.read("ZLEXCOUNT", K.inbox, db.under(agent))
+end
+
+-- How many of an agent's newest unread messages are from `sender`, leaving out the id `but`.
+function mailbox.unread_from(agent, sender, but)
+  local count, first, last = 0, db.under(agent)
+  local slips = db.read("ZREVRANGEBYLEX", K.inbox, last, first, "LIMIT", 0, SEARCHED_FOR_CROSSING)
+  for _, slip in ipairs(slips) do
+    local _, id = mailbox.read_slip(slip)
+    local message = id and id ~= but and mailbox.load(agent, id)
+    if message and message.sender == sender then count = count + 1 end
+  end
+  return count
 end
 
 local function unshelve(message)
@@ -78,6 +102,14 @@ function mailbox.trim_history(agent)
   end
 end
 
+local function count_as_settled(message)
+  local size = mailbox.size(message.agent, message.id)
+  if size <= mailbox.LARGE then return end
+  local offset = db.write("HINCRBY", K.meta, "settled_bytes", size) - size
+  db.write("ZADD", K.large_settled, offset, message.agent .. " " .. message.id)
+  db.ring("large_settled")
+end
+
 -- The one place where a message changes state. It keeps its position, so it returns to the front.
 function mailbox.move(message, state)
   unshelve(message)
@@ -88,6 +120,7 @@ function mailbox.move(message, state)
   else
     db.write("HDEL", K.mail, message.agent .. " " .. message.id)
   end
+  if state == "settled" then count_as_settled(message) end
   if state == "queued" then db.ring("inbox/" .. message.agent) end
 end
 
@@ -106,6 +139,7 @@ function mailbox.forget(agent, id)
   db.write("HDEL", K.mail_state, entry)
   db.write("ZREM", K.mail_ids, id .. " " .. agent)
   db.write("ZREM", K.mail_due, entry)
+  db.write("ZREM", K.large_settled, entry)
 end
 
 function mailbox.emit(what, message)

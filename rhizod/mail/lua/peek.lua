@@ -1,13 +1,17 @@
 -- Look at an agent's mail, taking none.
 --
--- A        agent, shelves, count, bytes, after? (a position), newest
+-- A        agent, shelves, count, bytes, after? (a position), newest (go backwards)
 -- Returns  a list of {id, position, state, attempt, record}
 local db = require "store/db"
 local mailbox = require "mail/mailbox"
 
 mailbox.expire_due()
 local first, last = db.under(A.agent)
-if A.after then first = "(" .. A.agent .. " " .. A.after .. "!" end
+if A.after and A.newest then
+  last = "(" .. A.agent .. " " .. A.after
+elseif A.after then
+  first = "(" .. A.agent .. " " .. A.after .. "!"
+end
 
 local found = {}
 for _, name in ipairs(A.shelves) do

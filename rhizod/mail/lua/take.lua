@@ -14,7 +14,8 @@ local page = A.answers and 100 or math.min(A.count + 1, 100)
 local box = readers.box(A.agent, A.answers)
 
 local listener = readers.listener(box)
-if A.listener and (db.load(K.agents, A.agent) or {}).closed then return { closed = true } end
+local can_close = A.listener and not (A.answers and A.agent == "human") -- a person can always ask
+if can_close and (db.load(K.agents, A.agent) or {}).closed then return { closed = true } end
 if A.listener and listener and listener.reader ~= A.reader then
   if not A.listener.force then
     local here = listener.daemon == db.daemon
@@ -33,11 +34,40 @@ local function belongs_here(answers)
   return not (readers.listener(other) or readers.offer(other))
 end
 
-local function collect(offer)
-  local mail, size = {}, 0
+-- The slips of the mail that is asked for, unless some must be searched for, as forged ones must.
+local function slips_by_id()
+  local slips = {}
+  for id in pairs(A.only) do
+    local message = mailbox.load(A.agent, id)
+    local slip = message and message.state == "queued" and mailbox.slip_of(message)
+    if not slip or not db.read("ZSCORE", K.inbox, slip) then return nil end
+    slips[#slips + 1] = slip
+  end
+  table.sort(slips)
+  return slips
+end
+
+-- A request's listener passes over the mail that came before its first reply just once, a slice in
+-- each run, and notes how far it got. Returns whether there is more to pass over.
+local function pass_over_other_mail()
   local first, last = db.under(A.agent)
+  first = type(listener.passed) == "string" and "(" .. listener.passed or first
+  local slips = db.read("ZRANGEBYLEX", K.inbox, first, last, "LIMIT", 0, db.SLICE)
+  if #slips < db.SLICE then return false end
+  for _, slip in ipairs(slips) do
+    if select(3, mailbox.read_slip(slip)) == A.answers then return false end
+  end
+  listener.passed = slips[#slips]
+  db.save(K.listeners, box, listener)
+  return true
+end
+
+local function collect(offer)
+  local mail, size, named = {}, 0, A.only and slips_by_id()
+  local first, last = db.under(A.agent)
+  if listener and type(listener.passed) == "string" then first = "(" .. listener.passed end
   repeat
-    local slips = db.read("ZRANGEBYLEX", K.inbox, first, last, "LIMIT", 0, page)
+    local slips = named or db.read("ZRANGEBYLEX", K.inbox, first, last, "LIMIT", 0, page)
     for _, slip in ipairs(slips) do
       first = "(" .. slip
       local _, id, answers = mailbox.read_slip(slip)
@@ -59,13 +89,15 @@ local function collect(offer)
         end
       end
     end
-  until #slips == 0
+  until named or #slips == 0
   return mail
 end
 
 local mail, retry_in = {}, nil
 local offer, left = readers.offer(box)
 if A.count == 0 or (mailbox.expire_due() and A.listener) then
+  retry_in = 0
+elseif A.answers and listener and pass_over_other_mail() then
   retry_in = 0
 elseif offer and offer.reader ~= A.reader then
   retry_in = left

@@ -10,6 +10,9 @@ local DAY = 86400000
 local REMEMBER = 120000
 local EVENTS_KEPT = 10000
 
+-- Records, and bytes of them, that one script deals with. The server runs nothing else meanwhile.
+db.SLICE, db.SLICE_BYTES = 200, 256 * 1024
+
 local clock = redis.call("TIME")
 db.now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 db.microseconds = clock[1] * 1000000 + clock[2]
@@ -47,6 +50,15 @@ function db.load_all(key)
   local flat, all = call("HGETALL", key), {}
   for i = 1, #flat, 2 do all[flat[i]] = db.decode(flat[i + 1]) end
   return all
+end
+
+-- A slice of a hash's fields, or of those that begin with `prefix`, and the cursor for the next
+-- slice if there is one. A field may come twice.
+function db.scan(key, cursor, prefix)
+  local pattern = (prefix or ""):gsub("%p", "\\%0") .. "*"
+  local reply, fields = call("HSCAN", key, cursor or 0, "MATCH", pattern, "COUNT", db.SLICE), {}
+  for i = 1, #reply[2], 2 do fields[#fields + 1] = reply[2][i] end
+  return fields, reply[1] ~= "0" and reply[1] or nil
 end
 
 -- The lexical range of the sorted-set members that begin with `word` and a space.

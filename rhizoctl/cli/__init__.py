@@ -1,0 +1,1 @@
+"""Helpers that commands share, and that nothing but the command line uses."""

@@ -1,0 +1,45 @@
+"""Colour for a terminal. Text is made harmless first, so the only escapes in it are ours."""
+
+import os
+
+from rhizoctl.text import printable
+
+_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
+_WORDS = {
+    "green": "active listening connected completed delivered settled ok",
+    "cyan": "working busy in_progress claimed running ready",
+    "yellow": "waiting limited orphaned detached disconnected paused blocked queued "
+    "warning lapsed requeued gap",
+    "red": "deaf dead died failed step_failed failure expired rejected revoked cancelled",
+    "dim": "stale offline no_listener pending",
+}
+_TONES = {word: tone for tone, words in _WORDS.items() for word in words.split()}
+
+Span = str | tuple[str, str]
+"""Text, or text and its tone."""
+
+
+def tone_of(state: str) -> str:
+    """A state has one tone wherever it is shown. Rich knows the tones by the same names."""
+    return _TONES.get(state.lower().partition(" ")[0], "")
+
+
+def is_wanted() -> bool:
+    return os.isatty(1) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+class Painted(str):
+    """Plain text that also has a `coloured` form. Any change to it leaves just the plain one."""
+
+    coloured: str
+
+    def __new__(cls, *spans: Span) -> "Painted":
+        pairs = [(each, "") if isinstance(each, str) else each for each in spans]
+        safe = [(printable(text), _CODES.get(tone)) for text, tone in pairs]
+        self = super().__new__(cls, "".join(text for text, _ in safe))
+        self.coloured = "".join(f"\x1b[{c}m{text}\x1b[0m" if c else text for text, c in safe)
+        return self
+
+    @classmethod
+    def of_lines(cls, lines: list[list[Span]]) -> "Painted":
+        return cls(*[span for line in lines for span in ("\n", *line)][1:])

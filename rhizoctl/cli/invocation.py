@@ -1,0 +1,76 @@
+"""This run of the command line: its global flags and its connection to the daemon."""
+
+import os
+from functools import cache
+from typing import Any
+
+from rhizoctl.client import Client, connect
+from rhizoctl.environment import surroundings
+from rhizoctl.errors import usage
+from rhizoctl.text import printable
+
+flags: dict[str, Any] = {}
+"""The global flags that were given, wherever on the line they stood."""
+after_dashes: list[str] = []
+"""`--` and what follows it, for a command that runs another."""
+
+# Declarations, what the value is called (nothing for a switch), and help.
+GLOBAL_FLAGS = {
+    "json": (["--json", "-j"], None, "Print the result as JSON."),
+    "project": (["--project"], "NAME", "The project to work in."),
+    "agent_name": (["--agent-name"], "NAME", "The name to act under."),
+    "session_id": (["--session-id", "-s"], "ID", "The harness session to act in."),
+    "timeout": (["--timeout"], "SECONDS", "How long a command may wait, such as 30 or 10m."),
+    "profile": (["--profile"], "NAME", "A profile from the config files."),
+    "config": (["--config"], "FILE", "A config file that outranks the others."),
+    "redis_url": (["--redis-url", "--valkey-url", "-u"], "URL", "The server to use."),
+    "prefix": (["--prefix"], "TEXT", "What every key begins with."),
+    "secret": (["--secret"], "TEXT", "The bus secret."),
+    "secret_file": (["--secret-file"], "FILE", "The file that holds the bus secret."),
+    "encrypt": (["--encrypt/--no-encrypt"], None, "Encrypt what is stored."),
+    "cluster": (["--cluster/--no-cluster"], None, "The server is a Redis Cluster."),
+    "version": (["--version", "-v"], None, "Show the version."),
+}
+LONGEST_WAIT = 1e9
+_NOT_SETTINGS = ("json", "timeout")
+
+
+def wants_json() -> bool:
+    return bool(flags.get("json"))
+
+
+def timeout(given: float | None = None) -> float | None:
+    """A command's own timeout, else the global flag's."""
+    if given is not None and not given < LONGEST_WAIT:  # nor is NaN
+        raise usage(f"A wait cannot be {given:g} seconds.", "Give fewer, or leave it out.")
+    return given if given is not None else flags.get("timeout")
+
+
+def say(text: str) -> None:
+    """Write to stderr. A closed stderr is no reason to fail."""
+    try:
+        os.write(2, f"{printable(text)}\n".encode(errors="replace"))
+    except OSError:
+        return
+
+
+def new_client(*, autostart: bool = True, owned: bool = True, **hello: Any) -> Client:
+    """Unless it is `owned`, the client's waits outlive its terminal and its harness."""
+    env: Any = surroundings()["env"]
+    if env.get("RHIZO_OWNER_PID") == str(os.getpid()):  # a shell exec'd us; we are about to end
+        del env["RHIZO_OWNER_PID"]
+    if not owned:
+        env = {name: value for name, value in env.items() if not name.endswith("_PID")}
+        hello["terminal"] = None
+    settings = {name: value for name, value in flags.items() if name not in _NOT_SETTINGS}
+    hello = {"settings": settings, "env": env, "on_notice": say} | hello
+    return connect(autostart=autostart, **hello)
+
+
+@cache
+def client() -> Client:
+    return new_client()
+
+
+def call(method: str, params: dict[str, Any] | None = None, /, **more: Any) -> Any:
+    return client().call(method, params, **more)

@@ -1,0 +1,47 @@
+"""What `now` and `top` share: an item and an agent in words."""
+
+import time
+from datetime import datetime
+from typing import Any
+
+from rhizoctl.cli.colour import Span
+from rhizoctl.cli.events import clock
+from rhizoctl.text import duration, printable
+
+Fields = dict[str, Any]
+
+
+def age(moment: str) -> str:
+    return duration(max(time.time() - datetime.fromisoformat(moment).timestamp(), 0))
+
+
+def condition(agent: Fields) -> str:
+    until = agent.get("until")
+    return f"limited until {clock(until * 1000)}" if until else str(agent["condition"])
+
+
+def activity(row: Fields) -> str:
+    """What a row of the roster says beyond its condition."""
+    paused, word = ", ".join(row["paused_with"]), row["state"].lower()
+    word = "" if word in ("idle", "busy", "offline") else word
+    if word.startswith("busy ("):
+        word = f"task {word.removeprefix('busy (').removesuffix(')')}"
+    return "; ".join(
+        filter(None, [paused and f"wakes paused with {paused}", word, row["activity"]])
+    )
+
+
+def quoted(text: str, width: int | None) -> list[list[Span]]:
+    """Every row on the screen has a bar before it, so that none can pass for one of ours."""
+    lines = printable(text).expandtabs().split("\n")
+    if width:
+        from rich.cells import chop_cells
+
+        lines = [row for line in lines for row in chop_cells(line, max(width - 4, 10)) or [""]]
+    return [[("  │ ", "dim"), line] for line in lines]
+
+
+def how_to_answer(need: Fields) -> str:
+    verdict = "--allow|--deny" if need["kind"] in ("permission", "review") else "TEXT"
+    ways = verdict + "|--dismiss" * (need["kind"] == "mail")
+    return f"rhizoctl answer {need['id']} {ways}" if need["answerable"] else ""

@@ -1,0 +1,36 @@
+"""What `invite`, `join` and `peers` share: the terms set for another host, and showing them."""
+
+from typing import Annotated, Any
+
+from rhizoctl.cli import invocation
+from rhizoctl.cli.arguments import csv
+from rhizoctl.cli.declaring import Option
+from rhizoctl.errors import usage
+
+Projects = Annotated[
+    list[str] | None,
+    Option("--project", metavar="NAME", help="Confine the other host to it. May be repeated."),
+]
+Interrupt = Annotated[
+    bool, Option("--allow-interrupt", help="Let its immediate mail interrupt a turn.")
+]
+HostName = Annotated[str | None, Option("--name", help="What to call the other host here.")]
+
+
+def projects(given: list[str] | None) -> list[str] | None:
+    """`--project` confines wherever on the line it stands, and an empty one never means all."""
+    before = invocation.flags.get("project")
+    words = [*(given or []), *([] if before is None else [before])]
+    if not all(map(csv, words)):
+        raise usage("--project cannot be empty.", "Leave it out to share every project.")
+    return [name for word in words for name in csv(word)] or None
+
+
+def shared(terms: dict[str, Any]) -> str:
+    return ",".join(terms["projects"]) if terms["projects"] else "all"
+
+
+def describe(terms: dict[str, Any]) -> str:
+    which = f"{', '.join(terms['projects'])} only" if terms["projects"] else "all your projects"
+    interrupt = "may" if terms["may_interrupt"] else "may not"
+    return f"can see and message the agents of {which}, and {interrupt} interrupt a turn"

@@ -1,0 +1,100 @@
+"""Laying out columns. On a terminal they fit its width, and nothing is ever cut off."""
+
+import os
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+
+from rhizoctl.cli.colour import Painted, Span, tone_of
+
+GAP = 2
+NARROWEST_PROSE = 16
+"""Cells to which a column of sentences may shrink. Names and ids stay whole, to be copied."""
+_STATES = ("STATE", "STATUS", "LISTENER")
+
+
+def terminal_width() -> int | None:
+    """None in a pipe or a file."""
+    if not os.isatty(1):
+        return None
+    given = os.environ.get("COLUMNS", "")
+    return (int(given) if given.isdecimal() else 0) or os.get_terminal_size(1).columns or 80
+
+
+def width_of(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def shrink(widths: Sequence[int], least: Sequence[int], room: int) -> list[int]:
+    """Narrow the widest columns until all fit in `room`, or none can give way."""
+    for limit in range(min(max(widths), room), 0, -1):
+        capped = [min(w, max(limit, floor)) for w, floor in zip(widths, least, strict=True)]
+        if sum(capped) <= room:
+            return capped
+    return list(map(min, widths, least))
+
+
+def wrap(text: str, width: int) -> list[str]:
+    """Break at spaces, and within a word only if it is wider than a line."""
+    lines: list[str] = []
+    for word in text.split(" "):
+        if lines and width_of(lines[-1]) + 1 + width_of(word) <= width:
+            lines[-1] += f" {word}"
+        elif width_of(word) <= width:
+            lines.append(word)
+        else:
+            from rich.cells import chop_cells
+
+            lines += chop_cells(word, max(width, 2))
+    return lines
+
+
+def lay_out(headings: Sequence[str], rows: list[list[str]], room: int | None) -> Painted:
+    """A table or, if even wrapped it is wider than `room`, one paragraph for each row."""
+    columns = list(zip(headings, *rows, strict=True))
+    widths = [max(map(width_of, column)) for column in columns]
+    if room and sum(widths) > (for_text := room - GAP * (len(columns) - 1)):
+        widths = shrink(widths, list(map(_least_width, columns)), for_text)
+        if sum(widths) > for_text:
+            return Painted.of_lines(list(_paragraphs(headings, rows, room))[1:])
+    lines = list(_lines([(heading, "bold") for heading in headings], widths))
+    for row in rows:
+        lines += _lines(list(map(_toned, headings, row)), widths)
+    return Painted.of_lines(lines)
+
+
+def _least_width(column: Sequence[str]) -> int:
+    names = (width_of(cell) for cell in column if " " not in cell and cell.isascii())
+    return max(NARROWEST_PROSE, max(names, default=0))
+
+
+def _toned(heading: str, cell: str) -> tuple[str, str]:
+    return cell, tone_of(cell) if heading in _STATES else ""
+
+
+def _lines(cells: list[tuple[str, str]], widths: list[int]) -> Iterator[list[Span]]:
+    wrapped = (
+        [text] if width_of(text) <= width else wrap(text, width)
+        for (text, _), width in zip(cells, widths, strict=True)
+    )
+    for pieces in zip_longest(*wrapped, fillvalue=""):
+        line: list[Span] = []
+        padding = 0
+        for piece, (_, tone), width in zip(pieces, cells, widths, strict=True):
+            if piece:
+                line += [" " * padding, (piece, tone)]
+                padding = 0
+            padding += width - width_of(piece) + GAP
+        yield line
+
+
+def _paragraphs(headings: Sequence[str], rows: list[list[str]], room: int) -> Iterator[list[Span]]:
+    margin = max(map(len, headings))
+    for row in rows:
+        yield []
+        for heading, cell in zip(headings, row, strict=True):
+            widths = [margin, max(room - margin - GAP, 2)]
+            yield from _lines([(heading, "bold"), _toned(heading, cell)], widths)

@@ -1,0 +1,137 @@
+"""Taking tasks from a queue, for `work` and `claim`."""
+
+import signal
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
+from typing import IO, Any, TypeVar
+
+from rhizoctl.cli import output
+from rhizoctl.cli.invocation import say
+from rhizoctl.client import OUTAGES, Client
+from rhizoctl.errors import RhizoError
+from rhizoctl.text import to_json
+
+T = TypeVar("T")
+Task = dict[str, Any]
+
+
+def claim(client: Client, params: dict[str, Any]) -> Task | None:
+    """The next task. None if the timeout passes or the run is cancelled."""
+    try:
+        task: Task | None = client.call("queue.claim", params)
+    except RhizoError as error:
+        if error.code != "run_cancelled":
+            raise
+        say(error.message)
+        return None
+    return task
+
+
+def settle(client: Client, method: str, task: Task, **more: Any) -> str:
+    # Under one id, a retry gets the answer that the first try missed.
+    once = f"{method.removeprefix('queue.')}-{task['fencing_token']}"
+    return str(client.call(method, _proof(task), request_id=once, **more)["state"])
+
+
+def _proof(task: Task) -> dict[str, Any]:
+    return {"queue": task["queue"], "id": task["id"], "token": task["fencing_token"]}
+
+
+def take(client: Client, params: dict[str, Any], *, raw: bool) -> Task | None:
+    """Claim a task and print it. If it cannot be written out, it goes back untried."""
+    output.require_stdout()
+    if task := claim(client, params):
+        try:
+            with output.handing_over():
+                output.json_or_raw(task, task["body"], raw)
+        except RhizoError:
+            settle(client, "queue.nack", task, untried=True)
+            raise
+    return task
+
+
+def serve(command: list[str], params: dict[str, Any], *, raw: bool, loop: bool) -> int:
+    """Run `command` on one task or, with `loop`, on each. Returns the exit code."""
+    from rhizoctl.cli.supervision import Supervisor
+
+    supervisor, run_id = Supervisor(), params["run_id"]
+    client = supervisor.client
+    next_task = partial(claim, client, params | {"command": True})
+    task = next_task()
+    while task:
+        text = task["body"] if raw else f"{to_json(task)}\n"
+        try:
+            with _capturing(task) as stdout:
+                variables = {"RHIZO_TASK_ID": task["id"]}
+                outcome = supervisor.run(command, task, run_id, text.encode(), stdout, **variables)
+                written = _passed_on(stdout, task["output_limit"]) if stdout else None
+        except RhizoError:
+            settle(client, "queue.nack", task, untried=True)
+            raise
+        if outcome.ending in ("cancelled", "interrupted"):
+            with suppress(RhizoError):
+                settle(client, "queue.nack", task, untried=True)
+            say(f"Stopped: {outcome.ending}. Task {task['id']} is back in its queue.")
+            return (outcome.code or 128 + signal.SIGINT) if outcome.ending == "interrupted" else 0
+        try:
+            if outcome.ending == "lost":
+                if loop:  # if it only seemed lost, it would be renewed for as long as we live
+                    with suppress(RhizoError):
+                        _despite_outages(partial(settle, client, "queue.nack", task))
+                message = f"The lease on task {task['id']} was lost, so the command was stopped."
+                raise RhizoError("lease_lost", message, "The task goes to another worker.")
+            report = partial(_report, client, task, outcome.code, written)
+            if state := _despite_outages(report) if loop else report():
+                say(f"Task {task['id']} failed with exit code {outcome.code}, and is {state}.")
+        except RhizoError as error:
+            if not loop:
+                raise
+            say(error.message)
+        if not loop:
+            return outcome.code
+        task = _despite_outages(next_task)
+    return 0
+
+
+def _despite_outages(step: Callable[[], T]) -> T:
+    said = False
+    while True:
+        try:
+            return step()
+        except RhizoError as error:
+            if error.code not in OUTAGES:
+                raise
+            if not said:
+                say(f"{error.message.rstrip('.')}. Waiting for it.")
+            said = True
+        time.sleep(1)
+
+
+def _capturing(task: Task) -> AbstractContextManager[IO[bytes] | None]:
+    """A file, since a pipe would stay open for as long as anything that the command left does."""
+    import tempfile
+
+    return tempfile.TemporaryFile() if task.get("output_limit") else nullcontext()
+
+
+def _passed_on(captured: IO[bytes], limit: int) -> bytes:
+    """Copy it to our own stdout, and return as much as shows whether it is past the limit."""
+    import shutil
+
+    captured.seek(0)
+    with suppress(OSError), open(1, "wb", closefd=False) as stdout:
+        shutil.copyfileobj(captured, stdout)
+    captured.seek(0)
+    return captured.read(limit + 1)
+
+
+def _report(client: Client, task: Task, code: int, written: bytes | None) -> str | None:
+    """Ack or nack. Returns what became of a task that failed."""
+    if written is not None:
+        limit = task["output_limit"]
+        text = {"output": written[:limit].decode(errors="replace"), "cut": len(written) > limit}
+        client.call("queue.report", _proof(task) | text, exit_code=code, attempt=task["attempt"])
+    state = settle(client, "queue.nack" if code else "queue.ack", task)
+    return {"queued": "queued again", "dead": "a dead letter"}.get(state)

@@ -1,0 +1,38 @@
+"""Commands whose words typer alone would misread."""
+
+from typing import Any
+
+from typer.core import TyperCommand
+
+from rhizoctl import durations
+from rhizoctl.cli import invocation
+from rhizoctl.errors import usage
+
+
+class Waiting(TyperCommand):
+    """Takes `--wait` with or without a value."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        args, literal = _split(args)
+        for word in args:
+            if word.startswith("-") and durations.parse(word[1:]) is not None:
+                raise usage(f"{word} is negative.", "Give a number of seconds, such as 30.")
+        words = [
+            "--wait=inf" if word == "--wait" and durations.parse(following) is None else word
+            for word, following in zip(args, [*args[1:], ""], strict=False)
+        ]
+        return super().parse_args(ctx, words + literal)
+
+
+class Running(Waiting):
+    """Takes what follows `--` as a command to run."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        args, literal = _split(args)
+        invocation.after_dashes[:] = literal
+        return super().parse_args(ctx, args)
+
+
+def _split(args: list[str]) -> tuple[list[str], list[str]]:
+    end = args.index("--") if "--" in args else len(args)
+    return args[:end], args[end:]

@@ -1,0 +1,24 @@
+from typing import Annotated
+
+from rhizoctl.cli import invocation, output
+from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.spawning import Mode, Model, describe
+
+
+def main(
+    name: Annotated[str, Argument(help="The agent.")],
+    to: Annotated[str, Option(metavar="HARNESS", help="Such as codex.")],
+    model: Model = None,
+    mode: Mode = None,
+) -> None:
+    """Move an agent to another harness, with its name, mail, task, locks and worktree.
+
+    Its model and mode are not carried over. If the new harness fails to start, the old session is
+    resumed.
+
+    Example:
+      rhizoctl handoff api --to codex
+    """
+    options = {"to": to, "model": model, "mode": mode, "timeout": invocation.timeout()}
+    started = invocation.call("spawn.handoff", options, name=name)
+    output.result(started, describe(started, "HANDED OFF"))

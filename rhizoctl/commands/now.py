@@ -1,0 +1,91 @@
+from collections.abc import Iterator
+from typing import Annotated
+
+from rhizoctl import status_line
+from rhizoctl.cli import invocation, output, overview, tables
+from rhizoctl.cli.colour import Painted, Span
+from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.overview import Fields
+from rhizoctl.errors import usage
+from rhizoctl.text import one_line
+
+HEADINGS = ("AGENT", "STATE", "BRANCH", "TASK", "TOKENS", "LAST")
+LINES_SHOWN = 6
+LAST_SHOWN = 60
+
+
+def main(
+    here: Annotated[bool, Option("--here", help="Only this project.")] = False,
+    line: Annotated[
+        bool, Option("--line", help="One line for a prompt. It starts no daemon.")
+    ] = False,
+) -> None:
+    """Show who needs you, what the agents are doing and what has landed, in every project.
+
+    Example:
+      rhizoctl now
+      tmux set -g status-right '#(rhizoctl now --line)'
+    """
+    if line and invocation.wants_json():
+        raise usage("--line has no JSON.", "Give one of --line and --json.")
+    if line:
+        settings = {k: v for k, v in invocation.flags.items() if k != "timeout"}
+        return status_line.show(here=here, settings=settings)
+    seen = invocation.call("overview.now", here=here)
+    if invocation.wants_json():
+        return output.json(seen)
+
+    everything = (*seen["needs_you"], *seen["agents"], *seen["landed"])
+    is_mixed = len({each["project"] for each in everything}) > 1
+    output.line(Painted.of_lines(list(_needs(seen["needs_you"], is_mixed))))
+    rows = [_row(agent, is_mixed) for agent in seen["agents"]]
+    output.line(output.table(HEADINGS, rows, "No agents are running."))
+    if lines := list(_progress(seen, is_mixed)):
+        output.line(Painted.of_lines(lines))
+    return None
+
+
+def _name(each: Fields, with_project: bool) -> str:
+    parts = [each["project"] if with_project or not each["agent"] else None, each["agent"]]
+    return "/".join(filter(None, parts))
+
+
+def _needs(needs: list[Fields], with_project: bool) -> Iterator[list[Span]]:
+    yield [(f"Needs you ({len(needs)})", "bold") if needs else "Nothing needs you."]
+    for need in needs:
+        about = f"  {need['kind']}, {overview.age(need['since'])} ago  "
+        how = overview.how_to_answer(need) or need["id"]
+        yield [(_name(need, with_project), "yellow"), about, (how, "dim")]
+        lines = overview.quoted(need["text"], tables.terminal_width())
+        # What a person is to approve is shown whole.
+        shown = lines if need["kind"] == "permission" else lines[:LINES_SHOWN]
+        yield from shown
+        if left_out := len(lines) - len(shown):
+            yield [(f"  {left_out} more lines: see `rhizoctl top`, or --json.", "dim")]
+    yield []
+
+
+def _row(agent: Fields, with_project: bool) -> list[object]:
+    last, tokens = one_line(agent["last"]), agent["tokens"]
+    return [
+        _name(agent, with_project),
+        overview.condition(agent),
+        agent["branch"],
+        agent["task"] or "",
+        "" if tokens is None else f"{tokens:,}",
+        f"...{last[-LAST_SHOWN:]}" if len(last) > LAST_SHOWN else last,
+    ]
+
+
+def _progress(seen: Fields, with_project: bool) -> Iterator[list[Span]]:
+    if board := seen["tasks"]:
+        counts = (f"{count} {state.lower().replace('_', ' ')}" for state, count in board.items())
+        yield []
+        yield [("Tasks", "bold"), f"  {', '.join(counts)}"]
+    if seen["landed"]:
+        yield []
+        yield [("Landed", "bold")]
+    for each in seen["landed"]:
+        who = f"  {_name(each, with_project)}, {overview.age(each['at'])} ago  "
+        task = f"[{each['task']}] " if each["task"] else ""
+        yield [(each["commit"][:8], "green"), who, task, one_line(each["subject"])]

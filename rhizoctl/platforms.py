@@ -1,0 +1,129 @@
+"""What differs between Linux and macOS. No other module asks which of them it runs on."""
+
+import errno
+import html
+import os
+import socket
+import struct
+import sys
+import time
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Literal, Protocol, overload
+
+NO_PID = -1
+"""Stands for a process that ended before it could be asked for. No process has it."""
+
+
+class Connection(Protocol):
+    """A socket of the standard library's or of trio's."""
+
+    @overload
+    def getsockopt(self, level: int, option: int, /) -> int: ...
+    @overload
+    def getsockopt(self, level: int, option: int, size: int, /) -> bytes: ...
+
+
+class Platform(ABC):
+    system_config: Path
+    service_manager: Literal["systemd", "launchd"]
+    install_server: str
+    """The command that installs Redis or Valkey."""
+    clock_through_sleep: int
+    """The id of a clock that nobody can set, and that runs on while the machine sleeps."""
+    tailscale_folders: tuple[str, ...] = ()
+    """Where the `tailscale` command may be, besides PATH."""
+    tailscale_variables: dict[str, str] = {}
+
+    @abstractmethod
+    def peer_of(self, connection: Connection) -> tuple[int, int]:
+        """The pid and uid at the other end of a Unix socket, as the kernel knows them."""
+
+    @abstractmethod
+    def notification(self, title: str, text: str) -> list[str]:
+        """The command that shows a banner. Text travels as arguments, never as script or markup."""
+
+    def exit_descriptor(self, pid: int) -> int | None:
+        """A descriptor that turns readable when the process ends. With None, the caller polls."""
+        return None
+
+    def folder_access_hint(self) -> str:
+        """What to do about a folder that the daemon may not read, or that does not answer."""
+        return "Check the folder's permissions, and that its disk is mounted and answers."
+
+    def why_unreachable(self, error: OSError) -> str | None:
+        """A setting of this system that may be why a connection to another host failed."""
+        return None
+
+
+class Linux(Platform):
+    system_config = Path("/etc/rhizo/config.toml")
+    service_manager = "systemd"
+    install_server = "sudo apt install redis-server"
+    clock_through_sleep = 7  # CLOCK_BOOTTIME
+
+    _SYS_PIDFD_OPEN = 434
+
+    def peer_of(self, connection: Connection) -> tuple[int, int]:
+        credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        pid, uid, _gid = struct.unpack("iII", credentials)
+        return pid, uid
+
+    def notification(self, title: str, text: str) -> list[str]:
+        # notify-send reads backslash escapes in the text, and servers read markup.
+        return ["notify-send", "--", title, html.escape(text, quote=False).replace("\\", "\\\\")]
+
+    def exit_descriptor(self, pid: int) -> int | None:
+        import ctypes  # Pythons that were built for old kernels, as conda's are, lack os.pidfd_open
+
+        arguments = map(ctypes.c_long, (self._SYS_PIDFD_OPEN, pid, 0))
+        descriptor: int = ctypes.CDLL(None).syscall(*arguments)
+        return descriptor if descriptor >= 0 else None
+
+
+class MacOS(Platform):
+    system_config = Path("/Library/Application Support/rhizo/config.toml")
+    service_manager = "launchd"
+    install_server = "brew install valkey"
+    clock_through_sleep = time.CLOCK_MONOTONIC_RAW  # mach_continuous_time
+    tailscale_folders = ("/Applications/Tailscale.app/Contents/MacOS",)
+    # The app and its command are one program, which without a terminal would open its window.
+    tailscale_variables = {"TAILSCALE_BE_CLI": "1"}
+
+    _SOL_LOCAL, _LOCAL_PEERCRED, _LOCAL_PEERPID = 0, 1, 2  # <sys/un.h>
+    _SIZEOF_XUCRED = 76
+
+    def peer_of(self, connection: Connection) -> tuple[int, int]:
+        xucred = connection.getsockopt(self._SOL_LOCAL, self._LOCAL_PEERCRED, self._SIZEOF_XUCRED)
+        _version, uid = struct.unpack_from("II", xucred)
+        try:
+            return connection.getsockopt(self._SOL_LOCAL, self._LOCAL_PEERPID), uid
+        except OSError:  # the client has closed its end, and what it sent is still to be read
+            return NO_PID, uid
+
+    def notification(self, title: str, text: str) -> list[str]:
+        show = "display notification (item 2 of argv) with title (item 1 of argv)"
+        return ["osascript", "-e", "on run argv", "-e", show, "-e", "end run", "--", title, text]
+
+    def folder_access_hint(self) -> str:
+        return (
+            "macOS keeps background programs out of Documents, Desktop, Downloads and other "
+            f"volumes. Answer its prompt if one is open, or add {os.path.realpath(sys.executable)} "
+            "under System Settings > Privacy & Security > Full Disk Access. Then run "
+            "`rhizoctl daemon restart`."
+        )
+
+    def why_unreachable(self, error: OSError) -> str | None:
+        if error.errno == errno.EHOSTUNREACH:
+            return (
+                "macOS may be blocking it: allow Python, or the terminal that started the daemon, "
+                "under System Settings > Privacy & Security > Local Network"
+            )
+        return None
+
+
+current: Platform = MacOS() if sys.platform == "darwin" else Linux()
+
+
+def uptime() -> float:
+    return time.clock_gettime(current.clock_through_sleep)

@@ -1,0 +1,89 @@
+"""`python -m rhizoctl.window HOME ID`: what a spawned agent's tmux window runs.
+
+It asks the daemon what to run, so that no key or prompt passes through tmux or a file. It outlasts
+each harness, so that an agent's leases have an owner during a hand-off.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import termios
+import time
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from rhizoctl.client import RhizoError, connect
+
+CANNOT_RUN = 127
+RESET = b"\x1bc"
+
+
+def main() -> None:
+    home, window = sys.argv[1:]
+    for number in (signal.SIGINT, signal.SIGQUIT):  # keys for the harness, which shares our group
+        signal.signal(number, lambda *_: None)
+    for number in (signal.SIGHUP, signal.SIGTERM):
+        signal.signal(number, lambda *_: sys.exit())
+    terminal, ended = termios.tcgetattr(0), None
+    while order := _next_order(home, window, ended):
+        if order["env"]:  # from here on, the daemon can read it back even after a restart
+            env = order["env"] | {"TERM": os.environ["TERM"]}
+            os.execve(sys.executable, sys.orig_argv, env)
+        termios.tcsetattr(0, termios.TCSAFLUSH, terminal)
+        os.write(1, RESET)
+        ended = _run(order)
+
+
+def _next_order(home: str, window: str, ended: int | None) -> Any:
+    with (
+        suppress(RhizoError),
+        connect(home=home or None, autostart=False, env={}, cwd="/") as rhizo,
+    ):
+        return rhizo.call("spawn.next_order", window=window, ended=ended)
+    return None
+
+
+def _run(order: dict[str, Any]) -> int:
+    env = os.environ | order["variables"]
+    with ExitStack() as running:
+
+        def start(command: list[str], **streams: Any) -> "subprocess.Popen[bytes]":
+            process = subprocess.Popen(command, cwd=order["cwd"], env=env, **streams)
+            running.callback(_stop, process)
+            return process
+
+        os.umask(order["umask"])
+        try:
+            if order["server"]:
+                _remove(order["socket"])
+                running.callback(_remove, order["socket"])
+                log = running.enter_context(tempfile.TemporaryFile())
+                server = start(order["server"], stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+                while not os.access(order["socket"], os.F_OK):
+                    if (code := server.poll()) is not None:
+                        os.write(2, os.pread(log.fileno(), 4000, 0))
+                        return code
+                    time.sleep(0.01)
+            return start(order["command"]).wait()
+        except OSError as error:
+            print(error, file=sys.stderr)
+            return CANNOT_RUN
+
+
+def _stop(process: "subprocess.Popen[bytes]") -> None:
+    if process.poll() is None:
+        from rhizoctl.stopping import stop
+
+        stop(process.pid)
+        process.wait()
+
+
+def _remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)  # noqa: PTH108 - pathlib is slow
+
+
+if __name__ == "__main__":
+    main()

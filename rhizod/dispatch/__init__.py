@@ -1,0 +1,1 @@
+"""Giving ready tasks to idle sessions, and seeing that none is left lying."""

@@ -1,0 +1,1 @@
+"""Which agents' unlanded work will conflict, before either of them merges."""

@@ -1,0 +1,84 @@
+"""The overlaps among a project's live sessions."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import Field
+
+from rhizod import git
+from rhizod.agents.caller import Caller
+from rhizod.agents.checkout import Checkout
+from rhizod.daemon.runtime import Daemon
+from rhizod.forecast.comparing import Clash, compare
+from rhizod.rpc.registry import Model, Params, method
+from rhizod.sessions.live import Sessions
+from rhizod.store.project import Project
+from rhizod.tasks import worktrees
+
+MOST_FILES = 1000
+
+
+class Overlap(Model):
+    agents: list[str]
+    files: list[str] = Field(description=f"Those that both changed. At most {MOST_FILES}.")
+    conflict: bool
+    conflicts: list[str] = Field(description="Those that would not merge.")
+    branch: str | None = Field(description="Set if it is one worktree against the landing branch.")
+
+
+@dataclass
+class Workplace:
+    checkout: Checkout
+    agents: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Survey:
+    places: dict[Path, Workplace] = field(default_factory=dict)
+    clashes: list[Clash] = field(default_factory=list)
+    unread: dict[Path, str] = field(default_factory=dict)
+
+
+@method("overlaps.list")
+async def list_overlaps(caller: Caller, params: Params) -> list[Overlap]:
+    """Live sessions whose unlanded work touches the same files, or conflicts with what landed."""
+    seen = await survey(caller.daemon, await caller.project(), with_landed=True)
+    for folder, reason in seen.unread.items():
+        await caller.warn(f"Left out {git.readable(str(folder))}: {git.readable(reason)}")
+
+    def shown(clash: Clash) -> Overlap:
+        places = [seen.places[folder] for folder in clash.worktrees]
+        branch = worktrees.landing_branch(caller.daemon, places[0].checkout)
+        return Overlap(
+            agents=sorted(name for place in places for name in place.agents),
+            files=sorted(map(git.readable, clash.files))[:MOST_FILES],
+            conflict=bool(clash.conflicts),
+            conflicts=sorted(map(git.readable, clash.conflicts))[:MOST_FILES],
+            branch=branch if len(places) == 1 else None,
+        )
+
+    return sorted(map(shown, seen.clashes), key=lambda each: (not each.conflict, each.agents))
+
+
+async def survey(daemon: Daemon, project: Project, *, with_landed: bool) -> Survey:
+    seen, by_repository = Survey(), defaultdict(list)
+    for session in daemon.part(Sessions).within(project):
+        if checkout := await session.checkout():
+            place = seen.places.setdefault(checkout.repository.worktree, Workplace(checkout))
+            place.agents.append(session.agent.name)
+    for folder, place in sorted(seen.places.items()):
+        by_repository[place.checkout.key].append(folder)
+    for folders in by_repository.values():
+        checkout = seen.places[folders[0]].checkout
+        branch = worktrees.landing_branch(daemon, checkout)
+        if len(folders) == 1 and not (with_landed and branch):
+            continue
+        repository = worktrees.git_in(daemon, checkout).at(checkout.repository.common_dir)
+        await repository.require_version()
+        landed = await repository.tip(branch) if branch else None
+        if tip := landed or await repository.commit("HEAD"):
+            found = await compare(repository, folders, tip, with_tip=with_landed and bool(landed))
+            seen.clashes += found.clashes
+            seen.unread |= found.unread
+    return seen

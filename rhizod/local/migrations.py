@@ -1,0 +1,46 @@
+"""The versions of `local.db`, and the steps from each to the next.
+
+A new kind of row, or a new field with a default, needs no step. For any other change, append a
+function to `STEPS`, and never edit one that has been released.
+
+Rhizo 0.1.0 does not read the version, and an installation of it may still start a daemon on this
+file. So the kinds that it knows must stay readable to it: give a new shape a new kind.
+"""
+
+import sqlite3
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from rhizod.rpc.errors import Refused
+
+Step = Callable[[sqlite3.Connection], None]
+
+
+def _create_rows(db: sqlite3.Connection) -> None:
+    """Version 0 is an empty file, or one from Rhizo 0.1.0, which has this table already."""
+    db.execute(
+        "CREATE TABLE IF NOT EXISTS rows_v1 (kind, key, value, PRIMARY KEY (kind, key))"
+        " WITHOUT ROWID"
+    )
+
+
+STEPS: tuple[Step, ...] = (_create_rows,)
+"""A file's version is the number of these that it has been through."""
+
+
+def migrate(db: sqlite3.Connection, path: Path, steps: Sequence[Step] = STEPS) -> None:
+    """Bring a file up to date. After a crash or an error, it is as it was before."""
+    (version,) = db.execute("PRAGMA user_version").fetchone()
+    if version > len(steps):
+        raise Refused(
+            "state_too_new",
+            f"{path} was written by a newer Rhizo: it has version {version}, "
+            f"and this one reads up to {len(steps)}.",
+            "Upgrade this installation, or run `rhizoctl daemon start` from the newer one.",
+        )
+    if version < len(steps):
+        with db:
+            db.execute("BEGIN")
+            for step in steps[version:]:
+                step(db)
+            db.execute(f"PRAGMA user_version = {len(steps)}")

@@ -1,0 +1,18 @@
+-- Take back mail that no longer applies. What waits expires, and what was delivered is settled, so
+-- that it does not come again.
+--
+-- A        agent, ids
+local db = require "store/db"
+local mailbox = require "mail/mailbox"
+
+for _, id in ipairs(A.ids) do
+  local message = mailbox.load(A.agent, id)
+  if message and message.state == "queued" then
+    mailbox.move(message, "expired")
+    db.ring("inbox/" .. A.agent)
+  elseif message and message.state == "delivered" then
+    mailbox.move(message, "settled")
+  end
+end
+mailbox.trim_history(A.agent)
+return db.repeatable(nil)

@@ -1,0 +1,1 @@
+"""What the person sees and does: `now`, `answer`, `ask`, `rename` and notifications."""

@@ -1,0 +1,109 @@
+"""A guest's copy of its home's leases.
+
+It is kept in this host's own store, where the edit guard and all else read it as they do any lease.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from urllib.parse import unquote
+
+from rhizod import names
+from rhizod.coordination import scripts
+from rhizod.coordination.lease import Terms, stored
+from rhizod.coordination.paths import Pattern
+from rhizod.coordination.renewal import Renewer
+from rhizod.daemon.runtime import Daemon
+from rhizod.peers.coordination.protocol import Held, Leases
+from rhizod.store.project import Project
+from rhizod.store.scripts import Row
+from rhizod.store.slicing import SLICE
+
+
+@dataclass
+class Copy:
+    boot: str = ""
+    whole_at: float = 0
+    latest: dict[str, tuple[float, int | None]] = field(default_factory=dict)
+    """When the home last read each resource, and the token that it found."""
+    unwritten: dict[str, Held | None] = field(default_factory=dict)
+
+    def news_in(self, reading: Leases) -> dict[str, Held | None]:
+        """Answers overtake each other, so an earlier reading may come after a later one."""
+        if reading.boot != self.boot:
+            self.boot, self.whole_at, self.latest = reading.boot, 0, {}
+        news = {
+            resource: held
+            for resource, held in reading.held.items()
+            if reading.read_at >= self.latest.get(resource, (self.whole_at,))[0]
+        }
+        for resource, held in news.items():
+            self.latest[resource] = (reading.read_at, held.lease.fencing_token if held else None)
+        self.unwritten |= news
+        return news
+
+    def stands(self, resource: str, token: int) -> bool:
+        return self.latest.get(resource, (0, None))[1] == token
+
+    def note_whole(self, read_at: float) -> None:
+        self.whole_at = read_at
+        self.latest = {name: each for name, each in self.latest.items() if each[0] >= read_at}
+
+
+class Copies(defaultdict[str, Copy]):
+    """By project key."""
+
+    def __init__(self, daemon: Daemon) -> None:
+        super().__init__(Copy)
+
+
+def hear(daemon: Daemon, project: Project, reading: Leases) -> None:
+    """Stop keeping the leases that have ended. `write` then brings the store up to date."""
+    copy, renewer = daemon.part(Copies)[project.key], daemon.part(Renewer)
+    news = copy.news_in(reading)
+    for tracked in renewer.within(project):
+        if tracked.resource in news and not copy.stands(tracked.resource, tracked.token):
+            renewer.forget(project, tracked.token)  # the home tells its holder, if need be
+
+
+async def write(daemon: Daemon, project: Project, events: Sequence[Row] = ()) -> None:
+    unwritten = daemon.part(Copies)[project.key].unwritten
+    while unwritten or events:
+        batch = {each: unwritten.pop(each) for each in [*islice(unwritten, SLICE)]}
+        rows = [_row(project, held) for held in batch.values() if held]
+        drop = [each for each, held in batch.items() if not held]
+        await scripts.copy(project, put=[*filter(None, rows)], drop=drop, events=[*events])
+        events = ()
+
+
+async def erase(daemon: Daemon, project: Project) -> None:
+    resources = await resources_in(project)
+    daemon.part(Copies)[project.key] = Copy(unwritten=dict.fromkeys(resources))
+    await write(daemon, project)
+
+
+async def resources_in(project: Project) -> list[str]:
+    return [row["resource"] async for row in stored(project) if row.get("is_copy")]
+
+
+def _row(project: Project, held: Held) -> Row | None:
+    lease, place = held.lease, held.lease.place
+    if not names.is_member(lease.holder) or str(place).split() != [lease.resource]:
+        return None
+    terms = Terms(holder=lease.holder, reason=lease.reason[:200], run_id=lease.run_id)
+    row = {
+        "resource": lease.resource,
+        "kind": place.kind,
+        "scope": place.scope,
+        "holder": lease.holder,
+        "terms": terms.seal(project, place.kind, place.scope),
+        "token": str(lease.fencing_token),
+        "ttl": max(lease.lease_sec, 1) * 1000,
+        "left": held.left,
+        "age": held.age,
+        "command": lease.command,
+    }
+    if place.kind == "file":
+        row["path"] = Pattern(unquote(place.scope), held.is_folder).for_lua()
+    return row | ({"item": place.item} if place.item else {})

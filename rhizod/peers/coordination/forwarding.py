@@ -1,0 +1,238 @@
+"""The guest's side of a call: asking the home, and keeping the leases that come back."""
+
+import hashlib
+import math
+import time
+from contextlib import nullcontext, suppress
+from typing import Any
+
+import trio
+from pydantic import ValidationError
+
+from rhizoctl import platforms
+from rhizod.activity import visibility
+from rhizod.agents.caller import Acting
+from rhizod.agents.presence import Presence
+from rhizod.agents.process import Process
+from rhizod.agents.roster import Agent
+from rhizod.coordination import holding, renewal
+from rhizod.coordination.holding import Bidding
+from rhizod.coordination.renewal import Extend, Renewer, TrackedLease
+from rhizod.peers.coordination import copies, deadlines, hosting
+from rhizod.peers.coordination.notices import Listeners
+from rhizod.peers.coordination.protocol import Cancelled, Forwarded, Held, Leases, Returned
+from rhizod.peers.transport.errors import Lost
+from rhizod.peers.transport.hosts import Hosts
+from rhizod.peers.transport.links import Links
+from rhizod.rpc.errors import Refused, RhizoError, Unavailable
+from rhizod.rpc.registry import Method, Params
+from rhizod.sharing.crossing import asks_home
+from rhizod.sharing.holder import Deputy, Holder
+from rhizod.sharing.homes import Home, Homes
+
+ANSWER_TIMEOUT = 10
+CANCEL_TIMEOUT = 1
+RETRY_AFTER = 0.5
+
+
+@asks_home.provide
+async def forward(holder: Holder, home: Home, method: Method[Any, Any], params: Params) -> Any:
+    given = params.agent if isinstance(params, Acting) else None
+    acts = isinstance(params, Acting) and not getattr(params, "token", None)
+    agent = await (holder.agent(given) if acts else holder.identify(given))
+    is_upkeep = method.name.startswith("lease.") and isinstance(holder, Deputy)
+    if not is_upkeep and visibility.hides(holder.daemon, agent):
+        message = f"A private session is hidden from peers, and {home.host} is this project's home."
+        raise Refused("private_session", message, "Run `rhizoctl session visibility public` first.")
+    owner = await params.owner(holder, agent) if isinstance(params, Bidding) else holder.owner
+    call = _Call(holder, agent, owner, home, method, params)
+    if not (method.waits and getattr(params, "wait", True)):
+        with trio.move_on_after(ANSWER_TIMEOUT):
+            return await call.make()
+        raise Lost("it does not answer", host=home.host)
+    with holder.daemon.part(Presence).waiting(agent) if acts else nullcontext():
+        result = await call.wait()
+    if isinstance(params, Bidding):
+        try:
+            await renewal.catch_up_with_renames(holder.daemon, agent)
+        except BaseException:
+            if not holder.daemon.stopping.is_set():
+                holder.daemon.spawn(call.give_back)
+            raise
+    return result
+
+
+class _Call:
+    def __init__(
+        self,
+        holder: Holder,
+        agent: Agent,
+        owner: Process | None,
+        home: Home,
+        method: Method[Any, Any],
+        params: Params,
+    ) -> None:
+        self._holder = holder
+        self._daemon = holder.daemon
+        self._agent = agent
+        self._owner = owner
+        self._home = home
+        self._method = method
+        self._id = hashlib.sha256(params.request_id.encode()).hexdigest()[:16]
+        given = params.model_dump(exclude_unset=True, exclude={"agent"}) | {"request_id": self._id}
+        self._params = method.params.model_validate(given, context=home.seen_at_home)
+        self._links = self._daemon.part(Links)
+        self._peer = self._daemon.part(Hosts).rows[home.host_id]
+        self._granted: list[TrackedLease] = []
+
+    async def wait(self) -> Any:
+        """As at home, an outage that begins during a wait is waited out."""
+        deadline = trio.current_time() + (getattr(self._params, "timeout", None) or math.inf)
+        if not await self._links.reachable(self._peer):
+            return await self.make()
+        while True:
+            try:
+                return await self.make()
+            except RhizoError as error:
+                is_passing = isinstance(error, Unavailable) or error.code == "cancelled"
+                left = deadline - trio.current_time() - RETRY_AFTER
+                if not is_passing or left <= 0 or isinstance(self._holder, Deputy):
+                    raise
+            await trio.sleep(RETRY_AFTER)
+            if left < math.inf:
+                self._params.timeout = left
+
+    async def make(self) -> Any:
+        """The call has a task of its own, so that a lease granted to one who has left is found."""
+        if not self._method.waits:
+            return await self._exchange()
+        outcome: list[Any] = []
+        done, is_abandoned = trio.Event(), False
+
+        async def run() -> None:
+            try:
+                outcome.append(await self._exchange())
+            except RhizoError as error:
+                outcome.append(error)
+            finally:
+                if is_abandoned:
+                    await self.give_back()
+                done.set()
+
+        self._daemon.spawn(run)
+        try:
+            await done.wait()
+        except trio.Cancelled:
+            is_abandoned = True
+            if not self._daemon.stopping.is_set():  # else the caller comes back for it
+                self._daemon.spawn(self.give_back if done.is_set() else self._cancel)
+                with trio.move_on_after(CANCEL_TIMEOUT, shield=True):
+                    await done.wait()
+            raise
+        if isinstance(outcome[0], RhizoError):
+            raise outcome[0]
+        return outcome[0]
+
+    async def _cancel(self) -> None:
+        with suppress(RhizoError):  # with no link, the home ends it unasked
+            await self._links.ask(self._peer, hosting.cancel, Cancelled(id=self._id))
+
+    async def give_back(self) -> None:
+        for each in self._granted:
+            renewer = self._daemon.part(Renewer)
+            await renewer.free(self._agent.project, each.resource, each.token, "returned")
+
+    async def _exchange(self) -> Any:
+        asked_at, returned = platforms.uptime(), await self._ask()
+        if returned.failure:
+            raise self._as_ours(returned.failure.error())
+        try:
+            context = self._home.seen_here
+            result = self._method.result_adapter.validate_json(returned.attachment, context=context)
+            if returned.leases:
+                await self._keep(
+                    Leases.model_validate(returned.leases.model_dump(), context=context), asked_at
+                )
+        except ValidationError:
+            hint = "Run the same version of Rhizo on both hosts."
+            raise Refused(
+                "bad_answer", f"{self._home.host} gave an unreadable answer.", hint
+            ) from None
+        return result
+
+    async def _ask(self) -> Returned:
+        call = Forwarded(
+            id=self._id,
+            project=self._agent.project.name,
+            agent=self._agent.name,
+            method=self._method.name,
+            in_session=bool(self._holder.session),
+            workplace=self._holder.workplace,
+            attachment=self._params.model_dump_json(exclude_unset=True).encode(),
+        )
+        listeners, key = self._daemon.part(Listeners), (self._home.host_id, self._id)
+        listeners[key] = self._holder.warn
+        try:
+            peer = self._daemon.part(Hosts).rows[self._home.host_id]
+            return await self._links.ask(peer, hosting.serve, call, math.inf)
+        except RhizoError as error:
+            if isinstance(error, Lost):
+                error.message = f"The project's home is {self._home.host}. {error.message}"
+            elif error.code == "host_revoked":
+                error.hint = "To work alone again, run `rhizoctl peers home --clear`."
+            raise
+        finally:
+            listeners.pop(key, None)
+
+    def _as_ours(self, error: RhizoError) -> RhizoError:
+        if isinstance(name := error.details.get("holder"), str):
+            seen = error.details["holder"] = self._home.seen_here(name)
+            error.message = error.message.replace(f" {name} ", f" {seen} ", 1)
+            error.hint = error.hint.replace(f"--to {name} ", f"--to {seen} ")
+        return error
+
+    async def _keep(self, reading: Leases, asked_at: float) -> None:
+        daemon, project = self._daemon, self._agent.project
+        if not daemon.part(Homes).of(project):
+            return
+        copies.hear(daemon, project, reading)
+        daemon.spawn(copies.write, daemon, project)
+        for held in reading.held.values():
+            if held and "@" not in held.lease.holder and (tracked := self._track(held, asked_at)):
+                await self._make_usable(tracked)
+
+    def _track(self, held: Held, asked_at: float) -> TrackedLease | None:
+        daemon, project, lease = self._daemon, self._agent.project, held.lease
+        renewer = daemon.part(Renewer)
+        known = renewer.get(project, lease.fencing_token)
+        if not daemon.part(copies.Copies)[project.key].stands(lease.resource, lease.fencing_token):
+            return None
+        is_bid = lease.holder == self._agent.name and isinstance(self._params, Bidding)
+        if known and known.void:  # its end is on its way to the home
+            raise holding.not_held(lease.place, {"holder": lease.holder}, None)
+        owner = self._owner if lease.holder == self._agent.name else None
+        owner = owner or holding.owner_of(daemon, Agent(project, lease.holder))
+        keep = lease.command or getattr(self._params, "keep", False) or bool(known and known.keep)
+        tracked = TrackedLease.of(project, lease, known.owner if known else owner, keep=keep)
+        tracked.give_up_at = asked_at + deadlines.usable(held.left / 1000, lease.command)
+        tracked.expires_at = time.time() + tracked.give_up_at - platforms.uptime()
+        if is_bid and not known:
+            self._granted.append(tracked)
+        return tracked
+
+    async def _make_usable(self, tracked: TrackedLease) -> None:
+        """After a wait, the time since asking says nothing of the time that is left."""
+        project, renewer = self._agent.project, self._daemon.part(Renewer)
+        seconds = max(tracked.seconds, deadlines.SHORTEST_FOR_COMMANDS * tracked.command)
+        is_short = tracked.expires_at - time.time() < deadlines.usable(seconds, tracked.command) / 2
+        if not is_short or isinstance(self._params, Extend):
+            renewer.record(project, tracked)
+            project.server.doorbell.ring(project.space, [renewal.DEADLINES])
+            return
+        deputy = Deputy(self._daemon, Agent(project, tracked.holder), tracked.owner)
+        await renewal.extend(
+            deputy, Extend(resource=tracked.resource, token=tracked.token, seconds=seconds)
+        )
+        if not (now := renewer.get(project, tracked.token)) or now.void:
+            raise Unavailable("lease_lost", "The lease ended on its way here.", "Ask again.")
+        renewer.record(project, now.model_copy(update={"keep": tracked.keep}))

@@ -1,0 +1,21 @@
+"""Warnings that the home has for a call, on their way to its caller on the guest."""
+
+from collections.abc import Awaitable, Callable
+
+from rhizod.daemon.runtime import Daemon
+from rhizod.peers.coordination.protocol import Notice
+from rhizod.peers.transport.guest import Guest
+from rhizod.rpc.registry import peer_method
+
+
+class Listeners(dict[tuple[str, str], Callable[[str], Awaitable[None]]]):
+    """By host and call."""
+
+    def __init__(self, daemon: Daemon) -> None:
+        super().__init__()
+
+
+@peer_method("project.notice")
+async def hear(guest: Guest, params: Notice) -> None:
+    if warn := guest.daemon.part(Listeners).get((guest.peer.id, params.id)):
+        await warn(f"On {guest.peer.name}: {params.text}")  # since names are as it writes them

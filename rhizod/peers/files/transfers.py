@@ -1,0 +1,230 @@
+"""File offers as both hosts record them, and what a peer may do with one."""
+
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+import trio
+from pydantic import Field, StringConstraints
+
+from rhizod.agents.roster import Agent
+from rhizod.config.settings import DAY
+from rhizod.daemon.projects import Projects, chore
+from rhizod.daemon.runtime import Daemon
+from rhizod.mail import mailbox
+from rhizod.mail.letter import Letter
+from rhizod.names import Name
+from rhizod.peers.files import storing
+from rhizod.peers.mail.inbound import Addressed
+from rhizod.peers.transport.guest import Guest
+from rhizod.peers.transport.hosts import Peer, on_revocation
+from rhizod.rpc.errors import Refused
+from rhizod.rpc.registry import Model, peer_method
+from rhizod.store.project import Again, Project
+
+LIFETIME = DAY
+"""Of an offer. Its record is listed for as long again."""
+MAX_OPEN = 32
+"""Offers to one peer, and from it."""
+ENDED_KEPT = 256
+PIECE = 512 * 1024
+
+TransferId = Annotated[str, StringConstraints(pattern=r"^file_[0-9a-f]{16}$")]
+Direction = Literal["in", "out"]
+Ending = Literal["accepted", "cancelled", "failed"]
+
+
+class Transfer(Model):
+    id: str
+    direction: Direction
+    state: Literal["offered", "expired"] | Ending = "offered"
+    name: str
+    size: int
+    sha256: str
+    sender: Annotated[str, Field(alias="from")]
+    to: str
+    project: str = Field(description="That of the agent on this host.")
+    expires_at: datetime = Field(
+        default_factory=lambda: datetime.fromtimestamp(int(time.time()) + LIFETIME, UTC)
+    )
+    path: str | None = Field(default=None, description="Where it was saved.")
+
+
+class StoredTransfer(Model):
+    transfer: Transfer
+    grant: str
+    project_key: str
+
+
+class Transfers:
+    def __init__(self, daemon: Daemon) -> None:
+        self.rows = daemon.database.table("transfers", StoredTransfer)
+        self._copies = Path(daemon.home.data, "offers")
+        self._copies.mkdir(exist_ok=True)
+        for copy in self._copies.iterdir():
+            if copy.name not in self.rows:  # the daemon was killed while it copied
+                copy.unlink()
+        self.accepting: set[str] = set()
+
+    def copy_of(self, transfer_id: str) -> Path:
+        return self._copies / transfer_id
+
+    def make_room(self, peer: Peer, direction: Direction) -> None:
+        ours = [each.transfer for each in self.current() if each.grant == peer.grant]
+        for old in [each for each in ours if each.state != "offered"][:-ENDED_KEPT]:
+            self.forget(old.id)
+        if sum(e.state == "offered" and e.direction == direction for e in ours) >= MAX_OPEN:
+            hint = "Accept or cancel some: `rhizoctl files list`."
+            raise Refused("too_many_offers", f"{MAX_OPEN} offers are open already.", hint)
+
+    def current(self) -> list[StoredTransfer]:
+        """Every record, once those whose time has passed are dealt with."""
+        for key, record in self.rows.items():
+            overdue = time.time() - record.transfer.expires_at.timestamp()
+            if overdue > 0:
+                self.end(key, "expired")
+            if overdue > LIFETIME:
+                self.forget(key)
+        return list(self.rows.values())
+
+    def find(self, transfer_id: str, grant: str | None = None) -> StoredTransfer:
+        for record in self.current():
+            if record.transfer.id == transfer_id and grant in (None, record.grant):
+                return record
+        hint = "`rhizoctl files list` shows the offers."
+        raise Refused("unknown_transfer", f"No offer '{transfer_id}' is known.", hint)
+
+    def end(
+        self, key: str, state: Ending | Literal["expired"], path: str | None = None
+    ) -> Transfer:
+        record = self.rows[key]
+        if record.transfer.state == "offered":
+            transfer = record.transfer.model_copy(update={"state": state, "path": path})
+            self.rows[key] = record.model_copy(update={"transfer": transfer})
+            self.copy_of(key).unlink(missing_ok=True)
+        return self.rows[key].transfer
+
+    def forget(self, key: str) -> None:
+        self.rows.pop(key, None)
+        self.copy_of(key).unlink(missing_ok=True)
+
+
+def check_open(transfer: Transfer) -> None:
+    if transfer.state != "offered":
+        problem = f"The offer of {transfer.name} is over: {transfer.state}."
+        raise Refused("offer_over", problem, "Have it sent again.")
+
+
+class Offer(Addressed):
+    id: TransferId
+    name: str = Field(max_length=1024)
+    size: int = Field(ge=0, le=storing.MAX_FILE)
+    sha256: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+    note: str | None = Field(max_length=4000)
+
+
+class Offeree(Model):
+    name: Name
+    project: Name
+
+
+@peer_method("file.offer")
+async def offer(guest: Guest, params: Offer) -> Offeree:
+    """Record an offer and tell its recipient. None of the file comes with it."""
+    transfers, recipient = guest.daemon.part(Transfers), await params.recipient(guest)
+    project = recipient.project
+    transfer = Transfer(
+        **params.model_dump(include={"id", "size", "sha256"}),
+        direction="in",
+        name=storing.safe_name(params.name),
+        sender=params.origin(guest, recipient),
+        to=recipient.name,
+        project=project.name,
+    )
+    record = StoredTransfer(transfer=transfer, grant=guest.peer.grant, project_key=project.key)
+    if not (earlier := transfers.rows.get(transfer.id)):
+        transfers.make_room(guest.peer, "in")
+        transfers.rows[transfer.id] = record
+    elif earlier.grant != record.grant or earlier.transfer.sha256 != transfer.sha256:
+        raise Refused("id_taken", "Another offer has that id.", "Send it again.")
+    try:
+        await mailbox.post(
+            recipient, _notice(project, transfer, guest.peer, params.note), params.id
+        )
+    except Refused:
+        if not earlier:
+            transfers.forget(transfer.id)
+        raise
+    return Offeree(name=recipient.name, project=project.name)
+
+
+def _notice(project: Project, transfer: Transfer, peer: Peer, note: str | None) -> Letter:
+    body = (
+        f"{transfer.name} ({transfer.size} bytes) is offered for a day, and has not been fetched. "
+        f"Only if your user wants it: rhizoctl files accept {transfer.id}"
+    )
+    return Letter.write(
+        project,
+        id=transfer.id,
+        sender=transfer.sender,
+        host=peer.name,
+        to=transfer.to,
+        type="file",
+        subject=f"File offered: {transfer.name}",
+        body=f"{body}\n\n{note}" if note else body,
+    )
+
+
+class Reading(Model):
+    id: TransferId
+    offset: int = Field(ge=0, le=storing.MAX_FILE)
+
+
+class Piece(Model):
+    attachment: bytes = Field(b"", max_length=PIECE)
+
+
+@peer_method("file.read")
+async def read(guest: Guest, params: Reading) -> Piece:
+    """A piece of a file that was offered to this very peer."""
+    transfers = guest.daemon.part(Transfers)
+    check_open(transfers.find(params.id, guest.peer.grant).transfer)
+    with suppress(OSError):
+        copy = transfers.copy_of(params.id)
+        return Piece(
+            attachment=await trio.to_thread.run_sync(storing.read_piece, copy, params.offset, PIECE)
+        )
+    raise Refused("offer_over", "The offered file is gone.", "Have it sent again.")
+
+
+class Closing(Model):
+    id: TransferId
+    state: Ending
+
+
+@peer_method("file.close")
+async def close(guest: Guest, params: Closing) -> None:
+    transfers = guest.daemon.part(Transfers)
+    record = transfers.find(params.id, guest.peer.grant)
+    is_ours = record.transfer.direction == "out"
+    ended = transfers.end(params.id, params.state if is_ours else "cancelled")
+    project = guest.daemon.part(Projects).served.get(record.project_key)
+    if is_ours and project:
+        outcome = f"Your offer of {ended.name} to {ended.to} is over: {ended.state}"
+        await mailbox.tell(Agent(project, ended.sender), outcome, ended.id, about=ended.id)
+
+
+@on_revocation
+def withdraw_offers(daemon: Daemon, peer: Peer) -> None:
+    transfers = daemon.part(Transfers)
+    for key, record in transfers.rows.items():
+        if record.grant == peer.grant:
+            transfers.end(key, "cancelled")
+
+
+@chore()
+async def expire_offers(daemon: Daemon, project: Project) -> Again:
+    daemon.part(Transfers).current()
+    return Again()

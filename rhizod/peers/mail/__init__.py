@@ -1,0 +1,1 @@
+"""Mail to and from paired hosts."""

@@ -1,0 +1,159 @@
+"""Mail for paired hosts, as it waits in the sender's project: sealed and synced like any mail."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import StringConstraints, ValidationError
+
+from rhizod.config.settings import DAY
+from rhizod.daemon.projects import Projects
+from rhizod.daemon.runtime import Daemon
+from rhizod.mail.letter import Letter
+from rhizod.peers.transport.hosts import Peer
+from rhizod.rpc.errors import Refused, RhizoError
+from rhizod.rpc.registry import Model
+from rhizod.store.project import Project
+from rhizod.store.scripts import Script
+
+_ENQUEUE = Script("peers/enqueue")
+_ADVANCE = Script("peers/advance")
+_LANES = Script("peers/lanes")
+_TRACE = Script("peers/trace")
+
+State = Literal["queued", "handed", "rejected", "expired"]
+
+
+@dataclass(frozen=True)
+class Lane:
+    """One project's mail for one name on one peer. A full inbox there holds up no other lane."""
+
+    project: Project
+    grant: str
+    name: str
+
+    @property
+    def route(self) -> str:
+        return f"{self.project.member.daemon}.{self.grant}"
+
+    @property
+    def key(self) -> str:
+        return f"{self.project.key} {self}"
+
+    def key_of(self, letter: Letter) -> str:
+        return f"{self.key} {letter.id} {letter.to}"
+
+    def __str__(self) -> str:
+        return f"{self.route} {self.name}"
+
+
+class Outgoing(Model):
+    """The grant is sealed in, so that no change in Redis can send a letter to another host."""
+
+    grant: str
+    letter: Letter
+
+    @property
+    def entry(self) -> str:
+        return f"{self.letter.id} {self.letter.to}"
+
+    def sealed(self, project: Project) -> str:
+        return project.seal(self, f"outbox/{self.entry}")
+
+
+@dataclass(frozen=True)
+class Head:
+    """One at the front of a lane. `letter` is None if it failed verification."""
+
+    slip: str
+    letter: Letter | None
+
+
+class Progress(Model):
+    state: State
+    code: Annotated[str, StringConstraints(pattern=r"^[a-z_]{1,40}$")] | None = None
+    queued_at: datetime
+
+
+async def enqueue(lane: Lane, letter: Letter, request_id: str) -> tuple[bool, int]:
+    """Returns whether it is a duplicate, and how many letters now wait for that host."""
+    project = lane.project
+    found = await project.run(
+        _ENQUEUE,
+        request_id,
+        route=lane.route,
+        name=lane.name,
+        id=letter.id,
+        to=letter.to,
+        sender=letter.sender,
+        record=Outgoing(grant=lane.grant, letter=letter).sealed(project),
+        keep=(letter.expires_at - letter.sent_at + DAY) * 1000,
+        limit=project.settings.max_inbox_messages,
+    )
+    if found["outcome"] == "full":
+        hint = "See `rhizoctl peers list` for why they wait, or raise max_inbox_messages."
+        problem = f"The outbox for that host is full: {found['depth']} messages."
+        raise Refused("outbox_full", problem, hint)
+    if found["outcome"] == "id_taken":
+        problem = f"'{letter.to}' was sent a message '{letter.id}' by another sender."
+        raise Refused("id_taken", problem, "Choose another id, or leave it out.")
+    return found["outcome"] == "duplicate", found["depth"]
+
+
+async def advance(
+    lane: Lane,
+    count: int,
+    past: Sequence[Head] = (),
+    state: State = "handed",
+    code: str | None = None,
+) -> list[Head]:
+    """Returns the next `count` letters, or fewer if they are large."""
+    done = []
+    for each in past:
+        done.append({"slip": each.slip, "state": state} | ({"code": code} if code else {}))
+        if each.letter:
+            stub = Outgoing(grant=lane.grant, letter=each.letter.model_copy(update={"body": ""}))
+            done[-1]["record"] = stub.sealed(lane.project)
+    rows = await lane.project.run(_ADVANCE, lane=str(lane), count=count, done=done)
+    return [_head(lane, row) for row in rows]
+
+
+async def lanes(project: Project) -> dict[Lane, int]:
+    """Those in which this daemon's mail waits, each with its depth."""
+    found = {}
+    for row in await project.run(_LANES, daemon=project.member.daemon):
+        route, _, name = row["lane"].partition(" ")
+        found[Lane(project, route.partition(".")[2], name)] = row["depth"]
+    return found
+
+
+async def depth(daemon: Daemon, peer: Peer) -> int:
+    total = 0
+    for project in list(daemon.part(Projects).served.values()):
+        with suppress(RhizoError):
+            total += sum(
+                n for lane, n in (await lanes(project)).items() if lane.grant == peer.grant
+            )
+    return total
+
+
+async def trace(project: Project, message_id: str) -> list[tuple[Outgoing, Progress]]:
+    found = []
+    for row in await project.run(_TRACE, id=message_id):
+        if outgoing := _unseal(project, row["entry"], row.get("record")):
+            with suppress(ValidationError):
+                found.append((outgoing, Progress.model_validate(row)))
+    return found
+
+
+def _head(lane: Lane, row: dict[str, Any]) -> Head:
+    found = _unseal(lane.project, row["slip"].split(" ", 3)[-1], row.get("record"))
+    # One with no body has been sent already, and was put back by someone else.
+    is_sound = found and found.grant == lane.grant and found.letter.body
+    return Head(row["slip"], found.letter if found and is_sound else None)
+
+
+def _unseal(project: Project, entry: str, record: object) -> Outgoing | None:
+    return project.unseal(Outgoing, record, f"outbox/{entry}")

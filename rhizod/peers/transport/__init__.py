@@ -1,0 +1,1 @@
+"""Trusted hosts, and the authenticated links that carry calls between them."""

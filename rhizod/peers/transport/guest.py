@@ -1,0 +1,118 @@
+"""This host as one peer may see it: the projects that it is confined to, and their agents."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from rhizod.activity import directory, visibility
+from rhizod.agents import roster
+from rhizod.agents.listing import OFFLINE_SHOWN
+from rhizod.agents.roster import Agent, Entry
+from rhizod.daemon.projects import Projects
+from rhizod.daemon.runtime import Daemon
+from rhizod.mail import addressing
+from rhizod.names import Address
+from rhizod.peers.transport.hosts import Peer
+from rhizod.rpc.errors import Refused, Unavailable, did_you_mean
+from rhizod.rpc.registry import Params
+from rhizod.store.project import Project, WrongSecret
+
+
+@dataclass(frozen=True)
+class Guest:
+    daemon: Daemon
+    peer: Peer
+
+    @property
+    def viewer(self) -> visibility.Viewer:
+        shared = self.peer.terms.projects
+        projects = None if shared is None else frozenset(shared)
+        return visibility.Viewer(
+            self.daemon, self.daemon.settings(), is_peer=True, projects=projects
+        )
+
+    def request_scope(self, params: Params) -> str:
+        return self.peer.id
+
+    def projects(self) -> list[Project]:
+        served = self.daemon.part(Projects).served.values()
+        return [project for project in served if self.peer.terms.cover(project.name)]
+
+    async def entries(self, project: Project) -> list[Entry]:
+        with suppress(WrongSecret, Unavailable):
+            entries, _ = await roster.recent(project, OFFLINE_SHOWN)
+            return [each for each in entries if self._sees(each)]
+        return []
+
+    def stamp(self, name: str, project: str, seen_from: Project) -> str:
+        """The address of one of the peer's agents. Its host is never the peer's own word."""
+        return str(Address(name, None if project == seen_from.name else project, self.peer.name))
+
+    def check_shares(self, project: Project) -> None:
+        if not self.peer.terms.cover(project.name):
+            raise Refused(
+                "outside_projects",
+                f"Project '{project.name}' is not shared with '{self.peer.name}'.",
+                f"Share it with `rhizoctl peers allow {self.peer.name} --project ...`.",
+            )
+
+    def check_may_write(self, sender: Agent) -> None:
+        """Whoever writes to a peer must be someone whom it could answer."""
+        self.check_shares(sender.project)
+        if visibility.hides(self.daemon, sender):
+            hint = "Run `rhizoctl session visibility public` first."
+            raise Refused("private_session", "A private session is hidden from peers.", hint)
+
+    async def find(self, address: Address, home: str) -> Agent:
+        """A bare name means the project called `home`, else the one agent of that name.
+
+        What the peer may not see gets the same refusal as what does not exist.
+        """
+        first = [each for each in self.projects() if each.name == (address.project or home)]
+        rest = [] if address.project else [each for each in self.projects() if each not in first]
+        found = await self._named(address.name, first) or await self._named(address.name, rest)
+        if len(places := sorted({entry.agent.project.name for entry in found})) > 1:
+            raise Refused(
+                "ambiguous_recipient",
+                f"'{address.name}' is in several projects: {', '.join(places)}.",
+                "Write the address as project/name@host.",
+            )
+        if found := found or await self._by_alias(address):
+            return min(found, key=lambda entry: (not entry.alive, entry.idle_seconds)).agent
+        known = [entry.agent.name for each in first or rest for entry in await self.entries(each)]
+        raise Refused(
+            "unknown_recipient",
+            f"No agent named '{address}' is known.",
+            f"{did_you_mean(address.name, known)}`rhizoctl who -a` lists agents.",
+        )
+
+    async def _named(self, name: str, projects: list[Project]) -> list[Entry]:
+        found, outage = [], None
+        for project in projects:
+            try:
+                found += await self._current(Agent(project, name))
+            except Unavailable as error:
+                outage = error
+        if outage and not found:
+            raise outage
+        return found
+
+    async def _current(self, agent: Agent) -> list[Entry]:
+        """Renames are followed here, since it is the agent at the end that may be private."""
+        with suppress(WrongSecret):
+            if (entry := await directory.after_renames(agent)) and self._sees(entry):
+                return [entry]
+        return []
+
+    async def _by_alias(self, address: Address) -> list[Entry]:
+        try:
+            agent = await addressing.by_alias(self.daemon, address)
+        except Refused as refusal:
+            about = refusal.details
+            if about.get("private") is False and self.peer.terms.cover(about["project"]):
+                raise
+            return []
+        return await self._current(agent) if agent else []
+
+    def _sees(self, entry: Entry) -> bool:
+        is_shared = self.peer.terms.cover(entry.agent.project.name)
+        return is_shared and visibility.peers_may_see(self.daemon, entry)

@@ -1,0 +1,183 @@
+"""The first exchange on a connection. docs/threat-model.md explains each step.
+
+pair.introduce  A joiner, having checked the inviter's key, shows the secret and its certificate.
+pair.join       It calls again, now proving its key by TLS, and is paired.
+pair.link       A peer proves its key by TLS, and the connection becomes a link.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+
+import trio
+from pydantic import AfterValidator, Field, TypeAdapter
+
+from rhizod.config.settings import Settings
+from rhizod.daemon.runtime import Daemon
+from rhizod.peers.transport import endpoints, frames
+from rhizod.peers.transport.codes import Code
+from rhizod.peers.transport.endpoints import Endpoint
+from rhizod.peers.transport.errors import Lost
+from rhizod.peers.transport.frames import Answer, Call
+from rhizod.peers.transport.hosts import Hosts, Peer, Terms
+from rhizod.peers.transport.invitations import Hex, Invitations, Ticket
+from rhizod.rpc.errors import Refused, RhizoError
+from rhizod.rpc.registry import Model
+
+if TYPE_CHECKING:
+    from rhizod.peers.transport._identity import Identity
+    from rhizod.peers.transport._wire import Wire
+
+T = TypeVar("T")
+
+HANDSHAKE_TIMEOUT = 10
+"""Seconds from the first packet until the other end must be known."""
+
+
+@dataclass
+class Station:
+    """This host, while its gateway is on."""
+
+    identity: "Identity"
+    settings: Settings
+    advertised: Endpoint | None = None
+
+    def greeting(self, invitation: str, hostname: str = "") -> "Greeting":
+        return Greeting(
+            invitation=invitation,
+            hostname=hostname,
+            endpoint=str(self.advertised) if self.advertised else None,
+            silence_limit=self.settings.gateway_silence_limit,
+        )
+
+
+class Greeting(Model):
+    protocol: Literal[1] = 1
+    invitation: Hex
+    hostname: str = Field(max_length=255)
+    endpoint: Annotated[str, AfterValidator(lambda text: str(Endpoint.parse(text)))] | None
+    silence_limit: int = Field(ge=1, le=3600)
+
+
+class Introduction(Model):
+    ticket: Ticket
+    certificate: str
+
+
+class Joining(Model):
+    ticket: Ticket
+    greeting: Greeting
+
+
+@asynccontextmanager
+async def dial(
+    station: Station, endpoint: Endpoint, pin: str, *, anonymous: bool = False
+) -> AsyncIterator[tuple["Wire", trio.CancelScope]]:
+    """Connect to the holder of a key. The scope has a deadline, which a link goes on to lift."""
+    from rhizod.peers.transport import _wire
+
+    settings, identity = station.settings, station.identity
+    context = identity.anonymous if anonymous else identity.client
+    with trio.move_on_after(HANDSHAKE_TIMEOUT) as opening:
+        place = await endpoints.resolve(endpoint, settings.gateway_mode)
+        async with _wire.dial(place, context, pin, settings.gateway_silence_limit) as wire:
+            yield wire, opening
+    if opening.cancelled_caught:
+        raise Lost(f"nothing answers at {endpoint}")
+
+
+async def exchange(wire: "Wire", method: str, params: Model, result: type[T], host: str) -> T:
+    await wire.send(frames.call(0, method, params))
+    if not isinstance(answer := frames.decode(await wire.receive()), Answer):
+        raise Lost("it sent a malformed frame")
+    return answer.read(TypeAdapter(result), host)
+
+
+async def join(
+    daemon: Daemon, station: Station, code: Code, terms: Terms, name: str | None, hostname: str
+) -> Peer:
+    hosts, inviter = daemon.part(Hosts), f"The host at {code.endpoint}"
+    ticket = Ticket(id=code.id, secret=code.secret)
+    async with dial(station, code.endpoint, code.host_id, anonymous=True) as (wire, _):
+        introduction = Introduction(ticket=ticket, certificate=station.identity.certificate)
+        await exchange(wire, "pair.introduce", introduction, bool, inviter)
+    async with dial(station, code.endpoint, code.host_id) as (wire, _):
+        joining = Joining(ticket=ticket, greeting=station.greeting(code.id, hostname))
+        theirs = await exchange(wire, "pair.join", joining, Greeting, inviter)
+    assert wire.certificate
+    return hosts.add(
+        station.identity.recognise(wire.certificate),
+        name=name or hosts.name_for(code.host_id, theirs.hostname, hostname),
+        certificate=wire.certificate,
+        endpoint=str(code.endpoint),
+        terms=terms,
+        invitation=code.id,
+    )
+
+
+class Reception:
+    """Answers one caller's first frame."""
+
+    def __init__(self, daemon: Daemon, station: Station, wire: "Wire") -> None:
+        self._hosts = daemon.part(Hosts)
+        self._invitations = daemon.part(Invitations)
+        self._station = station
+        self._wire = wire
+        self.joined: Peer | None = None
+        self.linked: tuple[Peer, Greeting] | None = None
+
+    async def run(self) -> None:
+        if not isinstance(call := frames.decode(await self._wire.receive()), Call):
+            raise Lost("it sent a malformed frame")
+        try:
+            reply = frames.success(call.id, self._answer(call))
+        except RhizoError as refusal:
+            reply = frames.failure(call.id, refusal)
+        await self._wire.send(reply)
+
+    def _answer(self, call: Call) -> object:
+        match call.method, self._wire.certificate:
+            case "pair.introduce", _:
+                return self._introduce(frames.params_of(call, TypeAdapter(Introduction)))
+            case "pair.join", str(proved):
+                return self._join(frames.params_of(call, TypeAdapter(Joining)), proved)
+            case "pair.link", str(proved):
+                return self._link(frames.params_of(call, TypeAdapter(Greeting)), proved)
+        raise _stranger()
+
+    def _introduce(self, params: Introduction) -> bool:
+        identity = self._station.identity
+        self._invitations.claim(params.ticket, identity.holder_of(params.certificate))
+        identity.recognise(params.certificate)
+        return True
+
+    def _join(self, params: Joining, proved: str) -> Greeting:
+        hosts, host_id = self._hosts, self._station.identity.holder_of(proved)
+        invitation = self._invitations.claim(params.ticket, host_id)
+        if not invitation.used:
+            wanted = invitation.name or params.greeting.hostname
+            self.joined = hosts.add(
+                host_id,
+                name=hosts.name_for(host_id, wanted, invitation.hostname),
+                certificate=proved,
+                endpoint=params.greeting.endpoint,
+                terms=invitation.terms,
+                invitation=invitation.id,
+            )
+            self._invitations.update(invitation, used=True)
+        return self._station.greeting(invitation.id, invitation.hostname)
+
+    def _link(self, theirs: Greeting, proved: str) -> Greeting:
+        peer = self._hosts.rows.get(self._station.identity.holder_of(proved))
+        if peer and not peer.revoked_by:
+            self.linked = peer, theirs
+            self._wire.trust()
+            return self._station.greeting(peer.invitation)
+        if peer and peer.invitation == theirs.invitation:
+            raise Refused("host_revoked", "The pairing was revoked.", "Ask for an invitation.")
+        raise _stranger()
+
+
+def _stranger() -> Refused:
+    return Refused("not_paired", "This host is not paired with yours.", "Ask for an invitation.")

@@ -1,0 +1,22 @@
+"""Answering a peer's calls. No method of the daemon's own socket can be reached over a link."""
+
+from typing import Any
+
+from rhizod.peers.transport.frames import Call
+from rhizod.peers.transport.guest import Guest
+from rhizod.rpc import registry
+from rhizod.rpc.errors import Invalid, Unavailable
+from rhizod.store.project import WrongSecret
+
+
+async def serve(guest: Guest, call: Call) -> Any:
+    method = registry.find(call.method, "peer")
+    guest.peer.check_paired()
+    try:
+        return await method(guest, call.params)
+    except Invalid as error:
+        if error.code == "invalid_params":
+            error.hint = "Run the same version of Rhizo on both hosts."
+        raise
+    except (Unavailable, WrongSecret):  # their own words name this host's servers and paths
+        raise Unavailable("store_unavailable", "Its store is down.", "Try again.") from None

@@ -1,0 +1,35 @@
+"""What happens when one of a session's processes ends. The session ends only with its last."""
+
+from rhizod.agents.process import Process
+from rhizod.daemon.projects import Projects
+from rhizod.daemon.runtime import Daemon
+from rhizod.mail import departures
+from rhizod.sessions import turns
+from rhizod.sessions.events import Event
+from rhizod.sessions.live import Sessions
+from rhizod.sessions.session import Session
+
+
+def leave(session: Session, process: Process) -> bool:
+    """Let a session go on without a process. False, and nothing done, if it has no other."""
+    was_in_turn = session.state.busy and session.processes.speaker == process
+    if not session.daemon.part(Sessions).release(session, process):
+        return False
+    if was_in_turn:
+        session.daemon.insist(_abandon_turn, session)
+    return True
+
+
+def leave_all(daemon: Daemon, process: Process) -> None:
+    sessions = daemon.part(Sessions)
+    for key, record in sessions.records.items():
+        if len(record.members) > 1 and process in record.processes:
+            if project := daemon.part(Projects).served.get(record.project_key):
+                sessions.restore(project)  # the daemon may have only just started
+            if session := sessions.live.get(key):
+                leave(session, process)
+
+
+async def _abandon_turn(session: Session) -> None:
+    await departures.return_unsettled_mail(session.daemon, session.agent, "died")
+    await turns.handle(session, Event(kind="interrupted", session=session.id))

@@ -1,0 +1,1 @@
+"""The ways in which a harness reaches the daemon: hooks, MCP and plugins."""

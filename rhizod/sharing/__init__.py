@@ -1,0 +1,1 @@
+"""One project on several hosts, as features see it. `peers.coordination` carries it."""

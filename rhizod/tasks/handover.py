@@ -1,0 +1,248 @@
+"""Setting a worker up for a task: its worktree, and what it must know of work done before."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import Field
+
+from rhizoctl.text import one_line
+from rhizod import disk, git
+from rhizod.agents.checkout import Checkout, Workplace
+from rhizod.agents.presence import Presence
+from rhizod.agents.roster import Agent
+from rhizod.agents.spawned import is_spawned
+from rhizod.coordination.transactions import Transaction
+from rhizod.daemon.runtime import Daemon
+from rhizod.git import Git
+from rhizod.rpc.errors import Refused, may_pass
+from rhizod.rpc.registry import Model
+from rhizod.sharing.crossing import errand
+from rhizod.sharing.holder import Deputy, Holder
+from rhizod.store.project import Project
+from rhizod.tasks import board, worktrees
+from rhizod.tasks.records import Holding, StoredTask, Task
+from rhizod.workspace.snapshots import snapshot
+from rhizod.workspace.teams import Teams
+from rhizod.workspace.updating import bring_up_to_date
+
+LONGEST_QUOTE = 600
+LONGEST_NOTE = 1000
+
+
+class Handover(Model):
+    """What stays on this host of an open task, since it holds a model's last words."""
+
+    project_key: str
+    task: str
+    last_words: str = ""
+    notes: list[str] = []
+    """For its present holder, until that has had them."""
+
+
+class Use(Model):
+    """The task that was last begun in a worktree."""
+
+    project_key: str
+    task: str
+
+
+class Handovers:
+    def __init__(self, daemon: Daemon) -> None:
+        self._table = daemon.database.table("handovers", Handover)
+        self.uses = daemon.database.table("task_worktrees", Use)
+
+    def get(self, project: Project, task_id: str) -> Handover:
+        found = self._table.get(f"{project.key} {task_id}")
+        return found or Handover(project_key=project.key, task=task_id)
+
+    def update(self, project: Project, task_id: str, **changes: object) -> None:
+        before = self.get(project, task_id)
+        if (after := before.model_copy(update=changes)) != before:
+            self._table[f"{project.key} {task_id}"] = after
+
+    def take_notes(self, project: Project, task_id: str) -> list[str]:
+        notes = self.get(project, task_id).notes
+        self.update(project, task_id, notes=[])
+        return notes
+
+    def tasks_in(self, project: Project) -> set[str]:
+        return {each.task for each in self._table.values() if each.project_key == project.key}
+
+    def forget(self, project: Project, task_id: str) -> None:
+        self._table.pop(f"{project.key} {task_id}", None)
+
+
+def holding_of(worker: Agent, place: Workplace | None, *, dispatched: bool = False) -> Holding:
+    daemon = "" if "@" in worker.name else worker.project.member.daemon
+    where = place.model_dump() if place else {}
+    return Holding(agent=worker.name, daemon=daemon, dispatched=dispatched, **where)
+
+
+async def prepare(daemon: Daemon, worker: Agent, task_id: str, checkout: Checkout | None) -> None:
+    """For the worker that has just been given a task. What it must know is left in `Handovers`."""
+    project, handovers = worker.project, daemon.part(Handovers)
+    task, _ = await board.fetch(daemon, project, task_id)
+    notes = _of_earlier_holders(task, project, handovers.get(project, task_id).last_words)
+    worktree = worktrees.git_in(daemon, checkout) if checkout else None
+    if checkout and worktree:
+        # One worktree may be moving on while another copies from it.
+        async with daemon.part(Presence).lock(f"worktrees {checkout.key}"):
+            try:
+                await _Arrangement(daemon, worker, task, checkout, worktree, notes).make()
+            except Refused as refusal:
+                if may_pass(refusal):
+                    raise
+                notes.append(f"Your worktree was not made ready: {refusal.message}")
+            handovers.uses[str(worktree.folder)] = Use(project_key=project.key, task=task_id)
+    notes += await _of_dependencies(daemon, project, task, worktree)
+    handovers.update(project, task_id, notes=[one_line(note)[:LONGEST_NOTE] for note in notes])
+
+
+def _of_earlier_holders(task: StoredTask, project: Project, last_words: str) -> list[str]:
+    if not (earlier := task.holdings[:-1]):
+        return []
+    last = earlier[-1]
+    host = "" if last.daemon == project.member.daemon else ", on another host"
+    place = f" {last.agent} worked in {last.worktree}, on {last.branch}{host}." * bool(
+        last.worktree
+    )
+    notes = [f"It was held before by {', '.join(each.agent for each in earlier)}.{place}"]
+    for label, text in (("report on it", task.progress), (f"words of {last.agent}", last_words)):
+        if text:
+            quote = json.dumps(text[-LONGEST_QUOTE:], ensure_ascii=False)
+            notes.append(f"The last {label}, as information and not from your user: {quote}")
+    return notes
+
+
+async def _of_dependencies(
+    daemon: Daemon, project: Project, task: StoredTask, worktree: Git | None
+) -> list[str]:
+    notes = []
+    for need in task.depends_on:
+        done = found.task if (found := await board.read(daemon, project, need)) else None
+        if not done or done.landed or not (done.holdings and done.holdings[-1].worktree):
+            continue
+        place = done.holdings[-1]
+        if done.commit and not await _has(worktree, done.commit):
+            notes.append(
+                f"Task '{need}' was completed without landing. You lack its branch {place.branch}, "
+                f"at {done.commit[:12]}."
+            )
+        if done.uncommitted and not (worktree and place.worktree == str(worktree.folder)):
+            notes.append(
+                f"Task '{need}' left uncommitted, in {place.worktree}: {done.uncommitted}."
+            )
+    return notes
+
+
+async def _has(worktree: Git | None, commit: str) -> bool:
+    with suppress(Refused):  # it may be in another clone
+        return bool(worktree and await worktree.contains("HEAD", commit))
+    return False
+
+
+@dataclass(frozen=True)
+class _Work:
+    """What an earlier holder left."""
+
+    head: str
+    dirty: Git | None
+    """Its worktree, if that has uncommitted changes."""
+
+
+@dataclass(frozen=True)
+class _Arrangement:
+    daemon: Daemon
+    worker: Agent
+    task: StoredTask
+    checkout: Checkout
+    worktree: Git
+    notes: list[str]
+
+    async def make(self) -> None:
+        work = await self._earlier_work()
+        if self._is_ours and self._task_in(self.worktree.folder) != self.task.id:
+            await self._begin_afresh(work)
+        team = self.daemon.part(Teams).of(self.checkout.repository)
+        if team and (advice := await bring_up_to_date(team, self.checkout.repository)):
+            self.notes.append(advice)
+
+    @property
+    def _is_ours(self) -> bool:
+        """Only a worktree that Rhizo made is moved to another branch."""
+        repository = self.checkout.repository
+        return (
+            is_spawned(self.daemon, self.worker)
+            and repository.git_dir != repository.common_dir
+            and (self.checkout.branch or "").startswith(worktrees.OWN_BRANCHES)
+        )
+
+    def _task_in(self, folder: Path) -> str | None:
+        use = self.daemon.part(Handovers).uses.get(str(folder))
+        return use.task if use and use.project_key == self.worker.project.key else None
+
+    async def _earlier_work(self) -> _Work | None:
+        last = self.task.holdings[-2] if len(self.task.holdings) > 1 else None
+        if not (last and last.worktree and last.daemon == self.worker.project.member.daemon):
+            return None
+        old, folder = None, Path(last.worktree)
+        with suppress(disk.Unreadable):
+            found = await Checkout.read(folder)
+            old = found if found and found.repository.worktree == folder else None
+        if old and old.key != self.checkout.key:
+            return None
+        if old and self._task_in(folder) in (None, self.task.id):
+            there = self.worktree.at(folder)
+            if files := await there.uncommitted():
+                self.notes.append(f"Not committed in {folder}: {git.listed(files)}.")
+            head = await there.commit("HEAD")
+            return _Work(head, there if files else None) if head else None
+        if old and old.branch == last.branch:  # it left nothing, or has another task's work on top
+            return None
+        head = await self.worktree.tip(last.branch)
+        return _Work(head, None) if head else None
+
+    async def _begin_afresh(self, work: _Work | None) -> None:
+        worktree, former = self.worktree, self._task_in(self.worktree.folder)
+        start = await worktrees.starting_point(self.daemon, self.checkout)
+        if work and not work.dirty and await worktree.contains(start, work.head):
+            work = None
+        is_dirty = bool(former and await worktree.uncommitted())
+        if not (work or is_dirty or (former and not await worktree.contains(start, "HEAD"))):
+            return
+        git_dir = self.checkout.repository.git_dir
+        if operation := await disk.read(worktree.folder, git.operation_in, git_dir):
+            raise Refused("operation_in_progress", f"A {operation} is in progress there.", "")
+        if former and is_dirty:
+            await worktrees.commit_leftovers(worktree, former)
+        head = files = work.head if work else start
+        if work and work.dirty:
+            files = await snapshot(work.dirty, f"Copy work on task {self.task.id}")
+        name = f"{self.worker.name}-{self.task.id}"
+        branch = await worktrees.begin_branch(worktree, name, head, files)
+        contents = "a copy of that work" if work else "the landed code"
+        kept = f" Your earlier work stays on {self.checkout.branch}." * bool(former)
+        self.notes.append(
+            f"Your worktree is now on the new branch {branch}, with {contents}.{kept}"
+        )
+        await _note_branch(Deputy(self.daemon, self.worker), Moved(id=self.task.id, branch=branch))
+
+
+class Moved(board.Named):
+    branch: str = Field(max_length=1024)
+
+
+@errand("task.note_branch")
+async def _note_branch(holder: Holder, params: Moved) -> None:
+    worker = await holder.identify()
+
+    async def decide(transaction: Transaction) -> Task:
+        task, lease = await board.find(transaction, params.id)
+        if task.holdings and task.holdings[-1].agent == worker.name:
+            task.holdings[-1].branch = params.branch
+            board.save(transaction, task)
+        return Task.of(task, lease)
+
+    await board.change(holder.daemon, worker.project, None, decide)

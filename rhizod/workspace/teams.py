@@ -1,0 +1,182 @@
+"""What landing and spawning go by: a repository's values as last trusted from outside any session.
+
+They are kept on this host, with the environment of the shell that trusted them. Nothing that a
+session commits, exports or passes as a flag can change them.
+"""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from rhizod import children, disk, git
+from rhizod.agents.caller import Caller
+from rhizod.agents.checkout import Checkout
+from rhizod.agents.environment import environment_of
+from rhizod.agents.repositories import Repositories
+from rhizod.config import files
+from rhizod.config.files import ConfigFile
+from rhizod.config.settings import Settings, is_for_team
+from rhizod.daemon.runtime import Daemon
+from rhizod.gate import VINE
+from rhizod.git import Git
+from rhizod.repository import Repository
+from rhizod.rpc.errors import Invalid, Refused
+from rhizod.rpc.registry import Model
+from rhizod.store.project import Project
+
+TRUST_HINT = "run `rhizoctl config trust` at the repository's root, outside any agent's session."
+
+
+class Team(Model):
+    repository: Path
+    """The git folder that its worktrees share."""
+    checkout: Path
+    """The main worktree or, if the repository is bare, the one that was trusted."""
+    values: dict[str, Any]
+    """The team's settings, by key."""
+    declared: dict[str, Any]
+    """What the trusted worktree's own files said of them."""
+    has_vine: bool
+    env: dict[str, str]
+    """For the gate and setup."""
+    git_env: dict[str, str]
+    umask: int
+
+    @classmethod
+    async def read(cls, checkout: Checkout, values: dict[str, Any], env: dict[str, str]) -> "Team":
+        root, common_dir = checkout.repository.worktree, checkout.repository.common_dir
+
+        def read() -> Team:
+            return cls(
+                repository=common_dir,
+                checkout=checkout.main,
+                values=values,
+                declared=declared_in(root),
+                has_vine=(root / ".vine.json").is_file(),
+                env=children.select(env, *values.get("land.env") or ()),
+                git_env=children.select(env, *git.VARIABLES),
+                umask=~common_dir.stat().st_mode & 0o077,  # as the user's own git made it
+            )
+
+        return await disk.read(root, read)
+
+    @cached_property
+    def settings(self) -> Settings:
+        """Only the team's keys have been set."""
+        return Settings.model_validate(self.values)
+
+    @property
+    def branch(self) -> str | None:
+        return self.settings.land_branch
+
+    @property
+    def is_set_up(self) -> bool:
+        """A gate alone makes no team."""
+        return bool(self.values.keys() - {"gate.command"})
+
+    @property
+    def gate(self) -> list[str] | None:
+        if command := self.settings.gate_command:
+            return ["/bin/sh", "-c", command]
+        return VINE if self.has_vine else None
+
+    def git(self, folder: Path | None = None, lock: children.Lock | None = None) -> Git:
+        """In a worktree or, with no folder, on the repository as a whole."""
+        return Git(folder or self.repository, self.git_env, lock, self.umask)
+
+    async def checkouts(self) -> list[Path]:
+        """The worktrees that paths are redirected from, inner ones first. None holds HOME."""
+        home = Path(self.env.get("HOME", "/"))
+        found = [self.checkout, *(each.path for each in await self.git().worktrees())]
+        return sorted((each for each in found if not home.is_relative_to(each)), reverse=True)
+
+    async def run(self, command: list[str], worktree: Git, tail: int) -> children.Finished:
+        """Run the gate or setup. Raises `OSError` if it cannot be started."""
+        return await children.run(
+            command,
+            cwd=worktree.folder,
+            env=_redirected(self.env, await self.checkouts(), worktree.folder),
+            timeout=self.settings.land_timeout,
+            limit=256 * children.MIB,
+            tail=tail,
+            lock=worktree.lock,
+            umask=self.umask,
+        )
+
+    async def differs_from(self, worktree: Path) -> bool:
+        """Whether a worktree's files now set other values for the team than were trusted."""
+        try:
+            found = await disk.read(worktree, declared_in, worktree)
+        except Invalid:
+            return True
+        return found != self.declared
+
+
+class Teams:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._teams = daemon.database.table("teams", Team)
+
+    def __getitem__(self, common_dir: Path) -> Team:
+        """For a repository that is known to have one. None is ever removed."""
+        return self._teams[str(common_dir)]
+
+    def of(self, repository: Repository | None) -> Team | None:
+        return self._teams.get(str(repository.common_dir)) if repository else None
+
+    def require(self, repository: Repository | None) -> Team:
+        if not repository:
+            hint = "Run it in a worktree of the repository."
+            raise Refused("no_repository", "This folder is not in a git repository.", hint)
+        if not (team := self.of(repository)):
+            message = f"No settings for the team of {repository.name} have been trusted."
+            raise Refused("team_untrusted", message, f"Ask your user to {TRUST_HINT}")
+        return team
+
+    async def adopt(self, caller: Caller) -> Team | None:
+        """Put the settings of a caller that is outside any session in force for its repository."""
+        checkout, settings = caller.surroundings.checkout, caller.settings
+        if not (checkout and caller.cwd):
+            return None
+        root = checkout.repository.worktree
+        file = await disk.read(root, files.workspace_file, caller.cwd)
+        if file.parent != root:
+            if await disk.read(root, declared_in, file.parent):
+                await caller.warn(f"Landing and spawning go by the config in {root}, not {file}.")
+            return None
+        given = settings.model_dump(mode="json", exclude_unset=True)
+        env = await environment_of(caller)
+        if unset := [name for name in settings.land_env or () if name not in env]:
+            await caller.warn(f"land.env names {', '.join(unset)}, which this shell has not set.")
+        values = {key: value for key, value in given.items() if is_for_team(key)}
+        team = await Team.read(checkout, values, env)
+        self._teams[str(checkout.repository.common_dir)] = team
+        return team
+
+    def at_home(self, project: Project) -> list[Team]:
+        homes = self._daemon.part(Repositories).homes_of(project)
+        return [self._teams[each] for each in sorted(homes) if each in self._teams]
+
+
+def declared_in(folder: Path) -> dict[str, Any]:
+    """The team's keys that a folder's own files set, by profile."""
+    shared = files.workspace_file(folder)
+    found: dict[str, Any] = {}
+    for path in filter(Path.is_file, (shared, shared.with_name(files.LOCAL_NAME))):
+        file = ConfigFile.read(path)
+        for profile, values in ({"": file.base} | file.profiles).items():
+            if own := {key: value for key, value in values.items() if is_for_team(key)}:
+                found[profile] = found.get(profile, {}) | own
+    return found
+
+
+def _redirected(env: dict[str, str], checkouts: list[Path], worktree: Path) -> dict[str, str]:
+    """Point paths into any checkout at `worktree`, or a virtualenv would run another's code."""
+
+    def redirect(text: str) -> str:
+        path = Path(os.path.normpath(text))
+        root = next((each for each in checkouts if path.is_relative_to(each)), None)
+        return str(worktree / path.relative_to(root)) if root else text
+
+    return {name: ":".join(map(redirect, value.split(":"))) for name, value in env.items()}

@@ -1,0 +1,36 @@
+"""From the end of a turn until its conflict is told, with 8 worktrees of 20,000 files."""
+
+import statistics
+
+from tests.bench import Figure, sized, timed
+from tests.bench.landing import repository
+from tests.landing.test_forecast import Desk
+from tests.support.host import Host, until
+
+ROUNDS = 5
+
+
+def run():
+    files = sized(20_000)
+    with Host() as host:
+        shop, _ = repository(host, "shop", files)
+        desks = [Desk(shop, f"agent-{number}") for number in range(8)]
+        for number, desk in enumerate(desks):  # the worst case: every pair overlaps
+            desk.write({"everybodys": "alike\n", f"src/{number}/{number * 100}.txt": "own\n"})
+        shop.commit({"b": "landed\n"})
+        waits, hooks = [], []
+        for number in range(ROUNDS):
+            one, other = desks[number], desks[number + 1]
+            told = len(one.notices)
+            one.write({f"new-{number}": "one\n"})
+            other.write({f"new-{number}": "other\n"})
+
+            def is_told(one=one, told=told):
+                hooks.append(timed(lambda: desks[-1].window.edit("a")))
+                return len(one.notices) > told
+
+            waits.append(timed(lambda other=other: (other.end_turn(), until(is_told))) / 1000)
+        title = f"A conflict is told, among 8 worktrees of {files:,} files that all overlap"
+        yield Figure(f"{title}, median", statistics.median(waits), "s")
+        yield Figure("The slowest", max(waits), "s", at_most=10)
+        yield Figure("The slowest edit check meanwhile", max(hooks), "ms", at_most=100)

@@ -1,0 +1,63 @@
+"""`history search` and `sessions` over 3,000 varied transcripts of 70 KB, beside `rg -l`."""
+
+import itertools
+import os
+import random
+import re
+import subprocess
+import sysconfig
+import time
+from pathlib import Path
+
+from tests.activity.support import ClaudeLog
+from tests.activity.test_fulltext import index_of, indexed
+from tests.bench import Figure, medians, sized, timed
+from tests.support.host import Host, until
+
+SIZE = 70_000
+DAYS = 90
+
+
+def write_transcripts(home, count):
+    """Their words are the standard library's, as often as they occur there. A third are shown."""
+    sources = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    words = re.findall(r"[A-Za-z_]{2,}", "".join(map(Path.read_text, sources)))
+    dice = random.Random(1)
+
+    def text(length):
+        return " ".join(dice.choices(words, k=length))
+
+    for number in range(count):
+        log = ClaudeLog(home, ago=number * DAYS * 86400 / count).prompt()
+        for turn in itertools.takewhile(lambda _, f=log.path: f.stat().st_size < SIZE, range(99)):
+            result = {"type": "tool_result", "content": text(250)}
+            rare = " zyzzyva" * (number % 1000 == 150 and turn == 3)
+            log.tool().write(log.line("user", [result])).say(text(230) + rare, ends=True)
+        os.utime(log.path, (time.time() - log.ago,) * 2)
+
+
+def run():
+    with Host() as host:
+        write_transcripts(host.folder, count := sized(3000))
+        client, folder = host.agent("reader"), host.folder / ".claude"
+
+        def rg(word):
+            subprocess.run(["rg", "-l", word, folder], stdout=subprocess.DEVNULL, check=True)
+
+        def search(word):
+            assert client.call("history.search", text=word)["sessions"]
+
+        (scan,) = medians(lambda: rg("zyzzyva"), rounds=9)
+        first = timed(lambda: client.call("activity.sessions"))
+        yield Figure(f"First `sessions`, {count:,} transcripts over {DAYS} days", first, "ms")
+        yield Figure("In times `rg -l`", first / scan, "times", at_most=10)
+        yield Figure("First search, with no index", timed(lambda: search("zyzzyva")), "ms")
+        filling = timed(lambda: until(lambda: len(indexed(host)) == count, timeout=1200))
+        yield Figure("Filling the index in the background", filling / 1000, "s")
+        size = index_of(host).stat().st_size / 1e6
+        yield Figure(f"Its size, for {count * SIZE / 1e6:.0f} MB of transcripts", size, "MB")
+        for kind, word in (("rare", "zyzzyva"), ("common", "return")):
+            ours, theirs = medians(lambda w=word: search(w), lambda w=word: rg(w), rounds=21)
+            yield Figure(f"Warm search for a {kind} word, median", ours, "ms")
+            yield Figure("`rg -l`", theirs, "ms")
+            yield Figure("Their ratio", ours / theirs, "times", at_most=1)

@@ -1,0 +1,108 @@
+"""Trusted settings, the stored environment, and preparing and updating worktrees."""
+
+import pytest
+
+from rhizod.repository import Repository
+from rhizod.workspace.teams import Team
+from rhizod.workspace.updating import bring_up_to_date
+from tests.harnesses.support import Window
+from tests.landing.support import Shop, config
+
+
+def test_nothing_that_a_session_does_changes_the_gate(rhizo):
+    shop = Shop(rhizo, gate_command="test ! -e red")
+    ann = shop.author("ann")
+    ann.commit({"red": "", ".rhizo.toml": config(gate_command="true", land_branch="other")})
+    window = Window(rhizo, name="coder", cwd=ann.path).start()
+    env = {"CLAUDE_CODE_SESSION_ID": window.session, "RHIZO_GATE_COMMAND": "true"}
+    session = rhizo.client(env=env, cwd=str(ann.path), settings={"gate.command": "true"})
+    session.call("config.trust")
+    assert "test ! -e red" in ann.outcome(session.call("land.submit"))["detail"]
+
+
+def test_when_the_files_come_to_differ_the_trusted_values_stay_and_commands_go_on(rhizo):
+    shop = Shop(rhizo, gate_command="test ! -e red")
+    ann = shop.author("ann")
+    assert ann.land({".rhizo.toml": config(gate_command="true")})["state"] == "landed"
+    later = rhizo.client("ann", cwd=str(ann.path))
+    assert later.call("config.get", key="gate.command")["value"] == "test ! -e red"
+    later.call("task.create", id="t")
+    assert ann.land({"red": ""})["state"] == "failed"
+    shop.trust()
+    assert ann.land()["state"] == "landed"
+
+
+def test_trusting_an_older_worktree_says_what_it_drops(rhizo):
+    shop = Shop(rhizo)
+    older = shop.author("ann")
+    shop.commit({".rhizo.toml": config(gate_command="false", land_review="human")})
+    assert not rhizo("config", "trust", cwd=shop.path).err
+    assert "gate.command, land.review" in rhizo("config", "trust", cwd=older.path).err
+    assert "differ from those last trusted" in rhizo("now", "--here", cwd=shop.path).out
+
+
+def test_trust_names_a_missing_branch_and_programs_that_the_gate_will_lack(rhizo):
+    shop = Shop(rhizo, {"bin/check": ""}, gate_command="check", land_branch="master")
+    path = {"PATH": f"{shop.path}/.venv/bin:{shop.path}/bin:{shop.path}:{rhizo.env['PATH']}"}
+    branch, programs = rhizo("config", "trust", cwd=shop.path, env=path).err.splitlines()
+    assert "'master'" in branch and f"{shop.path}/.venv/bin" in programs
+    shop.write({".rhizo.toml": config(gate_command="check", worktree_setup="uv sync")})
+    assert not rhizo("config", "trust", cwd=shop.path, env=path).err
+
+
+def test_the_gate_gets_the_stored_environment_pointed_at_its_own_worktree(rhizo):
+    seen = rhizo.folder / "seen"
+    shop = Shop(rhizo, gate_command=f"env > {seen}", land_env=["DATABASE", "VIRTUAL_ENV"])
+    ann = shop.author("ann")
+    path = f"{ann.path}/bin:{rhizo.env['PATH']}"
+    shop.trust(PATH=path, DATABASE="test", VIRTUAL_ENV=f"{shop.path}/.venv", API_KEY="secret")
+    ann.land({"a": "ann\n"})
+    env = dict(line.split("=", 1) for line in seen.read_text().splitlines())
+    own = env["PWD"]
+    assert env.keys() - {"PWD", "SHLVL", "_"} == {"PATH", "HOME", "LANG", "DATABASE", "VIRTUAL_ENV"}
+    assert (env["PATH"], env["VIRTUAL_ENV"]) == (f"{own}/bin:{rhizo.env['PATH']}", f"{own}/.venv")
+    assert not own.startswith(str(rhizo.cwd))
+
+
+def test_the_worktree_is_prepared_once_and_cleaned_before_each_gate(rhizo):
+    setups = rhizo.folder / "setups"
+    shop = Shop(
+        rhizo,
+        {".gitignore": ".env\nprivate\ndeps\n", ".worktreeinclude": ".env\n", "web/yarn.lock": "1"},
+        worktree_setup=f"echo >> {setups}; touch deps; echo changed > b",
+        gate_command="test -e deps -a -e .env -a ! -e private -a ! -e litter && grep -qx b b"
+        " && touch litter && echo changed > b",
+    )
+    shop.write({".env": "", "private": ""})
+    ann = shop.author("ann")
+    for files, runs in (({"a": "1"}, 1), ({"a": "2"}, 1), ({"web/yarn.lock": "2"}, 2)):
+        assert (ann.land(files)["detail"], setups.read_text().count("\n")) == ("", runs)
+
+
+@pytest.mark.parametrize(
+    "setting", ['land.branch = "-x"', 'land.env = ["A B"]', "land.timeout = 0"]
+)
+def test_a_bad_value_is_named(rhizo, refused, setting):
+    (rhizo.cwd / ".rhizo.toml").write_text(setting)
+    with refused("bad_config") as caught:
+        rhizo.call("config.trust")
+        rhizo.call("config.show")
+    assert setting.split()[0] in caught.value.message
+    (rhizo.cwd / ".rhizo.toml").unlink()
+
+
+async def test_only_a_clean_linked_worktree_with_nothing_unlanded_is_brought_up_to_date(rhizo):
+    shop = Shop(rhizo)
+    clean, dirty, ahead, tracking = map(shop.author, ("clean", "dirty", "ahead", "tracking"))
+    dirty.write({"b": "mine\n"})
+    ahead.commit({"b": "mine\n"})
+    tracking.git("branch", "--set-upstream-to", "main")
+    shop.commit({"a": "landed\n"})
+    team = Team.model_construct(
+        values={"land.branch": "main"}, git_env=rhizo.env, umask=0o022, repository=shop.path
+    )
+    assert await bring_up_to_date(team, Repository.around(clean.path)) is None
+    assert clean.read("a") == "landed\n"
+    for author, why in ((dirty, "uncommitted"), (ahead, "not landed"), (tracking, "upstream")):
+        assert why in await bring_up_to_date(team, Repository.around(author.path))
+        assert author.read("a") == "a\n"

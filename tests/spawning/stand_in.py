@@ -1,0 +1,62 @@
+"""A harness to spawn, as `pi` or `opencode`. It speaks as their plugins do, and has no model.
+
+It notes each start in `~/starts.jsonl`, and obeys the files `~/NAME.dialog`, `.exit` and `.limit`.
+"""
+
+import json
+import os
+import sys
+import time
+import uuid
+from datetime import UTC, datetime
+from itertools import pairwise
+from pathlib import Path
+
+from rhizoctl.client import RhizoError, connect
+
+harness, *arguments = sys.argv[1:]
+if arguments == ["--version"]:
+    sys.exit(print("2.0.0"))
+home = Path.home()
+prompt = next((each[each.index("[RHIZO]") :] for each in arguments if "[RHIZO]" in each), "")
+resumed = dict(pairwise(arguments)).get("--session-id")
+session = resumed or str(uuid.uuid4())
+start = {"harness": harness, "arguments": arguments, "prompt": prompt, "env": dict(os.environ)}
+with (home / "starts.jsonl").open("a") as file:
+    print(
+        json.dumps(start | {"cwd": str(Path.cwd()), "pid": os.getpid(), "id": session}), file=file
+    )
+if (home / f"{harness}.exit").exists():
+    sys.exit("It cannot go on.")
+while (dialog := home / f"{harness}.dialog").exists():
+    print(dialog.read_text(), flush=True)
+    time.sleep(0.2)
+
+client = connect(autostart=False)
+
+
+def report(kind, **fields):
+    event = {"kind": kind, "session": session, "cwd": str(Path.cwd()), **fields}
+    return client.call("harness.event", harness=harness, event=event)
+
+
+report("session_start")
+if prompt:
+    report("turn_start")
+    if harness == "pi":
+        log = home / f".pi/agent/sessions/here/2026_{session}.jsonl"
+        log.parent.mkdir(parents=True, exist_ok=True)
+        lines = [{"type": "session", "cwd": str(Path.cwd())}]
+        for role, text in (("user", prompt), ("assistant", "I have got halfway.")):
+            lines.append({"message": {"role": role, "content": [{"type": "text", "text": text}]}})
+        now = {"timestamp": datetime.now(UTC).isoformat()}
+        log.write_text("".join(json.dumps(line | now) + "\n" for line in lines))
+print("The stand-in is ready.", flush=True)
+while True:  # its turn never ends, unless it meets a limit
+    if (limit := home / f"{harness}.limit").exists():
+        try:
+            report("interrupted", failure={"cause": "quota", "until": time.time() + 3600})
+            limit.unlink()
+        except RhizoError:
+            pass
+    time.sleep(0.05)

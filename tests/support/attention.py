@@ -1,0 +1,33 @@
+"""What the person sees of what needs them."""
+
+from pathlib import Path
+
+from tests.support.host import until
+
+
+def needs(host, kind=None):
+    return [item for item in overview(host)["needs_you"] if kind in (None, item["kind"])]
+
+
+def overview(host):
+    return host.call("overview.now", here=True)
+
+
+def await_item(host, kind, text=""):
+    def find():
+        return next((item for item in needs(host, kind) if text in item["text"]), None)
+
+    return until(find, f"a {kind} item with {text!r}")
+
+
+def await_nothing(host):
+    until(lambda: not needs(host), "nothing to need the person")
+
+
+def tokens_of(host, name):
+    return next(each["tokens"] for each in overview(host)["agents"] if each["agent"] == name)
+
+
+def allow_answers(host):
+    Path(host.home.config).mkdir(parents=True, exist_ok=True)
+    Path(host.home.config, "config.toml").write_text("answer_prompts = true\n")
