@@ -42,6 +42,9 @@ def quoted(text: str, width: int | None) -> list[list[Span]]:
 
 
 def how_to_answer(need: Fields) -> str:
+    if not need["answerable"]:
+        is_dialog = need["kind"] in ("permission", "question")
+        return f"{need['id']}, answer in its window" if is_dialog else str(need["id"])
     verdict = "--allow|--deny" if need["kind"] in ("permission", "review") else "TEXT"
     ways = verdict + "|--dismiss" * (need["kind"] == "mail")
-    return f"rhizoctl answer {need['id']} {ways}" if need["answerable"] else ""
+    return f"rhizoctl answer {need['id']} {ways}"

@@ -54,8 +54,7 @@ def _needs(needs: list[Fields], with_project: bool) -> Iterator[list[Span]]:
     yield [(f"Needs you ({len(needs)})", "bold") if needs else "Nothing needs you."]
     for need in needs:
         about = f"  {need['kind']}, {overview.age(need['since'])} ago  "
-        how = overview.how_to_answer(need) or need["id"]
-        yield [(_name(need, with_project), "yellow"), about, (how, "dim")]
+        yield [(_name(need, with_project), "yellow"), about, (overview.how_to_answer(need), "dim")]
         lines = overview.quoted(need["text"], tables.terminal_width())
         # What a person is to approve is shown whole.
         shown = lines if need["kind"] == "permission" else lines[:LINES_SHOWN]

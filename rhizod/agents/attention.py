@@ -45,6 +45,8 @@ class Item:
     """Without one, `text` says what to do."""
     dismiss: Answerer | None = None
     """Puts it away unanswered, if it can be."""
+    is_barred: bool = False
+    """`answer` would only refuse, and say why."""
 
     @property
     def id(self) -> str:

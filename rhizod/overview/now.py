@@ -40,7 +40,7 @@ class Need(Model):
     kind: Kind
     text: str = Field(description="Another's text, and not escaped.")
     since: datetime
-    answerable: bool = Field(description="If not, `text` says what to do.")
+    answerable: bool = Field(description="If not, its window or `text` says what to do.")
 
     @classmethod
     def of(cls, item: Item) -> "Need":
@@ -51,7 +51,7 @@ class Need(Model):
             kind=item.kind,
             text=item.text,
             since=datetime.fromtimestamp(item.since, UTC),
-            answerable=item.answer is not None,
+            answerable=item.answer is not None and not item.is_barred,
         )
 
 

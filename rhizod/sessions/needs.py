@@ -1,6 +1,7 @@
 """What sessions need of the person: dialogs, questions, limits, and deaf or unguarded ones."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from rhizod.agents import attention
@@ -43,7 +44,8 @@ def _items_of(session: Session) -> Iterator[Item]:
     for dialog in state.dialogs:
         text = dialog.text + CUT_MARK if dialog.cut else dialog.text
         answer = partial(dialogs.answer, session, dialog)
-        yield item(dialog.kind, dialog.id, text, dialog.since, answer)
+        is_barred = not (dialog.answerable and dialogs.are_allowed(session.daemon))
+        yield replace(item(dialog.kind, dialog.id, text, dialog.since, answer), is_barred=is_barred)
     if question := state.question:
         reply = partial(_answer_question, session)
         yield item("question", question.since, question.text, question.since, reply)

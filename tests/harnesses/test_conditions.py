@@ -54,6 +54,7 @@ def test_with_answers_off_a_dialog_is_shown_and_no_hook_waits(rhizo):
     show_status(claude, "waiting")
     (item,) = needs(rhizo)
     assert item["kind"] == "permission" and "Cut here" in item["text"]
+    assert not item["answerable"] and "answer in its window" in rhizo("now").out
     assert "answer_prompts" in Terminal(rhizo)(f"rhizoctl answer {item['id']} --allow", 1).err
 
     send(rhizo.agent("lead"), "ann", "Held")
@@ -81,6 +82,17 @@ def test_only_a_person_answers_and_a_late_answer_misses_the_next_dialog(own):
     person(f"rhizoctl answer {second} --deny 'Keep it'")
     decision = hook.finish().json["hookSpecificOutput"]["decision"]
     assert decision == {"behavior": "deny", "message": "Keep it"}
+
+
+def test_an_answer_is_offered_only_for_a_dialog_at_which_a_hook_waits(own):
+    claude = Window(own, name="ann").start()
+    claude("UserPromptSubmit")
+    own.spawn("rhizo-hook", "claude", env=claude.env).finish(0, asking(claude, "early").encode())
+    show_status(claude, "waiting")
+    allow_answers(own)
+    assert not await_item(own, "permission", "early")["answerable"]
+    _, later = open_dialog(claude, "later")
+    assert f"rhizoctl answer {later} --allow|--deny" in own("now").out
 
 
 def test_no_hook_goes_on_waiting_at_a_dialog_that_never_shows(own):
