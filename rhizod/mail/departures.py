@@ -18,12 +18,13 @@ _WHAT_HAPPENED = {
     "died": "died",
     "lapsed": "stopped answering",
     "closed": "was closed",
+    "stopped": "was stopped",
     "limited": "was stopped by a limit or an API error",
 }
 
 
 async def return_unsettled_mail(
-    daemon: Daemon, agent: Agent, reason: Reason | Literal["limited"]
+    daemon: Daemon, agent: Agent, reason: Reason | Literal["limited", "stopped"]
 ) -> None:
     unsettled = await mailbox.everything_on(agent, ["unsettled"])
     by_sender = defaultdict(list)

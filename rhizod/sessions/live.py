@@ -70,6 +70,10 @@ class Sessions:
     def of(self, agent: Agent) -> Session | None:
         return next((each for each in self.live.values() if each.agent.key == agent.key), None)
 
+    def is_awaited(self, agent: Agent) -> bool:
+        """Rhizo is starting, stopping or replacing its harness."""
+        return any(each.agent.key == agent.key for each in self.awaited)
+
     def within(self, project: Project) -> list[Session]:
         return [each for each in self.live.values() if each.project_key == project.key]
 
@@ -310,8 +314,8 @@ async def restore_sessions(daemon: Daemon, project: Project) -> Again:
 @says_working.provide
 def is_working(daemon: Daemon, agent: Agent) -> bool:
     sessions = daemon.part(Sessions)
-    is_starting = any(each.agent.key == agent.key for each in sessions.awaited)
-    return is_starting or ((session := sessions.of(agent)) is not None and session.state.is_working)
+    session = sessions.of(agent)
+    return sessions.is_awaited(agent) or (session is not None and session.state.is_working)
 
 
 @keeps_task

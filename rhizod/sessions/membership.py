@@ -13,10 +13,10 @@ from rhizod.sessions.session import Session
 def leave(session: Session, process: Process) -> bool:
     """Let a session go on without a process. False, and nothing done, if it has no other."""
     was_in_turn = session.state.busy and session.processes.speaker == process
-    if not session.daemon.part(Sessions).release(session, process):
+    if not (sessions := session.daemon.part(Sessions)).release(session, process):
         return False
     if was_in_turn:
-        session.daemon.insist(_abandon_turn, session)
+        session.daemon.insist(_abandon_turn, session, sessions.is_awaited(session.agent))
     return True
 
 
@@ -30,6 +30,7 @@ def leave_all(daemon: Daemon, process: Process) -> None:
                 leave(session, process)
 
 
-async def _abandon_turn(session: Session) -> None:
-    await departures.return_unsettled_mail(session.daemon, session.agent, "died")
+async def _abandon_turn(session: Session, was_stopped: bool) -> None:
+    daemon, agent = session.daemon, session.agent
+    await departures.return_unsettled_mail(daemon, agent, "stopped" if was_stopped else "died")
     await turns.handle(session, Event(kind="interrupted", session=session.id))

@@ -62,6 +62,16 @@ def test_a_task_is_claimed_and_quoted_and_stopping_gives_it_back(crew, own):
     assert (crew.worktree("ann") / "draft").exists()
 
 
+def test_a_sender_is_told_that_it_was_stopped_before_it_had_finished(crew, own):
+    ann, lead = crew.shell_of(crew.spawn("ann", prompt="Go")), own.agent("lead")
+    sent = send(lead, "ann")["id"]
+    ann.call("mail.confirm", id=ann.call("mail.receive", timeout=30)["id"], settle=False)
+    own("stop", "ann")
+    notice = lead.call("mail.receive", timeout=30)
+    assert notice["subject"] == "ann was stopped before finishing with your mail"
+    assert sent in notice["body"]
+
+
 def test_one_that_ran_in_the_persons_second_worktree_is_resumed_there(crew, own):
     second = crew.shop.author("pat").path
     own("spawn", "pi", "ann", "--here", "--prompt", "Begin", cwd=second)
