@@ -151,9 +151,10 @@ async def publish(caller: Caller, params: Publish) -> Publication:
     audience = {s.follower.key: s.follower for s in daemon.part(Subscriptions).to(*sources)}
     reached: list[str] = []
     if audience:
-        reached, _ = await broadcasting.fan_out(
+        copies = await broadcasting.fan_out(
             caller, author, [*audience.values()], letter, params.request_id
         )
+        reached = copies.accepted
     item = Item(kind="published", text=params.body, at=datetime.now(UTC))
     for feed in (feeds := daemon.part(Feeds).of(*sources)):
         if feed.last_publication != letter.id:  # or else this call is a repeat

@@ -51,7 +51,7 @@ async def announce(caller: Caller, params: Announce) -> Announced:
     named = await _named(caller, sender, params)
     live = await broadcasting.live_agents(caller, sender, tags, all_projects=False)
     audience = [Agent(sender.project, name) for name in named | {agent.name for agent in live}]
-    reached, refused = await broadcasting.fan_out(
+    copies = await broadcasting.fan_out(
         caller, sender, audience, letter, params.request_id, waking=named
     )
     if params.event == "blocked" and HUMAN not in named:  # else its mail is the item
@@ -60,14 +60,7 @@ async def announce(caller: Caller, params: Announce) -> Announced:
         caller.daemon.part(Blocks).end(sender)
     if not tags and (away := sorted(named - {agent.name for agent in live} - {HUMAN})):
         await caller.warn(f"It waits for the return of {', '.join(away)}, and woke no bystander.")
-    return Announced(
-        id=letter.id,
-        scope=",".join(tags) or "*",
-        delivered=len(reached),
-        recipients=reached,
-        refused=refused,
-        named=sorted(named),
-    )
+    return Announced(**dict(copies.receipt(letter, tags)), named=sorted(named))
 
 
 async def _named(caller: Caller, sender: Agent, params: Announce) -> set[str]:

@@ -117,7 +117,7 @@ async def _ask(
     copies = (letter.model_copy(update={"to": address}) for address in abroad)
     reached = {(await sending.deliver(caller, asker, copy, once)).recipient for copy in copies}
     if here or not abroad:
-        reached.update((await broadcasting.fan_out(caller, asker, here, letter, once))[0])
+        reached.update((await broadcasting.fan_out(caller, asker, here, letter, once)).accepted)
     return sorted(reached)
 
 

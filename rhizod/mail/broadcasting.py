@@ -1,5 +1,6 @@
 """One letter to many agents, chosen by their tags."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 import trio
@@ -31,7 +32,30 @@ class BroadcastReceipt(Model):
     scope: str
     delivered: int = Field(description="How many inboxes it was stored in.")
     recipients: list[str]
+    in_outbox: list[str] = Field(
+        description="Recipients whose copy waits for a link to their host."
+    )
     refused: list[str] = Field(description="Agents whose inbox could not take it.")
+
+
+@dataclass(frozen=True)
+class Copies:
+    """What became of a letter's copies, by address."""
+
+    accepted: list[str]
+    in_outbox: list[str]
+    """Those of `accepted` that have yet to reach their host."""
+    refused: list[str]
+
+    def receipt(self, letter: Letter, tags: list[str]) -> BroadcastReceipt:
+        return BroadcastReceipt(
+            id=letter.id,
+            scope=",".join(tags) or "*",
+            delivered=len(self.accepted) - len(self.in_outbox),
+            recipients=self.accepted,
+            in_outbox=self.in_outbox,
+            refused=self.refused,
+        )
 
 
 @method("mail.broadcast", ordered=True)
@@ -41,14 +65,8 @@ async def broadcast(caller: Caller, params: Broadcast) -> BroadcastReceipt:
     tags = tags_in(sender, params.tags)
     letter = params.letter(sender, to=f"@{','.join(tags)}" if tags else "*", subject=params.subject)
     audience = await live_agents(caller, sender, tags, all_projects=params.all_projects)
-    reached, refused = await fan_out(caller, sender, audience, letter, params.request_id)
-    return BroadcastReceipt(
-        id=letter.id,
-        scope=",".join(tags) or "*",
-        delivered=len(reached),
-        recipients=reached,
-        refused=refused,
-    )
+    copies = await fan_out(caller, sender, audience, letter, params.request_id)
+    return copies.receipt(letter, tags)
 
 
 def tags_in(sender: Agent, given: list[str]) -> list[str]:
@@ -77,14 +95,12 @@ async def fan_out(
     request_id: str,
     *,
     waking: set[str] | None = None,
-) -> tuple[list[str], list[str]]:
-    """Post a copy to each agent. Returns the addresses that took it, and those that refused.
-
-    With `waking`, the copies for all but those names are quiet.
-    """
+) -> Copies:
+    """Post a copy to each agent. With `waking`, those for all but these names are quiet."""
     quiet = letter.model_copy(update={"quiet": True})
     size = sender.project.check_copies(letter.body, len(audience))
     reached: list[str] = []
+    in_outbox: list[str] = []
     failures: dict[str, RhizoError] = {}
     remaining = iter(audience)
 
@@ -95,8 +111,10 @@ async def fan_out(
             try:
                 if "@" in agent.name:
                     copy = copy.model_copy(update={"to": agent.name})
-                    await carries_abroad.call(caller.daemon, sender, copy, request_id)
+                    sent = await carries_abroad.call(caller.daemon, sender, copy, request_id)
                     reached.append(address)
+                    if sent.recipient_state == "OUTBOX" and not sent.duplicate:
+                        in_outbox.append(address)
                 elif receipt := await post_from(sender, agent, copy, request_id, force=True):
                     reached.append(receipt.recipient)
             except RhizoError as error:
@@ -113,4 +131,7 @@ async def fan_out(
         await caller.warn(error.message)
     if not reached:
         await caller.warn(f"That reached nobody: no other live agent matches '{letter.to}'.")
-    return sorted(reached), sorted(failures)
+    if in_outbox:
+        waiting = ", ".join(sorted(in_outbox))
+        await caller.warn(f"It waits in the outbox for {waiting}. See `rhizoctl peers list`.")
+    return Copies(sorted(reached), sorted(in_outbox), sorted(failures))

@@ -353,6 +353,19 @@ def test_with_no_link_a_lease_is_given_up_first_and_a_waiter_recovers(home, gues
     assert drain(ben) == [], "it is told once"
 
 
+@pytest.mark.slow
+def test_with_no_link_a_broadcast_says_which_copies_wait(home, guest, network):
+    ben, _ = guest.agent("ben", owner=guest.owner()), home.agent("cat")
+    await_agent(home, "ben@bob")
+    network.cut()
+    said = home("broadcast", "--subject=S", "--body=Late", "--agent-name=ann", "--json")
+    assert said.json["recipients"] == ["ben@bob", "cat"]
+    assert (said.json["delivered"], said.json["in_outbox"]) == (1, ["ben@bob"])
+    assert "waits in the outbox for ben@bob" in said.err
+    network.heal()
+    assert receive(ben)["body"] == "Late"
+
+
 def test_withdrawn_consent_stops_a_command_and_then_frees_its_lease(home, guest, refused):
     running = guest.start("lock", "db", "3600", "--", "sh", "-c", "echo $$; exec sleep 600")
     pid = int(running.stdout.readline())
