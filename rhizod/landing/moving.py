@@ -43,7 +43,7 @@ class Move:
     async def check(self) -> Path | None:
         """Where the branch is checked out, if anywhere. Raises `Blocked`, and changes nothing."""
         try:
-            checkout = await self._checkout()
+            checkout = await checkout_of(self.team, self.branch)
             await trio.to_thread.run_sync(self._require_at_rest, checkout)
             files = checkout and await self._in_the_way(self.team.git(checkout, self.lock))
         except Refused as refusal:
@@ -79,15 +79,6 @@ class Move:
         if not ran.ok:
             raise Blocked(f"Git would not move {self.branch}: {ran.output or ran.problem}")
 
-    async def _checkout(self) -> Path | None:
-        worktrees = await self.team.git(lock=self.lock).worktrees()
-        paths = [each.path for each in worktrees if each.branch == self.branch and not each.is_gone]
-        if len(paths) > 1:
-            where = " and ".join(map(str, paths))
-            raise Blocked(f"{self.branch} is checked out in {where}. Keep it in only one.")
-        # With --separate-git-dir, git names its own folder as the main worktree.
-        return self.team.checkout if paths == [self.team.repository] else next(iter(paths), None)
-
     def _require_at_rest(self, checkout: Path | None) -> None:
         """A rebase or bisect detaches HEAD, and aborting a rebase would erase the landing."""
         common = self.team.repository
@@ -111,6 +102,16 @@ class Move:
         paths = changes if len(changes) <= MOST_PATHSPECS else ()
         status = await checkout.fields("--literal-pathspecs", "status", *options, "--", *paths)
         return await trio.to_thread.run_sync(_endangered, checkout.folder, changes, status)
+
+
+async def checkout_of(team: Team, branch: str) -> Path | None:
+    worktrees = await team.git().worktrees()
+    paths = [each.path for each in worktrees if each.branch == branch and not each.is_gone]
+    if len(paths) > 1:
+        where = " and ".join(map(str, paths))
+        raise Blocked(f"{branch} is checked out in {where}. Keep it in only one.")
+    # With --separate-git-dir, git names its own folder as the main worktree.
+    return team.checkout if paths == [team.repository] else next(iter(paths), None)
 
 
 def _change(header: str, path: str) -> Change:

@@ -16,6 +16,7 @@ from rhizoctl.gate import name_of
 from rhizod import children
 from rhizod.daemon.runtime import Daemon
 from rhizod.landing import review
+from rhizod.landing.mending import guard_index
 from rhizod.landing.merging import Conflict, Workbench, folder_for
 from rhizod.landing.moving import Blocked, Move
 from rhizod.landing.records import Landings, StoredLanding
@@ -128,6 +129,7 @@ class MergeQueue:
             if await team.git().tip(landing.branch) == tip:
                 raise
             return
+        await guard_index(self._daemon, team, landing.branch, tip, landing.merged)
         self._landings.enter(landing.id, "landed", tip=landing.merged)
         with suppress(Refused):
             for carried in self._landings.in_repository(self._repository, "in_review"):
@@ -163,6 +165,10 @@ class MergeQueue:
         if not tip or not await git.contains(tip, landing.commit):
             return False
         if landing.passed and landing.merged and await git.contains(tip, landing.merged):
+            assert landing.base
+            await guard_index(
+                self._daemon, self._team, landing.branch, landing.base, landing.merged
+            )
             outcome = {"tip": landing.merged}
         else:
             outcome = {"tip": tip, "gate": "", "detail": "It was on the branch already."}

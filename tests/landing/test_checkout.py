@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from tests.landing.support import HeldGate, Shop
+from tests.support.host import has_ended, until
 
 pytestmark = pytest.mark.slow
 
@@ -34,6 +35,48 @@ def test_a_file_in_the_way_blocks_it_until_it_has_gone(rhizo, landed, mine, stag
     shop.git("stash", "--all")
     assert ann.outcome(landing)["tip"] == shop.tip
     assert shop.git("status", "-s") == ""
+
+
+def once_main_has_moved(shop, script):
+    hook = shop.path / ".git/hooks/reference-transaction"
+    hook.write_text(
+        f'#!/bin/sh\n[ $1 = committed ] && grep -q refs/heads/main || exit 0\nrm "$0"\n{script}\n'
+    )
+    hook.chmod(0o755)
+
+
+@pytest.mark.parametrize("landed", [{"new": "ann\n"}, {"a": "ann\n"}, {"a": None, "a2/x": "\n"}])
+def test_an_old_index_that_a_racing_commit_wrote_back_does_not_undo_it(rhizo, landed):
+    shop = Shop(rhizo)
+    ann = shop.author("ann")
+    shop.write({"b": "staged\n"})
+    shop.git("add", "b")
+    shutil.copy(shop.path / ".git/index", shop.path / ".git/as-read")
+    once_main_has_moved(shop, "mv .git/as-read .git/index")
+    assert ann.land(landed)["state"] == "landed"
+    assert not (shop.path / ".git/as-read").exists()
+    assert shop.git("status", "-s") == "M  b"
+
+
+def test_such_an_index_is_mended_after_a_crash_too(own):
+    shop = Shop(own)
+    ann = shop.author("ann")
+    shutil.copy(shop.path / ".git/index", shop.path / ".git/as-read")
+    once_main_has_moved(shop, f"kill -9 {(pid := own.status['pid'])}; mv .git/as-read .git/index")
+    ann.commit({"new": "ann\n"})
+    own("land", "--no-wait", "--agent-name=ann", cwd=ann.path, code=None)
+    until(lambda: has_ended(pid), "the daemon to be killed")
+    own("daemon", "start")
+    assert ann.outcome(ann.call("land.list")[0])["state"] == "landed"
+    assert shop.git("status", "-s") == ""
+
+
+def test_a_revert_that_the_person_stages_at_once_is_left_alone(rhizo):
+    shop = Shop(rhizo)
+    ann = shop.author("ann")
+    once_main_has_moved(shop, "git revert --no-commit HEAD")
+    assert ann.land({"a": "ann\n", "new": "ann\n"})["state"] == "landed"
+    assert shop.git("status", "-s").splitlines() == ["M  a", "D  new"]
 
 
 def test_other_work_stays_and_a_blocked_landing_holds_up_no_other(rhizo):
