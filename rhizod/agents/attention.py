@@ -13,6 +13,7 @@ from rhizod.names import Who
 from rhizod.rpc.registry import Model
 from rhizod.store.project import Project
 
+LANDED_SHOWN = 10
 TOPIC = "attention"
 
 Kind = Literal["permission", "question", "mail", "review", "limited", "stalled", "broken"]

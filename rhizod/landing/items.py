@@ -7,7 +7,15 @@ from functools import partial
 
 from rhizod import disk
 from rhizod.agents import roster
-from rhizod.agents.attention import Item, Kind, Landed, Response, lists_items, lists_landed
+from rhizod.agents.attention import (
+    LANDED_SHOWN,
+    Item,
+    Kind,
+    Landed,
+    Response,
+    lists_items,
+    lists_landed,
+)
 from rhizod.agents.caller import Caller
 from rhizod.agents.roster import Agent
 from rhizod.config import files
@@ -19,7 +27,6 @@ from rhizod.rpc.errors import Invalid
 from rhizod.store.project import Project
 from rhizod.workspace.teams import Team, Teams
 
-LANDED_SHOWN = 10
 REVIEWED_WITHIN = 10 * 60
 """Seconds after which a review by one that is not at work is brought to the person."""
 

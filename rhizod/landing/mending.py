@@ -13,7 +13,7 @@ import trio
 from rhizod import disk
 from rhizod.daemon.runtime import Daemon
 from rhizod.git import Git
-from rhizod.landing.moving import Blocked, checkout_of
+from rhizod.landing.moving import Blocked, changes_in, checkout_of
 from rhizod.rpc.errors import Refused
 from rhizod.workspace.teams import Team
 
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 PAUSES = (0.1, 0.4, 1.5)
 """Seconds before each further look. Any later, and the person may have staged that on purpose."""
-_RAW = ("-r", "-z", "--no-renames", "--ignore-submodules=none")
+_SUBMODULES = "--ignore-submodules=none"
 
 
 async def guard_index(daemon: Daemon, team: Team, branch: str, old: str, new: str) -> None:
@@ -51,25 +51,15 @@ async def _mend(git: Git, old: str, new: str) -> None:
 
 async def _lost_entries(git: Git, old: str, new: str) -> bytes:
     """As `update-index` takes them. There are none unless the index lacks the whole landing."""
-    if not (lacking := await _differences(git, "diff-index", "--cached", "-R", *_RAW, "HEAD")):
+    if not (lacking := await changes_in(git, "diff-index", _SUBMODULES, "--cached", "-R", "HEAD")):
         return b""
-    landed = await _differences(git, "diff-tree", *_RAW, old, new)
+    landed = await changes_in(git, "diff-tree", _SUBMODULES, old, new)
     if not landed.items() <= lacking.items():
         return b""
     # A revert leaves the same index, but it takes the landing out of the files too.
     differing = await git.fields("diff-files", "-z", "--name-only")
-    added = (git.folder / path for path, header in landed.items() if header.endswith("A"))
+    added = (git.folder / each.path for each in landed.values() if each.letter == "A")
     has_added = await disk.read(git.folder, lambda: any(map(os.path.lexists, added)))
     if not has_added and landed.keys().isdisjoint(differing):
         return b""
-    return b"".join(_entry(path, header) for path, header in landed.items())
-
-
-async def _differences(git: Git, *command: str) -> dict[str, str]:
-    raw = await git.fields(*command, "--")
-    return dict(zip(raw[1::2], raw[::2], strict=True))
-
-
-def _entry(path: str, header: str) -> bytes:
-    _, mode, _, blob, _ = header.split()
-    return os.fsencode(f"{mode} {blob}\t{path}\0")
+    return os.fsencode("".join(f"{e.mode} {e.blob}\t{e.path}\0" for e in landed.values()))

@@ -25,11 +25,23 @@ class Blocked(Exception):
 
 @dataclass(frozen=True)
 class Change:
+    """One line of git's raw diff format."""
+
     path: str
-    is_new: bool
-    """Git tracks no file there now."""
-    is_removed: bool
+    old_mode: str
+    mode: str
+    old_blob: str
     blob: str
+    letter: str
+
+    @property
+    def is_new(self) -> bool:
+        """Git tracks no file there now."""
+        return self.letter == "A" or (self.letter == "T" and self.old_mode == _SUBMODULE)
+
+    @property
+    def is_removed(self) -> bool:
+        return self.letter == "D"
 
 
 @dataclass(frozen=True)
@@ -96,8 +108,7 @@ class Move:
             raise _busy(operation, self.branch, checkout)
 
     async def _in_the_way(self, checkout: Git) -> set[str]:
-        raw = await checkout.fields("diff-tree", "-r", "-z", "--no-renames", self.old, self.new)
-        changes = {change.path: change for change in map(_change, raw[::2], raw[1::2])}
+        changes = await changes_in(checkout, "diff-tree", self.old, self.new)
         options = ("--porcelain=v2", "-z", "--no-renames", "-uno", "--ignore-submodules=all")
         paths = changes if len(changes) <= MOST_PATHSPECS else ()
         status = await checkout.fields("--literal-pathspecs", "status", *options, "--", *paths)
@@ -114,10 +125,11 @@ async def checkout_of(team: Team, branch: str) -> Path | None:
     return team.checkout if paths == [team.repository] else next(iter(paths), None)
 
 
-def _change(header: str, path: str) -> Change:
-    old_mode, _, _, blob, letter = header[1:].split()
-    was_submodule = letter == "T" and old_mode == _SUBMODULE
-    return Change(path, letter == "A" or was_submodule, letter == "D", blob)
+async def changes_in(checkout: Git, command: str, *arguments: str) -> dict[str, Change]:
+    """What `diff-tree` or `diff-index` finds, by path."""
+    raw = await checkout.fields(command, "-r", "-z", "--no-renames", *arguments, "--")
+    lines = zip(raw[::2], raw[1::2], strict=True)
+    return {path: Change(path, *header[1:].split()) for header, path in lines}
 
 
 def _endangered(root: Path, changes: dict[str, Change], status: list[str]) -> set[str]:

@@ -8,7 +8,15 @@ import trio
 from pydantic import Field
 
 from rhizod.agents import listing, roster
-from rhizod.agents.attention import Item, Kind, Landed, Response, lists_items, lists_landed
+from rhizod.agents.attention import (
+    LANDED_SHOWN,
+    Item,
+    Kind,
+    Landed,
+    Response,
+    lists_items,
+    lists_landed,
+)
 from rhizod.agents.caller import Caller
 from rhizod.agents.roster import Agent, Condition
 from rhizod.coordination.lease import look
@@ -25,7 +33,6 @@ from rhizod.sharing.homes import Homes
 from rhizod.store.project import Project
 from rhizod.tasks.reading import tasks_in
 
-LANDED_SHOWN = 10
 OFFLINE_SHOWN_FOR = 3600
 LAST_WORDS_SHOWN = 500
 HOME_TIMEOUT = 2

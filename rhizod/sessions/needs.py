@@ -21,7 +21,7 @@ _CAUSES = {"rate_limit": "Rate limit", "quota": "Quota used up", "api_error": "A
 
 @on_change
 def announce(session: Session) -> None:
-    if next(_items_of(session), None):
+    if next(_items_of(session, may_answer=False), None):
         attention.changed(session.agent.project)
 
 
@@ -30,10 +30,11 @@ async def list_needs(daemon: Daemon, project: Project) -> list[Item]:
     here = daemon.part(Sessions).within(project)
     for session in here:
         await waking.catch_up(session)
-    return [item for session in here for item in _items_of(session)]
+    may_answer = any(session.state.dialogs for session in here) and dialogs.are_allowed(daemon)
+    return [item for session in here for item in _items_of(session, may_answer=may_answer)]
 
 
-def _items_of(session: Session) -> Iterator[Item]:
+def _items_of(session: Session, *, may_answer: bool) -> Iterator[Item]:
     def item(
         kind: Kind, cause: object, text: str, since: float, by: Answerer | None = None
     ) -> Item:
@@ -44,7 +45,7 @@ def _items_of(session: Session) -> Iterator[Item]:
     for dialog in state.dialogs:
         text = dialog.text + CUT_MARK if dialog.cut else dialog.text
         answer = partial(dialogs.answer, session, dialog)
-        is_barred = not (dialog.answerable and dialogs.are_allowed(session.daemon))
+        is_barred = not (dialog.answerable and may_answer)
         yield replace(item(dialog.kind, dialog.id, text, dialog.since, answer), is_barred=is_barred)
     if question := state.question:
         reply = partial(_answer_question, session)
