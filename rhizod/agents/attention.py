@@ -73,4 +73,4 @@ lists_landed = ExtensionPoint[Callable[[Daemon, Project], Awaitable[list[Landed]
 
 def changed(project: Project) -> None:
     """Say that an item may have come, so that it is notified. Any event says so too."""
-    project.server.doorbell.ring(project.space, [TOPIC])
+    project.ring(TOPIC)

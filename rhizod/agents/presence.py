@@ -147,7 +147,7 @@ class Presence:
         try:
             await self.finish_rename(old)
         except BaseException:  # the caller hung up, or the store did
-            old.project.server.doorbell.ring(old.project.space, ["renamings"])
+            old.project.ring("renamings")
             raise
 
     async def finish_rename(self, old: Agent) -> None:
@@ -246,7 +246,7 @@ class Presence:
         self._seen_at[agent.key] = trio.current_time()
         self._watch(owner)
         if resident.ttl / BEATS_PER_TTL < self._beat_every.get(agent.project.key, 0):
-            agent.project.server.doorbell.ring(agent.project.space, ["heartbeat"])
+            agent.project.ring("heartbeat")
         return found
 
     async def _beat(self, project: Project, residents: list[Resident]) -> None:

@@ -82,7 +82,7 @@ async def yield_floor(holder: Holder, params: Yield) -> Yielded:
             raise holding.not_held(floor, proof, former)
         if former and holding.proves(proof, former):
             renewer.forget(project, former.fencing_token)
-    project.server.doorbell.ring(project.space, ["lost"])
+    project.ring("lost")
     passed = Lease.of(project, found.get("granted"))
     if heir and passed and found["granted"]["passed"]:
         holding.accept(daemon, heir, found["granted"])

@@ -132,7 +132,7 @@ class Renewer:
         if tracked := self._tracked.pop(f"{project.key} {token}", None):
             _note(tracked.resource)
             if tracked.give_up_at:  # no script here rings for it
-                project.server.doorbell.ring(project.space, [f"lease/{tracked.resource}"])
+                project.ring(f"lease/{tracked.resource}")
         self._look_at.pop(f"{project.key} {token}", None)
 
     @contextmanager
@@ -221,7 +221,7 @@ class Renewer:
         due = self._look_at[tracked.key] = time.time() + (tracked.expires_at - time.time()) / 3
         if not time.time() < self._next_round.get(project.key, 0) <= due:
             self._next_round[project.key] = due
-            project.server.doorbell.ring(project.space, ["renewal"])
+            project.ring("renewal")
 
     def _is_working(self, project: Project, tracked: TrackedLease) -> bool:
         if tracked.void or (tracked.owner and not tracked.owner.is_alive):
@@ -245,7 +245,7 @@ class Renewer:
 
     def make_void(self, project: Project, tracked: TrackedLease, why: scripts.Why) -> None:
         self._tracked[tracked.key] = tracked.model_copy(update={"void": why})
-        project.server.doorbell.ring(project.space, [f"lease/{tracked.resource}", DEADLINES])
+        project.ring(f"lease/{tracked.resource}", DEADLINES)
 
     async def free(self, project: Project, resource: str, token: int, why: scripts.Why) -> None:
         deputy = Deputy.of_daemon(self._daemon, project)
@@ -339,7 +339,7 @@ async def extend(holder: Holder, params: Extend) -> None:
     if found.get("done"):
         holder.daemon.part(Renewer).renewed(project, params.token, found["lease"]["ttl"] // 1000)
     else:
-        project.server.doorbell.ring(project.space, ["lost"])
+        project.ring("lost")
 
 
 class End(Tracked):

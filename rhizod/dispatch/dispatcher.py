@@ -141,4 +141,4 @@ def _unwanted_in(project: Project, ready: list[StoredTask], alive: list[Worker])
 
 @on_change
 def look_again(session: Session) -> None:
-    stints.ring(session.agent.project)
+    session.agent.project.ring(stints.TOPIC)

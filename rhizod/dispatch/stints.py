@@ -154,7 +154,7 @@ class Stints:
             self.update(stint, is_told=True, edits=task.edits, start_by=time.time() + START_TIMEOUT)
         finally:
             self._preparing.discard(stint.key)
-        ring(worker.project)
+        worker.project.ring(TOPIC)
 
     async def _await_start(self, session: Session, stint: Stint, deadline: float) -> float:
         """Zero once a turn has had the task. If none does, the task goes back."""
@@ -223,10 +223,6 @@ class Stints:
     async def _send(self, worker: Agent, stint: Stint, letter: Letter) -> None:
         self.update(stint, letters=[*self._table[stint.key].letters[-RECENT_MAIL:], letter.id])
         await mailbox.post(worker, letter, letter.id, force=True)
-
-
-def ring(project: Project) -> None:
-    project.server.doorbell.ring(project.space, [TOPIC])
 
 
 @sending.on_sent

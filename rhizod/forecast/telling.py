@@ -54,7 +54,7 @@ def note_work(session: Session, event: Event) -> None:
         project = session.agent.project
         if (watch := session.daemon.part(Forecasts).of(project)).due is None:
             watch.due = max(time.monotonic() + SETTLES_FOR, watch.rests_until)
-            project.server.doorbell.ring(project.space, [TOPIC])
+            project.ring(TOPIC)
 
 
 @chore(TOPIC)

@@ -136,6 +136,6 @@ class Landings:
     def _save(self, landing: StoredLanding) -> StoredLanding:
         self._table[landing.id] = landing
         if project := self.project_of(landing):
-            project.server.doorbell.ring(project.space, [TOPIC])
+            project.ring(TOPIC)
             attention.changed(project)
         return landing

@@ -99,7 +99,7 @@ async def ask(caller: Caller, params: Ask) -> Answered:
             asked = addressing.taken_literally(project, address)
             with watching:
                 words = await _last_words(caller.daemon, asked, letter.id)
-            project.server.doorbell.ring(project.space, [f"ask/{letter.id}"])
+            project.ring(f"ask/{letter.id}")
 
         async def attempt() -> Answered | Again:
             has_ended = words is not None  # a reply that it sent is here by now

@@ -160,7 +160,7 @@ class Session:
     def recheck(self) -> None:
         """Have the watcher of its inbox look again."""
         project = self.agent.project
-        project.server.doorbell.ring(project.space, [self.topic])
+        project.ring(self.topic)
 
     def retry_wake(self) -> None:
         """Like `recheck`, and wake it at once if that was backing off."""

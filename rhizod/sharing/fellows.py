@@ -79,7 +79,7 @@ class Fellows:
         self._table[key] = Report(
             project_key=project.key, host=host, agents=agents, since=since, at=now
         )
-        project.server.doorbell.ring(project.space, [roster.TOPIC])
+        project.ring(roster.TOPIC)
         changed = (each.name for each in agents if before.get(each.name) != each)
         return [
             *(("agent.changed" if name in before else "agent.opened", name) for name in changed),

@@ -60,7 +60,7 @@ class Homes:
         self.troubles.pop(project.key, None)
         for wait in self._waits[project.key]:
             wait.cancel()
-        project.server.doorbell.ring(project.space, [TOPIC])
+        project.ring(TOPIC)
 
     @contextmanager
     def until_moved(self, project: Project) -> Iterator[None]:

@@ -41,7 +41,7 @@ def long_in(limit: Limit | None, now: float) -> float:
 def note_limit(session: Session) -> None:
     if session.state.limit:
         project = session.agent.project
-        project.server.doorbell.ring(project.space, [TOPIC])
+        project.ring(TOPIC)
 
 
 @chore(TOPIC)

@@ -143,12 +143,16 @@ class Project:
         """See `Server.evaluate_first`."""
         self.server.evaluate_first(script, self.space, *self._words(script, None, arguments))
 
+    def ring(self, *topics: str) -> None:
+        """Wake this daemon's waiters."""
+        self.server.doorbell.ring(self.space, list(topics))
+
     def foretell(self, topic: str) -> None:
         """Ring for a script that is run next, with no `await` between, and will likely ring it.
 
         The waiters' attempts then follow that script in its batch, and share its disk sync.
         """
-        self.server.doorbell.ring(self.space, [topic])
+        self.ring(topic)
 
     async def wait(
         self,

@@ -84,7 +84,7 @@ async def follow_home(daemon: Daemon, project: Project) -> Again:
             return await _note_trouble(daemon, project, home, error)
         if known.troubles.pop(project.key, None):
             state.reported.pop(project.key, None)
-            project.server.doorbell.ring(project.space, [roster.TOPIC, board.TOPIC])
+            project.ring(roster.TOPIC, board.TOPIC)
         await trio.sleep(GATHER)
     return Again(0)
 
@@ -151,7 +151,7 @@ def _ring_for(project: Project, news: News) -> None:
         str(each.get("kind")).startswith(("task.", "landing.")) for each in news.events
     ):
         topics.append(board.TOPIC)
-    project.server.doorbell.ring(project.space, topics)
+    project.ring(*topics)
 
 
 def _adopt(daemon: Daemon, project: Project, news: News) -> None:
@@ -182,4 +182,4 @@ def look_again(daemon: Daemon, peer: Peer) -> None:
     for key, home in daemon.part(Homes).table.items():
         if home.host_id == peer.id and (project := daemon.part(Projects).served.get(key)):
             daemon.part(Followers).reported.pop(key, None)
-            project.server.doorbell.ring(project.space, [homes.TOPIC])
+            project.ring(homes.TOPIC)

@@ -227,7 +227,7 @@ class _Call:
         is_short = tracked.expires_at - time.time() < deadlines.usable(seconds, tracked.command) / 2
         if not is_short or isinstance(self._params, Extend):
             renewer.record(project, tracked)
-            project.server.doorbell.ring(project.space, [renewal.DEADLINES])
+            project.ring(renewal.DEADLINES)
             return
         deputy = Deputy(self._daemon, Agent(project, tracked.holder), tracked.owner)
         await renewal.extend(
