@@ -19,6 +19,11 @@ VARIABLES = (
 )
 """What git needs of an environment to find its user's settings, and to sign."""
 NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
+AS_RHIZO = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "Rhizo"), ("EMAIL", "rhizo@localhost"))
+}
 
 # Looking takes none of the user's locks, and nothing is left running or waits for an answer.
 _VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true"}

@@ -54,6 +54,10 @@ def say(text: str) -> None:
         return
 
 
+def settings() -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if name not in _NOT_SETTINGS}
+
+
 def new_client(*, autostart: bool = True, owned: bool = True, **hello: Any) -> Client:
     """Unless it is `owned`, the client's waits outlive its terminal and its harness."""
     env: Any = surroundings()["env"]
@@ -62,8 +66,7 @@ def new_client(*, autostart: bool = True, owned: bool = True, **hello: Any) -> C
     if not owned:
         env = {name: value for name, value in env.items() if not name.endswith("_PID")}
         hello["terminal"] = None
-    settings = {name: value for name, value in flags.items() if name not in _NOT_SETTINGS}
-    hello = {"settings": settings, "env": env, "on_notice": say} | hello
+    hello = {"settings": settings(), "env": env, "on_notice": say} | hello
     return connect(autostart=autostart, **hello)
 
 

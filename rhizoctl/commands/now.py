@@ -29,8 +29,7 @@ def main(
     if line and invocation.wants_json():
         raise usage("--line has no JSON.", "Give one of --line and --json.")
     if line:
-        settings = {k: v for k, v in invocation.flags.items() if k != "timeout"}
-        return status_line.show(here=here, settings=settings)
+        return status_line.show(here=here, settings=invocation.settings())
     seen = invocation.call("overview.now", here=here)
     if invocation.wants_json():
         return output.json(seen)

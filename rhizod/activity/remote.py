@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 from rhizod.activity.visibility import Viewer
 from rhizod.agents.caller import Caller
 from rhizod.daemon.runtime import Daemon
+from rhizod.extension import Port
 from rhizod.rpc.registry import Model, Params, peer_method
 
 Answer = TypeVar("Answer", bound=Model)
@@ -27,18 +28,11 @@ class PairedHosts(ABC):
         """Call one of `host`'s peer methods. Raises `Unavailable` while its link is down."""
 
 
-Kind = TypeVar("Kind", bound=type[PairedHosts])
-_CARRIERS: list[type[PairedHosts]] = []
-
-
-def carries(kind: Kind) -> Kind:
-    _CARRIERS.append(kind)
-    return kind
+carries = Port[type[PairedHosts]]()
 
 
 def links(daemon: Daemon) -> PairedHosts:
-    (carrier,) = _CARRIERS
-    return daemon.part(carrier)
+    return daemon.part(carries.call)
 
 
 def elsewhere(caller: Caller, host: str | None) -> str | None:

@@ -11,6 +11,7 @@ from rhizod.agents.roster import Condition, Entry
 from rhizod.daemon.projects import chore
 from rhizod.daemon.runtime import Daemon
 from rhizod.extension import ExtensionPoint, Port
+from rhizod.names import HUMAN
 from rhizod.rpc.registry import Model, Params, method
 from rhizod.store.project import LONGEST_LIFETIME, Again, Project, WrongSecret
 from rhizod.store.scripts import script
@@ -56,7 +57,7 @@ def state_of(state: str, *, alive: bool) -> str:
 
 def with_mail(condition: Condition, name: str, *, is_listening: bool) -> Condition:
     """The condition of an agent for which mail waits. A person reads theirs when they like."""
-    return "deaf" if condition == "idle" and not is_listening and name != "human" else condition
+    return "deaf" if condition == "idle" and not is_listening and name != HUMAN else condition
 
 
 async def listed_agents(

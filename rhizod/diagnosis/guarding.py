@@ -17,7 +17,7 @@ _GUARD = Check("guard")
 
 async def check(caller: Caller) -> list[Finding]:
     daemon, project, found = caller.daemon, await caller.project(), []
-    sessions = [s for s in daemon.part(Sessions).live.values() if s.project_key == project.key]
+    sessions = daemon.part(Sessions).within(project)
     for session in sessions:
         session.part(Watch).catch_up_on_missed_checks(session)
     if tallies := daemon.part(MissedChecks).of(project):

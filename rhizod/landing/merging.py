@@ -11,7 +11,7 @@ import trio
 from rhizoctl import gate
 from rhizod import children
 from rhizod.daemon.runtime import Daemon
-from rhizod.git import NO_HOOKS, readable
+from rhizod.git import AS_RHIZO, NO_HOOKS, readable
 from rhizod.landing.records import StoredLanding
 from rhizod.repository import Repository
 from rhizod.rpc.errors import Refused
@@ -23,11 +23,6 @@ _MERGE = (
     *(*_WHOLE, "-c", "rerere.enabled=false", "merge", "--quiet", "--no-ff", "--commit"),
     *("--no-squash", "--no-edit", "--no-autostash"),
 )
-_NOBODY = {
-    f"GIT_{role}_{field}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for field, value in (("NAME", "Rhizo"), ("EMAIL", "rhizo@localhost"))
-}
 
 
 class Conflict(Exception):
@@ -58,7 +53,7 @@ class Workbench:
         ran = await git.run(*arguments)
         if not ran.ok and not (await git.run("var", "GIT_COMMITTER_IDENT")).ok:
             await self._check_out(tip)
-            ran = await git.with_env(**_NOBODY).run(*arguments)
+            ran = await git.with_env(**AS_RHIZO).run(*arguments)
         if not ran.ok:
             if unmerged := await git.fields("ls-files", "--unmerged", "-z"):
                 raise Conflict(sorted({readable(each.partition("\t")[2]) for each in unmerged}))

@@ -11,7 +11,6 @@ from rhizod.agents.caller import Acting, Caller
 from rhizod.agents.presence import Presence
 from rhizod.agents.repositories import Repositories
 from rhizod.agents.roster import Agent
-from rhizod.coordination.lease import held_by
 from rhizod.landing import review
 from rhizod.landing.queue import MergeQueues
 from rhizod.landing.records import TOPIC, Landing, LandingId, Landings, StoredLanding
@@ -21,7 +20,7 @@ from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Params, method
 from rhizod.sharing.homes import Homes
 from rhizod.store.project import Again, Project
-from rhizod.tasks import landed
+from rhizod.tasks import board, landed
 from rhizod.tasks.records import TaskId
 from rhizod.workspace.teams import TRUST_HINT, Team, Teams
 from rhizod.workspace.updating import ensure_branch
@@ -192,8 +191,8 @@ async def _advise(caller: Caller, team: Team, author: Agent, landing: StoredLand
         await caller.warn(
             "This worktree's config differs from what your user trusted. The trusted values apply."
         )
-    if not landing.task and (held := [e.name for e in await held_by(author) if e.kind == "task"]):
-        await caller.warn(f"Without --task, this landing does not complete task '{held[0]}'.")
+    if not landing.task and (held := await board.lease_of(author)):
+        await caller.warn(f"Without --task, this landing does not complete task '{held.name}'.")
 
 
 class Wait(Params):

@@ -21,7 +21,7 @@ DEAF_AFTER = 60
 
 @lists_items
 async def untrusted_settings(daemon: Daemon, project: Project) -> list[Item]:
-    sessions = [s for s in daemon.part(Sessions).live.values() if s.project_key == project.key]
+    sessions = daemon.part(Sessions).within(project)
     sessions.sort(key=lambda session: -session.started_at)
     items = {}
     for folder, session in {s.origin: s for s in sessions if s.origin}.items():

@@ -17,7 +17,7 @@ FEED_WAITS = 48
 """At once, on one peer. More could use up its calls in progress or its rate, and hold up mail."""
 
 
-@remote.carries
+@remote.carries.provide
 class OverLinks(remote.PairedHosts):
     def __init__(self, daemon: Daemon) -> None:
         super().__init__(daemon)

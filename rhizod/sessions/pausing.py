@@ -79,7 +79,7 @@ async def _require_session_agent(agent: Agent) -> None:
 async def _tell_sessions(caller: Caller, project: Project) -> list[str]:
     sessions = caller.daemon.part(Sessions)
     sessions.restore(project)
-    here = [each for each in sessions.live.values() if each.project_key == project.key]
+    here = sessions.within(project)
     for session in here:
         session.state.set_paused(paused=session.agent in caller.daemon.part(Pauses))
         await session.publish()

@@ -28,6 +28,7 @@ from rhizod.spawning.runnable import Runnable
 from rhizod.spawning.starting import hand_back, seat_of
 from rhizod.tasks import board, handover
 from rhizod.tasks.records import TaskId
+from rhizod.tasks.worktrees import checkout_at
 from rhizod.workspace.preparing import prepare
 from rhizod.workspace.teams import TRUST_HINT, Team, Teams
 
@@ -102,7 +103,7 @@ class _Spawning:
         if params.task:
             await board.require_free(agent, *await board.fetch(daemon, agent.project, params.task))
         resume = await self._conversation(runnable, record)
-        record.is_new = record.has_own_worktree and not await worktrees.checkout_at(record.folder)
+        record.is_new = record.has_own_worktree and not await checkout_at(record.folder)
         self._require_room()
         self._spawns.table[agent.key], is_unused = record, True
         try:

@@ -10,7 +10,7 @@ from rhizod import disk, git
 from rhizod.agents.checkout import Checkout
 from rhizod.daemon.runtime import Daemon
 from rhizod.rpc.errors import Refused
-from rhizod.tasks.worktrees import OWN_BRANCHES, git_in, starting_point
+from rhizod.tasks.worktrees import OWN_BRANCHES, checkout_at, git_in, starting_point
 from rhizod.workspace.teams import Team
 from rhizod.workspace.updating import ensure_branch
 
@@ -48,14 +48,6 @@ def _exclude(file: Path) -> None:
         file.parent.mkdir(exist_ok=True)
         with file.open("a") as appended:
             appended.write("\n" * (text[-1:] not in b"\n") + f"{_EXCLUDED}\n")
-
-
-async def checkout_at(folder: Path) -> Checkout | None:
-    """None unless it is the root of a worktree."""
-    with suppress(disk.Unreadable):
-        found = await Checkout.read(folder)
-        return found if found and found.repository.worktree == folder else None
-    return None
 
 
 async def git_folders(checkout: Checkout | None) -> list[Path]:

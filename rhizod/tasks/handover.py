@@ -187,10 +187,8 @@ class _Arrangement:
         last = self.task.holdings[-2] if len(self.task.holdings) > 1 else None
         if not (last and last.worktree and last.daemon == self.worker.project.member.daemon):
             return None
-        old, folder = None, Path(last.worktree)
-        with suppress(disk.Unreadable):
-            found = await Checkout.read(folder)
-            old = found if found and found.repository.worktree == folder else None
+        folder = Path(last.worktree)
+        old = await worktrees.checkout_at(folder)
         if old and old.key != self.checkout.key:
             return None
         if old and self._task_in(folder) in (None, self.task.id):

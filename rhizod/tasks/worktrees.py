@@ -1,10 +1,12 @@
 """What git says of a task's work, and moving a spawned agent's worktree from task to task."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
+from pathlib import Path
 
-from rhizod import children, git
+from rhizod import children, disk, git
 from rhizod.agents.checkout import Checkout
 from rhizod.daemon.runtime import Daemon
 from rhizod.git import NO_HOOKS, Git
@@ -24,6 +26,14 @@ class Outcome:
     commit: str = ""
     uncommitted: str = ""
     notes: list[str] = field(default_factory=list)
+
+
+async def checkout_at(folder: Path) -> Checkout | None:
+    """None unless it is the root of a worktree."""
+    with suppress(disk.Unreadable):
+        found = await Checkout.read(folder)
+        return found if found and found.repository.worktree == folder else None
+    return None
 
 
 def git_in(daemon: Daemon, checkout: Checkout) -> Git:

@@ -6,13 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from rhizod import disk
-from rhizod.git import NO_HOOKS, Git
+from rhizod.git import AS_RHIZO, NO_HOOKS, Git
 
-_IDENTITY = {
-    f"GIT_{role}_{part}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for part, value in (("NAME", "Rhizo"), ("EMAIL", "rhizo@localhost"))
-}
 # A split index would put its shared part in the git folder.
 _APART = (*NO_HOOKS, "-c", "core.splitIndex=false")
 
@@ -30,7 +25,7 @@ async def snapshot(worktree: Git, message: str, *settings: str) -> str:
 
 async def commit_tree(git: Git, tree: str, message: str, *parents: str) -> str:
     options = [word for parent in parents for word in ("-p", parent)]
-    as_rhizo = git.with_env(**_IDENTITY)
+    as_rhizo = git.with_env(**AS_RHIZO)
     return await as_rhizo.text("commit-tree", "--no-gpg-sign", *options, "-m", message, tree)
 
 

@@ -2,12 +2,12 @@
 
 import json
 import re
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from rhizoctl.client import RhizoError
 from tests.conftest import end_own_sessions
+from tests.coordination.support import in_background
 from tests.harnesses.support import Window
 from tests.mcp.support import Server
 from tests.peers.support import await_state, open_gateway, pair_up, peer, receive
@@ -40,10 +40,6 @@ def await_agent(host, name):
     until(lambda: name in {each["agent"] for each in overview(host)["agents"]}, name)
 
 
-def in_thread(client, method, **params):
-    return ThreadPoolExecutor().submit(client.call, method, params)
-
-
 def test_a_lock_has_one_holder_and_each_host_names_it_as_it_would_write_to_it(home, guest):
     ann, also_ann = home.agent("ann"), guest.agent("ann")
     guest.shell("git init -q && mkdir src")
@@ -64,7 +60,7 @@ def test_a_guest_waits_in_line_and_its_cancelled_wait_leaves_nothing(home, guest
     ann.call("floor.request", room="r")
     leaver = guest.start("floor", "request", "r", "--agent-name", "leaver")
     assert re.match(rb".*On alice: .* by ann .* Waiting", leaver.stderr.readline())
-    stayer = in_thread(guest.client("stayer"), "floor.request", room="r")
+    stayer = in_background(guest.client("stayer").call, "floor.request", room="r")
 
     def waiters():
         return guest.call("floor.status", room="r")["waiters"]
@@ -83,7 +79,7 @@ def test_a_guest_waits_in_line_and_its_cancelled_wait_leaves_nothing(home, guest
 def test_a_killed_guest_agents_lock_reaches_a_waiter_at_home(home, guest):
     owner = guest.owner()
     guest.agent("ben", owner=owner).call("lock.acquire", name="db", ttl=3600)
-    waiter = in_thread(home.client("ann"), "lock.acquire", name="db", wait=True)
+    waiter = in_background(home.client("ann").call, "lock.acquire", name="db", wait=True)
     kill(owner.pid)
     assert waiter.result()["holder"] == "ann"
 
@@ -369,7 +365,7 @@ def test_with_no_link_a_broadcast_says_which_copies_wait(home, guest, network):
 def test_withdrawn_consent_stops_a_command_and_then_frees_its_lease(home, guest, refused):
     running = guest.start("lock", "db", "3600", "--", "sh", "-c", "echo $$; exec sleep 600")
     pid = int(running.stdout.readline())
-    waiter = in_thread(home.client("ann"), "lock.acquire", name="db", wait=True)
+    waiter = in_background(home.client("ann").call, "lock.acquire", name="db", wait=True)
     home("peers", "allow", "bob", "--no-coordination")
     waiter.result()
     assert has_ended(pid)
@@ -388,7 +384,7 @@ def test_joining_needs_consent_and_no_work_of_ones_own(alice, bob, refused):
     ben.call("lock.release", name="db"), ben.call("task.cancel", id="t")
     ben.call("queue.purge", queue="q"), ben.call("workflow.resolve", id="w", step="a")
 
-    worker = in_thread(bob.client("worker"), "queue.claim", queue="q")
+    worker = in_background(bob.client("worker").call, "queue.claim", queue="q")
     bob.await_row("worker", status="ACTIVE")
     bob.call("peers.home", host="alice")
     alice.call("queue.add", queue="q", body="from home")

@@ -16,7 +16,6 @@ SCRIPTED = {
     "opencode2": "opencode run",
     "pi": "pi -p",
 }
-PI_SETTINGS = ".pi/agent/settings.json"
 GIT = "git -c user.name=Tester -c user.email=tester@example.com"
 
 
@@ -33,8 +32,7 @@ class Day:
         self.harness = real(name).install()
         self.model = self.harness.model
         if name == "pi":  # or it finds so short a conversation not worth compacting
-            settings = json.loads((host.folder / PI_SETTINGS).read_text())
-            self.harness.save(PI_SETTINGS, settings | {"compaction": {"keepRecentTokens": 1}})
+            self.harness.amend(".pi/agent/settings.json", compaction={"keepRecentTokens": 1})
         if name == "codex":  # whose sandbox would keep a nested run from the model
             settings = host.folder / ".codex/config.toml"
             settings.write_text(f'sandbox_mode = "danger-full-access"\n{settings.read_text()}')
