@@ -44,10 +44,8 @@ _OPERATIONS = {
 @dataclass(frozen=True)
 class Worktree:
     path: Path
-    head: str
     branch: str
     """Empty if HEAD is detached."""
-    is_bare: bool
     is_gone: bool
 
 
@@ -138,8 +136,7 @@ class Git:
         for block in filter(None, listed.split("\0\0")):
             facts = dict(line.partition(" ")[::2] for line in block.split("\0"))
             branch = facts.get("branch", "").removeprefix("refs/heads/")
-            path, head = Path(facts["worktree"]), facts.get("HEAD", "")
-            found.append(Worktree(path, head, branch, "bare" in facts, "prunable" in facts))
+            found.append(Worktree(Path(facts["worktree"]), branch, "prunable" in facts))
         return found
 
 

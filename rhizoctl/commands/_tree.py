@@ -107,7 +107,7 @@ def _load(name: str) -> Any:
     else:
         app = typer.Typer(add_completion=False, rich_markup_mode=None)
         kind = Running if hasattr(module, "RUNS_A_COMMAND") else None
-        app.command(name, cls=getattr(module, "COMMAND_CLASS", kind))(_declare(module.main))
+        app.command(name, cls=kind)(_declare(module.main))
         command = typer.main.get_command(app)
     return _complete(command)
 

@@ -35,12 +35,11 @@ class Fail:
     status: int = 429
     type: str = "rate_limit_error"
     headers: dict = field(default_factory=dict)
-    fields: dict = field(default_factory=dict)
 
     @property
     def body(self):
         error = {"type": self.type, "code": self.type, "message": f"Scripted {self.type}"}
-        return json.dumps({"type": "error", "error": error | self.fields}).encode()
+        return json.dumps({"type": "error", "error": error}).encode()
 
 
 class Model(ThreadingHTTPServer):

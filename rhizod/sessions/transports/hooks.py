@@ -4,11 +4,10 @@ from pydantic import Field, ValidationError
 
 from rhizod.agents.caller import Caller
 from rhizod.agents.process import Process
-from rhizod.daemon.runtime import Daemon
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Params, method
 from rhizod.sessions import dialogs, interface, membership, owners, turns
-from rhizod.sessions.delivery.parcels import Parcel, Slot, Underway
+from rhizod.sessions.delivery.parcels import Parcel, Slot
 from rhizod.sessions.events import Answer, Event, Output
 from rhizod.sessions.interface import Harness
 from rhizod.sessions.live import Sessions
@@ -138,9 +137,3 @@ async def await_decision(caller: Caller, params: AtDialog) -> Reply:
     session = sessions.live.get(key)
     decision = session and await dialogs.await_decision(session, params.dialog)
     return Reply(**dict(harness.render_decision(payload, decision))) if decision else Reply()
-
-
-async def confirm(daemon: Daemon, parcel_id: str) -> bool:
-    if parcel := daemon.part(Underway).get(parcel_id):
-        await parcel.confirm()
-    return parcel is not None

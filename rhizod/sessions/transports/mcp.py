@@ -20,9 +20,9 @@ from rhizod.sessions.live import Sessions
 from rhizod.sessions.payload import Payload
 from rhizod.sessions.session import Session
 from rhizod.sessions.transports import hooks
-from rhizod.sessions.transports.hooks import Reply, confirm
+from rhizod.sessions.transports.hooks import Reply
 
-__all__ = ["confirm", "connected", "hook", "session_of"]
+__all__ = ["connected", "hook", "session_of"]
 
 log = logging.getLogger(__name__)
 
