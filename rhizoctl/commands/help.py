@@ -1,3 +1,4 @@
+from functools import cache
 from typing import Annotated, Any
 
 import typer
@@ -27,10 +28,11 @@ def main(
         _overview.entry(" ".join([", ".join(names), value or ""]), text, 34)
         for names, value, text in invocation.GLOBAL_FLAGS.values()
     )
-    listing = _overview.listing(_overview.EVERYTHING, group.summary_of)
+    summary_of = cache(group.summary_of)  # each builds a command
+    listing = _overview.listing(_overview.EVERYTHING, summary_of)
     output.result(
         [
-            {"command": name, "group": title, "summary": group.summary_of(name)}
+            {"command": name, "group": title, "summary": summary_of(name)}
             for title, names in _overview.EVERYTHING.items()
             for name in names.split()
         ],

@@ -292,7 +292,7 @@ async def read_here(viewer: Viewer, params: ReadFor) -> Page:
         items, cursor = await transcript.in_thread(run)
     except OSError:
         raise missing from None
-    rows = await Rows.of(viewer)
+    rows = await Rows.of(viewer, known.key)
     return Page(session=rows.describe(known, entry), items=items, next_cursor=cursor)
 
 

@@ -78,7 +78,8 @@ class Rows:
         self._now = time.time()
 
     @classmethod
-    async def of(cls, viewer: Viewer) -> "Rows":
+    async def of(cls, viewer: Viewer, only: str | None = None) -> "Rows":
+        """With `only`, it can describe just the session with that key."""
         rows = cls(viewer)
 
         async def read(folder: str) -> None:
@@ -86,7 +87,8 @@ class Rows:
                 rows._checkouts[folder] = await Checkout.read(Path(folder))
 
         async with trio.open_nursery() as nursery:
-            for folder in {session.cwd for session in rows._hooked.values() if session.cwd}:
+            wanted = (session for key, session in rows._hooked.items() if only in (None, key))
+            for folder in {session.cwd for session in wanted if session.cwd}:
                 nursery.start_soon(read, folder)
         return rows
 

@@ -56,7 +56,7 @@ async def in_the_way(daemon: Daemon, agent: Agent, files: Sequence[Pattern]) -> 
     """A lock of another agent for each of these files that has one."""
     project, locks = agent.project, list[Lock]()
     for batch in slices(files):
-        rows = [each.for_lua() | each.by_place(*each.aliases) for each in batch]
+        rows = [each.for_lua(*each.aliases) for each in batch]
         found = await in_other_projects(daemon, project, batch)
         found |= await _ask(project, project, batch, rows, besides=agent.name)
         locks += (found[each] for each in batch if each in found)

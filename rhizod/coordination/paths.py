@@ -57,8 +57,8 @@ class Pattern:
     def scope(self) -> str:
         return _encode(self.name)
 
-    def for_lua(self) -> Row:
-        return self._row(_split(self.name)) | self.by_place()
+    def for_lua(self, *names: str) -> Row:
+        return self._row(_split(self.name)) | self.by_place(*names)
 
     def by_place(self, *names: str) -> Row:
         """`names` meet only locks that have no place here, such as other hosts'."""
