@@ -25,7 +25,7 @@ def search(
     text: Annotated[
         str | None, Argument(help="In a name, title, branch, folder, or what was said.")
     ] = None,
-    harness: Annotated[str | None, Option(help="claude or codex.")] = None,
+    harness: Annotated[str | None, Option(help="claude, codex, opencode or pi.")] = None,
     here: Annotated[bool, Option("--here", help="Only in this project.")] = False,
     since: Annotated[str | None, Option(help=f"Last active since. {_TIME}")] = None,
     before: Annotated[str | None, Option(help=f"Last active before. {_TIME}")] = None,

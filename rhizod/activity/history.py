@@ -102,8 +102,8 @@ class Matches(Model):
 class Search:
     """One page of a search. Its cursor is a place in the catalog's order, and in that file."""
 
-    def __init__(self, viewer: Viewer, query: QueryFor) -> None:
-        self._viewer, self._query, self._rows = viewer, query, Rows(viewer)
+    def __init__(self, viewer: Viewer, query: QueryFor, rows: Rows) -> None:
+        self._viewer, self._query, self._rows = viewer, query, rows
         self._horizon = _horizon(viewer)
         self._since = _time_in(query.since) if query.since else None
         self._before = _time_in(query.before) if query.before else None
@@ -191,7 +191,7 @@ async def search_here(viewer: Viewer, params: QueryFor) -> Matches:
     if params.harness and params.harness.lower() not in formats():
         hint = f"It is kept for: {', '.join(sorted(formats()))}."
         raise Invalid("no_history", f"There is no history for {params.harness!r}.", hint)
-    search, index = Search(viewer, params), viewer.daemon.part(FullText)
+    search, index = Search(viewer, params, await Rows.of(viewer)), viewer.daemon.part(FullText)
     entries = await viewer.daemon.part(Catalog).entries(viewer.warn)
     matches, is_behind = await transcript.in_thread(search, entries, index)
     if is_behind:

@@ -62,6 +62,9 @@ def test_a_session_is_live_then_recent_then_live_again(rhizo, refused):
     row = row_of(rhizo, api.key)
     assert (row["name"], row["status"], row["delivery_capable"]) == ("api", "live", True)
     assert (row["branch"], row["worktree"]) == ("paging", str(rhizo.cwd))
+    found = rhizo.call("history.search", text="Hello.")["sessions"]
+    (match,) = (each for each in found if each["session"] == api.key)
+    assert (match["branch"], match["worktree"]) == ("paging", str(rhizo.cwd))
     own_view = api.shell().call("activity.sessions", here=True, debug=True)["sessions"]
     assert {"live (direct, self)"} == {r["status"] for r in own_view if r["session"] == api.key}
     assert api.key in rhizo("sessions").out
