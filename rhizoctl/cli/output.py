@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from rhizoctl.cli import colour, tables
 from rhizoctl.cli.invocation import wants_json
@@ -53,6 +53,12 @@ def result(value: object, text: object) -> None:
         json(value)
     else:
         line(text)
+
+
+def verdict(value: object, text: object) -> None:
+    """A result that an exit code follows, which a reader that has left must not turn into 0."""
+    with suppress(ReaderLeft):
+        result(value, text)
 
 
 @contextmanager

@@ -42,5 +42,5 @@ def main(
         output.json_or_raw(token, token["reason"], raw)
     else:
         if wants_json():
-            output.json({"run_id": run_id, "cancelled": False})
+            output.verdict({"run_id": run_id, "cancelled": False}, "")
         raise SystemExit(int(exit_code))

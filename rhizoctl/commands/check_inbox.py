@@ -10,5 +10,5 @@ def main(name: Name = None) -> None:
       rhizoctl check-inbox && rhizoctl drain
     """
     inbox = call("mail.count", agent=name)
-    output.result(inbox, inbox["count"])
+    output.verdict(inbox, inbox["count"])
     raise SystemExit(0 if inbox["count"] else 1)

@@ -41,6 +41,6 @@ def main(
 
     failures = {each.code for each in found if each.level == "failure"}
     report = {"ok": not failures, "findings": list(map(asdict, found))}
-    output.result(report, Painted.of_lines(describe(found, tables.terminal_width())))
+    output.verdict(report, Painted.of_lines(describe(found, tables.terminal_width())))
     if failures:
         raise SystemExit(UNREACHABLE if failures & _OUT_OF_REACH else REFUSED)

@@ -1,4 +1,5 @@
 import os
+from contextlib import suppress
 from typing import Annotated
 
 from rhizoctl.cli import arguments, invocation, output, routing, times
@@ -70,10 +71,11 @@ def main(
 
 def _await_output(queue: str, task_id: str) -> None:
     ended = call("queue.wait", queue=queue, id=task_id, timeout=invocation.timeout())
-    if invocation.wants_json():
-        output.json(ended)
-    else:
-        output.write(printable(ended["output"]) if os.isatty(1) else ended["output"])
+    with suppress(output.ReaderLeft):  # the exit code is still the task's
+        if invocation.wants_json():
+            output.json(ended)
+        else:
+            output.write(printable(ended["output"]) if os.isatty(1) else ended["output"])
     if ended["state"] == "dead":
         code = f" with exit code {ended['exit_code']}" * (ended["exit_code"] is not None)
         invocation.say(f"Task {task_id} failed{code}, and is a dead letter.")

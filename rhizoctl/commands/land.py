@@ -43,7 +43,7 @@ def land(
         except KeyboardInterrupt:
             invocation.say(f"It goes on. To withdraw it: rhizoctl land cancel {landing['id']}")
             raise
-    output.result(landing, _outcome(landing))
+    output.verdict(landing, _outcome(landing))
     if not no_wait and landing["state"] != "landed":
         sys.exit(REFUSED)
 

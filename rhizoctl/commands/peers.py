@@ -51,7 +51,7 @@ def status() -> None:
       rhizoctl peers status
     """
     gateway = call("gateway.status")
-    output.result(gateway, "\n".join(f"{key:<10} {text}" for key, text in gateway.items() if text))
+    output.verdict(gateway, "\n".join(f"{key:<10} {text}" for key, text in gateway.items() if text))
     raise SystemExit(1 if gateway["problem"] else 0)
 
 

@@ -39,7 +39,7 @@ def retry(number: Number = None) -> None:
     """
     retried = call("quarantine.retry", number=number)
     returned, failing = len(retried["returned"]), len(retried["still_held"])
-    output.result(retried, f"Returned {returned}; {failing} still in quarantine.")
+    output.verdict(retried, f"Returned {returned}; {failing} still in quarantine.")
     raise SystemExit(1 if failing else 0)
 
 

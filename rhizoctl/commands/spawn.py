@@ -54,7 +54,7 @@ def main(
 
 def _start_team() -> None:
     outcomes = call("spawn.team", timeout=invocation.timeout())
-    output.result(outcomes, "\n".join(map(_line, outcomes)))
+    output.verdict(outcomes, "\n".join(map(_line, outcomes)))
     for each in (failed := [each for each in outcomes if each["error"]]):
         invocation.say(f"Error: {each['agent']}: {each['error']}")
     if failed:

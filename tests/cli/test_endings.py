@@ -22,6 +22,11 @@ def test_a_reader_that_has_had_enough_is_no_error(rhizo, unread):
     assert rhizo("config", "show", stdout=unread).err == ""
 
 
+def test_a_reader_that_has_left_does_not_turn_a_no_into_a_yes(rhizo, unread):
+    rhizo.agent("worker")
+    assert rhizo("check-inbox", "worker", stdout=unread, code=1).err == ""
+
+
 def test_mail_and_tasks_that_nobody_read_still_wait(rhizo, unread):
     worker = rhizo.agent("worker")
     sent, task = send(worker, "worker"), worker.call("queue.add", queue="q", body="work")
