@@ -208,7 +208,9 @@ async def load(holder: Holder, params: Load) -> None:
                 params.append(transaction, key, counts[key], text)
             else:
                 transaction.erase("list", key)
-                counts[key].length = 0
+                if counts[key].length:  # its entries may come in the next part, or there are none
+                    counts[key].length = 0
+                    transaction.put(counts[key], "counts", key)
         return Counts()
 
     for steps in params.steps():

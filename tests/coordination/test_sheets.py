@@ -32,6 +32,12 @@ def test_a_workflow_outlasts_the_claims_on_its_steps(rhizo):
     assert 5000 < seconds_left() < 5100
 
 
+def test_a_list_that_a_snapshot_empties_is_counted_afresh(rhizo):
+    rhizo.call("blackboard.load", room="r", lists={"log": ["old"] * 3})
+    rhizo.call("blackboard.load", room="r", lists={"log": []})
+    assert rhizo.call("blackboard.append", room="r", key="log", entry="new")["length"] == 1
+
+
 def test_a_snapshot_larger_than_any_one_value_loads(rhizo):
     small = {"RHIZO_MAX_BODY_BYTES": "1000"}
     values = dict.fromkeys("abc", "x" * 900)
