@@ -156,7 +156,7 @@ def test_the_home_trusts_nothing_that_a_guest_sends(alice, puppet, project):
     assert call("lock.list", {}) is None
     assert call("lock.list", {}, project="default") == "no_consent"
     assert call("lock.list", {}, agent="ann@alice") == "invalid_params"
-    for method in ("mail.send", "land.submit", "agent.spawn", "peers.allow", "route.enqueue"):
+    for method in ("mail.send", "land.submit", "spawn.start", "peers.allow", "route.enqueue"):
         assert call(method, {}) == "method_not_found"
     assert call("lock.release", {"name": "db", "agent": "ann"}) == "not_holder"
     stolen = {"resource": "lock:db", "token": token}
