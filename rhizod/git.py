@@ -7,18 +7,28 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from rhizod import children
+from rhizod import children, disk
+from rhizod.repository import Repository
 from rhizod.rpc.errors import Refused
 
 OLDEST = (2, 38)
 TIMEOUT = 600
 VARIABLES = (
-    *("XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"),
+    *("XDG_CONFIG_HOME", "GIT_CONFIG_*", "GIT_ATTR_NOSYSTEM", "GIT_LFS_*"),
     *("GIT_*_NAME", "GIT_*_EMAIL", "EMAIL", "GNUPGHOME", "SSH_AUTH_SOCK"),
+    *("GIT_SSH", "GIT_SSH_*", "GIT_SSL_*", "GIT_ALLOW_PROTOCOL", *children.NETWORK),
     *("GIT_EXEC_PATH", "DEVELOPER_DIR", "TMPDIR"),
 )
-"""What git needs of an environment to find its user's settings, and to sign."""
-NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
+"""What git needs of an environment to find its user's settings, to sign, and to fetch."""
+_HOOK_EVENTS = (
+    *("post-checkout", "post-index-change", "reference-transaction", "pre-merge-commit"),
+    *("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit", "post-merge"),
+)
+NO_HOOKS = (
+    *("-c", "core.hooksPath=/dev/null"),
+    *(word for event in _HOOK_EVENTS for word in ("-c", f"hook.{event}.enabled=false")),
+)
+"""Options that turn off hooks, both those in files and those defined in git's config."""
 AS_RHIZO = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -39,10 +49,13 @@ _OPERATIONS = {
     "sequencer": "cherry-pick or revert",
     "BISECT_START": "bisect",
 }
+_OPERATIONS_IN_REFTABLE = ("CHERRY_PICK_HEAD", "REVERT_HEAD")
 
 
 @dataclass(frozen=True)
-class Worktree:
+class ListedWorktree:
+    """One entry of `git worktree list`."""
+
     path: Path
     branch: str
     """Empty if HEAD is detached."""
@@ -51,13 +64,25 @@ class Worktree:
 
 @dataclass(frozen=True)
 class Git:
+    """The git program, bound to a folder and an environment."""
+
     folder: Path
     env: Mapping[str, str] = field(repr=False)
     lock: children.Lock | None = None
     umask: int = 0o022
+    is_git_dir: bool = False
+    """The folder is a git folder, which git may refuse to discover (`safe.bareRepository`)."""
+    options: tuple[str, ...] = ()
+    """Words that go before every command, such as `NO_HOOKS`."""
 
-    def at(self, folder: Path) -> "Git":
-        return replace(self, folder=folder)
+    def at(self, worktree: Path) -> "Git":
+        return replace(self, folder=worktree, is_git_dir=False)
+
+    def at_git_dir(self, git_dir: Path) -> "Git":
+        return replace(self, folder=git_dir, is_git_dir=True)
+
+    def with_options(self, *options: str) -> "Git":
+        return replace(self, options=(*self.options, *options))
 
     def with_env(self, **variables: str) -> "Git":
         return replace(self, env={**self.env, **variables})
@@ -67,9 +92,12 @@ class Git:
     ) -> children.Finished:
         """Whatever its exit code."""
         settings = [word for each in _SETTINGS for word in ("-c", each)]
+        place = ["-C", str(self.folder)]
+        if self.is_git_dir:
+            place.append(f"--git-dir={self.folder}")
         try:
             return await children.run(
-                ["git", "-C", self.folder, *settings, *arguments],
+                ["git", *place, *settings, *self.options, *arguments],
                 env={**self.env, **_VARIABLES},
                 timeout=TIMEOUT,
                 stdin=stdin,
@@ -80,9 +108,9 @@ class Git:
         except OSError as error:
             raise _unusable(f"Cannot run git: {error.strerror}.") from None
 
-    async def text(self, *arguments: str) -> str:
+    async def text(self, *arguments: str, stdin: bytes = b"") -> str:
         """What it printed, without the last newline. A failure raises `git_failed`."""
-        if not (ran := await self.run(*arguments)).ok:
+        if not (ran := await self.run(*arguments, stdin=stdin)).ok:
             raise self.failure(arguments, ran)
         return os.fsdecode(ran.stdout).removesuffix("\n")
 
@@ -122,27 +150,40 @@ class Git:
 
         `normal` names a new folder in place of the files in it.
         """
-        options = ("--porcelain", "-z", "--no-renames", f"--untracked-files={untracked}")
-        return [entry[3:] for entry in await self.fields("status", *options)]
+        options = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=none")
+        entries = await self.fields("status", *options, f"--untracked-files={untracked}")
+        return [entry[3:] for entry in entries]
+
+    async def operation(self) -> str | None:
+        """What this worktree is in the middle of, such as a rebase."""
+        operation, has_reftable = await disk.read(self.folder, _operation_on_disk, self.folder)
+        if has_reftable and not operation:
+            for ref in _OPERATIONS_IN_REFTABLE:
+                if await self.commit(ref):
+                    return _OPERATIONS[ref]
+        return operation
 
     async def changed(self, old: str, new: str) -> list[str]:
         """The files in which two commits differ. One that was renamed has both its names."""
         return await self.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
 
-    async def worktrees(self) -> list[Worktree]:
+    async def worktrees(self) -> list[ListedWorktree]:
         """The main one comes first."""
         found = []
         listed = await self.text("worktree", "list", "--porcelain", "-z")
         for block in filter(None, listed.split("\0\0")):
             facts = dict(line.partition(" ")[::2] for line in block.split("\0"))
             branch = facts.get("branch", "").removeprefix("refs/heads/")
-            found.append(Worktree(Path(facts["worktree"]), branch, "prunable" in facts))
+            found.append(ListedWorktree(Path(facts["worktree"]), branch, "prunable" in facts))
         return found
 
 
-def operation_in(git_dir: Path) -> str | None:
-    """What a worktree is in the middle of, such as a rebase. It reads the disk."""
-    return next((name for file, name in _OPERATIONS.items() if (git_dir / file).exists()), None)
+def _operation_on_disk(worktree: Path) -> tuple[str | None, bool]:
+    """The operation that git's files show, and whether a reftable may hold another."""
+    if not (found := Repository.at(worktree)):
+        return None, False
+    begun = (name for file, name in _OPERATIONS.items() if (found.git_dir / file).exists())
+    return next(begun, None), (found.common_dir / "reftable").exists()
 
 
 def readable(text: str) -> str:

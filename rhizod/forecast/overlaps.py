@@ -74,7 +74,7 @@ async def survey(daemon: Daemon, project: Project, *, with_landed: bool) -> Surv
         branch = worktrees.landing_branch(daemon, checkout)
         if len(folders) == 1 and not (with_landed and branch):
             continue
-        repository = worktrees.git_in(daemon, checkout).at(checkout.repository.common_dir)
+        repository = worktrees.git_in(daemon, checkout).at_git_dir(checkout.repository.common_dir)
         await repository.require_version()
         landed = await repository.tip(branch) if branch else None
         if tip := landed or await repository.commit("HEAD"):

@@ -45,7 +45,7 @@ class Workbench:
     async def merge(self, landing: StoredLanding, tip: str) -> str:
         """Check out the landing merged into `tip`, and return that commit. Raises `Conflict`."""
         git = self._git
-        if await git.at(self._team.repository).contains(landing.commit, tip):
+        if await git.at_git_dir(self._team.repository).contains(landing.commit, tip):
             await self._check_out(landing.commit)
             return landing.commit
         await self._check_out(tip)
@@ -86,7 +86,7 @@ class Workbench:
         folder = self._git.folder
         await trio.to_thread.run_sync(_remove, folder)
         add = ("worktree", "add", "--force", "--force", "--detach", "--no-checkout")
-        await self._git.at(self._team.repository).text(*_WHOLE, *add, str(folder), commit)
+        await self._git.at_git_dir(self._team.repository).text(*_WHOLE, *add, str(folder), commit)
         return await self._clean_at(commit)
 
     async def _clean_at(self, commit: str) -> None:

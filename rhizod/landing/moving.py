@@ -57,6 +57,8 @@ class Move:
         try:
             checkout = await checkout_of(self.team, self.branch)
             await trio.to_thread.run_sync(self._require_at_rest, checkout)
+            if checkout and (operation := await self.team.git(checkout).operation()):
+                raise _busy(operation, self.branch, checkout)
             files = checkout and await self._in_the_way(self.team.git(checkout, self.lock))
         except Refused as refusal:
             raise Blocked(f"{refusal.message}\n{refusal.hint}") from None
@@ -104,8 +106,6 @@ class Move:
         found = Repository.around(checkout)
         if not found or (found.worktree, found.common_dir) != (checkout, common):
             raise Blocked(f"{self.branch} is checked out in {checkout}, which is not there.")
-        if operation := git.operation_in(found.git_dir):
-            raise _busy(operation, self.branch, checkout)
 
     async def _in_the_way(self, checkout: Git) -> set[str]:
         changes = await changes_in(checkout, "diff-tree", self.old, self.new)

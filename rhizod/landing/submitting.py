@@ -6,7 +6,7 @@ from collections import Counter
 
 from pydantic import Field
 
-from rhizod import disk, git
+from rhizod import git
 from rhizod.agents.caller import Acting, Caller
 from rhizod.agents.presence import Presence
 from rhizod.agents.repositories import Repositories
@@ -99,7 +99,7 @@ async def _draft(
     assert team.branch
     root, worktree = repository.worktree, team.git(repository.worktree)
     await worktree.require_version()
-    if operation := await disk.read(root, git.operation_in, repository.git_dir):
+    if operation := await worktree.operation():
         hint = "Finish or abort it, and land again."
         raise Refused("operation_in_progress", f"A {operation} is in progress in {root}.", hint)
     if changed := await worktree.uncommitted():

@@ -64,7 +64,7 @@ async def remove(daemon: Daemon, folder: Path, *, is_unused: bool = False) -> st
         return None
     worktree, start = git_in(daemon, checkout), await starting_point(daemon, checkout)
     if not is_unused:
-        if operation := await disk.read(folder, git.operation_in, checkout.repository.git_dir):
+        if operation := await worktree.operation():
             return f"a {operation} is in progress there"
         if changed := await worktree.uncommitted():
             return f"it has uncommitted changes: {git.listed(changed)}"

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import Field
 
 from rhizoctl.text import one_line
-from rhizod import disk, git
+from rhizod import git
 from rhizod.agents.checkout import Checkout, Workplace
 from rhizod.agents.presence import Presence
 from rhizod.agents.roster import Agent
@@ -210,8 +210,7 @@ class _Arrangement:
         is_dirty = bool(former and await worktree.uncommitted())
         if not (work or is_dirty or (former and not await worktree.contains(start, "HEAD"))):
             return
-        git_dir = self.checkout.repository.git_dir
-        if operation := await disk.read(worktree.folder, git.operation_in, git_dir):
+        if operation := await worktree.operation():
             raise Refused("operation_in_progress", f"A {operation} is in progress there.", "")
         if former and is_dirty:
             await worktrees.commit_leftovers(worktree, former)

@@ -57,7 +57,9 @@ async def starting_point(daemon: Daemon, checkout: Checkout) -> str:
     """The landed code or, with landing off, the main checkout's HEAD."""
     worktree, branch = git_in(daemon, checkout), landing_branch(daemon, checkout)
     tip = await worktree.tip(branch) if branch else None
-    return tip or await worktree.at(checkout.repository.common_dir).text("rev-parse", "HEAD")
+    return tip or await worktree.at_git_dir(checkout.repository.common_dir).text(
+        "rev-parse", "HEAD"
+    )
 
 
 async def outcome_in(daemon: Daemon, project: Project, checkout: Checkout) -> Outcome:

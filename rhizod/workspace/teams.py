@@ -4,7 +4,6 @@ They are kept on this host, with the environment of the shell that trusted them.
 session commits, exports or passes as a flag can change them.
 """
 
-import os
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,7 @@ from rhizod.repository import Repository
 from rhizod.rpc.errors import Invalid, Refused
 from rhizod.rpc.registry import Model
 from rhizod.store.project import Project
+from rhizod.workspace.isolation import Isolation
 
 TRUST_HINT = "run `rhizoctl config trust` at the repository's root, outside any agent's session."
 
@@ -83,7 +83,7 @@ class Team(Model):
 
     def git(self, folder: Path | None = None, lock: children.Lock | None = None) -> Git:
         """In a worktree or, with no folder, on the repository as a whole."""
-        return Git(folder or self.repository, self.git_env, lock, self.umask)
+        return Git(folder or self.repository, self.git_env, lock, self.umask, is_git_dir=not folder)
 
     async def checkouts(self) -> list[Path]:
         """The worktrees that paths are redirected from, inner ones first. None holds HOME."""
@@ -93,10 +93,11 @@ class Team(Model):
 
     async def run(self, command: list[str], worktree: Git, tail: int) -> children.Finished:
         """Run the gate or setup. Raises `OSError` if it cannot be started."""
+        isolation = Isolation(worktree.folder, await self.checkouts(), worktree.folder.parent)
         return await children.run(
             command,
             cwd=worktree.folder,
-            env=_redirected(self.env, await self.checkouts(), worktree.folder),
+            env=await isolation.environment(self.env),
             timeout=self.settings.land_timeout,
             limit=256 * children.MIB,
             tail=tail,
@@ -169,14 +170,3 @@ def declared_in(folder: Path) -> dict[str, Any]:
             if own := {key: value for key, value in values.items() if is_for_team(key)}:
                 found[profile] = found.get(profile, {}) | own
     return found
-
-
-def _redirected(env: dict[str, str], checkouts: list[Path], worktree: Path) -> dict[str, str]:
-    """Point paths into any checkout at `worktree`, or a virtualenv would run another's code."""
-
-    def redirect(text: str) -> str:
-        path = Path(os.path.normpath(text))
-        root = next((each for each in checkouts if path.is_relative_to(each)), None)
-        return str(worktree / path.relative_to(root)) if root else text
-
-    return {name: ":".join(map(redirect, value.split(":"))) for name, value in env.items()}

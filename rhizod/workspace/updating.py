@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-from rhizod import disk, git
+from rhizod import git
 from rhizod.git import Git
 from rhizod.repository import Repository
 from rhizod.rpc.errors import Refused
@@ -70,7 +70,7 @@ async def bring_up_to_date(team: Team, repository: Repository) -> str | None:
 async def _why_not_ours(worktree: Git, repository: Repository, tip: str) -> str | None:
     if repository.git_dir == repository.common_dir:
         return "It is the main checkout."
-    if operation := await disk.read(repository.worktree, git.operation_in, repository.git_dir):
+    if operation := await worktree.operation():
         return f"A {operation} is in progress."
     if not (ref := await worktree.ask("symbolic-ref", "--quiet", "HEAD")):
         return "It is on no branch."

@@ -24,6 +24,8 @@ WAIT_TIMEOUT = 60
 PROGRAMS = Path(sys.executable).parent
 # Nothing else is inherited, so that no test can reach a harness that the suite runs inside.
 INHERITED = ("SSL_CERT_FILE", "SSL_CERT_DIR")
+# Set RHIZO_TEST_GIT to the folder of another git, to run the tests with that one.
+SYSTEM_PATH = list(filter(None, (os.environ.get("RHIZO_TEST_GIT"), "/usr/bin", "/bin")))
 
 
 def until(condition, what="the condition", timeout=WAIT_TIMEOUT):
@@ -91,7 +93,7 @@ class Host:
         self.env = {name: os.environ[name] for name in INHERITED if name in os.environ} | {
             "HOME": str(self.folder),
             "RHIZO_HOME": str(home or self.folder / "rhizo"),
-            "PATH": os.pathsep.join(map(str, (PROGRAMS, server_folder(), "/usr/bin", "/bin"))),
+            "PATH": os.pathsep.join(map(str, (PROGRAMS, server_folder(), *SYSTEM_PATH))),
             "LANG": "C.UTF-8",
             "USER": "tester",
             **env,
