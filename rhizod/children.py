@@ -83,6 +83,11 @@ def own_environment(*patterns: str) -> dict[str, str]:
     return select(os.environ, "PYTHON*", "TMPDIR", *patterns)
 
 
+def is_held(path: Path) -> bool:
+    """Whether `exclusive` would now have to wait for another task."""
+    return bool((turn := _turns.get(path)) and turn.locked())
+
+
 @asynccontextmanager
 async def exclusive(path: Path) -> AsyncIterator[Lock]:
     """Hold a lock file. A child that is given it keeps it to its end, even if the daemon dies."""

@@ -1,24 +1,32 @@
-"""The gate: work is reported as done only after the repository's own check has passed."""
+"""The gate before `task complete` and before a reply to a task, run in the caller's folder."""
 
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
+import trio
 from pydantic import Field
 
-from rhizoctl import gate
 from rhizod import children, disk
 from rhizod.agents.caller import Acting, Caller
 from rhizod.agents.environment import environment_of
+from rhizod.agents.person import is_outside_sessions
+from rhizod.config.cascade import Cascade
 from rhizod.config.settings import Settings
 from rhizod.config.trust import needs_consent
+from rhizod.git import Git
 from rhizod.repository import Repository
 from rhizod.rpc.errors import Refused
+from rhizod.workspace import runner
+from rhizod.workspace.teams import VINE, Teams
+from rhizod.workspace.worktrees import Worktree
 
-MOST_OUTPUT = 256 * children.MIB
-VINE = ["vine", "gate", "--json"]
 _CONSENT = {"gate": " ".join(VINE)}
+_NOTHING_DONE = (
+    "Nothing was sent or completed. To report progress or to ask for help, reply with the type "
+    "status or query (--type status), which needs no gate."
+)
 
 Verdict = Literal["passed", "skipped"]
 
@@ -26,9 +34,7 @@ Verdict = Literal["passed", "skipped"]
 class Gated(Acting):
     skip_gate: bool = Field(False, description="Go on without the gate. That is recorded.")
     gate: Literal["daemon", "client", "passed"] = Field(
-        "daemon",
-        description="Who runs the gate. With `client`, the error `gate_required` gives the "
-        "`command` and `folder`; run it, and call again with `passed`.",
+        "daemon", description="It has no effect: the daemon always runs the gate itself."
     )
 
 
@@ -37,6 +43,8 @@ class Gate:
     command: list[str]
     folder: Path
     is_trusted: bool = True
+    env: dict[str, str] | None = None
+    """Unset means the caller's."""
 
 
 async def clear(caller: Caller, params: Gated) -> Verdict | None:
@@ -46,7 +54,7 @@ async def clear(caller: Caller, params: Gated) -> Verdict | None:
         if params.skip_gate:
             return "skipped"
         raise caller.config.refusal
-    if not (caller.cwd and (found := await disk.read(caller.cwd, _gate_of, caller))):
+    if not (found := await _gate_of(caller)):
         return None
     if params.skip_gate:
         return "skipped"
@@ -56,42 +64,64 @@ async def clear(caller: Caller, params: Gated) -> Verdict | None:
             f"{found.folder} has a Vine gate, which runs its tests, and that needs your consent.",
             "Run `rhizoctl config trust` there, or pass --skip-gate.",
         )
-    if params.gate == "client":
-        hint = "Run the command in the folder, then call again with gate = passed."
-        details: dict[str, Any] = {"command": found.command, "folder": str(found.folder)}
-        raise Refused("gate_required", "The gate must pass first.", hint, **details)
-    if params.gate == "daemon":
-        await _run(caller, found)
+    if refusal := await _run_while_caller_lives(caller, found):
+        raise Refused(refusal.code, refusal.message, f"{refusal.hint} {_NOTHING_DONE}")
     return "passed"
 
 
-async def _run(caller: Caller, found: Gate) -> None:
-    env = await environment_of(caller)
-    name = hashlib.sha256(bytes(found.folder)).hexdigest()[:16]
-    async with children.exclusive(Path(caller.daemon.home.run, "gates", name)) as lock:
+async def _run_while_caller_lives(caller: Caller, found: Gate) -> Refused | None:
+    """Return why it did not pass. Ctrl-C ends the command that asked, and so the gate too."""
+    refusal: Refused | None = Refused("cancelled", "The gate's caller has ended.", "Try again.")
+
+    async def stop_with_caller() -> None:
+        if caller.process:
+            await caller.process.wait_for_exit()
+            nursery.cancel_scope.cancel()
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(stop_with_caller)
         try:
-            ran = await children.run(
-                found.command,
-                cwd=found.folder,
-                env=env,
-                timeout=gate.GATE_TIMEOUT,
-                limit=MOST_OUTPUT,
-                tail=gate.SHOWN_BYTES,
-                lock=lock,
-            )
-        except OSError as error:
-            raise Refused(*gate.missing(found.command, error)) from None
-    if not ran.ok:
-        raise Refused(*gate.failure(found.command, ran.problem, ran.output))
+            await _run(caller, found)
+            refusal = None
+        except Refused as error:
+            refusal = error
+        nursery.cancel_scope.cancel()
+    return refusal
 
 
-def _gate_of(caller: Caller) -> Gate | None:
-    if not caller.cwd:
+async def _run(caller: Caller, found: Gate) -> None:
+    daemon, env = caller.daemon, found.env or await environment_of(caller)
+    place, timeout = Git(found.folder, {}), caller.settings.land_timeout
+    name = hashlib.sha256(bytes(found.folder)).hexdigest()[:16]
+    async with children.exclusive(Path(daemon.home.run, "gates", name)) as lock:
+        if checkout := caller.surroundings.checkout:
+            worktree = await Worktree.of_checkout(daemon, checkout)
+            place, env = worktree.git.at(found.folder), await worktree.environment(env)
+            await worktree.require_isolated(env)
+        await runner.run_gate(
+            found.command, place.with_lock(lock), env, timeout, in_repository=bool(checkout)
+        )
+
+
+async def _gate_of(caller: Caller) -> Gate | None:
+    if not (cwd := caller.cwd):
         return None
-    if command := caller.settings.gate_command:
-        root = caller.repository.worktree if caller.repository else caller.cwd
-        return Gate(["/bin/sh", "-c", command], root)
-    if strand := _strand_around(caller.cwd):
+    daemon, command, env = caller.daemon, caller.settings.gate_command, None
+    team = daemon.part(Teams).of(caller.repository)
+    trusted = team.settings.gate_command if team else None
+    # A session's variables and flags are its own doing, so only trusted settings count there.
+    if (command or trusted) and not is_outside_sessions(caller):
+        from_files = await disk.read(cwd, Cascade(daemon.home, cwd).resolve, daemon.trust)
+        command = trusted or from_files.settings.gate_command
+        env = team.env if team and trusted and team.is_set_up else None
+    if command:
+        root = caller.repository.worktree if caller.repository else cwd
+        return Gate(runner.shell(command), root, env=env)
+    return await disk.read(cwd, _vine_gate_around, caller, cwd)
+
+
+def _vine_gate_around(caller: Caller, cwd: Path) -> Gate | None:
+    if strand := _strand_around(cwd):
         return Gate(VINE, strand, caller.daemon.trust.covers(_anchor(strand), _CONSENT))
     return None
 

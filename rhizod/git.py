@@ -13,6 +13,7 @@ from rhizod.rpc.errors import Refused
 
 OLDEST = (2, 38)
 TIMEOUT = 600
+SUBMODULE_MODE = "160000"
 VARIABLES = (
     *("XDG_CONFIG_HOME", "GIT_CONFIG_*", "GIT_ATTR_NOSYSTEM", "GIT_LFS_*"),
     *("GIT_*_NAME", "GIT_*_EMAIL", "EMAIL", "GNUPGHOME", "SSH_AUTH_SOCK"),
@@ -50,6 +51,22 @@ _OPERATIONS = {
     "BISECT_START": "bisect",
 }
 _OPERATIONS_IN_REFTABLE = ("CHERRY_PICK_HEAD", "REVERT_HEAD")
+_PLAIN_DIFF = ("--no-ext-diff", "--no-textconv", "--no-color", "--ignore-submodules=none")
+_DIFF_HEADERS = ("@@", "index ", "--- a/", "+++ b/", "--- /dev/null", "+++ /dev/null", "\\")
+
+Untracked = Literal["normal", "all"]
+
+
+@dataclass(frozen=True)
+class Change:
+    """One line of git's raw diff format."""
+
+    path: str
+    old_mode: str
+    mode: str
+    old_blob: str
+    blob: str
+    letter: str
 
 
 @dataclass(frozen=True)
@@ -80,6 +97,9 @@ class Git:
 
     def at_git_dir(self, git_dir: Path) -> "Git":
         return replace(self, folder=git_dir, is_git_dir=True)
+
+    def with_lock(self, lock: children.Lock | None) -> "Git":
+        return replace(self, lock=lock)
 
     def with_options(self, *options: str) -> "Git":
         return replace(self, options=(*self.options, *options))
@@ -142,10 +162,15 @@ class Git:
     async def tip(self, branch: str) -> str | None:
         return await self.commit(f"refs/heads/{branch}")
 
+    async def branch(self) -> str | None:
+        """The branch that is checked out. None if HEAD is detached."""
+        ref = await self.ask("symbolic-ref", "--quiet", "HEAD")
+        return ref and ref.removeprefix("refs/heads/")
+
     async def contains(self, descendant: str, ancestor: str) -> bool:
         return await self.ask("merge-base", "--is-ancestor", ancestor, descendant) is not None
 
-    async def uncommitted(self, untracked: Literal["normal", "all"] = "normal") -> list[str]:
+    async def uncommitted(self, untracked: Untracked = "normal") -> list[str]:
         """Changed and untracked files, whatever the user's settings hide from `git status`.
 
         `normal` names a new folder in place of the files in it.
@@ -153,6 +178,23 @@ class Git:
         options = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=none")
         entries = await self.fields("status", *options, f"--untracked-files={untracked}")
         return [entry[3:] for entry in entries]
+
+    async def unstaged(self) -> list[str]:
+        """The tracked files whose content differs from the index."""
+        options = ("--name-only", "-z", "--no-renames", "--no-relative")
+        settings = ("-c", "diff.autoRefreshIndex=true")
+        return await self.fields(*settings, "diff", *options, "--ignore-submodules=untracked")
+
+    async def hidden_from_status(self) -> dict[str, str]:
+        """The blob of each file that is marked `assume-unchanged` or `skip-worktree`."""
+        listed = await self.text("ls-files", "-z", "-v", "--stage")
+        found = re.findall(r"\0[a-zS] \d+ (\w+) \d\t([^\0]+)", f"\0{listed}")
+        return {name: blob for blob, name in found}
+
+    async def tracked_matching(self, patterns: list[str]) -> list[str]:
+        """The index entries, with their blobs, that match patterns in the syntax of .gitignore."""
+        options = ("-z", "--stage", "--cached", "--ignored", *(f"--exclude={p}" for p in patterns))
+        return await self.fields("ls-files", *options) if patterns else []
 
     async def operation(self) -> str | None:
         """What this worktree is in the middle of, such as a rebase."""
@@ -166,6 +208,25 @@ class Git:
     async def changed(self, old: str, new: str) -> list[str]:
         """The files in which two commits differ. One that was renamed has both its names."""
         return await self.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
+
+    async def raw_diff(self, command: str, *arguments: str) -> dict[str, Change]:
+        """What `diff-tree` or `diff-index` finds, by path."""
+        options = ("-r", "-z", "--no-renames", "--ignore-submodules=none")
+        raw = await self.fields(command, *options, *arguments, "--")
+        lines = zip(raw[::2], raw[1::2], strict=True)
+        return {path: Change(path, *header[1:].split()) for header, path in lines}
+
+    async def changed_lines(self, revisions: str) -> set[tuple[str, str]]:
+        """Each line of a range's patch with its file, whatever its position. A huge one is cut."""
+        options = ("--unified=0", "--binary", "--no-renames", "--src-prefix=a/", "--dst-prefix=b/")
+        ran = await self.run("diff", *_PLAIN_DIFF, *options, revisions, "--", limit=children.MIB)
+        found, file = set(), ""
+        for line in os.fsdecode(ran.stdout).split("\n"):
+            if line.startswith("diff --git "):
+                file = line
+            elif line and not line.startswith(_DIFF_HEADERS):
+                found.add((file, line))
+        return found
 
     async def worktrees(self) -> list[ListedWorktree]:
         """The main one comes first."""

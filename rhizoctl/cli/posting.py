@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from rhizoctl import gate
 from rhizoctl.cli import arguments, invocation, listening, output
 from rhizoctl.cli.declaring import Parameter, parameters_of
 
@@ -31,11 +30,9 @@ class Post(NamedTuple):
             timestamp=self.timestamp,
             urgency=arguments.urgency(self.immediate, self.urgency),
         )
-        if method == "mail.broadcast":
-            receipt = invocation.call(method, params)
-        else:
+        if method != "mail.broadcast":
             params["skip_gate"] = self.skip_gate
-            receipt = gate.call_through(invocation.call, method, params)
+        receipt = invocation.call(method, params)
         if self.listen:  # stdout is to hold the next message and nothing else
             invocation.say(describe(receipt))
             timeout = invocation.timeout(self.listen_timeout)

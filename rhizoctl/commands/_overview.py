@@ -14,7 +14,7 @@ EVERY_DAY = {
 }
 EVERYTHING = {
     "Get started": "setup demo doctor help",
-    "Hand out work": "task land overlaps spawn attach stop handoff",
+    "Hand out work": "task land overlaps spawn attach stop handoff clean",
     "See what is going on": "now answer ask top who log watch pause resume",
     "Mail": "send reply ack request scatter inbox read listen drain check-inbox trace",
     "Tell many": "announce broadcast remind pub sub",

@@ -7,7 +7,6 @@ Example:
   rhizoctl land --task api
 """
 
-import shlex
 import sys
 from typing import Annotated, Any
 
@@ -59,6 +58,28 @@ def landings() -> None:
     shown = [each | {"commit": each["commit"][:12], "note": _note(each)} for each in found]
     rows = [[each[column] or "" for column in COLUMNS] for each in shown]
     output.result(found, output.table([c.upper() for c in COLUMNS], rows, "No landings."))
+
+
+@app.command()
+def check(
+    landing_id: Annotated[
+        str | None, Argument(metavar="[ID]", help="Check this landing, merged into the branch.")
+    ] = None,
+) -> None:
+    """Run setup and the gate on the branch's tip, and move nothing.
+
+    It exits with 0 only if they pass.
+
+    Example:
+      rhizoctl land check
+    """
+    checked = call("land.check", id=landing_id, timeout=invocation.timeout())
+    heading = f"{checked['commit'][:12]} in {checked['seconds']:.1f} s"
+    if checked["passed"]:
+        output.result(checked, f"PASSED {heading}: `{checked['gate']}`")
+    else:
+        output.verdict(checked, f"FAILED {heading}\n{checked['detail']}")
+        sys.exit(REFUSED)
 
 
 @app.command()
@@ -122,8 +143,8 @@ def _outcome(landing: dict[str, Any]) -> str:
             tip, detail = landing["tip"][:12], landing["detail"] or checked
             return f"{heading}: {branch} is at {tip}. {detail}{approved}"
         case "conflict":
-            advice = f"Run `git merge {shlex.quote(branch)}`, resolve these, and land again:"
-            return "\n  ".join([f"{heading}: nothing was moved. {advice}", *landing["files"]])
+            lines = [f"{heading}: nothing was moved. {landing['detail']}", *landing["files"]]
+            return "\n  ".join(lines)
         case "failed":
             return f"{heading}: nothing was moved.\n{landing['detail']}"
         case "rejected" | "cancelled":

@@ -11,7 +11,6 @@ from typing import Annotated, Any
 
 import typer
 
-from rhizoctl import gate
 from rhizoctl.cli import invocation, leasing, output
 from rhizoctl.cli.arguments import SkipGate, csv, text_from
 from rhizoctl.cli.declaring import Argument, Option
@@ -133,7 +132,7 @@ def complete(
       rhizoctl task complete api
     """
     params = {"id": task_id, "agent": worker, "skip_gate": skip_gate, "token": token}
-    task = gate.call_through(call, "task.complete", params)
+    task = call("task.complete", params)
     freed = task["unblocked"]
     note = f" (unblocked {len(freed)}: {', '.join(freed)})" if freed else ""
     _report(task, f"COMPLETED task '{task_id}'{note}")

@@ -51,6 +51,14 @@ class Checkout:
         found = await disk.read(folder, cls.around, folder)
         return found and await found.with_branch()
 
+    @classmethod
+    async def at(cls, folder: Path) -> "Checkout | None":
+        """None unless the folder is the root of a worktree."""
+        with suppress(disk.Unreadable):
+            found = await cls.read(folder)
+            return found if found and found.repository.worktree == folder else None
+        return None
+
     async def with_branch(self) -> "Checkout":
         """Ask git, if the files did not say."""
         if self.branch is not None:

@@ -34,8 +34,13 @@ _FOR_A_TEAM = """
 # land.branch = {branch}
 # land.review = false
 
-# Makes a new worktree ready, as by installing dependencies.
+# Makes a worktree ready, as by installing dependencies. It runs before every gate, unless the files
+# that it reads are named here and are unchanged.
 # worktree.setup = "true"
+# worktree.setup_inputs = ["package.json", "package-lock.json"]
+
+# Build caches that may survive from one gate to the next.
+# gate.keep = ["target"]
 
 # The agents that `rhizoctl spawn --team` starts.
 # team.api = {{ harness = "claude", fallback = "codex" }}

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints
 
 from rhizod import names
 from rhizod.config.marks import SECONDS, TEAM, setting
@@ -24,12 +24,23 @@ def _switch_or_name(value: object) -> object:
     return switches.get(value.strip().lower(), value) if isinstance(value, str) else value
 
 
+def _pattern(text: str) -> str:
+    pattern = re.sub(r"^\./", "/", text.strip())  # git would match nothing with `./`
+    if pattern.startswith(("!", "~")) or ".." in pattern.split("/") or not pattern.strip("/*."):
+        raise ValueError('must name files or folders in the repository, such as "target"')
+    return pattern
+
+
 def _words(value: object) -> object:
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
 Variable = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
-
+Line = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]+$", max_length=4096)]
+Patterns = Annotated[
+    list[Annotated[Line, AfterValidator(_pattern)]], BeforeValidator(_words), Field(max_length=200)
+]
+"""Paths in the repository, in the syntax of `.gitignore`."""
 
 Option = Annotated[
     str, StringConstraints(pattern=r"^[^\s\x00-\x1f-][^\x00-\x1f]*$", max_length=200)
@@ -83,13 +94,26 @@ class TeamKeys(Model):
     )
     land_timeout: Annotated[int, TEAM, SECONDS] = setting(
         1800,
-        "Seconds that a landing's gate, or `worktree.setup`, may take.",
+        "Seconds that the gate, or `worktree.setup`, may take.",
         alias="land.timeout",
         ge=1,
         le=86400,
     )
     worktree_setup: Annotated[str | None, TEAM] = setting(
-        None, "A shell command that makes a new worktree ready for use.", alias="worktree.setup"
+        None, "A shell command that makes a worktree ready for use.", alias="worktree.setup"
+    )
+    worktree_setup_inputs: Annotated[Patterns | None, TEAM] = setting(
+        None,
+        "All the files that setup reads. It is skipped while they are unchanged.",
+        alias="worktree.setup_inputs",
+    )
+    worktree_folder: Annotated[Line | None, TEAM] = setting(
+        None,
+        "Where agents' worktrees are made. Unset means `../REPOSITORY.worktrees`.",
+        alias="worktree.folder",
+    )
+    gate_keep: Annotated[Patterns | None, TEAM] = setting(
+        None, "Build caches that survive from one gate to the next.", alias="gate.keep"
     )
     team: Annotated[Members | None, BeforeValidator(_table), TEAM] = setting(
         None,

@@ -21,7 +21,7 @@ from rhizod.sessions.live import Sessions
 from rhizod.sessions.session import Session, observes
 from rhizod.sharing.holder import Deputy
 from rhizod.store.project import Project
-from rhizod.tasks import board, handover, worktrees
+from rhizod.tasks import board, handover, outcome
 from rhizod.tasks.handover import Handovers
 from rhizod.tasks.records import StoredTask
 
@@ -218,7 +218,7 @@ class Stints:
         del self._table[stint.key]
 
     async def _lands(self, session: Session) -> bool:
-        return worktrees.lands(self._daemon, session.agent.project, await session.checkout())
+        return outcome.lands(self._daemon, session.agent.project, await session.checkout())
 
     async def _send(self, worker: Agent, stint: Stint, letter: Letter) -> None:
         self.update(stint, letters=[*self._table[stint.key].letters[-RECENT_MAIL:], letter.id])

@@ -14,7 +14,8 @@ from rhizod.forecast.comparing import Clash, compare
 from rhizod.rpc.registry import Model, Params, method
 from rhizod.sessions.live import Sessions
 from rhizod.store.project import Project
-from rhizod.tasks import worktrees
+from rhizod.workspace.teams import Teams
+from rhizod.workspace.trunk import Trunk
 
 MOST_FILES = 1000
 
@@ -49,7 +50,7 @@ async def list_overlaps(caller: Caller, params: Params) -> list[Overlap]:
 
     def shown(clash: Clash) -> Overlap:
         places = [seen.places[folder] for folder in clash.worktrees]
-        branch = worktrees.landing_branch(caller.daemon, places[0].checkout)
+        branch = caller.daemon.part(Teams).of_checkout(places[0].checkout).branch
         return Overlap(
             agents=sorted(name for place in places for name in place.agents),
             files=sorted(map(git.readable, clash.files))[:MOST_FILES],
@@ -70,13 +71,11 @@ async def survey(daemon: Daemon, project: Project, *, with_landed: bool) -> Surv
     for folder, place in sorted(seen.places.items()):
         by_repository[place.checkout.key].append(folder)
     for folders in by_repository.values():
-        checkout = seen.places[folders[0]].checkout
-        branch = worktrees.landing_branch(daemon, checkout)
-        if len(folders) == 1 and not (with_landed and branch):
+        team = daemon.part(Teams).of_checkout(seen.places[folders[0]].checkout)
+        if len(folders) == 1 and not (with_landed and team.branch):
             continue
-        repository = worktrees.git_in(daemon, checkout).at_git_dir(checkout.repository.common_dir)
-        await repository.require_version()
-        landed = await repository.tip(branch) if branch else None
+        await (repository := team.git()).require_version()
+        landed = await Trunk(daemon, team).tip()
         if tip := landed or await repository.commit("HEAD"):
             found = await compare(repository, folders, tip, with_tip=with_landed and bool(landed))
             seen.clashes += found.clashes

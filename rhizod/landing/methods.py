@@ -12,6 +12,7 @@ from rhizod.agents.roster import Agent
 from rhizod.children import MIB
 from rhizod.landing.queue import MergeQueues
 from rhizod.landing.records import Landing, LandingId, Landings, StoredLanding
+from rhizod.names import HUMAN
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model, Params, method
 from rhizod.workspace.teams import Teams
@@ -69,7 +70,10 @@ async def cancel(caller: Caller, params: Named) -> Landing:
 
 @method("land.approve")
 async def approve(caller: Caller, params: Named) -> Landing:
-    """Let a landing that is in review join the queue. Anyone but its author may."""
+    """Let a landing that is in review join the queue.
+
+    Its reviewer may decide, and so may anyone outside a session except its author.
+    """
     landing, name = await _for_review(caller, params)
     if landing.approved_at and landing.decided_by == name:
         return landing.shown()
@@ -89,7 +93,7 @@ class Reject(Named):
 
 @method("land.reject")
 async def reject(caller: Caller, params: Reject) -> Landing:
-    """End a landing that is in review, and wake its author. Anyone but its author may."""
+    """End a landing that is in review, and wake its author. Who may is as for `land.approve`."""
     landing, name = await _for_review(caller, params)
     if (landing.state, landing.decided_by, landing.detail) == ("rejected", name, params.body):
         return landing.shown()
@@ -107,7 +111,19 @@ async def _for_review(caller: Caller, params: Named) -> tuple[StoredLanding, str
         message = "An author cannot review its own landing."
         raise Refused("own_landing", message, "Leave it to the reviewer, or cancel it.")
     landing = landings.find(params.id)
+    if landing.reviewer and not (
+        _is_reviewer(caller, agent, landing) or is_outside_sessions(caller)
+    ):
+        message = f"{landing.id} is for '{landing.reviewer}' to review."
+        raise Refused("not_reviewer", message, "Leave it to that reviewer, or to your user.")
     return landing, agent.address_from(agent.project.sibling(landing.project))
+
+
+def _is_reviewer(caller: Caller, agent: Agent, landing: StoredLanding) -> bool:
+    """A session is known by the name that is bound to it, and not by one that it claims."""
+    is_named = (agent.project.key, agent.name) == (landing.project_key, landing.reviewer)
+    bound = caller.binding.name if caller.session and caller.binding else None
+    return is_named and bound == agent.name != HUMAN
 
 
 def _is_author(caller: Caller, agent: Agent, landing: StoredLanding) -> bool:

@@ -4,31 +4,36 @@ Any step may be cut short. An attempt therefore begins by asking git whether the
 and trusts a saved result only while the branch and the gate are what they were.
 """
 
+import errno
 import logging
 import math
+import os
 import time
 from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 
 import trio
 
-from rhizoctl.gate import name_of
 from rhizod import children
 from rhizod.daemon.runtime import Daemon
-from rhizod.landing import review
+from rhizod.git import SUBMODULE_MODE
+from rhizod.landing import refs, review
+from rhizod.landing.candidates import Candidate, Conflict, explain, nothing_of_its_own
 from rhizod.landing.mending import guard_index
-from rhizod.landing.merging import Conflict, Workbench, folder_for
-from rhizod.landing.moving import Blocked, Move
+from rhizod.landing.moving import Blocked, Move, checkout_of
 from rhizod.landing.records import Landings, StoredLanding
-from rhizod.rpc.errors import Refused, may_pass
+from rhizod.rpc.errors import Refused, RhizoError, may_pass
+from rhizod.workspace import runner, submodules
+from rhizod.workspace.gate_worktree import GateWorktree, lock_file
 from rhizod.workspace.teams import Team, Teams
-from rhizod.workspace.updating import ensure_branch
+from rhizod.workspace.trunk import Trunk
 
 log = logging.getLogger(__name__)
 
 FIRST_RETRY, LAST_RETRY = 0.25, 5
 """Seconds between attempts at a landing that is blocked."""
 MOST_FILES = 200
+_DISK_FULL = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
 
 
 class MergeQueue:
@@ -58,7 +63,7 @@ class MergeQueue:
                     async with self._exclusive():
                         pass
                 with suppress(Refused):
-                    await self._note_if_landed(landing)
+                    await self._note_if_landed(landing, await self._tip_of(landing))
             if self._landings.find(landing_id).is_open:
                 self._landings.enter(landing_id, "cancelled", decided_by=by)
         finally:
@@ -66,6 +71,8 @@ class MergeQueue:
             self.wake()
 
     async def _work(self) -> None:
+        with suppress(Refused):
+            await refs.repair(self._team.git(), self._landings)
         while True:
             self._news = trio.Event()
             queued = self._landings.in_repository(self._repository, "queued")
@@ -82,17 +89,27 @@ class MergeQueue:
                     await self._news.wait()
 
     async def _take(self, landing_id: str) -> None:
-        async with self._exclusive() as lock:
-            landing = self._landings.find(landing_id)
-            if landing.state != "queued" or landing_id in self._withdrawing:
-                return
-            scope, ended = self._attempts[landing_id] = trio.CancelScope(), trio.Event()
-            try:
-                with scope:
-                    await self._settle(landing, lock)
-            finally:
-                del self._attempts[landing_id]
-                ended.set()
+        try:
+            async with self._exclusive() as lock:
+                await self._attempt_unless_withdrawn(landing_id, lock)
+        except Exception as error:  # the landings behind it must not wait for ever
+            if isinstance(error, RhizoError) and may_pass(error):
+                raise
+            if not isinstance(error, OSError):
+                log.exception("landing %s failed", landing_id)
+            self._hold_back(self._landings.find(landing_id), f"Rhizo could not go on: {error}")
+
+    async def _attempt_unless_withdrawn(self, landing_id: str, lock: children.Lock) -> None:
+        landing = self._landings.find(landing_id)
+        if landing.state != "queued" or landing_id in self._withdrawing:
+            return
+        scope, ended = self._attempts[landing_id] = trio.CancelScope(), trio.Event()
+        try:
+            with scope:
+                await self._settle(landing, lock)
+        finally:
+            del self._attempts[landing_id]
+            ended.set()
 
     async def _settle(self, landing: StoredLanding, lock: children.Lock) -> None:
         try:
@@ -100,25 +117,32 @@ class MergeQueue:
         except Blocked as blocked:
             self._hold_back(landing, str(blocked))
         except Conflict as conflict:
-            self._landings.enter(landing.id, "conflict", files=conflict.files[:MOST_FILES])
+            files = conflict.files[:MOST_FILES]
+            self._landings.enter(landing.id, "conflict", files=files, detail=conflict.advice)
         except Refused as refusal:
             if may_pass(refusal):
                 raise
-            self._landings.enter(landing.id, "failed", detail=refusal.message)
-        except Exception as error:  # the landings behind it must not wait for ever
-            if not isinstance(error, OSError):
-                log.exception("landing %s failed", landing.id)
-            self._hold_back(landing, f"Rhizo could not go on: {error}")
+            if refusal.code != "gate_failed" and any(t in refusal.message for t in _DISK_FULL):
+                self._hold_back(landing, f"{refusal.message}\nFree some space on that disk.")
+            else:
+                self._landings.enter(landing.id, "failed", detail=explain(refusal))
 
     async def _attempt(self, landing: StoredLanding, lock: children.Lock) -> None:
         """Returns with the landing still queued if the branch has moved meanwhile."""
         team = self._team
-        if await self._note_if_landed(landing):
+        if git_env := self._landings.git_envs.get(landing.id):
+            team = team.model_copy(update={"git_env": team.git_env | git_env})
+        try:
+            tip = await self._tip_of(landing)
+        except Refused as refusal:
+            raise Blocked(f"{refusal.message}\n{refusal.hint}") from None
+        if await self._note_if_landed(landing, tip):
             return
         if team.branch != landing.branch:
             message = f"{landing.branch} is no longer the trusted land.branch."
             raise Refused("branch_changed", message)
-        tip = await ensure_branch(team, landing.worktree)
+        trunk = Trunk(self._daemon, team)
+        trunk.remember(tip := tip or await trunk.ensure_branch(landing.worktree))
         landing = await self._merge_and_check(landing, team, lock, tip)
         if await review.send_back_if_needed(self._daemon, team, landing, tip):
             return
@@ -129,52 +153,69 @@ class MergeQueue:
             if await team.git().tip(landing.branch) == tip:
                 raise
             return
-        await guard_index(self._daemon, team, landing.branch, tip, landing.merged)
-        self._landings.enter(landing.id, "landed", tip=landing.merged)
+        await self._finish(landing)
         with suppress(Refused):
             for carried in self._landings.in_repository(self._repository, "in_review"):
-                await self._note_if_landed(carried)
+                await self._note_if_landed(carried, await self._tip_of(carried))
 
     async def _merge_and_check(
         self, landing: StoredLanding, team: Team, lock: children.Lock, tip: str
     ) -> StoredLanding:
-        gate = name_of(team.gate) if team.gate else ""
-        if landing.base == tip and landing.merged:
+        gate = runner.name_of(team.gate) if team.gate else ""
+        if landing.base == tip and landing.merged and await team.git().commit(landing.merged):
             if landing.passed and landing.gate == gate:
                 return landing
             if landing.blocked:
                 await Move(team, lock, landing.branch, tip, landing.merged).check()
-        workbench = Workbench(self._daemon, team, lock)
-        merged = await workbench.merge(landing, tip)
-        self._landings.update(landing.id, base=tip, merged=merged, passed=False, gate="")
+        candidate = Candidate(await GateWorktree.of(self._daemon, team, lock))
+        if not (work := await candidate.worktree.trunk.work_in(landing.commit, tip)).own:
+            raise nothing_of_its_own(landing.branch, work)
+        merged = await candidate.build(landing, work, tip)
+        facts = {"base": tip, "merged": merged, "is_copy": bool(work.left_out)}
+        self._landings.update(landing.id, **facts, passed=False, gate="")
         if landing.blocked:  # no gate is run again until that is cleared up
             await Move(team, lock, landing.branch, tip, merged).check()
             self._landings.update(landing.id, blocked="")
-        await workbench.check(merged)
+        await candidate.check(merged, tip)
         return self._landings.update(landing.id, passed=True, gate=gate)
 
-    async def _note_if_landed(self, landing: StoredLanding) -> bool:
+    async def _tip_of(self, landing: StoredLanding) -> str | None:
+        return await self._team.git().tip(landing.branch)
+
+    async def _note_if_landed(self, landing: StoredLanding, tip: str | None) -> bool:
         """It may have landed just before a crash, inside another landing, or by hand."""
-        git = self._team.git()
-        try:
-            tip = await git.tip(landing.branch)
-        except Refused as refusal:
-            if landing.id not in self._attempts:
-                raise
-            raise Blocked(f"{refusal.message}\n{refusal.hint}") from None
-        if not tip or not await git.contains(tip, landing.commit):
-            return False
-        if landing.passed and landing.merged and await git.contains(tip, landing.merged):
-            assert landing.base
-            await guard_index(
-                self._daemon, self._team, landing.branch, landing.base, landing.merged
+        git, merged = self._team.git(), landing.passed and landing.merged
+        if tip and merged and await git.commit(merged) and await git.contains(tip, merged):
+            await self._finish(landing)
+        elif tip and await git.contains(tip, landing.commit):
+            self._enter_landed(landing, tip=tip, gate="", detail="It was on the branch already.")
+        return not self._landings.find(landing.id).is_open
+
+    async def _finish(self, landing: StoredLanding) -> None:
+        """Do what follows the move of the branch. After a crash it is done again."""
+        assert landing.base and landing.merged
+        team, notes = self._team, []
+        await guard_index(self._daemon, team, landing.branch, landing.base, landing.merged)
+        if team.branch == landing.branch:
+            Trunk(self._daemon, team).remember(
+                landing.commit if landing.is_copy else landing.merged
             )
-            outcome = {"tip": landing.merged}
-        else:
-            outcome = {"tip": tip, "gate": "", "detail": "It was on the branch already."}
+        if landing.is_copy:
+            notes.append(
+                "Copies of its own commits were landed, without those that had been on "
+                f"{landing.branch} before. Start new work from {landing.branch}."
+            )
+        try:
+            await _update_submodules(team, landing.branch, landing.base)
+        except (Blocked, Refused) as error:
+            notes.append(f"Run `git submodule update` in the main checkout, which failed: {error}")
+        if notes:
+            notes.insert(0, landing.verdict)
+        self._enter_landed(landing, tip=landing.merged, detail=" ".join(notes))
+
+    def _enter_landed(self, landing: StoredLanding, **outcome: str) -> None:
         if self._landings.find(landing.id).is_open:
             self._landings.enter(landing.id, "landed", **outcome)
-        return True
 
     def _hold_back(self, landing: StoredLanding, reason: str) -> None:
         pause = min(2 * self._retries.get(landing.id, (0, FIRST_RETRY / 2))[1], LAST_RETRY)
@@ -189,7 +230,15 @@ class MergeQueue:
         return self._daemon.part(Teams)[self._repository]
 
     def _exclusive(self) -> AbstractAsyncContextManager[children.Lock]:
-        return children.exclusive(folder_for(self._daemon, self._repository) / "lock")
+        return children.exclusive(lock_file(self._daemon, self._repository))
+
+
+async def _update_submodules(team: Team, branch: str, old: str) -> None:
+    """Make the submodules of the branch's checkout follow it."""
+    changes = await team.git().raw_diff("diff-tree", old, f"refs/heads/{branch}")
+    has_moved = any(each.old_mode == SUBMODULE_MODE for each in changes.values())
+    if has_moved and (checkout := await checkout_of(team, branch)):
+        await submodules.follow(team.git(checkout), old)
 
 
 class MergeQueues:

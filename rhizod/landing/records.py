@@ -12,6 +12,7 @@ from rhizod.agents.roster import Agent
 from rhizod.config.settings import DAY
 from rhizod.daemon.projects import Projects
 from rhizod.daemon.runtime import Daemon
+from rhizod.landing.similarity import Fingerprint
 from rhizod.rpc.errors import Refused, did_you_mean
 from rhizod.rpc.registry import Model
 from rhizod.store.project import Project
@@ -45,7 +46,7 @@ class Landing(Model):
         default="", description="The command that it passed. Empty if nothing was checked."
     )
     files: list[str] = Field(default=[], description="Those in conflict.")
-    detail: str = Field(default="", description="Why it did not land.")
+    detail: str = Field(default="", description="Why it did not land, or what was unusual.")
     blocked: str = Field(default="", description="What a person must clear up before it can land.")
     created_at: float
     changed_at: float
@@ -73,8 +74,16 @@ class StoredLanding(Landing):
     """The submitted commit, merged into `base`."""
     passed: bool = False
     """`merged` has passed the gate. This is saved before the branch is moved."""
+    is_copy: bool = False
+    """`merged` has copies of its commits, since some ancestors were taken off the branch."""
+    fingerprint: Fingerprint | None = None
+    """What it changes, once it has been in review."""
     reported: bool = False
     """All that follows from its state has been done: mail, events and its task."""
+
+    @property
+    def verdict(self) -> str:
+        return f"It passed `{self.gate}`." if self.gate else "Nothing was checked."
 
     def shown(self) -> Landing:
         return Landing.model_validate(self.model_dump(include=set(Landing.model_fields)))
@@ -86,6 +95,8 @@ class Landings:
         self._table = daemon.database.table("landings", StoredLanding)
         self.waiters: Counter[str] = Counter()
         """By landing, how many of its author's commands wait to print the outcome."""
+        self.git_envs: dict[str, dict[str, str]] = {}
+        """By open landing, its submitter's git variables. They may be secret, so none is stored."""
 
     def all(self) -> list[StoredLanding]:
         """Oldest first. There are never many more than `ENDED_KEPT`."""
@@ -127,6 +138,8 @@ class Landings:
         return self._save(self._table[landing_id].model_copy(update=changes))
 
     def enter(self, landing_id: str, state: State, **changes: Any) -> StoredLanding:
+        if state not in OPEN:
+            self.git_envs.pop(landing_id, None)
         changes |= {"round": self._table[landing_id].round + 1, "changed_at": time.time()}
         return self.update(landing_id, state=state, blocked="", reported=False, **changes)
 

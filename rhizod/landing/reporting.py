@@ -3,7 +3,7 @@
 Each step takes effect once however often it is run, and `reported` is set only after the last.
 """
 
-import shlex
+from contextlib import suppress
 
 from rhizod import git
 from rhizod.agents import roster
@@ -13,6 +13,7 @@ from rhizod.coordination.renewal import keeps_task
 from rhizod.coordination.transactions import Transaction
 from rhizod.daemon.projects import chore
 from rhizod.daemon.runtime import Daemon
+from rhizod.landing import refs
 from rhizod.landing.queue import MergeQueues
 from rhizod.landing.records import TOPIC, Landings, StoredLanding
 from rhizod.mail import mailbox
@@ -23,6 +24,7 @@ from rhizod.rpc.registry import Model
 from rhizod.store.project import Again, Project
 from rhizod.tasks import landed
 from rhizod.tasks.records import Holding
+from rhizod.workspace.teams import Teams
 
 
 @chore(TOPIC)
@@ -69,7 +71,11 @@ class _Report:
         self._about = derive_id("report", landing.id, landing.state, str(landing.round))
 
     async def make(self) -> None:
-        landing = self._landing
+        landing, daemon = self._landing, self._daemon
+        if not landing.is_open:
+            with suppress(Refused):
+                repository = daemon.part(Teams)[landing.repository].git()
+                await refs.update(repository, daemon.part(Landings), landing)
         if landing.state in ("conflict", "failed", "rejected"):
             await self._count_failure()
         if landing.state == "in_review":
@@ -86,8 +92,7 @@ class _Report:
         elif landing.state == "conflict":
             await self._tell_author(
                 f"conflicts with {landing.branch}",
-                f"Nothing was moved. Run `git merge {shlex.quote(landing.branch)}`, resolve these "
-                "files, commit, and land again:\n" + "\n".join(landing.files),
+                "\n".join([f"Nothing was moved. {landing.detail}", *landing.files]),
             )
         elif landing.state == "failed":
             advice = "Nothing was moved. Fix this, commit, and land again."
@@ -129,8 +134,7 @@ class _Report:
     async def _report_landed(self) -> None:
         landing, author = self._landing, Agent(self._project, self._landing.agent)
         assert landing.tip
-        checked = f"It passed `{landing.gate}`." if landing.gate else "Nothing was checked."
-        body = f"{landing.branch} is now at {landing.tip[:12]}. {landing.detail or checked}"
+        body = f"{landing.branch} is now at {landing.tip[:12]}. {landing.detail or landing.verdict}"
         is_done = False
         if landing.task:
             try:

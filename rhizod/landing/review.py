@@ -6,10 +6,12 @@ from rhizod.agents.roster import Agent, Entry
 from rhizod.daemon.projects import chore
 from rhizod.daemon.runtime import Daemon
 from rhizod.landing.records import Landings, StoredLanding
+from rhizod.landing.similarity import Fingerprint
 from rhizod.names import HUMAN
 from rhizod.rpc.errors import Refused, did_you_mean
 from rhizod.store.project import Again, Project
 from rhizod.workspace.teams import Team
+from rhizod.workspace.trunk import Trunk
 
 
 async def choose(daemon: Daemon, author: Agent, wanted: str | bool) -> str:
@@ -73,6 +75,12 @@ def earlier_approval(daemon: Daemon, landing: StoredLanding) -> StoredLanding | 
     return next((each for each in same if each.decided_by != landing.agent), None)
 
 
+def would_accept(approval: StoredLanding, asked: str | None, configured: str | bool) -> bool:
+    """Whether an earlier approval serves in place of the review that is wanted now."""
+    deciders = (approval.reviewer, approval.decided_by)
+    return asked in (None, *deciders) and (configured != HUMAN or HUMAN in deciders)
+
+
 async def held_within(
     daemon: Daemon, team: Team, landing: StoredLanding, tip: str
 ) -> StoredLanding | None:
@@ -98,15 +106,37 @@ async def held_within(
     return None
 
 
-def redone_by(daemon: Daemon, draft: StoredLanding) -> StoredLanding | None:
-    """The last landing of the same work, unless it got through. An amend leaves no commit of it."""
+async def redone_by(daemon: Daemon, team: Team, draft: StoredLanding) -> StoredLanding | None:
+    """A landing that was rejected or is in review, whose work the draft does again.
+
+    An amend leaves none of its commits, so it is known by its task, its branch or its changes.
+    """
+    if draft.approved_at:
+        return None
+    if last := _last_unapproved(daemon, draft):
+        return last
+    held = daemon.part(Landings).in_repository(draft.repository, "in_review", "rejected")
+    if not (known := [(each, each.fingerprint) for each in held[::-1] if each.fingerprint]):
+        return None
+    own = await fingerprint_of(daemon, team, draft)
+    return next((each for each, earlier in known if own.redoes(earlier)), None)
+
+
+async def fingerprint_of(daemon: Daemon, team: Team, landing: StoredLanding) -> Fingerprint:
+    trunk = Trunk(daemon, team)
+    work = await trunk.work_in(landing.commit, tip := await trunk.start())
+    return await Fingerprint.of(team.git(), work, landing.commit, tip)
+
+
+def _last_unapproved(daemon: Daemon, draft: StoredLanding) -> StoredLanding | None:
+    """The last landing for the same task or from the same branch, unless it got through."""
     for each in sorted(daemon.part(Landings).all(), key=lambda each: -each.changed_at):
         is_same = (each.source or each.worktree) == (draft.source or draft.worktree)
         if each.task and draft.task:
             is_same = (each.project_key, each.task) == (draft.project_key, draft.task)
         if is_same and each.repository == draft.repository:
             if each.state in ("in_review", "rejected"):
-                return None if draft.approved_at else each
+                return each
             if each.state == "landed" or each.approved_at:
                 return None
     return None
@@ -120,6 +150,8 @@ async def send_back_if_needed(daemon: Daemon, team: Team, landing: StoredLanding
     """One of its commits may have been rejected elsewhere since it joined the queue."""
     if held := await held_within(daemon, team, landing, tip):
         reviewer = reviewer_after(held, landing.agent)
+        fingerprint = await fingerprint_of(daemon, team, landing)
+        daemon.part(Landings).update(landing.id, fingerprint=fingerprint.sample())
         daemon.part(Landings).enter(
             landing.id, "in_review", reviewer=reviewer, approved_at=None, decided_by=None
         )

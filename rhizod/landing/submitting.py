@@ -11,7 +11,7 @@ from rhizod.agents.caller import Acting, Caller
 from rhizod.agents.presence import Presence
 from rhizod.agents.repositories import Repositories
 from rhizod.agents.roster import Agent
-from rhizod.landing import review
+from rhizod.landing import refs, review
 from rhizod.landing.queue import MergeQueues
 from rhizod.landing.records import TOPIC, Landing, LandingId, Landings, StoredLanding
 from rhizod.mail.letter import derive_id
@@ -22,8 +22,9 @@ from rhizod.sharing.homes import Homes
 from rhizod.store.project import Again, Project
 from rhizod.tasks import board, landed
 from rhizod.tasks.records import TaskId
+from rhizod.workspace import unsaved
 from rhizod.workspace.teams import TRUST_HINT, Team, Teams
-from rhizod.workspace.updating import ensure_branch
+from rhizod.workspace.worktrees import Worktree
 
 SESSION_WAIT = 90
 """Seconds that a session's command waits. Harnesses give up on a command after two minutes."""
@@ -57,13 +58,19 @@ async def submit(caller: Caller, params: Submit) -> Landing:
     if params.task:
         _require_own_project(caller, team, author.project)
         await landed.require_completable(author, params.task)
-    draft = await _draft(caller, team, repository, author, landing_id)
-    draft.task = params.task
+    stored_env, team = team.git_env, await team.for_caller(caller)
+    worktree = await Worktree.at(daemon, team, repository.worktree)
+    draft = await _draft(caller, worktree, author, landing_id)
+    if params.task:
+        draft.task = params.task
+        await _require_change(team, draft)
     await _settle_review(caller, team, author, draft, params.reviewer)
     if twin := _twin(landings, draft):
         return twin.shown()
+    landings.git_envs[draft.id] = dict(team.git_env.items() - stored_env.items())
     landings.add(draft)
     daemon.part(MergeQueues).of(team.repository).wake()
+    await refs.update(team.git(), landings, draft)
     await _advise(caller, team, author, draft)
     return draft.shown()
 
@@ -93,27 +100,26 @@ def _require_own_project(caller: Caller, team: Team, project: Project) -> None:
 
 
 async def _draft(
-    caller: Caller, team: Team, repository: Repository, author: Agent, landing_id: str
+    caller: Caller, worktree: Worktree, author: Agent, landing_id: str
 ) -> StoredLanding:
     """The landing of what the worktree has committed."""
+    team, root, own = worktree.team, worktree.folder, worktree.git
     assert team.branch
-    root, worktree = repository.worktree, team.git(repository.worktree)
-    await worktree.require_version()
-    if operation := await worktree.operation():
+    await own.require_version()
+    if operation := await own.operation():
         hint = "Finish or abort it, and land again."
         raise Refused("operation_in_progress", f"A {operation} is in progress in {root}.", hint)
     if changed := await worktree.uncommitted():
-        message = f"{root} has changes that are not committed: {git.listed(changed)}."
         hint = "Commit, remove or ignore them, and land again."
-        raise Refused("uncommitted_changes", message, hint)
-    commit = await worktree.commit("HEAD")
-    tip = commit and await ensure_branch(team, root)
-    if not (commit and tip) or await worktree.contains(tip, commit):
+        raise Refused("uncommitted_changes", unsaved.not_committed(root, changed), hint)
+    commit = await own.commit("HEAD")
+    tip = commit and await worktree.trunk.ensure_branch(root)
+    if not (commit and tip) or await own.contains(tip, commit):
         message = f"{root} has no commits that {team.branch} lacks."
         hint = "Commit on a branch of your own. `rhizoctl land list` shows what has landed."
         raise Refused("nothing_to_land", message, hint)
-    subject = await worktree.text("rev-list", "-1", "--no-commit-header", "--format=%s", commit)
-    source = await worktree.ask("symbolic-ref", "--quiet", "HEAD") or ""
+    subject = await own.text("rev-list", "-1", "--no-commit-header", "--format=%s", commit)
+    source = await own.branch() or ""
     return StoredLanding(
         id=landing_id,
         agent=author.name,
@@ -127,10 +133,21 @@ async def _draft(
         changed_at=time.time(),
         project_key=author.project.key,
         repository=team.repository,
-        source=git.readable(source.removeprefix("refs/heads/")),
+        source=git.readable(source),
         submitted_on=tip,
         session=caller.session,
     )
+
+
+async def _require_change(team: Team, draft: StoredLanding) -> None:
+    """Commits that change nothing would complete a task that nobody has done."""
+    base = await team.git().ask("merge-base", draft.submitted_on, draft.commit)
+    if base and not await team.git().changed(base, draft.commit):
+        raise Refused(
+            "nothing_to_land",
+            f"These commits change no file, so they cannot complete task '{draft.task}'.",
+            f"Commit the work. If none is needed, run `rhizoctl task complete {draft.task}`.",
+        )
 
 
 async def _settle_review(
@@ -145,7 +162,7 @@ async def _settle_review(
         await review.require_fit(author, asked)
     wanted = configured if isinstance(configured, str) else asked or configured
     earlier = review.earlier_approval(daemon, draft)
-    if earlier and asked in (None, earlier.reviewer, earlier.decided_by):
+    if earlier and review.would_accept(earlier, asked, configured):
         draft.reviewer, draft.decided_by = earlier.reviewer, earlier.decided_by
         draft.approved_at = earlier.approved_at
         wanted = False
@@ -156,7 +173,7 @@ async def _settle_review(
         draft.reviewer = review.reviewer_after(held, author.name)
         why = "was rejected" if held.state == "rejected" else "is in review"
         await caller.warn(f"It has commits of {held.id}, which {why}, so it needs review too.")
-    elif held := review.redone_by(daemon, draft):
+    elif held := await review.redone_by(daemon, team, draft):
         draft.reviewer = review.reviewer_after(held, author.name)
         await caller.warn(f"It redoes {held.id}, which was not approved, so it needs review too.")
         if held.is_open:
@@ -164,6 +181,7 @@ async def _settle_review(
     else:
         return
     draft.state, draft.approved_at, draft.decided_by = "in_review", None, None
+    draft.fingerprint = (await review.fingerprint_of(daemon, team, draft)).sample()
 
 
 def _twin(landings: Landings, draft: StoredLanding) -> StoredLanding | None:

@@ -7,10 +7,12 @@ Rhizo 0.1.0 does not read the version, and an installation of it may still start
 file. So the kinds that it knows must stay readable to it: give a new shape a new kind.
 """
 
+import json
 import sqlite3
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from rhizod.repository import Repository
 from rhizod.rpc.errors import Refused
 
 Step = Callable[[sqlite3.Connection], None]
@@ -24,7 +26,32 @@ def _create_rows(db: sqlite3.Connection) -> None:
     )
 
 
-STEPS: tuple[Step, ...] = (_create_rows,)
+def _record_worktrees(db: sqlite3.Connection) -> None:
+    """Version 1 knew agents' worktrees only from the agents. Each gets a record, and a slot."""
+    spawned = db.execute("SELECT value FROM rows_v1 WHERE kind = 'spawned'").fetchall()
+    rows = (json.loads(value) for (value,) in spawned)
+    folders = sorted({Path(each["folder"]) for each in rows if each.get("has_own_worktree")})
+    for slot, folder in enumerate(folders, 1):
+        # They were made in CHECKOUT/.rhizo/worktrees.
+        if main := Repository.around(folder.parents[2]):
+            own = Repository.around(folder)
+            is_there = own and own.worktree == folder
+            git_dir = (
+                own.git_dir if own and is_there else main.common_dir / "worktrees" / folder.name
+            )
+            record = {
+                "id": f"{slot:012x}",
+                "repository": str(main.common_dir),
+                "folder": str(folder),
+                "owner": "agent",
+                "slot": slot,
+                "git_dir": str(git_dir),
+            }
+            values = (record["id"], json.dumps(record))
+            db.execute("INSERT INTO rows_v1 VALUES ('worktrees', ?, ?)", values)
+
+
+STEPS: tuple[Step, ...] = (_create_rows, _record_worktrees)
 """A file's version is the number of these that it has been through."""
 
 

@@ -129,6 +129,7 @@ TOOLS = [
             "submit": Action("land.submit", "task reviewer", results.landings),
             "list": Action("land.list", "", results.landings, {"ended": 5}),
             "diff": Action("land.diff", "id offset", as_hearsay, {"length": mail.PAGE}),
+            "check": Action("land.check", "id", as_hearsay),
             "approve": Action("land.approve", "id", results.landings),
             "reject": Action("land.reject", "id body", results.landings),
             "cancel": Action("land.cancel", "id", results.landings),

@@ -14,7 +14,9 @@ from rhizod.rpc.errors import Refused
 from rhizod.sessions.session import Session
 from rhizod.spawning import prompts
 from rhizod.tasks import board
-from rhizod.tasks.worktrees import git_in, lands, starting_point
+from rhizod.tasks.outcome import lands
+from rhizod.workspace.teams import Teams
+from rhizod.workspace.trunk import Trunk
 
 TASK_BYTES = 40_000
 DIFF_BYTES = 20_000
@@ -54,13 +56,14 @@ async def write(session: Session, folder: Path) -> str:
 
 
 async def _changes(daemon: Daemon, checkout: Checkout) -> str:
-    worktree, texts = git_in(daemon, checkout), []
+    team = daemon.part(Teams).of_checkout(checkout)
+    worktree, texts = team.git(checkout.repository.worktree), []
     with suppress(Refused):  # the new harness can ask git itself
-        start = await starting_point(daemon, checkout)
+        start = await Trunk(daemon, team).start()
         base = await worktree.text("merge-base", start, "HEAD")
         for command in (
             ("log", "--oneline", "--no-color", f"{base}..HEAD", "--"),
-            ("status", "--porcelain"),
+            ("status", "--porcelain", "--untracked-files=all", "--ignore-submodules=none"),
             ("diff-index", "--patch", base, "--"),
         ):
             texts.append((await worktree.run(*command, limit=DIFF_BYTES)).stdout)

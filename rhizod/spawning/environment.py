@@ -12,7 +12,7 @@ MARK = "RHIZO_SPAWNED"
 """A launcher that has it has been given its environment."""
 _NOT_PASSED_ON = (
     *("RHIZO_AGENT_NAME", "RHIZO_SESSION_ID", "RHIZO_OWNER_PID", "RHIZO_OFF"),
-    *("RHIZO_FENCING_TOKEN", "RHIZO_TASK_ID"),
+    *("RHIZO_FENCING_TOKEN", "RHIZO_TASK_ID", "RHIZO_SLOT", "RHIZO_PORT"),
     # These describe the caller's terminal and repository, and would mislead in another.
     *("TERM", "TERM_PROGRAM*", "TMUX", "TMUX_PANE", "STY", "COLUMNS", "LINES", "OLDPWD"),
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"),

@@ -15,6 +15,7 @@ from rhizod.daemon.runtime import Daemon
 from rhizod.rpc.errors import Refused, did_you_mean
 from rhizod.rpc.registry import Model
 from rhizod.store.project import Project
+from rhizod.workspace.worktrees import Worktree
 
 
 class Window(Model):
@@ -96,6 +97,24 @@ class Spawns:
 
     def lock(self, agent: Agent) -> trio.Lock:
         return self._daemon.part(Presence).lock(f"spawning {agent.key}")
+
+    def folder_lock(self, folder: Path) -> trio.Lock:
+        """Held while a worktree is made or removed."""
+        return self._daemon.part(Presence).lock(f"worktree {folder}")
+
+    async def follow_move(self, worktree: Worktree) -> None:
+        """If the person has moved a worktree, its agents go on in the new place."""
+        old = worktree.folder
+        await worktree.follow_move()
+        for key, record in self.table.items():
+            if record.folder == old != worktree.folder:
+                self.table[key] = record.model_copy(update={"folder": worktree.folder})
+
+    def forget_folder(self, folder: Path) -> None:
+        """Forget the stopped agents of a worktree that was removed."""
+        for key, record in self.table.items():
+            if record.folder == folder and record.started and not record.is_running:
+                del self.table[key]
 
     def follow_rename(self, old: Agent, new: Agent) -> None:
         if (record := self.get(old)) and record.is_running:

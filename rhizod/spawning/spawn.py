@@ -1,6 +1,7 @@
 """`spawn`: starting one agent, or the team."""
 
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -22,15 +23,15 @@ from rhizod.rpc.errors import Invalid, Refused, RhizoError
 from rhizod.rpc.registry import Model, Params, method
 from rhizod.sessions.live import Sessions
 from rhizod.sharing.homes import Homes
-from rhizod.spawning import environment, orders, prompts, stopping, worktrees
+from rhizod.spawning import cleanup, environment, folders, orders, prompts, stopping
 from rhizod.spawning.records import Spawned, Spawns, Started, Window
 from rhizod.spawning.runnable import Runnable
 from rhizod.spawning.starting import hand_back, seat_of
 from rhizod.tasks import board, handover
 from rhizod.tasks.records import TaskId
-from rhizod.tasks.worktrees import checkout_at
-from rhizod.workspace.preparing import prepare
+from rhizod.workspace.records import WorktreeRecords
 from rhizod.workspace.teams import TRUST_HINT, Team, Teams
+from rhizod.workspace.worktrees import Worktree
 
 
 def _fits_a_command_line(text: str) -> str:
@@ -98,18 +99,21 @@ class _Spawning:
             self._caller.surroundings.checkout,
         )
         team = self._trusted or (await Team.read(checkout, {}, env) if checkout else None)
+        if team and not params.here:
+            team = await team.for_caller(self._caller)
+            await team.git().require_version()
+            await self._follow_move(team)
         record = self._record(team, can_go_back=await self._last_folder_is_in(team))
         runnable = await Runnable.find(daemon, record.engine, env, self._caller.cwd or Path("/"))
         if params.task:
             await board.require_free(agent, *await board.fetch(daemon, agent.project, params.task))
         resume = await self._conversation(runnable, record)
-        record.is_new = record.has_own_worktree and not await checkout_at(record.folder)
         self._require_room()
         self._spawns.table[agent.key], is_unused = record, True
         try:
             async with seat_of(daemon, agent, env) as seat:
                 if team and record.has_own_worktree:
-                    await self._make_ready(team, record)
+                    await self._make_ready(team, record, env)
                 prompt = await self._prompt(record, seat.window)
                 try:
                     started = await seat.run(runnable, prompt, resume, params.timeout)
@@ -122,6 +126,12 @@ class _Spawning:
                     await _undo(daemon, agent, is_unused=is_unused)
             raise
         return started
+
+    async def _follow_move(self, team: Team) -> None:
+        known = self._earlier and self._daemon.part(WorktreeRecords).at(self._earlier.folder)
+        if known and known.repository == team.repository:
+            await self._spawns.follow_move(Worktree(self._daemon, team, known))
+            self._earlier = self._spawns.get(self._agent)
 
     async def _last_folder_is_in(self, team: Team | None) -> bool:
         if not (team and (earlier := self._earlier)):
@@ -139,7 +149,7 @@ class _Spawning:
         elif params.here and self._caller.cwd:
             folder, is_own = self._caller.cwd, False
         elif team:
-            folder, is_own = worktrees.place_for(team, self._agent.name), True
+            folder, is_own = folders.folder_for(team, self._agent.name), True
         else:
             hint = "Run it in one, or give --here to start the agent in this folder."
             raise Refused("no_repository", "A worktree needs a git repository.", hint)
@@ -215,11 +225,23 @@ class _Spawning:
             )
         return found
 
-    async def _make_ready(self, team: Team, record: Spawned) -> None:
-        if record.is_new:
-            async with self._daemon.part(Presence).lock(f"worktrees {team.repository}"):
-                await worktrees.make(team, record.folder)
-        await prepare(team, team.git(record.folder))
+    async def _make_ready(self, team: Team, record: Spawned, env: dict[str, str]) -> None:
+        daemon, branch = self._daemon, folders.branch_for(record.name)
+        async with self._spawns.folder_lock(record.folder):
+            worktree = await Worktree.at(daemon, team, record.folder)
+            if not await worktree.exists():
+                self._spawns.update(self._agent, is_new=True)
+                async with daemon.part(Presence).lock(f"worktrees {team.repository}"):
+                    await worktree.create(branch)
+            elif worktree.record.owner != "agent":
+                hint = "Choose another name, or run spawn there with --here."
+                raise Refused("worktree_taken", f"Rhizo did not make {record.folder}.", hint)
+        for warning in await worktree.prepare():
+            await self._caller.warn(warning)
+        try:
+            await worktree.require_isolated(await worktree.environment(env))
+        except Refused as refusal:
+            await self._caller.warn(f"{refusal.message} {refusal.hint}")
 
     async def _prompt(self, record: Spawned, window: Window) -> str:
         daemon, agent, params = self._daemon, self._agent, self._params
@@ -248,8 +270,14 @@ async def _undo(daemon: Daemon, agent: Agent, *, is_unused: bool) -> None:
         spawns.table[agent.key] = record.earlier
     else:
         del spawns.table[agent.key]
-    if record.is_new:
-        await worktrees.remove(daemon, record.folder, is_unused=is_unused)
+    if not (record.is_new and (known := daemon.part(WorktreeRecords).at(record.folder))):
+        return
+    worktree = Worktree(daemon, daemon.part(Teams).of_repository(known.repository), known)
+    with suppress(Refused):
+        is_ours = known.owner == "agent" and await worktree.exists()
+        if is_ours and (is_unused or not await worktree.unsaved_work()):
+            await worktree.remove()
+        await cleanup.delete_branches(daemon, worktree.team, record.name)
 
 
 async def recover(daemon: Daemon, agent: Agent) -> None:

@@ -7,6 +7,7 @@ from typing import Literal
 
 import trio
 
+from rhizod import disk
 from rhizod.agents import ancestry
 from rhizod.agents.checkout import Checkout
 from rhizod.agents.pauses import Pauses
@@ -23,13 +24,14 @@ from rhizod.sessions.live import Sessions
 from rhizod.sessions.processes import Member
 from rhizod.sessions.session import Session, observes
 from rhizod.sessions.starting import Launch, Start
-from rhizod.spawning import orders, prompts, worktrees
+from rhizod.spawning import orders, prompts
 from rhizod.spawning.orders import Line, Lines, Order
 from rhizod.spawning.records import Spawns, Started, Window
 from rhizod.spawning.runnable import Runnable
 from rhizod.spawning.tmux import Tmux
 from rhizod.tasks import board
-from rhizod.tasks.worktrees import git_in
+from rhizod.workspace import linked
+from rhizod.workspace.worktrees import Worktree
 
 TIMEOUT = 90
 LOOK_EVERY = 0.5
@@ -112,17 +114,24 @@ class Seat:
     ) -> Started:
         record, starter = self._daemon.part(Spawns).find(self._agent), runnable.starter
         checkout = await Checkout.read(record.folder)
+        env, git_folders, umask = runnable.env, list[Path](), 0o022
+        if checkout:
+            worktree = await Worktree.of_checkout(self._daemon, checkout)
+            env, umask = await worktree.environment(env), worktree.team.umask
+            git_folders = await disk.read(
+                record.folder, linked.written_by_commits, checkout.repository
+            )
         start = Start(
             program=runnable.program,
             name=self._agent.name,
             folder=record.folder,
             checkout=checkout.main if checkout else None,
-            env=runnable.env,
+            env=env,
             prompt=prompt or prompts.NO_WORK * starter.needs_prompt,
             model=runnable.engine.model,
             mode=runnable.engine.mode,
             resume=resume,
-            git_folders=await worktrees.git_folders(checkout),
+            git_folders=git_folders,
             socket=Path(self._daemon.home.run, f"{self.window.id}.s"),
         )
         try:
@@ -133,7 +142,7 @@ class Seat:
                 "start_failed", message, f"Install {runnable.harness.title} again."
             ) from None
         self.arrival.expect(runnable.harness)
-        self._order(start, launch, git_in(self._daemon, checkout).umask if checkout else 0o022)
+        self._order(start, launch, umask)
         session, mode = await self._await_session(runnable, start, launch, timeout or TIMEOUT)
         tags = sorted({self._agent.project.name, *record.tags})
         await self._daemon.part(Presence).edit(self._agent, lambda card: {"tags": tags})

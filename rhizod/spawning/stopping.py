@@ -9,12 +9,11 @@ from rhizod.agents import person
 from rhizod.agents.caller import Caller
 from rhizod.agents.roster import Agent
 from rhizod.daemon.runtime import Daemon
-from rhizod.landing.records import Landings
 from rhizod.rpc.errors import Invalid, Refused
 from rhizod.rpc.registry import Model, Params, method
 from rhizod.sessions.live import Sessions
-from rhizod.spawning import worktrees
-from rhizod.spawning.records import Spawned, Spawns
+from rhizod.spawning import cleanup
+from rhizod.spawning.records import Spawns
 from rhizod.spawning.starting import seat_of
 from rhizod.spawning.tmux import Tmux
 
@@ -58,8 +57,9 @@ async def stop_agents(caller: Caller, params: Stop) -> list[Stopped]:
         for record in records:
             nursery.start_soon(stop_one, Agent(project, record.name))
     for record, outcome in zip(records, stopped, strict=True) if params.clean else ():
-        outcome.kept = await _clean(daemon, Agent(project, record.name), record)
-        outcome.removed = not outcome.kept
+        cleaned = await cleanup.remove_with_branches(daemon, record)
+        outcome.worktree, outcome.removed = cleaned.worktree, cleaned.removed
+        outcome.kept = cleaned.kept
     return stopped
 
 
@@ -70,22 +70,6 @@ async def stop(daemon: Daemon, agent: Agent) -> None:
         sessions.restore(agent.project)
         async with seat_of(daemon, agent) as seat:
             await seat.close("stopped")
-
-
-async def _clean(daemon: Daemon, agent: Agent, record: Spawned) -> str | None:
-    spawns = daemon.part(Spawns)
-    async with spawns.lock(agent):
-        sessions = daemon.part(Sessions).live.values()
-        inside = [s for s in sessions if s.cwd and Path(s.cwd).is_relative_to(record.folder)]
-        if not record.has_own_worktree:
-            return "Rhizo did not make it"
-        if inside:
-            return f"'{inside[0].agent.name}' is at work there"
-        if daemon.part(Landings).by(agent):
-            return "a landing from it is under way"
-        if not (kept := await worktrees.remove(daemon, record.folder)):
-            spawns.table.pop(agent.key, None)
-        return kept
 
 
 class Attach(Params):

@@ -15,17 +15,18 @@ from rhizod.agents.roster import Agent
 from rhizod.agents.spawned import is_spawned
 from rhizod.coordination.transactions import Transaction
 from rhizod.daemon.runtime import Daemon
-from rhizod.git import Git
+from rhizod.git import NO_HOOKS, Git
 from rhizod.rpc.errors import Refused, may_pass
 from rhizod.rpc.registry import Model
 from rhizod.sharing.crossing import errand
 from rhizod.sharing.holder import Deputy, Holder
 from rhizod.store.project import Project
-from rhizod.tasks import board, worktrees
+from rhizod.tasks import board
 from rhizod.tasks.records import Holding, StoredTask, Task
+from rhizod.workspace import branches
 from rhizod.workspace.snapshots import snapshot
-from rhizod.workspace.teams import Teams
-from rhizod.workspace.updating import bring_up_to_date
+from rhizod.workspace.updates import move_to_trunk
+from rhizod.workspace.worktrees import Worktree
 
 LONGEST_QUOTE = 600
 LONGEST_NOTE = 1000
@@ -46,6 +47,8 @@ class Use(Model):
 
     project_key: str
     task: str
+    began_empty: bool = False
+    """Rhizo gave the task to an agent there, and the worktree held no other work at the time."""
 
 
 class Handovers:
@@ -85,18 +88,15 @@ async def prepare(daemon: Daemon, worker: Agent, task_id: str, checkout: Checkou
     project, handovers = worker.project, daemon.part(Handovers)
     task, _ = await board.fetch(daemon, project, task_id)
     notes = _of_earlier_holders(task, project, handovers.get(project, task_id).last_words)
-    worktree = worktrees.git_in(daemon, checkout) if checkout else None
+    worktree = await Worktree.of_checkout(daemon, checkout) if checkout else None
     if checkout and worktree:
-        # One worktree may be moving on while another copies from it.
-        async with daemon.part(Presence).lock(f"worktrees {checkout.key}"):
-            try:
-                await _Arrangement(daemon, worker, task, checkout, worktree, notes).make()
-            except Refused as refusal:
-                if may_pass(refusal):
-                    raise
-                notes.append(f"Your worktree was not made ready: {refusal.message}")
-            handovers.uses[str(worktree.folder)] = Use(project_key=project.key, task=task_id)
-    notes += await _of_dependencies(daemon, project, task, worktree)
+        try:
+            await _Arrangement(daemon, worker, task, checkout, worktree, notes).make()
+        except Refused as refusal:
+            if may_pass(refusal):
+                raise
+            notes.append(f"Your worktree was not made ready: {refusal.message} {refusal.hint}")
+    notes += await _of_dependencies(daemon, project, task, worktree.git if worktree else None)
     handovers.update(project, task_id, notes=[one_line(note)[:LONGEST_NOTE] for note in notes])
 
 
@@ -158,71 +158,95 @@ class _Arrangement:
     worker: Agent
     task: StoredTask
     checkout: Checkout
-    worktree: Git
+    worktree: Worktree
     notes: list[str]
 
     async def make(self) -> None:
-        work = await self._earlier_work()
-        if self._is_ours and self._task_in(self.worktree.folder) != self.task.id:
-            await self._begin_afresh(work)
-        team = self.daemon.part(Teams).of(self.checkout.repository)
-        if team and (advice := await bring_up_to_date(team, self.checkout.repository)):
-            self.notes.append(advice)
+        worktree, use = self.worktree, Use(project_key=self.worker.project.key, task=self.task.id)
+        before = await worktree.git.commit("HEAD")
+        # One worktree may be moving on while another copies from it.
+        async with self.daemon.part(Presence).lock(f"worktrees {self.checkout.key}"):
+            try:
+                work = await self._earlier_work()
+                if self._is_ours and self._task_in(worktree.folder) != self.task.id:
+                    await self._begin_afresh(work)
+                if advice := await move_to_trunk(worktree):
+                    self.notes.append(advice)
+                use.began_empty = await self._begins_empty()
+            finally:
+                self.daemon.part(Handovers).uses[str(worktree.folder)] = use
+        if self._is_ours or await worktree.git.commit("HEAD") != before:
+            self.notes.extend(await worktree.prepare())
 
     @property
     def _is_ours(self) -> bool:
         """Only a worktree that Rhizo made is moved to another branch."""
-        repository = self.checkout.repository
         return (
             is_spawned(self.daemon, self.worker)
-            and repository.git_dir != repository.common_dir
-            and (self.checkout.branch or "").startswith(worktrees.OWN_BRANCHES)
+            and self.worktree.record.owner == "agent"
+            and (self.checkout.branch or "").startswith(branches.PREFIX)
         )
 
-    def _task_in(self, folder: Path) -> str | None:
+    async def _begins_empty(self) -> bool:
+        worktree, is_given = self.worktree, self.task.holdings and self.task.holdings[-1].dispatched
+        if not is_given or worktree.record.owner == "agent" or not await worktree.exists():
+            return False
+        return await worktree.has_landed() and not await worktree.uncommitted()
+
+    def _use_of(self, folder: Path) -> Use | None:
         use = self.daemon.part(Handovers).uses.get(str(folder))
-        return use.task if use and use.project_key == self.worker.project.key else None
+        return use if use and use.project_key == self.worker.project.key else None
+
+    def _task_in(self, folder: Path) -> str | None:
+        return use.task if (use := self._use_of(folder)) else None
 
     async def _earlier_work(self) -> _Work | None:
+        """What the last holder left, if that is surely its work on this task and nobody else's."""
         last = self.task.holdings[-2] if len(self.task.holdings) > 1 else None
         if not (last and last.worktree and last.daemon == self.worker.project.member.daemon):
             return None
         folder = Path(last.worktree)
-        old = await worktrees.checkout_at(folder)
-        if old and old.key != self.checkout.key:
+        old, use = await Checkout.at(folder), self._use_of(folder)
+        if old and (old.key != self.checkout.key or folder == old.main):
             return None
-        if old and self._task_in(folder) in (None, self.task.id):
-            there = self.worktree.at(folder)
+        if old and (not use or use.task == self.task.id):
+            there = await Worktree.of_checkout(self.daemon, old)
             if files := await there.uncommitted():
                 self.notes.append(f"Not committed in {folder}: {git.listed(files)}.")
-            head = await there.commit("HEAD")
-            return _Work(head, there if files else None) if head else None
+            if there.record.owner != "agent" and not (use and use.began_empty):
+                return None
+            head = await there.git.commit("HEAD")
+            return _Work(head, there.git if files else None) if head else None
         if old and old.branch == last.branch:  # it left nothing, or has another task's work on top
             return None
-        head = await self.worktree.tip(last.branch)
+        is_ours = last.branch.startswith(branches.PREFIX)
+        head = await self.worktree.git.tip(last.branch) if is_ours else None
         return _Work(head, None) if head else None
 
     async def _begin_afresh(self, work: _Work | None) -> None:
         worktree, former = self.worktree, self._task_in(self.worktree.folder)
-        start = await worktrees.starting_point(self.daemon, self.checkout)
-        if work and not work.dirty and await worktree.contains(start, work.head):
+        own, trunk = worktree.git, worktree.trunk
+        if work and not work.dirty and await trunk.has(work.head):
             work = None
         is_dirty = bool(former and await worktree.uncommitted())
-        if not (work or is_dirty or (former and not await worktree.contains(start, "HEAD"))):
+        if not (work or is_dirty or (former and not await worktree.has_landed())):
             return
-        if operation := await worktree.operation():
+        if operation := await own.operation():
             raise Refused("operation_in_progress", f"A {operation} is in progress there.", "")
         if former and is_dirty:
-            await worktrees.commit_leftovers(worktree, former)
-        head = files = work.head if work else start
+            kept = await snapshot(own, f"Keep unfinished work on task {former}")
+            await own.text(*NO_HOOKS, "reset", "--quiet", kept, "--")
+        head = files = work.head if work else await trunk.start()
         if work and work.dirty:
             files = await snapshot(work.dirty, f"Copy work on task {self.task.id}")
-        name = f"{self.worker.name}-{self.task.id}"
-        branch = await worktrees.begin_branch(worktree, name, head, files)
+        branch = await branches.unused_name(own, f"{self.worker.name}-{self.task.id}")
+        await worktree.move(files, branch)
+        if files != head:  # what was not committed there is not committed here either
+            await own.text(*NO_HOOKS, "reset", "--quiet", head, "--")
         contents = "a copy of that work" if work else "the landed code"
-        kept = f" Your earlier work stays on {self.checkout.branch}." * bool(former)
+        stays = f" Your earlier work stays on {self.checkout.branch}." if former else ""
         self.notes.append(
-            f"Your worktree is now on the new branch {branch}, with {contents}.{kept}"
+            f"Your worktree is now on the new branch {branch}, with {contents}.{stays}"
         )
         await _note_branch(Deputy(self.daemon, self.worker), Moved(id=self.task.id, branch=branch))
 

@@ -23,7 +23,7 @@ from rhizod.sharing.crossing import errand, shared_method
 from rhizod.sharing.fellows import Fellows
 from rhizod.sharing.holder import Holder
 from rhizod.store.project import Again
-from rhizod.tasks import board, handover, worktrees
+from rhizod.tasks import board, handover, outcome
 from rhizod.tasks.records import StoredTask, Task, TaskId
 
 TAKEN_MEANWHILE = ("held", "task_blocked", "task_cancelled", "task_completed", "unknown_task")
@@ -206,11 +206,11 @@ class Complete(Held, gate.Gated):
 async def complete(caller: Caller, params: Complete) -> Task:
     """Complete a task that the caller holds, or that nobody has claimed. The gate runs first."""
     given = params.model_dump(include=set(Held.model_fields))
-    done, work = Done.model_construct(**given), worktrees.Outcome()
+    done, work = Done.model_construct(**given), outcome.Outcome()
     if await _is_completable(caller, Held.model_construct(**given)):  # no gate is run in vain
         done.gate = await gate.clear(caller, params)
         if checkout := caller.surroundings.checkout:
-            work = await worktrees.outcome_in(caller.daemon, await caller.project(), checkout)
+            work = await outcome.outcome_in(caller.daemon, await caller.project(), checkout)
         done.commit, done.uncommitted = work.commit, work.uncommitted[:LONGEST_LIST]
     return (await _complete(caller, done)).model_copy(update={"notes": work.notes})
 

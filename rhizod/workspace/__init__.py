@@ -1,1 +1,1 @@
-"""A repository as a team uses it: its trusted settings, and the upkeep of its worktrees."""
+"""A repository as a team uses it: its trusted settings, its trunk, its worktrees and the gate."""

@@ -3,6 +3,8 @@
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+import trio
+
 from rhizod.workspace.teams import Team
 
 
@@ -12,6 +14,12 @@ async def about(team: Team, former: Team | None) -> AsyncIterator[str]:
             f"No longer in force, in any worktree: {', '.join(dropped)}. If this one's config is "
             "out of date, trust again where it is current."
         )
+    for pattern in team.settings.worktree_setup_inputs or ():
+        if not await team.git(team.checkout).tracked_matching([pattern]):
+            yield (
+                f"worktree.setup_inputs has '{pattern}', which matches no tracked file. Setup is "
+                "skipped while the files named there are unchanged, so check the spelling."
+            )
     if not team.branch:
         return
     if not await team.git().tip(team.branch):
@@ -25,12 +33,13 @@ async def about(team: Team, former: Team | None) -> AsyncIterator[str]:
 
 
 async def _untracked_on_path(team: Team) -> list[Path]:
-    """Such as a virtualenv's `bin`."""
+    """Such as `node_modules/.bin`. A virtualenv does not count, since worktrees can borrow it."""
     git, found = team.git(), []
-    roots = await team.checkouts()
+    home = Path(team.env.get("HOME", "/"))
+    roots = sorted((r for r in await team.checkouts() if not home.is_relative_to(r)), reverse=True)
     for folder in map(Path, dict.fromkeys(team.env.get("PATH", "").split(":"))):
         root = next((each for each in roots if folder.is_relative_to(each)), None)
         name = root and f"HEAD:{folder.relative_to(root)}".removesuffix(":.")
         if name and not await git.ask("rev-parse", "--verify", "--quiet", name):
             found.append(folder)
-    return found
+    return [each for each in found if not await trio.Path(each.parent, "pyvenv.cfg").exists()]

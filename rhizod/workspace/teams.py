@@ -4,28 +4,35 @@ They are kept on this host, with the environment of the shell that trusted them.
 session commits, exports or passes as a flag can change them.
 """
 
+import socket
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import trio
 
 from rhizod import children, disk, git
 from rhizod.agents.caller import Caller
 from rhizod.agents.checkout import Checkout
 from rhizod.agents.environment import environment_of
+from rhizod.agents.person import is_outside_sessions
 from rhizod.agents.repositories import Repositories
 from rhizod.config import files
 from rhizod.config.files import ConfigFile
 from rhizod.config.settings import Settings, is_for_team
 from rhizod.daemon.runtime import Daemon
-from rhizod.gate import VINE
 from rhizod.git import Git
 from rhizod.repository import Repository
 from rhizod.rpc.errors import Invalid, Refused
 from rhizod.rpc.registry import Model
 from rhizod.store.project import Project
-from rhizod.workspace.isolation import Isolation
+from rhizod.workspace import runner
 
+VINE = ["vine", "gate", "--json"]
 TRUST_HINT = "run `rhizoctl config trust` at the repository's root, outside any agent's session."
+_FIXED = ("PATH", "HOME")
+_SIGNER = "SSH_AUTH_SOCK"
 
 
 class Team(Model):
@@ -78,7 +85,7 @@ class Team(Model):
     @property
     def gate(self) -> list[str] | None:
         if command := self.settings.gate_command:
-            return ["/bin/sh", "-c", command]
+            return runner.shell(command)
         return VINE if self.has_vine else None
 
     def git(self, folder: Path | None = None, lock: children.Lock | None = None) -> Git:
@@ -86,24 +93,27 @@ class Team(Model):
         return Git(folder or self.repository, self.git_env, lock, self.umask, is_git_dir=not folder)
 
     async def checkouts(self) -> list[Path]:
-        """The worktrees that paths are redirected from, inner ones first. None holds HOME."""
-        home = Path(self.env.get("HOME", "/"))
-        found = [self.checkout, *(each.path for each in await self.git().worktrees())]
-        return sorted((each for each in found if not home.is_relative_to(each)), reverse=True)
+        """All of the repository's worktrees, the main one first."""
+        repository = Repository(self.checkout, self.repository, self.repository)
+        return await disk.read(self.checkout, lambda: repository.worktrees)
 
-    async def run(self, command: list[str], worktree: Git, tail: int) -> children.Finished:
-        """Run the gate or setup. Raises `OSError` if it cannot be started."""
-        isolation = Isolation(worktree.folder, await self.checkouts(), worktree.folder.parent)
-        return await children.run(
-            command,
-            cwd=worktree.folder,
-            env=await isolation.environment(self.env),
-            timeout=self.settings.land_timeout,
-            limit=256 * children.MIB,
-            tail=tail,
-            lock=worktree.lock,
-            umask=self.umask,
-        )
+    async def for_caller(self, caller: Caller) -> "Team":
+        """The team with the git variables of the shell that is calling, which are not stored.
+
+        A session could change a verdict with those. It can only stand in for a signing agent that
+        has ended since the settings were trusted.
+        """
+        try:
+            env = await environment_of(caller)
+        except Refused:
+            return self
+        own = {k: v for k, v in children.select(env, *git.VARIABLES).items() if k not in _FIXED}
+        if own.items() <= self.git_env.items():
+            return self
+        if not is_outside_sessions(caller):
+            is_needed = not await trio.to_thread.run_sync(_listens, self.git_env.get(_SIGNER))
+            own = {_SIGNER: own[_SIGNER]} if is_needed and _SIGNER in own else {}
+        return self.model_copy(update={"git_env": self.git_env | own})
 
     async def differs_from(self, worktree: Path) -> bool:
         """Whether a worktree's files now set other values for the team than were trusted."""
@@ -125,6 +135,22 @@ class Teams:
 
     def of(self, repository: Repository | None) -> Team | None:
         return self._teams.get(str(repository.common_dir)) if repository else None
+
+    def of_checkout(self, checkout: Checkout) -> Team:
+        return self.of_repository(checkout.repository.common_dir, checkout.main)
+
+    def of_repository(self, common_dir: Path, main: Path | None = None) -> Team:
+        """The repository's team or, if none was trusted, one with no settings."""
+        return self._teams.get(str(common_dir)) or Team(
+            repository=common_dir,
+            checkout=main or common_dir.parent,
+            values={},
+            declared={},
+            has_vine=False,
+            env=children.own_environment(),
+            git_env=children.own_environment(*git.VARIABLES),
+            umask=0o022,
+        )
 
     def require(self, repository: Repository | None) -> Team:
         if not repository:
@@ -170,3 +196,10 @@ def declared_in(folder: Path) -> dict[str, Any]:
             if own := {key: value for key, value in values.items() if is_for_team(key)}:
                 found[profile] = found.get(profile, {}) | own
     return found
+
+
+def _listens(path: str | None) -> bool:
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+        probe.settimeout(1)
+        return bool(path and probe.connect_ex(path) == 0)
+    return False

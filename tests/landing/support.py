@@ -108,7 +108,7 @@ class Shop(Checkout):
 
 def config(**settings):
     pairs = ({"land_branch": "main"} | settings).items()
-    return "".join(f"{key.replace('_', '.')} = {json.dumps(v)}\n" for key, v in pairs if v)
+    return "".join(f"{key.replace('_', '.', 1)} = {json.dumps(v)}\n" for key, v in pairs if v)
 
 
 class HeldGate:

@@ -2,9 +2,6 @@
 
 import pytest
 
-from rhizod.repository import Repository
-from rhizod.workspace.teams import Team
-from rhizod.workspace.updating import bring_up_to_date
 from tests.harnesses.support import Window
 from tests.landing.support import Shop, config
 
@@ -59,24 +56,10 @@ def test_the_gate_gets_the_stored_environment_pointed_at_its_own_worktree(rhizo)
     ann.land({"a": "ann\n"})
     env = dict(line.split("=", 1) for line in seen.read_text().splitlines())
     own = env["PWD"]
-    assert env.keys() - {"PWD", "SHLVL", "_"} == {"PATH", "HOME", "LANG", "DATABASE", "VIRTUAL_ENV"}
+    added = {"PWD", "SHLVL", "_", "CI", "RHIZO_SLOT", "RHIZO_PORT"}
+    assert env.keys() - added == {"PATH", "HOME", "LANG", "DATABASE", "VIRTUAL_ENV"}
     assert (env["PATH"], env["VIRTUAL_ENV"]) == (f"{own}/bin:{rhizo.env['PATH']}", f"{own}/.venv")
     assert not own.startswith(str(rhizo.cwd))
-
-
-def test_the_worktree_is_prepared_once_and_cleaned_before_each_gate(rhizo):
-    setups = rhizo.folder / "setups"
-    shop = Shop(
-        rhizo,
-        {".gitignore": ".env\nprivate\ndeps\n", ".worktreeinclude": ".env\n", "web/yarn.lock": "1"},
-        worktree_setup=f"echo >> {setups}; touch deps; echo changed > b",
-        gate_command="test -e deps -a -e .env -a ! -e private -a ! -e litter && grep -qx b b"
-        " && touch litter && echo changed > b",
-    )
-    shop.write({".env": "", "private": ""})
-    ann = shop.author("ann")
-    for files, runs in (({"a": "1"}, 1), ({"a": "2"}, 1), ({"web/yarn.lock": "2"}, 2)):
-        assert (ann.land(files)["detail"], setups.read_text().count("\n")) == ("", runs)
 
 
 @pytest.mark.parametrize(
@@ -91,18 +74,19 @@ def test_a_bad_value_is_named(rhizo, refused, setting):
     (rhizo.cwd / ".rhizo.toml").unlink()
 
 
-async def test_only_a_clean_linked_worktree_with_nothing_unlanded_is_brought_up_to_date(rhizo):
+def test_only_a_clean_linked_worktree_with_nothing_unlanded_is_brought_up_to_date(rhizo):
     shop = Shop(rhizo)
     clean, dirty, ahead, tracking = map(shop.author, ("clean", "dirty", "ahead", "tracking"))
     dirty.write({"b": "mine\n"})
     ahead.commit({"b": "mine\n"})
     tracking.git("branch", "--set-upstream-to", "main")
     shop.commit({"a": "landed\n"})
-    team = Team.model_construct(
-        values={"land.branch": "main"}, git_env=rhizo.env, umask=0o022, repository=shop.path
-    )
-    assert await bring_up_to_date(team, Repository.around(clean.path)) is None
-    assert clean.read("a") == "landed\n"
+
+    def notes(author):
+        author.call("task.create", id=author.name)
+        return " ".join(author.call("task.claim", id=author.name)["notes"])
+
+    assert (notes(clean), clean.read("a")) == ("", "landed\n")
     for author, why in ((dirty, "uncommitted"), (ahead, "not landed"), (tracking, "upstream")):
-        assert why in await bring_up_to_date(team, Repository.around(author.path))
+        assert why in notes(author)
         assert author.read("a") == "a\n"

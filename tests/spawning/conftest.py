@@ -47,7 +47,7 @@ class Crew:
         return list(map(json.loads, file.read_text().splitlines())) if file.exists() else []
 
     def worktree(self, name):
-        return self.shop.path / ".rhizo/worktrees" / name
+        return self.shop.path.with_name("shop.worktrees") / name
 
     def shell_of(self, started):
         """A client as that agent's own commands have it."""

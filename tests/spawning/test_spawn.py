@@ -103,7 +103,7 @@ def test_a_start_that_fails_says_why_and_leaves_nothing(crew, own):
 
     def refusal(*words, code=1):
         said = own("spawn", *words, code=code).err
-        assert not (crew.shop.path / ".rhizo").exists()
+        assert not crew.worktree("ann").parent.exists()
         assert crew.shop.git("branch", "--list", "rhizo/*") == ""
         assert all(has_ended(start["pid"]) for start in crew.starts)
         assert own.call("task.get", id="one")["state"] == "QUEUED"

@@ -2,7 +2,7 @@ import pytest
 
 from tests.coordination.support import in_background, lapse
 from tests.harnesses.support import Window
-from tests.support.host import drain, kill, send
+from tests.support.host import drain, has_ended, send, until
 
 
 def states(client):
@@ -143,10 +143,8 @@ class TestGate:
     def test_it_does_not_wait_for_what_it_leaves_running(self, rhizo, strand):
         rhizo.call("config.trust")
         strand("sleep 600 & echo $! > pid")
-        try:
-            rhizo("task", "complete", "a")
-        finally:
-            kill(int((rhizo.cwd / "pid").read_text()))
+        rhizo("task", "complete", "a")
+        until(lambda: has_ended(int((rhizo.cwd / "pid").read_text())), "what it left to be stopped")
 
     def test_the_daemon_runs_a_trusted_command_for_other_callers(self, rhizo, refused):
         rhizo.call("task.create", id="a")

@@ -1,0 +1,173 @@
+"""Making the commit that a landing would put on the branch, and checking it.
+
+All of it happens in the gate's worktree, so no file of the person's or of an agent's is touched.
+"""
+
+import shlex
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+import trio
+
+from rhizod.git import AS_RHIZO, NO_HOOKS, SUBMODULE_MODE, Git, listed, readable
+from rhizod.landing.records import StoredLanding
+from rhizod.rpc.errors import Refused
+from rhizod.workspace import runner, submodules
+from rhizod.workspace.gate_worktree import GateWorktree
+from rhizod.workspace.included import INCLUDE_FILE
+from rhizod.workspace.trunk import Work
+
+_NO_RERERE = ("-c", "rerere.enabled=false")
+_MERGE = ("merge", "--quiet", "--no-ff", "--commit", "--no-squash", "--no-edit", "--no-autostash")
+_COPY = ("cherry-pick", "--allow-empty", "--allow-empty-message", "--keep-redundant-commits")
+
+
+class Conflict(Exception):
+    def __init__(self, files: list[str], advice: str) -> None:
+        self.files, self.advice = files, advice
+
+
+async def _say_nothing(text: str) -> None:
+    pass
+
+
+@dataclass
+class Candidate:
+    worktree: GateWorktree
+    say: Callable[[str], Awaitable[None]] = _say_nothing
+    """Is told of each slow step as it begins."""
+    _is_setup_fresh: bool = False
+
+    async def build(self, landing: StoredLanding, work: Work, tip: str) -> str:
+        """Return the commit that has the landing's work on top of `tip`. Raises `Conflict`."""
+        if work.is_fast_forward:
+            return landing.commit
+        advice = f"Run `{work.way_onto(landing.branch)}`, resolve these files, and land again."
+        if work.left_out:
+            return await self._copy(landing, work, tip, advice)
+        return await self._merge(landing, tip, advice)
+
+    async def check(self, commit: str, tip: str) -> None:
+        """Raise unless a fresh clone could check out `commit`, and would pass any gate there."""
+        worktree, team = self.worktree, self.worktree.team
+        changes = await team.git(lock=worktree.git.lock).raw_diff("diff-tree", tip, commit)
+        moved = {path for path, change in changes.items() if change.mode == SUBMODULE_MODE}
+        if not (team.gate or moved):
+            return
+        await worktree.reset(commit)
+        if moved:
+            await self._require_submodules(moved)
+        if team.gate:
+            await self._prepare()
+            await self.say(f"Running the gate, `{runner.name_of(team.gate)}`.")
+            await worktree.run_gate()
+
+    async def _prepare(self) -> None:
+        if (command := self.worktree.team.settings.worktree_setup) and not self._is_setup_fresh:
+            await self.say(f"Preparing the worktree, with `{command}` where it is needed.")
+        await self.worktree.prepare(reuse_setup=self._is_setup_fresh)
+
+    async def _require_submodules(self, paths: set[str]) -> None:
+        git = self.worktree.git
+        if unknown := paths - {each.path for each in await submodules.declared_in(git)}:
+            raise Refused(
+                "submodule_unavailable",
+                f"A git repository was committed that .gitmodules lacks: {listed(unknown)}.",
+                "Add it with `git submodule add`, or take it out with `git rm --cached`.",
+            )
+        try:
+            await submodules.check_out(git, self.worktree.team.checkout, force=True)
+        except Refused as refusal:
+            hint = "Push the submodule's commit to its remote, and land again."
+            raise Refused("submodule_unavailable", refusal.message, hint) from None
+
+    async def _merge(self, landing: StoredLanding, tip: str, advice: str) -> str:
+        worktree, team = self.worktree, self.worktree.team
+        await worktree.reset(tip)
+        await worktree.remove_leftovers()
+        merge = (*_MERGE, "-m", _message(landing), landing.commit)
+        if team.settings.worktree_setup or await trio.Path(team.checkout, INCLUDE_FILE).exists():
+            # Hooks may need what setup makes, so the merged tree is first made without them.
+            quietly = worktree.git.with_options(*NO_HOOKS).with_env(**AS_RHIZO)
+            await worktree.reset(await self._commit(quietly, (*merge, "--no-gpg-sign"), advice))
+            await self._prepare()
+            await worktree.require_intact()
+            await quietly.text("checkout", "--detach", "--force", "--quiet", tip)
+        began = time.time_ns()
+        merged = await self._commit(worktree.git, merge, advice)
+        if (await worktree.git.text("rev-parse", f"{merged}^@")).split() != [tip, landing.commit]:
+            message = "A git hook or setting changed the merge commit, so it was not used."
+            raise Refused("merge_altered", message, "Check the repository's post-merge hook.")
+        self._is_setup_fresh = not await worktree.setup_changed_since(began)
+        return merged
+
+    async def _copy(self, landing: StoredLanding, work: Work, tip: str, advice: str) -> str:
+        """Cherry-pick the author's own commits, since a merge would bring back the others."""
+        git, head = self.worktree.git.with_options(*NO_HOOKS), tip
+        await self.worktree.reset(tip)
+        await self.worktree.remove_leftovers()
+        for commit in work.own:
+            if len(commit.parents) < 2:
+                head = await self._commit(git, (*_COPY, commit.id), advice)
+            elif edited := await _edited_in_merge(git, commit.id):
+                raise Conflict(edited, advice)
+        if not await git.changed(tip, head):
+            raise nothing_of_its_own(landing.branch, work)
+        return head
+
+    async def _commit(self, git: Git, arguments: tuple[str, ...], advice: str) -> str:
+        """Run a command that makes a commit, and return that commit."""
+        git = git.with_options(*_NO_RERERE)
+        ran = await git.run(*arguments)
+        if not ran.ok and not (await git.run("var", "GIT_COMMITTER_IDENT")).ok:
+            await git.text(*NO_HOOKS, "checkout", "--detach", "--force", "--quiet", "HEAD")
+            ran = await git.with_env(**AS_RHIZO).run(*arguments)
+        if ran.ok:
+            return await git.text("rev-parse", "HEAD")
+        if unmerged := await git.fields("ls-files", "--unmerged", "-z"):
+            raise Conflict(sorted({readable(each.partition("\t")[2]) for each in unmerged}), advice)
+        failure = git.failure(arguments, ran)
+        if "failed to write commit object" not in ran.output:
+            raise failure
+        hint = (
+            "If it could not be signed, ask your user to unlock the key, or to run "
+            "`rhizoctl config trust` again in a shell where `git commit` signs."
+        )
+        raise Refused("commit_failed", failure.message, hint)
+
+
+def nothing_of_its_own(branch: str, work: Work) -> Refused:
+    """The refusal for a landing that has only commits which were taken off the branch."""
+    commits = listed(each.id[:12] for each in work.left_out)
+    return Refused(
+        "nothing_to_land",
+        f"It changes nothing but for commits that have been on {branch} before: {commits}.",
+        "If your user wants those back, make new commits of them with "
+        f"`git rebase --reset-author-date {shlex.quote(branch)}`, and land again.",
+    )
+
+
+async def _edited_in_merge(git: Git, commit: str) -> list[str]:
+    """The files in which a merge commit differs from what git would have merged by itself."""
+    options = ("--remerge-diff", "--format=", "--name-only", "--no-show-signature", "-z")
+    return sorted(map(readable, filter(None, await git.fields("show", *options, commit, "--"))))
+
+
+def _message(landing: StoredLanding) -> str:
+    source = f"branch '{landing.source}'" if landing.source else f"commit '{landing.commit[:12]}'"
+    trailers = {
+        "Landing": landing.id,
+        "Agent": landing.agent,
+        "Task": landing.task,
+        "Approved-by": landing.approved_at and landing.decided_by,
+    }
+    lines = (f"{name}: {value}" for name, value in trailers.items() if value)
+    # With a last newline, or a commit-msg hook that appends a line would join it to a trailer.
+    return "\n".join([f"Merge {source} into {landing.branch}", "", *lines, ""])
+
+
+def explain(refusal: Refused) -> str:
+    """Why a candidate did not pass, with the next step unless its own output shows that."""
+    is_output = refusal.code in ("gate_failed", "setup_failed", "git_failed")
+    return refusal.message if is_output else f"{refusal.message}\n{refusal.hint}".strip()

@@ -1,0 +1,43 @@
+"""How a task is finished, and where its work stands if it is completed without landing."""
+
+from dataclasses import dataclass, field
+
+from rhizod import git
+from rhizod.agents.checkout import Checkout
+from rhizod.daemon.runtime import Daemon
+from rhizod.rpc.errors import Refused
+from rhizod.sharing.homes import Homes
+from rhizod.store.project import Project
+from rhizod.workspace.teams import Teams
+from rhizod.workspace.worktrees import Worktree
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Where work stands that is called complete without landing."""
+
+    commit: str = ""
+    uncommitted: str = ""
+    notes: list[str] = field(default_factory=list)
+
+
+def lands(daemon: Daemon, project: Project, checkout: Checkout | None) -> bool:
+    """Whether a task is finished with `land`."""
+    has_branch = checkout and daemon.part(Teams).of_checkout(checkout).branch
+    return bool(has_branch and not daemon.part(Homes).of(project))
+
+
+async def outcome_in(daemon: Daemon, project: Project, checkout: Checkout) -> Outcome:
+    try:
+        worktree = await Worktree.of_checkout(daemon, checkout)
+        commit, files = await worktree.git.commit("HEAD"), git.listed(await worktree.uncommitted())
+        is_unlanded = commit and await worktree.trunk.tip() and not await worktree.trunk.has(commit)
+    except Refused as refusal:
+        return Outcome(notes=[f"Its commit is not recorded: {refusal.message}"])
+    notes = [f"These changes are not committed: {files}."] if files else []
+    if home := daemon.part(Homes).of(project):
+        notes.append(f"Push your branch, so that {home.host} can have its commits.")
+    elif is_unlanded:
+        branch = worktree.trunk.branch
+        notes.append(f"Its commits are not on {branch}. `rhizoctl land` puts them there.")
+    return Outcome(commit or "", files, notes)

@@ -1,0 +1,219 @@
+"""The life cycle of a worktree: create, prepare, move and remove.
+
+Anything in a worktree may be somebody's work, so no step here overwrites a file that was changed.
+The gate's worktree, in `gate_worktree.py`, is the one exception.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import trio
+
+from rhizod import children, disk
+from rhizod.agents.checkout import Checkout
+from rhizod.daemon.runtime import Daemon
+from rhizod.git import NO_HOOKS, Untracked
+from rhizod.rpc.errors import Refused
+from rhizod.workspace import branches, files, linked, submodules, unsaved
+from rhizod.workspace.included import IncludedFiles
+from rhizod.workspace.isolation import Isolation
+from rhizod.workspace.records import Owner, Preparation, WorktreeRecord, WorktreeRecords
+from rhizod.workspace.setup import Setup
+from rhizod.workspace.teams import Team, Teams
+from rhizod.workspace.trunk import Trunk
+
+
+class Worktree:
+    def __init__(self, daemon: Daemon, team: Team, record: WorktreeRecord) -> None:
+        self.team, self.record, self.trunk = team, record, Trunk(daemon, team)
+        self.git = team.git(record.folder)
+        self._records = daemon.part(WorktreeRecords)
+        self._scratch = self._records.scratch_of(record)
+
+    @classmethod
+    async def at(cls, daemon: Daemon, team: Team, folder: Path, owner: Owner = "person") -> Self:
+        """The worktree in a folder. `owner` counts only if Rhizo has no record of that folder."""
+        record = await daemon.part(WorktreeRecords).register(team.repository, folder, owner)
+        return cls(daemon, team, record)
+
+    @classmethod
+    async def of_checkout(cls, daemon: Daemon, checkout: Checkout) -> Self:
+        team = daemon.part(Teams).of_checkout(checkout)
+        return await cls.at(daemon, team, checkout.repository.worktree)
+
+    @property
+    def folder(self) -> Path:
+        return self.record.folder
+
+    async def exists(self) -> bool:
+        """Without its `.git`, git would work on whichever repository lies around the folder."""
+        found = await disk.read(self.folder, linked.git_dir_of, self.folder, self.team.repository)
+        return bool(found)
+
+    async def create(self, branch: str) -> None:
+        """Create it on a branch, as that was left. A new branch starts from the trunk."""
+        repository = self.git.at_git_dir(self.team.repository)
+        if await trio.to_thread.run_sync(files.is_occupied, self.folder):
+            hint = "Move it away, choose another name, or set worktree.folder."
+            raise Refused("folder_taken", f"{self.folder} exists, and is no worktree.", hint)
+        if head := await repository.tip(branch):
+            await self._add("agent", branch)
+        else:
+            await branches.require_room(repository)
+            head = await (self.trunk.ensure_branch() if self.trunk.branch else self.trunk.start())
+            await self._add("agent", head, "--no-track", "-b", branch)
+        await Preparation(moved_from="0" * len(head)).save(self._scratch)
+        await self.git.text(*NO_HOOKS, "reset", "--hard", "--quiet")
+
+    async def prepare(self) -> list[str]:
+        """Make submodules, included files and setup follow the last move, and return warnings."""
+        async with children.exclusive(self._scratch / "lock") as lock:
+            state = await Preparation.load(self._scratch)
+            if (old := state.moved_from).strip("0"):
+                await submodules.follow(self.git, old)
+            await submodules.check_out(self.git, self.team.checkout)
+            names = await self._included.in_checkout()
+            await self._copy_included(names, state)
+            if setup := self._setup(lock):
+                inputs, last = await setup.inputs(names), state.setup
+                # Setup may overwrite files, so the agent's own commits do not make it run again.
+                if not last or last.command != setup.command or (old and last.inputs != inputs):
+                    await self._run_setup(setup, inputs, state)
+            if not old:
+                return []
+            state.moved_from = ""
+            await state.save(self._scratch)
+        return await self._run_checkout_hook(old)
+
+    async def move(self, commit: str, branch: str) -> None:
+        """Put a branch at `commit`, and check it out. Call `prepare` afterwards."""
+        state, git = await Preparation.load(self._scratch), self.git.with_options(*NO_HOOKS)
+        old = await git.text("rev-parse", "HEAD")
+        changed = set(await git.changed(old, commit))
+        in_the_way = changed.intersection(await git.uncommitted("all"))
+        if own := await unsaved.not_left_by_rhizo(git, sorted(in_the_way), state):
+            raise Refused("uncommitted_changes", unsaved.not_committed(self.folder, own), "")
+        if in_the_way and state.setup:  # setup made them, and will make them again
+            await branches.restore(git, in_the_way)
+            state.setup.inputs = ""
+        state.moved_from = state.moved_from or old
+        await state.save(self._scratch)
+        await branches.switch(git, branch, commit, changed)
+
+    async def follow_move(self) -> None:
+        """Find it again if the person has moved its folder."""
+        if await self.exists() or not (found := await self._find_moved()):
+            return
+        # Git may have given the same git folder to a new worktree of the person's.
+        if (await self.git.at(found).branch() or "").startswith(branches.PREFIX):
+            await self.team.git().text("worktree", "repair", str(found))
+            self._update(folder=found)
+
+    async def unsaved_work(self) -> str | None:
+        """Say what `remove` would lose, as a clause that begins with "it"."""
+        if not await self.exists():
+            return await self._unsaved_without_folder()
+        git_dir = await self.git.text("rev-parse", "--absolute-git-dir")
+        if await trio.Path(git_dir, "locked").exists():
+            return "it is locked with `git worktree lock`"
+        state = await Preparation.load(self._scratch)
+        return await unsaved.describe(self.git, self.trunk, self.team.checkout, state)
+
+    async def size(self) -> int:
+        """The bytes that `remove` would free."""
+        folders = filter(None, (self.folder, self._scratch, self.record.git_dir))
+        return await trio.to_thread.run_sync(lambda: sum(map(files.size_on_disk, folders)))
+
+    async def remove(self) -> None:
+        """Delete it whatever it holds, so ask `unsaved_work` first. Its branch stays."""
+        assert self.record.owner != "person"
+        await linked.delete(self.team.git(), self.folder)
+        await self._records.forget(self.record)
+        with suppress(OSError):
+            await trio.Path(self.folder.parent).rmdir()
+
+    async def has_landed(self) -> bool:
+        """Whether all of its commits are in the trunk."""
+        return not (head := await self.git.commit("HEAD")) or await self.trunk.has(head)
+
+    async def uncommitted(self, untracked: Untracked = "normal") -> list[str]:
+        """Changed and untracked files, apart from those that are still as setup left them."""
+        if not (names := await self.git.uncommitted(untracked)):
+            return []
+        if not (state := await Preparation.load(self._scratch)).setup:
+            return names
+        return await unsaved.not_left_by_rhizo(self.git, await self.git.uncommitted("all"), state)
+
+    async def environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Return `env` as it must be for anything that runs in this worktree."""
+        own = {"RHIZO_SLOT": str(self.record.slot), "RHIZO_PORT": str(self.record.port)}
+        return await (await self._isolation()).environment(env) | own
+
+    async def require_isolated(self, env: Mapping[str, str]) -> None:
+        """Refuse if something that runs here with `env` would read another checkout's code."""
+        await (await self._isolation()).verify(self.git, env)
+
+    async def _find_moved(self) -> Path | None:
+        if not (git_dir := self.record.git_dir):
+            return None
+        near = [self.folder.parent, self.team.checkout.parent]
+        return await disk.read(git_dir, linked.find_moved, git_dir, self.team.repository, near)
+
+    async def _unsaved_without_folder(self) -> str | None:
+        if await trio.to_thread.run_sync(files.is_occupied, self.folder):
+            return "it is no longer a worktree of this repository"
+        if found := await self._find_moved():
+            return f"it seems to have been moved to {found}"
+        is_detached = any(
+            each.path == self.folder and not each.branch
+            for each in await self.team.git().worktrees()
+        )
+        git_dir = self.record.git_dir
+        if is_detached or (git_dir and await trio.Path(git_dir, "modules").exists()):
+            return "it is gone, but git's record of it may hold commits (see `git worktree prune`)"
+        return None
+
+    async def _isolation(self) -> Isolation:
+        others = [each for each in await self.team.checkouts() if each != self.folder]
+        return Isolation(self.folder, others, self._scratch / "isolation")
+
+    async def _add(self, owner: Owner, start: str, *options: str) -> None:
+        """Have git add it, with no files yet, in place of whatever was there."""
+        repository = self.git.at_git_dir(self.team.repository)
+        await linked.delete(repository, self.folder)
+        await trio.to_thread.run_sync(files.delete, self._scratch)
+        git_dir = await linked.add(repository, self.folder, start, *options)
+        self._update(owner=owner, git_dir=git_dir)
+
+    def _update(self, **changes: object) -> None:
+        self.record = self._records.save(self.record.model_copy(update=changes))
+        self.git = self.git.at(self.folder)
+
+    @property
+    def _included(self) -> IncludedFiles:
+        return IncludedFiles(self.team.checkout, self.git)
+
+    async def _copy_included(self, names: list[str], state: Preparation) -> None:
+        if (copied := await self._included.copy(names, state.included)) != state.included:
+            state.included = copied
+            await state.save(self._scratch)
+
+    def _setup(self, lock: children.Lock | None) -> Setup | None:
+        command = self.team.settings.worktree_setup
+        return Setup(self.team, command, self.git.with_lock(lock)) if command else None
+
+    async def _run_setup(self, setup: Setup, inputs: str, state: Preparation) -> None:
+        if state.setup:  # a run that is cut short leaves nothing to rely on
+            state.setup.command = state.setup.inputs = ""
+            await state.save(self._scratch)
+        state.setup = await setup.run(await self.environment(self.team.env), inputs, state)
+        await state.save(self._scratch)
+
+    async def _run_checkout_hook(self, old: str) -> list[str]:
+        """The hook comes after setup, which it may need. As in git, its failure undoes nothing."""
+        arguments = ("--", old, await self.git.text("rev-parse", "HEAD"), "1")
+        ran = await self.git.run("hook", "run", "--ignore-missing", "post-checkout", *arguments)
+        warning = f"The post-checkout hook {ran.problem} in {self.folder}.\n{ran.output[-2000:]}"
+        return [] if ran.ok else [warning.strip()]
