@@ -1,7 +1,11 @@
-"""A landing in a repository of 20,000 files, against the same work with git by hand. No gate."""
+"""A landing in a repository of 20,000 files, against the same work with git by hand.
+
+The gate is `true`, and there is no setup, so all of the time is git's and Rhizo's.
+"""
 
 import itertools
 import statistics
+import subprocess
 
 from tests.bench import Figure, sized, timed
 from tests.landing.support import Checkout, Shop
@@ -9,7 +13,7 @@ from tests.support.host import Host
 
 
 def repository(host, name, files):
-    shop = Shop(host, name=name)
+    shop = Shop(host, name=name, gate_command="true")
     shop.write({f"src/{n // 100}/{n}.txt": f"file {n}\n" * 20 for n in range(files)})
     shop.git("add", "--all")
     shop.git("-c", "gc.auto=0", "commit", "--quiet", "--message", "Add the files")
@@ -18,11 +22,13 @@ def repository(host, name, files):
 
 
 def by_hand(shop, author, spare):
-    """What a careful person types: merge somewhere else, and then fast-forward the checkout."""
+    """What a careful person types: merge and test elsewhere, then fast-forward the checkout."""
     assert not author.git("status", "--porcelain")
     spare.git("checkout", "--quiet", "--force", "--detach", "main")
-    spare.git("clean", "-ffdq")
+    spare.git("clean", "-ffdxq")
     spare.git("merge", "--quiet", "--no-edit", author.name)
+    subprocess.run(["sh", "-c", "true"], cwd=spare.path, check=True)
+    spare.git("diff", "--quiet")
     shop.git("merge", "--quiet", "--ff-only", "--no-overwrite-ignore", spare.head)
 
 

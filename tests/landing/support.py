@@ -1,8 +1,11 @@
 """A throwaway repository with a merge queue, and authors in worktrees of their own."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
+
+import pytest
 
 from tests.support.host import drain, until
 
@@ -108,7 +111,9 @@ class Shop(Checkout):
 
 def config(**settings):
     pairs = ({"land_branch": "main"} | settings).items()
-    return "".join(f"{key.replace('_', '.', 1)} = {json.dumps(v)}\n" for key, v in pairs if v)
+    return "".join(
+        f"{key.replace('_', '.', 1)} = {json.dumps(v)}\n" for key, v in pairs if v is not None
+    )
 
 
 class HeldGate:
@@ -130,3 +135,23 @@ class HeldGate:
 
     def release(self):
         self._released.touch()
+
+
+FILE_PROTOCOL = ("-c", "protocol.file.allow=always")
+
+
+def add_hook(shop, name, script):
+    (hook := shop.path / ".git/hooks" / name).write_text(f"#!/bin/sh\n{script}\n")
+    hook.chmod(0o755)
+
+
+def add_submodule(outer, inner, path):
+    outer.git(*FILE_PROTOCOL, "submodule", "add", inner.path, path)
+    outer.git(*FILE_PROTOCOL, "submodule", "update", "--init", "--recursive")
+    outer.git("commit", "--quiet", "--message", f"Add {path}")
+
+
+def require_git(host, *version):
+    found = re.findall(r"\d+", Checkout(host, "/").git("--version"))
+    if tuple(map(int, found[:2])) < version:
+        pytest.skip("this git is too old for that; `.ci/run newest-git` runs it")

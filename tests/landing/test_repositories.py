@@ -4,15 +4,10 @@ import os
 
 import pytest
 
-from tests.landing.support import Checkout, Shop
+from tests.landing.support import Checkout, Shop, add_hook
 
 pytestmark = pytest.mark.slow
 TEXT = "".join(f"line {number}\n" for number in range(30))
-
-
-def add_hook(shop, name, script):
-    (hook := shop.path / ".git/hooks" / name).write_text(f"#!/bin/sh\n{script}\n")
-    hook.chmod(0o755)
 
 
 def test_renames_binary_files_odd_names_and_merge_commits_keep_their_history(rhizo):

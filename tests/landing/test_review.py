@@ -1,3 +1,5 @@
+import pytest
+
 from tests.harnesses.support import Window
 from tests.landing.support import HeldGate, Shop
 
@@ -109,3 +111,41 @@ def test_a_review_follows_its_task_and_no_other(rhizo):
     assert cy.submit({"a": "cy\n"}, task="api")["state"] == "in_review"
     ann.git("reset", "--hard", "main")
     assert ann.land({"docs": ""}, task="docs")["state"] == "landed"
+
+
+@pytest.mark.parametrize("how", ["amended", "committed afresh"])
+def test_rejected_work_needs_review_under_any_task_and_on_any_branch(rhizo, how):
+    shop = Shop(rhizo)
+    ann, bob = shop.author("ann"), shop.author("bob")
+    for task in ("api", "docs"):
+        ann.call("task.create", id=task)
+    code = "".join(f"a line of the rejected work, number {n}\n" for n in range(10))
+    ann.write({"a": code})
+    ann.git("commit", "-am", "Add the API", "--date", "2020-01-01")
+    bob.call("land.reject", id=ann.submit(task="api", reviewer="bob")["id"], body="No")
+    ann.git("branch", "--move", "another")
+    if how == "amended":
+        ann.write({"a": "quite different\n"})
+        ann.git("commit", "-a", "--amend", "--no-edit")
+    else:
+        ann.git("reset", "--hard", "main")
+        ann.commit({"moved": f"{code}and one more\n"})
+    shop.git("reflog", "expire", "--expire=now", "--all")
+    shop.git("gc", "--quiet", "--prune=now")
+    again = ann.submit(task="docs")
+    assert (again["state"], again["reviewer"]) == ("in_review", "bob")
+
+
+def test_a_session_decides_only_its_own_reviews_and_never_the_persons(rhizo, refused):
+    shop = Shop(rhizo)
+    ann, bob, _ = map(shop.author, ("ann", "bob", "cy"))
+    eve, qa = (Window(rhizo, name=name, cwd=shop.path).start().shell() for name in ("eve", "qa"))
+    for_person = ann.submit({"a": "ann\n"}, reviewer="human")["id"]
+    for_cy = bob.submit({"b": "bob\n"}, reviewer="cy")["id"]
+    for landing, claimed in ((for_person, None), (for_cy, None), (for_cy, "cy")):
+        with refused("not_reviewer"):
+            eve.call("land.approve", id=landing, agent=claimed)
+        with refused("not_reviewer"):
+            eve.call("land.reject", id=landing, agent=claimed, body="No")
+    for_qa = shop.author("di").submit({"d": ""}, reviewer="qa")["id"]
+    assert qa.call("land.approve", id=for_qa)["decided_by"] == "qa"
