@@ -38,6 +38,8 @@ class Candidate:
     say: Callable[[str], Awaitable[None]] = _say_nothing
     """Is told of each slow step as it begins."""
     _is_setup_fresh: bool = False
+    _is_merged: bool = False
+    """The worktree holds the merge, and nothing but git has run there since its reset."""
 
     async def build(self, landing: StoredLanding, work: Work, tip: str) -> str:
         """Return the commit that has the landing's work on top of `tip`. Raises `Conflict`."""
@@ -55,7 +57,7 @@ class Candidate:
         moved = {path for path, change in changes.items() if change.mode == SUBMODULE_MODE}
         if not (team.gate or moved):
             return
-        await worktree.reset(commit)
+        await worktree.reset(commit, is_merged=self._is_merged)
         if moved:
             await self._require_submodules(moved)
         if team.gate:
@@ -90,13 +92,16 @@ class Candidate:
         if team.settings.worktree_setup or await trio.Path(team.checkout, INCLUDE_FILE).exists():
             # Hooks may need what setup makes, so the merged tree is first made without them.
             quietly = worktree.git.with_options(*NO_HOOKS).with_env(**AS_RHIZO)
-            await worktree.reset(await self._commit(quietly, (*merge, "--no-gpg-sign"), advice))
+            trial, *_ = await self._commit(quietly, (*merge, "--no-gpg-sign"), advice)
+            await worktree.reset(trial, is_merged=True)
             await self._prepare()
             await worktree.require_intact()
             await quietly.text("checkout", "--detach", "--force", "--quiet", tip)
+        else:
+            self._is_merged = not await worktree.may_have_hooks()
         began = time.time_ns()
-        merged = await self._commit(worktree.git, merge, advice)
-        if (await worktree.git.text("rev-parse", f"{merged}^@")).split() != [tip, landing.commit]:
+        merged, *parents = await self._commit(worktree.git, merge, advice)
+        if parents != [tip, landing.commit]:
             message = "A git hook or setting changed the merge commit, so it was not used."
             raise Refused("merge_altered", message, "Check the repository's post-merge hook.")
         self._is_setup_fresh = not await worktree.setup_changed_since(began)
@@ -109,22 +114,22 @@ class Candidate:
         await self.worktree.remove_leftovers()
         for commit in work.own:
             if len(commit.parents) < 2:
-                head = await self._commit(git, (*_COPY, commit.id), advice)
+                head, *_ = await self._commit(git, (*_COPY, commit.id), advice)
             elif edited := await _edited_in_merge(git, commit.id):
                 raise Conflict(edited, advice)
         if not await git.changed(tip, head):
             raise nothing_of_its_own(landing.branch, work)
         return head
 
-    async def _commit(self, git: Git, arguments: tuple[str, ...], advice: str) -> str:
-        """Run a command that makes a commit, and return that commit."""
+    async def _commit(self, git: Git, arguments: tuple[str, ...], advice: str) -> list[str]:
+        """Run a command that makes a commit, and return that commit and its parents."""
         git = git.with_options(*_NO_RERERE)
         ran = await git.run(*arguments)
         if not ran.ok and not (await git.run("var", "GIT_COMMITTER_IDENT")).ok:
             await git.text(*NO_HOOKS, "checkout", "--detach", "--force", "--quiet", "HEAD")
             ran = await git.with_env(**AS_RHIZO).run(*arguments)
         if ran.ok:
-            return await git.text("rev-parse", "HEAD")
+            return (await git.text("rev-parse", "HEAD", "HEAD^@")).split()
         if unmerged := await git.fields("ls-files", "--unmerged", "-z"):
             raise Conflict(sorted({readable(each.partition("\t")[2]) for each in unmerged}), advice)
         failure = git.failure(arguments, ran)

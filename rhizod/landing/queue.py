@@ -16,7 +16,6 @@ import trio
 
 from rhizod import children
 from rhizod.daemon.runtime import Daemon
-from rhizod.git import SUBMODULE_MODE
 from rhizod.landing import refs, review
 from rhizod.landing.candidates import Candidate, Conflict, explain, nothing_of_its_own
 from rhizod.landing.mending import guard_index
@@ -235,9 +234,10 @@ class MergeQueue:
 
 async def _update_submodules(team: Team, branch: str, old: str) -> None:
     """Make the submodules of the branch's checkout follow it."""
-    changes = await team.git().raw_diff("diff-tree", old, f"refs/heads/{branch}")
-    has_moved = any(each.old_mode == SUBMODULE_MODE for each in changes.values())
-    if has_moved and (checkout := await checkout_of(team, branch)):
+    signs = (trio.Path(team.repository, "modules"), trio.Path(team.checkout, ".gitmodules"))
+    if any([await each.exists() for each in signs]) and (
+        checkout := await checkout_of(team, branch)
+    ):
         await submodules.follow(team.git(checkout), old)
 
 

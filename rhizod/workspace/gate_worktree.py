@@ -43,13 +43,15 @@ class GateWorktree(Worktree):
         worktree.git = worktree.git.with_lock(lock).with_options(*_EVERY_FILE)
         return worktree
 
-    async def reset(self, commit: str) -> None:
-        """Check out a commit, whatever a crash or the last gate has done to the worktree."""
+    async def reset(self, commit: str, *, is_merged: bool = False) -> None:
+        """Check out a commit, whatever a crash or the last gate has done to the worktree.
+
+        `is_merged` says that git has just made that commit here, and that nothing else has run.
+        """
         with suppress(Refused):
-            await self._check_out(commit)
+            await self._check_out(commit, is_merged)
             return
-        await self._add("gate", commit, "--detach")
-        await self._check_out(commit)
+        await self._rebuild(commit)
 
     async def prepare(self, *, reuse_setup: bool = False) -> list[str]:
         """Remove what earlier runs left, and add submodules, included files and setup's work.
@@ -61,9 +63,8 @@ class GateWorktree(Worktree):
         except Refused as refusal:
             if refusal.code != "git_failed":
                 raise
-            commit = (await Preparation.load(self._scratch)).commit
-            await self._add("gate", commit, "--detach")  # a gate may have damaged it
-            await self._check_out(commit)
+            # A gate may have damaged it.
+            await self._rebuild((await Preparation.load(self._scratch)).commit)
             await self._prepare(reuse_setup=False)
         return []
 
@@ -95,30 +96,51 @@ class GateWorktree(Worktree):
         return True
 
     async def require_intact(self) -> None:
-        if not await self.exists():
+        if not (self.record.git_dir and await self.exists()):
             message = f"Rhizo's worktree {self.folder} was damaged while it was in use."
             raise Refused("worktree_damaged", message, "Land it again.")
 
     async def unsaved_work(self) -> None:
         return None
 
-    async def _check_out(self, commit: str) -> None:
+    async def may_have_hooks(self) -> bool:
+        if await self.git.ask("config", "--get-regexp", r"^(core\.hookspath$|hook\.)") is not None:
+            return True
+        hooks = await trio.Path(self.team.repository, "hooks").glob("*")
+        return any(each.suffix != ".sample" for each in hooks)
+
+    async def _rebuild(self, commit: str) -> None:
+        await self._add("gate", commit, "--detach")
+        await self._check_out(commit, is_merged=False)
+
+    async def _check_out(self, commit: str, is_merged: bool) -> None:
         await self.require_intact()
         state, git = await Preparation.load(self._scratch), self.git.with_options(*NO_HOOKS)
-        if (changes := await _changes_since(git, state.commit, commit)) is None:
-            state.commit = ""
+        changes = await _changes_since(git, state.commit, commit)
+        # Setup or a gate may have told git to overlook a file, which a checkout would then skip.
+        is_index_ours = is_merged or state.index == await self._index_stamp()
+        if changes is None or (not is_index_ours and await git.hidden_from_status()):
+            state.commit, changes, is_merged = "", [], False
             await state.save(self._scratch)
             await git.text("read-tree", "--empty")
             await _clean(git, self.team.settings.gate_keep or [])
-        # Not `reset --hard`, which would move any branch that a gate had checked out.
-        await git.text("checkout", "--detach", "--force", "--quiet", commit)
-        for each in changes or ():
+        if not is_merged:
+            # Not `reset --hard`, which would move any branch that a gate had checked out.
+            await git.text("checkout", "--detach", "--force", "--quiet", commit)
+        for each in changes:
             # A cache would keep the folder there, and Python imports even an empty folder.
             if each.old_mode == _FOLDER_MODE and each.letter == "D":
                 await trio.to_thread.run_sync(_delete_folder, self.folder, each.path)
-        if state.commit != commit:
-            state.commit = commit
-            await state.save(self._scratch)
+        state.commit, state.index = commit, await self._index_stamp()
+        await state.save(self._scratch)
+
+    async def _index_stamp(self) -> str:
+        """A text that changes whenever git writes the index."""
+        with suppress(FileNotFoundError):
+            if self.record.git_dir:
+                found = await trio.Path(self.record.git_dir, "index").stat()
+                return f"{found.st_ino} {found.st_ctime_ns}"
+        return "none"
 
     async def _prepare(self, reuse_setup: bool) -> None:
         await self.require_intact()
@@ -167,7 +189,7 @@ class GateWorktree(Worktree):
 
 async def _changes_since(git: Git, old: str, new: str) -> list[Change] | None:
     """What differs between two commits. None if every file must be written anew."""
-    if not old or await git.hidden_from_status():
+    if not old:
         return None
     changes = list((await git.raw_diff("diff-tree", "-t", old, new)).values()) if old != new else []
     is_special = (

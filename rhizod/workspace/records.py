@@ -124,6 +124,8 @@ class Preparation:
 
     commit: str = ""
     """The commit that the gate's worktree was last reset to."""
+    index: str = ""
+    """Identifies the index file that this reset left."""
     moved_from: str = ""
     """The commit before a move that submodules and setup have yet to follow."""
     included: dict[str, str] = field(default_factory=dict)
