@@ -1,6 +1,6 @@
-"""`python -m tests.upgrade.released` builds wheels of the released commit and of this tree.
+"""`python -m tests.upgrade.released` builds wheels of the released commits and of this tree.
 
-It exits with 77 if that commit can be had neither from this repository nor from `origin`.
+It exits with 77 if one of those can be had neither from this repository nor from `origin`.
 """
 
 import os
@@ -14,22 +14,26 @@ from pathlib import Path
 
 from tests.support.servers import CACHE, CHECKOUT
 
-COMMIT = "5c60a331ba1a105bf2457d3beb17eef8d00f5ec3"
+COMMITS = {
+    "format-1": "5c60a331ba1a105bf2457d3beb17eef8d00f5ec3",
+    "format-2": "67373b08118dc2507a6494b3765024b4492ea8a9",
+}
+"""The releases, by the version of what they stored."""
 WHEELS = CACHE / "upgrade"
 PIP = (sys.executable, "-m", "pip", "--quiet")
 SKIPPED = 77
 
 
 class Installation:
-    """A virtual environment with the released commit, which borrows this one's dependencies."""
+    """A virtual environment with a released commit, which borrows this one's dependencies."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, release="format-1"):
         venv.create(folder, symlinks=True)
         self.programs = folder / "bin"
         (packages,) = folder.glob("lib/*/site-packages")
         borrowed = [path for path in sys.path if path.endswith("site-packages")]
         (packages / "borrowed.pth").write_text("\n".join(borrowed))
-        self._install("released")
+        self._install(release)
 
     def upgrade(self):
         self._install("current")
@@ -50,15 +54,15 @@ def _git(*arguments, cwd=CHECKOUT):
     return subprocess.run(["git", *arguments], cwd=cwd, env=env, capture_output=True, text=True)
 
 
-def _check_out(folder):
+def _check_out(commit, folder):
     """Fetch the commit into a new repository, so that a shallow clone stays as it is."""
     _git("init", cwd=folder)
     origin = _git("remote", "get-url", "origin").stdout.strip()
     for source in filter(None, (CHECKOUT, origin)):
         # Not every server gives out a commit by its id.
-        for wanted in (["--depth=1", source, COMMIT], [source, "+refs/heads/*:refs/remotes/all/*"]):
+        for wanted in (["--depth=1", source, commit], [source, "+refs/heads/*:refs/remotes/all/*"]):
             _git("--git-dir", folder / ".git", "fetch", *wanted)
-            if _git("checkout", COMMIT, cwd=folder).returncode == 0:
+            if _git("checkout", commit, cwd=folder).returncode == 0:
                 return True
     return False
 
@@ -70,13 +74,15 @@ def _build(name, source):
 
 @cache
 def main():
-    if not any(WHEELS.glob("released/*.whl")):
+    for name, commit in COMMITS.items():
+        if any(WHEELS.glob(f"{name}/*.whl")):
+            continue
         with tempfile.TemporaryDirectory() as folder:
-            if not _check_out(Path(folder)):
-                print(f"Upgrades are not tested: {COMMIT[:7]} is not in this copy's history,")
+            if not _check_out(commit, Path(folder)):
+                print(f"Upgrades are not tested: {commit[:7]} is not in this copy's history,")
                 print("and cannot be fetched from `origin`. Run this in a full clone.")
                 sys.exit(SKIPPED)
-            _build("released", folder)
+            _build(name, folder)
     _build("current", CHECKOUT)
 
 
