@@ -51,7 +51,6 @@ _OPERATIONS = {
     "BISECT_START": "bisect",
 }
 _OPERATIONS_IN_REFTABLE = ("CHERRY_PICK_HEAD", "REVERT_HEAD")
-_PLAIN_DIFF = ("--no-ext-diff", "--no-textconv", "--no-color", "--ignore-submodules=none")
 _DIFF_HEADERS = ("@@", "index ", "--- a/", "+++ b/", "--- /dev/null", "+++ /dev/null", "\\")
 
 Untracked = Literal["normal", "all"]
@@ -175,9 +174,8 @@ class Git:
 
         `normal` names a new folder in place of the files in it.
         """
-        options = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=none")
-        entries = await self.fields("status", *options, f"--untracked-files={untracked}")
-        return [entry[3:] for entry in entries]
+        options = ("--porcelain", "-z", "--no-renames", f"--untracked-files={untracked}")
+        return [entry[3:] for entry in await self.fields("status", *options)]
 
     async def unstaged(self) -> list[str]:
         """The tracked files whose content differs from the index."""
@@ -216,10 +214,13 @@ class Git:
         lines = zip(raw[::2], raw[1::2], strict=True)
         return {path: Change(path, *header[1:].split()) for header, path in lines}
 
-    async def changed_lines(self, revisions: str) -> set[tuple[str, str]]:
-        """Each line of a range's patch with its file, whatever its position. A huge one is cut."""
-        options = ("--unified=0", "--binary", "--no-renames", "--src-prefix=a/", "--dst-prefix=b/")
-        ran = await self.run("diff", *_PLAIN_DIFF, *options, revisions, "--", limit=children.MIB)
+    async def changed_lines(self, *revisions: str) -> set[tuple[str, str]]:
+        """Each line of a patch with its file, whatever its position. A huge patch is cut short.
+
+        `revisions` is one commit, or what else `git diff-tree` takes.
+        """
+        options = ("-r", "--root", "--no-commit-id", "--unified=0", "--binary", "--no-renames")
+        ran = await self.run("diff-tree", *options, *revisions, "--", limit=children.MIB)
         found, file = set(), ""
         for line in os.fsdecode(ran.stdout).split("\n"):
             if line.startswith("diff --git "):

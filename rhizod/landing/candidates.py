@@ -99,8 +99,9 @@ class Candidate:
             await quietly.text("checkout", "--detach", "--force", "--quiet", tip)
         else:
             self._is_merged = not await worktree.may_have_hooks()
+        git = worktree.git if self._is_merged else await worktree.git_for_hooks()
         began = time.time_ns()
-        merged, *parents = await self._commit(worktree.git, merge, advice)
+        merged, *parents = await self._commit(git, merge, advice)
         if parents != [tip, landing.commit]:
             message = "A git hook or setting changed the merge commit, so it was not used."
             raise Refused("merge_altered", message, "Check the repository's post-merge hook.")

@@ -196,9 +196,9 @@ class MergeQueue:
         team, notes = self._team, []
         await guard_index(self._daemon, team, landing.branch, landing.base, landing.merged)
         if team.branch == landing.branch:
-            Trunk(self._daemon, team).remember(
-                landing.commit if landing.is_copy else landing.merged
-            )
+            (trunk := Trunk(self._daemon, team)).remember(landing.merged)
+            if landing.is_copy:
+                trunk.remember(landing.commit, copied_as=landing.merged)
         if landing.is_copy:
             notes.append(
                 "Copies of its own commits were landed, without those that had been on "

@@ -22,7 +22,7 @@ class Fingerprint(Model):
 
     @classmethod
     async def of(cls, git: Git, work: Work, commit: str, tip: str) -> "Fingerprint":
-        changed = await git.changed_lines(f"{tip}...{commit}")
+        changed = await git.changed_lines("--merge-base", tip, commit)
         lines = (line if len(line) > TELLING_LENGTH else path + line for path, line in changed)
         return cls(
             lines=_hashes(lines),

@@ -229,8 +229,11 @@ class _Arrangement:
         if work and not work.dirty and await trunk.has(work.head):
             work = None
         is_dirty = bool(former and await worktree.uncommitted())
-        if not (work or is_dirty or (former and not await worktree.has_landed())):
-            return
+        if not (work or is_dirty):
+            # With no earlier task, its own commits may be meant for this one.
+            head = await own.text("rev-parse", "HEAD")
+            if await trunk.has(head) or not (former or await trunk.adds_nothing(head)):
+                return
         if operation := await own.operation():
             raise Refused("operation_in_progress", f"A {operation} is in progress there.", "")
         if former and is_dirty:

@@ -42,10 +42,13 @@ async def finished(
     """
     git = trunk.git
     in_use = {each.branch for each in await git.worktrees() if each.branch not in freed}
-    listed = await git.text("for-each-ref", "--format=%(refname:strip=2)", f"refs/heads/{PREFIX}")
-    names = (name for name in listed.split() if among is None or name in among)
-    idle = (name for name in names if name not in {*in_use, trunk.branch})
-    return [name for name in idle if await trunk.has(f"refs/heads/{name}")]
+    form = "--format=%(refname:strip=2) %(objectname)"
+    listed = await git.text("for-each-ref", form, f"refs/heads/{PREFIX}")
+    tips = dict(line.split(" ") for line in listed.split("\n") if line)
+    wanted = tips.keys() if among is None else tips.keys() & among
+    return [
+        name for name in sorted(wanted - {*in_use, trunk.branch}) if await trunk.has(tips[name])
+    ]
 
 
 async def delete(git: Git, names: list[str]) -> None:

@@ -1,6 +1,8 @@
 """Included files: the ignored files that `.worktreeinclude` has copied from the main checkout."""
 
 import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,6 +42,29 @@ class IncludedFiles:
         except OSError as error:
             message = f"Cannot copy {error.filename}, which {INCLUDE_FILE} names: {error.strerror}."
             raise Refused("setup_failed", message, "Fix that, and try again.") from None
+
+    @asynccontextmanager
+    async def protected(self, names: list[str], store: Path) -> AsyncIterator[list[str]]:
+        """Undo what the block does to these files. The list that it gives then names them."""
+        root, restored = self.worktree.folder, list[str]()
+
+        def back_up() -> None:
+            for name in names:
+                files.copy(root / name, store / name)
+
+        def restore() -> None:
+            for name in names:
+                if files.digest(root / name) != files.digest(store / name):
+                    files.copy(store / name, root / name)
+                    restored.append(name)
+            files.delete(store)
+
+        await trio.to_thread.run_sync(back_up)
+        try:
+            yield restored
+        finally:
+            with trio.CancelScope(shield=True):
+                await trio.to_thread.run_sync(restore)
 
     async def _matching(self, git: Git) -> list[str]:
         if not await trio.Path(patterns := self.checkout / INCLUDE_FILE).is_file():

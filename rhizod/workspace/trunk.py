@@ -43,6 +43,8 @@ class PastCommits(Model):
     """Commits that were on a branch. Its reflog also knows them, but may be off or expired."""
 
     ids: list[str] = []
+    copies: dict[str, str] = {}
+    """For each commit that landed as copies, the tip that those made."""
 
 
 class TrunkHistory:
@@ -73,7 +75,11 @@ class Trunk:
         raise Refused("no_commits", f"{self._team.checkout} has no commit to start from.", hint)
 
     async def has(self, commit: str) -> bool:
-        """Whether a commit and its ancestors hold no work that has yet to land."""
+        """Whether a commit's work is in the trunk now, as itself or as copies."""
+        return await self._contains(await self.start(), self._past.copies.get(commit, commit))
+
+    async def adds_nothing(self, commit: str) -> bool:
+        """Whether all that the trunk lacks of a commit was once on it, and was taken off."""
         return not (await self.work_in(commit, await self.start())).own
 
     async def work_in(self, commit: str, tip: str) -> Work:
@@ -86,10 +92,14 @@ class Trunk:
             (left_out if await self._is_among(each, removed) else own).append(each)
         return Work(own, left_out, not left_out and any(tip in each.parents for each in own))
 
-    def remember(self, commit: str) -> None:
+    def remember(self, commit: str, *, copied_as: str | None = None) -> None:
         """Record that a commit's work has been on the trunk, so that it never lands again."""
-        if commit not in (known := self._remembered):
-            self._history[self._key] = PastCommits(ids=[*known, commit][-MOST_REMEMBERED:])
+        ids, copies = self._past.ids, self._past.copies
+        if copied_as:
+            copies = dict([*copies.items(), (commit, copied_as)][-MOST_REMEMBERED:])
+        if commit not in ids or copied_as:
+            ids = list(dict.fromkeys([*ids, commit]))[-MOST_REMEMBERED:]
+            self._history[self._key] = PastCommits(ids=ids, copies=copies)
 
     async def ensure_branch(self, author: Path | None = None) -> str:
         """Return the tip of the landing branch, and create the branch if it is missing.
@@ -128,21 +138,25 @@ class Trunk:
         return [same_on_origin, "refs/remotes/origin/HEAD", *usual]
 
     @property
-    def _remembered(self) -> list[str]:
-        return self._history.get(self._key, PastCommits()).ids
+    def _past(self) -> PastCommits:
+        return self._history.get(self._key, PastCommits())
+
+    async def _contains(self, tip: str, commit: str) -> bool:
+        """A copy may have been taken off the branch and collected since."""
+        return bool(await self.git.commit(commit)) and await self.git.contains(tip, commit)
 
     async def _removed(self, tip: str) -> dict[str, list[Commit]]:
         """The commits that were once on the branch and are not now, by authorship."""
         if not self.branch:
             return {}
-        remembered, ref = self._remembered, f"refs/heads/{self.branch}"
+        remembered, ref = self._past.ids, f"refs/heads/{self.branch}"
         reflog = await self.git.text("rev-list", "--walk-reflogs", "--ignore-missing", ref, "--")
         removed = await self._commits([*remembered, *reflog.split()], beyond=[tip, ref])
         # The tip stands for all its ancestors, so those need not be remembered one by one.
         implied = set(remembered) - {tip, *(each.id for each in removed)}
         if implied:
-            ids = [each for each in self._remembered if each not in implied]
-            self._history[self._key] = PastCommits(ids=ids)
+            ids = [each for each in self._past.ids if each not in implied]
+            self._history[self._key] = self._past.model_copy(update={"ids": ids})
         found: dict[str, list[Commit]] = {}
         for each in removed:
             found.setdefault(each.authorship, []).append(each)
@@ -153,10 +167,10 @@ class Trunk:
         candidates = removed.get(commit.authorship, [])
         if any(each.id == commit.id for each in candidates):
             return True
-        if not candidates or not (lines := await self.git.changed_lines(f"{commit.id}^!")):
+        if not candidates or not (lines := await self.git.changed_lines(commit.id)):
             return False
         for each in candidates:
-            if lines <= await self.git.changed_lines(f"{each.id}^!"):
+            if lines <= await self.git.changed_lines(each.id):
                 return True
         return False
 

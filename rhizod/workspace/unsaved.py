@@ -19,9 +19,12 @@ async def describe(git: Git, trunk: Trunk, checkout: Path, state: Preparation) -
     changed = [*await git.uncommitted("all"), *await _hidden_changes(git)]
     if changed := await not_left_by_rhizo(git, changed, state):
         return f"it has uncommitted changes: {listed(changed)}"
-    if (head := await git.commit("HEAD")) and not await trunk.has(head):
+    head = await git.commit("HEAD")
+    # Commits that were taken off the trunk stay on the branch, which outlasts the worktree.
+    is_safe = trunk.adds_nothing if await git.branch() else trunk.has
+    if head and not await is_safe(head):
         return "it has commits that have not landed"
-    if edited := await _edited_included(git, checkout, state):
+    if edited := await edited_included(git, checkout, state):
         return f"it has included files that were changed there: {listed(edited)}"
     if nested := await _nested_work(git, trunk, checkout):
         return f"it has work in a submodule or a nested repository: {listed(nested)}"
@@ -52,9 +55,10 @@ async def _hidden_changes(git: Git) -> list[str]:
     return changed
 
 
-async def _edited_included(git: Git, checkout: Path, state: Preparation) -> list[str]:
+async def edited_included(git: Git, checkout: Path, state: Preparation) -> list[str]:
+    """The included files that were changed in a worktree, and differ from the person's."""
     names = {*state.included, *await IncludedFiles(checkout, git).in_worktree()}
-    changed = await not_left_by_rhizo(git, list(names), state)
+    changed = await not_left_by_rhizo(git, [n for n in names if not n.endswith("/")], state)
     here = await trio.to_thread.run_sync(files.digests, git.folder, changed)
     there = await trio.to_thread.run_sync(files.digests, checkout, changed)
     return [name for name in changed if here[name] not in (files.MISSING, there[name])]

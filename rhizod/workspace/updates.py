@@ -18,7 +18,12 @@ async def move_to_trunk(worktree: Worktree) -> str | None:
         work = await worktree.trunk.work_in(head, tip)
         if not work.left_out and await worktree.git.contains(head, tip):
             return None
-        reason = "It has commits that have not landed." if work.own else await _why_not(worktree)
+        if await worktree.trunk.has(head):
+            reason = await _why_not(worktree)
+        elif work.own:
+            reason = "It has commits that have not landed."
+        else:
+            reason = f"It has commits that were taken off {branch}."
         if not reason and (own_branch := await worktree.git.branch()):
             await worktree.move(tip, own_branch)
             return None

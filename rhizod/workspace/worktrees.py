@@ -6,6 +6,7 @@ The gate's worktree, in `gate_worktree.py`, is the one exception.
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +15,7 @@ import trio
 from rhizod import children, disk
 from rhizod.agents.checkout import Checkout
 from rhizod.daemon.runtime import Daemon
-from rhizod.git import NO_HOOKS, Untracked
+from rhizod.git import NO_HOOKS, Git, Untracked, listed
 from rhizod.rpc.errors import Refused
 from rhizod.workspace import branches, files, linked, submodules, unsaved
 from rhizod.workspace.included import IncludedFiles
@@ -69,6 +70,7 @@ class Worktree:
 
     async def prepare(self) -> list[str]:
         """Make submodules, included files and setup follow the last move, and return warnings."""
+        warnings = []
         async with children.exclusive(self._scratch / "lock") as lock:
             state = await Preparation.load(self._scratch)
             if (old := state.moved_from).strip("0"):
@@ -80,12 +82,12 @@ class Worktree:
                 inputs, last = await setup.inputs(names), state.setup
                 # Setup may overwrite files, so the agent's own commits do not make it run again.
                 if not last or last.command != setup.command or (old and last.inputs != inputs):
-                    await self._run_setup(setup, inputs, state)
+                    warnings += await self._run_setup(setup, inputs, state)
             if not old:
-                return []
+                return warnings
             state.moved_from = ""
             await state.save(self._scratch)
-        return await self._run_checkout_hook(old)
+        return [*warnings, *await self._run_checkout_hook(old)]
 
     async def move(self, commit: str, branch: str) -> None:
         """Put a branch at `commit`, and check it out. Call `prepare` afterwards."""
@@ -151,6 +153,10 @@ class Worktree:
         own = {"RHIZO_SLOT": str(self.record.slot), "RHIZO_PORT": str(self.record.port)}
         return await (await self._isolation()).environment(env) | own
 
+    async def git_for_hooks(self) -> Git:
+        """A git whose hooks run in this worktree's own environment."""
+        return replace(self.git, env=await self.environment(self.git.env))
+
     async def require_isolated(self, env: Mapping[str, str]) -> None:
         """Refuse if something that runs here with `env` would read another checkout's code."""
         await (await self._isolation()).verify(self.git, env)
@@ -204,16 +210,22 @@ class Worktree:
         command = self.team.settings.worktree_setup
         return Setup(self.team, command, self.git.with_lock(lock)) if command else None
 
-    async def _run_setup(self, setup: Setup, inputs: str, state: Preparation) -> None:
+    async def _run_setup(self, setup: Setup, inputs: str, state: Preparation) -> list[str]:
         if state.setup:  # a run that is cut short leaves nothing to rely on
             state.setup.command = state.setup.inputs = ""
             await state.save(self._scratch)
-        state.setup = await setup.run(await self.environment(self.team.env), inputs, state)
+        edited = await unsaved.edited_included(self.git, self.team.checkout, state)
+        async with self._included.protected(edited, self._scratch / "edited") as restored:
+            state.setup = await setup.run(await self.environment(self.team.env), inputs, state)
         await state.save(self._scratch)
+        warning = f"Setup's changes to files that were edited there are undone: {listed(restored)}."
+        return [warning] if restored else []
 
     async def _run_checkout_hook(self, old: str) -> list[str]:
         """The hook comes after setup, which it may need. As in git, its failure undoes nothing."""
         arguments = ("--", old, await self.git.text("rev-parse", "HEAD"), "1")
-        ran = await self.git.run("hook", "run", "--ignore-missing", "post-checkout", *arguments)
+        ran = await (await self.git_for_hooks()).run(
+            "hook", "run", "--ignore-missing", "post-checkout", *arguments
+        )
         warning = f"The post-checkout hook {ran.problem} in {self.folder}.\n{ran.output[-2000:]}"
         return [] if ran.ok else [warning.strip()]

@@ -102,12 +102,31 @@ def test_an_amend_during_the_gate_is_respected(rhizo):
     assert ann.outcome(landing)["state"] == "landed" and not has_secret(shop)
 
 
-def test_a_worktree_with_no_work_of_its_own_leaves_the_secret_at_its_next_task(shop):
+def test_commits_that_the_person_moved_off_the_branch_are_never_discarded(rhizo, shop):
+    pat, moved = shop.author("pat"), shop.tip
+    shop.git("branch", "rhizo/kept")
+    shop.git("reset", "--hard", "HEAD~")
+    pat.call("task.create", id="t")
+    assert "were taken off main" in pat.call("task.claim", id="t")["notes"][0]
+    assert rhizo("clean", cwd=shop.path).text == "Nothing to clean." and pat.head == moved
+
+
+def test_work_that_landed_as_copies_counts_as_landed(shop):
     ann = shop.author("ann")
     amend_the_secret_away(shop)
+    ann.land({"a": "ann\n"})
     ann.call("task.create", id="t")
     ann.call("task.claim", id="t")
     assert ann.head == shop.tip and not (ann.path / "secret").exists()
+
+
+def test_a_secret_in_the_very_first_commit(rhizo):
+    shop = Shop(rhizo, {"secret": "hunter2\n"})
+    ann, bob = shop.author("ann"), shop.author("bob")
+    amend_the_secret_away(shop)
+    bob.git("rebase", "main")
+    assert ann.land({"a": "ann\n"})["state"] == bob.land({"b": "bob\n"})["state"] == "landed"
+    assert not has_secret(shop)
 
 
 def test_a_submitted_commit_has_a_ref_until_its_landing_ends(rhizo):

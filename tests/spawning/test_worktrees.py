@@ -171,6 +171,27 @@ def test_submodules_and_setup_follow_a_move_and_setups_files_are_not_work(crew, 
     assert "is removed" in own("stop", "ann", "--clean").out
 
 
+def test_setup_does_not_overwrite_an_included_file_that_the_agent_has_changed(crew, own):
+    crew.shop.commit({".rhizo.toml": SETTINGS.replace("> prepared", "> .env")})
+    crew.shop.trust()
+    ann, shell = spawned(crew, prompt="Wait")
+    assert ann.read(".env") == "ready\n"
+    ann.write({".env": "PORT=ann"})
+    crew.shop.commit({"a": "new\n"})
+    shell.call("task.create", id="t", target="nobody")
+    assert shell.call("task.claim", id="t")["notes"][0].endswith("undone: .env.")
+    assert (ann.read("a"), ann.read(".env")) == ("new\n", "PORT=ann")
+
+
+def test_a_task_does_not_begin_on_commits_that_were_taken_off_the_branch(crew, own):
+    crew.shop.commit({"secret": ""})
+    ann, shell = spawned(crew, prompt="Wait")
+    crew.shop.git("reset", "--hard", "HEAD~")
+    shell.call("task.create", id="t", target="nobody")
+    shell.call("task.claim", id="t")
+    assert ann.head == crew.shop.tip and not (ann.path / "secret").exists()
+
+
 def test_a_move_that_a_filter_stops_is_undone(crew, own):
     crew.shop.commit({".gitattributes": "z filter=flaky\n"})
     ann, shell = spawned(crew, prompt="Wait")
