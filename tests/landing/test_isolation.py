@@ -382,7 +382,7 @@ def test_variables_are_redirected_but_settings_are_not(project):
     values = {
         "NODE_PATH": "/opt/modules:{}/node_modules",
         "NODE_OPTIONS": "--require={}/setup.js --trace-warnings",
-        "CFLAGS": "-I{}/include",
+        "CFLAGS": "-I{}/include/",
         "DATABASE": "sqlite:///{}/shop.db",
         "APP_HOME": "{}",
     }

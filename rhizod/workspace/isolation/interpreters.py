@@ -64,10 +64,10 @@ def _fix(install: Install, checkouts: Checkouts, is_hidden: bool) -> str:
     source = shlex.quote(f"./{relative}" if relative.name else ".")
     pip = f"pip install -e {source}"
     setup = pip if is_hidden else f"python3 -m venv .venv && .venv/bin/{pip}"
-    note = "" if is_hidden else " Have it install the gate's tools too, and call those by name."
-    included = " Take the virtualenv out of .worktreeinclude."
-    return (
-        f"Have each worktree install its own code.{note}"
-        f"{included if install.site.is_relative_to(checkouts.own) else ''} "
-        f"Add this to .rhizo.toml, or its `uv` equivalent:\n  worktree.setup = {json.dumps(setup)}"
-    )
+    steps = ["Have setup install each worktree's own code."]
+    if not is_hidden:
+        steps.append("Have it install the gate's tools too, and call those by their names alone.")
+    if install.site.is_relative_to(checkouts.own):
+        steps.append("Take the virtualenv out of .worktreeinclude.")
+    steps.append("Add this, or the same for uv, to .rhizo.toml or to the setup that you have:")
+    return f"{' '.join(steps)}\n  worktree.setup = {json.dumps(setup)}"

@@ -44,8 +44,9 @@ def check_node_modules(env: Mapping[str, str], checkouts: Checkouts) -> None:
             raise not_isolated(
                 f"This worktree is inside the checkout {other}, and Node.js looks for packages "
                 f"in parent folders, such as {modules}.",
-                "Make the worktree anew, after adding a folder outside the checkout to "
-                f'.rhizo.toml:\n  worktree.folder = "../{Path(other).name}.worktrees"',
+                "For the gate, move RHIZO_HOME out of the checkout. For an agent, remove its "
+                "worktree with `rhizoctl stop --clean`, and spawn it with this in .rhizo.toml:\n"
+                f'  worktree.folder = "../{Path(other).name}.worktrees"',
             )
     searched = [each / "node_modules" for each in folder.parents]
     searched += [Path(each) for each in env.get("NODE_PATH", "").split(":") if each[:1] == "/"]

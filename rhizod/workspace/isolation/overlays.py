@@ -133,5 +133,6 @@ def _link_all_but(source: Path, view: Path, hidden: set[tuple[str, ...]]) -> Non
 
 
 def _link(link: Path, target: Path) -> None:
-    link.unlink(missing_ok=True)
-    link.symlink_to(target)
+    if not (link.is_symlink() and link.readlink() == target):  # an agent may be using it
+        link.unlink(missing_ok=True)
+        link.symlink_to(target)

@@ -56,7 +56,9 @@ def paths_in(text: str, checkouts: Checkouts) -> list[re.Match[str]]:
 
 def _redirected(value: str, checkouts: Checkouts) -> str:
     for found in reversed(paths_in(value, checkouts)):
-        value = value[: found.start()] + checkouts.redirect(found[0]) + value[found.end() :]
+        path = found[0].rstrip("/")
+        start, end = found.start(), found.start() + len(path)
+        value = value[:start] + checkouts.redirect(path) + value[end:]
     return value
 
 
