@@ -12,7 +12,7 @@ import pytest
 import trio
 
 from rhizod.rpc.errors import Refused
-from rhizod.workspace.isolation import Isolation
+from rhizod.workspace.isolation import Isolation, forget_installs
 
 VERSION = f"python{sys.version_info.major}.{sys.version_info.minor}"
 BASE_PYTHON = Path(sys.base_prefix, "bin", VERSION)
@@ -112,11 +112,10 @@ class Project:
         self.env |= {"PATH": f"{python.bin}:{self.env['PATH']}"}
         return python
 
-    def isolation(self, folder=None, **commands):
+    def isolation(self, folder=None):
         folder = folder or self.folder
         others = [each for each in self.folders if each != folder]
-        keys = {key.replace("_", "."): value for key, value in commands.items()}
-        return Isolation(folder, others, self.root / "scratch" / folder.name, keys)
+        return Isolation(folder, others, self.root / "scratch" / folder.name)
 
     def environment(self, folder=None, programs=(), **env):
         given = self.env | {name: str(value) for name, value in env.items()}
@@ -128,8 +127,9 @@ class Project:
         assert not ran.stderr
         return ran.stdout.splitlines()
 
-    def verify(self, folder=None, **commands):
-        trio.run(self.isolation(folder, **commands).verify, None, self.environment(folder))
+    def verify(self, folder=None, gate_command=None, worktree_setup=None):
+        env = self.environment(folder)
+        trio.run(self.isolation(folder).verify, env, gate_command, worktree_setup)
 
     def refusal(self, folder=None, **commands):
         with pytest.raises(Refused) as caught:
@@ -251,7 +251,7 @@ def test_installs_go_to_an_overlay_until_they_are_forgotten(project, python):
     write(site, {"extra.py": "WHERE = 'overlay'"})
     write(python.bin, {"tool": "#!/bin/sh\necho tool"})
     assert project.run("where extra; tool") == ["overlay", "tool"]
-    trio.run(project.isolation().forget_installs)
+    forget_installs(project.isolation().scratch)
     assert project.run("where extra dependency") == ["missing", "third party"]
 
 
@@ -324,6 +324,8 @@ def test_a_copied_virtualenv_is_made_the_worktrees_own(project):
     original = Python(project.checkout / ".venv").edit(project.checkout)
     write(original.bin, {"prefix": f"#!{original.bin}/python\nimport sys; print(sys.prefix)"})
     subprocess.run(["cp", "-a", original.prefix, project.folder], check=True)
+    written = trio.run(project.isolation().repair_virtualenvs, [".venv"], project.env)
+    assert {".venv/bin/activate", ".venv/bin/where"} < set(written)
     own = str(project.folder / ".venv")
     assert project.run(f"PYTHONPATH= .venv/bin/where {NAMES}") == REDIRECTED
     assert project.run(".venv/bin/prefix; . .venv/bin/activate; echo $VIRTUAL_ENV") == [own, own]
@@ -333,6 +335,7 @@ def test_a_copied_virtualenv_is_made_the_worktrees_own(project):
 def test_a_linked_virtualenv_is_refused_and_left_as_it_is(project):
     original = Python(project.checkout / ".venv")
     link(project.folder / ".venv", original.prefix)
+    assert not trio.run(project.isolation().repair_virtualenvs, [".venv"], project.env)
     assert ": .venv." in project.refusal(worktree_setup="true")
     assert [each.name for each in original.site.iterdir()] == ["dependency.py"]
 
@@ -446,6 +449,11 @@ def test_a_tracked_link_into_the_checkout_is_refused(project):
     link(project.folder / "docs/outside", "../../../shop/src")
     project.git("add", "docs", folder=project.folder)
     assert f"checkout {project.checkout}: docs/outside." in project.refusal()
+
+
+def test_the_links_of_a_nested_worktree_are_not_the_checkouts(project):
+    link(project.add("bob", project.checkout / ".rhizo/worktrees") / "alias", "src")
+    project.verify(project.checkout, worktree_setup="true")
 
 
 def test_a_workspace_link_in_an_included_node_modules_is_refused(project):

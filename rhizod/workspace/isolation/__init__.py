@@ -4,15 +4,15 @@
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import trio
 
 from rhizod import disk
-from rhizod.git import Git
-from rhizod.workspace.isolation import commands, interpreters, links, scratch, variables
+from rhizod.workspace.isolation import commands, copies, interpreters, links, scratch, variables
+from rhizod.workspace.isolation.installations import Installation
 from rhizod.workspace.isolation.overlays import Overlay
 from rhizod.workspace.isolation.runtime.checkouts import Checkouts
 from rhizod.workspace.isolation.runtime.startup import RHIZO_PROGRAMS
@@ -27,8 +27,6 @@ class Isolation:
     """The repository's other worktrees, the person's checkout included."""
     scratch: Path
     """A folder of Rhizo's for this worktree. It lies outside it, and is removed with it."""
-    commands: Mapping[str, str] | None = None
-    """The setup and gate commands that run in it, by the name of their setting."""
 
     async def environment(
         self, env: Mapping[str, str], programs: Sequence[str] = ()
@@ -45,46 +43,60 @@ class Isolation:
 
         return await disk.read(self.folder, build)
 
-    async def verify_commands(self, env: Mapping[str, str]) -> None:
-        """Raise `not_isolated` if a command names another checkout. Call it before setup."""
+    async def verify(self, env: Mapping[str, str], gate: str | None, setup: str | None) -> None:
+        """Raise `not_isolated` if the prepared worktree can still read another checkout's code.
+
+        `env` is what `environment` returned. `gate` and `setup` are the commands that run here.
+        """
+        given = {
+            key: text for key, text in (("gate.command", gate), ("worktree.setup", setup)) if text
+        }
 
         def check() -> None:
             checkouts = self._checkouts(env)
-            for key, command in (self.commands or {}).items():
+            for key, command in given.items():
                 commands.check_paths(key, command, env, checkouts)
-
-        await disk.read(self.folder, check)
-
-    async def verify(self, git: Git, env: Mapping[str, str]) -> None:
-        """Raise `not_isolated` if the prepared worktree can still read another checkout's code.
-
-        `env` is what `environment` returned.
-        """
-
-        def check() -> None:
-            checkouts, given = self._checkouts(env), self.commands or {}
             includes = (Path(each, ".worktreeinclude") for each in (self.folder, *self.checkouts))
-            has_includes = any(os.access(each, os.F_OK) for each in includes)
-            links.check_worktree(checkouts, has_includes or "worktree.setup" in given)
+            has_untracked_files = bool(setup) or any(os.access(each, os.F_OK) for each in includes)
+            links.check_worktree(checkouts, has_untracked_files)
             links.check_node_modules(env, checkouts)
             interpreters.check(env, checkouts, given.values())
 
-        await self.verify_commands(env)
         # With no deadline, since a search for links may have a large node_modules to walk.
         await trio.to_thread.run_sync(check, abandon_on_cancel=True)
 
-    async def forget_installs(self) -> None:
-        """Discard the Python packages that earlier commands installed outside the worktree."""
+    async def repair_virtualenvs(self, prefixes: list[str], env: Mapping[str, str]) -> list[str]:
+        """Make copied virtualenvs the worktree's own, and return the files that were written.
 
-        def remove() -> None:
-            overlays = Scratch(self.scratch).overlays
-            for name in scratch.names_in(overlays):
-                if not Overlay(overlays / name).is_unchanged:
-                    scratch.remove(overlays / name)
+        The paths that it takes and returns are relative to the worktree.
+        """
 
-        await trio.to_thread.run_sync(remove)
+        def repair() -> list[str]:
+            checkouts, files = self._checkouts(env), Scratch(self.scratch)
+            files.install_hook(checkouts)
+            found = (Installation(Path(checkouts.own, each)) for each in prefixes)
+            written = (path for each in found for path in copies.repair(each, checkouts, files))
+            return [str(each.relative_to(checkouts.own)) for each in written]
+
+        return await disk.read(self.folder, repair)
 
     def _checkouts(self, env: Mapping[str, str]) -> Checkouts:
         homes = [env[each] for each in ("HOME", "RHIZO_HOME") if env.get(each)]
         others = list(map(str, self.checkouts))
         return Checkouts(str(self.folder), others, [*homes, str(self.scratch)])
+
+
+def virtualenvs_among(names: Iterable[str]) -> list[str]:
+    """Return the folders of the virtualenvs that some of these files belong to."""
+    return [name.removesuffix("/pyvenv.cfg") for name in names if name.endswith("/pyvenv.cfg")]
+
+
+def forget_installs(folder: Path) -> None:
+    """Discard the Python packages that a worktree's commands installed outside the worktree.
+
+    `folder` is its `Isolation.scratch`. This writes to the disk, so call it in a thread.
+    """
+    overlays = Scratch(folder).overlays
+    for name in scratch.names_in(overlays):
+        if not Overlay(overlays / name).is_unchanged:
+            scratch.remove(overlays / name)

@@ -1,4 +1,4 @@
-"""Repair of a virtualenv that was copied into a worktree, as `.worktreeinclude` can."""
+"""Repair of a virtualenv that `.worktreeinclude` has copied into a worktree."""
 
 import re
 import shlex
@@ -12,22 +12,27 @@ from rhizod.workspace.isolation.scratch import Scratch, names_in, read, write
 _ACTIVATED = re.compile(r"""(?m)^\s*(?:export )?VIRTUAL_ENV=['"]?(/.*?)['"]?$""")
 
 
-def repair(virtualenv: Installation, checkouts: Checkouts, files: Scratch) -> None:
-    """Make a copy's scripts use the copy, or its `pip` would install into the original."""
-    programs, site = virtualenv.prefix / "bin", virtualenv.site
-    named = _ACTIVATED.search(read(programs / "activate"))
-    original = named[1] if named else ""
-    is_in_worktree = programs.resolve().is_relative_to(checkouts.own)
-    if not (site and is_in_worktree and checkouts.other_holding(original)):
-        return
-    write(site / scratch.PTH_FILE, files.pth_text(site))
-    # `activate` comes last, since it is what shows that there is work to do.
-    for name in sorted(names_in(programs), key=lambda each: each == "activate"):
-        script = programs / name
-        if (python := interpreter_of(script)) and python.parent.parent == Path(original):
+def repair(copy: Installation, checkouts: Checkouts, files: Scratch) -> list[Path]:
+    """Make a copy's scripts use the copy, and return the files that were written.
+
+    They name the original's Python, so the copy's `pip` would install into the original.
+    """
+    programs, site = copy.prefix / "bin", copy.site
+    if not (site and all(each.resolve().is_relative_to(copy.prefix) for each in (site, programs))):
+        return []
+    activated = _ACTIVATED.search(read(programs / "activate"))
+    original = activated[1] if activated and checkouts.other_holding(activated[1]) else ""
+    written = [site / scratch.PTH_FILE]
+    write(written[0], files.pth_text(site))
+    for script in (programs / name for name in names_in(programs)):
+        if (python := interpreter_of(script)) and checkouts.other_holding(str(python.parent)):
             write(script, with_interpreter(read(script), programs / python.name), 0o755)
-        elif name.startswith("activate"):
-            write(script, _relocated(read(script), original, str(virtualenv.prefix)))
+        elif original and script.name.startswith("activate"):
+            write(script, _relocated(read(script), original, str(copy.prefix)))
+        else:
+            continue
+        written.append(script)
+    return written
 
 
 def _relocated(script: str, old: str, new: str) -> str:

@@ -12,6 +12,7 @@ from rhizod.workspace.isolation.runtime.checkouts import Checkouts, is_within
 from rhizod.workspace.isolation.runtime.startup import distribution_name
 from rhizod.workspace.isolation.scratch import names_in, read
 
+IS_COPY = "is a copy, which does not follow this worktree's code"
 _KNOWN_HOOKS = ("class _EditableFinder", "editables.redirector")
 """Text by which to know the import hooks that `runtime.imports` redirects."""
 
@@ -68,7 +69,7 @@ def _install(info: Path, project: str, checkouts: Checkouts) -> Install | None:
         return None
     files = files_of(info)
     if not is_editable:
-        obstacle = "is a copy of other code than this worktree's"
+        obstacle = IS_COPY
     elif not is_ours:
         obstacle = f"is an editable install of {source}, which is no worktree of this repository"
     elif re.search(r"(?m)^Tag: (?!.*-none-any$)", read(info / "WHEEL")):

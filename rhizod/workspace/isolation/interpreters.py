@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rhizod.workspace.isolation import commands, scratch
 from rhizod.workspace.isolation.installations import Installation
-from rhizod.workspace.isolation.installs import Install, installs_in
+from rhizod.workspace.isolation.installs import IS_COPY, Install, installs_in
 from rhizod.workspace.isolation.overlays import Overlay
 from rhizod.workspace.isolation.refusal import not_isolated
 from rhizod.workspace.isolation.runtime.checkouts import Checkouts
@@ -65,6 +65,8 @@ def _fix(install: Install, checkouts: Checkouts, is_hidden: bool) -> str:
     pip = f"pip install -e {source}"
     setup = pip if is_hidden else f"python3 -m venv .venv && .venv/bin/{pip}"
     steps = ["Have setup install each worktree's own code."]
+    if install.obstacle == IS_COPY and is_hidden:
+        steps = [f"Have your user run `{pip}`, or have setup install each worktree's own code."]
     if not is_hidden:
         steps.append("Have it install the gate's tools too, and call those by their names alone.")
     if install.site.is_relative_to(checkouts.own):

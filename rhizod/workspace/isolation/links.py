@@ -17,7 +17,7 @@ def check_worktree(checkouts: Checkouts, has_untracked_files: bool) -> None:
     folder = Path(checkouts.own)
     if not (has_untracked_files or _may_track_links(folder)):
         return
-    if not (found := _leading_out(_links_below(checkouts.own), checkouts)):
+    if not (found := _leading_out(_links_in_worktree(checkouts), checkouts)):
         return
     names = [str(Path(each).relative_to(folder)) for each in found]
     if any("node_modules" in Path(each).parts for each in names):
@@ -69,15 +69,16 @@ def _may_track_links(worktree: Path) -> bool:
     return any(_LINK_MODE in each or _SUBMODULE_MODE in each for each in indexes)
 
 
-def _links_below(root: str) -> Iterator[str]:
-    folders = [root]
+def _links_in_worktree(checkouts: Checkouts) -> Iterator[str]:
+    """Yield its links, apart from those of any checkout that is nested in it."""
+    folders, nested = [checkouts.own], set(checkouts.others)
     while folders:
         try:
             with os.scandir(folders.pop()) as entries:
                 for each in entries:
                     if each.is_symlink():
                         yield each.path
-                    elif each.is_dir() and each.name != ".git":
+                    elif each.is_dir() and each.name != ".git" and each.path not in nested:
                         folders.append(each.path)
         except OSError:
             continue  # what Rhizo cannot read, the gate cannot either

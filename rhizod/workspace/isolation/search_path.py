@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 
-from rhizod.workspace.isolation import copies, scratch
+from rhizod.workspace.isolation import scratch
 from rhizod.workspace.isolation.installations import Installation
 from rhizod.workspace.isolation.installs import installs_in
 from rhizod.workspace.isolation.overlays import Overlay
@@ -29,7 +29,7 @@ class SearchPath:
         """What stands in for each virtualenv that was on PATH, by its resolved path."""
         given = [each for each in env["PATH"].split(":") if not scratch.is_programs(each)]
         entries = [new for old in _unique(map(_original, given)) for new in self._replace(old)]
-        if self._own_virtualenv(self._folder / OWN_VIRTUALENV):
+        if self._has_virtualenv(self._folder / OWN_VIRTUALENV):
             entries.insert(0, str(self._folder / OWN_VIRTUALENV / "bin"))
         entries = self._with_shared_python_overlaid(_unique(entries))
         self.entries = self._with_kept_programs(self._with_links_redirected(entries))
@@ -43,7 +43,7 @@ class SearchPath:
             return [redirected]
         is_in_checkout = Path(redirected).resolve().is_relative_to(self._folder)
         own = Path(redirected).parent if is_in_checkout else self._folder / OWN_VIRTUALENV
-        has_own = self._own_virtualenv(own)
+        has_own = self._has_virtualenv(own)
         if has_own and is_in_checkout:
             self.virtualenvs[str(prefix.resolve())] = str(own)
             return [redirected]
@@ -52,13 +52,10 @@ class SearchPath:
         # The worktree's own comes first even before it exists, since setup may be about to make it.
         return [str(own / "bin"), str(overlay.prefix / "bin")]
 
-    def _own_virtualenv(self, prefix: Path) -> bool:
-        """Whether the worktree has a virtualenv there. One that is a copy is repaired."""
-        found = Installation.virtualenv_at(prefix)
-        if not found or self._checkouts.other_holding(str(prefix)):
-            return False
-        copies.repair(found, self._checkouts, self._files)
-        return True
+    def _has_virtualenv(self, prefix: Path) -> bool:
+        """Whether there is a virtualenv there that is not a link to another checkout's."""
+        is_there = Installation.virtualenv_at(prefix) is not None
+        return is_there and not self._checkouts.other_holding(str(prefix))
 
     def _with_shared_python_overlaid(self, entries: list[str]) -> list[str]:
         """Overlay a conda, pyenv or other shared Python too, if it has the project installed."""
