@@ -243,6 +243,17 @@ def test_pip_install_as_setup_beside_a_stale_copy(person):
     assert contents(virtualenv) == before
 
 
+def test_a_dependency_that_an_earlier_setup_installed_does_not_survive(person):
+    files = {"requirements.txt": "six\n", "check.py": "import six\n"}
+    setup = "uv pip install -r requirements.txt"
+    person.start(HATCHLING, files, gate_command="python check.py", worktree_setup=setup)
+    person.make_virtualenv("uv pip", "outside", "-e .")
+    person.host("config", "trust", env=person.env)
+    ann = person.shop.author("ann")
+    assert ann.land({"a": "ann\n"})["state"] == "landed"
+    assert "No module named 'six'" in ann.land({"requirements.txt": "iniconfig\n"})["detail"]
+
+
 def test_a_stale_copy_with_no_setup_is_refused_with_a_line_that_works(person):
     person.start(HATCHLING, gate_command="pytest -q")
     person.make_virtualenv("pip", "inside", ".")
@@ -275,7 +286,10 @@ def test_a_virtualenv_that_is_included(person):
     virtualenv = person.make_virtualenv("uv pip", "inside", "-e .")
     person.trust()
     before = contents(virtualenv)
-    person.check_agent()
+    as_agent = person.check_agent()
+    as_agent("git checkout .")
+    stopped = person.host("stop", "api", "--clean")
+    assert "api" not in person.shop.git("worktree", "list"), stopped
     person.check_landings()
     assert contents(virtualenv) == before
 
