@@ -97,7 +97,7 @@ async def _run(caller: Caller, found: Gate) -> None:
         if checkout := caller.surroundings.checkout:
             worktree = await Worktree.of_checkout(daemon, checkout)
             place, env = worktree.git.at(found.folder), await worktree.environment(env)
-            await worktree.require_isolated(env)
+            await worktree.require_isolated(env, runner.name_of(found.command))
         await runner.run_gate(
             found.command, place.with_lock(lock), env, timeout, in_repository=bool(checkout)
         )

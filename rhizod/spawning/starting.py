@@ -19,7 +19,7 @@ from rhizod.dispatch import assigning
 from rhizod.rpc.errors import Refused
 from rhizod.sessions import membership
 from rhizod.sessions.events import Event
-from rhizod.sessions.interface import Harness
+from rhizod.sessions.interface import HARNESSES, Harness
 from rhizod.sessions.live import Sessions
 from rhizod.sessions.processes import Member
 from rhizod.sessions.session import Session, observes
@@ -117,7 +117,9 @@ class Seat:
         env, git_folders, umask = runnable.env, list[Path](), 0o022
         if checkout:
             worktree = await Worktree.of_checkout(self._daemon, checkout)
-            env, umask = await worktree.environment(env), worktree.team.umask
+            # A fallback looks for its harness on this PATH too.
+            harnesses = [each.starter.program for each in HARNESSES.values() if each.starter]
+            env, umask = await worktree.environment(env, harnesses), worktree.team.umask
             git_folders = await disk.read(
                 record.folder, linked.written_by_commits, checkout.repository
             )

@@ -15,7 +15,7 @@ from rhizod import children
 from rhizod.daemon.runtime import Daemon
 from rhizod.git import NO_HOOKS, SUBMODULE_MODE, Change, Git
 from rhizod.rpc.errors import Refused
-from rhizod.workspace import files, runner, submodules
+from rhizod.workspace import files, isolation, runner, submodules
 from rhizod.workspace.records import Preparation
 from rhizod.workspace.setup import Setup
 from rhizod.workspace.teams import Team
@@ -78,7 +78,7 @@ class GateWorktree(Worktree):
         command = self.team.gate
         assert command
         env, timeout = await self.environment(self.team.env), self.team.settings.land_timeout
-        await self.require_isolated(env)
+        await self.require_isolated(env, runner.name_of(command))
         is_clean = not self.team.settings.worktree_setup
         await runner.run_gate(command, self.git, env, timeout, is_clean=is_clean)
 
@@ -157,6 +157,7 @@ class GateWorktree(Worktree):
             if await setup.restore(result, self._saved_files):
                 return
         await self._forget_setup(state)
+        await trio.to_thread.run_sync(isolation.forget_installs, self._isolation_files)
         await self._remove_untracked([])
         await self._copy_included(names, state)
         if setup:

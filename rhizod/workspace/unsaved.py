@@ -57,7 +57,8 @@ async def _hidden_changes(git: Git) -> list[str]:
 
 async def edited_included(git: Git, checkout: Path, state: Preparation) -> list[str]:
     """The included files that were changed in a worktree, and differ from the person's."""
-    names = {*state.included, *await IncludedFiles(checkout, git).in_worktree()}
+    copied = (name for name in state.included if "__pycache__/" not in name)  # Python rewrites them
+    names = {*copied, *await IncludedFiles(checkout, git).in_worktree()}
     changed = await not_left_by_rhizo(git, [n for n in names if not n.endswith("/")], state)
     here = await trio.to_thread.run_sync(files.digests, git.folder, changed)
     there = await trio.to_thread.run_sync(files.digests, checkout, changed)

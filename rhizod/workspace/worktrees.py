@@ -4,7 +4,7 @@ Anything in a worktree may be somebody's work, so no step here overwrites a file
 The gate's worktree, in `gate_worktree.py`, is the one exception.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +19,7 @@ from rhizod.git import NO_HOOKS, Git, Untracked, listed
 from rhizod.rpc.errors import Refused
 from rhizod.workspace import branches, files, linked, submodules, unsaved
 from rhizod.workspace.included import IncludedFiles
-from rhizod.workspace.isolation import Isolation
+from rhizod.workspace.isolation import Isolation, virtualenvs_among
 from rhizod.workspace.records import Owner, Preparation, WorktreeRecord, WorktreeRecords
 from rhizod.workspace.setup import Setup
 from rhizod.workspace.teams import Team, Teams
@@ -148,18 +148,24 @@ class Worktree:
             return names
         return await unsaved.not_left_by_rhizo(self.git, await self.git.uncommitted("all"), state)
 
-    async def environment(self, env: Mapping[str, str]) -> dict[str, str]:
-        """Return `env` as it must be for anything that runs in this worktree."""
+    async def environment(
+        self, env: Mapping[str, str], programs: Sequence[str] = ()
+    ) -> dict[str, str]:
+        """Return `env` as it must be for anything that runs in this worktree.
+
+        `programs` stay the ones that `env` finds, even if they lie in another checkout.
+        """
         own = {"RHIZO_SLOT": str(self.record.slot), "RHIZO_PORT": str(self.record.port)}
-        return await (await self._isolation()).environment(env) | own
+        return await (await self._isolation()).environment(env, programs) | own
 
     async def git_for_hooks(self) -> Git:
         """A git whose hooks run in this worktree's own environment."""
         return replace(self.git, env=await self.environment(self.git.env))
 
-    async def require_isolated(self, env: Mapping[str, str]) -> None:
+    async def require_isolated(self, env: Mapping[str, str], gate: str | None = None) -> None:
         """Refuse if something that runs here with `env` would read another checkout's code."""
-        await (await self._isolation()).verify(self.git, env)
+        setup = self.team.settings.worktree_setup if self.record.owner != "person" else None
+        await (await self._isolation()).verify(env, gate, setup)
 
     async def _find_moved(self) -> Path | None:
         if not (git_dir := self.record.git_dir):
@@ -183,7 +189,11 @@ class Worktree:
 
     async def _isolation(self) -> Isolation:
         others = [each for each in await self.team.checkouts() if each != self.folder]
-        return Isolation(self.folder, others, self._scratch / "isolation")
+        return Isolation(self.folder, others, self._isolation_files)
+
+    @property
+    def _isolation_files(self) -> Path:
+        return self._scratch / "isolation"
 
     async def _add(self, owner: Owner, start: str, *options: str) -> None:
         """Have git add it, with no files yet, in place of whatever was there."""
@@ -202,7 +212,11 @@ class Worktree:
         return IncludedFiles(self.team.checkout, self.git)
 
     async def _copy_included(self, names: list[str], state: Preparation) -> None:
-        if (copied := await self._included.copy(names, state.included)) != state.included:
+        copied = await self._included.copy(names, state.included)
+        if found := virtualenvs_among(names):
+            written = await (await self._isolation()).repair_virtualenvs(found, self.team.env)
+            copied |= await trio.to_thread.run_sync(files.digests, self.folder, written)
+        if copied != state.included:
             state.included = copied
             await state.save(self._scratch)
 

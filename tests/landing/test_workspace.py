@@ -56,9 +56,13 @@ def test_the_gate_gets_the_stored_environment_pointed_at_its_own_worktree(rhizo)
     ann.land({"a": "ann\n"})
     env = dict(line.split("=", 1) for line in seen.read_text().splitlines())
     own = env["PWD"]
-    added = {"PWD", "SHLVL", "_", "CI", "RHIZO_SLOT", "RHIZO_PORT"}
+    added = {"PWD", "SHLVL", "_", "CI", "RHIZO_SLOT", "RHIZO_PORT", "PYTHONPATH"}
     assert env.keys() - added == {"PATH", "HOME", "LANG", "DATABASE", "VIRTUAL_ENV"}
-    assert (env["PATH"], env["VIRTUAL_ENV"]) == (f"{own}/bin:{rhizo.env['PATH']}", f"{own}/.venv")
+    # The virtualenv that runs these tests gives way to the worktree's own, and to an overlay.
+    _, *others = rhizo.env["PATH"].split(":")
+    entries = [each for each in env["PATH"].split(":") if "/isolation/rhizo-" not in each]
+    assert entries == [f"{own}/bin", f"{own}/.venv/bin", *others]
+    assert env["VIRTUAL_ENV"] == f"{own}/.venv"
     assert not own.startswith(str(rhizo.cwd))
 
 
