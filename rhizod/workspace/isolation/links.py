@@ -1,6 +1,7 @@
 """Checks for the ways into another checkout that the file system offers: links and parents."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -9,7 +10,9 @@ from rhizod.workspace.isolation.refusal import not_isolated
 from rhizod.workspace.isolation.runtime.checkouts import Checkouts
 from rhizod.workspace.isolation.scratch import names_in, read
 
-_LINK_MODE, _SUBMODULE_MODE = (mode.to_bytes(4) for mode in (0o120000, 0o160000))
+# In git's index, the mode 0o120000, an owner, a group and a small size. The mode's two leading
+# zeros are checked last, since a search for zeros stops at almost every entry.
+_LINK_ENTRY = re.compile(rb"\xa0\0(?<=\0\0..).{8}\0\0", re.DOTALL)
 
 
 def check_worktree(checkouts: Checkouts, has_untracked_files: bool) -> None:
@@ -66,7 +69,7 @@ def _may_track_links(worktree: Path) -> bool:
     git_dir = worktree / (read(worktree / ".git").rstrip("\n").partition("gitdir: ")[2] or ".git")
     names = [each for each in names_in(git_dir) if each == "index" or each[:12] == "sharedindex."]
     indexes = ((git_dir / each).read_bytes() for each in names)
-    return any(_LINK_MODE in each or _SUBMODULE_MODE in each for each in indexes)
+    return (worktree / ".gitmodules").exists() or any(map(_LINK_ENTRY.search, indexes))
 
 
 def _links_in_worktree(checkouts: Checkouts) -> Iterator[str]:
