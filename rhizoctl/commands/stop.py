@@ -9,7 +9,7 @@ def main(
     name: Annotated[str | None, Argument(help="The agent to stop.")] = None,
     everyone: Annotated[bool, Option("--all", help="All that this project has spawned.")] = False,
     clean: Annotated[
-        bool, Option("--clean", help="Also remove a worktree that has nothing unlanded.")
+        bool, Option("--clean", help="Also remove its worktree, unless that holds work.")
     ] = False,
 ) -> None:
     """End a spawned agent. Its leases are freed, and its work and mail are kept.

@@ -21,7 +21,7 @@ from rhizod.spawning.tmux import Tmux
 class Stop(Params):
     name: str | None = None
     all: bool = Field(False, description="Every agent that was spawned in this project.")
-    clean: bool = Field(False, description="Also remove a worktree that has nothing unlanded.")
+    clean: bool = Field(False, description="Also remove its worktree, unless that holds work.")
 
 
 class Stopped(Model):
