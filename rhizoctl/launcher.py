@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from rhizoctl import service
+from rhizoctl import marks, service
 from rhizoctl.errors import RhizoError, unreachable
 from rhizoctl.home import Home
 
@@ -97,6 +97,7 @@ def _start_service(home: Home, notice: Notice) -> bool:
 def _spawn(home: Home, output: Path) -> subprocess.Popen[bytes]:
     # The daemon serves every caller, so it keeps nothing that identifies this one.
     env = {name: value for name, value in os.environ.items() if not name.endswith(_CALLERS_OWN)}
+    env[marks.VARIABLE] = marks.DAEMON
     if home.root:
         env["RHIZO_HOME"] = home.root
     with output.open("w") as stderr:

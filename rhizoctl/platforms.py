@@ -3,6 +3,7 @@
 import errno
 import html
 import os
+import resource
 import socket
 import struct
 import sys
@@ -34,6 +35,8 @@ class Platform(ABC):
     tailscale_folders: tuple[str, ...] = ()
     """Where the `tailscale` command may be, besides PATH."""
     tailscale_variables: dict[str, str] = {}
+    unenforced_limit: int | None = None
+    """A resource limit that has no effect, and that `soft_limit_of` can read."""
 
     @abstractmethod
     def peer_of(self, connection: Connection) -> tuple[int, int]:
@@ -45,6 +48,10 @@ class Platform(ABC):
 
     def exit_descriptor(self, pid: int) -> int | None:
         """A descriptor that turns readable when the process ends. With None, the caller polls."""
+        return None
+
+    def soft_limit_of(self, pid: int, limit: int) -> int | None:
+        """Another process's soft resource limit. None if it cannot be read."""
         return None
 
     def folder_access_hint(self) -> str:
@@ -61,6 +68,7 @@ class Linux(Platform):
     service_manager = "systemd"
     install_server = "sudo apt install redis-server"
     clock_through_sleep = 7  # CLOCK_BOOTTIME
+    unenforced_limit = 10  # RLIMIT_LOCKS
 
     _SYS_PIDFD_OPEN = 434
 
@@ -79,6 +87,12 @@ class Linux(Platform):
         arguments = map(ctypes.c_long, (self._SYS_PIDFD_OPEN, pid, 0))
         descriptor: int = ctypes.CDLL(None).syscall(*arguments)
         return descriptor if descriptor >= 0 else None
+
+    def soft_limit_of(self, pid: int, limit: int) -> int | None:
+        try:
+            return resource.prlimit(pid, limit)[0]
+        except OSError:
+            return None
 
 
 class MacOS(Platform):

@@ -1,7 +1,8 @@
 """`python -m rhizoctl.window HOME ID`: what a spawned agent's tmux window runs.
 
 It asks the daemon what to run, so that no key or prompt passes through tmux or a file. It outlasts
-each harness, so that an agent's leases have an owner during a hand-off.
+each harness, so that an agent's leases have an owner during a hand-off. All that it starts
+has the window's id as its mark, by which `stop` finds it.
 """
 
 import os
@@ -14,6 +15,7 @@ import time
 from contextlib import ExitStack, suppress
 from typing import Any
 
+from rhizoctl import marks
 from rhizoctl.client import RhizoError, connect
 
 CANNOT_RUN = 127
@@ -22,6 +24,7 @@ RESET = b"\x1bc"
 
 def main() -> None:
     home, window = sys.argv[1:]
+    marks.take(window)
     for number in (signal.SIGINT, signal.SIGQUIT):  # keys for the harness, which shares our group
         signal.signal(number, lambda *_: None)
     for number in (signal.SIGHUP, signal.SIGTERM):
@@ -29,7 +32,7 @@ def main() -> None:
     terminal, ended = termios.tcgetattr(0), None
     while order := _next_order(home, window, ended):
         if order["env"]:  # from here on, the daemon can read it back even after a restart
-            env = order["env"] | {"TERM": os.environ["TERM"]}
+            env = order["env"] | {"TERM": os.environ["TERM"], marks.VARIABLE: window}
             os.execve(sys.executable, sys.orig_argv, env)
         termios.tcsetattr(0, termios.TCSAFLUSH, terminal)
         os.write(1, RESET)

@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from rhizoctl import __version__, build
+from rhizoctl import __version__, build, marks
 from rhizoctl.client import stop_daemon
 from rhizoctl.errors import RhizoError
 from rhizoctl.home import Home
@@ -27,6 +27,7 @@ def main() -> None:
     parser.add_argument("--take-over", action="store_true", help="replace a running daemon")
     options = parser.parse_args()
 
+    marks.take(marks.DAEMON)  # an agent's command may have started it, and it outlives that agent
     home = Home()
     os.umask(0o077)
     try:

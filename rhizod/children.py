@@ -3,7 +3,7 @@
 A child gets exactly the environment that it is given, and a process group of its own. The group is
 led by a watchdog, a shell that waits on a pipe from the daemon. However the daemon ends, the pipe
 closes, and the watchdog stops the group. Only a process that leaves both the group and its parent,
-as the tmux server does, lives on.
+as the tmux server does, lives on, unless `ends_descendants` is set.
 """
 
 import fcntl
@@ -21,7 +21,8 @@ from weakref import WeakValueDictionary
 
 import trio
 
-from rhizoctl.stopping import GRACE
+from rhizoctl import marks
+from rhizoctl.stopping import GRACE, stop_marked
 
 MIB = 1024 * 1024
 BASIC = ("PATH", "HOME", "LANG", "LANGUAGE", "LC_*")
@@ -30,7 +31,7 @@ NETWORK = ("*_PROXY", "*_proxy", "SSL_CERT_*", "*_CA_BUNDLE")
 
 _WATCHDOG = """
 trap '' HUP INT TERM TSTP TTIN TTOU
-read child && { read never; "$0" -P -m rhizoctl.stopping "$child" "$1"; }
+read child && { read never; "$0" -P -m rhizoctl.stopping "$child" "$1" "$2"; }
 kill -KILL 0
 """
 _LOCK_POLL = 0.05
@@ -80,7 +81,7 @@ def select(env: Mapping[str, str], *patterns: str) -> dict[str, str]:
 
 def own_environment(*patterns: str) -> dict[str, str]:
     """For a program that serves the daemon itself. Work for a caller gets that caller's."""
-    return select(os.environ, "PYTHON*", "TMPDIR", *patterns)
+    return select(os.environ, "PYTHON*", "TMPDIR", marks.VARIABLE, *patterns)
 
 
 def is_held(path: Path) -> bool:
@@ -111,6 +112,7 @@ async def run(
     lock: Lock | None = None,
     umask: int = 0o022,
     patience: float = 0,
+    ends_descendants: bool = False,
 ) -> Finished:
     """Run a command to its end. Raises `OSError` if it cannot be started.
 
@@ -140,6 +142,7 @@ async def run(
         lock=lock,
         umask=umask,
         patience=patience,
+        ends_descendants=ends_descendants,
     ) as process:
         streams: list[Any] = [(process.stdout, stdout), (process.stderr, stderr)]
         streams = [(stream, kept) for stream, kept in streams if stream]
@@ -172,16 +175,20 @@ async def start(
     lock: Lock | None = None,
     umask: int = 0o022,
     patience: float = 0,
+    ends_descendants: bool = False,
 ) -> AsyncIterator[trio.Process]:
     """Run a command for as long as the block lasts, with its stdout on a pipe.
 
     `patience` is for one that must not be cut short: it gets that many seconds to end by itself.
     `umask` has the usual default, because the daemon's own would make users' files private.
+    `ends_descendants` also ends what the command left running outside its process group.
     """
-    process = None
+    process, mark = None, marks.new() if ends_descendants else ""
+    if mark or marks.VARIABLE in env:  # with its caller's mark, it would be stopped with that agent
+        env = {**env, marks.VARIABLE: mark or marks.DAEMON}
     with trio.CancelScope(shield=True):
         watchdog = await trio.lowlevel.open_process(
-            ["/bin/sh", "-c", _WATCHDOG, sys.executable, str(patience)],
+            ["/bin/sh", "-c", _WATCHDOG, sys.executable, str(patience), mark],
             stdin=PIPE,
             stdout=lock.descriptor if lock else DEVNULL,
             stderr=DEVNULL,
@@ -200,6 +207,7 @@ async def start(
             env=env,
             umask=umask,
             process_group=watchdog.pid,
+            preexec_fn=marks.limit_setter(mark) if mark else None,
         )
         with trio.CancelScope(shield=True), suppress(trio.BrokenResourceError):
             await watchdog.stdin.send_all(b"%d\n" % process.pid)
@@ -207,6 +215,8 @@ async def start(
     finally:
         with trio.CancelScope(shield=True):
             await _end(watchdog, process, patience)
+            if mark:
+                await trio.to_thread.run_sync(stop_marked, mark)
 
 
 async def _end(watchdog: trio.Process, process: trio.Process | None, patience: float) -> None:

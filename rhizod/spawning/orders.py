@@ -52,7 +52,7 @@ class Line:
         return None
 
     async def end_programs(self, window: Window) -> None:
-        """Return once the launcher runs nothing."""
+        """Return once the launcher runs nothing, and nothing is left of what it ran."""
         with suppress(trio.WouldBlock):
             while self._orders.receive_nowait():
                 pass
@@ -61,6 +61,7 @@ class Line:
                 await end([each.pid for each in psutil.Process(window.launcher.pid).children()])
             with trio.move_on_after(0.2):  # it may have been about to start one
                 await self._is_idle.wait()
+        await trio.to_thread.run_sync(stopping.stop_marked, window.id, [window.launcher.pid])
 
     def close(self) -> None:
         self._send.close()
@@ -88,8 +89,16 @@ async def end(pids: list[int]) -> None:
 
 
 async def close(window: Window | None) -> None:
-    if window and window.launcher.is_alive:
-        await end([window.launcher.pid])
+    """End a window and all that was started in it, even if the window itself has long ended."""
+    if window:
+        if window.launcher.is_alive:
+            await end([window.launcher.pid])
+        await trio.to_thread.run_sync(stopping.stop_marked, window.id)
+
+
+def has_programs(window: Window | None) -> bool:
+    """Whether anything that was started in a window still runs."""
+    return bool(window and stopping.marked(window.id))
 
 
 class Asking(Params):

@@ -1,6 +1,5 @@
 """tmux owns the terminals. It is a server of Rhizo's own, which reads nobody's settings."""
 
-import secrets
 import shutil
 import sys
 from collections.abc import Mapping
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import trio
 
+from rhizoctl import marks
 from rhizod import children
 from rhizod.agents.process import Process
 from rhizod.daemon.runtime import Daemon
@@ -38,7 +38,7 @@ class Tmux:
 
     async def open(self, name: str, env: Mapping[str, str]) -> Window:
         """A window whose launcher waits for orders. `env` is only searched for tmux."""
-        window_id, home = secrets.token_hex(6), self._daemon.home.root or ""
+        window_id, home = marks.new(), self._daemon.home.root or ""
         options = (word for pair in _OPTIONS.items() for word in ("set", "-gq", *pair, ";"))
         launcher = (sys.executable, "-E", "-P", "-m", "rhizoctl.window", home, window_id)
         command = ("start-server", ";", *options, "new-session", "-d", "-s", window_id, "-n", name)

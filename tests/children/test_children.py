@@ -1,6 +1,9 @@
+import sys
+
 import pytest
 import trio
 
+from rhizoctl import platforms
 from rhizod import children
 from tests.support.host import has_ended, until
 
@@ -56,3 +59,40 @@ async def test_a_child_with_patience_is_not_cut_short(tmp_path):
             scope.cancel()
             await trio.sleep_forever()
     assert (tmp_path / "done").exists()
+
+
+# Each server writes its pid once it has left the group, and the command then ends.
+DETACHED = "{} sh -c 'echo $$ > pid; exec sleep 600' & until [ -s pid ]; do sleep 0.01; done"
+
+
+@pytest.mark.parametrize(
+    ("platform", "detach"),
+    [("Linux", "setsid"), ("Linux", "env -i setsid"), ("MacOS", "setsid")],
+)
+async def test_a_detached_server_ends_with_its_command_and_with_no_other(
+    tmp_path, monkeypatch, platform, detach
+):
+    monkeypatch.setattr(platforms, "current", getattr(platforms, platform)())
+    async with children.start(["sleep", "600"], env=ENV, ends_descendants=True) as other:
+        assert (await sh(DETACHED.format(detach), cwd=tmp_path, ends_descendants=True)).ok
+        assert has_ended(int((tmp_path / "pid").read_text()))
+        assert not has_ended(other.pid)
+
+
+async def test_a_server_that_starts_another_when_it_is_told_to_end_leaves_none(tmp_path):
+    (tmp_path / "server").write_text(
+        "trap 'setsid sleep 600 & echo $! > heir; exit' TERM; echo $$ > pid; sleep 600 & wait"
+    )
+    script = "setsid sh server & until [ -s pid ]; do sleep 0.01; done"
+    await sh(script, cwd=tmp_path, ends_descendants=True)
+    assert has_ended(int((tmp_path / "heir").read_text()))
+
+
+def test_a_detached_server_ends_when_the_daemon_is_killed(own):
+    script = f"({DETACHED.format('setsid')}); touch ready; sleep 600"
+    running = f"children.run(['sh', '-c', {script!r}], env={ENV}, timeout=60, cwd='.', "
+    program = f"import trio; from rhizod import children; trio.run(lambda: {running}"
+    daemon = own.spawn(sys.executable, "-c", f"{program}ends_descendants=True))")
+    until((own.cwd / "ready").exists)
+    daemon.kill()
+    until(lambda: has_ended(int((own.cwd / "pid").read_text())), "the server to end")
