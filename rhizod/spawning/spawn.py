@@ -76,6 +76,8 @@ async def spawn(caller: Caller, params: Spawn) -> Started:
         if await _is_alive(agent):
             hint = f"Choose another name, or see it with `rhizoctl attach {shlex.quote(name)}`."
             raise Refused("name_taken", f"An agent named '{name}' is running.", hint)
+        if earlier and not earlier.is_running:  # the new record will not know this window
+            await orders.close(earlier.window)
         return await _Spawning(caller, agent, params, earlier).run()
 
 

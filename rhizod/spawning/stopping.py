@@ -12,7 +12,7 @@ from rhizod.daemon.runtime import Daemon
 from rhizod.rpc.errors import Invalid, Refused
 from rhizod.rpc.registry import Model, Params, method
 from rhizod.sessions.live import Sessions
-from rhizod.spawning import cleanup
+from rhizod.spawning import cleanup, orders
 from rhizod.spawning.records import Spawns
 from rhizod.spawning.starting import seat_of
 from rhizod.spawning.tmux import Tmux
@@ -42,7 +42,11 @@ async def stop_agents(caller: Caller, params: Stop) -> list[Stopped]:
     if params.name:
         records = [spawns.find(Agent(project, project.normalise(params.name, "agent")))]
     else:
-        records = [each for each in spawns.within(project) if each.is_running or params.clean]
+        records = [
+            each
+            for each in spawns.within(project)
+            if each.is_running or params.clean or orders.has_programs(each.window)
+        ]
     if not all(caller.session and each.started_by == caller.session for each in records):
         person.require_outside_sessions(caller, "stop an agent that it did not spawn")
     stopped = [Stopped(agent=r.name, was_running=r.is_running, worktree=r.folder) for r in records]
@@ -70,6 +74,8 @@ async def stop(daemon: Daemon, agent: Agent) -> None:
         sessions.restore(agent.project)
         async with seat_of(daemon, agent) as seat:
             await seat.close("stopped")
+    elif record:
+        await orders.close(record.window)  # a harness that crashed may have left programs running
 
 
 class Attach(Params):

@@ -1,10 +1,12 @@
 """A harness to spawn, as `pi` or `opencode`. It speaks as their plugins do, and has no model.
 
 It notes each start in `~/starts.jsonl`, and obeys the files `~/NAME.dialog`, `.exit` and `.limit`.
+It runs `~/NAME.sh` as an agent runs a command, and then removes that file.
 """
 
 import json
 import os
+import subprocess
 import sys
 import time
 import uuid
@@ -59,4 +61,8 @@ while True:  # its turn never ends, unless it meets a limit
             limit.unlink()
         except RhizoError:
             pass
+    if (script := home / f"{harness}.sh").exists():
+        env = os.environ | {"RHIZO_SESSION_ID": f"{harness}:{session}"}
+        subprocess.run(["bash", script], env=env, start_new_session=True, check=True)
+        script.unlink()
     time.sleep(0.05)
