@@ -2,12 +2,13 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, islice, takewhile
 from pathlib import Path
 
+from rhizod import disk
 from rhizod.git import Git
 from rhizod.rpc.errors import Refused
 from rhizod.workspace.snapshots import commit_tree, snapshot
@@ -28,11 +29,54 @@ class Comparison:
     """The worktrees that were left out, and why."""
 
 
+class _Changes:
+    """The files in which some work differs from the commit `base`."""
+
+    def __init__(self, git: Git, base: str, files: Iterable[str], removed: Iterable[str]) -> None:
+        self._git, self._base = git, base
+        self.files, self._removed = set(files), set(removed)
+        self._folders = _folders_of(self.files)
+        self._is_emptied: dict[str, bool] = {}
+
+    @classmethod
+    async def between(cls, git: Git, base: str, commit: str) -> "_Changes":
+        options = ("-r", "-z", "--name-status", "--no-renames")
+        fields = await git.fields("diff-tree", *options, base, commit)
+        kinds = dict(zip(fields[1::2], fields[::2], strict=True))
+        return cls(git, base, kinds, (file for file, kind in kinds.items() if kind == "D"))
+
+    async def meet(self, other: "_Changes") -> bool:
+        """Whether a merge of the two could conflict."""
+        return (
+            not self.files.isdisjoint(other.files)
+            or await self._displaces(other._folders)
+            or await other._displaces(self._folders)
+        )
+
+    async def _displaces(self, folders: set[str]) -> bool:
+        """Whether this work has a file in the place of one of `folders`, or may have renamed one.
+
+        Git takes a folder for renamed only if none of its files is left.
+        """
+        if not self.files.isdisjoint(folders):
+            return True
+        for folder in sorted(_folders_of(self._removed) & folders, reverse=True):  # deepest first
+            if folder not in self._is_emptied:
+                command = ("--literal-pathspecs", "ls-tree", "-r", "-z", "--name-only")
+                files = await self._git.fields(*command, self._base, "--", f"{folder}/")
+                self._is_emptied[folder] = self._removed.issuperset(files)
+                if not self._is_emptied[folder]:
+                    self._is_emptied |= dict.fromkeys(_folders_of([folder]), False)
+            if self._is_emptied[folder]:
+                return True
+        return False
+
+
 @dataclass
 class _Work:
     worktree: Git
     base: str
-    files: set[str]
+    changes: _Changes
     on_tip: str = ""
     """A commit of it as it would land, so that what has landed counts as nobody's work."""
     conflicts: frozenset[str] = frozenset()
@@ -57,16 +101,16 @@ async def compare(repository: Git, folders: list[Path], tip: str, *, with_tip: b
                 works += filter(None, [await _work_in(git.at(folder), tip)])
         # Most work meets no other, and then its files need not be read.
         for work in works:
-            meets = any(work.files & other.files for other in works if other is not work)
             with reading(work.worktree.folder):
-                if meets or (with_tip and await _meets_landed(work, tip)):
+                if await _meets_any(work, works) or (with_tip and await _meets_landed(work, tip)):
                     await _put_on_tip(work, tip, scratch)
         tried = [work for work in works if work.on_tip]
         for one, other in combinations(tried, 2):
-            if shared := one.files & other.files:
+            if await one.changes.meet(other.changes):
                 _, conflicts = await _merge(one.worktree, one.on_tip, other.on_tip)
                 pair = (one.worktree.folder, other.worktree.folder)
-                found.clashes.append(Clash(pair, conflicts.union(shared), conflicts))
+                if files := conflicts.union(one.changes.files & other.changes.files):
+                    found.clashes.append(Clash(pair, files, conflicts))
         found.clashes += (
             Clash((work.worktree.folder,), work.conflicts, work.conflicts)
             for work in tried
@@ -87,20 +131,43 @@ async def _work_in(worktree: Git, tip: str) -> _Work | None:
     if not (base := tip if head == tip else await worktree.ask("merge-base", tip, head)):
         return None
     committed = await worktree.changed(base, head) if base != head else []
-    files = {*committed, *await worktree.uncommitted("all")}
-    return _Work(worktree, base, files) if files else None
+    if not (files := {*committed, *await worktree.uncommitted("all")}):
+        return None
+    removed = await disk.read(worktree.folder, _missing, worktree.folder, files)
+    return _Work(worktree, base, _Changes(worktree, base, files, removed))
+
+
+def _missing(folder: Path, files: set[str]) -> list[str]:
+    return [file for file in files if not os.path.lexists(f"{folder}/{file}")]
+
+
+def _folders_of(files: Iterable[str]) -> set[str]:
+    """The folders that hold these files, at any depth."""
+    folders = set()
+    for path in files:
+        folder = path
+        while (folder := folder.rpartition("/")[0]) and folder not in folders:
+            folders.add(folder)
+    return folders
+
+
+async def _meets_any(work: _Work, works: list[_Work]) -> bool:
+    for other in works:
+        if other is not work and await work.changes.meet(other.changes):
+            return True
+    return False
 
 
 async def _meets_landed(work: _Work, tip: str) -> bool:
-    return work.base != tip and not work.files.isdisjoint(
-        await work.worktree.changed(work.base, tip)
+    return work.base != tip and await work.changes.meet(
+        await _Changes.between(work.worktree, work.base, tip)
     )
 
 
 async def _put_on_tip(work: _Work, tip: str, scratch: str) -> None:
     git = work.worktree
     commit = await snapshot(git, "Forecast", "-c", f"lfs.storage={scratch}/lfs")
-    work.files = set(await git.changed(work.base, commit))  # an edit may have undone a commit
+    work.changes = await _Changes.between(git, work.base, commit)  # an edit may undo a commit
     if work.base != tip:
         tree, work.conflicts = await _merge(git, tip, commit)
         commit = await commit_tree(git, tree, "Forecast", tip, commit)
@@ -109,9 +176,24 @@ async def _put_on_tip(work: _Work, tip: str, scratch: str) -> None:
 
 async def _merge(git: Git, ours: str, theirs: str) -> tuple[str, frozenset[str]]:
     """The merged tree, and the files in conflict."""
-    command = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
+    command = ("merge-tree", "--write-tree", "--name-only", "-z", ours, theirs)
     ran = await git.run(*command)
     if ran.stopped or ran.code not in (0, 1) or not ran.stdout:
         raise git.failure(command, ran)
-    tree, *conflicts = filter(None, os.fsdecode(ran.stdout).split("\0"))
-    return tree, frozenset(conflicts)
+    listed, _, messages = os.fsdecode(ran.stdout).partition("\0\0")
+    tree, *conflicts = filter(None, listed.split("\0"))
+    # A file that a folder displaces is listed as `NAME~COMMIT`.
+    names = (each.removesuffix(f"~{ours}").removesuffix(f"~{theirs}") for each in conflicts)
+    return tree, frozenset(names) or frozenset(_paths_in_conflict(messages))
+
+
+def _paths_in_conflict(messages: str) -> Iterator[str]:
+    """The paths in git's messages of conflicts. A folder that was split in two is only there.
+
+    A message is a count, that many paths, its type and its text.
+    """
+    fields = iter(messages.split("\0"))
+    for count in takewhile(str.isdigit, fields):
+        *paths, kind, _ = islice(fields, int(count) + 2)
+        if kind.startswith("CONFLICT"):
+            yield from paths

@@ -62,6 +62,55 @@ def test_new_files_and_renames_count(shop):
     assert overlaps(shop) == [(["ana", "ben"], ["code"], False)]
 
 
+PACKAGE = {"src/old/one": LINES, "src/old/deep/two": LINES.upper(), "src/other": "other\n"}
+RENAMED = {"src/old/one": None, "src/old/deep/two": None} | {
+    "src/new/one": LINES,
+    "src/new/deep/two": LINES.upper(),
+}
+SPLIT = {"src/old/one": None, "src/old/deep/two": None, "x/one": LINES, "y/deep/two": LINES.upper()}
+CLASHES = {
+    "renamed folder": (RENAMED, {"src/old/added": "new\n"}, "src/new/added"),
+    "renamed subfolder": (RENAMED, {"src/old/deep/added": "new\n"}, "src/new/deep/added"),
+    "split folder": (SPLIT, {"src/old/added": "new\n"}, "src/old"),
+    "file and folder": ({"docs": "a file\n"}, {"docs/deep/page": "a page\n"}, "docs"),
+}
+
+
+@pytest.mark.parametrize("landed", [None, 0, 1], ids=["neither", "first", "second"])
+@pytest.mark.parametrize("clash", CLASHES)
+def test_changes_to_different_paths_can_conflict(shop, clash, landed):
+    *sides, path = CLASHES[clash]
+    shop.commit(PACKAGE)
+    desks = [Desk(shop, "ana"), Desk(shop, "ben")]
+    for number, (desk, files) in enumerate(zip(desks, sides, strict=True)):
+        (shop.commit if number == landed else desk.write)(files)
+    agents = [name for number, name in enumerate(["ana", "ben"]) if number != landed]
+    assert overlaps(shop) == [(agents, [path], True)]
+
+
+def test_a_folder_that_was_removed_or_only_partly_moved_is_no_overlap(shop):
+    shop.commit(PACKAGE)
+    ana, ben = Desk(shop, "ana"), Desk(shop, "ben")
+    ben.write({"src/old/added": "new\n"})
+    ana.commit({"src/old/one": None, "src/new/one": LINES})
+    assert overlaps(shop) == []
+    ana.commit({"src/old/deep/two": None})
+    assert overlaps(shop) == [(["ana", "ben"], ["src/new/added"], True)]
+    ana.commit({"src/new/one": None})
+    assert overlaps(shop) == []
+
+
+def test_work_that_meets_no_other_is_not_read(shop):
+    shop.commit(PACKAGE | {".gitattributes": "added filter=spy\n"})
+    shop.git("config", "filter.spy.clean", f"tee {(read := shop.host.folder / 'read')}")
+    ana, ben = Desk(shop, "ana"), Desk(shop, "ben")
+    ana.write(RENAMED)
+    ben.write({"src/added": "new\n"})
+    assert overlaps(shop) == [] and not read.exists()
+    ben.write({"src/old/added": "new\n"})
+    assert overlaps(shop) and read.exists()
+
+
 def test_what_has_landed_is_nobodys_work(shop):
     ana = Desk(shop, "ana")
     ana.change(2, "ana's")
