@@ -21,13 +21,16 @@ from rhizod.rpc.errors import Invalid, Refused, did_you_mean
 from rhizod.rpc.registry import Model, Params, method
 from rhizod.sessions.events import Event
 from rhizod.sessions.session import Session, observes
+from rhizod.store.project import Project
 
 Visibility = Literal["public", "private"]
-Withdrawal = Callable[[Daemon, str], None]
+Listener = Callable[[Daemon, str], None]
 
 
-on_withdrawal = ExtensionPoint[Withdrawal]()
+on_withdrawal = ExtensionPoint[Listener]()
 """Told the key when a session turns private."""
+on_disclosure = ExtensionPoint[Listener]()
+"""Told the key when a private session turns public."""
 
 
 class Private(Model):
@@ -43,6 +46,11 @@ class Privacy:
         self.sessions[key] = Private(since=time.time())
         for listener in on_withdrawal:
             listener(self._daemon, key)
+
+    def disclose(self, key: str) -> None:
+        if self.sessions.pop(key, None):
+            for listener in on_disclosure:
+                listener(self._daemon, key)
 
 
 @observes
@@ -62,6 +70,16 @@ def hides(daemon: Daemon, agent: Agent) -> bool:
         return resident.session in private
     former = (k for k in directory.by_name(daemon, agent.name) if k.project == agent.project.name)
     return next((known.key in private for known in former), False)
+
+
+async def hidden_among(daemon: Daemon, project: Project, names: Iterable[str]) -> set[str]:
+    """The names that are a private session's, or were before it was renamed."""
+    hidden = set()
+    for name in set(names) if daemon.part(Privacy).sessions else ():
+        entry = await directory.after_renames(agent := Agent(project, name))
+        if hides(daemon, entry.agent if entry else agent):
+            hidden.add(name)
+    return hidden
 
 
 def peers_may_see(daemon: Daemon, entry: Entry) -> bool:
@@ -157,5 +175,5 @@ async def choose(caller: Caller, params: Choose) -> Chosen:
     if params.visibility == "private":
         privacy.withdraw(key)
     elif params.visibility == "public":
-        privacy.sessions.pop(key, None)
+        privacy.disclose(key)
     return Chosen(session=key, visibility="private" if key in privacy.sessions else "public")

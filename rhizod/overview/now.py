@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import trio
 from pydantic import Field
 
+from rhizod.activity import visibility
 from rhizod.agents import listing, roster
 from rhizod.agents.attention import (
     LANDED_SHOWN,
@@ -136,13 +137,20 @@ async def _work_in(caller: Caller, project: Project) -> Overview:
 
 @errand("overview.work")
 async def _work(holder: Holder, params: Params) -> Overview:
-    """Tasks and landings. A guest also gets the items that are about those."""
+    """Tasks and landings. A guest also gets the items that are about those.
+
+    A guest gets nothing that is about a private session.
+    """
     daemon, project = holder.daemon, await holder.project()
     items = await items_in(daemon, project) if holder.guest else []
+    items = [item for item in items if item.kind in ("stalled", "review")]
+    landed = [each for lists in lists_landed for each in await lists(daemon, project)]
+    named = [*(item.agent for item in items if item.agent), *(each.agent for each in landed)]
+    hidden = await visibility.hidden_among(daemon, project, named if holder.guest else ())
     return Overview(
-        needs_you=[Need.of(item) for item in items if item.kind in ("stalled", "review")],
+        needs_you=[Need.of(item) for item in items if item.agent not in hidden],
         tasks=Counter(task.state for task in await tasks_in(project)),
-        landed=[each for lists in lists_landed for each in await lists(daemon, project)],
+        landed=[each for each in landed if each.agent not in hidden],
     )
 
 

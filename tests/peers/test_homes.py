@@ -6,9 +6,11 @@ import re
 import pytest
 
 from rhizoctl.client import RhizoError
+from rhizod.sharing.fellows import REPORT_EVERY
 from tests.conftest import end_own_sessions
 from tests.coordination.support import in_background
 from tests.harnesses.support import Window
+from tests.landing.support import Shop, config
 from tests.mcp.support import Server
 from tests.peers.support import await_state, open_gateway, pair_up, peer, receive
 from tests.support.attention import await_item, overview
@@ -210,6 +212,49 @@ def test_a_dialog_on_a_guest_is_shown_at_home_without_its_words(home, guest):
     ben("UserPromptSubmit"), ben("PreToolUse-Bash", hook_event_name="PermissionRequest")
     item = await_item(home, "permission")
     assert (item["agent"], item["answerable"]) == ("ben@bob", False)
+
+
+@pytest.mark.parametrize("where", ["home", "guest"])
+def test_a_session_that_turns_private_or_public_is_listed_so_at_once(home, guest, where):
+    own, other, name = (home, guest, "ann@alice") if where == "home" else (guest, home, "ann@bob")
+    ann = Window(own, name="ann").start()
+    await_agent(other, name)
+
+    def is_listed():
+        return name in {each["agent"] for each in overview(other)["agents"]}
+
+    soon = REPORT_EVERY / 4  # the periodic report would also do it
+    own.call("session.visibility", session=ann.session, visibility="private")
+    until(lambda: not is_listed(), "it to be hidden", soon)
+    own.call("session.visibility", session=ann.session, visibility="public")
+    until(is_listed, "it to be shown", soon)
+
+
+def test_a_guest_sees_no_landing_of_a_private_session(home, guest):
+    shop = Shop(home)
+    author = shop.author("pat")
+    ann = Window(home, name="ann", cwd=author.path).start()
+
+    def land(subject, **params):
+        author.commit({subject: "text"}, subject)
+        return ann.shell().call("land.submit", params)["id"]
+
+    ann.shell().call("land.wait", id=land("Earlier"), timeout=60)
+    assert [each["subject"] for each in overview(guest)["landed"]] == ["Earlier"]
+    home.call("session.visibility", session=ann.session, visibility="private")
+    assert overview(guest)["landed"] == []
+    ann.shell().call("agent.rename", old="ann", new="anna")
+    assert overview(guest)["landed"] == []
+    assert [each["subject"] for each in overview(home)["landed"]] == ["Earlier"]
+
+    shop.commit({".rhizo.toml": config(land_review="human")})
+    shop.trust()
+    later = land("Later")
+    await_item(home, "review", "Later")
+    assert overview(guest)["needs_you"] == []
+    home.call("task.create", id="marker")
+    until(lambda: guest.call("events.recent", kinds=["task.created"]), "the guest to catch up")
+    assert not guest.call("events.recent", about=later)
 
 
 def test_a_model_on_a_guest_uses_the_same_tools(home, guest):

@@ -5,10 +5,11 @@ from collections.abc import Collection
 import trio
 from pydantic import Field
 
-from rhizod.activity import visibility
+from rhizod.activity import directory, visibility
 from rhizod.agents import roster
 from rhizod.coordination import scripts
 from rhizod.coordination.lease import Lease, stored
+from rhizod.daemon.projects import Projects
 from rhizod.daemon.runtime import Daemon
 from rhizod.events import record
 from rhizod.peers.coordination.protocol import MOST_AGENTS, Held, Leases, News, Welcome
@@ -18,6 +19,7 @@ from rhizod.sharing.crossing import errand
 from rhizod.sharing.fellows import Fellow, Fellows
 from rhizod.sharing.holder import Holder
 from rhizod.store.project import Again, Project
+from rhizod.store.scripts import Row
 
 WHOLE_EVERY = 60
 """Seconds. Renames and a loss of data make no event."""
@@ -51,6 +53,22 @@ async def own_agents(daemon: Daemon, project: Project) -> list[Fellow]:
         if not (entry.card.scripted or entry.card.is_person)
         and visibility.peers_may_see(daemon, entry)
     ][:MOST_AGENTS]
+
+
+@visibility.on_withdrawal
+@visibility.on_disclosure
+def note_visibility(daemon: Daemon, key: str) -> None:
+    """Have the project's other hosts told at once that a session is now hidden, or shown."""
+
+    async def announce(project: Project, name: str) -> None:
+        event: Row = {"kind": "agent.changed", "agent": name}
+        await scripts.copy(project, put=[], drop=[], events=[event])
+
+    if (known := directory.bound(daemon, key)) and known.name:
+        for project in daemon.part(Projects).served.values():
+            if project.name == known.project:
+                project.ring(roster.TOPIC)  # a guest reports its agents to the home
+                daemon.insist(announce, project, known.name)  # a home's guests wait for events
 
 
 async def welcome(daemon: Daemon, project: Project, peer: Peer) -> Welcome:
@@ -91,10 +109,21 @@ async def news(holder: Holder, params: Since) -> News:
     events = [event for _, event in page.entries if event]
     areas = [str(event["kind"]).partition(".")[0] for event in events]
     changed = {str(event["resource"]) for event in events if "resource" in event}
+    shared = [event for event, area in zip(events, areas, strict=True) if area in SHARED_AREAS]
     return News(
         seq=min([page.newest, *numbers[-1:]]),
-        events=[e for e, area in zip(events, areas, strict=True) if area in SHARED_AREAS],
+        events=await _without_private_landings(daemon, project, shared),
         leases=await read(daemon, project, peer, None if is_whole else changed),
         is_whole=is_whole,
         welcome=await welcome(daemon, project, peer) if is_whole or "agent" in areas else None,
     )
+
+
+async def _without_private_landings(
+    daemon: Daemon, project: Project, events: list[record.Event]
+) -> list[record.Event]:
+    def author(event: record.Event) -> str:
+        return str(event.get("agent", "")) if str(event["kind"]).startswith("landing.") else ""
+
+    hidden = await visibility.hidden_among(daemon, project, filter(None, map(author, events)))
+    return [event for event in events if author(event) not in hidden]
