@@ -54,6 +54,10 @@ class Platform(ABC):
         """Another process's soft resource limit. None if it cannot be read."""
         return None
 
+    def replaced_program_of(self, pid: int) -> Path | None:
+        """A way to run a process's program, if its file has since been replaced or removed."""
+        return None
+
     def folder_access_hint(self) -> str:
         """What to do about a folder that the daemon may not read, or that does not answer."""
         return "Check the folder's permissions, and that its disk is mounted and answers."
@@ -91,6 +95,13 @@ class Linux(Platform):
     def soft_limit_of(self, pid: int, limit: int) -> int | None:
         try:
             return resource.prlimit(pid, limit)[0]
+        except OSError:
+            return None
+
+    def replaced_program_of(self, pid: int) -> Path | None:
+        program = Path(f"/proc/{pid}/exe")
+        try:
+            return program if program.readlink().name.endswith(" (deleted)") else None
         except OSError:
             return None
 

@@ -21,6 +21,8 @@ from rhizod.workspace.worktrees import Worktree
 class Window(Model):
     id: str
     tmux: Path
+    socket: str = "tmux.sock"
+    """The name of its server's socket, in the daemon's run folder."""
     server: Process
     launcher: Process
     """It runs `rhizoctl/window.py`, and ends with the window."""

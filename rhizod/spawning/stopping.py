@@ -99,4 +99,5 @@ async def attach(caller: Caller, params: Attach) -> Attachment:
     if not (record.is_running and (window := record.window)):
         hint = f"`rhizoctl spawn {record.engine.harness} {record.name}` resumes it."
         raise Refused("not_running", f"'{record.name}' is not running.", hint)
-    return Attachment(command=tmux.attach_command(window), variables=tmux.variables(window.tmux))
+    command = await tmux.attach_command(window)
+    return Attachment(command=command, variables=tmux.variables(window.tmux))

@@ -39,7 +39,7 @@ class Team(Checkout):
 
 def screens(host):
     """Of all spawned agents. pytest shows them when a test has failed."""
-    tmux = f"tmux -S {host.home.run}/tmux.sock"
+    tmux = f"tmux -S {host.home.run}/tmux-*"
     return host.shell(f"{tmux} list-panes -aF '#D' | xargs -rn1 {tmux} capture-pane -pt", None).out
 
 
