@@ -20,6 +20,8 @@ GRACE = 3
 """Seconds between SIGTERM and SIGKILL."""
 _ROUNDS = 5
 """How often to look again for processes that were started while others were being stopped."""
+_TMUX_SERVER = ("tmux: server", "tmux")
+"""Its name on Linux, and on macOS."""
 
 
 def stop(pid: int, patience: float = 0) -> None:
@@ -32,8 +34,13 @@ def stop(pid: int, patience: float = 0) -> None:
 
 
 def marked(mark: str) -> list[int]:
-    """The other processes that have this mark."""
-    return [pid for pid in psutil.pids() if marks.of(pid) == mark and pid != os.getpid()]
+    """The other running processes that have this mark."""
+    found = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error):
+            if marks.of(pid) == mark and pid != os.getpid() and _runs(psutil.Process(pid)):
+                found.append(pid)
+    return found
 
 
 def stop_marked(mark: str, sparing: Collection[int] = ()) -> None:
@@ -73,8 +80,8 @@ def _family(roots: list[int], mark: str | None) -> list[psutil.Process]:
 
 def _is_default_tmux_server(process: psutil.Process) -> bool:
     """The first `tmux` command starts this server, and the user's own sessions then run in it."""
-    with suppress(psutil.Error):
-        if process.name().startswith("tmux") and not process.terminal():
+    with suppress(psutil.Error, OSError):
+        if process.name() in _TMUX_SERVER and os.getsid(process.pid) == process.pid:
             words = iter(process.cmdline()[1:])
             for word in words:  # its own options, which come before its first command
                 if not word.startswith("-"):
