@@ -90,6 +90,7 @@ async def _run(
         tail=SHOWN_BYTES,
         lock=place.lock,
         umask=place.umask,
+        ends_descendants=True,  # a server that it left would answer the next gate
     )
 
 
