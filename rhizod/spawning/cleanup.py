@@ -15,7 +15,7 @@ from rhizod.landing.records import Landings
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model, Params, method
 from rhizod.sessions.live import Sessions
-from rhizod.spawning import folders
+from rhizod.spawning import folders, orders
 from rhizod.spawning.records import Spawned, Spawns
 from rhizod.workspace import branches
 from rhizod.workspace.gate_worktree import GateWorktree, folder_of, lock_file
@@ -117,6 +117,10 @@ def _why_busy(daemon: Daemon, folder: Path) -> str | None:
     for spawned in daemon.part(Spawns).table.values():
         if spawned.folder.is_relative_to(folder) and (spawned.is_running or not spawned.started):
             return f"'{spawned.name}' is at work there"
+        if spawned.folder.is_relative_to(folder) and orders.has_programs(spawned.window):
+            return (
+                f"programs of '{spawned.name}' still run: `rhizoctl stop {spawned.name}` ends them"
+            )
     if any(each.worktree == folder and each.is_open for each in daemon.part(Landings).all()):
         return "a landing from it is under way"
     return None

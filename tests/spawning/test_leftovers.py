@@ -69,6 +69,18 @@ def test_those_of_a_window_that_was_killed_end_too(crew, own, start_servers, com
     assert running(servers) == []
 
 
+def test_clean_keeps_the_worktree_of_a_crashed_agent_whose_programs_run(crew, own, start_servers):
+    crew.spawn("ann", prompt="Go")
+    servers = start_servers()
+    launcher = psutil.Process(crew.starts[0]["pid"]).ppid()
+    kill(crew.starts[0]["pid"])
+    own.await_row("ann", condition="offline")
+    until(lambda: has_ended(launcher))
+    assert "`rhizoctl stop ann` ends them" in own("clean").out
+    own("stop", "ann", "--clean")
+    assert running(servers) == [] and not crew.worktree("ann").exists()
+
+
 def test_a_hand_off_ends_those_of_the_old_harness(crew, own, start_servers):
     crew.spawn("ann", prompt="Go")
     servers = start_servers()
