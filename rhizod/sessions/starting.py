@@ -24,6 +24,25 @@ class Start:
     """Those outside its worktree to which a commit writes."""
     socket: Path
     """For a server of its own."""
+    has_own_worktree: bool = False
+    """Rhizo made `folder`, so its user has had no chance to say whether they trust it."""
+
+    def inherited_trust(self, decisions: Mapping[Path, bool]) -> bool | None:
+        """What the user decided for the main checkout, where that must be passed on to `folder`.
+
+        `decisions` are by real path, and the nearest above a folder counts for it. The result is
+        None if the harness will find the right one by itself, or there is none.
+        """
+        if not (self.has_own_worktree and self.checkout):
+            return None
+
+        def nearest(folder: Path) -> Path | None:
+            return next((each for each in (folder, *folder.parents) if each in decisions), None)
+
+        own, main = nearest(self.folder.resolve()), nearest(self.checkout.resolve())
+        if not main or own == main or (own and not main.is_relative_to(own)):
+            return None
+        return decisions[main]
 
 
 @dataclass(frozen=True)
@@ -44,6 +63,8 @@ class Starter:
     needs_prompt = False
     """It runs no hook until it has one."""
     resumes = False
+    found_in_parents: tuple[str, ...] = ()
+    """The names of project settings that it also looks for above a worktree's root."""
 
     async def launch(self, start: Start) -> Launch:
         raise NotImplementedError

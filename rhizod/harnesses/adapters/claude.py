@@ -116,6 +116,7 @@ class Starting(Starter):
         "Not logged in": "log in",
     }
     resumes = True
+    found_in_parents = (".mcp.json", "CLAUDE.local.md")
     _SHOWN_MODES = {
         "manual mode on": "manual",
         "accept edits on": "acceptEdits",

@@ -3,6 +3,8 @@
 from collections import Counter
 from pathlib import Path
 
+from rhizod import disk
+from rhizod.edits.formats import format_of
 from rhizod.edits.kinds import Edit, Entry, Item
 from rhizod.edits.site import Site
 from rhizod.sessions.events import Answer, Event, Kind, Output
@@ -22,21 +24,43 @@ KINDS: dict[str, Kind] = {
 CARRIERS = ("BeforeAgent", "AfterTool", "AfterAgent")
 EDITORS = ("write_file", "replace")
 DELEGATION = "invoke_agent"
+TRUST = "GEMINI_CLI_TRUST_WORKSPACE"
 BRACKETS_NOTE = (
     "Gemini CLI wrote the angle brackets above as HTML entities. For a message's exact text, use"
     " Rhizo's `inbox` tool with its id, or `rhizoctl read ID`."
 )
 
 
+def _inherited_trust(start: Start) -> bool | None:
+    """Read the decision for the main checkout from Gemini's trusted folders. It blocks."""
+    home = Gemini().folder(Site(Path(start.env.get("HOME", "/")), start.env))
+    file = Path(start.env.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or home / "trustedFolders.json")
+    try:
+        rules = format_of(Path("trustedFolders.json")).load(file.read_text())
+    except (OSError, ValueError):  # Gemini will ask, or say what is wrong with it
+        return None
+    decisions: dict[Path, bool] = {}
+    for path, level in rules.items() if isinstance(rules, dict) else ():
+        folder = (Path(path).parent if level == "TRUST_PARENT" else Path(path)).resolve()
+        is_trusted = level in ("TRUST_FOLDER", "TRUST_PARENT")
+        decisions[folder] = is_trusted and decisions.get(folder, True)
+    return start.inherited_trust(decisions)
+
+
 class Starting(Starter):
     program = "gemini"
     modes = ("default", "auto_edit", "yolo", "plan")
     dialogs = {"Do you trust the files": "trust this repository", "like to authenticate": "log in"}
+    found_in_parents = (".gemini",)  # for its `.env`
 
     async def launch(self, start: Start) -> Launch:
-        return Launch(
-            flags(model=start.model, approval_mode=start.mode, prompt_interactive=start.prompt)
+        options = flags(
+            model=start.model, approval_mode=start.mode, prompt_interactive=start.prompt
         )
+        is_trusted = await disk.read(start.folder, _inherited_trust, start)
+        if is_trusted is None or TRUST in start.env:
+            return Launch(options)
+        return Launch(options, {TRUST: "true" if is_trusted else "false"})
 
 
 @adapter

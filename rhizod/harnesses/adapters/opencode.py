@@ -27,6 +27,7 @@ class Starting(Starter):
     modes = ("auto",)
     dialogs = {"Connect a provider": "log in to a provider"}
     resumes = True
+    found_in_parents = ("opencode.json", "opencode.jsonc", ".opencode", ".agents", "AGENTS.md")
 
     def __init__(self) -> None:
         self._is_first_version: dict[tuple[str, int], bool] = {}

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from rhizod import disk
 from rhizod.edits.kinds import Edit, Entry
 from rhizod.edits.site import Site
 from rhizod.harnesses import plugins
@@ -37,6 +38,16 @@ class Transcripts(Format):
         return deeds + ENDINGS.get(message.text("stopReason"), [])
 
 
+def _inherited_trust(start: Start) -> bool | None:
+    """Read the decision for the main checkout from Pi's trust store. It blocks."""
+    store = Pi().folder(Site(Path(start.env.get("HOME", "/")), start.env)) / "trust.json"
+    try:
+        saved = Payload.parse(store.read_text())
+    except (OSError, ValueError):  # Pi will ask, or say what is wrong with it
+        return None
+    return start.inherited_trust({Path(k): v for k, v in saved.items() if isinstance(v, bool)})
+
+
 class Starting(Starter):
     program = "pi"
     dialogs = {
@@ -45,9 +56,12 @@ class Starting(Starter):
         "No API key found": "log in",
     }
     resumes = True
+    found_in_parents = ("AGENTS.override.md", "AGENTS.md")
 
     async def launch(self, start: Start) -> Launch:
         options = flags(session_id=start.resume, name=start.name, model=start.model)
+        if (is_trusted := await disk.read(start.folder, _inherited_trust, start)) is not None:
+            options.append("--approve" if is_trusted else "--no-approve")
         return Launch([*options, *(["--", start.prompt] if start.prompt else [])])
 
     async def mode_in_force(self, start: Start, screen: str) -> str:
