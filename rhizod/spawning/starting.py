@@ -30,7 +30,7 @@ from rhizod.spawning.records import Spawns, Started, Window
 from rhizod.spawning.runnable import Runnable
 from rhizod.spawning.tmux import Tmux
 from rhizod.tasks import board
-from rhizod.workspace import linked
+from rhizod.workspace import linked, settings_links
 from rhizod.workspace.worktrees import Worktree
 
 TIMEOUT = 90
@@ -135,7 +135,11 @@ class Seat:
             resume=resume,
             git_folders=git_folders,
             socket=Path(self._daemon.home.run, f"{self.window.id}.s"),
+            has_own_worktree=record.has_own_worktree,
         )
+        if checkout and record.has_own_worktree:
+            names = starter.found_in_parents
+            await disk.read(record.folder, settings_links.make, checkout.main, record.folder, names)
         try:
             launch = await starter.launch(start)
         except OSError as error:

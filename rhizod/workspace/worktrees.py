@@ -17,7 +17,7 @@ from rhizod.agents.checkout import Checkout
 from rhizod.daemon.runtime import Daemon
 from rhizod.git import NO_HOOKS, Git, Untracked, listed
 from rhizod.rpc.errors import Refused
-from rhizod.workspace import branches, files, linked, submodules, unsaved
+from rhizod.workspace import branches, files, linked, settings_links, submodules, unsaved
 from rhizod.workspace.included import IncludedFiles
 from rhizod.workspace.isolation import Isolation, virtualenvs_among
 from rhizod.workspace.records import Owner, Preparation, WorktreeRecord, WorktreeRecords
@@ -133,6 +133,9 @@ class Worktree:
         assert self.record.owner != "person"
         await linked.delete(self.team.git(), self.folder)
         await self._records.forget(self.record)
+        await trio.to_thread.run_sync(
+            settings_links.remove_if_alone, self.team.checkout, self.folder.parent
+        )
         with suppress(OSError):
             await trio.Path(self.folder.parent).rmdir()
 
