@@ -1,12 +1,14 @@
 """`spawn`, `stop` and `handoff` on the real programs."""
 
 import json
+import time
 from itertools import pairwise
 
 import pytest
 
 from tests.real.harnesses import WAKEABLE
 from tests.real.team import Team, screens
+from tests.support.attached import SHIFT_ENTER, Attached
 from tests.support.host import has_ended, send, until
 
 AWKWARD = "-x @shared doctor 'a' \"b\" $(touch pwned) `id`;\n" + "a naïve line\n" * 2200 + "End"
@@ -24,8 +26,9 @@ def team(real, own):
 def test_it_is_spawned_commits_is_stopped_in_its_turn_and_resumed(team, own, name):
     rhizo = team(name)
     ((kind, harness),) = rhizo.harnesses.items()
-    model, worktree = harness.model, own.cwd / ".rhizo/worktrees/ann"
+    model, worktree = harness.model, rhizo.worktree("ann")
     commit = "echo 1 > new; git add new; git commit -qm By-ann; echo $$ > pid; sleep 600"
+    commit = f"(env -i setsid sleep 600 > /dev/null 2>&1 &); {commit}"
     model.script(harness.shell(commit))
     mode = ("--mode", MODES[kind]) if kind in MODES else ()
     started = rhizo("spawn", kind, "ann", f"--prompt={AWKWARD}", *mode, "--json").json
@@ -49,6 +52,27 @@ def test_it_is_spawned_commits_is_stopped_in_its_turn_and_resumed(team, own, nam
     until(lambda: "Done." in {i["text"] for i in own.call("history.read", session="ann")["items"]})
 
 
+@pytest.mark.parametrize("name", ["claude", "codex", "opencode2", "pi"])
+def test_shift_enter_begins_a_new_line_through_attach(team, own, name):
+    rhizo = team(name)
+    ((kind, harness),) = rhizo.harnesses.items()
+    rhizo("spawn", kind, "ann", "--prompt=Go")
+    rhizo.await_idle("ann")
+    with Attached(own, "ann") as attached:
+        attached.await_text("Done.")
+        for keys, shown in (("apples", "apples"), (f"{SHIFT_ENTER}quinces", "quinces")):
+            attached.type(keys)
+            until(lambda shown=shown: shown in screens(own))
+
+        def is_submitted():  # Codex takes an Enter that follows quick typing for part of the text
+            attached.type("\r")
+            again = time.monotonic() + 3
+            until(lambda: harness.model.saw("quinces") or time.monotonic() > again)
+            return harness.model.saw("quinces")
+
+        assert "apples\nquinces" in until(is_submitted).text
+
+
 def test_an_agent_is_handed_round_all_four(team, own):
     rhizo = team("claude", "codex", "opencode2", "pi")
     own.call("task.create", id="orders", spec="Add the orders table")
@@ -56,7 +80,7 @@ def test_an_agent_is_handed_round_all_four(team, own):
         harness.model.mind = lambda request, kind=kind: f"This is {kind}. Shall I go on?"
     rhizo("spawn", "claude", "ann", "--task", "orders")
     token = own.call("task.get", id="orders")["lease"]["fencing_token"]
-    (own.cwd / ".rhizo/worktrees/ann/shared").write_text("half done\n")
+    (rhizo.worktree("ann") / "shared").write_text("half done\n")
     for old, new in pairwise(["claude", "codex", "opencode", "pi", "claude"]):
         own.await_row("ann", condition="waiting")
         until(lambda old=old: own.call("history.search", text=f"This is {old}")["sessions"])
@@ -103,7 +127,7 @@ def test_one_that_waits_for_its_user_fails_with_its_screen(real, own):
         said = harness.run(
             "rhizoctl", "spawn", harness.name, "ann", "--prompt=Go", "--timeout=30", code=1
         ).err
-        assert "Its screen:" in said and not (own.cwd / ".rhizo").exists()
+        assert "Its screen:" in said and not (own.folder / "work.worktrees").exists()
         return said
 
     assert "trust Rhizo's hooks" in refusal(codex)

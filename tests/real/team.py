@@ -30,6 +30,9 @@ class Team(Checkout):
         command.wait(240)
         return command.finish(code)
 
+    def worktree(self, name):
+        return self.path.with_name(f"{self.path.name}.worktrees") / name
+
     def pid_of(self, name):
         return next(r["pid"] for r in self.host.call("harness.sessions") if r["agent"] == name)
 
