@@ -36,6 +36,9 @@ class _Changes:
         self._git, self._base = git, base
         self.files, self._removed = set(files), set(removed)
         self._folders = _folders_of(self.files)
+        kept = self.files - self._removed
+        self._renamable = _folders_of(self._removed) - _folders_of(kept) if kept else set()
+        """The folders that lost files and gained none. A rename also needs a file that is new."""
         self._is_emptied: dict[str, bool] = {}
 
     @classmethod
@@ -60,16 +63,19 @@ class _Changes:
         """
         if not self.files.isdisjoint(folders):
             return True
-        for folder in sorted(_folders_of(self._removed) & folders, reverse=True):  # deepest first
-            if folder not in self._is_emptied:
-                command = ("--literal-pathspecs", "ls-tree", "-r", "-z", "--name-only")
-                files = await self._git.fields(*command, self._base, "--", f"{folder}/")
-                self._is_emptied[folder] = self._removed.issuperset(files)
-                if not self._is_emptied[folder]:
-                    self._is_emptied |= dict.fromkeys(_folders_of([folder]), False)
-            if self._is_emptied[folder]:
+        for folder in self._renamable & folders:
+            # One small folder inside it that keeps a file saves listing all of a large one.
+            sample = next(file for file in self._removed if file.startswith(f"{folder}/"))
+            if await self._empties(sample.rpartition("/")[0]) and await self._empties(folder):
                 return True
         return False
+
+    async def _empties(self, folder: str) -> bool:
+        if folder not in self._is_emptied:
+            command = ("--literal-pathspecs", "ls-tree", "-r", "-z", "--name-only")
+            files = await self._git.fields(*command, self._base, "--", f"{folder}/")
+            self._is_emptied[folder] = self._removed.issuperset(files)
+        return self._is_emptied[folder]
 
 
 @dataclass
