@@ -5,7 +5,6 @@ All of it happens in the gate's worktree, so no file of the person's or of an ag
 
 import shlex
 import time
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import trio
@@ -13,7 +12,7 @@ import trio
 from rhizod.git import AS_RHIZO, NO_HOOKS, SUBMODULE_MODE, Git, listed, readable
 from rhizod.landing.records import StoredLanding
 from rhizod.rpc.errors import Refused
-from rhizod.workspace import runner, submodules
+from rhizod.workspace import submodules
 from rhizod.workspace.gate_worktree import GateWorktree
 from rhizod.workspace.included import INCLUDE_FILE
 from rhizod.workspace.trunk import Work
@@ -28,15 +27,9 @@ class Conflict(Exception):
         self.files, self.advice = files, advice
 
 
-async def _say_nothing(text: str) -> None:
-    pass
-
-
 @dataclass
 class Candidate:
     worktree: GateWorktree
-    say: Callable[[str], Awaitable[None]] = _say_nothing
-    """Is told of each slow step as it begins."""
     _is_setup_fresh: bool = False
     _is_merged: bool = False
     """The worktree holds the merge, and nothing but git has run there since its reset."""
@@ -61,14 +54,8 @@ class Candidate:
         if moved:
             await self._require_submodules(moved)
         if team.gate:
-            await self._prepare()
-            await self.say(f"Running the gate, `{runner.name_of(team.gate)}`.")
+            await worktree.prepare(reuse_setup=self._is_setup_fresh)
             await worktree.run_gate()
-
-    async def _prepare(self) -> None:
-        if (command := self.worktree.team.settings.worktree_setup) and not self._is_setup_fresh:
-            await self.say(f"Preparing the worktree, with `{command}` where it is needed.")
-        await self.worktree.prepare(reuse_setup=self._is_setup_fresh)
 
     async def _require_submodules(self, paths: set[str]) -> None:
         git = self.worktree.git
@@ -94,7 +81,7 @@ class Candidate:
             quietly = worktree.git.with_options(*NO_HOOKS).with_env(**AS_RHIZO)
             trial, *_ = await self._commit(quietly, (*merge, "--no-gpg-sign"), advice)
             await worktree.reset(trial, is_merged=True)
-            await self._prepare()
+            await worktree.prepare()
             await worktree.require_intact()
             await quietly.text("checkout", "--detach", "--force", "--quiet", tip)
         else:

@@ -51,7 +51,7 @@ async def check(caller: Caller, params: Check) -> Checked:
         if children.is_held(lock := lock_file(daemon, team.repository)):
             await caller.warn("Waiting for the gate that is running.")
         async with children.exclusive(lock) as held:
-            candidate = Candidate(await GateWorktree.of(daemon, team, held), caller.warn)
+            candidate = Candidate(await GateWorktree.of(daemon, team, held, caller.warn))
             return await _check(candidate, landing, runner.name_of(gate))
     hint = "Give a longer --timeout, or none."
     raise Refused("timed_out", f"The check was stopped after {params.timeout:g} seconds.", hint)
@@ -79,7 +79,6 @@ async def _merged(candidate: Candidate, landing: StoredLanding, tip: str) -> str
         message = f"The commit of {landing.id}, {landing.commit[:12]}, no longer exists."
         raise Refused("commit_gone", message, "Land the work again.")
     if (work := await candidate.worktree.trunk.work_in(landing.commit, tip)).own:
-        await candidate.say(f"Merging {landing.id}.")
         return await candidate.build(landing, work, tip)
     if work.left_out:
         raise nothing_of_its_own(landing.branch, work)

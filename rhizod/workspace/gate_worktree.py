@@ -5,6 +5,7 @@ survive a reset: the caches in `gate.keep`, and setup's folders while its inputs
 """
 
 import hashlib
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -25,6 +26,8 @@ _EVERY_FILE = ("-c", "core.sparseCheckout=false", "-c", "core.ignoreStat=false")
 _FOLDER_MODE = "040000"
 _AFFECTS_OTHER_FILES = (".gitattributes", ".gitmodules", ".lfsconfig")
 
+Progress = Callable[[str], Awaitable[None]]
+
 
 def folder_of(daemon: Daemon, repository: Path) -> Path:
     name = hashlib.sha256(bytes(repository)).hexdigest()[:12]
@@ -37,10 +40,16 @@ def lock_file(daemon: Daemon, repository: Path) -> Path:
 
 
 class GateWorktree(Worktree):
+    _progress: Progress | None = None
+
     @classmethod
-    async def of(cls, daemon: Daemon, team: Team, lock: children.Lock) -> Self:
+    async def of(
+        cls, daemon: Daemon, team: Team, lock: children.Lock, progress: Progress | None = None
+    ) -> Self:
+        """The repository's gate worktree. `progress` is told of each slow step as it begins."""
         worktree = await cls.at(daemon, team, folder_of(daemon, team.repository), "gate")
         worktree.git = worktree.git.with_lock(lock).with_options(*_EVERY_FILE)
+        worktree._progress = progress
         return worktree
 
     async def reset(self, commit: str, *, is_merged: bool = False) -> None:
@@ -79,6 +88,7 @@ class GateWorktree(Worktree):
         assert command
         env, timeout = await self.environment(self.team.env), self.team.settings.land_timeout
         await self.require_isolated(env, runner.name_of(command))
+        await self._say(f"Running the gate, `{runner.name_of(command)}`.")
         is_clean = not self.team.settings.worktree_setup
         await runner.run_gate(command, self.git, env, timeout, is_clean=is_clean)
 
@@ -108,6 +118,10 @@ class GateWorktree(Worktree):
             return True
         hooks = await trio.Path(self.team.repository, "hooks").glob("*")
         return any(each.suffix != ".sample" for each in hooks)
+
+    async def _say(self, text: str) -> None:
+        if self._progress:
+            await self._progress(text)
 
     async def _rebuild(self, commit: str) -> None:
         await self._add("gate", commit, "--detach")
@@ -155,6 +169,8 @@ class GateWorktree(Worktree):
             await self._remove_untracked(result.folders)
             await self._copy_included(names, state)
             if await setup.restore(result, self._saved_files):
+                if not reuse_setup:
+                    await self._say("Skipping setup, whose inputs are unchanged.")
                 return
         await self._forget_setup(state)
         await trio.to_thread.run_sync(isolation.forget_installs, self._isolation_files)
@@ -166,6 +182,7 @@ class GateWorktree(Worktree):
     async def _set_up_afresh(self, setup: Setup, inputs: str, state: Preparation) -> None:
         if changed := await self.git.unstaged():  # by a filter, or a hook that cannot be turned off
             await self.git.text(*NO_HOOKS, "checkout-index", "--force", "--index", "--", *changed)
+        await self._say(f"Running setup, `{setup.command}`.")
         result = await setup.run(await self.environment(self.team.env), inputs, state)
         await setup.save(result, self._saved_files)
         state.setup = result
