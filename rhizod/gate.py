@@ -113,7 +113,7 @@ async def _gate_of(caller: Caller) -> Gate | None:
     if (command or trusted) and not is_outside_sessions(caller):
         from_files = await disk.read(cwd, Cascade(daemon.home, cwd).resolve, daemon.trust)
         command = trusted or from_files.settings.gate_command
-        env = team.env if team and trusted and team.is_set_up else None
+        env = team.env if team and trusted else None
     if command:
         root = caller.repository.worktree if caller.repository else cwd
         return Gate(runner.shell(command), root, env=env)

@@ -41,6 +41,7 @@ _VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR
 _SETTINGS = ("core.fsmonitor=false", "maintenance.auto=false", "submodule.recurse=false")
 _SHOWN_CHARACTERS = 4000
 _SHOWN_PATHS = 20
+_TELLING_LENGTH = 20
 _OPERATIONS = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
@@ -161,6 +162,10 @@ class Git:
     async def tip(self, branch: str) -> str | None:
         return await self.commit(f"refs/heads/{branch}")
 
+    async def entry(self, commit: str, path: str) -> str | None:
+        """The id of what a commit has at a path: a blob, a tree or a submodule's commit."""
+        return await self.ask("rev-parse", "--verify", "--quiet", f"{commit}:{path}")
+
     async def branch(self) -> str | None:
         """The branch that is checked out. None if HEAD is detached."""
         ref = await self.ask("symbolic-ref", "--quiet", "HEAD")
@@ -214,19 +219,21 @@ class Git:
         lines = zip(raw[::2], raw[1::2], strict=True)
         return {path: Change(path, *header[1:].split()) for header, path in lines}
 
-    async def changed_lines(self, *revisions: str) -> set[tuple[str, str]]:
-        """Each line of a patch with its file, whatever its position. A huge patch is cut short.
+    async def changed_lines(self, *revisions: str) -> dict[str, str]:
+        """The lines of a patch, wherever they stand, each with its file. A huge patch is cut short.
 
-        `revisions` is one commit, or what else `git diff-tree` takes.
+        A short line, such as `import os`, says little by itself, so its file's name is put before
+        it. `revisions` is one commit, or what else `git diff-tree` takes.
         """
         options = ("-r", "--root", "--no-commit-id", "--unified=0", "--binary", "--no-renames")
         ran = await self.run("diff-tree", *options, *revisions, "--", limit=children.MIB)
-        found, file = set(), ""
+        found, file = {}, ""
         for line in os.fsdecode(ran.stdout).split("\n"):
             if line.startswith("diff --git "):
-                file = line
+                file = line.rpartition(" b/")[2]
             elif line and not line.startswith(_DIFF_HEADERS):
-                found.add((file, line))
+                is_telling = line[0] in "+-" and len(line) > _TELLING_LENGTH
+                found[line if is_telling else f"{Path(file).name} {line}"] = file
         return found
 
     async def worktrees(self) -> list[ListedWorktree]:

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import trio
 
-from rhizod.git import AS_RHIZO, NO_HOOKS, SUBMODULE_MODE, Git, listed, readable
+from rhizod.git import AS_RHIZO, NO_HOOKS, Git, listed, readable
+from rhizod.landing import submodule_checks
 from rhizod.landing.records import StoredLanding
 from rhizod.rpc.errors import Refused
-from rhizod.workspace import submodules
 from rhizod.workspace.gate_worktree import GateWorktree
 from rhizod.workspace.included import INCLUDE_FILE
 from rhizod.workspace.trunk import Work
@@ -30,12 +30,19 @@ class Conflict(Exception):
 @dataclass
 class Candidate:
     worktree: GateWorktree
-    _is_setup_fresh: bool = False
     _is_merged: bool = False
     """The worktree holds the merge, and nothing but git has run there since its reset."""
 
     async def build(self, landing: StoredLanding, work: Work, tip: str) -> str:
         """Return the commit that has the landing's work on top of `tip`. Raises `Conflict`."""
+        if work.restored_files:
+            raise Refused(
+                "restores_removed",
+                f"It amends a commit that was taken off {landing.branch}, and would bring back its "
+                f"changes to: {listed(work.restored_files)}.",
+                "Take those changes out, unless your user wants them back. Then make it a commit "
+                "of your own with `git commit --amend --reset-author`, and land again.",
+            )
         if work.is_fast_forward:
             return landing.commit
         advice = f"Run `{work.way_onto(landing.branch)}`, resolve these files, and land again."
@@ -47,52 +54,47 @@ class Candidate:
         """Raise unless a fresh clone could check out `commit`, and would pass any gate there."""
         worktree, team = self.worktree, self.worktree.team
         changes = await team.git(lock=worktree.git.lock).raw_diff("diff-tree", tip, commit)
-        moved = {path for path, change in changes.items() if change.mode == SUBMODULE_MODE}
-        if not (team.gate or moved):
+        has_submodules = submodule_checks.are_needed(changes)
+        if not (team.gate or has_submodules):
             return
         await worktree.reset(commit, is_merged=self._is_merged)
-        if moved:
-            await self._require_submodules(moved)
+        if has_submodules:
+            await submodule_checks.require_sound(worktree, tip, changes)
         if team.gate:
-            await worktree.prepare(reuse_setup=self._is_setup_fresh)
+            await worktree.prepare()
             await worktree.run_gate()
-
-    async def _require_submodules(self, paths: set[str]) -> None:
-        git = self.worktree.git
-        if unknown := paths - {each.path for each in await submodules.declared_in(git)}:
-            raise Refused(
-                "submodule_unavailable",
-                f"A git repository was committed that .gitmodules lacks: {listed(unknown)}.",
-                "Add it with `git submodule add`, or take it out with `git rm --cached`.",
-            )
-        try:
-            await submodules.check_out(git, self.worktree.team.checkout, force=True)
-        except Refused as refusal:
-            hint = "Push the submodule's commit to its remote, and land again."
-            raise Refused("submodule_unavailable", refusal.message, hint) from None
 
     async def _merge(self, landing: StoredLanding, tip: str, advice: str) -> str:
         worktree, team = self.worktree, self.worktree.team
         await worktree.reset(tip)
         await worktree.remove_leftovers()
         merge = (*_MERGE, "-m", _message(landing), landing.commit)
-        if team.settings.worktree_setup or await trio.Path(team.checkout, INCLUDE_FILE).exists():
-            # Hooks may need what setup makes, so the merged tree is first made without them.
-            quietly = worktree.git.with_options(*NO_HOOKS).with_env(**AS_RHIZO)
-            trial, *_ = await self._commit(quietly, (*merge, "--no-gpg-sign"), advice)
-            await worktree.reset(trial, is_merged=True)
+        has_hooks = await worktree.may_have_hooks()
+        # With one time, a merge that is made twice is one commit, unless a hook changes it.
+        now = f"@{int(time.time())} {time.strftime('%z')}"
+        times = {"GIT_AUTHOR_DATE": now, "GIT_COMMITTER_DATE": now}
+        quietly = worktree.git.with_options(*NO_HOOKS).with_env(**times)
+        needs_preparing = bool(team.settings.worktree_setup) or (
+            await trio.Path(team.checkout, INCLUDE_FILE).exists()
+        )
+        if not (has_hooks or needs_preparing):
+            self._is_merged = True
+            return (await self._commit(quietly, merge, advice))[0]
+        if needs_preparing:  # hooks may need what setup makes, and setup may install them
+            unsigned = ["--no-gpg-sign"] if has_hooks else []
+            merged, *_ = await self._commit(quietly, (*merge, *unsigned), advice)
+            await worktree.reset(merged, is_merged=True)
             await worktree.prepare()
             await worktree.require_intact()
+            if not (has_hooks or await worktree.may_have_hooks()):
+                return merged
+        async with worktree.watching_setup():
             await quietly.text("checkout", "--detach", "--force", "--quiet", tip)
-        else:
-            self._is_merged = not await worktree.may_have_hooks()
-        git = worktree.git if self._is_merged else await worktree.git_for_hooks()
-        began = time.time_ns()
-        merged, *parents = await self._commit(git, merge, advice)
+            git = (await worktree.git_for_hooks()).with_env(**times)
+            merged, *parents = await self._commit(git, merge, advice)
         if parents != [tip, landing.commit]:
             message = "A git hook or setting changed the merge commit, so it was not used."
             raise Refused("merge_altered", message, "Check the repository's post-merge hook.")
-        self._is_setup_fresh = not await worktree.setup_changed_since(began)
         return merged
 
     async def _copy(self, landing: StoredLanding, work: Work, tip: str, advice: str) -> str:

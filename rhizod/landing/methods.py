@@ -16,6 +16,7 @@ from rhizod.names import HUMAN
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model, Params, method
 from rhizod.workspace.teams import Teams
+from rhizod.workspace.trunk import Trunk
 
 LARGEST_DIFF = 8 * MIB
 LONGEST_REASON = 20_000
@@ -164,13 +165,22 @@ class Diff(Model):
 async def diff(caller: Caller, params: Read) -> Diff:
     """What a landing brings to its branch: all that changed since their merge base."""
     landing = caller.daemon.part(Landings).find(params.id)
-    git, text = caller.daemon.part(Teams)[landing.repository].git(), ""
+    team, text = caller.daemon.part(Teams)[landing.repository], ""
+    git = team.git()
     if not (tip := await git.tip(landing.branch)) or await git.contains(tip, landing.commit):
         tip = landing.submitted_on
-    for arguments in (
-        ("log", "--reverse", "--no-show-signature", _COMMIT, f"{tip}..{landing.commit}", "--"),
-        ("diff", "--stat", "--summary", "--patch", *_PLAIN, f"{tip}...{landing.commit}", "--"),
-    ):
+    log, patch = (
+        ("log", "--no-show-signature", _COMMIT),
+        ("--stat", "--summary", "--patch", *_PLAIN),
+    )
+    commands: list[tuple[str, ...]] = [
+        (*log, "--reverse", f"{tip}..{landing.commit}", "--"),
+        ("diff", *patch, f"{tip}...{landing.commit}", "--"),
+    ]
+    work = await Trunk(caller.daemon, team).work_in(landing.commit, tip)
+    if work.left_out and landing.is_open:  # only copies of its own commits would land
+        commands = [(*log, *patch, "-1", each.id, "--") for each in work.own]
+    for arguments in commands:
         ran = await git.run(*arguments, limit=LARGEST_DIFF)
         if len(ran.stdout) > LARGEST_DIFF:
             raise Refused(

@@ -161,6 +161,8 @@ class MergeQueue:
         self, landing: StoredLanding, team: Team, lock: children.Lock, tip: str
     ) -> StoredLanding:
         gate = runner.name_of(team.gate) if team.gate else ""
+        if landing.passed and landing.checked_with != team.digest:
+            landing = self._landings.update(landing.id, passed=False)
         if landing.base == tip and landing.merged and await team.git().commit(landing.merged):
             if landing.passed and landing.gate == gate:
                 return landing
@@ -176,7 +178,7 @@ class MergeQueue:
             await Move(team, lock, landing.branch, tip, merged).check()
             self._landings.update(landing.id, blocked="")
         await candidate.check(merged, tip)
-        return self._landings.update(landing.id, passed=True, gate=gate)
+        return self._landings.update(landing.id, passed=True, gate=gate, checked_with=team.digest)
 
     async def _tip_of(self, landing: StoredLanding) -> str | None:
         return await self._team.git().tip(landing.branch)
@@ -198,7 +200,7 @@ class MergeQueue:
         if team.branch == landing.branch:
             (trunk := Trunk(self._daemon, team)).remember(landing.merged)
             if landing.is_copy:
-                trunk.remember(landing.commit, copied_as=landing.merged)
+                trunk.remember(landing.commit)
         if landing.is_copy:
             notes.append(
                 "Copies of its own commits were landed, without those that had been on "

@@ -74,6 +74,8 @@ class StoredLanding(Landing):
     """The submitted commit, merged into `base`."""
     passed: bool = False
     """`merged` has passed the gate. This is saved before the branch is moved."""
+    checked_with: str = ""
+    """A digest of the trusted settings under which it passed."""
     is_copy: bool = False
     """`merged` has copies of its commits, since some ancestors were taken off the branch."""
     fingerprint: Fingerprint | None = None

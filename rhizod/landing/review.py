@@ -95,7 +95,7 @@ async def held_within(
         listed = await team.git().text("rev-list", "--ignore-missing", *commits, f"^{tip}")
         return set(listed.split())
 
-    own = await unlanded(landing.commit)
+    own = {each.id for each in (await Trunk(daemon, team).work_in(landing.commit, tip)).own}
     if own.isdisjoint(await unlanded(*(each.commit for each in held))):
         return None
     for other in held[::-1]:

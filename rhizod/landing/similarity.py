@@ -9,8 +9,6 @@ from rhizod.rpc.registry import Model
 from rhizod.workspace.trunk import Work
 
 MOST_KEPT = 200
-TELLING_LENGTH = 20
-"""A shorter line, such as `import os`, counts only together with its file."""
 
 
 class Fingerprint(Model):
@@ -22,11 +20,15 @@ class Fingerprint(Model):
 
     @classmethod
     async def of(cls, git: Git, work: Work, commit: str, tip: str) -> "Fingerprint":
-        changed = await git.changed_lines("--merge-base", tip, commit)
-        lines = (line if len(line) > TELLING_LENGTH else path + line for path, line in changed)
+        changed: dict[str, str] = {}
+        patches = (
+            [[each.id] for each in work.own] if work.left_out else [["--merge-base", tip, commit]]
+        )
+        for revisions in patches:
+            changed |= await git.changed_lines(*revisions)
         return cls(
-            lines=_hashes(lines),
-            files=_hashes(path for path, _ in changed),
+            lines=_hashes(changed),
+            files=_hashes(changed.values()),
             authorships=_hashes(each.authorship for each in work.own),
         )
 
@@ -38,9 +40,8 @@ class Fingerprint(Model):
         """True if this amends one of the earlier commits, or makes half of the same changes."""
         if {*self.authorships} & {*earlier.authorships} and {*self.files} & {*earlier.files}:
             return True
-        return bool(earlier.lines) and 2 * len({*self.lines} & {*earlier.lines}) >= len(
-            earlier.lines
-        )
+        shared = {*self.lines} & {*earlier.lines}
+        return bool(shared) and 2 * len(shared) >= len(earlier.lines)
 
 
 def _hashes(texts: Iterable[str]) -> list[str]:

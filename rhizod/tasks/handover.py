@@ -23,7 +23,7 @@ from rhizod.sharing.holder import Deputy, Holder
 from rhizod.store.project import Project
 from rhizod.tasks import board
 from rhizod.tasks.records import Holding, StoredTask, Task
-from rhizod.workspace import branches
+from rhizod.workspace import branches, submodules
 from rhizod.workspace.snapshots import snapshot
 from rhizod.workspace.updates import move_to_trunk
 from rhizod.workspace.worktrees import Worktree
@@ -148,8 +148,9 @@ class _Work:
     """What an earlier holder left."""
 
     head: str
-    dirty: Git | None
-    """Its worktree, if that has uncommitted changes."""
+    worktree: Git | None = None
+    """Where it is still checked out."""
+    is_dirty: bool = False
 
 
 @dataclass(frozen=True)
@@ -216,17 +217,24 @@ class _Arrangement:
             if there.record.owner != "agent" and not (use and use.began_empty):
                 return None
             head = await there.git.commit("HEAD")
-            return _Work(head, there.git if files else None) if head else None
+            return _Work(head, there.git, bool(files)) if head else None
         if old and old.branch == last.branch:  # it left nothing, or has another task's work on top
             return None
         is_ours = last.branch.startswith(branches.PREFIX)
         head = await self.worktree.git.tip(last.branch) if is_ours else None
-        return _Work(head, None) if head else None
+        return _Work(head) if head else None
+
+    async def _put_aside(self, message: str) -> None:
+        """Commit what is uncommitted. A commit cannot hold the files of a submodule."""
+        own = self.worktree.git
+        for folder in await submodules.stash(own, message):
+            self.notes.append(f"Your earlier changes in {folder} are in its `git stash`.")
+        await own.text(*NO_HOOKS, "reset", "--quiet", await snapshot(own, message), "--")
 
     async def _begin_afresh(self, work: _Work | None) -> None:
         worktree, former = self.worktree, self._task_in(self.worktree.folder)
         own, trunk = worktree.git, worktree.trunk
-        if work and not work.dirty and await trunk.has(work.head):
+        if work and not work.is_dirty and await trunk.has(work.head):
             work = None
         is_dirty = bool(former and await worktree.uncommitted())
         if not (work or is_dirty):
@@ -237,11 +245,12 @@ class _Arrangement:
         if operation := await own.operation():
             raise Refused("operation_in_progress", f"A {operation} is in progress there.", "")
         if former and is_dirty:
-            kept = await snapshot(own, f"Keep unfinished work on task {former}")
-            await own.text(*NO_HOOKS, "reset", "--quiet", kept, "--")
+            await self._put_aside(f"Keep unfinished work on task {former}")
         head = files = work.head if work else await trunk.start()
-        if work and work.dirty:
-            files = await snapshot(work.dirty, f"Copy work on task {self.task.id}")
+        if work and work.worktree:
+            await submodules.fetch_from(own, work.worktree)
+            if work.is_dirty:
+                files = await snapshot(work.worktree, f"Copy work on task {self.task.id}")
         branch = await branches.unused_name(own, f"{self.worker.name}-{self.task.id}")
         await worktree.move(files, branch)
         if files != head:  # what was not committed there is not committed here either

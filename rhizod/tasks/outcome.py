@@ -31,7 +31,9 @@ async def outcome_in(daemon: Daemon, project: Project, checkout: Checkout) -> Ou
     try:
         worktree = await Worktree.of_checkout(daemon, checkout)
         commit, files = await worktree.git.commit("HEAD"), git.listed(await worktree.uncommitted())
-        is_unlanded = commit and await worktree.trunk.tip() and not await worktree.trunk.has(commit)
+        is_unlanded = (
+            commit and await worktree.trunk.tip() and not await worktree.trunk.adds_nothing(commit)
+        )
     except Refused as refusal:
         return Outcome(notes=[f"Its commit is not recorded: {refusal.message}"])
     notes = [f"These changes are not committed: {files}."] if files else []

@@ -42,13 +42,12 @@ async def finished(
     """
     git = trunk.git
     in_use = {each.branch for each in await git.worktrees() if each.branch not in freed}
-    form = "--format=%(refname:strip=2) %(objectname)"
-    listed = await git.text("for-each-ref", form, f"refs/heads/{PREFIX}")
-    tips = dict(line.split(" ") for line in listed.split("\n") if line)
-    wanted = tips.keys() if among is None else tips.keys() & among
-    return [
-        name for name in sorted(wanted - {*in_use, trunk.branch}) if await trunk.has(tips[name])
-    ]
+    merged = f"--merged={await trunk.start()}"
+    listed = await git.text(
+        "for-each-ref", "--format=%(refname:strip=2)", merged, f"refs/heads/{PREFIX}"
+    )
+    names = (name for name in listed.split() if among is None or name in among)
+    return [name for name in names if name not in {*in_use, trunk.branch}]
 
 
 async def delete(git: Git, names: list[str]) -> None:

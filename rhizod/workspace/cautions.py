@@ -39,7 +39,6 @@ async def _untracked_on_path(team: Team) -> list[Path]:
     roots = sorted((r for r in await team.checkouts() if not home.is_relative_to(r)), reverse=True)
     for folder in map(Path, dict.fromkeys(team.env.get("PATH", "").split(":"))):
         root = next((each for each in roots if folder.is_relative_to(each)), None)
-        name = root and f"HEAD:{folder.relative_to(root)}".removesuffix(":.")
-        if name and not await git.ask("rev-parse", "--verify", "--quiet", name):
+        if root and folder != root and not await git.entry("HEAD", str(folder.relative_to(root))):
             found.append(folder)
     return [each for each in found if not await trio.Path(each.parent, "pyvenv.cfg").exists()]

@@ -8,7 +8,8 @@ import stat
 from collections.abc import Iterable
 from pathlib import Path
 
-MISSING = ""
+MISSING, NOT_A_FILE = "", "not a file"
+"""The digests of paths that have no content."""
 
 
 def digest(path: Path) -> str:
@@ -18,11 +19,15 @@ def digest(path: Path) -> str:
     except (FileNotFoundError, NotADirectoryError):
         return MISSING
     if stat.S_ISLNK(mode):
-        return f"link to {path.readlink()}"
+        return link_digest(path.readlink())
     if not stat.S_ISREG(mode):
-        return "not a file"
+        return NOT_A_FILE
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def link_digest(target: Path) -> str:
+    return f"link to {target}"
 
 
 def digests(root: Path, names: Iterable[str]) -> dict[str, str]:

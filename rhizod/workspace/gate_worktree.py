@@ -5,8 +5,8 @@ survive a reset: the caches in `gate.keep`, and setup's folders while its inputs
 """
 
 import hashlib
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -41,6 +41,9 @@ def lock_file(daemon: Daemon, repository: Path) -> Path:
 
 class GateWorktree(Worktree):
     _progress: Progress | None = None
+    _settings: str = ""
+    """A digest of the git settings that decide what a checkout writes."""
+    _has_run_setup = False
 
     @classmethod
     async def of(
@@ -62,19 +65,16 @@ class GateWorktree(Worktree):
             return
         await self._rebuild(commit)
 
-    async def prepare(self, *, reuse_setup: bool = False) -> list[str]:
-        """Remove what earlier runs left, and add submodules, included files and setup's work.
-
-        `reuse_setup` keeps what setup has just made, if that was of the same tree.
-        """
+    async def prepare(self) -> list[str]:
+        """Remove what earlier runs left, and add submodules, included files and setup's work."""
         try:
-            await self._prepare(reuse_setup)
+            await self._prepare()
         except Refused as refusal:
             if refusal.code != "git_failed":
                 raise
             # A gate may have damaged it.
             await self._rebuild((await Preparation.load(self._scratch)).commit)
-            await self._prepare(reuse_setup=False)
+            await self._prepare()
         return []
 
     async def remove_leftovers(self) -> None:
@@ -92,18 +92,21 @@ class GateWorktree(Worktree):
         is_clean = not self.team.settings.worktree_setup
         await runner.run_gate(command, self.git, env, timeout, is_clean=is_clean)
 
-    async def setup_changed_since(self, nanoseconds: int) -> bool:
-        """Whether anything in setup's folders has been written since that time."""
-        result = (await Preparation.load(self._scratch)).setup
-        folders = [self.folder / name for name in result.folders] if result else []
-
-        def look() -> bool:
-            paths = (path for folder in folders for path in (folder, *files.walk(folder)))
-            return any(each.lstat().st_ctime_ns > nanoseconds for each in paths)
-
-        with suppress(FileNotFoundError):
-            return await trio.to_thread.run_sync(look)
-        return True
+    @asynccontextmanager
+    async def watching_setup(self) -> AsyncIterator[None]:
+        """Have setup run again if the block writes to any of its folders, or is cut short."""
+        state = await Preparation.load(self._scratch)
+        if not (result := state.setup):
+            yield
+            return
+        inputs, result.inputs = result.inputs, ""
+        await state.save(self._scratch)
+        began = (await trio.Path(self._scratch).stat()).st_ctime_ns  # by the clock that files use
+        yield
+        folders = [self.folder / name for name in result.folders]
+        if not await trio.to_thread.run_sync(_is_written_since, folders, began):
+            result.inputs = inputs
+            await state.save(self._scratch)
 
     async def require_intact(self) -> None:
         if not (self.record.git_dir and await self.exists()):
@@ -130,7 +133,17 @@ class GateWorktree(Worktree):
     async def _check_out(self, commit: str, is_merged: bool) -> None:
         await self.require_intact()
         state, git = await Preparation.load(self._scratch), self.git.with_options(*NO_HOOKS)
+        self._settings = self._settings or await _checkout_settings(git)
+        if state.commit and state.settings != self._settings:
+            raise Refused("settings_changed", "Git would now check it out differently.")
+        for name in state.included:  # one inside a cache would survive, with the gate's changes
+            await trio.to_thread.run_sync(files.delete_inside, self.folder, name)
+        state.included, state.settings = {}, self._settings
         changes = await _changes_since(git, state.commit, commit)
+        if state.setup and any(
+            e.path.startswith(tuple(state.setup.folders)) for e in changes or ()
+        ):
+            state.setup.inputs = ""  # the checkout is about to change one of its folders
         # Setup or a gate may have told git to overlook a file, which a checkout would then skip.
         is_index_ours = is_merged or state.index == await self._index_stamp()
         if changes is None or (not is_index_ours and await git.hidden_from_status()):
@@ -156,20 +169,19 @@ class GateWorktree(Worktree):
                 return f"{found.st_ino} {found.st_ctime_ns}"
         return "none"
 
-    async def _prepare(self, reuse_setup: bool) -> None:
+    async def _prepare(self) -> None:
         await self.require_intact()
-        state, setup = await Preparation.load(self._scratch), self._setup(self.git.lock)
+        state = await Preparation.load(self._scratch)
+        setup = self._setup(self.git.lock, is_alone=True)
         await submodules.check_out(self.git, self.team.checkout, force=True)
-        for name in state.included:  # one inside a cache would survive, with the gate's changes
-            await trio.to_thread.run_sync(files.delete_inside, self.folder, name)
         names = await self._included.in_checkout()
-        inputs = await setup.inputs(names) if setup else ""
-        may_skip = reuse_setup or self.team.settings.worktree_setup_inputs is not None
+        inputs = await setup.inputs(await self._included.digests(names)) if setup else ""
+        may_skip = self._has_run_setup or self.team.settings.worktree_setup_inputs is not None
         if setup and may_skip and (result := state.setup) and result.inputs == inputs:
             await self._remove_untracked(result.folders)
             await self._copy_included(names, state)
             if await setup.restore(result, self._saved_files):
-                if not reuse_setup:
+                if not self._has_run_setup:
                     await self._say("Skipping setup, whose inputs are unchanged.")
                 return
         await self._forget_setup(state)
@@ -185,7 +197,7 @@ class GateWorktree(Worktree):
         await self._say(f"Running setup, `{setup.command}`.")
         result = await setup.run(await self.environment(self.team.env), inputs, state)
         await setup.save(result, self._saved_files)
-        state.setup = result
+        state.setup, self._has_run_setup = result, True
         await state.save(self._scratch)
 
     async def _forget_setup(self, state: Preparation) -> None:
@@ -203,6 +215,8 @@ class GateWorktree(Worktree):
         await _clean(self.git, keep)
         for folder in await submodules.checked_out_in(self.git):
             await _clean(self.git.at(folder), _patterns_in(folder.relative_to(self.folder), keep))
+        for folder in await submodules.not_checked_out_in(self.git):
+            await trio.to_thread.run_sync(_empty, folder)
 
 
 async def _changes_since(git: Git, old: str, new: str) -> list[Change] | None:
@@ -215,6 +229,28 @@ async def _changes_since(git: Git, old: str, new: str) -> list[Change] | None:
         for each in changes
     )
     return None if any(is_special) else changes
+
+
+async def _checkout_settings(git: Git) -> str:
+    """A digest of the settings and variables on which the files of a checkout depend."""
+    keys = r"^(filter\.|core\.(autocrlf|eol|symlinks|attributesfile)$|submodule\..*\.url$)"
+    variables = sorted(pair for pair in git.env.items() if pair[0].startswith("GIT_LFS_"))
+    found = ascii([await git.ask("config", "--get-regexp", keys), variables])
+    return hashlib.sha256(found.encode()).hexdigest()
+
+
+def _is_written_since(folders: list[Path], nanoseconds: int) -> bool:
+    paths = (path for folder in folders for path in (folder, *files.walk(folder)))
+    try:
+        return any(each.lstat().st_ctime_ns >= nanoseconds for each in paths)
+    except FileNotFoundError:
+        return True
+
+
+def _empty(folder: Path) -> None:
+    if files.is_occupied(folder):
+        files.delete(folder)
+        folder.mkdir()
 
 
 async def _clean(git: Git, keep: list[str]) -> None:

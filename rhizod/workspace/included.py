@@ -1,8 +1,7 @@
 """Included files: the ignored files that `.worktreeinclude` has copied from the main checkout."""
 
 import os
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,48 +22,48 @@ class IncludedFiles:
     async def in_checkout(self) -> list[str]:
         """The names to copy. A git clone has one name, which ends in `/`."""
         source = self.worktree.at(self.checkout)
-        return await _ignored(self.worktree, await self._matching(source))
+        if not (names := await self._matching(source)):
+            return []
+        root = self.worktree.folder
+        reachable = await trio.to_thread.run_sync(
+            lambda: [name for name in names if files.is_inside(root, name)]
+        )
+        return await _ignored(self.worktree, reachable)
+
+    async def digests(self, names: list[str]) -> dict[str, str]:
+        """The digest that a new copy of each file would have."""
+        return await trio.to_thread.run_sync(self._digests, names)
 
     async def in_worktree(self) -> list[str]:
         """The worktree's own files that match, whether they were copied or made there."""
         found = await self._matching(self.worktree)
         return [name for name in found if not name.endswith("/") and "__pycache__/" not in name]
 
-    async def copy(self, names: list[str], earlier: dict[str, str]) -> dict[str, str]:
-        """Bring the copies up to date, except those that were changed in the worktree.
+    async def copy(
+        self, names: list[str], earlier: dict[str, str], by_setup: dict[str, str]
+    ) -> dict[str, str]:
+        """Bring the copies up to date, except those that an agent has changed.
 
-        `earlier` is what the last call returned: the digest of each file as it was copied.
+        It returns the digest of each file as it was copied. `earlier` is what the last call
+        returned, and `by_setup` has the digests of files as setup left them.
         """
         if not (names or earlier):
             return {}
+        root = self.worktree.folder
+        dropped = [name for name in earlier.keys() - set(names) if not name.endswith("/")]
+
+        def update(deleted: list[str]) -> dict[str, str]:
+            return self._delete(deleted, earlier) | self._copy(names, earlier, by_setup)
+
+        # One that git tracks by now is no longer a copy.
+        inside = await trio.to_thread.run_sync(
+            lambda: [n for n in dropped if files.is_inside(root, n)]
+        )
         try:
-            return await trio.to_thread.run_sync(self._copy, names, earlier)
+            return await trio.to_thread.run_sync(update, await _ignored(self.worktree, inside))
         except OSError as error:
             message = f"Cannot copy {error.filename}, which {INCLUDE_FILE} names: {error.strerror}."
             raise Refused("setup_failed", message, "Fix that, and try again.") from None
-
-    @asynccontextmanager
-    async def protected(self, names: list[str], store: Path) -> AsyncIterator[list[str]]:
-        """Undo what the block does to these files. The list that it gives then names them."""
-        root, restored = self.worktree.folder, list[str]()
-
-        def back_up() -> None:
-            for name in names:
-                files.copy(root / name, store / name)
-
-        def restore() -> None:
-            for name in names:
-                if files.digest(root / name) != files.digest(store / name):
-                    files.copy(store / name, root / name)
-                    restored.append(name)
-            files.delete(store)
-
-        await trio.to_thread.run_sync(back_up)
-        try:
-            yield restored
-        finally:
-            with trio.CancelScope(shield=True):
-                await trio.to_thread.run_sync(restore)
 
     async def _matching(self, git: Git) -> list[str]:
         if not await trio.Path(patterns := self.checkout / INCLUDE_FILE).is_file():
@@ -72,25 +71,40 @@ class IncludedFiles:
         options = ("-z", "--others", "--ignored", f"--exclude-from={patterns}")
         return await _ignored(git, await git.fields("ls-files", *options))
 
-    def _copy(self, names: list[str], earlier: dict[str, str]) -> dict[str, str]:
-        root, copied = self.worktree.folder, {}
-        for name in earlier.keys() - set(names):  # the person has deleted it
-            if not name.endswith("/") and files.digest(root / name) == earlier[name]:
-                files.delete_inside(root, name)
-            elif os.path.lexists(root / name):
-                copied[name] = earlier[name]
+    def _delete(self, names: list[str], earlier: dict[str, str]) -> dict[str, str]:
+        """Delete copies whose original has gone. Those that were changed stay, and are returned."""
+        root = self.worktree.folder
         for name in names:
+            if files.digest(root / name) == earlier[name]:
+                files.delete(root / name)
+        return {name: earlier[name] for name in names if os.path.lexists(root / name)}
+
+    def _copy(
+        self, names: list[str], earlier: dict[str, str], by_setup: dict[str, str]
+    ) -> dict[str, str]:
+        copied, all_names = {}, set(names)
+        for name, original in self._digests(names).items():
             if name.endswith("/"):
                 self._copy_clone(name)
-                copied[name] = files.digest(root / name)
-                continue
-            present, original = files.digest(root / name), files.digest(self.checkout / name)
-            if present == files.MISSING or (present == earlier.get(name) and present != original):
-                self._copy_file(name)
-                copied[name] = files.digest(root / name)
+            present, before = files.digest(self.worktree.folder / name), earlier.get(name)
+            if present == original or (present == by_setup.get(name) and original == before):
+                copied[name] = original
+            elif present in (files.MISSING, before, by_setup.get(name)):
+                self._copy_file(name, self._link_for(name, all_names))
+                copied[name] = original
             else:
-                copied[name] = present if present == original else earlier.get(name, original)
+                copied[name] = before or original
         return copied
+
+    def _digests(self, names: list[str]) -> dict[str, str]:
+        all_names = set(names)
+        links = {name: self._link_for(name, all_names) for name in names}
+        return {
+            name: files.link_digest(link)
+            if link
+            else files.digest((self.checkout / name).resolve())
+            for name, link in links.items()
+        }
 
     def _copy_clone(self, name: str) -> None:
         """A clone is copied whole and once, since a mix of two states would be corrupt."""
@@ -98,26 +112,37 @@ class IncludedFiles:
         if target.exists():
             return
         # A linked worktree's `.git` is a file, and a copy of that would act on the original.
-        link = None if (source / ".git").is_dir() else source / ".git"
+        left_out = [] if (source / ".git").is_dir() else [".git"]
         try:
-            for each in files.walk(source):
-                if each != link and (each.is_symlink() or each.is_file()):
-                    self._copy_file(str(each.relative_to(self.checkout)))
-                elif each.is_dir():
-                    (target / each.relative_to(source)).mkdir(parents=True, exist_ok=True)
+            shutil.copytree(source, target, symlinks=True, ignore=shutil.ignore_patterns(*left_out))
         except OSError:
             files.delete(target)
             raise
 
-    def _copy_file(self, name: str) -> None:
-        """A link into the checkout is pointed into the worktree. Any other keeps its target."""
-        source, target = self.checkout / name, self.worktree.folder / name
-        files.copy(source, target)
-        if source.is_symlink():
-            linked = Path(os.path.normpath(source.parent / source.readlink()))
-            is_inside = linked.is_relative_to(self.checkout)
-            target.unlink()
-            target.symlink_to(os.path.relpath(linked, source.parent) if is_inside else linked)
+    def _copy_file(self, name: str, link: Path | None) -> None:
+        target = self.worktree.folder / name
+        if not link:
+            files.copy((self.checkout / name).resolve(), target)
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.unlink(missing_ok=True)
+        target.symlink_to(link)
+
+    def _link_for(self, name: str, included: set[str]) -> Path | None:
+        """What the copy is to link to. None if it is to have the content.
+
+        A link to a file that the worktree has too is pointed at the worktree's. Any other data file
+        is copied, or a write would change the person's own. Folders and programs stay linked.
+        """
+        if not (source := self.checkout / name).is_symlink():
+            return None
+        linked = Path(os.path.normpath(source.parent / source.readlink()))
+        is_data = source.is_file() and not os.access(source, os.X_OK)
+        if not linked.is_relative_to(self.checkout):
+            return None if is_data else linked
+        inner = linked.relative_to(self.checkout)
+        is_there = str(inner) in included or (self.worktree.folder / inner).exists()
+        return Path(os.path.relpath(linked, source.parent)) if is_there or not is_data else None
 
 
 async def _ignored(git: Git, names: list[str]) -> list[str]:

@@ -126,6 +126,8 @@ class Preparation:
     """The commit that the gate's worktree was last reset to."""
     index: str = ""
     """Identifies the index file that this reset left."""
+    settings: str = ""
+    """A digest of the git settings under which that reset wrote the files."""
     moved_from: str = ""
     """The commit before a move that submodules and setup have yet to follow."""
     included: dict[str, str] = field(default_factory=dict)

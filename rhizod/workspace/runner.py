@@ -7,7 +7,7 @@ import trio
 from rhizod import children
 from rhizod.git import Git, listed
 from rhizod.rpc.errors import Refused
-from rhizod.workspace import files
+from rhizod.workspace import files, submodules
 from rhizod.workspace.snapshots import with_index_copy
 
 MOST_OUTPUT = 256 * children.MIB
@@ -46,9 +46,9 @@ async def run_gate(
         return await _require_success(command, place, env, timeout)
     # The files are compared with a copy of the index, since a gate may stage or commit its changes.
     async with with_index_copy(place) as watched:
-        before = {} if is_clean else await _changed_files(watched)
+        before = {} if is_clean else await _changed_files(place, watched)
         await _require_success(command, place, env, timeout)
-        after = await _changed_files(watched)
+        after = await _changed_files(place, watched)
     if changed := {name for name, _ in before.items() ^ after.items()}:
         raise Refused(
             "gate_changed_files",
@@ -94,7 +94,11 @@ async def _run(
     )
 
 
-async def _changed_files(git: Git) -> dict[str, str]:
-    """The digest of each tracked file that differs from the index."""
-    names = await git.unstaged()
-    return await trio.to_thread.run_sync(files.digests, git.folder, names) if names else {}
+async def _changed_files(place: Git, watched: Git) -> dict[str, str]:
+    """The digest of each tracked file that differs from the index, in submodules too."""
+    if not (names := await watched.unstaged()):
+        return {}
+    for folder in await submodules.checked_out_in(place):
+        inside = await place.at(folder).unstaged()
+        names += (str((folder / name).relative_to(place.folder)) for name in inside)
+    return await trio.to_thread.run_sync(files.digests, place.folder, names)

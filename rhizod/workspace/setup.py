@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,18 +22,22 @@ class Setup:
     team: Team
     command: str
     git: Git
+    is_alone: bool
+    """Nothing else can be at work in the worktree, so all that changes there is setup's doing."""
 
-    async def inputs(self, included: list[str]) -> str:
-        """A digest of all that it may read: `worktree.setup_inputs`, or else the whole tree."""
+    async def inputs(self, included: dict[str, str]) -> str:
+        """A digest of all that it may read: `worktree.setup_inputs`, or else the commit.
+
+        `included` has the digests of the included files.
+        """
         patterns = self.team.settings.worktree_setup_inputs
         if patterns is None:
-            tracked = [await self.git.text("rev-parse", "HEAD^{tree}")]
+            tracked = [await self.git.text("rev-parse", "HEAD")]
         else:
             entries = await self.git.fields("ls-files", "--stage", "-z")
             tracked = [each for each in entries if each.startswith(SUBMODULE_MODE)]
             tracked += await self.git.tracked_matching(patterns)
-        copies = await trio.to_thread.run_sync(files.digests, self.team.checkout, included)
-        read = [self.command, self.team.env, self.team.settings.gate_keep, tracked, copies]
+        read = [self.command, self.team.env, self.team.settings.gate_keep, tracked, included]
         return hashlib.sha256(json.dumps(read, sort_keys=True).encode()).hexdigest()
 
     async def run(self, env: dict[str, str], inputs: str, state: Preparation) -> SetupResult:
@@ -44,8 +50,41 @@ class Setup:
         changed_by_agent = {
             name for name, digest in before.items() if not state.is_untouched(name, digest)
         }
-        left = {name: digest for name, digest in after.items() if name not in changed_by_agent}
+        if not self.is_alone:  # an agent's command may have written the others meanwhile
+            known = {*state.included, *(state.setup.files if state.setup else ())}
+            changed_by_agent |= after.keys() - known
+        left = {
+            name: digest
+            for name, digest in after.items()
+            if name not in changed_by_agent and digest != files.NOT_A_FILE
+        }
         return SetupResult(self.command, commit, inputs, folders, left)
+
+    @asynccontextmanager
+    async def sparing(self, names: list[str], store: Path) -> AsyncIterator[list[str]]:
+        """Undo what the block does to these files. The list that it gives then names them."""
+        root, restored = self.git.folder, list[str]()
+
+        def back_up() -> dict[str, str]:
+            found = files.digests(root, names)
+            kept = {n: d for n, d in found.items() if d not in (files.MISSING, files.NOT_A_FILE)}
+            for name in kept:
+                files.copy(root / name, store / name)
+            return kept
+
+        def restore() -> None:
+            for name, digest in saved.items():
+                if files.digest(root / name) != digest:
+                    files.copy(store / name, root / name)
+                    restored.append(name)
+            files.delete(store)
+
+        saved = await trio.to_thread.run_sync(back_up)
+        try:
+            yield restored
+        finally:
+            with trio.CancelScope(shield=True):
+                await trio.to_thread.run_sync(restore)
 
     async def save(self, result: SetupResult, store: Path) -> None:
         """Copy the files that it left to the folder `store`, since a gate may change them."""
@@ -88,7 +127,7 @@ class Setup:
         untracked = await self._untracked()
         folders, names = await trio.to_thread.run_sync(_sort, root, untracked, state, existing)
         names += [
-            *await self.git.uncommitted("all"),
+            *await submodules.uncommitted(self.git),
             *state.included,
             *await included.in_worktree(),
         ]

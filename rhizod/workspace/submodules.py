@@ -9,7 +9,7 @@ from pathlib import Path
 
 import trio
 
-from rhizod.git import NO_HOOKS, SUBMODULE_MODE, Git
+from rhizod.git import AS_RHIZO, NO_HOOKS, SUBMODULE_MODE, Git
 from rhizod.workspace import files
 
 _OPTIONS = (*NO_HOOKS, "-c", "protocol.file.allow=always")
@@ -20,19 +20,25 @@ class Submodule:
     name: str
     path: str
     commit: str
+    url: str
+    """Its address in `.gitmodules`."""
 
 
 async def declared_in(git: Git) -> list[Submodule]:
     """The submodules that a worktree's `.gitmodules` and its index both have."""
     if not await trio.Path(git.folder, ".gitmodules").exists():
         return []
-    query = ("config", "-z", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$")
-    pairs = (entry.partition("\n") for entry in (await git.ask(*query) or "").split("\0")[:-1])
-    names = {path: key.removeprefix("submodule.").removesuffix(".path") for key, _, path in pairs}
+    query = ("config", "-z", "--file", ".gitmodules", "--get-regexp", r"^submodule\.")
+    entries = (await git.ask(*query) or "").split("\0")[:-1]
+    values = dict(entry.removeprefix("submodule.").partition("\n")[::2] for entry in entries)
+    names = {
+        path: key.removesuffix(".path") for key, path in values.items() if key.endswith(".path")
+    }
     found = []
     for entry in await git.fields("ls-files", "--stage", "-z"):
         if entry.startswith(SUBMODULE_MODE) and (path := entry.partition("\t")[2]) in names:
-            found.append(Submodule(names[path], path, entry.split()[1]))
+            url = values.get(f"{names[path]}.url", "")
+            found.append(Submodule(names[path], path, entry.split()[1], url))
     return found
 
 
@@ -43,6 +49,44 @@ async def checked_out_in(git: Git) -> list[Path]:
         if await _is_checked_out(folder := git.folder / each.path):
             found += [folder, *await checked_out_in(git.at(folder))]
     return found
+
+
+async def not_checked_out_in(git: Git) -> list[Path]:
+    """The folders of the other submodules. Git overlooks any files that are put there."""
+    places = [git, *map(git.at, await checked_out_in(git))]
+    folders = [place.folder / each.path for place in places for each in await declared_in(place)]
+    return [folder for folder in folders if not await _is_checked_out(folder)]
+
+
+async def uncommitted(git: Git) -> list[str]:
+    """Changed and untracked files. Those in a submodule are named in place of that submodule."""
+    if not (names := await git.uncommitted("all")):
+        return []
+    for each in await declared_in(git):
+        if each.path in names and await _is_checked_out(folder := git.folder / each.path):
+            inside = await uncommitted(git.at(folder))
+            names += (f"{each.path}/{name}" for name in inside)
+            if inside and await git.at(folder).commit("HEAD") == await git.entry("HEAD", each.path):
+                names.remove(each.path)
+    return names
+
+
+async def stash(git: Git, message: str) -> list[Path]:
+    """Stash the uncommitted work of each submodule, and return the folders that had some."""
+    stashed = []
+    for folder in reversed(await checked_out_in(git)):
+        inner = git.at(folder).with_env(**AS_RHIZO)
+        if await inner.uncommitted():
+            await inner.text(*NO_HOOKS, "stash", "push", "--include-untracked", "-m", message)
+            stashed.append(folder)
+    return stashed
+
+
+async def fetch_from(git: Git, other: Git) -> None:
+    """Fetch the commits that another worktree's submodules are at, which may not be pushed."""
+    for folder in await checked_out_in(other):
+        if await _is_checked_out(own := git.folder / folder.relative_to(other.folder)):
+            await git.at(own).run(*_OPTIONS, "fetch", "--quiet", str(folder), "HEAD")
 
 
 async def check_out(git: Git, original: Path, *, force: bool = False) -> None:

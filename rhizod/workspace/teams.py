@@ -4,6 +4,8 @@ They are kept on this host, with the environment of the shell that trusted them.
 session commits, exports or passes as a flag can change them.
 """
 
+import hashlib
+import json
 import socket
 from contextlib import suppress
 from functools import cached_property
@@ -76,6 +78,12 @@ class Team(Model):
     @property
     def branch(self) -> str | None:
         return self.settings.land_branch
+
+    @property
+    def digest(self) -> str:
+        """A text that changes with any setting or variable that the gate and setup go by."""
+        trusted = json.dumps([self.values, self.env, self.has_vine], sort_keys=True)
+        return hashlib.sha256(trusted.encode()).hexdigest()
 
     @property
     def is_set_up(self) -> bool:

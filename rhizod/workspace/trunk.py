@@ -18,6 +18,7 @@ class Commit:
     parents: list[str]
     authorship: str
     """The author's address and time, which an amend, a rebase and a cherry-pick all keep."""
+    subject: str
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Work:
     left_out: list[Commit]
     """Those that were taken off the trunk, or that have landed as copies."""
     is_fast_forward: bool
+    restored_files: frozenset[str] = frozenset()
+    """Where one of its own commits is a removed one, amended, and still has removed changes."""
 
     def way_onto(self, branch: str) -> str:
         """The shell command with which its author puts it on top of the trunk."""
@@ -43,8 +46,6 @@ class PastCommits(Model):
     """Commits that were on a branch. Its reflog also knows them, but may be off or expired."""
 
     ids: list[str] = []
-    copies: dict[str, str] = {}
-    """For each commit that landed as copies, the tip that those made."""
 
 
 class TrunkHistory:
@@ -75,11 +76,14 @@ class Trunk:
         raise Refused("no_commits", f"{self._team.checkout} has no commit to start from.", hint)
 
     async def has(self, commit: str) -> bool:
-        """Whether a commit's work is in the trunk now, as itself or as copies."""
-        return await self._contains(await self.start(), self._past.copies.get(commit, commit))
+        """Whether a commit is in the trunk now."""
+        return await self.git.contains(await self.start(), commit)
 
     async def adds_nothing(self, commit: str) -> bool:
-        """Whether all that the trunk lacks of a commit was once on it, and was taken off."""
+        """Whether all that the trunk lacks of a commit was once on it, and was taken off.
+
+        Commits that have landed as copies count as taken off.
+        """
         return not (await self.work_in(commit, await self.start())).own
 
     async def work_in(self, commit: str, tip: str) -> Work:
@@ -87,19 +91,22 @@ class Trunk:
         if not (lacking := await self._commits([commit], beyond=[tip])):
             return Work([], [], is_fast_forward=False)
         removed = await self._removed(tip)
-        own, left_out = list[Commit](), list[Commit]()
+        own, left_out, restored = list[Commit](), list[Commit](), set[str]()
         for each in lacking:
-            (left_out if await self._is_among(each, removed) else own).append(each)
-        return Work(own, left_out, not left_out and any(tip in each.parents for each in own))
+            twins = removed.get(each.authorship, [])
+            if each in twins or any([await self._is_part_of(each, twin) for twin in twins]):
+                left_out.append(each)
+                continue
+            own.append(each)
+            for twin in (twin for twin in twins if twin.subject == each.subject):
+                restored |= await self._shared_files(each, twin)
+        is_fast_forward = not left_out and any(tip in each.parents for each in own)
+        return Work(own, left_out, is_fast_forward, frozenset(restored))
 
-    def remember(self, commit: str, *, copied_as: str | None = None) -> None:
+    def remember(self, commit: str) -> None:
         """Record that a commit's work has been on the trunk, so that it never lands again."""
-        ids, copies = self._past.ids, self._past.copies
-        if copied_as:
-            copies = dict([*copies.items(), (commit, copied_as)][-MOST_REMEMBERED:])
-        if commit not in ids or copied_as:
-            ids = list(dict.fromkeys([*ids, commit]))[-MOST_REMEMBERED:]
-            self._history[self._key] = PastCommits(ids=ids, copies=copies)
+        if commit not in (known := self._past.ids):
+            self._history[self._key] = PastCommits(ids=[*known, commit][-MOST_REMEMBERED:])
 
     async def ensure_branch(self, author: Path | None = None) -> str:
         """Return the tip of the landing branch, and create the branch if it is missing.
@@ -141,10 +148,6 @@ class Trunk:
     def _past(self) -> PastCommits:
         return self._history.get(self._key, PastCommits())
 
-    async def _contains(self, tip: str, commit: str) -> bool:
-        """A copy may have been taken off the branch and collected since."""
-        return bool(await self.git.commit(commit)) and await self.git.contains(tip, commit)
-
     async def _removed(self, tip: str) -> dict[str, list[Commit]]:
         """The commits that were once on the branch and are not now, by authorship."""
         if not self.branch:
@@ -156,29 +159,33 @@ class Trunk:
         implied = set(remembered) - {tip, *(each.id for each in removed)}
         if implied:
             ids = [each for each in self._past.ids if each not in implied]
-            self._history[self._key] = self._past.model_copy(update={"ids": ids})
+            self._history[self._key] = PastCommits(ids=ids)
         found: dict[str, list[Commit]] = {}
         for each in removed:
             found.setdefault(each.authorship, []).append(each)
         return found
 
-    async def _is_among(self, commit: Commit, removed: dict[str, list[Commit]]) -> bool:
-        """Whether it is a removed commit, or the copy of one that a rebase has made."""
-        candidates = removed.get(commit.authorship, [])
-        if any(each.id == commit.id for each in candidates):
+    async def _is_part_of(self, commit: Commit, removed: Commit) -> bool:
+        """Whether a commit is what a rebase has left of a removed one."""
+        if (blobs := await self._new_blobs(commit)) and blobs <= await self._new_blobs(removed):
             return True
-        if not candidates or not (lines := await self.git.changed_lines(commit.id)):
-            return False
-        for each in candidates:
-            if lines <= await self.git.changed_lines(each.id):
-                return True
-        return False
+        lines = (await self.git.changed_lines(commit.id)).keys()
+        return bool(lines) and lines <= (await self.git.changed_lines(removed.id)).keys()
+
+    async def _new_blobs(self, commit: Commit) -> set[tuple[str, str]]:
+        """The name and new blob of each file that it changes. Folders may have been renamed."""
+        changes = await self.git.raw_diff("diff-tree", "--root", "--no-commit-id", commit.id)
+        return {(Path(path).name, change.blob) for path, change in changes.items()}
+
+    async def _shared_files(self, commit: Commit, removed: Commit) -> set[str]:
+        lines = await self.git.changed_lines(commit.id)
+        return {lines[line] for line in lines.keys() & await self.git.changed_lines(removed.id)}
 
     async def _commits(self, heads: list[str], *, beyond: list[str]) -> list[Commit]:
         options = ("--ignore-missing", "--topo-order", "--reverse", "--no-commit-header")
         asked = "\n".join([*heads, *(f"^{each}" for each in beyond), ""]).encode()
         listed = await self.git.text(
-            "rev-list", *options, "--format=%H%x00%P%x00%ae %at", "--stdin", stdin=asked
+            "rev-list", *options, "--format=%H%x00%P%x00%ae %at%x00%s", "--stdin", stdin=asked
         )
         rows = (line.split("\0") for line in listed.split("\n") if line)
-        return [Commit(commit, parents.split(), author) for commit, parents, author in rows]
+        return [Commit(commit, parents.split(), *rest) for commit, parents, *rest in rows]

@@ -16,7 +16,7 @@ async def describe(git: Git, trunk: Trunk, checkout: Path, state: Preparation) -
     """Say what would be lost, as a clause that begins with "it". None if nothing would."""
     if operation := await git.operation():
         return f"it is in the middle of a {operation}"
-    changed = [*await git.uncommitted("all"), *await _hidden_changes(git)]
+    changed = [*await submodules.uncommitted(git), *await _hidden_changes(git)]
     if changed := await not_left_by_rhizo(git, changed, state):
         return f"it has uncommitted changes: {listed(changed)}"
     head = await git.commit("HEAD")
@@ -26,7 +26,7 @@ async def describe(git: Git, trunk: Trunk, checkout: Path, state: Preparation) -
         return "it has commits that have not landed"
     if edited := await edited_included(git, checkout, state):
         return f"it has included files that were changed there: {listed(edited)}"
-    if nested := await _nested_work(git, trunk, checkout):
+    if nested := await _nested_work(git, trunk, checkout, state):
         return f"it has work in a submodule or a nested repository: {listed(nested)}"
     return None
 
@@ -65,13 +65,18 @@ async def edited_included(git: Git, checkout: Path, state: Preparation) -> list[
     return [name for name in changed if here[name] not in (files.MISSING, there[name])]
 
 
-async def _nested_work(git: Git, trunk: Trunk, checkout: Path) -> list[str]:
+async def _nested_work(git: Git, trunk: Trunk, checkout: Path, state: Preparation) -> list[str]:
     own, nested, clones = await trio.to_thread.run_sync(_repositories_in, git.folder)
     pinned = await _pinned_commits(git)
-    found = []
+    found = [
+        str(folder.relative_to(git.folder))
+        for folder in await submodules.not_checked_out_in(git)
+        if await trio.to_thread.run_sync(files.is_occupied, folder)
+    ]
     for each in nested:
         inner, name = git.at(each.worktree), each.worktree.relative_to(git.folder)
-        if await inner.uncommitted() or await inner.operation():
+        changed = [str(name / file) for file in await submodules.uncommitted(inner)]
+        if await not_left_by_rhizo(git, changed, state) or await inner.operation():
             is_unsaved = True
         elif each.common_dir == own.common_dir:
             is_unsaved = not await trunk.has(await inner.text("rev-parse", "HEAD"))
@@ -99,8 +104,7 @@ async def _has_own_commits(inner: Git, pinned: list[str], original: Git | None) 
     if original and await trio.Path(original.folder, ".git").exists():
         known += (await original.text("rev-list", "--no-walk", "--all")).split()
     excluded = "".join(f"^{commit}\n" for commit in known).encode()
-    heads = ("HEAD", "--branches", "refs/stash")
-    query = ("rev-list", "-1", "--ignore-missing", "--stdin", *heads, "--not", "--remotes", "--")
+    query = ("rev-list", "-1", "--ignore-missing", "--stdin", "--all", "--not", "--remotes", "--")
     return bool(await inner.text(*query, stdin=excluded))
 
 

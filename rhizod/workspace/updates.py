@@ -4,6 +4,7 @@ import shlex
 
 from rhizod import git
 from rhizod.rpc.errors import Refused
+from rhizod.workspace import submodules
 from rhizod.workspace.worktrees import Worktree
 
 
@@ -23,11 +24,13 @@ async def move_to_trunk(worktree: Worktree) -> str | None:
         elif work.own:
             reason = "It has commits that have not landed."
         else:
-            reason = f"It has commits that were taken off {branch}."
+            reason = f"It has commits that were taken off {branch}, or have landed as copies."
         if not reason and (own_branch := await worktree.git.branch()):
             await worktree.move(tip, own_branch)
             return None
         command = work.way_onto(branch)
+        if await submodules.checked_out_in(worktree.git):
+            command += " && git submodule update --recursive"
     except Refused as refusal:
         reason, command = refusal.message, f"git merge {shlex.quote(branch)}"
     return (

@@ -15,7 +15,7 @@ import trio
 from rhizod import children, disk
 from rhizod.agents.checkout import Checkout
 from rhizod.daemon.runtime import Daemon
-from rhizod.git import NO_HOOKS, Git, Untracked, listed
+from rhizod.git import NO_HOOKS, Git, listed
 from rhizod.rpc.errors import Refused
 from rhizod.workspace import branches, files, linked, settings_links, submodules, unsaved
 from rhizod.workspace.included import IncludedFiles
@@ -24,6 +24,8 @@ from rhizod.workspace.records import Owner, Preparation, WorktreeRecord, Worktre
 from rhizod.workspace.setup import Setup
 from rhizod.workspace.teams import Team, Teams
 from rhizod.workspace.trunk import Trunk
+
+_REPAIR = "`git worktree repair` in its new place or, if you deleted it, `git worktree prune`"
 
 
 class Worktree:
@@ -59,6 +61,9 @@ class Worktree:
         if await trio.to_thread.run_sync(files.is_occupied, self.folder):
             hint = "Move it away, choose another name, or set worktree.folder."
             raise Refused("folder_taken", f"{self.folder} exists, and is no worktree.", hint)
+        if await self._has_stranded_commits():
+            message = f"{self.folder} is gone, and git's record of it may hold work."
+            raise Refused("worktree_missing", message, f"Run {_REPAIR}.")
         if head := await repository.tip(branch):
             await self._add("agent", branch)
         else:
@@ -70,23 +75,18 @@ class Worktree:
 
     async def prepare(self) -> list[str]:
         """Make submodules, included files and setup follow the last move, and return warnings."""
-        warnings = []
-        async with children.exclusive(self._scratch / "lock") as lock:
-            state = await Preparation.load(self._scratch)
-            if (old := state.moved_from).strip("0"):
-                await submodules.follow(self.git, old)
-            await submodules.check_out(self.git, self.team.checkout)
-            names = await self._included.in_checkout()
-            await self._copy_included(names, state)
-            if setup := self._setup(lock):
-                inputs, last = await setup.inputs(names), state.setup
-                # Setup may overwrite files, so the agent's own commits do not make it run again.
-                if not last or last.command != setup.command or (old and last.inputs != inputs):
-                    warnings += await self._run_setup(setup, inputs, state)
-            if not old:
-                return warnings
-            state.moved_from = ""
-            await state.save(self._scratch)
+        try:
+            async with children.exclusive(self._scratch / "lock") as lock:
+                state = await Preparation.load(self._scratch)
+                warnings = await self._update_submodules(old := state.moved_from)
+                warnings += await self._copy_and_set_up(state, lock)
+                if not old:
+                    return warnings
+                state.moved_from = ""
+                await state.save(self._scratch)
+        except OSError as error:
+            message = f"Cannot prepare {self.folder}: {error}."
+            raise Refused("setup_failed", message, "Fix that, and try again.") from None
         return [*warnings, *await self._run_checkout_hook(old)]
 
     async def move(self, commit: str, branch: str) -> None:
@@ -94,7 +94,7 @@ class Worktree:
         state, git = await Preparation.load(self._scratch), self.git.with_options(*NO_HOOKS)
         old = await git.text("rev-parse", "HEAD")
         changed = set(await git.changed(old, commit))
-        in_the_way = changed.intersection(await git.uncommitted("all"))
+        in_the_way = changed.intersection(await submodules.uncommitted(git))
         if own := await unsaved.not_left_by_rhizo(git, sorted(in_the_way), state):
             raise Refused("uncommitted_changes", unsaved.not_committed(self.folder, own), "")
         if in_the_way and state.setup:  # setup made them, and will make them again
@@ -143,13 +143,13 @@ class Worktree:
         """Whether all of its commits are in the trunk."""
         return not (head := await self.git.commit("HEAD")) or await self.trunk.has(head)
 
-    async def uncommitted(self, untracked: Untracked = "normal") -> list[str]:
+    async def uncommitted(self) -> list[str]:
         """Changed and untracked files, apart from those that are still as setup left them."""
-        if not (names := await self.git.uncommitted(untracked)):
+        if not (names := await submodules.uncommitted(self.git)):
             return []
-        if not (state := await Preparation.load(self._scratch)).setup:
-            return names
-        return await unsaved.not_left_by_rhizo(self.git, await self.git.uncommitted("all"), state)
+        return await unsaved.not_left_by_rhizo(
+            self.git, names, await Preparation.load(self._scratch)
+        )
 
     async def environment(
         self, env: Mapping[str, str], programs: Sequence[str] = ()
@@ -181,14 +181,17 @@ class Worktree:
             return "it is no longer a worktree of this repository"
         if found := await self._find_moved():
             return f"it seems to have been moved to {found}"
-        is_detached = any(
-            each.path == self.folder and not each.branch
-            for each in await self.team.git().worktrees()
-        )
+        listed = (each.path for each in await self.team.git().worktrees())
+        return f"it is not there (run {_REPAIR})" if self.folder in listed else None
+
+    async def _has_stranded_commits(self) -> bool:
+        """Whether git's record of the missing worktree has more than a branch holds."""
+        entries = [each for each in await self.team.git().worktrees() if each.path == self.folder]
+        # Git does not count a locked one as gone, since its disk may only be unmounted.
+        if any(not (each.branch and each.is_gone) for each in entries):
+            return True
         git_dir = self.record.git_dir
-        if is_detached or (git_dir and await trio.Path(git_dir, "modules").exists()):
-            return "it is gone, but git's record of it may hold commits (see `git worktree prune`)"
-        return None
+        return bool(entries and git_dir and await trio.Path(git_dir, "modules").exists())
 
     async def _isolation(self) -> Isolation:
         others = [each for each in await self.team.checkouts() if each != self.folder]
@@ -214,8 +217,42 @@ class Worktree:
     def _included(self) -> IncludedFiles:
         return IncludedFiles(self.team.checkout, self.git)
 
+    async def _update_submodules(self, old: str) -> list[str]:
+        warnings = []
+        try:
+            if old.strip("0"):
+                await submodules.follow(self.git, old)
+        except Refused as refusal:  # the agent can deal with it, so it stops nothing
+            warnings.append(f"Run `git submodule update --recursive` there. {refusal.message}")
+        await submodules.check_out(self.git, self.team.checkout)
+        return warnings
+
+    async def _copy_and_set_up(self, state: Preparation, lock: children.Lock) -> list[str]:
+        earlier, last = state.included, state.setup
+        await self._copy_included(await self._included.in_checkout(), state)
+        is_new = bool(state.moved_from) and not state.moved_from.strip("0")
+        if not (setup := self._setup(lock, is_alone=is_new)):
+            return []
+        inputs = await setup.inputs(state.included)
+        # The agent's own commits are no move, and do not make it run again.
+        is_current = last and (not state.moved_from or last.inputs == inputs)
+        if last and is_current and last.command == setup.command and state.included == earlier:
+            return []
+        if last:  # a run that is cut short leaves nothing to rely on
+            last.command = last.inputs = ""
+            await state.save(self._scratch)
+        edited = await unsaved.edited_included(self.git, self.team.checkout, state)
+        async with setup.sparing(
+            [*edited, *await self.uncommitted()], self._scratch / "edited"
+        ) as undone:
+            state.setup = await setup.run(await self.environment(self.team.env), inputs, state)
+        await state.save(self._scratch)
+        warning = f"Setup's changes to files that were edited there are undone: {listed(undone)}."
+        return [warning] if undone else []
+
     async def _copy_included(self, names: list[str], state: Preparation) -> None:
-        copied = await self._included.copy(names, state.included)
+        by_setup = state.setup.files if state.setup else {}
+        copied = await self._included.copy(names, state.included, by_setup)
         if found := virtualenvs_among(names):
             written = await (await self._isolation()).repair_virtualenvs(found, self.team.env)
             copied |= await trio.to_thread.run_sync(files.digests, self.folder, written)
@@ -223,20 +260,9 @@ class Worktree:
             state.included = copied
             await state.save(self._scratch)
 
-    def _setup(self, lock: children.Lock | None) -> Setup | None:
+    def _setup(self, lock: children.Lock | None, *, is_alone: bool) -> Setup | None:
         command = self.team.settings.worktree_setup
-        return Setup(self.team, command, self.git.with_lock(lock)) if command else None
-
-    async def _run_setup(self, setup: Setup, inputs: str, state: Preparation) -> list[str]:
-        if state.setup:  # a run that is cut short leaves nothing to rely on
-            state.setup.command = state.setup.inputs = ""
-            await state.save(self._scratch)
-        edited = await unsaved.edited_included(self.git, self.team.checkout, state)
-        async with self._included.protected(edited, self._scratch / "edited") as restored:
-            state.setup = await setup.run(await self.environment(self.team.env), inputs, state)
-        await state.save(self._scratch)
-        warning = f"Setup's changes to files that were edited there are undone: {listed(restored)}."
-        return [warning] if restored else []
+        return Setup(self.team, command, self.git.with_lock(lock), is_alone) if command else None
 
     async def _run_checkout_hook(self, old: str) -> list[str]:
         """The hook comes after setup, which it may need. As in git, its failure undoes nothing."""

@@ -155,3 +155,21 @@ def require_git(host, *version):
     found = re.findall(r"\d+", Checkout(host, "/").git("--version"))
     if tuple(map(int, found[:2])) < version:
         pytest.skip("this git is too old for that; `.ci/run newest-git` runs it")
+
+
+def states(author, *changes):
+    """Land each change in turn, and return how each ended."""
+    return [author.land(files)["state"] for files in changes]
+
+
+class RunCounter:
+    """A shell command that counts how often it is run."""
+
+    def __init__(self, host):
+        self._file = host.folder / "runs"
+        self._file.touch()
+        self.command = f"echo >> {self._file}"
+
+    @property
+    def runs(self):
+        return self._file.read_text().count("\n")

@@ -111,13 +111,41 @@ def test_commits_that_the_person_moved_off_the_branch_are_never_discarded(rhizo,
     assert rhizo("clean", cwd=shop.path).text == "Nothing to clean." and pat.head == moved
 
 
-def test_work_that_landed_as_copies_counts_as_landed(shop):
+@pytest.mark.parametrize("kind", ["large", "in a folder that is then renamed"])
+def test_a_rebase_does_not_disguise_it(rhizo, kind):
+    text = "".join(f"setting {number}\n" for number in range(30))
+    shop = Shop(rhizo, {"conf/app": text})
+    secrets = "".join(f"hunter2 {n}\n" for n in range(200_000 if kind == "large" else 1))
+    shop.commit({"conf/app": text + secrets, "b": "wanted\n"}, "Configure")
     ann = shop.author("ann")
+    ann.commit({"a": "ann\n"})
+    shop.write({"conf/app": text})
+    shop.git("commit", "--all", "--amend", "--no-edit")
+    if kind != "large":
+        shop.git("mv", "conf", "config")
+        shop.commit({"config/app": text.replace("setting 0", "first")})
+    ann.git("rebase", "main")
+    assert ann.land()["state"] == "landed"
+    assert not shop.git("grep", "-l", "hunter2", "main", check=False)
+
+
+def test_an_author_who_has_amended_the_removed_commit_is_asked(shop):
+    ann = shop.author("ann")
+    ann.write({"a": "ann\n"})
+    ann.git("commit", "--all", "--amend", "--no-edit")
     amend_the_secret_away(shop)
-    ann.land({"a": "ann\n"})
-    ann.call("task.create", id="t")
-    ann.call("task.claim", id="t")
-    assert ann.head == shop.tip and not (ann.path / "secret").exists()
+    assert "would bring back its changes to: b, secret." in ann.land()["detail"]
+    ann.git("rm", "secret")
+    ann.git("commit", "--amend", "--no-edit", "--reset-author", "--date=2020-01-01")
+    assert ann.land()["state"] == "landed" and not has_secret(shop)
+
+
+def test_it_is_no_part_of_a_review(shop):
+    ann, bob, cy = map(shop.author, ("ann", "bob", "cy"))
+    amend_the_secret_away(shop)
+    diff = bob.call("land.diff", id=ann.submit({"a": "ann\n"}, reviewer="bob")["id"])["diff"]
+    assert "+ann" in diff and "hunter2" not in diff
+    assert cy.land({"unrelated": "cy\n"})["state"] == "landed"
 
 
 def test_a_secret_in_the_very_first_commit(rhizo):

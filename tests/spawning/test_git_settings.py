@@ -40,6 +40,8 @@ def test_git_that_discovers_no_bare_repository(crew, own):
 def test_the_callers_git_variables_count_for_that_call_alone(crew, own):
     crew.shop.git("lfs", "install", "--local")
     crew.shop.commit({".gitattributes": "big filter=lfs -text\n", "big": "content\n"})
+    set_gate(crew, "grep -qx content big")
+    own("land", "check", env={"GIT_LFS_SKIP_SMUDGE": "1"}, code=1)
     own("spawn", "pi", "bob", env={"GIT_LFS_SKIP_SMUDGE": "1"})
     assert "oid sha256:" in (crew.worktree("bob") / "big").read_text()
     ann = work_and_land(crew)

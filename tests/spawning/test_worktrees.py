@@ -19,6 +19,11 @@ def trust(crew, *lines):
     crew.shop.trust()
 
 
+def set_up_with(crew, command):
+    crew.shop.commit({".rhizo.toml": SETTINGS.replace("echo ready > prepared", command)})
+    crew.shop.trust()
+
+
 def test_it_lies_outside_the_checkout_and_has_ports_of_its_own(crew, own):
     ann, _ = spawned(crew)
     trust(crew, 'worktree.folder = "~/trees"')
@@ -62,6 +67,35 @@ def test_an_included_file_follows_the_persons_until_it_is_changed_there(crew, ow
     assert not (ann.path / "data/old").exists()
 
 
+def test_an_included_file_that_the_agent_commits_is_no_longer_a_copy(crew, own):
+    ann, _ = spawned(crew)
+    ann.commit({".gitignore": "prepared\n", ".env": "PORT=1"})
+    own("stop", "ann")
+    own("spawn", "ann")
+    assert ann.git("status", "--short") == ""
+
+
+def test_what_setup_makes_of_an_included_file_stays_until_the_original_changes(crew, own):
+    set_up_with(crew, "sed s/1/2/ .env > prepared; rm .env")
+    ann, _ = spawned(crew)
+    for original, expected in (("PORT=1", "PORT=2"), ("PORT=1 KEY=new", "PORT=2 KEY=new")):
+        own("stop", "ann")
+        crew.shop.write({".env": original})
+        own("spawn", "ann")
+        assert ann.read("prepared") == expected and not (ann.path / ".env").exists()
+
+
+def test_setup_neither_overwrites_uncommitted_work_nor_is_credited_with_it(crew, own):
+    set_up_with(crew, "echo one > generated")
+    ann, _ = spawned(crew)
+    own("stop", "ann")
+    ann.write({"generated": "edited", ".env": None})
+    ann.write({".env/now-a-folder": ""})
+    set_up_with(crew, "echo two > generated; touch written-meanwhile")
+    assert "undone: generated" in own("spawn", "ann").err and ann.read("generated") == "edited"
+    assert "changes: generated, written-meanwhile." in own("stop", "ann", "--clean").out
+
+
 def test_a_failing_checkout_hook_is_a_warning_and_comes_after_setup(crew, own):
     add_hook(crew.shop, "post-checkout", "cat prepared; [ $3 = 0 ]")
     said = own("spawn", "pi", "ann").err
@@ -96,6 +130,11 @@ def test_clean_keeps_whatever_exists_nowhere_else(crew, own):
     assert kept().endswith("nested repository: lib")
     ann.git(*FILE_PROTOCOL, "submodule", "update", "--init")
     lib.git("push", "origin", "side")
+    ann.git("submodule", "deinit", "lib")
+    lib.write({"unseen-by-git": ""})
+    assert kept().endswith("nested repository: lib")
+    lib.write({"unseen-by-git": None})
+    ann.git(*FILE_PROTOCOL, "submodule", "update", "--init")
 
     ann.git("worktree", "add", "--detach", nested.path)
     nested.write({"draft": ""})
@@ -104,7 +143,8 @@ def test_clean_keeps_whatever_exists_nowhere_else(crew, own):
     assert kept().endswith("nested repository: ignored/nested")
     nested.git("checkout", "--detach", "main")
     ann.git("clone", ".", "ignored/clone")
-    Checkout(own, ann.path / "ignored/clone").commit({"mine": ""})
+    (clone := Checkout(own, ann.path / "ignored/clone")).git("tag", "v1", clone.commit({"x": ""}))
+    clone.git("reset", "--hard", "HEAD~")
     assert kept().endswith("nested repository: ignored/clone")
     shutil.rmtree(ann.path / "ignored/clone")
 
@@ -127,6 +167,49 @@ def test_one_that_was_moved_is_resumed_and_removed_where_it_is(crew, own, by_git
     move(first, second)
     assert "is removed" in own("stop", "ann", "--clean").out and not second.exists()
     assert crew.shop.git("branch", "--list", "rhizo/*") == ""
+
+
+def test_one_that_cannot_be_found_keeps_its_git_folder(crew, own):
+    add_submodule(crew.shop, Shop(own, name="library"), "lib")
+    ann, _ = spawned(crew)
+    Checkout(own, ann.path / "lib").commit({"a": "only here\n"})
+    own("stop", "ann")
+    (far := own.folder / "archive/ann").parent.mkdir()
+    ann.path.rename(far)
+    assert "git worktree repair" in own("stop", "ann", "--clean").out
+    assert "git worktree repair" in own("spawn", "ann", code=1).err
+    far.rename(ann.path)
+    assert Checkout(own, ann.path / "lib").git("show", "HEAD:a") == "only here"
+
+
+def test_a_branch_keeps_commits_that_the_person_took_off_main(crew, own):
+    ann, _ = spawned(crew)
+    first = ann.commit({"feature": "a day's work\n"})
+    crew.shop.git("merge", "rhizo/ann")
+    crew.shop.git("reset", "--hard", "HEAD~")
+    ann.commit({"notes": "docs\n"})
+    own("land", cwd=ann.path)
+    assert "is removed" in own("stop", "ann", "--clean").out
+    assert crew.shop.git("for-each-ref", "--contains", first)
+
+
+def test_work_in_a_submodule_goes_with_its_task_and_with_no_other(crew, own):
+    add_submodule(crew.shop, Shop(own, name="library"), "lib")
+    set_up_with(crew, "touch lib/built")
+    for task in "tu":
+        own.call("task.create", id=task, target="nobody")
+    ann, shell = spawned(crew, task="t")
+    (lib := Checkout(own, ann.path / "lib")).commit({"a": "not pushed\n"})
+    ann.git("commit", "-am", "Update the library")
+    lib.write({"b": "draft\n"})
+    assert "committed: lib/b." in own("land", cwd=ann.path, code=1).err
+    shell.call("task.yield", id="t")
+    bob, _ = spawned(crew, "bob", task="t")
+    assert bob.read("lib/a") == "not pushed\n"
+
+    assert "git stash" in " ".join(shell.call("task.claim", id="u")["notes"])
+    assert (lib.read("a"), lib.read("b")) == ("a\n", "b\n")
+    assert lib.git("show", "stash:b") == "draft"
 
 
 def test_clean_removes_idle_worktrees_finished_branches_and_the_gates(crew, own, refused):
@@ -157,8 +240,7 @@ def test_clean_removes_idle_worktrees_finished_branches_and_the_gates(crew, own,
 def test_submodules_and_setup_follow_a_move_and_setups_files_are_not_work(crew, own):
     library = Shop(own, name="library")
     add_submodule(crew.shop, library, "lib")
-    crew.shop.commit({".rhizo.toml": SETTINGS.replace("echo ready > prepared", "cp lib/a built")})
-    crew.shop.trust()
+    set_up_with(crew, "cp lib/a built")
     ann, shell = spawned(crew, prompt="Wait")
     library.commit({"a": "two\n"})
     Checkout(own, own.cwd / "lib").git(*FILE_PROTOCOL, "pull", "origin", "main")
@@ -172,8 +254,7 @@ def test_submodules_and_setup_follow_a_move_and_setups_files_are_not_work(crew, 
 
 
 def test_setup_does_not_overwrite_an_included_file_that_the_agent_has_changed(crew, own):
-    crew.shop.commit({".rhizo.toml": SETTINGS.replace("> prepared", "> .env")})
-    crew.shop.trust()
+    set_up_with(crew, "echo ready > .env")
     ann, shell = spawned(crew, prompt="Wait")
     assert ann.read(".env") == "ready\n"
     ann.write({".env": "PORT=ann"})
