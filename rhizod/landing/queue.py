@@ -18,8 +18,9 @@ from rhizod import children
 from rhizod.daemon.runtime import Daemon
 from rhizod.landing import refs, review
 from rhizod.landing.candidates import Candidate, Conflict, explain, nothing_of_its_own
-from rhizod.landing.mending import guard_index
-from rhizod.landing.moving import Blocked, Move, checkout_of
+from rhizod.landing.move.branch import Move, checkout_of
+from rhizod.landing.move.errors import Blocked
+from rhizod.landing.move.index_repair import guard_index
 from rhizod.landing.records import Landings, StoredLanding
 from rhizod.rpc.errors import Refused, RhizoError, may_pass
 from rhizod.workspace import runner, submodules

@@ -1,7 +1,8 @@
-"""Putting a landing back into an index that a slower git command has overwritten.
+"""Putting a landing back into an index that a slower program has overwritten.
 
-`git commit` reads the index before it locks it. One that begins during a move fails, but may first
-write back the index as it was. The person's next commit would then undo the landing unnoticed.
+A program that reads the index before it locks it may write the old one back after a move, and the
+person's next commit would then undo the landing unnoticed. A move waits for the git commands that
+do so. This is for those that it cannot see, such as an editor with a git library of its own.
 """
 
 import logging
@@ -13,7 +14,9 @@ import trio
 from rhizod import disk
 from rhizod.daemon.runtime import Daemon
 from rhizod.git import Git
-from rhizod.landing.moving import Blocked, changes_in, checkout_of
+from rhizod.landing.move.branch import Moved, checkout_of
+from rhizod.landing.move.errors import Blocked
+from rhizod.landing.move.journal import stamp_of
 from rhizod.rpc.errors import Refused
 from rhizod.workspace.teams import Team
 
@@ -21,29 +24,37 @@ log = logging.getLogger(__name__)
 
 PAUSES = (0.1, 0.4, 1.5)
 """Seconds before each further look. Any later, and the person may have staged that on purpose."""
-_SUBMODULES = "--ignore-submodules=none"
 
 
-async def guard_index(daemon: Daemon, team: Team, branch: str, old: str, new: str) -> None:
-    """For a branch that has moved from `old` to `new`. Later looks are made in the background."""
+async def guard_index(
+    daemon: Daemon, team: Team, branch: str, old: str, new: str, moved: Moved | None = None
+) -> None:
+    """Watch the index of a branch that has moved from `old` to `new`, mostly in the background.
+
+    With `moved`, git is not run for as long as the index is the one that the move wrote.
+    """
+
+    async def look(git: Git) -> None:
+        with suppress(disk.Unreadable):
+            stamp = await disk.read(git.folder, stamp_of, moved.index_file) if moved else None
+            if not moved or stamp != moved.index_stamp:
+                await _repair(git, old, new)
 
     async def look_again(git: Git) -> None:
         for pause in PAUSES:
             await trio.sleep(pause)
-            await _mend(git, old, new)
+            await look(git)
 
     with suppress(Blocked, Refused):  # it has no single checkout now
-        if checkout := await checkout_of(team, branch):
-            await _mend(team.git(checkout), old, new)
+        if checkout := moved.checkout if moved else await checkout_of(team, branch):
+            await look(team.git(checkout))
             daemon.spawn(look_again, team.git(checkout))
 
 
-async def _mend(git: Git, old: str, new: str) -> None:
+async def _repair(git: Git, old: str, new: str) -> None:
     try:
         if entries := await _lost_entries(git, old, new):
-            ran = await git.run(*(update := ("update-index", "-z", "--index-info")), stdin=entries)
-            if not ran.ok:
-                raise git.failure(update, ran)
+            await git.text("update-index", "-z", "--index-info", stdin=entries)
             log.info("put %s back into the index of %s", new, git.folder)
     except Refused as refusal:
         log.info("left the index of %s as it is: %s", git.folder, refusal.code)
@@ -51,9 +62,9 @@ async def _mend(git: Git, old: str, new: str) -> None:
 
 async def _lost_entries(git: Git, old: str, new: str) -> bytes:
     """As `update-index` takes them. There are none unless the index lacks the whole landing."""
-    if not (lacking := await changes_in(git, "diff-index", _SUBMODULES, "--cached", "-R", "HEAD")):
+    if not (lacking := await git.raw_diff("diff-index", "--cached", "-R", "HEAD")):
         return b""
-    landed = await changes_in(git, "diff-tree", _SUBMODULES, old, new)
+    landed = await git.raw_diff("diff-tree", old, new)
     if not landed.items() <= lacking.items():
         return b""
     # A revert leaves the same index, but it takes the landing out of the files too.
