@@ -18,9 +18,10 @@ from rhizod import children
 from rhizod.daemon.runtime import Daemon
 from rhizod.landing import refs, review
 from rhizod.landing.candidates import Candidate, Conflict, explain, nothing_of_its_own
-from rhizod.landing.move.branch import Move, checkout_of
+from rhizod.landing.move.branch import Move, Moved, checkout_of
 from rhizod.landing.move.errors import Blocked
 from rhizod.landing.move.index_repair import guard_index
+from rhizod.landing.move.recovery import has_unfinished_move, recover
 from rhizod.landing.records import Landings, StoredLanding
 from rhizod.rpc.errors import Refused, RhizoError, may_pass
 from rhizod.workspace import runner, submodules
@@ -58,6 +59,8 @@ class MergeQueue:
             if attempt := self._attempts.get(landing_id):
                 attempt[0].cancel()
                 await attempt[1].wait()
+            if not self._attempts:
+                await self._try_to_recover()
             if (landing := self._landings.find(landing_id)).passed and landing.is_open:
                 if not self._attempts:  # a dead daemon's child may be moving the branch just now
                     async with self._exclusive():
@@ -71,6 +74,7 @@ class MergeQueue:
             self.wake()
 
     async def _work(self) -> None:
+        await self._try_to_recover()  # first, since it may have left a lock on the refs
         with suppress(Refused):
             await refs.repair(self._team.git(), self._landings)
         while True:
@@ -84,9 +88,22 @@ class MergeQueue:
             }
             if first := next((each for each in due if due[each] <= trio.current_time()), None):
                 await self._take(first)
+            elif not due and not await self._try_to_recover():  # its landing was cancelled
+                with trio.move_on_after(LAST_RETRY):
+                    await self._news.wait()
             else:
                 with trio.move_on_at(min(due.values(), default=math.inf)):
                     await self._news.wait()
+
+    async def _try_to_recover(self) -> bool:
+        """Finish or undo a move that was cut short. Returns whether none is left."""
+        try:
+            if await has_unfinished_move(self._team):
+                async with self._exclusive() as lock:
+                    await recover(self._team, lock)
+        except (Blocked, OSError):
+            return False
+        return True
 
     async def _take(self, landing_id: str) -> None:
         try:
@@ -132,6 +149,7 @@ class MergeQueue:
         team = self._team
         if git_env := self._landings.git_envs.get(landing.id):
             team = team.model_copy(update={"git_env": team.git_env | git_env})
+        await recover(team, lock)
         try:
             tip = await self._tip_of(landing)
         except Refused as refusal:
@@ -147,13 +165,14 @@ class MergeQueue:
         if await review.send_back_if_needed(self._daemon, team, landing, tip):
             return
         assert landing.merged
+        move = Move(team, lock, landing.branch, tip, landing.merged)
         try:
-            await Move(team, lock, landing.branch, tip, landing.merged).make(f"rhizo: {landing.id}")
+            moved = await move.make(f"rhizo: {landing.id}")
         except Blocked:
             if await team.git().tip(landing.branch) == tip:
                 raise
             return
-        await self._finish(landing)
+        await self._finish(landing, moved)
         with suppress(Refused):
             for carried in self._landings.in_repository(self._repository, "in_review"):
                 await self._note_if_landed(carried, await self._tip_of(carried))
@@ -193,11 +212,11 @@ class MergeQueue:
             self._enter_landed(landing, tip=tip, gate="", detail="It was on the branch already.")
         return not self._landings.find(landing.id).is_open
 
-    async def _finish(self, landing: StoredLanding) -> None:
+    async def _finish(self, landing: StoredLanding, moved: Moved | None = None) -> None:
         """Do what follows the move of the branch. After a crash it is done again."""
         assert landing.base and landing.merged
         team, notes = self._team, []
-        await guard_index(self._daemon, team, landing.branch, landing.base, landing.merged)
+        await guard_index(self._daemon, team, landing.branch, landing.base, landing.merged, moved)
         if team.branch == landing.branch:
             (trunk := Trunk(self._daemon, team)).remember(landing.merged)
             if landing.is_copy:
