@@ -184,7 +184,9 @@ class MergeQueue:
         if landing.passed and landing.checked_with != team.digest:
             landing = self._landings.update(landing.id, passed=False)
         if landing.base == tip and landing.merged and await team.git().commit(landing.merged):
-            if landing.passed and landing.gate == gate:
+            # It may have landed just before a crash, and been taken off the branch since.
+            work = await Trunk(self._daemon, team).work_in(landing.merged, tip)
+            if landing.passed and landing.gate == gate and not work.left_out:
                 return landing
             if landing.blocked:
                 await Move(team, lock, landing.branch, tip, landing.merged).check()
