@@ -1,0 +1,76 @@
+"""Moves on a disk that fills, and across mounts. Run it under `unshare --map-root-user --mount`."""
+
+import itertools
+import shutil
+import subprocess
+
+import pytest
+
+from rhizod.landing.move.errors import Blocked
+from tests.landing.moves import Moves, add_filter, ref_formats
+
+
+@pytest.fixture
+def mount(rhizo):
+    """Mounts a small disk, or with `source` another folder, and keeps what was there."""
+    mounted = []
+
+    def mount(folder, source=None):
+        shutil.copytree(folder, copy := rhizo.folder / f"copy-{len(mounted)}", symlinks=True)
+        kind = ["--bind", source] if source else ["-t", "tmpfs", "-o", "size=4m,mode=755", "t"]
+        subprocess.run(["mount", *kind, folder], check=True)
+        mounted.append(folder)
+        if not source:
+            shutil.copytree(copy, folder, symlinks=True, dirs_exist_ok=True)
+
+    yield mount
+    for folder in reversed(mounted):
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def test_the_disk_fills_while_files_are_written(rhizo, monkeypatch, mount):
+    mount(rhizo.cwd)
+    moves, filler = Moves(rhizo, monkeypatch), rhizo.cwd / "filler"
+    add_filter(moves.shop, f"cat /dev/zero > {filler}; cat")
+    with pytest.raises(Blocked, match="unable to write"):
+        moves.make()
+    moves.assert_whole(moves.old)
+    filler.unlink()
+    add_filter(moves.shop, "cat")
+    moves.make()
+    moves.assert_whole(moves.new)
+
+
+@ref_formats
+def test_the_disk_fills_at_each_step(rhizo, monkeypatch, mount, init):
+    mount(rhizo.cwd)
+    moves, filler, outcomes = Moves(rhizo, monkeypatch, init=init), rhizo.cwd / "filler", []
+    for step in itertools.count(1, 3):
+        moves.make_with(f"[ $1 -ge {step} ] && cat /dev/zero >> {filler}")
+        if not filler.exists():
+            break
+        outcomes.append(moves.shop.tip)
+        moves.assert_whole(outcomes[-1])
+        filler.unlink()
+        moves.shop.git("reset", "--hard", moves.old)
+    assert outcomes.count(moves.old) > 5 and moves.new in outcomes
+
+
+@pytest.mark.parametrize("place", ["git folder", "bound git folder", "subfolder"])
+def test_a_part_of_the_repository_is_on_another_mount(rhizo, monkeypatch, mount, place):
+    moves = Moves(rhizo, monkeypatch)
+    if place == "subfolder":
+        moves.shop.write({"new/.keep": ""})
+        (moves.git_dir / "info/exclude").write_text(".keep")
+        mount(moves.shop.path / "new")
+        for expected in (moves.before, moves.after):
+            expected |= {"new": "folder", "new/.keep": (0o100644, b"")}
+    else:
+        mount(moves.git_dir, moves.git_dir if place == "bound git folder" else None)
+    assert moves.cut("[ ! -e .git/rhizo-move/index.new ]")
+    assert ".rhizo-move" not in moves.shop.git("status", "-s", "-uall")
+    moves.recover()
+    moves.assert_whole(moves.old)
+    moves.make()
+    assert moves.shop.git("diff-files") == ""
+    moves.assert_whole(moves.new)
