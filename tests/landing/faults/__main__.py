@@ -1,75 +1,104 @@
-"""The merge queue's fault run: `python -m tests.landing.faults`. It needs `flock`."""
+"""The merge queue's fault run: `python -m tests.landing.faults`. It needs `flock` and `unshare`."""
 
 import argparse
+import itertools
+import os
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.conftest import assert_no_errors
-from tests.landing.faults import checker
+from tests.landing.faults import checker, tripwire
+from tests.landing.faults.injector import every_fault
+from tests.landing.faults.sabotage import FLAWS
 from tests.landing.faults.world import KINDS, World
+from tests.landing.moves import REFTABLE
 from tests.support.host import Host
 from tests.support.servers import CHECKOUT
 
-# The checks that must fail, once a text in a file of `rhizod/landing` is replaced.
-SABOTAGE = {
-    "only_checked_trees_land": ("queue.py", "await workbench.check(merged)", "pass"),
-    "the_branch_loses_nothing each_change_lands_once_or_not_at_all": (
-        "queue.py",
-        "landing = await self._merge_and_check(landing, team, lock, tip)",
-        "landing = await self._merge_and_check(landing, team, lock, landing.submitted_on)",
-    ),
-    "each_failure_is_reported_once_and_has_a_cause": ("reporting.py", '== "conflict"', '== ""'),
-    "no_worktree_loses_a_byte": ("moving.py", "if change.is_new and", "if False and"),
-}
+
+@contextmanager
+def altered_code(flaw):
+    """A copy of the packages, whose mover can be stopped at each step."""
+    with tempfile.TemporaryDirectory() as code:
+        for package in ("rhizod", "rhizoctl"):
+            shutil.copytree(CHECKOUT / package, Path(code, package))
+        # The daemon imports every module too, but only the mover runs isolated.
+        call = """if sys.flags.isolated: before_each_step('"$HOME"/spring mover-$1 $2')\n"""
+        with Path(code, "rhizod/landing/move/mover.py").open("a") as mover:
+            mover.write(Path(tripwire.__file__).read_text() + call)
+        if flaw:
+            text = (file := Path(code, "rhizod", flaw.file)).read_text()
+            assert text.count(flaw.good) == 1, f"{flaw.file} no longer has: {flaw.good}"
+            file.write_text(text.replace(flaw.good, flaw.bad))
+        yield code
 
 
-def run(seed, authors, changes, kills, **env):
-    """Returns the breaches. The seed fixes the changes and the kills, not their timing."""
+@contextmanager
+def small_disk(folder):
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=128m", "t", folder], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def run(seed, authors, kinds, faults, init=(), flaw=None):
+    """Returns the breaches. The seed fixes the changes and the faults, not their timing."""
     began = time.monotonic()
-    with Host(**env) as host:
-        world = World(host, seed, authors, changes)
-        world.run(kills)
+    with altered_code(flaw) as code, Host(PYTHONPATH=code) as host, small_disk(host.cwd):
+        world = World(host, seed, authors, kinds, init)
+        world.run(faults)
         found = checker.breaches(world)
         assert_no_errors(host.log)
         outcomes = Counter(change.landing["state"] for change in world.changes)
-        victims = Counter(victim for _, victim in world.kills.elements())
+        done = Counter(fault for fault, _ in world.injector.done.elements())
+        own = Counter(why.split(":")[0] for *_, why in checker.moves(world) if "rhizo" not in why)
+        if missed := {fault for fault, _ in faults} - done.keys():
+            found["every_kind_of_fault_is_met"] = sorted(missed)
         print(f"Seed {seed}, {time.monotonic() - began:.0f} s: {dict(outcomes)}")
-        print(f"Killed {dict(victims)}, at {len(world.kills)} of {len(world.traps)} traps")
-        print(f"The person made {len(world.lines('commits'))} commits")
+        print(f"{done.total()} of {len(faults)} faults: {dict(done)}")
+        print(f"The person: {dict(own)}", flush=True)
     return found
 
 
 def sabotage(seed):
     """Each flaw by itself, or one might hide another."""
-    unnoticed = []
-    for checks, (name, good, bad) in SABOTAGE.items():
-        with tempfile.TemporaryDirectory() as code:
-            for package in ("rhizod", "rhizoctl"):
-                shutil.copytree(CHECKOUT / package, Path(code, package))
-            file = Path(code, "rhizod/landing", name)
-            assert file.read_text().count(good) == 1, f"{name} no longer has: {good}"
-            file.write_text(file.read_text().replace(good, bad))
-            found = run(seed, 3, len(KINDS), 0, PYTHONPATH=code)
-        print(f"Sabotaged {name}, and these failed: {', '.join(found) or 'none'}\n")
-        unnoticed += [check for check in checks.split() if check not in found]
-    return {check: ["it did not notice the sabotage"] for check in unnoticed}
+    unproven = {check.__name__ for check in checker.CHECKS} - {flaw.check for flaw in FLAWS}
+    found = {check: ["no flaw is meant to make it fail"] for check in unproven}
+    for flaw in FLAWS:
+        failed = run(seed, 1, flaw.kinds, flaw.faults, flaw=flaw)
+        print(f"Sabotaged {flaw.file}, and these failed: {', '.join(failed) or 'none'}\n")
+        if flaw.check not in failed:
+            found[flaw.check] = [f"it did not notice the flaw in {flaw.file}"]
+    return found
+
+
+def first(count, items):
+    return list(itertools.islice(itertools.cycle(items), count))
 
 
 parser = argparse.ArgumentParser(prog="python -m tests.landing.faults")
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--authors", type=int, default=8)
 parser.add_argument("--changes", type=int, default=300)
-parser.add_argument("--kills", type=int, default=150, help="at most; one to a landing")
+parser.add_argument("--faults", type=int, default=len(every_fault(0)), help="at most")
+parser.add_argument("--reftable", action="store_true", help="needs RHIZO_TEST_GIT, or a new git")
 parser.add_argument("--sabotage", action="store_true", help="show that the checks can fail")
 given = parser.parse_args()
+if not os.environ.get("FAULTS_MAY_MOUNT"):
+    command = ["unshare", "--map-root-user", "--mount", *sys.orig_argv]
+    os.execvpe(command[0], command, os.environ | {"FAULTS_MAY_MOUNT": "1"})
 if given.sabotage:
     breaches = sabotage(given.seed)
 else:
-    breaches = run(given.seed, given.authors, given.changes, given.kills)
+    plan = first(given.changes, KINDS), first(given.faults, every_fault(given.seed))
+    breaches = run(given.seed, given.authors, *plan, REFTABLE if given.reftable else ())
 for check, cases in breaches.items():
     print(f"FAILED {check}:", *cases[:5], sep="\n  ")
 sys.exit(bool(breaches))

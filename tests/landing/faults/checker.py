@@ -1,6 +1,6 @@
 """The promises of the merge queue, judged from git's own record. Each check yields its breaches."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import pairwise
 
 
@@ -20,26 +20,59 @@ def only_checked_trees_land(world):
 
 def the_branch_loses_nothing(world):
     for old, new, reason in moves(world):
-        if world.shop.git("rev-list", old, f"^{new}"):
+        if reason.startswith("rhizo") and world.shop.git("rev-list", old, f"^{new}"):
             yield f"{reason} dropped commits of {old}"
-        changed = world.shop.git("diff", "--name-only", old, new)
-        if not reason.startswith("rhizo") and changed != "person/diary":
+        changed = world.shop.git("diff", "--name-only", old, new).split()
+        if reason.startswith("commit") and [name for name in changed if "person/" not in name]:
             yield f"the person's commit {new} took in more than their own work: {changed}"
 
 
+def nothing_that_was_taken_off_comes_back(world):
+    """Commits and contents alike. No two files that are written in a run have the same content."""
+    git, taken_off = world.shop.git, set()
+    for old, new, reason in moves(world):
+        if not reason.startswith("rhizo"):
+            lost = git("rev-list", "--objects", "--filter=object:type=blob", old, f"^{new}")
+            taken_off |= {line.split()[0] for line in lost.splitlines()}
+        elif back := taken_off & set(git("rev-list", "--objects", new, f"^{old}").split()):
+            yield f"{reason} brought back {sorted(back)}"
+
+
 def each_change_lands_once_or_not_at_all(world):
-    on_branch = set(world.shop.git("rev-list", "main").split())
-    counts = Counter(reason.removeprefix("rhizo: ") for _, _, reason in moves(world))
+    tips = defaultdict(list)
+    for _, new, reason in moves(world):
+        tips[reason.removeprefix("rhizo: ")].append(new)
     for change in world.changes:
-        has_landed = change.landing["state"] == "landed"
+        landing, made = change.landing, tips[change.landing["id"]]
+        has_landed = landing["state"] == "landed"
+        holding = [tip for tip in made if _holds(world, tip, change)]
         facts = {
-            "its commit is on the branch": change.commit in on_branch,
-            "it moved the branch": counts[change.landing["id"]],
-            "its task is completed": change.task["state"] == "COMPLETED",
+            "its task is completed": (change.task["state"] == "COMPLETED", has_landed),
+            "it moved the branch": (len(made), has_landed or _was_taken_off(world, change)),
+            "its move had its files": (holding, made),
+            "its files are on the branch": (
+                _holds(world, "main", change),
+                bool(made) and not world.shop.git("rev-list", made[0], "^main"),
+            ),
         }
-        for fact, value in facts.items():
-            if value != has_landed:
-                yield f"{change.landing['id']} is {change.landing['state']}, but {fact}: {value}"
+        for fact, (value, expected) in facts.items():
+            if value != expected:
+                yield f"{landing['id']} is {landing['state']}, but {fact}: {value}"
+
+
+def _holds(world, commit, change):
+    return all(
+        world.shop.git("show", f"{commit}:{name}", check=False) == text.strip()
+        for name, text in change.files.items()
+    )
+
+
+def _was_taken_off(world, change):
+    """Whether it failed since the person reset the branch before the daemon knew of its move."""
+    reason = f"rhizo: {change.landing['id']}"
+    return "have been on main before" in change.landing["detail"] and any(
+        world.shop.git("rev-list", new, "^main") for _, new, why in moves(world) if why == reason
+    )
 
 
 def each_failure_is_reported_once_and_has_a_cause(world):
@@ -53,15 +86,22 @@ def each_failure_is_reported_once_and_has_a_cause(world):
             (change.kind == "conflict" and landing["files"] == ["shared"])
             or (change.kind in ("left", "right") and "is red" in landing["detail"])
             or "was killed by signal 9" in landing["detail"]
+            or _was_taken_off(world, change)
         ):
             yield f"a good change did not land: {landing}"
 
 
 def no_worktree_loses_a_byte(world):
     yield from (f"{what} was changed" for what in world.lost)
-    dirty = {line.split()[-1] for line in world.shop.git("status", "--short").splitlines()}
-    if strange := dirty - {"notes", "scratch", "person/", "person/diary"}:
-        yield f"the checkout did not follow its branch: {strange}"
+
+
+def the_checkout_is_never_left_half_moved(world):
+    for name in (*world.half_moved, *world.strange_files()):
+        yield f"{name} differed from the branch"
+
+
+def no_lock_is_left_behind(world):
+    yield from world.locks_left
 
 
 def gates_never_overlap(world):
@@ -71,9 +111,12 @@ def gates_never_overlap(world):
 CHECKS = [
     only_checked_trees_land,
     the_branch_loses_nothing,
+    nothing_that_was_taken_off_comes_back,
     each_change_lands_once_or_not_at_all,
     each_failure_is_reported_once_and_has_a_cause,
     no_worktree_loses_a_byte,
+    the_checkout_is_never_left_half_moved,
+    no_lock_is_left_behind,
     gates_never_overlap,
 ]
 
