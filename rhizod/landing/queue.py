@@ -8,13 +8,14 @@ import errno
 import logging
 import math
 import os
+import shutil
 import time
 from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 
 import trio
 
-from rhizod import children
+from rhizod import children, disk
 from rhizod.daemon.runtime import Daemon
 from rhizod.landing import refs, review
 from rhizod.landing.candidates import Candidate, Conflict, explain, nothing_of_its_own
@@ -34,7 +35,7 @@ log = logging.getLogger(__name__)
 FIRST_RETRY, LAST_RETRY = 0.25, 5
 """Seconds between attempts at a landing that is blocked."""
 MOST_FILES = 200
-_DISK_FULL = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
+_DISK_FULL = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "Out of diskspace")
 
 
 class MergeQueue:
@@ -139,10 +140,18 @@ class MergeQueue:
         except Refused as refusal:
             if may_pass(refusal):
                 raise
-            if refusal.code != "gate_failed" and any(t in refusal.message for t in _DISK_FULL):
+            if await self._is_for_lack_of_space(refusal):
                 self._hold_back(landing, f"{refusal.message}\nFree some space on that disk.")
             else:
                 self._landings.enter(landing.id, "failed", detail=explain(refusal))
+
+    async def _is_for_lack_of_space(self, refusal: Refused) -> bool:
+        if refusal.code in ("git_failed", "commit_failed"):  # git seldom says why
+            for folder in (self._repository, self._daemon.home.data):
+                with suppress(Refused):
+                    if (await disk.read(folder, shutil.disk_usage, folder)).free < children.MIB:
+                        return True
+        return refusal.code != "gate_failed" and any(t in refusal.message for t in _DISK_FULL)
 
     async def _attempt(self, landing: StoredLanding, lock: children.Lock) -> None:
         """Returns with the landing still queued if the branch has moved meanwhile."""
