@@ -65,7 +65,7 @@ class Moves:
     """`main` is at `old` in the checkout `shop`, and `new` is checked out in `side`."""
 
     def __init__(self, host, monkeypatch, **options):
-        self._monkeypatch, self._mover = monkeypatch, branch._MOVER
+        self._monkeypatch, self.mover = monkeypatch, branch._MOVER
         files = {"gone/deep/file": "gone\n", "to-folder": "file\n", "to-file/x": "x\n", "run": ""}
         self.shop = shop = Shop(host, files, **options)
         (shop.path / "link").symlink_to("to-file")
@@ -93,7 +93,7 @@ class Moves:
 
     def make_with(self, text, recovers=True):
         """Make the move, with a script run before each step. Returns why it stopped, if it did."""
-        *python, code = self._mover
+        *python, code = self.mover
         code = f"{Path(tripwire.__file__).read_text()}\nbefore_each_step({text!r})\n{code}"
         with self._monkeypatch.context() as patch:
             patch.setattr(branch, "_MOVER", (*python, code))

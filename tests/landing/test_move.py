@@ -4,6 +4,7 @@ import itertools
 import os
 import shutil
 import time
+from unittest.mock import Mock
 
 import pytest
 
@@ -275,6 +276,19 @@ def test_a_filter_is_run_from_the_checkout(rhizo, monkeypatch):
     add_filter(moves.shop, "./filter %f")
     moves.make()
     assert moves.shop.read("new/deep/file.big") == "new/deep/file.big\n"
+
+
+def test_a_file_system_without_hard_links(moves, monkeypatch):
+    refusal = "import os\ndef link(*_, **__): raise PermissionError\nos.link = link\n"
+    *python, code = moves.mover
+    moves.mover = (*python, refusal + code)
+    monkeypatch.setattr(os, "link", Mock(side_effect=PermissionError))
+    assert moves.cut(INDEX_REPLACED)
+    assert (moves.git_dir / "index.lock").stat().st_nlink == 1
+    moves.recover()
+    moves.assert_whole(moves.old)
+    assert not moves.make_with("true")
+    moves.assert_whole(moves.new)
 
 
 def test_the_branch_may_be_checked_out_in_a_linked_worktree(moves):

@@ -8,7 +8,6 @@ import errno
 import itertools
 import json
 import os
-import shutil
 import stat
 from collections.abc import Collection
 from contextlib import suppress
@@ -175,9 +174,12 @@ def duplicate(file: Path, name: Path) -> None:
     except FileExistsError:
         raise
     except OSError:
-        with file.open("rb") as source, name.open("xb") as copy:
-            shutil.copyfileobj(source, copy)
-        shutil.copystat(file, name)
+        found = file.stat()
+        with name.open("xb") as copy:
+            copy.write(file.read_bytes())
+        with suppress(OSError):  # such a file system may have no modes either
+            name.chmod(found.st_mode)
+        os.utime(name, ns=(found.st_atime_ns, found.st_mtime_ns))
         sync(name)
 
 

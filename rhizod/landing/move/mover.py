@@ -123,3 +123,4 @@ def main(folder: str, reason: str) -> None:
         move(journal, reason)
     except (Interference, OSError) as error:
         sys.exit(str(error))
+    os._exit(0)  # nothing is left to flush, and Python's own shutdown takes milliseconds

@@ -1,6 +1,9 @@
 """What a move must wait for: uncommitted work in its way, and git operations in progress."""
 
+import hashlib
 import os
+import stat
+from contextlib import suppress
 from pathlib import Path
 
 import trio
@@ -16,6 +19,7 @@ from rhizod.repository import Repository
 from rhizod.workspace.teams import Team
 
 MOST_PATHSPECS = 200
+_LARGEST_READ = 256 * 1024
 _SYMLINK_MODE = "120000"
 
 
@@ -67,15 +71,32 @@ async def pending_changes(checkout: Git, changes: dict[str, Change]) -> dict[str
 
 async def require_no_hidden_edits(checkout: Git, changes: dict[str, Change]) -> None:
     """`git status` does not look at files that are marked assume-unchanged or skip-worktree."""
-    replaced = {path: change for path, change in changes.items() if had_file(change)}
-    if not replaced:
+    suspects = {path: change for path, change in changes.items() if had_file(change)}
+    if len(suspects) <= MOST_PATHSPECS:  # reading a few files is quicker than reading the index
+        suspects = await trio.to_thread.run_sync(_not_as_committed, checkout.folder, suspects)
+    if not suspects:
         return
-    paths = replaced if len(replaced) <= MOST_PATHSPECS else ()
+    paths = suspects if len(suspects) <= MOST_PATHSPECS else ()
     command = ("--literal-pathspecs", "ls-files", "-v", "-z", "--sparse")
     listed = await checkout.fields(*command, "--", *paths)
-    marked = filter(None, (replaced.get(entry[2:]) for entry in listed if entry[0] in "hsS"))
+    marked = filter(None, (suspects.get(entry[2:]) for entry in listed if entry[0] in "hsS"))
     edited = {change.path for change in marked if await _is_edited(checkout, change)}
     _require_none(checkout.folder, edited)
+
+
+def _not_as_committed(root: Path, changes: dict[str, Change]) -> dict[str, Change]:
+    """Leave out the changes whose file is small, and has exactly the bytes of its old blob."""
+
+    def is_as_committed(change: Change) -> bool:
+        with suppress(OSError):
+            found = (root / change.path).lstat()
+            if stat.S_ISREG(found.st_mode) and found.st_size <= _LARGEST_READ:
+                blob = b"blob %d\0%b" % (found.st_size, (root / change.path).read_bytes())
+                digest = hashlib.sha1 if len(change.old_blob) == 40 else hashlib.sha256
+                return digest(blob).hexdigest() == change.old_blob
+        return False
+
+    return {path: change for path, change in changes.items() if not is_as_committed(change)}
 
 
 async def _is_edited(checkout: Git, change: Change) -> bool:
