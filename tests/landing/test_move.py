@@ -123,6 +123,15 @@ def test_what_the_person_stages_or_commits_after_a_cut_stays(moves, when, comman
     moves.assert_tidy()
 
 
+def test_an_edit_after_a_cut_in_the_middle_of_an_undo_stays_in_its_file(moves):
+    on_update_of_main(moves.shop, "prepared", "exit 1")
+    assert moves.cut("find a -links 2 | xargs grep -qx a")  # it is back, and still set aside too
+    assert (moves.shop.path / "a").stat().st_nlink == 2
+    moves.shop.write({"a": "mine\n"})
+    moves.recover()
+    assert contents(moves.shop.path) == moves.before | {"a": (0o100644, b"mine\n")}
+
+
 def test_an_index_lock_that_is_not_ours_stays_and_recovery_waits_for_it(moves):
     assert moves.cut(SOME_FILES_MOVED)
     (lock := moves.git_dir / "index.lock").unlink()

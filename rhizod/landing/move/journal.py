@@ -136,7 +136,9 @@ class Journal(NamedTuple):
         """Return to the checkout whatever was edited while set aside, as through an open file."""
         for step in self.steps:
             path, spare = self._places(step)
-            if step.action.startswith("remove") and _was_edited(step, spare):
+            if not step.action.startswith("remove") or not _was_edited(step, spare):
+                continue
+            if stamp_of(spare) != stamp_of(path):  # an undo that was cut short leaves both names
                 folder = next(each for each in path.parents if each.is_dir())
                 names = (f"{path.name}{KEPT}{number or ''}" for number in itertools.count())
                 spare.rename(next(folder / n for n in names if not os.path.lexists(folder / n)))
