@@ -5,12 +5,13 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import combinations, islice, takewhile
+from itertools import combinations
 from pathlib import Path
 
 from rhizod import disk
 from rhizod.git import Git
 from rhizod.rpc.errors import Refused
+from rhizod.workspace.merges import merge_trees
 from rhizod.workspace.snapshots import commit_tree, snapshot
 
 
@@ -113,7 +114,7 @@ async def compare(repository: Git, folders: list[Path], tip: str, *, with_tip: b
         tried = [work for work in works if work.on_tip]
         for one, other in combinations(tried, 2):
             if await one.changes.meet(other.changes):
-                _, conflicts = await _merge(one.worktree, one.on_tip, other.on_tip)
+                _, conflicts = await merge_trees(one.worktree, one.on_tip, other.on_tip)
                 pair = (one.worktree.folder, other.worktree.folder)
                 if files := conflicts.union(one.changes.files & other.changes.files):
                     found.clashes.append(Clash(pair, files, conflicts))
@@ -175,31 +176,6 @@ async def _put_on_tip(work: _Work, tip: str, scratch: str) -> None:
     commit = await snapshot(git, "Forecast", "-c", f"lfs.storage={scratch}/lfs")
     work.changes = await _Changes.between(git, work.base, commit)  # an edit may undo a commit
     if work.base != tip:
-        tree, work.conflicts = await _merge(git, tip, commit)
+        tree, work.conflicts = await merge_trees(git, tip, commit)
         commit = await commit_tree(git, tree, "Forecast", tip, commit)
     work.on_tip = commit
-
-
-async def _merge(git: Git, ours: str, theirs: str) -> tuple[str, frozenset[str]]:
-    """The merged tree, and the files in conflict."""
-    command = ("merge-tree", "--write-tree", "--name-only", "-z", ours, theirs)
-    ran = await git.run(*command)
-    if ran.stopped or ran.code not in (0, 1) or not ran.stdout:
-        raise git.failure(command, ran)
-    listed, _, messages = os.fsdecode(ran.stdout).partition("\0\0")
-    tree, *conflicts = filter(None, listed.split("\0"))
-    # A file that a folder displaces is listed as `NAME~COMMIT`.
-    names = (each.removesuffix(f"~{ours}").removesuffix(f"~{theirs}") for each in conflicts)
-    return tree, frozenset(names) or frozenset(_paths_in_conflict(messages))
-
-
-def _paths_in_conflict(messages: str) -> Iterator[str]:
-    """The paths in git's messages of conflicts. A folder that was split in two is only there.
-
-    A message is a count, that many paths, its type and its text.
-    """
-    fields = iter(messages.split("\0"))
-    for count in takewhile(str.isdigit, fields):
-        *paths, kind, _ = islice(fields, int(count) + 2)
-        if kind.startswith("CONFLICT"):
-            yield from paths

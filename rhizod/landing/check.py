@@ -9,7 +9,8 @@ from pydantic import Field
 from rhizod import children
 from rhizod.agents import person
 from rhizod.agents.caller import Caller
-from rhizod.landing.candidates import Candidate, Conflict, explain, nothing_of_its_own
+from rhizod.landing.candidates import Candidate, explain, nothing_of_its_own
+from rhizod.landing.commits import Conflict
 from rhizod.landing.records import LandingId, Landings, StoredLanding
 from rhizod.names import HUMAN
 from rhizod.rpc.errors import Refused, may_pass

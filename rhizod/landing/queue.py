@@ -18,7 +18,8 @@ import trio
 from rhizod import children, disk
 from rhizod.daemon.runtime import Daemon
 from rhizod.landing import refs, review
-from rhizod.landing.candidates import Candidate, Conflict, explain, nothing_of_its_own
+from rhizod.landing.candidates import Candidate, explain, nothing_of_its_own
+from rhizod.landing.commits import Conflict
 from rhizod.landing.move.branch import Move, Moved, checkout_of
 from rhizod.landing.move.errors import Blocked
 from rhizod.landing.move.index_repair import guard_index

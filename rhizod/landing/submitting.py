@@ -11,6 +11,7 @@ from rhizod.agents.caller import Acting, Caller
 from rhizod.agents.presence import Presence
 from rhizod.agents.repositories import Repositories
 from rhizod.agents.roster import Agent
+from rhizod.concurrency import gather
 from rhizod.landing import refs, review
 from rhizod.landing.queue import MergeQueues
 from rhizod.landing.records import TOPIC, Landing, LandingId, Landings, StoredLanding
@@ -60,7 +61,12 @@ async def submit(caller: Caller, params: Submit) -> Landing:
         await landed.require_completable(author, params.task)
     stored_env, team = team.git_env, await team.for_caller(caller)
     worktree = await Worktree.at(daemon, team, repository.worktree)
-    draft = await _draft(caller, worktree, author, landing_id)
+    results = await gather(
+        worktree.git.require_version,
+        lambda: _require_committed(worktree),
+        lambda: _draft(caller, worktree, author, landing_id),
+    )
+    draft: StoredLanding = results[-1]
     if params.task:
         draft.task = params.task
         await _require_change(team, draft)
@@ -99,19 +105,21 @@ def _require_own_project(caller: Caller, team: Team, project: Project) -> None:
         )
 
 
+async def _require_committed(worktree: Worktree) -> None:
+    if operation := await worktree.git.operation():
+        message = f"A {operation} is in progress in {worktree.folder}."
+        raise Refused("operation_in_progress", message, "Finish or abort it, and land again.")
+    if changed := await worktree.uncommitted():
+        hint = "Commit, remove or ignore them, and land again."
+        raise Refused("uncommitted_changes", unsaved.not_committed(worktree.folder, changed), hint)
+
+
 async def _draft(
     caller: Caller, worktree: Worktree, author: Agent, landing_id: str
 ) -> StoredLanding:
     """The landing of what the worktree has committed."""
     team, root, own = worktree.team, worktree.folder, worktree.git
     assert team.branch
-    await own.require_version()
-    if operation := await own.operation():
-        hint = "Finish or abort it, and land again."
-        raise Refused("operation_in_progress", f"A {operation} is in progress in {root}.", hint)
-    if changed := await worktree.uncommitted():
-        hint = "Commit, remove or ignore them, and land again."
-        raise Refused("uncommitted_changes", unsaved.not_committed(root, changed), hint)
     commit = await own.commit("HEAD")
     tip = commit and await worktree.trunk.ensure_branch(root)
     if not (commit and tip) or await own.contains(tip, commit):

@@ -13,6 +13,7 @@ from typing import Self
 import trio
 
 from rhizod import children
+from rhizod.concurrency import gather
 from rhizod.daemon.runtime import Daemon
 from rhizod.git import NO_HOOKS, SUBMODULE_MODE, Change, Git
 from rhizod.rpc.errors import Refused
@@ -41,8 +42,6 @@ def lock_file(daemon: Daemon, repository: Path) -> Path:
 
 class GateWorktree(Worktree):
     _progress: Progress | None = None
-    _settings: str = ""
-    """A digest of the git settings that decide what a checkout writes."""
     _has_run_setup = False
 
     @classmethod
@@ -55,13 +54,10 @@ class GateWorktree(Worktree):
         worktree._progress = progress
         return worktree
 
-    async def reset(self, commit: str, *, is_merged: bool = False) -> None:
-        """Check out a commit, whatever a crash or the last gate has done to the worktree.
-
-        `is_merged` says that git has just made that commit here, and that nothing else has run.
-        """
+    async def reset(self, commit: str) -> None:
+        """Check out a commit, whatever a crash or the last gate has done to the worktree."""
         with suppress(Refused):
-            await self._check_out(commit, is_merged)
+            await self._check_out(commit)
             return
         await self._rebuild(commit)
 
@@ -116,44 +112,38 @@ class GateWorktree(Worktree):
     async def unsaved_work(self) -> None:
         return None
 
-    async def may_have_hooks(self) -> bool:
-        if await self.git.ask("config", "--get-regexp", r"^(core\.hookspath$|hook\.)") is not None:
-            return True
-        hooks = await trio.Path(self.team.repository, "hooks").glob("*")
-        return any(each.suffix != ".sample" for each in hooks)
-
     async def _say(self, text: str) -> None:
         if self._progress:
             await self._progress(text)
 
     async def _rebuild(self, commit: str) -> None:
         await self._add("gate", commit, "--detach")
-        await self._check_out(commit, is_merged=False)
+        await self._check_out(commit)
 
-    async def _check_out(self, commit: str, is_merged: bool) -> None:
+    async def _check_out(self, commit: str) -> None:
         await self.require_intact()
         state, git = await Preparation.load(self._scratch), self.git.with_options(*NO_HOOKS)
-        self._settings = self._settings or await _checkout_settings(git)
-        if state.commit and state.settings != self._settings:
+        settings, changes = await gather(
+            lambda: _checkout_settings(git), lambda: _changes_since(git, state.commit, commit)
+        )
+        if state.commit and state.settings != settings:
             raise Refused("settings_changed", "Git would now check it out differently.")
         for name in state.included:  # one inside a cache would survive, with the gate's changes
             await trio.to_thread.run_sync(files.delete_inside, self.folder, name)
-        state.included, state.settings = {}, self._settings
-        changes = await _changes_since(git, state.commit, commit)
+        state.included, state.settings = {}, settings
         if state.setup and any(
             e.path.startswith(tuple(state.setup.folders)) for e in changes or ()
         ):
             state.setup.inputs = ""  # the checkout is about to change one of its folders
         # Setup or a gate may have told git to overlook a file, which a checkout would then skip.
-        is_index_ours = is_merged or state.index == await self._index_stamp()
+        is_index_ours = state.index == await self._index_stamp()
         if changes is None or (not is_index_ours and await git.hidden_from_status()):
-            state.commit, changes, is_merged = "", [], False
+            state.commit, changes = "", []
             await state.save(self._scratch)
             await git.text("read-tree", "--empty")
             await _clean(git, self.team.settings.gate_keep or [])
-        if not is_merged:
-            # Not `reset --hard`, which would move any branch that a gate had checked out.
-            await git.text("checkout", "--detach", "--force", "--quiet", commit)
+        # Not `reset --hard`, which would move any branch that a gate had checked out.
+        await git.text("checkout", "--detach", "--force", "--quiet", commit)
         for each in changes:
             # A cache would keep the folder there, and Python imports even an empty folder.
             if each.old_mode == _FOLDER_MODE and each.letter == "D":

@@ -4,6 +4,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from rhizod.concurrency import gather
 from rhizod.daemon.runtime import Daemon
 from rhizod.rpc.errors import Refused
 from rhizod.rpc.registry import Model
@@ -88,9 +89,9 @@ class Trunk:
 
     async def work_in(self, commit: str, tip: str) -> Work:
         """What `commit` would bring to the trunk, whose tip the caller has read."""
-        if not (lacking := await self._commits([commit], beyond=[tip])):
-            return Work([], [], is_fast_forward=False)
-        removed = await self._removed(tip)
+        lacking, removed = await gather(
+            lambda: self._commits([commit], beyond=[tip]), lambda: self._removed(tip)
+        )
         own, left_out, restored = list[Commit](), list[Commit](), set[str]()
         for each in lacking:
             twins = removed.get(each.authorship, [])

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.landing.oracle import History
-from tests.support.sabotage import sabotaged
+from tests.support.sabotage import sabotage, source_copy
 
 pytestmark = pytest.mark.slow
 STEPS = 40
@@ -29,7 +29,8 @@ def test_every_verdict_is_that_of_a_fresh_clone(rhizo, seed, setup):
 
 @pytest.mark.parametrize("flaw", FLAWS)
 def test_a_flaw_in_the_gate_is_noticed(new_host, flaw):
-    with sabotaged(*FLAWS[flaw]) as env:
-        steps = History(host := new_host(**env), 1, "installs").steps(STEPS)
+    with source_copy() as code:
+        sabotage(code, *FLAWS[flaw])
+        steps = History(host := new_host(PYTHONPATH=code), 1, "installs").steps(STEPS)
         assert any(step.landed != step.expected for step in steps)
         host("daemon", "stop")

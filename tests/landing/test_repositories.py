@@ -111,3 +111,13 @@ def test_a_gate_that_hangs_floods_or_wrecks_its_worktree_harms_no_later_landing(
         assert shop.tip == tip
         assert ann.land({"gate": "true"})["tip"] == shop.tip
     assert len(shop.git("worktree", "list").splitlines()) == 3
+
+
+def test_the_merge_drivers_of_the_branchs_tip_apply(rhizo):
+    shop = Shop(rhizo)
+    ann, bob, cy = map(shop.author, ("ann", "bob", "cy"))
+    shop.commit({"a": "a\nperson\n"})
+    assert cy.land({"a": "a\ncy\n"})["files"] == ["a"]
+    assert bob.land({".gitattributes": "a merge=union\n"})["state"] == "landed"
+    assert ann.land({"a": "a\nann\n"})["state"] == "landed"
+    assert shop.read("a") == "a\nperson\nann\n"

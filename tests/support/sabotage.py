@@ -9,12 +9,16 @@ from tests.support.servers import CHECKOUT
 
 
 @contextmanager
-def sabotaged(name, good, bad):
-    """Replace a text in the file `rhizod/NAME`, and give the variables that run that copy."""
+def source_copy():
+    """Give a folder with a copy of both packages, to be put on PYTHONPATH."""
     with tempfile.TemporaryDirectory() as code:
         for package in ("rhizod", "rhizoctl"):
             shutil.copytree(CHECKOUT / package, Path(code, package))
-        file = Path(code, "rhizod", name)
-        assert file.read_text().count(good) == 1, f"{name} no longer has, once: {good}"
-        file.write_text(file.read_text().replace(good, bad))
-        yield {"PYTHONPATH": code}
+        yield code
+
+
+def sabotage(code, name, good, bad):
+    """Replace a text in the copy's file `rhizod/NAME`."""
+    text = (file := Path(code, "rhizod", name)).read_text()
+    assert text.count(good) == 1, f"{name} no longer has, once: {good}"
+    file.write_text(text.replace(good, bad))

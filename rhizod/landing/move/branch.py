@@ -2,17 +2,17 @@
 
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import psutil
 import trio
 
 import rhizod
 from rhizod import children, git
+from rhizod.concurrency import gather
 from rhizod.git import Change, Git
 from rhizod.landing.move import obstacles, staging
 from rhizod.landing.move.errors import Blocked, failures_as_blocked
@@ -91,7 +91,7 @@ class Move:
     async def _survey(self) -> _Survey | None:
         """Raises `Blocked` if anything is in the way. None if the branch is not checked out."""
         await recover(self.team, self.lock)
-        checkout, changes, _ = await _gather(
+        checkout, changes, _ = await gather(
             lambda: checkout_of(self.team, self.branch),
             lambda: self.team.git().raw_diff("diff-tree", self.old, self.new),
             lambda: trio.to_thread.run_sync(
@@ -108,7 +108,7 @@ class Move:
 
         git_dir, index_stamp, stamps = await trio.to_thread.run_sync(read)
         git = self.team.git(checkout, self.lock)
-        _, pending, _, filters = await _gather(
+        _, pending, _, filters = await gather(
             lambda: obstacles.require_checkout_at_rest(git, git_dir, self.branch),
             lambda: obstacles.pending_changes(git, changes),
             lambda: obstacles.require_no_hidden_edits(git, changes),
@@ -196,22 +196,3 @@ async def _refresh_index(checkout: Git, journal: Journal) -> None:
         if await trio.to_thread.run_sync(is_stale):
             refreshed = await edited_index(checkout, journal, "update-index", "-q", "--refresh")
             await trio.to_thread.run_sync(install, refreshed)
-
-
-async def _gather(*calls: Callable[[], Awaitable[Any]]) -> list[Any]:
-    """Run calls at the same time, and return their results. The first in order to fail raises."""
-    results: list[Any] = [None] * len(calls)
-
-    async def run(number: int) -> None:
-        try:
-            results[number] = await calls[number]()
-        except (Blocked, OSError, Refused) as error:
-            results[number] = error
-
-    async with trio.open_nursery() as nursery:
-        for number in range(len(calls)):
-            nursery.start_soon(run, number)
-    for each in results:
-        if isinstance(each, Exception):
-            raise each
-    return results

@@ -3,10 +3,8 @@
 import argparse
 import itertools
 import os
-import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from collections import Counter
 from contextlib import contextmanager
@@ -19,23 +17,19 @@ from tests.landing.faults.sabotage import FLAWS
 from tests.landing.faults.world import KINDS, World
 from tests.landing.moves import REFTABLE
 from tests.support.host import Host
-from tests.support.servers import CHECKOUT
+from tests.support.sabotage import sabotage, source_copy
 
 
 @contextmanager
 def altered_code(flaw):
     """A copy of the packages, whose mover can be stopped at each step."""
-    with tempfile.TemporaryDirectory() as code:
-        for package in ("rhizod", "rhizoctl"):
-            shutil.copytree(CHECKOUT / package, Path(code, package))
+    with source_copy() as code:
         # The daemon imports every module too, but only the mover runs isolated.
         call = """if sys.flags.isolated: before_each_step('"$HOME"/spring mover-$1 $2')\n"""
         with Path(code, "rhizod/landing/move/mover.py").open("a") as mover:
             mover.write(Path(tripwire.__file__).read_text() + call)
         if flaw:
-            text = (file := Path(code, "rhizod", flaw.file)).read_text()
-            assert text.count(flaw.good) == 1, f"{flaw.file} no longer has: {flaw.good}"
-            file.write_text(text.replace(flaw.good, flaw.bad))
+            sabotage(code, flaw.file, flaw.good, flaw.bad)
         yield code
 
 
@@ -67,7 +61,7 @@ def run(seed, authors, kinds, faults, init=(), flaw=None):
     return found
 
 
-def sabotage(seed):
+def try_each_flaw(seed):
     """Each flaw by itself, or one might hide another."""
     unproven = {check.__name__ for check in checker.CHECKS} - {flaw.check for flaw in FLAWS}
     found = {check: ["no flaw is meant to make it fail"] for check in unproven}
@@ -95,7 +89,7 @@ if not os.environ.get("FAULTS_MAY_MOUNT"):
     command = ["unshare", "--map-root-user", "--mount", *sys.orig_argv]
     os.execvpe(command[0], command, os.environ | {"FAULTS_MAY_MOUNT": "1"})
 if given.sabotage:
-    breaches = sabotage(given.seed)
+    breaches = try_each_flaw(given.seed)
 else:
     plan = first(given.changes, KINDS), first(given.faults, every_fault(given.seed))
     breaches = run(given.seed, given.authors, *plan, REFTABLE if given.reftable else ())

@@ -27,8 +27,8 @@ FLAWS = [
     Flaw(
         "nothing_that_was_taken_off_comes_back",
         "workspace/trunk.py",
-        "removed = await self._removed(tip)",
-        "removed = {}",
+        "removed.get(each.authorship, [])",
+        "[]",
         ["reset"],
     ),
     Flaw(

@@ -1,0 +1,25 @@
+"""Running independent steps, such as several git commands, at the same time."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import trio
+
+
+async def gather(*calls: Callable[[], Awaitable[Any]]) -> list[Any]:
+    """Run calls at the same time, and return their results. The first in order to fail raises."""
+    results: list[Any] = [None] * len(calls)
+
+    async def run(number: int) -> None:
+        try:
+            results[number] = await calls[number]()
+        except Exception as error:  # noqa: BLE001 - it is raised below, and not in a group
+            results[number] = error
+
+    async with trio.open_nursery() as nursery:
+        for number in range(len(calls)):
+            nursery.start_soon(run, number)
+    for each in results:
+        if isinstance(each, Exception):
+            raise each
+    return results
