@@ -19,7 +19,7 @@ from rhizod.git import Git
 from rhizod.repository import Repository
 from rhizod.rpc.errors import Refused
 from rhizod.workspace import runner
-from rhizod.workspace.teams import VINE, Teams
+from rhizod.workspace.teams import TRUST_HINT, VINE, Teams
 from rhizod.workspace.worktrees import Worktree
 
 _CONSENT = {"gate": " ".join(VINE)}
@@ -109,15 +109,26 @@ async def _gate_of(caller: Caller) -> Gate | None:
     daemon, command, env = caller.daemon, caller.settings.gate_command, None
     team = daemon.part(Teams).of(caller.repository)
     trusted = team.settings.gate_command if team else None
-    # A session's variables and flags are its own doing, so only trusted settings count there.
     if (command or trusted) and not is_outside_sessions(caller):
-        from_files = await disk.read(cwd, Cascade(daemon.home, cwd).resolve, daemon.trust)
-        command = trusted or from_files.settings.gate_command
-        env = team.env if team and trusted else None
+        if team and trusted:
+            command, env = trusted, team.env
+        elif caller.chooses_variables:
+            command = await _command_from_files(caller, cwd)
     if command:
         root = caller.repository.worktree if caller.repository else cwd
         return Gate(runner.shell(command), root, env=env)
     return await disk.read(cwd, _vine_gate_around, caller, cwd)
+
+
+async def _command_from_files(caller: Caller, cwd: Path) -> str | None:
+    """A session's variables and flags are its own doing, so they cannot name its gate."""
+    daemon = caller.daemon
+    config = await disk.read(cwd, Cascade(daemon.home, cwd).resolve, daemon.trust)
+    if (command := config.settings.gate_command) != caller.settings.gate_command:
+        await caller.warn(
+            f"A session cannot set gate.command. Put it in .rhizo.toml, and {TRUST_HINT}"
+        )
+    return command
 
 
 def _vine_gate_around(caller: Caller, cwd: Path) -> Gate | None:

@@ -68,6 +68,8 @@ class Acting(Params):
 
 class Caller:
     guest = None
+    chooses_variables = True
+    """Whoever makes the call can also set its variables and flags, as in a shell."""
 
     def __init__(self, daemon: Daemon, connection: Connection, hello: Hello | None = None) -> None:
         self.daemon = daemon

@@ -26,6 +26,8 @@ class Result:
 
 
 class Call(Caller):
+    chooses_variables = False  # the harness's settings do, and not its model
+
     def __init__(self, server: Caller, request_id: str) -> None:
         super().__init__(server.daemon, server.connection, server.hello)
         self.once_written: list[Step] = []

@@ -56,7 +56,16 @@ def test_the_gate_gets_the_stored_environment_pointed_at_its_own_worktree(rhizo)
     ann.land({"a": "ann\n"})
     env = dict(line.split("=", 1) for line in seen.read_text().splitlines())
     own = env["PWD"]
-    added = {"PWD", "SHLVL", "_", "CI", "RHIZO_SLOT", "RHIZO_PORT", "PYTHONPATH"}
+    added = {
+        "PWD",
+        "SHLVL",
+        "_",
+        "CI",
+        "RHIZO_SLOT",
+        "RHIZO_PORT",
+        "RHIZO_PROCESS_MARK",
+        "PYTHONPATH",
+    }
     assert env.keys() - added == {"PATH", "HOME", "LANG", "DATABASE", "VIRTUAL_ENV"}
     # The virtualenv that runs these tests gives way to the worktree's own, and to an overlay.
     _, *others = rhizo.env["PATH"].split(":")

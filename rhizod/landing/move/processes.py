@@ -1,7 +1,6 @@
 """Finding the git commands that are running in a worktree."""
 
 import os
-import sys
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -44,7 +43,7 @@ def _git_command(words: list[str]) -> str | None:
 
 def _processes_in(folders: Collection[Path]) -> Iterator[tuple[int, Path, list[str]]]:
     """The id, working folder and command line of each process that works in one of `folders`."""
-    if sys.platform == "linux":  # psutil takes too long for a caller that holds a ref lock
+    if Path("/proc/self/comm").exists():  # psutil takes too long for a caller that holds a ref lock
         # By inode, since a container has the folder under another path.
         by_inode = {_inode(each): each for each in folders if each.exists()}
         for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
@@ -59,8 +58,8 @@ def _processes_in(folders: Collection[Path]) -> Iterator[tuple[int, Path, list[s
 
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                if process.name() == "git" and (folder := Path(process.cwd())) in folders:
-                    yield process.pid, folder, process.cmdline()
+                if process.name() == "git" and (cwd := Path(process.cwd())) in folders:
+                    yield process.pid, cwd, process.cmdline()
 
 
 def _inode(path: Path) -> tuple[int, int]:

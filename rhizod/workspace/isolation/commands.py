@@ -11,8 +11,8 @@ from rhizod.workspace.isolation.runtime.checkouts import Checkouts
 from rhizod.workspace.isolation.variables import paths_in
 
 _IGNORES_PYTHONPATH = re.compile(
-    r"""\bPYTHONPATH=(?!\S*\$\{?PYTHONPATH)
-    |\bpython[\d.]*(?:\ +-[a-zA-Z]+)*?\ +-[bBdOqsuv]*[IE]
+    r"""\bPYTHONPATH=(?!\S{0,1000}\$\{?PYTHONPATH)
+    |\bpython[\d.]*(?:\ +-[a-zA-Z]+){0,8}?\ +-[bBdOqsuv]*[IE]
     |\benv\ +-i\b|\b(?:unset|-u)\ +PYTHONPATH""",
     re.VERBOSE,
 )

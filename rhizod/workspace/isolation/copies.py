@@ -9,7 +9,7 @@ from rhizod.workspace.isolation.installations import Installation, interpreter_o
 from rhizod.workspace.isolation.runtime.checkouts import Checkouts
 from rhizod.workspace.isolation.scratch import Scratch, names_in, read, write
 
-_ACTIVATED = re.compile(r"""(?m)^\s*(?:export )?VIRTUAL_ENV=['"]?(/.*?)['"]?$""")
+_ACTIVATED = re.compile(r"""(?m)^[ \t]{0,40}(?:export )?VIRTUAL_ENV=['"]?(/.*?)['"]?$""")
 
 
 def repair(copy: Installation, checkouts: Checkouts, files: Scratch) -> list[Path]:
@@ -37,5 +37,7 @@ def repair(copy: Installation, checkouts: Checkouts, files: Scratch) -> list[Pat
 
 def _relocated(script: str, old: str, new: str) -> str:
     """Replace a path in a shell script, which may have it with or without quotes."""
-    pattern = rf"""(['"]?){re.escape(old)}"""
-    return re.sub(pattern, lambda found: found[1] + new if found[1] else shlex.quote(new), script)
+    first, *rest = script.split(old)
+    for part in rest:
+        first += (new if first.endswith(("'", '"')) else shlex.quote(new)) + part
+    return first

@@ -93,7 +93,8 @@ def _chosen_by_pyenv(root: Path, env: Mapping[str, str], folder: Path) -> Instal
     chosen = env.get("PYENV_VERSION") or next(filter(None, map(read, files)), "")
     name = re.split(r"[:\s]", chosen.strip())[0]
     installed = names_in(root / "versions")
-    releases = [each for each in installed if re.fullmatch(rf"{re.escape(name)}(\.\d+)+", each)]
+    longer = (each for each in installed if each.startswith(f"{name}."))
+    releases = [each for each in longer if each.removeprefix(name).replace(".", "").isdigit()]
     if name not in installed and releases:  # `3.12` stands for its newest release
         name = max(releases, key=lambda each: [int(part) for part in re.findall(r"\d+", each)])
     return Installation((root / "versions" / name).resolve()) if name in installed else None

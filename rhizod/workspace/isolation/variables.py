@@ -47,11 +47,15 @@ def isolated(
 
 def paths_in(text: str, checkouts: Checkouts) -> list[re.Match[str]]:
     """Return the absolute paths in a command or a value that lead into another checkout."""
-    # A checkout's own name may have spaces or other separators in it.
-    roots = "|".join(re.escape(each) for each in sorted(checkouts.others, key=len, reverse=True))
-    start = r"""(?:^|(?<=[\s:;,='"`(<>])|(?<=-[IL])|(?<=://)|(?<=:///))"""
-    found = re.finditer(rf"{start}(?:{roots or '/'}|/(?!/))(?:(?!{_PATH_END}).)*", text)
+    found = path_pattern(checkouts.others).finditer(text)
     return [each for each in found if checkouts.other_holding(each[0])]
+
+
+def path_pattern(known_roots: Iterable[str]) -> re.Pattern[str]:
+    """Return a pattern for absolute paths. A known root may have spaces or separators in it."""
+    roots = "|".join(re.escape(each) for each in sorted(known_roots, key=len, reverse=True))
+    start = r"""(?:^|(?<=[\s:;,='"`(<>])|(?<=-[IL])|(?<=://)|(?<=:///))"""
+    return re.compile(rf"{start}(?:{roots or '/'}|/(?!/))(?:(?!{_PATH_END}).)*")
 
 
 def _redirected(value: str, checkouts: Checkouts) -> str:
