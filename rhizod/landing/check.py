@@ -71,6 +71,8 @@ async def _check(candidate: Candidate, landing: StoredLanding | None, gate: str)
         if may_pass(refusal):
             raise
         detail = explain(refusal)
+    except OSError as error:
+        detail = f"Rhizo could not go on: {error}"
     seconds = round(time.monotonic() - began, 3)
     return Checked(passed=not detail, commit=commit, gate=gate, seconds=seconds, detail=detail)
 

@@ -102,8 +102,8 @@ async def _remove_if_idle(
             if kept := _why_busy(daemon, worktree.folder) or await worktree.unsaved_work():
                 return CleanedWorktree(worktree=worktree.folder, removed=False, kept=readable(kept))
             outcome = await _remove(worktree, dry_run=dry_run)
-        except Refused as refusal:
-            kept = f"it could not be examined or removed: {refusal.message}"
+        except (Refused, OSError) as error:
+            kept = f"it could not be examined or removed: {error}"
             return CleanedWorktree(worktree=worktree.folder, removed=False, kept=readable(kept))
         if not dry_run:
             spawns.forget_folder(worktree.folder)

@@ -208,7 +208,8 @@ class _Arrangement:
             return None
         folder = Path(last.worktree)
         old, use = await Checkout.at(folder), self._use_of(folder)
-        if old and (old.key != self.checkout.key or folder == old.main):
+        is_main = old and old.repository.git_dir == old.repository.common_dir
+        if is_main or (old and old.key != self.checkout.key):
             return None
         if old and (not use or use.task == self.task.id):
             there = await Worktree.of_checkout(self.daemon, old)

@@ -33,7 +33,11 @@ async def add(repository: Git, folder: Path, start: str, *options: str) -> Path:
 
 async def delete(repository: Git, folder: Path) -> None:
     """Delete a worktree whatever it holds, with git's record of it and of any inside it."""
-    await trio.to_thread.run_sync(files.delete, folder)
+    try:
+        await trio.to_thread.run_sync(files.delete, folder)
+    except OSError as error:  # a container may have left files of root's there
+        message = f"Cannot delete {error.filename} in {folder}: {error.strerror}."
+        raise Refused("cannot_write", message, "Delete that folder yourself.") from None
     for each in await repository.worktrees():
         if each.path.is_relative_to(folder):
             await repository.text("worktree", "remove", "--force", "--force", str(each.path))

@@ -146,7 +146,12 @@ class Preparation:
         def write() -> None:
             write_atomically(scratch / "preparation.json", json.dumps(asdict(self)))
 
-        await trio.to_thread.run_sync(write)
+        try:
+            await trio.to_thread.run_sync(write)
+        except OSError as error:
+            message = f"Cannot write in {scratch}: {error.strerror}."
+            hint = "Free space on that disk, and check the folder's permissions."
+            raise Refused("cannot_write", message, hint) from None
 
     def is_untouched(self, name: str, digest: str) -> bool:
         """Whether a file is as Rhizo's copy, or setup, left it."""

@@ -298,6 +298,15 @@ def test_nothing_of_the_persons_is_passed_on_with_a_task(crew, own, where):
     assert api.head == crew.shop.tip and not (api.path / "credentials.json").exists()
 
 
+def test_work_is_passed_on_where_the_git_folder_lies_apart(crew, own):
+    crew.shop.git("init", "--separate-git-dir", own.folder / "apart.git")
+    crew.shop.trust()
+    own.call("task.create", id="t", target="nobody")
+    spawned(crew, task="t")[0].write({"draft": "unfinished"})
+    own("stop", "ann")
+    assert spawned(crew, "bob", task="t")[0].read("draft") == "unfinished"
+
+
 def test_a_brief_has_new_files_whatever_git_status_is_set_to_hide(crew, own):
     crew.shop.git("config", "status.showUntrackedFiles", "no")
     api, _ = spawned(crew, "api", prompt="Begin")
