@@ -94,12 +94,14 @@ class Trunk:
         )
         own, left_out, restored = list[Commit](), list[Commit](), set[str]()
         for each in lacking:
-            twins = removed.get(each.authorship, [])
+            twins = [
+                twin for twin in removed.get(each.authorship, []) if twin.subject == each.subject
+            ]
             if each in twins or any([await self._is_part_of(each, twin) for twin in twins]):
                 left_out.append(each)
                 continue
             own.append(each)
-            for twin in (twin for twin in twins if twin.subject == each.subject):
+            for twin in twins:
                 restored |= await self._shared_files(each, twin)
         is_fast_forward = not left_out and any(tip in each.parents for each in own)
         return Work(own, left_out, is_fast_forward, frozenset(restored))
@@ -179,8 +181,9 @@ class Trunk:
         return {(Path(path).name, change.blob) for path, change in changes.items()}
 
     async def _shared_files(self, commit: Commit, removed: Commit) -> set[str]:
-        lines = await self.git.changed_lines(commit.id)
-        return {lines[line] for line in lines.keys() & await self.git.changed_lines(removed.id)}
+        """The files in which both commits make some of the same changes."""
+        ours, theirs = [await self.git.changed_lines(each.id) for each in (commit, removed)]
+        return {file for _, file in ours.items() & theirs.items()}
 
     async def _commits(self, heads: list[str], *, beyond: list[str]) -> list[Commit]:
         options = ("--ignore-missing", "--topo-order", "--reverse", "--no-commit-header")

@@ -140,6 +140,17 @@ def test_an_author_who_has_amended_the_removed_commit_is_asked(shop):
     assert ann.land()["state"] == "landed" and not has_secret(shop)
 
 
+def test_a_commit_that_only_resembles_a_removed_one_lands(rhizo):
+    shop = Shop(rhizo)
+    ann = shop.author("ann")
+    for checkout, name in ((shop, "one"), (ann, "two")):
+        checkout.write({f"{name}/index.html": f"{name}\n"})
+        checkout.git("add", name)
+        checkout.git("commit", "--message", "Add a page", "--date", "2020-01-01T00:00:00Z")
+    shop.git("reset", "--hard", "HEAD~")
+    assert ann.land()["tip"] == ann.head
+
+
 def test_it_is_no_part_of_a_review(shop):
     ann, bob, cy = map(shop.author, ("ann", "bob", "cy"))
     amend_the_secret_away(shop)
