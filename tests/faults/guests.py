@@ -13,7 +13,7 @@ from tests.faults.guest_client import HOSTS
 from tests.faults.world import Clock, World, fault
 from tests.peers.machines import Machine
 from tests.peers.support import open_gateway, pair_up
-from tests.support.host import send, until
+from tests.support.host import WAIT_TIMEOUT, send, until
 from tests.support.servers import CHECKOUT
 
 
@@ -106,9 +106,14 @@ class Guests(World):
         """For sabotage: until the home has had time to grant their leases again."""
         home = self.hosts[0]
         ends = [(home, f"eth{n}", self.hosts[n].address) for n in (1, 2)]
-        until(
-            lambda: any("@" in e["holder"] for e in home.call("lock.list") if "long" in e["name"])
-        )
+
+        def held_by_guests():
+            locks = (each for each in home.call("lock.list") if "long" in each["name"])
+            return {each["fencing_token"] for each in locks if "@" in each["holder"]}
+
+        # A new one, since a guest that is about to let go would not outlast its lease.
+        earlier = held_by_guests()
+        until(lambda: held_by_guests() - earlier, "a guest to take a lock", 10 * WAIT_TIMEOUT)
         with self._swallowing(*ends[0]), self._swallowing(*ends[1]):
             time.sleep(2 * LEASE)
 
