@@ -37,6 +37,7 @@ FIRST_RETRY, LAST_RETRY = 0.25, 5
 """Seconds between attempts at a landing that is blocked."""
 MOST_FILES = 200
 _DISK_FULL = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "Out of diskspace")
+_FREE_SPACE = "Free some space on that disk."
 
 
 class MergeQueue:
@@ -134,7 +135,8 @@ class MergeQueue:
         try:
             await self._attempt(landing, lock)
         except Blocked as blocked:
-            self._hold_back(landing, str(blocked))
+            is_full = any(text in str(blocked) for text in _DISK_FULL)
+            self._hold_back(landing, f"{blocked}\n{_FREE_SPACE}" if is_full else str(blocked))
         except Conflict as conflict:
             files = conflict.files[:MOST_FILES]
             self._landings.enter(landing.id, "conflict", files=files, detail=conflict.advice)
@@ -142,7 +144,7 @@ class MergeQueue:
             if may_pass(refusal):
                 raise
             if await self._is_for_lack_of_space(refusal):
-                self._hold_back(landing, f"{refusal.message}\nFree some space on that disk.")
+                self._hold_back(landing, f"{refusal.message}\n{_FREE_SPACE}")
             else:
                 self._landings.enter(landing.id, "failed", detail=explain(refusal))
 

@@ -8,7 +8,7 @@ import pytest
 
 from rhizod.landing.move.errors import Blocked
 from tests.landing.moves import Moves, add_filter, ref_formats
-from tests.landing.support import Shop
+from tests.landing.support import Shop, add_hook
 
 
 @pytest.fixture
@@ -77,12 +77,15 @@ def test_a_part_of_the_repository_is_on_another_mount(rhizo, monkeypatch, mount,
     moves.assert_whole(moves.new)
 
 
-def test_a_merge_that_meets_a_full_disk_waits_for_space(rhizo, mount):
+@pytest.mark.parametrize("has_hook", [False, True])
+def test_a_merge_that_meets_a_full_disk_waits_for_space(rhizo, mount, has_hook):
     mount(rhizo.cwd)
     shop = Shop(rhizo, {f"many/{n}": "" for n in range(500)}, gate_command="true")
     ann, bob = shop.author("ann"), shop.author("bob")
     bob.commit({"b": "bob\n"})
     ann.land({"a": "ann\n"})
+    if has_hook:  # `git merge` then meets it, and otherwise the move does
+        add_hook(shop, "pre-merge-commit", "true")
     rhizo.shell("cat /dev/zero > filler; truncate -s -16K filler")  # too little for an index
     landing = bob.submit()
     assert "Free some space" in bob.blocked(landing)
