@@ -54,6 +54,7 @@ def run():
                 samples.append(list(map(timed, pair)))
             # The first makes the landing worktree, which by hand was there already.
             landing, hand = map(statistics.median, zip(*samples[1:], strict=True))
-            yield Figure(f"Landing {kind} among {files:,} files, median", landing, "ms")
+            title = f"Landing {kind} among {files:,} files, with the gate `true`, median"
+            yield Figure(title, landing, "ms")
             yield Figure("The same with git by hand", hand, "ms")
             yield Figure("Their ratio", landing / hand, "times", at_most=1.5)
