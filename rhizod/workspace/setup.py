@@ -3,8 +3,6 @@
 import hashlib
 import json
 import os
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,32 +57,6 @@ class Setup:
             if name not in changed_by_agent and digest != files.NOT_A_FILE
         }
         return SetupResult(self.command, commit, inputs, folders, left)
-
-    @asynccontextmanager
-    async def sparing(self, names: list[str], store: Path) -> AsyncIterator[list[str]]:
-        """Undo what the block does to these files. The list that it gives then names them."""
-        root, restored = self.git.folder, list[str]()
-
-        def back_up() -> dict[str, str]:
-            found = files.digests(root, names)
-            kept = {n: d for n, d in found.items() if d not in (files.MISSING, files.NOT_A_FILE)}
-            for name in kept:
-                files.copy(root / name, store / name)
-            return kept
-
-        def restore() -> None:
-            for name, digest in saved.items():
-                if files.digest(root / name) != digest:
-                    files.copy(store / name, root / name)
-                    restored.append(name)
-            files.delete(store)
-
-        saved = await trio.to_thread.run_sync(back_up)
-        try:
-            yield restored
-        finally:
-            with trio.CancelScope(shield=True):
-                await trio.to_thread.run_sync(restore)
 
     async def save(self, result: SetupResult, store: Path) -> None:
         """Copy the files that it left to the folder `store`, since a gate may change them."""

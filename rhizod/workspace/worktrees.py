@@ -18,6 +18,7 @@ from rhizod.daemon.runtime import Daemon
 from rhizod.git import NO_HOOKS, Git, listed
 from rhizod.rpc.errors import Refused
 from rhizod.workspace import branches, files, linked, settings_links, submodules, unsaved
+from rhizod.workspace.backups import Backups
 from rhizod.workspace.included import IncludedFiles
 from rhizod.workspace.isolation import Isolation, virtualenvs_among
 from rhizod.workspace.records import Owner, Preparation, WorktreeRecord, WorktreeRecords
@@ -78,7 +79,8 @@ class Worktree:
         try:
             async with children.exclusive(self._scratch / "lock") as lock:
                 state = await Preparation.load(self._scratch)
-                warnings = await self._update_submodules(old := state.moved_from)
+                warnings = await self._recover_edits(state)
+                warnings += await self._update_submodules(old := state.moved_from)
                 warnings += await self._copy_and_set_up(state, lock)
                 if not old:
                     return warnings
@@ -120,6 +122,8 @@ class Worktree:
         git_dir = await self.git.text("rev-parse", "--absolute-git-dir")
         if await trio.Path(git_dir, "locked").exists():
             return "it is locked with `git worktree lock`"
+        if remaining := await self._backups.describe_remaining():
+            return remaining
         state = await Preparation.load(self._scratch)
         return await unsaved.describe(self.git, self.trunk, self.team.checkout, state)
 
@@ -217,6 +221,17 @@ class Worktree:
     def _included(self) -> IncludedFiles:
         return IncludedFiles(self.team.checkout, self.git)
 
+    @property
+    def _backups(self) -> Backups:
+        return Backups(self.folder, self._scratch / "backups")
+
+    async def _recover_edits(self, state: Preparation) -> list[str]:
+        await self._backups.recover(state)
+        if not (remaining := await self._backups.describe_remaining()):
+            return []
+        hint = "Copy back what you need, and delete those backups."
+        return [f"Check {self.folder}, since {remaining}. {hint}"]
+
     async def _update_submodules(self, old: str) -> list[str]:
         warnings = []
         try:
@@ -242,9 +257,7 @@ class Worktree:
             last.command = last.inputs = ""
             await state.save(self._scratch)
         edited = await unsaved.edited_included(self.git, self.team.checkout, state)
-        async with setup.sparing(
-            [*edited, *await self.uncommitted()], self._scratch / "edited"
-        ) as undone:
+        async with self._backups.protecting([*edited, *await self.uncommitted()]) as undone:
             state.setup = await setup.run(await self.environment(self.team.env), inputs, state)
         await state.save(self._scratch)
         warning = f"Setup's changes to files that were edited there are undone: {listed(undone)}."

@@ -1,11 +1,14 @@
 """A spawned agent's worktree is its own, and nothing in it is lost."""
 
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
 from tests.landing.support import FILE_PROTOCOL, Checkout, Shop, add_hook, add_submodule
 from tests.spawning.conftest import SETTINGS
+from tests.support.host import kill, until
 
 
 def spawned(crew, name="ann", **params):
@@ -94,6 +97,31 @@ def test_setup_neither_overwrites_uncommitted_work_nor_is_credited_with_it(crew,
     set_up_with(crew, "echo two > generated; touch written-meanwhile")
     assert "undone: generated" in own("spawn", "ann").err and ann.read("generated") == "edited"
     assert "changes: generated, written-meanwhile." in own("stop", "ann", "--clean").out
+
+
+def test_edits_survive_a_crash_of_the_daemon_during_setup(crew, own):
+    crash = own.folder / "crash"
+    overwrite = "echo ready > .env; rm -f deleted; date +%N > changing"
+    set_up_with(crew, overwrite)
+    ann, _ = spawned(crew)
+    own("stop", "ann")
+    ann.write({".env": "PORT=ann", "deleted": "notes", "changing": "edited"})
+    set_up_with(crew, f"{overwrite}; if [ -e {crash} ]; then rm {crash}; sleep 600; fi")
+    crash.touch()
+    spawning = own.start("spawn", "pi", "ann")
+    until(lambda: not crash.exists(), "setup to overwrite the files")
+    kill(own.status["pid"])
+
+    warning = spawning.finish().err  # the command tries again by itself
+    assert (ann.read(".env"), ann.read("deleted")) == ("PORT=ann", "notes")
+    # This one's content is new to Rhizo, so it could be a later edit.
+    copy = Path(re.search(r"(/\S+/changing)\.", warning)[1])
+    assert copy.read_text() == "edited" and ann.read("changing") != "edited"
+
+    ann.write({".env": "PORT=1", "deleted": None, "changing": None})
+    assert str(copy) in own("stop", "ann", "--clean").out
+    copy.unlink()
+    assert f"REMOVED {ann.path}" in own("clean").text
 
 
 def test_a_failing_checkout_hook_is_a_warning_and_comes_after_setup(crew, own):

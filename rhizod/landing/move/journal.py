@@ -4,7 +4,6 @@ It is on disk before the first rename and never changes. How far a move got is t
 themselves, so `undo` and `finish` can be cut short and run again. Neither writes a file's content.
 """
 
-import errno
 import itertools
 import json
 import os
@@ -13,6 +12,8 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
+
+from rhizod.workspace.durability import sync
 
 FOLDER = "rhizo-move"
 """The name of a move's folder, in the repository's git folder."""
@@ -183,18 +184,6 @@ def duplicate(file: Path, name: Path) -> None:
             name.chmod(found.st_mode)
         os.utime(name, ns=(found.st_atime_ns, found.st_mtime_ns))
         sync(name)
-
-
-def sync(path: Path) -> None:
-    """Wait until a file's content, or a folder's names, would survive a power cut."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some network disks cannot
-            raise
-    finally:
-        os.close(descriptor)
 
 
 def _was_edited(step: Step, spare: Path) -> bool:

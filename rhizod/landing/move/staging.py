@@ -20,9 +20,9 @@ from rhizod.landing.move.journal import (
     files_in,
     is_folder,
     stamp_of,
-    sync,
 )
 from rhizod.landing.move.shelves import Shelves
+from rhizod.workspace.durability import sync
 
 _STAGE = "files"
 _SYNCING_THREADS = 8
