@@ -18,7 +18,7 @@ from rhizod.daemon.runtime import Daemon
 from rhizod.git import NO_HOOKS, Git, listed
 from rhizod.rpc.errors import Refused
 from rhizod.workspace import branches, files, linked, settings_links, submodules, unsaved
-from rhizod.workspace.backups import Backups
+from rhizod.workspace.edit_backups import EditBackups
 from rhizod.workspace.included import IncludedFiles
 from rhizod.workspace.isolation import Isolation, virtualenvs_among
 from rhizod.workspace.records import Owner, Preparation, WorktreeRecord, WorktreeRecords
@@ -222,8 +222,8 @@ class Worktree:
         return IncludedFiles(self.team.checkout, self.git)
 
     @property
-    def _backups(self) -> Backups:
-        return Backups(self.folder, self._scratch / "backups")
+    def _backups(self) -> EditBackups:
+        return EditBackups(self.folder, self._scratch / "backups")
 
     async def _recover_edits(self, state: Preparation) -> list[str]:
         await self._backups.recover(state)

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from rhizod.workspace.durability import sync
+from rhizod.workspace.fsync import sync
 
 FOLDER = "rhizo-move"
 """The name of a move's folder, in the repository's git folder."""

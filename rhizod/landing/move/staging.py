@@ -22,7 +22,7 @@ from rhizod.landing.move.journal import (
     stamp_of,
 )
 from rhizod.landing.move.shelves import Shelves
-from rhizod.workspace.durability import sync
+from rhizod.workspace.fsync import sync
 
 _STAGE = "files"
 _SYNCING_THREADS = 8

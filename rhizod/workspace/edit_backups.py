@@ -10,12 +10,12 @@ import trio
 
 from rhizod.git import listed
 from rhizod.workspace import files
-from rhizod.workspace.durability import sync
+from rhizod.workspace.fsync import sync
 from rhizod.workspace.records import Preparation
 
 
 @dataclass(frozen=True)
-class Backups:
+class EditBackups:
     worktree: Path
     store: Path
     """Each run has a folder in this one, so that none overwrites what a crashed run left."""
