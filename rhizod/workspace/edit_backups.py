@@ -1,7 +1,7 @@
 """Backups of the files that were edited in a worktree, kept for as long as setup runs there."""
 
 import secrets
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,13 +46,8 @@ class EditBackups:
 
         def recover() -> None:
             for backup in self._backups():
-                for name in self._differing_in(backup):
-                    found = files.digest(self.worktree / name)
-                    is_replaceable = found == files.MISSING or state.is_untouched(name, found)
-                    if is_replaceable and files.is_inside(self.worktree, name):
-                        self._restore(backup, name)
-                for name in {*_names_in(backup)} - {*self._differing_in(backup)}:
-                    files.delete(backup / name)
+                for name in _names_in(backup):
+                    self._recover_file(backup, name, state)
                 if not _names_in(backup):
                     files.delete(backup)
 
@@ -61,11 +56,11 @@ class EditBackups:
     async def describe_remaining(self) -> str | None:
         """Name the backups that differ from the worktree, as a clause that begins with "it"."""
 
-        def find() -> Iterator[str]:
-            for backup in self._backups():
-                yield from (str(backup / name) for name in self._differing_in(backup))
+        def find() -> list[str]:
+            backups = self._backups()
+            return [str(each / name) for each in backups for name in self._differing_in(each)]
 
-        if not (found := await trio.to_thread.run_sync(lambda: list(find()))):
+        if not (found := await trio.to_thread.run_sync(find)):
             return None
         return f"it has edits from before an interrupted setup only in backups: {listed(found)}"
 
@@ -73,8 +68,7 @@ class EditBackups:
         return sorted(self.store.glob("*"))
 
     def _back_up(self, names: list[str], backup: Path) -> None:
-        found = files.digests(self.worktree, names)
-        if not (names := [n for n in found if found[n] not in (files.MISSING, files.NOT_A_FILE)]):
+        if not (names := [name for name in names if _has_content(self.worktree / name)]):
             return
         # Made aside and renamed, since half of a backup must never be restored.
         draft = self.store.with_suffix(".draft")
@@ -88,6 +82,14 @@ class EditBackups:
         draft.rename(backup)
         sync(self.store)
 
+    def _recover_file(self, backup: Path, name: str, state: Preparation) -> None:
+        if (found := files.digest(self.worktree / name)) != files.digest(backup / name):
+            is_replaceable = found == files.MISSING or state.is_untouched(name, found)
+            if not (is_replaceable and files.is_inside(self.worktree, name)):
+                return
+            self._restore(backup, name)
+        files.delete(backup / name)
+
     def _differing_in(self, backup: Path) -> list[str]:
         saved = files.digests(backup, _names_in(backup))
         return [name for name in saved if files.digest(self.worktree / name) != saved[name]]
@@ -99,5 +101,9 @@ class EditBackups:
 
 
 def _names_in(backup: Path) -> list[str]:
-    found = (each for each in files.walk(backup) if each.is_symlink() or each.is_file())
+    found = filter(_has_content, files.walk(backup))
     return sorted(str(each.relative_to(backup)) for each in found)
+
+
+def _has_content(path: Path) -> bool:
+    return path.is_symlink() or path.is_file()
