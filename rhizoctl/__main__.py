@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 
-from rhizoctl.errors import RhizoError
+from rhizoctl.common.errors import RhizoError
 
 
 def main() -> None:
@@ -48,7 +48,7 @@ def _run_command() -> None:
 
 def _report(error: RhizoError) -> None:
     from rhizoctl.cli import invocation
-    from rhizoctl.text import to_json
+    from rhizoctl.common.text import to_json
 
     if invocation.wants_json():
         fields = {"code": error.code, "message": error.message, "hint": error.hint}

@@ -19,10 +19,10 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from typing import Any, BinaryIO
 
-from rhizoctl import PROTOCOL, __version__, build
+from rhizoctl.common import PROTOCOL, __version__, build
+from rhizoctl.common.errors import REFUSED, UNREACHABLE, USAGE, RhizoError, unreachable, usage
+from rhizoctl.common.home import Home
 from rhizoctl.environment import surroundings
-from rhizoctl.errors import REFUSED, UNREACHABLE, USAGE, RhizoError, unreachable, usage
-from rhizoctl.home import Home
 
 __all__ = ["Client", "RhizoError", "connect", "stop_daemon"]
 

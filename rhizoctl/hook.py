@@ -5,7 +5,6 @@ nothing, and mail stays where it is.
 """
 
 # It runs for each event, and `json`, `socket` or `pathlib` would each cost more than its work.
-# ruff: noqa: PTH103, PTH118
 import _json
 import _socket
 import os
@@ -13,8 +12,9 @@ import select
 import sys
 import time
 
+from rhizoctl.common.home import Home
+from rhizoctl.common.session_files import bell_of, note_missed_check
 from rhizoctl.environment import surroundings
-from rhizoctl.home import Home
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +25,6 @@ HOOK_TIMEOUT = 0.7
 RESTART_WITHIN = 120
 """Seconds for which a hook that waits at a dialog looks for a daemon that has gone."""
 USAGE = "Usage: rhizo-hook HARNESS [EVENT] [--neutral=TEXT] < input; see `rhizoctl hook install`.\n"
-_SESSION_FIELDS = ("session_id", "parentAgentId", "sessionId", "conversation_id", "conversationId")
 _SET_WATCH_LIST = ("SessionStart", "CwdChanged", "FileChanged")
 """Claude Code's hooks whose answer says what to watch. Without its bell, it cannot be woken."""
 
@@ -55,34 +54,6 @@ def _run() -> int:
         _write(2, f"rhizo-hook: {error}\n")
     _write(1, _neutral(home, hook))
     return 0
-
-
-def bell_of(home: Home, session: str) -> str:
-    """The file by which a Claude Code session is woken. It is made if need be."""
-    folder = os.path.join(home.run, "bells")
-    os.makedirs(folder, mode=0o700, exist_ok=True)
-    bell = os.path.join(folder, "claude-" + session.replace("/", "-"))
-    os.close(os.open(bell, os.O_RDONLY | os.O_CREAT, 0o600))
-    return bell
-
-
-def missed_checks_of(home: Home, session: str) -> str:
-    return os.path.join(home.run, "missed", session.replace("/", "-"))
-
-
-def note_missed_check(home: Home, fields: "dict[str, Any]", event: str = "") -> None:
-    """If an unanswered hook was to check a tool call, leave the time for the daemon to find."""
-    try:
-        name = str(event or fields.get("hook_event_name")).lower()
-        session = next(filter(None, map(fields.get, _SESSION_FIELDS)), None)
-        if session and "tool" in name and name.startswith(("pre", "before")):
-            home.prepare()
-            file = missed_checks_of(home, str(session))
-            os.makedirs(os.path.dirname(file), exist_ok=True)  # noqa: PTH120
-            with open(file, "a") as times:  # noqa: PTH123
-                times.write(f"{time.time() * 1000:.0f}\n")
-    except (OSError, ValueError, AttributeError):
-        pass  # nothing may break the harness
 
 
 def _ask(home: Home, hello: "dict[str, Any]", hook: dict[str, str], deadline: float) -> int:

@@ -9,9 +9,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from rhizoctl import marks, service
-from rhizoctl.errors import RhizoError, unreachable
-from rhizoctl.home import Home
+from rhizoctl import service
+from rhizoctl.common import marks
+from rhizoctl.common.errors import RhizoError, unreachable
+from rhizoctl.common.home import Home
 
 START_TIMEOUT = 30
 _CALLERS_OWN = ("_SESSION_ID", "_THREAD_ID", "_CONVERSATION_ID", "_PID", "_SECRET", "_SOCKET")

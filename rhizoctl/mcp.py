@@ -13,10 +13,11 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from rhizoctl import PROTOCOL, __version__, build, mcp_offer
+from rhizoctl.common import PROTOCOL, __version__, build, mcp_offer
+from rhizoctl.common.home import Home
+from rhizoctl.common.session_files import note_missed_check
 from rhizoctl.environment import surroundings
-from rhizoctl.home import Home
-from rhizoctl.hook import hook_timeout, is_off, note_missed_check
+from rhizoctl.hook import hook_timeout, is_off
 
 DAEMON_TIMEOUT = 30
 LINGER = 10

@@ -11,10 +11,10 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from xml.parsers.expat import ExpatError
 
-from rhizoctl import platforms
-from rhizoctl.errors import RhizoError
-from rhizoctl.files import write_atomically
-from rhizoctl.home import Home
+from rhizoctl.common import platforms
+from rhizoctl.common.errors import RhizoError
+from rhizoctl.common.files import write_atomically
+from rhizoctl.common.home import Home
 
 UNLOAD_TIMEOUT = 30
 # A service gets no variables from the shell, and downloads need these. A token is not written down.

@@ -6,8 +6,8 @@ from collections import Counter
 from typing import Any
 
 from rhizoctl.client import connect
-from rhizoctl.errors import RhizoError
-from rhizoctl.text import one_line
+from rhizoctl.common.errors import RhizoError
+from rhizoctl.common.text import one_line
 
 PATIENCE = 2
 NAMES_SHOWN = 3

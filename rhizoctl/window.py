@@ -15,8 +15,8 @@ import time
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from rhizoctl import marks
 from rhizoctl.client import RhizoError, connect
+from rhizoctl.common import marks
 
 CANNOT_RUN = 127
 RESET = b"\x1bc"
@@ -77,7 +77,7 @@ def _run(order: dict[str, Any]) -> int:
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:
     if process.poll() is None:
-        from rhizoctl.stopping import stop
+        from rhizoctl.common.stopping import stop
 
         stop(process.pid)
         process.wait()

@@ -2,17 +2,17 @@
 
 import argparse
 import fcntl
+import json
 import os
 import resource
+import socket
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from rhizoctl import __version__, build, marks
-from rhizoctl.client import stop_daemon
-from rhizoctl.errors import RhizoError
-from rhizoctl.home import Home
+from rhizoctl.common import PROTOCOL, __version__, build, marks
+from rhizoctl.common.home import Home
 
 WANTED_FILES = 16384
 
@@ -41,10 +41,10 @@ def main() -> None:
     # Imported only now, so that a daemon that lost the race for the lock exits at once.
     import trio
 
-    from rhizod import logs
-    from rhizod.control import lifetime
-    from rhizod.local.tables import Database
-    from rhizod.rpc.errors import Refused
+    from rhizod.app.control import lifetime
+    from rhizod.base import logs
+    from rhizod.base.local.tables import Database
+    from rhizod.base.rpc.errors import Refused
 
     logs.start(home.log)
     lifetime.load_features()
@@ -62,11 +62,23 @@ def _hold_lock(home: Home, *, take_over: bool) -> None:
         with suppress(BlockingIOError):
             return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if take_over:
-            with suppress(RhizoError):
-                stop_daemon(home)
+            _ask_running_daemon_to_stop(home)
         time.sleep(0.05)
     print("rhizod: already running; see `rhizoctl daemon status`", file=sys.stderr)
     sys.exit(os.EX_TEMPFAIL)
+
+
+def _ask_running_daemon_to_stop(home: Home) -> None:
+    calls = [("hello", {"protocol": PROTOCOL}), ("daemon.stop", {})]
+    # One that is still starting, or already stopping, does not answer.
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(5)
+        connection.connect(home.socket)
+        with connection.makefile("rw") as lines:
+            for method, params in calls:
+                call = {"jsonrpc": "2.0", "id": method, "method": method, "params": params}
+                print(json.dumps(call), file=lines, flush=True)
+                lines.readline()
 
 
 def _allow_many_connections() -> None:

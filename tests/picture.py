@@ -8,10 +8,10 @@ import re
 from pathlib import Path
 
 from rhizoctl.top.app import Top
-from tests.harnesses.support import Window
+from tests.client.watching.support import connector, showing
+from tests.harness.adapters.support import Window
 from tests.peers.support import open_gateway, pair_up
 from tests.support.host import Host, drain, until
-from tests.watching.support import connector, showing
 
 PICTURE = Path(__file__).parents[1] / "docs" / "top.svg"
 SIZE = (100, 30)

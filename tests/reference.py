@@ -2,9 +2,9 @@
 
 import json
 
-from rhizoctl import __version__
 from rhizoctl.cli import invocation
 from rhizoctl.commands import _tree
+from rhizoctl.common import __version__
 from tests.support.servers import CHECKOUT
 
 MARK = "<!-- From here on, `python -m tests.reference` writes this page. -->"
@@ -86,8 +86,8 @@ def fields(properties, required=None):
 
 
 def methods():
-    from rhizod.control.lifetime import load_features
-    from rhizod.rpc.registry import openrpc
+    from rhizod.app.control.lifetime import load_features
+    from rhizod.base.rpc.registry import openrpc
 
     load_features()
     document = openrpc(__version__)
@@ -108,7 +108,7 @@ def methods():
 
 
 def settings():
-    from rhizod.config.settings import DAEMON, HARMLESS, KEYS, TEAM, display, variables_of
+    from rhizod.core.config.settings import DAEMON, HARMLESS, KEYS, TEAM, display, variables_of
 
     def scope(field):
         if TEAM in field.metadata:
@@ -143,8 +143,8 @@ def render(page):
 def mcp_offer():
     from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
-    from rhizod.control.lifetime import load_features
-    from rhizod.mcp import tools
+    from rhizod.app.control.lifetime import load_features
+    from rhizod.app.mcp import tools
 
     def one_a_line(definitions):
         return "[\n" + ",\n".join(map(json.dumps, definitions)) + "\n]"

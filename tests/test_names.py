@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rhizod.names import Address, is_normal, normalise, slug
-from rhizod.rpc.errors import Invalid
+from rhizod.base.names import Address, is_normal, normalise, slug
+from rhizod.base.rpc.errors import Invalid
 
 
 @pytest.mark.parametrize("typed", ["Bob", " @bob, ", "`<agent:BOB>`.", "#'bob'", "[@user:bob]:"])

@@ -15,10 +15,11 @@ import pytest
 import trio
 import trio.testing
 
-from rhizoctl import platforms, service
-from rhizoctl.home import Home
-from rhizod.agents import process
-from rhizod.agents.process import Process
+from rhizoctl import service
+from rhizoctl.common import platforms
+from rhizoctl.common.home import Home
+from rhizod.core.agents import process
+from rhizod.core.agents.process import Process
 from rhizod.peers.transport import _wire, endpoints
 from rhizod.peers.transport.link import Lost
 from tests.support.host import until

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rhizoctl import text
-from rhizod.mcp.results import as_json
+from rhizoctl.common import text
+from rhizod.app.mcp.results import as_json
 
 FIELDS = {"id": "m", "from": "a", "type": "task", "urgency": "soon", "redelivered": False}
 

@@ -6,7 +6,7 @@ from typing import Annotated, BinaryIO
 
 from rhizoctl.cli import invocation, times
 from rhizoctl.cli.declaring import Argument, Option
-from rhizoctl.errors import RhizoError, usage
+from rhizoctl.common.errors import RhizoError, usage
 
 Name = Annotated[str | None, Argument(help="The agent, if not your own.")]
 Body = Annotated[str | None, Option(help="The text, @FILE to read a file, or - for stdin.")]

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from rhizoctl import __version__, build, launcher, service
+from rhizoctl import launcher, service
 from rhizoctl.cli import invocation
 from rhizoctl.client import Client
-from rhizoctl.errors import RhizoError
-from rhizoctl.findings import Check, Finding
-from rhizoctl.home import Home
+from rhizoctl.common import __version__, build
+from rhizoctl.common.errors import RhizoError
+from rhizoctl.common.findings import Check, Finding
+from rhizoctl.common.home import Home
 
 DAEMON, SOCKET, SERVICE = Check("daemon"), Check("socket"), Check("service")
 _RESTART = ("rhizoctl", "daemon", "restart")

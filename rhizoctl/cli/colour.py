@@ -2,7 +2,7 @@
 
 import os
 
-from rhizoctl.text import printable
+from rhizoctl.common.text import printable
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 _WORDS = {

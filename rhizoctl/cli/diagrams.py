@@ -9,7 +9,7 @@ from typing import Any
 
 from rhizoctl.cli.colour import Span, tone_of
 from rhizoctl.cli.tables import width_of, wrap
-from rhizoctl.text import one_line
+from rhizoctl.common.text import one_line
 
 Graph = Mapping[str, Sequence[str]]
 """Each step, with those that it waits for."""

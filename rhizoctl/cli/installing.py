@@ -11,7 +11,7 @@ import typer
 
 from rhizoctl.cli import invocation, output
 from rhizoctl.cli.declaring import Option
-from rhizoctl.errors import RhizoError, usage
+from rhizoctl.common.errors import RhizoError, usage
 
 Agents = Annotated[str | None, Option("--agents", help="Harnesses, such as claude,codex, or all.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask.")]

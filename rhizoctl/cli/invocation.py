@@ -5,9 +5,9 @@ from functools import cache
 from typing import Any
 
 from rhizoctl.client import Client, connect
+from rhizoctl.common.errors import usage
+from rhizoctl.common.text import printable
 from rhizoctl.environment import surroundings
-from rhizoctl.errors import usage
-from rhizoctl.text import printable
 
 flags: dict[str, Any] = {}
 """The global flags that were given, wherever on the line they stood."""

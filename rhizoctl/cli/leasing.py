@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from rhizoctl.cli import invocation, times
 from rhizoctl.cli.declaring import Argument, Option
-from rhizoctl.errors import usage
+from rhizoctl.common.errors import usage
 
 Keep = Annotated[
     bool, Option("--keep", help="Renew it for as long as this terminal or harness lives.")

@@ -6,7 +6,7 @@ from typing import Any
 
 from rhizoctl.cli import output
 from rhizoctl.cli.invocation import call, say
-from rhizoctl.errors import RhizoError
+from rhizoctl.common.errors import RhizoError
 
 Message = dict[str, Any]
 
@@ -82,7 +82,7 @@ def listen_next(agent: str | None, timeout: float | None, *, quiet: bool) -> Non
 
 
 def show_banner(message: Message) -> None:
-    from rhizoctl import desktop
+    from rhizoctl.common import desktop
 
     urgent = "[URGENT] " if message["urgency"] == "immediate" else ""
     if not desktop.notify(

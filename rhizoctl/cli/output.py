@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 
 from rhizoctl.cli import colour, tables
 from rhizoctl.cli.invocation import wants_json
-from rhizoctl.errors import RhizoError
-from rhizoctl.text import one_line, printable, to_json
+from rhizoctl.common.errors import RhizoError
+from rhizoctl.common.text import one_line, printable, to_json
 
 
 class ReaderLeft(SystemExit):

@@ -6,7 +6,7 @@ from typing import Any
 
 from rhizoctl.cli.colour import Span
 from rhizoctl.cli.events import clock
-from rhizoctl.text import duration, printable
+from rhizoctl.common.text import duration, printable
 
 Fields = dict[str, Any]
 

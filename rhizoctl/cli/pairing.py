@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from rhizoctl.cli import invocation
 from rhizoctl.cli.arguments import csv
 from rhizoctl.cli.declaring import Option
-from rhizoctl.errors import usage
+from rhizoctl.common.errors import usage
 
 Projects = Annotated[
     list[str] | None,

@@ -2,8 +2,8 @@
 
 from rhizoctl.cli.colour import Span, tone_of
 from rhizoctl.cli.tables import wrap
-from rhizoctl.findings import Finding
-from rhizoctl.text import one_line
+from rhizoctl.common.findings import Finding
+from rhizoctl.common.text import one_line
 
 
 def describe(found: list[Finding], room: int | None = None) -> list[list[Span]]:

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from rhizoctl.cli import invocation, output
 from rhizoctl.client import stop_daemon
+from rhizoctl.common.errors import RhizoError
+from rhizoctl.common.home import Home
 from rhizoctl.environment import describes_caller
-from rhizoctl.errors import RhizoError
-from rhizoctl.home import Home
 
 LAST_COMMAND_TAKES = 30
 """Seconds at most. It may be the one that starts the daemon."""

@@ -14,14 +14,14 @@ from typing import IO, Any, Literal
 
 from rhizoctl.cli import invocation
 from rhizoctl.client import Client
-from rhizoctl.errors import RhizoError
+from rhizoctl.common.errors import RhizoError
 
 NOT_FOUND, NOT_RUNNABLE = 127, 126
 CATCHING_UP = 0.5
 """Seconds for the watch to speak up after a deadline, which may have passed during a Ctrl-Z."""
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # It outlives even a SIGKILL of this process, whose lease ends with it.
-_GUARD = 'read -r _ || { kill -STOP "$1" && exec "$0" -P -m rhizoctl.stopping "$1"; }'
+_GUARD = 'read -r _ || { kill -STOP "$1" && exec "$0" -P -m rhizoctl.common.stopping "$1"; }'
 
 Ending = Literal["exited", "lost", "cancelled", "interrupted"]
 
@@ -68,7 +68,7 @@ class Supervisor:
                     break
                 deadline = value
             if ending != "exited":
-                from rhizoctl import stopping
+                from rhizoctl.common import stopping
 
                 stopping.stop(child.pid)
             code = child.wait()

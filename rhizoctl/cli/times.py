@@ -1,7 +1,7 @@
 """Times on the command line. `seconds` and `whole_seconds` also serve as an option's `parser`."""
 
-from rhizoctl import durations
-from rhizoctl.errors import usage
+from rhizoctl.common import durations
+from rhizoctl.common.errors import usage
 
 
 def seconds(given: str | float) -> float:

@@ -10,8 +10,8 @@ from typing import IO, Any, TypeVar
 from rhizoctl.cli import output
 from rhizoctl.cli.invocation import say
 from rhizoctl.client import OUTAGES, Client
-from rhizoctl.errors import RhizoError
-from rhizoctl.text import to_json
+from rhizoctl.common.errors import RhizoError
+from rhizoctl.common.text import to_json
 
 T = TypeVar("T")
 Task = dict[str, Any]

@@ -9,7 +9,7 @@ from typing import Any, get_args, get_origin
 
 from rhizoctl.cli import invocation
 from rhizoctl.cli.declaring import REQUIRED, Option, Parameter, parameters_of
-from rhizoctl.errors import RhizoError
+from rhizoctl.common.errors import RhizoError
 
 COMMANDS = ("ack", "check-inbox", "claim", "lock", "reply", "send", "unlock")
 _LEFT_TO_TYPER = ("--wait", "--timeout", "--version", "-v")

@@ -16,12 +16,13 @@ from typing import Annotated, Any, get_args, get_origin
 import typer
 from typer.core import TyperGroup, TyperOption
 
-from rhizoctl import __version__, commands
+from rhizoctl import commands
 from rhizoctl.cli import invocation, times
 from rhizoctl.cli.declaring import REQUIRED, Option, parameters_of
 from rhizoctl.commands import _overview
 from rhizoctl.commands._waiting import Running
-from rhizoctl.errors import USAGE, RhizoError, usage
+from rhizoctl.common import __version__
+from rhizoctl.common.errors import USAGE, RhizoError, usage
 
 ALIASES = {"register": "open", "unregister": "close"}
 _GUESSES = {"ls": "who", "list": "who", "agents": "who", "msg": "send", "message": "send"}

@@ -4,9 +4,9 @@ from typing import Any
 
 from typer.core import TyperCommand
 
-from rhizoctl import durations
 from rhizoctl.cli import invocation
-from rhizoctl.errors import usage
+from rhizoctl.common import durations
+from rhizoctl.common.errors import usage
 
 
 class Waiting(TyperCommand):

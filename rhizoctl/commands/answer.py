@@ -4,7 +4,7 @@ from rhizoctl.cli import output
 from rhizoctl.cli.arguments import text_from
 from rhizoctl.cli.declaring import Argument, Option
 from rhizoctl.cli.invocation import call
-from rhizoctl.errors import usage
+from rhizoctl.common.errors import usage
 
 
 def main(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from rhizoctl.cli import invocation, output
 from rhizoctl.cli.declaring import Argument
-from rhizoctl.errors import usage
+from rhizoctl.common.errors import usage
 
 FALLBACK_TERM = "xterm-256color"
 _UNKNOWN_TERM = ("missing or unsuitable terminal", "can't find terminfo database")

@@ -11,13 +11,13 @@ from typing import Annotated
 
 import typer
 
-from rhizoctl import files
 from rhizoctl.cli import output, times
 from rhizoctl.cli.arguments import text_from
 from rhizoctl.cli.declaring import Argument, Option
 from rhizoctl.cli.invocation import call, wants_json
-from rhizoctl.errors import usage
-from rhizoctl.text import to_json
+from rhizoctl.common import files
+from rhizoctl.common.errors import usage
+from rhizoctl.common.text import to_json
 
 app = typer.Typer()
 Text = Annotated[str, Argument(help="The text, @FILE to read a file, or - for stdin.")]

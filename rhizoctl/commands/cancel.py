@@ -4,7 +4,7 @@ from rhizoctl.cli import output, times
 from rhizoctl.cli.arguments import Raw, fill, required, words
 from rhizoctl.cli.declaring import Option
 from rhizoctl.cli.invocation import call, wants_json
-from rhizoctl.errors import usage
+from rhizoctl.common.errors import usage
 
 
 def main(

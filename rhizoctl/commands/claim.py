@@ -4,7 +4,7 @@ from rhizoctl.cli import invocation, leasing, output, times, working
 from rhizoctl.cli.arguments import Raw, fill, required, words
 from rhizoctl.cli.declaring import Option
 from rhizoctl.cli.leasing import Keep, Lease, RunId, Token
-from rhizoctl.errors import usage
+from rhizoctl.common.errors import usage
 
 RUNS_A_COMMAND = True
 

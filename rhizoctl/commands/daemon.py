@@ -9,12 +9,12 @@ from typing import Annotated, Any
 
 import typer
 
-from rhizoctl import build
 from rhizoctl.cli import invocation, output
 from rhizoctl.cli.declaring import Option
 from rhizoctl.client import stop_daemon
-from rhizoctl.errors import RhizoError
-from rhizoctl.home import Home
+from rhizoctl.common import build
+from rhizoctl.common.errors import RhizoError
+from rhizoctl.common.home import Home
 
 app = typer.Typer()
 

@@ -5,9 +5,9 @@ from rhizoctl.cli import checkup, installing, output, tables
 from rhizoctl.cli.colour import Painted
 from rhizoctl.cli.declaring import Argument
 from rhizoctl.cli.report import describe
-from rhizoctl.errors import REFUSED, UNREACHABLE
-from rhizoctl.findings import Finding
-from rhizoctl.home import Home
+from rhizoctl.common.errors import REFUSED, UNREACHABLE
+from rhizoctl.common.findings import Finding
+from rhizoctl.common.home import Home
 
 _OUT_OF_REACH = {
     *("daemon_failed", "daemon_stuck", "socket_missing", "socket_blocked"),

@@ -5,8 +5,8 @@ from rhizoctl.cli.arguments import name_and_number, words
 from rhizoctl.cli.declaring import Option
 from rhizoctl.cli.invocation import call, wants_json
 from rhizoctl.cli.listening import Message
-from rhizoctl.errors import RhizoError
-from rhizoctl.text import frame_mail
+from rhizoctl.common.errors import RhizoError
+from rhizoctl.common.text import frame_mail
 
 
 def main(

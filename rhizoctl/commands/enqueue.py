@@ -6,8 +6,8 @@ from rhizoctl.cli import arguments, invocation, output, routing, times
 from rhizoctl.cli.arguments import csv, fill, required, text_from, words
 from rhizoctl.cli.declaring import Option
 from rhizoctl.cli.invocation import call
-from rhizoctl.errors import usage
-from rhizoctl.text import printable
+from rhizoctl.common.errors import usage
+from rhizoctl.common.text import printable
 
 
 @routing.with_routing_flags

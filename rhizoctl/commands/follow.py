@@ -3,11 +3,11 @@ from typing import Annotated, Any
 
 import typer
 
-from rhizoctl.activity import dated
 from rhizoctl.cli import invocation, output
 from rhizoctl.cli.declaring import Argument
 from rhizoctl.cli.invocation import call, say
-from rhizoctl.errors import UNREACHABLE, RhizoError
+from rhizoctl.common.activity import dated
+from rhizoctl.common.errors import UNREACHABLE, RhizoError
 
 RETRY_AFTER = 2
 

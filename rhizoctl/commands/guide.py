@@ -11,7 +11,7 @@ import typer
 
 from rhizoctl.cli import installing, output
 from rhizoctl.cli.declaring import Argument
-from rhizoctl.errors import RhizoError
+from rhizoctl.common.errors import RhizoError
 
 app = typer.Typer()
 

@@ -12,8 +12,8 @@ import typer
 
 from rhizoctl.cli import installing, invocation, output
 from rhizoctl.cli.declaring import Argument, Option
-from rhizoctl.errors import UNREACHABLE, RhizoError, usage
-from rhizoctl.text import one_line
+from rhizoctl.common.errors import UNREACHABLE, RhizoError, usage
+from rhizoctl.common.text import one_line
 
 app = typer.Typer()
 

@@ -5,7 +5,7 @@ from rhizoctl.cli.arguments import name_and_number, words
 from rhizoctl.cli.colour import Painted, Span, tone_of
 from rhizoctl.cli.declaring import Option
 from rhizoctl.cli.invocation import call, say, wants_json
-from rhizoctl.text import one_line
+from rhizoctl.common.text import one_line
 
 LINES_SHOWN = 12
 CHARACTERS_SHOWN = 2000

@@ -1,9 +1,9 @@
 from typing import Annotated
 
-from rhizoctl import durations
 from rhizoctl.cli import invocation, output, pairing
 from rhizoctl.cli.declaring import Option
-from rhizoctl.errors import usage
+from rhizoctl.common import durations
+from rhizoctl.common.errors import usage
 
 
 def main(

@@ -16,7 +16,7 @@ from rhizoctl.cli import invocation, output
 from rhizoctl.cli.arguments import text_from
 from rhizoctl.cli.declaring import Argument, Option
 from rhizoctl.cli.invocation import call
-from rhizoctl.errors import REFUSED, usage
+from rhizoctl.common.errors import REFUSED, usage
 
 app = typer.Typer()
 Id = Annotated[str, Argument(metavar="ID", help="From `land`, or from `land list`.")]

@@ -13,7 +13,7 @@ from rhizoctl.cli.declaring import Option
 from rhizoctl.cli.invocation import call, say, wants_json
 from rhizoctl.cli.leasing import Keep, Lease, LeaseArgument, Token, WaitInLine
 from rhizoctl.commands._waiting import Waiting
-from rhizoctl.errors import RhizoError
+from rhizoctl.common.errors import RhizoError
 
 app = typer.Typer()
 Agent = Annotated[str | None, Option(help="The name to act under.")]

@@ -1,11 +1,11 @@
 from typing import Annotated
 
-from rhizoctl import durations
 from rhizoctl.cli import invocation, listening
 from rhizoctl.cli.arguments import Quiet, fill, words
 from rhizoctl.cli.declaring import Option
 from rhizoctl.cli.invocation import call, say
-from rhizoctl.errors import RhizoError
+from rhizoctl.common import durations
+from rhizoctl.common.errors import RhizoError
 
 
 def main(

@@ -6,7 +6,7 @@ from rhizoctl.cli.arguments import Raw, fill, required, words
 from rhizoctl.cli.declaring import Option
 from rhizoctl.cli.invocation import call
 from rhizoctl.cli.leasing import Keep, RunId, Token, WaitInLine, whole_number
-from rhizoctl.errors import RhizoError, usage
+from rhizoctl.common.errors import RhizoError, usage
 
 RUNS_A_COMMAND = True
 

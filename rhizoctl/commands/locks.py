@@ -3,7 +3,7 @@ from typing import Any
 
 from rhizoctl.cli import output
 from rhizoctl.cli.invocation import call
-from rhizoctl.text import duration
+from rhizoctl.common.text import duration
 
 HEADINGS = ("LOCK", "HOLDER", "HELD", "LEFT", "TOKEN", "REASON")
 

@@ -6,8 +6,8 @@ from rhizoctl.cli import invocation, output, overview, tables
 from rhizoctl.cli.colour import Painted, Span
 from rhizoctl.cli.declaring import Option
 from rhizoctl.cli.overview import Fields
-from rhizoctl.errors import usage
-from rhizoctl.text import one_line
+from rhizoctl.common.errors import usage
+from rhizoctl.common.text import one_line
 
 HEADINGS = ("AGENT", "STATE", "BRANCH", "TASK", "TOKENS", "LAST")
 LINES_SHOWN = 6

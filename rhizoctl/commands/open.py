@@ -6,7 +6,7 @@ from rhizoctl.cli import invocation, listening, output
 from rhizoctl.cli.arguments import Listen, ListenTimeout, Quiet, csv
 from rhizoctl.cli.declaring import Argument, Option
 from rhizoctl.cli.invocation import call, say
-from rhizoctl.errors import usage
+from rhizoctl.common.errors import usage
 
 
 def main(

@@ -14,7 +14,7 @@ import typer
 from rhizoctl.cli import output
 from rhizoctl.cli.declaring import Argument, Option
 from rhizoctl.cli.invocation import call
-from rhizoctl.text import duration
+from rhizoctl.common.text import duration
 
 app = typer.Typer()
 Ids = Annotated[list[str] | None, Argument(help="Left out, all of them.")]

@@ -12,7 +12,7 @@ from rhizoctl.cli import output, times
 from rhizoctl.cli.arguments import text_from
 from rhizoctl.cli.declaring import Argument, Option
 from rhizoctl.cli.invocation import call
-from rhizoctl.text import duration
+from rhizoctl.common.text import duration
 
 app = typer.Typer()
 

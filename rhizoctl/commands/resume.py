@@ -3,7 +3,7 @@ from typing import Annotated
 from rhizoctl.cli import output
 from rhizoctl.cli.declaring import Argument, Option
 from rhizoctl.cli.invocation import call, say
-from rhizoctl.errors import RhizoError, usage
+from rhizoctl.common.errors import RhizoError, usage
 
 
 def main(

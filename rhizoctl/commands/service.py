@@ -8,8 +8,8 @@ import typer
 
 from rhizoctl import service
 from rhizoctl.cli import output
-from rhizoctl.errors import RhizoError
-from rhizoctl.home import Home
+from rhizoctl.common.errors import RhizoError
+from rhizoctl.common.home import Home
 
 app = typer.Typer()
 

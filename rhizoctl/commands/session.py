@@ -12,7 +12,7 @@ from rhizoctl.cli import output
 from rhizoctl.cli.arguments import fill, words
 from rhizoctl.cli.declaring import Argument
 from rhizoctl.cli.invocation import call
-from rhizoctl.errors import usage
+from rhizoctl.common.errors import usage
 
 app = typer.Typer()
 Key = Annotated[str, Argument(help="HARNESS:ID")]

@@ -7,8 +7,8 @@ from rhizoctl.cli import installing, invocation, output
 from rhizoctl.cli.arguments import csv
 from rhizoctl.cli.declaring import Option
 from rhizoctl.cli.installing import Agents, DryRun, Yes
-from rhizoctl.errors import usage
-from rhizoctl.home import Home
+from rhizoctl.common.errors import usage
+from rhizoctl.common.home import Home
 
 _NONE_FOUND = "Found no harness. Name one with --agents, such as --agents claude,codex."
 

@@ -6,7 +6,7 @@ from rhizoctl.cli.arguments import csv, text_from, words
 from rhizoctl.cli.declaring import Option
 from rhizoctl.cli.invocation import call
 from rhizoctl.cli.spawning import Mode, Model, describe
-from rhizoctl.errors import REFUSED, usage
+from rhizoctl.common.errors import REFUSED, usage
 
 
 def main(

@@ -17,7 +17,7 @@ from rhizoctl.cli.declaring import Argument, Option
 from rhizoctl.cli.invocation import call
 from rhizoctl.cli.leasing import Keep, Lease, RunId, Token, WaitInLine
 from rhizoctl.commands._waiting import Waiting
-from rhizoctl.errors import usage
+from rhizoctl.common.errors import usage
 
 app = typer.Typer()
 Worker = Annotated[str | None, Option(help="The name to act under.")]

@@ -2,7 +2,7 @@ import os
 
 from rhizoctl.cli import invocation
 from rhizoctl.client import Client
-from rhizoctl.errors import usage
+from rhizoctl.common.errors import usage
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 from rhizoctl.cli import output
 from rhizoctl.cli.invocation import call
-from rhizoctl.text import one_line
+from rhizoctl.common.text import one_line
 
 TIMES = ("queued", "delivered", "settled", "acked")
 

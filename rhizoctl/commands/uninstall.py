@@ -5,8 +5,8 @@ from rhizoctl.cli import installing, invocation
 from rhizoctl.cli.arguments import csv
 from rhizoctl.cli.installing import Agents, DryRun, Yes
 from rhizoctl.client import stop_daemon
-from rhizoctl.errors import usage
-from rhizoctl.home import Home
+from rhizoctl.common.errors import usage
+from rhizoctl.common.home import Home
 
 
 def main(agents: Agents = None, yes: Yes = False, dry_run: DryRun = False) -> None:

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 from rhizoctl.cli import output, overview, tables
 from rhizoctl.cli.declaring import Argument, Option
 from rhizoctl.cli.invocation import call
-from rhizoctl.text import duration
+from rhizoctl.common.text import duration
 
 HEADINGS = ("AGENT", "STATUS", "LISTENER", "STATE", "UNREAD", "TAGS", "ACTIVITY")
 AT_A_TERMINAL = ("AGENT", "STATE", "BRANCH", "UNREAD", "TAGS", "ACTIVITY")

@@ -1,6 +1,6 @@
 from rhizoctl.cli import invocation, leasing, working
 from rhizoctl.cli.arguments import Raw, Wait
-from rhizoctl.errors import usage
+from rhizoctl.common.errors import usage
 
 RUNS_A_COMMAND = True
 

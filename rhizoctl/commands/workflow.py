@@ -18,7 +18,7 @@ from rhizoctl.cli.declaring import Option
 from rhizoctl.cli.invocation import call
 from rhizoctl.cli.leasing import Keep, Lease, RunId, Token
 from rhizoctl.commands._waiting import Waiting
-from rhizoctl.errors import usage
+from rhizoctl.common.errors import usage
 
 app = typer.Typer()
 STATES = ("ready", "claimed", "pending", "completed")

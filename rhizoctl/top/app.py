@@ -17,9 +17,9 @@ from textual.widgets import Footer, Static
 
 from rhizoctl.cli import diagrams, installing, overview, report
 from rhizoctl.cli.colour import Span
-from rhizoctl.errors import RhizoError
-from rhizoctl.findings import Finding
-from rhizoctl.text import duration, one_line
+from rhizoctl.common.errors import RhizoError
+from rhizoctl.common.findings import Finding
+from rhizoctl.common.text import duration, one_line
 from rhizoctl.top import pages
 from rhizoctl.top.dialogs import Answer, Backlog, Confirm, Form, Page
 from rhizoctl.top.panels import (

@@ -13,7 +13,7 @@ from textual.screen import ModalScreen
 from textual.suggester import SuggestFromList
 from textual.widgets import Input, Label, Static, TextArea
 
-from rhizoctl.errors import RhizoError, usage
+from rhizoctl.common.errors import RhizoError, usage
 from rhizoctl.top.panels import Tasks, literal
 from rhizoctl.top.source import Fields
 

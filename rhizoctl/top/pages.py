@@ -6,7 +6,7 @@ from rich.text import Text
 
 from rhizoctl.cli.colour import Span
 from rhizoctl.cli.events import clock
-from rhizoctl.text import duration, one_line
+from rhizoctl.common.text import duration, one_line
 from rhizoctl.top.panels import literal, toned
 from rhizoctl.top.source import Fields
 

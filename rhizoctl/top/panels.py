@@ -10,7 +10,7 @@ from textual.widgets import DataTable
 from rhizoctl.cli import overview
 from rhizoctl.cli.colour import Span, tone_of
 from rhizoctl.cli.tables import shrink
-from rhizoctl.text import duration, one_line, printable
+from rhizoctl.common.text import duration, one_line, printable
 from rhizoctl.top.source import Fields, Swarm, sent_at
 
 Row = tuple[str, Fields, list[Span]]

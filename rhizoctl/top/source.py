@@ -12,7 +12,7 @@ from datetime import datetime
 from typing import Any
 
 from rhizoctl.client import Client
-from rhizoctl.errors import UNREACHABLE, RhizoError
+from rhizoctl.common.errors import UNREACHABLE, RhizoError
 
 Connect = Callable[[bool], Client]
 """Makes a client, which may or may not start the daemon."""

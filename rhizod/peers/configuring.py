@@ -4,18 +4,18 @@ from pathlib import Path
 
 from pydantic import Field
 
-from rhizod.agents.caller import Caller
-from rhizod.config.cascade import USER
-from rhizod.config.peers import Mode
-from rhizod.config.settings import variables_of
-from rhizod.daemon.runtime import Daemon
-from rhizod.edits import plan, writing
-from rhizod.edits.kinds import Entry
+from rhizod.base.edits import plan, writing
+from rhizod.base.edits.kinds import Entry
+from rhizod.base.rpc.errors import Refused
+from rhizod.base.rpc.registry import Model, Params, method
+from rhizod.core.agents.caller import Caller
+from rhizod.core.config.cascade import USER
+from rhizod.core.config.peers import Mode
+from rhizod.core.config.settings import variables_of
+from rhizod.core.daemon.runtime import Daemon
 from rhizod.peers.transport.endpoints import Endpoint
 from rhizod.peers.transport.gateway import HOST_KEY, Gateway
 from rhizod.peers.transport.links import Links
-from rhizod.rpc.errors import Refused
-from rhizod.rpc.registry import Model, Params, method
 
 
 class Status(Model):

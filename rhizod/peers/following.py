@@ -1,4 +1,4 @@
-"""Sessions, feeds and history across a pairing. `rhizod.activity` does all but carry them."""
+"""Carries the calls of `harness.activity` (sessions, feeds and history) across a pairing."""
 
 from collections import defaultdict
 from contextlib import nullcontext
@@ -6,11 +6,11 @@ from typing import Any
 
 import trio
 
-from rhizod.activity import remote
-from rhizod.daemon.runtime import Daemon
+from rhizod.base.rpc import registry
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.harness.activity import remote
 from rhizod.peers.transport.hosts import Hosts
 from rhizod.peers.transport.links import Links
-from rhizod.rpc import registry
 
 CALL_TIMEOUTS = {"activity.sessions": 5, "feed.next": 35, "history.search": 30, "history.read": 30}
 FEED_WAITS = 48

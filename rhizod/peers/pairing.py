@@ -6,11 +6,14 @@ from typing import Annotated, Literal
 import trio
 from pydantic import Field, StringConstraints
 
-from rhizod import names
-from rhizod.agents.caller import Caller
-from rhizod.config.settings import DAY
-from rhizod.daemon.projects import Projects
-from rhizod.daemon.runtime import Daemon
+from rhizod.base import names
+from rhizod.base.rpc.errors import Invalid, Refused
+from rhizod.base.rpc.registry import Model, Params, method
+from rhizod.core.agents.caller import Caller
+from rhizod.core.config.settings import DAY
+from rhizod.core.daemon.projects import Projects
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing.homes import Homes
 from rhizod.peers.coordination import reporting
 from rhizod.peers.coordination.hosting import Waits
 from rhizod.peers.mail import outbox
@@ -21,9 +24,6 @@ from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.hosts import Hosts, Peer, Side, Terms
 from rhizod.peers.transport.invitations import Invitation, Invitations
 from rhizod.peers.transport.links import ANSWER_TIMEOUT, Links
-from rhizod.rpc.errors import Invalid, Refused
-from rhizod.rpc.registry import Model, Params, method
-from rhizod.sharing.homes import Homes
 
 HostName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_]*(-[A-Za-z0-9_]+)*$")]
 ProjectNames = Annotated[list[str], Field(min_length=1, max_length=256)]

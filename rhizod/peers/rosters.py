@@ -5,17 +5,17 @@ from typing import Annotated, Any
 import trio
 from pydantic import Field, model_validator
 
-from rhizod.agents import listing
-from rhizod.agents.caller import Caller
-from rhizod.agents.listing import Row, Who, extends_roster
-from rhizod.names import Name
+from rhizod.base.names import Name
+from rhizod.base.rpc.errors import RhizoError
+from rhizod.base.rpc.registry import Model, peer_method
+from rhizod.core.agents import listing
+from rhizod.core.agents.caller import Caller
+from rhizod.core.agents.listing import Row, Who, extends_roster
+from rhizod.core.sharing.fellows import Fellows, Remark
+from rhizod.core.sharing.homes import Homes
 from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.hosts import Hosts, Peer
 from rhizod.peers.transport.links import Links
-from rhizod.rpc.errors import RhizoError
-from rhizod.rpc.registry import Model, peer_method
-from rhizod.sharing.fellows import Fellows, Remark
-from rhizod.sharing.homes import Homes
 
 MAX_ROWS = 1000
 ROSTER_TIMEOUT = 3

@@ -4,7 +4,7 @@ import time
 from functools import partial
 
 from tests.bench import Figure, medians, rate, sized
-from tests.coordination.support import await_line, in_background
+from tests.bus.coordination.support import await_line, in_background
 from tests.support.host import Host
 
 

@@ -4,9 +4,9 @@ import statistics
 import time
 
 from tests.bench import Figure, sized
-from tests.landing.support import Shop
 from tests.support.host import Host, send
-from tests.tasks.support import Worker
+from tests.work.landing.support import Shop
+from tests.work.tasks.support import Worker
 
 ROUNDS = sized(50)
 

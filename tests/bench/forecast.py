@@ -4,8 +4,8 @@ import statistics
 
 from tests.bench import Figure, sized, timed
 from tests.bench.landing import repository
-from tests.landing.test_forecast import Desk
 from tests.support.host import Host, until
+from tests.work.landing.test_forecast import Desk
 
 ROUNDS = 5
 

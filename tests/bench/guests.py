@@ -4,7 +4,7 @@ from functools import partial
 
 from tests.bench import Figure, medians, sized
 from tests.bench.coordination import handover
-from tests.harnesses.support import Window
+from tests.harness.adapters.support import Window
 from tests.peers.support import open_gateway, pair_up
 from tests.support.host import Host, until
 

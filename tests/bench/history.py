@@ -4,8 +4,8 @@ import threading
 import time
 from contextlib import contextmanager
 
-from tests.activity.support import ClaudeLog
 from tests.bench import Figure, megabytes, percentile, sized, timed
+from tests.harness.activity.support import ClaudeLog
 from tests.support.host import Host
 
 

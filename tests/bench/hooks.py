@@ -3,10 +3,10 @@
 import sys
 from functools import partial
 
+from tests.app.mcp.support import Server
 from tests.bench import Figure, medians, sized
 from tests.bench._hcom import Hcom
-from tests.harnesses.support import Window
-from tests.mcp.support import Server
+from tests.harness.adapters.support import Window
 from tests.support.host import Host
 
 

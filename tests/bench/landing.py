@@ -8,8 +8,8 @@ import statistics
 import subprocess
 
 from tests.bench import Figure, sized, timed
-from tests.landing.support import Checkout, Shop
 from tests.support.host import Host
+from tests.work.landing.support import Checkout, Shop
 
 
 def repository(host, name, files):

@@ -4,9 +4,9 @@ import json
 import statistics
 import time
 
+from tests.app.mcp.support import Server
 from tests.bench import Figure, megabytes, percentile, sized
 from tests.bench._hcom import Hcom
-from tests.mcp.support import Server
 from tests.support.host import Host
 
 

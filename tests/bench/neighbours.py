@@ -11,9 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from rhizoctl.client import RhizoError
+from tests.app.mcp.support import Server
 from tests.bench import Figure, megabytes, percentile, sized
-from tests.harnesses.support import Heard, Window
-from tests.mcp.support import Server
+from tests.harness.adapters.support import Heard, Window
 from tests.support.host import Host, drain, send
 
 LARGE = "x" * 4_000_000

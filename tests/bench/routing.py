@@ -14,7 +14,7 @@ from collections import Counter, defaultdict
 import psutil
 
 from tests.bench import Figure, megabytes, percentile, timed
-from tests.routing.support import DOWNLOADS, labelled, routes_of, write
+from tests.bus.routing.support import DOWNLOADS, labelled, routes_of, write
 from tests.support.host import Host
 
 DOMAIN = routes_of().questions["domain"]
@@ -123,7 +123,7 @@ def run(name="held_out"):
         yield Figure("Warm routing decision, median", statistics.median(samples), "ms", 20)
         yield Figure("Warm routing decision, p99", percentile(samples, 0.99), "ms")
         children = psutil.Process(host.status["pid"]).children()
-        (model,) = (child for child in children if "rhizod.routing._worker" in child.cmdline())
+        (model,) = (child for child in children if "rhizod.bus.routing._worker" in child.cmdline())
         yield Figure("Memory of the routing model's process", megabytes(model.pid), "MB")
 
         write(host.cwd / "rhizo-routes.json", json.dumps({"questions": own_questions()}))

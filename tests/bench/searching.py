@@ -9,9 +9,9 @@ import sysconfig
 import time
 from pathlib import Path
 
-from tests.activity.support import ClaudeLog
-from tests.activity.test_fulltext import index_of, indexed
 from tests.bench import Figure, medians, sized, timed
+from tests.harness.activity.support import ClaudeLog
+from tests.harness.activity.test_fulltext import index_of, indexed
 from tests.support.host import Host, until
 
 SIZE = 70_000

@@ -23,29 +23,34 @@ from tests.support.servers import CHECKOUT
 SABOTAGE = [
     (
         "nothing_is_lost",
-        "mail/lua/storing.lua",
+        "rhizod/bus/mail/lua/storing.lua",
         '"queued")',
         'letter.agent == "c1" and "settled" or "queued")',
     ),
-    ("nothing_is_lost", "coordination/lua/ending.lua", "if not job then", "if true then"),
-    ("duplicates_are_marked", "mail/letter.py", "attempt > 1", "False"),
+    ("nothing_is_lost", "rhizod/bus/leases/lua/ending.lua", "if not job then", "if true then"),
+    ("duplicates_are_marked", "rhizod/bus/mail/letter.py", "attempt > 1", "False"),
     (
         "order_is_kept",
-        "mail/lua/storing.lua",
+        "rhizod/bus/mail/lua/storing.lua",
         "db.next_position()",
         'string.format("%014d", 1e13 - db.next_position())',
     ),
-    ("tokens_rise", "coordination/lua/leases.lua", "= next_token(bid.least_token)", '= "7"'),
+    ("tokens_rise", "rhizod/bus/leases/lua/leases.lua", "= next_token(bid.least_token)", '= "7"'),
     (
         "one_holder_at_a_time",
-        "coordination/lua/acquire.lua",
+        "rhizod/bus/leases/lua/acquire.lua",
         "not holder and not ahead",
         'not holder or bid.scope == "db"',
     ),
-    ("the_board_is_kept", "coordination/lua/sheet.lua", "pairs(commit.put)", "pairs({})"),
+    ("the_board_is_kept", "rhizod/bus/leases/lua/sheet.lua", "pairs(commit.put)", "pairs({})"),
 ]
 GUEST_SABOTAGE = [
-    ("one_holder_at_a_time", "peers/coordination/deadlines.py", "DRIFT = 0.02", "DRIFT = -0.9"),
+    (
+        "one_holder_at_a_time",
+        "rhizod/peers/coordination/deadlines.py",
+        "DRIFT = 0.02",
+        "DRIFT = -0.9",
+    ),
 ]
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from tests.faults.client import connected, name_file
 from tests.faults.history import Recorder
-from tests.harnesses.support import Heard
+from tests.harness.adapters.support import Heard
 
 FRAME = re.compile(r"^  (\d+ \d+)\n- End of message (\S+)( \(redelivered)?", re.MULTILINE)
 TURNS_FOR_EACH_RENAME = 8

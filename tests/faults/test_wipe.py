@@ -1,4 +1,4 @@
-from tests.coordination.support import await_notice
+from tests.bus.coordination.support import await_notice
 from tests.support.host import send
 
 

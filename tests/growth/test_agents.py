@@ -1,6 +1,6 @@
 """Agents that have gone cost the living nothing."""
 
-from tests.harnesses.support import Window
+from tests.harness.adapters.support import Window
 from tests.support.host import kill, send, until
 
 

@@ -7,9 +7,9 @@ import threading
 import pytest
 
 from rhizoctl.client import connect
-from rhizoctl.home import Home
-from tests.coordination.support import in_background
-from tests.harnesses.support import Window
+from rhizoctl.common.home import Home
+from tests.bus.coordination.support import in_background
+from tests.harness.adapters.support import Window
 from tests.support.host import bodies, drain, send, until
 
 LARGE = "x" * 20_000

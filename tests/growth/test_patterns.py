@@ -14,9 +14,9 @@ from re import _compiler, _parser
 import pytest
 
 import rhizod
-from rhizod.activity import redaction
-from rhizod.edits import _json
-from rhizod.workspace.isolation import variables
+from rhizod.base.edits import _json
+from rhizod.harness.activity import redaction
+from rhizod.work.workspace.isolation import variables
 
 ROOT = Path(rhizod.__file__).parent.parent
 ANCHORED = {"match", "fullmatch"}
@@ -26,9 +26,9 @@ LENGTH = 600
 GROWTH = 8
 
 BUILT_WHEN_CALLED = {
-    "rhizod.activity.redaction": redaction._patterns,
-    "rhizod.workspace.isolation.variables": lambda: [variables.path_pattern(["/my shop"])],
-    "rhizod.edits._json": lambda: [
+    "rhizod.harness.activity.redaction": redaction._patterns,
+    "rhizod.work.workspace.isolation.variables": lambda: [variables.path_pattern(["/my shop"])],
+    "rhizod.base.edits._json": lambda: [
         re.compile(f"({_json._VERBATIM})|{each}")
         for each in (_json._COMMENT, _json._TRAILING_COMMA)
     ],

@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 
-from rhizoctl.home import Home
+from rhizoctl.common.home import Home
 from tests.conftest import assert_no_errors
 from tests.peers.support import await_state, open_gateway
 from tests.support.host import Host, kill, until

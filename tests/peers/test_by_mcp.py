@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.mcp.support import Server
+from tests.app.mcp.support import Server
 from tests.support.host import until
 
 pytestmark = pytest.mark.slow

@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from rhizod.peers.transport import frames, gateway
-from tests.harnesses.support import Window
+from tests.harness.adapters.support import Window
 from tests.peers.support import Closed, Puppet, await_state, delivery, open_gateway, peer
 from tests.support.host import WAIT_TIMEOUT, drain, send, until
 

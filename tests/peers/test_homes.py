@@ -6,16 +6,16 @@ import re
 import pytest
 
 from rhizoctl.client import RhizoError
-from rhizod.sharing.fellows import REPORT_EVERY
+from rhizod.core.sharing.fellows import REPORT_EVERY
+from tests.app.mcp.support import Server
+from tests.bus.coordination.support import in_background
 from tests.conftest import end_own_sessions
-from tests.coordination.support import in_background
-from tests.harnesses.support import Window
-from tests.landing.support import Shop, config
-from tests.mcp.support import Server
+from tests.harness.adapters.support import Window
 from tests.peers.support import await_state, open_gateway, pair_up, peer, receive
 from tests.support.attention import await_item, overview
 from tests.support.host import Host, drain, has_ended, kill, send, until
-from tests.tasks.support import Worker, task_when
+from tests.work.landing.support import Shop, config
+from tests.work.tasks.support import Worker, task_when
 
 
 @pytest.fixture

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rhizod.base.rpc.errors import RhizoError
 from rhizod.peers.files import storing
 from rhizod.peers.files.transfers import Piece
 from rhizod.peers.transport import endpoints, frames
 from rhizod.peers.transport.codes import PREFIX, Code
 from rhizod.peers.transport.endpoints import Endpoint
 from rhizod.peers.transport.link import Allowance
-from rhizod.rpc.errors import RhizoError
 from tests.peers.support import delivery
 from tests.peers.test_files import offer_of
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.activity.support import SECRET, Watcher, pairs
+from tests.harness.activity.support import SECRET, Watcher, pairs
 from tests.real.agent import Agent
 from tests.real.dialects import Call
 from tests.real.harnesses import WAKEABLE

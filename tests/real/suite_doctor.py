@@ -2,7 +2,7 @@
 
 import shutil
 
-from tests.diagnosis.support import doctor, only
+from tests.app.diagnosis.support import doctor, only
 from tests.real.window import Window
 from tests.support.host import PROGRAMS, drain, kill, until
 

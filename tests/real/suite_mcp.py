@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.mcp.support import Server
+from tests.app.mcp.support import Server
 from tests.support.host import drain, send, until
 
 

@@ -4,8 +4,8 @@ import os
 
 import tomlkit
 
-from tests.landing.support import IDENTITY, Checkout
 from tests.support.host import until
+from tests.work.landing.support import IDENTITY, Checkout
 
 
 class Team(Checkout):

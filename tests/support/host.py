@@ -17,7 +17,7 @@ import psutil
 import redis
 
 from rhizoctl.client import connect
-from rhizoctl.home import Home
+from rhizoctl.common.home import Home
 from tests.support.servers import server_folder
 
 WAIT_TIMEOUT = 60

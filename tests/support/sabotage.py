@@ -18,7 +18,7 @@ def source_copy():
 
 
 def sabotage(code, name, good, bad):
-    """Replace a text in the copy's file `rhizod/NAME`."""
-    text = (file := Path(code, "rhizod", name)).read_text()
+    """Replace a text in one file of the copy."""
+    text = (file := Path(code, name)).read_text()
     assert text.count(good) == 1, f"{name} no longer has, once: {good}"
     file.write_text(text.replace(good, bad))

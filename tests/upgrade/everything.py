@@ -3,7 +3,7 @@
 from pathlib import Path
 from types import SimpleNamespace
 
-from tests.harnesses.support import Window
+from tests.harness.adapters.support import Window
 from tests.peers.support import await_state, open_gateway, pair_up, receive
 from tests.support.host import bodies, drain, kill, send, until
 from tests.support.servers import free_port

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.harnesses.support import Window
-from tests.mcp.support import Server
+from tests.app.mcp.support import Server
+from tests.harness.adapters.support import Window
 from tests.peers.support import await_state, open_gateway, pair_up, receive
 from tests.real.agent import Agent
 from tests.real.conftest import real  # noqa: F401 - a fixture
@@ -18,9 +18,9 @@ from tests.real.harnesses import WAKEABLE
 from tests.support.host import bodies, drain, has_ended, kill, send, until
 from tests.support.servers import RedisServer, free_port
 from tests.support.terminal import Terminal
-from tests.tasks.support import Worker, after_a_pass
 from tests.upgrade import everything
 from tests.upgrade.released import Installation
+from tests.work.tasks.support import Worker, after_a_pass
 
 RELEASED = "0.1.0"
 

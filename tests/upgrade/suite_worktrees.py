@@ -1,8 +1,8 @@
 """Worktrees and landings of the release that kept them inside the checkout, after an upgrade."""
 
-from tests.landing.support import Checkout
-from tests.spawning.conftest import Crew
 from tests.upgrade.released import Installation
+from tests.work.landing.support import Checkout
+from tests.work.spawning.conftest import Crew
 
 
 def test_they_stay_where_they_are_until_they_are_cleaned_and_lose_nothing(own, tmp_path):

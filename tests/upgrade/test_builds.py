@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.cli.test_service import SYSTEMCTL, linux_only, with_systemctl
-from tests.mcp.support import Server
+from tests.app.mcp.support import Server
+from tests.client.cli.test_service import SYSTEMCTL, linux_only, with_systemctl
 from tests.support.host import has_ended, until
 from tests.support.servers import CHECKOUT
 

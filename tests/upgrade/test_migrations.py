@@ -3,8 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from rhizod.local.migrations import STEPS, migrate
-from rhizod.rpc.errors import Refused
+from rhizod.base.local.migrations import STEPS, migrate
+from rhizod.base.rpc.errors import Refused
 
 
 @pytest.fixture

@@ -9,16 +9,16 @@ from dataclasses import dataclass, field
 from itertools import islice
 from urllib.parse import unquote
 
-from rhizod import names
-from rhizod.coordination import scripts
-from rhizod.coordination.lease import Terms, stored
-from rhizod.coordination.paths import Pattern
-from rhizod.coordination.renewal import Renewer
-from rhizod.daemon.runtime import Daemon
+from rhizod.base import names
+from rhizod.bus.leases import scripts
+from rhizod.bus.leases.lease import Terms, stored
+from rhizod.bus.leases.renewal import Renewer
+from rhizod.bus.primitives.paths import Pattern
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.store.project import Project
+from rhizod.core.store.scripts import Row
+from rhizod.core.store.slicing import SLICE
 from rhizod.peers.coordination.protocol import Held, Leases
-from rhizod.store.project import Project
-from rhizod.store.scripts import Row
-from rhizod.store.slicing import SLICE
 
 
 @dataclass

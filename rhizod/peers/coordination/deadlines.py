@@ -4,12 +4,12 @@ import math
 
 import trio
 
-from rhizoctl import platforms, stopping
-from rhizod.coordination.renewal import DEADLINES, Renewer, TrackedLease
-from rhizod.daemon.projects import chore
-from rhizod.daemon.runtime import Daemon
-from rhizod.sharing.homes import Homes
-from rhizod.store.project import Again, Project
+from rhizoctl.common import platforms, stopping
+from rhizod.bus.leases.renewal import DEADLINES, Renewer, TrackedLease
+from rhizod.core.daemon.projects import chore
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing.homes import Homes
+from rhizod.core.store.project import Again, Project
 
 DRIFT = 0.02
 """The share by which the home's clock may run faster than this one."""

@@ -5,29 +5,29 @@ from contextlib import suppress
 
 import trio
 
-from rhizod import names
-from rhizod.agents import attention, roster
-from rhizod.agents.roster import Agent
-from rhizod.coordination import renewal, runs
-from rhizod.coordination.renewal import Extend, Renewer
-from rhizod.daemon.projects import Projects, chore
-from rhizod.daemon.runtime import Daemon
-from rhizod.events.record import KINDS
+from rhizod.base import names
+from rhizod.base.rpc.errors import RhizoError, Unavailable
+from rhizod.base.rpc.registry import peer_method
+from rhizod.bus.events.record import KINDS
+from rhizod.bus.leases import renewal, runs
+from rhizod.bus.leases.renewal import Extend, Renewer
+from rhizod.core.agents import attention, roster
+from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.projects import Projects, chore
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing import homes
+from rhizod.core.sharing.fellows import REPORT_EVERY, Fellow
+from rhizod.core.sharing.holder import Deputy
+from rhizod.core.sharing.homes import Home, Homes
+from rhizod.core.store.project import Again, Project
+from rhizod.core.store.scripts import Row
 from rhizod.peers.coordination import copies, deadlines, hosting, reporting
 from rhizod.peers.coordination.protocol import Agents, News, Welcome
 from rhizod.peers.coordination.reporting import WHOLE_EVERY, Since
 from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.hosts import Hosts, Peer, on_revocation
 from rhizod.peers.transport.links import Links, on_link
-from rhizod.rpc.errors import RhizoError, Unavailable
-from rhizod.rpc.registry import peer_method
-from rhizod.sharing import homes
-from rhizod.sharing.fellows import REPORT_EVERY, Fellow
-from rhizod.sharing.holder import Deputy
-from rhizod.sharing.homes import Home, Homes
-from rhizod.store.project import Again, Project
-from rhizod.store.scripts import Row
-from rhizod.tasks import board
+from rhizod.work.tasks import board
 
 GATHER = 0.02
 """Seconds between two rounds, so that a busy home is asked for its news in batches."""

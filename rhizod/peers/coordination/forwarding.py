@@ -9,26 +9,26 @@ from typing import Any
 import trio
 from pydantic import ValidationError
 
-from rhizoctl import platforms
-from rhizod.activity import visibility
-from rhizod.agents.caller import Acting
-from rhizod.agents.presence import Presence
-from rhizod.agents.process import Process
-from rhizod.agents.roster import Agent
-from rhizod.coordination import holding, renewal
-from rhizod.coordination.holding import Bidding
-from rhizod.coordination.renewal import Extend, Renewer, TrackedLease
+from rhizoctl.common import platforms
+from rhizod.base.rpc.errors import Refused, RhizoError, Unavailable
+from rhizod.base.rpc.registry import Method, Params
+from rhizod.bus.leases import holding, renewal
+from rhizod.bus.leases.holding import Bidding
+from rhizod.bus.leases.renewal import Extend, Renewer, TrackedLease
+from rhizod.core.agents.caller import Acting
+from rhizod.core.agents.presence import Presence
+from rhizod.core.agents.process import Process
+from rhizod.core.agents.roster import Agent
+from rhizod.core.sharing.crossing import asks_home
+from rhizod.core.sharing.holder import Deputy, Holder
+from rhizod.core.sharing.homes import Home, Homes
+from rhizod.harness.activity import visibility
 from rhizod.peers.coordination import copies, deadlines, hosting
 from rhizod.peers.coordination.notices import Listeners
 from rhizod.peers.coordination.protocol import Cancelled, Forwarded, Held, Leases, Returned
 from rhizod.peers.transport.errors import Lost
 from rhizod.peers.transport.hosts import Hosts
 from rhizod.peers.transport.links import Links
-from rhizod.rpc.errors import Refused, RhizoError, Unavailable
-from rhizod.rpc.registry import Method, Params
-from rhizod.sharing.crossing import asks_home
-from rhizod.sharing.holder import Deputy, Holder
-from rhizod.sharing.homes import Home, Homes
 
 ANSWER_TIMEOUT = 10
 CANCEL_TIMEOUT = 1

@@ -5,22 +5,22 @@ from dataclasses import dataclass
 
 import trio
 
-from rhizod.agents.roster import Agent
-from rhizod.coordination import renewal
-from rhizod.daemon.projects import Projects
-from rhizod.daemon.runtime import Daemon
+from rhizod.base.rpc import framing, registry
+from rhizod.base.rpc.errors import Invalid, Refused, RhizoError, Unavailable
+from rhizod.base.rpc.registry import Params, peer_method
+from rhizod.bus.leases import renewal
+from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.projects import Projects
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing.holder import Deputy
+from rhizod.core.sharing.homes import Homes
+from rhizod.core.store.project import Project, WrongSecret
 from rhizod.peers.coordination import notices, reporting
 from rhizod.peers.coordination.protocol import Cancelled, Failure, Forwarded, Notice, Returned
 from rhizod.peers.transport.frames import MAX_DEPTH
 from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.hosts import Hosts, Peer
 from rhizod.peers.transport.links import Links
-from rhizod.rpc import framing, registry
-from rhizod.rpc.errors import Invalid, Refused, RhizoError, Unavailable
-from rhizod.rpc.registry import Params, peer_method
-from rhizod.sharing.holder import Deputy
-from rhizod.sharing.homes import Homes
-from rhizod.store.project import Project, WrongSecret
 
 
 @dataclass(frozen=True)

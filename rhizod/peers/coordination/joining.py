@@ -4,23 +4,24 @@ from contextlib import suppress
 
 from pydantic import Field
 
-from rhizod.agents.caller import Caller
-from rhizod.coordination import backlog, workflows
-from rhizod.coordination.lease import look
-from rhizod.coordination.renewal import Renewer
-from rhizod.daemon.runtime import Daemon
-from rhizod.landing.records import Landings
+from rhizod.base.rpc.errors import Invalid, Refused, RhizoError
+from rhizod.base.rpc.registry import Model, Params, method
+from rhizod.bus.leases.lease import look
+from rhizod.bus.leases.renewal import Renewer
+from rhizod.bus.primitives import workflows
+from rhizod.bus.queues import backlog
+from rhizod.core.agents.caller import Caller
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing.holder import Deputy
+from rhizod.core.sharing.homes import Home, Homes
+from rhizod.core.store.project import Project
 from rhizod.peers.coordination import copies, deadlines, following, reporting
 from rhizod.peers.coordination.protocol import Agents
 from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.hosts import Hosts, Peer
 from rhizod.peers.transport.links import Links
-from rhizod.rpc.errors import Invalid, Refused, RhizoError
-from rhizod.rpc.registry import Model, Params, method
-from rhizod.sharing.holder import Deputy
-from rhizod.sharing.homes import Home, Homes
-from rhizod.store.project import Project
-from rhizod.tasks.reading import tasks_in
+from rhizod.work.landing.records import Landings
+from rhizod.work.tasks.reading import tasks_in
 
 MOST_LISTED = 20
 

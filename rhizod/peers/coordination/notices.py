@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable, Callable
 
-from rhizod.daemon.runtime import Daemon
+from rhizod.base.rpc.registry import peer_method
+from rhizod.core.daemon.runtime import Daemon
 from rhizod.peers.coordination.protocol import Notice
 from rhizod.peers.transport.guest import Guest
-from rhizod.rpc.registry import peer_method
 
 
 class Listeners(dict[tuple[str, str], Callable[[str], Awaitable[None]]]):

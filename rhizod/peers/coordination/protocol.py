@@ -4,12 +4,12 @@ from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints
 
-from rhizod.agents.checkout import Workplace
-from rhizod.coordination.lease import Lease
-from rhizod.names import Name
-from rhizod.rpc.errors import Invalid, Refused, RhizoError, Unavailable
-from rhizod.rpc.registry import Model
-from rhizod.sharing.fellows import Fellow
+from rhizod.base.names import Name
+from rhizod.base.rpc.errors import Invalid, Refused, RhizoError, Unavailable
+from rhizod.base.rpc.registry import Model
+from rhizod.bus.leases.lease import Lease
+from rhizod.core.agents.checkout import Workplace
+from rhizod.core.sharing.fellows import Fellow
 
 MOST_AGENTS = 1000
 

@@ -5,21 +5,21 @@ from collections.abc import Collection
 import trio
 from pydantic import Field
 
-from rhizod.activity import directory, visibility
-from rhizod.agents import roster
-from rhizod.coordination import scripts
-from rhizod.coordination.lease import Lease, stored
-from rhizod.daemon.projects import Projects
-from rhizod.daemon.runtime import Daemon
-from rhizod.events import record
+from rhizod.base.rpc.registry import Params
+from rhizod.bus.events import record
+from rhizod.bus.leases import scripts
+from rhizod.bus.leases.lease import Lease, stored
+from rhizod.core.agents import roster
+from rhizod.core.daemon.projects import Projects
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing.crossing import errand
+from rhizod.core.sharing.fellows import Fellow, Fellows
+from rhizod.core.sharing.holder import Holder
+from rhizod.core.store.project import Again, Project
+from rhizod.core.store.scripts import Row
+from rhizod.harness.activity import directory, visibility
 from rhizod.peers.coordination.protocol import MOST_AGENTS, Held, Leases, News, Welcome
 from rhizod.peers.transport.hosts import Hosts, Peer
-from rhizod.rpc.registry import Params
-from rhizod.sharing.crossing import errand
-from rhizod.sharing.fellows import Fellow, Fellows
-from rhizod.sharing.holder import Holder
-from rhizod.store.project import Again, Project
-from rhizod.store.scripts import Row
 
 WHOLE_EVERY = 60
 """Seconds. Renames and a loss of data make no event."""

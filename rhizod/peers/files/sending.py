@@ -10,11 +10,13 @@ from typing import Annotated
 import trio
 from pydantic import Field
 
-from rhizod.agents.caller import Acting, Caller
-from rhizod.daemon.runtime import Daemon
-from rhizod.mail import addressing
-from rhizod.mail.letter import derive_id
-from rhizod.names import Id
+from rhizod.base.names import Id
+from rhizod.base.rpc.errors import Invalid, Refused, RhizoError, Unavailable
+from rhizod.base.rpc.registry import Params, method
+from rhizod.bus.mail import addressing
+from rhizod.bus.mail.letter import derive_id
+from rhizod.core.agents.caller import Acting, Caller
+from rhizod.core.daemon.runtime import Daemon
 from rhizod.peers.files import storing, transfers
 from rhizod.peers.files.transfers import (
     Closing,
@@ -28,8 +30,6 @@ from rhizod.peers.files.transfers import (
 from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.hosts import Hosts
 from rhizod.peers.transport.links import Links
-from rhizod.rpc.errors import Invalid, Refused, RhizoError, Unavailable
-from rhizod.rpc.registry import Params, method
 
 PIECE_TIMEOUT = 120
 

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from rhizod.config.settings import MIB
-from rhizod.rpc.errors import Refused
+from rhizod.base.rpc.errors import Refused
+from rhizod.core.config.settings import MIB
 
 MAX_FILE = 64 * MIB
 LONGEST_NAME = 200

@@ -9,20 +9,20 @@ from typing import Annotated, Literal
 import trio
 from pydantic import Field, StringConstraints
 
-from rhizod.agents.roster import Agent
-from rhizod.config.settings import DAY
-from rhizod.daemon.projects import Projects, chore
-from rhizod.daemon.runtime import Daemon
-from rhizod.mail import mailbox
-from rhizod.mail.letter import Letter
-from rhizod.names import Name
+from rhizod.base.names import Name
+from rhizod.base.rpc.errors import Refused
+from rhizod.base.rpc.registry import Model, peer_method
+from rhizod.bus.mail import mailbox
+from rhizod.bus.mail.letter import Letter
+from rhizod.core.agents.roster import Agent
+from rhizod.core.config.settings import DAY
+from rhizod.core.daemon.projects import Projects, chore
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.store.project import Again, Project
 from rhizod.peers.files import storing
 from rhizod.peers.mail.inbound import Addressed
 from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.hosts import Peer, on_revocation
-from rhizod.rpc.errors import Refused
-from rhizod.rpc.registry import Model, peer_method
-from rhizod.store.project import Again, Project
 
 LIFETIME = DAY
 """Of an offer. Its record is listed for as long again."""

@@ -7,19 +7,19 @@ from itertools import takewhile
 
 from pydantic import Field
 
-from rhizod.agents.roster import Agent, Condition
-from rhizod.extension import Port
-from rhizod.gate import Verdict
-from rhizod.mail import mailbox
-from rhizod.mail.letter import Letter, Urgency, derive_id
-from rhizod.mail.mailbox import Receipt
-from rhizod.mail.sending import Subject, Timestamp
-from rhizod.names import Address, Id, Name, Word
+from rhizod.base.extension import Port
+from rhizod.base.names import Address, Id, Name, Word
+from rhizod.base.rpc.errors import Invalid, Refused, RhizoError
+from rhizod.base.rpc.registry import Model, peer_method
+from rhizod.bus.mail import mailbox
+from rhizod.bus.mail.gated import Verdict
+from rhizod.bus.mail.letter import Letter, Urgency, derive_id
+from rhizod.bus.mail.mailbox import Receipt
+from rhizod.bus.mail.sending import Subject, Timestamp
+from rhizod.core.agents.roster import Agent, Condition
+from rhizod.core.sharing.fellows import Remark
 from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.links import Links
-from rhizod.rpc.errors import Invalid, Refused, RhizoError
-from rhizod.rpc.registry import Model, peer_method
-from rhizod.sharing.fellows import Remark
 
 MOST_AT_ONCE = 100
 

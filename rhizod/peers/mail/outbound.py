@@ -15,13 +15,15 @@ from itertools import takewhile
 
 import trio
 
-from rhizod.agents.roster import Agent
-from rhizod.daemon.projects import Projects, chore
-from rhizod.daemon.runtime import Daemon, persistently
-from rhizod.mail import sending
-from rhizod.mail.letter import SYSTEM, Letter
-from rhizod.mail.mailbox import Receipt
-from rhizod.names import Address
+from rhizod.base.names import Address
+from rhizod.base.rpc.errors import Refused, RhizoError, Unavailable
+from rhizod.bus.mail import sending
+from rhizod.bus.mail.letter import SYSTEM, Letter
+from rhizod.bus.mail.mailbox import Receipt
+from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.projects import Projects, chore
+from rhizod.core.daemon.runtime import Daemon, persistently
+from rhizod.core.store.project import Again, Project
 from rhizod.peers.mail import inbound, outbox
 from rhizod.peers.mail.inbound import MOST_AT_ONCE, Deliveries, Delivery, Stored
 from rhizod.peers.mail.outbox import Head, Lane
@@ -30,8 +32,6 @@ from rhizod.peers.transport.errors import Lost
 from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.hosts import Hosts, Peer, on_revocation
 from rhizod.peers.transport.links import Links, on_link
-from rhizod.rpc.errors import Refused, RhizoError, Unavailable
-from rhizod.store.project import Again, Project
 
 log = logging.getLogger(__name__)
 

@@ -8,15 +8,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import StringConstraints, ValidationError
 
-from rhizod.config.settings import DAY
-from rhizod.daemon.projects import Projects
-from rhizod.daemon.runtime import Daemon
-from rhizod.mail.letter import Letter
+from rhizod.base.rpc.errors import Refused, RhizoError
+from rhizod.base.rpc.registry import Model
+from rhizod.bus.mail.letter import Letter
+from rhizod.core.config.settings import DAY
+from rhizod.core.daemon.projects import Projects
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.store.project import Project
+from rhizod.core.store.scripts import Script
 from rhizod.peers.transport.hosts import Peer
-from rhizod.rpc.errors import Refused, RhizoError
-from rhizod.rpc.registry import Model
-from rhizod.store.project import Project
-from rhizod.store.scripts import Script
 
 _ENQUEUE = Script("peers/enqueue")
 _ADVANCE = Script("peers/advance")

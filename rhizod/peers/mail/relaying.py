@@ -3,13 +3,13 @@
 To each, the other's `carol@pc` is `carol+pc@HOME`.
 """
 
-from rhizod.agents.roster import Agent
+from rhizod.core.agents.roster import Agent
+from rhizod.core.sharing.fellows import Fellows
 from rhizod.peers.mail import outbound, outbox
 from rhizod.peers.mail.inbound import Delivery, Stored, relays
 from rhizod.peers.mail.outbox import Lane
 from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.hosts import Hosts
-from rhizod.sharing.fellows import Fellows
 
 
 @relays.provide

@@ -3,21 +3,21 @@
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from rhizod.daemon.runtime import Daemon
-from rhizod.mail import tracing
-from rhizod.mail.letter import Letter
-from rhizod.mail.tracing import Copy
-from rhizod.names import Address, Id, Name
+from rhizod.base.names import Address, Id, Name
+from rhizod.base.rpc.errors import RhizoError
+from rhizod.base.rpc.registry import Model, peer_method
+from rhizod.bus.mail import tracing
+from rhizod.bus.mail.letter import Letter
+from rhizod.bus.mail.tracing import Copy
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing.fellows import Remark
+from rhizod.core.store.project import Project
 from rhizod.peers.mail import outbox
 from rhizod.peers.mail.outbound import Outbound
 from rhizod.peers.mail.outbox import Lane, Outgoing, Progress
 from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.hosts import Hosts, Peer
 from rhizod.peers.transport.links import Links
-from rhizod.rpc.errors import RhizoError
-from rhizod.rpc.registry import Model, peer_method
-from rhizod.sharing.fellows import Remark
-from rhizod.store.project import Project
 
 
 class Inquiry(Model):

@@ -16,11 +16,11 @@ from trio_websocket import (
     wrap_server_stream,
 )
 
-from rhizoctl import platforms
+from rhizoctl.common import platforms
+from rhizod.base.rpc.errors import Refused
 from rhizod.peers.transport import _identity, frames
 from rhizod.peers.transport.endpoints import Endpoint
 from rhizod.peers.transport.errors import SILENT, Lost
-from rhizod.rpc.errors import Refused
 
 STRANGER_BYTES = 16 * 1024
 """All that a caller may send before it has shown that it is a peer."""

@@ -5,8 +5,8 @@ import re
 import zlib
 from dataclasses import dataclass
 
+from rhizod.base.rpc.errors import Invalid
 from rhizod.peers.transport.endpoints import Endpoint
-from rhizod.rpc.errors import Invalid
 
 PREFIX = "rhz1_"
 ID_BYTES, SECRET_BYTES, HOST_BYTES, CHECKSUM_BYTES = 8, 24, 32, 4

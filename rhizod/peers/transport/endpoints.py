@@ -10,10 +10,10 @@ from ipaddress import ip_address, ip_network
 import psutil
 import trio
 
-from rhizoctl import platforms
-from rhizod import children
-from rhizod.config.peers import Mode
-from rhizod.rpc.errors import Invalid, Refused
+from rhizoctl.common import platforms
+from rhizod.base import children
+from rhizod.base.rpc.errors import Invalid, Refused
+from rhizod.core.config.peers import Mode
 
 DEFAULT_PORT = 7947
 EVERY_INTERFACE = "0.0.0.0"

@@ -1,6 +1,6 @@
 """Why there is no link."""
 
-from rhizod.rpc.errors import Unavailable
+from rhizod.base.rpc.errors import Unavailable
 
 SILENT, ENDED = "it fell silent", "the connection ended"
 

@@ -9,11 +9,11 @@ from typing import Annotated, Any, TypeVar
 from pydantic import Field, StringConstraints, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
-from rhizoctl.text import inert, one_line
-from rhizod.config.settings import MIB
-from rhizod.rpc import framing
-from rhizod.rpc.errors import Invalid, Malformed, Refused, RhizoError, Unavailable, explain
-from rhizod.rpc.registry import Model
+from rhizoctl.common.text import inert, one_line
+from rhizod.base.rpc import framing
+from rhizod.base.rpc.errors import Invalid, Malformed, Refused, RhizoError, Unavailable, explain
+from rhizod.base.rpc.registry import Model
+from rhizod.core.config.settings import MIB
 
 T = TypeVar("T")
 

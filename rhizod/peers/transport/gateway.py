@@ -8,16 +8,16 @@ from contextlib import suppress
 
 import trio
 
-from rhizod.config.peers import PeerKeys
-from rhizod.config.settings import Settings
-from rhizod.daemon.projects import Projects
-from rhizod.daemon.runtime import Daemon
+from rhizod.base.rpc.errors import Refused, RhizoError
+from rhizod.core.config.peers import PeerKeys
+from rhizod.core.config.settings import Settings
+from rhizod.core.daemon.projects import Projects
+from rhizod.core.daemon.runtime import Daemon
 from rhizod.peers.transport import endpoints, handshake
 from rhizod.peers.transport.endpoints import Endpoint
 from rhizod.peers.transport.handshake import Reception, Station
 from rhizod.peers.transport.hosts import Hosts
 from rhizod.peers.transport.links import Links
-from rhizod.rpc.errors import Refused, RhizoError
 
 log = logging.getLogger(__name__)
 

@@ -3,18 +3,18 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from rhizod.activity import directory, visibility
-from rhizod.agents import roster
-from rhizod.agents.listing import OFFLINE_SHOWN
-from rhizod.agents.roster import Agent, Entry
-from rhizod.daemon.projects import Projects
-from rhizod.daemon.runtime import Daemon
-from rhizod.mail import addressing
-from rhizod.names import Address
+from rhizod.base.names import Address
+from rhizod.base.rpc.errors import Refused, Unavailable, did_you_mean
+from rhizod.base.rpc.registry import Params
+from rhizod.bus.mail import addressing
+from rhizod.core.agents import roster
+from rhizod.core.agents.listing import OFFLINE_SHOWN
+from rhizod.core.agents.roster import Agent, Entry
+from rhizod.core.daemon.projects import Projects
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.store.project import Project, WrongSecret
+from rhizod.harness.activity import directory, visibility
 from rhizod.peers.transport.hosts import Peer
-from rhizod.rpc.errors import Refused, Unavailable, did_you_mean
-from rhizod.rpc.registry import Params
-from rhizod.store.project import Project, WrongSecret
 
 
 @dataclass(frozen=True)

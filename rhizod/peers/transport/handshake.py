@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 import trio
 from pydantic import AfterValidator, Field, TypeAdapter
 
-from rhizod.config.settings import Settings
-from rhizod.daemon.runtime import Daemon
+from rhizod.base.rpc.errors import Refused, RhizoError
+from rhizod.base.rpc.registry import Model
+from rhizod.core.config.settings import Settings
+from rhizod.core.daemon.runtime import Daemon
 from rhizod.peers.transport import endpoints, frames
 from rhizod.peers.transport.codes import Code
 from rhizod.peers.transport.endpoints import Endpoint
@@ -22,8 +24,6 @@ from rhizod.peers.transport.errors import Lost
 from rhizod.peers.transport.frames import Answer, Call
 from rhizod.peers.transport.hosts import Hosts, Peer, Terms
 from rhizod.peers.transport.invitations import Hex, Invitations, Ticket
-from rhizod.rpc.errors import Refused, RhizoError
-from rhizod.rpc.registry import Model
 
 if TYPE_CHECKING:
     from rhizod.peers.transport._identity import Identity

@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable
 from typing import Literal
 
-from rhizod import names
-from rhizod.daemon.runtime import Daemon
-from rhizod.extension import ExtensionPoint
-from rhizod.rpc.errors import Refused, did_you_mean
-from rhizod.rpc.registry import Model
+from rhizod.base import names
+from rhizod.base.extension import ExtensionPoint
+from rhizod.base.rpc.errors import Refused, did_you_mean
+from rhizod.base.rpc.registry import Model
+from rhizod.core.daemon.runtime import Daemon
 
 MAX_PEERS = 64
 SHORT_ID = 8

@@ -8,12 +8,12 @@ from typing import Annotated, Literal
 
 from pydantic import StringConstraints
 
-from rhizod.config.settings import DAY
-from rhizod.daemon.runtime import Daemon
+from rhizod.base.rpc.errors import Refused
+from rhizod.base.rpc.registry import Model
+from rhizod.core.config.settings import DAY
+from rhizod.core.daemon.runtime import Daemon
 from rhizod.peers.transport import codes
 from rhizod.peers.transport.hosts import Hosts, Terms
-from rhizod.rpc.errors import Refused
-from rhizod.rpc.registry import Model
 
 MAX_OPEN = 128
 LISTED_AFTER_EXPIRY = DAY

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 
+from rhizod.base.rpc.errors import RhizoError, Unavailable
 from rhizod.peers.transport import frames
 from rhizod.peers.transport.errors import ENDED, SILENT, Lost
 from rhizod.peers.transport.frames import Answer, Call
-from rhizod.rpc.errors import RhizoError, Unavailable
 
 if TYPE_CHECKING:
     from rhizod.peers.transport._wire import Wire

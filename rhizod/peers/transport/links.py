@@ -10,8 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import trio
 
-from rhizod.daemon.runtime import Daemon
-from rhizod.extension import ExtensionPoint
+from rhizod.base.extension import ExtensionPoint
+from rhizod.base.rpc.errors import RhizoError
+from rhizod.base.rpc.registry import Method, Model
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing.homes import Homes
+from rhizod.core.store.scripts import Script
 from rhizod.peers.transport import handshake, methods
 from rhizod.peers.transport.endpoints import Endpoint
 from rhizod.peers.transport.errors import Lost
@@ -20,10 +24,6 @@ from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.handshake import Greeting, Station
 from rhizod.peers.transport.hosts import Hosts, Peer, Watcher, on_revocation
 from rhizod.peers.transport.link import MAX_CALLS, MAX_PROJECT_CALLS, Allowance, Link
-from rhizod.rpc.errors import RhizoError
-from rhizod.rpc.registry import Method, Model
-from rhizod.sharing.homes import Homes
-from rhizod.store.scripts import Script
 
 if TYPE_CHECKING:
     from rhizod.peers.transport._wire import Wire

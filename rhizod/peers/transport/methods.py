@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from rhizod.base.rpc import registry
+from rhizod.base.rpc.errors import Invalid, Unavailable
+from rhizod.core.store.project import WrongSecret
 from rhizod.peers.transport.frames import Call
 from rhizod.peers.transport.guest import Guest
-from rhizod.rpc import registry
-from rhizod.rpc.errors import Invalid, Unavailable
-from rhizod.store.project import WrongSecret
 
 
 async def serve(guest: Guest, call: Call) -> Any:

@@ -1,0 +1,42 @@
+"""The files through which a harness session's hooks and the daemon signal to each other."""
+
+# `rhizo-hook` imports this, and starts faster without pathlib.
+# ruff: noqa: PTH103, PTH118
+import os
+import time
+
+from rhizoctl.common.home import Home
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_SESSION_FIELDS = ("session_id", "parentAgentId", "sessionId", "conversation_id", "conversationId")
+
+
+def bell_of(home: Home, session: str) -> str:
+    """The file by which a Claude Code session is woken. It is made if need be."""
+    folder = os.path.join(home.run, "bells")
+    os.makedirs(folder, mode=0o700, exist_ok=True)
+    bell = os.path.join(folder, "claude-" + session.replace("/", "-"))
+    os.close(os.open(bell, os.O_RDONLY | os.O_CREAT, 0o600))
+    return bell
+
+
+def missed_checks_of(home: Home, session: str) -> str:
+    return os.path.join(home.run, "missed", session.replace("/", "-"))
+
+
+def note_missed_check(home: Home, fields: "dict[str, Any]", event: str = "") -> None:
+    """If an unanswered hook was to check a tool call, leave the time for the daemon to find."""
+    try:
+        name = str(event or fields.get("hook_event_name")).lower()
+        session = next(filter(None, map(fields.get, _SESSION_FIELDS)), None)
+        if session and "tool" in name and name.startswith(("pre", "before")):
+            home.prepare()
+            file = missed_checks_of(home, str(session))
+            os.makedirs(os.path.dirname(file), exist_ok=True)  # noqa: PTH120
+            with open(file, "a") as times:  # noqa: PTH123
+                times.write(f"{time.time() * 1000:.0f}\n")
+    except (OSError, ValueError, AttributeError):
+        pass  # nothing may break the harness

@@ -1,0 +1,1 @@
+"""The daemon as a whole: its start and stop, MCP, `now`, `doctor` and `setup`."""

@@ -1,0 +1,187 @@
+"""The methods behind `rhizoctl config` and `get-secret`."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, ValidationError
+
+from rhizoctl.common.files import write_atomically
+from rhizod.base import disk
+from rhizod.base.rpc.errors import Invalid, Refused, RhizoError, did_you_mean, explain
+from rhizod.base.rpc.registry import Model, Params, method
+from rhizod.core.agents.caller import Caller
+from rhizod.core.agents.checkout import Checkout
+from rhizod.core.agents.person import is_outside_sessions
+from rhizod.core.config import starter
+from rhizod.core.config.cascade import LOCAL, USER, WORKSPACE, Origin
+from rhizod.core.config.files import ConfigFile
+from rhizod.core.config.settings import KEYS, SYNONYMS, Settings, display, is_for_team
+from rhizod.core.config.trust import anchor_of, needs_consent, sensitive_values
+from rhizod.core.daemon.projects import Projects
+from rhizod.core.store.sealing import secret_path
+from rhizod.work.workspace import cautions
+from rhizod.work.workspace.teams import TRUST_HINT, Teams
+
+
+class Setting(Model):
+    value: str
+    source: str
+    detail: str
+
+
+class Shown(Model):
+    settings: dict[str, Setting]
+    active_profile: str
+    active_config: str = Field(description="The file of highest rank that was read, if any.")
+
+
+@method("config.show")
+async def show(caller: Caller, params: Params) -> Shown:
+    """Every setting as it stands for this caller, with where it came from. Secrets are masked."""
+    await caller.look_around()
+    with suppress(RhizoError):  # the settings are what one looks at when the server is down
+        await caller.claim_folder_name()
+    config, daemon = caller.config, caller.daemon
+    values = config.settings.model_dump() | {
+        "redis_url": daemon.part(Projects).server(config.settings).url,
+        "project": caller.project_name,
+        "session_id": caller.session,
+        "secret_file": secret_path(daemon.home, config.settings),
+    }
+    settings = {
+        key: Setting(value=display(key, value), **vars(config.origins.get(key, Origin())))
+        for key, value in values.items()
+    }
+    highest = str(config.files[-1]) if config.files else ""
+    return Shown(settings=settings, active_profile=config.profile, active_config=highest)
+
+
+class Get(Params):
+    key: str = Field(max_length=128)
+
+
+@method("config.get")
+async def get(caller: Caller, params: Get) -> Setting:
+    """One setting, as for `config.show`."""
+    key = SYNONYMS.get(params.key.lower(), params.key.lower())
+    if key not in KEYS:
+        hint = f"{did_you_mean(key, KEYS)}`rhizoctl config show` lists them."
+        raise Refused("unknown_key", f"There is no setting {key!r}.", hint)
+    return (await show(caller, params)).settings[key]
+
+
+class Candidate(Model):
+    source: str
+    path: Path
+    exists: bool
+
+
+@method("config.paths")
+async def paths(caller: Caller, params: Params) -> list[Candidate]:
+    """The files that are looked for, lowest rank first."""
+
+    def look() -> list[Candidate]:
+        found = caller.cascade.candidates().items()
+        return [Candidate(source=name, path=path, exists=path.is_file()) for name, path in found]
+
+    return await disk.read(caller.cwd or "/", look)
+
+
+class Init(Params):
+    user: bool = Field(False, description="Write the user's file, not the workspace's.")
+    force: bool = False
+
+
+@method("config.init")
+async def init(caller: Caller, params: Init) -> Path:
+    """Write a starter file, and return its path. It sets nothing that would need trust."""
+    if not params.user and not caller.cwd:
+        await caller.look_around()  # it says so if the folder is gone
+        raise Invalid("invalid_params", "The caller has no folder.", "Give `cwd` in `hello`.")
+    candidates = await disk.read(caller.cwd or "/", caller.cascade.candidates)
+    path = candidates[USER if params.user else WORKSPACE]
+    try:
+        text = starter.for_user() if params.user else await _for_repository(path.parent)
+        write_atomically(path, text, replace=params.force)
+    except FileExistsError:
+        raise Refused("config_exists", f"{path} exists.", "Edit it, or pass --force.") from None
+    except OSError as error:
+        hint = "Check the folder's permissions."
+        raise Refused("cannot_write", f"Cannot write {path}: {error.strerror}.", hint) from None
+    return path
+
+
+async def _for_repository(folder: Path) -> str:
+    main = await Checkout.read(checkout.main) if (checkout := await Checkout.read(folder)) else None
+    return await disk.read(folder, starter.for_repository, folder, main.branch if main else None)
+
+
+class Trusted(Model):
+    path: Path
+    settings: dict[str, str]
+
+
+@method("config.trust")
+async def trust(caller: Caller, params: Params) -> list[Trusted]:
+    """Accept what the workspace's files now set. A later change to those values needs it again."""
+    cwd, granted = caller.cwd, caller.daemon.trust
+    if not cwd:
+        await caller.look_around()  # it says so if the folder is gone
+        return []
+
+    def workspace_files() -> list[tuple[ConfigFile, str]]:
+        return [
+            (ConfigFile.read(path), anchor_of(path))
+            for source, path in caller.cascade.candidates().items()
+            if source in (WORKSPACE, LOCAL) and path.is_file()
+        ]
+
+    def other_files() -> list[tuple[Path, str, dict[str, Any]]]:
+        found = (each for finder in needs_consent for each in finder(cwd, caller.settings).items())
+        return [(path, anchor_of(path), shown) for path, shown in found]
+
+    trusted, files = [], await disk.read(cwd, workspace_files)
+    for file, anchor in files:
+        granted.grant(anchor, values := sensitive_values(file))
+        shown = {name: _masked(name, value) for name, value in values.items()}
+        trusted.append(Trusted(path=file.path, settings=shown))
+    await caller.look_again()
+    if is_outside_sessions(caller):
+        await _trust_for_team(caller, files)
+    elif any(is_for_team(key) for file, _ in files for key in file.base.keys() - {"gate.command"}):
+        await caller.warn(
+            f"Landing and spawning ignore a session's trust. Ask your user to {TRUST_HINT}"
+        )
+    for path, anchor, shown in await disk.read(cwd, other_files):
+        granted.grant(anchor, shown)
+        trusted.append(Trusted(path=path, settings=shown))
+    return trusted
+
+
+async def _trust_for_team(caller: Caller, files: list[tuple[ConfigFile, str]]) -> None:
+    for file, anchor in files:
+        try:  # a bad value must not displace the good ones that are in force
+            Settings.model_validate({k: v for k, v in file.base.items() if is_for_team(k)})
+        except ValidationError as error:
+            hint = f"Correct it in {file.path}, and trust that again."
+            raise Invalid("bad_config", f"Bad setting {explain(error)}.", hint) from None
+        caller.daemon.trust.pin(anchor, file)
+    await caller.look_again()
+    teams = caller.daemon.part(Teams)
+    former = teams.of(caller.repository)
+    if team := await teams.adopt(caller):
+        with suppress(Refused):  # what git cannot read, a landing will report
+            async for caution in cautions.about(team, former):
+                await caller.warn(caution)
+
+
+def _masked(name: str, value: Any) -> str:
+    key = max((key for key in KEYS if f".{name}".endswith(f".{key}")), key=len)
+    return display(key, value)
+
+
+@method("config.secret")
+async def secret(caller: Caller, params: Params) -> str:
+    """The bus secret, created on first use."""
+    return caller.daemon.part(Projects).secret(caller.settings)

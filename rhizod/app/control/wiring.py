@@ -1,0 +1,58 @@
+"""What runs in which order when the daemon starts, and when an agent dies, goes or is renamed.
+
+After a crash, a departure or a rename runs again from its first step, so each step is idempotent.
+"""
+
+from rhizod.bus.leases import renewal
+from rhizod.bus.mail import departures
+from rhizod.bus.mail.blocks import Blocks
+from rhizod.core.agents.owner_watcher import on_death
+from rhizod.core.agents.pauses import Pauses
+from rhizod.core.agents.presence import Presence, Reason, on_departure, on_rename
+from rhizod.core.agents.process import Process
+from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon import projects
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.harness.activity import subscriptions
+from rhizod.harness.sessions import live, membership, view
+from rhizod.peers.transport import gateway
+from rhizod.work.landing import reporting
+from rhizod.work.spawning.records import Spawns
+from rhizod.work.tasks import renaming
+
+
+def start(daemon: Daemon) -> None:
+    """The socket already answers, since any of these may wait on a keyring or a server."""
+    daemon.spawn(projects.resume_projects, daemon)  # their chores take up what was under way
+    daemon.spawn(projects.notice_sleep, daemon)
+    daemon.spawn(gateway.keep_gateway, daemon)
+    daemon.spawn(view.let_adapters_tidy, daemon)
+
+
+@on_death.provide
+def bury(daemon: Daemon, owner: Process) -> None:
+    membership.leave_all(daemon, owner)  # first, as a session that goes on inherits what it owned
+    daemon.part(renewal.Renewer).free_all_owned_by(owner)  # next, as others wait for them
+    daemon.part(Presence).bury_agents_of(owner)
+
+
+@on_departure.provide
+async def depart(daemon: Daemon, agent: Agent, reason: Reason) -> None:
+    live.drop_session(daemon, agent)  # first, so that it is given no more mail
+    daemon.part(Blocks).end(agent)
+    await renewal.free_leases(daemon, agent, reason)
+    await departures.return_unsettled_mail(daemon, agent, reason)
+    await subscriptions.drop_subscriptions(daemon, agent, reason)
+
+
+@on_rename.provide
+async def rename(daemon: Daemon, old: Agent, new: Agent) -> None:
+    daemon.part(Pauses).follow_rename(old, new)
+    daemon.part(Blocks).follow_rename(old, new)
+    await departures.move_mail(daemon, old, new)
+    await renewal.move_leases(daemon, old, new)
+    await renaming.follow_rename(daemon, old, new)
+    reporting.follow_rename(daemon, old, new)
+    daemon.part(Spawns).follow_rename(old, new)
+    await subscriptions.follow_rename(daemon, old, new)
+    live.follow_rename(daemon, new)  # last, so that it finds its mail whole and in order

@@ -1,0 +1,50 @@
+"""The blackboard as a tool's result. A room can hold far more than a model's context."""
+
+from collections.abc import Sequence
+
+from rhizod.app.mcp.calls import Call
+from rhizod.app.mcp.results import as_hearsay
+from rhizod.bus.primitives.blackboard import Content, Snapshot
+
+ROOM = 20_000
+"""Characters of users' text in one result."""
+KEYS_NAMED = 50
+_QUOTING = 8
+"""What JSON adds to each text, so that very many short ones count too."""
+
+
+def _size(value: Sequence[str]) -> int:
+    return len(value) + _QUOTING if isinstance(value, str) else sum(map(_size, value))
+
+
+async def snapshot(call: Call, found: Snapshot) -> list[str]:
+    """The keys that fit, whole, and the names of the rest."""
+    room, left_out = ROOM, []
+    for part in (found.kv, found.lists):
+        for key, value in list(part.items()):
+            if (size := _size(key) + _size(value)) <= room:
+                room -= size
+            else:
+                left_out.append(key)
+                del part[key]
+    if not left_out:
+        return await as_hearsay(call, found)
+    shown = found.model_dump() | {"left_out": left_out[:KEYS_NAMED]}
+    note = f"Keys left out for size: {len(left_out)}. Use `get`, or `rhizoctl blackboard snapshot`."
+    return [*await as_hearsay(call, shown), note]
+
+
+async def content(call: Call, found: Content) -> list[str]:
+    """The start of a long value, or the latest entries of a long list."""
+    value = found.value
+    if not value or _size(value) <= ROOM + _QUOTING:
+        return await as_hearsay(call, found)
+    if isinstance(value, str):
+        found.value, part = value[:ROOM], f"first {ROOM} of {len(value)} characters"
+    else:
+        room, count = ROOM, 0
+        while (room := room - _size(value[-1 - count])) >= 0:
+            count += 1
+        found.value, part = value[len(value) - count :], f"last {count} of {len(value)} entries"
+    note = f"That is only the {part}. `rhizoctl blackboard get` prints all."
+    return [*await as_hearsay(call, found), note]

@@ -1,0 +1,240 @@
+"""The daemon's end of one `rhizo-mcp`."""
+
+import gc
+import importlib
+import json
+import math
+from typing import Any
+
+import trio
+from pydantic import Field, ValidationError
+
+from rhizoctl.common import mcp_offer
+from rhizod.app.mcp import tools
+from rhizod.app.mcp.calls import Call, Result
+from rhizod.app.mcp.results import as_json
+from rhizod.base import names
+from rhizod.base.rpc.errors import Refused
+from rhizod.base.rpc.registry import Model, Params, method
+from rhizod.core.agents.caller import SESSION_VARIABLES, Caller
+from rhizod.core.agents.presence import Presence
+from rhizod.core.agents.process import Process
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.harness.sessions import owners
+from rhizod.harness.sessions.delivery.parcels import Underway
+from rhizod.harness.sessions.interface import HARNESSES
+from rhizod.harness.sessions.live import Sessions
+from rhizod.harness.sessions.transports import mcp as sessions
+
+_INVALID = {"code": -32600, "message": "Invalid Request"}
+
+
+class Serve(Params):
+    harness: str = Field("", max_length=64)
+    instance: str = Field(pattern=r"^\w{1,32}$", description="It outlives a restart of the daemon.")
+    parent: int = Field(ge=0, description="The pid of the process that started `rhizo-mcp`.")
+
+
+class Answer(Model):
+    key: str = Field(description="The MCP request's id, as JSON.")
+    line: str
+    confirm: bool = Field(False, description="Follow with `mcp.written`.")
+
+    @classmethod
+    def to(cls, key: str, *, confirm: bool = False, **outcome: Any) -> "Answer":
+        line = json.dumps({"jsonrpc": "2.0", "id": json.loads(key), **outcome})
+        return cls(key=key, line=line, confirm=confirm)
+
+
+class Sdk:
+    def __init__(self, daemon: Daemon) -> None:
+        self.server: Any = None
+        self._loading = trio.Lock()
+
+    async def load(self) -> "Sdk":
+        async with self._loading:
+            if not self.server:
+                name = "rhizod.app.mcp._server"
+                self.server = await trio.to_thread.run_sync(importlib.import_module, name)
+                gc.freeze()  # as at the start, or each full collection would walk the SDK
+        return self
+
+
+class Bridge:
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._client: Serve
+        self._owner: Process | None = None
+        self._serving = trio.Event()
+        self._lines, self._unread = trio.open_memory_channel[tuple[str, str]](math.inf)
+        # Both by key, until the answer is written.
+        self._calls: dict[str, Call] = {}
+        self._parcels: dict[str, str] = {}
+        self._has_own_session = False
+        caller.on_close.callback(self._close)
+
+    async def serve(self, client: Serve) -> None:
+        if self._serving.is_set():
+            raise Refused("already_serving", "This connection serves MCP.", "Open another.")
+        self._client = client
+        self._owner = self._find_owner()
+        self._serving.set()
+        self._caller.daemon.spawn(sessions.connected, self._caller, client.harness)
+        sdk = await self._caller.daemon.part(Sdk).load()
+        to_server, messages = trio.open_memory_channel[Any](0)
+        async with trio.open_nursery() as nursery:
+            listed = mcp_offer.tools(core=mcp_offer.CORE_VARIABLE in self._caller.hello.env)
+            nursery.start_soon(sdk.server.serve, messages, listed, self._run, self._answer)
+            async for line, request_id in self._unread:
+                try:
+                    message = sdk.server.parse(line)
+                except ValidationError:
+                    await self._refuse(line)
+                else:
+                    self._note(message, request_id)
+                    await to_server.send(message)
+
+    def feed(self, line: str, request_id: str) -> None:
+        self._lines.send_nowait((line, request_id))
+
+    async def hook(self, key: str, arguments: dict[str, Any], meta: dict[str, Any]) -> Answer:
+        """It goes round the SDK, so that edits are guarded even while that is being loaded."""
+        await self._serving.wait()
+        reply = await sessions.hook(self._caller, self._harness(meta), arguments, meta)
+        if reply.parcel:
+            self._parcels[key] = reply.parcel
+        result = {"content": [{"type": "text", "text": reply.stdout}], "resultType": "complete"}
+        return Answer.to(key, result=result, confirm=bool(reply.parcel))
+
+    async def finish(self, key: str, *, written: bool) -> None:
+        if parcel := self._caller.daemon.part(Underway).get(self._parcels.pop(key, "")):
+            await (parcel.confirm() if written else parcel.give_back())
+        if (call := self._calls.pop(key, None)) and written:
+            await call.confirm()
+        elif call:
+            call.abandon()
+
+    def _note(self, message: Any, request_id: str) -> None:
+        match getattr(message, "method", None):
+            case "tools/call" if hasattr(message, "id"):
+                self._calls[json.dumps(message.id)] = Call(self._caller, request_id)
+            case "notifications/cancelled":
+                key = json.dumps((message.params or {}).get("requestId"))
+                if call := self._calls.pop(key, None):
+                    call.abandon()
+
+    async def _run(
+        self, mcp_id: Any, name: str, arguments: dict[str, Any], meta: dict[str, Any]
+    ) -> Result:
+        if (call := self._calls.get(json.dumps(mcp_id))) is None:
+            return Result(["The call was cancelled."], is_error=True)
+
+        async def work() -> list[str]:
+            tool, given = name, arguments
+            if name == tools.MORE:
+                tool, given = str(arguments.get("tool")), arguments.get("arguments") or {}
+                if not (given and isinstance(given, dict)):
+                    return [as_json(tools.find(tool).definition())]
+            action, params = tools.find(tool).choose(given)
+            await self._seat(call, meta)
+            return await action.perform(call, params)
+
+        return await call.run(work)
+
+    def _find_owner(self) -> Process | None:
+        """The harness, where no hook has said which process that is."""
+        if self._caller.hello.env.get("RHIZO_OWNER_PID"):
+            return self._caller.owner
+        if self._caller.hello.pid != self._caller.connection.pid:  # it is in a container
+            return Process.find(self._caller.connection.pid)
+        parent = self._client.parent
+        return owners.at_or_above(parent) or Process(pid=parent, started=0)
+
+    def _harness(self, meta: dict[str, Any]) -> str:
+        """An entry made by hand may not name its harness."""
+        by_meta = (name for name, each in HARNESSES.items() if each.session_in(meta))
+        by_variable = (SESSION_VARIABLES.get(name) for name in self._caller.hello.env)
+        return self._client.harness or next(by_meta, "") or next(filter(None, by_variable), "")
+
+    async def _seat(self, call: Call, meta: dict[str, Any]) -> None:
+        """Say who is calling, from the transport alone."""
+        hello, harness = self._caller.hello, self._harness(meta)
+        env = {name: value for name, value in hello.env.items() if name not in SESSION_VARIABLES}
+        own = f"{names.slug(harness or 'mcp')}:{self._client.instance}"
+        session = await sessions.session_of(self._caller, harness, meta)
+        session = session or env.get("RHIZO_SESSION_ID") or own
+        call.hooked = hooked = call.daemon.part(Sessions).live.get(session)
+        call.owner = hooked.owner if hooked else self._owner
+        cwd = str(hooked.cwd) if hooked and hooked.cwd else hello.cwd
+        call.hello = hello.model_copy(update={"env": env, "session_id": session, "cwd": cwd})
+        await call.look_around(hello.cwd)
+        if session == own and not self._has_own_session:
+            self._has_own_session = True
+            call.daemon.spawn(_close_with_server, call)
+
+    async def _answer(self, mcp_id: Any, line: str) -> None:
+        call = self._calls.get(key := json.dumps(mcp_id))
+        if not (confirm := bool(call and call.needs_confirming)):
+            await self.finish(key, written=False)
+        await self._send(Answer(key=key, line=line, confirm=confirm))
+
+    async def _refuse(self, line: str) -> None:
+        try:
+            key = json.dumps(json.loads(line)["id"])
+        except (ValueError, TypeError, KeyError, RecursionError):
+            return
+        await self._send(Answer.to(key, error=_INVALID))
+
+    async def _send(self, answer: Answer) -> None:
+        await self._caller.connection.notify("mcp.answer", answer)
+
+    def _close(self) -> None:
+        for call in self._calls.values():
+            call.abandon()
+
+
+async def _close_with_server(call: Call) -> None:
+    """Where no hook tells of a session, its MCP server stands for it."""
+    if server := Process.find(call.connection.pid):
+        await server.wait_for_exit()
+    if call.binding:
+        await call.daemon.part(Presence).depart(await call.identify(), "closed")
+
+
+@method("mcp.serve", waits=True)
+async def serve(caller: Caller, params: Serve) -> None:
+    """Speak MCP on this connection until it ends. Answers come as `mcp.answer` notifications."""
+    await caller.part(Bridge).serve(params)
+
+
+class Feed(Params):
+    line: str = Field(description="One MCP message.")
+
+
+@method("mcp.feed", ordered=True)
+async def feed(caller: Caller, params: Feed) -> None:
+    """Pass on what an MCP client wrote."""
+    caller.part(Bridge).feed(params.line, params.request_id)
+
+
+class McpHookCall(Params):
+    id: str | int = Field(description="The MCP request's.")
+    input: dict[str, Any]
+    meta: dict[str, Any] = {}
+
+
+@method("mcp.hook", waits=True)
+async def hook(caller: Caller, params: McpHookCall) -> Answer:
+    """Answer a call of the tool `hook`, which is how a harness runs an `mcp_tool` hook."""
+    return await caller.part(Bridge).hook(json.dumps(params.id), params.input, params.meta)
+
+
+class Written(Params):
+    key: str
+    written: bool
+
+
+@method("mcp.written", ordered=True)
+async def written(caller: Caller, params: Written) -> None:
+    """Say whether an answer reached the MCP client. Only then is the mail in it delivered."""
+    await caller.part(Bridge).finish(params.key, written=params.written)

@@ -1,0 +1,65 @@
+"""Mail as a tool's result: framed as other agents' words, and delivered only once written out."""
+
+from functools import partial
+
+from rhizoctl.common.text import frame_message, inert, needs_escaping
+from rhizod.app.mcp.calls import Call
+from rhizod.app.mcp.results import FROM_OTHERS, as_json
+from rhizod.bus.mail.asking import Gathered
+from rhizod.bus.mail.letter import Envelope
+from rhizod.bus.mail.reading import Reader
+from rhizod.bus.mail.receiving import Excerpt
+from rhizod.bus.mail.riders import rides_along
+from rhizod.harness.sessions.delivery import framing
+
+NO_MAIL = "No new mail."
+PAGE = 6000
+
+
+async def inbox(call: Call, found: list[Envelope] | Envelope | None) -> list[str]:
+    """As much as no harness will cut, with whatever rides along."""
+    messages = found if isinstance(found, list) else [found] if found else []
+    room, fitting = framing.MAIL_BYTES, 0
+    for message in messages:
+        if (room := room - framing.size(framing.frame(message))) < 0 and fitting:
+            break
+        fitting += 1
+    await call.part(Reader).give_back([message.id for message in messages[fitting:]])
+    texts = await _hand_over(call, messages[:fitting]) or [NO_MAIL]
+    if messages[fitting:]:
+        texts.append("More mail waits: call `inbox` again.")
+    agent = await call.identify()
+    for rider in rides_along:
+        room = framing.PARCEL_BYTES - sum(map(framing.size, texts))
+        if (ride := await rider(call.daemon, agent, room)) and framing.size(ride.text) <= room:
+            texts.append(inert(ride.text))
+            call.once_written += [ride.delivered] if ride.delivered else []
+    return texts
+
+
+async def excerpt(call: Call, part: Excerpt) -> list[str]:
+    """Text that a frame would alter is given as JSON, whose escapes are exact."""
+    if needs_escaping(part.body) or needs_escaping(part.subject):
+        shown = as_json(part.model_dump(include={"id", "sender", "subject", "body"}))
+    else:
+        shown = frame_message(part.model_dump() | {"redelivered": False})
+    size = f"That is {len(part.body)} of its {part.total} characters. `offset` skips some."
+    return [f"{shown}\n{size}", FROM_OTHERS]
+
+
+async def answer(call: Call, reply: Envelope) -> list[str]:
+    return await _hand_over(call, [reply])
+
+
+async def answers(call: Call, gathered: Gathered) -> list[str]:
+    summary = as_json(gathered.model_dump(exclude={"replies"}))
+    return [summary, *await _hand_over(call, gathered.replies)]
+
+
+async def _hand_over(call: Call, messages: list[Envelope]) -> list[str]:
+    if not messages:
+        return []
+    agent, ids = await call.identify(), [message.id for message in messages]
+    settle = not call.hooked  # with hooks, the end of the turn does that
+    call.once_written.append(partial(call.part(Reader).confirm, agent, ids, settle=settle))
+    return [framing.frame_all(agent.name, messages, 0)]

@@ -1,0 +1,141 @@
+"""A tool is a few methods of the registry under one name. Its schema is drawn from theirs."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic.fields import FieldInfo
+
+from rhizod.app.mcp.calls import Call
+from rhizod.app.mcp.results import plainly
+from rhizod.base import disk
+from rhizod.base.rpc import registry
+from rhizod.base.rpc.errors import Invalid, Refused, did_you_mean
+from rhizod.bus.primitives.paths import Namer, Standpoint
+
+Show = Callable[[Call, Any], Awaitable[list[str]]]
+
+DEFAULT_TIMEOUT = 30
+"""Harnesses give up on a tool after a minute or so, where a command would wait for ever."""
+NO_WAIT = 0.001
+
+
+@dataclass(frozen=True)
+class Action:
+    method: str
+    arguments: str = ""
+    """The only parameters that a model may give, each as `name` or `name=parameter`."""
+    show: Show = plainly
+    defaults: dict[str, Any] = field(default_factory=dict)
+    required: str = ""
+    """An argument that the tool needs although the method does not."""
+    confined: str = ""
+    """A path that must lie in the caller's worktree: the daemon is outside any sandbox."""
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        pairs = (word.partition("=") for word in self.arguments.split())
+        return {name: parameter or name for name, _, parameter in pairs}
+
+    def declared(self, parameter: str) -> FieldInfo:
+        params: type[registry.Params] = registry.find(self.method).params
+        return params.model_fields[parameter]
+
+    def is_required(self, parameter: str) -> bool:
+        is_needed = self.declared(parameter).is_required() and parameter not in self.defaults
+        return is_needed or parameter == self.parameters.get(self.required)
+
+    def signature(self, name: str) -> str:
+        words = (each + "?" * (not self.is_required(p)) for each, p in self.parameters.items())
+        return f"{name}({','.join(words)})"
+
+    async def perform(self, call: Call, params: dict[str, Any]) -> list[str]:
+        if "timeout" in self.parameters:
+            timeout = params.get("timeout", DEFAULT_TIMEOUT)
+            params = params | {"timeout": timeout or NO_WAIT}  # to a method, 0 means for ever
+        if self.confined:
+            params = params | {self.confined: await _in_worktree(call, str(params[self.confined]))}
+        return await self.show(call, await call.invoke(self.method, self.defaults | params))
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    purpose: str
+    actions: dict[str, Action]
+    """The first is the default or, with `infers_action`, the first that takes the arguments."""
+    infers_action: bool = False
+
+    def choose(self, arguments: dict[str, Any]) -> tuple[Action, dict[str, Any]]:
+        given = {name: value for name, value in arguments.items() if value is not None}
+        name = str(given.pop("action", None) or self._default_for(given))[:64]
+        if not (action := self.actions.get(name)):
+            hint = f"{did_you_mean(name, self.actions)}There are: {', '.join(self.actions)}."
+            raise Invalid("invalid_params", f"`{self.name}` has no action {name!r}.", hint)
+        known = action.parameters
+        # Some models fill in every field of the schema, with nothing where it does not apply.
+        unknown = [each[:64] for each, value in given.items() if each not in known and value]
+        missing = [each for each, p in known.items() if action.is_required(p) and each not in given]
+        if unknown or missing:
+            problem = f"takes no {unknown[0]!r}" if unknown else f"needs {missing[0]!r}"
+            hint = f"Call it as {action.signature(name)}."
+            raise Invalid("invalid_params", f"`{name}` {problem}.", hint)
+        return action, {known[each]: value for each, value in given.items() if each in known}
+
+    def _default_for(self, given: dict[str, Any]) -> str:
+        meant = {name for name, value in given.items() if value and self.infers_action}
+        fitting = (name for name, each in self.actions.items() if meant <= each.parameters.keys())
+        return next(fitting, next(iter(self.actions)))
+
+    def definition(self) -> dict[str, Any]:
+        properties: dict[str, Any] = {}
+        for action in self.actions.values():
+            for name, parameter in action.parameters.items():
+                kind: Any = action.declared(parameter).annotation
+                schema = _bare(TypeAdapter(kind).json_schema())
+                if properties.setdefault(name, schema) != schema:
+                    properties[name] = _either(properties[name], schema)
+        required = [
+            name
+            for name in properties
+            if all(
+                name in action.parameters and action.is_required(action.parameters[name])
+                for action in self.actions.values()
+            )
+        ]
+        description = self.purpose
+        if len(self.actions) > 1:
+            signatures = (action.signature(name) for name, action in self.actions.items())
+            description += f" action: {' '.join(signatures)}"
+            properties = {"action": {"type": "string", "enum": list(self.actions)}} | properties
+        schema = {"type": "object", "properties": properties}
+        return {
+            "name": self.name,
+            "description": description,
+            "inputSchema": schema | ({"required": required} if required else {}),
+        }
+
+
+async def _in_worktree(call: Call, path: str) -> str:
+    def is_inside() -> bool:
+        return Namer(Standpoint("", call.cwd)).contains(path)
+
+    if not call.cwd or "\0" in path or not await disk.read(call.cwd, is_inside):
+        hint = "Copy it there first, or ask your user to run `rhizoctl files send`."
+        raise Refused("outside_worktree", "That file is outside your worktree.", hint)
+    return str(call.cwd / path)
+
+
+def _bare(schema: dict[str, Any]) -> dict[str, Any]:
+    """Only the type. Every session pays for these bytes, and the method checks the rest."""
+    if choices := schema.get("anyOf"):
+        return _bare(choices[0])
+    bare = {key: schema[key] for key in ("type", "enum") if key in schema}
+    return bare | ({"items": _bare(schema["items"])} if "items" in schema else {})
+
+
+def _either(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
+    if {one["type"], other["type"]} != {"integer", "number"}:
+        raise TypeError(f"one argument cannot be both {one} and {other}")
+    return {"type": "integer"}

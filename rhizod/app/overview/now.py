@@ -1,0 +1,243 @@
+"""`now` and `answer`: who needs the person, and what has happened, in every project."""
+
+from collections import Counter
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import trio
+from pydantic import Field
+
+from rhizod.base.names import Who
+from rhizod.base.rpc.errors import Invalid, Refused, RhizoError
+from rhizod.base.rpc.registry import Model, Params, method
+from rhizod.bus.leases.lease import look
+from rhizod.core.agents import listing, roster
+from rhizod.core.agents.attention import (
+    LANDED_SHOWN,
+    Item,
+    Kind,
+    Landed,
+    Response,
+    lists_items,
+    lists_landed,
+)
+from rhizod.core.agents.caller import Caller
+from rhizod.core.agents.roster import Agent, Condition
+from rhizod.core.daemon.projects import Projects
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing.crossing import errand
+from rhizod.core.sharing.fellows import Fellows
+from rhizod.core.sharing.holder import Deputy, Holder
+from rhizod.core.sharing.homes import Homes
+from rhizod.core.store.project import Project
+from rhizod.harness.activity import visibility
+from rhizod.harness.sessions.live import Sessions
+from rhizod.work.tasks.reading import tasks_in
+
+OFFLINE_SHOWN_FOR = 3600
+LAST_WORDS_SHOWN = 500
+HOME_TIMEOUT = 2
+PATIENCE = 10
+"""Seconds for one project, so that a server which hangs does not hide the others."""
+
+
+class Need(Model):
+    id: str
+    agent: Who | None
+    project: str
+    kind: Kind
+    text: str = Field(description="Another's text, and not escaped.")
+    since: datetime
+    answerable: bool = Field(description="If not, its window or `text` says what to do.")
+
+    @classmethod
+    def of(cls, item: Item) -> "Need":
+        return cls(
+            id=item.id,
+            agent=item.agent,
+            project=item.project.name,
+            kind=item.kind,
+            text=item.text,
+            since=datetime.fromtimestamp(item.since, UTC),
+            answerable=item.answer is not None and not item.is_barred,
+        )
+
+
+class Member(Model):
+    agent: str
+    project: str
+    condition: Condition
+    until: int | None
+    branch: str
+    task: str | None
+    tokens: int | None = Field(description="What its harness reports.")
+    last: str = Field(description="The end of its last words, or else its own status.")
+
+
+class Overview(Model):
+    needs_you: list[Need] = Field(default=[], description="Oldest first.")
+    agents: list[Member] = Field(
+        default=[], description="The live ones, and those that went lately."
+    )
+    tasks: dict[str, int] = Field(default={}, description="Counts by state.")
+    landed: list[Landed] = Field(default=[], description="Newest first.")
+    unread_projects: list[str] = Field(default=[], description="Those that could not be read.")
+
+
+class Scope(Params):
+    here: bool = Field(False, description="Only the caller's project.")
+
+
+@method("overview.now")
+async def now(caller: Caller, params: Scope) -> Overview:
+    """What needs the person, with the agents, tasks and landings of every project on this host."""
+    daemon, seen = caller.daemon, Overview()
+    counts: Counter[str] = Counter()
+
+    async def survey(project: Project) -> None:
+        try:
+            with trio.fail_after(PATIENCE):
+                members = await _members(daemon, project)  # first: it notices turns that ended
+                needs = [Need.of(item) for item in await items_in(daemon, project)]
+                work = await _work_in(caller, project)
+        except (RhizoError, trio.TooSlowError) as error:
+            seen.unread_projects.append(project.name)
+            why = error.message if isinstance(error, RhizoError) else "Its server is slow."
+            await caller.warn(f"Left out project '{project.name}'. {why}")
+            return
+        seen.agents += members
+        seen.needs_you += needs + work.needs_you
+        seen.landed += work.landed
+        counts.update(work.tasks)
+
+    projects = await _projects(caller, here=params.here)
+    async with trio.open_nursery() as nursery:
+        for project in projects:
+            nursery.start_soon(survey, project)
+    seen.needs_you.sort(key=lambda need: need.since)
+    seen.agents.sort(key=lambda member: (member.project, member.agent))
+    seen.landed = sorted(seen.landed, key=lambda each: each.at, reverse=True)[:LANDED_SHOWN]
+    seen.tasks = dict(sorted(counts.items()))
+    return seen
+
+
+async def _work_in(caller: Caller, project: Project) -> Overview:
+    deputy = Deputy.of_daemon(caller.daemon, project)
+    if not (home := caller.daemon.part(Homes).of(project)):
+        return await _work(deputy, Params())
+    if not caller.daemon.part(Homes).why_stale(project):  # which is an item
+        with suppress(RhizoError), trio.move_on_after(HOME_TIMEOUT):
+            work = await _work(deputy, Params())
+            for need in work.needs_you:
+                need.answerable, need.text = False, f"On {home.host}: {need.text}"
+            return work
+    await caller.warn(f"Left out the tasks of '{project.name}': {home.host} does not answer.")
+    return Overview()
+
+
+@errand("overview.work")
+async def _work(holder: Holder, params: Params) -> Overview:
+    """Tasks and landings. A guest also gets the items that are about those.
+
+    A guest gets nothing that is about a private session.
+    """
+    daemon, project = holder.daemon, await holder.project()
+    items = await items_in(daemon, project) if holder.guest else []
+    items = [item for item in items if item.kind in ("stalled", "review")]
+    landed = [each for lists in lists_landed for each in await lists(daemon, project)]
+    named = [*(item.agent for item in items if item.agent), *(each.agent for each in landed)]
+    hidden = await visibility.hidden_among(daemon, project, named if holder.guest else ())
+    return Overview(
+        needs_you=[Need.of(item) for item in items if item.agent not in hidden],
+        tasks=Counter(task.state for task in await tasks_in(project)),
+        landed=[each for each in landed if each.agent not in hidden],
+    )
+
+
+async def items_in(daemon: Daemon, project: Project) -> list[Item]:
+    return [item for lists in lists_items for item in await lists(daemon, project)]
+
+
+class Resumption:
+    """The command that starts the daemon must find the projects that the last one served."""
+
+    def __init__(self, daemon: Daemon) -> None:
+        self._projects, self._is_done = daemon.part(Projects), False
+
+    async def finish(self) -> None:
+        if not self._is_done:
+            await self._projects.resume()
+            self._is_done = True
+
+
+async def _projects(caller: Caller, *, here: bool) -> list[Project]:
+    """A prompt asks from every folder, so no project is opened unless it is the one asked for."""
+    if here:
+        return [await caller.project()]
+    projects = caller.daemon.part(Projects)
+    await caller.daemon.part(Resumption).finish()
+    caller.go_without_untrusted()
+    prefix = caller.settings.prefix
+    return [each for each in projects.served.values() if each.settings.prefix == prefix]
+
+
+async def _members(daemon: Daemon, project: Project) -> list[Member]:
+    held = {lease.holder: lease.name for lease in await look(project, kind="task")}
+    recent, _ = await roster.recent(project, listing.OFFLINE_SHOWN)
+    entries = [
+        entry
+        for entry in recent
+        if entry.listed
+        and not entry.card.is_person
+        and (entry.alive or (entry.card.harness and entry.idle_seconds < OFFLINE_SHOWN_FOR))
+    ]
+    members = []
+    rows = await listing.rows_of(daemon, project, entries)
+    for row in (*rows, *map(listing.row_of, daemon.part(Fellows).living(project))):
+        session = daemon.part(Sessions).of(Agent(project, row.agent))
+        members.append(
+            Member(
+                **row.model_dump(include={"agent", "project", "condition", "until", "branch"}),
+                task=held.get(row.agent),
+                tokens=session.state.tokens if session else None,
+                last=((session and session.state.last_words) or row.activity)[-LAST_WORDS_SHOWN:],
+            )
+        )
+    return members
+
+
+class Answer(Params):
+    id: str = Field(max_length=64)
+    allow: bool | None = None
+    text: str | None = Field(None, pattern=r"\S")
+    dismiss: bool = Field(False, description="Put a message or a block away, with no answer.")
+
+
+@method("overview.answer")
+async def answer(caller: Caller, params: Answer) -> str:
+    """Answer one of `needs_you`. Returns what was done, in a sentence."""
+    if (params.allow is None and params.text is None) != params.dismiss:
+        hint = "Give text, --allow or --deny, or else --dismiss alone."
+        raise Invalid("invalid_params", "That is no answer.", hint)
+    item = await _find(caller, params.id.strip().lower())
+    if not (respond := item.dismiss if params.dismiss else item.answer):
+        verb = "dismissed" if params.dismiss else "answered from Rhizo"
+        hint = "It goes when its cause does: `rhizoctl now` says what that is."
+        raise Refused("not_answerable", f"Item {item.id} cannot be {verb}.", hint)
+    return await respond(caller, Response(params.allow, params.text, params.request_id))
+
+
+async def _find(caller: Caller, item_id: str) -> Item:
+    outage = None
+    for project in await _projects(caller, here=False):
+        try:
+            for item in await items_in(caller.daemon, project):
+                if item.id == item_id:
+                    return item
+        except RhizoError as error:
+            outage = error
+    raise outage or Refused(
+        "unknown_item",
+        f"No item '{item_id}' needs you. It may have been answered already.",
+        "`rhizoctl now` shows those that do.",
+    )

@@ -1,0 +1,1 @@
+"""General-purpose code: JSON-RPC, SQLite, child processes, git and file edits."""

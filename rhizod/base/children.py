@@ -1,0 +1,248 @@
+"""The one way for the daemon to run a child process.
+
+A child gets exactly the environment that it is given, and a process group of its own. The group is
+led by a watchdog, a shell that waits on a pipe from the daemon. However the daemon ends, the pipe
+closes, and the watchdog stops the group. Only a process that leaves both the group and its parent,
+as the tmux server does, lives on, unless `ends_descendants` is set.
+"""
+
+import fcntl
+import os
+import signal
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, STDOUT
+from typing import Any
+from weakref import WeakValueDictionary
+
+import trio
+
+from rhizoctl.common import marks
+from rhizoctl.common.stopping import GRACE, stop_marked
+
+MIB = 1024 * 1024
+BASIC = ("PATH", "HOME", "LANG", "LANGUAGE", "LC_*")
+"""The variables that any program needs, and that hold no secrets."""
+NETWORK = ("*_PROXY", "*_proxy", "SSL_CERT_*", "*_CA_BUNDLE")
+
+_WATCHDOG = """
+trap '' HUP INT TERM TSTP TTIN TTOU
+read child && { read never; "$0" -P -m rhizoctl.common.stopping "$child" "$1" "$2"; }
+kill -KILL 0
+"""
+_LOCK_POLL = 0.05
+
+_turns: WeakValueDictionary[Path, trio.Lock] = WeakValueDictionary()
+
+Command = Sequence[str | Path]
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int
+    stdout: bytes
+    stderr: bytes
+    stopped: str = ""
+    """Why it was stopped, if it was: it took too long, or printed too much."""
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0 and not self.stopped
+
+    @property
+    def problem(self) -> str:
+        """What went wrong, as the rest of a sentence that begins with the command."""
+        if self.stopped:
+            return self.stopped
+        if self.code < 0:
+            return f"was killed by signal {-self.code}"
+        return f"failed with exit code {self.code}"
+
+    @property
+    def output(self) -> str:
+        """What it printed, for someone to read."""
+        return (self.stdout + self.stderr).decode(errors="replace").strip()
+
+
+@dataclass(frozen=True)
+class Lock:
+    descriptor: int
+
+
+def select(env: Mapping[str, str], *patterns: str) -> dict[str, str]:
+    """The basic variables of `env`, and those that match `patterns`."""
+    wanted = (*BASIC, *patterns)
+    return {name: env[name] for name in env if any(fnmatchcase(name, each) for each in wanted)}
+
+
+def own_environment(*patterns: str) -> dict[str, str]:
+    """For a program that serves the daemon itself. Work for a caller gets that caller's."""
+    return select(os.environ, "PYTHON*", "TMPDIR", marks.VARIABLE, *patterns)
+
+
+def is_held(path: Path) -> bool:
+    """Whether `exclusive` would now have to wait for another task."""
+    return bool((turn := _turns.get(path)) and turn.locked())
+
+
+@asynccontextmanager
+async def exclusive(path: Path) -> AsyncIterator[Lock]:
+    """Hold a lock file. A child that is given it keeps it to its end, even if the daemon dies."""
+    async with _turns.setdefault(path, trio.Lock()):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a") as file:
+            while not _try_lock(file.fileno()):  # a dead daemon's child is still being stopped
+                await trio.sleep(_LOCK_POLL)
+            yield Lock(file.fileno())
+
+
+async def run(
+    command: Command,
+    *,
+    env: Mapping[str, str],
+    timeout: float,
+    cwd: Path | str = "/",
+    stdin: bytes = b"",
+    limit: int = 64 * MIB,
+    tail: int | None = None,
+    lock: Lock | None = None,
+    umask: int = 0o022,
+    patience: float = 0,
+    ends_descendants: bool = False,
+) -> Finished:
+    """Run a command to its end. Raises `OSError` if it cannot be started.
+
+    It is stopped after `timeout` seconds, or `limit` bytes on either stream. With `tail`, stderr
+    joins stdout, and only that many bytes from the end are kept. The rest is as for `start`.
+    """
+    stdout, stderr = bytearray(), bytearray()
+    stopped = f"took more than {timeout:g} seconds"
+
+    async def collect(stream: trio.abc.ReceiveStream, kept: bytearray) -> None:
+        nonlocal stopped
+        total = 0
+        async for data in stream:
+            kept += data
+            if tail:
+                del kept[:-tail]
+            if (total := total + len(data)) > limit:
+                stopped = f"printed more than {limit} bytes"
+                nursery.cancel_scope.cancel()
+
+    async with start(
+        command,
+        env=env,
+        cwd=cwd,
+        stdin=PIPE if stdin else DEVNULL,
+        stderr=STDOUT if tail else PIPE,
+        lock=lock,
+        umask=umask,
+        patience=patience,
+        ends_descendants=ends_descendants,
+    ) as process:
+        streams: list[Any] = [(process.stdout, stdout), (process.stderr, stderr)]
+        streams = [(stream, kept) for stream, kept in streams if stream]
+        with trio.move_on_after(timeout):
+            async with trio.open_nursery() as nursery:
+                for stream, kept in streams:
+                    nursery.start_soon(collect, stream, kept)
+                if process.stdin:
+                    nursery.start_soon(_feed, process.stdin, stdin)
+                await process.wait()
+                stopped = "" if not nursery.cancel_scope.cancel_called else stopped
+                nursery.cancel_scope.cancel()
+        # Not read to their end: something that the command left running may hold them open.
+        for stream, kept in streams:
+            with suppress(BlockingIOError):
+                kept += os.read(stream.fileno(), MIB)
+    assert process.returncode is not None
+    printed = stdout[-tail:] if tail else stdout
+    return Finished(process.returncode, bytes(printed), bytes(stderr), stopped)
+
+
+@asynccontextmanager
+async def start(
+    command: Command,
+    *,
+    env: Mapping[str, str],
+    cwd: Path | str = "/",
+    stdin: int = DEVNULL,
+    stderr: int | None = DEVNULL,
+    lock: Lock | None = None,
+    umask: int = 0o022,
+    patience: float = 0,
+    ends_descendants: bool = False,
+) -> AsyncIterator[trio.Process]:
+    """Run a command for as long as the block lasts, with its stdout on a pipe.
+
+    `patience` is for one that must not be cut short: it gets that many seconds to end by itself.
+    `umask` has the usual default, because the daemon's own would make users' files private.
+    `ends_descendants` also ends what the command left running outside its process group.
+    """
+    process, mark = None, marks.new() if ends_descendants else ""
+    if mark or marks.VARIABLE in env:  # with its caller's mark, it would be stopped with that agent
+        env = {**env, marks.VARIABLE: mark or marks.DAEMON}
+    with trio.CancelScope(shield=True):
+        watchdog = await trio.lowlevel.open_process(
+            ["/bin/sh", "-c", _WATCHDOG, sys.executable, str(patience), mark],
+            stdin=PIPE,
+            stdout=lock.descriptor if lock else DEVNULL,
+            stderr=DEVNULL,
+            cwd="/",
+            env=own_environment(),
+            process_group=0,
+        )
+    assert watchdog.stdin
+    try:
+        process = await trio.lowlevel.open_process(
+            list(map(str, command)),
+            stdin=stdin,
+            stdout=PIPE,
+            stderr=stderr,
+            cwd=cwd,
+            env=env,
+            umask=umask,
+            process_group=watchdog.pid,
+            preexec_fn=marks.limit_setter(mark) if mark else None,
+        )
+        with trio.CancelScope(shield=True), suppress(trio.BrokenResourceError):
+            await watchdog.stdin.send_all(b"%d\n" % process.pid)
+        yield process
+    finally:
+        with trio.CancelScope(shield=True):
+            await _end(watchdog, process, patience)
+            if mark:
+                await trio.to_thread.run_sync(stop_marked, mark)
+
+
+async def _end(watchdog: trio.Process, process: trio.Process | None, patience: float) -> None:
+    assert watchdog.stdin
+    if process and process.returncode is None:
+        await watchdog.stdin.aclose()  # so it stops the child just as after the daemon's death
+        with trio.move_on_after(patience + 2 * GRACE):
+            await watchdog.wait()
+    with suppress(ProcessLookupError, PermissionError):  # macOS says the latter of zombies
+        os.killpg(watchdog.pid, signal.SIGKILL)
+    for each in filter(None, (watchdog, process)):
+        each.kill()
+        await each.wait()
+        for pipe in filter(None, (each.stdin, each.stdout, each.stderr)):
+            await pipe.aclose()
+
+
+async def _feed(pipe: trio.abc.SendStream, data: bytes) -> None:
+    with suppress(trio.BrokenResourceError):
+        async with pipe:
+            await pipe.send_all(data)
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

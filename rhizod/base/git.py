@@ -1,0 +1,272 @@
+"""Running `git` in a folder, as a child of the daemon."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from rhizod.base import children, disk
+from rhizod.base.repository import Repository
+from rhizod.base.rpc.errors import Refused
+
+OLDEST = (2, 38)
+TIMEOUT = 600
+SUBMODULE_MODE = "160000"
+VARIABLES = (
+    *("XDG_CONFIG_HOME", "GIT_CONFIG_*", "GIT_ATTR_NOSYSTEM", "GIT_LFS_*"),
+    *("GIT_*_NAME", "GIT_*_EMAIL", "EMAIL", "GNUPGHOME", "SSH_AUTH_SOCK"),
+    *("GIT_SSH", "GIT_SSH_*", "GIT_SSL_*", "GIT_ALLOW_PROTOCOL", *children.NETWORK),
+    *("GIT_EXEC_PATH", "DEVELOPER_DIR", "TMPDIR"),
+)
+"""What git needs of an environment to find its user's settings, to sign, and to fetch."""
+_HOOK_EVENTS = (
+    *("post-checkout", "post-index-change", "reference-transaction", "pre-merge-commit"),
+    *("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit", "post-merge"),
+)
+NO_HOOKS = (
+    *("-c", "core.hooksPath=/dev/null"),
+    *(word for event in _HOOK_EVENTS for word in ("-c", f"hook.{event}.enabled=false")),
+)
+"""Options that turn off hooks, both those in files and those defined in git's config."""
+AS_RHIZO = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "Rhizo"), ("EMAIL", "rhizo@localhost"))
+}
+
+# Looking takes none of the user's locks, and nothing is left running or waits for an answer.
+_VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true"}
+_SETTINGS = ("core.fsmonitor=false", "maintenance.auto=false", "submodule.recurse=false")
+_SHOWN_CHARACTERS = 4000
+_SHOWN_PATHS = 20
+_TELLING_LENGTH = 20
+_OPERATIONS = {
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "sequencer": "cherry-pick or revert",
+    "BISECT_START": "bisect",
+}
+_OPERATIONS_IN_REFTABLE = ("CHERRY_PICK_HEAD", "REVERT_HEAD")
+_DIFF_HEADERS = ("@@", "index ", "--- a/", "+++ b/", "--- /dev/null", "+++ /dev/null", "\\")
+
+Untracked = Literal["normal", "all"]
+
+
+@dataclass(frozen=True)
+class Change:
+    """One line of git's raw diff format."""
+
+    path: str
+    old_mode: str
+    mode: str
+    old_blob: str
+    blob: str
+    letter: str
+
+
+@dataclass(frozen=True)
+class ListedWorktree:
+    """One entry of `git worktree list`."""
+
+    path: Path
+    branch: str
+    """Empty if HEAD is detached."""
+    is_gone: bool
+
+
+@dataclass(frozen=True)
+class Git:
+    """The git program, bound to a folder and an environment."""
+
+    folder: Path
+    env: Mapping[str, str] = field(repr=False)
+    lock: children.Lock | None = None
+    umask: int = 0o022
+    is_git_dir: bool = False
+    """The folder is a git folder, which git may refuse to discover (`safe.bareRepository`)."""
+    options: tuple[str, ...] = ()
+    """Words that go before every command, such as `NO_HOOKS`."""
+
+    def at(self, worktree: Path) -> "Git":
+        return replace(self, folder=worktree, is_git_dir=False)
+
+    def at_git_dir(self, git_dir: Path) -> "Git":
+        return replace(self, folder=git_dir, is_git_dir=True)
+
+    def with_lock(self, lock: children.Lock | None) -> "Git":
+        return replace(self, lock=lock)
+
+    def with_options(self, *options: str) -> "Git":
+        return replace(self, options=(*self.options, *options))
+
+    def with_env(self, **variables: str) -> "Git":
+        return replace(self, env={**self.env, **variables})
+
+    async def run(
+        self, *arguments: str, stdin: bytes = b"", limit: int = 64 * children.MIB
+    ) -> children.Finished:
+        """Whatever its exit code."""
+        settings = [word for each in _SETTINGS for word in ("-c", each)]
+        place = ["-C", str(self.folder)]
+        if self.is_git_dir:
+            place.append(f"--git-dir={self.folder}")
+        try:
+            return await children.run(
+                ["git", *place, *settings, *self.options, *arguments],
+                env={**self.env, **_VARIABLES},
+                timeout=TIMEOUT,
+                stdin=stdin,
+                limit=limit,
+                lock=self.lock,
+                umask=self.umask,
+            )
+        except OSError as error:
+            raise _unusable(f"Cannot run git: {error.strerror}.") from None
+
+    async def text(self, *arguments: str, stdin: bytes = b"") -> str:
+        """What it printed, without the last newline. A failure raises `git_failed`."""
+        if not (ran := await self.run(*arguments, stdin=stdin)).ok:
+            raise self.failure(arguments, ran)
+        return os.fsdecode(ran.stdout).removesuffix("\n")
+
+    async def fields(self, *arguments: str) -> list[str]:
+        """For a command that is given `-z`."""
+        return (await self.text(*arguments)).split("\0")[:-1]
+
+    async def ask(self, *arguments: str, stdin: bytes = b"") -> str | None:
+        """For a command whose exit code 1 means no, which gives None."""
+        ran = await self.run(*arguments, stdin=stdin)
+        if ran.stopped or ran.code not in (0, 1):
+            raise self.failure(arguments, ran)
+        return os.fsdecode(ran.stdout).removesuffix("\n") if ran.ok else None
+
+    def failure(self, arguments: Iterable[str], ran: children.Finished) -> Refused:
+        name = next((word for word in arguments if word[0] != "-" and "=" not in word), "--version")
+        said = ran.output[-_SHOWN_CHARACTERS:]
+        message = f"`git {name}` {ran.problem} in {self.folder}.\n{said}".strip()
+        return Refused("git_failed", message, "Fix what git reports, and try again.")
+
+    async def require_version(self) -> None:
+        said = await self.text("--version")
+        if tuple(map(int, re.findall(r"\d+", said)[:2])) < OLDEST:
+            raise _unusable(f"This is {said}, which is too old.")
+
+    async def commit(self, revision: str) -> str | None:
+        return await self.ask("rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
+
+    async def tip(self, branch: str) -> str | None:
+        return await self.commit(f"refs/heads/{branch}")
+
+    async def entry(self, commit: str, path: str) -> str | None:
+        """The id of what a commit has at a path: a blob, a tree or a submodule's commit."""
+        return await self.ask("rev-parse", "--verify", "--quiet", f"{commit}:{path}")
+
+    async def branch(self) -> str | None:
+        """The branch that is checked out. None if HEAD is detached."""
+        ref = await self.ask("symbolic-ref", "--quiet", "HEAD")
+        return ref and ref.removeprefix("refs/heads/")
+
+    async def contains(self, descendant: str, ancestor: str) -> bool:
+        return await self.ask("merge-base", "--is-ancestor", ancestor, descendant) is not None
+
+    async def uncommitted(self, untracked: Untracked = "normal") -> list[str]:
+        """Changed and untracked files, whatever the user's settings hide from `git status`.
+
+        `normal` names a new folder in place of the files in it.
+        """
+        options = ("--porcelain", "-z", "--no-renames", f"--untracked-files={untracked}")
+        return [entry[3:] for entry in await self.fields("status", *options)]
+
+    async def unstaged(self) -> list[str]:
+        """The tracked files whose content differs from the index."""
+        options = ("--name-only", "-z", "--no-renames", "--no-relative")
+        settings = ("-c", "diff.autoRefreshIndex=true")
+        return await self.fields(*settings, "diff", *options, "--ignore-submodules=untracked")
+
+    async def hidden_from_status(self) -> dict[str, str]:
+        """The blob of each file that is marked `assume-unchanged` or `skip-worktree`."""
+        listed = await self.text("ls-files", "-z", "-v", "--stage")
+        found = re.findall(r"\0[a-zS] \d+ (\w+) \d\t([^\0]+)", f"\0{listed}")
+        return {name: blob for blob, name in found}
+
+    async def tracked_matching(self, patterns: list[str]) -> list[str]:
+        """The index entries, with their blobs, that match patterns in the syntax of .gitignore."""
+        options = ("-z", "--stage", "--cached", "--ignored", *(f"--exclude={p}" for p in patterns))
+        return await self.fields("ls-files", *options) if patterns else []
+
+    async def operation(self) -> str | None:
+        """What this worktree is in the middle of, such as a rebase."""
+        operation, has_reftable = await disk.read(self.folder, _operation_on_disk, self.folder)
+        if has_reftable and not operation:
+            for ref in _OPERATIONS_IN_REFTABLE:
+                if await self.commit(ref):
+                    return _OPERATIONS[ref]
+        return operation
+
+    async def changed(self, old: str, new: str) -> list[str]:
+        """The files in which two commits differ. One that was renamed has both its names."""
+        return await self.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
+
+    async def raw_diff(self, command: str, *arguments: str) -> dict[str, Change]:
+        """What `diff-tree` or `diff-index` finds, by path."""
+        options = ("-r", "-z", "--no-renames", "--ignore-submodules=none")
+        raw = await self.fields(command, *options, *arguments, "--")
+        lines = zip(raw[::2], raw[1::2], strict=True)
+        return {path: Change(path, *header[1:].split()) for header, path in lines}
+
+    async def changed_lines(self, *revisions: str) -> dict[str, str]:
+        """The lines of a patch, wherever they stand, each with its file. A huge patch is cut short.
+
+        A short line, such as `import os`, says little by itself, so its file's name is put before
+        it. `revisions` is one commit, or what else `git diff-tree` takes.
+        """
+        options = ("-r", "--root", "--no-commit-id", "--unified=0", "--binary", "--no-renames")
+        ran = await self.run("diff-tree", *options, *revisions, "--", limit=children.MIB)
+        found, file = {}, ""
+        for line in os.fsdecode(ran.stdout).split("\n"):
+            if line.startswith("diff --git "):
+                file = line.rpartition(" b/")[2]
+            elif line and not line.startswith(_DIFF_HEADERS):
+                is_telling = line[0] in "+-" and len(line) > _TELLING_LENGTH
+                found[line if is_telling else f"{Path(file).name} {line}"] = file
+        return found
+
+    async def worktrees(self) -> list[ListedWorktree]:
+        """The main one comes first."""
+        found = []
+        listed = await self.text("worktree", "list", "--porcelain", "-z")
+        for block in filter(None, listed.split("\0\0")):
+            facts = dict(line.partition(" ")[::2] for line in block.split("\0"))
+            branch = facts.get("branch", "").removeprefix("refs/heads/")
+            found.append(ListedWorktree(Path(facts["worktree"]), branch, "prunable" in facts))
+        return found
+
+
+def _operation_on_disk(worktree: Path) -> tuple[str | None, bool]:
+    """The operation that git's files show, and whether a reftable may hold another."""
+    if not (found := Repository.at(worktree)):
+        return None, False
+    begun = (name for file, name in _OPERATIONS.items() if (found.git_dir / file).exists())
+    return next(begun, None), (found.common_dir / "reftable").exists()
+
+
+def readable(text: str) -> str:
+    """Git's output keeps bytes that are not UTF-8, so that it can name any file. JSON cannot."""
+    return os.fsencode(text).decode(errors="replace")
+
+
+def listed(paths: Iterable[str]) -> str:
+    """Paths for a message: the first few, and how many more there are."""
+    names = sorted(map(readable, paths))
+    more = len(names) - _SHOWN_PATHS
+    return ", ".join(names[:_SHOWN_PATHS]) + (f" and {more} more" if more > 0 else "")
+
+
+def _unusable(problem: str) -> Refused:
+    hint = "Put git 2.38 or later on PATH, and run `rhizoctl config trust` from that shell."
+    return Refused("git_unusable", problem, hint)

@@ -1,0 +1,171 @@
+"""The one list of methods, for this host's clients and for paired hosts.
+
+Dispatch, `rpc.discover` and the method reference all read it.
+"""
+
+import hashlib
+import inspect
+import secrets
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, Literal, Protocol, TypeVar, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from rhizod.base.rpc.errors import Invalid, UnknownMethod, did_you_mean, explain
+
+Handler = TypeVar("Handler", bound=Callable[[Any, Any], Awaitable[Any]])
+P = TypeVar("P", bound=BaseModel)
+R = TypeVar("R")
+
+Audience = Literal["client", "peer", "guest"]
+"""Who may call a method. None can reach another's, even under the same name."""
+
+
+class Model(BaseModel):
+    """Base of everything that crosses the socket or rests in a store."""
+
+    model_config = ConfigDict(
+        defer_build=True,  # keeps the daemon's start quick
+        serialize_by_alias=True,
+        validate_by_name=True,
+    )
+
+
+class Params(Model):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    request_id: str = Field(
+        default_factory=lambda: secrets.token_hex(12),
+        pattern=r"^[A-Za-z0-9_.:-]+$",
+        max_length=128,
+        description="A call repeated with the same value takes effect once.",
+    )
+
+    @property
+    def chosen_request_id(self) -> str:
+        """`request_id` as the caller gave it. A handler sees it with its scope in front."""
+        return self.request_id.split(".", 1)[-1]
+
+
+class Principal(Protocol):
+    def request_scope(self, params: Params) -> str:
+        """Whose call this is: the same over a new connection, and after a restart."""
+
+
+@dataclass(frozen=True)
+class Method(Generic[P, R]):
+    name: str
+    handler: Callable[[Any, P], Awaitable[R]]
+    params: type[P]
+    result: Any
+    waits: bool
+    ordered: bool
+
+    @cached_property
+    def result_adapter(self) -> TypeAdapter[R]:
+        return TypeAdapter(self.result)
+
+    async def __call__(self, caller: Principal, arguments: dict[str, Any] | list[Any]) -> R:
+        if isinstance(arguments, list) and arguments:
+            raise Invalid("invalid_params", "Parameters go by name.", "Pass an object.")
+        try:
+            params = self.params.model_validate(arguments or {})
+        except ValidationError as error:
+            message = explain(error, self.params.model_fields)
+            raise Invalid("invalid_params", message, "Correct it and try again.") from None
+        if isinstance(params, Params) and "request_id" in arguments:
+            # Callers choose their ids, and two may choose alike.
+            scope = f"{self.name} {caller.request_scope(params)}".encode()
+            params.request_id = f"{hashlib.sha256(scope).hexdigest()[:12]}.{params.request_id}"
+        return await self.handler(caller, params)
+
+
+METHODS: dict[Audience, dict[str, Method[Any, Any]]] = {"client": {}, "peer": {}, "guest": {}}
+
+
+def method(
+    name: str, *, waits: bool = False, ordered: bool = False
+) -> Callable[[Handler], Handler]:
+    """Register `async def handler(caller, params)`. Its annotations and docstring are the contract.
+
+    A call that `waits` may block, and is abandoned when its caller cancels it or leaves. Any other
+    runs to its end, and may be `ordered`: it finishes before a later one on its connection starts.
+    """
+    if waits and ordered:
+        raise ValueError(f"{name} would hold up its own cancellation")
+
+    def declare(handler: Handler) -> Handler:
+        register("client", name, handler, waits=waits, ordered=ordered)
+        return handler
+
+    return declare
+
+
+def peer_method(name: str) -> Callable[[Callable[[Any, P], Awaitable[R]]], Method[P, R]]:
+    """Serve `handler(guest, params)` to paired hosts.
+
+    Its annotations check the call here. The caller passes the `Method` to `Links.ask`, and they
+    check the answer there.
+    """
+    return lambda handler: register("peer", name, handler)
+
+
+def register(
+    audience: Audience,
+    name: str,
+    handler: Callable[[Any, P], Awaitable[R]],
+    *,
+    waits: bool = False,
+    ordered: bool = False,
+) -> Method[P, R]:
+    if name in METHODS[audience]:
+        raise ValueError(f"{name} is registered twice")
+    hints = get_type_hints(handler)
+    entry = Method(name, handler, hints["params"], hints["return"], waits, ordered)
+    METHODS[audience][name] = entry
+    return entry
+
+
+def find(name: str, audience: Audience = "client") -> Method[Any, Any]:
+    known = METHODS[audience]
+    if found := known.get(name):
+        return found
+    if audience != "client":
+        hint = f"A {audience} may call: {', '.join(sorted(known))}."
+    else:
+        hint = f"{did_you_mean(name[:64], known)}rpc.discover lists them all."
+    raise UnknownMethod("method_not_found", f"Method not found: {name[:64]}", hint)
+
+
+def openrpc(version: str) -> dict[str, Any]:
+    """Describe every method for clients as an OpenRPC document."""
+    schemas: dict[str, Any] = {}
+
+    def schema_of(annotation: Any) -> dict[str, Any]:
+        schema = TypeAdapter(annotation).json_schema(ref_template="#/components/schemas/{model}")
+        schemas.update(schema.pop("$defs", {}))
+        return schema
+
+    def describe(entry: Method[Any, Any]) -> dict[str, Any]:
+        params = schema_of(entry.params)
+        described = [
+            {"name": name, "required": name in params.get("required", ()), "schema": schema}
+            for name, schema in params["properties"].items()
+        ]
+        return {
+            "name": entry.name,
+            "description": inspect.getdoc(entry.handler),
+            "paramStructure": "by-name",
+            "params": sorted(described, key=lambda param: not param["required"]),  # as OpenRPC asks
+            "result": {"name": "result", "schema": schema_of(entry.result)},
+            "x-waits": entry.waits,
+        }
+
+    return {
+        "openrpc": "1.3.2",
+        "info": {"title": "Rhizo", "version": version},
+        "methods": [describe(find(name)) for name in sorted(METHODS["client"])],
+        "components": {"schemas": schemas},
+    }

@@ -1,0 +1,1 @@
+"""How agents talk and share: mail, events, leases, queues, locks and routing."""

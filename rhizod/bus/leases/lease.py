@@ -1,0 +1,207 @@
+"""What a lease is: the bid that asks for one, and the verified record of one that is held."""
+
+import math
+import re
+import time
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, get_args
+from urllib.parse import unquote
+
+from pydantic import Field, ValidationError
+
+from rhizoctl.common.text import duration, one_line
+from rhizod.base.names import LONGEST, Who
+from rhizod.base.rpc.registry import Model
+from rhizod.bus.leases import scripts
+from rhizod.core.agents.process import Process
+from rhizod.core.agents.roster import Agent
+from rhizod.core.sharing.holder import Holder
+from rhizod.core.store.project import LONGEST_LIFETIME, Project
+from rhizod.core.store.scripts import Row
+from rhizod.core.store.slicing import slices
+
+Kind = Literal["lock", "file", "job", "task", "step", "floor", "leader"]
+Seconds = Annotated[int, Field(ge=1, le=LONGEST_LIFETIME, description="Seconds that it lasts.")]
+Token = Annotated[
+    int | None, Field(ge=1, lt=2**53, description="The fencing token, as proof of holding it.")
+]
+
+_ITEM = re.compile(rf"[\w.:+/@=-]{{0,{LONGEST}}}")
+"""An id or a step's name. It is not signed, so only a single word is let through."""
+_LABELS: dict[Kind, str] = {
+    "lock": "lock '{name}'",
+    "file": "lock 'file:{name}'",
+    "job": "task '{item}' in queue '{name}'",
+    "task": "task '{name}'",
+    "step": "step '{item}' of workflow '{name}'",
+    "floor": "the floor in '{name}'",
+    "leader": "the role '{name}'",
+}
+
+
+@dataclass(frozen=True)
+class Resource:
+    kind: Kind
+    scope: str
+    """A name without white space. A path's is percent-encoded."""
+    item: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.scope}" + (f"/{self.item}" if self.item else "")
+
+    @property
+    def label(self) -> str:
+        return _LABELS[self.kind].format(name=unquote(self.scope), item=self.item)
+
+
+class Terms(Model):
+    """The part of a lease that can reach a model, and so is signed."""
+
+    holder: Who
+    reason: str = ""
+    run_id: str | None = None
+
+    def seal(self, project: Project, kind: str, scope: str) -> str:
+        return project.seal(self, f"lease/{kind}:{scope}")
+
+    @classmethod
+    def of(cls, project: Project, row: dict[str, Any]) -> "Terms | None":
+        """The terms of a stored bid or lease, unless it is forged."""
+        place = f"lease/{row.get('kind')}:{row.get('scope')}"
+        terms = project.unseal(cls, row.get("terms"), place)
+        return terms if terms and terms.holder == row.get("holder", terms.holder) else None
+
+
+@dataclass(frozen=True)
+class Bid:
+    agent: Agent
+    resource: Resource
+    seconds: int
+    ticket: str
+    owner: Process | None
+    keep: bool = False
+    command: bool = False
+    reason: str = ""
+    run_id: str | None = None
+    path: dict[str, Any] | None = None
+    made_at: float = field(default_factory=time.time)
+
+    def for_lua(self, least_token: int) -> dict[str, Any]:
+        project, kind, scope = self.agent.project, self.resource.kind, self.resource.scope
+        terms = Terms(holder=self.agent.name, reason=self.reason, run_id=self.run_id)
+        return {
+            "kind": kind,
+            "scope": scope,
+            "holder": self.agent.name,
+            "terms": terms.seal(project, kind, scope),
+            "ttl": self.seconds * 1000,
+            "ticket": self.ticket,
+            "bid_at": int(self.made_at * 1000),
+            "least_token": str(least_token),
+            "command": self.command,
+            "max_attempts": project.settings.max_attempts,
+        } | ({"path": self.path} if self.path else {})
+
+
+class Lease(Terms):
+    kind: Kind
+    name: str = Field(description="The lock, queue, task, workflow, room or role.")
+    item: str | None = Field(description="The claimed task of a queue, or step of a workflow.")
+    resource: str = Field(description="What `lease.watch` and events call it.")
+    fencing_token: int
+    ttl: int = Field(description="Seconds left.")
+    lease_sec: int
+    acquired_at: int
+    expires_at: int
+    command: bool = Field(description="A running command holds it, and it ends with that.")
+
+    @classmethod
+    def of(cls, project: Project, row: dict[str, Any] | None) -> "Lease | None":
+        """A stored lease, unless it is forged."""
+        if not row or not (terms := Terms.of(project, row)) or row["kind"] not in get_args(Kind):
+            return None
+        try:
+            if not _ITEM.fullmatch(row.get("item", "")):
+                return None
+            resource = Resource(row["kind"], row["scope"], row.get("item"))
+            return cls(
+                **terms.__dict__,
+                kind=resource.kind,
+                name=f"file:{unquote(resource.scope)}" if row["kind"] == "file" else row["scope"],
+                item=resource.item,
+                resource=str(resource),
+                fencing_token=row["token"],
+                ttl=math.ceil(row["left"] / 1000),
+                lease_sec=row["ttl"] // 1000,
+                acquired_at=row["acquired_at"] // 1000,
+                expires_at=row["expires_at"] // 1000,
+                command=row["command"],
+            )
+        except (KeyError, TypeError, ValidationError):
+            return None
+
+    @property
+    def place(self) -> Resource:
+        scope = self.resource.partition(":")[2]
+        return Resource(self.kind, self.name if self.item else scope, self.item)
+
+    @property
+    def held_by(self) -> str:
+        """Who has it, why and for how long, to end a sentence with."""
+        return self.held_as(self.holder)
+
+    def held_as(self, address: str) -> str:
+        who = f"a command of {address}" if self.command else address
+        why = f" ({one_line(self.reason)})" if self.reason else ""
+        return f"{who}{why} for another {duration(self.ttl)}"
+
+
+def by_token(holder: Holder, token: int) -> scripts.Proof:
+    """Anyone may see a token, so from a guest it is good only for that guest's leases."""
+    return {"token": str(token)} | ({"from": f"@{holder.guest}"} if holder.guest else {})
+
+
+async def stored(
+    project: Project,
+    *resources: Resource | str,
+    holder: str | None = None,
+    prefix: str | None = None,
+) -> AsyncIterator[Row]:
+    """What `look` finds, before it is verified. A lease may come twice."""
+    for named in slices(map(str, resources)) if resources else [None]:
+        cursor = None
+        while True:
+            found = await scripts.look(
+                project, resources=named, holder=holder, prefix=prefix, cursor=cursor
+            )
+            for row in found["leases"]:
+                yield row
+            if found.get("cursor") in (None, cursor):
+                break
+            cursor = found["cursor"]
+
+
+async def look(
+    project: Project,
+    *resources: Resource | str,
+    holder: str | None = None,
+    kind: Kind | None = None,
+    scope: str | None = None,
+) -> list[Lease]:
+    """The live leases on some resources, or of one `holder` or `kind`, or else all of them.
+
+    With `scope`, only those on the items of that queue or workflow.
+    """
+    prefix = f"{kind}:{scope}/" if scope else kind and f"{kind}:"
+    rows = stored(project, *resources, holder=holder, prefix=prefix)
+    found = {lease.resource: lease async for row in rows if (lease := Lease.of(project, row))}
+    return [found[resource] for resource in sorted(found)]
+
+
+async def lease_on(project: Project, resource: Resource | str) -> Lease | None:
+    return next(iter(await look(project, resource)), None)
+
+
+async def held_by(agent: Agent) -> list[Lease]:
+    return await look(agent.project, holder=agent.name)

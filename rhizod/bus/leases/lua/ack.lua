@@ -1,0 +1,16 @@
+-- Finish with a claimed job or, if it failed verification, quarantine it.
+--
+-- A        resource, proof, rejected? (the reason)
+-- Returns  {lease?, done}
+local jobs = require "queues/jobs"
+local leases = require "leases/leases"
+
+local lease = leases.live(A.resource)
+if not leases.proves(A.proof, lease) then return { lease = lease } end
+leases.remove(lease, "released")
+local job = jobs.load(lease.scope, lease.item)
+if job then
+  if A.rejected then jobs.quarantine(lease.scope, job.id, jobs.record(job), A.rejected) end
+  jobs.finish(job, A.rejected and "rejected" or "acked")
+end
+return { lease = lease, done = true }

@@ -1,0 +1,7 @@
+-- Read a line.
+--
+-- A        kind, scope
+-- Returns  the bids that wait, oldest first
+local line = require "leases/line"
+
+return line.present(line.load(A))

@@ -1,0 +1,374 @@
+"""Leases follow life. This daemon keeps a record of those that were granted through it, so that it
+can renew them while their holder works, free them when it dies, and say when one is lost."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+
+import trio
+from pydantic import Field
+
+from rhizod.base.extension import ExtensionPoint, Port
+from rhizod.base.rpc.errors import RhizoError, may_pass
+from rhizod.base.rpc.registry import Model, Params
+from rhizod.bus.leases import scripts
+from rhizod.bus.leases.lease import Bid, Lease, Seconds, Terms, by_token, held_by, lease_on, look
+from rhizod.bus.mail import sending
+from rhizod.core.agents import roster
+from rhizod.core.agents.owner_watcher import OwnerWatcher
+from rhizod.core.agents.presence import Presence, Reason
+from rhizod.core.agents.process import Process
+from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.projects import Projects, catches_up, chore
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing.crossing import errand
+from rhizod.core.sharing.holder import Deputy, Holder
+from rhizod.core.sharing.homes import Homes
+from rhizod.core.store.project import Again, Project
+from rhizod.core.store.scripts import Script
+
+SHORTEST_PAUSE = 0.4
+DEADLINES = "deadlines"
+END = "lease.end"
+_REVIVE = Script("leases/revive")
+
+touched: ContextVar[set[str] | None] = ContextVar("touched", default=None)
+"""Gathers the resources whose leases a guest's call grants, renews or ends."""
+
+Witness = Callable[[Daemon, Agent], bool]
+
+
+says_working = Port[Witness]()
+"""An agent's leases are renewed for as long as this says that it works."""
+keeps_task = ExtensionPoint[Witness]()
+"""Its task's lease is also renewed while any of these says that it is held up."""
+
+
+class TrackedLease(Model):
+    project_key: str
+    resource: str
+    label: str
+    holder: str
+    token: int
+    seconds: int
+    expires_at: float
+    """By this host's wall clock, which runs on through a laptop's sleep."""
+    owner: Process | None
+    keep: bool
+    command: bool
+    give_up_at: float | None = None
+    """On a guest, by `uptime`: when it must count as lost, so that the home can grant it again."""
+    void: scripts.Why | None = None
+    """On a guest: why it was given up, until the home has confirmed that."""
+
+    @classmethod
+    def of(
+        cls, project: Project, lease: Lease, owner: Process | None, *, keep: bool
+    ) -> "TrackedLease":
+        return cls(
+            project_key=project.key,
+            resource=lease.resource,
+            label=lease.place.label,
+            holder=lease.holder,
+            token=lease.fencing_token,
+            seconds=lease.lease_sec,
+            expires_at=time.time() + lease.ttl,
+            owner=owner,
+            keep=keep,
+            command=lease.command,
+        )
+
+    @property
+    def key(self) -> str:
+        return f"{self.project_key} {self.token}"
+
+
+def _note(resource: str) -> None:
+    if (resources := touched.get()) is not None:
+        resources.add(resource)
+
+
+def _cause_of_loss(tracked: TrackedLease) -> str:
+    if tracked.expires_at - 1 <= time.time():
+        return "It ran out."
+    kind, _, name = tracked.resource.partition(":")
+    if kind == "task":
+        return f"It may have been cancelled or taken back: see `rhizoctl task get {name}`."
+    return "It was freed elsewhere, or Redis lost its data."
+
+
+class Renewer:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._tracked = daemon.database.table("leases", TrackedLease)
+        self._look_at: dict[str, float] = {}
+        self._next_round: dict[str, float] = {}
+        self._ending: Counter[tuple[str, str]] = Counter()
+        self._watch = daemon.part(OwnerWatcher).watch
+        self.highest_token = max((tracked.token for tracked in self._tracked.values()), default=0)
+        """New tokens go past it, in case the server has lost both its data and its time."""
+
+    def keep(self, bid: Bid, lease: Lease) -> None:
+        self.highest_token = max(self.highest_token, lease.fencing_token)
+        project = bid.agent.project
+        self.record(project, TrackedLease.of(project, lease, bid.owner, keep=bid.keep))
+
+    def get(self, project: Project, token: int) -> TrackedLease | None:
+        return self._tracked.get(f"{project.key} {token}")
+
+    def renewed(self, project: Project, token: int, seconds: int, *, keep: bool = False) -> None:
+        if tracked := self.get(project, token):
+            change = {"seconds": seconds, "expires_at": time.time() + seconds}
+            self.record(project, tracked.model_copy(update=change | {"keep": tracked.keep or keep}))
+
+    def projects_holding(self, kind: str) -> set[str]:
+        """The keys of those in which this daemon has granted a lease of that kind."""
+        held = (each for each in self._tracked.values() if each.resource.startswith(f"{kind}:"))
+        return {each.project_key for each in held}
+
+    def forget(self, project: Project, token: int) -> None:
+        if tracked := self._tracked.pop(f"{project.key} {token}", None):
+            _note(tracked.resource)
+            if tracked.give_up_at:  # no script here rings for it
+                project.ring(f"lease/{tracked.resource}")
+        self._look_at.pop(f"{project.key} {token}", None)
+
+    @contextmanager
+    def ending(self, project: Project, *resources: str) -> Iterator[None]:
+        """While their holder gives leases up, their absence is no loss to report."""
+        marks = Counter((project.key, resource) for resource in resources)
+        self._ending += marks
+        try:
+            yield
+        finally:
+            self._ending -= marks
+
+    async def renew_due(self, project: Project) -> Again:
+        async def renew(tracked: TrackedLease) -> None:
+            deputy = Deputy(self._daemon, Agent(project, tracked.holder))
+            with suppress(RhizoError):  # it is due again before it lapses
+                await extend(deputy, Extend(resource=tracked.resource, token=tracked.token))
+
+        now = time.time()
+        async with trio.open_nursery() as renewals:
+            for tracked in self.within(project):
+                if self._look_at.get(tracked.key, 0) <= now + SHORTEST_PAUSE / 2:
+                    # The holder may begin to work at any time, so look more often near the end.
+                    pause = max((tracked.expires_at - now) / 2, SHORTEST_PAUSE)
+                    self._look_at[tracked.key] = now + pause
+                    if self._is_working(project, tracked):
+                        renewals.start_soon(renew, tracked)
+        due = [self._look_at.get(tracked.key, 0) for tracked in self.within(project)]
+        planned = self._next_round.get(project.key, 0)
+        if planned > time.time():  # sleeping on until then spares new leases from ringing
+            due.append(planned)
+        self._next_round[project.key] = min(due, default=0)
+        return Again(max(min(due) - time.time(), 0)) if due else Again()
+
+    def revive_overdue(self) -> None:
+        """On the private server, a sleep does not count against a lease that is being renewed."""
+        served, soon = self._daemon.part(Projects).served, time.time() + SHORTEST_PAUSE
+        for tracked in self._tracked.values():
+            project = served.get(tracked.project_key) if tracked.expires_at < soon else None
+            is_ours = project and project.server.private and not tracked.give_up_at
+            if project and is_ours and self._is_working(project, tracked):
+                project.run_first(_REVIVE, resource=tracked.resource, token=str(tracked.token))
+
+    async def report_losses(self, project: Project) -> None:
+        if not (ours := self.within(project)):
+            return
+        live = {lease.fencing_token for lease in await look(project, *(k.resource for k in ours))}
+        for tracked in ours:
+            if tracked.token in live or tracked.give_up_at:  # a guest has the home's word for it
+                self._watch(tracked.owner)
+            elif (
+                tracked.key in self._tracked and (project.key, tracked.resource) not in self._ending
+            ):
+                latest = self._tracked[tracked.key]
+                await self.tell_loss(project, latest, _cause_of_loss(latest))
+                self.forget(project, tracked.token)
+
+    async def free_all_of(self, agent: Agent, reason: Reason) -> None:
+        """Free what an agent held, apart from what has an owner of its own that may live on."""
+        resident = self._daemon.part(Presence).resident(agent)
+        for lease in await held_by(agent):
+            tracked = self.get(agent.project, lease.fencing_token)
+            if tracked and tracked.holder != agent.name:
+                continue  # a guest's copy lags behind a rename
+            shares_fate = tracked and tracked.owner in (None, resident and resident.owner)
+            if not lease.command and (reason == "closed" or shares_fate):
+                why: scripts.Why = "freed" if reason == "closed" else "died"
+                await self.free(agent.project, lease.resource, lease.fencing_token, why)
+
+    def rename(self, new: Agent, token: int) -> None:
+        if tracked := self.get(new.project, token):
+            self._tracked[tracked.key] = tracked.model_copy(update={"holder": new.name})
+
+    def change_owner(self, holder: Agent, old: Process, new: Process) -> None:
+        for tracked in self.within(holder.project):
+            if (tracked.holder, tracked.owner) == (holder.name, old):
+                self._tracked[tracked.key] = tracked.model_copy(update={"owner": new})
+
+    def within(self, project: Project) -> list[TrackedLease]:
+        return [tracked for tracked in self._tracked.values() if tracked.project_key == project.key]
+
+    def record(self, project: Project, tracked: TrackedLease) -> None:
+        self._tracked[tracked.key] = tracked
+        self._watch(tracked.owner)
+        _note(tracked.resource)
+        due = self._look_at[tracked.key] = time.time() + (tracked.expires_at - time.time()) / 3
+        if not time.time() < self._next_round.get(project.key, 0) <= due:
+            self._next_round[project.key] = due
+            project.ring("renewal")
+
+    def _is_working(self, project: Project, tracked: TrackedLease) -> bool:
+        if tracked.void or (tracked.owner and not tracked.owner.is_alive):
+            return False
+        agent = Agent(project, tracked.holder)
+        if tracked.resource.startswith("task:") and any(w(self._daemon, agent) for w in keeps_task):
+            return True
+        return bool(tracked.keep and tracked.owner) or says_working.call(self._daemon, agent)
+
+    async def tell_loss(self, project: Project, tracked: TrackedLease, cause: str) -> None:
+        """A guest and its home may both tell of one loss, and the holder hears of it once."""
+        if not tracked.command:  # a command hears of it through `lease.watch`
+            await sending.tell(
+                self._daemon,
+                Agent(project, tracked.holder),
+                f"You no longer hold {tracked.label}",
+                f"{cause} Token {tracked.token} is void: stop, or take the lease again before you "
+                "go on.",
+                about=f"lost {tracked.resource} {tracked.token}",
+            )
+
+    def make_void(self, project: Project, tracked: TrackedLease, why: scripts.Why) -> None:
+        self._tracked[tracked.key] = tracked.model_copy(update={"void": why})
+        project.ring(f"lease/{tracked.resource}", DEADLINES)
+
+    async def free(self, project: Project, resource: str, token: int, why: scripts.Why) -> None:
+        deputy = Deputy.of_daemon(self._daemon, project)
+        try:
+            await end(deputy, End(resource=resource, token=token, why=why))
+        except RhizoError:
+            if not self._daemon.part(Homes).of(project):
+                raise
+            if tracked := self.get(project, token):  # nothing else need wait for the link
+                self.make_void(project, tracked, why)
+
+    def free_all_owned_by(self, owner: Process) -> None:
+        served = self._daemon.part(Projects).served
+        for tracked in self._tracked.values():
+            if tracked.owner == owner and (project := served.get(tracked.project_key)):
+                self._daemon.insist(self.free, project, tracked.resource, tracked.token, "died")
+
+
+@catches_up.provide
+def revive_leases(daemon: Daemon) -> None:
+    daemon.part(Renewer).revive_overdue()
+
+
+@chore("renewal")
+async def renew_leases(daemon: Daemon, project: Project) -> Again:
+    return await daemon.part(Renewer).renew_due(project)
+
+
+@chore("lost")
+async def report_lost_leases(daemon: Daemon, project: Project) -> Again:
+    await daemon.part(Renewer).report_losses(project)
+    return Again()
+
+
+@chore("reaper")
+async def reap_lapsed_leases(daemon: Daemon, project: Project) -> Again:
+    return Again.in_ms(await scripts.reap(project))
+
+
+async def free_leases(daemon: Daemon, agent: Agent, reason: Reason) -> None:
+    if reason != "lapsed":  # a missed heartbeat is no proof that the work has stopped
+        await daemon.part(Renewer).free_all_of(agent, reason)
+
+
+async def move_leases(daemon: Daemon, old: Agent, new: Agent) -> None:
+    renewer = daemon.part(Renewer)
+    # On a guest, a lease is tracked before its copy is stored.
+    held = {
+        each.token: each.resource for each in renewer.within(old.project) if each.holder == old.name
+    }
+    held |= {lease.fencing_token: lease.resource for lease in await held_by(old)}
+    for token, resource in held.items():
+        asked = Tracked(resource=resource, token=token)
+        try:
+            await _take_over(Deputy(daemon, new), asked)
+        except RhizoError as error:
+            if not daemon.part(Homes).of(new.project):
+                raise
+            if may_pass(error):  # else the home renews it no more, and the rename must not wait
+                daemon.insist(_take_over, Deputy(daemon, new), asked)
+        renewer.rename(new, token)
+
+
+async def catch_up_with_renames(daemon: Daemon, agent: Agent) -> None:
+    """After a wait, which wins its lease under the name that it began with."""
+    presence, seen = daemon.part(Presence), {agent.name}
+    await presence.finish_rename(agent)
+    while not presence.resident(agent):
+        entry = await roster.entry_of(agent)
+        if not (entry and (name := entry.card.renamed_to)) or name in seen:
+            return
+        await move_leases(daemon, agent, agent := Agent(agent.project, name))
+        seen.add(name)
+
+
+class Tracked(Params):
+    resource: str = Field(max_length=4096)
+    token: int
+
+
+class Extend(Tracked):
+    seconds: Seconds | None = None
+
+
+@errand("lease.extend")
+async def extend(holder: Holder, params: Extend) -> None:
+    project, ttl = await holder.project(), params.seconds and params.seconds * 1000
+    proof = by_token(holder, params.token)
+    found = await scripts.renew(project, resource=params.resource, proof=proof, ttl=ttl)
+    _note(params.resource)
+    if found.get("done"):
+        holder.daemon.part(Renewer).renewed(project, params.token, found["lease"]["ttl"] // 1000)
+    else:
+        project.ring("lost")
+
+
+class End(Tracked):
+    why: scripts.Why
+
+
+@errand(END)
+async def end(holder: Holder, params: End) -> None:
+    project, renewer = await holder.project(), holder.daemon.part(Renewer)
+    proof = by_token(holder, params.token)
+    with renewer.ending(project, params.resource):
+        found = await scripts.release(
+            project, resource=params.resource, proof=proof, why=params.why
+        )
+        _note(params.resource)
+        if found.get("done") or not holder.guest:
+            renewer.forget(project, params.token)
+
+
+@errand("lease.take_over")
+async def _take_over(holder: Holder, params: Tracked) -> None:
+    heir, proof = await holder.identify(), by_token(holder, params.token)
+    lease = await lease_on(project := heir.project, params.resource)
+    if lease and lease.holder.endswith(proof.get("from", "")):
+        terms = Terms(holder=heir.name, reason=lease.reason, run_id=lease.run_id)
+        sealed = terms.seal(project, lease.kind, lease.place.scope)
+        await scripts.rename(
+            project, resource=lease.resource, proof=proof, holder=heir.name, terms=sealed
+        )
+        if lease.fencing_token == params.token:
+            holder.daemon.part(Renewer).rename(heir, params.token)
+        _note(lease.resource)

@@ -1,0 +1,89 @@
+"""Announcing a milestone to the project. The event is the letter's type, and decides who wakes."""
+
+import re
+from typing import Literal
+
+from pydantic import Field
+
+from rhizod.base.names import HUMAN
+from rhizod.base.rpc.errors import Refused, did_you_mean
+from rhizod.base.rpc.registry import method
+from rhizod.bus.mail import broadcasting
+from rhizod.bus.mail.blocks import Blocks
+from rhizod.bus.mail.broadcasting import Broadcast, BroadcastReceipt
+from rhizod.core.agents import roster
+from rhizod.core.agents.caller import Acting, Caller
+from rhizod.core.agents.roster import Agent, Entry
+from rhizod.core.sharing.fellows import Fellows
+
+Event = Literal["starting", "pr-opened", "review-request", "review-feedback", "merged", "blocked"]
+
+_REVIEWS = ("review-request", "review-feedback")
+_MENTION = re.compile(r"(?<![\w@/.-])@(\w(?:[\w.@+-]*\w)?)")
+
+
+class Announce(Acting):
+    event: Event
+    detail: str = Field(pattern=r"\S", description="One line, if possible.")
+    task: str | None = Field(None, pattern=r"^[^\s\[\]]+$", max_length=200)
+    tags: list[str] = Field([], description="Only to agents that hold all of these.")
+    to: str | None = Field(None, description="The one agent or `@tag` to wake.")
+
+
+class Announced(BroadcastReceipt):
+    named: list[str] = Field(description="If there are any, it wakes nobody else.")
+
+
+@method("mail.announce", ordered=True)
+async def announce(caller: Caller, params: Announce) -> Announced:
+    """Tell the project's other live agents `[task] event: detail`.
+
+    Only `review-request`, `review-feedback` and `blocked` wake one that is idle. With `to`, or an
+    `@name` or `@tag` in a review's detail, they wake only those.
+    """
+    sender = await caller.agent(params.agent)
+    subject = f"[{params.task}] {params.event}" if params.task else params.event
+    fields = {"subject": subject, "body": f"{subject}: {params.detail}", "type": params.event}
+    message = Broadcast.model_validate(fields)
+    message.request_id = params.request_id
+    tags = broadcasting.tags_in(sender, params.tags)
+    letter = message.letter(sender, to=f"@{','.join(tags)}" if tags else "*", subject=subject)
+    named = await _named(caller, sender, params)
+    live = await broadcasting.live_agents(caller, sender, tags, all_projects=False)
+    audience = [Agent(sender.project, name) for name in named | {agent.name for agent in live}]
+    copies = await broadcasting.fan_out(
+        caller, sender, audience, letter, params.request_id, waking=named
+    )
+    if params.event == "blocked" and HUMAN not in named:  # else its mail is the item
+        caller.daemon.part(Blocks).begin(sender, letter.body)
+    else:
+        caller.daemon.part(Blocks).end(sender)
+    if not tags and (away := sorted(named - {agent.name for agent in live} - {HUMAN})):
+        await caller.warn(f"It waits for the return of {', '.join(away)}, and woke no bystander.")
+    return Announced(**dict(copies.receipt(letter, tags)), named=sorted(named))
+
+
+async def _named(caller: Caller, sender: Agent, params: Announce) -> set[str]:
+    mentions = _MENTION.findall(params.detail.lower()) if params.event in _REVIEWS else []
+    if not (params.to or mentions):
+        return set()
+    fellows = caller.daemon.part(Fellows).living(sender.project)
+    entries = [*await roster.entries(sender.project), *fellows]
+    others = [entry for entry in entries if entry.listed and entry.agent.name != sender.name]
+    if not params.to:  # a word that means nobody, such as a decorator, is just text
+        return {name for word in set(mentions) for name in _meant_by(word, others)}
+    word = sender.project.member_named(params.to, "agent")
+    if not (named := _meant_by(word, others)):
+        guess = did_you_mean(word, (entry.agent.name for entry in others))
+        message = f"No other agent has the name '{word}', and no live one has that tag."
+        raise Refused("unknown_recipient", message, f"{guess}`rhizoctl who` lists them.")
+    return named
+
+
+def _meant_by(word: str, others: list[Entry]) -> set[str]:
+    named = {
+        entry.agent.name
+        for entry in others
+        if word == entry.agent.name or (entry.alive and word in entry.card.tags)
+    }
+    return {HUMAN} if word == HUMAN else named

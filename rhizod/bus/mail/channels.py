@@ -1,0 +1,70 @@
+"""`pub` and `sub`: a message for whoever is waiting on a channel now, and for nobody later."""
+
+import secrets
+from functools import partial
+
+from pydantic import Field
+
+from rhizod.base.rpc.registry import Model, Params, method
+from rhizod.bus.mail import scripts
+from rhizod.bus.mail.reading import seconds_to_wait
+from rhizod.bus.mail.receiving import Timeout
+from rhizod.core.agents.caller import Caller
+from rhizod.core.store.project import Again
+from rhizod.core.store.slicing import slices
+
+
+class Publication(Model):
+    channel: str
+    message: str
+
+
+class Publish(Params):
+    channel: str
+    message: str = Field(min_length=1)
+
+
+class Published(Model):
+    channel: str
+    subscribers: int
+
+
+@method("channel.publish", ordered=True)
+async def publish(caller: Caller, params: Publish) -> Published:
+    """Hand a message to a channel's present subscribers, and count them."""
+    project = await caller.project()
+    project.check_size(params.message, "message")
+    channel = project.normalise(params.channel, "channel")
+    publication = Publication(channel=channel, message=params.message)
+    slots, reached = await scripts.subscribers(project, channel=channel), 0
+    size = project.check_copies(params.message, len(slots))
+    # A repeat finds nobody waiting, and still gets the count that is remembered.
+    for part, some in enumerate([*slices(slots, lambda slot: size)] or [[]]):
+        # Sealed for each subscription, so that it cannot be replayed to a later one.
+        records = {slot: project.seal(publication, f"channel/{slot}") for slot in some}
+        once = f"{params.request_id}.{part}"
+        reached += await scripts.publish(project, once, channel=channel, records=records)
+    return Published(channel=channel, subscribers=reached)
+
+
+class Subscribe(Params):
+    channel: str
+    timeout: Timeout = None
+
+
+@method("channel.receive", waits=True)
+async def receive(caller: Caller, params: Subscribe) -> Publication | None:
+    """Wait for the next message on a channel. Null when the timeout passes."""
+    project = await caller.project()
+    channel = project.normalise(params.channel, "channel")
+    slot = f"{channel} {secrets.token_hex(8)}"
+
+    async def look() -> Publication | Again:
+        record = await scripts.subscribe(project, slot=slot)
+        return project.unseal(Publication, record, f"channel/{slot}") or Again()
+
+    try:
+        timeout = seconds_to_wait(caller, params.timeout)
+        return await project.wait([f"channel/{channel}"], look, timeout)
+    finally:
+        caller.daemon.insist(partial(scripts.unsubscribe, project, slot=slot))

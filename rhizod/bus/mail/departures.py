@@ -1,0 +1,93 @@
+"""What happens to mail and listeners when agents go, or change their names."""
+
+from collections import defaultdict
+from typing import Literal
+
+from rhizod.base import names
+from rhizod.base.rpc.registry import Model, Params, method
+from rhizod.bus.mail import addressing, mailbox, scripts, sending
+from rhizod.bus.mail.letter import SYSTEM
+from rhizod.core.agents import listing, roster
+from rhizod.core.agents.caller import Caller
+from rhizod.core.agents.presence import Reason
+from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.store.slicing import slices
+
+_WHAT_HAPPENED = {
+    "died": "died",
+    "lapsed": "stopped answering",
+    "closed": "was closed",
+    "stopped": "was stopped",
+    "limited": "was stopped by a limit or an API error",
+}
+
+
+async def return_unsettled_mail(
+    daemon: Daemon, agent: Agent, reason: Reason | Literal["limited", "stopped"]
+) -> None:
+    unsettled = await mailbox.everything_on(agent, ["unsettled"])
+    by_sender = defaultdict(list)
+    for each in unsettled:
+        if each.letter and each.letter.sender not in (SYSTEM, agent.name):
+            by_sender[each.letter.sender].append(each)
+    # Senders are told first: after a crash here both steps run again, and a notice goes once.
+    for address, messages in by_sender.items():
+        sender = names.Address.parse(address)
+        who = agent.address_from(addressing.taken_literally(agent.project, sender).project)
+        # A limit may fail many turns, which is no news.
+        tries = [(m.id, reason if reason == "limited" else m.row["attempt"]) for m in messages]
+        await sending.tell_address(
+            daemon,
+            agent.project,
+            sender,
+            f"{who} {_WHAT_HAPPENED[reason]} before finishing with your mail",
+            f"Queued again for {who}'s return: {', '.join(each.id for each in messages)}",
+            about=f"{agent.key} {tries}",
+        )
+    for ids in [*slices(each.id for each in unsettled)] or [[]]:  # even with none, it rings
+        await scripts.requeue(agent.project, agent=agent.name, ids=ids)
+
+
+async def move_mail(daemon: Daemon, old: Agent, new: Agent) -> None:
+    async for each in mailbox.each_on(old, ["inbox", "unsettled", "history"]):
+        if each.letter:
+            record = mailbox.seal(new, each.letter)
+            await scripts.rename(old.project, old=old.name, new=new.name, id=each.id, record=record)
+
+
+class Sweep(Params):
+    dry_run: bool = False
+
+
+class ForeignListener(Model):
+    agent: str
+    host: str
+    pid: int
+    status: Literal["foreign_active"] = "foreign_active"
+
+
+class Swept(Model):
+    pruned_agents: list[str]
+    pruned_listeners: list[str]
+    foreign_listeners: list[ForeignListener]
+    dry_run: bool
+
+
+@method("agent.sweep")
+async def sweep(caller: Caller, params: Sweep) -> Swept:
+    """Take dead agents and stale listeners off the roster. Their mail is kept."""
+    project = await caller.project()
+    hosts = {entry.agent.name: entry.card.host for entry in await roster.entries(project)}
+    agents = await listing.sweep(project, unlist=True, dry_run=params.dry_run)
+    listeners = await scripts.sweep(project, dry_run=params.dry_run)
+    return Swept(
+        pruned_agents=sorted(hosts.keys() & agents),
+        pruned_listeners=sorted(hosts.keys() & listeners["pruned"]),
+        foreign_listeners=[
+            ForeignListener(host=hosts[each["agent"]], **each)
+            for each in listeners["foreign"]
+            if each["agent"] in hosts
+        ],
+        dry_run=params.dry_run,
+    )

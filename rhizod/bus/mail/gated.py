@@ -1,0 +1,22 @@
+"""What mail knows of the gate, which must pass before a reply says that a task is done."""
+
+from collections.abc import Awaitable, Callable
+from typing import Literal
+
+from pydantic import Field
+
+from rhizod.base.extension import Port
+from rhizod.core.agents.caller import Acting, Caller
+
+Verdict = Literal["passed", "skipped"]
+
+
+class Gated(Acting):
+    skip_gate: bool = Field(False, description="Go on without the gate. That is recorded.")
+    gate: Literal["daemon", "client", "passed"] = Field(
+        "daemon", description="It has no effect: the daemon always runs the gate itself."
+    )
+
+
+run_gate = Port[Callable[[Caller, Gated], Awaitable[Verdict | None]]]()
+"""Runs the gate of the caller's folder. It needs worktrees, so `work.gate` provides it."""

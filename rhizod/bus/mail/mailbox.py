@@ -1,0 +1,222 @@
+"""One agent's mail in Redis: putting a letter in, and looking without taking."""
+
+import time
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import Field
+
+from rhizod.base.extension import Port
+from rhizod.base.names import HUMAN
+from rhizod.base.rpc.errors import Refused
+from rhizod.base.rpc.registry import Model
+from rhizod.bus.mail import scripts
+from rhizod.bus.mail.letter import Envelope, Letter
+from rhizod.bus.mail.scripts import Shelf
+from rhizod.core.agents.listing import state_of, with_mail
+from rhizod.core.agents.roster import Agent, Card, Condition
+from rhizod.core.daemon.projects import chore
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.store.project import Again, Project
+from rhizod.core.store.scripts import Row
+from rhizod.core.store.slicing import SLICE
+
+BATCH_BYTES = 8 * 1024 * 1024
+"""A batch of mail ends with the message that takes it past this size."""
+MAX_FORWARDS = 8
+
+State = Literal["queued", "delivered", "settled", "expired", "rejected"]
+
+
+class Receipt(Model):
+    """The message is stored. Nothing more is claimed: `mail.trace` tells what came of it."""
+
+    status: Literal["ENQUEUED"] = "ENQUEUED"
+    id: str
+    recipient: str
+    recipient_status: Literal["ACTIVE", "OFFLINE"]
+    recipient_state: str = Field(description="IDLE, BUSY or the agent's own word, or OFFLINE.")
+    condition: Condition | None = Field(
+        default=None, description="The recipient's, unless it is on a host that has not said."
+    )
+    until: int | None = Field(default=None, description="When its limit lifts, if that is known.")
+    listener_attached: bool
+    inbox_depth: int
+    duplicate: bool = Field(description="This id was sent before, so nothing new was stored.")
+    crossed: int = Field(default=0, description="Unread mail that the sender has from it.")
+    note: str | None = Field(
+        default=None, description="Why it may have to wait, where that is known."
+    )
+
+
+class Kept(Envelope):
+    state: State
+
+
+@dataclass(frozen=True)
+class Shelved:
+    """A stored message. `letter` is None if it failed verification."""
+
+    id: str
+    position: str
+    letter: Letter | None
+    row: scripts.Peeked
+
+    def shown(self) -> Kept:
+        assert self.letter
+        fields = Envelope.fields_for(self.letter, self.row["record"], self.row["attempt"])
+        return Kept(**fields, state=self.row["state"])
+
+
+Explainer = Callable[[Daemon, Agent, str], str | None]
+
+
+explains_waiting = Port[Explainer]()
+"""Why a sender's mail waits for a recipient, for receipts and traces."""
+
+
+def why_waiting(daemon: Daemon, recipient: Agent, sender: str) -> str | None:
+    return explains_waiting.call(daemon, recipient, sender)
+
+
+def topic_of(agent: Agent) -> str:
+    return f"inbox/{agent.name}"
+
+
+def seal(agent: Agent, letter: Letter) -> str:
+    return agent.project.seal(letter, f"inbox/{agent.name}/{letter.id}")
+
+
+def unseal(agent: Agent, message_id: str, record: object) -> Letter | None:
+    letter = agent.project.unseal(Letter, record, f"inbox/{agent.name}/{message_id}")
+    if letter and letter.witness and letter.witness != agent.project.member.daemon:
+        letter.witness = None  # another host's person is not this one's user
+    return letter
+
+
+def _for_lua(recipient: Agent, letter: Letter, force: bool = False) -> Row:
+    return {
+        "agent": recipient.name,
+        "id": letter.id,
+        "sender": letter.sender,
+        "record": seal(recipient, letter),
+        "ttl": (letter.expires_at - int(time.time())) * 1000,
+        "limit": recipient.project.settings.max_inbox_messages,
+        "force": force or recipient.name == HUMAN,
+    } | ({"answers": letter.reply_to} if letter.reply_to else {})
+
+
+async def post_run(recipient: Agent, letters: list[tuple[Letter, str]]) -> int:
+    """Store letters, each under its request id, until one is refused. Returns how many are in."""
+    rows = [_for_lua(recipient, letter) | {"request": once} for letter, once in letters]
+    stored = await scripts.send_run(recipient.project, agent=recipient.name, letters=rows)
+    if recipient.name == HUMAN:
+        recipient.project.server.doorbell.ring_everywhere(topic_of(recipient))
+    return stored
+
+
+async def post(
+    recipient: Agent, letter: Letter, request_id: str, *, force: bool = False
+) -> Receipt | None:
+    """Store a letter, following a renamed recipient. None if nobody ever had that name."""
+    for _ in range(MAX_FORWARDS):
+        project = recipient.project
+        project.foretell(topic_of(recipient))
+        found = await scripts.send(project, request_id, **_for_lua(recipient, letter, force))
+        card = recipient.unseal_card(found.get("card"))
+        if found["outcome"] != "renamed" or not (card and card.renamed_to):
+            break
+        recipient = Agent(project, card.renamed_to)
+    match found["outcome"]:
+        case "unknown" | "renamed":
+            return None
+        case "full":
+            raise Refused(
+                "inbox_full",
+                f"The inbox of '{recipient.name}' is full: {found['depth']} messages.",
+                "Wait until it reads some, or raise max_inbox_messages.",
+            )
+        case "id_taken":
+            raise Refused(
+                "id_taken",
+                f"'{recipient.name}' has a message '{letter.id}' from another sender.",
+                "Choose another id, or leave it out.",
+            )
+    alive = found["alive"]
+    if recipient.name == HUMAN:
+        project.server.doorbell.ring_everywhere(topic_of(recipient))  # it is read in any project
+        alive = alive or not card or card.is_person
+    card = card or Card()
+    is_listening = found["listening"] or (alive and card.wakeable and card.condition != "deaf")
+    condition = card.condition_if(alive=alive)
+    return Receipt(
+        id=letter.id,
+        recipient=recipient.name,
+        recipient_status="ACTIVE" if alive else "OFFLINE",
+        recipient_state=state_of(card.state, alive=alive),
+        condition=with_mail(condition, recipient.name, is_listening=is_listening),
+        until=card.until if alive else None,
+        listener_attached=is_listening,
+        inbox_depth=found["depth"],
+        duplicate=found["outcome"] == "duplicate",
+        crossed=found["crossed"],
+    )
+
+
+async def tell(recipient: Agent, subject: str, body: str, *, about: str, **fields: Any) -> None:
+    """Send a notice from the daemon. Notices that share `about` are delivered once."""
+    fields |= {"to": recipient.name, "subject": subject, "body": body}
+    try:
+        letter = Letter.notice(recipient.project, about, **fields)
+        await post(recipient, letter, letter.id, force=True)
+    except Refused as refusal:
+        if refusal.code == "store_full":
+            raise
+
+
+async def peek(
+    agent: Agent,
+    shelves: list[Shelf],
+    count: int,
+    *,
+    after: str | None = None,
+    newest: bool = False,
+) -> list[Shelved]:
+    """The oldest messages on these shelves, or the newest, from past `after`; oldest first."""
+    found: list[Shelved] = []
+    room, past = BATCH_BYTES, after
+    while (wanted := min(count - len(found), SLICE)) > 0 and room > 0:
+        rows = await scripts.peek(
+            agent.project,
+            agent=agent.name,
+            shelves=shelves,
+            count=wanted,
+            bytes=room,
+            after=past,
+            newest=newest,
+        )
+        found += (
+            Shelved(r["id"], r["position"], unseal(agent, r["id"], r["record"]), r) for r in rows
+        )
+        if len(rows) < wanted:
+            break
+        room, past = room - sum(len(row["record"]) for row in rows), rows[-1]["position"]
+    return sorted(found, key=lambda each: each.position)
+
+
+async def each_on(agent: Agent, shelves: list[Shelf]) -> AsyncIterator[Shelved]:
+    after = None
+    while page := await peek(agent, shelves, SLICE, after=after):
+        for each in page:
+            yield each
+        after = page[-1].position
+
+
+async def everything_on(agent: Agent, shelves: list[Shelf]) -> list[Shelved]:
+    return [each async for each in each_on(agent, shelves)]
+
+
+@chore()
+async def expire_mail(daemon: Daemon, project: Project) -> Again:
+    return Again(0) if await scripts.expire(project) else Again()

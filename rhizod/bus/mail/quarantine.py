@@ -1,0 +1,96 @@
+"""Records that failed verification: kept until someone decides, and never shown."""
+
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError
+
+from rhizod.base.extension import ExtensionPoint
+from rhizod.base.rpc.errors import Refused
+from rhizod.base.rpc.registry import Model, Params, method
+from rhizod.bus.mail import mailbox, scripts
+from rhizod.core.agents import roster
+from rhizod.core.agents.caller import Caller
+from rhizod.core.agents.roster import Agent
+from rhizod.core.store.project import Project
+
+_GENERATED_ID = re.compile(r"[a-z]{2,4}_[0-9a-f]{16}")
+
+
+Restorer = Callable[[Project, dict[str, Any]], Awaitable[bool]]
+
+
+restores = ExtensionPoint[Restorer]()
+"""Let `restorer(project, held)` verify a record of its own kind, and say if it put it back."""
+
+
+@restores
+async def restore_mail(project: Project, held: dict[str, Any]) -> bool:
+    agent = Agent(project, str(held.get("agent")))
+    letter = mailbox.unseal(agent, str(held.get("id")), held.get("record"))
+    if not letter or letter.is_expired:
+        return False
+    return await scripts.quarantine_retry(project, number=held["number"])
+
+
+class Held(Model):
+    number: int
+    agent: str | None
+    id: str | None = Field(description="Null unless it has the form of a generated id.")
+    reason: Literal["signature", "replay"]
+    at: datetime
+    bytes: int
+
+
+class Selection(Params):
+    number: int | None = Field(None, ge=1, lt=10**14, description="Unset means all.")
+
+
+class Retried(Model):
+    returned: list[int]
+    still_held: list[int]
+
+
+@method("quarantine.list")
+async def held(caller: Caller, params: Params) -> list[Held]:
+    """What is in quarantine, oldest first. A forger's own words are never among the fields."""
+    project, found = await caller.project(), []
+    known = {entry.agent.name for entry in await roster.entries(project)}
+    for row in await scripts.quarantine_list(project):
+        agent = row["agent"] if str(row.get("agent")) in known else None
+        message_id = row["id"] if _GENERATED_ID.fullmatch(str(row.get("id"))) else None
+        with suppress(ValidationError):
+            found.append(Held.model_validate(row | {"agent": agent, "id": message_id}))
+    return sorted(found, key=lambda each: each.number)
+
+
+@method("quarantine.retry")
+async def retry(caller: Caller, params: Selection) -> Retried:
+    """Verify again, and return what now passes to its inbox or queue."""
+    project, result = await caller.project(), Retried(returned=[], still_held=[])
+    for number in (
+        [params.number] if params.number else [h.number for h in await held(caller, params)]
+    ):
+        if not (rows := await scripts.quarantine_list(project, number=number)):
+            raise _no_such(number)
+        passed = any([await restore(project, rows[0]) for restore in restores])
+        (result.returned if passed else result.still_held).append(number)
+    return result
+
+
+@method("quarantine.purge")
+async def purge(caller: Caller, params: Selection) -> int:
+    """Destroy records in quarantine. Returns how many."""
+    project = await caller.project()
+    purged = await scripts.quarantine_purge(project, params.request_id, number=params.number)
+    if params.number and not purged:
+        raise _no_such(params.number)
+    return purged
+
+
+def _no_such(number: int) -> Refused:
+    hint = "`rhizoctl quarantine list` shows the numbers."
+    return Refused("unknown_record", f"Quarantine holds no record {number}.", hint)

@@ -1,0 +1,44 @@
+"""Bounding the bytes of settled mail. Older large letters keep only the start of their body, which
+is enough to list them, trace them and reply to them."""
+
+from typing import NotRequired, TypedDict
+
+from rhizod.bus.mail import mailbox
+from rhizod.bus.mail.letter import Letter
+from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.projects import chore
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.store.project import Again, Project
+from rhizod.core.store.scripts import script
+
+CHARACTERS_KEPT = 1000
+
+
+class _Settled(TypedDict):
+    agent: str
+    id: str
+    offset: str
+    record: NotRequired[str]
+
+
+@script("mail/shorten", fetches=True)
+async def _shorten(
+    project: Project, /, *, budget: int, done: _Settled | None
+) -> _Settled | None: ...
+
+
+@chore("large_settled")
+async def shorten_settled_mail(daemon: Daemon, project: Project) -> Again:
+    budget, due = project.settings.max_settled_bytes, None
+    while due := await _shorten(project, budget=budget, done=due):
+        agent = Agent(project, due["agent"])
+        if letter := mailbox.unseal(agent, due["id"], due.pop("record", None)):
+            due["record"] = mailbox.seal(agent, _shortened(letter))
+    return Again()
+
+
+def _shortened(letter: Letter) -> Letter:
+    if (dropped := len(letter.body) - CHARACTERS_KEPT) <= 0:
+        return letter
+    note = f"[Rhizo no longer keeps the other {dropped} characters: see max_settled_bytes.]"
+    return letter.model_copy(update={"body": f"{letter.body[:CHARACTERS_KEPT]}\n{note}"})

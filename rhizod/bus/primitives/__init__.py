@@ -1,0 +1,1 @@
+"""Locks, the floor, leaders, ballots, blackboards and workflows."""

@@ -1,0 +1,237 @@
+"""The blackboard: rooms of shared values and lists."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+from typing import Annotated, Literal, NamedTuple
+
+import trio
+from pydantic import Field
+
+from rhizod.base import names
+from rhizod.base.rpc.errors import Refused
+from rhizod.base.rpc.registry import Model, Params
+from rhizod.bus.leases import transactions
+from rhizod.bus.leases.transactions import Transaction
+from rhizod.core.sharing.crossing import shared_method
+from rhizod.core.sharing.holder import Holder
+from rhizod.core.store.project import LONGEST_LIFETIME, Project
+from rhizod.core.store.slicing import slices
+
+Key = Annotated[str, Field(min_length=1, max_length=names.LONGEST)]
+Text = Annotated[str, Field(min_length=1)]
+
+
+class Note(Model):
+    """A value, or one entry of a list."""
+
+    key: str
+    text: str
+
+
+class Counts(Model):
+    rev: int = Field(default=0, description="How often the value has been set.")
+    length: int = Field(default=0, description="Entries in the list.")
+
+
+class Room(Params):
+    room: str
+
+    async def transaction(self, holder: Holder) -> Transaction:
+        project = await holder.project()
+        return Transaction(
+            project, f"board:{project.normalise(self.room, 'room')}", warn=holder.warn
+        )
+
+    async def change(
+        self, holder: Holder, decide: Callable[[Transaction], Awaitable[Counts]], part: int = 0
+    ) -> Counts:
+        room = await self.transaction(holder)
+
+        async def announced(transaction: Transaction) -> Counts:
+            transaction.emit("blackboard.changed", room=room.name.removeprefix("board:"))
+            return await decide(transaction)
+
+        request = f"{self.request_id}.{part}"
+        return await transactions.change(
+            holder.daemon, room.project, room.name, request, Counts, announced
+        )
+
+
+class Writing(Room):
+    ttl: int | None = Field(
+        None,
+        ge=0,
+        le=LONGEST_LIFETIME,
+        description="Seconds that the whole room lasts; 0 is for ever. Unset means `message_ttl`.",
+    )
+
+    def write(self, transaction: Transaction, key: str, text: str, *place: str) -> None:
+        settings = transaction.project.settings
+        _check(transaction.project, key, text)
+        transaction.put(Note(key=key, text=text), *place)
+        transaction.expire_in(settings.message_ttl if self.ttl is None else self.ttl)
+
+    def set(self, transaction: Transaction, key: str, counts: Counts, text: str) -> None:
+        counts.rev += 1
+        self.write(transaction, key, text, "value", key)
+        transaction.put(counts, "counts", key)
+
+    def append(self, transaction: Transaction, key: str, counts: Counts, text: str) -> None:
+        counts.length += 1
+        self.write(transaction, key, text, "list", key, f"{counts.length:09}")
+        transaction.put(counts, "counts", key)
+
+
+def _check(project: Project, key: str, text: str) -> None:
+    names.check_length(key, "key", project.settings.max_name_length)
+    project.check_size(text, "value")
+
+
+async def _counts(transaction: Transaction, key: str) -> Counts:
+    return await transaction.get(Counts, "counts", key) or Counts()
+
+
+class Set(Writing):
+    key: Key
+    value: Text
+    if_rev: int | None = Field(None, ge=0, description="Only at this revision; 0 means unset.")
+
+
+@shared_method("blackboard.set")
+async def set_value(holder: Holder, params: Set) -> Counts:
+    """Set a value, and raise its revision."""
+
+    async def decide(transaction: Transaction) -> Counts:
+        counts = await _counts(transaction, params.key)
+        if params.if_rev not in (None, counts.rev):
+            message = f"'{params.key}' is at revision {counts.rev}, not {params.if_rev}."
+            hint = "Read it again, and merge your change."
+            raise Refused("revision_mismatch", message, hint, rev=counts.rev)
+        params.set(transaction, params.key, counts, params.value)
+        return counts
+
+    return await params.change(holder, decide)
+
+
+class Append(Writing):
+    key: Key
+    entry: Text
+
+
+@shared_method("blackboard.append")
+async def append(holder: Holder, params: Append) -> Counts:
+    """Add an entry to a list."""
+
+    async def decide(transaction: Transaction) -> Counts:
+        params.append(
+            transaction, params.key, counts := await _counts(transaction, params.key), params.entry
+        )
+        return counts
+
+    return await params.change(holder, decide)
+
+
+class Keyed(Room):
+    key: Key
+
+
+class Content(Model):
+    value: str | list[str] | None = Field(description="A value hides a list of the same name.")
+    rev: int
+
+
+@shared_method("blackboard.get")
+async def get(holder: Holder, params: Keyed) -> Content:
+    """A value or a list, with the revision to give to `if_rev`."""
+    transaction = await params.transaction(holder)
+    # The revision is read first, so that a race can only make it too old, which `if_rev` refuses.
+    rev = (await _counts(transaction, params.key)).rev
+    if note := await transaction.get(Note, "value", params.key):
+        return Content(value=note.text, rev=rev)
+    entries = [note.text for note in await transaction.all(Note, "list", params.key)]
+    return Content(value=entries or None, rev=rev)
+
+
+class Snapshot(Model):
+    room: str
+    kv: dict[str, str]
+    lists: dict[str, list[str]]
+
+
+@shared_method("blackboard.snapshot")
+async def snapshot(holder: Holder, params: Room) -> Snapshot:
+    """All that a room holds."""
+    transaction, lists = await params.transaction(holder), defaultdict(list)
+    values = {note.key: note.text for note in await transaction.all(Note, "value")}
+    for note in await transaction.all(Note, "list"):
+        lists[note.key].append(note.text)
+    return Snapshot(room=transaction.name.removeprefix("board:"), kv=values, lists=lists)
+
+
+class _Step(NamedTuple):
+    action: Literal["set", "clear", "append"]
+    key: str
+    text: str
+
+
+class Load(Writing):
+    kv: dict[Key, Text] = {}
+    lists: dict[Key, list[Text]] = {}
+
+    def steps(self) -> Iterator[list[_Step]]:
+        """What it takes to load them, in slices."""
+
+        def each() -> Iterator[_Step]:
+            yield from (_Step("set", key, value) for key, value in self.kv.items())
+            for key, entries in self.lists.items():
+                yield _Step("clear", key, "")
+                yield from (_Step("append", key, entry) for entry in entries)
+
+        return slices(each(), lambda step: len(step.text))
+
+
+@shared_method("blackboard.load")
+async def load(holder: Holder, params: Load) -> None:
+    """Merge a snapshot's values into a room, and replace the lists of the same names.
+
+    A large one is checked whole, and then written in parts, between which others may read or write.
+    """
+    project = await holder.project()
+
+    async def decide(steps: list[_Step], transaction: Transaction) -> Counts:
+        counts = {key: await _counts(transaction, key) for key in {step.key for step in steps}}
+        for action, key, text in steps:
+            if action == "set":
+                params.set(transaction, key, counts[key], text)
+            elif action == "append":
+                params.append(transaction, key, counts[key], text)
+            else:
+                transaction.erase("list", key)
+                if counts[key].length:  # its entries may come in the next part, or there are none
+                    counts[key].length = 0
+                    transaction.put(counts[key], "counts", key)
+        return Counts()
+
+    for steps in params.steps():
+        for step in steps:
+            _check(project, step.key, step.text)
+        await trio.lowlevel.checkpoint()
+    for part, steps in enumerate(params.steps()):
+        await params.change(holder, partial(decide, steps), part)
+
+
+class Delete(Room):
+    key: Key | None = Field(None, description="Unset means everything in the room.")
+
+
+@shared_method("blackboard.delete")
+async def delete(holder: Holder, params: Delete) -> None:
+    """Remove a key's value, list and revision, or empty the room."""
+
+    async def decide(transaction: Transaction) -> Counts:
+        for kind in ("value", "list", "counts"):
+            transaction.erase(kind, *filter(None, [params.key]))
+        return Counts()
+
+    await params.change(holder, decide)

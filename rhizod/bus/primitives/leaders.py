@@ -1,0 +1,85 @@
+"""Leaders: one agent at a time in a role, and standbys that take over when it dies."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from rhizod.base.names import Who
+from rhizod.base.rpc.errors import Refused
+from rhizod.base.rpc.registry import Model, Params
+from rhizod.bus.leases import holding
+from rhizod.bus.leases.holding import Proving, Queueing
+from rhizod.bus.leases.lease import Lease, Resource, Seconds, Terms, lease_on
+from rhizod.core.sharing.crossing import shared_method
+from rhizod.core.sharing.holder import Holder
+from rhizod.core.store.sealing import signature_of
+
+
+class Role(Params):
+    role: str
+
+    async def resource(self, holder: Holder) -> Resource:
+        return Resource("leader", (await holder.project()).normalise(self.role, "role"))
+
+
+class Acquire(Role, Queueing):
+    lease: Seconds = 30
+
+
+@shared_method("leader.acquire", waits=True)
+async def acquire(holder: Holder, params: Acquire) -> Lease:
+    """Become the leader or, with `wait`, stand by until the role is free."""
+    bid = await params.bid(holder, await params.resource(holder), params.lease)
+    return await holding.acquire(holder, bid, params)
+
+
+class Renew(Role, Proving):
+    lease: Seconds | None = None
+
+
+@shared_method("leader.renew")
+async def renew(holder: Holder, params: Renew) -> Lease:
+    """Lead for `lease` seconds from now, by default as long as before."""
+    return await holding.renew(holder, await params.resource(holder), params, params.lease)
+
+
+class Leadership(Model):
+    role: str
+    leader: Who = Field(default="", description="Empty if the role is vacant.")
+    status: Literal["active", "vacant"] = "vacant"
+    ttl: int = 0
+    acquired_at: int | None = None
+    lease_sec: int | None = None
+    fencing_token: int | None = None
+    sig: str | None = None
+
+
+class Resign(Role, Proving):
+    pass
+
+
+@shared_method("leader.resign")
+async def resign(holder: Holder, params: Resign) -> Leadership:
+    """Give up a role. It is no error if the role is vacant already."""
+    role = await params.resource(holder)
+    try:
+        await holding.let_go(holder, role, params)
+    except Refused as refusal:
+        if refusal.code != "not_held":
+            raise
+    return Leadership(role=role.scope)
+
+
+@shared_method("leader.status")
+async def status(holder: Holder, params: Role) -> Leadership:
+    """Who leads, and for how much longer."""
+    project, role = await holder.project(), await params.resource(holder)
+    if not (lease := await lease_on(project, role)):
+        return Leadership(role=role.scope)
+    return Leadership(
+        role=role.scope,
+        leader=lease.holder,
+        status="active",
+        sig=signature_of(Terms(holder=lease.holder).seal(project, role.kind, role.scope)),
+        **lease.model_dump(include={"ttl", "acquired_at", "lease_sec", "fencing_token"}),
+    )

@@ -1,0 +1,206 @@
+"""Locks: on any name, or with `file:` on a path, a folder or a glob."""
+
+import math
+import random
+from functools import partial
+from typing import Self
+
+import trio
+from pydantic import Field
+
+from rhizod.base import disk, names
+from rhizod.base.rpc.errors import Invalid, Refused
+from rhizod.base.rpc.registry import Params, method
+from rhizod.bus.leases import holding, runs, scripts
+from rhizod.bus.leases.holding import Proving, Queueing
+from rhizod.bus.leases.lease import Lease, Resource, Seconds, lease_on, look
+from rhizod.bus.leases.renewal import Renewer
+from rhizod.bus.primitives import files
+from rhizod.bus.primitives.files import Lock
+from rhizod.bus.primitives.paths import Namer, Pattern
+from rhizod.core.agents.caller import Acting, Caller
+from rhizod.core.agents.presence import Presence
+from rhizod.core.sharing.crossing import errand, shared_method
+from rhizod.core.sharing.holder import Holder, require_home
+from rhizod.core.sharing.homes import Homes
+from rhizod.core.store.project import Project
+
+FILE = "file:"
+
+
+class Named(Params):
+    name: str = Field(description="Any name, or `file:` and a path, a folder or a glob.")
+
+    async def readings(self, holder: Holder) -> list[tuple[Resource, Pattern | None]]:
+        project, name = await holder.project(), self.name.strip()
+        if not name.lower().startswith(FILE):
+            return [(Resource("lock", _plain(project, name)), None)]
+        path, limit = name[len(FILE) :], project.settings.max_name_length
+        if holder.guest:  # its own host has read it, and this one's disk is none of its business
+            pattern = Pattern.as_written(path, limit)
+            return [(Resource("file", pattern.scope), pattern)]
+        standpoint = files.standpoint(holder.daemon, project, holder.cwd)
+        found = await disk.read(holder.cwd or "/", lambda: Namer(standpoint).readings(path, limit))
+        return [(Resource("file", pattern.scope), pattern) for pattern in found]
+
+    async def held(self, holder: Holder, proof: dict[str, str]) -> Resource:
+        """The reading that the caller holds, since making or removing a file changes the first."""
+        resources = [resource for resource, _ in await self.readings(holder)]
+        leases = await look(await holder.project(), *resources) if resources[1:] else []
+        ours = {lease.place for lease in leases if holding.proves(proof, lease)}
+        return next((each for each in resources if each in ours), resources[0])
+
+    async def for_home(self, holder: Holder) -> Self:
+        readings = dict(reversed(found := await self.readings(holder)))
+        proof = await self.claim_to_hold(holder)
+        pattern = readings[await self.held(holder, proof) if proof else found[0][0]]
+        return self.model_copy(update={"name": FILE + pattern.written}) if pattern else self
+
+    async def claim_to_hold(self, holder: Holder) -> dict[str, str] | None:
+        return await self.proof(holder) if isinstance(self, Proving) else None
+
+
+def _plain(project: Project, name: str) -> str:
+    """Unlike other names, a lock's may have parts, as in `deploy/staging`."""
+    names.check_length(name, "lock", project.settings.max_name_length)
+    try:
+        return "/".join(project.normalise(part, "lock") for part in name.split("/"))
+    except Invalid as error:
+        hint = f"{error.hint} To lock a path, write file:PATH."
+        raise Invalid(error.code, f"{name!r} is not a valid lock name.", hint) from None
+
+
+class Acquire(Named, Queueing):
+    ttl: Seconds = 30
+    reason: str = Field("", max_length=200, description="Shown to those whom it keeps out.")
+
+
+@method("lock.acquire", waits=True)
+async def acquire(caller: Caller, params: Acquire) -> Lease:
+    """Take a lock. If it is held, even under the caller's name, the error `held` says by whom."""
+    if caller.daemon.part(Homes).of(await caller.project()):
+        resource, pattern = (await params.readings(caller))[0]
+        if pattern:
+            return await _acquire_as_guest(caller, params, resource, pattern)
+    return await _acquire(caller, params)
+
+
+@errand("lock.acquire", waits=True)
+async def _acquire(holder: Holder, params: Acquire) -> Lease:
+    resource, pattern = (await params.readings(holder))[0]
+    path = pattern.for_lua() if pattern else None
+    bid = await params.bid(holder, resource, params.ttl, reason=params.reason, path=path)
+    if not pattern or holder.guest:
+        return await holding.acquire(holder, bid, params)
+    held_elsewhere = partial(_held_elsewhere, holder, resource, pattern)
+    return await holding.acquire(holder, bid, params, held_elsewhere)
+
+
+async def _acquire_as_guest(
+    caller: Caller, params: Acquire, resource: Resource, pattern: Pattern
+) -> Lease:
+    """The home cannot see this host's other projects, so they are asked before and after it."""
+    agent, has_warned = await caller.agent(params.agent), False
+    deadline = trio.current_time() + ((params.timeout or math.inf) if params.wait else 0)
+    held_elsewhere = partial(_held_elsewhere, caller, resource, pattern)
+    while True:
+        if not (refusal := await held_elsewhere()):
+            lease = await _acquire(caller, params)
+            free, token = caller.daemon.part(Renewer).free, lease.fencing_token
+            give_back = partial(free, agent.project, lease.resource, token, "returned")
+            try:
+                if not (refusal := await held_elsewhere()):
+                    return lease
+            except BaseException:
+                if not caller.daemon.stopping.is_set():  # else the caller comes back for it
+                    caller.daemon.spawn(give_back)
+                raise
+            with trio.CancelScope(shield=True):
+                await give_back()
+        pause = holding.OTHER_PROJECT_POLL * random.random()
+        if (left := deadline - trio.current_time() - pause) <= 0:
+            raise refusal
+        if not has_warned:
+            await caller.warn(f"{refusal.message} Waiting.")
+        has_warned, params.timeout = True, params.timeout and left
+        with caller.daemon.part(Presence).waiting(agent):
+            await trio.sleep(pause)
+        if params.run_id and (ended := await runs.check(caller, runs.Run(run_id=params.run_id))):
+            raise ended.refusal()
+
+
+async def _held_elsewhere(holder: Holder, resource: Resource, pattern: Pattern) -> Refused | None:
+    found = await files.in_other_projects(holder.daemon, await holder.project(), [pattern])
+    lock = found.get(pattern)
+    return holding.held_by_another(resource, lock, lock.address) if lock else None
+
+
+class Renew(Named, Proving):
+    ttl: Seconds | None = None
+    keep: bool = Field(False, description="From now on, renew it while its owner lives.")
+
+
+@shared_method("lock.renew")
+async def renew(holder: Holder, params: Renew) -> Lease:
+    """Make a held lock last `ttl` seconds from now, by default as long as before."""
+    resource = await params.held(holder, await params.proof(holder))
+    return await holding.renew(holder, resource, params, params.ttl, keep=params.keep)
+
+
+class Release(Named, Proving):
+    force: bool = Field(False, description="Free it whoever holds it. The holder is told.")
+
+
+@shared_method("lock.release")
+async def release(holder: Holder, params: Release) -> Lease:
+    """Give up a lock."""
+    proof = await params.proof(holder)
+    resource = await params.held(holder, proof)
+    if not params.force:
+        return (await holding.let_go(holder, resource, params))[0]
+    require_home(holder, "free a lock by force")
+    project = await holder.project()
+    found = await scripts.release(
+        project, params.request_id, resource=str(resource), proof=None, why="freed"
+    )
+    if lease := Lease.of(project, found.get("lease")):
+        return lease
+    raise holding.not_held(resource, proof, None)
+
+
+class Check(Named):
+    token: int
+
+    async def claim_to_hold(self, holder: Holder) -> dict[str, str]:
+        return {"token": str(self.token)}
+
+
+@shared_method("lock.check")
+async def check(holder: Holder, params: Check) -> Lease:
+    """The lock, if this token still holds it. Otherwise an error."""
+    proof = {"token": str(params.token)}
+    resource = await params.held(holder, proof)
+    lease = await lease_on(await holder.project(), resource)
+    if not lease or lease.fencing_token != params.token:
+        raise holding.not_held(resource, proof, lease)
+    return lease
+
+
+@shared_method("lock.list")
+async def list_locks(holder: Holder, params: Params) -> list[Lease]:
+    """The locks that are held, by name."""
+    return [each for each in await look(await holder.project()) if each.kind in ("lock", "file")]
+
+
+class Conflicts(Acting):
+    paths: list[str] = Field(max_length=100_000, description="Absolute, or relative to `cwd`.")
+
+
+@method("lock.conflicts")
+async def conflicts(caller: Caller, params: Conflicts) -> list[Lock]:
+    """Other agents' file locks on these paths."""
+    agent = await caller.identify(params.agent)
+    if stale := caller.daemon.part(Homes).why_stale(agent.project):
+        await caller.warn(stale)
+    standpoint = files.standpoint(caller.daemon, agent.project, caller.cwd)
+    return await files.in_the_way(caller.daemon, agent, await files.named(standpoint, params.paths))

@@ -1,0 +1,123 @@
+"""Tasks in a queue, as Redis keeps them: their names, their seal, and news for their submitter."""
+
+from datetime import date
+from typing import Any
+
+from rhizod.base import names
+from rhizod.base.rpc.registry import Params
+from rhizod.bus.leases.lease import Resource, Terms, held_by
+from rhizod.bus.mail import mailbox, quarantine, sending, tracing
+from rhizod.bus.mail.letter import Envelope, Letter
+from rhizod.bus.queues import scripts
+from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.projects import chore
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing.crossing import errand
+from rhizod.core.sharing.holder import Deputy, Holder
+from rhizod.core.store.project import Again, Project
+
+DEAD = "dlq:"
+
+_WHY = {
+    "died": "died",
+    "lapsed": "let the lease run out",
+    "freed": "was closed",
+    "released": "could not do it",
+}
+
+
+class Job(Letter):
+    awaited: bool = False
+
+
+def line_named(project: Project, text: str) -> str:
+    """A queue's name, or `dlq:` and the name for its dead letters."""
+    name = project.normalise(text, "queue")
+    return DEAD + line_named(project, queue_of(name)).removeprefix(DEAD) if is_dead(name) else name
+
+
+def is_dead(line: str) -> bool:
+    return line.startswith(DEAD)
+
+
+def queue_of(line: str) -> str:
+    return line.removeprefix(DEAD)
+
+
+def seal(project: Project, queue: str, letter: Letter) -> str:
+    return project.seal(letter, f"queue/{queue}/{letter.id}")
+
+
+def unseal(project: Project, line: str, task_id: object, record: object) -> Job | None:
+    return project.unseal(Job, record, f"queue/{queue_of(line)}/{task_id}")
+
+
+async def peek(
+    project: Project, line: str, count: int = 0, ids: list[str] | None = None
+) -> list[Envelope]:
+    """The oldest tasks in a line, or the named ones. Forged ones are left out."""
+    rows = await scripts.peek(project, line=line, ids=ids, count=count, bytes=mailbox.BATCH_BYTES)
+    return [
+        Envelope(**Envelope.fields_for(letter, row["record"], row["attempt"]))
+        for row in rows
+        if (letter := unseal(project, line, row["id"], row["record"]))
+    ]
+
+
+@tracing.finds_letters.provide
+async def claimed_task(daemon: Daemon, agent: Agent, task_id: str) -> Letter | None:
+    """So that `reply --reply-to` answers a claimed task as it does a message."""
+    for lease in await held_by(agent):
+        if lease.kind == "job" and lease.item == task_id:
+            return await _read(Deputy(daemon, agent), Read(queue=lease.name, id=task_id))
+    return None
+
+
+class Read(Params):
+    queue: names.Name
+    id: names.Id
+
+
+@errand("queue.read")
+async def _read(holder: Holder, params: Read) -> Envelope | None:
+    return next(iter(await peek(await holder.project(), params.queue, ids=[params.id])), None)
+
+
+@quarantine.restores
+async def restore_task(project: Project, held: dict[str, Any]) -> bool:
+    letter = unseal(project, str(held.get("queue")), held.get("id"), held.get("record"))
+    if not letter or letter.is_expired:
+        return False
+    return await scripts.restore(project, number=held["number"])
+
+
+@chore("job_news")
+async def tell_submitters(daemon: Daemon, project: Project) -> Again:
+    found = await scripts.news(project)
+    while "number" in found:
+        await _tell(daemon, project, found["number"], found.get("news", {}))
+        found = await scripts.news(project, told=found["number"])
+    return Again(0) if found["more"] else Again()
+
+
+async def _tell(daemon: Daemon, project: Project, number: str, news: dict[str, Any]) -> None:
+    queue, attempt = str(news.get("queue")), news.get("attempt")
+    letter = unseal(project, queue, news.get("id"), news.get("record"))
+    if not letter or not names.is_member(letter.sender) or not isinstance(attempt, int):
+        return None
+    submitter, task = Agent(project, letter.sender), Resource("job", queue, letter.id).label
+    if news.get("why") == "expired":
+        subject = f"Tasks in queue '{queue}' expired undone"
+        body = f"The first was '{letter.id}'. Enqueue them again, or raise message_ttl."
+        return await sending.tell(
+            daemon, submitter, subject, body, about=f"{subject} {date.today()}"
+        )
+    terms = Terms.of(project, {"kind": "job", "scope": queue, "terms": news.get("terms")})
+    cause = f"{terms.holder if terms else 'its worker'} {_WHY.get(str(news.get('why')), 'failed')}"
+    if news.get("dead"):
+        subject = f"Your {task} is a dead letter"
+        step = f"To try again: rhizoctl queue retry {queue} {letter.id}"
+    else:
+        subject, step = f"Your {task} is queued again", "Another worker can take it."
+    body = f"On attempt {attempt}, {cause}. {step}"
+    return await sending.tell(daemon, submitter, subject, body, about=f"{subject} {number}")

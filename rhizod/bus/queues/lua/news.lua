@@ -1,0 +1,30 @@
+-- Drop the news that was told, expire the jobs that are due, and read the next news.
+--
+-- A        told? (a number)
+-- Returns  {number, news}, or {more: whether more jobs are due}
+local db = require "store/db"
+local jobs = require "queues/jobs"
+
+local AT_ONCE = 200
+local LOOK_AGAIN = 60000
+
+if A.told then db.write("HDEL", K.job_news, A.told) end
+local number = db.read("HRANDFIELD", K.job_news)
+if number then return db.repeatable({ number = number, news = db.load(K.job_news, number) }) end
+
+local due, told = db.read("ZRANGEBYSCORE", K.job_due, "-inf", db.now, "LIMIT", 0, AT_ONCE), {}
+for _, entry in ipairs(due) do
+  local job = jobs.load(entry:match("^(%S*) ?(.*)$"))
+  if job and not job.line and db.read("HEXISTS", K.jobs, entry) == 1 then
+    db.write("ZADD", K.job_due, db.now + LOOK_AGAIN, entry) -- it is claimed
+  else
+    if job and job.line then
+      if not told[job.queue] then jobs.tell_submitter(job, { why = "expired" }) end
+      told[job.queue] = true
+      jobs.finish(job, "expired")
+    end
+    db.write("HDEL", K.job_state, entry)
+    db.write("ZREM", K.job_due, entry)
+  end
+end
+return db.repeatable({ more = #due > 0 })

@@ -1,0 +1,13 @@
+-- Count what waits in every line.
+--
+-- Returns  line -> depth
+local db = require "store/db"
+local jobs = require "queues/jobs"
+
+local depths, after = {}, "-"
+while true do
+  local slip = db.read("ZRANGEBYLEX", K.job_lines, after, "+", "LIMIT", 0, 1)[1]
+  if not slip then return depths end
+  local line = slip:match("^[^ ]*")
+  depths[line], after = jobs.depth(line), "[" .. line .. "!"
+end

@@ -1,0 +1,103 @@
+"""`enqueue --wait`: what a worker's command wrote, kept for the one who waits for its task."""
+
+import math
+from typing import Literal
+
+from pydantic import Field
+
+from rhizod.base.names import Id
+from rhizod.base.rpc.errors import Refused
+from rhizod.base.rpc.registry import Model, Params
+from rhizod.bus.leases import holding, transactions
+from rhizod.bus.leases.lease import Resource
+from rhizod.bus.leases.transactions import Transaction
+from rhizod.bus.queues import job_tracing, jobs
+from rhizod.bus.queues.queues import Held
+from rhizod.core.sharing.crossing import shared_method
+from rhizod.core.sharing.holder import Holder
+from rhizod.core.store.project import Again
+
+KEPT_FOR = 3600
+
+
+class Output(Model):
+    output: str = ""
+    cut: bool = Field(default=False, description="It wrote more than `max_body_bytes`.")
+    exit_code: int | None = Field(default=None, description="Unset if no command reported one.")
+    attempt: int = 0
+
+
+class Report(Held):
+    output: str
+    cut: bool = False
+    exit_code: int
+    attempt: int
+
+
+class Reported(Model):
+    id: str
+
+
+@shared_method("queue.report", ordered=True)
+async def report(holder: Holder, params: Report) -> Reported:
+    """Keep a claimed task's output for `queue.wait`, for an hour. Then ack or nack it."""
+    project, proof = await holder.project(), await params.proof(holder)
+    resource, limit = await params.resource(holder), project.settings.max_body_bytes
+    output = Output(**params.model_dump(include=set(Output.model_fields)))
+    output.output, output.cut = output.output[:limit], output.cut or len(output.output) > limit
+
+    async def decide(transaction: Transaction) -> Reported:
+        lease = (await transaction.leases(resource)).get(resource)
+        if not lease or not holding.proves(proof, lease):
+            raise holding.not_held(resource, proof, lease)
+        transaction.put(output, "output")
+        transaction.expire_in(KEPT_FOR)
+        return Reported(id=params.id)
+
+    sheet, once = _sheet(resource.scope, params.id), params.request_id
+    return await transactions.change(holder.daemon, project, sheet, once, Reported, decide)
+
+
+class Wait(Params):
+    queue: str
+    id: Id
+    timeout: float | None = Field(None, ge=0, description="Seconds to wait; 0 or unset, for ever.")
+
+
+class Ended(Output):
+    id: str
+    queue: str
+    state: Literal["done", "dead"]
+
+
+@shared_method("queue.wait", waits=True)
+async def wait(holder: Holder, params: Wait) -> Ended:
+    """Wait until a task is acked or dead. It has output if it was added as `awaited`."""
+    project = await holder.project()
+    queue = jobs.queue_of(jobs.line_named(project, params.queue))
+    resource, failures = Resource("job", queue, params.id), 0
+
+    async def attempt() -> Ended | Again:
+        nonlocal failures
+        job = await job_tracing.job_in(project, queue, params.id)
+        if not job or job.get("ended", "acked") != "acked":
+            message = f"The {resource.label} is gone: it expired, was purged or was never added."
+            raise Refused("task_gone", message, "Enqueue it again.")
+        if job.get("line") == queue and job["attempt"] > failures:
+            failures = job["attempt"]
+            await holder.warn(f"Attempt {failures} failed. The task waits for another.")
+        if job.get("line") == queue or job["claimed"]:
+            return Again()
+        found = await Transaction(project, _sheet(queue, params.id)).get(Output, "output")
+        output = found if found and found.attempt == job["attempt"] else Output()
+        state: Literal["done", "dead"] = "dead" if job.get("line") else "done"
+        return Ended(**output.__dict__, id=params.id, queue=queue, state=state)
+
+    if ended := await project.wait([f"lease/{resource}"], attempt, params.timeout or math.inf):
+        return ended
+    hint = f"It stays enqueued: see `rhizoctl trace {params.id}`."
+    raise Refused("timed_out", f"Timed out while waiting for {resource.label}.", hint)
+
+
+def _sheet(line: str, task_id: str) -> str:
+    return f"output/{jobs.queue_of(line)}/{task_id}"

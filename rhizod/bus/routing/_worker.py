@@ -1,0 +1,39 @@
+"""The local model's process: a line of JSON in, a line out, until the daemon closes its stdin."""
+
+import json
+import sys
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+from rhizod.bus.routing._classifier import Classifier
+from rhizod.bus.routing._encoder import Encoder, locate
+
+
+def say(**message: object) -> None:
+    print(json.dumps(message), flush=True)
+
+
+@lru_cache(maxsize=2)
+def encoder_of(model: str) -> Encoder:
+    notice = f"Downloading the routing model {model}. This happens once."
+    return Encoder(*locate(model, Path(sys.argv[1]), partial(say, notice=notice)))
+
+
+@lru_cache(maxsize=256)
+def classifier_of(model: str, lesson: tuple[tuple[str, ...], ...]) -> Classifier:
+    return Classifier(lesson, encoder_of(model).remembered)
+
+
+def probabilities(model: str, text: str, lessons: list[Any]) -> list[list[float]]:
+    meaning = encoder_of(model).encode(text)
+    classifiers = (classifier_of(model, tuple(map(tuple, lesson))) for lesson in lessons)
+    return [classifier.probabilities(text, meaning) for classifier in classifiers]
+
+
+if __name__ == "__main__":
+    for line in sys.stdin:
+        try:
+            say(probabilities=probabilities(**json.loads(line)))
+        except Exception as error:  # noqa: BLE001 - the three libraries share no narrower base
+            say(error=str(error).strip().partition("\n")[0][:300] or type(error).__name__)

@@ -1,0 +1,1319 @@
+# The lowest layer of every cascade. Judge a change to the descriptions or examples by
+# tests/bus/routing/tasks/development.tsv, never by the held-out sets beside it.
+version: "1.0"
+
+questions:
+  domain:
+    type: choice
+    instructions: Which engineering domain does this task belong to?
+    criteria:
+      backend: Server-side application code, APIs, business logic, authentication and background jobs
+      frontend: User interface in the browser or app, components, styling, layout and accessibility
+      database: Database schemas, SQL queries, indexes, migrations, replication and stored data
+      devops: Infrastructure, CI/CD pipelines, deployment, containers, cloud and monitoring
+      firmware: Embedded software for microcontrollers, device drivers, sensors and hardware boards
+      docs: Writing and editing documentation, guides, READMEs, tutorials and release notes
+    examples:
+      backend:
+        - Add a REST endpoint that creates an account
+        - The API returns HTTP 500 when a request field is missing
+        - Validate JWT access tokens and refresh expired sessions on the server
+        - Implement OAuth and single sign-on callbacks in the auth service
+        - Check roles and permissions before handling the request
+        - Retry failed webhook deliveries with exponential backoff
+        - The background job worker processes the same message twice
+        - Calculate discounts, tax and totals in the billing logic
+        - Integrate the payment provider to charge and refund subscriptions
+        - Add rate limiting middleware for API clients
+        - GraphQL resolver throws a null pointer exception
+        - gRPC calls between microservices time out
+        - Send email and push notifications from the server when an event happens
+        - Refactor the Django views, Rails controllers and serializers
+        - Memory leak and thread pool exhaustion in the Java Spring service
+        - Goroutine race condition in the Go request handler
+        - Cache responses in the Node Express server
+        - Publish and consume events on the Kafka message queue
+        - Parse and validate uploaded files on the server
+        - Write unit tests for the service layer's business rules
+        - Paginate and filter the JSON results of the search API
+        - Scheduled task uses the wrong time zone when it generates reports
+        - Return 404 instead of 400 from the GET route when the resource is unknown
+        - POST and PUT requests accept an invalid payload
+        - Version the public API and deprecate the old endpoints
+        - Hash passwords with bcrypt and throttle login attempts
+        - Add two-factor authentication, SAML and LDAP to the signup and login flow
+        - Issue scoped API keys for each tenant
+        - Set CORS, CSRF and cookie headers in the response
+        - Celery task queue never acknowledges failed jobs
+        - RabbitMQ and SQS consumers need a dead letter queue
+        - Stripe webhook creates duplicate charges and invoices
+        - Subscription renewal bills the wrong amount after a trial or plan change
+        - Currency conversion rounds the price incorrectly
+        - Order status moves to shipped before the inventory is reserved
+        - Booking logic allows overlapping reservations
+        - Import customers from CSV in an asynchronous batch job
+        - Export a user's data as a file through the API
+        - Call the third-party partner API with a circuit breaker and timeouts
+        - Send SMS verification codes through Twilio
+        - Make the operation idempotent so that retries are safe
+        - Invalidate the Redis cache when the entity is updated
+        - Stream updates to clients over WebSockets or server-sent events
+        - Extract a module of the monolith into its own microservice
+        - Upgrade the Laravel, NestJS or ASP.NET framework and its dependencies
+        - Unhandled exception and stack trace in the controller
+        - Serialization of the protobuf message drops a field
+        - Sanitize input to prevent injection and request forgery in the handler
+        - Record an audit event whenever an admin changes an account
+        - Enforce quotas and usage limits for each customer's plan
+        - Implement the ranking and recommendation algorithm in the service
+        - Resize uploaded images and return a presigned URL
+        - Invitation emails are sent twice or never
+        - Add a state machine for the approval workflow
+        - Endpoint latency is high under concurrent requests
+        - Evaluate feature flags on the server for each organization
+        - Delete a user's account and cancel their pending orders on request
+        - Add integration tests for the API's error responses
+        - Shipping fee and loyalty points are computed wrongly at checkout
+        - Use dependency injection in the Python, PHP, Ruby, Kotlin or C# service classes
+        - Expose a new endpoint so that the mobile app can list notifications
+        - PUT /users/{id} silently drops unknown fields
+        - DELETE /sessions responds with 200 but does nothing
+        - GET /products should accept sort, limit and offset query parameters
+        - Include the owner's name in the JSON response
+        - API clients get 401 Unauthorized and 403 Forbidden with a valid token
+        - Return 429 with a Retry-After header when the limit is hit
+        - Add ETag and Cache-Control support to the resource
+        - The GraphQL mutation needs a new argument and a dataloader
+        - Add a streaming RPC to the inventory service
+        - Accept multipart uploads in chunks and resume them
+        - Magic link and one-time code sign-in
+        - Expire the password reset link after an hour
+        - Log the user out of all sessions when their email changes
+        - Provision users and groups through SCIM
+        - Only workspace admins may remove members
+        - Users of one tenant can read another tenant's objects through the API
+        - Refunds should reverse the ledger entry and restore the wallet balance
+        - Apply VAT according to the buyer's country
+        - Gift cards and promo codes can be redeemed more than once
+        - Retry declined cards and suspend the account after three failures
+        - Pay sellers out weekly and deduct the commission
+        - Reconcile PayPal and Adyen settlements with our transactions
+        - Stock goes negative when two orders race for the last item
+        - Assign the nearest driver to a ride and estimate the fare
+        - Recurring appointments skip a week at daylight saving time
+        - Compute interest, fees and the repayment schedule of a loan
+        - Flag suspicious transactions with fraud rules
+        - Send a reminder email a day before the trial ends
+        - Honour unsubscribe requests and bounces from SendGrid
+        - Post a message to Slack when a ticket is created
+        - Pull records from the CRM and ERP and map their fields
+        - Verify the signature of incoming webhooks
+        - The upstream vendor changed its SOAP response and our parser fails
+        - The worker crashes on a poison message and stops consuming
+        - Events are processed out of order by the consumer group
+        - Use the outbox pattern and a saga across services
+        - Move report generation out of the request into a queue
+        - Nightly billing job skips some customers
+        - Render invoices as PDF in a worker
+        - NullPointerException in PaymentService.java
+        - Traceback with AttributeError in views.py
+        - Panic from a nil pointer in the Go server
+        - Unhandled promise rejection crashes the Node.js process
+        - Blocking call stalls the async event loop of the service
+        - Upgrade Spring Boot, Hibernate and the JDK
+        - Upgrade Ruby on Rails and its gems
+        - Rewrite the legacy PHP service in Rust, Elixir or Go
+        - Delete unused handlers and deprecated API routes
+        - Move business logic out of the controllers into domain objects
+        - Share the validation code between the two services
+        - Add request ids and structured logging to the middleware
+        - Handle graceful shutdown and finish in-flight requests
+        - Use a distributed lock so that the job runs only once
+        - Mock the external API in the service's tests
+        - Implement follow, block and mute between users
+        - Build the home timeline by fanning out posts to followers
+        - Moderate comments for spam before they are published
+        - Score search results by relevance and recency
+        - Generate short unique slugs and redirect them
+        - Match players into game lobbies on the server
+        - Chat messages are delivered to the wrong recipient
+        - Merge duplicate accounts and transfer ownership
+        - Allow bulk create, update and archive in one API call
+        - Error responses should have a consistent format and code
+        - Reject orders with an invalid address or quantity
+        - Implement the backend for the wishlist feature
+        - Count metered usage and reset the allowance each month
+        - Add a GDPR erasure request handler
+        - The API gateway's aggregation service returns stale data
+        - The list call should return a next-page cursor and a total count
+        - The update request succeeds, but the changed field is never saved by the service
+        - Clients send a header that we do not parse, so accept it on the server
+        - Two simultaneous requests both pass the check, and we create the thing twice
+        - When the provider is slow our requests pile up. Fail fast and retry later.
+        - Let employers post a vacancy and candidates apply through the API
+        - Work out overtime and holiday pay in the payroll run
+        - Cancel the hotel booking and charge the fee if it is within 48 hours
+        - Close the auction at its end time and pick the highest bid
+        - Decide whether an insurance claim is eligible under the policy's rules
+        - Allocate warehouse stock to backorders, oldest first
+        - Split the restaurant tip between the couriers
+        - Award badges and streaks when a user completes a goal
+        - The scoring logic breaks ties inconsistently
+        - Notify watchers when a listing's price drops
+        - Tenants should be charged rent automatically on the first of the month
+        - Escalate support tickets that breach their SLA
+        - Route each lead to a sales rep by round robin
+        - The scheduler enqueues the recurring job twice after a restart
+        - The importer aborts on the first bad line instead of reporting it
+        - Consume sensor telemetry from the broker and validate it in the ingestion service
+        - Provide an API that the dashboard can call for its chart data
+        - Serve video and audio files with range requests
+        - Scan attachments for viruses after they are uploaded
+        - Call the LLM API to summarize a thread and stream the reply
+        - Geocode addresses with the maps provider and cache the result
+        - Keep calendars in two-way sync with Outlook and Google
+        - Exchange the authorization code for tokens with PKCE
+        - An expired or revoked session is still accepted
+        - Anyone can call the admin action without being authorized
+        - Never trust the amount sent by the client, and recompute it
+        - Verify the email address before activating the account
+        - Let support staff impersonate a user
+        - The request body limit rejects large payloads with 413
+        - Map domain errors to proper HTTP statuses
+        - Keep the old response shape for backward compatibility
+        - Add a batch resolver and a subscription to the GraphQL schema
+        - Regenerate the gRPC stubs and implement the new method
+        - Pydantic model and DTO reject an optional value
+        - ValueError raised in services/orders.py
+        - IllegalStateException from the Kotlin coroutine in the repository class
+        - Gunicorn and Puma request threads block on an outbound call
+        - Profile the slow handler and cut its allocations
+        - The service leaks sockets and file handles
+        - Bump Django, Symfony or .NET and fix what breaks
+        - Break up the god class and remove the circular imports
+        - Put the mail sender behind an interface so that it can be swapped
+        - Deduplicate the pricing logic that three modules each implement
+        - Add contract tests between the order and payment services
+        - Replay failed events from the queue through the consumer
+        - Orchestrate the long-running process with Temporal
+        - Batch outgoing notifications into a daily digest
+        - Respect each user's notification preferences and quiet hours
+        - Soft-deleted items are still returned by the API
+        - Generate sequential reference numbers without gaps
+        - The trial never converts to a paid subscription
+        - Expire abandoned carts and release what they held
+        - Translate server error messages according to Accept-Language
+        - Add a health and version route to the application
+        - Throttle each API key with a token bucket
+        - endpoint, route, handler, controller, middleware
+        - API request, response, status code, payload
+        - GET, POST, PUT, PATCH, DELETE /api/v2
+        - Flask, FastAPI, Django, Rails, Spring Boot, Express
+        - Sidekiq, Celery, BullMQ, job, worker, consumer
+        - login, session, token, password, account
+        - payment, refund, invoice, order, coupon, payout
+        - webhook, callback, integration, sync
+        - service, server-side logic, business rule, engine
+      frontend:
+        - The button is misaligned and has the wrong color
+        - Fix the CSS flexbox and grid layout on small mobile screens
+        - Build a reusable React component with hooks and props
+        - Vue, Angular or Svelte view does not re-render when state changes
+        - Modal dialog and dropdown menu do not close on click
+        - Add a dark theme with the design system's fonts and spacing
+        - Screen readers and keyboard focus need ARIA labels
+        - Show inline validation errors under the form's input fields
+        - The page renders blank in Safari and Firefox
+        - Reduce the JavaScript bundle size and lazy load images
+        - Animation stutters while scrolling a long list
+        - Show a loading spinner and an empty state
+        - Implement the Figma mockup of the landing page
+        - Client-side navigation breaks the browser's back button
+        - Add tooltips and a legend to the dashboard chart
+        - Text overflows its card and overlaps the icon
+        - Let users drag and drop items, and swipe on touch screens
+        - Next.js hydration error in the browser console
+        - Make the header, sidebar and footer responsive with Tailwind
+        - Support right-to-left languages in the UI
+        - Keep the Redux store in sync with localStorage across tabs
+        - Clicking a column header should sort the table on the page
+        - Adjust the padding, margin, border and shadow of the cards
+        - Popover is hidden by the navbar because of its z-index
+        - Replace hard-coded colours with Sass variables and design tokens
+        - Checkbox, radio and toggle controls lack hover and disabled styles
+        - Build a carousel and an image gallery with thumbnails
+        - Add a multi-step onboarding wizard with a progress bar
+        - Autocomplete suggestions flicker while typing in the search bar
+        - Show a banner or toast notification after saving
+        - The calendar widget highlights the wrong day
+        - Meet WCAG colour contrast and add alt text
+        - Add keyboard shortcuts and fix the tab order
+        - Improve the Lighthouse score and cumulative layout shift
+        - useEffect causes an infinite render loop
+        - Write Cypress, Playwright and Storybook tests for the UI components
+        - Migrate from jQuery and Bootstrap to TypeScript components
+        - Configure Vite, webpack and ESLint for the web app
+        - Cache assets offline with a service worker in the PWA
+        - The SVG logo and favicon look pixelated
+        - Web fonts flash and the typography is inconsistent
+        - Redesign the profile and settings screen
+        - The login form's submit button stays disabled
+        - Checkout page shows the price in the wrong place on a tablet
+        - Hamburger menu cannot be tapped on iOS and Android phones
+        - Scroll position jumps when the view updates
+        - Virtualize the data grid so that the browser tab does not freeze
+        - Display a friendly error message when the API call fails
+        - Add a skeleton placeholder while the feed loads
+        - Rich text editor loses the cursor and selection on paste
+        - Video player controls disappear in fullscreen
+        - Draw markers on the map and zoom the canvas
+        - Add a file upload dropzone with a preview
+        - Fix the HTML markup, meta tags and stylesheet of the homepage
+        - Ask for confirmation in a popup before deleting
+        - Truncate long labels with an ellipsis in narrow viewports
+        - Keep the selected filters and tabs in the URL
+        - Add a collapsible accordion panel with a smooth transition
+        - The SwiftUI, Flutter or React Native screen is clipped in landscape
+        - Format dates and numbers for display in the visitor's locale
+        - The sticky header covers the heading when jumping to an anchor
+        - Footer floats in the middle of short pages
+        - Center the logo and make the hero image full width
+        - Increase the font size and line height of the body text
+        - Buttons wrap onto two lines at the medium breakpoint
+        - There is a horizontal scrollbar on narrow screens
+        - White text is unreadable on the light background
+        - The page flashes white before dark mode applies
+        - Give the cards rounded corners and a gradient
+        - Use CSS modules instead of styled-components
+        - Move from Material UI to shadcn and Radix primitives
+        - Rewrite class components with React hooks
+        - Port the Vue 2 app to the composition API and Pinia
+        - Upgrade Angular and fix the RxJS subscriptions in the templates
+        - Too many re-renders, so memoize the list items
+        - Missing key warning in the console for the list
+        - Uncaught TypeError in Header.jsx when the data is undefined
+        - Wrap the routes in an error boundary with a fallback view
+        - Fetch with React Query and update the UI optimistically
+        - Code-split the single-page app and tree-shake lodash
+        - Improve Core Web Vitals and first contentful paint
+        - Preload the hero and serve responsive WebP images with srcset
+        - Add visual regression snapshots with Jest and Testing Library
+        - Escape should close the drawer and return focus
+        - Trap focus inside the dialog
+        - NVDA and VoiceOver do not announce the error
+        - Add a skip link and visible focus rings
+        - Respect prefers-reduced-motion in the transitions
+        - Mask the phone number and credit card inputs as the user types
+        - Show a strength meter beside the password box
+        - Warn about unsaved changes before leaving the form
+        - Double clicking Save submits the form twice
+        - Pressing Enter clears the text area
+        - The select box does not show the chosen value
+        - Add a multi-select with chips and a clear button
+        - Add a date range picker above the graph
+        - Bar chart axis labels overlap in D3
+        - Make the table's columns resizable and pin the first one
+        - Show page numbers and next and previous arrows under the results
+        - Add a copy to clipboard button
+        - Add a context menu on right click
+        - Add a command palette and an emoji picker
+        - Reorder the kanban cards by dragging
+        - Pinch to zoom the photo in a lightbox
+        - Pull to refresh and swipe to dismiss on mobile
+        - The bottom navigation bar is hidden by the notch
+        - The on-screen keyboard pushes the layout up
+        - Unread counter in the nav does not update until reload
+        - Highlight the active item in the side menu
+        - Display the user's initials when there is no profile picture
+        - Show a celebration animation after signup
+        - Add a guided tour that points at the new toolbar
+        - Add a cookie consent banner
+        - Design a nicer 404 page with an illustration
+        - Build the pricing page from the designer's mockups
+        - Show order history on the account page
+        - Grey out the option and show a hint when it is unavailable
+        - Toggle between grid and list view and remember the choice
+        - Translated labels overflow their buttons
+        - Show relative timestamps next to each comment
+        - Render Markdown previews safely without innerHTML
+        - The page looks wrong when printed
+        - The WebGL scene drops frames on resize
+        - The embedded iframe has the wrong height in Edge
+        - Add Open Graph tags and page titles in Nuxt
+        - The spinner never goes away after the results load
+        - Icons are missing and images are stretched
+        - Add a star rating control to the product card
+        - Admin panel needs a screen for editing users
+        - Debounce the filter box on the client
+        - Lay out the invoice page so that it prints on one sheet
+        - Show the payment methods as selectable tiles with logos
+        - The order summary panel overlaps the total on small laptops
+        - Display the booking as a coloured block that can be resized by dragging
+        - Show a warning icon next to overdue accounts in the list
+        - Add a stepper that shows how far along the delivery is
+        - The subscription plans should appear side by side with a monthly and yearly switch
+        - Chat bubbles should be right-aligned, with a typing indicator
+        - Show the device's battery level as a little gauge in the app
+        - Plot the server metrics as a sparkline in each row
+        - Add syntax highlighting and line numbers to the query editor
+        - Show deployment status as green and red dots on the dashboard
+        - Job listing cards have uneven heights
+        - The recipe photos load at full size and make the page janky
+        - The property gallery should go fullscreen when tapped
+        - Play a little animation when a goal is reached
+        - Fade the rows in and slide the panel out
+        - Make the primary action more prominent and move it above the fold
+        - The link is too faint, so people do not see it
+        - Touch targets are too small and too close together
+        - The text box should grow as you type
+        - The cursor jumps while editing in the controlled input
+        - Typed values are lost when switching tabs in the form
+        - Disable Next until the required boxes are ticked
+        - Autofill turns the inputs yellow and hides the label
+        - The red error outline stays after the value is corrected
+        - Clicking outside should dismiss the popup
+        - The dropdown is cut off by its container's overflow
+        - The screen goes blank after navigating back
+        - The view shows stale data until a hard refresh
+        - Deep links open the wrong tab in the router
+        - Infinite scrolling loads the same items again
+        - The whole page re-renders on every keystroke
+        - Move the shared state from context into Zustand
+        - Extract the repeated markup into a shared component
+        - Delete unused CSS classes and inline styles
+        - Drop a heavy npm library to shrink the client bundle
+        - Replace Create React App with Vite and drop the IE polyfills
+        - Upgrade to the new React Router and Next.js app directory
+        - Add types for the props in the .tsx files
+        - Cannot read property of null in the onClick handler
+        - The layout breaks at 200% browser zoom
+        - Colour-blind users cannot tell the states apart
+        - Icon buttons have no accessible name
+        - Announce updates with a live region for assistive technology
+        - Use semantic headings and landmarks in the markup
+        - Apply the new brand palette across the site
+        - Match the spacing and sizes in the design
+        - Add a high contrast mode to the appearance settings
+        - Show an offline indicator in the top bar
+        - Add a back to top button and smooth scrolling
+        - Show a preview thumbnail when hovering over the seek bar
+        - Let users rearrange the widgets on their home screen
+        - Group the notifications in the bell dropdown by day
+        - Add a tree view with expandable folders
+        - Show a QR code in a dialog
+        - Add a colour picker and a signature pad
+        - Map pins should cluster when zoomed out
+        - The newsletter signup box looks broken on the blog
+        - Build the Jetpack Compose screen for the new tab
+        - React, Vue, Angular, Svelte, JSX, component
+        - CSS, SCSS, Tailwind, style, theme, font
+        - button, link, icon, badge, avatar, tooltip
+        - modal, dropdown, picker, slider, tabs, menu
+        - page, screen, view, layout, widget, UI, UX
+        - click, tap, hover, scroll, drag, focus
+        - browser, Chrome, Safari, Firefox, DOM, HTML
+        - mobile, iPhone, responsive, viewport, pixels
+        - form, input, field, placeholder, a11y
+      database:
+        - Add an index to speed up a slow SQL query
+        - Write a schema migration that adds a column to the table
+        - Postgres transactions wait on row locks and deadlock
+        - MySQL read replica lags behind the primary
+        - Partition a large table and archive the old rows
+        - Add foreign key, unique and NOT NULL constraints
+        - EXPLAIN shows a sequential scan in the query plan of a join
+        - Restore the database from a dump with point-in-time recovery
+        - Tune autovacuum to reduce table bloat
+        - Backfill null values and delete duplicate records
+        - Design and normalize the relational data model
+        - Choose a shard key for the MongoDB collection
+        - Write a stored procedure, trigger or materialized view
+        - The database has run out of connections in its pool
+        - Upgrade the database engine to a new major version
+        - Grant a database role read-only access with row-level security
+        - Change a column's data type, character set and collation
+        - SQLite file is corrupt and the write-ahead log keeps growing
+        - Hot partition keys in Cassandra and DynamoDB tables
+        - Aggregate query with GROUP BY in the data warehouse returns wrong counts
+        - Oracle or SQL Server tablespace and transaction log are full
+        - Primary key sequence is about to overflow
+        - Flyway, Liquibase, Alembic or Prisma migration fails halfway
+        - Rename a column and drop the unused tables without downtime
+        - Create a composite, partial or covering index concurrently
+        - Rebuild fragmented B-tree and GIN indexes and refresh the planner statistics
+        - Tune PgBouncer, max_connections and shared_buffers
+        - Promote the standby and test database failover
+        - Replication slot retains WAL and the binlog is growing
+        - Schedule nightly pg_dump backups and verify them
+        - Choose the transaction isolation level to avoid serialization failures
+        - Lock wait timeout on UPDATE and INSERT statements
+        - SELECT with many joins and subqueries is slow
+        - Rewrite the query with a window function or a recursive CTE
+        - Find the worst offenders in the slow query log
+        - Store the attributes in a JSONB column
+        - Create a join table for the one-to-many relationship
+        - Rows violate referential integrity after a cascading delete
+        - Bulk load millions of rows with COPY and upsert
+        - Migrate the data from MariaDB to PostgreSQL
+        - Change the id column from integer to bigint or UUID
+        - Timestamps are stored without a time zone in the column
+        - Convert the table's encoding from latin1 to utf8mb4
+        - Purge expired rows with a retention policy or TTL index
+        - Design fact and dimension tables in Snowflake, BigQuery or Redshift
+        - ClickHouse and TimescaleDB compaction and compression of time series
+        - Optimize the Mongo aggregation pipeline and replica set
+        - Reindex Elasticsearch with a new mapping and fewer shards
+        - Redis evicts keys and its snapshot persistence fails
+        - Stream change data capture from the tables with Debezium
+        - Mask and encrypt sensitive columns in the database copy
+        - GRANT and REVOKE privileges on the schema
+        - Recover a table that was dropped or truncated by accident
+        - Remove N+1 queries and full table scans
+        - Seed the test database with fixture rows
+        - Add a check constraint and a default value to the enum column
+        - Long-running idle transaction blocks ALTER TABLE
+        - RDS Aurora database CPU is saturated by queries
+        - Install the PostGIS extension and add a spatial index
+        - InnoDB buffer pool is too small for the working set
+        - The query ignores the index and scans the whole table
+        - Planner picks a bad hash join because its row estimates are off
+        - Run ANALYZE and raise work_mem so that sorts stop spilling to disk
+        - COUNT and ORDER BY with a large OFFSET take minutes
+        - Dashboard SQL is slow now that the table has a billion rows
+        - Add a trigram index for LIKE and full-text searches
+        - Remove redundant and duplicate indexes that slow down writes
+        - Add a nullable column and populate it in batches
+        - Split the address column into its own table
+        - Denormalize the counts into a summary table
+        - Create tables for subscriptions with their keys and relations
+        - Draw up the entity relationship model for the new feature
+        - Store money as DECIMAL instead of FLOAT
+        - VARCHAR is too short, so widen it to TEXT
+        - Value out of range for the integer column
+        - Add soft delete and updated_at columns with a trigger
+        - Keep row history in a temporal audit table
+        - Enforce uniqueness on tenant_id and email
+        - Foreign key violation when inserting child rows
+        - Find and clean up orphaned and inconsistent rows
+        - Deduplicate the customers table before adding the constraint
+        - The migration locks the table and blocks writes
+        - Write a down migration to roll back the schema change
+        - Schema has drifted between the staging and production databases
+        - Run the online schema change with gh-ost or pt-online-schema-change
+        - Conflicting migration files need to be merged and squashed
+        - Deadlock detected between two concurrent updates
+        - Use SELECT FOR UPDATE SKIP LOCKED and advisory locks
+        - Lost updates under repeatable read isolation
+        - FATAL too many clients and remaining connection slots are reserved
+        - Set statement_timeout and kill runaway queries
+        - Set up streaming and logical replication with a publication
+        - Add a read replica for reporting queries
+        - Replication stopped with a GTID error
+        - Patroni did not elect a new primary
+        - The database cluster has split brain and nodes are read-only
+        - Upgrade Postgres with pg_upgrade
+        - Upgrade MySQL 5.7 to 8
+        - Dead tuples pile up because vacuum cannot keep up
+        - Reclaim space with pg_repack
+        - Checkpoints cause I/O spikes on the database
+        - The database is running out of storage
+        - Checksum errors and corrupted pages in the data files
+        - mysqldump backup is incomplete and cannot be restored
+        - Archive WAL with pgBackRest
+        - Range partition by date and drop old partitions
+        - Rebalance shards with Vitess or Citus
+        - Refresh the materialized view incrementally
+        - Roll up raw events into daily aggregates in SQL
+        - The PL/pgSQL function returns duplicate rows
+        - Convert T-SQL and PL/SQL procedures and cursors
+        - ORA error and tempdb contention on the database server
+        - LEFT JOIN drops rows where the value is NULL
+        - Sorting is case sensitive because of the collation
+        - Accented characters are garbled in the stored rows
+        - Write dbt models and incremental ETL loads for the warehouse
+        - Set the sort key and clustering of the analytics table
+        - Add a global secondary index to the DynamoDB table
+        - Tombstones slow down reads in the ScyllaDB keyspace
+        - Mongo documents exceed the size limit, so restructure the collection
+        - Optimize the Cypher query on the graph database
+        - Store embeddings with pgvector and an HNSW index
+        - Create a read-only database user for analysts
+        - The app connects to the database as superuser
+        - Turn on transparent data encryption and pgAudit
+        - Anonymize personal data in the database snapshot
+        - Write a SQL script to correct the bad records
+        - Reset the auto-increment sequence after the import
+        - Database is locked error from SQLite in WAL mode
+        - Compare row counts between the old and new databases
+        - Move each tenant into a separate schema
+        - The orders and payments tables need an index on customer_id
+        - Add a status column to invoices and default it for existing rows
+        - Create a bookings table with an exclusion constraint against overlaps
+        - Model employees, departments and managers as related tables
+        - How should we store the category tree? Compare ltree and a closure table.
+        - Design the tables for messages, threads and read receipts
+        - The products table has sixty nullable columns and should be split up
+        - Replace the comma-separated tags column with a proper relation
+        - Make usernames unique regardless of case with a functional index
+        - Precompute the account balances in a summary table
+        - The sales report's SQL sums each line twice
+        - The stock query was fast last month, and its execution plan has changed
+        - Nested loop over millions of rows, so try a different join order
+        - Searching the listings table by text needs a tsvector index
+        - Keyset pagination would let the query use the index
+        - Inserts into the events table get slower as it grows
+        - The sessions table holds 500 GB of stale rows
+        - Batch the big DELETE so that it does not lock everything
+        - An UPDATE with no WHERE clause changed every row
+        - Some rows have impossible dates and negative quantities
+        - Row counts differ between the primary and the replica
+        - The replica is serving stale reads
+        - Route read-only queries to the follower
+        - Set up multi-master replication between the database nodes
+        - The database cluster lost quorum and rejects writes
+        - Switch to synchronous commit so that no transaction is lost
+        - Queries queue up behind an exclusive lock
+        - Two transactions overwrite each other's row
+        - Wrap the statements in one transaction with a savepoint
+        - Idle connections exhaust the Postgres pool at peak
+        - The cache hit ratio of the database has dropped
+        - Enable pg_stat_statements and auto_explain
+        - Lower the fillfactor and the autovacuum scale factor
+        - The table and its TOAST data are badly bloated
+        - Freeze old tuples before transaction ID wraparound
+        - The index is invalid and needs REINDEX
+        - The migration was applied out of order and its checksum differs
+        - The ORM generated a migration that rewrites the whole table
+        - Rails db:migrate fails on a column that already exists
+        - Use expand and contract to rename the field in the schema
+        - Add a value to the enum type
+        - Add a generated column and index it
+        - Use a composite primary key instead of the surrogate id
+        - ON DELETE CASCADE removed more rows than intended
+        - Null value violates the not-null constraint
+        - Relation does not exist after the search_path changed
+        - Data too long for column and incorrect string value errors in MySQL
+        - Unicode characters are stored as question marks
+        - Move from Firestore or MongoDB to a relational database
+        - Consolidate the per-customer databases into one
+        - Load the legacy Access and CSV data into staging tables
+        - Query the other database through a foreign data wrapper
+        - How long does a full restore of the database take? Test it.
+        - Keep incremental database backups for 35 days
+        - Limit which tables and views the reporting role can SELECT
+        - Log who reads the salary table
+        - Build a star schema with slowly changing dimensions
+        - The warehouse query scans terabytes, so prune by partition
+        - Add a schema validator and a compound index to the collection
+        - Compact the RocksDB and DuckDB files
+        - PostgreSQL, Postgres, psql, pg_stat
+        - MySQL, MariaDB, SQLite, Oracle, DB
+        - MongoDB, Cassandra, DynamoDB, CockroachDB, Neo4j
+        - table, column, row, schema, view
+        - SQL query, join, index, planner
+        - migration, backfill, DDL, constraint
+        - replica, replication, primary, shard, partition
+        - transaction, deadlock, commit, isolation
+        - vacuum, WAL, dump, restore, DBA
+      devops:
+        - The CI pipeline fails to build on GitHub Actions
+        - Kubernetes pods crash and restart in the cluster
+        - Write a Dockerfile and push the container image to the registry
+        - Provision cloud resources on AWS with Terraform
+        - Roll back the deployment and set up canary releases
+        - Add Prometheus alerts and Grafana monitoring dashboards
+        - Renew the TLS certificate on the load balancer
+        - Configure DNS records, the CDN and the nginx reverse proxy
+        - Rotate secrets and tighten IAM policies in the cloud account
+        - Update the Helm chart and the Argo CD manifests
+        - Autoscale the instances and reduce cloud costs
+        - The server's disk is full because logs are not rotated
+        - Patch the Linux hosts with an Ansible playbook
+        - Set up a staging environment for each pull request
+        - Jenkins and GitLab build runners are slow and need caching
+        - Open firewall ports between the VPC subnets and the VPN
+        - Ship logs and metrics to a central observability stack
+        - Page the on-call engineer when uptime checks fail
+        - Automate tagging, signing and publishing of release artifacts
+        - Virtual machines in one availability zone are unreachable over SSH
+        - Run it as a systemd unit that restarts on the host
+        - Set lifecycle rules on the S3 storage bucket in Azure or GCP
+        - Ingress and service mesh return 502 and 504 gateway errors
+        - Pods are evicted, OOMKilled or stuck in CrashLoopBackOff
+        - Set CPU and memory requests and limits for the namespace
+        - Upgrade the EKS, GKE or AKS node pool
+        - Terraform state is locked and has drifted from the infrastructure
+        - Convert CloudFormation stacks to Pulumi modules
+        - Docker image is too large and slow to build
+        - Run the local stack with Docker Compose and dev containers
+        - Split the CircleCI workflow into parallel jobs
+        - Flaky CI job blocks merges to the main branch
+        - Deploy automatically to production after the pipeline passes
+        - Zero-downtime rolling and blue-green rollouts
+        - Silence noisy PagerDuty and Alertmanager alerts
+        - Define SLOs and track error budgets in Datadog or New Relic
+        - Collect traces with the OpenTelemetry collector
+        - Set log retention in Loki, Splunk or CloudWatch
+        - Move credentials from environment variables into Vault
+        - Scan images and dependencies for vulnerabilities in the pipeline
+        - Automate Let's Encrypt SSL renewal with cert-manager
+        - Put a WAF and DDoS protection in front with Cloudflare
+        - Purge the CloudFront edge cache on deploy
+        - Configure HAProxy, Envoy or Traefik health checks
+        - Plan disaster recovery and failover to another region
+        - Snapshot the volumes and back up the cluster
+        - The AWS bill jumped, so find idle EC2 instances and NAT gateways
+        - Give the team access through the bastion host and security groups
+        - Upgrade Ubuntu on the fleet of servers and reboot them
+        - Bake machine images with Packer, Puppet or Chef
+        - Self-hosted build agents are offline
+        - Set up Dependabot, Renovate and branch protection for the repository
+        - Clean up old packages in the Artifactory registry
+        - Deploy the Lambda functions, ECS and Cloud Run services
+        - Migrate hosting from Heroku to our own data center
+        - Capacity planning and load testing of the infrastructure
+        - Configure kubectl RBAC and network policies
+        - The crontab on the host did not run and NTP is out of sync
+        - Speed up Bazel and Gradle builds with a remote cache
+        - Transfer the domain and point its nameservers at Route 53
+        - Add a GitHub Actions workflow that lints and tests each push
+        - Cache dependencies between CI runs
+        - The pipeline takes 40 minutes, so parallelize it
+        - Build matrix should cover macOS, Windows and ARM
+        - Pin the actions and base images to digests
+        - Release job cannot authenticate to the package registry
+        - Require a manual approval before the production stage
+        - Promote the same artifact from staging to production
+        - The deploy script hangs and leaves the old version running
+        - Set up GitOps with Flux and Kustomize overlays
+        - Tear down preview environments after merge
+        - Publish multi-arch images to ECR
+        - Run containers as non-root on a distroless base
+        - The container exits at once with a missing environment variable
+        - Liveness and readiness probes fail during startup
+        - Pods stay Pending because no node has capacity
+        - Add a horizontal pod autoscaler and a disruption budget
+        - Scale the nodes with Karpenter and spot instances
+        - Drain and cordon the nodes for maintenance
+        - Persistent volume claim will not mount on the StatefulSet
+        - etcd and the control plane are unhealthy
+        - CoreDNS lookups time out inside the cluster
+        - Enable mTLS between services with Istio
+        - Sync ConfigMaps and sealed secrets to the cluster
+        - Import the hand-made resources into Terraform
+        - Terraform apply wants to destroy the load balancer
+        - Define the stack with the CDK or Bicep
+        - Create separate AWS accounts for dev and prod
+        - Let the pipeline assume an IAM role with short-lived credentials
+        - Rotate the service account and access keys
+        - The storage bucket is publicly readable
+        - Enable CloudTrail and GuardDuty
+        - Set budgets and cost allocation tags, and buy reserved instances
+        - Right-size the overprovisioned VMs
+        - Request a higher cloud quota in the region
+        - Peer the two VPCs and fix the route tables
+        - Set up WireGuard or Tailscale for remote access
+        - Enable IPv6 and a static IP on the gateway
+        - Add a CNAME for the new subdomain
+        - Publish SPF, DKIM and DMARC records
+        - The HTTPS certificate has expired
+        - Redirect HTTP to HTTPS in the Apache or Caddy config
+        - The ALB marks its targets as unhealthy
+        - Packet loss and high latency between data centers
+        - The whole region is down, so shift traffic to the other
+        - Alert when disk, CPU or memory usage crosses a threshold
+        - Alerts fire all night and wake whoever is on call
+        - Set up the on-call rotation and escalation policy in Opsgenie
+        - Add synthetic checks and a status page
+        - Prometheus cannot scrape the exporter and metrics are missing
+        - Build a Grafana board for latency and error rate
+        - Fluent Bit stopped forwarding logs to the ELK stack
+        - Install the monitoring agent on every host
+        - Root partition is out of space and inodes on the server
+        - Load average is high and the VM is swapping
+        - Raise ulimit and tune sysctl on the machines
+        - Harden SSH and apply OS security updates
+        - Decommission the legacy servers
+        - Mount the NFS share and replace the failed RAID disk
+        - Provision Proxmox or VMware virtual machines
+        - Back up with Velero to an offsite bucket
+        - Run a chaos experiment and a failover drill
+        - Generate an SBOM and sign images with cosign
+        - Upgrade Jenkins and its plugins
+        - Move the builds to another CI provider
+        - Make builds reproducible with Nix
+        - Deploy the site to Vercel, Netlify or Fly.io
+        - Provision GPU machines for the training cluster
+        - Run Kafka and Redis clusters with an operator
+        - Staging is down after the infrastructure change
+        - Deploy the payment service to its own cluster
+        - Set up hosting and a CDN for the marketing site
+        - Give the search service more replicas and memory in production
+        - Package the billing app as a container and run it on Fargate
+        - Add the frontend build and its end-to-end tests to the pipeline
+        - Set up a build farm for the mobile and firmware repositories
+        - Scale up capacity ahead of the Black Friday traffic
+        - Scale the worker pool down to zero when it is idle
+        - Turn off the dev environments at night to save money
+        - Find out why the cloud bill went up last month
+        - Egress charges between zones are too high
+        - Add another region close to our users in Asia
+        - We deploy by hand over SSH, and it should be automated
+        - Roll back automatically when the new version fails its health checks
+        - Requests are dropped during each rolling restart
+        - Staging and production are configured differently
+        - The environment variable is missing in the production deployment
+        - The scheduled workflow has not triggered since Monday
+        - Jobs wait a long time for a free runner
+        - The build passes locally but fails in CI
+        - The build agent runs out of disk and memory
+        - We have used up our CI minutes
+        - Only build the packages that changed in the monorepo
+        - Add a merge queue and required status checks
+        - Upload the app to TestFlight from CI with fastlane
+        - Authenticate the workflow to the cloud with OIDC federation
+        - A token was printed in the build log, so rotate it
+        - Store the secrets in KMS and inject them at deploy time
+        - Apply least privilege to the cloud roles
+        - Enforce admission policies with OPA or Kyverno
+        - Docker Hub rate limits our image pulls
+        - ErrImagePull and exit code 137 on the pods
+        - The kubelet reports disk pressure on the node
+        - Spread the pods across zones with affinity and taints
+        - The Helm release is stuck in pending-upgrade
+        - The CronJob and DaemonSet manifests use a removed Kubernetes API
+        - Move the services from Nomad or Swarm to OpenShift
+        - Upgrade the Terraform providers and move to OpenTofu
+        - Nobody knows how this box was set up, so put it in code
+        - The process does not start again after the machine reboots
+        - The host's clock, hostname and resolver are misconfigured
+        - Kernel updates need a rolling reboot of the hosts
+        - Our domain does not resolve from some networks
+        - The certificate chain is incomplete and about to expire
+        - Traffic is not balanced evenly across the upstreams
+        - Raise the proxy's timeouts and enable HTTP/2 and gzip
+        - Allowlist the office IP range
+        - The VPN tunnel and BGP session keep flapping
+        - Block abusive bots at the edge
+        - We learned of the outage from customers, so add an external probe
+        - Too many false alarms, so tune the thresholds
+        - Alarm when the queue depth or error rate spikes
+        - Send alerts to the right team's pager and Slack channel
+        - High-cardinality metrics overload the monitoring system
+        - Centralize the logs of all servers and make them searchable
+        - Set up distributed tracing with Jaeger and Tempo
+        - Track uptime and availability against the SLA
+        - Move cold objects to Glacier and replicate the bucket
+        - Grow the EBS volume before it fills
+        - Set up an internal developer platform with service templates
+        - Kubernetes, k8s, pod, node, Helm, ingress
+        - Docker, container, image, registry
+        - Terraform, Ansible, infrastructure as code
+        - AWS, GCP, Azure, cloud, region, instance
+        - CI, CD, pipeline, workflow, runner, build
+        - deploy, rollout, rollback, staging, prod
+        - alert, alarm, monitoring, metrics, on-call, uptime
+        - Prometheus, Grafana, Datadog, PagerDuty, Sentry
+        - DNS, TLS cert, load balancer, proxy, network
+      firmware:
+        - Write an I2C or SPI driver for the sensor chip
+        - UART serial port drops bytes at a high baud rate
+        - The bootloader fails to flash an over-the-air update
+        - STM32 microcontroller hits a hard fault in the interrupt handler
+        - Reduce current draw in deep sleep to extend battery life
+        - FreeRTOS task overflows its stack and the watchdog resets the board
+        - Configure GPIO pins and debounce the hardware switch
+        - Calibrate noisy ADC voltage readings
+        - Tune the PWM timer and PID loop for motor control
+        - Bluetooth Low Energy device stops advertising and pairing
+        - ESP32 loses its Wi-Fi connection and reboots
+        - Bring up the new PCB revision with Zephyr and its device tree
+        - DMA transfer corrupts the peripheral's ring buffer
+        - Handle CAN bus and Modbus frames on the controller
+        - Store settings in EEPROM with flash wear levelling
+        - The binary no longer fits in SRAM, so adjust the linker script
+        - Set up the clock, PLL and crystal oscillator registers
+        - USB device does not enumerate after power-on
+        - Debug the ARM Cortex-M over JTAG with an oscilloscope
+        - Drive the LEDs and the LCD panel from an Arduino
+        - Enable secure boot and burn the fuses on the embedded device
+        - LoRa and Zigbee radio modules miss packets
+        - Read the IMU's gyroscope, accelerometer and magnetometer
+        - Temperature, humidity and pressure sensor readings drift
+        - Battery charger and fuel gauge report the wrong level
+        - Unit resets on brownout when the supply voltage dips
+        - Wake the MCU from standby with the RTC alarm
+        - ISR latency is too high, so change the NVIC priorities
+        - Priority inversion on a mutex in the RTOS scheduler
+        - Port the HAL and board support package to the nRF52
+        - Cross-compile bare-metal C for the RISC-V, AVR or PIC toolchain
+        - Write a Linux kernel module and patch U-Boot in the Yocto image
+        - Fall back to the previous slot when the OTA firmware image is bad
+        - Units are bricked after a DFU upgrade loses power
+        - Add a BLE GATT service and shorten the connection interval
+        - Send AT commands to the cellular LTE modem
+        - GPS receiver takes minutes to get a fix
+        - Read NFC and RFID tags through the antenna
+        - Stepper, servo or brushless motor stalls and vibrates
+        - Decode the quadrature encoder and hall sensor pulses
+        - Switch the relay, valve, pump and fan from the thermostat
+        - OLED or e-ink display flickers when the framebuffer is refreshed
+        - Capacitive touch pad and keypad register false presses
+        - I2S microphone and DAC audio output crackle
+        - SD card and NAND flash with LittleFS are corrupted on power loss
+        - Check the CRC of RS-485 frames
+        - Program serial numbers and calibration data in the factory test fixture
+        - Run hardware-in-the-loop tests on the dev kit
+        - Use static allocation and fixed-point maths to save RAM on the chip
+        - Work around the silicon erratum from the datasheet
+        - Shut the power stage down on overcurrent or overheating
+        - Beep the buzzer and blink the status LED
+        - Keep device keys in the secure element and enable readout protection
+        - The tick counter wraps around and the device freezes after days
+        - Flight controller of the drone loses its lidar signal
+        - Automotive ECU does not answer diagnostics on the LIN bus
+        - Wearable's heart rate monitor drains the coin cell
+        - Logic analyzer shows a glitch on the chip select line
+        - Join the Thread and Matter mesh from the smart plug
+        - Initialise the Ethernet PHY and FPGA at startup on the prototype
+        - I2C bus locks up when the slave NACKs or stretches the clock
+        - SPI reads return 0xFF from the external chip
+        - Add a driver for the BMP390, MPU6050 or INA219
+        - Use DMA double buffering for the ADC samples
+        - Oversample and low-pass filter the analog input
+        - Thermocouple and strain gauge need offset compensation
+        - Fuse the IMU data with a Kalman filter on the MCU
+        - Enable the internal pull-up on the input pin
+        - Remap the pins for hardware revision B
+        - Long press of the power button should turn the unit off
+        - Dim the backlight and the RGB LED strip with PWM
+        - Generate a 20 kHz waveform with dead time for the H-bridge
+        - Field-oriented control loses torque at low RPM
+        - The actuator overshoots its limit switch when homing
+        - Throttle and regenerative braking respond late on the e-bike
+        - The heater's control loop oscillates around the setpoint
+        - Solenoid stays energized after a fault
+        - Balance the cells in the battery management system
+        - Negotiate USB-C power delivery with the PMIC
+        - Sleep current is hundreds of microamps above the budget
+        - Gate the peripheral clocks in low-power mode
+        - The device does not wake up from sleep
+        - The board does not boot in the cold
+        - Random resets in the field, so log the reset reason
+        - Save a crash dump to flash after a bus fault
+        - Kick the watchdog during long erase operations
+        - A variable shared with the interrupt needs volatile and a critical section
+        - Heap fragmentation on the microcontroller after a week of uptime
+        - SysTick jitter makes the real-time loop miss its deadline
+        - Replace the superloop with RTOS tasks and semaphores
+        - Relocate the vector table and fix the startup code
+        - Firmware image is too big for the flash partition
+        - Upgrade ESP-IDF, STM32Cube or the Nordic SDK
+        - Build with PlatformIO, Keil, IAR or arm-none-eabi-gcc
+        - Enable the Kconfig option and overlay in Zephyr
+        - Port the firmware to a replacement microcontroller
+        - Fix MISRA C violations in the drivers
+        - Rewrite the driver in embedded Rust with no_std
+        - Sign firmware updates and prevent downgrades
+        - Resume an interrupted firmware download on the device
+        - Factory reset should erase the NVS partition
+        - Calibration is lost after a power cycle
+        - Lock the debug port before mass production
+        - OpenOCD and J-Link cannot connect to the target
+        - End-of-line test should exercise every peripheral
+        - BLE bonding fails and the peripheral disconnects from the phone
+        - Raise the MTU and the radio's transmit power
+        - Provision Wi-Fi credentials through a soft access point
+        - The sensor node fails to rejoin the LoRaWAN gateway
+        - Buffer MQTT telemetry on the device while it is offline
+        - NB-IoT module does not register on the network
+        - Parse NMEA sentences from the GNSS module
+        - CAN controller goes bus-off under load
+        - Implement the USB HID and CDC descriptors
+        - Add a serial console command for diagnostics
+        - Framing errors and garbage on the RS-232 line
+        - Decode infrared remote control pulses
+        - Scan the keyboard matrix without ghosting
+        - The TFT panel tears when LVGL redraws
+        - Initialise the camera sensor over MIPI
+        - Earbuds pop when the audio codec powers up
+        - The real-time clock loses time with the 32 kHz crystal
+        - EMI and ESD cause spurious interrupts
+        - Smart meter miscounts pulses
+        - Door lock's motor jams when the battery is low
+        - 3D printer's extruder and bed sensor misbehave
+        - PLC and inverter stop answering on the fieldbus
+        - Raspberry Pi Pico PIO program has the wrong timing
+        - Add a Buildroot package and a device tree node for the SoC
+        - Run the TinyML wake word model on the DSP
+        - The vending machine's coin acceptor sends pulses that we miss
+        - The washing machine's drum motor does not ramp up smoothly
+        - The robot vacuum's cliff sensor triggers on dark carpet
+        - Smoke detector chirps although its battery is new
+        - The smart bulb flickers at low brightness
+        - Doorbell camera takes too long to wake on motion
+        - The scale's reading wanders as it warms up
+        - Step counter on the watch overcounts when the wrist shakes
+        - The elevator controller ignores the door switch
+        - Receipt printer's thermal head overheats
+        - The coffee machine's boiler overshoots its temperature
+        - The ventilator's flow sensor needs zeroing at startup
+        - Payment terminal powers off while reading a card
+        - Cut the motor when the brake lever is pulled
+        - The drone's ESC desyncs at full throttle
+        - Water meter should transmit once an hour and sleep between
+        - Show the charge level on the four LEDs
+        - Enter pairing mode when both buttons are held
+        - One press of the switch registers as two
+        - The knob skips or reverses steps when turned quickly
+        - Drive the vibration motor with a short haptic pattern
+        - The output pin glitches high during reset
+        - The interrupt fires on both edges and floods the CPU
+        - Measure the pulse width with input capture
+        - The sample rate is too low to catch the peak
+        - The FIFO overflows before we read it
+        - Add hysteresis to the comparator threshold
+        - Detect an open or shorted probe and fail safe
+        - Trip the contactor within milliseconds of a fault
+        - Limit the charging current when the pack is cold
+        - The solar harvester cannot start from an empty supercapacitor
+        - Sequence the power rails and the regulator enable lines
+        - Power down the radio and sensors between measurements
+        - Units in the field lock up until they are power cycled
+        - Some boards from the new batch fail the self-test
+        - The device is stuck in a boot loop after updating
+        - Send delta updates to fit the small flash
+        - Jump from the bootloader to the application safely
+        - Log events to a circular buffer in external flash
+        - Writing the settings so often wears out the flash sector
+        - Keep the counter in backup RAM across resets
+        - Place the hot function in ITCM and align the DMA buffer
+        - Cache coherency problem on the Cortex-M7
+        - Configure the MPU and TrustZone
+        - Section .bss will not fit in region RAM
+        - It only works at -O0 on the target
+        - printf over the debug UART breaks the timing
+        - Move from the vendor SDK to the latest CMSIS and LL drivers
+        - The chip is out of stock, so support the second-source part
+        - Read the board revision from the strap resistors
+        - Talk to the GPIO expander and the 1-Wire sensor
+        - Add the CANopen and UDS services to the ECU
+        - Run the EtherCAT slave stack on the servo drive
+        - The wireless link drops out at the edge of its range
+        - Add an RF test mode for FCC certification
+        - Bluetooth audio stutters on the headphones
+        - Shorten the advertising and scan windows of the beacon
+        - lwIP runs out of buffers on the embedded target
+        - Fit the TLS handshake in the microcontroller's memory
+        - Emulate the board in QEMU or Renode for unit tests
+        - firmware, bootloader, OTA, flash
+        - MCU, STM32, ESP32, nRF, RP2040, MSP430
+        - I2C, SPI, UART, CAN, USB, GPIO
+        - ADC, DAC, PWM, DMA, timer, register
+        - interrupt, ISR, RTOS, watchdog, HAL
+        - sensor, motor, LED, relay, actuator
+        - battery, voltage, current, mA, power, charging
+        - board, PCB, chip, pin, hardware, device
+        - BLE, radio, modem, MHz, kHz
+      docs:
+        - Update the README with installation instructions
+        - Write a getting started tutorial for beginners
+        - Fix typos, spelling and grammar in the manual
+        - Document the parameters in the API reference
+        - Write the release notes and the changelog entry
+        - Add docstrings and comments that explain the module
+        - Broken links and outdated screenshots in the documentation
+        - Write a how-to guide with step-by-step examples
+        - Describe the architecture in a design document with a diagram
+        - Add an FAQ and a troubleshooting section to the help center
+        - Translate the user guide into another language
+        - Reword a confusing paragraph so that it is clearer to readers
+        - Write up the procedure as a runbook on the wiki
+        - Reorganize the chapters and table of contents of the docs site
+        - Explain how to contribute in CONTRIBUTING.md
+        - Write an upgrade guide that explains the breaking changes
+        - Proofread the article and apply the style guide
+        - Add a glossary that defines our terminology
+        - The code samples in the docs are out of date
+        - Sphinx or MkDocs Markdown pages are missing a section
+        - Write onboarding notes in the handbook for new engineers
+        - The man page does not mention this option
+        - Document the REST endpoints, error codes and rate limits
+        - Document the database schema and what each column means
+        - Document the deployment process and the CI pipeline
+        - Document the UI components and their props
+        - Document the board's pinout and the flashing procedure
+        - Write a guide to authentication and API tokens
+        - Write a tutorial on running it with Docker
+        - Write a page about backups, restores and migrations
+        - Write instructions for pairing and updating the device
+        - Write guidelines for theming and accessibility
+        - Explain in the docs how caching and retries work
+        - Explain to customers how billing and permissions work
+        - Describe the environment variables and configuration options
+        - Describe the message protocol in the specification
+        - Clarify the wording of the section on queries and indexes
+        - The docs still describe the old behaviour of the server
+        - The README's setup steps are wrong and incomplete
+        - The quickstart omits a prerequisite
+        - Javadoc, JSDoc and Doxygen comments are missing or misleading
+        - Improve the descriptions and examples in the OpenAPI reference
+        - Write an architecture decision record, an ADR or an RFC
+        - Write the postmortem report of the incident
+        - Draft a blog post that announces the new version
+        - Publish a knowledge base article for the support team
+        - Make a cheat sheet and an overview of the concepts
+        - Add a deprecation notice and a warning note to the reference page
+        - List the supported versions and known limitations in the docs
+        - Copyedit the headings for consistent tone and capitalization
+        - Draw a sequence diagram that illustrates the flow
+        - Update the Confluence and Docusaurus pages
+        - Add a code of conduct, licence notice and issue templates
+        - Write a walkthrough and a script for the training video
+        - Readers cannot find the answer in the documentation
+        - Summarize what changed for users in plain language
+        - Revise the printed owner's manual and its safety instructions
+        - Write down the on-call process and the release checklist
+        - Add cookbook recipes and snippets to the SDK documentation
+        - The help text is misspelled and uses the old product name
+        - Document how to configure single sign-on
+        - Document the webhook payloads and events
+        - Document the Terraform modules and Helm values
+        - Document the backup and failover procedure for Postgres
+        - Document the register map and the serial commands
+        - Document the design tokens and CSS conventions
+        - Document the new command-line flags
+        - Document the public functions of the library
+        - Add documentation for the plugin system
+        - Add a section on monitoring and alerts to the operator guide
+        - Add a page that explains the data model
+        - Add a note about rate limits to the API docs
+        - Add code examples in Python and JavaScript to the reference
+        - Add a table of contents and badges to the README
+        - Add captions and diagrams to the tutorial
+        - Write a self-hosting guide for Kubernetes and AWS
+        - Write a tutorial that builds a small React app
+        - Write a primer on SQL performance for developers
+        - Write a datasheet and an application note for the sensor
+        - Write a runbook for certificate renewal
+        - Write a help article on resetting a password
+        - Write a comparison page and a best practices guide
+        - Write a technical spec and a proposal for review
+        - Write a whitepaper on security and privacy
+        - Write the announcement and highlights for this release
+        - Write up the lessons learned from the migration
+        - Write down our coding standards and naming conventions
+        - Explain the difference between the two modes
+        - Explain what each error message means and how to resolve it
+        - Explain why we made this design decision
+        - Explain how to set up a development environment
+        - Describe each field and table in a data dictionary
+        - Describe the branching and release process for contributors
+        - Describe what the indicator lights mean in the leaflet
+        - Clarify which settings are required and what the defaults are
+        - Mention in the docs that the feature is experimental
+        - Rewrite the introduction for a non-technical audience
+        - Shorten the long guide and split it into topics
+        - Combine the duplicate articles into one
+        - Archive obsolete wiki pages
+        - Update the docs to match the renamed options
+        - Update the architecture diagram and its description
+        - Update the copyright year, authors and acknowledgements
+        - Refresh the screenshots in the help pages
+        - Correct the grammar and punctuation in the preface
+        - A word is spelled wrong in the tutorial
+        - Use inclusive language and active voice throughout
+        - Use one term consistently across the documentation
+        - The example in the guide does not work when copied
+        - The tutorial skips a step and readers get lost
+        - The reference lists the wrong default value
+        - The docs contradict each other about the limits
+        - The option is undocumented
+        - Links in the guide point to pages that have moved
+        - The changelog is missing the last two versions
+        - The comment above the function is out of date
+        - Generate API documentation with TypeDoc, rustdoc or godoc
+        - Publish versioned docs on Read the Docs
+        - Fix the formatting of Markdown, AsciiDoc and rst files
+        - Localize the manual into Spanish, German and Chinese
+        - Collect common support questions into an FAQ
+        - People keep asking how this works, so put it in writing
+        - Prepare training material and workshop slides
+        - Create a template for design docs and postmortems
+        - Review the draft chapter for accuracy and readability
+        - Make a Mermaid flowchart for the handbook
+        - Outline a learning path for newcomers
+        - Record the meeting's decisions in Notion
+        - Provide step-by-step instructions for installing on Windows
+        - Create a quick reference card for users
+        - Help article on how to request a refund
+        - User guide for managing bookings and invoices
+        - Admin manual for roles and permissions
+        - Developer guide to the payments API
+        - Operator handbook for the cluster
+        - Assembly and wiring instructions for the kit
+        - FAQ about shipping, returns and subscriptions
+        - Overview page for the reporting database
+        - Quickstart for the mobile SDK
+        - Tutorial on building a chat bot with webhooks
+        - Reference page for every SQL function we support
+        - Style guide entry on when to use modals and buttons
+        - Changelog for the firmware release
+        - Upgrade notes for the next major version
+        - Document why the job is retried and when it gives up
+        - Document how sessions and tokens expire
+        - Document which indexes exist and why
+        - Document the network topology and the DNS setup
+        - Document the power modes and battery life
+        - Document the keyboard shortcuts
+        - Document how taxes and discounts are calculated
+        - Explain how replication and failover behave
+        - Explain the order lifecycle with a state diagram
+        - Explain the boot sequence to new team members
+        - Describe how to restore from a backup, step by step
+        - Describe the columns of the export for analysts
+        - Write an explainer on how search results are ranked
+        - Write an ADR about choosing Kafka over RabbitMQ
+        - Write a retrospective of the database outage
+        - Write a one-pager on the deployment architecture
+        - Write the privacy notice and data retention policy in plain words
+        - Write alt text and captions for the figures in the manual
+        - Nothing is written down about how this works, and only one engineer knows
+        - Turn these rough notes into a proper guide
+        - Turn the Slack thread into a wiki page
+        - Support answers this question daily, so we need an article to link to
+        - Users misread this sentence, so rephrase it
+        - The guide assumes too much and should define its terms
+        - The page is a wall of text, so add headings and a summary
+        - The docs say one thing and the product does another, so correct the text
+        - The sample request in the docs uses a field that was removed
+        - The instructions refer to a menu that no longer exists
+        - The steps in the how-to are numbered wrongly
+        - The units in the specification table are wrong
+        - The README does not say how to run the tests
+        - The wiki is out of date and nobody trusts it
+        - The runbook lacks the commands to run
+        - The translated docs lag behind the English text
+        - The code blocks in the guide are badly formatted
+        - Cross-reference the related topics and add an index
+        - Move the advanced material to an appendix
+        - Add a prerequisites section and next steps
+        - Add a worked example to each chapter
+        - Add a compatibility matrix to the documentation
+        - Add inline comments that explain the tricky algorithm
+        - Fill in the missing parameter and return descriptions
+        - Edit the draft for length, tone and clarity
+        - Run a spell checker and Vale over the prose
+        - Ask a technical writer to review the manual
+        - Credit the contributors in the release announcement
+        - documentation, docs, document
+        - README, changelog, release notes
+        - guide, tutorial, how-to, walkthrough
+        - manual, handbook, wiki, runbook, FAQ
+        - write, write up, draft, rewrite
+        - explain, describe, clarify, mention
+        - typo, spelling, wording, proofread
+        - section, chapter, paragraph, article
+        - docstring, reference, example, diagram
+
+  urgency:
+    type: score
+    instructions: How urgent is this task?
+    criteria:
+      - Routine work, an improvement or a cosmetic flaw that can wait
+      - A defect or a deadline that needs attention soon
+      - An outage, data loss or security breach that needs action now
+    examples:
+      0:
+        - Add support for a new option
+        - Refactor and clean up the old code
+        - Nice to have, low priority, no rush
+        - Write a guide and update the documentation
+        - Fix a small typo or cosmetic detail
+        - Rename things and remove what is unused
+        - Evaluate alternatives for next quarter
+        - Implement a new feature
+        - Set up and configure a new tool
+        - Improve test coverage when there is time
+        - Design a new page, table or driver
+        - Upgrade to the newer version
+        - Add an endpoint that lists a customer's orders
+        - Add password rules and two-factor login
+        - Let users export their data
+        - Create an index and a new column for reporting
+        - Migrate the production database to a newer engine
+        - Build a settings page with a dark theme
+        - Replace the old library with a maintained one
+        - Move the deployment to containers
+        - Automate backups and add monitoring dashboards
+        - Support the new sensor on the next board
+        - Document the incident process and the security policy
+        - Explain how payments work in the guide
+        - Convert, split, merge or simplify the modules
+        - Drop the deprecated tables and delete dead code
+        - It would be good to show a tooltip here
+        - Enable encryption for stored files
+        - Investigate whether we could reduce costs
+        - The icon is a few pixels off
+      1:
+        - It fails with an error in some cases
+        - A bug gives wrong results for some users
+        - It has become slow and sometimes times out
+        - The build is broken and blocks the team
+        - It crashes intermittently, but there is a workaround
+        - Regression since the last release
+        - This must be done this week, before the deadline
+        - A customer reports that it does not work correctly
+        - It will expire or run out of space in a few days
+        - The value is missing, duplicated or incorrect
+        - The device occasionally hangs or resets
+        - The page is broken in one browser
+        - The endpoint returns 500 for certain inputs
+        - Emails are sent twice and some never arrive
+        - Totals are off by a cent on some invoices
+        - The query takes 30 seconds and keeps getting slower
+        - Migration fails on staging
+        - The replica falls behind during peak hours
+        - The button does nothing when clicked
+        - The form loses its input after a refresh
+        - The dialog is cut off on phones, so it cannot be closed
+        - Pods restart a few times a day
+        - The pipeline is flaky and fails on every other run
+        - The alert keeps firing for no reason
+        - Sensor readings drift and the battery drains too fast
+        - The driver drops packets under load
+        - The instructions are wrong, so new users get stuck
+        - The setting is ignored and cannot be changed
+        - We need it for the launch tomorrow or by Friday
+        - A permission check is missing and should be fixed soon
+      2:
+        - Production is down for all customers
+        - Urgent, critical outage, fix it immediately
+        - Nobody can log in or pay right now
+        - We are losing customer data in production
+        - Attackers are actively exploiting a security hole
+        - Credentials and personal data have leaked publicly
+        - Sev1 P0 incident, all hands needed
+        - Every request is failing since the deploy, roll back now
+        - The update is bricking devices in the field
+        - The whole site is unavailable and we are losing money
+        - Emergency, a safety hazard could hurt people
+        - The live database is corrupted and all writes fail
+        - The API is down in prod and nothing works
+        - Checkout has been failing for everyone for an hour
+        - The primary database is unreachable and the app is offline
+        - Production records were deleted by accident, restore them ASAP
+        - The whole cluster is down and all traffic is dropped
+        - All users see a blank page since the release
+        - A secret key is exposed, rotate it immediately
+        - Customers can see each other's private data right now
+        - Thousands of shipped units no longer boot
+        - Devices overheat and could catch fire
+        - Customers are being charged twice as we speak, hotfix needed
+        - Ongoing incident, drop everything
+
+routes:
+  - name: default-domain-swarm
+    target:
+      queue: "queue:swarm:{{ domain.choice }}"
+      tags: [auto-routed]

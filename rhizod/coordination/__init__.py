@@ -1,1 +1,0 @@
-"""Sharing work: leases, and the locks, queues, tasks and decisions that stand on them."""

@@ -1,7 +1,0 @@
--- Read a line.
---
--- A        kind, scope
--- Returns  the bids that wait, oldest first
-local line = require "coordination/line"
-
-return line.present(line.load(A))

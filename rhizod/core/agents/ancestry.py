@@ -1,0 +1,37 @@
+"""What a process descends from. Variables are inherited far and wide, and a parent is not."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import PurePath
+
+import psutil
+
+from rhizod.core.agents.process import Process
+
+HARNESS_PROGRAMS: dict[str, str] = {}
+"""Each harness enters its commands, with its name."""
+_INTERPRETERS = ("node", "bun", "python")
+
+
+def lineage(pid: int) -> list[Process]:
+    """A process and its ancestors, nearest first. Empty if it has ended."""
+    return list(climb(pid))
+
+
+def climb(pid: int) -> Iterator[Process]:
+    """The same, for a search that may stop early."""
+    with suppress(psutil.Error):
+        while pid > 0 and (process := Process.find(pid)):
+            yield process
+            pid = psutil.Process(pid).ppid()
+
+
+def harness_running_as(process: Process) -> str | None:
+    """The harness whose program this is, whether or not it has ever reported to Rhizo."""
+    names = []
+    with suppress(psutil.Error):
+        found = psutil.Process(process.pid)
+        names.append(found.name())
+        words = [PurePath(word).stem for word in found.cmdline() if not word.startswith("-")]
+        names += words[:2] if words and words[0].startswith(_INTERPRETERS) else words[:1]
+    return next(filter(None, (HARNESS_PROGRAMS.get(name.lower()) for name in names)), None)

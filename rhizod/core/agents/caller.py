@@ -1,0 +1,404 @@
+"""Who is on the other end of a connection: their settings, project, name and owner."""
+
+import getpass
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import trio
+from pydantic import ConfigDict, Field
+
+from rhizod.base import names
+from rhizod.base.extension import Port
+from rhizod.base.repository import Repository
+from rhizod.base.rpc.connection import Connection
+from rhizod.base.rpc.errors import Invalid, Refused, RhizoError
+from rhizod.base.rpc.registry import Params
+from rhizod.core.agents import naming, roster
+from rhizod.core.agents.bindings import Binding, Bindings
+from rhizod.core.agents.checkout import Checkout, Workplace
+from rhizod.core.agents.presence import Presence
+from rhizod.core.agents.process import Process
+from rhizod.core.agents.repositories import Repositories
+from rhizod.core.agents.roster import Agent, Card
+from rhizod.core.agents.surroundings import Surroundings
+from rhizod.core.config.cascade import LOCAL, WORKSPACE, Cascade, Config
+from rhizod.core.config.settings import Settings
+from rhizod.core.daemon.projects import Projects
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.store.project import Project
+
+T = TypeVar("T")
+
+# Each harness enters its own, with its name.
+SESSION_VARIABLES: dict[str, str] = {}
+OWNER_VARIABLES: dict[str, str] = {}
+RESERVED_NAMES = ("all", "rhizo")
+
+vets_human = Port[Callable[["Caller"], None]]()
+"""Refuses a caller that may not act under the person's name."""
+
+
+class Hello(Params):
+    # A newer client must be able to greet an older daemon, if only to replace it.
+    model_config = ConfigDict(extra="ignore")
+
+    protocol: int = 1
+    agent: str | None = None
+    project: str | None = None
+    session_id: str | None = Field(None, description="The harness session, as `harness:id`.")
+    cwd: str | None = Field(None, pattern=r"^/[^\x00]*$", max_length=4096)
+    cwd_errno: int | None = Field(None, description="Why the client cannot tell its `cwd`.")
+    settings: dict[str, Any] = Field({}, description="Config keys, `profile` and `config`.")
+    env: dict[str, str] = Field({}, description="`RHIZO_*` and harness variables.")
+    pid: int | None = Field(None, description="The client's pid as it sees it.")
+    terminal: int | None = Field(None, description="The pid of the terminal's session leader.")
+    notices: bool = Field(False, description="Send warnings and progress as `notice`.")
+
+    @property
+    def named_agent(self) -> object:
+        return self.agent or self.settings.get("agent_name")
+
+
+class Acting(Params):
+    agent: str | None = Field(None, description="The name to act under, if not the caller's own.")
+
+
+class Caller:
+    guest = None
+    chooses_variables = True
+    """Whoever makes the call can also set its variables and flags, as in a shell."""
+
+    def __init__(self, daemon: Daemon, connection: Connection, hello: Hello | None = None) -> None:
+        self.daemon = daemon
+        self.connection = connection
+        self.hello = hello or Hello.model_construct()
+        self.greeted = False
+        self.on_close = ExitStack()
+        self._parts: dict[Callable[[Caller], Any], Any] = {}
+        self._projects: dict[str, Project] = {}
+        self._seen: Surroundings | RhizoError | None = None
+        self._hung_until = 0.0
+        self._goes_without = False
+
+    def part(self, kind: Callable[["Caller"], T]) -> T:
+        """A feature's own state for this connection: the one `kind(caller)`, made on first use."""
+        if kind not in self._parts:
+            self._parts[kind] = kind(self)
+        return cast("T", self._parts[kind])
+
+    async def warn(self, text: str) -> None:
+        if self.hello.notices:
+            await self.connection.notify("notice", {"text": text})
+
+    def request_scope(self, params: Params) -> str:
+        """The first thing in the call or in `hello` that says who is calling.
+
+        Nothing is looked up, so the answer stays the same when the call itself binds a name.
+        """
+        hello, env = self.hello, self.hello.env
+
+        def setting(key: str) -> object:
+            return hello.settings.get(key) or env.get(f"RHIZO_{key.upper()}")
+
+        if name := (isinstance(params, Acting) and params.agent) or hello.named_agent:
+            return ascii(name)
+        session = hello.session_id or setting("session_id")
+        sessions = sorted(env[variable] for variable in SESSION_VARIABLES if env.get(variable))
+        place = [hello.terminal, setting("owner_pid"), setting("profile"), setting("config")]
+        return ascii(session or sessions or setting("agent_name") or place)
+
+    async def look_around(self, *instead: str | None) -> None:
+        """Read the caller's folder, unless that is done. `hello` and `project` both do it.
+
+        If the folder is gone, the caller moves to the first of `instead` that is not. A session
+        that has lost its worktree can also go on in the main one.
+        """
+        if isinstance(self._seen, Surroundings) and not self._seen.config.refusal:
+            return
+        if isinstance(self._seen, RhizoError) and trio.current_time() < self._hung_until:
+            raise self._seen
+        await self._read_surroundings()
+        if self._is_lost:
+            binding = self.daemon.part(Bindings).sessions.get(self.hello.session_id or "")
+            homes = self.daemon.part(Repositories).worktrees_of(binding.project) if binding else []
+            for folder in filter(None, (*instead, *homes)):
+                if self._is_lost:
+                    self.hello = self.hello.model_copy(update={"cwd": folder})
+                    await self._read_surroundings()
+        if self._is_lost and self.cwd and self.in_another_namespace:  # a container's own folder
+            self._seen = Surroundings.without_folder(self.cascade, self.daemon.trust)
+        if isinstance(self._seen, RhizoError):
+            raise self._seen
+
+    async def look_again(self) -> None:
+        """After a change to what is trusted."""
+        self._seen = None
+        await self.look_around()
+
+    async def _read_surroundings(self) -> None:
+        try:
+            trust, cwd_errno = self.daemon.trust, self.hello.cwd_errno
+            self._seen = await Surroundings.read(self.cascade, trust, cwd_errno)
+        except RhizoError as error:
+            self._seen = error
+            if error.code == "folder_hangs":  # the call after `hello` need not wait as long again
+                self._hung_until = trio.current_time() + 1
+
+    @property
+    def _is_lost(self) -> bool:
+        return isinstance(self._seen, RhizoError) and self._seen.code == "folder_gone"
+
+    @property
+    def has_looked(self) -> bool:
+        return self._seen is not None
+
+    @property
+    def surroundings(self) -> Surroundings:
+        if self._seen is None:  # no `hello` came first
+            checkout = Checkout.around(self.cwd) if self.cwd else None
+            self._seen = Surroundings(self.cascade.resolve(self.daemon.trust), checkout)
+        if isinstance(self._seen, RhizoError):
+            raise self._seen
+        return self._seen
+
+    @property
+    def cwd(self) -> Path | None:
+        return Path(self.hello.cwd) if self.hello.cwd else None
+
+    @property
+    def repository(self) -> Repository | None:
+        return checkout.repository if (checkout := self.surroundings.checkout) else None
+
+    @property
+    def workplace(self) -> Workplace | None:
+        return checkout.workplace if (checkout := self.surroundings.checkout) else None
+
+    @cached_property
+    def process(self) -> Process | None:
+        return Process.find(self.connection.pid)
+
+    @property
+    def cascade(self) -> Cascade:
+        hello = self.hello
+        named = {
+            "agent_name": hello.agent,
+            "project": hello.project,
+            "session_id": hello.session_id,
+        }
+        flags = hello.settings | {key: value for key, value in named.items() if value}
+        return Cascade(self.daemon.home, self.cwd, hello.env, flags)
+
+    def go_without_untrusted(self) -> None:
+        """Leave out what the workspace's files may not set, as a session does, and go on."""
+        self._goes_without = True
+
+    @property
+    def config(self) -> Config:
+        config = self.surroundings.config
+        if config.refusal and not self._goes_without:
+            in_session = any(map(self.hello.env.get, SESSION_VARIABLES))
+            if not (in_session or config.settings.session_id):
+                raise config.refusal
+        return config
+
+    @property
+    def settings(self) -> Settings:
+        return self.config.settings
+
+    @cached_property
+    def session(self) -> str | None:
+        """The harness session that the caller runs in, as `harness:id`."""
+        env, bindings = self.hello.env, self.daemon.part(Bindings).sessions
+        found = [f"{kind}:{env[name]}" for name, kind in SESSION_VARIABLES.items() if env.get(name)]
+        # A harness that was started from another's shell has both ids, and its own is the newer.
+        newest = max(
+            found, key=lambda key: bindings[key].updated_at if key in bindings else 0, default=None
+        )
+        return self.settings.session_id or newest
+
+    @property
+    def harness(self) -> str:
+        kind, colon, _ = (self.session or "").partition(":")
+        return names.slug(kind) if colon else ""
+
+    @cached_property
+    def terminal(self) -> Process | None:
+        """Its shell. That is the command itself only where a known shell has become the command."""
+        shell = self._process(self.hello.terminal, "The terminal's shell")
+        if not shell or shell.pid != self.connection.pid:
+            return shell
+        has_opened = shell.key in self.daemon.part(Bindings).terminals
+        return shell if has_opened or self.daemon.part(Presence).is_owner(shell) else None
+
+    @cached_property
+    def owner(self) -> Process | None:
+        """The process whose life is this caller's life."""
+        own = [name for name, kind in OWNER_VARIABLES.items() if self.harness in ("", kind)]
+        for variable in ("RHIZO_OWNER_PID", *own):
+            if text := self.hello.env.get(variable, "").strip():
+                if not text.isdecimal() or len(text) > 9:
+                    raise Invalid("bad_owner", f"{variable} is not a pid.", "Correct or unset it.")
+                return self._process(int(text), f"The owner named by {variable}")
+        return self.terminal
+
+    @property
+    def binding(self) -> Binding | None:
+        """What was opened in this session or, outside a session, in this terminal."""
+        bindings = self.daemon.part(Bindings)
+        if self.session:
+            return bindings.sessions.get(self.session)
+        place = self.terminal or self.owner
+        return bindings.terminals.get(place.key) if place else None
+
+    @property
+    def project_name(self) -> str:
+        if self.settings.project:
+            return names.normalise(self.settings.project, "project", self.settings.max_name_length)
+        if binding := self.binding:
+            return binding.project
+        if checkout := self.surroundings.checkout:
+            return self.daemon.part(Repositories).project_name(checkout, self.settings)
+        return "default"
+
+    async def project(self) -> Project:
+        if self._projects and (project := self._projects.get(self.project_name)):
+            return project
+        await self._open_project()
+        return self._projects[self.project_name]
+
+    async def claim_folder_name(self) -> None:
+        """Make `project_name` final, where the repository's name has a say in it."""
+        await self.look_around()
+        checkout, binding = self.surroundings.checkout, self.binding
+        if checkout and not self.settings.project:
+            repositories = self.daemon.part(Repositories)
+            plain = names.slug(checkout.name)
+            if not binding or binding.project.startswith(plain):
+                await repositories.claim(checkout, self.settings)
+
+    async def _open_project(self) -> None:
+        await self.claim_folder_name()
+        for caution in self.settings_left_out:
+            await self.warn(caution)
+        while (name := self.project_name) not in self._projects:
+            project = await self.daemon.part(Projects).open(name, self.settings)
+            if (checkout := self.surroundings.checkout) and self._is_at_home(checkout, project):
+                self.daemon.part(Repositories).settle(checkout, project)
+            self._projects[name] = project
+
+    def _is_at_home(self, checkout: Checkout, project: Project) -> bool:
+        """Otherwise it has only wandered there, from the terminal or session that it opened in."""
+        if not ((binding := self.binding) and binding.project == project.name):
+            return True
+        if origin := self.config.origins.get("project"):
+            return origin.source in (WORKSPACE, LOCAL)
+        return self.daemon.part(Repositories).project_name(checkout, self.settings) == project.name
+
+    @property
+    def settings_left_out(self) -> list[str]:
+        """Why the workspace's settings are not all in force, and what to do about it."""
+        seen = self.surroundings
+        return [
+            f"{error.message} Rhizo goes on without those settings. {error.hint}"
+            for error in (seen.config.refusal, seen.unread)
+            if error
+        ]
+
+    def why_suffixed(self, project: Project) -> str | None:
+        checkout = self.surroundings.checkout
+        if not (checkout and self.daemon.part(Repositories).is_suffixed(checkout, project)):
+            return None
+        return (
+            f"An unrelated repository is also called '{checkout.name}', so this one's project is "
+            f"'{project.name}'. To choose a name, set `project` in .rhizo.toml."
+        )
+
+    def chosen_name(self, given: str | None = None) -> str | None:
+        """The name that somebody chose for this caller, if anybody did."""
+        if explicit := given or self.hello.named_agent:
+            return str(explicit)
+        bound = binding.name if (binding := self.binding) else None
+        return bound if self.session else self.settings.agent_name or bound
+
+    async def identify(self, given: str | None = None) -> Agent:
+        """The agent that is meant, without registering it."""
+        project = await self.project()
+        if binding := self.binding:  # which a rename changes last
+            await self.daemon.part(Presence).finish_rename(Agent(project, binding.name))
+        name = self.chosen_name(given)
+        if not name and self.session:
+            name = await self._name_session(project, self.session)
+        elif not name:
+            user = names.slug(getpass.getuser())
+            name = f"{user}-{self.terminal.pid}" if self.terminal else user
+        if (name := project.normalise(name, "agent")) in RESERVED_NAMES:
+            raise Invalid("invalid_name", f"The name '{name}' is reserved.", "Choose another.")
+        return Agent(project, name)
+
+    async def agent(self, given: str | None = None) -> Agent:
+        """The agent that is acting. It is registered on first use."""
+        agent = await self.identify(given)
+        if agent.name == names.HUMAN:
+            vets_human.call(self)
+        binding, presence = self.binding, self.daemon.part(Presence)
+        session = self.session if binding and binding.name == agent.name else None
+        if not presence.is_current(agent, self.owner, session):
+            if self.owner and not self.owner.is_alive:  # a helper must not revive its harness
+                raise owner_gone(f"This caller's owner (pid {self.owner.pid})")
+            card = self.card(agent.project, [])
+            card.is_person = agent.name == names.HUMAN
+            if not await presence.arrive(agent, card, self.owner, session, opens=False):
+                await self.warn_of_other_remotes(agent.project)
+        return agent
+
+    def card(self, project: Project, tags: list[str]) -> Card:
+        checkout = self.surroundings.checkout
+        return Card(
+            tags=sorted({project.name, *tags}),
+            host=self.settings.hostname,
+            harness=self.harness,
+            branch=(checkout and checkout.branch) or "",
+            remote=checkout.remote if checkout else "",
+        )
+
+    async def warn_of_other_remotes(self, project: Project) -> None:
+        if reason := self.why_suffixed(project):
+            await self.warn(reason)
+        checkout = self.surroundings.checkout
+        if self.settings.project or not (ours := checkout and checkout.remote):
+            return
+        if others := {entry.card.remote for entry in await roster.living(project)} - {ours, ""}:
+            await self.warn(
+                f"Project '{project.name}' is also used by {min(others)}, and this is {ours}. "
+                "To keep them apart, set `project` in .rhizo.toml."
+            )
+
+    async def _name_session(self, project: Project, session: str) -> str:
+        bindings = self.daemon.part(Bindings)
+        async with self.daemon.part(Presence).lock(session):
+            if session not in bindings.sessions:
+                if proposal := self.settings.agent_name:
+                    name = await naming.proposed(project, project.normalise(proposal, "agent"))
+                else:
+                    name = await naming.codename(project, self.harness or "agent")
+                bindings.bind_session(session, name, project.name)
+            return bindings.sessions[session].name
+
+    @property
+    def in_another_namespace(self) -> bool:
+        return self.hello.pid not in (None, self.connection.pid)
+
+    def _process(self, pid: int | None, role: str) -> Process | None:
+        if not pid or self.in_another_namespace:
+            return None
+        if process := Process.find(pid):
+            return process
+        raise owner_gone(f"{role} (pid {pid})")
+
+
+def owner_gone(who: str) -> Refused:
+    hint = "Run the command again from a live terminal or session."
+    return Refused("owner_gone", f"{who} has ended.", hint)

@@ -1,0 +1,29 @@
+"""The environment of a caller, for what the daemon runs on its behalf."""
+
+import psutil
+import trio
+
+from rhizod.base.rpc.errors import Refused
+from rhizod.core.agents.caller import Caller
+
+
+async def environment_of(caller: Caller) -> dict[str, str]:
+    """`env` from `hello` if that has PATH. Otherwise that is added to the calling process's own."""
+    stated = caller.hello.env
+    if "PATH" in stated:
+        return dict(stated)
+    if (pid := caller.connection.pid) and (found := await environment_of_process(pid)):
+        return found | stated
+    raise Refused(
+        "no_environment",
+        "This call runs a program in its caller's environment, and the daemon cannot read that.",
+        "Give the whole environment, with PATH, as `env` in `hello`.",
+    )
+
+
+async def environment_of_process(pid: int) -> dict[str, str]:
+    """Empty if it cannot be read."""
+    try:
+        return await trio.to_thread.run_sync(psutil.Process(pid).environ)
+    except psutil.Error:
+        return {}

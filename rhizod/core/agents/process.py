@@ -1,0 +1,60 @@
+"""Owner processes, known by pid and start time so that a reused pid is not mistaken for one."""
+
+import os
+
+import psutil
+import trio
+from pydantic import ConfigDict
+
+from rhizoctl.common import platforms
+from rhizod.base.rpc.registry import Model
+
+POLL = 0.4
+"""Seconds between looks where the kernel cannot tell us."""
+
+
+class Process(Model):
+    model_config = ConfigDict(frozen=True)
+
+    pid: int
+    started: float
+
+    @classmethod
+    def find(cls, pid: int) -> "Process | None":
+        try:
+            process = psutil.Process(pid)
+            if process.status() == psutil.STATUS_ZOMBIE:
+                return None
+            # The kernel's own figure. The public `create_time` moves whenever the clock is set.
+            started = process._proc.create_time(monotonic=True)  # type: ignore[attr-defined]
+            return cls(pid=pid, started=round(started, 2))
+        except (psutil.Error, ValueError, OverflowError):
+            return None
+
+    @property
+    def key(self) -> str:
+        return f"{self.pid}:{self.started}"
+
+    @property
+    def is_alive(self) -> bool:
+        return Process.find(self.pid) == self
+
+    @property
+    def has_terminal(self) -> bool:
+        """Whether it has a controlling terminal, as the kernel knows."""
+        # psutil lists the terminals once, and would miss every one that is opened later.
+        psutil._psposix.get_terminal_map.cache_clear()  # type: ignore[attr-defined]
+        try:
+            return psutil.Process(self.pid).terminal() is not None
+        except psutil.Error:
+            return False
+
+    async def wait_for_exit(self) -> None:
+        if (descriptor := platforms.current.exit_descriptor(self.pid)) is not None:
+            try:
+                if self.is_alive:
+                    await trio.lowlevel.wait_readable(descriptor)
+            finally:
+                os.close(descriptor)
+        while self.is_alive:
+            await trio.sleep(POLL)

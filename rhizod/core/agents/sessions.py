@@ -1,0 +1,82 @@
+"""Reading and setting by hand which agent a harness session is."""
+
+from datetime import UTC, datetime
+
+from pydantic import Field
+
+from rhizod.base.rpc.errors import Refused, did_you_mean
+from rhizod.base.rpc.registry import Model, Params, method
+from rhizod.core.agents import bindings, roster
+from rhizod.core.agents.bindings import Bindings
+from rhizod.core.agents.caller import Caller
+from rhizod.core.agents.presence import Presence
+from rhizod.core.agents.roster import Agent
+
+
+class Key(Params):
+    key: str = Field(pattern=r"^\S+$", max_length=200, description="`harness:id`")
+
+
+class Bind(Key):
+    agent: str
+
+
+class Binding(Model):
+    agent: str
+    project: str
+    updated_at: datetime
+
+    @classmethod
+    def of(cls, binding: bindings.Binding) -> "Binding":
+        updated_at = datetime.fromtimestamp(int(binding.updated_at), UTC)
+        return cls(agent=binding.name, project=binding.project, updated_at=updated_at)
+
+
+@method("session.set")
+async def bind(caller: Caller, params: Bind) -> Binding:
+    """Bind a session to an agent of the caller's project. A live session's agent is renamed."""
+    agent, known = await caller.identify(params.agent), caller.daemon.part(Bindings)
+    presence = caller.daemon.part(Presence)
+    if resident := presence.of_session(params.key):
+        if resident.project_key != agent.project.key:
+            raise Refused(
+                "session_live",
+                f"'{params.key}' is live in another project, and cannot move to this one.",
+                "To rename it, run this in its folder or give its project with --project.",
+            )
+        former = Agent(agent.project, resident.name)
+        if former.name != agent.name and (entry := await roster.entry_of(former)):
+            await presence.arrive(agent, entry.card, resident.owner, params.key, opens=True)
+            await presence.rename(former, agent)
+    known.bind_session(params.key, agent.name, agent.project.name)
+    return Binding.of(known.sessions[params.key])
+
+
+@method("session.get")
+async def look_up(caller: Caller, params: Key) -> Binding:
+    """The agent that a session is bound to."""
+    sessions = caller.daemon.part(Bindings).sessions
+    if params.key not in sessions:
+        hint = f"{did_you_mean(params.key, sessions)}`rhizoctl session list` shows them."
+        raise Refused("unknown_session", f"No session '{params.key}' is bound.", hint)
+    return Binding.of(sessions[params.key])
+
+
+@method("session.remove")
+async def unbind(caller: Caller, params: Key) -> bool:
+    """Drop a session's binding. Returns whether it had one."""
+    if resident := caller.daemon.part(Presence).of_session(params.key):
+        raise Refused(
+            "session_live",
+            f"'{params.key}' is live as '{resident.name}', and would no longer get its mail.",
+            f"Rename it with `rhizoctl session set`, or first `rhizoctl close {resident.name}`.",
+        )
+    return caller.daemon.part(Bindings).sessions.pop(params.key, None) is not None
+
+
+@method("session.list")
+async def list_bindings(caller: Caller, params: Params) -> dict[str, Binding]:
+    """Every binding on this host, by session."""
+    return {
+        key: Binding.of(binding) for key, binding in caller.daemon.part(Bindings).sessions.items()
+    }

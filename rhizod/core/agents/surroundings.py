@@ -1,0 +1,102 @@
+"""All that a caller's folder decides, read in one go and away from the event loop."""
+
+import errno
+import os
+import time
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from rhizod.base import disk
+from rhizod.core.agents.checkout import Checkout
+from rhizod.core.config.cascade import Cascade, Config
+from rhizod.core.config.files import LOCAL_NAME, WORKSPACE_NAMES
+from rhizod.core.config.trust import Trust
+
+COARSEST_TIMESTAMP = 2_000_000_000
+"""Nanoseconds. A file that changed more lately could change again, and look the same."""
+
+Stamp = tuple[int, int, int] | None
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    config: Config
+    checkout: Checkout | None = None
+    unread: disk.Unreadable | None = None
+    """Why the folder played no part. Only a caller that names its project goes on like that."""
+
+    @classmethod
+    async def read(cls, cascade: Cascade, trust: Trust, cwd_errno: int | None) -> "Surroundings":
+        """`cwd_errno` is why the client could not tell its own folder."""
+
+        def read() -> Surroundings:
+            assert cascade.cwd
+            os.scandir(cascade.cwd).close()
+            return _memo_of(
+                trust, trust.revision, repr((cascade.cwd, cascade.env, cascade.flags))
+            ).read(cascade, trust)
+
+        try:
+            if cascade.cwd:
+                found = await disk.read(cascade.cwd, read)
+                return cls(found.config, found.checkout and await found.checkout.with_branch())
+            if cwd_errno and cwd_errno in errno.errorcode:
+                error = OSError(cwd_errno, os.strerror(cwd_errno))
+                raise disk.unreadable("The current folder", error)
+        except disk.Unreadable as error:
+            if not (cascade.flags.get("project") or cascade.env.get("RHIZO_PROJECT")):
+                raise
+            return replace(cls.without_folder(cascade, trust), unread=error)
+        return cls.without_folder(cascade, trust)
+
+    @classmethod
+    def without_folder(cls, cascade: Cascade, trust: Trust) -> "Surroundings":
+        return cls(replace(cascade, cwd=None).resolve(trust))
+
+
+class _Memo:
+    """A reading stands for as long as the files that it rests on look the same. It blocks."""
+
+    def __init__(self) -> None:
+        self._last: tuple[list[str], list[Stamp], Surroundings | None] = ([], [], None)
+
+    def read(self, cascade: Cascade, trust: Trust) -> Surroundings:
+        assert cascade.cwd
+        paths, before, found = self._last
+        stamps = list(map(_stamp, paths))
+        if found and stamps == before:
+            return found
+        settled = time.time_ns() - COARSEST_TIMESTAMP
+        checkout = Checkout.around(cascade.cwd)
+        found = Surroundings(cascade.resolve(trust), checkout)
+        sources = _sources(cascade, found)
+        is_sure = sources == paths and all(each[0] < settled for each in stamps if each)
+        self._last = (sources, stamps, found if is_sure else None)
+        return found
+
+
+@lru_cache(maxsize=256)
+def _memo_of(*key: object) -> _Memo:
+    return _Memo()
+
+
+def _sources(cascade: Cascade, found: Surroundings) -> list[str]:
+    """The files that were read, and those whose coming would change what is found."""
+    assert cascade.cwd
+    paths = [*found.config.files, *cascade.candidates().values()]
+    for folder in (cascade.cwd, *cascade.cwd.parents):
+        paths += (folder / name for name in (".git", "HEAD", LOCAL_NAME, *WORKSPACE_NAMES))
+        if found.checkout and folder == found.checkout.repository.worktree:
+            break
+    if found.checkout:
+        repository = found.checkout.repository
+        paths += (repository.git_dir / "HEAD", repository.common_dir / "config")
+    return list(map(str, paths))
+
+
+def _stamp(path: str) -> Stamp:
+    try:
+        found = os.stat(path)  # noqa: PTH116
+    except OSError:
+        return None
+    return found.st_ctime_ns, found.st_ino, found.st_size

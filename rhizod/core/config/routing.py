@@ -1,0 +1,39 @@
+"""The settings of routing. They outrank the `service` section of any routes file."""
+
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator
+
+from rhizod.base.rpc.registry import Model
+from rhizod.core.config.marks import HARMLESS, SECONDS, SECRET, setting
+
+
+def check_service_url(url: str) -> str:
+    try:
+        parts = urlsplit(url.strip())
+        parts.port  # noqa: B018 - it parses, and its error would quote a password
+    except ValueError:
+        raise ValueError("has a bad host or port") from None
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.query or parts.fragment:
+        raise ValueError("must be an http:// or https:// address, with no query")
+    return parts.geturl().rstrip("/")
+
+
+class RoutingKeys(Model):
+    service_url: Annotated[str, AfterValidator(check_service_url)] | None = setting(
+        None, "The System 1 service that routes tasks. Unset means the local model."
+    )
+    model: str | None = setting(None, "The model to ask that service for.")
+    api_key: Annotated[str | None, SECRET] = setting(None, "That service's key.")
+    route_timeout: Annotated[float | None, HARMLESS, SECONDS] = setting(
+        None, "Seconds that the service has for each answer. Unset means 5.", gt=0, le=600
+    )
+    route_model: str = setting(
+        "Xenova/all-MiniLM-L6-v2",
+        "The local model: a name on Hugging Face, or a folder that begins with `/`, `~` or `.`.",
+        min_length=1,
+    )
+    routes_file: str | None = setting(None, "A routes file to use instead of those that are found.")
+    routes_local_file: str | None = setting(None, "A routes file that outranks all others.")
+    global_routes_file: str | None = setting(None, "Unset means routes.yaml in the config folder.")

@@ -1,0 +1,151 @@
+"""Every setting, with its default, its meaning and who may set it."""
+
+import json
+import re
+import socket
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import ConfigDict, Field, field_validator
+
+from rhizod.base import names
+from rhizod.core.config.activity import ActivityKeys
+from rhizod.core.config.harnesses import HarnessKeys
+from rhizod.core.config.marks import DAEMON as DAEMON
+from rhizod.core.config.marks import HARMLESS as HARMLESS
+from rhizod.core.config.marks import SECONDS, setting
+from rhizod.core.config.marks import SECRET as SECRET
+from rhizod.core.config.marks import TEAM as TEAM
+from rhizod.core.config.peers import PeerKeys
+from rhizod.core.config.routing import RoutingKeys
+from rhizod.core.config.team import TeamKeys
+
+MIB = 1024 * 1024
+DAY = 24 * 60 * 60
+SCHEMES = ("redis", "rediss", "valkey", "valkeys", "unix")
+
+
+class Settings(ActivityKeys, HarnessKeys, PeerKeys, RoutingKeys, TeamKeys):
+    """A dotted key, such as `gate.command`, is a field's alias and a table in the file."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    redis_url: str | None = setting(None, "The server. Unset means the private one.")
+    cluster: bool = setting(False, "The server is a Redis Cluster.")
+    prefix: str = setting("rhizo:", "Begins every key. It may hold a hash tag of your own.")
+    project: Annotated[str | None, HARMLESS] = setting(None, "Unset means the repository's name.")
+    agent_name: str | None = setting(None, "The name to act under.")
+    session_id: str | None = setting(None, "The harness session, as `harness:id`.", max_length=200)
+    hostname: str = Field(
+        default_factory=socket.gethostname, description="Stamped on mail.", max_length=255
+    )
+    secret: Annotated[str | None, SECRET] = setting(None, "The bus secret. It beats `secret_file`.")
+    secret_file: str | None = setting(None, "Unset means `secret` in the config folder.")
+    encrypt: bool = setting(False, "Seal all user text with AES-256-GCM.")
+    gate_command: str | None = setting(
+        None, "A shell command to run in place of `vine gate`.", alias="gate.command"
+    )
+    notify_command: Annotated[str | None, DAEMON] = setting(
+        None, "A shell command that gets, as JSON, what needs you.", alias="notify.command"
+    )
+
+    heartbeat_ttl: Annotated[int, HARMLESS, SECONDS] = setting(
+        150, "Seconds that an agent lives without a heartbeat.", ge=1, le=7 * DAY
+    )
+    message_ttl: Annotated[int, HARMLESS, SECONDS] = setting(
+        7 * DAY, "Seconds until unsettled mail expires.", ge=1, le=365 * DAY
+    )
+    listen_timeout: Annotated[int, HARMLESS, SECONDS] = setting(
+        0, "Seconds that a wait lasts by default. 0 is for ever.", ge=0, le=365 * DAY
+    )
+
+    max_body_bytes: Annotated[int, HARMLESS] = setting(4 * MIB, "Size of a body.", ge=1)
+    max_inbox_messages: Annotated[int, HARMLESS] = setting(10_000, "Mail in one inbox.", ge=1)
+    max_broadcast_bytes: Annotated[int, HARMLESS] = setting(
+        256 * MIB, "Size of all copies of one message.", ge=1
+    )
+    max_settled_bytes: Annotated[int, HARMLESS] = setting(
+        32 * MIB, "Large settled mail that a project keeps whole.", ge=0
+    )
+    max_queue_tasks: Annotated[int, HARMLESS] = setting(100_000, "Tasks in one queue.", ge=1)
+    max_attempts: Annotated[int, HARMLESS] = setting(
+        3, "Claims of a task before it is a dead letter.", ge=1, le=1000
+    )
+    max_name_length: Annotated[int, HARMLESS] = setting(
+        128, "Characters in a name.", ge=16, le=names.LONGEST
+    )
+    max_frame_bytes: Annotated[int, DAEMON] = setting(32 * MIB, "Size of a request.", ge=4096)
+    max_json_depth: Annotated[int, DAEMON] = setting(32, "Nesting of a request.", ge=8, le=200)
+
+    durability: Annotated[Literal["always", "everysec"], DAEMON] = setting(
+        "always", "When the private server syncs to disk: `always` or `everysec`."
+    )
+    fetch_server: Annotated[bool, DAEMON] = setting(
+        True, "Fetch Valkey, or tmux, if it is needed and not on PATH."
+    )
+
+    @field_validator("redis_url")
+    @classmethod
+    def _check_url(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        scheme, _, rest = url.strip().partition("://")
+        if scheme.lower() not in SCHEMES or not rest:
+            raise ValueError(f"must begin with {', '.join(f'{each}://' for each in SCHEMES)}")
+        url = f"{scheme.lower()}://{rest}"
+        try:
+            urlsplit(url).port  # noqa: B018 - it parses, and its error would quote a password
+        except ValueError:
+            raise ValueError("has a bad host or port; percent-encode any password") from None
+        return url
+
+    @field_validator("prefix")
+    @classmethod
+    def _check_prefix(cls, prefix: str) -> str:
+        if not re.fullmatch(r"[\w.:/-]+|[\w.:/-]*\{[\w.:/-]+\}[\w.:/-]*", prefix):
+            raise ValueError("takes letters, digits, . : / - _ and at most one {hash tag}")
+        return prefix
+
+
+KEYS = {field.alias or name: field for name, field in Settings.model_fields.items()}
+SYNONYMS = {"valkey_url": "redis_url"}
+_OTHER_VARIABLES = {
+    "redis_url": ("RHIZO_VALKEY_URL", "VALKEY_URL"),
+    "service_url": ("RHIZO_SYSTEMONE_URL",),
+    "model": ("RHIZO_SYSTEMONE_MODEL",),
+    "route_timeout": ("RHIZO_SYSTEMONE_TIMEOUT",),
+}
+_EARLIER_VARIABLES = {"prefix": ("RHIZO_REDIS_PREFIX",)}
+
+
+def variables_of(key: str) -> tuple[str, ...]:
+    """The environment variables that set `key`. The first one that is set wins."""
+    own = f"RHIZO_{key.replace('.', '_').upper()}"
+    return (*_EARLIER_VARIABLES.get(key, ()), own, *_OTHER_VARIABLES.get(key, ()))
+
+
+def is_harmless(key: str, value: Any) -> bool:
+    return HARMLESS in KEYS[key].metadata or (key == "encrypt" and value is True)
+
+
+def is_for_team(key: str) -> bool:
+    """Landing and spawning take it from `workspace.teams`, never from a caller's settings."""
+    return TEAM in KEYS[key].metadata or key == "gate.command"
+
+
+def redact_url(url: str) -> str:
+    url = re.sub(r"(?<=://)([^:/@]*):.*@", r"\1:***@", url)
+    return re.sub(r"(password=)[^&]*", r"\1***", url)
+
+
+def display(key: str, value: Any) -> str:
+    """A value as it may be shown."""
+    if value is None:
+        return ""
+    if SECRET in KEYS[key].metadata:
+        return "[REDACTED]"
+    if isinstance(value, dict):
+        return json.dumps(value, default=str)
+    if isinstance(value, list):
+        return ",".join(map(str, value))
+    return str(value).lower() if isinstance(value, bool) else redact_url(str(value))

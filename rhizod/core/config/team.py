@@ -1,0 +1,124 @@
+"""The settings of a repository's team. They count as last trusted from outside any session."""
+
+import json
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints
+
+from rhizod.base import names
+from rhizod.base.rpc.registry import Model
+from rhizod.core.config.marks import SECONDS, TEAM, setting
+
+_NOT_IN_A_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|$)|^[-./]|[./]$")
+
+
+def _branch(name: str) -> str:
+    if name in ("", "@", "HEAD") or name.startswith("refs/") or _NOT_IN_A_BRANCH.search(name):
+        raise ValueError('must be the name of a local branch, such as "main"')
+    return name
+
+
+def _switch_or_name(value: object) -> object:
+    switches = {"true": True, "1": True, "false": False, "0": False, "": False}
+    return switches.get(value.strip().lower(), value) if isinstance(value, str) else value
+
+
+def _pattern(text: str) -> str:
+    pattern = re.sub(r"^\./", "/", text.strip())  # git would match nothing with `./`
+    if pattern.startswith(("!", "~")) or ".." in pattern.split("/") or not pattern.strip("/*."):
+        raise ValueError('must name files or folders in the repository, such as "target"')
+    return pattern
+
+
+def _words(value: object) -> object:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+Variable = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+Line = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]+$", max_length=4096)]
+Patterns = Annotated[
+    list[Annotated[Line, AfterValidator(_pattern)]], BeforeValidator(_words), Field(max_length=200)
+]
+"""Paths in the repository, in the syntax of `.gitignore`."""
+
+Option = Annotated[
+    str, StringConstraints(pattern=r"^[^\s\x00-\x1f-][^\x00-\x1f]*$", max_length=200)
+]
+"""It goes on a harness's command line, where it must not be taken for a flag."""
+
+
+class Engine(Model):
+    """A harness, and how it is to run."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    harness: Annotated[str, StringConstraints(to_lower=True, max_length=64)]
+    model: Option | None = None
+    mode: Option | None = None
+
+
+def _engine(value: object) -> object:
+    return {"harness": value} if isinstance(value, str) else value
+
+
+class Member(Engine):
+    tags: Annotated[list[str], BeforeValidator(_words)] = []
+    fallback: Annotated[Engine | None, BeforeValidator(_engine)] = None
+
+
+def _table(value: object) -> object:
+    return json.loads(value) if isinstance(value, str) else value
+
+
+def _name(name: str) -> str:
+    if not names.is_normal(name):
+        raise ValueError("is not a name that an agent can have")
+    return name
+
+
+Members = dict[Annotated[str, AfterValidator(_name)], Annotated[Member, BeforeValidator(_engine)]]
+
+
+class TeamKeys(Model):
+    land_branch: Annotated[Annotated[str, AfterValidator(_branch)] | None, TEAM] = setting(
+        None, "The branch that `land` moves. Unset means that landing is off.", alias="land.branch"
+    )
+    land_review: Annotated[bool | str, BeforeValidator(_switch_or_name), TEAM] = setting(
+        False,
+        "Who reviews each landing: a name, `@TAG`, or `true` for a spawned agent, else `human`.",
+        alias="land.review",
+    )
+    land_env: Annotated[list[Variable] | None, BeforeValidator(_words), TEAM] = setting(
+        None, "More variables to store for the landing's gate and for setup.", alias="land.env"
+    )
+    land_timeout: Annotated[int, TEAM, SECONDS] = setting(
+        1800,
+        "Seconds that the gate, or `worktree.setup`, may take.",
+        alias="land.timeout",
+        ge=1,
+        le=86400,
+    )
+    worktree_setup: Annotated[str | None, TEAM] = setting(
+        None, "A shell command that makes a worktree ready for use.", alias="worktree.setup"
+    )
+    worktree_setup_inputs: Annotated[Patterns | None, TEAM] = setting(
+        None,
+        "All the files that setup reads. It is skipped while they are unchanged.",
+        alias="worktree.setup_inputs",
+    )
+    worktree_folder: Annotated[Line | None, TEAM] = setting(
+        None,
+        "Where agents' worktrees are made. Unset means `../REPOSITORY.worktrees`.",
+        alias="worktree.folder",
+    )
+    gate_keep: Annotated[Patterns | None, TEAM] = setting(
+        None, "Build caches that survive from one gate to the next.", alias="gate.keep"
+    )
+    team: Annotated[Members | None, BeforeValidator(_table), TEAM] = setting(
+        None,
+        "By name, the agents of `spawn --team`: `harness`, `model`, `mode`, `tags`, `fallback`.",
+    )
+    max_spawned: Annotated[int, TEAM] = setting(
+        8, "Spawned agents that may run at once on this host.", ge=0, le=1000
+    )

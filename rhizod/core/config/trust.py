@@ -1,0 +1,121 @@
+"""Consent to what a repository's own files set. It is tied to the repository and the values."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rhizod.base.extension import ExtensionPoint
+from rhizod.base.local.tables import Database
+from rhizod.base.repository import Repository
+from rhizod.base.rpc.registry import Model
+from rhizod.core.config.files import ConfigFile
+from rhizod.core.config.settings import KEYS, TEAM, Settings, is_for_team, is_harmless
+
+Finder = Callable[[Path, Settings], dict[Path, dict[str, str]]]
+
+
+needs_consent = ExtensionPoint[Finder]()
+"""Let `config trust` cover other files. `finder` gives each one's values, fit to show."""
+
+
+class Consent(Model):
+    digest: str
+
+
+class Pinned(Model):
+    """The team's keys in a file, as they were last trusted from outside any session."""
+
+    base: dict[str, Any]
+    profiles: dict[str, dict[str, Any]]
+
+
+class Trust:
+    def __init__(self, database: Database) -> None:
+        self._consents = database.table("trust", Consent)
+        self._pinned = database.table("pinned_team_keys", Pinned)
+        self.revision = 0
+
+    def grant(self, anchor: str, values: dict[str, Any]) -> None:
+        """Earlier values stay trusted, since another worktree's branch may still have them."""
+        consent = _consent_to(values)
+        self._consents[f"{anchor} {consent.digest}"] = consent
+        self.revision += 1
+
+    def pin(self, anchor: str, file: ConfigFile) -> None:
+        """If the file sets up a team, keep those keys in force whatever it comes to say of them."""
+        team, key = _only(file, for_team=True), _pin_key(anchor, file)
+        parts = (team.base, *team.profiles.values())
+        if any(TEAM in KEYS[name].metadata for part in parts for name in part):
+            self._pinned[key] = Pinned(base=team.base, profiles=team.profiles)
+        else:
+            self._pinned.pop(key, None)
+        self.revision += 1
+
+    def as_pinned(self, file: ConfigFile) -> ConfigFile:
+        """The file with its pinned keys put back, if nothing else that needs trust has changed."""
+        if not (
+            self._pinned and (pinned := self._pinned.get(_pin_key(anchor_of(file.path), file)))
+        ):
+            return file
+        rest = _only(file, for_team=False)
+        profiles = {
+            name: rest.profiles.get(name, {}) | pinned.profiles.get(name, {})
+            for name in rest.profiles | pinned.profiles
+        }
+        return replace(file, base=rest.base | pinned.base, profiles=profiles)
+
+    def covers(self, path: Path, values: dict[str, Any]) -> bool:
+        """It looks for the repository around the file, so call it through `disk.read`."""
+        consent = _consent_to(values)
+        if f"{anchor_of(path)} {consent.digest}" in self._consents:
+            return True
+        # The first release tied consent to one copy of the file.
+        return any(self._consents.get(str(copy)) == consent for copy in _copies(path))
+
+    def withheld(self, file: ConfigFile, profile: str) -> list[str]:
+        """The keys that the file sets and may not, until it is trusted."""
+        keys = [key for key, value in file.values(profile).items() if not is_harmless(key, value)]
+        return [] if not keys or self.covers(file.path, sensitive_values(file)) else keys
+
+
+def anchor_of(path: Path) -> str:
+    """What consent to a file is tied to. Its copies in a repository's worktrees share it."""
+    if repository := Repository.around(path.parent):
+        return f"{repository.common_dir}//{path.relative_to(repository.worktree)}"
+    return str(path)
+
+
+def _only(file: ConfigFile, *, for_team: bool) -> ConfigFile:
+    def part(values: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in values.items() if is_for_team(key) == for_team}
+
+    profiles = {name: part(values) for name, values in file.profiles.items()}
+    return replace(file, base=part(file.base), profiles=profiles)
+
+
+def _pin_key(anchor: str, file: ConfigFile) -> str:
+    return f"{anchor} {_consent_to(sensitive_values(_only(file, for_team=False))).digest}"
+
+
+def _copies(path: Path) -> list[Path]:
+    if not (repository := Repository.around(path.parent)):
+        return [path]
+    return [each / path.relative_to(repository.worktree) for each in repository.worktrees]
+
+
+def sensitive_values(file: ConfigFile) -> dict[str, Any]:
+    sections = {"": file.base} | {f"profiles.{name}.": v for name, v in file.profiles.items()}
+    return {
+        section + key: value
+        for section, values in sections.items()
+        for key, value in values.items()
+        if not is_harmless(key, value)
+    }
+
+
+def _consent_to(values: dict[str, Any]) -> Consent:
+    text = json.dumps(values, sort_keys=True, default=str)
+    return Consent(digest=hashlib.sha256(text.encode()).hexdigest())

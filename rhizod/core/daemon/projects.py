@@ -1,0 +1,196 @@
+"""The projects that this daemon serves, remembered across restarts, and their upkeep."""
+
+import json
+import logging
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from functools import lru_cache, partial
+from typing import Any
+
+import trio
+
+from rhizod.base.extension import Port
+from rhizod.base.rpc.errors import RhizoError
+from rhizod.base.rpc.registry import Model
+from rhizod.core.config.settings import DAY, KEYS, SECRET, Settings, redact_url
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.store.private import PrivateServer
+from rhizod.core.store.project import Again, Membership, Project
+from rhizod.core.store.sealing import Sealer, bus_secret, secret_path
+from rhizod.core.store.server import Server
+
+log = logging.getLogger(__name__)
+
+FORGET_AFTER = 30 * DAY
+CLOCK_CHECK = 2
+"""Seconds between looks at the wall clock, which unlike trio's runs on while a laptop sleeps."""
+
+Chore = Callable[[Daemon, Project], Awaitable[Again]]
+CHORES: list[tuple[Chore, tuple[str, ...]]] = []
+
+catches_up = Port[Callable[[Daemon], None]]()
+"""Acts on the private server before anything else, when the machine may just have slept."""
+
+
+def chore(*topics: str) -> Callable[[Chore], Chore]:
+    """Run a step of upkeep in each project: when it asks to be, and when one of `topics` rings.
+
+    It also runs at start, after an outage or a loss of data, and on the slow timer.
+    """
+
+    def register(step: Chore) -> Chore:
+        CHORES.append((step, topics))
+        return step
+
+    return register
+
+
+class Remembered(Model):
+    name: str
+    settings: dict[str, Any]
+    used_at: float
+
+
+class UsedSecret(Model):
+    """Marks a secret file with which data has been sealed."""
+
+
+class Installation(Model):
+    id: str
+
+
+class Projects:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._remembered = daemon.database.table("projects", Remembered)
+        self._used_secrets = daemon.database.table("secret_files", UsedSecret)
+        installation = daemon.database.table("installation", Installation)
+        own = installation.setdefault("daemon", Installation(id=secrets.token_hex(6)))
+        self._member = Membership(own.id, daemon.boot)
+        self._sealer = lru_cache(maxsize=16)(Sealer)
+        self._relayed: set[tuple[Server, str]] = set()
+        self.private = PrivateServer(daemon.home, daemon.settings, daemon.announce)
+        self.servers: dict[tuple[str, bool], Server] = {}
+        self.served: dict[str, Project] = {}
+        """By key, each with the settings that it was last used with."""
+
+    def server(self, settings: Settings) -> Server:
+        url = settings.redis_url or self.private.url
+        private = self.private if url == self.private.url else None
+        identity = (url, settings.cluster and not private)
+        if identity not in self.servers:
+            self.servers[identity] = Server(*identity, private)
+            if private:
+                self.servers[identity].after_pause = partial(catches_up.call, self._daemon)
+            self._daemon.spawn(self.servers[identity].run_batches)
+        return self.servers[identity]
+
+    def secret(self, settings: Settings) -> str:
+        return bus_secret(self._daemon.home, settings, self._used_secrets)
+
+    def view(self, name: str, settings: Settings) -> Project:
+        """A project to look at. Nothing is remembered or kept up for it."""
+        sealer = self._sealer(self.secret(settings))
+        return Project(name, settings, self.server(settings), sealer, self._member)
+
+    async def open(self, name: str, settings: Settings) -> Project:
+        """A project to work in. From now on its chores run, also after a restart."""
+        project = self.view(name, settings)
+        known = self._remembered.get(project.key)
+        if project.key not in self.served or not known or known.used_at < time.time() - DAY:
+            await project.join()
+            await self._remember(project)
+        self._serve(project)
+        return project
+
+    def neighbours(self, project: Project) -> list[Project]:
+        """The other projects that this host uses on the same bus."""
+        others = (project.sibling(each.name) for each in self.served.values())
+        found = {other.key: other for other in others if other.key in self.served}
+        return [other for key, other in found.items() if key != project.key]
+
+    async def resume(self) -> None:
+        for key, known in self._remembered.items():
+            try:
+                if known.used_at < time.time() - FORGET_AFTER:
+                    del self._remembered[key]
+                    await self._daemon.vault.delete(f"project-{key}")
+                    continue
+                hidden = json.loads(await self._daemon.vault.get(f"project-{key}") or "{}")
+                settings = Settings.model_validate(known.settings | hidden)
+                self._mark_secret_used(settings)  # Rhizo 0.1.0 left no mark
+                project = self.view(known.name, settings)
+                if project.key == key and key not in self.served:  # else its secret has changed
+                    self._serve(project)
+            except RhizoError as error:
+                log.warning("project %s waits for its next caller: %s", known.name, error.code)
+
+    async def _remember(self, project: Project) -> None:
+        shown = project.settings.model_dump(exclude_unset=True)
+        hidden = {
+            key: shown.pop(key) for key, value in dict(shown).items() if _is_secret(key, value)
+        }
+        if hidden:
+            await self._daemon.vault.put(f"project-{project.key}", json.dumps(hidden))
+        known = Remembered(name=project.name, settings=shown, used_at=time.time())
+        self._remembered[project.key] = known
+        self._mark_secret_used(project.settings)
+
+    def _mark_secret_used(self, settings: Settings) -> None:
+        if not settings.secret:
+            self._used_secrets.setdefault(
+                str(secret_path(self._daemon.home, settings)), UsedSecret()
+            )
+
+    def _serve(self, project: Project) -> None:
+        is_new = project.key not in self.served
+        self.served[project.key] = project
+        if is_new:
+            for step, topics in CHORES:
+                self._daemon.spawn(self._keep_up, project.key, step, topics)
+        if (relay := (project.server, project.channel)) not in self._relayed:
+            self._relayed.add(relay)
+            self._daemon.spawn(
+                project.server.relay, project.channel, project.root, self._daemon.boot
+            )
+
+    async def _keep_up(self, key: str, step: Chore, topics: tuple[str, ...]) -> None:
+        failures = 0
+
+        async def attempt() -> Again:
+            nonlocal failures
+            project = self.served[key]
+            try:
+                again = await step(self._daemon, project)
+            except RhizoError as error:
+                if not failures:
+                    log.warning("upkeep of %s is held up: %s", project.name, error.code)
+            except Exception:
+                log.exception("upkeep of %s failed", project.name)
+            else:
+                failures = 0
+                return again
+            failures += 1
+            return Again(failures)
+
+        await self.served[key].wait([*topics, "upkeep"], attempt)
+
+
+def _is_secret(key: str, value: Any) -> bool:
+    return SECRET in KEYS[key].metadata or (isinstance(value, str) and redact_url(value) != value)
+
+
+async def resume_projects(daemon: Daemon) -> None:
+    await daemon.part(Projects).resume()
+
+
+async def notice_sleep(daemon: Daemon) -> None:
+    """Heartbeats and leases lapse while the machine sleeps, so on waking everything is reread."""
+    while True:
+        before = time.time()
+        await trio.sleep(CLOCK_CHECK)
+        if abs(time.time() - before) > 2 * CLOCK_CHECK:
+            log.info("the clock jumped: reconnecting")
+            for server in daemon.part(Projects).servers.values():
+                server.reconnect()

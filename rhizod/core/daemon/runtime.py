@@ -1,0 +1,85 @@
+"""What one daemon process holds, and how features attach background work to it."""
+
+import logging
+import os
+import secrets
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar, TypeVarTuple, cast
+
+import trio
+
+from rhizoctl.common.home import Home
+from rhizod.base.local.tables import Database
+from rhizod.base.local.vault import Vault
+from rhizod.base.rpc.errors import RhizoError, may_pass
+from rhizod.core.config.cascade import Cascade
+from rhizod.core.config.settings import DAEMON, KEYS, Settings, variables_of
+from rhizod.core.config.trust import Trust
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
+
+
+class Daemon:
+    def __init__(self, home: Home, database: Database, nursery: trio.Nursery) -> None:
+        self.home = home
+        self.boot = secrets.token_hex(6)
+        self.database = database
+        self.trust = Trust(self.database)
+        self.vault = Vault(home)
+        self.stopping = trio.Event()
+        self.audience: set[Callable[[str], None]] = set()
+        self._nursery = nursery
+        self._parts: dict[Callable[[Daemon], Any], Any] = {}
+
+    def part(self, kind: Callable[["Daemon"], T]) -> T:
+        """A feature's own state: the one `kind(daemon)`, made on first use."""
+        if kind not in self._parts:
+            self._parts[kind] = kind(self)
+        return cast("T", self._parts[kind])
+
+    def settings(self) -> Settings:
+        """The settings of the daemon as a whole, as the user's and the system's files now stand."""
+        own = [key for key, field in KEYS.items() if DAEMON in field.metadata]
+        env = {name: os.environ.get(name, "") for key in own for name in variables_of(key)}
+        return Cascade(self.home, env=env).resolve(self.trust).settings
+
+    def announce(self, text: str) -> None:
+        """Tell the log, and every client that takes notices, what is keeping them waiting."""
+        log.info("%s", text)
+        for tell in self.audience:
+            tell(text)
+
+    def spawn(self, function: Callable[[*Args], Awaitable[object]], *args: *Args) -> None:
+        """Run something in the background. Its failure is logged, and harms nothing else."""
+
+        async def supervised() -> None:
+            name = getattr(function, "__qualname__", "a task")
+            try:
+                await function(*args)
+            except RhizoError as error:
+                log.warning("%s stopped: %s", name, error.code)
+            except (Exception, SystemExit):
+                log.exception("%s failed", name)
+
+        self._nursery.start_soon(supervised)
+
+    async def start(self, function: Callable[..., Awaitable[object]], *args: object) -> Any:
+        """Run a task that outlives its caller, and return what it gives `task_status.started`."""
+        return await self._nursery.start(function, *args)
+
+    def insist(self, function: Callable[[*Args], Awaitable[object]], *args: *Args) -> None:
+        """Like `spawn`, but try again for as long as the store is down or full."""
+        self.spawn(persistently, function, *args)
+
+
+async def persistently(function: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
+    while True:
+        try:
+            return await function(*args)
+        except RhizoError as error:
+            if not may_pass(error):
+                raise
+        await trio.sleep(1)

@@ -1,0 +1,51 @@
+"""Functions that run on a project's home, wherever they are called."""
+
+from collections.abc import Awaitable, Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from rhizod.base.extension import Port
+from rhizod.base.rpc import registry
+from rhizod.base.rpc.registry import Method, Params
+from rhizod.core.sharing.holder import Holder
+from rhizod.core.sharing.homes import Home, Homes
+
+Handler = TypeVar("Handler", bound=Callable[[Holder, Any], Awaitable[Any]])
+
+asks_home = Port[Callable[[Holder, Home, Method[Any, Any], Params], Awaitable[Any]]]()
+
+
+def errand(name: str, *, waits: bool = False) -> Callable[[Handler], Handler]:
+    """Make `async def handler(holder, params)` run at home, and let guests call it there.
+
+    So it must trust nothing but the holder's name. Names of agents in its parameters and its
+    result have the type `Who`, and are translated on the way. Parameters that mean something only
+    where they were given, such as a path, have a method `for_home(holder)` that restates them.
+    """
+
+    def register(handler: Handler) -> Handler:
+        entry = registry.register("guest", name, handler, waits=waits)
+
+        async def run_at_home(holder: Holder, params: Params) -> Any:
+            if not (home := holder.daemon.part(Homes).of(await holder.project())):
+                return await handler(holder, params)
+            if hasattr(params, "for_home"):
+                params = await params.for_home(holder)
+            return await asks_home.call(holder, home, entry, params)
+
+        async def wait_at_home(holder: Holder, params: Params) -> Any:
+            while True:
+                with holder.daemon.part(Homes).until_moved(await holder.project()):
+                    return await run_at_home(holder, params)
+
+        return cast("Handler", wraps(handler)(wait_at_home if waits else run_at_home))
+
+    return register
+
+
+def shared_method(
+    name: str, *, waits: bool = False, ordered: bool = False
+) -> Callable[[Handler], Handler]:
+    """An errand that is also a method for clients."""
+    as_method = registry.method(name, waits=waits, ordered=ordered)
+    return lambda handler: as_method(errand(name, waits=waits)(handler))

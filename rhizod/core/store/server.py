@@ -1,0 +1,197 @@
+"""One Redis server or Cluster: batching, riding out outages, and what its errors mean.
+
+One task sends all the commands that are waiting as one pipeline. That costs one round trip and
+one disk sync for a whole batch.
+"""
+
+import importlib
+import logging
+import random
+import re
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import trio
+from pydantic_core import from_json
+
+from rhizod.base.rpc.errors import Refused, RhizoError, Unavailable
+from rhizod.core.config.settings import redact_url
+from rhizod.core.store.direct import DirectLink
+from rhizod.core.store.doorbell import Doorbell
+from rhizod.core.store.private import PrivateServer
+from rhizod.core.store.scheduling import Call, Scheduler
+from rhizod.core.store.scripts import Script
+from rhizod.core.store.transport import STORE_TIMEOUT, ErrorReply, Outage, Silence, Transport
+
+log = logging.getLogger(__name__)
+
+# Redis 6.2 puts the code of an error inside a script in the middle of its own text.
+_DENIED = re.compile(r"\b(NOAUTH|WRONGPASS|NOPERM|ACL failure|user executing the script)\b")
+_FULL = re.compile(r"\b(OOM|MISCONF)\b")
+_DEMOTED = re.compile(r"\b(READONLY|MASTERDOWN)\b")
+_PASSING = re.compile(
+    r"\b(LOADING|BUSY|READONLY|MOVED|ASK|TRYAGAIN|CLUSTERDOWN|MASTERDOWN|NOREPLICAS|max number)\b"
+)
+
+PAUSE = 0.5
+"""Seconds between two batches, by the wall clock, in which the machine may have slept."""
+
+
+class Server:
+    def __init__(self, url: str, cluster: bool, private: PrivateServer | None = None) -> None:
+        self.url = redact_url(url)
+        self.private = private
+        self.doorbell = Doorbell()
+        self.after_pause: Callable[[], None] = lambda: None
+        """Called before the first batch after a pause. It may use `evaluate_first`."""
+        self._last_batch_at = time.time()
+        self._address = url
+        self._cluster = cluster
+        self._transport: Transport | None = DirectLink(private.socket) if private else None
+        self._reached = False
+        self._outage: Outage | None = None
+        self._scheduler = Scheduler()
+        self._unsent = self._scheduler.waiting
+        self._sent: deque[Call] = deque()
+        self._work = trio.lowlevel.ParkingLot()
+
+    def reconnect(self) -> None:
+        """Distrust the connection and all that waiters believe, as after a laptop's sleep."""
+        if self._transport:
+            self._transport.distrust()
+        self.doorbell.ring_everything()
+
+    async def run_batches(self) -> None:
+        while True:
+            while not self._unsent:
+                await self._work.park()
+                await trio.lowlevel.checkpoint()  # for waiters that were foretold to get on board
+            was_out, self._outage = self._outage, None
+            await self._exchange()
+            if was_out and not self._outage:  # the replies that were lost may have held rings
+                self.doorbell.ring_everything()
+            while self._outage and self._unsent:  # they would only meet the same silence in turn
+                self._sent.append(self._unsent.popleft())
+                self._deliver(self._outage)
+
+    async def relay(self, channel: str, root: str, boot: str) -> None:
+        """Pass on other daemons' rings for the spaces under `root`, until cancelled."""
+        transport = await self._linked()
+        while True:
+            await transport.subscribe(
+                channel, partial(self.doorbell.hear, root=root, own_boot=boot)
+            )
+            self.doorbell.ring_everything(root)  # so that waiters notice an outage, and end it
+            await trio.sleep(1)
+
+    async def evaluate(self, script: Script, space: str, *words: str | bytes) -> Any:
+        """Run a script with these keys and arguments, and return its decoded reply."""
+        count = len(script.keys) + 1
+        call = partial(Call, space=space, size=len(words[count]), fetches=script.fetches)
+        reply = await self._call(call(("EVALSHA", script.sha, count, *words)))
+        return reply or await self._call(call(("EVAL", script.source, count, *words)))
+
+    def evaluate_first(self, script: Script, space: str, *words: str | bytes) -> None:
+        """From `after_pause`, run a script ahead of all that waits. It is tried only once."""
+        self._sent.append(Call(("EVAL", script.source, len(script.keys) + 1, *words), space))
+
+    async def execute(self, *command: str | bytes | int) -> Any:
+        """Run a plain command that is safe to repeat."""
+        return await self._call(Call(command))
+
+    async def _call(self, call: Call) -> Any:
+        """Retry through a short outage. A script that the server does not know gives None."""
+        deadline, pause = None, 0.02
+        while True:
+            self._unsent.append(call)
+            if self._work:
+                self._work.unpark()
+            try:
+                await call.done.wait()
+            except trio.Cancelled:
+                with suppress(ValueError):  # others need not queue behind what nobody wants
+                    self._unsent.remove(call)
+                raise
+            reply = call.reply
+            self._reached = self._reached or not isinstance(reply, Outage)
+            if not isinstance(reply, Exception):
+                return reply
+            if isinstance(reply, ErrorReply):
+                if str(reply).startswith("NOSCRIPT"):
+                    return None
+                if lasting := self._lasting_failure(str(reply)):
+                    raise lasting
+                if self._transport and _DEMOTED.search(str(reply)):
+                    self._transport.distrust()  # the address may lead to the new primary by now
+            if self.private and not isinstance(reply, Silence):
+                await self.private.ensure_running()
+            deadline = deadline or trio.current_time() + STORE_TIMEOUT
+            # A server that never answered is more likely a wrong URL than a restart.
+            if trio.current_time() >= deadline or not (self._reached or self.private):
+                raise Unavailable(
+                    "store_unreachable",
+                    f"Cannot reach Redis at {self.url}: {reply}",
+                    "Start it, or check redis_url with `rhizoctl config show`.",
+                )
+            await trio.sleep(pause * random.uniform(0.5, 1))
+            call.done, pause = trio.Event(), min(pause * 2, 0.5)
+
+    async def _exchange(self) -> None:
+        before, self._last_batch_at = self._last_batch_at, time.time()
+        if self._last_batch_at - before > PAUSE:
+            self.after_pause()
+        self._sent += self._scheduler.next_batch()
+        try:
+            transport = await self._linked()
+            await transport.exchange([call.command for call in self._sent], self._deliver)
+        except Exception as error:
+            log.exception("a batch failed")
+            while self._sent:
+                self._deliver(Outage(f"{type(error).__name__}; see `rhizoctl daemon logs`"))
+
+    def _deliver(self, reply: Any) -> None:
+        """Rings happen here, since whoever ran the script may have been cancelled by now."""
+        call = self._sent[0]
+        if isinstance(reply, Outage):
+            self._outage = reply
+        elif call.space and isinstance(reply, bytes):
+            self._scheduler.note_reply(call, len(reply))
+            try:
+                reply = from_json(reply.decode(errors="replace"))
+                self.doorbell.ring(call.space, reply["rung"])
+            except (ValueError, TypeError, KeyError):
+                reply = ErrorReply("DAMAGED reply from a script")
+        call.reply = reply
+        self._sent.popleft().done.set()
+
+    async def _linked(self) -> Transport:
+        if not self._transport:
+            remote = await trio.to_thread.run_sync(
+                importlib.import_module, "rhizod.core.store._remote"
+            )
+            self._transport = self._transport or remote.RemoteLink(
+                self._address, cluster=self._cluster
+            )
+        return self._transport
+
+    def _lasting_failure(self, text: str) -> RhizoError | None:
+        """The error to report, unless trying again may cure it."""
+        if _DENIED.search(text):
+            hint = "Check the user name and password in redis_url, and that user's ACL."
+            message = f"Redis at {self.url} refused us: {text[:300]}"
+            return Unavailable("store_denied", message, hint)
+        if text.startswith("MOVED") and not self._cluster:
+            hint = "Set cluster = true."
+            return Unavailable("store_is_cluster", f"{self.url} is a Cluster.", hint)
+        if _PASSING.search(text):
+            return None
+        if _FULL.search(text):
+            hint = "Free memory or disk space on the server. Nothing was stored."
+            return Refused("store_full", f"Redis at {self.url} is out of memory or disk.", hint)
+        log.error("Redis answered with %s", text.partition(" ")[0][:20])
+        hint = "Check redis_url and cluster, and that the server is Redis 6.2+ or Valkey 7.2+."
+        return Unavailable("store_failed", f"Redis at {self.url} failed: {text[:300]}", hint)

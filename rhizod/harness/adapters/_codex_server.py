@@ -1,0 +1,87 @@
+"""A client of Codex's shared app-server: JSON-RPC in WebSocket frames on a Unix socket."""
+
+import json
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import trio
+from wsproto import ConnectionType, WSConnection, events
+from wsproto.utilities import ProtocolError
+
+from rhizoctl.common import __version__
+from rhizod.harness.sessions.payload import Payload
+from rhizod.harness.sessions.state import Unwakeable
+
+
+class AppServer:
+    def __init__(self, stream: trio.SocketStream) -> None:
+        self._stream = stream
+        self._frames = WSConnection(ConnectionType.CLIENT)
+        self._received: deque[events.Event] = deque()
+        self._unread: deque[Payload] = deque()
+        self._last_id = 0
+
+    async def greet(self) -> None:
+        await self._send(events.Request(host="localhost", target="/"))
+        if not isinstance(await self._receive(), events.AcceptConnection):
+            raise ConnectionRefusedError
+        await self.call("initialize", clientInfo={"name": "rhizo", "version": __version__})
+        await self._send(events.TextMessage(json.dumps({"method": "initialized"})))
+
+    async def call(self, method: str, **params: Any) -> Payload:
+        self._last_id += 1
+        request = {"id": self._last_id, "method": method, "params": params}
+        await self._send(events.TextMessage(json.dumps(request)))
+        while (reply := await self._message()).get("id") != self._last_id or "method" in reply:
+            self._unread.append(reply)
+        if "error" in reply:
+            raise Unwakeable(f"Codex refused {method}: {reply.text('error', 'message')[:200]}")
+        return reply.part("result")
+
+    async def await_notification(self, method: str) -> None:
+        while (await self.next_message()).get("method") != method:
+            pass
+
+    async def status_of(self, thread: str) -> Payload:
+        return (await self.call("thread/read", threadId=thread)).part("thread", "status")
+
+    async def next_message(self) -> Payload:
+        """A notification, or a request of the server's."""
+        return self._unread.popleft() if self._unread else await self._message()
+
+    async def respond(self, request: Payload, **result: Any) -> None:
+        await self._send(events.TextMessage(json.dumps({"id": request["id"], "result": result})))
+
+    async def _message(self) -> Payload:
+        text = ""
+        while True:
+            if isinstance(event := await self._receive(), events.TextMessage):
+                text += event.data
+                if event.message_finished:
+                    return Payload.parse(text)
+
+    async def _send(self, event: events.Event) -> None:
+        await self._stream.send_all(self._frames.send(event))
+
+    async def _receive(self) -> events.Event:
+        while not self._received:
+            if not (data := await self._stream.receive_some()):
+                raise ConnectionResetError
+            self._frames.receive_data(bytes(data))
+            self._received.extend(self._frames.events())
+        return self._received.popleft()
+
+
+@asynccontextmanager
+async def connect(socket: Path, timeout: float) -> AsyncIterator[AppServer]:
+    try:
+        with trio.fail_after(timeout):
+            # The link is there because its own path may be too long for a socket.
+            async with await trio.open_unix_socket(socket.resolve()) as stream:
+                await (server := AppServer(stream)).greet()
+                yield server
+    except (OSError, ProtocolError, trio.BrokenResourceError, trio.TooSlowError):
+        raise Unwakeable("Codex's background server does not answer.") from None

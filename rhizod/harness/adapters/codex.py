@@ -1,0 +1,330 @@
+"""Codex. Its windows run their sessions in one shared server, through which they are woken."""
+
+import json
+import math
+import time
+import tomllib
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import psutil
+import trio
+from pydantic import ValidationError
+
+from rhizod.base import children, disk
+from rhizod.base.edits.kinds import Edit, Entry, Item
+from rhizod.base.edits.site import Site
+from rhizod.core.agents.process import Process
+from rhizod.harness.adapters import codex_signals
+from rhizod.harness.adapters.codex_program import Program, connect
+from rhizod.harness.adapters.codex_transcripts import Transcripts
+from rhizod.harness.sessions.events import Answer, Event, Kind, Output
+from rhizod.harness.sessions.interface import Harness, ParcelView, SessionView, adapter
+from rhizod.harness.sessions.obstacles import Decision, Dialog, is_persons
+from rhizod.harness.sessions.payload import Payload
+from rhizod.harness.sessions.starting import Launch, Start, Starter, flags
+from rhizod.harness.sessions.state import FIRST_RETRY, LAST_RETRY, Unwakeable
+
+if TYPE_CHECKING:
+    from rhizod.harness.adapters._codex_server import AppServer
+
+KINDS: dict[str, Kind] = {
+    "SessionStart": "session_start",
+    "UserPromptSubmit": "turn_start",
+    "PreToolUse": "before_tool",
+    "PostToolUse": "after_tool",
+    "Stop": "turn_end",
+    "Interrupt": "interrupted",
+    "SessionEnd": "session_end",
+}
+UNLOADED_AFTER = 90
+"""Seconds within which Codex drops an idle thread that no window shows. It takes about 60."""
+NUDGE = "[RHIZO] Mail has come from another agent. This prompt is automatic, and not your user's."
+
+
+class Starting(Starter):
+    """With a server of its own, since the shared one has another's keys and outlives a window."""
+
+    program = "codex"
+    modes = ("read-only", "workspace-write", "danger-full-access")
+    dialogs = {
+        "Hooks need review": "trust Rhizo's hooks",
+        "Trust this folder": "trust this repository",
+        "Sign in with ChatGPT": "log in",
+        "Update now": "update it, or skip that",
+        "Use existing model": "choose its model",
+    }
+    resumes = True
+
+    async def launch(self, start: Start) -> Launch:
+        address = f"unix://{start.socket}"
+        server = ["app-server", "--listen", address]
+        for key, value in (await disk.read(start.folder, _overrides, start)).items():
+            server += ["-c", f"{key}={value}"]
+        options = flags(remote=address, cd=str(start.folder), model=start.model)
+        words = list(filter(None, (start.resume, start.prompt)))
+        return Launch(["resume"] * bool(start.resume) + [*options, "--", *words], server=server)
+
+    async def mode_in_force(self, start: Start, screen: str) -> str:
+        with suppress(Unwakeable):
+            async with connect(start.socket) as server:
+                found = await server.call("config/read", cwd=str(start.folder))
+            sandbox = found.text("config", "sandbox_mode") or "its default sandbox"
+            return f"{sandbox}, asking {found.text('config', 'approval_policy') or 'on-request'}"
+        return ""
+
+
+def _overrides(start: Start) -> dict[str, str]:
+    """Settings for its server, with values in TOML. It blocks."""
+    toml, found, own = partial(json.dumps, ensure_ascii=False), {}, Payload()
+    home = Codex().folder(Site(Path(start.env.get("HOME", "/")), start.env))
+    with suppress(OSError, ValueError):  # Codex will say what is wrong with it
+        own = Payload(tomllib.loads((home / "config.toml").read_text()))
+    if start.mode:
+        found["sandbox_mode"] = toml(start.mode)
+    if start.git_folders:  # they count only in `workspace-write`
+        roots = [*own.part("sandbox_workspace_write").get("writable_roots", []), *start.git_folders]
+        found["sandbox_workspace_write.writable_roots"] = toml(list(map(str, roots)))
+    # Codex lets a worktree share its checkout's trust, except through `--remote`.
+    level = own.text("projects", str(start.checkout), "trust_level")
+    if level and not own.part("projects", str(start.folder)):
+        found["projects"] = f"{{{toml(str(start.folder))}={{trust_level={toml(level)}}}}}"
+    return found
+
+
+@adapter
+class Codex(Harness):
+    name = "codex"
+    title = "Codex"
+    programs = ("codex",)
+    next_step = "Start Codex and trust Rhizo's hooks when it asks. Until then it skips them."
+    session_variables = ("CODEX_SESSION_ID", "CODEX_THREAD_ID")
+    script_arguments = ("exec", "e", "review")
+    wakes = True
+    guarded_tools = ("apply_patch",)
+    transcripts = Transcripts()
+    starter = Starting()
+    own_variables = ("CODEX_CI", "CODEX_MANAGED_*", "CODEX_SANDBOX*", "CODEX_TOOL_CALL_ID")
+
+    def folder(self, site: Site) -> Path:
+        return site.folder("CODEX_HOME", ".codex")
+
+    def hooks(self, site: Site) -> list[Edit]:
+        line = site.command("rhizo-hook", self.name)
+        command = {"type": "command", "command": line, "timeout": 3}
+        # Only fields that are always there: if one is missing, Codex makes no call.
+        fields = ("hook_event_name", "session_id", "cwd", "tool_name", "tool_input")
+        given = {field: f"${{{field}}}" for field in fields}
+        tool = {"type": "mcp_tool", "server": "rhizo", "tool": "hook", "input": given, "timeout": 3}
+        file = self._settings(site) / "hooks.json"
+        return [
+            Item(file, ("hooks", event), {"hooks": [tool if "Tool" in event else command]})
+            for event in KINDS
+        ]
+
+    def mcp(self, site: Site) -> list[Edit]:
+        server = site.mcp_server(self.name) | {"default_tools_approval_mode": "approve"}
+        return [Entry(self._settings(site) / "config.toml", ("mcp_servers", "rhizo"), server)]
+
+    def instructions_file(self, site: Site) -> Path:
+        return (site.project or self.folder(site)) / "AGENTS.md"
+
+    def _settings(self, site: Site) -> Path:
+        return site.project / ".codex" if site.project else self.folder(site)
+
+    def translate(self, name: str, payload: Payload) -> Event | None:
+        if name not in KINDS:
+            return None
+        tool = payload.text("tool_name")
+        return Event(
+            kind=KINDS[name],
+            session=payload.text("session_id"),
+            subagent=bool(payload.get("agent_id")),
+            carries=True,
+            cwd=payload.text("cwd") or None,
+            transcript=payload.text("transcript_path") or None,
+            tool=tool,
+            patch=payload.text("tool_input", "command") if tool == "apply_patch" else "",
+            text=payload.text("last_assistant_message"),
+            by_person=name == "Interrupt"
+            or (name == "UserPromptSubmit" and is_persons(payload.text("prompt"))),
+            details={"nudged": ""} if name == "UserPromptSubmit" else {},
+        )
+
+    def render(self, name: str, answer: Answer) -> Output:
+        if name == "Stop" and answer.context:
+            return Output.showing(answer, {"decision": "block", "reason": answer.context})
+        return Output.specific_to(name, answer)
+
+    def session_in(self, meta: Mapping[str, Any]) -> str | None:
+        return Payload(meta).text("sessionId") or Payload(meta).text("threadId") or None
+
+    async def wake(self, session: SessionView, parcel: ParcelView) -> None:
+        if not (program := Program.of(session.owner)):
+            raise Unwakeable("Its Codex process cannot be found.")
+        if not program.socket:
+            await _nudge(session, program)
+        async with program.connect() as server:
+            # Its Stop hook is answered a moment before the turn is really over.
+            while (thread := await _read(server, session.id)).text("status", "type") == "active":
+                if session.busy:
+                    raise Unwakeable("It has begun a turn of its own.")
+                await trio.sleep(0.05)
+            if thread.text("status", "type") == "notLoaded" or await _is_unseen(session, thread):
+                raise Unwakeable(
+                    "Its window was closed.", "Run `codex resume`, and it gets its mail."
+                )
+            # A tool's result has no user's authority, and nothing here changes a permission.
+            result = {"namespace": "mcp__rhizo", "name": "inbox", "output": parcel.text}
+            try:
+                await server.call("turn/start", threadId=session.id, input=[], toolOutput=result)
+            except (trio.Cancelled, OSError):  # no answer, so the turn may have begun
+                parcel.abandon()
+                raise
+
+    async def interrupt(self, session: SessionView) -> None:
+        if not ((program := Program.of(session.owner)) and program.socket):
+            raise Unwakeable("Only Codex's background server takes interruptions.")
+        async with program.connect() as server:
+            turns = await server.call("thread/turns/list", threadId=session.id, limit=1)
+            for turn in turns.parts("data"):
+                await server.call("turn/interrupt", threadId=session.id, turnId=turn.text("id"))
+
+    async def end_in_server(self, session: SessionView) -> bool:
+        if not ((program := Program.of(session.owner)) and program.is_shared_server):
+            return False
+        with trio.CancelScope(shield=True):  # its user must not find it left in the archive
+            async with program.connect(20) as server:
+                await server.call("thread/archive", threadId=session.id)
+            # Not through the server, whose window would hear of it and load the thread again.
+            await _run(program, "--no-daemon", "unarchive", session.id)
+        return True
+
+    async def decide(self, session: SessionView, dialog: Dialog, decision: Decision) -> str:
+        if not (program := Program.of(session.owner)):
+            raise Unwakeable("Its Codex process cannot be found.")
+        async with program.connect() as server:
+            await codex_signals.decide(server, dialog, decision)
+        return "Codex takes no reason, so send yours as mail." if decision.text else ""
+
+    async def unreported(self, session: SessionView) -> Event | None:
+        program = Program.of(session.owner)
+        if session.busy and program and program.socket:
+            with suppress(Unwakeable):
+                async with program.connect() as server:
+                    return await codex_signals.ending(server, session)
+        return None
+
+    async def has_closed(self, session: SessionView) -> bool:
+        return await _status(session) == "notLoaded"
+
+    async def accompany(self, session: SessionView) -> None:
+        if "windows" not in session.details:
+            await _guess_windows(session)
+        pause = FIRST_RETRY
+        while (program := Program.of(session.owner)) and program.socket:
+            with suppress(Unwakeable):
+                async with program.connect(math.inf) as server:
+                    await codex_signals.follow(server, session)
+            await trio.sleep(pause := min(pause * 2, LAST_RETRY))
+
+    async def discover(self, process: Process) -> list[Event]:
+        """A new window runs no hook until its first prompt."""
+        if (program := Program.of(process)) and program.socket:
+            with suppress(Unwakeable):
+                async with program.connect() as server:
+                    return await _loaded_sessions(server)
+        return []
+
+    async def await_new_session(self, process: Process) -> bool:
+        """A second window may start no MCP server either."""
+        if (program := Program.of(process)) and program.socket:
+            with suppress(Unwakeable):
+                async with program.connect(math.inf) as server:
+                    await server.await_notification("thread/started")
+                return True
+        return False
+
+
+async def _read(server: "AppServer", thread_id: str) -> Payload:
+    return (await server.call("thread/read", threadId=thread_id)).part("thread")
+
+
+async def _loaded_sessions(server: "AppServer") -> list[Event]:
+    found = []
+    for each in (await server.call("thread/loaded/list")).get("data", []):
+        with suppress(Unwakeable, ValidationError):
+            thread = await _read(server, each)
+            if not (thread.get("parentThreadId") or thread.get("ephemeral")):
+                found.append(Event(kind="said", session=each, cwd=thread.text("cwd")))
+    return found
+
+
+async def _status(session: SessionView) -> str | None:
+    with suppress(Unwakeable):
+        if (program := Program.of(session.owner)) and program.socket:
+            async with program.connect() as server:
+                return (await server.status_of(session.id)).text("type")
+    return None
+
+
+async def _run(program: Program, *arguments: str) -> None:
+    shown = f"`codex {' '.join(arguments[:3])}`"
+    try:
+        ran = await children.run([program.path, *arguments], env=program.environment, timeout=20)
+    except OSError as error:
+        raise Unwakeable(f"{shown} cannot be run: {error.strerror}.") from None
+    if not ran.ok:
+        raise Unwakeable(f"{shown} {ran.problem}.")
+
+
+async def _nudge(session: SessionView, program: Program) -> None:
+    """A queued prompt speaks as the user, so it holds no mail: the hook that it fires does."""
+    if not (program.is_window or "app-server" in program.arguments):  # an IDE runs one of its own
+        raise Unwakeable("This Codex has no window to wake.")
+    if not session.details.get("nudged"):
+        await _run(program, "queue", "--thread", session.id, "--message", NUDGE)
+        session.remember(nudged="yes")
+    raise Unwakeable("It runs outside Codex's server, and takes about 10 s to see a queued prompt.")
+
+
+async def _guess_windows(session: SessionView) -> None:
+    """Codex does not say which window shows a thread. It is likely a new one in its folder."""
+    if not ((server := Program.of(session.owner)) and server.is_shared_server):
+        return
+    windows = await _windows_of(server)
+    taken = {each.details.get("windows") for each in session.others()}
+    likely = [w for w in windows if w.cwd == session.cwd and w.process.key not in taken]
+    session.remember(windows=" ".join(w.process.key for w in likely or windows), gone="")
+
+
+async def _windows_of(server: Program) -> list[Program]:
+    def find() -> list[Program]:
+        named = (p.pid for p in psutil.process_iter(["name"]) if p.info["name"] == "codex")
+        programs = filter(None, (Program.of(Process.find(pid)) for pid in named))
+        return [each for each in programs if each.is_window and each.home == server.home]
+
+    return await trio.to_thread.run_sync(find)
+
+
+async def _is_unseen(session: SessionView, thread: Payload) -> bool:
+    """Whether its window has gone, while Codex still keeps the thread and would run it."""
+    if thread.text("originator") != "codex-tui" or "windows" not in session.details:
+        return False
+    for key in session.details["windows"].split():
+        if (found := Process.find(int(key.partition(":")[0]))) and found.key == key:
+            return False
+    taken = {each.details.get("windows") for each in session.others()}
+    for window in await _windows_of(server) if (server := Program.of(session.owner)) else ():
+        is_likely = window.cwd == session.cwd and window.process.key not in taken
+        if session.id in window.arguments or (is_likely and "resume" in window.arguments):
+            session.remember(windows=window.process.key, gone="")
+            return False
+    session.remember(gone=session.details["gone"] or str(time.time()))
+    if time.time() - max(float(session.details["gone"]), session.active_at) < UNLOADED_AFTER:
+        return True
+    await _guess_windows(session)  # it is still loaded, so some other window shows it
+    return False

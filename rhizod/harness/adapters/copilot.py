@@ -1,0 +1,94 @@
+"""GitHub Copilot CLI. It hears its mail at a prompt, after a tool and at the end of a turn."""
+
+import json
+from pathlib import Path
+
+from rhizod.base.edits.kinds import Edit, Entry, File
+from rhizod.base.edits.site import Site
+from rhizod.harness.sessions.events import Answer, Event, Kind, Output
+from rhizod.harness.sessions.interface import Harness, adapter
+from rhizod.harness.sessions.obstacles import is_persons
+from rhizod.harness.sessions.payload import Payload
+from rhizod.harness.sessions.starting import Launch, Start, Starter, flags
+
+KINDS: dict[str, Kind] = {
+    "sessionStart": "session_start",
+    "userPromptSubmitted": "turn_start",
+    "preToolUse": "before_tool",
+    "postToolUse": "after_tool",
+    "agentStop": "turn_end",
+    "sessionEnd": "session_end",
+}
+CARRIERS = ("userPromptSubmitted", "postToolUse", "agentStop")
+EDITORS = ("create", "edit", "str_replace_editor")
+
+
+class Starting(Starter):
+    program = "copilot"
+    modes = ("interactive", "plan", "autopilot")
+    dialogs = {"Do you trust the files": "trust this repository"}
+    needs_prompt = True
+
+    async def launch(self, start: Start) -> Launch:
+        return Launch(flags(model=start.model, mode=start.mode, interactive=start.prompt))
+
+
+@adapter
+class Copilot(Harness):
+    name = "copilot"
+    title = "Copilot CLI"
+    programs = ("copilot",)
+    starter = Starting()
+    script_arguments = ("-p", "--prompt")
+    session_variables = ("COPILOT_AGENT_SESSION_ID",)
+
+    def folder(self, site: Site) -> Path:
+        return site.folder("COPILOT_HOME", ".copilot")
+
+    def hooks(self, site: Site) -> list[Edit]:
+        def hook(event: str) -> dict[str, object]:
+            # A hook that fails denies the tool, as it would once Rhizo's programs are removed.
+            line = f"{site.command('rhizo-hook', self.name, event)} || true"
+            return {"type": "command", "bash": line, "timeoutSec": 10}
+
+        settings = {"version": 1, "hooks": {event: [hook(event)] for event in KINDS}}
+        text = json.dumps(settings, indent=2) + "\n"
+        return [File(self._place(site) / "hooks" / "rhizo.json", text)]
+
+    def mcp(self, site: Site) -> list[Edit]:
+        file = self._place(site) / ("mcp.json" if site.project else "mcp-config.json")
+        server = {"type": "local", "tools": ["*"]} | site.mcp_server(self.name)
+        return [Entry(file, ("mcpServers", "rhizo"), server)]
+
+    def instructions_file(self, site: Site) -> Path:
+        return self._place(site) / "copilot-instructions.md"
+
+    def _place(self, site: Site) -> Path:
+        return site.project / ".github" if site.project else self.folder(site)
+
+    def translate(self, name: str, payload: Payload) -> Event | None:
+        if name not in KINDS:
+            return None
+        tool = payload.text("toolName")
+        edits = tool in EDITORS and payload.text("toolArgs", "command") != "view"
+        return Event(
+            kind=KINDS[name],
+            session=payload.text("parentAgentId") or payload.text("sessionId"),
+            subagent=bool(payload.text("parentAgentId")),
+            carries=name in CARRIERS,
+            cwd=payload.text("cwd") or None,
+            tool=tool,
+            paths=[payload.text("toolArgs", "path")] if edits else [],
+            patch=payload.text("toolArgs") if tool == "apply_patch" else "",
+            by_person=name == "userPromptSubmitted" and is_persons(payload.text("prompt")),
+        )
+
+    def render(self, name: str, answer: Answer) -> Output:
+        if answer.denial:
+            denial = {"permissionDecision": "deny", "permissionDecisionReason": answer.denial}
+            return Output.of(denial)
+        if not answer.context:
+            return Output()
+        if name == "agentStop":
+            return Output.of({"decision": "block", "reason": answer.context})
+        return Output.of({"additionalContext": answer.context})

@@ -1,0 +1,116 @@
+"""OpenCode 1 and 2, which share one plugin: plugins/opencode.js and opencode-window.js."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from rhizod.base import children
+from rhizod.base.edits.kinds import Edit, Entry, File, Item
+from rhizod.base.edits.site import Site
+from rhizod.harness import plugins
+from rhizod.harness.adapters.opencode_transcripts import Transcripts
+from rhizod.harness.plugins.relayed import Relayed
+from rhizod.harness.sessions.events import Event
+from rhizod.harness.sessions.interface import SessionView, adapter
+from rhizod.harness.sessions.payload import Payload
+from rhizod.harness.sessions.starting import Launch, Start, Starter, flags
+
+CONFIG = "OPENCODE_CONFIG_CONTENT"
+
+
+class Starting(Starter):
+    program = "opencode"
+    modes = ("auto",)
+    dialogs = {"Connect a provider": "log in to a provider"}
+    resumes = True
+    found_in_parents = ("opencode.json", "opencode.jsonc", ".opencode", ".agents", "AGENTS.md")
+
+    def __init__(self) -> None:
+        self._is_first_version: dict[tuple[str, int], bool] = {}
+
+    async def launch(self, start: Start) -> Launch:
+        arguments = [*flags(session=start.resume), *["--auto"] * bool(start.mode)]
+        arguments += [f"--prompt={start.prompt}"] * bool(start.prompt)
+        if await self._is_opencode_1(start):
+            return Launch([*flags(model=start.model), *arguments])
+        # The shared service has another's keys, and its turns outlive a window.
+        config = Payload.parse(start.env.get(CONFIG, "")) | {"model": start.model}
+        return Launch(
+            ["--standalone", *arguments], {CONFIG: json.dumps(config)} if start.model else {}
+        )
+
+    async def mode_in_force(self, start: Start, screen: str) -> str:
+        return start.mode or "anything that its `permission` settings do not ask for or deny"
+
+    async def _is_opencode_1(self, start: Start) -> bool:
+        key = (start.program, (await trio.Path(start.program).stat()).st_mtime_ns)
+        if key not in self._is_first_version:
+            ran = await children.run([start.program, "--version"], env=start.env, timeout=60)
+            self._is_first_version[key] = bool(re.match(rb"\D*1\.", ran.stdout))
+        return self._is_first_version[key]
+
+
+@adapter
+class OpenCode(Relayed):
+    name = "opencode"
+    title = "OpenCode"
+    programs = ("opencode",)
+    next_step = "Restart any OpenCode that is running."
+    session_variables = ("OPENCODE_SESSION_ID",)
+    script_arguments = ("run",)
+    transcripts = Transcripts()
+    starter = Starting()
+    own_variables = ("OPENCODE", "OPENCODE_PID", "OPENCODE_TERMINAL", "AGENT")
+
+    def __init__(self) -> None:
+        self._parents: dict[str, str] = {}
+        """The subagents that are at work, whose calls of MCP tools carry an id of their own."""
+
+    def folder(self, site: Site) -> Path:
+        return site.folder("XDG_CONFIG_HOME", ".config") / "opencode"
+
+    def hooks(self, site: Site) -> list[Edit]:
+        folder = self._place(site) / "plugins" / "rhizo"
+        # OpenCode 2 finds the folder and its window's part by itself. OpenCode 1 finds neither.
+        return [
+            *plugins.installed_in(folder, site, main="opencode.js", tui="opencode-window.js"),
+            File(folder.with_suffix(".js"), 'export { default } from "./rhizo/main.js";\n'),
+            Item(self._settings(site, "tui"), ("plugin",), "./plugins/rhizo/tui.js"),
+        ]
+
+    def mcp(self, site: Site) -> list[Edit]:
+        server = {"type": "local", "command": site.mcp_argv(self.name)}
+        return [Entry(self._settings(site, "opencode"), ("mcp", "rhizo"), server)]
+
+    def instructions_file(self, site: Site) -> Path:
+        return (site.project or self.folder(site)) / "AGENTS.md"
+
+    def session_in(self, meta: Mapping[str, Any]) -> str | None:
+        found = meta.get("ai.opencode/sessionID")
+        return self._parents.get(found, found) if isinstance(found, str) else None
+
+    def is_scripted(self, event: Event, arguments: Sequence[str], env: Mapping[str, str]) -> bool:
+        """In OpenCode 2 a session with no window lasts one turn, as under `opencode run`."""
+        return "service" in event.details or self.has_script_argument(arguments)
+
+    def observe(self, session: SessionView, event: Event) -> None:
+        has_stopped = event.kind in ("turn_end", "interrupted")
+        in_service = session.owner and event.details.get("service") == str(session.owner.pid)
+        if child := event.details.get("subagent"):
+            self._parents[child] = session.id
+            if has_stopped:
+                del self._parents[child]
+        elif has_stopped and in_service:
+            # No window holds it, and OpenCode 2's service would keep it on the roster for ever.
+            session.close()
+
+    def _place(self, site: Site) -> Path:
+        return site.project / ".opencode" if site.project else self.folder(site)
+
+    def _settings(self, site: Site, stem: str) -> Path:
+        commented = self._place(site) / f"{stem}.jsonc"
+        return commented if commented.exists() else commented.with_suffix(".json")

@@ -1,0 +1,22 @@
+"""The JavaScript that runs inside OpenCode and Pi."""
+
+import json
+from pathlib import Path
+
+from rhizod.base.edits.kinds import Edit, File
+from rhizod.base.edits.site import Site
+
+
+def installed_in(folder: Path, site: Site, **sources: str) -> list[Edit]:
+    """A plugin's folder: the relay, where it finds the daemon, and each source under its name."""
+    place = {
+        "socket": site.socket,
+        "program": str(site.programs / "rhizoctl"),
+        "start": site.argv("rhizoctl", "daemon", "start"),
+    }
+    texts = {
+        name: Path(__file__).with_name(source).read_text()
+        for name, source in (sources | {"relay": "relay.js"}).items()
+    }
+    texts["place"] = f"export default {json.dumps(place, indent=2)};\n"
+    return [File(folder / f"{name}.js", text) for name, text in texts.items()]

@@ -1,0 +1,37 @@
+"""Keeping the branch on a session's card current. It is read as turns begin and end."""
+
+from contextlib import suppress
+
+import trio
+
+from rhizod.base.rpc.errors import RhizoError
+from rhizod.core.agents import roster
+from rhizod.core.agents.presence import Presence
+from rhizod.harness.sessions.events import Event
+from rhizod.harness.sessions.session import Session, observes
+
+
+class ShownBranch:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._turn = trio.StrictFIFOLock()
+        self._branch: str | None = None
+
+    async def refresh(self) -> None:
+        session = self._session
+        async with self._turn:
+            checkout = await session.checkout()
+            if not checkout or (branch := checkout.branch or "") == self._branch:
+                return
+            with suppress(RhizoError):  # it is leaving, or the next turn tries again
+                entry = await roster.entry_of(session.agent)
+                if entry and entry.card.branch != branch:
+                    presence = session.daemon.part(Presence)
+                    await presence.edit(session.agent, lambda card: {"branch": branch})
+                self._branch = branch
+
+
+@observes
+def follow_branch(session: Session, event: Event) -> None:
+    if event.kind in ("turn_start", "turn_end", "interrupted") and not event.subagent:
+        session.daemon.spawn(session.part(ShownBranch).refresh)

@@ -1,0 +1,342 @@
+"""The live sessions of this host: how they join, change names, outlast the daemon and end."""
+
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+import trio
+
+from rhizoctl.common.text import inert
+from rhizod.base.extension import ExtensionPoint
+from rhizod.base.rpc.errors import Refused
+from rhizod.bus.leases.renewal import Renewer, keeps_task, says_working
+from rhizod.core.agents import roster
+from rhizod.core.agents.bindings import Bindings, on_bind
+from rhizod.core.agents.caller import Caller, owner_gone
+from rhizod.core.agents.owner_watcher import OwnerWatcher
+from rhizod.core.agents.presence import Presence
+from rhizod.core.agents.process import Process
+from rhizod.core.agents.roster import Agent
+from rhizod.core.agents.spawned import is_spawned
+from rhizod.core.daemon.projects import chore
+from rhizod.core.daemon.runtime import Daemon, persistently
+from rhizod.core.store.project import Again, Project
+from rhizod.harness.sessions import owners
+from rhizod.harness.sessions.events import Event
+from rhizod.harness.sessions.interface import HARNESSES, Harness
+from rhizod.harness.sessions.processes import Member
+from rhizod.harness.sessions.session import Session, StoredSession
+from rhizod.harness.sessions.state import FIRST_RETRY, LAST_RETRY
+
+log = logging.getLogger(__name__)
+
+Companion = Callable[[Session], Awaitable[None]]
+
+
+accompanies = ExtensionPoint[Companion]()
+"""Run `companion(session)` while a session lives, and afresh when its agent changes."""
+
+
+class Awaited(Protocol):
+    """An agent whose harness is being started. Its session takes the place of any that it has."""
+
+    @property
+    def agent(self) -> Agent: ...
+
+    @property
+    def stand_in(self) -> Process:
+        """It keeps the session alive, until it is released."""
+
+    def is_for(self, harness: Harness, event: Event, owner: Process) -> bool: ...
+
+    def arrived(self, session: Session) -> None: ...
+
+
+class Sessions:
+    def __init__(self, daemon: Daemon) -> None:
+        self.live: dict[str, Session] = {}
+        self.awaited: list[Awaited] = []
+        self._daemon = daemon
+        self.records = daemon.database.table("harness_sessions", StoredSession)
+        self._bindings = daemon.part(Bindings)
+        self._presence = daemon.part(Presence)
+        self._scopes: dict[str, trio.CancelScope] = {}
+
+    def is_live(self, session: Session) -> bool:
+        """False once it has ended, even if it was resumed under the same key."""
+        return self.live.get(session.key) is session
+
+    def of(self, agent: Agent) -> Session | None:
+        return next((each for each in self.live.values() if each.agent.key == agent.key), None)
+
+    def is_awaited(self, agent: Agent) -> bool:
+        """Rhizo is starting, stopping or replacing its harness."""
+        return any(each.agent.key == agent.key for each in self.awaited)
+
+    def within(self, project: Project) -> list[Session]:
+        return [each for each in self.live.values() if each.project_key == project.key]
+
+    def in_process(self, harness: Harness, process: Process | None) -> Session | None:
+        """The session of this process that was last active."""
+        found = [s for s in self.live.values() if s.harness is harness and process in s.processes]
+        return max(found, key=lambda s: s.state.active_at) if found else None
+
+    def registered(
+        self, harness: Harness, event: Event, process: Process | None, *, guest: bool
+    ) -> Session | None:
+        """An event's session, unless it needs `admit` first."""
+        session = self.live.get(f"{harness.name}:{event.session}")
+        if not session or not session.owner or event.kind == "session_start":
+            return None
+        member = session.processes.find(process or session.owner)
+        if not member or (process and member.guest and not guest):
+            return None
+        resident = self._presence.resident(session.agent)
+        return session if resident and resident.session == session.key else None
+
+    async def admit(
+        self,
+        harness: Harness,
+        event: Event,
+        caller: Caller,
+        owner: Process | None,
+        *,
+        guest: bool = False,
+    ) -> Session:
+        """Register an event's session, under the name that it had before if it had one.
+
+        If the session is live already, `owner` joins its processes.
+        """
+        key = f"{harness.name}:{event.session}"
+        if owner and not owner.is_alive:
+            raise owner_gone(f"{harness.title} (pid {owner.pid})")
+        members = [_member(harness, event, caller, owner, guest=guest)] if owner else []
+        known = self.records.get(key)
+        cwd = (known and known.origin) or event.cwd or caller.hello.cwd
+        hello = caller.hello.model_copy(update={"session_id": key, "cwd": cwd, "notices": False})
+        instead = (event.cwd, caller.hello.cwd)
+        caller = Caller(self._daemon, caller.connection, hello)
+        await caller.look_around(*instead)
+        async with self._presence.lock(f"admission {key}"):
+            self.restore(await caller.project())
+            awaited = next(
+                (a for a in self.awaited if owner and a.is_for(harness, event, owner)), None
+            )
+            if awaited:
+                former = self._make_way_for(key, awaited.agent)
+                members.append(Member(process=awaited.stand_in))
+            else:
+                former = await self._replaced_by(key, harness, event, owner)
+            if session := self.live.get(key):
+                members = self._join(session, *members[:1])
+            try:
+                agent = await self._arrive(harness, caller, members, former)
+            except Refused as refusal:
+                if refusal.code != "session_bound" or hello.agent:
+                    raise
+                del self._bindings.sessions[key]  # its name went to another while it was away
+                agent = await self._arrive(harness, caller, members, None)
+            self._bindings.bind_session(key, agent.name, agent.project.name)
+            if session := self.live.get(key):
+                session.agent = agent
+            else:
+                now = time.time()
+                record = StoredSession(
+                    kind=harness.name,
+                    id=event.session,
+                    project_key=agent.project.key,
+                    owner=owner,
+                    members=members,
+                    started_at=now,
+                    active_at=now,
+                    origin=cwd,
+                    cwd=cwd,
+                    details=dict(event.details),
+                )
+                session = self._begin(Session(self._daemon, record, agent))
+            self.save(session)
+            if awaited:
+                awaited.arrived(session)
+        cautions = (*caller.settings_left_out, caller.why_suffixed(agent.project))
+        for caution in filter(None, cautions):
+            if (note := f"[RHIZO] {inert(caution)} Tell your user.") not in session.notes:
+                session.notes.append(note)
+        return session
+
+    def _make_way_for(self, key: str, agent: Agent) -> Session | None:
+        if former := self.of(agent):
+            self.drop(former)
+        self._bindings.bind_session(key, agent.name, agent.project.name)
+        return former
+
+    async def _replaced_by(
+        self, key: str, harness: Harness, event: Event, owner: Process | None
+    ) -> Session | None:
+        """The session whose place the event's takes, as after `/clear`."""
+        former = self.live.get(f"{harness.name}:{event.replaces}")
+        if event.replaces is True:
+            former = self.in_process(harness, owner)
+        if former and former.key != key and owner and self.release(former, owner):
+            return None  # it goes on in another window, and keeps its name
+        if former and key not in self._bindings.sessions:
+            self._bindings.bind_session(key, former.agent.name, former.agent.project.name)
+            self.drop(former)
+        elif former and former.key != key:  # it is resumed, and has a name of its own
+            await self.end(former)
+        return former
+
+    def _join(self, session: Session, new: Member | None = None) -> list[Member]:
+        """Returns the members that the session is to have."""
+        if new and session.owner and not session.processes.outlive(None):
+            self.drop(session)  # it is resumed before its death was noticed
+            return [new]
+        if new:
+            for displaced in session.processes.add(new):
+                self._pass_on(session, displaced)
+            self._daemon.part(OwnerWatcher).watch(new.process)
+        return session.processes.members
+
+    def release(self, session: Session, process: Process) -> bool:
+        """Take a process out of a session, unless no other is running."""
+        if not session.processes.outlive(process):
+            return False
+        session.processes.remove(process)
+        self._pass_on(session, process)
+        self.save(session)
+        self._daemon.insist(self._show_if_scripted, session)
+        session.retry_wake()
+        return True
+
+    def _pass_on(self, session: Session, gone: Process) -> None:
+        if (heir := session.owner) and heir != gone:
+            self._presence.change_owner(session.agent, gone, heir)
+            self._daemon.part(Renewer).change_owner(session.agent, gone, heir)
+
+    async def _show_if_scripted(self, session: Session) -> None:
+        async with self._presence.lock(session.agent.key):
+            if self.is_live(session) and self._presence.resident(session.agent):
+                scripted = session.processes.are_scripted
+                await self._presence.edit(session.agent, lambda card: {"scripted": scripted})
+
+    def restore(self, project: Project) -> None:
+        """Take up the sessions that an earlier daemon knew in this project."""
+        for key, record in self.records.items():
+            if record.project_key == project.key and key not in self.live:
+                if (binding := self._bindings.sessions.get(key)) and record.kind in HARNESSES:
+                    self._begin(Session(self._daemon, record, Agent(project, binding.name)))
+                else:
+                    del self.records[key]
+
+    def save(self, session: Session) -> None:
+        if self.is_live(session):
+            self.records[session.key] = session.stored
+
+    async def end(self, session: Session) -> None:
+        """The harness has closed it. Its name and its mail are kept, in case it is resumed."""
+        self.drop(session)
+        with trio.CancelScope(shield=True):  # a companion may be the one to find it closed
+            await self._presence.depart(session.agent, "closed")
+
+    def drop(self, session: Session) -> None:
+        if self.is_live(session):
+            del self.live[session.key], self.records[session.key]
+            self._scopes.pop(session.key).cancel()
+            session.on_close.close()
+            session.show_observers(Event(kind="session_end", session=session.id))
+
+    async def _arrive(
+        self, harness: Harness, caller: Caller, members: list[Member], former: Session | None
+    ) -> Agent:
+        agent = await caller.identify()
+        entry, session = await roster.entry_of(agent), self.live.get(caller.session or "")
+        card = caller.card(agent.project, entry.card.tags if entry else [])
+        if entry and session:
+            card.state, card.activity = entry.card.state, entry.card.activity
+            card.condition, card.until = entry.card.condition, entry.card.until
+        card.wakeable, card.spawned = harness.wakes, is_spawned(self._daemon, agent)
+        card.scripted = bool(members) and members[0].scripted
+        owner = members[0].process if members else None
+        await self._presence.arrive(
+            agent, card, owner, caller.session, opens=True, succeeds=former.key if former else None
+        )
+        return agent
+
+    def _begin(self, session: Session) -> Session:
+        async def accompany() -> None:
+            with scope:
+                async with trio.open_nursery() as nursery:
+                    for companion in accompanies:
+                        nursery.start_soon(_supervise, companion, session)
+
+        self.live[session.key] = session
+        scope = self._scopes[session.key] = trio.CancelScope()
+        self._daemon.spawn(accompany)
+        for member in session.processes.members:
+            self._daemon.part(OwnerWatcher).watch(member.process)
+        return session
+
+    def follow_binding(self, key: str) -> None:
+        if session := self.live.get(key):
+            binding = self._bindings.sessions[key]
+            agent = Agent(session.agent.project.sibling(binding.project), binding.name)
+            if agent.key != session.agent.key:
+                session.agent = agent
+                self._scopes[key].cancel()
+                self.save(self._begin(session))
+
+
+def _member(
+    harness: Harness, event: Event, caller: Caller, process: Process, *, guest: bool
+) -> Member:
+    scripted = harness.is_scripted(event, owners.arguments_of(process), caller.hello.env)
+    return Member(process=process, scripted=scripted, guest=guest)
+
+
+async def _supervise(companion: Companion, session: Session) -> None:
+    """One that fails is started again, and takes none of the others with it."""
+    pause = FIRST_RETRY
+    while True:
+        try:
+            return await persistently(companion, session)
+        except Exception:
+            log.exception("%s failed on %s", companion.__qualname__, session.key)
+        await trio.sleep(pause)
+        pause = min(pause * 2, LAST_RETRY)
+
+
+@chore()
+async def restore_sessions(daemon: Daemon, project: Project) -> Again:
+    daemon.part(Sessions).restore(project)
+    return Again()
+
+
+@says_working.provide
+def is_working(daemon: Daemon, agent: Agent) -> bool:
+    sessions = daemon.part(Sessions)
+    session = sessions.of(agent)
+    return sessions.is_awaited(agent) or (session is not None and session.state.is_working)
+
+
+@keeps_task
+def is_held_up(daemon: Daemon, agent: Agent) -> bool:
+    session = daemon.part(Sessions).of(agent)
+    return session is not None and session.state.condition in ("waiting", "limited", "paused")
+
+
+@on_bind.provide
+def follow_binding(daemon: Daemon, key: str) -> None:
+    daemon.part(Sessions).follow_binding(key)
+
+
+def follow_rename(daemon: Daemon, new: Agent) -> None:
+    daemon.part(Sessions).restore(new.project)
+    if (resident := daemon.part(Presence).resident(new)) and resident.session:
+        daemon.part(Bindings).bind_session(resident.session, new.name, new.project.name)
+
+
+def drop_session(daemon: Daemon, agent: Agent) -> None:
+    sessions = daemon.part(Sessions)
+    sessions.restore(agent.project)
+    if session := sessions.of(agent):
+        sessions.drop(session)

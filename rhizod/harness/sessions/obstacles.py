@@ -1,0 +1,110 @@
+"""What can keep a session from working: a dialog, a question to its person, or a failing model.
+
+These hold tool input and a model's words, so they stay on this host.
+"""
+
+import secrets
+import time
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from rhizod.base.rpc.registry import Model
+from rhizod.harness.sessions.payload import Payload
+
+LONGEST_TEXT = 4000
+LATEST_TIME = 2**33
+SHOWN_WITHIN = 2
+"""Seconds after its hook by which a dialog is on the screen, if it ever will be."""
+
+Cause = Literal["rate_limit", "quota", "api_error"]
+
+
+class Dialog(Model):
+    """Something on a harness's screen that stops the turn until a person answers."""
+
+    kind: Literal["permission", "question"]
+    text: str = Field(description="The tool and its input, or the question. It is not escaped.")
+    cut: bool = Field(default=False, description="`text` is only the beginning.")
+    ref: str = Field(
+        default="", max_length=200, description="The harness's name for it, or for who asks."
+    )
+    answerable: bool = Field(default=False, description="The harness takes an answer from Rhizo.")
+    id: str = Field(default_factory=lambda: secrets.token_hex(8), description="Never used twice.")
+    since: float = Field(default_factory=time.time)
+
+    @model_validator(mode="after")
+    def _cut_to_size(self) -> Self:
+        if len(self.text) > LONGEST_TEXT:
+            self.text, self.cut = self.text[:LONGEST_TEXT], True
+        return self
+
+
+class Decision(Model):
+    """A person's answer to a dialog."""
+
+    allow: bool
+    text: str = ""
+    """The answer to a question, or the reason for a denial."""
+
+
+class Question(Model):
+    """The last words of a turn that ended by asking its person something."""
+
+    text: str
+    since: float
+
+
+class Failure(Model):
+    """Why the model's provider did not answer."""
+
+    cause: Cause = "api_error"
+    text: str = ""
+    until: float | None = Field(
+        default=None,
+        ge=0,
+        lt=LATEST_TIME,
+        description="When the limit lifts, in seconds since 1970.",
+    )
+
+    @model_validator(mode="after")
+    def _cut_to_size(self) -> Self:
+        self.text = self.text[:500]
+        return self
+
+
+class Limit(Failure):
+    """Failures in a row, with no answer from the model between."""
+
+    since: float
+    failures: int
+    retry_at: float
+
+
+def describe_call(tool: str, arguments: dict[str, Any]) -> str:
+    """A tool call for a person to judge. Nothing is left out, and the short fields come first."""
+    fields = sorted((f"{name}: {value}" for name, value in arguments.items()), key=len)
+    # JavaScript may cut a string in the middle of a character, which UTF-8 cannot carry.
+    return "\n".join([tool, *fields]).encode(errors="backslashreplace").decode()
+
+
+def describe_questions(questions: list[Payload]) -> str:
+    lines = []
+    for question in questions:
+        lines.append(question.text("question"))
+        for option in question.parts("options"):
+            lines.append(f"- {option.text('label')}: {option.text('description')}".rstrip(": "))
+    return "\n".join(lines)
+
+
+def is_persons(prompt: str) -> bool:
+    """Harnesses run their prompt hook for Rhizo's text and their own notifications too."""
+    return not prompt.lstrip().startswith(("[RHIZO", "<task-notification", "<cross-session"))
+
+
+def ends_on_question(text: str) -> bool:
+    return (
+        text.rstrip()
+        .rstrip("*_\"')\N{RIGHT DOUBLE QUOTATION MARK}")
+        .endswith(("?", "\N{FULLWIDTH QUESTION MARK}", "\N{ARABIC QUESTION MARK}"))
+    )

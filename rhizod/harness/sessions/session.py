@@ -1,0 +1,207 @@
+"""One conversation in one harness, as the daemon knows it. Its rules are in `state.py`."""
+
+import logging
+import math
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import trio
+
+from rhizod.base import disk
+from rhizod.base.extension import ExtensionPoint
+from rhizod.base.rpc.errors import RhizoError, may_pass
+from rhizod.base.rpc.registry import Model
+from rhizod.core.agents.caller import Caller
+from rhizod.core.agents.checkout import Checkout
+from rhizod.core.agents.pauses import Pauses
+from rhizod.core.agents.presence import Presence
+from rhizod.core.agents.process import Process
+from rhizod.core.agents.roster import Agent, Card
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.harness.sessions.events import Event
+from rhizod.harness.sessions.interface import HARNESSES
+from rhizod.harness.sessions.processes import Member, Processes
+from rhizod.harness.sessions.state import Circumstances, SessionState, Signal
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+observes = ExtensionPoint[Callable[["Session", Event], None]]()
+"""Show `observer(session, event)` every event. A hook is waiting, so it must be quick."""
+on_change = ExtensionPoint[Callable[["Session"], None]]()
+"""Call `listener(session)` when its condition, dialogs, question or limit have changed."""
+
+
+class StoredSession(Model):
+    """The part of a session that outlives the daemon."""
+
+    kind: str
+    id: str
+    project_key: str
+    owner: Process | None
+    members: list[Member] = []
+    """Empty in the record of an older daemon, which knew only the owner."""
+    started_at: float
+    active_at: float
+    origin: str | None = None
+    """The folder that it began in."""
+    cwd: str | None = None
+    transcript: str | None = None
+    details: dict[str, str] = {}
+    busy: bool = False
+    tools_running: int = 0
+    briefed: bool = False
+    circumstances: Circumstances = Circumstances()
+
+    @property
+    def processes(self) -> set[Process]:
+        return {each.process for each in self.members} | ({self.owner} if self.owner else set())
+
+
+class Session:
+    def __init__(self, daemon: Daemon, stored: StoredSession, agent: Agent) -> None:
+        self.daemon = daemon
+        self.agent = agent
+        self.harness = HARNESSES[stored.kind]
+        self.kind, self.id = stored.kind, stored.id
+        only_owner = [Member(process=stored.owner)] if stored.owner else []
+        self.processes = Processes(stored.members or only_owner)
+        self.key = f"{self.kind}:{self.id}"
+        self.started_at, self.origin = stored.started_at, stored.origin
+        self.cwd, self.transcript = stored.cwd, stored.transcript
+        self.details = dict(stored.details)
+        self.state = SessionState(
+            stored.active_at,
+            busy=stored.busy,
+            tools_running=stored.tools_running,
+            briefed=stored.briefed,
+            circumstances=stored.circumstances,
+        )
+        self.state.set_paused(paused=agent in daemon.part(Pauses))
+        self._published: object = None
+        self._on_card: tuple[bool, str, float | None] = (stored.busy, "idle", None)
+        if stored.active_at != stored.started_at:  # the last daemon may have left the card behind
+            self._on_card = (stored.busy, "", None)
+        self.lock = trio.StrictFIFOLock()
+        """Held while an event is answered or a parcel is packed."""
+        self.notes: list[str] = []
+        """For the model, at the next chance."""
+        self.plugins: list[Caller] = []
+        """The connections of Rhizo's plugin, in a harness that has one. The last spoke last."""
+        self.on_close = ExitStack()
+        self._parts: dict[Callable[[Session], Any], Any] = {}
+
+    def part(self, kind: Callable[["Session"], T]) -> T:
+        """A feature's own state for this session: the one `kind(session)`, made on first use."""
+        if kind not in self._parts:
+            self._parts[kind] = kind(self)
+        return cast("T", self._parts[kind])
+
+    @property
+    def owner(self) -> Process | None:
+        return self.processes.owner
+
+    @property
+    def plugin(self) -> Caller | None:
+        return self.plugins[-1] if self.plugins else None
+
+    @property
+    def project_key(self) -> str:
+        return self.agent.project.key
+
+    @property
+    def stored(self) -> StoredSession:
+        return StoredSession(
+            kind=self.kind,
+            id=self.id,
+            project_key=self.project_key,
+            owner=self.owner,
+            members=[each.model_copy() for each in self.processes.members],
+            started_at=self.started_at,
+            active_at=self.state.active_at,
+            origin=self.origin,
+            cwd=self.cwd,
+            transcript=self.transcript,
+            details=self.details,
+            busy=self.state.busy,
+            tools_running=self.state.tools_running,
+            briefed=self.state.briefed,
+            circumstances=self.state.circumstances,
+        )
+
+    @property
+    def topic(self) -> str:
+        return f"session/{self.key}"
+
+    async def checkout(self) -> Checkout | None:
+        """The worktree that it stands in, unless it has wandered into another repository."""
+        found = []
+        for folder in filter(None, dict.fromkeys((self.origin, self.cwd))):
+            with suppress(disk.Unreadable):
+                found.append(await Checkout.read(Path(folder)))
+        own = [each for each in found if each]
+        return next((each for each in own[::-1] if each.key == own[0].key), None)
+
+    def learn_from(self, event: Event) -> None:
+        self.cwd = event.cwd or self.cwd
+        self.transcript = event.transcript or self.transcript
+        self.details |= event.details
+
+    def show_observers(self, event: Event) -> None:
+        for observer in observes:
+            try:
+                observer(self, event)
+            except Exception:  # it must cost neither the other observers nor the hook's answer
+                log.exception("%s failed on %s", observer.__qualname__, self.key)
+
+    def recheck(self) -> None:
+        """Have the watcher of its inbox look again."""
+        project = self.agent.project
+        project.ring(self.topic)
+
+    def retry_wake(self) -> None:
+        """Like `recheck`, and wake it at once if that was backing off."""
+        self.state.reset_wakes()
+        self.recheck()
+
+    async def signal(self, signal: Signal) -> None:
+        if self.state.receive(signal):
+            await self.publish()
+
+    async def publish(self) -> None:
+        """Show what has changed in its state to its watcher, the listeners and the roster."""
+        state = self.state
+        troubles = (state.limit, state.problem is None, state.unguarded_since)
+        current = (state.busy, state.condition, state.dialogs, state.question, *troubles)
+        if current == self._published:
+            return
+        self._published = current
+        self.recheck()
+        for listener in on_change:
+            listener(self)
+        try:
+            await self._update_card()
+        except RhizoError as error:
+            if may_pass(error):
+                self.daemon.insist(self._update_card)
+            elif error.code != "not_registered":  # it is leaving
+                raise
+
+    async def _update_card(self) -> None:
+        state, shown = self.state, self._on_card
+
+        def change(card: Card) -> dict[str, Any]:
+            nonlocal shown
+            shown = (state.busy, state.condition, state.until)
+            fields = {"condition": state.condition, "until": state.until and math.ceil(state.until)}
+            # A word of the agent's own, such as "blocked", stands until its next turn.
+            if state.busy != self._on_card[0] and (state.busy or card.state == "busy"):
+                return fields | {"state": "busy" if state.busy else "idle"}
+            return fields
+
+        while (state.busy, state.condition, state.until) != self._on_card:
+            await self.daemon.part(Presence).edit(self.agent, change)
+            self._on_card = shown

@@ -1,0 +1,398 @@
+"""A session's turns, condition and wakes, as a state machine with no I/O.
+
+The runtime tells it what happened, and asks it what may happen next. Nothing else assigns its
+fields. Harnesses repeat, drop and reorder their events, so a signal that `TRANSITIONS` does not
+list for the present phase is no error: it changes nothing.
+"""
+
+import math
+import time
+from enum import Enum, auto
+from typing import Protocol
+
+from rhizod.base.rpc.registry import Model
+from rhizod.core.agents.roster import Condition
+from rhizod.harness.sessions.obstacles import (
+    LATEST_TIME,
+    LONGEST_TEXT,
+    Dialog,
+    Failure,
+    Limit,
+    Question,
+)
+
+WORKS_FOR = 5 * 60
+"""Seconds after its last sign of life for which a session in a turn counts as working."""
+TOOL_WORKS_FOR = 30 * 60
+STOP_TIMEOUT = 5
+"""Seconds for which mail is kept from a turn that is being stopped, since it would go unread."""
+MAX_CONTINUATIONS = 5
+"""In a row, with no tool call between. Harnesses drop more unread, or never stop at all."""
+FIRST_RETRY = 2
+"""Seconds. Claude Code hears a bell only once the file has been still for half a second."""
+LAST_RETRY = 60
+FIRST_LIMIT_RETRY = 60
+LAST_LIMIT_RETRY = 30 * 60
+ESC_HOLDS_FOR = 2 * 60
+MAX_DIALOGS = 32
+
+
+class Phase(Enum):
+    IDLE = auto()
+    BUSY = auto()
+    STOPPING = auto()
+    """Rhizo has asked the harness to interrupt the turn."""
+
+
+class Signal(Enum):
+    TURN_BEGAN = auto()
+    TURN_ENDED = auto()
+    STOP_ASKED = auto()
+    STOP_FAILED = auto()
+
+
+TRANSITIONS = {
+    Phase.IDLE: {Signal.TURN_BEGAN: Phase.BUSY},
+    Phase.BUSY: {Signal.TURN_ENDED: Phase.IDLE, Signal.STOP_ASKED: Phase.STOPPING},
+    Phase.STOPPING: {
+        Signal.TURN_ENDED: Phase.IDLE,
+        Signal.STOP_ASKED: Phase.STOPPING,
+        Signal.STOP_FAILED: Phase.BUSY,
+    },
+}
+
+
+class Clock(Protocol):
+    """The `time` module, or a test's. What outlives the daemon needs the wall clock."""
+
+    def time(self) -> float: ...
+
+    def monotonic(self) -> float: ...
+
+
+class Unwakeable(Exception):
+    """Why a session cannot be woken now. Senders are shown the text, and the mail stays queued."""
+
+    def __init__(self, reason: str, fix: str = "Give it any prompt: mail comes with it.") -> None:
+        super().__init__(reason)
+        self.fix = fix
+
+
+class Circumstances(Model):
+    """What decides a condition, apart from the turn, in the form that outlives the daemon."""
+
+    dialogs: list[Dialog] = []
+    question: Question | None = None
+    limit: Limit | None = None
+    is_retrying: bool = False
+    """A turn has begun since the limit's last failure, and has not failed."""
+    escaped_at: float | None = None
+    prompted_at: float | None = None
+    person_began_turn: bool = False
+    last_words: str = ""
+    tokens: int | None = None
+    unguarded_since: float | None = None
+
+
+class SessionState:
+    def __init__(
+        self,
+        active_at: float,
+        *,
+        busy: bool = False,
+        tools_running: int = 0,
+        briefed: bool = False,
+        circumstances: Circumstances | None = None,
+        clock: Clock = time,
+    ) -> None:
+        self._clock = clock
+        self._phase = Phase.BUSY if busy else Phase.IDLE
+        self._phase_since = clock.monotonic()
+        self._active_at = active_at
+        self._tools_running = tools_running
+        self._briefed = briefed
+        self._continuations = 0
+        self._wake_attempts = 0
+        self._next_wake_at = self._phase_since
+        self._problem: Unwakeable | None = None
+        self._problem_since = 0.0
+        self._now = (circumstances or Circumstances()).model_copy()
+        self._paused = False
+
+    # Turns.
+
+    @property
+    def busy(self) -> bool:
+        return self._phase is not Phase.IDLE
+
+    @property
+    def active_at(self) -> float:
+        return self._active_at
+
+    @property
+    def quiet_for(self) -> float:
+        return self._clock.time() - self._active_at
+
+    @property
+    def tools_running(self) -> int:
+        return self._tools_running
+
+    @property
+    def is_working(self) -> bool:
+        return self.busy and self.quiet_for < (TOOL_WORKS_FOR if self._tools_running else WORKS_FOR)
+
+    @property
+    def is_being_stopped(self) -> bool:
+        asked_ago = self._clock.monotonic() - self._phase_since
+        return self._phase is Phase.STOPPING and asked_ago < STOP_TIMEOUT
+
+    def receive(self, signal: Signal) -> bool:
+        """Returns whether a turn began or ended."""
+        if not (phase := TRANSITIONS[self._phase].get(signal)):
+            return False
+        was_busy = self.busy
+        self._phase, self._phase_since = phase, self._clock.monotonic()
+        if self.busy == was_busy:
+            return False
+        self._tools_running = 0
+        self._now.dialogs = []
+        if self.busy:
+            self._now.question, self._now.escaped_at, self._now.last_words = None, None, ""
+            self._now.person_began_turn, self._now.is_retrying = False, True
+        self.showed_life()
+        self.reset_wakes()
+        return True
+
+    def showed_life(self) -> None:
+        self._active_at = self._clock.time()
+
+    def tool_began(self) -> None:
+        self._tools_running += 1
+
+    def tool_ended(self) -> None:
+        self._tools_running = max(self._tools_running - 1, 0)
+
+    def all_tools_ended(self) -> None:
+        self._tools_running = 0
+
+    # The condition.
+
+    @property
+    def circumstances(self) -> Circumstances:
+        return self._now.model_copy()
+
+    @property
+    def condition(self) -> Condition:
+        """The first that applies, with what a person can act on ahead of the rest."""
+        if self.dialog:
+            return "waiting"
+        if self._paused:
+            return "paused"
+        if self.limit:
+            return "limited"
+        if self.busy:
+            return "working"
+        if self._problem:
+            return "deaf"
+        return "waiting" if self.question else "idle"
+
+    @property
+    def until(self) -> float | None:
+        return self.limit.until if self.limit and self.condition == "limited" else None
+
+    @property
+    def paused(self) -> bool:
+        return self._paused
+
+    def set_paused(self, *, paused: bool) -> None:
+        self._paused = paused
+
+    def wakes_held_for(self, *, urgent: bool) -> float:
+        """Seconds for which mail may neither start a turn nor stop one."""
+        if self._paused or self.dialog or (self.limit and self.busy):
+            return math.inf
+        held_until = self.limit.retry_at if self.limit else 0
+        if self._now.escaped_at and not urgent:
+            held_until = max(held_until, self._now.escaped_at + ESC_HOLDS_FOR)
+        return max(held_until - self._clock.time(), 0)
+
+    # Its person.
+
+    @property
+    def prompted_at(self) -> float | None:
+        return self._now.prompted_at
+
+    @property
+    def person_began_turn(self) -> bool:
+        """The running turn, or else the last. One to which they added a prompt counts too."""
+        return self._now.person_began_turn
+
+    def person_prompted(self) -> None:
+        self._now.prompted_at, self._now.person_began_turn = self._clock.time(), True
+
+    def person_interrupted(self, ago: float = 0) -> None:
+        """Harnesses report an interruption that Rhizo asked for in the same way."""
+        if self._phase is Phase.BUSY:
+            self._now.escaped_at = self._clock.time() - ago
+
+    @property
+    def dialogs(self) -> list[Dialog]:
+        return list(self._now.dialogs)
+
+    @property
+    def dialog(self) -> Dialog | None:
+        return next(iter(self._now.dialogs), None)
+
+    def dialog_opened(self, dialog: Dialog) -> None:
+        """It takes the place of one with the same `ref`."""
+        self.dialog_closed(dialog.ref)
+        self._now.dialogs = [*self._now.dialogs, dialog][-MAX_DIALOGS:]
+
+    def dialog_closed(self, ref: str | None) -> None:
+        """With no `ref`, all have closed."""
+        self._now.dialogs = [each for each in self._now.dialogs if ref not in (None, each.ref)]
+
+    @property
+    def question(self) -> Question | None:
+        """What it asked as its last turn ended. The next turn answers that."""
+        return self._now.question
+
+    def asked_person(self) -> None:
+        if not (self.busy or self.question):
+            self._now.question = Question(text=self.last_words, since=self._clock.time())
+
+    def question_answered(self) -> None:
+        self._now.question = None
+
+    # Its model.
+
+    @property
+    def last_words(self) -> str:
+        """The end of what it last said in the running turn, or else in the last."""
+        return self._now.last_words
+
+    def said(self, text: str) -> None:
+        is_long = len(text) > LONGEST_TEXT
+        self._now.last_words = f"...{text[-LONGEST_TEXT:]}" if is_long else text
+
+    @property
+    def tokens(self) -> int | None:
+        return self._now.tokens
+
+    def counted(self, tokens: int) -> None:
+        self._now.tokens = tokens
+
+    @property
+    def limit(self) -> Limit | None:
+        """It lasts until its time, or a turn that tries again. If that fails, it goes on."""
+        limit = self._now.limit
+        has_lifted = limit and limit.until and limit.until <= self._clock.time()
+        return None if has_lifted or self._now.is_retrying else limit
+
+    def model_failed(self, failure: Failure) -> None:
+        now, earlier = self._clock.time(), self._now.limit
+        # A harness may report one failure twice, or each of its own retries.
+        failures = earlier.failures + (self.limit is None) if earlier else 1
+        pause = min(FIRST_LIMIT_RETRY * 2 ** min(failures - 1, 10), LAST_LIMIT_RETRY)
+        until = failure.until if failure.until and failure.until > now else None
+        if until and failures > 1:  # the provider was wrong before
+            until = max(until, now + pause)
+        self._now.is_retrying, self._now.escaped_at = False, None
+        self._now.limit = Limit(
+            cause=failure.cause,
+            text=failure.text,
+            until=until,
+            since=earlier.since if earlier else now,
+            failures=failures,
+            retry_at=until or now + pause,
+        )
+
+    def model_retries(self, failure: Failure) -> None:
+        """The harness tries again by itself, so a short pause says nothing of the limit's end."""
+        is_soon = (failure.until or 0) < self._clock.time() + FIRST_LIMIT_RETRY
+        self.model_failed(failure.model_copy(update={"until": None}) if is_soon else failure)
+
+    def limit_lifts(self, until: float) -> None:
+        """A time that became known after the failure. Only a quota has one."""
+        limit = self.limit
+        if limit and not limit.until and self._clock.time() < until < LATEST_TIME:
+            known = {"cause": "quota", "until": until, "retry_at": until}
+            self._now.limit = limit.model_copy(update=known)
+
+    def model_answered(self) -> None:
+        self._now.limit = None
+
+    # The file guard.
+
+    @property
+    def unguarded_since(self) -> float | None:
+        return self._now.unguarded_since
+
+    def went_unguarded(self) -> None:
+        self._now.unguarded_since = self._now.unguarded_since or self._clock.time()
+
+    def was_guarded(self) -> None:
+        self._now.unguarded_since = None
+
+    # Continuing a turn that would end, to give it more mail.
+
+    @property
+    def may_continue(self) -> bool:
+        return self._continuations < MAX_CONTINUATIONS
+
+    def continued(self) -> None:
+        self._continuations += 1
+
+    def reset_continuations(self) -> None:
+        self._continuations = 0
+
+    # The briefing.
+
+    @property
+    def briefed(self) -> bool:
+        return self._briefed
+
+    def was_briefed(self) -> None:
+        self._briefed = True
+
+    def lost_its_context(self) -> None:
+        self._briefed = False
+
+    # Waking. Attempts back off until a turn begins, or something gives reason to try at once.
+
+    @property
+    def wake_attempts(self) -> int:
+        return self._wake_attempts
+
+    @property
+    def next_wake_in(self) -> float:
+        return max(self._next_wake_at - self._clock.monotonic(), 0)
+
+    @property
+    def problem(self) -> Unwakeable | None:
+        """Why the last wake failed."""
+        return self._problem
+
+    @property
+    def problem_since(self) -> float:
+        return self._problem_since
+
+    def wake_began(self) -> None:
+        delay = min(FIRST_RETRY * 2 ** min(self._wake_attempts, 10), LAST_RETRY)
+        self._next_wake_at = self._clock.monotonic() + delay
+        self._wake_attempts += 1
+
+    def wake_failed(self, reason: Unwakeable) -> None:
+        """It is no problem if a turn has begun some other way."""
+        if self.busy:
+            self._problem = None
+        else:
+            self.inbox_failed(reason)
+
+    def inbox_failed(self, reason: Unwakeable) -> None:
+        if not self._problem:
+            self._problem_since = self._clock.time()
+        self._problem = reason
+
+    def reset_wakes(self) -> None:
+        self._wake_attempts, self._next_wake_at, self._problem = 0, self._clock.monotonic(), None

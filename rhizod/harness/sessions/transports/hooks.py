@@ -1,0 +1,139 @@
+"""The methods behind `rhizo-hook`: a harness's own JSON in, and its own JSON out."""
+
+from pydantic import Field, ValidationError
+
+from rhizod.base.rpc.errors import Refused
+from rhizod.base.rpc.registry import Params, method
+from rhizod.core.agents.caller import Caller
+from rhizod.core.agents.process import Process
+from rhizod.harness.sessions import dialogs, interface, membership, owners, turns
+from rhizod.harness.sessions.delivery.parcels import Parcel, Slot
+from rhizod.harness.sessions.events import Answer, Event, Output
+from rhizod.harness.sessions.interface import Harness
+from rhizod.harness.sessions.live import Sessions
+from rhizod.harness.sessions.payload import Payload
+from rhizod.harness.sessions.session import Session
+
+_WORTH_HEARING_LATE = ("session_start", "turn_end", "interrupted", "dialog_opened", "session_end")
+
+
+class Reply(Output):
+    parcel: str | None = Field(
+        default=None, description="If set, `harness.confirm` it once written out."
+    )
+    dialog: str | None = Field(
+        default=None,
+        description="If set, write out the result of `harness.await_decision` instead.",
+    )
+
+
+class Carried(set[Parcel]):
+    """Parcels that a connection was given. What it has not confirmed when it ends goes back."""
+
+    def __init__(self, caller: Caller) -> None:
+        super().__init__()
+        caller.on_close.callback(self._abandon)
+
+    def take_on(self, parcel: Parcel) -> None:
+        self.difference_update([each for each in self if not each.is_open])
+        self.add(parcel)
+
+    def _abandon(self) -> None:
+        for parcel in self:
+            parcel.abandon()
+
+
+async def session_for(
+    caller: Caller, harness: Harness, event: Event, process: Process | None, *, guest: bool = False
+) -> Session | None:
+    """The session of an event in `process`, registered now if need be.
+
+    The event of a visitor is marked as a subagent's, since it too is guarded and gets no mail.
+    """
+    sessions = caller.daemon.part(Sessions)
+    if event.kind == "session_end":
+        if (key := f"{harness.name}:{event.session}") not in sessions.live:
+            caller.go_without_untrusted()
+            sessions.restore(await caller.project())
+        session = sessions.live.get(key)
+        if not session or event.subagent:
+            return session
+        if not process:  # if it is one of several, its death will tell which
+            return session if len(session.processes.members) < 2 else None
+        return None if membership.leave(session, process) else session
+    session = sessions.registered(harness, event, process, guest=guest) or await sessions.admit(
+        harness, event, caller, process, guest=guest
+    )
+    event.subagent |= session.processes.is_visitor(process)
+    if event.kind in ("turn_start", "before_tool") and not event.subagent:
+        session.processes.spoke(process)
+    return session
+
+
+async def answer(caller: Caller, session: Session | None, event: Event) -> Answer:
+    given = await turns.handle(session, event) if session else Answer()
+    if session and given.parcel and (parcel := session.part(Slot).parcel):
+        caller.part(Carried).take_on(parcel)
+    return given
+
+
+def translate(harness: Harness, name: str, payload: Payload) -> Event | None:
+    try:
+        return harness.translate(name, payload)
+    except ValidationError:
+        return None
+
+
+def reply(harness: Harness, name: str, given: Answer) -> Reply:
+    return Reply(**dict(harness.render(name, given)), parcel=given.parcel)
+
+
+class HookCall(Params):
+    harness: str
+    event: str = Field(default="", description="For a harness whose input does not name it.")
+    input: str = Field(description="What the harness wrote to the hook.")
+    parent: int | None = Field(
+        None, description="For a hook that had to start the daemon, and is over: its parent's pid."
+    )
+
+
+@method("harness.hook", ordered=True)
+async def hook(caller: Caller, params: HookCall) -> Reply:
+    """Answer one hook. Input that makes no sense gets the answer that changes nothing."""
+    harness, payload = interface.named(params.harness), Payload.parse(params.input)
+    name = params.event or payload.text("hook_event_name")
+    if not (event := translate(harness, name, payload)):
+        return reply(harness, name, Answer())
+
+    process = owners.named_in(caller.hello.env, harness) or (
+        owners.at_or_above(params.parent) if params.parent else owners.above(caller.connection.pid)
+    )
+    session = await session_for(caller, harness, event, process)
+    if params.parent:  # too late for an answer, and later events may have overtaken it
+        event.carries = False
+        if event.kind not in _WORTH_HEARING_LATE:
+            return reply(harness, name, Answer())
+    if event.dialog and (params.parent or not dialogs.are_allowed(caller.daemon)):
+        event.dialog.answerable = False  # no hook will wait at it
+    given = reply(harness, name, await answer(caller, session, event))
+    if event.dialog and event.dialog.answerable:
+        given.dialog = event.dialog.id
+    return given
+
+
+class AtDialog(HookCall):
+    dialog: str
+
+
+@method("harness.await_decision", waits=True)
+async def await_decision(caller: Caller, params: AtDialog) -> Reply:
+    """Wait for a person's answer to the dialog that this hook reported, or for that to close."""
+    harness, payload = interface.named(params.harness), Payload.parse(params.input)
+    sessions = caller.daemon.part(Sessions)
+    if not (event := translate(harness, params.event or payload.text("hook_event_name"), payload)):
+        return Reply()
+    if (key := f"{harness.name}:{event.session}") in sessions.records and key not in sessions.live:
+        raise Refused("starting", "The daemon is still taking up its sessions.", "Call again.")
+    session = sessions.live.get(key)
+    decision = session and await dialogs.await_decision(session, params.dialog)
+    return Reply(**dict(harness.render_decision(payload, decision))) if decision else Reply()

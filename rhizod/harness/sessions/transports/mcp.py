@@ -1,0 +1,126 @@
+"""Sessions as an MCP server meets them. `caller` is always the connection of `rhizo-mcp`."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import trio
+from pydantic import ValidationError
+
+from rhizoctl.common.session_files import note_missed_check
+from rhizod.base.rpc.errors import RhizoError
+from rhizod.core.agents.caller import Caller
+from rhizod.core.agents.process import Process
+from rhizod.core.daemon.runtime import Daemon, persistently
+from rhizod.harness.sessions import owners
+from rhizod.harness.sessions.events import Answer, Event
+from rhizod.harness.sessions.interface import HARNESSES, Harness
+from rhizod.harness.sessions.live import Sessions
+from rhizod.harness.sessions.payload import Payload
+from rhizod.harness.sessions.session import Session
+from rhizod.harness.sessions.transports import hooks
+from rhizod.harness.sessions.transports.hooks import Reply
+
+__all__ = ["connected", "hook", "session_of"]
+
+log = logging.getLogger(__name__)
+
+
+def _parent(caller: Caller) -> Process | None:
+    return owners.above(caller.connection.pid)
+
+
+def _owner(caller: Caller, harness: Harness) -> Process | None:
+    return owners.named_in(caller.hello.env, harness) or caller.part(_parent)
+
+
+def _member_of(session: Session, caller: Caller) -> Process | None:
+    """The parent comes first, since a nested harness passes on the outer one's pid."""
+    if (parent := caller.part(_parent)) in session.processes:
+        return parent
+    named = owners.named_in(caller.hello.env, session.harness)
+    return named if named in session.processes else None
+
+
+async def _session_for(caller: Caller, harness: Harness, event: Event) -> Session | None:
+    """An MCP server may be a shared service's, so its process never joins one that is known."""
+    known = caller.daemon.part(Sessions).live.get(f"{harness.name}:{event.session}")
+    process = _member_of(known, caller) if known and known.owner else _owner(caller, harness)
+    return await hooks.session_for(caller, harness, event, process, guest=True)
+
+
+class Followed(set[Process]):
+    """Harness processes whose new sessions are being waited for."""
+
+    def __init__(self, daemon: Daemon) -> None:
+        super().__init__()
+
+
+async def connected(caller: Caller, harness: str) -> None:
+    """Register the sessions that a harness has opened and not yet reported, now and from now on."""
+    if not ((adapter := HARNESSES.get(harness)) and (owner := _owner(caller, adapter))):
+        return
+    sessions, followed = caller.daemon.part(Sessions), caller.daemon.part(Followed)
+
+    async def discover(*pauses: float) -> None:
+        for pause in pauses:  # it may still be making the session
+            await trio.sleep(pause)
+            found = await adapter.discover(owner)
+            if new := [each for each in found if f"{harness}:{each.session}" not in sessions.live]:
+                for event in new:
+                    await persistently(sessions.admit, adapter, event, caller, owner)
+                return
+
+    caller.daemon.spawn(discover, 0, 0.25, 1, 4)
+    if owner not in followed:
+        followed.add(owner)
+        try:
+            while await adapter.await_new_session(owner):
+                caller.daemon.spawn(discover, 0, 1)
+        finally:
+            followed.discard(owner)
+
+
+async def session_of(caller: Caller, harness: str, meta: Mapping[str, Any] | None) -> str | None:
+    """The session that a tool call comes from, as `harness:id`."""
+    if not (adapter := HARNESSES.get(harness)):
+        return None
+    sessions = caller.daemon.part(Sessions)
+    if not (session_id := adapter.session_in(meta or {})):
+        for process in (caller.part(_parent), _owner(caller, adapter)):
+            if session := sessions.in_process(adapter, process):
+                return session.key
+        session_id = next(filter(None, map(caller.hello.env.get, adapter.session_variables)), None)
+    with suppress(ValidationError):
+        event = Event(kind="said", session=session_id or "")
+        if session := await _session_for(caller, adapter, event):
+            return session.key
+    return None
+
+
+async def hook(
+    caller: Caller, harness: str, arguments: Mapping[str, Any], meta: Mapping[str, Any] | None
+) -> Reply:
+    """Answer an `mcp_tool` hook. Whatever goes wrong, the answer is one that changes nothing."""
+    if not (adapter := HARNESSES.get(harness)):
+        return Reply()
+    payload, given = Payload(arguments), Answer()
+    name = payload.text("hook_event_name")
+    try:
+        if event := hooks.translate(adapter, name, payload):
+            given = await _answer(caller, adapter, event, adapter.session_in(meta or {}))
+    except RhizoError as error:
+        log.warning("a hook of %s went unanswered: %s", adapter.title, error.code)
+        note_missed_check(caller.daemon.home, payload)
+    return hooks.reply(adapter, name, given)
+
+
+async def _answer(caller: Caller, harness: Harness, event: Event, thread: str | None) -> Answer:
+    # A model can call this tool too, so the session in its arguments proves nothing.
+    known = caller.daemon.part(Sessions).live.get(f"{harness.name}:{event.session}")
+    if known and known.owner and not _member_of(known, caller):
+        return Answer()
+    event.subagent |= thread not in (None, event.session)
+    session = await _session_for(caller, harness, event)
+    return await hooks.answer(caller, session, event)

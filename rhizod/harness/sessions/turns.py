@@ -1,0 +1,198 @@
+"""What each event means for a session, and what its model is told in answer."""
+
+import logging
+
+from rhizod.base.rpc.errors import RhizoError
+from rhizod.bus.leases.lease import held_by
+from rhizod.bus.mail import departures, mailbox, reading
+from rhizod.bus.primitives.paths import Pattern
+from rhizod.harness.sessions import breaches, guard
+from rhizod.harness.sessions.delivery.inbox import Inbox
+from rhizod.harness.sessions.delivery.parcels import Parcel, Slot, wakers_among
+from rhizod.harness.sessions.events import Answer, Event
+from rhizod.harness.sessions.live import Sessions
+from rhizod.harness.sessions.obstacles import ends_on_question
+from rhizod.harness.sessions.session import Session
+from rhizod.harness.sessions.state import Signal
+
+log = logging.getLogger(__name__)
+
+_STOPPED = "This call was not run, because an urgent message came. Read it, then decide."
+
+
+async def handle(session: Session, event: Event) -> Answer:
+    sessions = session.daemon.part(Sessions)
+    async with session.lock:
+        if event.kind == "session_end" and not event.subagent:
+            await sessions.end(session)
+            return Answer()
+        if event.kind != "bell":
+            session.state.showed_life()
+        try:
+            _close_dialogs(session, event)
+            edited = await guard.edited_by(session, event)
+            await breaches.review(session, event, edited)
+            if event.kind == "after_tool":
+                guard.note_changes(session, edited)
+            if event.subagent:
+                is_check = event.kind == "before_tool"
+                answer = await _guard(session, event, edited) if is_check else Answer()
+            else:
+                session.learn_from(event)
+                _note_model(session, event)
+                answer = await _answer(session, event, edited)
+                _add_notice(session, event, answer)
+            if event.dialog:
+                session.state.dialog_opened(event.dialog)
+            await session.publish()
+            return _with_bell(session, event, answer)
+        finally:
+            try:
+                sessions.save(session)
+            except RhizoError as error:  # a full disk must not turn a denial into an error
+                log.warning("%s is not saved until its next event: %s", session.key, error.code)
+            session.show_observers(event)
+
+
+def _with_bell(session: Session, event: Event, answer: Answer) -> Answer:
+    """Each of these events replaces the list of files that the harness watches."""
+    if event.kind in ("session_start", "moved", "bell"):
+        bell = session.harness.bell(session.daemon.home, session.id)
+        answer.bell = str(bell) if bell else None
+    return answer
+
+
+def _add_notice(session: Session, event: Event, answer: Answer) -> None:
+    """A wake cannot show the person anything, so its line goes with the turn's first hook."""
+    slot = session.part(Slot)
+    if event.carries and event.kind in ("turn_start", "before_tool", "after_tool", "turn_end"):
+        lines, slot.unshown = [slot.unshown], ""
+        if answer.parcel and slot.parcel:
+            lines.append(slot.parcel.notice)
+            slot.parcel.notice = ""
+        answer.notice = "\n".join(filter(None, lines))
+
+
+def _close_dialogs(session: Session, event: Event) -> None:
+    if event.closes is not None or event.kind == "dialog_closed":
+        session.state.dialog_closed(event.closes)
+
+
+def _note_model(session: Session, event: Event) -> None:
+    if event.text:
+        session.state.said(event.text)
+    if event.tokens is not None:
+        session.state.counted(event.tokens)
+    if event.kind in ("before_tool", "turn_end") or (event.kind == "said" and event.text):
+        session.state.model_answered()
+
+
+async def _answer(session: Session, event: Event, edited: list[Pattern]) -> Answer:
+    match event.kind:
+        case "session_start":
+            session.state.lost_its_context()
+            session.retry_wake()
+            parcel = await Parcel.pack(session, [], starts_turn=False) if event.carries else None
+            return _carrying(parcel)
+        case "turn_start":
+            await session.signal(Signal.TURN_BEGAN)
+            if event.by_person:
+                session.state.person_prompted()
+            return await _deliver(session, event, riders=True)
+        case "before_tool":
+            await session.signal(Signal.TURN_BEGAN)
+            session.state.reset_continuations()
+            session.state.was_guarded()
+            return await _before_tool(session, event, edited)
+        case "after_tool":
+            # Not a sign of a turn: a tool that was interrupted may report after its turn is over.
+            if event.tool:
+                session.state.tool_ended()
+            else:
+                session.state.all_tools_ended()
+            return await _deliver(session, event)
+        case "turn_end":
+            asks = session.state.busy and await _asks_person(session)
+            _end_turn(session)
+            if asks:
+                session.state.asked_person()
+            await _settle(session)
+            return await _continue(session, event)
+        case "interrupted":
+            if event.by_person:
+                session.state.person_interrupted(event.ago)
+            _end_turn(session)
+            if event.failure:
+                session.state.model_failed(event.failure)
+                await departures.return_unsettled_mail(session.daemon, session.agent, "limited")
+        case "retrying" if event.failure and session.state.busy:
+            session.state.model_retries(event.failure)
+        case "bell":
+            session.retry_wake()
+            if not session.state.busy:
+                session.state.reset_continuations()
+                return await _deliver(session, event, starts_turn=True)
+    return Answer()
+
+
+async def _guard(session: Session, event: Event, edited: list[Pattern]) -> Answer:
+    verdict = await guard.check(session, event, edited)
+    await breaches.expect(session, event, edited, verdict)
+    return verdict
+
+
+async def _before_tool(session: Session, event: Event, edited: list[Pattern]) -> Answer:
+    if not session.state.is_being_stopped:
+        waiting = await session.part(Inbox).glance()
+        if any(item.urgent for item in wakers_among(session, waiting)) and (
+            parcel := await Parcel.pack(session, waiting, starts_turn=False)
+        ):
+            return Answer(denial=f"{_STOPPED}\n{parcel.text}", parcel=parcel.id)
+    verdict = await _guard(session, event, edited)
+    if not verdict.denial:
+        session.state.tool_began()
+    return verdict
+
+
+async def _asks_person(session: Session) -> bool:
+    """A question that ends a turn which a peer began is for that peer, unless work hangs on it."""
+    return ends_on_question(session.state.last_words) and (
+        session.state.person_began_turn
+        or any(lease.kind == "task" for lease in await held_by(session.agent))
+    )
+
+
+def _end_turn(session: Session) -> None:
+    if (parcel := session.part(Slot).parcel) and not parcel.starts_turn:
+        parcel.abandon()
+    session.state.receive(Signal.TURN_ENDED)
+
+
+async def _settle(session: Session) -> None:
+    if had := await mailbox.everything_on(session.agent, ["unsettled"]):
+        await reading.confirm(session.agent, [each.id for each in had], settle=True)
+
+
+async def _continue(session: Session, event: Event) -> Answer:
+    answer = Answer()
+    if session.state.may_continue:
+        answer = await _deliver(session, event, starts_turn=True)
+    if answer.parcel:
+        session.state.continued()
+    else:
+        session.state.reset_continuations()
+    return answer
+
+
+async def _deliver(
+    session: Session, event: Event, *, starts_turn: bool = False, riders: bool = False
+) -> Answer:
+    if not event.carries or session.state.is_being_stopped:
+        return Answer()
+    inbox = session.part(Inbox)
+    waiting = await (inbox.glance() if event.kind == "after_tool" else inbox.look())
+    return _carrying(await Parcel.pack(session, waiting, starts_turn=starts_turn, riders=riders))
+
+
+def _carrying(parcel: Parcel | None) -> Answer:
+    return Answer(context=parcel.text, parcel=parcel.id) if parcel else Answer()

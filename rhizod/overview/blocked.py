@@ -1,9 +1,0 @@
-"""A session that announced `blocked` has gone on when its next turn begins."""
-
-from rhizod.mail.blocks import Blocks
-from rhizod.sessions.session import Session, on_change
-
-
-@on_change
-def follow_turn(session: Session) -> None:
-    session.daemon.part(Blocks).follow_turn(session.agent, busy=session.state.busy)

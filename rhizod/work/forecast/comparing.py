@@ -1,0 +1,181 @@
+"""Trial merges of worktrees. What git writes goes to a scratch folder, not to the repository."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import combinations
+from pathlib import Path
+
+from rhizod.base import disk
+from rhizod.base.git import Git
+from rhizod.base.rpc.errors import Refused
+from rhizod.work.workspace.merges import merge_trees
+from rhizod.work.workspace.snapshots import commit_tree, snapshot
+
+
+@dataclass(frozen=True)
+class Clash:
+    worktrees: tuple[Path, ...]
+    """Two, or one that conflicts with the tip."""
+    files: frozenset[str]
+    conflicts: frozenset[str]
+
+
+@dataclass
+class Comparison:
+    clashes: list[Clash] = field(default_factory=list)
+    unread: dict[Path, str] = field(default_factory=dict)
+    """The worktrees that were left out, and why."""
+
+
+class _Changes:
+    """The files in which some work differs from the commit `base`."""
+
+    def __init__(self, git: Git, base: str, files: Iterable[str], removed: Iterable[str]) -> None:
+        self._git, self._base = git, base
+        self.files, self._removed = set(files), set(removed)
+        self._folders = _folders_of(self.files)
+        kept = self.files - self._removed
+        self._renamable = _folders_of(self._removed) - _folders_of(kept) if kept else set()
+        """The folders that lost files and gained none. A rename also needs a file that is new."""
+        self._is_emptied: dict[str, bool] = {}
+
+    @classmethod
+    async def between(cls, git: Git, base: str, commit: str) -> "_Changes":
+        options = ("-r", "-z", "--name-status", "--no-renames")
+        fields = await git.fields("diff-tree", *options, base, commit)
+        kinds = dict(zip(fields[1::2], fields[::2], strict=True))
+        return cls(git, base, kinds, (file for file, kind in kinds.items() if kind == "D"))
+
+    async def meet(self, other: "_Changes") -> bool:
+        """Whether a merge of the two could conflict."""
+        return (
+            not self.files.isdisjoint(other.files)
+            or await self._displaces(other._folders)
+            or await other._displaces(self._folders)
+        )
+
+    async def _displaces(self, folders: set[str]) -> bool:
+        """Whether this work has a file in the place of one of `folders`, or may have renamed one.
+
+        Git takes a folder for renamed only if none of its files is left.
+        """
+        if not self.files.isdisjoint(folders):
+            return True
+        for folder in self._renamable & folders:
+            # One small folder inside it that keeps a file saves listing all of a large one.
+            sample = next(file for file in self._removed if file.startswith(f"{folder}/"))
+            if await self._empties(sample.rpartition("/")[0]) and await self._empties(folder):
+                return True
+        return False
+
+    async def _empties(self, folder: str) -> bool:
+        if folder not in self._is_emptied:
+            command = ("--literal-pathspecs", "ls-tree", "-r", "-z", "--name-only")
+            files = await self._git.fields(*command, self._base, "--", f"{folder}/")
+            self._is_emptied[folder] = self._removed.issuperset(files)
+        return self._is_emptied[folder]
+
+
+@dataclass
+class _Work:
+    worktree: Git
+    base: str
+    changes: _Changes
+    on_tip: str = ""
+    """A commit of it as it would land, so that what has landed counts as nobody's work."""
+    conflicts: frozenset[str] = frozenset()
+    """With the tip."""
+
+
+async def compare(repository: Git, folders: list[Path], tip: str, *, with_tip: bool) -> Comparison:
+    """`repository` is in the git folder that the worktrees share. Their work starts from `tip`."""
+    found = Comparison()
+
+    @contextmanager
+    def reading(folder: Path) -> Iterator[None]:
+        try:
+            yield
+        except Refused as refusal:
+            found.unread[folder] = refusal.message
+
+    with tempfile.TemporaryDirectory(prefix="rhizo-") as scratch:
+        git, works = _writing_to(Path(scratch), repository), list[_Work]()
+        for folder in folders:
+            with reading(folder):
+                works += filter(None, [await _work_in(git.at(folder), tip)])
+        # Most work meets no other, and then its files need not be read.
+        for work in works:
+            with reading(work.worktree.folder):
+                if await _meets_any(work, works) or (with_tip and await _meets_landed(work, tip)):
+                    await _put_on_tip(work, tip, scratch)
+        tried = [work for work in works if work.on_tip]
+        for one, other in combinations(tried, 2):
+            if await one.changes.meet(other.changes):
+                _, conflicts = await merge_trees(one.worktree, one.on_tip, other.on_tip)
+                pair = (one.worktree.folder, other.worktree.folder)
+                if files := conflicts.union(one.changes.files & other.changes.files):
+                    found.clashes.append(Clash(pair, files, conflicts))
+        found.clashes += (
+            Clash((work.worktree.folder,), work.conflicts, work.conflicts)
+            for work in tried
+            if with_tip and work.conflicts
+        )
+    return found
+
+
+def _writing_to(scratch: Path, repository: Git) -> Git:
+    (scratch / "info").mkdir()
+    (scratch / "info" / "alternates").write_bytes(os.fsencode(repository.folder / "objects"))
+    return repository.with_env(GIT_OBJECT_DIRECTORY=str(scratch))
+
+
+async def _work_in(worktree: Git, tip: str) -> _Work | None:
+    if not (head := await worktree.commit("HEAD")):
+        return None
+    if not (base := tip if head == tip else await worktree.ask("merge-base", tip, head)):
+        return None
+    committed = await worktree.changed(base, head) if base != head else []
+    if not (files := {*committed, *await worktree.uncommitted("all")}):
+        return None
+    removed = await disk.read(worktree.folder, _missing, worktree.folder, files)
+    return _Work(worktree, base, _Changes(worktree, base, files, removed))
+
+
+def _missing(folder: Path, files: set[str]) -> list[str]:
+    return [file for file in files if not os.path.lexists(f"{folder}/{file}")]
+
+
+def _folders_of(files: Iterable[str]) -> set[str]:
+    """The folders that hold these files, at any depth."""
+    folders = set()
+    for path in files:
+        folder = path
+        while (folder := folder.rpartition("/")[0]) and folder not in folders:
+            folders.add(folder)
+    return folders
+
+
+async def _meets_any(work: _Work, works: list[_Work]) -> bool:
+    for other in works:
+        if other is not work and await work.changes.meet(other.changes):
+            return True
+    return False
+
+
+async def _meets_landed(work: _Work, tip: str) -> bool:
+    return work.base != tip and await work.changes.meet(
+        await _Changes.between(work.worktree, work.base, tip)
+    )
+
+
+async def _put_on_tip(work: _Work, tip: str, scratch: str) -> None:
+    git = work.worktree
+    commit = await snapshot(git, "Forecast", "-c", f"lfs.storage={scratch}/lfs")
+    work.changes = await _Changes.between(git, work.base, commit)  # an edit may undo a commit
+    if work.base != tip:
+        tree, work.conflicts = await merge_trees(git, tip, commit)
+        commit = await commit_tree(git, tree, "Forecast", tip, commit)
+    work.on_tip = commit

@@ -1,0 +1,83 @@
+"""The overlaps among a project's live sessions."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import Field
+
+from rhizod.base import git
+from rhizod.base.rpc.registry import Model, Params, method
+from rhizod.core.agents.caller import Caller
+from rhizod.core.agents.checkout import Checkout
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.store.project import Project
+from rhizod.harness.sessions.live import Sessions
+from rhizod.work.forecast.comparing import Clash, compare
+from rhizod.work.workspace.teams import Teams
+from rhizod.work.workspace.trunk import Trunk
+
+MOST_FILES = 1000
+
+
+class Overlap(Model):
+    agents: list[str]
+    files: list[str] = Field(description=f"Those that both changed. At most {MOST_FILES}.")
+    conflict: bool
+    conflicts: list[str] = Field(description="Those that would not merge.")
+    branch: str | None = Field(description="Set if it is one worktree against the landing branch.")
+
+
+@dataclass
+class Workplace:
+    checkout: Checkout
+    agents: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Survey:
+    places: dict[Path, Workplace] = field(default_factory=dict)
+    clashes: list[Clash] = field(default_factory=list)
+    unread: dict[Path, str] = field(default_factory=dict)
+
+
+@method("overlaps.list")
+async def list_overlaps(caller: Caller, params: Params) -> list[Overlap]:
+    """Live sessions whose unlanded work touches the same files, or conflicts with what landed."""
+    seen = await survey(caller.daemon, await caller.project(), with_landed=True)
+    for folder, reason in seen.unread.items():
+        await caller.warn(f"Left out {git.readable(str(folder))}: {git.readable(reason)}")
+
+    def shown(clash: Clash) -> Overlap:
+        places = [seen.places[folder] for folder in clash.worktrees]
+        branch = caller.daemon.part(Teams).of_checkout(places[0].checkout).branch
+        return Overlap(
+            agents=sorted(name for place in places for name in place.agents),
+            files=sorted(map(git.readable, clash.files))[:MOST_FILES],
+            conflict=bool(clash.conflicts),
+            conflicts=sorted(map(git.readable, clash.conflicts))[:MOST_FILES],
+            branch=branch if len(places) == 1 else None,
+        )
+
+    return sorted(map(shown, seen.clashes), key=lambda each: (not each.conflict, each.agents))
+
+
+async def survey(daemon: Daemon, project: Project, *, with_landed: bool) -> Survey:
+    seen, by_repository = Survey(), defaultdict(list)
+    for session in daemon.part(Sessions).within(project):
+        if checkout := await session.checkout():
+            place = seen.places.setdefault(checkout.repository.worktree, Workplace(checkout))
+            place.agents.append(session.agent.name)
+    for folder, place in sorted(seen.places.items()):
+        by_repository[place.checkout.key].append(folder)
+    for folders in by_repository.values():
+        team = daemon.part(Teams).of_checkout(seen.places[folders[0]].checkout)
+        if len(folders) == 1 and not (with_landed and team.branch):
+            continue
+        await (repository := team.git()).require_version()
+        landed = await Trunk(daemon, team).tip()
+        if tip := landed or await repository.commit("HEAD"):
+            found = await compare(repository, folders, tip, with_tip=with_landed and bool(landed))
+            seen.clashes += found.clashes
+            seen.unread |= found.unread
+    return seen

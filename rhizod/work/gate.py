@@ -1,0 +1,143 @@
+"""The gate before `task complete` and before a reply to a task, run in the caller's folder."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import trio
+
+from rhizod.base import children, disk
+from rhizod.base.git import Git
+from rhizod.base.repository import Repository
+from rhizod.base.rpc.errors import Refused
+from rhizod.bus.mail.gated import Gated, Verdict, run_gate
+from rhizod.core.agents.caller import Caller
+from rhizod.core.agents.environment import environment_of
+from rhizod.core.agents.person import is_outside_sessions
+from rhizod.core.config.cascade import Cascade
+from rhizod.core.config.settings import Settings
+from rhizod.core.config.trust import needs_consent
+from rhizod.work.workspace import runner
+from rhizod.work.workspace.teams import TRUST_HINT, VINE, Teams
+from rhizod.work.workspace.worktrees import Worktree
+
+_CONSENT = {"gate": " ".join(VINE)}
+_NOTHING_DONE = (
+    "Nothing was sent or completed. To report progress or to ask for help, reply with the type "
+    "status or query (--type status), which needs no gate."
+)
+
+
+@dataclass(frozen=True)
+class Gate:
+    command: list[str]
+    folder: Path
+    is_trusted: bool = True
+    env: dict[str, str] | None = None
+    """Unset means the caller's."""
+
+
+@run_gate.provide
+async def clear(caller: Caller, params: Gated) -> Verdict | None:
+    """Get past the gate of the caller's folder, or raise. None if that folder has no gate."""
+    await caller.look_around()
+    if caller.config.refusal and "gate.command" in caller.config.withheld:
+        if params.skip_gate:
+            return "skipped"
+        raise caller.config.refusal
+    if not (found := await _gate_of(caller)):
+        return None
+    if params.skip_gate:
+        return "skipped"
+    if not found.is_trusted:
+        raise Refused(
+            "untrusted_gate",
+            f"{found.folder} has a Vine gate, which runs its tests, and that needs your consent.",
+            "Run `rhizoctl config trust` there, or pass --skip-gate.",
+        )
+    if refusal := await _run_while_caller_lives(caller, found):
+        raise Refused(refusal.code, refusal.message, f"{refusal.hint} {_NOTHING_DONE}")
+    return "passed"
+
+
+async def _run_while_caller_lives(caller: Caller, found: Gate) -> Refused | None:
+    """Return why it did not pass. Ctrl-C ends the command that asked, and so the gate too."""
+    refusal: Refused | None = Refused("cancelled", "The gate's caller has ended.", "Try again.")
+
+    async def stop_with_caller() -> None:
+        if caller.process:
+            await caller.process.wait_for_exit()
+            nursery.cancel_scope.cancel()
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(stop_with_caller)
+        try:
+            await _run(caller, found)
+            refusal = None
+        except Refused as error:
+            refusal = error
+        nursery.cancel_scope.cancel()
+    return refusal
+
+
+async def _run(caller: Caller, found: Gate) -> None:
+    daemon, env = caller.daemon, found.env or await environment_of(caller)
+    place, timeout = Git(found.folder, {}), caller.settings.land_timeout
+    name = hashlib.sha256(bytes(found.folder)).hexdigest()[:16]
+    async with children.exclusive(Path(daemon.home.run, "gates", name)) as lock:
+        if checkout := caller.surroundings.checkout:
+            worktree = await Worktree.of_checkout(daemon, checkout)
+            place, env = worktree.git.at(found.folder), await worktree.environment(env)
+            await worktree.require_isolated(env, runner.name_of(found.command))
+        await runner.run_gate(
+            found.command, place.with_lock(lock), env, timeout, in_repository=bool(checkout)
+        )
+
+
+async def _gate_of(caller: Caller) -> Gate | None:
+    if not (cwd := caller.cwd):
+        return None
+    daemon, command, env = caller.daemon, caller.settings.gate_command, None
+    team = daemon.part(Teams).of(caller.repository)
+    trusted = team.settings.gate_command if team else None
+    if (command or trusted) and not is_outside_sessions(caller):
+        if team and trusted:
+            command, env = trusted, team.env
+        elif caller.chooses_variables:
+            command = await _command_from_files(caller, cwd)
+    if command:
+        root = caller.repository.worktree if caller.repository else cwd
+        return Gate(runner.shell(command), root, env=env)
+    return await disk.read(cwd, _vine_gate_around, caller, cwd)
+
+
+async def _command_from_files(caller: Caller, cwd: Path) -> str | None:
+    """A session's variables and flags are its own doing, so they cannot name its gate."""
+    daemon = caller.daemon
+    config = await disk.read(cwd, Cascade(daemon.home, cwd).resolve, daemon.trust)
+    if (command := config.settings.gate_command) != caller.settings.gate_command:
+        await caller.warn(
+            f"A session cannot set gate.command. Put it in .rhizo.toml, and {TRUST_HINT}"
+        )
+    return command
+
+
+def _vine_gate_around(caller: Caller, cwd: Path) -> Gate | None:
+    if strand := _strand_around(cwd):
+        return Gate(VINE, strand, caller.daemon.trust.covers(_anchor(strand), _CONSENT))
+    return None
+
+
+def _strand_around(cwd: Path) -> Path | None:
+    return next((f for f in (cwd, *cwd.parents) if (f / ".vine.json").is_file()), None)
+
+
+def _anchor(strand: Path) -> Path:
+    """What consent is tied to. A repository's worktrees share it."""
+    repository = Repository.around(strand)
+    return (repository.common_dir if repository else strand) / ".vine.json"
+
+
+@needs_consent
+def vine_gate(cwd: Path, settings: Settings) -> dict[Path, dict[str, str]]:
+    return {_anchor(strand): _CONSENT} if (strand := _strand_around(cwd)) else {}

@@ -1,0 +1,195 @@
+"""The methods that list, show, withdraw and decide landings."""
+
+import time
+
+from pydantic import Field
+
+from rhizod.base.children import MIB
+from rhizod.base.names import HUMAN
+from rhizod.base.rpc.errors import Refused
+from rhizod.base.rpc.registry import Model, Params, method
+from rhizod.core.agents import ancestry
+from rhizod.core.agents.caller import Acting, Caller
+from rhizod.core.agents.person import is_outside_sessions
+from rhizod.core.agents.presence import Presence
+from rhizod.core.agents.roster import Agent
+from rhizod.work.landing.queue import MergeQueues
+from rhizod.work.landing.records import Landing, LandingId, Landings, StoredLanding
+from rhizod.work.workspace.teams import Teams
+from rhizod.work.workspace.trunk import Trunk
+
+LARGEST_DIFF = 8 * MIB
+LONGEST_REASON = 20_000
+_COMMIT = "--format=commit %H%nAuthor: %an <%ae>%n%n%w(0,4,4)%B"
+# Nothing that the user configured may hide a change from its reviewer, or run a program.
+_PLAIN = (
+    "--no-ext-diff",
+    "--no-textconv",
+    "--no-color",
+    "--ignore-submodules=none",
+    "--no-relative",
+)
+
+
+class List(Params):
+    ended: int = Field(1000, ge=0, description="The most to show of those that have ended.")
+
+
+@method("land.list")
+async def list_landings(caller: Caller, params: List) -> list[Landing]:
+    """This repository's landings, oldest first. Outside a repository, the project's."""
+    caller.go_without_untrusted()
+    await caller.look_around()
+    found = caller.daemon.part(Landings).all()
+    if repository := caller.repository:
+        found = [each for each in found if each.repository == repository.common_dir]
+    else:
+        project = await caller.project()
+        found = [each for each in found if each.project_key == project.key]
+    older = {each.id for each in [e for e in found[::-1] if not e.is_open][params.ended :]}
+    return [each.shown() for each in found if each.id not in older]
+
+
+class Named(Acting):
+    id: LandingId
+
+
+@method("land.cancel")
+async def cancel(caller: Caller, params: Named) -> Landing:
+    """Withdraw a landing, and stop its gate. A session can withdraw only its own."""
+    caller.go_without_untrusted()
+    landings, agent = caller.daemon.part(Landings), await caller.agent(params.agent)
+    landing = landings.find(params.id)
+    if not (_is_author(caller, agent, landing) or is_outside_sessions(caller)):
+        message = f"{landing.id} belongs to '{landing.agent}'."
+        raise Refused("not_author", message, "Ask its author, or your user, to cancel it.")
+    await caller.daemon.part(MergeQueues).of(landing.repository).cancel(landing.id, agent.name)
+    if (landing := landings.find(landing.id)).state != "cancelled":
+        raise _too_late(landing)
+    return landing.shown()
+
+
+@method("land.approve")
+async def approve(caller: Caller, params: Named) -> Landing:
+    """Let a landing that is in review join the queue.
+
+    Its reviewer may decide, and so may anyone outside a session except its author.
+    """
+    landing, name = await _for_review(caller, params)
+    if landing.approved_at and landing.decided_by == name:
+        return landing.shown()
+    if landing.state != "in_review":
+        raise _too_late(landing)
+    landings = caller.daemon.part(Landings)
+    landing = landings.enter(landing.id, "queued", decided_by=name, approved_at=time.time())
+    caller.daemon.part(MergeQueues).of(landing.repository).wake()
+    return landing.shown()
+
+
+class Reject(Named):
+    body: str = Field(
+        pattern=r"\S", max_length=LONGEST_REASON, description="What the author should do."
+    )
+
+
+@method("land.reject")
+async def reject(caller: Caller, params: Reject) -> Landing:
+    """End a landing that is in review, and wake its author. Who may is as for `land.approve`."""
+    landing, name = await _for_review(caller, params)
+    if (landing.state, landing.decided_by, landing.detail) == ("rejected", name, params.body):
+        return landing.shown()
+    if landing.state != "in_review":
+        raise _too_late(landing)
+    landings = caller.daemon.part(Landings)
+    return landings.enter(landing.id, "rejected", decided_by=name, detail=params.body).shown()
+
+
+async def _for_review(caller: Caller, params: Named) -> tuple[StoredLanding, str]:
+    """The landing as it stands, and the name of the caller as its author would write it."""
+    caller.go_without_untrusted()
+    landings, agent = caller.daemon.part(Landings), await caller.agent(params.agent)
+    if _is_author(caller, agent, landings.find(params.id)):
+        message = "An author cannot review its own landing."
+        raise Refused("own_landing", message, "Leave it to the reviewer, or cancel it.")
+    landing = landings.find(params.id)
+    if landing.reviewer and not (
+        _is_reviewer(caller, agent, landing) or is_outside_sessions(caller)
+    ):
+        message = f"{landing.id} is for '{landing.reviewer}' to review."
+        raise Refused("not_reviewer", message, "Leave it to that reviewer, or to your user.")
+    return landing, agent.address_from(agent.project.sibling(landing.project))
+
+
+def _is_reviewer(caller: Caller, agent: Agent, landing: StoredLanding) -> bool:
+    """A session is known by the name that is bound to it, and not by one that it claims."""
+    is_named = (agent.project.key, agent.name) == (landing.project_key, landing.reviewer)
+    bound = caller.binding.name if caller.session and caller.binding else None
+    return is_named and bound == agent.name != HUMAN
+
+
+def _is_author(caller: Caller, agent: Agent, landing: StoredLanding) -> bool:
+    """Taking another name, or dropping its variables, does not make a session someone else."""
+    if (agent.project.key, agent.name) == (landing.project_key, landing.agent):
+        return True
+    if landing.session and landing.session == caller.session:
+        return True
+    project = caller.daemon.part(Landings).project_of(landing)
+    author = project and caller.daemon.part(Presence).resident(Agent(project, landing.agent))
+    if (
+        not (author and author.session and author.owner) or caller.binding
+    ):  # one harness may host many sessions
+        return False
+    return author.owner in ancestry.climb(caller.connection.pid)
+
+
+def _too_late(landing: StoredLanding) -> Refused:
+    message = f"The state of {landing.id} is '{landing.state}'."
+    code = "not_in_review" if landing.is_open else "landing_ended"
+    return Refused(code, message, "`rhizoctl land list` shows the landings that wait.")
+
+
+class Read(Params):
+    id: LandingId
+    offset: int = Field(0, ge=0, description="Characters to skip.")
+    length: int | None = Field(None, ge=1, description="The most characters to return.")
+
+
+class Diff(Model):
+    id: str
+    commit: str
+    diff: str = Field(description="The commits' authors and messages, a summary, and the patch.")
+    total: int = Field(description="Characters in all of it.")
+
+
+@method("land.diff")
+async def diff(caller: Caller, params: Read) -> Diff:
+    """What a landing brings to its branch: all that changed since their merge base."""
+    landing = caller.daemon.part(Landings).find(params.id)
+    team, text = caller.daemon.part(Teams)[landing.repository], ""
+    git = team.git()
+    if not (tip := await git.tip(landing.branch)) or await git.contains(tip, landing.commit):
+        tip = landing.submitted_on
+    log, patch = (
+        ("log", "--no-show-signature", _COMMIT),
+        ("--stat", "--summary", "--patch", *_PLAIN),
+    )
+    commands: list[tuple[str, ...]] = [
+        (*log, "--reverse", f"{tip}..{landing.commit}", "--"),
+        ("diff", *patch, f"{tip}...{landing.commit}", "--"),
+    ]
+    work = await Trunk(caller.daemon, team).work_in(landing.commit, tip)
+    if work.left_out and landing.is_open:  # only copies of its own commits would land
+        commands = [(*log, *patch, "-1", each.id, "--") for each in work.own]
+    for arguments in commands:
+        ran = await git.run(*arguments, limit=LARGEST_DIFF)
+        if len(ran.stdout) > LARGEST_DIFF:
+            raise Refused(
+                "too_large",
+                f"The diff of {landing.id} has more than {LARGEST_DIFF} bytes.",
+                f"Read it with `git diff {tip[:12]}...{landing.commit[:12]}`.",
+            )
+        if not ran.ok:
+            raise git.failure(arguments, ran)
+        text += ran.stdout.decode(errors="replace")
+    part = text[params.offset :][: params.length]
+    return Diff(id=landing.id, commit=landing.commit, diff=part, total=len(text))

@@ -1,0 +1,198 @@
+"""`Move`: advancing the landing branch, and the files of its checkout, without harming any work."""
+
+import subprocess
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import trio
+
+import rhizod
+from rhizod.base import children, git
+from rhizod.base.concurrency import gather
+from rhizod.base.git import Change, Git
+from rhizod.base.rpc.errors import Refused
+from rhizod.work.landing.move import obstacles, staging
+from rhizod.work.landing.move.errors import Blocked, failures_as_blocked
+from rhizod.work.landing.move.journal import FOLDER, Interference, Journal, Stamp, stamp_of
+from rhizod.work.landing.move.locks import IndexLock
+from rhizod.work.landing.move.recovery import edited_index, recover
+from rhizod.work.workspace.teams import Team
+
+PATIENCE = 120
+"""Seconds for which a move that has begun may go on after its daemon has ended."""
+_SHOWN_BYTES = 2000
+# Without `site`, which is slow, Python must be told where the packages are.
+_PACKAGES = [str(Path(each.__path__[0]).parent) for each in (rhizod, psutil)]
+_MOVER = (
+    *(sys.executable, "-I", "-S", "-X", "utf8", "-c"),
+    f"import sys; sys.path += {_PACKAGES!r}; "
+    "from rhizod.work.landing.move.mover import main; main(*sys.argv[1:])",
+)
+
+
+@dataclass(frozen=True)
+class Moved:
+    """The checkout that a move has changed, if any, and the index that it wrote there."""
+
+    checkout: Path | None
+    index_file: Path
+    index_stamp: Stamp | None
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """A checkout in which nothing is in the way, as it was before that was checked."""
+
+    git: Git
+    git_dir: Path
+    changes: dict[str, Change]
+    stamps: dict[str, Stamp | None]
+    index_stamp: Stamp | None
+
+
+@dataclass(frozen=True)
+class Move:
+    """A move of `branch` from the commit `old` to `new`, made under the queue's lock."""
+
+    team: Team
+    lock: children.Lock
+    branch: str
+    old: str
+    new: str
+
+    async def check(self) -> Path | None:
+        """Return where the branch is checked out, if anywhere. Raises `Blocked` if it must wait."""
+        with failures_as_blocked():
+            survey = await self._survey()
+        return survey.git.folder if survey else None
+
+    async def make(self, reason: str) -> Moved:
+        """Move the branch, or raise `Blocked`. It can be cancelled only while files are staged."""
+        with failures_as_blocked():
+            survey = await self._survey()
+            folder = self.team.repository / FOLDER
+            await trio.Path(folder).mkdir()
+            try:
+                async with self._mover(folder, survey, reason) as mover:
+                    journal = await self._stage(folder, survey)
+                    with trio.CancelScope(shield=True):
+                        await self._carry_out(mover)
+                        if survey:
+                            await _refresh_index(survey.git, journal)
+            finally:
+                with suppress(Blocked):  # it is tried again before anything else is done
+                    await recover(self.team, self.lock)
+        return Moved(journal.checkout, journal.index_file, journal.new_index)
+
+    async def _survey(self) -> _Survey | None:
+        """Raises `Blocked` if anything is in the way. None if the branch is not checked out."""
+        await recover(self.team, self.lock)
+        checkout, changes, _ = await gather(
+            lambda: checkout_of(self.team, self.branch),
+            lambda: self.team.git().raw_diff("diff-tree", self.old, self.new),
+            lambda: trio.to_thread.run_sync(
+                obstacles.require_branch_at_rest, self.team, self.branch
+            ),
+        )
+        if not checkout:
+            return None
+
+        def read() -> tuple[Path, Stamp | None, dict[str, Stamp | None]]:
+            git_dir = obstacles.git_dir_of(self.team, self.branch, checkout)
+            stamps = {path: stamp_of(checkout / path) for path in changes}
+            return git_dir, stamp_of(git_dir / "index"), stamps
+
+        git_dir, index_stamp, stamps = await trio.to_thread.run_sync(read)
+        git = self.team.git(checkout, self.lock)
+        _, pending, _, filters = await gather(
+            lambda: obstacles.require_checkout_at_rest(git, git_dir, self.branch),
+            lambda: obstacles.pending_changes(git, changes),
+            lambda: obstacles.require_no_hidden_edits(git, changes),
+            lambda: staging.filters_run_from(git),
+        )
+        return _Survey(git.with_options(*filters), git_dir, pending, stamps, index_stamp)
+
+    async def _stage(self, folder: Path, survey: _Survey | None) -> Journal:
+        ref = f"refs/heads/{self.branch}"
+        journal = Journal(folder, ref, self.old, self.new, self.team.repository)
+        if survey:
+            journal = journal._replace(
+                git_dir=survey.git_dir, checkout=survey.git.folder, old_index=survey.index_stamp
+            )
+            journal = await staging.stage(survey.git, journal, survey.changes, survey.stamps)
+        await trio.to_thread.run_sync(journal.save)
+        return journal
+
+    @asynccontextmanager
+    async def _mover(
+        self, folder: Path, survey: _Survey | None, reason: str
+    ) -> AsyncIterator[trio.Process]:
+        """Start the mover early, so that it is ready when the files are."""
+        async with children.start(
+            [*_MOVER, folder, reason],
+            cwd=survey.git.folder if survey else self.team.repository,
+            env=self.team.git_env,
+            stdin=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            lock=self.lock,
+            umask=self.team.umask,
+            patience=PATIENCE,
+        ) as mover:
+            try:
+                yield mover
+            finally:
+                assert mover.stdin
+                with trio.move_on_after(1, shield=True):
+                    await mover.stdin.aclose()  # if it has not begun, this ends it
+                    await mover.wait()
+
+    async def _carry_out(self, mover: trio.Process) -> None:
+        assert mover.stdin and mover.stdout
+        said = b""
+        with trio.move_on_after(git.TIMEOUT):
+            with suppress(trio.BrokenResourceError):
+                await mover.stdin.send_all(b"staged\n")
+            async for data in mover.stdout:
+                said = (said + data)[-_SHOWN_BYTES:]
+            await mover.wait()
+        if mover.returncode != 0:
+            cause = said.decode(errors="replace").strip() or "The move was cut short."
+            raise Blocked(f"Cannot move {self.branch} yet: {cause}")
+
+
+async def checkout_of(team: Team, branch: str) -> Path | None:
+    """The worktree in which a branch is checked out, if any."""
+    worktrees = await team.git().worktrees()
+    paths = [each.path for each in worktrees if each.branch == branch and not each.is_gone]
+    if len(paths) > 1:
+        where = " and ".join(map(str, paths))
+        raise Blocked(f"{branch} is checked out in {where}. Keep it in only one.")
+    # With --separate-git-dir, git names its own folder as the main worktree.
+    return team.checkout if paths == [team.repository] else next(iter(paths), None)
+
+
+async def _refresh_index(checkout: Git, journal: Journal) -> None:
+    """Update the index's record of the moved files, if `git diff-files` would take them for edited.
+
+    A rename sets a file's ctime, which git compares in whole seconds.
+    """
+
+    def is_stale() -> bool:
+        added = (checkout.folder / each.path for each in journal.steps if each.action == "add")
+        times = (each.lstat() for each in added)
+        has_copies = any(journal.folder.glob("shelf-*"))
+        return has_copies or any(int(each.st_ctime) != int(each.st_mtime) for each in times)
+
+    def install(refreshed: Path) -> None:
+        with IndexLock(journal).held():
+            if stamp_of(journal.index_file) == journal.new_index:
+                refreshed.rename(journal.index_file)
+
+    with suppress(Interference, OSError, Refused):  # the person's next `git status` does it too
+        if await trio.to_thread.run_sync(is_stale):
+            refreshed = await edited_index(checkout, journal, "update-index", "-q", "--refresh")
+            await trio.to_thread.run_sync(install, refreshed)

@@ -1,0 +1,23 @@
+"""The error that holds a landing back until its cause has gone."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rhizod.base.rpc.errors import Refused
+
+
+class Blocked(Exception):
+    """The branch cannot move now. The text says why, and what the person can do about that."""
+
+
+@contextmanager
+def failures_as_blocked() -> Iterator[None]:
+    """A failure of git or of the disk is not the landing's fault, so it must not end it."""
+    try:
+        yield
+    except Refused as refusal:
+        raise Blocked(f"{refusal.message}\n{refusal.hint}") from None
+    except OSError as error:
+        place = error.filename or "the repository's disk"
+        message = f"Cannot use {place}: {error.strerror}. Fix that, and it is tried again."
+        raise Blocked(message) from None

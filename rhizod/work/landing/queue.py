@@ -1,0 +1,289 @@
+"""The merge queue of one repository: merge, gate and move, one landing at a time.
+
+Any step may be cut short. An attempt therefore begins by asking git whether the commit has landed,
+and trusts a saved result only while the branch and the gate are what they were.
+"""
+
+import errno
+import logging
+import math
+import os
+import shutil
+import time
+from contextlib import AbstractAsyncContextManager, suppress
+from pathlib import Path
+
+import trio
+
+from rhizod.base import children, disk
+from rhizod.base.rpc.errors import Refused, RhizoError, may_pass
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.work.landing import refs, review
+from rhizod.work.landing.candidates import Candidate, explain, nothing_of_its_own
+from rhizod.work.landing.commits import Conflict
+from rhizod.work.landing.move.branch import Move, Moved, checkout_of
+from rhizod.work.landing.move.errors import Blocked
+from rhizod.work.landing.move.index_repair import guard_index
+from rhizod.work.landing.move.recovery import has_unfinished_move, recover
+from rhizod.work.landing.records import Landings, StoredLanding
+from rhizod.work.workspace import runner, submodules
+from rhizod.work.workspace.gate_worktree import GateWorktree, lock_file
+from rhizod.work.workspace.teams import Team, Teams
+from rhizod.work.workspace.trunk import Trunk
+
+log = logging.getLogger(__name__)
+
+FIRST_RETRY, LAST_RETRY = 0.25, 5
+"""Seconds between attempts at a landing that is blocked."""
+MOST_FILES = 200
+_DISK_FULL = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "Out of diskspace")
+_FREE_SPACE = "Free some space on that disk."
+
+
+class MergeQueue:
+    def __init__(self, daemon: Daemon, repository: Path) -> None:
+        self._daemon = daemon
+        self._repository = repository
+        self._landings = daemon.part(Landings)
+        self._news = trio.Event()
+        self._attempts: dict[str, tuple[trio.CancelScope, trio.Event]] = {}
+        self._withdrawing: set[str] = set()
+        self._retries: dict[str, tuple[float, float]] = {}
+        """When each blocked landing is due again, and the pause before that."""
+        daemon.insist(self._work)
+
+    def wake(self) -> None:
+        self._news.set()
+
+    async def cancel(self, landing_id: str, by: str) -> None:
+        """Withdraw a landing, unless it turns out to have ended."""
+        self._withdrawing.add(landing_id)
+        try:
+            if attempt := self._attempts.get(landing_id):
+                attempt[0].cancel()
+                await attempt[1].wait()
+            if not self._attempts:
+                await self._try_to_recover()
+            if (landing := self._landings.find(landing_id)).passed and landing.is_open:
+                if not self._attempts:  # a dead daemon's child may be moving the branch just now
+                    async with self._exclusive():
+                        pass
+                with suppress(Refused):
+                    await self._note_if_landed(landing, await self._tip_of(landing))
+            if self._landings.find(landing_id).is_open:
+                self._landings.enter(landing_id, "cancelled", decided_by=by)
+        finally:
+            self._withdrawing.discard(landing_id)
+            self.wake()
+
+    async def _work(self) -> None:
+        await self._try_to_recover()  # first, since it may have left a lock on the refs
+        with suppress(Refused):
+            await refs.repair(self._team.git(), self._landings)
+        while True:
+            self._news = trio.Event()
+            queued = self._landings.in_repository(self._repository, "queued")
+            self._retries = {q.id: self._retries[q.id] for q in queued if q.id in self._retries}
+            due = {
+                landing.id: self._retries.get(landing.id, (-math.inf, 0))[0]
+                for landing in queued
+                if landing.id not in self._withdrawing
+            }
+            if first := next((each for each in due if due[each] <= trio.current_time()), None):
+                await self._take(first)
+            elif not due and not await self._try_to_recover():  # its landing was cancelled
+                with trio.move_on_after(LAST_RETRY):
+                    await self._news.wait()
+            else:
+                with trio.move_on_at(min(due.values(), default=math.inf)):
+                    await self._news.wait()
+
+    async def _try_to_recover(self) -> bool:
+        """Finish or undo a move that was cut short. Returns whether none is left."""
+        try:
+            if await has_unfinished_move(self._team):
+                async with self._exclusive() as lock:
+                    await recover(self._team, lock)
+        except (Blocked, OSError):
+            return False
+        return True
+
+    async def _take(self, landing_id: str) -> None:
+        try:
+            async with self._exclusive() as lock:
+                await self._attempt_unless_withdrawn(landing_id, lock)
+        except Exception as error:  # the landings behind it must not wait for ever
+            if isinstance(error, RhizoError) and may_pass(error):
+                raise
+            if not isinstance(error, OSError):
+                log.exception("landing %s failed", landing_id)
+            self._hold_back(self._landings.find(landing_id), f"Rhizo could not go on: {error}")
+
+    async def _attempt_unless_withdrawn(self, landing_id: str, lock: children.Lock) -> None:
+        landing = self._landings.find(landing_id)
+        if landing.state != "queued" or landing_id in self._withdrawing:
+            return
+        scope, ended = self._attempts[landing_id] = trio.CancelScope(), trio.Event()
+        try:
+            with scope:
+                await self._settle(landing, lock)
+        finally:
+            del self._attempts[landing_id]
+            ended.set()
+
+    async def _settle(self, landing: StoredLanding, lock: children.Lock) -> None:
+        try:
+            await self._attempt(landing, lock)
+        except Blocked as blocked:
+            is_full = any(text in str(blocked) for text in _DISK_FULL)
+            self._hold_back(landing, f"{blocked}\n{_FREE_SPACE}" if is_full else str(blocked))
+        except Conflict as conflict:
+            files = conflict.files[:MOST_FILES]
+            self._landings.enter(landing.id, "conflict", files=files, detail=conflict.advice)
+        except Refused as refusal:
+            if may_pass(refusal):
+                raise
+            if await self._is_for_lack_of_space(refusal):
+                self._hold_back(landing, f"{refusal.message}\n{_FREE_SPACE}")
+            else:
+                self._landings.enter(landing.id, "failed", detail=explain(refusal))
+
+    async def _is_for_lack_of_space(self, refusal: Refused) -> bool:
+        if refusal.code in ("git_failed", "commit_failed"):  # git seldom says why
+            for folder in (self._repository, self._daemon.home.data):
+                with suppress(Refused):
+                    if (await disk.read(folder, shutil.disk_usage, folder)).free < children.MIB:
+                        return True
+        return refusal.code != "gate_failed" and any(t in refusal.message for t in _DISK_FULL)
+
+    async def _attempt(self, landing: StoredLanding, lock: children.Lock) -> None:
+        """Returns with the landing still queued if the branch has moved meanwhile."""
+        team = self._team
+        if git_env := self._landings.git_envs.get(landing.id):
+            team = team.model_copy(update={"git_env": team.git_env | git_env})
+        await recover(team, lock)
+        try:
+            tip = await self._tip_of(landing)
+        except Refused as refusal:
+            raise Blocked(f"{refusal.message}\n{refusal.hint}") from None
+        if await self._note_if_landed(landing, tip):
+            return
+        if team.branch != landing.branch:
+            message = f"{landing.branch} is no longer the trusted land.branch."
+            raise Refused("branch_changed", message)
+        trunk = Trunk(self._daemon, team)
+        trunk.remember(tip := tip or await trunk.ensure_branch(landing.worktree))
+        landing = await self._merge_and_check(landing, team, lock, tip)
+        if await review.send_back_if_needed(self._daemon, team, landing, tip):
+            return
+        assert landing.merged
+        move = Move(team, lock, landing.branch, tip, landing.merged)
+        try:
+            moved = await move.make(f"rhizo: {landing.id}")
+        except Blocked:
+            if await team.git().tip(landing.branch) == tip:
+                raise
+            return
+        await self._finish(landing, moved)
+        with suppress(Refused):
+            for carried in self._landings.in_repository(self._repository, "in_review"):
+                await self._note_if_landed(carried, await self._tip_of(carried))
+
+    async def _merge_and_check(
+        self, landing: StoredLanding, team: Team, lock: children.Lock, tip: str
+    ) -> StoredLanding:
+        gate = runner.name_of(team.gate) if team.gate else ""
+        if landing.passed and landing.checked_with != team.digest:
+            landing = self._landings.update(landing.id, passed=False)
+        if landing.base == tip and landing.merged and await team.git().commit(landing.merged):
+            # It may have landed just before a crash, and been taken off the branch since.
+            work = await Trunk(self._daemon, team).work_in(landing.merged, tip)
+            if landing.passed and landing.gate == gate and not work.left_out:
+                return landing
+            if landing.blocked:
+                await Move(team, lock, landing.branch, tip, landing.merged).check()
+        candidate = Candidate(await GateWorktree.of(self._daemon, team, lock))
+        if not (work := await candidate.worktree.trunk.work_in(landing.commit, tip)).own:
+            raise nothing_of_its_own(landing.branch, work)
+        merged = await candidate.build(landing, work, tip)
+        facts = {"base": tip, "merged": merged, "is_copy": bool(work.left_out)}
+        self._landings.update(landing.id, **facts, passed=False, gate="")
+        if landing.blocked:  # no gate is run again until that is cleared up
+            await Move(team, lock, landing.branch, tip, merged).check()
+            self._landings.update(landing.id, blocked="")
+        await candidate.check(merged, tip)
+        return self._landings.update(landing.id, passed=True, gate=gate, checked_with=team.digest)
+
+    async def _tip_of(self, landing: StoredLanding) -> str | None:
+        return await self._team.git().tip(landing.branch)
+
+    async def _note_if_landed(self, landing: StoredLanding, tip: str | None) -> bool:
+        """It may have landed just before a crash, inside another landing, or by hand."""
+        git, merged = self._team.git(), landing.passed and landing.merged
+        if tip and merged and await git.commit(merged) and await git.contains(tip, merged):
+            await self._finish(landing)
+        elif tip and await git.contains(tip, landing.commit):
+            self._enter_landed(landing, tip=tip, gate="", detail="It was on the branch already.")
+        return not self._landings.find(landing.id).is_open
+
+    async def _finish(self, landing: StoredLanding, moved: Moved | None = None) -> None:
+        """Do what follows the move of the branch. After a crash it is done again."""
+        assert landing.base and landing.merged
+        team, notes = self._team, []
+        await guard_index(self._daemon, team, landing.branch, landing.base, landing.merged, moved)
+        if team.branch == landing.branch:
+            (trunk := Trunk(self._daemon, team)).remember(landing.merged)
+            if landing.is_copy:
+                trunk.remember(landing.commit)
+        if landing.is_copy:
+            notes.append(
+                "Copies of its own commits were landed, without those that had been on "
+                f"{landing.branch} before. Start new work from {landing.branch}."
+            )
+        try:
+            await _update_submodules(team, landing.branch, landing.base)
+        except (Blocked, Refused) as error:
+            notes.append(f"Run `git submodule update` in the main checkout, which failed: {error}")
+        if notes:
+            notes.insert(0, landing.verdict)
+        self._enter_landed(landing, tip=landing.merged, detail=" ".join(notes))
+
+    def _enter_landed(self, landing: StoredLanding, **outcome: str) -> None:
+        if self._landings.find(landing.id).is_open:
+            self._landings.enter(landing.id, "landed", **outcome)
+
+    def _hold_back(self, landing: StoredLanding, reason: str) -> None:
+        pause = min(2 * self._retries.get(landing.id, (0, FIRST_RETRY / 2))[1], LAST_RETRY)
+        self._retries[landing.id] = (trio.current_time() + pause, pause)
+        now = self._landings.find(landing.id)
+        if now.is_open and now.blocked != reason:
+            since = now.changed_at if now.blocked else time.time()
+            self._landings.update(landing.id, blocked=reason, changed_at=since)
+
+    @property
+    def _team(self) -> Team:
+        return self._daemon.part(Teams)[self._repository]
+
+    def _exclusive(self) -> AbstractAsyncContextManager[children.Lock]:
+        return children.exclusive(lock_file(self._daemon, self._repository))
+
+
+async def _update_submodules(team: Team, branch: str, old: str) -> None:
+    """Make the submodules of the branch's checkout follow it."""
+    signs = (trio.Path(team.repository, "modules"), trio.Path(team.checkout, ".gitmodules"))
+    if any([await each.exists() for each in signs]) and (
+        checkout := await checkout_of(team, branch)
+    ):
+        await submodules.follow(team.git(checkout), old)
+
+
+class MergeQueues:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._queues: dict[Path, MergeQueue] = {}
+
+    def of(self, repository: Path) -> MergeQueue:
+        """It runs from the first time that it is asked for."""
+        if repository not in self._queues:
+            self._queues[repository] = MergeQueue(self._daemon, repository)
+        return self._queues[repository]

@@ -1,0 +1,96 @@
+"""What a new harness is told of the work that it takes over. The old one cannot be asked."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from rhizod.base.rpc.errors import Refused
+from rhizod.core.agents.checkout import Checkout
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.harness.activity import transcript
+from rhizod.harness.activity.catalog import Catalog, Entry
+from rhizod.harness.activity.items import cut, harmless
+from rhizod.harness.sessions.session import Session
+from rhizod.work.dispatch.letters import how_to_finish
+from rhizod.work.landing.records import Landings
+from rhizod.work.spawning import prompts
+from rhizod.work.tasks import board
+from rhizod.work.tasks.outcome import lands
+from rhizod.work.workspace.teams import Teams
+from rhizod.work.workspace.trunk import Trunk
+
+TASK_BYTES = 40_000
+DIFF_BYTES = 20_000
+CONVERSATION_BYTES = 20_000
+ITEM_BYTES = 4000
+MOST_READ = 64 * 1024 * 1024
+
+
+async def write(session: Session, folder: Path) -> str:
+    """Empty if there is no work to go on with. Secrets are masked: it goes to another vendor."""
+    daemon, agent, checkout = session.daemon, session.agent, await Checkout.read(folder)
+    entry = await daemon.part(Catalog).find(session.key)
+    conversation = await transcript.in_thread(_conversation, entry) if entry else ""
+    conversation = conversation or harmless(session.state.last_words, ITEM_BYTES)
+    if not ((lease := await board.lease_of(agent)) or conversation):
+        return ""
+    parts = [
+        f"[RHIZO] You take over from '{agent.name}', which ran in {session.harness.title}. You "
+        "have its name, mail, locks and worktree. Go on where it left off. If nothing is left to "
+        "do, end your turn."
+    ]
+    if lease:
+        task, _ = await board.fetch(daemon, agent.project, lease.name)
+        step = how_to_finish(task, lands(daemon, agent.project, checkout))
+        if daemon.part(Landings).by(agent):
+            step = "Its landing is under way, and the outcome comes as mail."
+        parts.append(
+            f"You hold task '{task.id}'. {step} {prompts.describe(agent, task, TASK_BYTES)}"
+        )
+    if checkout and (changes := await _changes(daemon, checkout)):
+        parts.append(f"These are the changes so far. {prompts.quoted(changes)}")
+    if conversation:
+        parts.append(
+            f"This is how its conversation began and ended. {prompts.quoted(conversation)}"
+        )
+    return "\n\n".join(parts)
+
+
+async def _changes(daemon: Daemon, checkout: Checkout) -> str:
+    team = daemon.part(Teams).of_checkout(checkout)
+    worktree, texts = team.git(checkout.repository.worktree), []
+    with suppress(Refused):  # the new harness can ask git itself
+        start = await Trunk(daemon, team).start()
+        base = await worktree.text("merge-base", start, "HEAD")
+        for command in (
+            ("log", "--oneline", "--no-color", f"{base}..HEAD", "--"),
+            ("status", "--porcelain", "--untracked-files=all", "--ignore-submodules=none"),
+            ("diff-index", "--patch", base, "--"),
+        ):
+            texts.append((await worktree.run(*command, limit=DIFF_BYTES)).stdout)
+    return harmless(b"".join(texts).decode(errors="replace"), DIFF_BYTES)
+
+
+def _conversation(entry: Entry) -> str:
+    """Its first prompt, and as much of its end as fits. It blocks."""
+    lines: list[str] = []
+    with suppress(OSError), transcript.opened(entry.file, entry.format) as log:
+
+        def said(line: transcript.Line) -> list[str]:
+            record = log.record(line)
+            prompt = record.prompt if record and not record.subagent else ""
+            told = [f"[prompt] {harmless(prompt, ITEM_BYTES)}"] if prompt else []
+            items = (each for each in log.items(line) if each.kind != "turn")
+            return told + [f"[{each.kind}] {cut(each.text, ITEM_BYTES)}" for each in items]
+
+        room, start = CONVERSATION_BYTES, log.size
+        for line in log.backward(log.size):
+            if room < 0 or line.start < log.size - MOST_READ:
+                break
+            lines[:0], start = (found := said(line)), line.start
+            room -= sum(len(each.encode()) for each in found)
+        for line in log.forward():
+            if line.start >= min(start, MOST_READ):
+                break
+            if found := said(line):
+                return "\n".join([found[0], "[some is left out]", *lines])
+    return "\n".join(lines)

@@ -1,0 +1,145 @@
+"""`clean` and `stop --clean`: removing what is idle, and keeping what exists nowhere else."""
+
+from pathlib import Path
+
+import trio
+from pydantic import Field
+
+from rhizod.base import children
+from rhizod.base.git import readable
+from rhizod.base.rpc.errors import Refused
+from rhizod.base.rpc.registry import Model, Params, method
+from rhizod.core.agents import person
+from rhizod.core.agents.caller import Caller
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.harness.sessions.live import Sessions
+from rhizod.work.landing import refs
+from rhizod.work.landing.records import Landings
+from rhizod.work.spawning import folders, orders
+from rhizod.work.spawning.records import Spawned, Spawns
+from rhizod.work.workspace import branches
+from rhizod.work.workspace.gate_worktree import GateWorktree, folder_of, lock_file
+from rhizod.work.workspace.records import WorktreeRecord, WorktreeRecords
+from rhizod.work.workspace.teams import Team, Teams
+from rhizod.work.workspace.trunk import Trunk
+from rhizod.work.workspace.worktrees import Worktree
+
+
+class Clean(Params):
+    dry_run: bool = Field(False, description="Say what would go, and remove nothing.")
+
+
+class CleanedWorktree(Model):
+    worktree: Path
+    branch: str = ""
+    removed: bool = Field(description="With `dry_run`, it would be.")
+    kept: str | None = Field(default=None, description="Why it is not removed.")
+    bytes: int = 0
+
+
+class Cleaned(Model):
+    worktrees: list[CleanedWorktree]
+    branches: list[str]
+    freed_bytes: int
+    dry_run: bool
+
+
+@method("worktree.clean")
+async def clean(caller: Caller, params: Clean) -> Cleaned:
+    """Remove this repository's idle worktrees, its finished branches and the gate's worktree."""
+    caller.go_without_untrusted()
+    await caller.look_around()
+    daemon, dry_run = caller.daemon, params.dry_run
+    person.require_outside_sessions(caller, "remove other agents' worktrees")
+    if not (checkout := caller.surroundings.checkout):
+        hint = "Run it in the repository to be cleaned."
+        raise Refused("no_repository", "This folder is not in a git repository.", hint)
+    team = daemon.part(Teams).of_checkout(checkout)
+    found = [
+        await _remove_if_idle(daemon, team, record, dry_run=dry_run)
+        for record in daemon.part(WorktreeRecords).within(team.repository)
+        if record.owner == "agent"
+    ]
+    found += await _remove_gates(daemon, team, dry_run=dry_run)
+    freed = {each.branch for each in found if each.removed}
+    finished = await branches.finished(Trunk(daemon, team), freed=freed)
+    if not dry_run:
+        await branches.delete(team.git(), finished)
+        await refs.repair(team.git(), daemon.part(Landings))
+    return Cleaned(
+        worktrees=found,
+        branches=list(map(readable, finished)),
+        freed_bytes=sum(each.bytes for each in found),
+        dry_run=dry_run,
+    )
+
+
+async def remove_with_branches(daemon: Daemon, spawned: Spawned) -> CleanedWorktree:
+    """Remove a stopped agent's worktree and its finished branches, unless it must be kept."""
+    record = daemon.part(WorktreeRecords).at(spawned.folder)
+    if not (spawned.has_own_worktree and record and record.owner == "agent"):
+        return CleanedWorktree(worktree=spawned.folder, removed=False, kept="Rhizo did not make it")
+    team = daemon.part(Teams).of_repository(record.repository)
+    if (outcome := await _remove_if_idle(daemon, team, record)).removed:
+        await delete_branches(daemon, team, spawned.name, outcome.branch)
+    return outcome
+
+
+async def delete_branches(daemon: Daemon, team: Team, agent: str, last: str = "") -> None:
+    """Delete an agent's first branch and its last, if they are finished."""
+    wanted = {folders.branch_for(agent), last}
+    await branches.delete(team.git(), await branches.finished(Trunk(daemon, team), among=wanted))
+
+
+async def _remove_if_idle(
+    daemon: Daemon, team: Team, record: WorktreeRecord, *, dry_run: bool = False
+) -> CleanedWorktree:
+    """Remove an agent's worktree unless it is in use, or holds work. Its branch stays."""
+    worktree, spawns = Worktree(daemon, team, record), daemon.part(Spawns)
+    async with spawns.folder_lock(record.folder):
+        try:
+            await spawns.follow_move(worktree)
+            if kept := _why_busy(daemon, worktree.folder) or await worktree.unsaved_work():
+                return CleanedWorktree(worktree=worktree.folder, removed=False, kept=readable(kept))
+            outcome = await _remove(worktree, dry_run=dry_run)
+        except (Refused, OSError) as error:
+            kept = f"it could not be examined or removed: {error}"
+            return CleanedWorktree(worktree=worktree.folder, removed=False, kept=readable(kept))
+        if not dry_run:
+            spawns.forget_folder(worktree.folder)
+        return outcome
+
+
+def _why_busy(daemon: Daemon, folder: Path) -> str | None:
+    for session in daemon.part(Sessions).live.values():
+        if session.cwd and Path(session.cwd).is_relative_to(folder):
+            return f"'{session.agent.name}' is at work there"
+    for spawned in daemon.part(Spawns).table.values():
+        if spawned.folder.is_relative_to(folder) and (spawned.is_running or not spawned.started):
+            return f"'{spawned.name}' is at work there"
+        if spawned.folder.is_relative_to(folder) and orders.has_programs(spawned.window):
+            return (
+                f"programs of '{spawned.name}' still run: `rhizoctl stop {spawned.name}` ends them"
+            )
+    if any(each.worktree == folder and each.is_open for each in daemon.part(Landings).all()):
+        return "a landing from it is under way"
+    return None
+
+
+async def _remove_gates(daemon: Daemon, team: Team, *, dry_run: bool) -> list[CleanedWorktree]:
+    lock = lock_file(daemon, team.repository)
+    if not await trio.Path(folder := folder_of(daemon, team.repository)).exists():
+        return []
+    if children.is_held(lock):
+        return [CleanedWorktree(worktree=folder, removed=False, kept="the gate is running")]
+    async with children.exclusive(lock) as held:
+        return [await _remove(await GateWorktree.of(daemon, team, held), dry_run=dry_run)]
+
+
+async def _remove(worktree: Worktree, *, dry_run: bool) -> CleanedWorktree:
+    listed = await worktree.team.git().worktrees()
+    branch = next((each.branch for each in listed if each.path == worktree.folder), "")
+    size = await worktree.size()
+    if not dry_run:
+        await worktree.remove()
+    return CleanedWorktree(worktree=worktree.folder, branch=branch, removed=True, bytes=size)

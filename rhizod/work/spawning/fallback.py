@@ -1,0 +1,124 @@
+"""What happens by itself: a hand-off at a long limit, and finishing what a restart cut short."""
+
+import math
+import time
+
+from rhizod.base.names import HUMAN
+from rhizod.base.rpc.errors import Refused
+from rhizod.bus.mail import mailbox
+from rhizod.core.agents import attention
+from rhizod.core.agents.attention import Item, lists_items
+from rhizod.core.agents.environment import environment_of_process
+from rhizod.core.agents.roster import Agent
+from rhizod.core.config.team import Engine
+from rhizod.core.daemon.projects import chore
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.store.project import Again, Project
+from rhizod.harness.sessions.live import Sessions
+from rhizod.harness.sessions.obstacles import Limit
+from rhizod.harness.sessions.session import Session, on_change
+from rhizod.work.spawning import environment
+from rhizod.work.spawning.handoff import hand_off
+from rhizod.work.spawning.records import Spawned, Spawns
+from rhizod.work.spawning.spawn import Timed, members_of, recover
+from rhizod.work.tasks import board
+from rhizod.work.workspace.teams import Teams
+
+TOPIC = "spawning"
+LONG_LIMIT = 5 * 60
+TASKS_REMEMBERED = 100
+
+
+def long_in(limit: Limit | None, now: float) -> float:
+    """Seconds until a rate limit or a quota has lasted, or is known to last, five minutes."""
+    if not limit or limit.cause == "api_error":
+        return math.inf
+    is_known = limit.until and limit.until - limit.since >= LONG_LIMIT
+    return 0 if is_known else max(limit.since + LONG_LIMIT - now, 0)
+
+
+@on_change
+def note_limit(session: Session) -> None:
+    if session.state.limit:
+        project = session.agent.project
+        project.ring(TOPIC)
+
+
+@chore(TOPIC)
+async def look_after(daemon: Daemon, project: Project) -> Again:
+    spawns, sessions, due = daemon.part(Spawns), daemon.part(Sessions), math.inf
+    for record in spawns.within(project):
+        if spawns.lock(agent := Agent(project, record.name)).locked():
+            continue
+        sessions.restore(project)
+        if record.handing_to or not record.started:
+            daemon.spawn(_finish, daemon, agent)
+        elif (session := sessions.of(agent)) and not session.state.paused:
+            if left := long_in(session.state.limit, time.time()):
+                due = min(due, left)
+            else:
+                daemon.spawn(_fall_back, session)
+    return Again(due)
+
+
+async def _finish(daemon: Daemon, agent: Agent) -> None:
+    async with (spawns := daemon.part(Spawns)).lock(agent):
+        await recover(daemon, agent)
+        if (record := spawns.get(agent)) and (engine := record.handing_to):
+            await _hand_off(daemon, agent, record, engine, "as the daemon restarted")
+            spawns.update(agent, handing_to=None)
+
+
+async def _fall_back(session: Session) -> None:
+    daemon, agent, spawns = session.daemon, session.agent, session.daemon.part(Spawns)
+    repository = checkout.repository if (checkout := await session.checkout()) else None
+    member = members_of(daemon.part(Teams).of(repository)).get(agent.name)
+    if not (member and (engine := member.fallback)):
+        return
+    async with spawns.lock(agent):
+        task = lease.name if (lease := await board.lease_of(agent)) else ""
+        record = spawns.get(agent)
+        if not (record and record.is_running and daemon.part(Sessions).of(agent) is session):
+            return
+        if record.engine != engine and task not in record.fell_back_on:
+            spawns.update(
+                agent, fell_back_on=[*record.fell_back_on, task][-TASKS_REMEMBERED:], request_id=""
+            )
+            await _hand_off(daemon, agent, spawns.find(agent), engine, "at a limit")
+
+
+async def _hand_off(
+    daemon: Daemon, agent: Agent, record: Spawned, engine: Engine, why: str
+) -> None:
+    env = await environment_of_process(record.window.launcher.pid) if record.window else {}
+    request = Timed.model_validate({"request_id": record.request_id} if record.request_id else {})
+    try:
+        if not (record.is_running and environment.MARK in env):
+            raise Refused("no_environment", "The keys that it was started with are gone.", "")
+        started = await hand_off(daemon, agent, engine, environment.without_identity(env), request)
+    except Refused as refusal:
+        command = f"rhizoctl handoff {agent.name} --to {engine.harness}"
+        problem = f"It was to be handed off {why}. {refusal.message}\n{refusal.hint}"
+        problem += f" To try again: `{command}`."
+        daemon.part(Spawns).update(agent, problem=problem, problem_since=time.time())
+        attention.changed(agent.project)
+    else:
+        subject = f"{agent.name} was handed off to {engine.harness} {why}"
+        body = f"{subject}. What it may do unasked: {started.mode}."
+        await mailbox.tell(Agent(agent.project, HUMAN), subject, body, about=started.session)
+
+
+@lists_items
+async def failed_hand_offs(daemon: Daemon, project: Project) -> list[Item]:
+    """One goes when its agent works again, or is stopped."""
+    spawns, items = daemon.part(Spawns), []
+    for record in (each for each in spawns.within(project) if each.problem):
+        session = daemon.part(Sessions).of(agent := Agent(project, record.name))
+        if session and session.state.busy and not session.state.limit:
+            spawns.update(agent, problem="")
+        else:
+            since = record.problem_since
+            items.append(
+                Item(project, "stalled", f"{agent.name} {since}", agent.name, record.problem, since)
+            )
+    return items

@@ -1,0 +1,25 @@
+"""Where a spawned agent's worktree lies, and what its first branch is called."""
+
+import os
+import re
+from pathlib import Path
+
+from rhizod.work.workspace import branches
+from rhizod.work.workspace.teams import Team
+
+
+def folder_for(team: Team, name: str) -> Path:
+    """Reads the disk. By default it is outside the checkout, where no test runner collects it."""
+    parent = team.settings.worktree_folder or f"../{team.checkout.name}.worktrees"
+    if parent.startswith("~/"):
+        parent = str(Path(team.env.get("HOME", "/"), parent[2:]))
+    return Path(os.path.realpath(team.checkout / parent), _plain(name))
+
+
+def branch_for(name: str) -> str:
+    return f"{branches.PREFIX}{_plain(name)}"
+
+
+def _plain(name: str) -> str:
+    """Git takes neither `:` nor every `.` in a branch, and no agent has a `%` in its name."""
+    return re.sub(r":|\.(?=\.|$|lock$)", lambda found: f"%{ord(found[0]):02x}", name)

@@ -1,0 +1,73 @@
+"""Whether a harness can be started from an environment, and which conversation it would resume."""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+from rhizod.base import disk
+from rhizod.base.edits import checking
+from rhizod.base.edits.site import Site
+from rhizod.base.rpc.errors import Invalid, Refused
+from rhizod.core.agents.checkout import Checkout
+from rhizod.core.agents.roster import Agent
+from rhizod.core.config.team import Engine
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.harness.activity import directory
+from rhizod.harness.activity.catalog import Catalog, folder_of
+from rhizod.harness.sessions import interface
+from rhizod.harness.sessions.interface import HARNESSES, Harness
+from rhizod.harness.sessions.starting import Starter
+
+
+@dataclass(frozen=True)
+class Runnable:
+    """A harness that is installed, and set up, for an environment."""
+
+    engine: Engine
+    harness: Harness
+    starter: Starter
+    program: str
+    env: Mapping[str, str]
+
+    @classmethod
+    async def find(
+        cls, daemon: Daemon, engine: Engine, env: Mapping[str, str], folder: Path
+    ) -> "Runnable":
+        harness = interface.named(engine.harness)
+        if not (starter := harness.starter):
+            hint = f"These can: {', '.join(sorted(n for n, h in HARNESSES.items() if h.starter))}."
+            raise Invalid("cannot_spawn", f"{harness.title} cannot be spawned.", hint)
+        if engine.mode and engine.mode not in starter.modes:
+            hint = f"It has: {', '.join(starter.modes)}." if starter.modes else "Leave it out."
+            raise Invalid("unknown_mode", f"{harness.title} has no mode {engine.mode!r}.", hint)
+        home = daemon.home
+        site = Site(Path(env.get("HOME", "/")), env, rhizo_home=home.root, socket=home.socket)
+
+        def look() -> tuple[str | None, bool]:
+            checkout = Checkout.around(folder)
+            local = replace(site, project=checkout.repository.worktree if checkout else folder)
+            found = (f for each in (site, local) for f in checking.check(harness.hooks(each)))
+            program = shutil.which(starter.program, path=env.get("PATH", ""))
+            return program, any(each.state != "absent" for each in found)
+
+        program, is_set_up = await disk.read(folder, look)
+        if not program:
+            hint = f"Install {harness.title}, or spawn from a shell that finds it."
+            raise Refused("harness_missing", f"`{starter.program}` is not on PATH.", hint)
+        if not is_set_up:
+            hint = f"Run `rhizoctl setup --agents {harness.name}`."
+            raise Refused("not_set_up", f"{harness.title} does not have Rhizo's hooks.", hint)
+        if harness.transcripts and (root := folder_of(harness.name, site)):
+            daemon.part(Catalog).learn(harness.name, root)
+        return cls(engine, harness, starter, program, env)
+
+    async def conversation_of(self, daemon: Daemon, agent: Agent) -> str | None:
+        """The id of the agent's last session, if this harness can resume it."""
+        own = (k for k in directory.by_name(daemon, agent.name) if k.project == agent.project.name)
+        for known in islice(own, 5 * self.starter.resumes):  # the last few may have had no turn
+            if await daemon.part(Catalog).find(known.key):
+                kind, _, session_id = known.key.partition(":")
+                return session_id if kind == self.harness.name else None
+        return None

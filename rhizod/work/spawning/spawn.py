@@ -1,0 +1,340 @@
+"""`spawn`: starting one agent, or the team."""
+
+import shlex
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import trio
+from pydantic import AfterValidator, Field
+
+from rhizod.base import names
+from rhizod.base.rpc.errors import Invalid, Refused, RhizoError
+from rhizod.base.rpc.registry import Model, Params, method
+from rhizod.core.agents import person, roster
+from rhizod.core.agents.caller import RESERVED_NAMES, Caller
+from rhizod.core.agents.checkout import Checkout
+from rhizod.core.agents.lifecycle import MAX_TAGS
+from rhizod.core.agents.presence import Presence
+from rhizod.core.agents.roster import Agent
+from rhizod.core.config.team import Engine, Member, Option
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing.homes import Homes
+from rhizod.harness.sessions.live import Sessions
+from rhizod.work.dispatch import assigning
+from rhizod.work.dispatch.stints import Stints
+from rhizod.work.spawning import cleanup, environment, folders, orders, prompts, stopping
+from rhizod.work.spawning.records import Spawned, Spawns, Started, Window
+from rhizod.work.spawning.runnable import Runnable
+from rhizod.work.spawning.starting import hand_back, seat_of
+from rhizod.work.tasks import board, handover
+from rhizod.work.tasks.records import TaskId
+from rhizod.work.workspace.records import WorktreeRecords
+from rhizod.work.workspace.teams import TRUST_HINT, Team, Teams
+from rhizod.work.workspace.worktrees import Worktree
+
+
+def _fits_a_command_line(text: str) -> str:
+    if "\0" in text or len(text.encode()) > prompts.LONGEST_TEXT:
+        raise ValueError(f"takes at most {prompts.LONGEST_TEXT} bytes, and no NUL")
+    return text
+
+
+class Timed(Params):
+    timeout: float | None = Field(None, ge=0, description="Seconds for the harness to start.")
+
+
+class Spawn(Timed):
+    name: str
+    harness: str | None = Field(None, max_length=64, description="Unset means as in `team`.")
+    task: TaskId | None = None
+    prompt: Annotated[str, Field(pattern=r"\S"), AfterValidator(_fits_a_command_line)] | None = None
+    model: Option | None = None
+    mode: Option | None = None
+    tags: list[str] = Field([], max_length=MAX_TAGS)
+    here: bool = Field(False, description="In the caller's folder, with no worktree.")
+
+
+@method("spawn.start", waits=True)
+async def spawn(caller: Caller, params: Spawn) -> Started:
+    """Start a harness in a window and a worktree of its own, in the caller's environment.
+
+    A name that was spawned before goes on with its conversation, worktree and settings.
+    """
+    project, spawns = await caller.project(), caller.daemon.part(Spawns)
+    if (name := project.normalise(params.name, "agent")) in (*RESERVED_NAMES, names.HUMAN):
+        raise Invalid("invalid_name", f"The name '{name}' is reserved.", "Choose another.")
+    if params.task and params.prompt:
+        raise Invalid("invalid_params", "It takes a task or a prompt.", "Give only one of them.")
+    async with spawns.lock(agent := Agent(project, name)):
+        await recover(caller.daemon, agent)
+        if (earlier := spawns.get(agent)) and earlier.is_running and earlier.started:
+            if earlier.request_id == params.request_id:
+                return earlier.started
+            if not await _is_alive(agent):  # its harness has only just ended
+                await orders.close(earlier.window)
+        if await _is_alive(agent):
+            hint = f"Choose another name, or see it with `rhizoctl attach {shlex.quote(name)}`."
+            raise Refused("name_taken", f"An agent named '{name}' is running.", hint)
+        if earlier and not earlier.is_running:  # the new record will not know this window
+            await orders.close(earlier.window)
+        return await _Spawning(caller, agent, params, earlier).run()
+
+
+async def _is_alive(agent: Agent) -> bool:
+    return bool((entry := await roster.entry_of(agent)) and entry.alive)
+
+
+class _Spawning:
+    def __init__(
+        self, caller: Caller, agent: Agent, params: Spawn, earlier: Spawned | None
+    ) -> None:
+        self._caller, self._agent, self._params, self._earlier = caller, agent, params, earlier
+        self._daemon, self._spawns = caller.daemon, caller.daemon.part(Spawns)
+        self._trusted = self._daemon.part(Teams).of(caller.repository)
+        self._is_outside = person.is_outside_sessions(caller)
+
+    async def run(self) -> Started:
+        daemon, agent, params = self._daemon, self._agent, self._params
+        env, checkout = (
+            await environment.for_agent_of(self._caller),
+            self._caller.surroundings.checkout,
+        )
+        team = self._trusted or (await Team.read(checkout, {}, env) if checkout else None)
+        if team and not params.here:
+            team = await team.for_caller(self._caller)
+            await team.git().require_version()
+            await self._follow_move(team)
+        record = self._record(team, can_go_back=await self._last_folder_is_in(team))
+        runnable = await Runnable.find(daemon, record.engine, env, self._caller.cwd or Path("/"))
+        if params.task:
+            await board.require_free(agent, *await board.fetch(daemon, agent.project, params.task))
+        resume = await self._conversation(runnable, record)
+        self._require_room()
+        self._spawns.table[agent.key], is_unused = record, True
+        try:
+            async with seat_of(daemon, agent, env) as seat:
+                if team and record.has_own_worktree:
+                    await self._make_ready(team, record, env)
+                prompt = await self._prompt(record, seat.window)
+                try:
+                    started = await seat.run(runnable, prompt, resume, params.timeout)
+                finally:
+                    is_unused = not seat.arrival.has_begun
+                self._spawns.update(agent, started=started, is_new=False, earlier=None)
+        except BaseException:
+            if not daemon.stopping.is_set():  # else the next daemon sees to it
+                with trio.CancelScope(shield=True):
+                    await _undo(daemon, agent, is_unused=is_unused)
+            raise
+        return started
+
+    async def _follow_move(self, team: Team) -> None:
+        known = self._earlier and self._daemon.part(WorktreeRecords).at(self._earlier.folder)
+        if known and known.repository == team.repository:
+            await self._spawns.follow_move(Worktree(self._daemon, team, known))
+            self._earlier = self._spawns.get(self._agent)
+
+    async def _last_folder_is_in(self, team: Team | None) -> bool:
+        if not (team and (earlier := self._earlier)):
+            return False
+        if earlier.folder.is_relative_to(team.checkout):
+            return True
+        others = await team.git().worktrees()
+        return any(earlier.folder.is_relative_to(each.path) for each in others if not each.is_gone)
+
+    def _record(self, team: Team | None, *, can_go_back: bool) -> Spawned:
+        params, earlier, project = self._params, self._earlier, self._agent.project
+        member = self._member()
+        if earlier and not params.here and can_go_back:
+            folder, is_own = earlier.folder, earlier.has_own_worktree
+        elif params.here and self._caller.cwd:
+            folder, is_own = self._caller.cwd, False
+        elif team:
+            folder, is_own = folders.folder_for(team, self._agent.name), True
+        else:
+            hint = "Run it in one, or give --here to start the agent in this folder."
+            raise Refused("no_repository", "A worktree needs a git repository.", hint)
+        if is_own and (others := [r for r in self._spawns.running() if r.folder == folder]):
+            message = f"'{others[0].name}' works in {folder}."
+            raise Refused("worktree_taken", message, "Choose another name.")
+        return Spawned(
+            project_key=project.key,
+            name=self._agent.name,
+            engine=Engine(harness=member.harness, model=member.model, mode=member.mode),
+            tags=[project.normalise(tag, "tag") for tag in member.tags],
+            folder=folder,
+            has_own_worktree=is_own,
+            started_by=self._caller.session,
+            request_id=params.request_id,
+            earlier=earlier,
+            was_handed_off=bool(
+                earlier and earlier.was_handed_off and earlier.engine.harness == member.harness
+            ),
+        )
+
+    def _member(self) -> Member:
+        """What was asked for, on top of the team's settings or else those of its last start."""
+        params, name, earlier = self._params, self._agent.name, self._earlier
+        given = params.model_dump(
+            include={"harness", "model", "mode", "tags"}, exclude_defaults=True
+        )
+        known = members_of(self._trusted).get(name)
+        if not self._is_outside:
+            if not known or params.here or known.model_copy(update=given) != known:
+                raise Refused(
+                    "not_in_team",
+                    "An agent may spawn only a member of the trusted `team`, as it is set there.",
+                    f"Members: {', '.join(members_of(self._trusted)) or 'none'}. Or ask your user.",
+                )
+            return known
+        bases = [known.model_dump()] if known else []
+        bases += [earlier.engine.model_dump() | {"tags": earlier.tags}] if earlier else []
+        if earlier and earlier.was_handed_off:
+            bases.reverse()
+        harness = (params.harness or "").lower()
+        if not (harness or bases):
+            hint = f"Name one, as in `rhizoctl spawn claude {shlex.quote(name)}`."
+            raise Invalid("invalid_params", f"No harness is set for '{name}'.", hint)
+        # A model or a mode means nothing to another harness.
+        only_tags = {"tags": bases[0]["tags"]} if bases else {}
+        base = next((each for each in bases if harness in ("", each["harness"])), only_tags)
+        return Member.model_validate(base | given)
+
+    def _require_room(self) -> None:
+        """Those that are starting count, so no wait may come between this and the new record."""
+        settings = self._caller.settings
+        if not self._is_outside and self._trusted:
+            settings = self._trusted.settings
+        records = self._spawns.table.values()
+        count = sum(r.is_running or not (r.window or r.started) for r in records)
+        if count >= settings.max_spawned:
+            message = (
+                f"{count} spawned agents are running, and max_spawned is {settings.max_spawned}."
+            )
+            raise Refused("too_many_spawned", message, "Stop one, or raise max_spawned.")
+
+    async def _conversation(self, runnable: Runnable, record: Spawned) -> str | None:
+        if not (earlier := self._earlier):
+            return None
+        if earlier.folder != record.folder:
+            await self._caller.warn(f"It last ran in {earlier.folder}, so it begins afresh.")
+            return None
+        if not (found := await runnable.conversation_of(self._daemon, self._agent)):
+            title = runnable.harness.title
+            await self._caller.warn(
+                f"{title} does not have the last conversation of '{record.name}'."
+            )
+        return found
+
+    async def _make_ready(self, team: Team, record: Spawned, env: dict[str, str]) -> None:
+        daemon, branch = self._daemon, folders.branch_for(record.name)
+        async with self._spawns.folder_lock(record.folder):
+            worktree = await Worktree.at(daemon, team, record.folder)
+            if not await worktree.exists():
+                self._spawns.update(self._agent, is_new=True)
+                async with daemon.part(Presence).lock(f"worktrees {team.repository}"):
+                    await worktree.create(branch)
+            elif worktree.record.owner != "agent":
+                hint = "Choose another name, or run spawn there with --here."
+                raise Refused("worktree_taken", f"Rhizo did not make {record.folder}.", hint)
+        for warning in await worktree.prepare():
+            await self._caller.warn(warning)
+        try:
+            await worktree.require_isolated(await worktree.environment(env))
+        except Refused as refusal:
+            await self._caller.warn(f"{refusal.message} {refusal.hint}")
+
+    async def _prompt(self, record: Spawned, window: Window) -> str:
+        daemon, agent, params = self._daemon, self._agent, self._params
+        if params.prompt and not self._is_outside:
+            return prompts.from_agent((await self._caller.agent()).name, params.prompt)
+        if not params.task:
+            return prompts.from_user(params.prompt) if params.prompt else ""
+        checkout = await Checkout.read(record.folder)
+        claimed = await assigning.assign(daemon, agent, window.launcher, checkout, params.task)
+        task, _ = await board.fetch(daemon, agent.project, params.task)
+        assert claimed.lease
+        daemon.part(Stints).note_told(agent, task, claimed.lease.fencing_token)
+        await handover.prepare(daemon, agent, task.id, checkout)
+        lands = self._trusted and self._trusted.branch and not daemon.part(Homes).of(agent.project)
+        return prompts.for_task(agent, task, lands=bool(lands))
+
+
+def members_of(team: Team | None) -> dict[str, Member]:
+    return (team and team.settings.team) or {}
+
+
+async def _undo(daemon: Daemon, agent: Agent, *, is_unused: bool) -> None:
+    spawns = daemon.part(Spawns)
+    record = spawns.find(agent)
+    if record.earlier:
+        spawns.table[agent.key] = record.earlier
+    else:
+        del spawns.table[agent.key]
+    if not (record.is_new and (known := daemon.part(WorktreeRecords).at(record.folder))):
+        return
+    worktree = Worktree(daemon, daemon.part(Teams).of_repository(known.repository), known)
+    with suppress(Refused):
+        is_ours = known.owner == "agent" and await worktree.exists()
+        if is_ours and (is_unused or not await worktree.unsaved_work()):
+            await worktree.remove()
+        await cleanup.delete_branches(daemon, worktree.team, record.name)
+
+
+async def recover(daemon: Daemon, agent: Agent) -> None:
+    """Finish a start that an earlier daemon left, or clear it away. The agent's lock is held."""
+    spawns, sessions = daemon.part(Spawns), daemon.part(Sessions)
+    if not (record := spawns.get(agent)) or record.started or record.handing_to:
+        return
+    sessions.restore(agent.project)
+    if record.window and record.is_running and (session := sessions.of(agent)):
+        hand_back(session, record.window)
+        checkout, lease = await session.checkout(), await board.lease_of(agent)
+        started = Started(
+            agent=agent.name,
+            project=agent.project.name,
+            harness=session.kind,
+            session=session.key,
+            worktree=record.folder,
+            branch=(checkout and checkout.branch) or "",
+            mode=record.engine.mode or "unknown",
+            task=lease.name if lease else None,
+            resumed=False,
+        )
+        spawns.update(agent, started=started, is_new=False, earlier=None)
+        await daemon.part(Presence).edit(
+            agent, lambda card: {"tags": sorted({*card.tags, *record.tags})}
+        )
+    else:
+        await stopping.stop(daemon, agent)
+        await _undo(daemon, agent, is_unused=False)
+
+
+class Outcome(Model):
+    agent: str
+    started: Started | None = Field(default=None, description="Unset if it ran already, or failed.")
+    error: str | None = None
+
+
+@method("spawn.team", waits=True)
+async def spawn_team(caller: Caller, params: Timed) -> list[Outcome]:
+    """Start each member of the trusted `team` that is not running."""
+    await caller.project()
+    if not (members := members_of(caller.daemon.part(Teams).require(caller.repository))):
+        hint = f'Add a line such as `team.api = {{ harness = "claude" }}`, and {TRUST_HINT}'
+        raise Refused("no_team", "The trusted settings have no `team`.", hint)
+    outcomes = [Outcome(agent=name) for name in members]
+
+    async def start(outcome: Outcome) -> None:
+        asked = Spawn.model_validate(params.model_dump() | {"name": outcome.agent})
+        try:
+            outcome.started = await spawn(caller, asked)
+        except RhizoError as error:
+            if error.code != "name_taken":
+                outcome.error = f"{error.message}\n{error.hint}"
+
+    async with trio.open_nursery() as nursery:
+        for outcome in outcomes:
+            nursery.start_soon(start, outcome)
+    return outcomes

@@ -1,0 +1,147 @@
+"""tmux owns the terminals. It is a server of Rhizo's own, which reads nobody's settings.
+
+A client can be relied on only with a server of its own version. So each version has a socket of
+its own, and after an upgrade new windows open in a new server while the old ones go on.
+"""
+
+import shutil
+import sys
+import zlib
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+
+from rhizoctl.common import marks, platforms
+from rhizod.base import children
+from rhizod.base.fetching import fetch
+from rhizod.base.rpc.errors import Refused
+from rhizod.core.agents.process import Process
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.work.spawning.records import Spawns, Window
+
+SIZE = ("-x", "160", "-y", "50")
+TIMEOUT = 30
+_HINT = "Install tmux, and try again."
+_OPTIONS = {
+    "escape-time": "10",
+    "extended-keys": "on",
+    "extended-keys-format": "csi-u",
+    "terminal-features[99]": "*:extkeys",  # or tmux asks only a few terminals for Shift+Enter
+    "focus-events": "on",
+    "history-limit": "10000",
+    "mouse": "on",
+    "status-left": "",
+    "status-right": "Leave with Ctrl-b d. Inside tmux: Ctrl-b Ctrl-b d ",
+    "status-right-length": "60",
+}
+# tmux drops this key unless the harness has asked for it in xterm's way, and some ask in kitty's.
+_PASS_SHIFT_ENTER = ("bind-key", "-n", "S-Enter", "send-keys", "-l", "\x1b[13;2u", ";")
+
+
+class Tmux:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._fetched = Path(daemon.home.data, "tmux")
+        self._turn = trio.Lock()
+
+    async def open(self, name: str, env: Mapping[str, str]) -> Window:
+        """A window whose launcher waits for orders. `env` is only searched for tmux."""
+        window_id, home = marks.new(), self._daemon.home.root or ""
+        options = (word for pair in _OPTIONS.items() for word in ("set", "-gq", *pair, ";"))
+        launcher = (sys.executable, "-E", "-P", "-m", "rhizoctl.window", home, window_id)
+        command = ("start-server", ";", *options, *_PASS_SHIFT_ENTER, "new-session", "-d")
+        command += (
+            "-s",
+            window_id,
+            "-n",
+            name,
+            *SIZE,
+            "-P",
+            "-F",
+            "#{pid} #{pane_pid}",
+            *map(_literal, launcher),
+        )
+        async with self._turn:
+            program = await self._program(env)
+            socket = f"tmux-{zlib.crc32(await self._version(program, str(program))):08x}"
+            opening = self._command(program, socket, *command)
+            if not (ran := await self._run(program, opening)).ok:
+                ran = await self._run(program, opening)  # its last window may just have closed
+        pids = ran.stdout.split() if ran.ok else []
+        match [Process.find(int(pid)) for pid in pids]:
+            case [Process() as server, Process() as launched]:
+                return Window(
+                    id=window_id, tmux=program, socket=socket, server=server, launcher=launched
+                )
+        raise Refused("tmux_failed", f"{program} opened no window: {ran.output}", _HINT)
+
+    async def screen(self, window: Window) -> str:
+        """The lines on a window's screen. Empty if they cannot be read."""
+        capture = self._command_for(window, "capture-pane", "-p", "-t", f"={window.id}:")
+        try:
+            ran = await self._run(window.tmux, capture)
+        except Refused:  # its tmux was removed, and the harness can start all the same
+            return ""
+        lines = (line.rstrip() for line in ran.stdout.decode(errors="replace").splitlines())
+        return "\n".join(filter(None, lines))
+
+    async def attach_command(self, window: Window) -> list[str]:
+        """Raises `tmux_replaced` if no client of the server's version is left."""
+        asking = self._command_for(window, "display-message", "-p", "#{version}")
+        with suppress(Refused):
+            served = await self._run(window.tmux, asking)
+            if served.ok and served.stdout.strip() == await self._version(window.tmux, asking[0]):
+                return self._command_for(window, "attach-session", "-t", f"={window.id}")
+        raise Refused(
+            "tmux_replaced",
+            f"{window.tmux} was upgraded or removed, so it cannot show this older window.",
+            "Run `rhizoctl stop NAME`, then `rhizoctl spawn NAME`, which resumes the conversation.",
+        )
+
+    def variables(self, program: Path) -> dict[str, str]:
+        """The fetched one was moved after it was installed, and so has lost its terminfo."""
+        is_fetched = program.is_relative_to(self._fetched)
+        return {"TERMINFO_DIRS": f"{self._fetched}/share/terminfo:"} if is_fetched else {}
+
+    def _command(self, program: Path, socket: str, *arguments: str) -> list[str]:
+        path = f"{self._daemon.home.run}/{socket}"
+        return [str(program), "-u", "-f", "/dev/null", "-S", path, *arguments]
+
+    def _command_for(self, window: Window, *arguments: str) -> list[str]:
+        """A command for a window's server, with the server's own program as its client."""
+        old = window.server.is_alive and platforms.current.replaced_program_of(window.server.pid)
+        return self._command(old or window.tmux, window.socket, *arguments)
+
+    async def _version(self, program: Path, client: str) -> bytes:
+        return (await self._run(program, [client, "-V"])).stdout.strip().rpartition(b" ")[2]
+
+    async def _run(self, program: Path, command: list[str]) -> children.Finished:
+        """Run a command of the tmux that was installed as `program`."""
+        env = children.own_environment() | self.variables(program)
+        try:
+            return await children.run(command, env=env, timeout=TIMEOUT)
+        except OSError as error:
+            raise Refused(
+                "tmux_failed", f"Cannot run {program}: {error.strerror}.", _HINT
+            ) from None
+
+    async def _program(self, env: Mapping[str, str]) -> Path:
+        for record in self._daemon.part(Spawns).running():  # the caller need not have it
+            if record.window and record.window.tmux.exists():
+                return record.window.tmux
+        if found := await trio.to_thread.run_sync(lambda: shutil.which("tmux", path=env["PATH"])):
+            return Path(found)
+        if not self._fetched.exists():
+            if not self._daemon.settings().fetch_server:
+                raise Refused("no_tmux", "tmux is not on PATH, and fetch_server is off.", _HINT)
+            self._daemon.announce("tmux is not on PATH: fetching it from conda-forge, this once.")
+            if problem := await fetch("tmux >=3.2", self._fetched, self._daemon.announce):
+                raise Refused("no_tmux", f"tmux could not be fetched: {problem}", _HINT)
+        return self._fetched / "bin" / "tmux"
+
+
+def _literal(argument: str) -> str:
+    """tmux takes a final `;` for the end of a command."""
+    return f"{argument[:-1]}\\;" if argument.endswith(";") else argument

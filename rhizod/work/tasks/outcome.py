@@ -1,0 +1,45 @@
+"""How a task is finished, and where its work stands if it is completed without landing."""
+
+from dataclasses import dataclass, field
+
+from rhizod.base import git
+from rhizod.base.rpc.errors import Refused
+from rhizod.core.agents.checkout import Checkout
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing.homes import Homes
+from rhizod.core.store.project import Project
+from rhizod.work.workspace.teams import Teams
+from rhizod.work.workspace.worktrees import Worktree
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Where work stands that is called complete without landing."""
+
+    commit: str = ""
+    uncommitted: str = ""
+    notes: list[str] = field(default_factory=list)
+
+
+def lands(daemon: Daemon, project: Project, checkout: Checkout | None) -> bool:
+    """Whether a task is finished with `land`."""
+    has_branch = checkout and daemon.part(Teams).of_checkout(checkout).branch
+    return bool(has_branch and not daemon.part(Homes).of(project))
+
+
+async def outcome_in(daemon: Daemon, project: Project, checkout: Checkout) -> Outcome:
+    try:
+        worktree = await Worktree.of_checkout(daemon, checkout)
+        commit, files = await worktree.git.commit("HEAD"), git.listed(await worktree.uncommitted())
+        is_unlanded = (
+            commit and await worktree.trunk.tip() and not await worktree.trunk.adds_nothing(commit)
+        )
+    except Refused as refusal:
+        return Outcome(notes=[f"Its commit is not recorded: {refusal.message}"])
+    notes = [f"These changes are not committed: {files}."] if files else []
+    if home := daemon.part(Homes).of(project):
+        notes.append(f"Push your branch, so that {home.host} can have its commits.")
+    elif is_unlanded:
+        branch = worktree.trunk.branch
+        notes.append(f"Its commits are not on {branch}. `rhizoctl land` puts them there.")
+    return Outcome(commit or "", files, notes)

@@ -1,0 +1,78 @@
+"""The branches that Rhizo makes for agents, and switching an agent's worktree between them."""
+
+import os
+import re
+from collections.abc import Collection
+from itertools import count
+
+import trio
+
+from rhizod.base.git import Git
+from rhizod.base.rpc.errors import Refused
+from rhizod.work.workspace import files
+from rhizod.work.workspace.trunk import Trunk
+
+PREFIX = "rhizo/"
+
+
+async def require_room(git: Git) -> None:
+    """Git cannot have both a branch `rhizo` and branches below `rhizo/`."""
+    if await git.tip(name := PREFIX.rstrip("/")):
+        raise Refused(
+            "branch_in_the_way",
+            f"Agents' branches are named {PREFIX}NAME, which git forbids beside the branch {name}.",
+            f"Rename that one: `git branch -m {name} {name}-work`.",
+        )
+
+
+async def unused_name(git: Git, words: str) -> str:
+    stem = PREFIX + re.sub(r"[^\w-]+", "-", words)[:100]
+    for number in count(1):
+        if not await git.tip(branch := stem if number == 1 else f"{stem}-{number}"):
+            break
+    return branch
+
+
+async def finished(
+    trunk: Trunk, *, among: Collection[str] | None = None, freed: Collection[str] = ()
+) -> list[str]:
+    """Rhizo's branches that hold no unlanded work and are checked out nowhere.
+
+    Those in `freed` are in a worktree that is about to go.
+    """
+    git = trunk.git
+    in_use = {each.branch for each in await git.worktrees() if each.branch not in freed}
+    merged = f"--merged={await trunk.start()}"
+    listed = await git.text(
+        "for-each-ref", "--format=%(refname:strip=2)", merged, f"refs/heads/{PREFIX}"
+    )
+    names = (name for name in listed.split() if among is None or name in among)
+    return [name for name in names if name not in {*in_use, trunk.branch}]
+
+
+async def delete(git: Git, names: list[str]) -> None:
+    if names:
+        await git.run("branch", "-D", "--", *names)  # git keeps one that is checked out by now
+
+
+async def switch(git: Git, branch: str, commit: str, changed: set[str]) -> None:
+    """Put a branch at `commit` and check it out, or else leave the worktree as it was.
+
+    `changed` are the files that differ from HEAD there. None of them has uncommitted changes.
+    """
+    try:
+        await git.text(
+            "checkout", "-q", "--no-track", "--no-overwrite-ignore", "-B", branch, commit
+        )
+    except Refused:  # a filter or a full disk stops git half way
+        await restore(git, changed & set(await git.uncommitted("all")))
+        raise
+
+
+async def restore(git: Git, names: set[str]) -> None:
+    """Put files back as the index has them, and delete those that it lacks."""
+    tracked = names & set(await git.fields("ls-files", "-z"))
+    for name in names - tracked:
+        await trio.to_thread.run_sync(files.delete_inside, git.folder, name)
+    asked = b"".join(os.fsencode(name) + b"\0" for name in tracked)
+    await git.text("checkout-index", "--force", "--index", "-z", "--stdin", stdin=asked)

@@ -1,0 +1,44 @@
+"""What a person who has just trusted a team's settings may not have meant."""
+
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import trio
+
+from rhizod.work.workspace.teams import Team
+
+
+async def about(team: Team, former: Team | None) -> AsyncIterator[str]:
+    if former and (dropped := sorted(former.values.keys() - team.values.keys())):
+        yield (
+            f"No longer in force, in any worktree: {', '.join(dropped)}. If this one's config is "
+            "out of date, trust again where it is current."
+        )
+    for pattern in team.settings.worktree_setup_inputs or ():
+        if not await team.git(team.checkout).tracked_matching([pattern]):
+            yield (
+                f"worktree.setup_inputs has '{pattern}', which matches no tracked file. Setup is "
+                "skipped while the files named there are unchanged, so check the spelling."
+            )
+    if not team.branch:
+        return
+    if not await team.git().tip(team.branch):
+        yield f"land.branch names '{team.branch}', which is no local branch yet."
+    if team.gate and not team.settings.worktree_setup:
+        for folder in await _untracked_on_path(team):
+            yield (
+                f"PATH has {folder}, but the gate runs in a worktree of its own, which lacks that. "
+                "If it needs those programs, set worktree.setup to a command that installs them."
+            )
+
+
+async def _untracked_on_path(team: Team) -> list[Path]:
+    """Such as `node_modules/.bin`. A virtualenv does not count, since worktrees can borrow it."""
+    git, found = team.git(), []
+    home = Path(team.env.get("HOME", "/"))
+    roots = sorted((r for r in await team.checkouts() if not home.is_relative_to(r)), reverse=True)
+    for folder in map(Path, dict.fromkeys(team.env.get("PATH", "").split(":"))):
+        root = next((each for each in roots if folder.is_relative_to(each)), None)
+        if root and folder != root and not await git.entry("HEAD", str(folder.relative_to(root))):
+            found.append(folder)
+    return [each for each in found if not await trio.Path(each.parent, "pyvenv.cfg").exists()]

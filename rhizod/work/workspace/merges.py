@@ -1,0 +1,32 @@
+"""Merging two commits without a worktree or an index."""
+
+import os
+from collections.abc import Iterator
+from itertools import islice, takewhile
+
+from rhizod.base.git import Git
+
+
+async def merge_trees(git: Git, ours: str, theirs: str) -> tuple[str, frozenset[str]]:
+    """The merged tree, and the files in conflict."""
+    command = ("merge-tree", "--write-tree", "--name-only", "-z", ours, theirs)
+    ran = await git.run(*command)
+    if ran.stopped or ran.code not in (0, 1) or not ran.stdout:
+        raise git.failure(command, ran)
+    listed, _, messages = os.fsdecode(ran.stdout).partition("\0\0")
+    tree, *conflicts = filter(None, listed.split("\0"))
+    # A file that a folder displaces is listed as `NAME~COMMIT`.
+    names = (each.removesuffix(f"~{ours}").removesuffix(f"~{theirs}") for each in conflicts)
+    return tree, frozenset(names) or frozenset(_paths_in_conflict(messages))
+
+
+def _paths_in_conflict(messages: str) -> Iterator[str]:
+    """The paths in git's messages of conflicts. A folder that was split in two is only there.
+
+    A message is a count, that many paths, its type and its text.
+    """
+    fields = iter(messages.split("\0"))
+    for count in takewhile(str.isdigit, fields):
+        *paths, kind, _ = islice(fields, int(count) + 2)
+        if kind.startswith("CONFLICT"):
+            yield from paths

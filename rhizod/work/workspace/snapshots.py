@@ -1,0 +1,43 @@
+"""Commits of a worktree's files as they stand. The worktree and its index are left as they are."""
+
+import shutil
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from rhizod.base import disk
+from rhizod.base.git import AS_RHIZO, NO_HOOKS, Git
+from rhizod.base.repository import Repository
+
+# A split index would put its shared part in the git folder.
+_APART = (*NO_HOOKS, "-c", "core.splitIndex=false")
+
+
+async def snapshot(worktree: Git, message: str, *settings: str) -> str:
+    """A commit, on top of HEAD, of all that is not ignored. `settings` go before `git add`."""
+    async with with_index_copy(worktree) as apart:
+        await apart.text(*settings, "add", "--all")
+        return await commit_tree(worktree, await apart.text("write-tree"), message, "HEAD")
+
+
+async def commit_tree(git: Git, tree: str, message: str, *parents: str) -> str:
+    options = [word for parent in parents for word in ("-p", parent)]
+    as_rhizo = git.with_env(**AS_RHIZO)
+    return await as_rhizo.text("commit-tree", "--no-gpg-sign", *options, "-m", message, tree)
+
+
+@asynccontextmanager
+async def with_index_copy(worktree: Git) -> AsyncIterator[Git]:
+    """Give a git that works on a temporary copy of the worktree's index."""
+    with tempfile.TemporaryDirectory(prefix="rhizo-") as folder:
+        copy = Path(folder, "index")
+        await disk.read(worktree.folder, _copy_index, worktree.folder, copy)
+        yield worktree.with_env(GIT_INDEX_FILE=str(copy)).with_options(*_APART)
+
+
+def _copy_index(worktree: Path, copy: Path) -> None:
+    """Copy it with its time, by which git tells the files that it must read again."""
+    if repository := Repository.nearest(worktree):
+        with suppress(FileNotFoundError):
+            shutil.copy2(repository.git_dir / "index", copy)

@@ -1,0 +1,213 @@
+"""What landing and spawning go by: a repository's values as last trusted from outside any session.
+
+They are kept on this host, with the environment of the shell that trusted them. Nothing that a
+session commits, exports or passes as a flag can change them.
+"""
+
+import hashlib
+import json
+import socket
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from rhizod.base import children, disk, git
+from rhizod.base.git import Git
+from rhizod.base.repository import Repository
+from rhizod.base.rpc.errors import Invalid, Refused
+from rhizod.base.rpc.registry import Model
+from rhizod.core.agents.caller import Caller
+from rhizod.core.agents.checkout import Checkout
+from rhizod.core.agents.environment import environment_of
+from rhizod.core.agents.person import is_outside_sessions
+from rhizod.core.agents.repositories import Repositories
+from rhizod.core.config import files
+from rhizod.core.config.files import ConfigFile
+from rhizod.core.config.settings import Settings, is_for_team
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.store.project import Project
+from rhizod.work.workspace import runner
+
+VINE = ["vine", "gate", "--json"]
+TRUST_HINT = "run `rhizoctl config trust` at the repository's root, outside any agent's session."
+_FIXED = ("PATH", "HOME")
+_SIGNER = "SSH_AUTH_SOCK"
+
+
+class Team(Model):
+    repository: Path
+    """The git folder that its worktrees share."""
+    checkout: Path
+    """The main worktree or, if the repository is bare, the one that was trusted."""
+    values: dict[str, Any]
+    """The team's settings, by key."""
+    declared: dict[str, Any]
+    """What the trusted worktree's own files said of them."""
+    has_vine: bool
+    env: dict[str, str]
+    """For the gate and setup."""
+    git_env: dict[str, str]
+    umask: int
+
+    @classmethod
+    async def read(cls, checkout: Checkout, values: dict[str, Any], env: dict[str, str]) -> "Team":
+        root, common_dir = checkout.repository.worktree, checkout.repository.common_dir
+
+        def read() -> Team:
+            return cls(
+                repository=common_dir,
+                checkout=checkout.main,
+                values=values,
+                declared=declared_in(root),
+                has_vine=(root / ".vine.json").is_file(),
+                env=children.select(env, *values.get("land.env") or ()),
+                git_env=children.select(env, *git.VARIABLES),
+                umask=~common_dir.stat().st_mode & 0o077,  # as the user's own git made it
+            )
+
+        return await disk.read(root, read)
+
+    @cached_property
+    def settings(self) -> Settings:
+        """Only the team's keys have been set."""
+        return Settings.model_validate(self.values)
+
+    @property
+    def branch(self) -> str | None:
+        return self.settings.land_branch
+
+    @property
+    def digest(self) -> str:
+        """A text that changes with any setting or variable that the gate and setup go by."""
+        trusted = json.dumps([self.values, self.env, self.has_vine], sort_keys=True)
+        return hashlib.sha256(trusted.encode()).hexdigest()
+
+    @property
+    def is_set_up(self) -> bool:
+        """A gate alone makes no team."""
+        return bool(self.values.keys() - {"gate.command"})
+
+    @property
+    def gate(self) -> list[str] | None:
+        if command := self.settings.gate_command:
+            return runner.shell(command)
+        return VINE if self.has_vine else None
+
+    def git(self, folder: Path | None = None, lock: children.Lock | None = None) -> Git:
+        """In a worktree or, with no folder, on the repository as a whole."""
+        return Git(folder or self.repository, self.git_env, lock, self.umask, is_git_dir=not folder)
+
+    async def checkouts(self) -> list[Path]:
+        """All of the repository's worktrees, the main one first."""
+        repository = Repository(self.checkout, self.repository, self.repository)
+        return await disk.read(self.checkout, lambda: repository.worktrees)
+
+    async def for_caller(self, caller: Caller) -> "Team":
+        """The team with the git variables of the shell that is calling, which are not stored.
+
+        A session could change a verdict with those. It can only stand in for a signing agent that
+        has ended since the settings were trusted.
+        """
+        try:
+            env = await environment_of(caller)
+        except Refused:
+            return self
+        own = {k: v for k, v in children.select(env, *git.VARIABLES).items() if k not in _FIXED}
+        if own.items() <= self.git_env.items():
+            return self
+        if not is_outside_sessions(caller):
+            is_needed = not await trio.to_thread.run_sync(_listens, self.git_env.get(_SIGNER))
+            own = {_SIGNER: own[_SIGNER]} if is_needed and _SIGNER in own else {}
+        return self.model_copy(update={"git_env": self.git_env | own})
+
+    async def differs_from(self, worktree: Path) -> bool:
+        """Whether a worktree's files now set other values for the team than were trusted."""
+        try:
+            found = await disk.read(worktree, declared_in, worktree)
+        except Invalid:
+            return True
+        return found != self.declared
+
+
+class Teams:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._teams = daemon.database.table("teams", Team)
+
+    def __getitem__(self, common_dir: Path) -> Team:
+        """For a repository that is known to have one. None is ever removed."""
+        return self._teams[str(common_dir)]
+
+    def of(self, repository: Repository | None) -> Team | None:
+        return self._teams.get(str(repository.common_dir)) if repository else None
+
+    def of_checkout(self, checkout: Checkout) -> Team:
+        return self.of_repository(checkout.repository.common_dir, checkout.main)
+
+    def of_repository(self, common_dir: Path, main: Path | None = None) -> Team:
+        """The repository's team or, if none was trusted, one with no settings."""
+        return self._teams.get(str(common_dir)) or Team(
+            repository=common_dir,
+            checkout=main or common_dir.parent,
+            values={},
+            declared={},
+            has_vine=False,
+            env=children.own_environment(),
+            git_env=children.own_environment(*git.VARIABLES),
+            umask=0o022,
+        )
+
+    def require(self, repository: Repository | None) -> Team:
+        if not repository:
+            hint = "Run it in a worktree of the repository."
+            raise Refused("no_repository", "This folder is not in a git repository.", hint)
+        if not (team := self.of(repository)):
+            message = f"No settings for the team of {repository.name} have been trusted."
+            raise Refused("team_untrusted", message, f"Ask your user to {TRUST_HINT}")
+        return team
+
+    async def adopt(self, caller: Caller) -> Team | None:
+        """Put the settings of a caller that is outside any session in force for its repository."""
+        checkout, settings = caller.surroundings.checkout, caller.settings
+        if not (checkout and caller.cwd):
+            return None
+        root = checkout.repository.worktree
+        file = await disk.read(root, files.workspace_file, caller.cwd)
+        if file.parent != root:
+            if await disk.read(root, declared_in, file.parent):
+                await caller.warn(f"Landing and spawning go by the config in {root}, not {file}.")
+            return None
+        given = settings.model_dump(mode="json", exclude_unset=True)
+        env = await environment_of(caller)
+        if unset := [name for name in settings.land_env or () if name not in env]:
+            await caller.warn(f"land.env names {', '.join(unset)}, which this shell has not set.")
+        values = {key: value for key, value in given.items() if is_for_team(key)}
+        team = await Team.read(checkout, values, env)
+        self._teams[str(checkout.repository.common_dir)] = team
+        return team
+
+    def at_home(self, project: Project) -> list[Team]:
+        homes = self._daemon.part(Repositories).homes_of(project)
+        return [self._teams[each] for each in sorted(homes) if each in self._teams]
+
+
+def declared_in(folder: Path) -> dict[str, Any]:
+    """The team's keys that a folder's own files set, by profile."""
+    shared = files.workspace_file(folder)
+    found: dict[str, Any] = {}
+    for path in filter(Path.is_file, (shared, shared.with_name(files.LOCAL_NAME))):
+        file = ConfigFile.read(path)
+        for profile, values in ({"": file.base} | file.profiles).items():
+            if own := {key: value for key, value in values.items() if is_for_team(key)}:
+                found[profile] = found.get(profile, {}) | own
+    return found
+
+
+def _listens(path: str | None) -> bool:
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+        probe.settimeout(1)
+        return bool(path and probe.connect_ex(path) == 0)
+    return False

@@ -1,0 +1,287 @@
+"""The life cycle of a worktree: create, prepare, move and remove.
+
+Anything in a worktree may be somebody's work, so no step here overwrites a file that was changed.
+The gate's worktree, in `gate_worktree.py`, is the one exception.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+import trio
+
+from rhizod.base import children, disk
+from rhizod.base.git import NO_HOOKS, Git, listed
+from rhizod.base.rpc.errors import Refused
+from rhizod.core.agents.checkout import Checkout
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.work.workspace import branches, files, linked, settings_links, submodules, unsaved
+from rhizod.work.workspace.edit_backups import EditBackups
+from rhizod.work.workspace.included import IncludedFiles
+from rhizod.work.workspace.isolation import Isolation, virtualenvs_among
+from rhizod.work.workspace.records import Owner, Preparation, WorktreeRecord, WorktreeRecords
+from rhizod.work.workspace.setup import Setup
+from rhizod.work.workspace.teams import Team, Teams
+from rhizod.work.workspace.trunk import Trunk
+
+_REPAIR = "`git worktree repair` in its new place or, if you deleted it, `git worktree prune`"
+
+
+class Worktree:
+    def __init__(self, daemon: Daemon, team: Team, record: WorktreeRecord) -> None:
+        self.team, self.record, self.trunk = team, record, Trunk(daemon, team)
+        self.git = team.git(record.folder)
+        self._records = daemon.part(WorktreeRecords)
+        self._scratch = self._records.scratch_of(record)
+
+    @classmethod
+    async def at(cls, daemon: Daemon, team: Team, folder: Path, owner: Owner = "person") -> Self:
+        """The worktree in a folder. `owner` counts only if Rhizo has no record of that folder."""
+        record = await daemon.part(WorktreeRecords).register(team.repository, folder, owner)
+        return cls(daemon, team, record)
+
+    @classmethod
+    async def of_checkout(cls, daemon: Daemon, checkout: Checkout) -> Self:
+        team = daemon.part(Teams).of_checkout(checkout)
+        return await cls.at(daemon, team, checkout.repository.worktree)
+
+    @property
+    def folder(self) -> Path:
+        return self.record.folder
+
+    async def exists(self) -> bool:
+        """Without its `.git`, git would work on whichever repository lies around the folder."""
+        found = await disk.read(self.folder, linked.git_dir_of, self.folder, self.team.repository)
+        return bool(found)
+
+    async def create(self, branch: str) -> None:
+        """Create it on a branch, as that was left. A new branch starts from the trunk."""
+        repository = self.git.at_git_dir(self.team.repository)
+        if await trio.to_thread.run_sync(files.is_occupied, self.folder):
+            hint = "Move it away, choose another name, or set worktree.folder."
+            raise Refused("folder_taken", f"{self.folder} exists, and is no worktree.", hint)
+        if await self._has_stranded_commits():
+            message = f"{self.folder} is gone, and git's record of it may hold work."
+            raise Refused("worktree_missing", message, f"Run {_REPAIR}.")
+        if head := await repository.tip(branch):
+            await self._add("agent", branch)
+        else:
+            await branches.require_room(repository)
+            head = await (self.trunk.ensure_branch() if self.trunk.branch else self.trunk.start())
+            await self._add("agent", head, "--no-track", "-b", branch)
+        await Preparation(moved_from="0" * len(head)).save(self._scratch)
+        await self.git.text(*NO_HOOKS, "reset", "--hard", "--quiet")
+
+    async def prepare(self) -> list[str]:
+        """Make submodules, included files and setup follow the last move, and return warnings."""
+        try:
+            async with children.exclusive(self._scratch / "lock") as lock:
+                state = await Preparation.load(self._scratch)
+                warnings = await self._recover_edits(state)
+                warnings += await self._update_submodules(old := state.moved_from)
+                warnings += await self._copy_and_set_up(state, lock)
+                if not old:
+                    return warnings
+                state.moved_from = ""
+                await state.save(self._scratch)
+        except OSError as error:
+            message = f"Cannot prepare {self.folder}: {error}."
+            raise Refused("setup_failed", message, "Fix that, and try again.") from None
+        return [*warnings, *await self._run_checkout_hook(old)]
+
+    async def move(self, commit: str, branch: str) -> None:
+        """Put a branch at `commit`, and check it out. Call `prepare` afterwards."""
+        state, git = await Preparation.load(self._scratch), self.git.with_options(*NO_HOOKS)
+        old = await git.text("rev-parse", "HEAD")
+        changed = set(await git.changed(old, commit))
+        in_the_way = changed.intersection(await submodules.uncommitted(git))
+        if own := await unsaved.not_left_by_rhizo(git, sorted(in_the_way), state):
+            raise Refused("uncommitted_changes", unsaved.not_committed(self.folder, own), "")
+        if in_the_way and state.setup:  # setup made them, and will make them again
+            await branches.restore(git, in_the_way)
+            state.setup.inputs = ""
+        state.moved_from = state.moved_from or old
+        await state.save(self._scratch)
+        await branches.switch(git, branch, commit, changed)
+
+    async def follow_move(self) -> None:
+        """Find it again if the person has moved its folder."""
+        if await self.exists() or not (found := await self._find_moved()):
+            return
+        # Git may have given the same git folder to a new worktree of the person's.
+        if (await self.git.at(found).branch() or "").startswith(branches.PREFIX):
+            await self.team.git().text("worktree", "repair", str(found))
+            self._update(folder=found)
+
+    async def unsaved_work(self) -> str | None:
+        """Say what `remove` would lose, as a clause that begins with "it"."""
+        if not await self.exists():
+            return await self._unsaved_without_folder()
+        git_dir = await self.git.text("rev-parse", "--absolute-git-dir")
+        if await trio.Path(git_dir, "locked").exists():
+            return "it is locked with `git worktree lock`"
+        if remaining := await self._backups.describe_remaining():
+            return remaining
+        state = await Preparation.load(self._scratch)
+        return await unsaved.describe(self.git, self.trunk, self.team.checkout, state)
+
+    async def size(self) -> int:
+        """The bytes that `remove` would free."""
+        folders = filter(None, (self.folder, self._scratch, self.record.git_dir))
+        return await trio.to_thread.run_sync(lambda: sum(map(files.size_on_disk, folders)))
+
+    async def remove(self) -> None:
+        """Delete it whatever it holds, so ask `unsaved_work` first. Its branch stays."""
+        assert self.record.owner != "person"
+        await linked.delete(self.team.git(), self.folder)
+        await self._records.forget(self.record)
+        await trio.to_thread.run_sync(
+            settings_links.remove_if_alone, self.team.checkout, self.folder.parent
+        )
+        with suppress(OSError):
+            await trio.Path(self.folder.parent).rmdir()
+
+    async def has_landed(self) -> bool:
+        """Whether all of its commits are in the trunk."""
+        return not (head := await self.git.commit("HEAD")) or await self.trunk.has(head)
+
+    async def uncommitted(self) -> list[str]:
+        """Changed and untracked files, apart from those that are still as setup left them."""
+        if not (names := await submodules.uncommitted(self.git)):
+            return []
+        return await unsaved.not_left_by_rhizo(
+            self.git, names, await Preparation.load(self._scratch)
+        )
+
+    async def environment(
+        self, env: Mapping[str, str], programs: Sequence[str] = ()
+    ) -> dict[str, str]:
+        """Return `env` as it must be for anything that runs in this worktree.
+
+        `programs` stay the ones that `env` finds, even if they lie in another checkout.
+        """
+        own = {"RHIZO_SLOT": str(self.record.slot), "RHIZO_PORT": str(self.record.port)}
+        return await (await self._isolation()).environment(env, programs) | own
+
+    async def git_for_hooks(self) -> Git:
+        """A git whose hooks run in this worktree's own environment."""
+        return replace(self.git, env=await self.environment(self.git.env))
+
+    async def require_isolated(self, env: Mapping[str, str], gate: str | None = None) -> None:
+        """Refuse if something that runs here with `env` would read another checkout's code."""
+        setup = self.team.settings.worktree_setup if self.record.owner != "person" else None
+        await (await self._isolation()).verify(env, gate, setup)
+
+    async def _find_moved(self) -> Path | None:
+        if not (git_dir := self.record.git_dir):
+            return None
+        near = [self.folder.parent, self.team.checkout.parent]
+        return await disk.read(git_dir, linked.find_moved, git_dir, self.team.repository, near)
+
+    async def _unsaved_without_folder(self) -> str | None:
+        if await trio.to_thread.run_sync(files.is_occupied, self.folder):
+            return "it is no longer a worktree of this repository"
+        if found := await self._find_moved():
+            return f"it seems to have been moved to {found}"
+        listed = (each.path for each in await self.team.git().worktrees())
+        return f"it is not there (run {_REPAIR})" if self.folder in listed else None
+
+    async def _has_stranded_commits(self) -> bool:
+        """Whether git's record of the missing worktree has more than a branch holds."""
+        entries = [each for each in await self.team.git().worktrees() if each.path == self.folder]
+        # Git does not count a locked one as gone, since its disk may only be unmounted.
+        if any(not (each.branch and each.is_gone) for each in entries):
+            return True
+        git_dir = self.record.git_dir
+        return bool(entries and git_dir and await trio.Path(git_dir, "modules").exists())
+
+    async def _isolation(self) -> Isolation:
+        others = [each for each in await self.team.checkouts() if each != self.folder]
+        return Isolation(self.folder, others, self._isolation_files)
+
+    @property
+    def _isolation_files(self) -> Path:
+        return self._scratch / "isolation"
+
+    async def _add(self, owner: Owner, start: str, *options: str) -> None:
+        """Have git add it, with no files yet, in place of whatever was there."""
+        repository = self.git.at_git_dir(self.team.repository)
+        await linked.delete(repository, self.folder)
+        await trio.to_thread.run_sync(files.delete, self._scratch)
+        git_dir = await linked.add(repository, self.folder, start, *options)
+        self._update(owner=owner, git_dir=git_dir)
+
+    def _update(self, **changes: object) -> None:
+        self.record = self._records.save(self.record.model_copy(update=changes))
+        self.git = self.git.at(self.folder)
+
+    @property
+    def _included(self) -> IncludedFiles:
+        return IncludedFiles(self.team.checkout, self.git)
+
+    @property
+    def _backups(self) -> EditBackups:
+        return EditBackups(self.folder, self._scratch / "backups")
+
+    async def _recover_edits(self, state: Preparation) -> list[str]:
+        await self._backups.recover(state)
+        if not (remaining := await self._backups.describe_remaining()):
+            return []
+        hint = "Copy back what you need, and delete those backups."
+        return [f"Check {self.folder}, since {remaining}. {hint}"]
+
+    async def _update_submodules(self, old: str) -> list[str]:
+        warnings = []
+        try:
+            if old.strip("0"):
+                await submodules.follow(self.git, old)
+        except Refused as refusal:  # the agent can deal with it, so it stops nothing
+            warnings.append(f"Run `git submodule update --recursive` there. {refusal.message}")
+        await submodules.check_out(self.git, self.team.checkout)
+        return warnings
+
+    async def _copy_and_set_up(self, state: Preparation, lock: children.Lock) -> list[str]:
+        earlier, last = state.included, state.setup
+        await self._copy_included(await self._included.in_checkout(), state)
+        is_new = bool(state.moved_from) and not state.moved_from.strip("0")
+        if not (setup := self._setup(lock, is_alone=is_new)):
+            return []
+        inputs = await setup.inputs(state.included)
+        # The agent's own commits are no move, and do not make it run again.
+        is_current = last and (not state.moved_from or last.inputs == inputs)
+        if last and is_current and last.command == setup.command and state.included == earlier:
+            return []
+        if last:  # a run that is cut short leaves nothing to rely on
+            last.command = last.inputs = ""
+            await state.save(self._scratch)
+        edited = await unsaved.edited_included(self.git, self.team.checkout, state)
+        async with self._backups.protecting([*edited, *await self.uncommitted()]) as undone:
+            state.setup = await setup.run(await self.environment(self.team.env), inputs, state)
+        await state.save(self._scratch)
+        warning = f"Setup's changes to files that were edited there are undone: {listed(undone)}."
+        return [warning] if undone else []
+
+    async def _copy_included(self, names: list[str], state: Preparation) -> None:
+        by_setup = state.setup.files if state.setup else {}
+        copied = await self._included.copy(names, state.included, by_setup)
+        if found := virtualenvs_among(names):
+            written = await (await self._isolation()).repair_virtualenvs(found, self.team.env)
+            copied |= await trio.to_thread.run_sync(files.digests, self.folder, written)
+        if copied != state.included:
+            state.included = copied
+            await state.save(self._scratch)
+
+    def _setup(self, lock: children.Lock | None, *, is_alone: bool) -> Setup | None:
+        command = self.team.settings.worktree_setup
+        return Setup(self.team, command, self.git.with_lock(lock), is_alone) if command else None
+
+    async def _run_checkout_hook(self, old: str) -> list[str]:
+        """The hook comes after setup, which it may need. As in git, its failure undoes nothing."""
+        arguments = ("--", old, await self.git.text("rev-parse", "HEAD"), "1")
+        ran = await (await self.git_for_hooks()).run(
+            "hook", "run", "--ignore-missing", "post-checkout", *arguments
+        )
+        warning = f"The post-checkout hook {ran.problem} in {self.folder}.\n{ran.output[-2000:]}"
+        return [] if ran.ok else [warning.strip()]
