@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rhizoctl import service
-from rhizoctl.common import marks
+from rhizoctl.common import process_markers
 from rhizoctl.common.errors import RhizoError, unreachable
 from rhizoctl.common.home import Home
 
@@ -98,7 +98,7 @@ def _start_service(home: Home, notice: Notice) -> bool:
 def _spawn(home: Home, output: Path) -> subprocess.Popen[bytes]:
     # The daemon serves every caller, so it keeps nothing that identifies this one.
     env = {name: value for name, value in os.environ.items() if not name.endswith(_CALLERS_OWN)}
-    env[marks.VARIABLE] = marks.DAEMON
+    env[process_markers.VARIABLE] = process_markers.DAEMON
     if home.root:
         env["RHIZO_HOME"] = home.root
     with output.open("w") as stderr:

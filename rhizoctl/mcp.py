@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from rhizoctl.common import PROTOCOL, __version__, build, mcp_offer
+from rhizoctl.common import PROTOCOL, __version__, build, mcp_manifest
 from rhizoctl.common.home import Home
 from rhizoctl.common.session_files import note_missed_check
 from rhizoctl.environment import surroundings
@@ -136,7 +136,7 @@ class Relay:
             return _answer(message["id"], **_without_daemon(method, params))
 
         if method == "tools/list" and self._handshake:
-            listed = mcp_offer.tools(core=mcp_offer.CORE_VARIABLE in os.environ)
+            listed = mcp_manifest.tools(core=mcp_manifest.CORE_VARIABLE in os.environ)
             return _answer(message["id"], result={"tools": listed})
 
         key = json.dumps(message["id"])
@@ -148,7 +148,7 @@ class Relay:
             frame = _frame("mcp.feed", {"line": line, "request_id": os.urandom(12).hex()}, key)
         self._requests[key] = request = Request(message["id"], frame, hook)
         if method == "initialize" and isinstance(version := params.get("protocolVersion"), str):
-            _answer(request.mcp_id, result=mcp_offer.greeting(version))
+            _answer(request.mcp_id, result=mcp_manifest.greeting(version))
             request.is_answered = True  # the daemon still has to hear of it
         self._may_start, self._give_up_at = True, time.monotonic() + DAEMON_TIMEOUT
         return self._send(frame)
@@ -286,7 +286,7 @@ def _write(line: str) -> None:
 def main() -> None:
     if "--core" in (arguments := sys.argv[1:]):
         arguments.remove("--core")
-        os.environ[mcp_offer.CORE_VARIABLE] = "1"  # as a variable, an older daemon takes it too
+        os.environ[mcp_manifest.CORE_VARIABLE] = "1"  # as a variable, an older daemon takes it too
     if arguments == ["--version"]:
         print(f"rhizo-mcp {__version__}")
     elif arguments in (["--help"], ["-h"]):

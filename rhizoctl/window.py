@@ -16,7 +16,7 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from rhizoctl.client import RhizoError, connect
-from rhizoctl.common import marks
+from rhizoctl.common import process_markers
 
 CANNOT_RUN = 127
 RESET = b"\x1bc"
@@ -24,7 +24,7 @@ RESET = b"\x1bc"
 
 def main() -> None:
     home, window = sys.argv[1:]
-    marks.take(window)
+    process_markers.take(window)
     for number in (signal.SIGINT, signal.SIGQUIT):  # keys for the harness, which shares our group
         signal.signal(number, lambda *_: None)
     for number in (signal.SIGHUP, signal.SIGTERM):
@@ -32,7 +32,7 @@ def main() -> None:
     terminal, ended = termios.tcgetattr(0), None
     while order := _next_order(home, window, ended):
         if order["env"]:  # from here on, the daemon can read it back even after a restart
-            env = order["env"] | {"TERM": os.environ["TERM"], marks.VARIABLE: window}
+            env = order["env"] | {"TERM": os.environ["TERM"], process_markers.VARIABLE: window}
             os.execve(sys.executable, sys.orig_argv, env)
         termios.tcsetattr(0, termios.TCSAFLUSH, terminal)
         os.write(1, RESET)
@@ -77,7 +77,7 @@ def _run(order: dict[str, Any]) -> int:
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:
     if process.poll() is None:
-        from rhizoctl.common.stopping import stop
+        from rhizoctl.common.process_tree import stop
 
         stop(process.pid)
         process.wait()

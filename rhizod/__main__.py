@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from rhizoctl.common import PROTOCOL, __version__, build, marks
+from rhizoctl.common import PROTOCOL, __version__, build, process_markers
 from rhizoctl.common.home import Home
 
 WANTED_FILES = 16384
@@ -27,7 +27,9 @@ def main() -> None:
     parser.add_argument("--take-over", action="store_true", help="replace a running daemon")
     options = parser.parse_args()
 
-    marks.take(marks.DAEMON)  # an agent's command may have started it, and it outlives that agent
+    process_markers.take(
+        process_markers.DAEMON
+    )  # an agent's command may have started it, and it outlives that agent
     home = Home()
     os.umask(0o077)
     try:

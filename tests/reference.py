@@ -8,7 +8,7 @@ from rhizoctl.common import __version__
 from tests.support.servers import CHECKOUT
 
 MARK = "<!-- From here on, `python -m tests.reference` writes this page. -->"
-OFFER = CHECKOUT / "rhizoctl" / "mcp_offer.json"
+OFFER = CHECKOUT / "rhizoctl/common/mcp_manifest.json"
 
 
 def every_command(group=None, within=""):

@@ -5,7 +5,7 @@ import sys
 from typing import Annotated, BinaryIO
 
 from rhizoctl.cli import invocation, times
-from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.common.errors import RhizoError, usage
 
 Name = Annotated[str | None, Argument(help="The agent, if not your own.")]

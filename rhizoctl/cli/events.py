@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from rhizoctl.cli.arguments import csv
 from rhizoctl.cli.colour import Painted, tone_of
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 from rhizoctl.common.text import one_line
 
 Kinds = Annotated[

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from rhizoctl.cli import invocation
 from rhizoctl.cli.arguments import csv
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 from rhizoctl.common.errors import usage
 
 Projects = Annotated[

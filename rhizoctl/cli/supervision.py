@@ -21,7 +21,7 @@ CATCHING_UP = 0.5
 """Seconds for the watch to speak up after a deadline, which may have passed during a Ctrl-Z."""
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # It outlives even a SIGKILL of this process, whose lease ends with it.
-_GUARD = 'read -r _ || { kill -STOP "$1" && exec "$0" -P -m rhizoctl.common.stopping "$1"; }'
+_GUARD = 'read -r _ || { kill -STOP "$1" && exec "$0" -P -m rhizoctl.common.process_tree "$1"; }'
 
 Ending = Literal["exited", "lost", "cancelled", "interrupted"]
 
@@ -68,9 +68,9 @@ class Supervisor:
                     break
                 deadline = value
             if ending != "exited":
-                from rhizoctl.common import stopping
+                from rhizoctl.common import process_tree
 
-                stopping.stop(child.pid)
+                process_tree.stop(child.pid)
             code = child.wait()
         if ending == "interrupted":
             return Outcome(ending, 128 + int(value))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, get_args, get_origin
 
 from rhizoctl.cli import invocation
-from rhizoctl.cli.declaring import REQUIRED, Option, Parameter, parameters_of
+from rhizoctl.cli.declarations import REQUIRED, Option, Parameter, parameters_of
 from rhizoctl.common.errors import RhizoError
 
 COMMANDS = ("ack", "check-inbox", "claim", "lock", "reply", "send", "unlock")

@@ -18,7 +18,7 @@ from typer.core import TyperGroup, TyperOption
 
 from rhizoctl import commands
 from rhizoctl.cli import invocation, times
-from rhizoctl.cli.declaring import REQUIRED, Option, parameters_of
+from rhizoctl.cli.declarations import REQUIRED, Option, parameters_of
 from rhizoctl.commands import _overview
 from rhizoctl.commands._waiting import Running
 from rhizoctl.common import __version__

@@ -3,7 +3,7 @@ from typing import Annotated
 from rhizoctl.cli import output
 from rhizoctl.cli.arguments import fill, words
 from rhizoctl.cli.invocation import call
-from rhizoctl.cli.leasing import Token
+from rhizoctl.cli.lease_options import Token
 
 
 def main(given: Annotated[list[str], words("[QUEUE] ID")], token: Token = None) -> None:

@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 from rhizoctl.cli import output
 from rhizoctl.cli.arguments import Sender, csv, text_from
-from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.cli.invocation import call
 
 Event = Literal["starting", "pr-opened", "review-request", "review-feedback", "merged", "blocked"]

@@ -1,8 +1,8 @@
 from typing import Annotated
 
-from rhizoctl.cli import invocation, listening, output, times
+from rhizoctl.cli import invocation, listener, output, times
 from rhizoctl.cli.arguments import text_from
-from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.declarations import Argument, Option
 
 
 def main(
@@ -24,6 +24,6 @@ def main(
         output.json_or_raw(answered, answered["text"], True)
 
     reply = answered["reply"]
-    listening.hand_over([reply] if reply else [], show, reply and reply["to"])
+    listener.hand_over([reply] if reply else [], show, reply and reply["to"])
     if not answered["text"]:
         invocation.say(f"{answered['agent']} ended its turn with no text that Rhizo could see.")

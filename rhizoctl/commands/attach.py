@@ -4,7 +4,7 @@ import sys
 from typing import Annotated
 
 from rhizoctl.cli import invocation, output
-from rhizoctl.cli.declaring import Argument
+from rhizoctl.cli.declarations import Argument
 from rhizoctl.common.errors import usage
 
 FALLBACK_TERM = "xterm-256color"

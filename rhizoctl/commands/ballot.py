@@ -10,7 +10,7 @@ import typer
 
 from rhizoctl.cli import output, times
 from rhizoctl.cli.arguments import Raw, csv
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.invocation import call, say
 
 app = typer.Typer()

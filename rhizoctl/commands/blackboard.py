@@ -13,7 +13,7 @@ import typer
 
 from rhizoctl.cli import output, times
 from rhizoctl.cli.arguments import text_from
-from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.cli.invocation import call, wants_json
 from rhizoctl.common import files
 from rhizoctl.common.errors import usage

@@ -1,8 +1,8 @@
 from typing import Annotated
 
 from rhizoctl.cli.arguments import Body, Subject, csv, fill, required, text_from, words
-from rhizoctl.cli.declaring import Option
-from rhizoctl.cli.posting import Post, with_post_flags
+from rhizoctl.cli.declarations import Option
+from rhizoctl.cli.send_options import Post, with_post_flags
 
 
 @with_post_flags

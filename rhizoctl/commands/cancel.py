@@ -2,7 +2,7 @@ from typing import Annotated
 
 from rhizoctl.cli import output, times
 from rhizoctl.cli.arguments import Raw, fill, required, words
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.invocation import call, wants_json
 from rhizoctl.common.errors import usage
 

@@ -1,9 +1,9 @@
 from typing import Annotated
 
-from rhizoctl.cli import invocation, leasing, output, times, working
+from rhizoctl.cli import invocation, lease_options, output, queue_worker, times
 from rhizoctl.cli.arguments import Raw, fill, required, words
-from rhizoctl.cli.declaring import Option
-from rhizoctl.cli.leasing import Keep, Lease, RunId, Token
+from rhizoctl.cli.declarations import Option
+from rhizoctl.cli.lease_options import Keep, Lease, RunId, Token
 from rhizoctl.common.errors import usage
 
 RUNS_A_COMMAND = True
@@ -28,7 +28,7 @@ def main(
       rhizoctl claim renew batch_pipeline msg_5c0f3a91d27be468 --lease 60
       rhizoctl claim tests --loop --raw -- xargs pytest
     """
-    command = leasing.command()
+    command = lease_options.command()
     if given[0] == "renew":
         if command or keep:
             raise usage("`claim renew` takes neither --keep nor a command.", "Give it to `claim`.")
@@ -38,10 +38,10 @@ def main(
     timeout = invocation.timeout(None if seconds is None else times.seconds(seconds))
     params = {"queue": queue, "timeout": timeout, "lease": lease, "keep": keep, "run_id": run_id}
     if command:
-        raise SystemExit(working.serve(command, params, raw=raw, loop=loop))
+        raise SystemExit(queue_worker.serve(command, params, raw=raw, loop=loop))
     if loop:
         raise usage("--loop needs a command.", f"Write: rhizoctl claim {queue} --loop -- COMMAND")
-    working.take(invocation.client(), params, raw=raw)
+    queue_worker.take(invocation.client(), params, raw=raw)
     return None
 
 

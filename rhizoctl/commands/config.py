@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from rhizoctl.cli import invocation, output
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.invocation import call
 
 app = typer.Typer()

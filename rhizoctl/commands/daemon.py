@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from rhizoctl.cli import invocation, output
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 from rhizoctl.client import stop_daemon
 from rhizoctl.common import build
 from rhizoctl.common.errors import RhizoError

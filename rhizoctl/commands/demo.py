@@ -2,8 +2,8 @@ import json
 from typing import Annotated
 
 from rhizoctl.cli import invocation, output
-from rhizoctl.cli.declaring import Option
-from rhizoctl.cli.stage import Stage, set_up
+from rhizoctl.cli.declarations import Option
+from rhizoctl.cli.demo_stage import Stage, set_up
 
 SETTINGS = 'gate.command = "! grep -n TODO *.py"\nland.branch = "main"\n'
 

@@ -1,10 +1,10 @@
 from dataclasses import asdict
 from typing import Annotated
 
-from rhizoctl.cli import checkup, installing, output, tables
+from rhizoctl.cli import daemon_checks, installation, output, tables
 from rhizoctl.cli.colour import Painted
-from rhizoctl.cli.declaring import Argument
-from rhizoctl.cli.report import describe
+from rhizoctl.cli.declarations import Argument
+from rhizoctl.cli.doctor_report import describe
 from rhizoctl.common.errors import REFUSED, UNREACHABLE
 from rhizoctl.common.findings import Finding
 from rhizoctl.common.home import Home
@@ -30,13 +30,13 @@ def main(
       rhizoctl doctor worker-1
     """
     home = Home()
-    found, client = checkup.reach_daemon(home)
+    found, client = daemon_checks.reach_daemon(home)
     if name is None:
-        found += checkup.check_service(home)
+        found += daemon_checks.check_service(home)
     if client and name is None:
-        found += (Finding(**each) for each in client.call("doctor.check", installing.place()))
+        found += (Finding(**each) for each in client.call("doctor.check", installation.place()))
     elif client:
-        reply = client.call("doctor.agent", installing.place(), name=name)
+        reply = client.call("doctor.agent", installation.place(), name=name)
         found = [Finding(**each) for each in reply]
 
     failures = {each.code for each in found if each.level == "failure"}

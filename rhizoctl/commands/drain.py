@@ -1,10 +1,10 @@
 from typing import Annotated, Literal
 
-from rhizoctl.cli import listening, output
+from rhizoctl.cli import listener, output
 from rhizoctl.cli.arguments import name_and_number, words
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.invocation import call, wants_json
-from rhizoctl.cli.listening import Message
+from rhizoctl.cli.listener import Message
 from rhizoctl.common.errors import RhizoError
 from rhizoctl.common.text import frame_mail
 
@@ -43,7 +43,7 @@ def main(
         messages = list({message["id"]: message for message in messages + batch}.values())
 
     if messages and form == "json":
-        listening.attach_reminders(messages[0], agent)
+        listener.attach_reminders(messages[0], agent)
 
     def show() -> None:
         if form == "hook":
@@ -59,6 +59,6 @@ def main(
         else:
             output.line("")
 
-    listening.hand_over(messages, show, agent, settle=not manual_ack)
+    listener.hand_over(messages, show, agent, settle=not manual_ack)
     if len(messages) >= count:
-        listening.note_left_behind(agent)
+        listener.note_left_behind(agent)

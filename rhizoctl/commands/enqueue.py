@@ -2,15 +2,15 @@ import os
 from contextlib import suppress
 from typing import Annotated
 
-from rhizoctl.cli import arguments, invocation, output, routing, times
+from rhizoctl.cli import arguments, invocation, output, route_options, times
 from rhizoctl.cli.arguments import csv, fill, required, text_from, words
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.invocation import call
 from rhizoctl.common.errors import usage
 from rhizoctl.common.text import printable
 
 
-@routing.with_routing_flags
+@route_options.with_routing_flags
 def main(
     given: Annotated[list[str] | None, words("QUEUE [[SUBJECT] BODY]")] = None,
     subject: arguments.Subject = None,
@@ -54,7 +54,7 @@ def main(
             text, body = "", required(text or subject, "The task")
         body = text_from(body)
         added = call("route.enqueue", task, text=text or None, subject=subject, body=body)
-    elif invocation.flags.keys() & routing.FLAGS:
+    elif invocation.flags.keys() & route_options.FLAGS:
         raise usage("A flag for routing was given without --route.", "Add it, and name no queue.")
     else:
         queue, *rest = given or [""]

@@ -10,7 +10,7 @@ import typer
 
 from rhizoctl.cli import output
 from rhizoctl.cli.arguments import Sender, fill, required, words
-from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.cli.invocation import call
 
 app = typer.Typer()

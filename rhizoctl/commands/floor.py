@@ -9,11 +9,11 @@ from typing import Annotated
 
 import typer
 
-from rhizoctl.cli import leasing, output, times
+from rhizoctl.cli import lease_options, output, times
 from rhizoctl.cli.arguments import required
-from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.cli.invocation import call
-from rhizoctl.cli.leasing import Keep, Lease, LeaseArgument, Token
+from rhizoctl.cli.lease_options import Keep, Lease, LeaseArgument, Token
 from rhizoctl.commands._waiting import Waiting
 
 app = typer.Typer()
@@ -36,9 +36,9 @@ def request(
     Example:
       rhizoctl floor request design_room 30 --wait 120
     """
-    waiting = leasing.waiting(math.inf if wait is None else wait)
+    waiting = lease_options.waiting(math.inf if wait is None else wait)
     held = call(
-        "floor.request", waiting, room=room, lease=leasing.either(seconds, lease), keep=keep
+        "floor.request", waiting, room=room, lease=lease_options.either(seconds, lease), keep=keep
     )
     output.result(held, f"ACQUIRED: {held['holder']} holds floor in {held['name']}")
 

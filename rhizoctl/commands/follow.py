@@ -4,9 +4,9 @@ from typing import Annotated, Any
 import typer
 
 from rhizoctl.cli import invocation, output
-from rhizoctl.cli.declaring import Argument
+from rhizoctl.cli.declarations import Argument
 from rhizoctl.cli.invocation import call, say
-from rhizoctl.common.activity import dated
+from rhizoctl.common.activity_text import dated
 from rhizoctl.common.errors import UNREACHABLE, RhizoError
 
 RETRY_AFTER = 2

@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from rhizoctl.cli import installing, output
-from rhizoctl.cli.declaring import Argument
+from rhizoctl.cli import installation, output
+from rhizoctl.cli.declarations import Argument
 from rhizoctl.common.errors import RhizoError
 
 app = typer.Typer()
@@ -26,7 +26,7 @@ def install(file: File = DEFAULT) -> None:
     Example:
       rhizoctl guide install CLAUDE.md
     """
-    installing.finish(installing.call("setup.install", harnesses=[], guide=_path(file)))
+    installation.finish(installation.call("setup.install", harnesses=[], guide=_path(file)))
 
 
 @app.command()
@@ -36,7 +36,7 @@ def uninstall(file: File = DEFAULT) -> None:
     Example:
       rhizoctl guide uninstall
     """
-    installing.finish(installing.call("setup.uninstall", harnesses=[], guide=_path(file)))
+    installation.finish(installation.call("setup.uninstall", harnesses=[], guide=_path(file)))
 
 
 @app.command()
@@ -46,7 +46,7 @@ def check(file: File = DEFAULT) -> None:
     Example:
       rhizoctl guide check --json
     """
-    (found,) = installing.call("setup.check", harnesses=[], guide=(path := _path(file)))
+    (found,) = installation.call("setup.check", harnesses=[], guide=(path := _path(file)))
     if found["problem"]:
         message = f"Cannot use {path}: {found['problem']}."
         raise RhizoError("files_skipped", message, "Correct that and run the command again.")

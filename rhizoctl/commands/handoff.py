@@ -1,8 +1,8 @@
 from typing import Annotated
 
 from rhizoctl.cli import invocation, output
-from rhizoctl.cli.declaring import Argument, Option
-from rhizoctl.cli.spawning import Mode, Model, describe
+from rhizoctl.cli.declarations import Argument, Option
+from rhizoctl.cli.spawn_options import Mode, Model, describe
 
 
 def main(

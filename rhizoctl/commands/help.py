@@ -5,7 +5,7 @@ import typer
 
 from rhizoctl.cli import invocation, output
 from rhizoctl.cli.arguments import words
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 from rhizoctl.commands import _overview
 
 

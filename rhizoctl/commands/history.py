@@ -10,9 +10,9 @@ from typing import Annotated, Any
 import typer
 
 from rhizoctl.cli import invocation, output
-from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.cli.invocation import call, say
-from rhizoctl.common.activity import cells, dated
+from rhizoctl.common.activity_text import cells, dated
 
 app = typer.Typer()
 Cursor = Annotated[str | None, Option(help="Go on from the end of an earlier page.")]

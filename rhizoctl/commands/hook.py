@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
-from rhizoctl.cli import installing, invocation, output
-from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli import installation, invocation, output
+from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.common.errors import UNREACHABLE, RhizoError, usage
 from rhizoctl.common.text import one_line
 
@@ -42,7 +42,7 @@ def install(targets: Targets = None, git: Git = False, local: Local = False) -> 
     Example:
       rhizoctl hook install --codex --local
     """
-    installing.finish(installing.call("setup.install", **_choice(targets, git, local)))
+    installation.finish(installation.call("setup.install", **_choice(targets, git, local)))
 
 
 @app.command(context_settings=_ANY_FLAG)
@@ -52,7 +52,7 @@ def uninstall(targets: Targets = None, git: Git = False, local: Local = False) -
     Example:
       rhizoctl hook uninstall --git
     """
-    installing.finish(installing.call("setup.uninstall", **_choice(targets, git, local)))
+    installation.finish(installation.call("setup.uninstall", **_choice(targets, git, local)))
 
 
 @app.command("pre-commit")

@@ -3,7 +3,7 @@ from typing import Annotated
 from rhizoctl.cli import output, overview, tables
 from rhizoctl.cli.arguments import name_and_number, words
 from rhizoctl.cli.colour import Painted, Span, tone_of
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.invocation import call, say, wants_json
 from rhizoctl.common.text import one_line
 

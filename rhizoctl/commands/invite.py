@@ -1,7 +1,7 @@
 from typing import Annotated
 
 from rhizoctl.cli import invocation, output, pairing
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 from rhizoctl.common import durations
 from rhizoctl.common.errors import usage
 

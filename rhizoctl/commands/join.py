@@ -3,7 +3,7 @@ from typing import Annotated
 
 from rhizoctl.cli import invocation, output, pairing
 from rhizoctl.cli.arguments import required, words
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 
 LONGEST = 4096
 

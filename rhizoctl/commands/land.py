@@ -14,7 +14,7 @@ import typer
 
 from rhizoctl.cli import invocation, output
 from rhizoctl.cli.arguments import text_from
-from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.cli.invocation import call
 from rhizoctl.common.errors import REFUSED, usage
 

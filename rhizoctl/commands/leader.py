@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
-from rhizoctl.cli import leasing, output
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli import lease_options, output
+from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.invocation import call, say, wants_json
-from rhizoctl.cli.leasing import Keep, Lease, LeaseArgument, Token, WaitInLine
+from rhizoctl.cli.lease_options import Keep, Lease, LeaseArgument, Token, WaitInLine
 from rhizoctl.commands._waiting import Waiting
 from rhizoctl.common.errors import RhizoError
 
@@ -33,9 +33,14 @@ def acquire(
     Example:
       rhizoctl leader acquire cluster_lead --wait --keep
     """
-    params = {"role": role, "lease": leasing.either(seconds, lease), "keep": keep, "agent": agent}
+    params = {
+        "role": role,
+        "lease": lease_options.either(seconds, lease),
+        "keep": keep,
+        "agent": agent,
+    }
     try:
-        output.result(call("leader.acquire", params | leasing.waiting(wait)), "ELECTED")
+        output.result(call("leader.acquire", params | lease_options.waiting(wait)), "ELECTED")
     except RhizoError as error:
         if error.code == "held" and not wants_json():
             say(f"HELD:{error.details['holder']}")
@@ -55,7 +60,12 @@ def renew(
     Example:
       rhizoctl leader renew cluster_lead 30
     """
-    params = {"role": role, "lease": leasing.either(seconds, lease), "agent": agent, "token": token}
+    params = {
+        "role": role,
+        "lease": lease_options.either(seconds, lease),
+        "agent": agent,
+        "token": token,
+    }
     output.result(call("leader.renew", params), "RENEWED")
 
 

@@ -1,8 +1,8 @@
 from typing import Annotated
 
-from rhizoctl.cli import invocation, listening
+from rhizoctl.cli import invocation, listener
 from rhizoctl.cli.arguments import Quiet, fill, words
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.invocation import call, say
 from rhizoctl.common import durations
 from rhizoctl.common.errors import RhizoError
@@ -29,7 +29,7 @@ def main(
     name, seconds = _name_and_seconds(given or [])
     timeout = invocation.timeout(seconds)
     try:
-        listening.listen(
+        listener.listen(
             name,
             timeout,
             quiet=quiet,
@@ -44,7 +44,7 @@ def main(
         say(f"{error.message} Its mail is announced here, and left for it.")
         cursor = None
         while arrival := call("mail.observe", agent=name, timeout=timeout, after=cursor):
-            listening.show_banner(arrival["message"])
+            listener.show_banner(arrival["message"])
             cursor = arrival["cursor"]
             if not continuous:
                 break

@@ -1,11 +1,11 @@
 from contextlib import suppress
 from typing import Annotated, Any
 
-from rhizoctl.cli import leasing, output, times
+from rhizoctl.cli import lease_options, output, times
 from rhizoctl.cli.arguments import Raw, fill, required, words
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.invocation import call
-from rhizoctl.cli.leasing import Keep, RunId, Token, WaitInLine, whole_number
+from rhizoctl.cli.lease_options import Keep, RunId, Token, WaitInLine, whole_number
 from rhizoctl.common.errors import RhizoError, usage
 
 RUNS_A_COMMAND = True
@@ -32,7 +32,7 @@ def main(
       rhizoctl lock db_migration --wait -- ./migrate.sh
       rhizoctl lock check db_migration 1798230264000000
     """
-    command = leasing.command()
+    command = lease_options.command()
     if given[0] == "check":
         if command:
             raise usage("`lock check` runs no command.", "Write && in place of --.")
@@ -50,7 +50,7 @@ def main(
     if renew:
         lease = call("lock.renew", params, token=token)
     else:
-        params |= {"reason": reason, "run_id": run_id} | leasing.waiting(wait)
+        params |= {"reason": reason, "run_id": run_id} | lease_options.waiting(wait)
         if command:
             raise SystemExit(_run_holding(params, command, run_id))
         lease = call("lock.acquire", params)

@@ -1,7 +1,7 @@
 from typing import Annotated
 
 from rhizoctl.cli import events, output, times
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.events import About, Agents, Kinds
 from rhizoctl.cli.invocation import call, say, wants_json
 

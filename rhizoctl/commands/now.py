@@ -4,7 +4,7 @@ from typing import Annotated
 from rhizoctl import status_line
 from rhizoctl.cli import invocation, output, overview, tables
 from rhizoctl.cli.colour import Painted, Span
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.overview import Fields
 from rhizoctl.common.errors import usage
 from rhizoctl.common.text import one_line

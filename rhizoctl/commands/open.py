@@ -2,9 +2,9 @@ import os
 from pathlib import Path
 from typing import Annotated, Any
 
-from rhizoctl.cli import invocation, listening, output
+from rhizoctl.cli import invocation, listener, output
 from rhizoctl.cli.arguments import Listen, ListenTimeout, Quiet, csv
-from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.cli.invocation import call, say
 from rhizoctl.common.errors import usage
 
@@ -47,7 +47,7 @@ def main(
         lines.append(f"[PENDING BACKLOG]: {opened['backlog']} waiting; `rhizoctl drain` reads it.")
     if listen:
         say("\n".join(lines))
-        listening.listen_next(name, invocation.timeout(listen_timeout), quiet=quiet)
+        listener.listen_next(name, invocation.timeout(listen_timeout), quiet=quiet)
     else:
         output.result(opened, "\n".join(lines))
 

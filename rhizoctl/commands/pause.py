@@ -1,7 +1,7 @@
 from typing import Annotated
 
 from rhizoctl.cli import output
-from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.cli.invocation import call
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from rhizoctl.cli import output, pairing
-from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.cli.invocation import call
 
 app = typer.Typer()

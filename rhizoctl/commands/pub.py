@@ -2,7 +2,7 @@ from typing import Annotated
 
 from rhizoctl.cli import output
 from rhizoctl.cli.arguments import text_from
-from rhizoctl.cli.declaring import Argument
+from rhizoctl.cli.declarations import Argument
 from rhizoctl.cli.invocation import call
 
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from rhizoctl.cli import output
-from rhizoctl.cli.declaring import Argument
+from rhizoctl.cli.declarations import Argument
 from rhizoctl.cli.invocation import call
 
 app = typer.Typer()

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from rhizoctl.cli import output
-from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.cli.invocation import call
 from rhizoctl.common.text import duration
 

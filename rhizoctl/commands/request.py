@@ -1,8 +1,8 @@
 from typing import Annotated
 
-from rhizoctl.cli import arguments, invocation, listening, output, times
+from rhizoctl.cli import arguments, invocation, listener, output, times
 from rhizoctl.cli.arguments import Body, Force, Id, Immediate, Raw, Sender, Subject, required, words
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 
 
 def main(
@@ -36,5 +36,5 @@ def main(
         urgency="immediate" if immediate else None,
         force=force,
     )
-    listening.hand_over([reply], lambda: output.json_or_raw(reply, reply["body"], raw), sender)
-    listening.note_left_behind(sender)
+    listener.hand_over([reply], lambda: output.json_or_raw(reply, reply["body"], raw), sender)
+    listener.note_left_behind(sender)

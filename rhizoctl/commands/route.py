@@ -12,8 +12,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from rhizoctl.cli import arguments, invocation, output, routing
-from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli import arguments, invocation, output, route_options
+from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.cli.invocation import call
 
 
@@ -35,7 +35,7 @@ app = typer.Typer(cls=TextOrSubcommand, subcommand_metavar="TEXT... | COMMAND [A
 
 
 @app.command()
-@routing.with_routing_flags
+@route_options.with_routing_flags
 def dry_run(
     text: Annotated[
         list[str], Argument(metavar="TEXT...", help="The task, @FILE, or - for stdin.")
@@ -85,7 +85,7 @@ def init(
 
 @app.command("check", hidden=True)
 @app.command()
-@routing.with_routing_flags
+@route_options.with_routing_flags
 def lint(
     check_service: Annotated[
         bool, Option("--check-service", help="Also reach the service, or load the model.")

@@ -1,8 +1,8 @@
 from typing import Annotated
 
-from rhizoctl.cli import arguments, invocation, listening, output, times
+from rhizoctl.cli import arguments, invocation, listener, output, times
 from rhizoctl.cli.arguments import Body, Force, Immediate, Raw, Sender, Subject, required, words
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 
 
 def main(
@@ -47,4 +47,4 @@ def main(
         for reply in replies if raw else []:
             output.raw(reply["body"])
 
-    listening.hand_over(replies, show, sender)
+    listener.hand_over(replies, show, sender)

@@ -10,7 +10,7 @@ import typer
 
 from rhizoctl.cli import output
 from rhizoctl.cli.arguments import fill, words
-from rhizoctl.cli.declaring import Argument
+from rhizoctl.cli.declarations import Argument
 from rhizoctl.cli.invocation import call
 from rhizoctl.common.errors import usage
 

@@ -1,9 +1,9 @@
 from typing import Annotated
 
 from rhizoctl.cli import output
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.invocation import call, say
-from rhizoctl.common.activity import cells
+from rhizoctl.common.activity_text import cells
 
 
 def main(

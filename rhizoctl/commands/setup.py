@@ -3,10 +3,10 @@ from typing import Annotated, Any, Literal
 import typer
 
 from rhizoctl import service
-from rhizoctl.cli import installing, invocation, output
+from rhizoctl.cli import installation, invocation, output
 from rhizoctl.cli.arguments import csv
-from rhizoctl.cli.declaring import Option
-from rhizoctl.cli.installing import Agents, DryRun, Yes
+from rhizoctl.cli.declarations import Option
+from rhizoctl.cli.installation import Agents, DryRun, Yes
 from rhizoctl.common.errors import usage
 from rhizoctl.common.home import Home
 
@@ -47,29 +47,29 @@ def main(
         return
 
     harnesses = csv(agents) or None
-    report = installing.call("setup.install", harnesses=harnesses, dry_run=True)
+    report = installation.call("setup.install", harnesses=harnesses, dry_run=True)
     found = report["harnesses"]
     invocation.say(f"Setting up {', '.join(found)}." if found else _NONE_FOUND)
     if dry_run:
         others = {"install the service": with_service, "configure the gateway": wants_gateway}
-        installing.finish(report, planned=True, more=[f"Will {k}." for k in others if others[k]])
+        installation.finish(report, planned=True, more=[f"Will {k}." for k in others if others[k]])
         return
     manager = service.manager(Home())
-    if installing.changes(report) and not yes:
-        invocation.say(installing.describe(report, planned=True))
-        if not installing.agree("Go ahead?", default=True):
+    if installation.changes(report) and not yes:
+        invocation.say(installation.describe(report, planned=True))
+        if not installation.agree("Go ahead?", default=True):
             raise typer.Abort
         if with_service is None and not manager.file.exists():
-            with_service = installing.agree("Also run the daemon from login?", default=False)
+            with_service = installation.agree("Also run the daemon from login?", default=False)
 
     more = []
     if wants_gateway:
         more.append(_gateway(configured := invocation.call("gateway.configure", gateway)))
-    report = installing.call("setup.install", harnesses=harnesses)
-    if installing.changes(report):
+    report = installation.call("setup.install", harnesses=harnesses)
+    if installation.changes(report):
         more.append("Agents started from now on appear in `rhizoctl who`.")
     try:
-        installing.finish(report | ({"gateway": configured} if wants_gateway else {}), more=more)
+        installation.finish(report | ({"gateway": configured} if wants_gateway else {}), more=more)
     finally:
         if with_service:
             manager.install()

@@ -3,9 +3,9 @@ from typing import Annotated, Any
 
 from rhizoctl.cli import invocation, output
 from rhizoctl.cli.arguments import csv, text_from, words
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.invocation import call
-from rhizoctl.cli.spawning import Mode, Model, describe
+from rhizoctl.cli.spawn_options import Mode, Model, describe
 from rhizoctl.common.errors import REFUSED, usage
 
 

@@ -1,8 +1,8 @@
 from typing import Annotated
 
-from rhizoctl.cli import invocation, listening, output
+from rhizoctl.cli import invocation, listener, output
 from rhizoctl.cli.arguments import Listen, ListenTimeout, Name, Quiet
-from rhizoctl.cli.declaring import Argument
+from rhizoctl.cli.declarations import Argument
 
 
 def main(
@@ -23,6 +23,6 @@ def main(
     status = invocation.call("agent.status", agent=name, state=state, activity=activity)
     if listen:
         invocation.say("OK")
-        listening.listen_next(name, invocation.timeout(listen_timeout), quiet=quiet)
+        listener.listen_next(name, invocation.timeout(listen_timeout), quiet=quiet)
     else:
         output.result(status, "OK")

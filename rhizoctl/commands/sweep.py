@@ -2,7 +2,7 @@ from typing import Annotated
 
 from rhizoctl.cli import output
 from rhizoctl.cli.arguments import Raw
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.invocation import call
 
 

@@ -11,11 +11,11 @@ from typing import Annotated, Any
 
 import typer
 
-from rhizoctl.cli import invocation, leasing, output
+from rhizoctl.cli import invocation, lease_options, output
 from rhizoctl.cli.arguments import SkipGate, csv, text_from
-from rhizoctl.cli.declaring import Argument, Option
+from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.cli.invocation import call
-from rhizoctl.cli.leasing import Keep, Lease, RunId, Token, WaitInLine
+from rhizoctl.cli.lease_options import Keep, Lease, RunId, Token, WaitInLine
 from rhizoctl.commands._waiting import Waiting
 from rhizoctl.common.errors import usage
 
@@ -98,7 +98,7 @@ def claim_next(
       rhizoctl task next --wait --keep --json
     """
     params = {"agent": worker, "lease": lease, "keep": keep, "run_id": run_id}
-    task = call("task.next", params | leasing.waiting(wait or invocation.timeout()))
+    task = call("task.next", params | lease_options.waiting(wait or invocation.timeout()))
     _report(task, f"{_claimed(task, task['id'])}\n{_details(task)}")
 
 

@@ -1,9 +1,9 @@
 import typer
 
 from rhizoctl import service
-from rhizoctl.cli import installing, invocation
+from rhizoctl.cli import installation, invocation
 from rhizoctl.cli.arguments import csv
-from rhizoctl.cli.installing import Agents, DryRun, Yes
+from rhizoctl.cli.installation import Agents, DryRun, Yes
 from rhizoctl.client import stop_daemon
 from rhizoctl.common.errors import usage
 from rhizoctl.common.home import Home
@@ -25,16 +25,16 @@ def main(agents: Agents = None, yes: Yes = False, dry_run: DryRun = False) -> No
     has_service = not agents and manager.file.exists()
     planned = [f"Will remove the service: {manager.file}"] * has_service
 
-    report = installing.call("setup.uninstall", **choice, dry_run=True)
+    report = installation.call("setup.uninstall", **choice, dry_run=True)
     if dry_run:
-        installing.finish(report, planned=True, more=planned)
+        installation.finish(report, planned=True, more=planned)
         return
-    if (installing.changes(report) or has_service) and not yes:
-        invocation.say("\n".join([installing.describe(report, planned=True), *planned]))
-        if not installing.agree("Go ahead?", default=True):
+    if (installation.changes(report) or has_service) and not yes:
+        invocation.say("\n".join([installation.describe(report, planned=True), *planned]))
+        if not installation.agree("Go ahead?", default=True):
             raise typer.Abort
 
-    report, more = installing.call("setup.uninstall", **choice), []
+    report, more = installation.call("setup.uninstall", **choice), []
     if has_service:
         manager.uninstall()
         more.append(f"Removed the service: {manager.file}")
@@ -42,4 +42,4 @@ def main(agents: Agents = None, yes: Yes = False, dry_run: DryRun = False) -> No
         stop_daemon(home)
         kept = home.root or f"{home.config} and {home.data}"
         more.append(f"The daemon is stopped. To erase its mail and secret too, delete {kept}")
-    installing.finish(report, more=more)
+    installation.finish(report, more=more)

@@ -1,9 +1,9 @@
 from typing import Annotated
 
 from rhizoctl.cli import output
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.invocation import call
-from rhizoctl.cli.leasing import Token
+from rhizoctl.cli.lease_options import Token
 
 
 def main(

@@ -3,7 +3,7 @@ import sys
 from typing import Annotated
 
 from rhizoctl.cli import events, invocation, output
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.events import About, Agents, Kinds
 
 

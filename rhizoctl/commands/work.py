@@ -1,4 +1,4 @@
-from rhizoctl.cli import invocation, leasing, working
+from rhizoctl.cli import invocation, lease_options, queue_worker
 from rhizoctl.cli.arguments import Raw, Wait
 from rhizoctl.common.errors import usage
 
@@ -8,7 +8,7 @@ RUNS_A_COMMAND = True
 def main(
     queue: str,
     seconds: Wait = None,
-    run_id: leasing.RunId = None,
+    run_id: lease_options.RunId = None,
     raw: Raw = False,
 ) -> None:
     """Wait for a task, print it, and take it off the queue for good.
@@ -19,9 +19,9 @@ def main(
       rhizoctl work test_suite
       rhizoctl work batch_pipeline 30 --run-id run_042
     """
-    if leasing.command():
+    if lease_options.command():
         raise usage("`work` runs no command.", f"Write: rhizoctl claim {queue} -- COMMAND")
     client = invocation.client()
     params = {"queue": queue, "timeout": invocation.timeout(seconds), "run_id": run_id}
-    if task := working.take(client, params | {"command": True}, raw=raw):
-        working.settle(client, "queue.ack", task)
+    if task := queue_worker.take(client, params | {"command": True}, raw=raw):
+        queue_worker.settle(client, "queue.ack", task)

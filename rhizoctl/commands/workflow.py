@@ -14,9 +14,9 @@ import typer
 from rhizoctl.cli import diagrams, output, tables, times
 from rhizoctl.cli.arguments import Raw, csv, text_from
 from rhizoctl.cli.colour import Painted
-from rhizoctl.cli.declaring import Option
+from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.invocation import call
-from rhizoctl.cli.leasing import Keep, Lease, RunId, Token
+from rhizoctl.cli.lease_options import Keep, Lease, RunId, Token
 from rhizoctl.commands._waiting import Waiting
 from rhizoctl.common.errors import usage
 

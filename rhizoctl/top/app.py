@@ -15,7 +15,7 @@ from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import Footer, Static
 
-from rhizoctl.cli import diagrams, installing, overview, report
+from rhizoctl.cli import diagrams, doctor_report, installation, overview
 from rhizoctl.cli.colour import Span
 from rhizoctl.common.errors import RhizoError
 from rhizoctl.common.findings import Finding
@@ -139,8 +139,8 @@ class Dashboard(Screen[None]):
             case Board():
                 page = Page(row["id"], pages.board_task(row))
             case Agents():
-                found = await self._call("doctor.agent", installing.place(), name=row["agent"])
-                lines = report.describe([Finding(**each) for each in found], room)
+                found = await self._call("doctor.agent", installation.place(), name=row["agent"])
+                lines = doctor_report.describe([Finding(**each) for each in found], room)
                 page = Page(row["agent"], pages.agent(row, lines))
             case Locks():
                 page = Page(name_of(row), pages.lease(row))

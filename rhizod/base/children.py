@@ -21,8 +21,8 @@ from weakref import WeakValueDictionary
 
 import trio
 
-from rhizoctl.common import marks
-from rhizoctl.common.stopping import GRACE, stop_marked
+from rhizoctl.common import process_markers
+from rhizoctl.common.process_tree import GRACE, stop_marked
 
 MIB = 1024 * 1024
 BASIC = ("PATH", "HOME", "LANG", "LANGUAGE", "LC_*")
@@ -31,7 +31,7 @@ NETWORK = ("*_PROXY", "*_proxy", "SSL_CERT_*", "*_CA_BUNDLE")
 
 _WATCHDOG = """
 trap '' HUP INT TERM TSTP TTIN TTOU
-read child && { read never; "$0" -P -m rhizoctl.common.stopping "$child" "$1" "$2"; }
+read child && { read never; "$0" -P -m rhizoctl.common.process_tree "$child" "$1" "$2"; }
 kill -KILL 0
 """
 _LOCK_POLL = 0.05
@@ -81,7 +81,7 @@ def select(env: Mapping[str, str], *patterns: str) -> dict[str, str]:
 
 def own_environment(*patterns: str) -> dict[str, str]:
     """For a program that serves the daemon itself. Work for a caller gets that caller's."""
-    return select(os.environ, "PYTHON*", "TMPDIR", marks.VARIABLE, *patterns)
+    return select(os.environ, "PYTHON*", "TMPDIR", process_markers.VARIABLE, *patterns)
 
 
 def is_held(path: Path) -> bool:
@@ -183,9 +183,11 @@ async def start(
     `umask` has the usual default, because the daemon's own would make users' files private.
     `ends_descendants` also ends what the command left running outside its process group.
     """
-    process, mark = None, marks.new() if ends_descendants else ""
-    if mark or marks.VARIABLE in env:  # with its caller's mark, it would be stopped with that agent
-        env = {**env, marks.VARIABLE: mark or marks.DAEMON}
+    process, mark = None, process_markers.new() if ends_descendants else ""
+    if (
+        mark or process_markers.VARIABLE in env
+    ):  # with its caller's mark, it would be stopped with that agent
+        env = {**env, process_markers.VARIABLE: mark or process_markers.DAEMON}
     with trio.CancelScope(shield=True):
         watchdog = await trio.lowlevel.open_process(
             ["/bin/sh", "-c", _WATCHDOG, sys.executable, str(patience), mark],
@@ -207,7 +209,7 @@ async def start(
             env=env,
             umask=umask,
             process_group=watchdog.pid,
-            preexec_fn=marks.limit_setter(mark) if mark else None,
+            preexec_fn=process_markers.limit_setter(mark) if mark else None,
         )
         with trio.CancelScope(shield=True), suppress(trio.BrokenResourceError):
             await watchdog.stdin.send_all(b"%d\n" % process.pid)

@@ -14,8 +14,8 @@ from rhizod.core.config.settings import DAY
 from rhizod.core.daemon.projects import Projects
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.homes import Homes
-from rhizod.peers.coordination import reporting
-from rhizod.peers.coordination.hosting import Waits
+from rhizod.peers.coordination import reports
+from rhizod.peers.coordination.guest_calls import Waits
 from rhizod.peers.mail import outbox
 from rhizod.peers.transport import endpoints, handshake, invitations
 from rhizod.peers.transport.codes import Code
@@ -204,7 +204,7 @@ async def allow(caller: Caller, params: Allow) -> Paired:
     for key in set(before.values()) - set(terms.guest_in.values()):
         caller.daemon.part(Waits).end_all(peer)
         if project := caller.daemon.part(Projects).served.get(key):
-            await reporting.note_agents(caller.daemon, project, peer.name, [])
+            await reports.note_agents(caller.daemon, project, peer.name, [])
     return await _paired(caller.daemon, peer)
 
 

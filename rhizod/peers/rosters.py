@@ -8,11 +8,11 @@ from pydantic import Field, model_validator
 from rhizod.base.names import Name
 from rhizod.base.rpc.errors import RhizoError
 from rhizod.base.rpc.registry import Model, peer_method
-from rhizod.core.agents import listing
+from rhizod.core.agents import who
 from rhizod.core.agents.caller import Caller
-from rhizod.core.agents.listing import Row, Who, extends_roster
-from rhizod.core.sharing.fellows import Fellows, Remark
+from rhizod.core.agents.who import Row, Who, extends_roster
 from rhizod.core.sharing.homes import Homes
+from rhizod.core.sharing.remote_agents import Fellows, Remark
 from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.hosts import Hosts, Peer
 from rhizod.peers.transport.links import Links
@@ -55,7 +55,7 @@ async def list_agents(guest: Guest, params: Selection) -> Roster:
     for project in guest.projects():
         if params.project in (None, project.name):
             entries = [entry for entry in await guest.entries(project) if entry.listed]
-            rows += await listing.rows_of(guest.daemon, project, entries) if entries else []
+            rows += await who.rows_of(guest.daemon, project, entries) if entries else []
     rows.sort(key=lambda row: row.status != "ACTIVE")
     for row in rows:
         row.paused_with = []  # they may be private, or on a third host
@@ -85,7 +85,7 @@ async def agents_of_peers(caller: Caller, params: Who) -> list[Row]:
             if params.all_projects or peer.terms.cover(project.name):
                 nursery.start_soon(ask, peer)
     if home := daemon.part(Homes).of(project):  # which relays to its other guests
-        fellows = map(listing.row_of, daemon.part(Fellows).living(project))
+        fellows = map(who.row_of, daemon.part(Fellows).living(project))
         others = (row for row in fellows if home.seen_at_home(row.agent).count("@"))
         found += (row for row in others if not tag or tag in row.tags)
     return sorted(found, key=lambda row: (row.host, row.project, row.agent))

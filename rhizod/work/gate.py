@@ -18,7 +18,7 @@ from rhizod.core.config.cascade import Cascade
 from rhizod.core.config.settings import Settings
 from rhizod.core.config.trust import needs_consent
 from rhizod.work.workspace import runner
-from rhizod.work.workspace.teams import TRUST_HINT, VINE, Teams
+from rhizod.work.workspace.trusted_settings import TRUST_HINT, VINE, Teams
 from rhizod.work.workspace.worktrees import Worktree
 
 _CONSENT = {"gate": " ".join(VINE)}

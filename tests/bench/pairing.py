@@ -3,7 +3,7 @@
 import random
 import statistics
 
-from rhizod.peers.files.storing import MAX_FILE
+from rhizod.peers.files.storage import MAX_FILE
 from tests.bench import Figure, idle_cpu_percents, megabytes, percentile, sized, timed
 from tests.bench.messaging import send_to_listener
 from tests.peers.support import await_state, open_gateway, pair_up, peer

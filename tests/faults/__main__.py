@@ -4,7 +4,6 @@ import argparse
 import itertools
 import os
 import random
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,7 +16,7 @@ from tests.faults import checker
 from tests.faults.guests import Guests
 from tests.faults.world import World
 from tests.support.host import until
-from tests.support.servers import CHECKOUT
+from tests.support.sabotage import sabotage, source_copy
 
 # The check that must fail, once a text in a file is replaced.
 SABOTAGE = [
@@ -28,7 +27,7 @@ SABOTAGE = [
         'letter.agent == "c1" and "settled" or "queued")',
     ),
     ("nothing_is_lost", "rhizod/bus/leases/lua/ending.lua", "if not job then", "if true then"),
-    ("duplicates_are_marked", "rhizod/bus/mail/letter.py", "attempt > 1", "False"),
+    ("duplicates_are_marked", "rhizod/bus/mail/message.py", "attempt > 1", "False"),
     (
         "order_is_kept",
         "rhizod/bus/mail/lua/storing.lua",
@@ -96,13 +95,11 @@ def run(kind_of_world, seed, operations, faults, code=CHECKOUT, only=None):
     return checker.breaches(history)
 
 
-def sabotage(kind_of_world, seed):
+def unnoticed_flaws(kind_of_world, seed):
     """Break the code on purpose, in one way after another. Returns what went unnoticed."""
     for check, name, text, replacement in GUEST_SABOTAGE if kind_of_world is Guests else SABOTAGE:
-        with tempfile.TemporaryDirectory() as code:
-            path = shutil.copytree(CHECKOUT / "rhizod", Path(code, "rhizod")) / name
-            assert path.read_text().count(text) == 1, f"{name} no longer has one {text!r}"
-            path.write_text(path.read_text().replace(text, replacement))
+        with source_copy() as code:
+            sabotage(code, name, text, replacement)
             faults, only = (3, ["cut_off_guests"]) if kind_of_world is Guests else (0, None)
             found = run(kind_of_world, seed, 3000, faults, code, only).get(check)
         print(f"{name} with {replacement!r}: {found[0] if found else 'NOT NOTICED'}\n")
@@ -123,11 +120,12 @@ def main():
         os.execvpe(command[0], command, os.environ | {"FAULTS_MAY_MOUNT": "1"})
     kind_of_world = Guests if options.guests else World
     if options.sabotage:
-        sys.exit(", ".join(sabotage(kind_of_world, options.seed)) or None)
+        sys.exit(", ".join(unnoticed_flaws(kind_of_world, options.seed)) or None)
     found = run(kind_of_world, options.seed, options.operations, options.faults)
     for check, lines in found.items():
         print(f"{check}: {len(lines)} breaches, such as", *lines[:5], sep="\n  ")
     sys.exit("Promises were broken." if found else print("Every promise held."))
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from rhizoctl.client import RhizoError
-from rhizod.peers.files.storing import MAX_FILE
+from rhizod.peers.files.storage import MAX_FILE
 from rhizod.peers.transport import frames
 from rhizod.peers.transport.codes import Code
 from tests.conftest import assert_no_errors

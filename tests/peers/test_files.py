@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rhizod.peers.files.storing import MAX_FILE
+from rhizod.peers.files.storage import MAX_FILE
 from rhizod.peers.files.transfers import MAX_OPEN, PIECE
 from tests.peers.support import await_state, receive
 

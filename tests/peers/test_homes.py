@@ -6,7 +6,7 @@ import re
 import pytest
 
 from rhizoctl.client import RhizoError
-from rhizod.core.sharing.fellows import REPORT_EVERY
+from rhizod.core.sharing.remote_agents import REPORT_EVERY
 from tests.app.mcp.support import Server
 from tests.bus.coordination.support import in_background
 from tests.conftest import end_own_sessions

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rhizod.base.rpc.errors import RhizoError
-from rhizod.peers.files import storing
+from rhizod.peers.files import storage
 from rhizod.peers.files.transfers import Piece
 from rhizod.peers.transport import endpoints, frames
 from rhizod.peers.transport.codes import PREFIX, Code
@@ -109,9 +109,9 @@ def is_json(value):
 
 @given(st.text() | st.text("./\\-~ a\x00é", max_size=400))
 def test_a_saved_name_is_one_plain_word(given_name):
-    name = storing.safe_name(given_name)
+    name = storage.safe_name(given_name)
     assert name and name[0] not in ".-" and "/" not in name and name.isprintable()
-    assert len(name.encode()) <= storing.LONGEST_NAME
+    assert len(name.encode()) <= storage.LONGEST_NAME
     assert shlex.quote(f"x{name.encode('ascii', 'ignore').decode()}")[0] == "x"
 
 

@@ -43,7 +43,7 @@ def fetched(name):
     with (CACHE / f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (CACHE / name).exists():
-            fetch = [sys.executable, "-m", "rhizod.base._fetch", CACHE / name, PACKAGES[name]]
+            fetch = [sys.executable, "-m", "rhizod.base._conda_fetch", CACHE / name, PACKAGES[name]]
             subprocess.run(fetch, check=True)
     return CACHE / name / "bin"
 

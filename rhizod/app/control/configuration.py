@@ -13,15 +13,15 @@ from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.checkout import Checkout
 from rhizod.core.agents.person import is_outside_sessions
-from rhizod.core.config import starter
+from rhizod.core.config import templates
 from rhizod.core.config.cascade import LOCAL, USER, WORKSPACE, Origin
 from rhizod.core.config.files import ConfigFile
 from rhizod.core.config.settings import KEYS, SYNONYMS, Settings, display, is_for_team
 from rhizod.core.config.trust import anchor_of, needs_consent, sensitive_values
 from rhizod.core.daemon.projects import Projects
-from rhizod.core.store.sealing import secret_path
+from rhizod.core.store.sealer import secret_path
 from rhizod.work.workspace import cautions
-from rhizod.work.workspace.teams import TRUST_HINT, Teams
+from rhizod.work.workspace.trusted_settings import TRUST_HINT, Teams
 
 
 class Setting(Model):
@@ -102,7 +102,7 @@ async def init(caller: Caller, params: Init) -> Path:
     candidates = await disk.read(caller.cwd or "/", caller.cascade.candidates)
     path = candidates[USER if params.user else WORKSPACE]
     try:
-        text = starter.for_user() if params.user else await _for_repository(path.parent)
+        text = templates.for_user() if params.user else await _for_repository(path.parent)
         write_atomically(path, text, replace=params.force)
     except FileExistsError:
         raise Refused("config_exists", f"{path} exists.", "Edit it, or pass --force.") from None
@@ -114,7 +114,7 @@ async def init(caller: Caller, params: Init) -> Path:
 
 async def _for_repository(folder: Path) -> str:
     main = await Checkout.read(checkout.main) if (checkout := await Checkout.read(folder)) else None
-    return await disk.read(folder, starter.for_repository, folder, main.branch if main else None)
+    return await disk.read(folder, templates.for_repository, folder, main.branch if main else None)
 
 
 class Trusted(Model):

@@ -16,7 +16,7 @@ import trio
 import rhizod
 from rhizoctl.common import __version__, build
 from rhizoctl.common.home import Home
-from rhizod.app.control import greeting, wiring
+from rhizod.app.control import hello, wiring
 from rhizod.base.local.tables import Database
 from rhizod.base.rpc.errors import RhizoError
 from rhizod.base.rpc.server import Server
@@ -45,7 +45,7 @@ async def run(home: Home, database: Database) -> None:
         async with trio.open_nursery() as nursery:
             daemon = Daemon(home, database, nursery)
             limits = _settings_or_defaults(daemon)
-            serve = partial(greeting.serve, daemon)
+            serve = partial(hello.serve, daemon)
             server = Server(Path(home.socket), serve, limits.max_frame_bytes, limits.max_json_depth)
             await server.listen(nursery)
             wiring.start(daemon)

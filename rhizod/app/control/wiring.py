@@ -5,7 +5,7 @@ After a crash, a departure or a rename runs again from its first step, so each s
 
 from rhizod.bus.leases import renewal
 from rhizod.bus.mail import departures
-from rhizod.bus.mail.blocks import Blocks
+from rhizod.bus.mail.blocked_agents import Blocks
 from rhizod.core.agents.owner_watcher import on_death
 from rhizod.core.agents.pauses import Pauses
 from rhizod.core.agents.presence import Presence, Reason, on_departure, on_rename
@@ -14,11 +14,11 @@ from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon import projects
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.harness.activity import subscriptions
-from rhizod.harness.sessions import live, membership, view
+from rhizod.harness.sessions import live, process_exit, view
 from rhizod.peers.transport import gateway
-from rhizod.work.landing import reporting
+from rhizod.work.landing import outcomes
 from rhizod.work.spawning.records import Spawns
-from rhizod.work.tasks import renaming
+from rhizod.work.tasks import renames
 
 
 def start(daemon: Daemon) -> None:
@@ -31,7 +31,7 @@ def start(daemon: Daemon) -> None:
 
 @on_death.provide
 def bury(daemon: Daemon, owner: Process) -> None:
-    membership.leave_all(daemon, owner)  # first, as a session that goes on inherits what it owned
+    process_exit.leave_all(daemon, owner)  # first, as a session that goes on inherits what it owned
     daemon.part(renewal.Renewer).free_all_owned_by(owner)  # next, as others wait for them
     daemon.part(Presence).bury_agents_of(owner)
 
@@ -51,8 +51,8 @@ async def rename(daemon: Daemon, old: Agent, new: Agent) -> None:
     daemon.part(Blocks).follow_rename(old, new)
     await departures.move_mail(daemon, old, new)
     await renewal.move_leases(daemon, old, new)
-    await renaming.follow_rename(daemon, old, new)
-    reporting.follow_rename(daemon, old, new)
+    await renames.follow_rename(daemon, old, new)
+    outcomes.follow_rename(daemon, old, new)
     daemon.part(Spawns).follow_rename(old, new)
     await subscriptions.follow_rename(daemon, old, new)
     live.follow_rename(daemon, new)  # last, so that it finds its mail whole and in order

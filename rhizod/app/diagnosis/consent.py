@@ -9,8 +9,8 @@ from pathlib import Path
 
 from rhizoctl.common.findings import Check, Finding
 from rhizod.base.edits.documents import Document
+from rhizod.base.edits.install_site import Site
 from rhizod.base.edits.kinds import Item
-from rhizod.base.edits.site import Site
 from rhizod.harness.sessions.interface import Harness
 from rhizod.harness.sessions.payload import Payload
 

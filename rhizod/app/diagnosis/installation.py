@@ -9,11 +9,11 @@ from pathlib import Path
 
 from rhizoctl.common.findings import Check, Finding
 from rhizod.app.diagnosis import consent
-from rhizod.app.setup import parts
-from rhizod.app.setup.parts import KINDS, Kind, Part
-from rhizod.base.edits import checking
+from rhizod.app.setup import components
+from rhizod.app.setup.components import KINDS, Kind, Part
+from rhizod.base.edits import check as checking
+from rhizod.base.edits.install_site import Site
 from rhizod.base.edits.kinds import Item
-from rhizod.base.edits.site import Site
 from rhizod.harness.sessions.interface import Harness
 
 _TITLES: dict[Kind, str] = {
@@ -26,7 +26,7 @@ Files = list[tuple[Kind, checking.Finding]]
 
 
 def check_all(site: Site, worktree: Path | None, recorded: list[Part]) -> list[Finding]:
-    found = [each for harness in parts.found(site) for each in check(harness, site, worktree)]
+    found = [each for harness in components.found(site) for each in check(harness, site, worktree)]
     found = found or [Check("harnesses").ok("None was found on PATH or in your home folder.")]
     return [*found, *_git_hooks(recorded)]
 
@@ -51,7 +51,7 @@ def check(harness: Harness, site: Site, worktree: Path | None) -> list[Finding]:
 
 def _inspect(harness: Harness, site: Site) -> Files:
     # Skills and guides in a repository are shared by harnesses, and `guide check` covers them.
-    wanted = parts.of_harness(harness, site, KINDS[:2] if site.project else KINDS)
+    wanted = components.of_harness(harness, site, KINDS[:2] if site.project else KINDS)
     return [(part.kind, file) for part in wanted for file in checking.check(part.edits)]
 
 

@@ -9,14 +9,14 @@ import trio
 from pydantic import Field
 
 from rhizoctl.common.findings import Check, Finding
-from rhizod.app.diagnosis import foundations, guarding, hearing, installation, peers, store
+from rhizod.app.diagnosis import basics, file_guard, installation, mail_delivery, peers, store
 from rhizod.app.setup.installer import Installer
 from rhizod.app.setup.methods import Place
 from rhizod.base.names import Address
 from rhizod.base.rpc.errors import Refused, RhizoError, did_you_mean
 from rhizod.base.rpc.registry import method
-from rhizod.bus.mail import addressing, quarantine
-from rhizod.core.agents import listing, roster
+from rhizod.bus.mail import quarantine, recipients
+from rhizod.core.agents import roster, who
 from rhizod.core.agents.caller import Caller
 from rhizod.core.store.project import Project
 from rhizod.harness.sessions.interface import HARNESSES
@@ -34,7 +34,7 @@ async def check(caller: Caller, params: Place) -> list[Finding]:
         async for each in _check_project(caller, params):
             found.append(each)
     except RhizoError as error:
-        found.append(foundations.obstacle(caller, error))
+        found.append(basics.obstacle(caller, error))
     recorded = caller.daemon.part(Installer).installed
     place = (params.site(caller), _worktree(caller), recorded)
     return found + await trio.to_thread.run_sync(installation.check_all, *place)
@@ -42,14 +42,14 @@ async def check(caller: Caller, params: Place) -> list[Finding]:
 
 async def _check_project(caller: Caller, params: Place) -> AsyncIterator[Finding]:
     await caller.look_around()
-    yield foundations.check_config(caller)
-    yield foundations.check_secret(caller)
+    yield basics.check_config(caller)
+    yield basics.check_secret(caller)
     for each in await store.check(await caller.project()):
         yield each
     yield _of_quarantine(len(await quarantine.held(caller, params)))
-    for each in [*await peers.check(caller), *(await hearing.of_sessions(caller)).values()]:
+    for each in [*await peers.check(caller), *(await mail_delivery.of_sessions(caller)).values()]:
         yield each
-    for each in await guarding.check(caller):
+    for each in await file_guard.check(caller):
         yield each
 
 
@@ -79,15 +79,15 @@ async def check_agent(caller: Caller, params: Patient) -> list[Finding]:
         project = await caller.project()
         await roster.entries(project, "rhizo")  # an open project says nothing of its server
     except RhizoError as error:
-        return [foundations.obstacle(caller, error)]
-    address = addressing.parse(project, params.name)
+        return [basics.obstacle(caller, error)]
+    address = recipients.parse(project, params.name)
     if address.host:
         return await _check_abroad(caller, project, address)
     try:
-        agent = await addressing.resolve(caller.daemon, project, address, force=False)
+        agent = await recipients.resolve(caller.daemon, project, address, force=False)
     except Refused as error:
         return [_unknown(address, error.message, error.hint.partition("`")[0])]
-    found, entry = await hearing.of_agent(caller, agent), await roster.entry_of(agent)
+    found, entry = await mail_delivery.of_agent(caller, agent), await roster.entry_of(agent)
     card = entry.card if entry else roster.Card()
     if (harness := HARNESSES.get(card.harness)) and card.host == caller.settings.hostname:
         place = (params.site(caller), _worktree(caller))
@@ -102,13 +102,13 @@ async def _check_abroad(caller: Caller, project: Project, address: Address) -> l
         return [_unknown(address, message, did_you_mean(address.host or "", paired))]
     if (link := peers.of_link(peer)).level != "ok":
         return [replace(link, level="failure")]
-    everyone = await listing.who(caller, listing.Who(all_projects=True))
+    everyone = await who.who(caller, who.Who(all_projects=True))
     rows = [row for row in everyone if row.agent == f"{address.name}@{peer.name}"]
     rows = [row for row in rows if address.project in (None, row.project)]
     if not rows:
         return [link, _unknown(address, f"{peer.name} lists no agent '{address.name}'.", "")]
     row = min(rows, key=lambda row: row.project != project.name)
-    return [link, hearing.of_row(row, is_here=False)]
+    return [link, mail_delivery.of_row(row, is_here=False)]
 
 
 def _unknown(address: Address, message: str, guess: str) -> Finding:

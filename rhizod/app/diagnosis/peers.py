@@ -5,14 +5,14 @@ from rhizod.base.rpc.registry import Params
 from rhizod.core.agents.caller import Caller
 from rhizod.core.daemon.projects import Projects
 from rhizod.core.sharing.homes import Homes
-from rhizod.peers import configuring, pairing
+from rhizod.peers import gateway_methods, pairing
 from rhizod.peers.pairing import Paired
 
 PEERS = Check("peers")
 
 
 async def check(caller: Caller) -> list[Finding]:
-    gateway, found = await configuring.status(caller, Params()), []
+    gateway, found = await gateway_methods.status(caller, Params()), []
     if gateway.problem:
         status = ("rhizoctl", "peers", "status")
         found.append(PEERS.failure("gateway_down", gateway.problem, gateway.fix or "", *status))

@@ -11,9 +11,9 @@ from urllib.parse import unquote, urlsplit
 from rhizoctl.common.findings import Check, Finding
 from rhizod.base.rpc.errors import RhizoError
 from rhizod.core.store import datafiles
-from rhizod.core.store.programs import OLDEST
 from rhizod.core.store.project import Project
 from rhizod.core.store.scripts import Script
+from rhizod.core.store.server_programs import OLDEST
 
 _SERVER = Script("diagnosis/server")
 

@@ -9,7 +9,7 @@ from typing import Any
 import trio
 from pydantic import Field, ValidationError
 
-from rhizoctl.common import mcp_offer
+from rhizoctl.common import mcp_manifest
 from rhizod.app.mcp import tools
 from rhizod.app.mcp.calls import Call, Result
 from rhizod.app.mcp.results import as_json
@@ -21,7 +21,7 @@ from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.process import Process
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.harness.sessions import owners
-from rhizod.harness.sessions.delivery.parcels import Underway
+from rhizod.harness.sessions.delivery.context_batches import Underway
 from rhizod.harness.sessions.interface import HARNESSES
 from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.transports import mcp as sessions
@@ -83,7 +83,7 @@ class Bridge:
         sdk = await self._caller.daemon.part(Sdk).load()
         to_server, messages = trio.open_memory_channel[Any](0)
         async with trio.open_nursery() as nursery:
-            listed = mcp_offer.tools(core=mcp_offer.CORE_VARIABLE in self._caller.hello.env)
+            listed = mcp_manifest.tools(core=mcp_manifest.CORE_VARIABLE in self._caller.hello.env)
             nursery.start_soon(sdk.server.serve, messages, listed, self._run, self._answer)
             async for line, request_id in self._unread:
                 try:

@@ -5,12 +5,12 @@ from functools import partial
 from rhizoctl.common.text import frame_message, inert, needs_escaping
 from rhizod.app.mcp.calls import Call
 from rhizod.app.mcp.results import FROM_OTHERS, as_json
-from rhizod.bus.mail.asking import Gathered
-from rhizod.bus.mail.letter import Envelope
-from rhizod.bus.mail.reading import Reader
-from rhizod.bus.mail.receiving import Excerpt
-from rhizod.bus.mail.riders import rides_along
-from rhizod.harness.sessions.delivery import framing
+from rhizod.bus.mail.attachments import rides_along
+from rhizod.bus.mail.message import Envelope
+from rhizod.bus.mail.reader import Reader
+from rhizod.bus.mail.receive_methods import Excerpt
+from rhizod.bus.mail.requests import Gathered
+from rhizod.harness.sessions.delivery import mail_frames
 
 NO_MAIL = "No new mail."
 PAGE = 6000
@@ -19,9 +19,9 @@ PAGE = 6000
 async def inbox(call: Call, found: list[Envelope] | Envelope | None) -> list[str]:
     """As much as no harness will cut, with whatever rides along."""
     messages = found if isinstance(found, list) else [found] if found else []
-    room, fitting = framing.MAIL_BYTES, 0
+    room, fitting = mail_frames.MAIL_BYTES, 0
     for message in messages:
-        if (room := room - framing.size(framing.frame(message))) < 0 and fitting:
+        if (room := room - mail_frames.size(mail_frames.frame(message))) < 0 and fitting:
             break
         fitting += 1
     await call.part(Reader).give_back([message.id for message in messages[fitting:]])
@@ -30,8 +30,8 @@ async def inbox(call: Call, found: list[Envelope] | Envelope | None) -> list[str
         texts.append("More mail waits: call `inbox` again.")
     agent = await call.identify()
     for rider in rides_along:
-        room = framing.PARCEL_BYTES - sum(map(framing.size, texts))
-        if (ride := await rider(call.daemon, agent, room)) and framing.size(ride.text) <= room:
+        room = mail_frames.PARCEL_BYTES - sum(map(mail_frames.size, texts))
+        if (ride := await rider(call.daemon, agent, room)) and mail_frames.size(ride.text) <= room:
             texts.append(inert(ride.text))
             call.once_written += [ride.delivered] if ride.delivered else []
     return texts
@@ -62,4 +62,4 @@ async def _hand_over(call: Call, messages: list[Envelope]) -> list[str]:
     agent, ids = await call.identify(), [message.id for message in messages]
     settle = not call.hooked  # with hooks, the end of the turn does that
     call.once_written.append(partial(call.part(Reader).confirm, agent, ids, settle=settle))
-    return [framing.frame_all(agent.name, messages, 0)]
+    return [mail_frames.frame_all(agent.name, messages, 0)]

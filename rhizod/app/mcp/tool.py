@@ -12,7 +12,7 @@ from rhizod.app.mcp.results import plainly
 from rhizod.base import disk
 from rhizod.base.rpc import registry
 from rhizod.base.rpc.errors import Invalid, Refused, did_you_mean
-from rhizod.bus.primitives.paths import Namer, Standpoint
+from rhizod.bus.primitives.lock_paths import Namer, Standpoint
 
 Show = Callable[[Call, Any], Awaitable[list[str]]]
 

@@ -1,6 +1,6 @@
 """A session that announced `blocked` has gone on when its next turn begins."""
 
-from rhizod.bus.mail.blocks import Blocks
+from rhizod.bus.mail.blocked_agents import Blocks
 from rhizod.harness.sessions.session import Session, on_change
 
 

@@ -11,7 +11,7 @@ from rhizod.base.names import Who
 from rhizod.base.rpc.errors import Invalid, Refused, RhizoError
 from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.bus.leases.lease import look
-from rhizod.core.agents import listing, roster
+from rhizod.core.agents import roster, who
 from rhizod.core.agents.attention import (
     LANDED_SHOWN,
     Item,
@@ -25,14 +25,14 @@ from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.roster import Agent, Condition
 from rhizod.core.daemon.projects import Projects
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.sharing.crossing import errand
-from rhizod.core.sharing.fellows import Fellows
 from rhizod.core.sharing.holder import Deputy, Holder
+from rhizod.core.sharing.home_calls import errand
 from rhizod.core.sharing.homes import Homes
+from rhizod.core.sharing.remote_agents import Fellows
 from rhizod.core.store.project import Project
 from rhizod.harness.activity import visibility
 from rhizod.harness.sessions.live import Sessions
-from rhizod.work.tasks.reading import tasks_in
+from rhizod.work.tasks.queries import tasks_in
 
 OFFLINE_SHOWN_FOR = 3600
 LAST_WORDS_SHOWN = 500
@@ -183,7 +183,7 @@ async def _projects(caller: Caller, *, here: bool) -> list[Project]:
 
 async def _members(daemon: Daemon, project: Project) -> list[Member]:
     held = {lease.holder: lease.name for lease in await look(project, kind="task")}
-    recent, _ = await roster.recent(project, listing.OFFLINE_SHOWN)
+    recent, _ = await roster.recent(project, who.OFFLINE_SHOWN)
     entries = [
         entry
         for entry in recent
@@ -192,8 +192,8 @@ async def _members(daemon: Daemon, project: Project) -> list[Member]:
         and (entry.alive or (entry.card.harness and entry.idle_seconds < OFFLINE_SHOWN_FOR))
     ]
     members = []
-    rows = await listing.rows_of(daemon, project, entries)
-    for row in (*rows, *map(listing.row_of, daemon.part(Fellows).living(project))):
+    rows = await who.rows_of(daemon, project, entries)
+    for row in (*rows, *map(who.row_of, daemon.part(Fellows).living(project))):
         session = daemon.part(Sessions).of(Agent(project, row.agent))
         members.append(
             Member(

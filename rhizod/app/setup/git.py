@@ -7,10 +7,10 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from rhizod.app.setup.parts import Part
+from rhizod.app.setup.components import Part
 from rhizod.base import disk
+from rhizod.base.edits.install_site import Site
 from rhizod.base.edits.kinds import Block
-from rhizod.base.edits.site import Site
 from rhizod.base.repository import Repository
 from rhizod.base.rpc.errors import Refused
 from rhizod.core.agents.checkout import ask_git

@@ -11,8 +11,8 @@ import trio
 from pydantic import Field
 
 from rhizod.app.setup import git
-from rhizod.app.setup.parts import Kind, Part
-from rhizod.base.edits import writing
+from rhizod.app.setup.components import Kind, Part
+from rhizod.base.edits import writer
 from rhizod.base.edits.documents import ORIGINAL_MARK
 from rhizod.base.edits.kinds import Block, Edit, Entry, File, Item
 from rhizod.base.edits.plan import Change, plan
@@ -59,7 +59,7 @@ class InstalledEdits(Model):
 class Installer:
     def __init__(self, daemon: Daemon) -> None:
         self._records = daemon.database.table("installed", InstalledEdits)
-        self._backups = writing.Backups(Path(daemon.home.data, "backups"))
+        self._backups = writer.Backups(Path(daemon.home.data, "backups"))
         self._turn = trio.Lock()
 
     @property
@@ -70,7 +70,7 @@ class Installer:
         async with self._turn:
             wanted = _edits(parts)
             dropped = self._only_ours(parts, [], unless=wanted)
-            folders = [each for edit in wanted for each in writing.missing_folders(edit.file)]
+            folders = [each for edit in wanted for each in writer.missing_folders(edit.file)]
             outcomes = await trio.to_thread.run_sync(self._edit, parts, wanted, dropped, dry_run)
             untouched = {each.file for each in outcomes if each.problem} - self._recorded_files
             for part in [] if dry_run else parts:
@@ -129,7 +129,7 @@ class Installer:
             outcomes.append(outcome := _outcome(change, parts))
             try:
                 if change.is_needed and not dry_run:
-                    outcome.backup = writing.write(change, self._backups)
+                    outcome.backup = writer.write(change, self._backups)
             except (OSError, ValueError) as error:
                 outcome.action, outcome.problem = "skip", getattr(error, "strerror", str(error))
         return outcomes

@@ -7,11 +7,11 @@ from typing import Literal
 import trio
 from pydantic import Field
 
-from rhizod.app.setup import git, parts
+from rhizod.app.setup import components, git
+from rhizod.app.setup.components import KINDS, Kind, Part
 from rhizod.app.setup.installer import Installer, Outcome
-from rhizod.app.setup.parts import KINDS, Kind, Part
-from rhizod.base.edits import checking
-from rhizod.base.edits.site import Site
+from rhizod.base.edits import check as checking
+from rhizod.base.edits.install_site import Site
 from rhizod.base.rpc.errors import Invalid, Refused
 from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.core.agents.caller import Caller
@@ -52,9 +52,9 @@ class Choice(Place):
             repository = caller.repository
             site = replace(site, project=repository.worktree if repository else caller.cwd)
         return [
-            *(part for each in harnesses for part in parts.of_harness(each, site, self.parts)),
+            *(part for each in harnesses for part in components.of_harness(each, site, self.parts)),
             *([git.pre_commit(Path(self.git_hooks), site)] if self.git_hooks else []),
-            *([parts.guide(Path(self.guide))] if self.guide else []),
+            *([components.guide(Path(self.guide))] if self.guide else []),
         ]
 
 
@@ -67,7 +67,7 @@ class Report(Model):
 @method("setup.install")
 async def install(caller: Caller, params: Choice) -> Report:
     """Install Rhizo into harnesses: by default, those that the user has."""
-    harnesses = params.chosen(parts.found(params.site(caller)))
+    harnesses = params.chosen(components.found(params.site(caller)))
     wanted = params.parts_of(harnesses, caller)
     if params.local and (bare := {h.name for h in harnesses} - {part.owner for part in wanted}):
         message = f"{named(min(bare)).title} has no settings for a single project."
@@ -120,7 +120,7 @@ class Checked(Model):
 @method("setup.check")
 async def check(caller: Caller, params: Choice) -> list[Checked]:
     """Whether each part that `setup.install` would install is in place and up to date."""
-    wanted = params.parts_of(params.chosen(parts.found(params.site(caller))), caller)
+    wanted = params.parts_of(params.chosen(components.found(params.site(caller))), caller)
     return [
         Checked(owner=part.owner, part=part.kind, **vars(finding))
         for part in wanted

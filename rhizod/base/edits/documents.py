@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from rhizod.base.edits.formats import Key, format_of
+from rhizod.base.edits.install_site import IF_INSTALLED
 from rhizod.base.edits.kinds import Entry, Item
-from rhizod.base.edits.site import IF_INSTALLED
 
 ORIGINAL_MARK = "rhizo_managed"
 """The key by which the original Rhizo knows its hooks. Ours take their place."""

@@ -15,9 +15,9 @@ import trio
 
 from rhizod.base.rpc import framing, registry
 from rhizod.base.rpc.budget import LARGE_REQUEST, Budget
-from rhizod.base.rpc.eager import EagerSocket
+from rhizod.base.rpc.eager_socket import EagerSocket
 from rhizod.base.rpc.errors import Refused, RhizoError
-from rhizod.base.rpc.outlet import Outlet
+from rhizod.base.rpc.output_buffer import Outlet
 
 log = logging.getLogger(__name__)
 

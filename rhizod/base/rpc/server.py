@@ -13,7 +13,7 @@ import trio
 from rhizoctl.common import platforms
 from rhizod.base.rpc.budget import Budget
 from rhizod.base.rpc.connection import Connection
-from rhizod.base.rpc.eager import EagerSocket
+from rhizod.base.rpc.eager_socket import EagerSocket
 from rhizod.base.rpc.errors import RhizoError, Unavailable
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, StringConstraints, TypeAdapter, Vali
 from rhizod.base import names
 from rhizod.base.rpc.errors import did_you_mean
 from rhizod.base.rpc.registry import Params, method
-from rhizod.bus.mail import tracing
+from rhizod.bus.mail import trace
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.roster import Agent
 from rhizod.core.store.project import Project
@@ -129,7 +129,7 @@ async def _add_subjects(project: Project, events: list[Event]) -> None:
     for event in events:
         if str(event["kind"]).startswith("mail.") and {"id", "agent"} <= event.keys():
             if (key := str(event["id"])) not in subjects and len(subjects) < SUBJECTS_SHOWN:
-                letter = await tracing.letter_to(Agent(project, str(event["agent"])), key)
+                letter = await trace.letter_to(Agent(project, str(event["agent"])), key)
                 subjects[key] = letter.subject if letter else None
             if subject := subjects.get(key):
                 event["subject"] = subject

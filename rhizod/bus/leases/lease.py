@@ -19,7 +19,7 @@ from rhizod.core.agents.roster import Agent
 from rhizod.core.sharing.holder import Holder
 from rhizod.core.store.project import LONGEST_LIFETIME, Project
 from rhizod.core.store.scripts import Row
-from rhizod.core.store.slicing import slices
+from rhizod.core.store.slices import slices
 
 Kind = Literal["lock", "file", "job", "task", "step", "floor", "leader"]
 Seconds = Annotated[int, Field(ge=1, le=LONGEST_LIFETIME, description="Seconds that it lasts.")]

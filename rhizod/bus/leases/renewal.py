@@ -15,7 +15,7 @@ from rhizod.base.rpc.errors import RhizoError, may_pass
 from rhizod.base.rpc.registry import Model, Params
 from rhizod.bus.leases import scripts
 from rhizod.bus.leases.lease import Bid, Lease, Seconds, Terms, by_token, held_by, lease_on, look
-from rhizod.bus.mail import sending
+from rhizod.bus.mail import send_methods
 from rhizod.core.agents import roster
 from rhizod.core.agents.owner_watcher import OwnerWatcher
 from rhizod.core.agents.presence import Presence, Reason
@@ -23,8 +23,8 @@ from rhizod.core.agents.process import Process
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.projects import Projects, catches_up, chore
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.sharing.crossing import errand
 from rhizod.core.sharing.holder import Deputy, Holder
+from rhizod.core.sharing.home_calls import errand
 from rhizod.core.sharing.homes import Homes
 from rhizod.core.store.project import Again, Project
 from rhizod.core.store.scripts import Script
@@ -234,7 +234,7 @@ class Renewer:
     async def tell_loss(self, project: Project, tracked: TrackedLease, cause: str) -> None:
         """A guest and its home may both tell of one loss, and the holder hears of it once."""
         if not tracked.command:  # a command hears of it through `lease.watch`
-            await sending.tell(
+            await send_methods.tell(
                 self._daemon,
                 Agent(project, tracked.holder),
                 f"You no longer hold {tracked.label}",

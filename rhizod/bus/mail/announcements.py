@@ -8,13 +8,13 @@ from pydantic import Field
 from rhizod.base.names import HUMAN
 from rhizod.base.rpc.errors import Refused, did_you_mean
 from rhizod.base.rpc.registry import method
-from rhizod.bus.mail import broadcasting
-from rhizod.bus.mail.blocks import Blocks
-from rhizod.bus.mail.broadcasting import Broadcast, BroadcastReceipt
+from rhizod.bus.mail import broadcasts
+from rhizod.bus.mail.blocked_agents import Blocks
+from rhizod.bus.mail.broadcasts import Broadcast, BroadcastReceipt
 from rhizod.core.agents import roster
 from rhizod.core.agents.caller import Acting, Caller
 from rhizod.core.agents.roster import Agent, Entry
-from rhizod.core.sharing.fellows import Fellows
+from rhizod.core.sharing.remote_agents import Fellows
 
 Event = Literal["starting", "pr-opened", "review-request", "review-feedback", "merged", "blocked"]
 
@@ -46,12 +46,12 @@ async def announce(caller: Caller, params: Announce) -> Announced:
     fields = {"subject": subject, "body": f"{subject}: {params.detail}", "type": params.event}
     message = Broadcast.model_validate(fields)
     message.request_id = params.request_id
-    tags = broadcasting.tags_in(sender, params.tags)
+    tags = broadcasts.tags_in(sender, params.tags)
     letter = message.letter(sender, to=f"@{','.join(tags)}" if tags else "*", subject=subject)
     named = await _named(caller, sender, params)
-    live = await broadcasting.live_agents(caller, sender, tags, all_projects=False)
+    live = await broadcasts.live_agents(caller, sender, tags, all_projects=False)
     audience = [Agent(sender.project, name) for name in named | {agent.name for agent in live}]
-    copies = await broadcasting.fan_out(
+    copies = await broadcasts.fan_out(
         caller, sender, audience, letter, params.request_id, waking=named
     )
     if params.event == "blocked" and HUMAN not in named:  # else its mail is the item

@@ -7,11 +7,11 @@ from pydantic import Field
 
 from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.bus.mail import scripts
-from rhizod.bus.mail.reading import seconds_to_wait
-from rhizod.bus.mail.receiving import Timeout
+from rhizod.bus.mail.reader import seconds_to_wait
+from rhizod.bus.mail.receive_methods import Timeout
 from rhizod.core.agents.caller import Caller
 from rhizod.core.store.project import Again
-from rhizod.core.store.slicing import slices
+from rhizod.core.store.slices import slices
 
 
 class Publication(Model):

@@ -5,14 +5,15 @@ from typing import Literal
 
 from rhizod.base import names
 from rhizod.base.rpc.registry import Model, Params, method
-from rhizod.bus.mail import addressing, mailbox, scripts, sending
-from rhizod.bus.mail.letter import SYSTEM
-from rhizod.core.agents import listing, roster
+from rhizod.bus.mail import mailbox, recipients, scripts, send_methods
+from rhizod.bus.mail.message import SYSTEM
+from rhizod.core.agents import roster
+from rhizod.core.agents import who as listing
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.presence import Reason
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.store.slicing import slices
+from rhizod.core.store.slices import slices
 
 _WHAT_HAPPENED = {
     "died": "died",
@@ -34,10 +35,10 @@ async def return_unsettled_mail(
     # Senders are told first: after a crash here both steps run again, and a notice goes once.
     for address, messages in by_sender.items():
         sender = names.Address.parse(address)
-        who = agent.address_from(addressing.taken_literally(agent.project, sender).project)
+        who = agent.address_from(recipients.taken_literally(agent.project, sender).project)
         # A limit may fail many turns, which is no news.
         tries = [(m.id, reason if reason == "limited" else m.row["attempt"]) for m in messages]
-        await sending.tell_address(
+        await send_methods.tell_address(
             daemon,
             agent.project,
             sender,

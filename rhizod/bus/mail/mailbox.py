@@ -12,15 +12,15 @@ from rhizod.base.names import HUMAN
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model
 from rhizod.bus.mail import scripts
-from rhizod.bus.mail.letter import Envelope, Letter
+from rhizod.bus.mail.message import Envelope, Letter
 from rhizod.bus.mail.scripts import Shelf
-from rhizod.core.agents.listing import state_of, with_mail
 from rhizod.core.agents.roster import Agent, Card, Condition
+from rhizod.core.agents.who import state_of, with_mail
 from rhizod.core.daemon.projects import chore
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 from rhizod.core.store.scripts import Row
-from rhizod.core.store.slicing import SLICE
+from rhizod.core.store.slices import SLICE
 
 BATCH_BYTES = 8 * 1024 * 1024
 """A batch of mail ends with the message that takes it past this size."""

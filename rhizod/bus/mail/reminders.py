@@ -13,8 +13,8 @@ from rhizod.base import names
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.bus.mail import scripts
-from rhizod.bus.mail.letter import CLOCK_SKEW
-from rhizod.bus.mail.riders import Ride, rides_along
+from rhizod.bus.mail.attachments import Ride, rides_along
+from rhizod.bus.mail.message import CLOCK_SKEW
 from rhizod.core.agents import roster
 from rhizod.core.agents.caller import Acting, Caller
 from rhizod.core.agents.roster import Agent

@@ -4,7 +4,7 @@ is enough to list them, trace them and reply to them."""
 from typing import NotRequired, TypedDict
 
 from rhizod.bus.mail import mailbox
-from rhizod.bus.mail.letter import Letter
+from rhizod.bus.mail.message import Letter
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.projects import chore
 from rhizod.core.daemon.runtime import Daemon

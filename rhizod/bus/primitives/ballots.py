@@ -12,8 +12,8 @@ from rhizod.bus.leases import transactions
 from rhizod.bus.leases.lease import Seconds
 from rhizod.bus.leases.transactions import Transaction
 from rhizod.core.agents.caller import Acting
-from rhizod.core.sharing.crossing import shared_method
 from rhizod.core.sharing.holder import Holder
+from rhizod.core.sharing.home_calls import shared_method
 
 Option = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 State = Literal["open", "closed"]

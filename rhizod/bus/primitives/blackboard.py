@@ -13,10 +13,10 @@ from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model, Params
 from rhizod.bus.leases import transactions
 from rhizod.bus.leases.transactions import Transaction
-from rhizod.core.sharing.crossing import shared_method
 from rhizod.core.sharing.holder import Holder
+from rhizod.core.sharing.home_calls import shared_method
 from rhizod.core.store.project import LONGEST_LIFETIME, Project
-from rhizod.core.store.slicing import slices
+from rhizod.core.store.slices import slices
 
 Key = Annotated[str, Field(min_length=1, max_length=names.LONGEST)]
 Text = Annotated[str, Field(min_length=1)]

@@ -4,14 +4,14 @@ from pydantic import Field
 
 from rhizod.base.names import Who
 from rhizod.base.rpc.registry import Model, Params
-from rhizod.bus.leases import holding, scripts
-from rhizod.bus.leases.holding import Proving, Queueing
+from rhizod.bus.leases import lease_steps, scripts
 from rhizod.bus.leases.lease import Bid, Lease, Resource, Seconds, Terms, lease_on
+from rhizod.bus.leases.lease_steps import Proving, Queueing
 from rhizod.bus.leases.renewal import Renewer
-from rhizod.bus.mail import sending
+from rhizod.bus.mail import send_methods
 from rhizod.core.agents.roster import Agent
-from rhizod.core.sharing.crossing import shared_method
 from rhizod.core.sharing.holder import Holder, require_home
+from rhizod.core.sharing.home_calls import shared_method
 
 DEFAULT_LEASE = 60
 
@@ -32,7 +32,7 @@ class Request(Room, Queueing):
 async def request(holder: Holder, params: Request) -> Lease:
     """Take the floor, or take up one that was passed to the holder."""
     bid = await params.bid(holder, await params.floor(holder), params.lease)
-    return await holding.acquire(holder, bid, params)
+    return await lease_steps.acquire(holder, bid, params)
 
 
 class Renew(Room, Proving):
@@ -42,7 +42,7 @@ class Renew(Room, Proving):
 @shared_method("floor.renew")
 async def renew(holder: Holder, params: Renew) -> Lease:
     """Keep the floor for `lease` seconds from now, by default as long as before."""
-    return await holding.renew(holder, await params.floor(holder), params, params.lease)
+    return await lease_steps.renew(holder, await params.floor(holder), params, params.lease)
 
 
 class Yield(Room, Proving):
@@ -66,7 +66,7 @@ async def yield_floor(holder: Holder, params: Yield) -> Yielded:
     proof, heir = await params.proof(holder), None
     if params.to:
         named = Agent(project, project.member_named(params.to, "agent"))
-        owner = holding.owner_of(daemon, named)
+        owner = lease_steps.owner_of(daemon, named)
         heir = Bid(named, floor, DEFAULT_LEASE, params.request_id, owner)
     with renewer.ending(project, str(floor)):
         found = await scripts.pass_floor(
@@ -74,19 +74,19 @@ async def yield_floor(holder: Holder, params: Yield) -> Yielded:
             params.request_id,
             bid={"kind": floor.kind, "scope": floor.scope, **proof},
             proof=None if params.force else proof,
-            heir=holding.for_lua(daemon, heir) if heir else None,
+            heir=lease_steps.for_lua(daemon, heir) if heir else None,
             ttl=params.lease and params.lease * 1000,
         )
         former = Lease.of(project, found.get("lease"))
         if not found.get("done"):
-            raise holding.not_held(floor, proof, former)
-        if former and holding.proves(proof, former):
+            raise lease_steps.not_held(floor, proof, former)
+        if former and lease_steps.proves(proof, former):
             renewer.forget(project, former.fencing_token)
     project.ring("lost")
     passed = Lease.of(project, found.get("granted"))
     if heir and passed and found["granted"]["passed"]:
-        holding.accept(daemon, heir, found["granted"])
-        await sending.tell(
+        lease_steps.accept(daemon, heir, found["granted"])
+        await send_methods.tell(
             daemon,
             heir.agent,
             f"{agent.name} passed you {floor.label}",

@@ -7,12 +7,12 @@ from pydantic import Field
 from rhizod.base.names import Who
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model, Params
-from rhizod.bus.leases import holding
-from rhizod.bus.leases.holding import Proving, Queueing
+from rhizod.bus.leases import lease_steps
 from rhizod.bus.leases.lease import Lease, Resource, Seconds, Terms, lease_on
-from rhizod.core.sharing.crossing import shared_method
+from rhizod.bus.leases.lease_steps import Proving, Queueing
 from rhizod.core.sharing.holder import Holder
-from rhizod.core.store.sealing import signature_of
+from rhizod.core.sharing.home_calls import shared_method
+from rhizod.core.store.sealer import signature_of
 
 
 class Role(Params):
@@ -30,7 +30,7 @@ class Acquire(Role, Queueing):
 async def acquire(holder: Holder, params: Acquire) -> Lease:
     """Become the leader or, with `wait`, stand by until the role is free."""
     bid = await params.bid(holder, await params.resource(holder), params.lease)
-    return await holding.acquire(holder, bid, params)
+    return await lease_steps.acquire(holder, bid, params)
 
 
 class Renew(Role, Proving):
@@ -40,7 +40,7 @@ class Renew(Role, Proving):
 @shared_method("leader.renew")
 async def renew(holder: Holder, params: Renew) -> Lease:
     """Lead for `lease` seconds from now, by default as long as before."""
-    return await holding.renew(holder, await params.resource(holder), params, params.lease)
+    return await lease_steps.renew(holder, await params.resource(holder), params, params.lease)
 
 
 class Leadership(Model):
@@ -63,7 +63,7 @@ async def resign(holder: Holder, params: Resign) -> Leadership:
     """Give up a role. It is no error if the role is vacant already."""
     role = await params.resource(holder)
     try:
-        await holding.let_go(holder, role, params)
+        await lease_steps.let_go(holder, role, params)
     except Refused as refusal:
         if refusal.code != "not_held":
             raise

@@ -11,17 +11,17 @@ from pydantic import Field
 from rhizod.base import disk, names
 from rhizod.base.rpc.errors import Invalid, Refused
 from rhizod.base.rpc.registry import Params, method
-from rhizod.bus.leases import holding, runs, scripts
-from rhizod.bus.leases.holding import Proving, Queueing
+from rhizod.bus.leases import cancellations, lease_steps, scripts
 from rhizod.bus.leases.lease import Lease, Resource, Seconds, lease_on, look
+from rhizod.bus.leases.lease_steps import Proving, Queueing
 from rhizod.bus.leases.renewal import Renewer
-from rhizod.bus.primitives import files
-from rhizod.bus.primitives.files import Lock
-from rhizod.bus.primitives.paths import Namer, Pattern
+from rhizod.bus.primitives import file_locks
+from rhizod.bus.primitives.file_locks import Lock
+from rhizod.bus.primitives.lock_paths import Namer, Pattern
 from rhizod.core.agents.caller import Acting, Caller
 from rhizod.core.agents.presence import Presence
-from rhizod.core.sharing.crossing import errand, shared_method
 from rhizod.core.sharing.holder import Holder, require_home
+from rhizod.core.sharing.home_calls import errand, shared_method
 from rhizod.core.sharing.homes import Homes
 from rhizod.core.store.project import Project
 
@@ -39,7 +39,7 @@ class Named(Params):
         if holder.guest:  # its own host has read it, and this one's disk is none of its business
             pattern = Pattern.as_written(path, limit)
             return [(Resource("file", pattern.scope), pattern)]
-        standpoint = files.standpoint(holder.daemon, project, holder.cwd)
+        standpoint = file_locks.standpoint(holder.daemon, project, holder.cwd)
         found = await disk.read(holder.cwd or "/", lambda: Namer(standpoint).readings(path, limit))
         return [(Resource("file", pattern.scope), pattern) for pattern in found]
 
@@ -47,7 +47,7 @@ class Named(Params):
         """The reading that the caller holds, since making or removing a file changes the first."""
         resources = [resource for resource, _ in await self.readings(holder)]
         leases = await look(await holder.project(), *resources) if resources[1:] else []
-        ours = {lease.place for lease in leases if holding.proves(proof, lease)}
+        ours = {lease.place for lease in leases if lease_steps.proves(proof, lease)}
         return next((each for each in resources if each in ours), resources[0])
 
     async def for_home(self, holder: Holder) -> Self:
@@ -91,9 +91,9 @@ async def _acquire(holder: Holder, params: Acquire) -> Lease:
     path = pattern.for_lua() if pattern else None
     bid = await params.bid(holder, resource, params.ttl, reason=params.reason, path=path)
     if not pattern or holder.guest:
-        return await holding.acquire(holder, bid, params)
+        return await lease_steps.acquire(holder, bid, params)
     held_elsewhere = partial(_held_elsewhere, holder, resource, pattern)
-    return await holding.acquire(holder, bid, params, held_elsewhere)
+    return await lease_steps.acquire(holder, bid, params, held_elsewhere)
 
 
 async def _acquire_as_guest(
@@ -117,7 +117,7 @@ async def _acquire_as_guest(
                 raise
             with trio.CancelScope(shield=True):
                 await give_back()
-        pause = holding.OTHER_PROJECT_POLL * random.random()
+        pause = lease_steps.OTHER_PROJECT_POLL * random.random()
         if (left := deadline - trio.current_time() - pause) <= 0:
             raise refusal
         if not has_warned:
@@ -125,14 +125,16 @@ async def _acquire_as_guest(
         has_warned, params.timeout = True, params.timeout and left
         with caller.daemon.part(Presence).waiting(agent):
             await trio.sleep(pause)
-        if params.run_id and (ended := await runs.check(caller, runs.Run(run_id=params.run_id))):
+        if params.run_id and (
+            ended := await cancellations.check(caller, cancellations.Run(run_id=params.run_id))
+        ):
             raise ended.refusal()
 
 
 async def _held_elsewhere(holder: Holder, resource: Resource, pattern: Pattern) -> Refused | None:
-    found = await files.in_other_projects(holder.daemon, await holder.project(), [pattern])
+    found = await file_locks.in_other_projects(holder.daemon, await holder.project(), [pattern])
     lock = found.get(pattern)
-    return holding.held_by_another(resource, lock, lock.address) if lock else None
+    return lease_steps.held_by_another(resource, lock, lock.address) if lock else None
 
 
 class Renew(Named, Proving):
@@ -144,7 +146,7 @@ class Renew(Named, Proving):
 async def renew(holder: Holder, params: Renew) -> Lease:
     """Make a held lock last `ttl` seconds from now, by default as long as before."""
     resource = await params.held(holder, await params.proof(holder))
-    return await holding.renew(holder, resource, params, params.ttl, keep=params.keep)
+    return await lease_steps.renew(holder, resource, params, params.ttl, keep=params.keep)
 
 
 class Release(Named, Proving):
@@ -157,7 +159,7 @@ async def release(holder: Holder, params: Release) -> Lease:
     proof = await params.proof(holder)
     resource = await params.held(holder, proof)
     if not params.force:
-        return (await holding.let_go(holder, resource, params))[0]
+        return (await lease_steps.let_go(holder, resource, params))[0]
     require_home(holder, "free a lock by force")
     project = await holder.project()
     found = await scripts.release(
@@ -165,7 +167,7 @@ async def release(holder: Holder, params: Release) -> Lease:
     )
     if lease := Lease.of(project, found.get("lease")):
         return lease
-    raise holding.not_held(resource, proof, None)
+    raise lease_steps.not_held(resource, proof, None)
 
 
 class Check(Named):
@@ -182,7 +184,7 @@ async def check(holder: Holder, params: Check) -> Lease:
     resource = await params.held(holder, proof)
     lease = await lease_on(await holder.project(), resource)
     if not lease or lease.fencing_token != params.token:
-        raise holding.not_held(resource, proof, lease)
+        raise lease_steps.not_held(resource, proof, lease)
     return lease
 
 
@@ -202,5 +204,7 @@ async def conflicts(caller: Caller, params: Conflicts) -> list[Lock]:
     agent = await caller.identify(params.agent)
     if stale := caller.daemon.part(Homes).why_stale(agent.project):
         await caller.warn(stale)
-    standpoint = files.standpoint(caller.daemon, agent.project, caller.cwd)
-    return await files.in_the_way(caller.daemon, agent, await files.named(standpoint, params.paths))
+    standpoint = file_locks.standpoint(caller.daemon, agent.project, caller.cwd)
+    return await file_locks.in_the_way(
+        caller.daemon, agent, await file_locks.named(standpoint, params.paths)
+    )

@@ -12,13 +12,13 @@ from rhizod.base import names
 from rhizod.base.names import Who
 from rhizod.base.rpc.errors import Refused, did_you_mean
 from rhizod.base.rpc.registry import Model, Params
-from rhizod.bus.leases import holding, runs, transactions
-from rhizod.bus.leases.holding import Bidding, Proving
+from rhizod.bus.leases import cancellations, lease_steps, transactions
 from rhizod.bus.leases.lease import Lease, Resource, Seconds, look
+from rhizod.bus.leases.lease_steps import Bidding, Proving
 from rhizod.bus.leases.transactions import Transaction, Warn
-from rhizod.bus.primitives import graph
-from rhizod.core.sharing.crossing import shared_method
+from rhizod.bus.primitives import workflow_graph
 from rhizod.core.sharing.holder import Holder
+from rhizod.core.sharing.home_calls import shared_method
 from rhizod.core.store.project import Project
 
 PREFIX = "flow:"
@@ -29,7 +29,7 @@ StepState = Literal["pending", "ready", "claimed", "completed", "failed"]
 
 
 class Plan(Model):
-    steps: graph.Graph
+    steps: workflow_graph.Graph
     created_at: int
     ttl: int
     ended: dict[str, Literal["completed", "failed"]] = {}
@@ -137,7 +137,7 @@ async def define(holder: Holder, params: Define) -> Next:
     """Define a workflow. It lasts for `ttl` seconds after its last change or claim."""
     project = await holder.project()
     steps = await trio.to_thread.run_sync(
-        graph.parse, params.steps, params.deps, lambda step: _step_name(project, step)
+        workflow_graph.parse, params.steps, params.deps, lambda step: _step_name(project, step)
     )
 
     async def decide(transaction: Transaction) -> Next:
@@ -184,7 +184,7 @@ async def next_steps(holder: Holder, params: Ask) -> Next:
         return result
 
     scope, request = Resource("step", found.name.removeprefix(PREFIX)), params.request_id
-    await runs.require_live(project, params.run_id)
+    await cancellations.require_live(project, params.run_id)
     bid = await params.bid(holder, scope, params.lease)
     return await transactions.change(holder.daemon, project, found.name, request, Next, decide, bid)
 
@@ -202,7 +202,7 @@ async def renew(holder: Holder, params: Renew) -> Lease:
     """Make the claim on a step last `lease` seconds from now, by default as long as before."""
     project = await holder.project()
     flow_id, step = project.normalise(params.id, "workflow"), _step_name(project, params.step)
-    return await holding.renew(holder, Resource("step", flow_id, step), params, params.lease)
+    return await lease_steps.renew(holder, Resource("step", flow_id, step), params, params.lease)
 
 
 class Ended(Model):
@@ -243,10 +243,10 @@ async def _end(holder: Holder, params: Step, output: str, error: str | None) -> 
         _require_endable(flow, step, needs_ready=not error)
         resource = Resource("step", flow.id, step)
         lease = (await transaction.leases(resource)).get(resource)
-        if lease and holding.proves(proof, lease):
+        if lease and lease_steps.proves(proof, lease):
             transaction.release(lease)
         elif lease or params.token:
-            raise holding.not_held(resource, proof, lease)
+            raise lease_steps.not_held(resource, proof, lease)
         flow.plan.ended[step] = "failed" if error else "completed"
         transaction.put(flow.plan, "plan")
         report = Report(step=step, output=output, error=error, completed_at=int(time.time()))

@@ -9,10 +9,10 @@ from rhizod.base import names
 from rhizod.base.rpc.errors import Refused, did_you_mean
 from rhizod.base.rpc.registry import Model, Params
 from rhizod.bus.leases.lease import Lease, look
-from rhizod.bus.mail.letter import Envelope
+from rhizod.bus.mail.message import Envelope
 from rhizod.bus.queues import jobs, scripts
-from rhizod.core.sharing.crossing import shared_method
 from rhizod.core.sharing.holder import Holder, require_home
+from rhizod.core.sharing.home_calls import shared_method
 from rhizod.core.store.project import Project
 
 SIFTED_AT_ONCE = 500

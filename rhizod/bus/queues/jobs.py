@@ -6,14 +6,14 @@ from typing import Any
 from rhizod.base import names
 from rhizod.base.rpc.registry import Params
 from rhizod.bus.leases.lease import Resource, Terms, held_by
-from rhizod.bus.mail import mailbox, quarantine, sending, tracing
-from rhizod.bus.mail.letter import Envelope, Letter
+from rhizod.bus.mail import mailbox, quarantine, send_methods, trace
+from rhizod.bus.mail.message import Envelope, Letter
 from rhizod.bus.queues import scripts
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.projects import chore
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.sharing.crossing import errand
 from rhizod.core.sharing.holder import Deputy, Holder
+from rhizod.core.sharing.home_calls import errand
 from rhizod.core.store.project import Again, Project
 
 DEAD = "dlq:"
@@ -64,7 +64,7 @@ async def peek(
     ]
 
 
-@tracing.finds_letters.provide
+@trace.finds_letters.provide
 async def claimed_task(daemon: Daemon, agent: Agent, task_id: str) -> Letter | None:
     """So that `reply --reply-to` answers a claimed task as it does a message."""
     for lease in await held_by(agent):
@@ -109,7 +109,7 @@ async def _tell(daemon: Daemon, project: Project, number: str, news: dict[str, A
     if news.get("why") == "expired":
         subject = f"Tasks in queue '{queue}' expired undone"
         body = f"The first was '{letter.id}'. Enqueue them again, or raise message_ttl."
-        return await sending.tell(
+        return await send_methods.tell(
             daemon, submitter, subject, body, about=f"{subject} {date.today()}"
         )
     terms = Terms.of(project, {"kind": "job", "scope": queue, "terms": news.get("terms")})
@@ -120,4 +120,4 @@ async def _tell(daemon: Daemon, project: Project, number: str, news: dict[str, A
     else:
         subject, step = f"Your {task} is queued again", "Another worker can take it."
     body = f"On attempt {attempt}, {cause}. {step}"
-    return await sending.tell(daemon, submitter, subject, body, about=f"{subject} {number}")
+    return await send_methods.tell(daemon, submitter, subject, body, about=f"{subject} {number}")

@@ -8,13 +8,13 @@ from pydantic import Field
 from rhizod.base.names import Id
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model, Params
-from rhizod.bus.leases import holding, transactions
+from rhizod.bus.leases import lease_steps, transactions
 from rhizod.bus.leases.lease import Resource
 from rhizod.bus.leases.transactions import Transaction
-from rhizod.bus.queues import job_tracing, jobs
-from rhizod.bus.queues.queues import Held
-from rhizod.core.sharing.crossing import shared_method
+from rhizod.bus.queues import job_trace, jobs
+from rhizod.bus.queues.methods import Held
 from rhizod.core.sharing.holder import Holder
+from rhizod.core.sharing.home_calls import shared_method
 from rhizod.core.store.project import Again
 
 KEPT_FOR = 3600
@@ -48,8 +48,8 @@ async def report(holder: Holder, params: Report) -> Reported:
 
     async def decide(transaction: Transaction) -> Reported:
         lease = (await transaction.leases(resource)).get(resource)
-        if not lease or not holding.proves(proof, lease):
-            raise holding.not_held(resource, proof, lease)
+        if not lease or not lease_steps.proves(proof, lease):
+            raise lease_steps.not_held(resource, proof, lease)
         transaction.put(output, "output")
         transaction.expire_in(KEPT_FOR)
         return Reported(id=params.id)
@@ -79,7 +79,7 @@ async def wait(holder: Holder, params: Wait) -> Ended:
 
     async def attempt() -> Ended | Again:
         nonlocal failures
-        job = await job_tracing.job_in(project, queue, params.id)
+        job = await job_trace.job_in(project, queue, params.id)
         if not job or job.get("ended", "acked") != "acked":
             message = f"The {resource.label} is gone: it expired, was purged or was never added."
             raise Refused("task_gone", message, "Enqueue it again.")

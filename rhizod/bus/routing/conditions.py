@@ -8,8 +8,8 @@ from typing import Any, cast
 
 from rhizod.base.rpc.errors import did_you_mean
 from rhizod.bus.routing.answers import EVEN, Answer
-from rhizod.bus.routing.document import Place
 from rhizod.bus.routing.questions import Choice, Noul, Question
+from rhizod.bus.routing.yaml_tree import Place
 
 OPERATORS = {"gte": operator.ge, "gt": operator.gt, "lte": operator.le, "lt": operator.lt}
 ANYTHING = "*"

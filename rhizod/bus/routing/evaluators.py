@@ -6,7 +6,7 @@ from typing import Protocol
 
 from rhizod.bus.routing.answers import Answer
 from rhizod.bus.routing.endpoint import configured_url, endpoint_for
-from rhizod.bus.routing.local import LocalModel
+from rhizod.bus.routing.local_model import LocalModel
 from rhizod.bus.routing.questions import Question
 from rhizod.bus.routing.routes import Routes
 from rhizod.bus.routing.service import Service

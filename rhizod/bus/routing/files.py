@@ -10,10 +10,10 @@ from pydantic import ValidationError
 
 from rhizoctl.common.text import one_line
 from rhizod.base.rpc.errors import Refused
-from rhizod.bus.routing import document
-from rhizod.bus.routing.document import Node, Place, Unreadable
+from rhizod.bus.routing import yaml_tree
 from rhizod.bus.routing.layers import BUILT_IN, Source
 from rhizod.bus.routing.schema import RoutesFile, mistakes_in
+from rhizod.bus.routing.yaml_tree import Node, Place, Unreadable
 
 MOST_SHOWN = 20
 
@@ -70,7 +70,7 @@ class File:
 @lru_cache(maxsize=32)
 def read(source: Source) -> File:
     try:
-        tree = document.parse(source.data)
+        tree = yaml_tree.parse(source.data)
         return File(source, tree, RoutesFile.model_validate(tree.plain() or {}))
     except Unreadable as error:
         raise BadRoutes([Problem(source.path, error.line, str(error))]) from None

@@ -7,7 +7,7 @@ from pathlib import Path
 from rhizoctl.common.home import Home
 from rhizod.base.repository import Repository
 from rhizod.base.rpc.errors import Refused
-from rhizod.bus.routing.document import LARGEST
+from rhizod.bus.routing.yaml_tree import LARGEST
 from rhizod.core.config.settings import Settings
 
 BUILT_IN = Path(__file__).with_name("builtin.yaml")

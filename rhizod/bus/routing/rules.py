@@ -8,10 +8,10 @@ from rhizod.base.rpc.registry import Model
 from rhizod.bus.routing import templates
 from rhizod.bus.routing.answers import Answer
 from rhizod.bus.routing.conditions import Group
-from rhizod.bus.routing.document import Place
 from rhizod.bus.routing.files import File, Problem
 from rhizod.bus.routing.questions import Question
 from rhizod.bus.routing.schema import Target
+from rhizod.bus.routing.yaml_tree import Place
 
 
 class Destination(Model):

@@ -6,8 +6,8 @@ from pydantic import Field, StringConstraints, ValidationError
 
 from rhizod.base.rpc.errors import did_you_mean
 from rhizod.bus.routing.chunks import Aggregates, Limits
-from rhizod.bus.routing.document import Place
 from rhizod.bus.routing.questions import Choice, Entry, Section, Text
+from rhizod.bus.routing.yaml_tree import Place
 from rhizod.core.store.project import LONGEST_LIFETIME
 
 

@@ -16,14 +16,14 @@ from rhizod.base.repository import Repository
 from rhizod.base.rpc.connection import Connection
 from rhizod.base.rpc.errors import Invalid, Refused, RhizoError
 from rhizod.base.rpc.registry import Params
-from rhizod.core.agents import naming, roster
+from rhizod.core.agents import free_names, roster
 from rhizod.core.agents.bindings import Binding, Bindings
 from rhizod.core.agents.checkout import Checkout, Workplace
+from rhizod.core.agents.folder_context import Surroundings
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.process import Process
 from rhizod.core.agents.repositories import Repositories
 from rhizod.core.agents.roster import Agent, Card
-from rhizod.core.agents.surroundings import Surroundings
 from rhizod.core.config.cascade import LOCAL, WORKSPACE, Cascade, Config
 from rhizod.core.config.settings import Settings
 from rhizod.core.daemon.projects import Projects
@@ -381,9 +381,9 @@ class Caller:
         async with self.daemon.part(Presence).lock(session):
             if session not in bindings.sessions:
                 if proposal := self.settings.agent_name:
-                    name = await naming.proposed(project, project.normalise(proposal, "agent"))
+                    name = await free_names.proposed(project, project.normalise(proposal, "agent"))
                 else:
-                    name = await naming.codename(project, self.harness or "agent")
+                    name = await free_names.codename(project, self.harness or "agent")
                 bindings.bind_session(session, name, project.name)
             return bindings.sessions[session].name
 

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from rhizod.base.names import HUMAN, Word
 from rhizod.base.rpc.registry import Model, Params, method
-from rhizod.core.agents import naming, person, roster
+from rhizod.core.agents import free_names, person, roster
 from rhizod.core.agents.bindings import Bindings
 from rhizod.core.agents.caller import Acting, Caller
 from rhizod.core.agents.presence import Presence
@@ -41,7 +41,7 @@ async def open_agent(caller: Caller, params: Open) -> Opened:
     tags = [project.normalise(tag, "tag") for tag in params.tags]
     name = caller.chosen_name(params.agent)
     if not name and not caller.session:
-        name = await naming.codename(project, project.name)
+        name = await free_names.codename(project, project.name)
     agent, binding = await caller.identify(name), caller.binding
     if agent.name == HUMAN:
         person.require_may_be_human(caller)
@@ -184,5 +184,5 @@ async def reserve_name(caller: Caller, params: Reserve) -> Reserved:
     """Hold an unused name for `ttl` seconds, or until it is opened."""
     project = await caller.project()
     prefix = project.normalise(params.prefix or project.name, "prefix")
-    name = await naming.codename(project, prefix, params.ttl)
+    name = await free_names.codename(project, prefix, params.ttl)
     return Reserved(name=name, prefix=prefix, codename=name[len(prefix) + 1 :], ttl=params.ttl)

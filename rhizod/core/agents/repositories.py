@@ -7,7 +7,7 @@ from rhizod.base import disk, names
 from rhizod.base.repository import Repository
 from rhizod.base.rpc.registry import Model
 from rhizod.core.agents.checkout import Checkout, ask_git
-from rhizod.core.agents.claims import Claim, Claims, project_for
+from rhizod.core.agents.project_names import Claim, Claims, project_for
 from rhizod.core.config.settings import DAY, Settings, redact_url
 from rhizod.core.daemon.projects import FORGET_AFTER, Projects
 from rhizod.core.daemon.runtime import Daemon

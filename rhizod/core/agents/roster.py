@@ -9,7 +9,7 @@ from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model
 from rhizod.core.store.project import Project
 from rhizod.core.store.scripts import Row, script
-from rhizod.core.store.slicing import slices
+from rhizod.core.store.slices import slices
 
 _NEWSWORTHY = ("state", "tags", "activity", "branch", "until")
 LONGEST_WORD = 300

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator
 
 from rhizoctl.common import durations
 from rhizod.base.rpc.registry import Model
-from rhizod.core.config.marks import DAEMON, setting
+from rhizod.core.config.declarations import DAEMON, setting
 
 
 def seconds_in(span: str) -> int:

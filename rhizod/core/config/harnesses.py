@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from rhizod.base.rpc.registry import Model
-from rhizod.core.config.marks import DAEMON, HARMLESS, SECONDS, setting
+from rhizod.core.config.declarations import DAEMON, HARMLESS, SECONDS, setting
 
 
 class HarnessKeys(Model):

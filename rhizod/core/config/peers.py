@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 from rhizod.base.rpc.registry import Model
-from rhizod.core.config.marks import DAEMON, SECONDS, setting
+from rhizod.core.config.declarations import DAEMON, SECONDS, setting
 
 Mode = Literal["off", "lan", "tailscale"]
 

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator
 
 from rhizod.base.rpc.registry import Model
-from rhizod.core.config.marks import HARMLESS, SECONDS, SECRET, setting
+from rhizod.core.config.declarations import HARMLESS, SECONDS, SECRET, setting
 
 
 def check_service_url(url: str) -> str:

@@ -10,12 +10,12 @@ from pydantic import ConfigDict, Field, field_validator
 
 from rhizod.base import names
 from rhizod.core.config.activity import ActivityKeys
+from rhizod.core.config.declarations import DAEMON as DAEMON
+from rhizod.core.config.declarations import HARMLESS as HARMLESS
+from rhizod.core.config.declarations import SECONDS, setting
+from rhizod.core.config.declarations import SECRET as SECRET
+from rhizod.core.config.declarations import TEAM as TEAM
 from rhizod.core.config.harnesses import HarnessKeys
-from rhizod.core.config.marks import DAEMON as DAEMON
-from rhizod.core.config.marks import HARMLESS as HARMLESS
-from rhizod.core.config.marks import SECONDS, setting
-from rhizod.core.config.marks import SECRET as SECRET
-from rhizod.core.config.marks import TEAM as TEAM
 from rhizod.core.config.peers import PeerKeys
 from rhizod.core.config.routing import RoutingKeys
 from rhizod.core.config.team import TeamKeys

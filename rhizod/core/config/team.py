@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringC
 
 from rhizod.base import names
 from rhizod.base.rpc.registry import Model
-from rhizod.core.config.marks import SECONDS, TEAM, setting
+from rhizod.core.config.declarations import SECONDS, TEAM, setting
 
 _NOT_IN_A_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|$)|^[-./]|[./]$")
 

@@ -15,9 +15,9 @@ from rhizod.base.rpc.errors import RhizoError
 from rhizod.base.rpc.registry import Model
 from rhizod.core.config.settings import DAY, KEYS, SECRET, Settings, redact_url
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.store.private import PrivateServer
+from rhizod.core.store.private_server import PrivateServer
 from rhizod.core.store.project import Again, Membership, Project
-from rhizod.core.store.sealing import Sealer, bus_secret, secret_path
+from rhizod.core.store.sealer import Sealer, bus_secret, secret_path
 from rhizod.core.store.server import Server
 
 log = logging.getLogger(__name__)

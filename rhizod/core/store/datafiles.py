@@ -7,7 +7,7 @@ from pathlib import Path
 import trio
 
 from rhizod.base import children
-from rhizod.core.store import programs
+from rhizod.core.store import server_programs
 
 CHECK_TIMEOUT = 300
 _PARTS = "appendonlydir"
@@ -16,7 +16,7 @@ _COPIES = "damaged"
 
 def oldest_reader(folder: Path) -> tuple[int, int]:
     """Redis 6.2 does not know files in parts, and would start with no data."""
-    return (7, 0) if (folder / _PARTS).exists() else programs.OLDEST
+    return (7, 0) if (folder / _PARTS).exists() else server_programs.OLDEST
 
 
 def has_snapshot(folder: Path) -> bool:
@@ -54,6 +54,6 @@ async def cut_damaged_end(folder: Path, server: Path) -> str | None:
 
 async def _check(*command: str | Path) -> bool:
     ran = await children.run(
-        command, env=programs.environment(), timeout=CHECK_TIMEOUT, stdin=b"y\n", tail=1
+        command, env=server_programs.environment(), timeout=CHECK_TIMEOUT, stdin=b"y\n", tail=1
     )
     return ran.ok

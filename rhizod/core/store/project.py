@@ -16,7 +16,7 @@ from rhizod.base import names
 from rhizod.base.rpc.errors import Refused, RhizoError, may_pass
 from rhizod.core.config.settings import DAY, Settings
 from rhizod.core.store.scripts import Script
-from rhizod.core.store.sealing import Forged, Sealer
+from rhizod.core.store.sealer import Forged, Sealer
 from rhizod.core.store.server import Server
 
 T = TypeVar("T")

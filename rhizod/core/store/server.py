@@ -20,10 +20,10 @@ from pydantic_core import from_json
 
 from rhizod.base.rpc.errors import Refused, RhizoError, Unavailable
 from rhizod.core.config.settings import redact_url
-from rhizod.core.store.direct import DirectLink
+from rhizod.core.store.direct_link import DirectLink
 from rhizod.core.store.doorbell import Doorbell
-from rhizod.core.store.private import PrivateServer
-from rhizod.core.store.scheduling import Call, Scheduler
+from rhizod.core.store.private_server import PrivateServer
+from rhizod.core.store.scheduler import Call, Scheduler
 from rhizod.core.store.scripts import Script
 from rhizod.core.store.transport import STORE_TIMEOUT, ErrorReply, Outage, Silence, Transport
 
@@ -171,7 +171,7 @@ class Server:
     async def _linked(self) -> Transport:
         if not self._transport:
             remote = await trio.to_thread.run_sync(
-                importlib.import_module, "rhizod.core.store._remote"
+                importlib.import_module, "rhizod.core.store._remote_link"
             )
             self._transport = self._transport or remote.RemoteLink(
                 self._address, cluster=self._cluster

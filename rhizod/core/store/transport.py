@@ -1,4 +1,4 @@
-"""What carries commands to a server. direct.py and _remote.py are the two kinds."""
+"""What carries commands to a server. `DirectLink` and `RemoteLink` are the two kinds."""
 
 from collections.abc import Callable
 from typing import Any, Protocol

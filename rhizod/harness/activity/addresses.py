@@ -2,19 +2,19 @@
 
 from rhizod.base.names import Address
 from rhizod.base.rpc.errors import Refused
-from rhizod.bus.mail import addressing
+from rhizod.bus.mail import recipients
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.harness.activity import directory
+from rhizod.harness.activity import session_lookup
 from rhizod.harness.activity.visibility import Privacy
 
 
-@addressing.stands_for.provide
+@recipients.stands_for.provide
 async def session_id(daemon: Daemon, address: Address) -> Agent | None:
-    known = await directory.by_id(daemon, address.name)
+    known = await session_lookup.by_id(daemon, address.name)
     if not known or address.project not in (None, known.project):
         return None
-    if agent := directory.live(daemon).get(known.key):
+    if agent := session_lookup.live(daemon).get(known.key):
         return agent
     by_name = f"Mail to its name, {known.project}/{known.name}, waits for its return. "
     raise Refused(

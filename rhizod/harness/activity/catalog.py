@@ -16,7 +16,7 @@ from typing import NamedTuple
 import trio
 
 from rhizod.base import names
-from rhizod.base.edits.site import Site
+from rhizod.base.edits.install_site import Site
 from rhizod.base.repository import Repository
 from rhizod.base.rpc.registry import Model
 from rhizod.core.daemon.runtime import Daemon

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
 
-from rhizoctl.common.activity import describe
+from rhizoctl.common.activity_text import describe
 from rhizoctl.common.text import inert
 from rhizod.harness.activity.items import Item, cut, left_out
-from rhizod.harness.sessions.delivery.framing import size
+from rhizod.harness.sessions.delivery.mail_frames import size
 
 SMALLEST_PART = 400
 LONGEST_TEXT = 2000

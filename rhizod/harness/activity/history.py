@@ -17,10 +17,10 @@ from rhizod.core.agents.caller import Caller
 from rhizod.core.config.activity import seconds_in
 from rhizod.harness.activity import remote, transcript
 from rhizod.harness.activity.catalog import Catalog, Entry, formats, is_id
-from rhizod.harness.activity.directory import Known
 from rhizod.harness.activity.fulltext import FullText, Lookup, fold
 from rhizod.harness.activity.items import Item
-from rhizod.harness.activity.listing import Label, Rows, SessionRow
+from rhizod.harness.activity.session_list import Label, Rows, SessionRow
+from rhizod.harness.activity.session_lookup import Known
 from rhizod.harness.activity.transcript import Transcript
 from rhizod.harness.activity.visibility import Viewer, locate
 

@@ -10,17 +10,17 @@ from rhizod.base.names import Address
 from rhizod.base.rpc.errors import RhizoError
 from rhizod.base.rpc.registry import Model
 from rhizod.bus.mail import mailbox
-from rhizod.bus.mail.letter import SYSTEM, Letter, derive_id
-from rhizod.bus.mail.riders import Ride, rides_along
+from rhizod.bus.mail.attachments import Ride, rides_along
+from rhizod.bus.mail.message import SYSTEM, Letter, derive_id
 from rhizod.core.agents.presence import Presence, Reason
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.projects import Projects, chore
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
-from rhizod.harness.activity import digest, directory
-from rhizod.harness.activity.collection import Collectors, Echoes, open_feed
+from rhizod.harness.activity import digest, session_lookup
+from rhizod.harness.activity.collectors import Collectors, Echoes, open_feed
+from rhizod.harness.activity.feed_reader import next_from
 from rhizod.harness.activity.feeds import Feed, Feeds, Position
-from rhizod.harness.activity.following import next_from
 from rhizod.harness.activity.items import Item, gap
 from rhizod.harness.activity.visibility import hides, on_withdrawal
 from rhizod.harness.sessions.events import Event
@@ -214,7 +214,7 @@ def wake_after_turn(session: Session, event: Event) -> None:
 @on_withdrawal
 def close_feeds(daemon: Daemon, key: str) -> None:
     subscriptions = daemon.part(Subscriptions)
-    known, served = directory.bound(daemon, key), daemon.part(Projects).served.values()
+    known, served = session_lookup.bound(daemon, key), daemon.part(Projects).served.values()
     agents = [
         Agent(p, known.name) for p in served if known and known.name and p.name == known.project
     ]

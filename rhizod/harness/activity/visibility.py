@@ -17,9 +17,9 @@ from rhizod.core.agents.roster import Agent, Entry
 from rhizod.core.config.settings import Settings
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
-from rhizod.harness.activity import directory
+from rhizod.harness.activity import session_lookup
 from rhizod.harness.activity.catalog import Warn
-from rhizod.harness.activity.directory import Known
+from rhizod.harness.activity.session_lookup import Known
 from rhizod.harness.sessions.events import Event
 from rhizod.harness.sessions.session import Session, observes
 
@@ -58,7 +58,7 @@ def inherit_privacy(session: Session, event: Event) -> None:
     """Somebody who made a window private does not expect `/clear` to undo that."""
     privacy = session.daemon.part(Privacy)
     has_left = event.kind == "session_end" and session.key in privacy.sessions
-    if has_left and (key := directory.successor(session.daemon, session.key)):
+    if has_left and (key := session_lookup.successor(session.daemon, session.key)):
         privacy.withdraw(key)
 
 
@@ -68,7 +68,9 @@ def hides(daemon: Daemon, agent: Agent) -> bool:
         return False
     if resident := daemon.part(Presence).resident(agent):
         return resident.session in private
-    former = (k for k in directory.by_name(daemon, agent.name) if k.project == agent.project.name)
+    former = (
+        k for k in session_lookup.by_name(daemon, agent.name) if k.project == agent.project.name
+    )
     return next((known.key in private for known in former), False)
 
 
@@ -76,7 +78,7 @@ async def hidden_among(daemon: Daemon, project: Project, names: Iterable[str]) -
     """The names that are a private session's, or were before it was renamed."""
     hidden = set()
     for name in set(names) if daemon.part(Privacy).sessions else ():
-        entry = await directory.after_renames(agent := Agent(project, name))
+        entry = await session_lookup.after_renames(agent := Agent(project, name))
         if hides(daemon, entry.agent if entry else agent):
             hidden.add(name)
     return hidden
@@ -114,7 +116,11 @@ class Viewer:
         return self.may_enter(known.project) and known.key not in self.daemon.part(Privacy).sessions
 
     def unknown(self, address: Address) -> Refused:
-        names = [] if self.is_peer else [each.name for each in directory.live(self.daemon).values()]
+        names = (
+            []
+            if self.is_peer
+            else [each.name for each in session_lookup.live(self.daemon).values()]
+        )
         hint = f"{did_you_mean(address.name, names)}`rhizoctl sessions` lists them."
         return Refused("unknown_session", f"No session is known as '{address}'.", hint)
 
@@ -128,8 +134,8 @@ class Viewer:
 
 async def locate(viewer: Viewer, address: Address, home: str) -> Known:
     """The session that an id or a name means. A bare name means the project `home` first."""
-    found = directory.by_name(viewer.daemon, address.name)
-    if not found and (known := await directory.by_id(viewer.daemon, address.name)):
+    found = session_lookup.by_name(viewer.daemon, address.name)
+    if not found and (known := await session_lookup.by_id(viewer.daemon, address.name)):
         found = [known]
     found = [
         k for k in found if address.project in (None, k.project) and viewer.may_enter(k.project)

@@ -6,12 +6,12 @@ adds a question, and `allow` may skip one that the user wants.
 
 from pathlib import Path
 
+from rhizod.base.edits.install_site import Site
 from rhizod.base.edits.kinds import Edit, Entry
-from rhizod.base.edits.site import Site
 from rhizod.harness.sessions.events import Answer, Event, Kind, Output
 from rhizod.harness.sessions.interface import Harness, adapter
+from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
 from rhizod.harness.sessions.payload import Payload
-from rhizod.harness.sessions.starting import Launch, Start, Starter, flags
 
 EDITORS = ("write_to_file", "replace_file_content", "multi_replace_file_content")
 

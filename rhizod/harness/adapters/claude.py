@@ -9,11 +9,12 @@ from typing import Any, Literal
 from rhizoctl.common.home import Home
 from rhizoctl.common.session_files import bell_of
 from rhizod.base import children
+from rhizod.base.edits.install_site import Site
 from rhizod.base.edits.kinds import Edit, Entry, Item
-from rhizod.base.edits.site import Site
 from rhizod.core.config.settings import DAY
 from rhizod.harness.sessions.events import Answer, Event, Kind, Output
 from rhizod.harness.sessions.interface import Harness, SessionView, adapter
+from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
 from rhizod.harness.sessions.obstacles import (
     SHOWN_WITHIN,
     Cause,
@@ -25,7 +26,6 @@ from rhizod.harness.sessions.obstacles import (
     is_persons,
 )
 from rhizod.harness.sessions.payload import Payload
-from rhizod.harness.sessions.starting import Launch, Start, Starter, flags
 from rhizod.harness.sessions.transcripts import (
     TURN_ENDED,
     TURN_INTERRUPTED,

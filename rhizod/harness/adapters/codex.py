@@ -15,17 +15,17 @@ import trio
 from pydantic import ValidationError
 
 from rhizod.base import children, disk
+from rhizod.base.edits.install_site import Site
 from rhizod.base.edits.kinds import Edit, Entry, Item
-from rhizod.base.edits.site import Site
 from rhizod.core.agents.process import Process
 from rhizod.harness.adapters import codex_signals
 from rhizod.harness.adapters.codex_program import Program, connect
 from rhizod.harness.adapters.codex_transcripts import Transcripts
 from rhizod.harness.sessions.events import Answer, Event, Kind, Output
 from rhizod.harness.sessions.interface import Harness, ParcelView, SessionView, adapter
+from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
 from rhizod.harness.sessions.obstacles import Decision, Dialog, is_persons
 from rhizod.harness.sessions.payload import Payload
-from rhizod.harness.sessions.starting import Launch, Start, Starter, flags
 from rhizod.harness.sessions.state import FIRST_RETRY, LAST_RETRY, Unwakeable
 
 if TYPE_CHECKING:

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from rhizod.base.edits.install_site import Site
 from rhizod.base.edits.kinds import Edit, Entry, Item
-from rhizod.base.edits.site import Site
 from rhizod.harness.sessions.events import Answer, Event, Kind, Output
 from rhizod.harness.sessions.interface import Harness, adapter
+from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
 from rhizod.harness.sessions.obstacles import Failure, is_persons
 from rhizod.harness.sessions.payload import Payload
-from rhizod.harness.sessions.starting import Launch, Start, Starter, flags
 
 KINDS: dict[str, Kind] = {
     "sessionStart": "session_start",

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from rhizod.base.edits.install_site import Site
 from rhizod.base.edits.kinds import Edit, Entry, Item
-from rhizod.base.edits.site import Site
 from rhizod.harness.sessions.events import Answer, Event, Kind, Output
 from rhizod.harness.sessions.interface import Harness, adapter
 from rhizod.harness.sessions.payload import Payload

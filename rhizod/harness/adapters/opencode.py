@@ -9,15 +9,15 @@ from typing import Any
 import trio
 
 from rhizod.base import children
+from rhizod.base.edits.install_site import Site
 from rhizod.base.edits.kinds import Edit, Entry, File, Item
-from rhizod.base.edits.site import Site
 from rhizod.harness import plugins
 from rhizod.harness.adapters.opencode_transcripts import Transcripts
 from rhizod.harness.plugins.relayed import Relayed
 from rhizod.harness.sessions.events import Event
 from rhizod.harness.sessions.interface import SessionView, adapter
+from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
 from rhizod.harness.sessions.payload import Payload
-from rhizod.harness.sessions.starting import Launch, Start, Starter, flags
 
 CONFIG = "OPENCODE_CONFIG_CONTENT"
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from rhizod.base.edits.site import Site
+from rhizod.base.edits.install_site import Site
 from rhizod.harness.sessions.obstacles import LATEST_TIME
 from rhizod.harness.sessions.payload import Payload
 from rhizod.harness.sessions.transcripts import (

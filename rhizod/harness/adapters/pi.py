@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from rhizod.base import disk
+from rhizod.base.edits.install_site import Site
 from rhizod.base.edits.kinds import Edit, Entry
-from rhizod.base.edits.site import Site
 from rhizod.harness import plugins
 from rhizod.harness.plugins.relayed import Relayed
 from rhizod.harness.sessions.interface import adapter
+from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
 from rhizod.harness.sessions.payload import Payload
-from rhizod.harness.sessions.starting import Launch, Start, Starter, flags
 from rhizod.harness.sessions.transcripts import (
     TURN_ENDED,
     TURN_INTERRUPTED,

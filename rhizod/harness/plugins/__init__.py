@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
+from rhizod.base.edits.install_site import Site
 from rhizod.base.edits.kinds import Edit, File
-from rhizod.base.edits.site import Site
 
 
 def installed_in(folder: Path, site: Site, **sources: str) -> list[Edit]:

@@ -7,7 +7,7 @@ from rhizod.core.agents import person
 from rhizod.core.agents.attention import Response
 from rhizod.core.agents.caller import Caller
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.harness.sessions import turns, waking
+from rhizod.harness.sessions import turns, wakes
 from rhizod.harness.sessions.events import Event
 from rhizod.harness.sessions.obstacles import SHOWN_WITHIN, Decision, Dialog
 from rhizod.harness.sessions.session import Session, on_change
@@ -58,7 +58,7 @@ async def await_decision(session: Session, dialog_id: str) -> Decision | None:
     answers = session.part(Answers)
     with trio.move_on_after(SHOWN_WITHIN):
         await answers.await_close(dialog_id, or_decision=True)
-    await waking.catch_up(session)  # a run with no screen would wait for this hook for ever
+    await wakes.catch_up(session)  # a run with no screen would wait for this hook for ever
     await answers.await_close(dialog_id, or_decision=True)
     if not answers.is_open(dialog_id):
         return None
@@ -76,7 +76,7 @@ async def answer(session: Session, dialog: Dialog, caller: Caller, response: Res
         file = f"{session.daemon.home.config}/config.toml"
         hint = f"{in_window} For the next ones, put `answer_prompts = true` in {file}."
         raise Refused("answers_off", "Rhizo is not allowed to answer dialogs.", hint)
-    await waking.catch_up(session)
+    await wakes.catch_up(session)
     if not answers.is_open(dialog.id) or dialog.id in answers.decided:
         raise Refused("already_answered", "That dialog has closed.", "See `rhizoctl now`.")
     if not dialog.answerable:

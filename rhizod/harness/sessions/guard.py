@@ -6,16 +6,16 @@ from functools import partial
 from rhizoctl.common.text import duration, inert, one_line
 from rhizod.base import disk
 from rhizod.base.rpc.registry import Model
-from rhizod.bus.primitives import files
-from rhizod.bus.primitives.paths import Namer, Pattern, Standpoint
+from rhizod.bus.primitives import file_locks
+from rhizod.bus.primitives.lock_paths import Namer, Pattern, Standpoint
 from rhizod.core.agents.roster import Agent
 from rhizod.core.config.settings import DAY
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.homes import Homes
 from rhizod.harness.sessions.events import Answer, Event
 from rhizod.harness.sessions.live import Sessions
+from rhizod.harness.sessions.path_variants import meanings
 from rhizod.harness.sessions.session import Session
-from rhizod.harness.sessions.spellings import meanings
 
 MOST_NAMED = 4
 LONGEST_PATH = 120
@@ -55,7 +55,9 @@ class Cautions:
 
 def standpoint(session: Session) -> Standpoint:
     """A session may wander out of the worktree that it began in. Its names do not follow."""
-    return files.standpoint(session.daemon, session.agent.project, session.origin, is_at_home=True)
+    return file_locks.standpoint(
+        session.daemon, session.agent.project, session.origin, is_at_home=True
+    )
 
 
 async def edited_by(session: Session, event: Event) -> list[Pattern]:
@@ -79,7 +81,7 @@ def shown(text: str) -> str:
 
 async def check(session: Session, event: Event, edited: list[Pattern]) -> Answer:
     stale = session.daemon.part(Homes).why_stale(session.agent.project)
-    if found := await files.in_the_way(session.daemon, session.agent, edited):
+    if found := await file_locks.in_the_way(session.daemon, session.agent, edited):
         return Answer(denial="\n".join(filter(None, [_denial(found), stale and inert(stale)])))
     warning = _warning(session, [each.name for each in edited])
     if edited and (caution := session.part(Cautions).once(stale)):
@@ -91,7 +93,7 @@ async def check(session: Session, event: Event, edited: list[Pattern]) -> Answer
     return Answer()
 
 
-def _denial(found: list[files.Lock]) -> str:
+def _denial(found: list[file_locks.Lock]) -> str:
     lines = [f"- {shown(x.path)} is locked by {inert(x.held_as(x.address))}" for x in found]
     ask = found[0].address
     return "\n".join(

@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from rhizoctl.common.home import Home
+from rhizod.base.edits.install_site import Site
 from rhizod.base.edits.kinds import Edit
-from rhizod.base.edits.site import Site
 from rhizod.base.rpc.errors import Invalid, did_you_mean
 from rhizod.core.agents.ancestry import HARNESS_PROGRAMS
 from rhizod.core.agents.caller import OWNER_VARIABLES, SESSION_VARIABLES
 from rhizod.core.agents.process import Process
 from rhizod.harness.sessions.events import Answer, Event, Output
+from rhizod.harness.sessions.launch import Starter
 from rhizod.harness.sessions.obstacles import Decision, Dialog
 from rhizod.harness.sessions.payload import Payload
-from rhizod.harness.sessions.starting import Starter
 from rhizod.harness.sessions.state import Unwakeable
 from rhizod.harness.sessions.transcripts import Format
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from rhizod.base.edits.site import Site
+from rhizod.base.edits.install_site import Site
 from rhizod.harness.sessions.payload import Payload
 
 Deed = tuple[Literal["text", "tool", "turn"], str]

@@ -4,11 +4,11 @@ import logging
 
 from rhizod.base.rpc.errors import RhizoError
 from rhizod.bus.leases.lease import held_by
-from rhizod.bus.mail import departures, mailbox, reading
-from rhizod.bus.primitives.paths import Pattern
-from rhizod.harness.sessions import breaches, guard
+from rhizod.bus.mail import departures, mailbox, reader
+from rhizod.bus.primitives.lock_paths import Pattern
+from rhizod.harness.sessions import guard, lock_violations
+from rhizod.harness.sessions.delivery.context_batches import Parcel, Slot, wakers_among
 from rhizod.harness.sessions.delivery.inbox import Inbox
-from rhizod.harness.sessions.delivery.parcels import Parcel, Slot, wakers_among
 from rhizod.harness.sessions.events import Answer, Event
 from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.obstacles import ends_on_question
@@ -31,7 +31,7 @@ async def handle(session: Session, event: Event) -> Answer:
         try:
             _close_dialogs(session, event)
             edited = await guard.edited_by(session, event)
-            await breaches.review(session, event, edited)
+            await lock_violations.review(session, event, edited)
             if event.kind == "after_tool":
                 guard.note_changes(session, edited)
             if event.subagent:
@@ -137,7 +137,7 @@ async def _answer(session: Session, event: Event, edited: list[Pattern]) -> Answ
 
 async def _guard(session: Session, event: Event, edited: list[Pattern]) -> Answer:
     verdict = await guard.check(session, event, edited)
-    await breaches.expect(session, event, edited, verdict)
+    await lock_violations.expect(session, event, edited, verdict)
     return verdict
 
 
@@ -170,7 +170,7 @@ def _end_turn(session: Session) -> None:
 
 async def _settle(session: Session) -> None:
     if had := await mailbox.everything_on(session.agent, ["unsettled"]):
-        await reading.confirm(session.agent, [each.id for each in had], settle=True)
+        await reader.confirm(session.agent, [each.id for each in had], settle=True)
 
 
 async def _continue(session: Session, event: Event) -> Answer:

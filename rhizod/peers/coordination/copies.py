@@ -13,11 +13,11 @@ from rhizod.base import names
 from rhizod.bus.leases import scripts
 from rhizod.bus.leases.lease import Terms, stored
 from rhizod.bus.leases.renewal import Renewer
-from rhizod.bus.primitives.paths import Pattern
+from rhizod.bus.primitives.lock_paths import Pattern
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.core.store.scripts import Row
-from rhizod.core.store.slicing import SLICE
+from rhizod.core.store.slices import SLICE
 from rhizod.peers.coordination.protocol import Held, Leases
 
 

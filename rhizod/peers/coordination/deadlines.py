@@ -4,7 +4,7 @@ import math
 
 import trio
 
-from rhizoctl.common import platforms, stopping
+from rhizoctl.common import platforms, process_tree
 from rhizod.bus.leases.renewal import DEADLINES, Renewer, TrackedLease
 from rhizod.core.daemon.projects import chore
 from rhizod.core.daemon.runtime import Daemon
@@ -13,7 +13,7 @@ from rhizod.core.store.project import Again, Project
 
 DRIFT = 0.02
 """The share by which the home's clock may run faster than this one."""
-TIME_TO_STOP = stopping.GRACE + 2
+TIME_TO_STOP = process_tree.GRACE + 2
 SHORTEST_FOR_COMMANDS = 12
 CONFIRM_EVERY = 2
 REMEMBERED_FOR = 60

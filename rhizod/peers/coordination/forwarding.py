@@ -12,18 +12,18 @@ from pydantic import ValidationError
 from rhizoctl.common import platforms
 from rhizod.base.rpc.errors import Refused, RhizoError, Unavailable
 from rhizod.base.rpc.registry import Method, Params
-from rhizod.bus.leases import holding, renewal
-from rhizod.bus.leases.holding import Bidding
+from rhizod.bus.leases import lease_steps, renewal
+from rhizod.bus.leases.lease_steps import Bidding
 from rhizod.bus.leases.renewal import Extend, Renewer, TrackedLease
 from rhizod.core.agents.caller import Acting
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.process import Process
 from rhizod.core.agents.roster import Agent
-from rhizod.core.sharing.crossing import asks_home
 from rhizod.core.sharing.holder import Deputy, Holder
+from rhizod.core.sharing.home_calls import asks_home
 from rhizod.core.sharing.homes import Home, Homes
 from rhizod.harness.activity import visibility
-from rhizod.peers.coordination import copies, deadlines, hosting
+from rhizod.peers.coordination import copies, deadlines, guest_calls
 from rhizod.peers.coordination.notices import Listeners
 from rhizod.peers.coordination.protocol import Cancelled, Forwarded, Held, Leases, Returned
 from rhizod.peers.transport.errors import Lost
@@ -135,7 +135,7 @@ class _Call:
 
     async def _cancel(self) -> None:
         with suppress(RhizoError):  # with no link, the home ends it unasked
-            await self._links.ask(self._peer, hosting.cancel, Cancelled(id=self._id))
+            await self._links.ask(self._peer, guest_calls.cancel, Cancelled(id=self._id))
 
     async def give_back(self) -> None:
         for each in self._granted:
@@ -174,7 +174,7 @@ class _Call:
         listeners[key] = self._holder.warn
         try:
             peer = self._daemon.part(Hosts).rows[self._home.host_id]
-            return await self._links.ask(peer, hosting.serve, call, math.inf)
+            return await self._links.ask(peer, guest_calls.serve, call, math.inf)
         except RhizoError as error:
             if isinstance(error, Lost):
                 error.message = f"The project's home is {self._home.host}. {error.message}"
@@ -209,9 +209,9 @@ class _Call:
             return None
         is_bid = lease.holder == self._agent.name and isinstance(self._params, Bidding)
         if known and known.void:  # its end is on its way to the home
-            raise holding.not_held(lease.place, {"holder": lease.holder}, None)
+            raise lease_steps.not_held(lease.place, {"holder": lease.holder}, None)
         owner = self._owner if lease.holder == self._agent.name else None
-        owner = owner or holding.owner_of(daemon, Agent(project, lease.holder))
+        owner = owner or lease_steps.owner_of(daemon, Agent(project, lease.holder))
         keep = lease.command or getattr(self._params, "keep", False) or bool(known and known.keep)
         tracked = TrackedLease.of(project, lease, known.owner if known else owner, keep=keep)
         tracked.give_up_at = asked_at + deadlines.usable(held.left / 1000, lease.command)

@@ -9,7 +9,7 @@ from rhizod.base.rpc.errors import Invalid, Refused, RhizoError, Unavailable
 from rhizod.base.rpc.registry import Model
 from rhizod.bus.leases.lease import Lease
 from rhizod.core.agents.checkout import Workplace
-from rhizod.core.sharing.fellows import Fellow
+from rhizod.core.sharing.remote_agents import Fellow
 
 MOST_AGENTS = 1000
 

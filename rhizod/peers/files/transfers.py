@@ -13,13 +13,13 @@ from rhizod.base.names import Name
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model, peer_method
 from rhizod.bus.mail import mailbox
-from rhizod.bus.mail.letter import Letter
+from rhizod.bus.mail.message import Letter
 from rhizod.core.agents.roster import Agent
 from rhizod.core.config.settings import DAY
 from rhizod.core.daemon.projects import Projects, chore
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
-from rhizod.peers.files import storing
+from rhizod.peers.files import storage
 from rhizod.peers.mail.inbound import Addressed
 from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.hosts import Peer, on_revocation
@@ -120,7 +120,7 @@ def check_open(transfer: Transfer) -> None:
 class Offer(Addressed):
     id: TransferId
     name: str = Field(max_length=1024)
-    size: int = Field(ge=0, le=storing.MAX_FILE)
+    size: int = Field(ge=0, le=storage.MAX_FILE)
     sha256: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
     note: str | None = Field(max_length=4000)
 
@@ -138,7 +138,7 @@ async def offer(guest: Guest, params: Offer) -> Offeree:
     transfer = Transfer(
         **params.model_dump(include={"id", "size", "sha256"}),
         direction="in",
-        name=storing.safe_name(params.name),
+        name=storage.safe_name(params.name),
         sender=params.origin(guest, recipient),
         to=recipient.name,
         project=project.name,
@@ -179,7 +179,7 @@ def _notice(project: Project, transfer: Transfer, peer: Peer, note: str | None) 
 
 class Reading(Model):
     id: TransferId
-    offset: int = Field(ge=0, le=storing.MAX_FILE)
+    offset: int = Field(ge=0, le=storage.MAX_FILE)
 
 
 class Piece(Model):
@@ -194,7 +194,7 @@ async def read(guest: Guest, params: Reading) -> Piece:
     with suppress(OSError):
         copy = transfers.copy_of(params.id)
         return Piece(
-            attachment=await trio.to_thread.run_sync(storing.read_piece, copy, params.offset, PIECE)
+            attachment=await trio.to_thread.run_sync(storage.read_piece, copy, params.offset, PIECE)
         )
     raise Refused("offer_over", "The offered file is gone.", "Have it sent again.")
 

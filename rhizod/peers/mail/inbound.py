@@ -13,11 +13,11 @@ from rhizod.base.rpc.errors import Invalid, Refused, RhizoError
 from rhizod.base.rpc.registry import Model, peer_method
 from rhizod.bus.mail import mailbox
 from rhizod.bus.mail.gated import Verdict
-from rhizod.bus.mail.letter import Letter, Urgency, derive_id
 from rhizod.bus.mail.mailbox import Receipt
-from rhizod.bus.mail.sending import Subject, Timestamp
+from rhizod.bus.mail.message import Letter, Urgency, derive_id
+from rhizod.bus.mail.send_methods import Subject, Timestamp
 from rhizod.core.agents.roster import Agent, Condition
-from rhizod.core.sharing.fellows import Remark
+from rhizod.core.sharing.remote_agents import Remark
 from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.links import Links
 

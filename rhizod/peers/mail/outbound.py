@@ -17,9 +17,9 @@ import trio
 
 from rhizod.base.names import Address
 from rhizod.base.rpc.errors import Refused, RhizoError, Unavailable
-from rhizod.bus.mail import sending
-from rhizod.bus.mail.letter import SYSTEM, Letter
+from rhizod.bus.mail import send_methods
 from rhizod.bus.mail.mailbox import Receipt
+from rhizod.bus.mail.message import SYSTEM, Letter
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.projects import Projects, chore
 from rhizod.core.daemon.runtime import Daemon, persistently
@@ -164,7 +164,7 @@ class LaneWorker:
         if letter.sender != SYSTEM:
             name, _, host = letter.sender.rpartition("+")
             is_relayed = host == letter.host != self._lane.project.settings.hostname
-            await sending.tell(
+            await send_methods.tell(
                 self._daemon,
                 Agent(
                     self._lane.project, f"{name}@{host}" if name and is_relayed else letter.sender
@@ -229,7 +229,7 @@ class Outbound:
                 del self.expected[key]
 
 
-@sending.carries_abroad.provide
+@send_methods.carries_abroad.provide
 async def send(daemon: Daemon, sender: Agent, letter: Letter, request_id: str) -> Receipt:
     address, sending_lanes, links = (
         Address.parse(letter.to),

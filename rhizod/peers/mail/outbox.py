@@ -10,7 +10,7 @@ from pydantic import StringConstraints, ValidationError
 
 from rhizod.base.rpc.errors import Refused, RhizoError
 from rhizod.base.rpc.registry import Model
-from rhizod.bus.mail.letter import Letter
+from rhizod.bus.mail.message import Letter
 from rhizod.core.config.settings import DAY
 from rhizod.core.daemon.projects import Projects
 from rhizod.core.daemon.runtime import Daemon

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from rhizod.base.names import Address
 from rhizod.base.rpc.errors import Refused, Unavailable, did_you_mean
 from rhizod.base.rpc.registry import Params
-from rhizod.bus.mail import addressing
+from rhizod.bus.mail import recipients
 from rhizod.core.agents import roster
-from rhizod.core.agents.listing import OFFLINE_SHOWN
 from rhizod.core.agents.roster import Agent, Entry
+from rhizod.core.agents.who import OFFLINE_SHOWN
 from rhizod.core.daemon.projects import Projects
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project, WrongSecret
-from rhizod.harness.activity import directory, visibility
+from rhizod.harness.activity import session_lookup, visibility
 from rhizod.peers.transport.hosts import Peer
 
 
@@ -99,13 +99,13 @@ class Guest:
     async def _current(self, agent: Agent) -> list[Entry]:
         """Renames are followed here, since it is the agent at the end that may be private."""
         with suppress(WrongSecret):
-            if (entry := await directory.after_renames(agent)) and self._sees(entry):
+            if (entry := await session_lookup.after_renames(agent)) and self._sees(entry):
                 return [entry]
         return []
 
     async def _by_alias(self, address: Address) -> list[Entry]:
         try:
-            agent = await addressing.by_alias(self.daemon, address)
+            agent = await recipients.by_alias(self.daemon, address)
         except Refused as refusal:
             about = refusal.details
             if about.get("private") is False and self.peer.terms.cover(about["project"]):

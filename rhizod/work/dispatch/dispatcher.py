@@ -9,20 +9,20 @@ from rhizod.bus.leases.lease import Lease, look
 from rhizod.core.agents import attention, roster
 from rhizod.core.daemon.projects import chore
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.sharing.crossing import errand
-from rhizod.core.sharing.fellows import everyone_living
 from rhizod.core.sharing.holder import Deputy, Holder
+from rhizod.core.sharing.home_calls import errand
 from rhizod.core.sharing.homes import Homes
+from rhizod.core.sharing.remote_agents import everyone_living
 from rhizod.core.store.project import Again, Project
 from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.session import Session, on_change
-from rhizod.work.dispatch import assigning, matching, resting, stints
+from rhizod.work.dispatch import assignments, availability, board_changes, matching
+from rhizod.work.dispatch.assignments import Stints
 from rhizod.work.dispatch.matching import Worker
-from rhizod.work.dispatch.stints import Stints
 from rhizod.work.landing import records
 from rhizod.work.landing.records import Landings
 from rhizod.work.tasks import board
-from rhizod.work.tasks.handover import Handovers
+from rhizod.work.tasks.preparation import Handovers
 from rhizod.work.tasks.records import StoredTask
 
 STALLS_AFTER = 3
@@ -54,7 +54,7 @@ async def _open_tasks(holder: Holder, params: Params) -> OpenTasks:
     return OpenTasks(tasks=tasks, leases=leases, landing=landing, most_dispatches=most)
 
 
-@chore(stints.TOPIC, board.TOPIC, records.TOPIC, roster.TOPIC)
+@chore(assignments.TOPIC, board.TOPIC, records.TOPIC, roster.TOPIC)
 async def dispatch(daemon: Daemon, project: Project) -> Again:
     """Each host gives tasks to its own sessions. Only the home sees when one has stalled."""
     following, handovers = daemon.part(Stints), daemon.part(Handovers)
@@ -97,7 +97,7 @@ async def _stall(
         if reason := matching.why_stalled(task, alive, project.settings.max_attempts):
             since[task.id] = before.get(task.id, now)
             if since[task.id] + STALLS_AFTER <= now:
-                await assigning.stall(daemon, project, task, reason)
+                await board_changes.stall(daemon, project, task, reason)
     due = min(since.values(), default=math.inf) + STALLS_AFTER - now
     return [task for task in ready if task.id not in since], max(due, 0)
 
@@ -110,7 +110,7 @@ async def _assign(
     for worker in workers:
         session = daemon.part(Sessions).of(roster.Agent(project, worker.name))
         if session and any(map(worker.suits, ready)):
-            if left := await resting.free_in(session):
+            if left := await availability.free_in(session):
                 due = min(due, left)
             else:
                 sessions[worker.name] = session
@@ -120,7 +120,9 @@ async def _assign(
         session = sessions[worker.name]
         try:
             checkout = await session.checkout()
-            await assigning.assign(daemon, session.agent, session.owner, checkout, task.id, task)
+            await board_changes.assign(
+                daemon, session.agent, session.owner, checkout, task.id, task
+            )
         except Refused as refusal:  # another was quicker, which rings for the next pass
             if may_pass(refusal):
                 raise
@@ -141,4 +143,4 @@ def _unwanted_in(project: Project, ready: list[StoredTask], alive: list[Worker])
 
 @on_change
 def look_again(session: Session) -> None:
-    session.agent.project.ring(stints.TOPIC)
+    session.agent.project.ring(assignments.TOPIC)

@@ -13,9 +13,9 @@ from rhizod.core.agents.checkout import Checkout
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.harness.sessions.live import Sessions
-from rhizod.work.forecast.comparing import Clash, compare
-from rhizod.work.workspace.teams import Teams
+from rhizod.work.forecast.trial_merges import Clash, compare
 from rhizod.work.workspace.trunk import Trunk
+from rhizod.work.workspace.trusted_settings import Teams
 
 MOST_FILES = 1000
 

@@ -17,7 +17,7 @@ from rhizod.work.landing.commits import Conflict
 from rhizod.work.landing.records import LandingId, Landings, StoredLanding
 from rhizod.work.workspace import runner
 from rhizod.work.workspace.gate_worktree import GateWorktree, lock_file
-from rhizod.work.workspace.teams import TRUST_HINT, Teams
+from rhizod.work.workspace.trusted_settings import TRUST_HINT, Teams
 
 
 class Check(Params):

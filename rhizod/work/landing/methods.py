@@ -15,8 +15,8 @@ from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.roster import Agent
 from rhizod.work.landing.queue import MergeQueues
 from rhizod.work.landing.records import Landing, LandingId, Landings, StoredLanding
-from rhizod.work.workspace.teams import Teams
 from rhizod.work.workspace.trunk import Trunk
+from rhizod.work.workspace.trusted_settings import Teams
 
 LARGEST_DIFF = 8 * MIB
 LONGEST_REASON = 20_000

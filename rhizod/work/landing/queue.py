@@ -28,8 +28,8 @@ from rhizod.work.landing.move.recovery import has_unfinished_move, recover
 from rhizod.work.landing.records import Landings, StoredLanding
 from rhizod.work.workspace import runner, submodules
 from rhizod.work.workspace.gate_worktree import GateWorktree, lock_file
-from rhizod.work.workspace.teams import Team, Teams
 from rhizod.work.workspace.trunk import Trunk
+from rhizod.work.workspace.trusted_settings import Team, Teams
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 from rhizod.work.landing.records import Landings, StoredLanding
 from rhizod.work.landing.similarity import Fingerprint
-from rhizod.work.workspace.teams import Team
 from rhizod.work.workspace.trunk import Trunk
+from rhizod.work.workspace.trusted_settings import Team
 
 
 async def choose(daemon: Daemon, author: Agent, wanted: str | bool) -> str:

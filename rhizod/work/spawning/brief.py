@@ -10,13 +10,13 @@ from rhizod.harness.activity import transcript
 from rhizod.harness.activity.catalog import Catalog, Entry
 from rhizod.harness.activity.items import cut, harmless
 from rhizod.harness.sessions.session import Session
-from rhizod.work.dispatch.letters import how_to_finish
+from rhizod.work.dispatch.messages import how_to_finish
 from rhizod.work.landing.records import Landings
 from rhizod.work.spawning import prompts
 from rhizod.work.tasks import board
 from rhizod.work.tasks.outcome import lands
-from rhizod.work.workspace.teams import Teams
 from rhizod.work.workspace.trunk import Trunk
+from rhizod.work.workspace.trusted_settings import Teams
 
 TASK_BYTES = 40_000
 DIFF_BYTES = 20_000

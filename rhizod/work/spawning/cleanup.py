@@ -15,13 +15,13 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.harness.sessions.live import Sessions
 from rhizod.work.landing import refs
 from rhizod.work.landing.records import Landings
-from rhizod.work.spawning import folders, orders
+from rhizod.work.spawning import folders, window_commands
 from rhizod.work.spawning.records import Spawned, Spawns
 from rhizod.work.workspace import branches
 from rhizod.work.workspace.gate_worktree import GateWorktree, folder_of, lock_file
 from rhizod.work.workspace.records import WorktreeRecord, WorktreeRecords
-from rhizod.work.workspace.teams import Team, Teams
 from rhizod.work.workspace.trunk import Trunk
+from rhizod.work.workspace.trusted_settings import Team, Teams
 from rhizod.work.workspace.worktrees import Worktree
 
 
@@ -117,7 +117,7 @@ def _why_busy(daemon: Daemon, folder: Path) -> str | None:
     for spawned in daemon.part(Spawns).table.values():
         if spawned.folder.is_relative_to(folder) and (spawned.is_running or not spawned.started):
             return f"'{spawned.name}' is at work there"
-        if spawned.folder.is_relative_to(folder) and orders.has_programs(spawned.window):
+        if spawned.folder.is_relative_to(folder) and window_commands.has_programs(spawned.window):
             return (
                 f"programs of '{spawned.name}' still run: `rhizoctl stop {spawned.name}` ends them"
             )

@@ -22,7 +22,7 @@ from rhizod.work.spawning.handoff import hand_off
 from rhizod.work.spawning.records import Spawned, Spawns
 from rhizod.work.spawning.spawn import Timed, members_of, recover
 from rhizod.work.tasks import board
-from rhizod.work.workspace.teams import Teams
+from rhizod.work.workspace.trusted_settings import Teams
 
 TOPIC = "spawning"
 LONG_LIMIT = 5 * 60

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from rhizod.work.workspace import branches
-from rhizod.work.workspace.teams import Team
+from rhizod.work.workspace.trusted_settings import Team
 
 
 def folder_for(team: Team, name: str) -> Path:

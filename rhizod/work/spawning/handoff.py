@@ -19,11 +19,11 @@ from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.session import Session
 from rhizod.harness.sessions.state import Unwakeable
 from rhizod.harness.sessions.view import View
-from rhizod.work.spawning import brief, environment, orders
+from rhizod.work.spawning import brief, environment, window_commands
+from rhizod.work.spawning.launch import Seat, seat_of
 from rhizod.work.spawning.records import Spawned, Spawns, Started
 from rhizod.work.spawning.runnable import Runnable
 from rhizod.work.spawning.spawn import Timed
-from rhizod.work.spawning.starting import Seat, seat_of
 
 INTERRUPTED = "[RHIZO] Your turn was stopped for a hand-off, which failed. Go on with your work."
 
@@ -149,7 +149,7 @@ async def _end_outside(session: Session, seat: Seat) -> None:
         if other is not session and any(process in other.processes for process in outside):
             message = f"Its process also runs '{other.agent.name}', which would end with it."
             raise Refused("cannot_hand_off", message, "Close that session first.")
-    await orders.end([process.pid for process in outside])
+    await window_commands.end([process.pid for process in outside])
 
 
 async def _go_back(

@@ -4,7 +4,7 @@ import secrets
 
 from rhizoctl.common.text import inert
 from rhizod.core.agents.roster import Agent
-from rhizod.work.dispatch.letters import how_to_finish
+from rhizod.work.dispatch.messages import how_to_finish
 from rhizod.work.tasks.records import StoredTask
 
 LONGEST_TEXT = 100_000

@@ -7,18 +7,18 @@ from itertools import islice
 from pathlib import Path
 
 from rhizod.base import disk
-from rhizod.base.edits import checking
-from rhizod.base.edits.site import Site
+from rhizod.base.edits import check
+from rhizod.base.edits.install_site import Site
 from rhizod.base.rpc.errors import Invalid, Refused
 from rhizod.core.agents.checkout import Checkout
 from rhizod.core.agents.roster import Agent
 from rhizod.core.config.team import Engine
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.harness.activity import directory
+from rhizod.harness.activity import session_lookup
 from rhizod.harness.activity.catalog import Catalog, folder_of
 from rhizod.harness.sessions import interface
 from rhizod.harness.sessions.interface import HARNESSES, Harness
-from rhizod.harness.sessions.starting import Starter
+from rhizod.harness.sessions.launch import Starter
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Runnable:
         def look() -> tuple[str | None, bool]:
             checkout = Checkout.around(folder)
             local = replace(site, project=checkout.repository.worktree if checkout else folder)
-            found = (f for each in (site, local) for f in checking.check(harness.hooks(each)))
+            found = (f for each in (site, local) for f in check.check(harness.hooks(each)))
             program = shutil.which(starter.program, path=env.get("PATH", ""))
             return program, any(each.state != "absent" for each in found)
 
@@ -65,7 +65,9 @@ class Runnable:
 
     async def conversation_of(self, daemon: Daemon, agent: Agent) -> str | None:
         """The id of the agent's last session, if this harness can resume it."""
-        own = (k for k in directory.by_name(daemon, agent.name) if k.project == agent.project.name)
+        own = (
+            k for k in session_lookup.by_name(daemon, agent.name) if k.project == agent.project.name
+        )
         for known in islice(own, 5 * self.starter.resumes):  # the last few may have had no turn
             if await daemon.part(Catalog).find(known.key):
                 kind, _, session_id = known.key.partition(":")

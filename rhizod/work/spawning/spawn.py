@@ -21,16 +21,23 @@ from rhizod.core.config.team import Engine, Member, Option
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.homes import Homes
 from rhizod.harness.sessions.live import Sessions
-from rhizod.work.dispatch import assigning
-from rhizod.work.dispatch.stints import Stints
-from rhizod.work.spawning import cleanup, environment, folders, orders, prompts, stopping
+from rhizod.work.dispatch import board_changes
+from rhizod.work.dispatch.assignments import Stints
+from rhizod.work.spawning import (
+    cleanup,
+    environment,
+    folders,
+    prompts,
+    stop_methods,
+    window_commands,
+)
+from rhizod.work.spawning.launch import hand_back, seat_of
 from rhizod.work.spawning.records import Spawned, Spawns, Started, Window
 from rhizod.work.spawning.runnable import Runnable
-from rhizod.work.spawning.starting import hand_back, seat_of
-from rhizod.work.tasks import board, handover
+from rhizod.work.tasks import board, preparation
 from rhizod.work.tasks.records import TaskId
 from rhizod.work.workspace.records import WorktreeRecords
-from rhizod.work.workspace.teams import TRUST_HINT, Team, Teams
+from rhizod.work.workspace.trusted_settings import TRUST_HINT, Team, Teams
 from rhizod.work.workspace.worktrees import Worktree
 
 
@@ -72,12 +79,12 @@ async def spawn(caller: Caller, params: Spawn) -> Started:
             if earlier.request_id == params.request_id:
                 return earlier.started
             if not await _is_alive(agent):  # its harness has only just ended
-                await orders.close(earlier.window)
+                await window_commands.close(earlier.window)
         if await _is_alive(agent):
             hint = f"Choose another name, or see it with `rhizoctl attach {shlex.quote(name)}`."
             raise Refused("name_taken", f"An agent named '{name}' is running.", hint)
         if earlier and not earlier.is_running:  # the new record will not know this window
-            await orders.close(earlier.window)
+            await window_commands.close(earlier.window)
         return await _Spawning(caller, agent, params, earlier).run()
 
 
@@ -252,11 +259,11 @@ class _Spawning:
         if not params.task:
             return prompts.from_user(params.prompt) if params.prompt else ""
         checkout = await Checkout.read(record.folder)
-        claimed = await assigning.assign(daemon, agent, window.launcher, checkout, params.task)
+        claimed = await board_changes.assign(daemon, agent, window.launcher, checkout, params.task)
         task, _ = await board.fetch(daemon, agent.project, params.task)
         assert claimed.lease
         daemon.part(Stints).note_told(agent, task, claimed.lease.fencing_token)
-        await handover.prepare(daemon, agent, task.id, checkout)
+        await preparation.prepare(daemon, agent, task.id, checkout)
         lands = self._trusted and self._trusted.branch and not daemon.part(Homes).of(agent.project)
         return prompts.for_task(agent, task, lands=bool(lands))
 
@@ -307,7 +314,7 @@ async def recover(daemon: Daemon, agent: Agent) -> None:
             agent, lambda card: {"tags": sorted({*card.tags, *record.tags})}
         )
     else:
-        await stopping.stop(daemon, agent)
+        await stop_methods.stop(daemon, agent)
         await _undo(daemon, agent, is_unused=False)
 
 

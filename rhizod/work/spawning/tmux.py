@@ -13,9 +13,9 @@ from pathlib import Path
 
 import trio
 
-from rhizoctl.common import marks, platforms
+from rhizoctl.common import platforms, process_markers
 from rhizod.base import children
-from rhizod.base.fetching import fetch
+from rhizod.base.conda import fetch
 from rhizod.base.rpc.errors import Refused
 from rhizod.core.agents.process import Process
 from rhizod.core.daemon.runtime import Daemon
@@ -48,7 +48,7 @@ class Tmux:
 
     async def open(self, name: str, env: Mapping[str, str]) -> Window:
         """A window whose launcher waits for orders. `env` is only searched for tmux."""
-        window_id, home = marks.new(), self._daemon.home.root or ""
+        window_id, home = process_markers.new(), self._daemon.home.root or ""
         options = (word for pair in _OPTIONS.items() for word in ("set", "-gq", *pair, ";"))
         launcher = (sys.executable, "-E", "-P", "-m", "rhizoctl.window", home, window_id)
         command = ("start-server", ";", *options, *_PASS_SHIFT_ENTER, "new-session", "-d")

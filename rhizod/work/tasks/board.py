@@ -14,15 +14,15 @@ from collections.abc import Awaitable, Callable
 from rhizod.base import names
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model, Params
-from rhizod.bus.leases import holding, transactions
+from rhizod.bus.leases import lease_steps, transactions
 from rhizod.bus.leases.lease import Bid, Lease, held_by
 from rhizod.bus.leases.transactions import Transaction, Warn
-from rhizod.bus.mail import sending
+from rhizod.bus.mail import send_methods
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.projects import chore
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.sharing.crossing import errand
 from rhizod.core.sharing.holder import Deputy, Holder
+from rhizod.core.sharing.home_calls import errand
 from rhizod.core.sharing.homes import Homes
 from rhizod.core.store.project import LONGEST_LIFETIME, Again, Project
 from rhizod.work.tasks.records import StoredTask, Task, TaskId
@@ -166,8 +166,8 @@ def require_unblocked(task: StoredTask) -> None:
 
 def require_holder(task: StoredTask, lease: Lease | None, proof: dict[str, str]) -> Lease:
     require_unblocked(task)
-    if not lease or not holding.proves(proof, lease):
-        raise holding.not_held(task.resource, proof, lease)
+    if not lease or not lease_steps.proves(proof, lease):
+        raise lease_steps.not_held(task.resource, proof, lease)
     return lease
 
 
@@ -274,7 +274,7 @@ async def send_notices(daemon: Daemon, project: Project) -> Again:
 
     for each in notices:
         agent, kind = Agent(project, each.to), "board" if each.wakes else "notice"
-        await sending.tell(daemon, agent, each.subject, each.body, about=each.id, type=kind)
+        await send_methods.tell(daemon, agent, each.subject, each.body, about=each.id, type=kind)
     if notices:
         await transactions.change(daemon, project, SHEET, secrets.token_hex(12), Notice, erase)
     return Again()

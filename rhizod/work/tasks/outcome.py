@@ -8,7 +8,7 @@ from rhizod.core.agents.checkout import Checkout
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.homes import Homes
 from rhizod.core.store.project import Project
-from rhizod.work.workspace.teams import Teams
+from rhizod.work.workspace.trusted_settings import Teams
 from rhizod.work.workspace.worktrees import Worktree
 
 

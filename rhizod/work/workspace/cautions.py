@@ -5,7 +5,7 @@ from pathlib import Path
 
 import trio
 
-from rhizod.work.workspace.teams import Team
+from rhizod.work.workspace.trusted_settings import Team
 
 
 async def about(team: Team, former: Team | None) -> AsyncIterator[str]:

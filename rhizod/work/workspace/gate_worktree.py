@@ -20,7 +20,7 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.workspace import files, isolation, runner, submodules
 from rhizod.work.workspace.records import Preparation
 from rhizod.work.workspace.setup import Setup
-from rhizod.work.workspace.teams import Team
+from rhizod.work.workspace.trusted_settings import Team
 from rhizod.work.workspace.worktrees import Worktree
 
 _EVERY_FILE = ("-c", "core.sparseCheckout=false", "-c", "core.ignoreStat=false")

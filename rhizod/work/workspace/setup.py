@@ -12,7 +12,7 @@ from rhizod.base.git import SUBMODULE_MODE, Git
 from rhizod.work.workspace import files, runner, submodules
 from rhizod.work.workspace.included import IncludedFiles
 from rhizod.work.workspace.records import Preparation, SetupResult
-from rhizod.work.workspace.teams import Team
+from rhizod.work.workspace.trusted_settings import Team
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from rhizod.base.concurrency import gather
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.work.workspace.teams import Team
+from rhizod.work.workspace.trusted_settings import Team
 
 MOST_REMEMBERED = 1000
 

@@ -23,8 +23,8 @@ from rhizod.work.workspace.included import IncludedFiles
 from rhizod.work.workspace.isolation import Isolation, virtualenvs_among
 from rhizod.work.workspace.records import Owner, Preparation, WorktreeRecord, WorktreeRecords
 from rhizod.work.workspace.setup import Setup
-from rhizod.work.workspace.teams import Team, Teams
 from rhizod.work.workspace.trunk import Trunk
+from rhizod.work.workspace.trusted_settings import Team, Teams
 
 _REPAIR = "`git worktree repair` in its new place or, if you deleted it, `git worktree prune`"
 

@@ -36,7 +36,7 @@ def test_a_new_home_is_healthy_and_its_daemon_is_then_broken_in_each_way(own):
         assert stuck["command"] == f"kill -9 {pid}"
 
         Path(own.home.socket).unlink()  # while it is frozen, so that it cannot bind it again
-        hasty = altered("rhizoctl.cli.checkup", "STARTS_WITHIN", 0)
+        hasty = altered("rhizoctl.cli.daemon_checks", "STARTS_WITHIN", 0)
         cure(own, only(doctor(own, code=3, program=hasty), "socket_missing", "failure"))
     finally:
         with suppress(ProcessLookupError):
@@ -215,7 +215,7 @@ def test_every_code_is_tested_and_documented():
     def text_of(*patterns):
         return "".join(file.read_text() for each in patterns for file in CHECKOUT.glob(each))
 
-    source = text_of("rhizod/app/diagnosis/*.py", "rhizoctl/cli/checkup.py")
+    source = text_of("rhizod/app/diagnosis/*.py", "rhizoctl/cli/daemon_checks.py")
     codes = set(re.findall(r'\b(?:warning|failure|found)\(\s*"(\w+)"', source))
     manual, tests = (
         text_of("docs/troubleshooting.md"),

@@ -5,7 +5,7 @@ import signal
 import psutil
 import pytest
 
-from rhizod.base.edits.site import Site
+from rhizod.base.edits.install_site import Site
 from rhizod.harness.adapters import hermes
 from tests.app.diagnosis.support import altered, check, cure, doctor, only
 from tests.harness.adapters.support import Window

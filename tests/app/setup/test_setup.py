@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rhizod.app.setup import parts
+from rhizod.app.setup import components
 from tests.client.cli.test_service import SYSTEMCTL, linux_only
 
 THEIRS = {
@@ -155,7 +155,7 @@ def test_the_guide(rhizo):
 
 @pytest.mark.parametrize(("name", "limit"), [("SKILL.md", 3400), ("guide.md", 1400)])
 def test_what_a_model_must_read_is_short(name, limit):
-    assert len((Path(parts.__file__).with_name("texts") / name).read_bytes()) <= limit
+    assert len((Path(components.__file__).with_name("texts") / name).read_bytes()) <= limit
 
 
 def test_a_broken_guide_that_was_not_installed_here_is_reported(rhizo):

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rhizod.base.edits.checking import check
+from rhizod.base.edits.check import check
 from rhizod.base.edits.documents import Document
 from rhizod.base.edits.formats import format_of
+from rhizod.base.edits.install_site import Site
 from rhizod.base.edits.kinds import Block, Entry, File, Item
 from rhizod.base.edits.plan import plan
-from rhizod.base.edits.site import Site
-from rhizod.base.edits.writing import Backups, write
+from rhizod.base.edits.writer import Backups, write
 
 SAMPLES = {
     "commented.json": """\

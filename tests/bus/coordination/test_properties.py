@@ -14,7 +14,7 @@ from hypothesis.stateful import run_state_machine_as_test as run_machine
 from rhizoctl.client import RhizoError
 from rhizod.base import names
 from rhizod.base.rpc.errors import Invalid
-from rhizod.bus.primitives import graph, paths
+from rhizod.bus.primitives import lock_paths, workflow_graph
 from tests.bus.coordination.support import lapse
 from tests.support.host import Host
 
@@ -161,7 +161,7 @@ def test_patterns_conflict_just_when_a_path_matches_both(rhizo, first, second):
 def test_any_path_has_a_spelling_that_is_stable_or_is_refused(tmp_path_factory, text):
     cwd = tmp_path_factory.getbasetemp()
     with suppress(Invalid):
-        namer = paths.Namer(paths.Standpoint("host", cwd))
+        namer = lock_paths.Namer(lock_paths.Standpoint("host", cwd))
         pattern = namer.readings(text, 128)[0]
         assert pattern.scope.split() == [pattern.scope]
         again = pattern.name if pattern.name.startswith("/") else f"./{pattern.name}"
@@ -171,7 +171,9 @@ def test_any_path_has_a_spelling_that_is_stable_or_is_refused(tmp_path_factory, 
 @given(st.text() | st.text("abc:;, \n", max_size=20))
 def test_any_dependencies_give_an_order_or_are_refused(text):
     with suppress(Invalid):
-        parsed = graph.parse(["a", "b", "c"], text, lambda step: names.normalise(step, "step"))
+        parsed = workflow_graph.parse(
+            ["a", "b", "c"], text, lambda step: names.normalise(step, "step")
+        )
         done = []
         for _ in parsed:
             done += [s for s, needs in parsed.items() if s not in done and {*needs} <= {*done}]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from rhizod.core.store.sealing import Sealer
+from rhizod.core.store.sealer import Sealer
 from tests.support.host import bodies, drain, send, until
 
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 import trio
 
-from rhizod.bus.routing import local
+from rhizod.bus.routing import local_model
 from tests.bus.routing.support import DOWNLOADS, labelled, write
 from tests.support.host import WAIT_TIMEOUT, Host, has_ended, kill, until
 
@@ -150,10 +150,12 @@ def test_the_model_starts_on_first_use_and_ends_with_the_daemon(own, snapshot, h
 
 
 async def test_an_idle_model_ends_and_starts_again(shared_daemon, snapshot, monkeypatch):
-    monkeypatch.setattr(local, "IDLE", 0.01)
-    monkeypatch.setattr(local.children, "own_environment", lambda *patterns: shared_daemon.env)
+    monkeypatch.setattr(local_model, "IDLE", 0.01)
+    monkeypatch.setattr(
+        local_model.children, "own_environment", lambda *patterns: shared_daemon.env
+    )
     daemon = SimpleNamespace(home=shared_daemon.home)
-    worker = local.Worker(daemon)
+    worker = local_model.Worker(daemon)
     request = {"model": str(snapshot), "text": "A task", "lessons": [[["only"]]]}
     for _ in range(2):
         with trio.fail_after(WAIT_TIMEOUT):

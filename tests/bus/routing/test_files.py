@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rhizod.bus.routing import document
-from rhizod.bus.routing.authoring import STARTER
+from rhizod.bus.routing import yaml_tree
+from rhizod.bus.routing.config_methods import STARTER
 from rhizod.bus.routing.files import BadRoutes
 from tests.bus.routing.support import labelled, routes_of
 from tests.support.servers import CHECKOUT
@@ -45,7 +45,7 @@ def test_words_that_yaml_would_convert_stay_words():
         lambda text: text.encode("utf-16"),
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: f"---\n{text}\n\n---\n".encode(),
-        lambda text: json.dumps(document.parse(text.encode()).plain(), indent="\t").encode(),
+        lambda text: json.dumps(yaml_tree.parse(text.encode()).plain(), indent="\t").encode(),
     ],
     ids=["bom", "utf-16", "crlf", "markers", "json"],
 )
@@ -310,4 +310,4 @@ def test_any_edit_loads_or_is_refused_with_a_line(start, length, pieces):
 
 @given(TREES.filter(lambda tree: "<<" not in str(tree)))
 def test_json_reads_as_json_does(tree):
-    assert document.parse(json.dumps(tree).encode()).plain() == tree
+    assert yaml_tree.parse(json.dumps(tree).encode()).plain() == tree

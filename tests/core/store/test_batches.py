@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from rhizod.core.store._remote import RemoteLink
+from rhizod.core.store._remote_link import RemoteLink
 from rhizod.core.store.scripts import Script
 from rhizod.core.store.server import Server
 from tests.support.servers import RedisServer

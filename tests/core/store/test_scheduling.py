@@ -1,6 +1,6 @@
 """Quick commands pass large ones, and nothing starves."""
 
-from rhizod.core.store.scheduling import MAX_BATCH, Call, Scheduler
+from rhizod.core.store.scheduler import MAX_BATCH, Call, Scheduler
 
 LARGE = 4_000_000
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rhizod.bus.mail.letter import Letter
-from rhizod.core.store.sealing import Forged, Sealer
+from rhizod.bus.mail.message import Letter
+from rhizod.core.store.sealer import Forged, Sealer
 
 SEALER = Sealer("test-secret")
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rhizoctl.common.activity import describe
+from rhizoctl.common.activity_text import describe
 from rhizod.harness.activity import digest, transcript
-from rhizod.harness.activity.collection import Tail
+from rhizod.harness.activity.collectors import Tail
 from rhizod.harness.activity.items import Item
 from rhizod.harness.adapters import claude, codex
 from tests.harness.activity.support import LOGS, SHELL_TOOL, ClaudeLog, CodexLog

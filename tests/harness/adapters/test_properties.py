@@ -3,8 +3,8 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rhizod.bus.mail.letter import Envelope
-from rhizod.harness.sessions.delivery import framing
+from rhizod.bus.mail.message import Envelope
+from rhizod.harness.sessions.delivery import mail_frames
 from rhizod.harness.sessions.events import paths_in_patch
 from tests.harness.adapters.support import Window
 from tests.support.host import send
@@ -26,7 +26,7 @@ def test_a_framed_message_fits_however_its_text_swells(text, times):
     message = Envelope.model_construct(
         **fields, subject=text * 250, body=text * times, redelivered=True
     )
-    assert len(framing.frame(message).encode()) < framing.MAIL_BYTES
+    assert len(mail_frames.frame(message).encode()) < mail_frames.MAIL_BYTES
 
 
 @given(st.lists(st.tuples(st.sampled_from(["Add File", "Update File", "Move to"]), paths)), paths)

@@ -10,7 +10,7 @@ import trio
 from rhizod.base import children
 from rhizod.work.landing.move import branch
 from rhizod.work.landing.move.recovery import recover
-from rhizod.work.workspace.teams import Team
+from rhizod.work.workspace.trusted_settings import Team
 from tests.support.host import SYSTEM_PATH
 from tests.work.landing.faults import tripwire
 from tests.work.landing.support import Checkout, Shop

@@ -9,11 +9,19 @@ pytestmark = pytest.mark.slow
 STEPS = 40
 
 FLAWS = {
-    "ignored files survive": ("workspace/gate_worktree.py", '"-ffdxq"', '"-ffdq"'),
-    "setup is never run again": ("workspace/gate_worktree.py", "result.inputs == inputs", "result"),
-    "the gate may change files": ("workspace/runner.py", "before.items() ^ after.items()", "()"),
+    "ignored files survive": ("rhizod/work/workspace/gate_worktree.py", '"-ffdxq"', '"-ffdq"'),
+    "setup is never run again": (
+        "rhizod/work/workspace/gate_worktree.py",
+        "result.inputs == inputs",
+        "result",
+    ),
+    "the gate may change files": (
+        "rhizod/work/workspace/runner.py",
+        "before.items() ^ after.items()",
+        "()",
+    ),
     "the person's checkout is imported": (
-        "workspace/gate_worktree.py",
+        "rhizod/work/workspace/gate_worktree.py",
         "await self.require_isolated(env, runner.name_of(command))",
         "env = self.team.env",
     ),

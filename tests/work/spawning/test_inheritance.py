@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from rhizod.harness.adapters import gemini, pi
-from rhizod.harness.sessions.starting import Start
+from rhizod.harness.sessions.launch import Start
 from rhizod.work.workspace import settings_links
 
 

@@ -9,13 +9,13 @@ from typing import Literal, TypedDict
 import trio
 
 from rhizod.bus.mail import mailbox
-from rhizod.bus.mail.letter import Letter
 from rhizod.bus.mail.mailbox import Shelved
+from rhizod.bus.mail.message import Letter
 from rhizod.core.agents.roster import Agent
 from rhizod.core.store.project import Project
 from rhizod.core.store.scripts import script
-from rhizod.core.store.slicing import SLICE
-from rhizod.harness.sessions.delivery import framing
+from rhizod.core.store.slices import SLICE
+from rhizod.harness.sessions.delivery import mail_frames
 from rhizod.harness.sessions.session import Session
 
 FRONT = 40
@@ -61,7 +61,7 @@ class Item:
             shelved.position,
             letter.sender,
             letter.subject,
-            size=framing.size(framing.frame(shelved.shown())),
+            size=mail_frames.size(mail_frames.frame(shelved.shown())),
             wakes=wakes(letter),
             urgent=letter.urgency == "immediate",
             by_name=not letter.to.startswith(("*", "@")),

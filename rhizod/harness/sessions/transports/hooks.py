@@ -6,8 +6,8 @@ from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Params, method
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.process import Process
-from rhizod.harness.sessions import dialogs, interface, membership, owners, turns
-from rhizod.harness.sessions.delivery.parcels import Parcel, Slot
+from rhizod.harness.sessions import dialogs, interface, owners, process_exit, turns
+from rhizod.harness.sessions.delivery.context_batches import Parcel, Slot
 from rhizod.harness.sessions.events import Answer, Event, Output
 from rhizod.harness.sessions.interface import Harness
 from rhizod.harness.sessions.live import Sessions
@@ -60,7 +60,7 @@ async def session_for(
             return session
         if not process:  # if it is one of several, its death will tell which
             return session if len(session.processes.members) < 2 else None
-        return None if membership.leave(session, process) else session
+        return None if process_exit.leave(session, process) else session
     session = sessions.registered(harness, event, process, guest=guest) or await sessions.admit(
         harness, event, caller, process, guest=guest
     )

@@ -11,7 +11,7 @@ from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.process import Process
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.harness.sessions import interface, owners
-from rhizod.harness.sessions.delivery.parcels import Slot, Underway
+from rhizod.harness.sessions.delivery.context_batches import Slot, Underway
 from rhizod.harness.sessions.events import Answer, Event
 from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.session import Session

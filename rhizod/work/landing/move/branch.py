@@ -20,7 +20,7 @@ from rhizod.work.landing.move.errors import Blocked, failures_as_blocked
 from rhizod.work.landing.move.journal import FOLDER, Interference, Journal, Stamp, stamp_of
 from rhizod.work.landing.move.locks import IndexLock
 from rhizod.work.landing.move.recovery import edited_index, recover
-from rhizod.work.workspace.teams import Team
+from rhizod.work.workspace.trusted_settings import Team
 
 PATIENCE = 120
 """Seconds for which a move that has begun may go on after its daemon has ended."""

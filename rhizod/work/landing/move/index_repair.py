@@ -18,7 +18,7 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.landing.move.branch import Moved, checkout_of
 from rhizod.work.landing.move.errors import Blocked
 from rhizod.work.landing.move.journal import stamp_of
-from rhizod.work.workspace.teams import Team
+from rhizod.work.workspace.trusted_settings import Team
 
 log = logging.getLogger(__name__)
 

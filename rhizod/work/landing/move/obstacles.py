@@ -16,7 +16,7 @@ from rhizod.work.landing.move.errors import Blocked
 from rhizod.work.landing.move.journal import files_in, is_folder
 from rhizod.work.landing.move.locks import index_is_locked
 from rhizod.work.landing.move.processes import INDEX_WRITERS, running_git
-from rhizod.work.workspace.teams import Team
+from rhizod.work.workspace.trusted_settings import Team
 
 MOST_PATHSPECS = 200
 _LARGEST_READ = 256 * 1024

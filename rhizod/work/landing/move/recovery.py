@@ -15,7 +15,7 @@ from rhizod.work.landing.move.errors import Blocked, failures_as_blocked
 from rhizod.work.landing.move.journal import FOLDER, Interference, Journal, duplicate, stamp_of
 from rhizod.work.landing.move.locks import IndexLock, RefLocks
 from rhizod.work.landing.move.processes import REF_WRITERS, running_git
-from rhizod.work.workspace.teams import Team
+from rhizod.work.workspace.trusted_settings import Team
 
 
 async def has_unfinished_move(team: Team) -> bool:

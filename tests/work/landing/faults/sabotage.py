@@ -42,7 +42,7 @@ FLAWS = [
     ),
     Flaw(
         "each_failure_is_reported_once_and_has_a_cause",
-        "rhizod/work/landing/reporting.py",
+        "rhizod/work/landing/outcomes.py",
         '== "conflict"',
         '== ""',
         ["conflict", "conflict"],

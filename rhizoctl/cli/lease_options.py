@@ -1,0 +1,50 @@
+"""The arguments that commands for locks, claims, the floor and leaders share."""
+
+import math
+from typing import Annotated, Any
+
+from rhizoctl.cli import invocation, times
+from rhizoctl.cli.declarations import Argument, Option
+from rhizoctl.common.errors import usage
+
+Keep = Annotated[
+    bool, Option("--keep", help="Renew it for as long as this terminal or harness lives.")
+]
+Token = Annotated[int | None, Option(help="The fencing token, as proof that you hold it.")]
+Lease = Annotated[
+    int | None, Option(parser=times.whole_seconds, help="Seconds that the lease lasts.")
+]
+LeaseArgument = Annotated[
+    int | None, Argument(parser=times.whole_seconds, help="How long the lease lasts.")
+]
+RunId = Annotated[str | None, Option(help="Stop as soon as this run is cancelled.")]
+WaitInLine = Annotated[
+    float | None,
+    Option(
+        metavar="[SECONDS]",
+        parser=times.seconds,
+        help="Wait in fair order: for ever, or this long.",
+    ),
+]
+
+
+def command() -> list[str]:
+    """What followed `--`, if anything."""
+    if invocation.after_dashes == ["--"]:
+        raise usage("No command follows --.", "Name one, or leave the -- out.")
+    return invocation.after_dashes[1:]
+
+
+def waiting(wait: float | None) -> dict[str, Any]:
+    """The parameters for `--wait`. Without a value of its own it heeds `--timeout`."""
+    return {"wait": bool(wait), "timeout": invocation.timeout(None if wait == math.inf else wait)}
+
+
+def whole_number(word: str | None, what: str) -> int | None:
+    if word is not None and not (word.isdecimal() and len(word) < 20):
+        raise usage(f"{what} must be a whole number, not {word[:60]!r}.", "--help shows examples.")
+    return None if word is None else int(word)
+
+
+def either(argument: int | None, flag: int | None) -> int | None:
+    return argument if flag is None else flag

@@ -1,0 +1,31 @@
+"""What `route` and `enqueue --route` share: the flags that choose the rules and the evaluator."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from rhizoctl.cli import invocation
+from rhizoctl.cli.declarations import Option, Parameter, parameters_of
+
+# By the setting that each one sets: its flags, what the value is called, and help.
+FLAGS = {
+    "routes_file": (["--routes-file"], "FILE", "Route by this file, not those that are found."),
+    "service_url": (["--service-url"], "URL", "The System 1 service to ask."),
+    "model": (["--model", "-m"], "NAME", "The model to ask the service for."),
+    "api_key": (["--api-key", "-k"], "KEY", "The service's key. RHIZO_API_KEY is safer."),
+    "route_timeout": (["--route-timeout", "-t"], "SECONDS", "How long the service may take."),
+}
+
+
+def with_routing_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer `FLAGS`. They reach the daemon as settings, and so outrank every other source."""
+
+    def main(**values: Any) -> None:
+        invocation.flags |= {key: value for key in FLAGS if (value := values.pop(key))}
+        command(**values)
+
+    main.__dict__["parameters"] = parameters_of(command) + [
+        Parameter(key, Annotated[str | None, Option(*flags, metavar=metavar, help=text)], None)
+        for key, (flags, metavar, text) in FLAGS.items()
+    ]
+    main.__name__, main.__doc__ = command.__name__, command.__doc__
+    return main

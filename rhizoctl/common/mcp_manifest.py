@@ -1,0 +1,32 @@
+"""What `rhizo-mcp` offers. It says so at once, since some harnesses do not wait for the daemon.
+
+`python -m tests.reference` writes mcp_manifest.json from the daemon's own tools.
+"""
+
+import json
+from typing import Any
+
+from rhizoctl.common import __version__
+
+CORE_VARIABLE = "RHIZO_MCP_CORE"
+
+
+def tools(*, core: bool) -> list[dict[str, Any]]:
+    listed: list[dict[str, Any]] = _read()["core" if core else "all"]
+    return listed
+
+
+def greeting(wanted_version: object) -> dict[str, Any]:
+    offer = _read()
+    versions = offer["versions"]
+    return {
+        "protocolVersion": wanted_version if wanted_version in versions else versions[-1],
+        "capabilities": {"tools": {"listChanged": False}},
+        "serverInfo": {"name": "rhizo", "version": __version__},
+        "instructions": offer["instructions"],
+    }
+
+
+def _read() -> Any:
+    with open(f"{__file__.removesuffix('.py')}.json", "rb") as file:  # noqa: PTH123
+        return json.load(file)

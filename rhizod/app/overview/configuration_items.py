@@ -1,0 +1,53 @@
+"""Two things that only the person can mend: untrusted settings, and a plain agent gone deaf."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from rhizod.base.rpc.errors import RhizoError
+from rhizod.bus.mail import mailbox
+from rhizod.core.agents import roster, who
+from rhizod.core.agents.attention import Item, lists_items
+from rhizod.core.agents.folder_context import Surroundings
+from rhizod.core.agents.presence import Presence
+from rhizod.core.agents.roster import Agent
+from rhizod.core.config.cascade import Cascade
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.store.project import Project
+from rhizod.harness.sessions.live import Sessions
+
+DEAF_AFTER = 60
+"""Seconds. A script is without a listener between any two messages."""
+
+
+@lists_items
+async def untrusted_settings(daemon: Daemon, project: Project) -> list[Item]:
+    sessions = daemon.part(Sessions).within(project)
+    sessions.sort(key=lambda session: -session.started_at)
+    items = {}
+    for folder, session in {s.origin: s for s in sessions if s.origin}.items():
+        with suppress(RhizoError):  # a folder that is gone has no settings
+            seen = await Surroundings.read(Cascade(daemon.home, Path(folder)), daemon.trust, None)
+            if refusal := seen.config.refusal:
+                text = f"{refusal.message} Sessions go without those settings. {refusal.hint}"
+                cause = f"{text} {session.key}"
+                items[text] = Item(project, "broken", cause, None, text, session.started_at)
+    return list(items.values())
+
+
+@lists_items
+async def deaf_agents(daemon: Daemon, project: Project) -> list[Item]:
+    silent = [
+        entry
+        for entry in await roster.living(project)
+        if entry.idle_seconds >= DEAF_AFTER
+        if (resident := daemon.part(Presence).resident(entry.agent)) and not resident.session
+    ]
+    items = []
+    for row in await who.rows_of(daemon, project, silent) if silent else []:
+        if row.condition == "deaf":
+            for oldest in await mailbox.peek(Agent(project, row.agent), ["inbox"], 1):
+                if letter := oldest.letter:
+                    text = f"Its mail waits, and nothing listens. See `rhizoctl inbox {row.agent}`."
+                    cause = f"deaf {row.agent} {letter.id}"
+                    items.append(Item(project, "broken", cause, row.agent, text, letter.sent_at))
+    return items

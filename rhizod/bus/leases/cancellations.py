@@ -1,0 +1,126 @@
+"""Cancelling a run, which releases those that wait for its work and stops those that do it."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from rhizod.base.names import Id, Who
+from rhizod.base.rpc.errors import Refused
+from rhizod.base.rpc.registry import Model, Params
+from rhizod.bus.leases import transactions
+from rhizod.bus.leases.lease import Seconds, look
+from rhizod.bus.leases.transactions import Transaction, Warn
+from rhizod.bus.mail import send_methods
+from rhizod.core.agents.caller import Acting
+from rhizod.core.agents.roster import Agent
+from rhizod.core.sharing.holder import Holder
+from rhizod.core.sharing.home_calls import shared_method
+from rhizod.core.store.project import Project
+from rhizod.core.store.sealer import signature_of
+
+RunId = Annotated[
+    Id, AfterValidator(str.lower), Field(description="A name of your choice for one run of work.")
+]
+
+
+class Cancellation(Model):
+    run_id: str
+    reason: str
+    by: Who
+    timestamp: datetime
+    sig: str = ""
+    cancelled: bool = True
+
+    def refusal(self) -> Refused:
+        return Refused(
+            "run_cancelled",
+            f"Run '{self.run_id}' was cancelled by {self.by}: {self.reason}",
+            f"`rhizoctl cancel clear {self.run_id}` lets it go on.",
+        )
+
+
+def _sheet(run_id: str) -> str:
+    return f"run:{run_id}"
+
+
+def topic_of(run_id: str) -> str:
+    return f"sheet/{_sheet(run_id)}"
+
+
+async def cancellation(
+    project: Project, run_id: str, warn: Warn | None = None
+) -> Cancellation | None:
+    return await Transaction(project, _sheet(run_id), warn=warn).get(Cancellation, "token")
+
+
+async def require_live(project: Project, run_id: str | None) -> None:
+    if run_id and (token := await cancellation(project, run_id)):
+        raise token.refusal()
+
+
+class Cancel(Acting):
+    run_id: RunId
+    reason: str = Field("Cancelled by orchestrator", min_length=1, max_length=1000)
+    ttl: Seconds = 3600
+
+
+@shared_method("run.cancel")
+async def cancel(holder: Holder, params: Cancel) -> Cancellation:
+    """Cancel a run. Agents that hold its work are interrupted, and its commands are stopped."""
+    agent, run_id = await holder.agent(params.agent), params.run_id
+    project, now = agent.project, datetime.now(UTC).replace(microsecond=0)
+    token = Cancellation(run_id=run_id, reason=params.reason, by=agent.name, timestamp=now)
+    token.sig = signature_of(project.seal(token, _sheet(run_id)))
+
+    async def decide(transaction: Transaction) -> Cancellation:
+        transaction.put(token, "token")
+        transaction.expire_in(params.ttl)
+        transaction.emit("run.cancelled", run_id=run_id, agent=agent.name)
+        return token
+
+    name = _sheet(run_id)
+    token = await transactions.change(
+        holder.daemon, project, name, params.request_id, Cancellation, decide
+    )
+    for lease in await look(project):
+        if lease.run_id == run_id and not lease.command:
+            await send_methods.tell(
+                holder.daemon,
+                Agent(project, lease.holder),
+                f"Run '{run_id}' was cancelled by {agent.name}",
+                f"Stop working on {lease.place.label}. The reason given: {token.reason}",
+                about=f"{token.sig} {lease.fencing_token}",
+                urgency="immediate",
+            )
+    return token
+
+
+class Run(Params):
+    run_id: RunId
+
+
+@shared_method("run.check")
+async def check(holder: Holder, params: Run) -> Cancellation | None:
+    """A run's cancellation, or null if it may go on."""
+    return await cancellation(await holder.project(), params.run_id, holder.warn)
+
+
+class Cleared(Model):
+    run_id: str
+    cancelled: bool = False
+
+
+@shared_method("run.clear")
+async def clear(holder: Holder, params: Run) -> Cleared:
+    """Take back a run's cancellation, if it has one."""
+
+    async def decide(transaction: Transaction) -> Cleared:
+        transaction.erase()
+        transaction.emit("run.cleared", run_id=params.run_id)
+        return Cleared(run_id=params.run_id)
+
+    project, name = await holder.project(), _sheet(params.run_id)
+    return await transactions.change(
+        holder.daemon, project, name, params.request_id, Cleared, decide
+    )

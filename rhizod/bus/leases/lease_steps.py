@@ -1,0 +1,264 @@
+"""The steps that every leased thing shares: bid, wait in line, renew and let go."""
+
+import math
+import random
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any, Literal, TypeVar
+
+import trio
+from pydantic import Field
+
+from rhizod.base.rpc.errors import Refused, RhizoError
+from rhizod.bus.leases import cancellations, scripts
+from rhizod.bus.leases.lease import Bid, Lease, Resource, Terms, Token, by_token
+from rhizod.bus.leases.renewal import Renewer, catch_up_with_renames
+from rhizod.core.agents.caller import Acting
+from rhizod.core.agents.presence import Presence
+from rhizod.core.agents.process import Process
+from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing.holder import Holder
+from rhizod.core.store.project import Again, Project
+
+T = TypeVar("T")
+
+
+WITHDRAW_TIMEOUT = 1
+OTHER_PROJECT_POLL = 1
+"""Seconds. A release in another project rings nobody in this one."""
+
+
+class Bidding(Acting):
+    keep: bool = Field(False, description="Renew it for as long as the caller's owner lives.")
+    command: bool = Field(
+        False, description="The calling process holds it: it is kept until that lets go or ends."
+    )
+    run_id: cancellations.RunId | None = Field(
+        None, description="Give up if this run is cancelled."
+    )
+
+    async def bid(self, holder: Holder, resource: Resource, seconds: int, **more: Any) -> Bid:
+        agent = await holder.agent(self.agent)
+        owner = await self.owner(holder, agent)
+        keep, ticket = self.keep or self.command, self.request_id
+        return Bid(
+            agent, resource, seconds, ticket, owner, keep, self.command, run_id=self.run_id, **more
+        )
+
+    async def owner(self, holder: Holder, agent: Agent) -> Process | None:
+        """The process whose end frees the lease. A guest's own daemon watches its processes."""
+        owner = holder.process if self.command else holder.owner or owner_of(holder.daemon, agent)
+        if self.keep and not (owner or holder.guest):
+            await holder.warn(
+                "With no terminal, harness or RHIZO_OWNER_PID to follow, --keep cannot renew it."
+            )
+        return owner
+
+
+class Queueing(Bidding):
+    wait: bool = Field(False, description="Wait for it, in fair order.")
+    timeout: float | None = Field(None, ge=0, description="Seconds to wait; 0 or unset, for ever.")
+
+
+class Proving(Acting):
+    token: Token = None
+
+    async def proof(self, holder: Holder) -> dict[str, str]:
+        if self.token:  # it stands alone, and so outlasts a change of name
+            return by_token(holder, self.token)
+        return {"holder": (await holder.agent(self.agent)).name}
+
+
+def for_lua(daemon: Daemon, bid: Bid) -> dict[str, Any]:
+    return bid.for_lua(daemon.part(Renewer).highest_token)
+
+
+def accept(daemon: Daemon, bid: Bid, granted: dict[str, Any]) -> Lease:
+    """Begin to keep a lease that a script has granted."""
+    if not (lease := Lease.of(bid.agent.project, granted)):
+        raise Refused("forged_lease", "The lease failed verification.", "Ask for it again.")
+    daemon.part(Renewer).keep(bid, lease)
+    return lease
+
+
+async def strive(
+    holder: Holder,
+    bid: Bid,
+    topics: list[str],
+    attempt: Callable[[], Awaitable[T | Again]],
+    timeout: float,
+) -> T | None:
+    """Repeat `attempt` until it wins. A bid that is cancelled or fails leaves nothing behind."""
+    project = bid.agent.project
+
+    async def attempt_unless_cancelled() -> T | Again:
+        await cancellations.require_live(project, bid.run_id)
+        if not isinstance(outcome := await attempt(), Again):
+            await cancellations.require_live(project, bid.run_id)
+        return outcome
+
+    topics = [*topics, cancellations.topic_of(bid.run_id)] if bid.run_id else topics
+    try:
+        with holder.daemon.part(Presence).waiting(bid.agent):
+            won = await project.wait(topics, attempt_unless_cancelled, timeout)
+        if won and not holder.guest:
+            await catch_up_with_renames(holder.daemon, bid.agent)
+        return won
+    except BaseException:
+        if not holder.daemon.stopping.is_set():  # else the caller comes back for its place
+            await _withdraw(holder.daemon, bid)
+        raise
+
+
+async def _withdraw(daemon: Daemon, bid: Bid) -> None:
+    """Now if the store answers, so that the caller's next call finds it done; else later."""
+    project = bid.agent.project
+
+    async def withdraw() -> None:
+        if token := await scripts.withdraw(project, bid=for_lua(daemon, bid)):
+            daemon.part(Renewer).forget(project, int(token))
+
+    with trio.move_on_after(WITHDRAW_TIMEOUT, shield=True), suppress(RhizoError):
+        return await withdraw()
+    return daemon.insist(withdraw)
+
+
+async def acquire(
+    holder: Holder,
+    bid: Bid,
+    params: Queueing,
+    held_elsewhere: Callable[[], Awaitable[Refused | None]] | None = None,
+) -> Lease:
+    """Take a named lease, or refuse and say who has it.
+
+    No script sees two projects. So `held_elsewhere` is asked again after a grant, and of two that
+    race, at least one sees the other and gives way.
+    """
+    project, daemon = bid.agent.project, holder.daemon
+    obstacle: Refused | None = None
+
+    async def give_way(refusal: Refused, again: Again) -> Again:
+        nonlocal obstacle
+        if params.wait and not obstacle:
+            await holder.warn(f"{refusal.message} Waiting.")
+        obstacle = refusal
+        return again
+
+    async def attempt() -> Lease | Again:
+        if held_elsewhere and (refusal := await held_elsewhere()):
+            return await give_way(refusal, Again(OTHER_PROJECT_POLL))
+        while True:
+            found = await scripts.acquire(project, bid=for_lua(daemon, bid), waits=params.wait)
+            if "granted" in found:
+                break
+            if "waiter" in found or Lease.of(project, found["holder"]):
+                refusal = _in_the_way(project, bid.resource, found)
+                return await give_way(refusal, Again.in_ms(found.get("retry_in")))
+            await _evict_forgery(holder, project, found["holder"])
+        lease = accept(daemon, bid, found["granted"])
+        if held_elsewhere and (refusal := await held_elsewhere()):
+            await _withdraw(daemon, bid)
+            return await give_way(refusal, Again(OTHER_PROJECT_POLL * random.random()))
+        return lease
+
+    line = "file" if bid.path else bid.resource
+    timeout = (params.timeout or math.inf) if params.wait else 0
+    topics = [f"line/{line}", f"ticket/{bid.ticket}"]
+    if lease := await strive(holder, bid, topics, attempt, timeout):
+        return lease
+    if params.wait:
+        await _withdraw(daemon, bid)
+    assert obstacle
+    raise obstacle
+
+
+async def _evict_forgery(holder: Holder, project: Project, row: dict[str, Any]) -> None:
+    await scripts.release(project, resource=row["resource"], proof=row, why="freed")
+    await holder.warn("[RHIZO SECURITY] Removed a lease that failed verification.")
+
+
+def _in_the_way(project: Project, wanted: Resource, found: scripts.Acquired) -> Refused:
+    label = _capital(wanted.label)
+    if not (lease := Lease.of(project, found.get("holder"))):
+        waiter = terms.holder if (terms := Terms.of(project, found["waiter"])) else "another agent"
+        hint = "Take your place in line with --wait."
+        return Refused(
+            "held", f"{label} is due to {waiter}, who waits for it.", hint, holder=waiter
+        )
+    return held_by_another(wanted, lease, lease.holder)
+
+
+def held_by_another(wanted: Resource, lease: Lease, address: str) -> Refused:
+    how = "is already" if lease.place == wanted else f"overlaps '{lease.name}', which is"
+    return Refused(
+        "held",
+        f"{_capital(wanted.label)} {how} held by {lease.held_as(address)}.",
+        f"Wait with --wait, or ask: rhizoctl send --to {address} --subject ... --body ...",
+        holder=address,
+    )
+
+
+async def renew(
+    holder: Holder, resource: Resource, params: Proving, seconds: int | None, *, keep: bool = False
+) -> Lease:
+    project, ttl = await holder.project(), seconds and seconds * 1000
+    proof = await params.proof(holder)
+    found = await scripts.renew(project, resource=str(resource), proof=proof, ttl=ttl)
+    lease = _require_done(project, resource, proof, found)
+    holder.daemon.part(Renewer).renewed(project, lease.fencing_token, lease.lease_sec, keep=keep)
+    return lease
+
+
+async def let_go(
+    holder: Holder,
+    resource: Resource,
+    params: Proving,
+    why: scripts.Why | Literal["acked"] = "released",
+) -> tuple[Lease, scripts.Changed]:
+    """End a lease on its holder's word. Returns the lease, and what became of its job."""
+    project, renewer = await holder.project(), holder.daemon.part(Renewer)
+    proof, once, name = await params.proof(holder), params.request_id, str(resource)
+    with renewer.ending(project, name):
+        if why == "acked":
+            found = await scripts.ack(project, once, resource=name, proof=proof)
+        else:
+            found = await scripts.release(project, once, resource=name, proof=proof, why=why)
+        lease = _require_done(project, resource, proof, found)
+        renewer.forget(project, lease.fencing_token)
+    return lease, found
+
+
+def _require_done(
+    project: Project, resource: Resource, proof: dict[str, str], found: scripts.Changed
+) -> Lease:
+    lease = Lease.of(project, found.get("lease"))
+    if not lease or not found.get("done"):
+        raise not_held(resource, proof, lease)
+    return lease
+
+
+def proves(proof: dict[str, str], lease: Lease) -> bool:
+    """As `leases.proves` in Lua."""
+    if "token" in proof:
+        is_own = lease.holder.endswith(proof.get("from", ""))
+        return is_own and proof["token"] == str(lease.fencing_token)
+    return proof["holder"] == lease.holder and not lease.command
+
+
+def not_held(resource: Resource, proof: dict[str, str], lease: Lease | None) -> Refused:
+    who = f"Token {proof['token']} does" if "token" in proof else f"'{proof['holder']}' does"
+    if lease:
+        message = f"{who} not hold {resource.label}: it is held by {lease.held_by}."
+        return Refused("not_holder", message, "Leave it to its holder.", holder=lease.holder)
+    hint = "Check the name. If the lease ran out, take it again before you go on."
+    return Refused("not_held", f"{who} not hold {resource.label}, and nobody else does.", hint)
+
+
+def _capital(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
+def owner_of(daemon: Daemon, agent: Agent) -> Process | None:
+    resident = daemon.part(Presence).resident(agent)
+    return resident.owner if resident else None

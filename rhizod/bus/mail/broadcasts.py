@@ -1,0 +1,137 @@
+"""One letter to many agents, chosen by their tags."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import trio
+from pydantic import Field
+
+from rhizod.base.rpc.errors import Refused, RhizoError
+from rhizod.base.rpc.registry import Model, method
+from rhizod.bus.mail.message import Letter
+from rhizod.bus.mail.send_methods import Subject, Writing, carries_abroad, post_from
+from rhizod.core.agents.caller import Caller
+from rhizod.core.agents.roster import Agent
+from rhizod.core.agents.who import listed_agents
+from rhizod.core.sharing.remote_agents import Fellows
+from rhizod.core.store.slices import SLICE_BYTES
+
+FAN_OUT = 64
+"""Copies of a broadcast that are sealed and in flight at once, if together they are small."""
+
+
+class Broadcast(Writing):
+    subject: Subject
+    tags: list[str] = Field([], description="Recipients hold all of these.")
+    all_projects: bool = False
+
+
+class BroadcastReceipt(Model):
+    status: Literal["BROADCAST"] = "BROADCAST"
+    id: str
+    scope: str
+    delivered: int = Field(description="How many inboxes it was stored in.")
+    recipients: list[str]
+    in_outbox: list[str] = Field(
+        description="Recipients whose copy waits for a link to their host."
+    )
+    refused: list[str] = Field(description="Agents whose inbox could not take it.")
+
+
+@dataclass(frozen=True)
+class Copies:
+    """What became of a letter's copies, by address."""
+
+    accepted: list[str]
+    in_outbox: list[str]
+    """Those of `accepted` that have yet to reach their host."""
+    refused: list[str]
+
+    def receipt(self, letter: Letter, tags: list[str]) -> BroadcastReceipt:
+        return BroadcastReceipt(
+            id=letter.id,
+            scope=",".join(tags) or "*",
+            delivered=len(self.accepted) - len(self.in_outbox),
+            recipients=self.accepted,
+            in_outbox=self.in_outbox,
+            refused=self.refused,
+        )
+
+
+@method("mail.broadcast", ordered=True)
+async def broadcast(caller: Caller, params: Broadcast) -> BroadcastReceipt:
+    """Store a message for every live agent that has all the tags, except the sender."""
+    sender = await caller.agent(params.agent)
+    tags = tags_in(sender, params.tags)
+    letter = params.letter(sender, to=f"@{','.join(tags)}" if tags else "*", subject=params.subject)
+    audience = await live_agents(caller, sender, tags, all_projects=params.all_projects)
+    copies = await fan_out(caller, sender, audience, letter, params.request_id)
+    return copies.receipt(letter, tags)
+
+
+def tags_in(sender: Agent, given: list[str]) -> list[str]:
+    tags = (sender.project.normalise(tag, "tag") for tag in given if tag.strip() not in ("*", "@*"))
+    return [tag for tag in tags if tag != "all"]
+
+
+async def live_agents(
+    caller: Caller, sender: Agent, tags: list[str], *, all_projects: bool
+) -> list[Agent]:
+    listed = await listed_agents(caller, all_projects=all_projects, offline=0)
+    return [
+        entry.agent
+        for entries in (*listed.values(), caller.daemon.part(Fellows).living(sender.project))
+        for entry in entries
+        if entry.alive and not entry.card.scripted
+        if entry.agent.key != sender.key and set(tags) <= set(entry.card.tags)
+    ]
+
+
+async def fan_out(
+    caller: Caller,
+    sender: Agent,
+    audience: list[Agent],
+    letter: Letter,
+    request_id: str,
+    *,
+    waking: set[str] | None = None,
+) -> Copies:
+    """Post a copy to each agent. With `waking`, those for all but these names are quiet."""
+    quiet = letter.model_copy(update={"quiet": True})
+    size = sender.project.check_copies(letter.body, len(audience))
+    reached: list[str] = []
+    in_outbox: list[str] = []
+    failures: dict[str, RhizoError] = {}
+    remaining = iter(audience)
+
+    async def carry() -> None:
+        for agent in remaining:
+            address = agent.address_from(sender.project)
+            copy = quiet if waking and agent.name not in waking else letter
+            try:
+                if "@" in agent.name:
+                    copy = copy.model_copy(update={"to": agent.name})
+                    sent = await carries_abroad.call(caller.daemon, sender, copy, request_id)
+                    reached.append(address)
+                    if sent.recipient_state == "OUTBOX" and not sent.duplicate:
+                        in_outbox.append(address)
+                elif receipt := await post_from(sender, agent, copy, request_id, force=True):
+                    reached.append(receipt.recipient)
+            except RhizoError as error:
+                failures[address] = error
+                if not isinstance(error, Refused):
+                    return
+
+    async with trio.open_nursery() as nursery:
+        for _ in audience[: min(FAN_OUT, SLICE_BYTES // size + 1)]:
+            nursery.start_soon(carry)
+    for address, error in failures.items():
+        if not (reached and ("@" in address or error.code in ("inbox_full", "id_taken"))):
+            raise error
+        await caller.warn(error.message)
+    if not reached:
+        await caller.warn(f"That reached nobody: no other live agent matches '{letter.to}'.")
+    if in_outbox:
+        waiting = ", ".join(sorted(in_outbox))
+        await caller.warn(f"It waits in the outbox for {waiting}. See `rhizoctl peers list`.")
+    return Copies(sorted(reached), sorted(in_outbox), sorted(failures))

@@ -1,0 +1,109 @@
+"""What a message is: the letter that its author signs, and the envelope that its reader gets."""
+
+import hashlib
+import time
+from functools import lru_cache
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from rhizoctl.common.text import duration
+from rhizod.base.names import Who
+from rhizod.base.rpc.registry import Model
+from rhizod.bus.mail.gated import Verdict
+from rhizod.core.store.project import Project
+from rhizod.core.store.sealer import signature_of
+
+SYSTEM = "rhizo"
+"""The sender of the daemon's own notices. No agent may take this name."""
+STALE_AFTER = 3600
+CLOCK_SKEW = 60
+"""Seconds by which two hosts' clocks may differ before fresh mail could look expired."""
+
+Urgency = Literal["soon", "immediate"]
+
+
+class Letter(Model):
+    """Every field here is signed."""
+
+    id: str
+    sender: Annotated[Who, Field(alias="from")]
+    to: str
+    type: str
+    subject: str
+    body: str
+    timestamp: str
+    reply_to: str | None
+    tags: list[str]
+    urgency: Urgency
+    host: str
+    sent_at: int
+    expires_at: int
+    gate: Verdict | None = Field(None, description="For a reply to a task, from a gated folder.")
+    quiet: bool = Field(False, description="It wakes nobody, whatever its type.")
+    witness: str | None = Field(None, description="This daemon's id, if a person wrote it here.")
+
+    @classmethod
+    def write(cls, project: Project, **fields: Any) -> "Letter":
+        """A letter sent now from `project`. Fields that are None get their defaults."""
+        project.check_size(fields["body"])
+        now = int(time.time())
+        defaults: dict[str, Any] = {
+            "timestamp": _iso_8601(now),
+            "reply_to": None,
+            "tags": [project.name],
+            "urgency": "soon",
+            "host": project.settings.hostname,
+            "sent_at": now,
+            "expires_at": now + project.settings.message_ttl,
+        }
+        return cls(**defaults | {key: value for key, value in fields.items() if value is not None})
+
+    @classmethod
+    def notice(cls, project: Project, about: str, **fields: Any) -> "Letter":
+        """A letter from the daemon. Those that share `about` share an id."""
+        own = {"id": derive_id("note", about), "sender": SYSTEM, "type": "notice"}
+        return cls.write(project, **own | fields)
+
+    def as_from_user(self, project: Project) -> "Letter":
+        """A model on this host is told that it is from its user. Check that first."""
+        return self.model_copy(update={"witness": project.member.daemon})
+
+    @property
+    def is_expired(self) -> bool:
+        return self.expires_at + CLOCK_SKEW < time.time()
+
+
+class Envelope(Letter):
+    """The fields added here come from the daemon that hands the letter over."""
+
+    sig: str
+    encrypted: bool = Field(False, description="Always false: the text is decrypted by now.")
+    attempt: int
+    redelivered: bool = Field(description="It was handed out before, and may have been seen.")
+    elapsed_seconds: int
+    age_human: str
+    is_stale: bool
+
+    @staticmethod
+    def fields_for(letter: Letter, record: str, attempt: int) -> dict[str, Any]:
+        age = max(0, int(time.time()) - letter.sent_at)
+        return {
+            **letter.__dict__,
+            "sig": signature_of(record),
+            "attempt": attempt,
+            "redelivered": attempt > 1,
+            "elapsed_seconds": age,
+            "age_human": duration(age),
+            "is_stale": age >= STALE_AFTER,
+        }
+
+
+def derive_id(kind: str, *seeds: str) -> str:
+    """An id that comes out the same when a call is repeated."""
+    return f"{kind}_{hashlib.sha256(' '.join(seeds).encode()).hexdigest()[:16]}"
+
+
+@lru_cache(maxsize=1)
+def _iso_8601(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second))

@@ -1,0 +1,272 @@
+"""Handing mail over. It is offered to one reader, and delivered only when that reader confirms."""
+
+import logging
+import math
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Unpack
+
+import trio
+
+from rhizod.base.rpc.errors import Refused, RhizoError, may_pass
+from rhizod.bus.mail import human_inbox, mailbox, scripts
+from rhizod.bus.mail.message import Envelope
+from rhizod.core.agents.caller import Caller
+from rhizod.core.agents.presence import Presence
+from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.store.project import Again
+from rhizod.core.store.slices import slices
+
+log = logging.getLogger(__name__)
+
+
+CLEANUP_TIMEOUT = 1
+
+
+@dataclass(frozen=True)
+class Box:
+    """An agent's inbox or, with `answers`, just the replies to one of its requests."""
+
+    agent: Agent
+    answers: str | None = None
+
+
+class OpenReaders(set[str]):
+    def __init__(self, daemon: Daemon) -> None:
+        super().__init__()
+
+
+class Holds:
+    """One reader's holds on mail. When it closes, they are all given up."""
+
+    def __init__(self, daemon: Daemon, pid: int | None = None) -> None:
+        self._daemon = daemon
+        self._pid = pid
+        self._id = secrets.token_hex(6)
+        self._offered: dict[str, Box] = {}
+        self._used: set[Box] = set()
+        self._waiting: set[Box] = set()
+        self._open_readers = daemon.part(OpenReaders)
+        self._open_readers.add(self._id)
+
+    async def take(self, box: Box, count: int, only: list[str] | None = None) -> list[Envelope]:
+        """What is there now, or `only` those of these ids that are."""
+        taken = await self._take_here(box, count, only)
+        return taken if taken or only else await self._take_elsewhere(box, count)
+
+    async def _take_elsewhere(self, box: Box, count: int) -> list[Envelope]:
+        for other in (
+            [] if box.answers else await human_inbox.other_inboxes(self._daemon, box.agent)
+        ):
+            if taken := await self._take_here(Box(other), count, None):
+                return [human_inbox.seen_by(box.agent, other, each) for each in taken]
+        return []
+
+    async def _take_here(self, box: Box, count: int, only: list[str] | None) -> list[Envelope]:
+        async with self._giving_up_unless_taken(box) as request:
+            taken = await self._take(box, count, request, None, only)
+        return [] if isinstance(taken, Again) else taken
+
+    async def wait(
+        self, box: Box, timeout: float, *, force: bool = False, stay: bool = False
+    ) -> Envelope | None:
+        """The next message, as the box's one listener. With `stay`, remain its listener after."""
+        if box in self._waiting:
+            raise _listener_active(box.agent, "on this connection")
+        listener = scripts.Listener(pid=self._pid, force=force, stays=stay)
+        topics = [mailbox.topic_of(box.agent)]
+        self._waiting.add(box)
+        try:
+            async with self._giving_up_unless_taken(box) as request:
+                with self._daemon.part(Presence).waiting(box.agent):
+                    attempt = partial(self._listen, box, request, listener)
+                    taken = await box.agent.project.wait(topics, attempt, timeout)
+                if not taken and not stay:
+                    await self.stop_listening(box)
+                return taken[0] if taken else None
+        finally:
+            self._waiting.discard(box)
+
+    async def _listen(
+        self, box: Box, request: str, listener: scripts.Listener
+    ) -> list[Envelope] | Again:
+        taken = await self._take(box, 1, request, listener)
+        if isinstance(taken, Again) and (found := await self._take_elsewhere(box, 1)):
+            if not listener["stays"]:
+                await self.stop_listening(box)
+            return found
+        return taken
+
+    async def reserve(self, box: Box) -> None:
+        """Become a box's listener without taking anything yet."""
+        self._used.add(box)
+        await self._offer(box, 0, None, scripts.Listener(pid=self._pid, force=True, stays=True))
+
+    async def stop_listening(self, box: Box) -> None:
+        await self._clean_up(box, listener=True)
+
+    async def confirm(self, agent: Agent, ids: list[str], *, settle: bool) -> list[str]:
+        for message_id in ids:
+            self._offered.pop(message_id, None)
+        try:
+            return await confirm(agent, ids, settle=settle)
+        except RhizoError as error:
+            if may_pass(error):  # it was written out, and would otherwise stay on offer
+                self._daemon.insist(partial(confirm, agent, ids, settle=settle))
+            raise
+
+    async def give_back(self, ids: list[str]) -> None:
+        """Return mail that nobody saw, as though it had never been offered."""
+        for box in {self._offered.pop(each) for each in ids if each in self._offered}:
+            await self._clean_up(box, ids=ids, unseen=True)
+
+    def recipient_of(self, message_id: str) -> Agent | None:
+        return box.agent if (box := self._offered.get(message_id)) else None
+
+    @asynccontextmanager
+    async def _giving_up_unless_taken(self, box: Box) -> AsyncIterator[str]:
+        """A script may run although its call is cancelled or fails, and must then be undone."""
+        request = secrets.token_hex(6)
+        self._used.add(box)
+        try:
+            yield request
+        except BaseException:
+            await self._clean_up(box, listener=True, request=request, unseen=True)
+            raise
+
+    async def _take(
+        self,
+        box: Box,
+        count: int,
+        request: str,
+        listener: scripts.Listener | None,
+        only: list[str] | None = None,
+    ) -> list[Envelope] | Again:
+        agent = box.agent
+        while True:
+            found = await self._offer(box, count, request, listener, only)
+            if "closed" in found:
+                hint = f"Run `rhizoctl open {agent.name}` to come back."
+                raise Refused("agent_closed", f"Agent '{agent.name}' was closed.", hint)
+            rival = found.get("rival")
+            if rival and not (rival["here"] and rival["reader"] not in self._open_readers):
+                host = "this host" if rival["here"] else "another host"
+                raise _listener_active(agent, f"PID {rival.get('pid')} on {host}")
+            if listener:
+                # Force works once. A rival that got this far has left, and awaits its clean-up.
+                listener["force"] = bool(rival)
+            if rival:
+                continue
+            if not found["mail"]:
+                return Again.in_ms(found.get("retry_in"))
+            if envelopes := [e for row in found["mail"] if (e := await self._verify(box, row))]:
+                return envelopes
+
+    async def _verify(self, box: Box, row: scripts.Offered) -> Envelope | None:
+        agent = box.agent
+        letter = mailbox.unseal(agent, row["id"], row["record"])
+        if letter and not letter.is_expired:
+            self._offered[letter.id] = box
+            return Envelope(**Envelope.fields_for(letter, row["record"], row["attempt"]))
+        reason = "replay" if letter else "signature"
+        await scripts.reject(agent.project, agent=agent.name, slip=row["slip"], reason=reason)
+        await self._release(box, ids=[row["id"]], unseen=True)
+        await self._warn(
+            "[RHIZO SECURITY] A message failed verification: see `rhizoctl quarantine list`."
+        )
+        return None
+
+    async def _offer(
+        self,
+        box: Box,
+        count: int,
+        request: str | None,
+        listener: scripts.Listener | None,
+        only: list[str] | None = None,
+    ) -> scripts.Taken:
+        return await scripts.take(
+            box.agent.project,
+            request,
+            agent=box.agent.name,
+            answers=box.answers,
+            reader=self._id,
+            count=count,
+            bytes=mailbox.BATCH_BYTES,
+            listener=listener,
+            only=dict.fromkeys(only, True) if only else None,
+        )
+
+    async def _release(self, box: Box, **what: Unpack[scripts.Holdings]) -> None:
+        project, name = box.agent.project, box.agent.name
+        await scripts.release(project, agent=name, answers=box.answers, reader=self._id, **what)
+
+    async def _clean_up(self, box: Box, **what: Unpack[scripts.Holdings]) -> None:
+        """Release now if the store answers, so that the next call finds it done; else later."""
+        release = partial(self._release, box, **what)
+        with trio.move_on_after(CLEANUP_TIMEOUT, shield=True):
+            try:
+                await release()
+                return
+            except RhizoError as error:
+                if not may_pass(error):
+                    raise
+        self._daemon.insist(release)
+
+    def close(self) -> None:
+        self._open_readers.discard(self._id)
+        for box in self._used:
+            self._daemon.insist(partial(self._release, box, listener=True, all=True))
+
+    async def _warn(self, text: str) -> None:
+        log.warning("%s", text)
+
+
+class Reader(Holds):
+    """A connection's holds, which end with it."""
+
+    def __init__(self, caller: Caller) -> None:
+        super().__init__(caller.daemon, caller.connection.pid)
+        self._caller = caller
+        caller.on_close.callback(self.close)
+
+    async def _warn(self, text: str) -> None:
+        await self._caller.warn(text)
+
+
+async def settle_unread(daemon: Daemon, agent: Agent, message_id: str) -> None:
+    """For the person, who reads mail without taking it."""
+    holds = Holds(daemon)
+    try:
+        await holds.take(Box(agent), 1, [message_id])
+        await holds.confirm(agent, [message_id], settle=True)
+    finally:
+        holds.close()
+
+
+async def confirm(agent: Agent, ids: list[str], *, settle: bool, ack: bool = False) -> list[str]:
+    """Mark offered mail as delivered, and perhaps settled. Returns each message's state."""
+    states = []
+    for some in slices(ids):
+        states += await scripts.confirm(
+            agent.project, agent=agent.name, ids=some, settle=settle, ack=ack
+        )
+    return states
+
+
+def seconds_to_wait(caller: Caller, timeout: float | None, default: float = 0) -> float:
+    """A wait's length: as given, else `listen_timeout`, else `default`. Zero means for ever."""
+    if timeout is None:
+        timeout = caller.settings.listen_timeout or default
+    return timeout or math.inf
+
+
+def _listener_active(agent: Agent, where: str) -> Refused:
+    return Refused(
+        "listener_active",
+        f"Listener already active for agent '{agent.name}' ({where}).",
+        "Stop that one, or replace it with --force.",
+    )

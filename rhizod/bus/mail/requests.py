@@ -1,0 +1,136 @@
+"""Sending and waiting for the answer: from one agent, or from a quorum of many.
+
+Replies go to the asker's inbox like any mail. While the asker waits, they are kept from its
+listener; a reply that comes too late is ordinary mail.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import trio
+from pydantic import Field
+
+from rhizod.base.rpc.errors import Refused
+from rhizod.base.rpc.registry import Model, method
+from rhizod.bus.mail import broadcasts, recipients, send_methods
+from rhizod.bus.mail.message import Envelope, Letter, derive_id
+from rhizod.bus.mail.reader import Box, Reader, seconds_to_wait
+from rhizod.bus.mail.receive_methods import Timeout
+from rhizod.bus.mail.send_methods import Subject, Writing
+from rhizod.core.agents.caller import Caller
+from rhizod.core.agents.roster import Agent
+
+DEFAULT_TIMEOUT = 30
+
+
+class Asking(Writing):
+    subject: Subject
+    timeout: Timeout = None
+    force: bool = Field(False, description="Ask even a name never seen.")
+
+    def question(self, sender: Agent, to: str, kind: str, reply_prefix: str) -> Letter:
+        # The kind and the sender are scope enough, and a wait may span an upgrade of the daemon.
+        own_id = derive_id(kind, sender.key, self.chosen_request_id)
+        letter = self.letter(sender, id=own_id, to=to, subject=self.subject)
+        return letter.model_copy(update={"reply_to": reply_prefix + letter.id})
+
+
+@asynccontextmanager
+async def awaiting_replies(caller: Caller, asker: Agent, letter: Letter) -> AsyncIterator[Box]:
+    reader, box = caller.part(Reader), Box(asker, letter.id)
+    try:
+        await reader.reserve(box)
+        yield box
+    finally:
+        await reader.stop_listening(box)
+
+
+class Request(Asking):
+    to: str
+
+
+@method("mail.request", waits=True)
+async def request(caller: Caller, params: Request) -> Envelope:
+    """Send a message and wait for its reply, 30 seconds by default. Confirm the reply as mail."""
+    asker = await caller.agent(params.agent)
+    letter = params.question(asker, params.to, "req", "reply:")
+    timeout = seconds_to_wait(caller, params.timeout, DEFAULT_TIMEOUT)
+    async with awaiting_replies(caller, asker, letter) as box:
+        receipt = await send_methods.deliver(
+            caller, asker, letter, params.request_id, force=params.force
+        )
+        if reply := await caller.part(Reader).wait(box, timeout, stay=True):
+            return reply
+    raise Refused(
+        "timed_out",
+        f"Request timed out waiting for reply from {receipt.recipient}.",
+        f"It stays sent: see `rhizoctl trace {letter.id}`. A late reply comes to your inbox.",
+        id=letter.id,
+    )
+
+
+class Scatter(Asking):
+    targets: str = Field(description="`a,b` by name, `@tag1,tag2` by tags, or `*`.")
+    quorum: int | None = Field(None, ge=1, description="Unset means everyone reached.")
+    all_projects: bool = False
+
+
+class Gathered(Model):
+    id: str
+    reached: list[str]
+    quorum: int
+    replies: list[Envelope]
+
+
+@method("mail.scatter", waits=True)
+async def scatter(caller: Caller, params: Scatter) -> Gathered:
+    """Ask several agents and gather one reply from each, until a quorum or the timeout.
+
+    Confirm the replies as mail.
+    """
+    asker, reader = await caller.agent(params.agent), caller.part(Reader)
+    letter = params.question(asker, params.targets.strip(), "sc", "scatter:")
+    audience, abroad = await _audience(caller, asker, params)
+    deadline = trio.current_time() + seconds_to_wait(caller, params.timeout, DEFAULT_TIMEOUT)
+    replies: dict[str, Envelope] = {}
+    unreturned: list[str] = []
+    try:
+        async with awaiting_replies(caller, asker, letter) as box:
+            reached = await _ask(caller, asker, audience, abroad, letter, params.request_id)
+            quorum = min(params.quorum or len(reached), len(reached))
+            while len(replies) < quorum and (
+                reply := await reader.wait(box, deadline - trio.current_time(), stay=True)
+            ):
+                replies.setdefault(reply.sender, reply)
+                unreturned.append(reply.id)
+        if len(replies) < quorum:
+            await caller.warn(f"Only {len(replies)} of {quorum} replies came in time.")
+        unreturned = list(set(unreturned) - {reply.id for reply in replies.values()})
+        return Gathered(id=letter.id, reached=reached, quorum=quorum, replies=[*replies.values()])
+    finally:
+        await reader.give_back(unreturned)
+
+
+async def _ask(
+    caller: Caller, asker: Agent, here: list[Agent], abroad: list[str], letter: Letter, once: str
+) -> list[str]:
+    copies = (letter.model_copy(update={"to": address}) for address in abroad)
+    reached = {(await send_methods.deliver(caller, asker, copy, once)).recipient for copy in copies}
+    if here or not abroad:
+        reached.update((await broadcasts.fan_out(caller, asker, here, letter, once)).accepted)
+    return sorted(reached)
+
+
+async def _audience(caller: Caller, asker: Agent, params: Scatter) -> tuple[list[Agent], list[str]]:
+    """The agents here, and the addresses on paired hosts."""
+    targets = [target.strip() for target in params.targets.split(",") if target.strip()]
+    if not targets or targets[0].startswith(("@", "*")):
+        tags = broadcasts.tags_in(asker, targets or [params.targets])
+        live = await broadcasts.live_agents(caller, asker, tags, all_projects=params.all_projects)
+        return live, []
+    addresses = dict.fromkeys(recipients.parse(asker.project, target) for target in targets)
+    audience = {}
+    for address in (each for each in addresses if not each.host):
+        agent = await recipients.resolve(caller.daemon, asker.project, address, force=params.force)
+        audience[agent.key] = agent
+    return list(audience.values()), [str(each) for each in addresses if each.host]

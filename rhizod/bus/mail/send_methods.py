@@ -1,0 +1,264 @@
+"""The methods that send mail: to one agent, or in reply."""
+
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from rhizod.base.extension import ExtensionPoint, Port
+from rhizod.base.names import HUMAN, Address, Id, Word
+from rhizod.base.rpc.errors import Invalid, Refused, RhizoError
+from rhizod.base.rpc.registry import method
+from rhizod.bus.mail import human_inbox, mailbox, reader, recipients, scripts, trace
+from rhizod.bus.mail.gated import Gated, run_gate
+from rhizod.bus.mail.mailbox import Receipt
+from rhizod.bus.mail.message import SYSTEM, Letter, Urgency, derive_id
+from rhizod.core.agents.caller import Acting, Caller
+from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing.homes import Homes
+from rhizod.core.store.project import Project
+
+MAX_SUBJECT = 1000
+SCATTER_MEMORY = 600
+"""Seconds for which a reply that names no message is taken to answer the last scatter."""
+CLAIMS_NOTHING = ("status", "query")
+"""Types of reply that do not say that a task is done, and so meet no gate."""
+REQUEST_PREFIXES = ("reply:", "scatter:")
+
+
+def _iso_8601(text: str) -> str:
+    try:
+        datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError("must be ISO 8601, such as 2026-01-02T03:04:05Z") from None
+    return text
+
+
+Subject = Annotated[str, Field(min_length=1, max_length=MAX_SUBJECT)]
+Timestamp = Annotated[str, Field(max_length=64), AfterValidator(_iso_8601)]
+
+Carrier = Callable[[Daemon, Agent, Letter, str], Awaitable[Receipt]]
+
+
+carries_abroad = Port[Carrier]()
+"""Takes a sender's letter for another host, under a request id."""
+on_sent = ExtensionPoint[Callable[[Daemon, Agent, Letter, str], None]]()
+"""Call `listener(daemon, sender, letter, recipient)` for mail to one agent. It must be quick."""
+
+
+class Writing(Acting):
+    body: str = Field(min_length=1)
+    type: Word | None = None
+    urgency: Urgency = Field(
+        "soon", description="`immediate` asks a harness to interrupt its turn."
+    )
+    id: Id | None = Field(None, description="A repeated id is delivered once.")
+    reply_to: Id | None = None
+    timestamp: Timestamp | None = None
+
+    def letter(self, sender: Agent, **fields: Any) -> Letter:
+        """The letter as its own project sees it. `fields` fill in what the caller left out."""
+        given = {
+            "id": self.id,
+            "body": self.body,
+            "type": self.type and self.type.lower(),
+            "urgency": self.urgency,
+            "timestamp": self.timestamp,
+            "reply_to": bare_id(self.reply_to),
+        }
+        chosen = {key: value for key, value in given.items() if value}
+        defaults = {"id": derive_id("msg", sender.key, self.request_id), "type": "task"}
+        return Letter.write(sender.project, sender=sender.name, **defaults | fields | chosen)
+
+
+def bare_id(reference: str | None) -> str | None:
+    for prefix in REQUEST_PREFIXES:
+        reference = reference and reference.removeprefix(prefix)
+    return reference
+
+
+async def post_from(
+    sender: Agent, recipient: Agent, letter: Letter, request_id: str, *, force: bool
+) -> Receipt | None:
+    """Post a letter, naming each party as the other must address it."""
+    if recipient.project.name == sender.project.name:
+        return await mailbox.post(recipient, letter, request_id, force=force)
+    letter = letter.model_copy(update={"sender": sender.address_from(recipient.project)})
+    receipt = await mailbox.post(recipient, letter, request_id, force=force)
+    address = f"{recipient.project.name}/{receipt.recipient}" if receipt else ""
+    return receipt and receipt.model_copy(update={"recipient": address})
+
+
+async def deliver(
+    caller: Caller, sender: Agent, letter: Letter, request_id: str, *, force: bool = False
+) -> Receipt:
+    """Send a letter to the address in its `to`."""
+    address = recipients.parse(sender.project, letter.to)
+    if home := caller.daemon.part(Homes).of(sender.project):
+        address = recipients.as_guest(home, address)
+        letter = letter.model_copy(update={"to": str(address)})
+    if address.name == SYSTEM:
+        raise Refused("no_reply", "Notices from Rhizo take no reply.", "Use `rhizoctl ack ID`.")
+    if address.host:
+        return await _deliver_abroad(caller, sender, letter, request_id)
+    if letter.to != address.name:
+        letter = letter.model_copy(update={"to": address.name})
+    receipt = None
+    if not address.project:  # the usual case, in one round trip
+        recipient = Agent(sender.project, address.name)
+        receipt = await post_from(sender, recipient, letter, request_id, force=False)
+    if not receipt:
+        recipient = await recipients.resolve(caller.daemon, sender.project, address, force=force)
+        receipt = await post_from(sender, recipient, letter, request_id, force=True)
+    if not receipt:
+        raise Refused("unknown_recipient", f"'{address}' has moved away.", "See `rhizoctl who`.")
+    stored_for = Agent(recipient.project, receipt.recipient.rpartition("/")[2])
+    if receipt.recipient_status == "ACTIVE" and not receipt.duplicate:
+        receipt.note = mailbox.why_waiting(caller.daemon, stored_for, letter.sender)
+    return await _with_warnings(caller, sender, letter, receipt)
+
+
+async def _deliver_abroad(
+    caller: Caller, sender: Agent, letter: Letter, request_id: str
+) -> Receipt:
+    receipt = await carries_abroad.call(caller.daemon, sender, letter, request_id)
+    return await _with_warnings(caller, sender, letter, receipt)
+
+
+async def _with_warnings(
+    caller: Caller, sender: Agent, letter: Letter, receipt: Receipt
+) -> Receipt:
+    other = receipt.recipient
+    for listener in on_sent:
+        listener(caller.daemon, sender, letter, other)
+    if "/" in other or "@" in other:  # so the script that stored it could not see both inboxes
+        receipt.crossed = await scripts.unread_from(
+            sender.project, agent=sender.name, sender=other, but=letter.reply_to
+        )
+    if warning := _warning(receipt):
+        await caller.warn(warning)
+    if receipt.crossed:
+        await caller.warn(
+            f"You have unread mail from '{other}' ({receipt.crossed}), which this may have "
+            f"crossed. See `rhizoctl inbox {sender.name}`."
+        )
+    return receipt
+
+
+def _warning(receipt: Receipt) -> str | None:
+    if receipt.duplicate:
+        return f"'{receipt.id}' was sent before, and is not delivered again."
+    if receipt.recipient_status == "OFFLINE" and not receipt.note:
+        return f"'{receipt.recipient}' is offline. The message waits for its return."
+    return receipt.note
+
+
+async def tell(
+    daemon: Daemon, agent: Agent, subject: str, body: str, *, about: str, **fields: Any
+) -> None:
+    """Like `mailbox.tell`, for an agent whose name may end in a paired host's."""
+    if "@" not in agent.name:
+        await mailbox.tell(agent, subject, body, about=about, **fields)
+    elif not agent.name.startswith(f"{SYSTEM}@"):
+        project, fields["to"] = agent.project, agent.name
+        with suppress(Refused):
+            letter = Letter.notice(project, about, subject=subject, body=body, **fields)
+            await carries_abroad.call(daemon, Agent(project, SYSTEM), letter, letter.id)
+
+
+async def tell_address(
+    daemon: Daemon, project: Project, address: Address, subject: str, body: str, *, about: str
+) -> None:
+    """For the sender of a letter, who may be in any project."""
+    agent = Agent(project, str(address))
+    agent = agent if address.host else recipients.taken_literally(project, address)
+    await tell(daemon, agent, subject, body, about=about)
+
+
+class Send(Writing, Gated):
+    to: str = Field(description="`[project/]name[@host]`")
+    subject: Subject
+    force: bool = Field(False, description="Queue it even for a name never seen.")
+
+
+@method("mail.send", ordered=True)
+async def send(caller: Caller, params: Send) -> Receipt:
+    """Store a message for one agent. With `reply_to`, it also settles the message it answers."""
+    sender = await human_inbox.acting(caller, params.agent)
+    letter = params.letter(sender, to=params.to, subject=params.subject)
+    original = None
+    if letter.reply_to:
+        original = await trace.answerable_by(caller.daemon, sender, letter.reply_to)
+    return await _deliver_and_settle(caller, sender, letter, original, params)
+
+
+class Reply(Writing, Gated):
+    to: str | None = Field(None, description="Needed only if `reply_to` is not a known message.")
+    subject: Subject | None = None
+    force: bool = False
+
+
+@method("mail.reply", ordered=True)
+async def reply(caller: Caller, params: Reply) -> Receipt:
+    """Answer a message, a request or a scatter, and settle it.
+
+    A known `reply_to` decides the recipient and gives the default subject.
+    """
+    to = params.to
+    reference = params.reply_to or (to if to and to.startswith(REQUEST_PREFIXES) else None)
+    sender = await human_inbox.acting_on(caller, params.agent, bare_id(reference))
+    if answered := bare_id(reference):
+        original = await trace.answerable_by(caller.daemon, sender, answered)
+    else:
+        original = await _recent_scatter(sender, to)
+    if original:
+        to, answered = original.sender, original.id
+    elif not to or to.startswith(REQUEST_PREFIXES):
+        raise _nobody_to_answer(sender, answered)
+    subject = params.subject or regarding(original.subject if original else answered or "")
+    letter = params.letter(sender, to=to, subject=subject, type="reply", reply_to=answered)
+    return await _deliver_and_settle(caller, sender, letter, original, params)
+
+
+async def _deliver_and_settle(
+    caller: Caller, sender: Agent, letter: Letter, original: Letter | None, params: Send | Reply
+) -> Receipt:
+    if original and original.type == "ack":
+        raise Refused("terminal_ack", "An acknowledgement takes no answer.", "Leave it at that.")
+    if original and original.type == "task" and letter.type not in CLAIMS_NOTHING:
+        letter = letter.model_copy(update={"gate": await run_gate.call(caller, params)})
+    receipt = await deliver(caller, sender, letter, params.request_id, force=params.force)
+    if letter.reply_to and sender.name == HUMAN:
+        await reader.settle_unread(caller.daemon, sender, letter.reply_to)
+    elif letter.reply_to:
+        await reader.confirm(sender, [letter.reply_to], settle=True)
+    return receipt
+
+
+async def _recent_scatter(agent: Agent, to: str | None) -> Letter | None:
+    asker = to and str(recipients.parse(agent.project, to))
+    for each in reversed(await mailbox.peek(agent, ["unsettled", "history"], 20, newest=True)):
+        if (letter := each.letter) and letter.sender == asker:
+            is_recent = letter.sent_at > time.time() - SCATTER_MEMORY
+            return letter if is_recent and letter.reply_to == f"scatter:{letter.id}" else None
+    return None
+
+
+def _nobody_to_answer(sender: Agent, answered: str | None) -> RhizoError:
+    if not answered:
+        return Invalid("invalid_params", "A reply needs --reply-to or --to.", "Give either.")
+    return Refused(
+        "unknown_message",
+        f"No message '{answered}' is kept in project '{sender.project.name}'.",
+        "Check the id with `rhizoctl inbox --all`, or name the recipient with --to.",
+    )
+
+
+def regarding(subject: str) -> str:
+    return (subject if subject.lower().startswith("re:") else f"Re: {subject}".strip())[
+        :MAX_SUBJECT
+    ]

@@ -1,0 +1,107 @@
+"""Which locks lie on a file, in whichever of this host's projects they were taken."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import Field
+
+from rhizod.base import disk
+from rhizod.bus.leases import scripts
+from rhizod.bus.leases.lease import Lease
+from rhizod.bus.leases.renewal import Renewer
+from rhizod.bus.primitives.lock_paths import Namer, Pattern, Row, Standpoint
+from rhizod.core.agents.repositories import Repositories
+from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.projects import Projects
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing.remote_agents import Fellows
+from rhizod.core.store.project import Project
+from rhizod.core.store.slices import SLICE, slices
+
+
+class Lock(Lease):
+    path: str = Field(description="The path that it covers, of those asked about.")
+    project: str = Field(description="The one in which it was taken.")
+    address: str = Field(description="Its holder's, as the asker would write it.")
+
+
+def standpoint(
+    daemon: Daemon, project: Project, folder: Path | str | None, *, is_at_home: bool = False
+) -> Standpoint:
+    homes = daemon.part(Repositories).homes_of(project)
+    is_at_home |= not homes and project.name != "default"  # 0.1.0 recorded no homes
+    return Standpoint(project.member.daemon, Path(folder) if folder else None, homes, is_at_home)
+
+
+async def named(standpoint: Standpoint, paths: Sequence[str]) -> list[Pattern]:
+    """Name files that are edited. Each slice has a deadline of its own."""
+    folder, found = standpoint.folder or "/", list[Pattern]()
+
+    def name(batch: list[str]) -> list[Pattern]:
+        return list(map(Namer(standpoint).file, batch))
+
+    for batch in slices(path for path in paths if "\0" not in path):
+        found += await disk.read(folder, name, batch)
+    return found
+
+
+def lockers(daemon: Daemon, project: Project) -> list[Project]:
+    """The other projects on its bus in which files are locked from this host."""
+    served = daemon.part(Projects).served
+    keys = daemon.part(Renewer).projects_holding("file") - {project.key}
+    return [served[key] for key in keys if key in served and _share_bus(project, served[key])]
+
+
+async def in_the_way(daemon: Daemon, agent: Agent, files: Sequence[Pattern]) -> list[Lock]:
+    """A lock of another agent for each of these files that has one."""
+    project, locks = agent.project, list[Lock]()
+    for batch in slices(files):
+        rows = [each.for_lua(*each.aliases) for each in batch]
+        found = await in_other_projects(daemon, project, batch)
+        found |= await _ask(project, project, batch, rows, besides=agent.name)
+        locks += (found[each] for each in batch if each in found)
+    return locks
+
+
+async def in_other_projects(
+    daemon: Daemon, project: Project, files: list[Pattern]
+) -> dict[Pattern, Lock]:
+    """Those that lock files from this host, and those at home in a repository around a file."""
+    others = {each.key: each for each in lockers(daemon, project)}
+    homes: dict[str, set[str]] = {}
+    if project.settings.redis_url or daemon.part(Fellows).have_reported:
+        # Other hosts' locks have only a name.
+        for repository in {repository for each in files for repository, _ in each.in_repositories}:
+            for other in daemon.part(Repositories).projects_in(repository):
+                if other.key != project.key and _share_bus(project, other):
+                    others[other.key] = other
+                    homes.setdefault(other.key, set()).add(repository)
+    found: dict[Pattern, Lock] = {}
+    for key, other in others.items():
+        rows = [
+            each.by_place(*(name for at, name in each.in_repositories if at in homes.get(key, ())))
+            for each in files
+        ]
+        found |= await _ask(project, other, files, rows)
+    return found
+
+
+async def _ask(
+    asker: Project, project: Project, files: list[Pattern], rows: list[Row], besides: str = ""
+) -> dict[Pattern, Lock]:
+    found, done = {}, 0
+    prefix = "" if project is asker else f"{project.name}/"
+    while batch := rows[done : done + SLICE]:
+        answers = await scripts.conflicts(project, paths=batch, agent=besides)
+        for file, answer in zip(files[done:], answers, strict=False):
+            if lease := Lease.of(project, answer or None):
+                address = prefix + lease.holder
+                found[file] = Lock(
+                    **lease.__dict__, path=file.name, project=project.name, address=address
+                )
+        done += len(answers)
+    return found
+
+
+def _share_bus(one: Project, other: Project) -> bool:
+    return one.sibling(other.name).key == other.key

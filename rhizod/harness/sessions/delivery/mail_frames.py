@@ -1,0 +1,39 @@
+"""Mail as a model reads it, in pieces that no harness cuts to a preview."""
+
+from rhizoctl.common.text import frame_message, wrap_frames
+from rhizod.bus.mail.message import Envelope
+
+PARCEL_BYTES = 8800
+"""Claude Code and Codex pass a hook's text whole up to about 10,000."""
+MAIL_BYTES = 6500
+WRAPPING_BYTES = 500
+MARK_BYTES = 50
+"""What "redelivered" may add to a message between a look at it and its delivery."""
+LONGEST_SUBJECT = 200
+
+_ANSWER_WITH = "Rhizo's `reply` tool, or `rhizoctl reply --reply-to ID --body TEXT`"
+
+
+def size(text: str) -> int:
+    return len(text.encode()) + 1
+
+
+def frame(message: Envelope) -> str:
+    """One message. If it is too long, its beginning and the way to read the rest."""
+    fields = message.model_dump() | {"subject": message.subject[:LONGEST_SUBJECT]}
+    shown = min(len(message.body), MAIL_BYTES)
+    while True:
+        text = frame_message(fields | {"body": message.body[:shown]})
+        if shown < len(message.body):
+            text += (
+                f"\n- Cut after {shown} of {len(message.body)} characters. Read on with Rhizo's "
+                f"`inbox` tool and this id, or `rhizoctl read {message.id} --offset {shown}`."
+            )
+        if size(text) <= MAIL_BYTES or not shown:
+            return text
+        shown = shown * MAIL_BYTES * 19 // (size(text) * 20)
+
+
+def frame_all(name: str, messages: list[Envelope], left: int) -> str:
+    more = [f"- {left} more will follow."] if left else []
+    return "\n".join([wrap_frames(name, list(map(frame, messages)), _ANSWER_WITH), *more])

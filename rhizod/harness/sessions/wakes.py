@@ -1,0 +1,153 @@
+"""Watching each session's inbox, and getting its attention when mail is worth it."""
+
+import logging
+import math
+import time
+
+import trio
+
+from rhizoctl.common import desktop
+from rhizod.base.rpc.errors import RhizoError, Unavailable
+from rhizod.bus.mail import mailbox
+from rhizod.core.store.project import Again
+from rhizod.harness.sessions import turns
+from rhizod.harness.sessions.delivery.context_batches import Parcel, Slot, wakers_among
+from rhizod.harness.sessions.delivery.inbox import Inbox, Item
+from rhizod.harness.sessions.delivery.wake_limit import WakeLimit
+from rhizod.harness.sessions.live import Sessions, accompanies
+from rhizod.harness.sessions.session import Session
+from rhizod.harness.sessions.state import FIRST_RETRY, Signal, Unwakeable
+from rhizod.harness.sessions.view import View
+
+log = logging.getLogger(__name__)
+
+ATTEMPTS_BEFORE_BANNER = 3
+CONFIRMED_WITHIN = 30
+"""Seconds after which a parcel that was given to an idle session counts as lost."""
+LOOK_WHILE_BUSY = 1
+"""Seconds between checks that a turn is still running, while mail waits for it."""
+
+
+@accompanies
+async def watch(session: Session) -> None:
+    async def attempt() -> Again:
+        try:
+            again = await _attend(session)
+            await session.publish()
+            until = session.state.limit and session.state.limit.until
+            return Again(min(again.after, until - time.time())) if until else again
+        except Unavailable:
+            raise
+        except RhizoError as error:
+            session.state.inbox_failed(Unwakeable(error.message, error.hint))
+        except Exception:  # one bad moment must not leave the session deaf for good
+            log.exception("watching %s failed", session.key)
+        return Again(FIRST_RETRY)
+
+    if await session.harness.has_closed(View(session)):
+        await session.daemon.part(Sessions).end(session)
+    topics = [mailbox.topic_of(session.agent), session.topic]
+    await session.agent.project.wait(topics, attempt)
+
+
+async def catch_up(session: Session) -> bool:
+    """Notice what raised no event, such as Esc in Claude Code. Returns whether a turn ended."""
+    state = session.state
+    was_busy, seen_at = state.busy, state.active_at
+    if was_busy or state.dialog:
+        event = await session.harness.unreported(View(session))
+        if event and state.active_at == seen_at:
+            await turns.handle(session, event)
+    return was_busy and not state.busy
+
+
+async def _attend(session: Session) -> Again:
+    if parcel := session.part(Slot).parcel:
+        left = parcel.packed_at + CONFIRMED_WITHIN - trio.current_time()
+        if session.state.busy or left > 0:
+            return Again(math.inf if session.state.busy else left)
+        parcel.abandon()
+    waiting = await session.part(Inbox).look()
+    if any(item.wakes for item in waiting):
+        await catch_up(session)
+    if not (wakers := wakers_among(session, waiting)):
+        if session.state.dialog and session.harness.wakes and any(i.wakes for i in waiting):
+            return Again(LOOK_WHILE_BUSY)  # it may close with no event
+        return Again(_held_for(session, waiting))
+    if session.state.busy:
+        await _interrupt_for(session, wakers)
+        if not session.state.is_working and not session.harness.wakes:
+            _tell_user(session, wakers)
+        return Again(LOOK_WHILE_BUSY if session.harness.wakes else math.inf)
+    if not session.harness.wakes:
+        _tell_user(session, wakers)
+        return Again()
+    if not session.state.next_wake_in:
+        if session.state.wake_attempts >= ATTEMPTS_BEFORE_BANNER:
+            _tell_user(session, wakers)
+        session.state.wake_began()
+        try:
+            await _wake(session)
+        except Unwakeable as reason:
+            session.state.wake_failed(reason)
+    return Again(session.state.next_wake_in)
+
+
+def _held_for(session: Session, waiting: list[Item]) -> float:
+    """Seconds until some of this mail may wake the session."""
+    limit = session.daemon.part(WakeLimit)
+    holds = (
+        max(limit.seconds_left(session.agent, sender), session.state.wakes_held_for(urgent=urgent))
+        for sender, urgent in {(item.sender, item.urgent) for item in waiting if item.wakes}
+    )
+    return min(holds, default=math.inf)
+
+
+async def _wake(session: Session) -> None:
+    harness = session.harness
+    if bell := harness.bell(session.daemon.home, session.id):
+        try:
+            bell.write_text(f"{time.time()}\n")
+        except OSError as error:
+            raise Unwakeable(f"Its bell cannot be rung: {error.strerror}.") from None
+        if session.state.wake_attempts > 1:
+            raise Unwakeable(f"{harness.title} does not answer its bell.", harness.how_to_reinstall)
+        return
+    async with session.lock:
+        waiting = [] if session.state.busy else await session.part(Inbox).look()
+        if not (parcel := await Parcel.pack(session, waiting, starts_turn=True)):
+            return
+    try:
+        await harness.wake(View(session), parcel)
+        await parcel.confirm()
+    except Unwakeable:
+        await parcel.give_back()
+        raise
+    finally:
+        parcel.abandon()
+
+
+async def _interrupt_for(session: Session, wakers: list[Item]) -> None:
+    if not any(item.urgent and not item.has_interrupted for item in wakers):
+        return
+    async with session.lock:  # a hook may have delivered it meanwhile
+        urgent = [item for item in await session.part(Inbox).look() if item.urgent]
+        if not urgent or not session.state.busy:
+            return
+        for item in urgent:
+            item.has_interrupted = True
+        await session.signal(Signal.STOP_ASKED)
+    try:
+        await session.harness.interrupt(View(session))
+    except Unwakeable:
+        await session.signal(Signal.STOP_FAILED)
+
+
+def _tell_user(session: Session, wakers: list[Item]) -> None:
+    news = [item for item in wakers if not item.has_notified]
+    for item in news:
+        item.has_notified = True
+    if news and session.agent.project.settings.desktop_notifications:
+        title = f"Rhizo: mail waits for {session.agent.name} in {session.harness.title}"
+        text = f"@{news[0].sender}: {news[0].subject}"
+        session.daemon.spawn(trio.to_thread.run_sync, desktop.notify, title, text)

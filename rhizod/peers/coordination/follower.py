@@ -1,0 +1,187 @@
+"""A guest keeps up with its home's leases, events and agents, and reports its own agents."""
+
+import time
+from contextlib import suppress
+
+import trio
+
+from rhizod.base import names
+from rhizod.base.rpc.errors import RhizoError, Unavailable
+from rhizod.base.rpc.registry import peer_method
+from rhizod.bus.events.record import KINDS
+from rhizod.bus.leases import cancellations, renewal
+from rhizod.bus.leases.renewal import Extend, Renewer
+from rhizod.core.agents import attention, roster
+from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.projects import Projects, chore
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing import homes
+from rhizod.core.sharing.holder import Deputy
+from rhizod.core.sharing.homes import Home, Homes
+from rhizod.core.sharing.remote_agents import REPORT_EVERY, Fellow
+from rhizod.core.store.project import Again, Project
+from rhizod.core.store.scripts import Row
+from rhizod.peers.coordination import copies, deadlines, guest_calls, reports
+from rhizod.peers.coordination.protocol import Agents, News, Welcome
+from rhizod.peers.coordination.reports import WHOLE_EVERY, Since
+from rhizod.peers.transport.guest import Guest
+from rhizod.peers.transport.hosts import Hosts, Peer, on_revocation
+from rhizod.peers.transport.links import Links, on_link
+from rhizod.work.tasks import board
+
+GATHER = 0.02
+"""Seconds between two rounds, so that a busy home is asked for its news in batches."""
+RETRY_AFTER = 2
+
+
+class Followers:
+    def __init__(self, daemon: Daemon) -> None:
+        self.seq: dict[str, int] = {}
+        self.whole_at: dict[str, float] = {}
+        self.reported: dict[str, tuple[list[Fellow], float]] = {}
+
+
+@peer_method("project.agents")
+async def meet(guest: Guest, params: Agents) -> Welcome:
+    """The home hears which agents a guest has."""
+    daemon, peer = guest.daemon, guest.peer
+    project = guest_calls.admit(guest, params.project)
+    await daemon.part(Projects).open(project.name, project.settings)  # it is in use
+    own = (each for each in params.agents if "@" not in each.name)
+    stamped = [each.model_copy(update={"name": f"{each.name}@{peer.name}"}) for each in own]
+    await reports.note_agents(daemon, project, peer.name, stamped)
+    return await reports.welcome(daemon, project, peer)
+
+
+@chore(roster.TOPIC, homes.TOPIC)
+async def report_agents(daemon: Daemon, project: Project) -> Again:
+    if not (home := daemon.part(Homes).of(project)):
+        return Again()
+    agents, reported = await reports.own_agents(daemon, project), daemon.part(Followers).reported
+    before, at = reported.get(project.key, (None, 0))
+    if agents != before or at + REPORT_EVERY <= trio.current_time():
+        peer = daemon.part(Hosts).rows[home.host_id]
+        if not await daemon.part(Links).reachable(peer):
+            return Again()
+        try:
+            await daemon.part(Links).ask(peer, meet, Agents(project=project.name, agents=agents))
+        except RhizoError as error:  # `follow_home` meets it too, and tells of it
+            return Again(RETRY_AFTER) if isinstance(error, Unavailable) else Again()
+        reported[project.key] = (agents, at := trio.current_time())
+    return Again(at + REPORT_EVERY - trio.current_time())
+
+
+@chore(homes.TOPIC)
+async def follow_home(daemon: Daemon, project: Project) -> Again:
+    known, state = daemon.part(Homes), daemon.part(Followers)
+    with known.until_moved(project):
+        if not (home := known.of(project)):
+            state.seq.pop(project.key, None)
+            return Again()
+        try:
+            await catch_up(daemon, project, home, waits=project.key not in known.troubles)
+        except RhizoError as error:
+            return await _note_trouble(daemon, project, home, error)
+        if known.troubles.pop(project.key, None):
+            state.reported.pop(project.key, None)
+            project.ring(roster.TOPIC, board.TOPIC)
+        await trio.sleep(GATHER)
+    return Again(0)
+
+
+async def _note_trouble(daemon: Daemon, project: Project, home: Home, error: RhizoError) -> Again:
+    troubles = daemon.part(Homes).troubles
+    is_linked = daemon.part(Links).lines[home.host_id].link
+    _, since = troubles.get(project.key, ("", time.time()))
+    attention.changed(project)
+    is_first, troubles[project.key] = (
+        project.key not in troubles,
+        (f"{error.message} {error.hint}", since),
+    )
+    if error.code in ("no_consent", "host_revoked"):
+        await deadlines.give_up_all(daemon, project, error.message)
+    return Again((0 if is_first else RETRY_AFTER) if is_linked else WHOLE_EVERY)
+
+
+async def catch_up(daemon: Daemon, project: Project, home: Home, *, waits: bool) -> None:
+    state, copy = daemon.part(Followers), daemon.part(copies.Copies)[project.key]
+    left = state.whole_at.get(project.key, -WHOLE_EVERY) + WHOLE_EVERY - time.monotonic()
+    is_whole = not (waits and left > 0 and project.key in state.seq)
+    since = Since(seq=state.seq.get(project.key), is_whole=is_whole, timeout=max(left, 0))
+    news = await reports.news(Deputy.of_daemon(daemon, project), since)
+    if news.is_whole:
+        ours = [each.resource for each in daemon.part(Renewer).within(project)]
+        absent = dict.fromkeys([*await copies.resources_in(project), *ours])
+        news.leases.held = absent | news.leases.held
+    copies.hear(daemon, project, news.leases)
+    if news.is_whole:
+        copy.note_whole(news.leases.read_at)
+        state.whole_at[project.key] = time.monotonic()
+    is_new = news.seq > state.seq.get(project.key, 0)
+    state.seq[project.key] = news.seq
+    await copies.write(daemon, project, _events(home, news) if is_new else [])
+    _ring_for(project, news)
+    _adopt(daemon, project, news)
+    if news.welcome:
+        await _welcome(daemon, project, home, news.welcome)
+
+
+def _events(home: Home, news: News) -> list[Row]:
+    """Their words are checked when they are read, as every event's are."""
+
+    def seen_here(key: str, value: int | str) -> int | str:
+        is_name = key in ("agent", "sender") and names.is_member(str(value))
+        return home.seen_here(str(value)) if is_name else value
+
+    return [
+        {
+            key: seen_here(key, value)
+            for key, value in event.items()
+            if key not in ("seq", "project")
+        }
+        for event in news.events
+        if event.get("kind") in KINDS
+        and str(event["kind"]).partition(".")[0] in reports.SHARED_AREAS
+    ]
+
+
+def _ring_for(project: Project, news: News) -> None:
+    topics = [
+        cancellations.topic_of(str(each["run_id"])) for each in news.events if "run_id" in each
+    ]
+    if news.is_whole or any(
+        str(each.get("kind")).startswith(("task.", "landing.")) for each in news.events
+    ):
+        topics.append(board.TOPIC)
+    project.ring(*topics)
+
+
+def _adopt(daemon: Daemon, project: Project, news: News) -> None:
+    """A floor is passed to one who has not asked, and a task's grant may be lost on its way."""
+
+    async def adopt(agent: Agent, lease: Extend) -> None:
+        with suppress(RhizoError):
+            await renewal.extend(Deputy(daemon, agent), lease)
+
+    for lease in (held.lease for held in news.leases.held.values() if held):
+        is_ours = lease.kind in ("floor", "task") and "@" not in lease.holder and not lease.command
+        if is_ours and not daemon.part(Renewer).get(project, lease.fencing_token):
+            asked = Extend(resource=lease.resource, token=lease.fencing_token)
+            daemon.spawn(adopt, Agent(project, lease.holder), asked)
+
+
+async def _welcome(daemon: Daemon, project: Project, home: Home, welcome: Welcome) -> None:
+    if (home.alias, home.others) != (welcome.alias, welcome.others):
+        home.alias, home.others = welcome.alias, welcome.others
+        daemon.part(Homes).table[project.key] = home
+    seen = [each.model_copy(update={"name": home.seen_here(each.name)}) for each in welcome.agents]
+    await reports.note_agents(daemon, project, home.host, [e for e in seen if "@" in e.name])
+
+
+@on_link
+@on_revocation
+def look_again(daemon: Daemon, peer: Peer) -> None:
+    for key, home in daemon.part(Homes).table.items():
+        if home.host_id == peer.id and (project := daemon.part(Projects).served.get(key)):
+            daemon.part(Followers).reported.pop(key, None)
+            project.ring(homes.TOPIC)

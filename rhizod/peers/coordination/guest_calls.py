@@ -1,0 +1,123 @@
+"""The home's side: running its guests' calls, under names that it stamps itself."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import trio
+
+from rhizod.base.rpc import framing, registry
+from rhizod.base.rpc.errors import Invalid, Refused, RhizoError, Unavailable
+from rhizod.base.rpc.registry import Params, peer_method
+from rhizod.bus.leases import renewal
+from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.projects import Projects
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing.holder import Deputy
+from rhizod.core.sharing.homes import Homes
+from rhizod.core.store.project import Project, WrongSecret
+from rhizod.peers.coordination import notices, reports
+from rhizod.peers.coordination.protocol import Cancelled, Failure, Forwarded, Notice, Returned
+from rhizod.peers.transport.frames import MAX_DEPTH
+from rhizod.peers.transport.guest import Guest
+from rhizod.peers.transport.hosts import Hosts, Peer
+from rhizod.peers.transport.links import Links
+
+
+@dataclass(frozen=True)
+class Visitor(Deputy):
+    """A guest's agent, for the length of one call."""
+
+    call: str = ""
+
+    async def warn(self, text: str) -> None:
+        peer = self.daemon.part(Hosts).find(str(self.guest))
+        with suppress(RhizoError):
+            await self.daemon.part(Links).ask(peer, notices.hear, Notice(id=self.call, text=text))
+
+    def request_scope(self, params: Params) -> str:
+        return self.principal.name
+
+
+class Waits:
+    def __init__(self, daemon: Daemon) -> None:
+        self.scopes: dict[tuple[str, str], trio.CancelScope] = {}
+        """By host and call."""
+
+    def end_all(self, peer: Peer) -> None:
+        """The guest asks again, and learns what it may still do."""
+        for (host_id, _), scope in self.scopes.items():
+            if host_id == peer.id:
+                scope.cancel()
+
+
+def admit(guest: Guest, name: str, *, to_leave: bool = False) -> Project:
+    """The project, if this peer may be a guest in it. One that no longer may can still leave."""
+    daemon, peer = guest.daemon, guest.peer
+    if not (key := peer.terms.cover(name) and peer.terms.guest_in.get(name)):
+        if to_leave and (named := [each for each in guest.projects() if each.name == name]):
+            return named[0]
+        raise Refused(
+            "no_consent",
+            f"The home does not share the coordination of project '{name}' with this host.",
+            f"Run `rhizoctl peers allow {peer.name} --coordination` there, in that project.",
+        )
+    if not (project := daemon.part(Projects).served.get(key)):
+        hint = "Try again. If it lasts, run `rhizoctl peers allow` there again."
+        raise Unavailable("project_not_open", f"The home has yet to open project '{name}'.", hint)
+    if home := daemon.part(Homes).of(project):
+        hint = f"Use its home, which it calls {home.host}."
+        raise Refused("not_a_home", f"That host is itself a guest in project '{name}'.", hint)
+    return project
+
+
+@peer_method("project.call")
+async def serve(guest: Guest, params: Forwarded) -> Returned:
+    try:
+        project = admit(guest, params.project, to_leave=params.method == renewal.END)
+        return await _run(guest, project, params)
+    except (Unavailable, WrongSecret) as error:
+        if error.code != "project_not_open":
+            raise
+        return Returned(failure=Failure.of(error))
+    except RhizoError as error:
+        if error.code == "store_full":  # its words name this host's server
+            error.message = "The home's store is out of memory or disk."
+        return Returned(failure=Failure.of(error))
+
+
+async def _run(guest: Guest, project: Project, call: Forwarded) -> Returned:
+    daemon, peer = guest.daemon, guest.peer
+    method = registry.find(call.method, "guest")
+    if not isinstance(arguments := framing.decode(call.attachment, MAX_DEPTH), dict):
+        raise Invalid("invalid_params", "Parameters go by name.", "Pass an object.")
+    visitor = Visitor(
+        daemon,
+        Agent(project, f"{project.normalise(call.agent, 'agent')}@{peer.name}"),
+        workplace=call.workplace,
+        session=peer.name if call.in_session else None,
+        guest=peer.name,
+        call=call.id,
+    )
+    waits, key = daemon.part(Waits).scopes, (peer.id, call.id)
+    # A wait ends with its link. Any other call runs to its end, as it does for a client.
+    with trio.CancelScope(shield=not method.waits) as scope:
+        if method.waits:
+            if earlier := waits.get(key):  # over a link that has yet to be found dead
+                earlier.cancel()
+            waits[key] = scope
+        renewal.touched.set(touched := set[str]())
+        try:
+            result = await method(visitor, arguments)
+        finally:
+            if waits.get(key) is scope:
+                del waits[key]
+        leases = await reports.read(daemon, project, peer, touched) if touched else None
+        return Returned(leases=leases, attachment=method.result_adapter.dump_json(result))
+    raise Refused("cancelled", "The call was cancelled.", "Call again to go on waiting.")
+
+
+@peer_method("project.cancel")
+async def cancel(guest: Guest, params: Cancelled) -> None:
+    await trio.lowlevel.checkpoint()  # for a call that came with it to begin
+    if scope := guest.daemon.part(Waits).scopes.get((guest.peer.id, params.id)):
+        scope.cancel()

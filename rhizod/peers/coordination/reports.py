@@ -1,0 +1,129 @@
+"""What the home tells a guest of its leases, events and agents."""
+
+from collections.abc import Collection
+
+import trio
+from pydantic import Field
+
+from rhizod.base.rpc.registry import Params
+from rhizod.bus.events import record
+from rhizod.bus.leases import scripts
+from rhizod.bus.leases.lease import Lease, stored
+from rhizod.core.agents import roster
+from rhizod.core.daemon.projects import Projects
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing.holder import Holder
+from rhizod.core.sharing.home_calls import errand
+from rhizod.core.sharing.remote_agents import Fellow, Fellows
+from rhizod.core.store.project import Again, Project
+from rhizod.core.store.scripts import Row
+from rhizod.harness.activity import session_lookup, visibility
+from rhizod.peers.coordination.protocol import MOST_AGENTS, Held, Leases, News, Welcome
+from rhizod.peers.transport.hosts import Hosts, Peer
+
+WHOLE_EVERY = 60
+"""Seconds. Renames and a loss of data make no event."""
+SHARED_AREAS = ("lease", "queue", "task", "landing", "workflow", "run", "ballot", "blackboard")
+
+
+async def read(
+    daemon: Daemon, project: Project, peer: Peer, resources: Collection[str] | None
+) -> Leases:
+    """Those resources, or all. A guest keeps its own leases, and those on files and tasks."""
+    found = Leases(
+        boot=daemon.boot, read_at=trio.current_time(), held=dict.fromkeys(resources or ())
+    )
+    if resources is None or resources:
+        async for row in stored(project, *(resources or ())):
+            lease = Lease.of(project, row)
+            if lease and (lease.kind in ("file", "task") or lease.holder.endswith(f"@{peer.name}")):
+                found.held[lease.resource] = Held(
+                    lease=lease,
+                    left=row["left"],
+                    age=row["expires_at"] - row["left"] - row["acquired_at"],
+                    is_folder=lease.kind == "file" and row["path"]["parts"][-1] == "**",
+                )
+    return found
+
+
+async def own_agents(daemon: Daemon, project: Project) -> list[Fellow]:
+    return [
+        Fellow.of(entry)
+        for entry in await roster.living(project)
+        if not (entry.card.scripted or entry.card.is_person)
+        and visibility.peers_may_see(daemon, entry)
+    ][:MOST_AGENTS]
+
+
+@visibility.on_withdrawal
+@visibility.on_disclosure
+def note_visibility(daemon: Daemon, key: str) -> None:
+    """Have the project's other hosts told at once that a session is now hidden, or shown."""
+
+    async def announce(project: Project, name: str) -> None:
+        event: Row = {"kind": "agent.changed", "agent": name}
+        await scripts.copy(project, put=[], drop=[], events=[event])
+
+    if (known := session_lookup.bound(daemon, key)) and known.name:
+        for project in daemon.part(Projects).served.values():
+            if project.name == known.project:
+                project.ring(roster.TOPIC)  # a guest reports its agents to the home
+                daemon.insist(announce, project, known.name)  # a home's guests wait for events
+
+
+async def welcome(daemon: Daemon, project: Project, peer: Peer) -> Welcome:
+    others = [each for each in daemon.part(Fellows).reports(project) if each.host != peer.name]
+    theirs = [agent for each in others for agent in each.agents]
+    agents = [*await own_agents(daemon, project), *theirs]
+    return Welcome(alias=peer.name, others=[each.host for each in others], agents=agents)
+
+
+async def note_agents(daemon: Daemon, project: Project, host: str, agents: list[Fellow]) -> None:
+    if changes := daemon.part(Fellows).hear(project, host, agents):
+        events = [{"kind": kind, "agent": name} for kind, name in changes]
+        await scripts.copy(project, put=[], drop=[], events=events)
+
+
+class Since(Params):
+    seq: int | None = Field(ge=0, lt=10**14)
+    is_whole: bool
+    timeout: float = Field(ge=0, le=WHOLE_EVERY)
+
+
+@errand("project.news", waits=True)
+async def news(holder: Holder, params: Since) -> News:
+    """Wait for events after `seq`."""
+    daemon, project = holder.daemon, await holder.project()
+    peer = daemon.part(Hosts).find(str(holder.guest))
+    page = record.Page(0, [])
+
+    async def attempt() -> bool | Again:
+        nonlocal page
+        page = await record.read(project, after=params.seq)
+        return page.newest != params.seq or Again()
+
+    await project.wait(["events"], attempt, 0 if params.is_whole else params.timeout)
+    numbers = [seq for seq, _ in page.entries]
+    has_gap = params.seq is None or numbers != list(range(params.seq + 1, page.newest + 1))
+    is_whole = params.is_whole or has_gap or page.newest < (params.seq or 0) or not numbers
+    events = [event for _, event in page.entries if event]
+    areas = [str(event["kind"]).partition(".")[0] for event in events]
+    changed = {str(event["resource"]) for event in events if "resource" in event}
+    shared = [event for event, area in zip(events, areas, strict=True) if area in SHARED_AREAS]
+    return News(
+        seq=min([page.newest, *numbers[-1:]]),
+        events=await _without_private_landings(daemon, project, shared),
+        leases=await read(daemon, project, peer, None if is_whole else changed),
+        is_whole=is_whole,
+        welcome=await welcome(daemon, project, peer) if is_whole or "agent" in areas else None,
+    )
+
+
+async def _without_private_landings(
+    daemon: Daemon, project: Project, events: list[record.Event]
+) -> list[record.Event]:
+    def author(event: record.Event) -> str:
+        return str(event.get("agent", "")) if str(event["kind"]).startswith("landing.") else ""
+
+    hidden = await visibility.hidden_among(daemon, project, filter(None, map(author, events)))
+    return [event for event in events if author(event) not in hidden]

@@ -1,0 +1,197 @@
+"""The methods behind `rhizoctl files`."""
+
+import hashlib
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import trio
+from pydantic import Field
+
+from rhizod.base.names import Id
+from rhizod.base.rpc.errors import Invalid, Refused, RhizoError, Unavailable
+from rhizod.base.rpc.registry import Params, method
+from rhizod.bus.mail import recipients
+from rhizod.bus.mail.message import derive_id
+from rhizod.core.agents.caller import Acting, Caller
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.peers.files import storage, transfers
+from rhizod.peers.files.transfers import (
+    Closing,
+    Ending,
+    Offer,
+    Reading,
+    StoredTransfer,
+    Transfer,
+    Transfers,
+)
+from rhizod.peers.transport.guest import Guest
+from rhizod.peers.transport.hosts import Hosts
+from rhizod.peers.transport.links import Links
+
+PIECE_TIMEOUT = 120
+
+PathText = Annotated[str, Field(pattern=r"^[^\x00]+$", max_length=4096)]
+
+
+class Send(Acting):
+    to: str = Field(description="`[project/]name@host`")
+    path: PathText
+    note: str | None = Field(None, max_length=4000, description="Shown with the offer.")
+
+
+@method("files.send", waits=True)
+async def send(caller: Caller, params: Send) -> Transfer:
+    """Offer a copy of a file, up to 64 MiB, to an agent on a paired host, for a day."""
+    daemon, sender = caller.daemon, await caller.agent(params.agent)
+    address, book = recipients.parse(sender.project, params.to), daemon.part(Transfers)
+    if not address.host:
+        hint = "Write it as name@host. To an agent on this host, just send the path."
+        raise Invalid("not_remote", f"'{address}' is not on a paired host.", hint)
+    (peer := daemon.part(Hosts).find(address.host)).check_paired()
+    (guest := Guest(daemon, peer)).check_may_write(sender)
+    book.make_room(peer, "out")
+    source, key = _absolute(caller, params.path), derive_id("file", sender.key, params.request_id)
+    try:
+        size, sha256 = await trio.to_thread.run_sync(storage.stage, source, book.copy_of(key))
+        transfer = Transfer(
+            id=key,
+            direction="out",
+            name=storage.safe_name(source.name),
+            size=size,
+            sha256=sha256,
+            sender=sender.name,
+            to=str(address),
+            project=sender.project.name,
+        )
+        # Recorded first, since it may be accepted before the answer to the offer is here.
+        book.rows[key] = StoredTransfer(
+            transfer=transfer, grant=peer.grant, project_key=sender.project.key
+        )
+        offer = Offer(
+            **transfer.model_dump(include={"id", "name", "size", "sha256"}),
+            sender=sender.name,
+            sender_project=sender.project.name,
+            to=address.name,
+            to_project=address.project,
+            note=params.note,
+        )
+        offeree = await daemon.part(Links).ask(peer, transfers.offer, offer)
+    except BaseException:
+        book.forget(key)
+        raise
+    record = book.rows[key]
+    record.transfer.to = guest.stamp(offeree.name, offeree.project, sender.project)
+    book.rows[key] = record
+    return record.transfer
+
+
+@method("files.list")
+async def list_files(caller: Caller, params: Params) -> list[Transfer]:
+    """This host's offers of the last two days, in and out, oldest first."""
+    found = (record.transfer for record in caller.daemon.part(Transfers).current())
+    return sorted(found, key=lambda transfer: transfer.expires_at)
+
+
+class Cancel(Params):
+    id: Id
+
+
+@method("files.cancel")
+async def cancel(caller: Caller, params: Cancel) -> Transfer:
+    """Withdraw an offer, or decline one."""
+    record = caller.daemon.part(Transfers).find(params.id)
+    if record.transfer.state != "cancelled":
+        transfers.check_open(record.transfer)
+    return await _end(caller.daemon, record, "cancelled")
+
+
+class Accept(Cancel):
+    into: PathText | None = Field(None, description="A folder. Unset means a private one.")
+
+
+@method("files.accept", waits=True)
+async def accept(caller: Caller, params: Accept) -> Transfer:
+    """Fetch an offered file, check its SHA-256, and save it. It replaces no file."""
+    daemon, book = caller.daemon, caller.daemon.part(Transfers)
+    transfer = (record := book.find(params.id)).transfer
+    if transfer.direction == "out":
+        hint = "Its recipient accepts it, on the other host."
+        raise Refused("own_offer", "This host made that offer.", hint)
+    if transfer.state == "accepted":
+        return transfer
+    transfers.check_open(transfer)
+    if transfer.id in book.accepting:
+        raise Refused("being_fetched", "That file is being fetched.", "See `rhizoctl files list`.")
+    private = Path(daemon.home.data, "files", transfer.id)
+    folder = _absolute(caller, params.into) if params.into else private
+    book.accepting.add(transfer.id)
+    try:
+        with storage.refusing("write", folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            path = await _fetch(daemon, record, folder)
+    except Refused as refusal:
+        if refusal.code in ("bad_checksum", "offer_over", "unknown_transfer"):
+            await _end(daemon, record, "failed" if refusal.code == "bad_checksum" else "cancelled")
+        raise
+    finally:
+        book.accepting.remove(transfer.id)
+        with suppress(OSError):
+            private.rmdir()  # only if nothing was saved there
+    return await _end(daemon, record, "accepted", str(path))
+
+
+async def _fetch(daemon: Daemon, record: StoredTransfer, folder: Path) -> Path:
+    transfer, digest = record.transfer, hashlib.sha256()
+    prefix = f".rhizo-{transfer.id}-"
+    for abandoned in folder.glob(f"{prefix}*"):  # the daemon was killed during an earlier try
+        abandoned.unlink()
+    with tempfile.NamedTemporaryFile(dir=folder, prefix=prefix) as draft:
+        while draft.tell() < transfer.size and (
+            piece := await _piece(daemon, record, draft.tell())
+        ):
+            digest.update(piece)
+            await trio.to_thread.run_sync(draft.write, piece)
+        if draft.tell() != transfer.size or digest.hexdigest() != transfer.sha256:
+            problem = f"What came is not the {transfer.name} that was offered. Nothing was saved."
+            raise Refused("bad_checksum", problem, "Have it sent again.")
+        draft.flush()
+        await trio.to_thread.run_sync(os.fsync, draft.fileno())
+        transfers.check_open(daemon.part(Transfers).find(transfer.id).transfer)
+        return storage.place(Path(draft.name), transfer.name)
+
+
+async def _piece(daemon: Daemon, record: StoredTransfer, offset: int) -> bytes:
+    reading, links = Reading(id=record.transfer.id, offset=offset), daemon.part(Links)
+    while True:
+        transfers.check_open(daemon.part(Transfers).find(reading.id).transfer)
+        peer = daemon.part(Hosts).granted(record.grant)
+        assert peer, "a revocation ends its offers"
+        try:
+            return (await links.ask(peer, transfers.read, reading, PIECE_TIMEOUT)).attachment
+        except Unavailable as error:
+            if "retry_after" not in error.details:
+                raise
+            await trio.sleep(error.details["retry_after"])
+
+
+async def _end(
+    daemon: Daemon, record: StoredTransfer, state: Ending, path: str | None = None
+) -> Transfer:
+    """A peer that cannot be told finds out when it next asks, or when the offer expires."""
+    transfer = daemon.part(Transfers).end(record.transfer.id, state, path)
+    if peer := daemon.part(Hosts).granted(record.grant):
+        with suppress(RhizoError):
+            await daemon.part(Links).ask(
+                peer, transfers.close, Closing(id=transfer.id, state=state)
+            )
+    return transfer
+
+
+def _absolute(caller: Caller, text: str) -> Path:
+    path = Path(text).expanduser() if text.startswith("~/") else Path(text)
+    if not (path.is_absolute() or caller.cwd):
+        raise Invalid("invalid_params", "The caller has no folder.", "Give an absolute path.")
+    return caller.cwd / path if caller.cwd else path

@@ -1,0 +1,42 @@
+"""Mail between two guests of one home, which need not be paired with each other.
+
+To each, the other's `carol@pc` is `carol+pc@HOME`.
+"""
+
+from rhizod.core.agents.roster import Agent
+from rhizod.core.sharing.remote_agents import Fellows
+from rhizod.peers.mail import outbound, outbox
+from rhizod.peers.mail.inbound import Delivery, Stored, relays
+from rhizod.peers.mail.outbox import Lane
+from rhizod.peers.transport.guest import Guest
+from rhizod.peers.transport.hosts import Hosts
+
+
+@relays.provide
+async def relay(guest: Guest, delivery: Delivery) -> Stored | None:
+    daemon, (name, _, host) = guest.daemon, delivery.to.rpartition("+")
+    key = guest.peer.terms.guest_in.get(delivery.sender_project)
+    project = next((each for each in guest.projects() if each.key == key), None)
+    other = next((each for each in daemon.part(Hosts).paired() if each.name == host), None)
+    if not (name and project and other and key in other.terms.guest_in.values()):
+        return None
+    if delivery.to_project not in (None, project.name):
+        return None
+    letter = delivery.letter(guest, Agent(project, f"{name}@{host}"))
+    letter.sender = f"{delivery.sender}+{guest.peer.name}"
+    lane = Lane(project, other.grant, name)
+    is_duplicate, depth = await outbox.enqueue(lane, letter, delivery.request_id)
+    daemon.part(outbound.Outbound).rouse(lane)
+    card = next(
+        (e.card for e in daemon.part(Fellows).living(project) if e.agent.name == letter.to), None
+    )
+    return Stored(
+        name=delivery.to,
+        project=project.name,
+        state=card.state.upper() if card else "OFFLINE",
+        condition=card.condition if card else None,
+        listening=False,
+        depth=depth,
+        duplicate=is_duplicate,
+        note=None,
+    )

@@ -1,0 +1,87 @@
+"""What became of a message for a peer: as far as the outbox knows, and then as the peer tells."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from rhizod.base.names import Address, Id, Name
+from rhizod.base.rpc.errors import RhizoError
+from rhizod.base.rpc.registry import Model, peer_method
+from rhizod.bus.mail import trace as tracing
+from rhizod.bus.mail.message import Letter
+from rhizod.bus.mail.trace import Copy
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing.remote_agents import Remark
+from rhizod.core.store.project import Project
+from rhizod.peers.mail import outbox
+from rhizod.peers.mail.outbound import Outbound
+from rhizod.peers.mail.outbox import Lane, Outgoing, Progress
+from rhizod.peers.transport.guest import Guest
+from rhizod.peers.transport.hosts import Hosts, Peer
+from rhizod.peers.transport.links import Links
+
+
+class Inquiry(Model):
+    id: Id
+    to: Name
+    to_project: Name | None
+    sender_project: Name
+
+
+class FarCopy(Copy):
+    agent: Name
+    project: Name
+    note: Remark | None = None
+
+
+@peer_method("mail.trace")
+async def trace_own(guest: Guest, params: Inquiry) -> FarCopy | None:
+    """A peer learns only of what it sent."""
+    agent = await guest.find(Address(params.to, params.to_project), params.sender_project)
+    sender, copy = await tracing.copy_of(guest.daemon, agent, params.id)
+    if copy and sender.endswith(f"@{guest.peer.name}"):
+        return FarCopy(**vars(copy), project=agent.project.name)
+    return None
+
+
+@tracing.traces_abroad.provide
+async def trace(daemon: Daemon, project: Project, message_id: str) -> list[tuple[Letter, Copy]]:
+    if not daemon.part(Hosts).rows:
+        return []
+    found = await outbox.trace(project, message_id)
+    return [(each.letter, await _copy(daemon, project, each, progress)) for each, progress in found]
+
+
+async def _copy(daemon: Daemon, project: Project, outgoing: Outgoing, progress: Progress) -> Copy:
+    letter, peer = outgoing.letter, daemon.part(Hosts).granted(outgoing.grant)
+    expires_at, address = datetime.fromtimestamp(letter.expires_at, UTC), Address.parse(letter.to)
+    copy = Copy(
+        agent=letter.to,
+        state="queued",
+        attempt=0,
+        queued_at=progress.queued_at,
+        expires_at=expires_at,
+        note=f"{address.host} stored it, and cannot be asked now what came of it.",
+    )
+    if progress.state in ("rejected", "expired"):
+        copy.state, copy.note = progress.state, f"It did not reach its inbox ({progress.code})."
+    elif peer and (far := await _ask(daemon, project, peer, letter)):
+        agent = Guest(daemon, peer).stamp(far.agent, far.project, project)
+        return Copy.model_validate(vars(far) | {"agent": agent})
+    elif progress.state == "queued" and peer:
+        lane = Lane(project, peer.grant, address.name)
+        copy.note = daemon.part(Outbound).why_waiting(lane, peer)
+        if expires_at < datetime.now(UTC):
+            copy.state, copy.note = "expired", None
+    elif progress.state == "queued":
+        copy.note = f"It waits in the outbox of a pairing with {address.host} that is not this one."
+    return copy
+
+
+async def _ask(daemon: Daemon, project: Project, peer: Peer, letter: Letter) -> FarCopy | None:
+    address = Address.parse(letter.to)
+    inquiry = Inquiry(
+        id=letter.id, to=address.name, to_project=address.project, sender_project=project.name
+    )
+    with suppress(RhizoError):
+        return await daemon.part(Links).ask(peer, trace_own, inquiry)
+    return None

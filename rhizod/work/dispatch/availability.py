@@ -1,0 +1,39 @@
+"""Whether a session may be woken about a task."""
+
+import math
+import time
+
+from rhizod.bus.mail.blocked_agents import Blocks
+from rhizod.harness.sessions.delivery.context_batches import Slot, wakers_among
+from rhizod.harness.sessions.delivery.inbox import Inbox
+from rhizod.harness.sessions.live import Sessions
+from rhizod.harness.sessions.session import Session
+from rhizod.work.landing.records import Landings
+
+LEFT_ALONE = 2 * 60
+"""Seconds after its person's prompt."""
+TURN_BEGINS_WITHIN = 5
+"""Seconds until another look at one whose mail is about to wake it, in case that fails."""
+
+
+async def free_in(session: Session) -> float:
+    """Zero if it is at rest. Else seconds until that may change with no signal."""
+    if seconds := _held_for(session):
+        return seconds
+    async with session.lock:  # it shows as idle before the end of its turn has been dealt with
+        if not session.daemon.part(Sessions).is_live(session):
+            return math.inf
+        waiting = await session.part(Inbox).glance()
+        if session.part(Slot).parcel or wakers_among(session, waiting):
+            return TURN_BEGINS_WITHIN
+        return _held_for(session)
+
+
+def _held_for(session: Session) -> float:
+    state, daemon, agent = session.state, session.daemon, session.agent
+    if not session.harness.wakes or session.processes.are_scripted or state.condition != "idle":
+        return math.inf
+    if daemon.part(Landings).by(agent) or agent in daemon.part(Blocks):
+        return math.inf
+    alone_for = (state.prompted_at or 0) + LEFT_ALONE - time.time()
+    return max(alone_for, state.wakes_held_for(urgent=False))

@@ -1,0 +1,109 @@
+"""What landings add to `now`: reviews for the person, what is stuck, and what has landed."""
+
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+
+from rhizod.base import disk
+from rhizod.base.names import HUMAN
+from rhizod.base.rpc.errors import Invalid
+from rhizod.core.agents import roster
+from rhizod.core.agents.attention import (
+    LANDED_SHOWN,
+    Item,
+    Kind,
+    Landed,
+    Response,
+    lists_items,
+    lists_landed,
+)
+from rhizod.core.agents.caller import Caller
+from rhizod.core.agents.roster import Agent
+from rhizod.core.config import files
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.store.project import Project
+from rhizod.work.landing import methods
+from rhizod.work.landing.records import Landings, StoredLanding
+from rhizod.work.workspace.trusted_settings import Team, Teams
+
+REVIEWED_WITHIN = 10 * 60
+"""Seconds after which a review by one that is not at work is brought to the person."""
+
+
+@lists_items
+async def waiting_landings(daemon: Daemon, project: Project) -> list[Item]:
+    found = [await _item(project, each) for each in daemon.part(Landings).under_way(project.key)]
+    return list(filter(None, found))
+
+
+async def _item(project: Project, landing: StoredLanding) -> Item | None:
+    def item(kind: Kind, text: str) -> Item:
+        answer = partial(_decide, landing.id) if landing.state == "in_review" else None
+        cause = f"{landing.id} {landing.round}"
+        return Item(project, kind, cause, landing.agent, text, landing.changed_at, answer)
+
+    if landing.blocked:
+        return item("stalled", f"{landing.id} cannot land yet. {landing.blocked}")
+    if landing.state != "in_review" or not landing.reviewer:
+        return None
+    request = f"Review `rhizoctl land diff {landing.id}`: {landing.subject}"
+    if landing.reviewer == HUMAN:
+        return item("review", request)
+    reviewer = await roster.entry_of(Agent(project, landing.reviewer))
+    condition = reviewer.card.condition_if(alive=reviewer.alive) if reviewer else "offline"
+    is_overdue = condition != "working" and landing.changed_at + REVIEWED_WITHIN < time.time()
+    if condition != "offline" and not is_overdue:
+        return None
+    return item("stalled", f"Its reviewer, '{landing.reviewer}', is {condition}. {request}")
+
+
+async def _decide(landing_id: str, caller: Caller, response: Response) -> str:
+    if response.allow:
+        await methods.approve(caller, methods.Named(agent=None, id=landing_id))
+        return f"Approved {landing_id}."
+    if response.allow is None:
+        hint = "Give --allow to approve it, or --deny with what its author should change."
+        raise Invalid("verdict_needed", "A review needs a verdict.", hint)
+    body = (response.text or "").strip()[: methods.LONGEST_REASON] or "No reason was given."
+    await methods.reject(caller, methods.Reject(agent=None, id=landing_id, body=body))
+    return f"Rejected {landing_id}."
+
+
+@lists_items
+async def changed_settings(daemon: Daemon, project: Project) -> list[Item]:
+    found = []
+    for team in daemon.part(Teams).at_home(project):
+        with suppress(disk.Unreadable):
+            if team.is_set_up and await team.differs_from(team.checkout):
+                text = (
+                    f"The team's settings in {team.checkout} differ from those last trusted, which "
+                    "stay in force. Read them, and run `rhizoctl config trust` there."
+                )
+                since = await disk.read(team.checkout, _edited_at, team)
+                found.append(Item(project, "broken", f"{team.checkout} {since}", None, text, since))
+    return found
+
+
+def _edited_at(team: Team) -> float:
+    shared = files.workspace_file(team.checkout)
+    present = [each for each in (shared, shared.with_name(files.LOCAL_NAME)) if each.exists()]
+    return max(each.stat().st_mtime for each in present or [team.checkout])
+
+
+@lists_landed
+async def latest_landings(daemon: Daemon, project: Project) -> list[Landed]:
+    ours = (each for each in daemon.part(Landings).all() if each.project_key == project.key)
+    landed = sorted((each for each in ours if each.state == "landed"), key=lambda e: -e.changed_at)
+    return [
+        Landed(
+            id=each.id,
+            agent=each.agent,
+            project=each.project,
+            commit=each.tip or each.commit,
+            subject=each.subject,
+            task=each.task,
+            at=datetime.fromtimestamp(each.changed_at, UTC),
+        )
+        for each in landed[:LANDED_SHOWN]
+    ]

@@ -1,0 +1,185 @@
+"""What follows from a landing's state: mail, an event, and the completion of its task.
+
+Each step takes effect once however often it is run, and `reported` is set only after the last.
+"""
+
+from contextlib import suppress
+
+from rhizod.base import git
+from rhizod.base.names import HUMAN
+from rhizod.base.rpc.errors import Refused, may_pass
+from rhizod.base.rpc.registry import Model
+from rhizod.bus.leases import transactions
+from rhizod.bus.leases.renewal import keeps_task
+from rhizod.bus.leases.transactions import Transaction
+from rhizod.bus.mail import mailbox
+from rhizod.bus.mail.message import SYSTEM, Letter, derive_id
+from rhizod.core.agents import roster
+from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.projects import chore
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.store.project import Again, Project
+from rhizod.work.landing import refs
+from rhizod.work.landing.queue import MergeQueues
+from rhizod.work.landing.records import TOPIC, Landings, StoredLanding
+from rhizod.work.tasks import landed
+from rhizod.work.tasks.records import Holding
+from rhizod.work.workspace.trusted_settings import Teams
+
+
+@chore(TOPIC)
+async def report_landings(daemon: Daemon, project: Project) -> Again:
+    landings = daemon.part(Landings)
+    for landing in landings.under_way(project.key):
+        daemon.part(MergeQueues).of(landing.repository)  # after a restart, this resumes it
+        if not landing.reported:
+            await _Report(daemon, project, landing).make()
+            if landings.find(landing.id).round == landing.round:
+                landings.update(landing.id, reported=True)
+    return Again()
+
+
+@keeps_task
+def is_landing(daemon: Daemon, agent: Agent) -> bool:
+    return bool(daemon.part(Landings).by(agent))
+
+
+@landed.open_landings.provide
+def open_for_task(daemon: Daemon, project: Project, task_id: str) -> list[str]:
+    under_way = daemon.part(Landings).under_way(project.key)
+    return [each.id for each in under_way if each.is_open and each.task == task_id]
+
+
+def follow_rename(daemon: Daemon, old: Agent, new: Agent) -> None:
+    landings = daemon.part(Landings)
+    for landing in landings.under_way(old.project.key):
+        if landing.agent == old.name:
+            landings.update(landing.id, agent=new.name)
+        if landing.reviewer == old.name:
+            landings.update(landing.id, reviewer=new.name)
+
+
+class _Emitted(Model):
+    pass
+
+
+class _Report:
+    def __init__(self, daemon: Daemon, project: Project, landing: StoredLanding) -> None:
+        self._daemon = daemon
+        self._project = project
+        self._landing = landing
+        self._about = derive_id("report", landing.id, landing.state, str(landing.round))
+
+    async def make(self) -> None:
+        landing, daemon = self._landing, self._daemon
+        if not landing.is_open:
+            with suppress(Refused):
+                repository = daemon.part(Teams)[landing.repository].git()
+                await refs.update(repository, daemon.part(Landings), landing)
+        if landing.state in ("conflict", "failed", "rejected"):
+            await self._count_failure()
+        if landing.state == "in_review":
+            await self._ask_for_review()
+        elif landing.state == "landed":
+            await self._report_landed()
+        elif landing.state == "rejected":
+            subject = f"{landing.id} was rejected"
+            await self._send(
+                landing.agent, subject, landing.detail, "review-feedback", landing.decided_by
+            )
+        elif landing.state == "cancelled" and landing.decided_by != landing.agent:
+            await self._tell_author("was cancelled", f"'{landing.decided_by}' withdrew it.")
+        elif landing.state == "conflict":
+            await self._tell_author(
+                f"conflicts with {landing.branch}",
+                "\n".join([f"Nothing was moved. {landing.detail}", *landing.files]),
+            )
+        elif landing.state == "failed":
+            advice = "Nothing was moved. Fix this, commit, and land again."
+            if landing.merged not in (None, landing.commit):
+                advice += f" It was checked merged with {landing.branch}, which has moved on."
+            await self._tell_author("failed", f"{advice}\n{landing.detail}")
+        await transactions.change(
+            self._daemon, self._project, TOPIC, self._about, _Emitted, self._emit
+        )
+
+    async def _count_failure(self) -> None:
+        author, task = Agent(self._project, self._landing.agent), self._landing.task
+        try:
+            if task:
+                await landed.count_failure(self._daemon, author, task, f"{self._about}.failed")
+        except Refused as refusal:  # the task may be gone
+            if may_pass(refusal):
+                raise
+
+    async def _emit(self, transaction: Transaction) -> _Emitted:
+        landing = self._landing
+        transaction.emit(f"landing.{landing.state}", id=landing.id, agent=landing.agent)
+        return _Emitted()
+
+    async def _ask_for_review(self) -> None:
+        landing = self._landing
+        if landing.reviewer and landing.reviewer != HUMAN:  # who has it as an item of `now`
+            body = (
+                f"Please review commit {landing.commit[:12]} for {landing.branch}: "
+                f"{landing.subject}\n"
+                "Use Rhizo's `land` tool (diff, then approve or reject), or:\n"
+                f"rhizoctl land diff {landing.id}\n"
+                f"rhizoctl land approve {landing.id}\n"
+                f"rhizoctl land reject {landing.id} --body TEXT"
+            )
+            subject = f"Review {landing.id}"
+            await self._send(landing.reviewer, subject, body, "review-request", landing.agent)
+
+    async def _report_landed(self) -> None:
+        landing, author = self._landing, Agent(self._project, self._landing.agent)
+        assert landing.tip
+        body = f"{landing.branch} is now at {landing.tip[:12]}. {landing.detail or landing.verdict}"
+        is_done = False
+        if landing.task:
+            try:
+                place = Holding(
+                    agent=author.name,
+                    daemon=self._project.member.daemon,
+                    worktree=git.readable(str(landing.worktree)),
+                    branch=landing.source,
+                )
+                gated = bool(landing.gate)
+                await landed.complete(
+                    self._daemon, author, landing.task, place, landing.tip, gated, landing.id
+                )
+                body, is_done = f"{body} Task '{landing.task}' is completed.", True
+            except Refused as refusal:
+                if may_pass(refusal):
+                    raise
+                body = f"{body} Its task was not completed: {refusal.message}"
+        subject = f"[{landing.task}] merged" if landing.task else "merged"
+        news = f"{subject}: {landing.subject} ({landing.branch} is at {landing.tip[:12]})"
+        for entry in await roster.living(self._project):
+            if entry.agent.name != landing.agent:
+                await self._send(entry.agent.name, subject, news, "merged", landing.agent)
+        if not self._is_watched or (landing.task and not is_done):
+            await self._tell_author("has landed", body, quietly=is_done)
+
+    @property
+    def _is_watched(self) -> bool:
+        return self._landing.id in self._daemon.part(Landings).waiters
+
+    async def _tell_author(self, outcome: str, body: str, *, quietly: bool = False) -> None:
+        kind = "notice" if quietly else "landing"
+        await self._send(self._landing.agent, f"{self._landing.id} {outcome}", body, kind)
+
+    async def _send(
+        self, to: str, subject: str, body: str, kind: str, sender: str | None = None
+    ) -> None:
+        fields = {"sender": sender or SYSTEM, "to": to, "type": kind, "subject": subject}
+        # No character takes more than four bytes.
+        body = body[: self._project.settings.max_body_bytes // 4]
+        letter = Letter.write(self._project, id=derive_id("note", self._about), body=body, **fields)
+        try:
+            await mailbox.post(
+                Agent(self._project, to), letter, derive_id("to", letter.id, to), force=True
+            )
+        except Refused as refusal:  # a full inbox must not hold up the rest
+            if may_pass(refusal):
+                raise

@@ -1,0 +1,260 @@
+"""`land`: accepting a worktree's commits into the queue, and waiting for the outcome."""
+
+import math
+import time
+from collections import Counter
+
+from pydantic import Field
+
+from rhizod.base import git
+from rhizod.base.concurrency import gather
+from rhizod.base.repository import Repository
+from rhizod.base.rpc.errors import Refused
+from rhizod.base.rpc.registry import Params, method
+from rhizod.bus.mail.message import derive_id
+from rhizod.core.agents.caller import Acting, Caller
+from rhizod.core.agents.presence import Presence
+from rhizod.core.agents.repositories import Repositories
+from rhizod.core.agents.roster import Agent
+from rhizod.core.sharing.homes import Homes
+from rhizod.core.store.project import Again, Project
+from rhizod.work.landing import refs, review
+from rhizod.work.landing.queue import MergeQueues
+from rhizod.work.landing.records import TOPIC, Landing, LandingId, Landings, StoredLanding
+from rhizod.work.tasks import board, landed
+from rhizod.work.tasks.records import TaskId
+from rhizod.work.workspace import unsaved
+from rhizod.work.workspace.trusted_settings import TRUST_HINT, Team, Teams
+from rhizod.work.workspace.worktrees import Worktree
+
+SESSION_WAIT = 90
+"""Seconds that a session's command waits. Harnesses give up on a command after two minutes."""
+MOST_OPEN = 1000
+
+
+class Submit(Acting):
+    task: TaskId | None = Field(None, description="The task that is completed when it lands.")
+    reviewer: str | None = Field(None, max_length=200, description="A name, `@TAG` or `human`.")
+
+
+@method("land.submit")
+async def submit(caller: Caller, params: Submit) -> Landing:
+    """Put the commits of the caller's worktree in the merge queue, and return at once.
+
+    The outcome comes as mail, or from `land.wait`.
+    """
+    caller.go_without_untrusted()
+    daemon, author = caller.daemon, await caller.agent(params.agent)
+    if home := daemon.part(Homes).of(author.project):
+        raise Refused(
+            "home_only",
+            f"Landing runs code, so it works only on {home.host}, the project's home.",
+            "Push your branch, and run `rhizoctl task complete ID`.",
+        )
+    landings = daemon.part(Landings)
+    landing_id = derive_id("land", author.project.key, params.request_id)[:15]
+    if repeated := landings.get(landing_id):
+        return repeated.shown()
+    team, repository = await _team_of(caller)
+    if params.task:
+        _require_own_project(caller, team, author.project)
+        await landed.require_completable(author, params.task)
+    stored_env, team = team.git_env, await team.for_caller(caller)
+    worktree = await Worktree.at(daemon, team, repository.worktree)
+    results = await gather(
+        worktree.git.require_version,
+        lambda: _require_committed(worktree),
+        lambda: _draft(caller, worktree, author, landing_id),
+    )
+    draft: StoredLanding = results[-1]
+    if params.task:
+        draft.task = params.task
+        await _require_change(team, draft)
+    await _settle_review(caller, team, author, draft, params.reviewer)
+    if twin := _twin(landings, draft):
+        return twin.shown()
+    landings.git_envs[draft.id] = dict(team.git_env.items() - stored_env.items())
+    landings.add(draft)
+    daemon.part(MergeQueues).of(team.repository).wake()
+    await refs.update(team.git(), landings, draft)
+    await _advise(caller, team, author, draft)
+    return draft.shown()
+
+
+async def _team_of(caller: Caller) -> tuple[Team, Repository]:
+    if not (repository := caller.repository):
+        hint = "Run it in the worktree that has your commits."
+        raise Refused("no_repository", "This folder is not in a git repository.", hint)
+    if not (team := caller.daemon.part(Teams).of(repository)) or not team.branch:
+        raise Refused(
+            "landing_off",
+            f"Landing is off in {repository.name}: no trusted config sets land.branch.",
+            f'Set land.branch = "main" in .rhizo.toml, and {TRUST_HINT}',
+        )
+    return team, repository
+
+
+def _require_own_project(caller: Caller, team: Team, project: Project) -> None:
+    """A terminal or session keeps its project when it wanders into another repository."""
+    homes = caller.daemon.part(Repositories).homes_of(project)
+    if homes and str(team.repository) not in homes and not caller.settings.project:
+        raise Refused(
+            "other_project",
+            f"You act in project '{project.name}', and {team.checkout} is not its repository.",
+            "Name the task's project with --project, or land without --task.",
+        )
+
+
+async def _require_committed(worktree: Worktree) -> None:
+    if operation := await worktree.git.operation():
+        message = f"A {operation} is in progress in {worktree.folder}."
+        raise Refused("operation_in_progress", message, "Finish or abort it, and land again.")
+    if changed := await worktree.uncommitted():
+        hint = "Commit, remove or ignore them, and land again."
+        raise Refused("uncommitted_changes", unsaved.not_committed(worktree.folder, changed), hint)
+
+
+async def _draft(
+    caller: Caller, worktree: Worktree, author: Agent, landing_id: str
+) -> StoredLanding:
+    """The landing of what the worktree has committed."""
+    team, root, own = worktree.team, worktree.folder, worktree.git
+    assert team.branch
+    commit = await own.commit("HEAD")
+    tip = commit and await worktree.trunk.ensure_branch(root)
+    if not (commit and tip) or await own.contains(tip, commit):
+        message = f"{root} has no commits that {team.branch} lacks."
+        hint = "Commit on a branch of your own. `rhizoctl land list` shows what has landed."
+        raise Refused("nothing_to_land", message, hint)
+    subject = await own.text("rev-list", "-1", "--no-commit-header", "--format=%s", commit)
+    source = await own.branch() or ""
+    return StoredLanding(
+        id=landing_id,
+        agent=author.name,
+        state="queued",
+        commit=commit,
+        subject=git.readable(subject[:200]),
+        branch=team.branch,
+        project=author.project.name,
+        worktree=root,
+        created_at=time.time(),
+        changed_at=time.time(),
+        project_key=author.project.key,
+        repository=team.repository,
+        source=git.readable(source),
+        submitted_on=tip,
+        session=caller.session,
+    )
+
+
+async def _require_change(team: Team, draft: StoredLanding) -> None:
+    """Commits that change nothing would complete a task that nobody has done."""
+    base = await team.git().ask("merge-base", draft.submitted_on, draft.commit)
+    if base and not await team.git().changed(base, draft.commit):
+        raise Refused(
+            "nothing_to_land",
+            f"These commits change no file, so they cannot complete task '{draft.task}'.",
+            f"Commit the work. If none is needed, run `rhizoctl task complete {draft.task}`.",
+        )
+
+
+async def _settle_review(
+    caller: Caller, team: Team, author: Agent, draft: StoredLanding, asked: str | None
+) -> None:
+    """Put the draft in review, if anything calls for that."""
+    daemon, configured = caller.daemon, team.settings.land_review
+    if asked and isinstance(configured, str):
+        if asked != configured:
+            await caller.warn(f"land.review names {configured}, so {asked} is not asked.")
+    elif asked:
+        await review.require_fit(author, asked)
+    wanted = configured if isinstance(configured, str) else asked or configured
+    earlier = review.earlier_approval(daemon, draft)
+    if earlier and review.would_accept(earlier, asked, configured):
+        draft.reviewer, draft.decided_by = earlier.reviewer, earlier.decided_by
+        draft.approved_at = earlier.approved_at
+        wanted = False
+    if wanted:
+        draft.reviewer = await review.choose(daemon, author, wanted)
+        draft.reviewers = wanted if wanted is True or wanted.startswith("@") else False
+    elif held := await review.held_within(daemon, team, draft, draft.submitted_on):
+        draft.reviewer = review.reviewer_after(held, author.name)
+        why = "was rejected" if held.state == "rejected" else "is in review"
+        await caller.warn(f"It has commits of {held.id}, which {why}, so it needs review too.")
+    elif held := await review.redone_by(daemon, team, draft):
+        draft.reviewer = review.reviewer_after(held, author.name)
+        await caller.warn(f"It redoes {held.id}, which was not approved, so it needs review too.")
+        if held.is_open:
+            await caller.warn(f"To withdraw that one: rhizoctl land cancel {held.id}")
+    else:
+        return
+    draft.state, draft.approved_at, draft.decided_by = "in_review", None, None
+    draft.fingerprint = (await review.fingerprint_of(daemon, team, draft)).sample()
+
+
+def _twin(landings: Landings, draft: StoredLanding) -> StoredLanding | None:
+    """The open landing that the draft repeats. One that it only resembles is a refusal."""
+    waiting = landings.in_repository(draft.repository, "queued", "in_review")
+    if len(waiting) >= MOST_OPEN:
+        hint = "`rhizoctl land list` shows what holds them up."
+        raise Refused("queue_full", f"{MOST_OPEN} landings are waiting already.", hint)
+    if not (twin := next((each for each in waiting if each.commit == draft.commit), None)):
+        return None
+    adds_review = draft.state == "in_review" and not twin.reviewer
+    if twin.agent == draft.agent and draft.task in (None, twin.task) and not adds_review:
+        return twin
+    raise Refused(
+        "already_submitted",
+        f"That commit is waiting already, as {twin.id} of '{twin.agent}'.",
+        f"To submit it on other terms, first run `rhizoctl land cancel {twin.id}`.",
+    )
+
+
+async def _advise(caller: Caller, team: Team, author: Agent, landing: StoredLanding) -> None:
+    if not team.gate:
+        await caller.warn("There is no gate, so nothing is checked. Set gate.command to have one.")
+    if await team.differs_from(landing.worktree):
+        await caller.warn(
+            "This worktree's config differs from what your user trusted. The trusted values apply."
+        )
+    if not landing.task and (held := await board.lease_of(author)):
+        await caller.warn(f"Without --task, this landing does not complete task '{held.name}'.")
+
+
+class Wait(Params):
+    id: LandingId
+    timeout: float | None = Field(None, ge=0, description="Seconds to wait; 0 or unset, for ever.")
+
+
+@method("land.wait", waits=True)
+async def wait(caller: Caller, params: Wait) -> Landing:
+    """Wait for a landing to end, and return it as it then stands. Giving up does not withdraw it.
+
+    In a session it also returns on entering review, and after 90 seconds.
+    """
+    caller.go_without_untrusted()
+    landings, waiter = caller.daemon.part(Landings), await caller.identify()
+    landing, said = landings.find(params.id), ""
+    project = landings.project_of(landing) or waiter.project
+    timeout = min(params.timeout or math.inf, SESSION_WAIT if caller.session else math.inf)
+
+    async def attempt() -> bool | Again:
+        nonlocal said
+        now = landings.find(landing.id)
+        if (now.reported and not now.is_open) or (now.state == "in_review" and caller.session):
+            return True
+        news = f"It waits for {now.reviewer} to review it." if now.state == "in_review" else ""
+        if (news := news or now.blocked) not in ("", said):
+            await caller.warn(f"{now.id}: {news}")
+            said = news
+        return Again()
+
+    is_author = (waiter.project.key, waiter.name) == (landing.project_key, landing.agent)
+    watched = Counter([landing.id] if is_author else [])
+    landings.waiters += watched
+    try:
+        with caller.daemon.part(Presence).waiting(waiter):
+            await project.wait([TOPIC], attempt, timeout)
+    finally:
+        landings.waiters -= watched
+    return landings.find(landing.id).shown()

@@ -1,0 +1,257 @@
+"""Running a harness in an agent's window, until its session has the agent's name."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Literal
+
+import trio
+
+from rhizod.base import disk
+from rhizod.base.rpc.errors import Refused
+from rhizod.core.agents import ancestry
+from rhizod.core.agents.checkout import Checkout
+from rhizod.core.agents.pauses import Pauses
+from rhizod.core.agents.presence import Presence
+from rhizod.core.agents.process import Process
+from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.harness.sessions import process_exit
+from rhizod.harness.sessions.events import Event
+from rhizod.harness.sessions.interface import HARNESSES, Harness
+from rhizod.harness.sessions.launch import Launch, Start
+from rhizod.harness.sessions.live import Sessions
+from rhizod.harness.sessions.processes import Member
+from rhizod.harness.sessions.session import Session, observes
+from rhizod.work.dispatch import board_changes
+from rhizod.work.spawning import prompts, window_commands
+from rhizod.work.spawning.records import Spawns, Started, Window
+from rhizod.work.spawning.runnable import Runnable
+from rhizod.work.spawning.tmux import Tmux
+from rhizod.work.spawning.window_commands import Line, Lines, Order
+from rhizod.work.tasks import board
+from rhizod.work.workspace import linked, settings_links
+from rhizod.work.workspace.worktrees import Worktree
+
+TIMEOUT = 90
+LOOK_EVERY = 0.5
+"""Seconds between looks at the screen. A dialog comes before any hook."""
+SHOWN_WITHIN = 3
+"""Seconds after its first hook by which a harness has drawn its screen."""
+
+
+class Arrival:
+    """The `Awaited` of `sessions/live.py`."""
+
+    def __init__(self, agent: Agent, stand_in: Process) -> None:
+        self.agent, self.stand_in = agent, stand_in
+        self.news = trio.Event()
+        self.expect(None)
+
+    def expect(self, harness: Harness | None) -> None:
+        self._harness, self.has_begun = harness, False
+        self.session: Session | None = None
+
+    def is_for(self, harness: Harness, event: Event, owner: Process) -> bool:
+        """Until a turn begins, one session may give way to another, as OpenCode's first does."""
+        is_known = self.session and (self.has_begun or self.session.id == event.session)
+        return (
+            harness is self._harness and not is_known and self.stand_in in ancestry.climb(owner.pid)
+        )
+
+    def arrived(self, session: Session) -> None:
+        self.session = session
+        session.state.set_paused(paused=True)
+        self.news.set()
+
+
+@observes
+def note_turn(session: Session, event: Event) -> None:
+    for arrival in session.daemon.part(Sessions).awaited:
+        if isinstance(arrival, Arrival) and arrival.session is session:
+            arrival.has_begun |= event.kind in ("turn_start", "before_tool", "turn_end")
+            arrival.news.set()
+
+
+class Seat:
+    """An agent's window, while Rhizo is changing what runs in it.
+
+    Meanwhile the launcher is one of the session's processes, and the session is paused. So the
+    agent keeps its name and its leases with no harness, and is given no work.
+    """
+
+    def __init__(self, daemon: Daemon, agent: Agent, window: Window, line: Line) -> None:
+        self._daemon, self._agent, self._line = daemon, agent, line
+        self._sessions = daemon.part(Sessions)
+        self.window = window
+        self.arrival = Arrival(agent, window.launcher)
+
+    async def vacate(self) -> None:
+        """End whatever runs in the window."""
+        self.arrival.expect(None)
+        await self._line.end_programs(self.window)
+        if session := self._sessions.of(self._agent):
+            for process in [each.process for each in session.processes.members]:
+                if process != self.window.launcher:
+                    process_exit.leave(session, process)
+
+    async def close(self, why: Literal["stopped", "unread"]) -> None:
+        """The harness has ended before anything of the agent's is free for another."""
+        daemon, agent = self._daemon, self._agent
+        try:
+            await self.vacate()
+            if lease := await board.lease_of(agent):
+                await board_changes.take_back(
+                    daemon, agent.project, lease.name, lease.fencing_token, why
+                )
+            if session := self._sessions.of(agent):
+                await self._sessions.end(session)
+        finally:
+            await window_commands.close(self.window)
+
+    async def run(
+        self, runnable: Runnable, prompt: str, resume: str | None, timeout: float | None = None
+    ) -> Started:
+        record, starter = self._daemon.part(Spawns).find(self._agent), runnable.starter
+        checkout = await Checkout.read(record.folder)
+        env, git_folders, umask = runnable.env, list[Path](), 0o022
+        if checkout:
+            worktree = await Worktree.of_checkout(self._daemon, checkout)
+            # A fallback looks for its harness on this PATH too.
+            harnesses = [each.starter.program for each in HARNESSES.values() if each.starter]
+            env, umask = await worktree.environment(env, harnesses), worktree.team.umask
+            git_folders = await disk.read(
+                record.folder, linked.written_by_commits, checkout.repository
+            )
+        start = Start(
+            program=runnable.program,
+            name=self._agent.name,
+            folder=record.folder,
+            checkout=checkout.main if checkout else None,
+            env=env,
+            prompt=prompt or prompts.NO_WORK * starter.needs_prompt,
+            model=runnable.engine.model,
+            mode=runnable.engine.mode,
+            resume=resume,
+            git_folders=git_folders,
+            socket=Path(self._daemon.home.run, f"{self.window.id}.s"),
+            has_own_worktree=record.has_own_worktree,
+        )
+        if checkout and record.has_own_worktree:
+            names = starter.found_in_parents
+            await disk.read(record.folder, settings_links.make, checkout.main, record.folder, names)
+        try:
+            launch = await starter.launch(start)
+        except OSError as error:
+            message = f"Cannot run {start.program}: {error.strerror}."
+            raise Refused(
+                "start_failed", message, f"Install {runnable.harness.title} again."
+            ) from None
+        self.arrival.expect(runnable.harness)
+        self._order(start, launch, umask)
+        session, mode = await self._await_session(runnable, start, launch, timeout or TIMEOUT)
+        tags = sorted({self._agent.project.name, *record.tags})
+        await self._daemon.part(Presence).edit(self._agent, lambda card: {"tags": tags})
+        lease = await board.lease_of(self._agent)
+        return Started(
+            agent=self._agent.name,
+            project=self._agent.project.name,
+            harness=runnable.harness.name,
+            session=session.key,
+            worktree=record.folder,
+            branch=(checkout and checkout.branch) or "",
+            mode=mode,
+            task=lease.name if lease else None,
+            resumed=bool(resume),
+        )
+
+    def _order(self, start: Start, launch: Launch, umask: int) -> None:
+        own = {"RHIZO_AGENT_NAME": start.name, "PWD": str(start.folder)}
+        order = Order(
+            command=[start.program, *launch.arguments],
+            server=[start.program, *launch.server] if launch.server else [],
+            socket=str(start.socket),
+            cwd=str(start.folder),
+            variables=launch.variables | own,
+            umask=umask,
+        )
+        self._line.give(Order(env=dict(start.env)))
+        self._line.give(order)
+
+    async def _await_session(
+        self, runnable: Runnable, start: Start, launch: Launch, timeout: float
+    ) -> tuple[Session, str]:
+        arrival, starter, began = self.arrival, runnable.starter, trio.current_time()
+        ready_at = None
+
+        def failure(what: str, step: str) -> Refused:
+            shown = f" Its screen:\n{screen}" if screen else ""
+            hint = f"Run `{starter.program}` in this repository yourself, {step}, and try again."
+            message = f"{runnable.harness.title} {what}, so '{start.name}' did not start.{shown}"
+            return Refused("start_failed", message, hint)
+
+        while True:
+            with trio.move_on_after(LOOK_EVERY if ready_at is None else 0.1):
+                await arrival.news.wait()
+            arrival.news, ended = trio.Event(), self._line.ended
+            screen, now = await self._daemon.part(Tmux).screen(self.window), trio.current_time()
+            words, prompt = " ".join(screen.split()), " ".join(start.prompt.split())
+            # A resumed conversation may quote any of them.
+            dialogs = {} if start.resume and arrival.session else starter.dialogs
+            for text, step in dialogs.items():
+                if text in words and text not in prompt:
+                    raise failure("is waiting for its user", step)
+            if ended is not None or not self.window.launcher.is_alive:
+                raise failure(f"ended with exit code {ended}", "fix what it reports")
+            if (session := arrival.session) and (arrival.has_begun or not start.prompt):
+                ready_at = ready_at or now
+                mode = await starter.mode_in_force(start, screen)
+                is_late = now > ready_at + SHOWN_WITHIN
+                if launch.is_logged_out and is_late:
+                    raise failure("is not logged in", "log in")
+                if (mode or is_late) and not launch.is_logged_out:
+                    return session, mode or start.mode or "unknown"
+            elif now > began + timeout:
+                what = "begin its turn" if arrival.session else "report to Rhizo"
+                step = "see what it waits for or what `rhizoctl doctor` says"
+                raise failure(f"did not {what} in {timeout:g} seconds", step)
+
+
+@asynccontextmanager
+async def seat_of(
+    daemon: Daemon, agent: Agent, env: Mapping[str, str] | None = None
+) -> AsyncIterator[Seat]:
+    """It opens a window if the agent has none, which takes `env`. A failed spawn closes it."""
+    spawns, lines, sessions = daemon.part(Spawns), daemon.part(Lines), daemon.part(Sessions)
+    if not ((record := spawns.find(agent)).is_running and (window := record.window)):
+        lines.opening += 1
+        try:
+            window = await daemon.part(Tmux).open(agent.name, env or {"PATH": ""})
+            spawns.update(agent, window=window)
+        finally:
+            lines.opening -= 1
+    with lines.open(window) as line:
+        seat = Seat(daemon, agent, window, line)
+        sessions.awaited.append(seat.arrival)
+        if session := sessions.of(agent):
+            session.processes.add(Member(process=window.launcher))
+            session.state.set_paused(paused=True)
+            sessions.save(session)
+        try:
+            yield seat
+        except BaseException:
+            if not (daemon.stopping.is_set() or record.started):  # it never ran
+                with trio.CancelScope(shield=True):
+                    await seat.close("unread")
+            raise
+        finally:
+            sessions.awaited.remove(seat.arrival)
+            if (session := sessions.of(agent)) and not daemon.stopping.is_set():
+                hand_back(session, window)
+
+
+def hand_back(session: Session, window: Window) -> None:
+    """From now on the session lives and dies with its harness."""
+    session.daemon.part(Sessions).release(session, window.launcher)
+    session.state.set_paused(paused=session.agent in session.daemon.part(Pauses))
+    session.daemon.insist(session.publish)
