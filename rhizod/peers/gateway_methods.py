@@ -31,12 +31,12 @@ class Status(Model):
 @method("gateway.status")
 async def status(caller: Caller, params: Params) -> Status:
     """Whether this host can be paired with, where, and under which key."""
-    await caller.daemon.part(Gateway).follow_settings()
+    await caller.daemon.service(Gateway).follow_settings()
     return _status(caller.daemon)
 
 
 def _status(daemon: Daemon) -> Status:
-    gateway, station = daemon.part(Gateway), daemon.part(Links).station
+    gateway, station = daemon.service(Gateway), daemon.service(Links).station
     return Status(
         mode=gateway.settings.gateway_mode if gateway.settings else "off",
         listen=str(gateway.listening) if gateway.listening else None,
@@ -61,7 +61,7 @@ class Configure(Params):
 @method("gateway.configure", ordered=True)
 async def configure(caller: Caller, params: Configure) -> Status:
     """Change the gateway now, and save that in the user's config. If it fails, nothing changes."""
-    daemon, gateway = caller.daemon, caller.daemon.part(Gateway)
+    daemon, gateway = caller.daemon, caller.daemon.service(Gateway)
     given: dict[str, str] = params.model_dump(exclude={"request_id"}, exclude_none=True)
     for key in given.keys() & {"listen", "advertise"}:
         given[key] = given[key] and str(Endpoint.parse(given[key]))

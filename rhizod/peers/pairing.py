@@ -39,7 +39,7 @@ class Offering(Params):
 
     def free_name(self, caller: Caller, host_id: str | None = None) -> str | None:
         if name := self.name and self.name.lower():
-            caller.daemon.part(Hosts).check_free(name, caller.settings.hostname, host_id)
+            caller.daemon.service(Hosts).check_free(name, caller.settings.hostname, host_id)
         return name
 
 
@@ -64,7 +64,7 @@ class Invite(Offering):
 async def invite(caller: Caller, params: Invite) -> Issued:
     """Make an invitation that one other host can use, once."""
     daemon = caller.daemon
-    station, book = await daemon.part(Gateway).ready(to_listen=True), daemon.part(Invitations)
+    station, book = await daemon.service(Gateway).ready(to_listen=True), daemon.service(Invitations)
     assert station.advertised
     hostname = caller.settings.hostname
     ticket = book.issue(params.expires, params.terms(), params.free_name(caller), hostname)
@@ -77,7 +77,9 @@ async def invite(caller: Caller, params: Invite) -> Issued:
 @method("peers.invitations")
 async def list_invitations(caller: Caller, params: Params) -> list[Invited]:
     """This host's invitations, until a day after they expire. Their codes are not kept."""
-    return [_invited(caller.daemon, each) for each in caller.daemon.part(Invitations).rows.values()]
+    return [
+        _invited(caller.daemon, each) for each in caller.daemon.service(Invitations).rows.values()
+    ]
 
 
 class RevokeInvitation(Params):
@@ -87,7 +89,7 @@ class RevokeInvitation(Params):
 @method("peers.revoke_invitation")
 async def revoke_invitation(caller: Caller, params: RevokeInvitation) -> Invited:
     """Withdraw an invitation. A host that has used it stays paired."""
-    book, word = caller.daemon.part(Invitations), params.id.strip()
+    book, word = caller.daemon.service(Invitations), params.id.strip()
     if not (found := book.rows.get(Code.parse(word).id if "_" in word else word.lower())):
         hint = "`rhizoctl peers invitations` lists them."
         raise Refused("invitation_unknown", "This host has no such invitation.", hint)
@@ -98,7 +100,7 @@ async def revoke_invitation(caller: Caller, params: RevokeInvitation) -> Invited
 
 
 def _invited(daemon: Daemon, invitation: Invitation) -> Invited:
-    user = daemon.part(Hosts).rows.get(invitation.claimed_by or "") if invitation.used else None
+    user = daemon.service(Hosts).rows.get(invitation.claimed_by or "") if invitation.used else None
     return Invited(
         id=invitation.id,
         state=invitation.state,
@@ -133,8 +135,8 @@ class Join(Offering):
 async def join(caller: Caller, params: Join) -> Paired:
     """Pair with the host that made an invitation. The terms given here bind that host."""
     daemon, code, terms = caller.daemon, Code.parse(params.code), params.terms()
-    hosts, links = daemon.part(Hosts), daemon.part(Links)
-    station = await daemon.part(Gateway).ready(to_listen=False)
+    hosts, links = daemon.service(Hosts), daemon.service(Links)
+    station = await daemon.service(Gateway).ready(to_listen=False)
     if code.host_id == station.identity.id:
         hint = "Run `rhizoctl join` on the other host."
         raise Refused("own_invitation", "This host made that invitation.", hint)
@@ -157,10 +159,10 @@ class Listing(Params):
 @method("peers.list")
 async def list_peers(caller: Caller, params: Listing) -> list[Paired]:
     """The paired hosts, by name."""
-    daemon, hosts = caller.daemon, caller.daemon.part(Hosts)
-    await daemon.part(Gateway).follow_settings()
+    daemon, hosts = caller.daemon, caller.daemon.service(Hosts)
+    await daemon.service(Gateway).follow_settings()
     peers = sorted(hosts.rows.values() if params.all else hosts.paired(), key=lambda p: p.name)
-    await daemon.part(Links).reachable()
+    await daemon.service(Links).reachable()
     return [await _paired(daemon, hosts.rows[peer.id]) for peer in peers]
 
 
@@ -171,7 +173,7 @@ class Host(Params):
 @method("peers.revoke")
 async def revoke(caller: Caller, params: Host) -> Paired:
     """End a pairing at once. Only a new invitation can bring it back."""
-    hosts = caller.daemon.part(Hosts)
+    hosts = caller.daemon.service(Hosts)
     hosts.revoke(peer := hosts.find(params.host), "this host")
     return await _paired(caller.daemon, hosts.rows[peer.id])
 
@@ -190,7 +192,7 @@ async def allow(caller: Caller, params: Allow) -> Paired:
     """Change what a peer is allowed, from its next call on. What is left out stays as it is."""
     if params.projects and params.all_projects:
         raise Invalid("invalid_params", "Those projects, or all of them?", "Give one of the two.")
-    hosts = caller.daemon.part(Hosts)
+    hosts = caller.daemon.service(Hosts)
     (peer := hosts.find(params.host)).check_paired()
     terms = peer.terms.model_copy()
     if params.projects or params.all_projects:
@@ -202,8 +204,8 @@ async def allow(caller: Caller, params: Allow) -> Paired:
     terms.guest_in = {name: key for name, key in terms.guest_in.items() if terms.cover(name)}
     before, peer = peer.terms.guest_in, hosts.update(peer.id, terms=terms)
     for key in set(before.values()) - set(terms.guest_in.values()):
-        caller.daemon.part(Waits).end_all(peer)
-        if project := caller.daemon.part(Projects).served.get(key):
+        caller.daemon.service(Waits).end_all(peer)
+        if project := caller.daemon.service(Projects).served.get(key):
             await reports.note_agents(caller.daemon, project, peer.name, [])
     return await _paired(caller.daemon, peer)
 
@@ -218,17 +220,17 @@ async def _consent(caller: Caller, params: Allow, peer: Peer) -> dict[str, str]:
     if params.all_projects:
         hint = "Run it in each project's folder, or name each with --project."
         raise Invalid("invalid_params", "Coordination is shared project by project.", hint)
-    projects = [await daemon.part(Projects).open(name, caller.settings) for name in chosen]
+    projects = [await daemon.service(Projects).open(name, caller.settings) for name in chosen]
     for project in projects:
         Guest(daemon, peer).check_shares(project)
-        if home := daemon.part(Homes).of(project):
+        if home := daemon.service(Homes).of(project):
             message = f"The home of project '{project.name}' is {home.host}."
             raise Refused("has_home", message, "Allow it there.")
     return peer.terms.guest_in | {project.name: project.key for project in projects}
 
 
 async def _paired(daemon: Daemon, peer: Peer) -> Paired:
-    problem = daemon.part(Links).problem_with(peer)
+    problem = daemon.service(Links).problem_with(peer)
     return Paired(
         name=peer.name,
         host_id=peer.id,
@@ -245,8 +247,8 @@ async def _paired(daemon: Daemon, peer: Peer) -> Paired:
         guest_in=sorted(peer.terms.guest_in),
         home_of=sorted(
             project.name
-            for project in daemon.part(Projects).served.values()
-            if (home := daemon.part(Homes).of(project)) and home.host_id == peer.id
+            for project in daemon.service(Projects).served.values()
+            if (home := daemon.service(Homes).of(project)) and home.host_id == peer.id
         ),
     )
 

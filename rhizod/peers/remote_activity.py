@@ -24,11 +24,11 @@ class OverLinks(remote.PairedHosts):
         self._waits: dict[str, trio.Semaphore] = defaultdict(lambda: trio.Semaphore(FEED_WAITS))
 
     def hosts(self) -> list[str]:
-        return [peer.name for peer in self.daemon.part(Hosts).paired()]
+        return [peer.name for peer in self.daemon.service(Hosts).paired()]
 
     async def ask(self, host: str, method: str, params: dict[str, Any]) -> Any:
-        peer = self.daemon.part(Hosts).find(host)
-        links, is_wait = self.daemon.part(Links), method == "feed.next" and "after" in params
+        peer = self.daemon.service(Hosts).find(host)
+        links, is_wait = self.daemon.service(Links), method == "feed.next" and "after" in params
         async with self._waits[peer.id] if is_wait else nullcontext():
             return await links.ask(
                 peer, registry.find(method, "peer"), params, CALL_TIMEOUTS[method]

@@ -12,7 +12,7 @@ from rhizod.core.agents import who
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.who import Row, Who, extends_roster
 from rhizod.core.sharing.homes import Homes
-from rhizod.core.sharing.remote_agents import Fellows, Remark
+from rhizod.core.sharing.remote_agents import Remark, RemoteAgents
 from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.hosts import Hosts, Peer
 from rhizod.peers.transport.links import Links
@@ -71,7 +71,7 @@ async def agents_of_peers(caller: Caller, params: Who) -> list[Row]:
 
     async def ask(peer: Peer) -> None:
         try:
-            roster = await daemon.part(Links).ask(peer, list_agents, selection, ROSTER_TIMEOUT)
+            roster = await daemon.service(Links).ask(peer, list_agents, selection, ROSTER_TIMEOUT)
         except RhizoError as error:
             await caller.warn(f"Left out the agents of {peer.name}. {error.message}")
             return
@@ -81,11 +81,11 @@ async def agents_of_peers(caller: Caller, params: Who) -> list[Row]:
                 found.append(Row.model_validate(vars(row) | stamp))
 
     async with trio.open_nursery() as nursery:
-        for peer in daemon.part(Hosts).paired():
+        for peer in daemon.service(Hosts).paired():
             if params.all_projects or peer.terms.cover(project.name):
                 nursery.start_soon(ask, peer)
-    if home := daemon.part(Homes).of(project):  # which relays to its other guests
-        fellows = map(who.row_of, daemon.part(Fellows).living(project))
+    if home := daemon.service(Homes).of(project):  # which relays to its other guests
+        fellows = map(who.row_of, daemon.service(RemoteAgents).living(project))
         others = (row for row in fellows if home.seen_at_home(row.agent).count("@"))
         found += (row for row in others if not tag or tag in row.tags)
     return sorted(found, key=lambda row: (row.host, row.project, row.agent))

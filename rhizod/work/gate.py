@@ -18,7 +18,7 @@ from rhizod.core.config.cascade import Cascade
 from rhizod.core.config.settings import Settings
 from rhizod.core.config.trust import needs_consent
 from rhizod.work.workspace import runner
-from rhizod.work.workspace.trusted_settings import TRUST_HINT, VINE, Teams
+from rhizod.work.workspace.trusted_settings import TRUST_HINT, VINE, TrustedSettingsStore
 from rhizod.work.workspace.worktrees import Worktree
 
 _CONSENT = {"gate": " ".join(VINE)}
@@ -98,7 +98,7 @@ async def _gate_of(caller: Caller) -> Gate | None:
     if not (cwd := caller.cwd):
         return None
     daemon, command, env = caller.daemon, caller.settings.gate_command, None
-    team = daemon.part(Teams).of(caller.repository)
+    team = daemon.service(TrustedSettingsStore).of(caller.repository)
     trusted = team.settings.gate_command if team else None
     if (command or trusted) and not is_outside_sessions(caller):
         if team and trusted:

@@ -17,6 +17,7 @@ from tests.faults.guests import Guests
 from tests.faults.world import World
 from tests.support.host import until
 from tests.support.sabotage import sabotage, source_copy
+from tests.support.servers import CHECKOUT
 
 # The check that must fail, once a text in a file is replaced.
 SABOTAGE = [

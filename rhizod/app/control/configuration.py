@@ -21,7 +21,7 @@ from rhizod.core.config.trust import anchor_of, needs_consent, sensitive_values
 from rhizod.core.daemon.projects import Projects
 from rhizod.core.store.sealer import secret_path
 from rhizod.work.workspace import cautions
-from rhizod.work.workspace.trusted_settings import TRUST_HINT, Teams
+from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettingsStore
 
 
 class Setting(Model):
@@ -44,7 +44,7 @@ async def show(caller: Caller, params: Params) -> Shown:
         await caller.claim_folder_name()
     config, daemon = caller.config, caller.daemon
     values = config.settings.model_dump() | {
-        "redis_url": daemon.part(Projects).server(config.settings).url,
+        "redis_url": daemon.service(Projects).server(config.settings).url,
         "project": caller.project_name,
         "session_id": caller.session,
         "secret_file": secret_path(daemon.home, config.settings),
@@ -168,7 +168,7 @@ async def _trust_for_team(caller: Caller, files: list[tuple[ConfigFile, str]]) -
             raise Invalid("bad_config", f"Bad setting {explain(error)}.", hint) from None
         caller.daemon.trust.pin(anchor, file)
     await caller.look_again()
-    teams = caller.daemon.part(Teams)
+    teams = caller.daemon.service(TrustedSettingsStore)
     former = teams.of(caller.repository)
     if team := await teams.adopt(caller):
         with suppress(Refused):  # what git cannot read, a landing will report
@@ -184,4 +184,4 @@ def _masked(name: str, value: Any) -> str:
 @method("config.secret")
 async def secret(caller: Caller, params: Params) -> str:
     """The bus secret, created on first use."""
-    return caller.daemon.part(Projects).secret(caller.settings)
+    return caller.daemon.service(Projects).secret(caller.settings)

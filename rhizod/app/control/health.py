@@ -35,7 +35,7 @@ async def status(caller: Caller, params: Params) -> DaemonStatus:
     """The daemon, and the store that this caller would use."""
     home, store = caller.daemon.home, StoreStatus(url=None, pid=None)
     with suppress(RhizoError):
-        server = caller.daemon.part(Projects).server(caller.settings)
+        server = caller.daemon.service(Projects).server(caller.settings)
         store = StoreStatus(url=server.url, pid=server.private.pid if server.private else None)
     return DaemonStatus(pid=os.getpid(), socket=home.socket, log=home.log, store=store)
 
@@ -59,7 +59,7 @@ class Pong(Model):
 @method("store.ping")
 async def ping(caller: Caller, params: Params) -> Pong:
     """Make a round trip to the caller's Redis."""
-    server = caller.daemon.part(Projects).server(caller.settings)
+    server = caller.daemon.service(Projects).server(caller.settings)
     for _ in ("to connect", "to measure"):
         began = time.perf_counter()
         await server.execute("EXISTS", f"{caller.settings.prefix}ping")

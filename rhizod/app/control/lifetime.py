@@ -66,7 +66,7 @@ async def run(home: Home, database: Database) -> None:
             _tell_systemd("STOPPING=1")
             await server.close()
             nursery.cancel_scope.cancel()
-        await daemon.part(Projects).private.stop()
+        await daemon.service(Projects).private.stop()
     log.info("stopped")
 
 
@@ -89,7 +89,7 @@ async def _mind_own_files(daemon: Daemon, server: Server, nursery: trio.Nursery)
             log.warning("the socket was removed: binding it again")
             daemon.home.prepare()
             await server.listen(nursery)
-        await daemon.part(Projects).private.end_if_deleted()
+        await daemon.service(Projects).private.end_if_deleted()
         await trio.sleep(SELF_CHECK)
 
 

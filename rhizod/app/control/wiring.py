@@ -32,14 +32,14 @@ def start(daemon: Daemon) -> None:
 @on_death.provide
 def bury(daemon: Daemon, owner: Process) -> None:
     process_exit.leave_all(daemon, owner)  # first, as a session that goes on inherits what it owned
-    daemon.part(renewal.Renewer).free_all_owned_by(owner)  # next, as others wait for them
-    daemon.part(Presence).bury_agents_of(owner)
+    daemon.service(renewal.Renewer).free_all_owned_by(owner)  # next, as others wait for them
+    daemon.service(Presence).end_agents_of(owner)
 
 
 @on_departure.provide
 async def depart(daemon: Daemon, agent: Agent, reason: Reason) -> None:
     live.drop_session(daemon, agent)  # first, so that it is given no more mail
-    daemon.part(Blocks).end(agent)
+    daemon.service(Blocks).end(agent)
     await renewal.free_leases(daemon, agent, reason)
     await departures.return_unsettled_mail(daemon, agent, reason)
     await subscriptions.drop_subscriptions(daemon, agent, reason)
@@ -47,12 +47,12 @@ async def depart(daemon: Daemon, agent: Agent, reason: Reason) -> None:
 
 @on_rename.provide
 async def rename(daemon: Daemon, old: Agent, new: Agent) -> None:
-    daemon.part(Pauses).follow_rename(old, new)
-    daemon.part(Blocks).follow_rename(old, new)
+    daemon.service(Pauses).follow_rename(old, new)
+    daemon.service(Blocks).follow_rename(old, new)
     await departures.move_mail(daemon, old, new)
     await renewal.move_leases(daemon, old, new)
     await renames.follow_rename(daemon, old, new)
     outcomes.follow_rename(daemon, old, new)
-    daemon.part(Spawns).follow_rename(old, new)
+    daemon.service(Spawns).follow_rename(old, new)
     await subscriptions.follow_rename(daemon, old, new)
     live.follow_rename(daemon, new)  # last, so that it finds its mail whole and in order

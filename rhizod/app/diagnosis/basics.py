@@ -51,7 +51,7 @@ def check_config(caller: Caller) -> Finding:
 
 def check_secret(caller: Caller) -> Finding:
     settings, path = caller.settings, secret_path(caller.daemon.home, caller.settings)
-    secret = caller.daemon.part(Projects).secret(settings)
+    secret = caller.daemon.service(Projects).secret(settings)
     if not settings.secret and (mode := stat.S_IMODE(path.stat().st_mode)) & 0o077:
         message = f"{path} has the mode {mode:o}, and whoever reads it can act as any agent."
         return SECRET.failure("secret_exposed", message, "Make it private.", "chmod", "600", path)

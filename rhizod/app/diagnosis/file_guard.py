@@ -17,10 +17,10 @@ _GUARD = Check("guard")
 
 async def check(caller: Caller) -> list[Finding]:
     daemon, project, found = caller.daemon, await caller.project(), []
-    sessions = daemon.part(Sessions).within(project)
+    sessions = daemon.service(Sessions).within(project)
     for session in sessions:
-        session.part(Watch).catch_up_on_missed_checks(session)
-    if tallies := daemon.part(MissedChecks).of(project):
+        session.service(Watch).catch_up_on_missed_checks(session)
+    if tallies := daemon.service(MissedChecks).of(project):
         count, agents = sum(t.count for t in tallies), sorted({t.agent for t in tallies})
         ago = duration(max(time.time() - max(each.last_at for each in tallies), 0))
         message = (
@@ -29,14 +29,14 @@ async def check(caller: Caller) -> list[Finding]:
         )
         fix = "See what held it up. On a slow machine, raise RHIZO_HOOK_TIMEOUT for the harness."
         found.append(_GUARD.warning("checks_missed", message, fix, "rhizoctl", "daemon", "logs"))
-    if blind := sorted(s.agent.name for s in sessions if not s.part(Watch).seen.is_complete):
+    if blind := sorted(s.agent.name for s in sessions if not s.service(Watch).seen.is_complete):
         message = (
             f"Locks reach over more than {MOST_ENTRIES} files, so a change by a command of "
             f"{', '.join(blind)} may go unnoticed. Edit tools and commits are still checked."
         )
         fix = "Lock smaller folders, and begin each glob with a folder."
         found.append(_GUARD.warning("locks_too_wide", message, fix, "rhizoctl", "locks"))
-    installed = {part.place for part in daemon.part(Installer).installed if part.owner == "git"}
+    installed = {part.place for part in daemon.service(Installer).installed if part.owner == "git"}
     for worktree in await git.unchecked_worktrees(caller.repository, installed):
         command = ("sh", "-c", 'cd "$0" && rhizoctl hook install --git', worktree)
         message, fix = git.why_unchecked(worktree), "Install the check there too."

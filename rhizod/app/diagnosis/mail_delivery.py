@@ -22,7 +22,7 @@ _LISTENER = Script("diagnosis/listener")
 
 async def of_sessions(caller: Caller) -> dict[str, Finding]:
     """A finding for each live harness session on this host, by its key."""
-    rows, live = await hearing(caller, Params()), caller.daemon.part(Sessions).live
+    rows, live = await hearing(caller, Params()), caller.daemon.service(Sessions).live
     return {row.session: _of_session(live[row.session], row) for row in rows if row.session in live}
 
 
@@ -65,7 +65,7 @@ def _if_stopped(check: Check, what: str, pid: int | None) -> Finding | None:
 async def of_agent(caller: Caller, agent: Agent) -> list[Finding]:
     entries = await roster.entries(agent.project, agent.name)
     (row,) = await who.rows_of(caller.daemon, agent.project, entries)
-    session = caller.daemon.part(Sessions).of(agent)
+    session = caller.daemon.service(Sessions).of(agent)
     verdict = session and (await of_sessions(caller)).get(session.key)
     if not verdict:
         pid = await agent.project.run(_LISTENER, agent=agent.name)

@@ -35,7 +35,7 @@ async def check(caller: Caller, params: Place) -> list[Finding]:
             found.append(each)
     except RhizoError as error:
         found.append(basics.obstacle(caller, error))
-    recorded = caller.daemon.part(Installer).installed
+    recorded = caller.daemon.service(Installer).installed
     place = (params.site(caller), _worktree(caller), recorded)
     return found + await trio.to_thread.run_sync(installation.check_all, *place)
 
@@ -82,7 +82,7 @@ async def check_agent(caller: Caller, params: Patient) -> list[Finding]:
         return [basics.obstacle(caller, error)]
     address = recipients.parse(project, params.name)
     if address.host:
-        return await _check_abroad(caller, project, address)
+        return await _check_on_peer(caller, project, address)
     try:
         agent = await recipients.resolve(caller.daemon, project, address, force=False)
     except Refused as error:
@@ -95,7 +95,7 @@ async def check_agent(caller: Caller, params: Patient) -> list[Finding]:
     return found
 
 
-async def _check_abroad(caller: Caller, project: Project, address: Address) -> list[Finding]:
+async def _check_on_peer(caller: Caller, project: Project, address: Address) -> list[Finding]:
     paired = {p.name: p for p in await pairing.list_peers(caller, pairing.Listing(all=True))}
     if not (peer := paired.get(address.host or "")):
         message = f"No host '{address.host}' is paired with this one."

@@ -18,8 +18,8 @@ async def check(caller: Caller) -> list[Finding]:
         found.append(PEERS.failure("gateway_down", gateway.problem, gateway.fix or "", *status))
     peers = await pairing.list_peers(caller, pairing.Listing(all=True))
     found += [of_link(peer) for peer in peers if peer.revoked_by != "this host"]
-    homes = caller.daemon.part(Homes)
-    for project in caller.daemon.part(Projects).served.values():
+    homes = caller.daemon.service(Homes)
+    for project in caller.daemon.service(Projects).served.values():
         if stale := homes.why_stale(project):
             message = f"No lock or task can be taken in project '{project.name}'. {stale}"
             fix = "Mend that or, to work alone, run this in the project's folder."

@@ -80,7 +80,7 @@ class Bridge:
         self._owner = self._find_owner()
         self._serving.set()
         self._caller.daemon.spawn(sessions.connected, self._caller, client.harness)
-        sdk = await self._caller.daemon.part(Sdk).load()
+        sdk = await self._caller.daemon.service(Sdk).load()
         to_server, messages = trio.open_memory_channel[Any](0)
         async with trio.open_nursery() as nursery:
             listed = mcp_manifest.tools(core=mcp_manifest.CORE_VARIABLE in self._caller.hello.env)
@@ -107,7 +107,7 @@ class Bridge:
         return Answer.to(key, result=result, confirm=bool(reply.parcel))
 
     async def finish(self, key: str, *, written: bool) -> None:
-        if parcel := self._caller.daemon.part(Underway).get(self._parcels.pop(key, "")):
+        if parcel := self._caller.daemon.service(Underway).get(self._parcels.pop(key, "")):
             await (parcel.confirm() if written else parcel.give_back())
         if (call := self._calls.pop(key, None)) and written:
             await call.confirm()
@@ -163,7 +163,7 @@ class Bridge:
         own = f"{names.slug(harness or 'mcp')}:{self._client.instance}"
         session = await sessions.session_of(self._caller, harness, meta)
         session = session or env.get("RHIZO_SESSION_ID") or own
-        call.hooked = hooked = call.daemon.part(Sessions).live.get(session)
+        call.hooked = hooked = call.daemon.service(Sessions).live.get(session)
         call.owner = hooked.owner if hooked else self._owner
         cwd = str(hooked.cwd) if hooked and hooked.cwd else hello.cwd
         call.hello = hello.model_copy(update={"env": env, "session_id": session, "cwd": cwd})
@@ -198,13 +198,13 @@ async def _close_with_server(call: Call) -> None:
     if server := Process.find(call.connection.pid):
         await server.wait_for_exit()
     if call.binding:
-        await call.daemon.part(Presence).depart(await call.identify(), "closed")
+        await call.daemon.service(Presence).depart(await call.identify(), "closed")
 
 
 @method("mcp.serve", waits=True)
 async def serve(caller: Caller, params: Serve) -> None:
     """Speak MCP on this connection until it ends. Answers come as `mcp.answer` notifications."""
-    await caller.part(Bridge).serve(params)
+    await caller.service(Bridge).serve(params)
 
 
 class Feed(Params):
@@ -214,7 +214,7 @@ class Feed(Params):
 @method("mcp.feed", ordered=True)
 async def feed(caller: Caller, params: Feed) -> None:
     """Pass on what an MCP client wrote."""
-    caller.part(Bridge).feed(params.line, params.request_id)
+    caller.service(Bridge).feed(params.line, params.request_id)
 
 
 class McpHookCall(Params):
@@ -226,7 +226,7 @@ class McpHookCall(Params):
 @method("mcp.hook", waits=True)
 async def hook(caller: Caller, params: McpHookCall) -> Answer:
     """Answer a call of the tool `hook`, which is how a harness runs an `mcp_tool` hook."""
-    return await caller.part(Bridge).hook(json.dumps(params.id), params.input, params.meta)
+    return await caller.service(Bridge).hook(json.dumps(params.id), params.input, params.meta)
 
 
 class Written(Params):
@@ -237,4 +237,4 @@ class Written(Params):
 @method("mcp.written", ordered=True)
 async def written(caller: Caller, params: Written) -> None:
     """Say whether an answer reached the MCP client. Only then is the mail in it delivered."""
-    await caller.part(Bridge).finish(params.key, written=params.written)
+    await caller.service(Bridge).finish(params.key, written=params.written)

@@ -5,7 +5,7 @@ from functools import partial
 from rhizoctl.common.text import frame_message, inert, needs_escaping
 from rhizod.app.mcp.calls import Call
 from rhizod.app.mcp.results import FROM_OTHERS, as_json
-from rhizod.bus.mail.attachments import rides_along
+from rhizod.bus.mail.attachments import attachment_sources
 from rhizod.bus.mail.message import Envelope
 from rhizod.bus.mail.reader import Reader
 from rhizod.bus.mail.receive_methods import Excerpt
@@ -24,13 +24,13 @@ async def inbox(call: Call, found: list[Envelope] | Envelope | None) -> list[str
         if (room := room - mail_frames.size(mail_frames.frame(message))) < 0 and fitting:
             break
         fitting += 1
-    await call.part(Reader).give_back([message.id for message in messages[fitting:]])
+    await call.service(Reader).give_back([message.id for message in messages[fitting:]])
     texts = await _hand_over(call, messages[:fitting]) or [NO_MAIL]
     if messages[fitting:]:
         texts.append("More mail waits: call `inbox` again.")
     agent = await call.identify()
-    for rider in rides_along:
-        room = mail_frames.PARCEL_BYTES - sum(map(mail_frames.size, texts))
+    for rider in attachment_sources:
+        room = mail_frames.BATCH_BYTES - sum(map(mail_frames.size, texts))
         if (ride := await rider(call.daemon, agent, room)) and mail_frames.size(ride.text) <= room:
             texts.append(inert(ride.text))
             call.once_written += [ride.delivered] if ride.delivered else []
@@ -61,5 +61,5 @@ async def _hand_over(call: Call, messages: list[Envelope]) -> list[str]:
         return []
     agent, ids = await call.identify(), [message.id for message in messages]
     settle = not call.hooked  # with hooks, the end of the turn does that
-    call.once_written.append(partial(call.part(Reader).confirm, agent, ids, settle=settle))
+    call.once_written.append(partial(call.service(Reader).confirm, agent, ids, settle=settle))
     return [mail_frames.frame_all(agent.name, messages, 0)]

@@ -12,7 +12,7 @@ from rhizod.app.mcp.results import plainly
 from rhizod.base import disk
 from rhizod.base.rpc import registry
 from rhizod.base.rpc.errors import Invalid, Refused, did_you_mean
-from rhizod.bus.primitives.lock_paths import Namer, Standpoint
+from rhizod.bus.primitives.lock_paths import Namer, PathContext
 
 Show = Callable[[Call, Any], Awaitable[list[str]]]
 
@@ -119,7 +119,7 @@ class Tool:
 
 async def _in_worktree(call: Call, path: str) -> str:
     def is_inside() -> bool:
-        return Namer(Standpoint("", call.cwd)).contains(path)
+        return Namer(PathContext("", call.cwd)).contains(path)
 
     if not call.cwd or "\0" in path or not await disk.read(call.cwd, is_inside):
         hint = "Copy it there first, or ask your user to run `rhizoctl files send`."

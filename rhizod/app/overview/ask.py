@@ -11,7 +11,7 @@ from pydantic import Field
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.bus.mail import mailbox, person_messages, recipients, send_methods, trace
-from rhizod.bus.mail.message import Envelope, Letter, derive_id
+from rhizod.bus.mail.message import Envelope, Message, derive_id
 from rhizod.bus.mail.reader import Reader, seconds_to_wait
 from rhizod.bus.mail.receive_methods import Timeout
 from rhizod.bus.mail.requests import awaiting_replies
@@ -63,7 +63,7 @@ class Endings:
 @observes
 def note_ending(session: Session, event: Event) -> None:
     if event.kind == "turn_end" and not event.subagent:
-        for words in session.daemon.part(Endings).wanted.get(session.key, []):
+        for words in session.daemon.service(Endings).wanted.get(session.key, []):
             words.append(session.state.last_words)
             session.recheck()
 
@@ -74,11 +74,11 @@ async def ask(caller: Caller, params: Ask) -> Answered:
 
     From a person, the agent is told that it is from the user. It is never gated.
     """
-    project, reader = await caller.project(), caller.part(Reader)
+    project, reader = await caller.project(), caller.service(Reader)
     is_named = caller.cascade.flags.get("agent_name")
     asker = await (caller.agent() if is_named else person_messages.speaker(caller, project))
     question_id = derive_id("ask", asker.key, params.chosen_request_id)
-    letter = Letter.write(
+    letter = Message.write(
         project,
         id=question_id,
         sender=asker.name,
@@ -136,7 +136,7 @@ async def _last_words(daemon: Daemon, agent: Agent, question_id: str) -> str | N
         return copy is not None and copy.state == "settled"
 
     async def find_session() -> Session | Again:
-        return daemon.part(Sessions).of(agent) or Again()
+        return daemon.service(Sessions).of(agent) or Again()
 
     async def attempt() -> str | Again:
         seen = len(endings)
@@ -152,5 +152,5 @@ async def _last_words(daemon: Daemon, agent: Agent, question_id: str) -> str | N
     found = await agent.project.wait(["events"], find_session)
     assert found
     session = found
-    with daemon.part(Endings).of(session) as endings:
+    with daemon.service(Endings).of(session) as endings:
         return await agent.project.wait([session.topic], attempt)

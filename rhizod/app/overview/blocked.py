@@ -6,4 +6,4 @@ from rhizod.harness.sessions.session import Session, on_change
 
 @on_change
 def follow_turn(session: Session) -> None:
-    session.daemon.part(Blocks).follow_turn(session.agent, busy=session.state.busy)
+    session.daemon.service(Blocks).follow_turn(session.agent, busy=session.state.busy)

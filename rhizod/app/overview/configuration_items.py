@@ -21,7 +21,7 @@ DEAF_AFTER = 60
 
 @lists_items
 async def untrusted_settings(daemon: Daemon, project: Project) -> list[Item]:
-    sessions = daemon.part(Sessions).within(project)
+    sessions = daemon.service(Sessions).within(project)
     sessions.sort(key=lambda session: -session.started_at)
     items = {}
     for folder, session in {s.origin: s for s in sessions if s.origin}.items():
@@ -40,7 +40,8 @@ async def deaf_agents(daemon: Daemon, project: Project) -> list[Item]:
         entry
         for entry in await roster.living(project)
         if entry.idle_seconds >= DEAF_AFTER
-        if (resident := daemon.part(Presence).resident(entry.agent)) and not resident.session
+        if (local_agent := daemon.service(Presence).local_agent(entry.agent))
+        and not local_agent.session
     ]
     items = []
     for row in await who.rows_of(daemon, project, silent) if silent else []:

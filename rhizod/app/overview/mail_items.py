@@ -4,7 +4,7 @@ from functools import partial
 
 from rhizod.base.names import HUMAN
 from rhizod.bus.mail import human_inbox, mailbox, person_messages, reader, send_methods
-from rhizod.bus.mail.message import SYSTEM, Letter, derive_id
+from rhizod.bus.mail.message import SYSTEM, Message, derive_id
 from rhizod.core.agents import person, roster
 from rhizod.core.agents.attention import Item, Kind, Response, lists_items
 from rhizod.core.agents.caller import Caller
@@ -26,7 +26,7 @@ async def waiting_mail(daemon: Daemon, project: Project) -> list[Item]:
     return [_item(inbox, letter) for letter in letters]
 
 
-def _item(inbox: Agent, letter: Letter) -> Item:
+def _item(inbox: Agent, letter: Message) -> Item:
     text = letter.body[:LONGEST_BODY]
     if not text.startswith(letter.subject):
         text = f"{letter.subject}: {text}"
@@ -39,11 +39,11 @@ def _item(inbox: Agent, letter: Letter) -> Item:
     )
 
 
-async def _respond(inbox: Agent, letter: Letter, caller: Caller, response: Response) -> str:
+async def _respond(inbox: Agent, letter: Message, caller: Caller, response: Response) -> str:
     person.require_outside_sessions(caller, "answer the person's mail")
     outcome = f"{letter.id} is put away."
     if (body := person_messages.words_of(response)) and letter.sender != SYSTEM:
-        reply = Letter.write(
+        reply = Message.write(
             inbox.project,
             id=derive_id("msg", inbox.key, response.request_id),
             sender=HUMAN,

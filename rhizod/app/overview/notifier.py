@@ -12,7 +12,7 @@ from rhizod.base.rpc.registry import Model
 from rhizod.core.agents import attention
 from rhizod.core.agents.attention import Item, lists_items
 from rhizod.core.config.settings import DAY
-from rhizod.core.daemon.projects import chore
+from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 
@@ -93,14 +93,14 @@ def _banners(project: Project, items: list[Item]) -> list[tuple[str, str]]:
     return [(f"Rhizo: {i.agent or project.name} needs you ({i.kind})", i.text) for i in items]
 
 
-@chore(attention.TOPIC, "events")
+@reconciler(attention.TOPIC, "events")
 async def notify(daemon: Daemon, project: Project) -> Again:
-    return await daemon.part(Notifier).look(project)
+    return await daemon.service(Notifier).look(project)
 
 
 @lists_items
 async def failed_notification(daemon: Daemon, project: Project) -> list[Item]:
-    notifier = daemon.part(Notifier)
+    notifier = daemon.service(Notifier)
     if not (failure := notifier.failure) or failure.project.key != project.key:
         return []
     return [failure] if daemon.settings().notify_command == notifier.failed_command else []

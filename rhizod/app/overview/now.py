@@ -25,10 +25,10 @@ from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.roster import Agent, Condition
 from rhizod.core.daemon.projects import Projects
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.sharing.holder import Deputy, Holder
-from rhizod.core.sharing.home_calls import errand
+from rhizod.core.sharing.holder import DaemonActor, Holder
+from rhizod.core.sharing.home_calls import home_call
 from rhizod.core.sharing.homes import Homes
-from rhizod.core.sharing.remote_agents import Fellows
+from rhizod.core.sharing.remote_agents import RemoteAgents
 from rhizod.core.store.project import Project
 from rhizod.harness.activity import visibility
 from rhizod.harness.sessions.live import Sessions
@@ -122,12 +122,12 @@ async def now(caller: Caller, params: Scope) -> Overview:
 
 
 async def _work_in(caller: Caller, project: Project) -> Overview:
-    deputy = Deputy.of_daemon(caller.daemon, project)
-    if not (home := caller.daemon.part(Homes).of(project)):
-        return await _work(deputy, Params())
-    if not caller.daemon.part(Homes).why_stale(project):  # which is an item
+    actor = DaemonActor.of_daemon(caller.daemon, project)
+    if not (home := caller.daemon.service(Homes).of(project)):
+        return await _work(actor, Params())
+    if not caller.daemon.service(Homes).why_stale(project):  # which is an item
         with suppress(RhizoError), trio.move_on_after(HOME_TIMEOUT):
-            work = await _work(deputy, Params())
+            work = await _work(actor, Params())
             for need in work.needs_you:
                 need.answerable, need.text = False, f"On {home.host}: {need.text}"
             return work
@@ -135,7 +135,7 @@ async def _work_in(caller: Caller, project: Project) -> Overview:
     return Overview()
 
 
-@errand("overview.work")
+@home_call("overview.work")
 async def _work(holder: Holder, params: Params) -> Overview:
     """Tasks and landings. A guest also gets the items that are about those.
 
@@ -162,7 +162,7 @@ class Resumption:
     """The command that starts the daemon must find the projects that the last one served."""
 
     def __init__(self, daemon: Daemon) -> None:
-        self._projects, self._is_done = daemon.part(Projects), False
+        self._projects, self._is_done = daemon.service(Projects), False
 
     async def finish(self) -> None:
         if not self._is_done:
@@ -174,8 +174,8 @@ async def _projects(caller: Caller, *, here: bool) -> list[Project]:
     """A prompt asks from every folder, so no project is opened unless it is the one asked for."""
     if here:
         return [await caller.project()]
-    projects = caller.daemon.part(Projects)
-    await caller.daemon.part(Resumption).finish()
+    projects = caller.daemon.service(Projects)
+    await caller.daemon.service(Resumption).finish()
     caller.go_without_untrusted()
     prefix = caller.settings.prefix
     return [each for each in projects.served.values() if each.settings.prefix == prefix]
@@ -193,8 +193,8 @@ async def _members(daemon: Daemon, project: Project) -> list[Member]:
     ]
     members = []
     rows = await who.rows_of(daemon, project, entries)
-    for row in (*rows, *map(who.row_of, daemon.part(Fellows).living(project))):
-        session = daemon.part(Sessions).of(Agent(project, row.agent))
+    for row in (*rows, *map(who.row_of, daemon.service(RemoteAgents).living(project))):
+        session = daemon.service(Sessions).of(Agent(project, row.agent))
         members.append(
             Member(
                 **row.model_dump(include={"agent", "project", "condition", "until", "branch"}),

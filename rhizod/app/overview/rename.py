@@ -34,7 +34,7 @@ async def rename(caller: Caller, params: Rename) -> Renamed:
         raise Invalid("invalid_name", f"The name '{name}' is reserved.", "Choose another.")
     if not (caller.session and (await caller.identify()).key == old.key):
         person.require_outside_sessions(caller, "rename another agent")
-    entry, presence = await roster.entry_of(old), daemon.part(Presence)
+    entry, presence = await roster.entry_of(old), daemon.service(Presence)
     renamed = Renamed(agent=new.name, project=new.project.name, renamed_from=old.name)
     if not entry or old.name == new.name:
         return renamed
@@ -42,20 +42,20 @@ async def rename(caller: Caller, params: Rename) -> Renamed:
         await presence.finish_rename(old)
         return renamed
 
-    resident = presence.resident(old)
-    if entry.card.renamed_to or (entry.alive and not resident):
+    local_agent = presence.local_agent(old)
+    if entry.card.renamed_to or (entry.alive and not local_agent):
         where = (
             f"is now '{entry.card.renamed_to}'" if entry.card.renamed_to else "is on another host"
         )
         raise Refused("not_local", f"'{old.name}' {where}.", "See `rhizoctl who`.")
     if (rival := await roster.entry_of(new)) and rival.alive:
         raise Refused("name_taken", f"A live agent is called '{new.name}'.", "Choose another name.")
-    owner, key = (resident.owner, resident.session) if resident else (None, None)
+    owner, key = (local_agent.owner, local_agent.session) if local_agent else (None, None)
     await presence.arrive(new, entry.card, owner, key, opens=True)
     await presence.rename(old, new)
-    daemon.part(Bindings).follow_rename(old.name, new.name, new.project.name)
+    daemon.service(Bindings).follow_rename(old.name, new.name, new.project.name)
     if not entry.alive:
         await presence.depart(new, "closed")
-    if session := daemon.part(Sessions).of(new):
+    if session := daemon.service(Sessions).of(new):
         session.notes.append(f"[RHIZO] You are now called '{new.name}', not '{old.name}'.")
     return renamed

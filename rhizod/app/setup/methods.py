@@ -78,7 +78,7 @@ async def install(caller: Caller, params: Choice) -> Report:
         except OSError as error:
             message = f"Cannot use {error.filename}: {error.strerror}."
             raise Refused("hook_in_the_way", message, "Check its permissions.") from None
-    files = await caller.daemon.part(Installer).install(wanted, dry_run=params.dry_run)
+    files = await caller.daemon.service(Installer).install(wanted, dry_run=params.dry_run)
     changed = {part for each in files if each.action in ("create", "change") for part in each.parts}
     steps = [h.next_step for h in harnesses if h.next_step and f"{h.name} hooks" in changed]
     if params.git_hooks and caller.cwd:
@@ -95,7 +95,7 @@ class Removal(Choice):
 @method("setup.uninstall")
 async def uninstall(caller: Caller, params: Removal) -> Report:
     """Take Rhizo out of harnesses: by default, all. The user's own settings stay."""
-    installer, harnesses = caller.daemon.part(Installer), params.chosen([*HARNESSES.values()])
+    installer, harnesses = caller.daemon.service(Installer), params.chosen([*HARNESSES.values()])
     unwanted = params.parts_of(harnesses, caller)
     if params.everywhere:
         names = {each.name for each in harnesses}

@@ -129,7 +129,7 @@ async def _add_subjects(project: Project, events: list[Event]) -> None:
     for event in events:
         if str(event["kind"]).startswith("mail.") and {"id", "agent"} <= event.keys():
             if (key := str(event["id"])) not in subjects and len(subjects) < SUBJECTS_SHOWN:
-                letter = await trace.letter_to(Agent(project, str(event["agent"])), key)
+                letter = await trace.message_to(Agent(project, str(event["agent"])), key)
                 subjects[key] = letter.subject if letter else None
             if subject := subjects.get(key):
                 event["subject"] = subject

@@ -16,7 +16,7 @@ from rhizod.bus.leases.lease import Lease, lease_on, look
 from rhizod.bus.leases.renewal import Renewer
 from rhizod.core.agents.caller import Caller
 from rhizod.core.sharing.holder import Holder, require_home
-from rhizod.core.sharing.home_calls import errand, shared_method
+from rhizod.core.sharing.home_calls import home_call, shared_method
 from rhizod.core.store.project import Again, Project
 
 CHECK_TIMEOUT = 1
@@ -43,7 +43,7 @@ class Standing(Model):
 @method("lease.watch", waits=True)
 async def watch(caller: Caller, params: Watch) -> Standing:
     """Wait until a lease is lost, or its run is cancelled."""
-    project, renewer = await caller.project(), caller.daemon.part(Renewer)
+    project, renewer = await caller.project(), caller.daemon.service(Renewer)
     if not ((tracked := renewer.get(project, params.token)) and tracked.give_up_at):
         return await _watch_at_home(caller, params)
 
@@ -65,7 +65,7 @@ async def watch(caller: Caller, params: Watch) -> Standing:
     return await _until_changed(project, params, standing)
 
 
-@errand("lease.watch", waits=True)
+@home_call("lease.watch", waits=True)
 async def _watch_at_home(holder: Holder, params: Watch) -> Standing:
     project = await holder.project()
 

@@ -71,14 +71,14 @@ class Proving(Acting):
 
 
 def for_lua(daemon: Daemon, bid: Bid) -> dict[str, Any]:
-    return bid.for_lua(daemon.part(Renewer).highest_token)
+    return bid.for_lua(daemon.service(Renewer).highest_token)
 
 
 def accept(daemon: Daemon, bid: Bid, granted: dict[str, Any]) -> Lease:
     """Begin to keep a lease that a script has granted."""
     if not (lease := Lease.of(bid.agent.project, granted)):
         raise Refused("forged_lease", "The lease failed verification.", "Ask for it again.")
-    daemon.part(Renewer).keep(bid, lease)
+    daemon.service(Renewer).keep(bid, lease)
     return lease
 
 
@@ -100,7 +100,7 @@ async def strive(
 
     topics = [*topics, cancellations.topic_of(bid.run_id)] if bid.run_id else topics
     try:
-        with holder.daemon.part(Presence).waiting(bid.agent):
+        with holder.daemon.service(Presence).waiting(bid.agent):
             won = await project.wait(topics, attempt_unless_cancelled, timeout)
         if won and not holder.guest:
             await catch_up_with_renames(holder.daemon, bid.agent)
@@ -117,11 +117,11 @@ async def _withdraw(daemon: Daemon, bid: Bid) -> None:
 
     async def withdraw() -> None:
         if token := await scripts.withdraw(project, bid=for_lua(daemon, bid)):
-            daemon.part(Renewer).forget(project, int(token))
+            daemon.service(Renewer).forget(project, int(token))
 
     with trio.move_on_after(WITHDRAW_TIMEOUT, shield=True), suppress(RhizoError):
         return await withdraw()
-    return daemon.insist(withdraw)
+    return daemon.run_with_retries(withdraw)
 
 
 async def acquire(
@@ -206,7 +206,7 @@ async def renew(
     proof = await params.proof(holder)
     found = await scripts.renew(project, resource=str(resource), proof=proof, ttl=ttl)
     lease = _require_done(project, resource, proof, found)
-    holder.daemon.part(Renewer).renewed(project, lease.fencing_token, lease.lease_sec, keep=keep)
+    holder.daemon.service(Renewer).renewed(project, lease.fencing_token, lease.lease_sec, keep=keep)
     return lease
 
 
@@ -217,7 +217,7 @@ async def let_go(
     why: scripts.Why | Literal["acked"] = "released",
 ) -> tuple[Lease, scripts.Changed]:
     """End a lease on its holder's word. Returns the lease, and what became of its job."""
-    project, renewer = await holder.project(), holder.daemon.part(Renewer)
+    project, renewer = await holder.project(), holder.daemon.service(Renewer)
     proof, once, name = await params.proof(holder), params.request_id, str(resource)
     with renewer.ending(project, name):
         if why == "acked":
@@ -260,5 +260,5 @@ def _capital(text: str) -> str:
 
 
 def owner_of(daemon: Daemon, agent: Agent) -> Process | None:
-    resident = daemon.part(Presence).resident(agent)
-    return resident.owner if resident else None
+    local_agent = daemon.service(Presence).local_agent(agent)
+    return local_agent.owner if local_agent else None

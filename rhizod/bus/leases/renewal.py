@@ -21,10 +21,10 @@ from rhizod.core.agents.owner_watcher import OwnerWatcher
 from rhizod.core.agents.presence import Presence, Reason
 from rhizod.core.agents.process import Process
 from rhizod.core.agents.roster import Agent
-from rhizod.core.daemon.projects import Projects, catches_up, chore
+from rhizod.core.daemon.projects import Projects, catches_up, reconciler
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.sharing.holder import Deputy, Holder
-from rhizod.core.sharing.home_calls import errand
+from rhizod.core.sharing.holder import DaemonActor, Holder
+from rhizod.core.sharing.home_calls import home_call
 from rhizod.core.sharing.homes import Homes
 from rhizod.core.store.project import Again, Project
 from rhizod.core.store.scripts import Script
@@ -106,7 +106,7 @@ class Renewer:
         self._look_at: dict[str, float] = {}
         self._next_round: dict[str, float] = {}
         self._ending: Counter[tuple[str, str]] = Counter()
-        self._watch = daemon.part(OwnerWatcher).watch
+        self._watch = daemon.service(OwnerWatcher).watch
         self.highest_token = max((tracked.token for tracked in self._tracked.values()), default=0)
         """New tokens go past it, in case the server has lost both its data and its time."""
 
@@ -147,9 +147,9 @@ class Renewer:
 
     async def renew_due(self, project: Project) -> Again:
         async def renew(tracked: TrackedLease) -> None:
-            deputy = Deputy(self._daemon, Agent(project, tracked.holder))
+            actor = DaemonActor(self._daemon, Agent(project, tracked.holder))
             with suppress(RhizoError):  # it is due again before it lapses
-                await extend(deputy, Extend(resource=tracked.resource, token=tracked.token))
+                await extend(actor, Extend(resource=tracked.resource, token=tracked.token))
 
         now = time.time()
         async with trio.open_nursery() as renewals:
@@ -169,7 +169,7 @@ class Renewer:
 
     def revive_overdue(self) -> None:
         """On the private server, a sleep does not count against a lease that is being renewed."""
-        served, soon = self._daemon.part(Projects).served, time.time() + SHORTEST_PAUSE
+        served, soon = self._daemon.service(Projects).served, time.time() + SHORTEST_PAUSE
         for tracked in self._tracked.values():
             project = served.get(tracked.project_key) if tracked.expires_at < soon else None
             is_ours = project and project.server.private and not tracked.give_up_at
@@ -192,12 +192,12 @@ class Renewer:
 
     async def free_all_of(self, agent: Agent, reason: Reason) -> None:
         """Free what an agent held, apart from what has an owner of its own that may live on."""
-        resident = self._daemon.part(Presence).resident(agent)
+        local_agent = self._daemon.service(Presence).local_agent(agent)
         for lease in await held_by(agent):
             tracked = self.get(agent.project, lease.fencing_token)
             if tracked and tracked.holder != agent.name:
                 continue  # a guest's copy lags behind a rename
-            shares_fate = tracked and tracked.owner in (None, resident and resident.owner)
+            shares_fate = tracked and tracked.owner in (None, local_agent and local_agent.owner)
             if not lease.command and (reason == "closed" or shares_fate):
                 why: scripts.Why = "freed" if reason == "closed" else "died"
                 await self.free(agent.project, lease.resource, lease.fencing_token, why)
@@ -248,50 +248,52 @@ class Renewer:
         project.ring(f"lease/{tracked.resource}", DEADLINES)
 
     async def free(self, project: Project, resource: str, token: int, why: scripts.Why) -> None:
-        deputy = Deputy.of_daemon(self._daemon, project)
+        actor = DaemonActor.of_daemon(self._daemon, project)
         try:
-            await end(deputy, End(resource=resource, token=token, why=why))
+            await end(actor, End(resource=resource, token=token, why=why))
         except RhizoError:
-            if not self._daemon.part(Homes).of(project):
+            if not self._daemon.service(Homes).of(project):
                 raise
             if tracked := self.get(project, token):  # nothing else need wait for the link
                 self.make_void(project, tracked, why)
 
     def free_all_owned_by(self, owner: Process) -> None:
-        served = self._daemon.part(Projects).served
+        served = self._daemon.service(Projects).served
         for tracked in self._tracked.values():
             if tracked.owner == owner and (project := served.get(tracked.project_key)):
-                self._daemon.insist(self.free, project, tracked.resource, tracked.token, "died")
+                self._daemon.run_with_retries(
+                    self.free, project, tracked.resource, tracked.token, "died"
+                )
 
 
 @catches_up.provide
 def revive_leases(daemon: Daemon) -> None:
-    daemon.part(Renewer).revive_overdue()
+    daemon.service(Renewer).revive_overdue()
 
 
-@chore("renewal")
+@reconciler("renewal")
 async def renew_leases(daemon: Daemon, project: Project) -> Again:
-    return await daemon.part(Renewer).renew_due(project)
+    return await daemon.service(Renewer).renew_due(project)
 
 
-@chore("lost")
+@reconciler("lost")
 async def report_lost_leases(daemon: Daemon, project: Project) -> Again:
-    await daemon.part(Renewer).report_losses(project)
+    await daemon.service(Renewer).report_losses(project)
     return Again()
 
 
-@chore("reaper")
+@reconciler("reaper")
 async def reap_lapsed_leases(daemon: Daemon, project: Project) -> Again:
     return Again.in_ms(await scripts.reap(project))
 
 
 async def free_leases(daemon: Daemon, agent: Agent, reason: Reason) -> None:
     if reason != "lapsed":  # a missed heartbeat is no proof that the work has stopped
-        await daemon.part(Renewer).free_all_of(agent, reason)
+        await daemon.service(Renewer).free_all_of(agent, reason)
 
 
 async def move_leases(daemon: Daemon, old: Agent, new: Agent) -> None:
-    renewer = daemon.part(Renewer)
+    renewer = daemon.service(Renewer)
     # On a guest, a lease is tracked before its copy is stored.
     held = {
         each.token: each.resource for each in renewer.within(old.project) if each.holder == old.name
@@ -300,20 +302,20 @@ async def move_leases(daemon: Daemon, old: Agent, new: Agent) -> None:
     for token, resource in held.items():
         asked = Tracked(resource=resource, token=token)
         try:
-            await _take_over(Deputy(daemon, new), asked)
+            await _take_over(DaemonActor(daemon, new), asked)
         except RhizoError as error:
-            if not daemon.part(Homes).of(new.project):
+            if not daemon.service(Homes).of(new.project):
                 raise
             if may_pass(error):  # else the home renews it no more, and the rename must not wait
-                daemon.insist(_take_over, Deputy(daemon, new), asked)
+                daemon.run_with_retries(_take_over, DaemonActor(daemon, new), asked)
         renewer.rename(new, token)
 
 
 async def catch_up_with_renames(daemon: Daemon, agent: Agent) -> None:
     """After a wait, which wins its lease under the name that it began with."""
-    presence, seen = daemon.part(Presence), {agent.name}
+    presence, seen = daemon.service(Presence), {agent.name}
     await presence.finish_rename(agent)
-    while not presence.resident(agent):
+    while not presence.local_agent(agent):
         entry = await roster.entry_of(agent)
         if not (entry and (name := entry.card.renamed_to)) or name in seen:
             return
@@ -330,14 +332,14 @@ class Extend(Tracked):
     seconds: Seconds | None = None
 
 
-@errand("lease.extend")
+@home_call("lease.extend")
 async def extend(holder: Holder, params: Extend) -> None:
     project, ttl = await holder.project(), params.seconds and params.seconds * 1000
     proof = by_token(holder, params.token)
     found = await scripts.renew(project, resource=params.resource, proof=proof, ttl=ttl)
     _note(params.resource)
     if found.get("done"):
-        holder.daemon.part(Renewer).renewed(project, params.token, found["lease"]["ttl"] // 1000)
+        holder.daemon.service(Renewer).renewed(project, params.token, found["lease"]["ttl"] // 1000)
     else:
         project.ring("lost")
 
@@ -346,9 +348,9 @@ class End(Tracked):
     why: scripts.Why
 
 
-@errand(END)
+@home_call(END)
 async def end(holder: Holder, params: End) -> None:
-    project, renewer = await holder.project(), holder.daemon.part(Renewer)
+    project, renewer = await holder.project(), holder.daemon.service(Renewer)
     proof = by_token(holder, params.token)
     with renewer.ending(project, params.resource):
         found = await scripts.release(
@@ -359,7 +361,7 @@ async def end(holder: Holder, params: End) -> None:
             renewer.forget(project, params.token)
 
 
-@errand("lease.take_over")
+@home_call("lease.take_over")
 async def _take_over(holder: Holder, params: Tracked) -> None:
     heir, proof = await holder.identify(), by_token(holder, params.token)
     lease = await lease_on(project := heir.project, params.resource)
@@ -370,5 +372,5 @@ async def _take_over(holder: Holder, params: Tracked) -> None:
             project, resource=lease.resource, proof=proof, holder=heir.name, terms=sealed
         )
         if lease.fencing_token == params.token:
-            holder.daemon.part(Renewer).rename(heir, params.token)
+            holder.daemon.service(Renewer).rename(heir, params.token)
         _note(lease.resource)

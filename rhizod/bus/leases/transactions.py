@@ -19,7 +19,7 @@ from pydantic import BaseModel
 from rhizod.bus.leases import scripts
 from rhizod.bus.leases.lease import Bid, Lease, Resource, stored
 from rhizod.bus.leases.renewal import Renewer
-from rhizod.core.daemon.projects import chore
+from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 
@@ -178,7 +178,7 @@ class _Turn:
 
     def __exit__(self, failure: object, *details: object) -> None:
         if failure and self._is_in_line:
-            self._daemon.insist(partial(self._ask, ttl=None))
+            self._daemon.run_with_retries(partial(self._ask, ttl=None))
 
 
 async def change(
@@ -194,7 +194,7 @@ async def change(
 
     If it takes `bid`, the lease goes into the result's field `lease`.
     """
-    renewer, place = daemon.part(Renewer), f"result/{name}/{request_id}"
+    renewer, place = daemon.service(Renewer), f"result/{name}/{request_id}"
     # Only so that callers on this daemon do not make each other start again.
     async with _locks.setdefault((project.key, name), trio.Lock()):
         with _Turn(daemon, project, name, request_id) as turn:
@@ -229,7 +229,7 @@ async def names(project: Project, prefix: str) -> list[str]:
     return sorted((await scripts.tend_sheets(project, prefix=prefix))["names"])
 
 
-@chore()
+@reconciler()
 async def expire_sheets(daemon: Daemon, project: Project) -> Again:
     return Again(0) if (await scripts.tend_sheets(project))["more"] else Again()
 

@@ -14,7 +14,7 @@ from rhizod.bus.mail.broadcasts import Broadcast, BroadcastReceipt
 from rhizod.core.agents import roster
 from rhizod.core.agents.caller import Acting, Caller
 from rhizod.core.agents.roster import Agent, Entry
-from rhizod.core.sharing.remote_agents import Fellows
+from rhizod.core.sharing.remote_agents import RemoteAgents
 
 Event = Literal["starting", "pr-opened", "review-request", "review-feedback", "merged", "blocked"]
 
@@ -55,9 +55,9 @@ async def announce(caller: Caller, params: Announce) -> Announced:
         caller, sender, audience, letter, params.request_id, waking=named
     )
     if params.event == "blocked" and HUMAN not in named:  # else its mail is the item
-        caller.daemon.part(Blocks).begin(sender, letter.body)
+        caller.daemon.service(Blocks).begin(sender, letter.body)
     else:
-        caller.daemon.part(Blocks).end(sender)
+        caller.daemon.service(Blocks).end(sender)
     if not tags and (away := sorted(named - {agent.name for agent in live} - {HUMAN})):
         await caller.warn(f"It waits for the return of {', '.join(away)}, and woke no bystander.")
     return Announced(**dict(copies.receipt(letter, tags)), named=sorted(named))
@@ -67,7 +67,7 @@ async def _named(caller: Caller, sender: Agent, params: Announce) -> set[str]:
     mentions = _MENTION.findall(params.detail.lower()) if params.event in _REVIEWS else []
     if not (params.to or mentions):
         return set()
-    fellows = caller.daemon.part(Fellows).living(sender.project)
+    fellows = caller.daemon.service(RemoteAgents).living(sender.project)
     entries = [*await roster.entries(sender.project), *fellows]
     others = [entry for entry in entries if entry.listed and entry.agent.name != sender.name]
     if not params.to:  # a word that means nobody, such as a decorator, is just text

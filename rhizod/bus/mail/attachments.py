@@ -9,17 +9,17 @@ from rhizod.core.daemon.runtime import Daemon
 
 
 @dataclass(frozen=True)
-class Ride:
+class ContextAttachment:
     text: str
     """Ready for a model: other people's words are indented, and attributed."""
     delivered: Callable[[], Awaitable[object]] | None = None
     """Awaited once the text has been handed over. Until then, offer it again."""
 
 
-Rider = Callable[[Daemon, Agent, int], Awaitable[Ride | None]]
+AttachmentSource = Callable[[Daemon, Agent, int], Awaitable[ContextAttachment | None]]
 
 
-rides_along = ExtensionPoint[Rider]()
+attachment_sources = ExtensionPoint[AttachmentSource]()
 """Ask `rider(daemon, agent, room)` as each turn starts, and whenever mail is delivered.
 
 `room` is in bytes of UTF-8. A longer ride is left behind.

@@ -59,7 +59,7 @@ class Blocks:
 @lists_items
 async def blocked_agents(daemon: Daemon, project: Project) -> list[Item]:
     items = []
-    for block in daemon.part(Blocks).within(project):
+    for block in daemon.service(Blocks).within(project):
         respond = partial(_respond, Agent(project, block.agent))
         about = (f"blocked {block.since}", block.agent, block.text, block.since)
         items.append(Item(project, "question", *about, respond, respond))
@@ -73,5 +73,5 @@ async def _respond(agent: Agent, caller: Caller, response: Response) -> str:
         outcome = await person_messages.say_to(
             caller, agent, "Re: blocked", body, response.request_id
         )
-    caller.daemon.part(Blocks).end(agent)
+    caller.daemon.service(Blocks).end(agent)
     return outcome

@@ -8,12 +8,12 @@ from pydantic import Field
 
 from rhizod.base.rpc.errors import Refused, RhizoError
 from rhizod.base.rpc.registry import Model, method
-from rhizod.bus.mail.message import Letter
-from rhizod.bus.mail.send_methods import Subject, Writing, carries_abroad, post_from
+from rhizod.bus.mail.message import Message
+from rhizod.bus.mail.send_methods import Subject, Writing, forward_to_peer, post_from
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.roster import Agent
 from rhizod.core.agents.who import listed_agents
-from rhizod.core.sharing.remote_agents import Fellows
+from rhizod.core.sharing.remote_agents import RemoteAgents
 from rhizod.core.store.slices import SLICE_BYTES
 
 FAN_OUT = 64
@@ -47,7 +47,7 @@ class Copies:
     """Those of `accepted` that have yet to reach their host."""
     refused: list[str]
 
-    def receipt(self, letter: Letter, tags: list[str]) -> BroadcastReceipt:
+    def receipt(self, letter: Message, tags: list[str]) -> BroadcastReceipt:
         return BroadcastReceipt(
             id=letter.id,
             scope=",".join(tags) or "*",
@@ -80,7 +80,10 @@ async def live_agents(
     listed = await listed_agents(caller, all_projects=all_projects, offline=0)
     return [
         entry.agent
-        for entries in (*listed.values(), caller.daemon.part(Fellows).living(sender.project))
+        for entries in (
+            *listed.values(),
+            caller.daemon.service(RemoteAgents).living(sender.project),
+        )
         for entry in entries
         if entry.alive and not entry.card.scripted
         if entry.agent.key != sender.key and set(tags) <= set(entry.card.tags)
@@ -91,7 +94,7 @@ async def fan_out(
     caller: Caller,
     sender: Agent,
     audience: list[Agent],
-    letter: Letter,
+    letter: Message,
     request_id: str,
     *,
     waking: set[str] | None = None,
@@ -111,7 +114,7 @@ async def fan_out(
             try:
                 if "@" in agent.name:
                     copy = copy.model_copy(update={"to": agent.name})
-                    sent = await carries_abroad.call(caller.daemon, sender, copy, request_id)
+                    sent = await forward_to_peer.call(caller.daemon, sender, copy, request_id)
                     reached.append(address)
                     if sent.recipient_state == "OUTBOX" and not sent.duplicate:
                         in_outbox.append(address)

@@ -67,4 +67,4 @@ async def receive(caller: Caller, params: Subscribe) -> Publication | None:
         timeout = seconds_to_wait(caller, params.timeout)
         return await project.wait([f"channel/{channel}"], look, timeout)
     finally:
-        caller.daemon.insist(partial(scripts.unsubscribe, project, slot=slot))
+        caller.daemon.run_with_retries(partial(scripts.unsubscribe, project, slot=slot))

@@ -8,14 +8,14 @@ from typing import TypeVar
 
 from rhizod.base.names import HUMAN, Address
 from rhizod.bus.mail import scripts
-from rhizod.bus.mail.message import SYSTEM, Letter
+from rhizod.bus.mail.message import SYSTEM, Message
 from rhizod.core.agents import person, roster
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.roster import Agent, Entry
 from rhizod.core.daemon.projects import Projects
 from rhizod.core.daemon.runtime import Daemon
 
-AnyLetter = TypeVar("AnyLetter", bound=Letter)
+AnyMessage = TypeVar("AnyMessage", bound=Message)
 
 
 def is_program(entry: Entry | None) -> bool:
@@ -27,7 +27,9 @@ async def other_inboxes(daemon: Daemon, reader: Agent) -> list[Agent]:
     """Those that an agent reads besides its own. Only `human` has any."""
     if reader.name != HUMAN:
         return []
-    others = (Agent(project, HUMAN) for project in daemon.part(Projects).neighbours(reader.project))
+    others = (
+        Agent(project, HUMAN) for project in daemon.service(Projects).neighbours(reader.project)
+    )
     return [other for other in others if not is_program(await roster.entry_of(other))]
 
 
@@ -66,7 +68,7 @@ async def acting(caller: Caller, given: str | None) -> Agent:
     return await caller.agent(given)
 
 
-def seen_by(reader: Agent, holder: Agent, letter: AnyLetter) -> AnyLetter:
+def seen_by(reader: Agent, holder: Agent, letter: AnyMessage) -> AnyMessage:
     """A letter from another project's inbox, with its sender as `reader` must address it."""
     if holder.project.name == reader.project.name or letter.sender == SYSTEM:
         return letter

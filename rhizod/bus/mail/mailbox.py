@@ -12,11 +12,11 @@ from rhizod.base.names import HUMAN
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model
 from rhizod.bus.mail import scripts
-from rhizod.bus.mail.message import Envelope, Letter
+from rhizod.bus.mail.message import Envelope, Message
 from rhizod.bus.mail.scripts import Shelf
 from rhizod.core.agents.roster import Agent, Card, Condition
 from rhizod.core.agents.who import state_of, with_mail
-from rhizod.core.daemon.projects import chore
+from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 from rhizod.core.store.scripts import Row
@@ -60,7 +60,7 @@ class Shelved:
 
     id: str
     position: str
-    letter: Letter | None
+    letter: Message | None
     row: scripts.Peeked
 
     def shown(self) -> Kept:
@@ -84,18 +84,18 @@ def topic_of(agent: Agent) -> str:
     return f"inbox/{agent.name}"
 
 
-def seal(agent: Agent, letter: Letter) -> str:
+def seal(agent: Agent, letter: Message) -> str:
     return agent.project.seal(letter, f"inbox/{agent.name}/{letter.id}")
 
 
-def unseal(agent: Agent, message_id: str, record: object) -> Letter | None:
-    letter = agent.project.unseal(Letter, record, f"inbox/{agent.name}/{message_id}")
+def unseal(agent: Agent, message_id: str, record: object) -> Message | None:
+    letter = agent.project.unseal(Message, record, f"inbox/{agent.name}/{message_id}")
     if letter and letter.witness and letter.witness != agent.project.member.daemon:
         letter.witness = None  # another host's person is not this one's user
     return letter
 
 
-def _for_lua(recipient: Agent, letter: Letter, force: bool = False) -> Row:
+def _for_lua(recipient: Agent, letter: Message, force: bool = False) -> Row:
     return {
         "agent": recipient.name,
         "id": letter.id,
@@ -107,7 +107,7 @@ def _for_lua(recipient: Agent, letter: Letter, force: bool = False) -> Row:
     } | ({"answers": letter.reply_to} if letter.reply_to else {})
 
 
-async def post_run(recipient: Agent, letters: list[tuple[Letter, str]]) -> int:
+async def post_run(recipient: Agent, letters: list[tuple[Message, str]]) -> int:
     """Store letters, each under its request id, until one is refused. Returns how many are in."""
     rows = [_for_lua(recipient, letter) | {"request": once} for letter, once in letters]
     stored = await scripts.send_run(recipient.project, agent=recipient.name, letters=rows)
@@ -117,7 +117,7 @@ async def post_run(recipient: Agent, letters: list[tuple[Letter, str]]) -> int:
 
 
 async def post(
-    recipient: Agent, letter: Letter, request_id: str, *, force: bool = False
+    recipient: Agent, letter: Message, request_id: str, *, force: bool = False
 ) -> Receipt | None:
     """Store a letter, following a renamed recipient. None if nobody ever had that name."""
     for _ in range(MAX_FORWARDS):
@@ -168,7 +168,7 @@ async def tell(recipient: Agent, subject: str, body: str, *, about: str, **field
     """Send a notice from the daemon. Notices that share `about` are delivered once."""
     fields |= {"to": recipient.name, "subject": subject, "body": body}
     try:
-        letter = Letter.notice(recipient.project, about, **fields)
+        letter = Message.notice(recipient.project, about, **fields)
         await post(recipient, letter, letter.id, force=True)
     except Refused as refusal:
         if refusal.code == "store_full":
@@ -217,6 +217,6 @@ async def everything_on(agent: Agent, shelves: list[Shelf]) -> list[Shelved]:
     return [each async for each in each_on(agent, shelves)]
 
 
-@chore()
+@reconciler()
 async def expire_mail(daemon: Daemon, project: Project) -> Again:
     return Again(0) if await scripts.expire(project) else Again()

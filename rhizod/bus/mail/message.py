@@ -23,7 +23,7 @@ CLOCK_SKEW = 60
 Urgency = Literal["soon", "immediate"]
 
 
-class Letter(Model):
+class Message(Model):
     """Every field here is signed."""
 
     id: str
@@ -44,7 +44,7 @@ class Letter(Model):
     witness: str | None = Field(None, description="This daemon's id, if a person wrote it here.")
 
     @classmethod
-    def write(cls, project: Project, **fields: Any) -> "Letter":
+    def write(cls, project: Project, **fields: Any) -> "Message":
         """A letter sent now from `project`. Fields that are None get their defaults."""
         project.check_size(fields["body"])
         now = int(time.time())
@@ -60,12 +60,12 @@ class Letter(Model):
         return cls(**defaults | {key: value for key, value in fields.items() if value is not None})
 
     @classmethod
-    def notice(cls, project: Project, about: str, **fields: Any) -> "Letter":
+    def notice(cls, project: Project, about: str, **fields: Any) -> "Message":
         """A letter from the daemon. Those that share `about` share an id."""
         own = {"id": derive_id("note", about), "sender": SYSTEM, "type": "notice"}
         return cls.write(project, **own | fields)
 
-    def as_from_user(self, project: Project) -> "Letter":
+    def as_from_user(self, project: Project) -> "Message":
         """A model on this host is told that it is from its user. Check that first."""
         return self.model_copy(update={"witness": project.member.daemon})
 
@@ -74,7 +74,7 @@ class Letter(Model):
         return self.expires_at + CLOCK_SKEW < time.time()
 
 
-class Envelope(Letter):
+class Envelope(Message):
     """The fields added here come from the daemon that hands the letter over."""
 
     sig: str
@@ -86,7 +86,7 @@ class Envelope(Letter):
     is_stale: bool
 
     @staticmethod
-    def fields_for(letter: Letter, record: str, attempt: int) -> dict[str, Any]:
+    def fields_for(letter: Message, record: str, attempt: int) -> dict[str, Any]:
         age = max(0, int(time.time()) - letter.sent_at)
         return {
             **letter.__dict__,

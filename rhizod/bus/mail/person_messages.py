@@ -3,7 +3,7 @@
 from rhizod.base.names import HUMAN
 from rhizod.bus.mail import send_methods
 from rhizod.bus.mail.mailbox import Receipt
-from rhizod.bus.mail.message import Letter, derive_id
+from rhizod.bus.mail.message import Message, derive_id
 from rhizod.core.agents import person
 from rhizod.core.agents.attention import Response
 from rhizod.core.agents.caller import Caller
@@ -11,7 +11,7 @@ from rhizod.core.agents.roster import Agent
 from rhizod.core.store.project import Project
 
 
-def signed_by(caller: Caller, project: Project, letter: Letter) -> Letter:
+def signed_by(caller: Caller, project: Project, letter: Message) -> Message:
     return letter.as_from_user(project) if person.is_person(caller) else letter
 
 
@@ -23,7 +23,7 @@ async def speaker(caller: Caller, project: Project) -> Agent:
 async def say_to(caller: Caller, agent: Agent, subject: str, body: str, request_id: str) -> str:
     """Answer an agent with mail that wakes it. Returns what became of that, in a sentence."""
     sender = await speaker(caller, agent.project)
-    letter = Letter.write(
+    letter = Message.write(
         sender.project,
         id=derive_id("msg", sender.key, request_id),
         sender=sender.name,

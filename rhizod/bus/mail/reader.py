@@ -50,7 +50,7 @@ class Holds:
         self._offered: dict[str, Box] = {}
         self._used: set[Box] = set()
         self._waiting: set[Box] = set()
-        self._open_readers = daemon.part(OpenReaders)
+        self._open_readers = daemon.service(OpenReaders)
         self._open_readers.add(self._id)
 
     async def take(self, box: Box, count: int, only: list[str] | None = None) -> list[Envelope]:
@@ -82,7 +82,7 @@ class Holds:
         self._waiting.add(box)
         try:
             async with self._giving_up_unless_taken(box) as request:
-                with self._daemon.part(Presence).waiting(box.agent):
+                with self._daemon.service(Presence).waiting(box.agent):
                     attempt = partial(self._listen, box, request, listener)
                     taken = await box.agent.project.wait(topics, attempt, timeout)
                 if not taken and not stay:
@@ -116,7 +116,7 @@ class Holds:
             return await confirm(agent, ids, settle=settle)
         except RhizoError as error:
             if may_pass(error):  # it was written out, and would otherwise stay on offer
-                self._daemon.insist(partial(confirm, agent, ids, settle=settle))
+                self._daemon.run_with_retries(partial(confirm, agent, ids, settle=settle))
             raise
 
     async def give_back(self, ids: list[str]) -> None:
@@ -214,12 +214,12 @@ class Holds:
             except RhizoError as error:
                 if not may_pass(error):
                     raise
-        self._daemon.insist(release)
+        self._daemon.run_with_retries(release)
 
     def close(self) -> None:
         self._open_readers.discard(self._id)
         for box in self._used:
-            self._daemon.insist(partial(self._release, box, listener=True, all=True))
+            self._daemon.run_with_retries(partial(self._release, box, listener=True, all=True))
 
     async def _warn(self, text: str) -> None:
         log.warning("%s", text)

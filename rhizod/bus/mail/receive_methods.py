@@ -10,7 +10,7 @@ from rhizod.base.rpc.registry import Model, method
 from rhizod.bus.mail import human_inbox, mailbox, scripts, trace
 from rhizod.bus.mail import reader as reading
 from rhizod.bus.mail.mailbox import Kept, State
-from rhizod.bus.mail.message import Envelope, Letter
+from rhizod.bus.mail.message import Envelope, Message
 from rhizod.bus.mail.reader import Box, Reader, seconds_to_wait
 from rhizod.bus.mail.scripts import Shelf
 from rhizod.core.agents import roster
@@ -40,7 +40,7 @@ async def receive(caller: Caller, params: Receive) -> Envelope | None:
     Follow with `mail.confirm`. If the connection ends first, the message returns to the inbox.
     """
     box, timeout = Box(await caller.agent(params.agent)), seconds_to_wait(caller, params.timeout)
-    return await caller.part(Reader).wait(box, timeout, force=params.force, stay=params.stay)
+    return await caller.service(Reader).wait(box, timeout, force=params.force, stay=params.stay)
 
 
 class Drain(Acting):
@@ -54,7 +54,7 @@ async def drain(caller: Caller, params: Drain) -> list[Envelope]:
     One call gives at most 1,000 messages or about 8 MiB.
     """
     box = Box(await human_inbox.acting(caller, params.agent))
-    return await caller.part(Reader).take(box, min(params.count, MAX_BATCH))
+    return await caller.service(Reader).take(box, min(params.count, MAX_BATCH))
 
 
 class Offered(Acting):
@@ -82,7 +82,7 @@ class Confirmed(Model):
 @method("mail.confirm")
 async def confirm(caller: Caller, params: Confirm) -> Confirmed:
     """Say that mail was handed over. With `ids`, the result describes the first."""
-    reader = caller.part(Reader)
+    reader = caller.service(Reader)
     agent = reader.recipient_of(params.ids[0]) or await human_inbox.acting(caller, params.agent)
     if agent.name == HUMAN:  # each may be in another project
         states = []
@@ -100,7 +100,7 @@ async def confirm(caller: Caller, params: Confirm) -> Confirmed:
 @method("mail.release")
 async def release(caller: Caller, params: Offered) -> None:
     """Give back mail that this connection received and showed to nobody."""
-    await caller.part(Reader).give_back(params.ids)
+    await caller.service(Reader).give_back(params.ids)
 
 
 class Ack(Acting):
@@ -111,7 +111,7 @@ class Ack(Acting):
 async def ack(caller: Caller, params: Ack) -> Confirmed:
     """Settle a delivered message and record, once, that its receiver acknowledged it."""
     agent = await human_inbox.acting_on(caller, params.agent, params.id)
-    if (letter := await trace.letter_to(agent, params.id)) and letter.type == "ack":
+    if (letter := await trace.message_to(agent, params.id)) and letter.type == "ack":
         raise Refused("terminal_ack", "An acknowledgement takes no answer.", "Do nothing more.")
     if agent.name == HUMAN:
         await reading.settle_unread(caller.daemon, agent, params.id)
@@ -173,7 +173,7 @@ class Read(Acting):
     length: int | None = Field(None, ge=1)
 
 
-class Excerpt(Letter):
+class Excerpt(Message):
     total: int = Field(description="Characters in the whole body.")
 
 

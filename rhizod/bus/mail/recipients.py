@@ -54,7 +54,7 @@ async def resolve(daemon: Daemon, project: Project, address: Address, *, force: 
     )
     if exists and (address.name == HUMAN or await roster.entry_of(literal)):
         return literal
-    neighbours = [] if address.project else daemon.part(Projects).neighbours(project)
+    neighbours = [] if address.project else daemon.service(Projects).neighbours(project)
     namesakes = [Agent(neighbour, address.name) for neighbour in neighbours]
     match [agent for agent in namesakes if await roster.entry_of(agent)]:
         case [only]:

@@ -13,7 +13,7 @@ from rhizod.base import names
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.bus.mail import scripts
-from rhizod.bus.mail.attachments import Ride, rides_along
+from rhizod.bus.mail.attachments import ContextAttachment, attachment_sources
 from rhizod.bus.mail.message import CLOCK_SKEW
 from rhizod.core.agents import roster
 from rhizod.core.agents.caller import Acting, Caller
@@ -135,8 +135,8 @@ async def _mark(agent: Agent, reminder_id: str, what: Literal["shown_at", "acked
     )
 
 
-@rides_along
-async def remind(daemon: Daemon, agent: Agent, room: int) -> Ride | None:
+@attachment_sources
+async def remind(daemon: Daemon, agent: Agent, room: int) -> ContextAttachment | None:
     due = await _due(agent)
     while due and len(_frame(due).encode()) > room:
         due.pop()
@@ -145,7 +145,7 @@ async def remind(daemon: Daemon, agent: Agent, room: int) -> Ride | None:
         for each in due:
             await _mark(agent, each.id, "shown_at")
 
-    return Ride(_frame(due), delivered) if due else None
+    return ContextAttachment(_frame(due), delivered) if due else None
 
 
 def _frame(reminders: list[Reminder]) -> str:

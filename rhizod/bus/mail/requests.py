@@ -13,7 +13,7 @@ from pydantic import Field
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model, method
 from rhizod.bus.mail import broadcasts, recipients, send_methods
-from rhizod.bus.mail.message import Envelope, Letter, derive_id
+from rhizod.bus.mail.message import Envelope, Message, derive_id
 from rhizod.bus.mail.reader import Box, Reader, seconds_to_wait
 from rhizod.bus.mail.receive_methods import Timeout
 from rhizod.bus.mail.send_methods import Subject, Writing
@@ -28,7 +28,7 @@ class Asking(Writing):
     timeout: Timeout = None
     force: bool = Field(False, description="Ask even a name never seen.")
 
-    def question(self, sender: Agent, to: str, kind: str, reply_prefix: str) -> Letter:
+    def question(self, sender: Agent, to: str, kind: str, reply_prefix: str) -> Message:
         # The kind and the sender are scope enough, and a wait may span an upgrade of the daemon.
         own_id = derive_id(kind, sender.key, self.chosen_request_id)
         letter = self.letter(sender, id=own_id, to=to, subject=self.subject)
@@ -36,8 +36,8 @@ class Asking(Writing):
 
 
 @asynccontextmanager
-async def awaiting_replies(caller: Caller, asker: Agent, letter: Letter) -> AsyncIterator[Box]:
-    reader, box = caller.part(Reader), Box(asker, letter.id)
+async def awaiting_replies(caller: Caller, asker: Agent, letter: Message) -> AsyncIterator[Box]:
+    reader, box = caller.service(Reader), Box(asker, letter.id)
     try:
         await reader.reserve(box)
         yield box
@@ -59,7 +59,7 @@ async def request(caller: Caller, params: Request) -> Envelope:
         receipt = await send_methods.deliver(
             caller, asker, letter, params.request_id, force=params.force
         )
-        if reply := await caller.part(Reader).wait(box, timeout, stay=True):
+        if reply := await caller.service(Reader).wait(box, timeout, stay=True):
             return reply
     raise Refused(
         "timed_out",
@@ -88,7 +88,7 @@ async def scatter(caller: Caller, params: Scatter) -> Gathered:
 
     Confirm the replies as mail.
     """
-    asker, reader = await caller.agent(params.agent), caller.part(Reader)
+    asker, reader = await caller.agent(params.agent), caller.service(Reader)
     letter = params.question(asker, params.targets.strip(), "sc", "scatter:")
     audience, abroad = await _audience(caller, asker, params)
     deadline = trio.current_time() + seconds_to_wait(caller, params.timeout, DEFAULT_TIMEOUT)
@@ -112,7 +112,7 @@ async def scatter(caller: Caller, params: Scatter) -> Gathered:
 
 
 async def _ask(
-    caller: Caller, asker: Agent, here: list[Agent], abroad: list[str], letter: Letter, once: str
+    caller: Caller, asker: Agent, here: list[Agent], abroad: list[str], letter: Message, once: str
 ) -> list[str]:
     copies = (letter.model_copy(update={"to": address}) for address in abroad)
     reached = {(await send_methods.deliver(caller, asker, copy, once)).recipient for copy in copies}

@@ -4,9 +4,9 @@ is enough to list them, trace them and reply to them."""
 from typing import NotRequired, TypedDict
 
 from rhizod.bus.mail import mailbox
-from rhizod.bus.mail.message import Letter
+from rhizod.bus.mail.message import Message
 from rhizod.core.agents.roster import Agent
-from rhizod.core.daemon.projects import chore
+from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 from rhizod.core.store.scripts import script
@@ -27,7 +27,7 @@ async def _shorten(
 ) -> _Settled | None: ...
 
 
-@chore("large_settled")
+@reconciler("large_settled")
 async def shorten_settled_mail(daemon: Daemon, project: Project) -> Again:
     budget, due = project.settings.max_settled_bytes, None
     while due := await _shorten(project, budget=budget, done=due):
@@ -37,7 +37,7 @@ async def shorten_settled_mail(daemon: Daemon, project: Project) -> Again:
     return Again()
 
 
-def _shortened(letter: Letter) -> Letter:
+def _shortened(letter: Message) -> Message:
     if (dropped := len(letter.body) - CHARACTERS_KEPT) <= 0:
         return letter
     note = f"[Rhizo no longer keeps the other {dropped} characters: see max_settled_bytes.]"

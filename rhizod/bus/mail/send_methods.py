@@ -15,7 +15,7 @@ from rhizod.base.rpc.registry import method
 from rhizod.bus.mail import human_inbox, mailbox, reader, recipients, scripts, trace
 from rhizod.bus.mail.gated import Gated, run_gate
 from rhizod.bus.mail.mailbox import Receipt
-from rhizod.bus.mail.message import SYSTEM, Letter, Urgency, derive_id
+from rhizod.bus.mail.message import SYSTEM, Message, Urgency, derive_id
 from rhizod.core.agents.caller import Acting, Caller
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
@@ -41,12 +41,12 @@ def _iso_8601(text: str) -> str:
 Subject = Annotated[str, Field(min_length=1, max_length=MAX_SUBJECT)]
 Timestamp = Annotated[str, Field(max_length=64), AfterValidator(_iso_8601)]
 
-Carrier = Callable[[Daemon, Agent, Letter, str], Awaitable[Receipt]]
+Carrier = Callable[[Daemon, Agent, Message, str], Awaitable[Receipt]]
 
 
-carries_abroad = Port[Carrier]()
+forward_to_peer = Port[Carrier]()
 """Takes a sender's letter for another host, under a request id."""
-on_sent = ExtensionPoint[Callable[[Daemon, Agent, Letter, str], None]]()
+on_sent = ExtensionPoint[Callable[[Daemon, Agent, Message, str], None]]()
 """Call `listener(daemon, sender, letter, recipient)` for mail to one agent. It must be quick."""
 
 
@@ -60,7 +60,7 @@ class Writing(Acting):
     reply_to: Id | None = None
     timestamp: Timestamp | None = None
 
-    def letter(self, sender: Agent, **fields: Any) -> Letter:
+    def letter(self, sender: Agent, **fields: Any) -> Message:
         """The letter as its own project sees it. `fields` fill in what the caller left out."""
         given = {
             "id": self.id,
@@ -72,7 +72,7 @@ class Writing(Acting):
         }
         chosen = {key: value for key, value in given.items() if value}
         defaults = {"id": derive_id("msg", sender.key, self.request_id), "type": "task"}
-        return Letter.write(sender.project, sender=sender.name, **defaults | fields | chosen)
+        return Message.write(sender.project, sender=sender.name, **defaults | fields | chosen)
 
 
 def bare_id(reference: str | None) -> str | None:
@@ -82,7 +82,7 @@ def bare_id(reference: str | None) -> str | None:
 
 
 async def post_from(
-    sender: Agent, recipient: Agent, letter: Letter, request_id: str, *, force: bool
+    sender: Agent, recipient: Agent, letter: Message, request_id: str, *, force: bool
 ) -> Receipt | None:
     """Post a letter, naming each party as the other must address it."""
     if recipient.project.name == sender.project.name:
@@ -94,17 +94,17 @@ async def post_from(
 
 
 async def deliver(
-    caller: Caller, sender: Agent, letter: Letter, request_id: str, *, force: bool = False
+    caller: Caller, sender: Agent, letter: Message, request_id: str, *, force: bool = False
 ) -> Receipt:
     """Send a letter to the address in its `to`."""
     address = recipients.parse(sender.project, letter.to)
-    if home := caller.daemon.part(Homes).of(sender.project):
+    if home := caller.daemon.service(Homes).of(sender.project):
         address = recipients.as_guest(home, address)
         letter = letter.model_copy(update={"to": str(address)})
     if address.name == SYSTEM:
         raise Refused("no_reply", "Notices from Rhizo take no reply.", "Use `rhizoctl ack ID`.")
     if address.host:
-        return await _deliver_abroad(caller, sender, letter, request_id)
+        return await _deliver_to_peer(caller, sender, letter, request_id)
     if letter.to != address.name:
         letter = letter.model_copy(update={"to": address.name})
     receipt = None
@@ -122,15 +122,15 @@ async def deliver(
     return await _with_warnings(caller, sender, letter, receipt)
 
 
-async def _deliver_abroad(
-    caller: Caller, sender: Agent, letter: Letter, request_id: str
+async def _deliver_to_peer(
+    caller: Caller, sender: Agent, letter: Message, request_id: str
 ) -> Receipt:
-    receipt = await carries_abroad.call(caller.daemon, sender, letter, request_id)
+    receipt = await forward_to_peer.call(caller.daemon, sender, letter, request_id)
     return await _with_warnings(caller, sender, letter, receipt)
 
 
 async def _with_warnings(
-    caller: Caller, sender: Agent, letter: Letter, receipt: Receipt
+    caller: Caller, sender: Agent, letter: Message, receipt: Receipt
 ) -> Receipt:
     other = receipt.recipient
     for listener in on_sent:
@@ -166,8 +166,8 @@ async def tell(
     elif not agent.name.startswith(f"{SYSTEM}@"):
         project, fields["to"] = agent.project, agent.name
         with suppress(Refused):
-            letter = Letter.notice(project, about, subject=subject, body=body, **fields)
-            await carries_abroad.call(daemon, Agent(project, SYSTEM), letter, letter.id)
+            letter = Message.notice(project, about, subject=subject, body=body, **fields)
+            await forward_to_peer.call(daemon, Agent(project, SYSTEM), letter, letter.id)
 
 
 async def tell_address(
@@ -225,7 +225,7 @@ async def reply(caller: Caller, params: Reply) -> Receipt:
 
 
 async def _deliver_and_settle(
-    caller: Caller, sender: Agent, letter: Letter, original: Letter | None, params: Send | Reply
+    caller: Caller, sender: Agent, letter: Message, original: Message | None, params: Send | Reply
 ) -> Receipt:
     if original and original.type == "ack":
         raise Refused("terminal_ack", "An acknowledgement takes no answer.", "Leave it at that.")
@@ -239,7 +239,7 @@ async def _deliver_and_settle(
     return receipt
 
 
-async def _recent_scatter(agent: Agent, to: str | None) -> Letter | None:
+async def _recent_scatter(agent: Agent, to: str | None) -> Message | None:
     asker = to and str(recipients.parse(agent.project, to))
     for each in reversed(await mailbox.peek(agent, ["unsettled", "history"], 20, newest=True)):
         if (letter := each.letter) and letter.sender == asker:

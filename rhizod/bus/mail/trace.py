@@ -13,7 +13,7 @@ from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.bus.mail import mailbox, scripts
 from rhizod.bus.mail.mailbox import State
-from rhizod.bus.mail.message import Letter
+from rhizod.bus.mail.message import Message
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
@@ -47,12 +47,12 @@ class Trace(Model):
     recipients: list[Copy]
 
 
-Tracer = Callable[[Daemon, Project, str], Awaitable[list[tuple[Letter, Copy]]]]
+Tracer = Callable[[Daemon, Project, str], Awaitable[list[tuple[Message, Copy]]]]
 
 
-traces_abroad = Port[Tracer]()
+trace_on_peer = Port[Tracer]()
 """The copies of a message that a project sent to other hosts."""
-traces_tasks = Port[Callable[[Caller, str], Awaitable[list[tuple[Letter | None, Copy]]]]]()
+traces_tasks = Port[Callable[[Caller, str], Awaitable[list[tuple[Message | None, Copy]]]]]()
 """The tasks with this id in a project's queues."""
 
 
@@ -76,7 +76,7 @@ async def trace(caller: Caller, params: TraceParams) -> Trace:
                 None, (_copy(caller.daemon, own, project, row) for row in found["copies"])
             )
             letter = letter or _letter(project, params.id, found)
-            for sent, copy in await traces_abroad.call(caller.daemon, project, params.id):
+            for sent, copy in await trace_on_peer.call(caller.daemon, project, params.id):
                 copies.append(copy)
                 letter = letter or sent
     if not copies:
@@ -101,14 +101,14 @@ async def copy_of(daemon: Daemon, agent: Agent, message_id: str) -> tuple[str, C
     return "", None
 
 
-Finder = Callable[[Daemon, Agent, str], Awaitable[Letter | None]]
+Finder = Callable[[Daemon, Agent, str], Awaitable[Message | None]]
 
 
-finds_letters = Port[Finder]()
+finds_messages = Port[Finder]()
 """A letter that came by another way than an inbox."""
 
 
-async def letter_to(agent: Agent, message_id: str) -> Letter | None:
+async def message_to(agent: Agent, message_id: str) -> Message | None:
     """A message that this agent got or, failing that, one that another in its project got."""
     for name in (agent.name, None):
         found = await scripts.trace(agent.project, id=message_id, agent=name)
@@ -117,11 +117,13 @@ async def letter_to(agent: Agent, message_id: str) -> Letter | None:
     return None
 
 
-async def answerable_by(daemon: Daemon, agent: Agent, message_id: str) -> Letter | None:
-    return await letter_to(agent, message_id) or await finds_letters.call(daemon, agent, message_id)
+async def answerable_by(daemon: Daemon, agent: Agent, message_id: str) -> Message | None:
+    return await message_to(agent, message_id) or await finds_messages.call(
+        daemon, agent, message_id
+    )
 
 
-def _letter(project: Project, message_id: str, found: scripts.Traced) -> Letter | None:
+def _letter(project: Project, message_id: str, found: scripts.Traced) -> Message | None:
     return mailbox.unseal(Agent(project, found.get("agent", "")), message_id, found.get("record"))
 
 

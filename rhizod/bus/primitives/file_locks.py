@@ -9,12 +9,12 @@ from rhizod.base import disk
 from rhizod.bus.leases import scripts
 from rhizod.bus.leases.lease import Lease
 from rhizod.bus.leases.renewal import Renewer
-from rhizod.bus.primitives.lock_paths import Namer, Pattern, Row, Standpoint
+from rhizod.bus.primitives.lock_paths import Namer, PathContext, Pattern, Row
 from rhizod.core.agents.repositories import Repositories
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.projects import Projects
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.sharing.remote_agents import Fellows
+from rhizod.core.sharing.remote_agents import RemoteAgents
 from rhizod.core.store.project import Project
 from rhizod.core.store.slices import SLICE, slices
 
@@ -25,20 +25,20 @@ class Lock(Lease):
     address: str = Field(description="Its holder's, as the asker would write it.")
 
 
-def standpoint(
+def path_context(
     daemon: Daemon, project: Project, folder: Path | str | None, *, is_at_home: bool = False
-) -> Standpoint:
-    homes = daemon.part(Repositories).homes_of(project)
+) -> PathContext:
+    homes = daemon.service(Repositories).homes_of(project)
     is_at_home |= not homes and project.name != "default"  # 0.1.0 recorded no homes
-    return Standpoint(project.member.daemon, Path(folder) if folder else None, homes, is_at_home)
+    return PathContext(project.member.daemon, Path(folder) if folder else None, homes, is_at_home)
 
 
-async def named(standpoint: Standpoint, paths: Sequence[str]) -> list[Pattern]:
+async def named(path_context: PathContext, paths: Sequence[str]) -> list[Pattern]:
     """Name files that are edited. Each slice has a deadline of its own."""
-    folder, found = standpoint.folder or "/", list[Pattern]()
+    folder, found = path_context.folder or "/", list[Pattern]()
 
     def name(batch: list[str]) -> list[Pattern]:
-        return list(map(Namer(standpoint).file, batch))
+        return list(map(Namer(path_context).file, batch))
 
     for batch in slices(path for path in paths if "\0" not in path):
         found += await disk.read(folder, name, batch)
@@ -47,8 +47,8 @@ async def named(standpoint: Standpoint, paths: Sequence[str]) -> list[Pattern]:
 
 def lockers(daemon: Daemon, project: Project) -> list[Project]:
     """The other projects on its bus in which files are locked from this host."""
-    served = daemon.part(Projects).served
-    keys = daemon.part(Renewer).projects_holding("file") - {project.key}
+    served = daemon.service(Projects).served
+    keys = daemon.service(Renewer).projects_holding("file") - {project.key}
     return [served[key] for key in keys if key in served and _share_bus(project, served[key])]
 
 
@@ -69,10 +69,10 @@ async def in_other_projects(
     """Those that lock files from this host, and those at home in a repository around a file."""
     others = {each.key: each for each in lockers(daemon, project)}
     homes: dict[str, set[str]] = {}
-    if project.settings.redis_url or daemon.part(Fellows).have_reported:
+    if project.settings.redis_url or daemon.service(RemoteAgents).have_reported:
         # Other hosts' locks have only a name.
         for repository in {repository for each in files for repository, _ in each.in_repositories}:
-            for other in daemon.part(Repositories).projects_in(repository):
+            for other in daemon.service(Repositories).projects_in(repository):
                 if other.key != project.key and _share_bus(project, other):
                     others[other.key] = other
                     homes.setdefault(other.key, set()).add(repository)

@@ -62,7 +62,7 @@ async def yield_floor(holder: Holder, params: Yield) -> Yielded:
     if params.force:
         require_home(holder, "take the floor by force")
     floor, agent = await params.floor(holder), await holder.agent(params.agent)
-    project, daemon, renewer = agent.project, holder.daemon, holder.daemon.part(Renewer)
+    project, daemon, renewer = agent.project, holder.daemon, holder.daemon.service(Renewer)
     proof, heir = await params.proof(holder), None
     if params.to:
         named = Agent(project, project.member_named(params.to, "agent"))

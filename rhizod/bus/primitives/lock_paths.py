@@ -78,7 +78,7 @@ class Pattern:
 
 
 @dataclass(frozen=True)
-class Standpoint:
+class PathContext:
     """What a project's names count from, for someone who stands in `folder`."""
 
     host: str
@@ -92,16 +92,16 @@ class Standpoint:
 class Namer:
     """Names one batch of files. It blocks: see `disk.read`."""
 
-    def __init__(self, standpoint: Standpoint) -> None:
-        self._standpoint = standpoint
+    def __init__(self, path_context: PathContext) -> None:
+        self._path_context = path_context
         self.locate = Locator().locate
-        self.here = self.locate(standpoint.folder) if standpoint.folder else None
+        self.here = self.locate(path_context.folder) if path_context.folder else None
 
     def file(self, path: str) -> Pattern:
         """A file that is edited. A relative path counts from the standpoint's folder."""
         if not (self.here or path.startswith("/")):
             return Pattern(nfc(os.path.normpath(path)))
-        return self._pattern(os.path.join(self._standpoint.folder or "/", path), (), False)  # noqa: PTH118
+        return self._pattern(os.path.join(self._path_context.folder or "/", path), (), False)  # noqa: PTH118
 
     def readings(self, text: str, limit: int) -> list[Pattern]:
         """What a lock's path may mean, the likeliest first.
@@ -112,7 +112,7 @@ class Namer:
         fixed, wild, means_folder = _parse(text, limit)
         if not (self.here or fixed.is_absolute()):
             return [Pattern.as_written(text, limit)]
-        cwd = self._standpoint.folder or Path("/")
+        cwd = self._path_context.folder or Path("/")
         bases = [cwd] if text.partition("/")[0] in (".", "..") else [self.root, cwd]
         bases.sort(key=lambda base: not os.path.lexists(base / fixed))
         found = []
@@ -132,7 +132,7 @@ class Namer:
 
     def contains(self, path: str) -> bool:
         """Whether a path leads into the folder's worktree, or another of its repository."""
-        place = self.locate(Path(self._standpoint.folder or "/", path))
+        place = self.locate(Path(self._path_context.folder or "/", path))
         ours = self.here and self.here.repository
         is_in_worktree = ours and place.repository and place.repository.identity == ours.identity
         return bool(is_in_worktree) or place.is_within(self.locate(self.root))
@@ -176,13 +176,13 @@ class Namer:
         if not (root and place.is_within(root)):
             return None
         # Somebody who only passes through a plain folder does not make it the project's.
-        is_stray = root.is_folder and (place.repositories or self._standpoint.homes)
+        is_stray = root.is_folder and (place.repositories or self._path_context.homes)
         return len(root.parts) if self._has_workspace_file or not is_stray else None
 
     @cached_property
     def _own(self) -> frozenset[str]:
-        homes, around = self._standpoint.homes, self.here and self.here.repository
-        if around and (self._standpoint.is_at_home or str(around.common_dir) in homes):
+        homes, around = self._path_context.homes, self.here and self.here.repository
+        if around and (self._path_context.is_at_home or str(around.common_dir) in homes):
             return frozenset([str(around.common_dir)])
         return homes
 
@@ -195,7 +195,7 @@ class Namer:
         return os.path.lexists(workspace_file(self.root))
 
     def _tag(self, repository: str) -> str:
-        return _digest(f"{self._standpoint.host} {repository}")
+        return _digest(f"{self._path_context.host} {repository}")
 
 
 def _parse(text: str, limit: int) -> tuple[Path, Parts, bool]:

@@ -21,7 +21,7 @@ from rhizod.bus.primitives.lock_paths import Namer, Pattern
 from rhizod.core.agents.caller import Acting, Caller
 from rhizod.core.agents.presence import Presence
 from rhizod.core.sharing.holder import Holder, require_home
-from rhizod.core.sharing.home_calls import errand, shared_method
+from rhizod.core.sharing.home_calls import home_call, shared_method
 from rhizod.core.sharing.homes import Homes
 from rhizod.core.store.project import Project
 
@@ -39,8 +39,10 @@ class Named(Params):
         if holder.guest:  # its own host has read it, and this one's disk is none of its business
             pattern = Pattern.as_written(path, limit)
             return [(Resource("file", pattern.scope), pattern)]
-        standpoint = file_locks.standpoint(holder.daemon, project, holder.cwd)
-        found = await disk.read(holder.cwd or "/", lambda: Namer(standpoint).readings(path, limit))
+        path_context = file_locks.path_context(holder.daemon, project, holder.cwd)
+        found = await disk.read(
+            holder.cwd or "/", lambda: Namer(path_context).readings(path, limit)
+        )
         return [(Resource("file", pattern.scope), pattern) for pattern in found]
 
     async def held(self, holder: Holder, proof: dict[str, str]) -> Resource:
@@ -78,14 +80,14 @@ class Acquire(Named, Queueing):
 @method("lock.acquire", waits=True)
 async def acquire(caller: Caller, params: Acquire) -> Lease:
     """Take a lock. If it is held, even under the caller's name, the error `held` says by whom."""
-    if caller.daemon.part(Homes).of(await caller.project()):
+    if caller.daemon.service(Homes).of(await caller.project()):
         resource, pattern = (await params.readings(caller))[0]
         if pattern:
             return await _acquire_as_guest(caller, params, resource, pattern)
     return await _acquire(caller, params)
 
 
-@errand("lock.acquire", waits=True)
+@home_call("lock.acquire", waits=True)
 async def _acquire(holder: Holder, params: Acquire) -> Lease:
     resource, pattern = (await params.readings(holder))[0]
     path = pattern.for_lua() if pattern else None
@@ -106,7 +108,7 @@ async def _acquire_as_guest(
     while True:
         if not (refusal := await held_elsewhere()):
             lease = await _acquire(caller, params)
-            free, token = caller.daemon.part(Renewer).free, lease.fencing_token
+            free, token = caller.daemon.service(Renewer).free, lease.fencing_token
             give_back = partial(free, agent.project, lease.resource, token, "returned")
             try:
                 if not (refusal := await held_elsewhere()):
@@ -123,7 +125,7 @@ async def _acquire_as_guest(
         if not has_warned:
             await caller.warn(f"{refusal.message} Waiting.")
         has_warned, params.timeout = True, params.timeout and left
-        with caller.daemon.part(Presence).waiting(agent):
+        with caller.daemon.service(Presence).waiting(agent):
             await trio.sleep(pause)
         if params.run_id and (
             ended := await cancellations.check(caller, cancellations.Run(run_id=params.run_id))
@@ -202,9 +204,9 @@ class Conflicts(Acting):
 async def conflicts(caller: Caller, params: Conflicts) -> list[Lock]:
     """Other agents' file locks on these paths."""
     agent = await caller.identify(params.agent)
-    if stale := caller.daemon.part(Homes).why_stale(agent.project):
+    if stale := caller.daemon.service(Homes).why_stale(agent.project):
         await caller.warn(stale)
-    standpoint = file_locks.standpoint(caller.daemon, agent.project, caller.cwd)
+    path_context = file_locks.path_context(caller.daemon, agent.project, caller.cwd)
     return await file_locks.in_the_way(
-        caller.daemon, agent, await file_locks.named(standpoint, params.paths)
+        caller.daemon, agent, await file_locks.named(path_context, params.paths)
     )

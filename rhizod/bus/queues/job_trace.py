@@ -7,11 +7,11 @@ from pydantic import ValidationError
 
 from rhizod.base import names
 from rhizod.bus.mail.mailbox import State
-from rhizod.bus.mail.message import Letter
+from rhizod.bus.mail.message import Message
 from rhizod.bus.mail.trace import Copy, TraceParams, traces_tasks
 from rhizod.bus.queues import jobs
 from rhizod.core.sharing.holder import Holder
-from rhizod.core.sharing.home_calls import errand
+from rhizod.core.sharing.home_calls import home_call
 from rhizod.core.store.project import Project
 from rhizod.core.store.scripts import Row, script
 
@@ -32,12 +32,12 @@ async def job_in(project: Project, queue: str, task_id: str) -> Row | None:
 
 
 @traces_tasks.provide
-async def trace_task(holder: Holder, task_id: str) -> list[tuple[Letter | None, Copy]]:
+async def trace_task(holder: Holder, task_id: str) -> list[tuple[Message | None, Copy]]:
     return await _trace(holder, TraceParams(id=task_id))
 
 
-@errand("queue.trace")
-async def _trace(holder: Holder, params: TraceParams) -> list[tuple[Letter | None, Copy]]:
+@home_call("queue.trace")
+async def _trace(holder: Holder, params: TraceParams) -> list[tuple[Message | None, Copy]]:
     project, task_id = await holder.project(), params.id
     by_queue: dict[str, Row] = {}
     cursor = None
@@ -46,7 +46,7 @@ async def _trace(holder: Holder, params: TraceParams) -> list[tuple[Letter | Non
         by_queue |= {job["queue"]: job for job in found["jobs"] if names.is_normal(job["queue"])}
         if not (cursor := found.get("cursor")):
             break
-    copies: list[tuple[Letter | None, Copy]] = []
+    copies: list[tuple[Message | None, Copy]] = []
     for queue, job in sorted(by_queue.items()):
         with suppress(ValidationError, KeyError, TypeError):  # a damaged record
             copies.append(

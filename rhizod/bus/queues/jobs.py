@@ -7,13 +7,13 @@ from rhizod.base import names
 from rhizod.base.rpc.registry import Params
 from rhizod.bus.leases.lease import Resource, Terms, held_by
 from rhizod.bus.mail import mailbox, quarantine, send_methods, trace
-from rhizod.bus.mail.message import Envelope, Letter
+from rhizod.bus.mail.message import Envelope, Message
 from rhizod.bus.queues import scripts
 from rhizod.core.agents.roster import Agent
-from rhizod.core.daemon.projects import chore
+from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.sharing.holder import Deputy, Holder
-from rhizod.core.sharing.home_calls import errand
+from rhizod.core.sharing.holder import DaemonActor, Holder
+from rhizod.core.sharing.home_calls import home_call
 from rhizod.core.store.project import Again, Project
 
 DEAD = "dlq:"
@@ -26,7 +26,7 @@ _WHY = {
 }
 
 
-class Job(Letter):
+class Job(Message):
     awaited: bool = False
 
 
@@ -44,7 +44,7 @@ def queue_of(line: str) -> str:
     return line.removeprefix(DEAD)
 
 
-def seal(project: Project, queue: str, letter: Letter) -> str:
+def seal(project: Project, queue: str, letter: Message) -> str:
     return project.seal(letter, f"queue/{queue}/{letter.id}")
 
 
@@ -64,12 +64,12 @@ async def peek(
     ]
 
 
-@trace.finds_letters.provide
-async def claimed_task(daemon: Daemon, agent: Agent, task_id: str) -> Letter | None:
+@trace.finds_messages.provide
+async def claimed_task(daemon: Daemon, agent: Agent, task_id: str) -> Message | None:
     """So that `reply --reply-to` answers a claimed task as it does a message."""
     for lease in await held_by(agent):
         if lease.kind == "job" and lease.item == task_id:
-            return await _read(Deputy(daemon, agent), Read(queue=lease.name, id=task_id))
+            return await _read(DaemonActor(daemon, agent), Read(queue=lease.name, id=task_id))
     return None
 
 
@@ -78,7 +78,7 @@ class Read(Params):
     id: names.Id
 
 
-@errand("queue.read")
+@home_call("queue.read")
 async def _read(holder: Holder, params: Read) -> Envelope | None:
     return next(iter(await peek(await holder.project(), params.queue, ids=[params.id])), None)
 
@@ -91,7 +91,7 @@ async def restore_task(project: Project, held: dict[str, Any]) -> bool:
     return await scripts.restore(project, number=held["number"])
 
 
-@chore("job_news")
+@reconciler("job_news")
 async def tell_submitters(daemon: Daemon, project: Project) -> Again:
     found = await scripts.news(project)
     while "number" in found:

@@ -54,7 +54,7 @@ class LocalModel:
             for each in questions.values()
         ]
         request = {"model": self._model, "text": text, "lessons": lessons}
-        reply = await self._caller.daemon.part(Worker).ask(request, self._caller.warn)
+        reply = await self._caller.daemon.service(Worker).ask(request, self._caller.warn)
         if "error" in reply:
             message = f"Cannot use the model {self._model}: {reply['error']}"
             raise Refused("model_unavailable", message, _HINT)

@@ -49,7 +49,7 @@ class Clients:
 
 class Service:
     def __init__(self, daemon: Daemon, endpoint: Endpoint) -> None:
-        self._clients = daemon.part(Clients)
+        self._clients = daemon.service(Clients)
         self.endpoint = endpoint
 
     @property

@@ -35,18 +35,18 @@ class Binding(Model):
 @method("session.set")
 async def bind(caller: Caller, params: Bind) -> Binding:
     """Bind a session to an agent of the caller's project. A live session's agent is renamed."""
-    agent, known = await caller.identify(params.agent), caller.daemon.part(Bindings)
-    presence = caller.daemon.part(Presence)
-    if resident := presence.of_session(params.key):
-        if resident.project_key != agent.project.key:
+    agent, known = await caller.identify(params.agent), caller.daemon.service(Bindings)
+    presence = caller.daemon.service(Presence)
+    if local_agent := presence.of_session(params.key):
+        if local_agent.project_key != agent.project.key:
             raise Refused(
                 "session_live",
                 f"'{params.key}' is live in another project, and cannot move to this one.",
                 "To rename it, run this in its folder or give its project with --project.",
             )
-        former = Agent(agent.project, resident.name)
+        former = Agent(agent.project, local_agent.name)
         if former.name != agent.name and (entry := await roster.entry_of(former)):
-            await presence.arrive(agent, entry.card, resident.owner, params.key, opens=True)
+            await presence.arrive(agent, entry.card, local_agent.owner, params.key, opens=True)
             await presence.rename(former, agent)
     known.bind_session(params.key, agent.name, agent.project.name)
     return Binding.of(known.sessions[params.key])
@@ -55,7 +55,7 @@ async def bind(caller: Caller, params: Bind) -> Binding:
 @method("session.get")
 async def look_up(caller: Caller, params: Key) -> Binding:
     """The agent that a session is bound to."""
-    sessions = caller.daemon.part(Bindings).sessions
+    sessions = caller.daemon.service(Bindings).sessions
     if params.key not in sessions:
         hint = f"{did_you_mean(params.key, sessions)}`rhizoctl session list` shows them."
         raise Refused("unknown_session", f"No session '{params.key}' is bound.", hint)
@@ -65,18 +65,19 @@ async def look_up(caller: Caller, params: Key) -> Binding:
 @method("session.remove")
 async def unbind(caller: Caller, params: Key) -> bool:
     """Drop a session's binding. Returns whether it had one."""
-    if resident := caller.daemon.part(Presence).of_session(params.key):
+    if local_agent := caller.daemon.service(Presence).of_session(params.key):
         raise Refused(
             "session_live",
-            f"'{params.key}' is live as '{resident.name}', and would no longer get its mail.",
-            f"Rename it with `rhizoctl session set`, or first `rhizoctl close {resident.name}`.",
+            f"'{params.key}' is live as '{local_agent.name}', and would no longer get its mail.",
+            f"Rename it with `rhizoctl session set`, or first `rhizoctl close {local_agent.name}`.",
         )
-    return caller.daemon.part(Bindings).sessions.pop(params.key, None) is not None
+    return caller.daemon.service(Bindings).sessions.pop(params.key, None) is not None
 
 
 @method("session.list")
 async def list_bindings(caller: Caller, params: Params) -> dict[str, Binding]:
     """Every binding on this host, by session."""
     return {
-        key: Binding.of(binding) for key, binding in caller.daemon.part(Bindings).sessions.items()
+        key: Binding.of(binding)
+        for key, binding in caller.daemon.service(Bindings).sessions.items()
     }

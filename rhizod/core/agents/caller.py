@@ -77,17 +77,17 @@ class Caller:
         self.hello = hello or Hello.model_construct()
         self.greeted = False
         self.on_close = ExitStack()
-        self._parts: dict[Callable[[Caller], Any], Any] = {}
+        self._services: dict[Callable[[Caller], Any], Any] = {}
         self._projects: dict[str, Project] = {}
         self._seen: Surroundings | RhizoError | None = None
         self._hung_until = 0.0
         self._goes_without = False
 
-    def part(self, kind: Callable[["Caller"], T]) -> T:
+    def service(self, kind: Callable[["Caller"], T]) -> T:
         """A feature's own state for this connection: the one `kind(caller)`, made on first use."""
-        if kind not in self._parts:
-            self._parts[kind] = kind(self)
-        return cast("T", self._parts[kind])
+        if kind not in self._services:
+            self._services[kind] = kind(self)
+        return cast("T", self._services[kind])
 
     async def warn(self, text: str) -> None:
         if self.hello.notices:
@@ -122,8 +122,10 @@ class Caller:
             raise self._seen
         await self._read_surroundings()
         if self._is_lost:
-            binding = self.daemon.part(Bindings).sessions.get(self.hello.session_id or "")
-            homes = self.daemon.part(Repositories).worktrees_of(binding.project) if binding else []
+            binding = self.daemon.service(Bindings).sessions.get(self.hello.session_id or "")
+            homes = (
+                self.daemon.service(Repositories).worktrees_of(binding.project) if binding else []
+            )
             for folder in filter(None, (*instead, *homes)):
                 if self._is_lost:
                     self.hello = self.hello.model_copy(update={"cwd": folder})
@@ -211,7 +213,7 @@ class Caller:
     @cached_property
     def session(self) -> str | None:
         """The harness session that the caller runs in, as `harness:id`."""
-        env, bindings = self.hello.env, self.daemon.part(Bindings).sessions
+        env, bindings = self.hello.env, self.daemon.service(Bindings).sessions
         found = [f"{kind}:{env[name]}" for name, kind in SESSION_VARIABLES.items() if env.get(name)]
         # A harness that was started from another's shell has both ids, and its own is the newer.
         newest = max(
@@ -230,8 +232,8 @@ class Caller:
         shell = self._process(self.hello.terminal, "The terminal's shell")
         if not shell or shell.pid != self.connection.pid:
             return shell
-        has_opened = shell.key in self.daemon.part(Bindings).terminals
-        return shell if has_opened or self.daemon.part(Presence).is_owner(shell) else None
+        has_opened = shell.key in self.daemon.service(Bindings).terminals
+        return shell if has_opened or self.daemon.service(Presence).is_owner(shell) else None
 
     @cached_property
     def owner(self) -> Process | None:
@@ -247,7 +249,7 @@ class Caller:
     @property
     def binding(self) -> Binding | None:
         """What was opened in this session or, outside a session, in this terminal."""
-        bindings = self.daemon.part(Bindings)
+        bindings = self.daemon.service(Bindings)
         if self.session:
             return bindings.sessions.get(self.session)
         place = self.terminal or self.owner
@@ -260,7 +262,7 @@ class Caller:
         if binding := self.binding:
             return binding.project
         if checkout := self.surroundings.checkout:
-            return self.daemon.part(Repositories).project_name(checkout, self.settings)
+            return self.daemon.service(Repositories).project_name(checkout, self.settings)
         return "default"
 
     async def project(self) -> Project:
@@ -274,7 +276,7 @@ class Caller:
         await self.look_around()
         checkout, binding = self.surroundings.checkout, self.binding
         if checkout and not self.settings.project:
-            repositories = self.daemon.part(Repositories)
+            repositories = self.daemon.service(Repositories)
             plain = names.slug(checkout.name)
             if not binding or binding.project.startswith(plain):
                 await repositories.claim(checkout, self.settings)
@@ -284,9 +286,9 @@ class Caller:
         for caution in self.settings_left_out:
             await self.warn(caution)
         while (name := self.project_name) not in self._projects:
-            project = await self.daemon.part(Projects).open(name, self.settings)
+            project = await self.daemon.service(Projects).open(name, self.settings)
             if (checkout := self.surroundings.checkout) and self._is_at_home(checkout, project):
-                self.daemon.part(Repositories).settle(checkout, project)
+                self.daemon.service(Repositories).settle(checkout, project)
             self._projects[name] = project
 
     def _is_at_home(self, checkout: Checkout, project: Project) -> bool:
@@ -295,7 +297,9 @@ class Caller:
             return True
         if origin := self.config.origins.get("project"):
             return origin.source in (WORKSPACE, LOCAL)
-        return self.daemon.part(Repositories).project_name(checkout, self.settings) == project.name
+        return (
+            self.daemon.service(Repositories).project_name(checkout, self.settings) == project.name
+        )
 
     @property
     def settings_left_out(self) -> list[str]:
@@ -309,7 +313,7 @@ class Caller:
 
     def why_suffixed(self, project: Project) -> str | None:
         checkout = self.surroundings.checkout
-        if not (checkout and self.daemon.part(Repositories).is_suffixed(checkout, project)):
+        if not (checkout and self.daemon.service(Repositories).is_suffixed(checkout, project)):
             return None
         return (
             f"An unrelated repository is also called '{checkout.name}', so this one's project is "
@@ -327,7 +331,7 @@ class Caller:
         """The agent that is meant, without registering it."""
         project = await self.project()
         if binding := self.binding:  # which a rename changes last
-            await self.daemon.part(Presence).finish_rename(Agent(project, binding.name))
+            await self.daemon.service(Presence).finish_rename(Agent(project, binding.name))
         name = self.chosen_name(given)
         if not name and self.session:
             name = await self._name_session(project, self.session)
@@ -343,7 +347,7 @@ class Caller:
         agent = await self.identify(given)
         if agent.name == names.HUMAN:
             vets_human.call(self)
-        binding, presence = self.binding, self.daemon.part(Presence)
+        binding, presence = self.binding, self.daemon.service(Presence)
         session = self.session if binding and binding.name == agent.name else None
         if not presence.is_current(agent, self.owner, session):
             if self.owner and not self.owner.is_alive:  # a helper must not revive its harness
@@ -377,8 +381,8 @@ class Caller:
             )
 
     async def _name_session(self, project: Project, session: str) -> str:
-        bindings = self.daemon.part(Bindings)
-        async with self.daemon.part(Presence).lock(session):
+        bindings = self.daemon.service(Bindings)
+        async with self.daemon.service(Presence).lock(session):
             if session not in bindings.sessions:
                 if proposal := self.settings.agent_name:
                     name = await free_names.proposed(project, project.normalise(proposal, "agent"))

@@ -37,7 +37,7 @@ async def open_agent(caller: Caller, params: Open) -> Opened:
     With no name from any source it gets a codename. In a session that has another name, this
     renames that agent.
     """
-    project, presence = await caller.project(), caller.daemon.part(Presence)
+    project, presence = await caller.project(), caller.daemon.service(Presence)
     tags = [project.normalise(tag, "tag") for tag in params.tags]
     name = caller.chosen_name(params.agent)
     if not name and not caller.session:
@@ -62,7 +62,7 @@ async def open_agent(caller: Caller, params: Open) -> Opened:
     if former:
         await presence.rename(former, agent)
 
-    bindings = caller.daemon.part(Bindings)
+    bindings = caller.daemon.service(Bindings)
     if caller.session:
         bindings.bind_session(caller.session, agent.name, project.name)
     elif place := caller.terminal or caller.owner:
@@ -98,17 +98,17 @@ async def close_agent(caller: Caller, params: Acting) -> Identity:
 
     A session that is closed from outside keeps its name, and returns at its next step.
     """
-    agent, presence = await caller.identify(params.agent), caller.daemon.part(Presence)
-    resident = presence.resident(agent)
+    agent, presence = await caller.identify(params.agent), caller.daemon.service(Presence)
+    local_agent = presence.local_agent(agent)
     await presence.depart(agent, "closed")
-    if resident and resident.session not in (None, caller.session):
+    if local_agent and local_agent.session not in (None, caller.session):
         await caller.warn(
             f"The session of '{agent.name}' is still running. Its leases are freed and mail does "
             "not wake it, but at its next step it returns under that name and gets its mail. "
             "To end it, quit its harness."
         )
     else:
-        caller.daemon.part(Bindings).vacate(agent.name, agent.project.name)
+        caller.daemon.service(Bindings).vacate(agent.name, agent.project.name)
     return Identity(agent=agent.name, project=agent.project.name, harness=caller.harness)
 
 
@@ -128,7 +128,7 @@ async def set_status(caller: Caller, params: SetStatus) -> Status:
     """Say what an agent is doing."""
     agent = await caller.agent(params.agent)
     status = {"state": params.state.lower(), "activity": params.activity}
-    await caller.daemon.part(Presence).edit(agent, lambda card: status)
+    await caller.daemon.service(Presence).edit(agent, lambda card: status)
     word = status["state"]
     if word not in ("idle", "busy") and await roster.entries(agent.project, word):
         await caller.warn(
@@ -162,7 +162,7 @@ async def tag(caller: Caller, params: Tag) -> Tagged:
             )
         }
 
-    card = await caller.daemon.part(Presence).edit(agent, change)
+    card = await caller.daemon.service(Presence).edit(agent, change)
     return Tagged(agent=agent.name, tags=card.tags)
 
 

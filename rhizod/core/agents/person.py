@@ -50,7 +50,7 @@ def require_person(caller: Caller, action: str) -> None:
 def _why_inside(caller: Caller, lineage: list[Process]) -> str | None:
     daemon = caller.daemon
     # Every MCP call has a session.
-    if caller.session or daemon.part(Presence).session_owners().intersection(lineage):
+    if caller.session or daemon.service(Presence).session_owners().intersection(lineage):
         return "this call comes from a harness session"
     for process in lineage:
         if process.pid == os.getpid() or any(knows(daemon, process) for knows in started_by_daemon):

@@ -16,7 +16,7 @@ from rhizod.core.agents import roster
 from rhizod.core.agents.owner_watcher import OwnerWatcher
 from rhizod.core.agents.process import Process
 from rhizod.core.agents.roster import Agent, Card
-from rhizod.core.daemon.projects import Projects, chore
+from rhizod.core.daemon.projects import Projects, reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 from rhizod.core.store.scripts import Script
@@ -45,7 +45,7 @@ class Renaming(Model):
     new: str
 
 
-class Resident(Model):
+class LocalAgent(Model):
     """An agent that acts from this host, with all that it takes to register it again."""
 
     project_key: str
@@ -59,37 +59,41 @@ class Resident(Model):
 class Presence:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        self._residents = daemon.database.table("residents", Resident)
+        self._local_agents = daemon.database.table("residents", LocalAgent)
         self._renamings = daemon.database.table("renamings", Renaming)
         self._interrupted = {(r.project_key, r.new): r.old for r in self._renamings.values()}
         self._seen_at: dict[str, float] = {}
         self._waiting: Counter[str] = Counter()
-        self._watch = daemon.part(OwnerWatcher).watch
+        self._watch = daemon.service(OwnerWatcher).watch
         self._beat_every: dict[str, float] = {}
         self._locks: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
 
-    def resident(self, agent: Agent) -> Resident | None:
-        return self._residents.get(agent.key)
+    def local_agent(self, agent: Agent) -> LocalAgent | None:
+        return self._local_agents.get(agent.key)
 
     def session_owners(self) -> set[Process]:
-        return {each.owner for each in self._residents.values() if each.session and each.owner}
+        return {each.owner for each in self._local_agents.values() if each.session and each.owner}
 
-    def of_session(self, session: str) -> Resident | None:
-        return next((each for each in self._residents.values() if each.session == session), None)
+    def of_session(self, session: str) -> LocalAgent | None:
+        return next((each for each in self._local_agents.values() if each.session == session), None)
 
     def is_owner(self, process: Process) -> bool:
-        return any(each.owner == process for each in self._residents.values())
+        return any(each.owner == process for each in self._local_agents.values())
 
     def lock(self, key: str) -> trio.Lock:
         return self._locks.setdefault(key, trio.Lock())
 
     def is_current(self, agent: Agent, owner: Process | None, session: str | None) -> bool:
         """Whether an arrival so recently took place that another would change nothing."""
-        resident = self.resident(agent)
-        if not resident or resident.session != session or (owner and resident.owner != owner):
+        local_agent = self.local_agent(agent)
+        if (
+            not local_agent
+            or local_agent.session != session
+            or (owner and local_agent.owner != owner)
+        ):
             return False
         age = trio.current_time() - self._seen_at.get(agent.key, float("-inf"))
-        return age < min(1, resident.ttl / 10)
+        return age < min(1, local_agent.ttl / 10)
 
     async def arrive(
         self,
@@ -107,12 +111,12 @@ class Presence:
         A name that a live session holds passes only to one that `succeeds` it.
         """
         async with self.lock(agent.key):
-            resident = self.resident(agent)
-            if resident and resident.owner and not resident.owner.is_alive:
+            local_agent = self.local_agent(agent)
+            if local_agent and local_agent.owner and not local_agent.owner.is_alive:
                 await self._leave(agent, "died")
-            elif resident and resident.owner and not (opens and owner):
-                owner = resident.owner
-            resident = Resident(
+            elif local_agent and local_agent.owner and not (opens and owner):
+                owner = local_agent.owner
+            local_agent = LocalAgent(
                 project_key=agent.project.key,
                 name=agent.name,
                 owner=owner,
@@ -120,22 +124,24 @@ class Presence:
                 ttl=agent.project.settings.heartbeat_ttl,
                 card=agent.seal_card(card),
             )
-            found = await self._register(agent, resident, opens=opens, succeeds=succeeds)
+            found = await self._register(agent, local_agent, opens=opens, succeeds=succeeds)
         if not agent.unseal_card(found["card"]):
             return await self.arrive(agent, card, owner, session, opens=True)
-        if not found["was_alive"] and found["card"] != resident.card:
+        if not found["was_alive"] and found["card"] != local_agent.card:
             await self.edit(agent, lambda old: card.model_dump(exclude={"tags"}))
         return bool(found["was_alive"])
 
     async def edit(self, agent: Agent, change: Callable[[Card], dict[str, Any]]) -> Card:
         card = await roster.edit(agent, change)
-        if resident := self.resident(agent):
-            self._residents[agent.key] = resident.model_copy(update={"card": agent.seal_card(card)})
+        if local_agent := self.local_agent(agent):
+            self._local_agents[agent.key] = local_agent.model_copy(
+                update={"card": agent.seal_card(card)}
+            )
         return card
 
     def change_owner(self, agent: Agent, old: Process, new: Process) -> None:
-        if (resident := self.resident(agent)) and resident.owner == old:
-            self._residents[agent.key] = resident.model_copy(update={"owner": new})
+        if (local_agent := self.local_agent(agent)) and local_agent.owner == old:
+            self._local_agents[agent.key] = local_agent.model_copy(update={"owner": new})
 
     async def depart(self, agent: Agent, reason: Reason) -> None:
         async with self.lock(agent.key):
@@ -181,51 +187,55 @@ class Presence:
             self._waiting[agent.key] -= 1
             if not self._waiting[agent.key]:
                 del self._waiting[agent.key]
-            resident = self.resident(agent)
-            if resident and not resident.owner and trio.current_time() - began > resident.ttl / 10:
-                self._daemon.spawn(self._beat, agent.project, [resident])
+            local_agent = self.local_agent(agent)
+            if (
+                local_agent
+                and not local_agent.owner
+                and trio.current_time() - began > local_agent.ttl / 10
+            ):
+                self._daemon.spawn(self._beat, agent.project, [local_agent])
 
     async def keep_heartbeat(self, project: Project) -> Again:
-        here = [each for each in self._residents.values() if each.project_key == project.key]
+        here = [each for each in self._local_agents.values() if each.project_key == project.key]
         shortest = min([project.settings.heartbeat_ttl, *(each.ttl for each in here)])
         self._beat_every[project.key] = shortest / BEATS_PER_TTL
-        for resident in here:
-            self._watch(resident.owner)
+        for local_agent in here:
+            self._watch(local_agent.owner)
         await self._beat(project, [r for r in here if self._is_kept(Agent(project, r.name))])
-        for resident in here:
-            self._forget_if_gone(Agent(project, resident.name))
+        for local_agent in here:
+            self._forget_if_gone(Agent(project, local_agent.name))
         return Again(self._beat_every[project.key])
 
     async def see_off_lapsed(self, project: Project) -> Again:
         found = await project.run(_LAPSED)
         for name in found["names"]:
             agent = Agent(project, name)
-            if (resident := self.resident(agent)) and self._is_kept(agent):
-                await self._beat(project, [resident])  # it lapsed only because we slept
+            if (local_agent := self.local_agent(agent)) and self._is_kept(agent):
+                await self._beat(project, [local_agent])  # it lapsed only because we slept
             await self.depart(agent, "lapsed")
         return Again.in_ms(found.get("next_in"))
 
     def _is_kept(self, agent: Agent) -> bool:
-        resident = self.resident(agent)
-        return bool(resident and (resident.owner or agent.key in self._waiting))
+        local_agent = self.local_agent(agent)
+        return bool(local_agent and (local_agent.owner or agent.key in self._waiting))
 
     def _forget_if_gone(self, agent: Agent) -> None:
         """Drop the record of an ownerless agent whose departure some other daemon saw to."""
-        if (resident := self.resident(agent)) and not self._is_kept(agent):
+        if (local_agent := self.local_agent(agent)) and not self._is_kept(agent):
             idle = trio.current_time() - self._seen_at.setdefault(agent.key, trio.current_time())
-            if idle > 2 * resident.ttl:
+            if idle > 2 * local_agent.ttl:
                 self._forget(agent)
 
     async def _register(
-        self, agent: Agent, resident: Resident, *, opens: bool, succeeds: str | None = None
+        self, agent: Agent, local_agent: LocalAgent, *, opens: bool, succeeds: str | None = None
     ) -> dict[str, Any]:
         while True:
             found: dict[str, Any] = await agent.project.run(
                 _ARRIVE,
                 name=agent.name,
-                card=resident.card,
-                ttl=resident.ttl * 1000,
-                session=_digest(resident.session),
+                card=local_agent.card,
+                ttl=local_agent.ttl * 1000,
+                session=_digest(local_agent.session),
                 succeeds=_digest(succeeds),
                 opens=opens,
                 kept=self._is_kept(agent),
@@ -239,30 +249,30 @@ class Presence:
                 f"The name '{agent.name}' belongs to a live harness session.",
                 f"Use another name. To write to it: `rhizoctl send --to {agent.name} ...`.",
             )
-        owner = resident.owner if found["ours"] else None
-        resident = resident.model_copy(update={"card": found["card"], "owner": owner})
-        if resident != self.resident(agent):
-            self._residents[agent.key] = resident
+        owner = local_agent.owner if found["ours"] else None
+        local_agent = local_agent.model_copy(update={"card": found["card"], "owner": owner})
+        if local_agent != self.local_agent(agent):
+            self._local_agents[agent.key] = local_agent
         self._seen_at[agent.key] = trio.current_time()
         self._watch(owner)
-        if resident.ttl / BEATS_PER_TTL < self._beat_every.get(agent.project.key, 0):
+        if local_agent.ttl / BEATS_PER_TTL < self._beat_every.get(agent.project.key, 0):
             agent.project.ring("heartbeat")
         return found
 
-    async def _beat(self, project: Project, residents: list[Resident]) -> None:
+    async def _beat(self, project: Project, local_agents: list[LocalAgent]) -> None:
         found = await project.run(
             _BEAT,
             ttl=int(self._beat_every.get(project.key, 1) * BEATS_PER_TTL * 1000),
-            agents=[[each.name, each.ttl * 1000, each.owner is not None] for each in residents],
+            agents=[[each.name, each.ttl * 1000, each.owner is not None] for each in local_agents],
         )
-        for resident in residents:
-            agent = Agent(project, resident.name)
-            if resident.name in found["taken"] and self.resident(agent) is resident:
-                self._residents[agent.key] = resident.model_copy(update={"owner": None})
-            elif resident.name in found["missing"]:
+        for local_agent in local_agents:
+            agent = Agent(project, local_agent.name)
+            if local_agent.name in found["taken"] and self.local_agent(agent) is local_agent:
+                self._local_agents[agent.key] = local_agent.model_copy(update={"owner": None})
+            elif local_agent.name in found["missing"]:
                 async with self.lock(agent.key):
-                    if self.resident(agent) is resident:
-                        await self._register(agent, resident, opens=False)
+                    if self.local_agent(agent) is local_agent:
+                        await self._register(agent, local_agent, opens=False)
 
     async def _leave(self, agent: Agent, reason: Reason) -> None:
         if reason != "lapsed":
@@ -283,36 +293,36 @@ class Presence:
         self._renamings.pop(agent.key, None)
 
     def _forget(self, agent: Agent) -> None:
-        self._residents.pop(agent.key, None)
+        self._local_agents.pop(agent.key, None)
         self._seen_at.pop(agent.key, None)
 
-    def bury_agents_of(self, owner: Process) -> None:
+    def end_agents_of(self, owner: Process) -> None:
         async def bury(agent: Agent) -> None:
             async with self.lock(agent.key):
-                if (resident := self.resident(agent)) and resident.owner == owner:
+                if (local_agent := self.local_agent(agent)) and local_agent.owner == owner:
                     await self._leave(agent, "died")
 
-        served = self._daemon.part(Projects).served
-        for resident in self._residents.values():
-            if resident.owner == owner and (project := served.get(resident.project_key)):
-                self._daemon.insist(bury, Agent(project, resident.name))
+        served = self._daemon.service(Projects).served
+        for local_agent in self._local_agents.values():
+            if local_agent.owner == owner and (project := served.get(local_agent.project_key)):
+                self._daemon.run_with_retries(bury, Agent(project, local_agent.name))
 
 
 def _digest(session: str | None) -> str | None:
     return session and hashlib.sha256(session.encode()).hexdigest()
 
 
-@chore("heartbeat")
+@reconciler("heartbeat")
 async def keep_heartbeat(daemon: Daemon, project: Project) -> Again:
-    return await daemon.part(Presence).keep_heartbeat(project)
+    return await daemon.service(Presence).keep_heartbeat(project)
 
 
-@chore("presence")
+@reconciler("presence")
 async def see_off_lapsed(daemon: Daemon, project: Project) -> Again:
-    return await daemon.part(Presence).see_off_lapsed(project)
+    return await daemon.service(Presence).see_off_lapsed(project)
 
 
-@chore("renamings")
+@reconciler("renamings")
 async def finish_renames(daemon: Daemon, project: Project) -> Again:
-    await daemon.part(Presence).finish_renames(project)
+    await daemon.service(Presence).finish_renames(project)
     return Again()

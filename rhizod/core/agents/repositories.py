@@ -37,7 +37,7 @@ class KnownRepository(Model):
 
 class Repositories:
     def __init__(self, daemon: Daemon) -> None:
-        self._projects = daemon.part(Projects)
+        self._projects = daemon.service(Projects)
         self._known = daemon.database.table("repositories", KnownRepository)
         self._recheck_at: dict[tuple[str, str], float] = {}
         self._homes: dict[str, set[str]] = {}

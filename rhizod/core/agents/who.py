@@ -11,7 +11,7 @@ from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.core.agents import roster
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.roster import Condition, Entry
-from rhizod.core.daemon.projects import chore
+from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import LONGEST_LIFETIME, Again, Project, WrongSecret
 from rhizod.core.store.scripts import script
@@ -152,7 +152,7 @@ async def sweep(project: Project, *, unlist: bool, dry_run: bool = False) -> lis
             return swept
 
 
-@chore()
+@reconciler()
 async def forget_the_long_gone(daemon: Daemon, project: Project) -> Again:
     await sweep(project, unlist=False)
     return Again()

@@ -26,21 +26,21 @@ FORGET_AFTER = 30 * DAY
 CLOCK_CHECK = 2
 """Seconds between looks at the wall clock, which unlike trio's runs on while a laptop sleeps."""
 
-Chore = Callable[[Daemon, Project], Awaitable[Again]]
-CHORES: list[tuple[Chore, tuple[str, ...]]] = []
+Reconciler = Callable[[Daemon, Project], Awaitable[Again]]
+RECONCILERS: list[tuple[Reconciler, tuple[str, ...]]] = []
 
 catches_up = Port[Callable[[Daemon], None]]()
 """Acts on the private server before anything else, when the machine may just have slept."""
 
 
-def chore(*topics: str) -> Callable[[Chore], Chore]:
+def reconciler(*topics: str) -> Callable[[Reconciler], Reconciler]:
     """Run a step of upkeep in each project: when it asks to be, and when one of `topics` rings.
 
     It also runs at start, after an outage or a loss of data, and on the slow timer.
     """
 
-    def register(step: Chore) -> Chore:
-        CHORES.append((step, topics))
+    def register(step: Reconciler) -> Reconciler:
+        RECONCILERS.append((step, topics))
         return step
 
     return register
@@ -147,7 +147,7 @@ class Projects:
         is_new = project.key not in self.served
         self.served[project.key] = project
         if is_new:
-            for step, topics in CHORES:
+            for step, topics in RECONCILERS:
                 self._daemon.spawn(self._keep_up, project.key, step, topics)
         if (relay := (project.server, project.channel)) not in self._relayed:
             self._relayed.add(relay)
@@ -155,7 +155,7 @@ class Projects:
                 project.server.relay, project.channel, project.root, self._daemon.boot
             )
 
-    async def _keep_up(self, key: str, step: Chore, topics: tuple[str, ...]) -> None:
+    async def _keep_up(self, key: str, step: Reconciler, topics: tuple[str, ...]) -> None:
         failures = 0
 
         async def attempt() -> Again:
@@ -182,7 +182,7 @@ def _is_secret(key: str, value: Any) -> bool:
 
 
 async def resume_projects(daemon: Daemon) -> None:
-    await daemon.part(Projects).resume()
+    await daemon.service(Projects).resume()
 
 
 async def notice_sleep(daemon: Daemon) -> None:
@@ -192,5 +192,5 @@ async def notice_sleep(daemon: Daemon) -> None:
         await trio.sleep(CLOCK_CHECK)
         if abs(time.time() - before) > 2 * CLOCK_CHECK:
             log.info("the clock jumped: reconnecting")
-            for server in daemon.part(Projects).servers.values():
+            for server in daemon.service(Projects).servers.values():
                 server.reconnect()

@@ -32,13 +32,13 @@ class Daemon:
         self.stopping = trio.Event()
         self.audience: set[Callable[[str], None]] = set()
         self._nursery = nursery
-        self._parts: dict[Callable[[Daemon], Any], Any] = {}
+        self._services: dict[Callable[[Daemon], Any], Any] = {}
 
-    def part(self, kind: Callable[["Daemon"], T]) -> T:
+    def service(self, kind: Callable[["Daemon"], T]) -> T:
         """A feature's own state: the one `kind(daemon)`, made on first use."""
-        if kind not in self._parts:
-            self._parts[kind] = kind(self)
-        return cast("T", self._parts[kind])
+        if kind not in self._services:
+            self._services[kind] = kind(self)
+        return cast("T", self._services[kind])
 
     def settings(self) -> Settings:
         """The settings of the daemon as a whole, as the user's and the system's files now stand."""
@@ -70,12 +70,14 @@ class Daemon:
         """Run a task that outlives its caller, and return what it gives `task_status.started`."""
         return await self._nursery.start(function, *args)
 
-    def insist(self, function: Callable[[*Args], Awaitable[object]], *args: *Args) -> None:
+    def run_with_retries(
+        self, function: Callable[[*Args], Awaitable[object]], *args: *Args
+    ) -> None:
         """Like `spawn`, but try again for as long as the store is down or full."""
-        self.spawn(persistently, function, *args)
+        self.spawn(with_retries, function, *args)
 
 
-async def persistently(function: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
+async def with_retries(function: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
     while True:
         try:
             return await function(*args)

@@ -41,7 +41,7 @@ class Holder(Protocol):
 
 
 @dataclass(frozen=True)
-class Deputy:
+class DaemonActor:
     """Acts for one agent, whatever name a call gives."""
 
     daemon: Daemon
@@ -54,7 +54,7 @@ class Deputy:
     cwd: None = None
 
     @classmethod
-    def of_daemon(cls, daemon: Daemon, project: Project) -> "Deputy":
+    def of_daemon(cls, daemon: Daemon, project: Project) -> "DaemonActor":
         return cls(daemon, Agent(project, "rhizo"))
 
     async def project(self) -> Project:

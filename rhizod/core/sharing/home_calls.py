@@ -15,7 +15,7 @@ Handler = TypeVar("Handler", bound=Callable[[Holder, Any], Awaitable[Any]])
 asks_home = Port[Callable[[Holder, Home, Method[Any, Any], Params], Awaitable[Any]]]()
 
 
-def errand(name: str, *, waits: bool = False) -> Callable[[Handler], Handler]:
+def home_call(name: str, *, waits: bool = False) -> Callable[[Handler], Handler]:
     """Make `async def handler(holder, params)` run at home, and let guests call it there.
 
     So it must trust nothing but the holder's name. Names of agents in its parameters and its
@@ -27,7 +27,7 @@ def errand(name: str, *, waits: bool = False) -> Callable[[Handler], Handler]:
         entry = registry.register("guest", name, handler, waits=waits)
 
         async def run_at_home(holder: Holder, params: Params) -> Any:
-            if not (home := holder.daemon.part(Homes).of(await holder.project())):
+            if not (home := holder.daemon.service(Homes).of(await holder.project())):
                 return await handler(holder, params)
             if hasattr(params, "for_home"):
                 params = await params.for_home(holder)
@@ -35,7 +35,7 @@ def errand(name: str, *, waits: bool = False) -> Callable[[Handler], Handler]:
 
         async def wait_at_home(holder: Holder, params: Params) -> Any:
             while True:
-                with holder.daemon.part(Homes).until_moved(await holder.project()):
+                with holder.daemon.service(Homes).until_moved(await holder.project()):
                     return await run_at_home(holder, params)
 
         return cast("Handler", wraps(handler)(wait_at_home if waits else run_at_home))
@@ -48,4 +48,4 @@ def shared_method(
 ) -> Callable[[Handler], Handler]:
     """An errand that is also a method for clients."""
     as_method = registry.method(name, waits=waits, ordered=ordered)
-    return lambda handler: as_method(errand(name, waits=waits)(handler))
+    return lambda handler: as_method(home_call(name, waits=waits)(handler))

@@ -82,7 +82,7 @@ class Homes:
 
 @lists_items
 async def stale_copy(daemon: Daemon, project: Project) -> list[Item]:
-    if not (text := daemon.part(Homes).why_stale(project)):
+    if not (text := daemon.service(Homes).why_stale(project)):
         return []
-    since = daemon.part(Homes).troubles[project.key][1]
+    since = daemon.service(Homes).troubles[project.key][1]
     return [Item(project, "broken", f"home {since}", None, text, since)]

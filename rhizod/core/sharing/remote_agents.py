@@ -22,7 +22,7 @@ Remark = Annotated[str, AfterValidator(lambda text: inert(one_line(text[:400])))
 """A peer's words, cut to one harmless line."""
 
 
-class Fellow(Model):
+class RemoteAgent(Model):
     name: names.Member
     tags: list[names.Name] = Field(max_length=256)
     condition: Condition
@@ -32,7 +32,7 @@ class Fellow(Model):
     spawned: bool
 
     @classmethod
-    def of(cls, entry: Entry) -> "Fellow":
+    def of(cls, entry: Entry) -> "RemoteAgent":
         shown = entry.card.model_dump(include={"tags", "until", "harness", "branch", "spawned"})
         return cls(name=entry.agent.name, condition=entry.card.condition_if(alive=True), **shown)
 
@@ -40,14 +40,14 @@ class Fellow(Model):
 class Report(Model):
     project_key: str
     host: str
-    agents: list[Fellow]
+    agents: list[RemoteAgent]
     """Named as they are addressed from here."""
     since: dict[str, float]
     """When each came into its condition."""
     at: float
 
 
-class Fellows:
+class RemoteAgents:
     def __init__(self, daemon: Daemon) -> None:
         self._table = daemon.database.table("fellows", Report)
 
@@ -66,7 +66,7 @@ class Fellows:
             for each in report.agents
         ]
 
-    def hear(self, project: Project, host: str, agents: list[Fellow]) -> list[tuple[str, str]]:
+    def hear(self, project: Project, host: str, agents: list[RemoteAgent]) -> list[tuple[str, str]]:
         """Returns each change as the kind of its event, and the agent's name."""
         now, last = time.time(), self._table.get(key := f"{project.key} {host}")
         before = {each.name: each for each in last.agents} if last else {}
@@ -87,13 +87,13 @@ class Fellows:
         ]
 
 
-def _card(fellow: Fellow, host: str) -> Card:
-    state = "busy" if fellow.condition == "working" else "idle"
-    return Card(host=host, state=state, **fellow.model_dump(exclude={"name"}))
+def _card(remote_agent: RemoteAgent, host: str) -> Card:
+    state = "busy" if remote_agent.condition == "working" else "idle"
+    return Card(host=host, state=state, **remote_agent.model_dump(exclude={"name"}))
 
 
 async def everyone_living(daemon: Daemon, project: Project) -> list[Entry]:
-    return [*await roster.living(project), *daemon.part(Fellows).living(project)]
+    return [*await roster.living(project), *daemon.service(RemoteAgents).living(project)]
 
 
 _NEEDS: dict[Condition, tuple[Kind, str]] = {
@@ -103,10 +103,10 @@ _NEEDS: dict[Condition, tuple[Kind, str]] = {
 
 
 @lists_items
-async def fellows_in_need(daemon: Daemon, project: Project) -> list[Item]:
+async def remote_agents_in_need(daemon: Daemon, project: Project) -> list[Item]:
     """What a dialog asks stays on its host, and only a person there can answer it."""
     items = []
-    for report in daemon.part(Fellows).reports(project):
+    for report in daemon.service(RemoteAgents).reports(project):
         for each in (each for each in report.agents if each.condition in _NEEDS):
             (kind, text), since = _NEEDS[each.condition], report.since[each.name]
             text += " `rhizoctl now` on its own host says more."

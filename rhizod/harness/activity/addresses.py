@@ -22,5 +22,5 @@ async def session_id(daemon: Daemon, address: Address) -> Agent | None:
         f"Session {known.key} is recent, not live. Nothing was queued.",
         f"{by_name if known.name else ''}`rhizoctl sessions` shows which are live.",
         project=known.project,
-        private=known.key in daemon.part(Privacy).sessions,
+        private=known.key in daemon.service(Privacy).sessions,
     )

@@ -260,4 +260,4 @@ def learn_folder(session: Session, event: Event) -> None:
         file = Path(session.transcript or session.details.get("transcript") or "/")
         if file.match(format.pattern):
             folder = file.parents[format.pattern.count("/")]
-            session.daemon.part(Catalog).learn(session.kind, folder)
+            session.daemon.service(Catalog).learn(session.kind, folder)

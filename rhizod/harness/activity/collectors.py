@@ -109,7 +109,9 @@ class Collector:
         self._stirred.set()
         if not self._tail:
             self._add(admit(self._deeds(event), datetime.now(UTC)))
-        if event.kind == "turn_end" and self.session.agent not in self.session.daemon.part(Echoes):
+        if event.kind == "turn_end" and self.session.agent not in self.session.daemon.service(
+            Echoes
+        ):
             self._add(cue=True)
 
     async def run(self) -> None:
@@ -126,11 +128,11 @@ class Collector:
                 await stirred.wait()
             await self._read()
             self._mark_end()
-            self.session.daemon.part(Collectors).stop(self.session)
+            self.session.daemon.service(Collectors).stop(self.session)
 
     @property
     def _is_live(self) -> bool:
-        return self.session.daemon.part(Sessions).is_live(self.session)
+        return self.session.daemon.service(Sessions).is_live(self.session)
 
     async def _read(self) -> None:
         await trio.sleep(LOOK_EVERY)
@@ -140,7 +142,7 @@ class Collector:
     def _mark_end(self) -> None:
         daemon, key = self.session.daemon, self.session.key
         # The agent's own feed runs on, if another session has taken over.
-        ended = daemon.part(Feeds).of(key) if successor(daemon, key) else feeds_of(self.session)
+        ended = daemon.service(Feeds).of(key) if successor(daemon, key) else feeds_of(self.session)
         for feed in ended:
             feed.add([Item(kind="session", text="ended", at=datetime.now(UTC))])
 
@@ -187,18 +189,18 @@ class Collectors:
 
 
 def feeds_of(session: Session) -> list[Feed]:
-    if session.key in session.daemon.part(Privacy).sessions:
+    if session.key in session.daemon.service(Privacy).sessions:
         return []
-    return session.daemon.part(Feeds).of(session.key, session.agent.key)
+    return session.daemon.service(Feeds).of(session.key, session.agent.key)
 
 
 def open_feed(daemon: Daemon, key: str) -> Feed:
     """The feed of a session or an agent. A new one begins at the present."""
-    collectors = daemon.part(Collectors)
-    meant = [s for s in daemon.part(Sessions).live.values() if key in (s.key, s.agent.key)]
+    collectors = daemon.service(Collectors)
+    meant = [s for s in daemon.service(Sessions).live.values() if key in (s.key, s.agent.key)]
     for session in meant:
         collectors.adjust(session)  # one whose readers left long ago has stopped reading
-    feed = daemon.part(Feeds).open(key)
+    feed = daemon.service(Feeds).open(key)
     for session in meant:
         collectors.adjust(session)
     return feed
@@ -208,7 +210,7 @@ def open_feed(daemon: Daemon, key: str) -> Feed:
 def collect(session: Session, event: Event) -> None:
     if event.subagent:
         return
-    if collector := session.daemon.part(Collectors).adjust(session):
+    if collector := session.daemon.service(Collectors).adjust(session):
         collector.observe(event)
     if event.kind in ("turn_end", "interrupted", "session_end"):
-        session.daemon.part(Echoes).turn_ended(session.agent)
+        session.daemon.service(Echoes).turn_ended(session.agent)

@@ -39,7 +39,7 @@ class Source:
 
 async def find_source(viewer: Viewer, address: Address, home: str, places: list[Project]) -> Source:
     """An id means one session. A name means whichever session that agent is at the time."""
-    daemon, sessions = viewer.daemon, viewer.daemon.part(Sessions)
+    daemon, sessions = viewer.daemon, viewer.daemon.service(Sessions)
     is_id = session_lookup.bound_as(daemon, address.name) is not None
     if not is_id and (agent := await _agent_named(viewer, address, home, places)):
         name = f"{agent.project.name}/{agent.name}".removeprefix(f"{home}/")
@@ -75,7 +75,7 @@ async def _agent_named(
 
 async def source_for(caller: Caller, address: Address) -> Source:
     own = await caller.project()
-    places = [own, *caller.daemon.part(Projects).neighbours(own)]
+    places = [own, *caller.daemon.service(Projects).neighbours(own)]
     return await find_source(Viewer.of(caller), address, own.name, places)
 
 
@@ -116,7 +116,7 @@ async def _next_batch(viewer: Viewer, asked: Next, find: Callable[[], Awaitable[
 
 @remote.serves("feed.next")
 async def next_for_peer(viewer: Viewer, params: NextFor) -> Batch:
-    served = viewer.daemon.part(Projects).served.values()
+    served = viewer.daemon.service(Projects).served.values()
     places = [project for project in served if viewer.may_enter(project.name)]
     find = partial(find_source, viewer, Address.parse(params.to), params.home, places)
     return await _next_batch(viewer, params, find)

@@ -100,7 +100,7 @@ class FullText:
             yield lookup
 
     def shown(self, entries: list[Entry]) -> list[Entry]:
-        hidden = set(self._daemon.part(Privacy).sessions)
+        hidden = set(self._daemon.service(Privacy).sessions)
         return [each for each in entries if each.key not in hidden] if hidden else entries
 
     def fill(self) -> None:
@@ -114,7 +114,7 @@ class FullText:
         try:
             while self._is_due:
                 self._is_due = False
-                entries = self.shown(await self._daemon.part(Catalog).entries(None))
+                entries = self.shown(await self._daemon.service(Catalog).entries(None))
                 wanted = [(each.key, os.fsdecode(each.path), each.version) for each in entries]
                 ran = await children.run(
                     [sys.executable, "-P", "-m", "rhizod.harness.activity._indexer", self.path],
@@ -131,5 +131,5 @@ class FullText:
 
 @on_withdrawal
 def forget_hidden(daemon: Daemon, key: str) -> None:
-    if (index := daemon.part(FullText)).path.exists():
+    if (index := daemon.service(FullText)).path.exists():
         index.fill()

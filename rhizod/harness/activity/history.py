@@ -108,7 +108,7 @@ class Search:
         self._since = _time_in(query.since) if query.since else None
         self._before = _time_in(query.before) if query.before else None
         self._text = fold(query.text or "")
-        bindings = viewer.daemon.part(Bindings).sessions
+        bindings = viewer.daemon.service(Bindings).sessions
         self._named = {key for key, each in bindings.items() if self._text in each.name.lower()}
         self._budget = SEARCH_BYTES
         place = re.fullmatch(r"(\d+(?:\.\d+)?)/(\d{1,15})/(.+)", query.cursor or "", re.DOTALL)
@@ -191,8 +191,8 @@ async def search_here(viewer: Viewer, params: QueryFor) -> Matches:
     if params.harness and params.harness.lower() not in formats():
         hint = f"It is kept for: {', '.join(sorted(formats()))}."
         raise Invalid("no_history", f"There is no history for {params.harness!r}.", hint)
-    search, index = Search(viewer, params, await Rows.of(viewer)), viewer.daemon.part(FullText)
-    entries = await viewer.daemon.part(Catalog).entries(viewer.warn)
+    search, index = Search(viewer, params, await Rows.of(viewer)), viewer.daemon.service(FullText)
+    entries = await viewer.daemon.service(Catalog).entries(viewer.warn)
     matches, is_behind = await transcript.in_thread(search, entries, index)
     if is_behind:
         index.fill()
@@ -276,7 +276,7 @@ async def read_here(viewer: Viewer, params: ReadFor) -> Page:
     known = await locate(viewer, address, params.home)
     if not viewer.sees(known):
         raise viewer.turned_away(address)
-    entry = await viewer.daemon.part(Catalog).find(known.key)
+    entry = await viewer.daemon.service(Catalog).find(known.key)
     if horizon is not None and not (entry and (entry.last_activity or 0) >= horizon):
         raise viewer.unknown(address)
     hint = f"History is read from the transcripts of: {', '.join(sorted(formats()))}."

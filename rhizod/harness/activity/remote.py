@@ -32,7 +32,7 @@ carries = Port[type[PairedHosts]]()
 
 
 def links(daemon: Daemon) -> PairedHosts:
-    return daemon.part(carries.call)
+    return daemon.service(carries.call)
 
 
 def elsewhere(caller: Caller, host: str | None) -> str | None:

@@ -72,8 +72,8 @@ class Rows:
     def __init__(self, viewer: Viewer) -> None:
         self.window = min(seconds_in(viewer.settings.recent_window), _LONGEST_WINDOW)
         self.live = session_lookup.live(viewer.daemon)
-        self._hooked = dict(viewer.daemon.part(Sessions).live)
-        self._private = viewer.daemon.part(Privacy).sessions
+        self._hooked = dict(viewer.daemon.service(Sessions).live)
+        self._private = viewer.daemon.service(Privacy).sessions
         self._checkouts: dict[str, Checkout | None] = {}
         self._now = time.time()
 
@@ -158,7 +158,7 @@ async def on_this_host(viewer: Viewer, params: Scope) -> Listing:
         return Listing(sessions=live + recent, recent_sessions=recency)
 
     # With recent rows turned off, listing reads no transcript at all.
-    catalog, since = viewer.daemon.part(Catalog), time.time() - rows.window - CLOCK_SKEW
+    catalog, since = viewer.daemon.service(Catalog), time.time() - rows.window - CLOCK_SKEW
     entries = await catalog.entries(viewer.warn, since, rows.live) if rows.window else []
     listing = await transcript.in_thread(choose, entries)
     for row in listing.sessions if params.debug else ():

@@ -26,37 +26,37 @@ class Known:
 
 
 def bound(daemon: Daemon, key: str) -> Known | None:
-    binding = daemon.part(Bindings).sessions.get(key)
+    binding = daemon.service(Bindings).sessions.get(key)
     return Known(key, binding.project, binding.name) if binding else None
 
 
 def live(daemon: Daemon) -> dict[str, Agent]:
     """By key: sessions with hooks, and those without that have used a command and still run."""
-    presence, served = daemon.part(Presence), daemon.part(Projects).served.values()
+    presence, served = daemon.service(Presence), daemon.service(Projects).served.values()
     found = {}
-    for key, binding in daemon.part(Bindings).sessions.items():
+    for key, binding in daemon.service(Bindings).sessions.items():
         for agent in (Agent(each, binding.name) for each in served if each.name == binding.project):
-            if (resident := presence.resident(agent)) and resident.session == key:
+            if (local_agent := presence.local_agent(agent)) and local_agent.session == key:
                 found[key] = agent
-    return found | {key: session.agent for key, session in daemon.part(Sessions).live.items()}
+    return found | {key: session.agent for key, session in daemon.service(Sessions).live.items()}
 
 
 def bound_as(daemon: Daemon, word: str) -> Known | None:
     return bound(
-        daemon, next((key for key in daemon.part(Bindings).sessions if is_id(word, key)), "")
+        daemon, next((key for key in daemon.service(Bindings).sessions if is_id(word, key)), "")
     )
 
 
 async def by_id(daemon: Daemon, word: str) -> Known | None:
     if known := bound_as(daemon, word):
         return known
-    entry = await daemon.part(Catalog).find(word)
+    entry = await daemon.service(Catalog).find(word)
     return Known.of(daemon, entry) if entry else None
 
 
 def by_name(daemon: Daemon, name: str) -> list[Known]:
     """The sessions that have had this name: a live one first, and then the latest."""
-    bindings, running = daemon.part(Bindings).sessions, live(daemon)
+    bindings, running = daemon.service(Bindings).sessions, live(daemon)
     keys = [key for key, binding in bindings.items() if binding.name == name]
     keys.sort(key=lambda key: (key in running, bindings[key].updated_at), reverse=True)
     return [Known(key, bindings[key].project, name) for key in keys]
@@ -64,7 +64,7 @@ def by_name(daemon: Daemon, name: str) -> list[Known]:
 
 def successor(daemon: Daemon, key: str) -> str | None:
     """The session that has taken this one's place and name, as after `/clear`."""
-    bindings = daemon.part(Bindings).sessions
+    bindings = daemon.service(Bindings).sessions
     if not (own := bindings.get(key)):
         return None
     namesakes = (

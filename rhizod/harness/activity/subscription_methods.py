@@ -10,7 +10,7 @@ from rhizod.base.names import Address
 from rhizod.base.rpc.errors import Invalid, Refused, did_you_mean
 from rhizod.base.rpc.registry import Model, method
 from rhizod.bus.mail import broadcasts
-from rhizod.bus.mail.message import Letter, derive_id
+from rhizod.bus.mail.message import Message, derive_id
 from rhizod.core.agents.caller import Acting, Caller
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.roster import Agent
@@ -56,7 +56,7 @@ async def subscribe(caller: Caller, params: Subscribe) -> Following:
         await caller.agent(params.agent),
         Address.parse(params.to),
     )
-    subscriptions, position = daemon.part(Subscriptions), None
+    subscriptions, position = daemon.service(Subscriptions), None
     if host := remote.elsewhere(caller, address.host):
         batch = await feed_reader.next_from(daemon, host, address, follower.project.name, None)
         to, key, is_observed, position = str(address), None, batch.is_observed, batch.position
@@ -86,7 +86,7 @@ async def subscribe(caller: Caller, params: Subscribe) -> Following:
 async def unsubscribe(caller: Caller, params: Target) -> Following:
     """Stop following, and drop what is unread."""
     follower, address = await caller.agent(params.agent), Address.parse(params.to)
-    subscriptions = caller.daemon.part(Subscriptions)
+    subscriptions = caller.daemon.service(Subscriptions)
     found = [each for each in subscriptions.of(follower) if each.intent.to.lower() == str(address)]
     if not found and not remote.elsewhere(caller, address.host):
         with suppress(Refused):
@@ -103,7 +103,7 @@ async def unsubscribe(caller: Caller, params: Target) -> Following:
 @method("feed.subscriptions")
 async def listed(caller: Caller, params: Acting) -> list[Following]:
     """What an agent follows."""
-    found = caller.daemon.part(Subscriptions).of(await caller.agent(params.agent))
+    found = caller.daemon.service(Subscriptions).of(await caller.agent(params.agent))
     return sorted(map(Following.of, found), key=lambda each: each.to)
 
 
@@ -115,7 +115,7 @@ class Digest(Model):
 async def take(caller: Caller, params: Acting) -> Digest:
     """What is unread from an agent's subscriptions, for one with no turns for it to ride with."""
     follower = await caller.agent(params.agent)
-    text, mark_read = caller.daemon.part(Subscriptions).offer(follower, DIGEST_BYTES)
+    text, mark_read = caller.daemon.service(Subscriptions).offer(follower, DIGEST_BYTES)
     mark_read()
     return Digest(text=text)
 
@@ -139,7 +139,7 @@ async def publish(caller: Caller, params: Publish) -> Publication:
     if visibility.hides(daemon, author):
         raise Viewer.of(caller).turned_away(Address(author.name))
     sources = _sources_of(caller, author)
-    letter = Letter.write(
+    letter = Message.write(
         author.project,
         id=derive_id("pub", author.key, params.request_id),
         sender=author.name,
@@ -148,7 +148,7 @@ async def publish(caller: Caller, params: Publish) -> Publication:
         subject=f"Published by {author.name}",
         body=params.body,
     )
-    audience = {s.follower.key: s.follower for s in daemon.part(Subscriptions).to(*sources)}
+    audience = {s.follower.key: s.follower for s in daemon.service(Subscriptions).to(*sources)}
     reached: list[str] = []
     if audience:
         copies = await broadcasts.fan_out(
@@ -156,15 +156,15 @@ async def publish(caller: Caller, params: Publish) -> Publication:
         )
         reached = copies.accepted
     item = Item(kind="published", text=params.body, at=datetime.now(UTC))
-    for feed in (feeds := daemon.part(Feeds).of(*sources)):
+    for feed in (feeds := daemon.service(Feeds).of(*sources)):
         if feed.last_publication != letter.id:  # or else this call is a repeat
             feed.last_publication = letter.id
-            feed.add([item], cue=author not in daemon.part(Echoes))
+            feed.add([item], cue=author not in daemon.service(Echoes))
     if not feeds:
         await caller.warn(f"That reached nobody: nobody follows '{author.name}'.")
     return Publication(id=letter.id, subscribers=reached)
 
 
 def _sources_of(caller: Caller, agent: Agent) -> tuple[str, str | None]:
-    resident = caller.daemon.part(Presence).resident(agent)
-    return agent.key, resident.session if resident else None
+    local_agent = caller.daemon.service(Presence).local_agent(agent)
+    return agent.key, local_agent.session if local_agent else None

@@ -10,11 +10,11 @@ from rhizod.base.names import Address
 from rhizod.base.rpc.errors import RhizoError
 from rhizod.base.rpc.registry import Model
 from rhizod.bus.mail import mailbox
-from rhizod.bus.mail.attachments import Ride, rides_along
-from rhizod.bus.mail.message import SYSTEM, Letter, derive_id
+from rhizod.bus.mail.attachments import ContextAttachment, attachment_sources
+from rhizod.bus.mail.message import SYSTEM, Message, derive_id
 from rhizod.core.agents.presence import Presence, Reason
 from rhizod.core.agents.roster import Agent
-from rhizod.core.daemon.projects import Projects, chore
+from rhizod.core.daemon.projects import Projects, reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 from rhizod.harness.activity import digest, session_lookup
@@ -80,7 +80,7 @@ class Subscription:
                     changed = self.feed.changed
                     if self.is_worth_waking:
                         await trio.sleep(WAKE_AFTER)
-                        self._daemon.part(Subscriptions).wake(self.follower)
+                        self._daemon.service(Subscriptions).wake(self.follower)
                     await changed.wait()
 
     async def _copy_from_peer(self) -> None:
@@ -92,7 +92,7 @@ class Subscription:
                 batch = await ask(self.asked_to)
             except RhizoError as error:
                 if error.code in FINAL_REFUSALS:
-                    self._daemon.part(Subscriptions).cut_off(self, "it can no longer be seen")
+                    self._daemon.service(Subscriptions).cut_off(self, "it can no longer be seen")
                 self.is_linked, delay = False, min(delay * 2, LONGEST_RETRY)
             else:
                 self.feed.add(batch.items, cue=batch.cue)
@@ -132,13 +132,13 @@ class Subscriptions:
         to = subscription.intent.to
         text = (f"You no longer follow {to}", f"Your subscription to {to} has ended: {reason}.")
         tell = partial(mailbox.tell, subscription.follower, *text, about=secrets.token_hex(8))
-        self._daemon.insist(tell)
+        self._daemon.run_with_retries(tell)
 
     def restore(self, project: Project) -> None:
         for key, intent in self._intents.items():
             if intent.project_key == project.key and key not in self._running:
                 follower = Agent(project, intent.follower)
-                if not self._daemon.part(Presence).resident(follower):
+                if not self._daemon.service(Presence).local_agent(follower):
                     del self._intents[key]
                     continue
                 subscription = self.add(follower, intent)
@@ -171,14 +171,14 @@ class Subscriptions:
 
     def wake(self, follower: Agent) -> None:
         """Call a follower to read, once. The call is short, and never comes in mid-turn."""
-        session = self._daemon.part(Sessions).of(follower)
+        session = self._daemon.service(Sessions).of(follower)
         sources = [each.intent.to for each in self.of(follower) if each.is_worth_waking]
         if not sources or follower.key in self._called or (session and session.state.busy):
             return
         self._called.add(follower.key)
         if session:
-            self._daemon.part(Echoes).expect(follower)
-        letter = Letter.write(
+            self._daemon.service(Echoes).expect(follower)
+        letter = Message.write(
             follower.project,
             id=derive_id("feed", secrets.token_hex(8)),
             sender=SYSTEM,
@@ -187,34 +187,34 @@ class Subscriptions:
             subject=f"News from {', '.join(sources)}"[:200],
             body="It comes with this message. If it does not, `rhizoctl follow` prints it.",
         )
-        self._daemon.insist(mailbox.post, follower, letter, letter.id)
+        self._daemon.run_with_retries(mailbox.post, follower, letter, letter.id)
 
 
-@rides_along
-async def unread_activity(daemon: Daemon, agent: Agent, room: int) -> Ride | None:
-    daemon.part(Echoes).heard_something(agent)
-    text, mark_read = daemon.part(Subscriptions).offer(agent, room)
+@attachment_sources
+async def unread_activity(daemon: Daemon, agent: Agent, room: int) -> ContextAttachment | None:
+    daemon.service(Echoes).heard_something(agent)
+    text, mark_read = daemon.service(Subscriptions).offer(agent, room)
 
     async def delivered() -> None:
         mark_read()
 
     if not text:
         mark_read()
-    return Ride(text, delivered) if text else None
+    return ContextAttachment(text, delivered) if text else None
 
 
 @observes
 def wake_after_turn(session: Session, event: Event) -> None:
     if event.kind in ("turn_end", "interrupted") and not event.subagent:
-        for subscription in session.daemon.part(Subscriptions).of(session.agent):
+        for subscription in session.daemon.service(Subscriptions).of(session.agent):
             if subscription.is_worth_waking:
                 subscription.feed.stir()
 
 
 @on_withdrawal
 def close_feeds(daemon: Daemon, key: str) -> None:
-    subscriptions = daemon.part(Subscriptions)
-    known, served = session_lookup.bound(daemon, key), daemon.part(Projects).served.values()
+    subscriptions = daemon.service(Subscriptions)
+    known, served = session_lookup.bound(daemon, key), daemon.service(Projects).served.values()
     agents = [
         Agent(p, known.name) for p in served if known and known.name and p.name == known.project
     ]
@@ -222,14 +222,14 @@ def close_feeds(daemon: Daemon, key: str) -> None:
     for subscription in subscriptions.to(*sources):
         subscriptions.cut_off(subscription, "it is now private")
     for source in sources:
-        daemon.part(Feeds).close(source)
-    if session := daemon.part(Sessions).live.get(key):
-        daemon.part(Collectors).stop(session)
+        daemon.service(Feeds).close(source)
+    if session := daemon.service(Sessions).live.get(key):
+        daemon.service(Collectors).stop(session)
 
 
 async def follow_rename(daemon: Daemon, old: Agent, new: Agent) -> None:
-    subscriptions = daemon.part(Subscriptions)
-    daemon.part(Feeds).rename(old.key, new.key)
+    subscriptions = daemon.service(Subscriptions)
+    daemon.service(Feeds).rename(old.key, new.key)
     for each in subscriptions.to(old.key):
         subscriptions.move(
             each, each.follower, source=new.key, to=new.address_from(each.follower.project)
@@ -240,12 +240,12 @@ async def follow_rename(daemon: Daemon, old: Agent, new: Agent) -> None:
 
 async def drop_subscriptions(daemon: Daemon, agent: Agent, reason: Reason) -> None:
     if reason != "lapsed":  # an agent with no owner lapses between two commands
-        for subscription in daemon.part(Subscriptions).of(agent):
-            daemon.part(Subscriptions).remove(subscription)
+        for subscription in daemon.service(Subscriptions).of(agent):
+            daemon.service(Subscriptions).remove(subscription)
 
 
-@chore()
+@reconciler()
 async def restore_subscriptions(daemon: Daemon, project: Project) -> Again:
-    daemon.part(Sessions).restore(project)
-    daemon.part(Subscriptions).restore(project)
+    daemon.service(Sessions).restore(project)
+    daemon.service(Subscriptions).restore(project)
     return Again()

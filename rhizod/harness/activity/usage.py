@@ -43,7 +43,7 @@ class Usage:
             session.state.limit_lifts(self._resets_at)
         if self.guarded_at < began_at < self._edited_at < ended_at:
             session.state.went_unguarded()
-        sessions = session.daemon.part(Sessions)
+        sessions = session.daemon.service(Sessions)
         if sessions.is_live(session):
             sessions.save(session)
             await session.publish()
@@ -70,14 +70,14 @@ class Usage:
 @observes
 def note_guard(session: Session, event: Event) -> None:
     if event.kind in ("before_tool", "after_tool"):
-        session.part(Usage).guarded_at = time.time()
+        session.service(Usage).guarded_at = time.time()
 
 
 @on_change
 def follow_turns(session: Session) -> None:
     if not session.harness.transcripts:
         return
-    usage = session.part(Usage)
+    usage = session.service(Usage)
     if session.state.busy:
         usage.turn_began_at = usage.turn_began_at or time.time()
     elif began_at := usage.turn_began_at:

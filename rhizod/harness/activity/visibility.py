@@ -56,7 +56,7 @@ class Privacy:
 @observes
 def inherit_privacy(session: Session, event: Event) -> None:
     """Somebody who made a window private does not expect `/clear` to undo that."""
-    privacy = session.daemon.part(Privacy)
+    privacy = session.daemon.service(Privacy)
     has_left = event.kind == "session_end" and session.key in privacy.sessions
     if has_left and (key := session_lookup.successor(session.daemon, session.key)):
         privacy.withdraw(key)
@@ -64,10 +64,10 @@ def inherit_privacy(session: Session, event: Event) -> None:
 
 def hides(daemon: Daemon, agent: Agent) -> bool:
     """Whether the session that an agent is, or last was, is private."""
-    if not (private := daemon.part(Privacy).sessions):
+    if not (private := daemon.service(Privacy).sessions):
         return False
-    if resident := daemon.part(Presence).resident(agent):
-        return resident.session in private
+    if local_agent := daemon.service(Presence).local_agent(agent):
+        return local_agent.session in private
     former = (
         k for k in session_lookup.by_name(daemon, agent.name) if k.project == agent.project.name
     )
@@ -77,7 +77,7 @@ def hides(daemon: Daemon, agent: Agent) -> bool:
 async def hidden_among(daemon: Daemon, project: Project, names: Iterable[str]) -> set[str]:
     """The names that are a private session's, or were before it was renamed."""
     hidden = set()
-    for name in set(names) if daemon.part(Privacy).sessions else ():
+    for name in set(names) if daemon.service(Privacy).sessions else ():
         entry = await session_lookup.after_renames(agent := Agent(project, name))
         if hides(daemon, entry.agent if entry else agent):
             hidden.add(name)
@@ -107,13 +107,15 @@ class Viewer:
         return cls(caller.daemon, caller.settings, warn=caller.warn)
 
     def __post_init__(self) -> None:
-        self.daemon.part(Privacy)  # `sees` runs in threads, where no table can be opened
+        self.daemon.service(Privacy)  # `sees` runs in threads, where no table can be opened
 
     def may_enter(self, project: str) -> bool:
         return self.projects is None or project in self.projects
 
     def sees(self, known: Known) -> bool:
-        return self.may_enter(known.project) and known.key not in self.daemon.part(Privacy).sessions
+        return (
+            self.may_enter(known.project) and known.key not in self.daemon.service(Privacy).sessions
+        )
 
     def unknown(self, address: Address) -> Refused:
         names = (
@@ -168,7 +170,7 @@ class Chosen(Model):
 @method("session.visibility", ordered=True)
 async def choose(caller: Caller, params: Choose) -> Chosen:
     """Hide a session from following, history and paired hosts, or show it again."""
-    privacy, key = caller.daemon.part(Privacy), caller.session
+    privacy, key = caller.daemon.service(Privacy), caller.session
     if params.session:
         address = Address.parse(params.session)
         if address.host:

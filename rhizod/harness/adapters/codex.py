@@ -22,7 +22,7 @@ from rhizod.harness.adapters import codex_signals
 from rhizod.harness.adapters.codex_program import Program, connect
 from rhizod.harness.adapters.codex_transcripts import Transcripts
 from rhizod.harness.sessions.events import Answer, Event, Kind, Output
-from rhizod.harness.sessions.interface import Harness, ParcelView, SessionView, adapter
+from rhizod.harness.sessions.interface import ContextBatchView, Harness, SessionView, adapter
 from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
 from rhizod.harness.sessions.obstacles import Decision, Dialog, is_persons
 from rhizod.harness.sessions.payload import Payload
@@ -162,7 +162,7 @@ class Codex(Harness):
     def session_in(self, meta: Mapping[str, Any]) -> str | None:
         return Payload(meta).text("sessionId") or Payload(meta).text("threadId") or None
 
-    async def wake(self, session: SessionView, parcel: ParcelView) -> None:
+    async def wake(self, session: SessionView, parcel: ContextBatchView) -> None:
         if not (program := Program.of(session.owner)):
             raise Unwakeable("Its Codex process cannot be found.")
         if not program.socket:

@@ -16,7 +16,13 @@ from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.lifecycle import Open, Opened, open_agent
 from rhizod.core.agents.process import Process
 from rhizod.harness.sessions.events import AbsolutePath, Event, Kind
-from rhizod.harness.sessions.interface import HARNESSES, Harness, ParcelView, SessionView, adapter
+from rhizod.harness.sessions.interface import (
+    HARNESSES,
+    ContextBatchView,
+    Harness,
+    SessionView,
+    adapter,
+)
 from rhizod.harness.sessions.obstacles import Failure
 from rhizod.harness.sessions.state import Unwakeable
 from rhizod.harness.sessions.transports import hooks
@@ -103,7 +109,7 @@ class Rotary(Harness):
         self._running: set[str] = set()
         """The sessions whose `prompt` has yet to answer."""
 
-    async def wake(self, session: SessionView, parcel: ParcelView) -> None:
+    async def wake(self, session: SessionView, parcel: ContextBatchView) -> None:
         try:
             token = await session.secret() or ""
         except Refused as refusal:
@@ -127,7 +133,7 @@ class Rotary(Harness):
         return Event(kind="interrupted", session=session.id) if is_lost else None
 
 
-async def _see_through(session: SessionView, parcel: ParcelView, client: Client) -> None:
+async def _see_through(session: SessionView, parcel: ContextBatchView, client: Client) -> None:
     async def report(kind: Kind, failure: RunFailed | None = None) -> None:
         why = Failure(text=str(failure)) if failure else None
         await session.report(Event(kind=kind, session=session.id, failure=why))

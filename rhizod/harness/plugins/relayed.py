@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import trio
 
-from rhizod.harness.sessions.interface import Harness, ParcelView, SessionView
+from rhizod.harness.sessions.interface import ContextBatchView, Harness, SessionView
 from rhizod.harness.sessions.obstacles import Decision, Dialog
 from rhizod.harness.sessions.state import Unwakeable
 
@@ -15,7 +15,7 @@ DECIDE_TIMEOUT = 10
 class Relayed(Harness):
     wakes = True
 
-    async def wake(self, session: SessionView, parcel: ParcelView) -> None:
+    async def wake(self, session: SessionView, parcel: ContextBatchView) -> None:
         await session.tell_plugin("harness.wake", parcel=parcel.id, text=parcel.text)
         with trio.move_on_after(WAKE_TIMEOUT):
             if error := await parcel.await_answer():

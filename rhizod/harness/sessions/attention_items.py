@@ -27,7 +27,7 @@ def announce(session: Session) -> None:
 
 @lists_items
 async def list_needs(daemon: Daemon, project: Project) -> list[Item]:
-    here = daemon.part(Sessions).within(project)
+    here = daemon.service(Sessions).within(project)
     for session in here:
         await wakes.catch_up(session)
     may_answer = any(session.state.dialogs for session in here) and dialogs.are_allowed(daemon)
@@ -73,6 +73,6 @@ async def _answer_question(session: Session, caller: Caller, response: Response)
         caller, session.agent, subject, response.text, response.request_id
     )
     session.state.question_answered()
-    session.daemon.part(Sessions).save(session)
+    session.daemon.service(Sessions).save(session)
     await session.publish()
     return said

@@ -26,7 +26,7 @@ class ShownBranch:
             with suppress(RhizoError):  # it is leaving, or the next turn tries again
                 entry = await roster.entry_of(session.agent)
                 if entry and entry.card.branch != branch:
-                    presence = session.daemon.part(Presence)
+                    presence = session.daemon.service(Presence)
                     await presence.edit(session.agent, lambda card: {"branch": branch})
                 self._branch = branch
 
@@ -34,4 +34,4 @@ class ShownBranch:
 @observes
 def follow_branch(session: Session, event: Event) -> None:
     if event.kind in ("turn_start", "turn_end", "interrupted") and not event.subagent:
-        session.daemon.spawn(session.part(ShownBranch).refresh)
+        session.daemon.spawn(session.service(ShownBranch).refresh)

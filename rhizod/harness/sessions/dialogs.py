@@ -46,7 +46,7 @@ class Answers:
 
 @on_change
 def tell_waiters(session: Session) -> None:
-    session.part(Answers).ring()
+    session.service(Answers).ring()
 
 
 def are_allowed(daemon: Daemon) -> bool:
@@ -55,7 +55,7 @@ def are_allowed(daemon: Daemon) -> bool:
 
 async def await_decision(session: Session, dialog_id: str) -> Decision | None:
     """For a hook that waits at a dialog. None once that has closed some other way."""
-    answers = session.part(Answers)
+    answers = session.service(Answers)
     with trio.move_on_after(SHOWN_WITHIN):
         await answers.await_close(dialog_id, or_decision=True)
     await wakes.catch_up(session)  # a run with no screen would wait for this hook for ever
@@ -70,7 +70,7 @@ async def await_decision(session: Session, dialog_id: str) -> Decision | None:
 
 async def answer(session: Session, dialog: Dialog, caller: Caller, response: Response) -> str:
     person.require_person(caller, "answer a dialog")
-    name, answers = session.agent.name, session.part(Answers)
+    name, answers = session.agent.name, session.service(Answers)
     in_window = f"Answer it in {name}'s window."
     if not are_allowed(session.daemon):
         file = f"{session.daemon.home.config}/config.toml"

@@ -7,7 +7,7 @@ from rhizoctl.common.text import duration, inert, one_line
 from rhizod.base import disk
 from rhizod.base.rpc.registry import Model
 from rhizod.bus.primitives import file_locks
-from rhizod.bus.primitives.lock_paths import Namer, Pattern, Standpoint
+from rhizod.bus.primitives.lock_paths import Namer, PathContext, Pattern
 from rhizod.core.agents.roster import Agent
 from rhizod.core.config.settings import DAY
 from rhizod.core.daemon.runtime import Daemon
@@ -53,9 +53,9 @@ class Cautions:
         return None if was_told else trouble
 
 
-def standpoint(session: Session) -> Standpoint:
+def path_context(session: Session) -> PathContext:
     """A session may wander out of the worktree that it began in. Its names do not follow."""
-    return file_locks.standpoint(
+    return file_locks.path_context(
         session.daemon, session.agent.project, session.origin, is_at_home=True
     )
 
@@ -65,7 +65,7 @@ async def edited_by(session: Session, event: Event) -> list[Pattern]:
     if not (named := event.files):
         return []
     cwd, searches = event.cwd or session.cwd or "/", event.tool in session.harness.searching_tools
-    namer = partial(Namer, standpoint(session))
+    namer = partial(Namer, path_context(session))
 
     def name() -> list[Pattern]:
         paths = (path for text in named for path in meanings(text, cwd, searches=searches))
@@ -80,11 +80,11 @@ def shown(text: str) -> str:
 
 
 async def check(session: Session, event: Event, edited: list[Pattern]) -> Answer:
-    stale = session.daemon.part(Homes).why_stale(session.agent.project)
+    stale = session.daemon.service(Homes).why_stale(session.agent.project)
     if found := await file_locks.in_the_way(session.daemon, session.agent, edited):
         return Answer(denial="\n".join(filter(None, [_denial(found), stale and inert(stale)])))
     warning = _warning(session, [each.name for each in edited])
-    if edited and (caution := session.part(Cautions).once(stale)):
+    if edited and (caution := session.service(Cautions).once(stale)):
         warning = f"{warning}\n[RHIZO] {inert(caution)}".lstrip()
     if event.carries:
         return Answer(context=warning)
@@ -109,12 +109,12 @@ def _denial(found: list[file_locks.Lock]) -> str:
 def note_changes(session: Session, edited: list[Pattern]) -> None:
     for path in (each.name for each in edited):
         change = Change(session=session.key, agent=session.agent.name, at=time.time())
-        session.daemon.part(Changes).add(f"{session.project_key} {path}", change)
+        session.daemon.service(Changes).add(f"{session.project_key} {path}", change)
 
 
 def _warning(session: Session, names: list[str]) -> str:
     """What other live agents have just done to these files. Each change is told once."""
-    changes, sessions = session.daemon.part(Changes).table, session.daemon.part(Sessions)
+    changes, sessions = session.daemon.service(Changes).table, session.daemon.service(Sessions)
     project, lines = session.agent.project, []
     for path in names:
         change = changes.get(key := f"{session.project_key} {path}")

@@ -36,7 +36,7 @@ def without_inherited(daemon: Daemon, hello: Hello, pid: int) -> Hello:
     if not (false := [claim for kind, claim in claims.items() if kind not in own]):
         return hello
     inherited = {variable for claim in false for variable in claim.variables}
-    bindings = daemon.part(Bindings).sessions
+    bindings = daemon.service(Bindings).sessions
     names = {bindings[key].name for claim in false for key in claim.sessions if key in bindings}
     if not own and hello.env.get("RHIZO_AGENT_NAME", "").lower() in names:
         inherited.add("RHIZO_AGENT_NAME")
@@ -45,7 +45,7 @@ def without_inherited(daemon: Daemon, hello: Hello, pid: int) -> Hello:
 
 
 def _claims(daemon: Daemon, env: dict[str, str]) -> dict[str, Claim]:
-    records = daemon.part(Sessions).records
+    records = daemon.service(Sessions).records
     keys = {name: f"{kind}:{env[name]}" for name, kind in SESSION_VARIABLES.items() if name in env}
     if env.get("RHIZO_SESSION_ID") in records:  # any other was set by hand
         keys["RHIZO_SESSION_ID"] = env["RHIZO_SESSION_ID"]
@@ -72,7 +72,7 @@ def _by_descent(daemon: Daemon, claims: dict[str, Claim], pid: int) -> set[str] 
         # One that does not name its process may run commands in another, as OpenCode 2 does.
         if kind in claims and kind not in OWNER_VARIABLES.values():
             return {kind}
-        if any(process in each.processes for each in daemon.part(Sessions).records.values()):
+        if any(process in each.processes for each in daemon.service(Sessions).records.values()):
             return {kind} & claims.keys()
     return None
 

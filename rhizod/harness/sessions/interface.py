@@ -66,7 +66,7 @@ class SessionView(Protocol):
         """Notify Rhizo's plugin in the harness, or raise `Unwakeable`."""
 
 
-class ParcelView(Protocol):
+class ContextBatchView(Protocol):
     """Text on its way to a model."""
 
     @property
@@ -169,7 +169,7 @@ class Harness:
         """A file that the harness watches, and whose change it reports as a `bell` event."""
         return None
 
-    async def wake(self, session: SessionView, parcel: ParcelView) -> None:
+    async def wake(self, session: SessionView, parcel: ContextBatchView) -> None:
         """Start a turn with `parcel.text` in an idle session, or raise `Unwakeable`.
 
         Returning confirms the parcel. To confirm it sooner, await `parcel.confirm()`.

@@ -19,8 +19,8 @@ from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.process import Process
 from rhizod.core.agents.roster import Agent
 from rhizod.core.agents.spawned import is_spawned
-from rhizod.core.daemon.projects import chore
-from rhizod.core.daemon.runtime import Daemon, persistently
+from rhizod.core.daemon.projects import reconciler
+from rhizod.core.daemon.runtime import Daemon, with_retries
 from rhizod.core.store.project import Again, Project
 from rhizod.harness.sessions import owners
 from rhizod.harness.sessions.events import Event
@@ -59,8 +59,8 @@ class Sessions:
         self.awaited: list[Awaited] = []
         self._daemon = daemon
         self.records = daemon.database.table("harness_sessions", StoredSession)
-        self._bindings = daemon.part(Bindings)
-        self._presence = daemon.part(Presence)
+        self._bindings = daemon.service(Bindings)
+        self._presence = daemon.service(Presence)
         self._scopes: dict[str, trio.CancelScope] = {}
 
     def is_live(self, session: Session) -> bool:
@@ -92,8 +92,8 @@ class Sessions:
         member = session.processes.find(process or session.owner)
         if not member or (process and member.guest and not guest):
             return None
-        resident = self._presence.resident(session.agent)
-        return session if resident and resident.session == session.key else None
+        local_agent = self._presence.local_agent(session.agent)
+        return session if local_agent and local_agent.session == session.key else None
 
     async def admit(
         self,
@@ -194,7 +194,7 @@ class Sessions:
         if new:
             for displaced in session.processes.add(new):
                 self._pass_on(session, displaced)
-            self._daemon.part(OwnerWatcher).watch(new.process)
+            self._daemon.service(OwnerWatcher).watch(new.process)
         return session.processes.members
 
     def release(self, session: Session, process: Process) -> bool:
@@ -204,18 +204,18 @@ class Sessions:
         session.processes.remove(process)
         self._pass_on(session, process)
         self.save(session)
-        self._daemon.insist(self._show_if_scripted, session)
+        self._daemon.run_with_retries(self._show_if_scripted, session)
         session.retry_wake()
         return True
 
     def _pass_on(self, session: Session, gone: Process) -> None:
         if (heir := session.owner) and heir != gone:
             self._presence.change_owner(session.agent, gone, heir)
-            self._daemon.part(Renewer).change_owner(session.agent, gone, heir)
+            self._daemon.service(Renewer).change_owner(session.agent, gone, heir)
 
     async def _show_if_scripted(self, session: Session) -> None:
         async with self._presence.lock(session.agent.key):
-            if self.is_live(session) and self._presence.resident(session.agent):
+            if self.is_live(session) and self._presence.local_agent(session.agent):
                 scripted = session.processes.are_scripted
                 await self._presence.edit(session.agent, lambda card: {"scripted": scripted})
 
@@ -273,7 +273,7 @@ class Sessions:
         scope = self._scopes[session.key] = trio.CancelScope()
         self._daemon.spawn(accompany)
         for member in session.processes.members:
-            self._daemon.part(OwnerWatcher).watch(member.process)
+            self._daemon.service(OwnerWatcher).watch(member.process)
         return session
 
     def follow_binding(self, key: str) -> None:
@@ -298,45 +298,45 @@ async def _supervise(companion: Companion, session: Session) -> None:
     pause = FIRST_RETRY
     while True:
         try:
-            return await persistently(companion, session)
+            return await with_retries(companion, session)
         except Exception:
             log.exception("%s failed on %s", companion.__qualname__, session.key)
         await trio.sleep(pause)
         pause = min(pause * 2, LAST_RETRY)
 
 
-@chore()
+@reconciler()
 async def restore_sessions(daemon: Daemon, project: Project) -> Again:
-    daemon.part(Sessions).restore(project)
+    daemon.service(Sessions).restore(project)
     return Again()
 
 
 @says_working.provide
 def is_working(daemon: Daemon, agent: Agent) -> bool:
-    sessions = daemon.part(Sessions)
+    sessions = daemon.service(Sessions)
     session = sessions.of(agent)
     return sessions.is_awaited(agent) or (session is not None and session.state.is_working)
 
 
 @keeps_task
 def is_held_up(daemon: Daemon, agent: Agent) -> bool:
-    session = daemon.part(Sessions).of(agent)
+    session = daemon.service(Sessions).of(agent)
     return session is not None and session.state.condition in ("waiting", "limited", "paused")
 
 
 @on_bind.provide
 def follow_binding(daemon: Daemon, key: str) -> None:
-    daemon.part(Sessions).follow_binding(key)
+    daemon.service(Sessions).follow_binding(key)
 
 
 def follow_rename(daemon: Daemon, new: Agent) -> None:
-    daemon.part(Sessions).restore(new.project)
-    if (resident := daemon.part(Presence).resident(new)) and resident.session:
-        daemon.part(Bindings).bind_session(resident.session, new.name, new.project.name)
+    daemon.service(Sessions).restore(new.project)
+    if (local_agent := daemon.service(Presence).local_agent(new)) and local_agent.session:
+        daemon.service(Bindings).bind_session(local_agent.session, new.name, new.project.name)
 
 
 def drop_session(daemon: Daemon, agent: Agent) -> None:
-    sessions = daemon.part(Sessions)
+    sessions = daemon.service(Sessions)
     sessions.restore(agent.project)
     if session := sessions.of(agent):
         sessions.drop(session)

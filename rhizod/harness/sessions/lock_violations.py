@@ -60,7 +60,7 @@ class Watch:
         """Some harnesses report the end of an edit that never began."""
 
     def catch_up_on_missed_checks(self, session: Session) -> None:
-        if missed_at := session.daemon.part(MissedChecks).collect(session):
+        if missed_at := session.daemon.service(MissedChecks).collect(session):
             self.since, self.was_unchecked = min(missed_at, self.since or math.inf), True
 
     def may_have_written(self, paths: tuple[str, ...], at: float) -> bool:
@@ -72,7 +72,7 @@ async def review(session: Session, event: Event, edited: list[Pattern]) -> None:
     """Before an event is answered, tell of what has changed since the last."""
     if event.kind not in ("before_tool", "after_tool", *_ENDS_ALL_TOOLS):
         return
-    watch = session.part(Watch)
+    watch = session.service(Watch)
     watch.catch_up_on_missed_checks(session)
     if event.kind in _ENDS_ALL_TOOLS and not event.subagent:
         watch.commands.clear()
@@ -94,7 +94,7 @@ async def review(session: Session, event: Event, edited: list[Pattern]) -> None:
 
 async def expect(session: Session, event: Event, edited: list[Pattern], verdict: Answer) -> None:
     """Note what the guard has made of a tool that is about to run."""
-    watch, paths = session.part(Watch), {each.real_path for each in edited}
+    watch, paths = session.service(Watch), {each.real_path for each in edited}
     watch.refused = deque((each for each in watch.refused if each not in paths), maxlen=200)
     if verdict.denial:
         watch.refused += paths
@@ -140,8 +140,8 @@ async def _changes(
     # The last look may have come late, after the change.
     settled = since if was_unchecked else began
     before = {path: at for path, at in seen.changed_at.items() if at < settled}
-    project, origin = session.agent.project, guard.standpoint(session)
-    here = file_locks.standpoint(session.daemon, project, session.cwd)
+    project, origin = session.agent.project, guard.path_context(session)
+    here = file_locks.path_context(session.daemon, project, session.cwd)
 
     def look() -> tuple[Survey, dict[str, float]]:
         survey, namers = Survey(), {each.root: each for each in map(Namer, (here, origin))}
@@ -180,7 +180,7 @@ async def _others_locks(session: Session) -> list[Row]:
 
 async def _tell(session: Session, changed: dict[str, float], when: str) -> None:
     breached = []
-    patterns = await file_locks.named(guard.standpoint(session), [*changed])
+    patterns = await file_locks.named(guard.path_context(session), [*changed])
     paths = {pattern.name: path for pattern, path in zip(patterns, changed, strict=True)}
     for lock in await file_locks.in_the_way(session.daemon, session.agent, patterns):
         path = paths[lock.path]
@@ -204,12 +204,12 @@ def _holder(session: Session, lock: Lock) -> Agent:
 
 async def _is_holders_work(session: Session, lock: Lock, path: str, at: float) -> bool:
     """It may be, if the holder was editing that file or running a command in its worktree."""
-    if not (holder := session.daemon.part(Sessions).of(_holder(session, lock))):
+    if not (holder := session.daemon.service(Sessions).of(_holder(session, lock))):
         return False
-    folder, watch = holder.cwd or "/", holder.part(Watch)
+    folder, watch = holder.cwd or "/", holder.service(Watch)
 
     def is_in_its_worktree() -> bool:
-        namer = Namer(file_locks.standpoint(session.daemon, holder.agent.project, folder))
+        namer = Namer(file_locks.path_context(session.daemon, holder.agent.project, folder))
         root, place = namer.locate(namer.root), namer.locate(path)
         return place.is_within(root) and root.repository in (None, place.repository)
 

@@ -27,7 +27,7 @@ async def pause(caller: Caller, params: Pause) -> Affected:
     """Start no turn for an agent and give it no task, until `agent.unpause`. A turn goes on."""
     if bool(params.agent) == params.all:
         raise Invalid("invalid_params", "Say whom to pause.", "Give either a name or --all.")
-    project, pauses = await caller.project(), caller.daemon.part(Pauses)
+    project, pauses = await caller.project(), caller.daemon.service(Pauses)
     person.require_outside_sessions(caller, "pause agents")
     if not params.agent:
         pauses.set_all(project, paused=True)
@@ -46,7 +46,7 @@ class Unpause(Params):
 @method("agent.unpause")
 async def unpause(caller: Caller, params: Unpause) -> Affected:
     """Lift `agent.pause`. Returns the agents that were paused."""
-    project, pauses = await caller.project(), caller.daemon.part(Pauses)
+    project, pauses = await caller.project(), caller.daemon.service(Pauses)
     name = params.agent and project.normalise(params.agent, "agent")
     listed = [each.agent for each in await roster.entries(project, name) if each.card.harness]
     paused = [agent.name for agent in listed if agent in pauses]
@@ -77,10 +77,10 @@ async def _require_session_agent(agent: Agent) -> None:
 
 
 async def _tell_sessions(caller: Caller, project: Project) -> list[str]:
-    sessions = caller.daemon.part(Sessions)
+    sessions = caller.daemon.service(Sessions)
     sessions.restore(project)
     here = sessions.within(project)
     for session in here:
-        session.state.set_paused(paused=session.agent in caller.daemon.part(Pauses))
+        session.state.set_paused(paused=session.agent in caller.daemon.service(Pauses))
         await session.publish()
     return sorted(session.agent.name for session in here)

@@ -13,18 +13,18 @@ from rhizod.harness.sessions.session import Session
 def leave(session: Session, process: Process) -> bool:
     """Let a session go on without a process. False, and nothing done, if it has no other."""
     was_in_turn = session.state.busy and session.processes.speaker == process
-    if not (sessions := session.daemon.part(Sessions)).release(session, process):
+    if not (sessions := session.daemon.service(Sessions)).release(session, process):
         return False
     if was_in_turn:
-        session.daemon.insist(_abandon_turn, session, sessions.is_awaited(session.agent))
+        session.daemon.run_with_retries(_abandon_turn, session, sessions.is_awaited(session.agent))
     return True
 
 
 def leave_all(daemon: Daemon, process: Process) -> None:
-    sessions = daemon.part(Sessions)
+    sessions = daemon.service(Sessions)
     for key, record in sessions.records.items():
         if len(record.members) > 1 and process in record.processes:
-            if project := daemon.part(Projects).served.get(record.project_key):
+            if project := daemon.service(Projects).served.get(record.project_key):
                 sessions.restore(project)  # the daemon may have only just started
             if session := sessions.live.get(key):
                 leave(session, process)

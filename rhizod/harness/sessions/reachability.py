@@ -73,10 +73,10 @@ def _why_held(session: Session) -> tuple[str, str] | None:
 @method("harness.sessions")
 async def hearing(caller: Caller, params: Params) -> list[Hearing]:
     """Every live harness session on this host, and whether it is hearing its mail."""
-    found, limit = [], caller.daemon.part(WakeLimit)
-    for session in list(caller.daemon.part(Sessions).live.values()):
+    found, limit = [], caller.daemon.service(WakeLimit)
+    for session in list(caller.daemon.service(Sessions).live.values()):
         await wakes.catch_up(session)
-        agent, waiting = session.agent, await session.part(Inbox).look()
+        agent, waiting = session.agent, await session.service(Inbox).look()
         hears, reason, fix = _verdict(session)
         held = {i.sender for i in waiting if i.wakes and limit.seconds_left(agent, i.sender)}
         if hears and held:
@@ -92,7 +92,7 @@ async def hearing(caller: Caller, params: Params) -> list[Hearing]:
                 condition=session.state.condition,
                 busy=session.state.busy,
                 quiet_seconds=int(session.state.quiet_for),
-                waiting=session.part(Inbox).count,
+                waiting=session.service(Inbox).count,
                 hears=hears,
                 reason=reason,
                 fix=fix,
@@ -103,9 +103,9 @@ async def hearing(caller: Caller, params: Params) -> list[Hearing]:
 
 @explains_waiting.provide
 def explain(daemon: Daemon, recipient: Agent, sender: str) -> str | None:
-    if not (session := daemon.part(Sessions).of(recipient)):
+    if not (session := daemon.service(Sessions).of(recipient)):
         return None
-    if left := daemon.part(WakeLimit).seconds_left(recipient, sender):
+    if left := daemon.service(WakeLimit).seconds_left(recipient, sender):
         return (
             f"The wake limit is reached, so for {duration(left)} this waits for {recipient.name}'s "
             "next turn. `rhizoctl resume` lifts that."
@@ -116,7 +116,7 @@ def explain(daemon: Daemon, recipient: Agent, sender: str) -> str | None:
 
 @annotates_roster
 async def show_sessions(daemon: Daemon, project: Project, rows: list[Row]) -> None:
-    sessions = {each.agent.key: each for each in daemon.part(Sessions).live.values()}
+    sessions = {each.agent.key: each for each in daemon.service(Sessions).live.values()}
     for row in rows:
         if row.status == "ACTIVE" and (session := sessions.get(Agent(project, row.agent).key)):
             if await wakes.catch_up(session) and row.state == "BUSY":

@@ -80,7 +80,7 @@ class Session:
             briefed=stored.briefed,
             circumstances=stored.circumstances,
         )
-        self.state.set_paused(paused=agent in daemon.part(Pauses))
+        self.state.set_paused(paused=agent in daemon.service(Pauses))
         self._published: object = None
         self._on_card: tuple[bool, str, float | None] = (stored.busy, "idle", None)
         if stored.active_at != stored.started_at:  # the last daemon may have left the card behind
@@ -92,13 +92,13 @@ class Session:
         self.plugins: list[Caller] = []
         """The connections of Rhizo's plugin, in a harness that has one. The last spoke last."""
         self.on_close = ExitStack()
-        self._parts: dict[Callable[[Session], Any], Any] = {}
+        self._services: dict[Callable[[Session], Any], Any] = {}
 
-    def part(self, kind: Callable[["Session"], T]) -> T:
+    def service(self, kind: Callable[["Session"], T]) -> T:
         """A feature's own state for this session: the one `kind(session)`, made on first use."""
-        if kind not in self._parts:
-            self._parts[kind] = kind(self)
-        return cast("T", self._parts[kind])
+        if kind not in self._services:
+            self._services[kind] = kind(self)
+        return cast("T", self._services[kind])
 
     @property
     def owner(self) -> Process | None:
@@ -186,7 +186,7 @@ class Session:
             await self._update_card()
         except RhizoError as error:
             if may_pass(error):
-                self.daemon.insist(self._update_card)
+                self.daemon.run_with_retries(self._update_card)
             elif error.code != "not_registered":  # it is leaving
                 raise
 
@@ -203,5 +203,5 @@ class Session:
             return fields
 
         while (state.busy, state.condition, state.until) != self._on_card:
-            await self.daemon.part(Presence).edit(self.agent, change)
+            await self.daemon.service(Presence).edit(self.agent, change)
             self._on_card = shown

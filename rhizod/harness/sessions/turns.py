@@ -7,7 +7,7 @@ from rhizod.bus.leases.lease import held_by
 from rhizod.bus.mail import departures, mailbox, reader
 from rhizod.bus.primitives.lock_paths import Pattern
 from rhizod.harness.sessions import guard, lock_violations
-from rhizod.harness.sessions.delivery.context_batches import Parcel, Slot, wakers_among
+from rhizod.harness.sessions.delivery.context_batches import ContextBatch, Slot, wakers_among
 from rhizod.harness.sessions.delivery.inbox import Inbox
 from rhizod.harness.sessions.events import Answer, Event
 from rhizod.harness.sessions.live import Sessions
@@ -21,7 +21,7 @@ _STOPPED = "This call was not run, because an urgent message came. Read it, then
 
 
 async def handle(session: Session, event: Event) -> Answer:
-    sessions = session.daemon.part(Sessions)
+    sessions = session.daemon.service(Sessions)
     async with session.lock:
         if event.kind == "session_end" and not event.subagent:
             await sessions.end(session)
@@ -64,7 +64,7 @@ def _with_bell(session: Session, event: Event, answer: Answer) -> Answer:
 
 def _add_notice(session: Session, event: Event, answer: Answer) -> None:
     """A wake cannot show the person anything, so its line goes with the turn's first hook."""
-    slot = session.part(Slot)
+    slot = session.service(Slot)
     if event.carries and event.kind in ("turn_start", "before_tool", "after_tool", "turn_end"):
         lines, slot.unshown = [slot.unshown], ""
         if answer.parcel and slot.parcel:
@@ -92,7 +92,9 @@ async def _answer(session: Session, event: Event, edited: list[Pattern]) -> Answ
         case "session_start":
             session.state.lost_its_context()
             session.retry_wake()
-            parcel = await Parcel.pack(session, [], starts_turn=False) if event.carries else None
+            parcel = (
+                await ContextBatch.pack(session, [], starts_turn=False) if event.carries else None
+            )
             return _carrying(parcel)
         case "turn_start":
             await session.signal(Signal.TURN_BEGAN)
@@ -143,9 +145,9 @@ async def _guard(session: Session, event: Event, edited: list[Pattern]) -> Answe
 
 async def _before_tool(session: Session, event: Event, edited: list[Pattern]) -> Answer:
     if not session.state.is_being_stopped:
-        waiting = await session.part(Inbox).glance()
+        waiting = await session.service(Inbox).glance()
         if any(item.urgent for item in wakers_among(session, waiting)) and (
-            parcel := await Parcel.pack(session, waiting, starts_turn=False)
+            parcel := await ContextBatch.pack(session, waiting, starts_turn=False)
         ):
             return Answer(denial=f"{_STOPPED}\n{parcel.text}", parcel=parcel.id)
     verdict = await _guard(session, event, edited)
@@ -163,7 +165,7 @@ async def _asks_person(session: Session) -> bool:
 
 
 def _end_turn(session: Session) -> None:
-    if (parcel := session.part(Slot).parcel) and not parcel.starts_turn:
+    if (parcel := session.service(Slot).parcel) and not parcel.starts_turn:
         parcel.abandon()
     session.state.receive(Signal.TURN_ENDED)
 
@@ -189,10 +191,12 @@ async def _deliver(
 ) -> Answer:
     if not event.carries or session.state.is_being_stopped:
         return Answer()
-    inbox = session.part(Inbox)
+    inbox = session.service(Inbox)
     waiting = await (inbox.glance() if event.kind == "after_tool" else inbox.look())
-    return _carrying(await Parcel.pack(session, waiting, starts_turn=starts_turn, riders=riders))
+    return _carrying(
+        await ContextBatch.pack(session, waiting, starts_turn=starts_turn, riders=riders)
+    )
 
 
-def _carrying(parcel: Parcel | None) -> Answer:
+def _carrying(parcel: ContextBatch | None) -> Answer:
     return Answer(context=parcel.text, parcel=parcel.id) if parcel else Answer()

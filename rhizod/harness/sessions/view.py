@@ -78,7 +78,7 @@ class View:
 
     @property
     def _sessions(self) -> Sessions:
-        return self._session.daemon.part(Sessions)
+        return self._session.daemon.service(Sessions)
 
 
 @accompanies
@@ -92,6 +92,6 @@ def let_adapter_observe(session: Session, event: Event) -> None:
 
 
 async def let_adapters_tidy(daemon: Daemon) -> None:
-    stored = daemon.part(Sessions).records.values()
+    stored = daemon.service(Sessions).records.values()
     for harness in HARNESSES.values():
         harness.tidy(daemon.home, {each.id for each in stored if each.kind == harness.name})

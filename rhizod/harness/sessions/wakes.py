@@ -11,7 +11,7 @@ from rhizod.base.rpc.errors import RhizoError, Unavailable
 from rhizod.bus.mail import mailbox
 from rhizod.core.store.project import Again
 from rhizod.harness.sessions import turns
-from rhizod.harness.sessions.delivery.context_batches import Parcel, Slot, wakers_among
+from rhizod.harness.sessions.delivery.context_batches import ContextBatch, Slot, wakers_among
 from rhizod.harness.sessions.delivery.inbox import Inbox, Item
 from rhizod.harness.sessions.delivery.wake_limit import WakeLimit
 from rhizod.harness.sessions.live import Sessions, accompanies
@@ -45,7 +45,7 @@ async def watch(session: Session) -> None:
         return Again(FIRST_RETRY)
 
     if await session.harness.has_closed(View(session)):
-        await session.daemon.part(Sessions).end(session)
+        await session.daemon.service(Sessions).end(session)
     topics = [mailbox.topic_of(session.agent), session.topic]
     await session.agent.project.wait(topics, attempt)
 
@@ -62,12 +62,12 @@ async def catch_up(session: Session) -> bool:
 
 
 async def _attend(session: Session) -> Again:
-    if parcel := session.part(Slot).parcel:
+    if parcel := session.service(Slot).parcel:
         left = parcel.packed_at + CONFIRMED_WITHIN - trio.current_time()
         if session.state.busy or left > 0:
             return Again(math.inf if session.state.busy else left)
         parcel.abandon()
-    waiting = await session.part(Inbox).look()
+    waiting = await session.service(Inbox).look()
     if any(item.wakes for item in waiting):
         await catch_up(session)
     if not (wakers := wakers_among(session, waiting)):
@@ -95,7 +95,7 @@ async def _attend(session: Session) -> Again:
 
 def _held_for(session: Session, waiting: list[Item]) -> float:
     """Seconds until some of this mail may wake the session."""
-    limit = session.daemon.part(WakeLimit)
+    limit = session.daemon.service(WakeLimit)
     holds = (
         max(limit.seconds_left(session.agent, sender), session.state.wakes_held_for(urgent=urgent))
         for sender, urgent in {(item.sender, item.urgent) for item in waiting if item.wakes}
@@ -114,8 +114,8 @@ async def _wake(session: Session) -> None:
             raise Unwakeable(f"{harness.title} does not answer its bell.", harness.how_to_reinstall)
         return
     async with session.lock:
-        waiting = [] if session.state.busy else await session.part(Inbox).look()
-        if not (parcel := await Parcel.pack(session, waiting, starts_turn=True)):
+        waiting = [] if session.state.busy else await session.service(Inbox).look()
+        if not (parcel := await ContextBatch.pack(session, waiting, starts_turn=True)):
             return
     try:
         await harness.wake(View(session), parcel)
@@ -131,7 +131,7 @@ async def _interrupt_for(session: Session, wakers: list[Item]) -> None:
     if not any(item.urgent and not item.has_interrupted for item in wakers):
         return
     async with session.lock:  # a hook may have delivered it meanwhile
-        urgent = [item for item in await session.part(Inbox).look() if item.urgent]
+        urgent = [item for item in await session.service(Inbox).look() if item.urgent]
         if not urgent or not session.state.busy:
             return
         for item in urgent:

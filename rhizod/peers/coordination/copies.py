@@ -60,7 +60,7 @@ class Copies(defaultdict[str, Copy]):
 
 def hear(daemon: Daemon, project: Project, reading: Leases) -> None:
     """Stop keeping the leases that have ended. `write` then brings the store up to date."""
-    copy, renewer = daemon.part(Copies)[project.key], daemon.part(Renewer)
+    copy, renewer = daemon.service(Copies)[project.key], daemon.service(Renewer)
     news = copy.news_in(reading)
     for tracked in renewer.within(project):
         if tracked.resource in news and not copy.stands(tracked.resource, tracked.token):
@@ -68,7 +68,7 @@ def hear(daemon: Daemon, project: Project, reading: Leases) -> None:
 
 
 async def write(daemon: Daemon, project: Project, events: Sequence[Row] = ()) -> None:
-    unwritten = daemon.part(Copies)[project.key].unwritten
+    unwritten = daemon.service(Copies)[project.key].unwritten
     while unwritten or events:
         batch = {each: unwritten.pop(each) for each in [*islice(unwritten, SLICE)]}
         rows = [_row(project, held) for held in batch.values() if held]
@@ -79,7 +79,7 @@ async def write(daemon: Daemon, project: Project, events: Sequence[Row] = ()) ->
 
 async def erase(daemon: Daemon, project: Project) -> None:
     resources = await resources_in(project)
-    daemon.part(Copies)[project.key] = Copy(unwritten=dict.fromkeys(resources))
+    daemon.service(Copies)[project.key] = Copy(unwritten=dict.fromkeys(resources))
     await write(daemon, project)
 
 

@@ -6,7 +6,7 @@ import trio
 
 from rhizoctl.common import platforms, process_tree
 from rhizod.bus.leases.renewal import DEADLINES, Renewer, TrackedLease
-from rhizod.core.daemon.projects import chore
+from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.homes import Homes
 from rhizod.core.store.project import Again, Project
@@ -32,19 +32,19 @@ class Confirmations(set[str]):
 
 
 async def give_up(daemon: Daemon, project: Project, tracked: TrackedLease, cause: str) -> None:
-    daemon.part(Renewer).make_void(project, tracked, "lapsed")
-    await daemon.part(Renewer).tell_loss(project, tracked, cause)
+    daemon.service(Renewer).make_void(project, tracked, "lapsed")
+    await daemon.service(Renewer).tell_loss(project, tracked, cause)
 
 
 async def give_up_all(daemon: Daemon, project: Project, cause: str) -> None:
-    for tracked in daemon.part(Renewer).within(project):
+    for tracked in daemon.service(Renewer).within(project):
         if tracked.give_up_at and not tracked.void:
             await give_up(daemon, project, tracked, cause)
 
 
-@chore(DEADLINES)
+@reconciler(DEADLINES)
 async def keep_deadlines(daemon: Daemon, project: Project) -> Again:
-    renewer, homes, due = daemon.part(Renewer), daemon.part(Homes), math.inf
+    renewer, homes, due = daemon.service(Renewer), daemon.service(Homes), math.inf
     for token in [each.token for each in renewer.within(project) if each.give_up_at]:
         if not ((tracked := renewer.get(project, token)) and tracked.give_up_at):
             continue
@@ -64,12 +64,14 @@ async def keep_deadlines(daemon: Daemon, project: Project) -> Again:
 
 
 async def _confirm(daemon: Daemon, project: Project, tracked: TrackedLease) -> None:
-    under_way = daemon.part(Confirmations)
+    under_way = daemon.service(Confirmations)
     is_stopping = tracked.command and tracked.owner and tracked.owner.is_alive
     if tracked.void and not is_stopping and tracked.key not in under_way:
         under_way.add(tracked.key)
         try:
-            await daemon.part(Renewer).free(project, tracked.resource, tracked.token, tracked.void)
+            await daemon.service(Renewer).free(
+                project, tracked.resource, tracked.token, tracked.void
+            )
             await trio.sleep(CONFIRM_EVERY / 2)  # a failure rings for the next try
         finally:
             under_way.discard(tracked.key)

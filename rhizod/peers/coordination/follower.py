@@ -13,12 +13,12 @@ from rhizod.bus.leases import cancellations, renewal
 from rhizod.bus.leases.renewal import Extend, Renewer
 from rhizod.core.agents import attention, roster
 from rhizod.core.agents.roster import Agent
-from rhizod.core.daemon.projects import Projects, chore
+from rhizod.core.daemon.projects import Projects, reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing import homes
-from rhizod.core.sharing.holder import Deputy
+from rhizod.core.sharing.holder import DaemonActor
 from rhizod.core.sharing.homes import Home, Homes
-from rhizod.core.sharing.remote_agents import REPORT_EVERY, Fellow
+from rhizod.core.sharing.remote_agents import REPORT_EVERY, RemoteAgent
 from rhizod.core.store.project import Again, Project
 from rhizod.core.store.scripts import Row
 from rhizod.peers.coordination import copies, deadlines, guest_calls, reports
@@ -38,7 +38,7 @@ class Followers:
     def __init__(self, daemon: Daemon) -> None:
         self.seq: dict[str, int] = {}
         self.whole_at: dict[str, float] = {}
-        self.reported: dict[str, tuple[list[Fellow], float]] = {}
+        self.reported: dict[str, tuple[list[RemoteAgent], float]] = {}
 
 
 @peer_method("project.agents")
@@ -46,34 +46,34 @@ async def meet(guest: Guest, params: Agents) -> Welcome:
     """The home hears which agents a guest has."""
     daemon, peer = guest.daemon, guest.peer
     project = guest_calls.admit(guest, params.project)
-    await daemon.part(Projects).open(project.name, project.settings)  # it is in use
+    await daemon.service(Projects).open(project.name, project.settings)  # it is in use
     own = (each for each in params.agents if "@" not in each.name)
     stamped = [each.model_copy(update={"name": f"{each.name}@{peer.name}"}) for each in own]
     await reports.note_agents(daemon, project, peer.name, stamped)
     return await reports.welcome(daemon, project, peer)
 
 
-@chore(roster.TOPIC, homes.TOPIC)
+@reconciler(roster.TOPIC, homes.TOPIC)
 async def report_agents(daemon: Daemon, project: Project) -> Again:
-    if not (home := daemon.part(Homes).of(project)):
+    if not (home := daemon.service(Homes).of(project)):
         return Again()
-    agents, reported = await reports.own_agents(daemon, project), daemon.part(Followers).reported
+    agents, reported = await reports.own_agents(daemon, project), daemon.service(Followers).reported
     before, at = reported.get(project.key, (None, 0))
     if agents != before or at + REPORT_EVERY <= trio.current_time():
-        peer = daemon.part(Hosts).rows[home.host_id]
-        if not await daemon.part(Links).reachable(peer):
+        peer = daemon.service(Hosts).rows[home.host_id]
+        if not await daemon.service(Links).reachable(peer):
             return Again()
         try:
-            await daemon.part(Links).ask(peer, meet, Agents(project=project.name, agents=agents))
+            await daemon.service(Links).ask(peer, meet, Agents(project=project.name, agents=agents))
         except RhizoError as error:  # `follow_home` meets it too, and tells of it
             return Again(RETRY_AFTER) if isinstance(error, Unavailable) else Again()
         reported[project.key] = (agents, at := trio.current_time())
     return Again(at + REPORT_EVERY - trio.current_time())
 
 
-@chore(homes.TOPIC)
+@reconciler(homes.TOPIC)
 async def follow_home(daemon: Daemon, project: Project) -> Again:
-    known, state = daemon.part(Homes), daemon.part(Followers)
+    known, state = daemon.service(Homes), daemon.service(Followers)
     with known.until_moved(project):
         if not (home := known.of(project)):
             state.seq.pop(project.key, None)
@@ -90,8 +90,8 @@ async def follow_home(daemon: Daemon, project: Project) -> Again:
 
 
 async def _note_trouble(daemon: Daemon, project: Project, home: Home, error: RhizoError) -> Again:
-    troubles = daemon.part(Homes).troubles
-    is_linked = daemon.part(Links).lines[home.host_id].link
+    troubles = daemon.service(Homes).troubles
+    is_linked = daemon.service(Links).lines[home.host_id].link
     _, since = troubles.get(project.key, ("", time.time()))
     attention.changed(project)
     is_first, troubles[project.key] = (
@@ -104,13 +104,13 @@ async def _note_trouble(daemon: Daemon, project: Project, home: Home, error: Rhi
 
 
 async def catch_up(daemon: Daemon, project: Project, home: Home, *, waits: bool) -> None:
-    state, copy = daemon.part(Followers), daemon.part(copies.Copies)[project.key]
+    state, copy = daemon.service(Followers), daemon.service(copies.Copies)[project.key]
     left = state.whole_at.get(project.key, -WHOLE_EVERY) + WHOLE_EVERY - time.monotonic()
     is_whole = not (waits and left > 0 and project.key in state.seq)
     since = Since(seq=state.seq.get(project.key), is_whole=is_whole, timeout=max(left, 0))
-    news = await reports.news(Deputy.of_daemon(daemon, project), since)
+    news = await reports.news(DaemonActor.of_daemon(daemon, project), since)
     if news.is_whole:
-        ours = [each.resource for each in daemon.part(Renewer).within(project)]
+        ours = [each.resource for each in daemon.service(Renewer).within(project)]
         absent = dict.fromkeys([*await copies.resources_in(project), *ours])
         news.leases.held = absent | news.leases.held
     copies.hear(daemon, project, news.leases)
@@ -161,11 +161,11 @@ def _adopt(daemon: Daemon, project: Project, news: News) -> None:
 
     async def adopt(agent: Agent, lease: Extend) -> None:
         with suppress(RhizoError):
-            await renewal.extend(Deputy(daemon, agent), lease)
+            await renewal.extend(DaemonActor(daemon, agent), lease)
 
     for lease in (held.lease for held in news.leases.held.values() if held):
         is_ours = lease.kind in ("floor", "task") and "@" not in lease.holder and not lease.command
-        if is_ours and not daemon.part(Renewer).get(project, lease.fencing_token):
+        if is_ours and not daemon.service(Renewer).get(project, lease.fencing_token):
             asked = Extend(resource=lease.resource, token=lease.fencing_token)
             daemon.spawn(adopt, Agent(project, lease.holder), asked)
 
@@ -173,7 +173,7 @@ def _adopt(daemon: Daemon, project: Project, news: News) -> None:
 async def _welcome(daemon: Daemon, project: Project, home: Home, welcome: Welcome) -> None:
     if (home.alias, home.others) != (welcome.alias, welcome.others):
         home.alias, home.others = welcome.alias, welcome.others
-        daemon.part(Homes).table[project.key] = home
+        daemon.service(Homes).table[project.key] = home
     seen = [each.model_copy(update={"name": home.seen_here(each.name)}) for each in welcome.agents]
     await reports.note_agents(daemon, project, home.host, [e for e in seen if "@" in e.name])
 
@@ -181,7 +181,7 @@ async def _welcome(daemon: Daemon, project: Project, home: Home, welcome: Welcom
 @on_link
 @on_revocation
 def look_again(daemon: Daemon, peer: Peer) -> None:
-    for key, home in daemon.part(Homes).table.items():
-        if home.host_id == peer.id and (project := daemon.part(Projects).served.get(key)):
-            daemon.part(Followers).reported.pop(key, None)
+    for key, home in daemon.service(Homes).table.items():
+        if home.host_id == peer.id and (project := daemon.service(Projects).served.get(key)):
+            daemon.service(Followers).reported.pop(key, None)
             project.ring(homes.TOPIC)

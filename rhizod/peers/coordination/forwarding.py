@@ -19,7 +19,7 @@ from rhizod.core.agents.caller import Acting
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.process import Process
 from rhizod.core.agents.roster import Agent
-from rhizod.core.sharing.holder import Deputy, Holder
+from rhizod.core.sharing.holder import DaemonActor, Holder
 from rhizod.core.sharing.home_calls import asks_home
 from rhizod.core.sharing.homes import Home, Homes
 from rhizod.harness.activity import visibility
@@ -40,7 +40,7 @@ async def forward(holder: Holder, home: Home, method: Method[Any, Any], params: 
     given = params.agent if isinstance(params, Acting) else None
     acts = isinstance(params, Acting) and not getattr(params, "token", None)
     agent = await (holder.agent(given) if acts else holder.identify(given))
-    is_upkeep = method.name.startswith("lease.") and isinstance(holder, Deputy)
+    is_upkeep = method.name.startswith("lease.") and isinstance(holder, DaemonActor)
     if not is_upkeep and visibility.hides(holder.daemon, agent):
         message = f"A private session is hidden from peers, and {home.host} is this project's home."
         raise Refused("private_session", message, "Run `rhizoctl session visibility public` first.")
@@ -50,7 +50,7 @@ async def forward(holder: Holder, home: Home, method: Method[Any, Any], params: 
         with trio.move_on_after(ANSWER_TIMEOUT):
             return await call.make()
         raise Lost("it does not answer", host=home.host)
-    with holder.daemon.part(Presence).waiting(agent) if acts else nullcontext():
+    with holder.daemon.service(Presence).waiting(agent) if acts else nullcontext():
         result = await call.wait()
     if isinstance(params, Bidding):
         try:
@@ -81,8 +81,8 @@ class _Call:
         self._id = hashlib.sha256(params.request_id.encode()).hexdigest()[:16]
         given = params.model_dump(exclude_unset=True, exclude={"agent"}) | {"request_id": self._id}
         self._params = method.params.model_validate(given, context=home.seen_at_home)
-        self._links = self._daemon.part(Links)
-        self._peer = self._daemon.part(Hosts).rows[home.host_id]
+        self._links = self._daemon.service(Links)
+        self._peer = self._daemon.service(Hosts).rows[home.host_id]
         self._granted: list[TrackedLease] = []
 
     async def wait(self) -> Any:
@@ -96,7 +96,7 @@ class _Call:
             except RhizoError as error:
                 is_passing = isinstance(error, Unavailable) or error.code == "cancelled"
                 left = deadline - trio.current_time() - RETRY_AFTER
-                if not is_passing or left <= 0 or isinstance(self._holder, Deputy):
+                if not is_passing or left <= 0 or isinstance(self._holder, DaemonActor):
                     raise
             await trio.sleep(RETRY_AFTER)
             if left < math.inf:
@@ -139,7 +139,7 @@ class _Call:
 
     async def give_back(self) -> None:
         for each in self._granted:
-            renewer = self._daemon.part(Renewer)
+            renewer = self._daemon.service(Renewer)
             await renewer.free(self._agent.project, each.resource, each.token, "returned")
 
     async def _exchange(self) -> Any:
@@ -170,10 +170,10 @@ class _Call:
             workplace=self._holder.workplace,
             attachment=self._params.model_dump_json(exclude_unset=True).encode(),
         )
-        listeners, key = self._daemon.part(Listeners), (self._home.host_id, self._id)
+        listeners, key = self._daemon.service(Listeners), (self._home.host_id, self._id)
         listeners[key] = self._holder.warn
         try:
-            peer = self._daemon.part(Hosts).rows[self._home.host_id]
+            peer = self._daemon.service(Hosts).rows[self._home.host_id]
             return await self._links.ask(peer, guest_calls.serve, call, math.inf)
         except RhizoError as error:
             if isinstance(error, Lost):
@@ -193,7 +193,7 @@ class _Call:
 
     async def _keep(self, reading: Leases, asked_at: float) -> None:
         daemon, project = self._daemon, self._agent.project
-        if not daemon.part(Homes).of(project):
+        if not daemon.service(Homes).of(project):
             return
         copies.hear(daemon, project, reading)
         daemon.spawn(copies.write, daemon, project)
@@ -203,9 +203,11 @@ class _Call:
 
     def _track(self, held: Held, asked_at: float) -> TrackedLease | None:
         daemon, project, lease = self._daemon, self._agent.project, held.lease
-        renewer = daemon.part(Renewer)
+        renewer = daemon.service(Renewer)
         known = renewer.get(project, lease.fencing_token)
-        if not daemon.part(copies.Copies)[project.key].stands(lease.resource, lease.fencing_token):
+        if not daemon.service(copies.Copies)[project.key].stands(
+            lease.resource, lease.fencing_token
+        ):
             return None
         is_bid = lease.holder == self._agent.name and isinstance(self._params, Bidding)
         if known and known.void:  # its end is on its way to the home
@@ -222,16 +224,16 @@ class _Call:
 
     async def _make_usable(self, tracked: TrackedLease) -> None:
         """After a wait, the time since asking says nothing of the time that is left."""
-        project, renewer = self._agent.project, self._daemon.part(Renewer)
+        project, renewer = self._agent.project, self._daemon.service(Renewer)
         seconds = max(tracked.seconds, deadlines.SHORTEST_FOR_COMMANDS * tracked.command)
         is_short = tracked.expires_at - time.time() < deadlines.usable(seconds, tracked.command) / 2
         if not is_short or isinstance(self._params, Extend):
             renewer.record(project, tracked)
             project.ring(renewal.DEADLINES)
             return
-        deputy = Deputy(self._daemon, Agent(project, tracked.holder), tracked.owner)
+        actor = DaemonActor(self._daemon, Agent(project, tracked.holder), tracked.owner)
         await renewal.extend(
-            deputy, Extend(resource=tracked.resource, token=tracked.token, seconds=seconds)
+            actor, Extend(resource=tracked.resource, token=tracked.token, seconds=seconds)
         )
         if not (now := renewer.get(project, tracked.token)) or now.void:
             raise Unavailable("lease_lost", "The lease ended on its way here.", "Ask again.")

@@ -12,7 +12,7 @@ from rhizod.bus.leases import renewal
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.projects import Projects
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.sharing.holder import Deputy
+from rhizod.core.sharing.holder import DaemonActor
 from rhizod.core.sharing.homes import Homes
 from rhizod.core.store.project import Project, WrongSecret
 from rhizod.peers.coordination import notices, reports
@@ -24,15 +24,17 @@ from rhizod.peers.transport.links import Links
 
 
 @dataclass(frozen=True)
-class Visitor(Deputy):
+class Visitor(DaemonActor):
     """A guest's agent, for the length of one call."""
 
     call: str = ""
 
     async def warn(self, text: str) -> None:
-        peer = self.daemon.part(Hosts).find(str(self.guest))
+        peer = self.daemon.service(Hosts).find(str(self.guest))
         with suppress(RhizoError):
-            await self.daemon.part(Links).ask(peer, notices.hear, Notice(id=self.call, text=text))
+            await self.daemon.service(Links).ask(
+                peer, notices.hear, Notice(id=self.call, text=text)
+            )
 
     def request_scope(self, params: Params) -> str:
         return self.principal.name
@@ -61,10 +63,10 @@ def admit(guest: Guest, name: str, *, to_leave: bool = False) -> Project:
             f"The home does not share the coordination of project '{name}' with this host.",
             f"Run `rhizoctl peers allow {peer.name} --coordination` there, in that project.",
         )
-    if not (project := daemon.part(Projects).served.get(key)):
+    if not (project := daemon.service(Projects).served.get(key)):
         hint = "Try again. If it lasts, run `rhizoctl peers allow` there again."
         raise Unavailable("project_not_open", f"The home has yet to open project '{name}'.", hint)
-    if home := daemon.part(Homes).of(project):
+    if home := daemon.service(Homes).of(project):
         hint = f"Use its home, which it calls {home.host}."
         raise Refused("not_a_home", f"That host is itself a guest in project '{name}'.", hint)
     return project
@@ -98,7 +100,7 @@ async def _run(guest: Guest, project: Project, call: Forwarded) -> Returned:
         guest=peer.name,
         call=call.id,
     )
-    waits, key = daemon.part(Waits).scopes, (peer.id, call.id)
+    waits, key = daemon.service(Waits).scopes, (peer.id, call.id)
     # A wait ends with its link. Any other call runs to its end, as it does for a client.
     with trio.CancelScope(shield=not method.waits) as scope:
         if method.waits:
@@ -119,5 +121,5 @@ async def _run(guest: Guest, project: Project, call: Forwarded) -> Returned:
 @peer_method("project.cancel")
 async def cancel(guest: Guest, params: Cancelled) -> None:
     await trio.lowlevel.checkpoint()  # for a call that came with it to begin
-    if scope := guest.daemon.part(Waits).scopes.get((guest.peer.id, params.id)):
+    if scope := guest.daemon.service(Waits).scopes.get((guest.peer.id, params.id)):
         scope.cancel()

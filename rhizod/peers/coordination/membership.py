@@ -12,7 +12,7 @@ from rhizod.bus.primitives import workflows
 from rhizod.bus.queues import backlog
 from rhizod.core.agents.caller import Caller
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.sharing.holder import Deputy
+from rhizod.core.sharing.holder import DaemonActor
 from rhizod.core.sharing.homes import Home, Homes
 from rhizod.core.store.project import Project
 from rhizod.peers.coordination import copies, deadlines, follower, reports
@@ -42,8 +42,8 @@ class Membership(Model):
 async def choose_home(caller: Caller, params: Choice) -> Membership:
     """Use a paired host's locks, queues, tasks and decisions for the caller's project."""
     daemon, project = caller.daemon, await caller.project()
-    homes = daemon.part(Homes)
-    peer = daemon.part(Hosts).find(params.host) if params.host else None
+    homes = daemon.service(Homes)
+    peer = daemon.service(Hosts).find(params.host) if params.host else None
     home = homes.of(project)
     if home and peer and home.host_id != peer.id:
         message = f"The home of project '{project.name}' is {home.host}."
@@ -61,7 +61,7 @@ async def choose_home(caller: Caller, params: Choice) -> Membership:
 
 
 def _guests(daemon: Daemon, project: Project) -> list[str]:
-    peers = daemon.part(Hosts).paired()
+    peers = daemon.service(Hosts).paired()
     return sorted(each.name for each in peers if project.key in each.terms.guest_in.values())
 
 
@@ -73,7 +73,7 @@ async def _join(daemon: Daemon, project: Project, peer: Peer) -> None:
     await _require_nothing_left(daemon, project)
     agents = Agents(project=project.name, agents=await reports.own_agents(daemon, project))
     try:
-        welcome = await daemon.part(Links).ask(peer, follower.meet, agents)
+        welcome = await daemon.service(Links).ask(peer, follower.meet, agents)
     except Refused as refusal:
         if refusal.code != "method_not_found":
             raise
@@ -81,15 +81,15 @@ async def _join(daemon: Daemon, project: Project, peer: Peer) -> None:
         raise Refused("old_peer", message, "Upgrade it. Mail and files work as before.") from None
     await _require_nothing_left(daemon, project)  # which may have come meanwhile
     home = Home(host_id=peer.id, host=peer.name, alias=welcome.alias)
-    daemon.part(Homes).move(project, home)
+    daemon.service(Homes).move(project, home)
     await follower.catch_up(daemon, project, home, waits=False)
 
 
 async def _require_nothing_left(daemon: Daemon, project: Project) -> None:
-    deputy = Deputy.of_daemon(daemon, project)
+    actor = DaemonActor.of_daemon(daemon, project)
     queues, flows = (
-        await backlog.list_queues(deputy, Params()),
-        await workflows.list_workflows(deputy, Params()),
+        await backlog.list_queues(actor, Params()),
+        await workflows.list_workflows(actor, Params()),
     )
     left = [
         *(f"queue '{each.queue}'" for each in queues),
@@ -99,7 +99,7 @@ async def _require_nothing_left(daemon: Daemon, project: Project) -> None:
             for t in await tasks_in(project)
             if t.state not in ("COMPLETED", "CANCELLED")
         ),
-        *(f"landing {each.id}" for each in daemon.part(Landings).under_way(project.key)),
+        *(f"landing {each.id}" for each in daemon.service(Landings).under_way(project.key)),
         *(f"{each.place.label}, held by {each.holder}" for each in await look(project)),
     ]
     if left:
@@ -113,14 +113,16 @@ async def _require_nothing_left(daemon: Daemon, project: Project) -> None:
 
 
 async def _leave(daemon: Daemon, project: Project, home: Home) -> None:
-    renewer, peer = daemon.part(Renewer), daemon.part(Hosts).rows[home.host_id]
+    renewer, peer = daemon.service(Renewer), daemon.service(Hosts).rows[home.host_id]
     await deadlines.give_up_all(daemon, project, f"This host is no longer a guest of {home.host}.")
     with suppress(RhizoError):  # with no link, its leases and its report run out there
-        await daemon.part(Links).ask(peer, follower.meet, Agents(project=project.name, agents=[]))
+        await daemon.service(Links).ask(
+            peer, follower.meet, Agents(project=project.name, agents=[])
+        )
         for each in renewer.within(project):
             if not each.command:  # which takes time to stop
                 await renewer.free(project, each.resource, each.token, "freed")
-    daemon.part(Homes).move(project, None)
+    daemon.service(Homes).move(project, None)
     for each in renewer.within(project):
         renewer.forget(project, each.token)
     await copies.erase(daemon, project)

@@ -17,5 +17,5 @@ class Listeners(dict[tuple[str, str], Callable[[str], Awaitable[None]]]):
 
 @peer_method("project.notice")
 async def hear(guest: Guest, params: Notice) -> None:
-    if warn := guest.daemon.part(Listeners).get((guest.peer.id, params.id)):
+    if warn := guest.daemon.service(Listeners).get((guest.peer.id, params.id)):
         await warn(f"On {guest.peer.name}: {params.text}")  # since names are as it writes them

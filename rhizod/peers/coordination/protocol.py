@@ -9,7 +9,7 @@ from rhizod.base.rpc.errors import Invalid, Refused, RhizoError, Unavailable
 from rhizod.base.rpc.registry import Model
 from rhizod.bus.leases.lease import Lease
 from rhizod.core.agents.checkout import Workplace
-from rhizod.core.sharing.remote_agents import Fellow
+from rhizod.core.sharing.remote_agents import RemoteAgent
 
 MOST_AGENTS = 1000
 
@@ -79,14 +79,14 @@ class Returned(Model):
 
 class Agents(Model):
     project: Name
-    agents: list[Fellow] = Field(max_length=MOST_AGENTS)
+    agents: list[RemoteAgent] = Field(max_length=MOST_AGENTS)
 
 
 class Welcome(Model):
     alias: Name
     """What the home calls the guest."""
     others: list[Name]
-    agents: list[Fellow]
+    agents: list[RemoteAgent]
     """The home's, and its other guests'."""
 
 

@@ -13,8 +13,8 @@ from rhizod.core.agents import roster
 from rhizod.core.daemon.projects import Projects
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.holder import Holder
-from rhizod.core.sharing.home_calls import errand
-from rhizod.core.sharing.remote_agents import Fellow, Fellows
+from rhizod.core.sharing.home_calls import home_call
+from rhizod.core.sharing.remote_agents import RemoteAgent, RemoteAgents
 from rhizod.core.store.project import Again, Project
 from rhizod.core.store.scripts import Row
 from rhizod.harness.activity import session_lookup, visibility
@@ -46,9 +46,9 @@ async def read(
     return found
 
 
-async def own_agents(daemon: Daemon, project: Project) -> list[Fellow]:
+async def own_agents(daemon: Daemon, project: Project) -> list[RemoteAgent]:
     return [
-        Fellow.of(entry)
+        RemoteAgent.of(entry)
         for entry in await roster.living(project)
         if not (entry.card.scripted or entry.card.is_person)
         and visibility.peers_may_see(daemon, entry)
@@ -65,21 +65,27 @@ def note_visibility(daemon: Daemon, key: str) -> None:
         await scripts.copy(project, put=[], drop=[], events=[event])
 
     if (known := session_lookup.bound(daemon, key)) and known.name:
-        for project in daemon.part(Projects).served.values():
+        for project in daemon.service(Projects).served.values():
             if project.name == known.project:
                 project.ring(roster.TOPIC)  # a guest reports its agents to the home
-                daemon.insist(announce, project, known.name)  # a home's guests wait for events
+                daemon.run_with_retries(
+                    announce, project, known.name
+                )  # a home's guests wait for events
 
 
 async def welcome(daemon: Daemon, project: Project, peer: Peer) -> Welcome:
-    others = [each for each in daemon.part(Fellows).reports(project) if each.host != peer.name]
+    others = [
+        each for each in daemon.service(RemoteAgents).reports(project) if each.host != peer.name
+    ]
     theirs = [agent for each in others for agent in each.agents]
     agents = [*await own_agents(daemon, project), *theirs]
     return Welcome(alias=peer.name, others=[each.host for each in others], agents=agents)
 
 
-async def note_agents(daemon: Daemon, project: Project, host: str, agents: list[Fellow]) -> None:
-    if changes := daemon.part(Fellows).hear(project, host, agents):
+async def note_agents(
+    daemon: Daemon, project: Project, host: str, agents: list[RemoteAgent]
+) -> None:
+    if changes := daemon.service(RemoteAgents).hear(project, host, agents):
         events = [{"kind": kind, "agent": name} for kind, name in changes]
         await scripts.copy(project, put=[], drop=[], events=events)
 
@@ -90,11 +96,11 @@ class Since(Params):
     timeout: float = Field(ge=0, le=WHOLE_EVERY)
 
 
-@errand("project.news", waits=True)
+@home_call("project.news", waits=True)
 async def news(holder: Holder, params: Since) -> News:
     """Wait for events after `seq`."""
     daemon, project = holder.daemon, await holder.project()
-    peer = daemon.part(Hosts).find(str(holder.guest))
+    peer = daemon.service(Hosts).find(str(holder.guest))
     page = record.Page(0, [])
 
     async def attempt() -> bool | Again:

@@ -46,11 +46,11 @@ class Send(Acting):
 async def send(caller: Caller, params: Send) -> Transfer:
     """Offer a copy of a file, up to 64 MiB, to an agent on a paired host, for a day."""
     daemon, sender = caller.daemon, await caller.agent(params.agent)
-    address, book = recipients.parse(sender.project, params.to), daemon.part(Transfers)
+    address, book = recipients.parse(sender.project, params.to), daemon.service(Transfers)
     if not address.host:
         hint = "Write it as name@host. To an agent on this host, just send the path."
         raise Invalid("not_remote", f"'{address}' is not on a paired host.", hint)
-    (peer := daemon.part(Hosts).find(address.host)).check_paired()
+    (peer := daemon.service(Hosts).find(address.host)).check_paired()
     (guest := Guest(daemon, peer)).check_may_write(sender)
     book.make_room(peer, "out")
     source, key = _absolute(caller, params.path), derive_id("file", sender.key, params.request_id)
@@ -78,7 +78,7 @@ async def send(caller: Caller, params: Send) -> Transfer:
             to_project=address.project,
             note=params.note,
         )
-        offeree = await daemon.part(Links).ask(peer, transfers.offer, offer)
+        offeree = await daemon.service(Links).ask(peer, transfers.offer, offer)
     except BaseException:
         book.forget(key)
         raise
@@ -91,7 +91,7 @@ async def send(caller: Caller, params: Send) -> Transfer:
 @method("files.list")
 async def list_files(caller: Caller, params: Params) -> list[Transfer]:
     """This host's offers of the last two days, in and out, oldest first."""
-    found = (record.transfer for record in caller.daemon.part(Transfers).current())
+    found = (record.transfer for record in caller.daemon.service(Transfers).current())
     return sorted(found, key=lambda transfer: transfer.expires_at)
 
 
@@ -102,7 +102,7 @@ class Cancel(Params):
 @method("files.cancel")
 async def cancel(caller: Caller, params: Cancel) -> Transfer:
     """Withdraw an offer, or decline one."""
-    record = caller.daemon.part(Transfers).find(params.id)
+    record = caller.daemon.service(Transfers).find(params.id)
     if record.transfer.state != "cancelled":
         transfers.check_open(record.transfer)
     return await _end(caller.daemon, record, "cancelled")
@@ -115,7 +115,7 @@ class Accept(Cancel):
 @method("files.accept", waits=True)
 async def accept(caller: Caller, params: Accept) -> Transfer:
     """Fetch an offered file, check its SHA-256, and save it. It replaces no file."""
-    daemon, book = caller.daemon, caller.daemon.part(Transfers)
+    daemon, book = caller.daemon, caller.daemon.service(Transfers)
     transfer = (record := book.find(params.id)).transfer
     if transfer.direction == "out":
         hint = "Its recipient accepts it, on the other host."
@@ -159,15 +159,15 @@ async def _fetch(daemon: Daemon, record: StoredTransfer, folder: Path) -> Path:
             raise Refused("bad_checksum", problem, "Have it sent again.")
         draft.flush()
         await trio.to_thread.run_sync(os.fsync, draft.fileno())
-        transfers.check_open(daemon.part(Transfers).find(transfer.id).transfer)
+        transfers.check_open(daemon.service(Transfers).find(transfer.id).transfer)
         return storage.place(Path(draft.name), transfer.name)
 
 
 async def _piece(daemon: Daemon, record: StoredTransfer, offset: int) -> bytes:
-    reading, links = Reading(id=record.transfer.id, offset=offset), daemon.part(Links)
+    reading, links = Reading(id=record.transfer.id, offset=offset), daemon.service(Links)
     while True:
-        transfers.check_open(daemon.part(Transfers).find(reading.id).transfer)
-        peer = daemon.part(Hosts).granted(record.grant)
+        transfers.check_open(daemon.service(Transfers).find(reading.id).transfer)
+        peer = daemon.service(Hosts).granted(record.grant)
         assert peer, "a revocation ends its offers"
         try:
             return (await links.ask(peer, transfers.read, reading, PIECE_TIMEOUT)).attachment
@@ -181,10 +181,10 @@ async def _end(
     daemon: Daemon, record: StoredTransfer, state: Ending, path: str | None = None
 ) -> Transfer:
     """A peer that cannot be told finds out when it next asks, or when the offer expires."""
-    transfer = daemon.part(Transfers).end(record.transfer.id, state, path)
-    if peer := daemon.part(Hosts).granted(record.grant):
+    transfer = daemon.service(Transfers).end(record.transfer.id, state, path)
+    if peer := daemon.service(Hosts).granted(record.grant):
         with suppress(RhizoError):
-            await daemon.part(Links).ask(
+            await daemon.service(Links).ask(
                 peer, transfers.close, Closing(id=transfer.id, state=state)
             )
     return transfer

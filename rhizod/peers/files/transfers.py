@@ -13,10 +13,10 @@ from rhizod.base.names import Name
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model, peer_method
 from rhizod.bus.mail import mailbox
-from rhizod.bus.mail.message import Letter
+from rhizod.bus.mail.message import Message
 from rhizod.core.agents.roster import Agent
 from rhizod.core.config.settings import DAY
-from rhizod.core.daemon.projects import Projects, chore
+from rhizod.core.daemon.projects import Projects, reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 from rhizod.peers.files import storage
@@ -133,7 +133,7 @@ class Offeree(Model):
 @peer_method("file.offer")
 async def offer(guest: Guest, params: Offer) -> Offeree:
     """Record an offer and tell its recipient. None of the file comes with it."""
-    transfers, recipient = guest.daemon.part(Transfers), await params.recipient(guest)
+    transfers, recipient = guest.daemon.service(Transfers), await params.recipient(guest)
     project = recipient.project
     transfer = Transfer(
         **params.model_dump(include={"id", "size", "sha256"}),
@@ -160,12 +160,12 @@ async def offer(guest: Guest, params: Offer) -> Offeree:
     return Offeree(name=recipient.name, project=project.name)
 
 
-def _notice(project: Project, transfer: Transfer, peer: Peer, note: str | None) -> Letter:
+def _notice(project: Project, transfer: Transfer, peer: Peer, note: str | None) -> Message:
     body = (
         f"{transfer.name} ({transfer.size} bytes) is offered for a day, and has not been fetched. "
         f"Only if your user wants it: rhizoctl files accept {transfer.id}"
     )
-    return Letter.write(
+    return Message.write(
         project,
         id=transfer.id,
         sender=transfer.sender,
@@ -189,7 +189,7 @@ class Piece(Model):
 @peer_method("file.read")
 async def read(guest: Guest, params: Reading) -> Piece:
     """A piece of a file that was offered to this very peer."""
-    transfers = guest.daemon.part(Transfers)
+    transfers = guest.daemon.service(Transfers)
     check_open(transfers.find(params.id, guest.peer.grant).transfer)
     with suppress(OSError):
         copy = transfers.copy_of(params.id)
@@ -206,11 +206,11 @@ class Closing(Model):
 
 @peer_method("file.close")
 async def close(guest: Guest, params: Closing) -> None:
-    transfers = guest.daemon.part(Transfers)
+    transfers = guest.daemon.service(Transfers)
     record = transfers.find(params.id, guest.peer.grant)
     is_ours = record.transfer.direction == "out"
     ended = transfers.end(params.id, params.state if is_ours else "cancelled")
-    project = guest.daemon.part(Projects).served.get(record.project_key)
+    project = guest.daemon.service(Projects).served.get(record.project_key)
     if is_ours and project:
         outcome = f"Your offer of {ended.name} to {ended.to} is over: {ended.state}"
         await mailbox.tell(Agent(project, ended.sender), outcome, ended.id, about=ended.id)
@@ -218,13 +218,13 @@ async def close(guest: Guest, params: Closing) -> None:
 
 @on_revocation
 def withdraw_offers(daemon: Daemon, peer: Peer) -> None:
-    transfers = daemon.part(Transfers)
+    transfers = daemon.service(Transfers)
     for key, record in transfers.rows.items():
         if record.grant == peer.grant:
             transfers.end(key, "cancelled")
 
 
-@chore()
+@reconciler()
 async def expire_offers(daemon: Daemon, project: Project) -> Again:
-    daemon.part(Transfers).current()
+    daemon.service(Transfers).current()
     return Again()

@@ -14,7 +14,7 @@ from rhizod.base.rpc.registry import Model, peer_method
 from rhizod.bus.mail import mailbox
 from rhizod.bus.mail.gated import Verdict
 from rhizod.bus.mail.mailbox import Receipt
-from rhizod.bus.mail.message import Letter, Urgency, derive_id
+from rhizod.bus.mail.message import Message, Urgency, derive_id
 from rhizod.bus.mail.send_methods import Subject, Timestamp
 from rhizod.core.agents.roster import Agent, Condition
 from rhizod.core.sharing.remote_agents import Remark
@@ -64,10 +64,10 @@ class Delivery(Addressed):
         fields = ("to", "to_project", "sender_project")
         return all(getattr(self, name) == getattr(other, name) for name in fields)
 
-    def letter(self, guest: Guest, recipient: Agent) -> Letter:
+    def letter(self, guest: Guest, recipient: Agent) -> Message:
         project, now = recipient.project, int(time.time())
         same = {"id", "type", "subject", "timestamp", "reply_to", "gate", "quiet"}
-        return Letter.write(
+        return Message.write(
             project,
             **self.model_dump(include=same),
             sender=self.origin(guest, recipient),
@@ -145,11 +145,11 @@ class Deliveries(Model):
 @peer_method("mail.deliver_run")
 async def deliver_run(guest: Guest, params: Deliveries) -> int:
     """Store letters to one address, in order. Returns how many. `mail.deliver` gives reasons."""
-    first, letters = params.letters[0], list[tuple[Letter, str]]()
+    first, letters = params.letters[0], list[tuple[Message, str]]()
     with suppress(RhizoError):
         recipient = await first.recipient(guest)
         for each in takewhile(first.goes_with, params.letters):
             if letters:
-                guest.daemon.part(Links).count_call(guest.peer.id)
+                guest.daemon.service(Links).count_call(guest.peer.id)
             letters.append((each.letter(guest, recipient), each.request_id))
     return await mailbox.post_run(recipient, letters) if letters else 0

@@ -19,10 +19,10 @@ from rhizod.base.names import Address
 from rhizod.base.rpc.errors import Refused, RhizoError, Unavailable
 from rhizod.bus.mail import send_methods
 from rhizod.bus.mail.mailbox import Receipt
-from rhizod.bus.mail.message import SYSTEM, Letter
+from rhizod.bus.mail.message import SYSTEM, Message
 from rhizod.core.agents.roster import Agent
-from rhizod.core.daemon.projects import Projects, chore
-from rhizod.core.daemon.runtime import Daemon, persistently
+from rhizod.core.daemon.projects import Projects, reconciler
+from rhizod.core.daemon.runtime import Daemon, with_retries
 from rhizod.core.store.project import Again, Project
 from rhizod.peers.mail import inbound, outbox
 from rhizod.peers.mail.inbound import MOST_AT_ONCE, Deliveries, Delivery, Stored
@@ -57,7 +57,7 @@ class LaneWorker:
 
     def __init__(self, daemon: Daemon, lane: Lane) -> None:
         self._daemon = daemon
-        self._workers = daemon.part(Outbound)
+        self._workers = daemon.service(Outbound)
         self._lane = lane
         self.roused = trio.Event()
         self.waiting_since = math.inf
@@ -82,7 +82,7 @@ class LaneWorker:
     async def _advance(
         self, past: list[Head], state: outbox.State = "handed", code: str | None = None
     ) -> list[Head]:
-        return await persistently(outbox.advance, self._lane, self._run_length, past, state, code)
+        return await with_retries(outbox.advance, self._lane, self._run_length, past, state, code)
 
     async def _carry_run(self, heads: list[Head]) -> list[Head]:
         """Hand over together the letters for which no sender waits. Returns those that were taken.
@@ -90,13 +90,16 @@ class LaneWorker:
         Whatever is wrong with one of them, `_carry` finds out.
         """
         letters = [*takewhile(self._is_unawaited, (each.letter for each in heads))]
-        count, peer = 0, self._daemon.part(Hosts).granted(self._lane.grant)
+        count, peer = 0, self._daemon.service(Hosts).granted(self._lane.grant)
         if peer and len(letters) > 1:
             run = [_delivery(self._lane.project, letter) for letter in filter(None, letters)]
             self.waiting_since = trio.current_time()
             try:
                 async with self._workers.in_flight[peer.id]:
-                    links, asked = self._daemon.part(Links), Deliveries.model_construct(letters=run)
+                    links, asked = (
+                        self._daemon.service(Links),
+                        Deliveries.model_construct(letters=run),
+                    )
                     count = await links.ask(peer, inbound.deliver_run, asked, math.inf)
             except RhizoError as error:
                 if error.code == "method_not_found":  # Rhizo 0.1.0
@@ -104,7 +107,7 @@ class LaneWorker:
             self.waiting_since = math.inf
         return heads[: min(max(count, 0), len(letters))]
 
-    def _is_unawaited(self, letter: Letter | None) -> bool:
+    def _is_unawaited(self, letter: Message | None) -> bool:
         if not letter or letter.expires_at <= time.time():
             return False
         return self._lane.key_of(letter) not in self._workers.expected
@@ -123,25 +126,25 @@ class LaneWorker:
         # A notice goes before the letter is dropped, so that a crash cannot lose both. An answer
         # goes after, so that the sender may use the same id again at once.
         if not self._workers.expected.get(self._lane.key_of(letter)):
-            await persistently(self._return, letter, outcome)
+            await with_retries(self._return, letter, outcome)
         state: outbox.State = "expired" if outcome.code == "expired" else "rejected"
         following = await self._advance([head], state, outcome.code)
         if not self._answer(letter, outcome):
-            await persistently(self._return, letter, outcome)
+            await with_retries(self._return, letter, outcome)
         return following
 
-    async def _hand_over(self, letter: Letter) -> Stored | RhizoError:
+    async def _hand_over(self, letter: Message) -> Stored | RhizoError:
         pause = 0.5
-        while (peer := self._daemon.part(Hosts).granted(self._lane.grant)) and (
+        while (peer := self._daemon.service(Hosts).granted(self._lane.grant)) and (
             letter.expires_at > time.time()
         ):
             try:
                 async with self._workers.in_flight[peer.id]:
                     delivery = _delivery(self._lane.project, letter)
-                    links = self._daemon.part(Links)
+                    links = self._daemon.service(Links)
                     return await links.ask(peer, inbound.deliver, delivery, math.inf)
             except Lost:
-                if not self._daemon.part(Links).lines[peer.id].link:
+                if not self._daemon.service(Links).lines[peer.id].link:
                     raise
             except RhizoError as error:
                 is_awaited = self._lane.key_of(letter) in self._workers.expected
@@ -153,14 +156,14 @@ class LaneWorker:
             return Refused("expired", f"It expired before {peer.name} took it.", "Send it again.")
         return Refused("host_revoked", "The pairing was revoked.", "See `rhizoctl peers list -a`.")
 
-    def _answer(self, letter: Letter, outcome: Stored | RhizoError) -> bool:
+    def _answer(self, letter: Message, outcome: Stored | RhizoError) -> bool:
         waiting = self._workers.expected.get(self._lane.key_of(letter), [])
         for expected in waiting:
             expected.outcome = outcome
             expected.known.set()
         return bool(waiting)
 
-    async def _return(self, letter: Letter, error: RhizoError) -> None:
+    async def _return(self, letter: Message, error: RhizoError) -> None:
         if letter.sender != SYSTEM:
             name, _, host = letter.sender.rpartition("+")
             is_relayed = host == letter.host != self._lane.project.settings.hostname
@@ -175,7 +178,7 @@ class LaneWorker:
             )
 
 
-def _delivery(project: Project, letter: Letter) -> Delivery:
+def _delivery(project: Project, letter: Message) -> Delivery:
     address, now = Address.parse(letter.to), int(time.time())
     return Delivery.model_construct(
         **letter.model_dump(
@@ -211,14 +214,14 @@ class Outbound:
 
     def why_waiting(self, lane: Lane, peer: Peer) -> str:
         worker = self.working.get(lane.key)
-        problem = self._daemon.part(Links).problem_with(peer) or (worker and worker.obstacle)
+        problem = self._daemon.service(Links).problem_with(peer) or (worker and worker.obstacle)
         return (
             f"It waits in the outbox for {peer.name}: {problem or 'no answer yet'}".rstrip(".")
             + "."
         )
 
     @contextmanager
-    def expecting(self, lane: Lane, letter: Letter) -> Iterator[Expected]:
+    def expecting(self, lane: Lane, letter: Message) -> Iterator[Expected]:
         key, expected = lane.key_of(letter), Expected()
         self.expected.setdefault(key, []).append(expected)
         try:
@@ -229,14 +232,14 @@ class Outbound:
                 del self.expected[key]
 
 
-@send_methods.carries_abroad.provide
-async def send(daemon: Daemon, sender: Agent, letter: Letter, request_id: str) -> Receipt:
+@send_methods.forward_to_peer.provide
+async def send(daemon: Daemon, sender: Agent, letter: Message, request_id: str) -> Receipt:
     address, sending_lanes, links = (
         Address.parse(letter.to),
-        daemon.part(Outbound),
-        daemon.part(Links),
+        daemon.service(Outbound),
+        daemon.service(Links),
     )
-    (peer := daemon.part(Hosts).find(str(address.host))).check_paired()
+    (peer := daemon.service(Hosts).find(str(address.host))).check_paired()
     (guest := Guest(daemon, peer)).check_may_write(sender)
     if len(letter.body.encode()) > frames.MAX_ATTACHMENT:
         problem = f"A body may take {frames.MAX_ATTACHMENT} bytes between hosts."
@@ -271,13 +274,13 @@ async def send(daemon: Daemon, sender: Agent, letter: Letter, request_id: str) -
 @on_link
 @on_revocation
 def resume_lanes(daemon: Daemon, peer: Peer) -> None:
-    for project in daemon.part(Projects).served.values():
-        daemon.spawn(daemon.part(Outbound).rouse_all, project)
+    for project in daemon.service(Projects).served.values():
+        daemon.spawn(daemon.service(Outbound).rouse_all, project)
 
 
-@chore()
+@reconciler()
 async def mind_outbox(daemon: Daemon, project: Project) -> Again:
     """Picks up after a restart or an outage, and returns what has expired."""
-    if daemon.part(Hosts).rows:
-        await daemon.part(Outbound).rouse_all(project)
+    if daemon.service(Hosts).rows:
+        await daemon.service(Outbound).rouse_all(project)
     return Again()

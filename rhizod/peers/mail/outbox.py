@@ -10,7 +10,7 @@ from pydantic import StringConstraints, ValidationError
 
 from rhizod.base.rpc.errors import Refused, RhizoError
 from rhizod.base.rpc.registry import Model
-from rhizod.bus.mail.message import Letter
+from rhizod.bus.mail.message import Message
 from rhizod.core.config.settings import DAY
 from rhizod.core.daemon.projects import Projects
 from rhizod.core.daemon.runtime import Daemon
@@ -42,7 +42,7 @@ class Lane:
     def key(self) -> str:
         return f"{self.project.key} {self}"
 
-    def key_of(self, letter: Letter) -> str:
+    def key_of(self, letter: Message) -> str:
         return f"{self.key} {letter.id} {letter.to}"
 
     def __str__(self) -> str:
@@ -53,7 +53,7 @@ class Outgoing(Model):
     """The grant is sealed in, so that no change in Redis can send a letter to another host."""
 
     grant: str
-    letter: Letter
+    letter: Message
 
     @property
     def entry(self) -> str:
@@ -68,7 +68,7 @@ class Head:
     """One at the front of a lane. `letter` is None if it failed verification."""
 
     slip: str
-    letter: Letter | None
+    letter: Message | None
 
 
 class Progress(Model):
@@ -77,7 +77,7 @@ class Progress(Model):
     queued_at: datetime
 
 
-async def enqueue(lane: Lane, letter: Letter, request_id: str) -> tuple[bool, int]:
+async def enqueue(lane: Lane, letter: Message, request_id: str) -> tuple[bool, int]:
     """Returns whether it is a duplicate, and how many letters now wait for that host."""
     project = lane.project
     found = await project.run(
@@ -131,7 +131,7 @@ async def lanes(project: Project) -> dict[Lane, int]:
 
 async def depth(daemon: Daemon, peer: Peer) -> int:
     total = 0
-    for project in list(daemon.part(Projects).served.values()):
+    for project in list(daemon.service(Projects).served.values()):
         with suppress(RhizoError):
             total += sum(
                 n for lane, n in (await lanes(project)).items() if lane.grant == peer.grant

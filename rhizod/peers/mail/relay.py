@@ -4,7 +4,7 @@ To each, the other's `carol@pc` is `carol+pc@HOME`.
 """
 
 from rhizod.core.agents.roster import Agent
-from rhizod.core.sharing.remote_agents import Fellows
+from rhizod.core.sharing.remote_agents import RemoteAgents
 from rhizod.peers.mail import outbound, outbox
 from rhizod.peers.mail.inbound import Delivery, Stored, relays
 from rhizod.peers.mail.outbox import Lane
@@ -17,7 +17,7 @@ async def relay(guest: Guest, delivery: Delivery) -> Stored | None:
     daemon, (name, _, host) = guest.daemon, delivery.to.rpartition("+")
     key = guest.peer.terms.guest_in.get(delivery.sender_project)
     project = next((each for each in guest.projects() if each.key == key), None)
-    other = next((each for each in daemon.part(Hosts).paired() if each.name == host), None)
+    other = next((each for each in daemon.service(Hosts).paired() if each.name == host), None)
     if not (name and project and other and key in other.terms.guest_in.values()):
         return None
     if delivery.to_project not in (None, project.name):
@@ -26,9 +26,10 @@ async def relay(guest: Guest, delivery: Delivery) -> Stored | None:
     letter.sender = f"{delivery.sender}+{guest.peer.name}"
     lane = Lane(project, other.grant, name)
     is_duplicate, depth = await outbox.enqueue(lane, letter, delivery.request_id)
-    daemon.part(outbound.Outbound).rouse(lane)
+    daemon.service(outbound.Outbound).rouse(lane)
     card = next(
-        (e.card for e in daemon.part(Fellows).living(project) if e.agent.name == letter.to), None
+        (e.card for e in daemon.service(RemoteAgents).living(project) if e.agent.name == letter.to),
+        None,
     )
     return Stored(
         name=delivery.to,

@@ -7,7 +7,7 @@ from rhizod.base.names import Address, Id, Name
 from rhizod.base.rpc.errors import RhizoError
 from rhizod.base.rpc.registry import Model, peer_method
 from rhizod.bus.mail import trace as tracing
-from rhizod.bus.mail.message import Letter
+from rhizod.bus.mail.message import Message
 from rhizod.bus.mail.trace import Copy
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.remote_agents import Remark
@@ -43,16 +43,16 @@ async def trace_own(guest: Guest, params: Inquiry) -> FarCopy | None:
     return None
 
 
-@tracing.traces_abroad.provide
-async def trace(daemon: Daemon, project: Project, message_id: str) -> list[tuple[Letter, Copy]]:
-    if not daemon.part(Hosts).rows:
+@tracing.trace_on_peer.provide
+async def trace(daemon: Daemon, project: Project, message_id: str) -> list[tuple[Message, Copy]]:
+    if not daemon.service(Hosts).rows:
         return []
     found = await outbox.trace(project, message_id)
     return [(each.letter, await _copy(daemon, project, each, progress)) for each, progress in found]
 
 
 async def _copy(daemon: Daemon, project: Project, outgoing: Outgoing, progress: Progress) -> Copy:
-    letter, peer = outgoing.letter, daemon.part(Hosts).granted(outgoing.grant)
+    letter, peer = outgoing.letter, daemon.service(Hosts).granted(outgoing.grant)
     expires_at, address = datetime.fromtimestamp(letter.expires_at, UTC), Address.parse(letter.to)
     copy = Copy(
         agent=letter.to,
@@ -69,7 +69,7 @@ async def _copy(daemon: Daemon, project: Project, outgoing: Outgoing, progress: 
         return Copy.model_validate(vars(far) | {"agent": agent})
     elif progress.state == "queued" and peer:
         lane = Lane(project, peer.grant, address.name)
-        copy.note = daemon.part(Outbound).why_waiting(lane, peer)
+        copy.note = daemon.service(Outbound).why_waiting(lane, peer)
         if expires_at < datetime.now(UTC):
             copy.state, copy.note = "expired", None
     elif progress.state == "queued":
@@ -77,11 +77,11 @@ async def _copy(daemon: Daemon, project: Project, outgoing: Outgoing, progress: 
     return copy
 
 
-async def _ask(daemon: Daemon, project: Project, peer: Peer, letter: Letter) -> FarCopy | None:
+async def _ask(daemon: Daemon, project: Project, peer: Peer, letter: Message) -> FarCopy | None:
     address = Address.parse(letter.to)
     inquiry = Inquiry(
         id=letter.id, to=address.name, to_project=address.project, sender_project=project.name
     )
     with suppress(RhizoError):
-        return await daemon.part(Links).ask(peer, trace_own, inquiry)
+        return await daemon.service(Links).ask(peer, trace_own, inquiry)
     return None

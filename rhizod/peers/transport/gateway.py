@@ -33,7 +33,7 @@ KEYRING_RECHECK = 600
 class Gateway:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        self._links = daemon.part(Links)
+        self._links = daemon.service(Links)
         self._changing = trio.Lock()
         self._listener: trio.SocketListener | None = None
         self._asked_for: Endpoint | None = None
@@ -107,7 +107,7 @@ class Gateway:
 
         vault = self._daemon.vault
         if (pem := await vault.get(HOST_KEY)) is None:
-            if self._daemon.part(Hosts).paired():
+            if self._daemon.service(Hosts).paired():
                 raise Refused(
                     "bad_host_key",
                     "The host key is gone, and paired hosts know this one only by it.",
@@ -124,9 +124,9 @@ class Gateway:
                 f"Restore it, or remove {HOST_KEY}* from {self._daemon.home.config}/secrets "
                 "and pair again.",
             ) from None
-        for peer in self._daemon.part(Hosts).rows.values():
+        for peer in self._daemon.service(Hosts).rows.values():
             identity.recognise(peer.certificate)
-        await self._daemon.part(Projects).resume()  # or early mail would find no recipient
+        await self._daemon.service(Projects).resume()  # or early mail would find no recipient
         return Station(identity, settings)
 
     async def _listen(self, station: Station, wanted: Endpoint) -> Endpoint:
@@ -192,12 +192,12 @@ class Gateway:
 
 async def keep_gateway(daemon: Daemon) -> None:
     """A keyring is unlocked, a network comes up, an address changes: each is noticed here."""
-    gateway, retry = daemon.part(Gateway), 1.0
+    gateway, retry = daemon.service(Gateway), 1.0
     while True:
         with suppress(RhizoError):  # callers are told what is wrong with the settings
             await gateway.apply()
-        daemon.part(Links).started.set()
-        longest = RECHECK if daemon.part(Links).station else KEYRING_RECHECK
+        daemon.service(Links).started.set()
+        longest = RECHECK if daemon.service(Links).station else KEYRING_RECHECK
         retry = min(2 * retry, longest) if gateway.problem else 1
         while not gateway.is_wanted:
             await gateway.applied.wait()

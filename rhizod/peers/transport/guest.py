@@ -34,7 +34,7 @@ class Guest:
         return self.peer.id
 
     def projects(self) -> list[Project]:
-        served = self.daemon.part(Projects).served.values()
+        served = self.daemon.service(Projects).served.values()
         return [project for project in served if self.peer.terms.cover(project.name)]
 
     async def entries(self, project: Project) -> list[Entry]:

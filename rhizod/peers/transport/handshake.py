@@ -97,7 +97,7 @@ async def exchange(wire: "Wire", method: str, params: Model, result: type[T], ho
 async def join(
     daemon: Daemon, station: Station, code: Code, terms: Terms, name: str | None, hostname: str
 ) -> Peer:
-    hosts, inviter = daemon.part(Hosts), f"The host at {code.endpoint}"
+    hosts, inviter = daemon.service(Hosts), f"The host at {code.endpoint}"
     ticket = Ticket(id=code.id, secret=code.secret)
     async with dial(station, code.endpoint, code.host_id, anonymous=True) as (wire, _):
         introduction = Introduction(ticket=ticket, certificate=station.identity.certificate)
@@ -120,8 +120,8 @@ class Reception:
     """Answers one caller's first frame."""
 
     def __init__(self, daemon: Daemon, station: Station, wire: "Wire") -> None:
-        self._hosts = daemon.part(Hosts)
-        self._invitations = daemon.part(Invitations)
+        self._hosts = daemon.service(Hosts)
+        self._invitations = daemon.service(Invitations)
         self._station = station
         self._wire = wire
         self.joined: Peer | None = None

@@ -52,7 +52,7 @@ class Invitation(Model):
 
 class Invitations:
     def __init__(self, daemon: Daemon) -> None:
-        self._hosts = daemon.part(Hosts)
+        self._hosts = daemon.service(Hosts)
         self.rows = daemon.database.table("invitations", Invitation)
 
     def issue(self, lifetime: float, terms: Terms, name: str | None, hostname: str) -> Ticket:

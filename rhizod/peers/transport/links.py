@@ -79,7 +79,7 @@ class Line:
 class Links:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        self._hosts = daemon.part(Hosts)
+        self._hosts = daemon.service(Hosts)
         self.station: Station | None = None
         self.lines: dict[str, Line] = defaultdict(Line)
         self.started = trio.Event()
@@ -180,7 +180,9 @@ class Links:
 
     def _admit(self, host_id: str, call: Call) -> int:
         is_guest = self._hosts.rows[host_id].terms.guest_in
-        is_home = any(each.host_id == host_id for each in self._daemon.part(Homes).table.values())
+        is_home = any(
+            each.host_id == host_id for each in self._daemon.service(Homes).table.values()
+        )
         if call.method.startswith("project.") and (is_guest or is_home):
             return MAX_PROJECT_CALLS
         self.count_call(host_id)
@@ -230,4 +232,4 @@ class Links:
 @on_revocation
 def cut_off(daemon: Daemon, peer: Peer) -> None:
     log.info("peer %s revoked by %s", peer.name, peer.revoked_by)
-    daemon.part(Links).lines[peer.id].cut(Lost("the pairing was revoked"))
+    daemon.service(Links).lines[peer.id].cut(Lost("the pairing was revoked"))

@@ -8,11 +8,11 @@ from rhizod.base.rpc.registry import Model
 from rhizod.bus.leases.lease import Lease
 from rhizod.bus.leases.renewal import keeps_task
 from rhizod.bus.mail import mailbox, send_methods, withdrawal
-from rhizod.bus.mail.attachments import Ride, rides_along
-from rhizod.bus.mail.message import Letter, derive_id
+from rhizod.bus.mail.attachments import ContextAttachment, attachment_sources
+from rhizod.bus.mail.message import Message, derive_id
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.sharing.holder import Deputy
+from rhizod.core.sharing.holder import DaemonActor
 from rhizod.core.store.project import Project
 from rhizod.harness.sessions.delivery import mail_frames
 from rhizod.harness.sessions.delivery.context_batches import Slot
@@ -56,7 +56,7 @@ class Stint(Model):
     def key(self) -> str:
         return f"{self.project_key} {self.token}"
 
-    def letter_id(self, purpose: str) -> str:
+    def message_id(self, purpose: str) -> str:
         return derive_id("task", self.key, purpose)
 
 
@@ -64,7 +64,7 @@ class Stints:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._table = daemon.database.table("stints", Stint)
-        self._sessions = daemon.part(Sessions)
+        self._sessions = daemon.service(Sessions)
         self._preparing: set[str] = set()
 
     def of(self, agent: Agent) -> Stint | None:
@@ -132,7 +132,7 @@ class Stints:
             return math.inf
         if task.edits != stint.edits:
             whole, _ = await board.fetch(self._daemon, session.agent.project, task.id)
-            letter = messages.revision(session.agent, stint.letter_id(str(whole.edits)), whole)
+            letter = messages.revision(session.agent, stint.message_id(str(whole.edits)), whole)
             await self._send(session.agent, stint, letter)
             self.update(stint, edits=whole.edits)
         if left := await availability.free_in(session) or await self._await_answer(session, stint):
@@ -148,8 +148,8 @@ class Stints:
             await preparation.prepare(self._daemon, worker, stint.task, checkout)
             task, lease = await board.fetch(self._daemon, worker.project, stint.task)
             if lease and lease.fencing_token == stint.token:
-                letter_id, lands = stint.letter_id("start"), await self._lands(session)
-                letter = messages.assignment(worker, letter_id, task, lands=lands)
+                message_id, lands = stint.message_id("start"), await self._lands(session)
+                letter = messages.assignment(worker, message_id, task, lands=lands)
                 await self._send(worker, stint, letter)
             self.update(stint, is_told=True, edits=task.edits, start_by=time.time() + START_TIMEOUT)
         finally:
@@ -158,10 +158,10 @@ class Stints:
 
     async def _await_start(self, session: Session, stint: Stint, deadline: float) -> float:
         """Zero once a turn has had the task. If none does, the task goes back."""
-        agent, letter_id = session.agent, stint.letter_id("start")
-        if session.part(Slot).parcel:
+        agent, message_id = session.agent, stint.message_id("start")
+        if session.service(Slot).parcel:
             return 1
-        if not await withdrawal.is_unread(agent, letter_id):
+        if not await withdrawal.is_unread(agent, message_id):
             self.update(stint, start_by=None)
             return 0
         if (left := deadline - time.time()) > 0 and session.state.condition != "deaf":
@@ -193,8 +193,8 @@ class Stints:
         if not lease or lease.fencing_token != stint.token or await availability.free_in(session):
             return
         if stint.reminded_after is None:
-            letter_id, lands = stint.letter_id(session.key), await self._lands(session)
-            await self._send(worker, stint, messages.reminder(worker, letter_id, now, lands=lands))
+            message_id, lands = stint.message_id(session.key), await self._lands(session)
+            await self._send(worker, stint, messages.reminder(worker, message_id, now, lands=lands))
             self.update(stint, reminded_after=now.reports)
         elif stint.reminded_after == now.reports:
             await board_changes.take_back(
@@ -215,47 +215,49 @@ class Stints:
             is_recalled = task.cancelled or (task.stalled and task.worker == worker.name)
             if is_recalled and (session.state.busy or task.failed_landings):
                 await self._send(
-                    worker, stint, messages.recall(worker, stint.letter_id("end"), task)
+                    worker, stint, messages.recall(worker, stint.message_id("end"), task)
                 )
             elif task.is_open and stint.reminded_after is not None:
                 await board_changes.note_declined(
-                    Deputy(self._daemon, worker), board.Named(id=task.id)
+                    DaemonActor(self._daemon, worker), board.Named(id=task.id)
                 )
         del self._table[stint.key]
 
     async def _lands(self, session: Session) -> bool:
         return outcome.lands(self._daemon, session.agent.project, await session.checkout())
 
-    async def _send(self, worker: Agent, stint: Stint, letter: Letter) -> None:
+    async def _send(self, worker: Agent, stint: Stint, letter: Message) -> None:
         self.update(stint, letters=[*self._table[stint.key].letters[-RECENT_MAIL:], letter.id])
         await mailbox.post(worker, letter, letter.id, force=True)
 
 
 @send_methods.on_sent
-def note_question(daemon: Daemon, sender: Agent, letter: Letter, recipient: str) -> None:
+def note_question(daemon: Daemon, sender: Agent, letter: Message, recipient: str) -> None:
     is_question = wakes(letter) and letter.type != "reply"
-    if is_question and (stint := daemon.part(Stints).of(sender)):
-        daemon.part(Stints).update(stint, asked=Question(to=recipient, at=time.time()))
+    if is_question and (stint := daemon.service(Stints).of(sender)):
+        daemon.service(Stints).update(stint, asked=Question(to=recipient, at=time.time()))
 
 
 @keeps_task
 def awaits_person(daemon: Daemon, agent: Agent) -> bool:
-    stint = daemon.part(Stints).of(agent)
+    stint = daemon.service(Stints).of(agent)
     return bool(stint and stint.asked and stint.asked.to == names.HUMAN)
 
 
 @observes
 def keep_last_words(session: Session, event: Event) -> None:
-    if event.text and (stint := session.daemon.part(Stints).of(session.agent)):
+    if event.text and (stint := session.daemon.service(Stints).of(session.agent)):
         words = session.state.last_words
-        session.daemon.part(Handovers).update(session.agent.project, stint.task, last_words=words)
+        session.daemon.service(Handovers).update(
+            session.agent.project, stint.task, last_words=words
+        )
 
 
-@rides_along
-async def handover_notes(daemon: Daemon, agent: Agent, room: int) -> Ride | None:
+@attachment_sources
+async def handover_notes(daemon: Daemon, agent: Agent, room: int) -> ContextAttachment | None:
     """They are not mail, since last words stay on this host."""
-    handovers, project = daemon.part(Handovers), agent.project
-    if not (stint := daemon.part(Stints).of(agent)):
+    handovers, project = daemon.service(Handovers), agent.project
+    if not (stint := daemon.service(Stints).of(agent)):
         return None
     text, shown = f"[RHIZO] About task '{stint.task}':", list[str]()
     for note in handovers.get(project, stint.task).notes:
@@ -266,4 +268,4 @@ async def handover_notes(daemon: Daemon, agent: Agent, room: int) -> Ride | None
         left = [note for note in handovers.get(project, stint.task).notes if note not in shown]
         handovers.update(project, stint.task, notes=left)
 
-    return Ride(text, delivered) if shown else None
+    return ContextAttachment(text, delivered) if shown else None

@@ -21,10 +21,10 @@ async def free_in(session: Session) -> float:
     if seconds := _held_for(session):
         return seconds
     async with session.lock:  # it shows as idle before the end of its turn has been dealt with
-        if not session.daemon.part(Sessions).is_live(session):
+        if not session.daemon.service(Sessions).is_live(session):
             return math.inf
-        waiting = await session.part(Inbox).glance()
-        if session.part(Slot).parcel or wakers_among(session, waiting):
+        waiting = await session.service(Inbox).glance()
+        if session.service(Slot).parcel or wakers_among(session, waiting):
             return TURN_BEGINS_WITHIN
         return _held_for(session)
 
@@ -33,7 +33,7 @@ def _held_for(session: Session) -> float:
     state, daemon, agent = session.state, session.daemon, session.agent
     if not session.harness.wakes or session.processes.are_scripted or state.condition != "idle":
         return math.inf
-    if daemon.part(Landings).by(agent) or agent in daemon.part(Blocks):
+    if daemon.service(Landings).by(agent) or agent in daemon.service(Blocks):
         return math.inf
     alone_for = (state.prompted_at or 0) + LEFT_ALONE - time.time()
     return max(alone_for, state.wakes_held_for(urgent=False))

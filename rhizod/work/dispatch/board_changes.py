@@ -9,8 +9,8 @@ from rhizod.core.agents.checkout import Checkout
 from rhizod.core.agents.process import Process
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.sharing.holder import Deputy, Holder
-from rhizod.core.sharing.home_calls import errand
+from rhizod.core.sharing.holder import DaemonActor, Holder
+from rhizod.core.sharing.home_calls import home_call
 from rhizod.core.store.project import Project
 from rhizod.work.tasks import board, preparation
 from rhizod.work.tasks.board import Named
@@ -39,11 +39,11 @@ async def assign(
 
     Its session's `Stint` does the rest.
     """
-    deputy = Deputy(daemon, worker, owner, checkout.workplace if checkout else None)
-    return await _assign(deputy, Assign(id=task_id, seen_at=seen.changed_at if seen else None))
+    actor = DaemonActor(daemon, worker, owner, checkout.workplace if checkout else None)
+    return await _assign(actor, Assign(id=task_id, seen_at=seen.changed_at if seen else None))
 
 
-@errand("task.assign")
+@home_call("task.assign")
 async def _assign(holder: Holder, params: Assign) -> Task:
     worker = await holder.identify()
     bid = Bid(worker, Resource("task", params.id), LEASE, params.request_id, holder.owner)
@@ -70,10 +70,12 @@ class TakeBack(Named):
 
 async def take_back(daemon: Daemon, project: Project, task_id: str, token: int, why: Why) -> None:
     """End a holding, if it still stands. `stopped` is a person's doing, and costs no attempt."""
-    await _take_back(Deputy.of_daemon(daemon, project), TakeBack(id=task_id, token=token, why=why))
+    await _take_back(
+        DaemonActor.of_daemon(daemon, project), TakeBack(id=task_id, token=token, why=why)
+    )
 
 
-@errand("task.take_back")
+@home_call("task.take_back")
 async def _take_back(holder: Holder, params: TakeBack) -> None:
     async def decide(transaction: Transaction) -> Task:
         task, lease = await board.find(transaction, params.id)
@@ -91,7 +93,7 @@ async def _take_back(holder: Holder, params: TakeBack) -> None:
     await board.change(holder.daemon, await holder.project(), None, decide)
 
 
-@errand("task.decline")
+@home_call("task.decline")
 async def note_declined(holder: Holder, params: Named) -> None:
     worker = await holder.identify()
 

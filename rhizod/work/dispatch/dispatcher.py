@@ -7,10 +7,10 @@ from rhizod.base.rpc.errors import Refused, may_pass
 from rhizod.base.rpc.registry import Model, Params
 from rhizod.bus.leases.lease import Lease, look
 from rhizod.core.agents import attention, roster
-from rhizod.core.daemon.projects import chore
+from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.sharing.holder import Deputy, Holder
-from rhizod.core.sharing.home_calls import errand
+from rhizod.core.sharing.holder import DaemonActor, Holder
+from rhizod.core.sharing.home_calls import home_call
 from rhizod.core.sharing.homes import Homes
 from rhizod.core.sharing.remote_agents import everyone_living
 from rhizod.core.store.project import Again, Project
@@ -45,32 +45,32 @@ class OpenTasks(Model):
     most_dispatches: int = 0
 
 
-@errand("task.open")
+@home_call("task.open")
 async def _open_tasks(holder: Holder, params: Params) -> OpenTasks:
     if not (tasks := await board.open_tasks(board.view(project := await holder.project()))):
         return OpenTasks()
-    landing = [each.task for each in holder.daemon.part(Landings).under_way(project.key)]
+    landing = [each.task for each in holder.daemon.service(Landings).under_way(project.key)]
     leases, most = await look(project, kind="task"), project.settings.max_attempts
     return OpenTasks(tasks=tasks, leases=leases, landing=landing, most_dispatches=most)
 
 
-@chore(assignments.TOPIC, board.TOPIC, records.TOPIC, roster.TOPIC)
+@reconciler(assignments.TOPIC, board.TOPIC, records.TOPIC, roster.TOPIC)
 async def dispatch(daemon: Daemon, project: Project) -> Again:
     """Each host gives tasks to its own sessions. Only the home sees when one has stalled."""
-    following, handovers = daemon.part(Stints), daemon.part(Handovers)
-    handed_over, is_guest = handovers.tasks_in(project), daemon.part(Homes).of(project)
+    following, handovers = daemon.service(Stints), daemon.service(Handovers)
+    handed_over, is_guest = handovers.tasks_in(project), daemon.service(Homes).of(project)
     if is_guest and not (
-        handed_over or following.within(project) or daemon.part(Sessions).within(project)
+        handed_over or following.within(project) or daemon.service(Sessions).within(project)
     ):
         return Again()
-    found = await _open_tasks(Deputy.of_daemon(daemon, project), Params())
+    found = await _open_tasks(DaemonActor.of_daemon(daemon, project), Params())
     tasks, leases = found.tasks, {lease.name: lease for lease in found.leases}
     for closed in handed_over - {task.id for task in tasks}:
         handovers.forget(project, closed)
     due = await following.follow(project, [(t, leases[t.id]) for t in tasks if t.id in leases])
     ready = [t for t in tasks if t.creator and t.is_ready and t.id not in (*leases, *found.landing)]
     if not ready:
-        daemon.part(Stalling).pop(project.key, None)
+        daemon.service(Stalling).pop(project.key, None)
         return Again(due)
     alive = await live_workers(daemon, project)
     if is_guest:
@@ -91,8 +91,8 @@ async def _stall(
     daemon: Daemon, project: Project, ready: list[StoredTask], alive: list[Worker]
 ) -> tuple[list[StoredTask], float]:
     """Returns the tasks that may be dispatched, and when to look at the others again."""
-    before, now = daemon.part(Stalling).get(project.key, {}), time.monotonic()
-    since = daemon.part(Stalling)[project.key] = {}
+    before, now = daemon.service(Stalling).get(project.key, {}), time.monotonic()
+    since = daemon.service(Stalling)[project.key] = {}
     for task in ready:
         if reason := matching.why_stalled(task, alive, project.settings.max_attempts):
             since[task.id] = before.get(task.id, now)
@@ -108,7 +108,7 @@ async def _assign(
     """Returns the seconds until a session that was left alone may be free."""
     sessions, due = dict[str, Session](), math.inf
     for worker in workers:
-        session = daemon.part(Sessions).of(roster.Agent(project, worker.name))
+        session = daemon.service(Sessions).of(roster.Agent(project, worker.name))
         if session and any(map(worker.suits, ready)):
             if left := await availability.free_in(session):
                 due = min(due, left)

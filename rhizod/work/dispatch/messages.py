@@ -1,6 +1,6 @@
 """What a session is told about its task."""
 
-from rhizod.bus.mail.message import SYSTEM, Letter
+from rhizod.bus.mail.message import SYSTEM, Message
 from rhizod.core.agents.roster import Agent
 from rhizod.work.tasks.records import StoredTask
 
@@ -9,29 +9,29 @@ KIND = "assignment"
 LONGEST_SUBJECT = 200
 
 
-def assignment(worker: Agent, letter_id: str, task: StoredTask, *, lands: bool) -> Letter:
+def assignment(worker: Agent, message_id: str, task: StoredTask, *, lands: bool) -> Message:
     opening = f"Task '{task.id}' is claimed for you. Do it now. {how_to_finish(task, lands)}"
-    return _in_full(worker, letter_id, f"Task {task.id}", opening, task)
+    return _in_full(worker, message_id, f"Task {task.id}", opening, task)
 
 
-def revision(worker: Agent, letter_id: str, task: StoredTask) -> Letter:
+def revision(worker: Agent, message_id: str, task: StoredTask) -> Message:
     opening = f"Task '{task.id}', which you hold, was edited. It now reads as follows."
-    return _in_full(worker, letter_id, f"Changed task {task.id}", opening, task)
+    return _in_full(worker, message_id, f"Changed task {task.id}", opening, task)
 
 
-def reminder(worker: Agent, letter_id: str, task: StoredTask, *, lands: bool) -> Letter:
+def reminder(worker: Agent, message_id: str, task: StoredTask, *, lands: bool) -> Message:
     body = (
         f"Your turn ended, and you still hold task '{task.id}'. {how_to_finish(task, lands)} If "
         f"you are waiting for something, say so with `rhizoctl task progress {task.id} TEXT`. "
         "Otherwise it goes to someone else when this turn ends."
     )
-    return _write(worker, letter_id, f"Task {task.id} is unfinished", body)
+    return _write(worker, message_id, f"Task {task.id} is unfinished", body)
 
 
-def recall(worker: Agent, letter_id: str, task: StoredTask) -> Letter:
+def recall(worker: Agent, message_id: str, task: StoredTask) -> Message:
     why = "was cancelled" if task.cancelled else f"waits for a person, since {task.stalled}"
     body = f"Task '{task.id}' {why}. Stop working on it, and leave your files as they are."
-    letter = _write(worker, letter_id, f"Stop task {task.id}", body)
+    letter = _write(worker, message_id, f"Stop task {task.id}", body)
     return letter.model_copy(update={"urgency": "immediate"}) if task.cancelled else letter
 
 
@@ -43,7 +43,7 @@ def how_to_finish(task: StoredTask, lands: bool) -> str:
     )
 
 
-def _in_full(worker: Agent, letter_id: str, label: str, opening: str, task: StoredTask) -> Letter:
+def _in_full(worker: Agent, message_id: str, label: str, opening: str, task: StoredTask) -> Message:
     project = worker.project
     is_from_user = task.person_on == project.member.daemon
     facts = {"Written by": "" if is_from_user else task.creator, "Title": task.title}
@@ -53,10 +53,10 @@ def _in_full(worker: Agent, letter_id: str, label: str, opening: str, task: Stor
     if len(body.encode()) > project.settings.max_body_bytes:
         body = f"{opening} Read it with `rhizoctl task get {task.id}`."
     subject = (f"{label}: {task.title}" if task.title else label)[:LONGEST_SUBJECT]
-    letter = _write(worker, letter_id, subject, body)
+    letter = _write(worker, message_id, subject, body)
     return letter.as_from_user(project) if is_from_user else letter
 
 
-def _write(worker: Agent, letter_id: str, subject: str, body: str) -> Letter:
-    fields = {"id": letter_id, "sender": SYSTEM, "to": worker.name, "type": KIND}
-    return Letter.write(worker.project, subject=subject, body=body, **fields)
+def _write(worker: Agent, message_id: str, subject: str, body: str) -> Message:
+    fields = {"id": message_id, "sender": SYSTEM, "to": worker.name, "type": KIND}
+    return Message.write(worker.project, subject=subject, body=body, **fields)

@@ -10,7 +10,7 @@ from rhizod.bus.mail import mailbox
 from rhizod.core.agents import attention
 from rhizod.core.agents.attention import Item, lists_items
 from rhizod.core.agents.roster import Agent
-from rhizod.core.daemon.projects import chore
+from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 from rhizod.harness.sessions.events import Event
@@ -52,14 +52,14 @@ class Forecasts:
 def note_work(session: Session, event: Event) -> None:
     if event.kind in ("turn_end", "interrupted") or (event.kind == "after_tool" and event.files):
         project = session.agent.project
-        if (watch := session.daemon.part(Forecasts).of(project)).due is None:
+        if (watch := session.daemon.service(Forecasts).of(project)).due is None:
             watch.due = max(time.monotonic() + SETTLES_FOR, watch.rests_until)
             project.ring(TOPIC)
 
 
-@chore(TOPIC)
+@reconciler(TOPIC)
 async def forecast(daemon: Daemon, project: Project) -> Again:
-    watch, began = daemon.part(Forecasts).of(project), time.monotonic()
+    watch, began = daemon.service(Forecasts).of(project), time.monotonic()
     if watch.due is None:
         return Again()
     if watch.due > began:
@@ -82,7 +82,7 @@ async def forecast(daemon: Daemon, project: Project) -> Again:
 
 @lists_items
 async def failing_forecast(daemon: Daemon, project: Project) -> list[Item]:
-    if not (watch := daemon.part(Forecasts).of(project)).problem:
+    if not (watch := daemon.service(Forecasts).of(project)).problem:
         return []
     text = f"Conflicts between agents may go untold. {git.readable(watch.problem)}"
     since = watch.problem_since
@@ -90,7 +90,7 @@ async def failing_forecast(daemon: Daemon, project: Project) -> list[Item]:
 
 
 async def _tell_of_new(daemon: Daemon, project: Project, seen: Survey) -> None:
-    told, current = daemon.part(Forecasts).told, set()
+    told, current = daemon.service(Forecasts).told, set()
     for clash in (each for each in seen.clashes if each.conflicts):
         folders = [git.readable(str(folder)) for folder in clash.worktrees]
         current.add(key := f"{project.key} {folders}")

@@ -15,7 +15,7 @@ from rhizod.core.store.project import Project
 from rhizod.harness.sessions.live import Sessions
 from rhizod.work.forecast.trial_merges import Clash, compare
 from rhizod.work.workspace.trunk import Trunk
-from rhizod.work.workspace.trusted_settings import Teams
+from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
 
 MOST_FILES = 1000
 
@@ -50,7 +50,7 @@ async def list_overlaps(caller: Caller, params: Params) -> list[Overlap]:
 
     def shown(clash: Clash) -> Overlap:
         places = [seen.places[folder] for folder in clash.worktrees]
-        branch = caller.daemon.part(Teams).of_checkout(places[0].checkout).branch
+        branch = caller.daemon.service(TrustedSettingsStore).of_checkout(places[0].checkout).branch
         return Overlap(
             agents=sorted(name for place in places for name in place.agents),
             files=sorted(map(git.readable, clash.files))[:MOST_FILES],
@@ -64,14 +64,14 @@ async def list_overlaps(caller: Caller, params: Params) -> list[Overlap]:
 
 async def survey(daemon: Daemon, project: Project, *, with_landed: bool) -> Survey:
     seen, by_repository = Survey(), defaultdict(list)
-    for session in daemon.part(Sessions).within(project):
+    for session in daemon.service(Sessions).within(project):
         if checkout := await session.checkout():
             place = seen.places.setdefault(checkout.repository.worktree, Workplace(checkout))
             place.agents.append(session.agent.name)
     for folder, place in sorted(seen.places.items()):
         by_repository[place.checkout.key].append(folder)
     for folders in by_repository.values():
-        team = daemon.part(Teams).of_checkout(seen.places[folders[0]].checkout)
+        team = daemon.service(TrustedSettingsStore).of_checkout(seen.places[folders[0]].checkout)
         if len(folders) == 1 and not (with_landed and team.branch):
             continue
         await (repository := team.git()).require_version()

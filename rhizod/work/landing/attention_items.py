@@ -25,7 +25,7 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.work.landing import methods
 from rhizod.work.landing.records import Landings, StoredLanding
-from rhizod.work.workspace.trusted_settings import Team, Teams
+from rhizod.work.workspace.trusted_settings import TrustedSettings, TrustedSettingsStore
 
 REVIEWED_WITHIN = 10 * 60
 """Seconds after which a review by one that is not at work is brought to the person."""
@@ -33,7 +33,7 @@ REVIEWED_WITHIN = 10 * 60
 
 @lists_items
 async def waiting_landings(daemon: Daemon, project: Project) -> list[Item]:
-    found = [await _item(project, each) for each in daemon.part(Landings).under_way(project.key)]
+    found = [await _item(project, each) for each in daemon.service(Landings).under_way(project.key)]
     return list(filter(None, found))
 
 
@@ -73,7 +73,7 @@ async def _decide(landing_id: str, caller: Caller, response: Response) -> str:
 @lists_items
 async def changed_settings(daemon: Daemon, project: Project) -> list[Item]:
     found = []
-    for team in daemon.part(Teams).at_home(project):
+    for team in daemon.service(TrustedSettingsStore).at_home(project):
         with suppress(disk.Unreadable):
             if team.is_set_up and await team.differs_from(team.checkout):
                 text = (
@@ -85,7 +85,7 @@ async def changed_settings(daemon: Daemon, project: Project) -> list[Item]:
     return found
 
 
-def _edited_at(team: Team) -> float:
+def _edited_at(team: TrustedSettings) -> float:
     shared = files.workspace_file(team.checkout)
     present = [each for each in (shared, shared.with_name(files.LOCAL_NAME)) if each.exists()]
     return max(each.stat().st_mtime for each in present or [team.checkout])
@@ -93,7 +93,7 @@ def _edited_at(team: Team) -> float:
 
 @lists_landed
 async def latest_landings(daemon: Daemon, project: Project) -> list[Landed]:
-    ours = (each for each in daemon.part(Landings).all() if each.project_key == project.key)
+    ours = (each for each in daemon.service(Landings).all() if each.project_key == project.key)
     landed = sorted((each for each in ours if each.state == "landed"), key=lambda e: -e.changed_at)
     return [
         Landed(

@@ -17,7 +17,7 @@ from rhizod.work.landing.commits import Conflict
 from rhizod.work.landing.records import LandingId, Landings, StoredLanding
 from rhizod.work.workspace import runner
 from rhizod.work.workspace.gate_worktree import GateWorktree, lock_file
-from rhizod.work.workspace.trusted_settings import TRUST_HINT, Teams
+from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettingsStore
 
 
 class Check(Params):
@@ -38,8 +38,8 @@ async def check(caller: Caller, params: Check) -> Checked:
     """Run setup and the gate on the branch's tip, or on a landing merged into it. Nothing moves."""
     caller.go_without_untrusted()
     await caller.look_around()
-    daemon, teams = caller.daemon, caller.daemon.part(Teams)
-    landing = daemon.part(Landings).find(params.id) if params.id else None
+    daemon, teams = caller.daemon, caller.daemon.service(TrustedSettingsStore)
+    landing = daemon.service(Landings).find(params.id) if params.id else None
     if landing and landing.reviewer == HUMAN and not landing.approved_at:
         person.require_outside_sessions(caller, "run code that its user has yet to approve")
     team = teams[landing.repository] if landing else teams.require(caller.repository)

@@ -16,7 +16,7 @@ from rhizod.core.agents.roster import Agent
 from rhizod.work.landing.queue import MergeQueues
 from rhizod.work.landing.records import Landing, LandingId, Landings, StoredLanding
 from rhizod.work.workspace.trunk import Trunk
-from rhizod.work.workspace.trusted_settings import Teams
+from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
 
 LARGEST_DIFF = 8 * MIB
 LONGEST_REASON = 20_000
@@ -40,7 +40,7 @@ async def list_landings(caller: Caller, params: List) -> list[Landing]:
     """This repository's landings, oldest first. Outside a repository, the project's."""
     caller.go_without_untrusted()
     await caller.look_around()
-    found = caller.daemon.part(Landings).all()
+    found = caller.daemon.service(Landings).all()
     if repository := caller.repository:
         found = [each for each in found if each.repository == repository.common_dir]
     else:
@@ -58,12 +58,12 @@ class Named(Acting):
 async def cancel(caller: Caller, params: Named) -> Landing:
     """Withdraw a landing, and stop its gate. A session can withdraw only its own."""
     caller.go_without_untrusted()
-    landings, agent = caller.daemon.part(Landings), await caller.agent(params.agent)
+    landings, agent = caller.daemon.service(Landings), await caller.agent(params.agent)
     landing = landings.find(params.id)
     if not (_is_author(caller, agent, landing) or is_outside_sessions(caller)):
         message = f"{landing.id} belongs to '{landing.agent}'."
         raise Refused("not_author", message, "Ask its author, or your user, to cancel it.")
-    await caller.daemon.part(MergeQueues).of(landing.repository).cancel(landing.id, agent.name)
+    await caller.daemon.service(MergeQueues).of(landing.repository).cancel(landing.id, agent.name)
     if (landing := landings.find(landing.id)).state != "cancelled":
         raise _too_late(landing)
     return landing.shown()
@@ -80,9 +80,9 @@ async def approve(caller: Caller, params: Named) -> Landing:
         return landing.shown()
     if landing.state != "in_review":
         raise _too_late(landing)
-    landings = caller.daemon.part(Landings)
+    landings = caller.daemon.service(Landings)
     landing = landings.enter(landing.id, "queued", decided_by=name, approved_at=time.time())
-    caller.daemon.part(MergeQueues).of(landing.repository).wake()
+    caller.daemon.service(MergeQueues).of(landing.repository).wake()
     return landing.shown()
 
 
@@ -100,14 +100,14 @@ async def reject(caller: Caller, params: Reject) -> Landing:
         return landing.shown()
     if landing.state != "in_review":
         raise _too_late(landing)
-    landings = caller.daemon.part(Landings)
+    landings = caller.daemon.service(Landings)
     return landings.enter(landing.id, "rejected", decided_by=name, detail=params.body).shown()
 
 
 async def _for_review(caller: Caller, params: Named) -> tuple[StoredLanding, str]:
     """The landing as it stands, and the name of the caller as its author would write it."""
     caller.go_without_untrusted()
-    landings, agent = caller.daemon.part(Landings), await caller.agent(params.agent)
+    landings, agent = caller.daemon.service(Landings), await caller.agent(params.agent)
     if _is_author(caller, agent, landings.find(params.id)):
         message = "An author cannot review its own landing."
         raise Refused("own_landing", message, "Leave it to the reviewer, or cancel it.")
@@ -133,8 +133,8 @@ def _is_author(caller: Caller, agent: Agent, landing: StoredLanding) -> bool:
         return True
     if landing.session and landing.session == caller.session:
         return True
-    project = caller.daemon.part(Landings).project_of(landing)
-    author = project and caller.daemon.part(Presence).resident(Agent(project, landing.agent))
+    project = caller.daemon.service(Landings).project_of(landing)
+    author = project and caller.daemon.service(Presence).local_agent(Agent(project, landing.agent))
     if (
         not (author and author.session and author.owner) or caller.binding
     ):  # one harness may host many sessions
@@ -164,8 +164,8 @@ class Diff(Model):
 @method("land.diff")
 async def diff(caller: Caller, params: Read) -> Diff:
     """What a landing brings to its branch: all that changed since their merge base."""
-    landing = caller.daemon.part(Landings).find(params.id)
-    team, text = caller.daemon.part(Teams)[landing.repository], ""
+    landing = caller.daemon.service(Landings).find(params.id)
+    team, text = caller.daemon.service(TrustedSettingsStore)[landing.repository], ""
     git = team.git()
     if not (tip := await git.tip(landing.branch)) or await git.contains(tip, landing.commit):
         tip = landing.submitted_on

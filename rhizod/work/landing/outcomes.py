@@ -13,10 +13,10 @@ from rhizod.bus.leases import transactions
 from rhizod.bus.leases.renewal import keeps_task
 from rhizod.bus.leases.transactions import Transaction
 from rhizod.bus.mail import mailbox
-from rhizod.bus.mail.message import SYSTEM, Letter, derive_id
+from rhizod.bus.mail.message import SYSTEM, Message, derive_id
 from rhizod.core.agents import roster
 from rhizod.core.agents.roster import Agent
-from rhizod.core.daemon.projects import chore
+from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 from rhizod.work.landing import refs
@@ -24,14 +24,14 @@ from rhizod.work.landing.queue import MergeQueues
 from rhizod.work.landing.records import TOPIC, Landings, StoredLanding
 from rhizod.work.tasks import landed
 from rhizod.work.tasks.records import Holding
-from rhizod.work.workspace.trusted_settings import Teams
+from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
 
 
-@chore(TOPIC)
+@reconciler(TOPIC)
 async def report_landings(daemon: Daemon, project: Project) -> Again:
-    landings = daemon.part(Landings)
+    landings = daemon.service(Landings)
     for landing in landings.under_way(project.key):
-        daemon.part(MergeQueues).of(landing.repository)  # after a restart, this resumes it
+        daemon.service(MergeQueues).of(landing.repository)  # after a restart, this resumes it
         if not landing.reported:
             await _Report(daemon, project, landing).make()
             if landings.find(landing.id).round == landing.round:
@@ -41,17 +41,17 @@ async def report_landings(daemon: Daemon, project: Project) -> Again:
 
 @keeps_task
 def is_landing(daemon: Daemon, agent: Agent) -> bool:
-    return bool(daemon.part(Landings).by(agent))
+    return bool(daemon.service(Landings).by(agent))
 
 
 @landed.open_landings.provide
 def open_for_task(daemon: Daemon, project: Project, task_id: str) -> list[str]:
-    under_way = daemon.part(Landings).under_way(project.key)
+    under_way = daemon.service(Landings).under_way(project.key)
     return [each.id for each in under_way if each.is_open and each.task == task_id]
 
 
 def follow_rename(daemon: Daemon, old: Agent, new: Agent) -> None:
-    landings = daemon.part(Landings)
+    landings = daemon.service(Landings)
     for landing in landings.under_way(old.project.key):
         if landing.agent == old.name:
             landings.update(landing.id, agent=new.name)
@@ -74,8 +74,8 @@ class _Report:
         landing, daemon = self._landing, self._daemon
         if not landing.is_open:
             with suppress(Refused):
-                repository = daemon.part(Teams)[landing.repository].git()
-                await refs.update(repository, daemon.part(Landings), landing)
+                repository = daemon.service(TrustedSettingsStore)[landing.repository].git()
+                await refs.update(repository, daemon.service(Landings), landing)
         if landing.state in ("conflict", "failed", "rejected"):
             await self._count_failure()
         if landing.state == "in_review":
@@ -163,7 +163,7 @@ class _Report:
 
     @property
     def _is_watched(self) -> bool:
-        return self._landing.id in self._daemon.part(Landings).waiters
+        return self._landing.id in self._daemon.service(Landings).waiters
 
     async def _tell_author(self, outcome: str, body: str, *, quietly: bool = False) -> None:
         kind = "notice" if quietly else "landing"
@@ -175,7 +175,9 @@ class _Report:
         fields = {"sender": sender or SYSTEM, "to": to, "type": kind, "subject": subject}
         # No character takes more than four bytes.
         body = body[: self._project.settings.max_body_bytes // 4]
-        letter = Letter.write(self._project, id=derive_id("note", self._about), body=body, **fields)
+        letter = Message.write(
+            self._project, id=derive_id("note", self._about), body=body, **fields
+        )
         try:
             await mailbox.post(
                 Agent(self._project, to), letter, derive_id("to", letter.id, to), force=True

@@ -29,7 +29,7 @@ from rhizod.work.landing.records import Landings, StoredLanding
 from rhizod.work.workspace import runner, submodules
 from rhizod.work.workspace.gate_worktree import GateWorktree, lock_file
 from rhizod.work.workspace.trunk import Trunk
-from rhizod.work.workspace.trusted_settings import Team, Teams
+from rhizod.work.workspace.trusted_settings import TrustedSettings, TrustedSettingsStore
 
 log = logging.getLogger(__name__)
 
@@ -44,13 +44,13 @@ class MergeQueue:
     def __init__(self, daemon: Daemon, repository: Path) -> None:
         self._daemon = daemon
         self._repository = repository
-        self._landings = daemon.part(Landings)
+        self._landings = daemon.service(Landings)
         self._news = trio.Event()
         self._attempts: dict[str, tuple[trio.CancelScope, trio.Event]] = {}
         self._withdrawing: set[str] = set()
         self._retries: dict[str, tuple[float, float]] = {}
         """When each blocked landing is due again, and the pause before that."""
-        daemon.insist(self._work)
+        daemon.run_with_retries(self._work)
 
     def wake(self) -> None:
         self._news.set()
@@ -190,7 +190,7 @@ class MergeQueue:
                 await self._note_if_landed(carried, await self._tip_of(carried))
 
     async def _merge_and_check(
-        self, landing: StoredLanding, team: Team, lock: children.Lock, tip: str
+        self, landing: StoredLanding, team: TrustedSettings, lock: children.Lock, tip: str
     ) -> StoredLanding:
         gate = runner.name_of(team.gate) if team.gate else ""
         if landing.passed and landing.checked_with != team.digest:
@@ -261,14 +261,14 @@ class MergeQueue:
             self._landings.update(landing.id, blocked=reason, changed_at=since)
 
     @property
-    def _team(self) -> Team:
-        return self._daemon.part(Teams)[self._repository]
+    def _team(self) -> TrustedSettings:
+        return self._daemon.service(TrustedSettingsStore)[self._repository]
 
     def _exclusive(self) -> AbstractAsyncContextManager[children.Lock]:
         return children.exclusive(lock_file(self._daemon, self._repository))
 
 
-async def _update_submodules(team: Team, branch: str, old: str) -> None:
+async def _update_submodules(team: TrustedSettings, branch: str, old: str) -> None:
     """Make the submodules of the branch's checkout follow it."""
     signs = (trio.Path(team.repository, "modules"), trio.Path(team.checkout, ".gitmodules"))
     if any([await each.exists() for each in signs]) and (

@@ -146,7 +146,7 @@ class Landings:
         return self.update(landing_id, state=state, blocked="", reported=False, **changes)
 
     def project_of(self, landing: StoredLanding) -> Project | None:
-        return self._daemon.part(Projects).served.get(landing.project_key)
+        return self._daemon.service(Projects).served.get(landing.project_key)
 
     def _save(self, landing: StoredLanding) -> StoredLanding:
         self._table[landing.id] = landing

@@ -5,13 +5,13 @@ from rhizod.base.rpc.errors import Refused, did_you_mean
 from rhizod.core.agents import roster
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.roster import Agent, Entry
-from rhizod.core.daemon.projects import chore
+from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 from rhizod.work.landing.records import Landings, StoredLanding
 from rhizod.work.landing.similarity import Fingerprint
 from rhizod.work.workspace.trunk import Trunk
-from rhizod.work.workspace.trusted_settings import Team
+from rhizod.work.workspace.trusted_settings import TrustedSettings
 
 
 async def choose(daemon: Daemon, author: Agent, wanted: str | bool) -> str:
@@ -21,12 +21,12 @@ async def choose(daemon: Daemon, author: Agent, wanted: str | bool) -> str:
         name = project.normalise(wanted, "reviewer")
         return HUMAN if name == author.name else name
     tag = project.normalise(wanted, "tag") if isinstance(wanted, str) else None
-    asked = [each.reviewer for each in daemon.part(Landings).under_way(project.key)]
+    asked = [each.reviewer for each in daemon.service(Landings).under_way(project.key)]
     candidates = [
         (not _can_review(entry), asked.count(own), entry.card.state != "idle", own)
         for entry in await roster.living(project)
         if (own := entry.agent.name) != author.name
-        if daemon.part(Presence).resident(entry.agent)  # on another host it could not decide
+        if daemon.service(Presence).local_agent(entry.agent)  # on another host it could not decide
         if (tag in entry.card.tags if tag else entry.card.spawned)
     ]
     return min(candidates)[-1] if candidates else HUMAN
@@ -36,10 +36,10 @@ def _can_review(entry: Entry | None) -> bool:
     return bool(entry and entry.alive and entry.card.condition not in ("limited", "deaf"))
 
 
-@chore(roster.TOPIC)
+@reconciler(roster.TOPIC)
 async def replace_reviewers(daemon: Daemon, project: Project) -> Again:
     """One that Rhizo chose, and that has gone or cannot work, gives way to one that can."""
-    landings = daemon.part(Landings)
+    landings = daemon.service(Landings)
     for landing in landings.under_way(project.key):
         if landing.state != "in_review" or not landing.reviewers or landing.reviewer == HUMAN:
             continue
@@ -70,7 +70,7 @@ async def require_fit(author: Agent, wanted: str) -> None:
 
 def earlier_approval(daemon: Daemon, landing: StoredLanding) -> StoredLanding | None:
     """Approval is of a commit, so it serves again after a failure that needed no new one."""
-    earlier = daemon.part(Landings).in_repository(landing.repository, "failed", "conflict")
+    earlier = daemon.service(Landings).in_repository(landing.repository, "failed", "conflict")
     same = (each for each in earlier[::-1] if each.commit == landing.commit and each.approved_at)
     return next((each for each in same if each.decided_by != landing.agent), None)
 
@@ -82,10 +82,10 @@ def would_accept(approval: StoredLanding, asked: str | None, configured: str | b
 
 
 async def held_within(
-    daemon: Daemon, team: Team, landing: StoredLanding, tip: str
+    daemon: Daemon, team: TrustedSettings, landing: StoredLanding, tip: str
 ) -> StoredLanding | None:
     """A landing that was rejected or is in review, of which this one would carry a commit."""
-    held = daemon.part(Landings).in_repository(landing.repository, "in_review", "rejected")
+    held = daemon.service(Landings).in_repository(landing.repository, "in_review", "rejected")
     if approved_at := landing.approved_at:  # its reviewer saw all of it, but not a later rejection
         held = [each for each in held if each.state == "rejected" and each.changed_at > approved_at]
     if not held:
@@ -106,7 +106,9 @@ async def held_within(
     return None
 
 
-async def redone_by(daemon: Daemon, team: Team, draft: StoredLanding) -> StoredLanding | None:
+async def redone_by(
+    daemon: Daemon, team: TrustedSettings, draft: StoredLanding
+) -> StoredLanding | None:
     """A landing that was rejected or is in review, whose work the draft does again.
 
     An amend leaves none of its commits, so it is known by its task, its branch or its changes.
@@ -115,14 +117,16 @@ async def redone_by(daemon: Daemon, team: Team, draft: StoredLanding) -> StoredL
         return None
     if last := _last_unapproved(daemon, draft):
         return last
-    held = daemon.part(Landings).in_repository(draft.repository, "in_review", "rejected")
+    held = daemon.service(Landings).in_repository(draft.repository, "in_review", "rejected")
     if not (known := [(each, each.fingerprint) for each in held[::-1] if each.fingerprint]):
         return None
     own = await fingerprint_of(daemon, team, draft)
     return next((each for each, earlier in known if own.redoes(earlier)), None)
 
 
-async def fingerprint_of(daemon: Daemon, team: Team, landing: StoredLanding) -> Fingerprint:
+async def fingerprint_of(
+    daemon: Daemon, team: TrustedSettings, landing: StoredLanding
+) -> Fingerprint:
     trunk = Trunk(daemon, team)
     work = await trunk.work_in(landing.commit, tip := await trunk.start())
     return await Fingerprint.of(team.git(), work, landing.commit, tip)
@@ -130,7 +134,7 @@ async def fingerprint_of(daemon: Daemon, team: Team, landing: StoredLanding) -> 
 
 def _last_unapproved(daemon: Daemon, draft: StoredLanding) -> StoredLanding | None:
     """The last landing for the same task or from the same branch, unless it got through."""
-    for each in sorted(daemon.part(Landings).all(), key=lambda each: -each.changed_at):
+    for each in sorted(daemon.service(Landings).all(), key=lambda each: -each.changed_at):
         is_same = (each.source or each.worktree) == (draft.source or draft.worktree)
         if each.task and draft.task:
             is_same = (each.project_key, each.task) == (draft.project_key, draft.task)
@@ -146,13 +150,15 @@ def reviewer_after(held: StoredLanding, author: str) -> str:
     return held.reviewer if held.reviewer and held.reviewer != author else HUMAN
 
 
-async def send_back_if_needed(daemon: Daemon, team: Team, landing: StoredLanding, tip: str) -> bool:
+async def send_back_if_needed(
+    daemon: Daemon, team: TrustedSettings, landing: StoredLanding, tip: str
+) -> bool:
     """One of its commits may have been rejected elsewhere since it joined the queue."""
     if held := await held_within(daemon, team, landing, tip):
         reviewer = reviewer_after(held, landing.agent)
         fingerprint = await fingerprint_of(daemon, team, landing)
-        daemon.part(Landings).update(landing.id, fingerprint=fingerprint.sample())
-        daemon.part(Landings).enter(
+        daemon.service(Landings).update(landing.id, fingerprint=fingerprint.sample())
+        daemon.service(Landings).enter(
             landing.id, "in_review", reviewer=reviewer, approved_at=None, decided_by=None
         )
     return bool(held)

@@ -24,7 +24,7 @@ from rhizod.work.landing.records import TOPIC, Landing, LandingId, Landings, Sto
 from rhizod.work.tasks import board, landed
 from rhizod.work.tasks.records import TaskId
 from rhizod.work.workspace import unsaved
-from rhizod.work.workspace.trusted_settings import TRUST_HINT, Team, Teams
+from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettings, TrustedSettingsStore
 from rhizod.work.workspace.worktrees import Worktree
 
 SESSION_WAIT = 90
@@ -45,13 +45,13 @@ async def submit(caller: Caller, params: Submit) -> Landing:
     """
     caller.go_without_untrusted()
     daemon, author = caller.daemon, await caller.agent(params.agent)
-    if home := daemon.part(Homes).of(author.project):
+    if home := daemon.service(Homes).of(author.project):
         raise Refused(
             "home_only",
             f"Landing runs code, so it works only on {home.host}, the project's home.",
             "Push your branch, and run `rhizoctl task complete ID`.",
         )
-    landings = daemon.part(Landings)
+    landings = daemon.service(Landings)
     landing_id = derive_id("land", author.project.key, params.request_id)[:15]
     if repeated := landings.get(landing_id):
         return repeated.shown()
@@ -75,17 +75,17 @@ async def submit(caller: Caller, params: Submit) -> Landing:
         return twin.shown()
     landings.git_envs[draft.id] = dict(team.git_env.items() - stored_env.items())
     landings.add(draft)
-    daemon.part(MergeQueues).of(team.repository).wake()
+    daemon.service(MergeQueues).of(team.repository).wake()
     await refs.update(team.git(), landings, draft)
     await _advise(caller, team, author, draft)
     return draft.shown()
 
 
-async def _team_of(caller: Caller) -> tuple[Team, Repository]:
+async def _team_of(caller: Caller) -> tuple[TrustedSettings, Repository]:
     if not (repository := caller.repository):
         hint = "Run it in the worktree that has your commits."
         raise Refused("no_repository", "This folder is not in a git repository.", hint)
-    if not (team := caller.daemon.part(Teams).of(repository)) or not team.branch:
+    if not (team := caller.daemon.service(TrustedSettingsStore).of(repository)) or not team.branch:
         raise Refused(
             "landing_off",
             f"Landing is off in {repository.name}: no trusted config sets land.branch.",
@@ -94,9 +94,9 @@ async def _team_of(caller: Caller) -> tuple[Team, Repository]:
     return team, repository
 
 
-def _require_own_project(caller: Caller, team: Team, project: Project) -> None:
+def _require_own_project(caller: Caller, team: TrustedSettings, project: Project) -> None:
     """A terminal or session keeps its project when it wanders into another repository."""
-    homes = caller.daemon.part(Repositories).homes_of(project)
+    homes = caller.daemon.service(Repositories).homes_of(project)
     if homes and str(team.repository) not in homes and not caller.settings.project:
         raise Refused(
             "other_project",
@@ -147,7 +147,7 @@ async def _draft(
     )
 
 
-async def _require_change(team: Team, draft: StoredLanding) -> None:
+async def _require_change(team: TrustedSettings, draft: StoredLanding) -> None:
     """Commits that change nothing would complete a task that nobody has done."""
     base = await team.git().ask("merge-base", draft.submitted_on, draft.commit)
     if base and not await team.git().changed(base, draft.commit):
@@ -159,7 +159,7 @@ async def _require_change(team: Team, draft: StoredLanding) -> None:
 
 
 async def _settle_review(
-    caller: Caller, team: Team, author: Agent, draft: StoredLanding, asked: str | None
+    caller: Caller, team: TrustedSettings, author: Agent, draft: StoredLanding, asked: str | None
 ) -> None:
     """Put the draft in review, if anything calls for that."""
     daemon, configured = caller.daemon, team.settings.land_review
@@ -210,7 +210,9 @@ def _twin(landings: Landings, draft: StoredLanding) -> StoredLanding | None:
     )
 
 
-async def _advise(caller: Caller, team: Team, author: Agent, landing: StoredLanding) -> None:
+async def _advise(
+    caller: Caller, team: TrustedSettings, author: Agent, landing: StoredLanding
+) -> None:
     if not team.gate:
         await caller.warn("There is no gate, so nothing is checked. Set gate.command to have one.")
     if await team.differs_from(landing.worktree):
@@ -233,7 +235,7 @@ async def wait(caller: Caller, params: Wait) -> Landing:
     In a session it also returns on entering review, and after 90 seconds.
     """
     caller.go_without_untrusted()
-    landings, waiter = caller.daemon.part(Landings), await caller.identify()
+    landings, waiter = caller.daemon.service(Landings), await caller.identify()
     landing, said = landings.find(params.id), ""
     project = landings.project_of(landing) or waiter.project
     timeout = min(params.timeout or math.inf, SESSION_WAIT if caller.session else math.inf)
@@ -253,7 +255,7 @@ async def wait(caller: Caller, params: Wait) -> Landing:
     watched = Counter([landing.id] if is_author else [])
     landings.waiters += watched
     try:
-        with caller.daemon.part(Presence).waiting(waiter):
+        with caller.daemon.service(Presence).waiting(waiter):
             await project.wait([TOPIC], attempt, timeout)
     finally:
         landings.waiters -= watched

@@ -16,7 +16,7 @@ from rhizod.work.spawning import prompts
 from rhizod.work.tasks import board
 from rhizod.work.tasks.outcome import lands
 from rhizod.work.workspace.trunk import Trunk
-from rhizod.work.workspace.trusted_settings import Teams
+from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
 
 TASK_BYTES = 40_000
 DIFF_BYTES = 20_000
@@ -28,7 +28,7 @@ MOST_READ = 64 * 1024 * 1024
 async def write(session: Session, folder: Path) -> str:
     """Empty if there is no work to go on with. Secrets are masked: it goes to another vendor."""
     daemon, agent, checkout = session.daemon, session.agent, await Checkout.read(folder)
-    entry = await daemon.part(Catalog).find(session.key)
+    entry = await daemon.service(Catalog).find(session.key)
     conversation = await transcript.in_thread(_conversation, entry) if entry else ""
     conversation = conversation or harmless(session.state.last_words, ITEM_BYTES)
     if not ((lease := await board.lease_of(agent)) or conversation):
@@ -41,7 +41,7 @@ async def write(session: Session, folder: Path) -> str:
     if lease:
         task, _ = await board.fetch(daemon, agent.project, lease.name)
         step = how_to_finish(task, lands(daemon, agent.project, checkout))
-        if daemon.part(Landings).by(agent):
+        if daemon.service(Landings).by(agent):
             step = "Its landing is under way, and the outcome comes as mail."
         parts.append(
             f"You hold task '{task.id}'. {step} {prompts.describe(agent, task, TASK_BYTES)}"
@@ -56,7 +56,7 @@ async def write(session: Session, folder: Path) -> str:
 
 
 async def _changes(daemon: Daemon, checkout: Checkout) -> str:
-    team = daemon.part(Teams).of_checkout(checkout)
+    team = daemon.service(TrustedSettingsStore).of_checkout(checkout)
     worktree, texts = team.git(checkout.repository.worktree), []
     with suppress(Refused):  # the new harness can ask git itself
         start = await Trunk(daemon, team).start()

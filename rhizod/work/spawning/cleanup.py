@@ -21,7 +21,7 @@ from rhizod.work.workspace import branches
 from rhizod.work.workspace.gate_worktree import GateWorktree, folder_of, lock_file
 from rhizod.work.workspace.records import WorktreeRecord, WorktreeRecords
 from rhizod.work.workspace.trunk import Trunk
-from rhizod.work.workspace.trusted_settings import Team, Teams
+from rhizod.work.workspace.trusted_settings import TrustedSettings, TrustedSettingsStore
 from rhizod.work.workspace.worktrees import Worktree
 
 
@@ -54,10 +54,10 @@ async def clean(caller: Caller, params: Clean) -> Cleaned:
     if not (checkout := caller.surroundings.checkout):
         hint = "Run it in the repository to be cleaned."
         raise Refused("no_repository", "This folder is not in a git repository.", hint)
-    team = daemon.part(Teams).of_checkout(checkout)
+    team = daemon.service(TrustedSettingsStore).of_checkout(checkout)
     found = [
         await _remove_if_idle(daemon, team, record, dry_run=dry_run)
-        for record in daemon.part(WorktreeRecords).within(team.repository)
+        for record in daemon.service(WorktreeRecords).within(team.repository)
         if record.owner == "agent"
     ]
     found += await _remove_gates(daemon, team, dry_run=dry_run)
@@ -65,7 +65,7 @@ async def clean(caller: Caller, params: Clean) -> Cleaned:
     finished = await branches.finished(Trunk(daemon, team), freed=freed)
     if not dry_run:
         await branches.delete(team.git(), finished)
-        await refs.repair(team.git(), daemon.part(Landings))
+        await refs.repair(team.git(), daemon.service(Landings))
     return Cleaned(
         worktrees=found,
         branches=list(map(readable, finished)),
@@ -76,26 +76,28 @@ async def clean(caller: Caller, params: Clean) -> Cleaned:
 
 async def remove_with_branches(daemon: Daemon, spawned: Spawned) -> CleanedWorktree:
     """Remove a stopped agent's worktree and its finished branches, unless it must be kept."""
-    record = daemon.part(WorktreeRecords).at(spawned.folder)
+    record = daemon.service(WorktreeRecords).at(spawned.folder)
     if not (spawned.has_own_worktree and record and record.owner == "agent"):
         return CleanedWorktree(worktree=spawned.folder, removed=False, kept="Rhizo did not make it")
-    team = daemon.part(Teams).of_repository(record.repository)
+    team = daemon.service(TrustedSettingsStore).of_repository(record.repository)
     if (outcome := await _remove_if_idle(daemon, team, record)).removed:
         await delete_branches(daemon, team, spawned.name, outcome.branch)
     return outcome
 
 
-async def delete_branches(daemon: Daemon, team: Team, agent: str, last: str = "") -> None:
+async def delete_branches(
+    daemon: Daemon, team: TrustedSettings, agent: str, last: str = ""
+) -> None:
     """Delete an agent's first branch and its last, if they are finished."""
     wanted = {folders.branch_for(agent), last}
     await branches.delete(team.git(), await branches.finished(Trunk(daemon, team), among=wanted))
 
 
 async def _remove_if_idle(
-    daemon: Daemon, team: Team, record: WorktreeRecord, *, dry_run: bool = False
+    daemon: Daemon, team: TrustedSettings, record: WorktreeRecord, *, dry_run: bool = False
 ) -> CleanedWorktree:
     """Remove an agent's worktree unless it is in use, or holds work. Its branch stays."""
-    worktree, spawns = Worktree(daemon, team, record), daemon.part(Spawns)
+    worktree, spawns = Worktree(daemon, team, record), daemon.service(Spawns)
     async with spawns.folder_lock(record.folder):
         try:
             await spawns.follow_move(worktree)
@@ -111,22 +113,24 @@ async def _remove_if_idle(
 
 
 def _why_busy(daemon: Daemon, folder: Path) -> str | None:
-    for session in daemon.part(Sessions).live.values():
+    for session in daemon.service(Sessions).live.values():
         if session.cwd and Path(session.cwd).is_relative_to(folder):
             return f"'{session.agent.name}' is at work there"
-    for spawned in daemon.part(Spawns).table.values():
+    for spawned in daemon.service(Spawns).table.values():
         if spawned.folder.is_relative_to(folder) and (spawned.is_running or not spawned.started):
             return f"'{spawned.name}' is at work there"
         if spawned.folder.is_relative_to(folder) and window_commands.has_programs(spawned.window):
             return (
                 f"programs of '{spawned.name}' still run: `rhizoctl stop {spawned.name}` ends them"
             )
-    if any(each.worktree == folder and each.is_open for each in daemon.part(Landings).all()):
+    if any(each.worktree == folder and each.is_open for each in daemon.service(Landings).all()):
         return "a landing from it is under way"
     return None
 
 
-async def _remove_gates(daemon: Daemon, team: Team, *, dry_run: bool) -> list[CleanedWorktree]:
+async def _remove_gates(
+    daemon: Daemon, team: TrustedSettings, *, dry_run: bool
+) -> list[CleanedWorktree]:
     lock = lock_file(daemon, team.repository)
     if not await trio.Path(folder := folder_of(daemon, team.repository)).exists():
         return []

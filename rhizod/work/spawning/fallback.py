@@ -11,7 +11,7 @@ from rhizod.core.agents.attention import Item, lists_items
 from rhizod.core.agents.environment import environment_of_process
 from rhizod.core.agents.roster import Agent
 from rhizod.core.config.team import Engine
-from rhizod.core.daemon.projects import chore
+from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 from rhizod.harness.sessions.live import Sessions
@@ -22,7 +22,7 @@ from rhizod.work.spawning.handoff import hand_off
 from rhizod.work.spawning.records import Spawned, Spawns
 from rhizod.work.spawning.spawn import Timed, members_of, recover
 from rhizod.work.tasks import board
-from rhizod.work.workspace.trusted_settings import Teams
+from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
 
 TOPIC = "spawning"
 LONG_LIMIT = 5 * 60
@@ -44,9 +44,9 @@ def note_limit(session: Session) -> None:
         project.ring(TOPIC)
 
 
-@chore(TOPIC)
+@reconciler(TOPIC)
 async def look_after(daemon: Daemon, project: Project) -> Again:
-    spawns, sessions, due = daemon.part(Spawns), daemon.part(Sessions), math.inf
+    spawns, sessions, due = daemon.service(Spawns), daemon.service(Sessions), math.inf
     for record in spawns.within(project):
         if spawns.lock(agent := Agent(project, record.name)).locked():
             continue
@@ -62,7 +62,7 @@ async def look_after(daemon: Daemon, project: Project) -> Again:
 
 
 async def _finish(daemon: Daemon, agent: Agent) -> None:
-    async with (spawns := daemon.part(Spawns)).lock(agent):
+    async with (spawns := daemon.service(Spawns)).lock(agent):
         await recover(daemon, agent)
         if (record := spawns.get(agent)) and (engine := record.handing_to):
             await _hand_off(daemon, agent, record, engine, "as the daemon restarted")
@@ -70,15 +70,15 @@ async def _finish(daemon: Daemon, agent: Agent) -> None:
 
 
 async def _fall_back(session: Session) -> None:
-    daemon, agent, spawns = session.daemon, session.agent, session.daemon.part(Spawns)
+    daemon, agent, spawns = session.daemon, session.agent, session.daemon.service(Spawns)
     repository = checkout.repository if (checkout := await session.checkout()) else None
-    member = members_of(daemon.part(Teams).of(repository)).get(agent.name)
+    member = members_of(daemon.service(TrustedSettingsStore).of(repository)).get(agent.name)
     if not (member and (engine := member.fallback)):
         return
     async with spawns.lock(agent):
         task = lease.name if (lease := await board.lease_of(agent)) else ""
         record = spawns.get(agent)
-        if not (record and record.is_running and daemon.part(Sessions).of(agent) is session):
+        if not (record and record.is_running and daemon.service(Sessions).of(agent) is session):
             return
         if record.engine != engine and task not in record.fell_back_on:
             spawns.update(
@@ -100,7 +100,7 @@ async def _hand_off(
         command = f"rhizoctl handoff {agent.name} --to {engine.harness}"
         problem = f"It was to be handed off {why}. {refusal.message}\n{refusal.hint}"
         problem += f" To try again: `{command}`."
-        daemon.part(Spawns).update(agent, problem=problem, problem_since=time.time())
+        daemon.service(Spawns).update(agent, problem=problem, problem_since=time.time())
         attention.changed(agent.project)
     else:
         subject = f"{agent.name} was handed off to {engine.harness} {why}"
@@ -111,9 +111,9 @@ async def _hand_off(
 @lists_items
 async def failed_hand_offs(daemon: Daemon, project: Project) -> list[Item]:
     """One goes when its agent works again, or is stopped."""
-    spawns, items = daemon.part(Spawns), []
+    spawns, items = daemon.service(Spawns), []
     for record in (each for each in spawns.within(project) if each.problem):
-        session = daemon.part(Sessions).of(agent := Agent(project, record.name))
+        session = daemon.service(Sessions).of(agent := Agent(project, record.name))
         if session and session.state.busy and not session.state.limit:
             spawns.update(agent, problem="")
         else:

@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 
 from rhizod.work.workspace import branches
-from rhizod.work.workspace.trusted_settings import Team
+from rhizod.work.workspace.trusted_settings import TrustedSettings
 
 
-def folder_for(team: Team, name: str) -> Path:
+def folder_for(team: TrustedSettings, name: str) -> Path:
     """Reads the disk. By default it is outside the checkout, where no test runner collects it."""
     parent = team.settings.worktree_folder or f"../{team.checkout.name}.worktrees"
     if parent.startswith("~/"):

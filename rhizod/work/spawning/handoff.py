@@ -41,7 +41,7 @@ async def handoff(caller: Caller, params: Handoff) -> Started:
 
     If that fails to start, the old session is resumed. No session may call this.
     """
-    daemon, project, spawns = caller.daemon, await caller.project(), caller.daemon.part(Spawns)
+    daemon, project, spawns = caller.daemon, await caller.project(), caller.daemon.service(Spawns)
     person.require_outside_sessions(caller, "hand an agent off")
     agent = Agent(project, project.normalise(params.name, "agent"))
     engine = Engine(harness=params.to, model=params.model, mode=params.mode)
@@ -58,7 +58,7 @@ async def hand_off(
     daemon: Daemon, agent: Agent, engine: Engine, env: Mapping[str, str], request: Timed
 ) -> Started:
     """The agent's lock is held."""
-    spawns, session = daemon.part(Spawns), _session_of(daemon, agent)
+    spawns, session = daemon.service(Spawns), _session_of(daemon, agent)
     record = spawns.get(agent)
     if not (record and record.is_running):
         record = await _adopted(session)
@@ -92,7 +92,7 @@ async def hand_off(
 
 
 def _session_of(daemon: Daemon, agent: Agent) -> Session:
-    (sessions := daemon.part(Sessions)).restore(agent.project)
+    (sessions := daemon.service(Sessions)).restore(agent.project)
     if session := sessions.of(agent):
         return session
     guess = did_you_mean(agent.name, (each.agent.name for each in sessions.within(agent.project)))
@@ -145,7 +145,7 @@ async def _end_outside(session: Session, seat: Seat) -> None:
             return
     except Unwakeable as reason:
         raise Refused("cannot_hand_off", str(reason), "Quit it, and spawn its name.") from None
-    for other in session.daemon.part(Sessions).live.values():
+    for other in session.daemon.service(Sessions).live.values():
         if other is not session and any(process in other.processes for process in outside):
             message = f"Its process also runs '{other.agent.name}', which would end with it."
             raise Refused("cannot_hand_off", message, "Close that session first.")
@@ -160,7 +160,7 @@ async def _go_back(
     await seat.vacate()
     try:
         old = await Runnable.find(daemon, record.engine, env, record.folder)
-        can_resume = old.starter.resumes and await daemon.part(Catalog).find(session.key)
+        can_resume = old.starter.resumes and await daemon.service(Catalog).find(session.key)
         await seat.run(old, prompt, session.id if can_resume else None)
     except Refused as refusal:
         await seat.close("stopped")

@@ -67,7 +67,7 @@ class Arrival:
 
 @observes
 def note_turn(session: Session, event: Event) -> None:
-    for arrival in session.daemon.part(Sessions).awaited:
+    for arrival in session.daemon.service(Sessions).awaited:
         if isinstance(arrival, Arrival) and arrival.session is session:
             arrival.has_begun |= event.kind in ("turn_start", "before_tool", "turn_end")
             arrival.news.set()
@@ -82,7 +82,7 @@ class Seat:
 
     def __init__(self, daemon: Daemon, agent: Agent, window: Window, line: Line) -> None:
         self._daemon, self._agent, self._line = daemon, agent, line
-        self._sessions = daemon.part(Sessions)
+        self._sessions = daemon.service(Sessions)
         self.window = window
         self.arrival = Arrival(agent, window.launcher)
 
@@ -112,7 +112,7 @@ class Seat:
     async def run(
         self, runnable: Runnable, prompt: str, resume: str | None, timeout: float | None = None
     ) -> Started:
-        record, starter = self._daemon.part(Spawns).find(self._agent), runnable.starter
+        record, starter = self._daemon.service(Spawns).find(self._agent), runnable.starter
         checkout = await Checkout.read(record.folder)
         env, git_folders, umask = runnable.env, list[Path](), 0o022
         if checkout:
@@ -151,7 +151,7 @@ class Seat:
         self._order(start, launch, umask)
         session, mode = await self._await_session(runnable, start, launch, timeout or TIMEOUT)
         tags = sorted({self._agent.project.name, *record.tags})
-        await self._daemon.part(Presence).edit(self._agent, lambda card: {"tags": tags})
+        await self._daemon.service(Presence).edit(self._agent, lambda card: {"tags": tags})
         lease = await board.lease_of(self._agent)
         return Started(
             agent=self._agent.name,
@@ -194,7 +194,7 @@ class Seat:
             with trio.move_on_after(LOOK_EVERY if ready_at is None else 0.1):
                 await arrival.news.wait()
             arrival.news, ended = trio.Event(), self._line.ended
-            screen, now = await self._daemon.part(Tmux).screen(self.window), trio.current_time()
+            screen, now = await self._daemon.service(Tmux).screen(self.window), trio.current_time()
             words, prompt = " ".join(screen.split()), " ".join(start.prompt.split())
             # A resumed conversation may quote any of them.
             dialogs = {} if start.resume and arrival.session else starter.dialogs
@@ -222,11 +222,15 @@ async def seat_of(
     daemon: Daemon, agent: Agent, env: Mapping[str, str] | None = None
 ) -> AsyncIterator[Seat]:
     """It opens a window if the agent has none, which takes `env`. A failed spawn closes it."""
-    spawns, lines, sessions = daemon.part(Spawns), daemon.part(Lines), daemon.part(Sessions)
+    spawns, lines, sessions = (
+        daemon.service(Spawns),
+        daemon.service(Lines),
+        daemon.service(Sessions),
+    )
     if not ((record := spawns.find(agent)).is_running and (window := record.window)):
         lines.opening += 1
         try:
-            window = await daemon.part(Tmux).open(agent.name, env or {"PATH": ""})
+            window = await daemon.service(Tmux).open(agent.name, env or {"PATH": ""})
             spawns.update(agent, window=window)
         finally:
             lines.opening -= 1
@@ -252,6 +256,6 @@ async def seat_of(
 
 def hand_back(session: Session, window: Window) -> None:
     """From now on the session lives and dies with its harness."""
-    session.daemon.part(Sessions).release(session, window.launcher)
-    session.state.set_paused(paused=session.agent in session.daemon.part(Pauses))
-    session.daemon.insist(session.publish)
+    session.daemon.service(Sessions).release(session, window.launcher)
+    session.state.set_paused(paused=session.agent in session.daemon.service(Pauses))
+    session.daemon.run_with_retries(session.publish)

@@ -98,11 +98,11 @@ class Spawns:
         return record
 
     def lock(self, agent: Agent) -> trio.Lock:
-        return self._daemon.part(Presence).lock(f"spawning {agent.key}")
+        return self._daemon.service(Presence).lock(f"spawning {agent.key}")
 
     def folder_lock(self, folder: Path) -> trio.Lock:
         """Held while a worktree is made or removed."""
-        return self._daemon.part(Presence).lock(f"worktree {folder}")
+        return self._daemon.service(Presence).lock(f"worktree {folder}")
 
     async def follow_move(self, worktree: Worktree) -> None:
         """If the person has moved a worktree, its agents go on in the new place."""
@@ -126,10 +126,10 @@ class Spawns:
 
 @knows_spawned
 def is_running(daemon: Daemon, agent: Agent) -> bool:
-    return bool((record := daemon.part(Spawns).get(agent)) and record.is_running)
+    return bool((record := daemon.service(Spawns).get(agent)) and record.is_running)
 
 
 @started_by_daemon
 def is_tmux(daemon: Daemon, process: Process) -> bool:
-    records = daemon.part(Spawns).table.values()
+    records = daemon.service(Spawns).table.values()
     return any(each.window and each.window.server == process for each in records)

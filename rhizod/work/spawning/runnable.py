@@ -60,7 +60,7 @@ class Runnable:
             hint = f"Run `rhizoctl setup --agents {harness.name}`."
             raise Refused("not_set_up", f"{harness.title} does not have Rhizo's hooks.", hint)
         if harness.transcripts and (root := folder_of(harness.name, site)):
-            daemon.part(Catalog).learn(harness.name, root)
+            daemon.service(Catalog).learn(harness.name, root)
         return cls(engine, harness, starter, program, env)
 
     async def conversation_of(self, daemon: Daemon, agent: Agent) -> str | None:
@@ -69,7 +69,7 @@ class Runnable:
             k for k in session_lookup.by_name(daemon, agent.name) if k.project == agent.project.name
         )
         for known in islice(own, 5 * self.starter.resumes):  # the last few may have had no turn
-            if await daemon.part(Catalog).find(known.key):
+            if await daemon.service(Catalog).find(known.key):
                 kind, _, session_id = known.key.partition(":")
                 return session_id if kind == self.harness.name else None
         return None

@@ -37,7 +37,7 @@ from rhizod.work.spawning.runnable import Runnable
 from rhizod.work.tasks import board, preparation
 from rhizod.work.tasks.records import TaskId
 from rhizod.work.workspace.records import WorktreeRecords
-from rhizod.work.workspace.trusted_settings import TRUST_HINT, Team, Teams
+from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettings, TrustedSettingsStore
 from rhizod.work.workspace.worktrees import Worktree
 
 
@@ -68,7 +68,7 @@ async def spawn(caller: Caller, params: Spawn) -> Started:
 
     A name that was spawned before goes on with its conversation, worktree and settings.
     """
-    project, spawns = await caller.project(), caller.daemon.part(Spawns)
+    project, spawns = await caller.project(), caller.daemon.service(Spawns)
     if (name := project.normalise(params.name, "agent")) in (*RESERVED_NAMES, names.HUMAN):
         raise Invalid("invalid_name", f"The name '{name}' is reserved.", "Choose another.")
     if params.task and params.prompt:
@@ -97,8 +97,8 @@ class _Spawning:
         self, caller: Caller, agent: Agent, params: Spawn, earlier: Spawned | None
     ) -> None:
         self._caller, self._agent, self._params, self._earlier = caller, agent, params, earlier
-        self._daemon, self._spawns = caller.daemon, caller.daemon.part(Spawns)
-        self._trusted = self._daemon.part(Teams).of(caller.repository)
+        self._daemon, self._spawns = caller.daemon, caller.daemon.service(Spawns)
+        self._trusted = self._daemon.service(TrustedSettingsStore).of(caller.repository)
         self._is_outside = person.is_outside_sessions(caller)
 
     async def run(self) -> Started:
@@ -107,7 +107,9 @@ class _Spawning:
             await environment.for_agent_of(self._caller),
             self._caller.surroundings.checkout,
         )
-        team = self._trusted or (await Team.read(checkout, {}, env) if checkout else None)
+        team = self._trusted or (
+            await TrustedSettings.read(checkout, {}, env) if checkout else None
+        )
         if team and not params.here:
             team = await team.for_caller(self._caller)
             await team.git().require_version()
@@ -136,13 +138,13 @@ class _Spawning:
             raise
         return started
 
-    async def _follow_move(self, team: Team) -> None:
-        known = self._earlier and self._daemon.part(WorktreeRecords).at(self._earlier.folder)
+    async def _follow_move(self, team: TrustedSettings) -> None:
+        known = self._earlier and self._daemon.service(WorktreeRecords).at(self._earlier.folder)
         if known and known.repository == team.repository:
             await self._spawns.follow_move(Worktree(self._daemon, team, known))
             self._earlier = self._spawns.get(self._agent)
 
-    async def _last_folder_is_in(self, team: Team | None) -> bool:
+    async def _last_folder_is_in(self, team: TrustedSettings | None) -> bool:
         if not (team and (earlier := self._earlier)):
             return False
         if earlier.folder.is_relative_to(team.checkout):
@@ -150,7 +152,7 @@ class _Spawning:
         others = await team.git().worktrees()
         return any(earlier.folder.is_relative_to(each.path) for each in others if not each.is_gone)
 
-    def _record(self, team: Team | None, *, can_go_back: bool) -> Spawned:
+    def _record(self, team: TrustedSettings | None, *, can_go_back: bool) -> Spawned:
         params, earlier, project = self._params, self._earlier, self._agent.project
         member = self._member()
         if earlier and not params.here and can_go_back:
@@ -234,13 +236,15 @@ class _Spawning:
             )
         return found
 
-    async def _make_ready(self, team: Team, record: Spawned, env: dict[str, str]) -> None:
+    async def _make_ready(
+        self, team: TrustedSettings, record: Spawned, env: dict[str, str]
+    ) -> None:
         daemon, branch = self._daemon, folders.branch_for(record.name)
         async with self._spawns.folder_lock(record.folder):
             worktree = await Worktree.at(daemon, team, record.folder)
             if not await worktree.exists():
                 self._spawns.update(self._agent, is_new=True)
-                async with daemon.part(Presence).lock(f"worktrees {team.repository}"):
+                async with daemon.service(Presence).lock(f"worktrees {team.repository}"):
                     await worktree.create(branch)
             elif worktree.record.owner != "agent":
                 hint = "Choose another name, or run spawn there with --here."
@@ -262,26 +266,30 @@ class _Spawning:
         claimed = await board_changes.assign(daemon, agent, window.launcher, checkout, params.task)
         task, _ = await board.fetch(daemon, agent.project, params.task)
         assert claimed.lease
-        daemon.part(Stints).note_told(agent, task, claimed.lease.fencing_token)
+        daemon.service(Stints).note_told(agent, task, claimed.lease.fencing_token)
         await preparation.prepare(daemon, agent, task.id, checkout)
-        lands = self._trusted and self._trusted.branch and not daemon.part(Homes).of(agent.project)
+        lands = (
+            self._trusted and self._trusted.branch and not daemon.service(Homes).of(agent.project)
+        )
         return prompts.for_task(agent, task, lands=bool(lands))
 
 
-def members_of(team: Team | None) -> dict[str, Member]:
+def members_of(team: TrustedSettings | None) -> dict[str, Member]:
     return (team and team.settings.team) or {}
 
 
 async def _undo(daemon: Daemon, agent: Agent, *, is_unused: bool) -> None:
-    spawns = daemon.part(Spawns)
+    spawns = daemon.service(Spawns)
     record = spawns.find(agent)
     if record.earlier:
         spawns.table[agent.key] = record.earlier
     else:
         del spawns.table[agent.key]
-    if not (record.is_new and (known := daemon.part(WorktreeRecords).at(record.folder))):
+    if not (record.is_new and (known := daemon.service(WorktreeRecords).at(record.folder))):
         return
-    worktree = Worktree(daemon, daemon.part(Teams).of_repository(known.repository), known)
+    worktree = Worktree(
+        daemon, daemon.service(TrustedSettingsStore).of_repository(known.repository), known
+    )
     with suppress(Refused):
         is_ours = known.owner == "agent" and await worktree.exists()
         if is_ours and (is_unused or not await worktree.unsaved_work()):
@@ -291,7 +299,7 @@ async def _undo(daemon: Daemon, agent: Agent, *, is_unused: bool) -> None:
 
 async def recover(daemon: Daemon, agent: Agent) -> None:
     """Finish a start that an earlier daemon left, or clear it away. The agent's lock is held."""
-    spawns, sessions = daemon.part(Spawns), daemon.part(Sessions)
+    spawns, sessions = daemon.service(Spawns), daemon.service(Sessions)
     if not (record := spawns.get(agent)) or record.started or record.handing_to:
         return
     sessions.restore(agent.project)
@@ -310,7 +318,7 @@ async def recover(daemon: Daemon, agent: Agent) -> None:
             resumed=False,
         )
         spawns.update(agent, started=started, is_new=False, earlier=None)
-        await daemon.part(Presence).edit(
+        await daemon.service(Presence).edit(
             agent, lambda card: {"tags": sorted({*card.tags, *record.tags})}
         )
     else:
@@ -328,7 +336,11 @@ class Outcome(Model):
 async def spawn_team(caller: Caller, params: Timed) -> list[Outcome]:
     """Start each member of the trusted `team` that is not running."""
     await caller.project()
-    if not (members := members_of(caller.daemon.part(Teams).require(caller.repository))):
+    if not (
+        members := members_of(
+            caller.daemon.service(TrustedSettingsStore).require(caller.repository)
+        )
+    ):
         hint = f'Add a line such as `team.api = {{ harness = "claude" }}`, and {TRUST_HINT}'
         raise Refused("no_team", "The trusted settings have no `team`.", hint)
     outcomes = [Outcome(agent=name) for name in members]

@@ -38,7 +38,7 @@ async def stop_agents(caller: Caller, params: Stop) -> list[Stopped]:
     if bool(params.name) == params.all:
         raise Invalid("invalid_params", "Say whom to stop.", "Give either a name or --all.")
     caller.go_without_untrusted()
-    daemon, project, spawns = caller.daemon, await caller.project(), caller.daemon.part(Spawns)
+    daemon, project, spawns = caller.daemon, await caller.project(), caller.daemon.service(Spawns)
     if params.name:
         records = [spawns.find(Agent(project, project.normalise(params.name, "agent")))]
     else:
@@ -68,7 +68,7 @@ async def stop_agents(caller: Caller, params: Stop) -> list[Stopped]:
 
 
 async def stop(daemon: Daemon, agent: Agent) -> None:
-    spawns, sessions = daemon.part(Spawns), daemon.part(Sessions)
+    spawns, sessions = daemon.service(Spawns), daemon.service(Sessions)
     if (record := spawns.get(agent)) and record.is_running:
         spawns.update(agent, handing_to=None)
         sessions.restore(agent.project)
@@ -93,9 +93,9 @@ class Attachment(Model):
 async def attach(caller: Caller, params: Attach) -> Attachment:
     """The command that shows a spawned agent's window. Run it without the variable `TMUX`."""
     caller.go_without_untrusted()
-    project, tmux = await caller.project(), caller.daemon.part(Tmux)
+    project, tmux = await caller.project(), caller.daemon.service(Tmux)
     person.require_outside_sessions(caller, "take over another's window")
-    record = caller.daemon.part(Spawns).find(
+    record = caller.daemon.service(Spawns).find(
         Agent(project, project.normalise(params.name, "agent"))
     )
     if not (record.is_running and (window := record.window)):

@@ -128,7 +128,7 @@ class Tmux:
             ) from None
 
     async def _program(self, env: Mapping[str, str]) -> Path:
-        for record in self._daemon.part(Spawns).running():  # the caller need not have it
+        for record in self._daemon.service(Spawns).running():  # the caller need not have it
             if record.window and record.window.tmux.exists():
                 return record.window.tmux
         if found := await trio.to_thread.run_sync(lambda: shutil.which("tmux", path=env["PATH"])):

@@ -109,9 +109,9 @@ class Asking(Params):
 @method("spawn.next_order", waits=True)
 async def next_order(caller: Caller, params: Asking) -> Order | None:
     """For the program in a spawned agent's window alone. With no order, it ends."""
-    lines, asker = caller.daemon.part(Lines), Process.find(caller.connection.pid)
+    lines, asker = caller.daemon.service(Lines), Process.find(caller.connection.pid)
     while True:
-        records = caller.daemon.part(Spawns).table.values()
+        records = caller.daemon.service(Spawns).table.values()
         own = next((r for r in records if r.window and r.window.launcher == asker), None)
         if own and own.window and (line := lines.by_window.get(own.window.id)):
             return await line.take(params.ended)

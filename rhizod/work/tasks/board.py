@@ -19,10 +19,10 @@ from rhizod.bus.leases.lease import Bid, Lease, held_by
 from rhizod.bus.leases.transactions import Transaction, Warn
 from rhizod.bus.mail import send_methods
 from rhizod.core.agents.roster import Agent
-from rhizod.core.daemon.projects import chore
+from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.sharing.holder import Deputy, Holder
-from rhizod.core.sharing.home_calls import errand
+from rhizod.core.sharing.holder import DaemonActor, Holder
+from rhizod.core.sharing.home_calls import home_call
 from rhizod.core.sharing.homes import Homes
 from rhizod.core.store.project import LONGEST_LIFETIME, Again, Project
 from rhizod.work.tasks.records import StoredTask, Task, TaskId
@@ -91,7 +91,7 @@ class Named(Params):
     id: TaskId
 
 
-@errand("task.read")
+@home_call("task.read")
 async def _read(holder: Holder, params: Named) -> Found | None:
     if task := await get(transaction := view(await holder.project()), params.id):
         return Found(task=task, lease=(await transaction.leases(task.resource)).get(task.resource))
@@ -100,8 +100,8 @@ async def _read(holder: Holder, params: Named) -> Found | None:
 
 async def read(daemon: Daemon, project: Project, task_id: str) -> Found | None:
     """From outside a change, and on any of the project's hosts."""
-    found = await _read(Deputy.of_daemon(daemon, project), Named(id=task_id))
-    if found and daemon.part(Homes).of(project):
+    found = await _read(DaemonActor.of_daemon(daemon, project), Named(id=task_id))
+    if found and daemon.service(Homes).of(project):
         found.task.person_on = None
         for each in found.task.holdings:
             each.daemon = "" if "@" in each.agent else project.member.daemon
@@ -263,7 +263,7 @@ def _tell(transaction: Transaction, to: str, subject: str, body: str, *, wakes: 
     transaction.put(notice, "notice", notice.id)
 
 
-@chore(TOPIC)
+@reconciler(TOPIC)
 async def send_notices(daemon: Daemon, project: Project) -> Again:
     notices = await view(project).all(Notice, "notice", most=NOTICES_AT_ONCE)
 

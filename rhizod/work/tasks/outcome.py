@@ -8,7 +8,7 @@ from rhizod.core.agents.checkout import Checkout
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.homes import Homes
 from rhizod.core.store.project import Project
-from rhizod.work.workspace.trusted_settings import Teams
+from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
 from rhizod.work.workspace.worktrees import Worktree
 
 
@@ -23,8 +23,8 @@ class Outcome:
 
 def lands(daemon: Daemon, project: Project, checkout: Checkout | None) -> bool:
     """Whether a task is finished with `land`."""
-    has_branch = checkout and daemon.part(Teams).of_checkout(checkout).branch
-    return bool(has_branch and not daemon.part(Homes).of(project))
+    has_branch = checkout and daemon.service(TrustedSettingsStore).of_checkout(checkout).branch
+    return bool(has_branch and not daemon.service(Homes).of(project))
 
 
 async def outcome_in(daemon: Daemon, project: Project, checkout: Checkout) -> Outcome:
@@ -37,7 +37,7 @@ async def outcome_in(daemon: Daemon, project: Project, checkout: Checkout) -> Ou
     except Refused as refusal:
         return Outcome(notes=[f"Its commit is not recorded: {refusal.message}"])
     notes = [f"These changes are not committed: {files}."] if files else []
-    if home := daemon.part(Homes).of(project):
+    if home := daemon.service(Homes).of(project):
         notes.append(f"Push your branch, so that {home.host} can have its commits.")
     elif is_unlanded:
         branch = worktree.trunk.branch

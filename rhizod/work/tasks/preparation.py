@@ -18,8 +18,8 @@ from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.roster import Agent
 from rhizod.core.agents.spawned import is_spawned
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.sharing.holder import Deputy, Holder
-from rhizod.core.sharing.home_calls import errand
+from rhizod.core.sharing.holder import DaemonActor, Holder
+from rhizod.core.sharing.home_calls import home_call
 from rhizod.core.store.project import Project
 from rhizod.work.tasks import board
 from rhizod.work.tasks.records import Holding, StoredTask, Task
@@ -85,7 +85,7 @@ def holding_of(worker: Agent, place: Workplace | None, *, dispatched: bool = Fal
 
 async def prepare(daemon: Daemon, worker: Agent, task_id: str, checkout: Checkout | None) -> None:
     """For the worker that has just been given a task. What it must know is left in `Handovers`."""
-    project, handovers = worker.project, daemon.part(Handovers)
+    project, handovers = worker.project, daemon.service(Handovers)
     task, _ = await board.fetch(daemon, project, task_id)
     notes = _of_earlier_holders(task, project, handovers.get(project, task_id).last_words)
     worktree = await Worktree.of_checkout(daemon, checkout) if checkout else None
@@ -166,7 +166,7 @@ class _Arrangement:
         worktree, use = self.worktree, Use(project_key=self.worker.project.key, task=self.task.id)
         before = await worktree.git.commit("HEAD")
         # One worktree may be moving on while another copies from it.
-        async with self.daemon.part(Presence).lock(f"worktrees {self.checkout.key}"):
+        async with self.daemon.service(Presence).lock(f"worktrees {self.checkout.key}"):
             try:
                 work = await self._earlier_work()
                 if self._is_ours and self._task_in(worktree.folder) != self.task.id:
@@ -175,7 +175,7 @@ class _Arrangement:
                     self.notes.append(advice)
                 use.began_empty = await self._begins_empty()
             finally:
-                self.daemon.part(Handovers).uses[str(worktree.folder)] = use
+                self.daemon.service(Handovers).uses[str(worktree.folder)] = use
         if self._is_ours or await worktree.git.commit("HEAD") != before:
             self.notes.extend(await worktree.prepare())
 
@@ -195,7 +195,7 @@ class _Arrangement:
         return await worktree.has_landed() and not await worktree.uncommitted()
 
     def _use_of(self, folder: Path) -> Use | None:
-        use = self.daemon.part(Handovers).uses.get(str(folder))
+        use = self.daemon.service(Handovers).uses.get(str(folder))
         return use if use and use.project_key == self.worker.project.key else None
 
     def _task_in(self, folder: Path) -> str | None:
@@ -261,14 +261,16 @@ class _Arrangement:
         self.notes.append(
             f"Your worktree is now on the new branch {branch}, with {contents}.{stays}"
         )
-        await _note_branch(Deputy(self.daemon, self.worker), Moved(id=self.task.id, branch=branch))
+        await _note_branch(
+            DaemonActor(self.daemon, self.worker), Moved(id=self.task.id, branch=branch)
+        )
 
 
 class Moved(board.Named):
     branch: str = Field(max_length=1024)
 
 
-@errand("task.note_branch")
+@home_call("task.note_branch")
 async def _note_branch(holder: Holder, params: Moved) -> None:
     worker = await holder.identify()
 

@@ -9,29 +9,29 @@ from rhizod.base.rpc.registry import Params
 from rhizod.bus.leases.transactions import Transaction
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.sharing.holder import Deputy, Holder
-from rhizod.core.sharing.home_calls import errand
+from rhizod.core.sharing.holder import DaemonActor, Holder
+from rhizod.core.sharing.home_calls import home_call
 from rhizod.core.sharing.homes import Homes
 from rhizod.work.tasks import board
 from rhizod.work.tasks.records import Task
 
 
 async def follow_rename(daemon: Daemon, old: Agent, new: Agent) -> None:
-    retarget = partial(_retarget, Deputy(daemon, new), Former(name=old.name))
+    retarget = partial(_retarget, DaemonActor(daemon, new), Former(name=old.name))
     try:
         await retarget()
     except RhizoError as error:
-        if not daemon.part(Homes).of(new.project):
+        if not daemon.service(Homes).of(new.project):
             raise
         if may_pass(error):  # a guest that may not use the board can still be renamed
-            daemon.insist(retarget)
+            daemon.run_with_retries(retarget)
 
 
 class Former(Params):
     name: Who
 
 
-@errand("task.retarget")
+@home_call("task.retarget")
 async def _retarget(holder: Holder, params: Former) -> None:
     heir = await holder.identify()
     if holder.guest and not params.name.endswith(f"@{holder.guest}"):

@@ -19,8 +19,8 @@ from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.holder import Holder
-from rhizod.core.sharing.home_calls import errand, shared_method
-from rhizod.core.sharing.remote_agents import Fellows
+from rhizod.core.sharing.home_calls import home_call, shared_method
+from rhizod.core.sharing.remote_agents import RemoteAgents
 from rhizod.core.store.project import Again
 from rhizod.work import gate
 from rhizod.work.tasks import board, outcome, preparation
@@ -50,7 +50,7 @@ async def claim(caller: Caller, params: Claim) -> Task:
     return await _made_ready(caller, params, await _take_named(caller, params))
 
 
-@errand("task.claim")
+@home_call("task.claim")
 async def _take_named(holder: Holder, params: Claim) -> Taken:
     return await _take(holder, params, params.id)
 
@@ -80,7 +80,7 @@ async def _take(holder: Holder, params: Taking, task_id: str) -> Taken:
     claimed = await board.change(daemon, worker.project, params.request_id, decide, bid)
     if claimed.lease and bid.keep and not is_new:
         token, seconds = claimed.lease.fencing_token, claimed.lease.ttl
-        daemon.part(Renewer).renewed(worker.project, token, seconds, keep=True)
+        daemon.service(Renewer).renewed(worker.project, token, seconds, keep=True)
     return Taken(task=claimed, is_new=is_new)
 
 
@@ -88,7 +88,7 @@ async def _made_ready(caller: Caller, params: Taking, taken: Taken) -> Task:
     worker, task = await caller.identify(params.agent), taken.task
     if taken.is_new:
         await preparation.prepare(caller.daemon, worker, task.id, caller.surroundings.checkout)
-    notes = caller.daemon.part(preparation.Handovers).take_notes(worker.project, task.id)
+    notes = caller.daemon.service(preparation.Handovers).take_notes(worker.project, task.id)
     return task.model_copy(update={"notes": notes})
 
 
@@ -102,7 +102,7 @@ async def next_task(caller: Caller, params: Next) -> Task:
     return await _made_ready(caller, params, await _take_next(caller, params))
 
 
-@errand("task.next", waits=True)
+@home_call("task.next", waits=True)
 async def _take_next(holder: Holder, params: Next) -> Taken:
     worker = await holder.agent(params.agent)
     project, since = worker.project, time.time()
@@ -124,7 +124,7 @@ async def _take_next(holder: Holder, params: Next) -> Taken:
     if holder.guest:  # whose tags may be on their way
         topics.append(roster.TOPIC)
     timeout = (params.timeout or math.inf) if params.wait else 0
-    with holder.daemon.part(Presence).waiting(worker):
+    with holder.daemon.service(Presence).waiting(worker):
         if taken := await project.wait(topics, attempt, timeout):
             return taken
     hint = "Wait for one with --wait, or see `rhizoctl task list`."
@@ -134,7 +134,7 @@ async def _take_next(holder: Holder, params: Next) -> Taken:
 async def _ready_for(daemon: Daemon, worker: Agent, since: float) -> list[StoredTask]:
     known = [
         *await roster.entries(worker.project, worker.name),
-        *daemon.part(Fellows).living(worker.project),
+        *daemon.service(RemoteAgents).living(worker.project),
     ]
     tags = next((each.card.tags for each in known if each.agent.name == worker.name), [])
     held = {lease.name for lease in await look(worker.project, kind="task")}
@@ -215,7 +215,7 @@ async def complete(caller: Caller, params: Complete) -> Task:
     return (await _complete(caller, done)).model_copy(update={"notes": work.notes})
 
 
-@errand("task.is_completable")
+@home_call("task.is_completable")
 async def _is_completable(holder: Holder, params: Held) -> bool:
     """False if it is completed: then the call is a repeat, or is about to be refused."""
     view = board.view(await holder.project())
@@ -233,7 +233,7 @@ class Done(Held):
     uncommitted: str = Field("", max_length=LONGEST_LIST)
 
 
-@errand("task.complete")
+@home_call("task.complete")
 async def _complete(holder: Holder, params: Done) -> Task:
     agent = await holder.agent(params.agent)
 

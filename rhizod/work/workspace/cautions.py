@@ -5,10 +5,10 @@ from pathlib import Path
 
 import trio
 
-from rhizod.work.workspace.trusted_settings import Team
+from rhizod.work.workspace.trusted_settings import TrustedSettings
 
 
-async def about(team: Team, former: Team | None) -> AsyncIterator[str]:
+async def about(team: TrustedSettings, former: TrustedSettings | None) -> AsyncIterator[str]:
     if former and (dropped := sorted(former.values.keys() - team.values.keys())):
         yield (
             f"No longer in force, in any worktree: {', '.join(dropped)}. If this one's config is "
@@ -32,7 +32,7 @@ async def about(team: Team, former: Team | None) -> AsyncIterator[str]:
             )
 
 
-async def _untracked_on_path(team: Team) -> list[Path]:
+async def _untracked_on_path(team: TrustedSettings) -> list[Path]:
     """Such as `node_modules/.bin`. A virtualenv does not count, since worktrees can borrow it."""
     git, found = team.git(), []
     home = Path(team.env.get("HOME", "/"))

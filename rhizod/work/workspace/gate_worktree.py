@@ -20,7 +20,7 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.workspace import files, isolation, runner, submodules
 from rhizod.work.workspace.records import Preparation
 from rhizod.work.workspace.setup import Setup
-from rhizod.work.workspace.trusted_settings import Team
+from rhizod.work.workspace.trusted_settings import TrustedSettings
 from rhizod.work.workspace.worktrees import Worktree
 
 _EVERY_FILE = ("-c", "core.sparseCheckout=false", "-c", "core.ignoreStat=false")
@@ -46,7 +46,11 @@ class GateWorktree(Worktree):
 
     @classmethod
     async def of(
-        cls, daemon: Daemon, team: Team, lock: children.Lock, progress: Progress | None = None
+        cls,
+        daemon: Daemon,
+        team: TrustedSettings,
+        lock: children.Lock,
+        progress: Progress | None = None,
     ) -> Self:
         """The repository's gate worktree. `progress` is told of each slow step as it begins."""
         worktree = await cls.at(daemon, team, folder_of(daemon, team.repository), "gate")

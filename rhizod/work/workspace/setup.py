@@ -12,12 +12,12 @@ from rhizod.base.git import SUBMODULE_MODE, Git
 from rhizod.work.workspace import files, runner, submodules
 from rhizod.work.workspace.included import IncludedFiles
 from rhizod.work.workspace.records import Preparation, SetupResult
-from rhizod.work.workspace.trusted_settings import Team
+from rhizod.work.workspace.trusted_settings import TrustedSettings
 
 
 @dataclass(frozen=True)
 class Setup:
-    team: Team
+    team: TrustedSettings
     command: str
     git: Git
     is_alone: bool

@@ -8,7 +8,7 @@ from rhizod.base.concurrency import gather
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.work.workspace.trusted_settings import Team
+from rhizod.work.workspace.trusted_settings import TrustedSettings
 
 MOST_REMEMBERED = 1000
 
@@ -57,10 +57,10 @@ class TrunkHistory:
 class Trunk:
     """The branch `land.branch` or, with landing off, the HEAD of the main checkout."""
 
-    def __init__(self, daemon: Daemon, team: Team) -> None:
+    def __init__(self, daemon: Daemon, team: TrustedSettings) -> None:
         self.branch = team.branch
         self._team, self.git = team, team.git()
-        self._history = daemon.part(TrunkHistory).table
+        self._history = daemon.service(TrunkHistory).table
         self._key = f"{team.repository} {team.branch}"
 
     async def tip(self) -> str | None:

@@ -37,7 +37,7 @@ _FIXED = ("PATH", "HOME")
 _SIGNER = "SSH_AUTH_SOCK"
 
 
-class Team(Model):
+class TrustedSettings(Model):
     repository: Path
     """The git folder that its worktrees share."""
     checkout: Path
@@ -53,10 +53,12 @@ class Team(Model):
     umask: int
 
     @classmethod
-    async def read(cls, checkout: Checkout, values: dict[str, Any], env: dict[str, str]) -> "Team":
+    async def read(
+        cls, checkout: Checkout, values: dict[str, Any], env: dict[str, str]
+    ) -> "TrustedSettings":
         root, common_dir = checkout.repository.worktree, checkout.repository.common_dir
 
-        def read() -> Team:
+        def read() -> TrustedSettings:
             return cls(
                 repository=common_dir,
                 checkout=checkout.main,
@@ -105,7 +107,7 @@ class Team(Model):
         repository = Repository(self.checkout, self.repository, self.repository)
         return await disk.read(self.checkout, lambda: repository.worktrees)
 
-    async def for_caller(self, caller: Caller) -> "Team":
+    async def for_caller(self, caller: Caller) -> "TrustedSettings":
         """The team with the git variables of the shell that is calling, which are not stored.
 
         A session could change a verdict with those. It can only stand in for a signing agent that
@@ -132,24 +134,24 @@ class Team(Model):
         return found != self.declared
 
 
-class Teams:
+class TrustedSettingsStore:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        self._teams = daemon.database.table("teams", Team)
+        self._teams = daemon.database.table("teams", TrustedSettings)
 
-    def __getitem__(self, common_dir: Path) -> Team:
+    def __getitem__(self, common_dir: Path) -> TrustedSettings:
         """For a repository that is known to have one. None is ever removed."""
         return self._teams[str(common_dir)]
 
-    def of(self, repository: Repository | None) -> Team | None:
+    def of(self, repository: Repository | None) -> TrustedSettings | None:
         return self._teams.get(str(repository.common_dir)) if repository else None
 
-    def of_checkout(self, checkout: Checkout) -> Team:
+    def of_checkout(self, checkout: Checkout) -> TrustedSettings:
         return self.of_repository(checkout.repository.common_dir, checkout.main)
 
-    def of_repository(self, common_dir: Path, main: Path | None = None) -> Team:
+    def of_repository(self, common_dir: Path, main: Path | None = None) -> TrustedSettings:
         """The repository's team or, if none was trusted, one with no settings."""
-        return self._teams.get(str(common_dir)) or Team(
+        return self._teams.get(str(common_dir)) or TrustedSettings(
             repository=common_dir,
             checkout=main or common_dir.parent,
             values={},
@@ -160,7 +162,7 @@ class Teams:
             umask=0o022,
         )
 
-    def require(self, repository: Repository | None) -> Team:
+    def require(self, repository: Repository | None) -> TrustedSettings:
         if not repository:
             hint = "Run it in a worktree of the repository."
             raise Refused("no_repository", "This folder is not in a git repository.", hint)
@@ -169,7 +171,7 @@ class Teams:
             raise Refused("team_untrusted", message, f"Ask your user to {TRUST_HINT}")
         return team
 
-    async def adopt(self, caller: Caller) -> Team | None:
+    async def adopt(self, caller: Caller) -> TrustedSettings | None:
         """Put the settings of a caller that is outside any session in force for its repository."""
         checkout, settings = caller.surroundings.checkout, caller.settings
         if not (checkout and caller.cwd):
@@ -185,12 +187,12 @@ class Teams:
         if unset := [name for name in settings.land_env or () if name not in env]:
             await caller.warn(f"land.env names {', '.join(unset)}, which this shell has not set.")
         values = {key: value for key, value in given.items() if is_for_team(key)}
-        team = await Team.read(checkout, values, env)
+        team = await TrustedSettings.read(checkout, values, env)
         self._teams[str(checkout.repository.common_dir)] = team
         return team
 
-    def at_home(self, project: Project) -> list[Team]:
-        homes = self._daemon.part(Repositories).homes_of(project)
+    def at_home(self, project: Project) -> list[TrustedSettings]:
+        homes = self._daemon.service(Repositories).homes_of(project)
         return [self._teams[each] for each in sorted(homes) if each in self._teams]
 
 

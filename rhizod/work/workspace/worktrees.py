@@ -24,27 +24,29 @@ from rhizod.work.workspace.isolation import Isolation, virtualenvs_among
 from rhizod.work.workspace.records import Owner, Preparation, WorktreeRecord, WorktreeRecords
 from rhizod.work.workspace.setup import Setup
 from rhizod.work.workspace.trunk import Trunk
-from rhizod.work.workspace.trusted_settings import Team, Teams
+from rhizod.work.workspace.trusted_settings import TrustedSettings, TrustedSettingsStore
 
 _REPAIR = "`git worktree repair` in its new place or, if you deleted it, `git worktree prune`"
 
 
 class Worktree:
-    def __init__(self, daemon: Daemon, team: Team, record: WorktreeRecord) -> None:
+    def __init__(self, daemon: Daemon, team: TrustedSettings, record: WorktreeRecord) -> None:
         self.team, self.record, self.trunk = team, record, Trunk(daemon, team)
         self.git = team.git(record.folder)
-        self._records = daemon.part(WorktreeRecords)
+        self._records = daemon.service(WorktreeRecords)
         self._scratch = self._records.scratch_of(record)
 
     @classmethod
-    async def at(cls, daemon: Daemon, team: Team, folder: Path, owner: Owner = "person") -> Self:
+    async def at(
+        cls, daemon: Daemon, team: TrustedSettings, folder: Path, owner: Owner = "person"
+    ) -> Self:
         """The worktree in a folder. `owner` counts only if Rhizo has no record of that folder."""
-        record = await daemon.part(WorktreeRecords).register(team.repository, folder, owner)
+        record = await daemon.service(WorktreeRecords).register(team.repository, folder, owner)
         return cls(daemon, team, record)
 
     @classmethod
     async def of_checkout(cls, daemon: Daemon, checkout: Checkout) -> Self:
-        team = daemon.part(Teams).of_checkout(checkout)
+        team = daemon.service(TrustedSettingsStore).of_checkout(checkout)
         return await cls.at(daemon, team, checkout.repository.worktree)
 
     @property

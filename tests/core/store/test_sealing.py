@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rhizod.bus.mail.message import Letter
+from rhizod.bus.mail.message import Message
 from rhizod.core.store.sealer import Forged, Sealer
 
 SEALER = Sealer("test-secret")
@@ -38,4 +38,4 @@ def test_the_signature_is_as_documented():
 
 @pytest.mark.parametrize(("age", "expired"), [(-10, False), (10, False), (3600, True)])
 def test_a_letter_carries_its_own_expiry_with_room_for_clock_skew(age, expired):
-    assert Letter.model_construct(expires_at=time.time() - age).is_expired == expired
+    assert Message.model_construct(expires_at=time.time() - age).is_expired == expired

@@ -10,7 +10,7 @@ import trio
 from rhizod.base import children
 from rhizod.work.landing.move import branch
 from rhizod.work.landing.move.recovery import recover
-from rhizod.work.workspace.trusted_settings import Team
+from rhizod.work.workspace.trusted_settings import TrustedSettings
 from tests.support.host import SYSTEM_PATH
 from tests.work.landing.faults import tripwire
 from tests.work.landing.support import Checkout, Shop
@@ -122,7 +122,7 @@ class Moves:
 
     def _run(self, function):
         host = self.shop.host
-        team = Team.model_construct(
+        team = TrustedSettings.model_construct(
             repository=self.git_dir, checkout=self.shop.path, git_env=host.env, umask=0o022
         )
 

@@ -5,7 +5,7 @@ import secrets
 import trio
 
 from rhizoctl.common.text import inert, one_line
-from rhizod.bus.mail.attachments import Ride, rides_along
+from rhizod.bus.mail.attachments import ContextAttachment, attachment_sources
 from rhizod.bus.mail.message import Envelope
 from rhizod.bus.mail.reader import Box, Holds
 from rhizod.core.daemon.runtime import Daemon
@@ -19,11 +19,11 @@ from rhizod.harness.sessions.state import Signal
 
 def wakers_among(session: Session, waiting: list[Item]) -> list[Item]:
     """The mail that may start or stop a turn now."""
-    heard = session.daemon.part(WakeLimit).may_wake(session.agent, waiting)
+    heard = session.daemon.service(WakeLimit).may_wake(session.agent, waiting)
     return [item for item in heard if not session.state.wakes_held_for(urgent=item.urgent)]
 
 
-class Underway(dict[str, "Parcel"]):
+class Underway(dict[str, "ContextBatch"]):
     def __init__(self, daemon: Daemon) -> None:
         super().__init__()
 
@@ -32,7 +32,7 @@ class Slot:
     """A session has one parcel on its way at a time, which keeps mail in order."""
 
     def __init__(self, session: Session) -> None:
-        self.parcel: Parcel | None = None
+        self.parcel: ContextBatch | None = None
         self.unshown = ""
         """The notice of a wake, which the person sees with the next hook's answer."""
         session.on_close.callback(self._abandon)
@@ -42,7 +42,7 @@ class Slot:
             self.parcel.abandon()
 
 
-class Parcel:
+class ContextBatch:
     """Nothing in it counts as delivered until it is confirmed."""
 
     def __init__(self, session: Session, *, starts_turn: bool) -> None:
@@ -54,7 +54,7 @@ class Parcel:
         self._session = session
         self._agent = session.agent
         self._holds = Holds(session.daemon)
-        self._rides: list[Ride] = []
+        self._rides: list[ContextAttachment] = []
         self._mail: list[str] = []
         self._wakers: list[Item] = []
         self._answered = trio.Event()
@@ -66,7 +66,7 @@ class Parcel:
 
     @property
     def is_open(self) -> bool:
-        return self._session.part(Slot).parcel is self
+        return self._session.service(Slot).parcel is self
 
     async def confirm(self) -> None:
         """The harness has it."""
@@ -81,12 +81,12 @@ class Parcel:
                     if ride.delivered:
                         await ride.delivered()
                 if self.starts_turn:
-                    session.part(Slot).unshown = self.notice
+                    session.service(Slot).unshown = self.notice
                     await session.signal(Signal.TURN_BEGAN)
-                    await session.daemon.part(WakeLimit).count(self._agent, self._wakers)
+                    await session.daemon.service(WakeLimit).count(self._agent, self._wakers)
             finally:
                 self.abandon()
-                session.daemon.part(Sessions).save(session)
+                session.daemon.service(Sessions).save(session)
 
     async def give_back(self) -> None:
         """The harness certainly does not have it."""
@@ -109,23 +109,23 @@ class Parcel:
     def abandon(self) -> None:
         """Nobody knows whether the harness has it. Its mail will come again, marked as such."""
         if self.is_open:
-            self._session.part(Slot).parcel = None
-            del self._session.daemon.part(Underway)[self.id]
+            self._session.service(Slot).parcel = None
+            del self._session.daemon.service(Underway)[self.id]
             self._holds.close()
             self._session.recheck()
 
     @classmethod
     async def pack(
         cls, session: Session, waiting: list[Item], *, starts_turn: bool, riders: bool = False
-    ) -> "Parcel | None":
+    ) -> "ContextBatch | None":
         """None if there is nothing to say or, for one that `starts_turn`, nothing worth a turn."""
         wakers = wakers_among(session, waiting)
-        if session.part(Slot).parcel or (starts_turn and not wakers):
+        if session.service(Slot).parcel or (starts_turn and not wakers):
             return None
         if session.state.briefed and not (waiting or session.notes or riders):
             return None
-        parcel = session.part(Slot).parcel = cls(session, starts_turn=starts_turn)
-        session.daemon.part(Underway)[parcel.id] = parcel
+        parcel = session.service(Slot).parcel = cls(session, starts_turn=starts_turn)
+        session.daemon.service(Underway)[parcel.id] = parcel
         parcel._wakers = wakers
         try:
             await parcel._add_own_words()
@@ -142,7 +142,7 @@ class Parcel:
 
     @property
     def _room(self) -> int:
-        return mail_frames.PARCEL_BYTES - mail_frames.size(self.text)
+        return mail_frames.BATCH_BYTES - mail_frames.size(self.text)
 
     async def _add_own_words(self) -> None:
         session, notes = self._session, self._session.notes[:1]
@@ -153,7 +153,7 @@ class Parcel:
 
         words = notes if session.state.briefed else [await briefing.write(session), *notes]
         if words:
-            self._rides.append(Ride("\n".join(words), said))
+            self._rides.append(ContextAttachment("\n".join(words), said))
 
     async def _add_mail(self, waiting: list[Item]) -> None:
         """Senders with something urgent go first, then those who wake. Each keeps its order."""
@@ -161,7 +161,7 @@ class Parcel:
         waking = {item.sender for item in self._wakers}
         room = min(self._room - mail_frames.WRAPPING_BYTES, mail_frames.MAIL_BYTES)
         chosen: list[str] = []
-        total = self._session.part(Inbox).count
+        total = self._session.service(Inbox).count
         for item in sorted(waiting, key=lambda i: (i.sender not in urgent, i.sender not in waking)):
             if (room := room - item.size - mail_frames.MARK_BYTES) < 0 and chosen:
                 break
@@ -170,13 +170,13 @@ class Parcel:
             self._mail = [message.id for message in taken]
             self.notice = _notice_of(taken)
             text = mail_frames.frame_all(self._agent.name, taken, max(total - len(chosen), 0))
-            self._rides.append(Ride(text))
+            self._rides.append(ContextAttachment(text))
 
     async def _add_riders(self) -> None:
-        for rider in rides_along:
+        for rider in attachment_sources:
             ride = await rider(self._session.daemon, self._agent, self._room)
             if ride and mail_frames.size(text := inert(ride.text)) <= self._room + 1:
-                self._rides.append(Ride(text, ride.delivered))
+                self._rides.append(ContextAttachment(text, ride.delivered))
 
 
 def _notice_of(mail: list[Envelope]) -> str:

@@ -3,7 +3,7 @@
 from rhizoctl.common.text import frame_message, wrap_frames
 from rhizod.bus.mail.message import Envelope
 
-PARCEL_BYTES = 8800
+BATCH_BYTES = 8800
 """Claude Code and Codex pass a hook's text whole up to about 10,000."""
 MAIL_BYTES = 6500
 WRAPPING_BYTES = 500

@@ -86,7 +86,7 @@ class WakeLimit:
 
     def lift(self, pair: str) -> None:
         keys = {party.key for party in self._pauses.pop(pair).parties}
-        for session in self._daemon.part(Sessions).live.values():
+        for session in self._daemon.service(Sessions).live.values():
             if session.agent.key in keys:
                 session.retry_wake()
 
@@ -118,7 +118,7 @@ class Resume(Params):
 @method("agent.resume")
 async def resume(caller: Caller, params: Resume) -> list[list[str]]:
     """Lift the wake limit's pauses in this project. Returns the pairs that were paused."""
-    project, limit = await caller.project(), caller.daemon.part(WakeLimit)
+    project, limit = await caller.project(), caller.daemon.service(WakeLimit)
     name = params.agent and project.normalise(params.agent, "agent")
     lifted = []
     for pair, pause in limit.pauses.items():
@@ -130,7 +130,7 @@ async def resume(caller: Caller, params: Resume) -> list[list[str]]:
 
 @annotates_roster
 async def show_pauses(daemon: Daemon, project: Project, rows: list[Row]) -> None:
-    for pause in daemon.part(WakeLimit).pauses.values():
+    for pause in daemon.service(WakeLimit).pauses.values():
         for party, peer in (pause.parties, pause.parties[::-1]):
             for row in rows:
                 if Agent(project, row.agent).key == party.key:

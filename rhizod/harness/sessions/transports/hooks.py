@@ -7,7 +7,7 @@ from rhizod.base.rpc.registry import Params, method
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.process import Process
 from rhizod.harness.sessions import dialogs, interface, owners, process_exit, turns
-from rhizod.harness.sessions.delivery.context_batches import Parcel, Slot
+from rhizod.harness.sessions.delivery.context_batches import ContextBatch, Slot
 from rhizod.harness.sessions.events import Answer, Event, Output
 from rhizod.harness.sessions.interface import Harness
 from rhizod.harness.sessions.live import Sessions
@@ -27,14 +27,14 @@ class Reply(Output):
     )
 
 
-class Carried(set[Parcel]):
+class Carried(set[ContextBatch]):
     """Parcels that a connection was given. What it has not confirmed when it ends goes back."""
 
     def __init__(self, caller: Caller) -> None:
         super().__init__()
         caller.on_close.callback(self._abandon)
 
-    def take_on(self, parcel: Parcel) -> None:
+    def take_on(self, parcel: ContextBatch) -> None:
         self.difference_update([each for each in self if not each.is_open])
         self.add(parcel)
 
@@ -50,7 +50,7 @@ async def session_for(
 
     The event of a visitor is marked as a subagent's, since it too is guarded and gets no mail.
     """
-    sessions = caller.daemon.part(Sessions)
+    sessions = caller.daemon.service(Sessions)
     if event.kind == "session_end":
         if (key := f"{harness.name}:{event.session}") not in sessions.live:
             caller.go_without_untrusted()
@@ -72,8 +72,8 @@ async def session_for(
 
 async def answer(caller: Caller, session: Session | None, event: Event) -> Answer:
     given = await turns.handle(session, event) if session else Answer()
-    if session and given.parcel and (parcel := session.part(Slot).parcel):
-        caller.part(Carried).take_on(parcel)
+    if session and given.parcel and (parcel := session.service(Slot).parcel):
+        caller.service(Carried).take_on(parcel)
     return given
 
 
@@ -129,7 +129,7 @@ class AtDialog(HookCall):
 async def await_decision(caller: Caller, params: AtDialog) -> Reply:
     """Wait for a person's answer to the dialog that this hook reported, or for that to close."""
     harness, payload = interface.named(params.harness), Payload.parse(params.input)
-    sessions = caller.daemon.part(Sessions)
+    sessions = caller.daemon.service(Sessions)
     if not (event := translate(harness, params.event or payload.text("hook_event_name"), payload)):
         return Reply()
     if (key := f"{harness.name}:{event.session}") in sessions.records and key not in sessions.live:

@@ -12,7 +12,7 @@ from rhizoctl.common.session_files import note_missed_check
 from rhizod.base.rpc.errors import RhizoError
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.process import Process
-from rhizod.core.daemon.runtime import Daemon, persistently
+from rhizod.core.daemon.runtime import Daemon, with_retries
 from rhizod.harness.sessions import owners
 from rhizod.harness.sessions.events import Answer, Event
 from rhizod.harness.sessions.interface import HARNESSES, Harness
@@ -32,12 +32,12 @@ def _parent(caller: Caller) -> Process | None:
 
 
 def _owner(caller: Caller, harness: Harness) -> Process | None:
-    return owners.named_in(caller.hello.env, harness) or caller.part(_parent)
+    return owners.named_in(caller.hello.env, harness) or caller.service(_parent)
 
 
 def _member_of(session: Session, caller: Caller) -> Process | None:
     """The parent comes first, since a nested harness passes on the outer one's pid."""
-    if (parent := caller.part(_parent)) in session.processes:
+    if (parent := caller.service(_parent)) in session.processes:
         return parent
     named = owners.named_in(caller.hello.env, session.harness)
     return named if named in session.processes else None
@@ -45,7 +45,7 @@ def _member_of(session: Session, caller: Caller) -> Process | None:
 
 async def _session_for(caller: Caller, harness: Harness, event: Event) -> Session | None:
     """An MCP server may be a shared service's, so its process never joins one that is known."""
-    known = caller.daemon.part(Sessions).live.get(f"{harness.name}:{event.session}")
+    known = caller.daemon.service(Sessions).live.get(f"{harness.name}:{event.session}")
     process = _member_of(known, caller) if known and known.owner else _owner(caller, harness)
     return await hooks.session_for(caller, harness, event, process, guest=True)
 
@@ -61,7 +61,7 @@ async def connected(caller: Caller, harness: str) -> None:
     """Register the sessions that a harness has opened and not yet reported, now and from now on."""
     if not ((adapter := HARNESSES.get(harness)) and (owner := _owner(caller, adapter))):
         return
-    sessions, followed = caller.daemon.part(Sessions), caller.daemon.part(Followed)
+    sessions, followed = caller.daemon.service(Sessions), caller.daemon.service(Followed)
 
     async def discover(*pauses: float) -> None:
         for pause in pauses:  # it may still be making the session
@@ -69,7 +69,7 @@ async def connected(caller: Caller, harness: str) -> None:
             found = await adapter.discover(owner)
             if new := [each for each in found if f"{harness}:{each.session}" not in sessions.live]:
                 for event in new:
-                    await persistently(sessions.admit, adapter, event, caller, owner)
+                    await with_retries(sessions.admit, adapter, event, caller, owner)
                 return
 
     caller.daemon.spawn(discover, 0, 0.25, 1, 4)
@@ -86,9 +86,9 @@ async def session_of(caller: Caller, harness: str, meta: Mapping[str, Any] | Non
     """The session that a tool call comes from, as `harness:id`."""
     if not (adapter := HARNESSES.get(harness)):
         return None
-    sessions = caller.daemon.part(Sessions)
+    sessions = caller.daemon.service(Sessions)
     if not (session_id := adapter.session_in(meta or {})):
-        for process in (caller.part(_parent), _owner(caller, adapter)):
+        for process in (caller.service(_parent), _owner(caller, adapter)):
             if session := sessions.in_process(adapter, process):
                 return session.key
         session_id = next(filter(None, map(caller.hello.env.get, adapter.session_variables)), None)
@@ -118,7 +118,7 @@ async def hook(
 
 async def _answer(caller: Caller, harness: Harness, event: Event, thread: str | None) -> Answer:
     # A model can call this tool too, so the session in its arguments proves nothing.
-    known = caller.daemon.part(Sessions).live.get(f"{harness.name}:{event.session}")
+    known = caller.daemon.service(Sessions).live.get(f"{harness.name}:{event.session}")
     if known and known.owner and not _member_of(known, caller):
         return Answer()
     event.subagent |= thread not in (None, event.session)

@@ -35,7 +35,7 @@ def _attach(session: Session, caller: Caller) -> None:
     _detach(session, caller)
     session.plugins.append(caller)
     # The last is woken. A guest may finish attaching after the window that it raced.
-    session.plugins.sort(key=session.daemon.part(Owning).__contains__)
+    session.plugins.sort(key=session.daemon.service(Owning).__contains__)
 
 
 def _detach(session: Session, caller: Caller) -> None:
@@ -45,12 +45,12 @@ def _detach(session: Session, caller: Caller) -> None:
 @asynccontextmanager
 async def _leaving_start_screen(daemon: Daemon, harness: str, event: Event) -> AsyncIterator[None]:
     """A start screen has no model, so mail on its way there is new to the session that follows."""
-    former = daemon.part(Sessions).live.get(f"{harness}:{event.replaces}")
+    former = daemon.service(Sessions).live.get(f"{harness}:{event.replaces}")
     if not (former and former.id.startswith(START_SCREEN)):
         yield
         return
     async with former.lock:  # or the next wake could take the mail again
-        if parcel := former.part(Slot).parcel:
+        if parcel := former.service(Slot).parcel:
             await parcel.answer("The window is opening a session.")
         yield
 
@@ -83,12 +83,12 @@ async def report(caller: Caller, params: Report) -> Reported:
         caller.daemon, caller.connection, caller.hello.model_copy(update={"env": env})
     )
     process = owners.named_in(env, harness) or Process.find(caller.connection.pid)
-    owning = caller.daemon.part(Owning)
+    owning = caller.daemon.service(Owning)
     if not params.guest:
         owning.add(caller)
-    session = caller.daemon.part(Sessions).live.get(f"{harness.name}:{event.session}")
+    session = caller.daemon.service(Sessions).live.get(f"{harness.name}:{event.session}")
     if params.guest and not session and event.kind == "turn_start" and not event.subagent:
-        shown = caller.daemon.part(Sessions).in_process(harness, process)
+        shown = caller.daemon.service(Sessions).in_process(harness, process)
         if shown and shown.id.startswith(START_SCREEN):  # whose window has yet to say so
             event.replaces = shown.id
     if params.guest and session and session.plugin in owning:
@@ -115,7 +115,7 @@ class Confirm(Params):
 @method("harness.confirm", ordered=True)
 async def confirm(caller: Caller, params: Confirm) -> bool:
     """Say that a parcel was handed over, or give it back. False if it is no longer awaited."""
-    if not (parcel := caller.daemon.part(Underway).get(params.parcel)):
+    if not (parcel := caller.daemon.service(Underway).get(params.parcel)):
         return False
     await parcel.answer(params.error)
     return True

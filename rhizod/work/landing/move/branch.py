@@ -20,7 +20,7 @@ from rhizod.work.landing.move.errors import Blocked, failures_as_blocked
 from rhizod.work.landing.move.journal import FOLDER, Interference, Journal, Stamp, stamp_of
 from rhizod.work.landing.move.locks import IndexLock
 from rhizod.work.landing.move.recovery import edited_index, recover
-from rhizod.work.workspace.trusted_settings import Team
+from rhizod.work.workspace.trusted_settings import TrustedSettings
 
 PATIENCE = 120
 """Seconds for which a move that has begun may go on after its daemon has ended."""
@@ -58,7 +58,7 @@ class _Survey:
 class Move:
     """A move of `branch` from the commit `old` to `new`, made under the queue's lock."""
 
-    team: Team
+    team: TrustedSettings
     lock: children.Lock
     branch: str
     old: str
@@ -164,7 +164,7 @@ class Move:
             raise Blocked(f"Cannot move {self.branch} yet: {cause}")
 
 
-async def checkout_of(team: Team, branch: str) -> Path | None:
+async def checkout_of(team: TrustedSettings, branch: str) -> Path | None:
     """The worktree in which a branch is checked out, if any."""
     worktrees = await team.git().worktrees()
     paths = [each.path for each in worktrees if each.branch == branch and not each.is_gone]

@@ -18,7 +18,7 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.landing.move.branch import Moved, checkout_of
 from rhizod.work.landing.move.errors import Blocked
 from rhizod.work.landing.move.journal import stamp_of
-from rhizod.work.workspace.trusted_settings import Team
+from rhizod.work.workspace.trusted_settings import TrustedSettings
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,12 @@ PAUSES = (0.1, 0.4, 1.5)
 
 
 async def guard_index(
-    daemon: Daemon, team: Team, branch: str, old: str, new: str, moved: Moved | None = None
+    daemon: Daemon,
+    team: TrustedSettings,
+    branch: str,
+    old: str,
+    new: str,
+    moved: Moved | None = None,
 ) -> None:
     """Watch the index of a branch that has moved from `old` to `new`, mostly in the background.
 

@@ -16,14 +16,14 @@ from rhizod.work.landing.move.errors import Blocked
 from rhizod.work.landing.move.journal import files_in, is_folder
 from rhizod.work.landing.move.locks import index_is_locked
 from rhizod.work.landing.move.processes import INDEX_WRITERS, running_git
-from rhizod.work.workspace.trusted_settings import Team
+from rhizod.work.workspace.trusted_settings import TrustedSettings
 
 MOST_PATHSPECS = 200
 _LARGEST_READ = 256 * 1024
 _SYMLINK_MODE = "120000"
 
 
-def require_branch_at_rest(team: Team, branch: str) -> None:
+def require_branch_at_rest(team: TrustedSettings, branch: str) -> None:
     """A rebase or bisect detaches HEAD, and aborting a rebase would erase the landing."""
     for git_dir in (team.repository, *team.repository.glob("worktrees/*")):
         if operation := _operation_on(branch, git_dir):
@@ -31,7 +31,7 @@ def require_branch_at_rest(team: Team, branch: str) -> None:
             raise _busy(operation, branch, Path(linked[0]).parent if linked else team.checkout)
 
 
-def git_dir_of(team: Team, branch: str, checkout: Path) -> Path:
+def git_dir_of(team: TrustedSettings, branch: str, checkout: Path) -> Path:
     found = Repository.around(checkout)
     if not found or (found.worktree, found.common_dir) != (checkout, team.repository):
         raise Blocked(f"{branch} is checked out in {checkout}, which is not there.")

@@ -15,14 +15,14 @@ from rhizod.work.landing.move.errors import Blocked, failures_as_blocked
 from rhizod.work.landing.move.journal import FOLDER, Interference, Journal, duplicate, stamp_of
 from rhizod.work.landing.move.locks import IndexLock, RefLocks
 from rhizod.work.landing.move.processes import REF_WRITERS, running_git
-from rhizod.work.workspace.trusted_settings import Team
+from rhizod.work.workspace.trusted_settings import TrustedSettings
 
 
-async def has_unfinished_move(team: Team) -> bool:
+async def has_unfinished_move(team: TrustedSettings) -> bool:
     return await trio.Path(team.repository, FOLDER).exists()
 
 
-async def recover(team: Team, lock: children.Lock) -> None:
+async def recover(team: TrustedSettings, lock: children.Lock) -> None:
     """Finish or undo the last move, if it is unfinished. Raises `Blocked` if that must wait.
 
     The caller holds the queue's lock, so no mover is running.
@@ -39,7 +39,7 @@ async def recover(team: Team, lock: children.Lock) -> None:
         await trio.to_thread.run_sync(shelves.discard, folder)
 
 
-async def _remove_ref_locks(team: Team, journal: Journal) -> None:
+async def _remove_ref_locks(team: TrustedSettings, journal: Journal) -> None:
     locks = RefLocks(journal)
     if not await trio.to_thread.run_sync(locks.left_behind):
         return
