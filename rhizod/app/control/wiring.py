@@ -6,6 +6,7 @@ After a crash, a departure or a rename runs again from its first step, so each s
 from rhizod.bus.leases import renewal
 from rhizod.bus.mail import departures
 from rhizod.bus.mail.blocked_agents import Blocks
+from rhizod.bus.mail.questions import Questions
 from rhizod.core.agents.owner_watcher import on_death
 from rhizod.core.agents.pauses import Pauses
 from rhizod.core.agents.presence import Presence, Reason, on_departure, on_rename
@@ -30,7 +31,7 @@ def start(daemon: Daemon) -> None:
 
 
 @on_death.provide
-def bury(daemon: Daemon, owner: Process) -> None:
+def release_after_death(daemon: Daemon, owner: Process) -> None:
     process_exit.leave_all(daemon, owner)  # first, as a session that goes on inherits what it owned
     daemon.service(renewal.Renewer).free_all_owned_by(owner)  # next, as others wait for them
     daemon.service(Presence).end_agents_of(owner)
@@ -40,6 +41,7 @@ def bury(daemon: Daemon, owner: Process) -> None:
 async def depart(daemon: Daemon, agent: Agent, reason: Reason) -> None:
     live.drop_session(daemon, agent)  # first, so that it is given no more mail
     daemon.service(Blocks).end(agent)
+    daemon.service(Questions).forget(agent)
     await renewal.free_leases(daemon, agent, reason)
     await departures.return_unsettled_mail(daemon, agent, reason)
     await subscriptions.drop_subscriptions(daemon, agent, reason)
@@ -49,6 +51,7 @@ async def depart(daemon: Daemon, agent: Agent, reason: Reason) -> None:
 async def rename(daemon: Daemon, old: Agent, new: Agent) -> None:
     daemon.service(Pauses).follow_rename(old, new)
     daemon.service(Blocks).follow_rename(old, new)
+    daemon.service(Questions).follow_rename(old, new)
     await departures.move_mail(daemon, old, new)
     await renewal.move_leases(daemon, old, new)
     await renames.follow_rename(daemon, old, new)

@@ -7,19 +7,17 @@ from datetime import UTC, datetime
 import trio
 from pydantic import Field
 
+from rhizod.app.overview.landed import LANDED_SHOWN, Landed, latest_landings
 from rhizod.base.names import Who
 from rhizod.base.rpc.errors import Invalid, Refused, RhizoError
 from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.bus.leases.lease import look
 from rhizod.core.agents import roster, who
 from rhizod.core.agents.attention import (
-    LANDED_SHOWN,
     Item,
     Kind,
-    Landed,
     Response,
     lists_items,
-    lists_landed,
 )
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.roster import Agent, Condition
@@ -144,7 +142,7 @@ async def _work(holder: Holder, params: Params) -> Overview:
     daemon, project = holder.daemon, await holder.project()
     items = await items_in(daemon, project) if holder.guest else []
     items = [item for item in items if item.kind in ("stalled", "review")]
-    landed = [each for lists in lists_landed for each in await lists(daemon, project)]
+    landed = latest_landings(daemon, project)
     named = [*(item.agent for item in items if item.agent), *(each.agent for each in landed)]
     hidden = await visibility.hidden_among(daemon, project, named if holder.guest else ())
     return Overview(

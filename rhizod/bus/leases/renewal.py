@@ -10,7 +10,7 @@ from contextvars import ContextVar
 import trio
 from pydantic import Field
 
-from rhizod.base.extension import ExtensionPoint, Port
+from rhizod.base.extension import Port
 from rhizod.base.rpc.errors import RhizoError, may_pass
 from rhizod.base.rpc.registry import Model, Params
 from rhizod.bus.leases import scripts
@@ -37,13 +37,8 @@ _REVIVE = Script("leases/revive")
 touched: ContextVar[set[str] | None] = ContextVar("touched", default=None)
 """Gathers the resources whose leases a guest's call grants, renews or ends."""
 
-Witness = Callable[[Daemon, Agent], bool]
-
-
-says_working = Port[Witness]()
-"""An agent's leases are renewed for as long as this says that it works."""
-keeps_task = ExtensionPoint[Witness]()
-"""Its task's lease is also renewed while any of these says that it is held up."""
+is_working = Port[Callable[[Daemon, Agent, str], bool]]()
+"""Whether an agent is at work, and so should have its lease on the given resource renewed."""
 
 
 class TrackedLease(Model):
@@ -106,6 +101,7 @@ class Renewer:
         self._look_at: dict[str, float] = {}
         self._next_round: dict[str, float] = {}
         self._ending: Counter[tuple[str, str]] = Counter()
+        self._pinned: dict[str, set[int]] = {}
         self._watch = daemon.service(OwnerWatcher).watch
         self.highest_token = max((tracked.token for tracked in self._tracked.values()), default=0)
         """New tokens go past it, in case the server has lost both its data and its time."""
@@ -122,6 +118,10 @@ class Renewer:
         if tracked := self.get(project, token):
             change = {"seconds": seconds, "expires_at": time.time() + seconds}
             self.record(project, tracked.model_copy(update=change | {"keep": tracked.keep or keep}))
+
+    def pin(self, project: Project, tokens: set[int]) -> None:
+        """Set which of a project's leases are renewed even while their live holder is idle."""
+        self._pinned[project.key] = tokens
 
     def projects_holding(self, kind: str) -> set[str]:
         """The keys of those in which this daemon has granted a lease of that kind."""
@@ -226,10 +226,9 @@ class Renewer:
     def _is_working(self, project: Project, tracked: TrackedLease) -> bool:
         if tracked.void or (tracked.owner and not tracked.owner.is_alive):
             return False
-        agent = Agent(project, tracked.holder)
-        if tracked.resource.startswith("task:") and any(w(self._daemon, agent) for w in keeps_task):
+        if (tracked.keep and tracked.owner) or tracked.token in self._pinned.get(project.key, ()):
             return True
-        return bool(tracked.keep and tracked.owner) or says_working.call(self._daemon, agent)
+        return is_working.call(self._daemon, Agent(project, tracked.holder), tracked.resource)
 
     async def tell_loss(self, project: Project, tracked: TrackedLease, cause: str) -> None:
         """A guest and its home may both tell of one loss, and the holder hears of it once."""

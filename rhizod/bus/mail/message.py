@@ -107,3 +107,14 @@ def derive_id(kind: str, *seeds: str) -> str:
 @lru_cache(maxsize=1)
 def _iso_8601(second: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second))
+
+
+QUIET = {"status", "notice", "ack", "reminder", "announcement", "starting", "pr-opened", "merged"}
+"""Types of mail that wake nobody, and ride along with the next turn."""
+
+
+def wakes(letter: Message) -> bool:
+    """Whether a message is worth waking an idle session for."""
+    is_an_answer = letter.type == "status" and letter.reply_to is not None
+    is_quiet = letter.quiet or letter.type in QUIET
+    return letter.urgency == "immediate" or not is_quiet or is_an_answer

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from rhizod.base.extension import ExtensionPoint, Port
+from rhizod.base.extension import Port
 from rhizod.base.names import HUMAN, Address, Id, Word
 from rhizod.base.rpc.errors import Invalid, Refused, RhizoError
 from rhizod.base.rpc.registry import method
@@ -16,6 +16,7 @@ from rhizod.bus.mail import human_inbox, mailbox, reader, recipients, scripts, t
 from rhizod.bus.mail.gated import Gated, run_gate
 from rhizod.bus.mail.mailbox import Receipt
 from rhizod.bus.mail.message import SYSTEM, Message, Urgency, derive_id
+from rhizod.bus.mail.questions import Questions
 from rhizod.core.agents.caller import Acting, Caller
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
@@ -46,8 +47,6 @@ Carrier = Callable[[Daemon, Agent, Message, str], Awaitable[Receipt]]
 
 forward_to_peer = Port[Carrier]()
 """Takes a sender's letter for another host, under a request id."""
-on_sent = ExtensionPoint[Callable[[Daemon, Agent, Message, str], None]]()
-"""Call `listener(daemon, sender, letter, recipient)` for mail to one agent. It must be quick."""
 
 
 class Writing(Acting):
@@ -133,8 +132,8 @@ async def _with_warnings(
     caller: Caller, sender: Agent, letter: Message, receipt: Receipt
 ) -> Receipt:
     other = receipt.recipient
-    for listener in on_sent:
-        listener(caller.daemon, sender, letter, other)
+    if caller.session:
+        caller.daemon.service(Questions).note_sent(sender, letter, other)
     if "/" in other or "@" in other:  # so the script that stored it could not see both inboxes
         receipt.crossed = await scripts.unread_from(
             sender.project, agent=sender.name, sender=other, but=letter.reply_to

@@ -3,17 +3,13 @@
 import hashlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Literal
 
 from rhizod.base.extension import ExtensionPoint
-from rhizod.base.names import Who
-from rhizod.base.rpc.registry import Model
 from rhizod.core.agents.caller import Caller
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 
-LANDED_SHOWN = 10
 TOPIC = "attention"
 
 Kind = Literal["permission", "question", "mail", "review", "limited", "stalled", "broken"]
@@ -55,20 +51,8 @@ class Item:
         return hashlib.sha256(identity.encode()).hexdigest()[:8]
 
 
-class Landed(Model):
-    id: str
-    agent: Who
-    project: str
-    commit: str
-    subject: str
-    task: str | None = None
-    at: datetime
-
-
 lists_items = ExtensionPoint[Callable[[Daemon, Project], Awaitable[list[Item]]]]()
 """A feature's items in one project, as things stand."""
-lists_landed = ExtensionPoint[Callable[[Daemon, Project], Awaitable[list[Landed]]]]()
-"""A project's latest landings."""
 
 
 def changed(project: Project) -> None:

@@ -10,7 +10,7 @@ import trio
 from rhizoctl.common.text import inert
 from rhizod.base.extension import ExtensionPoint
 from rhizod.base.rpc.errors import Refused
-from rhizod.bus.leases.renewal import Renewer, keeps_task, says_working
+from rhizod.bus.leases.renewal import Renewer, is_working
 from rhizod.core.agents import roster
 from rhizod.core.agents.bindings import Bindings, on_bind
 from rhizod.core.agents.caller import Caller, owner_gone
@@ -311,17 +311,16 @@ async def restore_sessions(daemon: Daemon, project: Project) -> Again:
     return Again()
 
 
-@says_working.provide
-def is_working(daemon: Daemon, agent: Agent) -> bool:
+@is_working.provide
+def is_session_working(daemon: Daemon, agent: Agent, resource: str) -> bool:
+    """A task's lease also outlasts a dialog, a usage limit and a pause."""
     sessions = daemon.service(Sessions)
-    session = sessions.of(agent)
-    return sessions.is_awaited(agent) or (session is not None and session.state.is_working)
-
-
-@keeps_task
-def is_held_up(daemon: Daemon, agent: Agent) -> bool:
-    session = daemon.service(Sessions).of(agent)
-    return session is not None and session.state.condition in ("waiting", "limited", "paused")
+    if sessions.is_awaited(agent):
+        return True
+    if not (session := sessions.of(agent)):
+        return False
+    is_held_up = session.state.condition in ("waiting", "limited", "paused")
+    return session.state.is_working or (is_held_up and resource.startswith("task:"))
 
 
 @on_bind.provide

@@ -6,21 +6,22 @@ import time
 from rhizod.base import names
 from rhizod.base.rpc.registry import Model
 from rhizod.bus.leases.lease import Lease
-from rhizod.bus.leases.renewal import keeps_task
-from rhizod.bus.mail import mailbox, send_methods, withdrawal
+from rhizod.bus.leases.renewal import Renewer
+from rhizod.bus.mail import mailbox, withdrawal
 from rhizod.bus.mail.attachments import ContextAttachment, attachment_sources
 from rhizod.bus.mail.message import Message, derive_id
+from rhizod.bus.mail.questions import Questions
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.holder import DaemonActor
 from rhizod.core.store.project import Project
 from rhizod.harness.sessions.delivery import mail_frames
 from rhizod.harness.sessions.delivery.context_batches import Slot
-from rhizod.harness.sessions.delivery.inbox import wakes
 from rhizod.harness.sessions.events import Event
 from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.session import Session, observes
 from rhizod.work.dispatch import availability, board_changes, messages
+from rhizod.work.landing.records import Landings
 from rhizod.work.tasks import board, outcome, preparation
 from rhizod.work.tasks.preparation import Handovers
 from rhizod.work.tasks.records import StoredTask
@@ -30,11 +31,6 @@ START_TIMEOUT = 60
 ANSWER_TIMEOUT = 10 * 60
 """Seconds for which a holder may wait for another agent. For a person, there is no limit."""
 RECENT_MAIL = 50
-
-
-class Question(Model):
-    to: str
-    at: float
 
 
 class Stint(Model):
@@ -49,7 +45,6 @@ class Stint(Model):
     edits: int
     reminded_after: int | None = None
     """How many reports the task had had when its holder was reminded."""
-    asked: Question | None = None
     letters: list[str] = []
 
     @property
@@ -96,11 +91,19 @@ class Stints:
         for stint in self.within(project):
             if stint.token not in tokens and stint.key not in self._preparing:
                 await self._end(project, stint)
+        waiting = (lease for _, lease in held if self._waits(Agent(project, lease.holder)))
+        self._daemon.service(Renewer).pin(project, {lease.fencing_token for lease in waiting})
         due = math.inf
         for task, lease in held:
             if session := self._sessions.of(Agent(project, lease.holder)):
                 due = min(due, await self._step(session, self._stint(session, task, lease), task))
         return due
+
+    def _waits(self, holder: Agent) -> bool:
+        asked = self._daemon.service(Questions).last_of(holder)
+        return bool(
+            self._daemon.service(Landings).by(holder) or (asked and asked.to == names.HUMAN)
+        )
 
     def _stint(self, session: Session, task: StoredTask, lease: Lease) -> Stint:
         stint = Stint(
@@ -173,7 +176,7 @@ class Stints:
 
     async def _await_answer(self, session: Session, stint: Stint) -> float:
         """Seconds for which it still counts as waiting for the one that it last wrote to."""
-        if not (asked := stint.asked):
+        if not (asked := self._daemon.service(Questions).last_of(session.agent)):
             return 0
         had = await mailbox.peek(session.agent, ["history"], RECENT_MAIL, newest=True)
         left = math.inf if asked.to == names.HUMAN else asked.at + ANSWER_TIMEOUT - time.time()
@@ -183,7 +186,7 @@ class Stints:
         )
         if left > 0 and not is_answered:
             return left
-        self.update(stint, asked=None)
+        self._daemon.service(Questions).forget(session.agent)
         return await availability.free_in(session)
 
     async def _nudge(self, session: Session, stint: Stint, task: StoredTask) -> None:
@@ -229,19 +232,6 @@ class Stints:
     async def _send(self, worker: Agent, stint: Stint, letter: Message) -> None:
         self.update(stint, letters=[*self._table[stint.key].letters[-RECENT_MAIL:], letter.id])
         await mailbox.post(worker, letter, letter.id, force=True)
-
-
-@send_methods.on_sent
-def note_question(daemon: Daemon, sender: Agent, letter: Message, recipient: str) -> None:
-    is_question = wakes(letter) and letter.type != "reply"
-    if is_question and (stint := daemon.service(Stints).of(sender)):
-        daemon.service(Stints).update(stint, asked=Question(to=recipient, at=time.time()))
-
-
-@keeps_task
-def awaits_person(daemon: Daemon, agent: Agent) -> bool:
-    stint = daemon.service(Stints).of(agent)
-    return bool(stint and stint.asked and stint.asked.to == names.HUMAN)
 
 
 @observes

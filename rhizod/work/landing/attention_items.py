@@ -1,8 +1,7 @@
-"""What landings add to `now`: reviews for the person, what is stuck, and what has landed."""
+"""What landings add to `now`: reviews for the person, and what is stuck."""
 
 import time
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import partial
 
 from rhizod.base import disk
@@ -10,13 +9,10 @@ from rhizod.base.names import HUMAN
 from rhizod.base.rpc.errors import Invalid
 from rhizod.core.agents import roster
 from rhizod.core.agents.attention import (
-    LANDED_SHOWN,
     Item,
     Kind,
-    Landed,
     Response,
     lists_items,
-    lists_landed,
 )
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.roster import Agent
@@ -89,21 +85,3 @@ def _edited_at(team: TrustedSettings) -> float:
     shared = files.workspace_file(team.checkout)
     present = [each for each in (shared, shared.with_name(files.LOCAL_NAME)) if each.exists()]
     return max(each.stat().st_mtime for each in present or [team.checkout])
-
-
-@lists_landed
-async def latest_landings(daemon: Daemon, project: Project) -> list[Landed]:
-    ours = (each for each in daemon.service(Landings).all() if each.project_key == project.key)
-    landed = sorted((each for each in ours if each.state == "landed"), key=lambda e: -e.changed_at)
-    return [
-        Landed(
-            id=each.id,
-            agent=each.agent,
-            project=each.project,
-            commit=each.tip or each.commit,
-            subject=each.subject,
-            task=each.task,
-            at=datetime.fromtimestamp(each.changed_at, UTC),
-        )
-        for each in landed[:LANDED_SHOWN]
-    ]

@@ -10,7 +10,6 @@ from rhizod.base.names import HUMAN
 from rhizod.base.rpc.errors import Refused, may_pass
 from rhizod.base.rpc.registry import Model
 from rhizod.bus.leases import transactions
-from rhizod.bus.leases.renewal import keeps_task
 from rhizod.bus.leases.transactions import Transaction
 from rhizod.bus.mail import mailbox
 from rhizod.bus.mail.message import SYSTEM, Message, derive_id
@@ -37,11 +36,6 @@ async def report_landings(daemon: Daemon, project: Project) -> Again:
             if landings.find(landing.id).round == landing.round:
                 landings.update(landing.id, reported=True)
     return Again()
-
-
-@keeps_task
-def is_landing(daemon: Daemon, agent: Agent) -> bool:
-    return bool(daemon.service(Landings).by(agent))
 
 
 @landed.open_landings.provide

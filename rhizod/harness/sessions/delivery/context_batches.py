@@ -6,11 +6,11 @@ import trio
 
 from rhizoctl.common.text import inert, one_line
 from rhizod.bus.mail.attachments import ContextAttachment, attachment_sources
-from rhizod.bus.mail.message import Envelope
+from rhizod.bus.mail.message import Envelope, wakes
 from rhizod.bus.mail.reader import Box, Holds
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.harness.sessions.delivery import briefing, mail_frames
-from rhizod.harness.sessions.delivery.inbox import Inbox, Item, wakes
+from rhizod.harness.sessions.delivery.inbox import Inbox, Item
 from rhizod.harness.sessions.delivery.wake_limit import WakeLimit
 from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.session import Session

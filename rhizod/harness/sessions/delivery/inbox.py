@@ -10,7 +10,7 @@ import trio
 
 from rhizod.bus.mail import mailbox
 from rhizod.bus.mail.mailbox import Shelved
-from rhizod.bus.mail.message import Message
+from rhizod.bus.mail.message import wakes
 from rhizod.core.agents.roster import Agent
 from rhizod.core.store.project import Project
 from rhizod.core.store.scripts import script
@@ -21,15 +21,6 @@ from rhizod.harness.sessions.session import Session
 FRONT = 40
 """More messages than fit in one parcel."""
 FETCHED_AT_ONCE = 50
-
-QUIET = {"status", "notice", "ack", "reminder", "announcement", "starting", "pr-opened", "merged"}
-"""Types of mail that wake nobody, and ride along with the next turn."""
-
-
-def wakes(letter: Message) -> bool:
-    is_an_answer = letter.type == "status" and letter.reply_to is not None
-    is_quiet = letter.quiet or letter.type in QUIET
-    return letter.urgency == "immediate" or not is_quiet or is_an_answer
 
 
 @dataclass
