@@ -25,7 +25,7 @@ def touch(file, year):
 
 def builds(tree, **env):
     """The build of a tree as it runs, and that of a wheel made from it."""
-    script = "from rhizoctl import build; print(build.current(), build.package_version())"
+    script = "import rhizoctl.common.build as b; print(b.current(), b.package_version())"
     said = subprocess.check_output([sys.executable, "-Bc", script], cwd=tree, env=os.environ | env)
     running, packaged = said.decode().split()
     return running, packaged.partition("+")[2]
@@ -33,10 +33,10 @@ def builds(tree, **env):
 
 @pytest.fixture
 def tree(tmp_path):
-    (package := tmp_path / "tree" / "rhizoctl").mkdir(parents=True)
-    for name in ("__init__.py", "build.py"):
-        touch(shutil.copy(CHECKOUT / "rhizoctl" / name, package), 2030)
-    return package.parent
+    (package := tmp_path / "tree/rhizoctl/common").mkdir(parents=True)
+    for name in ("__init__.py", "common/__init__.py", "common/build.py"):
+        touch(shutil.copy(CHECKOUT / "rhizoctl" / name, package.parent / name), 2030)
+    return tmp_path / "tree"
 
 
 def test_a_checkout_is_as_new_as_its_commit_and_its_wheel_as_its_last_edit(tree, tmp_path):
