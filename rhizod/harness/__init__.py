@@ -1,1 +1,1 @@
-"""Coding agents' programs: their live sessions, an adapter for each, and their transcripts."""
+"""Support for harnesses, the programs that run coding agents: sessions, adapters, transcripts."""

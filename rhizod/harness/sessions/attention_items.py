@@ -1,4 +1,8 @@
-"""What sessions need of the person: dialogs, questions, limits, and deaf or unguarded ones."""
+"""Attention items for sessions that need the person.
+
+A session needs the person when it shows a dialog, has asked a question, has hit a usage limit, is
+deaf to its mail, or runs tools without the edit guard.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -21,6 +25,7 @@ _CAUSES = {"rate_limit": "Rate limit", "quota": "Quota used up", "api_error": "A
 
 @on_change
 def announce(session: Session) -> None:
+    """Tell the project's attention list that it has changed, if this session needs the person."""
     if next(_items_of(session, may_answer=False), None):
         attention.changed(session.agent.project)
 
@@ -66,6 +71,7 @@ def _items_of(session: Session, *, may_answer: bool) -> Iterator[Item]:
 
 
 async def _answer_question(session: Session, caller: Caller, response: Response) -> str:
+    """Send the person's answer to the agent as mail, and clear the session's open question."""
     if response.allow is not None or not response.text:
         raise Invalid("invalid_params", "This is a question.", "Answer it with text alone.")
     subject = "An answer to your question"

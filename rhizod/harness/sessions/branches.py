@@ -1,4 +1,4 @@
-"""Keeping the branch on a session's card current. It is read as turns begin and end."""
+"""Keeps the branch on a session's roster card current, by reading it as turns begin and end."""
 
 from contextlib import suppress
 
@@ -11,19 +11,21 @@ from rhizod.harness.sessions.events import Event
 from rhizod.harness.sessions.session import Session, observes
 
 
-class ShownBranch:
+class BranchTracker:
+    """Copies the branch that a session has checked out to its agent's roster card."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._turn = trio.StrictFIFOLock()
+        self._lock = trio.StrictFIFOLock()
         self._branch: str | None = None
 
     async def refresh(self) -> None:
         session = self._session
-        async with self._turn:
+        async with self._lock:
             checkout = await session.checkout()
             if not checkout or (branch := checkout.branch or "") == self._branch:
                 return
-            with suppress(RhizoError):  # it is leaving, or the next turn tries again
+            with suppress(RhizoError):  # the agent is leaving, or the next turn tries again
                 entry = await roster.entry_of(session.agent)
                 if entry and entry.card.branch != branch:
                     presence = session.daemon.service(Presence)
@@ -34,4 +36,4 @@ class ShownBranch:
 @observes
 def follow_branch(session: Session, event: Event) -> None:
     if event.kind in ("turn_start", "turn_end", "interrupted") and not event.subagent:
-        session.daemon.spawn(session.service(ShownBranch).refresh)
+        session.daemon.spawn(session.service(BranchTracker).refresh)

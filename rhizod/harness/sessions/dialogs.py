@@ -1,4 +1,7 @@
-"""Answering a harness's dialog from Rhizo. Its own stays usable, and the first answer wins."""
+"""Lets the person answer a harness's dialog through Rhizo.
+
+The dialog in the harness's own window stays usable, and the first answer wins.
+"""
 
 import trio
 
@@ -15,10 +18,11 @@ from rhizod.harness.sessions.state import Unwakeable
 from rhizod.harness.sessions.view import View
 
 CLOSED_WITHIN = 10
+"""Seconds that a harness has to close a dialog after the person has answered it."""
 
 
-class Answers:
-    """The decisions on their way to one session's dialogs."""
+class PendingDecisions:
+    """The person's decisions on one session's dialogs that the harness has yet to act on."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -31,7 +35,7 @@ class Answers:
         dialogs = self._session.state.dialogs
         return not self._has_ended and any(each.id == dialog_id for each in dialogs)
 
-    def ring(self) -> None:
+    def notify(self) -> None:
         self._changed.set()
         self._changed = trio.Event()
 
@@ -41,12 +45,12 @@ class Answers:
 
     def _end(self) -> None:
         self._has_ended = True
-        self.ring()
+        self.notify()
 
 
 @on_change
-def tell_waiters(session: Session) -> None:
-    session.service(Answers).ring()
+def notify_waiters(session: Session) -> None:
+    session.service(PendingDecisions).notify()
 
 
 def are_allowed(daemon: Daemon) -> bool:
@@ -54,11 +58,15 @@ def are_allowed(daemon: Daemon) -> bool:
 
 
 async def await_decision(session: Session, dialog_id: str) -> Decision | None:
-    """For a hook that waits at a dialog. None once that has closed some other way."""
-    answers = session.service(Answers)
+    """Wait for the person's decision on a dialog, on behalf of the hook that reported it.
+
+    Returns None if the dialog closes some other way.
+    """
+    answers = session.service(PendingDecisions)
     with trio.move_on_after(SHOWN_WITHIN):
         await answers.await_close(dialog_id, or_decision=True)
-    await wakes.catch_up(session)  # a run with no screen would wait for this hook for ever
+    # A headless run shows no dialog, and would wait for this hook for ever.
+    await wakes.catch_up(session)
     await answers.await_close(dialog_id, or_decision=True)
     if not answers.is_open(dialog_id):
         return None
@@ -69,8 +77,12 @@ async def await_decision(session: Session, dialog_id: str) -> Decision | None:
 
 
 async def answer(session: Session, dialog: Dialog, caller: Caller, response: Response) -> str:
+    """Pass the person's response to the harness, and wait until the dialog has closed.
+
+    Returns a confirmation to show the person.
+    """
     person.require_person(caller, "answer a dialog")
-    name, answers = session.agent.name, session.service(Answers)
+    name, answers = session.agent.name, session.service(PendingDecisions)
     in_window = f"Answer it in {name}'s window."
     if not are_allowed(session.daemon):
         file = f"{session.daemon.home.config}/config.toml"
@@ -84,7 +96,7 @@ async def answer(session: Session, dialog: Dialog, caller: Caller, response: Res
         raise Refused("not_answerable", message, in_window)
     decision = answers.decided[dialog.id] = _decision(dialog, response)
     try:
-        answers.ring()
+        answers.notify()
         by_hook = session.harness.waits_at_dialogs
         remark = "" if by_hook else await session.harness.decide(View(session), dialog, decision)
         with trio.fail_after(CLOSED_WITHIN):

@@ -1,4 +1,4 @@
-"""What every harness has to say, and can be told, in one vocabulary."""
+"""The events that harnesses report and the answers that they get, in a harness-neutral form."""
 
 import json
 import re
@@ -84,11 +84,14 @@ class Event(Model):
 
     @property
     def files(self) -> list[str]:
+        """The files that the tool edits, from `paths` and `patch`, without impossible names."""
         named = dict.fromkeys([*self.paths, *paths_in_patch(self.patch)])
         return [path for path in named if 0 < len(path) <= 4096 and "\0" not in path]
 
 
 class Answer(Model):
+    """The daemon's answer to an event. `parcel` is the id of the context batch that it carries."""
+
     context: str = Field(default="", description="Text for the model. Only if the event `carries`.")
     denial: str = Field(
         default="", description="Refuse the tool call, and give the model this reason."
@@ -111,11 +114,12 @@ class Output(Model):
 
     @classmethod
     def showing(cls, answer: Answer, fields: dict[str, Any]) -> "Output":
+        """Return `fields` as JSON output, with the answer's notice added for the person to see."""
         return cls.of(fields | {"systemMessage": answer.notice} if answer.notice else fields)
 
     @classmethod
     def specific_to(cls, name: str, answer: Answer) -> "Output":
-        """The form that Claude Code introduced, and others follow."""
+        """Render an answer as `hookSpecificOutput`, Claude Code's format, which others copy."""
         fields = {
             "additionalContext": answer.context,
             "permissionDecision": answer.denial and "deny",

@@ -1,4 +1,7 @@
-"""When each file that locks may cover in a worktree was last changed. It blocks."""
+"""Finds when the files that locks may cover in a worktree last changed.
+
+Everything here reads the disk, so call it in a thread.
+"""
 
 import os
 from collections import deque
@@ -12,25 +15,31 @@ from rhizod.bus.primitives.lock_paths import Namer, Row, is_literal
 from rhizod.harness.sessions.path_variants import NEVER_SEARCHED
 
 MOST_ENTRIES = 5000
-"""A hook is waiting."""
+"""The most directory entries that one scan reads. A hook waits for the scan."""
 
 
-class Survey:
+class FileTimes:
+    """The result of one scan: the time at which each file last changed, by path."""
+
     def __init__(self) -> None:
         self.changed_at: dict[str, float] = {}
         self._entries_left = MOST_ENTRIES
 
     @property
     def is_complete(self) -> bool:
+        """False if the scan stopped early because there were too many directory entries."""
         return self._entries_left >= 0
 
     def add(self, namer: Namer, forms: list[Row]) -> None:
-        """Look where these forms of `paths.lua` lead in the worktree that `namer` stands in."""
+        """Scan the files in `namer`'s worktree that these lock patterns may cover.
+
+        `forms` are the patterns as `paths.lua` stores them.
+        """
         bases, root, wanted = namer.bases(), namer.locate(namer.root), set()
         for first, *parts in (form["parts"] for form in forms):
             if base := bases.get(first):
                 top = namer.locate(Path(base, *takewhile(is_literal, parts)))
-                if top.is_within(root) and not _is_elsewhere(top.repository, root.repository):
+                if top.is_within(root) and not _is_other_worktree(top.repository, root.repository):
                     files = parts[-1] if parts and "." in parts[-1] else "*"
                     wanted.add((top.is_folder, top.path, files))
         for is_folder, path, files in sorted(wanted):  # single files first, which cost least
@@ -44,7 +53,7 @@ class Survey:
         while folders and self.is_complete:
             folder = folders.popleft()
             with suppress(OSError):
-                if folder != top and _is_elsewhere(Repository.at(folder), ours):
+                if folder != top and _is_other_worktree(Repository.at(folder), ours):
                     continue
                 with os.scandir(folder) as entries:
                     for entry in takewhile(lambda _: self.is_complete, entries):
@@ -55,17 +64,20 @@ class Survey:
                             self._stat(entry.path)
 
     def _stat(self, path: str) -> None:
-        with suppress(OSError):  # not the modification time, which `cp -p` and `mv` keep
+        with suppress(OSError):  # ctime, because `cp -p` and `mv` preserve the modification time
             self.changed_at[path] = os.lstat(path).st_ctime
 
 
-def _is_elsewhere(found: Repository | None, ours: Repository | None) -> bool:
-    """In another worktree of our repository, which may lie inside ours."""
+def _is_other_worktree(found: Repository | None, ours: Repository | None) -> bool:
+    """Whether `found` is another worktree of our repository. It may be nested inside `ours`."""
     return bool(found and ours and found != ours and found.identity == ours.identity)
 
 
 def git_moved_at(repository: Repository | None) -> float:
-    """When git put another commit's files in the worktree, if that is the last thing it did."""
+    """Return when git last put another commit's files in the worktree, as a checkout does.
+
+    Returns 0 unless that is the last entry in the reflog.
+    """
     if not repository:
         return 0
     with suppress(OSError, ValueError), (repository.git_dir / "logs/HEAD").open("rb") as reflog:

@@ -1,7 +1,7 @@
-"""Telling a session's own commands from programs that merely inherited its variables.
+"""Tells a session's own commands from programs that merely inherited the session's variables.
 
-A tmux server, an editor or another harness that an agent starts passes those on to all that it
-runs, for as long as it lives.
+A tmux server, an editor or another harness that an agent starts passes those variables on to
+everything that it runs, for as long as it lives.
 """
 
 import os
@@ -18,8 +18,8 @@ from rhizod.harness.sessions.live import Sessions
 
 
 @dataclass
-class Claim:
-    """What a caller's variables say about one harness."""
+class SessionClaim:
+    """The sessions and processes of one harness that a caller's variables claim it belongs to."""
 
     variables: set[str] = field(default_factory=set)
     sessions: set[str] = field(default_factory=set)
@@ -27,29 +27,30 @@ class Claim:
 
 
 def without_inherited(daemon: Daemon, hello: Hello, pid: int) -> Hello:
-    """`hello`, less the variables of sessions that the process `pid` is not part of."""
+    """Return `hello` without the variables of sessions that the process `pid` is not part of."""
     if not (claims := _claims(daemon, hello.env)):
         return hello
-    own = _by_descent(daemon, claims, pid)
-    if own is None:  # an orphan, or a program in a container, unless its terminal says otherwise
+    own = _owners_by_ancestry(daemon, claims, pid)
+    # An orphan, or a program in a container: believe it unless its terminal differs.
+    if own is None:
         own = {kind for kind in claims if not _has_other_terminal(hello, claims[kind])}
-    if not (false := [claim for kind, claim in claims.items() if kind not in own]):
+    if not (disproved := [claim for kind, claim in claims.items() if kind not in own]):
         return hello
-    inherited = {variable for claim in false for variable in claim.variables}
+    inherited = {variable for claim in disproved for variable in claim.variables}
     bindings = daemon.service(Bindings).sessions
-    names = {bindings[key].name for claim in false for key in claim.sessions if key in bindings}
+    names = {bindings[key].name for claim in disproved for key in claim.sessions if key in bindings}
     if not own and hello.env.get("RHIZO_AGENT_NAME", "").lower() in names:
         inherited.add("RHIZO_AGENT_NAME")
     env = {name: value for name, value in hello.env.items() if name not in inherited}
     return hello.model_copy(update={"env": env})
 
 
-def _claims(daemon: Daemon, env: dict[str, str]) -> dict[str, Claim]:
+def _claims(daemon: Daemon, env: dict[str, str]) -> dict[str, SessionClaim]:
     records = daemon.service(Sessions).records
     keys = {name: f"{kind}:{env[name]}" for name, kind in SESSION_VARIABLES.items() if name in env}
-    if env.get("RHIZO_SESSION_ID") in records:  # any other was set by hand
+    if env.get("RHIZO_SESSION_ID") in records:  # any other value was set by hand
         keys["RHIZO_SESSION_ID"] = env["RHIZO_SESSION_ID"]
-    claims: dict[str, Claim] = defaultdict(Claim)
+    claims: dict[str, SessionClaim] = defaultdict(SessionClaim)
     for variable, key in keys.items():
         claim = claims[key.partition(":")[0]]
         claim.variables.add(variable)
@@ -62,14 +63,19 @@ def _claims(daemon: Daemon, env: dict[str, str]) -> dict[str, Claim]:
     return claims
 
 
-def _by_descent(daemon: Daemon, claims: dict[str, Claim], pid: int) -> set[str] | None:
-    """The nearest harness above a process decides. None if there is no such harness."""
+def _owners_by_ancestry(
+    daemon: Daemon, claims: dict[str, SessionClaim], pid: int
+) -> set[str] | None:
+    """Return the claimed harnesses that own `pid`, judged by its nearest harness ancestor.
+
+    Returns None if no ancestor settles the matter.
+    """
     for process in ancestry.climb(pid):
         if own := {kind for kind, claim in claims.items() if process in claim.processes}:
             return own
         if not (kind := ancestry.harness_running_as(process)):
             continue
-        # One that does not name its process may run commands in another, as OpenCode 2 does.
+        # A harness with no pid variable may run commands in another process, as OpenCode 2 does.
         if kind in claims and kind not in OWNER_VARIABLES.values():
             return {kind}
         if any(process in each.processes for each in daemon.service(Sessions).records.values()):
@@ -77,7 +83,7 @@ def _by_descent(daemon: Daemon, claims: dict[str, Claim], pid: int) -> set[str] 
     return None
 
 
-def _has_other_terminal(hello: Hello, claim: Claim) -> bool:
+def _has_other_terminal(hello: Hello, claim: SessionClaim) -> bool:
     for process in claim.processes:
         with suppress(OSError):
             if os.getsid(process.pid) == hello.terminal:

@@ -1,4 +1,7 @@
-"""What supporting a harness takes: install, translate, wake. Every decision is made elsewhere."""
+"""The interface of a harness adapter: installing, translating events, and waking.
+
+Adapters only translate. The rest of this package makes every decision.
+"""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -27,7 +30,7 @@ class SessionView(Protocol):
 
     @property
     def owner(self) -> Process | None:
-        """Its process or, if it has several, the one whose turn ran last."""
+        """The session's process or, if it has several, the process whose turn ran last."""
 
     @property
     def cwd(self) -> str | None: ...
@@ -46,7 +49,7 @@ class SessionView(Protocol):
 
     @property
     def details(self) -> Mapping[str, str]:
-        """What its events and `remember` gave. They outlive the daemon."""
+        """Values from the session's events and from `remember`. They survive a restart."""
 
     def remember(self, **details: str) -> None: ...
 
@@ -54,10 +57,10 @@ class SessionView(Protocol):
         """The other live sessions of the same harness."""
 
     async def secret(self) -> str | None:
-        """What the vault holds as `HARNESS-ID`."""
+        """Return the secret that the vault holds for this session, named `HARNESS-ID`."""
 
     async def report(self, event: Event) -> None:
-        """Pass on something that the adapter saw for itself."""
+        """Handle an event that the adapter noticed by itself, not through a hook."""
 
     def close(self) -> None:
         """End the session, as if the harness had said so."""
@@ -67,7 +70,7 @@ class SessionView(Protocol):
 
 
 class ContextBatchView(Protocol):
-    """Text on its way to a model."""
+    """What an adapter may know of a context batch, the text on its way to a model."""
 
     @property
     def id(self) -> str: ...
@@ -76,45 +79,50 @@ class ContextBatchView(Protocol):
     def text(self) -> str: ...
 
     async def confirm(self) -> None:
-        """The harness has it."""
+        """Record that the harness has received the text."""
 
     def abandon(self) -> None:
-        """Nobody knows whether the harness has it."""
+        """Close the batch without knowing whether the harness received the text."""
 
     async def await_answer(self) -> str | None:
         """Wait for a plugin's `harness.confirm`. Returns its error, if it gave one."""
 
 
 class Harness:
+    """The base class of adapters. Each default is that of a harness without the feature."""
+
     name: str
-    """As in `rhizo-hook NAME` and `hook install --NAME`."""
+    """The harness's short name, as in `rhizo-hook NAME` and `hook install --NAME`."""
     title: str
     programs: tuple[str, ...] = ()
-    """Commands whose presence on PATH shows that it is installed."""
+    """Commands whose presence on PATH shows that the harness is installed."""
     next_step = ""
     """What is left for the user to do after installing."""
     without_hook: Mapping[str, str] = {}
-    """What goes wrong where an installation lacks the hook for an event. `doctor` says it."""
+    """For `doctor`: by event name, what goes wrong if that event's hook is not installed."""
     session_variables: tuple[str, ...] = ()
-    """Where its shell commands find their session's id, best first."""
+    """Variables in which the harness's shell commands find their session's id, best first."""
     owner_variable: str | None = None
-    """Where they find the harness's pid."""
+    """The variable in which the harness's shell commands find the harness's pid."""
     script_arguments: tuple[str, ...] = ()
-    """Any of these on its command line makes it a scripted run."""
+    """Command-line arguments that mark a scripted run, which answers one prompt and exits."""
     searching_tools: tuple[str, ...] = ()
     """Edit tools that look for a file whose path ends as given, if there is none at that path."""
     wakes = False
-    """It has a `bell`, or implements `wake`. Otherwise the user gets a desktop notification."""
+    """The adapter implements `bell` or `wake`. If not, the user gets a desktop notification."""
     waits_at_dialogs = False
-    """Its dialogs are answered by the hook that reports them, as `render_decision` says."""
+    """The hook that reports a dialog also answers it, with `render_decision`'s output."""
     guarded_tools: tuple[str, ...] = ()
-    """The tools that edit files, as its transcript names them."""
+    """The tools that edit files, as the harness's transcript names them."""
     transcripts: Format | None = None
-    """With this it has history and recent sessions. Without, its feeds are made of its events."""
+    """How to read the harness's transcripts.
+
+    Without this there is no history or list of recent sessions, and feeds are built from events.
+    """
     starter: Starter | None = None
-    """With this it can be spawned."""
+    """How to start the harness. Without this, it cannot be spawned."""
     own_variables: tuple[str, ...] = ()
-    """Patterns for the other variables that tie a command to one of its sessions."""
+    """Patterns for any other variables that tie a command to a session of this harness."""
 
     @property
     def how_to_reinstall(self) -> str:
@@ -123,14 +131,15 @@ class Harness:
     # Installing.
 
     def folder(self, site: Site) -> Path | None:
-        """The user's own settings folder, which also shows that it is installed."""
+        """Return the user's settings folder, whose presence shows the harness is installed."""
         return None
 
     def hooks(self, site: Site) -> list[Edit]:
-        """Its hooks or its plugin. They may rely on `mcp` being installed with them."""
+        """Return the edits that install hooks or a plugin. They may rely on those of `mcp`."""
         return []
 
     def mcp(self, site: Site) -> list[Edit]:
+        """Return the edits that register Rhizo's MCP server."""
         return []
 
     def skills_folder(self, site: Site) -> Path | None:
@@ -139,17 +148,18 @@ class Harness:
     def instructions_file(self, site: Site) -> Path | None:
         return site.project / "AGENTS.md" if site.project else None
 
-    # Translating. A plugin that speaks in `Event`s needs none of this.
+    # Translating. A plugin that sends `Event`s itself needs none of this.
 
     def translate(self, name: str, payload: Payload) -> Event | None:
-        """The event that a hook stands for, or None. `name` is EVENT, or `hook_event_name`.
+        """Return the event that a hook's input stands for, or None to ignore the hook.
 
-        An `Event` that does not validate counts as None.
+        `name` is the EVENT argument of `rhizo-hook`, or else the input's `hook_event_name`. An
+        `Event` that does not validate counts as None.
         """
         return None
 
     def render(self, name: str, answer: Answer) -> Output:
-        """The hook's output. An empty answer must render as one that changes nothing."""
+        """Return the hook's output. An empty answer must render as output with no effect."""
         return Output()
 
     def session_in(self, meta: Mapping[str, Any]) -> str | None:
@@ -157,7 +167,7 @@ class Harness:
         return None
 
     def is_scripted(self, event: Event, arguments: Sequence[str], env: Mapping[str, str]) -> bool:
-        """Whether a process answers one prompt for a script. `env` is that of its first event."""
+        """Whether a process answers one prompt for a script. `env` is from its first event."""
         return event.scripted or self.has_script_argument(arguments)
 
     def has_script_argument(self, arguments: Sequence[str]) -> bool:
@@ -166,26 +176,32 @@ class Harness:
     # Waking.
 
     def bell(self, home: Home, session_id: str) -> Path | None:
-        """A file that the harness watches, and whose change it reports as a `bell` event."""
+        """Return the session's bell file, if the harness is woken by one.
+
+        The harness watches that file, and reports a change to it as a `bell` event.
+        """
         return None
 
-    async def wake(self, session: SessionView, parcel: ContextBatchView) -> None:
-        """Start a turn with `parcel.text` in an idle session, or raise `Unwakeable`.
+    async def wake(self, session: SessionView, batch: ContextBatchView) -> None:
+        """Start a turn with `batch.text` in an idle session, or raise `Unwakeable`.
 
-        Returning confirms the parcel. To confirm it sooner, await `parcel.confirm()`.
+        Returning confirms the batch. To confirm it sooner, await `batch.confirm()`.
         """
         raise Unwakeable(f"{self.title} cannot be woken: mail waits for its next turn.")
 
     async def interrupt(self, session: SessionView) -> None:
-        """Stop the running turn. After `Unwakeable`, its next tool call is refused instead."""
+        """Stop the running turn, or raise `Unwakeable`, and the next tool call is refused."""
         raise Unwakeable(f"{self.title} cannot be interrupted.")
 
     async def end_in_server(self, session: SessionView) -> bool:
-        """End a session whose process serves others too. False if its process can simply end."""
+        """End a session whose process also serves other sessions.
+
+        Returns False if the process is not shared, so the caller may simply end the process.
+        """
         return False
 
     async def unreported(self, session: SessionView) -> Event | None:
-        """What has happened with no event to say so, in a session that seems busy or waiting."""
+        """Return an event that the harness did not report, if a busy or waiting session had one."""
         return None
 
     async def has_closed(self, session: SessionView) -> bool:
@@ -193,7 +209,7 @@ class Harness:
         return False
 
     async def discover(self, process: Process) -> list[Event]:
-        """Sessions that have yet to report. Asked when `process` starts `rhizo-mcp`."""
+        """Return events for unreported sessions. Called when `process` starts `rhizo-mcp`."""
         return []
 
     async def await_new_session(self, process: Process) -> bool:
@@ -203,6 +219,7 @@ class Harness:
     # Answering dialogs.
 
     def render_decision(self, payload: Payload, decision: Decision) -> Output:
+        """Return the output with which the hook that waits at a dialog answers it."""
         return Output()
 
     async def decide(self, session: SessionView, dialog: Dialog, decision: Decision) -> str:
@@ -212,13 +229,13 @@ class Harness:
     # Keeping track.
 
     def observe(self, session: SessionView, event: Event) -> None:
-        """See each event once it is answered. A hook is waiting, so it must be quick."""
+        """Look at each event after it is answered. A hook is waiting, so be quick."""
 
     async def accompany(self, session: SessionView) -> None:
-        """Runs beside a session, and is cancelled when that ends."""
+        """Do background work for a session. Cancelled when the session ends."""
 
     def tidy(self, home: Home, live: set[str]) -> None:
-        """At the daemon's start, remove what sessions other than these have left behind."""
+        """At the daemon's start, remove the files of sessions whose id is not in `live`."""
 
 
 HARNESSES: dict[str, Harness] = {}
@@ -227,7 +244,7 @@ Adapter = TypeVar("Adapter", bound=type[Harness])
 
 
 def adapter(kind: Adapter) -> Adapter:
-    """Register a harness."""
+    """Class decorator that registers a harness adapter."""
     HARNESSES[kind.name] = kind()
     HARNESS_PROGRAMS.update(dict.fromkeys(kind.programs, kind.name))
     SESSION_VARIABLES.update(dict.fromkeys(kind.session_variables, kind.name))
@@ -237,6 +254,7 @@ def adapter(kind: Adapter) -> Adapter:
 
 
 def named(name: str) -> Harness:
+    """Return the adapter with this name, or raise `Invalid`."""
     if harness := HARNESSES.get(name.lower()):
         return harness
     raise Invalid(

@@ -1,4 +1,4 @@
-"""How a harness declares the way to start it in a window."""
+"""What an adapter declares so that Rhizo can start its harness in a window."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,31 +7,34 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Start:
+    """A request to start a harness: what the adapter needs to build the command line."""
+
     program: str
-    """Its full path."""
+    """The full path of the harness's executable."""
     name: str
     folder: Path
     checkout: Path | None
-    """The main worktree of its repository."""
+    """The main worktree of the repository that `folder` belongs to."""
     env: Mapping[str, str] = field(repr=False)
     prompt: str
-    """Empty, or it begins with `[RHIZO]`, so it is never a flag, a file or a subcommand."""
+    """The first prompt. Empty or beginning with `[RHIZO]`, so never taken for a flag or a file."""
     model: str | None
     mode: str | None
     resume: str | None
-    """The id of a session that has a transcript."""
+    """The id of a session to resume. That session has a transcript."""
     git_folders: list[Path]
-    """Those outside its worktree to which a commit writes."""
+    """The folders outside the worktree that a commit writes to."""
     socket: Path
-    """For a server of its own."""
+    """Where the harness's private server listens, if `Launch.server` asks for one."""
     has_own_worktree: bool = False
-    """Rhizo made `folder`, so its user has had no chance to say whether they trust it."""
+    """Rhizo made `folder`, so the user has had no chance to say whether they trust it."""
 
     def inherited_trust(self, decisions: Mapping[Path, bool]) -> bool | None:
-        """What the user decided for the main checkout, where that must be passed on to `folder`.
+        """Return the user's trust decision for the main checkout, if `folder` must be given it.
 
-        `decisions` are by real path, and the nearest above a folder counts for it. The result is
-        None if the harness will find the right one by itself, or there is none.
+        `decisions` are keyed by real path, and a folder takes the decision of its nearest ancestor
+        that has one. Returns None if the harness will find the right decision by itself, or there
+        is none.
         """
         if not (self.has_own_worktree and self.checkout):
             return None
@@ -47,34 +50,38 @@ class Start:
 
 @dataclass(frozen=True)
 class Launch:
+    """How to run a harness's program: the adapter's answer to a `Start`."""
+
     arguments: list[str]
     variables: dict[str, str] = field(default_factory=dict)
     server: list[str] = field(default_factory=list)
     """Arguments for a second run of the program, which serves `Start.socket` to the first."""
     is_logged_out: bool = False
-    """It will report as usual, and show only later that it has no account."""
+    """The harness has no account. It will report as usual, and show that only later."""
 
 
 class Starter:
+    """The part of an adapter that knows how to start its harness."""
+
     program: str
     modes: tuple[str, ...] = ()
     dialogs: Mapping[str, str] = {}
-    """Text that shows it stopped for its user, and what they must do."""
+    """Maps screen text that shows the harness waiting for the user to what the user must do."""
     needs_prompt = False
-    """It runs no hook until it has one."""
+    """The harness runs no hook until it is given a prompt."""
     resumes = False
     found_in_parents: tuple[str, ...] = ()
-    """The names of project settings that it also looks for above a worktree's root."""
+    """Names of project settings that the harness also looks for above a worktree's root."""
 
     async def launch(self, start: Start) -> Launch:
         raise NotImplementedError
 
     async def mode_in_force(self, start: Start, screen: str) -> str:
-        """What it may do unasked. Empty while its screen has yet to say."""
+        """Describe the harness's permission mode. Empty if `screen` does not show it yet."""
         return start.mode or "as its own settings say"
 
 
 def flags(**values: str | None) -> list[str]:
-    """`--name value` for each that is set."""
+    """Return `--name value` arguments for each value that is set."""
     pairs = ((f"--{name.replace('_', '-')}", value) for name, value in values.items() if value)
     return [word for pair in pairs for word in pair]

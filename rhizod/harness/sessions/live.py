@@ -1,4 +1,4 @@
-"""The live sessions of this host: how they join, change names, outlast the daemon and end."""
+"""The registry of this host's live sessions: how they join, are renamed, are restored and end."""
 
 import logging
 import time
@@ -31,29 +31,32 @@ from rhizod.harness.sessions.state import FIRST_RETRY, LAST_RETRY
 
 log = logging.getLogger(__name__)
 
-Companion = Callable[[Session], Awaitable[None]]
+SessionTask = Callable[[Session], Awaitable[None]]
 
 
-accompanies = ExtensionPoint[Companion]()
-"""Run `companion(session)` while a session lives, and afresh when its agent changes."""
+runs_with_session = ExtensionPoint[SessionTask]()
+"""Background tasks: `task(session)` runs while a session lives, and restarts on a rename."""
 
 
 class Awaited(Protocol):
-    """An agent whose harness is being started. Its session takes the place of any that it has."""
+    """An agent whose harness Rhizo is starting. The new session replaces any that the agent has."""
 
     @property
     def agent(self) -> Agent: ...
 
     @property
     def stand_in(self) -> Process:
-        """It keeps the session alive, until it is released."""
+        """A process that keeps the session alive until that process is released from it."""
 
-    def is_for(self, harness: Harness, event: Event, owner: Process) -> bool: ...
+    def is_for(self, harness: Harness, event: Event, owner: Process) -> bool:
+        """Whether this event comes from the harness that was started for the agent."""
 
     def arrived(self, session: Session) -> None: ...
 
 
 class Sessions:
+    """This host's live sessions, keyed by `harness:id`, and their records in local.db."""
+
     def __init__(self, daemon: Daemon) -> None:
         self.live: dict[str, Session] = {}
         self.awaited: list[Awaited] = []
@@ -64,28 +67,28 @@ class Sessions:
         self._scopes: dict[str, trio.CancelScope] = {}
 
     def is_live(self, session: Session) -> bool:
-        """False once it has ended, even if it was resumed under the same key."""
+        """False once the session has ended, even if it was resumed under the same key."""
         return self.live.get(session.key) is session
 
     def of(self, agent: Agent) -> Session | None:
         return next((each for each in self.live.values() if each.agent.key == agent.key), None)
 
     def is_awaited(self, agent: Agent) -> bool:
-        """Rhizo is starting, stopping or replacing its harness."""
+        """Whether Rhizo is starting, stopping or replacing the agent's harness."""
         return any(each.agent.key == agent.key for each in self.awaited)
 
     def within(self, project: Project) -> list[Session]:
         return [each for each in self.live.values() if each.project_key == project.key]
 
     def in_process(self, harness: Harness, process: Process | None) -> Session | None:
-        """The session of this process that was last active."""
+        """Return the most recently active of the sessions that run in this process."""
         found = [s for s in self.live.values() if s.harness is harness and process in s.processes]
         return max(found, key=lambda s: s.state.active_at) if found else None
 
     def registered(
         self, harness: Harness, event: Event, process: Process | None, *, guest: bool
     ) -> Session | None:
-        """An event's session, unless it needs `admit` first."""
+        """Return an event's session, or None if the event must go through `admit` first."""
         session = self.live.get(f"{harness.name}:{event.session}")
         if not session or not session.owner or event.kind == "session_start":
             return None
@@ -104,9 +107,10 @@ class Sessions:
         *,
         guest: bool = False,
     ) -> Session:
-        """Register an event's session, under the name that it had before if it had one.
+        """Register an event's session, under its earlier agent name if it had one.
 
-        If the session is live already, `owner` joins its processes.
+        If the session is live already, `owner` joins its processes. For `guest`, see
+        `Member.guest`.
         """
         key = f"{harness.name}:{event.session}"
         if owner and not owner.is_alive:
@@ -124,7 +128,7 @@ class Sessions:
                 (a for a in self.awaited if owner and a.is_for(harness, event, owner)), None
             )
             if awaited:
-                former = self._make_way_for(key, awaited.agent)
+                former = self._take_over_agent(key, awaited.agent)
                 members.append(Member(process=awaited.stand_in))
             else:
                 former = await self._replaced_by(key, harness, event, owner)
@@ -135,7 +139,7 @@ class Sessions:
             except Refused as refusal:
                 if refusal.code != "session_bound" or hello.agent:
                     raise
-                del self._bindings.sessions[key]  # its name went to another while it was away
+                del self._bindings.sessions[key]  # another session took its name meanwhile
                 agent = await self._arrive(harness, caller, members, None)
             self._bindings.bind_session(key, agent.name, agent.project.name)
             if session := self.live.get(key):
@@ -164,7 +168,8 @@ class Sessions:
                 session.notes.append(note)
         return session
 
-    def _make_way_for(self, key: str, agent: Agent) -> Session | None:
+    def _take_over_agent(self, key: str, agent: Agent) -> Session | None:
+        """Bind the session `key` to `agent`. Drops and returns the agent's current session."""
         if former := self.of(agent):
             self.drop(former)
         self._bindings.bind_session(key, agent.name, agent.project.name)
@@ -173,45 +178,49 @@ class Sessions:
     async def _replaced_by(
         self, key: str, harness: Harness, event: Event, owner: Process | None
     ) -> Session | None:
-        """The session whose place the event's takes, as after `/clear`."""
+        """Retire and return the session that the event's session replaces, as after `/clear`."""
         former = self.live.get(f"{harness.name}:{event.replaces}")
         if event.replaces is True:
             former = self.in_process(harness, owner)
         if former and former.key != key and owner and self.release(former, owner):
-            return None  # it goes on in another window, and keeps its name
+            return None  # the former session goes on in another window, and keeps its name
         if former and key not in self._bindings.sessions:
             self._bindings.bind_session(key, former.agent.name, former.agent.project.name)
             self.drop(former)
-        elif former and former.key != key:  # it is resumed, and has a name of its own
+        elif former and former.key != key:  # the new session is resumed, and has its own name
             await self.end(former)
         return former
 
     def _join(self, session: Session, new: Member | None = None) -> list[Member]:
-        """Returns the members that the session is to have."""
-        if new and session.owner and not session.processes.outlive(None):
-            self.drop(session)  # it is resumed before its death was noticed
+        """Add a process to a live session, and return the members that the session is to have."""
+        if new and session.owner and not session.processes.has_live_other(None):
+            self.drop(session)  # it was resumed before its process's death was noticed
             return [new]
         if new:
             for displaced in session.processes.add(new):
-                self._pass_on(session, displaced)
+                self._transfer_ownership(session, displaced)
             self._daemon.service(OwnerWatcher).watch(new.process)
         return session.processes.members
 
     def release(self, session: Session, process: Process) -> bool:
-        """Take a process out of a session, unless no other is running."""
-        if not session.processes.outlive(process):
+        """Take a process out of a session.
+
+        Returns False, and does nothing, if no other is alive.
+        """
+        if not session.processes.has_live_other(process):
             return False
         session.processes.remove(process)
-        self._pass_on(session, process)
+        self._transfer_ownership(session, process)
         self.save(session)
         self._daemon.run_with_retries(self._show_if_scripted, session)
         session.retry_wake()
         return True
 
-    def _pass_on(self, session: Session, gone: Process) -> None:
-        if (heir := session.owner) and heir != gone:
-            self._presence.change_owner(session.agent, gone, heir)
-            self._daemon.service(Renewer).change_owner(session.agent, gone, heir)
+    def _transfer_ownership(self, session: Session, gone: Process) -> None:
+        """Move the agent's presence and leases from a departed process to the current owner."""
+        if (successor := session.owner) and successor != gone:
+            self._presence.change_owner(session.agent, gone, successor)
+            self._daemon.service(Renewer).change_owner(session.agent, gone, successor)
 
     async def _show_if_scripted(self, session: Session) -> None:
         async with self._presence.lock(session.agent.key):
@@ -220,7 +229,7 @@ class Sessions:
                 await self._presence.edit(session.agent, lambda card: {"scripted": scripted})
 
     def restore(self, project: Project) -> None:
-        """Take up the sessions that an earlier daemon knew in this project."""
+        """Bring back to life this project's sessions from the records of the daemon's last run."""
         for key, record in self.records.items():
             if record.project_key == project.key and key not in self.live:
                 if (binding := self._bindings.sessions.get(key)) and record.kind in HARNESSES:
@@ -233,12 +242,14 @@ class Sessions:
             self.records[session.key] = session.stored
 
     async def end(self, session: Session) -> None:
-        """The harness has closed it. Its name and its mail are kept, in case it is resumed."""
+        """End a session that its harness closed. The name and mail are kept for a resume."""
         self.drop(session)
-        with trio.CancelScope(shield=True):  # a companion may be the one to find it closed
+        # The caller may be a session task, which `drop` cancels.
+        with trio.CancelScope(shield=True):
             await self._presence.depart(session.agent, "closed")
 
     def drop(self, session: Session) -> None:
+        """Forget a session and cancel its tasks, but leave its agent on the roster."""
         if self.is_live(session):
             del self.live[session.key], self.records[session.key]
             self._scopes.pop(session.key).cancel()
@@ -248,6 +259,7 @@ class Sessions:
     async def _arrive(
         self, harness: Harness, caller: Caller, members: list[Member], former: Session | None
     ) -> Agent:
+        """Put the session's agent on the roster, and return the agent."""
         agent = await caller.identify()
         entry, session = await roster.entry_of(agent), self.live.get(caller.session or "")
         card = caller.card(agent.project, entry.card.tags if entry else [])
@@ -263,20 +275,23 @@ class Sessions:
         return agent
 
     def _begin(self, session: Session) -> Session:
-        async def accompany() -> None:
+        """Make a session live: start its background tasks and watch its processes."""
+
+        async def run_tasks() -> None:
             with scope:
                 async with trio.open_nursery() as nursery:
-                    for companion in accompanies:
-                        nursery.start_soon(_supervise, companion, session)
+                    for task in runs_with_session:
+                        nursery.start_soon(_supervise, task, session)
 
         self.live[session.key] = session
         scope = self._scopes[session.key] = trio.CancelScope()
-        self._daemon.spawn(accompany)
+        self._daemon.spawn(run_tasks)
         for member in session.processes.members:
             self._daemon.service(OwnerWatcher).watch(member.process)
         return session
 
     def follow_binding(self, key: str) -> None:
+        """Move a live session to the agent that its key is now bound to."""
         if session := self.live.get(key):
             binding = self._bindings.sessions[key]
             agent = Agent(session.agent.project.sibling(binding.project), binding.name)
@@ -293,14 +308,14 @@ def _member(
     return Member(process=process, scripted=scripted, guest=guest)
 
 
-async def _supervise(companion: Companion, session: Session) -> None:
-    """One that fails is started again, and takes none of the others with it."""
+async def _supervise(task: SessionTask, session: Session) -> None:
+    """Run a session task, and restart it if it fails, without disturbing the other tasks."""
     pause = FIRST_RETRY
     while True:
         try:
-            return await with_retries(companion, session)
+            return await with_retries(task, session)
         except Exception:
-            log.exception("%s failed on %s", companion.__qualname__, session.key)
+            log.exception("%s failed on %s", task.__qualname__, session.key)
         await trio.sleep(pause)
         pause = min(pause * 2, LAST_RETRY)
 
@@ -313,7 +328,10 @@ async def restore_sessions(daemon: Daemon, project: Project) -> Again:
 
 @is_working.provide
 def is_session_working(daemon: Daemon, agent: Agent, resource: str) -> bool:
-    """A task's lease also outlasts a dialog, a usage limit and a pause."""
+    """Whether an agent counts as working, so that its lease on `resource` is renewed.
+
+    A task's lease is also renewed during a dialog, a usage limit and a pause.
+    """
     sessions = daemon.service(Sessions)
     if sessions.is_awaited(agent):
         return True
@@ -329,6 +347,7 @@ def follow_binding(daemon: Daemon, key: str) -> None:
 
 
 def follow_rename(daemon: Daemon, new: Agent) -> None:
+    """Bind the session of a renamed agent to the agent's new name."""
     daemon.service(Sessions).restore(new.project)
     if (local_agent := daemon.service(Presence).local_agent(new)) and local_agent.session:
         daemon.service(Bindings).bind_session(local_agent.session, new.name, new.project.name)

@@ -1,6 +1,7 @@
-"""Tool calls that went ahead unchecked, because the daemon did not answer their hook in time.
+"""Counts tool calls that ran unchecked, because the daemon did not answer their hook in time.
 
-Only the hook can know that. It leaves the time in a file of its session: see `note_missed_check`.
+Only the hook knows of a missed check. The hook writes the time to a file for its session: see
+`note_missed_check`.
 """
 
 import time
@@ -17,7 +18,9 @@ from rhizod.harness.sessions.session import Session
 REMEMBERED_FOR = DAY
 
 
-class Tally(Model):
+class MissedCheckCount(Model):
+    """How many checks one session has missed, and when it last missed one."""
+
     project_key: str
     agent: str
     count: int
@@ -25,16 +28,18 @@ class Tally(Model):
 
 
 class MissedChecks:
+    """The counts of missed checks, by session. A count is kept for a day after its last miss."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._home = daemon.home
-        self._tallies = daemon.database.table("missed_checks", Tally)
+        self._counts = daemon.database.table("missed_checks", MissedCheckCount)
         for file in Path(missed_checks_of(self._home, "any")).parent.glob("*"):
-            with suppress(OSError):  # of sessions that never came back
+            with suppress(OSError):  # remove the files of sessions that never came back
                 if file.stat().st_mtime < time.time() - REMEMBERED_FOR:
                     file.unlink()
 
     def collect(self, session: Session) -> float | None:
-        """Count a session's new ones, and return the time of the first."""
+        """Count a session's newly missed checks, and return the time of the first, if any."""
         file = Path(missed_checks_of(self._home, session.id))
         try:
             times = [int(word) / 1000 for word in file.read_bytes().split() if word.isdigit()]
@@ -44,8 +49,8 @@ class MissedChecks:
         if not times:
             return None
         self._forget_old()
-        earlier = self._tallies.get(session.key)
-        self._tallies[session.key] = Tally(
+        earlier = self._counts.get(session.key)
+        self._counts[session.key] = MissedCheckCount(
             project_key=session.project_key,
             agent=session.agent.name,
             count=len(times) + (earlier.count if earlier else 0),
@@ -53,11 +58,11 @@ class MissedChecks:
         )
         return min(times)
 
-    def of(self, project: Project) -> list[Tally]:
+    def of(self, project: Project) -> list[MissedCheckCount]:
         self._forget_old()
-        return [each for each in self._tallies.values() if each.project_key == project.key]
+        return [each for each in self._counts.values() if each.project_key == project.key]
 
     def _forget_old(self) -> None:
-        for key, tally in self._tallies.items():
-            if tally.last_at < time.time() - REMEMBERED_FOR:
-                del self._tallies[key]
+        for key, count in self._counts.items():
+            if count.last_at < time.time() - REMEMBERED_FOR:
+                del self._counts[key]

@@ -1,6 +1,6 @@
-"""What can keep a session from working: a dialog, a question to its person, or a failing model.
+"""What can keep a session from working: a dialog, a question to the person, or a failing model.
 
-These hold tool input and a model's words, so they stay on this host.
+These models hold tool input and a model's words, so they never leave this host.
 """
 
 import secrets
@@ -15,7 +15,7 @@ from rhizod.harness.sessions.payload import Payload
 LONGEST_TEXT = 4000
 LATEST_TIME = 2**33
 SHOWN_WITHIN = 2
-"""Seconds after its hook by which a dialog is on the screen, if it ever will be."""
+"""Seconds after its hook within which a dialog appears on the screen, if it ever will."""
 
 Cause = Literal["rate_limit", "quota", "api_error"]
 
@@ -49,7 +49,7 @@ class Decision(Model):
 
 
 class Question(Model):
-    """The last words of a turn that ended by asking its person something."""
+    """The last words of a turn that ended by asking the person something."""
 
     text: str
     since: float
@@ -74,7 +74,7 @@ class Failure(Model):
 
 
 class Limit(Failure):
-    """Failures in a row, with no answer from the model between."""
+    """A run of failures, with no answer from the model between them."""
 
     since: float
     failures: int
@@ -82,7 +82,7 @@ class Limit(Failure):
 
 
 def describe_call(tool: str, arguments: dict[str, Any]) -> str:
-    """A tool call for a person to judge. Nothing is left out, and the short fields come first."""
+    """Describe a tool call for a person to judge. Every field is shown, the shortest first."""
     fields = sorted((f"{name}: {value}" for name, value in arguments.items()), key=len)
     # JavaScript may cut a string in the middle of a character, which UTF-8 cannot carry.
     return "\n".join([tool, *fields]).encode(errors="backslashreplace").decode()
@@ -98,7 +98,10 @@ def describe_questions(questions: list[Payload]) -> str:
 
 
 def is_persons(prompt: str) -> bool:
-    """Harnesses run their prompt hook for Rhizo's text and their own notifications too."""
+    """Whether the person wrote this prompt.
+
+    Harnesses also run their prompt hook for Rhizo's text and for their own notifications.
+    """
     return not prompt.lstrip().startswith(("[RHIZO", "<task-notification", "<cross-session"))
 
 

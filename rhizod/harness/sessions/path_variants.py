@@ -1,4 +1,7 @@
-"""The files that a harness's edit tool may open for a path as its model wrote it. It blocks."""
+"""The files that a harness's edit tool may open for a path as the model wrote it.
+
+This reads the disk, so call it in a thread.
+"""
 
 # ruff: noqa: PTH110, PTH111, PTH118
 import os
@@ -11,14 +14,15 @@ from urllib.parse import unquote
 _FILE_URL = re.compile(r"file://(localhost)?(?=/)")
 _UNUSUAL_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 SEARCHED_FOLDERS = 500
-"""Gemini CLI stops at 50, but does not count those that git ignores."""
+"""The most folders to search. Gemini CLI stops at 50, not counting those git ignores."""
 NEVER_SEARCHED = (".git", "node_modules", ".venv", "__pycache__")
 
 
-def meanings(text: str, cwd: str, *, searches: bool = False) -> list[str]:
-    """Absolute paths. Harnesses read a path differently, and a lock must stop each reading.
+def candidate_paths(text: str, cwd: str, *, searches: bool = False) -> list[str]:
+    """Return every absolute path that `text` may mean.
 
-    A tool that `searches` takes a path that does not exist for the end of one that does.
+    Harnesses interpret a path differently, and a lock must stop each interpretation. If the path
+    does not exist, a tool that `searches` takes it as the ending of a path that does.
     """
     forms = [text]
     if text.startswith("@"):  # a mention, unless a folder such as `@types` has that name

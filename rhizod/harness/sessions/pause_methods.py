@@ -1,4 +1,4 @@
-"""`pause` and `resume`: a person's hold on wakes and dispatch."""
+"""The methods behind `pause` and `resume`, with which the person holds back wakes and dispatch."""
 
 from pydantic import Field
 
@@ -12,18 +12,18 @@ from rhizod.core.store.project import Project
 from rhizod.harness.sessions.live import Sessions
 
 
-class Pause(Params):
+class PauseAgentParams(Params):
     agent: str | None = None
     all: bool = Field(False, description="The whole project, and sessions that join it later.")
 
 
-class Affected(Model):
+class PauseResult(Model):
     project: str
     agents: list[str]
 
 
 @method("agent.pause")
-async def pause(caller: Caller, params: Pause) -> Affected:
+async def pause(caller: Caller, params: PauseAgentParams) -> PauseResult:
     """Start no turn for an agent and give it no task, until `agent.unpause`. A turn goes on."""
     if bool(params.agent) == params.all:
         raise Invalid("invalid_params", "Say whom to pause.", "Give either a name or --all.")
@@ -31,20 +31,20 @@ async def pause(caller: Caller, params: Pause) -> Affected:
     person.require_outside_sessions(caller, "pause agents")
     if not params.agent:
         pauses.set_all(project, paused=True)
-        return Affected(project=project.name, agents=await _tell_sessions(caller, project))
+        return PauseResult(project=project.name, agents=await _apply_to_sessions(caller, project))
     agent = Agent(project, project.normalise(params.agent, "agent"))
     await _require_session_agent(agent)
     pauses.set_one(agent, paused=True)
-    await _tell_sessions(caller, project)
-    return Affected(project=project.name, agents=[agent.name])
+    await _apply_to_sessions(caller, project)
+    return PauseResult(project=project.name, agents=[agent.name])
 
 
-class Unpause(Params):
+class UnpauseAgentParams(Params):
     agent: str | None = Field(None, description="Without it, the whole project.")
 
 
 @method("agent.unpause")
-async def unpause(caller: Caller, params: Unpause) -> Affected:
+async def unpause(caller: Caller, params: UnpauseAgentParams) -> PauseResult:
     """Lift `agent.pause`. Returns the agents that were paused."""
     project, pauses = await caller.project(), caller.daemon.service(Pauses)
     name = params.agent and project.normalise(params.agent, "agent")
@@ -56,8 +56,8 @@ async def unpause(caller: Caller, params: Unpause) -> Affected:
             pauses.set_one(Agent(project, name), paused=False)
         else:
             pauses.set_all(project, paused=False)
-        await _tell_sessions(caller, project)
-    return Affected(project=project.name, agents=paused)
+        await _apply_to_sessions(caller, project)
+    return PauseResult(project=project.name, agents=paused)
 
 
 async def _require_session_agent(agent: Agent) -> None:
@@ -76,7 +76,8 @@ async def _require_session_agent(agent: Agent) -> None:
         )
 
 
-async def _tell_sessions(caller: Caller, project: Project) -> list[str]:
+async def _apply_to_sessions(caller: Caller, project: Project) -> list[str]:
+    """Apply the stored pauses to the project's live sessions, and return their agents' names."""
     sessions = caller.daemon.service(Sessions)
     sessions.restore(project)
     here = sessions.within(project)

@@ -16,6 +16,7 @@ class Payload(dict[str, Any]):
         return cls(value if isinstance(value, dict) else {})
 
     def find(self, *path: str | int) -> Any:
+        """Return the value at a path of keys and list indexes, or None."""
         value: Any = self
         for key in path:
             value = dict(enumerate(value)) if isinstance(value, list) else value
@@ -28,7 +29,7 @@ class Payload(dict[str, Any]):
         return value.encode(errors="replace").decode() if isinstance(value, str) else ""
 
     def texts(self, *path: str) -> str:
-        """The text of a list of content blocks."""
+        """Return the joined text of a list of content blocks."""
         blocks = self.parts(*path)
         return "\n".join(each.text("text") for each in blocks if each.text("type") == "text")
 
@@ -37,8 +38,10 @@ class Payload(dict[str, Any]):
         return int(value) if isinstance(value, int | float) and 0 <= value < 2**63 else 0
 
     def part(self, *path: str) -> "Payload":
+        """Return the object at `path`, or an empty one."""
         return Payload(value if isinstance(value := self.find(*path), dict) else {})
 
     def parts(self, *path: str) -> list["Payload"]:
+        """Return the objects in the list at `path`."""
         values = value if isinstance(value := self.find(*path), list) else []
         return [Payload(each) for each in values if isinstance(each, dict)]

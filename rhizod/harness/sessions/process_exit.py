@@ -1,4 +1,4 @@
-"""What happens when one of a session's processes ends. The session ends only with its last."""
+"""Handles the exit of one of a session's processes. A session ends only with its last process."""
 
 from rhizod.bus.mail import departures
 from rhizod.core.agents.process import Process
@@ -11,7 +11,10 @@ from rhizod.harness.sessions.session import Session
 
 
 def leave(session: Session, process: Process) -> bool:
-    """Let a session go on without a process. False, and nothing done, if it has no other."""
+    """Let a session go on without a process.
+
+    Returns False, and does nothing, if it has no other.
+    """
     was_in_turn = session.state.busy and session.processes.speaker == process
     if not (sessions := session.daemon.service(Sessions)).release(session, process):
         return False
@@ -21,6 +24,7 @@ def leave(session: Session, process: Process) -> bool:
 
 
 def leave_all(daemon: Daemon, process: Process) -> None:
+    """Take a process out of every session that has another process to go on with."""
     sessions = daemon.service(Sessions)
     for key, record in sessions.records.items():
         if len(record.members) > 1 and process in record.processes:

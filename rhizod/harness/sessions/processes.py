@@ -5,11 +5,16 @@ from rhizod.core.agents.process import Process
 
 
 class Member(Model):
+    """One of the processes in which a session runs."""
+
     process: Process
     scripted: bool = False
-    """It answers one prompt for a script."""
+    """The process answers one prompt for a script, and has no window."""
     guest: bool = False
-    """It stands in until the session's own process reports, as a shared service does."""
+    """The process, such as a shared service, stands in until the session's own process reports.
+
+    This has nothing to do with a guest host.
+    """
 
 
 class Processes:
@@ -26,12 +31,12 @@ class Processes:
 
     @property
     def owner(self) -> Process | None:
-        """The one that stands for the session: its oldest window, if it has any."""
+        """The process that stands for the session: its oldest window, if it has any."""
         return self.members[0].process if self.members else None
 
     @property
     def speaker(self) -> Process | None:
-        """The one whose turn is running, or ran last."""
+        """The process whose turn is running, or ran last."""
         return self._speaker if self._speaker in self else self.owner
 
     @property
@@ -39,19 +44,24 @@ class Processes:
         return bool(self.members) and self.members[0].scripted
 
     def is_visitor(self, process: Process | None) -> bool:
-        """A scripted run beside the owner. Neither the session's turns nor its mail are its own."""
+        """Whether `process` is a scripted run beside the owner.
+
+        Such a visitor's turns do not count as the session's, and it gets none of the session's
+        mail.
+        """
         return any(each.scripted and each.process == process for each in self.members[1:])
 
-    def outlive(self, process: Process | None) -> bool:
-        """Whether any other is still running."""
+    def has_live_other(self, process: Process | None) -> bool:
+        """Whether any member other than `process` is still running."""
         return any(each.process != process and each.process.is_alive for each in self.members)
 
     def spoke(self, process: Process | None) -> None:
+        """Record that the current turn runs in `process`."""
         if process in self:
             self._speaker = process
 
     def add(self, new: Member) -> list[Process]:
-        """Returns the guests whose place it took."""
+        """Add a member, and return the guest processes that it displaces."""
         if known := self.find(new.process):
             known.guest &= new.guest
         else:

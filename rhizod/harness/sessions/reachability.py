@@ -1,4 +1,4 @@
-"""Whether each session is hearing its mail and, if it is not, why."""
+"""Reports whether mail is reaching each session's model and, if it is not, why."""
 
 import math
 
@@ -35,6 +35,7 @@ class Hearing(Model):
 
 
 def _verdict(session: Session) -> tuple[bool, str, str | None]:
+    """Return whether mail reaches the session, the reason, and what to do about it."""
     harness = session.harness
     if held := _why_held(session):
         return False, *held
@@ -53,7 +54,10 @@ def _verdict(session: Session) -> tuple[bool, str, str | None]:
 
 
 def _why_held(session: Session) -> tuple[str, str] | None:
-    """Senders on other hosts read this too, so it says no more than the condition does."""
+    """Return why wakes are held back and what to do about that, or None if they are not.
+
+    Senders on other hosts read this too, so it reveals no more than the session's condition does.
+    """
     state = session.state
     left = state.wakes_held_for(urgent=False)
     if state.dialog:
@@ -103,6 +107,7 @@ async def hearing(caller: Caller, params: Params) -> list[Hearing]:
 
 @explains_waiting.provide
 def explain(daemon: Daemon, recipient: Agent, sender: str) -> str | None:
+    """Tell a sender why its mail is waiting unread, if the recipient's session is the reason."""
     if not (session := daemon.service(Sessions).of(recipient)):
         return None
     if left := daemon.service(WakeLimit).seconds_left(recipient, sender):

@@ -1,4 +1,7 @@
-"""One conversation in one harness, as the daemon knows it. Its rules are in `state.py`."""
+"""A session: one conversation in one harness, as the daemon knows it.
+
+The rules for its turns and wakes are in `state.py`.
+"""
 
 import logging
 import math
@@ -30,9 +33,9 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 observes = ExtensionPoint[Callable[["Session", Event], None]]()
-"""Show `observer(session, event)` every event. A hook is waiting, so it must be quick."""
+"""`observer(session, event)` is called for every event. A hook is waiting, so be quick."""
 on_change = ExtensionPoint[Callable[["Session"], None]]()
-"""Call `listener(session)` when its condition, dialogs, question or limit have changed."""
+"""`listener(session)` is called when a session's condition, dialogs, question or limit change."""
 
 
 class StoredSession(Model):
@@ -47,7 +50,7 @@ class StoredSession(Model):
     started_at: float
     active_at: float
     origin: str | None = None
-    """The folder that it began in."""
+    """The folder in which the session began."""
     cwd: str | None = None
     transcript: str | None = None
     details: dict[str, str] = {}
@@ -62,6 +65,8 @@ class StoredSession(Model):
 
 
 class Session:
+    """A live session: its agent, its processes, its state, and each feature's data about it."""
+
     def __init__(self, daemon: Daemon, stored: StoredSession, agent: Agent) -> None:
         self.daemon = daemon
         self.agent = agent
@@ -83,19 +88,19 @@ class Session:
         self.state.set_paused(paused=agent in daemon.service(Pauses))
         self._published: object = None
         self._on_card: tuple[bool, str, float | None] = (stored.busy, "idle", None)
-        if stored.active_at != stored.started_at:  # the last daemon may have left the card behind
+        if stored.active_at != stored.started_at:  # a restored session's card may be out of date
             self._on_card = (stored.busy, "", None)
         self.lock = trio.StrictFIFOLock()
-        """Held while an event is answered or a parcel is packed."""
+        """Held while an event is answered or a context batch is packed."""
         self.notes: list[str] = []
-        """For the model, at the next chance."""
+        """Notes from the daemon, to give the model at the next chance."""
         self.plugins: list[Caller] = []
-        """The connections of Rhizo's plugin, in a harness that has one. The last spoke last."""
+        """Connections of Rhizo's plugin, if the harness has one. Wakes go to the last."""
         self.on_close = ExitStack()
         self._services: dict[Callable[[Session], Any], Any] = {}
 
     def service(self, kind: Callable[["Session"], T]) -> T:
-        """A feature's own state for this session: the one `kind(session)`, made on first use."""
+        """Return a feature's state for this session: `kind(session)`, made on first use."""
         if kind not in self._services:
             self._services[kind] = kind(self)
         return cast("T", self._services[kind])
@@ -137,7 +142,10 @@ class Session:
         return f"session/{self.key}"
 
     async def checkout(self) -> Checkout | None:
-        """The worktree that it stands in, unless it has wandered into another repository."""
+        """Return the worktree that the session is in.
+
+        If the session has moved into another repository, return the worktree where it began.
+        """
         found = []
         for folder in filter(None, dict.fromkeys((self.origin, self.cwd))):
             with suppress(disk.Unreadable):
@@ -154,16 +162,16 @@ class Session:
         for observer in observes:
             try:
                 observer(self, event)
-            except Exception:  # it must cost neither the other observers nor the hook's answer
+            except Exception:  # a failure must not affect other observers or the hook's answer
                 log.exception("%s failed on %s", observer.__qualname__, self.key)
 
     def recheck(self) -> None:
-        """Have the watcher of its inbox look again."""
+        """Make the task that watches the session's inbox look again."""
         project = self.agent.project
         project.ring(self.topic)
 
     def retry_wake(self) -> None:
-        """Like `recheck`, and wake it at once if that was backing off."""
+        """Like `recheck`, and also cancel any back-off between attempts to wake the session."""
         self.state.reset_wakes()
         self.recheck()
 
@@ -172,7 +180,7 @@ class Session:
             await self.publish()
 
     async def publish(self) -> None:
-        """Show what has changed in its state to its watcher, the listeners and the roster."""
+        """Announce any change of state to the inbox watcher, the listeners and the roster."""
         state = self.state
         troubles = (state.limit, state.problem is None, state.unguarded_since)
         current = (state.busy, state.condition, state.dialogs, state.question, *troubles)
@@ -187,7 +195,7 @@ class Session:
         except RhizoError as error:
             if may_pass(error):
                 self.daemon.run_with_retries(self._update_card)
-            elif error.code != "not_registered":  # it is leaving
+            elif error.code != "not_registered":  # that code means the agent is leaving
                 raise
 
     async def _update_card(self) -> None:
@@ -197,7 +205,7 @@ class Session:
             nonlocal shown
             shown = (state.busy, state.condition, state.until)
             fields = {"condition": state.condition, "until": state.until and math.ceil(state.until)}
-            # A word of the agent's own, such as "blocked", stands until its next turn.
+            # A state that the agent set itself, such as "blocked", stays until its next turn.
             if state.busy != self._on_card[0] and (state.busy or card.state == "busy"):
                 return fields | {"state": "busy" if state.busy else "idle"}
             return fields

@@ -1,8 +1,8 @@
 """A session's turns, condition and wakes, as a state machine with no I/O.
 
-The runtime tells it what happened, and asks it what may happen next. Nothing else assigns its
-fields. Harnesses repeat, drop and reorder their events, so a signal that `TRANSITIONS` does not
-list for the present phase is no error: it changes nothing.
+The runtime tells `SessionState` what happened, and asks what may happen next. Nothing else assigns
+its fields. Harnesses repeat, drop and reorder their events, so a signal that `TRANSITIONS` does not
+list for the current phase is no error: it changes nothing.
 """
 
 import math
@@ -24,16 +24,21 @@ from rhizod.harness.sessions.obstacles import (
 WORKS_FOR = 5 * 60
 """Seconds after its last sign of life for which a session in a turn counts as working."""
 TOOL_WORKS_FOR = 30 * 60
+"""Used in place of `WORKS_FOR` while a tool is running."""
 STOP_TIMEOUT = 5
 """Seconds for which mail is kept from a turn that is being stopped, since it would go unread."""
 MAX_CONTINUATIONS = 5
-"""In a row, with no tool call between. Harnesses drop more unread, or never stop at all."""
+"""How often in a row mail may continue a turn, with no tool call between.
+
+Beyond this, some harnesses drop the mail unread, and others never end the turn.
+"""
 FIRST_RETRY = 2
-"""Seconds. Claude Code hears a bell only once the file has been still for half a second."""
+"""Seconds before a wake is retried. Claude Code hears a bell only after half a second's quiet."""
 LAST_RETRY = 60
 FIRST_LIMIT_RETRY = 60
 LAST_LIMIT_RETRY = 30 * 60
 ESC_HOLDS_FOR = 2 * 60
+"""Seconds after the person interrupts a turn during which only urgent mail wakes the session."""
 MAX_DIALOGS = 32
 
 
@@ -63,7 +68,7 @@ TRANSITIONS = {
 
 
 class Clock(Protocol):
-    """The `time` module, or a test's. What outlives the daemon needs the wall clock."""
+    """The `time` module, or a test's fake. Times that outlive the daemon use the wall clock."""
 
     def time(self) -> float: ...
 
@@ -79,7 +84,7 @@ class Unwakeable(Exception):
 
 
 class Circumstances(Model):
-    """What decides a condition, apart from the turn, in the form that outlives the daemon."""
+    """The stored facts that decide a session's condition, apart from whether it is in a turn."""
 
     dialogs: list[Dialog] = []
     question: Question | None = None
@@ -87,6 +92,7 @@ class Circumstances(Model):
     is_retrying: bool = False
     """A turn has begun since the limit's last failure, and has not failed."""
     escaped_at: float | None = None
+    """When the person interrupted the last turn, as with Esc."""
     prompted_at: float | None = None
     person_began_turn: bool = False
     last_words: str = ""
@@ -95,6 +101,8 @@ class Circumstances(Model):
 
 
 class SessionState:
+    """The state machine of one session."""
+
     def __init__(
         self,
         active_at: float,
@@ -116,7 +124,7 @@ class SessionState:
         self._next_wake_at = self._phase_since
         self._problem: Unwakeable | None = None
         self._problem_since = 0.0
-        self._now = (circumstances or Circumstances()).model_copy()
+        self._circumstances = (circumstances or Circumstances()).model_copy()
         self._paused = False
 
     # Turns.
@@ -147,7 +155,7 @@ class SessionState:
         return self._phase is Phase.STOPPING and asked_ago < STOP_TIMEOUT
 
     def receive(self, signal: Signal) -> bool:
-        """Returns whether a turn began or ended."""
+        """Apply a signal, and return whether a turn began or ended."""
         if not (phase := TRANSITIONS[self._phase].get(signal)):
             return False
         was_busy = self.busy
@@ -155,15 +163,19 @@ class SessionState:
         if self.busy == was_busy:
             return False
         self._tools_running = 0
-        self._now.dialogs = []
+        self._circumstances.dialogs = []
         if self.busy:
-            self._now.question, self._now.escaped_at, self._now.last_words = None, None, ""
-            self._now.person_began_turn, self._now.is_retrying = False, True
-        self.showed_life()
+            (
+                self._circumstances.question,
+                self._circumstances.escaped_at,
+                self._circumstances.last_words,
+            ) = None, None, ""
+            self._circumstances.person_began_turn, self._circumstances.is_retrying = False, True
+        self.mark_active()
         self.reset_wakes()
         return True
 
-    def showed_life(self) -> None:
+    def mark_active(self) -> None:
         self._active_at = self._clock.time()
 
     def tool_began(self) -> None:
@@ -179,11 +191,11 @@ class SessionState:
 
     @property
     def circumstances(self) -> Circumstances:
-        return self._now.model_copy()
+        return self._circumstances.model_copy()
 
     @property
     def condition(self) -> Condition:
-        """The first that applies, with what a person can act on ahead of the rest."""
+        """The first condition that applies. Those that the person can act on come first."""
         if self.dialog:
             return "waiting"
         if self._paused:
@@ -198,6 +210,7 @@ class SessionState:
 
     @property
     def until(self) -> float | None:
+        """When the usage limit lifts, if the session is limited and the time is known."""
         return self.limit.until if self.limit and self.condition == "limited" else None
 
     @property
@@ -212,93 +225,106 @@ class SessionState:
         if self._paused or self.dialog or (self.limit and self.busy):
             return math.inf
         held_until = self.limit.retry_at if self.limit else 0
-        if self._now.escaped_at and not urgent:
-            held_until = max(held_until, self._now.escaped_at + ESC_HOLDS_FOR)
+        if self._circumstances.escaped_at and not urgent:
+            held_until = max(held_until, self._circumstances.escaped_at + ESC_HOLDS_FOR)
         return max(held_until - self._clock.time(), 0)
 
-    # Its person.
+    # The person.
 
     @property
     def prompted_at(self) -> float | None:
-        return self._now.prompted_at
+        return self._circumstances.prompted_at
 
     @property
     def person_began_turn(self) -> bool:
-        """The running turn, or else the last. One to which they added a prompt counts too."""
-        return self._now.person_began_turn
+        """Whether the person began, or added a prompt to, the running turn or else the last."""
+        return self._circumstances.person_began_turn
 
     def person_prompted(self) -> None:
-        self._now.prompted_at, self._now.person_began_turn = self._clock.time(), True
+        self._circumstances.prompted_at, self._circumstances.person_began_turn = (
+            self._clock.time(),
+            True,
+        )
 
     def person_interrupted(self, ago: float = 0) -> None:
-        """Harnesses report an interruption that Rhizo asked for in the same way."""
+        """Record that the person interrupted the turn, unless Rhizo asked for the interruption.
+
+        Harnesses report both kinds of interruption in the same way.
+        """
         if self._phase is Phase.BUSY:
-            self._now.escaped_at = self._clock.time() - ago
+            self._circumstances.escaped_at = self._clock.time() - ago
 
     @property
     def dialogs(self) -> list[Dialog]:
-        return list(self._now.dialogs)
+        return list(self._circumstances.dialogs)
 
     @property
     def dialog(self) -> Dialog | None:
-        return next(iter(self._now.dialogs), None)
+        return next(iter(self._circumstances.dialogs), None)
 
     def dialog_opened(self, dialog: Dialog) -> None:
-        """It takes the place of one with the same `ref`."""
+        """Add a dialog, replacing any that has the same `ref`."""
         self.dialog_closed(dialog.ref)
-        self._now.dialogs = [*self._now.dialogs, dialog][-MAX_DIALOGS:]
+        self._circumstances.dialogs = [*self._circumstances.dialogs, dialog][-MAX_DIALOGS:]
 
     def dialog_closed(self, ref: str | None) -> None:
-        """With no `ref`, all have closed."""
-        self._now.dialogs = [each for each in self._now.dialogs if ref not in (None, each.ref)]
+        """Remove the dialog with this `ref`, or every dialog if `ref` is None."""
+        self._circumstances.dialogs = [
+            each for each in self._circumstances.dialogs if ref not in (None, each.ref)
+        ]
 
     @property
     def question(self) -> Question | None:
-        """What it asked as its last turn ended. The next turn answers that."""
-        return self._now.question
+        """What the model asked the person as its last turn ended. The next turn clears it."""
+        return self._circumstances.question
 
     def asked_person(self) -> None:
         if not (self.busy or self.question):
-            self._now.question = Question(text=self.last_words, since=self._clock.time())
+            self._circumstances.question = Question(text=self.last_words, since=self._clock.time())
 
     def question_answered(self) -> None:
-        self._now.question = None
+        self._circumstances.question = None
 
-    # Its model.
+    # The model.
 
     @property
     def last_words(self) -> str:
-        """The end of what it last said in the running turn, or else in the last."""
-        return self._now.last_words
+        """The end of the model's latest text in the running turn, or else in the last turn."""
+        return self._circumstances.last_words
 
     def said(self, text: str) -> None:
         is_long = len(text) > LONGEST_TEXT
-        self._now.last_words = f"...{text[-LONGEST_TEXT:]}" if is_long else text
+        self._circumstances.last_words = f"...{text[-LONGEST_TEXT:]}" if is_long else text
 
     @property
     def tokens(self) -> int | None:
-        return self._now.tokens
+        return self._circumstances.tokens
 
     def counted(self, tokens: int) -> None:
-        self._now.tokens = tokens
+        self._circumstances.tokens = tokens
 
     @property
     def limit(self) -> Limit | None:
-        """It lasts until its time, or a turn that tries again. If that fails, it goes on."""
-        limit = self._now.limit
+        """The usage limit in force, if any.
+
+        A limit lasts until its time, or until a turn tries again. If that turn fails, the limit
+        goes on.
+        """
+        limit = self._circumstances.limit
         has_lifted = limit and limit.until and limit.until <= self._clock.time()
-        return None if has_lifted or self._now.is_retrying else limit
+        return None if has_lifted or self._circumstances.is_retrying else limit
 
     def model_failed(self, failure: Failure) -> None:
-        now, earlier = self._clock.time(), self._now.limit
+        """Record a failure of the model's provider, and when mail may next start a turn."""
+        now, earlier = self._clock.time(), self._circumstances.limit
         # A harness may report one failure twice, or each of its own retries.
         failures = earlier.failures + (self.limit is None) if earlier else 1
         pause = min(FIRST_LIMIT_RETRY * 2 ** min(failures - 1, 10), LAST_LIMIT_RETRY)
         until = failure.until if failure.until and failure.until > now else None
-        if until and failures > 1:  # the provider was wrong before
+        if until and failures > 1:  # the provider's earlier estimate was wrong
             until = max(until, now + pause)
-        self._now.is_retrying, self._now.escaped_at = False, None
-        self._now.limit = Limit(
+        self._circumstances.is_retrying, self._circumstances.escaped_at = False, None
+        self._circumstances.limit = Limit(
             cause=failure.cause,
             text=failure.text,
             until=until,
@@ -308,31 +334,36 @@ class SessionState:
         )
 
     def model_retries(self, failure: Failure) -> None:
-        """The harness tries again by itself, so a short pause says nothing of the limit's end."""
+        """Record a failure that the harness retries by itself.
+
+        A short pause before such a retry says nothing of when the limit ends, so it is ignored.
+        """
         is_soon = (failure.until or 0) < self._clock.time() + FIRST_LIMIT_RETRY
         self.model_failed(failure.model_copy(update={"until": None}) if is_soon else failure)
 
     def limit_lifts(self, until: float) -> None:
-        """A time that became known after the failure. Only a quota has one."""
+        """Set the limit's end, learned after the failure. Only a quota has such a time."""
         limit = self.limit
         if limit and not limit.until and self._clock.time() < until < LATEST_TIME:
             known = {"cause": "quota", "until": until, "retry_at": until}
-            self._now.limit = limit.model_copy(update=known)
+            self._circumstances.limit = limit.model_copy(update=known)
 
     def model_answered(self) -> None:
-        self._now.limit = None
+        self._circumstances.limit = None
 
     # The file guard.
 
     @property
     def unguarded_since(self) -> float | None:
-        return self._now.unguarded_since
+        return self._circumstances.unguarded_since
 
     def went_unguarded(self) -> None:
-        self._now.unguarded_since = self._now.unguarded_since or self._clock.time()
+        self._circumstances.unguarded_since = (
+            self._circumstances.unguarded_since or self._clock.time()
+        )
 
     def was_guarded(self) -> None:
-        self._now.unguarded_since = None
+        self._circumstances.unguarded_since = None
 
     # Continuing a turn that would end, to give it more mail.
 
@@ -355,7 +386,7 @@ class SessionState:
     def was_briefed(self) -> None:
         self._briefed = True
 
-    def lost_its_context(self) -> None:
+    def context_lost(self) -> None:
         self._briefed = False
 
     # Waking. Attempts back off until a turn begins, or something gives reason to try at once.
@@ -383,7 +414,7 @@ class SessionState:
         self._wake_attempts += 1
 
     def wake_failed(self, reason: Unwakeable) -> None:
-        """It is no problem if a turn has begun some other way."""
+        """Record a failed wake, unless a turn has begun some other way."""
         if self.busy:
             self._problem = None
         else:

@@ -1,4 +1,4 @@
-"""How a harness declares the transcripts that it writes, for history and following to read."""
+"""How an adapter describes its harness's transcripts, so that history and feeds can read them."""
 
 import glob
 import os
@@ -12,10 +12,10 @@ from rhizod.base.edits.install_site import Site
 from rhizod.harness.sessions.payload import Payload
 
 Deed = tuple[Literal["text", "tool", "turn"], str]
-"""What the assistant said, the name of a tool that it used, or how its turn ended."""
+"""One action of the assistant: text that it said, a tool's name, or how its turn ended."""
 
 Stored = tuple[str, str, float]
-"""A transcript's path, a text that changes whenever it does, and when it was last written."""
+"""A transcript's path, a version string that changes with the file, and its modification time."""
 
 BLOCK = 16 * 1024
 """Bytes to read at once. It is small, because each read is a chance for the event loop to run."""
@@ -25,26 +25,28 @@ TURN_INTERRUPTED: Deed = ("turn", "interrupted")
 
 @dataclass(frozen=True)
 class Spent:
+    """A count of tokens that a transcript reports."""
+
     tokens: int
     of: str = ""
-    """What was counted: a response, or the whole session. A later count of it takes its place."""
+    """The id of what was counted: a response, or the whole session. A later count replaces this."""
     resets_at: float | None = None
-    """When the limit that is used up lifts."""
+    """When the exhausted usage limit lifts, if there is one."""
 
 
 @dataclass
 class TranscriptLine:
-    """All that may be known of one line. Reasoning and tool bodies have no place here."""
+    """All that Rhizo takes from one line of a transcript: never reasoning, or a tool's contents."""
 
     timestamp: str = ""
     """ISO 8601, with a zone."""
     deeds: Sequence[Deed] = ()
     prompt: str = ""
-    """What its user asked. Only a hand-off's brief has this: no feed, history or paired host."""
+    """What the user asked. Only a handoff's brief shows this: no feed, history or paired host."""
     cwd: str = ""
     branch: str = ""
     title: str = ""
-    """The one that the user gave. It beats `automatic_title`."""
+    """The title that the user gave the session. It takes priority over `automatic_title`."""
     automatic_title: str = ""
     subagent: bool = False
     """The line is a subagent's. If the first line to give a `cwd` is, so is the whole file."""
@@ -52,18 +54,19 @@ class TranscriptLine:
 
 
 class Format:
-    """JSON Lines, a file for each session, to which the harness only appends."""
+    """A transcript format. By default JSON Lines, with one append-only file for each session."""
 
     pattern: str
     """A glob under the harness's `folder`."""
     archived: tuple[str, ...] = ()
-    """Globs for where it moves the sessions that its user puts away."""
+    """Globs for the transcripts of sessions that the user has archived."""
 
     def folder(self, site: Site) -> Path | None:
-        """Where they are, if not in the harness's `folder`."""
+        """Return the folder of the transcripts, if that is not the harness's `folder`."""
         return None
 
     def stored(self, folder: str) -> Iterator[Stored]:
+        """Yield every transcript under `folder`."""
         for pattern in (self.pattern, *self.archived):
             for path in glob.iglob(f"{glob.escape(folder)}/{pattern}"):  # noqa: PTH207 - for speed
                 with suppress(OSError):
@@ -72,12 +75,15 @@ class Format:
                     yield path, version, found.st_mtime
 
     def open(self, path: Path) -> BinaryIO:
-        """Raises `OSError` for a link, which could lead anywhere. A pipe does not hang it."""
+        """Open a transcript, without blocking if it is a pipe.
 
-        def carefully(name: str, flags: int) -> int:
+        Raises `OSError` for a symbolic link, which could lead anywhere.
+        """
+
+        def open_without_following(name: str, flags: int) -> int:
             return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
 
-        return open(path, "rb", buffering=BLOCK, opener=carefully)
+        return open(path, "rb", buffering=BLOCK, opener=open_without_following)
 
     def session(self, path: Path) -> str:
         """The id of the session that a file belongs to."""

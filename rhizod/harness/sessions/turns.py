@@ -1,4 +1,4 @@
-"""What each event means for a session, and what its model is told in answer."""
+"""Handles a session's events: updates its state, and decides what its model is told in answer."""
 
 import logging
 
@@ -21,19 +21,20 @@ _STOPPED = "This call was not run, because an urgent message came. Read it, then
 
 
 async def handle(session: Session, event: Event) -> Answer:
+    """Apply one event to a session, and return the answer for its harness."""
     sessions = session.daemon.service(Sessions)
     async with session.lock:
         if event.kind == "session_end" and not event.subagent:
             await sessions.end(session)
             return Answer()
         if event.kind != "bell":
-            session.state.showed_life()
+            session.state.mark_active()
         try:
             _close_dialogs(session, event)
             edited = await guard.edited_by(session, event)
             await lock_violations.review(session, event, edited)
             if event.kind == "after_tool":
-                guard.note_changes(session, edited)
+                guard.record_edits(session, edited)
             if event.subagent:
                 is_check = event.kind == "before_tool"
                 answer = await _guard(session, event, edited) if is_check else Answer()
@@ -55,7 +56,7 @@ async def handle(session: Session, event: Event) -> Answer:
 
 
 def _with_bell(session: Session, event: Event, answer: Answer) -> Answer:
-    """Each of these events replaces the list of files that the harness watches."""
+    """Name the bell file in the answer to each event that resets the harness's watched files."""
     if event.kind in ("session_start", "moved", "bell"):
         bell = session.harness.bell(session.daemon.home, session.id)
         answer.bell = str(bell) if bell else None
@@ -63,10 +64,13 @@ def _with_bell(session: Session, event: Event, answer: Answer) -> Answer:
 
 
 def _add_notice(session: Session, event: Event, answer: Answer) -> None:
-    """A wake cannot show the person anything, so its line goes with the turn's first hook."""
+    """Add the line that tells the person about delivered mail.
+
+    A wake cannot show the person anything, so a wake's line goes with the turn's first hook.
+    """
     slot = session.service(Slot)
     if event.carries and event.kind in ("turn_start", "before_tool", "after_tool", "turn_end"):
-        lines, slot.unshown = [slot.unshown], ""
+        lines, slot.wake_notice = [slot.wake_notice], ""
         if answer.parcel and slot.parcel:
             lines.append(slot.parcel.notice)
             slot.parcel.notice = ""
@@ -90,17 +94,17 @@ def _note_model(session: Session, event: Event) -> None:
 async def _answer(session: Session, event: Event, edited: list[Pattern]) -> Answer:
     match event.kind:
         case "session_start":
-            session.state.lost_its_context()
+            session.state.context_lost()
             session.retry_wake()
-            parcel = (
+            batch = (
                 await ContextBatch.pack(session, [], starts_turn=False) if event.carries else None
             )
-            return _carrying(parcel)
+            return _answer_with(batch)
         case "turn_start":
             await session.signal(Signal.TURN_BEGAN)
             if event.by_person:
                 session.state.person_prompted()
-            return await _deliver(session, event, riders=True)
+            return await _deliver(session, event, always_attach=True)
         case "before_tool":
             await session.signal(Signal.TURN_BEGAN)
             session.state.reset_continuations()
@@ -144,12 +148,13 @@ async def _guard(session: Session, event: Event, edited: list[Pattern]) -> Answe
 
 
 async def _before_tool(session: Session, event: Event, edited: list[Pattern]) -> Answer:
+    """Refuse a tool call to deliver urgent mail, or else let the file guard decide."""
     if not session.state.is_being_stopped:
         waiting = await session.service(Inbox).glance()
         if any(item.urgent for item in wakers_among(session, waiting)) and (
-            parcel := await ContextBatch.pack(session, waiting, starts_turn=False)
+            batch := await ContextBatch.pack(session, waiting, starts_turn=False)
         ):
-            return Answer(denial=f"{_STOPPED}\n{parcel.text}", parcel=parcel.id)
+            return Answer(denial=f"{_STOPPED}\n{batch.text}", parcel=batch.id)
     verdict = await _guard(session, event, edited)
     if not verdict.denial:
         session.state.tool_began()
@@ -157,7 +162,11 @@ async def _before_tool(session: Session, event: Event, edited: list[Pattern]) ->
 
 
 async def _asks_person(session: Session) -> bool:
-    """A question that ends a turn which a peer began is for that peer, unless work hangs on it."""
+    """Whether the turn ends with a question for the person.
+
+    If another agent began the turn, the question is taken to be for that agent, unless this session
+    holds a task.
+    """
     return ends_on_question(session.state.last_words) and (
         session.state.person_began_turn
         or any(lease.kind == "task" for lease in await held_by(session.agent))
@@ -165,17 +174,19 @@ async def _asks_person(session: Session) -> bool:
 
 
 def _end_turn(session: Session) -> None:
-    if (parcel := session.service(Slot).parcel) and not parcel.starts_turn:
-        parcel.abandon()
+    if (batch := session.service(Slot).parcel) and not batch.starts_turn:
+        batch.abandon()
     session.state.receive(Signal.TURN_ENDED)
 
 
 async def _settle(session: Session) -> None:
-    if had := await mailbox.everything_on(session.agent, ["unsettled"]):
-        await reader.confirm(session.agent, [each.id for each in had], settle=True)
+    """Mark the delivered mail as dealt with, now that the turn has ended."""
+    if unsettled := await mailbox.everything_on(session.agent, ["unsettled"]):
+        await reader.confirm(session.agent, [each.id for each in unsettled], settle=True)
 
 
 async def _continue(session: Session, event: Event) -> Answer:
+    """Continue a turn that is ending, if waiting mail is worth a turn."""
     answer = Answer()
     if session.state.may_continue:
         answer = await _deliver(session, event, starts_turn=True)
@@ -187,16 +198,18 @@ async def _continue(session: Session, event: Event) -> Answer:
 
 
 async def _deliver(
-    session: Session, event: Event, *, starts_turn: bool = False, riders: bool = False
+    session: Session, event: Event, *, starts_turn: bool = False, always_attach: bool = False
 ) -> Answer:
     if not event.carries or session.state.is_being_stopped:
         return Answer()
     inbox = session.service(Inbox)
     waiting = await (inbox.glance() if event.kind == "after_tool" else inbox.look())
-    return _carrying(
-        await ContextBatch.pack(session, waiting, starts_turn=starts_turn, riders=riders)
+    return _answer_with(
+        await ContextBatch.pack(
+            session, waiting, starts_turn=starts_turn, always_attach=always_attach
+        )
     )
 
 
-def _carrying(parcel: ContextBatch | None) -> Answer:
-    return Answer(context=parcel.text, parcel=parcel.id) if parcel else Answer()
+def _answer_with(batch: ContextBatch | None) -> Answer:
+    return Answer(context=batch.text, parcel=batch.id) if batch else Answer()

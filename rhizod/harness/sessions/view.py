@@ -1,4 +1,4 @@
-"""A session as its adapter sees it, and the calls that every adapter gets as a session lives."""
+"""A session as its adapter sees it, and the calls to adapters during a session's life."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.harness.sessions import turns
 from rhizod.harness.sessions.events import Event
 from rhizod.harness.sessions.interface import HARNESSES
-from rhizod.harness.sessions.live import Sessions, accompanies
+from rhizod.harness.sessions.live import Sessions, runs_with_session
 from rhizod.harness.sessions.obstacles import Dialog
 from rhizod.harness.sessions.session import Session, observes
 from rhizod.harness.sessions.state import Unwakeable
@@ -16,7 +16,7 @@ from rhizod.harness.sessions.state import Unwakeable
 
 @dataclass(frozen=True)
 class View:
-    """The `SessionView` of `interface.py`, which describes each member."""
+    """Implements `SessionView`, which documents each member."""
 
     _session: Session
 
@@ -81,7 +81,7 @@ class View:
         return self._session.daemon.service(Sessions)
 
 
-@accompanies
+@runs_with_session
 async def let_adapter_accompany(session: Session) -> None:
     await session.harness.accompany(View(session))
 

@@ -1,4 +1,4 @@
-"""Watching each session's inbox, and getting its attention when mail is worth it."""
+"""Watches each session's inbox, and wakes or interrupts the session when mail calls for it."""
 
 import logging
 import math
@@ -14,7 +14,7 @@ from rhizod.harness.sessions import turns
 from rhizod.harness.sessions.delivery.context_batches import ContextBatch, Slot, wakers_among
 from rhizod.harness.sessions.delivery.inbox import Inbox, Item
 from rhizod.harness.sessions.delivery.wake_limit import WakeLimit
-from rhizod.harness.sessions.live import Sessions, accompanies
+from rhizod.harness.sessions.live import Sessions, runs_with_session
 from rhizod.harness.sessions.session import Session
 from rhizod.harness.sessions.state import FIRST_RETRY, Signal, Unwakeable
 from rhizod.harness.sessions.view import View
@@ -23,16 +23,18 @@ log = logging.getLogger(__name__)
 
 ATTEMPTS_BEFORE_BANNER = 3
 CONFIRMED_WITHIN = 30
-"""Seconds after which a parcel that was given to an idle session counts as lost."""
+"""Seconds after which an unconfirmed batch that was given to an idle session counts as lost."""
 LOOK_WHILE_BUSY = 1
 """Seconds between checks that a turn is still running, while mail waits for it."""
 
 
-@accompanies
+@runs_with_session
 async def watch(session: Session) -> None:
+    """Watch a session's inbox for as long as the session lives."""
+
     async def attempt() -> Again:
         try:
-            again = await _attend(session)
+            again = await _check_inbox(session)
             await session.publish()
             until = session.state.limit and session.state.limit.until
             return Again(min(again.after, until - time.time())) if until else again
@@ -40,7 +42,7 @@ async def watch(session: Session) -> None:
             raise
         except RhizoError as error:
             session.state.inbox_failed(Unwakeable(error.message, error.hint))
-        except Exception:  # one bad moment must not leave the session deaf for good
+        except Exception:  # one failure must not leave the session deaf for good
             log.exception("watching %s failed", session.key)
         return Again(FIRST_RETRY)
 
@@ -51,7 +53,10 @@ async def watch(session: Session) -> None:
 
 
 async def catch_up(session: Session) -> bool:
-    """Notice what raised no event, such as Esc in Claude Code. Returns whether a turn ended."""
+    """Handle what the harness did not report, such as Esc in Claude Code.
+
+    Returns whether a turn ended.
+    """
     state = session.state
     was_busy, seen_at = state.busy, state.active_at
     if was_busy or state.dialog:
@@ -61,30 +66,31 @@ async def catch_up(session: Session) -> bool:
     return was_busy and not state.busy
 
 
-async def _attend(session: Session) -> Again:
-    if parcel := session.service(Slot).parcel:
-        left = parcel.packed_at + CONFIRMED_WITHIN - trio.current_time()
+async def _check_inbox(session: Session) -> Again:
+    """Wake, interrupt or notify as the waiting mail requires, and return when to look again."""
+    if batch := session.service(Slot).parcel:
+        left = batch.packed_at + CONFIRMED_WITHIN - trio.current_time()
         if session.state.busy or left > 0:
             return Again(math.inf if session.state.busy else left)
-        parcel.abandon()
+        batch.abandon()
     waiting = await session.service(Inbox).look()
     if any(item.wakes for item in waiting):
         await catch_up(session)
     if not (wakers := wakers_among(session, waiting)):
         if session.state.dialog and session.harness.wakes and any(i.wakes for i in waiting):
-            return Again(LOOK_WHILE_BUSY)  # it may close with no event
+            return Again(LOOK_WHILE_BUSY)  # the dialog may close with no event
         return Again(_held_for(session, waiting))
     if session.state.busy:
         await _interrupt_for(session, wakers)
         if not session.state.is_working and not session.harness.wakes:
-            _tell_user(session, wakers)
+            _notify_desktop(session, wakers)
         return Again(LOOK_WHILE_BUSY if session.harness.wakes else math.inf)
     if not session.harness.wakes:
-        _tell_user(session, wakers)
+        _notify_desktop(session, wakers)
         return Again()
     if not session.state.next_wake_in:
         if session.state.wake_attempts >= ATTEMPTS_BEFORE_BANNER:
-            _tell_user(session, wakers)
+            _notify_desktop(session, wakers)
         session.state.wake_began()
         try:
             await _wake(session)
@@ -104,6 +110,7 @@ def _held_for(session: Session, waiting: list[Item]) -> float:
 
 
 async def _wake(session: Session) -> None:
+    """Start a turn by ringing the bell or through the adapter, or raise `Unwakeable`."""
     harness = session.harness
     if bell := harness.bell(session.daemon.home, session.id):
         try:
@@ -115,19 +122,20 @@ async def _wake(session: Session) -> None:
         return
     async with session.lock:
         waiting = [] if session.state.busy else await session.service(Inbox).look()
-        if not (parcel := await ContextBatch.pack(session, waiting, starts_turn=True)):
+        if not (batch := await ContextBatch.pack(session, waiting, starts_turn=True)):
             return
     try:
-        await harness.wake(View(session), parcel)
-        await parcel.confirm()
+        await harness.wake(View(session), batch)
+        await batch.confirm()
     except Unwakeable:
-        await parcel.give_back()
+        await batch.give_back()
         raise
     finally:
-        parcel.abandon()
+        batch.abandon()
 
 
 async def _interrupt_for(session: Session, wakers: list[Item]) -> None:
+    """Interrupt the running turn for urgent mail, at most once for each message."""
     if not any(item.urgent and not item.has_interrupted for item in wakers):
         return
     async with session.lock:  # a hook may have delivered it meanwhile
@@ -143,7 +151,8 @@ async def _interrupt_for(session: Session, wakers: list[Item]) -> None:
         await session.signal(Signal.STOP_FAILED)
 
 
-def _tell_user(session: Session, wakers: list[Item]) -> None:
+def _notify_desktop(session: Session, wakers: list[Item]) -> None:
+    """Show a desktop notification about waiting mail, at most once for each message."""
     news = [item for item in wakers if not item.has_notified]
     for item in news:
         item.has_notified = True

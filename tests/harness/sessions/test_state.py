@@ -40,7 +40,7 @@ def test_a_silent_turn_counts_as_work_for_5_minutes_or_30_in_a_tool(state, clock
     assert state.is_working
     clock.elapsed += 1
     assert state.busy and not state.is_working
-    state.showed_life()
+    state.mark_active()
     assert state.is_working
 
 

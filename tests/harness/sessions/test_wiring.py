@@ -1,4 +1,4 @@
-"""A rename, a session's companions and a hook's answer, when something fails half way."""
+"""A rename, a session's tasks and a hook's answer, when something fails half way."""
 
 import sys
 from pathlib import Path
@@ -74,18 +74,18 @@ def test_a_rename_finishes_after_a_crash(own, module, function, call, retried):
     assert bodies(drain(window.shell())) == sent
 
 
-def test_a_companion_that_fails_is_started_again_and_the_inbox_stays_watched(own):
+def test_a_session_task_that_fails_is_started_again_and_the_inbox_stays_watched(own):
     start_faulty_daemon(
         own,
         """
-        from rhizod.harness.sessions.live import accompanies
-        @accompanies
+        from rhizod.harness.sessions.live import runs_with_session
+        @runs_with_session
         async def faulty(session):
             raise ZeroDivisionError
         """,
     )
     window = Window(own, "claude", "ann").start()
-    until(lambda: own.log.count("faulty failed") >= 2, "the companion to be started again")
+    until(lambda: own.log.count("faulty failed") >= 2, "the task to be started again")
     send(own.agent("lead"), "ann", "still there?")
     assert "still there?" in window.answer_bell()
     forgive(own, "ZeroDivisionError")

@@ -1,1 +1,1 @@
-"""Getting mail in front of a model: what waits, how it is framed, and when it wakes."""
+"""Delivering mail to a model: what is waiting, how it is formatted, and when it starts a turn."""

@@ -1,4 +1,7 @@
-"""Who a session is, and what it holds. It is said at each start, compaction and resume."""
+"""The briefing, which tells a model who it is, who else is here, and which leases it holds.
+
+A session is briefed each time that it starts, is compacted or is resumed.
+"""
 
 from rhizoctl.common.text import inert, one_line
 from rhizod.bus.leases.lease import held_by
@@ -29,10 +32,10 @@ async def write(session: Session) -> str:
 
 
 def _line(label: str, words: list[str]) -> str:
-    """As many of the words as fit."""
+    """Return `label` followed by as many of the words as fit in a line. Empty if there are none."""
     line = label
     for shown, word in enumerate(words):
-        longer = f"{line}{',' * bool(shown)} {inert(one_line(word))}"
+        longer = f"{line}{',' if shown else ''} {inert(one_line(word))}"
         if len(longer.encode()) > LINE_BYTES - 20:
             line = line if shown else longer.encode()[: LINE_BYTES - 20].decode(errors="ignore")
             return f"{line} (+{left} more)." if (left := len(words) - max(shown, 1)) else line

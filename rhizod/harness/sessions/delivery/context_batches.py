@@ -1,4 +1,8 @@
-"""Everything that goes to a model at once: briefing, notes, mail and whatever rides along."""
+"""Context batches: all the text that is delivered to a model at once.
+
+A batch holds the briefing, the daemon's notes, mail and attachments. Hooks and plugins know a
+batch's id as `parcel`.
+"""
 
 import secrets
 
@@ -18,23 +22,25 @@ from rhizod.harness.sessions.state import Signal
 
 
 def wakers_among(session: Session, waiting: list[Item]) -> list[Item]:
-    """The mail that may start or stop a turn now."""
+    """Return the waiting messages that may start or interrupt a turn now."""
     heard = session.daemon.service(WakeLimit).may_wake(session.agent, waiting)
     return [item for item in heard if not session.state.wakes_held_for(urgent=item.urgent)]
 
 
 class Underway(dict[str, "ContextBatch"]):
+    """The daemon's unconfirmed context batches, by id."""
+
     def __init__(self, daemon: Daemon) -> None:
         super().__init__()
 
 
 class Slot:
-    """A session has one parcel on its way at a time, which keeps mail in order."""
+    """Holds a session's unconfirmed batch. There is at most one, which keeps mail in order."""
 
     def __init__(self, session: Session) -> None:
         self.parcel: ContextBatch | None = None
-        self.unshown = ""
-        """The notice of a wake, which the person sees with the next hook's answer."""
+        self.wake_notice = ""
+        """The notice of a batch that woke the session. The next hook's answer shows it."""
         session.on_close.callback(self._abandon)
 
     def _abandon(self) -> None:
@@ -43,18 +49,18 @@ class Slot:
 
 
 class ContextBatch:
-    """Nothing in it counts as delivered until it is confirmed."""
+    """Text for one delivery to a model. Nothing in it counts as delivered until `confirm`."""
 
     def __init__(self, session: Session, *, starts_turn: bool) -> None:
         self.id = secrets.token_hex(8)
         self.starts_turn = starts_turn
         self.notice = ""
-        """One line for the person, until a hook's answer takes it."""
+        """One line that tells the person of the mail. Emptied once a hook has shown it."""
         self.packed_at = trio.current_time()
         self._session = session
         self._agent = session.agent
         self._holds = Holds(session.daemon)
-        self._rides: list[ContextAttachment] = []
+        self._sections: list[ContextAttachment] = []
         self._mail: list[str] = []
         self._wakers: list[Item] = []
         self._answered = trio.Event()
@@ -62,14 +68,15 @@ class ContextBatch:
 
     @property
     def text(self) -> str:
-        return "\n".join(ride.text for ride in self._rides)
+        return "\n".join(section.text for section in self._sections)
 
     @property
     def is_open(self) -> bool:
+        """True until the batch is confirmed, given back or abandoned."""
         return self._session.service(Slot).parcel is self
 
     async def confirm(self) -> None:
-        """The harness has it."""
+        """Record that the harness has received the batch, so its contents are delivered."""
         session = self._session
         async with session.lock:
             if not self.is_open:
@@ -77,11 +84,11 @@ class ContextBatch:
             try:
                 if self._mail:
                     await self._holds.confirm(self._agent, self._mail, settle=False)
-                for ride in self._rides:
-                    if ride.delivered:
-                        await ride.delivered()
+                for section in self._sections:
+                    if section.delivered:
+                        await section.delivered()
                 if self.starts_turn:
-                    session.service(Slot).unshown = self.notice
+                    session.service(Slot).wake_notice = self.notice
                     await session.signal(Signal.TURN_BEGAN)
                     await session.daemon.service(WakeLimit).count(self._agent, self._wakers)
             finally:
@@ -89,7 +96,7 @@ class ContextBatch:
                 session.daemon.service(Sessions).save(session)
 
     async def give_back(self) -> None:
-        """The harness certainly does not have it."""
+        """Return the mail to the inbox, because the harness certainly did not receive it."""
         try:
             if self.is_open:
                 await self._holds.give_back(self._mail)
@@ -97,7 +104,7 @@ class ContextBatch:
             self.abandon()
 
     async def answer(self, error: str | None) -> None:
-        """The harness says that it has it, or why not."""
+        """Take a plugin's or hook's report: confirm the batch or, on an error, give it back."""
         await (self.give_back() if error else self.confirm())
         self._error = error
         self._answered.set()
@@ -107,7 +114,10 @@ class ContextBatch:
         return self._error
 
     def abandon(self) -> None:
-        """Nobody knows whether the harness has it. Its mail will come again, marked as such."""
+        """Close the batch without knowing whether the harness received it.
+
+        Unconfirmed mail is delivered again, marked as redelivered. Does nothing to a closed batch.
+        """
         if self.is_open:
             self._session.service(Slot).parcel = None
             del self._session.daemon.service(Underway)[self.id]
@@ -116,47 +126,61 @@ class ContextBatch:
 
     @classmethod
     async def pack(
-        cls, session: Session, waiting: list[Item], *, starts_turn: bool, riders: bool = False
+        cls,
+        session: Session,
+        waiting: list[Item],
+        *,
+        starts_turn: bool,
+        always_attach: bool = False,
     ) -> "ContextBatch | None":
-        """None if there is nothing to say or, for one that `starts_turn`, nothing worth a turn."""
+        """Build a batch from what waits for the session, and put it in the session's slot.
+
+        Returns None if another batch is open, if there is nothing to say, or if `starts_turn` is
+        set and no message is worth a turn. Attachments are added to any mail, and with
+        `always_attach` even when there is no mail.
+        """
         wakers = wakers_among(session, waiting)
         if session.service(Slot).parcel or (starts_turn and not wakers):
             return None
-        if session.state.briefed and not (waiting or session.notes or riders):
+        if session.state.briefed and not (waiting or session.notes or always_attach):
             return None
-        parcel = session.service(Slot).parcel = cls(session, starts_turn=starts_turn)
-        session.daemon.service(Underway)[parcel.id] = parcel
-        parcel._wakers = wakers
+        batch = session.service(Slot).parcel = cls(session, starts_turn=starts_turn)
+        session.daemon.service(Underway)[batch.id] = batch
+        batch._wakers = wakers
         try:
-            await parcel._add_own_words()
-            await parcel._add_mail(waiting)
-            if riders or parcel._mail:
-                await parcel._add_riders()
+            await batch._add_briefing_and_note()
+            await batch._add_mail(waiting)
+            if always_attach or batch._mail:
+                await batch._add_attachments()
         except BaseException:
-            parcel.abandon()
+            batch.abandon()
             raise
-        if parcel._mail or (parcel._rides and not starts_turn):
-            return parcel
-        parcel.abandon()
+        if batch._mail or (batch._sections and not starts_turn):
+            return batch
+        batch.abandon()
         return None
 
     @property
     def _room(self) -> int:
         return mail_frames.BATCH_BYTES - mail_frames.size(self.text)
 
-    async def _add_own_words(self) -> None:
+    async def _add_briefing_and_note(self) -> None:
         session, notes = self._session, self._session.notes[:1]
 
-        async def said() -> None:
+        async def mark_delivered() -> None:
             session.state.was_briefed()
             del session.notes[: len(notes)]
 
         words = notes if session.state.briefed else [await briefing.write(session), *notes]
         if words:
-            self._rides.append(ContextAttachment("\n".join(words), said))
+            self._sections.append(ContextAttachment("\n".join(words), mark_delivered))
 
     async def _add_mail(self, waiting: list[Item]) -> None:
-        """Senders with something urgent go first, then those who wake. Each keeps its order."""
+        """Add as much mail as fits.
+
+        Senders with an urgent message go first, then senders whose mail wakes the session. Each
+        sender's messages stay in order.
+        """
         urgent = {item.sender for item in self._wakers if item.urgent}
         waking = {item.sender for item in self._wakers}
         room = min(self._room - mail_frames.WRAPPING_BYTES, mail_frames.MAIL_BYTES)
@@ -170,13 +194,13 @@ class ContextBatch:
             self._mail = [message.id for message in taken]
             self.notice = _notice_of(taken)
             text = mail_frames.frame_all(self._agent.name, taken, max(total - len(chosen), 0))
-            self._rides.append(ContextAttachment(text))
+            self._sections.append(ContextAttachment(text))
 
-    async def _add_riders(self) -> None:
-        for rider in attachment_sources:
-            ride = await rider(self._session.daemon, self._agent, self._room)
-            if ride and mail_frames.size(text := inert(ride.text)) <= self._room + 1:
-                self._rides.append(ContextAttachment(text, ride.delivered))
+    async def _add_attachments(self) -> None:
+        for source in attachment_sources:
+            attachment = await source(self._session.daemon, self._agent, self._room)
+            if attachment and mail_frames.size(text := inert(attachment.text)) <= self._room + 1:
+                self._sections.append(ContextAttachment(text, attachment.delivered))
 
 
 def _notice_of(mail: list[Envelope]) -> str:

@@ -1,4 +1,7 @@
-"""What waits for a session, and which of it is worth a turn."""
+"""A session's cached view of its inbox: which messages wait, and which are worth a turn.
+
+A slip is a message's entry in the inbox in Redis. Slips sort in the order of delivery.
+"""
 
 from collections import OrderedDict
 from contextlib import ExitStack
@@ -19,13 +22,13 @@ from rhizod.harness.sessions.delivery import mail_frames
 from rhizod.harness.sessions.session import Session
 
 FRONT = 40
-"""More messages than fit in one parcel."""
+"""How many of a group's oldest messages are looked at. More than fit in one context batch."""
 FETCHED_AT_ONCE = 50
 
 
 @dataclass
 class Item:
-    """A waiting message without its body. One that failed verification has only its place."""
+    """A waiting message without its body. If it failed verification, only its id and position."""
 
     id: str
     position: str
@@ -35,6 +38,7 @@ class Item:
     wakes: bool = False
     urgent: bool = False
     by_name: bool = True
+    """The message was addressed to this agent by name, not to a tag or to everyone."""
     from_user: bool = False
     has_interrupted: bool = False
     has_notified: bool = False
@@ -45,39 +49,43 @@ class Item:
 
     @classmethod
     def of(cls, shelved: Shelved) -> "Item":
-        if not (letter := shelved.letter):
+        if not (message := shelved.letter):
             return cls(shelved.id, shelved.position)
         return cls(
             shelved.id,
             shelved.position,
-            letter.sender,
-            letter.subject,
+            message.sender,
+            message.subject,
             size=mail_frames.size(mail_frames.frame(shelved.shown())),
-            wakes=wakes(letter),
-            urgent=letter.urgency == "immediate",
-            by_name=not letter.to.startswith(("*", "@")),
-            from_user=bool(letter.witness),
+            wakes=wakes(message),
+            urgent=message.urgency == "immediate",
+            by_name=not message.to.startswith(("*", "@")),
+            from_user=bool(message.witness),
         )
 
 
-Standing = Literal["free", "held", "gone"]
+SlipStatus = Literal["free", "held", "gone"]
+"""Whether a slip is free to take, held for a request that awaits it, or gone from the inbox."""
 
 
-class _Changes(TypedDict, total=False):
+class _InboxChanges(TypedDict, total=False):
     on_offer: bool
     depth: int
-    checked: list[Standing]
-    fresh: list[tuple[str, Standing, str, str]]
+    checked: list[SlipStatus]
+    fresh: list[tuple[str, SlipStatus, str, str]]
 
 
 @script("sessions/waiting")
 async def _changes(
     project: Project, /, *, agent: str, check: list[str], after: str | None
-) -> _Changes: ...
+) -> _InboxChanges: ...
 
 
 class _Backlog:
-    """An inbox as it was last seen, by slip. Mail from one sender that wakes alike is a group."""
+    """The inbox as it was last seen, by slip.
+
+    Messages are grouped by sender and by how they wake the session.
+    """
 
     def __init__(self) -> None:
         self.items: dict[str, Item] = {}
@@ -95,20 +103,23 @@ class _Backlog:
             del self._groups[group]
 
     def front(self) -> list[str]:
-        """The oldest of each group, which may go next, and its newest, which may be news."""
+        """Return each group's oldest slips, which may be delivered next, and its newest slip."""
         ends = ([*islice(group, FRONT), next(reversed(group))] for group in self._groups.values())
         return sorted({slip for slips in ends for slip in slips})
 
 
 class Inbox:
-    """Hooks look on every tool call, so each letter is fetched and verified only once, and a look
-    costs the same however many wait."""
+    """One session's inbox, kept up to date incrementally.
+
+    Hooks look at the inbox on every tool call. So each message is fetched and verified only once,
+    and a look costs the same however many messages wait.
+    """
 
     def __init__(self, session: Session) -> None:
         self._session = session
         session.on_close.callback(self._stop_listening)
         self.count = 0
-        """How many waited at the last look."""
+        """How many messages were waiting at the last look."""
         self._name = ""
         self._backlog = _Backlog()
         self._earlier: dict[str, Item] = {}
@@ -122,11 +133,11 @@ class Inbox:
         self._was_empty = False
 
     async def glance(self) -> list[Item]:
-        """Like `look`, but an empty inbox is taken to stay so until the doorbell rings."""
+        """Like `look`, but assume that an empty inbox stays empty until the doorbell rings."""
         return [] if self._was_empty and not self._rung.is_set() else await self.look()
 
     async def look(self) -> list[Item]:
-        """The front of what waits, oldest first: enough to fill a parcel and decide on a wake."""
+        """Return waiting messages, oldest first: enough to fill a batch and decide on a wake."""
         async with self._lock:
             self._stop_listening()
             agent = self._session.agent
@@ -135,42 +146,42 @@ class Inbox:
             self._rung = self._listening.enter_context(listening)
             if agent.name != self._name:
                 self._name, self._backlog = agent.name, _Backlog()
-            standings = await self._catch_up(agent)
+            statuses = await self._catch_up(agent)
             items = self._backlog.items
-            front = [items[each] for each in self._backlog.front() if standings.get(each) == "free"]
+            front = [items[each] for each in self._backlog.front() if statuses.get(each) == "free"]
             if self._session.processes.are_scripted:
                 front = [item for item in front if item.by_name]
-            self.count = len(items) - [*standings.values()].count("held") if front else 0
+            self.count = len(items) - [*statuses.values()].count("held") if front else 0
             self._was_empty = not front
             return front
 
-    async def _catch_up(self, agent: Agent) -> dict[str, Standing]:
-        """Bring the backlog up to date, and say how each slip at its front stands."""
-        standings: dict[str, Standing] = {}
+    async def _catch_up(self, agent: Agent) -> dict[str, SlipStatus]:
+        """Bring the backlog up to date, and return the status of each slip at its front."""
+        statuses: dict[str, SlipStatus] = {}
         has_started_over = False
         while True:
             backlog, after = self._backlog, self._backlog.newest
-            check = [slip for slip in backlog.front() if slip not in standings][:SLICE]
+            check = [slip for slip in backlog.front() if slip not in statuses][:SLICE]
             found = await _changes(agent.project, agent=agent.name, check=check, after=after)
             if "on_offer" in found:
                 return {}
-            for slip, standing in zip(check, found["checked"], strict=True):
-                standings[slip] = standing
-                if standing == "gone":
+            for slip, status in zip(check, found["checked"], strict=True):
+                statuses[slip] = status
+                if status == "gone":
                     backlog.remove(slip)
             await self._add(agent, found["fresh"])
-            standings |= {slip: standing for slip, standing, *_ in found["fresh"]}
+            statuses |= {slip: status for slip, status, *_ in found["fresh"]}
             if len(check) == SLICE or (len(found["fresh"]) == SLICE and backlog.newest != after):
                 continue
             if found["depth"] != len(backlog.items) and not has_started_over:
-                # Mail has come back to the front, or has left from further behind.
+                # Mail was put back at the front, or was removed from behind the front.
                 self._earlier, self._backlog = backlog.items, _Backlog()
-                has_started_over, standings = True, {}
-            elif standings.keys() >= set(backlog.front()):
+                has_started_over, statuses = True, {}
+            elif statuses.keys() >= set(backlog.front()):
                 self._earlier = {}
-                return standings
+                return statuses
 
-    async def _add(self, agent: Agent, fresh: list[tuple[str, Standing, str, str]]) -> None:
+    async def _add(self, agent: Agent, fresh: list[tuple[str, SlipStatus, str, str]]) -> None:
         fetched: dict[tuple[str, str], Shelved] = {}
         for slip, _, position, message_id in fresh:
             if not (item := self._earlier.get(slip)):

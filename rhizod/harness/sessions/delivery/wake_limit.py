@@ -1,4 +1,4 @@
-"""The wake limit: two agents that keep waking each other are paused before they burn a budget."""
+"""The wake limit: pauses two agents that keep waking each other, before they waste tokens."""
 
 import time
 from collections import defaultdict
@@ -20,6 +20,8 @@ from rhizod.harness.sessions.live import Sessions
 
 
 class Party(Model):
+    """One of the two agents in a pause."""
+
     key: str
     project: str
     name: str
@@ -28,7 +30,9 @@ class Party(Model):
         return self.name if self.project == project.name else f"{self.project}/{self.name}"
 
 
-class Pause(Model):
+class WakePause(Model):
+    """A time during which mail between two agents wakes neither of them."""
+
     parties: list[Party]
     until: float
 
@@ -41,36 +45,39 @@ def _author(reader: Agent, sender: str) -> Agent:
 
 
 def _pair(reader: Agent, sender: str) -> str:
+    """Return the key of a pair of agents, which is the same whichever of them is the sender."""
     return " ".join(sorted([reader.key, _author(reader, sender).key]))
 
 
 class WakeLimit:
+    """Counts how often each pair of agents wake each other, and pauses pairs over the limit."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        self._pauses = daemon.database.table("wake_pauses", Pause)
+        self._pauses = daemon.database.table("wake_pauses", WakePause)
         self._wakes: defaultdict[str, list[float]] = defaultdict(list)
         self._counted_up_to: dict[tuple[str, str], str] = {}
 
     @property
-    def pauses(self) -> dict[str, Pause]:
+    def pauses(self) -> dict[str, WakePause]:
         for pair, pause in self._pauses.items():
             if pause.until <= time.time():
                 del self._pauses[pair]
         return dict(self._pauses)
 
     def seconds_left(self, reader: Agent, sender: str) -> float:
-        """For how much longer mail from `sender` will not wake `reader`."""
+        """Return for how much longer mail from `sender` will not wake `reader`."""
         pause = self._pauses.get(_pair(reader, sender)) if self._pauses else None
         return max(pause.until - time.time(), 0) if pause else 0
 
     def may_wake(self, reader: Agent, waiting: list[Item]) -> list[Item]:
-        """The mail that may start a turn now."""
+        """Return the messages that ask for a wake and whose sender is not paused."""
         senders = {item.sender for item in waiting if item.wakes}
         heard = {sender for sender in senders if not self.seconds_left(reader, sender)}
         return [item for item in waiting if item.wakes and item.sender in heard]
 
     async def count(self, reader: Agent, wakers: list[Item]) -> None:
-        """Note that this mail has started a turn. A backlog that takes several counts once."""
+        """Count a turn that this mail has started. A backlog that takes several counts once."""
         settings, now = reader.project.settings, time.time()
         for sender in {item.sender for item in wakers if not item.from_user} - {SYSTEM}:
             positions = [item.position for item in wakers if item.sender == sender]
@@ -93,7 +100,7 @@ class WakeLimit:
     async def _pause(self, pair: str, one: Agent, other: Agent) -> None:
         settings = one.project.settings
         parties = [Party(key=a.key, project=a.project.name, name=a.name) for a in (one, other)]
-        pause = self._pauses[pair] = Pause(
+        pause = self._pauses[pair] = WakePause(
             parties=parties, until=time.time() + settings.wake_window
         )
         window = duration(settings.wake_window)
@@ -111,12 +118,12 @@ class WakeLimit:
             )
 
 
-class Resume(Params):
+class ResumeAgentParams(Params):
     agent: str | None = Field(None, description="Only this agent's pauses.")
 
 
 @method("agent.resume")
-async def resume(caller: Caller, params: Resume) -> list[list[str]]:
+async def resume(caller: Caller, params: ResumeAgentParams) -> list[list[str]]:
     """Lift the wake limit's pauses in this project. Returns the pairs that were paused."""
     project, limit = await caller.project(), caller.daemon.service(WakeLimit)
     name = params.agent and project.normalise(params.agent, "agent")

@@ -1,9 +1,9 @@
--- Tell a session how its inbox has changed. A slip is "free" to take, "held" for a request that
--- waits for it, or "gone".
+-- Tell a session how its inbox has changed. A slip is a message's entry in the inbox. Its status
+-- is "free" to take, "held" for a request that awaits the message, or "gone".
 --
--- A        agent, check (slips), after? (the newest slip that it knows)
--- Returns  {on_offer} while a reader holds an offer, or else {depth, checked: how each slip stands,
---          fresh: a slice of the newer slips, each {slip, how it stands, position, id}}
+-- A        agent, check (slips), after? (the newest slip that the session knows)
+-- Returns  {on_offer} while a reader holds an offer, or else {depth, checked: each slip's status,
+--          fresh: a slice of the newer slips, each {slip, status, position, id}}
 local db = require "store/db"
 local mailbox = require "mail/mailbox"
 local readers = require "mail/readers"

@@ -14,10 +14,12 @@ from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.payload import Payload
 from rhizod.harness.sessions.session import Session
 
-_WORTH_HEARING_LATE = ("session_start", "turn_end", "interrupted", "dialog_opened", "session_end")
+_STILL_USEFUL_LATE = ("session_start", "turn_end", "interrupted", "dialog_opened", "session_end")
 
 
-class Reply(Output):
+class HookReply(Output):
+    """A hook's output, and what `rhizo-hook` must do next. `parcel` is a context batch's id."""
+
     parcel: str | None = Field(
         default=None, description="If set, `harness.confirm` it once written out."
     )
@@ -27,28 +29,29 @@ class Reply(Output):
     )
 
 
-class Carried(set[ContextBatch]):
-    """Parcels that a connection was given. What it has not confirmed when it ends goes back."""
+class ConnectionBatches(set[ContextBatch]):
+    """The context batches given to one connection. Any still open when it closes are abandoned."""
 
     def __init__(self, caller: Caller) -> None:
         super().__init__()
         caller.on_close.callback(self._abandon)
 
-    def take_on(self, parcel: ContextBatch) -> None:
+    def track(self, batch: ContextBatch) -> None:
         self.difference_update([each for each in self if not each.is_open])
-        self.add(parcel)
+        self.add(batch)
 
     def _abandon(self) -> None:
-        for parcel in self:
-            parcel.abandon()
+        for batch in self:
+            batch.abandon()
 
 
 async def session_for(
     caller: Caller, harness: Harness, event: Event, process: Process | None, *, guest: bool = False
 ) -> Session | None:
-    """The session of an event in `process`, registered now if need be.
+    """Return the session of an event in `process`, registering the session if need be.
 
-    The event of a visitor is marked as a subagent's, since it too is guarded and gets no mail.
+    A visitor's event (see `Processes.is_visitor`) is marked as a subagent's, since a visitor too is
+    guarded and gets no mail. Returns None for a `session_end` that is not to end a live session.
     """
     sessions = caller.daemon.service(Sessions)
     if event.kind == "session_end":
@@ -58,7 +61,7 @@ async def session_for(
         session = sessions.live.get(key)
         if not session or event.subagent:
             return session
-        if not process:  # if it is one of several, its death will tell which
+        if not process:  # with several processes, wait to see which one exits
             return session if len(session.processes.members) < 2 else None
         return None if process_exit.leave(session, process) else session
     session = sessions.registered(harness, event, process, guest=guest) or await sessions.admit(
@@ -71,9 +74,10 @@ async def session_for(
 
 
 async def answer(caller: Caller, session: Session | None, event: Event) -> Answer:
+    """Handle an event, and tie any context batch in the answer to the caller's connection."""
     given = await turns.handle(session, event) if session else Answer()
-    if session and given.parcel and (parcel := session.service(Slot).parcel):
-        caller.service(Carried).take_on(parcel)
+    if session and given.parcel and (batch := session.service(Slot).parcel):
+        caller.service(ConnectionBatches).track(batch)
     return given
 
 
@@ -84,11 +88,11 @@ def translate(harness: Harness, name: str, payload: Payload) -> Event | None:
         return None
 
 
-def reply(harness: Harness, name: str, given: Answer) -> Reply:
-    return Reply(**dict(harness.render(name, given)), parcel=given.parcel)
+def reply(harness: Harness, name: str, given: Answer) -> HookReply:
+    return HookReply(**dict(harness.render(name, given)), parcel=given.parcel)
 
 
-class HookCall(Params):
+class HookParams(Params):
     harness: str
     event: str = Field(default="", description="For a harness whose input does not name it.")
     input: str = Field(description="What the harness wrote to the hook.")
@@ -98,7 +102,7 @@ class HookCall(Params):
 
 
 @method("harness.hook", ordered=True)
-async def hook(caller: Caller, params: HookCall) -> Reply:
+async def hook(caller: Caller, params: HookParams) -> HookReply:
     """Answer one hook. Input that makes no sense gets the answer that changes nothing."""
     harness, payload = interface.named(params.harness), Payload.parse(params.input)
     name = params.event or payload.text("hook_event_name")
@@ -111,29 +115,31 @@ async def hook(caller: Caller, params: HookCall) -> Reply:
     session = await session_for(caller, harness, event, process)
     if params.parent:  # too late for an answer, and later events may have overtaken it
         event.carries = False
-        if event.kind not in _WORTH_HEARING_LATE:
+        if event.kind not in _STILL_USEFUL_LATE:
             return reply(harness, name, Answer())
     if event.dialog and (params.parent or not dialogs.are_allowed(caller.daemon)):
-        event.dialog.answerable = False  # no hook will wait at it
+        event.dialog.answerable = False  # no hook will wait for the decision
     given = reply(harness, name, await answer(caller, session, event))
     if event.dialog and event.dialog.answerable:
         given.dialog = event.dialog.id
     return given
 
 
-class AtDialog(HookCall):
+class AwaitDecisionParams(HookParams):
     dialog: str
 
 
 @method("harness.await_decision", waits=True)
-async def await_decision(caller: Caller, params: AtDialog) -> Reply:
+async def await_decision(caller: Caller, params: AwaitDecisionParams) -> HookReply:
     """Wait for a person's answer to the dialog that this hook reported, or for that to close."""
     harness, payload = interface.named(params.harness), Payload.parse(params.input)
     sessions = caller.daemon.service(Sessions)
     if not (event := translate(harness, params.event or payload.text("hook_event_name"), payload)):
-        return Reply()
+        return HookReply()
     if (key := f"{harness.name}:{event.session}") in sessions.records and key not in sessions.live:
         raise Refused("starting", "The daemon is still taking up its sessions.", "Call again.")
     session = sessions.live.get(key)
     decision = session and await dialogs.await_decision(session, params.dialog)
-    return Reply(**dict(harness.render_decision(payload, decision))) if decision else Reply()
+    return (
+        HookReply(**dict(harness.render_decision(payload, decision))) if decision else HookReply()
+    )

@@ -1,4 +1,4 @@
-"""Sessions as an MCP server meets them. `caller` is always the connection of `rhizo-mcp`."""
+"""Finds sessions and answers hooks for the MCP server. `caller` is `rhizo-mcp`'s connection."""
 
 import logging
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.payload import Payload
 from rhizod.harness.sessions.session import Session
 from rhizod.harness.sessions.transports import hooks
-from rhizod.harness.sessions.transports.hooks import Reply
+from rhizod.harness.sessions.transports.hooks import HookReply
 
 __all__ = ["connected", "hook", "session_of"]
 
@@ -36,7 +36,11 @@ def _owner(caller: Caller, harness: Harness) -> Process | None:
 
 
 def _member_of(session: Session, caller: Caller) -> Process | None:
-    """The parent comes first, since a nested harness passes on the outer one's pid."""
+    """Return the session's process that runs this MCP server, or None.
+
+    The parent process is tried first, since a nested harness inherits the outer harness's pid
+    variable.
+    """
     if (parent := caller.service(_parent)) in session.processes:
         return parent
     named = owners.named_in(caller.hello.env, session.harness)
@@ -44,27 +48,30 @@ def _member_of(session: Session, caller: Caller) -> Process | None:
 
 
 async def _session_for(caller: Caller, harness: Harness, event: Event) -> Session | None:
-    """An MCP server may be a shared service's, so its process never joins one that is known."""
+    """Return an event's session, registering the session if need be.
+
+    The MCP server may belong to a shared service, so its process never joins a known session.
+    """
     known = caller.daemon.service(Sessions).live.get(f"{harness.name}:{event.session}")
     process = _member_of(known, caller) if known and known.owner else _owner(caller, harness)
     return await hooks.session_for(caller, harness, event, process, guest=True)
 
 
-class Followed(set[Process]):
-    """Harness processes whose new sessions are being waited for."""
+class WatchedProcesses(set[Process]):
+    """The harness processes that are being watched for new sessions."""
 
     def __init__(self, daemon: Daemon) -> None:
         super().__init__()
 
 
 async def connected(caller: Caller, harness: str) -> None:
-    """Register the sessions that a harness has opened and not yet reported, now and from now on."""
+    """Register the sessions that a harness has opened and not yet reported, now and later."""
     if not ((adapter := HARNESSES.get(harness)) and (owner := _owner(caller, adapter))):
         return
-    sessions, followed = caller.daemon.service(Sessions), caller.daemon.service(Followed)
+    sessions, watched = caller.daemon.service(Sessions), caller.daemon.service(WatchedProcesses)
 
     async def discover(*pauses: float) -> None:
-        for pause in pauses:  # it may still be making the session
+        for pause in pauses:  # the harness may still be creating the session
             await trio.sleep(pause)
             found = await adapter.discover(owner)
             if new := [each for each in found if f"{harness}:{each.session}" not in sessions.live]:
@@ -73,17 +80,17 @@ async def connected(caller: Caller, harness: str) -> None:
                 return
 
     caller.daemon.spawn(discover, 0, 0.25, 1, 4)
-    if owner not in followed:
-        followed.add(owner)
+    if owner not in watched:
+        watched.add(owner)
         try:
             while await adapter.await_new_session(owner):
                 caller.daemon.spawn(discover, 0, 1)
         finally:
-            followed.discard(owner)
+            watched.discard(owner)
 
 
 async def session_of(caller: Caller, harness: str, meta: Mapping[str, Any] | None) -> str | None:
-    """The session that a tool call comes from, as `harness:id`."""
+    """Return the key (`harness:id`) of the session that a tool call comes from."""
     if not (adapter := HARNESSES.get(harness)):
         return None
     sessions = caller.daemon.service(Sessions)
@@ -101,10 +108,10 @@ async def session_of(caller: Caller, harness: str, meta: Mapping[str, Any] | Non
 
 async def hook(
     caller: Caller, harness: str, arguments: Mapping[str, Any], meta: Mapping[str, Any] | None
-) -> Reply:
+) -> HookReply:
     """Answer an `mcp_tool` hook. Whatever goes wrong, the answer is one that changes nothing."""
     if not (adapter := HARNESSES.get(harness)):
-        return Reply()
+        return HookReply()
     payload, given = Payload(arguments), Answer()
     name = payload.text("hook_event_name")
     try:

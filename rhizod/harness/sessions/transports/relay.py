@@ -1,4 +1,4 @@
-"""Harnesses with a plugin of ours, which holds a connection and speaks in events."""
+"""The methods for Rhizo's plugins, which keep a connection open and send `Event`s themselves."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -18,11 +18,11 @@ from rhizod.harness.sessions.session import Session
 from rhizod.harness.sessions.transports import hooks
 
 START_SCREEN = "window-"
-"""What begins the id of a window that has no session yet."""
+"""The prefix of the placeholder session id of a window that has no session yet."""
 
 
-class Owning(WeakSet[Caller]):
-    """The connections of processes in which sessions live, as opposed to their guests."""
+class OwnerConnections(WeakSet[Caller]):
+    """The plugin connections of processes that own sessions, as opposed to `guest` connections."""
 
     def __init__(self, daemon: Daemon) -> None:
         super().__init__()
@@ -34,8 +34,8 @@ def _attach(session: Session, caller: Caller) -> None:
         session.retry_wake()
     _detach(session, caller)
     session.plugins.append(caller)
-    # The last is woken. A guest may finish attaching after the window that it raced.
-    session.plugins.sort(key=session.daemon.service(Owning).__contains__)
+    # Wakes go to the last plugin, so owners sort after guests, which may attach later.
+    session.plugins.sort(key=session.daemon.service(OwnerConnections).__contains__)
 
 
 def _detach(session: Session, caller: Caller) -> None:
@@ -44,18 +44,21 @@ def _detach(session: Session, caller: Caller) -> None:
 
 @asynccontextmanager
 async def _leaving_start_screen(daemon: Daemon, harness: str, event: Event) -> AsyncIterator[None]:
-    """A start screen has no model, so mail on its way there is new to the session that follows."""
+    """Give back a start screen's open batch, if this event's session replaces that screen.
+
+    A start screen has no model, so the next session must get the mail as new, not as redelivered.
+    """
     former = daemon.service(Sessions).live.get(f"{harness}:{event.replaces}")
     if not (former and former.id.startswith(START_SCREEN)):
         yield
         return
-    async with former.lock:  # or the next wake could take the mail again
-        if parcel := former.service(Slot).parcel:
-            await parcel.answer("The window is opening a session.")
+    async with former.lock:  # otherwise the next wake could take the mail again
+        if batch := former.service(Slot).parcel:
+            await batch.answer("The window is opening a session.")
         yield
 
 
-class Report(Params):
+class ReportEventParams(Params):
     harness: str
     event: Event
     env: dict[str, str] = Field({}, description="`RHIZO_*` variables, in place of a `hello`.")
@@ -66,12 +69,12 @@ class Report(Params):
     )
 
 
-class Reported(Answer):
+class ReportEventResult(Answer):
     agent: str | None
 
 
 @method("harness.event", ordered=True)
-async def report(caller: Caller, params: Report) -> Reported:
+async def report(caller: Caller, params: ReportEventParams) -> ReportEventResult:
     """Report an event of a session that lives in the calling process.
 
     From then on this connection gets the notifications `harness.wake {session, parcel, text}`,
@@ -79,43 +82,41 @@ async def report(caller: Caller, params: Report) -> Reported:
     """
     harness, event = interface.named(params.harness), params.event
     env = caller.hello.env | params.env
-    as_greeted = Caller(
+    with_env = Caller(
         caller.daemon, caller.connection, caller.hello.model_copy(update={"env": env})
     )
     process = owners.named_in(env, harness) or Process.find(caller.connection.pid)
-    owning = caller.daemon.service(Owning)
+    owner_connections = caller.daemon.service(OwnerConnections)
     if not params.guest:
-        owning.add(caller)
+        owner_connections.add(caller)
     session = caller.daemon.service(Sessions).live.get(f"{harness.name}:{event.session}")
     if params.guest and not session and event.kind == "turn_start" and not event.subagent:
         shown = caller.daemon.service(Sessions).in_process(harness, process)
-        if shown and shown.id.startswith(START_SCREEN):  # whose window has yet to say so
+        if shown and shown.id.startswith(START_SCREEN):  # the window has not reported it yet
             event.replaces = shown.id
-    if params.guest and session and session.plugin in owning:
-        if process and process not in session.processes:  # a service, unless it is a visitor
+    if params.guest and session and session.plugin in owner_connections:
+        if process and process not in session.processes:  # a shared service, or a scripted run
             event.subagent |= harness.has_script_argument(owners.arguments_of(process))
     else:
         if session and event.kind == "session_end":
             _detach(session, caller)
         async with _leaving_start_screen(caller.daemon, harness.name, event):
-            session = await hooks.session_for(
-                as_greeted, harness, event, process, guest=params.guest
-            )
+            session = await hooks.session_for(with_env, harness, event, process, guest=params.guest)
         if session and not session.processes.is_visitor(process):
             _attach(session, caller)
     given = await hooks.answer(caller, session, event)
-    return Reported(**dict(given), agent=session.agent.name if session else None)
+    return ReportEventResult(**dict(given), agent=session.agent.name if session else None)
 
 
-class Confirm(Params):
+class ConfirmBatchParams(Params):
     parcel: str
     error: str | None = Field(None, max_length=500, description="Why the model did not get it.")
 
 
 @method("harness.confirm", ordered=True)
-async def confirm(caller: Caller, params: Confirm) -> bool:
-    """Say that a parcel was handed over, or give it back. False if it is no longer awaited."""
-    if not (parcel := caller.daemon.service(Underway).get(params.parcel)):
+async def confirm(caller: Caller, params: ConfirmBatchParams) -> bool:
+    """Say that a `parcel` of text reached the model, or give it back. False if not awaited."""
+    if not (batch := caller.daemon.service(Underway).get(params.parcel)):
         return False
-    await parcel.answer(params.error)
+    await batch.answer(params.error)
     return True
