@@ -15,7 +15,8 @@ from rhizod.app.setup.methods import Place
 from rhizod.base.names import Address
 from rhizod.base.rpc.errors import Refused, RhizoError, did_you_mean
 from rhizod.base.rpc.registry import method
-from rhizod.bus.mail import quarantine, recipients
+from rhizod.bus import quarantine
+from rhizod.bus.mail import recipients
 from rhizod.core.agents import roster, who
 from rhizod.core.agents.caller import Caller
 from rhizod.core.store.project import Project

@@ -8,8 +8,8 @@ from rhizod.app.mcp.results import FROM_OTHERS, as_json
 from rhizod.bus.mail.attachments import attachment_sources
 from rhizod.bus.mail.message import Envelope
 from rhizod.bus.mail.reader import Reader
-from rhizod.bus.mail.receive_methods import Excerpt
 from rhizod.bus.mail.requests import Gathered
+from rhizod.bus.message_methods import Excerpt
 from rhizod.harness.sessions.delivery import mail_frames
 
 NO_MAIL = "No new mail."

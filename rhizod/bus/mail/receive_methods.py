@@ -10,7 +10,7 @@ from rhizod.base.rpc.registry import Model, method
 from rhizod.bus.mail import human_inbox, mailbox, scripts, trace
 from rhizod.bus.mail import reader as reading
 from rhizod.bus.mail.mailbox import Kept, State
-from rhizod.bus.mail.message import Envelope, Message
+from rhizod.bus.mail.message import Envelope
 from rhizod.bus.mail.reader import Box, Reader, seconds_to_wait
 from rhizod.bus.mail.scripts import Shelf
 from rhizod.core.agents import roster
@@ -165,29 +165,6 @@ async def peek(caller: Caller, params: Peek) -> list[Kept]:
     if others:
         shown.sort(key=lambda each: each.sent_at)
     return shown[-params.count :] if params.all else shown[: params.count]
-
-
-class Read(Acting):
-    id: Id
-    offset: int = Field(0, ge=0, description="Characters of the body to skip.")
-    length: int | None = Field(None, ge=1)
-
-
-class Excerpt(Message):
-    total: int = Field(description="Characters in the whole body.")
-
-
-@method("mail.read")
-async def read_one(caller: Caller, params: Read) -> Excerpt:
-    """One message, or a part of it. Nothing is consumed."""
-    agent = await caller.identify(params.agent)
-    holder = await human_inbox.holder_of(caller.daemon, agent, params.id)
-    if not (letter := await trace.answerable_by(caller.daemon, holder, params.id)):
-        hint = "Check the id with `rhizoctl inbox --all`."
-        raise Refused("unknown_message", f"No message '{params.id}' is kept.", hint)
-    letter = human_inbox.seen_by(agent, holder, letter)
-    body = letter.body[params.offset :][: params.length]
-    return Excerpt.model_validate(dict(letter) | {"body": body, "total": len(letter.body)})
 
 
 class Observe(Acting):

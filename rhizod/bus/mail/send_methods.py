@@ -1,6 +1,5 @@
 """The methods that send mail: to one agent, or in reply."""
 
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime
@@ -9,11 +8,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from rhizod.base.extension import Port
-from rhizod.base.names import HUMAN, Address, Id, Word
-from rhizod.base.rpc.errors import Invalid, Refused, RhizoError
-from rhizod.base.rpc.registry import method
-from rhizod.bus.mail import human_inbox, mailbox, reader, recipients, scripts, trace
-from rhizod.bus.mail.gated import Gated, run_gate
+from rhizod.base.names import Address, Id, Word
+from rhizod.base.rpc.errors import Refused
+from rhizod.bus.mail import mailbox, recipients, scripts
 from rhizod.bus.mail.mailbox import Receipt
 from rhizod.bus.mail.message import SYSTEM, Message, Urgency, derive_id
 from rhizod.bus.mail.questions import Questions
@@ -24,10 +21,6 @@ from rhizod.core.sharing.homes import Homes
 from rhizod.core.store.project import Project
 
 MAX_SUBJECT = 1000
-SCATTER_MEMORY = 600
-"""Seconds for which a reply that names no message is taken to answer the last scatter."""
-CLAIMS_NOTHING = ("status", "query")
-"""Types of reply that do not say that a task is done, and so meet no gate."""
 REQUEST_PREFIXES = ("reply:", "scatter:")
 
 
@@ -176,85 +169,6 @@ async def tell_address(
     agent = Agent(project, str(address))
     agent = agent if address.host else recipients.taken_literally(project, address)
     await tell(daemon, agent, subject, body, about=about)
-
-
-class Send(Writing, Gated):
-    to: str = Field(description="`[project/]name[@host]`")
-    subject: Subject
-    force: bool = Field(False, description="Queue it even for a name never seen.")
-
-
-@method("mail.send", ordered=True)
-async def send(caller: Caller, params: Send) -> Receipt:
-    """Store a message for one agent. With `reply_to`, it also settles the message it answers."""
-    sender = await human_inbox.acting(caller, params.agent)
-    letter = params.letter(sender, to=params.to, subject=params.subject)
-    original = None
-    if letter.reply_to:
-        original = await trace.answerable_by(caller.daemon, sender, letter.reply_to)
-    return await _deliver_and_settle(caller, sender, letter, original, params)
-
-
-class Reply(Writing, Gated):
-    to: str | None = Field(None, description="Needed only if `reply_to` is not a known message.")
-    subject: Subject | None = None
-    force: bool = False
-
-
-@method("mail.reply", ordered=True)
-async def reply(caller: Caller, params: Reply) -> Receipt:
-    """Answer a message, a request or a scatter, and settle it.
-
-    A known `reply_to` decides the recipient and gives the default subject.
-    """
-    to = params.to
-    reference = params.reply_to or (to if to and to.startswith(REQUEST_PREFIXES) else None)
-    sender = await human_inbox.acting_on(caller, params.agent, bare_id(reference))
-    if answered := bare_id(reference):
-        original = await trace.answerable_by(caller.daemon, sender, answered)
-    else:
-        original = await _recent_scatter(sender, to)
-    if original:
-        to, answered = original.sender, original.id
-    elif not to or to.startswith(REQUEST_PREFIXES):
-        raise _nobody_to_answer(sender, answered)
-    subject = params.subject or regarding(original.subject if original else answered or "")
-    letter = params.letter(sender, to=to, subject=subject, type="reply", reply_to=answered)
-    return await _deliver_and_settle(caller, sender, letter, original, params)
-
-
-async def _deliver_and_settle(
-    caller: Caller, sender: Agent, letter: Message, original: Message | None, params: Send | Reply
-) -> Receipt:
-    if original and original.type == "ack":
-        raise Refused("terminal_ack", "An acknowledgement takes no answer.", "Leave it at that.")
-    if original and original.type == "task" and letter.type not in CLAIMS_NOTHING:
-        letter = letter.model_copy(update={"gate": await run_gate.call(caller, params)})
-    receipt = await deliver(caller, sender, letter, params.request_id, force=params.force)
-    if letter.reply_to and sender.name == HUMAN:
-        await reader.settle_unread(caller.daemon, sender, letter.reply_to)
-    elif letter.reply_to:
-        await reader.confirm(sender, [letter.reply_to], settle=True)
-    return receipt
-
-
-async def _recent_scatter(agent: Agent, to: str | None) -> Message | None:
-    asker = to and str(recipients.parse(agent.project, to))
-    for each in reversed(await mailbox.peek(agent, ["unsettled", "history"], 20, newest=True)):
-        if (letter := each.letter) and letter.sender == asker:
-            is_recent = letter.sent_at > time.time() - SCATTER_MEMORY
-            return letter if is_recent and letter.reply_to == f"scatter:{letter.id}" else None
-    return None
-
-
-def _nobody_to_answer(sender: Agent, answered: str | None) -> RhizoError:
-    if not answered:
-        return Invalid("invalid_params", "A reply needs --reply-to or --to.", "Give either.")
-    return Refused(
-        "unknown_message",
-        f"No message '{answered}' is kept in project '{sender.project.name}'.",
-        "Check the id with `rhizoctl inbox --all`, or name the recipient with --to.",
-    )
 
 
 def regarding(subject: str) -> str:

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from rhizod.base import names
 from rhizod.bus.mail.mailbox import State
 from rhizod.bus.mail.message import Message
-from rhizod.bus.mail.trace import Copy, TraceParams, traces_tasks
+from rhizod.bus.mail.trace import Copy, TraceParams
 from rhizod.bus.queues import jobs
 from rhizod.core.sharing.holder import Holder
 from rhizod.core.sharing.home_calls import home_call
@@ -31,13 +31,8 @@ async def job_in(project: Project, queue: str, task_id: str) -> Row | None:
     return next(iter((await _find(project, id=task_id, queue=queue))["jobs"]), None)
 
 
-@traces_tasks.provide
-async def trace_task(holder: Holder, task_id: str) -> list[tuple[Message | None, Copy]]:
-    return await _trace(holder, TraceParams(id=task_id))
-
-
 @home_call("queue.trace")
-async def _trace(holder: Holder, params: TraceParams) -> list[tuple[Message | None, Copy]]:
+async def trace_task(holder: Holder, params: TraceParams) -> list[tuple[Message | None, Copy]]:
     project, task_id = await holder.project(), params.id
     by_queue: dict[str, Row] = {}
     cursor = None

@@ -6,7 +6,7 @@ from typing import Any
 from rhizod.base import names
 from rhizod.base.rpc.registry import Params
 from rhizod.bus.leases.lease import Resource, Terms, held_by
-from rhizod.bus.mail import mailbox, quarantine, send_methods, trace
+from rhizod.bus.mail import mailbox, send_methods
 from rhizod.bus.mail.message import Envelope, Message
 from rhizod.bus.queues import scripts
 from rhizod.core.agents.roster import Agent
@@ -64,7 +64,6 @@ async def peek(
     ]
 
 
-@trace.finds_messages.provide
 async def claimed_task(daemon: Daemon, agent: Agent, task_id: str) -> Message | None:
     """So that `reply --reply-to` answers a claimed task as it does a message."""
     for lease in await held_by(agent):
@@ -83,7 +82,6 @@ async def _read(holder: Holder, params: Read) -> Envelope | None:
     return next(iter(await peek(await holder.project(), params.queue, ids=[params.id])), None)
 
 
-@quarantine.restores
 async def restore_task(project: Project, held: dict[str, Any]) -> bool:
     letter = unseal(project, str(held.get("queue")), held.get("id"), held.get("record"))
     if not letter or letter.is_expired:

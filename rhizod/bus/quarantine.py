@@ -1,17 +1,16 @@
 """Records that failed verification: kept until someone decides, and never shown."""
 
 import re
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
-from rhizod.base.extension import ExtensionPoint
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.bus.mail import mailbox, scripts
+from rhizod.bus.queues import jobs
 from rhizod.core.agents import roster
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.roster import Agent
@@ -20,15 +19,7 @@ from rhizod.core.store.project import Project
 _GENERATED_ID = re.compile(r"[a-z]{2,4}_[0-9a-f]{16}")
 
 
-Restorer = Callable[[Project, dict[str, Any]], Awaitable[bool]]
-
-
-restores = ExtensionPoint[Restorer]()
-"""Let `restorer(project, held)` verify a record of its own kind, and say if it put it back."""
-
-
-@restores
-async def restore_mail(project: Project, held: dict[str, Any]) -> bool:
+async def _restore_mail(project: Project, held: dict[str, Any]) -> bool:
     agent = Agent(project, str(held.get("agent")))
     letter = mailbox.unseal(agent, str(held.get("id")), held.get("record"))
     if not letter or letter.is_expired:
@@ -76,7 +67,7 @@ async def retry(caller: Caller, params: Selection) -> Retried:
     ):
         if not (rows := await scripts.quarantine_list(project, number=number)):
             raise _no_such(number)
-        passed = any([await restore(project, rows[0]) for restore in restores])
+        passed = await _restore_mail(project, rows[0]) or await jobs.restore_task(project, rows[0])
         (result.returned if passed else result.still_held).append(number)
     return result
 

@@ -1,0 +1,142 @@
+"""The methods `mail.send`, `mail.reply` and `mail.read`.
+
+Each takes an id that may name either a message or a claimed task, so they sit above both `mail`
+and `queues`.
+"""
+
+import time
+
+from pydantic import Field
+
+from rhizod.base.names import HUMAN, Id
+from rhizod.base.rpc.errors import Invalid, Refused, RhizoError
+from rhizod.base.rpc.registry import method
+from rhizod.bus.mail import human_inbox, mailbox, reader, recipients, trace
+from rhizod.bus.mail.gated import Gated, run_gate
+from rhizod.bus.mail.mailbox import Receipt
+from rhizod.bus.mail.message import Message
+from rhizod.bus.mail.send_methods import (
+    REQUEST_PREFIXES,
+    Subject,
+    Writing,
+    bare_id,
+    deliver,
+    regarding,
+)
+from rhizod.bus.queues import jobs
+from rhizod.core.agents.caller import Acting, Caller
+from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.runtime import Daemon
+
+SCATTER_MEMORY = 600
+"""Seconds for which a reply that names no message is taken to answer the last scatter."""
+CLAIMS_NOTHING = ("status", "query")
+"""Types of reply that do not say that a task is done, and so meet no gate."""
+
+
+async def _find_message(daemon: Daemon, agent: Agent, message_id: str) -> Message | None:
+    """Look up an id among the project's mail, and then among the tasks that `agent` has claimed."""
+    message = await trace.message_to(agent, message_id)
+    return message or await jobs.claimed_task(daemon, agent, message_id)
+
+
+class Send(Writing, Gated):
+    to: str = Field(description="`[project/]name[@host]`")
+    subject: Subject
+    force: bool = Field(False, description="Queue it even for a name never seen.")
+
+
+@method("mail.send", ordered=True)
+async def send(caller: Caller, params: Send) -> Receipt:
+    """Store a message for one agent. With `reply_to`, it also settles the message it answers."""
+    sender = await human_inbox.acting(caller, params.agent)
+    letter = params.letter(sender, to=params.to, subject=params.subject)
+    original = None
+    if letter.reply_to:
+        original = await _find_message(caller.daemon, sender, letter.reply_to)
+    return await _deliver_and_settle(caller, sender, letter, original, params)
+
+
+class Reply(Writing, Gated):
+    to: str | None = Field(None, description="Needed only if `reply_to` is not a known message.")
+    subject: Subject | None = None
+    force: bool = False
+
+
+@method("mail.reply", ordered=True)
+async def reply(caller: Caller, params: Reply) -> Receipt:
+    """Answer a message, a request or a scatter, and settle it.
+
+    A known `reply_to` decides the recipient and gives the default subject.
+    """
+    to = params.to
+    reference = params.reply_to or (to if to and to.startswith(REQUEST_PREFIXES) else None)
+    sender = await human_inbox.acting_on(caller, params.agent, bare_id(reference))
+    if answered := bare_id(reference):
+        original = await _find_message(caller.daemon, sender, answered)
+    else:
+        original = await _recent_scatter(sender, to)
+    if original:
+        to, answered = original.sender, original.id
+    elif not to or to.startswith(REQUEST_PREFIXES):
+        raise _nobody_to_answer(sender, answered)
+    subject = params.subject or regarding(original.subject if original else answered or "")
+    letter = params.letter(sender, to=to, subject=subject, type="reply", reply_to=answered)
+    return await _deliver_and_settle(caller, sender, letter, original, params)
+
+
+async def _deliver_and_settle(
+    caller: Caller, sender: Agent, letter: Message, original: Message | None, params: Send | Reply
+) -> Receipt:
+    if original and original.type == "ack":
+        raise Refused("terminal_ack", "An acknowledgement takes no answer.", "Leave it at that.")
+    if original and original.type == "task" and letter.type not in CLAIMS_NOTHING:
+        letter = letter.model_copy(update={"gate": await run_gate.call(caller, params)})
+    receipt = await deliver(caller, sender, letter, params.request_id, force=params.force)
+    if letter.reply_to and sender.name == HUMAN:
+        await reader.settle_unread(caller.daemon, sender, letter.reply_to)
+    elif letter.reply_to:
+        await reader.confirm(sender, [letter.reply_to], settle=True)
+    return receipt
+
+
+async def _recent_scatter(agent: Agent, to: str | None) -> Message | None:
+    asker = to and str(recipients.parse(agent.project, to))
+    for each in reversed(await mailbox.peek(agent, ["unsettled", "history"], 20, newest=True)):
+        if (letter := each.letter) and letter.sender == asker:
+            is_recent = letter.sent_at > time.time() - SCATTER_MEMORY
+            return letter if is_recent and letter.reply_to == f"scatter:{letter.id}" else None
+    return None
+
+
+def _nobody_to_answer(sender: Agent, answered: str | None) -> RhizoError:
+    if not answered:
+        return Invalid("invalid_params", "A reply needs --reply-to or --to.", "Give either.")
+    return Refused(
+        "unknown_message",
+        f"No message '{answered}' is kept in project '{sender.project.name}'.",
+        "Check the id with `rhizoctl inbox --all`, or name the recipient with --to.",
+    )
+
+
+class Read(Acting):
+    id: Id
+    offset: int = Field(0, ge=0, description="Characters of the body to skip.")
+    length: int | None = Field(None, ge=1)
+
+
+class Excerpt(Message):
+    total: int = Field(description="Characters in the whole body.")
+
+
+@method("mail.read")
+async def read_one(caller: Caller, params: Read) -> Excerpt:
+    """One message, or a part of it. Nothing is consumed."""
+    agent = await caller.identify(params.agent)
+    holder = await human_inbox.holder_of(caller.daemon, agent, params.id)
+    if not (letter := await _find_message(caller.daemon, holder, params.id)):
+        hint = "Check the id with `rhizoctl inbox --all`."
+        raise Refused("unknown_message", f"No message '{params.id}' is kept.", hint)
+    letter = human_inbox.seen_by(agent, holder, letter)
+    body = letter.body[params.offset :][: params.length]
+    return Excerpt.model_validate(dict(letter) | {"body": body, "total": len(letter.body)})
