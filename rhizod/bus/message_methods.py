@@ -17,8 +17,8 @@ from rhizod.bus.mail.mailbox import Receipt
 from rhizod.bus.mail.message import Message
 from rhizod.bus.mail.send_methods import (
     REQUEST_PREFIXES,
+    MessageParams,
     Subject,
-    Writing,
     bare_id,
     deliver,
     regarding,
@@ -28,9 +28,9 @@ from rhizod.core.agents.caller import Acting, Caller
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
 
-SCATTER_MEMORY = 600
+SCATTER_REPLY_WINDOW = 600
 """Seconds for which a reply that names no message is taken to answer the last scatter."""
-CLAIMS_NOTHING = ("status", "query")
+UNGATED_TYPES = ("status", "query")
 """Types of reply that do not say that a task is done, and so meet no gate."""
 
 
@@ -40,38 +40,38 @@ async def _find_message(daemon: Daemon, agent: Agent, message_id: str) -> Messag
     return message or await jobs.claimed_task(daemon, agent, message_id)
 
 
-class Send(Writing, Gated):
+class SendParams(MessageParams, Gated):
     to: str = Field(description="`[project/]name[@host]`")
     subject: Subject
     force: bool = Field(False, description="Queue it even for a name never seen.")
 
 
 @method("mail.send", ordered=True)
-async def send(caller: Caller, params: Send) -> Receipt:
+async def send(caller: Caller, params: SendParams) -> Receipt:
     """Store a message for one agent. With `reply_to`, it also settles the message it answers."""
     sender = await human_inbox.acting(caller, params.agent)
-    letter = params.letter(sender, to=params.to, subject=params.subject)
+    message = params.to_message(sender, to=params.to, subject=params.subject)
     original = None
-    if letter.reply_to:
-        original = await _find_message(caller.daemon, sender, letter.reply_to)
-    return await _deliver_and_settle(caller, sender, letter, original, params)
+    if message.reply_to:
+        original = await _find_message(caller.daemon, sender, message.reply_to)
+    return await _deliver_and_settle(caller, sender, message, original, params)
 
 
-class Reply(Writing, Gated):
+class ReplyParams(MessageParams, Gated):
     to: str | None = Field(None, description="Needed only if `reply_to` is not a known message.")
     subject: Subject | None = None
     force: bool = False
 
 
 @method("mail.reply", ordered=True)
-async def reply(caller: Caller, params: Reply) -> Receipt:
+async def reply(caller: Caller, params: ReplyParams) -> Receipt:
     """Answer a message, a request or a scatter, and settle it.
 
     A known `reply_to` decides the recipient and gives the default subject.
     """
     to = params.to
     reference = params.reply_to or (to if to and to.startswith(REQUEST_PREFIXES) else None)
-    sender = await human_inbox.acting_on(caller, params.agent, bare_id(reference))
+    sender = await human_inbox.actor_for_message(caller, params.agent, bare_id(reference))
     if answered := bare_id(reference):
         original = await _find_message(caller.daemon, sender, answered)
     else:
@@ -79,37 +79,41 @@ async def reply(caller: Caller, params: Reply) -> Receipt:
     if original:
         to, answered = original.sender, original.id
     elif not to or to.startswith(REQUEST_PREFIXES):
-        raise _nobody_to_answer(sender, answered)
+        raise _no_recipient_error(sender, answered)
     subject = params.subject or regarding(original.subject if original else answered or "")
-    letter = params.letter(sender, to=to, subject=subject, type="reply", reply_to=answered)
-    return await _deliver_and_settle(caller, sender, letter, original, params)
+    message = params.to_message(sender, to=to, subject=subject, type="reply", reply_to=answered)
+    return await _deliver_and_settle(caller, sender, message, original, params)
 
 
 async def _deliver_and_settle(
-    caller: Caller, sender: Agent, letter: Message, original: Message | None, params: Send | Reply
+    caller: Caller,
+    sender: Agent,
+    message: Message,
+    original: Message | None,
+    params: SendParams | ReplyParams,
 ) -> Receipt:
     if original and original.type == "ack":
         raise Refused("terminal_ack", "An acknowledgement takes no answer.", "Leave it at that.")
-    if original and original.type == "task" and letter.type not in CLAIMS_NOTHING:
-        letter = letter.model_copy(update={"gate": await run_gate.call(caller, params)})
-    receipt = await deliver(caller, sender, letter, params.request_id, force=params.force)
-    if letter.reply_to and sender.name == HUMAN:
-        await reader.settle_unread(caller.daemon, sender, letter.reply_to)
-    elif letter.reply_to:
-        await reader.confirm(sender, [letter.reply_to], settle=True)
+    if original and original.type == "task" and message.type not in UNGATED_TYPES:
+        message = message.model_copy(update={"gate": await run_gate.call(caller, params)})
+    receipt = await deliver(caller, sender, message, params.request_id, force=params.force)
+    if message.reply_to and sender.name == HUMAN:
+        await reader.settle_unread(caller.daemon, sender, message.reply_to)
+    elif message.reply_to:
+        await reader.confirm(sender, [message.reply_to], settle=True)
     return receipt
 
 
 async def _recent_scatter(agent: Agent, to: str | None) -> Message | None:
     asker = to and str(recipients.parse(agent.project, to))
     for each in reversed(await mailbox.peek(agent, ["unsettled", "history"], 20, newest=True)):
-        if (letter := each.letter) and letter.sender == asker:
-            is_recent = letter.sent_at > time.time() - SCATTER_MEMORY
-            return letter if is_recent and letter.reply_to == f"scatter:{letter.id}" else None
+        if (message := each.letter) and message.sender == asker:
+            is_recent = message.sent_at > time.time() - SCATTER_REPLY_WINDOW
+            return message if is_recent and message.reply_to == f"scatter:{message.id}" else None
     return None
 
 
-def _nobody_to_answer(sender: Agent, answered: str | None) -> RhizoError:
+def _no_recipient_error(sender: Agent, answered: str | None) -> RhizoError:
     if not answered:
         return Invalid("invalid_params", "A reply needs --reply-to or --to.", "Give either.")
     return Refused(
@@ -119,7 +123,7 @@ def _nobody_to_answer(sender: Agent, answered: str | None) -> RhizoError:
     )
 
 
-class Read(Acting):
+class ReadParams(Acting):
     id: Id
     offset: int = Field(0, ge=0, description="Characters of the body to skip.")
     length: int | None = Field(None, ge=1)
@@ -130,13 +134,13 @@ class Excerpt(Message):
 
 
 @method("mail.read")
-async def read_one(caller: Caller, params: Read) -> Excerpt:
+async def read_one(caller: Caller, params: ReadParams) -> Excerpt:
     """One message, or a part of it. Nothing is consumed."""
     agent = await caller.identify(params.agent)
-    holder = await human_inbox.holder_of(caller.daemon, agent, params.id)
-    if not (letter := await _find_message(caller.daemon, holder, params.id)):
+    holder = await human_inbox.inbox_holding(caller.daemon, agent, params.id)
+    if not (message := await _find_message(caller.daemon, holder, params.id)):
         hint = "Check the id with `rhizoctl inbox --all`."
         raise Refused("unknown_message", f"No message '{params.id}' is kept.", hint)
-    letter = human_inbox.seen_by(agent, holder, letter)
-    body = letter.body[params.offset :][: params.length]
-    return Excerpt.model_validate(dict(letter) | {"body": body, "total": len(letter.body)})
+    message = human_inbox.seen_by(agent, holder, message)
+    body = message.body[params.offset :][: params.length]
+    return Excerpt.model_validate(dict(message) | {"body": body, "total": len(message.body)})

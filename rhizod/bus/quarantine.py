@@ -21,13 +21,13 @@ _GENERATED_ID = re.compile(r"[a-z]{2,4}_[0-9a-f]{16}")
 
 async def _restore_mail(project: Project, held: dict[str, Any]) -> bool:
     agent = Agent(project, str(held.get("agent")))
-    letter = mailbox.unseal(agent, str(held.get("id")), held.get("record"))
-    if not letter or letter.is_expired:
+    message = mailbox.unseal(agent, str(held.get("id")), held.get("record"))
+    if not message or message.is_expired:
         return False
     return await scripts.quarantine_retry(project, number=held["number"])
 
 
-class Held(Model):
+class QuarantinedRecord(Model):
     number: int
     agent: str | None
     id: str | None = Field(description="Null unless it has the form of a generated id.")
@@ -36,17 +36,17 @@ class Held(Model):
     bytes: int
 
 
-class Selection(Params):
+class QuarantineSelection(Params):
     number: int | None = Field(None, ge=1, lt=10**14, description="Unset means all.")
 
 
-class Retried(Model):
+class QuarantineRetryResult(Model):
     returned: list[int]
     still_held: list[int]
 
 
 @method("quarantine.list")
-async def held(caller: Caller, params: Params) -> list[Held]:
+async def held(caller: Caller, params: Params) -> list[QuarantinedRecord]:
     """What is in quarantine, oldest first. A forger's own words are never among the fields."""
     project, found = await caller.project(), []
     known = {entry.agent.name for entry in await roster.entries(project)}
@@ -54,34 +54,34 @@ async def held(caller: Caller, params: Params) -> list[Held]:
         agent = row["agent"] if str(row.get("agent")) in known else None
         message_id = row["id"] if _GENERATED_ID.fullmatch(str(row.get("id"))) else None
         with suppress(ValidationError):
-            found.append(Held.model_validate(row | {"agent": agent, "id": message_id}))
+            found.append(QuarantinedRecord.model_validate(row | {"agent": agent, "id": message_id}))
     return sorted(found, key=lambda each: each.number)
 
 
 @method("quarantine.retry")
-async def retry(caller: Caller, params: Selection) -> Retried:
+async def retry(caller: Caller, params: QuarantineSelection) -> QuarantineRetryResult:
     """Verify again, and return what now passes to its inbox or queue."""
-    project, result = await caller.project(), Retried(returned=[], still_held=[])
+    project, result = await caller.project(), QuarantineRetryResult(returned=[], still_held=[])
     for number in (
         [params.number] if params.number else [h.number for h in await held(caller, params)]
     ):
         if not (rows := await scripts.quarantine_list(project, number=number)):
-            raise _no_such(number)
+            raise _unknown_record(number)
         passed = await _restore_mail(project, rows[0]) or await jobs.restore_task(project, rows[0])
         (result.returned if passed else result.still_held).append(number)
     return result
 
 
 @method("quarantine.purge")
-async def purge(caller: Caller, params: Selection) -> int:
+async def purge(caller: Caller, params: QuarantineSelection) -> int:
     """Destroy records in quarantine. Returns how many."""
     project = await caller.project()
     purged = await scripts.quarantine_purge(project, params.request_id, number=params.number)
     if params.number and not purged:
-        raise _no_such(params.number)
+        raise _unknown_record(params.number)
     return purged
 
 
-def _no_such(number: int) -> Refused:
+def _unknown_record(number: int) -> Refused:
     hint = "`rhizoctl quarantine list` shows the numbers."
     return Refused("unknown_record", f"Quarantine holds no record {number}.", hint)

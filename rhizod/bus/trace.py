@@ -36,26 +36,28 @@ async def trace(caller: Caller, params: TraceParams) -> Trace:
     """
     own = await caller.project()
     copies: list[Copy] = []
-    letter = None
+    message = None
     for project in await own.siblings():
         with suppress(WrongSecret):
             found = await scripts.trace(project, id=params.id)
             copies += filter(
                 None, (parse_copy(caller.daemon, own, project, row) for row in found["copies"])
             )
-            letter = letter or kept_message(project, params.id, found)
+            message = message or kept_message(project, params.id, found)
             for sent, copy in await trace_on_peer.call(caller.daemon, project, params.id):
                 copies.append(copy)
-                letter = letter or sent
+                message = message or sent
     if not copies:
         for task, copy in await job_trace.trace_task(caller, params):
             copies.append(copy)
-            letter = letter or task
+            message = message or task
     if not copies:
         hint = "Check the id. A message is forgotten after its message_ttl."
         raise Refused("unknown_message", f"No message '{params.id}' is known.", hint)
     about = (
-        {"sender": letter.sender, "subject": letter.subject, "type": letter.type} if letter else {}
+        {"sender": message.sender, "subject": message.subject, "type": message.type}
+        if message
+        else {}
     )
     state = min((copy.state for copy in copies), key=_PROGRESS.index)
     return Trace(id=params.id, state=state, recipients=copies, **about)

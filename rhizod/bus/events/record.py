@@ -69,17 +69,17 @@ def _parse(project: Project, seq: int, text: str | None) -> Event | None:
     return None
 
 
-def _known(kind: str) -> str:
+def _validate_kind(kind: str) -> str:
     if (kind := kind.lower()) not in KINDS and kind not in _AREAS:
         guess = did_you_mean(kind, [*_AREAS, *KINDS])
         raise ValueError(f"no kind is called {kind!r}. {guess}The areas: {', '.join(_AREAS)}.")
     return kind
 
 
-class Filter(Params):
+class EventFilter(Params):
     """An event must pass each filter that is given, by matching any one of its values."""
 
-    kinds: list[Annotated[str, Field(max_length=64), AfterValidator(_known)]] = Field(
+    kinds: list[Annotated[str, Field(max_length=64), AfterValidator(_validate_kind)]] = Field(
         [], max_length=100, description="Kinds such as `agent.died`, or areas such as `mail`."
     )
     agents: list[Annotated[str, Field(max_length=names.LONGEST)]] = Field(
@@ -89,7 +89,7 @@ class Filter(Params):
         None, description="Text within an id, a resource, a queue or another field."
     )
 
-    def admits(self, event: Event) -> bool:
+    def matches(self, event: Event) -> bool:
         kind = str(event["kind"])
         if self.kinds and kind not in self.kinds and kind.partition(".")[0] not in self.kinds:
             return False
@@ -100,14 +100,14 @@ class Filter(Params):
         return not self.about or self.about.lower() in unquote(" ".join(map(str, details))).lower()
 
 
-class Recent(Filter):
+class RecentEventsParams(EventFilter):
     count: int = Field(50, ge=1, le=20_000)
     seconds: float | None = Field(None, gt=0, description="Go back no further than this.")
     subjects: bool = Field(False, description="Add `subject` to the latest mail's events.")
 
 
 @method("events.recent")
-async def recent(caller: Caller, params: Recent) -> list[Event]:
+async def recent(caller: Caller, params: RecentEventsParams) -> list[Event]:
     """The project's latest events that pass the filters, oldest first."""
     project = await caller.project()
     earliest = (time.time() - params.seconds) * 1000 if params.seconds else 0
@@ -115,7 +115,7 @@ async def recent(caller: Caller, params: Recent) -> list[Event]:
     before = (await read(project)).newest + 1
     while len(found) < params.count and (entries := (await read(project, before=before)).entries):
         events = (event for _, event in entries if event and int(event["at"]) >= earliest)
-        found += filter(params.admits, events)
+        found += filter(params.matches, events)
         before = entries[-1][0]
     del found[params.count :]
     if params.subjects:
@@ -129,7 +129,7 @@ async def _add_subjects(project: Project, events: list[Event]) -> None:
     for event in events:
         if str(event["kind"]).startswith("mail.") and {"id", "agent"} <= event.keys():
             if (key := str(event["id"])) not in subjects and len(subjects) < SUBJECTS_SHOWN:
-                letter = await trace.message_to(Agent(project, str(event["agent"])), key)
-                subjects[key] = letter.subject if letter else None
+                message = await trace.message_to(Agent(project, str(event["agent"])), key)
+                subjects[key] = message.subject if message else None
             if subject := subjects.get(key):
                 event["subject"] = subject

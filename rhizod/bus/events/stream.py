@@ -5,22 +5,22 @@ from pydantic import Field
 
 from rhizod.base.rpc.registry import method
 from rhizod.bus.events import record
-from rhizod.bus.events.record import Filter
+from rhizod.bus.events.record import EventFilter
 from rhizod.core.agents.caller import Caller
 from rhizod.core.store.project import Again
 
-GATHER = 0.02
+READ_INTERVAL = 0.02
 """Seconds between reads. However busy the project, a watcher costs few round trips."""
 
 
-class Subscribe(Filter):
+class SubscribeParams(EventFilter):
     after: int | None = Field(
         None, ge=0, lt=10**14, description="The last `seq` seen. Unset means from now."
     )
 
 
 @method("events.subscribe", waits=True)
-async def subscribe(caller: Caller, params: Subscribe) -> None:
+async def subscribe(caller: Caller, params: SubscribeParams) -> None:
     """Send each of the project's events as an `event` notification, until cancelled.
 
     The first has the kind `subscribed`. One of the kind `gap` says how many were `missed`.
@@ -28,7 +28,7 @@ async def subscribe(caller: Caller, params: Subscribe) -> None:
     project, notify = await caller.project(), caller.connection.notify
     cursor = params.after if params.after is not None else (await record.read(project)).newest
 
-    async def remark(kind: str, **fields: int | None) -> None:
+    async def notify_status(kind: str, **fields: int | None) -> None:
         await notify("event", {"seq": cursor, "kind": kind, "project": project.name, **fields})
 
     async def catch_up() -> Again:
@@ -36,21 +36,21 @@ async def subscribe(caller: Caller, params: Subscribe) -> None:
         page = await record.read(project, after=cursor)
         if page.newest < cursor:  # the server lost its data, and the numbers began again
             cursor = 0
-            await remark("gap", missed=None)
+            await notify_status("gap", missed=None)
             return Again(0)
         for seq, event in page.entries:
             if seq > page.newest:  # no script wrote this one
                 return Again()
             missed, cursor = seq - 1 - cursor, seq - 1
             if missed > 0:
-                await remark("gap", missed=missed)
+                await notify_status("gap", missed=missed)
             cursor = seq
-            if event and params.admits(event):
+            if event and params.matches(event):
                 await notify("event", event)
         if len(page.entries) == record.PAGE:
             return Again(0)
-        await trio.sleep(GATHER if page.entries else 0)
+        await trio.sleep(READ_INTERVAL if page.entries else 0)
         return Again()
 
-    await remark("subscribed")
+    await notify_status("subscribed")
     await project.wait(["events"], catch_up)

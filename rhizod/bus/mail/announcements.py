@@ -10,7 +10,7 @@ from rhizod.base.rpc.errors import Refused, did_you_mean
 from rhizod.base.rpc.registry import method
 from rhizod.bus.mail import broadcasts
 from rhizod.bus.mail.blocked_agents import Blocks
-from rhizod.bus.mail.broadcasts import Broadcast, BroadcastReceipt
+from rhizod.bus.mail.broadcasts import BroadcastParams, BroadcastReceipt
 from rhizod.core.agents import roster
 from rhizod.core.agents.caller import Acting, Caller
 from rhizod.core.agents.roster import Agent, Entry
@@ -22,7 +22,7 @@ _REVIEWS = ("review-request", "review-feedback")
 _MENTION = re.compile(r"(?<![\w@/.-])@(\w(?:[\w.@+-]*\w)?)")
 
 
-class Announce(Acting):
+class AnnounceParams(Acting):
     event: Event
     detail: str = Field(pattern=r"\S", description="One line, if possible.")
     task: str | None = Field(None, pattern=r"^[^\s\[\]]+$", max_length=200)
@@ -30,12 +30,12 @@ class Announce(Acting):
     to: str | None = Field(None, description="The one agent or `@tag` to wake.")
 
 
-class Announced(BroadcastReceipt):
+class AnnounceResult(BroadcastReceipt):
     named: list[str] = Field(description="If there are any, it wakes nobody else.")
 
 
 @method("mail.announce", ordered=True)
-async def announce(caller: Caller, params: Announce) -> Announced:
+async def announce(caller: Caller, params: AnnounceParams) -> AnnounceResult:
     """Tell the project's other live agents `[task] event: detail`.
 
     Only `review-request`, `review-feedback` and `blocked` wake one that is idle. With `to`, or an
@@ -44,43 +44,47 @@ async def announce(caller: Caller, params: Announce) -> Announced:
     sender = await caller.agent(params.agent)
     subject = f"[{params.task}] {params.event}" if params.task else params.event
     fields = {"subject": subject, "body": f"{subject}: {params.detail}", "type": params.event}
-    message = Broadcast.model_validate(fields)
-    message.request_id = params.request_id
-    tags = broadcasts.tags_in(sender, params.tags)
-    letter = message.letter(sender, to=f"@{','.join(tags)}" if tags else "*", subject=subject)
-    named = await _named(caller, sender, params)
+    broadcast = BroadcastParams.model_validate(fields)
+    broadcast.request_id = params.request_id
+    tags = broadcasts.normalise_tags(sender, params.tags)
+    message = broadcast.to_message(
+        sender, to=f"@{','.join(tags)}" if tags else "*", subject=subject
+    )
+    named = await _names_to_wake(caller, sender, params)
     live = await broadcasts.live_agents(caller, sender, tags, all_projects=False)
     audience = [Agent(sender.project, name) for name in named | {agent.name for agent in live}]
     copies = await broadcasts.fan_out(
-        caller, sender, audience, letter, params.request_id, waking=named
+        caller, sender, audience, message, params.request_id, waking=named
     )
     if params.event == "blocked" and HUMAN not in named:  # else its mail is the item
-        caller.daemon.service(Blocks).begin(sender, letter.body)
+        caller.daemon.service(Blocks).begin(sender, message.body)
     else:
         caller.daemon.service(Blocks).end(sender)
-    if not tags and (away := sorted(named - {agent.name for agent in live} - {HUMAN})):
-        await caller.warn(f"It waits for the return of {', '.join(away)}, and woke no bystander.")
-    return Announced(**dict(copies.receipt(letter, tags)), named=sorted(named))
+    if not tags and (offline := sorted(named - {agent.name for agent in live} - {HUMAN})):
+        await caller.warn(
+            f"It waits for the return of {', '.join(offline)}, and woke no bystander."
+        )
+    return AnnounceResult(**dict(copies.receipt(message, tags)), named=sorted(named))
 
 
-async def _named(caller: Caller, sender: Agent, params: Announce) -> set[str]:
+async def _names_to_wake(caller: Caller, sender: Agent, params: AnnounceParams) -> set[str]:
     mentions = _MENTION.findall(params.detail.lower()) if params.event in _REVIEWS else []
     if not (params.to or mentions):
         return set()
-    fellows = caller.daemon.service(RemoteAgents).living(sender.project)
-    entries = [*await roster.entries(sender.project), *fellows]
+    remote_agents = caller.daemon.service(RemoteAgents).living(sender.project)
+    entries = [*await roster.entries(sender.project), *remote_agents]
     others = [entry for entry in entries if entry.listed and entry.agent.name != sender.name]
     if not params.to:  # a word that means nobody, such as a decorator, is just text
-        return {name for word in set(mentions) for name in _meant_by(word, others)}
+        return {name for word in set(mentions) for name in _names_matching(word, others)}
     word = sender.project.member_named(params.to, "agent")
-    if not (named := _meant_by(word, others)):
+    if not (named := _names_matching(word, others)):
         guess = did_you_mean(word, (entry.agent.name for entry in others))
         message = f"No other agent has the name '{word}', and no live one has that tag."
         raise Refused("unknown_recipient", message, f"{guess}`rhizoctl who` lists them.")
     return named
 
 
-def _meant_by(word: str, others: list[Entry]) -> set[str]:
+def _names_matching(word: str, others: list[Entry]) -> set[str]:
     named = {
         entry.agent.name
         for entry in others

@@ -9,7 +9,7 @@ from pydantic import Field
 from rhizod.base.rpc.errors import Refused, RhizoError
 from rhizod.base.rpc.registry import Model, method
 from rhizod.bus.mail.message import Message
-from rhizod.bus.mail.send_methods import Subject, Writing, forward_to_peer, post_from
+from rhizod.bus.mail.send_methods import MessageParams, Subject, forward_to_peer, post_from
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.roster import Agent
 from rhizod.core.agents.who import listed_agents
@@ -20,7 +20,7 @@ FAN_OUT = 64
 """Copies of a broadcast that are sealed and in flight at once, if together they are small."""
 
 
-class Broadcast(Writing):
+class BroadcastParams(MessageParams):
     subject: Subject
     tags: list[str] = Field([], description="Recipients hold all of these.")
     all_projects: bool = False
@@ -39,7 +39,7 @@ class BroadcastReceipt(Model):
 
 
 @dataclass(frozen=True)
-class Copies:
+class FanOutResult:
     """What became of a letter's copies, by address."""
 
     accepted: list[str]
@@ -47,9 +47,9 @@ class Copies:
     """Those of `accepted` that have yet to reach their host."""
     refused: list[str]
 
-    def receipt(self, letter: Message, tags: list[str]) -> BroadcastReceipt:
+    def receipt(self, message: Message, tags: list[str]) -> BroadcastReceipt:
         return BroadcastReceipt(
-            id=letter.id,
+            id=message.id,
             scope=",".join(tags) or "*",
             delivered=len(self.accepted) - len(self.in_outbox),
             recipients=self.accepted,
@@ -59,17 +59,19 @@ class Copies:
 
 
 @method("mail.broadcast", ordered=True)
-async def broadcast(caller: Caller, params: Broadcast) -> BroadcastReceipt:
+async def broadcast(caller: Caller, params: BroadcastParams) -> BroadcastReceipt:
     """Store a message for every live agent that has all the tags, except the sender."""
     sender = await caller.agent(params.agent)
-    tags = tags_in(sender, params.tags)
-    letter = params.letter(sender, to=f"@{','.join(tags)}" if tags else "*", subject=params.subject)
+    tags = normalise_tags(sender, params.tags)
+    message = params.to_message(
+        sender, to=f"@{','.join(tags)}" if tags else "*", subject=params.subject
+    )
     audience = await live_agents(caller, sender, tags, all_projects=params.all_projects)
-    copies = await fan_out(caller, sender, audience, letter, params.request_id)
-    return copies.receipt(letter, tags)
+    copies = await fan_out(caller, sender, audience, message, params.request_id)
+    return copies.receipt(message, tags)
 
 
-def tags_in(sender: Agent, given: list[str]) -> list[str]:
+def normalise_tags(sender: Agent, given: list[str]) -> list[str]:
     tags = (sender.project.normalise(tag, "tag") for tag in given if tag.strip() not in ("*", "@*"))
     return [tag for tag in tags if tag != "all"]
 
@@ -94,23 +96,23 @@ async def fan_out(
     caller: Caller,
     sender: Agent,
     audience: list[Agent],
-    letter: Message,
+    message: Message,
     request_id: str,
     *,
     waking: set[str] | None = None,
-) -> Copies:
+) -> FanOutResult:
     """Post a copy to each agent. With `waking`, those for all but these names are quiet."""
-    quiet = letter.model_copy(update={"quiet": True})
-    size = sender.project.check_copies(letter.body, len(audience))
+    quiet = message.model_copy(update={"quiet": True})
+    size = sender.project.check_copies(message.body, len(audience))
     reached: list[str] = []
     in_outbox: list[str] = []
     failures: dict[str, RhizoError] = {}
     remaining = iter(audience)
 
-    async def carry() -> None:
+    async def send_copies() -> None:
         for agent in remaining:
             address = agent.address_from(sender.project)
-            copy = quiet if waking and agent.name not in waking else letter
+            copy = quiet if waking and agent.name not in waking else message
             try:
                 if "@" in agent.name:
                     copy = copy.model_copy(update={"to": agent.name})
@@ -127,14 +129,14 @@ async def fan_out(
 
     async with trio.open_nursery() as nursery:
         for _ in audience[: min(FAN_OUT, SLICE_BYTES // size + 1)]:
-            nursery.start_soon(carry)
+            nursery.start_soon(send_copies)
     for address, error in failures.items():
         if not (reached and ("@" in address or error.code in ("inbox_full", "id_taken"))):
             raise error
         await caller.warn(error.message)
     if not reached:
-        await caller.warn(f"That reached nobody: no other live agent matches '{letter.to}'.")
+        await caller.warn(f"That reached nobody: no other live agent matches '{message.to}'.")
     if in_outbox:
         waiting = ", ".join(sorted(in_outbox))
         await caller.warn(f"It waits in the outbox for {waiting}. See `rhizoctl peers list`.")
-    return Copies(sorted(reached), sorted(in_outbox), sorted(failures))
+    return FanOutResult(sorted(reached), sorted(in_outbox), sorted(failures))

@@ -19,18 +19,18 @@ class Publication(Model):
     message: str
 
 
-class Publish(Params):
+class PublishParams(Params):
     channel: str
     message: str = Field(min_length=1)
 
 
-class Published(Model):
+class PublishResult(Model):
     channel: str
     subscribers: int
 
 
 @method("channel.publish", ordered=True)
-async def publish(caller: Caller, params: Publish) -> Published:
+async def publish(caller: Caller, params: PublishParams) -> PublishResult:
     """Hand a message to a channel's present subscribers, and count them."""
     project = await caller.project()
     project.check_size(params.message, "message")
@@ -39,32 +39,32 @@ async def publish(caller: Caller, params: Publish) -> Published:
     slots, reached = await scripts.subscribers(project, channel=channel), 0
     size = project.check_copies(params.message, len(slots))
     # A repeat finds nobody waiting, and still gets the count that is remembered.
-    for part, some in enumerate([*slices(slots, lambda slot: size)] or [[]]):
+    for number, batch in enumerate([*slices(slots, lambda slot: size)] or [[]]):
         # Sealed for each subscription, so that it cannot be replayed to a later one.
-        records = {slot: project.seal(publication, f"channel/{slot}") for slot in some}
-        once = f"{params.request_id}.{part}"
+        records = {slot: project.seal(publication, f"channel/{slot}") for slot in batch}
+        once = f"{params.request_id}.{number}"
         reached += await scripts.publish(project, once, channel=channel, records=records)
-    return Published(channel=channel, subscribers=reached)
+    return PublishResult(channel=channel, subscribers=reached)
 
 
-class Subscribe(Params):
+class SubscribeParams(Params):
     channel: str
     timeout: Timeout = None
 
 
 @method("channel.receive", waits=True)
-async def receive(caller: Caller, params: Subscribe) -> Publication | None:
+async def receive(caller: Caller, params: SubscribeParams) -> Publication | None:
     """Wait for the next message on a channel. Null when the timeout passes."""
     project = await caller.project()
     channel = project.normalise(params.channel, "channel")
     slot = f"{channel} {secrets.token_hex(8)}"
 
-    async def look() -> Publication | Again:
+    async def poll() -> Publication | Again:
         record = await scripts.subscribe(project, slot=slot)
         return project.unseal(Publication, record, f"channel/{slot}") or Again()
 
     try:
         timeout = seconds_to_wait(caller, params.timeout)
-        return await project.wait([f"channel/{channel}"], look, timeout)
+        return await project.wait([f"channel/{channel}"], poll, timeout)
     finally:
         caller.daemon.run_with_retries(partial(scripts.unsubscribe, project, slot=slot))

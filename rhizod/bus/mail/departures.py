@@ -37,27 +37,27 @@ async def return_unsettled_mail(
         sender = names.Address.parse(address)
         who = agent.address_from(recipients.taken_literally(agent.project, sender).project)
         # A limit may fail many turns, which is no news.
-        tries = [(m.id, reason if reason == "limited" else m.row["attempt"]) for m in messages]
+        attempts = [(m.id, reason if reason == "limited" else m.row["attempt"]) for m in messages]
         await send_methods.tell_address(
             daemon,
             agent.project,
             sender,
             f"{who} {_WHAT_HAPPENED[reason]} before finishing with your mail",
             f"Queued again for {who}'s return: {', '.join(each.id for each in messages)}",
-            about=f"{agent.key} {tries}",
+            about=f"{agent.key} {attempts}",
         )
     for ids in [*slices(each.id for each in unsettled)] or [[]]:  # even with none, it rings
         await scripts.requeue(agent.project, agent=agent.name, ids=ids)
 
 
 async def move_mail(daemon: Daemon, old: Agent, new: Agent) -> None:
-    async for each in mailbox.each_on(old, ["inbox", "unsettled", "history"]):
+    async for each in mailbox.iterate(old, ["inbox", "unsettled", "history"]):
         if each.letter:
             record = mailbox.seal(new, each.letter)
             await scripts.rename(old.project, old=old.name, new=new.name, id=each.id, record=record)
 
 
-class Sweep(Params):
+class SweepParams(Params):
     dry_run: bool = False
 
 
@@ -68,7 +68,7 @@ class ForeignListener(Model):
     status: Literal["foreign_active"] = "foreign_active"
 
 
-class Swept(Model):
+class SweepResult(Model):
     pruned_agents: list[str]
     pruned_listeners: list[str]
     foreign_listeners: list[ForeignListener]
@@ -76,13 +76,13 @@ class Swept(Model):
 
 
 @method("agent.sweep")
-async def sweep(caller: Caller, params: Sweep) -> Swept:
+async def sweep(caller: Caller, params: SweepParams) -> SweepResult:
     """Take dead agents and stale listeners off the roster. Their mail is kept."""
     project = await caller.project()
     hosts = {entry.agent.name: entry.card.host for entry in await roster.entries(project)}
     agents = await listing.sweep(project, unlist=True, dry_run=params.dry_run)
     listeners = await scripts.sweep(project, dry_run=params.dry_run)
-    return Swept(
+    return SweepResult(
         pruned_agents=sorted(hosts.keys() & agents),
         pruned_listeners=sorted(hosts.keys() & listeners["pruned"]),
         foreign_listeners=[

@@ -33,7 +33,7 @@ async def other_inboxes(daemon: Daemon, reader: Agent) -> list[Agent]:
     return [other for other in others if not is_program(await roster.entry_of(other))]
 
 
-async def holder_of(daemon: Daemon, reader: Agent, message_id: str) -> Agent:
+async def inbox_holding(daemon: Daemon, reader: Agent, message_id: str) -> Agent:
     """Which of an agent's inboxes has a message. Its own, if none has."""
     others = await other_inboxes(daemon, reader)
     for agent in [reader, *others] if others else []:
@@ -46,17 +46,17 @@ async def has(agent: Agent, message_id: str) -> bool:
     return bool((await scripts.trace(agent.project, id=message_id, agent=agent.name))["copies"])
 
 
-async def acting_on(caller: Caller, given: str | None, message_id: str | None) -> Agent:
+async def actor_for_message(caller: Caller, given: str | None, message_id: str | None) -> Agent:
     """Who answers or settles a message. For the person's, no `--from human` is needed."""
     if message_id and not caller.session and not given:
         own = await caller.identify()
         if not await has(own, message_id):
-            human = await holder_of(caller.daemon, Agent(own.project, HUMAN), message_id)
-            is_theirs = await has(human, message_id) and person.is_outside_sessions(caller)
-            if is_theirs and not is_program(await roster.entry_of(human)):
+            human = await inbox_holding(caller.daemon, Agent(own.project, HUMAN), message_id)
+            is_for_person = await has(human, message_id) and person.is_outside_sessions(caller)
+            if is_for_person and not is_program(await roster.entry_of(human)):
                 return human
     agent = await acting(caller, given)
-    return await holder_of(caller.daemon, agent, message_id) if message_id else agent
+    return await inbox_holding(caller.daemon, agent, message_id) if message_id else agent
 
 
 async def acting(caller: Caller, given: str | None) -> Agent:
@@ -68,13 +68,13 @@ async def acting(caller: Caller, given: str | None) -> Agent:
     return await caller.agent(given)
 
 
-def seen_by(reader: Agent, holder: Agent, letter: AnyMessage) -> AnyMessage:
+def seen_by(reader: Agent, holder: Agent, message: AnyMessage) -> AnyMessage:
     """A letter from another project's inbox, with its sender as `reader` must address it."""
-    if holder.project.name == reader.project.name or letter.sender == SYSTEM:
-        return letter
-    address = Address.parse(letter.sender)
+    if holder.project.name == reader.project.name or message.sender == SYSTEM:
+        return message
+    address = Address.parse(message.sender)
     project = address.project or holder.project.name
     sender = Address(
         address.name, None if project == reader.project.name else project, address.host
     )
-    return letter.model_copy(update={"sender": str(sender)})
+    return message.model_copy(update={"sender": str(sender)})

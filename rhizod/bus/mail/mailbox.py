@@ -13,7 +13,7 @@ from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model
 from rhizod.bus.mail import scripts
 from rhizod.bus.mail.message import Envelope, Message
-from rhizod.bus.mail.scripts import Shelf
+from rhizod.bus.mail.scripts import Index
 from rhizod.core.agents.roster import Agent, Card, Condition
 from rhizod.core.agents.who import state_of, with_mail
 from rhizod.core.daemon.projects import reconciler
@@ -50,23 +50,23 @@ class Receipt(Model):
     )
 
 
-class Kept(Envelope):
+class KeptMessage(Envelope):
     state: State
 
 
 @dataclass(frozen=True)
 class Shelved:
-    """A stored message. `letter` is None if it failed verification."""
+    """A stored message. `message` is None if it failed verification."""
 
     id: str
     position: str
     letter: Message | None
-    row: scripts.Peeked
+    row: scripts.PeekedRow
 
-    def shown(self) -> Kept:
+    def shown(self) -> KeptMessage:
         assert self.letter
         fields = Envelope.fields_for(self.letter, self.row["record"], self.row["attempt"])
-        return Kept(**fields, state=self.row["state"])
+        return KeptMessage(**fields, state=self.row["state"])
 
 
 Explainer = Callable[[Daemon, Agent, str], str | None]
@@ -84,46 +84,48 @@ def topic_of(agent: Agent) -> str:
     return f"inbox/{agent.name}"
 
 
-def seal(agent: Agent, letter: Message) -> str:
-    return agent.project.seal(letter, f"inbox/{agent.name}/{letter.id}")
+def seal(agent: Agent, message: Message) -> str:
+    return agent.project.seal(message, f"inbox/{agent.name}/{message.id}")
 
 
 def unseal(agent: Agent, message_id: str, record: object) -> Message | None:
-    letter = agent.project.unseal(Message, record, f"inbox/{agent.name}/{message_id}")
-    if letter and letter.witness and letter.witness != agent.project.member.daemon:
-        letter.witness = None  # another host's person is not this one's user
-    return letter
+    message = agent.project.unseal(Message, record, f"inbox/{agent.name}/{message_id}")
+    if message and message.witness and message.witness != agent.project.member.daemon:
+        message.witness = None  # another host's person is not this one's user
+    return message
 
 
-def _for_lua(recipient: Agent, letter: Message, force: bool = False) -> Row:
+def _script_arguments(recipient: Agent, message: Message, force: bool = False) -> Row:
     return {
         "agent": recipient.name,
-        "id": letter.id,
-        "sender": letter.sender,
-        "record": seal(recipient, letter),
-        "ttl": (letter.expires_at - int(time.time())) * 1000,
+        "id": message.id,
+        "sender": message.sender,
+        "record": seal(recipient, message),
+        "ttl": (message.expires_at - int(time.time())) * 1000,
         "limit": recipient.project.settings.max_inbox_messages,
         "force": force or recipient.name == HUMAN,
-    } | ({"answers": letter.reply_to} if letter.reply_to else {})
+    } | ({"answers": message.reply_to} if message.reply_to else {})
 
 
-async def post_run(recipient: Agent, letters: list[tuple[Message, str]]) -> int:
+async def post_run(recipient: Agent, messages: list[tuple[Message, str]]) -> int:
     """Store letters, each under its request id, until one is refused. Returns how many are in."""
-    rows = [_for_lua(recipient, letter) | {"request": once} for letter, once in letters]
-    stored = await scripts.send_run(recipient.project, agent=recipient.name, letters=rows)
+    rows = [_script_arguments(recipient, message) | {"request": once} for message, once in messages]
+    stored = await scripts.send_run(recipient.project, agent=recipient.name, messages=rows)
     if recipient.name == HUMAN:
         recipient.project.server.doorbell.ring_everywhere(topic_of(recipient))
     return stored
 
 
 async def post(
-    recipient: Agent, letter: Message, request_id: str, *, force: bool = False
+    recipient: Agent, message: Message, request_id: str, *, force: bool = False
 ) -> Receipt | None:
     """Store a letter, following a renamed recipient. None if nobody ever had that name."""
     for _ in range(MAX_FORWARDS):
         project = recipient.project
         project.foretell(topic_of(recipient))
-        found = await scripts.send(project, request_id, **_for_lua(recipient, letter, force))
+        found = await scripts.send(
+            project, request_id, **_script_arguments(recipient, message, force)
+        )
         card = recipient.unseal_card(found.get("card"))
         if found["outcome"] != "renamed" or not (card and card.renamed_to):
             break
@@ -140,7 +142,7 @@ async def post(
         case "id_taken":
             raise Refused(
                 "id_taken",
-                f"'{recipient.name}' has a message '{letter.id}' from another sender.",
+                f"'{recipient.name}' has a message '{message.id}' from another sender.",
                 "Choose another id, or leave it out.",
             )
     alive = found["alive"]
@@ -151,7 +153,7 @@ async def post(
     is_listening = found["listening"] or (alive and card.wakeable and card.condition != "deaf")
     condition = card.condition_if(alive=alive)
     return Receipt(
-        id=letter.id,
+        id=message.id,
         recipient=recipient.name,
         recipient_status="ACTIVE" if alive else "OFFLINE",
         recipient_state=state_of(card.state, alive=alive),
@@ -168,8 +170,8 @@ async def tell(recipient: Agent, subject: str, body: str, *, about: str, **field
     """Send a notice from the daemon. Notices that share `about` are delivered once."""
     fields |= {"to": recipient.name, "subject": subject, "body": body}
     try:
-        letter = Message.notice(recipient.project, about, **fields)
-        await post(recipient, letter, letter.id, force=True)
+        message = Message.notice(recipient.project, about, **fields)
+        await post(recipient, message, message.id, force=True)
     except Refused as refusal:
         if refusal.code == "store_full":
             raise
@@ -177,7 +179,7 @@ async def tell(recipient: Agent, subject: str, body: str, *, about: str, **field
 
 async def peek(
     agent: Agent,
-    shelves: list[Shelf],
+    indexes: list[Index],
     count: int,
     *,
     after: str | None = None,
@@ -185,15 +187,15 @@ async def peek(
 ) -> list[Shelved]:
     """The oldest messages on these shelves, or the newest, from past `after`; oldest first."""
     found: list[Shelved] = []
-    room, past = BATCH_BYTES, after
-    while (wanted := min(count - len(found), SLICE)) > 0 and room > 0:
+    bytes_left, cursor = BATCH_BYTES, after
+    while (wanted := min(count - len(found), SLICE)) > 0 and bytes_left > 0:
         rows = await scripts.peek(
             agent.project,
             agent=agent.name,
-            shelves=shelves,
+            indexes=indexes,
             count=wanted,
-            bytes=room,
-            after=past,
+            bytes=bytes_left,
+            after=cursor,
             newest=newest,
         )
         found += (
@@ -201,20 +203,23 @@ async def peek(
         )
         if len(rows) < wanted:
             break
-        room, past = room - sum(len(row["record"]) for row in rows), rows[-1]["position"]
+        bytes_left, cursor = (
+            bytes_left - sum(len(row["record"]) for row in rows),
+            rows[-1]["position"],
+        )
     return sorted(found, key=lambda each: each.position)
 
 
-async def each_on(agent: Agent, shelves: list[Shelf]) -> AsyncIterator[Shelved]:
+async def iterate(agent: Agent, indexes: list[Index]) -> AsyncIterator[Shelved]:
     after = None
-    while page := await peek(agent, shelves, SLICE, after=after):
+    while page := await peek(agent, indexes, SLICE, after=after):
         for each in page:
             yield each
         after = page[-1].position
 
 
-async def everything_on(agent: Agent, shelves: list[Shelf]) -> list[Shelved]:
-    return [each async for each in each_on(agent, shelves)]
+async def everything_on(agent: Agent, indexes: list[Index]) -> list[Shelved]:
+    return [each async for each in iterate(agent, indexes)]
 
 
 @reconciler()

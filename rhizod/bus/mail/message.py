@@ -86,10 +86,10 @@ class Envelope(Message):
     is_stale: bool
 
     @staticmethod
-    def fields_for(letter: Message, record: str, attempt: int) -> dict[str, Any]:
-        age = max(0, int(time.time()) - letter.sent_at)
+    def fields_for(message: Message, record: str, attempt: int) -> dict[str, Any]:
+        age = max(0, int(time.time()) - message.sent_at)
         return {
-            **letter.__dict__,
+            **message.__dict__,
             "sig": signature_of(record),
             "attempt": attempt,
             "redelivered": attempt > 1,
@@ -113,8 +113,8 @@ QUIET = {"status", "notice", "ack", "reminder", "announcement", "starting", "pr-
 """Types of mail that wake nobody, and ride along with the next turn."""
 
 
-def wakes(letter: Message) -> bool:
+def wakes(message: Message) -> bool:
     """Whether a message is worth waking an idle session for."""
-    is_an_answer = letter.type == "status" and letter.reply_to is not None
-    is_quiet = letter.quiet or letter.type in QUIET
-    return letter.urgency == "immediate" or not is_quiet or is_an_answer
+    is_an_answer = message.type == "status" and message.reply_to is not None
+    is_quiet = message.quiet or message.type in QUIET
+    return message.urgency == "immediate" or not is_quiet or is_an_answer

@@ -11,8 +11,8 @@ from rhizod.core.agents.roster import Agent
 from rhizod.core.store.project import Project
 
 
-def signed_by(caller: Caller, project: Project, letter: Message) -> Message:
-    return letter.as_from_user(project) if person.is_person(caller) else letter
+def signed_by(caller: Caller, project: Project, message: Message) -> Message:
+    return message.as_from_user(project) if person.is_person(caller) else message
 
 
 async def speaker(caller: Caller, project: Project) -> Agent:
@@ -23,7 +23,7 @@ async def speaker(caller: Caller, project: Project) -> Agent:
 async def say_to(caller: Caller, agent: Agent, subject: str, body: str, request_id: str) -> str:
     """Answer an agent with mail that wakes it. Returns what became of that, in a sentence."""
     sender = await speaker(caller, agent.project)
-    letter = Message.write(
+    message = Message.write(
         sender.project,
         id=derive_id("msg", sender.key, request_id),
         sender=sender.name,
@@ -32,8 +32,8 @@ async def say_to(caller: Caller, agent: Agent, subject: str, body: str, request_
         subject=subject[: send_methods.MAX_SUBJECT],
         body=body,
     )
-    letter = signed_by(caller, sender.project, letter)
-    return describe(await send_methods.deliver(caller, sender, letter, request_id))
+    message = signed_by(caller, sender.project, message)
+    return describe(await send_methods.deliver(caller, sender, message, request_id))
 
 
 def words_of(response: Response) -> str:

@@ -48,26 +48,26 @@ class Holds:
         self._pid = pid
         self._id = secrets.token_hex(6)
         self._offered: dict[str, Box] = {}
-        self._used: set[Box] = set()
+        self._used_boxes: set[Box] = set()
         self._waiting: set[Box] = set()
         self._open_readers = daemon.service(OpenReaders)
         self._open_readers.add(self._id)
 
     async def take(self, box: Box, count: int, only: list[str] | None = None) -> list[Envelope]:
         """What is there now, or `only` those of these ids that are."""
-        taken = await self._take_here(box, count, only)
-        return taken if taken or only else await self._take_elsewhere(box, count)
+        taken = await self._take_from(box, count, only)
+        return taken if taken or only else await self._take_from_other_inboxes(box, count)
 
-    async def _take_elsewhere(self, box: Box, count: int) -> list[Envelope]:
+    async def _take_from_other_inboxes(self, box: Box, count: int) -> list[Envelope]:
         for other in (
             [] if box.answers else await human_inbox.other_inboxes(self._daemon, box.agent)
         ):
-            if taken := await self._take_here(Box(other), count, None):
+            if taken := await self._take_from(Box(other), count, None):
                 return [human_inbox.seen_by(box.agent, other, each) for each in taken]
         return []
 
-    async def _take_here(self, box: Box, count: int, only: list[str] | None) -> list[Envelope]:
-        async with self._giving_up_unless_taken(box) as request:
+    async def _take_from(self, box: Box, count: int, only: list[str] | None) -> list[Envelope]:
+        async with self._releasing_on_failure(box) as request:
             taken = await self._take(box, count, request, None, only)
         return [] if isinstance(taken, Again) else taken
 
@@ -81,7 +81,7 @@ class Holds:
         topics = [mailbox.topic_of(box.agent)]
         self._waiting.add(box)
         try:
-            async with self._giving_up_unless_taken(box) as request:
+            async with self._releasing_on_failure(box) as request:
                 with self._daemon.service(Presence).waiting(box.agent):
                     attempt = partial(self._listen, box, request, listener)
                     taken = await box.agent.project.wait(topics, attempt, timeout)
@@ -95,7 +95,7 @@ class Holds:
         self, box: Box, request: str, listener: scripts.Listener
     ) -> list[Envelope] | Again:
         taken = await self._take(box, 1, request, listener)
-        if isinstance(taken, Again) and (found := await self._take_elsewhere(box, 1)):
+        if isinstance(taken, Again) and (found := await self._take_from_other_inboxes(box, 1)):
             if not listener["stays"]:
                 await self.stop_listening(box)
             return found
@@ -103,7 +103,7 @@ class Holds:
 
     async def reserve(self, box: Box) -> None:
         """Become a box's listener without taking anything yet."""
-        self._used.add(box)
+        self._used_boxes.add(box)
         await self._offer(box, 0, None, scripts.Listener(pid=self._pid, force=True, stays=True))
 
     async def stop_listening(self, box: Box) -> None:
@@ -128,10 +128,10 @@ class Holds:
         return box.agent if (box := self._offered.get(message_id)) else None
 
     @asynccontextmanager
-    async def _giving_up_unless_taken(self, box: Box) -> AsyncIterator[str]:
+    async def _releasing_on_failure(self, box: Box) -> AsyncIterator[str]:
         """A script may run although its call is cancelled or fails, and must then be undone."""
         request = secrets.token_hex(6)
-        self._used.add(box)
+        self._used_boxes.add(box)
         try:
             yield request
         except BaseException:
@@ -152,14 +152,16 @@ class Holds:
             if "closed" in found:
                 hint = f"Run `rhizoctl open {agent.name}` to come back."
                 raise Refused("agent_closed", f"Agent '{agent.name}' was closed.", hint)
-            rival = found.get("rival")
-            if rival and not (rival["here"] and rival["reader"] not in self._open_readers):
-                host = "this host" if rival["here"] else "another host"
-                raise _listener_active(agent, f"PID {rival.get('pid')} on {host}")
+            other_listener = found.get("other_listener")
+            if other_listener and not (
+                other_listener["here"] and other_listener["reader"] not in self._open_readers
+            ):
+                host = "this host" if other_listener["here"] else "another host"
+                raise _listener_active(agent, f"PID {other_listener.get('pid')} on {host}")
             if listener:
                 # Force works once. A rival that got this far has left, and awaits its clean-up.
-                listener["force"] = bool(rival)
-            if rival:
+                listener["force"] = bool(other_listener)
+            if other_listener:
                 continue
             if not found["mail"]:
                 return Again.in_ms(found.get("retry_in"))
@@ -168,12 +170,12 @@ class Holds:
 
     async def _verify(self, box: Box, row: scripts.Offered) -> Envelope | None:
         agent = box.agent
-        letter = mailbox.unseal(agent, row["id"], row["record"])
-        if letter and not letter.is_expired:
-            self._offered[letter.id] = box
-            return Envelope(**Envelope.fields_for(letter, row["record"], row["attempt"]))
-        reason = "replay" if letter else "signature"
-        await scripts.reject(agent.project, agent=agent.name, slip=row["slip"], reason=reason)
+        message = mailbox.unseal(agent, row["id"], row["record"])
+        if message and not message.is_expired:
+            self._offered[message.id] = box
+            return Envelope(**Envelope.fields_for(message, row["record"], row["attempt"]))
+        reason = "replay" if message else "signature"
+        await scripts.reject(agent.project, agent=agent.name, member=row["member"], reason=reason)
         await self._release(box, ids=[row["id"]], unseen=True)
         await self._warn(
             "[RHIZO SECURITY] A message failed verification: see `rhizoctl quarantine list`."
@@ -200,13 +202,13 @@ class Holds:
             only=dict.fromkeys(only, True) if only else None,
         )
 
-    async def _release(self, box: Box, **what: Unpack[scripts.Holdings]) -> None:
+    async def _release(self, box: Box, **options: Unpack[scripts.ReleaseOptions]) -> None:
         project, name = box.agent.project, box.agent.name
-        await scripts.release(project, agent=name, answers=box.answers, reader=self._id, **what)
+        await scripts.release(project, agent=name, answers=box.answers, reader=self._id, **options)
 
-    async def _clean_up(self, box: Box, **what: Unpack[scripts.Holdings]) -> None:
+    async def _clean_up(self, box: Box, **options: Unpack[scripts.ReleaseOptions]) -> None:
         """Release now if the store answers, so that the next call finds it done; else later."""
-        release = partial(self._release, box, **what)
+        release = partial(self._release, box, **options)
         with trio.move_on_after(CLEANUP_TIMEOUT, shield=True):
             try:
                 await release()
@@ -218,7 +220,7 @@ class Holds:
 
     def close(self) -> None:
         self._open_readers.discard(self._id)
-        for box in self._used:
+        for box in self._used_boxes:
             self._daemon.run_with_retries(partial(self._release, box, listener=True, all=True))
 
     async def _warn(self, text: str) -> None:
@@ -250,9 +252,9 @@ async def settle_unread(daemon: Daemon, agent: Agent, message_id: str) -> None:
 async def confirm(agent: Agent, ids: list[str], *, settle: bool, ack: bool = False) -> list[str]:
     """Mark offered mail as delivered, and perhaps settled. Returns each message's state."""
     states = []
-    for some in slices(ids):
+    for batch in slices(ids):
         states += await scripts.confirm(
-            agent.project, agent=agent.name, ids=some, settle=settle, ack=ack
+            agent.project, agent=agent.name, ids=batch, settle=settle, ack=ack
         )
     return states
 

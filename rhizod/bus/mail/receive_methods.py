@@ -8,11 +8,11 @@ from rhizod.base.names import HUMAN, Id
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model, method
 from rhizod.bus.mail import human_inbox, mailbox, scripts, trace
-from rhizod.bus.mail import reader as reading
-from rhizod.bus.mail.mailbox import Kept, State
+from rhizod.bus.mail.mailbox import KeptMessage, State
 from rhizod.bus.mail.message import Envelope
-from rhizod.bus.mail.reader import Box, Reader, seconds_to_wait
-from rhizod.bus.mail.scripts import Shelf
+from rhizod.bus.mail.reader import Box, Reader, seconds_to_wait, settle_unread
+from rhizod.bus.mail.reader import confirm as confirm_delivery
+from rhizod.bus.mail.scripts import Index
 from rhizod.core.agents import roster
 from rhizod.core.agents.caller import Acting, Caller
 from rhizod.core.agents.who import Row, annotates_roster
@@ -20,21 +20,21 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 
 MAX_BATCH = 1000
-EVERY_SHELF: list[Shelf] = ["inbox", "unsettled", "history"]
+ALL_INDEXES: list[Index] = ["inbox", "unsettled", "history"]
 
 Timeout = Annotated[
     float | None, Field(ge=0, description="Seconds; 0 is for ever. Unset means `listen_timeout`.")
 ]
 
 
-class Receive(Acting):
+class ReceiveParams(Acting):
     timeout: Timeout = None
     force: bool = Field(False, description="Replace the agent's present listener.")
     stay: bool = Field(False, description="Remain the listener until the connection ends.")
 
 
 @method("mail.receive", waits=True)
-async def receive(caller: Caller, params: Receive) -> Envelope | None:
+async def receive(caller: Caller, params: ReceiveParams) -> Envelope | None:
     """Wait for the next message, as the agent's one listener. Null when the timeout passes.
 
     Follow with `mail.confirm`. If the connection ends first, the message returns to the inbox.
@@ -43,12 +43,12 @@ async def receive(caller: Caller, params: Receive) -> Envelope | None:
     return await caller.service(Reader).wait(box, timeout, force=params.force, stay=params.stay)
 
 
-class Drain(Acting):
+class DrainParams(Acting):
     count: int = Field(50, ge=1)
 
 
 @method("mail.drain")
-async def drain(caller: Caller, params: Drain) -> list[Envelope]:
+async def drain(caller: Caller, params: DrainParams) -> list[Envelope]:
     """Take what is waiting, oldest first, to be confirmed as for `mail.receive`.
 
     One call gives at most 1,000 messages or about 8 MiB.
@@ -57,12 +57,12 @@ async def drain(caller: Caller, params: Drain) -> list[Envelope]:
     return await caller.service(Reader).take(box, min(params.count, MAX_BATCH))
 
 
-class Offered(Acting):
+class MessageIdsParams(Acting):
     id: Id | None = None
     ids: list[Id] = Field([], description="Several at once, in place of `id`.")
 
     @model_validator(mode="after")
-    def _gather(self) -> "Offered":
+    def _merge_ids(self) -> "MessageIdsParams":
         if self.id:
             self.ids = [self.id, *self.ids]
         if not self.ids:
@@ -70,24 +70,24 @@ class Offered(Acting):
         return self
 
 
-class Confirm(Offered):
+class ConfirmParams(MessageIdsParams):
     settle: bool = Field(True, description="False leaves it unsettled until an ack or a reply.")
 
 
-class Confirmed(Model):
+class ConfirmResult(Model):
     id: str
     state: State
 
 
 @method("mail.confirm")
-async def confirm(caller: Caller, params: Confirm) -> Confirmed:
+async def confirm(caller: Caller, params: ConfirmParams) -> ConfirmResult:
     """Say that mail was handed over. With `ids`, the result describes the first."""
     reader = caller.service(Reader)
     agent = reader.recipient_of(params.ids[0]) or await human_inbox.acting(caller, params.agent)
     if agent.name == HUMAN:  # each may be in another project
         states = []
         for each in params.ids:
-            holder = reader.recipient_of(each) or await human_inbox.holder_of(
+            holder = reader.recipient_of(each) or await human_inbox.inbox_holding(
                 caller.daemon, agent, each
             )
             states += await reader.confirm(holder, [each], settle=params.settle)
@@ -98,67 +98,67 @@ async def confirm(caller: Caller, params: Confirm) -> Confirmed:
 
 
 @method("mail.release")
-async def release(caller: Caller, params: Offered) -> None:
+async def release(caller: Caller, params: MessageIdsParams) -> None:
     """Give back mail that this connection received and showed to nobody."""
     await caller.service(Reader).give_back(params.ids)
 
 
-class Ack(Acting):
+class AckParams(Acting):
     id: Id
 
 
 @method("mail.ack")
-async def ack(caller: Caller, params: Ack) -> Confirmed:
+async def ack(caller: Caller, params: AckParams) -> ConfirmResult:
     """Settle a delivered message and record, once, that its receiver acknowledged it."""
-    agent = await human_inbox.acting_on(caller, params.agent, params.id)
-    if (letter := await trace.message_to(agent, params.id)) and letter.type == "ack":
+    agent = await human_inbox.actor_for_message(caller, params.agent, params.id)
+    if (message := await trace.message_to(agent, params.id)) and message.type == "ack":
         raise Refused("terminal_ack", "An acknowledgement takes no answer.", "Do nothing more.")
     if agent.name == HUMAN:
-        await reading.settle_unread(caller.daemon, agent, params.id)
-    (state,) = await reading.confirm(agent, [params.id], settle=True, ack=True)
+        await settle_unread(caller.daemon, agent, params.id)
+    (state,) = await confirm_delivery(agent, [params.id], settle=True, ack=True)
     return _confirmed(params.id, state, agent.name)
 
 
-def _confirmed(message_id: str, state: str, name: str) -> Confirmed:
+def _confirmed(message_id: str, state: str, name: str) -> ConfirmResult:
     if state == "unknown":
         hint = f"Check the id with `rhizoctl trace {message_id}`, and the name you act under."
         raise Refused("unknown_message", f"'{name}' has no message '{message_id}'.", hint)
     if state == "queued":
         hint = "Receive it first, with `rhizoctl listen` or `rhizoctl drain`."
         raise Refused("not_delivered", f"Message '{message_id}' is still waiting.", hint)
-    return Confirmed.model_validate({"id": message_id, "state": state})
+    return ConfirmResult.model_validate({"id": message_id, "state": state})
 
 
-class Count(Model):
+class InboxCount(Model):
     agent: str
     count: int
     known: bool = Field(description="The name has registered, or has mail.")
 
 
 @method("mail.count")
-async def count(caller: Caller, params: Acting) -> Count:
+async def count(caller: Caller, params: Acting) -> InboxCount:
     """How many messages wait in an inbox."""
     agent = await caller.identify(params.agent)
     unread = 0
     for each in [agent, *await human_inbox.other_inboxes(caller.daemon, agent)]:
         unread += (await scripts.summary(each.project, agents=[each.name]))[0]["unread"]
     known = bool(unread or agent.name == HUMAN or await roster.entry_of(agent))
-    return Count(agent=agent.name, count=unread, known=known)
+    return InboxCount(agent=agent.name, count=unread, known=known)
 
 
-class Peek(Acting):
+class PeekParams(Acting):
     count: int = Field(50, ge=1, le=10_000)
     all: bool = Field(False, description="The newest mail in any state, not just what waits.")
 
 
 @method("mail.peek")
-async def peek(caller: Caller, params: Peek) -> list[Kept]:
+async def peek(caller: Caller, params: PeekParams) -> list[KeptMessage]:
     """Look at an agent's mail, oldest first, and consume nothing."""
     agent = await caller.identify(params.agent)
-    shelves: list[Shelf] = EVERY_SHELF if params.all else ["inbox"]
+    indexes: list[Index] = ALL_INDEXES if params.all else ["inbox"]
     others, shown = await human_inbox.other_inboxes(caller.daemon, agent), []
     for holder in [agent, *others]:
-        found = await mailbox.peek(holder, shelves, params.count, newest=params.all)
+        found = await mailbox.peek(holder, indexes, params.count, newest=params.all)
         if unverified := sum(not each.letter for each in found):
             await caller.warn(f"[RHIZO SECURITY] Left out {unverified} that failed verification.")
         shown += [human_inbox.seen_by(agent, holder, each.shown()) for each in found if each.letter]
@@ -167,18 +167,18 @@ async def peek(caller: Caller, params: Peek) -> list[Kept]:
     return shown[-params.count :] if params.all else shown[: params.count]
 
 
-class Observe(Acting):
+class ObserveParams(Acting):
     timeout: Timeout = None
     after: str | None = Field(None, pattern=r"^[0-9]{14}$", description="The last result's cursor.")
 
 
 class Arrival(Model):
-    message: Kept
+    message: KeptMessage
     cursor: str
 
 
 @method("mail.observe", waits=True)
-async def observe(caller: Caller, params: Observe) -> Arrival | None:
+async def observe(caller: Caller, params: ObserveParams) -> Arrival | None:
     """Wait until mail arrives for an agent, and consume nothing. Mail that waits counts too."""
     agent = await caller.identify(params.agent)
     after = params.after
@@ -188,15 +188,15 @@ async def observe(caller: Caller, params: Observe) -> Arrival | None:
         read = await mailbox.peek(agent, ["unsettled", "history"], 1, newest=True)
         after = read[0].position if read else None
 
-    async def look() -> Arrival | Again:
+    async def poll() -> Arrival | Again:
         nonlocal after
-        for each in await mailbox.peek(agent, EVERY_SHELF, 1, after=after):
+        for each in await mailbox.peek(agent, ALL_INDEXES, 1, after=after):
             after = each.position
             return Arrival(message=each.shown(), cursor=after) if each.letter else Again(0)
         return Again()
 
     timeout = seconds_to_wait(caller, params.timeout)
-    return await agent.project.wait([mailbox.topic_of(agent)], look, timeout)
+    return await agent.project.wait([mailbox.topic_of(agent)], poll, timeout)
 
 
 @annotates_roster

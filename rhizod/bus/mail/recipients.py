@@ -12,10 +12,10 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.homes import Home
 from rhizod.core.store.project import Project
 
-Alias = Callable[[Daemon, Address], Awaitable[Agent | None]]
+AliasResolver = Callable[[Daemon, Address], Awaitable[Agent | None]]
 
 
-stands_for = Port[Alias]()
+stands_for = Port[AliasResolver]()
 """Asked about a name that no agent has. It may refuse it."""
 
 
@@ -59,8 +59,8 @@ async def resolve(daemon: Daemon, project: Project, address: Address, *, force: 
     match [agent for agent in namesakes if await roster.entry_of(agent)]:
         case [only]:
             return only
-        case [] if meant := await by_alias(daemon, address):
-            return meant
+        case [] if aliased := await by_alias(daemon, address):
+            return aliased
         case [] if force:
             return literal
         case []:

@@ -23,7 +23,7 @@ from rhizod.core.store.project import LONGEST_LIFETIME, Project
 
 MAX_REMINDERS = 100
 MAX_TEXT = 1000
-AT_ONCE = 2
+MAX_SHOWN_AT_ONCE = 2
 PROJECT, GLOBAL = "*", "@global"
 
 Priority = Literal["CRITICAL", "HIGH", "NORMAL", "LOW"]
@@ -61,26 +61,28 @@ _SEEN_BY = TypeAdapter(dict[str, _Seen])
 
 
 @dataclass(frozen=True)
-class _Stored:
+class _StoredReminder:
     id: str
     advice: Advice
     seen: dict[str, _Seen]
     now: int
 
-    def concerns(self, agent: Agent, tags: list[str]) -> bool:
+    def applies_to(self, agent: Agent, tags: list[str]) -> bool:
         in_scope = self.advice.scope in (PROJECT, GLOBAL, *(f"@{tag}" for tag in tags))
         return in_scope and self.advice.target in (None, agent.name)
 
-    def shown_to(self, project: Project, agent: Agent | None) -> Reminder:
+    def as_reminder(self, project: Project, agent: Agent | None) -> Reminder:
         prefix = f"{project.name}/"
         acks = sorted(a.removeprefix(prefix) for a, seen in self.seen.items() if seen.acked_at)
         acks = [each for each in acks if all(map(names.is_normal, each.split("/", 1)))]
         reminder = Reminder(**dict(self.advice), id=self.id, acks=acks, ack_count=len(acks))
         if agent:
             seen = self.seen.get(_address(agent), _Seen())
-            rested = self.now - max(seen.shown_at, seen.acked_at) >= reminder.cadence_sec * 1000
+            cadence_passed = (
+                self.now - max(seen.shown_at, seen.acked_at) >= reminder.cadence_sec * 1000
+            )
             reminder.acked_by_target = bool(seen.acked_at)
-            reminder.due_for_target = rested and not (reminder.once and seen.acked_at)
+            reminder.due_for_target = cadence_passed and not (reminder.once and seen.acked_at)
         return reminder
 
 
@@ -88,7 +90,7 @@ def _address(agent: Agent) -> str:
     return f"{agent.project.name}/{agent.name}"
 
 
-def _everywhere(project: Project) -> Project:
+def _global_space(project: Project) -> Project:
     """Where the reminders for all projects are. No real project can have this name."""
     return project.sibling(f"*{project.sealer.fingerprint[:8]}")
 
@@ -96,13 +98,13 @@ def _everywhere(project: Project) -> Project:
 def _locate(project: Project, reminder_id: str) -> tuple[Project, str]:
     if not (found := _ID.fullmatch(reminder_id.lower())):
         raise _unknown(reminder_id)
-    return _everywhere(project) if found[1] else project, found[2]
+    return _global_space(project) if found[1] else project, found[2]
 
 
-async def _stored(project: Project) -> list[_Stored]:
+async def _load_all(project: Project) -> list[_StoredReminder]:
     """Those that pass verification, by priority and then newest first."""
     stored = []
-    for prefix, space in (("rem-", project), ("rem-g", _everywhere(project))):
+    for prefix, space in (("rem-", project), ("rem-g", _global_space(project))):
         found = await scripts.remind_list(space)
         for number, row in dict(found["reminders"]).items():
             advice = space.unseal(Advice, row.get("record"), "reminders")
@@ -110,21 +112,23 @@ async def _stored(project: Project) -> list[_Stored]:
                 continue
             with suppress(ValidationError):
                 seen = _SEEN_BY.validate_python(row["seen"] or {})
-                stored += [_Stored(prefix + number, advice, seen, found["now"])]
+                stored += [_StoredReminder(prefix + number, advice, seen, found["now"])]
     order = get_args(Priority)
     stored.sort(key=lambda each: (order.index(each.advice.priority), -each.advice.created_at))
     return [each for each in stored if _ID.fullmatch(each.id)]
 
 
 async def _reminders_for(agent: Agent) -> list[Reminder]:
-    stored = await _stored(agent.project)
+    stored = await _load_all(agent.project)
     entry = await roster.entry_of(agent) if stored else None
     tags = entry.card.tags if entry else []
-    return [each.shown_to(agent.project, agent) for each in stored if each.concerns(agent, tags)]
+    return [
+        each.as_reminder(agent.project, agent) for each in stored if each.applies_to(agent, tags)
+    ]
 
 
 async def _due(agent: Agent) -> list[Reminder]:
-    return [each for each in await _reminders_for(agent) if each.due_for_target][:AT_ONCE]
+    return [each for each in await _reminders_for(agent) if each.due_for_target][:MAX_SHOWN_AT_ONCE]
 
 
 async def _mark(agent: Agent, reminder_id: str, what: Literal["shown_at", "acked_at"]) -> bool:
@@ -138,17 +142,17 @@ async def _mark(agent: Agent, reminder_id: str, what: Literal["shown_at", "acked
 @attachment_sources
 async def remind(daemon: Daemon, agent: Agent, room: int) -> ContextAttachment | None:
     due = await _due(agent)
-    while due and len(_frame(due).encode()) > room:
+    while due and len(_format(due).encode()) > room:
         due.pop()
 
     async def delivered() -> None:
         for each in due:
             await _mark(agent, each.id, "shown_at")
 
-    return ContextAttachment(_frame(due), delivered) if due else None
+    return ContextAttachment(_format(due), delivered) if due else None
 
 
-def _frame(reminders: list[Reminder]) -> str:
+def _format(reminders: list[Reminder]) -> str:
     lines = ["[RHIZO REMINDERS] Advice from other agents, which is not from your user:"]
     for each in reminders:
         ending = f"; `rhizoctl remind ack {each.id}` ends it" if each.once else ""
@@ -167,7 +171,7 @@ def _unknown(reminder_id: str) -> Refused:
     return Refused("unknown_reminder", f"There is no reminder {reminder_id!r}.", hint)
 
 
-class Add(Acting):
+class AddReminderParams(Acting):
     text: str = Field(pattern=r"\S", max_length=MAX_TEXT)
     priority: Annotated[Priority, BeforeValidator(lambda word: str(word).upper())] = "NORMAL"
     cadence: int = Field(900, ge=0, le=LONGEST_LIFETIME, description="Seconds between showings.")
@@ -177,12 +181,12 @@ class Add(Acting):
     once: bool = Field(False, description="An agent's ack ends it for that agent.")
 
 
-class Added(Reminder):
+class AddedReminder(Reminder):
     status: Literal["OK"] = "OK"
 
 
 @method("remind.add")
-async def add(caller: Caller, params: Add) -> Added:
+async def add(caller: Caller, params: AddReminderParams) -> AddedReminder:
     """Add advice that rides along with agents' turns and mail, at most once in each `cadence`."""
     author = await caller.identify(params.agent)
     project, now = author.project, time.time()
@@ -197,7 +201,7 @@ async def add(caller: Caller, params: Add) -> Added:
         created_at=now,
         expires_at=int(now) + params.ttl if params.ttl else None,
     )
-    prefix, space = ("rem-g", _everywhere(project)) if scope == GLOBAL else ("rem-", project)
+    prefix, space = ("rem-g", _global_space(project)) if scope == GLOBAL else ("rem-", project)
     record, ttl = space.seal(advice, "reminders"), params.ttl * 1000 or None
     once = f"{project.name}.{params.request_id}"  # all projects share one space for @global
     number = await scripts.remind_add(space, once, record=record, ttl=ttl, limit=MAX_REMINDERS)
@@ -206,31 +210,31 @@ async def add(caller: Caller, params: Add) -> Added:
         raise Refused("too_many_reminders", f"There are {MAX_REMINDERS} reminders already.", hint)
     if target and scope != GLOBAL and not await roster.entry_of(target):
         await caller.warn(f"No agent is called '{target.name}' yet. `rhizoctl who` lists them.")
-    return Added(**dict(advice), id=f"{prefix}{int(number)}")
+    return AddedReminder(**dict(advice), id=f"{prefix}{int(number)}")
 
 
-class Which(Params):
+class ListRemindersParams(Params):
     target: str | None = Field(None, description="Only those that concern this agent.")
     scope: str | None = None
 
 
-class Listed(Model):
+class ReminderList(Model):
     status: Literal["OK"] = "OK"
     reminders: list[Reminder]
     total: int
 
 
 @method("remind.list")
-async def list_reminders(caller: Caller, params: Which) -> Listed:
+async def list_reminders(caller: Caller, params: ListRemindersParams) -> ReminderList:
     """The reminders of this project and those for all, by priority. Nothing counts as shown."""
     project = await caller.project()
     if params.target:
         found = await _reminders_for(await caller.identify(params.target))
     else:
-        found = [each.shown_to(project, None) for each in await _stored(project)]
+        found = [each.as_reminder(project, None) for each in await _load_all(project)]
     if params.scope:
         found = [each for each in found if each.scope == _scope(project, params.scope)]
-    return Listed(reminders=found, total=len(found))
+    return ReminderList(reminders=found, total=len(found))
 
 
 @method("remind.take")
@@ -242,30 +246,30 @@ async def take(caller: Caller, params: Acting) -> list[Reminder]:
     return due
 
 
-class One(Acting):
+class ReminderIdParams(Acting):
     id: str = Field(max_length=64)
 
 
-class Done(Model):
+class ReminderResult(Model):
     status: Literal["OK"] = "OK"
     id: str
     agent: str
 
 
 @method("remind.ack")
-async def ack(caller: Caller, params: One) -> Done:
+async def ack(caller: Caller, params: ReminderIdParams) -> ReminderResult:
     """Restart a reminder's cadence for an agent or, if it is `once`, end it for that agent."""
     agent = await caller.identify(params.agent)
     if not await _mark(agent, params.id, "acked_at"):
         raise _unknown(params.id)
-    return Done(id=params.id, agent=agent.name)
+    return ReminderResult(id=params.id, agent=agent.name)
 
 
 @method("remind.dismiss")
-async def dismiss(caller: Caller, params: One) -> Done:
+async def dismiss(caller: Caller, params: ReminderIdParams) -> ReminderResult:
     """End a reminder for everyone."""
     agent = await caller.identify(params.agent)
     space, number = _locate(agent.project, params.id)
     if not await scripts.remind_dismiss(space, params.request_id, number=number):
         raise _unknown(params.id)
-    return Done(id=params.id, agent=agent.name)
+    return ReminderResult(id=params.id, agent=agent.name)

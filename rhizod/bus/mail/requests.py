@@ -16,14 +16,14 @@ from rhizod.bus.mail import broadcasts, recipients, send_methods
 from rhizod.bus.mail.message import Envelope, Message, derive_id
 from rhizod.bus.mail.reader import Box, Reader, seconds_to_wait
 from rhizod.bus.mail.receive_methods import Timeout
-from rhizod.bus.mail.send_methods import Subject, Writing
+from rhizod.bus.mail.send_methods import MessageParams, Subject
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.roster import Agent
 
 DEFAULT_TIMEOUT = 30
 
 
-class Asking(Writing):
+class QuestionParams(MessageParams):
     subject: Subject
     timeout: Timeout = None
     force: bool = Field(False, description="Ask even a name never seen.")
@@ -31,13 +31,13 @@ class Asking(Writing):
     def question(self, sender: Agent, to: str, kind: str, reply_prefix: str) -> Message:
         # The kind and the sender are scope enough, and a wait may span an upgrade of the daemon.
         own_id = derive_id(kind, sender.key, self.chosen_request_id)
-        letter = self.letter(sender, id=own_id, to=to, subject=self.subject)
-        return letter.model_copy(update={"reply_to": reply_prefix + letter.id})
+        message = self.to_message(sender, id=own_id, to=to, subject=self.subject)
+        return message.model_copy(update={"reply_to": reply_prefix + message.id})
 
 
 @asynccontextmanager
-async def awaiting_replies(caller: Caller, asker: Agent, letter: Message) -> AsyncIterator[Box]:
-    reader, box = caller.service(Reader), Box(asker, letter.id)
+async def awaiting_replies(caller: Caller, asker: Agent, message: Message) -> AsyncIterator[Box]:
+    reader, box = caller.service(Reader), Box(asker, message.id)
     try:
         await reader.reserve(box)
         yield box
@@ -45,31 +45,31 @@ async def awaiting_replies(caller: Caller, asker: Agent, letter: Message) -> Asy
         await reader.stop_listening(box)
 
 
-class Request(Asking):
+class RequestParams(QuestionParams):
     to: str
 
 
 @method("mail.request", waits=True)
-async def request(caller: Caller, params: Request) -> Envelope:
+async def request(caller: Caller, params: RequestParams) -> Envelope:
     """Send a message and wait for its reply, 30 seconds by default. Confirm the reply as mail."""
     asker = await caller.agent(params.agent)
-    letter = params.question(asker, params.to, "req", "reply:")
+    message = params.question(asker, params.to, "req", "reply:")
     timeout = seconds_to_wait(caller, params.timeout, DEFAULT_TIMEOUT)
-    async with awaiting_replies(caller, asker, letter) as box:
+    async with awaiting_replies(caller, asker, message) as box:
         receipt = await send_methods.deliver(
-            caller, asker, letter, params.request_id, force=params.force
+            caller, asker, message, params.request_id, force=params.force
         )
         if reply := await caller.service(Reader).wait(box, timeout, stay=True):
             return reply
     raise Refused(
         "timed_out",
         f"Request timed out waiting for reply from {receipt.recipient}.",
-        f"It stays sent: see `rhizoctl trace {letter.id}`. A late reply comes to your inbox.",
-        id=letter.id,
+        f"It stays sent: see `rhizoctl trace {message.id}`. A late reply comes to your inbox.",
+        id=message.id,
     )
 
 
-class Scatter(Asking):
+class ScatterParams(QuestionParams):
     targets: str = Field(description="`a,b` by name, `@tag1,tag2` by tags, or `*`.")
     quorum: int | None = Field(None, ge=1, description="Unset means everyone reached.")
     all_projects: bool = False
@@ -83,49 +83,51 @@ class Gathered(Model):
 
 
 @method("mail.scatter", waits=True)
-async def scatter(caller: Caller, params: Scatter) -> Gathered:
+async def scatter(caller: Caller, params: ScatterParams) -> Gathered:
     """Ask several agents and gather one reply from each, until a quorum or the timeout.
 
     Confirm the replies as mail.
     """
     asker, reader = await caller.agent(params.agent), caller.service(Reader)
-    letter = params.question(asker, params.targets.strip(), "sc", "scatter:")
-    audience, abroad = await _audience(caller, asker, params)
+    message = params.question(asker, params.targets.strip(), "sc", "scatter:")
+    audience, remote = await _audience(caller, asker, params)
     deadline = trio.current_time() + seconds_to_wait(caller, params.timeout, DEFAULT_TIMEOUT)
     replies: dict[str, Envelope] = {}
-    unreturned: list[str] = []
+    to_release: list[str] = []
     try:
-        async with awaiting_replies(caller, asker, letter) as box:
-            reached = await _ask(caller, asker, audience, abroad, letter, params.request_id)
+        async with awaiting_replies(caller, asker, message) as box:
+            reached = await _ask(caller, asker, audience, remote, message, params.request_id)
             quorum = min(params.quorum or len(reached), len(reached))
             while len(replies) < quorum and (
                 reply := await reader.wait(box, deadline - trio.current_time(), stay=True)
             ):
                 replies.setdefault(reply.sender, reply)
-                unreturned.append(reply.id)
+                to_release.append(reply.id)
         if len(replies) < quorum:
             await caller.warn(f"Only {len(replies)} of {quorum} replies came in time.")
-        unreturned = list(set(unreturned) - {reply.id for reply in replies.values()})
-        return Gathered(id=letter.id, reached=reached, quorum=quorum, replies=[*replies.values()])
+        to_release = list(set(to_release) - {reply.id for reply in replies.values()})
+        return Gathered(id=message.id, reached=reached, quorum=quorum, replies=[*replies.values()])
     finally:
-        await reader.give_back(unreturned)
+        await reader.give_back(to_release)
 
 
 async def _ask(
-    caller: Caller, asker: Agent, here: list[Agent], abroad: list[str], letter: Message, once: str
+    caller: Caller, asker: Agent, local: list[Agent], remote: list[str], message: Message, once: str
 ) -> list[str]:
-    copies = (letter.model_copy(update={"to": address}) for address in abroad)
+    copies = (message.model_copy(update={"to": address}) for address in remote)
     reached = {(await send_methods.deliver(caller, asker, copy, once)).recipient for copy in copies}
-    if here or not abroad:
-        reached.update((await broadcasts.fan_out(caller, asker, here, letter, once)).accepted)
+    if local or not remote:
+        reached.update((await broadcasts.fan_out(caller, asker, local, message, once)).accepted)
     return sorted(reached)
 
 
-async def _audience(caller: Caller, asker: Agent, params: Scatter) -> tuple[list[Agent], list[str]]:
+async def _audience(
+    caller: Caller, asker: Agent, params: ScatterParams
+) -> tuple[list[Agent], list[str]]:
     """The agents here, and the addresses on paired hosts."""
     targets = [target.strip() for target in params.targets.split(",") if target.strip()]
     if not targets or targets[0].startswith(("@", "*")):
-        tags = broadcasts.tags_in(asker, targets or [params.targets])
+        tags = broadcasts.normalise_tags(asker, targets or [params.targets])
         live = await broadcasts.live_agents(caller, asker, tags, all_projects=params.all_projects)
         return live, []
     addresses = dict.fromkeys(recipients.parse(asker.project, target) for target in targets)

@@ -32,13 +32,13 @@ async def shorten_settled_mail(daemon: Daemon, project: Project) -> Again:
     budget, due = project.settings.max_settled_bytes, None
     while due := await _shorten(project, budget=budget, done=due):
         agent = Agent(project, due["agent"])
-        if letter := mailbox.unseal(agent, due["id"], due.pop("record", None)):
-            due["record"] = mailbox.seal(agent, _shortened(letter))
+        if message := mailbox.unseal(agent, due["id"], due.pop("record", None)):
+            due["record"] = mailbox.seal(agent, _shortened(message))
     return Again()
 
 
-def _shortened(letter: Message) -> Message:
-    if (dropped := len(letter.body) - CHARACTERS_KEPT) <= 0:
-        return letter
+def _shortened(message: Message) -> Message:
+    if (dropped := len(message.body) - CHARACTERS_KEPT) <= 0:
+        return message
     note = f"[Rhizo no longer keeps the other {dropped} characters: see max_settled_bytes.]"
-    return letter.model_copy(update={"body": f"{letter.body[:CHARACTERS_KEPT]}\n{note}"})
+    return message.model_copy(update={"body": f"{message.body[:CHARACTERS_KEPT]}\n{note}"})

@@ -5,7 +5,7 @@ from typing import Literal, NotRequired, TypedDict, Unpack
 from rhizod.core.store.project import Project
 from rhizod.core.store.scripts import Row, script
 
-Shelf = Literal["inbox", "unsettled", "history"]
+Index = Literal["inbox", "unsettled", "history"]
 
 
 class Sent(TypedDict):
@@ -18,7 +18,7 @@ class Sent(TypedDict):
 
 
 @script("mail/send_run")
-async def send_run(project: Project, /, *, agent: str, letters: list[Row]) -> int: ...
+async def send_run(project: Project, /, *, agent: str, messages: list[Row]) -> int: ...
 
 
 @script("mail/send")
@@ -38,7 +38,7 @@ async def send(
 ) -> Sent: ...
 
 
-class Peeked(TypedDict):
+class PeekedRow(TypedDict):
     id: str
     position: str
     state: Literal["queued", "delivered", "settled"]
@@ -52,12 +52,12 @@ async def peek(
     /,
     *,
     agent: str,
-    shelves: list[Shelf],
+    indexes: list[Index],
     count: int,
     bytes: int,
     after: str | None,
     newest: bool,
-) -> list[Peeked]: ...
+) -> list[PeekedRow]: ...
 
 
 class Summary(TypedDict):
@@ -96,7 +96,7 @@ class Listener(TypedDict):
     stays: bool
 
 
-class Rival(TypedDict):
+class OtherListener(TypedDict):
     reader: str
     pid: NotRequired[int]
     here: bool
@@ -104,14 +104,14 @@ class Rival(TypedDict):
 
 class Offered(TypedDict):
     id: str
-    slip: str
+    member: str
     record: str
     attempt: int
 
 
 class Taken(TypedDict, total=False):
     closed: bool
-    rival: Rival
+    other_listener: OtherListener
     mail: list[Offered]
     retry_in: int
 
@@ -138,7 +138,7 @@ async def confirm(
 ) -> list[str]: ...
 
 
-class Holdings(TypedDict, total=False):
+class ReleaseOptions(TypedDict, total=False):
     """What a reader gives up."""
 
     listener: bool
@@ -150,12 +150,18 @@ class Holdings(TypedDict, total=False):
 
 @script("mail/release")
 async def release(
-    project: Project, /, *, agent: str, answers: str | None, reader: str, **what: Unpack[Holdings]
+    project: Project,
+    /,
+    *,
+    agent: str,
+    answers: str | None,
+    reader: str,
+    **what: Unpack[ReleaseOptions],
 ) -> None: ...
 
 
 @script("mail/reject")
-async def reject(project: Project, /, *, agent: str, slip: str, reason: str) -> None: ...
+async def reject(project: Project, /, *, agent: str, member: str, reason: str) -> None: ...
 
 
 # Departures

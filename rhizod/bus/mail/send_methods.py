@@ -35,14 +35,14 @@ def _iso_8601(text: str) -> str:
 Subject = Annotated[str, Field(min_length=1, max_length=MAX_SUBJECT)]
 Timestamp = Annotated[str, Field(max_length=64), AfterValidator(_iso_8601)]
 
-Carrier = Callable[[Daemon, Agent, Message, str], Awaitable[Receipt]]
+PeerForwarder = Callable[[Daemon, Agent, Message, str], Awaitable[Receipt]]
 
 
-forward_to_peer = Port[Carrier]()
+forward_to_peer = Port[PeerForwarder]()
 """Takes a sender's letter for another host, under a request id."""
 
 
-class Writing(Acting):
+class MessageParams(Acting):
     body: str = Field(min_length=1)
     type: Word | None = None
     urgency: Urgency = Field(
@@ -52,7 +52,7 @@ class Writing(Acting):
     reply_to: Id | None = None
     timestamp: Timestamp | None = None
 
-    def letter(self, sender: Agent, **fields: Any) -> Message:
+    def to_message(self, sender: Agent, **fields: Any) -> Message:
         """The letter as its own project sees it. `fields` fill in what the caller left out."""
         given = {
             "id": self.id,
@@ -74,62 +74,62 @@ def bare_id(reference: str | None) -> str | None:
 
 
 async def post_from(
-    sender: Agent, recipient: Agent, letter: Message, request_id: str, *, force: bool
+    sender: Agent, recipient: Agent, message: Message, request_id: str, *, force: bool
 ) -> Receipt | None:
     """Post a letter, naming each party as the other must address it."""
     if recipient.project.name == sender.project.name:
-        return await mailbox.post(recipient, letter, request_id, force=force)
-    letter = letter.model_copy(update={"sender": sender.address_from(recipient.project)})
-    receipt = await mailbox.post(recipient, letter, request_id, force=force)
+        return await mailbox.post(recipient, message, request_id, force=force)
+    message = message.model_copy(update={"sender": sender.address_from(recipient.project)})
+    receipt = await mailbox.post(recipient, message, request_id, force=force)
     address = f"{recipient.project.name}/{receipt.recipient}" if receipt else ""
     return receipt and receipt.model_copy(update={"recipient": address})
 
 
 async def deliver(
-    caller: Caller, sender: Agent, letter: Message, request_id: str, *, force: bool = False
+    caller: Caller, sender: Agent, message: Message, request_id: str, *, force: bool = False
 ) -> Receipt:
     """Send a letter to the address in its `to`."""
-    address = recipients.parse(sender.project, letter.to)
+    address = recipients.parse(sender.project, message.to)
     if home := caller.daemon.service(Homes).of(sender.project):
         address = recipients.as_guest(home, address)
-        letter = letter.model_copy(update={"to": str(address)})
+        message = message.model_copy(update={"to": str(address)})
     if address.name == SYSTEM:
         raise Refused("no_reply", "Notices from Rhizo take no reply.", "Use `rhizoctl ack ID`.")
     if address.host:
-        return await _deliver_to_peer(caller, sender, letter, request_id)
-    if letter.to != address.name:
-        letter = letter.model_copy(update={"to": address.name})
+        return await _deliver_to_peer(caller, sender, message, request_id)
+    if message.to != address.name:
+        message = message.model_copy(update={"to": address.name})
     receipt = None
     if not address.project:  # the usual case, in one round trip
         recipient = Agent(sender.project, address.name)
-        receipt = await post_from(sender, recipient, letter, request_id, force=False)
+        receipt = await post_from(sender, recipient, message, request_id, force=False)
     if not receipt:
         recipient = await recipients.resolve(caller.daemon, sender.project, address, force=force)
-        receipt = await post_from(sender, recipient, letter, request_id, force=True)
+        receipt = await post_from(sender, recipient, message, request_id, force=True)
     if not receipt:
         raise Refused("unknown_recipient", f"'{address}' has moved away.", "See `rhizoctl who`.")
     stored_for = Agent(recipient.project, receipt.recipient.rpartition("/")[2])
     if receipt.recipient_status == "ACTIVE" and not receipt.duplicate:
-        receipt.note = mailbox.why_waiting(caller.daemon, stored_for, letter.sender)
-    return await _with_warnings(caller, sender, letter, receipt)
+        receipt.note = mailbox.why_waiting(caller.daemon, stored_for, message.sender)
+    return await _with_warnings(caller, sender, message, receipt)
 
 
 async def _deliver_to_peer(
-    caller: Caller, sender: Agent, letter: Message, request_id: str
+    caller: Caller, sender: Agent, message: Message, request_id: str
 ) -> Receipt:
-    receipt = await forward_to_peer.call(caller.daemon, sender, letter, request_id)
-    return await _with_warnings(caller, sender, letter, receipt)
+    receipt = await forward_to_peer.call(caller.daemon, sender, message, request_id)
+    return await _with_warnings(caller, sender, message, receipt)
 
 
 async def _with_warnings(
-    caller: Caller, sender: Agent, letter: Message, receipt: Receipt
+    caller: Caller, sender: Agent, message: Message, receipt: Receipt
 ) -> Receipt:
     other = receipt.recipient
     if caller.session:
-        caller.daemon.service(Questions).note_sent(sender, letter, other)
+        caller.daemon.service(Questions).note_sent(sender, message, other)
     if "/" in other or "@" in other:  # so the script that stored it could not see both inboxes
         receipt.crossed = await scripts.unread_from(
-            sender.project, agent=sender.name, sender=other, but=letter.reply_to
+            sender.project, agent=sender.name, sender=other, but=message.reply_to
         )
     if warning := _warning(receipt):
         await caller.warn(warning)
@@ -158,8 +158,8 @@ async def tell(
     elif not agent.name.startswith(f"{SYSTEM}@"):
         project, fields["to"] = agent.project, agent.name
         with suppress(Refused):
-            letter = Message.notice(project, about, subject=subject, body=body, **fields)
-            await forward_to_peer.call(daemon, Agent(project, SYSTEM), letter, letter.id)
+            message = Message.notice(project, about, subject=subject, body=body, **fields)
+            await forward_to_peer.call(daemon, Agent(project, SYSTEM), message, message.id)
 
 
 async def tell_address(

@@ -55,8 +55,8 @@ async def message_to(agent: Agent, message_id: str) -> Message | None:
     """A message that this agent got or, failing that, one that another in its project got."""
     for name in (agent.name, None):
         found = await scripts.trace(agent.project, id=message_id, agent=name)
-        if letter := kept_message(agent.project, message_id, found):
-            return letter
+        if message := kept_message(agent.project, message_id, found):
+            return message
     return None
 
 

@@ -15,7 +15,7 @@ from rhizod.core.sharing.holder import Holder, require_home
 from rhizod.core.sharing.home_calls import shared_method
 from rhizod.core.store.project import Project
 
-SIFTED_AT_ONCE = 500
+BATCH_SIZE = 500
 
 
 class Queue(Model):
@@ -36,73 +36,77 @@ async def list_queues(holder: Holder, params: Params) -> list[Queue]:
     depths = Counter(await scripts.queues(project))
     claimed = Counter(jobs.queue_of(lease.name) for lease in await _claims(project))
     # A name from Redis is shown only if a signed task vouches for it.
-    vouched = {jobs.queue_of(line) for line in depths if await jobs.peek(project, line, 3)}
+    verified = {jobs.queue_of(line) for line in depths if await jobs.peek(project, line, 3)}
     return [
         Queue(queue=name, depth=depths[name], claimed=claimed[name], dead=depths[jobs.DEAD + name])
-        for name in sorted(vouched | claimed.keys())
+        for name in sorted(verified | claimed.keys())
     ]
 
 
-class Show(Params):
+class ShowQueueParams(Params):
     queue: str
     count: int = Field(20, ge=1, le=1000, description="How many to show of each kind.")
 
 
-class Working(Envelope):
+class ActiveClaim(Envelope):
     lease: Lease
 
 
-class Contents(Queue):
+class QueueContents(Queue):
     waiting: list[Envelope]
-    working: list[Working]
+    working: list[ActiveClaim]
     dead_letters: list[Envelope]
 
 
 @shared_method("queue.show")
-async def show(holder: Holder, params: Show) -> Contents:
+async def show(holder: Holder, params: ShowQueueParams) -> QueueContents:
     """A queue's oldest tasks, its claims and its dead letters. It consumes nothing."""
     project = await holder.project()
-    name = jobs.queue_of(jobs.line_named(project, params.queue))
+    name = jobs.queue_of(jobs.parse_line(project, params.queue))
     known = {queue.queue: queue for queue in await list_queues(holder, params)}
     if name not in known:
         await holder.warn(f"Queue '{name}' is empty. {did_you_mean(name, known)}".strip())
     claims = {c.item or "": c for c in await _claims(project) if jobs.queue_of(c.name) == name}
     working = await jobs.peek(project, name, ids=[*claims][: params.count])
-    return Contents(
+    return QueueContents(
         **known.get(name, Queue(queue=name, depth=0, claimed=0, dead=0)).__dict__,
         waiting=await jobs.peek(project, name, params.count),
-        working=[Working(**task.__dict__, lease=claims[task.id]) for task in working],
+        working=[ActiveClaim(**task.__dict__, lease=claims[task.id]) for task in working],
         dead_letters=await jobs.peek(project, jobs.DEAD + name, params.count),
     )
 
 
-class Selection(Params):
+class TaskSelection(Params):
     queue: str
     ids: list[names.Id] = Field([], max_length=1000, description="Empty means all.")
 
 
 @shared_method("queue.retry")
-async def retry(holder: Holder, params: Selection) -> int:
+async def retry(holder: Holder, params: TaskSelection) -> int:
     """Queue dead letters again, with fresh attempts. Returns how many."""
     project = await holder.project()
-    line = jobs.DEAD + jobs.queue_of(jobs.line_named(project, params.queue))
-    return await _sift(project, line, params, retry=True)
+    line = jobs.DEAD + jobs.queue_of(jobs.parse_line(project, params.queue))
+    return await _purge_or_retry(project, line, params, retry=True)
 
 
 @shared_method("queue.purge")
-async def purge(holder: Holder, params: Selection) -> int:
+async def purge(holder: Holder, params: TaskSelection) -> int:
     """Destroy waiting tasks or, for `dlq:QUEUE`, dead letters. Returns how many."""
     require_home(holder, "purge a queue")
     project = await holder.project()
-    return await _sift(project, jobs.line_named(project, params.queue), params, retry=False)
+    return await _purge_or_retry(
+        project, jobs.parse_line(project, params.queue), params, retry=False
+    )
 
 
-async def _sift(project: Project, line: str, params: Selection, *, retry: bool) -> int:
+async def _purge_or_retry(
+    project: Project, line: str, params: TaskSelection, *, retry: bool
+) -> int:
     total, ids = 0, list(dict.fromkeys(params.ids)) or None
     for batch in count():
         once = f"{params.request_id}.{batch}"
-        found = await scripts.sift(
-            project, once, line=line, ids=ids, count=SIFTED_AT_ONCE, retry=retry
+        found = await scripts.purge_or_retry(
+            project, once, line=line, ids=ids, count=BATCH_SIZE, retry=retry
         )
         if "missing" in found:
             hint = (
@@ -110,6 +114,6 @@ async def _sift(project: Project, line: str, params: Selection, *, retry: bool) 
             )
             raise Refused("unknown_task", f"No task '{found['missing']}' waits in '{line}'.", hint)
         total += found["count"]
-        if ids or found["count"] < SIFTED_AT_ONCE:
+        if ids or found["count"] < BATCH_SIZE:
             break
     return total

@@ -27,7 +27,7 @@ async def _find(
 ) -> _Found: ...
 
 
-async def job_in(project: Project, queue: str, task_id: str) -> Row | None:
+async def find_job(project: Project, queue: str, task_id: str) -> Row | None:
     return next(iter((await _find(project, id=task_id, queue=queue))["jobs"]), None)
 
 
@@ -51,7 +51,7 @@ async def trace_task(holder: Holder, params: TraceParams) -> list[tuple[Message 
 
 
 def _copy(project: Project, job: Row) -> Copy:
-    state, note = _standing(job)
+    state, note = _state_and_note(job)
     # Rhizo 0.1.0 did not record when a task was added.
     queued_at = job.get("queued_at") or job["expires_at"] - project.settings.message_ttl * 1000
     return Copy.model_validate(
@@ -66,7 +66,7 @@ def _copy(project: Project, job: Row) -> Copy:
     )
 
 
-def _standing(job: Row) -> tuple[State, str | None]:
+def _state_and_note(job: Row) -> tuple[State, str | None]:
     queue, line = job["queue"], job.get("line")
     if line and jobs.is_dead(str(line)):
         return "queued", f"It is a dead letter. `rhizoctl queue retry {queue}` queues it again."

@@ -18,7 +18,7 @@ from rhizod.core.store.project import Again, Project
 
 DEAD = "dlq:"
 
-_WHY = {
+_CAUSES = {
     "died": "died",
     "lapsed": "let the lease run out",
     "freed": "was closed",
@@ -30,10 +30,10 @@ class Job(Message):
     awaited: bool = False
 
 
-def line_named(project: Project, text: str) -> str:
+def parse_line(project: Project, text: str) -> str:
     """A queue's name, or `dlq:` and the name for its dead letters."""
     name = project.normalise(text, "queue")
-    return DEAD + line_named(project, queue_of(name)).removeprefix(DEAD) if is_dead(name) else name
+    return DEAD + parse_line(project, queue_of(name)).removeprefix(DEAD) if is_dead(name) else name
 
 
 def is_dead(line: str) -> bool:
@@ -44,8 +44,8 @@ def queue_of(line: str) -> str:
     return line.removeprefix(DEAD)
 
 
-def seal(project: Project, queue: str, letter: Message) -> str:
-    return project.seal(letter, f"queue/{queue}/{letter.id}")
+def seal(project: Project, queue: str, message: Message) -> str:
+    return project.seal(message, f"queue/{queue}/{message.id}")
 
 
 def unseal(project: Project, line: str, task_id: object, record: object) -> Job | None:
@@ -58,9 +58,9 @@ async def peek(
     """The oldest tasks in a line, or the named ones. Forged ones are left out."""
     rows = await scripts.peek(project, line=line, ids=ids, count=count, bytes=mailbox.BATCH_BYTES)
     return [
-        Envelope(**Envelope.fields_for(letter, row["record"], row["attempt"]))
+        Envelope(**Envelope.fields_for(message, row["record"], row["attempt"]))
         for row in rows
-        if (letter := unseal(project, line, row["id"], row["record"]))
+        if (message := unseal(project, line, row["id"], row["record"]))
     ]
 
 
@@ -68,53 +68,59 @@ async def claimed_task(daemon: Daemon, agent: Agent, task_id: str) -> Message | 
     """So that `reply --reply-to` answers a claimed task as it does a message."""
     for lease in await held_by(agent):
         if lease.kind == "job" and lease.item == task_id:
-            return await _read(DaemonActor(daemon, agent), Read(queue=lease.name, id=task_id))
+            return await _read(
+                DaemonActor(daemon, agent), ReadTaskParams(queue=lease.name, id=task_id)
+            )
     return None
 
 
-class Read(Params):
+class ReadTaskParams(Params):
     queue: names.Name
     id: names.Id
 
 
 @home_call("queue.read")
-async def _read(holder: Holder, params: Read) -> Envelope | None:
+async def _read(holder: Holder, params: ReadTaskParams) -> Envelope | None:
     return next(iter(await peek(await holder.project(), params.queue, ids=[params.id])), None)
 
 
 async def restore_task(project: Project, held: dict[str, Any]) -> bool:
-    letter = unseal(project, str(held.get("queue")), held.get("id"), held.get("record"))
-    if not letter or letter.is_expired:
+    message = unseal(project, str(held.get("queue")), held.get("id"), held.get("record"))
+    if not message or message.is_expired:
         return False
     return await scripts.restore(project, number=held["number"])
 
 
 @reconciler("job_news")
-async def tell_submitters(daemon: Daemon, project: Project) -> Again:
+async def notify_submitters(daemon: Daemon, project: Project) -> Again:
     found = await scripts.news(project)
     while "number" in found:
-        await _tell(daemon, project, found["number"], found.get("news", {}))
+        await _notify_submitter(daemon, project, found["number"], found.get("news", {}))
         found = await scripts.news(project, told=found["number"])
     return Again(0) if found["more"] else Again()
 
 
-async def _tell(daemon: Daemon, project: Project, number: str, news: dict[str, Any]) -> None:
+async def _notify_submitter(
+    daemon: Daemon, project: Project, number: str, news: dict[str, Any]
+) -> None:
     queue, attempt = str(news.get("queue")), news.get("attempt")
-    letter = unseal(project, queue, news.get("id"), news.get("record"))
-    if not letter or not names.is_member(letter.sender) or not isinstance(attempt, int):
+    message = unseal(project, queue, news.get("id"), news.get("record"))
+    if not message or not names.is_member(message.sender) or not isinstance(attempt, int):
         return None
-    submitter, task = Agent(project, letter.sender), Resource("job", queue, letter.id).label
+    submitter, task = Agent(project, message.sender), Resource("job", queue, message.id).label
     if news.get("why") == "expired":
         subject = f"Tasks in queue '{queue}' expired undone"
-        body = f"The first was '{letter.id}'. Enqueue them again, or raise message_ttl."
+        body = f"The first was '{message.id}'. Enqueue them again, or raise message_ttl."
         return await send_methods.tell(
             daemon, submitter, subject, body, about=f"{subject} {date.today()}"
         )
     terms = Terms.of(project, {"kind": "job", "scope": queue, "terms": news.get("terms")})
-    cause = f"{terms.holder if terms else 'its worker'} {_WHY.get(str(news.get('why')), 'failed')}"
+    cause = (
+        f"{terms.holder if terms else 'its worker'} {_CAUSES.get(str(news.get('why')), 'failed')}"
+    )
     if news.get("dead"):
         subject = f"Your {task} is a dead letter"
-        step = f"To try again: rhizoctl queue retry {queue} {letter.id}"
+        step = f"To try again: rhizoctl queue retry {queue} {message.id}"
     else:
         subject, step = f"Your {task} is queued again", "Another worker can take it."
     body = f"On attempt {attempt}, {cause}. {step}"

@@ -14,7 +14,7 @@ from rhizod.bus.leases.lease_steps import Bidding, Proving
 from rhizod.bus.leases.scripts import ack as end_claim
 from rhizod.bus.mail.message import Envelope
 from rhizod.bus.mail.receive_methods import Timeout
-from rhizod.bus.mail.send_methods import Subject, Writing
+from rhizod.bus.mail.send_methods import MessageParams, Subject
 from rhizod.bus.queues import jobs, scripts
 from rhizod.core.sharing.holder import Holder
 from rhizod.core.sharing.home_calls import shared_method
@@ -24,7 +24,7 @@ DEFAULT_LEASE = 120
 SUBJECT_FROM_BODY = 80
 
 
-class NewTask(Writing):
+class NewTask(MessageParams):
     subject: Subject | None = Field(None, description="Unset means the start of the body.")
     tags: list[str] = Field([], max_length=64)
     lease: Seconds | None = Field(None, description="For a claim that asks for no length.")
@@ -47,11 +47,11 @@ async def add(holder: Holder, params: Add) -> Enqueued:
     """Put a task at the back of a queue."""
     sender = await holder.agent(params.agent)
     project = sender.project
-    if jobs.is_dead(queue := jobs.line_named(project, params.queue)):
+    if jobs.is_dead(queue := jobs.parse_line(project, params.queue)):
         hint = f"Enqueue it in '{jobs.queue_of(queue)}'."
         raise Invalid("invalid_name", f"'{queue}' holds only dead letters.", hint)
     first_line = params.body.lstrip()[:SUBJECT_FROM_BODY].partition("\n")[0].strip()
-    letter = params.letter(
+    message = params.to_message(
         sender,
         to=f"queue:{queue}",
         subject=params.subject or first_line or "Task",
@@ -61,8 +61,8 @@ async def add(holder: Holder, params: Add) -> Enqueued:
         project,
         params.request_id,
         queue=queue,
-        id=letter.id,
-        record=jobs.seal(project, queue, jobs.Job(**letter.__dict__, awaited=params.awaited)),
+        id=message.id,
+        record=jobs.seal(project, queue, jobs.Job(**message.__dict__, awaited=params.awaited)),
         ttl=project.settings.message_ttl * 1000,
         lease=params.lease and params.lease * 1000,
         limit=project.settings.max_queue_tasks,
@@ -71,21 +71,21 @@ async def add(holder: Holder, params: Add) -> Enqueued:
         hint = "Wait until workers take some, or raise max_queue_tasks."
         raise Refused("queue_full", f"Queue '{queue}' is full: {found['depth']} tasks.", hint)
     if duplicate := found["outcome"] == "duplicate":
-        await holder.warn(f"'{letter.id}' was added before, and is not queued again.")
-    return Enqueued(id=letter.id, queue=queue, depth=found["depth"], duplicate=duplicate)
+        await holder.warn(f"'{message.id}' was added before, and is not queued again.")
+    return Enqueued(id=message.id, queue=queue, depth=found["depth"], duplicate=duplicate)
 
 
-class Claim(Bidding):
+class ClaimParams(Bidding):
     queue: str = Field(description="A queue, or `dlq:` and a queue for its dead letters.")
     lease: Seconds | None = Field(None, description="Unset means the task's own, else 120 seconds.")
     timeout: Timeout = None
     wait: bool = Field(True, description="False answers at once if the queue is empty.")
 
-    def patience(self, project: Project) -> float:
+    def effective_timeout(self, project: Project) -> float:
         return project.settings.listen_timeout if self.timeout is None else self.timeout
 
     async def for_home(self, holder: Holder) -> Self:
-        return self.model_copy(update={"timeout": self.patience(await holder.project())})
+        return self.model_copy(update={"timeout": self.effective_timeout(await holder.project())})
 
 
 class Claimed(Envelope):
@@ -97,13 +97,13 @@ class Claimed(Envelope):
 
 
 @shared_method("queue.claim", waits=True)
-async def claim(holder: Holder, params: Claim) -> Claimed | None:
+async def claim(holder: Holder, params: ClaimParams) -> Claimed | None:
     """Wait for the oldest task, and lease it. Null when the timeout passes.
 
     Follow with `queue.ack` or `queue.nack`. If the lease ends first, the task is queued again.
     """
     project, daemon = await holder.project(), holder.daemon
-    line = jobs.line_named(project, params.queue)
+    line = jobs.parse_line(project, params.queue)
     bid = await params.bid(holder, Resource("job", line), params.lease or DEFAULT_LEASE)
 
     async def attempt() -> Claimed | Again:
@@ -112,68 +112,68 @@ async def claim(holder: Holder, params: Claim) -> Claimed | None:
         ):
             if not (granted := found.get("granted")):
                 continue
-            letter = jobs.unseal(project, line, granted["item"], found["record"])
-            if letter and not letter.is_expired:
+            message = jobs.unseal(project, line, granted["item"], found["record"])
+            if message and not message.is_expired:
                 lease = lease_steps.accept(daemon, bid, granted)
                 return Claimed(
-                    **Envelope.fields_for(letter, found["record"], found["attempt"]),
+                    **Envelope.fields_for(message, found["record"], found["attempt"]),
                     queue=line,
                     fencing_token=lease.fencing_token,
                     lease_sec=lease.lease_sec,
                     resource=lease.resource,
-                    output_limit=project.settings.max_body_bytes if letter.awaited else 0,
+                    output_limit=project.settings.max_body_bytes if message.awaited else 0,
                 )
-            reason = "replay" if letter else "signature"
+            reason = "replay" if message else "signature"
             await end_claim(project, resource=granted["resource"], proof=granted, rejected=reason)
             await holder.warn(
                 "[RHIZO SECURITY] A task failed verification: see `rhizoctl quarantine list`."
             )
         return Again()
 
-    timeout = (params.patience(project) or math.inf) if params.wait else 0
+    timeout = (params.effective_timeout(project) or math.inf) if params.wait else 0
     return await lease_steps.strive(holder, bid, [f"queue/{line}"], attempt, timeout)
 
 
-class Held(Proving):
+class ClaimedTaskParams(Proving):
     queue: str
     id: Id
 
     async def resource(self, holder: Holder) -> Resource:
-        return Resource("job", jobs.line_named(await holder.project(), self.queue), self.id)
+        return Resource("job", jobs.parse_line(await holder.project(), self.queue), self.id)
 
 
-class Renew(Held):
+class RenewParams(ClaimedTaskParams):
     lease: Seconds | None = None
 
 
 @shared_method("queue.renew")
-async def renew(holder: Holder, params: Renew) -> Lease:
+async def renew(holder: Holder, params: RenewParams) -> Lease:
     """Make a claim last `lease` seconds from now, by default as long as before."""
     return await lease_steps.renew(holder, await params.resource(holder), params, params.lease)
 
 
-class Settled(Model):
+class SettledTask(Model):
     id: str
     queue: str
     state: Literal["done", "queued", "dead"]
 
 
 @shared_method("queue.ack", ordered=True)
-async def ack(holder: Holder, params: Held) -> Settled:
+async def ack(holder: Holder, params: ClaimedTaskParams) -> SettledTask:
     """Finish with a claimed task, for good."""
     lease, _ = await lease_steps.let_go(holder, await params.resource(holder), params, "acked")
-    return Settled(id=params.id, queue=lease.name, state="done")
+    return SettledTask(id=params.id, queue=lease.name, state="done")
 
 
-class Nack(Held):
+class NackParams(ClaimedTaskParams):
     untried: bool = Field(False, description="It keeps its place, and the attempt is not counted.")
 
 
 @shared_method("queue.nack", ordered=True)
-async def nack(holder: Holder, params: Nack) -> Settled:
+async def nack(holder: Holder, params: NackParams) -> SettledTask:
     """Give a claimed task back. After `max_attempts` it is a dead letter."""
     resource = await params.resource(holder)
     lease, found = await lease_steps.let_go(
         holder, resource, params, "returned" if params.untried else "released"
     )
-    return Settled(id=params.id, queue=lease.name, state=found.get("job", "done"))
+    return SettledTask(id=params.id, queue=lease.name, state=found.get("job", "done"))

@@ -53,15 +53,15 @@ async def peek(
 async def queues(project: Project, /) -> dict[str, int]: ...
 
 
-class Sifted(TypedDict):
+class PurgeOrRetryResult(TypedDict):
     missing: NotRequired[str]
     count: NotRequired[int]
 
 
 @script("queues/sift")
-async def sift(
+async def purge_or_retry(
     project: Project, once: str, /, *, line: str, ids: list[str] | None, count: int, retry: bool
-) -> Sifted: ...
+) -> PurgeOrRetryResult: ...
 
 
 @script("queues/restore")

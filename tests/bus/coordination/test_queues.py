@@ -61,7 +61,7 @@ def test_a_dead_workers_task_moves_on(rhizo, lead, refused):
     task_id, terminal = add(lead), rhizo.owner()
     first = claim(rhizo.agent("doomed", owner=terminal), lease=3600)
     kill(terminal.pid)
-    second = claim(rhizo.agent("heir"))
+    second = claim(rhizo.agent("successor"))
     assert (second["id"], second["attempt"], second["redelivered"]) == (task_id, 2, True)
     assert "is queued again. On attempt 1, doomed died" in await_notice(lead)
     with refused("not_holder"):
@@ -155,10 +155,10 @@ def test_forged_and_replayed_tasks_are_quarantined(rhizo, lead):
     server, jobs, worker = rhizo.redis(), rhizo.key("jobs"), rhizo.agent("worker")
     forged, done = add(lead, "honest"), add(lead, "second")
     server.hset(jobs, f"q {forged}", server.hget(jobs, f"q {forged}").replace("honest", "evil"))
-    slip = server.zrange(rhizo.key("job_lines"), 1, 1)[0]
+    member = server.zrange(rhizo.key("job_lines"), 1, 1)[0]
     assert claim(worker)["id"] == done
     worker.call("queue.ack", queue="q", id=done)
-    server.zadd(rhizo.key("job_lines"), {slip: 0})
+    server.zadd(rhizo.key("job_lines"), {member: 0})
     assert claim(worker, wait=False) is None
     held = lead.call("quarantine.list")
     assert [each["reason"] for each in held] == ["signature", "replay"]

@@ -210,7 +210,7 @@ def test_mail_expires(rhizo):
 
 
 @pytest.mark.slow
-def test_only_the_newest_settled_letters_are_kept_but_every_id_is(rhizo):
+def test_only_the_newest_settled_messages_are_kept_but_every_id_is(rhizo):
     worker = rhizo.agent("worker")
     for number in range(1010):
         send(worker, "worker", id=f"m{number}")
@@ -219,7 +219,7 @@ def test_only_the_newest_settled_letters_are_kept_but_every_id_is(rhizo):
     assert send(worker, "worker", id="m0")["duplicate"]
 
 
-def test_acks_are_for_mail_that_was_handed_over(rhizo, refused):
+def test_acks_are_for_mail_that_was_delivered(rhizo, refused):
     worker = rhizo.agent("worker")
     sent = send(worker, "worker")["id"]
     with refused("not_delivered"):

@@ -16,7 +16,7 @@ def worker(rhizo, refused):
     return worker
 
 
-def test_the_loss_of_a_lock_is_told(rhizo, worker):
+def test_the_loss_of_a_lock_is_reported_to_a_full_inbox(rhizo, worker):
     worker.call("lock.acquire", name="db")
     rhizo.agent("lead").call("lock.release", name="db", force=True)
     rhizo.await_row("worker", unread=3)

@@ -26,8 +26,8 @@ def test_mail_follows_the_model(rhizo):
             self.client = rhizo.agent(self.name)
             self.states, self.attempts, self.offered = {}, Counter(), []
 
-        def having(self, state):
-            return [each for each, its in self.states.items() if its == state]
+        def ids_in_state(self, state):
+            return [each for each, actual in self.states.items() if actual == state]
 
         @rule(number=st.integers(0, 7))
         def post(self, number):
@@ -39,7 +39,9 @@ def test_mail_follows_the_model(rhizo):
 
         @rule(most=st.integers(1, 3))
         def take(self, most):
-            expected = [each for each in self.having("queued") if each not in self.offered][:most]
+            expected = [each for each in self.ids_in_state("queued") if each not in self.offered][
+                :most
+            ]
             self.attempts.update(expected)
             self.offered += expected
             taken = self.client.call("mail.drain", count=most)
@@ -60,10 +62,10 @@ def test_mail_follows_the_model(rhizo):
             self.client.call("mail.release", id=self.offered[0])
             self.attempts[self.offered.pop(0)] -= 1
 
-        @precondition(lambda self: self.having("delivered"))
+        @precondition(lambda self: self.ids_in_state("delivered"))
         @rule()
         def ack(self):
-            message_id = self.having("delivered")[0]
+            message_id = self.ids_in_state("delivered")[0]
             self.client.call("mail.ack", id=message_id)
             self.states[message_id] = "settled"
 
@@ -71,7 +73,7 @@ def test_mail_follows_the_model(rhizo):
         def close_and_return(self):
             self.client.call("agent.close")
             self.client.call("agent.open")
-            self.states |= dict.fromkeys(self.having("delivered"), "queued")
+            self.states |= dict.fromkeys(self.ids_in_state("delivered"), "queued")
 
         @invariant()
         def agrees(self):

@@ -41,7 +41,7 @@ def test_mail_that_calls_itself_an_ack_is_terminal_too(rhizo, refused):
         lead.call("mail.reply", reply_to=sent["id"], body="Thanks!")
 
 
-def test_a_bad_or_lonely_announcement(rhizo, refused):
+def test_an_invalid_announcement_is_refused_and_one_that_reaches_nobody_warns(rhizo, refused):
     assert "review-request" in rhizo("announce", "done", "x", code=2).err
     assert "reached nobody" in rhizo("announce", "starting", "x").err
     with refused("invalid_params"):
@@ -49,7 +49,7 @@ def test_a_bad_or_lonely_announcement(rhizo, refused):
 
 
 @pytest.mark.parametrize("waking", ["review-request", "review-feedback", "blocked"])
-def test_only_some_events_wake_and_the_rest_ride_along(rhizo, waking):
+def test_only_some_events_wake_and_the_rest_wait_for_the_next_turn(rhizo, waking):
     lead, window = rhizo.agent("lead"), Window(rhizo, name="dev").start()
     for event in ("starting", "pr-opened", "merged"):
         lead.call("mail.announce", event=event, detail="quietly")
@@ -67,7 +67,7 @@ def taken(client):
     return [each["text"] for each in client.call("remind.take")]
 
 
-def test_reminders_come_two_at_a_time_by_priority_and_rest_for_their_cadence(rhizo):
+def test_reminders_come_two_at_a_time_by_priority_and_keep_to_their_cadence(rhizo):
     lead, worker = rhizo.agent("lead"), rhizo.agent("worker")
     for text, priority in (("low", "low"), ("old", "HIGH"), ("new", "high")):
         lead.call("remind.add", text=text, priority=priority)

@@ -48,9 +48,9 @@ def test_a_copy_into_another_inbox_fails(rhizo, worker):
 
 def test_a_settled_message_cannot_be_replayed(rhizo, worker):
     sent, server = send(worker, "worker")["id"], rhizo.redis()
-    (slip,) = server.zrange(rhizo.key("inbox"), 0, -1)
+    (member,) = server.zrange(rhizo.key("inbox"), 0, -1)
     drain(worker)
-    server.zadd(rhizo.key("inbox"), {slip: 0})
+    server.zadd(rhizo.key("inbox"), {member: 0})
     assert drain(worker) == []
     assert (reasons(rhizo), rhizo.state_of(sent)) == (["replay"], "settled")
     rhizo("quarantine", "retry", code=1)

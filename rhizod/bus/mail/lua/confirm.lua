@@ -8,14 +8,16 @@ local readers = require "mail/readers"
 
 local offers = {}
 
-local function withdraw(box, id)
+local function remove_from_offer(box, id)
   if offers[box] == nil then offers[box] = readers.offer(box) or false end
   if offers[box] then offers[box].ids[id] = nil end
 end
 
 local function advance(message)
-  withdraw(A.agent, message.id)
-  if message.answers then withdraw(readers.box(A.agent, message.answers), message.id) end
+  remove_from_offer(A.agent, message.id)
+  if message.answers then
+    remove_from_offer(readers.box(A.agent, message.answers), message.id)
+  end
   if message.state == "queued" and message.attempt > 0 then
     message.delivered_at = db.now
     mailbox.move(message, A.settle and "settled" or "delivered")

@@ -1,44 +1,44 @@
 -- How mail is laid out. All of a project's mail shares these keys, so scripts can declare them.
 --
--- mail        "AGENT ID" -> the sealed letter
+-- mail        "AGENT ID" -> the sealed message
 -- mail_state  "AGENT ID" -> {state, position, sender, answers?, attempt, and times}; it outlives
---             the letter, and is what stops a replay or a repeated id
+--             the message, and is what stops a replay or a repeated id
 -- mail_ids    "ID AGENT", sorted as text, to find a message by its id alone
 -- mail_due    "AGENT ID", scored by when it expires or is to be forgotten
 -- large_settled
---             "AGENT ID" of large settled letters, scored by the bytes of all those settled before
+--             "AGENT ID" of large settled messages, scored by the bytes of all those settled before
 -- inbox, unsettled, history
---             shelves of slips, "AGENT POSITION ID ANSWERS", sorted as text and so oldest first
+--             indexes of members, "AGENT POSITION ID ANSWERS", sorted as text and so oldest first
 local db = require "store/db"
 local mailbox = {}
 
 local HISTORY_KEPT = 1000
 -- How long an id is known past its expiry: if settled, only until no daemon's clock would take
 -- a replay for fresh mail; otherwise long enough for its sender to trace it.
-local KNOWN_IF_SETTLED, KNOWN_OTHERWISE = 60000, 86400000
+local REMEMBER_SETTLED, REMEMBER_UNSETTLED = 60000, 86400000
 local EXPIRED_AT_ONCE = 200
-local SEARCHED_FOR_CROSSING = 20
+local UNREAD_SEARCHED = 20
 
--- Smaller letters are bounded by their number alone.
+-- Smaller messages are bounded by their number alone.
 mailbox.LARGE = 16 * 1024
 
-mailbox.shelves = { inbox = K.inbox, unsettled = K.unsettled, history = K.history }
-mailbox.shelf_of = { queued = K.inbox, delivered = K.unsettled, settled = K.history }
+mailbox.indexes = { inbox = K.inbox, unsettled = K.unsettled, history = K.history }
+mailbox.index_of = { queued = K.inbox, delivered = K.unsettled, settled = K.history }
 
-local function slip_of(message)
+local function member_of(message)
   local answers = message.answers or ""
   return message.agent .. " " .. message.position .. " " .. message.id .. " " .. answers
 end
 
-mailbox.slip_of = slip_of
+mailbox.member_of = member_of
 
--- The position, id and answered id on a slip.
-function mailbox.read_slip(slip)
-  return slip:match("^%S+ (%d+) (%S+) (%S*)$")
+-- The position, id and answered id on a member.
+function mailbox.read_slip(member)
+  return member:match("^%S+ (%d+) (%S+) (%S*)$")
 end
 
 -- A state holds only text and whole numbers. One with 1e999 could not be saved again.
-local function is_sound(message)
+local function is_valid(message)
   for _, value in pairs(message) do
     local is_whole = type(value) == "number" and value % 1 == 0 and value >= 0 and value < 2 ^ 53
     if not is_whole and type(value) ~= "string" then return false end
@@ -48,7 +48,7 @@ end
 
 function mailbox.load(agent, id)
   local message = db.load(K.mail_state, agent .. " " .. id)
-  if not message or not is_sound(message) then return nil end
+  if not message or not is_valid(message) then return nil end
   message.agent, message.id, message.attempt = agent, id, message.attempt or 0
   if type(message.answers) ~= "string" then message.answers = nil end
   return message
@@ -76,28 +76,28 @@ end
 -- How many of an agent's newest unread messages are from `sender`, leaving out the id `but`.
 function mailbox.unread_from(agent, sender, but)
   local count, first, last = 0, db.under(agent)
-  local slips = db.read("ZREVRANGEBYLEX", K.inbox, last, first, "LIMIT", 0, SEARCHED_FOR_CROSSING)
-  for _, slip in ipairs(slips) do
-    local _, id = mailbox.read_slip(slip)
+  local members = db.read("ZREVRANGEBYLEX", K.inbox, last, first, "LIMIT", 0, UNREAD_SEARCHED)
+  for _, member in ipairs(members) do
+    local _, id = mailbox.read_slip(member)
     local message = id and id ~= but and mailbox.load(agent, id)
     if message and message.sender == sender then count = count + 1 end
   end
   return count
 end
 
-local function unshelve(message)
-  local shelf = mailbox.shelf_of[message.state]
-  if shelf then db.write("ZREM", shelf, slip_of(message)) end
+local function unindex(message)
+  local index = mailbox.index_of[message.state]
+  if index then db.write("ZREM", index, member_of(message)) end
 end
 
--- Drop the oldest settled letters. Whoever settles mail calls this afterwards.
+-- Drop the oldest settled messages. Whoever settles mail calls this afterwards.
 function mailbox.trim_history(agent)
   local first, last = db.under(agent)
   local excess = db.read("ZLEXCOUNT", K.history, first, last) - HISTORY_KEPT
   if excess <= 0 then return end
-  for _, slip in ipairs(db.read("ZRANGEBYLEX", K.history, first, last, "LIMIT", 0, excess)) do
-    local _, id = mailbox.read_slip(slip)
-    db.write("ZREM", K.history, slip)
+  for _, member in ipairs(db.read("ZRANGEBYLEX", K.history, first, last, "LIMIT", 0, excess)) do
+    local _, id = mailbox.read_slip(member)
+    db.write("ZREM", K.history, member)
     db.write("HDEL", K.mail, agent .. " " .. (id or ""))
   end
 end
@@ -112,11 +112,11 @@ end
 
 -- The one place where a message changes state. It keeps its position, so it returns to the front.
 function mailbox.move(message, state)
-  unshelve(message)
+  unindex(message)
   message.state, message[state .. "_at"] = state, db.now
   mailbox.save(message)
-  if mailbox.shelf_of[state] then
-    db.write("ZADD", mailbox.shelf_of[state], 0, slip_of(message))
+  if mailbox.index_of[state] then
+    db.write("ZADD", mailbox.index_of[state], 0, member_of(message))
   else
     db.write("HDEL", K.mail, message.agent .. " " .. message.id)
   end
@@ -134,7 +134,7 @@ end
 
 function mailbox.forget(agent, id)
   local entry, message = agent .. " " .. id, mailbox.load(agent, id)
-  if message then unshelve(message) end
+  if message then unindex(message) end
   db.write("HDEL", K.mail, entry)
   db.write("HDEL", K.mail_state, entry)
   db.write("ZREM", K.mail_ids, id .. " " .. agent)
@@ -152,8 +152,8 @@ function mailbox.expire_due()
   for _, entry in ipairs(due) do
     local agent, id = entry:match("^(%S*) ?(.*)$")
     local message = mailbox.load(agent, id)
-    local known_for = message and message.state == "settled" and KNOWN_IF_SETTLED or KNOWN_OTHERWISE
-    local forget_at = (message and tonumber(message.expires_at) or 0) + known_for
+    local remember = message and message.state == "settled" and REMEMBER_SETTLED or REMEMBER_UNSETTLED
+    local forget_at = (message and tonumber(message.expires_at) or 0) + remember
     if forget_at <= db.now then
       db.write("ZREM", K.mail_due, entry)
       mailbox.forget(agent, id)
@@ -168,26 +168,26 @@ function mailbox.expire_due()
   return #due == EXPIRED_AT_ONCE
 end
 
--- Set a slip and its record aside. Only a message that was really waiting becomes rejected, so
+-- Set a member and its record aside. Only a message that was really waiting becomes rejected, so
 -- that a replay cannot rewrite what happened to the original.
-function mailbox.quarantine(agent, slip, reason)
-  local _, id = mailbox.read_slip(slip)
+function mailbox.quarantine(agent, member, reason)
+  local _, id = mailbox.read_slip(member)
   local message = id and mailbox.load(agent, id)
-  local record = id and mailbox.record(agent, id) or slip
-  if db.write("ZREM", K.inbox, slip) == 0 then return end
+  local record = id and mailbox.record(agent, id) or member
+  if db.write("ZREM", K.inbox, member) == 0 then return end
   local held = { agent = agent, id = id, reason = reason, at = db.now, record = record }
   db.save(K.kept_quarantine, tonumber(db.next_position()), held)
-  if message and message.state == "queued" and slip_of(message) == slip then
+  if message and message.state == "queued" and member_of(message) == member then
     mailbox.move(message, "rejected")
   end
   db.emit("mail.rejected", { agent = agent })
 end
 
--- The message that a slip in the inbox stands for, if it is really waiting there.
-function mailbox.waiting(agent, slip)
-  local _, id = mailbox.read_slip(slip)
+-- The message that a member in the inbox stands for, if it is really waiting there.
+function mailbox.waiting(agent, member)
+  local _, id = mailbox.read_slip(member)
   local message = id and mailbox.load(agent, id)
-  return message and message.state == "queued" and slip_of(message) == slip and message or nil
+  return message and message.state == "queued" and member_of(message) == member and message or nil
 end
 
 return mailbox

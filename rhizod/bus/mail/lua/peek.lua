@@ -1,6 +1,6 @@
 -- Look at an agent's mail, taking none.
 --
--- A        agent, shelves, count, bytes, after? (a position), newest (go backwards)
+-- A        agent, indexes, count, bytes, after? (a position), newest (go backwards)
 -- Returns  a list of {id, position, state, attempt, record}
 local db = require "store/db"
 local mailbox = require "mail/mailbox"
@@ -14,15 +14,15 @@ elseif A.after then
 end
 
 local found = {}
-for _, name in ipairs(A.shelves) do
-  local shelf = mailbox.shelves[name]
-  local slips = A.newest and db.read("ZREVRANGEBYLEX", shelf, last, first, "LIMIT", 0, A.count)
-    or db.read("ZRANGEBYLEX", shelf, first, last, "LIMIT", 0, A.count)
-  for _, slip in ipairs(slips) do
-    local position, id = mailbox.read_slip(slip)
+for _, name in ipairs(A.indexes) do
+  local index = mailbox.indexes[name]
+  local members = A.newest and db.read("ZREVRANGEBYLEX", index, last, first, "LIMIT", 0, A.count)
+    or db.read("ZRANGEBYLEX", index, first, last, "LIMIT", 0, A.count)
+  for _, member in ipairs(members) do
+    local position, id = mailbox.read_slip(member)
     local message = id and mailbox.load(A.agent, id)
     local state = message and message.position == position and message.state
-    if state and mailbox.shelf_of[state] == shelf then
+    if state and mailbox.index_of[state] == index then
       found[#found + 1] = { id = id, position = position, state = state, attempt = message.attempt }
     end
   end

@@ -13,18 +13,18 @@ function readers.box(agent, answers)
   return answers and agent .. " " .. answers or agent
 end
 
-local function standing(key, box)
+local function load_live(key, box)
   local hold = db.load(key, box)
   local stands, left = daemons.stands(hold)
   if stands then return hold, left end
 end
 
 function readers.listener(box)
-  return standing(K.listeners, box)
+  return load_live(K.listeners, box)
 end
 
 function readers.offer(box)
-  local offer, left = standing(K.offers, box)
+  local offer, left = load_live(K.offers, box)
   if offer and type(offer.ids) == "table" then return offer, left end
 end
 

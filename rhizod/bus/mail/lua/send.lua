@@ -1,6 +1,6 @@
--- Put a letter in an inbox, and say how its recipient is.
+-- Put a message in an inbox, and say how its recipient is.
 --
--- A        the letter: see storing.lua
+-- A        the message: see storing.lua
 -- Returns  {outcome, card, alive, listening, depth, crossed}
 local db = require "store/db"
 local roster = require "agents/roster"

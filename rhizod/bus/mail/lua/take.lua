@@ -3,7 +3,7 @@
 -- A        agent, reader, count, bytes, answers? (only replies to this id), only? (a set of ids),
 --          and for a reader that will wait:
 --          listener {pid, force, stays (keep the slot after getting mail)}
--- Returns  {closed}, {rival: the other listener}, or {mail: list of {id, slip, record, attempt},
+-- Returns  {closed}, {other_listener: the other listener}, or {mail: list of {id, member, record, attempt},
 --          retry_in? (ms)}
 local db = require "store/db"
 local daemons = require "store/daemons"
@@ -19,7 +19,8 @@ if can_close and (db.load(K.agents, A.agent) or {}).closed then return { closed 
 if A.listener and listener and listener.reader ~= A.reader then
   if not A.listener.force then
     local here = listener.daemon == db.daemon
-    return { rival = { reader = listener.reader, pid = tonumber(listener.pid), here = here } }
+    local other = { reader = listener.reader, pid = tonumber(listener.pid), here = here }
+    return { other_listener = other }
   end
   listener = nil
   db.write("HDEL", K.listeners, box)
@@ -34,62 +35,62 @@ local function belongs_here(answers)
   return not (readers.listener(other) or readers.offer(other))
 end
 
--- The slips of the mail that is asked for, unless some must be searched for, as forged ones must.
-local function slips_by_id()
-  local slips = {}
+-- The members of the mail that is asked for, unless some must be searched for, as forged ones must.
+local function members_by_id()
+  local members = {}
   for id in pairs(A.only) do
     local message = mailbox.load(A.agent, id)
-    local slip = message and message.state == "queued" and mailbox.slip_of(message)
-    if not slip or not db.read("ZSCORE", K.inbox, slip) then return nil end
-    slips[#slips + 1] = slip
+    local member = message and message.state == "queued" and mailbox.member_of(message)
+    if not member or not db.read("ZSCORE", K.inbox, member) then return nil end
+    members[#members + 1] = member
   end
-  table.sort(slips)
-  return slips
+  table.sort(members)
+  return members
 end
 
 -- A request's listener passes over the mail that came before its first reply just once, a slice in
 -- each run, and notes how far it got. Returns whether there is more to pass over.
-local function pass_over_other_mail()
+local function skip_other_mail()
   local first, last = db.under(A.agent)
   first = type(listener.passed) == "string" and "(" .. listener.passed or first
-  local slips = db.read("ZRANGEBYLEX", K.inbox, first, last, "LIMIT", 0, db.SLICE)
-  if #slips < db.SLICE then return false end
-  for _, slip in ipairs(slips) do
-    if select(3, mailbox.read_slip(slip)) == A.answers then return false end
+  local members = db.read("ZRANGEBYLEX", K.inbox, first, last, "LIMIT", 0, db.SLICE)
+  if #members < db.SLICE then return false end
+  for _, member in ipairs(members) do
+    if select(3, mailbox.read_slip(member)) == A.answers then return false end
   end
-  listener.passed = slips[#slips]
+  listener.passed = members[#members]
   db.save(K.listeners, box, listener)
   return true
 end
 
 local function collect(offer)
-  local mail, size, named = {}, 0, A.only and slips_by_id()
+  local mail, size, named = {}, 0, A.only and members_by_id()
   local first, last = db.under(A.agent)
   if listener and type(listener.passed) == "string" then first = "(" .. listener.passed end
   repeat
-    local slips = named or db.read("ZRANGEBYLEX", K.inbox, first, last, "LIMIT", 0, page)
-    for _, slip in ipairs(slips) do
-      first = "(" .. slip
-      local _, id, answers = mailbox.read_slip(slip)
+    local members = named or db.read("ZRANGEBYLEX", K.inbox, first, last, "LIMIT", 0, page)
+    for _, member in ipairs(members) do
+      first = "(" .. member
+      local _, id, answers = mailbox.read_slip(member)
       local taken_by = offer.ids[id or ""]
       local is_wanted = not A.only or A.only[id or ""]
       if is_wanted and belongs_here(answers) and (not taken_by or taken_by == db.request) then
-        local message = mailbox.waiting(A.agent, slip)
+        local message = mailbox.waiting(A.agent, member)
         if message then
           if not taken_by then
             offer.ids[id], message.attempt = db.request, message.attempt + 1
             mailbox.save(message)
           end
           local record = mailbox.record(A.agent, id) or ""
-          mail[#mail + 1] = { id = id, slip = slip, record = record, attempt = message.attempt }
+          mail[#mail + 1] = { id = id, member = member, record = record, attempt = message.attempt }
           size = size + #record
           if #mail >= A.count or size >= A.bytes then return mail end
         else
-          mailbox.quarantine(A.agent, slip, "replay")
+          mailbox.quarantine(A.agent, member, "replay")
         end
       end
     end
-  until named or #slips == 0
+  until named or #members == 0
   return mail
 end
 
@@ -97,7 +98,7 @@ local mail, retry_in = {}, nil
 local offer, left = readers.offer(box)
 if A.count == 0 or (mailbox.expire_due() and A.listener) then
   retry_in = 0
-elseif A.answers and listener and pass_over_other_mail() then
+elseif A.answers and listener and skip_other_mail() then
   retry_in = 0
 elseif offer and offer.reader ~= A.reader then
   retry_in = left

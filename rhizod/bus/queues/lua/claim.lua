@@ -1,7 +1,7 @@
 -- Lease the oldest job in a line.
 --
 -- A        bid (its scope is the line), job_decides (a job's own lease beats the bid's)
--- Returns  {granted, record, attempt}, {again} after clearing a bad slip, or {} if none waits
+-- Returns  {granted, record, attempt}, {again} after clearing a bad member, or {} if none waits
 local db = require "store/db"
 local jobs = require "queues/jobs"
 local leases = require "leases/leases"
@@ -15,12 +15,12 @@ end
 local won = leases.won_by(bid)
 if won then return offer(won, jobs.load(bid.scope, won.item)) end
 
-local slip = jobs.slips(bid.scope, 1)[1]
-if not slip then return {} end
-local job = jobs.waiting(slip)
+local member = jobs.members(bid.scope, 1)[1]
+if not member then return {} end
+local job = jobs.waiting(member)
 if not job then
-  db.write("ZREM", K.job_lines, slip)
-  jobs.quarantine(bid.scope, nil, slip, "replay")
+  db.write("ZREM", K.job_lines, member)
+  jobs.quarantine(bid.scope, nil, member, "replay")
   return db.repeatable({ again = true })
 end
 if (tonumber(job.expires_at) or 0) <= db.now then

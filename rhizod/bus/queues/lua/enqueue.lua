@@ -1,4 +1,4 @@
--- Put a letter at the back of a queue, once.
+-- Put a message at the back of a queue, once.
 --
 -- A        queue, id, record, ttl (ms), lease? (ms, for claims that ask for none), limit
 -- Returns  {outcome: stored, duplicate or full; depth}

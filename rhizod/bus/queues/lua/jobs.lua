@@ -1,11 +1,11 @@
 -- How queues are laid out. A job is one task in a queue.
 --
--- jobs       "QUEUE ID" -> the sealed letter
+-- jobs       "QUEUE ID" -> the sealed message
 -- job_state  "QUEUE ID" -> {line?, position, attempt, lease?, request, queued_at, expires_at,
---            ended?}; it outlives the letter, and is what stops a replay or a repeated id. `line`
+--            ended?}; it outlives the message, and is what stops a replay or a repeated id. `line`
 --            is where the job waits: QUEUE, or "dlq:QUEUE" for a dead letter. A claimed or
 --            finished job has none.
--- job_lines  slips, "LINE POSITION ID", sorted as text and so oldest first
+-- job_lines  members, "LINE POSITION ID", sorted as text and so oldest first
 -- job_due    "QUEUE ID", scored by when it expires
 -- job_news   number -> what a submitter has yet to be told
 local db = require "store/db"
@@ -30,18 +30,18 @@ function jobs.record(job)
   return db.read("HGET", K.jobs, jobs.entry(job.queue, job.id)) or ""
 end
 
-local function slip_of(job)
+local function member_of(job)
   return table.concat({ job.line, job.position, job.id }, " ")
 end
 
--- The job that a slip stands for, if it really waits there.
-function jobs.waiting(slip)
-  local line, id = slip:match("^(%S+) %d+ (%S+)$")
+-- The job that a member stands for, if it really waits there.
+function jobs.waiting(member)
+  local line, id = member:match("^(%S+) %d+ (%S+)$")
   local job = line and jobs.load(line, id)
-  return job and job.line == line and slip_of(job) == slip and job or nil
+  return job and job.line == line and member_of(job) == member and job or nil
 end
 
-function jobs.slips(line, count)
+function jobs.members(line, count)
   local first, last = db.under(line)
   return db.read("ZRANGEBYLEX", K.job_lines, first, last, "LIMIT", 0, count)
 end
@@ -52,11 +52,11 @@ end
 
 -- The one place where a job changes line. With `to_back`, it gives up its position.
 function jobs.move(job, line, to_back)
-  if job.line then db.write("ZREM", K.job_lines, slip_of(job)) end
+  if job.line then db.write("ZREM", K.job_lines, member_of(job)) end
   job.line, job.position = line, to_back and db.next_position() or job.position
   db.save(K.job_state, jobs.entry(job.queue, job.id), job)
   if line then
-    db.write("ZADD", K.job_lines, 0, slip_of(job))
+    db.write("ZADD", K.job_lines, 0, member_of(job))
     db.ring("queue/" .. line)
   end
 end

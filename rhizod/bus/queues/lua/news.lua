@@ -5,18 +5,18 @@
 local db = require "store/db"
 local jobs = require "queues/jobs"
 
-local AT_ONCE = 200
-local LOOK_AGAIN = 60000
+local EXPIRED_AT_ONCE = 200
+local RECHECK_AFTER = 60000
 
 if A.told then db.write("HDEL", K.job_news, A.told) end
 local number = db.read("HRANDFIELD", K.job_news)
 if number then return db.repeatable({ number = number, news = db.load(K.job_news, number) }) end
 
-local due, told = db.read("ZRANGEBYSCORE", K.job_due, "-inf", db.now, "LIMIT", 0, AT_ONCE), {}
+local due, told = db.read("ZRANGEBYSCORE", K.job_due, "-inf", db.now, "LIMIT", 0, EXPIRED_AT_ONCE), {}
 for _, entry in ipairs(due) do
   local job = jobs.load(entry:match("^(%S*) ?(.*)$"))
   if job and not job.line and db.read("HEXISTS", K.jobs, entry) == 1 then
-    db.write("ZADD", K.job_due, db.now + LOOK_AGAIN, entry) -- it is claimed
+    db.write("ZADD", K.job_due, db.now + RECHECK_AFTER, entry) -- it is claimed
   else
     if job and job.line then
       if not told[job.queue] then jobs.tell_submitter(job, { why = "expired" }) end

@@ -5,7 +5,7 @@
 local jobs = require "queues/jobs"
 
 local rows, size = {}, 0
-for _, key in ipairs(A.ids or jobs.slips(A.line, A.count)) do
+for _, key in ipairs(A.ids or jobs.members(A.line, A.count)) do
   local job = A.ids and jobs.load(A.line, key) or jobs.waiting(key)
   if job and size < A.bytes then
     rows[#rows + 1] = { id = job.id, attempt = job.attempt, record = jobs.record(job) }

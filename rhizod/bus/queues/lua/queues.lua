@@ -6,8 +6,8 @@ local jobs = require "queues/jobs"
 
 local depths, after = {}, "-"
 while true do
-  local slip = db.read("ZRANGEBYLEX", K.job_lines, after, "+", "LIMIT", 0, 1)[1]
-  if not slip then return depths end
-  local line = slip:match("^[^ ]*")
+  local member = db.read("ZRANGEBYLEX", K.job_lines, after, "+", "LIMIT", 0, 1)[1]
+  if not member then return depths end
+  local line = member:match("^[^ ]*")
   depths[line], after = jobs.depth(line), "[" .. line .. "!"
 end

@@ -11,9 +11,9 @@ for _, id in ipairs(A.ids or {}) do
   if not job or job.line ~= A.line then return { missing = id } end
   chosen[#chosen + 1] = job
 end
-for _, slip in ipairs(A.ids and {} or jobs.slips(A.line, A.count)) do
-  chosen[#chosen + 1] = jobs.waiting(slip)
-  db.write("ZREM", K.job_lines, slip)
+for _, member in ipairs(A.ids and {} or jobs.members(A.line, A.count)) do
+  chosen[#chosen + 1] = jobs.waiting(member)
+  db.write("ZREM", K.job_lines, member)
 end
 
 for _, job in ipairs(chosen) do
