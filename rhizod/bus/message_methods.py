@@ -29,9 +29,9 @@ from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
 
 SCATTER_REPLY_WINDOW = 600
-"""Seconds for which a reply that names no message is taken to answer the last scatter."""
+"""Seconds after a scatter in which a reply that names no message is taken to answer it."""
 UNGATED_TYPES = ("status", "query")
-"""Types of reply that do not say that a task is done, and so meet no gate."""
+"""Types of reply that do not claim that a task is done, and so do not run the gate."""
 
 
 async def _find_message(daemon: Daemon, agent: Agent, message_id: str) -> Message | None:
@@ -92,6 +92,7 @@ async def _deliver_and_settle(
     original: Message | None,
     params: SendParams | ReplyParams,
 ) -> Receipt:
+    """Send a message and settle the one that it answers. A reply to a task runs the gate first."""
     if original and original.type == "ack":
         raise Refused("terminal_ack", "An acknowledgement takes no answer.", "Leave it at that.")
     if original and original.type == "task" and message.type not in UNGATED_TYPES:
@@ -105,6 +106,7 @@ async def _deliver_and_settle(
 
 
 async def _recent_scatter(agent: Agent, to: str | None) -> Message | None:
+    """Return the last message that `agent` received from `to`, if that is a recent scatter."""
     asker = to and str(recipients.parse(agent.project, to))
     for each in reversed(await mailbox.peek(agent, ["unsettled", "history"], 20, newest=True)):
         if (message := each.letter) and message.sender == asker:

@@ -1,4 +1,7 @@
-"""Records that failed verification: kept until someone decides, and never shown."""
+"""The quarantine of messages and queued tasks that failed verification.
+
+A record stays there until it is retried or purged, and its content is never shown.
+"""
 
 import re
 from contextlib import suppress
@@ -20,6 +23,7 @@ _GENERATED_ID = re.compile(r"[a-z]{2,4}_[0-9a-f]{16}")
 
 
 async def _restore_mail(project: Project, held: dict[str, Any]) -> bool:
+    """Return a quarantined message to its inbox if it now verifies. Return whether it did."""
     agent = Agent(project, str(held.get("agent")))
     message = mailbox.unseal(agent, str(held.get("id")), held.get("record"))
     if not message or message.is_expired:

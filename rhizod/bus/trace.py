@@ -15,10 +15,11 @@ from rhizod.core.agents.caller import Caller
 from rhizod.core.store.project import WrongSecret
 
 _PROGRESS: list[State] = ["rejected", "expired", "queued", "delivered", "settled"]
+"""The states of a copy, from least to most advanced."""
 
 
 class Trace(Model):
-    """Sender, subject and type are null once the letter itself is no longer kept."""
+    """Sender, subject and type are null once the message itself is no longer kept."""
 
     id: str
     state: State = Field(description="That of the copy which has got least far.")

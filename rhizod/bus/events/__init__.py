@@ -1,1 +1,1 @@
-"""The bounded record of what happened, and following it live."""
+"""A project's event log: reading its history, and following it live."""

@@ -1,4 +1,7 @@
-"""Reading the record that scripts write with `db.emit`. It keeps about 10,000 events a project."""
+"""Reading the event log, which scripts write with `db.emit`.
+
+The log keeps about 10,000 events for each project.
+"""
 
 import time
 from contextlib import suppress
@@ -40,7 +43,7 @@ KINDS = [f"{area}.{verb}" for area, verbs in _AREAS.items() for verb in verbs.sp
 
 Event = dict[str, int | str]
 
-# Scripts write events, so they carry no signature. All that is let through is single words.
+# Lua scripts write the events, so events are unsigned and may be forged. Accept only single words.
 _Word = Annotated[str, StringConstraints(pattern=r"^[^\s\p{C}]+$", max_length=300)]
 _Resource = Annotated[str, StringConstraints(pattern=r"^file:[^\s\p{C}]+$", max_length=4096)]
 _FIELDS = TypeAdapter(dict[_Word, Annotated[int, Field(ge=0, lt=2**47)] | _Word | _Resource])
@@ -48,14 +51,19 @@ _FIELDS = TypeAdapter(dict[_Word, Annotated[int, Field(ge=0, lt=2**47)] | _Word 
 
 @dataclass(frozen=True)
 class Page:
+    """The result of one read of the event log."""
+
     newest: int
     """The number of the last event that was ever recorded."""
     entries: list[tuple[int, Event | None]]
-    """By number, with None for one that is damaged."""
+    """Pairs of sequence number and event. A damaged event is None."""
 
 
 async def read(project: Project, *, after: int | None = None, before: int | None = None) -> Page:
-    """Forwards from `after`, or backwards from `before`. With neither, no entries."""
+    """Read a page of events, forwards from `after` or backwards from `before`.
+
+    With neither, the page has only `newest`.
+    """
     found = await project.run(_READ, after=after, before=before, count=PAGE)
     return Page(found["last"], [(seq, _parse(project, seq, text)) for seq, text in found["events"]])
 
@@ -124,7 +132,7 @@ async def recent(caller: Caller, params: RecentEventsParams) -> list[Event]:
 
 
 async def _add_subjects(project: Project, events: list[Event]) -> None:
-    """From the letters that are still kept and that verify, as `trace` shows them."""
+    """Add `subject` to mail events whose message is still kept and passes verification."""
     subjects: dict[str, str | None] = {}
     for event in events:
         if str(event["kind"]).startswith("mail.") and {"id", "agent"} <= event.keys():

@@ -1,4 +1,7 @@
-"""Events as notifications. They are read from Redis at the watcher's pace, so none is buffered."""
+"""Streaming events to a client as notifications.
+
+Events are read from Redis at the client's pace, so the daemon buffers none.
+"""
 
 import trio
 from pydantic import Field
@@ -10,7 +13,7 @@ from rhizod.core.agents.caller import Caller
 from rhizod.core.store.project import Again
 
 READ_INTERVAL = 0.02
-"""Seconds between reads. However busy the project, a watcher costs few round trips."""
+"""Seconds between reads, so that a subscriber costs few round trips even in a busy project."""
 
 
 class SubscribeParams(EventFilter):
@@ -39,7 +42,7 @@ async def subscribe(caller: Caller, params: SubscribeParams) -> None:
             await notify_status("gap", missed=None)
             return Again(0)
         for seq, event in page.entries:
-            if seq > page.newest:  # no script wrote this one
+            if seq > page.newest:  # forged: no script has issued this number
                 return Again()
             missed, cursor = seq - 1 - cursor, seq - 1
             if missed > 0:

@@ -1,4 +1,7 @@
-"""Announcing a milestone to the project. The event is the letter's type, and decides who wakes."""
+"""The `mail.announce` method, which tells a project's agents about a milestone.
+
+The event becomes the message's type, and so decides whether idle agents are woken.
+"""
 
 import re
 from typing import Literal
@@ -56,7 +59,7 @@ async def announce(caller: Caller, params: AnnounceParams) -> AnnounceResult:
     copies = await broadcasts.fan_out(
         caller, sender, audience, message, params.request_id, waking=named
     )
-    if params.event == "blocked" and HUMAN not in named:  # else its mail is the item
+    if params.event == "blocked" and HUMAN not in named:  # else the person has it as mail
         caller.daemon.service(Blocks).begin(sender, message.body)
     else:
         caller.daemon.service(Blocks).end(sender)
@@ -68,13 +71,14 @@ async def announce(caller: Caller, params: AnnounceParams) -> AnnounceResult:
 
 
 async def _names_to_wake(caller: Caller, sender: Agent, params: AnnounceParams) -> set[str]:
+    """Return the names of the agents that `to`, or a mention in a review's detail, refers to."""
     mentions = _MENTION.findall(params.detail.lower()) if params.event in _REVIEWS else []
     if not (params.to or mentions):
         return set()
     remote_agents = caller.daemon.service(RemoteAgents).living(sender.project)
     entries = [*await roster.entries(sender.project), *remote_agents]
     others = [entry for entry in entries if entry.listed and entry.agent.name != sender.name]
-    if not params.to:  # a word that means nobody, such as a decorator, is just text
+    if not params.to:  # a mention that matches no agent, such as a decorator, is just text
         return {name for word in set(mentions) for name in _names_matching(word, others)}
     word = sender.project.member_named(params.to, "agent")
     if not (named := _names_matching(word, others)):
@@ -85,6 +89,7 @@ async def _names_to_wake(caller: Caller, sender: Agent, params: AnnounceParams) 
 
 
 def _names_matching(word: str, others: list[Entry]) -> set[str]:
+    """Return the agent named `word`, and every live agent that has `word` as a tag."""
     named = {
         entry.agent.name
         for entry in others

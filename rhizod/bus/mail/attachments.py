@@ -1,4 +1,4 @@
-"""Text that is not worth a turn of its own, and rides along with a harness session's next one."""
+"""Attachments: text that is added to a harness session's next turn, and never starts a turn."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -11,16 +11,17 @@ from rhizod.core.daemon.runtime import Daemon
 @dataclass(frozen=True)
 class ContextAttachment:
     text: str
-    """Ready for a model: other people's words are indented, and attributed."""
+    """Text that is ready for a model, with other people's words indented and attributed."""
     delivered: Callable[[], Awaitable[object]] | None = None
-    """Awaited once the text has been handed over. Until then, offer it again."""
+    """Awaited once the text has been delivered. Until then, the source should offer it again."""
 
 
 AttachmentSource = Callable[[Daemon, Agent, int], Awaitable[ContextAttachment | None]]
 
 
 attachment_sources = ExtensionPoint[AttachmentSource]()
-"""Ask `rider(daemon, agent, room)` as each turn starts, and whenever mail is delivered.
+"""Functions `(daemon, agent, room)` that are asked for an attachment at each turn and delivery.
 
-`room` is in bytes of UTF-8. A longer ride is left behind.
+`room` is in bytes of UTF-8, and a longer attachment is left out. Reminders, `harness.activity` and
+`work.dispatch` each add a source.
 """

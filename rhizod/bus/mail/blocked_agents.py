@@ -1,4 +1,4 @@
-"""Agents that have announced `blocked`. Each needs the person until it goes on."""
+"""Agents that have announced `blocked`. Each is listed as needing the person until it resumes."""
 
 import time
 from functools import partial
@@ -16,15 +16,19 @@ LONGEST_TEXT = 2000
 
 
 class Block(Model):
+    """The stored record of one agent's `blocked` announcement."""
+
     project_key: str
     agent: str
     text: str
     since: float
     has_rested: bool = False
-    """The turn that announced it is over, so the next one ends it."""
+    """True once the turn that announced the block is over. The next turn then ends the block."""
 
 
 class Blocks:
+    """The service that keeps the current block of each blocked agent, in local.db."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._blocks = daemon.database.table("blocks", Block)
 
@@ -45,6 +49,7 @@ class Blocks:
         self._blocks.pop(agent.key, None)
 
     def follow_turn(self, agent: Agent, *, busy: bool) -> None:
+        """Note that an agent became busy or idle. Starting a new turn ends its block."""
         if block := self._blocks.get(agent.key):
             if busy and block.has_rested:
                 self.end(agent)
@@ -58,6 +63,7 @@ class Blocks:
 
 @lists_items
 async def blocked_agents(daemon: Daemon, project: Project) -> list[Item]:
+    """List each blocked agent as a question for the person."""
     items = []
     for block in daemon.service(Blocks).within(project):
         respond = partial(_respond, Agent(project, block.agent))
@@ -67,6 +73,7 @@ async def blocked_agents(daemon: Daemon, project: Project) -> list[Item]:
 
 
 async def _respond(agent: Agent, caller: Caller, response: Response) -> str:
+    """Send the person's answer, if there is one, to a blocked agent, and end the block."""
     person.require_outside_sessions(caller, "answer for the person")
     outcome = f"It is put away, and {agent.name} is not told."
     if body := person_messages.words_of(response):

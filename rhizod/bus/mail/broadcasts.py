@@ -1,4 +1,4 @@
-"""One letter to many agents, chosen by their tags."""
+"""Broadcasts: sending one message to many agents, chosen by their tags."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -17,7 +17,7 @@ from rhizod.core.sharing.remote_agents import RemoteAgents
 from rhizod.core.store.slices import SLICE_BYTES
 
 FAN_OUT = 64
-"""Copies of a broadcast that are sealed and in flight at once, if together they are small."""
+"""The most copies of a broadcast that are in flight at once. A large body lowers the number."""
 
 
 class BroadcastParams(MessageParams):
@@ -40,11 +40,11 @@ class BroadcastReceipt(Model):
 
 @dataclass(frozen=True)
 class FanOutResult:
-    """What became of a letter's copies, by address."""
+    """The addresses that a message was copied to, grouped by outcome."""
 
     accepted: list[str]
     in_outbox: list[str]
-    """Those of `accepted` that have yet to reach their host."""
+    """The addresses in `accepted` whose copy has yet to reach their host."""
     refused: list[str]
 
     def receipt(self, message: Message, tags: list[str]) -> BroadcastReceipt:
@@ -72,6 +72,7 @@ async def broadcast(caller: Caller, params: BroadcastParams) -> BroadcastReceipt
 
 
 def normalise_tags(sender: Agent, given: list[str]) -> list[str]:
+    """Return the tags in normal form, without `*` and `all`, which select everyone."""
     tags = (sender.project.normalise(tag, "tag") for tag in given if tag.strip() not in ("*", "@*"))
     return [tag for tag in tags if tag != "all"]
 
@@ -79,6 +80,10 @@ def normalise_tags(sender: Agent, given: list[str]) -> list[str]:
 async def live_agents(
     caller: Caller, sender: Agent, tags: list[str], *, all_projects: bool
 ) -> list[Agent]:
+    """Return the live local and remote agents that have all the tags.
+
+    The sender and scripted agents are left out.
+    """
     listed = await listed_agents(caller, all_projects=all_projects, offline=0)
     return [
         entry.agent
@@ -101,7 +106,11 @@ async def fan_out(
     *,
     waking: set[str] | None = None,
 ) -> FanOutResult:
-    """Post a copy to each agent. With `waking`, those for all but these names are quiet."""
+    """Post a copy of a message to each agent in `audience`.
+
+    If `waking` has names, every other agent gets a quiet copy. A full inbox, a taken id or a
+    failure for a remote agent is only a warning, provided that some agent was reached.
+    """
     quiet = message.model_copy(update={"quiet": True})
     size = sender.project.check_copies(message.body, len(audience))
     reached: list[str] = []

@@ -1,4 +1,4 @@
-"""`pub` and `sub`: a message for whoever is waiting on a channel now, and for nobody later."""
+"""Channels (`pub` and `sub`): a message reaches only the subscribers that are waiting now."""
 
 import secrets
 from functools import partial
@@ -38,9 +38,9 @@ async def publish(caller: Caller, params: PublishParams) -> PublishResult:
     publication = Publication(channel=channel, message=params.message)
     slots, reached = await scripts.subscribers(project, channel=channel), 0
     size = project.check_copies(params.message, len(slots))
-    # A repeat finds nobody waiting, and still gets the count that is remembered.
+    # Run the script even with no slots: a repeated request must get its remembered count.
     for number, batch in enumerate([*slices(slots, lambda slot: size)] or [[]]):
-        # Sealed for each subscription, so that it cannot be replayed to a later one.
+        # Seal a copy for each slot, so that it cannot be replayed to a later subscriber.
         records = {slot: project.seal(publication, f"channel/{slot}") for slot in batch}
         once = f"{params.request_id}.{number}"
         reached += await scripts.publish(project, once, channel=channel, records=records)

@@ -1,4 +1,4 @@
-"""What happens to mail and listeners when agents go, or change their names."""
+"""What happens to mail and listeners when an agent leaves or is renamed."""
 
 from collections import defaultdict
 from typing import Literal
@@ -27,16 +27,17 @@ _WHAT_HAPPENED = {
 async def return_unsettled_mail(
     daemon: Daemon, agent: Agent, reason: Reason | Literal["limited", "stopped"]
 ) -> None:
+    """Queue again the mail that an agent received but did not settle, and notify the senders."""
     unsettled = await mailbox.everything_on(agent, ["unsettled"])
     by_sender = defaultdict(list)
     for each in unsettled:
         if each.letter and each.letter.sender not in (SYSTEM, agent.name):
             by_sender[each.letter.sender].append(each)
-    # Senders are told first: after a crash here both steps run again, and a notice goes once.
+    # Notify before requeueing: after a crash both steps run again, and notices are deduplicated.
     for address, messages in by_sender.items():
         sender = names.Address.parse(address)
         who = agent.address_from(recipients.taken_literally(agent.project, sender).project)
-        # A limit may fail many turns, which is no news.
+        # A usage limit may fail many turns in a row, so notify once rather than for each attempt.
         attempts = [(m.id, reason if reason == "limited" else m.row["attempt"]) for m in messages]
         await send_methods.tell_address(
             daemon,
@@ -46,11 +47,12 @@ async def return_unsettled_mail(
             f"Queued again for {who}'s return: {', '.join(each.id for each in messages)}",
             about=f"{agent.key} {attempts}",
         )
-    for ids in [*slices(each.id for each in unsettled)] or [[]]:  # even with none, it rings
+    for ids in [*slices(each.id for each in unsettled)] or [[]]:  # always run, to wake the listener
         await scripts.requeue(agent.project, agent=agent.name, ids=ids)
 
 
 async def move_mail(daemon: Daemon, old: Agent, new: Agent) -> None:
+    """Move all of a renamed agent's mail to its new name, sealing each message again."""
     async for each in mailbox.iterate(old, ["inbox", "unsettled", "history"]):
         if each.letter:
             record = mailbox.seal(new, each.letter)

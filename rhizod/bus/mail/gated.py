@@ -1,4 +1,4 @@
-"""What mail knows of the gate, which must pass before a reply says that a task is done."""
+"""Mail's interface to the gate, which must pass before a reply says that a task is done."""
 
 from collections.abc import Awaitable, Callable
 from typing import Literal
@@ -12,6 +12,8 @@ Verdict = Literal["passed", "skipped"]
 
 
 class Gated(Acting):
+    """The parameters shared by methods that run the gate."""
+
     skip_gate: bool = Field(False, description="Go on without the gate. That is recorded.")
     gate: Literal["daemon", "client", "passed"] = Field(
         "daemon", description="It has no effect: the daemon always runs the gate itself."
@@ -19,4 +21,7 @@ class Gated(Acting):
 
 
 run_gate = Port[Callable[[Caller, Gated], Awaitable[Verdict | None]]]()
-"""Runs the gate of the caller's folder. It needs worktrees, so `work.gate` provides it."""
+"""Port that runs the gate of the caller's folder, and raises if the gate fails.
+
+It returns None if the folder has no gate. `work.gate` provides it.
+"""

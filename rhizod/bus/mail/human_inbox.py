@@ -1,7 +1,7 @@
 """The person's inbox.
 
 Mail for `human` is stored in the project that it was sent in, where it is traced and logged like
-any other. Whoever reads as `human` reads it in all of this host's projects at once.
+other mail. A caller that reads as `human` reads the inboxes of all of this host's projects at once.
 """
 
 from typing import TypeVar
@@ -19,12 +19,12 @@ AnyMessage = TypeVar("AnyMessage", bound=Message)
 
 
 def is_program(entry: Entry | None) -> bool:
-    """Whether something opened an agent called `human`, whose mail is then its own."""
+    """Return whether the roster entry for `human` is an ordinary agent, and not the person."""
     return entry is not None and entry.listed and not entry.card.is_person
 
 
 async def other_inboxes(daemon: Daemon, reader: Agent) -> list[Agent]:
-    """Those that an agent reads besides its own. Only `human` has any."""
+    """Return the inboxes that an agent reads besides its own. Only `human` has any."""
     if reader.name != HUMAN:
         return []
     others = (
@@ -34,7 +34,7 @@ async def other_inboxes(daemon: Daemon, reader: Agent) -> list[Agent]:
 
 
 async def inbox_holding(daemon: Daemon, reader: Agent, message_id: str) -> Agent:
-    """Which of an agent's inboxes has a message. Its own, if none has."""
+    """Return the inbox of `reader` that has a message, or its own inbox if none has."""
     others = await other_inboxes(daemon, reader)
     for agent in [reader, *others] if others else []:
         if await has(agent, message_id):
@@ -43,11 +43,16 @@ async def inbox_holding(daemon: Daemon, reader: Agent, message_id: str) -> Agent
 
 
 async def has(agent: Agent, message_id: str) -> bool:
+    """Return whether an agent has a message with this id, in any state."""
     return bool((await scripts.trace(agent.project, id=message_id, agent=agent.name))["copies"])
 
 
 async def actor_for_message(caller: Caller, given: str | None, message_id: str | None) -> Agent:
-    """Who answers or settles a message. For the person's, no `--from human` is needed."""
+    """Return the agent that answers or settles a message.
+
+    If the message is the person's and the caller is outside any session, that agent is `human`,
+    even without `--from human`.
+    """
     if message_id and not caller.session and not given:
         own = await caller.identify()
         if not await has(own, message_id):
@@ -60,7 +65,10 @@ async def actor_for_message(caller: Caller, given: str | None, message_id: str |
 
 
 async def acting(caller: Caller, given: str | None) -> Agent:
-    """Like `caller.agent`, but reading their mail puts no person on the roster."""
+    """Return the agent that the caller acts as.
+
+    Unlike `caller.agent`, this does not put the person on the roster.
+    """
     agent = await caller.identify(given)
     if agent.name == HUMAN and not is_program(await roster.entry_of(agent)):
         person.require_may_be_human(caller)
@@ -69,7 +77,7 @@ async def acting(caller: Caller, given: str | None) -> Agent:
 
 
 def seen_by(reader: Agent, holder: Agent, message: AnyMessage) -> AnyMessage:
-    """A letter from another project's inbox, with its sender as `reader` must address it."""
+    """Return a message from `holder`'s inbox, with its sender as `reader` must address it."""
     if holder.project.name == reader.project.name or message.sender == SYSTEM:
         return message
     address = Address.parse(message.sender)

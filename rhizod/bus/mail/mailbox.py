@@ -1,4 +1,4 @@
-"""One agent's mail in Redis: putting a letter in, and looking without taking."""
+"""One agent's mail in Redis: storing messages, and reading them without consuming them."""
 
 import time
 from collections.abc import AsyncIterator, Callable
@@ -25,6 +25,7 @@ from rhizod.core.store.slices import SLICE
 BATCH_BYTES = 8 * 1024 * 1024
 """A batch of mail ends with the message that takes it past this size."""
 MAX_FORWARDS = 8
+"""The most renames that are followed to find a recipient."""
 
 State = Literal["queued", "delivered", "settled", "expired", "rejected"]
 
@@ -56,7 +57,7 @@ class KeptMessage(Envelope):
 
 @dataclass(frozen=True)
 class Shelved:
-    """A stored message. `message` is None if it failed verification."""
+    """A stored message. `letter` is its content, or None if that failed verification."""
 
     id: str
     position: str
@@ -64,6 +65,7 @@ class Shelved:
     row: scripts.PeekedRow
 
     def shown(self) -> KeptMessage:
+        """Return the message as a client sees it. It must have passed verification."""
         assert self.letter
         fields = Envelope.fields_for(self.letter, self.row["record"], self.row["attempt"])
         return KeptMessage(**fields, state=self.row["state"])
@@ -73,7 +75,10 @@ Explainer = Callable[[Daemon, Agent, str], str | None]
 
 
 explains_waiting = Port[Explainer]()
-"""Why a sender's mail waits for a recipient, for receipts and traces."""
+"""Port that says why a sender's mail is waiting for a recipient, or None if it does not know.
+
+Receipts and traces show the answer. `harness.sessions.reachability` provides it.
+"""
 
 
 def why_waiting(daemon: Daemon, recipient: Agent, sender: str) -> str | None:
@@ -81,6 +86,7 @@ def why_waiting(daemon: Daemon, recipient: Agent, sender: str) -> str | None:
 
 
 def topic_of(agent: Agent) -> str:
+    """Return the doorbell topic that rings when an agent's inbox changes."""
     return f"inbox/{agent.name}"
 
 
@@ -89,6 +95,7 @@ def seal(agent: Agent, message: Message) -> str:
 
 
 def unseal(agent: Agent, message_id: str, record: object) -> Message | None:
+    """Verify and decode a record from an agent's inbox. Return None if verification fails."""
     message = agent.project.unseal(Message, record, f"inbox/{agent.name}/{message_id}")
     if message and message.witness and message.witness != agent.project.member.daemon:
         message.witness = None  # another host's person is not this one's user
@@ -108,7 +115,10 @@ def _script_arguments(recipient: Agent, message: Message, force: bool = False) -
 
 
 async def post_run(recipient: Agent, messages: list[tuple[Message, str]]) -> int:
-    """Store letters, each under its request id, until one is refused. Returns how many are in."""
+    """Store messages in order, each under its request id, until one is refused.
+
+    Return how many are now stored, duplicates included.
+    """
     rows = [_script_arguments(recipient, message) | {"request": once} for message, once in messages]
     stored = await scripts.send_run(recipient.project, agent=recipient.name, messages=rows)
     if recipient.name == HUMAN:
@@ -119,7 +129,11 @@ async def post_run(recipient: Agent, messages: list[tuple[Message, str]]) -> int
 async def post(
     recipient: Agent, message: Message, request_id: str, *, force: bool = False
 ) -> Receipt | None:
-    """Store a letter, following a renamed recipient. None if nobody ever had that name."""
+    """Store a message, following the recipient's renames.
+
+    Return None if no agent ever had that name, unless `force` is set. Raise `Refused` if the inbox
+    is full, or another sender has used the id.
+    """
     for _ in range(MAX_FORWARDS):
         project = recipient.project
         project.foretell(topic_of(recipient))
@@ -147,7 +161,7 @@ async def post(
             )
     alive = found["alive"]
     if recipient.name == HUMAN:
-        project.server.doorbell.ring_everywhere(topic_of(recipient))  # it is read in any project
+        project.server.doorbell.ring_everywhere(topic_of(recipient))  # readers are in any project
         alive = alive or not card or card.is_person
     card = card or Card()
     is_listening = found["listening"] or (alive and card.wakeable and card.condition != "deaf")
@@ -185,7 +199,11 @@ async def peek(
     after: str | None = None,
     newest: bool = False,
 ) -> list[Shelved]:
-    """The oldest messages on these shelves, or the newest, from past `after`; oldest first."""
+    """Return up to `count` messages from these indexes, sorted oldest first.
+
+    The search runs from the oldest message or, with `newest`, back from the newest. It starts past
+    the position `after`, and stops early at `BATCH_BYTES`.
+    """
     found: list[Shelved] = []
     bytes_left, cursor = BATCH_BYTES, after
     while (wanted := min(count - len(found), SLICE)) > 0 and bytes_left > 0:
@@ -211,6 +229,7 @@ async def peek(
 
 
 async def iterate(agent: Agent, indexes: list[Index]) -> AsyncIterator[Shelved]:
+    """Yield every message in these indexes, oldest first, reading a page at a time."""
     after = None
     while page := await peek(agent, indexes, SLICE, after=after):
         for each in page:

@@ -1,4 +1,4 @@
-"""What a message is: the letter that its author signs, and the envelope that its reader gets."""
+"""The message that a sender signs, and the envelope in which a reader gets it."""
 
 import hashlib
 import time
@@ -17,6 +17,7 @@ from rhizod.core.store.sealer import signature_of
 SYSTEM = "rhizo"
 """The sender of the daemon's own notices. No agent may take this name."""
 STALE_AFTER = 3600
+"""The age in seconds at which a message is marked `is_stale`."""
 CLOCK_SKEW = 60
 """Seconds by which two hosts' clocks may differ before fresh mail could look expired."""
 
@@ -24,7 +25,7 @@ Urgency = Literal["soon", "immediate"]
 
 
 class Message(Model):
-    """Every field here is signed."""
+    """A message as its sender wrote it. Every field here is signed."""
 
     id: str
     sender: Annotated[Who, Field(alias="from")]
@@ -45,7 +46,7 @@ class Message(Model):
 
     @classmethod
     def write(cls, project: Project, **fields: Any) -> "Message":
-        """A letter sent now from `project`. Fields that are None get their defaults."""
+        """Return a new message, sent now from `project`. Fields that are None get defaults."""
         project.check_size(fields["body"])
         now = int(time.time())
         defaults: dict[str, Any] = {
@@ -61,12 +62,15 @@ class Message(Model):
 
     @classmethod
     def notice(cls, project: Project, about: str, **fields: Any) -> "Message":
-        """A letter from the daemon. Those that share `about` share an id."""
+        """Return a new message from the daemon. Notices with equal `about` get the same id."""
         own = {"id": derive_id("note", about), "sender": SYSTEM, "type": "notice"}
         return cls.write(project, **own | fields)
 
     def as_from_user(self, project: Project) -> "Message":
-        """A model on this host is told that it is from its user. Check that first."""
+        """Return a copy that models on this host are told is from their user.
+
+        The caller must first check that a person wrote the message.
+        """
         return self.model_copy(update={"witness": project.member.daemon})
 
     @property
@@ -75,7 +79,7 @@ class Message(Model):
 
 
 class Envelope(Message):
-    """The fields added here come from the daemon that hands the letter over."""
+    """A message, with the fields that the daemon adds on delivery."""
 
     sig: str
     encrypted: bool = Field(False, description="Always false: the text is decrypted by now.")
@@ -87,6 +91,7 @@ class Envelope(Message):
 
     @staticmethod
     def fields_for(message: Message, record: str, attempt: int) -> dict[str, Any]:
+        """Return an envelope's fields, given the message and its sealed record."""
         age = max(0, int(time.time()) - message.sent_at)
         return {
             **message.__dict__,
@@ -100,7 +105,7 @@ class Envelope(Message):
 
 
 def derive_id(kind: str, *seeds: str) -> str:
-    """An id that comes out the same when a call is repeated."""
+    """Return an id that depends only on the arguments, so a repeated call gets the same id."""
     return f"{kind}_{hashlib.sha256(' '.join(seeds).encode()).hexdigest()[:16]}"
 
 
@@ -110,11 +115,11 @@ def _iso_8601(second: int) -> str:
 
 
 QUIET = {"status", "notice", "ack", "reminder", "announcement", "starting", "pr-opened", "merged"}
-"""Types of mail that wake nobody, and ride along with the next turn."""
+"""Types of mail that wake nobody, and are delivered with the next turn."""
 
 
 def wakes(message: Message) -> bool:
-    """Whether a message is worth waking an idle session for."""
+    """Return whether a message should wake an idle session."""
     is_an_answer = message.type == "status" and message.reply_to is not None
     is_quiet = message.quiet or message.type in QUIET
     return message.urgency == "immediate" or not is_quiet or is_an_answer

@@ -1,4 +1,7 @@
-"""A person's own words to an agent. From anyone else, the same call sends a peer's message."""
+"""Messages from the person to an agent.
+
+If an agent makes the same call, the message is sent as ordinary mail from that agent.
+"""
 
 from rhizod.base.names import HUMAN
 from rhizod.bus.mail import send_methods
@@ -12,16 +15,17 @@ from rhizod.core.store.project import Project
 
 
 def signed_by(caller: Caller, project: Project, message: Message) -> Message:
+    """Return the message, marked as from the user if the caller is the person."""
     return message.as_from_user(project) if person.is_person(caller) else message
 
 
 async def speaker(caller: Caller, project: Project) -> Agent:
-    """`human`, unless the caller is an agent."""
+    """Return the sender to use: `human`, unless the caller is inside a harness session."""
     return Agent(project, HUMAN) if person.is_outside_sessions(caller) else await caller.agent()
 
 
 async def say_to(caller: Caller, agent: Agent, subject: str, body: str, request_id: str) -> str:
-    """Answer an agent with mail that wakes it. Returns what became of that, in a sentence."""
+    """Send an agent a reply that wakes it. Return a sentence that reports the outcome."""
     sender = await speaker(caller, agent.project)
     message = Message.write(
         sender.project,
@@ -37,7 +41,7 @@ async def say_to(caller: Caller, agent: Agent, subject: str, body: str, request_
 
 
 def words_of(response: Response) -> str:
-    """An answer as a message. It is empty if there was none."""
+    """Return the person's response as a message body, which is empty if there was no answer."""
     verdict = {True: "Yes.", False: "No.", None: None}[response.allow]
     return " ".join(filter(None, (verdict, response.text)))
 

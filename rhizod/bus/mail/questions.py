@@ -1,6 +1,6 @@
 """The last question that each harness session asked by mail.
 
-Dispatch reads it, so that a session which waits for an answer is not taken to have given up.
+Dispatch reads it, so that a session that waits for an answer is not taken to have given up.
 """
 
 import time
@@ -17,6 +17,8 @@ class Question(Model):
 
 
 class Questions:
+    """The service that keeps each sender's last question, in local.db."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._table = daemon.database.table("questions", Question)
 
@@ -24,7 +26,7 @@ class Questions:
         return self._table.get(sender.key)
 
     def note_sent(self, sender: Agent, message: Message, recipient: str) -> None:
-        """Any message that wakes its reader counts as a question, unless it is a reply."""
+        """Record a sent message as a question, if it wakes its reader and is not a reply."""
         if wakes(message) and message.type != "reply":
             self._table[sender.key] = Question(to=recipient, at=time.time())
 

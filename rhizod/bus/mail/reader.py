@@ -1,4 +1,8 @@
-"""Handing mail over. It is offered to one reader, and delivered only when that reader confirms."""
+"""Delivery: a message is offered to one reader, and is delivered when that reader confirms.
+
+An offered message stays in the inbox, and blocks other readers until it is confirmed or released. A
+reader that waits for mail is a box's listener, and a box has at most one.
+"""
 
 import logging
 import math
@@ -36,12 +40,17 @@ class Box:
 
 
 class OpenReaders(set[str]):
+    """The service that holds the ids of this daemon's readers that have not closed."""
+
     def __init__(self, daemon: Daemon) -> None:
         super().__init__()
 
 
 class Holds:
-    """One reader's holds on mail. When it closes, they are all given up."""
+    """A reader of mail, with the offers and listener slots that it holds.
+
+    Closing the reader releases them all.
+    """
 
     def __init__(self, daemon: Daemon, pid: int | None = None) -> None:
         self._daemon = daemon
@@ -54,11 +63,12 @@ class Holds:
         self._open_readers.add(self._id)
 
     async def take(self, box: Box, count: int, only: list[str] | None = None) -> list[Envelope]:
-        """What is there now, or `only` those of these ids that are."""
+        """Take up to `count` waiting messages, without blocking. `only` limits them by id."""
         taken = await self._take_from(box, count, only)
         return taken if taken or only else await self._take_from_other_inboxes(box, count)
 
     async def _take_from_other_inboxes(self, box: Box, count: int) -> list[Envelope]:
+        """Take the person's mail from the first other project that has any."""
         for other in (
             [] if box.answers else await human_inbox.other_inboxes(self._daemon, box.agent)
         ):
@@ -74,7 +84,10 @@ class Holds:
     async def wait(
         self, box: Box, timeout: float, *, force: bool = False, stay: bool = False
     ) -> Envelope | None:
-        """The next message, as the box's one listener. With `stay`, remain its listener after."""
+        """Wait for the next message as the box's listener. Return None on timeout.
+
+        `force` replaces another listener. With `stay`, this reader remains the listener afterwards.
+        """
         if box in self._waiting:
             raise _listener_active(box.agent, "on this connection")
         listener = scripts.Listener(pid=self._pid, force=force, stays=stay)
@@ -110,26 +123,31 @@ class Holds:
         await self._clean_up(box, listener=True)
 
     async def confirm(self, agent: Agent, ids: list[str], *, settle: bool) -> list[str]:
+        """Mark offered mail as delivered, and return each message's state."""
         for message_id in ids:
             self._offered.pop(message_id, None)
         try:
             return await confirm(agent, ids, settle=settle)
         except RhizoError as error:
-            if may_pass(error):  # it was written out, and would otherwise stay on offer
+            if may_pass(error):  # the client has the mail, so it must not stay on offer
                 self._daemon.run_with_retries(partial(confirm, agent, ids, settle=settle))
             raise
 
     async def give_back(self, ids: list[str]) -> None:
-        """Return mail that nobody saw, as though it had never been offered."""
+        """Release mail that nobody saw, without counting the delivery attempt."""
         for box in {self._offered.pop(each) for each in ids if each in self._offered}:
             await self._clean_up(box, ids=ids, unseen=True)
 
     def recipient_of(self, message_id: str) -> Agent | None:
+        """Return the agent from whose inbox this reader was offered a message, if it was."""
         return box.agent if (box := self._offered.get(message_id)) else None
 
     @asynccontextmanager
     async def _releasing_on_failure(self, box: Box) -> AsyncIterator[str]:
-        """A script may run although its call is cancelled or fails, and must then be undone."""
+        """Yield a request id, and release what that request took if the block raises.
+
+        A script may run on the server even though its call was cancelled or failed.
+        """
         request = secrets.token_hex(6)
         self._used_boxes.add(box)
         try:
@@ -146,6 +164,7 @@ class Holds:
         listener: scripts.Listener | None,
         only: list[str] | None = None,
     ) -> list[Envelope] | Again:
+        """Take verified mail, or return `Again` if there is none."""
         agent = box.agent
         while True:
             found = await self._offer(box, count, request, listener, only)
@@ -159,7 +178,8 @@ class Holds:
                 host = "this host" if other_listener["here"] else "another host"
                 raise _listener_active(agent, f"PID {other_listener.get('pid')} on {host}")
             if listener:
-                # Force works once. A rival that got this far has left, and awaits its clean-up.
+                # The caller's `force` applies once. Any other listener at this point is a closed
+                # reader whose release is still pending, so replace it.
                 listener["force"] = bool(other_listener)
             if other_listener:
                 continue
@@ -169,6 +189,7 @@ class Holds:
                 return envelopes
 
     async def _verify(self, box: Box, row: scripts.Offered) -> Envelope | None:
+        """Return an offered message's envelope, or quarantine the message and return None."""
         agent = box.agent
         message = mailbox.unseal(agent, row["id"], row["record"])
         if message and not message.is_expired:
@@ -207,7 +228,10 @@ class Holds:
         await scripts.release(project, agent=name, answers=box.answers, reader=self._id, **options)
 
     async def _clean_up(self, box: Box, **options: Unpack[scripts.ReleaseOptions]) -> None:
-        """Release now if the store answers, so that the next call finds it done; else later."""
+        """Release holds now if the store answers in time, or else in the background.
+
+        Trying now means that the caller's next request finds them released.
+        """
         release = partial(self._release, box, **options)
         with trio.move_on_after(CLEANUP_TIMEOUT, shield=True):
             try:
@@ -228,7 +252,7 @@ class Holds:
 
 
 class Reader(Holds):
-    """A connection's holds, which end with it."""
+    """The reader of one client connection. It closes when the connection does."""
 
     def __init__(self, caller: Caller) -> None:
         super().__init__(caller.daemon, caller.connection.pid)
@@ -240,7 +264,7 @@ class Reader(Holds):
 
 
 async def settle_unread(daemon: Daemon, agent: Agent, message_id: str) -> None:
-    """For the person, who reads mail without taking it."""
+    """Take a message and settle it at once. The person reads mail without taking it first."""
     holds = Holds(daemon)
     try:
         await holds.take(Box(agent), 1, [message_id])
@@ -250,7 +274,7 @@ async def settle_unread(daemon: Daemon, agent: Agent, message_id: str) -> None:
 
 
 async def confirm(agent: Agent, ids: list[str], *, settle: bool, ack: bool = False) -> list[str]:
-    """Mark offered mail as delivered, and perhaps settled. Returns each message's state."""
+    """Mark offered mail as delivered, or with `settle` as settled. Return each message's state."""
     states = []
     for batch in slices(ids):
         states += await scripts.confirm(
@@ -260,7 +284,7 @@ async def confirm(agent: Agent, ids: list[str], *, settle: bool, ack: bool = Fal
 
 
 def seconds_to_wait(caller: Caller, timeout: float | None, default: float = 0) -> float:
-    """A wait's length: as given, else `listen_timeout`, else `default`. Zero means for ever."""
+    """Return `timeout`, else `listen_timeout`, else `default`, with zero turned into infinity."""
     if timeout is None:
         timeout = caller.settings.listen_timeout or default
     return timeout or math.inf

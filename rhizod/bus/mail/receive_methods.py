@@ -1,4 +1,4 @@
-"""The methods by which an agent gets its mail, or looks at it."""
+"""The methods by which an agent receives, confirms and inspects its mail."""
 
 from typing import Annotated
 
@@ -81,10 +81,10 @@ class ConfirmResult(Model):
 
 @method("mail.confirm")
 async def confirm(caller: Caller, params: ConfirmParams) -> ConfirmResult:
-    """Say that mail was handed over. With `ids`, the result describes the first."""
+    """Say that mail was delivered. With `ids`, the result describes the first."""
     reader = caller.service(Reader)
     agent = reader.recipient_of(params.ids[0]) or await human_inbox.acting(caller, params.agent)
-    if agent.name == HUMAN:  # each may be in another project
+    if agent.name == HUMAN:  # each message may be in a different project
         states = []
         for each in params.ids:
             holder = reader.recipient_of(each) or await human_inbox.inbox_holding(
@@ -120,6 +120,7 @@ async def ack(caller: Caller, params: AckParams) -> ConfirmResult:
 
 
 def _confirmed(message_id: str, state: str, name: str) -> ConfirmResult:
+    """Return the result for one message, or raise if it is unknown or not yet delivered."""
     if state == "unknown":
         hint = f"Check the id with `rhizoctl trace {message_id}`, and the name you act under."
         raise Refused("unknown_message", f"'{name}' has no message '{message_id}'.", hint)
@@ -201,6 +202,7 @@ async def observe(caller: Caller, params: ObserveParams) -> Arrival | None:
 
 @annotates_roster
 async def show_inboxes(daemon: Daemon, project: Project, rows: list[Row]) -> None:
+    """Add each agent's unread count and listener state to the roster's rows."""
     summaries = await scripts.summary(project, agents=[row.agent for row in rows])
     for row, summary in zip(rows, summaries, strict=True):
         row.unread = summary["unread"]

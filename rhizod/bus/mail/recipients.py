@@ -1,4 +1,4 @@
-"""From an address to the agent that it means."""
+"""Resolving an address, `[project/]name[@host]`, to an agent."""
 
 from collections.abc import Awaitable, Callable
 
@@ -16,7 +16,11 @@ AliasResolver = Callable[[Daemon, Address], Awaitable[Agent | None]]
 
 
 stands_for = Port[AliasResolver]()
-"""Asked about a name that no agent has. It may refuse it."""
+"""Port that resolves a name that no agent has, such as a harness's session id.
+
+It returns None for an unknown name, and may raise `Refused`. `harness.activity.addresses` provides
+it.
+"""
 
 
 async def by_alias(daemon: Daemon, address: Address) -> Agent | None:
@@ -24,7 +28,7 @@ async def by_alias(daemon: Daemon, address: Address) -> Agent | None:
 
 
 def parse(project: Project, text: str) -> Address:
-    """The result has a host only if that is another than this one."""
+    """Parse an address, dropping its host if that is this host."""
     address = Address.parse(text, project.settings.max_name_length)
     if address.host and address.host == project.settings.hostname.lower():
         return Address(address.name, address.project)
@@ -32,7 +36,10 @@ def parse(project: Project, text: str) -> Address:
 
 
 def as_guest(home: Home, address: Address) -> Address:
-    """The home's refusals and notices name this host and the other guests as the home does."""
+    """Translate an address that uses the home's names for hosts into this guest's names.
+
+    Agents copy such addresses from the home's refusals and notices.
+    """
     is_paired = address.host == home.host
     if address.project or is_paired or address.host not in (home.alias, *home.others):
         return address
@@ -40,11 +47,16 @@ def as_guest(home: Home, address: Address) -> Address:
 
 
 def taken_literally(project: Project, address: Address) -> Agent:
+    """Return the agent at an address, without checking that it exists or searching for it."""
     return Agent(project.sibling(address.project or project.name), address.name)
 
 
 async def resolve(daemon: Daemon, project: Project, address: Address, *, force: bool) -> Agent:
-    """A bare name means this project, else the one agent of that name in any local project."""
+    """Return the local agent that an address refers to, or raise `Refused`.
+
+    A bare name is looked up in this project, then in the other local projects, then as an alias.
+    With `force`, a name that is not found is accepted as written.
+    """
     if address.host:
         hint = "Use `send` or `request`, which reach paired hosts."
         raise Refused("not_local", f"'{address}' is on another host.", hint)

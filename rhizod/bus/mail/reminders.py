@@ -1,4 +1,4 @@
-"""Standing advice that is repeated to agents now and then, and never wakes one."""
+"""Reminders: standing advice that is repeated to agents at intervals, and never wakes them."""
 
 import re
 import time
@@ -31,7 +31,7 @@ _ID = re.compile(r"rem-(g?)([0-9]{1,15})")
 
 
 class Advice(Model):
-    """Every field here is signed."""
+    """A reminder's content. Every field here is signed."""
 
     text: str
     priority: Priority
@@ -53,6 +53,8 @@ class Reminder(Advice):
 
 
 class _Seen(Model):
+    """When one agent last saw and acknowledged a reminder, in milliseconds. Zero means never."""
+
     shown_at: int = 0
     acked_at: int = 0
 
@@ -62,6 +64,8 @@ _SEEN_BY = TypeAdapter(dict[str, _Seen])
 
 @dataclass(frozen=True)
 class _StoredReminder:
+    """A verified reminder, with who has seen it and the server's time when it was read."""
+
     id: str
     advice: Advice
     seen: dict[str, _Seen]
@@ -72,6 +76,7 @@ class _StoredReminder:
         return in_scope and self.advice.target in (None, agent.name)
 
     def as_reminder(self, project: Project, agent: Agent | None) -> Reminder:
+        """Return the reminder as clients see it, with its status for `agent` if one is given."""
         prefix = f"{project.name}/"
         acks = sorted(a.removeprefix(prefix) for a, seen in self.seen.items() if seen.acked_at)
         acks = [each for each in acks if all(map(names.is_normal, each.split("/", 1)))]
@@ -91,18 +96,19 @@ def _address(agent: Agent) -> str:
 
 
 def _global_space(project: Project) -> Project:
-    """Where the reminders for all projects are. No real project can have this name."""
+    """Return the pseudo-project that stores `@global` reminders. No real project has its name."""
     return project.sibling(f"*{project.sealer.fingerprint[:8]}")
 
 
 def _locate(project: Project, reminder_id: str) -> tuple[Project, str]:
+    """Return the project that stores a reminder, and the reminder's number there."""
     if not (found := _ID.fullmatch(reminder_id.lower())):
         raise _unknown(reminder_id)
     return _global_space(project) if found[1] else project, found[2]
 
 
 async def _load_all(project: Project) -> list[_StoredReminder]:
-    """Those that pass verification, by priority and then newest first."""
+    """Return the verified project and global reminders, by priority and then newest first."""
     stored = []
     for prefix, space in (("rem-", project), ("rem-g", _global_space(project))):
         found = await scripts.remind_list(space)
@@ -132,6 +138,7 @@ async def _due(agent: Agent) -> list[Reminder]:
 
 
 async def _mark(agent: Agent, reminder_id: str, what: Literal["shown_at", "acked_at"]) -> bool:
+    """Record that an agent saw or acknowledged a reminder. Return whether the reminder exists."""
     space, number = _locate(agent.project, reminder_id)
     forget_after = LONGEST_LIFETIME * 1000
     return await scripts.remind_mark(
@@ -141,6 +148,7 @@ async def _mark(agent: Agent, reminder_id: str, what: Literal["shown_at", "acked
 
 @attachment_sources
 async def remind(daemon: Daemon, agent: Agent, room: int) -> ContextAttachment | None:
+    """Return an attachment with the reminders that are due for an agent and fit in `room`."""
     due = await _due(agent)
     while due and len(_format(due).encode()) > room:
         due.pop()
@@ -187,7 +195,7 @@ class AddedReminder(Reminder):
 
 @method("remind.add")
 async def add(caller: Caller, params: AddReminderParams) -> AddedReminder:
-    """Add advice that rides along with agents' turns and mail, at most once in each `cadence`."""
+    """Add advice that is attached to agents' turns and mail, at most once in each `cadence`."""
     author = await caller.identify(params.agent)
     project, now = author.project, time.time()
     scope = _scope(project, params.scope)
@@ -239,7 +247,7 @@ async def list_reminders(caller: Caller, params: ListRemindersParams) -> Reminde
 
 @method("remind.take")
 async def take(caller: Caller, params: Acting) -> list[Reminder]:
-    """The two most pressing that are due for an agent. They then count as shown."""
+    """The two most pressing reminders that are due for an agent. They then count as shown."""
     agent = await caller.identify(params.agent)
     for each in (due := await _due(agent)):
         await _mark(agent, each.id, "shown_at")

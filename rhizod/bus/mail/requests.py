@@ -1,7 +1,7 @@
-"""Sending and waiting for the answer: from one agent, or from a quorum of many.
+"""Sending a question and waiting for replies, from one agent or from a quorum of many.
 
-Replies go to the asker's inbox like any mail. While the asker waits, they are kept from its
-listener; a reply that comes too late is ordinary mail.
+Replies go to the asker's inbox like any mail. While the asker waits, its ordinary listener does not
+get them. A reply that comes too late is ordinary mail.
 """
 
 from collections.abc import AsyncIterator
@@ -24,12 +24,16 @@ DEFAULT_TIMEOUT = 30
 
 
 class QuestionParams(MessageParams):
+    """The parameters shared by `mail.request` and `mail.scatter`."""
+
     subject: Subject
     timeout: Timeout = None
     force: bool = Field(False, description="Ask even a name never seen.")
 
     def question(self, sender: Agent, to: str, kind: str, reply_prefix: str) -> Message:
-        # The kind and the sender are scope enough, and a wait may span an upgrade of the daemon.
+        """Return the message to send, with `reply_to` set to `reply_prefix` and its own id."""
+        # Use the client's own request id, so that the message id survives a daemon upgrade during
+        # the wait. The kind and the sender already make it unique.
         own_id = derive_id(kind, sender.key, self.chosen_request_id)
         message = self.to_message(sender, id=own_id, to=to, subject=self.subject)
         return message.model_copy(update={"reply_to": reply_prefix + message.id})
@@ -37,6 +41,10 @@ class QuestionParams(MessageParams):
 
 @asynccontextmanager
 async def awaiting_replies(caller: Caller, asker: Agent, message: Message) -> AsyncIterator[Box]:
+    """Reserve the replies to `message` for this connection, and yield their box.
+
+    Enter this before sending, or the asker's ordinary listener could take a quick reply.
+    """
     reader, box = caller.service(Reader), Box(asker, message.id)
     try:
         await reader.reserve(box)
@@ -114,6 +122,7 @@ async def scatter(caller: Caller, params: ScatterParams) -> Gathered:
 async def _ask(
     caller: Caller, asker: Agent, local: list[Agent], remote: list[str], message: Message, once: str
 ) -> list[str]:
+    """Send a scatter's question to everyone, and return the addresses that were reached."""
     copies = (message.model_copy(update={"to": address}) for address in remote)
     reached = {(await send_methods.deliver(caller, asker, copy, once)).recipient for copy in copies}
     if local or not remote:
@@ -124,7 +133,7 @@ async def _ask(
 async def _audience(
     caller: Caller, asker: Agent, params: ScatterParams
 ) -> tuple[list[Agent], list[str]]:
-    """The agents here, and the addresses on paired hosts."""
+    """Return a scatter's targets: a list of agents, and a list of addresses on paired hosts."""
     targets = [target.strip() for target in params.targets.split(",") if target.strip()]
     if not targets or targets[0].startswith(("@", "*")):
         tags = broadcasts.normalise_tags(asker, targets or [params.targets])

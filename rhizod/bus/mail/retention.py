@@ -1,5 +1,8 @@
-"""Bounding the bytes of settled mail. Older large letters keep only the start of their body, which
-is enough to list them, trace them and reply to them."""
+"""Keeping the total size of settled mail within `max_settled_bytes`.
+
+The oldest large messages keep only the start of their body, which is enough to list them, trace
+them and reply to them.
+"""
 
 from typing import NotRequired, TypedDict
 
@@ -29,6 +32,7 @@ async def _shorten(
 
 @reconciler("large_settled")
 async def shorten_settled_mail(daemon: Daemon, project: Project) -> Again:
+    """Shorten the oldest large settled messages until the rest fit the budget."""
     budget, due = project.settings.max_settled_bytes, None
     while due := await _shorten(project, budget=budget, done=due):
         agent = Agent(project, due["agent"])

@@ -1,4 +1,4 @@
-"""The entry points of mail's scripts. Each `.lua` file has its contract at the top."""
+"""Typed wrappers for mail's Lua scripts. Each `.lua` file has its contract at the top."""
 
 from typing import Literal, NotRequired, TypedDict, Unpack
 
@@ -6,6 +6,7 @@ from rhizod.core.store.project import Project
 from rhizod.core.store.scripts import Row, script
 
 Index = Literal["inbox", "unsettled", "history"]
+"""The lists of an agent's mail: queued, delivered and settled messages, in that order."""
 
 
 class Sent(TypedDict):
@@ -87,7 +88,7 @@ async def trace(project: Project, /, *, id: str, agent: str | None = None) -> Tr
 async def expire(project: Project, /) -> bool: ...
 
 
-# Handing over
+# Delivery
 
 
 class Listener(TypedDict):
@@ -139,7 +140,7 @@ async def confirm(
 
 
 class ReleaseOptions(TypedDict, total=False):
-    """What a reader gives up."""
+    """Which of its holds a reader releases. See release.lua."""
 
     listener: bool
     all: bool

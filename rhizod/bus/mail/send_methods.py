@@ -1,4 +1,4 @@
-"""The methods that send mail: to one agent, or in reply."""
+"""Sending a message to one address, whether in this project, in another, or on a peer."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -22,6 +22,7 @@ from rhizod.core.store.project import Project
 
 MAX_SUBJECT = 1000
 REQUEST_PREFIXES = ("reply:", "scatter:")
+"""What a request or a scatter puts before its own id in `reply_to`, to ask for a reply."""
 
 
 def _iso_8601(text: str) -> str:
@@ -39,10 +40,15 @@ PeerForwarder = Callable[[Daemon, Agent, Message, str], Awaitable[Receipt]]
 
 
 forward_to_peer = Port[PeerForwarder]()
-"""Takes a sender's letter for another host, under a request id."""
+"""Port that sends a message to a paired host, or puts it in the outbox for that host.
+
+Its arguments are `(daemon, sender, message, request_id)`. `peers.mail.outbound` provides it.
+"""
 
 
 class MessageParams(Acting):
+    """The parameters shared by methods that write a message."""
+
     body: str = Field(min_length=1)
     type: Word | None = None
     urgency: Urgency = Field(
@@ -53,7 +59,7 @@ class MessageParams(Acting):
     timestamp: Timestamp | None = None
 
     def to_message(self, sender: Agent, **fields: Any) -> Message:
-        """The letter as its own project sees it. `fields` fill in what the caller left out."""
+        """Build the message to send. `fields` fill in what the caller left out."""
         given = {
             "id": self.id,
             "body": self.body,
@@ -68,6 +74,7 @@ class MessageParams(Acting):
 
 
 def bare_id(reference: str | None) -> str | None:
+    """Return a message id without its `reply:` or `scatter:` prefix."""
     for prefix in REQUEST_PREFIXES:
         reference = reference and reference.removeprefix(prefix)
     return reference
@@ -76,7 +83,10 @@ def bare_id(reference: str | None) -> str | None:
 async def post_from(
     sender: Agent, recipient: Agent, message: Message, request_id: str, *, force: bool
 ) -> Receipt | None:
-    """Post a letter, naming each party as the other must address it."""
+    """Store a message for a local agent. Return None if the recipient is unknown.
+
+    Across projects, the message's sender and the receipt's recipient are written `project/name`.
+    """
     if recipient.project.name == sender.project.name:
         return await mailbox.post(recipient, message, request_id, force=force)
     message = message.model_copy(update={"sender": sender.address_from(recipient.project)})
@@ -88,7 +98,7 @@ async def post_from(
 async def deliver(
     caller: Caller, sender: Agent, message: Message, request_id: str, *, force: bool = False
 ) -> Receipt:
-    """Send a letter to the address in its `to`."""
+    """Send a message to the address in its `to`, and warn the caller of anything unusual."""
     address = recipients.parse(sender.project, message.to)
     if home := caller.daemon.service(Homes).of(sender.project):
         address = recipients.as_guest(home, address)
@@ -124,10 +134,11 @@ async def _deliver_to_peer(
 async def _with_warnings(
     caller: Caller, sender: Agent, message: Message, receipt: Receipt
 ) -> Receipt:
+    """Complete a receipt, note the message as a possible question, and warn the caller."""
     other = receipt.recipient
     if caller.session:
         caller.daemon.service(Questions).note_sent(sender, message, other)
-    if "/" in other or "@" in other:  # so the script that stored it could not see both inboxes
+    if "/" in other or "@" in other:  # the send script could not see the sender's inbox
         receipt.crossed = await scripts.unread_from(
             sender.project, agent=sender.name, sender=other, but=message.reply_to
         )
@@ -152,7 +163,7 @@ def _warning(receipt: Receipt) -> str | None:
 async def tell(
     daemon: Daemon, agent: Agent, subject: str, body: str, *, about: str, **fields: Any
 ) -> None:
-    """Like `mailbox.tell`, for an agent whose name may end in a paired host's."""
+    """Send a notice from the daemon, like `mailbox.tell`, to an agent that may be `name@host`."""
     if "@" not in agent.name:
         await mailbox.tell(agent, subject, body, about=about, **fields)
     elif not agent.name.startswith(f"{SYSTEM}@"):
@@ -165,13 +176,14 @@ async def tell(
 async def tell_address(
     daemon: Daemon, project: Project, address: Address, subject: str, body: str, *, about: str
 ) -> None:
-    """For the sender of a letter, who may be in any project."""
+    """Send a notice from the daemon to an address, which may be in any project or on a peer."""
     agent = Agent(project, str(address))
     agent = agent if address.host else recipients.taken_literally(project, address)
     await tell(daemon, agent, subject, body, about=about)
 
 
 def regarding(subject: str) -> str:
+    """Return the subject for a reply, with one `Re:` in front."""
     return (subject if subject.lower().startswith("re:") else f"Re: {subject}".strip())[
         :MAX_SUBJECT
     ]

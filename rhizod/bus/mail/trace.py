@@ -1,4 +1,4 @@
-"""What became of a message."""
+"""Looking up a message by its id, and the state of each recipient's copy."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -36,7 +36,10 @@ Tracer = Callable[[Daemon, Project, str], Awaitable[list[tuple[Message, Copy]]]]
 
 
 trace_on_peer = Port[Tracer]()
-"""The copies of a message that a project sent to other hosts."""
+"""Port that returns the copies of a message that a project sent to other hosts.
+
+`peers.mail.trace` provides it.
+"""
 
 
 class TraceParams(Params):
@@ -44,7 +47,7 @@ class TraceParams(Params):
 
 
 async def copy_of(daemon: Daemon, agent: Agent, message_id: str) -> tuple[str, Copy | None]:
-    """Who sent an agent a message, and what became of it."""
+    """Return a message's sender and this agent's copy, or `("", None)` if it has no copy."""
     project = agent.project
     for row in (await scripts.trace(project, id=message_id, agent=agent.name))["copies"]:
         return str(row.get("sender")), parse_copy(daemon, project, project, row)
@@ -52,7 +55,7 @@ async def copy_of(daemon: Daemon, agent: Agent, message_id: str) -> tuple[str, C
 
 
 async def message_to(agent: Agent, message_id: str) -> Message | None:
-    """A message that this agent got or, failing that, one that another in its project got."""
+    """Return this agent's message with an id or, failing that, another's in the same project."""
     for name in (agent.name, None):
         found = await scripts.trace(agent.project, id=message_id, agent=name)
         if message := kept_message(agent.project, message_id, found):
@@ -61,10 +64,12 @@ async def message_to(agent: Agent, message_id: str) -> Message | None:
 
 
 def kept_message(project: Project, message_id: str, found: scripts.Traced) -> Message | None:
+    """Return the message from a trace script's result, if it is still kept and verifies."""
     return mailbox.unseal(Agent(project, found.get("agent", "")), message_id, found.get("record"))
 
 
 def parse_copy(daemon: Daemon, own: Project, project: Project, row: dict[str, Any]) -> Copy | None:
+    """Return a row of the trace script as a `Copy` addressed from `own`, or None if damaged."""
     if names.is_normal(row["agent"]):
         agent, waits = Agent(project, row["agent"]), row.get("state") == "queued"
         note = mailbox.why_waiting(daemon, agent, str(row.get("sender"))) if waits else None

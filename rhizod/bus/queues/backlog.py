@@ -1,4 +1,4 @@
-"""Looking into queues, and dealing with what has piled up in them."""
+"""The methods that list and inspect queues, retry dead letters, and purge tasks."""
 
 from collections import Counter
 from itertools import count
@@ -35,7 +35,7 @@ async def list_queues(holder: Holder, params: Params) -> list[Queue]:
     project = await holder.project()
     depths = Counter(await scripts.queues(project))
     claimed = Counter(jobs.queue_of(lease.name) for lease in await _claims(project))
-    # A name from Redis is shown only if a signed task vouches for it.
+    # Names in Redis may be forged, so show a queue only if one of its first tasks verifies.
     verified = {jobs.queue_of(line) for line in depths if await jobs.peek(project, line, 3)}
     return [
         Queue(queue=name, depth=depths[name], claimed=claimed[name], dead=depths[jobs.DEAD + name])
@@ -102,6 +102,7 @@ async def purge(holder: Holder, params: TaskSelection) -> int:
 async def _purge_or_retry(
     project: Project, line: str, params: TaskSelection, *, retry: bool
 ) -> int:
+    """Purge or retry the selected jobs in a line, in batches. Return how many there were."""
     total, ids = 0, list(dict.fromkeys(params.ids)) or None
     for batch in count():
         once = f"{params.request_id}.{batch}"

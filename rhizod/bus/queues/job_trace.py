@@ -1,4 +1,4 @@
-"""What became of a task in a queue, in the terms that `trace` uses for mail."""
+"""The state of a task in a queue, reported in the terms that `mail.trace` uses for mail."""
 
 from contextlib import suppress
 from typing import NotRequired, TypedDict
@@ -28,11 +28,13 @@ async def _find(
 
 
 async def find_job(project: Project, queue: str, task_id: str) -> Row | None:
+    """Return a job's stored state, or None if the queue has no record of the id."""
     return next(iter((await _find(project, id=task_id, queue=queue))["jobs"]), None)
 
 
 @home_call("queue.trace")
 async def trace_task(holder: Holder, params: TraceParams) -> list[tuple[Message | None, Copy]]:
+    """Return the task with this id, and its state, from each queue that has a record of it."""
     project, task_id = await holder.project(), params.id
     by_queue: dict[str, Row] = {}
     cursor = None

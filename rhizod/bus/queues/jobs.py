@@ -1,4 +1,4 @@
-"""Tasks in a queue, as Redis keeps them: their names, their seal, and news for their submitter."""
+"""Jobs as Redis stores them: line names, sealing, lookups, and notices to submitters."""
 
 from datetime import date
 from typing import Any
@@ -17,6 +17,7 @@ from rhizod.core.sharing.home_calls import home_call
 from rhizod.core.store.project import Again, Project
 
 DEAD = "dlq:"
+"""The prefix that turns a queue's name into the name of its dead-letter line."""
 
 _CAUSES = {
     "died": "died",
@@ -24,14 +25,17 @@ _CAUSES = {
     "freed": "was closed",
     "released": "could not do it",
 }
+"""How a notice describes the worker, for each way in which its claim can end."""
 
 
 class Job(Message):
+    """A task in a queue. `awaited` means that its worker's output is kept for `queue.wait`."""
+
     awaited: bool = False
 
 
 def parse_line(project: Project, text: str) -> str:
-    """A queue's name, or `dlq:` and the name for its dead letters."""
+    """Return a line's name in normal form: `QUEUE`, or `dlq:QUEUE` for dead letters."""
     name = project.normalise(text, "queue")
     return DEAD + parse_line(project, queue_of(name)).removeprefix(DEAD) if is_dead(name) else name
 
@@ -55,7 +59,7 @@ def unseal(project: Project, line: str, task_id: object, record: object) -> Job 
 async def peek(
     project: Project, line: str, count: int = 0, ids: list[str] | None = None
 ) -> list[Envelope]:
-    """The oldest tasks in a line, or the named ones. Forged ones are left out."""
+    """Return the oldest tasks in a line, or those in `ids`. Forged tasks are left out."""
     rows = await scripts.peek(project, line=line, ids=ids, count=count, bytes=mailbox.BATCH_BYTES)
     return [
         Envelope(**Envelope.fields_for(message, row["record"], row["attempt"]))
@@ -65,7 +69,7 @@ async def peek(
 
 
 async def claimed_task(daemon: Daemon, agent: Agent, task_id: str) -> Message | None:
-    """So that `reply --reply-to` answers a claimed task as it does a message."""
+    """Return a task that `agent` has claimed, so that it can be read or answered like mail."""
     for lease in await held_by(agent):
         if lease.kind == "job" and lease.item == task_id:
             return await _read(
@@ -85,6 +89,7 @@ async def _read(holder: Holder, params: ReadTaskParams) -> Envelope | None:
 
 
 async def restore_task(project: Project, held: dict[str, Any]) -> bool:
+    """Return a quarantined task to its queue if it now verifies. Return whether it did."""
     message = unseal(project, str(held.get("queue")), held.get("id"), held.get("record"))
     if not message or message.is_expired:
         return False
@@ -93,6 +98,7 @@ async def restore_task(project: Project, held: dict[str, Any]) -> bool:
 
 @reconciler("job_news")
 async def notify_submitters(daemon: Daemon, project: Project) -> Again:
+    """Expire overdue jobs, and send submitters the notices ("news") that scripts left."""
     found = await scripts.news(project)
     while "number" in found:
         await _notify_submitter(daemon, project, found["number"], found.get("news", {}))
@@ -103,6 +109,7 @@ async def notify_submitters(daemon: Daemon, project: Project) -> Again:
 async def _notify_submitter(
     daemon: Daemon, project: Project, number: str, news: dict[str, Any]
 ) -> None:
+    """Tell a job's submitter that the job expired, was queued again, or is a dead letter."""
     queue, attempt = str(news.get("queue")), news.get("attempt")
     message = unseal(project, queue, news.get("id"), news.get("record"))
     if not message or not names.is_member(message.sender) or not isinstance(attempt, int):

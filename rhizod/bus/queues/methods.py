@@ -1,4 +1,4 @@
-"""Queues: adding a task, claiming it under a lease, and finishing with it."""
+"""The methods that add a task to a queue, claim it under a lease, and finish with it."""
 
 import math
 from typing import Literal, Self
@@ -22,6 +22,7 @@ from rhizod.core.store.project import Again, Project
 
 DEFAULT_LEASE = 120
 SUBJECT_FROM_BODY = 80
+"""The most characters of the body that are used as a default subject."""
 
 
 class NewTask(MessageParams):
@@ -85,6 +86,7 @@ class ClaimParams(Bidding):
         return project.settings.listen_timeout if self.timeout is None else self.timeout
 
     async def for_home(self, holder: Holder) -> Self:
+        """Fill in the timeout from this host's settings before the call goes to the home."""
         return self.model_copy(update={"timeout": self.effective_timeout(await holder.project())})
 
 
@@ -135,6 +137,8 @@ async def claim(holder: Holder, params: ClaimParams) -> Claimed | None:
 
 
 class ClaimedTaskParams(Proving):
+    """The parameters that name a claimed task and prove that the caller holds its lease."""
+
     queue: str
     id: Id
 

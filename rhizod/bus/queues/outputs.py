@@ -1,4 +1,4 @@
-"""`enqueue --wait`: what a worker's command wrote, kept for the one who waits for its task."""
+"""The output of a worker's command, kept for a submitter that ran `enqueue --wait`."""
 
 import math
 from typing import Literal
@@ -100,4 +100,5 @@ async def wait(holder: Holder, params: WaitParams) -> EndedTask:
 
 
 def _collection(line: str, task_id: str) -> str:
+    """Return the name of the collection that stores a task's output."""
     return f"output/{jobs.queue_of(line)}/{task_id}"

@@ -1,4 +1,4 @@
-"""The entry points of the queues' scripts. Each `.lua` file has its contract at the top."""
+"""Typed wrappers for the queues' Lua scripts. Each `.lua` file has its contract at the top."""
 
 from typing import Literal, NotRequired, TypedDict
 

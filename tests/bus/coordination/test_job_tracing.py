@@ -1,3 +1,6 @@
+"""Tracing a task in a queue as if it were mail."""
+
+
 def test_trace_follows_a_task_through_its_queue(rhizo):
     worker = rhizo.agent("worker", env={"RHIZO_MAX_ATTEMPTS": "1"})
     for number in range(600):  # more than one slice

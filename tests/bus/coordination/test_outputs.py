@@ -1,3 +1,5 @@
+"""Waiting for a queued task, and getting its worker's output."""
+
 import pytest
 
 from tests.bus.coordination.support import in_background

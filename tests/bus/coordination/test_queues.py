@@ -1,3 +1,5 @@
+"""Work queues: claims, retries, dead letters, and commands that act as workers."""
+
 import json
 import os
 import signal

@@ -1,3 +1,5 @@
+"""Requests, scatters and channels."""
+
 import pytest
 
 from tests.support.host import bodies, drain, until

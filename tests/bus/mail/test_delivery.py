@@ -1,4 +1,4 @@
-"""The Mail rows of the field failures, and the rules of delivery."""
+"""The rules of delivery, and the ways in which mail has been lost in real use."""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""A full inbox refuses other agents, but not what its owner must hear."""
+"""A full inbox refuses ordinary mail, but accepts the daemon's notices and awaited replies."""
 
 import pytest
 

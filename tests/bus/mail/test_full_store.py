@@ -1,4 +1,4 @@
-"""What a reader did while the store took no writes takes effect once it does."""
+"""A reader's actions while Redis refuses writes take effect once Redis accepts writes again."""
 
 from tests.harness.adapters.support import Window
 from tests.support.host import bodies, drain, send, until

@@ -1,3 +1,5 @@
+"""Sending mail: addresses, bodies, limits, replies and broadcasts."""
+
 import pytest
 
 from tests.support.host import bodies, drain, kill, send

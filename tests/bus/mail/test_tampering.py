@@ -1,4 +1,4 @@
-"""Someone who can write to Redis, but has no secret, cannot put words before an agent."""
+"""Someone who can write to Redis, but lacks the secret, cannot make an agent read forged text."""
 
 import json
 

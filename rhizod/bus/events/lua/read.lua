@@ -1,4 +1,4 @@
--- Read the record of events.
+-- Read a page of the event log.
 --
 -- A        after? (read forwards from that number) or before? (backwards), count
 -- Returns  {last: the newest number, events: list of {number, JSON}}

@@ -1,4 +1,4 @@
--- Record that mail was handed over and, if asked, that it is finished with. Repeats change nothing.
+-- Mark mail as delivered and, if asked, as settled. Repeating the call changes nothing.
 --
 -- A        agent, ids, settle, ack (also record an acknowledgement)
 -- Returns  a list of states, with "unknown" for an id that the agent does not have
@@ -13,6 +13,7 @@ local function remove_from_offer(box, id)
   if offers[box] then offers[box].ids[id] = nil end
 end
 
+-- Move one message forward as far as the arguments ask. Returns its state.
 local function advance(message)
   remove_from_offer(A.agent, message.id)
   if message.answers then

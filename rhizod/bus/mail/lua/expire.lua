@@ -1,4 +1,4 @@
--- Expire and forget mail that is due.
+-- Expire overdue mail, and forget the ids of mail that expired long enough ago.
 --
 -- Returns  whether more is due
 local db = require "store/db"

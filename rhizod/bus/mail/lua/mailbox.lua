@@ -1,25 +1,30 @@
--- How mail is laid out. All of a project's mail shares these keys, so scripts can declare them.
+-- The layout of mail in Redis. All of a project's mail shares these keys, so that scripts can
+-- declare them.
 --
 -- mail        "AGENT ID" -> the sealed message
--- mail_state  "AGENT ID" -> {state, position, sender, answers?, attempt, and times}; it outlives
---             the message, and is what stops a replay or a repeated id
+-- mail_state  "AGENT ID" -> {state, position, sender, answers?, attempt, and times}; the state
+--             outlives the message, to detect a replay or a repeated id
 -- mail_ids    "ID AGENT", sorted as text, to find a message by its id alone
 -- mail_due    "AGENT ID", scored by when it expires or is to be forgotten
 -- large_settled
 --             "AGENT ID" of large settled messages, scored by the bytes of all those settled before
 -- inbox, unsettled, history
---             indexes of members, "AGENT POSITION ID ANSWERS", sorted as text and so oldest first
+--             the indexes of queued, delivered and settled mail. Each is a sorted set whose members
+--             are "AGENT POSITION ID ANSWERS", sorted as text and so oldest first
+--
+-- In these scripts `message` is a mail_state entry, and `record` is the sealed message. `answers`
+-- is the id of the message that this one replies to.
 local db = require "store/db"
 local mailbox = {}
 
 local HISTORY_KEPT = 1000
--- How long an id is known past its expiry: if settled, only until no daemon's clock would take
--- a replay for fresh mail; otherwise long enough for its sender to trace it.
+-- How long an id is remembered after its expiry, in ms. For settled mail, that is until every
+-- daemon's clock would reject a replay as expired. Other mail stays for its sender to trace.
 local REMEMBER_SETTLED, REMEMBER_UNSETTLED = 60000, 86400000
 local EXPIRED_AT_ONCE = 200
 local UNREAD_SEARCHED = 20
 
--- Smaller messages are bounded by their number alone.
+-- Settled messages above this size count towards max_settled_bytes. HISTORY_KEPT bounds the rest.
 mailbox.LARGE = 16 * 1024
 
 mailbox.indexes = { inbox = K.inbox, unsettled = K.unsettled, history = K.history }
@@ -32,12 +37,12 @@ end
 
 mailbox.member_of = member_of
 
--- The position, id and answered id on a member.
+-- Parse a member of an index. Returns its position, id and answered id.
 function mailbox.read_slip(member)
   return member:match("^%S+ (%d+) (%S+) (%S*)$")
 end
 
--- A state holds only text and whole numbers. One with 1e999 could not be saved again.
+-- Whether a stored state has only text and whole numbers. A forged 1e999 could not be saved again.
 local function is_valid(message)
   for _, value in pairs(message) do
     local is_whole = type(value) == "number" and value % 1 == 0 and value >= 0 and value < 2 ^ 53
@@ -46,6 +51,7 @@ local function is_valid(message)
   return type(message.position) == "string" and type(message.attempt) ~= "string"
 end
 
+-- Returns a message's state, or nil if the state is missing or damaged.
 function mailbox.load(agent, id)
   local message = db.load(K.mail_state, agent .. " " .. id)
   if not message or not is_valid(message) then return nil end
@@ -73,7 +79,7 @@ function mailbox.depth(agent)
   return db.read("ZLEXCOUNT", K.inbox, db.under(agent))
 end
 
--- How many of an agent's newest unread messages are from `sender`, leaving out the id `but`.
+-- Count the messages from `sender` among an agent's newest unread mail, except the id `but`.
 function mailbox.unread_from(agent, sender, but)
   local count, first, last = 0, db.under(agent)
   local members = db.read("ZREVRANGEBYLEX", K.inbox, last, first, "LIMIT", 0, UNREAD_SEARCHED)
@@ -90,7 +96,7 @@ local function unindex(message)
   if index then db.write("ZREM", index, member_of(message)) end
 end
 
--- Drop the oldest settled messages. Whoever settles mail calls this afterwards.
+-- Drop the oldest settled messages beyond HISTORY_KEPT. Call this after settling mail.
 function mailbox.trim_history(agent)
   local first, last = db.under(agent)
   local excess = db.read("ZLEXCOUNT", K.history, first, last) - HISTORY_KEPT
@@ -102,6 +108,7 @@ function mailbox.trim_history(agent)
   end
 end
 
+-- Add a large settled message to the total that shorten.lua keeps within budget.
 local function count_as_settled(message)
   local size = mailbox.size(message.agent, message.id)
   if size <= mailbox.LARGE then return end
@@ -110,7 +117,8 @@ local function count_as_settled(message)
   db.ring("large_settled")
 end
 
--- The one place where a message changes state. It keeps its position, so it returns to the front.
+-- Change a message's state. All state changes go through here. The message keeps its position, so a
+-- requeued message returns to the front of the inbox.
 function mailbox.move(message, state)
   unindex(message)
   message.state, message[state .. "_at"] = state, db.now
@@ -132,6 +140,7 @@ function mailbox.add(message, record, state)
   mailbox.move(message, state)
 end
 
+-- Remove every trace of a message, so that its id can be used again.
 function mailbox.forget(agent, id)
   local entry, message = agent .. " " .. id, mailbox.load(agent, id)
   if message then unindex(message) end
@@ -146,13 +155,14 @@ function mailbox.emit(what, message)
   db.emit("mail." .. what, { id = message.id, agent = message.agent, sender = message.sender })
 end
 
--- Expire and forget what is due. Returns whether more is due.
+-- Expire a batch of overdue mail, and forget old ids. Returns whether more may be due.
 function mailbox.expire_due()
   local due = db.read("ZRANGEBYSCORE", K.mail_due, "-inf", db.now, "LIMIT", 0, EXPIRED_AT_ONCE)
   for _, entry in ipairs(due) do
     local agent, id = entry:match("^(%S*) ?(.*)$")
     local message = mailbox.load(agent, id)
-    local remember = message and message.state == "settled" and REMEMBER_SETTLED or REMEMBER_UNSETTLED
+    local is_settled = message and message.state == "settled"
+    local remember = is_settled and REMEMBER_SETTLED or REMEMBER_UNSETTLED
     local forget_at = (message and tonumber(message.expires_at) or 0) + remember
     if forget_at <= db.now then
       db.write("ZREM", K.mail_due, entry)
@@ -168,8 +178,8 @@ function mailbox.expire_due()
   return #due == EXPIRED_AT_ONCE
 end
 
--- Set a member and its record aside. Only a message that was really waiting becomes rejected, so
--- that a replay cannot rewrite what happened to the original.
+-- Move an inbox member and its record to quarantine. The message is marked rejected only if it
+-- really was waiting, so that a replay cannot rewrite what happened to the original.
 function mailbox.quarantine(agent, member, reason)
   local _, id = mailbox.read_slip(member)
   local message = id and mailbox.load(agent, id)
@@ -183,7 +193,7 @@ function mailbox.quarantine(agent, member, reason)
   db.emit("mail.rejected", { agent = agent })
 end
 
--- The message that a member in the inbox stands for, if it is really waiting there.
+-- Returns the message that an inbox member refers to, if its state agrees that it waits there.
 function mailbox.waiting(agent, member)
   local _, id = mailbox.read_slip(member)
   local message = id and mailbox.load(agent, id)

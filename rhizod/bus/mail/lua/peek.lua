@@ -1,4 +1,4 @@
--- Look at an agent's mail, taking none.
+-- Read an agent's mail without consuming it.
 --
 -- A        agent, indexes, count, bytes, after? (a position), newest (go backwards)
 -- Returns  a list of {id, position, state, attempt, record}

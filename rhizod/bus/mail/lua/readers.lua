@@ -1,10 +1,12 @@
--- Who is reading. A box is "AGENT" for the inbox, or "AGENT ID" for the replies to one request.
+-- The listeners and offers of mail's readers. Both are kept by box: "AGENT" for an inbox, or "AGENT
+-- ID" for the replies to one request.
 --
 -- listeners  box -> {reader, pid}: the one reader that may wait there
--- offers     box -> {reader, ids}: mail handed out and not yet confirmed, by the request that took
---            it. It stays in the inbox, and no other reader may pass it, which keeps the order.
+-- offers     box -> {reader, ids}: mail that was offered and is not yet confirmed. `ids` maps each
+--            id to the request that took it. Offered mail stays in the inbox and blocks other
+--            readers, which keeps delivery in order.
 --
--- Both stand only while the daemon that made them runs.
+-- Both are valid only while the daemon that made them runs.
 local db = require "store/db"
 local daemons = require "store/daemons"
 local readers = {}
@@ -13,6 +15,7 @@ function readers.box(agent, answers)
   return answers and agent .. " " .. answers or agent
 end
 
+-- Returns a listener or offer if its daemon still runs and, for another daemon's, the ms left.
 local function load_live(key, box)
   local hold = db.load(key, box)
   local stands, left = daemons.stands(hold)
@@ -28,6 +31,7 @@ function readers.offer(box)
   if offer and type(offer.ids) == "table" then return offer, left end
 end
 
+-- Save an offer. If it is empty, delete it and wake the readers that it blocked.
 function readers.save_offer(agent, box, offer)
   if next(offer.ids) then return db.save(K.offers, box, offer) end
   db.write("HDEL", K.offers, box)

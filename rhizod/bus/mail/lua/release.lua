@@ -1,6 +1,6 @@
--- Give up what a reader holds in one box. Mail that it did not confirm is at the front again.
+-- Release a reader's holds on one box. Unconfirmed mail becomes available again, in its old place.
 --
--- A  agent, reader, answers?, listener (give up the slot), and which mail to give up: all, the
+-- A  agent, reader, answers?, listener (release the slot), and which mail to release: all, the
 --    `ids`, or what the `request` took. With `unseen`, the attempt is not counted.
 local db = require "store/db"
 local mailbox = require "mail/mailbox"

@@ -1,10 +1,11 @@
--- The reminders of a project. They are kept without an expiry, since each lasts until dismissed.
+-- The reminders of a project. Their key has no expiry, since a reminder can last until dismissed.
 --
 -- K.kept_reminders  number -> {record, expires_at?, seen: {agent: {shown_at?, acked_at?}}}
 local db = require "store/db"
 
 local reminders = {}
 
+-- Returns the reminders by number, after deleting the expired ones.
 function reminders.all()
   local all = db.load_all(K.kept_reminders)
   for number, reminder in pairs(all) do

@@ -1,4 +1,4 @@
--- Return a departed agent's unsettled mail to its inbox, and make its listener look again.
+-- Return a departed agent's unsettled mail to its inbox, and wake its listener.
 --
 -- A  agent, ids
 local db = require "store/db"

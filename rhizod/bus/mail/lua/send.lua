@@ -1,7 +1,8 @@
--- Put a message in an inbox, and say how its recipient is.
+-- Store a message in an inbox, and report the recipient's status.
 --
 -- A        the message: see storing.lua
--- Returns  {outcome, card, alive, listening, depth, crossed}
+-- Returns  {outcome, card, alive, listening, depth, crossed: how many unread messages the sender
+--          has from the recipient}
 local db = require "store/db"
 local roster = require "agents/roster"
 local mailbox = require "mail/mailbox"

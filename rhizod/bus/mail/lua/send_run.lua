@@ -1,7 +1,7 @@
--- Put messages in one inbox, in order, until one is refused.
+-- Store messages in one inbox, in order, until one is refused.
 --
 -- A        agent, messages (see storing.lua; each has its own `request`)
--- Returns  how many are in
+-- Returns  how many are now stored, duplicates included
 local db = require "store/db"
 local mailbox = require "mail/mailbox"
 local store = require "mail/storing"

@@ -1,4 +1,4 @@
--- Put a shortened message in place of a settled one, and find the next that is past the budget.
+-- Replace a settled message with its shortened form (`done`), and find the next one to shorten.
 --
 -- A        budget (bytes), done? {agent, id, offset, record? (sealed again)}
 -- Returns  {agent, id, offset, record?}, or nothing

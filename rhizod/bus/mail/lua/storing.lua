@@ -1,19 +1,19 @@
--- Putting a letter in an inbox, once.
+-- A function that stores a message in an inbox, at most once for each id.
 --
--- A letter is {agent, id, sender, answers?, record, ttl (ms), limit, force (the name may be
--- unknown)}. Its outcome is stored, duplicate, id_taken, full, unknown or renamed.
+-- The incoming message is {agent, id, sender, answers?, record, ttl (ms), limit, force (accept an
+-- unknown recipient)}. The outcome is stored, duplicate, id_taken, full, unknown or renamed.
 local db = require "store/db"
 local mailbox = require "mail/mailbox"
 
--- `agent` is the recipient's entry, `depth` its inbox's, and `is_awaited` that it waits for this.
--- Returns the outcome, and the new depth.
+-- `agent` is the recipient's roster entry, and `depth` the size of its inbox. `is_awaited` means
+-- that the recipient is waiting for this reply. Returns the outcome, and the new depth.
 return function(letter, request, agent, depth, is_awaited)
   local earlier = mailbox.load(letter.agent, letter.id)
   if earlier and earlier.sender ~= letter.sender then return "id_taken", depth end
   if earlier then return earlier.request == request and "stored" or "duplicate", depth end
   if not agent and not letter.force then return "unknown", depth end
   if agent and agent.renamed then return "renamed", depth end
-  -- Rhizo's own notices get past the limit. So do awaited replies, though a flood of them does not.
+  -- Rhizo's own notices ignore the limit. Awaited replies may fill an inbox to twice the limit.
   local limit = letter.sender == "rhizo" and math.huge or letter.limit * (is_awaited and 2 or 1)
   if depth >= limit then
     mailbox.expire_due()

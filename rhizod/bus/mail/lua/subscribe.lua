@@ -1,4 +1,4 @@
--- Wait in a slot.
+-- Register a subscriber's slot on a channel if it is new, and check it for a message.
 --
 -- A        slot
 -- Returns  the message left there, if any

@@ -1,4 +1,5 @@
--- Find who waits on a channel. `subscribers` maps "CHANNEL RANDOM" to {record?}.
+-- List a channel's waiting subscribers, and drop those of stopped daemons. The `subscribers` key
+-- maps each slot, "CHANNEL RANDOM", to {record?}.
 --
 -- A        channel
 -- Returns  the slots that have no message yet

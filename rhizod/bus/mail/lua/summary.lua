@@ -1,4 +1,4 @@
--- How much mail waits for some agents, and whether they listen.
+-- Report how much mail waits for each of some agents, and whether each has a listener.
 --
 -- A        agents
 -- Returns  a list of {unread, listening}, in the same order

@@ -1,10 +1,10 @@
--- Offer an agent's oldest mail to one reader. It leaves the inbox only by confirm.lua.
+-- Offer an agent's oldest mail to one reader. The mail stays in the inbox until confirm.lua runs.
 --
 -- A        agent, reader, count, bytes, answers? (only replies to this id), only? (a set of ids),
 --          and for a reader that will wait:
 --          listener {pid, force, stays (keep the slot after getting mail)}
--- Returns  {closed}, {other_listener: the other listener}, or {mail: list of {id, member, record, attempt},
---          retry_in? (ms)}
+-- Returns  {closed}, {other_listener: {reader, pid, here (on this daemon)}}, or
+--          {mail: list of {id, member, record, attempt}, retry_in? (ms)}
 local db = require "store/db"
 local daemons = require "store/daemons"
 local mailbox = require "mail/mailbox"
@@ -27,7 +27,8 @@ if A.listener and listener and listener.reader ~= A.reader then
   readers.save_offer(A.agent, box, { ids = {} })
 end
 
--- A reply belongs to the request that is waiting for it, if one is.
+-- Whether a message with this `answers` belongs in this box. A reply belongs to the request that is
+-- waiting for it, and otherwise to the inbox.
 local function belongs_here(answers)
   if A.answers then return answers == A.answers end
   if not answers or answers == "" then return true end
@@ -35,7 +36,8 @@ local function belongs_here(answers)
   return not (readers.listener(other) or readers.offer(other))
 end
 
--- The members of the mail that is asked for, unless some must be searched for, as forged ones must.
+-- Returns the inbox members for the ids in A.only. Returns nil if any cannot be found from its
+-- state, as with forged mail, and the caller must then scan the inbox.
 local function members_by_id()
   local members = {}
   for id in pairs(A.only) do
@@ -48,8 +50,9 @@ local function members_by_id()
   return members
 end
 
--- A request's listener passes over the mail that came before its first reply just once, a slice in
--- each run, and notes how far it got. Returns whether there is more to pass over.
+-- Advance a request's listener past one slice of mail that has no reply to the request.
+-- `listener.passed` records the progress, so that mail is scanned once. Returns whether it
+-- advanced.
 local function skip_other_mail()
   local first, last = db.under(A.agent)
   first = type(listener.passed) == "string" and "(" .. listener.passed or first
@@ -63,6 +66,7 @@ local function skip_other_mail()
   return true
 end
 
+-- Add the oldest eligible messages to `offer`, and return them. Quarantines replayed members.
 local function collect(offer)
   local mail, size, named = {}, 0, A.only and members_by_id()
   local first, last = db.under(A.agent)

@@ -1,4 +1,4 @@
--- Stop waiting, and drop any message left in the slot.
+-- Remove a subscriber's slot, with any message left in it.
 --
 -- A  slot
 local db = require "store/db"

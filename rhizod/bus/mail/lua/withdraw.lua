@@ -1,5 +1,5 @@
--- Take back mail that no longer applies. What waits expires, and what was delivered is settled, so
--- that it does not come again.
+-- Take back mail that no longer applies. Queued mail expires. Delivered mail is settled, so that it
+-- is not delivered again.
 --
 -- A        agent, ids
 local db = require "store/db"

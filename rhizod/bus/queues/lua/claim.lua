@@ -1,7 +1,9 @@
 -- Lease the oldest job in a line.
 --
--- A        bid (its scope is the line), job_decides (a job's own lease beats the bid's)
--- Returns  {granted, record, attempt}, {again} after clearing a bad member, or {} if none waits
+-- A        bid (the lease request, whose scope is the line), job_decides (prefer the job's own
+--          lease length to the bid's)
+-- Returns  {granted, record, attempt}, {again} after dropping an invalid or expired job, or {} if
+--          no job waits
 local db = require "store/db"
 local jobs = require "queues/jobs"
 local leases = require "leases/leases"

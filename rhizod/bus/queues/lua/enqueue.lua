@@ -1,4 +1,4 @@
--- Put a message at the back of a queue, once.
+-- Add a job at the back of a queue, at most once for each id.
 --
 -- A        queue, id, record, ttl (ms), lease? (ms, for claims that ask for none), limit
 -- Returns  {outcome: stored, duplicate or full; depth}

@@ -1,4 +1,4 @@
--- Look at jobs, taking none: the named ones, or the oldest in a line.
+-- Read jobs without claiming them: those in `ids`, or else the oldest in a line.
 --
 -- A        line, ids?, count, bytes
 -- Returns  a list of {id, attempt, record}

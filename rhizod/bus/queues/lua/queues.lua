@@ -1,4 +1,4 @@
--- Count what waits in every line.
+-- Count the waiting jobs in every line.
 --
 -- Returns  line -> depth
 local db = require "store/db"

@@ -1,4 +1,4 @@
--- Destroy jobs that wait in a line or, with `retry`, queue them afresh.
+-- Purge jobs that wait in a line or, with `retry`, queue them again with no attempts counted.
 --
 -- A        line, retry, and `ids` or else the oldest `count`
 -- Returns  {missing: an id that does not wait there, and so nothing was done} or {count}
