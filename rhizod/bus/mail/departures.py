@@ -53,7 +53,7 @@ async def return_unsettled_mail(
 
 async def move_mail(daemon: Daemon, old: Agent, new: Agent) -> None:
     """Move all of a renamed agent's mail to its new name, sealing each message again."""
-    async for each in mailbox.iterate(old, ["inbox", "unsettled", "history"]):
+    async for each in mailbox.each_on(old, ["inbox", "unsettled", "history"]):
         if each.letter:
             record = mailbox.seal(new, each.letter)
             await scripts.rename(old.project, old=old.name, new=new.name, id=each.id, record=record)

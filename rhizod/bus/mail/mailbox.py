@@ -228,7 +228,7 @@ async def peek(
     return sorted(found, key=lambda each: each.position)
 
 
-async def iterate(agent: Agent, indexes: list[Index]) -> AsyncIterator[Shelved]:
+async def each_on(agent: Agent, indexes: list[Index]) -> AsyncIterator[Shelved]:
     """Yield every message in these indexes, oldest first, reading a page at a time."""
     after = None
     while page := await peek(agent, indexes, SLICE, after=after):
@@ -238,7 +238,7 @@ async def iterate(agent: Agent, indexes: list[Index]) -> AsyncIterator[Shelved]:
 
 
 async def everything_on(agent: Agent, indexes: list[Index]) -> list[Shelved]:
-    return [each async for each in iterate(agent, indexes)]
+    return [each async for each in each_on(agent, indexes)]
 
 
 @reconciler()
