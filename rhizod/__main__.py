@@ -18,7 +18,7 @@ WANTED_FILES = 16384
 
 
 def main() -> None:
-    if not sys.flags.utf8_mode:  # it serves callers of every locale, so it goes by none
+    if not sys.flags.utf8_mode:  # callers have different locales, so the daemon uses none
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     parser = argparse.ArgumentParser(
         prog="rhizod", description="Run the Rhizo daemon. `rhizoctl` starts it when needed."
@@ -27,9 +27,8 @@ def main() -> None:
     parser.add_argument("--take-over", action="store_true", help="replace a running daemon")
     options = parser.parse_args()
 
-    process_markers.take(
-        process_markers.DAEMON
-    )  # an agent's command may have started it, and it outlives that agent
+    # An agent's command may have started the daemon, which must outlive that agent.
+    process_markers.take(process_markers.DAEMON)
     home = Home()
     os.umask(0o077)
     try:
@@ -58,9 +57,12 @@ def main() -> None:
 
 
 def _hold_lock(home: Home, *, take_over: bool) -> None:
-    """Take the lock for life. Its file is never deleted, or two daemons could each hold one."""
+    """Take the single-daemon lock for the life of this process, or exit.
+
+    The lock file is never deleted, or two daemons could each lock a different file.
+    """
     lock = os.open(home.lock, os.O_RDWR | os.O_CREAT)
-    for _ in range(600 if take_over else 3):  # a client may hold it for an instant, to test it
+    for _ in range(600 if take_over else 3):  # a client's probe holds the lock for an instant
         with suppress(BlockingIOError):
             return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if take_over:
@@ -72,7 +74,7 @@ def _hold_lock(home: Home, *, take_over: bool) -> None:
 
 def _ask_running_daemon_to_stop(home: Home) -> None:
     calls = [("hello", {"protocol": PROTOCOL}), ("daemon.stop", {})]
-    # One that is still starting, or already stopping, does not answer.
+    # A daemon that is still starting, or already stopping, does not answer.
     with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(5)
         connection.connect(home.socket)
@@ -86,7 +88,7 @@ def _ask_running_daemon_to_stop(home: Home) -> None:
 def _allow_many_connections() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = WANTED_FILES if hard == resource.RLIM_INFINITY else min(hard, WANTED_FILES)
-    with suppress(ValueError):  # macOS caps it below the hard limit that it reports
+    with suppress(ValueError):  # macOS caps open files below the hard limit that it reports
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 

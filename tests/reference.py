@@ -96,7 +96,8 @@ def methods():
         params = {p["name"]: p["schema"] for p in method["params"] if p["name"] != "request_id"}
         if params:
             yield fields(params, [p["name"] for p in method["params"] if p["required"]])
-        result, waits = method["result"]["schema"], "It may wait. " * method["x-waits"]
+        result = method["result"]["schema"]
+        waits = "It may wait. " if method["x-waits"] else ""
         if "properties" in result:
             yield f"{waits}Returns:\n\n{fields(result['properties'])}"
         else:
@@ -113,7 +114,9 @@ def settings():
     def scope(field):
         if TEAM in field.metadata:
             return "team"
-        return "repository" if HARMLESS in field.metadata else "daemon" * (DAEMON in field.metadata)
+        if HARMLESS in field.metadata:
+            return "repository"
+        return "daemon" if DAEMON in field.metadata else ""
 
     def default(key, field):
         shown = "" if field.default_factory else display(key, field.default)
@@ -136,8 +139,8 @@ PAGES = {"commands.md": commands, "methods.md": methods, "configuration.md": set
 
 
 def render(page):
-    written_by_hand = (CHECKOUT / "docs" / page).read_text().partition(MARK)[0]
-    return written_by_hand + "\n\n".join([MARK, *PAGES[page]()]) + "\n"
+    introduction = (CHECKOUT / "docs" / page).read_text().partition(MARK)[0]
+    return introduction + "\n\n".join([MARK, *PAGES[page]()]) + "\n"
 
 
 def mcp_offer():

@@ -1,4 +1,4 @@
-"""`_fetch FOLDER PACKAGE`: fetch a program from conda-forge into a folder, printing progress.
+"""`_conda_fetch FOLDER PACKAGE`: install a conda-forge package into a folder, printing progress.
 
 This runs as a child process because rattler needs asyncio and is large to import.
 """

@@ -26,7 +26,7 @@ from rhizoctl.common.process_tree import GRACE, stop_marked
 
 MIB = 1024 * 1024
 BASIC = ("PATH", "HOME", "LANG", "LANGUAGE", "LC_*")
-"""The variables that any program needs, and that hold no secrets."""
+"""Environment variables that any program needs, and that hold no secrets."""
 NETWORK = ("*_PROXY", "*_proxy", "SSL_CERT_*", "*_CA_BUNDLE")
 
 _WATCHDOG = """
@@ -36,18 +36,20 @@ kill -KILL 0
 """
 _LOCK_POLL = 0.05
 
-_turns: WeakValueDictionary[Path, trio.Lock] = WeakValueDictionary()
+_task_locks: WeakValueDictionary[Path, trio.Lock] = WeakValueDictionary()
 
 Command = Sequence[str | Path]
 
 
 @dataclass(frozen=True)
 class Finished:
+    """The exit code and output of a command that has ended."""
+
     code: int
     stdout: bytes
     stderr: bytes
     stopped: str = ""
-    """Why it was stopped, if it was: it took too long, or printed too much."""
+    """Why the command was stopped early: it took too long, or printed too much. Else empty."""
 
     @property
     def ok(self) -> bool:
@@ -64,35 +66,46 @@ class Finished:
 
     @property
     def output(self) -> str:
-        """What it printed, for someone to read."""
+        """Stdout and then stderr, decoded for a person to read."""
         return (self.stdout + self.stderr).decode(errors="replace").strip()
 
 
 @dataclass(frozen=True)
 class Lock:
+    """A lock file held through `exclusive`.
+
+    Pass it to `run` or `start` to share it with a child.
+    """
+
     descriptor: int
 
 
 def select(env: Mapping[str, str], *patterns: str) -> dict[str, str]:
-    """The basic variables of `env`, and those that match `patterns`."""
+    """Return the `BASIC` variables of `env`, and those that match the glob `patterns`."""
     wanted = (*BASIC, *patterns)
     return {name: env[name] for name in env if any(fnmatchcase(name, each) for each in wanted)}
 
 
 def own_environment(*patterns: str) -> dict[str, str]:
-    """For a program that serves the daemon itself. Work for a caller gets that caller's."""
+    """Return the environment for a program that serves the daemon itself.
+
+    A program that works for a caller gets that caller's environment instead.
+    """
     return select(os.environ, "PYTHON*", "TMPDIR", process_markers.VARIABLE, *patterns)
 
 
 def is_held(path: Path) -> bool:
-    """Whether `exclusive` would now have to wait for another task."""
-    return bool((turn := _turns.get(path)) and turn.locked())
+    """Whether a task of this daemon holds `path` through `exclusive`."""
+    return bool((task_lock := _task_locks.get(path)) and task_lock.locked())
 
 
 @asynccontextmanager
 async def exclusive(path: Path) -> AsyncIterator[Lock]:
-    """Hold a lock file. A child that is given it keeps it to its end, even if the daemon dies."""
-    async with _turns.setdefault(path, trio.Lock()):
+    """Hold a lock file for the duration of the block.
+
+    A child that is given the `Lock` keeps the file locked until it ends, even if the daemon dies.
+    """
+    async with _task_locks.setdefault(path, trio.Lock()):
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("a") as file:
             while not _try_lock(file.fileno()):  # a dead daemon's child is still being stopped
@@ -114,10 +127,10 @@ async def run(
     patience: float = 0,
     ends_descendants: bool = False,
 ) -> Finished:
-    """Run a command to its end. Raises `OSError` if it cannot be started.
+    """Run a command to completion. Raises `OSError` if it cannot be started.
 
-    It is stopped after `timeout` seconds, or `limit` bytes on either stream. With `tail`, stderr
-    joins stdout, and only that many bytes from the end are kept. The rest is as for `start`.
+    The command is stopped after `timeout` seconds, or `limit` bytes on either stream. With `tail`,
+    stderr joins stdout, and only the last `tail` bytes are kept. See `start` for the other options.
     """
     stdout, stderr = bytearray(), bytearray()
     stopped = f"took more than {timeout:g} seconds"
@@ -155,7 +168,7 @@ async def run(
                 await process.wait()
                 stopped = "" if not nursery.cancel_scope.cancel_called else stopped
                 nursery.cancel_scope.cancel()
-        # Not read to their end: something that the command left running may hold them open.
+        # Do not read the pipes to EOF: a process that the command left running may hold them open.
         for stream, kept in streams:
             with suppress(BlockingIOError):
                 kept += os.read(stream.fileno(), MIB)
@@ -179,14 +192,13 @@ async def start(
 ) -> AsyncIterator[trio.Process]:
     """Run a command for as long as the block lasts, with its stdout on a pipe.
 
-    `patience` is for one that must not be cut short: it gets that many seconds to end by itself.
+    `patience` is how many seconds a command that must not be cut short gets to exit by itself.
     `umask` has the usual default, because the daemon's own would make users' files private.
     `ends_descendants` also ends what the command left running outside its process group.
     """
     process, mark = None, process_markers.new() if ends_descendants else ""
-    if (
-        mark or process_markers.VARIABLE in env
-    ):  # with its caller's mark, it would be stopped with that agent
+    # A child that kept its caller's marker would be stopped together with that agent.
+    if mark or process_markers.VARIABLE in env:
         env = {**env, process_markers.VARIABLE: mark or process_markers.DAEMON}
     with trio.CancelScope(shield=True):
         watchdog = await trio.lowlevel.open_process(
@@ -222,12 +234,13 @@ async def start(
 
 
 async def _end(watchdog: trio.Process, process: trio.Process | None, patience: float) -> None:
+    """Stop the child and its process group, reap it and the watchdog, and close their pipes."""
     assert watchdog.stdin
     if process and process.returncode is None:
-        await watchdog.stdin.aclose()  # so it stops the child just as after the daemon's death
+        await watchdog.stdin.aclose()  # the watchdog then stops the child, as if the daemon died
         with trio.move_on_after(patience + 2 * GRACE):
             await watchdog.wait()
-    with suppress(ProcessLookupError, PermissionError):  # macOS says the latter of zombies
+    with suppress(ProcessLookupError, PermissionError):  # macOS raises the latter for zombies
         os.killpg(watchdog.pid, signal.SIGKILL)
     for each in filter(None, (watchdog, process)):
         each.kill()

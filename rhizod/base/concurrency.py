@@ -7,13 +7,16 @@ import trio
 
 
 async def gather(*calls: Callable[[], Awaitable[Any]]) -> list[Any]:
-    """Run calls at the same time, and return their results. The first in order to fail raises."""
+    """Run calls concurrently, and return their results in order.
+
+    All calls run to completion. If any fail, the error of the first in argument order is raised.
+    """
     results: list[Any] = [None] * len(calls)
 
     async def run(number: int) -> None:
         try:
             results[number] = await calls[number]()
-        except Exception as error:  # noqa: BLE001 - it is raised below, and not in a group
+        except Exception as error:  # noqa: BLE001 - raised below, outside an exception group
             results[number] = error
 
     async with trio.open_nursery() as nursery:

@@ -13,7 +13,10 @@ TIMEOUT = 600
 
 
 async def fetch(package: str, folder: Path, announce: Callable[[str], None]) -> str | None:
-    """Announces each line of its progress. Returns what went wrong."""
+    """Install a conda-forge package into `folder`. Return None, or what went wrong.
+
+    `announce` is called with each line of progress.
+    """
     command = [sys.executable, "-P", "-m", "rhizod.base._conda_fetch", str(folder), package]
     env = children.own_environment(*children.NETWORK, "CONDA_*", "RATTLER_*")
     line = "it took too long"

@@ -15,7 +15,7 @@ Args = TypeVarTuple("Args")
 
 DEADLINE = 5
 THREADS_PER_FOLDER = 4
-"""A thread that hangs cannot be stopped, so no folder may use up those of the others."""
+"""A hung thread cannot be stopped, so each folder has its own limit and cannot starve others."""
 
 _limiters: WeakValueDictionary[str, trio.CapacityLimiter] = WeakValueDictionary()
 
@@ -39,6 +39,7 @@ async def read(folder: Path | str, function: Callable[[*Args], T], *args: *Args)
 
 
 def unreadable(path: Path | str, error: OSError) -> Unreadable:
+    """Turn an `OSError` about `path` into an error for the caller."""
     if isinstance(error, (FileNotFoundError, NotADirectoryError)):
         hint = "Change to a folder that exists. If this one was made anew, enter it again."
         return Unreadable("folder_gone", f"{path} no longer exists.", hint)

@@ -6,9 +6,9 @@ Function = TypeVar("Function")
 
 
 class ExtensionPoint(list[Function]):
-    """Any number of functions, whose order does not matter. Decorate one to add it.
+    """A list of callbacks whose order does not matter. Use it as a decorator to add one.
 
-    Steps that must run in order are written out in `control/wiring.py` instead.
+    Steps that must run in order are written out in `app/control/wiring.py` instead.
     """
 
     def __call__(self, function: Function) -> Function:
@@ -17,7 +17,7 @@ class ExtensionPoint(list[Function]):
 
 
 class Port(Generic[Function]):
-    """Exactly one function. The higher layer decorates it with `provide`."""
+    """A slot for exactly one function, which a higher layer fills by decorating with `provide`."""
 
     call: Function
 

@@ -1,6 +1,6 @@
 """Where a file is: its real path as the disk spells it, and the repositories around it.
 
-All of it blocks: see `disk.read`.
+`Locator` reads the disk, so call it through `disk.read`.
 """
 
 # os.path, because a commit may name tens of thousands of files and pathlib is ten times as slow.
@@ -18,14 +18,17 @@ Parts = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Place:
+    """A resolved absolute path, which need not exist, and what the disk says about it."""
+
     parts: Parts = ()
     folded: Parts = ()
-    """The same for every spelling that the disk accepts, even if the file is yet to be made."""
+    """`parts`, normalised to be equal for every spelling that the disk accepts."""
     repositories: tuple[tuple[Repository, int], ...] = ()
-    """Innermost first, each once, with the number of parts that lead to its worktree."""
+    """The enclosing repositories, innermost first, each with the depth of its worktree in `parts`.
+    """
     is_folder: bool = False
     ignores_case: bool = False
-    """In the names of what lies below it."""
+    """Whether names below this path are case-insensitive."""
 
     @property
     def path(self) -> str:
@@ -39,12 +42,12 @@ class Place:
         return self.folded[: len(folder.folded)] == folder.folded
 
     def fold(self, name: str) -> str:
-        """How a name below it is compared."""
+        """Normalise a name below this path for comparison."""
         return fold(name) if self.ignores_case else nfc(name)
 
 
 class Locator:
-    """It remembers the folders that it has read, so make one for each batch of files."""
+    """Resolves paths to `Place`s. It caches what it reads, so make one for each batch of files."""
 
     def __init__(self) -> None:
         self._real: dict[str, str] = {}
@@ -52,7 +55,7 @@ class Locator:
         self._spellings: dict[str, dict[str, str]] = {}
 
     def locate(self, path: Path | str) -> Place:
-        """Where an absolute path leads. It need not exist."""
+        """Resolve an absolute path, which need not exist."""
         folder, name = os.path.split(path)
         if name in ("", ".", "..") or os.path.islink(path):
             real = os.path.realpath(path)
@@ -70,6 +73,7 @@ class Locator:
         return place
 
     def _below(self, parent: Place, name: str) -> Place:
+        """Return the place of the entry `name` in `parent`."""
         if parent.ignores_case and parent.is_folder:
             name = self._spellings_in(parent.path).get(fold(name), name)
         parts, folded = (*parent.parts, name), (*parent.folded, parent.fold(name))
@@ -86,6 +90,7 @@ class Locator:
         )
 
     def _spellings_in(self, folder: str) -> dict[str, str]:
+        """Map each folded name in a folder to its spelling on disk."""
         if folder not in self._spellings:
             self._spellings[folder] = {}
             with suppress(OSError):
@@ -94,7 +99,10 @@ class Locator:
 
 
 def _ignores_case(folder: str) -> bool | None:
-    """None if nothing in it can tell. Some disks decide this folder by folder."""
+    """Whether a folder is case-insensitive, or None if no entry in it can show that.
+
+    Some file systems decide this folder by folder.
+    """
     with suppress(OSError), os.scandir(folder) as entries:
         for name in (each.name for each in entries if each.name.isascii()):
             if (other := name.swapcase()) != name:

@@ -20,7 +20,7 @@ VARIABLES = (
     *("GIT_SSH", "GIT_SSH_*", "GIT_SSL_*", "GIT_ALLOW_PROTOCOL", *children.NETWORK),
     *("GIT_EXEC_PATH", "DEVELOPER_DIR", "TMPDIR"),
 )
-"""What git needs of an environment to find its user's settings, to sign, and to fetch."""
+"""The environment variables that git needs to find its user's settings, to sign, and to fetch."""
 _HOOK_EVENTS = (
     *("post-checkout", "post-index-change", "reference-transaction", "pre-merge-commit"),
     *("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit", "post-merge"),
@@ -35,13 +35,14 @@ AS_RHIZO = {
     for role in ("AUTHOR", "COMMITTER")
     for part, value in (("NAME", "Rhizo"), ("EMAIL", "rhizo@localhost"))
 }
+"""Environment variables that make Rhizo the author and committer."""
 
-# Looking takes none of the user's locks, and nothing is left running or waits for an answer.
+# Read-only commands take none of the user's locks, and git neither prompts nor starts daemons.
 _VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true"}
 _SETTINGS = ("core.fsmonitor=false", "maintenance.auto=false", "submodule.recurse=false")
 _SHOWN_CHARACTERS = 4000
 _SHOWN_PATHS = 20
-_TELLING_LENGTH = 20
+_DISTINCTIVE_LENGTH = 20
 _OPERATIONS = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
@@ -67,6 +68,7 @@ class Change:
     old_blob: str
     blob: str
     letter: str
+    """Git's status letter, such as A (added), D (deleted), M (modified) or T (type changed)."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class ListedWorktree:
 
     path: Path
     branch: str
-    """Empty if HEAD is detached."""
+    """The branch that is checked out. Empty if HEAD is detached."""
     is_gone: bool
 
 
@@ -88,7 +90,8 @@ class Git:
     lock: children.Lock | None = None
     umask: int = 0o022
     is_git_dir: bool = False
-    """The folder is a git folder, which git may refuse to discover (`safe.bareRepository`)."""
+    """Whether `folder` is a git folder, which git may refuse to discover (`safe.bareRepository`).
+    """
     options: tuple[str, ...] = ()
     """Words that go before every command, such as `NO_HOOKS`."""
 
@@ -110,7 +113,7 @@ class Git:
     async def run(
         self, *arguments: str, stdin: bytes = b"", limit: int = 64 * children.MIB
     ) -> children.Finished:
-        """Whatever its exit code."""
+        """Run a git command, and return its result whatever the exit code."""
         settings = [word for each in _SETTINGS for word in ("-c", each)]
         place = ["-C", str(self.folder)]
         if self.is_git_dir:
@@ -129,41 +132,43 @@ class Git:
             raise _unusable(f"Cannot run git: {error.strerror}.") from None
 
     async def text(self, *arguments: str, stdin: bytes = b"") -> str:
-        """What it printed, without the last newline. A failure raises `git_failed`."""
+        """Run a git command, and return stdout without its last newline. Raises `git_failed`."""
         if not (ran := await self.run(*arguments, stdin=stdin)).ok:
             raise self.failure(arguments, ran)
         return os.fsdecode(ran.stdout).removesuffix("\n")
 
     async def fields(self, *arguments: str) -> list[str]:
-        """For a command that is given `-z`."""
+        """Run a git command that is given `-z`, and return its NUL-terminated fields."""
         return (await self.text(*arguments)).split("\0")[:-1]
 
     async def ask(self, *arguments: str, stdin: bytes = b"") -> str | None:
-        """For a command whose exit code 1 means no, which gives None."""
+        """Like `text`, but return None for exit code 1, by which some commands say no."""
         ran = await self.run(*arguments, stdin=stdin)
         if ran.stopped or ran.code not in (0, 1):
             raise self.failure(arguments, ran)
         return os.fsdecode(ran.stdout).removesuffix("\n") if ran.ok else None
 
     def failure(self, arguments: Iterable[str], ran: children.Finished) -> Refused:
+        """Build the `git_failed` error for a command that failed."""
         name = next((word for word in arguments if word[0] != "-" and "=" not in word), "--version")
-        said = ran.output[-_SHOWN_CHARACTERS:]
-        message = f"`git {name}` {ran.problem} in {self.folder}.\n{said}".strip()
+        output = ran.output[-_SHOWN_CHARACTERS:]
+        message = f"`git {name}` {ran.problem} in {self.folder}.\n{output}".strip()
         return Refused("git_failed", message, "Fix what git reports, and try again.")
 
     async def require_version(self) -> None:
-        said = await self.text("--version")
-        if tuple(map(int, re.findall(r"\d+", said)[:2])) < OLDEST:
-            raise _unusable(f"This is {said}, which is too old.")
+        output = await self.text("--version")
+        if tuple(map(int, re.findall(r"\d+", output)[:2])) < OLDEST:
+            raise _unusable(f"This is {output}, which is too old.")
 
     async def commit(self, revision: str) -> str | None:
+        """Resolve a revision to a commit id, or None if there is no such commit."""
         return await self.ask("rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
 
     async def tip(self, branch: str) -> str | None:
         return await self.commit(f"refs/heads/{branch}")
 
     async def entry(self, commit: str, path: str) -> str | None:
-        """The id of what a commit has at a path: a blob, a tree or a submodule's commit."""
+        """Return the id of the blob, tree or submodule commit that `commit` has at `path`."""
         return await self.ask("rev-parse", "--verify", "--quiet", f"{commit}:{path}")
 
     async def branch(self) -> str | None:
@@ -175,9 +180,9 @@ class Git:
         return await self.ask("merge-base", "--is-ancestor", ancestor, descendant) is not None
 
     async def uncommitted(self, untracked: Untracked = "normal") -> list[str]:
-        """Changed and untracked files, whatever the user's settings hide from `git status`.
+        """List changed and untracked files, even those that settings hide from `git status`.
 
-        `normal` names a new folder in place of the files in it.
+        With `normal`, an untracked folder is listed in place of the files in it.
         """
         options = ("--porcelain", "-z", "--no-renames", f"--untracked-files={untracked}")
         return [entry[3:] for entry in await self.fields("status", *options)]
@@ -189,7 +194,7 @@ class Git:
         return await self.fields(*settings, "diff", *options, "--ignore-submodules=untracked")
 
     async def hidden_from_status(self) -> dict[str, str]:
-        """The blob of each file that is marked `assume-unchanged` or `skip-worktree`."""
+        """Map each file that is marked `assume-unchanged` or `skip-worktree` to its blob id."""
         listed = await self.text("ls-files", "-z", "-v", "--stage")
         found = re.findall(r"\0[a-zS] \d+ (\w+) \d\t([^\0]+)", f"\0{listed}")
         return {name: blob for blob, name in found}
@@ -200,7 +205,7 @@ class Git:
         return await self.fields("ls-files", *options) if patterns else []
 
     async def operation(self) -> str | None:
-        """What this worktree is in the middle of, such as a rebase."""
+        """Name the operation in progress in this worktree, such as "rebase", if there is one."""
         operation, has_reftable = await disk.read(self.folder, _operation_on_disk, self.folder)
         if has_reftable and not operation:
             for ref in _OPERATIONS_IN_REFTABLE:
@@ -209,21 +214,25 @@ class Git:
         return operation
 
     async def changed(self, old: str, new: str) -> list[str]:
-        """The files in which two commits differ. One that was renamed has both its names."""
+        """List the files that differ between two commits.
+
+        A renamed file appears under both names.
+        """
         return await self.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
 
     async def raw_diff(self, command: str, *arguments: str) -> dict[str, Change]:
-        """What `diff-tree` or `diff-index` finds, by path."""
+        """Run `diff-tree` or `diff-index`, and return the changes by path."""
         options = ("-r", "-z", "--no-renames", "--ignore-submodules=none")
         raw = await self.fields(command, *options, *arguments, "--")
         lines = zip(raw[::2], raw[1::2], strict=True)
         return {path: Change(path, *header[1:].split()) for header, path in lines}
 
     async def changed_lines(self, *revisions: str) -> dict[str, str]:
-        """The lines of a patch, wherever they stand, each with its file. A huge patch is cut short.
+        """Map each changed line of a patch to its file, ignoring position.
 
-        A short line, such as `import os`, says little by itself, so its file's name is put before
-        it. `revisions` is one commit, or what else `git diff-tree` takes.
+        A short line, such as `import os`, is not distinctive, so its key begins with the file's
+        name. A huge patch is truncated. `revisions` is one commit, or whatever else `git diff-tree`
+        takes.
         """
         options = ("-r", "--root", "--no-commit-id", "--unified=0", "--binary", "--no-renames")
         ran = await self.run("diff-tree", *options, *revisions, "--", limit=children.MIB)
@@ -232,12 +241,12 @@ class Git:
             if line.startswith("diff --git "):
                 file = line.rpartition(" b/")[2]
             elif line and not line.startswith(_DIFF_HEADERS):
-                is_telling = line[0] in "+-" and len(line) > _TELLING_LENGTH
-                found[line if is_telling else f"{Path(file).name} {line}"] = file
+                is_distinctive = line[0] in "+-" and len(line) > _DISTINCTIVE_LENGTH
+                found[line if is_distinctive else f"{Path(file).name} {line}"] = file
         return found
 
     async def worktrees(self) -> list[ListedWorktree]:
-        """The main one comes first."""
+        """List the repository's worktrees, the main one first."""
         found = []
         listed = await self.text("worktree", "list", "--porcelain", "-z")
         for block in filter(None, listed.split("\0\0")):
@@ -248,7 +257,10 @@ class Git:
 
 
 def _operation_on_disk(worktree: Path) -> tuple[str | None, bool]:
-    """The operation that git's files show, and whether a reftable may hold another."""
+    """Return the operation that git's state files show, and whether the repository uses reftable.
+
+    A reftable may record an operation that no file shows.
+    """
     if not (found := Repository.at(worktree)):
         return None, False
     begun = (name for file, name in _OPERATIONS.items() if (found.git_dir / file).exists())
@@ -256,12 +268,12 @@ def _operation_on_disk(worktree: Path) -> tuple[str | None, bool]:
 
 
 def readable(text: str) -> str:
-    """Git's output keeps bytes that are not UTF-8, so that it can name any file. JSON cannot."""
+    """Replace the non-UTF-8 bytes that git's output keeps in file names, as JSON needs."""
     return os.fsencode(text).decode(errors="replace")
 
 
 def listed(paths: Iterable[str]) -> str:
-    """Paths for a message: the first few, and how many more there are."""
+    """Format paths for a message: the first few, and how many more there are."""
     names = sorted(map(readable, paths))
     more = len(names) - _SHOWN_PATHS
     return ", ".join(names[:_SHOWN_PATHS]) + (f" and {more} more" if more > 0 else "")

@@ -7,7 +7,7 @@ from typing import Any
 
 
 class _WithoutExceptionText(logging.Formatter):
-    """An exception's message can quote a body or a password, so just its type and place stay."""
+    """Logs only an exception's type and traceback, as its message may quote a body or password."""
 
     def formatException(self, ei: Any) -> str:  # noqa: N802
         return _describe(ei[1])

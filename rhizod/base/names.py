@@ -1,4 +1,4 @@
-"""Names and addresses, as people and models really type them."""
+"""Parsing and validating names and addresses, tolerating how people and models type them."""
 
 import re
 import unicodedata
@@ -12,7 +12,7 @@ from pydantic import AfterValidator, StringConstraints, ValidationInfo
 from rhizod.base.rpc.errors import Invalid
 
 LONGEST = 1024
-"""No setting of `max_name_length` goes past this."""
+"""The hard limit on a name's length, whatever `max_name_length` is set to."""
 HUMAN = "human"
 """The person's address."""
 
@@ -49,7 +49,10 @@ def check_length(text: str, what: str, limit: int) -> None:
 
 @lru_cache(maxsize=1024)
 def normalise(text: str, what: str, limit: int = LONGEST) -> str:
-    """The one spelling of an agent, tag, channel or other name."""
+    """Return the canonical spelling of an agent, tag, channel or other name, or raise `Invalid`.
+
+    `what` is the kind of name, for the error message.
+    """
     name = unicodedata.normalize("NFC", undecorate(text).lower()) if len(text) <= LONGEST else text
     check_length(name, what, limit)
     if not _NAME.fullmatch(name):
@@ -62,17 +65,18 @@ def normalise(text: str, what: str, limit: int = LONGEST) -> str:
 
 
 def is_normal(name: str) -> bool:
+    """Whether `name` is a valid name in its canonical spelling."""
     return len(name) <= LONGEST and name == name.lower() and _NAME.fullmatch(name) is not None
 
 
 def is_member(name: str) -> bool:
-    """A normal name, or that of a guest's agent: `name@host`."""
+    """Whether `name` is a canonical name, or that of a guest's agent: `name@host`."""
     return all(map(is_normal, name.split("@", 1)))
 
 
-def _checked(is_sound: Callable[[str], bool]) -> AfterValidator:
+def _checked(is_valid: Callable[[str], bool]) -> AfterValidator:
     def check(name: str) -> str:
-        if not is_sound(name):
+        if not is_valid(name):
             raise ValueError("is not a name")
         return name
 
@@ -80,6 +84,7 @@ def _checked(is_sound: Callable[[str], bool]) -> AfterValidator:
 
 
 def _translated(text: str, info: ValidationInfo) -> str:
+    """Map each agent name through the function that is given as the validation context, if any."""
     if not info.context or text.lstrip().startswith("@"):
         return text
     words = (undecorate(word).lower() for word in text.split(","))
@@ -87,10 +92,11 @@ def _translated(text: str, info: ValidationInfo) -> str:
 
 
 Name = Annotated[str, _checked(is_normal)]
-"""It holds no `@` or `/`, so it cannot pass for an address elsewhere."""
+"""A canonical name. It holds no `@` or `/`, so it cannot pass for a remote address."""
 Member = Annotated[str, _checked(is_member)]
+"""The canonical name of an agent in a project: `name`, or `name@host` for a guest's agent."""
 Who = Annotated[str, AfterValidator(_translated)]
-"""Agents' names, with commas between. Between a guest and its home, each is translated."""
+"""Comma-separated agent names, which are translated when sent between a guest and its home."""
 
 
 def slug(text: str) -> str:
@@ -101,7 +107,7 @@ def slug(text: str) -> str:
 
 @dataclass(frozen=True)
 class Address:
-    """`[project/]name[@host]`."""
+    """A recipient's address: `[project/]name[@host]`."""
 
     name: str
     project: str | None = None

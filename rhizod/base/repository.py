@@ -1,4 +1,7 @@
-"""What a folder's git files say, read without running git. All of it blocks: see `disk.read`."""
+"""Facts about a git repository, read from its files without running git.
+
+Everything here reads the disk, so call it through `disk.read`.
+"""
 
 import os
 import re
@@ -15,6 +18,8 @@ _REFTABLE_HEAD = "ref: refs/heads/.invalid"
 
 @dataclass(frozen=True)
 class Repository:
+    """A git repository, as seen from one of its worktrees."""
+
     worktree: Path
     git_dir: Path
     common_dir: Path
@@ -22,7 +27,10 @@ class Repository:
 
     @classmethod
     def at(cls, worktree: Path | str) -> "Repository | None":
-        """The one whose root this is. Raises `OSError` if that cannot be told."""
+        """Return the repository whose worktree root is `worktree`.
+
+        Raises `OSError` if unreadable.
+        """
         try:
             with open(f"{worktree}/.git", errors="surrogateescape") as marker:  # noqa: PTH123
                 pointer = marker.read(8192).removeprefix("gitdir:").strip()
@@ -39,24 +47,31 @@ class Repository:
 
     @classmethod
     def nearest(cls, folder: Path) -> "Repository | None":
-        """The innermost one around a folder. Raises `OSError` if that cannot be told."""
+        """Return the innermost repository that contains `folder`.
+
+        Raises `OSError` if unreadable.
+        """
         return next(filter(None, map(cls.at, (folder, *folder.parents))), None)
 
     @classmethod
     def around(cls, folder: Path) -> "Repository | None":
-        """Like `nearest`, for a folder that need not be readable."""
+        """Like `nearest`, but return None if the folder cannot be read."""
         with suppress(OSError):
             return cls.nearest(folder)
         return None
 
     @cached_property
     def identity(self) -> str:
-        """`common_dir`, but one for the copies that a superproject's worktrees have of it."""
+        """`common_dir`, normalised so that a submodule's copies in linked worktrees are equal."""
         return _LINKED_SUBMODULE.sub("", str(self.common_dir))
 
     @property
     def main_worktree(self) -> Path | None:
-        """None if it is bare, or if `--separate-git-dir` left no way back from a linked one."""
+        """The main worktree.
+
+        None if the repository is bare, or if `--separate-git-dir` left no way to find it from a
+        linked worktree.
+        """
         if self.common_dir == self.git_dir:
             return self.worktree
         if self.common_dir.name.startswith("."):
@@ -66,7 +81,7 @@ class Repository:
 
     @property
     def worktrees(self) -> list[Path]:
-        """All that exist and can be found from this one, the main one first."""
+        """The worktrees that exist and can be found from this one, the main worktree first."""
         records = sorted(self.common_dir.glob("worktrees/*/gitdir"))
         linked = ((each.parent / _read(each).strip()).resolve().parent for each in records)
         found = dict.fromkeys((self.main_worktree, *linked, self.worktree))
@@ -80,7 +95,10 @@ class Repository:
 
     @property
     def branch(self) -> str | None:
-        """Or the commit, if it is on none. None if only git can tell, as with reftable."""
+        """The current branch, or the short commit id if HEAD is detached.
+
+        None if only git can tell, as with reftable.
+        """
         head = _read(self.git_dir / "HEAD").strip()
         if head == _REFTABLE_HEAD:
             return None
@@ -88,7 +106,7 @@ class Repository:
 
     @property
     def remotes(self) -> dict[str, str]:
-        """By name, as `host/path`: alike for SSH and HTTPS, and without credentials."""
+        """Each remote's URL by name, as `host/path`: alike for SSH and HTTPS, and without login."""
         urls = {name: url for (name, key), url in self._config().items() if key == "url"}
         return {
             name.removeprefix("remote."): _plain_url(url)
@@ -101,7 +119,10 @@ class Repository:
         return (self.common_dir / "shallow").exists()
 
     def _config(self) -> dict[tuple[str, str], str]:
-        """The first value of each key, by section. It is enough for keys that git itself wrote."""
+        """Parse git's config into the first value of each (section, key).
+
+        The parser is minimal, and is enough for keys that git itself wrote.
+        """
         section, found = "", dict[tuple[str, str], str]()
         for line in _read(self.common_dir / "config").splitlines():
             if header := _SECTION.match(line.strip()):
@@ -118,7 +139,7 @@ def _plain_url(url: str) -> str:
 
 
 def _read(path: Path) -> str:
-    """A file that is not there is empty. One that cannot be read is an error."""
+    """Return a file's text, or "" if it is missing. Any other `OSError` is raised."""
     try:
         return path.read_text(errors="replace")
     except (FileNotFoundError, NotADirectoryError):

@@ -1,4 +1,4 @@
-"""JSON, with the comments and trailing commas that several harnesses allow."""
+"""The `Format` for JSON, with the comments and trailing commas that several harnesses allow."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from rhizod.base.edits._spans import Span, delete_in_brackets, put_in_brackets
 from rhizod.base.edits.formats import Key
 
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"'
-# A string, or what is never closed. That is passed over whole, or each opener would be tried again.
+# A string, or an unclosed string or comment. Skipping those whole keeps the scan linear.
 _VERBATIM = rf"{_STRING}?|/\*(?!(?s:.*?)\*/)(?s:.*)"
 _COMMENT = r"//[^\n]*|/\*(?s:.*?)\*/"
 _TRAILING_COMMA = r"(?<![\[{,\s])\s*+,(?=\s*[\]}])"
@@ -38,7 +38,7 @@ def comments(text: str) -> list[str]:
 
 
 def _blank(pattern: str, text: str) -> str:
-    """Spaces in place of what matches outside strings, so that every position stays the same."""
+    """Replace matches of `pattern` outside strings with spaces, so that all offsets are kept."""
 
     def blanked(found: re.Match[str]) -> str:
         return found[1] or re.sub(r"[^\n]", " ", found[0])
@@ -47,12 +47,13 @@ def _blank(pattern: str, text: str) -> str:
 
 
 def _locate(text: str) -> Span:
-    """The text is known to load, so nothing is checked here."""
+    """Return the span tree of a JSON text. The text must be valid: nothing is checked here."""
     tokens = _TOKEN.finditer(_blank(_COMMENT, text))
     return _value(next(tokens), tokens)
 
 
 def _value(first: re.Match[str], tokens: Iterator[re.Match[str]]) -> Span:
+    """Consume the value that begins with the token `first`, and return its span."""
     span = Span(first.start(), first.end(), lead=first.start())
     if first[0] not in "[{":
         return span

@@ -1,4 +1,4 @@
-"""TOML, whose layout tomlkit keeps."""
+"""The `Format` for TOML. tomlkit preserves the file's layout."""
 
 import re
 import tomllib
@@ -39,6 +39,7 @@ def comments(text: str) -> list[str]:
 
 
 def _open(text: str, at: tuple[Key, ...]) -> tuple[tomlkit.TOMLDocument, Any]:
+    """Parse `text`, and return the document and the container of the key path `at`."""
     try:
         document: Any = tomlkit.parse(text)
     except TOMLKitError as error:

@@ -1,4 +1,4 @@
-"""YAML, spliced by position: loading and dumping it would indent the whole file anew."""
+"""The `Format` for YAML. It edits by offset, as loading and dumping would reindent the file."""
 
 import io
 import re
@@ -16,7 +16,7 @@ from rhizod.base.edits.formats import Key
 def load(text: str) -> Any:
     try:
         data = _yaml().load(text)
-    except YAMLError as error:  # its own text quotes the file, which may hold secrets
+    except YAMLError as error:  # the library's message quotes the file, which may hold secrets
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}" if mark else ""
         raise ValueError(f"it is not valid YAML{place}") from None
@@ -50,8 +50,8 @@ def delete(text: str, at: tuple[Key, ...]) -> str:
     container = root.find(at[:-1])
     if container.in_brackets:
         return delete_in_brackets(text, container, at[-1])
-    doomed = container.find(at[-1:])
-    return text[: line_start(text, doomed.lead)] + text[_next_line(text, doomed.end) :]
+    target = container.find(at[-1:])
+    return text[: line_start(text, target.lead)] + text[_next_line(text, target.end) :]
 
 
 def comments(text: str) -> list[str]:
@@ -70,6 +70,7 @@ def _yaml() -> YAML:
 
 
 def _member(key: Key, value: Any, column: int) -> str:
+    """Render one mapping entry or list item in block style, indented to `column`."""
     written = io.StringIO()
     _yaml().dump({key: value} if isinstance(key, str) else [value], written)
     return textwrap.indent(written.getvalue(), " " * column)
@@ -80,6 +81,7 @@ def _next_line(text: str, position: int) -> int:
 
 
 def _locate(text: str) -> Span | None:
+    """Return the span tree of a YAML text, or None if its root is not a mapping or a list."""
     nodes = (events.NodeEvent, events.CollectionEndEvent)
     stream = (event for event in _yaml().parse(text) if isinstance(event, nodes))
     first = next(stream, None)
@@ -87,6 +89,7 @@ def _locate(text: str) -> Span | None:
 
 
 def _value(text: str, first: Any, stream: Iterator[Any]) -> Span:
+    """Consume the value that begins with the event `first`, and return its span."""
     start, end = first.start_mark.index, first.end_mark.index
     if not isinstance(first, events.CollectionStartEvent):
         return Span(start, start + len(text[start:end].rstrip()), lead=start)
@@ -96,7 +99,7 @@ def _value(text: str, first: Any, stream: Iterator[Any]) -> Span:
         if isinstance(first, events.MappingStartEvent):
             key, member = member, _value(text, next(stream), stream)
             member.lead, member.key = key.start, getattr(event, "value", "")
-            if member.start == member.end:  # an empty value has no place of its own
+            if member.start == member.end:  # an empty value has no offset of its own
                 member.start = member.end = text.find(":", key.end) + 1
         else:
             member.key = len(span.members)

@@ -1,4 +1,4 @@
-"""Our lines within somebody else's text file, between two marker comments."""
+"""Adding and removing Rhizo's lines, between two marker comments, in someone else's text file."""
 
 import re
 
@@ -32,6 +32,7 @@ def remove(text: str, block: Block) -> str:
 
 
 def _find(text: str) -> slice | None:
+    """Return the range of Rhizo's block, markers included. Unpaired markers raise `ValueError`."""
     markers = list(_MARKER.finditer(text))
     if not markers:
         return None

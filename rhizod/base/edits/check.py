@@ -1,4 +1,4 @@
-"""Whether edits are in place, for `doctor` and `guide check`."""
+"""Checking whether edits are in place, for `doctor` and `guide check`."""
 
 import os
 import re
@@ -20,15 +20,17 @@ _PROGRAM = re.compile(r"/.*/(rhizo-hook|rhizo-mcp|rhizoctl)")
 
 @dataclass(frozen=True)
 class Finding:
+    """The state of Rhizo's edits in one file."""
+
     file: Path
     state: State
     problem: str | None
     missing_programs: list[str]
-    """Programs of ours that the file names and that are gone, as after a move or a reinstall."""
+    """Rhizo programs that the file names but that are gone, as after a move or a reinstall."""
 
 
 def check(edits: Sequence[Edit]) -> list[Finding]:
-    """One finding for each file. This reads files, so call it in a thread."""
+    """Return one finding for each file that `edits` touch. Reads files, so call it in a thread."""
     is_structured = {edit.file: isinstance(edit, (Entry, Item)) for edit in edits}
     findings = []
     for adding, removing in zip(plan(add=edits), plan(remove=edits), strict=True):
@@ -45,6 +47,7 @@ def check(edits: Sequence[Edit]) -> list[Finding]:
 
 
 def _programs(commands: list[str]) -> Iterator[str]:
+    """Yield the absolute paths of the Rhizo programs that the command lines mention."""
     for command in commands:
         if _PROGRAM.fullmatch(command) and " /" not in command:
             yield command

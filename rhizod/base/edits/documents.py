@@ -1,4 +1,4 @@
-"""Adding our entries and list items to a structured file, and taking them out again."""
+"""Adding Rhizo's entries and list items to a JSON, TOML or YAML file, and removing them."""
 
 import json
 import re
@@ -15,16 +15,19 @@ from rhizod.base.edits.install_site import IF_INSTALLED
 from rhizod.base.edits.kinds import Entry, Item
 
 ORIGINAL_MARK = "rhizo_managed"
-"""The key by which the original Rhizo knows its hooks. Ours take their place."""
+"""The key that marks hooks installed by the original Rhizo. Our hooks replace those."""
 _LAUNCHERS = {"/usr/bin/env", *IF_INSTALLED}
 _ABSENT: Any = object()
 
 
 class Document:
-    """Each change is made to the data and to the text, and stands only if the two still agree."""
+    """A structured file being edited, held both as text and as parsed data.
+
+    Each change is applied to both, and raises `ValueError` unless the two still agree.
+    """
 
     def __init__(self, file: Path, text: str, original: str = "") -> None:
-        """`original` is the file before we edited it. Its tables and lists stay, even if empty."""
+        """`original` is the file before our edits. Its tables and lists are kept even if empty."""
         self._format = format_of(file)
         self.text = text
         self.data = self._format.load(text)
@@ -56,7 +59,7 @@ class Document:
                 self._delete((key,))
 
     def _merge(self, entry: Entry) -> None:
-        """Keys that the user added to our entry, such as a server's `env`, are kept."""
+        """Set an entry, keeping keys that the user added to it, such as a server's `env`."""
         present = self._get(entry.at)
         if present is not None and entry.shared:
             return
@@ -67,7 +70,11 @@ class Document:
             self._put(entry.at, entry.value)
 
     def _set_items(self, at: tuple[str, ...], wanted: list[Any]) -> None:
-        """Nothing is inserted, because Codex records its trust in a hook by position."""
+        """Make `wanted` the Rhizo items of the list at `at`.
+
+        Items are replaced in place or appended, never inserted, because Codex records its trust in
+        a hook by position.
+        """
         if self._get(at) is not None and not isinstance(self._get(at), list):
             raise ValueError(f"{_dotted(at)} is not a list")
         self._leave_shared_groups(at)
@@ -86,7 +93,7 @@ class Document:
             self._delete((*at, index))
 
     def _leave_shared_groups(self, at: tuple[str, ...]) -> None:
-        """A user may have put a hook of their own into our group, which then stays theirs."""
+        """Remove our hooks from any group that also holds a user's hook, leaving it to the user."""
         for index, item in enumerate(self._get(at) or []):
             handlers = item.get("hooks") if isinstance(item, dict) else None
             if isinstance(handlers, list) and not all(map(_is_ours, handlers)):
@@ -113,7 +120,7 @@ class Document:
         self._accept(text, at)
 
     def _delete(self, at: tuple[Key, ...]) -> None:
-        """A container that this leaves empty goes too, if we made it. Every comment stays."""
+        """Delete a value, and any container of ours that this leaves empty. Comments are kept."""
         text = self._format.delete(self.text, at)
         while len(at) > 1 and len(self._get(at[:-1])) == 1 and not self._was_there(at[:-1]):
             without = self._format.delete(self.text, at[:-1])
@@ -129,7 +136,7 @@ class Document:
         return _find(self._original, at) is not _ABSENT
 
     def _with_lost_comments(self, text: str) -> str:
-        """`text`, with the comments that it lacks put back where the deleted lines were."""
+        """Return `text` with the comments that it lost put back where the deleted lines were."""
         lost = Counter(self._format.comments(self.text)) - Counter(self._format.comments(text))
         if not lost:
             return text
@@ -138,6 +145,7 @@ class Document:
         return "\n".join([*new[:place], *lost.elements(), *new[place:], ""])
 
     def _accept(self, text: str, at: tuple[Key, ...], emptied: tuple[Key, ...] = ()) -> None:
+        """Adopt the edited `text` if it parses to the expected data, or raise `ValueError`."""
         with suppress(ValueError):
             data = self._format.load(text)
             if _pruned(data, emptied) == _pruned(self.data, emptied):
@@ -147,6 +155,7 @@ class Document:
 
 
 def _common_start(old: list[str], new: list[str]) -> int:
+    """Count the leading lines that are equal in both lists."""
     return len(list(takewhile(bool, map(str.__eq__, old, new))))
 
 
@@ -160,7 +169,7 @@ def _find(data: Any, at: tuple[Key, ...], default: Any = _ABSENT) -> Any:
 
 
 def _pruned(data: Any, at: tuple[Key, ...]) -> Any:
-    """Without what is empty along `at`: YAML reads that as null, and TOML may omit it."""
+    """Drop empty containers along `at`: YAML reads them as null, and TOML may omit them."""
     if not (at and isinstance(data, dict) and at[0] in data):
         return data
     inner = _pruned(data[at[0]], at[1:])
@@ -177,6 +186,7 @@ def strings_in(value: Any) -> Iterator[str]:
 
 
 def _lists(edits: list[Entry | Item]) -> dict[tuple[str, ...], list[Any]]:
+    """Group the values of the `Item` edits by the key path of their list."""
     lists: dict[tuple[str, ...], list[Any]] = {}
     for edit in edits:
         if isinstance(edit, Item):
@@ -185,7 +195,11 @@ def _lists(edits: list[Entry | Item]) -> dict[tuple[str, ...], list[Any]]:
 
 
 def _is_ours(item: Any) -> bool:
-    """A bare string, such as a permission, is ours only by being equal to what we would write."""
+    """Whether a list item is a Rhizo hook, or a group that holds one.
+
+    A bare string, such as a permission, never is: callers compare those with what Rhizo would
+    write.
+    """
     if not isinstance(item, dict):
         return False
     if isinstance(handlers := item.get("hooks"), list):
@@ -195,7 +209,7 @@ def _is_ours(item: Any) -> bool:
 
 
 def _runs_only_our_hook(command: str) -> bool:
-    """A command that does anything more, such as `notify && rhizo-hook claude`, is the user's."""
+    """Whether a command runs just `rhizo-hook`, unlike a user's `notify && rhizo-hook claude`."""
     with suppress(ValueError):
         words = (word for word in shlex.split(command) if word not in _LAUNCHERS)
         program, *arguments = (word for word in words if not re.match(r"\w+=", word))

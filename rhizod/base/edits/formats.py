@@ -1,4 +1,4 @@
-"""What every structured format can do: be read, and have one value set or deleted in its text."""
+"""The interface that the JSON, TOML and YAML editors share, and choosing one for a file."""
 
 import importlib
 from pathlib import Path
@@ -9,7 +9,7 @@ _MODULES = {".toml": "_toml", ".yaml": "_yaml", ".yml": "_yaml"}
 
 
 class Format(Protocol):
-    """Each function raises ValueError for text that it cannot handle."""
+    """Parses a format and edits its text. Each function raises `ValueError` on unusable text."""
 
     def load(self, text: str) -> Any: ...
 
@@ -17,7 +17,7 @@ class Format(Protocol):
         """Set a value whose container exists. The index just past a list's end appends."""
 
     def delete(self, text: str, at: tuple[Key, ...]) -> str:
-        """Comments within or beside the value may go with it."""
+        """Delete a value. Comments inside or beside the value may be lost."""
 
     def comments(self, text: str) -> list[str]: ...
 

@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 IF_INSTALLED = ("/bin/sh", "-c", '[ -x "$0" ] && exec "$0" "$@"; cat >/dev/null; echo {}')
-"""Runs the program that follows. Settings are often synced to machines that lack it."""
+"""A command prefix that runs the program after it, or prints `{}` if that program is missing.
+
+Settings are often synced to machines without Rhizo.
+"""
 
 
 @dataclass(frozen=True)
 class Site:
-    """Edits depend on this alone, never on the daemon's own environment."""
+    """The inputs of one installation. Edits depend only on these, not on the daemon's variables."""
 
     home: Path
     environment: Mapping[str, str] = field(default_factory=dict)
@@ -32,7 +35,7 @@ class Site:
         return [*self._variables, str(self.programs / program), *arguments]
 
     def command(self, program: str, *arguments: str) -> str:
-        """A hook's command line. Where the program is missing, it changes nothing."""
+        """Return a hook's command line, which is a no-op on a machine that lacks the program."""
         program = str(self.programs / program)
         return shlex.join([*self._variables, *IF_INSTALLED, program, *arguments])
 

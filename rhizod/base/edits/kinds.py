@@ -1,4 +1,4 @@
-"""The four kinds of edit. Each says what should be so, and `plan` works out how."""
+"""The four kinds of edit. Each declares a desired state, and `plan` works out the change."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ class Entry:
     """The key path `at` holds `value`, in a JSON, JSONC, TOML or YAML file.
 
     A `shared` entry is one that the file needs whoever writes it, such as `"version": 1`. It is
-    set only if missing, and goes only when nothing else is left.
+    set only if missing, and removed only when nothing else is left in the file.
     """
 
     file: Path
@@ -21,9 +21,9 @@ class Entry:
 
 @dataclass(frozen=True)
 class Item:
-    """The list at the key path `at` holds `value`. It is appended, or updated where it stands.
+    """The list at the key path `at` holds `value`, which is appended or updated in place.
 
-    An older form of it is known by running only `rhizo-hook`, or Rhizo's MCP tool `hook`.
+    An outdated item is recognised by running only `rhizo-hook`, or Rhizo's MCP tool `hook`.
     """
 
     file: Path
@@ -35,7 +35,7 @@ class Item:
 class Block:
     """A text file holds `text` between two marker comments: HTML in Markdown, or else `#`.
 
-    `after_first_line` keeps it ahead of all but a script's `#!` line, where otherwise it goes last.
+    The block goes at the end of the file or, with `after_first_line`, right after the `#!` line.
     """
 
     file: Path
@@ -45,7 +45,10 @@ class Block:
 
 @dataclass(frozen=True)
 class File:
-    """A whole file is ours. The word "rhizo" in its path or its text shows that it is."""
+    """A whole file belongs to Rhizo, and holds `text`.
+
+    An existing file counts as Rhizo's if "rhizo" is in its name, its folder's name or its text.
+    """
 
     file: Path
     text: str

@@ -10,13 +10,16 @@ from rhizod.base.edits import blocks
 from rhizod.base.edits.documents import Document
 from rhizod.base.edits.kinds import Block, Edit, Entry, File, Item
 
-LARGEST = 32 * 1024 * 1024
+MAX_FILE_BYTES = 32 * 1024 * 1024
 _BOM = "\ufeff"
 
 
 @dataclass(frozen=True)
 class Change:
-    """None stands for a file that does not exist. One with a `problem` is left alone."""
+    """The text of one file before and after its edits.
+
+    None stands for a file that does not exist. A file with a `problem` is left alone.
+    """
 
     file: Path
     before: str | None = None
@@ -34,7 +37,11 @@ def plan(
     remove: Sequence[Edit] = (),
     earlier: Callable[[Path], Iterable[str]] = lambda file: (),
 ) -> list[Change]:
-    """One change for each file. `earlier(file)` gives its backups, for an exact undoing."""
+    """Return one change for each file that the edits touch.
+
+    `earlier(file)` yields the file's backups, oldest first, so that a removal can restore the
+    original text exactly.
+    """
     changes = []
     for real, file in {_real(edit.file): edit.file for edit in (*add, *remove)}.items():
         wanted, unwanted = ([e for e in some if _real(e.file) == real] for some in (add, remove))
@@ -48,10 +55,14 @@ def plan(
 
 
 def read(file: Path) -> str | None:
+    """Return a file's text, or None if it does not exist.
+
+    An unsuitable file raises `ValueError`.
+    """
     if not file.exists():
         return None
-    if not file.is_file() or file.stat().st_size > LARGEST:
-        raise ValueError(f"it is not a file of at most {LARGEST >> 20} MiB")
+    if not file.is_file() or file.stat().st_size > MAX_FILE_BYTES:
+        raise ValueError(f"it is not a file of at most {MAX_FILE_BYTES >> 20} MiB")
     try:
         return file.read_bytes().decode()
     except UnicodeDecodeError:
@@ -59,7 +70,7 @@ def read(file: Path) -> str | None:
 
 
 def _real(file: Path) -> str:
-    """Two names may lead to one file, as where CLAUDE.md is a link to AGENTS.md."""
+    """Resolve symlinks. Two names may lead to one file, as when CLAUDE.md links to AGENTS.md."""
     return os.path.realpath(file)
 
 
@@ -70,7 +81,7 @@ def _change(
     after = _edited(file, before, add, remove)
     if after != before and remove:
         originals = [text for text in earlier(file) if _predates(file, text, remove)]
-        exact = [text for text in originals if not add and _gives(file, text, remove) == before]
+        exact = [text for text in originals if not add and _reapplied(file, text, remove) == before]
         if exact:
             after = exact[-1]
         elif originals:
@@ -81,12 +92,14 @@ def _change(
 
 
 def _predates(file: Path, backup: str, edits: list[Edit]) -> bool:
+    """Whether `backup` holds none of `edits`, and so dates from before they were made."""
     with suppress(ValueError):
         return _edited(file, backup, [], edits, backup) == backup
     return False
 
 
-def _gives(file: Path, backup: str, edits: list[Edit]) -> str | None:
+def _reapplied(file: Path, backup: str, edits: list[Edit]) -> str | None:
+    """Return `backup` with `edits` applied, or None if they cannot be applied."""
     with suppress(ValueError):
         return _edited(file, backup, edits, [])
     return None
@@ -101,7 +114,10 @@ def _is_script(edit: Edit) -> bool:
 def _edited(
     file: Path, saved: str | None, add: list[Edit], remove: list[Edit], backup: str | None = None
 ) -> str | None:
-    """`backup` is the file from before the edits to `remove`, if it existed then."""
+    """Return the text `saved` after the edits, or None if the file should not exist.
+
+    `backup` is the file from before the edits in `remove` were made, if it existed then.
+    """
     original = (saved or "").removeprefix(_BOM)
     is_crlf = 0 < original.count("\n") == original.count("\r\n")
     text = original = original.replace("\r\n", "\n") if is_crlf else original
@@ -127,7 +143,7 @@ def _edited(
 
     if text == original:
         return saved
-    # A backup that names us may be of a file that we created for another part.
+    # A backup that mentions Rhizo may be of a file that Rhizo created for another component.
     is_theirs = file.is_symlink() or (backup is not None and "rhizo" not in backup.lower())
     if "".join(text.split()) in ("", "{}") and not is_theirs:
         return None

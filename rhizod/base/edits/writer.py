@@ -1,4 +1,4 @@
-"""Carrying out a planned change: atomically, and with a copy of what was there."""
+"""Writing a planned change to disk: atomically, and with a backup of the old text."""
 
 import stat
 import zlib
@@ -9,12 +9,12 @@ from pathlib import Path
 from rhizoctl.common.files import write_atomically
 from rhizod.base.edits.plan import Change, read
 
-KEPT = 10
-"""Recent backups of one file. Its very first is kept as well."""
+BACKUPS_KEPT = 10
+"""How many recent backups of a file are kept. Its very first backup is kept as well."""
 
 
 class Backups:
-    """They are kept apart from the files, where no harness loads them and git does not see them."""
+    """Copies of edited files, in a separate folder where neither harnesses nor git see them."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -22,12 +22,12 @@ class Backups:
     def save(self, file: Path, text: str) -> Path:
         copy = self._folder_of(file) / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}"
         write_atomically(copy, text)
-        for old in sorted(copy.parent.iterdir())[1:-KEPT]:
+        for old in sorted(copy.parent.iterdir())[1:-BACKUPS_KEPT]:
             old.unlink()
         return copy
 
     def texts(self, file: Path) -> Iterator[str]:
-        """Oldest first."""
+        """Yield the text of each backup of `file`, oldest first."""
         return (read(copy) or "" for copy in sorted(self._folder_of(file).glob("[0-9]*")))
 
     def _folder_of(self, file: Path) -> Path:
@@ -35,7 +35,10 @@ class Backups:
 
 
 def write(change: Change, backups: Backups) -> Path | None:
-    """Returns the backup, if there was a file to copy. Raises OSError or ValueError."""
+    """Apply a change, and return the backup's path if the file existed.
+
+    Raises `OSError`, or `ValueError` if the file has changed since it was planned.
+    """
     file = change.file
     backup = None if change.before is None else backups.save(file, change.before)
     if read(file) != change.before:
@@ -52,7 +55,7 @@ def write(change: Change, backups: Backups) -> Path | None:
 
 
 def missing_folders(file: Path) -> list[Path]:
-    """Those that writing `file` would create, outermost first."""
+    """Return the folders that writing `file` would create, outermost first."""
     return [folder for folder in reversed(file.resolve().parents) if not folder.exists()]
 
 

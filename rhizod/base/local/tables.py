@@ -15,6 +15,8 @@ Row = TypeVar("Row", bound=BaseModel)
 
 
 class Database:
+    """The SQLite file `local.db`, which is checked and migrated when it is opened."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         try:
@@ -37,13 +39,18 @@ class Database:
 
 
 class Table(MutableMapping[str, Row], Generic[Row]):
+    """A persistent dict of models.
+
+    Reads come from memory, and each write goes to SQLite at once.
+    """
+
     def __init__(self, db: sqlite3.Connection, path: Path, kind: str, model: type[Row]) -> None:
         self._db = db
         self._path = path
         self._kind = kind
         stored = db.execute("SELECT key, value FROM rows_v1 WHERE kind = ?", (kind,))
         self._rows: dict[str, Row] = {key: model.model_validate_json(row) for key, row in stored}
-        self.get = self._rows.get  # type: ignore[method-assign]  # `Mapping`'s raises at each miss
+        self.get = self._rows.get  # type: ignore[method-assign]  # faster than `Mapping.get`
 
     def __getitem__(self, key: str) -> Row:
         return self._rows[key]
@@ -74,6 +81,7 @@ class Table(MutableMapping[str, Row], Generic[Row]):
 
 
 def _explained(path: Path, error: sqlite3.DatabaseError) -> Refused:
+    """Turn a SQLite error into an error for the user, with a next step."""
     if isinstance(error, sqlite3.OperationalError):
         hint = "Free space on that disk, and check the file's permissions."
         return Refused("store_full", f"Cannot save local state in {path}: {error}.", hint)
@@ -81,7 +89,10 @@ def _explained(path: Path, error: sqlite3.DatabaseError) -> Refused:
 
 
 def _damaged(path: Path, cause: str) -> Refused:
-    """It is never replaced unasked: a new one would not know which sessions are private."""
+    """Build the error for a damaged database.
+
+    The file is never replaced automatically: a new one would not know which sessions are private.
+    """
     aside = shlex.join(["mv", str(path), f"{path}.damaged"])
     return Refused(
         "state_damaged",

@@ -20,19 +20,24 @@ KEYRING_TIMEOUT = 5
 
 
 class Vault:
-    """`secrets/NAME` holds a secret, or `secrets/NAME.keyring` records that the keyring does."""
+    """Stores named secrets.
+
+    The file `secrets/NAME` holds a secret, or the marker `secrets/NAME.keyring` records that the
+    keyring does.
+    """
 
     def __init__(self, home: Home) -> None:
         self._folder = Path(home.config, "secrets")
         self._may_use_keyring = home.root is None
 
     def place_of(self, name: str) -> str | None:
+        """Return where a secret is stored: "keyring", "file", or None if nowhere."""
         if self._marker(name).exists():
             return "keyring"
         return "file" if (self._folder / name).exists() else None
 
     async def get(self, name: str) -> str | None:
-        """None only if it was never stored. A locked keyring is an error, not an absence."""
+        """Return a secret, or None if it was never stored. A locked keyring raises an error."""
         match self.place_of(name):
             case "file":
                 return (self._folder / name).read_text()
@@ -69,10 +74,12 @@ class Vault:
 
 
 async def _ask_keyring(question: Callable[[Any], T]) -> T | None:
+    """Call `question(keyring)` in a thread. Return None if it fails or times out."""
+
     def ask() -> T:
         import keyring  # slow to import, and most daemons never need it
 
-        # It remembers finding no Secret Service, which at login may start after this daemon.
+        # keyring caches finding no Secret Service, which at login may start after this daemon.
         vars(keyring.backend.get_all_keyring).pop("saved_result", None)
         keyring.core.init_backend()
         return question(keyring)

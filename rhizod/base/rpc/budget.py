@@ -1,4 +1,4 @@
-"""What clients may use of the daemon, by process, so that a greedy one harms only itself."""
+"""Limits on clients' connections and memory, by process, so that a greedy one harms only itself."""
 
 import logging
 import weakref
@@ -14,20 +14,26 @@ from rhizod.base.rpc.errors import RhizoError, Unavailable
 log = logging.getLogger(__name__)
 
 LARGE_REQUEST = 1024 * 1024
-"""Bytes past which a request is read on only in its turn. Handling one takes many copies of it."""
+"""Size in bytes past which requests are read one at a time, in turns.
+
+Handling a request takes many copies of it.
+"""
 LONGEST_TURN = 2
+"""Seconds that one large request may keep the turn."""
 LONGEST_WAIT = 30
-"""Seconds. Clients that stall in their turns must not shut the others out."""
+"""Seconds that a large request waits for the turn, so that stalled clients cannot block it."""
 
 
 class Client(Protocol):
+    """What the budget needs of a connection."""
+
     pid: int
 
-    def expel(self, error: RhizoError) -> None: ...
+    def disconnect(self, error: RhizoError) -> None: ...
 
 
 class Budget:
-    """Connections, and the bytes held for them: requests until answered, answers until read."""
+    """Counts connections, and the bytes held for each: unanswered requests and unread answers."""
 
     def __init__(self, max_connections: int, max_bytes: int) -> None:
         self._max_connections = max_connections
@@ -38,6 +44,7 @@ class Budget:
         self._turns = trio.Lock()
 
     def admit(self, client: Client) -> None:
+        """Count a new connection, or raise `too_many_connections`."""
         if len(self._held) >= self._max_connections:
             raise _too_many(f"The daemon has {self._max_connections} connections, its limit.")
         if self._connections[client.pid] >= (share := self._max_connections // 2):
@@ -45,7 +52,8 @@ class Budget:
         self._connections[client.pid] += 1
         self._held[client] = 0
 
-    def dismiss(self, client: Client) -> None:
+    def release(self, client: Client) -> None:
+        """Stop counting a connection and the bytes held for it."""
         if client in self._held:
             self._total -= self._held.pop(client)
             self._connections[client.pid] -= 1
@@ -53,12 +61,18 @@ class Budget:
                 del self._connections[client.pid]
 
     def meter(self, client: Client) -> Callable[[int], None]:
-        """A function to tell that more bytes are held, or fewer. It may expel the greediest."""
-        reference = weakref.ref(client)  # the client keeps its meter, and a cycle would linger
+        """Return a function that adds to, or subtracts from, the bytes held for `client`.
+
+        Going over the budget disconnects the greediest client.
+        """
+        reference = weakref.ref(client)  # the client holds its meter: avoid a reference cycle
         return lambda size: self._charge(reference(), size)
 
     async def take_turn(self, task_status: trio.TaskStatus[trio.CancelScope]) -> None:
-        """Start once no other large request is being handled. Cancel the scope to end the turn."""
+        """Wait until no other large request is being handled, and then hold the turn.
+
+        Run this with `nursery.start`, and cancel the scope that it returns to end the turn.
+        """
         with ExitStack() as held:
             with trio.move_on_after(LONGEST_WAIT):
                 await self._turns.acquire()
@@ -72,17 +86,17 @@ class Budget:
             self._held[client] += size
             self._total += size
             while self._total > self._max_bytes:
-                self._expel_greediest()
+                self._disconnect_greediest()
 
-    def _expel_greediest(self) -> None:
+    def _disconnect_greediest(self) -> None:
         by_process: Counter[int] = Counter()
         for client, size in self._held.items():
             by_process[client.pid] += size
         ((pid, size),) = by_process.most_common(1)
         client = max((each for each in self._held if each.pid == pid), key=self._held.__getitem__)
         log.warning("dropped a connection of process %d, for which %d bytes were held", pid, size)
-        self.dismiss(client)
-        client.expel(
+        self.release(client)
+        client.disconnect(
             Unavailable(
                 "overloaded",
                 f"The daemon holds {self._max_bytes} bytes for its clients, and most for this one.",

@@ -17,26 +17,28 @@ from rhizod.base.rpc import framing, registry
 from rhizod.base.rpc.budget import LARGE_REQUEST, Budget
 from rhizod.base.rpc.eager_socket import EagerSocket
 from rhizod.base.rpc.errors import Refused, RhizoError
-from rhizod.base.rpc.output_buffer import Outlet
+from rhizod.base.rpc.output_buffer import OutputBuffer
 
 log = logging.getLogger(__name__)
 
 MAX_CALLS = 1024
-"""Calls in progress on one connection, and so the size of a batch."""
+"""The most calls in progress on one connection, and so the largest batch."""
 MAX_RUNNING = 8
-"""Those of them that run at once, not counting calls that wait. The rest take their turn."""
+"""The most calls that run at once on one connection, not counting long waits. Others queue."""
 MAX_BACKLOG = 1024 * 1024
 """Bytes of unread output at which a client's further calls are held up."""
-CALL_WEIGHT = 4096
+BYTES_PER_CALL = 4096
 """About how many bytes a call in progress takes, besides its request."""
 LONGEST_PAUSE = 0.1
-"""Seconds without more of a large request, after which its client loses the turn."""
+"""Seconds that a client may stall in the middle of a large request before it loses its turn."""
 
 Respond = Callable[[bytes | None], None]
 
 
 @dataclass(eq=False)
 class _Wait:
+    """A call in progress to a method that `waits`, which can be ended with an error."""
+
     request_id: framing.RequestId
     scope: trio.CancelScope = field(default_factory=trio.CancelScope)
     ended_by: RhizoError | None = None
@@ -47,6 +49,8 @@ class _Wait:
 
 
 class Connection:
+    """Reads one client's requests, runs them, and writes the answers."""
+
     def __init__(
         self, socket: EagerSocket, pid: int, budget: Budget, max_bytes: int, max_depth: int
     ) -> None:
@@ -55,39 +59,40 @@ class Connection:
         self._charge = budget.meter(self)
         self._take_turn = budget.take_turn
         self._turn: trio.CancelScope | None = None
-        self._lines = framing.Lines(max_bytes)
+        self._lines = framing.LineSplitter(max_bytes)
         self._max_depth = max_depth
-        self._outlet = Outlet(socket, self._charge)
+        self._output = OutputBuffer(socket, self._charge)
         self._running = 0
-        self._in_line = trio.lowlevel.ParkingLot()
+        self._queued = trio.lowlevel.ParkingLot()
         self._calls = 0
         self._waits: set[_Wait] = set()
         self._no_more_waits: RhizoError | None = None
-        self._expelled_by: RhizoError | None = None
+        self._disconnected_by: RhizoError | None = None
 
     async def serve(self, caller: Any) -> None:
         """Answer calls on behalf of `caller` until the client leaves or `close` is called."""
         async with trio.open_nursery() as output:
-            output.start_soon(self._outlet.run)
+            output.start_soon(self._output.run)
             async with trio.open_nursery() as calls:
                 try:
                     while data := await self._receive():
                         await self._read(data, caller, calls)
                 except RhizoError as error:  # an endless line: there is no next request to find
-                    self._outlet.put(framing.failure(None, error))
+                    self._output.put(framing.failure(None, error))
                 self._lines.clear()
                 self._end_turn()
                 self.end_waits(self._no_more_waits or _cancelled())
-            await self._outlet.drain()
+            await self._output.drain()
             output.cancel_scope.cancel()
 
     async def notify(self, method: str, params: Any) -> None:
         """Send a notification, at the pace at which the client reads."""
-        self._outlet.put(framing.notification(method, params))
-        await self._outlet.drain()
+        self._output.put(framing.notification(method, params))
+        await self._output.drain()
         await trio.lowlevel.checkpoint()
 
     def cancel(self, request_id: framing.RequestId) -> bool:
+        """Cancel the waiting calls with this id, and return whether there were any."""
         matches = [wait for wait in self._waits if wait.request_id == request_id]
         for wait in matches:
             wait.end(_cancelled())
@@ -100,16 +105,16 @@ class Connection:
             wait.end(error)
 
     def close(self, error: RhizoError) -> None:
-        """Take no more calls. Those that do not wait still finish."""
+        """Stop reading calls, and fail the waiting ones with `error`. Other calls still finish."""
         self.end_waits(error)
         self._socket.stop_receiving()
 
-    def expel(self, error: RhizoError) -> None:
-        """Hang up now, saying why if that is possible. Calls that have not begun never will."""
-        self._expelled_by = error
-        self._lines.clear()  # now, as it may be waiting for its turn
+    def disconnect(self, error: RhizoError) -> None:
+        """Disconnect now, sending `error` if possible. Calls that have not begun are dropped."""
+        self._disconnected_by = error
+        self._lines.clear()  # free the memory now: the reader may be waiting for its turn
         self.end_waits(error)
-        self._outlet.hang_up(framing.failure(None, error))
+        self._output.hang_up(framing.failure(None, error))
 
     async def _receive(self) -> bytes:
         if self._turn:
@@ -130,12 +135,12 @@ class Connection:
         for number, line in enumerate(lines):
             if number:  # a flood of lines must not keep other clients waiting
                 await trio.lowlevel.checkpoint()
-            await self._outlet.drain(MAX_BACKLOG)
-            if not self._expelled_by:
+            await self._output.drain(MAX_BACKLOG)
+            if not self._disconnected_by:
                 await self._accept(line, caller, calls)
         if lines:
             self._end_turn()
-        if len(self._lines) > LARGE_REQUEST and not (self._turn or self._expelled_by):
+        if len(self._lines) > LARGE_REQUEST and not (self._turn or self._disconnected_by):
             self._turn = await calls.start(self._take_turn)
 
     def _end_turn(self) -> None:
@@ -144,9 +149,10 @@ class Connection:
         self._turn = None
 
     async def _accept(self, line: bytes, caller: Any, calls: trio.Nursery) -> None:
+        """Decode one line, charge it to the budget, and start the call or batch that it holds."""
         value = None
         try:
-            weight = framing.weigh(line)
+            weight = framing.parsed_size(line)
             value = framing.decode(line, self._max_depth)
             if value == []:
                 raise framing.invalid_request("a batch is not empty")
@@ -158,9 +164,9 @@ class Connection:
                     "Read some answers first.",
                 )
         except RhizoError as error:
-            self._outlet.put(framing.failure(framing.id_of(value), error))
+            self._output.put(framing.failure(framing.id_of(value), error))
             return
-        weight += count * CALL_WEIGHT
+        weight += count * BYTES_PER_CALL
         self._calls += count
         self._charge(weight)
 
@@ -168,7 +174,7 @@ class Connection:
             self._calls -= count
             self._charge(-weight)
             if reply:
-                self._outlet.put(reply)
+                self._output.put(reply)
 
         if not isinstance(value, list):
             await self._begin(value, caller, calls, respond)
@@ -178,6 +184,7 @@ class Connection:
             await self._begin(each, caller, calls, partial(batch.collect, position))
 
     async def _begin(self, value: Any, caller: Any, calls: trio.Nursery, respond: Respond) -> None:
+        """Run an `ordered` call to its end, or start any other call in a task of its own."""
         try:
             request = framing.as_request(value)
         except RhizoError as error:
@@ -187,7 +194,7 @@ class Connection:
         if method and method.ordered:
             await self._call(request, caller, None, respond)
             return
-        if method and method.waits:  # listed now, so that the very next line can cancel it
+        if method and method.waits:  # registered now, so that the very next line can cancel it
             self._waits.add(wait := _Wait(request.id))
             if self._no_more_waits:
                 wait.end(self._no_more_waits)
@@ -196,6 +203,7 @@ class Connection:
     async def _call(
         self, request: framing.Request, caller: Any, wait: _Wait | None, respond: Respond
     ) -> None:
+        """Run one request, and pass its encoded result or error to `respond`."""
         try:
             try:
                 answer = self._wait(request, caller, wait) if wait else self._run(request, caller)
@@ -206,21 +214,21 @@ class Connection:
             log.exception("%s failed", request.method)
             failure = RhizoError("internal_error", "Internal error", "See `rhizoctl daemon logs`.")
             reply = framing.failure(request.id, failure)
-        respond(reply if request.wants_reply and not self._expelled_by else None)
+        respond(reply if request.wants_reply and not self._disconnected_by else None)
 
     async def _run(self, request: framing.Request, caller: Any) -> Any:
         while self._running >= MAX_RUNNING:
-            await self._in_line.park()
+            await self._queued.park()
         self._running += 1
         try:
-            await self._outlet.drain(MAX_BACKLOG)
-            if self._expelled_by:
+            await self._output.drain(MAX_BACKLOG)
+            if self._disconnected_by:
                 return None
             return await registry.find(request.method)(caller, request.params)
         finally:
             self._running -= 1
-            if self._in_line:
-                self._in_line.unpark()
+            if self._queued:
+                self._queued.unpark()
 
     async def _wait(self, request: framing.Request, caller: Any, wait: _Wait) -> Any:
         try:
@@ -236,7 +244,7 @@ class _Batch:
     """Gathers the answers to a batch, and responds with them all when the last is in."""
 
     COPIES = 4
-    """Of each answer, by the time that they are joined and in the outlet."""
+    """How many copies of each answer exist once the answers are joined and buffered for output."""
 
     def __init__(self, size: int, charge: Callable[[int], None], respond: Respond) -> None:
         self._size = size

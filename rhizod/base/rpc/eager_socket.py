@@ -1,7 +1,7 @@
-"""A socket that troubles trio's scheduler only when it really has to wait.
+"""A socket that yields to trio's scheduler only when it has to wait.
 
 trio's own sockets yield on every call and read before they wait. For a small request and its
-answer, that is twice the turns of the event loop and twice the system calls.
+answer, that doubles the event loop's iterations and the system calls.
 """
 
 import socket
@@ -13,14 +13,17 @@ CHUNK = 64 * 1024
 
 
 class EagerSocket:
-    """Every failure is an `OSError`. One task may receive at a time, and one may send."""
+    """Wraps a connected socket.
+
+    Every failure is an `OSError`. One task may receive at a time, and one may send.
+    """
 
     def __init__(self, connected: socket.socket) -> None:
         connected.setblocking(False)
         self._socket = connected
 
     async def receive(self) -> bytes:
-        """The next bytes, or none once either end has closed."""
+        """Return the next bytes, or `b""` once either end has closed."""
         while self._socket.fileno() >= 0:
             try:
                 await trio.lowlevel.wait_readable(self._socket)
@@ -29,7 +32,7 @@ class EagerSocket:
                 continue
         return b""
 
-    def offer(self, data: bytes | bytearray | memoryview) -> int:
+    def send_nowait(self, data: bytes | bytearray | memoryview) -> int:
         """Send what fits without waiting, and return how much that was."""
         try:
             return self._socket.send(data)
@@ -38,12 +41,12 @@ class EagerSocket:
 
     async def wait_for_room(self) -> None:
         if self._socket.fileno() >= 0:
-            with suppress(trio.ClosedResourceError):  # the next offer reports it
+            with suppress(trio.ClosedResourceError):  # the next `send_nowait` reports the closure
                 await trio.lowlevel.wait_writable(self._socket)
 
     async def send(self, data: bytes) -> None:
         rest = memoryview(data)
-        while rest := rest[self.offer(rest) :]:
+        while rest := rest[self.send_nowait(rest) :]:
             await self.wait_for_room()
 
     def stop_receiving(self) -> None:

@@ -1,4 +1,4 @@
-"""Failures as a caller meets them: a stable code, what happened, and the next step."""
+"""The errors that callers see. Each has a stable code, what happened, and the next step."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -8,11 +8,14 @@ from typing import Any
 from pydantic import ValidationError
 
 MOST_COMPARED = 500
-"""Words among which a suggestion is sought. Comparing is slow, and holds up the event loop."""
+"""The most words that `did_you_mean` compares. Comparing is slow, and blocks the event loop."""
 
 
 class RhizoError(Exception):
-    """`number` is the JSON-RPC error code; `code` tells apart the errors that share one."""
+    """Base of all errors that are reported to a caller.
+
+    `number` is the JSON-RPC error code, and `code` tells apart the errors that share a number.
+    """
 
     number = -32603
 
@@ -29,10 +32,14 @@ class RhizoError(Exception):
 
 
 class Unparsable(RhizoError):
+    """The line is not JSON."""
+
     number = -32700
 
 
 class Malformed(RhizoError):
+    """The line is not an acceptable JSON-RPC request."""
+
     number = -32600
 
 
@@ -64,13 +71,13 @@ def may_pass(error: RhizoError) -> bool:
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence naming the closest known word, with a space after it, or nothing."""
+    """Return a sentence that suggests the closest known word, with a trailing space, or ""."""
     closest = get_close_matches(word[:200], list(islice(known, MOST_COMPARED)), n=1)
     return f"Did you mean '{closest[0]}'? " if closest else ""
 
 
 def explain(error: ValidationError, fields: Iterable[str] = ()) -> str:
-    """What is wrong with some input, without quoting it: it may be a secret, or megabytes long."""
+    """Describe a validation error without quoting the input, which may be secret or huge."""
     problems = []
     for problem in error.errors(include_input=False)[:3]:
         place = ".".join(map(str, problem["loc"]))[:64]

@@ -1,4 +1,4 @@
-"""Bytes in, requests out. No I/O happens here."""
+"""Decoding and encoding newline-delimited JSON-RPC frames. No I/O happens here."""
 
 import math
 from collections.abc import Iterator
@@ -12,8 +12,9 @@ from rhizod.base.rpc.errors import Malformed, RhizoError, Unparsable
 RequestId = str | int | float | None
 
 MAX_VALUES = 250_000
-"""In one request. Parsed, the three bytes `{},` take twenty times their size."""
-VALUE_WEIGHT = 100
+"""The most JSON values in one request. Parsed, the three bytes `{},` take 20 times their size."""
+BYTES_PER_VALUE = 100
+"""About how many bytes one parsed value takes."""
 
 
 @dataclass(slots=True)
@@ -24,7 +25,7 @@ class Request:
     wants_reply: bool
 
 
-class Lines:
+class LineSplitter:
     """Cuts a byte stream into lines of bounded length."""
 
     def __init__(self, max_bytes: int) -> None:
@@ -58,17 +59,17 @@ class Lines:
         self._partial += data
 
 
-def weigh(line: bytes) -> int:
-    """About how many bytes a line takes once parsed. One with too many values is refused first."""
+def parsed_size(line: bytes) -> int:
+    """Estimate the bytes that a line takes once parsed. Raises if it holds too many values."""
     structure = line
-    if len(line) > 1000:  # worth telling the punctuation inside strings from the rest
+    if len(line) > 1000:  # only on a long line is it worth skipping the punctuation in strings
         pieces = line.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * MAX_VALUES)
         structure = b"".join(pieces[::2])
     values = len(structure) - len(structure.translate(None, b",[{"))
     if values > MAX_VALUES:
         message = f"A request may hold {MAX_VALUES} values at most."
         raise Malformed("frame_too_large", message, "Send it in several parts.")
-    return len(line) + values * VALUE_WEIGHT
+    return len(line) + values * BYTES_PER_VALUE
 
 
 def decode(line: bytes, max_depth: int) -> Any:

@@ -20,11 +20,11 @@ P = TypeVar("P", bound=BaseModel)
 R = TypeVar("R")
 
 Audience = Literal["client", "peer", "guest"]
-"""Who may call a method. None can reach another's, even under the same name."""
+"""Who may call a method. Each audience has its own methods, even where names are the same."""
 
 
 class Model(BaseModel):
-    """Base of everything that crosses the socket or rests in a store."""
+    """Base of every model that is sent over a socket or stored."""
 
     model_config = ConfigDict(
         defer_build=True,  # keeps the daemon's start quick
@@ -34,6 +34,8 @@ class Model(BaseModel):
 
 
 class Params(Model):
+    """Base of every method's parameters, which are validated strictly."""
+
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
     request_id: str = Field(
@@ -45,17 +47,21 @@ class Params(Model):
 
     @property
     def chosen_request_id(self) -> str:
-        """`request_id` as the caller gave it. A handler sees it with its scope in front."""
+        """`request_id` as the caller gave it, without the scope that `Method` puts in front."""
         return self.request_id.split(".", 1)[-1]
 
 
 class Principal(Protocol):
+    """Whoever makes a call."""
+
     def request_scope(self, params: Params) -> str:
-        """Whose call this is: the same over a new connection, and after a restart."""
+        """Identify the caller, in a way that survives a new connection and a restart."""
 
 
 @dataclass(frozen=True)
 class Method(Generic[P, R]):
+    """A registered method. Calling it validates the arguments, and then runs the handler."""
+
     name: str
     handler: Callable[[Any, P], Awaitable[R]]
     params: type[P]
@@ -76,7 +82,7 @@ class Method(Generic[P, R]):
             message = explain(error, self.params.model_fields)
             raise Invalid("invalid_params", message, "Correct it and try again.") from None
         if isinstance(params, Params) and "request_id" in arguments:
-            # Callers choose their ids, and two may choose alike.
+            # Two callers may choose the same id, so prefix it with a hash of method and caller.
             scope = f"{self.name} {caller.request_scope(params)}".encode()
             params.request_id = f"{hashlib.sha256(scope).hexdigest()[:12]}.{params.request_id}"
         return await self.handler(caller, params)
@@ -104,10 +110,10 @@ def method(
 
 
 def peer_method(name: str) -> Callable[[Callable[[Any, P], Awaitable[R]]], Method[P, R]]:
-    """Serve `handler(guest, params)` to paired hosts.
+    """Register `handler(guest, params)` as a method that paired hosts may call.
 
-    Its annotations check the call here. The caller passes the `Method` to `Links.ask`, and they
-    check the answer there.
+    The handler's annotations validate the parameters on this host. The calling host passes the
+    returned `Method` to `Links.ask`, which validates the answer against the same annotations.
     """
     return lambda handler: register("peer", name, handler)
 

@@ -18,7 +18,7 @@ from rhizod.base.rpc.errors import RhizoError, Unavailable
 
 log = logging.getLogger(__name__)
 
-FAREWELL = 3
+SHUTDOWN_GRACE = 3
 """Seconds that calls in progress get to finish when the daemon stops."""
 MAX_CONNECTIONS = 4096
 MIN_BUDGET = 128 * 1024 * 1024
@@ -26,6 +26,8 @@ MIN_BUDGET = 128 * 1024 * 1024
 
 
 class Server:
+    """Accepts this user's connections on a Unix socket, and passes each to `serve`."""
+
     def __init__(
         self,
         path: Path,
@@ -58,16 +60,16 @@ class Server:
     async def close(self) -> None:
         self._accepting.cancel()
         with suppress(FileNotFoundError):
-            if os.path.samestat(self._bound, self._path.stat()):  # or else it is a successor's
+            if os.path.samestat(self._bound, self._path.stat()):  # else a newer daemon bound it
                 self._path.unlink()
         error = Unavailable("stopping", "The daemon is stopping.", "Run `rhizoctl daemon start`.")
         for connection in self.connections:
             connection.close(error)
-        with trio.move_on_after(FAREWELL):
+        with trio.move_on_after(SHUTDOWN_GRACE):
             while self.connections:
                 await trio.sleep(0.01)
         for connection in self.connections:
-            connection.expel(error)
+            connection.disconnect(error)
 
     async def _accept(
         self, listener: trio.SocketListener, scope: trio.CancelScope, nursery: trio.Nursery
@@ -84,18 +86,18 @@ class Server:
                     log.warning("refused a connection from user %d", uid)
                     return
                 limits = self._budget, self._max_bytes, self._max_depth
-                await self._attend(Connection(eager, pid, *limits))
+                await self._admit_and_serve(Connection(eager, pid, *limits))
         except Exception:
             log.exception("a connection failed")
 
-    async def _attend(self, connection: Connection) -> None:
+    async def _admit_and_serve(self, connection: Connection) -> None:
         try:
             self._budget.admit(connection)
         except RhizoError as error:
-            return connection.expel(error)
+            return connection.disconnect(error)
         self.connections.add(connection)
         try:
             await self._serve(connection)
         finally:
             self.connections.discard(connection)
-            self._budget.dismiss(connection)
+            self._budget.release(connection)

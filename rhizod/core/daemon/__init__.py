@@ -1,1 +1,1 @@
-"""The running daemon as features see it: shared parts, background work and projects."""
+"""The running daemon as features see it: shared services, background work and projects."""

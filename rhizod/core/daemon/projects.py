@@ -1,4 +1,4 @@
-"""The projects that this daemon serves, remembered across restarts, and their upkeep."""
+"""The projects that this daemon serves, remembered across restarts, and their reconcilers."""
 
 import json
 import logging
@@ -24,19 +24,20 @@ log = logging.getLogger(__name__)
 
 FORGET_AFTER = 30 * DAY
 CLOCK_CHECK = 2
-"""Seconds between looks at the wall clock, which unlike trio's runs on while a laptop sleeps."""
+"""Seconds between checks of the wall clock, which unlike trio's runs on while a laptop sleeps."""
 
 Reconciler = Callable[[Daemon, Project], Awaitable[Again]]
 RECONCILERS: list[tuple[Reconciler, tuple[str, ...]]] = []
 
 catches_up = Port[Callable[[Daemon], None]]()
-"""Acts on the private server before anything else, when the machine may just have slept."""
+"""Called before the private server's next batch whenever the machine may just have slept."""
 
 
 def reconciler(*topics: str) -> Callable[[Reconciler], Reconciler]:
-    """Run a step of upkeep in each project: when it asks to be, and when one of `topics` rings.
+    """Register a background step that runs in every served project.
 
-    It also runs at start, after an outage or a loss of data, and on the slow timer.
+    The step runs again after the delay that it returns, or when one of `topics` rings. It also runs
+    at start, after an outage or a loss of data, and on the doorbell's periodic reread.
     """
 
     def register(step: Reconciler) -> Reconciler:
@@ -46,7 +47,9 @@ def reconciler(*topics: str) -> Callable[[Reconciler], Reconciler]:
     return register
 
 
-class Remembered(Model):
+class RememberedProject(Model):
+    """What is stored to resume a project after a restart. Secret settings are in the vault."""
+
     name: str
     settings: dict[str, Any]
     used_at: float
@@ -57,13 +60,17 @@ class UsedSecret(Model):
 
 
 class Installation(Model):
+    """This daemon's id, which is generated once and survives restarts."""
+
     id: str
 
 
 class Projects:
+    """The service that opens projects, connects to their servers and runs their reconcilers."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        self._remembered = daemon.database.table("projects", Remembered)
+        self._remembered = daemon.database.table("projects", RememberedProject)
         self._used_secrets = daemon.database.table("secret_files", UsedSecret)
         installation = daemon.database.table("installation", Installation)
         own = installation.setdefault("daemon", Installation(id=secrets.token_hex(6)))
@@ -73,9 +80,10 @@ class Projects:
         self.private = PrivateServer(daemon.home, daemon.settings, daemon.announce)
         self.servers: dict[tuple[str, bool], Server] = {}
         self.served: dict[str, Project] = {}
-        """By key, each with the settings that it was last used with."""
+        """The open projects by key, each with the settings that it was last used with."""
 
     def server(self, settings: Settings) -> Server:
+        """Return the shared `Server` for these settings, creating it on first use."""
         url = settings.redis_url or self.private.url
         private = self.private if url == self.private.url else None
         identity = (url, settings.cluster and not private)
@@ -90,12 +98,12 @@ class Projects:
         return bus_secret(self._daemon.home, settings, self._used_secrets)
 
     def view(self, name: str, settings: Settings) -> Project:
-        """A project to look at. Nothing is remembered or kept up for it."""
+        """Return a project without remembering it or starting its reconcilers."""
         sealer = self._sealer(self.secret(settings))
         return Project(name, settings, self.server(settings), sealer, self._member)
 
     async def open(self, name: str, settings: Settings) -> Project:
-        """A project to work in. From now on its chores run, also after a restart."""
+        """Return a project to work in. From now on its reconcilers run, also after a restart."""
         project = self.view(name, settings)
         known = self._remembered.get(project.key)
         if project.key not in self.served or not known or known.used_at < time.time() - DAY:
@@ -111,6 +119,7 @@ class Projects:
         return [other for key, other in found.items() if key != project.key]
 
     async def resume(self) -> None:
+        """Serve the remembered projects again, and forget those that have long been unused."""
         for key, known in self._remembered.items():
             try:
                 if known.used_at < time.time() - FORGET_AFTER:
@@ -133,7 +142,7 @@ class Projects:
         }
         if hidden:
             await self._daemon.vault.put(f"project-{project.key}", json.dumps(hidden))
-        known = Remembered(name=project.name, settings=shown, used_at=time.time())
+        known = RememberedProject(name=project.name, settings=shown, used_at=time.time())
         self._remembered[project.key] = known
         self._mark_secret_used(project.settings)
 
@@ -144,18 +153,20 @@ class Projects:
             )
 
     def _serve(self, project: Project) -> None:
+        """Start the project's reconcilers and doorbell subscription, unless they are running."""
         is_new = project.key not in self.served
         self.served[project.key] = project
         if is_new:
             for step, topics in RECONCILERS:
-                self._daemon.spawn(self._keep_up, project.key, step, topics)
+                self._daemon.spawn(self._run_reconciler, project.key, step, topics)
         if (relay := (project.server, project.channel)) not in self._relayed:
             self._relayed.add(relay)
             self._daemon.spawn(
                 project.server.relay, project.channel, project.root, self._daemon.boot
             )
 
-    async def _keep_up(self, key: str, step: Reconciler, topics: tuple[str, ...]) -> None:
+    async def _run_reconciler(self, key: str, step: Reconciler, topics: tuple[str, ...]) -> None:
+        """Run one reconciler for one project forever, backing off after failures."""
         failures = 0
 
         async def attempt() -> Again:
@@ -186,7 +197,7 @@ async def resume_projects(daemon: Daemon) -> None:
 
 
 async def notice_sleep(daemon: Daemon) -> None:
-    """Heartbeats and leases lapse while the machine sleeps, so on waking everything is reread."""
+    """Reconnect and wake all waiters after a system sleep, in which heartbeats and leases lapse."""
     while True:
         before = time.time()
         await trio.sleep(CLOCK_CHECK)

@@ -23,31 +23,35 @@ Args = TypeVarTuple("Args")
 
 
 class Daemon:
+    """The state that all features share: folders, local database, services and background tasks."""
+
     def __init__(self, home: Home, database: Database, nursery: trio.Nursery) -> None:
         self.home = home
         self.boot = secrets.token_hex(6)
+        """A random id for this run of the daemon."""
         self.database = database
         self.trust = Trust(self.database)
         self.vault = Vault(home)
         self.stopping = trio.Event()
         self.audience: set[Callable[[str], None]] = set()
+        """A callback for each connected client that wants the notices of `announce`."""
         self._nursery = nursery
         self._services: dict[Callable[[Daemon], Any], Any] = {}
 
     def service(self, kind: Callable[["Daemon"], T]) -> T:
-        """A feature's own state: the one `kind(daemon)`, made on first use."""
+        """Return the single instance of a service, creating it as `kind(daemon)` on first use."""
         if kind not in self._services:
             self._services[kind] = kind(self)
         return cast("T", self._services[kind])
 
     def settings(self) -> Settings:
-        """The settings of the daemon as a whole, as the user's and the system's files now stand."""
+        """Read the daemon-wide settings afresh from the user's and the system's files."""
         own = [key for key, field in KEYS.items() if DAEMON in field.metadata]
         env = {name: os.environ.get(name, "") for key in own for name in variables_of(key)}
         return Cascade(self.home, env=env).resolve(self.trust).settings
 
     def announce(self, text: str) -> None:
-        """Tell the log, and every client that takes notices, what is keeping them waiting."""
+        """Log a progress notice, and send it to every client that wants notices."""
         log.info("%s", text)
         for tell in self.audience:
             tell(text)
@@ -78,6 +82,7 @@ class Daemon:
 
 
 async def with_retries(function: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
+    """Call `function`, and retry every second for as long as it fails with a transient error."""
     while True:
         try:
             return await function(*args)

@@ -1,1 +1,1 @@
-"""One project on several hosts, as features see it. `peers.coordination` carries it."""
+"""A project shared by several hosts, as features see it. `peers.coordination` is the transport."""

@@ -1,4 +1,4 @@
-"""For whom coordination acts: a caller, the daemon on an agent's behalf, or a guest's agent."""
+"""On whose behalf a coordination call runs: a caller, a daemon actor, or a guest's agent."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,19 +13,22 @@ from rhizod.core.store.project import Project
 
 
 class Holder(Protocol):
-    """A `Caller` is one. What is written against this works on a guest with no more code."""
+    """Whoever a coordination call acts for. A `Caller` is one.
+
+    Code that is written against this protocol also serves a guest's agents, with no changes.
+    """
 
     @property
     def daemon(self) -> Daemon: ...
     @property
     def guest(self) -> str | None:
-        """The paired host that it acts from, if it is not on this one."""
+        """The paired host that the call comes from, or None if it comes from this host."""
 
     @property
     def owner(self) -> Process | None: ...
     @property
     def process(self) -> Process | None:
-        """The one that makes the call."""
+        """The process that makes the call."""
 
     @property
     def session(self) -> str | None: ...
@@ -42,7 +45,7 @@ class Holder(Protocol):
 
 @dataclass(frozen=True)
 class DaemonActor:
-    """Acts for one agent, whatever name a call gives."""
+    """A `Holder` through which the daemon acts for one agent, whatever name a call gives."""
 
     daemon: Daemon
     principal: Agent
@@ -55,6 +58,7 @@ class DaemonActor:
 
     @classmethod
     def of_daemon(cls, daemon: Daemon, project: Project) -> "DaemonActor":
+        """Return an actor for the daemon itself, under the name "rhizo"."""
         return cls(daemon, Agent(project, "rhizo"))
 
     async def project(self) -> Project:
@@ -67,10 +71,10 @@ class DaemonActor:
         return self.principal
 
     async def warn(self, text: str) -> None:
-        """Nobody is there to hear it."""
+        """Drop the warning: there is no client to show it to."""
 
 
 def require_home(holder: Holder, action: str) -> None:
-    """`action` completes "A guest cannot ...", as in "purge a queue"."""
+    """Refuse a guest's call. `action` completes "A guest cannot ...", as in "purge a queue"."""
     if holder.guest:
         raise Refused("home_only", f"A guest cannot {action}.", "Do it on the project's home.")

@@ -13,14 +13,16 @@ from rhizod.core.sharing.homes import Home, Homes
 Handler = TypeVar("Handler", bound=Callable[[Holder, Any], Awaitable[Any]])
 
 asks_home = Port[Callable[[Holder, Home, Method[Any, Any], Params], Awaitable[Any]]]()
+"""Forwards a home call from this guest to the project's home, and returns the result."""
 
 
 def home_call(name: str, *, waits: bool = False) -> Callable[[Handler], Handler]:
-    """Make `async def handler(holder, params)` run at home, and let guests call it there.
+    """Make `async def handler(holder, params)` run on the project's home, and let guests call it.
 
-    So it must trust nothing but the holder's name. Names of agents in its parameters and its
-    result have the type `Who`, and are translated on the way. Parameters that mean something only
-    where they were given, such as a path, have a method `for_home(holder)` that restates them.
+    A guest may be the caller, so the handler must trust nothing but the holder's name. Agent names
+    in its parameters and result have the type `Who`, and are translated on the way. Parameters that
+    mean something only on the calling host, such as a path, need a method `for_home(holder)` that
+    restates them.
     """
 
     def register(handler: Handler) -> Handler:
@@ -46,6 +48,6 @@ def home_call(name: str, *, waits: bool = False) -> Callable[[Handler], Handler]
 def shared_method(
     name: str, *, waits: bool = False, ordered: bool = False
 ) -> Callable[[Handler], Handler]:
-    """An errand that is also a method for clients."""
+    """Register a handler both as a home call and as a method for clients."""
     as_method = registry.method(name, waits=waits, ordered=ordered)
     return lambda handler: as_method(home_call(name, waits=waits)(handler))

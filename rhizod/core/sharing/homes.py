@@ -1,4 +1,4 @@
-"""The projects in which this host is a guest, and how its names and the home's translate."""
+"""The projects in which this host is a guest, and translating agent names to and from the home."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,26 +12,32 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 
 TOPIC = "home"
-"""It rings when a project gets or loses its home."""
+"""The doorbell topic that rings when a project gets or loses its home."""
 
 
 class Home(Model):
+    """The host that is a project's home, as this guest records it."""
+
     host_id: str
     host: str
-    """What it is called here."""
+    """This host's name for the home."""
     alias: str
-    """What it calls this host."""
+    """The home's name for this host."""
     others: list[str] = []
-    """What it calls its other guests."""
+    """The home's names for its other guests."""
 
     def seen_here(self, name: str) -> str:
-        """Another guest's `carol@pc` is `carol+pc@HOME`, since the home relays its mail."""
+        """Translate an agent's name on the home to its name on this host.
+
+        Another guest's `carol@pc` becomes `carol+pc@HOME`, since the home relays its mail.
+        """
         agent, at, host = name.partition("@")
         if at and host == self.alias:
             return agent
         return f"{agent}+{host}@{self.host}" if at else f"{agent}@{self.host}"
 
     def seen_at_home(self, name: str) -> str:
+        """Translate an agent's name on this host to its name on the home."""
         agent, at, host = name.partition("@")
         if not at:
             return f"{agent}@{self.alias}"
@@ -42,17 +48,21 @@ class Home(Model):
 
 
 class Homes:
+    """The service that records the home of each project in which this host is a guest."""
+
     def __init__(self, daemon: Daemon) -> None:
         self.table = daemon.database.table("homes", Home)
-        """By project key."""
+        """Each project's home, by project key."""
         self.troubles: dict[str, tuple[str, float]] = {}
-        """Why a project's copy is not kept current, and since when."""
+        """By project key: why the local copy of the home's locks is stale, and since when."""
         self._waits: dict[str, set[trio.CancelScope]] = defaultdict(set)
 
     def of(self, project: Project) -> Home | None:
+        """Return the project's home, or None if this host is not a guest in the project."""
         return self.table.get(project.key)
 
     def move(self, project: Project, home: Home | None) -> None:
+        """Set or clear a project's home, and interrupt the calls that wait in `until_moved`."""
         if home:
             self.table[project.key] = home
         else:
@@ -64,6 +74,7 @@ class Homes:
 
     @contextmanager
     def until_moved(self, project: Project) -> Iterator[None]:
+        """Cancel the block, without an error, if the project's home changes."""
         with trio.CancelScope() as wait:
             self._waits[project.key].add(wait)
             try:
@@ -72,7 +83,10 @@ class Homes:
                 self._waits[project.key].discard(wait)
 
     def why_stale(self, project: Project) -> str | None:
-        """In whole sentences, for whoever relies on this host's copy of the home's locks."""
+        """Explain to a user why this host's copy of the home's locks is stale.
+
+        None if it is not.
+        """
         if not ((home := self.of(project)) and (trouble := self.troubles.get(project.key))):
             return None
         return (
@@ -82,6 +96,7 @@ class Homes:
 
 @lists_items
 async def stale_copy(daemon: Daemon, project: Project) -> list[Item]:
+    """Report a stale copy of the home's locks as an item that needs the person's attention."""
     if not (text := daemon.service(Homes).why_stale(project)):
         return []
     since = daemon.service(Homes).troubles[project.key][1]

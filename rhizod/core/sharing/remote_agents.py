@@ -15,14 +15,19 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 
 REPORT_EVERY = 60
-BELIEVED_FOR = 150
-"""Seconds. A short partition takes nobody off the roster, so their mail waits for them."""
+REPORT_TTL = 150
+"""Seconds that a report stays valid.
+
+A short partition takes nobody off the roster, so their mail waits for them.
+"""
 
 Remark = Annotated[str, AfterValidator(lambda text: inert(one_line(text[:400])))]
-"""A peer's words, cut to one harmless line."""
+"""Text from a peer, cut to one harmless line."""
 
 
 class RemoteAgent(Model):
+    """A live agent on another host, as that host describes it."""
+
     name: names.Member
     tags: list[names.Name] = Field(max_length=256)
     condition: Condition
@@ -38,16 +43,20 @@ class RemoteAgent(Model):
 
 
 class Report(Model):
+    """The latest list of a project's live agents that one host sent, received at the time `at`."""
+
     project_key: str
     host: str
     agents: list[RemoteAgent]
-    """Named as they are addressed from here."""
+    """The agents, named as they are addressed from this host."""
     since: dict[str, float]
-    """When each came into its condition."""
+    """By agent name: when the agent entered its present condition."""
     at: float
 
 
 class RemoteAgents:
+    """The service that stores other hosts' reports. "fellows" is the stored name of its table."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._table = daemon.database.table("fellows", Report)
 
@@ -56,8 +65,9 @@ class RemoteAgents:
         return bool(self._table)
 
     def reports(self, project: Project) -> list[Report]:
+        """Return the project's reports that have not expired."""
         ours = (each for each in self._table.values() if each.project_key == project.key)
-        return [each for each in ours if each.at + BELIEVED_FOR > time.time()]
+        return [each for each in ours if each.at + REPORT_TTL > time.time()]
 
     def living(self, project: Project) -> list[Entry]:
         return [
@@ -67,7 +77,7 @@ class RemoteAgents:
         ]
 
     def hear(self, project: Project, host: str, agents: list[RemoteAgent]) -> list[tuple[str, str]]:
-        """Returns each change as the kind of its event, and the agent's name."""
+        """Store a host's report, and return each change as (event kind, agent name)."""
         now, last = time.time(), self._table.get(key := f"{project.key} {host}")
         before = {each.name: each for each in last.agents} if last else {}
         since = {
@@ -93,6 +103,7 @@ def _card(remote_agent: RemoteAgent, host: str) -> Card:
 
 
 async def everyone_living(daemon: Daemon, project: Project) -> list[Entry]:
+    """Return the project's live agents, both local and remote."""
     return [*await roster.living(project), *daemon.service(RemoteAgents).living(project)]
 
 
@@ -104,7 +115,10 @@ _NEEDS: dict[Condition, tuple[Kind, str]] = {
 
 @lists_items
 async def remote_agents_in_need(daemon: Daemon, project: Project) -> list[Item]:
-    """What a dialog asks stays on its host, and only a person there can answer it."""
+    """List the remote agents that wait for a person or have met a usage limit.
+
+    A dialog's text stays on its host, and only a person there can answer it.
+    """
     items = []
     for report in daemon.service(RemoteAgents).reports(project):
         for each in (each for each in report.agents if each.condition in _NEEDS):

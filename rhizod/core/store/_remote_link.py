@@ -1,6 +1,6 @@
 """The link to a server of the user's own: redis-py's blocking client, in a worker thread.
 
-TLS, passwords and Cluster come with the library. It is slow to import, so it is loaded on use.
+TLS, passwords and Cluster come with the library. It is slow to import, so this module loads late.
 """
 
 import sys
@@ -15,7 +15,7 @@ from redis import exceptions
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from rhizod.core.store.transport import STORE_TIMEOUT, Command, ErrorReply, Hear, Outage
+from rhizod.core.store.transport import STORE_TIMEOUT, Command, ErrorReply, OnMessage, Outage
 
 PING_AFTER = 30
 """Seconds of silence before a subscription is tested."""
@@ -23,12 +23,14 @@ _FAILURES = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
 
 
 class RemoteLink:
+    """The `Transport` for a server that `redis_url` names."""
+
     def __init__(self, url: str, *, cluster: bool) -> None:
         self._url = url.replace("valkey", "redis", 1) if url.startswith("valkey") else url
-        self._kind: Any = redis.RedisCluster if cluster else redis.Redis
+        self._client_class: Any = redis.RedisCluster if cluster else redis.Redis
         self._connecting = threading.Lock()
-        self._made: Any = None
-        self._distrusted = False
+        self._redis: Any = None
+        self._must_reconnect = False
 
     async def exchange(self, commands: list[Command], deliver: Callable[[Any], None]) -> None:
         for reply in await trio.to_thread.run_sync(
@@ -36,47 +38,50 @@ class RemoteLink:
         ):
             deliver(reply)
 
-    async def subscribe(self, channel: str, hear: Hear) -> None:
+    async def subscribe(self, channel: str, on_message: OnMessage) -> None:
         token, stop = trio.lowlevel.current_trio_token(), threading.Event()
 
         def listen() -> None:
-            # Not only its own errors: redis-py raises others when `distrust` cuts it off.
-            with suppress(Exception), self._subscriber() as heard:
-                heard.subscribe(channel)
+            # redis-py raises more than its own errors when a forced reconnect closes its socket.
+            with suppress(Exception), self._subscriber() as pubsub:
+                pubsub.subscribe(channel)
                 pinged = False
                 while not stop.is_set():
-                    message = heard.get_message(timeout=PING_AFTER)
+                    message = pubsub.get_message(timeout=PING_AFTER)
                     if message is None and pinged:
                         return
                     if pinged := message is None:
-                        heard.ping()
+                        pubsub.ping()
                     elif message["type"] == "subscribe":
-                        token.run_sync_soon(hear, None)
+                        token.run_sync_soon(on_message, None)
                     elif message["type"] == "message":
-                        token.run_sync_soon(hear, message["data"])
+                        token.run_sync_soon(on_message, message["data"])
 
         try:
-            # It lives as long as the daemon, so it must not use up a place in trio's own limit.
+            # The thread lives as long as the daemon, so it must not use up trio's default limit.
             limiter = trio.CapacityLimiter(1)
             await trio.to_thread.run_sync(listen, abandon_on_cancel=True, limiter=limiter)
         finally:
             stop.set()
 
-    def distrust(self) -> None:
-        self._distrusted = True
+    def force_reconnect(self) -> None:
+        self._must_reconnect = True
 
     def _client(self) -> Any:
-        """One client for life: it knows a Cluster's other nodes when the one in the URL is down."""
+        """Return the redis-py client, which is created once and never replaced.
+
+        The client knows a Cluster's other nodes when the node in the URL is down.
+        """
         with self._connecting:
-            self._made = self._made or self._kind.from_url(
+            self._redis = self._redis or self._client_class.from_url(
                 self._url,
                 protocol=2,
                 max_connections=sys.maxsize,  # one for calls, and one for each prefix's doorbell
                 socket_connect_timeout=3,
                 socket_timeout=STORE_TIMEOUT,
-                retry=Retry(NoBackoff(), 0),  # retries are ours: only we know that they are safe
+                retry=Retry(NoBackoff(), 0),  # `Server` retries, as it knows when that is safe
             )
-            return self._made
+            return self._redis
 
     def _subscriber(self) -> Any:
         client = self._client()
@@ -87,14 +92,14 @@ class RemoteLink:
     def _pipeline(self, commands: list[Command]) -> list[Any]:
         try:
             client = self._client()
-            if self._distrusted:
-                self._distrusted = False
+            if self._must_reconnect:
+                self._must_reconnect = False
                 _disconnect(client)
             pipeline = client.pipeline(transaction=False)
             for command in commands:
                 pipeline.execute_command(*command)
             replies = pipeline.execute(raise_on_error=False)
-        except Exception as error:  # noqa: BLE001 - each caller gets it, and judges it
+        except Exception as error:  # noqa: BLE001 - each command's caller handles the error
             replies = [error] * len(commands)
         return [_translate(each) if isinstance(each, Exception) else each for each in replies]
 
@@ -107,7 +112,11 @@ def _disconnect(client: Any) -> None:
 
 
 def _translate(error: BaseException) -> ErrorReply | Outage:
-    """redis-py moves a reply's code out of its text, and wraps what a Cluster's node said."""
+    """Turn a redis-py exception into an `ErrorReply` or an `Outage`.
+
+    redis-py strips the error code from a reply's text, and wraps the errors of a Cluster's nodes.
+    Both are undone here.
+    """
     if isinstance(error, exceptions.RedisClusterException) and error.__cause__:
         error = error.__cause__
     if isinstance(error, exceptions.AuthenticationError):

@@ -1,4 +1,4 @@
-"""The private server's append-only files: who can read them, and mending a damaged end."""
+"""The private server's append-only files: which versions read them, and repairing a damaged end."""
 
 import shutil
 from datetime import UTC, datetime
@@ -14,25 +14,28 @@ _PARTS = "appendonlydir"
 _COPIES = "damaged"
 
 
-def oldest_reader(folder: Path) -> tuple[int, int]:
-    """Redis 6.2 does not know files in parts, and would start with no data."""
+def oldest_compatible_version(folder: Path) -> tuple[int, int]:
+    """Return the oldest server version that can read the files in `folder`.
+
+    Redis 6.2 does not know multi-part files, and would start with no data.
+    """
     return (7, 0) if (folder / _PARTS).exists() else server_programs.OLDEST
 
 
 def has_snapshot(folder: Path) -> bool:
-    """Whether they begin with a snapshot, whose format Redis and Valkey no longer share."""
+    """Whether the files begin with a snapshot, whose format Redis and Valkey no longer share."""
     return any(folder.glob(f"{_PARTS}/*.base.rdb"))
 
 
 def damaged_copies(folder: Path) -> list[Path]:
-    """What `cut_damaged_end` has kept, oldest first."""
+    """Return the copies of damaged files that `cut_damaged_end` has kept, oldest first."""
     return sorted((folder / _COPIES).glob("*"))
 
 
 async def cut_damaged_end(folder: Path, server: Path) -> str | None:
-    """Cut the newest file at its first damaged byte, if it has one, and say what was done.
+    """Truncate the newest file at its first damaged byte. Return a notice, or None if not cut.
 
-    What remains is the state as it was at some moment. That would not hold for any other file.
+    What remains is the state at some earlier moment. That would not hold for any other file.
     """
     parts = sorted(folder.glob(f"{_PARTS}/*.incr.aof"), key=lambda f: (len(f.name), f.name))
     file = parts[-1] if parts else folder / "appendonly.aof"

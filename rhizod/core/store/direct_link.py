@@ -14,22 +14,29 @@ import hiredis
 import trio
 
 from rhizod.base.rpc.eager_socket import EagerSocket
-from rhizod.core.store.transport import STORE_TIMEOUT, Command, ErrorReply, Hear, Outage, Silence
+from rhizod.core.store.transport import (
+    STORE_TIMEOUT,
+    Command,
+    ErrorReply,
+    OnMessage,
+    Outage,
+    ReplyTimeout,
+)
 
 
 class _Connection:
     def __init__(self, path: Path) -> None:
-        with socket.socket(socket.AF_UNIX) as dialling:
-            dialling.setblocking(False)  # a Unix socket connects or fails at once
-            dialling.connect(str(path))
-            self._socket = EagerSocket(dialling.dup())
+        with socket.socket(socket.AF_UNIX) as connecting:
+            connecting.setblocking(False)  # a Unix socket connects or fails at once
+            connecting.connect(str(path))
+            self._socket = EagerSocket(connecting.dup())
         self._parser = hiredis.Reader(protocolError=OSError, replyError=ErrorReply)
 
     async def send(self, *commands: Any) -> None:
         await self._socket.send(b"".join(map(hiredis.pack_command, commands)))
 
     async def reply(self, silence: trio.CancelScope | None = None) -> Any:
-        """The next reply. Every sign of life puts off the deadline of `silence`."""
+        """Return the next reply. Any bytes received push back the deadline of `silence`."""
         while (reply := self._parser.gets()) is False:
             if not (data := await self._socket.receive()):
                 raise ConnectionResetError("the server closed the connection")
@@ -43,14 +50,16 @@ class _Connection:
 
 
 class DirectLink:
+    """The `Transport` for the private server's Unix socket."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._connection: _Connection | None = None
 
     async def exchange(self, commands: list[Command], deliver: Callable[[Any], None]) -> None:
-        """Each reply is delivered as it comes, so that large ones do not pile up."""
+        """Send the commands, and deliver each reply at once, so that large ones do not pile up."""
         left = len(commands)
-        outage: Outage = Silence("it does not answer")
+        outage: Outage = ReplyTimeout("it does not answer")
         try:
             self._connection = self._connection or _Connection(self._path)
             with trio.move_on_after(STORE_TIMEOUT) as silence:
@@ -61,17 +70,17 @@ class DirectLink:
         except OSError as error:
             outage = Outage(str(error))
         finally:
-            if left and self._connection:  # its replies are out of step now
+            if left and self._connection:  # unread replies would be matched to later commands
                 self._connection.close()
                 self._connection = None
         for _ in range(left):
             deliver(outage)
 
-    async def subscribe(self, channel: str, hear: Hear) -> None:
+    async def subscribe(self, channel: str, on_message: OnMessage) -> None:
         with suppress(OSError), closing(_Connection(self._path)) as connection:
             await connection.send(("SUBSCRIBE", channel))
             while not isinstance(reply := await connection.reply(), ErrorReply):
-                hear(reply[2] if reply[0] == b"message" else None)
+                on_message(reply[2] if reply[0] == b"message" else None)
 
-    def distrust(self) -> None:
-        """A Unix socket cannot break unnoticed."""
+    def force_reconnect(self) -> None:
+        """Do nothing: a Unix socket cannot break unnoticed."""

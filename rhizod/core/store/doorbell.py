@@ -10,10 +10,12 @@ EVERYTHING = "*"
 REREAD = 60
 """Seconds after which a waiter reads the state again, in case a ring was lost."""
 REREADS_A_SECOND = 3
-"""A crowd of waiters rereads less often, so that the idle daemon's work has a ceiling."""
+"""With many waiters, each rereads less often, which caps the work of an idle daemon."""
 
 
 class Doorbell:
+    """This daemon's waiters on one server, by key space (one for each project) and topic."""
+
     def __init__(self) -> None:
         self._spaces: dict[str, dict[str, set[trio.Event]]] = {}
         self._waiters = 0
@@ -24,6 +26,7 @@ class Doorbell:
 
     @contextmanager
     def listening(self, space: str, topics: Iterable[str]) -> Iterator[trio.Event]:
+        """Yield an event that is set when any of `topics` rings in `space`."""
         rung, topics = trio.Event(), set(topics)
         waiters = self._spaces.setdefault(space, {})
         for topic in topics:
@@ -45,6 +48,7 @@ class Doorbell:
                 rung.set()
 
     def ring_everywhere(self, topic: str) -> None:
+        """Ring one topic in every key space."""
         for space in self._spaces:
             self.ring(space, [topic])
 
@@ -54,8 +58,11 @@ class Doorbell:
             if space.startswith(root):
                 self.ring(space, [EVERYTHING])
 
-    def hear(self, data: bytes | None, root: str, own_boot: str) -> None:
-        """Pass on another daemon's ring. None means that some may have been missed."""
+    def on_message(self, data: bytes | None, root: str, own_boot: str) -> None:
+        """Ring for a pub/sub message from another daemon.
+
+        None means that rings may have been lost.
+        """
         if data is None:
             self.ring_everything(root)
             return

@@ -1,4 +1,4 @@
-"""The private server: found or fetched, started, adopted after our crash, and stopped."""
+"""The private Redis server: finding or fetching it, starting, adopting and stopping it."""
 
 import fcntl
 import logging
@@ -29,10 +29,12 @@ LEAST_ROOM, ROOM_AFTER_RUNNING_OUT = 256 * 1024, 8 * 1024 * 1024
 
 
 class PrivateServer:
-    """The server inherits a locked file that holds its pid, so the lock is held while it lives.
+    """Manages the server process that is used when no `redis_url` is set.
 
-    We keep that file and the data folder open. If they are deleted, what takes their names belongs
-    to another daemon.
+    The server inherits a locked file that holds its pid, so the lock is held while the server
+    lives, and a daemon can adopt a server that a crashed daemon left. This object keeps that file
+    and the data folder open: if they are deleted, new files with the same names belong to another
+    daemon.
     """
 
     def __init__(
@@ -55,8 +57,9 @@ class PrivateServer:
 
     @property
     def pid(self) -> int | None:
+        """The running server's pid, or None if no server holds the lock."""
         if self._child:
-            self._child.poll()  # reap it
+            self._child.poll()  # reap the child if it has exited
         if self._open_lock is None:
             return None
         try:
@@ -90,7 +93,7 @@ class PrivateServer:
         await self._terminate()
 
     async def end_if_deleted(self) -> None:
-        """A server whose files are deleted would go on accepting what it can no longer keep."""
+        """Stop the server if its files are gone, or it would accept writes that it cannot keep."""
         async with self._starting:
             if self.pid and not self._has_files:
                 self._announce(f"{self.folder} was deleted, so the private server starts empty.")
@@ -101,10 +104,10 @@ class PrivateServer:
         return self._open_lock is not None and _is_named(self._open_lock, self._lock)
 
     async def _start(self) -> bool:
-        """Try each program, since only some may be able to read what is stored."""
+        """Start the server, trying each program, since only some may be able to read the data."""
         self._require_room()
         fetched, may_fetch = Path(self._home.data, "valkey"), self._settings().fetch_server
-        oldest = datafiles.oldest_reader(self.folder)
+        oldest = datafiles.oldest_compatible_version(self.folder)
         found = server_programs.candidates(fetched, oldest, self._announce, may_fetch=may_fetch)
         async with aclosing(found):
             async for program in found:
@@ -115,16 +118,20 @@ class PrivateServer:
         return False
 
     async def _start_with(self, program: Path) -> bool:
+        """Start `program`.
+
+        If it fails on a damaged data file, repair the file and try once more.
+        """
         self._spawn(program)
         if await self._comes_up():
             return True
         self._require_room()
-        said = self._log.read_text(errors="replace").splitlines()
-        warnings = [line.partition(" # ")[2] or line for line in said if "WARNING" not in line]
+        log_lines = self._log.read_text(errors="replace").splitlines()
+        warnings = [line.partition(" # ")[2] or line for line in log_lines if "WARNING" not in line]
         self._failure = f"{program} says: {' '.join(warnings[-3:])[:600] or 'nothing.'}"
-        if not (account := await datafiles.cut_damaged_end(self.folder, program)):
+        if not (notice := await datafiles.cut_damaged_end(self.folder, program)):
             return False
-        self._announce(account)
+        self._announce(notice)
         self._spawn(program)
         return await self._comes_up()
 
@@ -149,7 +156,7 @@ class PrivateServer:
         )
 
     async def _terminate(self) -> None:
-        # A server that shuts down removes its socket, whose name may be a successor's by now.
+        # A server that shuts down removes its socket, whose path may be a newer server's by now.
         first = signal.SIGTERM if self._has_files else signal.SIGKILL
         for signal_number in (first, signal.SIGKILL):
             if pid := self.pid:
@@ -160,7 +167,7 @@ class PrivateServer:
                         await trio.sleep(0.01)
 
     async def _ask(self, command: bytes) -> bool:
-        """Whether the server took the command."""
+        """Send an inline command, and return whether the server answered and is done loading."""
         with suppress(OSError, trio.BrokenResourceError), trio.move_on_after(1):
             async with await trio.open_unix_socket(self.socket) as stream:
                 await stream.send_all(command + b"\r\n")
@@ -168,6 +175,7 @@ class PrivateServer:
         return False
 
     def _require_room(self) -> None:
+        """Raise `store_full` unless the disk has enough free space to start the server."""
         ran_out = self._log.exists() and b"AOF write error" in self._log.read_bytes()[-4096:]
         needed = ROOM_AFTER_RUNNING_OUT if ran_out else LEAST_ROOM
         if shutil.disk_usage(self._home.data).free < needed:
@@ -198,7 +206,7 @@ class PrivateServer:
         arguments = [word for name, value in options.items() for word in (f"--{name}", value)]
         with self._lock.open("w") as lock, self._log.open("w") as output:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            # Not through `children`: it must survive our crash, and is then adopted.
+            # Not through `children`: the server must survive the daemon's crash, to be adopted.
             self._child = subprocess.Popen(
                 [program, *arguments],
                 stdin=subprocess.DEVNULL,
@@ -216,6 +224,7 @@ class PrivateServer:
 
 
 def _is_named(descriptor: int, path: str | Path) -> bool:
+    """Whether `path` still refers to the file that `descriptor` has open."""
     with suppress(FileNotFoundError):
         return os.path.samestat(os.fstat(descriptor), Path(path).stat())
     return False

@@ -33,7 +33,7 @@ _NO_PROJECT = "*"
 
 @dataclass(frozen=True)
 class Again:
-    """Not yet: try when the doorbell rings, or `after` this many seconds."""
+    """Returned by an attempt that must be retried: when the doorbell rings, or `after` seconds."""
 
     after: float = math.inf
 
@@ -52,6 +52,8 @@ class Membership:
 
 @dataclass(frozen=True, eq=False)
 class Project:
+    """A handle for running scripts, sealing records and waiting in one project."""
+
     name: str
     settings: Settings
     server: Server
@@ -60,27 +62,29 @@ class Project:
 
     @cached_property
     def root(self) -> str:
-        """What the keys of every project under this prefix begin with."""
+        """The key prefix that all projects under the configured `prefix` share."""
         prefix = self.settings.prefix
         return prefix if "{" in prefix else f"{{{prefix.removesuffix(':')}:"
 
     @cached_property
     def space(self) -> str:
-        """What all of the project's keys begin with. It holds their one hash tag."""
+        """The prefix of all this project's keys. It holds their Cluster hash tag."""
         end_of_tag = "" if "}" in self.root else "}"
         return f"{self.root}{self.name}{end_of_tag}:{SCHEMA}:"
 
     @cached_property
     def key(self) -> str:
-        """The same for every caller that shares this project's data."""
+        """An id for the project that is the same for every caller that shares its data."""
         identity = f"{self.server.url} {self.space} {self.sealer.fingerprint}"
         return hashlib.sha256(identity.encode()).hexdigest()[:16]
 
     @cached_property
     def channel(self) -> str:
+        """The pub/sub channel that carries doorbell rings between daemons."""
         return f"{self.settings.prefix}{SCHEMA}:doorbell"
 
     def sibling(self, name: str) -> "Project":
+        """Return the project called `name` with the same server, prefix and secret."""
         return self if name == self.name else replace(self, name=name)
 
     async def siblings(self) -> list["Project"]:
@@ -106,7 +110,7 @@ class Project:
             )
 
     def check_copies(self, text: str, copies: int) -> int:
-        """Refuse to store too much of one text at once. Returns the bytes in one copy."""
+        """Refuse if `copies` of `text` exceed the broadcast limit. Return the bytes in one copy."""
         size, limit = len(text.encode()), self.settings.max_broadcast_bytes
         if size * copies > limit:
             raise Refused(
@@ -140,17 +144,20 @@ class Project:
         return reply.get("result")
 
     def run_first(self, script: Script, /, **arguments: Any) -> None:
-        """See `Server.evaluate_first`."""
-        self.server.evaluate_first(script, self.space, *self._words(script, None, arguments))
+        """Queue a script ahead of all waiting commands. See `Server.evaluate_first`."""
+        self.server.evaluate_first(
+            script, self.space, *self._keys_and_argv(script, None, arguments)
+        )
 
     def ring(self, *topics: str) -> None:
         """Wake this daemon's waiters."""
         self.server.doorbell.ring(self.space, list(topics))
 
     def foretell(self, topic: str) -> None:
-        """Ring for a script that is run next, with no `await` between, and will likely ring it.
+        """Ring `topic` early, for a script that runs next and will probably ring it.
 
-        The waiters' attempts then follow that script in its batch, and share its disk sync.
+        There must be no `await` before that script. The waiters' attempts then follow the script in
+        the same batch, and share its disk sync.
         """
         self.ring(topic)
 
@@ -160,10 +167,12 @@ class Project:
         attempt: Callable[[], Awaitable[T | Again]],
         timeout: float = math.inf,
     ) -> T | None:
-        """The one way to wait: register, read the state, sleep until the doorbell rings.
+        """Call `attempt` until it returns something other than `Again`, sleeping on `topics`
+        between.
 
-        Returns None once `timeout` has passed, and never interrupts an attempt for that. An outage,
-        or a full store, that begins after the first attempt is waited out.
+        The waiter registers before each attempt, so no ring is missed. Returns None once `timeout`
+        has passed, and never interrupts an attempt for that. An outage, or a full store, that
+        begins after the first attempt is waited out.
         """
         deadline, begun, topics = trio.current_time() + timeout, False, list(topics)
         doorbell = self.server.doorbell
@@ -187,14 +196,14 @@ class Project:
     async def _evaluate(
         self, script: Script, once: str | None, arguments: dict[str, Any], *, joined: bool = False
     ) -> dict[str, Any]:
-        words = self._words(script, once, arguments, joined=joined)
-        reply: dict[str, Any] = await self.server.evaluate(script, self.space, *words)
+        keys_and_argv = self._keys_and_argv(script, once, arguments, joined=joined)
+        reply: dict[str, Any] = await self.server.evaluate(script, self.space, *keys_and_argv)
         return reply
 
-    def _words(
+    def _keys_and_argv(
         self, script: Script, once: str | None, arguments: dict[str, Any], *, joined: bool = False
     ) -> tuple[str | bytes, ...]:
-        """A script's keys and arguments."""
+        """Return a script's KEYS followed by its ARGV, as db.lua describes them."""
         request = once or os.urandom(12).hex()
         result = f"{self.space}call:{script.name}:{request}"
         keys = script.keys_in(self.space)
@@ -202,15 +211,18 @@ class Project:
 
     @cached_property
     def _context(self) -> list[bytes]:
-        """What every script is told, in the order that db.lua gives."""
-        # With the fingerprint, so that a caller with another secret is a stranger.
+        """The arguments that every script gets, in the order that db.lua documents."""
+        # The id includes the fingerprint, so that a caller with another secret has not joined.
         daemon = f"{self.member.daemon}.{self.sealer.fingerprint}"
         lifetime = (max(LONGEST_LIFETIME, self.settings.message_ttl) + 2 * DAY) * 1000
         context = (daemon, self.member.boot, self.channel, self.space, lifetime)
         return [str(each).encode() for each in context]
 
     async def join(self) -> None:
-        """Happens on first use, after a restart, and whenever the server has lost its data."""
+        """Register this daemon in the project, or raise `WrongSecret`.
+
+        This happens on first use, after a restart, and whenever the server has lost its data.
+        """
         ours = self.sealer.fingerprint
         arguments = {"fingerprint": ours, "ttl": self.settings.heartbeat_ttl * 1000}
         reply = await self._evaluate(_JOIN, None, arguments)

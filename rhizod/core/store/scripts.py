@@ -15,7 +15,7 @@ from typing import Any, Protocol, TypeVar, cast, get_origin
 Entry = TypeVar("Entry", bound=Callable[..., Awaitable[Any]])
 
 Row = dict[str, Any]
-"""A Lua table of no fixed shape. One from Redis may be forged, so it is verified before use."""
+"""A Lua table of no fixed shape. A row from Redis may be forged, so verify it before use."""
 
 _FOLDERS = {folder.parent.name: folder for folder in Path(__file__).parents[2].glob("**/lua")}
 _REQUIRE = re.compile(r'\brequire "([\w/]+)"')
@@ -24,7 +24,10 @@ _COMMENT = re.compile(r"^ *--.*$", re.MULTILINE)
 
 
 class Script:
-    """`Script("mail/send")` is rhizod/bus/mail/lua/send.lua. Files are read once, at start."""
+    """A Lua script with its modules, read once at start.
+
+    `Script("mail/send")` is rhizod/bus/mail/lua/send.lua.
+    """
 
     def __init__(self, name: str, *, fetches: bool = False) -> None:
         self.name = name
@@ -57,9 +60,10 @@ class _Runner(Protocol):
 def script(name: str, *, fetches: bool = False) -> Callable[[Entry], Entry]:
     """Make `async def entry(project, once, /, *, arguments) -> result: ...` run the named script.
 
-    The keyword arguments are its `A`, without those that are None. Runs that share `once` take
-    effect once; a script that only reads, or is safe to repeat, need not declare it. One that
-    `fetches` returns users' text, and lets other calls pass while its replies are large.
+    The keyword arguments become the script's table `A`, without those that are None. Runs that
+    share `once` take effect once; a script that only reads, or is safe to repeat, need not declare
+    `once`. Set `fetches` if the script returns users' text, so that other calls can overtake it
+    while its replies are large.
     """
     assembled = Script(name, fetches=fetches)
 
@@ -71,7 +75,7 @@ def script(name: str, *, fetches: bool = False) -> Callable[[Entry], Entry]:
         @wraps(signature)
         async def run(project: _Runner, once: str | None = None, /, **arguments: Any) -> Any:
             result = await project.run(assembled, once, **defaults | arguments)
-            return list(result) if returns_list else result  # Lua has one empty table
+            return list(result) if returns_list else result  # an empty Lua list arrives as {}
 
         return cast("Entry", run)
 

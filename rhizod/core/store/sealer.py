@@ -1,4 +1,4 @@
-"""Signing and encrypting what rests in Redis. docs/protocol.md specifies the format."""
+"""Signing and encrypting the records in Redis. docs/protocol.md specifies the format."""
 
 import base64
 import hmac
@@ -28,6 +28,8 @@ class Forged(Exception):
 
 
 class Sealer:
+    """Seals and opens records with keys that are derived from one secret."""
+
     def __init__(self, secret: str) -> None:
         def derive(purpose: bytes) -> bytes:
             return hmac.digest(secret.encode(), b"rhizo/v1/" + purpose, "sha256")
@@ -37,6 +39,7 @@ class Sealer:
         self.fingerprint = derive(b"fingerprint").hex()[:16]
 
     def seal(self, payload: str, destination: str, *, encrypt: bool) -> str:
+        """Sign `payload`, and encrypt it if asked, so that it opens only at `destination`."""
         form = ENCRYPTED if encrypt else SIGNED
         if encrypt:
             nonce = os.urandom(NONCE_BYTES)
@@ -45,6 +48,7 @@ class Sealer:
         return f"{form}.{self._sign(form, destination, payload)}.{payload}"
 
     def open(self, record: object, destination: str) -> str:
+        """Verify a sealed record and return its payload, or raise `Forged`."""
         parts = record.split(".", 2) if isinstance(record, str) else []
         if len(parts) != 3:
             raise Forged
@@ -74,7 +78,7 @@ class Sealer:
 
     @cached_property
     def _cipher(self) -> "AESGCM":
-        from cryptography.hazmat.primitives.ciphers.aead import AESGCM  # 50 ms that few need
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM  # takes 50 ms to import
 
         return AESGCM(self._sealing_key)
 
@@ -88,13 +92,17 @@ def secret_path(home: Home, settings: Settings) -> Path:
 
 
 def bus_secret(home: Home, settings: Settings, used_files: Container[str]) -> str:
-    """The configured secret. Its file is created on first use, unless data was sealed with it."""
+    """Return the configured secret, creating its file on first use.
+
+    A missing file that is in `used_files` is an error instead, because stored data was sealed with
+    it.
+    """
     path = secret_path(home, settings)
     try:
         if not settings.secret and not path.exists():
             if str(path) in used_files:
                 message = f"The secret file {path} is gone, and what is stored needs that secret."
-                raise Refused("secret_missing", message, _way_out(path))
+                raise Refused("secret_missing", message, _recovery_hint(path))
             with suppress(FileExistsError):
                 write_atomically(path, secrets.token_hex(32) + "\n", replace=False)
         if secret := (settings.secret or path.read_text(encoding="utf-8-sig")).strip():
@@ -104,10 +112,12 @@ def bus_secret(home: Home, settings: Settings, used_files: Container[str]) -> st
         problem = str(error.strerror)
     except UnicodeDecodeError:
         problem = "it is not UTF-8 text"
-    raise Refused("bad_secret", f"Cannot use the secret file {path}: {problem}.", _way_out(path))
+    raise Refused(
+        "bad_secret", f"Cannot use the secret file {path}: {problem}.", _recovery_hint(path)
+    )
 
 
-def _way_out(path: Path) -> str:
+def _recovery_hint(path: Path) -> str:
     return (
         "Restore it from a backup, or from a host that shares it. To start afresh, run "
         f"`(umask 077; openssl rand -hex 32 > {shlex.quote(str(path))})` and set a new `prefix`."

@@ -1,4 +1,4 @@
-"""One Redis server or Cluster: batching, riding out outages, and what its errors mean.
+"""One Redis server or Cluster: batching, retrying through outages, and translating its errors.
 
 One task sends all the commands that are waiting as one pipeline. That costs one round trip and
 one disk sync for a whole batch.
@@ -25,7 +25,7 @@ from rhizod.core.store.doorbell import Doorbell
 from rhizod.core.store.private_server import PrivateServer
 from rhizod.core.store.scheduler import Call, Scheduler
 from rhizod.core.store.scripts import Script
-from rhizod.core.store.transport import STORE_TIMEOUT, ErrorReply, Outage, Silence, Transport
+from rhizod.core.store.transport import STORE_TIMEOUT, ErrorReply, Outage, ReplyTimeout, Transport
 
 log = logging.getLogger(__name__)
 
@@ -33,15 +33,20 @@ log = logging.getLogger(__name__)
 _DENIED = re.compile(r"\b(NOAUTH|WRONGPASS|NOPERM|ACL failure|user executing the script)\b")
 _FULL = re.compile(r"\b(OOM|MISCONF)\b")
 _DEMOTED = re.compile(r"\b(READONLY|MASTERDOWN)\b")
-_PASSING = re.compile(
+_TRANSIENT = re.compile(
     r"\b(LOADING|BUSY|READONLY|MOVED|ASK|TRYAGAIN|CLUSTERDOWN|MASTERDOWN|NOREPLICAS|max number)\b"
 )
 
 PAUSE = 0.5
-"""Seconds between two batches, by the wall clock, in which the machine may have slept."""
+"""A wall-clock gap between batches, in seconds, beyond which the machine may have slept."""
 
 
 class Server:
+    """The client for one server or Cluster, shared by all projects on it.
+
+    `run_batches` must run.
+    """
+
     def __init__(self, url: str, cluster: bool, private: PrivateServer | None = None) -> None:
         self.url = redact_url(url)
         self.private = private
@@ -60,51 +65,57 @@ class Server:
         self._work = trio.lowlevel.ParkingLot()
 
     def reconnect(self) -> None:
-        """Distrust the connection and all that waiters believe, as after a laptop's sleep."""
+        """Renew the connection and make all waiters reread, as is needed after a laptop's sleep."""
         if self._transport:
-            self._transport.distrust()
+            self._transport.force_reconnect()
         self.doorbell.ring_everything()
 
     async def run_batches(self) -> None:
+        """Send the waiting commands in pipelines, until cancelled."""
         while True:
             while not self._unsent:
                 await self._work.park()
-                await trio.lowlevel.checkpoint()  # for waiters that were foretold to get on board
-            was_out, self._outage = self._outage, None
+                await trio.lowlevel.checkpoint()  # lets waiters woken by `foretell` join the batch
+            had_outage, self._outage = self._outage, None
             await self._exchange()
-            if was_out and not self._outage:  # the replies that were lost may have held rings
+            if had_outage and not self._outage:  # the replies that were lost may have held rings
                 self.doorbell.ring_everything()
-            while self._outage and self._unsent:  # they would only meet the same silence in turn
+            while self._outage and self._unsent:  # fail queued calls now, not after a timeout each
                 self._sent.append(self._unsent.popleft())
                 self._deliver(self._outage)
 
     async def relay(self, channel: str, root: str, boot: str) -> None:
         """Pass on other daemons' rings for the spaces under `root`, until cancelled."""
-        transport = await self._linked()
+        transport = await self._get_transport()
         while True:
             await transport.subscribe(
-                channel, partial(self.doorbell.hear, root=root, own_boot=boot)
+                channel, partial(self.doorbell.on_message, root=root, own_boot=boot)
             )
             self.doorbell.ring_everything(root)  # so that waiters notice an outage, and end it
             await trio.sleep(1)
 
-    async def evaluate(self, script: Script, space: str, *words: str | bytes) -> Any:
+    async def evaluate(self, script: Script, space: str, *keys_and_argv: str | bytes) -> Any:
         """Run a script with these keys and arguments, and return its decoded reply."""
         count = len(script.keys) + 1
-        call = partial(Call, space=space, size=len(words[count]), fetches=script.fetches)
-        reply = await self._call(call(("EVALSHA", script.sha, count, *words)))
-        return reply or await self._call(call(("EVAL", script.source, count, *words)))
+        call = partial(Call, space=space, size=len(keys_and_argv[count]), fetches=script.fetches)
+        reply = await self._call(call(("EVALSHA", script.sha, count, *keys_and_argv)))
+        return reply or await self._call(call(("EVAL", script.source, count, *keys_and_argv)))
 
-    def evaluate_first(self, script: Script, space: str, *words: str | bytes) -> None:
-        """From `after_pause`, run a script ahead of all that waits. It is tried only once."""
-        self._sent.append(Call(("EVAL", script.source, len(script.keys) + 1, *words), space))
+    def evaluate_first(self, script: Script, space: str, *keys_and_argv: str | bytes) -> None:
+        """Queue a script ahead of all waiting calls, with no retry.
+
+        Only for use in `after_pause`.
+        """
+        self._sent.append(
+            Call(("EVAL", script.source, len(script.keys) + 1, *keys_and_argv), space)
+        )
 
     async def execute(self, *command: str | bytes | int) -> Any:
         """Run a plain command that is safe to repeat."""
         return await self._call(Call(command))
 
     async def _call(self, call: Call) -> Any:
-        """Retry through a short outage. A script that the server does not know gives None."""
+        """Send a call, retrying through a short outage. Return its reply, or None for NOSCRIPT."""
         deadline, pause = None, 0.02
         while True:
             self._unsent.append(call)
@@ -113,7 +124,7 @@ class Server:
             try:
                 await call.done.wait()
             except trio.Cancelled:
-                with suppress(ValueError):  # others need not queue behind what nobody wants
+                with suppress(ValueError):  # do not make others queue behind a cancelled call
                     self._unsent.remove(call)
                 raise
             reply = call.reply
@@ -123,11 +134,11 @@ class Server:
             if isinstance(reply, ErrorReply):
                 if str(reply).startswith("NOSCRIPT"):
                     return None
-                if lasting := self._lasting_failure(str(reply)):
-                    raise lasting
+                if permanent := self._permanent_failure(str(reply)):
+                    raise permanent
                 if self._transport and _DEMOTED.search(str(reply)):
-                    self._transport.distrust()  # the address may lead to the new primary by now
-            if self.private and not isinstance(reply, Silence):
+                    self._transport.force_reconnect()  # the URL may now lead to the new primary
+            if self.private and not isinstance(reply, ReplyTimeout):
                 await self.private.ensure_running()
             deadline = deadline or trio.current_time() + STORE_TIMEOUT
             # A server that never answered is more likely a wrong URL than a restart.
@@ -146,7 +157,7 @@ class Server:
             self.after_pause()
         self._sent += self._scheduler.next_batch()
         try:
-            transport = await self._linked()
+            transport = await self._get_transport()
             await transport.exchange([call.command for call in self._sent], self._deliver)
         except Exception as error:
             log.exception("a batch failed")
@@ -154,7 +165,10 @@ class Server:
                 self._deliver(Outage(f"{type(error).__name__}; see `rhizoctl daemon logs`"))
 
     def _deliver(self, reply: Any) -> None:
-        """Rings happen here, since whoever ran the script may have been cancelled by now."""
+        """Give a reply to the oldest sent call.
+
+        A script's topics are rung here, because its caller may have been cancelled by now.
+        """
         call = self._sent[0]
         if isinstance(reply, Outage):
             self._outage = reply
@@ -168,7 +182,8 @@ class Server:
         call.reply = reply
         self._sent.popleft().done.set()
 
-    async def _linked(self) -> Transport:
+    async def _get_transport(self) -> Transport:
+        """Return the transport, importing redis-py in a thread if this is its first use."""
         if not self._transport:
             remote = await trio.to_thread.run_sync(
                 importlib.import_module, "rhizod.core.store._remote_link"
@@ -178,8 +193,8 @@ class Server:
             )
         return self._transport
 
-    def _lasting_failure(self, text: str) -> RhizoError | None:
-        """The error to report, unless trying again may cure it."""
+    def _permanent_failure(self, text: str) -> RhizoError | None:
+        """Return the error to report for an error reply, or None if a retry may succeed."""
         if _DENIED.search(text):
             hint = "Check the user name and password in redis_url, and that user's ACL."
             message = f"Redis at {self.url} refused us: {text[:300]}"
@@ -187,7 +202,7 @@ class Server:
         if text.startswith("MOVED") and not self._cluster:
             hint = "Set cluster = true."
             return Unavailable("store_is_cluster", f"{self.url} is a Cluster.", hint)
-        if _PASSING.search(text):
+        if _TRANSIENT.search(text):
             return None
         if _FULL.search(text):
             hint = "Free memory or disk space on the server. Nothing was stored."

@@ -24,7 +24,10 @@ def environment() -> dict[str, str]:
 async def candidates(
     fetched: Path, oldest: tuple[int, int], announce: Callable[[str], None], *, may_fetch: bool
 ) -> AsyncGenerator[Path, None]:
-    """The one in the folder `fetched`, then each on PATH. If there is none, one is fetched."""
+    """Yield the server programs of version `oldest` or later: from `fetched`, then from PATH.
+
+    If there is none, Valkey is downloaded into the folder `fetched`.
+    """
     own, found = fetched / "bin" / "valkey-server", False
     names, folders = ("valkey-server", "redis-server"), os.get_exec_path()
     on_path = [shutil.which(name, path=each) for name in names for each in folders]

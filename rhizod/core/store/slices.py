@@ -1,4 +1,4 @@
-"""One event loop and one Redis serve every project, so large jobs go to them a slice at a time."""
+"""Splitting large jobs into slices, because one event loop and one Redis serve every project."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
@@ -6,7 +6,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 SLICE = 200
-"""Records that one script, or one step on the event loop, deals with. As `db.SLICE` in Lua."""
+"""The most records that one script, or one step on the event loop, handles. Equals `db.SLICE`."""
 SLICE_BYTES = 256 * 1024
 """A slice ends with the record that takes it past this size."""
 

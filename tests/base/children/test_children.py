@@ -81,11 +81,11 @@ async def test_a_detached_server_ends_with_its_command_and_with_no_other(
 
 async def test_a_server_that_starts_another_when_it_is_told_to_end_leaves_none(tmp_path):
     (tmp_path / "server").write_text(
-        "trap 'setsid sleep 600 & echo $! > heir; exit' TERM; echo $$ > pid; sleep 600 & wait"
+        "trap 'setsid sleep 600 & echo $! > successor; exit' TERM; echo $$ > pid; sleep 600 & wait"
     )
     script = "setsid sh server & until [ -s pid ]; do sleep 0.01; done"
     await sh(script, cwd=tmp_path, ends_descendants=True)
-    assert has_ended(int((tmp_path / "heir").read_text()))
+    assert has_ended(int((tmp_path / "successor").read_text()))
 
 
 def test_a_detached_server_ends_when_the_daemon_is_killed(own):

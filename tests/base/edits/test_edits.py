@@ -324,7 +324,7 @@ def commented(draw, value):
     else:
         return draw(GAPS) + json.dumps(value) + draw(GAPS)
     opener, closer = "{}" if isinstance(value, dict) else "[]"
-    comma = draw(st.sampled_from(["", ","])) * bool(members)
+    comma = draw(st.sampled_from(["", ","])) if members else ""
     return f"{opener}{draw(GAPS)}{f',{draw(GAPS)}'.join(members)}{comma}{draw(GAPS)}{closer}"
 
 

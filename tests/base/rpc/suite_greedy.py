@@ -111,17 +111,17 @@ def test_a_client_that_never_reads_is_held_up_and_then_gets_everything(dial):
 
 
 @pytest.mark.parametrize(
-    "asking",
+    "requests",
     [
         lines([request("mail.peek", agent="hoarder")] * 1000),
         lines(*[request("mail.observe", agent="hoarder")] * 1000),
     ],
     ids=["batch", "waits"],
 )
-def test_a_client_that_asks_for_a_gigabyte_at_once_is_dropped(capped, dial, asking):
+def test_a_client_that_asks_for_a_gigabyte_at_once_is_dropped(capped, dial, requests):
     drops = capped.log.count("dropped a connection")
     with suppress(ConnectionError):
-        dial().sendall(asking)
+        dial().sendall(requests)
     until(lambda: capped.log.count("dropped a connection") > drops)
 
 

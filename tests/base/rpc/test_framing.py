@@ -22,7 +22,7 @@ values = st.recursive(
 )
 def test_frames_come_out_the_same_however_the_bytes_are_cut(sent, size, ending):
     data = b"".join(json.dumps(each).encode() + ending for each in sent) + b'{"unfinished'
-    lines = framing.Lines(10_000)
+    lines = framing.LineSplitter(10_000)
     pieces = (data[start : start + size] for start in range(0, len(data), size))
     assert [framing.decode(line, 32) for piece in pieces for line in lines.feed(piece)] == sent
 
@@ -37,7 +37,7 @@ def test_any_line_is_a_request_or_a_standard_error(line):
 
 
 def test_the_bounds_are_exact():
-    lines = framing.Lines(4)
+    lines = framing.LineSplitter(4)
     assert list(lines.feed(b"1234\n1234")) == [b"1234"]
     with pytest.raises(Malformed):
         list(lines.feed(b"5"))
@@ -50,6 +50,6 @@ def test_the_bounds_are_exact():
 def test_a_line_weighs_the_same_whatever_its_strings_hold(sent, text):
     def surcharge(text):
         line = json.dumps([text, *sent, text, " " * 1000]).encode()
-        return framing.weigh(line) - len(line)
+        return framing.parsed_size(line) - len(line)
 
     assert surcharge(text) == surcharge("") > 0

@@ -1,4 +1,4 @@
-"""A connection is freed as it closes. The collector's full passes are too rare to rely on."""
+"""A connection is freed as it closes, because full garbage collections are too rare to rely on."""
 
 import gc
 import weakref

@@ -1,4 +1,4 @@
-"""JSON-RPC 2.0 to the letter, on a real socket."""
+"""Strict conformance to JSON-RPC 2.0, on a real socket."""
 
 import os
 import socket

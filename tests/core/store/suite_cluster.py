@@ -22,7 +22,7 @@ def cluster():
 
 
 class Load:
-    """Each sender numbers its messages, and repeats a call that fails as a client would."""
+    """Continuous mail traffic. Each sender numbers its messages, and retries as a client would."""
 
     def __init__(self, cluster, new_host):
         self.key = "{rhizo:default}:v1:mail"
@@ -42,9 +42,9 @@ class Load:
                 threads.submit(self._send, *each) for each in zip(SENDERS, senders, strict=True)
             ]
             try:
-                self.flows()
+                self.await_traffic()
                 yield
-                self.flows()
+                self.await_traffic()
             finally:
                 self._stopping = True
             for each in sending:
@@ -52,7 +52,8 @@ class Load:
             send(senders[0], "reader", "end")
             reading.result(WAIT_TIMEOUT)
 
-    def flows(self):
+    def await_traffic(self):
+        """Wait until another hundred messages have been accepted and received."""
         before = len(self.accepted), len(self.received)
         until(lambda: len(self.accepted) > before[0] + 100, "sends to be accepted")
         until(lambda: len(self.received) > before[1] + 100, "mail to arrive")
@@ -60,16 +61,16 @@ class Load:
     def _send(self, name, client):
         for number in itertools.takewhile(lambda _: not self._stopping, itertools.count()):
             call = {"to": "reader", "subject": "S", "body": str(number)}
-            self._insist(client, "mail.send", request_id=f"{name}-{number}", **call)
+            self._retry(client, "mail.send", request_id=f"{name}-{number}", **call)
             self.accepted[name, number] = time.monotonic()
             time.sleep(0.01)  # so that the reader keeps up, and has to be woken
 
     def _read(self, client):
-        while (message := self._insist(client, "mail.receive", timeout=30))["body"] != "end":
+        while (message := self._retry(client, "mail.receive", timeout=30))["body"] != "end":
             self.received.append((message["from"], int(message["body"])))
-            self._insist(client, "mail.confirm", id=message["id"])
+            self._retry(client, "mail.confirm", id=message["id"])
 
-    def _insist(self, client, method, **params):
+    def _retry(self, client, method, **params):
         while True:
             try:
                 return client.call(method, params)
@@ -95,7 +96,7 @@ def test_a_slot_migrates_and_migrates_again(cluster, load):
             before = cluster.holders(load.key)[0]
             cluster.migrate(load.key, lambda: time.sleep(0.1))
             assert cluster.holders(load.key)[0] is not before
-            load.flows()
+            load.await_traffic()
     load.assert_all_came_once_and_in_order()
     assert load.failures == []
 

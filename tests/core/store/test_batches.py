@@ -1,4 +1,4 @@
-"""The task that carries every call, on a real server, with a link that is made to misbehave."""
+"""The task that sends every batch, on a real server, with a link that is made to misbehave."""
 
 import pytest
 import trio

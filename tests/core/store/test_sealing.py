@@ -37,5 +37,5 @@ def test_the_signature_is_as_documented():
 
 
 @pytest.mark.parametrize(("age", "expired"), [(-10, False), (10, False), (3600, True)])
-def test_a_letter_carries_its_own_expiry_with_room_for_clock_skew(age, expired):
+def test_a_message_carries_its_own_expiry_with_room_for_clock_skew(age, expired):
     assert Message.model_construct(expires_at=time.time() - age).is_expired == expired

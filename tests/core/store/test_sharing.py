@@ -14,8 +14,8 @@ from tests.conftest import CHOSEN_SERVER, assert_no_errors
 from tests.support.host import Host, bodies, drain, kill, send, until
 from tests.support.servers import RedisServer
 
-RUNG = 30
-"""Seconds within which a waiter must hear the doorbell: less than it takes to reread unasked."""
+RING_TIMEOUT = 30
+"""Seconds within which a waiter must hear the doorbell: less than its periodic reread."""
 
 
 @pytest.fixture(scope="module")
@@ -45,12 +45,12 @@ def test_a_request_and_its_reply_cross_hosts(two_hosts):
     lead, trainer = desk.agent("lead"), gpu.agent("trainer")
     listening = in_background(trainer.call, "mail.receive")
     desk.await_row("trainer", listener="LISTENING", host="gpu")
-    asking = in_background(lead.call, "mail.request", to="trainer", subject="S", body="loss?")
-    question = listening.result(RUNG)
+    requesting = in_background(lead.call, "mail.request", to="trainer", subject="S", body="loss?")
+    question = listening.result(RING_TIMEOUT)
     assert (question["from"], question["host"], question["body"]) == ("lead", "desk", "loss?")
     trainer.call("mail.confirm", id=question["id"])
     trainer.call("mail.reply", reply_to=question["id"], body="0.3")
-    assert asking.result(RUNG)["body"] == "0.3"
+    assert requesting.result(RING_TIMEOUT)["body"] == "0.3"
     assert desk.state_of(question["id"]) == "settled"
 
 
@@ -69,7 +69,7 @@ def test_a_lock_keeps_the_other_host_out_until_its_owner_dies(two_hosts):
     waiting = in_background(gpu.agent("bob").call, "lock.acquire", name="db", wait=True)
     await_line(desk, "lock:db", 1)
     kill(owner.pid)
-    assert waiting.result(RUNG)["fencing_token"] > first["fencing_token"]
+    assert waiting.result(RING_TIMEOUT)["fencing_token"] > first["fencing_token"]
 
 
 def test_a_holder_hears_that_another_host_freed_its_lock(two_hosts):
@@ -83,7 +83,9 @@ def test_a_holder_hears_that_another_host_freed_its_lock(two_hosts):
 def test_each_task_goes_to_one_worker_on_either_host(two_hosts):
     def work(worker):
         done = []
-        while (task := worker.call("queue.claim", queue="jobs", timeout=RUNG))["body"] != "stop":
+        while (task := worker.call("queue.claim", queue="jobs", timeout=RING_TIMEOUT))[
+            "body"
+        ] != "stop":
             worker.call("queue.ack", queue="jobs", id=task["id"])
             done.append(int(task["body"]))
         return done
@@ -92,7 +94,7 @@ def test_each_task_goes_to_one_worker_on_either_host(two_hosts):
     lead = two_hosts[0].agent("lead")
     for body in [*map(str, range(40)), "stop", "stop"]:
         lead.call("queue.add", queue="jobs", body=body)
-    assert sorted(n for each in working for n in each.result(RUNG)) == list(range(40))
+    assert sorted(n for each in working for n in each.result(RING_TIMEOUT)) == list(range(40))
 
 
 def test_there_is_one_leader_and_a_standby_takes_over(two_hosts):
@@ -103,7 +105,7 @@ def test_there_is_one_leader_and_a_standby_takes_over(two_hosts):
     await_line(desk, "leader:chief", 1)
     assert gpu.call("leader.status", role="chief")["leader"] == "ann"
     ann.call("leader.resign", role="chief")
-    standby.result(RUNG)
+    standby.result(RING_TIMEOUT)
     assert desk.call("leader.status", role="chief")["leader"] == "bob"
 
 
@@ -143,7 +145,7 @@ def test_a_long_change_gets_its_turn_while_the_other_host_keeps_writing(two_host
     needs = [desk.call("task.create", id=f"t{n}")["id"] for n in range(100)]
     gpu.call("task.claim", id="t0")
     creating = in_background(desk.call, "task.create", id="last", depends_on=needs)
-    deadline = time.monotonic() + RUNG
+    deadline = time.monotonic() + RING_TIMEOUT
     while not creating.done():
         assert time.monotonic() < deadline
         gpu.call("task.progress", id="t0", progress="still at it")

@@ -1,8 +1,9 @@
--- Which daemons are running, and so which of their clients' holds still stand.
+-- Which daemons are running, and so which holds made by their clients are still valid.
 -- `daemons` maps a daemon's id to {boot, lapses_at}.
 local db = require "store/db"
 local daemons = {}
 
+-- Record the calling daemon's heartbeat, which is valid for `ttl` milliseconds.
 function daemons.beat(ttl)
   db.save(K.daemons, db.daemon, { boot = db.boot, lapses_at = db.now + ttl })
 end
@@ -13,7 +14,8 @@ function daemons.stamp(hold)
   return hold
 end
 
--- Whether a stamped hold stands. For another daemon's, also the milliseconds that it has left.
+-- Whether the daemon that stamped `hold` is still running, and has not restarted since.
+-- If that is another daemon, also returns the milliseconds until its heartbeat lapses.
 function daemons.stands(hold)
   if not hold then return false end
   if hold.daemon == db.daemon then return hold.boot == db.boot end

@@ -1,5 +1,5 @@
--- What every script stands on: the server's clock, writes that happen once and leave no key
--- without an expiry, the doorbell, and the record of events.
+-- The runtime of every script: the server's clock, idempotent writes that refresh each key's
+-- expiry, the doorbell, and the event log.
 --
 -- KEYS[1]  where this request's result is remembered
 -- ARGV     arguments, request id, daemon id, daemon boot id, doorbell channel, key space,
@@ -10,14 +10,14 @@ local DAY = 86400000
 local REMEMBER = 120000
 local EVENTS_KEPT = 10000
 
--- Records, and bytes of them, that one script deals with. The server runs nothing else meanwhile.
+-- The most records, and bytes, that one script handles. The server runs nothing else meanwhile.
 db.SLICE, db.SLICE_BYTES = 200, 256 * 1024
 
 local clock = redis.call("TIME")
 db.now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 db.microseconds = clock[1] * 1000000 + clock[2]
 
--- These only take away, so they neither make a key nor put anything in it that must be kept.
+-- These commands only remove data, so the key's expiry needs no refresh after them.
 local REMOVES = { HDEL = true, ZREM = true }
 
 local written, rung, topics, remember = {}, {}, {}, true
@@ -66,7 +66,7 @@ function db.under(word)
   return "[" .. word .. " ", "(" .. word .. "!"
 end
 
--- A number that only rises, padded so that it sorts as text.
+-- The next value of the project's counter, padded so that it sorts as text.
 function db.next_position()
   return string.format("%014d", db.write("HINCRBY", K.meta, "position", 1))
 end
@@ -92,6 +92,7 @@ function db.repeatable(result)
   return result
 end
 
+-- Make `key` live for at least `lifetime` milliseconds. Keys named `kept_*` get no expiry.
 local function keep_alive(key, lifetime)
   local left = call("PTTL", key)
   if left ~= -2 and left < lifetime and not key:find(":kept_[%w_]+$") then
@@ -99,6 +100,8 @@ local function keep_alive(key, lifetime)
   end
 end
 
+-- Run a script's body, or return the remembered reply if this request has already run.
+-- The reply `stranger` tells a daemon that it must join the project first.
 function db.run(body)
   local earlier = call("GET", KEYS[1])
   if earlier then return earlier end
@@ -112,7 +115,7 @@ function db.run(body)
   end
   if remember and next(written) then call("SET", KEYS[1], reply, "PX", REMEMBER) end
   -- The calling daemon rings its own waiters from the reply. A project with no record of
-  -- others may just have lost its data, and they must hear of that.
+  -- other daemons may just have lost its data, so "*" is always published.
   if #topics > 0 and (rung["*"] or call("HLEN", K.daemons) > 1) then
     redis.pcall("PUBLISH", ARGV[5], cjson.encode({ db.boot, ARGV[6], topics }))
   end
