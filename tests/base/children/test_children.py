@@ -91,7 +91,7 @@ async def test_a_server_that_starts_another_when_it_is_told_to_end_leaves_none(t
 def test_a_detached_server_ends_when_the_daemon_is_killed(own):
     script = f"({DETACHED.format('setsid')}); touch ready; sleep 600"
     running = f"children.run(['sh', '-c', {script!r}], env={ENV}, timeout=60, cwd='.', "
-    program = f"import trio; from rhizod import children; trio.run(lambda: {running}"
+    program = f"import trio; from rhizod.base import children; trio.run(lambda: {running}"
     daemon = own.spawn(sys.executable, "-c", f"{program}ends_descendants=True))")
     until((own.cwd / "ready").exists)
     daemon.kill()
