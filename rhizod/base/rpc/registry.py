@@ -22,6 +22,8 @@ R = TypeVar("R")
 Audience = Literal["client", "peer", "guest"]
 """Who may call a method. Each audience has its own methods, even where names are the same."""
 
+_SCHEMAS = "#/components/schemas/"
+
 
 class Model(BaseModel):
     """Base of every model that is sent over a socket or stored."""
@@ -146,16 +148,32 @@ def find(name: str, audience: Audience = "client") -> Method[Any, Any]:
 
 
 def openrpc(version: str) -> dict[str, Any]:
-    """Describe every method for clients as an OpenRPC document."""
-    schemas: dict[str, Any] = {}
+    """Describe every method for clients as an OpenRPC document.
 
-    def schema_of(annotation: Any) -> dict[str, Any]:
-        schema = TypeAdapter(annotation).json_schema(ref_template="#/components/schemas/{model}")
-        schemas.update(schema.pop("$defs", {}))
-        return schema
+    All schemas are generated in one pass. If two different models share a class name, pydantic
+    then qualifies each name with its module, so neither can stand in for the other.
+    """
+    entries = [find(name) for name in sorted(METHODS["client"])]
+    roots, generated = TypeAdapter.json_schemas(
+        [
+            ((entry.name, role), "validation", adapter)
+            for entry in entries
+            for role, adapter in (
+                ("params", TypeAdapter(entry.params)),
+                ("result", entry.result_adapter),
+            )
+        ],
+        ref_template=_SCHEMAS + "{model}",
+    )
+    definitions: dict[str, Any] = generated.get("$defs", {})
+
+    def schema_of(entry: Method[Any, Any], role: str) -> dict[str, Any]:
+        """Return the schema of a method's params or result, with a top-level model inlined."""
+        schema = roots[(entry.name, role), "validation"]
+        return definitions[schema["$ref"].removeprefix(_SCHEMAS)] if "$ref" in schema else schema
 
     def describe(entry: Method[Any, Any]) -> dict[str, Any]:
-        params = schema_of(entry.params)
+        params = schema_of(entry, "params")
         described = [
             {"name": name, "required": name in params.get("required", ()), "schema": schema}
             for name, schema in params["properties"].items()
@@ -165,13 +183,31 @@ def openrpc(version: str) -> dict[str, Any]:
             "description": inspect.getdoc(entry.handler),
             "paramStructure": "by-name",
             "params": sorted(described, key=lambda param: not param["required"]),  # as OpenRPC asks
-            "result": {"name": "result", "schema": schema_of(entry.result)},
+            "result": {"name": "result", "schema": schema_of(entry, "result")},
             "x-waits": entry.waits,
         }
 
+    methods = [describe(entry) for entry in entries]
     return {
         "openrpc": "1.3.2",
         "info": {"title": "Rhizo", "version": version},
-        "methods": [describe(find(name)) for name in sorted(METHODS["client"])],
-        "components": {"schemas": schemas},
+        "methods": methods,
+        "components": {"schemas": _referenced_by(methods, definitions)},
     }
+
+
+def _referenced_by(document: Any, definitions: dict[str, Any]) -> dict[str, Any]:
+    """Return the definitions that `document` refers to, directly or through other definitions."""
+    found: dict[str, Any] = {}
+    pending = [document]
+    while pending:
+        match pending.pop():
+            case list(items):
+                pending += items
+            case dict(members):
+                pending += members.values()
+            case str(text) if text.startswith(_SCHEMAS):
+                if (name := text.removeprefix(_SCHEMAS)) not in found:
+                    found[name] = definitions[name]
+                    pending.append(found[name])
+    return dict(sorted(found.items()))
