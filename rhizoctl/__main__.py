@@ -15,6 +15,10 @@ def main() -> None:
             from rhizoctl import status_line
 
             status_line.show()
+        elif sys.argv[1:3] in (["hook", "stop"], ["hook", "codex-stop"]):
+            from rhizoctl import original_hook
+
+            original_hook.run()
         else:
             _run_command()
     except RhizoError as error:

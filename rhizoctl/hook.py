@@ -36,12 +36,12 @@ def main() -> None:
 def _run() -> int:
     words = [word for word in sys.argv[1:] if not word.startswith("-")]
     if not words:
-        _write(1 if "--help" in sys.argv else 2, USAGE)
+        write(1 if "--help" in sys.argv else 2, USAGE)
         return int("--help" not in sys.argv)
     deadline = time.monotonic() + hook_timeout()
-    hook = {"harness": words[0], "event": "".join(words[1:2]), "input": _read_input(deadline)}
+    hook = {"harness": words[0], "event": "".join(words[1:2]), "input": read_input(deadline)}
     if is_off():
-        _write(1, "{}" if (stated := _stated_neutral()) is None else stated)
+        write(1, "{}" if (stated := _stated_neutral()) is None else stated)
         return 0
     home, hello = Home(), surroundings()
     try:
@@ -51,8 +51,8 @@ def _run() -> int:
         _start_daemon(hook)
     except Exception as error:  # noqa: BLE001
         note_missed_check(home, _fields(hook), hook["event"])
-        _write(2, f"rhizo-hook: {error}\n")
-    _write(1, _neutral(home, hook))
+        write(2, f"rhizo-hook: {error}\n")
+    write(1, _neutral(home, hook))
     return 0
 
 
@@ -63,7 +63,7 @@ def _ask(home: Home, hello: "dict[str, Any]", hook: dict[str, str], deadline: fl
     reply = daemon.call("harness.hook", hook, first=_request("hello", hello))
     if dialog := reply.get("dialog"):
         reply = _await_decision(home, hook | {"dialog": dialog}) or reply
-    if not (_write(1, reply["stdout"]) and _write(2, reply["stderr"])):
+    if not (write(1, reply["stdout"]) and write(2, reply["stderr"])):
         return 0
     try:
         if reply["parcel"]:
@@ -136,7 +136,7 @@ def hook_timeout() -> float:
     return float(text) if text.replace(".", "", 1).isdecimal() and len(text) < 7 else HOOK_TIMEOUT
 
 
-def _read_input(deadline: float) -> str:
+def read_input(deadline: float) -> str:
     pieces = []
     try:
         while select.select([0], [], [], max(deadline - time.monotonic(), 0))[0]:
@@ -148,7 +148,7 @@ def _read_input(deadline: float) -> str:
     return b"".join(pieces).decode(errors="replace")
 
 
-def _write(descriptor: int, text: str) -> bool:
+def write(descriptor: int, text: str) -> bool:
     rest = text.encode(errors="replace")
     try:
         while rest:
