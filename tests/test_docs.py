@@ -7,7 +7,6 @@ import sys
 
 import pytest
 
-from rhizoctl.commands import _tree
 from tests import reference
 from tests.support.host import send
 from tests.support.servers import CHECKOUT
@@ -96,7 +95,7 @@ def test_every_example_names_real_commands_and_flags():
     for words in examples:
         if words[0] == "--profile":
             del words[:2]
-        name = _tree.ALIASES.get(words[0], words[0])
+        name = words[0]
         command = commands.get(" ".join([name, *words[1:2]])) or commands.get(name)
         assert command, words
         if command.context_settings.get("ignore_unknown_options"):  # the daemon judges those

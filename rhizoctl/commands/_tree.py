@@ -24,8 +24,15 @@ from rhizoctl.commands._waiting import Running
 from rhizoctl.common import __version__
 from rhizoctl.common.errors import USAGE, RhizoError, usage
 
-ALIASES = {"register": "open", "unregister": "close"}
-_GUESSES = {"ls": "who", "list": "who", "agents": "who", "msg": "send", "message": "send"}
+_GUESSES = {
+    "ls": "who",
+    "list": "who",
+    "agents": "who",
+    "msg": "send",
+    "message": "send",
+    "register": "open",
+    "unregister": "close",
+}
 _CONTEXT = {"help_option_names": ["--help", "-h"], "max_content_width": 100}
 _MORE = """\
 More:
@@ -43,12 +50,11 @@ class LazyGroup(TyperGroup):
         )
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        name = ALIASES.get(cmd_name, cmd_name)
-        return _load(name) if name in self.list_commands(ctx) else None
+        return _load(cmd_name) if cmd_name in self.list_commands(ctx) else None
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         known = self.list_commands(ctx)
-        if args[0] not in (*known, *ALIASES) and not ctx.resilient_parsing:
+        if args[0] not in known and not ctx.resilient_parsing:
             from difflib import get_close_matches
 
             guess = _GUESSES.get(args[0]) or next(iter(get_close_matches(args[0], known)), None)

@@ -17,7 +17,7 @@ def main(
     everything: Annotated[
         bool, Option("--all", "-a", help="The newest mail, delivered or not.")
     ] = False,
-    peek: Annotated[bool, Option("--peek", "--no-drain", hidden=True)] = True,
+    peek: Annotated[bool, Option("--peek", hidden=True)] = True,
 ) -> None:
     """Look at mail: as text at a terminal, and otherwise as JSON. Nothing is consumed.
 

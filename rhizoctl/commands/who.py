@@ -18,8 +18,6 @@ def main(
     Example:
       rhizoctl who -a --json
     """
-    if tag in ("*", "@all"):
-        tag, everywhere = None, True
     agents = call("agent.list", tag=tag, all_projects=everywhere)
     headings, row = (AT_A_TERMINAL, _short_row) if tables.terminal_width() else (HEADINGS, _row)
     rows = [row(agent, everywhere) for agent in agents]

@@ -41,6 +41,9 @@ def test_help_and_version_need_no_daemon(own):
     [
         (["sned"], "'send'"),
         (["ls"], "'who'"),
+        (["register"], "'open'"),
+        (["unregister"], "'close'"),
+        (["inbox", "--no-drain"], "No such option"),
         (["send", "--subjet", "S"], "--subject"),
         (["daemon", "stauts"], "'status'"),
         (["send", "--to", "a", "--body", "B"], "--subject is required"),
