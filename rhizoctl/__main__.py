@@ -1,4 +1,4 @@
-"""`rhizoctl`, also called `rhizo`. Every failure becomes words and an exit code here."""
+"""The entry point of `rhizoctl` and `rhizo`. It turns failures into messages and exit codes."""
 
 import gc
 import os
@@ -28,7 +28,7 @@ def main() -> None:
         code = 130
     except SystemExit as ending:
         code = ending.code
-    # Python would spend a tenth of the run tidying up on its way out.
+    # Python's normal shutdown would take a tenth of the run's time.
     if "typer" not in sys.modules and not isinstance(code, str):
         os._exit(code or 0)  # a plain call buffers no output
     gc.freeze()
@@ -36,6 +36,7 @@ def main() -> None:
 
 
 def _run_command() -> None:
+    """Run the command with the fast parser if that accepts the words, and otherwise with typer."""
     from rhizoctl.cli import invocation
     from rhizoctl.commands import _plain
 

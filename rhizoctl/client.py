@@ -31,7 +31,7 @@ _STOP_TIMEOUT = 30
 _MAX_QUICK_LOSSES = 10
 _OVERLOAD_PAUSES = (0.2, 0.5, 1, 2, 2, 4, 4, 8, 8)
 OUTAGES = ("store_unreachable", "store_full", "host_unreachable")
-"""Errors that a worker's loop waits out, as does a wait that a restart of the daemon cut short."""
+"""Error codes that a worker loop retries, as does a wait resumed after a daemon restart."""
 _EXIT_CODES = {-32700: USAGE, -32601: USAGE, -32602: USAGE, 1003: UNREACHABLE}
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -73,8 +73,10 @@ def stop_daemon(home: Home) -> bool:
 
 
 class Client:
-    """A connection that survives the daemon's restart: a call that was cut off is made again,
-    under the same `request_id`, so that it takes effect once."""
+    """A connection to the daemon that survives the daemon's restart.
+
+    A call that was cut off is made again under the same `request_id`, so that it takes effect once.
+    """
 
     def __init__(
         self,
@@ -101,14 +103,17 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        """Mail that was received and not confirmed goes back to its inbox."""
+        """Close the connection. Mail that was received and not confirmed goes back to its inbox."""
         if self._socket:
             self._replies.close()
             self._socket.close()
             self._socket = None
 
     def call(self, method: str, params: dict[str, Any] | None = None, /, **more: Any) -> Any:
-        """Call a method and return its result, or raise `RhizoError`. None stands for unset."""
+        """Call a method and return its result, or raise `RhizoError`.
+
+        Parameters whose value is None are left out.
+        """
         given = {
             name: value for name, value in ((params or {}) | more).items() if value is not None
         }
@@ -129,6 +134,7 @@ class Client:
             yield from own._exchange(method, params)
 
     def _exchange(self, method: str, params: dict[str, Any]) -> Generator[Any, None, Any]:
+        """Make a call, yield its notifications and return its result, reconnecting as needed."""
         params.setdefault("request_id", os.urandom(12).hex())
         deadline = time.monotonic() + (params.get("timeout") or float("inf"))
         was_waiting, quick_losses, pauses = False, 0, iter(_OVERLOAD_PAUSES)
@@ -151,12 +157,12 @@ class Client:
                     self.close()
                     if not (pause := next(pauses, None)):
                         raise
-                    time.sleep(pause * (0.5 + os.urandom(1)[0] / 512))  # not all at once
+                    time.sleep(pause * (0.5 + os.urandom(1)[0] / 512))  # with jitter
                 elif was_waiting and error.code in OUTAGES and began < deadline:
                     time.sleep(1)
                 else:
                     raise
-            except BaseException:  # interrupted: hanging up is how the daemon hears of it
+            except BaseException:  # interrupted: closing tells the daemon to cancel the call
                 self.close()
                 raise
             was_waiting = was_waiting or method in self.welcome["waiting_methods"]
@@ -164,8 +170,9 @@ class Client:
                 params["timeout"] = max(deadline - time.monotonic(), 0.001)
 
     def _send(
-        self, method: str, params: dict[str, Any], patience: float = 0
+        self, method: str, params: dict[str, Any], reply_timeout: float = 0
     ) -> Generator[Any, None, Any]:
+        """Send one request, yield its notifications and return its result. Does not retry."""
         assert self._socket
         self._last_id += 1
         request = {"jsonrpc": "2.0", "id": self._last_id, "method": method, "params": params}
@@ -176,9 +183,9 @@ class Client:
             raise usage("An argument or a variable is not valid UTF-8.", hint) from None
         with suppress(ConnectionError):  # the daemon may have said why it hung up
             self._socket.sendall(line)
-        if patience:
+        if reply_timeout:
             (answer := select.poll()).register(self._socket, select.POLLIN)
-            if not answer.poll(patience * 1000):
+            if not answer.poll(reply_timeout * 1000):
                 raise TimeoutError
         while (line := self._replies.readline()).endswith(b"\n"):
             message = json.loads(line.decode())
@@ -201,13 +208,14 @@ class Client:
                 self._on_notice("The daemon is still an older build; see `rhizoctl doctor`.")
 
     def _greet(self) -> None:
+        """Connect, starting the daemon if that is allowed, and exchange `hello`."""
         for _ in range(_MAX_QUICK_LOSSES):
             self._socket = self._dial() or self._start()
             self._replies = open(self._socket.fileno(), "rb", closefd=False)  # noqa: SIM115
             try:
                 self.welcome = _result_of(self._send("hello", self._hello, _GREETING_TIMEOUT))
                 return
-            except ConnectionError:  # it was just stopping
+            except ConnectionError:  # the daemon was just stopping
                 self.close()
             except TimeoutError:
                 self.close()
@@ -225,7 +233,7 @@ class Client:
         from rhizoctl import launcher
 
         def stop() -> None:
-            # On the connection that was greeted, so that it cannot stop a successor.
+            # On the connection that was greeted, so that a newer daemon is never stopped.
             with suppress(OSError, RhizoError):
                 _result_of(self._send("daemon.stop", {}, _STOP_TIMEOUT))
             self.close()
@@ -236,6 +244,7 @@ class Client:
         launcher.replace(self._home, stop, self._dial, self._on_notice).close()
 
     def _dial(self) -> _socket.socket | None:
+        """Connect to the daemon's socket. Return None if nothing listens there."""
         connection = None
         try:
             self._home.prepare()
@@ -258,12 +267,15 @@ class Client:
         if not self._autostart:
             hint = "Run `rhizoctl daemon start`; any other command starts it too."
             raise unreachable("daemon_not_running", "The daemon is not running.", hint)
-        from rhizoctl import launcher  # it loads subprocess, which most runs never need
+        from rhizoctl import launcher  # imports subprocess, which most runs never need
 
         return launcher.start(self._home, self._dial, self._on_notice)
 
     def _await_daemon(self, deadline: float, stopped: RhizoError) -> None:
-        """Somebody stopped the daemon on purpose, so a waiter does not start it again."""
+        """Wait for somebody else to start the daemon, or raise `stopped` at the deadline.
+
+        The daemon was stopped on purpose, so a waiting call must not start it again.
+        """
         while time.monotonic() < deadline and os.access(self._home.data, os.F_OK):
             time.sleep(0.1)
             if connection := self._dial():
@@ -272,6 +284,7 @@ class Client:
 
 
 def _result_of(exchange: Generator[Any, None, Any]) -> Any:
+    """Run an exchange to its end, discarding notifications, and return its result."""
     try:
         while True:
             next(exchange)

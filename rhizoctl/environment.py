@@ -1,4 +1,4 @@
-"""What a client tells the daemon about the place that it runs in."""
+"""What a client tells the daemon about its process: variables, folder and terminal."""
 
 import os
 
@@ -6,11 +6,12 @@ _HARNESS_SUFFIXES = ("_SESSION_ID", "_THREAD_ID", "_CONVERSATION_ID", "_PID", "_
 
 
 def describes_caller(variable: str) -> bool:
+    """Return whether an environment variable holds a Rhizo setting or identifies the caller."""
     return variable.startswith(("RHIZO_", "VALKEY_URL")) or variable.endswith(_HARNESS_SUFFIXES)
 
 
 def surroundings() -> dict[str, object]:
-    """The fields of `hello` that a process can find out for itself."""
+    """Return the fields of `hello` that describe this process."""
     env = {name: value for name, value in os.environ.items() if describes_caller(name)}
     found: dict[str, object] = {"pid": os.getpid(), "env": env, "terminal": _terminal()}
     try:
@@ -22,7 +23,7 @@ def surroundings() -> dict[str, object]:
 
 
 def _terminal() -> int | None:
-    """The leader of the controlling terminal's session. It may be this very process."""
+    """Return the pid of the session leader, which may be our own, or None without a terminal."""
     try:
         os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
     except OSError:

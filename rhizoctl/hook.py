@@ -4,7 +4,7 @@ It never breaks the harness. If the daemon is down, slow or refuses, the answer 
 nothing, and mail stays where it is.
 """
 
-# It runs for each event, and `json`, `socket` or `pathlib` would each cost more than its work.
+# This runs for every event, and importing `json`, `socket` or `pathlib` costs more than the work.
 import _json
 import _socket
 import os
@@ -26,7 +26,7 @@ RESTART_WITHIN = 120
 """Seconds for which a hook that waits at a dialog looks for a daemon that has gone."""
 USAGE = "Usage: rhizo-hook HARNESS [EVENT] [--neutral=TEXT] < input; see `rhizoctl hook install`.\n"
 _SET_WATCH_LIST = ("SessionStart", "CwdChanged", "FileChanged")
-"""Claude Code's hooks whose answer says what to watch. Without its bell, it cannot be woken."""
+"""Claude Code's hooks that set its watch list. Without the bell file there, no wake arrives."""
 
 
 def main() -> None:
@@ -37,7 +37,7 @@ def _run() -> int:
     words = [word for word in sys.argv[1:] if not word.startswith("-")]
     if not words:
         write(1 if "--help" in sys.argv else 2, USAGE)
-        return int("--help" not in sys.argv)
+        return 0 if "--help" in sys.argv else 1
     deadline = time.monotonic() + hook_timeout()
     hook = {"harness": words[0], "event": "".join(words[1:2]), "input": read_input(deadline)}
     if is_off():
@@ -57,16 +57,17 @@ def _run() -> int:
 
 
 def _ask(home: Home, hello: "dict[str, Any]", hook: dict[str, str], deadline: float) -> int:
+    """Call the daemon, write its answer, confirm the delivery, and return the exit code."""
     if os.lstat(home.run).st_uid != os.getuid():
         raise PermissionError(f"{home.run} is not a folder of yours; remove it")
-    daemon = _Daemon(home.socket, deadline)
+    daemon = _Connection(home.socket, deadline)
     reply = daemon.call("harness.hook", hook, first=_request("hello", hello))
     if dialog := reply.get("dialog"):
         reply = _await_decision(home, hook | {"dialog": dialog}) or reply
     if not (write(1, reply["stdout"]) and write(2, reply["stderr"])):
         return 0
     try:
-        if reply["parcel"]:
+        if reply["parcel"]:  # the id of the context batch that was just delivered
             daemon.call("harness.confirm", {"parcel": reply["parcel"]})
     except (OSError, RuntimeError):
         pass  # the answer is out; at worst its mail comes again, marked as such
@@ -74,34 +75,39 @@ def _ask(home: Home, hello: "dict[str, Any]", hook: dict[str, str], deadline: fl
 
 
 def _await_decision(home: Home, hook: dict[str, str]) -> "Any":
-    """The harness's own dialog stays usable meanwhile, and the harness limits the wait."""
+    """Wait for the person to answer a dialog through Rhizo. Return None if the daemon stays away.
+
+    The harness's own dialog stays usable meanwhile, and the harness limits the wait.
+    """
     failures = 0
     while failures < RESTART_WITHIN:
         began = time.monotonic()
         try:
-            return _Daemon(home.socket, began + 7 * 86400).call("harness.await_decision", hook)
+            return _Connection(home.socket, began + 7 * 86400).call("harness.await_decision", hook)
         except (OSError, RuntimeError):
             failures = failures + 1 if time.monotonic() < began + 10 else 0
             time.sleep(1)
     return None
 
 
-class _Daemon:
-    # What the C scanner asks of a `json.JSONDecoder`.
+class _Connection:
+    """A minimal JSON-RPC connection to the daemon, with one deadline for all its calls."""
+
+    # The attributes that `_json.make_scanner` reads from a `json.JSONDecoder`.
     strict, object_hook, object_pairs_hook = True, None, None
     parse_float, parse_int, parse_constant = float, int, float
 
     def __init__(self, path: str, deadline: float) -> None:
         self._deadline = deadline
         self._socket = _socket.socket(_socket.AF_UNIX)
-        self._in_time().connect(path)
+        self._timed_socket().connect(path)
 
     def call(self, method: str, params: "dict[str, Any]", first: str = "") -> "Any":
         request = first + _request(method, params, '"id":1,')
-        self._in_time().sendall(request.encode())
+        self._timed_socket().sendall(request.encode())
         line = b""
         while not line.endswith(b"\n"):
-            if not (piece := self._in_time().recv(65536)):
+            if not (piece := self._timed_socket().recv(65536)):
                 raise ConnectionResetError("the daemon hung up")
             line += piece
         reply, _ = _json.make_scanner(self)(line.decode(), 0)  # type: ignore[arg-type]
@@ -109,7 +115,7 @@ class _Daemon:
             raise RuntimeError(f"{error['message']} {error['data']['hint']}")
         return reply["result"]
 
-    def _in_time(self) -> _socket.socket:
+    def _timed_socket(self) -> _socket.socket:
         self._socket.settimeout(max(self._deadline - time.monotonic(), 0.01))
         return self._socket
 
@@ -119,6 +125,7 @@ def _request(method: str, params: "dict[str, Any]", numbered: str = "") -> str:
 
 
 def _encode(value: object) -> str:
+    """Encode dicts, strings, integers and None as JSON, without importing `json`."""
     if isinstance(value, dict):
         return f"{{{','.join(f'{_encode(key)}:{_encode(each)}' for key, each in value.items())}}}"
     if isinstance(value, str):
@@ -127,7 +134,7 @@ def _encode(value: object) -> str:
 
 
 def is_off() -> bool:
-    """Whether RHIZO_OFF keeps this run off the bus."""
+    """Return whether RHIZO_OFF turns Rhizo off for this process."""
     return os.environ.get("RHIZO_OFF", "").strip().lower() in ("1", "true", "yes", "on")
 
 
@@ -137,6 +144,7 @@ def hook_timeout() -> float:
 
 
 def read_input(deadline: float) -> str:
+    """Return what arrives on stdin before its end or the deadline, whichever is first."""
     pieces = []
     try:
         while select.select([0], [], [], max(deadline - time.monotonic(), 0))[0]:
@@ -149,6 +157,7 @@ def read_input(deadline: float) -> str:
 
 
 def write(descriptor: int, text: str) -> bool:
+    """Write all of `text` to a descriptor, and return whether that succeeded."""
     rest = text.encode(errors="replace")
     try:
         while rest:
@@ -176,10 +185,12 @@ def _event(hook: dict[str, str]) -> str:
 
 
 def _stated_neutral() -> str | None:
+    """Return the value of `--neutral=`, if it was given."""
     return next((w.partition("=")[2] for w in sys.argv[1:] if w.startswith("--neutral=")), None)
 
 
 def _neutral(home: Home, hook: dict[str, str]) -> str:
+    """Return the output that changes nothing in the harness, for when the daemon is silent."""
     if (stated := _stated_neutral()) is not None:
         return stated
     if hook["harness"] == "claude" and (event := _event(hook)) in _SET_WATCH_LIST:
@@ -193,7 +204,10 @@ def _neutral(home: Home, hook: dict[str, str]) -> str:
 
 
 def _start_daemon(hook: dict[str, str]) -> None:
-    """In the background, and then report the event: an idle session would send no other."""
+    """Start the daemon from a background process, and then report this event to it.
+
+    An idle session would send no later event, and so would stay unknown.
+    """
     parent = os.getppid()
     try:
         if _event(hook).lower() == "sessionend" or os.fork():

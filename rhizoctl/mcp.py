@@ -1,7 +1,7 @@
-"""`rhizo-mcp [HARNESS]`: carries MCP between a harness's pipes and the daemon, which speaks it.
+"""`rhizo-mcp [HARNESS]`: a relay between a harness's pipes and the MCP server in the daemon.
 
-One runs for every window, so it imports little. It keeps only what a restarted daemon must be told
-again: the handshake, and the requests that have no answer yet.
+Every harness session runs one, so it imports little. It keeps only what a restarted daemon must be
+told again: the handshake, and the requests that have no answer yet.
 """
 
 import json
@@ -33,17 +33,21 @@ With --core it lists the tools of a working day, and one through which the other
 
 
 class Request:
+    """A request from the harness that the daemon has not answered yet."""
+
     def __init__(self, mcp_id: str | int, frame: bytes, hook: dict[str, Any] | None) -> None:
         self.mcp_id = mcp_id
         self.frame = frame
         self.hook = hook
-        """Its input, if it is a hook."""
+        """The hook's input, if this request calls the `hook` tool."""
         self.deadline = float("inf") if hook is None else time.monotonic() + hook_timeout()
         self.losses = 0
         self.is_answered = False
 
 
-class Lines:
+class LineBuffer:
+    """Splits a byte stream into its non-blank lines."""
+
     def __init__(self) -> None:
         self._partial = bytearray()
 
@@ -54,8 +58,8 @@ class Lines:
             yield from (line for line in lines if line.strip())
 
 
-class Starter:
-    """Starts the daemon from another process, since doing it here would cost 3 MB for good."""
+class DaemonStarter:
+    """Starts the daemon from a child process, since the imports would cost the relay 3 MB."""
 
     def __init__(self) -> None:
         self._pid = 0
@@ -68,13 +72,16 @@ class Starter:
 
     def has_failed(self) -> bool:
         pid, status = os.waitpid(self._pid, os.WNOHANG) if self._pid else (0, 0)
-        self._pid -= pid
+        if pid:
+            self._pid = 0
         return status != 0
 
 
 class Relay:
+    """The `select` loop that forwards messages both ways, and reconnects to the daemon."""
+
     def __init__(self, harness: str) -> None:
-        self._home, self._starter = Home(), Starter()
+        self._home, self._starter = Home(), DaemonStarter()
         hello = surroundings() | {"protocol": PROTOCOL, "terminal": None}
         serve = {"harness": harness, "instance": os.urandom(8).hex(), "parent": os.getppid()}
         self._opening = _frame("hello", hello, "hello") + _frame("mcp.serve", serve, "serve")
@@ -83,12 +90,12 @@ class Relay:
         self._requests: dict[str, Request] = {}
         self._daemon: socket.socket | None = None
         self._unsent = bytearray()
-        self._from_daemon = Lines()
+        self._from_daemon = LineBuffer()
         self._may_start = True
         self._give_up_at = 0.0
 
     def run(self) -> None:
-        from_harness, leave_at = Lines(), float("inf")
+        from_harness, leave_at = LineBuffer(), float("inf")
         while (listening := leave_at == float("inf")) or self._requests:
             if self._requests and not self._daemon:
                 self._dial()
@@ -96,7 +103,8 @@ class Relay:
             due = min([leave_at, *(request.deadline for request in self._requests.values())])
             wait = REDIAL if self._requests and not self._daemon else due - time.monotonic()
             daemon = [self._daemon.fileno()] if self._daemon else []
-            sources, sinks = [0] * listening + daemon, daemon * bool(self._unsent)
+            sources = [0, *daemon] if listening else daemon
+            sinks = daemon if self._unsent else []
             ready = select.select(sources, sinks, [], min(max(wait, 0), 86400))[0]
             if daemon and daemon[0] in ready:
                 self._receive()
@@ -104,7 +112,7 @@ class Relay:
                 if not (data := os.read(0, 1 << 16)):
                     leave_at = time.monotonic() + LINGER
                 for line in from_harness.feed(data or b"\n"):
-                    self._pass_on(line.decode("utf-8-sig", errors="replace"))
+                    self._handle_harness_line(line.decode("utf-8-sig", errors="replace"))
             for key, request in list(self._requests.items()):
                 if request.deadline <= time.monotonic():
                     self._fail(key, "The daemon is slow.")
@@ -112,7 +120,8 @@ class Relay:
                 break
         self._flush()
 
-    def _pass_on(self, line: str) -> None:
+    def _handle_harness_line(self, line: str) -> None:
+        """Handle one line from the harness: answer it here, or forward it to the daemon."""
         try:
             message = json.loads(line)
         except (ValueError, RecursionError):
@@ -123,9 +132,9 @@ class Relay:
         params = params if isinstance(params, dict) else {}
         if method == "notifications/cancelled":
             self._requests.pop(json.dumps(params.get("requestId")), None)
-        elif method == "initialize":  # its answer, under an id of our own, will go nowhere
+        elif method == "initialize":  # kept for replay, under an id whose answer is dropped
             self._handshake = _frame("mcp.feed", {"line": json.dumps(message | {"id": "again"})})
-            if self._probe:  # it has given up on the newer protocol, to which a connection sticks
+            if self._probe:  # the harness fell back from `server/discover`: start a new connection
                 self._requests.pop(self._probe, None)
                 self._hang_up()
         elif method == "server/discover":
@@ -149,7 +158,7 @@ class Relay:
         self._requests[key] = request = Request(message["id"], frame, hook)
         if method == "initialize" and isinstance(version := params.get("protocolVersion"), str):
             _answer(request.mcp_id, result=mcp_manifest.greeting(version))
-            request.is_answered = True  # the daemon still has to hear of it
+            request.is_answered = True  # the daemon must still get the request
         self._may_start, self._give_up_at = True, time.monotonic() + DAEMON_TIMEOUT
         return self._send(frame)
 
@@ -160,23 +169,23 @@ class Relay:
         except OSError:
             data = b""
         for line in self._from_daemon.feed(data):
-            self._handle(json.loads(line))
+            self._handle_daemon_message(json.loads(line))
         if not data:
             self._hang_up()
 
-    def _handle(self, message: dict[str, Any]) -> None:
+    def _handle_daemon_message(self, message: dict[str, Any]) -> None:
         key = message.get("id")
         if message.get("method") == "mcp.answer":
-            self._hand_over(**message["params"])
+            self._deliver(**message["params"])
         elif error := message.get("error"):
             self._handle_error(
                 key, error["data"]["code"], f"{error['message']} {error['data']['hint']}"
             )
         elif key == "hello":
             if build.is_newer_than(*build.of(message["result"])):
-                self._starter.start()  # which replaces it
+                self._starter.start()  # replaces the older daemon
         elif hook_answer := message.get("result"):
-            self._hand_over(**hook_answer)
+            self._deliver(**hook_answer)
 
     def _handle_error(self, key: str | None, code: str, reason: str) -> None:
         if code == "stopping":  # on purpose, so only a new request starts it again
@@ -191,7 +200,8 @@ class Relay:
             self._fail_all(reason)
             self._hang_up()
 
-    def _hand_over(self, key: str, line: str, confirm: bool) -> None:
+    def _deliver(self, key: str, line: str, confirm: bool) -> None:
+        """Write the daemon's answer to the harness. With `confirm`, report the outcome."""
         request = self._requests.pop(key, None)
         if written := bool(request and not request.is_answered):
             _write(line)
@@ -199,6 +209,7 @@ class Relay:
             self._send(_frame("mcp.written", {"key": key, "written": written}))
 
     def _fail(self, key: str, reason: str) -> None:
+        """Answer a request without the daemon: a hook neutrally, and any other with an error."""
         request = self._requests.pop(key)
         if request.hook is not None:
             note_missed_check(self._home, request.hook)
@@ -211,6 +222,7 @@ class Relay:
             self._fail(key, reason)
 
     def _dial(self) -> None:
+        """Try once to connect, and queue the handshake and every open request to be sent again."""
         daemon = socket.socket(socket.AF_UNIX)
         daemon.setblocking(False)
         has_failed = self._starter.has_failed()
@@ -225,7 +237,7 @@ class Relay:
             elif self._may_start:
                 self._starter.start()
             return
-        self._daemon, self._from_daemon = daemon, Lines()
+        self._daemon, self._from_daemon = daemon, LineBuffer()
         frames = [request.frame for request in self._requests.values()]
         self._unsent += b"".join([self._opening, self._handshake, *frames])
 
@@ -244,18 +256,21 @@ class Relay:
             self._unsent += frame
 
     def _flush(self) -> None:
-        """Never blocks: a hook must get its answer even from a frozen daemon."""
+        """Send what the socket takes without blocking: a frozen daemon must not hold up a hook."""
         try:
             while self._daemon and self._unsent:
                 del self._unsent[: self._daemon.send(self._unsent)]
         except BlockingIOError:
             pass
-        except OSError:  # reading tells why
+        except OSError:  # the next read finds the connection closed
             self._unsent.clear()
 
 
 def _without_daemon(method: str, params: dict[str, Any]) -> dict[str, Any]:
-    """Under RHIZO_OFF it is a server with no tools: a harness would complain of one that quit."""
+    """Answer a request under RHIZO_OFF, as a server with no tools.
+
+    A harness would complain about a server that quit.
+    """
     if method == "initialize":
         server = {"name": "rhizo", "version": __version__}
         offer = {"serverInfo": server, "capabilities": {"tools": {}}}
@@ -279,7 +294,7 @@ def _answer(mcp_id: str | int | None, **outcome: object) -> None:
 def _write(line: str) -> None:
     rest = memoryview(f"{line}\n".encode())
     while rest:
-        select.select([], [1], [])  # some harnesses hand over a pipe that does not block
+        select.select([], [1], [])  # some harnesses give us a non-blocking pipe
         rest = rest[os.write(1, rest) :]
 
 

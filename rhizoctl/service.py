@@ -24,7 +24,7 @@ _CARRIED_OVER = re.compile(
 
 
 class Manager(ABC):
-    """Each `RHIZO_HOME` gets a service of its own name."""
+    """Installs and controls the login service. Each `RHIZO_HOME` has a service of its own name."""
 
     file: Path
 
@@ -48,14 +48,14 @@ class Manager(ABC):
             raise
 
     def program(self) -> str | None:
-        """The Python that the installed definition runs, or None if it cannot be read."""
+        """Return the Python that the installed service runs, or None if its file cannot be read."""
         try:
             return self._read_program()
         except (OSError, ValueError, LookupError, ExpatError):
             return None
 
     def runs_this_installation(self) -> bool:
-        # By its folder, since one environment has Python under several names.
+        # Compare folders, since one environment has Python under several names.
         program = self.program()
         return program is not None and Path(program).parent == Path(sys.executable).parent
 
@@ -148,7 +148,7 @@ class Launchd(Manager):
 
     def stop(self) -> None:
         _succeeds("launchctl", "bootout", self._target)
-        # That returns while the job is still ending, and until it has gone no start succeeds.
+        # `bootout` returns while the job is still ending, and until it has gone no start succeeds.
         deadline = time.monotonic() + UNLOAD_TIMEOUT
         while self._is_loaded():
             if time.monotonic() > deadline:
@@ -171,13 +171,13 @@ def manager(home: Home) -> Manager:
 
 
 def _template(folder: str, name: str) -> Path:
-    """A wheel has the folder inside this package, and a checkout has it beside."""
+    """Return a service template's path: inside this package in a wheel, beside it in a checkout."""
     package = Path(__file__).parent
     return (package if (package / folder).is_dir() else package.parent) / folder / name
 
 
 def _quoted(text: str) -> str:
-    """One word of a unit file, in which nothing is expanded."""
+    """Quote `text` as one word of a systemd unit file, in which nothing is expanded."""
     escapes = {"\\": "\\\\", '"': '\\"', "%": "%%", "\n": "\\n", "\r": "\\r"}
     return '"' + text.translate(str.maketrans(escapes)) + '"'
 

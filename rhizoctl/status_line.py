@@ -1,4 +1,4 @@
-"""`now --line`. A prompt runs it after every command, so it loads little and starts nothing."""
+"""`now --line`. Shell prompts run it constantly, so it loads little and starts no daemon."""
 
 import os
 import signal
@@ -9,7 +9,7 @@ from rhizoctl.client import connect
 from rhizoctl.common.errors import RhizoError
 from rhizoctl.common.text import one_line
 
-PATIENCE = 2
+TIMEOUT = 2
 NAMES_SHOWN = 3
 
 
@@ -22,7 +22,7 @@ def show(*, here: bool = False, settings: dict[str, Any] | None = None) -> None:
         raise _TooSlow
 
     signal.signal(signal.SIGALRM, give_up)
-    signal.alarm(PATIENCE)
+    signal.alarm(TIMEOUT)
     try:
         with connect(autostart=False, settings=settings or {}) as client:
             line = summary(client.call("overview.now", here=here))
@@ -35,12 +35,15 @@ def show(*, here: bool = False, settings: dict[str, Any] | None = None) -> None:
 
 
 def summary(seen: dict[str, Any]) -> str:
-    """Only names and numbers: a prompt or a status bar may expand what it is given."""
+    """Return the status line for a result of `overview.now`.
+
+    It holds only names and numbers, since a prompt or a status bar may expand what it is given.
+    """
     parts = []
     if needs := seen["needs_you"]:
         names = list(dict.fromkeys(need["agent"] or need["project"] for need in needs))
-        shown = ", ".join(names[:NAMES_SHOWN]) + ", ..." * (len(names) > NAMES_SHOWN)
-        parts.append(f"{len(needs)} need{'s' * (len(needs) == 1)} you: {shown}")
+        shown = ", ".join([*names[:NAMES_SHOWN], "..."] if len(names) > NAMES_SHOWN else names)
+        parts.append(f"{len(needs)} {'needs' if len(needs) == 1 else 'need'} you: {shown}")
     conditions = Counter(member["condition"] for member in seen["agents"])
     parts += [f"{count} {condition}" for condition, count in sorted(conditions.items())]
     if board := {state: count for state, count in seen["tasks"].items() if state != "CANCELLED"}:

@@ -1,8 +1,8 @@
-"""`python -m rhizoctl.window HOME ID`: what a spawned agent's tmux window runs.
+"""`python -m rhizoctl.window HOME ID`: the program that a spawned agent's tmux window runs.
 
-It asks the daemon what to run, so that no key or prompt passes through tmux or a file. It outlasts
-each harness, so that an agent's leases have an owner during a hand-off. All that it starts
-has the window's id as its mark, by which `stop` finds it.
+It asks the daemon what to run, so that no key or prompt passes through tmux or a file. It outlives
+each harness, so that the agent's leases have an owner during a handoff. Every process that it
+starts has the window's id as its mark, by which `stop` finds that process.
 """
 
 import os
@@ -25,13 +25,13 @@ RESET = b"\x1bc"
 def main() -> None:
     home, window = sys.argv[1:]
     process_markers.take(window)
-    for number in (signal.SIGINT, signal.SIGQUIT):  # keys for the harness, which shares our group
+    for number in (signal.SIGINT, signal.SIGQUIT):  # meant for the harness, in our process group
         signal.signal(number, lambda *_: None)
     for number in (signal.SIGHUP, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit())
     terminal, ended = termios.tcgetattr(0), None
     while order := _next_order(home, window, ended):
-        if order["env"]:  # from here on, the daemon can read it back even after a restart
+        if order["env"]:  # from here on, the daemon can read the environment back after a restart
             env = order["env"] | {"TERM": os.environ["TERM"], process_markers.VARIABLE: window}
             os.execve(sys.executable, sys.orig_argv, env)
         termios.tcsetattr(0, termios.TCSAFLUSH, terminal)
@@ -40,6 +40,7 @@ def main() -> None:
 
 
 def _next_order(home: str, window: str, ended: int | None) -> Any:
+    """Ask the daemon what to run next, given the last exit code. None means close the window."""
     with (
         suppress(RhizoError),
         connect(home=home or None, autostart=False, env={}, cwd="/") as rhizo,
@@ -49,6 +50,7 @@ def _next_order(home: str, window: str, ended: int | None) -> Any:
 
 
 def _run(order: dict[str, Any]) -> int:
+    """Run the ordered harness, after its server if it needs one, and return the exit code."""
     env = os.environ | order["variables"]
     with ExitStack() as running:
 

@@ -34,12 +34,12 @@ Wait = Annotated[
 
 
 def words(metavar: str) -> object:
-    """Positional words whose meaning the command works out."""
+    """Declare a list of positional arguments, which the command itself interprets."""
     return Argument(metavar=metavar, show_default=False)
 
 
 def fill(given: list[str] | None, **flags: str | None) -> list[str | None]:
-    """The flags' values in order, with positional words standing in for those not given."""
+    """Return the flags' values in order, taking a positional word for each that is None."""
     spare = list(given or [])
     values = [value if value is not None or not spare else spare.pop(0) for value in flags.values()]
     if spare:
@@ -56,7 +56,7 @@ def required(value: str | None, flag: str) -> str:
 
 
 def name_and_number(given: list[str] | None) -> tuple[str | None, float | None]:
-    """An optional name and an optional number, in either order."""
+    """Pick an optional name and an optional number, in either order, from positional words."""
     numbers = [word for word in given or [] if word.replace(".", "", 1).isdecimal()]
     (name,) = fill([word for word in given or [] if word not in numbers], name=None)
     (number,) = fill(numbers, number=None)
@@ -76,9 +76,10 @@ def urgency(immediate: bool, word: str | None) -> str:
 
 
 def text_from(value: str | None, flag: str = "--body", limit: str = "max_body_bytes") -> str:
-    """`-` is stdin, `@FILE` a file, `@@` a literal @, and anything else the text itself.
+    """Return the text that an argument stands for.
 
-    `limit` is the setting that bounds what is read.
+    `-` is stdin, `@FILE` a file, `@@` a literal @, and anything else the text itself. `limit` names
+    the setting that bounds how much is read.
     """
     value = required(value, flag)
     if value == "-":
@@ -87,7 +88,7 @@ def text_from(value: str | None, flag: str = "--body", limit: str = "max_body_by
         )
     if value.startswith("@@") or not value.startswith("@"):
         return value.removeprefix("@")
-    from pathlib import Path  # which most calls can do without
+    from pathlib import Path  # slow to import, and most calls do not need it
 
     name = value[1:]
     path = Path(name).expanduser() if name.startswith("~/") else Path(name)

@@ -1,4 +1,8 @@
-"""Colour for a terminal. Text is made harmless first, so the only escapes in it are ours."""
+"""Colour for a terminal.
+
+Control characters in the text are escaped first, so the only escape sequences in the output are
+ours.
+"""
 
 import os
 
@@ -16,11 +20,14 @@ _WORDS = {
 _TONES = {word: tone for tone, words in _WORDS.items() for word in words.split()}
 
 Span = str | tuple[str, str]
-"""Text, or text and its tone."""
+"""A piece of a line: plain text, or text and its tone (a style name)."""
 
 
 def tone_of(state: str) -> str:
-    """A state has one tone wherever it is shown. Rich knows the tones by the same names."""
+    """Return the style name for a state, such as "red" for "failed", or "" if it has none.
+
+    A state has the same style wherever it is shown. Rich accepts the same names.
+    """
     return _TONES.get(state.lower().partition(" ")[0], "")
 
 
@@ -29,7 +36,7 @@ def is_wanted() -> bool:
 
 
 class Painted(str):
-    """Plain text that also has a `coloured` form. Any change to it leaves just the plain one."""
+    """A plain string that also has a `coloured` form. String operations return plain strings."""
 
     coloured: str
 

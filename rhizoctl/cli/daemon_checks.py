@@ -1,4 +1,4 @@
-"""The checks that a daemon cannot make of itself: that it is there, answers and is up to date."""
+"""The `doctor` checks that a daemon cannot make of itself: that it runs, answers and is current."""
 
 import os
 import time
@@ -21,7 +21,7 @@ STARTS_WITHIN = 10
 
 
 def reach_daemon(home: Home) -> tuple[list[Finding], Client | None]:
-    """What there is to say of the daemon, and a client if it can be asked the rest."""
+    """Return the findings about the daemon, and a client if it can run the remaining checks."""
     try:
         client, started = _connect(home)
     except RhizoError as error:
@@ -41,7 +41,10 @@ def reach_daemon(home: Home) -> tuple[list[Finding], Client | None]:
 
 
 def _connect(home: Home) -> tuple[Client, bool]:
-    """A daemon that runs is left as it is, where other commands would replace an old one."""
+    """Return a client, and whether the daemon had to be started.
+
+    Unlike other commands, this leaves a running daemon of an older build in place.
+    """
     try:
         return invocation.new_client(autostart=False), False
     except RhizoError as error:
@@ -68,7 +71,7 @@ def _why_unreachable(home: Home, error: RhizoError) -> Finding:
 
 
 def _daemon_of(home: Home) -> tuple[int, float] | None:
-    """The pid and the age of the process that holds the daemon's lock."""
+    """Return the pid and the age in seconds of the process that has the daemon's lock file open."""
     import psutil
 
     for process in psutil.process_iter(["cmdline"]):
@@ -81,6 +84,7 @@ def _daemon_of(home: Home) -> tuple[int, float] | None:
 
 
 def check_service(home: Home) -> Iterator[Finding]:
+    """Check the login service: that it is intact, runs this installation, and is active."""
     manager, install = service.manager(home), ("rhizoctl", "service", "install")
     if not manager.file.exists():
         yield SERVICE.ok("None is installed, so the first command starts the daemon.")

@@ -9,17 +9,19 @@ from typing import Any, NamedTuple
 REQUIRED: Any = object()
 
 
-class Declared:
+class Declaration:
+    """The arguments for a `typer.Option` or `typer.Argument`, kept until typer is loaded."""
+
     def __init__(self, *flags: str, **settings: Any) -> None:
         self.flags = flags
         self.settings = settings
 
 
-class Option(Declared):
+class Option(Declaration):
     pass
 
 
-class Argument(Declared):
+class Argument(Declaration):
     pass
 
 
@@ -30,7 +32,7 @@ class Parameter(NamedTuple):
 
 
 def parameters_of(command: Callable[..., Any]) -> list[Parameter]:
-    """A wrapper gives its own as the attribute `parameters`."""
+    """Return a command's parameters. A wrapper overrides them with an attribute `parameters`."""
     if given := getattr(command, "parameters", None):
         return list(given)
     names = command.__code__.co_varnames[: command.__code__.co_argcount]

@@ -1,4 +1,4 @@
-"""Where `demo` plays: real commands of stand-in agents, in a throwaway home."""
+"""The scaffolding of `demo`: simulated agents that run real commands in a throwaway home."""
 
 import json
 import os
@@ -18,11 +18,13 @@ from rhizoctl.common.errors import RhizoError
 from rhizoctl.common.home import Home
 from rhizoctl.environment import describes_caller
 
-LAST_COMMAND_TAKES = 30
-"""Seconds at most. It may be the one that starts the daemon."""
+CLEANUP_TIMEOUT = 30
+"""Seconds to wait for a command at cleanup. The command may still be starting the daemon."""
 
 
 class Stage:
+    """One run of the demo: its folder, environment, processes and transcript."""
+
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.terminals: list[Terminal] = []
@@ -56,7 +58,7 @@ class Stage:
 
 
 class Terminal:
-    """Runs real commands on behalf of one agent, whose life is that of a stand-in shell."""
+    """Runs real commands for one agent. A `cat` process plays the shell that owns the agent."""
 
     def __init__(self, stage: Stage, name: str) -> None:
         self.name, self.folder = name, Path(stage.folder)
@@ -72,12 +74,13 @@ class Terminal:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT if refused else None,
             text=True,
-            start_new_session=True,  # or all would share the name that was last opened at ours
+            start_new_session=True,  # or every agent would share our terminal, and so one name
         )
         self._stage.commands.append(command)
         return command
 
     def finish(self, command: subprocess.Popen[str], show: int | None = None, code: int = 0) -> str:
+        """Wait for a command, check its exit code, display `show` lines, and return its output."""
         printed = command.communicate()[0]
         if command.returncode != code:
             raise RhizoError("demo_failed", "The demo stopped at the error above.")
@@ -125,6 +128,7 @@ def _shorten(line: str) -> str:
 
 @contextmanager
 def set_up() -> Iterator[Stage]:
+    """Yield a stage in a temporary home. On exit, end its processes and delete the home."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, frame: sys.exit(128 + number))
     with tempfile.TemporaryDirectory(prefix="rhizo-demo-") as folder:
@@ -134,10 +138,10 @@ def set_up() -> Iterator[Stage]:
         finally:
             for terminal in stage.terminals:
                 terminal.shell.communicate()
-            # One that outlived the daemon would start it again. Waits end with their shells.
+            # A command that outlived the daemon would restart it. Waits end with their shells.
             for command in stage.commands:
                 try:
-                    command.wait(LAST_COMMAND_TAKES)
+                    command.wait(CLEANUP_TIMEOUT)
                 except subprocess.TimeoutExpired:
                     command.kill()
             stop_daemon(Home(folder))

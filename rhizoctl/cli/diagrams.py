@@ -1,4 +1,4 @@
-"""A workflow as a picture: lines down the margin, as `git log --graph` has, or Mermaid source."""
+"""Drawing a workflow: as text in the style of `git log --graph`, or as Mermaid source."""
 
 import heapq
 import re
@@ -12,14 +12,14 @@ from rhizoctl.cli.tables import width_of, wrap
 from rhizoctl.common.text import one_line
 
 Graph = Mapping[str, Sequence[str]]
-"""Each step, with those that it waits for."""
+"""Maps each step to the steps that it waits for."""
 
 NODE = "*"
 MARKS = {"completed": "✓", "claimed": "●", "ready": "○", "pending": "◌", "failed": "✗"}
-MOST_LANES = 20
-"""A drawing that is wider than this is no help, and the steps are only listed."""
+MAX_LANES = 20
+"""A graph with more lanes is unreadable, so its steps are only listed."""
 
-# By whether the line goes on to the left, to the right, and downwards.
+# Junction characters, by whether the line goes on to the left, to the right, and downwards.
 _JOINS = {
     (False, True, True): "├",
     (True, True, True): "┼",
@@ -38,7 +38,7 @@ _FILLS = {
 
 
 def in_order(graph: Graph) -> Iterator[str]:
-    """As they were defined, except that none comes before a step that it waits for."""
+    """Yield the steps in topological order, keeping the order of definition where possible."""
     rank, sorter = {step: n for n, step in enumerate(graph)}, TopologicalSorter(graph)
     ready: list[tuple[int, str]] = []
     sorter.prepare()
@@ -51,9 +51,10 @@ def in_order(graph: Graph) -> Iterator[str]:
 
 
 def margins(graph: Graph) -> Iterator[tuple[str, str, str]]:
-    """Each step, the lines that meet at its node, and the lines that go on below it.
+    """Yield each step's name, the graph's row with its node, and the row to repeat below it.
 
-    A step keeps its lane for as long as others wait for it. `│` across a row is no junction.
+    A step keeps its lane (column) for as long as others wait for it. A `│` that crosses a
+    horizontal line is not a junction.
     """
     waiters = Counter(need for needs in graph.values() for need in needs)
     lanes: dict[int, str] = {}
@@ -78,10 +79,10 @@ def margins(graph: Graph) -> Iterator[tuple[str, str, str]]:
 
 
 def draw(flow: Mapping[str, Any], room: int | None = None) -> list[list[Span]]:
-    """The lines that show a result of `workflow.status`, wrapped if there is only so much room."""
+    """Draw a result of `workflow.status` as lines, with notes wrapped to `room` cells."""
     steps = flow["steps"]
     rows = list(margins({name: step["deps"] for name, step in steps.items()}))
-    if max(len(row) for _, row, _ in rows) > 2 * MOST_LANES:
+    if max(len(row) for _, row, _ in rows) > 2 * MAX_LANES:
         rows = [(name, NODE, "") for name, _, _ in rows]
     margin, widest = max(len(row) for _, row, _ in rows) + 2, max(map(width_of, steps))
     done = sum(step["status"] == "completed" for step in steps.values())
@@ -125,4 +126,5 @@ def mermaid(flow: Mapping[str, Any]) -> str:
 
 
 def _entities(text: str) -> str:
+    """Escape the characters that Mermaid would interpret in a label."""
     return re.sub(r"[^\w.-]|\b_|_\b", lambda found: f"#{ord(found[0])};", text)

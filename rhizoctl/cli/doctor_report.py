@@ -1,4 +1,4 @@
-"""`doctor`'s findings as a person reads them."""
+"""Formatting `doctor`'s findings for a person."""
 
 from rhizoctl.cli.colour import Span, tone_of
 from rhizoctl.cli.tables import wrap
@@ -7,7 +7,7 @@ from rhizoctl.common.text import one_line
 
 
 def describe(found: list[Finding], room: int | None = None) -> list[list[Span]]:
-    """A command is never wrapped, so that it can be copied."""
+    """Return the findings as lines wrapped to `room` cells. Commands stay whole, to be copied."""
     column = min(max((len(each.check) for each in found), default=0), 12) + 2
     margin = len("warning  ") + column
     lines: list[list[Span]] = []

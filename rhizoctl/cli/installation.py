@@ -1,4 +1,4 @@
-"""What `setup`, `uninstall`, `hook` and `guide` share: where the user is, and what changed."""
+"""Shared by `setup`, `uninstall`, `hook` and `guide`: calling `setup.*` and showing the report."""
 
 import os
 import sys
@@ -22,7 +22,10 @@ _PLANNED = {"create": "Will create", "change": "Will update", "remove": "Will re
 
 
 def place() -> dict[str, Any]:
-    """Where the user is. The daemon may have been started from a very different shell."""
+    """Return this user's home, folder variables, PATH and Rhizo's programs folder, as parameters.
+
+    The daemon cannot use its own, since it may have been started from a very different shell.
+    """
     folders = {
         name: value for name, value in os.environ.items() if name.endswith(("_HOME", "_DIR"))
     }
@@ -34,7 +37,7 @@ def place() -> dict[str, Any]:
 
 
 def call(method: str, **params: Any) -> Any:
-    """Call a `setup.*` method."""
+    """Call a `setup.*` method, adding the parameters from `place`."""
     return invocation.call(method, place() | params)
 
 
@@ -59,7 +62,7 @@ def describe(report: dict[str, Any], *, planned: bool = False) -> str:
 
 
 def finish(report: dict[str, Any], *, planned: bool = False, more: list[str] | None = None) -> None:
-    """Print the result. A file that had to be left alone makes the command fail."""
+    """Print a setup report, and then raise if any file had to be skipped."""
     steps = [] if planned else report["next_steps"]
     output.result(report, "\n".join([describe(report, planned=planned), *steps, *(more or [])]))
     if skipped := [each for each in report["files"] if each["problem"]]:
@@ -70,13 +73,16 @@ def finish(report: dict[str, Any], *, planned: bool = False, more: list[str] | N
         )
 
 
-def agree(question: str, *, default: bool) -> bool:
+def confirm(question: str, *, default: bool) -> bool:
     if not os.isatty(0):
         raise usage("Nothing was changed: there is no terminal to ask in.", "Add --yes.")
     return typer.confirm(question, default=default, err=True)
 
 
 def _programs() -> Path:
-    """Beside this command if possible: the links that pipx and uv make outlive an upgrade."""
+    """Return the folder that holds `rhizo-hook` and `rhizo-mcp`.
+
+    This command's own folder is preferred: the links that pipx and uv put there survive an upgrade.
+    """
     beside = Path(sys.argv[0]).absolute().parent
     return beside if (beside / "rhizo-hook").exists() else Path(sysconfig.get_path("scripts"))

@@ -40,8 +40,8 @@ def wants_json() -> bool:
 
 
 def timeout(given: float | None = None) -> float | None:
-    """A command's own timeout, else the global flag's."""
-    if given is not None and not given < LONGEST_WAIT:  # nor is NaN
+    """Return the command's own timeout if it was given, and otherwise the global `--timeout`."""
+    if given is not None and not given < LONGEST_WAIT:  # also refuses NaN
         raise usage(f"A wait cannot be {given:g} seconds.", "Give fewer, or leave it out.")
     return given if given is not None else flags.get("timeout")
 
@@ -55,11 +55,16 @@ def say(text: str) -> None:
 
 
 def settings() -> dict[str, Any]:
+    """Return the global flags that the daemon takes as settings."""
     return {name: value for name, value in flags.items() if name not in _NOT_SETTINGS}
 
 
 def new_client(*, autostart: bool = True, owned: bool = True, **hello: Any) -> Client:
-    """Unless it is `owned`, the client's waits outlive its terminal and its harness."""
+    """Connect to the daemon with this run's global flags.
+
+    With `owned=False`, the client names no terminal or harness as its owner, so its waits go on
+    after those have ended.
+    """
     env: Any = surroundings()["env"]
     if env.get("RHIZO_OWNER_PID") == str(os.getpid()):  # a shell exec'd us; we are about to end
         del env["RHIZO_OWNER_PID"]
@@ -72,6 +77,7 @@ def new_client(*, autostart: bool = True, owned: bool = True, **hello: Any) -> C
 
 @cache
 def client() -> Client:
+    """Return this run's shared connection, opening it on first use."""
     return new_client()
 
 

@@ -29,14 +29,14 @@ WaitInLine = Annotated[
 
 
 def command() -> list[str]:
-    """What followed `--`, if anything."""
+    """Return the words after `--`, or an empty list if there was no `--`."""
     if invocation.after_dashes == ["--"]:
         raise usage("No command follows --.", "Name one, or leave the -- out.")
     return invocation.after_dashes[1:]
 
 
 def waiting(wait: float | None) -> dict[str, Any]:
-    """The parameters for `--wait`. Without a value of its own it heeds `--timeout`."""
+    """Return the RPC parameters for `--wait`. A bare `--wait` is limited by `--timeout`."""
     return {"wait": bool(wait), "timeout": invocation.timeout(None if wait == math.inf else wait)}
 
 
@@ -47,4 +47,5 @@ def whole_number(word: str | None, what: str) -> int | None:
 
 
 def either(argument: int | None, flag: int | None) -> int | None:
+    """Return a value that may be given as an argument or as a flag. The flag wins."""
     return argument if flag is None else flag

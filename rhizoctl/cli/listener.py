@@ -1,4 +1,4 @@
-"""Getting mail out of the daemon and onto stdout, for every command that receives."""
+"""Delivering mail from the daemon to stdout, for every command that receives."""
 
 import os
 from collections.abc import Callable
@@ -11,13 +11,13 @@ from rhizoctl.common.errors import RhizoError
 Message = dict[str, Any]
 
 
-def hand_over(
+def deliver(
     messages: list[Message], show: Callable[[], None], agent: str | None, *, settle: bool = True
 ) -> None:
-    """Confirm mail only once `show` has written it out, and give it back if that fails."""
+    """Write messages out by calling `show`, then confirm them. If the write fails, release them."""
     ids = [message["id"] for message in messages]
     try:
-        with output.handing_over():
+        with output.delivering():
             show()
     except RhizoError:
         if ids:
@@ -45,6 +45,7 @@ def listen(
     manual_ack: bool = False,
     notify: bool = False,
 ) -> None:
+    """Wait for a message and print it. With `continuous`, repeat until a wait times out."""
     output.require_stdout()
     quiet = quiet or os.environ.get("RHIZO_QUIET", "").lower() in ("1", "true", "yes")
     while message := call(
@@ -52,12 +53,12 @@ def listen(
     ):
         if not continuous:
             attach_reminders(message, agent)
-        hand_over([message], lambda: output.json(message), agent, settle=not manual_ack)
+        deliver([message], lambda: output.json(message), agent, settle=not manual_ack)
         if notify:
             show_banner(message)
         if not continuous:
             if not quiet:
-                note_left_behind(agent)
+                note_remaining_mail(agent)
                 say(_next_step(message, call("agent.identify", agent=agent), manual_ack))
             return
         force = False
@@ -65,14 +66,18 @@ def listen(
         say("The wait timed out, with no new mail.")
 
 
-def note_left_behind(agent: str | None) -> None:
+def note_remaining_mail(agent: str | None) -> None:
+    """Say on stderr how much mail is still in the inbox, if any is."""
     inbox = call("mail.count", agent=agent)
     if inbox["count"]:
         say("More mail waits for '{agent}' ({count}): `rhizoctl drain {agent}`.".format_map(inbox))
 
 
 def listen_next(agent: str | None, timeout: float | None, *, quiet: bool) -> None:
-    """`--listen` on another command. That has done its work, so an existing listener is fine."""
+    """Carry out another command's `--listen`.
+
+    That command has already done its work, so an existing listener is not an error.
+    """
     try:
         listen(agent, timeout, quiet=quiet)
     except RhizoError as error:
@@ -92,6 +97,7 @@ def show_banner(message: Message) -> None:
 
 
 def _next_step(message: Message, listener: dict[str, str], manual_ack: bool) -> str:
+    """Return the notice that tells an agent what it can do after `listen` has exited."""
     import shlex
 
     name, message_id = listener["agent"], shlex.quote(message["id"])

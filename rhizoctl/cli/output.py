@@ -1,4 +1,4 @@
-"""Results, on stdout. Writes are unbuffered, so a failure is known before mail is confirmed."""
+"""Writing results to stdout, unbuffered, so that a failure is known before mail is confirmed."""
 
 import os
 import sys
@@ -12,7 +12,7 @@ from rhizoctl.common.text import one_line, printable, to_json
 
 
 class ReaderLeft(SystemExit):
-    """A reader that has had enough, as `head` does, ends the command in silence."""
+    """Stdout's reader has closed the pipe, as `head` does. The command exits silently with 0."""
 
 
 def require_stdout() -> None:
@@ -33,12 +33,13 @@ def write(text: str) -> None:
 
 
 def line(text: object) -> None:
+    """Print a line with control characters escaped. `Painted` text is coloured on a terminal."""
     in_colour = isinstance(text, colour.Painted) and colour.is_wanted() and text.coloured
     write(f"{in_colour or printable(str(text))}\n")
 
 
 def raw(text: str) -> None:
-    """A user's text: exact in a pipe or a file, and made harmless on a terminal."""
+    """Print a user's text exactly, except that control characters are escaped on a terminal."""
     text = printable(text) if os.isatty(1) else text
     write(text if text.endswith("\n") else f"{text}\n")
 
@@ -48,7 +49,7 @@ def json(value: object, indent: int | None = None) -> None:
 
 
 def result(value: object, text: object) -> None:
-    """`value` with --json, and otherwise `text`."""
+    """Print `value` as JSON with --json, and otherwise print `text`."""
     if wants_json():
         json(value)
     else:
@@ -56,14 +57,17 @@ def result(value: object, text: object) -> None:
 
 
 def verdict(value: object, text: object) -> None:
-    """A result that an exit code follows, which a reader that has left must not turn into 0."""
+    """Print like `result`, for a command whose exit code is its answer.
+
+    A closed pipe is ignored, since `ReaderLeft` would turn the exit code into 0.
+    """
     with suppress(ReaderLeft):
         result(value, text)
 
 
 @contextmanager
-def handing_over() -> Iterator[None]:
-    """What is written inside must be read, so a reader that has left is an error."""
+def delivering() -> Iterator[None]:
+    """Make a closed pipe an error within the block, for output that must not be lost."""
     try:
         yield
     except ReaderLeft:
@@ -71,7 +75,7 @@ def handing_over() -> Iterator[None]:
 
 
 def json_or_raw(value: object, bare: str, wants_raw: bool) -> None:
-    """`value` as JSON or, with --raw, just `bare`, which may be nothing."""
+    """Print `value` as JSON. With --raw and no --json, print only `bare`, which may be empty."""
     if not wants_raw or wants_json():
         json(value)
     elif bare:
@@ -79,7 +83,10 @@ def json_or_raw(value: object, bare: str, wants_raw: bool) -> None:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "") -> str:
-    """Fitted to a terminal. Anywhere else it has one line a row, however long."""
+    """Return a table, or `empty` if there are no rows.
+
+    On a terminal it is wrapped to fit. Anywhere else each row is one line, however long.
+    """
     cells = [[one_line(str(cell)) or "-" for cell in row] for row in rows]
     return tables.lay_out(headings, cells, tables.terminal_width()) if cells else empty
 

@@ -1,4 +1,4 @@
-"""What `now` and `top` share: an item and an agent in words."""
+"""Shared by `now`, `top`, `who` and `inbox`: text for agents and for items that need the person."""
 
 import time
 from datetime import datetime
@@ -21,7 +21,7 @@ def condition(agent: Fields) -> str:
 
 
 def activity(row: Fields) -> str:
-    """What a row of the roster says beyond its condition."""
+    """Describe what an agent in the roster is doing, beyond what its condition already says."""
     paused, word = ", ".join(row["paused_with"]), row["state"].lower()
     word = "" if word in ("idle", "busy", "offline") else word
     if word.startswith("busy ("):
@@ -32,7 +32,10 @@ def activity(row: Fields) -> str:
 
 
 def quoted(text: str, width: int | None) -> list[list[Span]]:
-    """Every row on the screen has a bar before it, so that none can pass for one of ours."""
+    """Return another's text as lines wrapped to `width`, each behind a bar.
+
+    The bar keeps any line of that text from passing for Rhizo's own output.
+    """
     lines = printable(text).expandtabs().split("\n")
     if width:
         from rich.cells import chop_cells
@@ -46,5 +49,5 @@ def how_to_answer(need: Fields) -> str:
         is_dialog = need["kind"] in ("permission", "question")
         return f"{need['id']}, answer in its window" if is_dialog else str(need["id"])
     verdict = "--allow|--deny" if need["kind"] in ("permission", "review") else "TEXT"
-    ways = verdict + "|--dismiss" * (need["kind"] == "mail")
+    ways = f"{verdict}|--dismiss" if need["kind"] == "mail" else verdict
     return f"rhizoctl answer {need['id']} {ways}"

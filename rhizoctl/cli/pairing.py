@@ -1,4 +1,4 @@
-"""What `invite`, `join` and `peers` share: the terms set for another host, and showing them."""
+"""Shared by `invite`, `join` and `peers`: the options for what a peer may do, and their text."""
 
 from typing import Annotated, Any
 
@@ -18,7 +18,10 @@ HostName = Annotated[str | None, Option("--name", help="What to call the other h
 
 
 def projects(given: list[str] | None) -> list[str] | None:
-    """`--project` confines wherever on the line it stands, and an empty one never means all."""
+    """Return the projects that a peer is confined to, or None for all.
+
+    The global `--project` counts too. An empty value is an error, so that it never means all.
+    """
     before = invocation.flags.get("project")
     words = [*(given or []), *([] if before is None else [before])]
     if not all(map(csv, words)):

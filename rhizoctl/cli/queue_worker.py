@@ -18,7 +18,7 @@ Task = dict[str, Any]
 
 
 def claim(client: Client, params: dict[str, Any]) -> Task | None:
-    """The next task. None if the timeout passes or the run is cancelled."""
+    """Claim the next task. Return None if the timeout passes or the run is cancelled."""
     try:
         task: Task | None = client.call("queue.claim", params)
     except RhizoError as error:
@@ -30,12 +30,14 @@ def claim(client: Client, params: dict[str, Any]) -> Task | None:
 
 
 def settle(client: Client, method: str, task: Task, **more: Any) -> str:
-    # Under one id, a retry gets the answer that the first try missed.
-    once = f"{method.removeprefix('queue.')}-{task['fencing_token']}"
-    return str(client.call(method, _proof(task), request_id=once, **more)["state"])
+    """End a claim with `queue.ack` or `queue.nack`, and return the task's new state."""
+    # With a fixed request id, a retry gets the answer that the first try missed.
+    request_id = f"{method.removeprefix('queue.')}-{task['fencing_token']}"
+    return str(client.call(method, _claim_params(task), request_id=request_id, **more)["state"])
 
 
-def _proof(task: Task) -> dict[str, Any]:
+def _claim_params(task: Task) -> dict[str, Any]:
+    """Return the parameters that identify a claim and prove that we hold it."""
     return {"queue": task["queue"], "id": task["id"], "token": task["fencing_token"]}
 
 
@@ -44,7 +46,7 @@ def take(client: Client, params: dict[str, Any], *, raw: bool) -> Task | None:
     output.require_stdout()
     if task := claim(client, params):
         try:
-            with output.handing_over():
+            with output.delivering():
                 output.json_or_raw(task, task["body"], raw)
         except RhizoError:
             settle(client, "queue.nack", task, untried=True)
@@ -63,10 +65,10 @@ def serve(command: list[str], params: dict[str, Any], *, raw: bool, loop: bool) 
     while task:
         text = task["body"] if raw else f"{to_json(task)}\n"
         try:
-            with _capturing(task) as stdout:
+            with _capture_file(task) as stdout:
                 variables = {"RHIZO_TASK_ID": task["id"]}
                 outcome = supervisor.run(command, task, run_id, text.encode(), stdout, **variables)
-                written = _passed_on(stdout, task["output_limit"]) if stdout else None
+                written = _copy_to_stdout(stdout, task["output_limit"]) if stdout else None
         except RhizoError:
             settle(client, "queue.nack", task, untried=True)
             raise
@@ -77,13 +79,13 @@ def serve(command: list[str], params: dict[str, Any], *, raw: bool, loop: bool) 
             return (outcome.code or 128 + signal.SIGINT) if outcome.ending == "interrupted" else 0
         try:
             if outcome.ending == "lost":
-                if loop:  # if it only seemed lost, it would be renewed for as long as we live
+                if loop:  # a lease that only seemed lost would be renewed for as long as we run
                     with suppress(RhizoError):
-                        _despite_outages(partial(settle, client, "queue.nack", task))
+                        _retry_through_outages(partial(settle, client, "queue.nack", task))
                 message = f"The lease on task {task['id']} was lost, so the command was stopped."
                 raise RhizoError("lease_lost", message, "The task goes to another worker.")
             report = partial(_report, client, task, outcome.code, written)
-            if state := _despite_outages(report) if loop else report():
+            if state := _retry_through_outages(report) if loop else report():
                 say(f"Task {task['id']} failed with exit code {outcome.code}, and is {state}.")
         except RhizoError as error:
             if not loop:
@@ -91,11 +93,12 @@ def serve(command: list[str], params: dict[str, Any], *, raw: bool, loop: bool) 
             say(error.message)
         if not loop:
             return outcome.code
-        task = _despite_outages(next_task)
+        task = _retry_through_outages(next_task)
     return 0
 
 
-def _despite_outages(step: Callable[[], T]) -> T:
+def _retry_through_outages(step: Callable[[], T]) -> T:
+    """Call `step`, retrying each second while it fails with one of `OUTAGES`."""
     said = False
     while True:
         try:
@@ -109,15 +112,21 @@ def _despite_outages(step: Callable[[], T]) -> T:
         time.sleep(1)
 
 
-def _capturing(task: Task) -> AbstractContextManager[IO[bytes] | None]:
-    """A file, since a pipe would stay open for as long as anything that the command left does."""
+def _capture_file(task: Task) -> AbstractContextManager[IO[bytes] | None]:
+    """Return a temporary file for the command's stdout, if the submitter waits for the output.
+
+    A pipe would stay open for as long as any process that the command left behind.
+    """
     import tempfile
 
     return tempfile.TemporaryFile() if task.get("output_limit") else nullcontext()
 
 
-def _passed_on(captured: IO[bytes], limit: int) -> bytes:
-    """Copy it to our own stdout, and return as much as shows whether it is past the limit."""
+def _copy_to_stdout(captured: IO[bytes], limit: int) -> bytes:
+    """Copy captured output to our stdout, and return its first `limit + 1` bytes.
+
+    The extra byte shows whether the output is over the limit.
+    """
     import shutil
 
     captured.seek(0)
@@ -128,10 +137,15 @@ def _passed_on(captured: IO[bytes], limit: int) -> bytes:
 
 
 def _report(client: Client, task: Task, code: int, written: bytes | None) -> str | None:
-    """Ack or nack. Returns what became of a task that failed."""
+    """Report any captured output, then ack or nack by exit code.
+
+    Return what became of a failed task.
+    """
     if written is not None:
         limit = task["output_limit"]
         text = {"output": written[:limit].decode(errors="replace"), "cut": len(written) > limit}
-        client.call("queue.report", _proof(task) | text, exit_code=code, attempt=task["attempt"])
+        client.call(
+            "queue.report", _claim_params(task) | text, exit_code=code, attempt=task["attempt"]
+        )
     state = settle(client, "queue.nack" if code else "queue.ack", task)
     return {"queued": "queued again", "dead": "a dead letter"}.get(state)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from rhizoctl.cli import invocation
 from rhizoctl.cli.declarations import Option, Parameter, parameters_of
 
-# By the setting that each one sets: its flags, what the value is called, and help.
+# For each setting: its flags, what the value is called, and help.
 FLAGS = {
     "routes_file": (["--routes-file"], "FILE", "Route by this file, not those that are found."),
     "service_url": (["--service-url"], "URL", "The System 1 service to ask."),
@@ -17,7 +17,7 @@ FLAGS = {
 
 
 def with_routing_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer `FLAGS`. They reach the daemon as settings, and so outrank every other source."""
+    """Add `FLAGS` to a command. The daemon gets them as settings that outrank all others."""
 
     def main(**values: Any) -> None:
         invocation.flags |= {key: value for key in FLAGS if (value := values.pop(key))}

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from rhizoctl.cli import arguments, invocation, output
-from rhizoctl.cli import listener as listening
+from rhizoctl.cli import arguments, invocation, listener, output
 from rhizoctl.cli.declarations import Parameter, parameters_of
 
 
-class Post(NamedTuple):
+class SendOptions(NamedTuple):
+    """The flags common to the commands that send mail."""
+
     sender: arguments.Sender = None
     kind: arguments.Type = None
     reply_to: arguments.ReplyTo = None
@@ -22,7 +23,8 @@ class Post(NamedTuple):
     quiet: arguments.Quiet = False
     skip_gate: arguments.SkipGate = False
 
-    def __call__(self, method: str, **params: Any) -> None:
+    def send(self, method: str, **params: Any) -> None:
+        """Call a `mail.*` method with these flags, show the receipt, and listen if asked to."""
         params.update(
             agent=self.sender,
             type=self.kind,
@@ -37,20 +39,23 @@ class Post(NamedTuple):
         if self.listen:  # stdout is to hold the next message and nothing else
             invocation.say(describe(receipt))
             timeout = invocation.timeout(self.listen_timeout)
-            listening.listen_next(self.sender, timeout, quiet=self.quiet)
+            listener.listen_next(self.sender, timeout, quiet=self.quiet)
         else:
             output.result(
                 receipt, receipt.get("delivered", "OK") if self.raw else describe(receipt)
             )
 
 
-def with_post_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer `Post`'s fields as flags, and pass them to `command` as its first argument."""
+def with_send_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add `SendOptions`'s fields as flags, and pass them to `command` as its first argument."""
 
     def main(**values: Any) -> None:
-        command(Post(**{name: values.pop(name) for name in Post._fields}), **values)
+        command(SendOptions(**{name: values.pop(name) for name in SendOptions._fields}), **values)
 
-    flags = [Parameter(n, Post.__annotations__[n], Post._field_defaults[n]) for n in Post._fields]
+    flags = [
+        Parameter(n, SendOptions.__annotations__[n], SendOptions._field_defaults[n])
+        for n in SendOptions._fields
+    ]
     main.__dict__["parameters"] = [*parameters_of(command)[1:], *flags]
     main.__doc__ = command.__doc__
     return main
@@ -59,9 +64,9 @@ def with_post_flags(command: Callable[..., None]) -> Callable[..., None]:
 def describe(receipt: dict[str, Any]) -> str:
     if receipt["status"] == "BROADCAST":
         return "BROADCAST {id} delivered to {delivered} agents (scope: {scope})".format_map(receipt)
-    listener = "LISTENING" if receipt["listener_attached"] else "NO_LISTENER"
+    listening = "LISTENING" if receipt["listener_attached"] else "NO_LISTENER"
     line = "ENQUEUED {id} -> {recipient} (status: {recipient_status}, listener: {listener}, "
     line += "inbox_depth: {inbox_depth})"
     if receipt["recipient_state"] not in ("IDLE", "OFFLINE"):
         line += " [{recipient_state}]"
-    return line.format(**receipt, listener=listener)
+    return line.format(**receipt, listener=listening)

@@ -1,4 +1,4 @@
-"""What `spawn` and `handoff` share."""
+"""The options and the output that `spawn` and `handoff` share."""
 
 from typing import Annotated, Any
 

@@ -1,4 +1,4 @@
-"""Running a command under a lease, and stopping it as soon as the lease no longer stands."""
+"""Running a command under a lease, and stopping it as soon as the lease is lost."""
 
 import os
 import queue
@@ -17,10 +17,10 @@ from rhizoctl.client import Client
 from rhizoctl.common.errors import RhizoError
 
 NOT_FOUND, NOT_RUNNABLE = 127, 126
-CATCHING_UP = 0.5
-"""Seconds for the watch to speak up after a deadline, which may have passed during a Ctrl-Z."""
+DEADLINE_GRACE = 0.5
+"""Extra seconds for the watcher to report, since a deadline may have passed during a Ctrl-Z."""
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-# It outlives even a SIGKILL of this process, whose lease ends with it.
+# Stops the command if this process dies, even by SIGKILL, since the lease then ends.
 _GUARD = 'read -r _ || { kill -STOP "$1" && exec "$0" -P -m rhizoctl.common.process_tree "$1"; }'
 
 Ending = Literal["exited", "lost", "cancelled", "interrupted"]
@@ -28,12 +28,18 @@ Ending = Literal["exited", "lost", "cancelled", "interrupted"]
 
 @dataclass(frozen=True)
 class Outcome:
+    """Why a supervised command ended, and the exit code that a shell would report."""
+
     ending: Ending
     code: int
 
 
 class Supervisor:
-    """Acts under the caller's name, but lives by its own process and not by a terminal's."""
+    """Runs commands while watching their leases.
+
+    Its client acts under the caller's name, but its leases belong to this process and not to the
+    terminal or harness.
+    """
 
     def __init__(self, agent: str | None = None) -> None:
         identity = invocation.call("agent.identify", agent=agent)
@@ -49,21 +55,22 @@ class Supervisor:
         stdout: IO[bytes] | None = None,
         **variables: str,
     ) -> Outcome:
-        # Each is an ending with a signal's number, or `held` with the time at which it could lapse.
-        news: queue.SimpleQueue[tuple[Any, float]] = queue.SimpleQueue()
+        """Run `command`, stopping it on a lost lease, a cancelled run or a signal."""
+        # An update is an `Ending` with any signal's number, or `held` with the lease's deadline.
+        updates: queue.SimpleQueue[tuple[Any, float]] = queue.SimpleQueue()
         env = os.environ | variables | {"RHIZO_FENCING_TOKEN": str(lease["fencing_token"])}
         deadline = time.monotonic() + lease["lease_sec"]
-        started = _started(command, env, stdin is not None, stdout)
-        with _reporting_signals(news) as typed, started as child:
+        started = _guarded_child(command, env, stdin is not None, stdout)
+        with _reporting_signals(updates) as ctrl_cs, started as child:
 
-            def attend() -> None:
+            def await_exit() -> None:
                 child.communicate(stdin)
-                news.put(("exited", 0))
+                updates.put(("exited", 0))
 
-            threading.Thread(target=attend, daemon=True).start()
-            threading.Thread(target=self._watch, args=(lease, run_id, news), daemon=True).start()
+            threading.Thread(target=await_exit, daemon=True).start()
+            threading.Thread(target=self._watch, args=(lease, run_id, updates), daemon=True).start()
             while True:
-                ending, value = _next(news, deadline)
+                ending, value = _next_update(updates, deadline)
                 if ending != "held":
                     break
                 deadline = value
@@ -74,23 +81,24 @@ class Supervisor:
             code = child.wait()
         if ending == "interrupted":
             return Outcome(ending, 128 + int(value))
-        if ending == "exited" and typed:
+        if ending == "exited" and ctrl_cs:
             ending = "interrupted"
         return Outcome(ending, code if code >= 0 else 128 - code)
 
     def _watch(
-        self, lease: dict[str, Any], run_id: str | None, news: queue.SimpleQueue[Any]
+        self, lease: dict[str, Any], run_id: str | None, updates: queue.SimpleQueue[Any]
     ) -> None:
+        """Report the lease's state to `updates`, reconnecting for as long as it could hold."""
         watched = {"resource": lease["resource"], "token": lease["fencing_token"], "run_id": run_id}
         state, pause = "held", 0.001  # a guest has less time than the lease says, so ask at once
         lapses_at = time.monotonic() + lease["lease_sec"]
         while time.monotonic() < lapses_at:
             with suppress(RhizoError), self._connect() as client:
                 while state == "held":
-                    standing = client.call("lease.watch", watched, timeout=pause)
-                    state, pause = standing["state"], lease["lease_sec"] / 4
-                    lapses_at = time.monotonic() + standing["seconds_left"]
-                    news.put((state, lapses_at))
+                    status = client.call("lease.watch", watched, timeout=pause)
+                    state, pause = status["state"], lease["lease_sec"] / 4
+                    lapses_at = time.monotonic() + status["seconds_left"]
+                    updates.put((state, lapses_at))
                 return
             time.sleep(1)
 
@@ -98,43 +106,51 @@ class Supervisor:
         return invocation.new_client(owned=False, **self._hello)
 
 
-def _next(news: queue.SimpleQueue[tuple[Any, float]], deadline: float) -> tuple[Any, float]:
-    for timeout in (max(deadline - time.monotonic(), 0), CATCHING_UP):
+def _next_update(
+    updates: queue.SimpleQueue[tuple[Any, float]], deadline: float
+) -> tuple[Any, float]:
+    """Return the next update, or `lost` if none comes by shortly after the lease's deadline."""
+    for timeout in (max(deadline - time.monotonic(), 0), DEADLINE_GRACE):
         with suppress(queue.Empty):
-            return news.get(timeout=timeout)
-    return "lost", 0  # the daemon or Redis is silent, so nobody renews it
+            return updates.get(timeout=timeout)
+    return "lost", 0  # the daemon or Redis is silent, so the lease is not renewed
 
 
-def _has_the_keyboard() -> bool:
+def _is_in_foreground() -> bool:
+    """Return whether this process is in its terminal's foreground process group."""
     with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:  # noqa: PTH123
         return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False
 
 
 @contextmanager
-def _reporting_signals(news: queue.SimpleQueue[Any]) -> Iterator[list[int]]:
-    """A Ctrl-C is only noted in the list: the command got it too, and it may clean up or go on."""
-    typed: list[int] = []
+def _reporting_signals(updates: queue.SimpleQueue[Any]) -> Iterator[list[int]]:
+    """Put stop signals on `updates` within the block, and yield a list that collects Ctrl-Cs.
+
+    A Ctrl-C does not stop the command: the command got the signal too, and may clean up or go on.
+    """
+    ctrl_cs: list[int] = []
 
     def report(number: int, frame: object) -> None:
-        if number == signal.SIGINT and _has_the_keyboard():
-            typed.append(number)
+        if number == signal.SIGINT and _is_in_foreground():
+            ctrl_cs.append(number)
         else:
-            news.put(("interrupted", number))
+            updates.put(("interrupted", number))
 
-    heeded = [each for each in _STOP_SIGNALS if signal.getsignal(each) != signal.SIG_IGN]
-    before = {each: signal.signal(each, report) for each in heeded}
+    handled = [each for each in _STOP_SIGNALS if signal.getsignal(each) != signal.SIG_IGN]
+    before = {each: signal.signal(each, report) for each in handled}
     try:
-        yield typed
+        yield ctrl_cs
     finally:
         for each, handler in before.items():
             signal.signal(each, handler)
 
 
 @contextmanager
-def _started(
+def _guarded_child(
     command: list[str], env: dict[str, str], feed: bool, stdout: IO[bytes] | None
 ) -> Iterator[subprocess.Popen[bytes]]:
+    """Start the command, and a guard process that stops it unless the block ends normally."""
     try:
         stdin = subprocess.PIPE if feed else None
         child = subprocess.Popen(command, env=env, stdin=stdin, stdout=stdout)

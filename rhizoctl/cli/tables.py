@@ -8,12 +8,12 @@ from rhizoctl.cli.colour import Painted, Span, tone_of
 
 GAP = 2
 NARROWEST_PROSE = 16
-"""Cells to which a column of sentences may shrink. Names and ids stay whole, to be copied."""
+"""The least width of a column of sentences. Names and ids stay whole, to be copied."""
 _STATES = ("STATE", "STATUS", "LISTENER")
 
 
 def terminal_width() -> int | None:
-    """None in a pipe or a file."""
+    """Return the width of the terminal, or None if stdout is a pipe or a file."""
     if not os.isatty(1):
         return None
     given = os.environ.get("COLUMNS", "")
@@ -29,7 +29,7 @@ def width_of(text: str) -> int:
 
 
 def shrink(widths: Sequence[int], least: Sequence[int], room: int) -> list[int]:
-    """Narrow the widest columns until all fit in `room`, or none can give way."""
+    """Narrow the widest columns until all fit in `room`, but none below its width in `least`."""
     for limit in range(min(max(widths), room), 0, -1):
         capped = [min(w, max(limit, floor)) for w, floor in zip(widths, least, strict=True)]
         if sum(capped) <= room:
@@ -53,7 +53,7 @@ def wrap(text: str, width: int) -> list[str]:
 
 
 def lay_out(headings: Sequence[str], rows: list[list[str]], room: int | None) -> Painted:
-    """A table or, if even wrapped it is wider than `room`, one paragraph for each row."""
+    """Return a table or, if even wrapped it is wider than `room`, one paragraph for each row."""
     columns = list(zip(headings, *rows, strict=True))
     widths = [max(map(width_of, column)) for column in columns]
     if room and sum(widths) > (for_text := room - GAP * (len(columns) - 1)):

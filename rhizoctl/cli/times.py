@@ -5,7 +5,10 @@ from rhizoctl.common.errors import usage
 
 
 def seconds(given: str | float) -> float:
-    """typer passes a default through its parser too, so `given` may be a number already."""
+    """Parse a duration such as `90` or `10m`.
+
+    typer passes defaults through the parser too, so `given` may be a number already.
+    """
     if not isinstance(given, str):
         return given
     if (found := durations.parse(given)) is not None:

@@ -1,4 +1,4 @@
-"""The commands in groups: the few of a working day, and all of them."""
+"""The grouped lists of commands for help: the everyday ones, and all of them."""
 
 import textwrap
 from collections.abc import Callable

@@ -1,6 +1,6 @@
-"""Running a plain call of a frequent command without typer.
+"""A fast parser for simple calls of the most frequent commands, which avoids loading typer.
 
-Whatever is not plainly right is left to typer, and so are help, errors and completion.
+Anything that is not clearly valid is left to typer, and so are help, errors and completion.
 """
 
 import importlib
@@ -16,15 +16,15 @@ _LEFT_TO_TYPER = ("--wait", "--timeout", "--version", "-v")
 
 Values = dict[str, Any]
 Flag = tuple[Values, str, Callable[[str], Any] | bool]
-"""Where it goes, under which name, and what reads its value. A switch has the value itself."""
+"""A flag's target dict, its key there, and its parser or, for a switch, the value to store."""
 
 
 class _NotPlain(Exception):
-    pass
+    """The words have to be parsed by typer."""
 
 
 def parse(words: list[str]) -> tuple[Callable[..., None], Values, Values] | None:
-    """The command, its arguments and the global flags."""
+    """Return the command, its arguments and the global flags, or None if typer is needed."""
     if not words or words[0] not in COMMANDS:
         return None
     command = importlib.import_module(f"rhizoctl.commands.{words[0].replace('-', '_')}").main
@@ -72,11 +72,11 @@ def _read(parameters: list[Parameter], words: Iterator[str]) -> tuple[Values, Va
 def _flags(
     declarations: Any, target: Values, name: str, read: Callable[[str], Any] | None
 ) -> dict[str, Flag]:
-    """A switch is declared as `--on` or `--on/--off`."""
+    """Map each spelling of an option to its `Flag`. A switch is `--on` or `--on/--off`."""
     return {
-        flag: (target, name, read or not is_off)
+        flag: (target, name, read or position == 0)
         for declaration in declarations
-        for is_off, flag in enumerate(declaration.split("/"))
+        for position, flag in enumerate(declaration.split("/"))
     }
 
 
@@ -85,12 +85,13 @@ def _declaration(parameter: Parameter) -> Any:
 
 
 def _kind(parameter: Parameter) -> Any:
-    """Its type, without `Annotated` and `| None`."""
+    """Return a parameter's type, without `Annotated` and `| None`."""
     kind = get_args(parameter.annotation)[0] if _declaration(parameter) else parameter.annotation
     return get_args(kind)[0] if type(None) in get_args(kind) else kind
 
 
 def _reader(parameter: Parameter) -> Callable[[str], Any] | None:
+    """Return the function that parses a parameter's value, or None for a switch."""
     declared, kind = _declaration(parameter), _kind(parameter)
     return (declared and declared.settings.get("parser")) or (None if kind is bool else kind)
 

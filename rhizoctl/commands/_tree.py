@@ -20,7 +20,7 @@ from rhizoctl import commands
 from rhizoctl.cli import invocation, times
 from rhizoctl.cli.declarations import REQUIRED, Option, parameters_of
 from rhizoctl.commands import _overview
-from rhizoctl.commands._waiting import Running
+from rhizoctl.commands._waiting import ProgramCommand
 from rhizoctl.common import __version__
 from rhizoctl.common.errors import USAGE, RhizoError, usage
 
@@ -43,6 +43,8 @@ More:
 
 
 class LazyGroup(TyperGroup):
+    """The root command, which imports a command's module only when that command is needed."""
+
     def list_commands(self, ctx: Any) -> list[str]:
         files = os.listdir(commands.__path__[0])  # noqa: PTH208
         return sorted(
@@ -99,7 +101,7 @@ def _as_usage(error: Any) -> RhizoError:
 def build() -> Any:
     app = typer.Typer(cls=LazyGroup, rich_markup_mode=None, context_settings=_CONTEXT)
     app.callback(no_args_is_help=True, help=_overview.PURPOSE)(lambda: None)
-    return _complete(typer.main.get_command(app))
+    return _add_global_flags(typer.main.get_command(app))
 
 
 def _load(name: str) -> Any:
@@ -113,14 +115,14 @@ def _load(name: str) -> Any:
         command.name, command.help = name, module.__doc__
     else:
         app = typer.Typer(add_completion=False, rich_markup_mode=None)
-        kind = Running if hasattr(module, "RUNS_A_COMMAND") else None
+        kind = ProgramCommand if hasattr(module, "RUNS_A_COMMAND") else None
         app.command(name, cls=kind)(_declare(module.main))
         command = typer.main.get_command(app)
-    return _complete(command)
+    return _add_global_flags(command)
 
 
 def _declare(function: Any) -> Any:
-    """Show typer the function's arguments in typer's own terms."""
+    """Rewrite a function's signature with typer's own `Option` and `Argument`, and return it."""
     function.parameters = parameters_of(function)
     function.__annotations__ = {p.name: _for_typer(p.annotation) for p in function.parameters}
     function.__signature__ = inspect.Signature(
@@ -142,12 +144,12 @@ def _for_typer(annotation: Any) -> Any:
         return annotation
     kind, declared = get_args(annotation)
     make: Any = typer.Option if isinstance(declared, Option) else typer.Argument
-    parser = {"parser": _naming(p)} if (p := declared.settings.get("parser")) else {}
+    parser = {"parser": _with_named_errors(p)} if (p := declared.settings.get("parser")) else {}
     return Annotated[kind, make(*declared.flags, **declared.settings | parser)]
 
 
-def _naming(parser: Callable[[str], Any]) -> Callable[[str], Any]:
-    """So that typer says which argument a parser has refused."""
+def _with_named_errors(parser: Callable[[str], Any]) -> Callable[[str], Any]:
+    """Wrap a parser so that typer's error names the argument that was refused."""
 
     @wraps(parser)
     def parse(text: str) -> Any:
@@ -159,8 +161,8 @@ def _naming(parser: Callable[[str], Any]) -> Callable[[str], Any]:
     return parse
 
 
-def _complete(command: Any) -> Any:
-    """Give a command and its subcommands the global flags, and set their examples apart."""
+def _add_global_flags(command: Any) -> Any:
+    """Give a command and its subcommands the global flags, and move each example to the epilog."""
     command.help, _, example = inspect.cleandoc(command.help).partition("Example:")
     command.epilog = f"\b\nExample:{example}" if example else None
     own = {flag for param in command.params for flag in param.opts}
@@ -169,20 +171,21 @@ def _complete(command: Any) -> Any:
             option = TyperOption(
                 param_decls=[f"global_{name}", *(each for each in declarations if each not in own)],
                 is_flag=metavar is None,
-                type=_naming(times.seconds) if name == "timeout" else None,
+                type=_with_named_errors(times.seconds) if name == "timeout" else None,
                 metavar=metavar,
                 help=text,
                 hidden=name != "json",
-                callback=_keep_flag,
+                callback=_record_flag,
                 expose_value=False,
             )
             command.params.append(option)
     for subcommand in getattr(command, "commands", {}).values():
-        _complete(subcommand)
+        _add_global_flags(subcommand)
     return command
 
 
-def _keep_flag(ctx: Any, param: Any, value: Any) -> None:
+def _record_flag(ctx: Any, param: Any, value: Any) -> None:
+    """Record a global flag in `invocation.flags`, if it was given on the command line."""
     if ctx.get_parameter_source(param.name).name == "COMMANDLINE":
         if param.name == "global_version":
             typer.echo(f"rhizoctl {__version__}")

@@ -1,4 +1,4 @@
-"""Commands whose words typer alone would misread."""
+"""Command classes for syntax that typer cannot parse by itself."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from rhizoctl.common.errors import usage
 
 
 class Waiting(TyperCommand):
-    """Takes `--wait` with or without a value."""
+    """A command that takes `--wait` with or without a value, and refuses a negative time."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         args, literal = _split(args)
@@ -24,8 +24,8 @@ class Waiting(TyperCommand):
         return super().parse_args(ctx, words + literal)
 
 
-class Running(Waiting):
-    """Takes what follows `--` as a command to run."""
+class ProgramCommand(Waiting):
+    """A command that also takes the words after `--` as a program to run."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         args, literal = _split(args)

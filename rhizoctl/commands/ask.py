@@ -24,6 +24,6 @@ def main(
         output.json_or_raw(answered, answered["text"], True)
 
     reply = answered["reply"]
-    listener.hand_over([reply] if reply else [], show, reply and reply["to"])
+    listener.deliver([reply] if reply else [], show, reply and reply["to"])
     if not answered["text"]:
         invocation.say(f"{answered['agent']} ended its turn with no text that Rhizo could see.")

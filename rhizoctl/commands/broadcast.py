@@ -2,12 +2,12 @@ from typing import Annotated
 
 from rhizoctl.cli.arguments import Body, Subject, csv, fill, required, text_from, words
 from rhizoctl.cli.declarations import Option
-from rhizoctl.cli.send_options import Post, with_post_flags
+from rhizoctl.cli.send_options import SendOptions, with_send_options
 
 
-@with_post_flags
+@with_send_options
 def main(
-    post: Post,
+    options: SendOptions,
     given: Annotated[list[str] | None, words("[[TAGS] SUBJECT BODY]")] = None,
     tags: Annotated[str | None, Option(help="Only agents with all of these: a,b.")] = None,
     subject: Subject = None,
@@ -21,8 +21,8 @@ def main(
     Example:
       rhizoctl broadcast --tags qa --subject "Deploy staging" --body "Verify build v1.2"
     """
-    if given and tags is None and len(given) > (subject is None) + (body is None):
+    if given and tags is None and len(given) > [subject, body].count(None):
         tags, *given = given
     subject, body = fill(given, subject=subject, body=body)
     message = {"subject": required(subject, "--subject"), "body": text_from(body)}
-    post("mail.broadcast", tags=csv(tags), all_projects=all_projects, **message)
+    options.send("mail.broadcast", tags=csv(tags), all_projects=all_projects, **message)

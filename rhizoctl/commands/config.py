@@ -52,9 +52,10 @@ def path() -> None:
     Example:
       rhizoctl config path
     """
-    files, found = call("config.paths"), {True: "found", False: "not found"}
+    files = call("config.paths")
     lines = [
-        f"{file['source'].capitalize():16}: {file['path']} ({found[file['exists']]})"
+        f"{file['source'].capitalize():16}: {file['path']} "
+        f"({'found' if file['exists'] else 'not found'})"
         for file in files
         if file["exists"] or not file["source"].startswith("local")
     ]

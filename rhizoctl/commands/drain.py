@@ -39,7 +39,7 @@ def main(
     while len(messages) < count and (
         batch := call("mail.drain", agent=agent, count=count - len(messages))
     ):
-        # After a restart of the daemon, what it offered before is offered again.
+        # After a restart of the daemon, unconfirmed messages come again, so drop repeats.
         messages = list({message["id"]: message for message in messages + batch}.values())
 
     if messages and form == "json":
@@ -59,6 +59,6 @@ def main(
         else:
             output.line("")
 
-    listener.hand_over(messages, show, agent, settle=not manual_ack)
+    listener.deliver(messages, show, agent, settle=not manual_ack)
     if len(messages) >= count:
-        listener.note_left_behind(agent)
+        listener.note_remaining_mail(agent)

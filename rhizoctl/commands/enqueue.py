@@ -77,7 +77,7 @@ def _await_output(queue: str, task_id: str) -> None:
         else:
             output.write(printable(ended["output"]) if os.isatty(1) else ended["output"])
     if ended["state"] == "dead":
-        code = f" with exit code {ended['exit_code']}" * (ended["exit_code"] is not None)
+        code = "" if ended["exit_code"] is None else f" with exit code {ended['exit_code']}"
         invocation.say(f"Task {task_id} failed{code}, and is a dead letter.")
     elif ended["cut"]:
         invocation.say("The task is done, but its output was cut at max_body_bytes.")

@@ -54,7 +54,7 @@ def renew(room: str, seconds: LeaseArgument = None, token: Token = None) -> None
 
 
 @app.command("yield")
-def give_up(room: str, force: Force = False, lease: Lease = None, token: Token = None) -> None:
+def yield_floor(room: str, force: Force = False, lease: Lease = None, token: Token = None) -> None:
     """Hand the floor to the first in line.
 
     Example:
@@ -65,7 +65,7 @@ def give_up(room: str, force: Force = False, lease: Lease = None, token: Token =
 
 
 @app.command("pass")
-def hand_to(
+def pass_floor(
     room: str,
     agent: Annotated[str | None, Argument()] = None,
     to: Annotated[str | None, Option(help="In place of AGENT.")] = None,
@@ -78,8 +78,8 @@ def hand_to(
     Example:
       rhizoctl floor pass design_room specialist_bob
     """
-    heir = required(to or agent, "AGENT")
-    done = call("floor.yield", room=room, to=heir, force=force, lease=lease, token=token)
+    recipient = required(to or agent, "AGENT")
+    done = call("floor.yield", room=room, to=recipient, force=force, lease=lease, token=token)
     output.result(done, f"PASSED:{done['passed_to']}")
 
 

@@ -30,7 +30,7 @@ def main(
         return output.result(digest, digest["text"] or "No news.")
     output.require_stdout()
     batch = call("feed.next", to=name)
-    silent = " It is not now a live session with Rhizo's hooks." * (not batch["is_observed"])
+    silent = "" if batch["is_observed"] else " It is not now a live session with Rhizo's hooks."
     say(f"Following {name}.{silent}")
     deadline = time.monotonic() + (invocation.timeout() or float("inf"))
     while time.monotonic() < deadline:
@@ -41,7 +41,10 @@ def main(
 
 
 def _next(name: str, position: object, deadline: float) -> Any:
-    """A link that is down is waited for. The next batch marks whatever it lost."""
+    """Return the next batch of the feed, waiting out an unreachable host or store.
+
+    The batch itself marks any items that were lost meanwhile.
+    """
     warned = False
     while (left := deadline - time.monotonic()) > 0:
         try:

@@ -69,7 +69,7 @@ def read(
 def _full_page(
     method: str, params: dict[str, Any], field: str, limit: int, cursor: str | None
 ) -> Any:
-    """The daemon reads only so much for one call, so a page may take several."""
+    """Return up to `limit` results. The daemon bounds each call's work, so this may repeat."""
     found: list[Any] = []
     while True:
         page = call(method, params, limit=limit - len(found), cursor=cursor)

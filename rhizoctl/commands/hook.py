@@ -87,6 +87,7 @@ def pre_commit() -> None:
 
 
 def _choice(targets: list[str] | None, git: bool, local: bool) -> dict[str, Any]:
+    """Return the `setup.*` parameters for the hooks that the flags select."""
     if not (targets or git):
         hint = "Try --claude, --codex or --git. `rhizoctl setup` finds your harnesses."
         raise usage("Say which hooks are meant.", hint)
@@ -100,7 +101,7 @@ def _choice(targets: list[str] | None, git: bool, local: bool) -> dict[str, Any]
 
 
 def _staged(*against: str) -> set[str]:
-    """Both names of a renamed file, from the worktree's root."""
+    """Return the staged paths, relative to the worktree's root. A renamed file gives both names."""
     flags = ("--cached", "--name-only", "--no-renames", "--no-relative", "-z")
     return set(_git("diff", *flags, *against).split("\0")) - {""}
 

@@ -51,7 +51,7 @@ def main(
 
 
 def _name_and_seconds(given: list[str]) -> tuple[str | None, float | None]:
-    """Either may be left out, and they come in either order."""
+    """Pick a name and a duration, both optional, in either order, from positional words."""
     spans = [word for word in given if _is_time(word)]
     (name,) = fill([word for word in given if word not in spans], name=None)
     (span,) = fill(spans, seconds=None)

@@ -61,6 +61,7 @@ def main(
 
 
 def _run_holding(params: dict[str, Any], command: list[str], run_id: str | None) -> int:
+    """Take the lock, run `command` under it, release it, and return the command's exit code."""
     from rhizoctl.cli.supervision import Supervisor
 
     supervisor, ending = Supervisor(), None
@@ -70,7 +71,7 @@ def _run_holding(params: dict[str, Any], command: list[str], run_id: str | None)
         ending = outcome.ending
     finally:
         if ending != "lost":
-            with suppress(RhizoError):  # the end of this process frees it in any case
+            with suppress(RhizoError):  # the lock is freed anyway when this process ends
                 supervisor.client.call(
                     "lock.release", name=params["name"], token=lease["fencing_token"]
                 )

@@ -21,7 +21,7 @@ def main() -> None:
 def _row(lock: dict[str, Any]) -> list[object]:
     return [
         lock["name"],
-        lock["holder"] + " (command)" * lock["command"],
+        f"{lock['holder']} (command)" if lock["command"] else lock["holder"],
         duration(max(time.time() - lock["acquired_at"], 0)),
         duration(lock["ttl"]),
         lock["fencing_token"],

@@ -59,9 +59,12 @@ def status() -> None:
 def allow(
     host: Host,
     projects: pairing.Projects = None,
-    all_projects: Annotated[bool, Option("--all-projects", help="Lift that.")] = False,
+    all_projects: Annotated[
+        bool, Option("--all-projects", help="Let it see every project.")
+    ] = False,
     interrupt: Annotated[
-        bool | None, Option("--interrupt/--no-interrupt", help="For its immediate mail.")
+        bool | None,
+        Option("--interrupt/--no-interrupt", help="Let its immediate mail interrupt a turn."),
     ] = None,
     coordination: Annotated[
         bool | None,

@@ -19,7 +19,7 @@ COLUMNS = ("number", "agent", "id", "reason", "at", "bytes")
 
 @app.command("list")
 def held() -> None:
-    """List them. Their text is never shown.
+    """List the quarantined records. Their text is never shown.
 
     Example:
       rhizoctl quarantine list --json
@@ -45,7 +45,7 @@ def retry(number: Number = None) -> None:
 
 @app.command()
 def purge(number: Number = None) -> None:
-    """Destroy them.
+    """Destroy quarantined records.
 
     Example:
       rhizoctl quarantine purge

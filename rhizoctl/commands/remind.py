@@ -1,4 +1,4 @@
-"""Standing advice for agents. It rides along with their turns and mail, and wakes nobody.
+"""Standing advice for agents. It comes with their turns and mail, and wakes nobody.
 
 Example:
   rhizoctl remind add "Run the linter before you push" --cadence 1800

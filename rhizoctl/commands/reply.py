@@ -2,12 +2,12 @@ from typing import Annotated
 
 from rhizoctl.cli.arguments import Body, Force, Subject, fill, text_from, words
 from rhizoctl.cli.declarations import Option
-from rhizoctl.cli.send_options import Post, with_post_flags
+from rhizoctl.cli.send_options import SendOptions, with_send_options
 
 
-@with_post_flags
+@with_send_options
 def main(
-    post: Post,
+    options: SendOptions,
     given: Annotated[list[str] | None, words("[[TO SUBJECT] BODY]")] = None,
     to: Annotated[str | None, Option(help="Needed only without a known --reply-to.")] = None,
     subject: Subject = None,
@@ -22,4 +22,4 @@ def main(
     if given and body is None:
         *given, body = given
     to, subject = fill(given, to=to, subject=subject)
-    post("mail.reply", to=to, subject=subject, body=text_from(body), force=force)
+    options.send("mail.reply", to=to, subject=subject, body=text_from(body), force=force)

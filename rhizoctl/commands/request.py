@@ -36,5 +36,5 @@ def main(
         urgency="immediate" if immediate else None,
         force=force,
     )
-    listener.hand_over([reply], lambda: output.json_or_raw(reply, reply["body"], raw), sender)
-    listener.note_left_behind(sender)
+    listener.deliver([reply], lambda: output.json_or_raw(reply, reply["body"], raw), sender)
+    listener.note_remaining_mail(sender)

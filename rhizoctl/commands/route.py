@@ -18,6 +18,8 @@ from rhizoctl.cli.invocation import call
 
 
 class TextOrSubcommand(TyperGroup):
+    """A group that runs `dry-run` unless the first positional word names a subcommand."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if not args or args[0] in ctx.help_option_names:
             return super().parse_args(ctx, args)
@@ -62,7 +64,7 @@ def dry_run(
         "Answers": [_describe(name, answer) for name, answer in decision["answers"].items()],
         "Chunks": "" if is_whole else "{chunks_evaluated} ({strategy})".format_map(cut),
     }
-    return output.line(_sheet("Routing Decision:", rows))
+    return output.line(_labelled_rows("Routing Decision:", rows))
 
 
 @app.command()
@@ -101,13 +103,13 @@ def lint(
         "Files": report["files"],
         "Questions": ", ".join(f"{name} ({kind})" for name, kind in report["questions"].items()),
         "Rules": ", ".join(report["rules"]),
-        "Evaluator": report["evaluator"] + ", ready" * check_service,
+        "Evaluator": f"{report['evaluator']}, ready" if check_service else report["evaluator"],
         "Service": ", ".join(f"{k} {v}" for k, v in (report["service"] or {}).items() if v),
         "Limits": "{overflow_strategy}, up to {max_chunks} chunks of {chunk_size} characters, "
         "overlapping by {chunk_overlap}".format_map(report["limits"]),
         "Warnings": report["warnings"],
     }
-    output.result(report, _sheet("Route configuration is valid", rows))
+    output.result(report, _labelled_rows("Route configuration is valid", rows))
 
 
 @app.command()
@@ -139,7 +141,7 @@ def _describe(name: str, answer: dict[str, Any]) -> str:
     return f"{name} = {shown} (confidence {answer['confidence']:.2f})"
 
 
-def _sheet(title: str, rows: dict[str, Any]) -> str:
+def _labelled_rows(title: str, rows: dict[str, Any]) -> str:
     lines = [title]
     for label, value in rows.items():
         for at, text in enumerate(filter(None, value if isinstance(value, list) else [value])):

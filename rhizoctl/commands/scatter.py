@@ -47,4 +47,4 @@ def main(
         for reply in replies if raw else []:
             output.raw(reply["body"])
 
-    listener.hand_over(replies, show, sender)
+    listener.deliver(replies, show, sender)

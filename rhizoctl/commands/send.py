@@ -2,12 +2,12 @@ from typing import Annotated
 
 from rhizoctl.cli.arguments import Body, Force, Subject, fill, required, text_from, words
 from rhizoctl.cli.declarations import Option
-from rhizoctl.cli.send_options import Post, with_post_flags
+from rhizoctl.cli.send_options import SendOptions, with_send_options
 
 
-@with_post_flags
+@with_send_options
 def main(
-    post: Post,
+    options: SendOptions,
     given: Annotated[list[str] | None, words("[TO SUBJECT BODY]")] = None,
     to: Annotated[str | None, Option(help="[PROJECT/]NAME[@HOST], or * for all.")] = None,
     subject: Subject = None,
@@ -23,7 +23,7 @@ def main(
     to, subject, body = fill(given, to=to, subject=subject, body=body)
     to, subject = required(to, "--to"), required(subject, "--subject")
     if to.lower().removeprefix("@") in ("*", "all"):
-        post("mail.broadcast", subject=subject, body=text_from(body))
+        options.send("mail.broadcast", subject=subject, body=text_from(body))
     else:
         method = "mail.reply" if to.startswith(("reply:", "scatter:")) else "mail.send"
-        post(method, to=to, subject=subject, body=text_from(body), force=force)
+        options.send(method, to=to, subject=subject, body=text_from(body), force=force)

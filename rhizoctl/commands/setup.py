@@ -57,10 +57,10 @@ def main(
     manager = service.manager(Home())
     if installation.changes(report) and not yes:
         invocation.say(installation.describe(report, planned=True))
-        if not installation.agree("Go ahead?", default=True):
+        if not installation.confirm("Go ahead?", default=True):
             raise typer.Abort
         if with_service is None and not manager.file.exists():
-            with_service = installation.agree("Also run the daemon from login?", default=False)
+            with_service = installation.confirm("Also run the daemon from login?", default=False)
 
     more = []
     if wants_gateway:

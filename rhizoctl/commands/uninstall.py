@@ -23,7 +23,7 @@ def main(agents: Agents = None, yes: Yes = False, dry_run: DryRun = False) -> No
     home, choice = Home(), {"harnesses": csv(agents) or None, "everywhere": True}
     manager = service.manager(home)
     has_service = not agents and manager.file.exists()
-    planned = [f"Will remove the service: {manager.file}"] * has_service
+    planned = [f"Will remove the service: {manager.file}"] if has_service else []
 
     report = installation.call("setup.uninstall", **choice, dry_run=True)
     if dry_run:
@@ -31,7 +31,7 @@ def main(agents: Agents = None, yes: Yes = False, dry_run: DryRun = False) -> No
         return
     if (installation.changes(report) or has_service) and not yes:
         invocation.say("\n".join([installation.describe(report, planned=True), *planned]))
-        if not installation.agree("Go ahead?", default=True):
+        if not installation.confirm("Go ahead?", default=True):
             raise typer.Abort
 
     report, more = installation.call("setup.uninstall", **choice), []

@@ -37,6 +37,7 @@ def main(
             invocation.say(f"Watching project '{event['project']}'.")
             continue
         output.result(event, events.describe(event))
-        seen += event["kind"] != "gap"
+        if event["kind"] != "gap":
+            seen += 1
         if seen == count:
             return

@@ -21,7 +21,7 @@ _PACKAGES = ("rhizod", "rhizoctl")
 
 @cache
 def current() -> int:
-    """This installation's build: from a wheel's version, a checkout's HEAD, or its files' times."""
+    """Return this installation's build, from a wheel's version, git's HEAD or file times."""
     ours = (name for name in os.listdir(_ROOT) if name.startswith("rhizod-"))
     builds = (name.partition("+")[2].removesuffix(".dist-info") for name in ours)
     installed = [int(each) for each in builds if each.isdecimal()]
@@ -34,6 +34,7 @@ def of(daemon: dict[str, Any]) -> tuple[str, int]:
 
 
 def is_newer_than(version: str, build: int) -> bool:
+    """Return whether this installation is newer than the given version and build."""
     return (_numbers(__version__), current()) > (_numbers(version), build)
 
 
@@ -42,7 +43,7 @@ def describe(version: str, build: int) -> str:
 
 
 def package_version() -> str:
-    """The version of a wheel made from this tree, in which uncommitted changes count too."""
+    """Return the version for a wheel made from this tree. Uncommitted changes count too."""
     is_clean = _git("status", "--porcelain", "--", *_PACKAGES) == ""
     return describe(__version__, _committed() if is_clean else max(_committed(), _modified()))
 
@@ -64,7 +65,7 @@ def _modified() -> int:
 
 
 def _git(*arguments: str) -> str | None:
-    """Git's answer about this tree, or None if it is no checkout."""
+    """Return git's output for this source tree, or None if git fails or there is no checkout."""
     if not os.path.exists(git_dir := os.path.join(_ROOT, ".git")):
         return None
     import subprocess

@@ -43,5 +43,5 @@ _OPENER = rf"""(?x) < (?=
 
 
 def escape(text: str, replacement: str) -> str:
-    """`text` with `replacement` for the `<` of each control tag."""
+    """Return `text` with the `<` of each control tag replaced by `replacement`."""
     return re.sub(_OPENER, lambda _: replacement, text) if "<" in text else text

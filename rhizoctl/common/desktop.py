@@ -9,7 +9,7 @@ LONGEST = 140
 
 
 def notify(title: str, text: str) -> bool:
-    """Show a banner. Returns whether the system took it."""
+    """Show a desktop notification, and return whether the system accepted it."""
     title, text = one_line(title), one_line(text[: 10 * LONGEST])[:LONGEST]
     command = platforms.current.notification(title, text)
     try:

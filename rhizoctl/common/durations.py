@@ -10,7 +10,7 @@ _PART = rf"({_NUMBER}) ?([smhdw]) ?"
 
 
 def parse(text: str) -> float | None:
-    """The seconds in `90`, `10m` or `1h30m`, or None if `text` is no length of time."""
+    """Return the seconds in `90`, `10m` or `1h30m`, or None if `text` is not a duration."""
     text = text.strip().lower()
     if re.fullmatch(_NUMBER, text):
         return float(text)

@@ -1,4 +1,4 @@
-"""What `doctor` finds, on either side of the socket. docs/troubleshooting.md lists the codes."""
+"""The results of `doctor`, in client and daemon alike. docs/troubleshooting.md lists the codes."""
 
 import shlex
 from collections.abc import Iterable
@@ -17,12 +17,12 @@ class Finding:
     fix: str | None
     """What to do, in words."""
     command: str | None
-    """A shell command that does it."""
+    """A shell command that carries out the fix."""
 
 
 @dataclass(frozen=True)
 class Check:
-    """Makes the findings about one thing. A command is given as its words, and quoted here."""
+    """A factory for the findings of one named check. A fix's command is given as unquoted words."""
 
     name: str
 

@@ -1,6 +1,7 @@
-"""What `rhizo-mcp` offers. It says so at once, since some harnesses do not wait for the daemon.
+"""The tool list and handshake of `rhizo-mcp`, read from a file.
 
-`python -m tests.reference` writes mcp_manifest.json from the daemon's own tools.
+Some harnesses do not wait for the daemon to start, so the relay answers these by itself. `python -m
+tests.reference` writes mcp_manifest.json from the daemon's own tools.
 """
 
 import json
@@ -17,6 +18,7 @@ def tools(*, core: bool) -> list[dict[str, Any]]:
 
 
 def greeting(wanted_version: object) -> dict[str, Any]:
+    """Return the result of MCP's `initialize`, in the wanted protocol version if supported."""
     offer = _read()
     versions = offer["versions"]
     return {

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal, Protocol, overload
 
 NO_PID = -1
-"""Stands for a process that ended before it could be asked for. No process has it."""
+"""The pid reported for a client that closed its socket before we could ask. No process has it."""
 
 
 class Connection(Protocol):
@@ -26,6 +26,8 @@ class Connection(Protocol):
 
 
 class Platform(ABC):
+    """The paths and operations that depend on the operating system. Use `current`."""
+
     system_config: Path
     service_manager: Literal["systemd", "launchd"]
     install_server: str
@@ -40,30 +42,33 @@ class Platform(ABC):
 
     @abstractmethod
     def peer_of(self, connection: Connection) -> tuple[int, int]:
-        """The pid and uid at the other end of a Unix socket, as the kernel knows them."""
+        """Return the pid and uid at the other end of a Unix socket, as the kernel reports them."""
 
     @abstractmethod
     def notification(self, title: str, text: str) -> list[str]:
-        """The command that shows a banner. Text travels as arguments, never as script or markup."""
+        """Return the command that shows a desktop notification.
+
+        The text is passed as arguments, and is never read as script or markup.
+        """
 
     def exit_descriptor(self, pid: int) -> int | None:
-        """A descriptor that turns readable when the process ends. With None, the caller polls."""
+        """Return a descriptor that turns readable when the process ends, or None to poll."""
         return None
 
     def soft_limit_of(self, pid: int, limit: int) -> int | None:
-        """Another process's soft resource limit. None if it cannot be read."""
+        """Return another process's soft resource limit, or None if it cannot be read."""
         return None
 
     def replaced_program_of(self, pid: int) -> Path | None:
-        """A way to run a process's program, if its file has since been replaced or removed."""
+        """Return a path that still runs a process's program, if its file is gone or replaced."""
         return None
 
     def folder_access_hint(self) -> str:
-        """What to do about a folder that the daemon may not read, or that does not answer."""
+        """Return advice for a folder that the daemon may not read, or that hangs."""
         return "Check the folder's permissions, and that its disk is mounted and answers."
 
     def why_unreachable(self, error: OSError) -> str | None:
-        """A setting of this system that may be why a connection to another host failed."""
+        """Name a system setting that may explain a failed connection to another host, if any."""
         return None
 
 
@@ -151,4 +156,5 @@ current: Platform = MacOS() if sys.platform == "darwin" else Linux()
 
 
 def uptime() -> float:
+    """Return the seconds on a monotonic clock that keeps running while the machine sleeps."""
     return time.clock_gettime(current.clock_through_sleep)

@@ -25,9 +25,9 @@ def new() -> str:
 
 
 def limit_setter(mark: str) -> Callable[[], None] | None:
-    """A function that marks the process that calls it, or None where only `VARIABLE` can.
+    """Return a function that marks the process that calls it, or None if only `VARIABLE` can.
 
-    It runs no Python code, so it is safe between `fork` and `exec`.
+    That function runs no Python code, so it is safe between `fork` and `exec`.
     """
     if (limit := _usable_limit()) is None:
         return None
@@ -42,7 +42,7 @@ def take(mark: str) -> None:
 
 
 def of(pid: int) -> str | None:
-    """The mark of a process. None if it has none, has ended or is another user's."""
+    """Return a process's mark, or None if it has none, has ended or is another user's."""
     if (limit := _usable_limit()) is not None:
         value = platforms.current.soft_limit_of(pid, limit)
         return f"{_LIMITS.index(value):012x}" if value is not None and value in _LIMITS else None
@@ -55,6 +55,7 @@ def of(pid: int) -> str | None:
 
 
 def _usable_limit() -> int | None:
+    """Return the resource limit that can hold a mark here, or None if there is none."""
     limit = platforms.current.unenforced_limit
     is_usable = limit is not None and resource.getrlimit(limit)[1] == resource.RLIM_INFINITY
     return limit if is_usable else None

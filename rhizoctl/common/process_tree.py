@@ -1,7 +1,7 @@
-"""Stopping a command together with all that it started.
+"""Stopping a command together with every process that it started.
 
-Left running is what serves others too: a descendant with another mark, such as the daemon or
-another agent, and the user's default tmux server with all that runs in it.
+Processes that also serve others are left running: a descendant with another mark, such as the
+daemon or another agent, and the user's default tmux server with all that runs in it.
 """
 
 import os
@@ -21,27 +21,27 @@ GRACE = 3
 _ROUNDS = 5
 """How often to look again for processes that were started while others were being stopped."""
 _TMUX_SERVER = ("tmux: server", "tmux")
-"""Its name on Linux, and on macOS."""
+"""The tmux server's process name on Linux, and on macOS."""
 
 
-def stop(pid: int, patience: float = 0) -> None:
-    """Stop a process and its descendants. It first gets `patience` seconds to end by itself."""
+def stop(pid: int, exit_timeout: float = 0) -> None:
+    """Stop a process and its descendants, after up to `exit_timeout` seconds to end unaided."""
     with suppress(psutil.Error):
         command = psutil.Process(pid)
-        _await_end([command], patience)
+        _await_end([command], exit_timeout)
         if command.is_running():
-            _end(_family([pid], process_markers.of(pid)))
+            _terminate(_tree_of([pid], process_markers.of(pid)))
 
 
 def marked(mark: str) -> list[int]:
-    """The other running processes that have this mark."""
+    """Return the pids of the running processes that have this mark, apart from our own."""
     found = []
     for pid in psutil.pids():
         with suppress(psutil.Error):
             if (
                 process_markers.of(pid) == mark
                 and pid != os.getpid()
-                and _runs(psutil.Process(pid))
+                and _is_alive(psutil.Process(pid))
             ):
                 found.append(pid)
     return found
@@ -51,14 +51,14 @@ def stop_marked(mark: str, sparing: Collection[int] = ()) -> None:
     """Stop the processes that have this mark, whatever their parents, and their descendants."""
     for round_number in range(_ROUNDS):
         roots = [pid for pid in marked(mark) if pid not in sparing]
-        if not (roots and (family := _family(roots, mark))):
+        if not (roots and (tree := _tree_of(roots, mark))):
             return
-        _end(family, grace=0 if round_number else GRACE)
-        _await_end(family, GRACE)  # until then, a port or a lock is still taken
+        _terminate(tree, grace=0 if round_number else GRACE)
+        _await_end(tree, GRACE)  # until then, a port or a lock is still taken
 
 
-def _family(roots: list[int], mark: str | None) -> list[psutil.Process]:
-    """The running processes among `roots` and their descendants, without those that are shared."""
+def _tree_of(roots: list[int], mark: str | None) -> list[psutil.Process]:
+    """Return the running processes among `roots` and their descendants, without the shared ones."""
     processes, children = {}, defaultdict(list)
     for pid in psutil.pids():
         with suppress(psutil.Error):
@@ -77,17 +77,21 @@ def _family(roots: list[int], mark: str | None) -> list[psutil.Process]:
         is_foreign = process_markers.of(pid) not in (mark, None)
         return is_foreign or pid == os.getpid() or _is_default_tmux_server(processes[pid])
 
-    family = with_descendants(roots)
-    family -= with_descendants(list(filter(is_shared, family)))
-    return list(filter(_runs, (processes[pid] for pid in sorted(family))))
+    tree = with_descendants(roots)
+    tree -= with_descendants(list(filter(is_shared, tree)))
+    return list(filter(_is_alive, (processes[pid] for pid in sorted(tree))))
 
 
 def _is_default_tmux_server(process: psutil.Process) -> bool:
-    """The first `tmux` command starts this server, and the user's own sessions then run in it."""
+    """Return whether a process is a tmux server on the default socket.
+
+    Whichever `tmux` command comes first starts that server, and the user's own sessions then run in
+    it.
+    """
     with suppress(psutil.Error, OSError):
         if process.name() in _TMUX_SERVER and os.getsid(process.pid) == process.pid:
             words = iter(process.cmdline()[1:])
-            for word in words:  # its own options, which come before its first command
+            for word in words:  # tmux's own options, which come before its first command
                 if not word.startswith("-"):
                     break
                 if word.lstrip("-2CDlNuv").startswith(("L", "S")):
@@ -98,35 +102,36 @@ def _is_default_tmux_server(process: psutil.Process) -> bool:
     return False
 
 
-def _end(family: list[psutil.Process], grace: float = GRACE) -> None:
-    _signal(family, signal.SIGTERM)
-    _signal(family, signal.SIGCONT)
-    _await_end(family, grace)
-    _signal(family, signal.SIGKILL)
+def _terminate(tree: list[psutil.Process], grace: float = GRACE) -> None:
+    """Send SIGTERM, wait up to `grace` seconds, and then send SIGKILL."""
+    _signal(tree, signal.SIGTERM)
+    _signal(tree, signal.SIGCONT)
+    _await_end(tree, grace)
+    _signal(tree, signal.SIGKILL)
 
 
-def _await_end(family: list[psutil.Process], seconds: float) -> None:
+def _await_end(tree: list[psutil.Process], seconds: float) -> None:
     deadline = time.monotonic() + seconds
-    while any(map(_runs, family)) and time.monotonic() < deadline:
+    while any(map(_is_alive, tree)) and time.monotonic() < deadline:
         time.sleep(0.02)
 
 
-def _signal(family: list[psutil.Process], number: int) -> None:
-    for process in family:
+def _signal(tree: list[psutil.Process], number: int) -> None:
+    for process in tree:
         with suppress(psutil.Error):
             process.send_signal(number)
 
 
-def _runs(process: psutil.Process) -> bool:
-    """Asked without reaping it, which is for its parent to do."""
+def _is_alive(process: psutil.Process) -> bool:
+    """Return whether a process is alive and not a zombie. Reaping it is left to its parent."""
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
 
 
-def main(pid: str, patience: str = "0", mark: str = "") -> None:
-    stop(int(pid), float(patience))
+def main(pid: str, exit_timeout: str = "0", mark: str = "") -> None:
+    stop(int(pid), float(exit_timeout))
     if mark:
         stop_marked(mark)
 

@@ -15,7 +15,7 @@ _SESSION_FIELDS = ("session_id", "parentAgentId", "sessionId", "conversation_id"
 
 
 def bell_of(home: Home, session: str) -> str:
-    """The file by which a Claude Code session is woken. It is made if need be."""
+    """Return the path of the file that wakes a Claude Code session when written, creating it."""
     folder = os.path.join(home.run, "bells")
     os.makedirs(folder, mode=0o700, exist_ok=True)
     bell = os.path.join(folder, "claude-" + session.replace("/", "-"))
@@ -24,11 +24,12 @@ def bell_of(home: Home, session: str) -> str:
 
 
 def missed_checks_of(home: Home, session: str) -> str:
+    """Return the path of the file that lists when a session's tool calls went unchecked."""
     return os.path.join(home.run, "missed", session.replace("/", "-"))
 
 
 def note_missed_check(home: Home, fields: "dict[str, Any]", event: str = "") -> None:
-    """If an unanswered hook was to check a tool call, leave the time for the daemon to find."""
+    """Record the time for the daemon, if a hook that got no answer was to check a tool call."""
     try:
         name = str(event or fields.get("hook_event_name")).lower()
         session = next(filter(None, map(fields.get, _SESSION_FIELDS)), None)

@@ -39,7 +39,7 @@ from rhizoctl.top.source import REREAD, Connect, Fields, Source
 
 
 class Changed(Message):
-    """The source has a new picture."""
+    """Posted when the source has read a new snapshot."""
 
 
 class Top(App[None]):
@@ -102,7 +102,7 @@ class Dashboard(Screen[None]):
         self._tick()
 
     def _tick(self) -> None:
-        """Time passes with no event."""
+        """Refresh what changes with time alone: the locks' remaining time and the status line."""
         swarm = self._source.swarm
         self.query_one(Locks).show(swarm)
         problem, silence = swarm.problem, time.time() - swarm.read_at
@@ -129,9 +129,10 @@ class Dashboard(Screen[None]):
     @on(Panel.RowSelected)
     def _open_selected(self, event: Panel.RowSelected) -> None:
         if isinstance(panel := event.data_table, Panel) and (row := panel.selected):
-            self._do(self._open(panel, row))
+            self._run_in_background(self._open(panel, row))
 
     async def _open(self, panel: Panel, row: Fields) -> str | None:
+        """Show the dialog for a panel's row, and return a notice to display, if there is one."""
         room = min(self.size.width, 116) - 12  # within a dialog
         match panel:
             case Needs():
@@ -153,11 +154,11 @@ class Dashboard(Screen[None]):
                 page = Page(row["name"], pages.peer(row))
             case _:
                 trace = await self._call("mail.trace", id=row["id"])
-                page = Page(row["id"], pages.message(trace, await self._letter(row["id"])))
+                page = Page(row["id"], pages.message(trace, await self._read_message(row["id"])))
         await self.app.push_screen_wait(page)
         return None
 
-    async def _letter(self, message_id: str) -> Fields | None:
+    async def _read_message(self, message_id: str) -> Fields | None:
         try:
             return dict(await self._call("mail.read", id=message_id, length=pages.LONGEST_BODY))
         except RhizoError as error:
@@ -181,7 +182,7 @@ class Dashboard(Screen[None]):
     def action_answer(self) -> None:
         needs = self.query_one(Needs)
         if need := needs.selected:
-            self._do(self._open(needs, need))
+            self._run_in_background(self._open(needs, need))
         else:
             self.notify("Nothing needs you.")
 
@@ -213,7 +214,7 @@ class Dashboard(Screen[None]):
         chosen = self.query_one(Agents).selected
         fields = {"to": chosen["agent"] if chosen else "", "subject": "", "body": ""}
         names = [agent["agent"] for agent in self._source.swarm.agents]
-        self._do(self._ask(Form("Send", send, fields, names)))
+        self._run_in_background(self._ask(Form("Send", send, fields, names)))
 
     def action_cancel(self) -> None:
         async def cancel(values: dict[str, str]) -> str:
@@ -225,7 +226,7 @@ class Dashboard(Screen[None]):
         likely = (row and row["run_id"]) or (runs[0] if len(runs) == 1 else "")
         fields = {"run": likely, "reason": "Cancelled from rhizoctl top"}
         note = f"Work is held for: {', '.join(runs)}" if runs else "No work is held for any run."
-        self._do(self._ask(Form("Cancel run", cancel, fields, runs, note)))
+        self._run_in_background(self._ask(Form("Cancel run", cancel, fields, runs, note)))
 
     def action_free(self) -> None:
         async def free(lease: Fields) -> str | None:
@@ -236,7 +237,7 @@ class Dashboard(Screen[None]):
             return f"{name_of(lease)} is free, and {lease['holder']} is told."
 
         if lease := self._chosen_in(Locks):
-            self._do(free(lease))
+            self._run_in_background(free(lease))
 
     def action_retry(self) -> None:
         async def retry(queue: Fields) -> str | None:
@@ -248,10 +249,10 @@ class Dashboard(Screen[None]):
             return f"Retried {await self._call('queue.retry', queue=queue['queue'])}."
 
         if queue := self._chosen_in(Queues):
-            self._do(retry(queue))
+            self._run_in_background(retry(queue))
 
     def _chosen_in(self, kind: type[Panel]) -> Fields | None:
-        """The row to act on. From another panel, the first press only goes to this one."""
+        """Return the selected row of a panel. If that panel lacks the focus, only focus it."""
         panel = self.query_one(kind)
         if panel is self.focused:
             return panel.selected
@@ -262,12 +263,12 @@ class Dashboard(Screen[None]):
     async def _ask(self, form: Form) -> str | None:
         return await self.app.push_screen_wait(form)
 
-    def _do(self, deed: Awaitable[str | None]) -> None:
-        """Do something in the background, and say how it went."""
+    def _run_in_background(self, action: Awaitable[str | None]) -> None:
+        """Run an action in the background, and show its result or error as a notification."""
 
         async def attempt() -> None:
             try:
-                if outcome := await deed:
+                if outcome := await action:
                     self.notify(one_line(outcome), markup=False)
             except RhizoError as error:
                 text = one_line(f"{error.message} {error.hint}")
@@ -276,7 +277,11 @@ class Dashboard(Screen[None]):
         self.run_worker(attempt())
 
     async def _call(self, method: str, params: Fields | None = None, /, **more: Any) -> Any:
-        """Not in asyncio's own pool, which would wait at the exit for a daemon that hangs."""
+        """Call the daemon in a thread of its own.
+
+        asyncio's thread pool is joined at exit, so a daemon that hangs would keep `top` from
+        quitting.
+        """
         answer: Future[Any] = Future()
 
         def call() -> None:

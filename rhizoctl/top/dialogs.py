@@ -1,4 +1,4 @@
-"""What opens over the dashboard. Escape closes any of them, and does nothing else."""
+"""The dialogs that open over the dashboard. Escape closes any of them without acting."""
 
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 
 class Dialog(ModalScreen[T]):
+    """A framed modal screen. A subclass supplies `contents`, and `keys` for the frame's footer."""
+
     BINDINGS = [Binding("escape", "dismiss", "Close")]
     keys = "esc close"
 
@@ -38,6 +40,8 @@ class Dialog(ModalScreen[T]):
 
 
 class Page(Dialog[None]):
+    """Shows scrollable text."""
+
     def __init__(self, heading: str, text: Text) -> None:
         super().__init__(heading)
         self._text = text
@@ -59,7 +63,7 @@ class Confirm(Dialog[bool]):
 
 
 class Answer(Dialog[str]):
-    """What needs the person, whole. It gives `allow`, `deny`, `text` or `dismiss`."""
+    """Shows an item that needs the person. The result is `allow`, `deny`, `text` or `dismiss`."""
 
     BINDINGS = [
         Binding("y", "dismiss('allow')", "Allow"),
@@ -78,7 +82,7 @@ class Answer(Dialog[str]):
 
 
 class Backlog(Dialog[tuple[str, Fields]]):
-    """A queue's tasks. It gives what to do, `read` or `retry`, and with which."""
+    """Lists a queue's tasks. The result is the action, `read` or `retry`, and the chosen task."""
 
     BINDINGS = [Binding("r", "choose('retry')", "Retry")]
     keys = "enter read  r retry this dead letter  esc close"
@@ -108,7 +112,7 @@ class Backlog(Dialog[tuple[str, Fields]]):
 
 
 class Form(Dialog[str]):
-    """It stays open, with all that was typed, until `submit` works. It gives what that said."""
+    """A form that stays open, input intact, until `submit` succeeds. The result is `submit`'s."""
 
     AUTO_FOCUS = ""
     # With keys that come in a burst, the focus must move at once and submitting must wait its turn.
@@ -126,7 +130,7 @@ class Form(Dialog[str]):
         choices: list[str],
         note: str = "",
     ) -> None:
-        """`fields` are names with their first values, and `choices` complete the first."""
+        """`fields` maps names to initial values. `choices` are completions for the first field."""
         super().__init__(heading)
         self._submit, self._fields, self._choices = submit, fields, choices
         self._note, self._is_submitting = note, False
