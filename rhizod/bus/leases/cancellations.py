@@ -12,6 +12,7 @@ from rhizod.bus.leases import transactions
 from rhizod.bus.leases.lease import Seconds, look
 from rhizod.bus.leases.transactions import Transaction, Warn
 from rhizod.bus.mail import send_methods
+from rhizod.bus.mail.message import SYSTEM
 from rhizod.core.agents.caller import Acting
 from rhizod.core.agents.roster import Agent
 from rhizod.core.sharing.holder import Holder
@@ -51,7 +52,23 @@ def topic_of(run_id: str) -> str:
 async def cancellation(
     project: Project, run_id: str, warn: Warn | None = None
 ) -> Cancellation | None:
-    return await Transaction(project, _sheet(run_id), warn=warn).get(Cancellation, "token")
+    """Return the run's cancellation, if it has one.
+
+    A cancellation that fails verification still stops the run, under a reason of the daemon's own.
+    An error would not: `cancel check --exit-code` and a running command both go on after one.
+    """
+    stand_in = None
+
+    async def on_forgery(warning: str) -> None:
+        nonlocal stand_in
+        reason = "Its cancellation failed verification: it was altered or damaged in Redis."
+        now = datetime.now(UTC).replace(microsecond=0)
+        stand_in = Cancellation(run_id=run_id, reason=reason, by=SYSTEM, timestamp=now)
+        if warn:
+            await warn(f"{warning} The run stays cancelled until `rhizoctl cancel clear {run_id}`.")
+
+    transaction = Transaction(project, _sheet(run_id), warn=on_forgery)
+    return await transaction.get(Cancellation, "token") or stand_in
 
 
 async def require_live(project: Project, run_id: str | None) -> None:

@@ -9,6 +9,7 @@ from rhizod.base.names import Who
 from rhizod.base.rpc.errors import Invalid, Refused, did_you_mean
 from rhizod.base.rpc.registry import Model, Params
 from rhizod.bus.leases import transactions
+from rhizod.bus.leases.forgery import StrictReader
 from rhizod.bus.leases.lease import Seconds
 from rhizod.bus.leases.transactions import Transaction
 from rhizod.core.agents.caller import Acting
@@ -62,11 +63,23 @@ def _id_of(transaction: Transaction) -> str:
     return transaction.name.removeprefix("ballot:")
 
 
-async def _read(transaction: Transaction) -> tuple[Paper, dict[str, str]]:
-    if not (paper := await transaction.get(Paper, "paper")):
+async def _paper(transaction: Transaction) -> Paper | None:
+    subject, fix = f"Ballot '{_id_of(transaction)}'", "Open a new ballot under another name."
+    return await StrictReader(transaction, subject, fix).get(Paper, "paper")
+
+
+async def _read(transaction: Transaction, *, strict: bool = False) -> tuple[Paper, dict[str, str]]:
+    """Return the ballot and each voter's choice. Unless `strict`, a forged vote is left out."""
+    if not (paper := await _paper(transaction)):
         hint = "Check the name, or open it with `rhizoctl ballot open`."
         raise Refused("unknown_ballot", f"There is no ballot '{_id_of(transaction)}'.", hint)
-    return paper, {vote.voter: vote.option for vote in await transaction.all(Vote, paper.serial)}
+    reader: Transaction | StrictReader = transaction
+    if strict:
+        fix = "Open a new ballot under another name."
+        if paper.status == "open":
+            fix = "Have the voters cast their votes again, or open a ballot under another name."
+        reader = StrictReader(transaction, f"A vote in ballot '{_id_of(transaction)}'", fix)
+    return paper, {vote.voter: vote.option for vote in await reader.all(Vote, paper.serial)}
 
 
 def _status(transaction: Transaction, paper: Paper, votes: dict[str, str]) -> Status:
@@ -101,7 +114,7 @@ async def open_ballot(holder: Holder, params: Open) -> Status:
     voters = [project.member_named(v, "voter") for v in params.voters if params.voters != ["*"]]
 
     async def decide(transaction: Transaction) -> Status:
-        if await transaction.get(Paper, "paper"):
+        if await _paper(transaction):
             message = f"Ballot '{_id_of(transaction)}' exists."
             raise Refused("ballot_exists", message, "Choose another name for a new vote.")
         serial = f"votes-{params.request_id}"
@@ -165,7 +178,7 @@ async def tally(holder: Holder, params: Count) -> Tally:
     """The result of a closed ballot."""
 
     async def decide(transaction: Transaction) -> Tally:
-        paper, votes = await _read(transaction)
+        paper, votes = await _read(transaction, strict=True)
         if paper.status == "open" and not params.close:
             message = (
                 f"Ballot '{_id_of(transaction)}' is sealed while it is open: {len(votes)} voted."

@@ -1,5 +1,6 @@
 """The blackboard: rooms of shared values and lists."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
@@ -12,6 +13,7 @@ from rhizod.base import names
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model, Params
 from rhizod.bus.leases import transactions
+from rhizod.bus.leases.forgery import StrictReader
 from rhizod.bus.leases.transactions import Transaction
 from rhizod.core.sharing.holder import Holder
 from rhizod.core.sharing.home_calls import shared_method
@@ -92,6 +94,18 @@ async def _counts(transaction: Transaction, key: str) -> Counts:
     return await transaction.get(Counts, "counts", key) or Counts()
 
 
+def _strict(transaction: Transaction, key: str) -> StrictReader:
+    room = transaction.name.removeprefix("board:")
+    command = shlex.join(["rhizoctl", "blackboard", "delete", room, key])
+    fix = f"Remove it with `{command}`, and write it again."
+    return StrictReader(transaction, f"Key '{key}' in room '{room}'", fix)
+
+
+async def _verified_counts(transaction: Transaction, key: str) -> Counts:
+    """Read counts for a write that would overwrite data if forged counts passed for zero."""
+    return await _strict(transaction, key).get(Counts, "counts", key) or Counts()
+
+
 class Set(Writing):
     key: Key
     value: Text
@@ -103,7 +117,8 @@ async def set_value(holder: Holder, params: Set) -> Counts:
     """Set a value, and raise its revision."""
 
     async def decide(transaction: Transaction) -> Counts:
-        counts = await _counts(transaction, params.key)
+        read = _counts if params.if_rev is None else _verified_counts
+        counts = await read(transaction, params.key)
         if params.if_rev not in (None, counts.rev):
             message = f"'{params.key}' is at revision {counts.rev}, not {params.if_rev}."
             hint = "Read it again, and merge your change."
@@ -124,9 +139,8 @@ async def append(holder: Holder, params: Append) -> Counts:
     """Add an entry to a list."""
 
     async def decide(transaction: Transaction) -> Counts:
-        params.append(
-            transaction, params.key, counts := await _counts(transaction, params.key), params.entry
-        )
+        counts = await _verified_counts(transaction, params.key)
+        params.append(transaction, params.key, counts, params.entry)
         return counts
 
     return await params.change(holder, decide)
@@ -144,12 +158,12 @@ class Content(Model):
 @shared_method("blackboard.get")
 async def get(holder: Holder, params: Keyed) -> Content:
     """A value or a list, with the revision to give to `if_rev`."""
-    transaction = await params.transaction(holder)
+    reader = _strict(await params.transaction(holder), params.key)
     # The revision is read first, so that a race can only make it too old, which `if_rev` refuses.
-    rev = (await _counts(transaction, params.key)).rev
-    if note := await transaction.get(Note, "value", params.key):
+    rev = (await reader.peek(Counts, "counts", params.key) or Counts()).rev
+    if note := await reader.peek(Note, "value", params.key):
         return Content(value=note.text, rev=rev)
-    entries = [note.text for note in await transaction.all(Note, "list", params.key)]
+    entries = [note.text for note in await reader.all(Note, "list", params.key)]
     return Content(value=entries or None, rev=rev)
 
 

@@ -13,6 +13,7 @@ from rhizod.base.names import Who
 from rhizod.base.rpc.errors import Refused, did_you_mean
 from rhizod.base.rpc.registry import Model, Params
 from rhizod.bus.leases import cancellations, lease_steps, transactions
+from rhizod.bus.leases.forgery import StrictReader
 from rhizod.bus.leases.lease import Lease, Resource, Seconds, look
 from rhizod.bus.leases.lease_steps import Bidding, Proving
 from rhizod.bus.leases.transactions import Transaction, Warn
@@ -44,6 +45,12 @@ class Report(Model):
     completed_at: int
 
 
+async def _plan(transaction: Transaction) -> Plan | None:
+    subject = f"Workflow '{transaction.name.removeprefix(PREFIX)}'"
+    fix = "Define the steps that remain as a workflow of another name."
+    return await StrictReader(transaction, subject, fix).get(Plan, "plan")
+
+
 @dataclass
 class Flow:
     id: str
@@ -54,7 +61,7 @@ class Flow:
     @classmethod
     async def read(cls, transaction: Transaction) -> "Flow":
         flow_id = transaction.name.removeprefix(PREFIX)
-        if not (plan := await transaction.get(Plan, "plan")):
+        if not (plan := await _plan(transaction)):
             hint = "`rhizoctl workflow list` shows them."
             raise Refused("unknown_workflow", f"There is no workflow '{flow_id}'.", hint)
         claims = await look(transaction.project, kind="step", scope=flow_id)
@@ -142,7 +149,7 @@ async def define(holder: Holder, params: Define) -> Next:
 
     async def decide(transaction: Transaction) -> Next:
         flow_id = transaction.name.removeprefix(PREFIX)
-        if await transaction.get(Plan, "plan"):
+        if await _plan(transaction):
             message = f"Workflow '{flow_id}' already exists."
             raise Refused("workflow_exists", message, "Choose another name.")
         plan = Plan(steps=steps, created_at=int(time.time()), ttl=params.ttl)
@@ -325,7 +332,8 @@ async def list_workflows(holder: Holder, params: Params) -> list[Next]:
     """Every workflow of the project, as for `workflow.next`."""
     project = await holder.project()
     found = [
-        Transaction(project, PREFIX + name) for name in await transactions.names(project, PREFIX)
+        Transaction(project, PREFIX + name, warn=holder.warn)
+        for name in await transactions.names(project, PREFIX)
     ]
     return [
         Next.of(await Flow.read(transaction))

@@ -41,12 +41,13 @@ class TestBlackboard:
         rhizo("blackboard", "clear", "b")
         assert rhizo("blackboard", "get", "b", "kept").out == ""
 
-    def test_a_room_expires_and_a_moved_value_is_not_believed(self, rhizo):
+    def test_a_room_expires_and_a_moved_value_is_not_believed(self, rhizo, refused):
         client, server, cells = rhizo.client(), rhizo.redis(), rhizo.key("cells")
         client.call("blackboard.set", room="r", key="a", value="yes", ttl=0)
         client.call("blackboard.set", room="r", key="b", value="no", ttl=0)
         server.hset(cells, "board:r value/b/", server.hget(cells, "board:r value/a/"))
-        assert client.call("blackboard.get", room="r", key="b")["value"] is None
+        with refused("forged_record"):
+            client.call("blackboard.get", room="r", key="b")
         client.call("blackboard.set", room="r", key="c", value="brief", ttl=1)
         until(lambda: not client.call("blackboard.snapshot", room="r")["kv"])
         assert not server.exists(cells)
