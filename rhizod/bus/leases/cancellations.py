@@ -1,4 +1,4 @@
-"""Cancelling a run, which releases those that wait for its work and stops those that do it."""
+"""Cancelling a run: waits that carry its id end, and the agents and commands working on it stop."""
 
 from datetime import UTC, datetime
 from typing import Annotated
@@ -46,6 +46,7 @@ def _sheet(run_id: str) -> str:
 
 
 def topic_of(run_id: str) -> str:
+    """Return the doorbell topic that rings when the run is cancelled or cleared."""
     return f"sheet/{_sheet(run_id)}"
 
 
@@ -72,6 +73,7 @@ async def cancellation(
 
 
 async def require_live(project: Project, run_id: str | None) -> None:
+    """Raise `run_cancelled` if a run is given and has been cancelled."""
     if run_id and (token := await cancellation(project, run_id)):
         raise token.refusal()
 

@@ -1,4 +1,4 @@
-"""Leases of any kind, seen from outside: listing, watching and freeing them."""
+"""Methods that list, watch and free leases of any kind."""
 
 import math
 from collections.abc import Awaitable, Callable
@@ -48,7 +48,7 @@ async def watch(caller: Caller, params: Watch) -> Standing:
         return await _watch_at_home(caller, params)
 
     def left() -> float:
-        """A guest must know of a loss when it has no link."""
+        """Return the seconds left by the guest's own clock, which needs no link to the home."""
         now = renewer.get(project, params.token)
         return (now.give_up_at or 0) - platforms.uptime() if now and not now.void else 0
 
@@ -82,6 +82,8 @@ async def _watch_at_home(holder: Holder, params: Watch) -> Standing:
 async def _until_changed(
     project: Project, params: Watch, standing: Callable[[], Awaitable[Standing]]
 ) -> Standing:
+    """Wait until the lease's state is no longer `held`, or the timeout passes."""
+
     async def change() -> Standing | Again:
         return Again() if (found := await standing()).state == "held" else found
 

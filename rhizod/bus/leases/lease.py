@@ -1,4 +1,4 @@
-"""What a lease is: the bid that asks for one, and the verified record of one that is held."""
+"""The lease types, from the bid to the verified lease, and functions that read leases."""
 
 import math
 import re
@@ -28,7 +28,7 @@ Token = Annotated[
 ]
 
 _ITEM = re.compile(rf"[\w.:+/@=-]{{0,{LONGEST}}}")
-"""An id or a step's name. It is not signed, so only a single word is let through."""
+"""A job's id or a step's name. An item is not signed, so only a single word is accepted."""
 _LABELS: dict[Kind, str] = {
     "lock": "lock '{name}'",
     "file": "lock 'file:{name}'",
@@ -42,9 +42,11 @@ _LABELS: dict[Kind, str] = {
 
 @dataclass(frozen=True)
 class Resource:
+    """What a lease is on: a kind, a name and, in a queue or a workflow, one item."""
+
     kind: Kind
     scope: str
-    """A name without white space. A path's is percent-encoded."""
+    """The resource's name, which has no white space. In a path, white space is percent-encoded."""
     item: str | None = None
 
     def __str__(self) -> str:
@@ -52,11 +54,12 @@ class Resource:
 
     @property
     def label(self) -> str:
+        """The resource as a phrase for messages, such as "lock 'db'"."""
         return _LABELS[self.kind].format(name=unquote(self.scope), item=self.item)
 
 
 class Terms(Model):
-    """The part of a lease that can reach a model, and so is signed."""
+    """The fields of a lease whose text can reach a model, and which are therefore signed."""
 
     holder: Who
     reason: str = ""
@@ -67,7 +70,7 @@ class Terms(Model):
 
     @classmethod
     def of(cls, project: Project, row: dict[str, Any]) -> "Terms | None":
-        """The terms of a stored bid or lease, unless it is forged."""
+        """Return the terms of a stored bid or lease, or None if they are forged."""
         place = f"lease/{row.get('kind')}:{row.get('scope')}"
         terms = project.unseal(cls, row.get("terms"), place)
         return terms if terms and terms.holder == row.get("holder", terms.holder) else None
@@ -75,6 +78,12 @@ class Terms(Model):
 
 @dataclass(frozen=True)
 class Bid:
+    """A request for a lease.
+
+    `ticket` is the request's id, by which a repeat finds its place in line or the lease that it
+    won. The lease is freed when the process `owner` ends.
+    """
+
     agent: Agent
     resource: Resource
     seconds: int
@@ -88,6 +97,7 @@ class Bid:
     made_at: float = field(default_factory=time.time)
 
     def for_lua(self, least_token: int) -> dict[str, Any]:
+        """Return the bid as `leases.lua` takes it. Its token will be above `least_token`."""
         project, kind, scope = self.agent.project, self.resource.kind, self.resource.scope
         terms = Terms(holder=self.agent.name, reason=self.reason, run_id=self.run_id)
         return {
@@ -118,7 +128,7 @@ class Lease(Terms):
 
     @classmethod
     def of(cls, project: Project, row: dict[str, Any] | None) -> "Lease | None":
-        """A stored lease, unless it is forged."""
+        """Verify a stored lease. Return None if it is absent, forged or malformed."""
         if not row or not (terms := Terms.of(project, row)) or row["kind"] not in get_args(Kind):
             return None
         try:
@@ -143,22 +153,27 @@ class Lease(Terms):
 
     @property
     def place(self) -> Resource:
+        """The leased resource as a `Resource`. The field `resource` is its text form."""
         scope = self.resource.partition(":")[2]
         return Resource(self.kind, self.name if self.item else scope, self.item)
 
     @property
     def held_by(self) -> str:
-        """Who has it, why and for how long, to end a sentence with."""
+        """A phrase to follow "held by": who holds the lease, why, and for how much longer."""
         return self.held_as(self.holder)
 
     def held_as(self, address: str) -> str:
+        """Return the `held_by` phrase, with `address` as the holder's name."""
         who = f"a command of {address}" if self.command else address
         why = f" ({one_line(self.reason)})" if self.reason else ""
         return f"{who}{why} for another {duration(self.ttl)}"
 
 
 def by_token(holder: Holder, token: int) -> scripts.Proof:
-    """Anyone may see a token, so from a guest it is good only for that guest's leases."""
+    """Return a proof of holding a lease that rests on its fencing token.
+
+    Anyone may see a token, so a guest's proof is valid only for the leases of that guest's agents.
+    """
     return {"token": str(token)} | ({"from": f"@{holder.guest}"} if holder.guest else {})
 
 
@@ -168,7 +183,7 @@ async def stored(
     holder: str | None = None,
     prefix: str | None = None,
 ) -> AsyncIterator[Row]:
-    """What `look` finds, before it is verified. A lease may come twice."""
+    """Yield live leases as they are stored, unverified. A lease may be yielded twice."""
     for named in slices(map(str, resources)) if resources else [None]:
         cursor = None
         while True:
@@ -189,9 +204,9 @@ async def look(
     kind: Kind | None = None,
     scope: str | None = None,
 ) -> list[Lease]:
-    """The live leases on some resources, or of one `holder` or `kind`, or else all of them.
+    """Return the verified live leases on `resources`, of one `holder` or `kind`, or else all.
 
-    With `scope`, only those on the items of that queue or workflow.
+    `scope` narrows `kind` to the items of one queue or workflow.
     """
     prefix = f"{kind}:{scope}/" if scope else kind and f"{kind}:"
     rows = stored(project, *resources, holder=holder, prefix=prefix)

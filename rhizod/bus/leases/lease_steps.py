@@ -1,4 +1,4 @@
-"""The steps that every leased thing shares: bid, wait in line, renew and let go."""
+"""The operations that all kinds of lease share: bidding, waiting in line, renewing, releasing."""
 
 import math
 import random
@@ -26,7 +26,10 @@ T = TypeVar("T")
 
 WITHDRAW_TIMEOUT = 1
 OTHER_PROJECT_POLL = 1
-"""Seconds. A release in another project rings nobody in this one."""
+"""Seconds between checks of another project's lock, whose release rings no doorbell here."""
+
+
+# Mixins for the params of methods that take a lease, may wait for one, or act on a held one.
 
 
 class Bidding(Acting):
@@ -47,7 +50,10 @@ class Bidding(Acting):
         )
 
     async def owner(self, holder: Holder, agent: Agent) -> Process | None:
-        """The process whose end frees the lease. A guest's own daemon watches its processes."""
+        """Return the process whose end frees the lease.
+
+        A guest has none here, because its own daemon watches its processes.
+        """
         owner = holder.process if self.command else holder.owner or owner_of(holder.daemon, agent)
         if self.keep and not (owner or holder.guest):
             await holder.warn(
@@ -65,7 +71,8 @@ class Proving(Acting):
     token: Token = None
 
     async def proof(self, holder: Holder) -> dict[str, str]:
-        if self.token:  # it stands alone, and so outlasts a change of name
+        """Return the caller's proof of holding a lease: the token if given, else its name."""
+        if self.token:  # a token needs no name, so it still works after a rename
             return by_token(holder, self.token)
         return {"holder": (await holder.agent(self.agent)).name}
 
@@ -75,7 +82,7 @@ def for_lua(daemon: Daemon, bid: Bid) -> dict[str, Any]:
 
 
 def accept(daemon: Daemon, bid: Bid, granted: dict[str, Any]) -> Lease:
-    """Begin to keep a lease that a script has granted."""
+    """Verify a lease that a script has granted, and start tracking it for renewal."""
     if not (lease := Lease.of(bid.agent.project, granted)):
         raise Refused("forged_lease", "The lease failed verification.", "Ask for it again.")
     daemon.service(Renewer).keep(bid, lease)
@@ -89,7 +96,10 @@ async def strive(
     attempt: Callable[[], Awaitable[T | Again]],
     timeout: float,
 ) -> T | None:
-    """Repeat `attempt` until it wins. A bid that is cancelled or fails leaves nothing behind."""
+    """Repeat `attempt` whenever one of `topics` rings, until it wins or `timeout` passes.
+
+    Return None on a timeout. If the wait is cancelled or fails, the bid is withdrawn.
+    """
     project = bid.agent.project
 
     async def attempt_unless_cancelled() -> T | Again:
@@ -106,13 +116,17 @@ async def strive(
             await catch_up_with_renames(holder.daemon, bid.agent)
         return won
     except BaseException:
-        if not holder.daemon.stopping.is_set():  # else the caller comes back for its place
+        if not holder.daemon.stopping.is_set():  # after a restart, the caller resumes its wait
             await _withdraw(holder.daemon, bid)
         raise
 
 
 async def _withdraw(daemon: Daemon, bid: Bid) -> None:
-    """Now if the store answers, so that the caller's next call finds it done; else later."""
+    """Give up a bid's place in line, and any lease that it has won.
+
+    This is done at once if the store answers, so that the caller's next call sees the result.
+    Otherwise it is retried in the background.
+    """
     project = bid.agent.project
 
     async def withdraw() -> None:
@@ -130,10 +144,11 @@ async def acquire(
     params: Queueing,
     held_elsewhere: Callable[[], Awaitable[Refused | None]] | None = None,
 ) -> Lease:
-    """Take a named lease, or refuse and say who has it.
+    """Take a named lease, or raise `held` with the name of its holder.
 
-    No script sees two projects. So `held_elsewhere` is asked again after a grant, and of two that
-    race, at least one sees the other and gives way.
+    `held_elsewhere` looks for a conflicting lock in other projects, which no script can see. It is
+    called both before and after the grant, so of two racing bids at least one sees the other and
+    gives way.
     """
     project, daemon = bid.agent.project, holder.daemon
     obstacle: Refused | None = None
@@ -179,6 +194,7 @@ async def _evict_forgery(holder: Holder, project: Project, row: dict[str, Any]) 
 
 
 def _in_the_way(project: Project, wanted: Resource, found: scripts.Acquired) -> Refused:
+    """Build the `held` error for a bid that met a holder, or a waiter ahead in line."""
     label = _capital(wanted.label)
     if not (lease := Lease.of(project, found.get("holder"))):
         waiter = terms.holder if (terms := Terms.of(project, found["waiter"])) else "another agent"
@@ -216,7 +232,10 @@ async def let_go(
     params: Proving,
     why: scripts.Why | Literal["acked"] = "released",
 ) -> tuple[Lease, scripts.Changed]:
-    """End a lease on its holder's word. Returns the lease, and what became of its job."""
+    """End a lease at its holder's request.
+
+    Return the lease, and the script's reply, which says what became of a claimed job.
+    """
     project, renewer = await holder.project(), holder.daemon.service(Renewer)
     proof, once, name = await params.proof(holder), params.request_id, str(resource)
     with renewer.ending(project, name):
@@ -239,7 +258,7 @@ def _require_done(
 
 
 def proves(proof: dict[str, str], lease: Lease) -> bool:
-    """As `leases.proves` in Lua."""
+    """Return whether `proof` is that of the lease's holder. Mirrors `leases.proves` in Lua."""
     if "token" in proof:
         is_own = lease.holder.endswith(proof.get("from", ""))
         return is_own and proof["token"] == str(lease.fencing_token)
@@ -247,6 +266,7 @@ def proves(proof: dict[str, str], lease: Lease) -> bool:
 
 
 def not_held(resource: Resource, proof: dict[str, str], lease: Lease | None) -> Refused:
+    """Build the error for a proof that failed. `lease` is the resource's current lease."""
     who = f"Token {proof['token']} does" if "token" in proof else f"'{proof['holder']}' does"
     if lease:
         message = f"{who} not hold {resource.label}: it is held by {lease.held_by}."
@@ -260,5 +280,6 @@ def _capital(text: str) -> str:
 
 
 def owner_of(daemon: Daemon, agent: Agent) -> Process | None:
+    """Return the process that owns a local agent, if it has one."""
     local_agent = daemon.service(Presence).local_agent(agent)
     return local_agent.owner if local_agent else None

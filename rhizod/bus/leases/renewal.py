@@ -1,5 +1,8 @@
-"""Leases follow life. This daemon keeps a record of those that were granted through it, so that it
-can renew them while their holder works, free them when it dies, and say when one is lost."""
+"""Tying leases to the life of their holders.
+
+The daemon tracks the leases that were granted through it. It renews each while the holder works,
+frees it when the holder dies, and tells the holder when it is lost.
+"""
 
 import time
 from collections import Counter
@@ -35,13 +38,15 @@ END = "lease.end"
 _REVIVE = Script("leases/revive")
 
 touched: ContextVar[set[str] | None] = ContextVar("touched", default=None)
-"""Gathers the resources whose leases a guest's call grants, renews or ends."""
+"""During a guest's call: collects the resources whose leases the call grants, renews or ends."""
 
 is_working = Port[Callable[[Daemon, Agent, str], bool]]()
 """Whether an agent is at work, and so should have its lease on the given resource renewed."""
 
 
 class TrackedLease(Model):
+    """This daemon's record of a lease that was granted through it, kept in local.db."""
+
     project_key: str
     resource: str
     label: str
@@ -49,14 +54,14 @@ class TrackedLease(Model):
     token: int
     seconds: int
     expires_at: float
-    """By this host's wall clock, which runs on through a laptop's sleep."""
+    """Measured by this host's wall clock, which keeps running while the machine sleeps."""
     owner: Process | None
     keep: bool
     command: bool
     give_up_at: float | None = None
-    """On a guest, by `uptime`: when it must count as lost, so that the home can grant it again."""
+    """On a guest: the `uptime` from which the lease counts as lost, as the home may regrant it."""
     void: scripts.Why | None = None
-    """On a guest: why it was given up, until the home has confirmed that."""
+    """On a guest: why the lease was given up. Set until the home confirms its end."""
 
     @classmethod
     def of(
@@ -81,6 +86,7 @@ class TrackedLease(Model):
 
 
 def _note(resource: str) -> None:
+    """Add a resource to `touched`, if a guest's call is being served."""
     if (resources := touched.get()) is not None:
         resources.add(resource)
 
@@ -95,6 +101,8 @@ def _cause_of_loss(tracked: TrackedLease) -> str:
 
 
 class Renewer:
+    """The service that tracks this daemon's leases, and renews, frees and reports on them."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._tracked = daemon.database.table("leases", TrackedLease)
@@ -104,9 +112,10 @@ class Renewer:
         self._pinned: dict[str, set[int]] = {}
         self._watch = daemon.service(OwnerWatcher).watch
         self.highest_token = max((tracked.token for tracked in self._tracked.values()), default=0)
-        """New tokens go past it, in case the server has lost both its data and its time."""
+        """New tokens exceed this, even if Redis has lost its data and its clock has gone back."""
 
     def keep(self, bid: Bid, lease: Lease) -> None:
+        """Start tracking a lease that was just granted."""
         self.highest_token = max(self.highest_token, lease.fencing_token)
         project = bid.agent.project
         self.record(project, TrackedLease.of(project, lease, bid.owner, keep=bid.keep))
@@ -115,6 +124,7 @@ class Renewer:
         return self._tracked.get(f"{project.key} {token}")
 
     def renewed(self, project: Project, token: int, seconds: int, *, keep: bool = False) -> None:
+        """Record that a lease now lasts `seconds` from now."""
         if tracked := self.get(project, token):
             change = {"seconds": seconds, "expires_at": time.time() + seconds}
             self.record(project, tracked.model_copy(update=change | {"keep": tracked.keep or keep}))
@@ -124,20 +134,20 @@ class Renewer:
         self._pinned[project.key] = tokens
 
     def projects_holding(self, kind: str) -> set[str]:
-        """The keys of those in which this daemon has granted a lease of that kind."""
+        """Return the keys of the projects in which a lease of this kind is tracked."""
         held = (each for each in self._tracked.values() if each.resource.startswith(f"{kind}:"))
         return {each.project_key for each in held}
 
     def forget(self, project: Project, token: int) -> None:
         if tracked := self._tracked.pop(f"{project.key} {token}", None):
             _note(tracked.resource)
-            if tracked.give_up_at:  # no script here rings for it
+            if tracked.give_up_at:  # on a guest, no script rings for the lease's end
                 project.ring(f"lease/{tracked.resource}")
         self._look_at.pop(f"{project.key} {token}", None)
 
     @contextmanager
     def ending(self, project: Project, *resources: str) -> Iterator[None]:
-        """While their holder gives leases up, their absence is no loss to report."""
+        """Mark leases as being released on purpose, so that they are not reported as lost."""
         marks = Counter((project.key, resource) for resource in resources)
         self._ending += marks
         try:
@@ -146,9 +156,11 @@ class Renewer:
             self._ending -= marks
 
     async def renew_due(self, project: Project) -> Again:
+        """Renew the due leases whose holders are working, and return when to run next."""
+
         async def renew(tracked: TrackedLease) -> None:
             actor = DaemonActor(self._daemon, Agent(project, tracked.holder))
-            with suppress(RhizoError):  # it is due again before it lapses
+            with suppress(RhizoError):  # the renewal is tried again before the lease lapses
                 await extend(actor, Extend(resource=tracked.resource, token=tracked.token))
 
         now = time.time()
@@ -162,13 +174,16 @@ class Renewer:
                         renewals.start_soon(renew, tracked)
         due = [self._look_at.get(tracked.key, 0) for tracked in self.within(project)]
         planned = self._next_round.get(project.key, 0)
-        if planned > time.time():  # sleeping on until then spares new leases from ringing
+        if planned > time.time():  # keep the planned round, so that new leases need not ring
             due.append(planned)
         self._next_round[project.key] = min(due, default=0)
         return Again(max(min(due) - time.time(), 0)) if due else Again()
 
     def revive_overdue(self) -> None:
-        """On the private server, a sleep does not count against a lease that is being renewed."""
+        """After the machine has slept, restore the leases that would have been renewed.
+
+        This applies only to the private server, which slept along with the daemon.
+        """
         served, soon = self._daemon.service(Projects).served, time.time() + SHORTEST_PAUSE
         for tracked in self._tracked.values():
             project = served.get(tracked.project_key) if tracked.expires_at < soon else None
@@ -177,11 +192,12 @@ class Renewer:
                 project.run_first(_REVIVE, resource=tracked.resource, token=str(tracked.token))
 
     async def report_losses(self, project: Project) -> None:
+        """Tell the holders of tracked leases that no longer exist, and forget those."""
         if not (ours := self.within(project)):
             return
         live = {lease.fencing_token for lease in await look(project, *(k.resource for k in ours))}
         for tracked in ours:
-            if tracked.token in live or tracked.give_up_at:  # a guest has the home's word for it
+            if tracked.token in live or tracked.give_up_at:  # a guest's home reports its losses
                 self._watch(tracked.owner)
             elif (
                 tracked.key in self._tracked and (project.key, tracked.resource) not in self._ending
@@ -191,7 +207,10 @@ class Renewer:
                 self.forget(project, tracked.token)
 
     async def free_all_of(self, agent: Agent, reason: Reason) -> None:
-        """Free what an agent held, apart from what has an owner of its own that may live on."""
+        """Free the leases of an agent that was closed or has died.
+
+        A command's lease stays. After a death, so does a lease whose owner is not the agent's.
+        """
         local_agent = self._daemon.service(Presence).local_agent(agent)
         for lease in await held_by(agent):
             tracked = self.get(agent.project, lease.fencing_token)
@@ -212,9 +231,11 @@ class Renewer:
                 self._tracked[tracked.key] = tracked.model_copy(update={"owner": new})
 
     def within(self, project: Project) -> list[TrackedLease]:
+        """Return the tracked leases of one project."""
         return [tracked for tracked in self._tracked.values() if tracked.project_key == project.key]
 
     def record(self, project: Project, tracked: TrackedLease) -> None:
+        """Store a tracked lease, watch its owner, and schedule its next renewal check."""
         self._tracked[tracked.key] = tracked
         self._watch(tracked.owner)
         _note(tracked.resource)
@@ -231,8 +252,11 @@ class Renewer:
         return is_working.call(self._daemon, Agent(project, tracked.holder), tracked.resource)
 
     async def tell_loss(self, project: Project, tracked: TrackedLease, cause: str) -> None:
-        """A guest and its home may both tell of one loss, and the holder hears of it once."""
-        if not tracked.command:  # a command hears of it through `lease.watch`
+        """Send the holder a notice that its lease is lost.
+
+        A guest and its home may both send one. They share `about`, so only one is delivered.
+        """
+        if not tracked.command:  # a command learns of the loss through `lease.watch`
             await send_methods.tell(
                 self._daemon,
                 Agent(project, tracked.holder),
@@ -243,10 +267,12 @@ class Renewer:
             )
 
     def make_void(self, project: Project, tracked: TrackedLease, why: scripts.Why) -> None:
+        """On a guest, mark a lease as given up until the home can confirm its end."""
         self._tracked[tracked.key] = tracked.model_copy(update={"void": why})
         project.ring(f"lease/{tracked.resource}", DEADLINES)
 
     async def free(self, project: Project, resource: str, token: int, why: scripts.Why) -> None:
+        """End a lease. A guest that cannot reach its home marks the lease void instead."""
         actor = DaemonActor.of_daemon(self._daemon, project)
         try:
             await end(actor, End(resource=resource, token=token, why=why))
@@ -292,6 +318,7 @@ async def free_leases(daemon: Daemon, agent: Agent, reason: Reason) -> None:
 
 
 async def move_leases(daemon: Daemon, old: Agent, new: Agent) -> None:
+    """Transfer a renamed agent's leases to its new name."""
     renewer = daemon.service(Renewer)
     # On a guest, a lease is tracked before its copy is stored.
     held = {
@@ -305,13 +332,16 @@ async def move_leases(daemon: Daemon, old: Agent, new: Agent) -> None:
         except RhizoError as error:
             if not daemon.service(Homes).of(new.project):
                 raise
-            if may_pass(error):  # else the home renews it no more, and the rename must not wait
+            if may_pass(error):  # retry in the background, so that the rename need not wait
                 daemon.run_with_retries(_take_over, DaemonActor(daemon, new), asked)
         renewer.rename(new, token)
 
 
 async def catch_up_with_renames(daemon: Daemon, agent: Agent) -> None:
-    """After a wait, which wins its lease under the name that it began with."""
+    """Move the agent's leases to its current name, if it was renamed while waiting.
+
+    A wait wins its lease under the name that the agent had when the wait began.
+    """
     presence, seen = daemon.service(Presence), {agent.name}
     await presence.finish_rename(agent)
     while not presence.local_agent(agent):
@@ -333,6 +363,7 @@ class Extend(Tracked):
 
 @home_call("lease.extend")
 async def extend(holder: Holder, params: Extend) -> None:
+    """Renew a lease by its token. If the lease is gone, have the loss reported."""
     project, ttl = await holder.project(), params.seconds and params.seconds * 1000
     proof = by_token(holder, params.token)
     found = await scripts.renew(project, resource=params.resource, proof=proof, ttl=ttl)
@@ -349,6 +380,7 @@ class End(Tracked):
 
 @home_call(END)
 async def end(holder: Holder, params: End) -> None:
+    """End a lease by its token, and stop tracking it."""
     project, renewer = await holder.project(), holder.daemon.service(Renewer)
     proof = by_token(holder, params.token)
     with renewer.ending(project, params.resource):
@@ -362,6 +394,7 @@ async def end(holder: Holder, params: End) -> None:
 
 @home_call("lease.take_over")
 async def _take_over(holder: Holder, params: Tracked) -> None:
+    """Put a lease under the calling agent's name, after a rename. The token stays."""
     heir, proof = await holder.identify(), by_token(holder, params.token)
     lease = await lease_on(project := heir.project, params.resource)
     if lease and lease.holder.endswith(proof.get("from", "")):

@@ -1,4 +1,4 @@
-"""Ballots. Nobody sees how the votes stand until all are in, so no voter can anchor another."""
+"""Ballots. No tally is shown until a ballot closes, so early votes cannot sway later ones."""
 
 from collections import Counter
 from typing import Annotated, Literal
@@ -21,11 +21,13 @@ State = Literal["open", "closed"]
 
 
 class Paper(Model):
+    """The stored definition and state of a ballot."""
+
     options: list[str]
     voters: list[str]
     status: State = "open"
     serial: str
-    """Votes are kept under it, so that those of an earlier ballot of this name cannot count."""
+    """The prefix of this ballot's votes, so that an earlier ballot of the same name adds none."""
 
 
 class Vote(Model):

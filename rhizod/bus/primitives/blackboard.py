@@ -25,7 +25,7 @@ Text = Annotated[str, Field(min_length=1)]
 
 
 class Note(Model):
-    """A value, or one entry of a list."""
+    """A stored value, or one stored entry of a list."""
 
     key: str
     text: str
@@ -48,6 +48,10 @@ class Room(Params):
     async def change(
         self, holder: Holder, decide: Callable[[Transaction], Awaitable[Counts]], part: int = 0
     ) -> Counts:
+        """Commit a change to the room, and emit `blackboard.changed`.
+
+        `part` tells apart the commits of one request, so that each takes effect once.
+        """
         room = await self.transaction(holder)
 
         async def announced(transaction: Transaction) -> Counts:
@@ -184,6 +188,8 @@ async def snapshot(holder: Holder, params: Room) -> Snapshot:
 
 
 class _Step(NamedTuple):
+    """One write of a `blackboard.load`."""
+
     action: Literal["set", "clear", "append"]
     key: str
     text: str
@@ -194,7 +200,7 @@ class Load(Writing):
     lists: dict[Key, list[Text]] = {}
 
     def steps(self) -> Iterator[list[_Step]]:
-        """What it takes to load them, in slices."""
+        """Yield the writes that load the snapshot, in slices that each fit one commit."""
 
         def each() -> Iterator[_Step]:
             yield from (_Step("set", key, value) for key, value in self.kv.items())
@@ -222,7 +228,7 @@ async def load(holder: Holder, params: Load) -> None:
                 params.append(transaction, key, counts[key], text)
             else:
                 transaction.erase("list", key)
-                if counts[key].length:  # its entries may come in the next part, or there are none
+                if counts[key].length:  # store the reset, as no append may follow in this part
                     counts[key].length = 0
                     transaction.put(counts[key], "counts", key)
         return Counts()

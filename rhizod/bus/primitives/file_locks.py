@@ -1,4 +1,4 @@
-"""Which locks lie on a file, in whichever of this host's projects they were taken."""
+"""Finding the locks that cover a file, in any of this host's projects."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,13 +28,14 @@ class Lock(Lease):
 def path_context(
     daemon: Daemon, project: Project, folder: Path | str | None, *, is_at_home: bool = False
 ) -> PathContext:
+    """Return the context in which paths given in `folder` are named for this project."""
     homes = daemon.service(Repositories).homes_of(project)
     is_at_home |= not homes and project.name != "default"  # 0.1.0 recorded no homes
     return PathContext(project.member.daemon, Path(folder) if folder else None, homes, is_at_home)
 
 
 async def named(path_context: PathContext, paths: Sequence[str]) -> list[Pattern]:
-    """Name files that are edited. Each slice has a deadline of its own."""
+    """Return a pattern for each edited file. Each slice of paths has its own disk deadline."""
     folder, found = path_context.folder or "/", list[Pattern]()
 
     def name(batch: list[str]) -> list[Pattern]:
@@ -46,14 +47,14 @@ async def named(path_context: PathContext, paths: Sequence[str]) -> list[Pattern
 
 
 def lockers(daemon: Daemon, project: Project) -> list[Project]:
-    """The other projects on its bus in which files are locked from this host."""
+    """Return the other projects on this project's bus in which this host holds file locks."""
     served = daemon.service(Projects).served
     keys = daemon.service(Renewer).projects_holding("file") - {project.key}
     return [served[key] for key in keys if key in served and _share_bus(project, served[key])]
 
 
 async def in_the_way(daemon: Daemon, agent: Agent, files: Sequence[Pattern]) -> list[Lock]:
-    """A lock of another agent for each of these files that has one."""
+    """Return another agent's lock for each of these files that has one."""
     project, locks = agent.project, list[Lock]()
     for batch in slices(files):
         rows = [each.for_lua(*each.aliases) for each in batch]
@@ -66,11 +67,15 @@ async def in_the_way(daemon: Daemon, agent: Agent, files: Sequence[Pattern]) -> 
 async def in_other_projects(
     daemon: Daemon, project: Project, files: list[Pattern]
 ) -> dict[Pattern, Lock]:
-    """Those that lock files from this host, and those at home in a repository around a file."""
+    """Return the locks that other projects have on these files.
+
+    The projects asked are those with file locks taken on this host and, if other hosts take part,
+    those that belong to a repository around one of the files.
+    """
     others = {each.key: each for each in lockers(daemon, project)}
     homes: dict[str, set[str]] = {}
     if project.settings.redis_url or daemon.service(RemoteAgents).have_reported:
-        # Other hosts' locks have only a name.
+        # A lock taken on another host has no place here, so it can be matched only by name.
         for repository in {repository for each in files for repository, _ in each.in_repositories}:
             for other in daemon.service(Repositories).projects_in(repository):
                 if other.key != project.key and _share_bus(project, other):
@@ -89,6 +94,10 @@ async def in_other_projects(
 async def _ask(
     asker: Project, project: Project, files: list[Pattern], rows: list[Row], besides: str = ""
 ) -> dict[Pattern, Lock]:
+    """Look up `files` among the locks of `project`, ignoring those of the agent `besides`.
+
+    `rows` has the Lua form of each file. Holders are addressed as seen from the project `asker`.
+    """
     found, done = {}, 0
     prefix = "" if project is asker else f"{project.name}/"
     while batch := rows[done : done + SLICE]:

@@ -1,7 +1,8 @@
-"""From a path as it was typed to what a file lock covers.
+"""Turning a path, as it was typed, into the pattern that a file lock covers.
 
-A lock has a name in its project, which clones on other hosts share, and places on this host, which
-other projects share: its real path, and its path in each repository around it.
+A pattern has a name and places. The name is valid within one project, including its clones on other
+hosts. The places are valid on this host, across projects: they are the real path, and the path
+within each repository around the file.
 """
 
 import hashlib
@@ -30,13 +31,15 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Pattern:
+    """A file, folder or glob that can be locked, with every spelling that can conflict."""
+
     name: str
     """Relative to the root of the project's worktree or, outside that, absolute."""
     is_folder: bool = False
     real_path: str = ""
-    """Up to its first wildcard."""
+    """The absolute path with symlinks resolved, up to the first wildcard."""
     places: tuple[Parts, ...] = ()
-    """Each begins with the tag of what it counts from."""
+    """Its locations on this host. Each begins with a tag for its base: a repository, or "/"."""
     aliases: tuple[str, ...] = ()
     """Other names under which it may have been locked."""
     in_repositories: tuple[tuple[str, str], ...] = ()
@@ -44,24 +47,30 @@ class Pattern:
 
     @classmethod
     def as_written(cls, text: str, limit: int) -> "Pattern":
-        """For a path that there is no folder to look for in."""
+        """Parse a path without reading the disk, for a guest or a caller with no folder."""
         fixed, wild, means_folder = _parse(f"./{text}" if text[:1] == "~" else text, limit)
         return cls(nfc(os.path.normpath(Path(fixed, *wild))), means_folder)
 
     @property
     def written(self) -> str:
-        """What `as_written` reads as this."""
-        return self.name + "/" * (self.is_folder and self.name != "/")
+        """The text that `as_written` parses back into this pattern."""
+        return f"{self.name}/" if self.is_folder and self.name != "/" else self.name
 
     @property
     def scope(self) -> str:
+        """The name, encoded for use as a `Resource`'s scope."""
         return _encode(self.name)
 
     def for_lua(self, *names: str) -> Row:
+        """Return the name and the places as `paths.lua` takes them. See `by_place`."""
         return self._row(_split(self.name)) | self.by_place(*names)
 
     def by_place(self, *names: str) -> Row:
-        """`names` meet only locks that have no place here, such as other hosts'."""
+        """Return only the places, as `paths.lua` takes them.
+
+        The extra `names` match only locks that have no place on this host, such as other hosts'
+        locks.
+        """
         unplaced = (self._row(_split(name)) | {"unplaced": True} for name in names)
         rows = [*map(self._row, self.places), *unplaced]
         return {"places": rows} if rows else {}
@@ -79,18 +88,18 @@ class Pattern:
 
 @dataclass(frozen=True)
 class PathContext:
-    """What a project's names count from, for someone who stands in `folder`."""
+    """What is needed to name paths in a project, for a caller who works in `folder`."""
 
     host: str
     folder: Path | None
     homes: frozenset[str] = frozenset()
-    """The repositories that the project is at home in, each by `common_dir`."""
+    """The repositories that the project belongs to, each by `common_dir`."""
     is_at_home: bool = False
-    """So is the one around `folder`, whether or not that is recorded."""
+    """Whether the repository around `folder` counts as one of `homes`, even if not recorded."""
 
 
 class Namer:
-    """Names one batch of files. It blocks: see `disk.read`."""
+    """Resolves one batch of paths to patterns. Reads the disk, so use it inside `disk.read`."""
 
     def __init__(self, path_context: PathContext) -> None:
         self._path_context = path_context
@@ -98,16 +107,16 @@ class Namer:
         self.here = self.locate(path_context.folder) if path_context.folder else None
 
     def file(self, path: str) -> Pattern:
-        """A file that is edited. A relative path counts from the standpoint's folder."""
+        """Return the pattern of one edited file. A relative path starts at the context's folder."""
         if not (self.here or path.startswith("/")):
             return Pattern(nfc(os.path.normpath(path)))
         return self._pattern(os.path.join(self._path_context.folder or "/", path), (), False)  # noqa: PTH118
 
     def readings(self, text: str, limit: int) -> list[Pattern]:
-        """What a lock's path may mean, the likeliest first.
+        """Return the patterns that a lock's path may mean, the likeliest first.
 
-        One that begins with `./` or `../` counts from the folder. Any other counts from the
-        worktree's root, unless it names something only from the folder.
+        A path that begins with `./` or `../` is relative to the caller's folder. Any other is
+        relative to the worktree's root, unless it exists only in the caller's folder.
         """
         fixed, wild, means_folder = _parse(text, limit)
         if not (self.here or fixed.is_absolute()):
@@ -124,21 +133,21 @@ class Namer:
 
     @cached_property
     def root(self) -> Path:
-        """Outside git it is the folder with .rhizo.toml or, failing that, the folder itself."""
+        """The worktree's root. Outside git: the folder with .rhizo.toml, else the caller's."""
         if not self.here:
             return Path("/")
         found = self.here.repository
         return found.worktree if found else workspace_file(Path(self.here.path)).parent
 
     def contains(self, path: str) -> bool:
-        """Whether a path leads into the folder's worktree, or another of its repository."""
+        """Return whether a path lies in any worktree of the caller's repository, or in `root`."""
         place = self.locate(Path(self._path_context.folder or "/", path))
         ours = self.here and self.here.repository
         is_in_worktree = ours and place.repository and place.repository.identity == ours.identity
         return bool(is_in_worktree) or place.is_within(self.locate(self.root))
 
     def bases(self) -> dict[str, Path]:
-        """The folder here that each first part of a stored path stands for, if it has one."""
+        """Map each first part that a stored path can have to the folder that it means here."""
         found = {"/": Path("/"), self._tag(""): Path("/")}
         if self.here:
             for repository, _ in self.here.repositories:
@@ -168,19 +177,20 @@ class Namer:
         )
 
     def _depth_of_name(self, place: Place) -> int | None:
-        """How many parts of its path its name leaves out. None if the name is absolute."""
+        """Return how many leading parts of a path its name omits, or None if absolute."""
         for repository, depth in place.repositories:
             if str(repository.common_dir) in self._own:
                 return depth
         root = self._plain_root
         if not (root and place.is_within(root)):
             return None
-        # Somebody who only passes through a plain folder does not make it the project's.
+        # A folder outside git does not become the project's root just because a caller is in it.
         is_stray = root.is_folder and (place.repositories or self._path_context.homes)
         return len(root.parts) if self._has_workspace_file or not is_stray else None
 
     @cached_property
     def _own(self) -> frozenset[str]:
+        """The repositories to which names are relative, each by `common_dir`."""
         homes, around = self._path_context.homes, self.here and self.here.repository
         if around and (self._path_context.is_at_home or str(around.common_dir) in homes):
             return frozenset([str(around.common_dir)])
@@ -188,6 +198,7 @@ class Namer:
 
     @cached_property
     def _plain_root(self) -> Place | None:
+        """The root folder, if the caller is outside git."""
         return self.locate(self.root) if self.here and not self.here.repository else None
 
     @cached_property
@@ -195,11 +206,12 @@ class Namer:
         return os.path.lexists(workspace_file(self.root))
 
     def _tag(self, repository: str) -> str:
+        """Return the first part of places within a repository, or within "/" if it is empty."""
         return _digest(f"{self._path_context.host} {repository}")
 
 
 def _parse(text: str, limit: int) -> tuple[Path, Parts, bool]:
-    """What comes before the first wildcard, the rest, and whether it ends like a folder."""
+    """Split a path into its literal start, the remaining parts, and whether it means a folder."""
     names.check_length(text, "file", names.LONGEST if is_literal(text) else limit)
     if not text or not all(c.isprintable() or unicodedata.category(c) == "Zs" for c in text):
         raise Invalid("invalid_name", f"{text!r} is not a path.", "Write it as file:src/app.py.")

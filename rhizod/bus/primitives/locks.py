@@ -32,11 +32,15 @@ class Named(Params):
     name: str = Field(description="Any name, or `file:` and a path, a folder or a glob.")
 
     async def readings(self, holder: Holder) -> list[tuple[Resource, Pattern | None]]:
+        """Return the resources that the name may mean, the likeliest first.
+
+        A file lock's resource comes with its pattern.
+        """
         project, name = await holder.project(), self.name.strip()
         if not name.lower().startswith(FILE):
             return [(Resource("lock", _plain(project, name)), None)]
         path, limit = name[len(FILE) :], project.settings.max_name_length
-        if holder.guest:  # its own host has read it, and this one's disk is none of its business
+        if holder.guest:  # the guest has resolved the path, and must not probe this host's disk
             pattern = Pattern.as_written(path, limit)
             return [(Resource("file", pattern.scope), pattern)]
         path_context = file_locks.path_context(holder.daemon, project, holder.cwd)
@@ -46,24 +50,29 @@ class Named(Params):
         return [(Resource("file", pattern.scope), pattern) for pattern in found]
 
     async def held(self, holder: Holder, proof: dict[str, str]) -> Resource:
-        """The reading that the caller holds, since making or removing a file changes the first."""
+        """Return the meaning of the name that the caller holds, or else the likeliest.
+
+        Creating or removing a file can change which meaning is the likeliest.
+        """
         resources = [resource for resource, _ in await self.readings(holder)]
         leases = await look(await holder.project(), *resources) if resources[1:] else []
         ours = {lease.place for lease in leases if lease_steps.proves(proof, lease)}
         return next((each for each in resources if each in ours), resources[0])
 
     async def for_home(self, holder: Holder) -> Self:
+        """Resolve a `file:` path on this host, because the home cannot read its disk."""
         readings = dict(reversed(found := await self.readings(holder)))
         proof = await self.claim_to_hold(holder)
         pattern = readings[await self.held(holder, proof) if proof else found[0][0]]
         return self.model_copy(update={"name": FILE + pattern.written}) if pattern else self
 
     async def claim_to_hold(self, holder: Holder) -> dict[str, str] | None:
+        """Return the caller's proof of holding the lock, if this method takes one."""
         return await self.proof(holder) if isinstance(self, Proving) else None
 
 
 def _plain(project: Project, name: str) -> str:
-    """Unlike other names, a lock's may have parts, as in `deploy/staging`."""
+    """Normalise the name of a lock that is not on a file. It may have parts: `deploy/staging`."""
     names.check_length(name, "lock", project.settings.max_name_length)
     try:
         return "/".join(project.normalise(part, "lock") for part in name.split("/"))
@@ -101,7 +110,11 @@ async def _acquire(holder: Holder, params: Acquire) -> Lease:
 async def _acquire_as_guest(
     caller: Caller, params: Acquire, resource: Resource, pattern: Pattern
 ) -> Lease:
-    """The home cannot see this host's other projects, so they are asked before and after it."""
+    """Take a file lock at the project's home.
+
+    The home cannot see this host's other projects, so their locks are checked here, before and
+    after the grant.
+    """
     agent, has_warned = await caller.agent(params.agent), False
     deadline = trio.current_time() + ((params.timeout or math.inf) if params.wait else 0)
     held_elsewhere = partial(_held_elsewhere, caller, resource, pattern)
@@ -114,7 +127,7 @@ async def _acquire_as_guest(
                 if not (refusal := await held_elsewhere()):
                     return lease
             except BaseException:
-                if not caller.daemon.stopping.is_set():  # else the caller comes back for it
+                if not caller.daemon.stopping.is_set():  # after a restart, the caller asks again
                     caller.daemon.spawn(give_back)
                 raise
             with trio.CancelScope(shield=True):
@@ -134,6 +147,7 @@ async def _acquire_as_guest(
 
 
 async def _held_elsewhere(holder: Holder, resource: Resource, pattern: Pattern) -> Refused | None:
+    """Return the `held` error if a lock in another project overlaps the pattern."""
     found = await file_locks.in_other_projects(holder.daemon, await holder.project(), [pattern])
     lock = found.get(pattern)
     return lease_steps.held_by_another(resource, lock, lock.address) if lock else None

@@ -1,4 +1,4 @@
-"""A workflow's steps and what each depends on."""
+"""Parsing a workflow's steps and dependencies into a graph."""
 
 from collections.abc import Callable
 from functools import cache
@@ -13,6 +13,7 @@ _FORM = 'Write the dependencies as "test:lint;deploy:test,build".'
 
 
 def parse(steps: list[str], dependencies: str, normalise: Callable[[str], str]) -> Graph:
+    """Build the graph, or raise `bad_graph` for a duplicate, an unknown step or a cycle."""
     graph: dict[str, dict[str, None]] = {}
     for step in map(normalise, steps):
         if step in graph:

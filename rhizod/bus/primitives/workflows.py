@@ -1,4 +1,4 @@
-"""Workflows: steps that become ready as those that they depend on are resolved."""
+"""Workflows: graphs of steps, each of which becomes ready once its dependencies are resolved."""
 
 import time
 import unicodedata
@@ -30,6 +30,8 @@ StepState = Literal["pending", "ready", "claimed", "completed", "failed"]
 
 
 class Plan(Model):
+    """The stored definition of a workflow, and how each finished step ended."""
+
     steps: workflow_graph.Graph
     created_at: int
     ttl: int
@@ -37,7 +39,7 @@ class Plan(Model):
 
 
 class Report(Model):
-    """Kept apart from the plan, which would otherwise grow with every output."""
+    """The stored outcome of one step. Kept apart from the plan, so that the plan stays small."""
 
     step: str
     output: str = ""
@@ -53,10 +55,12 @@ async def _plan(transaction: Transaction) -> Plan | None:
 
 @dataclass
 class Flow:
+    """A workflow's current state: its plan, and the live claims on its steps."""
+
     id: str
     plan: Plan
     claims: dict[str | None, Lease]
-    """By step. Only a commit grants one, so a step found free stays free until the next."""
+    """By step. Only a commit grants a claim, so a free step stays free until the next commit."""
 
     @classmethod
     async def read(cls, transaction: Transaction) -> "Flow":
@@ -79,6 +83,7 @@ class Flow:
         return self.claims.get(step)
 
     def blockers(self, step: str) -> list[str]:
+        """Return the dependencies of a step that are not completed."""
         return [need for need in self.plan.steps[step] if self.plan.ended.get(need) != "completed"]
 
     def steps_by_state(self) -> dict[StepState, list[str]]:
@@ -95,6 +100,7 @@ class Flow:
         return found
 
     def unlocked_by(self, done: str) -> list[str]:
+        """Return the steps that became ready when the step `done` was completed."""
         waiting = (step for step, needs in self.plan.steps.items() if done in needs)
         return (
             [step for step in waiting if not self.blockers(step)]
@@ -163,7 +169,7 @@ async def define(holder: Holder, params: Define) -> Next:
 
 
 def _step_name(project: Project, text: str) -> str:
-    """It is checked as other names are, but keeps its case: scripts use it as a target's name."""
+    """Validate a step's name. Unlike other names it keeps its case, as scripts rely on it."""
     project.normalise(text, "step")
     return unicodedata.normalize("NFC", names.undecorate(text))
 
@@ -241,6 +247,7 @@ async def fail(holder: Holder, params: Fail) -> Ended:
 
 
 async def _end(holder: Holder, params: Step, output: str, error: str | None) -> Ended:
+    """Complete a step or, if `error` is given, fail it. Any claim on the step is released."""
     project, proof = await holder.project(), await params.proof(holder)
     project.check_size(output, "output")
     step = _step_name(project, params.step)

@@ -1,1 +1,1 @@
-"""Choosing a queue for a task by what it says. Nothing else in the daemon depends on this."""
+"""Choosing a task's queue from its text. Nothing else in the daemon depends on this package."""

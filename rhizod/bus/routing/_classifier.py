@@ -1,8 +1,8 @@
-"""Learning one question from its descriptions and examples.
+"""A classifier for one question, trained on the descriptions and examples of its outcomes.
 
 This is kernel ridge regression on two views of a text: its meaning, from the embedding model, and
-its spelling, as weighted runs of four letters. The small model knows little jargon, and spelling
-makes up for that once there are examples to learn it from. The constants were chosen on
+its spelling, as weighted character 4-grams. The small model knows little jargon, and spelling makes
+up for that once there are examples to learn from. The constants were chosen on
 tests/bus/routing/tasks/development.tsv.
 """
 
@@ -17,14 +17,14 @@ from rhizod.bus.routing._encoder import Vector
 
 RIDGE = 0.5
 NEUTRAL = "Is this a software task?"
-"""Stands for an outcome that nothing describes: the no of a yes-or-no question."""
+"""The training text for an outcome that has none, such as the no of a yes-or-no question."""
 BENEFIT_OF_DOUBT = 0.04
-"""Such an outcome's head start, without which most tasks would get a yes."""
+"""Added to the score of such an outcome. Without it, most tasks would get a yes."""
 
 
 class Classifier:
     def __init__(self, lesson: Sequence[Sequence[str]], encode: Callable[[str], Vector]) -> None:
-        """`lesson` has each outcome's description, which may be empty, and then its examples."""
+        """Train on `lesson`: for each outcome, its description (or "") and then its examples."""
         groups = [[text for text in group if text] for group in lesson]
         self._head_start = np.array([0 if group else BENEFIT_OF_DOUBT for group in groups])
         groups = [group or [NEUTRAL] for group in groups]
@@ -47,18 +47,22 @@ class Classifier:
         self._votes_by_run = spellings.T @ self._votes
 
     def probabilities(self, text: str, meaning: Vector) -> list[float]:
+        """Return each outcome's probability for a text and its embedding."""
         scores = self._nearness(meaning) @ self._votes + self._head_start
         scores += self._spelling.vector(text) @ self._votes_by_run
         odds = np.exp(self._sharpness * (scores - scores.max()))
         return [float(share) for share in odds / odds.sum()]
 
     def _nearness(self, meaning: Vector) -> Vector:
-        """To each example. It rises steeply, so that a close one outweighs many vague ones."""
+        """Return the similarity to each example.
+
+        The kernel rises steeply, so that one close example outweighs many distant ones.
+        """
         return np.expm1(2 * meaning @ self._meanings.T) / 3.5
 
 
 class Spelling:
-    """Which runs of letters a text has, the rarer the weightier."""
+    """Turns a text into a vector of its character 4-grams, in which rare ones weigh more."""
 
     MOST_RUNS = 16_000
 
@@ -80,7 +84,11 @@ class Spelling:
 
 
 def _runs(text: str) -> list[str]:
-    """The first word's count apart too: "Document the API" is not work on the API."""
+    """Return the distinct character 4-grams of a text's words.
+
+    Those of the first word are also listed with a marker, because the opening verb matters:
+    "Document the API" is not work on the API.
+    """
     words = [f" {word} " for word in re.findall(r"\w+", text.lower())]
     runs = [[word[at : at + 4] for at in range(max(len(word) - 3, 1))] for word in words]
     opening = [f"^{run}" for first in runs[:1] for run in first]

@@ -1,4 +1,4 @@
-"""A sentence embedding model on ONNX Runtime, and where its two files come from."""
+"""Running a sentence embedding model on ONNX Runtime, and finding or downloading its files."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -29,10 +29,10 @@ class Encoder:
         self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
         self._inputs = [each.name for each in self._session.get_inputs()]
         self.remembered = lru_cache(maxsize=10_000)(self.encode)
-        """For examples, so that adding one to a routes file does not encode the rest again."""
+        """`encode` with a cache, so that adding an example does not encode the others again."""
 
     def encode(self, text: str) -> Vector:
-        """The mean of the tokens' vectors, at unit length."""
+        """Return a text's embedding: the mean of its tokens' vectors, scaled to unit length."""
         opening, *tokens, closing = self._tokenizer.encode(text).ids
         windows = (tokens[at : at + WINDOW] for at in range(0, len(tokens) or 1, WINDOW))
         total = np.sum([self._run([opening, *window, closing]) for window in windows], axis=0)
@@ -47,11 +47,11 @@ class Encoder:
 
 
 def locate(model: str, cache: Path, on_download: Callable[[], None]) -> tuple[Path, Path]:
-    """The tokenizer and the weights. Once they are in `cache`, the network is left alone."""
+    """Return the paths of a model's tokenizer and weights, downloading them unless in `cache`."""
     if Path(model).is_absolute():
         return _pair(lambda name: Path(model, name).resolve(strict=True))
 
-    from huggingface_hub import hf_hub_download  # slow, and a folder does without it
+    from huggingface_hub import hf_hub_download  # slow to import, and a folder needs none
     from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
     def fetch(name: str, *, offline: bool = False) -> Path:

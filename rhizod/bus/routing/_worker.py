@@ -1,4 +1,4 @@
-"""The local model's process: a line of JSON in, a line out, until the daemon closes its stdin."""
+"""The local model's child process. It answers each JSON line on stdin with one on stdout."""
 
 import json
 import sys

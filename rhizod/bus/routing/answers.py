@@ -1,4 +1,7 @@
-"""What an evaluator says to a question, and how the answers for several chunks become one."""
+"""An evaluator's answers to questions, and how the answers for several chunks are combined.
+
+A `noul` is the routes file's word for a yes-or-no question. Its answer is the probability of yes.
+"""
 
 from collections import Counter
 from statistics import fmean

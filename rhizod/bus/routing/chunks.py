@@ -12,13 +12,15 @@ OMISSION = "\n[...]\n"
 
 
 class Aggregates(Section):
+    """How the answers for several chunks are combined by default, for each type of question."""
+
     choice: answers.ChoiceAggregate = "max_confidence"
     score: answers.ScoreAggregate = "max"
     noul: answers.NoulAggregate = "any"
 
 
 class Limits(Section):
-    """Sizes are in characters."""
+    """How a long task is cut into chunks. Sizes are in characters."""
 
     chunk_size: int = Field(default=8000, gt=0, le=100_000)
     chunk_overlap: int | None = Field(default=None, ge=0)
@@ -35,6 +37,7 @@ class Limits(Section):
 
 
 def cut(text: str, limits: Limits) -> list[str]:
+    """Return the chunks to evaluate, or raise `too_large_to_route`."""
     size = limits.chunk_size
     if len(text) <= size:
         return [text]
@@ -54,7 +57,10 @@ def cut(text: str, limits: Limits) -> list[str]:
 
 
 def _end(text: str, latest: int, limits: Limits) -> int:
-    """Just after a delimiter near `latest`. The overlap covers what that leaves out."""
+    """Return where a chunk ends: just after a delimiter shortly before `latest`, else `latest`.
+
+    The next chunk's overlap covers the text that an early end leaves out.
+    """
     found = text.rfind(limits.split_delimiter, latest - limits.overlap // 2, latest)
     return found + len(limits.split_delimiter) if found >= 0 and latest < len(text) else latest
 

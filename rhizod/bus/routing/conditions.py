@@ -1,4 +1,4 @@
-"""A rule's `match`: reading it, checking it against the questions, and trying it on answers."""
+"""A rule's `match`: parsing it, checking it against the questions, and evaluating it on answers."""
 
 import math
 import operator
@@ -16,6 +16,8 @@ ANYTHING = "*"
 
 
 class Mistake(Exception):
+    """A malformed `match`, with the place in the routes file at which it is wrong."""
+
     def __init__(self, place: Place, reason: str) -> None:
         super().__init__(reason)
         self.place = place
@@ -23,7 +25,7 @@ class Mistake(Exception):
 
 @dataclass(frozen=True)
 class Reference:
-    """`question.field`. A bare question means its choice, score or noul."""
+    """A `question.field` in a rule. Without a field it means the choice, score or noul."""
 
     question: str
     field: str
@@ -34,6 +36,7 @@ class Reference:
         return cls(question, field)
 
     def resolve(self, questions: Mapping[str, Question]) -> Question:
+        """Return the question referred to. Raise ValueError if it or the field is unknown."""
         if not (question := questions.get(self.question)):
             hint = did_you_mean(self.question, questions)
             raise ValueError(f"there is no question {self.question!r}. {hint}")
@@ -42,6 +45,7 @@ class Reference:
         return question
 
     def read(self, answers: Mapping[str, Answer]) -> str | float | None:
+        """Return the value referred to, or None if the question has no answer."""
         answer = answers.get(self.question)
         if not answer or self.field not in ("", answer.type, "confidence"):
             return None
@@ -50,12 +54,15 @@ class Reference:
 
 @dataclass(frozen=True)
 class Test:
+    """A comparison of one answer with a list of values, or with numeric bounds."""
+
     place: Place
     subject: Reference
     one_of: tuple[str, ...] = ()
     bounds: tuple[tuple[str, float], ...] = ()
 
     def holds(self, answers: Mapping[str, Answer]) -> bool | None:
+        """Return whether the comparison is true, or None if the answer is missing."""
         if (value := self.subject.read(answers)) is None:
             return None
         if self.bounds:
@@ -84,13 +91,16 @@ class Test:
 
 @dataclass(frozen=True)
 class Group:
-    """`and`, `or`, or `not`, which negates its one part."""
+    """Conditions joined by `and` or `or`, or one condition negated by `not`."""
 
     word: str
     parts: tuple["Condition", ...]
 
     def holds(self, answers: Mapping[str, Answer]) -> bool | None:
-        """None if it turns on a missing answer, so that `not` cannot make a match of one."""
+        """Evaluate the group. Return None if the result depends on a missing answer.
+
+        None is not False, so `not` cannot turn a missing answer into a match.
+        """
         results = {part.holds(answers) for part in self.parts}
         if self.word == "not":
             return None if None in results else False in results

@@ -1,4 +1,4 @@
-"""From a task's text to a queue."""
+"""Deciding which queue a task goes to, from its text."""
 
 from typing import Any
 
@@ -38,6 +38,7 @@ async def dry_run(caller: Caller, params: Decide) -> Decision:
 
 
 async def decide(caller: Caller, text: str) -> Decision:
+    """Have the questions answered, and return the first rule that matches, with its queue."""
     if not text.strip():
         raise Invalid("invalid_params", "The task is empty.", "Say what is to be done.")
     routes = await routes_for(caller)
@@ -74,7 +75,7 @@ async def decide(caller: Caller, text: str) -> Decision:
 
 
 def _combined(routes: Routes, replies: list[dict[str, Answer]]) -> dict[str, Answer]:
-    """A question counts as answered only if it was for every chunk."""
+    """Merge the answers for all chunks. A question that any chunk left unanswered is omitted."""
     if len(replies) == 1:
         return replies[0]
     combined: dict[str, Answer] = {}

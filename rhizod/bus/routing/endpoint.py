@@ -1,4 +1,7 @@
-"""Which service to ask and with what key, and the consent that a repository's choice needs."""
+"""Working out the routing service's URL, model and API key.
+
+If a repository's routes file sets any of them, the user must have trusted that file.
+"""
 
 import hashlib
 import ipaddress
@@ -24,6 +27,8 @@ _VARIABLE = re.compile(r"\$\{(\w+)(?::-((?:[^}$]|\$(?!\{))*+))?\}")
 
 @dataclass(frozen=True)
 class Endpoint:
+    """Where and how to call the routing service."""
+
     url: str
     model: str | None = None
     key: str | None = field(default=None, repr=False)
@@ -57,6 +62,7 @@ async def endpoint_for(caller: Caller, routes: Routes) -> Endpoint:
 
 
 def checked_key(key: str) -> str:
+    """Return the API key without surrounding space, or raise if it cannot go in a header."""
     if not re.fullmatch(r"[!-~]+", key := key.strip()):
         message = "The API key is empty, or holds a space or a character that is not ASCII."
         raise Refused("bad_api_key", message, "Copy it again.")
@@ -64,11 +70,16 @@ def checked_key(key: str) -> str:
 
 
 def _highest_to_set(routes: Routes, key: str) -> File | None:
+    """Return the highest layer that sets this key under `service`."""
     setters = (file for file in routes.files[::-1] if key in file.content.service.model_fields_set)
     return next(setters, None)
 
 
 def _from_files(caller: Caller, routes: Routes, key: str) -> str | None:
+    """Return a `service` setting from the routes files, with its variables expanded.
+
+    Raise `untrusted_config` if the file that sets it lacks the user's consent.
+    """
     if not (file := _highest_to_set(routes, key)):
         return None
     path, values = file.source.path, _needing_consent(file)
@@ -97,7 +108,7 @@ def _from_files(caller: Caller, routes: Routes, key: str) -> str | None:
 
 
 def _needing_consent(file: File) -> dict[str, str]:
-    """What a repository's file says of the service, fit to show. A digest stands for a secret."""
+    """Return a file's `service` settings that need consent, with secrets as digests."""
     if file.source.is_users_own:
         return {}
     given = file.content.service.model_dump(include={"url", "model", "api_key"}, exclude_none=True)
@@ -111,6 +122,7 @@ def _needing_consent(file: File) -> dict[str, str]:
 
 @needs_consent
 def services_named(cwd: Path, settings: Settings) -> dict[Path, dict[str, str]]:
+    """Return, by file, the `service` settings that `config trust` asks about."""
     found = {}
     with suppress(Refused):  # a broken file is for `route lint` to report
         for source in layers.project_sources(cwd, settings):

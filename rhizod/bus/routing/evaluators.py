@@ -1,4 +1,4 @@
-"""What answers the questions: a System 1 service if one is configured, else the local model."""
+"""Choosing the evaluator that answers the questions: a System 1 service, or the local model."""
 
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -16,17 +16,22 @@ EXTRA = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
 
 
 class Evaluator(Protocol):
+    """Something that answers routing questions about a task's text."""
+
     @property
     def name(self) -> str: ...
 
     async def answer(self, text: str, questions: Mapping[str, Question]) -> dict[str, Answer]: ...
 
     async def check(self) -> list[str]:
-        """Raise unless it is ready to answer. Returns warnings."""
+        """Raise unless the evaluator is ready to answer. Return any warnings."""
 
 
 async def evaluator_for(caller: Caller, routes: Routes) -> Evaluator:
-    """The choice rests on configuration alone. One never stands in because the other failed."""
+    """Return the service if one is configured or the extra is missing, else the model.
+
+    Neither is ever a fallback for a failure of the other.
+    """
     if configured_url(caller, routes) or not all(map(find_spec, EXTRA)):
         return Service(caller.daemon, await endpoint_for(caller, routes))
     if caller.settings.model:

@@ -6,7 +6,7 @@ from importlib import metadata, util
 
 
 def install_command() -> str:
-    """It names the extra's own packages, since Rhizo itself is not on PyPI."""
+    """Return the shell command. It lists the extra's packages, as Rhizo is not on PyPI."""
     requirements = (each.partition(";") for each in metadata.requires("rhizod") or [])
     packages = [package.strip() for package, _, marker in requirements if "route" in marker]
     if util.find_spec("pip"):  # pipx's environments have it too, and uv's do not

@@ -1,4 +1,4 @@
-"""One routes file, read and checked by itself, and the problems that point into it."""
+"""Parsing and validating one routes file, and reporting problems by file and line."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -20,6 +20,8 @@ MOST_SHOWN = 20
 
 @dataclass(frozen=True, order=True)
 class Problem:
+    """An error or a warning about one line of a routes file."""
+
     path: Path
     line: int
     text: str
@@ -29,10 +31,12 @@ class Problem:
 
 
 class BadRoutes(Refused):
+    """The `bad_routes` error, which lists the problems that make the routes unusable."""
+
     def __init__(self, problems: Iterable[Problem]) -> None:
         lines = [str(problem) for problem in sorted(set(problems))]
         shown = lines[:MOST_SHOWN]
-        more = [f"... and {len(lines) - len(shown)} more"] * (shown != lines)
+        more = [f"... and {len(lines) - len(shown)} more"] if shown != lines else []
         super().__init__(
             "bad_routes",
             "\n".join(["The routes cannot be used:", *shown, *more]),
@@ -43,6 +47,8 @@ class BadRoutes(Refused):
 
 @dataclass(frozen=True, eq=False)
 class File:
+    """A parsed routes file. `tree` keeps the line numbers that `content` lacks."""
+
     source: Source
     tree: Node
     content: RoutesFile
@@ -60,7 +66,7 @@ class File:
 
     @contextmanager
     def noting(self, problems: list[Problem], place: Place) -> Iterator[None]:
-        """Turn a ValueError into a problem at `place`, and go on to find the next."""
+        """Catch a ValueError and add it to `problems` at `place`, so that checking goes on."""
         try:
             yield
         except ValueError as error:

@@ -16,10 +16,12 @@ _ENDINGS = (".yaml", ".yml", ".json")
 
 @dataclass(frozen=True)
 class Source:
+    """The path and unparsed contents of one routes file."""
+
     path: Path
     data: bytes = field(repr=False)
     is_users_own: bool
-    """Otherwise it may have come with a clone, and its service needs consent."""
+    """False if the file may have come with a clone. Its `service` settings then need consent."""
 
     @classmethod
     def read(cls, path: Path, *, is_users_own: bool) -> "Source":
@@ -35,13 +37,14 @@ class Source:
 
 
 def global_names(home: Home, settings: Settings) -> list[Path]:
-    """Where the user's file may be. The first that exists counts."""
+    """Return the paths at which the user's global file may be. The first that exists counts."""
     if settings.global_routes_file:
         return [Path(settings.global_routes_file)]
     return _spellings(Path(home.config), "rhizo-routes", "routes")
 
 
 def folder_names(folder: Path) -> list[Path]:
+    """Return the paths at which a folder's routes file may be."""
     return _spellings(folder, "rhizo-routes", ".rhizo/routes")
 
 
@@ -50,7 +53,7 @@ def first_of(paths: Iterable[Path]) -> Path | None:
 
 
 def sources(home: Home, cwd: Path | None, settings: Settings) -> tuple[Source, ...]:
-    """Lowest first: built-in, global, repository root, subfolders, local overrides."""
+    """Read every layer, lowest first: built-in, global, repository root, subfolders, local."""
     own: list[Path | None] = [BUILT_IN]
     if not settings.routes_file:
         names = global_names(home, settings)
@@ -61,7 +64,10 @@ def sources(home: Home, cwd: Path | None, settings: Settings) -> tuple[Source, .
 
 
 def project_sources(cwd: Path | None, settings: Settings) -> list[Source]:
-    """The layers above the global one. A file that is named, outside git, is the user's own."""
+    """Read the layers above the global one.
+
+    A file that a setting names counts as the user's own if it lies outside any repository.
+    """
     if settings.routes_file:
         named = Path(settings.routes_file)
         found = dict.fromkeys((named, first_of([_twin(named)])), _is_outside_git(named))
@@ -80,6 +86,7 @@ def _spellings(folder: Path, *stems: str) -> list[Path]:
 
 
 def _twin(path: Path) -> Path:
+    """Return the path of a file's local override: `routes.local.yaml` for `routes.yaml`."""
     return path.parent / f"{path.stem}.local{path.suffix}"
 
 
@@ -88,6 +95,7 @@ def _is_outside_git(path: Path) -> bool:
 
 
 def _down_to(cwd: Path | None) -> list[Path]:
+    """Return the folders from the worktree's root down to `cwd`. Outside git, only `cwd`."""
     if not cwd:
         return []
     top = repository.worktree if (repository := Repository.around(cwd)) else cwd

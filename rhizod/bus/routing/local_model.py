@@ -1,7 +1,7 @@
-"""The local model as an evaluator.
+"""The evaluator that uses a local embedding model.
 
-It runs in a child process. Loading it there cannot stall the event loop, a damaged model cannot
-crash the daemon, and its memory is given back when routing has been idle for a while.
+The model runs in a child process. Loading it there cannot stall the event loop, a damaged model
+cannot crash the daemon, and the memory is given back when routing has been idle for a while.
 """
 
 import json
@@ -82,7 +82,7 @@ def _as_answer(question: Question, spread: list[float]) -> Answer:
 
 
 class Worker:
-    """The child process, started on demand. It takes one request at a time, as a line of JSON."""
+    """Runs the model's child process, started on demand, and sends it one request at a time."""
 
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
@@ -91,6 +91,7 @@ class Worker:
         self._life = trio.CancelScope()
 
     async def ask(self, request: object, tell: Callable[[str], Awaitable[None]]) -> dict[str, Any]:
+        """Send a request and return the reply. Progress notices go to `tell`."""
         async with self._turn:
             if (
                 not self._process
@@ -102,7 +103,9 @@ class Worker:
             self._life.deadline = float("inf")
             try:
                 reply = await _exchange(self._process, request, tell)
-            except BaseException:  # or its late reply would be taken for the next request's
+            except (
+                BaseException
+            ):  # end the process, or its late reply would answer the next request
                 self._process = None
                 self._life.cancel()
                 raise
@@ -112,6 +115,7 @@ class Worker:
     async def _keep(
         self, life: trio.CancelScope, task_status: trio.TaskStatus[trio.Process]
     ) -> None:
+        """Run the child process until it exits or `life` is cancelled."""
         models = Path(self._daemon.home.data, "models")
         command = [sys.executable, "-P", "-m", "rhizod.bus.routing._worker", str(models)]
         env = children.own_environment(*children.NETWORK, "HF_*", "XDG_CACHE_HOME") | _ENVIRONMENT

@@ -18,13 +18,13 @@ from rhizod.bus.routing import answers
 from rhizod.bus.routing.answers import ChoiceAnswer, NoulAnswer, ScoreAnswer
 
 MOST_EXAMPLES = 2000
-"""For one question. The local model's work grows with the square of this."""
+"""The limit for one question. The local model's work grows with the square of the number."""
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class Section(Model):
-    """A mapping in a routes file. A key with nothing after it counts as absent."""
+    """The base of every mapping in a routes file. Empty keys and `x-` keys are ignored."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -37,27 +37,30 @@ class Section(Model):
 
 
 class Examples(Section):
-    """Alone, this adds example tasks to the question of the same id in a lower layer."""
+    """Example tasks by outcome. An entry with nothing else extends a lower layer's question."""
 
     examples: dict[str, list[Text]] = {}
 
 
 class _Asked(Examples):
+    """What the three kinds of question have in common."""
+
     instructions: Text
 
     @property
     def outcomes(self) -> dict[str, str]:
-        """What the answer may be, each with the text that describes it."""
+        """The possible answers, each with the text that describes it."""
         raise NotImplementedError
 
     def outcome_named(self, key: str) -> str:
+        """Return the outcome that `key` names, or raise ValueError."""
         if key not in self.outcomes:
             known = ", ".join(self.outcomes)
             raise ValueError(f"{key!r} is none of {known}. {did_you_mean(key, self.outcomes)}")
         return key
 
     def taught(self, examples: dict[str, list[str]]) -> Self:
-        """This question with more examples, all filed under their outcomes' own names."""
+        """Return a copy with `examples` added, all keyed by the outcomes' canonical names."""
         filed: dict[str, list[str]] = {}
         for key, tasks in (*self.examples.items(), *examples.items()):
             filed.setdefault(self.outcome_named(key), []).extend(tasks)
@@ -70,6 +73,8 @@ class _Asked(Examples):
 
 
 class Choice(_Asked):
+    """A question that is answered with one of several options."""
+
     answer: ClassVar = ChoiceAnswer
 
     type: Literal["choice"]
@@ -95,6 +100,8 @@ class Choice(_Asked):
 
 
 class Score(_Asked):
+    """A question that is answered with a level on a scale, counted from 0."""
+
     answer: ClassVar = ScoreAnswer
 
     type: Literal["score"]
@@ -112,6 +119,8 @@ class Score(_Asked):
 
 
 class Noul(_Asked):
+    """A yes-or-no question, answered with the probability of yes."""
+
     answer: ClassVar = NoulAnswer
 
     type: Literal["noul"]

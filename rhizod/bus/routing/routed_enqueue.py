@@ -40,4 +40,4 @@ async def enqueue(caller: Caller, params: RoutedTask) -> Routed:
 
 def _headline(text: str) -> str:
     line = text.strip().splitlines()[0]
-    return line[:SUBJECT_FROM_BODY] + "..." * (len(line) > SUBJECT_FROM_BODY)
+    return f"{line[:SUBJECT_FROM_BODY]}..." if len(line) > SUBJECT_FROM_BODY else line

@@ -17,6 +17,8 @@ from rhizod.core.agents.caller import Caller
 
 
 class Routes:
+    """The merged limits, questions and rules of some layers. Raises `BadRoutes` on any error."""
+
     def __init__(self, sources: tuple[Source, ...]) -> None:
         self.files = [files.read(source) for source in sources]
         self.limits = Limits()
@@ -54,7 +56,7 @@ class Routes:
                     raise ValueError("no lower layer has this question, so it needs a `type`")
 
     def _merge_rules(self, file: File) -> None:
-        """A rule with a known name takes that one's place, and the others go in front."""
+        """Add a file's rules. One with a known name replaces that rule; others go first."""
         known = {rule.given_name: at for at, rule in reversed(list(enumerate(self.rules)))}
         new, seen = [], set()
         for at, written in enumerate(file.content.routes):
@@ -111,7 +113,10 @@ def _set_in(limits: Limits) -> dict[str, Any]:
 
 
 def _inherited_examples(question: Question, lower: Question | None) -> dict[str, list[str]]:
-    """A choice that only restates or narrows a lower one's options keeps what was taught."""
+    """Return the examples that a redefined question keeps from the lower layer.
+
+    Only a choice keeps any, and only if it adds no new option.
+    """
     if isinstance(question, Choice) and lower and question.outcomes.keys() <= lower.outcomes.keys():
         return {key: tasks for key, tasks in lower.examples.items() if key in question.outcomes}
     return {}
@@ -125,7 +130,11 @@ _merged = lru_cache(maxsize=16)(Routes)
 
 
 async def routes_for(caller: Caller) -> Routes:
-    """The files are read each time, so an edit counts at once; only a change is parsed."""
+    """Return the routes that apply to a caller.
+
+    The files are read on every call, so an edit takes effect at once. Only changed files are
+    parsed.
+    """
     where = (caller.daemon.home, caller.cwd, caller.settings)
     return await trio.to_thread.run_sync(
         _merged, await disk.read(caller.cwd or "/", layers.sources, *where)

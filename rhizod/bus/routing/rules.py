@@ -22,6 +22,8 @@ class Destination(Model):
 
 @dataclass(frozen=True)
 class Rule:
+    """A parsed rule, with the file and the place that it came from."""
+
     file: File
     place: Place
     given_name: str | None
@@ -42,12 +44,15 @@ class Rule:
 
     @property
     def questions(self) -> set[str]:
-        """Those that decide whether it applies, and which queue it names."""
+        """The ids of the questions that the rule's match and queue refer to."""
         tested = [test.subject for test in self.condition.tests()]
         return {each.question for each in tested + templates.references(self.target.queue)}
 
     def destination(self, answers: Mapping[str, Answer]) -> Destination | None:
-        """None if it does not apply, as when its queue would lack a part of its name."""
+        """Return where the rule sends a task with these answers.
+
+        Return None if the rule does not match, or if its queue's name needs a missing answer.
+        """
         needed = [each.read(answers) for each in templates.references(self.target.queue)]
         if None in needed or not self.condition.holds(answers):
             return None
@@ -59,6 +64,7 @@ class Rule:
         )
 
     def mistakes(self, questions: Mapping[str, Question]) -> list[Problem]:
+        """Return the problems that make the rule unusable with these questions."""
         found: list[Problem] = []
         for test in self.condition.tests():
             with self.file.noting(found, test.place):
@@ -72,6 +78,7 @@ class Rule:
         return found
 
     def oddities(self, questions: Mapping[str, Question]) -> list[Problem]:
+        """Return the problems that deserve only a warning."""
         found: list[Problem] = []
         place = (*self.place, "target")
         for at, tag in enumerate(self.target.tags):

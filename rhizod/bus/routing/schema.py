@@ -1,4 +1,4 @@
-"""What one routes file may say."""
+"""The schema of one routes file."""
 
 from typing import Annotated, Any
 
@@ -27,6 +27,8 @@ class Target(Section):
 
 
 class WrittenRule(Section):
+    """A rule as the file gives it, before its `match` is parsed."""
+
     name: Text | None = None
     description: str = ""
     match: Any = {}
@@ -56,7 +58,7 @@ _PLAINLY = {
 
 
 def mistakes_in(error: ValidationError) -> dict[Place, str]:
-    """Pydantic's findings in the file's own terms, without the values, which may be secret."""
+    """Restate pydantic's errors by place in the file, without values, which may be secret."""
     found: dict[Place, str] = {}
     for problem in error.errors(include_input=False):
         # What pydantic adds to a place, such as the member of a union, has brackets.

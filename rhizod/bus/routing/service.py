@@ -1,4 +1,4 @@
-"""The System 1 HTTP API as an evaluator."""
+"""The evaluator that calls a service with the System 1 HTTP API."""
 
 import json
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ _BOTH_WAYS = (
 
 
 class Clients:
-    """Kept for the daemon's life: making one loads every root certificate."""
+    """The daemon's HTTP clients. They are reused, as making one loads every root certificate."""
 
     def __init__(self, daemon: Daemon) -> None:
         self._made: dict[bool, httpx.AsyncClient] = {}
@@ -82,10 +82,10 @@ class Service:
         if health.get("mock"):
             problem = "has no model loaded, and would give every task the first option"
             raise self._failure("service_failed", problem, _SEE_LOG)
-        return ["the service is still warming up"] * (health.get("status") == "warming-up")
+        return ["the service is still warming up"] if health.get("status") == "warming-up" else []
 
     async def _ask(self, path: str, timeout: float, request: object = None) -> tuple[int, Any]:
-        """The status, and the body if it is JSON. No redirect is followed."""
+        """Make one request, and return the status and the JSON body, if any. No redirects."""
         client = await self._clients.get(heed_proxy=not self.endpoint.is_on_this_host)
         import httpx  # loaded by now, off the event loop
 
@@ -118,6 +118,7 @@ class Service:
             raise self._failure("service_failed", f"answered HTTP {status}{detail}", hint)
 
     def _checked(self, name: str, question: Question, given: Any) -> Answer:
+        """Validate the service's answer to one question."""
         try:
             answer: Answer = question.answer.model_validate(given)
         except ValidationError as error:

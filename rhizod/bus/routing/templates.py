@@ -1,4 +1,4 @@
-"""`{{ question.field }}` in a rule's queue and tags."""
+"""The `{{ question.field }}` placeholders in a rule's queue and tags."""
 
 import re
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ def references(template: str) -> list[Reference]:
 
 
 def render(template: str, answers: Mapping[str, Answer]) -> str:
-    """What has no answer becomes empty."""
+    """Fill in a template's placeholders. One whose question has no answer becomes empty."""
     return _PLACEHOLDER.sub(lambda found: _word(Reference.parse(found[1]).read(answers)), template)
 
 
@@ -27,7 +27,7 @@ def check_references(template: str, questions: Mapping[str, Question]) -> None:
 
 
 def check_names(template: str, what: str, questions: Mapping[str, Question]) -> None:
-    """Raise ValueError unless every answer makes a valid name of it."""
+    """Raise ValueError unless the template gives a valid name for every possible answer."""
     samples = {template: "x"}
     for reference in references(template):
         question = questions.get(reference.question)

@@ -1,6 +1,6 @@
-"""YAML as a tree that knows its line numbers.
+"""Parsing YAML into a tree that keeps line numbers.
 
-Every scalar stays text until the schema asks for a number, so `no` and `on` mean themselves.
+Every scalar stays text until the schema asks for a number, so `no` and `on` are not booleans.
 """
 
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 LARGEST = 256 * 1024
-"""Bytes in a file, and roughly the characters that its aliases may expand to."""
+"""The most bytes in a file, and roughly the most characters that its aliases may expand to."""
 DEEPEST = 32
 
 Place = tuple[str | int, ...]
@@ -16,6 +16,8 @@ Place = tuple[str | int, ...]
 
 
 class Unreadable(Exception):
+    """A file that is not valid YAML or exceeds a limit, with the line at fault."""
+
     def __init__(self, line: int, reason: str) -> None:
         super().__init__(reason)
         self.line = line
@@ -23,18 +25,21 @@ class Unreadable(Exception):
 
 @dataclass(frozen=True)
 class Node:
+    """A YAML value and its line. `size` and `depth` are measured with aliases expanded."""
+
     line: int
     value: "str | list[Node] | dict[str, Node] | None"
     size: int = 1
     depth: int = 0
 
     def plain(self) -> Any:
+        """Return the value as plain dicts, lists and strings."""
         if isinstance(self.value, dict):
             return {key: node.plain() for key, node in self.value.items()}
         return [node.plain() for node in self.value] if isinstance(self.value, list) else self.value
 
     def line_of(self, place: Iterable[str | int]) -> int:
-        """The line of the deepest part of `place` that the document has."""
+        """Return the line of the deepest part of `place` that the document has."""
         node = self
         for step in place:
             if isinstance(node.value, dict) and isinstance(step, str):
@@ -52,19 +57,23 @@ def parse(data: bytes) -> Node:
         raise Unreadable(1, f"the file is larger than {LARGEST} bytes")
     try:
         return _Builder(YAML(typ="safe", pure=True).parse(data)).document()
-    except YAMLError as error:  # not printed whole, as it quotes the line, which may hold a key
+    except YAMLError as error:  # its full text quotes the line, which may hold an API key
         if mark := getattr(error, "problem_mark", None):
             start = getattr(error, "context_mark", None) or mark
             since = f", in what begins on line {start.line + 1}" if start.line < mark.line else ""
             raise Unreadable(mark.line + 1, f"bad YAML: {vars(error)['problem']}{since}") from None
         line = data[: getattr(error, "position", 0)].count(b"\n") + 1
         raise Unreadable(line, "this is not UTF-8 text, or holds a control character") from None
-    except (AssertionError, OverflowError, ValueError):  # how ruamel meets `%YAML 1.9`, `\U9999…`
+    except (
+        AssertionError,
+        OverflowError,
+        ValueError,
+    ):  # ruamel's errors for `%YAML 1.9`, `\U9999…`
         raise Unreadable(1, "bad YAML: a directive or an escape is out of range") from None
 
 
 class _Builder:
-    """Works from the parser's events, so that a bomb is refused before anything is expanded."""
+    """Builds the tree from parser events, so that an alias bomb is refused unexpanded."""
 
     def __init__(self, events: Iterator[Any]) -> None:
         self._events = events
@@ -113,6 +122,7 @@ def _kind(event: Any) -> str:
 
 
 def _paired(children: list[Node]) -> dict[str, Node]:
+    """Turn alternating keys and values into a mapping, and apply any `<<` merge key."""
     own: dict[str, Node] = {}
     for key, node in zip(children[::2], children[1::2], strict=True):
         if not isinstance(key.value, str):

@@ -1,4 +1,4 @@
-"""Repositories in the layouts that people have."""
+"""Helpers that make git repositories in common layouts, and act as a client inside them."""
 
 GIT_IDENTITY = {
     f"GIT_{who}_{what}": "t" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")

@@ -1,4 +1,4 @@
-"""What a lock could not stop is told to the session, the holder and `doctor`."""
+"""A locked file's change that no hook refused is reported to the session, holder and `doctor`."""
 
 import os
 import signal
@@ -23,14 +23,14 @@ def step(window):
 
 
 def run(window, script):
-    """What the model is told after a shell command."""
+    """Run a shell command as a tool call, and return what the model is told afterwards."""
     window("PreToolUse-Bash")
     sh(window.host, script, cwd=window.cwd)
     return step(window)
 
 
 def told_of(window, script):
-    """On a busy machine the look outlasts the hook, and a later step tells."""
+    """Run a command and wait for the report, which on a busy machine comes at a later step."""
     return run(window, script) or until(lambda: step(window), "the note")
 
 

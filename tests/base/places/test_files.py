@@ -1,4 +1,4 @@
-"""A lock bites wherever a session stands, and however it spells the path."""
+"""A file lock holds whatever folder a session is in, and however it spells the path."""
 
 import json
 
@@ -53,7 +53,7 @@ def test_a_session_that_has_lost_its_worktree_is_still_guarded(rhizo):
 
 
 @pytest.mark.parametrize(("folder", "name"), [("shop", "src/a.py"), ("", "shop/src/a.py")])
-def test_a_lock_that_was_stored_with_only_its_name_bites(rhizo, folder, name):
+def test_a_lock_that_was_stored_with_only_its_name_holds(rhizo, folder, name):
     sh(rhizo, "repo shop")
     ann, project = at(rhizo, folder, "ann"), folder or "default"
     sh(rhizo, "mv shop/.git hidden" if not folder else "")

@@ -11,6 +11,6 @@ def service():
 
 @pytest.fixture
 def routed(rhizo, service):
-    """`rhizo`, with the stand-in for its evaluator."""
+    """The `rhizo` fixture, set to use the stand-in service as its evaluator."""
     rhizo.env["RHIZO_SERVICE_URL"] = service.url
     return rhizo

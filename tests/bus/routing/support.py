@@ -57,7 +57,7 @@ class Request:
 
 
 class StandIn(ThreadingHTTPServer):
-    """It gives `answers`, or what `answers(text)` returns, unless `pages` has the path.
+    """A fake service. It replies with `answers` or `answers(text)`, unless `pages` has the path.
 
     A page is a status and a body, or a function that is given the connection's handler.
     """

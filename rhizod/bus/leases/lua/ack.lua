@@ -1,4 +1,4 @@
--- Finish with a claimed job or, if it failed verification, quarantine it.
+-- End the claim on a job and mark the job as finished. A `rejected` job is also quarantined.
 --
 -- A        resource, proof, rejected? (the reason)
 -- Returns  {lease?, done}

@@ -8,7 +8,7 @@ local leases = require "leases/leases"
 local line = require "leases/line"
 local paths = require "leases/paths"
 
--- How long a waiter has to show that it is still there. It covers a restart of its daemon.
+-- Milliseconds in which a waiter that was rung must bid again. Long enough for a daemon's restart.
 local GRACE = 3000
 
 local bid = A.bid
@@ -31,7 +31,8 @@ local function is_due_first(waiter)
   return not paths.first_lock_over(waiter.path, function(lock) return lock.holder == bid.holder end)
 end
 
--- The first waiter to give way to. Each is called, and one that never answers loses its place.
+-- Return the first waiter that this bid must give way to. Every such waiter is rung (`called_at`),
+-- and loses its place unless it bids again within GRACE.
 local function first_ahead()
   local place, ahead = 1, nil
   while waiters[place] and waiters[place].ticket ~= bid.ticket do

@@ -1,7 +1,7 @@
--- Find other agents' file locks on some paths. It stops early if the matching takes long.
+-- Find other agents' file locks on some paths. Stops early if the matching takes long.
 --
 -- A        paths, agent
--- Returns  for each path that it got to, in order, a lock or false
+-- Returns  a lock or false for each path that was checked, in order
 local paths = require "leases/paths"
 
 local STEPS_AT_ONCE = 5000

@@ -1,4 +1,4 @@
--- Ending a lease whose work is unfinished. A claimed job goes back to its queue, or is dead.
+-- End a lease whose work is unfinished. A claimed job is queued again, or becomes a dead letter.
 local jobs = require "queues/jobs"
 local leases = require "leases/leases"
 
@@ -8,7 +8,7 @@ return function(lease, why)
   local job = lease.kind == "job" and jobs.load(lease.scope, lease.item)
   if not job then return nil end
   local was_dead = lease.scope ~= job.queue
-  if why == "returned" then -- nobody tried it, so it keeps its place and its attempts
+  if why == "returned" then -- the job was not tried: it keeps its place, and no attempt counts
     job.attempt = job.attempt - 1
     jobs.move(job, lease.scope)
     return was_dead and "dead" or "queued"

@@ -1,4 +1,4 @@
--- The one lease mechanism, under locks, claims, tasks, steps, the floor and leaders.
+-- The lease mechanism that underlies locks, claims, tasks, steps, the floor and leaders.
 --
 -- leases         resource -> the winning bid and {resource, item?, token, acquired_at, expires_at}
 -- lease_due      resource, scored by when it lapses
@@ -14,17 +14,17 @@ function leases.resource(bid, item)
   return bid.kind .. ":" .. bid.scope .. (item and "/" .. item or "")
 end
 
--- File locks can overlap, so they all wait in one line.
+-- Return the name of the line that a bid waits in. File locks can overlap, so they share one line.
 function leases.line_of(bid)
   return bid.path and bid.kind or leases.resource(bid)
 end
 
--- A lease, even one that has lapsed. `left` is its remaining milliseconds.
+-- Return a lease, even a lapsed one. `left` is its remaining milliseconds.
 function leases.load(resource)
   local lease = db.load(K.leases, resource)
   if not lease or lease.resource ~= resource or type(lease.expires_at) ~= "number" then return end
   lease.left = lease.expires_at - db.now
-  -- A guest's copy ends when the home says so. It is not told of renewals.
+  -- A guest is not told of renewals, so its copy lasts until the home reports the lease's end.
   if lease.is_copy and lease.left <= 0 then lease.left = lease.ttl end
   return lease
 end
@@ -34,7 +34,7 @@ function leases.live(resource)
   return lease and lease.left > 0 and lease or nil
 end
 
--- Live leases by "HOLDER", or by "HOLDER TICKET".
+-- Return the live leases indexed under "HOLDER", or under "HOLDER TICKET".
 function leases.under(words)
   local found = {}
   for _, entry in ipairs(db.read("ZRANGEBYLEX", K.lease_holders, db.under(words))) do
@@ -43,8 +43,8 @@ function leases.under(words)
   return found
 end
 
--- What a bid has won already. A repeat of the request takes it over, so that an earlier try whose
--- withdrawal arrives late cannot end it.
+-- Return the lease that this request has already won, if any. A repeat of the request updates
+-- `bid_at`, so that a late withdrawal of the earlier try cannot end the lease.
 function leases.won_by(bid)
   local lease = leases.under(bid.holder .. " " .. bid.ticket)[1]
   if lease and lease.bid_at < bid.bid_at then
@@ -67,8 +67,8 @@ local function path_entries(lease)
   return entries
 end
 
--- Rising with the server's clock keeps tokens rising after a loss of data. They are kept as text,
--- because cjson would round them.
+-- Return a new fencing token. It is at least the server's time in microseconds, so tokens still
+-- rise after a loss of data. Tokens are stored as text, because cjson would round them.
 local function next_token(least)
   local last = tonumber(db.read("HGET", K.meta, "token")) or 0
   local token = string.format("%.0f", math.max(last + 1, db.microseconds, tonumber(least) + 1))
@@ -76,6 +76,7 @@ local function next_token(least)
   return token
 end
 
+-- Make a lease last `ttl` ms from now, and ring the reaper if it would otherwise run too late.
 function leases.extend(lease, ttl)
   lease.ttl, lease.left, lease.expires_at = ttl, ttl, db.now + ttl
   db.save(K.leases, lease.resource, lease)
@@ -93,6 +94,7 @@ function leases.index(lease)
   for _, entry in ipairs(path_entries(lease)) do db.write("ZADD", K.lease_paths, 0, entry) end
 end
 
+-- Delete a lease and its index entries, without telling anyone.
 function leases.erase(lease)
   db.write("HDEL", K.leases, lease.resource)
   db.write("ZREM", K.lease_due, lease.resource)
@@ -100,6 +102,7 @@ function leases.erase(lease)
   for _, entry in ipairs(path_entries(lease)) do db.write("ZREM", K.lease_paths, entry) end
 end
 
+-- End a lease, emit its event and ring whoever waits.
 -- `why` is released, returned, passed, freed, died or lapsed.
 function leases.remove(lease, why)
   local resource = lease.resource
@@ -123,7 +126,7 @@ function leases.grant(bid, item)
 end
 
 -- Whether `proof`, {holder, token?, from? ("@HOST" of a guest)}, is that of the lease's holder. A
--- command shares its name with whoever started it, so only its token will do.
+-- command shares its name with whoever started it, so a command's lease needs the token.
 function leases.proves(proof, lease)
   if not lease then return false end
   if proof.from and lease.holder:sub(-#proof.from) ~= proof.from then return false end

@@ -1,4 +1,5 @@
--- Fair order. `lease_lines` maps a line's name to the bids that wait in it, oldest first.
+-- The lines in which bids wait for a lease, first come, first served.
+-- `lease_lines` maps a line's name to its bids, oldest first.
 local db = require "store/db"
 local daemons = require "store/daemons"
 local leases = require "leases/leases"
@@ -28,7 +29,7 @@ function line.leave(bid, waiters)
   db.ring("line/" .. leases.line_of(bid))
 end
 
--- The waiters whose daemon still runs.
+-- Return the waiters whose daemon still runs.
 function line.present(waiters)
   local present = {}
   for _, waiter in ipairs(waiters) do

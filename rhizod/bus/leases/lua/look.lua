@@ -2,7 +2,7 @@
 -- with a prefix.
 --
 -- A        resources?, holder?, prefix?, cursor?
--- Returns  {leases, cursor? (where to go on)}
+-- Returns  {leases, cursor? (where the next slice starts)}
 local db = require "store/db"
 local leases = require "leases/leases"
 

@@ -1,13 +1,20 @@
--- Which file locks overlap. A form is {parts, stem, literal}: its segments, which may hold `*` and
--- `?` or be `**`, and the folders before the first wildcard, as in "./src/". A path is the form of
--- its name, with those of its `places`. One that is only asked about may lack the name, and may
--- mark a form as `unplaced`: that meets only locks which have no places on this host.
+-- Decide which file locks overlap.
+--
+-- A form is one spelling of a path, {parts, stem, literal}:
+--   parts    its segments, which may hold `*` and `?`, or be `**`
+--   stem     the segments before the first wildcard, as in "./src/"
+--   literal  whether it has no wildcard
+--
+-- A path is the form of its name in the project, plus `places`: the forms of its locations on this
+-- host. A path in a query may lack the name, and may mark a form as `unplaced`. Such a form matches
+-- only locks that have no places on this host.
 local db = require "store/db"
 local leases = require "leases/leases"
 local paths = { steps = 0 } -- a measure of the work done so far
 
--- Whether some one sequence matches both patterns, in which `star` stands for any run of items.
-local function meet(a, b, star, agree)
+-- Whether any sequence matches both patterns. `star` stands for any run of items, and `agree`
+-- compares two other items.
+local function intersect(a, b, star, agree)
   local tried = {}
   local function from(i, j)
     local place = i * (#b + 2) + j
@@ -28,7 +35,7 @@ local function characters(text)
   return list
 end
 
--- Whether a name has what lies between a pattern's wildcards, in order. Most have not.
+-- Whether a name contains a pattern's literal pieces, in order. This cheaply rules out most names.
 local function has_pieces_of(pattern, name)
   local reached = 0
   for piece in pattern:gmatch("[^*?]+") do
@@ -43,12 +50,12 @@ local function segments_agree(a, b)
   if a == b or (a_is_name and b_is_name) then return a == b end
   if a_is_name and not has_pieces_of(b, a) then return false end
   if b_is_name and not has_pieces_of(a, b) then return false end
-  return meet(characters(a), characters(b), "*", function(x, y)
+  return intersect(characters(a), characters(b), "*", function(x, y)
     return x == y or x == "?" or y == "?"
   end)
 end
 
--- A path that another lies under is a folder, even if it does not exist yet.
+-- Whether `inner` lies under `outer`, which then counts as a folder even if it does not exist yet.
 local function encloses(outer, inner)
   return outer.literal and inner.stem:sub(1, #outer.stem) == outer.stem
 end
@@ -59,18 +66,19 @@ local function forms_of(path)
   return forms
 end
 
-local function reaches(form, path)
+-- Whether a form overlaps any form of `path` that has the same base (the first part).
+local function form_overlaps(form, path)
   for _, other in ipairs(forms_of(path)) do
     local is_alike = form.parts[1] == other.parts[1]
     if is_alike and (encloses(form, other) or encloses(other, form)) then return true end
-    if is_alike and meet(form.parts, other.parts, "**", segments_agree) then return true end
+    if is_alike and intersect(form.parts, other.parts, "**", segments_agree) then return true end
   end
   return false
 end
 
 function paths.overlap(a, b)
   for _, form in ipairs(forms_of(a)) do
-    if reaches(form, b) then return true end
+    if form_overlaps(form, b) then return true end
   end
   return false
 end
@@ -89,9 +97,9 @@ local function entries_between(first, last)
   return ranges_read[first]
 end
 
--- Only locks whose stem lies above or below the form's own are looked at, so unrelated ones cost
--- nothing.
-local function first_lock_over(form, counts)
+-- Return the first lock that overlaps one form. Only locks whose stem lies above or below the
+-- form's stem are read, so unrelated locks cost nothing.
+local function first_lock_over(form, filter)
   local ranges = { { "[" .. form.stem, "(" .. form.stem:sub(1, -2) .. "0" } }
   for slash in form.stem:sub(1, -2):gmatch("()/") do
     ranges[#ranges + 1] = { db.under(form.stem:sub(1, slash)) }
@@ -99,7 +107,7 @@ local function first_lock_over(form, counts)
   for _, range in ipairs(ranges) do
     for _, entry in ipairs(entries_between(range[1], range[2])) do
       local lock = lock_at(entry)
-      if lock and lock.path and (not counts or counts(lock)) and reaches(form, lock.path) then
+      if lock and lock.path and (not filter or filter(lock)) and form_overlaps(form, lock.path) then
         local is_placed = lock.path.places and lock.daemon == db.daemon
         if not (form.unplaced and is_placed) then return lock end
       end
@@ -107,10 +115,10 @@ local function first_lock_over(form, counts)
   end
 end
 
--- The first live lock that overlaps `path` and that `counts`.
-function paths.first_lock_over(path, counts)
+-- Return the first live lock that overlaps `path` and passes the optional `filter`.
+function paths.first_lock_over(path, filter)
   for _, form in ipairs(forms_of(path)) do
-    local lock = first_lock_over(form, counts)
+    local lock = first_lock_over(form, filter)
     if lock then return lock end
   end
 end

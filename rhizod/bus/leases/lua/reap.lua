@@ -1,6 +1,6 @@
 -- End the leases that have lapsed.
 --
--- Returns  the milliseconds until the next look is due, if one is
+-- Returns  the milliseconds until this script should run again, or nil
 local db = require "store/db"
 local end_lease = require "leases/ending"
 local leases = require "leases/leases"
@@ -11,7 +11,7 @@ for _, resource in ipairs(db.read("ZRANGEBYSCORE", K.lease_due, "-inf", db.now, 
   if lease then end_lease(lease, "lapsed") end
 end
 
--- `reap_at` is when the reapers will next look. A new lease rings them only if it lapses sooner.
+-- `reap_at` is when the reapers will next run. A new lease rings them only if it lapses sooner.
 local planned = tonumber(db.read("HGET", K.meta, "reap_at")) or 0
 local first = tonumber(db.read("ZRANGE", K.lease_due, 0, 0, "WITHSCORES")[2])
 if first and (planned <= db.now or first < planned) then

@@ -1,4 +1,4 @@
--- End a lease on its holder's word or, without a proof, by force.
+-- End a lease at its holder's request or, without a proof, by force.
 --
 -- A        resource, proof?, why
 -- Returns  {lease?, done, job?}: the lease that was found, and what became of its job

@@ -1,4 +1,4 @@
--- Read a line.
+-- Read the line of bids that wait for a resource.
 --
 -- A        kind, scope
 -- Returns  the bids that wait, oldest first

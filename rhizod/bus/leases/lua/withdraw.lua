@@ -1,7 +1,7 @@
 -- Undo a bid whose caller has left: give up its place in line, and whatever it won meanwhile.
 --
 -- A        bid
--- Returns  the token of what it had won
+-- Returns  the token of the lease that the bid had won, if any
 local db = require "store/db"
 local end_lease = require "leases/ending"
 local leases = require "leases/leases"
