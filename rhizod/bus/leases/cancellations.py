@@ -41,13 +41,13 @@ class Cancellation(Model):
         )
 
 
-def _sheet(run_id: str) -> str:
+def _collection(run_id: str) -> str:
     return f"run:{run_id}"
 
 
 def topic_of(run_id: str) -> str:
     """Return the doorbell topic that rings when the run is cancelled or cleared."""
-    return f"sheet/{_sheet(run_id)}"
+    return f"sheet/{_collection(run_id)}"
 
 
 async def cancellation(
@@ -68,7 +68,7 @@ async def cancellation(
         if warn:
             await warn(f"{warning} The run stays cancelled until `rhizoctl cancel clear {run_id}`.")
 
-    transaction = Transaction(project, _sheet(run_id), warn=on_forgery)
+    transaction = Transaction(project, _collection(run_id), warn=on_forgery)
     return await transaction.get(Cancellation, "token") or stand_in
 
 
@@ -78,19 +78,19 @@ async def require_live(project: Project, run_id: str | None) -> None:
         raise token.refusal()
 
 
-class Cancel(Acting):
+class CancelRunParams(Acting):
     run_id: RunId
     reason: str = Field("Cancelled by orchestrator", min_length=1, max_length=1000)
     ttl: Seconds = 3600
 
 
 @shared_method("run.cancel")
-async def cancel(holder: Holder, params: Cancel) -> Cancellation:
+async def cancel(holder: Holder, params: CancelRunParams) -> Cancellation:
     """Cancel a run. Agents that hold its work are interrupted, and its commands are stopped."""
     agent, run_id = await holder.agent(params.agent), params.run_id
     project, now = agent.project, datetime.now(UTC).replace(microsecond=0)
     token = Cancellation(run_id=run_id, reason=params.reason, by=agent.name, timestamp=now)
-    token.sig = signature_of(project.seal(token, _sheet(run_id)))
+    token.sig = signature_of(project.seal(token, _collection(run_id)))
 
     async def decide(transaction: Transaction) -> Cancellation:
         transaction.put(token, "token")
@@ -98,7 +98,7 @@ async def cancel(holder: Holder, params: Cancel) -> Cancellation:
         transaction.emit("run.cancelled", run_id=run_id, agent=agent.name)
         return token
 
-    name = _sheet(run_id)
+    name = _collection(run_id)
     token = await transactions.change(
         holder.daemon, project, name, params.request_id, Cancellation, decide
     )
@@ -115,31 +115,31 @@ async def cancel(holder: Holder, params: Cancel) -> Cancellation:
     return token
 
 
-class Run(Params):
+class RunParams(Params):
     run_id: RunId
 
 
 @shared_method("run.check")
-async def check(holder: Holder, params: Run) -> Cancellation | None:
+async def check(holder: Holder, params: RunParams) -> Cancellation | None:
     """A run's cancellation, or null if it may go on."""
     return await cancellation(await holder.project(), params.run_id, holder.warn)
 
 
-class Cleared(Model):
+class RunCleared(Model):
     run_id: str
     cancelled: bool = False
 
 
 @shared_method("run.clear")
-async def clear(holder: Holder, params: Run) -> Cleared:
+async def clear(holder: Holder, params: RunParams) -> RunCleared:
     """Take back a run's cancellation, if it has one."""
 
-    async def decide(transaction: Transaction) -> Cleared:
+    async def decide(transaction: Transaction) -> RunCleared:
         transaction.erase()
         transaction.emit("run.cleared", run_id=params.run_id)
-        return Cleared(run_id=params.run_id)
+        return RunCleared(run_id=params.run_id)
 
-    project, name = await holder.project(), _sheet(params.run_id)
+    project, name = await holder.project(), _collection(params.run_id)
     return await transactions.change(
-        holder.daemon, project, name, params.request_id, Cleared, decide
+        holder.daemon, project, name, params.request_id, RunCleared, decide
     )

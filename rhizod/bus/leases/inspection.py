@@ -28,20 +28,20 @@ async def list_leases(holder: Holder, params: Params) -> list[Lease]:
     return await look(await holder.project())
 
 
-class Watch(Params):
+class WatchLeaseParams(Params):
     resource: str = Field(max_length=4096)
     token: int
     run_id: cancellations.RunId | None = None
     timeout: float = Field(gt=0, description="Seconds after which to answer `held`.")
 
 
-class Standing(Model):
+class LeaseState(Model):
     state: Literal["held", "lost", "cancelled"]
     seconds_left: int = Field(description="Rounded up.")
 
 
 @method("lease.watch", waits=True)
-async def watch(caller: Caller, params: Watch) -> Standing:
+async def watch(caller: Caller, params: WatchLeaseParams) -> LeaseState:
     """Wait until a lease is lost, or its run is cancelled."""
     project, renewer = await caller.project(), caller.daemon.service(Renewer)
     if not ((tracked := renewer.get(project, params.token)) and tracked.give_up_at):
@@ -52,52 +52,52 @@ async def watch(caller: Caller, params: Watch) -> Standing:
         now = renewer.get(project, params.token)
         return (now.give_up_at or 0) - platforms.uptime() if now and not now.void else 0
 
-    async def standing() -> Standing:
+    async def read_state() -> LeaseState:
         cancelled = None
         with suppress(RhizoError), trio.move_on_after(min(CHECK_TIMEOUT, max(left(), 0))):
             cancelled = params.run_id and await cancellations.check(
-                caller, cancellations.Run(run_id=params.run_id)
+                caller, cancellations.RunParams(run_id=params.run_id)
             )
         if (seconds := math.ceil(left())) <= 0:
-            return Standing(state="lost", seconds_left=0)
-        return Standing(state="cancelled" if cancelled else "held", seconds_left=seconds)
+            return LeaseState(state="lost", seconds_left=0)
+        return LeaseState(state="cancelled" if cancelled else "held", seconds_left=seconds)
 
-    return await _until_changed(project, params, standing)
+    return await _until_changed(project, params, read_state)
 
 
 @home_call("lease.watch", waits=True)
-async def _watch_at_home(holder: Holder, params: Watch) -> Standing:
+async def _watch_at_home(holder: Holder, params: WatchLeaseParams) -> LeaseState:
     project = await holder.project()
 
-    async def standing() -> Standing:
+    async def read_state() -> LeaseState:
         lease = await lease_on(project, params.resource)
         if not lease or lease.fencing_token != params.token:
-            return Standing(state="lost", seconds_left=0)
+            return LeaseState(state="lost", seconds_left=0)
         cancelled = params.run_id and await cancellations.cancellation(project, params.run_id)
-        return Standing(state="cancelled" if cancelled else "held", seconds_left=lease.ttl)
+        return LeaseState(state="cancelled" if cancelled else "held", seconds_left=lease.ttl)
 
-    return await _until_changed(project, params, standing)
+    return await _until_changed(project, params, read_state)
 
 
 async def _until_changed(
-    project: Project, params: Watch, standing: Callable[[], Awaitable[Standing]]
-) -> Standing:
+    project: Project, params: WatchLeaseParams, read_state: Callable[[], Awaitable[LeaseState]]
+) -> LeaseState:
     """Wait until the lease's state is no longer `held`, or the timeout passes."""
 
-    async def change() -> Standing | Again:
-        return Again() if (found := await standing()).state == "held" else found
+    async def change() -> LeaseState | Again:
+        return Again() if (found := await read_state()).state == "held" else found
 
     topics = [f"lease/{params.resource}", cancellations.topic_of(params.run_id or "")]
-    return await project.wait(topics, change, params.timeout) or await standing()
+    return await project.wait(topics, change, params.timeout) or await read_state()
 
 
-class Free(Params):
+class FreeLeaseParams(Params):
     resource: str = Field(max_length=4096, description="As `lease.list` gives it.")
     token: int = Field(description="Its fencing token, so that a later holder is left alone.")
 
 
 @shared_method("lease.free")
-async def free(holder: Holder, params: Free) -> Lease:
+async def free(holder: Holder, params: FreeLeaseParams) -> Lease:
     """End anybody's lease by force. The holder is told."""
     require_home(holder, "free a lease by force")
     project, proof = await holder.project(), {"token": str(params.token)}

@@ -168,7 +168,7 @@ async def acquire(
             if "granted" in found:
                 break
             if "waiter" in found or Lease.of(project, found["holder"]):
-                refusal = _in_the_way(project, bid.resource, found)
+                refusal = _held_error(project, bid.resource, found)
                 return await give_way(refusal, Again.in_ms(found.get("retry_in")))
             await _evict_forgery(holder, project, found["holder"])
         lease = accept(daemon, bid, found["granted"])
@@ -193,9 +193,9 @@ async def _evict_forgery(holder: Holder, project: Project, row: dict[str, Any]) 
     await holder.warn("[RHIZO SECURITY] Removed a lease that failed verification.")
 
 
-def _in_the_way(project: Project, wanted: Resource, found: scripts.Acquired) -> Refused:
+def _held_error(project: Project, wanted: Resource, found: scripts.Acquired) -> Refused:
     """Build the `held` error for a bid that met a holder, or a waiter ahead in line."""
-    label = _capital(wanted.label)
+    label = _capitalise(wanted.label)
     if not (lease := Lease.of(project, found.get("holder"))):
         waiter = terms.holder if (terms := Terms.of(project, found["waiter"])) else "another agent"
         hint = "Take your place in line with --wait."
@@ -209,7 +209,7 @@ def held_by_another(wanted: Resource, lease: Lease, address: str) -> Refused:
     how = "is already" if lease.place == wanted else f"overlaps '{lease.name}', which is"
     return Refused(
         "held",
-        f"{_capital(wanted.label)} {how} held by {lease.held_as(address)}.",
+        f"{_capitalise(wanted.label)} {how} held by {lease.held_as(address)}.",
         f"Wait with --wait, or ask: rhizoctl send --to {address} --subject ... --body ...",
         holder=address,
     )
@@ -275,7 +275,7 @@ def not_held(resource: Resource, proof: dict[str, str], lease: Lease | None) -> 
     return Refused("not_held", f"{who} not hold {resource.label}, and nobody else does.", hint)
 
 
-def _capital(text: str) -> str:
+def _capitalise(text: str) -> str:
     return text[0].upper() + text[1:]
 
 

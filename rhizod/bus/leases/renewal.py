@@ -85,7 +85,7 @@ class TrackedLease(Model):
         return f"{self.project_key} {self.token}"
 
 
-def _note(resource: str) -> None:
+def _mark_touched(resource: str) -> None:
     """Add a resource to `touched`, if a guest's call is being served."""
     if (resources := touched.get()) is not None:
         resources.add(resource)
@@ -106,7 +106,7 @@ class Renewer:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._tracked = daemon.database.table("leases", TrackedLease)
-        self._look_at: dict[str, float] = {}
+        self._check_at: dict[str, float] = {}
         self._next_round: dict[str, float] = {}
         self._ending: Counter[tuple[str, str]] = Counter()
         self._pinned: dict[str, set[int]] = {}
@@ -140,10 +140,10 @@ class Renewer:
 
     def forget(self, project: Project, token: int) -> None:
         if tracked := self._tracked.pop(f"{project.key} {token}", None):
-            _note(tracked.resource)
+            _mark_touched(tracked.resource)
             if tracked.give_up_at:  # on a guest, no script rings for the lease's end
                 project.ring(f"lease/{tracked.resource}")
-        self._look_at.pop(f"{project.key} {token}", None)
+        self._check_at.pop(f"{project.key} {token}", None)
 
     @contextmanager
     def ending(self, project: Project, *resources: str) -> Iterator[None]:
@@ -166,13 +166,13 @@ class Renewer:
         now = time.time()
         async with trio.open_nursery() as renewals:
             for tracked in self.within(project):
-                if self._look_at.get(tracked.key, 0) <= now + SHORTEST_PAUSE / 2:
+                if self._check_at.get(tracked.key, 0) <= now + SHORTEST_PAUSE / 2:
                     # The holder may begin to work at any time, so look more often near the end.
                     pause = max((tracked.expires_at - now) / 2, SHORTEST_PAUSE)
-                    self._look_at[tracked.key] = now + pause
+                    self._check_at[tracked.key] = now + pause
                     if self._is_working(project, tracked):
                         renewals.start_soon(renew, tracked)
-        due = [self._look_at.get(tracked.key, 0) for tracked in self.within(project)]
+        due = [self._check_at.get(tracked.key, 0) for tracked in self.within(project)]
         planned = self._next_round.get(project.key, 0)
         if planned > time.time():  # keep the planned round, so that new leases need not ring
             due.append(planned)
@@ -216,8 +216,8 @@ class Renewer:
             tracked = self.get(agent.project, lease.fencing_token)
             if tracked and tracked.holder != agent.name:
                 continue  # a guest's copy lags behind a rename
-            shares_fate = tracked and tracked.owner in (None, local_agent and local_agent.owner)
-            if not lease.command and (reason == "closed" or shares_fate):
+            has_same_owner = tracked and tracked.owner in (None, local_agent and local_agent.owner)
+            if not lease.command and (reason == "closed" or has_same_owner):
                 why: scripts.Why = "freed" if reason == "closed" else "died"
                 await self.free(agent.project, lease.resource, lease.fencing_token, why)
 
@@ -238,8 +238,8 @@ class Renewer:
         """Store a tracked lease, watch its owner, and schedule its next renewal check."""
         self._tracked[tracked.key] = tracked
         self._watch(tracked.owner)
-        _note(tracked.resource)
-        due = self._look_at[tracked.key] = time.time() + (tracked.expires_at - time.time()) / 3
+        _mark_touched(tracked.resource)
+        due = self._check_at[tracked.key] = time.time() + (tracked.expires_at - time.time()) / 3
         if not time.time() < self._next_round.get(project.key, 0) <= due:
             self._next_round[project.key] = due
             project.ring("renewal")
@@ -275,7 +275,7 @@ class Renewer:
         """End a lease. A guest that cannot reach its home marks the lease void instead."""
         actor = DaemonActor.of_daemon(self._daemon, project)
         try:
-            await end(actor, End(resource=resource, token=token, why=why))
+            await end(actor, EndLeaseParams(resource=resource, token=token, why=why))
         except RhizoError:
             if not self._daemon.service(Homes).of(project):
                 raise
@@ -326,7 +326,7 @@ async def move_leases(daemon: Daemon, old: Agent, new: Agent) -> None:
     }
     held |= {lease.fencing_token: lease.resource for lease in await held_by(old)}
     for token, resource in held.items():
-        asked = Tracked(resource=resource, token=token)
+        asked = LeaseTokenParams(resource=resource, token=token)
         try:
             await _take_over(DaemonActor(daemon, new), asked)
         except RhizoError as error:
@@ -352,12 +352,12 @@ async def catch_up_with_renames(daemon: Daemon, agent: Agent) -> None:
         seen.add(name)
 
 
-class Tracked(Params):
+class LeaseTokenParams(Params):
     resource: str = Field(max_length=4096)
     token: int
 
 
-class Extend(Tracked):
+class Extend(LeaseTokenParams):
     seconds: Seconds | None = None
 
 
@@ -367,19 +367,19 @@ async def extend(holder: Holder, params: Extend) -> None:
     project, ttl = await holder.project(), params.seconds and params.seconds * 1000
     proof = by_token(holder, params.token)
     found = await scripts.renew(project, resource=params.resource, proof=proof, ttl=ttl)
-    _note(params.resource)
+    _mark_touched(params.resource)
     if found.get("done"):
         holder.daemon.service(Renewer).renewed(project, params.token, found["lease"]["ttl"] // 1000)
     else:
         project.ring("lost")
 
 
-class End(Tracked):
+class EndLeaseParams(LeaseTokenParams):
     why: scripts.Why
 
 
 @home_call(END)
-async def end(holder: Holder, params: End) -> None:
+async def end(holder: Holder, params: EndLeaseParams) -> None:
     """End a lease by its token, and stop tracking it."""
     project, renewer = await holder.project(), holder.daemon.service(Renewer)
     proof = by_token(holder, params.token)
@@ -387,22 +387,22 @@ async def end(holder: Holder, params: End) -> None:
         found = await scripts.release(
             project, resource=params.resource, proof=proof, why=params.why
         )
-        _note(params.resource)
+        _mark_touched(params.resource)
         if found.get("done") or not holder.guest:
             renewer.forget(project, params.token)
 
 
 @home_call("lease.take_over")
-async def _take_over(holder: Holder, params: Tracked) -> None:
+async def _take_over(holder: Holder, params: LeaseTokenParams) -> None:
     """Put a lease under the calling agent's name, after a rename. The token stays."""
-    heir, proof = await holder.identify(), by_token(holder, params.token)
-    lease = await lease_on(project := heir.project, params.resource)
+    renamed, proof = await holder.identify(), by_token(holder, params.token)
+    lease = await lease_on(project := renamed.project, params.resource)
     if lease and lease.holder.endswith(proof.get("from", "")):
-        terms = Terms(holder=heir.name, reason=lease.reason, run_id=lease.run_id)
+        terms = Terms(holder=renamed.name, reason=lease.reason, run_id=lease.run_id)
         sealed = terms.seal(project, lease.kind, lease.place.scope)
         await scripts.rename(
-            project, resource=lease.resource, proof=proof, holder=heir.name, terms=sealed
+            project, resource=lease.resource, proof=proof, holder=renamed.name, terms=sealed
         )
         if lease.fencing_token == params.token:
-            holder.daemon.service(Renewer).rename(heir, params.token)
-        _note(lease.resource)
+            holder.daemon.service(Renewer).rename(renamed, params.token)
+        _mark_touched(lease.resource)

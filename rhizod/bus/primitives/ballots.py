@@ -20,7 +20,7 @@ Option = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, m
 State = Literal["open", "closed"]
 
 
-class Paper(Model):
+class StoredBallot(Model):
     """The stored definition and state of a ballot."""
 
     options: list[str]
@@ -35,7 +35,7 @@ class Vote(Model):
     option: str
 
 
-class Status(Model):
+class BallotStatus(Model):
     ballot_id: str
     status: State
     options: list[str]
@@ -43,7 +43,7 @@ class Status(Model):
     voted_count: int
 
 
-class Tally(Model):
+class BallotTally(Model):
     ballot_id: str
     status: State = "closed"
     total_votes: int
@@ -51,7 +51,7 @@ class Tally(Model):
     winner: str | None = Field(description="Null after a tie, or if nobody voted.")
 
 
-class Ballot(Params):
+class BallotParams(Params):
     id: str
 
     async def transaction(self, holder: Holder) -> Transaction:
@@ -65,49 +65,51 @@ def _id_of(transaction: Transaction) -> str:
     return transaction.name.removeprefix("ballot:")
 
 
-async def _paper(transaction: Transaction) -> Paper | None:
+async def _stored_ballot(transaction: Transaction) -> StoredBallot | None:
     subject, fix = f"Ballot '{_id_of(transaction)}'", "Open a new ballot under another name."
-    return await StrictReader(transaction, subject, fix).get(Paper, "paper")
+    return await StrictReader(transaction, subject, fix).get(StoredBallot, "paper")
 
 
-async def _read(transaction: Transaction, *, strict: bool = False) -> tuple[Paper, dict[str, str]]:
+async def _read(
+    transaction: Transaction, *, strict: bool = False
+) -> tuple[StoredBallot, dict[str, str]]:
     """Return the ballot and each voter's choice. Unless `strict`, a forged vote is left out."""
-    if not (paper := await _paper(transaction)):
+    if not (ballot := await _stored_ballot(transaction)):
         hint = "Check the name, or open it with `rhizoctl ballot open`."
         raise Refused("unknown_ballot", f"There is no ballot '{_id_of(transaction)}'.", hint)
     reader: Transaction | StrictReader = transaction
     if strict:
         fix = "Open a new ballot under another name."
-        if paper.status == "open":
+        if ballot.status == "open":
             fix = "Have the voters cast their votes again, or open a ballot under another name."
         reader = StrictReader(transaction, f"A vote in ballot '{_id_of(transaction)}'", fix)
-    return paper, {vote.voter: vote.option for vote in await reader.all(Vote, paper.serial)}
+    return ballot, {vote.voter: vote.option for vote in await reader.all(Vote, ballot.serial)}
 
 
-def _status(transaction: Transaction, paper: Paper, votes: dict[str, str]) -> Status:
-    return Status(
+def _status(transaction: Transaction, ballot: StoredBallot, votes: dict[str, str]) -> BallotStatus:
+    return BallotStatus(
         ballot_id=_id_of(transaction),
-        status=paper.status,
-        options=paper.options,
-        voters=",".join(paper.voters) or "*",
+        status=ballot.status,
+        options=ballot.options,
+        voters=",".join(ballot.voters) or "*",
         voted_count=len(votes),
     )
 
 
-def _close(transaction: Transaction, paper: Paper) -> None:
-    paper.status = "closed"
-    transaction.put(paper, "paper")
+def _close(transaction: Transaction, ballot: StoredBallot) -> None:
+    ballot.status = "closed"
+    transaction.put(ballot, "paper")
     transaction.emit("ballot.closed", id=_id_of(transaction))
 
 
-class Open(Ballot):
+class OpenBallotParams(BallotParams):
     options: list[Option] = Field(min_length=1, max_length=100)
     voters: list[Who] = Field([], max_length=1000, description="Empty means anyone.")
     ttl: Seconds = 3600
 
 
 @shared_method("ballot.open")
-async def open_ballot(holder: Holder, params: Open) -> Status:
+async def open_ballot(holder: Holder, params: OpenBallotParams) -> BallotStatus:
     """Open a ballot. With listed voters, the last one's vote closes it."""
     found = await params.transaction(holder)
     project = found.project
@@ -115,89 +117,93 @@ async def open_ballot(holder: Holder, params: Open) -> Status:
         raise Invalid("invalid_params", "An option is listed twice.", "List each once.")
     voters = [project.member_named(v, "voter") for v in params.voters if params.voters != ["*"]]
 
-    async def decide(transaction: Transaction) -> Status:
-        if await _paper(transaction):
+    async def decide(transaction: Transaction) -> BallotStatus:
+        if await _stored_ballot(transaction):
             message = f"Ballot '{_id_of(transaction)}' exists."
             raise Refused("ballot_exists", message, "Choose another name for a new vote.")
         serial = f"votes-{params.request_id}"
-        paper = Paper(options=params.options, voters=list(dict.fromkeys(voters)), serial=serial)
-        transaction.put(paper, "paper")
+        ballot = StoredBallot(
+            options=params.options, voters=list(dict.fromkeys(voters)), serial=serial
+        )
+        transaction.put(ballot, "paper")
         transaction.expire_in(params.ttl)
         transaction.emit("ballot.opened", id=_id_of(transaction))
-        return _status(transaction, paper, {})
+        return _status(transaction, ballot, {})
 
     return await transactions.change(
-        holder.daemon, project, found.name, params.request_id, Status, decide
+        holder.daemon, project, found.name, params.request_id, BallotStatus, decide
     )
 
 
-class Cast(Ballot, Acting):
+class CastVoteParams(BallotParams, Acting):
     vote: Option
 
 
 @shared_method("ballot.cast")
-async def cast(holder: Holder, params: Cast) -> Status:
+async def cast(holder: Holder, params: CastVoteParams) -> BallotStatus:
     """Vote. Until the ballot closes, a later vote replaces an earlier one."""
     found, voter = await params.transaction(holder), (await holder.agent(params.agent)).name
 
-    async def decide(transaction: Transaction) -> Status:
-        paper, votes = await _read(transaction)
-        if paper.status == "closed":
+    async def decide(transaction: Transaction) -> BallotStatus:
+        ballot, votes = await _read(transaction)
+        if ballot.status == "closed":
             raise Refused("ballot_closed", "Ballot is not open.", "`ballot tally` has the result.")
-        if paper.voters and voter not in paper.voters:
-            hint = f"The voters are: {', '.join(paper.voters)}."
+        if ballot.voters and voter not in ballot.voters:
+            hint = f"The voters are: {', '.join(ballot.voters)}."
             raise Refused("not_eligible", f"'{voter}' is not eligible to vote.", hint)
-        options = {option.casefold(): option for option in paper.options}
+        options = {option.casefold(): option for option in ballot.options}
         if not (option := options.get(params.vote.casefold())):
-            hint = f"{did_you_mean(params.vote, paper.options)}Options: {', '.join(paper.options)}."
+            hint = (
+                f"{did_you_mean(params.vote, ballot.options)}Options: {', '.join(ballot.options)}."
+            )
             raise Refused("invalid_vote", f"Invalid vote choice '{params.vote}'.", hint)
-        transaction.put(Vote(voter=voter, option=option), paper.serial, voter)
+        transaction.put(Vote(voter=voter, option=option), ballot.serial, voter)
         transaction.emit("ballot.cast", id=_id_of(transaction), agent=voter)
         votes[voter] = option
-        if paper.voters and votes.keys() >= set(paper.voters):
-            _close(transaction, paper)
-        return _status(transaction, paper, votes)
+        if ballot.voters and votes.keys() >= set(ballot.voters):
+            _close(transaction, ballot)
+        return _status(transaction, ballot, votes)
 
     request = params.request_id
     return await transactions.change(
-        holder.daemon, found.project, found.name, request, Status, decide
+        holder.daemon, found.project, found.name, request, BallotStatus, decide
     )
 
 
 @shared_method("ballot.status")
-async def status(holder: Holder, params: Ballot) -> Status:
+async def status(holder: Holder, params: BallotParams) -> BallotStatus:
     """How many have voted, and never how."""
     transaction = await params.transaction(holder)
     return _status(transaction, *await _read(transaction))
 
 
-class Count(Ballot):
+class TallyBallotParams(BallotParams):
     close: bool = Field(False, description="Close it first, with the votes that are in.")
 
 
 @shared_method("ballot.tally")
-async def tally(holder: Holder, params: Count) -> Tally:
+async def tally(holder: Holder, params: TallyBallotParams) -> BallotTally:
     """The result of a closed ballot."""
 
-    async def decide(transaction: Transaction) -> Tally:
-        paper, votes = await _read(transaction, strict=True)
-        if paper.status == "open" and not params.close:
+    async def decide(transaction: Transaction) -> BallotTally:
+        ballot, votes = await _read(transaction, strict=True)
+        if ballot.status == "open" and not params.close:
             message = (
                 f"Ballot '{_id_of(transaction)}' is sealed while it is open: {len(votes)} voted."
             )
             raise Refused("ballot_sealed", message, "Wait for the voters, or pass --close.")
-        if paper.status == "open":
-            _close(transaction, paper)
+        if ballot.status == "open":
+            _close(transaction, ballot)
         counts = Counter(votes.values())
         leading = [option for option, n in counts.items() if n == max(counts.values())]
-        return Tally(
+        return BallotTally(
             ballot_id=_id_of(transaction),
             total_votes=len(votes),
-            tally={option: counts[option] for option in paper.options},
+            tally={option: counts[option] for option in ballot.options},
             winner=leading[0] if len(leading) == 1 else None,
         )
 
     found, request = await params.transaction(holder), params.request_id
     return await transactions.change(
-        holder.daemon, found.project, found.name, request, Tally, decide
+        holder.daemon, found.project, found.name, request, BallotTally, decide
     )

@@ -24,19 +24,19 @@ Key = Annotated[str, Field(min_length=1, max_length=names.LONGEST)]
 Text = Annotated[str, Field(min_length=1)]
 
 
-class Note(Model):
+class StoredText(Model):
     """A stored value, or one stored entry of a list."""
 
     key: str
     text: str
 
 
-class Counts(Model):
+class KeyCounts(Model):
     rev: int = Field(default=0, description="How often the value has been set.")
     length: int = Field(default=0, description="Entries in the list.")
 
 
-class Room(Params):
+class RoomParams(Params):
     room: str
 
     async def transaction(self, holder: Holder) -> Transaction:
@@ -46,25 +46,25 @@ class Room(Params):
         )
 
     async def change(
-        self, holder: Holder, decide: Callable[[Transaction], Awaitable[Counts]], part: int = 0
-    ) -> Counts:
+        self, holder: Holder, decide: Callable[[Transaction], Awaitable[KeyCounts]], part: int = 0
+    ) -> KeyCounts:
         """Commit a change to the room, and emit `blackboard.changed`.
 
         `part` tells apart the commits of one request, so that each takes effect once.
         """
         room = await self.transaction(holder)
 
-        async def announced(transaction: Transaction) -> Counts:
+        async def announced(transaction: Transaction) -> KeyCounts:
             transaction.emit("blackboard.changed", room=room.name.removeprefix("board:"))
             return await decide(transaction)
 
         request = f"{self.request_id}.{part}"
         return await transactions.change(
-            holder.daemon, room.project, room.name, request, Counts, announced
+            holder.daemon, room.project, room.name, request, KeyCounts, announced
         )
 
 
-class Writing(Room):
+class WriteParams(RoomParams):
     ttl: int | None = Field(
         None,
         ge=0,
@@ -75,15 +75,15 @@ class Writing(Room):
     def write(self, transaction: Transaction, key: str, text: str, *place: str) -> None:
         settings = transaction.project.settings
         _check(transaction.project, key, text)
-        transaction.put(Note(key=key, text=text), *place)
+        transaction.put(StoredText(key=key, text=text), *place)
         transaction.expire_in(settings.message_ttl if self.ttl is None else self.ttl)
 
-    def set(self, transaction: Transaction, key: str, counts: Counts, text: str) -> None:
+    def set(self, transaction: Transaction, key: str, counts: KeyCounts, text: str) -> None:
         counts.rev += 1
         self.write(transaction, key, text, "value", key)
         transaction.put(counts, "counts", key)
 
-    def append(self, transaction: Transaction, key: str, counts: Counts, text: str) -> None:
+    def append(self, transaction: Transaction, key: str, counts: KeyCounts, text: str) -> None:
         counts.length += 1
         self.write(transaction, key, text, "list", key, f"{counts.length:09}")
         transaction.put(counts, "counts", key)
@@ -94,8 +94,8 @@ def _check(project: Project, key: str, text: str) -> None:
     project.check_size(text, "value")
 
 
-async def _counts(transaction: Transaction, key: str) -> Counts:
-    return await transaction.get(Counts, "counts", key) or Counts()
+async def _counts(transaction: Transaction, key: str) -> KeyCounts:
+    return await transaction.get(KeyCounts, "counts", key) or KeyCounts()
 
 
 def _strict(transaction: Transaction, key: str) -> StrictReader:
@@ -105,22 +105,22 @@ def _strict(transaction: Transaction, key: str) -> StrictReader:
     return StrictReader(transaction, f"Key '{key}' in room '{room}'", fix)
 
 
-async def _verified_counts(transaction: Transaction, key: str) -> Counts:
+async def _verified_counts(transaction: Transaction, key: str) -> KeyCounts:
     """Read counts for a write that would overwrite data if forged counts passed for zero."""
-    return await _strict(transaction, key).get(Counts, "counts", key) or Counts()
+    return await _strict(transaction, key).get(KeyCounts, "counts", key) or KeyCounts()
 
 
-class Set(Writing):
+class SetValueParams(WriteParams):
     key: Key
     value: Text
     if_rev: int | None = Field(None, ge=0, description="Only at this revision; 0 means unset.")
 
 
 @shared_method("blackboard.set")
-async def set_value(holder: Holder, params: Set) -> Counts:
+async def set_value(holder: Holder, params: SetValueParams) -> KeyCounts:
     """Set a value, and raise its revision."""
 
-    async def decide(transaction: Transaction) -> Counts:
+    async def decide(transaction: Transaction) -> KeyCounts:
         read = _counts if params.if_rev is None else _verified_counts
         counts = await read(transaction, params.key)
         if params.if_rev not in (None, counts.rev):
@@ -133,16 +133,16 @@ async def set_value(holder: Holder, params: Set) -> Counts:
     return await params.change(holder, decide)
 
 
-class Append(Writing):
+class AppendEntryParams(WriteParams):
     key: Key
     entry: Text
 
 
 @shared_method("blackboard.append")
-async def append(holder: Holder, params: Append) -> Counts:
+async def append(holder: Holder, params: AppendEntryParams) -> KeyCounts:
     """Add an entry to a list."""
 
-    async def decide(transaction: Transaction) -> Counts:
+    async def decide(transaction: Transaction) -> KeyCounts:
         counts = await _verified_counts(transaction, params.key)
         params.append(transaction, params.key, counts, params.entry)
         return counts
@@ -150,7 +150,7 @@ async def append(holder: Holder, params: Append) -> Counts:
     return await params.change(holder, decide)
 
 
-class Keyed(Room):
+class GetValueParams(RoomParams):
     key: Key
 
 
@@ -160,14 +160,14 @@ class Content(Model):
 
 
 @shared_method("blackboard.get")
-async def get(holder: Holder, params: Keyed) -> Content:
+async def get(holder: Holder, params: GetValueParams) -> Content:
     """A value or a list, with the revision to give to `if_rev`."""
     reader = _strict(await params.transaction(holder), params.key)
     # The revision is read first, so that a race can only make it too old, which `if_rev` refuses.
-    rev = (await reader.peek(Counts, "counts", params.key) or Counts()).rev
-    if note := await reader.peek(Note, "value", params.key):
-        return Content(value=note.text, rev=rev)
-    entries = [note.text for note in await reader.all(Note, "list", params.key)]
+    rev = (await reader.peek(KeyCounts, "counts", params.key) or KeyCounts()).rev
+    if stored := await reader.peek(StoredText, "value", params.key):
+        return Content(value=stored.text, rev=rev)
+    entries = [stored.text for stored in await reader.all(StoredText, "list", params.key)]
     return Content(value=entries or None, rev=rev)
 
 
@@ -178,16 +178,16 @@ class Snapshot(Model):
 
 
 @shared_method("blackboard.snapshot")
-async def snapshot(holder: Holder, params: Room) -> Snapshot:
+async def snapshot(holder: Holder, params: RoomParams) -> Snapshot:
     """All that a room holds."""
     transaction, lists = await params.transaction(holder), defaultdict(list)
-    values = {note.key: note.text for note in await transaction.all(Note, "value")}
-    for note in await transaction.all(Note, "list"):
-        lists[note.key].append(note.text)
+    values = {stored.key: stored.text for stored in await transaction.all(StoredText, "value")}
+    for stored in await transaction.all(StoredText, "list"):
+        lists[stored.key].append(stored.text)
     return Snapshot(room=transaction.name.removeprefix("board:"), kv=values, lists=lists)
 
 
-class _Step(NamedTuple):
+class _LoadStep(NamedTuple):
     """One write of a `blackboard.load`."""
 
     action: Literal["set", "clear", "append"]
@@ -195,31 +195,31 @@ class _Step(NamedTuple):
     text: str
 
 
-class Load(Writing):
+class LoadSnapshotParams(WriteParams):
     kv: dict[Key, Text] = {}
     lists: dict[Key, list[Text]] = {}
 
-    def steps(self) -> Iterator[list[_Step]]:
+    def steps(self) -> Iterator[list[_LoadStep]]:
         """Yield the writes that load the snapshot, in slices that each fit one commit."""
 
-        def each() -> Iterator[_Step]:
-            yield from (_Step("set", key, value) for key, value in self.kv.items())
+        def each() -> Iterator[_LoadStep]:
+            yield from (_LoadStep("set", key, value) for key, value in self.kv.items())
             for key, entries in self.lists.items():
-                yield _Step("clear", key, "")
-                yield from (_Step("append", key, entry) for entry in entries)
+                yield _LoadStep("clear", key, "")
+                yield from (_LoadStep("append", key, entry) for entry in entries)
 
         return slices(each(), lambda step: len(step.text))
 
 
 @shared_method("blackboard.load")
-async def load(holder: Holder, params: Load) -> None:
+async def load(holder: Holder, params: LoadSnapshotParams) -> None:
     """Merge a snapshot's values into a room, and replace the lists of the same names.
 
     A large one is checked whole, and then written in parts, between which others may read or write.
     """
     project = await holder.project()
 
-    async def decide(steps: list[_Step], transaction: Transaction) -> Counts:
+    async def decide(steps: list[_LoadStep], transaction: Transaction) -> KeyCounts:
         counts = {key: await _counts(transaction, key) for key in {step.key for step in steps}}
         for action, key, text in steps:
             if action == "set":
@@ -231,7 +231,7 @@ async def load(holder: Holder, params: Load) -> None:
                 if counts[key].length:  # store the reset, as no append may follow in this part
                     counts[key].length = 0
                     transaction.put(counts[key], "counts", key)
-        return Counts()
+        return KeyCounts()
 
     for steps in params.steps():
         for step in steps:
@@ -241,17 +241,17 @@ async def load(holder: Holder, params: Load) -> None:
         await params.change(holder, partial(decide, steps), part)
 
 
-class Delete(Room):
+class DeleteKeyParams(RoomParams):
     key: Key | None = Field(None, description="Unset means everything in the room.")
 
 
 @shared_method("blackboard.delete")
-async def delete(holder: Holder, params: Delete) -> None:
+async def delete(holder: Holder, params: DeleteKeyParams) -> None:
     """Remove a key's value, list and revision, or empty the room."""
 
-    async def decide(transaction: Transaction) -> Counts:
+    async def decide(transaction: Transaction) -> KeyCounts:
         for kind in ("value", "list", "counts"):
             transaction.erase(kind, *filter(None, [params.key]))
-        return Counts()
+        return KeyCounts()
 
     await params.change(holder, decide)

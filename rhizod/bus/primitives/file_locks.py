@@ -59,7 +59,7 @@ async def in_the_way(daemon: Daemon, agent: Agent, files: Sequence[Pattern]) -> 
     for batch in slices(files):
         rows = [each.for_lua(*each.aliases) for each in batch]
         found = await in_other_projects(daemon, project, batch)
-        found |= await _ask(project, project, batch, rows, besides=agent.name)
+        found |= await _find_locks(project, project, batch, rows, except_agent=agent.name)
         locks += (found[each] for each in batch if each in found)
     return locks
 
@@ -87,21 +87,21 @@ async def in_other_projects(
             each.by_place(*(name for at, name in each.in_repositories if at in homes.get(key, ())))
             for each in files
         ]
-        found |= await _ask(project, other, files, rows)
+        found |= await _find_locks(project, other, files, rows)
     return found
 
 
-async def _ask(
-    asker: Project, project: Project, files: list[Pattern], rows: list[Row], besides: str = ""
+async def _find_locks(
+    asker: Project, project: Project, files: list[Pattern], rows: list[Row], except_agent: str = ""
 ) -> dict[Pattern, Lock]:
-    """Look up `files` among the locks of `project`, ignoring those of the agent `besides`.
+    """Look up `files` among the locks of `project`, ignoring those of the agent `except_agent`.
 
     `rows` has the Lua form of each file. Holders are addressed as seen from the project `asker`.
     """
     found, done = {}, 0
     prefix = "" if project is asker else f"{project.name}/"
     while batch := rows[done : done + SLICE]:
-        answers = await scripts.conflicts(project, paths=batch, agent=besides)
+        answers = await scripts.conflicts(project, paths=batch, agent=except_agent)
         for file, answer in zip(files[done:], answers, strict=False):
             if lease := Lease.of(project, answer or None):
                 address = prefix + lease.holder

@@ -16,65 +16,65 @@ from rhizod.core.sharing.home_calls import shared_method
 DEFAULT_LEASE = 60
 
 
-class Room(Params):
+class FloorParams(Params):
     room: str
 
     async def floor(self, holder: Holder) -> Resource:
         return Resource("floor", (await holder.project()).normalise(self.room, "room"))
 
 
-class Request(Room, Queueing):
+class RequestFloorParams(FloorParams, Queueing):
     lease: Seconds = DEFAULT_LEASE
     wait: bool = Field(True, description="Wait for it, in fair order.")
 
 
 @shared_method("floor.request", waits=True)
-async def request(holder: Holder, params: Request) -> Lease:
+async def request(holder: Holder, params: RequestFloorParams) -> Lease:
     """Take the floor, or take up one that was passed to the holder."""
     bid = await params.bid(holder, await params.floor(holder), params.lease)
     return await lease_steps.acquire(holder, bid, params)
 
 
-class Renew(Room, Proving):
+class RenewFloorParams(FloorParams, Proving):
     lease: Seconds | None = None
 
 
 @shared_method("floor.renew")
-async def renew(holder: Holder, params: Renew) -> Lease:
+async def renew(holder: Holder, params: RenewFloorParams) -> Lease:
     """Keep the floor for `lease` seconds from now, by default as long as before."""
     return await lease_steps.renew(holder, await params.floor(holder), params, params.lease)
 
 
-class Yield(Room, Proving):
+class YieldFloorParams(FloorParams, Proving):
     to: Who | None = Field(None, description="Who gets it. Unset means the first in line.")
     lease: Seconds | None = Field(None, description="Unset means what that agent asked for.")
     force: bool = Field(False, description="Take it from whoever holds it.")
 
 
-class Yielded(Model):
+class FloorYielded(Model):
     room: str
     passed_to: Who | None
 
 
 @shared_method("floor.yield")
-async def yield_floor(holder: Holder, params: Yield) -> Yielded:
+async def yield_floor(holder: Holder, params: YieldFloorParams) -> FloorYielded:
     """Hand the floor on. An agent that gets it without having asked is told."""
     if params.force:
         require_home(holder, "take the floor by force")
     floor, agent = await params.floor(holder), await holder.agent(params.agent)
     project, daemon, renewer = agent.project, holder.daemon, holder.daemon.service(Renewer)
-    proof, heir = await params.proof(holder), None
+    proof, recipient = await params.proof(holder), None
     if params.to:
         named = Agent(project, project.member_named(params.to, "agent"))
         owner = lease_steps.owner_of(daemon, named)
-        heir = Bid(named, floor, DEFAULT_LEASE, params.request_id, owner)
+        recipient = Bid(named, floor, DEFAULT_LEASE, params.request_id, owner)
     with renewer.ending(project, str(floor)):
         found = await scripts.pass_floor(
             project,
             params.request_id,
             bid={"kind": floor.kind, "scope": floor.scope, **proof},
             proof=None if params.force else proof,
-            heir=lease_steps.for_lua(daemon, heir) if heir else None,
+            heir=lease_steps.for_lua(daemon, recipient) if recipient else None,
             ttl=params.lease and params.lease * 1000,
         )
         former = Lease.of(project, found.get("lease"))
@@ -84,19 +84,19 @@ async def yield_floor(holder: Holder, params: Yield) -> Yielded:
             renewer.forget(project, former.fencing_token)
     project.ring("lost")
     passed = Lease.of(project, found.get("granted"))
-    if heir and passed and found["granted"]["passed"]:
-        lease_steps.accept(daemon, heir, found["granted"])
+    if recipient and passed and found["granted"]["passed"]:
+        lease_steps.accept(daemon, recipient, found["granted"])
         await send_methods.tell(
             daemon,
-            heir.agent,
+            recipient.agent,
             f"{agent.name} passed you {floor.label}",
             f"It is yours for {passed.lease_sec} s. When done: rhizoctl floor yield {floor.scope}",
             about=f"passed {project.key} {passed.fencing_token}",
         )
-    return Yielded(room=floor.scope, passed_to=passed.holder if passed else None)
+    return FloorYielded(room=floor.scope, passed_to=passed.holder if passed else None)
 
 
-class Floor(Model):
+class FloorStatus(Model):
     room: str
     holder: Who = Field(description="Empty if the floor is free.")
     ttl: int
@@ -104,12 +104,12 @@ class Floor(Model):
 
 
 @shared_method("floor.status")
-async def status(holder: Holder, params: Room) -> Floor:
+async def status(holder: Holder, params: FloorParams) -> FloorStatus:
     """Who has the floor, and who waits for it."""
     project, floor = await holder.project(), await params.floor(holder)
     lease = await lease_on(project, floor)
     bids = await scripts.waiters(project, kind=floor.kind, scope=floor.scope)
-    return Floor(
+    return FloorStatus(
         room=floor.scope,
         holder=lease.holder if lease else "",
         ttl=lease.ttl if lease else 0,

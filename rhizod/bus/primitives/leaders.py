@@ -15,30 +15,30 @@ from rhizod.core.sharing.home_calls import shared_method
 from rhizod.core.store.sealer import signature_of
 
 
-class Role(Params):
+class RoleParams(Params):
     role: str
 
     async def resource(self, holder: Holder) -> Resource:
         return Resource("leader", (await holder.project()).normalise(self.role, "role"))
 
 
-class Acquire(Role, Queueing):
+class AcquireRoleParams(RoleParams, Queueing):
     lease: Seconds = 30
 
 
 @shared_method("leader.acquire", waits=True)
-async def acquire(holder: Holder, params: Acquire) -> Lease:
+async def acquire(holder: Holder, params: AcquireRoleParams) -> Lease:
     """Become the leader or, with `wait`, stand by until the role is free."""
     bid = await params.bid(holder, await params.resource(holder), params.lease)
     return await lease_steps.acquire(holder, bid, params)
 
 
-class Renew(Role, Proving):
+class RenewRoleParams(RoleParams, Proving):
     lease: Seconds | None = None
 
 
 @shared_method("leader.renew")
-async def renew(holder: Holder, params: Renew) -> Lease:
+async def renew(holder: Holder, params: RenewRoleParams) -> Lease:
     """Lead for `lease` seconds from now, by default as long as before."""
     return await lease_steps.renew(holder, await params.resource(holder), params, params.lease)
 
@@ -54,12 +54,12 @@ class Leadership(Model):
     sig: str | None = None
 
 
-class Resign(Role, Proving):
+class ResignRoleParams(RoleParams, Proving):
     pass
 
 
 @shared_method("leader.resign")
-async def resign(holder: Holder, params: Resign) -> Leadership:
+async def resign(holder: Holder, params: ResignRoleParams) -> Leadership:
     """Give up a role. It is no error if the role is vacant already."""
     role = await params.resource(holder)
     try:
@@ -71,7 +71,7 @@ async def resign(holder: Holder, params: Resign) -> Leadership:
 
 
 @shared_method("leader.status")
-async def status(holder: Holder, params: Role) -> Leadership:
+async def status(holder: Holder, params: RoleParams) -> Leadership:
     """Who leads, and for how much longer."""
     project, role = await holder.project(), await params.resource(holder)
     if not (lease := await lease_on(project, role)):

@@ -112,7 +112,7 @@ class Namer:
             return Pattern(nfc(os.path.normpath(path)))
         return self._pattern(os.path.join(self._path_context.folder or "/", path), (), False)  # noqa: PTH118
 
-    def readings(self, text: str, limit: int) -> list[Pattern]:
+    def candidates(self, text: str, limit: int) -> list[Pattern]:
         """Return the patterns that a lock's path may mean, the likeliest first.
 
         A path that begins with `./` or `../` is relative to the caller's folder. Any other is
@@ -179,7 +179,7 @@ class Namer:
     def _depth_of_name(self, place: Place) -> int | None:
         """Return how many leading parts of a path its name omits, or None if absolute."""
         for repository, depth in place.repositories:
-            if str(repository.common_dir) in self._own:
+            if str(repository.common_dir) in self._own_repositories:
                 return depth
         root = self._plain_root
         if not (root and place.is_within(root)):
@@ -189,7 +189,7 @@ class Namer:
         return len(root.parts) if self._has_workspace_file or not is_stray else None
 
     @cached_property
-    def _own(self) -> frozenset[str]:
+    def _own_repositories(self) -> frozenset[str]:
         """The repositories to which names are relative, each by `common_dir`."""
         homes, around = self._path_context.homes, self.here and self.here.repository
         if around and (self._path_context.is_at_home or str(around.common_dir) in homes):

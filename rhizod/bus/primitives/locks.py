@@ -28,50 +28,50 @@ from rhizod.core.store.project import Project
 FILE = "file:"
 
 
-class Named(Params):
+class LockParams(Params):
     name: str = Field(description="Any name, or `file:` and a path, a folder or a glob.")
 
-    async def readings(self, holder: Holder) -> list[tuple[Resource, Pattern | None]]:
+    async def candidates(self, holder: Holder) -> list[tuple[Resource, Pattern | None]]:
         """Return the resources that the name may mean, the likeliest first.
 
         A file lock's resource comes with its pattern.
         """
         project, name = await holder.project(), self.name.strip()
         if not name.lower().startswith(FILE):
-            return [(Resource("lock", _plain(project, name)), None)]
+            return [(Resource("lock", _normalise_name(project, name)), None)]
         path, limit = name[len(FILE) :], project.settings.max_name_length
         if holder.guest:  # the guest has resolved the path, and must not probe this host's disk
             pattern = Pattern.as_written(path, limit)
             return [(Resource("file", pattern.scope), pattern)]
         path_context = file_locks.path_context(holder.daemon, project, holder.cwd)
         found = await disk.read(
-            holder.cwd or "/", lambda: Namer(path_context).readings(path, limit)
+            holder.cwd or "/", lambda: Namer(path_context).candidates(path, limit)
         )
         return [(Resource("file", pattern.scope), pattern) for pattern in found]
 
-    async def held(self, holder: Holder, proof: dict[str, str]) -> Resource:
+    async def held_resource(self, holder: Holder, proof: dict[str, str]) -> Resource:
         """Return the meaning of the name that the caller holds, or else the likeliest.
 
         Creating or removing a file can change which meaning is the likeliest.
         """
-        resources = [resource for resource, _ in await self.readings(holder)]
+        resources = [resource for resource, _ in await self.candidates(holder)]
         leases = await look(await holder.project(), *resources) if resources[1:] else []
         ours = {lease.place for lease in leases if lease_steps.proves(proof, lease)}
         return next((each for each in resources if each in ours), resources[0])
 
     async def for_home(self, holder: Holder) -> Self:
         """Resolve a `file:` path on this host, because the home cannot read its disk."""
-        readings = dict(reversed(found := await self.readings(holder)))
-        proof = await self.claim_to_hold(holder)
-        pattern = readings[await self.held(holder, proof) if proof else found[0][0]]
+        candidates = dict(reversed(found := await self.candidates(holder)))
+        proof = await self.optional_proof(holder)
+        pattern = candidates[await self.held_resource(holder, proof) if proof else found[0][0]]
         return self.model_copy(update={"name": FILE + pattern.written}) if pattern else self
 
-    async def claim_to_hold(self, holder: Holder) -> dict[str, str] | None:
+    async def optional_proof(self, holder: Holder) -> dict[str, str] | None:
         """Return the caller's proof of holding the lock, if this method takes one."""
         return await self.proof(holder) if isinstance(self, Proving) else None
 
 
-def _plain(project: Project, name: str) -> str:
+def _normalise_name(project: Project, name: str) -> str:
     """Normalise the name of a lock that is not on a file. It may have parts: `deploy/staging`."""
     names.check_length(name, "lock", project.settings.max_name_length)
     try:
@@ -81,24 +81,24 @@ def _plain(project: Project, name: str) -> str:
         raise Invalid(error.code, f"{name!r} is not a valid lock name.", hint) from None
 
 
-class Acquire(Named, Queueing):
+class AcquireLockParams(LockParams, Queueing):
     ttl: Seconds = 30
     reason: str = Field("", max_length=200, description="Shown to those whom it keeps out.")
 
 
 @method("lock.acquire", waits=True)
-async def acquire(caller: Caller, params: Acquire) -> Lease:
+async def acquire(caller: Caller, params: AcquireLockParams) -> Lease:
     """Take a lock. If it is held, even under the caller's name, the error `held` says by whom."""
     if caller.daemon.service(Homes).of(await caller.project()):
-        resource, pattern = (await params.readings(caller))[0]
+        resource, pattern = (await params.candidates(caller))[0]
         if pattern:
             return await _acquire_as_guest(caller, params, resource, pattern)
     return await _acquire(caller, params)
 
 
 @home_call("lock.acquire", waits=True)
-async def _acquire(holder: Holder, params: Acquire) -> Lease:
-    resource, pattern = (await params.readings(holder))[0]
+async def _acquire(holder: Holder, params: AcquireLockParams) -> Lease:
+    resource, pattern = (await params.candidates(holder))[0]
     path = pattern.for_lua() if pattern else None
     bid = await params.bid(holder, resource, params.ttl, reason=params.reason, path=path)
     if not pattern or holder.guest:
@@ -108,7 +108,7 @@ async def _acquire(holder: Holder, params: Acquire) -> Lease:
 
 
 async def _acquire_as_guest(
-    caller: Caller, params: Acquire, resource: Resource, pattern: Pattern
+    caller: Caller, params: AcquireLockParams, resource: Resource, pattern: Pattern
 ) -> Lease:
     """Take a file lock at the project's home.
 
@@ -141,7 +141,9 @@ async def _acquire_as_guest(
         with caller.daemon.service(Presence).waiting(agent):
             await trio.sleep(pause)
         if params.run_id and (
-            ended := await cancellations.check(caller, cancellations.Run(run_id=params.run_id))
+            ended := await cancellations.check(
+                caller, cancellations.RunParams(run_id=params.run_id)
+            )
         ):
             raise ended.refusal()
 
@@ -153,27 +155,27 @@ async def _held_elsewhere(holder: Holder, resource: Resource, pattern: Pattern) 
     return lease_steps.held_by_another(resource, lock, lock.address) if lock else None
 
 
-class Renew(Named, Proving):
+class RenewLockParams(LockParams, Proving):
     ttl: Seconds | None = None
     keep: bool = Field(False, description="From now on, renew it while its owner lives.")
 
 
 @shared_method("lock.renew")
-async def renew(holder: Holder, params: Renew) -> Lease:
+async def renew(holder: Holder, params: RenewLockParams) -> Lease:
     """Make a held lock last `ttl` seconds from now, by default as long as before."""
-    resource = await params.held(holder, await params.proof(holder))
+    resource = await params.held_resource(holder, await params.proof(holder))
     return await lease_steps.renew(holder, resource, params, params.ttl, keep=params.keep)
 
 
-class Release(Named, Proving):
+class ReleaseLockParams(LockParams, Proving):
     force: bool = Field(False, description="Free it whoever holds it. The holder is told.")
 
 
 @shared_method("lock.release")
-async def release(holder: Holder, params: Release) -> Lease:
+async def release(holder: Holder, params: ReleaseLockParams) -> Lease:
     """Give up a lock."""
     proof = await params.proof(holder)
-    resource = await params.held(holder, proof)
+    resource = await params.held_resource(holder, proof)
     if not params.force:
         return (await lease_steps.let_go(holder, resource, params))[0]
     require_home(holder, "free a lock by force")
@@ -186,18 +188,18 @@ async def release(holder: Holder, params: Release) -> Lease:
     raise lease_steps.not_held(resource, proof, None)
 
 
-class Check(Named):
+class CheckLockParams(LockParams):
     token: int
 
-    async def claim_to_hold(self, holder: Holder) -> dict[str, str]:
+    async def optional_proof(self, holder: Holder) -> dict[str, str]:
         return {"token": str(self.token)}
 
 
 @shared_method("lock.check")
-async def check(holder: Holder, params: Check) -> Lease:
+async def check(holder: Holder, params: CheckLockParams) -> Lease:
     """The lock, if this token still holds it. Otherwise an error."""
     proof = {"token": str(params.token)}
-    resource = await params.held(holder, proof)
+    resource = await params.held_resource(holder, proof)
     lease = await lease_on(await holder.project(), resource)
     if not lease or lease.fencing_token != params.token:
         raise lease_steps.not_held(resource, proof, lease)
@@ -210,12 +212,12 @@ async def list_locks(holder: Holder, params: Params) -> list[Lease]:
     return [each for each in await look(await holder.project()) if each.kind in ("lock", "file")]
 
 
-class Conflicts(Acting):
+class FindConflictsParams(Acting):
     paths: list[str] = Field(max_length=100_000, description="Absolute, or relative to `cwd`.")
 
 
 @method("lock.conflicts")
-async def conflicts(caller: Caller, params: Conflicts) -> list[Lock]:
+async def conflicts(caller: Caller, params: FindConflictsParams) -> list[Lock]:
     """Other agents' file locks on these paths."""
     agent = await caller.identify(params.agent)
     if stale := caller.daemon.service(Homes).why_stale(agent.project):

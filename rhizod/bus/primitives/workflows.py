@@ -38,7 +38,7 @@ class Plan(Model):
     ended: dict[str, Literal["completed", "failed"]] = {}
 
 
-class Report(Model):
+class StepReport(Model):
     """The stored outcome of one step. Kept apart from the plan, so that the plan stays small."""
 
     step: str
@@ -54,7 +54,7 @@ async def _plan(transaction: Transaction) -> Plan | None:
 
 
 @dataclass
-class Flow:
+class Workflow:
     """A workflow's current state: its plan, and the live claims on its steps."""
 
     id: str
@@ -63,7 +63,7 @@ class Flow:
     """By step. Only a commit grants a claim, so a free step stays free until the next commit."""
 
     @classmethod
-    async def read(cls, transaction: Transaction) -> "Flow":
+    async def read(cls, transaction: Transaction) -> "Workflow":
         flow_id = transaction.name.removeprefix(PREFIX)
         if not (plan := await _plan(transaction)):
             hint = "`rhizoctl workflow list` shows them."
@@ -109,14 +109,14 @@ class Flow:
         )
 
 
-class Named(Params):
+class WorkflowParams(Params):
     id: str
 
     def transaction(self, project: Project, warn: Warn | None = None) -> Transaction:
         return Transaction(project, PREFIX + project.normalise(self.id, "workflow"), warn=warn)
 
 
-class Next(Model):
+class WorkflowProgress(Model):
     flow_id: str
     status: FlowState
     ready: list[str] = Field(description="Those that nobody has claimed. None, once it has failed.")
@@ -127,7 +127,7 @@ class Next(Model):
     lease: Lease | None = None
 
     @classmethod
-    def of(cls, flow: Flow) -> "Next":
+    def of(cls, flow: Workflow) -> "WorkflowProgress":
         steps = flow.steps_by_state()
         return cls(
             flow_id=flow.id,
@@ -139,21 +139,21 @@ class Next(Model):
         )
 
 
-class Define(Named):
+class DefineWorkflowParams(WorkflowParams):
     steps: list[str] = Field(min_length=1, max_length=MAX_STEPS)
     deps: str = Field("", max_length=1_000_000, description="As `test:lint;deploy:test,build`.")
     ttl: Seconds = 86400
 
 
 @shared_method("workflow.define")
-async def define(holder: Holder, params: Define) -> Next:
+async def define(holder: Holder, params: DefineWorkflowParams) -> WorkflowProgress:
     """Define a workflow. It lasts for `ttl` seconds after its last change or claim."""
     project = await holder.project()
     steps = await trio.to_thread.run_sync(
         workflow_graph.parse, params.steps, params.deps, lambda step: _step_name(project, step)
     )
 
-    async def decide(transaction: Transaction) -> Next:
+    async def decide(transaction: Transaction) -> WorkflowProgress:
         flow_id = transaction.name.removeprefix(PREFIX)
         if await _plan(transaction):
             message = f"Workflow '{flow_id}' already exists."
@@ -162,10 +162,12 @@ async def define(holder: Holder, params: Define) -> Next:
         transaction.put(plan, "plan")
         transaction.expire_in(plan.ttl)
         transaction.emit("workflow.defined", id=flow_id)
-        return Next.of(Flow(flow_id, plan, {}))
+        return WorkflowProgress.of(Workflow(flow_id, plan, {}))
 
     name = params.transaction(project).name
-    return await transactions.change(holder.daemon, project, name, params.request_id, Next, decide)
+    return await transactions.change(
+        holder.daemon, project, name, params.request_id, WorkflowProgress, decide
+    )
 
 
 def _step_name(project: Project, text: str) -> str:
@@ -174,21 +176,21 @@ def _step_name(project: Project, text: str) -> str:
     return unicodedata.normalize("NFC", names.undecorate(text))
 
 
-class Ask(Named, Bidding):
+class NextStepsParams(WorkflowParams, Bidding):
     claim: bool = Field(False, description="Lease the first ready step, if there is one.")
     lease: Seconds = 300
 
 
 @shared_method("workflow.next")
-async def next_steps(holder: Holder, params: Ask) -> Next:
+async def next_steps(holder: Holder, params: NextStepsParams) -> WorkflowProgress:
     """Which steps are ready, in the order of their definition."""
     project = await holder.project()
     found = params.transaction(project, holder.warn)
     if not params.claim:
-        return Next.of(await Flow.read(found))
+        return WorkflowProgress.of(await Workflow.read(found))
 
-    async def decide(transaction: Transaction) -> Next:
-        result = Next.of(flow := await Flow.read(transaction))
+    async def decide(transaction: Transaction) -> WorkflowProgress:
+        result = WorkflowProgress.of(flow := await Workflow.read(transaction))
         if result.ready:
             transaction.last_at_least(flow.plan.ttl)
             result.step = result.ready.pop(0)
@@ -199,26 +201,28 @@ async def next_steps(holder: Holder, params: Ask) -> Next:
     scope, request = Resource("step", found.name.removeprefix(PREFIX)), params.request_id
     await cancellations.require_live(project, params.run_id)
     bid = await params.bid(holder, scope, params.lease)
-    return await transactions.change(holder.daemon, project, found.name, request, Next, decide, bid)
+    return await transactions.change(
+        holder.daemon, project, found.name, request, WorkflowProgress, decide, bid
+    )
 
 
-class Step(Named, Proving):
+class StepParams(WorkflowParams, Proving):
     step: str
 
 
-class Renew(Step):
+class RenewStepParams(StepParams):
     lease: Seconds | None = None
 
 
 @shared_method("workflow.renew")
-async def renew(holder: Holder, params: Renew) -> Lease:
+async def renew(holder: Holder, params: RenewStepParams) -> Lease:
     """Make the claim on a step last `lease` seconds from now, by default as long as before."""
     project = await holder.project()
     flow_id, step = project.normalise(params.id, "workflow"), _step_name(project, params.step)
     return await lease_steps.renew(holder, Resource("step", flow_id, step), params, params.lease)
 
 
-class Ended(Model):
+class StepEnded(Model):
     flow_id: str
     status: FlowState
     step: str
@@ -226,34 +230,34 @@ class Ended(Model):
     error: str | None
 
 
-class Resolve(Step):
+class ResolveStepParams(StepParams):
     output: str = ""
 
 
 @shared_method("workflow.resolve")
-async def resolve(holder: Holder, params: Resolve) -> Ended:
+async def resolve(holder: Holder, params: ResolveStepParams) -> StepEnded:
     """Complete a step that is ready, or that the caller has claimed."""
     return await _end(holder, params, params.output, None)
 
 
-class Fail(Step):
+class FailStepParams(StepParams):
     reason: str = Field("Step failed", min_length=1, max_length=4000)
 
 
 @shared_method("workflow.fail")
-async def fail(holder: Holder, params: Fail) -> Ended:
+async def fail(holder: Holder, params: FailStepParams) -> StepEnded:
     """Fail a step, and with it the workflow."""
     return await _end(holder, params, "", params.reason)
 
 
-async def _end(holder: Holder, params: Step, output: str, error: str | None) -> Ended:
+async def _end(holder: Holder, params: StepParams, output: str, error: str | None) -> StepEnded:
     """Complete a step or, if `error` is given, fail it. Any claim on the step is released."""
     project, proof = await holder.project(), await params.proof(holder)
     project.check_size(output, "output")
     step = _step_name(project, params.step)
 
-    async def decide(transaction: Transaction) -> Ended:
-        flow = await Flow.read(transaction)
+    async def decide(transaction: Transaction) -> StepEnded:
+        flow = await Workflow.read(transaction)
         _require_endable(flow, step, needs_ready=not error)
         resource = Resource("step", flow.id, step)
         lease = (await transaction.leases(resource)).get(resource)
@@ -263,18 +267,22 @@ async def _end(holder: Holder, params: Step, output: str, error: str | None) -> 
             raise lease_steps.not_held(resource, proof, lease)
         flow.plan.ended[step] = "failed" if error else "completed"
         transaction.put(flow.plan, "plan")
-        report = Report(step=step, output=output, error=error, completed_at=int(time.time()))
+        report = StepReport(step=step, output=output, error=error, completed_at=int(time.time()))
         transaction.put(report, "report", step)
         transaction.last_at_least(flow.plan.ttl)
         transaction.emit(f"workflow.step_{flow.plan.ended[step]}", id=flow.id, step=step)
         unlocked = flow.unlocked_by(step)
-        return Ended(flow_id=flow.id, status=flow.status, step=step, unlocked=unlocked, error=error)
+        return StepEnded(
+            flow_id=flow.id, status=flow.status, step=step, unlocked=unlocked, error=error
+        )
 
     name = params.transaction(project).name
-    return await transactions.change(holder.daemon, project, name, params.request_id, Ended, decide)
+    return await transactions.change(
+        holder.daemon, project, name, params.request_id, StepEnded, decide
+    )
 
 
-def _require_endable(flow: Flow, step: str, *, needs_ready: bool) -> None:
+def _require_endable(flow: Workflow, step: str, *, needs_ready: bool) -> None:
     if step not in flow.plan.steps:
         hint = f"{did_you_mean(step, flow.plan.steps)}`workflow status {flow.id}` lists the steps."
         raise Refused("unknown_step", f"Workflow '{flow.id}' has no step '{step}'.", hint)
@@ -296,7 +304,7 @@ class StepStatus(Model):
     error: str | None = None
 
 
-class Status(Model):
+class WorkflowStatus(Model):
     flow_id: str
     status: FlowState
     created_at: int
@@ -306,12 +314,12 @@ class Status(Model):
 
 
 @shared_method("workflow.status")
-async def status(holder: Holder, params: Named) -> Status:
+async def status(holder: Holder, params: WorkflowParams) -> WorkflowStatus:
     """Every step, with its state and output."""
     transaction = params.transaction(await holder.project(), holder.warn)
-    flow = await Flow.read(transaction)
+    flow = await Workflow.read(transaction)
     reports = {
-        r.step: r.model_dump(exclude={"step"}) for r in await transaction.all(Report, "report")
+        r.step: r.model_dump(exclude={"step"}) for r in await transaction.all(StepReport, "report")
     }
     states = {step: state for state, steps in flow.steps_by_state().items() for step in steps}
     steps = {
@@ -324,7 +332,7 @@ async def status(holder: Holder, params: Named) -> Status:
         )
         for step, needs in flow.plan.steps.items()
     }
-    return Status(
+    return WorkflowStatus(
         flow_id=flow.id,
         status=flow.status,
         created_at=flow.plan.created_at,
@@ -335,7 +343,7 @@ async def status(holder: Holder, params: Named) -> Status:
 
 
 @shared_method("workflow.list")
-async def list_workflows(holder: Holder, params: Params) -> list[Next]:
+async def list_workflows(holder: Holder, params: Params) -> list[WorkflowProgress]:
     """Every workflow of the project, as for `workflow.next`."""
     project = await holder.project()
     found = [
@@ -343,7 +351,7 @@ async def list_workflows(holder: Holder, params: Params) -> list[Next]:
         for name in await transactions.names(project, PREFIX)
     ]
     return [
-        Next.of(await Flow.read(transaction))
+        WorkflowProgress.of(await Workflow.read(transaction))
         for transaction in found
         if await transaction.get(Plan, "plan")
     ]

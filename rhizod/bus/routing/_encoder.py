@@ -28,7 +28,7 @@ class Encoder:
         options.intra_op_num_threads = 1  # a task is short, and idle threads spin
         self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
         self._inputs = [each.name for each in self._session.get_inputs()]
-        self.remembered = lru_cache(maxsize=10_000)(self.encode)
+        self.encode_cached = lru_cache(maxsize=10_000)(self.encode)
         """`encode` with a cache, so that adding an example does not encode the others again."""
 
     def encode(self, text: str) -> Vector:

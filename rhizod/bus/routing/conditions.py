@@ -15,7 +15,7 @@ OPERATORS = {"gte": operator.ge, "gt": operator.gt, "lte": operator.le, "lt": op
 ANYTHING = "*"
 
 
-class Mistake(Exception):
+class MatchError(Exception):
     """A malformed `match`, with the place in the routes file at which it is wrong."""
 
     def __init__(self, place: Place, reason: str) -> None:
@@ -53,7 +53,7 @@ class Reference:
 
 
 @dataclass(frozen=True)
-class Test:
+class Comparison:
     """A comparison of one answer with a list of values, or with numeric bounds."""
 
     place: Place
@@ -69,7 +69,7 @@ class Test:
             return all(OPERATORS[name](value, bound) for name, bound in self.bounds)
         return any(_equals(value, wanted) for wanted in self.one_of)
 
-    def tests(self) -> Iterator["Test"]:
+    def comparisons(self) -> Iterator["Comparison"]:
         yield self
 
     def check(self, questions: Mapping[str, Question]) -> None:
@@ -109,45 +109,45 @@ class Group:
             return decisive
         return None if None in results else not decisive
 
-    def tests(self) -> Iterator[Test]:
+    def comparisons(self) -> Iterator[Comparison]:
         for part in self.parts:
-            yield from part.tests()
+            yield from part.comparisons()
 
 
-Condition = Test | Group
+Condition = Comparison | Group
 
 
 def parse(match: Any, place: Place = ()) -> Group:
     if match == ANYTHING:
         return Group("and", ())
     if not isinstance(match, dict):
-        raise Mistake(place, "a match is a mapping, as in {domain.choice: docs}")
+        raise MatchError(place, "a match is a mapping, as in {domain.choice: docs}")
     return Group("and", tuple(_clause(key, value, (*place, key)) for key, value in match.items()))
 
 
 def _clause(key: str, value: Any, place: Place) -> Condition:
     if not value:
-        raise Mistake(place, "this has nothing to compare")
+        raise MatchError(place, "this has nothing to compare")
     if key == "not":
         return Group(key, (parse(value, place),))
     if key in ("and", "or"):
         if not isinstance(value, list):
-            raise Mistake(place, f"`{key}` takes a list of matches, each after a dash")
+            raise MatchError(place, f"`{key}` takes a list of matches, each after a dash")
         return Group(key, tuple(parse(part, (*place, at)) for at, part in enumerate(value)))
     if isinstance(value, dict):
         bounds = tuple(_bound(name, text, (*place, name)) for name, text in value.items())
-        return Test(place, Reference.parse(key), bounds=bounds)
+        return Comparison(place, Reference.parse(key), bounds=bounds)
     words = value if isinstance(value, list) else [value]
     if not all(isinstance(word, str) for word in words):
-        raise Mistake(place, "a list here holds only values, as in [docs, frontend]")
-    return Test(place, Reference.parse(key), one_of=tuple(words))
+        raise MatchError(place, "a list here holds only values, as in [docs, frontend]")
+    return Comparison(place, Reference.parse(key), one_of=tuple(words))
 
 
 def _bound(name: str, text: Any, place: Place) -> tuple[str, float]:
     if name not in OPERATORS:
-        raise Mistake(place, f"the operators are {', '.join(OPERATORS)}")
+        raise MatchError(place, f"the operators are {', '.join(OPERATORS)}")
     if (number := _number(text)) is None:
-        raise Mistake(place, "this must be a number, as in 0.5")
+        raise MatchError(place, "this must be a number, as in 0.5")
     return name, number
 
 

@@ -27,12 +27,12 @@ class Decision(Model):
     aggregation: dict[str, Any] = Field(description="`strategy` and `chunks_evaluated`.")
 
 
-class Decide(Params):
+class DecideRouteParams(Params):
     text: str
 
 
 @method("route.decide", waits=True)
-async def dry_run(caller: Caller, params: Decide) -> Decision:
+async def dry_run(caller: Caller, params: DecideRouteParams) -> Decision:
     """Say where a task would go, and why. Nothing is enqueued."""
     return await decide(caller, params.text)
 

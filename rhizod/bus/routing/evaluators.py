@@ -9,7 +9,7 @@ from rhizod.bus.routing.endpoint import configured_url, endpoint_for
 from rhizod.bus.routing.local_model import LocalModel
 from rhizod.bus.routing.questions import Question
 from rhizod.bus.routing.routes import Routes
-from rhizod.bus.routing.service import Service
+from rhizod.bus.routing.service import ServiceEvaluator
 from rhizod.core.agents.caller import Caller
 
 EXTRA = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
@@ -33,7 +33,7 @@ async def evaluator_for(caller: Caller, routes: Routes) -> Evaluator:
     Neither is ever a fallback for a failure of the other.
     """
     if configured_url(caller, routes) or not all(map(find_spec, EXTRA)):
-        return Service(caller.daemon, await endpoint_for(caller, routes))
+        return ServiceEvaluator(caller.daemon, await endpoint_for(caller, routes))
     if caller.settings.model:
         await caller.warn(
             "`model` is for a service, and none is set. For a local one: route_model."

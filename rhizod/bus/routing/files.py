@@ -13,7 +13,7 @@ from rhizod.base.rpc.errors import Refused
 from rhizod.bus.routing import yaml_tree
 from rhizod.bus.routing.layers import BUILT_IN, Source
 from rhizod.bus.routing.schema import RoutesFile, mistakes_in
-from rhizod.bus.routing.yaml_tree import Node, Place, Unreadable
+from rhizod.bus.routing.yaml_tree import Node, Place, YamlError
 
 MOST_SHOWN = 20
 
@@ -65,7 +65,7 @@ class File:
         return _problem(self.source, self.tree, place, reason)
 
     @contextmanager
-    def noting(self, problems: list[Problem], place: Place) -> Iterator[None]:
+    def collect_errors(self, problems: list[Problem], place: Place) -> Iterator[None]:
         """Catch a ValueError and add it to `problems` at `place`, so that checking goes on."""
         try:
             yield
@@ -78,7 +78,7 @@ def read(source: Source) -> File:
     try:
         tree = yaml_tree.parse(source.data)
         return File(source, tree, RoutesFile.model_validate(tree.plain() or {}))
-    except Unreadable as error:
+    except YamlError as error:
         raise BadRoutes([Problem(source.path, error.line, str(error))]) from None
     except ValidationError as error:
         mistakes = mistakes_in(error).items()

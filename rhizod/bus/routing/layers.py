@@ -58,7 +58,7 @@ def sources(home: Home, cwd: Path | None, settings: Settings) -> tuple[Source, .
     if not settings.routes_file:
         names = global_names(home, settings)
         own += [names[0] if settings.global_routes_file else first_of(names)]
-        own += [first_of(map(_twin, names))]
+        own += [first_of(map(_local_override, names))]
     lower = [Source.read(path, is_users_own=True) for path in own if path]
     return (*lower, *(each for each in project_sources(cwd, settings) if each.path not in own))
 
@@ -70,11 +70,11 @@ def project_sources(cwd: Path | None, settings: Settings) -> list[Source]:
     """
     if settings.routes_file:
         named = Path(settings.routes_file)
-        found = dict.fromkeys((named, first_of([_twin(named)])), _is_outside_git(named))
+        found = dict.fromkeys((named, first_of([_local_override(named)])), _is_outside_git(named))
     else:
         chain = [folder_names(folder) for folder in _down_to(cwd)]
-        twins = [[_twin(path) for path in paths] for paths in chain]
-        found = dict.fromkeys(map(first_of, chain + twins), False)
+        overrides = [[_local_override(path) for path in paths] for paths in chain]
+        found = dict.fromkeys(map(first_of, chain + overrides), False)
     if settings.routes_local_file:
         named = Path(settings.routes_local_file)
         found[named] = found.pop(named, _is_outside_git(named))
@@ -85,7 +85,7 @@ def _spellings(folder: Path, *stems: str) -> list[Path]:
     return [folder / f"{stem}{ending}" for stem in stems for ending in _ENDINGS]
 
 
-def _twin(path: Path) -> Path:
+def _local_override(path: Path) -> Path:
     """Return the path of a file's local override: `routes.local.yaml` for `routes.yaml`."""
     return path.parent / f"{path.stem}.local{path.suffix}"
 

@@ -49,11 +49,14 @@ class LocalModel:
         return f"local model ({self._model})"
 
     async def answer(self, text: str, questions: Mapping[str, Question]) -> dict[str, Answer]:
-        lessons = [
-            [[said, *each.examples.get(outcome, ())] for outcome, said in each.outcomes.items()]
+        training_sets = [
+            [
+                [description, *each.examples.get(outcome, ())]
+                for outcome, description in each.outcomes.items()
+            ]
             for each in questions.values()
         ]
-        request = {"model": self._model, "text": text, "lessons": lessons}
+        request = {"model": self._model, "text": text, "training_sets": training_sets}
         reply = await self._caller.daemon.service(Worker).ask(request, self._caller.warn)
         if "error" in reply:
             message = f"Cannot use the model {self._model}: {reply['error']}"
@@ -86,40 +89,42 @@ class Worker:
 
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        self._turn = trio.StrictFIFOLock()
+        self._lock = trio.StrictFIFOLock()
         self._process: trio.Process | None = None
-        self._life = trio.CancelScope()
+        self._scope = trio.CancelScope()
 
-    async def ask(self, request: object, tell: Callable[[str], Awaitable[None]]) -> dict[str, Any]:
-        """Send a request and return the reply. Progress notices go to `tell`."""
-        async with self._turn:
+    async def ask(
+        self, request: object, on_notice: Callable[[str], Awaitable[None]]
+    ) -> dict[str, Any]:
+        """Send a request and return the reply. Progress notices go to `on_notice`."""
+        async with self._lock:
             if (
                 not self._process
                 or self._process.returncode is not None
-                or self._life.cancel_called
+                or self._scope.cancel_called
             ):
-                self._life = trio.CancelScope()
-                self._process = await self._daemon.start(self._keep, self._life)
-            self._life.deadline = float("inf")
+                self._scope = trio.CancelScope()
+                self._process = await self._daemon.start(self._run_process, self._scope)
+            self._scope.deadline = float("inf")
             try:
-                reply = await _exchange(self._process, request, tell)
+                reply = await _exchange(self._process, request, on_notice)
             except (
                 BaseException
             ):  # end the process, or its late reply would answer the next request
                 self._process = None
-                self._life.cancel()
+                self._scope.cancel()
                 raise
-            self._life.deadline = trio.current_time() + IDLE
+            self._scope.deadline = trio.current_time() + IDLE
             return reply
 
-    async def _keep(
-        self, life: trio.CancelScope, task_status: trio.TaskStatus[trio.Process]
+    async def _run_process(
+        self, scope: trio.CancelScope, task_status: trio.TaskStatus[trio.Process]
     ) -> None:
-        """Run the child process until it exits or `life` is cancelled."""
+        """Run the child process until it exits or `scope` is cancelled."""
         models = Path(self._daemon.home.data, "models")
         command = [sys.executable, "-P", "-m", "rhizod.bus.routing._worker", str(models)]
         env = children.own_environment(*children.NETWORK, "HF_*", "XDG_CACHE_HOME") | _ENVIRONMENT
-        with life:
+        with scope:
             async with children.start(
                 command, env=env, stdin=subprocess.PIPE, stderr=None, umask=0o077
             ) as process:
@@ -128,7 +133,7 @@ class Worker:
 
 
 async def _exchange(
-    process: trio.Process, request: object, tell: Callable[[str], Awaitable[None]]
+    process: trio.Process, request: object, on_notice: Callable[[str], Awaitable[None]]
 ) -> dict[str, Any]:
     assert process.stdio
     pending = b""
@@ -139,6 +144,6 @@ async def _exchange(
             for message in map(json.loads, lines):
                 if "notice" not in message:
                     return dict(message)
-                await tell(message["notice"])
+                await on_notice(message["notice"])
     hint = f"Try again. If it recurs, run `{install_command()}`."
     raise Refused("model_unavailable", "The local model's process ended unexpectedly.", hint)

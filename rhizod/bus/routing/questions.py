@@ -42,7 +42,7 @@ class Examples(Section):
     examples: dict[str, list[Text]] = {}
 
 
-class _Asked(Examples):
+class _BaseQuestion(Examples):
     """What the three kinds of question have in common."""
 
     instructions: Text
@@ -59,7 +59,7 @@ class _Asked(Examples):
             raise ValueError(f"{key!r} is none of {known}. {did_you_mean(key, self.outcomes)}")
         return key
 
-    def taught(self, examples: dict[str, list[str]]) -> Self:
+    def with_examples(self, examples: dict[str, list[str]]) -> Self:
         """Return a copy with `examples` added, all keyed by the outcomes' canonical names."""
         filed: dict[str, list[str]] = {}
         for key, tasks in (*self.examples.items(), *examples.items()):
@@ -72,7 +72,7 @@ class _Asked(Examples):
         return self.model_dump(exclude={"aggregate", "examples"}, exclude_none=True)
 
 
-class Choice(_Asked):
+class Choice(_BaseQuestion):
     """A question that is answered with one of several options."""
 
     answer: ClassVar = ChoiceAnswer
@@ -99,7 +99,7 @@ class Choice(_Asked):
         return self
 
 
-class Score(_Asked):
+class Score(_BaseQuestion):
     """A question that is answered with a level on a scale, counted from 0."""
 
     answer: ClassVar = ScoreAnswer
@@ -118,7 +118,7 @@ class Score(_Asked):
         return super().outcome_named(str(self.criteria.index(key)) if key in self.criteria else key)
 
 
-class Noul(_Asked):
+class Noul(_BaseQuestion):
     """A yes-or-no question, answered with the probability of yes."""
 
     answer: ClassVar = NoulAnswer

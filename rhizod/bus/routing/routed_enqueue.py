@@ -9,16 +9,16 @@ from rhizod.bus.routing.decision import Decision, decide
 from rhizod.core.agents.caller import Caller
 
 
-class RoutedTask(NewTask):
+class EnqueueRoutedParams(NewTask):
     text: str | None = Field(None, description="What to route by. Unset means subject and body.")
 
 
-class Routed(Enqueued):
+class RoutedEnqueueResult(Enqueued):
     decision: Decision
 
 
 @method("route.enqueue", waits=True)
-async def enqueue(caller: Caller, params: RoutedTask) -> Routed:
+async def enqueue(caller: Caller, params: EnqueueRoutedParams) -> RoutedEnqueueResult:
     """Add a task to the queue that the routes choose, with the rule's tags and lease.
 
     The task's own tags are kept, and its own lease wins. After an error nothing is enqueued.
@@ -35,7 +35,7 @@ async def enqueue(caller: Caller, params: RoutedTask) -> Routed:
     }
     given = params.model_dump(exclude={"text"})
     added = await methods.add(caller, Add.model_construct(None, **given | filled_in))
-    return Routed(**vars(added), decision=decision)
+    return RoutedEnqueueResult(**vars(added), decision=decision)
 
 
 def _headline(text: str) -> str:

@@ -8,7 +8,7 @@ import trio
 from rhizod.base import disk
 from rhizod.bus.routing import conditions, files, layers
 from rhizod.bus.routing.chunks import Limits
-from rhizod.bus.routing.conditions import Mistake
+from rhizod.bus.routing.conditions import MatchError
 from rhizod.bus.routing.files import BadRoutes, File, Problem
 from rhizod.bus.routing.layers import Source
 from rhizod.bus.routing.questions import Choice, Question
@@ -27,7 +27,7 @@ class Routes:
         self.warnings: list[Problem] = []
         self._errors: list[Problem] = []
         for file in self.files:
-            self._note_oddities(file)
+            self._collect_warnings(file)
             self._merge_limits(file)
             self._merge_questions(file)
             self._merge_rules(file)
@@ -43,15 +43,15 @@ class Routes:
 
     def _merge_questions(self, file: File) -> None:
         for name, entry in file.content.questions.items():
-            with file.noting(self._errors, ("questions", name)):
+            with file.collect_errors(self._errors, ("questions", name)):
                 if name in ("and", "or", "not"):
                     raise ValueError("a match uses this word, so a question needs another id")
                 lower = self.questions.get(name)
                 if isinstance(entry, Question):
                     self.questions[name] = entry  # so that bad examples are the only error
-                    self.questions[name] = entry.taught(_inherited_examples(entry, lower))
+                    self.questions[name] = entry.with_examples(_inherited_examples(entry, lower))
                 elif lower:
-                    self.questions[name] = lower.taught(entry.examples)
+                    self.questions[name] = lower.with_examples(entry.examples)
                 else:
                     raise ValueError("no lower layer has this question, so it needs a `type`")
 
@@ -63,7 +63,7 @@ class Routes:
             place, name = ("routes", at), written.name
             try:
                 condition = conditions.parse(written.match, (*place, "match"))
-            except Mistake as mistake:
+            except MatchError as mistake:
                 self._errors.append(file.problem(mistake.place, mistake))
                 continue
             rule = Rule(file, place, name, condition, written.target)
@@ -93,13 +93,13 @@ class Routes:
                 self.rules.remove(rule)
             else:
                 self._errors += mistakes
-                self.warnings += rule.oddities(self.questions)
+                self.warnings += rule.warnings(self.questions)
         for rule in [rule for rule in self.rules if not rule.file.is_built_in][:-1]:
             if rule.matches_everything:
                 reason = f"{rule.name!r} matches every task, so no later rule is ever tried"
                 self.warnings.append(rule.file.problem(rule.place, reason))
 
-    def _note_oddities(self, file: File) -> None:
+    def _collect_warnings(self, file: File) -> None:
         if not file.tree.value:
             self.warnings.append(file.problem((), "the file sets nothing"))
         elif file.content.version not in ("1", "1.0"):

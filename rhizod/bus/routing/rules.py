@@ -45,7 +45,7 @@ class Rule:
     @property
     def questions(self) -> set[str]:
         """The ids of the questions that the rule's match and queue refer to."""
-        tested = [test.subject for test in self.condition.tests()]
+        tested = [comparison.subject for comparison in self.condition.comparisons()]
         return {each.question for each in tested + templates.references(self.target.queue)}
 
     def destination(self, answers: Mapping[str, Answer]) -> Destination | None:
@@ -66,23 +66,23 @@ class Rule:
     def mistakes(self, questions: Mapping[str, Question]) -> list[Problem]:
         """Return the problems that make the rule unusable with these questions."""
         found: list[Problem] = []
-        for test in self.condition.tests():
-            with self.file.noting(found, test.place):
-                test.check(questions)
-        with self.file.noting(found, (*self.place, "target", "queue")):
+        for comparison in self.condition.comparisons():
+            with self.file.collect_errors(found, comparison.place):
+                comparison.check(questions)
+        with self.file.collect_errors(found, (*self.place, "target", "queue")):
             templates.check_references(self.target.queue, questions)
             templates.check_names(self.target.queue, "queue", questions)
         for at, tag in enumerate(self.target.tags):
-            with self.file.noting(found, (*self.place, "target", "tags", at)):
+            with self.file.collect_errors(found, (*self.place, "target", "tags", at)):
                 templates.check_names(tag, "tag", questions)
         return found
 
-    def oddities(self, questions: Mapping[str, Question]) -> list[Problem]:
+    def warnings(self, questions: Mapping[str, Question]) -> list[Problem]:
         """Return the problems that deserve only a warning."""
         found: list[Problem] = []
         place = (*self.place, "target")
         for at, tag in enumerate(self.target.tags):
-            with self.file.noting(found, (*place, "tags", at)):
+            with self.file.collect_errors(found, (*place, "tags", at)):
                 templates.check_references(tag, questions)
         if not names.undecorate(self.target.queue).startswith(("swarm:", "worker:")):
             reason = "by convention a queue is under swarm: or worker:"

@@ -11,7 +11,7 @@ from rhizod.bus.routing.yaml_tree import Place
 from rhizod.core.store.project import LONGEST_LIFETIME
 
 
-class Service(Section):
+class ServiceSection(Section):
     url: Text | None = None
     model: str | None = None
     api_key: str | None = None
@@ -26,7 +26,7 @@ class Target(Section):
     priority: str | None = None
 
 
-class WrittenRule(Section):
+class RuleSection(Section):
     """A rule as the file gives it, before its `match` is parsed."""
 
     name: Text | None = None
@@ -38,16 +38,16 @@ class WrittenRule(Section):
 class RoutesFile(Section):
     version: str | None = None
     description: str = ""
-    service: Service = Field(default_factory=Service)
+    service: ServiceSection = Field(default_factory=ServiceSection)
     limits: Limits = Field(default_factory=Limits)
     questions: dict[Annotated[str, StringConstraints(pattern=r"^[\w-]+$")], Entry] = Field(
         {}, max_length=100
     )
-    routes: list[WrittenRule] = []
+    routes: list[RuleSection] = []
 
 
-_SECTIONS = (RoutesFile, Service, Limits, Aggregates, Choice, WrittenRule, Target)
-_PLAINLY = {
+_SECTIONS = (RoutesFile, ServiceSection, Limits, Aggregates, Choice, RuleSection, Target)
+_PLAIN_REASONS = {
     "missing": "this is required",
     "model_type": "this must be a mapping of keys to values",
     "dict_type": "this must be a mapping of keys to values",
@@ -63,7 +63,7 @@ def mistakes_in(error: ValidationError) -> dict[Place, str]:
     for problem in error.errors(include_input=False):
         # What pydantic adds to a place, such as the member of a union, has brackets.
         place = tuple(step for step in problem["loc"] if not str(step).endswith(("]", ">")))
-        reason = _PLAINLY.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+        reason = _PLAIN_REASONS.get(problem["type"], problem["msg"].removeprefix("Value error, "))
         if problem["type"] == "extra_forbidden":
             keys = {key for section in _SECTIONS for key in section.model_fields} - {place[-1]}
             reason = f"unknown key here. {did_you_mean(str(place[-1]).lower(), keys)}"

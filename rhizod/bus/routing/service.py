@@ -23,33 +23,33 @@ LARGEST_REPLY = MIB
 CHECK_TIMEOUT = 3
 _SEE_LOG = "See the service's log."
 _SET_KEY = "Set RHIZO_API_KEY, or store the key with `rhizoctl route key`."
-_BOTH_WAYS = (
+_NO_EVALUATOR_HINT = (
     "Routing needs an evaluator. Either install the local model with `{}`, "
     "or run a System 1 service there or at RHIZO_SERVICE_URL."
 )
 
 
-class Clients:
+class HttpClients:
     """The daemon's HTTP clients. They are reused, as making one loads every root certificate."""
 
     def __init__(self, daemon: Daemon) -> None:
         self._made: dict[bool, httpx.AsyncClient] = {}
 
-    async def get(self, *, heed_proxy: bool) -> "httpx.AsyncClient":
+    async def get(self, *, use_proxy: bool) -> "httpx.AsyncClient":
         def make() -> "httpx.AsyncClient":
             import httpx
 
-            direct = None if heed_proxy else httpx.AsyncHTTPTransport()
+            direct = None if use_proxy else httpx.AsyncHTTPTransport()
             return httpx.AsyncClient(transport=direct, timeout=None)
 
-        if heed_proxy not in self._made:
-            self._made[heed_proxy] = await trio.to_thread.run_sync(make)
-        return self._made[heed_proxy]
+        if use_proxy not in self._made:
+            self._made[use_proxy] = await trio.to_thread.run_sync(make)
+        return self._made[use_proxy]
 
 
-class Service:
+class ServiceEvaluator:
     def __init__(self, daemon: Daemon, endpoint: Endpoint) -> None:
-        self._clients = daemon.service(Clients)
+        self._clients = daemon.service(HttpClients)
         self.endpoint = endpoint
 
     @property
@@ -61,7 +61,7 @@ class Service:
         asked = {name: question.for_service() for name, question in questions.items()}
         model = {"model": self.endpoint.model} if self.endpoint.model else {}
         request = {"state": text, "questions": asked} | model
-        status, reply = await self._ask("/v1/systemone", self.endpoint.timeout, request)
+        status, reply = await self._request("/v1/systemone", self.endpoint.timeout, request)
         self._require_success(status, reply)
         given = reply.get("answers", reply) if isinstance(reply, dict) else None
         if not isinstance(given, dict) or given.keys().isdisjoint(questions):
@@ -74,7 +74,7 @@ class Service:
 
     async def check(self) -> list[str]:
         for path in ("/healthz", "/v1/models", "/"):
-            status, reply = await self._ask(path, CHECK_TIMEOUT)
+            status, reply = await self._request(path, CHECK_TIMEOUT)
             if status not in (404, 405):
                 self._require_success(status, reply)
                 break
@@ -84,9 +84,9 @@ class Service:
             raise self._failure("service_failed", problem, _SEE_LOG)
         return ["the service is still warming up"] if health.get("status") == "warming-up" else []
 
-    async def _ask(self, path: str, timeout: float, request: object = None) -> tuple[int, Any]:
+    async def _request(self, path: str, timeout: float, request: object = None) -> tuple[int, Any]:
         """Make one request, and return the status and the JSON body, if any. No redirects."""
-        client = await self._clients.get(heed_proxy=not self.endpoint.is_on_this_host)
+        client = await self._clients.get(use_proxy=not self.endpoint.is_on_this_host)
         import httpx  # loaded by now, off the event loop
 
         verb, url, body = "POST" if request else "GET", self.endpoint.url + path, bytearray()
@@ -142,4 +142,6 @@ class Service:
         problem = one_line(problem[:300].encode(errors="replace").decode()).rstrip(".")
         message = f"The routing service at {redact_url(self.endpoint.url)} {problem}."
         is_absent = self.endpoint.is_default and code == "service_unreachable"
-        return Refused(code, message, _BOTH_WAYS.format(install_command()) if is_absent else hint)
+        return Refused(
+            code, message, _NO_EVALUATOR_HINT.format(install_command()) if is_absent else hint
+        )

@@ -15,7 +15,7 @@ Place = tuple[str | int, ...]
 """The keys and indexes that lead to a value."""
 
 
-class Unreadable(Exception):
+class YamlError(Exception):
     """A file that is not valid YAML or exceeds a limit, with the line at fault."""
 
     def __init__(self, line: int, reason: str) -> None:
@@ -54,22 +54,22 @@ def parse(data: bytes) -> Node:
     from ruamel.yaml.error import YAMLError
 
     if len(data) > LARGEST:
-        raise Unreadable(1, f"the file is larger than {LARGEST} bytes")
+        raise YamlError(1, f"the file is larger than {LARGEST} bytes")
     try:
         return _Builder(YAML(typ="safe", pure=True).parse(data)).document()
     except YAMLError as error:  # its full text quotes the line, which may hold an API key
         if mark := getattr(error, "problem_mark", None):
             start = getattr(error, "context_mark", None) or mark
             since = f", in what begins on line {start.line + 1}" if start.line < mark.line else ""
-            raise Unreadable(mark.line + 1, f"bad YAML: {vars(error)['problem']}{since}") from None
+            raise YamlError(mark.line + 1, f"bad YAML: {vars(error)['problem']}{since}") from None
         line = data[: getattr(error, "position", 0)].count(b"\n") + 1
-        raise Unreadable(line, "this is not UTF-8 text, or holds a control character") from None
+        raise YamlError(line, "this is not UTF-8 text, or holds a control character") from None
     except (
         AssertionError,
         OverflowError,
         ValueError,
     ):  # ruamel's errors for `%YAML 1.9`, `\U9999…`
-        raise Unreadable(1, "bad YAML: a directive or an escape is out of range") from None
+        raise YamlError(1, "bad YAML: a directive or an escape is out of range") from None
 
 
 class _Builder:
@@ -84,14 +84,14 @@ class _Builder:
         roots = (self._node(next(self._events), 0) for _ in starts)
         root = next(roots, Node(1, None))
         if second := next((other for other in roots if other.value), None):
-            raise Unreadable(second.line, "a second YAML document begins here; keep one")
+            raise YamlError(second.line, "a second YAML document begins here; keep one")
         return root
 
     def _node(self, event: Any, level: int) -> Node:
         line, kind = event.start_mark.line + 1, _kind(event)
         if kind == "Alias":
             if event.anchor not in self._anchors:
-                raise Unreadable(line, f"no finished anchor &{event.anchor} stands above this")
+                raise YamlError(line, f"no finished anchor &{event.anchor} stands above this")
             return self._anchors[event.anchor]
         if kind == "Scalar":
             # JSON writes a character beyond U+FFFF as two escapes, which YAML leaves unjoined.
@@ -111,9 +111,9 @@ class _Builder:
             size, depth = size + child.size, max(depth, child.depth + 1)
             if size > LARGEST:
                 reason = f"aliases expand this to more than {LARGEST} characters"
-                raise Unreadable(event.start_mark.line + 1, reason)
+                raise YamlError(event.start_mark.line + 1, reason)
         if level + depth > DEEPEST:
-            raise Unreadable(line, f"this is nested more than {DEEPEST} levels deep")
+            raise YamlError(line, f"this is nested more than {DEEPEST} levels deep")
         return Node(line, _paired(children) if is_mapping else children, size, depth)
 
 
@@ -126,14 +126,14 @@ def _paired(children: list[Node]) -> dict[str, Node]:
     own: dict[str, Node] = {}
     for key, node in zip(children[::2], children[1::2], strict=True):
         if not isinstance(key.value, str):
-            raise Unreadable(key.line, "a key must be text; put quotes around a {{ template }}")
+            raise YamlError(key.line, "a key must be text; put quotes around a {{ template }}")
         if key.value in own:
-            raise Unreadable(key.line, f"{key.value[:64]!r} is set twice")
+            raise YamlError(key.line, f"{key.value[:64]!r} is set twice")
         own[key.value] = replace(node, line=key.line)
     merged: dict[str, Node] = {}
     if merge := own.pop("<<", None):
         for source in merge.value if isinstance(merge.value, list) else [merge]:
             if not isinstance(source.value, dict):
-                raise Unreadable(merge.line, "<< merges only mappings")
+                raise YamlError(merge.line, "<< merges only mappings")
             merged = source.value | merged
     return merged | own

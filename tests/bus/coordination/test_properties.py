@@ -162,10 +162,10 @@ def test_any_path_has_a_spelling_that_is_stable_or_is_refused(tmp_path_factory, 
     cwd = tmp_path_factory.getbasetemp()
     with suppress(Invalid):
         namer = lock_paths.Namer(lock_paths.PathContext("host", cwd))
-        pattern = namer.readings(text, 128)[0]
+        pattern = namer.candidates(text, 128)[0]
         assert pattern.scope.split() == [pattern.scope]
         again = pattern.name if pattern.name.startswith("/") else f"./{pattern.name}"
-        assert namer.readings(again, 1024)[0].name == pattern.name
+        assert namer.candidates(again, 1024)[0].name == pattern.name
 
 
 @given(st.text() | st.text("abc:;, \n", max_size=20))

@@ -156,7 +156,7 @@ async def test_an_idle_model_ends_and_starts_again(shared_daemon, snapshot, monk
     )
     daemon = SimpleNamespace(home=shared_daemon.home)
     worker = local_model.Worker(daemon)
-    request = {"model": str(snapshot), "text": "A task", "lessons": [[["only"]]]}
+    request = {"model": str(snapshot), "text": "A task", "training_sets": [[["only"]]]}
     for _ in range(2):
         with trio.fail_after(WAIT_TIMEOUT):
             async with trio.open_nursery() as nursery:  # which lasts as long as the process
