@@ -20,7 +20,7 @@ from rhizod.core.daemon.projects import Projects, reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 from rhizod.peers.files import storage
-from rhizod.peers.mail.inbound import Addressed
+from rhizod.peers.mail.protocol import Addressed
 from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.hosts import Peer, on_revocation
 

@@ -16,6 +16,7 @@ from itertools import takewhile
 import trio
 
 from rhizod.base.names import Address
+from rhizod.base.rpc import registry
 from rhizod.base.rpc.errors import Refused, RhizoError, Unavailable
 from rhizod.bus.mail import send_methods
 from rhizod.bus.mail.mailbox import Receipt
@@ -24,9 +25,16 @@ from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.projects import Projects, reconciler
 from rhizod.core.daemon.runtime import Daemon, with_retries
 from rhizod.core.store.project import Again, Project
-from rhizod.peers.mail import inbound, outbox
-from rhizod.peers.mail.inbound import MOST_AT_ONCE, Deliveries, Delivery, Stored
+from rhizod.peers.mail import outbox
 from rhizod.peers.mail.outbox import Head, Lane
+from rhizod.peers.mail.protocol import (
+    DELIVER,
+    DELIVER_RUN,
+    MOST_AT_ONCE,
+    Deliveries,
+    Delivery,
+    Stored,
+)
 from rhizod.peers.transport import frames
 from rhizod.peers.transport.errors import Lost
 from rhizod.peers.transport.guest import Guest
@@ -96,11 +104,9 @@ class LaneWorker:
             self.waiting_since = trio.current_time()
             try:
                 async with self._workers.in_flight[peer.id]:
-                    links, asked = (
-                        self._daemon.service(Links),
-                        Deliveries.model_construct(letters=run),
-                    )
-                    count = await links.ask(peer, inbound.deliver_run, asked, math.inf)
+                    links, method = self._daemon.service(Links), registry.find(DELIVER_RUN, "peer")
+                    batch = Deliveries.model_construct(letters=run)
+                    count = await links.ask(peer, method, batch, math.inf)
             except RhizoError as error:
                 if error.code == "method_not_found":  # Rhizo 0.1.0
                     self._run_length = 1
@@ -141,8 +147,9 @@ class LaneWorker:
             try:
                 async with self._workers.in_flight[peer.id]:
                     delivery = _delivery(self._lane.project, letter)
-                    links = self._daemon.service(Links)
-                    return await links.ask(peer, inbound.deliver, delivery, math.inf)
+                    links, method = self._daemon.service(Links), registry.find(DELIVER, "peer")
+                    stored: Stored = await links.ask(peer, method, delivery, math.inf)
+                    return stored
             except Lost:
                 if not self._daemon.service(Links).lines[peer.id].link:
                     raise

@@ -6,13 +6,12 @@ To each, the other's `carol@pc` is `carol+pc@HOME`.
 from rhizod.core.agents.roster import Agent
 from rhizod.core.sharing.remote_agents import RemoteAgents
 from rhizod.peers.mail import outbound, outbox
-from rhizod.peers.mail.inbound import Delivery, Stored, relays
 from rhizod.peers.mail.outbox import Lane
+from rhizod.peers.mail.protocol import Delivery, Stored
 from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.hosts import Hosts
 
 
-@relays.provide
 async def relay(guest: Guest, delivery: Delivery) -> Stored | None:
     daemon, (name, _, host) = guest.daemon, delivery.to.rpartition("+")
     key = guest.peer.terms.guest_in.get(delivery.sender_project)

@@ -1,0 +1,105 @@
+"""The calls that carry mail between hosts: their names, parameters and results."""
+
+import time
+
+from pydantic import Field
+
+from rhizod.base.names import Address, Id, Name, Word
+from rhizod.base.rpc.errors import Invalid
+from rhizod.base.rpc.registry import Model
+from rhizod.bus.mail.gated import Verdict
+from rhizod.bus.mail.mailbox import Receipt
+from rhizod.bus.mail.message import Message, Urgency, derive_id
+from rhizod.bus.mail.send_methods import Subject, Timestamp
+from rhizod.core.agents.roster import Agent, Condition
+from rhizod.core.sharing.remote_agents import Remark
+from rhizod.peers.transport.guest import Guest
+
+DELIVER, DELIVER_RUN = "mail.deliver", "mail.deliver_run"
+MOST_AT_ONCE = 100
+
+
+class Addressed(Model):
+    sender: Name
+    sender_project: Name
+    to: Name
+    to_project: Name | None
+
+    async def recipient(self, guest: Guest) -> Agent:
+        return await guest.find(Address(self.to, self.to_project), self.sender_project)
+
+    def origin(self, guest: Guest, recipient: Agent) -> str:
+        for name in (self.sender, self.sender_project):
+            if recipient.project.normalise(name, "sender") != name:
+                raise Invalid("invalid_name", "The sender's name is not in its normal form.")
+        return guest.stamp(self.sender, self.sender_project, recipient.project)
+
+
+class Delivery(Addressed):
+    """Times are relative, because the hosts' clocks may differ."""
+
+    id: Id
+    type: Word
+    subject: Subject
+    timestamp: Timestamp
+    reply_to: Id | None
+    urgency: Urgency
+    gate: Verdict | None = None
+    quiet: bool = False
+    age: int = Field(ge=0, lt=2**30)
+    lifetime: int = Field(ge=1, description="Seconds from now.")
+    attachment: str = Field(min_length=1, description="The body.")
+
+    @property
+    def request_id(self) -> str:
+        """The same id by another spelling of the address is no retry, and its sender is told."""
+        return derive_id("peer", self.id, str(Address(self.to, self.to_project)))
+
+    def goes_with(self, other: "Delivery") -> bool:
+        fields = ("to", "to_project", "sender_project")
+        return all(getattr(self, name) == getattr(other, name) for name in fields)
+
+    def letter(self, guest: Guest, recipient: Agent) -> Message:
+        project, now = recipient.project, int(time.time())
+        same = {"id", "type", "subject", "timestamp", "reply_to", "gate", "quiet"}
+        return Message.write(
+            project,
+            **self.model_dump(include=same),
+            sender=self.origin(guest, recipient),
+            host=guest.peer.name,
+            to=recipient.name,
+            body=self.attachment,
+            urgency=self.urgency if guest.peer.terms.may_interrupt else "soon",
+            sent_at=now - self.age,
+            expires_at=now + min(self.lifetime, project.settings.message_ttl),
+        )
+
+
+class Stored(Model):
+    name: Name
+    project: Name
+    state: Remark
+    condition: Condition | None = None
+    until: int | None = None
+    listening: bool
+    depth: int
+    duplicate: bool = False
+    note: Remark | None
+
+    def receipt(self, guest: Guest, sender: Agent, message_id: str) -> Receipt:
+        return Receipt(
+            id=message_id,
+            recipient=guest.stamp(self.name, self.project, sender.project),
+            recipient_status="OFFLINE" if self.state == "OFFLINE" else "ACTIVE",
+            recipient_state=self.state,
+            condition=self.condition,
+            until=self.until,
+            listener_attached=self.listening,
+            inbox_depth=self.depth,
+            duplicate=self.duplicate,
+            note=self.note and f"{guest.peer.name} says: {self.note}",
+        )
+
+
+class Deliveries(Model):
+    letters: list[Delivery] = Field(min_length=1, max_length=MOST_AT_ONCE)
