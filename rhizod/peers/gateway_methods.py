@@ -18,7 +18,7 @@ from rhizod.peers.transport.gateway import HOST_KEY, Gateway
 from rhizod.peers.transport.links import Links
 
 
-class Status(Model):
+class GatewayStatus(Model):
     mode: Mode
     listen: str | None = Field(description="Null unless it is listening.")
     advertise: str | None
@@ -29,26 +29,26 @@ class Status(Model):
 
 
 @method("gateway.status")
-async def status(caller: Caller, params: Params) -> Status:
+async def status(caller: Caller, params: Params) -> GatewayStatus:
     """Whether this host can be paired with, where, and under which key."""
     await caller.daemon.service(Gateway).follow_settings()
     return _status(caller.daemon)
 
 
-def _status(daemon: Daemon) -> Status:
-    gateway, station = daemon.service(Gateway), daemon.service(Links).station
-    return Status(
+def _status(daemon: Daemon) -> GatewayStatus:
+    gateway, local_host = daemon.service(Gateway), daemon.service(Links).local_host
+    return GatewayStatus(
         mode=gateway.settings.gateway_mode if gateway.settings else "off",
         listen=str(gateway.listening) if gateway.listening else None,
-        advertise=str(station.advertised) if station and station.advertised else None,
-        host_id=station.identity.id if station else None,
+        advertise=str(local_host.advertised) if local_host and local_host.advertised else None,
+        host_id=local_host.identity.id if local_host else None,
         key_store=daemon.vault.place_of(HOST_KEY),
         problem=gateway.problem.message if gateway.problem else None,
         fix=gateway.problem.hint if gateway.problem else None,
     )
 
 
-class Configure(Params):
+class ConfigureGatewayParams(Params):
     """What is left out stays as it is. An empty address goes back to the automatic one."""
 
     mode: Mode | None = None
@@ -59,7 +59,7 @@ class Configure(Params):
 
 
 @method("gateway.configure", ordered=True)
-async def configure(caller: Caller, params: Configure) -> Status:
+async def configure(caller: Caller, params: ConfigureGatewayParams) -> GatewayStatus:
     """Change the gateway now, and save that in the user's config. If it fails, nothing changes."""
     daemon, gateway = caller.daemon, caller.daemon.service(Gateway)
     given: dict[str, str] = params.model_dump(exclude={"request_id"}, exclude_none=True)

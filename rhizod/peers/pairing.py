@@ -15,7 +15,7 @@ from rhizod.core.daemon.projects import Projects
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.homes import Homes
 from rhizod.peers.coordination import reports
-from rhizod.peers.coordination.guest_calls import Waits
+from rhizod.peers.coordination.guest_calls import GuestWaits
 from rhizod.peers.mail import outbox
 from rhizod.peers.transport import endpoints, handshake, invitations
 from rhizod.peers.transport.codes import Code
@@ -29,7 +29,7 @@ HostName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_]*(
 ProjectNames = Annotated[list[str], Field(min_length=1, max_length=256)]
 
 
-class Offering(Params):
+class PairingParams(Params):
     projects: ProjectNames | None = Field(None, description="Confine the other host to these.")
     may_interrupt: bool = Field(False, description="Its `immediate` mail may interrupt a turn.")
     name: HostName | None = Field(None, max_length=32, description="What to call it here.")
@@ -43,7 +43,7 @@ class Offering(Params):
         return name
 
 
-class Invited(Model):
+class InvitationStatus(Model):
     id: str
     state: invitations.State
     expires_at: datetime
@@ -52,59 +52,63 @@ class Invited(Model):
     used_by: str | None
 
 
-class Issued(Invited):
+class NewInvitation(InvitationStatus):
     code: str = Field(description="It is shown only now.")
 
 
-class Invite(Offering):
+class InviteParams(PairingParams):
     expires: float = Field(600, ge=1, le=DAY, description="Seconds.")
 
 
 @method("peers.invite")
-async def invite(caller: Caller, params: Invite) -> Issued:
+async def invite(caller: Caller, params: InviteParams) -> NewInvitation:
     """Make an invitation that one other host can use, once."""
     daemon = caller.daemon
-    station, book = await daemon.service(Gateway).ready(to_listen=True), daemon.service(Invitations)
-    assert station.advertised
+    local_host, issued = (
+        await daemon.service(Gateway).ready(to_listen=True),
+        daemon.service(Invitations),
+    )
+    assert local_host.advertised
     hostname = caller.settings.hostname
-    ticket = book.issue(params.expires, params.terms(), params.free_name(caller), hostname)
-    if endpoints.is_loopback(station.advertised):
-        await caller.warn(f"Only this machine can dial {station.advertised}.")
-    code = Code(ticket.id, ticket.secret, station.identity.id, station.advertised)
-    return Issued(code=str(code), **vars(_invited(daemon, book.rows[ticket.id])))
+    ticket = issued.issue(params.expires, params.terms(), params.free_name(caller), hostname)
+    if endpoints.is_loopback(local_host.advertised):
+        await caller.warn(f"Only this machine can dial {local_host.advertised}.")
+    code = Code(ticket.id, ticket.secret, local_host.identity.id, local_host.advertised)
+    return NewInvitation(code=str(code), **vars(_invitation_status(daemon, issued.rows[ticket.id])))
 
 
 @method("peers.invitations")
-async def list_invitations(caller: Caller, params: Params) -> list[Invited]:
+async def list_invitations(caller: Caller, params: Params) -> list[InvitationStatus]:
     """This host's invitations, until a day after they expire. Their codes are not kept."""
     return [
-        _invited(caller.daemon, each) for each in caller.daemon.service(Invitations).rows.values()
+        _invitation_status(caller.daemon, each)
+        for each in caller.daemon.service(Invitations).rows.values()
     ]
 
 
-class RevokeInvitation(Params):
+class RevokeInvitationParams(Params):
     id: str = Field(max_length=4096, description="Its id, or its code.")
 
 
 @method("peers.revoke_invitation")
-async def revoke_invitation(caller: Caller, params: RevokeInvitation) -> Invited:
+async def revoke_invitation(caller: Caller, params: RevokeInvitationParams) -> InvitationStatus:
     """Withdraw an invitation. A host that has used it stays paired."""
-    book, word = caller.daemon.service(Invitations), params.id.strip()
-    if not (found := book.rows.get(Code.parse(word).id if "_" in word else word.lower())):
+    issued, word = caller.daemon.service(Invitations), params.id.strip()
+    if not (found := issued.rows.get(Code.parse(word).id if "_" in word else word.lower())):
         hint = "`rhizoctl peers invitations` lists them."
         raise Refused("invitation_unknown", "This host has no such invitation.", hint)
-    shown = _invited(caller.daemon, book.update(found, revoked=True))
+    shown = _invitation_status(caller.daemon, issued.update(found, revoked=True))
     if shown.used_by:
         await caller.warn(f"It was used. To end that: rhizoctl peers revoke {shown.used_by}")
     return shown
 
 
-def _invited(daemon: Daemon, invitation: Invitation) -> Invited:
+def _invitation_status(daemon: Daemon, invitation: Invitation) -> InvitationStatus:
     user = daemon.service(Hosts).rows.get(invitation.claimed_by or "") if invitation.used else None
-    return Invited(
+    return InvitationStatus(
         id=invitation.id,
         state=invitation.state,
-        expires_at=moment(invitation.expires_at),
+        expires_at=_to_datetime(invitation.expires_at),
         used_by=user.name if user else None,
         **vars(invitation.terms),
     )
@@ -127,29 +131,29 @@ class Paired(Model):
     revoked_by: Side | None
 
 
-class Join(Offering):
+class JoinParams(PairingParams):
     code: str = Field(max_length=4096)
 
 
 @method("peers.join")
-async def join(caller: Caller, params: Join) -> Paired:
+async def join(caller: Caller, params: JoinParams) -> Paired:
     """Pair with the host that made an invitation. The terms given here bind that host."""
     daemon, code, terms = caller.daemon, Code.parse(params.code), params.terms()
     hosts, links = daemon.service(Hosts), daemon.service(Links)
-    station = await daemon.service(Gateway).ready(to_listen=False)
-    if code.host_id == station.identity.id:
+    local_host = await daemon.service(Gateway).ready(to_listen=False)
+    if code.host_id == local_host.identity.id:
         hint = "Run `rhizoctl join` on the other host."
         raise Refused("own_invitation", "This host made that invitation.", hint)
     if (known := hosts.rows.get(code.host_id)) and known.invitation == code.id:
         raise invitations.refusal("used", f"has been used, to pair this host with '{known.name}'")
     hosts.check_room(code.host_id)
     name = params.free_name(caller, code.host_id)
-    peer = await handshake.join(daemon, station, code, terms, name, caller.settings.hostname)
-    links.keep_up(peer)
+    peer = await handshake.join(daemon, local_host, code, terms, name, caller.settings.hostname)
+    links.keep_linked(peer)
     with trio.move_on_after(ANSWER_TIMEOUT):
-        while not (line := links.lines[peer.id]).link:
-            await line.changed.wait()
-    return await _paired(daemon, hosts.rows[peer.id])
+        while not (peer_links := links.by_peer[peer.id]).link:
+            await peer_links.changed.wait()
+    return await _peer_status(daemon, hosts.rows[peer.id])
 
 
 class Listing(Params):
@@ -163,22 +167,22 @@ async def list_peers(caller: Caller, params: Listing) -> list[Paired]:
     await daemon.service(Gateway).follow_settings()
     peers = sorted(hosts.rows.values() if params.all else hosts.paired(), key=lambda p: p.name)
     await daemon.service(Links).reachable()
-    return [await _paired(daemon, hosts.rows[peer.id]) for peer in peers]
+    return [await _peer_status(daemon, hosts.rows[peer.id]) for peer in peers]
 
 
-class Host(Params):
+class HostParams(Params):
     host: str = Field(max_length=255, description="Its name, or the start of its id.")
 
 
 @method("peers.revoke")
-async def revoke(caller: Caller, params: Host) -> Paired:
+async def revoke(caller: Caller, params: HostParams) -> Paired:
     """End a pairing at once. Only a new invitation can bring it back."""
     hosts = caller.daemon.service(Hosts)
     hosts.revoke(peer := hosts.find(params.host), "this host")
-    return await _paired(caller.daemon, hosts.rows[peer.id])
+    return await _peer_status(caller.daemon, hosts.rows[peer.id])
 
 
-class Allow(Host):
+class AllowParams(HostParams):
     projects: ProjectNames | None = None
     all_projects: bool = False
     may_interrupt: bool | None = None
@@ -188,7 +192,7 @@ class Allow(Host):
 
 
 @method("peers.allow")
-async def allow(caller: Caller, params: Allow) -> Paired:
+async def allow(caller: Caller, params: AllowParams) -> Paired:
     """Change what a peer is allowed, from its next call on. What is left out stays as it is."""
     if params.projects and params.all_projects:
         raise Invalid("invalid_params", "Those projects, or all of them?", "Give one of the two.")
@@ -200,17 +204,19 @@ async def allow(caller: Caller, params: Allow) -> Paired:
     if params.may_interrupt is not None:
         terms.may_interrupt = params.may_interrupt
     if params.coordination is not None:
-        terms.guest_in = await _consent(caller, params, peer.model_copy(update={"terms": terms}))
+        terms.guest_in = await _guest_projects(
+            caller, params, peer.model_copy(update={"terms": terms})
+        )
     terms.guest_in = {name: key for name, key in terms.guest_in.items() if terms.cover(name)}
     before, peer = peer.terms.guest_in, hosts.update(peer.id, terms=terms)
     for key in set(before.values()) - set(terms.guest_in.values()):
-        caller.daemon.service(Waits).end_all(peer)
+        caller.daemon.service(GuestWaits).end_all(peer)
         if project := caller.daemon.service(Projects).served.get(key):
             await reports.note_agents(caller.daemon, project, peer.name, [])
-    return await _paired(caller.daemon, peer)
+    return await _peer_status(caller.daemon, peer)
 
 
-async def _consent(caller: Caller, params: Allow, peer: Peer) -> dict[str, str]:
+async def _guest_projects(caller: Caller, params: AllowParams, peer: Peer) -> dict[str, str]:
     daemon, chosen = caller.daemon, _normalised(params.projects) or [(await caller.project()).name]
     if not params.coordination:
         if not (params.projects or params.all_projects or chosen[0] in peer.terms.guest_in):
@@ -229,7 +235,7 @@ async def _consent(caller: Caller, params: Allow, peer: Peer) -> dict[str, str]:
     return peer.terms.guest_in | {project.name: project.key for project in projects}
 
 
-async def _paired(daemon: Daemon, peer: Peer) -> Paired:
+async def _peer_status(daemon: Daemon, peer: Peer) -> Paired:
     problem = daemon.service(Links).problem_with(peer)
     return Paired(
         name=peer.name,
@@ -239,8 +245,8 @@ async def _paired(daemon: Daemon, peer: Peer) -> Paired:
         problem=f"revoked by {peer.revoked_by}" if peer.revoked_by else problem,
         endpoint=peer.endpoint,
         outbox=0 if peer.revoked_by else await outbox.depth(daemon, peer),
-        paired_at=moment(peer.paired_at),
-        seen_at=moment(peer.seen_at) if peer.seen_at else None,
+        paired_at=_to_datetime(peer.paired_at),
+        seen_at=_to_datetime(peer.seen_at) if peer.seen_at else None,
         revoked_by=peer.revoked_by,
         projects=peer.terms.projects,
         may_interrupt=peer.terms.may_interrupt,
@@ -257,5 +263,5 @@ def _normalised(projects: list[str] | None) -> list[str] | None:
     return projects and sorted({names.normalise(each, "project") for each in projects})
 
 
-def moment(seconds: float) -> datetime:
+def _to_datetime(seconds: float) -> datetime:
     return datetime.fromtimestamp(int(seconds), UTC)

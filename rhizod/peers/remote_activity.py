@@ -18,7 +18,7 @@ FEED_WAITS = 48
 
 
 @remote.carries.provide
-class OverLinks(remote.PairedHosts):
+class LinkedHosts(remote.PairedHosts):
     def __init__(self, daemon: Daemon) -> None:
         super().__init__(daemon)
         self._waits: dict[str, trio.Semaphore] = defaultdict(lambda: trio.Semaphore(FEED_WAITS))

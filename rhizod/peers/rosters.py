@@ -21,11 +21,11 @@ MAX_ROWS = 1000
 ROSTER_TIMEOUT = 3
 
 
-class Selection(Model):
+class ListAgentsParams(Model):
     project: Name | None
 
 
-class FarRow(Row):
+class RemoteRow(Row):
     agent: Name
     project: Name
     state: Remark
@@ -46,11 +46,11 @@ class FarRow(Row):
 
 
 class Roster(Model):
-    rows: list[FarRow] = Field(max_length=MAX_ROWS)
+    rows: list[RemoteRow] = Field(max_length=MAX_ROWS)
 
 
 @peer_method("agent.list")
-async def list_agents(guest: Guest, params: Selection) -> Roster:
+async def list_agents(guest: Guest, params: ListAgentsParams) -> Roster:
     rows = []
     for project in guest.projects():
         if params.project in (None, project.name):
@@ -59,13 +59,13 @@ async def list_agents(guest: Guest, params: Selection) -> Roster:
     rows.sort(key=lambda row: row.status != "ACTIVE")
     for row in rows:
         row.paused_with = []  # they may be private, or on a third host
-    return Roster(rows=[FarRow.model_construct(**vars(row)) for row in rows[:MAX_ROWS]])
+    return Roster(rows=[RemoteRow.model_construct(**vars(row)) for row in rows[:MAX_ROWS]])
 
 
 @extends_roster.provide
 async def agents_of_peers(caller: Caller, params: Who) -> list[Row]:
     daemon, project = caller.daemon, await caller.project()
-    selection = Selection(project=None if params.all_projects else project.name)
+    selection = ListAgentsParams(project=None if params.all_projects else project.name)
     tag = params.tag and project.normalise(params.tag, "tag")
     found: list[Row] = []
 
@@ -85,7 +85,7 @@ async def agents_of_peers(caller: Caller, params: Who) -> list[Row]:
             if params.all_projects or peer.terms.cover(project.name):
                 nursery.start_soon(ask, peer)
     if home := daemon.service(Homes).of(project):  # which relays to its other guests
-        fellows = map(who.row_of, daemon.service(RemoteAgents).living(project))
-        others = (row for row in fellows if home.seen_at_home(row.agent).count("@"))
+        remote_agents = map(who.row_of, daemon.service(RemoteAgents).living(project))
+        others = (row for row in remote_agents if home.seen_at_home(row.agent).count("@"))
         found += (row for row in others if not tag or tag in row.tags)
     return sorted(found, key=lambda row: (row.host, row.project, row.agent))

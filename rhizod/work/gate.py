@@ -124,7 +124,7 @@ async def _command_from_files(caller: Caller, cwd: Path) -> str | None:
 
 def _vine_gate_around(caller: Caller, cwd: Path) -> Gate | None:
     if strand := _strand_around(cwd):
-        return Gate(VINE, strand, caller.daemon.trust.covers(_anchor(strand), _CONSENT))
+        return Gate(VINE, strand, caller.daemon.trust.covers(_consent_path(strand), _CONSENT))
     return None
 
 
@@ -132,7 +132,7 @@ def _strand_around(cwd: Path) -> Path | None:
     return next((f for f in (cwd, *cwd.parents) if (f / ".vine.json").is_file()), None)
 
 
-def _anchor(strand: Path) -> Path:
+def _consent_path(strand: Path) -> Path:
     """What consent is tied to. A repository's worktrees share it."""
     repository = Repository.around(strand)
     return (repository.common_dir if repository else strand) / ".vine.json"
@@ -140,4 +140,4 @@ def _anchor(strand: Path) -> Path:
 
 @needs_consent
 def vine_gate(cwd: Path, settings: Settings) -> dict[Path, dict[str, str]]:
-    return {_anchor(strand): _CONSENT} if (strand := _strand_around(cwd)) else {}
+    return {_consent_path(strand): _CONSENT} if (strand := _strand_around(cwd)) else {}

@@ -91,8 +91,8 @@ def test_a_private_session_is_no_different_from_none(alice, puppet, project, ref
     addresses = (f"{project}-shy", window.session)
 
     def outcomes():
-        letters = (delivery(project, to, id=to) for to in addresses)
-        return [link.call("mail.deliver", b"x", **letter) for letter in letters]
+        messages = (delivery(project, to, id=to) for to in addresses)
+        return [link.call("mail.deliver", b"x", **message) for message in messages]
 
     assert [stored["name"] for stored in outcomes()] == [f"{project}-shy"] * 2
     alice.call("session.visibility", session=window.session, visibility="private")
@@ -110,8 +110,8 @@ def test_other_hosts_on_a_shared_redis_stay_out_of_sight(alice, bob, puppet, pro
     alice.agent(f"{project}-third", env=shared | {"RHIZO_HOSTNAME": "carol"})
     alice.agent("lead", env=shared)
     assert [row["agent"] for row in link.call("agent.list", project=project)["rows"]] == ["lead"]
-    letter = delivery(project, f"{project}-third")
-    assert link.call("mail.deliver", b"x", **letter) == "unknown_recipient"
+    message = delivery(project, f"{project}-third")
+    assert link.call("mail.deliver", b"x", **message) == "unknown_recipient"
     assert link.call("feed.next", to=f"{project}-third") == "unknown_session"
 
 
@@ -166,9 +166,9 @@ def test_a_malformed_frame_ends_that_link_alone(alice, puppet, kind):
 
 def test_oversized_frames_and_bodies_are_refused(alice, puppet, project):
     (made, link), lead = puppet(), alice.agent("lead")
-    letter = delivery(project, "lead")
-    assert link.call("mail.deliver", b"x" * (4 * 1024 * 1024 + 1), **letter) == "too_large"
-    assert link.call("mail.deliver", b"\xff", **letter) == "invalid_params"
+    message = delivery(project, "lead")
+    assert link.call("mail.deliver", b"x" * (4 * 1024 * 1024 + 1), **message) == "too_large"
+    assert link.call("mail.deliver", b"\xff", **message) == "invalid_params"
     link.write(b'{"id": 1}\n' + bytes(frames.MAX_FRAME))
     link.await_close()
     with made.dial(anonymous=True) as stranger:

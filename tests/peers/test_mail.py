@@ -110,7 +110,7 @@ def test_mail_waits_while_the_link_is_down_and_says_so(alice, bob, network):
 
 
 @pytest.mark.slow
-def test_a_letter_whose_answer_was_lost_is_not_doubled_even_by_a_crash(alice, bob, network):
+def test_a_message_whose_answer_was_lost_is_not_doubled_even_by_a_crash(alice, bob, network):
     lead, worker = alice.agent("lead"), bob.agent("worker")
     network.swallows = {"back"}
     first = bob.start("send", "lead@alice", "s", "first", "--from", "worker")

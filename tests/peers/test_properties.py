@@ -14,7 +14,7 @@ from rhizod.peers.files.transfers import Piece
 from rhizod.peers.transport import endpoints, frames
 from rhizod.peers.transport.codes import PREFIX, Code
 from rhizod.peers.transport.endpoints import Endpoint
-from rhizod.peers.transport.link import Allowance
+from rhizod.peers.transport.link import TokenBucket
 from tests.peers.support import delivery
 from tests.peers.test_files import offer_of
 
@@ -116,14 +116,14 @@ def test_a_saved_name_is_one_plain_word(given_name):
 
 
 @given(st.integers(1, 20), st.lists(st.floats(0, 10), max_size=60))
-def test_the_allowance_is_a_minutes_worth_and_its_advice_is_good(rate, gaps):
-    allowance, now = Allowance(), 0
+def test_the_bucket_holds_a_minutes_worth_and_its_advice_is_good(rate, gaps):
+    bucket, now = TokenBucket(), 0
     for earlier, gap in enumerate(gaps):
         now += gap
         try:
-            allowance.spend(rate, now)
+            bucket.spend(rate, now)
         except RhizoError as refusal:
             assert earlier >= rate
             now += refusal.details["retry_after"] + 1e-6
-            allowance.spend(rate, now)
+            bucket.spend(rate, now)
         assert earlier + 1 <= rate + now * rate / 60 + 1e-6

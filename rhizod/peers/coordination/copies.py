@@ -18,57 +18,57 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.core.store.scripts import Row
 from rhizod.core.store.slices import SLICE
-from rhizod.peers.coordination.protocol import Held, Leases
+from rhizod.peers.coordination.protocol import HeldLease, LeaseReading
 
 
 @dataclass
-class Copy:
+class LeaseCopy:
     boot: str = ""
-    whole_at: float = 0
+    full_read_at: float = 0
     latest: dict[str, tuple[float, int | None]] = field(default_factory=dict)
     """When the home last read each resource, and the token that it found."""
-    unwritten: dict[str, Held | None] = field(default_factory=dict)
+    unwritten: dict[str, HeldLease | None] = field(default_factory=dict)
 
-    def news_in(self, reading: Leases) -> dict[str, Held | None]:
+    def merge(self, reading: LeaseReading) -> dict[str, HeldLease | None]:
         """Answers overtake each other, so an earlier reading may come after a later one."""
         if reading.boot != self.boot:
-            self.boot, self.whole_at, self.latest = reading.boot, 0, {}
-        news = {
+            self.boot, self.full_read_at, self.latest = reading.boot, 0, {}
+        newer = {
             resource: held
             for resource, held in reading.held.items()
-            if reading.read_at >= self.latest.get(resource, (self.whole_at,))[0]
+            if reading.read_at >= self.latest.get(resource, (self.full_read_at,))[0]
         }
-        for resource, held in news.items():
+        for resource, held in newer.items():
             self.latest[resource] = (reading.read_at, held.lease.fencing_token if held else None)
-        self.unwritten |= news
-        return news
+        self.unwritten |= newer
+        return newer
 
-    def stands(self, resource: str, token: int) -> bool:
+    def is_current(self, resource: str, token: int) -> bool:
         return self.latest.get(resource, (0, None))[1] == token
 
-    def note_whole(self, read_at: float) -> None:
-        self.whole_at = read_at
+    def note_full_reading(self, read_at: float) -> None:
+        self.full_read_at = read_at
         self.latest = {name: each for name, each in self.latest.items() if each[0] >= read_at}
 
 
-class Copies(defaultdict[str, Copy]):
+class LeaseCopies(defaultdict[str, LeaseCopy]):
     """By project key."""
 
     def __init__(self, daemon: Daemon) -> None:
-        super().__init__(Copy)
+        super().__init__(LeaseCopy)
 
 
-def hear(daemon: Daemon, project: Project, reading: Leases) -> None:
+def apply_reading(daemon: Daemon, project: Project, reading: LeaseReading) -> None:
     """Stop keeping the leases that have ended. `write` then brings the store up to date."""
-    copy, renewer = daemon.service(Copies)[project.key], daemon.service(Renewer)
-    news = copy.news_in(reading)
+    copy, renewer = daemon.service(LeaseCopies)[project.key], daemon.service(Renewer)
+    newer = copy.merge(reading)
     for tracked in renewer.within(project):
-        if tracked.resource in news and not copy.stands(tracked.resource, tracked.token):
+        if tracked.resource in newer and not copy.is_current(tracked.resource, tracked.token):
             renewer.forget(project, tracked.token)  # the home tells its holder, if need be
 
 
 async def write(daemon: Daemon, project: Project, events: Sequence[Row] = ()) -> None:
-    unwritten = daemon.service(Copies)[project.key].unwritten
+    unwritten = daemon.service(LeaseCopies)[project.key].unwritten
     while unwritten or events:
         batch = {each: unwritten.pop(each) for each in [*islice(unwritten, SLICE)]}
         rows = [_row(project, held) for held in batch.values() if held]
@@ -79,7 +79,7 @@ async def write(daemon: Daemon, project: Project, events: Sequence[Row] = ()) ->
 
 async def erase(daemon: Daemon, project: Project) -> None:
     resources = await resources_in(project)
-    daemon.service(Copies)[project.key] = Copy(unwritten=dict.fromkeys(resources))
+    daemon.service(LeaseCopies)[project.key] = LeaseCopy(unwritten=dict.fromkeys(resources))
     await write(daemon, project)
 
 
@@ -87,7 +87,7 @@ async def resources_in(project: Project) -> list[str]:
     return [row["resource"] async for row in stored(project) if row.get("is_copy")]
 
 
-def _row(project: Project, held: Held) -> Row | None:
+def _row(project: Project, held: HeldLease) -> Row | None:
     lease, place = held.lease, held.lease.place
     if not names.is_member(lease.holder) or str(place).split() != [lease.resource]:
         return None

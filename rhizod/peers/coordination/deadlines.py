@@ -20,11 +20,11 @@ REMEMBERED_FOR = 60
 """Seconds past its deadline. A renewal whose answer was lost may have put off its end."""
 
 
-def usable(seconds: float, is_command: bool) -> float:
+def usable_seconds(seconds: float, is_command: bool) -> float:
     return seconds * (1 - DRIFT) - TIME_TO_STOP * is_command
 
 
-class Confirmations(set[str]):
+class PendingConfirmations(set[str]):
     """The leases whose end is on its way to the home."""
 
     def __init__(self, daemon: Daemon) -> None:
@@ -64,7 +64,7 @@ async def keep_deadlines(daemon: Daemon, project: Project) -> Again:
 
 
 async def _confirm(daemon: Daemon, project: Project, tracked: TrackedLease) -> None:
-    under_way = daemon.service(Confirmations)
+    under_way = daemon.service(PendingConfirmations)
     is_stopping = tracked.command and tracked.owner and tracked.owner.is_alive
     if tracked.void and not is_stopping and tracked.key not in under_way:
         under_way.add(tracked.key)

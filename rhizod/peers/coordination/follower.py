@@ -23,21 +23,21 @@ from rhizod.core.store.project import Again, Project
 from rhizod.core.store.scripts import Row
 from rhizod.peers.coordination import copies, deadlines, guest_calls, reports
 from rhizod.peers.coordination.protocol import Agents, News, Welcome
-from rhizod.peers.coordination.reports import WHOLE_EVERY, Since
+from rhizod.peers.coordination.reports import FULL_READ_EVERY, NewsParams
 from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.hosts import Hosts, Peer, on_revocation
 from rhizod.peers.transport.links import Links, on_link
 from rhizod.work.tasks import board
 
-GATHER = 0.02
+BATCH_PAUSE = 0.02
 """Seconds between two rounds, so that a busy home is asked for its news in batches."""
 RETRY_AFTER = 2
 
 
-class Followers:
+class FollowerState:
     def __init__(self, daemon: Daemon) -> None:
         self.seq: dict[str, int] = {}
-        self.whole_at: dict[str, float] = {}
+        self.full_read_at: dict[str, float] = {}
         self.reported: dict[str, tuple[list[RemoteAgent], float]] = {}
 
 
@@ -57,7 +57,10 @@ async def meet(guest: Guest, params: Agents) -> Welcome:
 async def report_agents(daemon: Daemon, project: Project) -> Again:
     if not (home := daemon.service(Homes).of(project)):
         return Again()
-    agents, reported = await reports.own_agents(daemon, project), daemon.service(Followers).reported
+    agents, reported = (
+        await reports.own_agents(daemon, project),
+        daemon.service(FollowerState).reported,
+    )
     before, at = reported.get(project.key, (None, 0))
     if agents != before or at + REPORT_EVERY <= trio.current_time():
         peer = daemon.service(Hosts).rows[home.host_id]
@@ -73,7 +76,7 @@ async def report_agents(daemon: Daemon, project: Project) -> Again:
 
 @reconciler(homes.TOPIC)
 async def follow_home(daemon: Daemon, project: Project) -> Again:
-    known, state = daemon.service(Homes), daemon.service(Followers)
+    known, state = daemon.service(Homes), daemon.service(FollowerState)
     with known.until_moved(project):
         if not (home := known.of(project)):
             state.seq.pop(project.key, None)
@@ -85,13 +88,13 @@ async def follow_home(daemon: Daemon, project: Project) -> Again:
         if known.troubles.pop(project.key, None):
             state.reported.pop(project.key, None)
             project.ring(roster.TOPIC, board.TOPIC)
-        await trio.sleep(GATHER)
+        await trio.sleep(BATCH_PAUSE)
     return Again(0)
 
 
 async def _note_trouble(daemon: Daemon, project: Project, home: Home, error: RhizoError) -> Again:
     troubles = daemon.service(Homes).troubles
-    is_linked = daemon.service(Links).lines[home.host_id].link
+    is_linked = daemon.service(Links).by_peer[home.host_id].link
     _, since = troubles.get(project.key, ("", time.time()))
     attention.changed(project)
     is_first, troubles[project.key] = (
@@ -100,33 +103,35 @@ async def _note_trouble(daemon: Daemon, project: Project, home: Home, error: Rhi
     )
     if error.code in ("no_consent", "host_revoked"):
         await deadlines.give_up_all(daemon, project, error.message)
-    return Again((0 if is_first else RETRY_AFTER) if is_linked else WHOLE_EVERY)
+    return Again((0 if is_first else RETRY_AFTER) if is_linked else FULL_READ_EVERY)
 
 
 async def catch_up(daemon: Daemon, project: Project, home: Home, *, waits: bool) -> None:
-    state, copy = daemon.service(Followers), daemon.service(copies.Copies)[project.key]
-    left = state.whole_at.get(project.key, -WHOLE_EVERY) + WHOLE_EVERY - time.monotonic()
+    state, copy = daemon.service(FollowerState), daemon.service(copies.LeaseCopies)[project.key]
+    left = (
+        state.full_read_at.get(project.key, -FULL_READ_EVERY) + FULL_READ_EVERY - time.monotonic()
+    )
     is_whole = not (waits and left > 0 and project.key in state.seq)
-    since = Since(seq=state.seq.get(project.key), is_whole=is_whole, timeout=max(left, 0))
+    since = NewsParams(seq=state.seq.get(project.key), is_whole=is_whole, timeout=max(left, 0))
     news = await reports.news(DaemonActor.of_daemon(daemon, project), since)
     if news.is_whole:
         ours = [each.resource for each in daemon.service(Renewer).within(project)]
         absent = dict.fromkeys([*await copies.resources_in(project), *ours])
         news.leases.held = absent | news.leases.held
-    copies.hear(daemon, project, news.leases)
+    copies.apply_reading(daemon, project, news.leases)
     if news.is_whole:
-        copy.note_whole(news.leases.read_at)
-        state.whole_at[project.key] = time.monotonic()
+        copy.note_full_reading(news.leases.read_at)
+        state.full_read_at[project.key] = time.monotonic()
     is_new = news.seq > state.seq.get(project.key, 0)
     state.seq[project.key] = news.seq
-    await copies.write(daemon, project, _events(home, news) if is_new else [])
+    await copies.write(daemon, project, _local_events(home, news) if is_new else [])
     _ring_for(project, news)
-    _adopt(daemon, project, news)
+    _adopt_leases(daemon, project, news)
     if news.welcome:
-        await _welcome(daemon, project, home, news.welcome)
+        await _apply_welcome(daemon, project, home, news.welcome)
 
 
-def _events(home: Home, news: News) -> list[Row]:
+def _local_events(home: Home, news: News) -> list[Row]:
     """Their words are checked when they are read, as every event's are."""
 
     def seen_here(key: str, value: int | str) -> int | str:
@@ -156,7 +161,7 @@ def _ring_for(project: Project, news: News) -> None:
     project.ring(*topics)
 
 
-def _adopt(daemon: Daemon, project: Project, news: News) -> None:
+def _adopt_leases(daemon: Daemon, project: Project, news: News) -> None:
     """A floor is passed to one who has not asked, and a task's grant may be lost on its way."""
 
     async def adopt(agent: Agent, lease: Extend) -> None:
@@ -170,7 +175,7 @@ def _adopt(daemon: Daemon, project: Project, news: News) -> None:
             daemon.spawn(adopt, Agent(project, lease.holder), asked)
 
 
-async def _welcome(daemon: Daemon, project: Project, home: Home, welcome: Welcome) -> None:
+async def _apply_welcome(daemon: Daemon, project: Project, home: Home, welcome: Welcome) -> None:
     if (home.alias, home.others) != (welcome.alias, welcome.others):
         home.alias, home.others = welcome.alias, welcome.others
         daemon.service(Homes).table[project.key] = home
@@ -180,8 +185,8 @@ async def _welcome(daemon: Daemon, project: Project, home: Home, welcome: Welcom
 
 @on_link
 @on_revocation
-def look_again(daemon: Daemon, peer: Peer) -> None:
+def resync_with_home(daemon: Daemon, peer: Peer) -> None:
     for key, home in daemon.service(Homes).table.items():
         if home.host_id == peer.id and (project := daemon.service(Projects).served.get(key)):
-            daemon.service(Followers).reported.pop(key, None)
+            daemon.service(FollowerState).reported.pop(key, None)
             project.ring(homes.TOPIC)

@@ -24,8 +24,14 @@ from rhizod.core.sharing.home_calls import asks_home
 from rhizod.core.sharing.homes import Home, Homes
 from rhizod.harness.activity import visibility
 from rhizod.peers.coordination import copies, deadlines, guest_calls
-from rhizod.peers.coordination.notices import Listeners
-from rhizod.peers.coordination.protocol import Cancelled, Forwarded, Held, Leases, Returned
+from rhizod.peers.coordination.notices import NoticeListeners
+from rhizod.peers.coordination.protocol import (
+    CallOutcome,
+    CancelCallParams,
+    ForwardedCall,
+    HeldLease,
+    LeaseReading,
+)
 from rhizod.peers.transport.errors import Lost
 from rhizod.peers.transport.hosts import Hosts
 from rhizod.peers.transport.links import Links
@@ -40,12 +46,12 @@ async def forward(holder: Holder, home: Home, method: Method[Any, Any], params: 
     given = params.agent if isinstance(params, Acting) else None
     acts = isinstance(params, Acting) and not getattr(params, "token", None)
     agent = await (holder.agent(given) if acts else holder.identify(given))
-    is_upkeep = method.name.startswith("lease.") and isinstance(holder, DaemonActor)
-    if not is_upkeep and visibility.hides(holder.daemon, agent):
+    is_maintenance = method.name.startswith("lease.") and isinstance(holder, DaemonActor)
+    if not is_maintenance and visibility.hides(holder.daemon, agent):
         message = f"A private session is hidden from peers, and {home.host} is this project's home."
         raise Refused("private_session", message, "Run `rhizoctl session visibility public` first.")
     owner = await params.owner(holder, agent) if isinstance(params, Bidding) else holder.owner
-    call = _Call(holder, agent, owner, home, method, params)
+    call = _HomeCall(holder, agent, owner, home, method, params)
     if not (method.waits and getattr(params, "wait", True)):
         with trio.move_on_after(ANSWER_TIMEOUT):
             return await call.make()
@@ -62,7 +68,7 @@ async def forward(holder: Holder, home: Home, method: Method[Any, Any], params: 
     return result
 
 
-class _Call:
+class _HomeCall:
     def __init__(
         self,
         holder: Holder,
@@ -94,9 +100,9 @@ class _Call:
             try:
                 return await self.make()
             except RhizoError as error:
-                is_passing = isinstance(error, Unavailable) or error.code == "cancelled"
+                is_transient = isinstance(error, Unavailable) or error.code == "cancelled"
                 left = deadline - trio.current_time() - RETRY_AFTER
-                if not is_passing or left <= 0 or isinstance(self._holder, DaemonActor):
+                if not is_transient or left <= 0 or isinstance(self._holder, DaemonActor):
                     raise
             await trio.sleep(RETRY_AFTER)
             if left < math.inf:
@@ -135,7 +141,7 @@ class _Call:
 
     async def _cancel(self) -> None:
         with suppress(RhizoError):  # with no link, the home ends it unasked
-            await self._links.ask(self._peer, guest_calls.cancel, Cancelled(id=self._id))
+            await self._links.ask(self._peer, guest_calls.cancel, CancelCallParams(id=self._id))
 
     async def give_back(self) -> None:
         for each in self._granted:
@@ -145,13 +151,14 @@ class _Call:
     async def _exchange(self) -> Any:
         asked_at, returned = platforms.uptime(), await self._ask()
         if returned.failure:
-            raise self._as_ours(returned.failure.error())
+            raise self._with_local_names(returned.failure.error())
         try:
             context = self._home.seen_here
             result = self._method.result_adapter.validate_json(returned.attachment, context=context)
             if returned.leases:
-                await self._keep(
-                    Leases.model_validate(returned.leases.model_dump(), context=context), asked_at
+                await self._record_leases(
+                    LeaseReading.model_validate(returned.leases.model_dump(), context=context),
+                    asked_at,
                 )
         except ValidationError:
             hint = "Run the same version of Rhizo on both hosts."
@@ -160,8 +167,8 @@ class _Call:
             ) from None
         return result
 
-    async def _ask(self) -> Returned:
-        call = Forwarded(
+    async def _ask(self) -> CallOutcome:
+        call = ForwardedCall(
             id=self._id,
             project=self._agent.project.name,
             agent=self._agent.name,
@@ -170,7 +177,7 @@ class _Call:
             workplace=self._holder.workplace,
             attachment=self._params.model_dump_json(exclude_unset=True).encode(),
         )
-        listeners, key = self._daemon.service(Listeners), (self._home.host_id, self._id)
+        listeners, key = self._daemon.service(NoticeListeners), (self._home.host_id, self._id)
         listeners[key] = self._holder.warn
         try:
             peer = self._daemon.service(Hosts).rows[self._home.host_id]
@@ -184,28 +191,28 @@ class _Call:
         finally:
             listeners.pop(key, None)
 
-    def _as_ours(self, error: RhizoError) -> RhizoError:
+    def _with_local_names(self, error: RhizoError) -> RhizoError:
         if isinstance(name := error.details.get("holder"), str):
             seen = error.details["holder"] = self._home.seen_here(name)
             error.message = error.message.replace(f" {name} ", f" {seen} ", 1)
             error.hint = error.hint.replace(f"--to {name} ", f"--to {seen} ")
         return error
 
-    async def _keep(self, reading: Leases, asked_at: float) -> None:
+    async def _record_leases(self, reading: LeaseReading, asked_at: float) -> None:
         daemon, project = self._daemon, self._agent.project
         if not daemon.service(Homes).of(project):
             return
-        copies.hear(daemon, project, reading)
+        copies.apply_reading(daemon, project, reading)
         daemon.spawn(copies.write, daemon, project)
         for held in reading.held.values():
             if held and "@" not in held.lease.holder and (tracked := self._track(held, asked_at)):
                 await self._make_usable(tracked)
 
-    def _track(self, held: Held, asked_at: float) -> TrackedLease | None:
+    def _track(self, held: HeldLease, asked_at: float) -> TrackedLease | None:
         daemon, project, lease = self._daemon, self._agent.project, held.lease
         renewer = daemon.service(Renewer)
         known = renewer.get(project, lease.fencing_token)
-        if not daemon.service(copies.Copies)[project.key].stands(
+        if not daemon.service(copies.LeaseCopies)[project.key].is_current(
             lease.resource, lease.fencing_token
         ):
             return None
@@ -216,7 +223,7 @@ class _Call:
         owner = owner or lease_steps.owner_of(daemon, Agent(project, lease.holder))
         keep = lease.command or getattr(self._params, "keep", False) or bool(known and known.keep)
         tracked = TrackedLease.of(project, lease, known.owner if known else owner, keep=keep)
-        tracked.give_up_at = asked_at + deadlines.usable(held.left / 1000, lease.command)
+        tracked.give_up_at = asked_at + deadlines.usable_seconds(held.left / 1000, lease.command)
         tracked.expires_at = time.time() + tracked.give_up_at - platforms.uptime()
         if is_bid and not known:
             self._granted.append(tracked)
@@ -226,7 +233,10 @@ class _Call:
         """After a wait, the time since asking says nothing of the time that is left."""
         project, renewer = self._agent.project, self._daemon.service(Renewer)
         seconds = max(tracked.seconds, deadlines.SHORTEST_FOR_COMMANDS * tracked.command)
-        is_short = tracked.expires_at - time.time() < deadlines.usable(seconds, tracked.command) / 2
+        is_short = (
+            tracked.expires_at - time.time()
+            < deadlines.usable_seconds(seconds, tracked.command) / 2
+        )
         if not is_short or isinstance(self._params, Extend):
             renewer.record(project, tracked)
             project.ring(renewal.DEADLINES)

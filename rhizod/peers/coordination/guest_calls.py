@@ -16,7 +16,13 @@ from rhizod.core.sharing.holder import DaemonActor
 from rhizod.core.sharing.homes import Homes
 from rhizod.core.store.project import Project, WrongSecret
 from rhizod.peers.coordination import notices, reports
-from rhizod.peers.coordination.protocol import Cancelled, Failure, Forwarded, Notice, Returned
+from rhizod.peers.coordination.protocol import (
+    CallOutcome,
+    CancelCallParams,
+    Failure,
+    ForwardedCall,
+    Notice,
+)
 from rhizod.peers.transport.frames import MAX_DEPTH
 from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.hosts import Hosts, Peer
@@ -24,7 +30,7 @@ from rhizod.peers.transport.links import Links
 
 
 @dataclass(frozen=True)
-class Visitor(DaemonActor):
+class GuestActor(DaemonActor):
     """A guest's agent, for the length of one call."""
 
     call: str = ""
@@ -33,14 +39,14 @@ class Visitor(DaemonActor):
         peer = self.daemon.service(Hosts).find(str(self.guest))
         with suppress(RhizoError):
             await self.daemon.service(Links).ask(
-                peer, notices.hear, Notice(id=self.call, text=text)
+                peer, notices.show_notice, Notice(id=self.call, text=text)
             )
 
     def request_scope(self, params: Params) -> str:
         return self.principal.name
 
 
-class Waits:
+class GuestWaits:
     def __init__(self, daemon: Daemon) -> None:
         self.scopes: dict[tuple[str, str], trio.CancelScope] = {}
         """By host and call."""
@@ -73,26 +79,26 @@ def admit(guest: Guest, name: str, *, to_leave: bool = False) -> Project:
 
 
 @peer_method("project.call")
-async def serve(guest: Guest, params: Forwarded) -> Returned:
+async def serve(guest: Guest, params: ForwardedCall) -> CallOutcome:
     try:
         project = admit(guest, params.project, to_leave=params.method == renewal.END)
         return await _run(guest, project, params)
     except (Unavailable, WrongSecret) as error:
         if error.code != "project_not_open":
             raise
-        return Returned(failure=Failure.of(error))
+        return CallOutcome(failure=Failure.of(error))
     except RhizoError as error:
         if error.code == "store_full":  # its words name this host's server
             error.message = "The home's store is out of memory or disk."
-        return Returned(failure=Failure.of(error))
+        return CallOutcome(failure=Failure.of(error))
 
 
-async def _run(guest: Guest, project: Project, call: Forwarded) -> Returned:
+async def _run(guest: Guest, project: Project, call: ForwardedCall) -> CallOutcome:
     daemon, peer = guest.daemon, guest.peer
     method = registry.find(call.method, "guest")
     if not isinstance(arguments := framing.decode(call.attachment, MAX_DEPTH), dict):
         raise Invalid("invalid_params", "Parameters go by name.", "Pass an object.")
-    visitor = Visitor(
+    actor = GuestActor(
         daemon,
         Agent(project, f"{project.normalise(call.agent, 'agent')}@{peer.name}"),
         workplace=call.workplace,
@@ -100,7 +106,7 @@ async def _run(guest: Guest, project: Project, call: Forwarded) -> Returned:
         guest=peer.name,
         call=call.id,
     )
-    waits, key = daemon.service(Waits).scopes, (peer.id, call.id)
+    waits, key = daemon.service(GuestWaits).scopes, (peer.id, call.id)
     # A wait ends with its link. Any other call runs to its end, as it does for a client.
     with trio.CancelScope(shield=not method.waits) as scope:
         if method.waits:
@@ -109,17 +115,17 @@ async def _run(guest: Guest, project: Project, call: Forwarded) -> Returned:
             waits[key] = scope
         renewal.touched.set(touched := set[str]())
         try:
-            result = await method(visitor, arguments)
+            result = await method(actor, arguments)
         finally:
             if waits.get(key) is scope:
                 del waits[key]
         leases = await reports.read(daemon, project, peer, touched) if touched else None
-        return Returned(leases=leases, attachment=method.result_adapter.dump_json(result))
+        return CallOutcome(leases=leases, attachment=method.result_adapter.dump_json(result))
     raise Refused("cancelled", "The call was cancelled.", "Call again to go on waiting.")
 
 
 @peer_method("project.cancel")
-async def cancel(guest: Guest, params: Cancelled) -> None:
+async def cancel(guest: Guest, params: CancelCallParams) -> None:
     await trio.lowlevel.checkpoint()  # for a call that came with it to begin
-    if scope := guest.daemon.service(Waits).scopes.get((guest.peer.id, params.id)):
+    if scope := guest.daemon.service(GuestWaits).scopes.get((guest.peer.id, params.id)):
         scope.cancel()

@@ -8,7 +8,7 @@ from rhizod.peers.coordination.protocol import Notice
 from rhizod.peers.transport.guest import Guest
 
 
-class Listeners(dict[tuple[str, str], Callable[[str], Awaitable[None]]]):
+class NoticeListeners(dict[tuple[str, str], Callable[[str], Awaitable[None]]]):
     """By host and call."""
 
     def __init__(self, daemon: Daemon) -> None:
@@ -16,6 +16,6 @@ class Listeners(dict[tuple[str, str], Callable[[str], Awaitable[None]]]):
 
 
 @peer_method("project.notice")
-async def hear(guest: Guest, params: Notice) -> None:
-    if warn := guest.daemon.service(Listeners).get((guest.peer.id, params.id)):
+async def show_notice(guest: Guest, params: Notice) -> None:
+    if warn := guest.daemon.service(NoticeListeners).get((guest.peer.id, params.id)):
         await warn(f"On {guest.peer.name}: {params.text}")  # since names are as it writes them

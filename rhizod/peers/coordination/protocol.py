@@ -16,7 +16,7 @@ MOST_AGENTS = 1000
 CallId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{16}$")]
 
 
-class Forwarded(Model):
+class ForwardedCall(Model):
     id: CallId
     project: Name
     agent: Name
@@ -26,7 +26,7 @@ class Forwarded(Model):
     attachment: bytes = Field(description="The parameters, as JSON.")
 
 
-class Cancelled(Model):
+class CancelCallParams(Model):
     id: CallId
 
 
@@ -35,19 +35,19 @@ class Notice(Model):
     text: str = Field(max_length=4000)
 
 
-class Held(Model):
+class HeldLease(Model):
     lease: Lease
     left: int = Field(description="Milliseconds, from some time after the guest asked.")
     age: int
     is_folder: bool
 
 
-class Leases(Model):
+class LeaseReading(Model):
     """Some resources as the home read them. Of two readings, the later stands."""
 
     boot: str
     read_at: float
-    held: dict[str, Held | None]
+    held: dict[str, HeldLease | None]
 
 
 class Failure(Model):
@@ -70,8 +70,8 @@ class Failure(Model):
         return error
 
 
-class Returned(Model):
-    leases: Leases | None = None
+class CallOutcome(Model):
+    leases: LeaseReading | None = None
     """Those that the call granted, renewed or ended."""
     failure: Failure | None = None
     attachment: bytes = Field(default=b"", description="The result, as JSON.")
@@ -93,7 +93,7 @@ class Welcome(Model):
 class News(Model):
     seq: int
     events: list[dict[str, int | str]]
-    leases: Leases
+    leases: LeaseReading
     is_whole: bool
     """Then no other lease is held."""
     welcome: Welcome | None

@@ -18,26 +18,26 @@ from rhizod.core.sharing.remote_agents import RemoteAgent, RemoteAgents
 from rhizod.core.store.project import Again, Project
 from rhizod.core.store.scripts import Row
 from rhizod.harness.activity import session_lookup, visibility
-from rhizod.peers.coordination.protocol import MOST_AGENTS, Held, Leases, News, Welcome
+from rhizod.peers.coordination.protocol import MOST_AGENTS, HeldLease, LeaseReading, News, Welcome
 from rhizod.peers.transport.hosts import Hosts, Peer
 
-WHOLE_EVERY = 60
+FULL_READ_EVERY = 60
 """Seconds. Renames and a loss of data make no event."""
 SHARED_AREAS = ("lease", "queue", "task", "landing", "workflow", "run", "ballot", "blackboard")
 
 
 async def read(
     daemon: Daemon, project: Project, peer: Peer, resources: Collection[str] | None
-) -> Leases:
+) -> LeaseReading:
     """Those resources, or all. A guest keeps its own leases, and those on files and tasks."""
-    found = Leases(
+    found = LeaseReading(
         boot=daemon.boot, read_at=trio.current_time(), held=dict.fromkeys(resources or ())
     )
     if resources is None or resources:
         async for row in stored(project, *(resources or ())):
             lease = Lease.of(project, row)
             if lease and (lease.kind in ("file", "task") or lease.holder.endswith(f"@{peer.name}")):
-                found.held[lease.resource] = Held(
+                found.held[lease.resource] = HeldLease(
                     lease=lease,
                     left=row["left"],
                     age=row["expires_at"] - row["left"] - row["acquired_at"],
@@ -90,14 +90,14 @@ async def note_agents(
         await scripts.copy(project, put=[], drop=[], events=events)
 
 
-class Since(Params):
+class NewsParams(Params):
     seq: int | None = Field(ge=0, lt=10**14)
     is_whole: bool
-    timeout: float = Field(ge=0, le=WHOLE_EVERY)
+    timeout: float = Field(ge=0, le=FULL_READ_EVERY)
 
 
 @home_call("project.news", waits=True)
-async def news(holder: Holder, params: Since) -> News:
+async def news(holder: Holder, params: NewsParams) -> News:
     """Wait for events after `seq`."""
     daemon, project = holder.daemon, await holder.project()
     peer = daemon.service(Hosts).find(str(holder.guest))

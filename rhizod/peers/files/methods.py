@@ -19,10 +19,10 @@ from rhizod.core.agents.caller import Acting, Caller
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.peers.files import storage, transfers
 from rhizod.peers.files.transfers import (
-    Closing,
-    Ending,
+    CloseOfferParams,
+    FinalState,
     Offer,
-    Reading,
+    ReadPieceParams,
     StoredTransfer,
     Transfer,
     Transfers,
@@ -36,26 +36,26 @@ PIECE_TIMEOUT = 120
 PathText = Annotated[str, Field(pattern=r"^[^\x00]+$", max_length=4096)]
 
 
-class Send(Acting):
+class SendFileParams(Acting):
     to: str = Field(description="`[project/]name@host`")
     path: PathText
     note: str | None = Field(None, max_length=4000, description="Shown with the offer.")
 
 
 @method("files.send", waits=True)
-async def send(caller: Caller, params: Send) -> Transfer:
+async def send(caller: Caller, params: SendFileParams) -> Transfer:
     """Offer a copy of a file, up to 64 MiB, to an agent on a paired host, for a day."""
     daemon, sender = caller.daemon, await caller.agent(params.agent)
-    address, book = recipients.parse(sender.project, params.to), daemon.service(Transfers)
+    address, offers = recipients.parse(sender.project, params.to), daemon.service(Transfers)
     if not address.host:
         hint = "Write it as name@host. To an agent on this host, just send the path."
         raise Invalid("not_remote", f"'{address}' is not on a paired host.", hint)
     (peer := daemon.service(Hosts).find(address.host)).check_paired()
     (guest := Guest(daemon, peer)).check_may_write(sender)
-    book.make_room(peer, "out")
+    offers.make_room(peer, "out")
     source, key = _absolute(caller, params.path), derive_id("file", sender.key, params.request_id)
     try:
-        size, sha256 = await trio.to_thread.run_sync(storage.stage, source, book.copy_of(key))
+        size, sha256 = await trio.to_thread.run_sync(storage.stage, source, offers.copy_of(key))
         transfer = Transfer(
             id=key,
             direction="out",
@@ -67,7 +67,7 @@ async def send(caller: Caller, params: Send) -> Transfer:
             project=sender.project.name,
         )
         # Recorded first, since it may be accepted before the answer to the offer is here.
-        book.rows[key] = StoredTransfer(
+        offers.rows[key] = StoredTransfer(
             transfer=transfer, grant=peer.grant, project_key=sender.project.key
         )
         offer = Offer(
@@ -78,13 +78,13 @@ async def send(caller: Caller, params: Send) -> Transfer:
             to_project=address.project,
             note=params.note,
         )
-        offeree = await daemon.service(Links).ask(peer, transfers.offer, offer)
+        recipient = await daemon.service(Links).ask(peer, transfers.offer, offer)
     except BaseException:
-        book.forget(key)
+        offers.forget(key)
         raise
-    record = book.rows[key]
-    record.transfer.to = guest.stamp(offeree.name, offeree.project, sender.project)
-    book.rows[key] = record
+    record = offers.rows[key]
+    record.transfer.to = guest.stamp(recipient.name, recipient.project, sender.project)
+    offers.rows[key] = record
     return record.transfer
 
 
@@ -95,12 +95,12 @@ async def list_files(caller: Caller, params: Params) -> list[Transfer]:
     return sorted(found, key=lambda transfer: transfer.expires_at)
 
 
-class Cancel(Params):
+class CancelTransferParams(Params):
     id: Id
 
 
 @method("files.cancel")
-async def cancel(caller: Caller, params: Cancel) -> Transfer:
+async def cancel(caller: Caller, params: CancelTransferParams) -> Transfer:
     """Withdraw an offer, or decline one."""
     record = caller.daemon.service(Transfers).find(params.id)
     if record.transfer.state != "cancelled":
@@ -108,28 +108,28 @@ async def cancel(caller: Caller, params: Cancel) -> Transfer:
     return await _end(caller.daemon, record, "cancelled")
 
 
-class Accept(Cancel):
+class AcceptFileParams(CancelTransferParams):
     into: PathText | None = Field(None, description="A folder. Unset means a private one.")
 
 
 @method("files.accept", waits=True)
-async def accept(caller: Caller, params: Accept) -> Transfer:
+async def accept(caller: Caller, params: AcceptFileParams) -> Transfer:
     """Fetch an offered file, check its SHA-256, and save it. It replaces no file."""
-    daemon, book = caller.daemon, caller.daemon.service(Transfers)
-    transfer = (record := book.find(params.id)).transfer
+    daemon, offers = caller.daemon, caller.daemon.service(Transfers)
+    transfer = (record := offers.find(params.id)).transfer
     if transfer.direction == "out":
         hint = "Its recipient accepts it, on the other host."
         raise Refused("own_offer", "This host made that offer.", hint)
     if transfer.state == "accepted":
         return transfer
     transfers.check_open(transfer)
-    if transfer.id in book.accepting:
+    if transfer.id in offers.accepting:
         raise Refused("being_fetched", "That file is being fetched.", "See `rhizoctl files list`.")
     private = Path(daemon.home.data, "files", transfer.id)
     folder = _absolute(caller, params.into) if params.into else private
-    book.accepting.add(transfer.id)
+    offers.accepting.add(transfer.id)
     try:
-        with storage.refusing("write", folder):
+        with storage.os_errors_as_refusal("write", folder):
             folder.mkdir(parents=True, exist_ok=True)
             path = await _fetch(daemon, record, folder)
     except Refused as refusal:
@@ -137,7 +137,7 @@ async def accept(caller: Caller, params: Accept) -> Transfer:
             await _end(daemon, record, "failed" if refusal.code == "bad_checksum" else "cancelled")
         raise
     finally:
-        book.accepting.remove(transfer.id)
+        offers.accepting.remove(transfer.id)
         with suppress(OSError):
             private.rmdir()  # only if nothing was saved there
     return await _end(daemon, record, "accepted", str(path))
@@ -150,7 +150,7 @@ async def _fetch(daemon: Daemon, record: StoredTransfer, folder: Path) -> Path:
         abandoned.unlink()
     with tempfile.NamedTemporaryFile(dir=folder, prefix=prefix) as draft:
         while draft.tell() < transfer.size and (
-            piece := await _piece(daemon, record, draft.tell())
+            piece := await _fetch_piece(daemon, record, draft.tell())
         ):
             digest.update(piece)
             await trio.to_thread.run_sync(draft.write, piece)
@@ -163,14 +163,14 @@ async def _fetch(daemon: Daemon, record: StoredTransfer, folder: Path) -> Path:
         return storage.place(Path(draft.name), transfer.name)
 
 
-async def _piece(daemon: Daemon, record: StoredTransfer, offset: int) -> bytes:
-    reading, links = Reading(id=record.transfer.id, offset=offset), daemon.service(Links)
+async def _fetch_piece(daemon: Daemon, record: StoredTransfer, offset: int) -> bytes:
+    request, links = ReadPieceParams(id=record.transfer.id, offset=offset), daemon.service(Links)
     while True:
-        transfers.check_open(daemon.service(Transfers).find(reading.id).transfer)
+        transfers.check_open(daemon.service(Transfers).find(request.id).transfer)
         peer = daemon.service(Hosts).granted(record.grant)
         assert peer, "a revocation ends its offers"
         try:
-            return (await links.ask(peer, transfers.read, reading, PIECE_TIMEOUT)).attachment
+            return (await links.ask(peer, transfers.read, request, PIECE_TIMEOUT)).attachment
         except Unavailable as error:
             if "retry_after" not in error.details:
                 raise
@@ -178,14 +178,14 @@ async def _piece(daemon: Daemon, record: StoredTransfer, offset: int) -> bytes:
 
 
 async def _end(
-    daemon: Daemon, record: StoredTransfer, state: Ending, path: str | None = None
+    daemon: Daemon, record: StoredTransfer, state: FinalState, path: str | None = None
 ) -> Transfer:
     """A peer that cannot be told finds out when it next asks, or when the offer expires."""
     transfer = daemon.service(Transfers).end(record.transfer.id, state, path)
     if peer := daemon.service(Hosts).granted(record.grant):
         with suppress(RhizoError):
             await daemon.service(Links).ask(
-                peer, transfers.close, Closing(id=transfer.id, state=state)
+                peer, transfers.close, CloseOfferParams(id=transfer.id, state=state)
             )
     return transfer
 

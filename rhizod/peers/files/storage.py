@@ -30,13 +30,13 @@ def safe_name(given: str) -> str:
 def stage(source: Path, copy: Path) -> tuple[int, str]:
     """Copy a file, so that later changes do not reach the peer. Returns its size and SHA-256."""
     digest, size = hashlib.sha256(), 0
-    with refusing("read", source):
+    with os_errors_as_refusal("read", source):
         descriptor = os.open(source, os.O_RDONLY | os.O_NONBLOCK)  # a pipe would block
     try:
         if not stat.S_ISREG((found := os.fstat(descriptor)).st_mode):
             hint = "Pack a folder into an archive first."
             raise Refused("not_a_file", f"{source} is not a regular file.", hint)
-        with refusing("copy", source), copy.open("wb") as kept:
+        with os_errors_as_refusal("copy", source), copy.open("wb") as kept:
             while max(size, found.st_size) <= MAX_FILE and (piece := os.read(descriptor, MIB)):
                 size += kept.write(piece)
                 digest.update(piece)
@@ -66,7 +66,7 @@ def place(draft: Path, name: str) -> Path:
 
 
 @contextmanager
-def refusing(verb: str, path: Path) -> Iterator[None]:
+def os_errors_as_refusal(verb: str, path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -33,13 +33,13 @@ PIECE = 512 * 1024
 
 TransferId = Annotated[str, StringConstraints(pattern=r"^file_[0-9a-f]{16}$")]
 Direction = Literal["in", "out"]
-Ending = Literal["accepted", "cancelled", "failed"]
+FinalState = Literal["accepted", "cancelled", "failed"]
 
 
 class Transfer(Model):
     id: str
     direction: Direction
-    state: Literal["offered", "expired"] | Ending = "offered"
+    state: Literal["offered", "expired"] | FinalState = "offered"
     name: str
     size: int
     sha256: str
@@ -97,7 +97,7 @@ class Transfers:
         raise Refused("unknown_transfer", f"No offer '{transfer_id}' is known.", hint)
 
     def end(
-        self, key: str, state: Ending | Literal["expired"], path: str | None = None
+        self, key: str, state: FinalState | Literal["expired"], path: str | None = None
     ) -> Transfer:
         record = self.rows[key]
         if record.transfer.state == "offered":
@@ -125,13 +125,13 @@ class Offer(Addressed):
     note: str | None = Field(max_length=4000)
 
 
-class Offeree(Model):
+class OfferRecipient(Model):
     name: Name
     project: Name
 
 
 @peer_method("file.offer")
-async def offer(guest: Guest, params: Offer) -> Offeree:
+async def offer(guest: Guest, params: Offer) -> OfferRecipient:
     """Record an offer and tell its recipient. None of the file comes with it."""
     transfers, recipient = guest.daemon.service(Transfers), await params.recipient(guest)
     project = recipient.project
@@ -157,7 +157,7 @@ async def offer(guest: Guest, params: Offer) -> Offeree:
         if not earlier:
             transfers.forget(transfer.id)
         raise
-    return Offeree(name=recipient.name, project=project.name)
+    return OfferRecipient(name=recipient.name, project=project.name)
 
 
 def _notice(project: Project, transfer: Transfer, peer: Peer, note: str | None) -> Message:
@@ -177,7 +177,7 @@ def _notice(project: Project, transfer: Transfer, peer: Peer, note: str | None) 
     )
 
 
-class Reading(Model):
+class ReadPieceParams(Model):
     id: TransferId
     offset: int = Field(ge=0, le=storage.MAX_FILE)
 
@@ -187,7 +187,7 @@ class Piece(Model):
 
 
 @peer_method("file.read")
-async def read(guest: Guest, params: Reading) -> Piece:
+async def read(guest: Guest, params: ReadPieceParams) -> Piece:
     """A piece of a file that was offered to this very peer."""
     transfers = guest.daemon.service(Transfers)
     check_open(transfers.find(params.id, guest.peer.grant).transfer)
@@ -199,13 +199,13 @@ async def read(guest: Guest, params: Reading) -> Piece:
     raise Refused("offer_over", "The offered file is gone.", "Have it sent again.")
 
 
-class Closing(Model):
+class CloseOfferParams(Model):
     id: TransferId
-    state: Ending
+    state: FinalState
 
 
 @peer_method("file.close")
-async def close(guest: Guest, params: Closing) -> None:
+async def close(guest: Guest, params: CloseOfferParams) -> None:
     transfers = guest.daemon.service(Transfers)
     record = transfers.find(params.id, guest.peer.grant)
     is_ours = record.transfer.direction == "out"

@@ -1,4 +1,4 @@
--- Put a letter in the outbox, once. One that was rejected or has expired may be sent again.
+-- Put a message in the outbox, once. One that was rejected or has expired may be sent again.
 --
 -- A        route, name, id, to, sender, record, keep (ms), limit
 -- Returns  {outcome, depth}; the outcome is stored, duplicate, id_taken or full
@@ -14,7 +14,7 @@ local function store()
     return earlier.request == db.request and "stored" or "duplicate"
   end
   if outbox.depth(A.route) >= A.limit then return "full" end
-  local slip = table.concat({ A.route, A.name, db.next_position(), entry }, " ")
+  local sort_key = table.concat({ A.route, A.name, db.next_position(), entry }, " ")
   db.write("HSET", K.outbox_mail, entry, A.record)
   db.save(K.outbox_state, entry, {
     state = "queued",
@@ -22,7 +22,7 @@ local function store()
     request = db.request,
     queued_at = db.now,
   })
-  db.write("ZADD", K.outbox, 0, slip)
+  db.write("ZADD", K.outbox, 0, sort_key)
   db.write("ZADD", K.outbox_ids, 0, entry)
   db.write("ZADD", K.outbox_due, db.now + A.keep, entry)
   db.emit("mail.sent", { id = A.id, agent = A.to, sender = A.sender })

@@ -8,9 +8,9 @@ local outbox = require "peers/outbox"
 outbox.forget_due()
 local lanes, after, last = {}, "[" .. A.daemon .. ".", "(" .. A.daemon .. "/"
 while true do
-  local slip = db.read("ZRANGEBYLEX", K.outbox, after, last, "LIMIT", 0, 1)[1]
-  if not slip then return db.repeatable(lanes) end
-  local lane = slip:match("^(%S+ [^ ]+) ")
-  after = lane and "(" .. lane .. "!" or "(" .. slip
+  local sort_key = db.read("ZRANGEBYLEX", K.outbox, after, last, "LIMIT", 0, 1)[1]
+  if not sort_key then return db.repeatable(lanes) end
+  local lane = sort_key:match("^(%S+ [^ ]+) ")
+  after = lane and "(" .. lane .. "!" or "(" .. sort_key
   if lane then lanes[#lanes + 1] = { lane = lane, depth = outbox.depth(lane) } end
 end

@@ -2,7 +2,7 @@
 --
 -- outbox        "ROUTE NAME POSITION ENTRY", sorted as text. A route is one pairing of one daemon,
 --               and with a recipient's name it makes a lane, whose mail goes in order
--- outbox_mail   entry -> the sealed letter, without its body once it has left the lane
+-- outbox_mail   entry -> the sealed message, without its body once it has left the lane
 -- outbox_state  entry -> {state, sender, request, code?, queued_at}
 -- outbox_ids    the entries, sorted as text, to find a message by its id alone
 -- outbox_due    the entries, scored by when they are to be forgotten

@@ -1,4 +1,4 @@
-"""Mail from a peer. The letter is written anew here, from the few things that a peer may say."""
+"""Mail from a peer. The message is written anew here, from the few things that a peer may say."""
 
 from contextlib import suppress
 from itertools import takewhile
@@ -7,28 +7,24 @@ from rhizod.base.rpc.errors import Refused, RhizoError
 from rhizod.base.rpc.registry import peer_method
 from rhizod.bus.mail import mailbox
 from rhizod.bus.mail.message import Message
-from rhizod.peers.mail.protocol import DELIVER, DELIVER_RUN, Deliveries, Delivery, Stored
+from rhizod.peers.mail.protocol import DELIVER, DELIVER_RUN, Delivery, DeliveryBatch, DeliveryResult
 from rhizod.peers.mail.relay import relay
 from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.links import Links
 
 
 @peer_method(DELIVER)
-async def deliver(guest: Guest, params: Delivery) -> Stored:
-    """A letter that comes again, because its answer was lost, is stored once."""
+async def deliver(guest: Guest, params: Delivery) -> DeliveryResult:
+    """A message that comes again, because its answer was lost, is stored once."""
     if "+" in params.to and (relayed := await relay(guest, params)):
         return relayed
     recipient = await params.recipient(guest)
-    project, letter, request_id = (
-        recipient.project,
-        params.letter(guest, recipient),
-        params.request_id,
-    )
-    is_demoted = letter.urgency != params.urgency
-    if not (receipt := await mailbox.post(recipient, letter, request_id)):
+    project, message = recipient.project, params.to_message(guest, recipient)
+    is_demoted = message.urgency != params.urgency
+    if not (receipt := await mailbox.post(recipient, message, params.request_id)):
         raise Refused("unknown_recipient", f"'{params.to}' has moved away.", "See `rhizoctl who`.")
     demotion = "This host may not interrupt a turn, so it goes as `soon`." if is_demoted else None
-    return Stored(
+    return DeliveryResult(
         name=receipt.recipient,
         project=project.name,
         state=receipt.recipient_state,
@@ -37,18 +33,18 @@ async def deliver(guest: Guest, params: Delivery) -> Stored:
         listening=receipt.listener_attached,
         depth=receipt.inbox_depth,
         duplicate=receipt.duplicate,
-        note=mailbox.why_waiting(guest.daemon, recipient, letter.sender) or demotion,
+        note=mailbox.why_waiting(guest.daemon, recipient, message.sender) or demotion,
     )
 
 
 @peer_method(DELIVER_RUN)
-async def deliver_run(guest: Guest, params: Deliveries) -> int:
-    """Store letters to one address, in order. Returns how many. `mail.deliver` gives reasons."""
-    first, letters = params.letters[0], list[tuple[Message, str]]()
+async def deliver_run(guest: Guest, params: DeliveryBatch) -> int:
+    """Store messages to one address, in order. Returns how many. `mail.deliver` gives reasons."""
+    first, messages = params.letters[0], list[tuple[Message, str]]()
     with suppress(RhizoError):
         recipient = await first.recipient(guest)
-        for each in takewhile(first.goes_with, params.letters):
-            if letters:
+        for each in takewhile(first.has_same_address, params.letters):
+            if messages:
                 guest.daemon.service(Links).count_call(guest.peer.id)
-            letters.append((each.letter(guest, recipient), each.request_id))
-    return await mailbox.post_run(recipient, letters) if letters else 0
+            messages.append((each.to_message(guest, recipient), each.request_id))
+    return await mailbox.post_run(recipient, messages) if messages else 0

@@ -42,15 +42,15 @@ class Lane:
     def key(self) -> str:
         return f"{self.project.key} {self}"
 
-    def key_of(self, letter: Message) -> str:
-        return f"{self.key} {letter.id} {letter.to}"
+    def key_of(self, message: Message) -> str:
+        return f"{self.key} {message.id} {message.to}"
 
     def __str__(self) -> str:
         return f"{self.route} {self.name}"
 
 
 class Outgoing(Model):
-    """The grant is sealed in, so that no change in Redis can send a letter to another host."""
+    """The grant is sealed in, so that no change in Redis can send a message to another host."""
 
     grant: str
     letter: Message
@@ -64,11 +64,11 @@ class Outgoing(Model):
 
 
 @dataclass(frozen=True)
-class Head:
-    """One at the front of a lane. `letter` is None if it failed verification."""
+class QueuedMessage:
+    """One at the front of a lane. `message` is None if it failed verification."""
 
-    slip: str
-    letter: Message | None
+    sort_key: str
+    message: Message | None
 
 
 class Progress(Model):
@@ -77,19 +77,19 @@ class Progress(Model):
     queued_at: datetime
 
 
-async def enqueue(lane: Lane, letter: Message, request_id: str) -> tuple[bool, int]:
-    """Returns whether it is a duplicate, and how many letters now wait for that host."""
+async def enqueue(lane: Lane, message: Message, request_id: str) -> tuple[bool, int]:
+    """Returns whether it is a duplicate, and how many messages now wait for that host."""
     project = lane.project
     found = await project.run(
         _ENQUEUE,
         request_id,
         route=lane.route,
         name=lane.name,
-        id=letter.id,
-        to=letter.to,
-        sender=letter.sender,
-        record=Outgoing(grant=lane.grant, letter=letter).sealed(project),
-        keep=(letter.expires_at - letter.sent_at + DAY) * 1000,
+        id=message.id,
+        to=message.to,
+        sender=message.sender,
+        record=Outgoing(grant=lane.grant, letter=message).sealed(project),
+        keep=(message.expires_at - message.sent_at + DAY) * 1000,
         limit=project.settings.max_inbox_messages,
     )
     if found["outcome"] == "full":
@@ -97,7 +97,7 @@ async def enqueue(lane: Lane, letter: Message, request_id: str) -> tuple[bool, i
         problem = f"The outbox for that host is full: {found['depth']} messages."
         raise Refused("outbox_full", problem, hint)
     if found["outcome"] == "id_taken":
-        problem = f"'{letter.to}' was sent a message '{letter.id}' by another sender."
+        problem = f"'{message.to}' was sent a message '{message.id}' by another sender."
         raise Refused("id_taken", problem, "Choose another id, or leave it out.")
     return found["outcome"] == "duplicate", found["depth"]
 
@@ -105,19 +105,19 @@ async def enqueue(lane: Lane, letter: Message, request_id: str) -> tuple[bool, i
 async def advance(
     lane: Lane,
     count: int,
-    past: Sequence[Head] = (),
+    finished: Sequence[QueuedMessage] = (),
     state: State = "handed",
     code: str | None = None,
-) -> list[Head]:
-    """Returns the next `count` letters, or fewer if they are large."""
+) -> list[QueuedMessage]:
+    """Returns the next `count` messages, or fewer if they are large."""
     done = []
-    for each in past:
-        done.append({"slip": each.slip, "state": state} | ({"code": code} if code else {}))
-        if each.letter:
-            stub = Outgoing(grant=lane.grant, letter=each.letter.model_copy(update={"body": ""}))
+    for each in finished:
+        done.append({"sort_key": each.sort_key, "state": state} | ({"code": code} if code else {}))
+        if each.message:
+            stub = Outgoing(grant=lane.grant, letter=each.message.model_copy(update={"body": ""}))
             done[-1]["record"] = stub.sealed(lane.project)
     rows = await lane.project.run(_ADVANCE, lane=str(lane), count=count, done=done)
-    return [_head(lane, row) for row in rows]
+    return [_queued_message(lane, row) for row in rows]
 
 
 async def lanes(project: Project) -> dict[Lane, int]:
@@ -148,11 +148,11 @@ async def trace(project: Project, message_id: str) -> list[tuple[Outgoing, Progr
     return found
 
 
-def _head(lane: Lane, row: dict[str, Any]) -> Head:
-    found = _unseal(lane.project, row["slip"].split(" ", 3)[-1], row.get("record"))
+def _queued_message(lane: Lane, row: dict[str, Any]) -> QueuedMessage:
+    found = _unseal(lane.project, row["sort_key"].split(" ", 3)[-1], row.get("record"))
     # One with no body has been sent already, and was put back by someone else.
-    is_sound = found and found.grant == lane.grant and found.letter.body
-    return Head(row["slip"], found.letter if found and is_sound else None)
+    is_valid = found and found.grant == lane.grant and found.letter.body
+    return QueuedMessage(row["sort_key"], found.letter if found and is_valid else None)
 
 
 def _unseal(project: Project, entry: str, record: object) -> Outgoing | None:

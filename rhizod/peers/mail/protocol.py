@@ -16,7 +16,7 @@ from rhizod.core.sharing.remote_agents import Remark
 from rhizod.peers.transport.guest import Guest
 
 DELIVER, DELIVER_RUN = "mail.deliver", "mail.deliver_run"
-MOST_AT_ONCE = 100
+MAX_BATCH = 100
 
 
 class Addressed(Model):
@@ -55,11 +55,11 @@ class Delivery(Addressed):
         """The same id by another spelling of the address is no retry, and its sender is told."""
         return derive_id("peer", self.id, str(Address(self.to, self.to_project)))
 
-    def goes_with(self, other: "Delivery") -> bool:
+    def has_same_address(self, other: "Delivery") -> bool:
         fields = ("to", "to_project", "sender_project")
         return all(getattr(self, name) == getattr(other, name) for name in fields)
 
-    def letter(self, guest: Guest, recipient: Agent) -> Message:
+    def to_message(self, guest: Guest, recipient: Agent) -> Message:
         project, now = recipient.project, int(time.time())
         same = {"id", "type", "subject", "timestamp", "reply_to", "gate", "quiet"}
         return Message.write(
@@ -75,7 +75,7 @@ class Delivery(Addressed):
         )
 
 
-class Stored(Model):
+class DeliveryResult(Model):
     name: Name
     project: Name
     state: Remark
@@ -101,5 +101,5 @@ class Stored(Model):
         )
 
 
-class Deliveries(Model):
-    letters: list[Delivery] = Field(min_length=1, max_length=MOST_AT_ONCE)
+class DeliveryBatch(Model):
+    letters: list[Delivery] = Field(min_length=1, max_length=MAX_BATCH)

@@ -7,12 +7,12 @@ from rhizod.core.agents.roster import Agent
 from rhizod.core.sharing.remote_agents import RemoteAgents
 from rhizod.peers.mail import outbound, outbox
 from rhizod.peers.mail.outbox import Lane
-from rhizod.peers.mail.protocol import Delivery, Stored
+from rhizod.peers.mail.protocol import Delivery, DeliveryResult
 from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.hosts import Hosts
 
 
-async def relay(guest: Guest, delivery: Delivery) -> Stored | None:
+async def relay(guest: Guest, delivery: Delivery) -> DeliveryResult | None:
     daemon, (name, _, host) = guest.daemon, delivery.to.rpartition("+")
     key = guest.peer.terms.guest_in.get(delivery.sender_project)
     project = next((each for each in guest.projects() if each.key == key), None)
@@ -21,16 +21,20 @@ async def relay(guest: Guest, delivery: Delivery) -> Stored | None:
         return None
     if delivery.to_project not in (None, project.name):
         return None
-    letter = delivery.letter(guest, Agent(project, f"{name}@{host}"))
-    letter.sender = f"{delivery.sender}+{guest.peer.name}"
+    message = delivery.to_message(guest, Agent(project, f"{name}@{host}"))
+    message.sender = f"{delivery.sender}+{guest.peer.name}"
     lane = Lane(project, other.grant, name)
-    is_duplicate, depth = await outbox.enqueue(lane, letter, delivery.request_id)
-    daemon.service(outbound.Outbound).rouse(lane)
+    is_duplicate, depth = await outbox.enqueue(lane, message, delivery.request_id)
+    daemon.service(outbound.Outbound).schedule(lane)
     card = next(
-        (e.card for e in daemon.service(RemoteAgents).living(project) if e.agent.name == letter.to),
+        (
+            e.card
+            for e in daemon.service(RemoteAgents).living(project)
+            if e.agent.name == message.to
+        ),
         None,
     )
-    return Stored(
+    return DeliveryResult(
         name=delivery.to,
         project=project.name,
         state=card.state.upper() if card else "OFFLINE",

@@ -20,26 +20,26 @@ from rhizod.peers.transport.hosts import Hosts, Peer
 from rhizod.peers.transport.links import Links
 
 
-class Inquiry(Model):
+class TraceParams(Model):
     id: Id
     to: Name
     to_project: Name | None
     sender_project: Name
 
 
-class FarCopy(Copy):
+class RemoteCopy(Copy):
     agent: Name
     project: Name
     note: Remark | None = None
 
 
 @peer_method("mail.trace")
-async def trace_own(guest: Guest, params: Inquiry) -> FarCopy | None:
+async def trace_own(guest: Guest, params: TraceParams) -> RemoteCopy | None:
     """A peer learns only of what it sent."""
     agent = await guest.find(Address(params.to, params.to_project), params.sender_project)
     sender, copy = await tracing.copy_of(guest.daemon, agent, params.id)
     if copy and sender.endswith(f"@{guest.peer.name}"):
-        return FarCopy(**vars(copy), project=agent.project.name)
+        return RemoteCopy(**vars(copy), project=agent.project.name)
     return None
 
 
@@ -52,10 +52,10 @@ async def trace(daemon: Daemon, project: Project, message_id: str) -> list[tuple
 
 
 async def _copy(daemon: Daemon, project: Project, outgoing: Outgoing, progress: Progress) -> Copy:
-    letter, peer = outgoing.letter, daemon.service(Hosts).granted(outgoing.grant)
-    expires_at, address = datetime.fromtimestamp(letter.expires_at, UTC), Address.parse(letter.to)
+    message, peer = outgoing.letter, daemon.service(Hosts).granted(outgoing.grant)
+    expires_at, address = datetime.fromtimestamp(message.expires_at, UTC), Address.parse(message.to)
     copy = Copy(
-        agent=letter.to,
+        agent=message.to,
         state="queued",
         attempt=0,
         queued_at=progress.queued_at,
@@ -64,9 +64,9 @@ async def _copy(daemon: Daemon, project: Project, outgoing: Outgoing, progress: 
     )
     if progress.state in ("rejected", "expired"):
         copy.state, copy.note = progress.state, f"It did not reach its inbox ({progress.code})."
-    elif peer and (far := await _ask(daemon, project, peer, letter)):
-        agent = Guest(daemon, peer).stamp(far.agent, far.project, project)
-        return Copy.model_validate(vars(far) | {"agent": agent})
+    elif peer and (remote := await _ask(daemon, project, peer, message)):
+        agent = Guest(daemon, peer).stamp(remote.agent, remote.project, project)
+        return Copy.model_validate(vars(remote) | {"agent": agent})
     elif progress.state == "queued" and peer:
         lane = Lane(project, peer.grant, address.name)
         copy.note = daemon.service(Outbound).why_waiting(lane, peer)
@@ -77,11 +77,11 @@ async def _copy(daemon: Daemon, project: Project, outgoing: Outgoing, progress: 
     return copy
 
 
-async def _ask(daemon: Daemon, project: Project, peer: Peer, letter: Message) -> FarCopy | None:
-    address = Address.parse(letter.to)
-    inquiry = Inquiry(
-        id=letter.id, to=address.name, to_project=address.project, sender_project=project.name
+async def _ask(daemon: Daemon, project: Project, peer: Peer, message: Message) -> RemoteCopy | None:
+    address = Address.parse(message.to)
+    params = TraceParams(
+        id=message.id, to=address.name, to_project=address.project, sender_project=project.name
     )
     with suppress(RhizoError):
-        return await daemon.service(Links).ask(peer, trace_own, inquiry)
+        return await daemon.service(Links).ask(peer, trace_own, params)
     return None

@@ -24,12 +24,12 @@ from rhizod.peers.transport.errors import SILENT, Lost
 
 STRANGER_BYTES = 16 * 1024
 """All that a caller may send before it has shown that it is a peer."""
-FAREWELL_TIMEOUT = 1
+CLOSE_TIMEOUT = 1
 _REVOKED, _TOO_LARGE = 4001, 1009
 _SIZES: dict[str, Any] = {"max_message_size": frames.MAX_FRAME, "receive_buffer_size": 64 * 1024}
 
 
-class _Guarded(trio.abc.Stream):
+class _GuardedStream(trio.abc.Stream):
     """Ends a connection that falls silent. Bytes count, so a long frame may arrive slowly."""
 
     def __init__(self, stream: trio.abc.Stream, silence_limit: float) -> None:
@@ -66,7 +66,9 @@ class _Guarded(trio.abc.Stream):
 
 
 class Wire:
-    def __init__(self, socket: WebSocketConnection, stream: _Guarded, proved: str | None) -> None:
+    def __init__(
+        self, socket: WebSocketConnection, stream: _GuardedStream, proved: str | None
+    ) -> None:
         self._socket = socket
         self._stream = stream
         self.certificate = proved
@@ -88,12 +90,12 @@ class Wire:
             message = await self._socket.get_message()
         return message.encode() if isinstance(message, str) else message
 
-    async def beat(self) -> None:
+    async def send_heartbeat(self) -> None:
         with self._closing_as_loss():
             await self._socket.pong()
 
     async def hang_up(self, *, revoked: bool = False) -> None:
-        with trio.move_on_after(FAREWELL_TIMEOUT):
+        with trio.move_on_after(CLOSE_TIMEOUT):
             await self._socket.aclose(_REVOKED if revoked else 1000)
 
     @contextmanager
@@ -135,7 +137,7 @@ async def dial(
                 "Its address or its key has changed, or it is an impostor. Ask for an invitation.",
             )
         upgrade = partial(wrap_client_stream, host="rhizo", resource="/", **_SIZES)
-        async with _websocket(upgrade, _Guarded(stream, silence_limit), proved) as wire:
+        async with _websocket(upgrade, _GuardedStream(stream, silence_limit), proved) as wire:
             wire.trust()
             yield wire
 
@@ -144,12 +146,12 @@ async def dial(
 async def answer(
     socket: trio.SocketStream, context: ssl.SSLContext, silence_limit: float
 ) -> AsyncIterator[Wire]:
-    async def upgrade(nursery: trio.Nursery, stream: _Guarded) -> WebSocketConnection:
+    async def upgrade(nursery: trio.Nursery, stream: _GuardedStream) -> WebSocketConnection:
         return await (await wrap_server_stream(nursery, stream, **_SIZES)).accept()
 
     stream = trio.SSLStream(socket, context, server_side=True, https_compatible=True)
     proved = await _shake_hands(stream)
-    async with _websocket(upgrade, _Guarded(stream, silence_limit), proved) as wire:
+    async with _websocket(upgrade, _GuardedStream(stream, silence_limit), proved) as wire:
         yield wire
 
 
@@ -165,7 +167,7 @@ async def _shake_hands(stream: trio.SSLStream[trio.SocketStream]) -> str | None:
 @asynccontextmanager
 async def _websocket(
     upgrade: Callable[[trio.Nursery, Any], Awaitable[WebSocketConnection]],
-    stream: _Guarded,
+    stream: _GuardedStream,
     proved: str | None,
 ) -> AsyncIterator[Wire]:
     """The block's own error comes out as itself, and any of the library's reader as `Lost`."""

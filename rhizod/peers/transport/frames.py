@@ -44,7 +44,7 @@ class Failure(Model):
     message: str
     data: Details
 
-    def said_by(self, host: str) -> RhizoError:
+    def to_error(self, host: str) -> RhizoError:
         """The error as ours. Its words are the other host's, so they are cut and attributed."""
         message, hint = (inert(one_line(t[:LONGEST_QUOTE])) for t in (self.message, self.data.hint))
         kind = Unavailable if self.code == Unavailable.number else Refused
@@ -62,7 +62,7 @@ class Answer:
 
     def read(self, expected: TypeAdapter[T], host: str) -> T:
         if self.failure:
-            raise self.failure.said_by(host)
+            raise self.failure.to_error(host)
         try:
             return expected.validate_python(self.result)
         except ValidationError:

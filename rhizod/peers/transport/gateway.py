@@ -15,7 +15,7 @@ from rhizod.core.daemon.projects import Projects
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.peers.transport import endpoints, handshake
 from rhizod.peers.transport.endpoints import Endpoint
-from rhizod.peers.transport.handshake import Reception, Station
+from rhizod.peers.transport.handshake import HandshakeResponder, LocalHost
 from rhizod.peers.transport.hosts import Hosts
 from rhizod.peers.transport.links import Links
 
@@ -74,34 +74,34 @@ class Gateway:
             self.applied.set()
             self.applied = trio.Event()
 
-    async def ready(self, *, to_listen: bool) -> Station:
+    async def ready(self, *, to_listen: bool) -> LocalHost:
         await self.apply()
-        if self.problem and (to_listen or not self._links.station):
+        if self.problem and (to_listen or not self._links.local_host):
             raise self.problem
-        if not self._links.station:
+        if not self._links.local_host:
             hint = "Turn it on with `rhizoctl setup --gateway-mode lan`, or `tailscale`."
             raise Refused("gateway_off", "Pairing is off on this host.", hint)
-        return self._links.station
+        return self._links.local_host
 
     async def _run(self, settings: Settings) -> None:
-        station = self._links.station or await self._new_station(settings)
-        station.settings, mode = settings, settings.gateway_mode
+        local_host = self._links.local_host or await self._new_local_host(settings)
+        local_host.settings, mode = settings, settings.gateway_mode
         try:
             wanted = await endpoints.to_listen_on(mode, settings.gateway_listen)
             bound = self.listening if wanted in (self._asked_for, self.listening) else None
-            bound = bound or await self._listen(station, wanted)
-            station.advertised = await endpoints.to_advertise(
+            bound = bound or await self._listen(local_host, wanted)
+            local_host.advertised = await endpoints.to_advertise(
                 mode, settings.gateway_advertise, bound
             )
         except RhizoError:
             await self._stop_listening()
-            station.advertised = None
+            local_host.advertised = None
             raise
         finally:
-            if not self._links.station:
-                self._links.open(station)
+            if not self._links.local_host:
+                self._links.open(local_host)
 
-    async def _new_station(self, settings: Settings) -> Station:
+    async def _new_local_host(self, settings: Settings) -> LocalHost:
         await trio.to_thread.run_sync(importlib.import_module, "rhizod.peers.transport._wire")
         from rhizod.peers.transport import _identity
 
@@ -127,9 +127,9 @@ class Gateway:
         for peer in self._daemon.service(Hosts).rows.values():
             identity.recognise(peer.certificate)
         await self._daemon.service(Projects).resume()  # or early mail would find no recipient
-        return Station(identity, settings)
+        return LocalHost(identity, settings)
 
-    async def _listen(self, station: Station, wanted: Endpoint) -> Endpoint:
+    async def _listen(self, local_host: LocalHost, wanted: Endpoint) -> Endpoint:
         await self._stop_listening()
         try:
             (self._listener,) = await trio.open_tcp_listeners(wanted.port, host=wanted.host)
@@ -141,7 +141,7 @@ class Gateway:
             ) from None
         self._asked_for = wanted
         self.listening = Endpoint(wanted.host, self._listener.socket.getsockname()[1])
-        self._daemon.spawn(self._accept, station, self._listener)
+        self._daemon.spawn(self._accept, local_host, self._listener)
         log.info("the gateway listens on %s", self.listening)
         return self.listening
 
@@ -152,18 +152,18 @@ class Gateway:
         if listener:
             await listener.aclose()
 
-    async def _accept(self, station: Station, listener: trio.SocketListener) -> None:
+    async def _accept(self, local_host: LocalHost, listener: trio.SocketListener) -> None:
         with suppress(trio.ClosedResourceError):
             while True:
                 try:
-                    self._daemon.spawn(self._receive, station, await listener.accept())
+                    self._daemon.spawn(self._receive, local_host, await listener.accept())
                 except OSError:  # out of descriptors
                     await trio.sleep(1)
 
-    async def _receive(self, station: Station, socket: trio.SocketStream) -> None:
+    async def _receive(self, local_host: LocalHost, socket: trio.SocketStream) -> None:
         from rhizod.peers.transport import _wire
 
-        settings, opening = station.settings, trio.move_on_after(handshake.HANDSHAKE_TIMEOUT)
+        settings, opening = local_host.settings, trio.move_on_after(handshake.HANDSHAKE_TIMEOUT)
         with socket.socket, suppress(RhizoError, OSError), opening:
             if not endpoints.allows(settings.gateway_mode, socket.socket.getpeername()[0]):
                 return
@@ -172,13 +172,13 @@ class Gateway:
                 if len(self._strangers) > MAX_STRANGERS:
                     self._strangers.pop(0).cancel()
                 limit = settings.gateway_silence_limit
-                async with _wire.answer(socket, station.identity.server, limit) as wire:
-                    await (reception := Reception(self._daemon, station, wire)).run()
-                    if reception.joined:
-                        self._links.keep_up(reception.joined)
-                    if reception.linked:
+                async with _wire.answer(socket, local_host.identity.server, limit) as wire:
+                    await (responder := HandshakeResponder(self._daemon, local_host, wire)).run()
+                    if responder.joined:
+                        self._links.keep_linked(responder.joined)
+                    if responder.linked:
                         self._forget(opening)
-                        await self._links.carry(wire, *reception.linked, dialled=False)
+                        await self._links.run_link(wire, *responder.linked, dialled=False)
                     else:
                         await wire.hang_up()
             finally:
@@ -197,7 +197,7 @@ async def keep_gateway(daemon: Daemon) -> None:
         with suppress(RhizoError):  # callers are told what is wrong with the settings
             await gateway.apply()
         daemon.service(Links).started.set()
-        longest = RECHECK if daemon.service(Links).station else KEYRING_RECHECK
+        longest = RECHECK if daemon.service(Links).local_host else KEYRING_RECHECK
         retry = min(2 * retry, longest) if gateway.problem else 1
         while not gateway.is_wanted:
             await gateway.applied.wait()

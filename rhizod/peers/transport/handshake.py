@@ -36,7 +36,7 @@ HANDSHAKE_TIMEOUT = 10
 
 
 @dataclass
-class Station:
+class LocalHost:
     """This host, while its gateway is on."""
 
     identity: "Identity"
@@ -65,19 +65,19 @@ class Introduction(Model):
     certificate: str
 
 
-class Joining(Model):
+class JoinRequest(Model):
     ticket: Ticket
     greeting: Greeting
 
 
 @asynccontextmanager
 async def dial(
-    station: Station, endpoint: Endpoint, pin: str, *, anonymous: bool = False
+    local_host: LocalHost, endpoint: Endpoint, pin: str, *, anonymous: bool = False
 ) -> AsyncIterator[tuple["Wire", trio.CancelScope]]:
     """Connect to the holder of a key. The scope has a deadline, which a link goes on to lift."""
     from rhizod.peers.transport import _wire
 
-    settings, identity = station.settings, station.identity
+    settings, identity = local_host.settings, local_host.identity
     context = identity.anonymous if anonymous else identity.client
     with trio.move_on_after(HANDSHAKE_TIMEOUT) as opening:
         place = await endpoints.resolve(endpoint, settings.gateway_mode)
@@ -95,19 +95,19 @@ async def exchange(wire: "Wire", method: str, params: Model, result: type[T], ho
 
 
 async def join(
-    daemon: Daemon, station: Station, code: Code, terms: Terms, name: str | None, hostname: str
+    daemon: Daemon, local_host: LocalHost, code: Code, terms: Terms, name: str | None, hostname: str
 ) -> Peer:
     hosts, inviter = daemon.service(Hosts), f"The host at {code.endpoint}"
     ticket = Ticket(id=code.id, secret=code.secret)
-    async with dial(station, code.endpoint, code.host_id, anonymous=True) as (wire, _):
-        introduction = Introduction(ticket=ticket, certificate=station.identity.certificate)
+    async with dial(local_host, code.endpoint, code.host_id, anonymous=True) as (wire, _):
+        introduction = Introduction(ticket=ticket, certificate=local_host.identity.certificate)
         await exchange(wire, "pair.introduce", introduction, bool, inviter)
-    async with dial(station, code.endpoint, code.host_id) as (wire, _):
-        joining = Joining(ticket=ticket, greeting=station.greeting(code.id, hostname))
-        theirs = await exchange(wire, "pair.join", joining, Greeting, inviter)
+    async with dial(local_host, code.endpoint, code.host_id) as (wire, _):
+        request = JoinRequest(ticket=ticket, greeting=local_host.greeting(code.id, hostname))
+        theirs = await exchange(wire, "pair.join", request, Greeting, inviter)
     assert wire.certificate
     return hosts.add(
-        station.identity.recognise(wire.certificate),
+        local_host.identity.recognise(wire.certificate),
         name=name or hosts.name_for(code.host_id, theirs.hostname, hostname),
         certificate=wire.certificate,
         endpoint=str(code.endpoint),
@@ -116,13 +116,13 @@ async def join(
     )
 
 
-class Reception:
+class HandshakeResponder:
     """Answers one caller's first frame."""
 
-    def __init__(self, daemon: Daemon, station: Station, wire: "Wire") -> None:
+    def __init__(self, daemon: Daemon, local_host: LocalHost, wire: "Wire") -> None:
         self._hosts = daemon.service(Hosts)
         self._invitations = daemon.service(Invitations)
-        self._station = station
+        self._station = local_host
         self._wire = wire
         self.joined: Peer | None = None
         self.linked: tuple[Peer, Greeting] | None = None
@@ -141,7 +141,7 @@ class Reception:
             case "pair.introduce", _:
                 return self._introduce(frames.params_of(call, TypeAdapter(Introduction)))
             case "pair.join", str(proved):
-                return self._join(frames.params_of(call, TypeAdapter(Joining)), proved)
+                return self._join(frames.params_of(call, TypeAdapter(JoinRequest)), proved)
             case "pair.link", str(proved):
                 return self._link(frames.params_of(call, TypeAdapter(Greeting)), proved)
         raise _stranger()
@@ -152,7 +152,7 @@ class Reception:
         identity.recognise(params.certificate)
         return True
 
-    def _join(self, params: Joining, proved: str) -> Greeting:
+    def _join(self, params: JoinRequest, proved: str) -> Greeting:
         hosts, host_id = self._hosts, self._station.identity.holder_of(proved)
         invitation = self._invitations.claim(params.ticket, host_id)
         if not invitation.used:

@@ -28,7 +28,7 @@ PENALTY = 0.01
 
 
 @dataclass
-class Allowance:
+class TokenBucket:
     """A token bucket that holds a minute's worth."""
 
     _spent: float = 0
@@ -47,7 +47,7 @@ class Allowance:
 
 
 @dataclass
-class _Awaited:
+class _PendingCall:
     arrived: trio.Event = field(default_factory=trio.Event)
     answer: Answer | None = None
 
@@ -61,16 +61,16 @@ class Link:
     def __init__(
         self,
         wire: "Wire",
-        beat_every: float,
+        heartbeat_interval: float,
         admit: Callable[[Call], int],
         serve: Callable[[Call], Awaitable[Any]],
     ) -> None:
         self._wire = wire
-        self._beat_every = beat_every
+        self._heartbeat_interval = heartbeat_interval
         self._admit = admit
         self._serve = serve
         self._ids = itertools.count(1)
-        self._awaited: dict[int, _Awaited] = {}
+        self._awaited: dict[int, _PendingCall] = {}
         self._serving = Counter[int]()
         # One task writes, because a caller that gave up halfway through a frame would break TLS.
         self._outgoing, self._to_write = trio.open_memory_channel[bytes](0)
@@ -100,7 +100,7 @@ class Link:
 
     async def call(self, method: str, params: Any) -> Answer:
         call_id = next(self._ids)
-        awaited = self._awaited[call_id] = _Awaited()
+        awaited = self._awaited[call_id] = _PendingCall()
         try:
             await self._send(frames.call(call_id, method, params))
             await awaited.arrived.wait()
@@ -118,9 +118,9 @@ class Link:
 
     async def _write(self) -> None:
         while True:
-            with trio.move_on_after(self._beat_every) as idle:
+            with trio.move_on_after(self._heartbeat_interval) as idle:
                 frame = await self._to_write.receive()
-            await (self._wire.beat() if idle.cancelled_caught else self._wire.send(frame))
+            await (self._wire.send_heartbeat() if idle.cancelled_caught else self._wire.send(frame))
 
     async def _read(self, tasks: trio.Nursery) -> None:
         while True:

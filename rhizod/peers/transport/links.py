@@ -21,9 +21,9 @@ from rhizod.peers.transport.endpoints import Endpoint
 from rhizod.peers.transport.errors import Lost
 from rhizod.peers.transport.frames import Call
 from rhizod.peers.transport.guest import Guest
-from rhizod.peers.transport.handshake import Greeting, Station
+from rhizod.peers.transport.handshake import Greeting, LocalHost
 from rhizod.peers.transport.hosts import Hosts, Peer, Watcher, on_revocation
-from rhizod.peers.transport.link import MAX_CALLS, MAX_PROJECT_CALLS, Allowance, Link
+from rhizod.peers.transport.link import MAX_CALLS, MAX_PROJECT_CALLS, Link, TokenBucket
 
 if TYPE_CHECKING:
     from rhizod.peers.transport._wire import Wire
@@ -37,23 +37,23 @@ _ANNOUNCE = Script("peers/announce")
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.5, 30
 """Seconds between dials. The pause doubles until a link has lasted."""
-LASTING = 5
+STABLE_AFTER = 5
 ANSWER_TIMEOUT = 5
 FIRST_DIAL_TIMEOUT = 2
-BEATS_PER_LIMIT = 3
+HEARTBEATS_PER_LIMIT = 3
 
 
 on_link = ExtensionPoint[Watcher]()
 
 
-class Line:
+class PeerLinks:
     """What is known of the way to one peer."""
 
     def __init__(self) -> None:
         self.links: dict[bool, Link] = {}
         """By whether this host dialled, newest last."""
         self.problem: str | None = None
-        self.allowance = Allowance()
+        self.bucket = TokenBucket()
         self.dialler: trio.CancelScope | None = None
         self.changed = trio.Event()
         self.tried = trio.Event()
@@ -63,7 +63,7 @@ class Line:
     def link(self) -> Link | None:
         return next((link for link in reversed(self.links.values()) if not link.lost), None)
 
-    def stir(self) -> None:
+    def notify_changed(self) -> None:
         self.changed.set()
         self.changed = trio.Event()
 
@@ -80,52 +80,58 @@ class Links:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._hosts = daemon.service(Hosts)
-        self.station: Station | None = None
-        self.lines: dict[str, Line] = defaultdict(Line)
+        self.local_host: LocalHost | None = None
+        self.by_peer: dict[str, PeerLinks] = defaultdict(PeerLinks)
         self.started = trio.Event()
         """Set once the gateway has come up with the daemon, or has failed to."""
 
-    def open(self, station: Station) -> None:
-        self.station = station
+    def open(self, local_host: LocalHost) -> None:
+        self.local_host = local_host
         for peer in self._hosts.paired():
-            self.keep_up(peer)
+            self.keep_linked(peer)
 
     def close(self) -> None:
-        self.station = None
-        for line in self.lines.values():
-            line.cut(Lost("this host's gateway was turned off"))
+        self.local_host = None
+        for peer_links in self.by_peer.values():
+            peer_links.cut(Lost("this host's gateway was turned off"))
 
-    def keep_up(self, peer: Peer) -> None:
+    def keep_linked(self, peer: Peer) -> None:
         """Dial it soon, unless there is a link."""
-        line = self.lines[peer.id]
-        if self.station and not line.dialler and self._hosts.granted(peer.grant):
-            line.dialler, line.tried = trio.CancelScope(), trio.Event()
-            self._daemon.spawn(self._keep_dialling, self.station, peer.id, line.dialler)
-        line.stir()
+        peer_links = self.by_peer[peer.id]
+        if self.local_host and not peer_links.dialler and self._hosts.granted(peer.grant):
+            peer_links.dialler, peer_links.tried = trio.CancelScope(), trio.Event()
+            self._daemon.spawn(self._keep_dialling, self.local_host, peer.id, peer_links.dialler)
+        peer_links.notify_changed()
 
     def problem_with(self, peer: Peer) -> str | None:
-        if (line := self.lines[peer.id]).link:
+        if (peer_links := self.by_peer[peer.id]).link:
             return None
-        return (line.problem or "not dialled yet") if self.station else "this host's gateway is off"
+        return (
+            (peer_links.problem or "not dialled yet")
+            if self.local_host
+            else "this host's gateway is off"
+        )
 
     async def reachable(self, *among: Peer) -> list[Peer]:
         """The peers that have a link. Just after a start, their first dials get a moment."""
         peers = among or self._hosts.paired()
-        if unlinked := [line for peer in peers if not (line := self.lines[peer.id]).link]:
+        if unlinked := [
+            peer_links for peer in peers if not (peer_links := self.by_peer[peer.id]).link
+        ]:
             with trio.move_on_after(FIRST_DIAL_TIMEOUT):
                 await self.started.wait()
-                for line in unlinked:
-                    if line.dialler:
-                        await line.tried.wait()
-        return [peer for peer in peers if self.lines[peer.id].link]
+                for peer_links in unlinked:
+                    if peer_links.dialler:
+                        await peer_links.tried.wait()
+        return [peer for peer in peers if self.by_peer[peer.id].link]
 
     async def ask(
         self, peer: Peer, method: Method[P, R], params: P, timeout: float = ANSWER_TIMEOUT
     ) -> R:
         peer.check_paired()
         await self.reachable(peer)
-        if not (link := self.lines[peer.id].link):
-            self.keep_up(peer)
+        if not (link := self.by_peer[peer.id].link):
+            self.keep_linked(peer)
             raise Lost(str(self.problem_with(peer)), host=peer.name)
         with trio.move_on_after(timeout):
             try:
@@ -135,42 +141,44 @@ class Links:
             return answer.read(method.result_adapter, peer.name)
         raise Lost("it does not answer", host=peer.name)
 
-    async def carry(self, wire: "Wire", peer: Peer, theirs: Greeting, *, dialled: bool) -> None:
+    async def run_link(self, wire: "Wire", peer: Peer, theirs: Greeting, *, dialled: bool) -> None:
         """Use a connection as a link until it ends."""
-        line = self.lines[peer.id]
-        beat_every = theirs.silence_limit / BEATS_PER_LIMIT
-        link = Link(wire, beat_every, partial(self._admit, peer.id), partial(self._serve, peer.id))
-        if self._hosts.granted(peer.grant) and self.station:  # either may have changed meanwhile
-            self._attach(line, link, peer, dialled=dialled)
+        peer_links = self.by_peer[peer.id]
+        heartbeat_interval = theirs.silence_limit / HEARTBEATS_PER_LIMIT
+        link = Link(
+            wire, heartbeat_interval, partial(self._admit, peer.id), partial(self._serve, peer.id)
+        )
+        if self._hosts.granted(peer.grant) and self.local_host:  # either may have changed meanwhile
+            self._attach(peer_links, link, peer, dialled=dialled)
             if not dialled and theirs.endpoint:  # it may have moved
                 self._hosts.update(peer.id, endpoint=theirs.endpoint)
             try:
                 lost = await link.run()
             finally:
-                self._detach(line, link, peer, dialled=dialled)
+                self._detach(peer_links, link, peer, dialled=dialled)
             if lost.revoked:
                 self._hosts.revoke(self._hosts.rows[peer.id], "that host")
         await wire.hang_up(revoked=self._hosts.rows[peer.id].revoked_by == "this host")
 
-    def _attach(self, line: Line, link: Link, peer: Peer, *, dialled: bool) -> None:
-        is_first = not line.links
-        if stale := line.links.pop(dialled, None):
+    def _attach(self, peer_links: PeerLinks, link: Link, peer: Peer, *, dialled: bool) -> None:
+        is_first = not peer_links.links
+        if stale := peer_links.links.pop(dialled, None):
             stale.end(Lost("it dialled again"))
-        line.links[dialled] = link
-        line.tried.set()
-        line.stir()
+        peer_links.links[dialled] = link
+        peer_links.tried.set()
+        peer_links.notify_changed()
         if is_first:
             self._report(peer, "connected")
         for watcher in on_link:
             watcher(self._daemon, peer)
 
-    def _detach(self, line: Line, link: Link, peer: Peer, *, dialled: bool) -> None:
-        if line.links.get(dialled) is link:
-            del line.links[dialled]
-            if not line.links:
-                line.problem = link.lost.reason if link.lost else None
-                self._report(peer, "disconnected", f": {line.problem}")
-            line.stir()
+    def _detach(self, peer_links: PeerLinks, link: Link, peer: Peer, *, dialled: bool) -> None:
+        if peer_links.links.get(dialled) is link:
+            del peer_links.links[dialled]
+            if not peer_links.links:
+                peer_links.problem = link.lost.reason if link.lost else None
+                self._report(peer, "disconnected", f": {peer_links.problem}")
+            peer_links.notify_changed()
 
     def _report(self, peer: Peer, what: str, why: str = "") -> None:
         log.info("peer %s %s%s", peer.name, what, why)
@@ -189,42 +197,44 @@ class Links:
         return MAX_CALLS
 
     def count_call(self, host_id: str) -> None:
-        if self.station:
-            per_minute = self.station.settings.gateway_calls_per_minute
-            self.lines[host_id].allowance.spend(per_minute, time.monotonic())
+        if self.local_host:
+            per_minute = self.local_host.settings.gateway_calls_per_minute
+            self.by_peer[host_id].bucket.spend(per_minute, time.monotonic())
 
     async def _serve(self, host_id: str, call: Call) -> Any:
         return await methods.serve(Guest(self._daemon, self._hosts.rows[host_id]), call)
 
-    async def _keep_dialling(self, station: Station, host_id: str, scope: trio.CancelScope) -> None:
-        line, pause = self.lines[host_id], SHORTEST_PAUSE
+    async def _keep_dialling(
+        self, local_host: LocalHost, host_id: str, scope: trio.CancelScope
+    ) -> None:
+        peer_links, pause = self.by_peer[host_id], SHORTEST_PAUSE
         with scope:
-            while line.dialler is scope:
+            while peer_links.dialler is scope:
                 began, peer = trio.current_time(), self._hosts.rows[host_id]
-                if line.link:
-                    await line.changed.wait()
+                if peer_links.link:
+                    await peer_links.changed.wait()
                 else:
-                    await self._dial(station, peer, line)
-                    line.tried.set()
-                lasted = trio.current_time() - began > LASTING
+                    await self._dial(local_host, peer, peer_links)
+                    peer_links.tried.set()
+                lasted = trio.current_time() - began > STABLE_AFTER
                 pause = SHORTEST_PAUSE if lasted else min(2 * pause, LONGEST_PAUSE)
-                wanted = line.changed
+                wanted = peer_links.changed
                 await trio.sleep(SHORTEST_PAUSE * random.uniform(0.5, 1))
                 with trio.move_on_after((pause - SHORTEST_PAUSE) * random.uniform(0.5, 1)):
                     await wanted.wait()
 
-    async def _dial(self, station: Station, peer: Peer, line: Line) -> None:
+    async def _dial(self, local_host: LocalHost, peer: Peer, peer_links: PeerLinks) -> None:
         if not peer.endpoint:
-            line.problem = "it gave no address, so it must dial this host"
+            peer_links.problem = "it gave no address, so it must dial this host"
             return
         try:
-            endpoint, ours = Endpoint.parse(peer.endpoint), station.greeting(peer.invitation)
-            async with handshake.dial(station, endpoint, peer.id) as (wire, opening):
+            endpoint, ours = Endpoint.parse(peer.endpoint), local_host.greeting(peer.invitation)
+            async with handshake.dial(local_host, endpoint, peer.id) as (wire, opening):
                 theirs = await handshake.exchange(wire, "pair.link", ours, Greeting, peer.name)
                 opening.deadline = math.inf
-                await self.carry(wire, peer, theirs, dialled=True)
+                await self.run_link(wire, peer, theirs, dialled=True)
         except RhizoError as error:
-            line.problem = error.reason if isinstance(error, Lost) else error.message
+            peer_links.problem = error.reason if isinstance(error, Lost) else error.message
             if error.code == "host_revoked":
                 self._hosts.revoke(peer, "that host")
 
@@ -232,4 +242,4 @@ class Links:
 @on_revocation
 def cut_off(daemon: Daemon, peer: Peer) -> None:
     log.info("peer %s revoked by %s", peer.name, peer.revoked_by)
-    daemon.service(Links).lines[peer.id].cut(Lost("the pairing was revoked"))
+    daemon.service(Links).by_peer[peer.id].cut(Lost("the pairing was revoked"))

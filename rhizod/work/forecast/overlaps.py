@@ -13,7 +13,7 @@ from rhizod.core.agents.checkout import Checkout
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.harness.sessions.live import Sessions
-from rhizod.work.forecast.trial_merges import Clash, compare
+from rhizod.work.forecast.trial_merges import WorktreeOverlap, compare
 from rhizod.work.workspace.trunk import Trunk
 from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
 
@@ -29,15 +29,15 @@ class Overlap(Model):
 
 
 @dataclass
-class Workplace:
+class OccupiedWorktree:
     checkout: Checkout
     agents: list[str] = field(default_factory=list)
 
 
 @dataclass
-class Survey:
-    places: dict[Path, Workplace] = field(default_factory=dict)
-    clashes: list[Clash] = field(default_factory=list)
+class OverlapSurvey:
+    places: dict[Path, OccupiedWorktree] = field(default_factory=dict)
+    overlaps: list[WorktreeOverlap] = field(default_factory=list)
     unread: dict[Path, str] = field(default_factory=dict)
 
 
@@ -48,25 +48,25 @@ async def list_overlaps(caller: Caller, params: Params) -> list[Overlap]:
     for folder, reason in seen.unread.items():
         await caller.warn(f"Left out {git.readable(str(folder))}: {git.readable(reason)}")
 
-    def shown(clash: Clash) -> Overlap:
-        places = [seen.places[folder] for folder in clash.worktrees]
+    def shown(overlap: WorktreeOverlap) -> Overlap:
+        places = [seen.places[folder] for folder in overlap.worktrees]
         branch = caller.daemon.service(TrustedSettingsStore).of_checkout(places[0].checkout).branch
         return Overlap(
             agents=sorted(name for place in places for name in place.agents),
-            files=sorted(map(git.readable, clash.files))[:MOST_FILES],
-            conflict=bool(clash.conflicts),
-            conflicts=sorted(map(git.readable, clash.conflicts))[:MOST_FILES],
+            files=sorted(map(git.readable, overlap.files))[:MOST_FILES],
+            conflict=bool(overlap.conflicts),
+            conflicts=sorted(map(git.readable, overlap.conflicts))[:MOST_FILES],
             branch=branch if len(places) == 1 else None,
         )
 
-    return sorted(map(shown, seen.clashes), key=lambda each: (not each.conflict, each.agents))
+    return sorted(map(shown, seen.overlaps), key=lambda each: (not each.conflict, each.agents))
 
 
-async def survey(daemon: Daemon, project: Project, *, with_landed: bool) -> Survey:
-    seen, by_repository = Survey(), defaultdict(list)
+async def survey(daemon: Daemon, project: Project, *, with_landed: bool) -> OverlapSurvey:
+    seen, by_repository = OverlapSurvey(), defaultdict(list)
     for session in daemon.service(Sessions).within(project):
         if checkout := await session.checkout():
-            place = seen.places.setdefault(checkout.repository.worktree, Workplace(checkout))
+            place = seen.places.setdefault(checkout.repository.worktree, OccupiedWorktree(checkout))
             place.agents.append(session.agent.name)
     for folder, place in sorted(seen.places.items()):
         by_repository[place.checkout.key].append(folder)
@@ -78,6 +78,6 @@ async def survey(daemon: Daemon, project: Project, *, with_landed: bool) -> Surv
         landed = await Trunk(daemon, team).tip()
         if tip := landed or await repository.commit("HEAD"):
             found = await compare(repository, folders, tip, with_tip=with_landed and bool(landed))
-            seen.clashes += found.clashes
+            seen.overlaps += found.overlaps
             seen.unread |= found.unread
     return seen

@@ -16,7 +16,7 @@ from rhizod.work.workspace.snapshots import commit_tree, snapshot
 
 
 @dataclass(frozen=True)
-class Clash:
+class WorktreeOverlap:
     worktrees: tuple[Path, ...]
     """Two, or one that conflicts with the tip."""
     files: frozenset[str]
@@ -25,7 +25,7 @@ class Clash:
 
 @dataclass
 class Comparison:
-    clashes: list[Clash] = field(default_factory=list)
+    overlaps: list[WorktreeOverlap] = field(default_factory=list)
     unread: dict[Path, str] = field(default_factory=dict)
     """The worktrees that were left out, and why."""
 
@@ -49,7 +49,7 @@ class _Changes:
         kinds = dict(zip(fields[1::2], fields[::2], strict=True))
         return cls(git, base, kinds, (file for file, kind in kinds.items() if kind == "D"))
 
-    async def meet(self, other: "_Changes") -> bool:
+    async def may_conflict_with(self, other: "_Changes") -> bool:
         """Whether a merge of the two could conflict."""
         return (
             not self.files.isdisjoint(other.files)
@@ -109,17 +109,19 @@ async def compare(repository: Git, folders: list[Path], tip: str, *, with_tip: b
         # Most work meets no other, and then its files need not be read.
         for work in works:
             with reading(work.worktree.folder):
-                if await _meets_any(work, works) or (with_tip and await _meets_landed(work, tip)):
+                if await _may_conflict_with_any(work, works) or (
+                    with_tip and await _may_conflict_with_landed(work, tip)
+                ):
                     await _put_on_tip(work, tip, scratch)
         tried = [work for work in works if work.on_tip]
         for one, other in combinations(tried, 2):
-            if await one.changes.meet(other.changes):
+            if await one.changes.may_conflict_with(other.changes):
                 _, conflicts = await merge_trees(one.worktree, one.on_tip, other.on_tip)
                 pair = (one.worktree.folder, other.worktree.folder)
                 if files := conflicts.union(one.changes.files & other.changes.files):
-                    found.clashes.append(Clash(pair, files, conflicts))
-        found.clashes += (
-            Clash((work.worktree.folder,), work.conflicts, work.conflicts)
+                    found.overlaps.append(WorktreeOverlap(pair, files, conflicts))
+        found.overlaps += (
+            WorktreeOverlap((work.worktree.folder,), work.conflicts, work.conflicts)
             for work in tried
             if with_tip and work.conflicts
         )
@@ -158,15 +160,15 @@ def _folders_of(files: Iterable[str]) -> set[str]:
     return folders
 
 
-async def _meets_any(work: _Work, works: list[_Work]) -> bool:
+async def _may_conflict_with_any(work: _Work, works: list[_Work]) -> bool:
     for other in works:
-        if other is not work and await work.changes.meet(other.changes):
+        if other is not work and await work.changes.may_conflict_with(other.changes):
             return True
     return False
 
 
-async def _meets_landed(work: _Work, tip: str) -> bool:
-    return work.base != tip and await work.changes.meet(
+async def _may_conflict_with_landed(work: _Work, tip: str) -> bool:
+    return work.base != tip and await work.changes.may_conflict_with(
         await _Changes.between(work.worktree, work.base, tip)
     )
 

@@ -41,10 +41,10 @@ class Setup:
     async def run(self, env: dict[str, str], inputs: str, state: Preparation) -> SetupResult:
         """Run it, and find what it has left, as opposed to what an agent had changed before."""
         commit, root = await self.git.text("rev-parse", "HEAD"), self.git.folder
-        folders, before = await self._survey(state, {})
+        folders, before = await self._scan(state, {})
         existing = await trio.to_thread.run_sync(_entries_of, [root / each for each in folders])
         await runner.run_setup(self.command, self.git, env, self.team.settings.land_timeout)
-        folders, after = await self._survey(state, existing)
+        folders, after = await self._scan(state, existing)
         changed_by_agent = {
             name for name, digest in before.items() if not state.is_untouched(name, digest)
         }
@@ -91,13 +91,15 @@ class Setup:
 
         return await trio.to_thread.run_sync(restore)
 
-    async def _survey(
+    async def _scan(
         self, state: Preparation, existing: dict[Path, set[Path]]
     ) -> tuple[list[str], dict[str, str]]:
         """The untracked folders, and the digests of the other files that HEAD does not explain."""
         root, included = self.git.folder, IncludedFiles(self.team.checkout, self.git)
         untracked = await self._untracked()
-        folders, names = await trio.to_thread.run_sync(_sort, root, untracked, state, existing)
+        folders, names = await trio.to_thread.run_sync(
+            _split_folders_and_files, root, untracked, state, existing
+        )
         names += [
             *await submodules.uncommitted(self.git),
             *state.included,
@@ -120,7 +122,7 @@ def _entries_of(folders: list[Path]) -> dict[Path, set[Path]]:
     return {folder: set(folder.iterdir()) for folder in folders}
 
 
-def _sort(
+def _split_folders_and_files(
     root: Path, untracked: list[Path], state: Preparation, existing: dict[Path, set[Path]]
 ) -> tuple[list[str], list[str]]:
     """Tell folders from files.

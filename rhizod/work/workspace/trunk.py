@@ -94,15 +94,19 @@ class Trunk:
         )
         own, left_out, restored = list[Commit](), list[Commit](), set[str]()
         for each in lacking:
-            twins = [
-                twin for twin in removed.get(each.authorship, []) if twin.subject == each.subject
+            originals = [
+                original
+                for original in removed.get(each.authorship, [])
+                if original.subject == each.subject
             ]
-            if each in twins or any([await self._is_part_of(each, twin) for twin in twins]):
+            if each in originals or any(
+                [await self._is_part_of(each, original) for original in originals]
+            ):
                 left_out.append(each)
                 continue
             own.append(each)
-            for twin in twins:
-                restored |= await self._shared_files(each, twin)
+            for original in originals:
+                restored |= await self._shared_files(each, original)
         is_fast_forward = not left_out and any(tip in each.parents for each in own)
         return Work(own, left_out, is_fast_forward, frozenset(restored))
 

@@ -20,7 +20,7 @@ async def move_to_trunk(worktree: Worktree) -> str | None:
         if not work.left_out and await worktree.git.contains(head, tip):
             return None
         if await worktree.trunk.has(head):
-            reason = await _why_not(worktree)
+            reason = await _why_not_movable(worktree)
         elif work.own:
             reason = "It has commits that have not landed."
         else:
@@ -39,7 +39,7 @@ async def move_to_trunk(worktree: Worktree) -> str | None:
     )
 
 
-async def _why_not(worktree: Worktree) -> str | None:
+async def _why_not_movable(worktree: Worktree) -> str | None:
     if not await worktree.exists():
         return "It is the main checkout."
     if operation := await worktree.git.operation():

@@ -44,7 +44,7 @@ class Moved:
 
 
 @dataclass(frozen=True)
-class _Survey:
+class _CheckoutState:
     """A checkout in which nothing is in the way, as it was before that was checked."""
 
     git: Git
@@ -67,28 +67,28 @@ class Move:
     async def check(self) -> Path | None:
         """Return where the branch is checked out, if anywhere. Raises `Blocked` if it must wait."""
         with failures_as_blocked():
-            survey = await self._survey()
-        return survey.git.folder if survey else None
+            state = await self._inspect_checkout()
+        return state.git.folder if state else None
 
     async def make(self, reason: str) -> Moved:
         """Move the branch, or raise `Blocked`. It can be cancelled only while files are staged."""
         with failures_as_blocked():
-            survey = await self._survey()
+            state = await self._inspect_checkout()
             folder = self.team.repository / FOLDER
             await trio.Path(folder).mkdir()
             try:
-                async with self._mover(folder, survey, reason) as mover:
-                    journal = await self._stage(folder, survey)
+                async with self._mover(folder, state, reason) as mover:
+                    journal = await self._stage(folder, state)
                     with trio.CancelScope(shield=True):
                         await self._carry_out(mover)
-                        if survey:
-                            await _refresh_index(survey.git, journal)
+                        if state:
+                            await _refresh_index(state.git, journal)
             finally:
                 with suppress(Blocked):  # it is tried again before anything else is done
                     await recover(self.team, self.lock)
         return Moved(journal.checkout, journal.index_file, journal.new_index)
 
-    async def _survey(self) -> _Survey | None:
+    async def _inspect_checkout(self) -> _CheckoutState | None:
         """Raises `Blocked` if anything is in the way. None if the branch is not checked out."""
         await recover(self.team, self.lock)
         checkout, changes, _ = await gather(
@@ -114,27 +114,27 @@ class Move:
             lambda: obstacles.require_no_hidden_edits(git, changes),
             lambda: staging.filters_run_from(git),
         )
-        return _Survey(git.with_options(*filters), git_dir, pending, stamps, index_stamp)
+        return _CheckoutState(git.with_options(*filters), git_dir, pending, stamps, index_stamp)
 
-    async def _stage(self, folder: Path, survey: _Survey | None) -> Journal:
+    async def _stage(self, folder: Path, state: _CheckoutState | None) -> Journal:
         ref = f"refs/heads/{self.branch}"
         journal = Journal(folder, ref, self.old, self.new, self.team.repository)
-        if survey:
+        if state:
             journal = journal._replace(
-                git_dir=survey.git_dir, checkout=survey.git.folder, old_index=survey.index_stamp
+                git_dir=state.git_dir, checkout=state.git.folder, old_index=state.index_stamp
             )
-            journal = await staging.stage(survey.git, journal, survey.changes, survey.stamps)
+            journal = await staging.stage(state.git, journal, state.changes, state.stamps)
         await trio.to_thread.run_sync(journal.save)
         return journal
 
     @asynccontextmanager
     async def _mover(
-        self, folder: Path, survey: _Survey | None, reason: str
+        self, folder: Path, state: _CheckoutState | None, reason: str
     ) -> AsyncIterator[trio.Process]:
         """Start the mover early, so that it is ready when the files are."""
         async with children.start(
             [*_MOVER, folder, reason],
-            cwd=survey.git.folder if survey else self.team.repository,
+            cwd=state.git.folder if state else self.team.repository,
             env=self.team.git_env,
             stdin=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -152,15 +152,15 @@ class Move:
 
     async def _carry_out(self, mover: trio.Process) -> None:
         assert mover.stdin and mover.stdout
-        said = b""
+        output = b""
         with trio.move_on_after(git.TIMEOUT):
             with suppress(trio.BrokenResourceError):
                 await mover.stdin.send_all(b"staged\n")
             async for data in mover.stdout:
-                said = (said + data)[-_SHOWN_BYTES:]
+                output = (output + data)[-_SHOWN_BYTES:]
             await mover.wait()
         if mover.returncode != 0:
-            cause = said.decode(errors="replace").strip() or "The move was cut short."
+            cause = output.decode(errors="replace").strip() or "The move was cut short."
             raise Blocked(f"Cannot move {self.branch} yet: {cause}")
 
 
