@@ -1,4 +1,4 @@
-"""Turning the gateway on and off, and asking how it is."""
+"""The methods that configure the gateway and report its status."""
 
 from pathlib import Path
 

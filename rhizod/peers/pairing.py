@@ -29,6 +29,7 @@ HostName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_]*(
 ProjectNames = Annotated[list[str], Field(min_length=1, max_length=256)]
 
 
+# The options that `invite` and `join` share.
 class PairingParams(Params):
     projects: ProjectNames | None = Field(None, description="Confine the other host to these.")
     may_interrupt: bool = Field(False, description="Its `immediate` mail may interrupt a turn.")
@@ -38,6 +39,7 @@ class PairingParams(Params):
         return Terms(projects=_normalised(self.projects), may_interrupt=self.may_interrupt)
 
     def free_name(self, caller: Caller, host_id: str | None = None) -> str | None:
+        """Return the name asked for, if any. Raises if another host has it."""
         if name := self.name and self.name.lower():
             caller.daemon.service(Hosts).check_free(name, caller.settings.hostname, host_id)
         return name
@@ -217,6 +219,7 @@ async def allow(caller: Caller, params: AllowParams) -> Paired:
 
 
 async def _guest_projects(caller: Caller, params: AllowParams, peer: Peer) -> dict[str, str]:
+    """Return the peer's new `Terms.guest_in`, after granting or withdrawing coordination."""
     daemon, chosen = caller.daemon, _normalised(params.projects) or [(await caller.project()).name]
     if not params.coordination:
         if not (params.projects or params.all_projects or chosen[0] in peer.terms.guest_in):

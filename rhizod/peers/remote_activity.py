@@ -14,11 +14,16 @@ from rhizod.peers.transport.links import Links
 
 CALL_TIMEOUTS = {"activity.sessions": 5, "feed.next": 35, "history.search": 30, "history.read": 30}
 FEED_WAITS = 48
-"""At once, on one peer. More could use up its calls in progress or its rate, and hold up mail."""
+"""The most `feed.next` calls that may wait on one peer at once.
+
+More could exhaust the peer's limits on calls, and hold up mail.
+"""
 
 
 @remote.carries.provide
 class LinkedHosts(remote.PairedHosts):
+    """Gives the activity methods access to paired hosts, over their links."""
+
     def __init__(self, daemon: Daemon) -> None:
         super().__init__(daemon)
         self._waits: dict[str, trio.Semaphore] = defaultdict(lambda: trio.Semaphore(FEED_WAITS))

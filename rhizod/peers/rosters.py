@@ -1,4 +1,4 @@
-"""`who` across a pairing."""
+"""Listing agents across a pairing, for `who`."""
 
 from typing import Annotated, Any
 
@@ -26,6 +26,8 @@ class ListAgentsParams(Model):
 
 
 class RemoteRow(Row):
+    """A row of `who` from a peer, with limits on every field that the peer fills freely."""
+
     agent: Name
     project: Name
     state: Remark
@@ -51,6 +53,7 @@ class Roster(Model):
 
 @peer_method("agent.list")
 async def list_agents(guest: Guest, params: ListAgentsParams) -> Roster:
+    """Return the local agents that the calling peer may see, active ones first."""
     rows = []
     for project in guest.projects():
         if params.project in (None, project.name):
@@ -64,6 +67,7 @@ async def list_agents(guest: Guest, params: ListAgentsParams) -> Roster:
 
 @extends_roster.provide
 async def agents_of_peers(caller: Caller, params: Who) -> list[Row]:
+    """Ask the paired hosts for their agents, and warn of each host that does not answer."""
     daemon, project = caller.daemon, await caller.project()
     selection = ListAgentsParams(project=None if params.all_projects else project.name)
     tag = params.tag and project.normalise(params.tag, "tag")
@@ -84,7 +88,7 @@ async def agents_of_peers(caller: Caller, params: Who) -> list[Row]:
         for peer in daemon.service(Hosts).paired():
             if params.all_projects or peer.terms.cover(project.name):
                 nursery.start_soon(ask, peer)
-    if home := daemon.service(Homes).of(project):  # which relays to its other guests
+    if home := daemon.service(Homes).of(project):  # add the home's other guests
         remote_agents = map(who.row_of, daemon.service(RemoteAgents).living(project))
         others = (row for row in remote_agents if home.seen_at_home(row.agent).count("@"))
         found += (row for row in others if not tag or tag in row.tags)

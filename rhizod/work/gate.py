@@ -30,16 +30,21 @@ _NOTHING_DONE = (
 
 @dataclass(frozen=True)
 class Gate:
+    """A gate command, and where to run it."""
+
     command: list[str]
     folder: Path
     is_trusted: bool = True
     env: dict[str, str] | None = None
-    """Unset means the caller's."""
+    """The gate's environment. None means the caller's."""
 
 
 @run_gate.provide
 async def clear(caller: Caller, params: Gated) -> Verdict | None:
-    """Get past the gate of the caller's folder, or raise. None if that folder has no gate."""
+    """Run or skip the gate of the caller's folder, and raise if it fails.
+
+    Return None if that folder has no gate.
+    """
     await caller.look_around()
     if caller.config.refusal and "gate.command" in caller.config.withheld:
         if params.skip_gate:
@@ -61,7 +66,7 @@ async def clear(caller: Caller, params: Gated) -> Verdict | None:
 
 
 async def _run_while_caller_lives(caller: Caller, found: Gate) -> Refused | None:
-    """Return why it did not pass. Ctrl-C ends the command that asked, and so the gate too."""
+    """Run the gate, and return its refusal, if any. If the caller exits, the gate is stopped."""
     refusal: Refused | None = Refused("cancelled", "The gate's caller has ended.", "Try again.")
 
     async def stop_with_caller() -> None:
@@ -95,6 +100,7 @@ async def _run(caller: Caller, found: Gate) -> None:
 
 
 async def _gate_of(caller: Caller) -> Gate | None:
+    """Return the gate that applies to the caller. For a session, a trusted gate comes first."""
     if not (cwd := caller.cwd):
         return None
     daemon, command, env = caller.daemon, caller.settings.gate_command, None
@@ -112,7 +118,10 @@ async def _gate_of(caller: Caller) -> Gate | None:
 
 
 async def _command_from_files(caller: Caller, cwd: Path) -> str | None:
-    """A session's variables and flags are its own doing, so they cannot name its gate."""
+    """Return `gate.command` as the config files set it.
+
+    A session controls its own variables and flags, so those must not choose its gate.
+    """
     daemon = caller.daemon
     config = await disk.read(cwd, Cascade(daemon.home, cwd).resolve, daemon.trust)
     if (command := config.settings.gate_command) != caller.settings.gate_command:
@@ -129,15 +138,17 @@ def _vine_gate_around(caller: Caller, cwd: Path) -> Gate | None:
 
 
 def _strand_around(cwd: Path) -> Path | None:
+    """Return the nearest folder with a `.vine.json`, which Vine calls a strand."""
     return next((f for f in (cwd, *cwd.parents) if (f / ".vine.json").is_file()), None)
 
 
 def _consent_path(strand: Path) -> Path:
-    """What consent is tied to. A repository's worktrees share it."""
+    """Return the path that consent to a Vine gate is tied to. A repository's worktrees share it."""
     repository = Repository.around(strand)
     return (repository.common_dir if repository else strand) / ".vine.json"
 
 
 @needs_consent
 def vine_gate(cwd: Path, settings: Settings) -> dict[Path, dict[str, str]]:
+    """Return the Vine gate around `cwd`, if any, as something that needs the person's consent."""
     return {_consent_path(strand): _CONSENT} if (strand := _strand_around(cwd)) else {}

@@ -56,7 +56,7 @@ def network(daemons):
 
 @pytest.fixture
 def puppet(alice):
-    """`puppet(**terms)` pairs a hand-played host with Alice, and gives it and its link."""
+    """`puppet(**terms)` pairs a `Puppet` with Alice, and returns it and its link."""
     with ExitStack() as cleanup:
 
         def make(hostname=None, **terms):

@@ -1,4 +1,4 @@
-"""Paired hosts, a network between them that can fail, and a peer that a test plays by hand."""
+"""Paired hosts, a network between them that can fail, and a peer that a test scripts."""
 
 import json
 import socket
@@ -47,7 +47,10 @@ def port_of(endpoint):
 
 
 class Network:
-    """A loopback relay to `target`, a port. It keeps what it carried."""
+    """A loopback relay to the port `target`, which can be cut.
+
+    `carried` keeps the relayed bytes.
+    """
 
     def __init__(self):
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -105,7 +108,7 @@ def _close(each):
 
 
 class Closed(Exception):
-    """With the WebSocket close code, if one came."""
+    """The connection closed. The argument is the WebSocket close code, if one came."""
 
 
 class Channel:
@@ -136,7 +139,7 @@ class Channel:
         return json.loads(line) | {"attachment": attachment}
 
     def call(self, method, attachment=b"", /, **params):
-        """The result, or the error's code."""
+        """Call a method of the daemon, and return its result or its error's code."""
         self._last_id += 1
         line = json.dumps({"id": self._last_id, "method": method, "params": params})
         self.write(b"%b\n%b" % (line.encode(), attachment))
@@ -181,7 +184,7 @@ class Channel:
 
 
 class Puppet:
-    """A host with a key of its own and no daemon."""
+    """A scripted peer: a host with a key of its own and no daemon."""
 
     def __init__(self, host, name="puppet", connect=socket.create_connection):
         self.identity = _identity.Identity(_identity.generate())
@@ -205,7 +208,7 @@ class Puppet:
             return channel.call("pair.introduce", ticket=ticket(code), certificate=certificate)
 
     def join(self, code):
-        """The inviter's greeting, or the error's code."""
+        """Pair by an invitation, and return the inviter's greeting or the error's code."""
         if (introduced := self.introduce(code)) is not True:
             return introduced
         self.invitation = ticket(code)["id"]
@@ -224,6 +227,7 @@ def ticket(code):
 
 
 def delivery(project, to, **fields):
+    """Return valid parameters for `mail.deliver`, with `fields` overriding them."""
     return {
         "id": "msg_1",
         "sender": "mole",

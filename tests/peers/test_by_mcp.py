@@ -21,3 +21,6 @@ def test_a_model_sends_a_file_from_its_worktree_only(alice, bob):
     until(lambda: offer["id"] in receiver("files").text, "the offer to arrive")
     saved = receiver("files", "accept", id=offer["id"]).json["path"]
     assert Path(saved).read_text() == "green"
+
+
+"""Sending and accepting files through the MCP tools."""

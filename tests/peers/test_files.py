@@ -144,3 +144,6 @@ def test_accepting_again_clears_what_a_killed_daemon_left(alice, bob):
     (bob.cwd / f".rhizo-{offer['id']}-k3x9").write_text("who")
     bob.call("files.accept", id=offer["id"], into=".")
     assert {each.name: each.read_text() for each in bob.cwd.iterdir()} == {"a": "whole"}
+
+
+"""File offers between paired hosts."""

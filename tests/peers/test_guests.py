@@ -1,4 +1,4 @@
-"""What a paired host can and cannot do, played frame by frame."""
+"""What a paired host can and cannot do, with the test sending each frame itself."""
 
 import json
 import socket

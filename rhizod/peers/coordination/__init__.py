@@ -1,1 +1,1 @@
-"""Carrying a guest's coordination to its home, and what it must know back."""
+"""Shared coordination: a guest forwards calls to its project's home, and follows the news."""

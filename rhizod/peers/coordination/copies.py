@@ -1,6 +1,6 @@
 """A guest's copy of its home's leases.
 
-It is kept in this host's own store, where the edit guard and all else read it as they do any lease.
+The copy is kept in this host's own store, so the edit guard reads it like any other lease.
 """
 
 from collections import defaultdict
@@ -23,14 +23,22 @@ from rhizod.peers.coordination.protocol import HeldLease, LeaseReading
 
 @dataclass
 class LeaseCopy:
+    """What a guest knows of one project's leases. All times are by the home's clock."""
+
     boot: str = ""
+    """Identifies the run of the home's daemon. Times from different runs cannot be compared."""
     full_read_at: float = 0
+    """When the home last read all of its leases."""
     latest: dict[str, tuple[float, int | None]] = field(default_factory=dict)
     """When the home last read each resource, and the token that it found."""
     unwritten: dict[str, HeldLease | None] = field(default_factory=dict)
+    """Changes that are not in the store yet, by resource. None means that the lease has ended."""
 
     def merge(self, reading: LeaseReading) -> dict[str, HeldLease | None]:
-        """Answers overtake each other, so an earlier reading may come after a later one."""
+        """Take in a reading, and return the entries that are not out of date.
+
+        Answers can overtake each other, so an earlier reading may arrive after a later one.
+        """
         if reading.boot != self.boot:
             self.boot, self.full_read_at, self.latest = reading.boot, 0, {}
         newer = {
@@ -44,6 +52,7 @@ class LeaseCopy:
         return newer
 
     def is_current(self, resource: str, token: int) -> bool:
+        """Whether the latest reading of `resource` found the lease with this token."""
         return self.latest.get(resource, (0, None))[1] == token
 
     def note_full_reading(self, read_at: float) -> None:
@@ -52,22 +61,26 @@ class LeaseCopy:
 
 
 class LeaseCopies(defaultdict[str, LeaseCopy]):
-    """By project key."""
+    """The copy of each project's leases, by project key."""
 
     def __init__(self, daemon: Daemon) -> None:
         super().__init__(LeaseCopy)
 
 
 def apply_reading(daemon: Daemon, project: Project, reading: LeaseReading) -> None:
-    """Stop keeping the leases that have ended. `write` then brings the store up to date."""
+    """Merge a reading, and stop renewing the leases that have ended.
+
+    Call `write` afterwards to bring the store up to date.
+    """
     copy, renewer = daemon.service(LeaseCopies)[project.key], daemon.service(Renewer)
     newer = copy.merge(reading)
     for tracked in renewer.within(project):
         if tracked.resource in newer and not copy.is_current(tracked.resource, tracked.token):
-            renewer.forget(project, tracked.token)  # the home tells its holder, if need be
+            renewer.forget(project, tracked.token)  # the home notifies the holder, if need be
 
 
 async def write(daemon: Daemon, project: Project, events: Sequence[Row] = ()) -> None:
+    """Write the pending lease changes, and the home's `events`, to this host's store."""
     unwritten = daemon.service(LeaseCopies)[project.key].unwritten
     while unwritten or events:
         batch = {each: unwritten.pop(each) for each in [*islice(unwritten, SLICE)]}
@@ -78,16 +91,19 @@ async def write(daemon: Daemon, project: Project, events: Sequence[Row] = ()) ->
 
 
 async def erase(daemon: Daemon, project: Project) -> None:
+    """Remove every copied lease of a project from this host's store."""
     resources = await resources_in(project)
     daemon.service(LeaseCopies)[project.key] = LeaseCopy(unwritten=dict.fromkeys(resources))
     await write(daemon, project)
 
 
 async def resources_in(project: Project) -> list[str]:
+    """Return the resources whose stored lease is a copy of the home's."""
     return [row["resource"] async for row in stored(project) if row.get("is_copy")]
 
 
 def _row(project: Project, held: HeldLease) -> Row | None:
+    """Return a lease as the copy script takes it, or None if the home sent invalid names."""
     lease, place = held.lease, held.lease.place
     if not names.is_member(lease.holder) or str(place).split() != [lease.resource]:
         return None

@@ -35,18 +35,22 @@ RETRY_AFTER = 2
 
 
 class FollowerState:
+    """How far this guest has followed each project's home. All keys are project keys."""
+
     def __init__(self, daemon: Daemon) -> None:
         self.seq: dict[str, int] = {}
+        """The number of the last event received."""
         self.full_read_at: dict[str, float] = {}
         self.reported: dict[str, tuple[list[RemoteAgent], float]] = {}
+        """The agents that were last reported to the home, and when."""
 
 
 @peer_method("project.agents")
 async def meet(guest: Guest, params: Agents) -> Welcome:
-    """The home hears which agents a guest has."""
+    """Record a guest's agents, and answer with the other hosts' agents. Runs at the home."""
     daemon, peer = guest.daemon, guest.peer
     project = guest_calls.admit(guest, params.project)
-    await daemon.service(Projects).open(project.name, project.settings)  # it is in use
+    await daemon.service(Projects).open(project.name, project.settings)  # marks it as in use
     own = (each for each in params.agents if "@" not in each.name)
     stamped = [each.model_copy(update={"name": f"{each.name}@{peer.name}"}) for each in own]
     await reports.note_agents(daemon, project, peer.name, stamped)
@@ -55,6 +59,7 @@ async def meet(guest: Guest, params: Agents) -> Welcome:
 
 @reconciler(roster.TOPIC, homes.TOPIC)
 async def report_agents(daemon: Daemon, project: Project) -> Again:
+    """Send this guest's agents to the home when they change, and every `REPORT_EVERY` seconds."""
     if not (home := daemon.service(Homes).of(project)):
         return Again()
     agents, reported = (
@@ -68,7 +73,7 @@ async def report_agents(daemon: Daemon, project: Project) -> Again:
             return Again()
         try:
             await daemon.service(Links).ask(peer, meet, Agents(project=project.name, agents=agents))
-        except RhizoError as error:  # `follow_home` meets it too, and tells of it
+        except RhizoError as error:  # `follow_home` gets the same error, and reports it
             return Again(RETRY_AFTER) if isinstance(error, Unavailable) else Again()
         reported[project.key] = (agents, at := trio.current_time())
     return Again(at + REPORT_EVERY - trio.current_time())
@@ -76,6 +81,7 @@ async def report_agents(daemon: Daemon, project: Project) -> Again:
 
 @reconciler(homes.TOPIC)
 async def follow_home(daemon: Daemon, project: Project) -> Again:
+    """Poll the home for news, for as long as this host is a guest in the project."""
     known, state = daemon.service(Homes), daemon.service(FollowerState)
     with known.until_moved(project):
         if not (home := known.of(project)):
@@ -93,20 +99,23 @@ async def follow_home(daemon: Daemon, project: Project) -> Again:
 
 
 async def _note_trouble(daemon: Daemon, project: Project, home: Home, error: RhizoError) -> Again:
+    """Record why the home cannot be followed, and return when to try again."""
     troubles = daemon.service(Homes).troubles
     is_linked = daemon.service(Links).by_peer[home.host_id].link
     _, since = troubles.get(project.key, ("", time.time()))
     attention.changed(project)
-    is_first, troubles[project.key] = (
-        project.key not in troubles,
-        (f"{error.message} {error.hint}", since),
-    )
+    is_first = project.key not in troubles
+    troubles[project.key] = (f"{error.message} {error.hint}", since)
     if error.code in ("no_consent", "host_revoked"):
         await deadlines.give_up_all(daemon, project, error.message)
     return Again((0 if is_first else RETRY_AFTER) if is_linked else FULL_READ_EVERY)
 
 
 async def catch_up(daemon: Daemon, project: Project, home: Home, *, waits: bool) -> None:
+    """Fetch one round of news from the home, and apply it.
+
+    With `waits`, the home holds the call until there is an event or a full reading is due.
+    """
     state, copy = daemon.service(FollowerState), daemon.service(copies.LeaseCopies)[project.key]
     left = (
         state.full_read_at.get(project.key, -FULL_READ_EVERY) + FULL_READ_EVERY - time.monotonic()
@@ -132,7 +141,10 @@ async def catch_up(daemon: Daemon, project: Project, home: Home, *, waits: bool)
 
 
 def _local_events(home: Home, news: News) -> list[Row]:
-    """Their words are checked when they are read, as every event's are."""
+    """Return the home's shared events, with agents named as this host knows them.
+
+    Their text is validated when they are read, as for any event.
+    """
 
     def seen_here(key: str, value: int | str) -> int | str:
         is_name = key in ("agent", "sender") and names.is_member(str(value))
@@ -151,6 +163,7 @@ def _local_events(home: Home, news: News) -> list[Row]:
 
 
 def _ring_for(project: Project, news: News) -> None:
+    """Ring the doorbell for local waiters that the news may concern."""
     topics = [
         cancellations.topic_of(str(each["run_id"])) for each in news.events if "run_id" in each
     ]
@@ -162,7 +175,10 @@ def _ring_for(project: Project, news: News) -> None:
 
 
 def _adopt_leases(daemon: Daemon, project: Project, news: News) -> None:
-    """A floor is passed to one who has not asked, and a task's grant may be lost on its way."""
+    """Start renewing the floor and task leases that local agents hold unknown to this host.
+
+    A floor can be passed to an agent that did not ask, and a task's grant can be lost in transit.
+    """
 
     async def adopt(agent: Agent, lease: Extend) -> None:
         with suppress(RhizoError):
@@ -176,6 +192,7 @@ def _adopt_leases(daemon: Daemon, project: Project, news: News) -> None:
 
 
 async def _apply_welcome(daemon: Daemon, project: Project, home: Home, welcome: Welcome) -> None:
+    """Record the host names and the agents that the home has reported."""
     if (home.alias, home.others) != (welcome.alias, welcome.others):
         home.alias, home.others = welcome.alias, welcome.others
         daemon.service(Homes).table[project.key] = home
@@ -186,6 +203,7 @@ async def _apply_welcome(daemon: Daemon, project: Project, home: Home, welcome: 
 @on_link
 @on_revocation
 def resync_with_home(daemon: Daemon, peer: Peer) -> None:
+    """Report and follow again, in every project whose home is `peer`."""
     for key, home in daemon.service(Homes).table.items():
         if home.host_id == peer.id and (project := daemon.service(Projects).served.get(key)):
             daemon.service(FollowerState).reported.pop(key, None)

@@ -1,4 +1,4 @@
-"""The guest's side of a call: asking the home, and keeping the leases that come back."""
+"""The guest's side of a home call: forwarding it, and tracking the leases that come back."""
 
 import hashlib
 import math
@@ -43,6 +43,7 @@ RETRY_AFTER = 0.5
 
 @asks_home.provide
 async def forward(holder: Holder, home: Home, method: Method[Any, Any], params: Params) -> Any:
+    """Run a method at the project's home for `holder`, and return its result."""
     given = params.agent if isinstance(params, Acting) else None
     acts = isinstance(params, Acting) and not getattr(params, "token", None)
     agent = await (holder.agent(given) if acts else holder.identify(given))
@@ -69,6 +70,8 @@ async def forward(holder: Holder, home: Home, method: Method[Any, Any], params: 
 
 
 class _HomeCall:
+    """One forwarded call. Its id derives from the request id, so the home recognises a retry."""
+
     def __init__(
         self,
         holder: Holder,
@@ -92,7 +95,7 @@ class _HomeCall:
         self._granted: list[TrackedLease] = []
 
     async def wait(self) -> Any:
-        """As at home, an outage that begins during a wait is waited out."""
+        """Make a blocking call, and retry it through any outage that begins while it waits."""
         deadline = trio.current_time() + (getattr(self._params, "timeout", None) or math.inf)
         if not await self._links.reachable(self._peer):
             return await self.make()
@@ -109,7 +112,11 @@ class _HomeCall:
                 self._params.timeout = left
 
     async def make(self) -> Any:
-        """The call has a task of its own, so that a lease granted to one who has left is found."""
+        """Make the call once.
+
+        A blocking call runs in a task of its own, so that a lease which is granted after the caller
+        has left can still be given back.
+        """
         if not self._method.waits:
             return await self._exchange()
         outcome: list[Any] = []
@@ -130,7 +137,7 @@ class _HomeCall:
             await done.wait()
         except trio.Cancelled:
             is_abandoned = True
-            if not self._daemon.stopping.is_set():  # else the caller comes back for it
+            if not self._daemon.stopping.is_set():  # after a restart, the caller retries
                 self._daemon.spawn(self.give_back if done.is_set() else self._cancel)
                 with trio.move_on_after(CANCEL_TIMEOUT, shield=True):
                     await done.wait()
@@ -140,15 +147,17 @@ class _HomeCall:
         return outcome[0]
 
     async def _cancel(self) -> None:
-        with suppress(RhizoError):  # with no link, the home ends it unasked
+        with suppress(RhizoError):  # with no link, the home ends the wait by itself
             await self._links.ask(self._peer, guest_calls.cancel, CancelCallParams(id=self._id))
 
     async def give_back(self) -> None:
+        """Release the leases that this call was granted."""
         for each in self._granted:
             renewer = self._daemon.service(Renewer)
             await renewer.free(self._agent.project, each.resource, each.token, "returned")
 
     async def _exchange(self) -> Any:
+        """Send the call, record the leases in its answer, and return its result."""
         asked_at, returned = platforms.uptime(), await self._ask()
         if returned.failure:
             raise self._with_local_names(returned.failure.error())
@@ -192,6 +201,7 @@ class _HomeCall:
             listeners.pop(key, None)
 
     def _with_local_names(self, error: RhizoError) -> RhizoError:
+        """Rewrite the holder's name in an error of the home's, as this host knows it."""
         if isinstance(name := error.details.get("holder"), str):
             seen = error.details["holder"] = self._home.seen_here(name)
             error.message = error.message.replace(f" {name} ", f" {seen} ", 1)
@@ -199,6 +209,7 @@ class _HomeCall:
         return error
 
     async def _record_leases(self, reading: LeaseReading, asked_at: float) -> None:
+        """Copy the leases in an answer, and track those that local agents hold."""
         daemon, project = self._daemon, self._agent.project
         if not daemon.service(Homes).of(project):
             return
@@ -209,6 +220,7 @@ class _HomeCall:
                 await self._make_usable(tracked)
 
     def _track(self, held: HeldLease, asked_at: float) -> TrackedLease | None:
+        """Return a lease's renewal record, or None if a later reading has replaced the lease."""
         daemon, project, lease = self._daemon, self._agent.project, held.lease
         renewer = daemon.service(Renewer)
         known = renewer.get(project, lease.fencing_token)
@@ -217,7 +229,7 @@ class _HomeCall:
         ):
             return None
         is_bid = lease.holder == self._agent.name and isinstance(self._params, Bidding)
-        if known and known.void:  # its end is on its way to the home
+        if known and known.void:  # given up here, though the home does not know yet
             raise lease_steps.not_held(lease.place, {"holder": lease.holder}, None)
         owner = self._owner if lease.holder == self._agent.name else None
         owner = owner or lease_steps.owner_of(daemon, Agent(project, lease.holder))
@@ -230,9 +242,12 @@ class _HomeCall:
         return tracked
 
     async def _make_usable(self, tracked: TrackedLease) -> None:
-        """After a wait, the time since asking says nothing of the time that is left."""
+        """Start tracking a lease, and extend it first if less than half of it is left for certain.
+
+        The time left is counted from the request, so after a long wait little or none is certain.
+        """
         project, renewer = self._agent.project, self._daemon.service(Renewer)
-        seconds = max(tracked.seconds, deadlines.SHORTEST_FOR_COMMANDS * tracked.command)
+        seconds = max(tracked.seconds, deadlines.SHORTEST_FOR_COMMANDS if tracked.command else 0)
         is_short = (
             tracked.expires_at - time.time()
             < deadlines.usable_seconds(seconds, tracked.command) / 2

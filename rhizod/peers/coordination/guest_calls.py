@@ -1,4 +1,4 @@
-"""The home's side: running its guests' calls, under names that it stamps itself."""
+"""The home's side of a home call. The home itself adds the guest's host to the caller's name."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -34,6 +34,7 @@ class GuestActor(DaemonActor):
     """A guest's agent, for the length of one call."""
 
     call: str = ""
+    """The id of the forwarded call, to which warnings are addressed."""
 
     async def warn(self, text: str) -> None:
         peer = self.daemon.service(Hosts).find(str(self.guest))
@@ -47,19 +48,24 @@ class GuestActor(DaemonActor):
 
 
 class GuestWaits:
+    """The blocking calls that guests have in progress at this home."""
+
     def __init__(self, daemon: Daemon) -> None:
         self.scopes: dict[tuple[str, str], trio.CancelScope] = {}
-        """By host and call."""
+        """By host id and call id."""
 
     def end_all(self, peer: Peer) -> None:
-        """The guest asks again, and learns what it may still do."""
+        """Cancel a peer's blocking calls. The guest retries them, and so meets its new terms."""
         for (host_id, _), scope in self.scopes.items():
             if host_id == peer.id:
                 scope.cancel()
 
 
 def admit(guest: Guest, name: str, *, to_leave: bool = False) -> Project:
-    """The project, if this peer may be a guest in it. One that no longer may can still leave."""
+    """Return the named project if this peer may be a guest in it, or else raise.
+
+    With `to_leave`, a peer that has lost that right is still admitted, to release its leases.
+    """
     daemon, peer = guest.daemon, guest.peer
     if not (key := peer.terms.cover(name) and peer.terms.guest_in.get(name)):
         if to_leave and (named := [each for each in guest.projects() if each.name == name]):
@@ -80,6 +86,7 @@ def admit(guest: Guest, name: str, *, to_leave: bool = False) -> Project:
 
 @peer_method("project.call")
 async def serve(guest: Guest, params: ForwardedCall) -> CallOutcome:
+    """Run a guest's forwarded call. Errors go in the outcome, except a failure of the store."""
     try:
         project = admit(guest, params.project, to_leave=params.method == renewal.END)
         return await _run(guest, project, params)
@@ -88,7 +95,7 @@ async def serve(guest: Guest, params: ForwardedCall) -> CallOutcome:
             raise
         return CallOutcome(failure=Failure.of(error))
     except RhizoError as error:
-        if error.code == "store_full":  # its words name this host's server
+        if error.code == "store_full":  # the original message names this host's server
             error.message = "The home's store is out of memory or disk."
         return CallOutcome(failure=Failure.of(error))
 
@@ -110,7 +117,7 @@ async def _run(guest: Guest, project: Project, call: ForwardedCall) -> CallOutco
     # A wait ends with its link. Any other call runs to its end, as it does for a client.
     with trio.CancelScope(shield=not method.waits) as scope:
         if method.waits:
-            if earlier := waits.get(key):  # over a link that has yet to be found dead
+            if earlier := waits.get(key):  # sent over a link not yet known to be dead
                 earlier.cancel()
             waits[key] = scope
         renewal.touched.set(touched := set[str]())
@@ -126,6 +133,6 @@ async def _run(guest: Guest, project: Project, call: ForwardedCall) -> CallOutco
 
 @peer_method("project.cancel")
 async def cancel(guest: Guest, params: CancelCallParams) -> None:
-    await trio.lowlevel.checkpoint()  # for a call that came with it to begin
+    await trio.lowlevel.checkpoint()  # lets a call that arrived just before this one start
     if scope := guest.daemon.service(GuestWaits).scopes.get((guest.peer.id, params.id)):
         scope.cancel()

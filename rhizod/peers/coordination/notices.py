@@ -1,4 +1,4 @@
-"""Warnings that the home has for a call, on their way to its caller on the guest."""
+"""Passing the home's warnings about a forwarded call on to its caller on the guest."""
 
 from collections.abc import Awaitable, Callable
 
@@ -9,7 +9,7 @@ from rhizod.peers.transport.guest import Guest
 
 
 class NoticeListeners(dict[tuple[str, str], Callable[[str], Awaitable[None]]]):
-    """By host and call."""
+    """The function that warns each forwarded call's caller, by host id and call id."""
 
     def __init__(self, daemon: Daemon) -> None:
         super().__init__()
@@ -18,4 +18,4 @@ class NoticeListeners(dict[tuple[str, str], Callable[[str], Awaitable[None]]]):
 @peer_method("project.notice")
 async def show_notice(guest: Guest, params: Notice) -> None:
     if warn := guest.daemon.service(NoticeListeners).get((guest.peer.id, params.id)):
-        await warn(f"On {guest.peer.name}: {params.text}")  # since names are as it writes them
+        await warn(f"On {guest.peer.name}: {params.text}")  # the text has the home's names

@@ -1,4 +1,7 @@
-"""What a guest and its home say to each other. No clock's time crosses, only lengths of time."""
+"""The models that a guest and its home exchange.
+
+The hosts' clocks may differ, so neither compares a time from the other with its own.
+"""
 
 from typing import Annotated, Any
 
@@ -17,6 +20,8 @@ CallId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{16}$")]
 
 
 class ForwardedCall(Model):
+    """A call that a guest's agent makes at the home."""
+
     id: CallId
     project: Name
     agent: Name
@@ -31,6 +36,8 @@ class CancelCallParams(Model):
 
 
 class Notice(Model):
+    """A warning for the caller of the forwarded call `id`."""
+
     id: CallId
     text: str = Field(max_length=4000)
 
@@ -39,19 +46,24 @@ class HeldLease(Model):
     lease: Lease
     left: int = Field(description="Milliseconds, from some time after the guest asked.")
     age: int
+    """Milliseconds since the lease was acquired."""
     is_folder: bool
 
 
 class LeaseReading(Model):
-    """Some resources as the home read them. Of two readings, the later stands."""
+    """The leases on some resources, as the home read them.
+
+    A later reading replaces an earlier one.
+    """
 
     boot: str
     read_at: float
     held: dict[str, HeldLease | None]
+    """By resource. None means that the resource has no lease that concerns this guest."""
 
 
 class Failure(Model):
-    """An error in full, since a guest's callers get the same as the home's."""
+    """An error with its kind and hint, so that a guest's callers see what the home's would."""
 
     number: int
     code: Annotated[str, StringConstraints(pattern=r"^[a-z_]{1,40}$")]
@@ -71,29 +83,38 @@ class Failure(Model):
 
 
 class CallOutcome(Model):
+    """The home's answer to a forwarded call: its result, or its failure."""
+
     leases: LeaseReading | None = None
-    """Those that the call granted, renewed or ended."""
+    """The leases that the call granted, renewed or ended."""
     failure: Failure | None = None
     attachment: bytes = Field(default=b"", description="The result, as JSON.")
 
 
 class Agents(Model):
+    """A guest's report of its agents in one project."""
+
     project: Name
     agents: list[RemoteAgent] = Field(max_length=MOST_AGENTS)
 
 
 class Welcome(Model):
+    """The hosts and agents of a project, as the home describes them to one guest."""
+
     alias: Name
     """What the home calls the guest."""
     others: list[Name]
+    """The names of the home's other guests."""
     agents: list[RemoteAgent]
-    """The home's, and its other guests'."""
+    """The agents of the home and of its other guests."""
 
 
 class News(Model):
+    """What has happened at the home since a guest last asked."""
+
     seq: int
     events: list[dict[str, int | str]]
     leases: LeaseReading
     is_whole: bool
-    """Then no other lease is held."""
+    """Whether `leases` is a full reading, so that any lease which it lacks has ended."""
     welcome: Welcome | None

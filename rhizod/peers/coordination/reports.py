@@ -22,14 +22,18 @@ from rhizod.peers.coordination.protocol import MOST_AGENTS, HeldLease, LeaseRead
 from rhizod.peers.transport.hosts import Hosts, Peer
 
 FULL_READ_EVERY = 60
-"""Seconds. Renames and a loss of data make no event."""
+"""Seconds between full readings of the leases. Renames and data loss cause no event."""
 SHARED_AREAS = ("lease", "queue", "task", "landing", "workflow", "run", "ballot", "blackboard")
+"""The prefixes of the event kinds that guests receive."""
 
 
 async def read(
     daemon: Daemon, project: Project, peer: Peer, resources: Collection[str] | None
 ) -> LeaseReading:
-    """Those resources, or all. A guest keeps its own leases, and those on files and tasks."""
+    """Read the leases on `resources`, or all leases if that is None.
+
+    A guest is told only of its own agents' leases, and of those on files and tasks.
+    """
     found = LeaseReading(
         boot=daemon.boot, read_at=trio.current_time(), held=dict.fromkeys(resources or ())
     )
@@ -47,6 +51,7 @@ async def read(
 
 
 async def own_agents(daemon: Daemon, project: Project) -> list[RemoteAgent]:
+    """Return this host's living agents that peers may see, without scripts and the person."""
     return [
         RemoteAgent.of(entry)
         for entry in await roster.living(project)
@@ -68,12 +73,12 @@ def note_visibility(daemon: Daemon, key: str) -> None:
         for project in daemon.service(Projects).served.values():
             if project.name == known.project:
                 project.ring(roster.TOPIC)  # a guest reports its agents to the home
-                daemon.run_with_retries(
-                    announce, project, known.name
-                )  # a home's guests wait for events
+                # A home's guests learn of the change from an event.
+                daemon.run_with_retries(announce, project, known.name)
 
 
 async def welcome(daemon: Daemon, project: Project, peer: Peer) -> Welcome:
+    """Describe the project's other hosts and their agents for the guest `peer`."""
     others = [
         each for each in daemon.service(RemoteAgents).reports(project) if each.host != peer.name
     ]
@@ -85,6 +90,7 @@ async def welcome(daemon: Daemon, project: Project, peer: Peer) -> Welcome:
 async def note_agents(
     daemon: Daemon, project: Project, host: str, agents: list[RemoteAgent]
 ) -> None:
+    """Record the agents that a host has reported, and emit an event for each change."""
     if changes := daemon.service(RemoteAgents).hear(project, host, agents):
         events = [{"kind": kind, "agent": name} for kind, name in changes]
         await scripts.copy(project, put=[], drop=[], events=events)
@@ -98,7 +104,7 @@ class NewsParams(Params):
 
 @home_call("project.news", waits=True)
 async def news(holder: Holder, params: NewsParams) -> News:
-    """Wait for events after `seq`."""
+    """Wait for events after `seq`, and return them with the leases that they changed."""
     daemon, project = holder.daemon, await holder.project()
     peer = daemon.service(Hosts).find(str(holder.guest))
     page = record.Page(0, [])
@@ -128,6 +134,8 @@ async def news(holder: Holder, params: NewsParams) -> News:
 async def _without_private_landings(
     daemon: Daemon, project: Project, events: list[record.Event]
 ) -> list[record.Event]:
+    """Drop the landing events of agents whose sessions are hidden from peers."""
+
     def author(event: record.Event) -> str:
         return str(event.get("agent", "")) if str(event["kind"]).startswith("landing.") else ""
 

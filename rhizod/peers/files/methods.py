@@ -66,7 +66,7 @@ async def send(caller: Caller, params: SendFileParams) -> Transfer:
             to=str(address),
             project=sender.project.name,
         )
-        # Recorded first, since it may be accepted before the answer to the offer is here.
+        # Recorded first, since the peer may accept the offer before its answer arrives.
         offers.rows[key] = StoredTransfer(
             transfer=transfer, grant=peer.grant, project_key=sender.project.key
         )
@@ -144,6 +144,7 @@ async def accept(caller: Caller, params: AcceptFileParams) -> Transfer:
 
 
 async def _fetch(daemon: Daemon, record: StoredTransfer, folder: Path) -> Path:
+    """Download a file into `folder`, check it against the offer, and return its path."""
     transfer, digest = record.transfer, hashlib.sha256()
     prefix = f".rhizo-{transfer.id}-"
     for abandoned in folder.glob(f"{prefix}*"):  # the daemon was killed during an earlier try
@@ -164,6 +165,7 @@ async def _fetch(daemon: Daemon, record: StoredTransfer, folder: Path) -> Path:
 
 
 async def _fetch_piece(daemon: Daemon, record: StoredTransfer, offset: int) -> bytes:
+    """Download the piece at `offset`, waiting out the peer's rate limit."""
     request, links = ReadPieceParams(id=record.transfer.id, offset=offset), daemon.service(Links)
     while True:
         transfers.check_open(daemon.service(Transfers).find(request.id).transfer)
@@ -180,7 +182,10 @@ async def _fetch_piece(daemon: Daemon, record: StoredTransfer, offset: int) -> b
 async def _end(
     daemon: Daemon, record: StoredTransfer, state: FinalState, path: str | None = None
 ) -> Transfer:
-    """A peer that cannot be told finds out when it next asks, or when the offer expires."""
+    """End an offer, and try to tell the peer.
+
+    A peer that cannot be told finds out when it next asks, or when the offer expires.
+    """
     transfer = daemon.service(Transfers).end(record.transfer.id, state, path)
     if peer := daemon.service(Hosts).granted(record.grant):
         with suppress(RhizoError):

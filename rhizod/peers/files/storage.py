@@ -15,11 +15,14 @@ from rhizod.core.config.settings import MIB
 
 MAX_FILE = 64 * MIB
 LONGEST_NAME = 200
-"""Bytes. It leaves room for a number."""
+"""Bytes in a saved file's name. It leaves room for the number that `place` may add."""
 
 
 def safe_name(given: str) -> str:
-    """One plain word: not a path, a dotfile or an option, and nothing that a shell would read."""
+    """Reduce a file name to one plain word.
+
+    The result is no path, dotfile or option, and has nothing that a shell would interpret.
+    """
     last = re.split(r"[/\\]", unicodedata.normalize("NFC", given))[-1]
     name = re.sub(r"^[.+-]|[^\w.+-]", "_", last) or "file"
     stem, dot, suffix = name.rpartition(".")
@@ -55,7 +58,10 @@ def read_piece(copy: Path, offset: int, length: int) -> bytes:
 
 
 def place(draft: Path, name: str) -> Path:
-    """Give a finished draft its name, with a number if need be. Nothing is replaced or followed."""
+    """Link a finished download to `name`, adding a number if that name is taken.
+
+    No file is replaced, and no symbolic link is followed.
+    """
     wanted = draft.with_name(name)
     numbered = (wanted.with_name(f"{wanted.stem}-{n}{wanted.suffix}") for n in itertools.count(2))
     for path in itertools.chain([wanted], numbered):

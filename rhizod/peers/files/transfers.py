@@ -25,9 +25,9 @@ from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.hosts import Peer, on_revocation
 
 LIFETIME = DAY
-"""Of an offer. Its record is listed for as long again."""
+"""Seconds for which an offer is open. Its record is listed for as long again."""
 MAX_OPEN = 32
-"""Offers to one peer, and from it."""
+"""The most offers that may be open with one peer, in each direction."""
 ENDED_KEPT = 256
 PIECE = 512 * 1024
 
@@ -53,12 +53,16 @@ class Transfer(Model):
 
 
 class StoredTransfer(Model):
+    """A transfer, with the pairing (see `Peer.grant`) and the local project that it belongs to."""
+
     transfer: Transfer
     grant: str
     project_key: str
 
 
 class Transfers:
+    """This host's offers, in and out, and its copies of the files that it has offered."""
+
     def __init__(self, daemon: Daemon) -> None:
         self.rows = daemon.database.table("transfers", StoredTransfer)
         self._copies = Path(daemon.home.data, "offers")
@@ -72,6 +76,7 @@ class Transfers:
         return self._copies / transfer_id
 
     def make_room(self, peer: Peer, direction: Direction) -> None:
+        """Drop a peer's oldest ended offers, and raise if too many are open."""
         ours = [each.transfer for each in self.current() if each.grant == peer.grant]
         for old in [each for each in ours if each.state != "offered"][:-ENDED_KEPT]:
             self.forget(old.id)
@@ -80,7 +85,7 @@ class Transfers:
             raise Refused("too_many_offers", f"{MAX_OPEN} offers are open already.", hint)
 
     def current(self) -> list[StoredTransfer]:
-        """Every record, once those whose time has passed are dealt with."""
+        """Expire the overdue offers, drop the old records, and return the rest."""
         for key, record in self.rows.items():
             overdue = time.time() - record.transfer.expires_at.timestamp()
             if overdue > 0:
@@ -99,6 +104,7 @@ class Transfers:
     def end(
         self, key: str, state: FinalState | Literal["expired"], path: str | None = None
     ) -> Transfer:
+        """Move an open offer to a final state. An offer that has already ended stays as it is."""
         record = self.rows[key]
         if record.transfer.state == "offered":
             transfer = record.transfer.model_copy(update={"state": state, "path": path})
@@ -161,6 +167,7 @@ async def offer(guest: Guest, params: Offer) -> OfferRecipient:
 
 
 def _notice(project: Project, transfer: Transfer, peer: Peer, note: str | None) -> Message:
+    """Return the message that tells an agent of an offer."""
     body = (
         f"{transfer.name} ({transfer.size} bytes) is offered for a day, and has not been fetched. "
         f"Only if your user wants it: rhizoctl files accept {transfer.id}"
@@ -188,7 +195,7 @@ class Piece(Model):
 
 @peer_method("file.read")
 async def read(guest: Guest, params: ReadPieceParams) -> Piece:
-    """A piece of a file that was offered to this very peer."""
+    """Return a piece of a file, provided that it was offered to the calling peer."""
     transfers = guest.daemon.service(Transfers)
     check_open(transfers.find(params.id, guest.peer.grant).transfer)
     with suppress(OSError):
@@ -206,6 +213,7 @@ class CloseOfferParams(Model):
 
 @peer_method("file.close")
 async def close(guest: Guest, params: CloseOfferParams) -> None:
+    """Record that the peer has ended an offer and, if the offer was ours, tell its sender."""
     transfers = guest.daemon.service(Transfers)
     record = transfers.find(params.id, guest.peer.grant)
     is_ours = record.transfer.direction == "out"

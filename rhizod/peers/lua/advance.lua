@@ -1,6 +1,8 @@
--- Take the messages that are done with out of their lane, and look at the next few.
+-- Remove finished messages from their lane, and return the next few.
+-- The state "handed" means that the peer has stored the message.
 --
--- A        lane, count, done (a list of {sort_key, state: handed, rejected or expired, code?, record?})
+-- A        lane, count,
+--          done (a list of {sort_key, state: handed, rejected or expired, code?, record?})
 -- Returns  a list of {sort_key, record?}
 local db = require "store/db"
 

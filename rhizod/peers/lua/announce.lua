@@ -1,4 +1,4 @@
--- Record that a peer came or went.
+-- Record that a peer connected or disconnected.
 --
 -- A        what ("connected" or "disconnected"), host
 local db = require "store/db"

@@ -1,4 +1,4 @@
--- Put a message in the outbox, once. One that was rejected or has expired may be sent again.
+-- Put a message in the outbox, once. A rejected or expired message may be sent again.
 --
 -- A        route, name, id, to, sender, record, keep (ms), limit
 -- Returns  {outcome, depth}; the outcome is stored, duplicate, id_taken or full

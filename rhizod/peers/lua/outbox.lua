@@ -1,7 +1,7 @@
 -- How mail for paired hosts is laid out. An entry is "ID ADDRESS".
 --
--- outbox        "ROUTE NAME POSITION ENTRY", sorted as text. A route is one pairing of one daemon,
---               and with a recipient's name it makes a lane, whose mail goes in order
+-- outbox        sort keys, "ROUTE NAME POSITION ENTRY", sorted as text. A route is one pairing of
+--               one daemon. A route and a recipient's name make a lane, whose mail goes in order
 -- outbox_mail   entry -> the sealed message, without its body once it has left the lane
 -- outbox_state  entry -> {state, sender, request, code?, queued_at}
 -- outbox_ids    the entries, sorted as text, to find a message by its id alone
@@ -15,7 +15,7 @@ function outbox.depth(route)
   return db.read("ZLEXCOUNT", K.outbox, db.under(route))
 end
 
--- Forget what has left its lane and is past tracing.
+-- Forget the messages that have left their lane and are too old to be traced.
 function outbox.forget_due()
   local due = db.read("ZRANGEBYSCORE", K.outbox_due, "-inf", db.now, "LIMIT", 0, FORGOTTEN_AT_ONCE)
   for _, entry in ipairs(due) do

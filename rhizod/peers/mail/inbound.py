@@ -1,4 +1,4 @@
-"""Mail from a peer. The message is written anew here, from the few things that a peer may say."""
+"""Receiving mail from a peer. Each message is built anew from the fields that a peer may set."""
 
 from contextlib import suppress
 from itertools import takewhile
@@ -15,7 +15,7 @@ from rhizod.peers.transport.links import Links
 
 @peer_method(DELIVER)
 async def deliver(guest: Guest, params: Delivery) -> DeliveryResult:
-    """A message that comes again, because its answer was lost, is stored once."""
+    """Store or relay one message. A repeat, sent because the answer was lost, is stored once."""
     if "+" in params.to and (relayed := await relay(guest, params)):
         return relayed
     recipient = await params.recipient(guest)
@@ -39,7 +39,10 @@ async def deliver(guest: Guest, params: Delivery) -> DeliveryResult:
 
 @peer_method(DELIVER_RUN)
 async def deliver_run(guest: Guest, params: DeliveryBatch) -> int:
-    """Store messages to one address, in order. Returns how many. `mail.deliver` gives reasons."""
+    """Store messages for one address in order, and return how many were stored.
+
+    It stops at the first refusal. The sender learns the reason by sending that message alone.
+    """
     first, messages = params.letters[0], list[tuple[Message, str]]()
     with suppress(RhizoError):
         recipient = await first.recipient(guest)

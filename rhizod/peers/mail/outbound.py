@@ -1,7 +1,7 @@
-"""Mail to a peer. It is stored first, and leaves the outbox only once the peer has stored it too.
+"""Sending mail to a peer. A message leaves the outbox only once the peer has stored it.
 
-One worker works each lane, a call at a time. That, and the peer's memory of ids, is why mail
-arrives once and in order however often the link breaks.
+Each lane has one worker, which makes one call at a time, and the peer remembers message ids. So
+mail arrives once and in order however often the link breaks.
 """
 
 import logging
@@ -44,24 +44,24 @@ from rhizod.peers.transport.links import Links, on_link
 log = logging.getLogger(__name__)
 
 RECEIPT_TIMEOUT = 5
-"""Seconds for which a sender waits to hear what the peer made of its message."""
+"""Seconds for which a sender waits for the peer's answer to its message."""
 LONGEST_RETRY = 30
 IN_FLIGHT = 8
-"""Messages on their way to one peer."""
+"""The most calls with mail that may be in progress to one peer."""
 TRANSIENT_CODES = ("inbox_full", "store_full", "internal_error")
-"""Refusals that time may cure. The message waits them out, unless its sender is there to be told."""
+"""Refusals that may pass. The message is retried, unless its sender is waiting for an answer."""
 
 
 @dataclass
 class PendingReceipt:
-    """What a waiting sender is to hear."""
+    """The outcome of a message, for a sender that is waiting to hear it."""
 
     known: trio.Event = field(default_factory=trio.Event)
     outcome: DeliveryResult | RhizoError | None = None
 
 
 class LaneWorker:
-    """Works a lane until it is empty, or its peer is out of reach."""
+    """Sends one lane's messages until the lane is empty, or its peer is out of reach."""
 
     def __init__(self, daemon: Daemon, lane: Lane) -> None:
         self._daemon = daemon
@@ -97,9 +97,9 @@ class LaneWorker:
         )
 
     async def _send_batch(self, heads: list[QueuedMessage]) -> list[QueuedMessage]:
-        """Hand over together the messages for which no sender waits. Returns those that were taken.
+        """Send in one call the leading messages that no sender awaits, and return those stored.
 
-        Whatever is wrong with one of them, `_send_one` finds out.
+        Errors are ignored here: `_send_one` then sends the first message alone, and handles them.
         """
         messages = [*takewhile(self._is_unawaited, (each.message for each in heads))]
         count, peer = 0, self._daemon.service(Hosts).granted(self._lane.grant)
@@ -123,7 +123,7 @@ class LaneWorker:
         return self._lane.key_of(message) not in self._workers.pending
 
     async def _send_one(self, head: QueuedMessage) -> list[QueuedMessage]:
-        """See one message to its end, and return the next."""
+        """Send one message until it is stored, refused or expired, and return the next few."""
         if not (message := head.message):
             log.warning("a message in the outbox failed verification")
             return await self._advance([head], "rejected", "signature")
@@ -133,8 +133,8 @@ class LaneWorker:
         if isinstance(outcome, DeliveryResult):
             self._notify_senders(message, outcome)
             return await self._advance([head])
-        # A notice goes before the message is dropped, so that a crash cannot lose both. An answer
-        # goes after, so that the sender may use the same id again at once.
+        # Bounce before dropping the message, so that a crash cannot lose both. Answer a waiting
+        # sender afterwards, so that it may use the same id again at once.
         if not self._workers.pending.get(self._lane.key_of(message)):
             await with_retries(self._bounce, message, outcome)
         state: outbox.State = "expired" if outcome.code == "expired" else "rejected"
@@ -144,6 +144,7 @@ class LaneWorker:
         return following
 
     async def _send_with_retries(self, message: Message) -> DeliveryResult | RhizoError:
+        """Return the peer's answer or the final refusal. Raises `Lost` if there is no link."""
         pause = 0.5
         while (peer := self._daemon.service(Hosts).granted(self._lane.grant)) and (
             message.expires_at > time.time()
@@ -170,6 +171,7 @@ class LaneWorker:
         return Refused("host_revoked", "The pairing was revoked.", "See `rhizoctl peers list -a`.")
 
     def _notify_senders(self, message: Message, outcome: DeliveryResult | RhizoError) -> bool:
+        """Give the outcome to the senders that await it, and return whether there were any."""
         waiting = self._workers.pending.get(self._lane.key_of(message), [])
         for pending in waiting:
             pending.outcome = outcome
@@ -177,6 +179,7 @@ class LaneWorker:
         return bool(waiting)
 
     async def _bounce(self, message: Message, error: RhizoError) -> None:
+        """Tell a message's sender, by mail, that it could not be delivered."""
         if message.sender != SYSTEM:
             name, _, host = message.sender.rpartition("+")
             is_relayed = host == message.host != self._lane.project.settings.hostname
@@ -208,6 +211,8 @@ def _delivery(project: Project, message: Message) -> Delivery:
 
 
 class Outbound:
+    """The running lane workers, and the senders that await an outcome from them."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self.working: dict[str, LaneWorker] = {}
@@ -215,6 +220,7 @@ class Outbound:
         self.in_flight: dict[str, trio.Semaphore] = defaultdict(lambda: trio.Semaphore(IN_FLIGHT))
 
     def schedule(self, lane: Lane) -> LaneWorker:
+        """Have a lane's worker look for mail, and start that worker if need be."""
         if not (worker := self.working.get(lane.key)):
             worker = self.working[lane.key] = LaneWorker(self._daemon, lane)
             self._daemon.spawn(worker.run)
@@ -247,6 +253,7 @@ class Outbound:
 
 @send_methods.forward_to_peer.provide
 async def send(daemon: Daemon, sender: Agent, message: Message, request_id: str) -> Receipt:
+    """Put a message in the outbox and, if the peer is linked, wait briefly for its answer."""
     address = Address.parse(message.to)
     outbound, links = daemon.service(Outbound), daemon.service(Links)
     (peer := daemon.service(Hosts).find(str(address.host))).check_paired()
@@ -290,7 +297,7 @@ def resume_lanes(daemon: Daemon, peer: Peer) -> None:
 
 @reconciler()
 async def resume_outbox(daemon: Daemon, project: Project) -> Again:
-    """Picks up after a restart or an outage, and returns what has expired."""
+    """Restart the lanes after a restart or an outage, which also bounces expired mail."""
     if daemon.service(Hosts).rows:
         await daemon.service(Outbound).schedule_all(project)
     return Again()

@@ -1,4 +1,4 @@
-"""Mail for paired hosts, as it waits in the sender's project: sealed and synced like any mail."""
+"""The outbox: mail for paired hosts, sealed and stored in the sender's project like any mail."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -24,6 +24,7 @@ _LANES = Script("peers/lanes")
 _TRACE = Script("peers/trace")
 
 State = Literal["queued", "handed", "rejected", "expired"]
+"""`handed` means that the peer has stored the message."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Lane:
 
     @property
     def route(self) -> str:
+        """Identifies this daemon and the pairing, since several daemons may share the store."""
         return f"{self.project.member.daemon}.{self.grant}"
 
     @property
@@ -50,7 +52,10 @@ class Lane:
 
 
 class Outgoing(Model):
-    """The grant is sealed in, so that no change in Redis can send a message to another host."""
+    """A message as the outbox stores it, in the field `letter`.
+
+    The grant is sealed with it, so that no change in Redis can send it to another host.
+    """
 
     grant: str
     letter: Message
@@ -65,20 +70,22 @@ class Outgoing(Model):
 
 @dataclass(frozen=True)
 class QueuedMessage:
-    """One at the front of a lane. `message` is None if it failed verification."""
+    """An entry at the front of a lane. `message` is None if it failed verification."""
 
     sort_key: str
     message: Message | None
 
 
 class Progress(Model):
+    """How far an outgoing message has got. `code` is the error code, if it was refused."""
+
     state: State
     code: Annotated[str, StringConstraints(pattern=r"^[a-z_]{1,40}$")] | None = None
     queued_at: datetime
 
 
 async def enqueue(lane: Lane, message: Message, request_id: str) -> tuple[bool, int]:
-    """Returns whether it is a duplicate, and how many messages now wait for that host."""
+    """Queue a message. Return whether it is a duplicate, and how many now wait for its host."""
     project = lane.project
     found = await project.run(
         _ENQUEUE,
@@ -109,7 +116,10 @@ async def advance(
     state: State = "handed",
     code: str | None = None,
 ) -> list[QueuedMessage]:
-    """Returns the next `count` messages, or fewer if they are large."""
+    """Take the `finished` messages out of a lane, and return the next `count`.
+
+    Fewer are returned if they are large.
+    """
     done = []
     for each in finished:
         done.append({"sort_key": each.sort_key, "state": state} | ({"code": code} if code else {}))
@@ -121,7 +131,7 @@ async def advance(
 
 
 async def lanes(project: Project) -> dict[Lane, int]:
-    """Those in which this daemon's mail waits, each with its depth."""
+    """Return the lanes in which this daemon's mail waits, each with its depth."""
     found = {}
     for row in await project.run(_LANES, daemon=project.member.daemon):
         route, _, name = row["lane"].partition(" ")
@@ -130,6 +140,7 @@ async def lanes(project: Project) -> dict[Lane, int]:
 
 
 async def depth(daemon: Daemon, peer: Peer) -> int:
+    """Count the messages that wait for a peer, in all open projects."""
     total = 0
     for project in list(daemon.service(Projects).served.values()):
         with suppress(RhizoError):
@@ -150,7 +161,7 @@ async def trace(project: Project, message_id: str) -> list[tuple[Outgoing, Progr
 
 def _queued_message(lane: Lane, row: dict[str, Any]) -> QueuedMessage:
     found = _unseal(lane.project, row["sort_key"].split(" ", 3)[-1], row.get("record"))
-    # One with no body has been sent already, and was put back by someone else.
+    # A message with no body was sent already, and someone else has put it back in the lane.
     is_valid = found and found.grant == lane.grant and found.letter.body
     return QueuedMessage(row["sort_key"], found.letter if found and is_valid else None)
 

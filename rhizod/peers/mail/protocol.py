@@ -20,6 +20,8 @@ MAX_BATCH = 100
 
 
 class Addressed(Model):
+    """The sender and the recipient of something that a peer sends. Neither names a host."""
+
     sender: Name
     sender_project: Name
     to: Name
@@ -29,6 +31,7 @@ class Addressed(Model):
         return await guest.find(Address(self.to, self.to_project), self.sender_project)
 
     def origin(self, guest: Guest, recipient: Agent) -> str:
+        """Return the sender's address as the recipient sees it, with the peer as its host."""
         for name in (self.sender, self.sender_project):
             if recipient.project.normalise(name, "sender") != name:
                 raise Invalid("invalid_name", "The sender's name is not in its normal form.")
@@ -36,7 +39,7 @@ class Addressed(Model):
 
 
 class Delivery(Addressed):
-    """Times are relative, because the hosts' clocks may differ."""
+    """A message as it goes between hosts. Times are relative, because the clocks may differ."""
 
     id: Id
     type: Word
@@ -52,7 +55,11 @@ class Delivery(Addressed):
 
     @property
     def request_id(self) -> str:
-        """The same id by another spelling of the address is no retry, and its sender is told."""
+        """The id that makes storing this message idempotent.
+
+        It covers the address as written. The same message id under another spelling is then no
+        retry, and its sender is told of the duplicate.
+        """
         return derive_id("peer", self.id, str(Address(self.to, self.to_project)))
 
     def has_same_address(self, other: "Delivery") -> bool:
@@ -60,6 +67,7 @@ class Delivery(Addressed):
         return all(getattr(self, name) == getattr(other, name) for name in fields)
 
     def to_message(self, guest: Guest, recipient: Agent) -> Message:
+        """Build the local message, within this host's limits on urgency and lifetime."""
         project, now = recipient.project, int(time.time())
         same = {"id", "type", "subject", "timestamp", "reply_to", "gate", "quiet"}
         return Message.write(
@@ -76,6 +84,8 @@ class Delivery(Addressed):
 
 
 class DeliveryResult(Model):
+    """A host's answer once it has stored a message: who got it, and that agent's state."""
+
     name: Name
     project: Name
     state: Remark
@@ -102,4 +112,6 @@ class DeliveryResult(Model):
 
 
 class DeliveryBatch(Model):
+    """Several messages for one address. `letters` is their name on the wire."""
+
     letters: list[Delivery] = Field(min_length=1, max_length=MAX_BATCH)

@@ -1,6 +1,6 @@
 """Mail between two guests of one home, which need not be paired with each other.
 
-To each, the other's `carol@pc` is `carol+pc@HOME`.
+One guest addresses the other's `carol@pc` as `carol+pc@HOME`.
 """
 
 from rhizod.core.agents.roster import Agent
@@ -13,6 +13,7 @@ from rhizod.peers.transport.hosts import Hosts
 
 
 async def relay(guest: Guest, delivery: Delivery) -> DeliveryResult | None:
+    """Queue a message for another guest of this home. Return None if it is not for one."""
     daemon, (name, _, host) = guest.daemon, delivery.to.rpartition("+")
     key = guest.peer.terms.guest_in.get(delivery.sender_project)
     project = next((each for each in guest.projects() if each.key == key), None)

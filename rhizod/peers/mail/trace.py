@@ -1,4 +1,4 @@
-"""What became of a message for a peer: as far as the outbox knows, and then as the peer tells."""
+"""Tracing a message that was sent to a peer, by asking the outbox and then the peer."""
 
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -28,6 +28,8 @@ class TraceParams(Model):
 
 
 class RemoteCopy(Copy):
+    """The state of a message on the peer that stored it."""
+
     agent: Name
     project: Name
     note: Remark | None = None
@@ -35,7 +37,7 @@ class RemoteCopy(Copy):
 
 @peer_method("mail.trace")
 async def trace_own(guest: Guest, params: TraceParams) -> RemoteCopy | None:
-    """A peer learns only of what it sent."""
+    """Tell a peer what became of a message, provided that this peer sent it."""
     agent = await guest.find(Address(params.to, params.to_project), params.sender_project)
     sender, copy = await tracing.copy_of(guest.daemon, agent, params.id)
     if copy and sender.endswith(f"@{guest.peer.name}"):
@@ -52,6 +54,7 @@ async def trace(daemon: Daemon, project: Project, message_id: str) -> list[tuple
 
 
 async def _copy(daemon: Daemon, project: Project, outgoing: Outgoing, progress: Progress) -> Copy:
+    """Return the state of an outgoing message, from its peer if that can be asked."""
     message, peer = outgoing.letter, daemon.service(Hosts).granted(outgoing.grant)
     expires_at, address = datetime.fromtimestamp(message.expires_at, UTC), Address.parse(message.to)
     copy = Copy(

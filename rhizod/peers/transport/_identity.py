@@ -18,7 +18,7 @@ _UNREADABLE = (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm, x5
 
 
 def generate() -> str:
-    """A new key and its certificate, as PEM. Trust rests on the key, so the dates rule nothing."""
+    """Return a new key and its certificate, as PEM. Trust rests on the key, so it never expires."""
     key = Ed25519PrivateKey.generate()
     name = _subject(_id_of(key.public_key()))
     certificate = (
@@ -33,7 +33,10 @@ def generate() -> str:
 
 
 def host_id(certificate: str) -> str:
-    """Whose certificate this is. Its subject must be that id, so none can shadow another's."""
+    """Return the id of the host that a self-signed certificate belongs to, or raise.
+
+    The subject must be that id, so that no certificate can shadow another host's.
+    """
     try:
         (read,) = x509.load_pem_x509_certificates(certificate.encode())
         read.verify_directly_issued_by(read)
@@ -46,6 +49,8 @@ def host_id(certificate: str) -> str:
 
 
 class Identity:
+    """This host's key, as TLS contexts for listening, dialling and dialling anonymously."""
+
     holder_of = staticmethod(host_id)
 
     def __init__(self, pem: str) -> None:
@@ -56,7 +61,7 @@ class Identity:
         self._trusted: set[str] = set()
 
         self.server = _context(ssl.PROTOCOL_TLS_SERVER)
-        self.server.verify_mode = ssl.CERT_OPTIONAL  # a joiner first calls with none
+        self.server.verify_mode = ssl.CERT_OPTIONAL  # a joiner's first call has no certificate
         self.server.num_tickets = 0
         self.client = _context(ssl.PROTOCOL_TLS_CLIENT)
         self.anonymous = _context(ssl.PROTOCOL_TLS_CLIENT)
@@ -70,7 +75,10 @@ class Identity:
                 context.load_cert_chain(file.name, password=password)
 
     def recognise(self, certificate: str) -> str:
-        """Let a certificate's holder prove its key to us. That alone allows it nothing."""
+        """Let a certificate's holder prove its key to us, and return its host id.
+
+        This alone grants the holder no access.
+        """
         if (holder := host_id(certificate)) not in self._trusted:
             read = x509.load_pem_x509_certificate(certificate.encode())
             self.server.load_verify_locations(cadata=read.public_bytes(Encoding.DER))
@@ -79,7 +87,7 @@ class Identity:
 
 
 def _context(side: int) -> ssl.SSLContext:
-    """It trusts no authority. A client compares the server's key with its pin instead."""
+    """Return a TLS 1.3 context that trusts no authority. Clients check a pinned key instead."""
     context = ssl.SSLContext(side)
     context.minimum_version = ssl.TLSVersion.TLSv1_3
     context.check_hostname = False

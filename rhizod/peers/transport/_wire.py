@@ -23,14 +23,17 @@ from rhizod.peers.transport.endpoints import Endpoint
 from rhizod.peers.transport.errors import SILENT, Lost
 
 STRANGER_BYTES = 16 * 1024
-"""All that a caller may send before it has shown that it is a peer."""
+"""The most bytes that a caller may send before it has shown that it is a peer."""
 CLOSE_TIMEOUT = 1
 _REVOKED, _TOO_LARGE = 4001, 1009
 _SIZES: dict[str, Any] = {"max_message_size": frames.MAX_FRAME, "receive_buffer_size": 64 * 1024}
 
 
 class _GuardedStream(trio.abc.Stream):
-    """Ends a connection that falls silent. Bytes count, so a long frame may arrive slowly."""
+    """A stream that fails when the other end falls silent, or exceeds its byte budget.
+
+    Any bytes break the silence, so a long frame may arrive slowly.
+    """
 
     def __init__(self, stream: trio.abc.Stream, silence_limit: float) -> None:
         self._stream = stream
@@ -66,6 +69,8 @@ class _GuardedStream(trio.abc.Stream):
 
 
 class Wire:
+    """An open WebSocket to another host. Sending and receiving raise `Lost` once it has closed."""
+
     def __init__(
         self, socket: WebSocketConnection, stream: _GuardedStream, proved: str | None
     ) -> None:
@@ -79,6 +84,7 @@ class Wire:
         return self._stream.fell_silent
 
     def trust(self) -> None:
+        """Lift the limit on the bytes that the other end may send."""
         self._stream.budget = float("inf")
 
     async def send(self, frame: bytes) -> None:
@@ -123,6 +129,7 @@ def _why_unreachable(endpoint: Endpoint, error: OSError) -> str:
 async def dial(
     endpoint: Endpoint, context: ssl.SSLContext, pin: str, silence_limit: float
 ) -> AsyncIterator[Wire]:
+    """Connect to `endpoint`, and refuse unless the host there has the id `pin`."""
     try:
         socket = await trio.open_tcp_stream(endpoint.host, endpoint.port)
     except OSError as error:
@@ -146,6 +153,8 @@ async def dial(
 async def answer(
     socket: trio.SocketStream, context: ssl.SSLContext, silence_limit: float
 ) -> AsyncIterator[Wire]:
+    """Accept an incoming connection. The caller may have no certificate."""
+
     async def upgrade(nursery: trio.Nursery, stream: _GuardedStream) -> WebSocketConnection:
         return await (await wrap_server_stream(nursery, stream, **_SIZES)).accept()
 
@@ -156,6 +165,7 @@ async def answer(
 
 
 async def _shake_hands(stream: trio.SSLStream[trio.SocketStream]) -> str | None:
+    """Run the TLS handshake, and return the other end's certificate, if it showed one."""
     try:
         await stream.do_handshake()
     except trio.BrokenResourceError:
@@ -170,7 +180,10 @@ async def _websocket(
     stream: _GuardedStream,
     proved: str | None,
 ) -> AsyncIterator[Wire]:
-    """The block's own error comes out as itself, and any of the library's reader as `Lost`."""
+    """Open a WebSocket on `stream`, and keep exception groups from reaching the caller.
+
+    An error of the block is raised as it is, and an error of the library's reader as `Lost`.
+    """
     own: Exception | None = None
     try:
         async with trio.open_nursery() as nursery:

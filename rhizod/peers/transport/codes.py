@@ -14,7 +14,7 @@ ID_BYTES, SECRET_BYTES, HOST_BYTES, CHECKSUM_BYTES = 8, 24, 32, 4
 
 @dataclass(frozen=True, repr=False)
 class Code:
-    """All but the endpoint are in hex."""
+    """The contents of an invitation code. All fields but `endpoint` are in hex."""
 
     id: str
     secret: str
@@ -23,12 +23,12 @@ class Code:
 
     def __str__(self) -> str:
         data = bytes.fromhex(self.id + self.secret + self.host_id) + str(self.endpoint).encode()
-        data += zlib.crc32(data).to_bytes(CHECKSUM_BYTES)  # against slips; it secures nothing
+        data += zlib.crc32(data).to_bytes(CHECKSUM_BYTES)  # catches typos, not tampering
         return PREFIX + base64.urlsafe_b64encode(data).decode().rstrip("=")
 
     @classmethod
     def parse(cls, pasted: str) -> "Code":
-        """Takes the code as people pass it on: quoted, wrapped over lines, or with its command."""
+        """Read a code as people pass it on: quoted, wrapped over lines, or with its command."""
         found = re.search(f"{PREFIX}([A-Za-z0-9_-]*)", "".join(pasted.split()))
         if not found:
             hint = f"It begins with {PREFIX}, and `rhizoctl invite` prints it on the other host."

@@ -50,6 +50,7 @@ class Endpoint:
 
 
 def allows(mode: Mode, address: str) -> bool:
+    """Whether an IP address is in one of the networks of a gateway mode."""
     return any(ip_address(address) in ip_network(network) for network in _NETWORKS[mode])
 
 
@@ -58,7 +59,7 @@ def is_loopback(endpoint: Endpoint) -> bool:
 
 
 async def resolve(endpoint: Endpoint, mode: Mode) -> Endpoint:
-    """The same place as a literal address, which must be one that the mode allows."""
+    """Look up an endpoint's IP address. Raises unless the mode allows one of its addresses."""
     try:
         found = await trio.socket.getaddrinfo(endpoint.host, None, type=socket.SOCK_STREAM)
     except OSError:
@@ -75,6 +76,7 @@ async def resolve(endpoint: Endpoint, mode: Mode) -> Endpoint:
 
 
 async def to_listen_on(mode: Mode, configured: str | None) -> Endpoint:
+    """Return the endpoint to bind: the configured one, or else this host's own address."""
     if not configured:
         return Endpoint(await own_address(mode))
     endpoint = Endpoint.parse(configured)
@@ -82,6 +84,7 @@ async def to_listen_on(mode: Mode, configured: str | None) -> Endpoint:
 
 
 async def to_advertise(mode: Mode, configured: str | None, bound: Endpoint) -> Endpoint:
+    """Return the endpoint that peers are told to dial."""
     if not configured:
         is_everywhere = bound.host == EVERY_INTERFACE
         return Endpoint(await own_address(mode), bound.port) if is_everywhere else bound

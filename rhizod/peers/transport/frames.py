@@ -1,6 +1,6 @@
 """What hosts send each other: a line of JSON-RPC, then any bytes that go with it. No I/O here.
 
-The bytes are a letter's body or a piece of a file. A model carries them as its field `attachment`.
+The bytes are a message's body or a piece of a file. A model carries them as its field `attachment`.
 """
 
 from dataclasses import dataclass
@@ -40,12 +40,17 @@ class Details(Model):
 
 
 class Failure(Model):
+    """The JSON-RPC error in a peer's answer."""
+
     code: int
     message: str
     data: Details
 
     def to_error(self, host: str) -> RhizoError:
-        """The error as ours. Its words are the other host's, so they are cut and attributed."""
+        """Return the error to raise here.
+
+        The peer's text is shortened, made inert and attributed.
+        """
         message, hint = (inert(one_line(t[:LONGEST_QUOTE])) for t in (self.message, self.data.hint))
         kind = Unavailable if self.code == Unavailable.number else Refused
         error = kind(self.data.code, f"{host} says: {message}", hint)
@@ -61,6 +66,7 @@ class Answer:
     failure: Failure | None = None
 
     def read(self, expected: TypeAdapter[T], host: str) -> T:
+        """Return the validated result, or raise the error that `host` sent."""
         if self.failure:
             raise self.failure.to_error(host)
         try:
@@ -71,6 +77,8 @@ class Answer:
 
 
 class _Line(Model):
+    """The JSON line of a frame, which is either a call or an answer."""
+
     id: CallId
     method: Annotated[str, StringConstraints(pattern=r"^[\w.]{1,64}$")] | None = None
     params: dict[str, Any] = {}

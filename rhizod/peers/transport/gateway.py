@@ -23,14 +23,19 @@ log = logging.getLogger(__name__)
 
 HOST_KEY = "host-key"
 MAX_STRANGERS = 64
-"""Callers not yet known. One more displaces the oldest, so silent ones cannot keep a peer out."""
+"""The most connections that may be unauthenticated at once.
+
+One more displaces the oldest, so that silent callers cannot keep a peer out.
+"""
 RECHECK = 60
 """Seconds between looks at the settings and at this host's address, while the gateway is on."""
 KEYRING_RECHECK = 600
-"""Each try of a locked keyring may put a prompt on the screen."""
+"""The longest pause between tries of a locked keyring. Each try may show a prompt."""
 
 
 class Gateway:
+    """Listens for peers, and hands their authenticated connections to `Links`."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._links = daemon.service(Links)
@@ -56,7 +61,10 @@ class Gateway:
             await self.apply()
 
     async def apply(self, trial: Settings | None = None) -> None:
-        """Whatever fails is left in `problem`. A host that cannot listen can still dial."""
+        """Bring the gateway in line with `trial`, or else with the daemon's settings.
+
+        A failure is left in `problem`, not raised. A host that cannot listen can still dial.
+        """
         async with self._changing:
             settings = trial or self._daemon.settings()
             if self.settings and self.settings.gateway_mode != settings.gateway_mode:
@@ -75,6 +83,7 @@ class Gateway:
             self.applied = trio.Event()
 
     async def ready(self, *, to_listen: bool) -> LocalHost:
+        """Apply the settings, and raise unless this host can dial and, with `to_listen`, listen."""
         await self.apply()
         if self.problem and (to_listen or not self._links.local_host):
             raise self.problem
@@ -102,6 +111,7 @@ class Gateway:
                 self._links.open(local_host)
 
     async def _new_local_host(self, settings: Settings) -> LocalHost:
+        """Load the host key, or create it if this host has never had one."""
         await trio.to_thread.run_sync(importlib.import_module, "rhizod.peers.transport._wire")
         from rhizod.peers.transport import _identity
 
@@ -161,6 +171,7 @@ class Gateway:
                     await trio.sleep(1)
 
     async def _receive(self, local_host: LocalHost, socket: trio.SocketStream) -> None:
+        """Run the handshake on an incoming connection, and serve it if it becomes a link."""
         from rhizod.peers.transport import _wire
 
         settings, opening = local_host.settings, trio.move_on_after(handshake.HANDSHAKE_TIMEOUT)
@@ -185,13 +196,17 @@ class Gateway:
                 self._forget(opening)
 
     def _forget(self, stranger: trio.CancelScope) -> None:
+        """Stop counting a connection as unauthenticated, and lift its handshake deadline."""
         stranger.deadline = math.inf
         if stranger in self._strangers:
             self._strangers.remove(stranger)
 
 
 async def keep_gateway(daemon: Daemon) -> None:
-    """A keyring is unlocked, a network comes up, an address changes: each is noticed here."""
+    """Reapply the settings at intervals, for as long as the daemon runs.
+
+    This notices a keyring that is unlocked, a network that comes up or an address that changes.
+    """
     gateway, retry = daemon.service(Gateway), 1.0
     while True:
         with suppress(RhizoError):  # callers are told what is wrong with the settings

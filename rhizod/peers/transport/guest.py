@@ -19,6 +19,11 @@ from rhizod.peers.transport.hosts import Peer
 
 @dataclass(frozen=True)
 class Guest:
+    """The context of a peer's call: which peer it is, and what it may see here.
+
+    It serves every paired host, not only the guests of a home.
+    """
+
     daemon: Daemon
     peer: Peer
 
@@ -38,13 +43,14 @@ class Guest:
         return [project for project in served if self.peer.terms.cover(project.name)]
 
     async def entries(self, project: Project) -> list[Entry]:
+        """Return a project's recent agents that the peer may see, or none if the store fails."""
         with suppress(WrongSecret, Unavailable):
             entries, _ = await roster.recent(project, OFFLINE_SHOWN)
             return [each for each in entries if self._sees(each)]
         return []
 
     def stamp(self, name: str, project: str, seen_from: Project) -> str:
-        """The address of one of the peer's agents. Its host is never the peer's own word."""
+        """Return the address of one of the peer's agents, under our own name for the peer."""
         return str(Address(name, None if project == seen_from.name else project, self.peer.name))
 
     def check_shares(self, project: Project) -> None:
@@ -56,16 +62,16 @@ class Guest:
             )
 
     def check_may_write(self, sender: Agent) -> None:
-        """Whoever writes to a peer must be someone whom it could answer."""
+        """Raise unless the peer can see `sender`, and so could answer it."""
         self.check_shares(sender.project)
         if visibility.hides(self.daemon, sender):
             hint = "Run `rhizoctl session visibility public` first."
             raise Refused("private_session", "A private session is hidden from peers.", hint)
 
     async def find(self, address: Address, home: str) -> Agent:
-        """A bare name means the project called `home`, else the one agent of that name.
+        """Find a local agent. A bare name is sought in the project `home`, and then in the rest.
 
-        What the peer may not see gets the same refusal as what does not exist.
+        An agent that the peer may not see gets the same refusal as one that does not exist.
         """
         first = [each for each in self.projects() if each.name == (address.project or home)]
         rest = [] if address.project else [each for each in self.projects() if each not in first]
@@ -97,7 +103,7 @@ class Guest:
         return found
 
     async def _current(self, agent: Agent) -> list[Entry]:
-        """Renames are followed here, since it is the agent at the end that may be private."""
+        """Return the entry of an agent after any renames, if the peer may see that final agent."""
         with suppress(WrongSecret):
             if (entry := await session_lookup.after_renames(agent)) and self._sees(entry):
                 return [entry]

@@ -37,7 +37,7 @@ HANDSHAKE_TIMEOUT = 10
 
 @dataclass
 class LocalHost:
-    """This host, while its gateway is on."""
+    """This host's identity, settings and advertised address, while its gateway is on."""
 
     identity: "Identity"
     settings: Settings
@@ -53,6 +53,8 @@ class LocalHost:
 
 
 class Greeting(Model):
+    """What each host says of itself when it joins or opens a link."""
+
     protocol: Literal[1] = 1
     invitation: Hex
     hostname: str = Field(max_length=255)
@@ -74,7 +76,10 @@ class JoinRequest(Model):
 async def dial(
     local_host: LocalHost, endpoint: Endpoint, pin: str, *, anonymous: bool = False
 ) -> AsyncIterator[tuple["Wire", trio.CancelScope]]:
-    """Connect to the holder of a key. The scope has a deadline, which a link goes on to lift."""
+    """Connect to the host whose id is `pin`, and yield the wire and its cancel scope.
+
+    The scope has the handshake's deadline. A caller that keeps the connection must lift that.
+    """
     from rhizod.peers.transport import _wire
 
     settings, identity = local_host.settings, local_host.identity
@@ -88,6 +93,7 @@ async def dial(
 
 
 async def exchange(wire: "Wire", method: str, params: Model, result: type[T], host: str) -> T:
+    """Make one call on a connection that is not yet a link, and return its result."""
     await wire.send(frames.call(0, method, params))
     if not isinstance(answer := frames.decode(await wire.receive()), Answer):
         raise Lost("it sent a malformed frame")
@@ -97,6 +103,7 @@ async def exchange(wire: "Wire", method: str, params: Model, result: type[T], ho
 async def join(
     daemon: Daemon, local_host: LocalHost, code: Code, terms: Terms, name: str | None, hostname: str
 ) -> Peer:
+    """Pair with the host that issued `code`, and return its new record."""
     hosts, inviter = daemon.service(Hosts), f"The host at {code.endpoint}"
     ticket = Ticket(id=code.id, secret=code.secret)
     async with dial(local_host, code.endpoint, code.host_id, anonymous=True) as (wire, _):
@@ -117,7 +124,7 @@ async def join(
 
 
 class HandshakeResponder:
-    """Answers one caller's first frame."""
+    """Answers the first frame of an incoming connection, and records what came of it."""
 
     def __init__(self, daemon: Daemon, local_host: LocalHost, wire: "Wire") -> None:
         self._hosts = daemon.service(Hosts)

@@ -19,18 +19,23 @@ Side = Literal["this host", "that host"]
 
 
 class Terms(Model):
+    """What a peer is allowed to do on this host."""
+
     projects: list[str] | None = None
-    """None means all of them."""
+    """The projects that the peer may reach. None means all of them."""
     may_interrupt: bool = False
     guest_in: dict[str, str] = {}
-    """The projects whose coordination it may use: their keys, by name."""
+    """The projects whose coordination the peer may use, as project keys by name."""
 
     def cover(self, project: str) -> bool:
         return self.projects is None or project in self.projects
 
 
 class Peer(Model):
-    """A revoked one is kept, so that it can be told so, and so that no other gets its name."""
+    """A paired host.
+
+    A revoked peer is kept, so that it can be told of the revocation and no other gets its name.
+    """
 
     id: str
     """The SHA-256 of its public key."""
@@ -39,9 +44,12 @@ class Peer(Model):
     endpoint: str | None
     terms: Terms
     invitation: str
-    """The last one used between the two hosts. Both know the pairing by it."""
+    """The id of the last invitation used between the two hosts. Both know the pairing by it."""
     grant: str
-    """New after each revocation, so that pairing again revives no mail or offer."""
+    """A random id of this pairing, to which queued mail and file offers are tied.
+
+    It is new after each revocation, so that pairing again revives none of them.
+    """
     paired_at: float
     seen_at: float | None = None
     revoked_at: float | None = None
@@ -63,6 +71,8 @@ on_revocation = ExtensionPoint[Watcher]()
 
 
 class Hosts:
+    """The stored peers, revoked ones included, by host id."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self.rows = daemon.database.table("peers", Peer)
@@ -71,10 +81,11 @@ class Hosts:
         return [peer for peer in self.rows.values() if not peer.revoked_by]
 
     def granted(self, grant: str) -> Peer | None:
+        """Return the peer that has this `Peer.grant`, unless its pairing was revoked."""
         return next((peer for peer in self.paired() if peer.grant == grant), None)
 
     def find(self, word: str) -> Peer:
-        """By its name or the start of its id, even if revoked."""
+        """Return the peer with this name or id prefix, even if it is revoked."""
         word, known = word.strip().lower().removeprefix("@"), list(self.rows.values())
         by_id = [peer for peer in known if len(word) >= SHORT_ID and peer.id.startswith(word)]
         if len(found := by_id or [peer for peer in known if peer.name == word]) == 1:
@@ -92,7 +103,10 @@ class Hosts:
             raise Refused("too_many_peers", f"A host may pair with {MAX_PEERS} others.", hint)
 
     def name_for(self, host_id: str, wanted: str, own_hostname: str) -> str:
-        """A host keeps its name. A newcomer never gets this host's, nor another's."""
+        """Choose a peer's name here.
+
+        A known host keeps its name, and a new one gets a free name.
+        """
         if known := self.rows.get(host_id):
             return known.name
         name = short_name(wanted)
@@ -120,7 +134,7 @@ class Hosts:
         return self.rows[host_id]
 
     def revoke(self, peer: Peer, by: Side) -> None:
-        """Does nothing if the hosts have paired anew since `peer` was read."""
+        """End a pairing, unless the hosts have paired anew since `peer` was read."""
         present = self.rows[peer.id]
         if present.invitation == peer.invitation and not present.revoked_by:
             revoked = self.update(peer.id, revoked_at=time.time(), revoked_by=by)
@@ -129,6 +143,6 @@ class Hosts:
 
 
 def short_name(hostname: str) -> str:
-    """ASCII only, so that no host can choose a name that looks like another's."""
+    """Make a peer's name from a hostname, in ASCII so that it cannot imitate another."""
     label = hostname.partition(".")[0].encode("ascii", "ignore").decode()
     return names.slug(label if any(map(str.isalnum, label)) else "host")[:32]

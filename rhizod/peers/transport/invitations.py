@@ -23,7 +23,7 @@ State = Literal["open", "used", "expired", "revoked"]
 
 
 class Ticket(Model):
-    """What a joiner shows."""
+    """The id and secret of an invitation, which a joiner shows to the inviter."""
 
     id: Hex
     secret: Hex
@@ -39,7 +39,7 @@ class Invitation(Model):
     created_at: float
     expires_at: float
     claimed_by: str | None = None
-    """The first host to show the secret. It alone may go on, or try again if it was cut off."""
+    """The first host to show the secret. Only that host may finish joining, or try again."""
     used: bool = False
     revoked: bool = False
 

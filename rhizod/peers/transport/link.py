@@ -20,16 +20,16 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAX_CALLS = 128
-"""A peer's calls in progress."""
+"""The most calls that a peer may have in progress."""
 MAX_PROJECT_CALLS = 1024
-"""Besides those, between a guest and its home. Each of a guest's waiting agents has one."""
+"""A separate limit for calls between a guest and its home. Each waiting agent has one."""
 PENALTY = 0.01
 """Seconds for which a peer goes unread after a useless frame, so that a flood costs little."""
 
 
 @dataclass
 class TokenBucket:
-    """A token bucket that holds a minute's worth."""
+    """A rate limit that allows a burst of one minute's worth of calls."""
 
     _spent: float = 0
     _at: float = 0
@@ -53,9 +53,10 @@ class _PendingCall:
 
 
 class Link:
-    """`admit(call)` may refuse a call before `serve(call)` is asked for its result.
+    """One authenticated connection to a peer, which carries calls in both directions.
 
-    It returns how many calls of that kind may be in progress.
+    `admit(call)` refuses an incoming call, or returns how many of its kind may be in progress.
+    `serve(call)` then returns its result.
     """
 
     def __init__(
@@ -78,7 +79,7 @@ class Link:
         self.lost: Lost | None = None
 
     async def run(self) -> Lost:
-        """Until the link ends. Returns why it did."""
+        """Serve the link until it ends, and return the reason."""
         try:
             with self._running:
                 async with trio.open_nursery() as tasks:

@@ -38,6 +38,7 @@ _ANNOUNCE = Script("peers/announce")
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.5, 30
 """Seconds between dials. The pause doubles until a link has lasted."""
 STABLE_AFTER = 5
+"""Seconds after which a link counts as having lasted."""
 ANSWER_TIMEOUT = 5
 FIRST_DIAL_TIMEOUT = 2
 HEARTBEATS_PER_LIMIT = 3
@@ -47,7 +48,7 @@ on_link = ExtensionPoint[Watcher]()
 
 
 class PeerLinks:
-    """What is known of the way to one peer."""
+    """The links to one peer, and the state of dialling it."""
 
     def __init__(self) -> None:
         self.links: dict[bool, Link] = {}
@@ -61,6 +62,7 @@ class PeerLinks:
 
     @property
     def link(self) -> Link | None:
+        """The newest link that is still up, if any."""
         return next((link for link in reversed(self.links.values()) if not link.lost), None)
 
     def notify_changed(self) -> None:
@@ -68,15 +70,18 @@ class PeerLinks:
         self.changed = trio.Event()
 
     def cut(self, why: Lost) -> None:
+        """End the peer's links, and stop dialling it."""
         for link in self.links.values():
             link.end(why)
-        if self.dialler and True not in self.links:  # else it ends after its farewell
+        if self.dialler and True not in self.links:  # a dialled link must hang up first
             self.dialler.cancel()
         self.dialler = None
         self.tried.set()
 
 
 class Links:
+    """The links to all peers. `ask` makes a call to one."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._hosts = daemon.service(Hosts)
@@ -96,7 +101,7 @@ class Links:
             peer_links.cut(Lost("this host's gateway was turned off"))
 
     def keep_linked(self, peer: Peer) -> None:
-        """Dial it soon, unless there is a link."""
+        """Have a peer dialled soon, unless it has a link."""
         peer_links = self.by_peer[peer.id]
         if self.local_host and not peer_links.dialler and self._hosts.granted(peer.grant):
             peer_links.dialler, peer_links.tried = trio.CancelScope(), trio.Event()
@@ -104,6 +109,7 @@ class Links:
         peer_links.notify_changed()
 
     def problem_with(self, peer: Peer) -> str | None:
+        """Return why there is no link to a peer, or None if there is one."""
         if (peer_links := self.by_peer[peer.id]).link:
             return None
         return (
@@ -113,7 +119,7 @@ class Links:
         )
 
     async def reachable(self, *among: Peer) -> list[Peer]:
-        """The peers that have a link. Just after a start, their first dials get a moment."""
+        """Return the peers that have a link. Just after a start, wait briefly for first dials."""
         peers = among or self._hosts.paired()
         if unlinked := [
             peer_links for peer in peers if not (peer_links := self.by_peer[peer.id]).link
@@ -128,6 +134,7 @@ class Links:
     async def ask(
         self, peer: Peer, method: Method[P, R], params: P, timeout: float = ANSWER_TIMEOUT
     ) -> R:
+        """Call a method on a peer, and return its result. Raises `Lost` if no answer comes."""
         peer.check_paired()
         await self.reachable(peer)
         if not (link := self.by_peer[peer.id].link):
@@ -150,7 +157,7 @@ class Links:
         )
         if self._hosts.granted(peer.grant) and self.local_host:  # either may have changed meanwhile
             self._attach(peer_links, link, peer, dialled=dialled)
-            if not dialled and theirs.endpoint:  # it may have moved
+            if not dialled and theirs.endpoint:  # the peer's address may have changed
                 self._hosts.update(peer.id, endpoint=theirs.endpoint)
             try:
                 lost = await link.run()
@@ -187,6 +194,10 @@ class Links:
             self._daemon.spawn(partial(project.run, _ANNOUNCE, what=what, host=peer.name))
 
     def _admit(self, host_id: str, call: Call) -> int:
+        """Apply the rate limit to a call, and return how many of its kind may be in progress.
+
+        Calls between a guest and its home have no rate limit.
+        """
         is_guest = self._hosts.rows[host_id].terms.guest_in
         is_home = any(
             each.host_id == host_id for each in self._daemon.service(Homes).table.values()
@@ -197,6 +208,7 @@ class Links:
         return MAX_CALLS
 
     def count_call(self, host_id: str) -> None:
+        """Count one call against a peer's rate limit, and raise if that is exceeded."""
         if self.local_host:
             per_minute = self.local_host.settings.gateway_calls_per_minute
             self.by_peer[host_id].bucket.spend(per_minute, time.monotonic())

@@ -18,5 +18,5 @@ async def serve(guest: Guest, call: Call) -> Any:
         if error.code == "invalid_params":
             error.hint = "Run the same version of Rhizo on both hosts."
         raise
-    except (Unavailable, WrongSecret):  # their own words name this host's servers and paths
+    except (Unavailable, WrongSecret):  # their messages name this host's servers and paths
         raise Unavailable("store_unavailable", "Its store is down.", "Try again.") from None

@@ -1,1 +1,1 @@
-"""Which agents' unlanded work will conflict, before either of them merges."""
+"""Forecasting which agents' unlanded work will conflict, before either of them lands."""

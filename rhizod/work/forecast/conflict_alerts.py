@@ -20,12 +20,17 @@ from rhizod.work.forecast.trial_merges import WorktreeOverlap
 
 TOPIC = "forecast"
 SETTLES_FOR = 0.3
-"""Seconds from an edit to the look, so that one look serves a burst."""
+"""Seconds from an edit to the forecast, so that one forecast covers a burst of edits."""
 LONGEST_REST = 3
-"""After a look it rests as long as that took, so that it never uses a whole core."""
+"""The most seconds of rest after a forecast.
+
+The rest is otherwise as long as the forecast took, so that forecasts do not fill a core.
+"""
 
 
 class AlertedConflict(Model):
+    """A conflict that both sides have been told of. It is kept until the conflict is gone."""
+
     project_key: str
     worktrees: list[str]
     since: float
@@ -33,6 +38,8 @@ class AlertedConflict(Model):
 
 @dataclass
 class _ForecastState:
+    """When a project's next forecast is due, and what went wrong in the last one."""
+
     due: float | None = None
     rests_until: float = 0
     problem: str = ""
@@ -40,6 +47,8 @@ class _ForecastState:
 
 
 class Forecasts:
+    """The conflicts that have been reported, and the schedule of each project's forecast."""
+
     def __init__(self, daemon: Daemon) -> None:
         self.alerted = daemon.database.table("told_conflicts", AlertedConflict)
         self._states: dict[str, _ForecastState] = {}
@@ -59,6 +68,7 @@ def schedule_forecast(session: Session, event: Event) -> None:
 
 @reconciler(TOPIC)
 async def forecast(daemon: Daemon, project: Project) -> Again:
+    """Run the project's forecast if one is due, and alert agents to new conflicts."""
     state, began = daemon.service(Forecasts).of(project), time.monotonic()
     if state.due is None:
         return Again()
@@ -82,6 +92,7 @@ async def forecast(daemon: Daemon, project: Project) -> Again:
 
 @lists_items
 async def failing_forecast(daemon: Daemon, project: Project) -> list[Item]:
+    """Return an attention item if the last forecast failed, or left out a worktree."""
     if not (state := daemon.service(Forecasts).of(project)).problem:
         return []
     text = f"Conflicts between agents may go untold. {git.readable(state.problem)}"
@@ -90,6 +101,7 @@ async def failing_forecast(daemon: Daemon, project: Project) -> list[Item]:
 
 
 async def _alert_new_conflicts(daemon: Daemon, project: Project, seen: OverlapSurvey) -> None:
+    """Alert both sides of each new conflict, and forget the conflicts that have ended."""
     alerted, current = daemon.service(Forecasts).alerted, set()
     for overlap in (each for each in seen.overlaps if each.conflicts):
         folders = [git.readable(str(folder)) for folder in overlap.worktrees]

@@ -30,15 +30,20 @@ class Overlap(Model):
 
 @dataclass
 class OccupiedWorktree:
+    """A worktree, and the agents whose live sessions are in it."""
+
     checkout: Checkout
     agents: list[str] = field(default_factory=list)
 
 
 @dataclass
 class OverlapSurvey:
+    """The worktrees of a project's live sessions, and the overlaps among them."""
+
     places: dict[Path, OccupiedWorktree] = field(default_factory=dict)
     overlaps: list[WorktreeOverlap] = field(default_factory=list)
     unread: dict[Path, str] = field(default_factory=dict)
+    """The worktrees that were left out, and why."""
 
 
 @method("overlaps.list")
@@ -63,6 +68,7 @@ async def list_overlaps(caller: Caller, params: Params) -> list[Overlap]:
 
 
 async def survey(daemon: Daemon, project: Project, *, with_landed: bool) -> OverlapSurvey:
+    """Compare the live sessions' worktrees with each other and, if `with_landed`, the trunk."""
     seen, by_repository = OverlapSurvey(), defaultdict(list)
     for session in daemon.service(Sessions).within(project):
         if checkout := await session.checkout():

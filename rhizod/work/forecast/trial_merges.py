@@ -17,8 +17,10 @@ from rhizod.work.workspace.snapshots import commit_tree, snapshot
 
 @dataclass(frozen=True)
 class WorktreeOverlap:
+    """The files that two worktrees have both changed, and those that would not merge."""
+
     worktrees: tuple[Path, ...]
-    """Two, or one that conflicts with the tip."""
+    """Two worktrees, or a single one that conflicts with the tip."""
     files: frozenset[str]
     conflicts: frozenset[str]
 
@@ -60,18 +62,19 @@ class _Changes:
     async def _displaces(self, folders: set[str]) -> bool:
         """Whether this work has a file in the place of one of `folders`, or may have renamed one.
 
-        Git takes a folder for renamed only if none of its files is left.
+        Git treats a folder as renamed only if none of its files is left.
         """
         if not self.files.isdisjoint(folders):
             return True
         for folder in self._renamable & folders:
-            # One small folder inside it that keeps a file saves listing all of a large one.
+            # Try a subfolder first: if that keeps a file, the whole folder need not be listed.
             sample = next(file for file in self._removed if file.startswith(f"{folder}/"))
             if await self._empties(sample.rpartition("/")[0]) and await self._empties(folder):
                 return True
         return False
 
     async def _empties(self, folder: str) -> bool:
+        """Whether this work removes every file in `folder`."""
         if folder not in self._is_emptied:
             command = ("--literal-pathspecs", "ls-tree", "-r", "-z", "--name-only")
             files = await self._git.fields(*command, self._base, "--", f"{folder}/")
@@ -81,17 +84,22 @@ class _Changes:
 
 @dataclass
 class _Work:
+    """One worktree's unlanded work, committed or not."""
+
     worktree: Git
     base: str
     changes: _Changes
     on_tip: str = ""
-    """A commit of it as it would land, so that what has landed counts as nobody's work."""
+    """A commit of the work merged with the tip, so that landed changes count as nobody's work."""
     conflicts: frozenset[str] = frozenset()
-    """With the tip."""
+    """The files in which the work conflicts with the tip."""
 
 
 async def compare(repository: Git, folders: list[Path], tip: str, *, with_tip: bool) -> Comparison:
-    """`repository` is in the git folder that the worktrees share. Their work starts from `tip`."""
+    """Find the overlaps among the worktrees `folders` and, if `with_tip`, conflicts with `tip`.
+
+    `repository` runs in the git folder that the worktrees share.
+    """
     found = Comparison()
 
     @contextmanager
@@ -106,7 +114,7 @@ async def compare(repository: Git, folders: list[Path], tip: str, *, with_tip: b
         for folder in folders:
             with reading(folder):
                 works += filter(None, [await _work_in(git.at(folder), tip)])
-        # Most work meets no other, and then its files need not be read.
+        # Most work overlaps no other, and then its files need not be read.
         for work in works:
             with reading(work.worktree.folder):
                 if await _may_conflict_with_any(work, works) or (
@@ -129,12 +137,14 @@ async def compare(repository: Git, folders: list[Path], tip: str, *, with_tip: b
 
 
 def _writing_to(scratch: Path, repository: Git) -> Git:
+    """Return a git that reads the repository's objects, and writes new ones to `scratch`."""
     (scratch / "info").mkdir()
     (scratch / "info" / "alternates").write_bytes(os.fsencode(repository.folder / "objects"))
     return repository.with_env(GIT_OBJECT_DIRECTORY=str(scratch))
 
 
 async def _work_in(worktree: Git, tip: str) -> _Work | None:
+    """Return a worktree's unlanded work. None if it has none, or shares no history with `tip`."""
     if not (head := await worktree.commit("HEAD")):
         return None
     if not (base := tip if head == tip else await worktree.ask("merge-base", tip, head)):
@@ -174,6 +184,7 @@ async def _may_conflict_with_landed(work: _Work, tip: str) -> bool:
 
 
 async def _put_on_tip(work: _Work, tip: str, scratch: str) -> None:
+    """Snapshot a worktree, merge the snapshot with `tip`, and record the result in `work`."""
     git = work.worktree
     commit = await snapshot(git, "Forecast", "-c", f"lfs.storage={scratch}/lfs")
     work.changes = await _Changes.between(git, work.base, commit)  # an edit may undo a commit

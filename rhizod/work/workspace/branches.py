@@ -16,7 +16,7 @@ PREFIX = "rhizo/"
 
 
 async def require_room(git: Git) -> None:
-    """Git cannot have both a branch `rhizo` and branches below `rhizo/`."""
+    """Raise if a branch `rhizo` exists, since git then forbids branches below `rhizo/`."""
     if await git.tip(name := PREFIX.rstrip("/")):
         raise Refused(
             "branch_in_the_way",
@@ -26,6 +26,7 @@ async def require_room(git: Git) -> None:
 
 
 async def unused_name(git: Git, words: str) -> str:
+    """Return a branch name below `rhizo/` that is made from `words` and is not taken."""
     stem = PREFIX + re.sub(r"[^\w-]+", "-", words)[:100]
     for number in count(1):
         if not await git.tip(branch := stem if number == 1 else f"{stem}-{number}"):
@@ -38,7 +39,7 @@ async def finished(
 ) -> list[str]:
     """Rhizo's branches that hold no unlanded work and are checked out nowhere.
 
-    Those in `freed` are in a worktree that is about to go.
+    `freed` names branches whose worktree is about to be removed. They count as not checked out.
     """
     git = trunk.git
     in_use = {each.branch for each in await git.worktrees() if each.branch not in freed}
@@ -58,7 +59,7 @@ async def delete(git: Git, names: list[str]) -> None:
 async def switch(git: Git, branch: str, commit: str, changed: set[str]) -> None:
     """Put a branch at `commit` and check it out, or else leave the worktree as it was.
 
-    `changed` are the files that differ from HEAD there. None of them has uncommitted changes.
+    `changed` are the files that differ between HEAD and `commit`. None may have uncommitted edits.
     """
     try:
         await git.text(

@@ -1,4 +1,4 @@
-"""What a person who has just trusted a team's settings may not have meant."""
+"""Warnings about newly trusted settings that the person may not have intended."""
 
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -9,6 +9,7 @@ from rhizod.work.workspace.trusted_settings import TrustedSettings
 
 
 async def about(team: TrustedSettings, former: TrustedSettings | None) -> AsyncIterator[str]:
+    """Yield the warnings for the settings `team`, which replace `former`."""
     if former and (dropped := sorted(former.values.keys() - team.values.keys())):
         yield (
             f"No longer in force, in any worktree: {', '.join(dropped)}. If this one's config is "
@@ -33,7 +34,10 @@ async def about(team: TrustedSettings, former: TrustedSettings | None) -> AsyncI
 
 
 async def _untracked_on_path(team: TrustedSettings) -> list[Path]:
-    """Such as `node_modules/.bin`. A virtualenv does not count, since worktrees can borrow it."""
+    """Return the untracked folders of a checkout that are on PATH, such as `node_modules/.bin`.
+
+    A virtualenv does not count, since worktrees can borrow it.
+    """
     git, found = team.git(), []
     home = Path(team.env.get("HOME", "/"))
     roots = sorted((r for r in await team.checkouts() if not home.is_relative_to(r)), reverse=True)

@@ -16,13 +16,15 @@ from rhizod.work.workspace.records import Preparation
 
 @dataclass(frozen=True)
 class EditBackups:
+    """Protects the edited files of one worktree from being changed by setup."""
+
     worktree: Path
     store: Path
-    """Each run has a folder in this one, so that none overwrites what a crashed run left."""
+    """The folder of backups. Each run has a subfolder, so none overwrites a crashed run's."""
 
     @asynccontextmanager
     async def protecting(self, names: list[str]) -> AsyncIterator[list[str]]:
-        """Undo what the block does to these files. The list that it gives then names them."""
+        """Undo what the block does to these files. The yielded list then names those restored."""
         backup, restored = self.store / secrets.token_hex(4), list[str]()
 
         def restore() -> None:

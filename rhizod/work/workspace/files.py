@@ -1,4 +1,4 @@
-"""Comparing, copying and deleting the files of a worktree. All of it blocks: use a thread."""
+"""Comparing, copying and deleting a worktree's files. These block, so call them in a thread."""
 
 import hashlib
 import os

@@ -1,4 +1,4 @@
-"""Making files survive a power cut. It imports little, since a move's own process loads it."""
+"""Making files survive a power cut. This module imports little, since the mover loads it."""
 
 import errno
 import os

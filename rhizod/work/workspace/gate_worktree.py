@@ -31,16 +31,19 @@ Progress = Callable[[str], Awaitable[None]]
 
 
 def folder_of(daemon: Daemon, repository: Path) -> Path:
+    """Return the folder of a repository's gate worktree."""
     name = hashlib.sha256(bytes(repository)).hexdigest()[:12]
     return Path(daemon.home.data, "landing", name, "worktree").resolve()
 
 
 def lock_file(daemon: Daemon, repository: Path) -> Path:
-    """Whoever uses a repository's gate worktree holds this."""
+    """Return the file that must be locked while a repository's gate worktree is used."""
     return folder_of(daemon, repository).with_name("lock")
 
 
 class GateWorktree(Worktree):
+    """The worktree in which landings are checked. It holds nobody's work, so resets are safe."""
+
     _progress: Progress | None = None
     _has_run_setup = False
 
@@ -72,7 +75,7 @@ class GateWorktree(Worktree):
         except Refused as refusal:
             if refusal.code != "git_failed":
                 raise
-            # A gate may have damaged it.
+            # A gate may have damaged the worktree.
             await self._rebuild((await Preparation.load(self._scratch)).commit)
             await self._prepare()
         return []
@@ -125,6 +128,7 @@ class GateWorktree(Worktree):
         await self._check_out(commit)
 
     async def _check_out(self, commit: str) -> None:
+        """Check out a commit in the existing worktree. Raises `Refused` if a rebuild is needed."""
         await self.require_intact()
         state, git = await Preparation.load(self._scratch), self.git.with_options(*NO_HOOKS)
         settings, changes = await gather(
@@ -132,7 +136,7 @@ class GateWorktree(Worktree):
         )
         if state.commit and state.settings != settings:
             raise Refused("settings_changed", "Git would now check it out differently.")
-        for name in state.included:  # one inside a cache would survive, with the gate's changes
+        for name in state.included:  # inside a cache, the gate's edits to one would survive
             await trio.to_thread.run_sync(files.delete_inside, self.folder, name)
         state.included, state.settings = {}, settings
         if state.setup and any(
@@ -202,6 +206,7 @@ class GateWorktree(Worktree):
 
     @property
     def _saved_files(self) -> Path:
+        """The folder with copies of the files that setup left."""
         return self._scratch / "left-by-setup"
 
     async def _remove_untracked(self, setup_folders: list[str]) -> None:
@@ -214,7 +219,7 @@ class GateWorktree(Worktree):
 
 
 async def _changes_since(git: Git, old: str, new: str) -> list[Change] | None:
-    """What differs between two commits. None if every file must be written anew."""
+    """Return the changes between two commits, or None if every file must be written anew."""
     if not old:
         return None
     changes = list((await git.raw_diff("diff-tree", "-t", old, new)).values()) if old != new else []
@@ -260,6 +265,6 @@ def _patterns_in(submodule: Path, patterns: list[str]) -> list[str]:
 
 
 def _delete_folder(root: Path, name: str) -> None:
-    """A tracked file or link may have taken its place."""
+    """Delete a folder, unless a tracked file or link has taken its place."""
     if (root / name).is_dir() and not (root / name).is_symlink():
         files.delete_inside(root, name)

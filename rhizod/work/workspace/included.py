@@ -16,11 +16,13 @@ INCLUDE_FILE = ".worktreeinclude"
 
 @dataclass(frozen=True)
 class IncludedFiles:
+    """Copies included files from the person's `checkout` into one worktree."""
+
     checkout: Path
     worktree: Git
 
     async def in_checkout(self) -> list[str]:
-        """The names to copy. A git clone has one name, which ends in `/`."""
+        """Return the paths to copy. A nested git clone is a single path that ends in `/`."""
         source = self.worktree.at(self.checkout)
         if not (names := await self._matching(source)):
             return []
@@ -55,7 +57,7 @@ class IncludedFiles:
         def update(deleted: list[str]) -> dict[str, str]:
             return self._delete(deleted, earlier) | self._copy(names, earlier, by_setup)
 
-        # One that git tracks by now is no longer a copy.
+        # A dropped file that git now tracks is no longer a copy, and must stay.
         inside = await trio.to_thread.run_sync(
             lambda: [n for n in dropped if files.is_inside(root, n)]
         )
@@ -107,7 +109,7 @@ class IncludedFiles:
         }
 
     def _copy_clone(self, name: str) -> None:
-        """A clone is copied whole and once, since a mix of two states would be corrupt."""
+        """Copy a nested git clone whole and once, since a mix of two states would be corrupt."""
         source, target = self.checkout / name, self.worktree.folder / name
         if target.exists():
             return
@@ -129,7 +131,7 @@ class IncludedFiles:
         target.symlink_to(link)
 
     def _link_for(self, name: str, included: set[str]) -> Path | None:
-        """What the copy is to link to. None if it is to have the content.
+        """Return the target for a copy that is to be a link, or None to copy the content.
 
         A link to a file that the worktree has too is pointed at the worktree's. Any other data file
         is copied, or a write would change the person's own. Folders and programs stay linked.
@@ -146,6 +148,7 @@ class IncludedFiles:
 
 
 async def _ignored(git: Git, names: list[str]) -> list[str]:
+    """Return those of `names` that git ignores."""
     if not names:
         return []
     asked = b"".join(os.fsencode(name) + b"\0" for name in names)

@@ -86,7 +86,10 @@ def _make_room(folder: Path) -> None:
 
 
 def _share_keys(folder: Path) -> Path:
-    """git-crypt looks for its keys in each worktree's own git folder, which is returned."""
+    """Link git-crypt's keys into a worktree's git folder, where git-crypt looks for them.
+
+    Return that git folder.
+    """
     found = Repository.at(folder)
     assert found
     if (keys := found.common_dir / "git-crypt").is_dir():

@@ -8,7 +8,7 @@ from rhizod.base.git import Git
 
 
 async def merge_trees(git: Git, ours: str, theirs: str) -> tuple[str, frozenset[str]]:
-    """The merged tree, and the files in conflict."""
+    """Merge two commits, and return the resulting tree and the files in conflict."""
     command = ("merge-tree", "--write-tree", "--name-only", "-z", ours, theirs)
     ran = await git.run(*command)
     if ran.stopped or ran.code not in (0, 1) or not ran.stdout:
@@ -21,7 +21,7 @@ async def merge_trees(git: Git, ours: str, theirs: str) -> tuple[str, frozenset[
 
 
 def _paths_in_conflict(messages: str) -> Iterator[str]:
-    """The paths in git's messages of conflicts. A folder that was split in two is only there.
+    """Yield the paths in git's conflict messages, which alone name a folder that was split.
 
     A message is a count, that many paths, its type and its text.
     """

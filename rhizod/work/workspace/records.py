@@ -19,21 +19,23 @@ from rhizod.work.workspace import files
 
 FIRST_PORT, PORTS_EACH = 21000, 10
 MOST_SLOTS = 1000
-"""This keeps every port below those that the system hands out by itself."""
+"""The highest slot. It keeps every port below those that the system hands out by itself."""
 SLOTS_BEFORE_PRUNING = 50
 
 Owner = Literal["agent", "gate", "person"]
-"""Whom Rhizo made it for. It did not make a `person`'s, and never removes that."""
+"""Whom a worktree is for. Rhizo did not make a `person` worktree, and never removes one."""
 
 
 class WorktreeRecord(Model):
+    """The stored facts about one worktree. Its `slot` selects its range of ports."""
+
     id: str
     repository: Path
     folder: Path
     owner: Owner
     slot: int
     git_dir: Path | None = None
-    """By this it is found again after the person has moved it."""
+    """The worktree's git folder, by which it is found again after the person has moved it."""
 
     @property
     def port(self) -> int:
@@ -41,6 +43,8 @@ class WorktreeRecord(Model):
 
 
 class WorktreeRecords:
+    """The records of all worktrees on this host."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._table = daemon.database.table("worktrees", WorktreeRecord)
         self._scratch = Path(daemon.home.data, "worktrees")
@@ -111,7 +115,7 @@ class SetupResult:
     command: str
     commit: str
     inputs: str
-    """A digest of everything that it is taken to have read."""
+    """A digest of everything that setup is assumed to have read."""
     folders: list[str]
     """The folders that it made."""
     files: dict[str, str]
@@ -120,7 +124,7 @@ class SetupResult:
 
 @dataclass
 class Preparation:
-    """How far a worktree has been prepared. It is a file, since it grows with the worktree."""
+    """How far a worktree has been prepared. Stored as a file, since it grows with the worktree."""
 
     commit: str = ""
     """The commit that the gate's worktree was last reset to."""

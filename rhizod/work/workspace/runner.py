@@ -20,6 +20,7 @@ def shell(command: str) -> list[str]:
 
 
 def name_of(command: list[str]) -> str:
+    """Return a command as the user wrote it, without the shell around it."""
     return command[-1] if command[1] == "-c" else " ".join(command)
 
 
@@ -40,7 +41,7 @@ async def run_gate(
 ) -> None:
     """Run the gate in `place`, and raise unless it passes and changes no tracked file.
 
-    `is_clean` says that every tracked file is known to match the index, which saves a look.
+    `is_clean` says that every tracked file is known to match the index, which saves a scan.
     """
     if not in_repository:
         return await _require_success(command, place, env, timeout)

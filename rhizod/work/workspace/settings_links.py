@@ -11,7 +11,7 @@ from pathlib import Path
 
 
 def make(checkout: Path, worktree: Path, names: Iterable[str]) -> None:
-    """Link to those of `names` that the checkout has. It writes to the disk.
+    """Link to those of `names` that the checkout has. Writes to the disk, so use a thread.
 
     Only the default folder gets links. Any other may hold worktrees of other repositories too.
     """
@@ -29,7 +29,7 @@ def make(checkout: Path, worktree: Path, names: Iterable[str]) -> None:
 
 
 def remove_if_alone(checkout: Path, folder: Path) -> None:
-    """Remove the links from a folder that holds nothing else. It writes to the disk."""
+    """Remove the links from a folder that holds nothing else. Writes to the disk."""
     with suppress(OSError):
         entries = list(folder.iterdir())
         if all(_is_ours(each, checkout) for each in entries):

@@ -17,14 +17,16 @@ from rhizod.work.workspace.trusted_settings import TrustedSettings
 
 @dataclass(frozen=True)
 class Setup:
+    """The `worktree.setup` command, for one worktree."""
+
     team: TrustedSettings
     command: str
     git: Git
     is_alone: bool
-    """Nothing else can be at work in the worktree, so all that changes there is setup's doing."""
+    """Whether nothing else can be at work in the worktree, so that every change is setup's."""
 
     async def inputs(self, included: dict[str, str]) -> str:
-        """A digest of all that it may read: `worktree.setup_inputs`, or else the commit.
+        """Return a digest of what setup may read: `worktree.setup_inputs`, or else the commit.
 
         `included` has the digests of the included files.
         """
@@ -39,7 +41,7 @@ class Setup:
         return hashlib.sha256(json.dumps(read, sort_keys=True).encode()).hexdigest()
 
     async def run(self, env: dict[str, str], inputs: str, state: Preparation) -> SetupResult:
-        """Run it, and find what it has left, as opposed to what an agent had changed before."""
+        """Run setup, and return what it left, as opposed to what an agent had changed before."""
         commit, root = await self.git.text("rev-parse", "HEAD"), self.git.folder
         folders, before = await self._scan(state, {})
         existing = await trio.to_thread.run_sync(_entries_of, [root / each for each in folders])
@@ -59,7 +61,7 @@ class Setup:
         return SetupResult(self.command, commit, inputs, folders, left)
 
     async def save(self, result: SetupResult, store: Path) -> None:
-        """Copy the files that it left to the folder `store`, since a gate may change them."""
+        """Copy the files that setup left to the folder `store`, since a gate may change them."""
 
         def save() -> None:
             files.delete(store)
@@ -70,12 +72,12 @@ class Setup:
         await trio.to_thread.run_sync(save)
 
     async def restore(self, result: SetupResult, store: Path) -> bool:
-        """Put its files back as it left them. False if it must run again instead."""
+        """Put setup's files back from `store`. Return False if setup must run again instead."""
         root, names = self.git.folder, _outside_folders(result)
         if not await self.git.commit(result.commit):
             return False
         if not set(names).isdisjoint(await self.git.changed(result.commit, "HEAD")):
-            return False  # its version of a tracked file would hide the commit's
+            return False  # setup's version of a tracked file would hide the commit's
 
         def restore() -> bool:
             if not all((root / name).is_dir() for name in result.folders):
@@ -125,7 +127,7 @@ def _entries_of(folders: list[Path]) -> dict[Path, set[Path]]:
 def _split_folders_and_files(
     root: Path, untracked: list[Path], state: Preparation, existing: dict[Path, set[Path]]
 ) -> tuple[list[str], list[str]]:
-    """Tell folders from files.
+    """Split untracked paths into the folders that setup made, and single files.
 
     A folder that was there before, for an included file or a cache, is not setup's own. What is new
     in it is listed instead.

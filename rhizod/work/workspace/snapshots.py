@@ -15,7 +15,10 @@ _APART = (*NO_HOOKS, "-c", "core.splitIndex=false")
 
 
 async def snapshot(worktree: Git, message: str, *settings: str) -> str:
-    """A commit, on top of HEAD, of all that is not ignored. `settings` go before `git add`."""
+    """Commit every file that is not ignored on top of HEAD, and return the commit.
+
+    No branch moves. `settings` are git options that go before `add`.
+    """
     async with with_index_copy(worktree) as apart:
         await apart.text(*settings, "add", "--all")
         return await commit_tree(worktree, await apart.text("write-tree"), message, "HEAD")
@@ -37,7 +40,7 @@ async def with_index_copy(worktree: Git) -> AsyncIterator[Git]:
 
 
 def _copy_index(worktree: Path, copy: Path) -> None:
-    """Copy it with its time, by which git tells the files that it must read again."""
+    """Copy the index with its time, from which git tells which files it must read again."""
     if repository := Repository.nearest(worktree):
         with suppress(FileNotFoundError):
             shutil.copy2(repository.git_dir / "index", copy)

@@ -21,7 +21,7 @@ class Submodule:
     path: str
     commit: str
     url: str
-    """Its address in `.gitmodules`."""
+    """The submodule's address in `.gitmodules`."""
 
 
 async def declared_in(git: Git) -> list[Submodule]:
@@ -52,7 +52,7 @@ async def checked_out_in(git: Git) -> list[Path]:
 
 
 async def not_checked_out_in(git: Git) -> list[Path]:
-    """The folders of the other submodules. Git overlooks any files that are put there."""
+    """The folders of submodules that are not checked out. Git overlooks any files in them."""
     places = [git, *map(git.at, await checked_out_in(git))]
     folders = [place.folder / each.path for place in places for each in await declared_in(place)]
     return [folder for folder in folders if not await _is_checked_out(folder)]
@@ -107,7 +107,7 @@ async def check_out(git: Git, original: Path, *, force: bool = False) -> None:
 async def follow(git: Git, old: str) -> None:
     """After a move from the commit `old`, move each submodule that is still where `old` had it.
 
-    Otherwise the next `git add --all` would put it back. One that was moved by hand stays.
+    Otherwise the next `git add --all` would stage its old commit. A submodule moved by hand stays.
     """
     for change in (await git.raw_diff("diff-tree", old, "HEAD")).values():
         inner = git.at(git.folder / change.path)
@@ -133,13 +133,16 @@ async def _move(inner: Git, commit: str) -> None:
 
 
 async def _holds_only_its_commit(inner: Git) -> bool:
-    """Whether its folder can go: its history is kept elsewhere, and it has no other file."""
+    """Whether a submodule's folder can go: its history is elsewhere, and it has no other file."""
     others = await inner.text("status", "--porcelain", "--ignored", "--untracked-files=normal")
     return not others and await trio.Path(inner.folder, ".git").is_file()
 
 
 async def _initialise_like(inner: Git, original: Git) -> None:
-    """Each worktree has its own clone of a submodule, and so its own config for nested ones."""
+    """Copy the addresses of nested submodules from the person's clone of a submodule.
+
+    Each worktree has its own clone of a submodule, and so its own config for nested ones.
+    """
     if not await _is_checked_out(original.folder):
         return
     for each in await declared_in(inner):

@@ -28,13 +28,13 @@ class Work:
 
     own: list[Commit]
     left_out: list[Commit]
-    """Those that were taken off the trunk, or that have landed as copies."""
+    """The commits that were taken off the trunk, or that have landed as copies."""
     is_fast_forward: bool
     restored_files: frozenset[str] = frozenset()
-    """Where one of its own commits is a removed one, amended, and still has removed changes."""
+    """The files in which an amended commit would bring back changes taken off the trunk."""
 
     def way_onto(self, branch: str) -> str:
-        """The shell command with which its author puts it on top of the trunk."""
+        """Return the shell command with which the author puts this work on top of `branch`."""
         if not self.left_out:
             return f"git merge {shlex.quote(branch)}"
         # A merge or a rebase would bring back the commits that were left out.
@@ -88,7 +88,7 @@ class Trunk:
         return not (await self.work_in(commit, await self.start())).own
 
     async def work_in(self, commit: str, tip: str) -> Work:
-        """What `commit` would bring to the trunk, whose tip the caller has read."""
+        """Return the work that `commit` would bring to the trunk, whose tip the caller has read."""
         lacking, removed = await gather(
             lambda: self._commits([commit], beyond=[tip]), lambda: self._removed(tip)
         )
@@ -144,6 +144,7 @@ class Trunk:
         )
 
     async def _starting_refs(self, author: Path | None) -> list[str]:
+        """Return the refs from which a missing landing branch may start, best first."""
         same_on_origin = f"refs/remotes/origin/{self.branch}"
         if author != self._team.checkout:
             return [same_on_origin, "HEAD"]
@@ -190,6 +191,7 @@ class Trunk:
         return {file for _, file in ours.items() & theirs.items()}
 
     async def _commits(self, heads: list[str], *, beyond: list[str]) -> list[Commit]:
+        """Return the commits that `heads` reach and `beyond` do not, oldest first."""
         options = ("--ignore-missing", "--topo-order", "--reverse", "--no-commit-header")
         asked = "\n".join([*heads, *(f"^{each}" for each in beyond), ""]).encode()
         listed = await self.git.text(

@@ -1,4 +1,4 @@
-"""What landing and spawning go by: a repository's values as last trusted from outside any session.
+"""The settings for landing and spawning: a repository's values as last trusted by the person.
 
 They are kept on this host, with the environment of the shell that trusted them. Nothing that a
 session commits, exports or passes as a flag can change them.
@@ -38,17 +38,19 @@ _SIGNER = "SSH_AUTH_SOCK"
 
 
 class TrustedSettings(Model):
+    """One repository's team settings and environment, as they were when last trusted."""
+
     repository: Path
-    """The git folder that its worktrees share."""
+    """The git folder that the repository's worktrees share."""
     checkout: Path
     """The main worktree or, if the repository is bare, the one that was trusted."""
     values: dict[str, Any]
     """The team's settings, by key."""
     declared: dict[str, Any]
-    """What the trusted worktree's own files said of them."""
+    """The team's settings as the trusted worktree's own files set them, by profile."""
     has_vine: bool
     env: dict[str, str]
-    """For the gate and setup."""
+    """The environment for the gate and setup."""
     git_env: dict[str, str]
     umask: int
 
@@ -74,7 +76,7 @@ class TrustedSettings(Model):
 
     @cached_property
     def settings(self) -> Settings:
-        """Only the team's keys have been set."""
+        """The values as a `Settings`, in which every key that is not the team's has its default."""
         return Settings.model_validate(self.values)
 
     @property
@@ -89,7 +91,7 @@ class TrustedSettings(Model):
 
     @property
     def is_set_up(self) -> bool:
-        """A gate alone makes no team."""
+        """Whether the repository is set up for a team. A gate command alone does not count."""
         return bool(self.values.keys() - {"gate.command"})
 
     @property
@@ -99,7 +101,7 @@ class TrustedSettings(Model):
         return VINE if self.has_vine else None
 
     def git(self, folder: Path | None = None, lock: children.Lock | None = None) -> Git:
-        """In a worktree or, with no folder, on the repository as a whole."""
+        """Return a git for the worktree `folder` or, with none, for the repository as a whole."""
         return Git(folder or self.repository, self.git_env, lock, self.umask, is_git_dir=not folder)
 
     async def checkouts(self) -> list[Path]:
@@ -108,10 +110,10 @@ class TrustedSettings(Model):
         return await disk.read(self.checkout, lambda: repository.worktrees)
 
     async def for_caller(self, caller: Caller) -> "TrustedSettings":
-        """The team with the git variables of the shell that is calling, which are not stored.
+        """Return these settings with the caller's git variables added, without storing them.
 
-        A session could change a verdict with those. It can only stand in for a signing agent that
-        has ended since the settings were trusted.
+        A session could change a verdict with such variables. So it may supply only `SSH_AUTH_SOCK`,
+        and only if the trusted signing agent has ended.
         """
         try:
             env = await environment_of(caller)
@@ -135,12 +137,14 @@ class TrustedSettings(Model):
 
 
 class TrustedSettingsStore:
+    """The trusted settings of every repository on this host, by shared git folder."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._teams = daemon.database.table("teams", TrustedSettings)
 
     def __getitem__(self, common_dir: Path) -> TrustedSettings:
-        """For a repository that is known to have one. None is ever removed."""
+        """Return the settings of a repository that is known to have some. None are ever removed."""
         return self._teams[str(common_dir)]
 
     def of(self, repository: Repository | None) -> TrustedSettings | None:
@@ -150,7 +154,7 @@ class TrustedSettingsStore:
         return self.of_repository(checkout.repository.common_dir, checkout.main)
 
     def of_repository(self, common_dir: Path, main: Path | None = None) -> TrustedSettings:
-        """The repository's team or, if none was trusted, one with no settings."""
+        """Return a repository's trusted settings or, if none were trusted, empty ones."""
         return self._teams.get(str(common_dir)) or TrustedSettings(
             repository=common_dir,
             checkout=main or common_dir.parent,
@@ -192,6 +196,7 @@ class TrustedSettingsStore:
         return team
 
     def at_home(self, project: Project) -> list[TrustedSettings]:
+        """Return the trusted settings of the repositories that a project belongs to."""
         homes = self._daemon.service(Repositories).homes_of(project)
         return [self._teams[each] for each in sorted(homes) if each in self._teams]
 
@@ -209,6 +214,7 @@ def declared_in(folder: Path) -> dict[str, Any]:
 
 
 def _listens(path: str | None) -> bool:
+    """Whether a Unix socket accepts connections. Blocks for up to a second."""
     with suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
         probe.settimeout(1)
         return bool(path and probe.connect_ex(path) == 0)

@@ -32,6 +32,7 @@ async def describe(git: Git, trunk: Trunk, checkout: Path, state: Preparation) -
 
 
 def not_committed(folder: Path, names: list[str]) -> str:
+    """Return the message for uncommitted changes in a worktree."""
     return f"{folder} has changes that are not committed: {listed(names)}."
 
 
@@ -66,6 +67,7 @@ async def edited_included(git: Git, checkout: Path, state: Preparation) -> list[
 
 
 async def _nested_work(git: Git, trunk: Trunk, checkout: Path, state: Preparation) -> list[str]:
+    """Return the submodules and nested repositories that hold work found nowhere else."""
     own, nested, clones = await trio.to_thread.run_sync(_repositories_in, git.folder)
     pinned = await _pinned_commits(git)
     found = [

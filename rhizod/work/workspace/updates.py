@@ -40,6 +40,7 @@ async def move_to_trunk(worktree: Worktree) -> str | None:
 
 
 async def _why_not_movable(worktree: Worktree) -> str | None:
+    """Return why a worktree with no unlanded commits must not be moved, if it must not."""
     if not await worktree.exists():
         return "It is the main checkout."
     if operation := await worktree.git.operation():

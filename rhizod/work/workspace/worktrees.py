@@ -30,6 +30,8 @@ _REPAIR = "`git worktree repair` in its new place or, if you deleted it, `git wo
 
 
 class Worktree:
+    """A worktree that Rhizo has made or runs something in, with its record and its settings."""
+
     def __init__(self, daemon: Daemon, team: TrustedSettings, record: WorktreeRecord) -> None:
         self.team, self.record, self.trunk = team, record, Trunk(daemon, team)
         self.git = team.git(record.folder)
@@ -54,12 +56,15 @@ class Worktree:
         return self.record.folder
 
     async def exists(self) -> bool:
-        """Without its `.git`, git would work on whichever repository lies around the folder."""
+        """Whether the folder is a linked worktree of the repository.
+
+        Without its `.git`, git would work on whichever repository lies around the folder.
+        """
         found = await disk.read(self.folder, linked.git_dir_of, self.folder, self.team.repository)
         return bool(found)
 
     async def create(self, branch: str) -> None:
-        """Create it on a branch, as that was left. A new branch starts from the trunk."""
+        """Create the worktree on a branch. A new branch starts from the trunk."""
         repository = self.git.at_git_dir(self.team.repository)
         if await trio.to_thread.run_sync(files.is_occupied, self.folder):
             hint = "Move it away, choose another name, or set worktree.folder."
@@ -109,7 +114,7 @@ class Worktree:
         await branches.switch(git, branch, commit, changed)
 
     async def follow_move(self) -> None:
-        """Find it again if the person has moved its folder."""
+        """Find the worktree again if the person has moved its folder."""
         if await self.exists() or not (found := await self._find_moved()):
             return
         # Git may have given the same git folder to a new worktree of the person's.
@@ -135,7 +140,7 @@ class Worktree:
         return await trio.to_thread.run_sync(lambda: sum(map(files.size_on_disk, folders)))
 
     async def remove(self) -> None:
-        """Delete it whatever it holds, so ask `unsaved_work` first. Its branch stays."""
+        """Delete the worktree whatever it holds, so ask `unsaved_work` first. Its branch stays."""
         assert self.record.owner != "person"
         await linked.delete(self.team.git(), self.folder)
         await self._records.forget(self.record)
@@ -208,7 +213,7 @@ class Worktree:
         return self._scratch / "isolation"
 
     async def _add(self, owner: Owner, start: str, *options: str) -> None:
-        """Have git add it, with no files yet, in place of whatever was there."""
+        """Have git add the worktree, with no files yet, in place of whatever was there."""
         repository = self.git.at_git_dir(self.team.repository)
         await linked.delete(repository, self.folder)
         await trio.to_thread.run_sync(files.delete, self._scratch)
@@ -245,13 +250,14 @@ class Worktree:
         return warnings
 
     async def _copy_and_set_up(self, state: Preparation, lock: children.Lock) -> list[str]:
+        """Update the included files, run setup if it is out of date, and return warnings."""
         earlier, last = state.included, state.setup
         await self._copy_included(await self._included.in_checkout(), state)
         is_new = bool(state.moved_from) and not state.moved_from.strip("0")
         if not (setup := self._setup(lock, is_alone=is_new)):
             return []
         inputs = await setup.inputs(state.included)
-        # The agent's own commits are no move, and do not make it run again.
+        # The agent's own commits are no move, and do not make setup run again.
         is_current = last and (not state.moved_from or last.inputs == inputs)
         if last and is_current and last.command == setup.command and state.included == earlier:
             return []
@@ -280,7 +286,10 @@ class Worktree:
         return Setup(self.team, command, self.git.with_lock(lock), is_alone) if command else None
 
     async def _run_checkout_hook(self, old: str) -> list[str]:
-        """The hook comes after setup, which it may need. As in git, its failure undoes nothing."""
+        """Run git's post-checkout hook, and return a warning if it fails.
+
+        The hook comes after setup, which it may need. As in git, its failure undoes nothing.
+        """
         arguments = ("--", old, await self.git.text("rev-parse", "HEAD"), "1")
         ran = await (await self.git_for_hooks()).run(
             "hook", "run", "--ignore-missing", "post-checkout", *arguments

@@ -36,7 +36,7 @@ _MOVER = (
 
 @dataclass(frozen=True)
 class Moved:
-    """The checkout that a move has changed, if any, and the index that it wrote there."""
+    """The result of a move: the checkout that it changed, if any, and the index that it wrote."""
 
     checkout: Path | None
     index_file: Path
@@ -45,7 +45,7 @@ class Moved:
 
 @dataclass(frozen=True)
 class _CheckoutState:
-    """A checkout in which nothing is in the way, as it was before that was checked."""
+    """A checkout in which nothing blocks the move. Its stamps predate that check."""
 
     git: Git
     git_dir: Path
@@ -84,12 +84,15 @@ class Move:
                         if state:
                             await _refresh_index(state.git, journal)
             finally:
-                with suppress(Blocked):  # it is tried again before anything else is done
+                with suppress(Blocked):  # the next move begins with another recovery
                     await recover(self.team, self.lock)
         return Moved(journal.checkout, journal.index_file, journal.new_index)
 
     async def _inspect_checkout(self) -> _CheckoutState | None:
-        """Raises `Blocked` if anything is in the way. None if the branch is not checked out."""
+        """Return the state of the branch's checkout, or None if it is not checked out.
+
+        Raises `Blocked` if anything is in the way.
+        """
         await recover(self.team, self.lock)
         checkout, changes, _ = await gather(
             lambda: checkout_of(self.team, self.branch),
@@ -117,6 +120,7 @@ class Move:
         return _CheckoutState(git.with_options(*filters), git_dir, pending, stamps, index_stamp)
 
     async def _stage(self, folder: Path, state: _CheckoutState | None) -> Journal:
+        """Stage the new files, if the branch is checked out, and save the journal."""
         ref = f"refs/heads/{self.branch}"
         journal = Journal(folder, ref, self.old, self.new, self.team.repository)
         if state:
@@ -147,10 +151,11 @@ class Move:
             finally:
                 assert mover.stdin
                 with trio.move_on_after(1, shield=True):
-                    await mover.stdin.aclose()  # if it has not begun, this ends it
+                    await mover.stdin.aclose()  # ends a mover that has not begun
                     await mover.wait()
 
     async def _carry_out(self, mover: trio.Process) -> None:
+        """Tell the mover to begin, and wait for it. Raises `Blocked` if it fails."""
         assert mover.stdin and mover.stdout
         output = b""
         with trio.move_on_after(git.TIMEOUT):

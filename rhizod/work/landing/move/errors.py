@@ -12,7 +12,7 @@ class Blocked(Exception):
 
 @contextmanager
 def failures_as_blocked() -> Iterator[None]:
-    """A failure of git or of the disk is not the landing's fault, so it must not end it."""
+    """Raise `Blocked` for a failure of git or the disk, which is not the landing's fault."""
     try:
         yield
     except Refused as refusal:

@@ -23,7 +23,7 @@ from rhizod.work.workspace.trusted_settings import TrustedSettings
 log = logging.getLogger(__name__)
 
 PAUSES = (0.1, 0.4, 1.5)
-"""Seconds before each further look. Any later, and the person may have staged that on purpose."""
+"""Seconds before each further check. Any later, an old index may be the person's choice."""
 
 
 async def guard_index(
@@ -50,7 +50,7 @@ async def guard_index(
             await trio.sleep(pause)
             await look(git)
 
-    with suppress(Blocked, Refused):  # it has no single checkout now
+    with suppress(Blocked, Refused):  # the branch has no single checkout now
         if checkout := moved.checkout if moved else await checkout_of(team, branch):
             await look(team.git(checkout))
             daemon.spawn(look_again, team.git(checkout))
@@ -66,7 +66,10 @@ async def _repair(git: Git, old: str, new: str) -> None:
 
 
 async def _lost_entries(git: Git, old: str, new: str) -> bytes:
-    """As `update-index` takes them. There are none unless the index lacks the whole landing."""
+    """Return the landing's index entries, as input for `git update-index --index-info`.
+
+    The result is empty unless the index lacks the whole landing.
+    """
     if not (lacking := await git.raw_diff("diff-index", "--cached", "-R", "HEAD")):
         return b""
     landed = await git.raw_diff("diff-tree", old, new)

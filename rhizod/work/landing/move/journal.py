@@ -1,7 +1,8 @@
 """The journal of a move: the renames that change a checkout, and how to reverse them.
 
-It is on disk before the first rename and never changes. How far a move got is told from the files
-themselves, so `undo` and `finish` can be cut short and run again. Neither writes a file's content.
+The journal is on disk before the first rename and never changes. How far a move got is told from
+the files themselves, so `undo` and `finish` can be cut short and run again. Neither writes a file's
+content.
 """
 
 import itertools
@@ -22,7 +23,7 @@ KEPT = ".rhizo-kept"
 """The suffix of a file that was edited while it was set aside."""
 
 Stamp = list[int]
-"""A file's inode, mode, size and time of change. A rename keeps all four, and an edit does not."""
+"""A file's inode, mode, size and mtime. A rename keeps all four, and an edit does not."""
 
 
 class Interference(Exception):
@@ -30,24 +31,28 @@ class Interference(Exception):
 
 
 class Step(NamedTuple):
+    """One change to the checkout, which `Journal.undo` can reverse."""
+
     action: Literal["remove", "remove_folder", "add", "add_folder"]
     path: str
     """Relative to the checkout."""
     spare: str = ""
-    """Where it comes from or is set aside, relative to the move's folder."""
+    """Where the file comes from or is set aside, relative to the move's folder."""
     stamp: Stamp | None = None
 
 
 class Journal(NamedTuple):
+    """The plan of one move of `ref` from the commit `old` to `new`. It is stored in `folder`."""
+
     folder: Path
     ref: str
     old: str
     new: str
     git_dir: Path
-    """That of the checkout or, if there is none, of the repository."""
+    """The git folder of the checkout or, if there is no checkout, of the repository."""
     checkout: Path | None = None
     paths: Collection[str] = ()
-    """Those whose entry in the index changes."""
+    """The paths whose entry in the index changes."""
     steps: tuple[Step, ...] = ()
     old_index: Stamp | None = None
     new_index: Stamp | None = None
@@ -64,7 +69,7 @@ class Journal(NamedTuple):
         return cls(**stored | {"folder": folder})
 
     def save(self) -> None:
-        """Its paths are stored relative, so that it still holds if the repository is renamed."""
+        """Write the journal durably. Paths are relative, in case the repository is renamed."""
         text = json.dumps(self._asdict(), default=lambda path: os.path.relpath(path, self.folder))
         (self.folder / "journal").write_text(text)
         for each in (self.folder / "journal", self.folder, self.folder.parent):
@@ -134,7 +139,10 @@ class Journal(NamedTuple):
         self._settle()
 
     def _settle(self) -> None:
-        """Return to the checkout whatever was edited while set aside, as through an open file."""
+        """Return to the checkout any file that was edited while set aside, and mark the move done.
+
+        Such an edit can come through a file that was already open.
+        """
         for step in self.steps:
             path, spare = self._places(step)
             if not step.action.startswith("remove") or not _was_edited(step, spare):
@@ -147,12 +155,13 @@ class Journal(NamedTuple):
             (self.folder / "settled").touch()
 
     def _places(self, step: Step) -> tuple[Path, Path]:
+        """Return a step's path in the checkout, and its spare path."""
         assert self.checkout
         return self.checkout / step.path, self.folder / step.spare
 
 
 def stamp_of(path: Path) -> Stamp | None:
-    """None if nothing is there."""
+    """Return a path's stamp, or None if nothing is there."""
     try:
         found = path.lstat()
     except (FileNotFoundError, NotADirectoryError):
@@ -161,7 +170,7 @@ def stamp_of(path: Path) -> Stamp | None:
 
 
 def is_folder(path: Path) -> bool:
-    """Whether it is a folder itself, and not a symbolic link to one."""
+    """Whether a path is a real folder, and not a symbolic link to one."""
     return (stamp := stamp_of(path)) is not None and stat.S_ISDIR(stamp[1])
 
 

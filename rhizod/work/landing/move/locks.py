@@ -7,11 +7,11 @@ from pathlib import Path
 from rhizod.work.landing.move.journal import Interference, Journal, duplicate, stamp_of
 
 SECONDS_TO_LOCK = 2
-"""How long after it was asked git may have taken its locks, if it never said that it had."""
+"""How long after the request git is assumed to have taken its locks, if it never confirmed."""
 
 
 class IndexLock:
-    """Git's lock on the index. Ours is a second name of the journal, so its content is proof."""
+    """Git's lock on the index. Our lock file has the journal's content, which identifies it."""
 
     def __init__(self, journal: Journal) -> None:
         self._file, self._journal = journal.git_dir / "index.lock", journal.folder / "journal"
@@ -24,7 +24,7 @@ class IndexLock:
             return False
 
     def acquire(self) -> None:
-        """Raises `Interference` if somebody else holds it."""
+        """Take the lock, or raise `Interference` if another program holds it."""
         try:
             duplicate(self._journal, self._file)
         except FileExistsError:
@@ -37,7 +37,10 @@ class IndexLock:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """It stays locked after an error, so that nothing is committed from a half-moved state."""
+        """Hold the lock for a block.
+
+        After an error the lock stays, so that nothing is committed from a half-moved checkout.
+        """
         self.acquire()
         yield
         self.release()
@@ -64,10 +67,11 @@ class RefLocks:
 
     @property
     def were_confirmed(self) -> bool:
-        """Whether git said that it held them, so that no lock from that span is another's."""
+        """Whether git confirmed its locks, in which case no lock from that span is another's."""
         return self._taken.exists()
 
     def left_behind(self) -> list[Path]:
+        """Return the lock files whose time and content suggest that they are ours."""
         if not (asked := stamp_of(self._asked)):
             return []
         taken = stamp_of(self._taken)
@@ -88,4 +92,5 @@ class RefLocks:
 
 
 def index_is_locked(lock: Path) -> str:
+    """Return the message for an index lock that is not ours."""
     return f"{lock} exists. If no git command is running there, remove it."

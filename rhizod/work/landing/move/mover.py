@@ -53,6 +53,7 @@ class Transaction:
         self._ask("commit")
 
     def _ask(self, lines: str) -> None:
+        """Send commands to git, and wait for it to confirm the last one."""
         assert self._process.stdin and self._process.stdout
         with suppress(BrokenPipeError):
             self._process.stdin.write(os.fsencode(f"{lines}\n"))
@@ -65,6 +66,7 @@ class Transaction:
 
 
 def move(journal: Journal, reason: str) -> None:
+    """Carry out a journal: change the checkout, if there is one, and then update the branch."""
     with Transaction.start(journal, reason) as transaction:
         if journal.checkout:
             _move_checkout(journal, transaction)
@@ -75,6 +77,7 @@ def move(journal: Journal, reason: str) -> None:
 
 
 def _move_checkout(journal: Journal, transaction: Transaction) -> None:
+    """Put the new files and index in place, and lock the branch. A failure undoes the changes."""
     lock = IndexLock(journal)
     try:
         lock.acquire()
@@ -115,7 +118,7 @@ def _interrupt(*_: object) -> None:
 
 
 def main(folder: str, reason: str) -> None:
-    """It starts while the files are staged, and waits for a line that says that they are."""
+    """Wait for the line on stdin that says that the files are staged, and then make the move."""
     if not sys.stdin.buffer.readline() or not (journal := Journal.load(Path(folder))):
         sys.exit("Nothing was staged.")
     signal.signal(signal.SIGTERM, _interrupt)  # as at a logout, when no recovery may follow soon

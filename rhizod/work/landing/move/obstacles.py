@@ -24,7 +24,10 @@ _SYMLINK_MODE = "120000"
 
 
 def require_branch_at_rest(team: TrustedSettings, branch: str) -> None:
-    """A rebase or bisect detaches HEAD, and aborting a rebase would erase the landing."""
+    """Raise `Blocked` if any worktree is rebasing or bisecting the branch.
+
+    Both detach HEAD, so the branch looks unused, and aborting a rebase would erase the landing.
+    """
     for git_dir in (team.repository, *team.repository.glob("worktrees/*")):
         if operation := _operation_on(branch, git_dir):
             linked = _lines(git_dir / "gitdir")
@@ -32,6 +35,7 @@ def require_branch_at_rest(team: TrustedSettings, branch: str) -> None:
 
 
 def git_dir_of(team: TrustedSettings, branch: str, checkout: Path) -> Path:
+    """Return a checkout's git folder. Raises `Blocked` if the checkout has gone."""
     found = Repository.around(checkout)
     if not found or (found.worktree, found.common_dir) != (checkout, team.repository):
         raise Blocked(f"{branch} is checked out in {checkout}, which is not there.")
@@ -39,6 +43,7 @@ def git_dir_of(team: TrustedSettings, branch: str, checkout: Path) -> Path:
 
 
 async def require_checkout_at_rest(checkout: Git, git_dir: Path, branch: str) -> None:
+    """Raise `Blocked` if a git operation or command is under way, or the index is locked."""
     if operation := await checkout.operation():
         raise _busy(operation, branch, checkout.folder)
 
@@ -70,7 +75,10 @@ async def pending_changes(checkout: Git, changes: dict[str, Change]) -> dict[str
 
 
 async def require_no_hidden_edits(checkout: Git, changes: dict[str, Change]) -> None:
-    """`git status` does not look at files that are marked assume-unchanged or skip-worktree."""
+    """Raise `Blocked` if the move would overwrite an edit that `git status` does not show.
+
+    Git overlooks files that are marked assume-unchanged or skip-worktree.
+    """
     suspects = {path: change for path, change in changes.items() if had_file(change)}
     if len(suspects) <= MOST_PATHSPECS:  # reading a few files is quicker than reading the index
         suspects = await trio.to_thread.run_sync(_not_as_committed, checkout.folder, suspects)
@@ -118,11 +126,17 @@ def _require_none(checkout: Path, endangered: set[str]) -> None:
 
 
 def _untracked_in_the_way(root: Path, changes: dict[str, Change]) -> set[str]:
-    """Ignored files count too, although git would overwrite those unasked."""
+    """Return the untracked files that the move would replace.
+
+    Ignored files count too, although git would overwrite those unasked.
+    """
     removed = {path.casefold(): path for path, change in changes.items() if change.letter == "D"}
 
     def is_going(name: str) -> bool:
-        """On a disk that ignores case, a file also answers to the spelling that replaces it."""
+        """Whether the move deletes this file.
+
+        On a disk that ignores case, the move may know the file by another spelling.
+        """
         if not (old := removed.get(name.casefold())) or not os.path.lexists(root / old):
             return False
         return os.path.samestat((root / old).lstat(), (root / name).lstat())
@@ -132,7 +146,7 @@ def _untracked_in_the_way(root: Path, changes: dict[str, Change]) -> set[str]:
 
 
 def _occupants(root: Path, path: str) -> list[str]:
-    """What would have to go for a file to be written at `path`."""
+    """Return the files that must go before a file can be written at `path`."""
     for each in (*reversed(Path(path).parents[:-1]), Path(path)):
         if not os.path.lexists(root / each):
             return []

@@ -40,6 +40,7 @@ async def recover(team: TrustedSettings, lock: children.Lock) -> None:
 
 
 async def _remove_ref_locks(team: TrustedSettings, journal: Journal) -> None:
+    """Remove the ref locks that a killed mover has left."""
     locks = RefLocks(journal)
     if not await trio.to_thread.run_sync(locks.left_behind):
         return
@@ -58,6 +59,7 @@ async def _remove_ref_locks(team: TrustedSettings, journal: Journal) -> None:
 
 
 async def _settle(checkout: Git, journal: Journal) -> None:
+    """Finish the move if the branch has the new commit, and otherwise undo it."""
     if not await trio.Path(checkout.folder, ".git").exists():
         return  # the checkout has been removed
     # After a long time, git may have pruned a commit that never landed.
@@ -96,7 +98,10 @@ async def _undo(checkout: Git, journal: Journal) -> None:
 
 
 async def edited_index(checkout: Git, journal: Journal, *command: str, stdin: bytes = b"") -> Path:
-    """A copy of the index that a git command has changed. If that is killed, no lock is left."""
+    """Run a git command on a copy of the index, and return the copy.
+
+    If the command is killed, it leaves no lock on the real index.
+    """
     copy = journal.folder / "index.edited"
 
     def begin() -> None:

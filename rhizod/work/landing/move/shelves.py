@@ -16,6 +16,8 @@ HIDDEN = ".rhizo-move"
 
 
 class Shelves:
+    """Finds or creates the shelf for each path of one move."""
+
     def __init__(self, folder: Path, checkout: Path) -> None:
         self._folder, self._checkout = folder, checkout
         self._by_parent: dict[Path, Path] = {}
@@ -50,7 +52,7 @@ class Shelves:
 
 def discard(folder: Path) -> None:
     """Remove a move's folder, and its shelves."""
-    (folder / "journal").unlink(missing_ok=True)  # first: it is not valid without the rest
+    (folder / "journal").unlink(missing_ok=True)  # first, as it is invalid without the rest
     for each in (*(link.resolve() for link in folder.glob("shelf-*")), folder):
         if each.name == HIDDEN or each == folder:
             with suppress(FileNotFoundError):

@@ -70,6 +70,7 @@ async def stage(
 def _complete(
     journal: Journal, changes: dict[str, Change], stamps: dict[str, Stamp | None]
 ) -> Journal:
+    """Plan the renames, sync the staged files to disk, and return the journal with its steps."""
     assert journal.checkout and journal.old_index
     steps = _Plan(journal.folder, journal.checkout).steps(changes, stamps)
     # Git rereads any file that is not older than the index. It could not do so from here, and a
@@ -116,7 +117,7 @@ class _Plan:
         return self._steps
 
     def _remove_submodule(self, path: str) -> None:
-        """As in git, one that is checked out stays."""
+        """Plan the removal of a submodule's empty folder. As in git, a checked-out one stays."""
         folder = self._checkout / path
         if is_folder(folder) and not any(folder.iterdir()):
             self._set_aside(Step("remove_folder", path))
@@ -125,7 +126,7 @@ class _Plan:
                 self._steps.append(Step("add_folder", path))
 
     def _need_folder(self, path: Path) -> bool:
-        """See that a folder will exist, and return whether a step makes it."""
+        """Plan a folder's creation if it is missing, and return whether a step creates it."""
         if path not in self._is_made:
             is_made = self._need_folder(path.parent) or not is_folder(self._checkout / path)
             self._is_made[path] = is_made

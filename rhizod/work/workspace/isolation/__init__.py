@@ -28,12 +28,17 @@ from rhizod.work.workspace.isolation.scratch import Scratch
 
 @dataclass(frozen=True)
 class Isolation:
+    """Builds and checks the environment that isolates one worktree."""
+
     folder: Path
     """The worktree."""
     checkouts: Sequence[Path]
     """The repository's other worktrees, the person's checkout included."""
     scratch: Path
-    """A folder of Rhizo's for this worktree. It lies outside it, and is removed with it."""
+    """Rhizo's own folder for this worktree.
+
+    It lies outside the worktree, and is removed with it.
+    """
 
     async def environment(
         self, env: Mapping[str, str], programs: Sequence[str] = ()

@@ -20,6 +20,8 @@ _HEADER_BYTES = 2048
 
 @dataclass(frozen=True)
 class Installation:
+    """A Python installation or a virtualenv, identified by its `sys.prefix`."""
+
     prefix: Path
 
     @classmethod
@@ -47,7 +49,7 @@ class Installation:
 
     @property
     def site(self) -> Path | None:
-        """Its site-packages. Conda has a second name for it, which is a link."""
+        """The site-packages folder, if any. Conda's symbolic link to it is skipped."""
         found = (each for each in _sites_in(self.prefix) if not each.parent.is_symlink())
         return next(found, None)
 
@@ -89,6 +91,7 @@ def _sites_in(prefix: Path) -> list[Path]:
 
 
 def _chosen_by_pyenv(root: Path, env: Mapping[str, str], folder: Path) -> Installation | None:
+    """Return the installation that pyenv's shims would run in `folder`."""
     files = [*(each / ".python-version" for each in (folder, *folder.parents)), root / "version"]
     chosen = env.get("PYENV_VERSION") or next(filter(None, map(read, files)), "")
     name = re.split(r"[:\s]", chosen.strip())[0]

@@ -19,12 +19,14 @@ _KNOWN_HOOKS = ("class _EditableFinder", "editables.redirector")
 
 @dataclass(frozen=True)
 class Install:
+    """One installed package whose code comes from this repository."""
+
     name: str
     site: Path
     source: str
     """The folder that it was installed from, as a path in the worktree."""
     files: tuple[str, ...]
-    """Relative to `site`. They are listed only if there is an obstacle."""
+    """The package's files, relative to `site`. They are listed only if there is an obstacle."""
     obstacle: str
     """Why its imports cannot be redirected, as the rest of a sentence. Empty if they can."""
     is_built_here: bool = False
@@ -55,6 +57,7 @@ def files_of(info: Path) -> tuple[str, ...]:
 
 
 def _install(info: Path, project: str, checkouts: Checkouts) -> Install | None:
+    """Describe the distribution at `info`. None if it is a third party's, or needs no redirect."""
     name, (source, is_editable) = distribution_name(info.name), _origin(info)
     # A wheel that the repository vendors is a third party's, and so is pip's clone in `src`.
     is_ours = (
@@ -95,6 +98,7 @@ def _origin(info: Path) -> tuple[str, bool]:
 
 
 def _is_unknown_hook(file: Path, source: str) -> bool:
+    """Whether an installed file loads `source` in a way that Rhizo cannot redirect."""
     if file.suffix == ".py":
         text = read(file)
         return source in text and not any(each in text for each in _KNOWN_HOOKS)

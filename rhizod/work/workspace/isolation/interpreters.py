@@ -60,6 +60,7 @@ def _check(
 
 
 def _fix(install: Install, checkouts: Checkouts, is_hidden: bool) -> str:
+    """Return the advice for an install that breaks isolation."""
     relative = Path(install.source).relative_to(checkouts.own)
     source = shlex.quote(f"./{relative}" if relative.name else ".")
     pip = f"pip install -e {source}"

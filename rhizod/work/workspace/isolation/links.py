@@ -94,4 +94,5 @@ def _packages(modules: Path) -> Iterator[str]:
 
 
 def _leading_out(links: Iterable[str], checkouts: Checkouts) -> list[str]:
+    """Return the links that lead into another checkout."""
     return sorted(filter(checkouts.other_holding, links))

@@ -24,8 +24,10 @@ _INTERPRETER = re.compile(r"(python|pypy)[\d.]*t?")
 
 @dataclass(frozen=True)
 class Overlay:
+    """One overlay virtualenv on disk."""
+
     folder: Path
-    """It holds the virtualenv, and beside it what must outlast a tool that makes that anew."""
+    """Holds the virtualenv and, beside it, the records that must survive its re-creation."""
 
     @classmethod
     def with_programs_at(cls, entry: str) -> "Overlay | None":
@@ -77,6 +79,7 @@ class Overlay:
 
     @property
     def is_unchanged(self) -> bool:
+        """Whether nothing has been installed in the overlay."""
         site = Installation(self.prefix).site
         return site is not None and names_in(site) == [scratch.PTH_FILE]
 

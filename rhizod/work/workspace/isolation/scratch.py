@@ -28,6 +28,8 @@ PTH_FILE = "zz_rhizo_isolation.pth"
 
 
 class Scratch:
+    """One worktree's generated files: the import hook, the overlays and folders for PATH."""
+
     def __init__(self, folder: Path) -> None:
         self.hook = folder / _HOOK
         """The entry for PYTHONPATH, which holds `sitecustomize`."""
@@ -47,7 +49,7 @@ class Scratch:
 
     def pth_text(self, site: Path, borrowed: Path | None = None) -> str:
         """Return a .pth file for `site` that runs the hook, and adds the packages in `borrowed`."""
-        # As a line of its own, by which pip knows to leave it out of an isolated build.
+        # Each folder gets its own line, so that pip leaves it out of an isolated build.
         folders = [each for each in (borrowed, self.hook) if each]
         arguments = f"{str(site)!a}, {str(borrowed or '')!a}"
         call = f"import {_PACKAGE}.startup as startup; startup.from_pth({arguments})"

@@ -1,4 +1,4 @@
-"""A worktree's PATH."""
+"""Rewriting PATH for a worktree, so that no entry runs another checkout's code."""
 
 import os
 import shutil
@@ -35,7 +35,7 @@ class SearchPath:
         self.entries = self._with_kept_programs(self._with_links_redirected(entries))
 
     def _replace(self, entry: str) -> list[str]:
-        """Return the entries that take the place of one."""
+        """Return the entries that replace one entry of PATH."""
         redirected, prefix = self._checkouts.redirect(entry), Path(entry).parent
         is_programs = Path(entry).is_absolute() and Path(entry).name == "bin"
         base = Installation.virtualenv_at(prefix) if is_programs else None
@@ -91,6 +91,7 @@ class SearchPath:
         return result
 
     def _with_kept_programs(self, entries: list[str]) -> list[str]:
+        """Prepend links to the kept programs that the new entries would no longer find."""
         path = ":".join(entries)
         lost = {name: found for name, found in self._kept.items() if _find(name, path) != found}
         return [self._files.programs(lost, as_links=True), *entries] if lost else entries

@@ -1,4 +1,4 @@
-"""A worktree's environment variables."""
+"""Rewriting environment variables for a worktree, so that none leads into another checkout."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -17,7 +17,10 @@ _SETTINGS = (
     *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "COPILOT_HOME", "GEMINI_CLI_HOME", "HERMES_HOME"),
     *("OPENCODE_CONFIG*", "PI_CODING_AGENT_DIR"),
 )
-"""These say where a program keeps its settings and state, which may well be inside a checkout."""
+"""Variables that are never redirected.
+
+They say where a program keeps its settings and state, which may well be inside a checkout.
+"""
 _IS_SETTING = re.compile("|".join(map(translate, _SETTINGS)))
 _PATH_END = r"""[\s:;,'"`)&|<>]"""
 

@@ -24,7 +24,7 @@ class Checkouts:
         return self.other_holding_resolved(os.path.realpath(path)) if os.path.isabs(path) else None
 
     def other_holding_resolved(self, path: str) -> str | None:
-        """Do the same for a path that has no links in it, without reading the disk."""
+        """Like `other_holding` for a path with no links in it, without reading the disk."""
         for root in self._innermost_first:
             if is_within(path, root):
                 return root if root in self.others else None

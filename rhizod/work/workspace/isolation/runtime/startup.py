@@ -11,7 +11,7 @@ from . import imports
 from .checkouts import Checkouts
 
 SETTINGS_FILE = "settings"
-"""It lies beside this module, and holds `KEY=PATH` entries that are separated by NUL."""
+"""A file beside this module, which holds `KEY=PATH` entries separated by NUL."""
 RHIZO_PROGRAMS = ("rhizo", "rhizoctl", "rhizod")
 
 _PACKAGE = os.path.dirname(__file__)
@@ -102,7 +102,7 @@ def _is_rhizo(prefix: str) -> bool:
 
 
 def _registered_worktrees(registries: list[str]) -> list[str]:
-    """Ask git's own list, since an agent outlives the one that it was started with."""
+    """Return the worktrees that git lists now, since some may be newer than the settings file."""
     found = []
     for registry in filter(os.path.isdir, registries):
         for name in os.listdir(registry):
