@@ -30,14 +30,14 @@ class Setting(Model):
     detail: str
 
 
-class Shown(Model):
+class ConfigListing(Model):
     settings: dict[str, Setting]
     active_profile: str
     active_config: str = Field(description="The file of highest rank that was read, if any.")
 
 
 @method("config.show")
-async def show(caller: Caller, params: Params) -> Shown:
+async def show(caller: Caller, params: Params) -> ConfigListing:
     """Every setting as it stands for this caller, with where it came from. Secrets are masked."""
     await caller.look_around()
     with suppress(RhizoError):  # the settings are what one looks at when the server is down
@@ -54,15 +54,15 @@ async def show(caller: Caller, params: Params) -> Shown:
         for key, value in values.items()
     }
     highest = str(config.files[-1]) if config.files else ""
-    return Shown(settings=settings, active_profile=config.profile, active_config=highest)
+    return ConfigListing(settings=settings, active_profile=config.profile, active_config=highest)
 
 
-class Get(Params):
+class GetSettingParams(Params):
     key: str = Field(max_length=128)
 
 
 @method("config.get")
-async def get(caller: Caller, params: Get) -> Setting:
+async def get(caller: Caller, params: GetSettingParams) -> Setting:
     """One setting, as for `config.show`."""
     key = SYNONYMS.get(params.key.lower(), params.key.lower())
     if key not in KEYS:
@@ -88,13 +88,13 @@ async def paths(caller: Caller, params: Params) -> list[Candidate]:
     return await disk.read(caller.cwd or "/", look)
 
 
-class Init(Params):
+class InitConfigParams(Params):
     user: bool = Field(False, description="Write the user's file, not the workspace's.")
     force: bool = False
 
 
 @method("config.init")
-async def init(caller: Caller, params: Init) -> Path:
+async def init(caller: Caller, params: InitConfigParams) -> Path:
     """Write a starter file, and return its path. It sets nothing that would need trust."""
     if not params.user and not caller.cwd:
         await caller.look_around()  # it says so if the folder is gone
@@ -117,13 +117,13 @@ async def _for_repository(folder: Path) -> str:
     return await disk.read(folder, templates.for_repository, folder, main.branch if main else None)
 
 
-class Trusted(Model):
+class TrustedFile(Model):
     path: Path
     settings: dict[str, str]
 
 
 @method("config.trust")
-async def trust(caller: Caller, params: Params) -> list[Trusted]:
+async def trust(caller: Caller, params: Params) -> list[TrustedFile]:
     """Accept what the workspace's files now set. A later change to those values needs it again."""
     cwd, granted = caller.cwd, caller.daemon.trust
     if not cwd:
@@ -145,8 +145,8 @@ async def trust(caller: Caller, params: Params) -> list[Trusted]:
     for file, anchor in files:
         granted.grant(anchor, values := sensitive_values(file))
         shown = {name: _masked(name, value) for name, value in values.items()}
-        trusted.append(Trusted(path=file.path, settings=shown))
-    await caller.look_again()
+        trusted.append(TrustedFile(path=file.path, settings=shown))
+    await caller.reread_folder()
     if is_outside_sessions(caller):
         await _trust_for_team(caller, files)
     elif any(is_for_team(key) for file, _ in files for key in file.base.keys() - {"gate.command"}):
@@ -155,7 +155,7 @@ async def trust(caller: Caller, params: Params) -> list[Trusted]:
         )
     for path, anchor, shown in await disk.read(cwd, other_files):
         granted.grant(anchor, shown)
-        trusted.append(Trusted(path=path, settings=shown))
+        trusted.append(TrustedFile(path=path, settings=shown))
     return trusted
 
 
@@ -167,7 +167,7 @@ async def _trust_for_team(caller: Caller, files: list[tuple[ConfigFile, str]]) -
             hint = f"Correct it in {file.path}, and trust that again."
             raise Invalid("bad_config", f"Bad setting {explain(error)}.", hint) from None
         caller.daemon.trust.pin(anchor, file)
-    await caller.look_again()
+    await caller.reread_folder()
     teams = caller.daemon.service(TrustedSettingsStore)
     former = teams.of(caller.repository)
     if team := await teams.adopt(caller):

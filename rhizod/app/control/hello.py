@@ -47,7 +47,7 @@ async def hello(caller: Caller, params: Hello) -> Welcome:
 
     Mistakes in the settings are reported by the first call that needs them.
     """
-    if caller.greeted or caller.has_looked:
+    if caller.greeted or caller.has_read_folder:
         raise Refused("late_hello", "`hello` must be the first call.", "Open a new connection.")
     daemon = caller.daemon
     caller.hello = inherited_identity.without_inherited(daemon, params, caller.connection.pid)
@@ -78,12 +78,12 @@ async def _end_waits_with(owner: Process, connection: Connection, scope: trio.Ca
         connection.end_waits(owner_gone(f"This command's owner (pid {owner.pid})"))
 
 
-class Cancel(Params):
+class CancelCallParams(Params):
     id: RequestId
 
 
 @method("rpc.cancel")
-async def cancel(caller: Caller, params: Cancel) -> bool:
+async def cancel(caller: Caller, params: CancelCallParams) -> bool:
     """End the waiting call with this JSON-RPC id. Returns whether there was one."""
     return caller.connection.cancel(params.id)
 

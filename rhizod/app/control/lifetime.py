@@ -55,7 +55,7 @@ async def run(home: Home, database: Database) -> None:
                 daemon.stopping.set()
 
             nursery.start_soon(stop_on_signal)
-            nursery.start_soon(_mind_own_files, daemon, server, nursery)
+            nursery.start_soon(_watch_own_files, daemon, server, nursery)
             gc.freeze()  # what is loaded by now is never garbage, so stop walking it
             gc.set_threshold(10_000)  # calls leave little garbage that counting does not free
             _tell_systemd("READY=1")
@@ -77,7 +77,7 @@ def _settings_or_defaults(daemon: Daemon) -> Settings:
         return Settings()
 
 
-async def _mind_own_files(daemon: Daemon, server: Server, nursery: trio.Nursery) -> None:
+async def _watch_own_files(daemon: Daemon, server: Server, nursery: trio.Nursery) -> None:
     lock = Path(daemon.home.lock)
     held = lock.stat().st_ino
     while not daemon.stopping.is_set():
@@ -95,5 +95,7 @@ async def _mind_own_files(daemon: Daemon, server: Server, nursery: trio.Nursery)
 
 def _tell_systemd(state: str) -> None:
     if address := os.environ.get("NOTIFY_SOCKET"):
+        if address.startswith("@"):  # a socket in the abstract namespace
+            address = f"\0{address[1:]}"
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
-            manager.sendto(state.encode(), address.replace("@", "\0", address.startswith("@")))
+            manager.sendto(state.encode(), address)

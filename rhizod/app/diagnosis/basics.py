@@ -13,7 +13,7 @@ CONFIG, SECRET = Check("config"), Check("secret")
 SHORTEST_SECRET = 16
 
 
-def obstacle(caller: Caller, error: RhizoError) -> Finding:
+def finding_for_error(caller: Caller, error: RhizoError) -> Finding:
     """The finding for an error that stops every command."""
     said, show = (error.message, error.hint), ("rhizoctl", "config", "show")
     match error.code:
@@ -44,7 +44,7 @@ def obstacle(caller: Caller, error: RhizoError) -> Finding:
 
 def check_config(caller: Caller) -> Finding:
     if problem := caller.config.refusal or caller.surroundings.unread:
-        return obstacle(caller, problem)
+        return finding_for_error(caller, problem)
     files = ", ".join(map(str, caller.config.files)) or "the defaults"
     return CONFIG.ok(f"Project '{caller.project_name}', with {files}.")
 

@@ -66,23 +66,19 @@ def _setup(harness: Harness) -> list[str]:
 
 def _problems(harness: Harness, site: Site, files: Files) -> Iterator[Finding]:
     report = Check(harness.name)
-    install = [
-        "rhizoctl",
-        "hook",
-        "install",
-        f"--{harness.name}",
-        *["--local"] * bool(site.project),
-    ]
+    install = ["rhizoctl", "hook", "install", f"--{harness.name}"]
+    if site.project:
+        install.append("--local")
     then = f"Install again. {harness.next_step}".strip()
     reported: set[Path] = set()
     for kind, each in files:
-        is_vital, file, title = kind in ("hooks", "mcp"), each.file, _TITLES[kind]
+        is_essential, file, title = kind in ("hooks", "mcp"), each.file, _TITLES[kind]
         if file in reported:
             continue
-        if is_vital and each.state == "unreadable":
+        if is_essential and each.state == "unreadable":
             message = f"Cannot use {file}: {each.problem}."
             yield report.failure("settings_unreadable", message, "Correct it.", "vi", file)
-        elif is_vital and each.missing_programs:
+        elif is_essential and each.missing_programs:
             message = f"{file} runs {', '.join(each.missing_programs)}, which is gone."
             yield report.failure("program_missing", message, then, *install)
         elif each.state == "absent" and kind == "hooks":
@@ -99,7 +95,7 @@ def _problems(harness: Harness, site: Site, files: Files) -> Iterator[Finding]:
             yield report.warning("install_outdated", message, then, *install)
         elif each.state == "outdated":
             message = f"{file} does not hold the {title} that this version installs."
-            fix = (then, *install) if is_vital else ("Install again.", *_setup(harness))
+            fix = (then, *install) if is_essential else ("Install again.", *_setup(harness))
             yield report.warning("install_outdated", message, *fix)
         else:
             continue

@@ -11,7 +11,7 @@ from pydantic import Field
 from rhizoctl.common.findings import Check, Finding
 from rhizod.app.diagnosis import basics, file_guard, installation, mail_delivery, peers, store
 from rhizod.app.setup.installer import Installer
-from rhizod.app.setup.methods import Place
+from rhizod.app.setup.methods import InstallSiteParams
 from rhizod.base.names import Address
 from rhizod.base.rpc.errors import Refused, RhizoError, did_you_mean
 from rhizod.base.rpc.registry import method
@@ -25,7 +25,7 @@ from rhizod.peers import pairing
 
 
 @method("doctor.check")
-async def check(caller: Caller, params: Place) -> list[Finding]:
+async def check(caller: Caller, params: InstallSiteParams) -> list[Finding]:
     """Check the settings, the secret, the server, quarantine, harnesses, sessions and peers.
 
     Nothing is repaired. What a failure puts out of reach is left out.
@@ -35,13 +35,13 @@ async def check(caller: Caller, params: Place) -> list[Finding]:
         async for each in _check_project(caller, params):
             found.append(each)
     except RhizoError as error:
-        found.append(basics.obstacle(caller, error))
+        found.append(basics.finding_for_error(caller, error))
     recorded = caller.daemon.service(Installer).installed
     place = (params.site(caller), _worktree(caller), recorded)
     return found + await trio.to_thread.run_sync(installation.check_all, *place)
 
 
-async def _check_project(caller: Caller, params: Place) -> AsyncIterator[Finding]:
+async def _check_project(caller: Caller, params: InstallSiteParams) -> AsyncIterator[Finding]:
     await caller.look_around()
     yield basics.check_config(caller)
     yield basics.check_secret(caller)
@@ -69,18 +69,18 @@ def _worktree(caller: Caller) -> Path | None:
     return None
 
 
-class Patient(Place):
+class CheckAgentParams(InstallSiteParams):
     name: str = Field(description="`[project/]name[@host]`")
 
 
 @method("doctor.agent")
-async def check_agent(caller: Caller, params: Patient) -> list[Finding]:
+async def check_agent(caller: Caller, params: CheckAgentParams) -> list[Finding]:
     """Why an agent is or is not hearing its mail."""
     try:
         project = await caller.project()
         await roster.entries(project, "rhizo")  # an open project says nothing of its server
     except RhizoError as error:
-        return [basics.obstacle(caller, error)]
+        return [basics.finding_for_error(caller, error)]
     address = recipients.parse(project, params.name)
     if address.host:
         return await _check_on_peer(caller, project, address)

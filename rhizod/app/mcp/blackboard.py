@@ -6,7 +6,7 @@ from rhizod.app.mcp.calls import Call
 from rhizod.app.mcp.results import as_hearsay
 from rhizod.bus.primitives.blackboard import Content, Snapshot
 
-ROOM = 20_000
+MAX_CHARACTERS = 20_000
 """Characters of users' text in one result."""
 KEYS_NAMED = 50
 _QUOTING = 8
@@ -19,11 +19,11 @@ def _size(value: Sequence[str]) -> int:
 
 async def snapshot(call: Call, found: Snapshot) -> list[str]:
     """The keys that fit, whole, and the names of the rest."""
-    room, left_out = ROOM, []
+    remaining, left_out = MAX_CHARACTERS, []
     for part in (found.kv, found.lists):
         for key, value in list(part.items()):
-            if (size := _size(key) + _size(value)) <= room:
-                room -= size
+            if (size := _size(key) + _size(value)) <= remaining:
+                remaining -= size
             else:
                 left_out.append(key)
                 del part[key]
@@ -37,13 +37,16 @@ async def snapshot(call: Call, found: Snapshot) -> list[str]:
 async def content(call: Call, found: Content) -> list[str]:
     """The start of a long value, or the latest entries of a long list."""
     value = found.value
-    if not value or _size(value) <= ROOM + _QUOTING:
+    if not value or _size(value) <= MAX_CHARACTERS + _QUOTING:
         return await as_hearsay(call, found)
     if isinstance(value, str):
-        found.value, part = value[:ROOM], f"first {ROOM} of {len(value)} characters"
+        found.value, part = (
+            value[:MAX_CHARACTERS],
+            f"first {MAX_CHARACTERS} of {len(value)} characters",
+        )
     else:
-        room, count = ROOM, 0
-        while (room := room - _size(value[-1 - count])) >= 0:
+        remaining, count = MAX_CHARACTERS, 0
+        while (remaining := remaining - _size(value[-1 - count])) >= 0:
             count += 1
         found.value, part = value[len(value) - count :], f"last {count} of {len(value)} entries"
     note = f"That is only the {part}. `rhizoctl blackboard get` prints all."

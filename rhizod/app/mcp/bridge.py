@@ -29,7 +29,7 @@ from rhizod.harness.sessions.transports import mcp as sessions
 _INVALID = {"code": -32600, "message": "Invalid Request"}
 
 
-class Serve(Params):
+class ServeMcpParams(Params):
     harness: str = Field("", max_length=64)
     instance: str = Field(pattern=r"^\w{1,32}$", description="It outlives a restart of the daemon.")
     parent: int = Field(ge=0, description="The pid of the process that started `rhizo-mcp`.")
@@ -46,12 +46,12 @@ class Answer(Model):
         return cls(key=key, line=line, confirm=confirm)
 
 
-class Sdk:
+class SdkLoader:
     def __init__(self, daemon: Daemon) -> None:
         self.server: Any = None
         self._loading = trio.Lock()
 
-    async def load(self) -> "Sdk":
+    async def load(self) -> "SdkLoader":
         async with self._loading:
             if not self.server:
                 name = "rhizod.app.mcp._server"
@@ -63,24 +63,24 @@ class Sdk:
 class Bridge:
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
-        self._client: Serve
+        self._client: ServeMcpParams
         self._owner: Process | None = None
         self._serving = trio.Event()
         self._lines, self._unread = trio.open_memory_channel[tuple[str, str]](math.inf)
         # Both by key, until the answer is written.
         self._calls: dict[str, Call] = {}
-        self._parcels: dict[str, str] = {}
+        self._batch_ids: dict[str, str] = {}
         self._has_own_session = False
         caller.on_close.callback(self._close)
 
-    async def serve(self, client: Serve) -> None:
+    async def serve(self, client: ServeMcpParams) -> None:
         if self._serving.is_set():
             raise Refused("already_serving", "This connection serves MCP.", "Open another.")
         self._client = client
         self._owner = self._find_owner()
         self._serving.set()
         self._caller.daemon.spawn(sessions.connected, self._caller, client.harness)
-        sdk = await self._caller.daemon.service(Sdk).load()
+        sdk = await self._caller.daemon.service(SdkLoader).load()
         to_server, messages = trio.open_memory_channel[Any](0)
         async with trio.open_nursery() as nursery:
             listed = mcp_manifest.tools(core=mcp_manifest.CORE_VARIABLE in self._caller.hello.env)
@@ -91,7 +91,7 @@ class Bridge:
                 except ValidationError:
                     await self._refuse(line)
                 else:
-                    self._note(message, request_id)
+                    self._track_call(message, request_id)
                     await to_server.send(message)
 
     def feed(self, line: str, request_id: str) -> None:
@@ -102,19 +102,19 @@ class Bridge:
         await self._serving.wait()
         reply = await sessions.hook(self._caller, self._harness(meta), arguments, meta)
         if reply.parcel:
-            self._parcels[key] = reply.parcel
+            self._batch_ids[key] = reply.parcel
         result = {"content": [{"type": "text", "text": reply.stdout}], "resultType": "complete"}
         return Answer.to(key, result=result, confirm=bool(reply.parcel))
 
     async def finish(self, key: str, *, written: bool) -> None:
-        if parcel := self._caller.daemon.service(Underway).get(self._parcels.pop(key, "")):
-            await (parcel.confirm() if written else parcel.give_back())
+        if batch := self._caller.daemon.service(Underway).get(self._batch_ids.pop(key, "")):
+            await (batch.confirm() if written else batch.give_back())
         if (call := self._calls.pop(key, None)) and written:
             await call.confirm()
         elif call:
             call.abandon()
 
-    def _note(self, message: Any, request_id: str) -> None:
+    def _track_call(self, message: Any, request_id: str) -> None:
         match getattr(message, "method", None):
             case "tools/call" if hasattr(message, "id"):
                 self._calls[json.dumps(message.id)] = Call(self._caller, request_id)
@@ -136,7 +136,7 @@ class Bridge:
                 if not (given and isinstance(given, dict)):
                     return [as_json(tools.find(tool).definition())]
             action, params = tools.find(tool).choose(given)
-            await self._seat(call, meta)
+            await self._identify_caller(call, meta)
             return await action.perform(call, params)
 
         return await call.run(work)
@@ -156,7 +156,7 @@ class Bridge:
         by_variable = (SESSION_VARIABLES.get(name) for name in self._caller.hello.env)
         return self._client.harness or next(by_meta, "") or next(filter(None, by_variable), "")
 
-    async def _seat(self, call: Call, meta: dict[str, Any]) -> None:
+    async def _identify_caller(self, call: Call, meta: dict[str, Any]) -> None:
         """Say who is calling, from the transport alone."""
         hello, harness = self._caller.hello, self._harness(meta)
         env = {name: value for name, value in hello.env.items() if name not in SESSION_VARIABLES}
@@ -202,17 +202,17 @@ async def _close_with_server(call: Call) -> None:
 
 
 @method("mcp.serve", waits=True)
-async def serve(caller: Caller, params: Serve) -> None:
+async def serve(caller: Caller, params: ServeMcpParams) -> None:
     """Speak MCP on this connection until it ends. Answers come as `mcp.answer` notifications."""
     await caller.service(Bridge).serve(params)
 
 
-class Feed(Params):
+class FeedMcpParams(Params):
     line: str = Field(description="One MCP message.")
 
 
 @method("mcp.feed", ordered=True)
-async def feed(caller: Caller, params: Feed) -> None:
+async def feed(caller: Caller, params: FeedMcpParams) -> None:
     """Pass on what an MCP client wrote."""
     caller.service(Bridge).feed(params.line, params.request_id)
 
@@ -229,12 +229,12 @@ async def hook(caller: Caller, params: McpHookCall) -> Answer:
     return await caller.service(Bridge).hook(json.dumps(params.id), params.input, params.meta)
 
 
-class Written(Params):
+class ConfirmWriteParams(Params):
     key: str
     written: bool
 
 
 @method("mcp.written", ordered=True)
-async def written(caller: Caller, params: Written) -> None:
+async def written(caller: Caller, params: ConfirmWriteParams) -> None:
     """Say whether an answer reached the MCP client. Only then is the mail in it delivered."""
     await caller.service(Bridge).finish(params.key, written=params.written)

@@ -25,15 +25,17 @@ async def inbox(call: Call, found: list[Envelope] | Envelope | None) -> list[str
             break
         fitting += 1
     await call.service(Reader).give_back([message.id for message in messages[fitting:]])
-    texts = await _hand_over(call, messages[:fitting]) or [NO_MAIL]
+    texts = await _deliver(call, messages[:fitting]) or [NO_MAIL]
     if messages[fitting:]:
         texts.append("More mail waits: call `inbox` again.")
     agent = await call.identify()
-    for rider in attachment_sources:
+    for source in attachment_sources:
         room = mail_frames.BATCH_BYTES - sum(map(mail_frames.size, texts))
-        if (ride := await rider(call.daemon, agent, room)) and mail_frames.size(ride.text) <= room:
-            texts.append(inert(ride.text))
-            call.once_written += [ride.delivered] if ride.delivered else []
+        if (attachment := await source(call.daemon, agent, room)) and mail_frames.size(
+            attachment.text
+        ) <= room:
+            texts.append(inert(attachment.text))
+            call.once_written += [attachment.delivered] if attachment.delivered else []
     return texts
 
 
@@ -48,15 +50,15 @@ async def excerpt(call: Call, part: Excerpt) -> list[str]:
 
 
 async def answer(call: Call, reply: Envelope) -> list[str]:
-    return await _hand_over(call, [reply])
+    return await _deliver(call, [reply])
 
 
 async def answers(call: Call, gathered: Gathered) -> list[str]:
     summary = as_json(gathered.model_dump(exclude={"replies"}))
-    return [summary, *await _hand_over(call, gathered.replies)]
+    return [summary, *await _deliver(call, gathered.replies)]
 
 
-async def _hand_over(call: Call, messages: list[Envelope]) -> list[str]:
+async def _deliver(call: Call, messages: list[Envelope]) -> list[str]:
     if not messages:
         return []
     agent, ids = await call.identify(), [message.id for message in messages]

@@ -20,7 +20,7 @@ def as_json(value: Any) -> str:
     return control_tags.escape(to_json(to_jsonable_python(value)), r"\u003c")
 
 
-async def plainly(call: Call, result: Any) -> list[str]:
+async def as_plain_json(call: Call, result: Any) -> list[str]:
     return [as_json(result)]
 
 

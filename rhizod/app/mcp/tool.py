@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
 
 from rhizod.app.mcp.calls import Call
-from rhizod.app.mcp.results import plainly
+from rhizod.app.mcp.results import as_plain_json
 from rhizod.base import disk
 from rhizod.base.rpc import registry
 from rhizod.base.rpc.errors import Invalid, Refused, did_you_mean
@@ -26,7 +26,7 @@ class Action:
     method: str
     arguments: str = ""
     """The only parameters that a model may give, each as `name` or `name=parameter`."""
-    show: Show = plainly
+    show: Show = as_plain_json
     defaults: dict[str, Any] = field(default_factory=dict)
     required: str = ""
     """An argument that the tool needs although the method does not."""
@@ -47,7 +47,7 @@ class Action:
         return is_needed or parameter == self.parameters.get(self.required)
 
     def signature(self, name: str) -> str:
-        words = (each + "?" * (not self.is_required(p)) for each, p in self.parameters.items())
+        words = (each if self.is_required(p) else f"{each}?" for each, p in self.parameters.items())
         return f"{name}({','.join(words)})"
 
     async def perform(self, call: Call, params: dict[str, Any]) -> list[str]:

@@ -7,7 +7,7 @@ from rhizod.base.rpc.errors import RhizoError
 from rhizod.bus.mail import mailbox
 from rhizod.core.agents import roster, who
 from rhizod.core.agents.attention import Item, lists_items
-from rhizod.core.agents.folder_context import Surroundings
+from rhizod.core.agents.folder_context import FolderContext
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.roster import Agent
 from rhizod.core.config.cascade import Cascade
@@ -26,7 +26,7 @@ async def untrusted_settings(daemon: Daemon, project: Project) -> list[Item]:
     items = {}
     for folder, session in {s.origin: s for s in sessions if s.origin}.items():
         with suppress(RhizoError):  # a folder that is gone has no settings
-            seen = await Surroundings.read(Cascade(daemon.home, Path(folder)), daemon.trust, None)
+            seen = await FolderContext.read(Cascade(daemon.home, Path(folder)), daemon.trust, None)
             if refusal := seen.config.refusal:
                 text = f"{refusal.message} Sessions go without those settings. {refusal.hint}"
                 cause = f"{text} {session.key}"
@@ -47,8 +47,8 @@ async def deaf_agents(daemon: Daemon, project: Project) -> list[Item]:
     for row in await who.rows_of(daemon, project, silent) if silent else []:
         if row.condition == "deaf":
             for oldest in await mailbox.peek(Agent(project, row.agent), ["inbox"], 1):
-                if letter := oldest.letter:
+                if message := oldest.letter:
                     text = f"Its mail waits, and nothing listens. See `rhizoctl inbox {row.agent}`."
-                    cause = f"deaf {row.agent} {letter.id}"
-                    items.append(Item(project, "broken", cause, row.agent, text, letter.sent_at))
+                    cause = f"deaf {row.agent} {message.id}"
+                    items.append(Item(project, "broken", cause, row.agent, text, message.sent_at))
     return items

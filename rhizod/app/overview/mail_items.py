@@ -22,40 +22,40 @@ async def waiting_mail(daemon: Daemon, project: Project) -> list[Item]:
     waiting = await mailbox.peek(inbox, ["inbox"], MAIL_SHOWN)
     if not waiting or human_inbox.is_program(await roster.entry_of(inbox)):
         return []
-    letters = [each.letter for each in waiting if each.letter and not each.letter.quiet]
-    return [_item(inbox, letter) for letter in letters]
+    messages = [each.letter for each in waiting if each.letter and not each.letter.quiet]
+    return [_item(inbox, message) for message in messages]
 
 
-def _item(inbox: Agent, letter: Message) -> Item:
-    text = letter.body[:LONGEST_BODY]
-    if not text.startswith(letter.subject):
-        text = f"{letter.subject}: {text}"
-    if len(letter.body) > LONGEST_BODY:
-        text += f"\n[Cut. `rhizoctl read {letter.id} --agent human` shows it all.]"
-    kind: Kind = "review" if letter.type == "review-request" else "mail"
-    respond = partial(_respond, inbox, letter)
+def _item(inbox: Agent, message: Message) -> Item:
+    text = message.body[:LONGEST_BODY]
+    if not text.startswith(message.subject):
+        text = f"{message.subject}: {text}"
+    if len(message.body) > LONGEST_BODY:
+        text += f"\n[Cut. `rhizoctl read {message.id} --agent human` shows it all.]"
+    kind: Kind = "review" if message.type == "review-request" else "mail"
+    respond = partial(_respond, inbox, message)
     return Item(
-        inbox.project, kind, letter.id, letter.sender, text, letter.sent_at, respond, respond
+        inbox.project, kind, message.id, message.sender, text, message.sent_at, respond, respond
     )
 
 
-async def _respond(inbox: Agent, letter: Message, caller: Caller, response: Response) -> str:
+async def _respond(inbox: Agent, message: Message, caller: Caller, response: Response) -> str:
     person.require_outside_sessions(caller, "answer the person's mail")
-    outcome = f"{letter.id} is put away."
-    if (body := person_messages.words_of(response)) and letter.sender != SYSTEM:
+    outcome = f"{message.id} is put away."
+    if (body := person_messages.words_of(response)) and message.sender != SYSTEM:
         reply = Message.write(
             inbox.project,
             id=derive_id("msg", inbox.key, response.request_id),
             sender=HUMAN,
-            to=letter.sender,
+            to=message.sender,
             type="reply",
-            reply_to=letter.id,
-            subject=send_methods.regarding(letter.subject),
+            reply_to=message.id,
+            subject=send_methods.regarding(message.subject),
             body=body,
         )
         reply = person_messages.signed_by(caller, inbox.project, reply)
         outcome = person_messages.describe(
             await send_methods.deliver(caller, inbox, reply, reply.id)
         )
-    await reader.settle_unread(caller.daemon, inbox, letter.id)
+    await reader.settle_unread(caller.daemon, inbox, message.id)
     return outcome

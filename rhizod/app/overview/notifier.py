@@ -18,14 +18,14 @@ from rhizod.core.store.project import Again, Project
 
 log = logging.getLogger(__name__)
 
-LASTS = 3
+NOTIFY_AFTER = 3
 """Seconds. A dialog that its person answers at once is no news."""
-LEAST_REST, REST_FACTOR = 1, 50
+MIN_PAUSE, PAUSE_FACTOR = 1, 50
 """Every event is a reason to look, so a look is followed by a rest of many times its length."""
-LONGEST_REST = 10
-BANNERS = 3
+MAX_PAUSE = 10
+MAX_BANNERS = 3
 COMMAND_TIMEOUT = 30
-DESKTOP = ("DISPLAY", "WAYLAND_DISPLAY", "DBUS_*", "XDG_*", "USER")
+DESKTOP_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "DBUS_*", "XDG_*", "USER")
 
 
 class Notified(Model):
@@ -37,12 +37,12 @@ class Notifier:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._notified = daemon.database.table("notified", Notified)
-        self._turn = trio.StrictFIFOLock()
+        self._lock = trio.StrictFIFOLock()
         self.failure: Item | None = None
         """Why `notify.command` failed, until it next works or is changed."""
         self.failed_command: str | None = None
 
-    async def look(self, project: Project) -> Again:
+    async def check(self, project: Project) -> Again:
         began = trio.current_time()
         items = await items_in(self._daemon, project)
         took, now = trio.current_time() - began, time.time()
@@ -52,16 +52,16 @@ class Notifier:
             if each.project_key == project.key and key not in present and each.at < now - DAY:
                 del self._notified[key]
         new = [item for item in items if item.id not in self._notified]
-        if due := [item for item in new if item.since <= now - LASTS]:
+        if due := [item for item in new if item.since <= now - NOTIFY_AFTER]:
             for item in due:
                 self._notified[item.id] = Notified(project_key=project.key, at=now)
             self._daemon.spawn(self._notify, project, due)
-        await trio.sleep(min(max(LEAST_REST, took * REST_FACTOR), LONGEST_REST))
-        coming = [item.since + LASTS - time.time() for item in new if item not in due]
+        await trio.sleep(min(max(MIN_PAUSE, took * PAUSE_FACTOR), MAX_PAUSE))
+        coming = [item.since + NOTIFY_AFTER - time.time() for item in new if item not in due]
         return Again(max(min(coming), 0)) if coming else Again()
 
     async def _notify(self, project: Project, items: list[Item]) -> None:
-        async with self._turn:
+        async with self._lock:
             if project.settings.desktop_notifications:
                 for banner in _banners(project, items):
                     await trio.to_thread.run_sync(desktop.notify, *banner)
@@ -73,7 +73,7 @@ class Notifier:
     async def _run(self, command: str, item: Item) -> None:
         ran = await children.run(
             ["/bin/sh", "-c", command],
-            env=children.own_environment(*DESKTOP, *children.NETWORK),
+            env=children.own_environment(*DESKTOP_VARIABLES, *children.NETWORK),
             timeout=COMMAND_TIMEOUT,
             stdin=f"{Need.of(item).model_dump_json()}\n".encode(),
             tail=300,
@@ -88,14 +88,14 @@ class Notifier:
 
 
 def _banners(project: Project, items: list[Item]) -> list[tuple[str, str]]:
-    if len(items) > BANNERS:
+    if len(items) > MAX_BANNERS:
         return [(f"Rhizo: {len(items)} things need you in {project.name}", "Run `rhizoctl now`.")]
     return [(f"Rhizo: {i.agent or project.name} needs you ({i.kind})", i.text) for i in items]
 
 
 @reconciler(attention.TOPIC, "events")
 async def notify(daemon: Daemon, project: Project) -> Again:
-    return await daemon.service(Notifier).look(project)
+    return await daemon.service(Notifier).check(project)
 
 
 @lists_items

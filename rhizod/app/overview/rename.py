@@ -12,7 +12,7 @@ from rhizod.core.agents.roster import Agent
 from rhizod.harness.sessions.live import Sessions
 
 
-class Rename(Params):
+class RenameAgentParams(Params):
     old: str
     new: str
 
@@ -24,7 +24,7 @@ class Renamed(Model):
 
 
 @method("agent.rename", ordered=True)
-async def rename(caller: Caller, params: Rename) -> Renamed:
+async def rename(caller: Caller, params: RenameAgentParams) -> Renamed:
     """Rename an agent of this host. It keeps its mail, leases and session, and mail follows it."""
     daemon, own = caller.daemon, await caller.project()
     old = await recipients.resolve(daemon, own, recipients.parse(own, params.old), force=False)

@@ -47,7 +47,7 @@ def pre_commit(hooks: Path, site: Site) -> Part:
     return Part("git", "hooks", hooks, [block])
 
 
-def make_room(hooks: Path) -> None:
+def move_existing_hook_aside(hooks: Path) -> None:
     """Move aside a hook that cannot take our lines. Ours then runs it."""
     hook, aside = hooks / "pre-commit", _aside(hooks)
     if os.path.lexists(renamed := hooks / f"pre-commit{_SUFFIX}"):  # as 0.1.0 left it
@@ -75,7 +75,7 @@ def _move_aside(hook: Path, aside: Path) -> None:
     hook.rename(aside)
 
 
-def put_back(hooks: Path) -> None:
+def restore_earlier_hook(hooks: Path) -> None:
     hook, aside = hooks / "pre-commit", _aside(hooks)
     for earlier in (aside, hooks / f"pre-commit{_SUFFIX}"):
         if os.path.lexists(earlier) and not os.path.lexists(hook):

@@ -19,10 +19,10 @@ from rhizod.base.edits.plan import Change, plan
 from rhizod.base.rpc.registry import Model
 from rhizod.core.daemon.runtime import Daemon
 
-_TRACE = re.compile(rb"(BEGIN|END) RHIZO|rhizo-(hook|mcp)")
+_RHIZO_MARKER = re.compile(rb"(BEGIN|END) RHIZO|rhizo-(hook|mcp)")
 
 
-class Outcome(Model):
+class SetupFileResult(Model):
     file: Path
     action: Literal["create", "change", "remove", "none", "skip"]
     parts: list[str] = Field(description="Such as `claude hooks`.")
@@ -60,16 +60,16 @@ class Installer:
     def __init__(self, daemon: Daemon) -> None:
         self._records = daemon.database.table("installed", InstalledEdits)
         self._backups = writer.Backups(Path(daemon.home.data, "backups"))
-        self._turn = trio.Lock()
+        self._lock = trio.Lock()
 
     @property
     def installed(self) -> list[Part]:
         return [record.part for record in self._records.values()]
 
-    async def install(self, parts: list[Part], *, dry_run: bool = False) -> list[Outcome]:
-        async with self._turn:
+    async def install(self, parts: list[Part], *, dry_run: bool = False) -> list[SetupFileResult]:
+        async with self._lock:
             wanted = _edits(parts)
-            dropped = self._only_ours(parts, [], unless=wanted)
+            dropped = self._removable_edits(parts, [], unless=wanted)
             folders = [each for edit in wanted for each in writer.missing_folders(edit.file)]
             outcomes = await trio.to_thread.run_sync(self._edit, parts, wanted, dropped, dry_run)
             untouched = {each.file for each in outcomes if each.problem} - self._recorded_files
@@ -78,9 +78,9 @@ class Installer:
                 self._record(replace(part, edits=made), folders)
             return outcomes
 
-    async def uninstall(self, parts: list[Part], *, dry_run: bool = False) -> list[Outcome]:
-        async with self._turn:
-            unwanted = self._only_ours(parts, _edits(parts), unless=[])
+    async def uninstall(self, parts: list[Part], *, dry_run: bool = False) -> list[SetupFileResult]:
+        async with self._lock:
+            unwanted = self._removable_edits(parts, _edits(parts), unless=[])
             named = [part for part in parts if part.key in self._records] or parts
             outcomes = await trio.to_thread.run_sync(self._edit, named, [], unwanted, dry_run)
             recorded = self._recorded_files
@@ -89,7 +89,7 @@ class Installer:
                 if skipped.isdisjoint(edit.file for edit in part.edits):
                     self._forget(part)
             # A broken file that holds nothing of ours is no obstacle.
-            ours = recorded | await trio.to_thread.run_sync(_mentioning_us, skipped)
+            ours = recorded | await trio.to_thread.run_sync(_files_mentioning_rhizo, skipped)
             return [each for each in outcomes if not each.problem or each.file in ours]
 
     @property
@@ -102,7 +102,9 @@ class Installer:
         above = {folder for edit in part.edits for folder in edit.file.resolve().parents}
         self._records[part.key] = InstalledEdits.of(part, above.intersection(created))
 
-    def _only_ours(self, parts: list[Part], more: list[Edit], unless: list[Edit]) -> list[Edit]:
+    def _removable_edits(
+        self, parts: list[Part], more: list[Edit], unless: list[Edit]
+    ) -> list[Edit]:
         """What is recorded for `parts`, and `more`, without what another part needs as well."""
         keys = {part.key for part in parts}
         recorded = _edits(part for part in self.installed if part.key in keys)
@@ -116,14 +118,14 @@ class Installer:
         record = self._records.pop(part.key, None)
         with suppress(OSError):  # what the user has put in a folder keeps it
             if part.owner == "git":
-                git.put_back(part.place)
+                git.restore_earlier_hook(part.place)
         for folder in reversed(record.folders if record else []):
             with suppress(OSError):
                 folder.rmdir()
 
     def _edit(
         self, parts: list[Part], add: list[Edit], remove: list[Edit], dry_run: bool
-    ) -> list[Outcome]:
+    ) -> list[SetupFileResult]:
         outcomes = []
         for change in plan(add, remove, self._backups.texts):
             outcomes.append(outcome := _outcome(change, parts))
@@ -139,11 +141,11 @@ def _edits(parts: Iterable[Part]) -> list[Edit]:
     return [edit for part in parts for edit in part.edits]
 
 
-def _mentioning_us(files: Iterable[Path]) -> set[Path]:
+def _files_mentioning_rhizo(files: Iterable[Path]) -> set[Path]:
     found = set()
     for file in files:
         with suppress(OSError):
-            if file.is_file() and _TRACE.search(file.read_bytes()):
+            if file.is_file() and _RHIZO_MARKER.search(file.read_bytes()):
                 found.add(file)
     return found
 
@@ -155,12 +157,12 @@ def _identity(edit: Edit, *, exact: bool = False) -> Sequence[object]:
     return (edit.file, edit.at) if isinstance(edit, (Entry, Item)) else (edit.file,)
 
 
-def _outcome(change: Change, parts: list[Part]) -> Outcome:
+def _outcome(change: Change, parts: list[Part]) -> SetupFileResult:
     action = "create" if change.before is None else "remove" if change.after is None else "change"
     here = [(part, edit) for part in parts for edit in part.edits if edit.file == change.file]
     keys = (".".join(edit.at) for _, edit in here if isinstance(edit, (Entry, Item)))
     had_original, has_original = (ORIGINAL_MARK in (t or "") for t in (change.before, change.after))
-    return Outcome.model_validate(
+    return SetupFileResult.model_validate(
         {
             "file": change.file,
             "action": "skip" if change.problem else action if change.is_needed else "none",

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from rhizod.app.setup import components, git
 from rhizod.app.setup.components import KINDS, Kind, Part
-from rhizod.app.setup.installer import Installer, Outcome
+from rhizod.app.setup.installer import Installer, SetupFileResult
 from rhizod.base.edits import check as checking
 from rhizod.base.edits.install_site import Site
 from rhizod.base.rpc.errors import Invalid, Refused
@@ -19,7 +19,7 @@ from rhizod.harness.sessions.events import AbsolutePath
 from rhizod.harness.sessions.interface import HARNESSES, Harness, named
 
 
-class Place(Params):
+class InstallSiteParams(Params):
     home: AbsolutePath = Field(description="The user's home folder.")
     environment: dict[str, str] = Field({}, description="PATH, and such as CODEX_HOME.")
     programs: AbsolutePath | None = Field(None, description="The folder that holds `rhizo-hook`.")
@@ -30,7 +30,7 @@ class Place(Params):
         return replace(site, programs=Path(self.programs)) if self.programs else site
 
 
-class Choice(Place):
+class SetupParams(InstallSiteParams):
     harnesses: list[str] | None = Field(None, description="Names, or `all`.")
     parts: list[Kind] = KINDS
     local: bool = Field(False, description="The files of the caller's worktree, not the user's.")
@@ -58,14 +58,14 @@ class Choice(Place):
         ]
 
 
-class Report(Model):
+class SetupResult(Model):
     harnesses: list[str] = Field(description="Their titles.")
-    files: list[Outcome]
+    files: list[SetupFileResult]
     next_steps: list[str] = []
 
 
 @method("setup.install")
-async def install(caller: Caller, params: Choice) -> Report:
+async def install(caller: Caller, params: SetupParams) -> SetupResult:
     """Install Rhizo into harnesses: by default, those that the user has."""
     harnesses = params.chosen(components.found(params.site(caller)))
     wanted = params.parts_of(harnesses, caller)
@@ -74,7 +74,7 @@ async def install(caller: Caller, params: Choice) -> Report:
         raise Invalid("invalid_params", message, "Leave out --local.")
     if params.git_hooks and not params.dry_run:
         try:
-            git.make_room(Path(params.git_hooks))
+            git.move_existing_hook_aside(Path(params.git_hooks))
         except OSError as error:
             message = f"Cannot use {error.filename}: {error.strerror}."
             raise Refused("hook_in_the_way", message, "Check its permissions.") from None
@@ -85,15 +85,15 @@ async def install(caller: Caller, params: Choice) -> Report:
         await caller.look_around()
         for worktree in await git.unchecked_worktrees(caller.repository, [Path(params.git_hooks)]):
             steps.append(f"{git.why_unchecked(worktree)} Run this command there too.")
-    return Report(harnesses=[each.title for each in harnesses], files=files, next_steps=steps)
+    return SetupResult(harnesses=[each.title for each in harnesses], files=files, next_steps=steps)
 
 
-class Removal(Choice):
+class UninstallParams(SetupParams):
     everywhere: bool = Field(False, description="Also what was installed in any repository.")
 
 
 @method("setup.uninstall")
-async def uninstall(caller: Caller, params: Removal) -> Report:
+async def uninstall(caller: Caller, params: UninstallParams) -> SetupResult:
     """Take Rhizo out of harnesses: by default, all. The user's own settings stay."""
     installer, harnesses = caller.daemon.service(Installer), params.chosen([*HARNESSES.values()])
     unwanted = params.parts_of(harnesses, caller)
@@ -105,10 +105,10 @@ async def uninstall(caller: Caller, params: Removal) -> Report:
             if part.kind in params.parts and (params.harnesses is None or part.owner in names)
         ]
     files = await installer.uninstall(unwanted, dry_run=params.dry_run)
-    return Report(harnesses=[each.title for each in harnesses], files=files)
+    return SetupResult(harnesses=[each.title for each in harnesses], files=files)
 
 
-class Checked(Model):
+class SetupCheckResult(Model):
     owner: str = Field(description="A harness's name, `git` or `project`.")
     part: Kind
     file: Path
@@ -118,11 +118,11 @@ class Checked(Model):
 
 
 @method("setup.check")
-async def check(caller: Caller, params: Choice) -> list[Checked]:
+async def check(caller: Caller, params: SetupParams) -> list[SetupCheckResult]:
     """Whether each part that `setup.install` would install is in place and up to date."""
     wanted = params.parts_of(params.chosen(components.found(params.site(caller))), caller)
     return [
-        Checked(owner=part.owner, part=part.kind, **vars(finding))
+        SetupCheckResult(owner=part.owner, part=part.kind, **vars(finding))
         for part in wanted
         for finding in await trio.to_thread.run_sync(checking.check, part.edits)
     ]

@@ -13,11 +13,11 @@ from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.roster import Agent
 
 
-class Key(Params):
+class SessionKeyParams(Params):
     key: str = Field(pattern=r"^\S+$", max_length=200, description="`harness:id`")
 
 
-class Bind(Key):
+class BindSessionParams(SessionKeyParams):
     agent: str
 
 
@@ -33,7 +33,7 @@ class Binding(Model):
 
 
 @method("session.set")
-async def bind(caller: Caller, params: Bind) -> Binding:
+async def bind(caller: Caller, params: BindSessionParams) -> Binding:
     """Bind a session to an agent of the caller's project. A live session's agent is renamed."""
     agent, known = await caller.identify(params.agent), caller.daemon.service(Bindings)
     presence = caller.daemon.service(Presence)
@@ -53,7 +53,7 @@ async def bind(caller: Caller, params: Bind) -> Binding:
 
 
 @method("session.get")
-async def look_up(caller: Caller, params: Key) -> Binding:
+async def look_up(caller: Caller, params: SessionKeyParams) -> Binding:
     """The agent that a session is bound to."""
     sessions = caller.daemon.service(Bindings).sessions
     if params.key not in sessions:
@@ -63,7 +63,7 @@ async def look_up(caller: Caller, params: Key) -> Binding:
 
 
 @method("session.remove")
-async def unbind(caller: Caller, params: Key) -> bool:
+async def unbind(caller: Caller, params: SessionKeyParams) -> bool:
     """Drop a session's binding. Returns whether it had one."""
     if local_agent := caller.daemon.service(Presence).of_session(params.key):
         raise Refused(

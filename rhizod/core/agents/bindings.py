@@ -48,7 +48,7 @@ class Bindings:
                 if (binding.name, binding.project) == (old, project):
                     table[key] = binding.model_copy(update={"name": new})
 
-    def vacate(self, name: str, project: str) -> None:
+    def unbind_agent(self, name: str, project: str) -> None:
         for table in (self.sessions, self.terminals):
             for key, binding in table.items():
                 if (binding.name, binding.project) == (name, project):

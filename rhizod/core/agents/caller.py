@@ -19,7 +19,7 @@ from rhizod.base.rpc.registry import Params
 from rhizod.core.agents import free_names, roster
 from rhizod.core.agents.bindings import Binding, Bindings
 from rhizod.core.agents.checkout import Checkout, Workplace
-from rhizod.core.agents.folder_context import Surroundings
+from rhizod.core.agents.folder_context import FolderContext
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.process import Process
 from rhizod.core.agents.repositories import Repositories
@@ -37,7 +37,7 @@ SESSION_VARIABLES: dict[str, str] = {}
 OWNER_VARIABLES: dict[str, str] = {}
 RESERVED_NAMES = ("all", "rhizo")
 
-vets_human = Port[Callable[["Caller"], None]]()
+check_may_be_human = Port[Callable[["Caller"], None]]()
 """Refuses a caller that may not act under the person's name."""
 
 
@@ -79,9 +79,9 @@ class Caller:
         self.on_close = ExitStack()
         self._services: dict[Callable[[Caller], Any], Any] = {}
         self._projects: dict[str, Project] = {}
-        self._seen: Surroundings | RhizoError | None = None
+        self._folder_context: FolderContext | RhizoError | None = None
         self._hung_until = 0.0
-        self._goes_without = False
+        self._ignores_untrusted = False
 
     def service(self, kind: Callable[["Caller"], T]) -> T:
         """A feature's own state for this connection: the one `kind(caller)`, made on first use."""
@@ -116,55 +116,63 @@ class Caller:
         If the folder is gone, the caller moves to the first of `instead` that is not. A session
         that has lost its worktree can also go on in the main one.
         """
-        if isinstance(self._seen, Surroundings) and not self._seen.config.refusal:
+        if (
+            isinstance(self._folder_context, FolderContext)
+            and not self._folder_context.config.refusal
+        ):
             return
-        if isinstance(self._seen, RhizoError) and trio.current_time() < self._hung_until:
-            raise self._seen
-        await self._read_surroundings()
-        if self._is_lost:
+        if isinstance(self._folder_context, RhizoError) and trio.current_time() < self._hung_until:
+            raise self._folder_context
+        await self._read_folder_context()
+        if self._is_folder_gone:
             binding = self.daemon.service(Bindings).sessions.get(self.hello.session_id or "")
             homes = (
                 self.daemon.service(Repositories).worktrees_of(binding.project) if binding else []
             )
             for folder in filter(None, (*instead, *homes)):
-                if self._is_lost:
+                if self._is_folder_gone:
                     self.hello = self.hello.model_copy(update={"cwd": folder})
-                    await self._read_surroundings()
-        if self._is_lost and self.cwd and self.in_another_namespace:  # a container's own folder
-            self._seen = Surroundings.without_folder(self.cascade, self.daemon.trust)
-        if isinstance(self._seen, RhizoError):
-            raise self._seen
+                    await self._read_folder_context()
+        if (
+            self._is_folder_gone and self.cwd and self.in_another_namespace
+        ):  # a container's own folder
+            self._folder_context = FolderContext.without_folder(self.cascade, self.daemon.trust)
+        if isinstance(self._folder_context, RhizoError):
+            raise self._folder_context
 
-    async def look_again(self) -> None:
+    async def reread_folder(self) -> None:
         """After a change to what is trusted."""
-        self._seen = None
+        self._folder_context = None
         await self.look_around()
 
-    async def _read_surroundings(self) -> None:
+    async def _read_folder_context(self) -> None:
         try:
             trust, cwd_errno = self.daemon.trust, self.hello.cwd_errno
-            self._seen = await Surroundings.read(self.cascade, trust, cwd_errno)
+            self._folder_context = await FolderContext.read(self.cascade, trust, cwd_errno)
         except RhizoError as error:
-            self._seen = error
+            self._folder_context = error
             if error.code == "folder_hangs":  # the call after `hello` need not wait as long again
                 self._hung_until = trio.current_time() + 1
 
     @property
-    def _is_lost(self) -> bool:
-        return isinstance(self._seen, RhizoError) and self._seen.code == "folder_gone"
+    def _is_folder_gone(self) -> bool:
+        return (
+            isinstance(self._folder_context, RhizoError)
+            and self._folder_context.code == "folder_gone"
+        )
 
     @property
-    def has_looked(self) -> bool:
-        return self._seen is not None
+    def has_read_folder(self) -> bool:
+        return self._folder_context is not None
 
     @property
-    def surroundings(self) -> Surroundings:
-        if self._seen is None:  # no `hello` came first
+    def surroundings(self) -> FolderContext:
+        if self._folder_context is None:  # no `hello` came first
             checkout = Checkout.around(self.cwd) if self.cwd else None
-            self._seen = Surroundings(self.cascade.resolve(self.daemon.trust), checkout)
-        if isinstance(self._seen, RhizoError):
-            raise self._seen
-        return self._seen
+            self._folder_context = FolderContext(self.cascade.resolve(self.daemon.trust), checkout)
+        if isinstance(self._folder_context, RhizoError):
+            raise self._folder_context
+        return self._folder_context
 
     @property
     def cwd(self) -> Path | None:
@@ -195,12 +203,12 @@ class Caller:
 
     def go_without_untrusted(self) -> None:
         """Leave out what the workspace's files may not set, as a session does, and go on."""
-        self._goes_without = True
+        self._ignores_untrusted = True
 
     @property
     def config(self) -> Config:
         config = self.surroundings.config
-        if config.refusal and not self._goes_without:
+        if config.refusal and not self._ignores_untrusted:
             in_session = any(map(self.hello.env.get, SESSION_VARIABLES))
             if not (in_session or config.settings.session_id):
                 raise config.refusal
@@ -287,11 +295,13 @@ class Caller:
             await self.warn(caution)
         while (name := self.project_name) not in self._projects:
             project = await self.daemon.service(Projects).open(name, self.settings)
-            if (checkout := self.surroundings.checkout) and self._is_at_home(checkout, project):
-                self.daemon.service(Repositories).settle(checkout, project)
+            if (checkout := self.surroundings.checkout) and self._belongs_to_checkout(
+                checkout, project
+            ):
+                self.daemon.service(Repositories).add_project(checkout, project)
             self._projects[name] = project
 
-    def _is_at_home(self, checkout: Checkout, project: Project) -> bool:
+    def _belongs_to_checkout(self, checkout: Checkout, project: Project) -> bool:
         """Otherwise it has only wandered there, from the terminal or session that it opened in."""
         if not ((binding := self.binding) and binding.project == project.name):
             return True
@@ -346,7 +356,7 @@ class Caller:
         """The agent that is acting. It is registered on first use."""
         agent = await self.identify(given)
         if agent.name == names.HUMAN:
-            vets_human.call(self)
+            check_may_be_human.call(self)
         binding, presence = self.binding, self.daemon.service(Presence)
         session = self.session if binding and binding.name == agent.name else None
         if not presence.is_current(agent, self.owner, session):
@@ -385,7 +395,9 @@ class Caller:
         async with self.daemon.service(Presence).lock(session):
             if session not in bindings.sessions:
                 if proposal := self.settings.agent_name:
-                    name = await free_names.proposed(project, project.normalise(proposal, "agent"))
+                    name = await free_names.reserve_like(
+                        project, project.normalise(proposal, "agent")
+                    )
                 else:
                     name = await free_names.codename(project, self.harness or "agent")
                 bindings.bind_session(session, name, project.name)

@@ -19,20 +19,20 @@ Stamp = tuple[int, int, int] | None
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class FolderContext:
     config: Config
     checkout: Checkout | None = None
     unread: disk.Unreadable | None = None
     """Why the folder played no part. Only a caller that names its project goes on like that."""
 
     @classmethod
-    async def read(cls, cascade: Cascade, trust: Trust, cwd_errno: int | None) -> "Surroundings":
+    async def read(cls, cascade: Cascade, trust: Trust, cwd_errno: int | None) -> "FolderContext":
         """`cwd_errno` is why the client could not tell its own folder."""
 
-        def read() -> Surroundings:
+        def read() -> FolderContext:
             assert cascade.cwd
             os.scandir(cascade.cwd).close()
-            return _memo_of(
+            return _cache_for(
                 trust, trust.revision, repr((cascade.cwd, cascade.env, cascade.flags))
             ).read(cascade, trust)
 
@@ -50,17 +50,17 @@ class Surroundings:
         return cls.without_folder(cascade, trust)
 
     @classmethod
-    def without_folder(cls, cascade: Cascade, trust: Trust) -> "Surroundings":
+    def without_folder(cls, cascade: Cascade, trust: Trust) -> "FolderContext":
         return cls(replace(cascade, cwd=None).resolve(trust))
 
 
-class _Memo:
+class _CachedContext:
     """A reading stands for as long as the files that it rests on look the same. It blocks."""
 
     def __init__(self) -> None:
-        self._last: tuple[list[str], list[Stamp], Surroundings | None] = ([], [], None)
+        self._last: tuple[list[str], list[Stamp], FolderContext | None] = ([], [], None)
 
-    def read(self, cascade: Cascade, trust: Trust) -> Surroundings:
+    def read(self, cascade: Cascade, trust: Trust) -> FolderContext:
         assert cascade.cwd
         paths, before, found = self._last
         stamps = list(map(_stamp, paths))
@@ -68,7 +68,7 @@ class _Memo:
             return found
         settled = time.time_ns() - COARSEST_TIMESTAMP
         checkout = Checkout.around(cascade.cwd)
-        found = Surroundings(cascade.resolve(trust), checkout)
+        found = FolderContext(cascade.resolve(trust), checkout)
         sources = _sources(cascade, found)
         is_sure = sources == paths and all(each[0] < settled for each in stamps if each)
         self._last = (sources, stamps, found if is_sure else None)
@@ -76,11 +76,11 @@ class _Memo:
 
 
 @lru_cache(maxsize=256)
-def _memo_of(*key: object) -> _Memo:
-    return _Memo()
+def _cache_for(*key: object) -> _CachedContext:
+    return _CachedContext()
 
 
-def _sources(cascade: Cascade, found: Surroundings) -> list[str]:
+def _sources(cascade: Cascade, found: FolderContext) -> list[str]:
     """The files that were read, and those whose coming would change what is found."""
     assert cascade.cwd
     paths = [*found.config.files, *cascade.candidates().values()]

@@ -8,12 +8,12 @@ from rhizod.base.rpc.errors import Refused
 from rhizod.core.store.project import Project
 from rhizod.core.store.scripts import script
 
-_LOOKS = """amber ash blue bold brisk calm clay coral dawn dusk fair fern frost glad gold green grey
+_ADJECTIVES = """amber ash blue bold brisk calm clay coral dawn dusk fair fern frost glad gold green grey
 jade keen lime mild mint moss north oak pale pine plum quick red rose rust sage sand sky slate snow
 swift teal wild"""
 _ANIMALS = """bear bee carp crow deer dove elk finch fox hare hawk jay lark lynx mole moth newt owl
 pike seal swan toad vole wolf wren"""
-WORDS = [look + animal for look, animal in product(_LOOKS.split(), _ANIMALS.split())]
+WORDS = [adjective + animal for adjective, animal in product(_ADJECTIVES.split(), _ANIMALS.split())]
 SHORT_HOLD = 10
 
 
@@ -23,10 +23,12 @@ async def codename(project: Project, prefix: str, hold: int = SHORT_HOLD) -> str
     return await _reserve(project, candidates, hold, reuse=False)
 
 
-async def proposed(project: Project, name: str) -> str:
+async def reserve_like(project: Project, name: str) -> str:
     """`name`, with a number after it if it is the person's or a live agent's."""
     candidates = [name, *(f"{name}-{number}" for number in range(2, 1000))]
-    return await _reserve(project, candidates[name == HUMAN :], SHORT_HOLD, reuse=True)
+    if name == HUMAN:
+        candidates.remove(HUMAN)
+    return await _reserve(project, candidates, SHORT_HOLD, reuse=True)
 
 
 @script("agents/reserve")

@@ -108,23 +108,23 @@ async def close_agent(caller: Caller, params: Acting) -> Identity:
             "To end it, quit its harness."
         )
     else:
-        caller.daemon.service(Bindings).vacate(agent.name, agent.project.name)
+        caller.daemon.service(Bindings).unbind_agent(agent.name, agent.project.name)
     return Identity(agent=agent.name, project=agent.project.name, harness=caller.harness)
 
 
-class SetStatus(Acting):
+class SetStatusParams(Acting):
     state: Word = Field(description="Usually idle, busy or error.")
     activity: str = Field("", max_length=1000)
 
 
-class Status(Model):
+class AgentStatus(Model):
     agent: str
     state: str
     activity: str
 
 
 @method("agent.status", ordered=True)
-async def set_status(caller: Caller, params: SetStatus) -> Status:
+async def set_status(caller: Caller, params: SetStatusParams) -> AgentStatus:
     """Say what an agent is doing."""
     agent = await caller.agent(params.agent)
     status = {"state": params.state.lower(), "activity": params.activity}
@@ -135,10 +135,10 @@ async def set_status(caller: Caller, params: SetStatus) -> Status:
             f"This set the state of '{agent.name}' to {word.upper()}. To see how the agent "
             f"'{word}' is doing, run `rhizoctl who`. `rhizoctl status idle` sets yours back."
         )
-    return Status(agent=agent.name, **status)
+    return AgentStatus(agent=agent.name, **status)
 
 
-class Tag(Acting):
+class TagAgentParams(Acting):
     action: Literal["add", "remove", "set"]
     tags: list[str] = Field(max_length=MAX_TAGS)
 
@@ -149,7 +149,7 @@ class Tagged(Model):
 
 
 @method("agent.tag", ordered=True)
-async def tag(caller: Caller, params: Tag) -> Tagged:
+async def tag(caller: Caller, params: TagAgentParams) -> Tagged:
     """Change a registered agent's tags."""
     agent = await caller.identify(params.agent)
     given = {agent.project.normalise(tag, "tag") for tag in params.tags}
@@ -166,7 +166,7 @@ async def tag(caller: Caller, params: Tag) -> Tagged:
     return Tagged(agent=agent.name, tags=card.tags)
 
 
-class Reserve(Params):
+class ReserveNameParams(Params):
     prefix: str | None = None
     ttl: int = Field(600, ge=1, le=LONGEST_LIFETIME)
 
@@ -180,7 +180,7 @@ class Reserved(Model):
 
 
 @method("agent.reserve_name")
-async def reserve_name(caller: Caller, params: Reserve) -> Reserved:
+async def reserve_name(caller: Caller, params: ReserveNameParams) -> Reserved:
     """Hold an unused name for `ttl` seconds, or until it is opened."""
     project = await caller.project()
     prefix = project.normalise(params.prefix or project.name, "prefix")

@@ -18,9 +18,9 @@ class OwnerWatcher:
     def watch(self, owner: Process | None) -> None:
         if owner and owner not in self._watched:
             self._watched.add(owner)
-            self._daemon.spawn(self._outlive, owner)
+            self._daemon.spawn(self._report_exit, owner)
 
-    async def _outlive(self, owner: Process) -> None:
+    async def _report_exit(self, owner: Process) -> None:
         try:
             await owner.wait_for_exit()
         finally:

@@ -6,7 +6,7 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 
 
-class Paused(Model):
+class ProjectPause(Model):
     """One project's pause."""
 
     everyone: bool = False
@@ -17,23 +17,23 @@ class Paused(Model):
 
 class Pauses:
     def __init__(self, daemon: Daemon) -> None:
-        self._projects = daemon.database.table("pauses", Paused)
+        self._projects = daemon.database.table("pauses", ProjectPause)
 
     def __contains__(self, agent: Agent) -> bool:
         paused = self._projects.get(agent.project.key)
         return paused is not None and (agent.name in paused.names) != paused.everyone
 
     def any_in(self, project: Project) -> bool:
-        return self._projects.get(project.key, Paused()) != Paused()
+        return self._projects.get(project.key, ProjectPause()) != ProjectPause()
 
     def set_one(self, agent: Agent, *, paused: bool) -> None:
         if (agent in self) != paused:
-            now = self._projects.get(agent.project.key, Paused())
+            now = self._projects.get(agent.project.key, ProjectPause())
             names = now.names ^ {agent.name}
-            self._projects[agent.project.key] = Paused(everyone=now.everyone, names=names)
+            self._projects[agent.project.key] = ProjectPause(everyone=now.everyone, names=names)
 
     def set_all(self, project: Project, *, paused: bool) -> None:
-        self._projects[project.key] = Paused(everyone=paused)
+        self._projects[project.key] = ProjectPause(everyone=paused)
 
     def follow_rename(self, old: Agent, new: Agent) -> None:
         """The old name stays as it was, so that this can run twice."""

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from rhizod.base.extension import ExtensionPoint
 from rhizod.base.rpc.errors import Refused
 from rhizod.core.agents import ancestry
-from rhizod.core.agents.caller import Caller, vets_human
+from rhizod.core.agents.caller import Caller, check_may_be_human
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.process import Process
 from rhizod.core.daemon.runtime import Daemon
@@ -35,7 +35,7 @@ def require_outside_sessions(caller: Caller, action: str) -> None:
         raise Refused("in_session", f"An agent cannot {action}, and {reason}.", hint)
 
 
-@vets_human.provide
+@check_may_be_human.provide
 def require_may_be_human(caller: Caller) -> None:
     require_outside_sessions(caller, "act as 'human'")
 

@@ -37,7 +37,7 @@ on_rename = Port[Callable[[Daemon, Agent, Agent], Awaitable[None]]]()
 """Hands what an agent holds to its new name. It too may run again."""
 
 
-class Renaming(Model):
+class PendingRename(Model):
     """Written before a rename's first step, and removed after its last."""
 
     project_key: str
@@ -60,7 +60,7 @@ class Presence:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._local_agents = daemon.database.table("residents", LocalAgent)
-        self._renamings = daemon.database.table("renamings", Renaming)
+        self._renamings = daemon.database.table("renamings", PendingRename)
         self._interrupted = {(r.project_key, r.new): r.old for r in self._renamings.values()}
         self._seen_at: dict[str, float] = {}
         self._waiting: Counter[str] = Counter()
@@ -149,7 +149,9 @@ class Presence:
 
     async def rename(self, old: Agent, new: Agent) -> None:
         """Pass all that `old` holds to `new`, and leave a forwarding address."""
-        self._renamings[old.key] = Renaming(project_key=old.project.key, old=old.name, new=new.name)
+        self._renamings[old.key] = PendingRename(
+            project_key=old.project.key, old=old.name, new=new.name
+        )
         try:
             await self.finish_rename(old)
         except BaseException:  # the caller hung up, or the store did
@@ -164,7 +166,7 @@ class Presence:
             if renaming := self._renamings.get(old.key):
                 forwarding = old.seal_card(Card(renamed_to=renaming.new))
                 await old.project.run(_LEAVE, name=old.name, reason="closed", forwarding=forwarding)
-                await self._see_off(old, "closed")
+                await self._finish_departure(old, "closed")
 
     async def finish_renames(self, project: Project) -> None:
         for renaming in self._renamings.values():
@@ -201,27 +203,29 @@ class Presence:
         self._beat_every[project.key] = shortest / BEATS_PER_TTL
         for local_agent in here:
             self._watch(local_agent.owner)
-        await self._beat(project, [r for r in here if self._is_kept(Agent(project, r.name))])
+        await self._beat(
+            project, [r for r in here if self._needs_heartbeat(Agent(project, r.name))]
+        )
         for local_agent in here:
             self._forget_if_gone(Agent(project, local_agent.name))
         return Again(self._beat_every[project.key])
 
-    async def see_off_lapsed(self, project: Project) -> Again:
+    async def depart_lapsed(self, project: Project) -> Again:
         found = await project.run(_LAPSED)
         for name in found["names"]:
             agent = Agent(project, name)
-            if (local_agent := self.local_agent(agent)) and self._is_kept(agent):
+            if (local_agent := self.local_agent(agent)) and self._needs_heartbeat(agent):
                 await self._beat(project, [local_agent])  # it lapsed only because we slept
             await self.depart(agent, "lapsed")
         return Again.in_ms(found.get("next_in"))
 
-    def _is_kept(self, agent: Agent) -> bool:
+    def _needs_heartbeat(self, agent: Agent) -> bool:
         local_agent = self.local_agent(agent)
         return bool(local_agent and (local_agent.owner or agent.key in self._waiting))
 
     def _forget_if_gone(self, agent: Agent) -> None:
         """Drop the record of an ownerless agent whose departure some other daemon saw to."""
-        if (local_agent := self.local_agent(agent)) and not self._is_kept(agent):
+        if (local_agent := self.local_agent(agent)) and not self._needs_heartbeat(agent):
             idle = trio.current_time() - self._seen_at.setdefault(agent.key, trio.current_time())
             if idle > 2 * local_agent.ttl:
                 self._forget(agent)
@@ -238,11 +242,11 @@ class Presence:
                 session=_digest(local_agent.session),
                 succeeds=_digest(succeeds),
                 opens=opens,
-                kept=self._is_kept(agent),
+                kept=self._needs_heartbeat(agent),
             )
             if "departing" not in found:
                 break
-            await self._see_off(agent, found["departing"])
+            await self._finish_departure(agent, found["departing"])
         if "bound" in found:
             raise Refused(
                 "session_bound",
@@ -278,11 +282,11 @@ class Presence:
         if reason != "lapsed":
             self._seen_at.pop(agent.key, None)  # from here on, acting takes a new arrival
         if due := await agent.project.run(_LEAVE, name=agent.name, reason=reason):
-            await self._see_off(agent, due)
+            await self._finish_departure(agent, due)
         elif reason != "lapsed":
             self._forget(agent)
 
-    async def _see_off(self, agent: Agent, reason: Reason) -> None:
+    async def _finish_departure(self, agent: Agent, reason: Reason) -> None:
         # Whichever daemon ends the departure of a renamed agent must first hand its things on.
         entry = await roster.entry_of(agent) if reason == "closed" else None
         if entry and entry.card.renamed_to:
@@ -297,7 +301,7 @@ class Presence:
         self._seen_at.pop(agent.key, None)
 
     def end_agents_of(self, owner: Process) -> None:
-        async def bury(agent: Agent) -> None:
+        async def depart_if_still_owned(agent: Agent) -> None:
             async with self.lock(agent.key):
                 if (local_agent := self.local_agent(agent)) and local_agent.owner == owner:
                     await self._leave(agent, "died")
@@ -305,7 +309,9 @@ class Presence:
         served = self._daemon.service(Projects).served
         for local_agent in self._local_agents.values():
             if local_agent.owner == owner and (project := served.get(local_agent.project_key)):
-                self._daemon.run_with_retries(bury, Agent(project, local_agent.name))
+                self._daemon.run_with_retries(
+                    depart_if_still_owned, Agent(project, local_agent.name)
+                )
 
 
 def _digest(session: str | None) -> str | None:
@@ -318,8 +324,8 @@ async def keep_heartbeat(daemon: Daemon, project: Project) -> Again:
 
 
 @reconciler("presence")
-async def see_off_lapsed(daemon: Daemon, project: Project) -> Again:
-    return await daemon.service(Presence).see_off_lapsed(project)
+async def depart_lapsed(daemon: Daemon, project: Project) -> Again:
+    return await daemon.service(Presence).depart_lapsed(project)
 
 
 @reconciler("renamings")

@@ -15,7 +15,7 @@ from rhizod.core.store.project import Project
 from rhizod.core.store.scripts import script
 
 RECHECK_AFTER = 60
-MOST_CLAIMS = 100
+MAX_CLAIMS = 100
 
 
 @script("agents/claim_name")
@@ -69,7 +69,7 @@ class Repositories:
         homes = (each for each in self._known.values() if project_name in each.projects.values())
         return [each.worktree for each in homes]
 
-    def settle(self, checkout: Checkout, project: Project) -> None:
+    def add_project(self, checkout: Checkout, project: Project) -> None:
         """Record that a project is at home in a repository."""
         known, now = self._of(checkout), time.time()
         if project.key not in known.projects or known.used_at < now - DAY:
@@ -91,7 +91,7 @@ class Repositories:
             )
             ours.project = known.suffixed.get(bus, ours.project)
             ours.project = project_for(known.name, ours, earlier)
-            revised = [*earlier, ours, *later][-MOST_CLAIMS:]
+            revised = [*earlier, ours, *later][-MAX_CLAIMS:]
             if revised == claims:
                 break
             value = plain.seal(Claims(claims=revised), "claims")

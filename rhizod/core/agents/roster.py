@@ -11,7 +11,7 @@ from rhizod.core.store.project import Project
 from rhizod.core.store.scripts import Row, script
 from rhizod.core.store.slices import slices
 
-_NEWSWORTHY = ("state", "tags", "activity", "branch", "until")
+_EVENT_FIELDS = ("state", "tags", "activity", "branch", "until")
 LONGEST_WORD = 300
 
 TOPIC = "roster"
@@ -139,7 +139,7 @@ async def edit(agent: Agent, change: Callable[[Card], dict[str, Any]]) -> Card:
     while (entry := await entry_of(agent)) and entry.listed:
         card = entry.card.model_copy(update=change(entry.card))
         sealed = agent.seal_card(card)
-        news = _news(agent.project, entry.card, card)
+        news = _event_fields(agent.project, entry.card, card)
         if await _edit(
             agent.project, name=agent.name, before=entry.sealed, after=sealed, news=news
         ):
@@ -151,9 +151,9 @@ async def edit(agent: Agent, change: Callable[[Card], dict[str, Any]]) -> Card:
     )
 
 
-def _news(project: Project, old: Card, new: Card) -> dict[str, str]:
+def _event_fields(project: Project, old: Card, new: Card) -> dict[str, str]:
     """What an event says of a change. Events are not sealed, and hold only single words."""
-    changed = [name for name in _NEWSWORTHY if getattr(old, name) != getattr(new, name)]
+    changed = [name for name in _EVENT_FIELDS if getattr(old, name) != getattr(new, name)]
     news = {"changed": ",".join(changed)}
     if (condition := new.condition_if(alive=True)) != old.condition_if(alive=True):
         news["condition"] = condition

@@ -153,6 +153,6 @@ async def sweep(project: Project, *, unlist: bool, dry_run: bool = False) -> lis
 
 
 @reconciler()
-async def forget_the_long_gone(daemon: Daemon, project: Project) -> Again:
+async def forget_expired_agents(daemon: Daemon, project: Project) -> Again:
     await sweep(project, unlist=False)
     return Again()

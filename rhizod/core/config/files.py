@@ -14,7 +14,7 @@ from rhizod.core.config.settings import KEYS, SYNONYMS
 SYSTEM_FILE = platforms.current.system_config
 WORKSPACE_NAMES = (".rhizo.toml", "rhizo.toml")
 LOCAL_NAME = ".rhizo.local.toml"
-LARGEST = 256 * 1024
+MAX_FILE_BYTES = 256 * 1024
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,8 @@ def workspace_file(cwd: Path) -> Path:
 
 def _parse(path: Path) -> dict[str, Any]:
     try:
-        if path.stat().st_size > LARGEST:
-            raise _bad(path, f"it is larger than {LARGEST} bytes", "Is it the right file?")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise _bad(path, f"it is larger than {MAX_FILE_BYTES} bytes", "Is it the right file?")
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise _bad(path, str(error.strerror), "Check the path and its permissions.") from None

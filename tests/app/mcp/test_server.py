@@ -78,14 +78,14 @@ def test_a_client_may_give_up_on_the_newer_protocol_and_shake_hands(rhizo):
 
 def test_mistakes_get_an_answer_that_says_what_to_do(rhizo):
     rhizo.agent("lead")
-    server, letter = Server(rhizo), {"subject": "S", "body": "B"}
-    assert "takes no 'agent'" in server("send", to="lead", agent="boss", **letter).text
-    assert "needs 'to'. Call it as send(to,subject,body," in server("send", **letter).text
-    assert "Did you mean 'lead'?" in server("send", to="leadd", **letter).text
+    server, message = Server(rhizo), {"subject": "S", "body": "B"}
+    assert "takes no 'agent'" in server("send", to="lead", agent="boss", **message).text
+    assert "needs 'to'. Call it as send(to,subject,body," in server("send", **message).text
+    assert "Did you mean 'lead'?" in server("send", to="leadd", **message).text
     assert "Did you mean 'request'?" in server("send", "requst").text
     assert "Did you mean 'inbox'?" in server("inbx").text
-    assert "valid string" in server("send", to=7, **letter).text
-    assert server("send", to="lead", type=None, tags=[], **letter).json["recipient"] == "lead"
+    assert "valid string" in server("send", to=7, **message).text
+    assert server("send", to="lead", type=None, tags=[], **message).json["recipient"] == "lead"
 
     for line, code in [("{oops", -32700), ("[]", -32600)]:
         server.write(line)
