@@ -1,1 +1,1 @@
-"""The daemon itself: starting and stopping it, greeting clients, and configuration."""
+"""Control of the daemon: start and stop, client connections, and the `config` methods."""

@@ -40,7 +40,7 @@ class ConfigListing(Model):
 async def show(caller: Caller, params: Params) -> ConfigListing:
     """Every setting as it stands for this caller, with where it came from. Secrets are masked."""
     await caller.look_around()
-    with suppress(RhizoError):  # the settings are what one looks at when the server is down
+    with suppress(RhizoError):  # this must work while the server is down
         await caller.claim_folder_name()
     config, daemon = caller.config, caller.daemon
     values = config.settings.model_dump() | {
@@ -97,7 +97,7 @@ class InitConfigParams(Params):
 async def init(caller: Caller, params: InitConfigParams) -> Path:
     """Write a starter file, and return its path. It sets nothing that would need trust."""
     if not params.user and not caller.cwd:
-        await caller.look_around()  # it says so if the folder is gone
+        await caller.look_around()  # raises a clearer error if the folder is gone
         raise Invalid("invalid_params", "The caller has no folder.", "Give `cwd` in `hello`.")
     candidates = await disk.read(caller.cwd or "/", caller.cascade.candidates)
     path = candidates[USER if params.user else WORKSPACE]
@@ -127,7 +127,7 @@ async def trust(caller: Caller, params: Params) -> list[TrustedFile]:
     """Accept what the workspace's files now set. A later change to those values needs it again."""
     cwd, granted = caller.cwd, caller.daemon.trust
     if not cwd:
-        await caller.look_around()  # it says so if the folder is gone
+        await caller.look_around()  # raises a clearer error if the folder is gone
         return []
 
     def workspace_files() -> list[tuple[ConfigFile, str]]:
@@ -160,6 +160,7 @@ async def trust(caller: Caller, params: Params) -> list[TrustedFile]:
 
 
 async def _trust_for_team(caller: Caller, files: list[tuple[ConfigFile, str]]) -> None:
+    """Put the files' landing and spawning settings in force, and warn of likely mistakes."""
     for file, anchor in files:
         try:  # a bad value must not displace the good ones that are in force
             Settings.model_validate({k: v for k, v in file.base.items() if is_for_team(k)})
@@ -171,7 +172,7 @@ async def _trust_for_team(caller: Caller, files: list[tuple[ConfigFile, str]]) -
     teams = caller.daemon.service(TrustedSettingsStore)
     former = teams.of(caller.repository)
     if team := await teams.adopt(caller):
-        with suppress(Refused):  # what git cannot read, a landing will report
+        with suppress(Refused):  # a landing will report any failure of git
             async for caution in cautions.about(team, former):
                 await caller.warn(caution)
 

@@ -1,4 +1,4 @@
-"""Asking after the daemon and its store, and stopping them."""
+"""The methods that report on the daemon and its store, and that stop them."""
 
 import os
 import time
@@ -43,7 +43,7 @@ async def status(caller: Caller, params: Params) -> DaemonStatus:
 @method("daemon.stop")
 async def stop(caller: Caller, params: Params) -> int:
     """Stop the daemon and its private server. Returns the daemon's pid."""
-    # Gone before the answer, so that the caller knows any later socket for a new daemon's.
+    # Unlink before answering, so that any socket that the caller sees later is a new daemon's.
     Path(caller.daemon.home.socket).unlink(missing_ok=True)
     caller.daemon.stopping.set()
     return os.getpid()

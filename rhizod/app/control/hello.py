@@ -1,4 +1,4 @@
-"""A connection from its `hello` to its end, and the methods about the connection itself."""
+"""Serving one connection, and the methods about the connection: `hello` and `rpc.*`."""
 
 from contextlib import suppress
 from functools import cache
@@ -72,7 +72,7 @@ async def hello(caller: Caller, params: Hello) -> Welcome:
 
 
 async def _end_waits_with(owner: Process, connection: Connection, scope: trio.CancelScope) -> None:
-    """An orphan must not go on taking mail or work that nobody will see."""
+    """End a connection's waits when its owner exits, so that an orphan takes no mail or work."""
     with scope:
         await owner.wait_for_exit()
         connection.end_waits(owner_gone(f"This command's owner (pid {owner.pid})"))

@@ -31,7 +31,7 @@ SELF_CHECK = 10
 
 
 def load_features() -> None:
-    """Import every module, which registers its methods, chores and hooks.
+    """Import every module, which registers its methods, reconcilers and hooks.
 
     A name that begins with an underscore marks a module that is slow to import and loaded on use.
     """
@@ -57,7 +57,7 @@ async def run(home: Home, database: Database) -> None:
             nursery.start_soon(stop_on_signal)
             nursery.start_soon(_watch_own_files, daemon, server, nursery)
             gc.freeze()  # what is loaded by now is never garbage, so stop walking it
-            gc.set_threshold(10_000)  # calls leave little garbage that counting does not free
+            gc.set_threshold(10_000)  # reference counting frees nearly all of a call's garbage
             _tell_systemd("READY=1")
             log.info("rhizod %s started, pid %d", __version__, os.getpid())
             log.info("its build is %d", build.current())
@@ -78,6 +78,7 @@ def _settings_or_defaults(daemon: Daemon) -> Settings:
 
 
 async def _watch_own_files(daemon: Daemon, server: Server, nursery: trio.Nursery) -> None:
+    """Stop the daemon if its data folder is removed, and bind its socket again if that is."""
     lock = Path(daemon.home.lock)
     held = lock.stat().st_ino
     while not daemon.stopping.is_set():

@@ -1,4 +1,4 @@
-"""What every command needs: settings, a secret, and a way into the project."""
+"""Checks of what every command needs: the settings, the secret and access to the project."""
 
 import stat
 
@@ -14,7 +14,7 @@ SHORTEST_SECRET = 16
 
 
 def finding_for_error(caller: Caller, error: RhizoError) -> Finding:
-    """The finding for an error that stops every command."""
+    """Turn an error that would stop every command into a finding with a fix."""
     said, show = (error.message, error.hint), ("rhizoctl", "config", "show")
     match error.code:
         case "untrusted_config":

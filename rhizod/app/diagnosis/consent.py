@@ -1,4 +1,4 @@
-"""Hooks that are installed and that a harness will still not run, going by its own files."""
+"""Checks for hooks that are installed, but that the harness has disabled or not yet trusted."""
 
 import hashlib
 import json
@@ -16,7 +16,7 @@ from rhizod.harness.sessions.payload import Payload
 
 
 def check(harness: Harness, site: Site) -> list[Finding]:
-    """This reads files, so call it in a thread."""
+    """Report the hooks that a harness will not run. Reads files, so call it in a thread."""
     if (reader := _READERS.get(harness.name)) and (folder := harness.folder(site)):
         hooks = [edit for edit in harness.hooks(site) if isinstance(edit, Item)]
         return list(reader(Check(harness.name), folder, hooks)) if hooks else []
@@ -64,7 +64,7 @@ def _codex(check: Check, folder: Path, hooks: list[Item]) -> Iterator[Finding]:
 
 
 def _codex_hash(event: str, handler: dict[str, object]) -> str:
-    """What Codex 0.177 records for a hook that its user has trusted."""
+    """Compute the hash that Codex 0.177 records for a hook that its user has trusted."""
     defaults = {"async": False} if handler["type"] == "command" else {}
     identity = {"event_name": event, "hooks": [defaults | handler]}
     text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
@@ -72,7 +72,7 @@ def _codex_hash(event: str, handler: dict[str, object]) -> str:
 
 
 def _hermes(check: Check, folder: Path, hooks: list[Item]) -> Iterator[Finding]:
-    """Only a warning, since a flag or a variable can stand in for consent."""
+    """Check Hermes's allowlist. A gap is only a warning, since a flag or variable can consent."""
     approvals = _load(folder / "shell-hooks-allowlist.json").parts("approvals")
     allowed = {(each.text("event"), each.text("command")) for each in approvals}
     waiting = {(hook.at[-1], hook.value["command"]) for hook in hooks} - allowed

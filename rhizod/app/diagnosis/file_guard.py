@@ -1,4 +1,4 @@
-"""Where file locks have not been enforced, or are not."""
+"""Checks for gaps in the enforcement of file locks."""
 
 import time
 

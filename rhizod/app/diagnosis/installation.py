@@ -1,6 +1,6 @@
-"""What `setup` put into each harness: whether it is there, up to date, and allowed to run.
+"""Checks that what `setup` put into each harness is present, up to date and allowed to run.
 
-All of this reads files, so call it in a thread.
+Every function here reads files, so call it in a thread.
 """
 
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ def check_all(site: Site, worktree: Path | None, recorded: list[Part]) -> list[F
 
 
 def check(harness: Harness, site: Site, worktree: Path | None) -> list[Finding]:
-    """The user's own installation, and one that was made in this worktree with `--local`."""
+    """Check a harness's installation for the user, and any made in this worktree by `--local`."""
     sites = (
         [site, replace(site, project=worktree)] if worktree and worktree != site.home else [site]
     )
@@ -103,7 +103,7 @@ def _problems(harness: Harness, site: Site, files: Files) -> Iterator[Finding]:
 
 
 def _lacking(harness: Harness, site: Site, file: Path) -> list[str]:
-    """The events for which a file has no hook of ours at all, not even in an older form."""
+    """Return the events for which a file has no Rhizo hook, not even an outdated one."""
     items = (each for each in harness.hooks(site) if isinstance(each, Item) and each.file == file)
     return [item.at[-1] for item in items if checking.check([item])[0].state == "absent"]
 

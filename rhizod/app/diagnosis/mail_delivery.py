@@ -1,4 +1,4 @@
-"""Why one agent is or is not hearing its mail."""
+"""Checks of whether mail reaches an agent, and why not."""
 
 from contextlib import suppress
 
@@ -21,7 +21,7 @@ _LISTENER = Script("diagnosis/listener")
 
 
 async def of_sessions(caller: Caller) -> dict[str, Finding]:
-    """A finding for each live harness session on this host, by its key."""
+    """Return a finding for each live harness session on this host, by session key."""
     rows, live = await hearing(caller, Params()), caller.daemon.service(Sessions).live
     return {row.session: _of_session(live[row.session], row) for row in rows if row.session in live}
 
@@ -32,13 +32,13 @@ def _of_session(session: Session, row: Hearing) -> Finding:
         return stopped
     if row.hears:
         return check.ok(f"{harness.title} hears its mail. {row.reason}")
-    there = ("--project", row.project)  # the caller may be in another
+    there = ("--project", row.project)  # the caller may be in another project
     said, inbox = (row.reason, row.fix or ""), ("rhizoctl", "inbox", row.agent, *there)
     if session.state.wakes_held_for(urgent=False):
         code = f"agent_{row.condition}" if row.condition != "idle" else "agent_interrupted"
         resume = ("rhizoctl", "resume", row.agent, *there)
         return check.warning(code, *said, *(resume if row.condition == "paused" else inbox))
-    if session.state.problem and type(harness).hooks is Harness.hooks:  # it has none to install
+    if session.state.problem and type(harness).hooks is Harness.hooks:  # a harness with no hooks
         return check.failure("wake_failed", *said, *inbox)
     if session.state.problem:
         command = ("rhizoctl", "hook", "install", f"--{harness.name}")
@@ -54,6 +54,7 @@ def _of_session(session: Session, row: Hearing) -> Finding:
 
 
 def _if_stopped(check: Check, what: str, pid: int | None) -> Finding | None:
+    """Return a failure if the process is suspended."""
     with suppress(psutil.Error):
         if pid and psutil.Process(pid).status() == psutil.STATUS_STOPPED:
             message = f"{what} (pid {pid}) is suspended, as by Ctrl-Z."
@@ -63,6 +64,7 @@ def _if_stopped(check: Check, what: str, pid: int | None) -> Finding | None:
 
 
 async def of_agent(caller: Caller, agent: Agent) -> list[Finding]:
+    """Return one finding on whether mail reaches an agent, and one on its inbox."""
     entries = await roster.entries(agent.project, agent.name)
     (row,) = await who.rows_of(caller.daemon, agent.project, entries)
     session = caller.daemon.service(Sessions).of(agent)
@@ -75,7 +77,7 @@ async def of_agent(caller: Caller, agent: Agent) -> list[Finding]:
 
 
 def of_row(row: Row, *, is_here: bool) -> Finding:
-    """What can be told from the roster alone."""
+    """Diagnose an agent from its roster row alone."""
     check, name = Check(row.agent), row.agent.partition("@")[0]
     there = "" if is_here else f" Do that on {row.host}."
     if row.status == "STALE":

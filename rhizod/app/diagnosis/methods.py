@@ -64,7 +64,7 @@ def _of_quarantine(count: int) -> Finding:
 
 
 def _worktree(caller: Caller) -> Path | None:
-    with suppress(RhizoError):  # that is a finding of its own
+    with suppress(RhizoError):  # an unreadable folder has its own finding
         return caller.repository.worktree if caller.repository else caller.cwd
     return None
 
@@ -78,7 +78,7 @@ async def check_agent(caller: Caller, params: CheckAgentParams) -> list[Finding]
     """Why an agent is or is not hearing its mail."""
     try:
         project = await caller.project()
-        await roster.entries(project, "rhizo")  # an open project says nothing of its server
+        await roster.entries(project, "rhizo")  # a round trip, to test the server
     except RhizoError as error:
         return [basics.finding_for_error(caller, error)]
     address = recipients.parse(project, params.name)

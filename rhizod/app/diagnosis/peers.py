@@ -1,4 +1,4 @@
-"""The gateway, and the link to each paired host."""
+"""Checks of the gateway, and of the link to each paired host."""
 
 from rhizoctl.common.findings import Check, Finding
 from rhizod.base.rpc.registry import Params

@@ -1,6 +1,6 @@
-"""The server: its version, and whether it keeps what it is given.
+"""Checks of the Redis server: its version, persistence and eviction policy.
 
-All but `appendfsync` comes from INFO, since managed servers block CONFIG.
+Everything but `appendfsync` comes from INFO, since managed servers block CONFIG.
 """
 
 import re
@@ -23,7 +23,7 @@ NEARLY_FULL = 0.9
 
 async def check(project: Project) -> list[Finding]:
     found = await project.run(_SERVER, channel=project.channel)
-    # The server's words are not signed, so only single ones are taken.
+    # INFO is not signed, so only values that are one short word are accepted.
     info = dict(re.findall(r"^(\w+):([\w.-]{1,40})\r?$", found["info"], re.MULTILINE))
     report = _Report(project, info, await _sync_policy(project) if found["has_config"] else None)
     problems = list(report.problems() if "redis_version" in info else report.unchecked())
@@ -43,7 +43,7 @@ async def check(project: Project) -> list[Finding]:
 
 
 async def _sync_policy(project: Project) -> str | None:
-    if not project.settings.cluster:  # where another node might answer
+    if not project.settings.cluster:  # in a cluster, another node might answer
         with suppress(RhizoError):
             reply = await project.server.execute("CONFIG", "GET", "appendfsync")
             return next((w for w in ("always", "everysec", "no") if w.encode() in reply), None)
@@ -51,6 +51,8 @@ async def _sync_policy(project: Project) -> str | None:
 
 
 class _Report:
+    """Turns a server's INFO fields into findings."""
+
     def __init__(self, project: Project, info: dict[str, str], sync: str | None) -> None:
         self._server, self._info, self._sync = project.server, info, sync
         self._kind = "valkey" if "valkey_version" in info else "redis"
@@ -62,14 +64,14 @@ class _Report:
         return self._info[f"{self._kind}_version"]
 
     def cli(self, *command: str) -> list[str]:
-        """A command for the server's administrator, who has a password of their own."""
+        """Build a command line for the server's administrator. It carries no credentials."""
         url = self._url
         address = f"{url.scheme.replace('valkey', 'redis')}://{url.netloc.rpartition('@')[2]}"
         place = ["-s", unquote(url.path)] if url.scheme == "unix" else ["-u", address]
         return [f"{self._kind}-cli", *place, *command]
 
     def _set(self, key: str, value: object) -> list[str]:
-        if self._server.private:  # it is given its settings each time that it starts
+        if self._server.private:  # a restart resets the private server's settings
             return ["rhizoctl", "daemon", "restart"]
         return self.cli("CONFIG", "SET", key, str(value))
 

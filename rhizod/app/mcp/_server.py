@@ -1,4 +1,4 @@
-"""The official SDK, which speaks the protocol. Importing it takes a second."""
+"""The adapter to the official MCP SDK. Importing the SDK takes a second, so it is loaded on use."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -22,7 +22,7 @@ Answer = Callable[[Any, str], Awaitable[None]]
 async def serve(
     messages: trio.MemoryReceiveChannel[Any], tools: Definitions, call: CallTool, answer: Answer
 ) -> None:
-    """Serve one client until cancelled. `call` and `answer` are first given the request's id."""
+    """Serve one client until cancelled. `call` and `answer` take the request's id first."""
 
     async def list_tools(context: ServerRequestContext[Any], params: Any) -> types.ListToolsResult:
         return types.ListToolsResult(tools=list(map(types.Tool.model_validate, tools)))

@@ -1,4 +1,4 @@
-"""The blackboard as a tool's result. A room can hold far more than a model's context."""
+"""Blackboard contents as tool results, cut to size: a room can outgrow a model's context."""
 
 from collections.abc import Sequence
 
@@ -7,10 +7,10 @@ from rhizod.app.mcp.results import as_hearsay
 from rhizod.bus.primitives.blackboard import Content, Snapshot
 
 MAX_CHARACTERS = 20_000
-"""Characters of users' text in one result."""
+"""The most characters of agents' text in one result."""
 KEYS_NAMED = 50
 _QUOTING = 8
-"""What JSON adds to each text, so that very many short ones count too."""
+"""Characters counted for each text's JSON syntax, so that many short texts add up too."""
 
 
 def _size(value: Sequence[str]) -> int:
@@ -18,7 +18,7 @@ def _size(value: Sequence[str]) -> int:
 
 
 async def snapshot(call: Call, found: Snapshot) -> list[str]:
-    """The keys that fit, whole, and the names of the rest."""
+    """Show the keys that fit, whole, and name the rest."""
     remaining, left_out = MAX_CHARACTERS, []
     for part in (found.kv, found.lists):
         for key, value in list(part.items()):
@@ -35,7 +35,7 @@ async def snapshot(call: Call, found: Snapshot) -> list[str]:
 
 
 async def content(call: Call, found: Content) -> list[str]:
-    """The start of a long value, or the latest entries of a long list."""
+    """Show a value. If it is too long, show the start of a text or the end of a list."""
     value = found.value
     if not value or _size(value) <= MAX_CHARACTERS + _QUOTING:
         return await as_hearsay(call, found)

@@ -1,4 +1,4 @@
-"""The daemon's end of one `rhizo-mcp`."""
+"""The daemon's side of `rhizo-mcp`, which relays MCP messages between a harness and the daemon."""
 
 import gc
 import importlib
@@ -36,6 +36,8 @@ class ServeMcpParams(Params):
 
 
 class Answer(Model):
+    """One MCP response, for `rhizo-mcp` to write out."""
+
     key: str = Field(description="The MCP request's id, as JSON.")
     line: str
     confirm: bool = Field(False, description="Follow with `mcp.written`.")
@@ -47,6 +49,8 @@ class Answer(Model):
 
 
 class SdkLoader:
+    """Imports the MCP SDK in a thread, on first use."""
+
     def __init__(self, daemon: Daemon) -> None:
         self.server: Any = None
         self._loading = trio.Lock()
@@ -61,13 +65,15 @@ class SdkLoader:
 
 
 class Bridge:
+    """The MCP server for one `rhizo-mcp` connection."""
+
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
         self._client: ServeMcpParams
         self._owner: Process | None = None
         self._serving = trio.Event()
         self._lines, self._unread = trio.open_memory_channel[tuple[str, str]](math.inf)
-        # Both by key, until the answer is written.
+        # Both are keyed by the MCP request's id as JSON, and kept until the answer is written.
         self._calls: dict[str, Call] = {}
         self._batch_ids: dict[str, str] = {}
         self._has_own_session = False
@@ -98,7 +104,7 @@ class Bridge:
         self._lines.send_nowait((line, request_id))
 
     async def hook(self, key: str, arguments: dict[str, Any], meta: dict[str, Any]) -> Answer:
-        """It goes round the SDK, so that edits are guarded even while that is being loaded."""
+        """Answer a hook call. It bypasses the SDK, so edits are guarded while the SDK loads."""
         await self._serving.wait()
         reply = await sessions.hook(self._caller, self._harness(meta), arguments, meta)
         if reply.parcel:
@@ -107,6 +113,7 @@ class Bridge:
         return Answer.to(key, result=result, confirm=bool(reply.parcel))
 
     async def finish(self, key: str, *, written: bool) -> None:
+        """Confirm what a response carried if it was written out, and otherwise give it back."""
         if batch := self._caller.daemon.service(Underway).get(self._batch_ids.pop(key, "")):
             await (batch.confirm() if written else batch.give_back())
         if (call := self._calls.pop(key, None)) and written:
@@ -115,6 +122,7 @@ class Bridge:
             call.abandon()
 
     def _track_call(self, message: Any, request_id: str) -> None:
+        """Create the `Call` for a tool request, or abandon the call that a cancellation names."""
         match getattr(message, "method", None):
             case "tools/call" if hasattr(message, "id"):
                 self._calls[json.dumps(message.id)] = Call(self._caller, request_id)
@@ -142,22 +150,22 @@ class Bridge:
         return await call.run(work)
 
     def _find_owner(self) -> Process | None:
-        """The harness, where no hook has said which process that is."""
+        """Find the harness's process, for sessions whose hooks have not reported it."""
         if self._caller.hello.env.get("RHIZO_OWNER_PID"):
             return self._caller.owner
-        if self._caller.hello.pid != self._caller.connection.pid:  # it is in a container
+        if self._caller.hello.pid != self._caller.connection.pid:  # the client is in a container
             return Process.find(self._caller.connection.pid)
         parent = self._client.parent
         return owners.at_or_above(parent) or Process(pid=parent, started=0)
 
     def _harness(self, meta: dict[str, Any]) -> str:
-        """An entry made by hand may not name its harness."""
+        """Return the harness's name, inferring it if a hand-written MCP entry gives none."""
         by_meta = (name for name, each in HARNESSES.items() if each.session_in(meta))
         by_variable = (SESSION_VARIABLES.get(name) for name in self._caller.hello.env)
         return self._client.harness or next(by_meta, "") or next(filter(None, by_variable), "")
 
     async def _identify_caller(self, call: Call, meta: dict[str, Any]) -> None:
-        """Say who is calling, from the transport alone."""
+        """Set a call's session, owner and folder from the transport, never from its arguments."""
         hello, harness = self._caller.hello, self._harness(meta)
         env = {name: value for name, value in hello.env.items() if name not in SESSION_VARIABLES}
         own = f"{names.slug(harness or 'mcp')}:{self._client.instance}"
@@ -194,7 +202,7 @@ class Bridge:
 
 
 async def _close_with_server(call: Call) -> None:
-    """Where no hook tells of a session, its MCP server stands for it."""
+    """Close the agent of a session that has no hooks when its `rhizo-mcp` exits."""
     if server := Process.find(call.connection.pid):
         await server.wait_for_exit()
     if call.binding:

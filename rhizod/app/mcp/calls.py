@@ -1,4 +1,4 @@
-"""A tool call is a caller of its own. What it holds is given up unless it is written out."""
+"""One MCP tool call, and what must happen once its result is or is not written out."""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -26,7 +26,13 @@ class Result:
 
 
 class Call(Caller):
-    chooses_variables = False  # the harness's settings do, and not its model
+    """The `Caller` of a single tool call.
+
+    The steps in `once_written` run when the result has reached the MCP client, and those in
+    `unless_written` if it never does. `hooked` is the caller's session, if hooks have reported it.
+    """
+
+    chooses_variables = False  # the harness's settings choose them, not the model
 
     def __init__(self, server: Caller, request_id: str) -> None:
         super().__init__(server.daemon, server.connection, server.hello)
@@ -44,14 +50,14 @@ class Call(Caller):
         return bool(self.once_written or self.unless_written)
 
     async def project(self) -> Project:
-        """A harness may give its MCP servers fewer variables than its hooks, as Codex does."""
+        """Prefer the session's project: Codex gives MCP servers fewer variables than hooks."""
         return self.hooked.agent.project if self.hooked else await super().project()
 
     async def warn(self, text: str) -> None:
         self._warnings.append(text)
 
     async def invoke(self, name: str, params: dict[str, Any]) -> Any:
-        """Call a method. One that waits ends when the call is abandoned or its owner dies."""
+        """Call an RPC method. A waiting method ends if the call is abandoned or its owner dies."""
         method = registry.find(name)
         params = params | {"request_id": self._request_id}
         if not method.waits:
@@ -76,7 +82,7 @@ class Call(Caller):
         return outcome
 
     async def run(self, work: Callable[[], Awaitable[list[str]]]) -> Result:
-        """In a task of its own, so that a cancelled call leaves no change half made."""
+        """Run `work` in a task of its own, so that a cancelled call leaves no change half made."""
         send, receive = trio.open_memory_channel[Result](1)
 
         async def finish() -> None:
@@ -101,7 +107,7 @@ class Call(Caller):
             self.on_close.close()
 
     def _undo(self) -> None:
-        if not self.daemon.stopping.is_set():  # else the call is made again, and gets the same
+        if not self.daemon.stopping.is_set():  # after a restart, the retry gets the same result
             for step in self.unless_written:
                 self.daemon.spawn(step)
 

@@ -17,7 +17,7 @@ PAGE = 6000
 
 
 async def inbox(call: Call, found: list[Envelope] | Envelope | None) -> list[str]:
-    """As much as no harness will cut, with whatever rides along."""
+    """Show as much mail as fits without a harness cutting it, then any attachments."""
     messages = found if isinstance(found, list) else [found] if found else []
     room, fitting = mail_frames.MAIL_BYTES, 0
     for message in messages:
@@ -40,7 +40,7 @@ async def inbox(call: Call, found: list[Envelope] | Envelope | None) -> list[str
 
 
 async def excerpt(call: Call, part: Excerpt) -> list[str]:
-    """Text that a frame would alter is given as JSON, whose escapes are exact."""
+    """Show part of a message. Text that a frame would alter is given as JSON, which is exact."""
     if needs_escaping(part.body) or needs_escaping(part.subject):
         shown = as_json(part.model_dump(include={"id", "sender", "subject", "body"}))
     else:
@@ -59,9 +59,10 @@ async def answers(call: Call, gathered: Gathered) -> list[str]:
 
 
 async def _deliver(call: Call, messages: list[Envelope]) -> list[str]:
+    """Frame messages for the model, and confirm them once the result is written out."""
     if not messages:
         return []
     agent, ids = await call.identify(), [message.id for message in messages]
-    settle = not call.hooked  # with hooks, the end of the turn does that
+    settle = not call.hooked  # with hooks, mail is settled when the turn ends
     call.once_written.append(partial(call.service(Reader).confirm, agent, ids, settle=settle))
     return [mail_frames.frame_all(agent.name, messages, 0)]

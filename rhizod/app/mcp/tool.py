@@ -1,4 +1,4 @@
-"""A tool is a few methods of the registry under one name. Its schema is drawn from theirs."""
+"""MCP tools: each groups a few RPC methods under one name, and derives its schema from theirs."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -17,12 +17,14 @@ from rhizod.bus.primitives.lock_paths import Namer, PathContext
 Show = Callable[[Call, Any], Awaitable[list[str]]]
 
 DEFAULT_TIMEOUT = 30
-"""Harnesses give up on a tool after a minute or so, where a command would wait for ever."""
+"""Seconds that a waiting tool waits by default. Harnesses give up after a minute or so."""
 NO_WAIT = 0.001
 
 
 @dataclass(frozen=True)
 class Action:
+    """One action of a tool: an RPC method, its allowed arguments, and how to show its result."""
+
     method: str
     arguments: str = ""
     """The only parameters that a model may give, each as `name` or `name=parameter`."""
@@ -31,7 +33,7 @@ class Action:
     required: str = ""
     """An argument that the tool needs although the method does not."""
     confined: str = ""
-    """A path that must lie in the caller's worktree: the daemon is outside any sandbox."""
+    """An argument whose path must be in the caller's worktree, as the daemon has no sandbox."""
 
     @property
     def parameters(self) -> dict[str, str]:
@@ -64,10 +66,12 @@ class Tool:
     name: str
     purpose: str
     actions: dict[str, Action]
-    """The first is the default or, with `infers_action`, the first that takes the arguments."""
+    """The default is the first action or, with `infers_action`, the first that fits the call.
+    """
     infers_action: bool = False
 
     def choose(self, arguments: dict[str, Any]) -> tuple[Action, dict[str, Any]]:
+        """Return the action that a model's arguments select, and the params for its method."""
         given = {name: value for name, value in arguments.items() if value is not None}
         name = str(given.pop("action", None) or self._default_for(given))[:64]
         if not (action := self.actions.get(name)):
@@ -89,6 +93,7 @@ class Tool:
         return next(fitting, next(iter(self.actions)))
 
     def definition(self) -> dict[str, Any]:
+        """Return the tool's entry for MCP's `tools/list`."""
         properties: dict[str, Any] = {}
         for action in self.actions.values():
             for name, parameter in action.parameters.items():
@@ -128,7 +133,7 @@ async def _in_worktree(call: Call, path: str) -> str:
 
 
 def _bare(schema: dict[str, Any]) -> dict[str, Any]:
-    """Only the type. Every session pays for these bytes, and the method checks the rest."""
+    """Reduce a schema to its type. Schemas cost every session tokens, and the method validates."""
     if choices := schema.get("anyOf"):
         return _bare(choices[0])
     bare = {key: schema[key] for key in ("type", "enum") if key in schema}
@@ -136,6 +141,7 @@ def _bare(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _either(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
+    """Merge the schemas that two actions give one argument. Only integer and number can merge."""
     if {one["type"], other["type"]} != {"integer", "number"}:
         raise TypeError(f"one argument cannot be both {one} and {other}")
     return {"type": "integer"}

@@ -1,4 +1,4 @@
-"""A session that announced `blocked` has gone on when its next turn begins."""
+"""Clearing a session's `blocked` announcement when its next turn begins."""
 
 from rhizod.bus.mail.blocked_agents import Blocks
 from rhizod.harness.sessions.session import Session, on_change

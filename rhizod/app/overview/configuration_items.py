@@ -1,4 +1,4 @@
-"""Two things that only the person can mend: untrusted settings, and a plain agent gone deaf."""
+"""Attention items for untrusted settings, and for plain agents whose mail nothing reads."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +16,7 @@ from rhizod.core.store.project import Project
 from rhizod.harness.sessions.live import Sessions
 
 DEAF_AFTER = 60
-"""Seconds. A script is without a listener between any two messages."""
+"""Seconds of idleness before an agent is reported. A script has no listener between messages."""
 
 
 @lists_items

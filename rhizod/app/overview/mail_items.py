@@ -1,4 +1,4 @@
-"""Mail that waits for the person, as items."""
+"""Attention items for the person's unread mail."""
 
 from functools import partial
 
@@ -40,6 +40,7 @@ def _item(inbox: Agent, message: Message) -> Item:
 
 
 async def _respond(inbox: Agent, message: Message, caller: Caller, response: Response) -> str:
+    """Send the person's response as a reply, if it has any content, and settle the message."""
     person.require_outside_sessions(caller, "answer the person's mail")
     outcome = f"{message.id} is put away."
     if (body := person_messages.words_of(response)) and message.sender != SYSTEM:

@@ -1,4 +1,4 @@
-"""Telling the person, once, of each item that lasts: on the desktop, and to `notify.command`."""
+"""Notifying the person once of each attention item, on the desktop and by `notify.command`."""
 
 import logging
 import time
@@ -19,9 +19,9 @@ from rhizod.core.store.project import Again, Project
 log = logging.getLogger(__name__)
 
 NOTIFY_AFTER = 3
-"""Seconds. A dialog that its person answers at once is no news."""
+"""Seconds that an item must last. A dialog that is answered at once needs no notification."""
 MIN_PAUSE, PAUSE_FACTOR = 1, 50
-"""Every event is a reason to look, so a look is followed by a rest of many times its length."""
+"""Every event triggers a check, so each check is followed by a pause many times as long."""
 MAX_PAUSE = 10
 MAX_BANNERS = 3
 COMMAND_TIMEOUT = 30
@@ -29,6 +29,8 @@ DESKTOP_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "DBUS_*", "XDG_*", "USER")
 
 
 class Notified(Model):
+    """Marks an item of which the person has been notified."""
+
     project_key: str
     at: float
 
@@ -43,12 +45,13 @@ class Notifier:
         self.failed_command: str | None = None
 
     async def check(self, project: Project) -> Again:
+        """Notify the person of a project's new items, and return when to check again."""
         began = trio.current_time()
         items = await items_in(self._daemon, project)
         took, now = trio.current_time() - began, time.time()
         present = {item.id for item in items}
         for key, each in self._notified.items():
-            # Not at once: after a restart, an item may be missing for a moment.
+            # Marks are kept for a day, since an item may be missing briefly after a restart.
             if each.project_key == project.key and key not in present and each.at < now - DAY:
                 del self._notified[key]
         new = [item for item in items if item.id not in self._notified]

@@ -1,4 +1,4 @@
-"""Giving another agent a new name."""
+"""`rhizoctl rename`: giving an agent of this host a new name."""
 
 from rhizod.base.names import HUMAN
 from rhizod.base.rpc.errors import Invalid, Refused

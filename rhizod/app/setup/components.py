@@ -22,7 +22,7 @@ _ALWAYS_APPLIED = "---\ndescription: Working with other agents\nalwaysApply: tru
 
 @dataclass(frozen=True)
 class Part:
-    """Edits that are installed and removed together."""
+    """One installable component: edits that are made and removed together."""
 
     owner: str
     """A harness's name, `git` or `project`."""
@@ -36,7 +36,7 @@ class Part:
 
 
 def found(site: Site) -> list[Harness]:
-    """The harnesses that this user has."""
+    """Return the harnesses that are on the user's PATH or have a settings folder."""
 
     def is_installed(harness: Harness) -> bool:
         path, folder = site.environment.get("PATH", ""), harness.folder(site)
@@ -47,6 +47,7 @@ def found(site: Site) -> list[Harness]:
 
 
 def of_harness(harness: Harness, site: Site, kinds: list[Kind]) -> list[Part]:
+    """Return a harness's parts of these kinds, leaving out kinds that it does not support."""
     skills, instructions = harness.skills_folder(site), harness.instructions_file(site)
     edits: dict[Kind, list[Edit]] = {
         "hooks": harness.hooks(site),
@@ -59,7 +60,10 @@ def of_harness(harness: Harness, site: Site, kinds: list[Kind]) -> list[Part]:
 
 
 def _lists_all_tools(harness: Harness, site: Site) -> bool:
-    """An entry that lists every tool goes on doing so, since rules and prompts may name them."""
+    """Whether the installed MCP entry lists every tool, and not only the core ones.
+
+    Installing again keeps that, since the user's rules and prompts may name those tools.
+    """
     for entry in (each for each in harness.mcp(site) if isinstance(each, Entry)):
         with suppress(OSError, ValueError, LookupError, TypeError):
             text = entry.file.read_text("utf-8-sig")

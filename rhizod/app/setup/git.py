@@ -1,4 +1,4 @@
-"""The pre-commit check, beside whatever hook a repository has already."""
+"""Installing Rhizo's pre-commit check alongside any hook that a repository already has."""
 
 import os
 import re
@@ -18,8 +18,8 @@ from rhizod.core.agents.checkout import ask_git
 _SHELL = re.compile(rb"#!.*\b(?:ba|da|k|z)?sh\b")
 _SUFFIX = ".before-rhizo"
 _CHECK = "hook pre-commit"
-# A hook may act on its own name, or use its neighbours. So one that makes room keeps its name, in
-# a folder of the same depth that has a link to each of them.
+# A hook may depend on its own name, or on files beside it. So a hook that is moved aside keeps its
+# name, in a folder at the same depth that has a link to each of those files.
 _RUN_EARLIER_HOOK = f"""\
 rhizo_hooks=$(CDPATH= cd -P -- "$(dirname -- "$0")" && pwd)
 if [ -d "$rhizo_hooks{_SUFFIX}" ]; then
@@ -33,7 +33,10 @@ fi"""
 
 
 def pre_commit(hooks: Path, site: Site) -> Part:
-    """The script may be under version control, so it must do no harm on other people's machines."""
+    """Return the part that adds the check to a pre-commit hook.
+
+    The hook may be under version control, so it must be harmless on machines without Rhizo.
+    """
     home = f"RHIZO_HOME={shlex.quote(site.rhizo_home)} " if site.rhizo_home else ""
     lines = [
         f"for rhizoctl in {shlex.quote(str(site.programs / 'rhizoctl'))} rhizoctl; do",
@@ -48,7 +51,7 @@ def pre_commit(hooks: Path, site: Site) -> Part:
 
 
 def move_existing_hook_aside(hooks: Path) -> None:
-    """Move aside a hook that cannot take our lines. Ours then runs it."""
+    """Move aside a hook that is a symlink or no shell script. Rhizo's hook then runs it."""
     hook, aside = hooks / "pre-commit", _aside(hooks)
     if os.path.lexists(renamed := hooks / f"pre-commit{_SUFFIX}"):  # as 0.1.0 left it
         _move_aside(renamed, aside)
@@ -76,6 +79,7 @@ def _move_aside(hook: Path, aside: Path) -> None:
 
 
 def restore_earlier_hook(hooks: Path) -> None:
+    """Undo `move_existing_hook_aside`, once Rhizo's own hook is gone."""
     hook, aside = hooks / "pre-commit", _aside(hooks)
     for earlier in (aside, hooks / f"pre-commit{_SUFFIX}"):
         if os.path.lexists(earlier) and not os.path.lexists(hook):
@@ -90,7 +94,10 @@ def restore_earlier_hook(hooks: Path) -> None:
 async def unchecked_worktrees(
     repository: Repository | None, installed: Collection[Path]
 ) -> list[Path]:
-    """Those without the check, if it is `installed` in the hooks folder of another."""
+    """Return the worktrees that lack the check, if another worktree has it.
+
+    `installed` holds the hooks folders into which the check was installed.
+    """
     if not (repository and installed):
         return []
     hooks = {}

@@ -23,6 +23,8 @@ _RHIZO_MARKER = re.compile(rb"(BEGIN|END) RHIZO|rhizo-(hook|mcp)")
 
 
 class SetupFileResult(Model):
+    """What installing or uninstalling did to one file."""
+
     file: Path
     action: Literal["create", "change", "remove", "none", "skip"]
     parts: list[str] = Field(description="Such as `claude hooks`.")
@@ -33,7 +35,7 @@ class SetupFileResult(Model):
 
 
 class InstalledEdits(Model):
-    """Kept so that what an older version installed, in any repository, can still be removed."""
+    """The record of an installed part, by which any later version can remove it."""
 
     owner: str
     kind: Kind
@@ -57,6 +59,8 @@ class InstalledEdits(Model):
 
 
 class Installer:
+    """Applies and removes parts, one call at a time, and keeps backups and records."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._records = daemon.database.table("installed", InstalledEdits)
         self._backups = writer.Backups(Path(daemon.home.data, "backups"))
@@ -105,18 +109,21 @@ class Installer:
     def _removable_edits(
         self, parts: list[Part], more: list[Edit], unless: list[Edit]
     ) -> list[Edit]:
-        """What is recorded for `parts`, and `more`, without what another part needs as well."""
+        """Return the recorded edits of `parts`, plus `more`, except those that are still needed.
+
+        An edit is needed if it is in `unless`, or another installed part has it.
+        """
         keys = {part.key for part in parts}
         recorded = _edits(part for part in self.installed if part.key in keys)
         needed = [*unless, *_edits(part for part in self.installed if part.key not in keys)]
         taken = set(map(_identity, needed))
-        # An edit as it was made comes last, and so is the one that a backup is compared with.
+        # Recorded edits come last and win, so a backup is compared with what was really written.
         edits = {_identity(edit, exact=True): edit for edit in (*more, *recorded)}
         return [edit for edit in edits.values() if _identity(edit) not in taken]
 
     def _forget(self, part: Part) -> None:
         record = self._records.pop(part.key, None)
-        with suppress(OSError):  # what the user has put in a folder keeps it
+        with suppress(OSError):  # a folder that holds the user's files stays
             if part.owner == "git":
                 git.restore_earlier_hook(part.place)
         for folder in reversed(record.folders if record else []):
@@ -151,7 +158,7 @@ def _files_mentioning_rhizo(files: Iterable[Path]) -> set[Path]:
 
 
 def _identity(edit: Edit, *, exact: bool = False) -> Sequence[object]:
-    """The same for an edit and for a later version of it."""
+    """Return a key that is equal for an edit and for a later version of the same edit."""
     if isinstance(edit, Item) and (exact or isinstance(edit.value, str)):
         return edit.file, edit.at, repr(edit.value)
     return (edit.file, edit.at) if isinstance(edit, (Entry, Item)) else (edit.file,)

@@ -20,6 +20,8 @@ from rhizod.harness.sessions.interface import HARNESSES, Harness, named
 
 
 class InstallSiteParams(Params):
+    """Where the caller's harnesses and Rhizo's programs are."""
+
     home: AbsolutePath = Field(description="The user's home folder.")
     environment: dict[str, str] = Field({}, description="PATH, and such as CODEX_HOME.")
     programs: AbsolutePath | None = Field(None, description="The folder that holds `rhizo-hook`.")
@@ -31,6 +33,8 @@ class InstallSiteParams(Params):
 
 
 class SetupParams(InstallSiteParams):
+    """Which parts of which harnesses to act on."""
+
     harnesses: list[str] | None = Field(None, description="Names, or `all`.")
     parts: list[Kind] = KINDS
     local: bool = Field(False, description="The files of the caller's worktree, not the user's.")

@@ -1,1 +1,1 @@
-"""Who is calling, who is alive, and what happens when an agent goes."""
+"""Agents: identifying callers, the roster, heartbeats, departures and renames."""

@@ -1,4 +1,4 @@
-"""What a process descends from. Variables are inherited far and wide, and a parent is not."""
+"""A process's ancestors. They identify a caller better than variables, which are inherited."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,17 +9,17 @@ import psutil
 from rhizod.core.agents.process import Process
 
 HARNESS_PROGRAMS: dict[str, str] = {}
-"""Each harness enters its commands, with its name."""
+"""Harness names by program name. Each adapter registers its own."""
 _INTERPRETERS = ("node", "bun", "python")
 
 
 def lineage(pid: int) -> list[Process]:
-    """A process and its ancestors, nearest first. Empty if it has ended."""
+    """Return a process and its ancestors, nearest first. Empty if the process has ended."""
     return list(climb(pid))
 
 
 def climb(pid: int) -> Iterator[Process]:
-    """The same, for a search that may stop early."""
+    """Yield a process and its ancestors, nearest first, for a search that may stop early."""
     with suppress(psutil.Error):
         while pid > 0 and (process := Process.find(pid)):
             yield process
@@ -27,7 +27,7 @@ def climb(pid: int) -> Iterator[Process]:
 
 
 def harness_running_as(process: Process) -> str | None:
-    """The harness whose program this is, whether or not it has ever reported to Rhizo."""
+    """Return the name of the harness that a process runs, judged by its command line."""
     names = []
     with suppress(psutil.Error):
         found = psutil.Process(process.pid)

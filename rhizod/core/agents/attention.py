@@ -1,4 +1,7 @@
-"""What needs the person. Nothing is stored: each feature derives its items from their causes."""
+"""Items that need the person's attention, as `rhizoctl now` lists them.
+
+Items are not stored. Each feature derives its own from its current state.
+"""
 
 import hashlib
 from collections.abc import Awaitable, Callable
@@ -17,7 +20,7 @@ Kind = Literal["permission", "question", "mail", "review", "limited", "stalled",
 
 @dataclass(frozen=True)
 class Response:
-    """What `answer` was given: a verdict, text, or both."""
+    """The person's answer to an item: a verdict, text, or both."""
 
     allow: bool | None
     text: str | None
@@ -25,25 +28,27 @@ class Response:
 
 
 Answerer = Callable[[Caller, Response], Awaitable[str]]
-"""Checks that the caller may answer, acts, and says in a sentence what it did."""
+"""Checks that the caller may answer, applies the response, and returns a sentence about it."""
 
 
 @dataclass(frozen=True)
 class Item:
+    """One thing that needs the person, such as an open dialog or unread mail."""
+
     project: Project
     kind: Kind
     cause: str
-    """Tells this item from every other of its kind, earlier and later ones included."""
+    """Distinguishes this item from every other of its kind, past and future."""
     agent: str | None
     text: str
     since: float
-    """When it began, in seconds since the epoch."""
+    """When the item arose, in seconds since the epoch."""
     answer: Answerer | None = None
-    """Without one, `text` says what to do."""
+    """Handles `rhizoctl answer`. If None, `text` says what to do instead."""
     dismiss: Answerer | None = None
-    """Puts it away unanswered, if it can be."""
+    """Removes the item without answering it. None if it cannot be dismissed."""
     is_barred: bool = False
-    """`answer` would only refuse, and say why."""
+    """Answering is not allowed: `answer` would only refuse, and say why."""
 
     @property
     def id(self) -> str:
@@ -52,9 +57,9 @@ class Item:
 
 
 lists_items = ExtensionPoint[Callable[[Daemon, Project], Awaitable[list[Item]]]]()
-"""A feature's items in one project, as things stand."""
+"""Each function returns one feature's current items in a project."""
 
 
 def changed(project: Project) -> None:
-    """Say that an item may have come, so that it is notified. Any event says so too."""
+    """Make the notifier look for new items. Every project event does that too."""
     project.ring(TOPIC)

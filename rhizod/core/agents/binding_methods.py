@@ -1,4 +1,4 @@
-"""Reading and setting by hand which agent a harness session is."""
+"""The `session.*` methods, which show and set the agent that a harness session acts as."""
 
 from datetime import UTC, datetime
 

@@ -1,4 +1,4 @@
-"""Which agent a terminal or a harness session last opened."""
+"""Bindings: the agent that each terminal or harness session last opened, and so acts as."""
 
 import time
 from collections.abc import Callable
@@ -12,10 +12,12 @@ from rhizod.core.daemon.runtime import Daemon
 FORGET_SESSION_AFTER = 90 * DAY
 
 on_bind = Port[Callable[[Daemon, str], None]]()
-"""Told the key of a session that has just been bound."""
+"""Called with the key of a session that has just been bound."""
 
 
 class Binding(Model):
+    """The agent that one session or terminal acts as."""
+
     name: str
     project: str
     updated_at: float
@@ -23,6 +25,8 @@ class Binding(Model):
 
 
 class Bindings:
+    """This host's bindings. Those of dead terminals and old sessions are dropped at start."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self.sessions = daemon.database.table("sessions", Binding)
@@ -49,6 +53,7 @@ class Bindings:
                     table[key] = binding.model_copy(update={"name": new})
 
     def unbind_agent(self, name: str, project: str) -> None:
+        """Remove every binding to an agent."""
         for table in (self.sessions, self.terminals):
             for key, binding in table.items():
                 if (binding.name, binding.project) == (name, project):

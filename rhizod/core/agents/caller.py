@@ -1,4 +1,4 @@
-"""Who is on the other end of a connection: their settings, project, name and owner."""
+"""The client on one connection: its settings, project, agent name and owner process."""
 
 import getpass
 from collections.abc import Callable
@@ -32,16 +32,18 @@ from rhizod.core.store.project import Project
 
 T = TypeVar("T")
 
-# Each harness enters its own, with its name.
+# Harness names, by the variable that holds a session id or an owner's pid. Adapters fill these in.
 SESSION_VARIABLES: dict[str, str] = {}
 OWNER_VARIABLES: dict[str, str] = {}
 RESERVED_NAMES = ("all", "rhizo")
 
 check_may_be_human = Port[Callable[["Caller"], None]]()
-"""Refuses a caller that may not act under the person's name."""
+"""Raises unless the caller may act under the person's name, `human`."""
 
 
 class Hello(Params):
+    """What a client says about itself in its first call."""
+
     # A newer client must be able to greet an older daemon, if only to replace it.
     model_config = ConfigDict(extra="ignore")
 
@@ -63,13 +65,20 @@ class Hello(Params):
 
 
 class Acting(Params):
+    """Base of the params of methods that can act under another agent's name."""
+
     agent: str | None = Field(None, description="The name to act under, if not the caller's own.")
 
 
 class Caller:
+    """The context of one connection, which every RPC method is given.
+
+    It works out settings, project and identity on demand, from `hello` and the caller's folder.
+    """
+
     guest = None
     chooses_variables = True
-    """Whoever makes the call can also set its variables and flags, as in a shell."""
+    """The author of a call can also set its variables and flags, as in a shell."""
 
     def __init__(self, daemon: Daemon, connection: Connection, hello: Hello | None = None) -> None:
         self.daemon = daemon
@@ -84,7 +93,7 @@ class Caller:
         self._ignores_untrusted = False
 
     def service(self, kind: Callable[["Caller"], T]) -> T:
-        """A feature's own state for this connection: the one `kind(caller)`, made on first use."""
+        """Return a feature's state for this connection: `kind(caller)`, made on first use."""
         if kind not in self._services:
             self._services[kind] = kind(self)
         return cast("T", self._services[kind])
@@ -94,9 +103,10 @@ class Caller:
             await self.connection.notify("notice", {"text": text})
 
     def request_scope(self, params: Params) -> str:
-        """The first thing in the call or in `hello` that says who is calling.
+        """Return a string that keeps this caller's request ids apart from other callers'.
 
-        Nothing is looked up, so the answer stays the same when the call itself binds a name.
+        It is the first thing in the params or in `hello` that identifies the caller. Nothing is
+        looked up, so the result stays the same when the call itself binds a name.
         """
         hello, env = self.hello, self.hello.env
 
@@ -111,10 +121,10 @@ class Caller:
         return ascii(session or sessions or setting("agent_name") or place)
 
     async def look_around(self, *instead: str | None) -> None:
-        """Read the caller's folder, unless that is done. `hello` and `project` both do it.
+        """Read the config and checkout of the caller's folder, unless they are read already.
 
-        If the folder is gone, the caller moves to the first of `instead` that is not. A session
-        that has lost its worktree can also go on in the main one.
+        If the folder is gone, the caller moves to the first of `instead` that exists. A session
+        that has lost its worktree falls back on the main worktree.
         """
         if (
             isinstance(self._folder_context, FolderContext)
@@ -141,7 +151,7 @@ class Caller:
             raise self._folder_context
 
     async def reread_folder(self) -> None:
-        """After a change to what is trusted."""
+        """Read the caller's folder afresh, as is needed after a change of trust."""
         self._folder_context = None
         await self.look_around()
 
@@ -167,6 +177,7 @@ class Caller:
 
     @property
     def surroundings(self) -> FolderContext:
+        """The config and checkout of the caller's folder. Raises if reading them failed."""
         if self._folder_context is None:  # no `hello` came first
             checkout = Checkout.around(self.cwd) if self.cwd else None
             self._folder_context = FolderContext(self.cascade.resolve(self.daemon.trust), checkout)
@@ -202,11 +213,12 @@ class Caller:
         return Cascade(self.daemon.home, self.cwd, hello.env, flags)
 
     def go_without_untrusted(self) -> None:
-        """Leave out what the workspace's files may not set, as a session does, and go on."""
+        """Skip untrusted workspace settings, as a session does, instead of refusing the call."""
         self._ignores_untrusted = True
 
     @property
     def config(self) -> Config:
+        """The caller's config. Outside a session, bad or untrusted workspace files raise."""
         config = self.surroundings.config
         if config.refusal and not self._ignores_untrusted:
             in_session = any(map(self.hello.env.get, SESSION_VARIABLES))
@@ -236,7 +248,11 @@ class Caller:
 
     @cached_property
     def terminal(self) -> Process | None:
-        """Its shell. That is the command itself only where a known shell has become the command."""
+        """The shell of the caller's terminal.
+
+        A client that leads its own terminal session counts only if Rhizo knew the process before,
+        as when a shell has `exec`ed its last command.
+        """
         shell = self._process(self.hello.terminal, "The terminal's shell")
         if not shell or shell.pid != self.connection.pid:
             return shell
@@ -245,7 +261,7 @@ class Caller:
 
     @cached_property
     def owner(self) -> Process | None:
-        """The process whose life is this caller's life."""
+        """The process that the caller's agent lives and dies with: its harness or its shell."""
         own = [name for name, kind in OWNER_VARIABLES.items() if self.harness in ("", kind)]
         for variable in ("RHIZO_OWNER_PID", *own):
             if text := self.hello.env.get(variable, "").strip():
@@ -256,7 +272,7 @@ class Caller:
 
     @property
     def binding(self) -> Binding | None:
-        """What was opened in this session or, outside a session, in this terminal."""
+        """The binding of the caller's session or, outside a session, of its terminal."""
         bindings = self.daemon.service(Bindings)
         if self.session:
             return bindings.sessions.get(self.session)
@@ -280,7 +296,7 @@ class Caller:
         return self._projects[self.project_name]
 
     async def claim_folder_name(self) -> None:
-        """Make `project_name` final, where the repository's name has a say in it."""
+        """Settle `project_name`, if it comes from a repository name that others may share."""
         await self.look_around()
         checkout, binding = self.surroundings.checkout, self.binding
         if checkout and not self.settings.project:
@@ -302,7 +318,10 @@ class Caller:
             self._projects[name] = project
 
     def _belongs_to_checkout(self, checkout: Checkout, project: Project) -> bool:
-        """Otherwise it has only wandered there, from the terminal or session that it opened in."""
+        """Whether a project is this checkout's own.
+
+        It is not if the caller opened the project elsewhere, and then changed folder.
+        """
         if not ((binding := self.binding) and binding.project == project.name):
             return True
         if origin := self.config.origins.get("project"):
@@ -313,7 +332,7 @@ class Caller:
 
     @property
     def settings_left_out(self) -> list[str]:
-        """Why the workspace's settings are not all in force, and what to do about it."""
+        """Warnings about workspace settings that are not in force, each with its fix."""
         seen = self.surroundings
         return [
             f"{error.message} Rhizo goes on without those settings. {error.hint}"
@@ -322,6 +341,7 @@ class Caller:
         ]
 
     def why_suffixed(self, project: Project) -> str | None:
+        """Return a warning if the project's name got a suffix because of a name clash."""
         checkout = self.surroundings.checkout
         if not (checkout and self.daemon.service(Repositories).is_suffixed(checkout, project)):
             return None
@@ -331,16 +351,16 @@ class Caller:
         )
 
     def chosen_name(self, given: str | None = None) -> str | None:
-        """The name that somebody chose for this caller, if anybody did."""
+        """Return the agent name from the call, `hello`, the settings or a binding, if any."""
         if explicit := given or self.hello.named_agent:
             return str(explicit)
         bound = binding.name if (binding := self.binding) else None
         return bound if self.session else self.settings.agent_name or bound
 
     async def identify(self, given: str | None = None) -> Agent:
-        """The agent that is meant, without registering it."""
+        """Return the agent that the caller acts as, without registering it."""
         project = await self.project()
-        if binding := self.binding:  # which a rename changes last
+        if binding := self.binding:  # a rename updates the binding last
             await self.daemon.service(Presence).finish_rename(Agent(project, binding.name))
         name = self.chosen_name(given)
         if not name and self.session:
@@ -353,14 +373,14 @@ class Caller:
         return Agent(project, name)
 
     async def agent(self, given: str | None = None) -> Agent:
-        """The agent that is acting. It is registered on first use."""
+        """Return the agent that the caller acts as, registering it on first use."""
         agent = await self.identify(given)
         if agent.name == names.HUMAN:
             check_may_be_human.call(self)
         binding, presence = self.binding, self.daemon.service(Presence)
         session = self.session if binding and binding.name == agent.name else None
         if not presence.is_current(agent, self.owner, session):
-            if self.owner and not self.owner.is_alive:  # a helper must not revive its harness
+            if self.owner and not self.owner.is_alive:  # an orphan must not revive its agent
                 raise owner_gone(f"This caller's owner (pid {self.owner.pid})")
             card = self.card(agent.project, [])
             card.is_person = agent.name == names.HUMAN
@@ -369,6 +389,7 @@ class Caller:
         return agent
 
     def card(self, project: Project, tags: list[str]) -> Card:
+        """Build the roster card that describes this caller."""
         checkout = self.surroundings.checkout
         return Card(
             tags=sorted({project.name, *tags}),
@@ -379,6 +400,7 @@ class Caller:
         )
 
     async def warn_of_other_remotes(self, project: Project) -> None:
+        """Warn if an unrelated repository has the same name, or uses the same project."""
         if reason := self.why_suffixed(project):
             await self.warn(reason)
         checkout = self.surroundings.checkout
@@ -391,6 +413,7 @@ class Caller:
             )
 
     async def _name_session(self, project: Project, session: str) -> str:
+        """Return a session's agent name, choosing and binding one if it has none."""
         bindings = self.daemon.service(Bindings)
         async with self.daemon.service(Presence).lock(session):
             if session not in bindings.sessions:
@@ -405,6 +428,7 @@ class Caller:
 
     @property
     def in_another_namespace(self) -> bool:
+        """Whether the client is in another pid namespace, where its pids mean nothing to us."""
         return self.hello.pid not in (None, self.connection.pid)
 
     def _process(self, pid: int | None, role: str) -> Process | None:

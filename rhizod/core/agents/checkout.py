@@ -1,4 +1,4 @@
-"""What was read of a worktree, so that the event loop never has to look at the disk for it."""
+"""A snapshot of a git worktree's facts, so that the event loop need not read the disk for them."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -22,10 +22,12 @@ class Workplace(Model):
 
 @dataclass(frozen=True)
 class Checkout:
+    """A worktree with its repository's name, its branch and the URL of `origin`."""
+
     repository: Repository
     name: str
     main: Path
-    """The main worktree or, where that cannot be found, this one."""
+    """The main worktree or, where that cannot be found, this worktree."""
     branch: str | None
     remote: str
 
@@ -40,7 +42,7 @@ class Checkout:
 
     @classmethod
     def around(cls, folder: Path) -> "Checkout | None":
-        """It blocks."""
+        """Return the checkout that contains a folder. Reads the disk, so call it in a thread."""
         if not (found := Repository.nearest(folder)):
             return None
         main, origin = found.main_worktree or found.worktree, found.remotes.get("origin", "")
@@ -48,19 +50,20 @@ class Checkout:
 
     @classmethod
     async def read(cls, folder: Path) -> "Checkout | None":
+        """Return the checkout that contains a folder, without blocking the event loop."""
         found = await disk.read(folder, cls.around, folder)
         return found and await found.with_branch()
 
     @classmethod
     async def at(cls, folder: Path) -> "Checkout | None":
-        """None unless the folder is the root of a worktree."""
+        """Return the checkout whose root is exactly this folder, or None."""
         with suppress(disk.Unreadable):
             found = await cls.read(folder)
             return found if found and found.repository.worktree == folder else None
         return None
 
     async def with_branch(self) -> "Checkout":
-        """Ask git, if the files did not say."""
+        """Fill in the branch by running git, if the repository's files did not give it."""
         if self.branch is not None:
             return self
         git_dir = self.repository.git_dir
@@ -69,7 +72,7 @@ class Checkout:
 
 
 async def ask_git(git_dir: Path, *arguments: str) -> str:
-    """What git prints, or nothing if it cannot tell."""
+    """Run git and return its output, or an empty string if it fails."""
     with suppress(OSError):
         command = ["git", f"--git-dir={git_dir}", *arguments]
         ran = await children.run(command, env=children.own_environment(), timeout=GIT_TIMEOUT)

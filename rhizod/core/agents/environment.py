@@ -1,4 +1,4 @@
-"""The environment of a caller, for what the daemon runs on its behalf."""
+"""The environment variables of a caller, for programs that the daemon runs on its behalf."""
 
 import psutil
 import trio
@@ -8,7 +8,11 @@ from rhizod.core.agents.caller import Caller
 
 
 async def environment_of(caller: Caller) -> dict[str, str]:
-    """`env` from `hello` if that has PATH. Otherwise that is added to the calling process's own."""
+    """Return a caller's whole environment.
+
+    If `env` in `hello` has PATH, it is taken as complete. Otherwise it is laid over the environment
+    of the calling process.
+    """
     stated = caller.hello.env
     if "PATH" in stated:
         return dict(stated)
@@ -22,7 +26,7 @@ async def environment_of(caller: Caller) -> dict[str, str]:
 
 
 async def environment_of_process(pid: int) -> dict[str, str]:
-    """Empty if it cannot be read."""
+    """Return a process's environment, or an empty one if it cannot be read."""
     try:
         return await trio.to_thread.run_sync(psutil.Process(pid).environ)
     except psutil.Error:

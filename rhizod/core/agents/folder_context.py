@@ -1,4 +1,4 @@
-"""All that a caller's folder decides, read in one go and away from the event loop."""
+"""The config and checkout that a caller's folder gives it, read in a thread and cached."""
 
 import errno
 import os
@@ -13,21 +13,23 @@ from rhizod.core.config.files import LOCAL_NAME, WORKSPACE_NAMES
 from rhizod.core.config.trust import Trust
 
 COARSEST_TIMESTAMP = 2_000_000_000
-"""Nanoseconds. A file that changed more lately could change again, and look the same."""
+"""Nanoseconds. A file changed more recently could change again and keep its timestamp."""
 
 Stamp = tuple[int, int, int] | None
 
 
 @dataclass(frozen=True)
 class FolderContext:
+    """The config and checkout of one folder."""
+
     config: Config
     checkout: Checkout | None = None
     unread: disk.Unreadable | None = None
-    """Why the folder played no part. Only a caller that names its project goes on like that."""
+    """Why the folder could not be read. Only a caller that names its project may carry on."""
 
     @classmethod
     async def read(cls, cascade: Cascade, trust: Trust, cwd_errno: int | None) -> "FolderContext":
-        """`cwd_errno` is why the client could not tell its own folder."""
+        """Read the context of `cascade.cwd`. `cwd_errno` is why the client gave no folder."""
 
         def read() -> FolderContext:
             assert cascade.cwd
@@ -55,7 +57,7 @@ class FolderContext:
 
 
 class _CachedContext:
-    """A reading stands for as long as the files that it rests on look the same. It blocks."""
+    """One folder's context, reused while its source files are unchanged. Use it in a thread."""
 
     def __init__(self) -> None:
         self._last: tuple[list[str], list[Stamp], FolderContext | None] = ([], [], None)
@@ -81,7 +83,7 @@ def _cache_for(*key: object) -> _CachedContext:
 
 
 def _sources(cascade: Cascade, found: FolderContext) -> list[str]:
-    """The files that were read, and those whose coming would change what is found."""
+    """Return the files that were read, and those whose creation would change the result."""
     assert cascade.cwd
     paths = [*found.config.files, *cascade.candidates().values()]
     for folder in (cascade.cwd, *cascade.cwd.parents):

@@ -1,4 +1,4 @@
-"""The methods by which an agent comes, describes itself and goes."""
+"""The methods that open, identify, describe and close an agent."""
 
 from typing import Literal
 

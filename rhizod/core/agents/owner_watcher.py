@@ -1,4 +1,4 @@
-"""Noticing the death of owner processes. Each is watched once, whatever depends on it."""
+"""Detecting the exit of owner processes. Each is watched once, however much depends on it."""
 
 from collections.abc import Callable
 
@@ -7,10 +7,12 @@ from rhizod.core.agents.process import Process
 from rhizod.core.daemon.runtime import Daemon
 
 on_death = Port[Callable[[Daemon, Process], None]]()
-"""Told when a watched process has ended."""
+"""Called when a watched process has ended."""
 
 
 class OwnerWatcher:
+    """Calls `on_death` when an owner process exits."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._watched: set[Process] = set()

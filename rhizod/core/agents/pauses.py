@@ -1,4 +1,4 @@
-"""The agents that a person has paused. It goes by name, so it outlasts a session and the daemon."""
+"""Which agents the person has paused. A pause is stored by name, and outlives its session."""
 
 from rhizod.base.rpc.registry import Model
 from rhizod.core.agents.roster import Agent
@@ -7,15 +7,17 @@ from rhizod.core.store.project import Project
 
 
 class ProjectPause(Model):
-    """One project's pause."""
+    """Who is paused in one project."""
 
     everyone: bool = False
-    """It also holds for agents that come later."""
+    """The whole project is paused, including agents that open later."""
     names: set[str] = set()
-    """Those who are paused or, with `everyone`, those who are not."""
+    """The paused agents or, with `everyone`, the exceptions."""
 
 
 class Pauses:
+    """This host's pauses. `agent in pauses` tells whether an agent is paused."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._projects = daemon.database.table("pauses", ProjectPause)
 
@@ -36,5 +38,5 @@ class Pauses:
         self._projects[project.key] = ProjectPause(everyone=paused)
 
     def follow_rename(self, old: Agent, new: Agent) -> None:
-        """The old name stays as it was, so that this can run twice."""
+        """Copy a pause to the new name. The old name keeps its own, so a repeat is harmless."""
         self.set_one(new, paused=old in self)

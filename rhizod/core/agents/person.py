@@ -16,7 +16,7 @@ from rhizod.core.agents.process import Process
 from rhizod.core.daemon.runtime import Daemon
 
 started_by_daemon = ExtensionPoint[Callable[[Daemon, Process], bool]]()
-"""Recognises a process that the daemon started and is no longer the parent of, such as tmux."""
+"""Each function recognises processes that the daemon started and that detached, like tmux."""
 
 
 def is_outside_sessions(caller: Caller) -> bool:
@@ -25,11 +25,12 @@ def is_outside_sessions(caller: Caller) -> bool:
 
 
 def is_person(caller: Caller) -> bool:
+    """True for a caller that has a terminal, and descends from no harness and not from Rhizo."""
     return not _why_no_person(caller)
 
 
 def require_outside_sessions(caller: Caller, action: str) -> None:
-    """`action` completes "An agent cannot ...", as in "lift this pause"."""
+    """Refuse a call from an agent. `action` completes "An agent cannot ..."."""
     if reason := _why_inside(caller, ancestry.lineage(caller.connection.pid)):
         hint = "Ask the user to run it in a terminal of their own."
         raise Refused("in_session", f"An agent cannot {action}, and {reason}.", hint)
@@ -41,7 +42,7 @@ def require_may_be_human(caller: Caller) -> None:
 
 
 def require_person(caller: Caller, action: str) -> None:
-    """`action` completes "Only a person can ...", as in "answer a dialog"."""
+    """Refuse a call from anyone but a person. `action` completes "Only a person can ..."."""
     if reason := _why_no_person(caller):
         hint = "The user can run it in a terminal of their own, outside any harness."
         raise Refused("not_a_person", f"Only a person can {action}, and {reason}.", hint)

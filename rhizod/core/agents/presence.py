@@ -1,4 +1,4 @@
-"""Life and death: heartbeats for agents whose owner lives, and departure when it does not."""
+"""Agents' presence: registration, heartbeats while an owner lives, departures and renames."""
 
 import hashlib
 from collections import Counter
@@ -32,13 +32,13 @@ BEATS_PER_TTL = 3
 Reason = Literal["died", "lapsed", "closed"]
 
 on_departure = Port[Callable[[Daemon, Agent, Reason], Awaitable[None]]]()
-"""Deals with all that an agent leaves behind. After a crash it may run again."""
+"""Releases everything that a departing agent holds. After a crash it may run again."""
 on_rename = Port[Callable[[Daemon, Agent, Agent], Awaitable[None]]]()
-"""Hands what an agent holds to its new name. It too may run again."""
+"""Moves everything that an agent holds to its new name. After a crash it may run again."""
 
 
 class PendingRename(Model):
-    """Written before a rename's first step, and removed after its last."""
+    """A rename in progress, stored from before its first step until after its last."""
 
     project_key: str
     old: str
@@ -46,7 +46,7 @@ class PendingRename(Model):
 
 
 class LocalAgent(Model):
-    """An agent that acts from this host, with all that it takes to register it again."""
+    """An agent that acts from this host, with what is needed to register it again."""
 
     project_key: str
     name: str
@@ -57,6 +57,8 @@ class LocalAgent(Model):
 
 
 class Presence:
+    """Keeps this host's agents registered and alive in Redis, and runs their departures."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._local_agents = daemon.database.table("residents", LocalAgent)
@@ -84,7 +86,7 @@ class Presence:
         return self._locks.setdefault(key, trio.Lock())
 
     def is_current(self, agent: Agent, owner: Process | None, session: str | None) -> bool:
-        """Whether an arrival so recently took place that another would change nothing."""
+        """Whether the agent registered so recently that calling `arrive` would change nothing."""
         local_agent = self.local_agent(agent)
         if (
             not local_agent
@@ -105,10 +107,10 @@ class Presence:
         opens: bool,
         succeeds: str | None = None,
     ) -> bool:
-        """Register an agent or note that it acted. Returns whether it was alive already.
+        """Register an agent, or note that it acted. Returns whether it was alive already.
 
-        Only an arrival that `opens` replaces the card, or takes the agent from a living owner.
-        A name that a live session holds passes only to one that `succeeds` it.
+        Only with `opens` is the card replaced, or the agent taken from a living owner. A name that
+        a live session holds is refused, unless `succeeds` names that session.
         """
         async with self.lock(agent.key):
             local_agent = self.local_agent(agent)
@@ -132,6 +134,7 @@ class Presence:
         return bool(found["was_alive"])
 
     async def edit(self, agent: Agent, change: Callable[[Card], dict[str, Any]]) -> Card:
+        """Change an agent's card, in Redis and in the local copy."""
         card = await roster.edit(agent, change)
         if local_agent := self.local_agent(agent):
             self._local_agents[agent.key] = local_agent.model_copy(
@@ -148,18 +151,18 @@ class Presence:
             await self._leave(agent, reason)
 
     async def rename(self, old: Agent, new: Agent) -> None:
-        """Pass all that `old` holds to `new`, and leave a forwarding address."""
+        """Move everything that `old` holds to `new`, and leave a forwarding address."""
         self._renamings[old.key] = PendingRename(
             project_key=old.project.key, old=old.name, new=new.name
         )
         try:
             await self.finish_rename(old)
-        except BaseException:  # the caller hung up, or the store did
+        except BaseException:  # the caller hung up or the store failed: let the reconciler finish
             old.project.ring("renamings")
             raise
 
     async def finish_rename(self, old: Agent) -> None:
-        """Return once no rename of this agent is under way."""
+        """Complete the pending rename of an agent, if there is one."""
         if old.key not in self._renamings:
             return
         async with self.lock(old.key):
@@ -174,13 +177,16 @@ class Presence:
                 await self.finish_rename(Agent(project, renaming.old))
 
     def interrupted_rename(self, new: Agent) -> Agent | None:
-        """Who was being renamed to `new` when the last daemon ended. Only one retry is told."""
+        """Return the agent that was being renamed to `new` when the last daemon ended.
+
+        It is returned only once, for the retry of the interrupted call.
+        """
         old = self._interrupted.pop((new.project.key, new.name), None)
         return Agent(new.project, old) if old else None
 
     @contextmanager
     def waiting(self, agent: Agent) -> Iterator[None]:
-        """Keep an agent alive, owner or not, while it waits."""
+        """Keep an agent alive while it waits, even if it has no owner."""
         began = trio.current_time()
         self._waiting[agent.key] += 1
         try:
@@ -211,11 +217,12 @@ class Presence:
         return Again(self._beat_every[project.key])
 
     async def depart_lapsed(self, project: Project) -> Again:
+        """Run the departure of each agent whose heartbeat has lapsed."""
         found = await project.run(_LAPSED)
         for name in found["names"]:
             agent = Agent(project, name)
             if (local_agent := self.local_agent(agent)) and self._needs_heartbeat(agent):
-                await self._beat(project, [local_agent])  # it lapsed only because we slept
+                await self._beat(project, [local_agent])  # it lapsed while this host slept
             await self.depart(agent, "lapsed")
         return Again.in_ms(found.get("next_in"))
 
@@ -224,7 +231,7 @@ class Presence:
         return bool(local_agent and (local_agent.owner or agent.key in self._waiting))
 
     def _forget_if_gone(self, agent: Agent) -> None:
-        """Drop the record of an ownerless agent whose departure some other daemon saw to."""
+        """Drop the record of a long idle, ownerless agent. Another daemon ran its departure."""
         if (local_agent := self.local_agent(agent)) and not self._needs_heartbeat(agent):
             idle = trio.current_time() - self._seen_at.setdefault(agent.key, trio.current_time())
             if idle > 2 * local_agent.ttl:
@@ -287,7 +294,7 @@ class Presence:
             self._forget(agent)
 
     async def _finish_departure(self, agent: Agent, reason: Reason) -> None:
-        # Whichever daemon ends the departure of a renamed agent must first hand its things on.
+        # Whichever daemon ends the departure of a renamed agent must first move what it holds.
         entry = await roster.entry_of(agent) if reason == "closed" else None
         if entry and entry.card.renamed_to:
             await on_rename.call(self._daemon, agent, Agent(agent.project, entry.card.renamed_to))
@@ -301,6 +308,8 @@ class Presence:
         self._seen_at.pop(agent.key, None)
 
     def end_agents_of(self, owner: Process) -> None:
+        """Start the departure of every agent that a dead process owned."""
+
         async def depart_if_still_owned(agent: Agent) -> None:
             async with self.lock(agent.key):
                 if (local_agent := self.local_agent(agent)) and local_agent.owner == owner:

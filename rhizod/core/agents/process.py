@@ -10,10 +10,12 @@ from rhizoctl.common import platforms
 from rhizod.base.rpc.registry import Model
 
 POLL = 0.4
-"""Seconds between looks where the kernel cannot tell us."""
+"""Seconds between checks for a process's exit, where the kernel cannot report it."""
 
 
 class Process(Model):
+    """A process on this host, identified by its pid and start time."""
+
     model_config = ConfigDict(frozen=True)
 
     pid: int
@@ -21,11 +23,12 @@ class Process(Model):
 
     @classmethod
     def find(cls, pid: int) -> "Process | None":
+        """Return the live process with this pid, or None."""
         try:
             process = psutil.Process(pid)
             if process.status() == psutil.STATUS_ZOMBIE:
                 return None
-            # The kernel's own figure. The public `create_time` moves whenever the clock is set.
+            # The kernel's raw start time. The public `create_time` moves whenever the clock is set.
             started = process._proc.create_time(monotonic=True)  # type: ignore[attr-defined]
             return cls(pid=pid, started=round(started, 2))
         except (psutil.Error, ValueError, OverflowError):
@@ -41,7 +44,7 @@ class Process(Model):
 
     @property
     def has_terminal(self) -> bool:
-        """Whether it has a controlling terminal, as the kernel knows."""
+        """Whether the process has a controlling terminal."""
         # psutil lists the terminals once, and would miss every one that is opened later.
         psutil._psposix.get_terminal_map.cache_clear()  # type: ignore[attr-defined]
         try:

@@ -1,4 +1,4 @@
-"""Which repository keeps a folder name as its project's, when several have it. It does no I/O."""
+"""Choosing project names when unrelated repositories have the same folder name. No I/O."""
 
 from rhizod.base.rpc.registry import Model
 
@@ -6,10 +6,12 @@ SUFFIX_LENGTH = 7
 
 
 class Claim(Model):
+    """One repository's claim to a project name, with what identifies the repository."""
+
     daemon: str
     common_dir: str
     roots: list[str]
-    """Oldest first. There are none if it is shallow, or has no commits."""
+    """Root commits, oldest first. Empty if the repository is shallow or has no commits."""
     remotes: list[str]
     project: str
     checked_at: float
@@ -22,12 +24,17 @@ class Claim(Model):
 
 
 class Claims(Model):
+    """All claims to one name, as stored in Redis."""
+
     claims: list[Claim] = []
     """Earliest first."""
 
 
 def project_for(name: str, ours: Claim, earlier: list[Claim]) -> str:
-    """A suffix stays once it is given, since the project's mail and locks are under it."""
+    """Return a repository's project: `name`, with a suffix if an unrelated claim came first.
+
+    A suffix is never taken back, since the project's mail and locks are stored under it.
+    """
     suffixed = [f"{name}-{root[:SUFFIX_LENGTH]}" for root in ours.roots]
     if ours.project in suffixed:
         return ours.project

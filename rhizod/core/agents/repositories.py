@@ -1,4 +1,4 @@
-"""The repositories that this host has met, and the projects that each belongs to."""
+"""The repositories that this host has seen, and the projects that belong to each."""
 
 import time
 from pathlib import Path
@@ -25,17 +25,21 @@ async def _claim_name(
 
 
 class KnownRepository(Model):
+    """What this host remembers about one repository."""
+
     name: str
-    """The folder name that it was first met under, which a linked worktree cannot always find."""
+    """The folder name under which it was first seen. A linked worktree cannot always find that."""
     worktree: str
     suffixed: dict[str, str] = {}
-    """The project that it has in place of that name, by prefix and server."""
+    """The suffixed project name that replaces `name`, by key prefix and server."""
     projects: dict[str, str] = {}
-    """The names of those that are at home in it, by key. Their locks count from its root."""
+    """Names of its projects, by project key. Their file locks are relative to its root."""
     used_at: float = 0
 
 
 class Repositories:
+    """This host's known repositories, by git common directory."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._projects = daemon.service(Projects)
         self._known = daemon.database.table("repositories", KnownRepository)
@@ -49,7 +53,7 @@ class Repositories:
                 self._homes.setdefault(project_key, set()).add(key)
 
     def project_name(self, checkout: Checkout, settings: Settings) -> str:
-        """The project that a repository's name gives it, as last settled by `claim`."""
+        """Return the project name that a repository gets, as last decided by `claim`."""
         known = self._of(checkout)
         return known.suffixed.get(_bus(settings), known.name) if known.suffixed else known.name
 
@@ -58,7 +62,7 @@ class Repositories:
         return known is not None and project.name in known.suffixed.values()
 
     def homes_of(self, project: Project) -> frozenset[str]:
-        """Repositories, each by its `common_dir`."""
+        """Return the `common_dir` of each repository that a project belongs to."""
         return frozenset(self._homes.get(project.key, ()))
 
     def projects_in(self, common_dir: str) -> list[Project]:
@@ -70,7 +74,7 @@ class Repositories:
         return [each.worktree for each in homes]
 
     def add_project(self, checkout: Checkout, project: Project) -> None:
-        """Record that a project is at home in a repository."""
+        """Record that a project belongs to a repository."""
         known, now = self._of(checkout), time.time()
         if project.key not in known.projects or known.used_at < now - DAY:
             projects = known.projects | {project.key: project.name}
@@ -78,7 +82,7 @@ class Repositories:
             self._homes.setdefault(project.key, set()).add(checkout.key)
 
     async def claim(self, checkout: Checkout, settings: Settings) -> None:
-        """Settle with the other repositories of its name which project this one has."""
+        """Decide a repository's project name, against other repositories of the same name."""
         known, bus = self._of(checkout), _bus(settings)
         if time.monotonic() < self._recheck_at.get((bus, checkout.key), 0):
             return
@@ -101,7 +105,8 @@ class Repositories:
             suffixed = {key: name for key, name in known.suffixed.items() if key != bus}
             suffixed |= {bus: ours.project} if ours.project != known.name else {}
             self._save(checkout, known, suffixed=suffixed, used_at=time.time())
-        if not earlier or all(each.roots for each in (*earlier, ours)):  # else a commit may decide
+        # A repository with no commits yet may turn out to be unrelated, so keep checking it.
+        if not earlier or all(each.roots for each in (*earlier, ours)):
             self._recheck_at[bus, checkout.key] = time.monotonic() + RECHECK_AFTER
 
     def _of(self, checkout: Checkout) -> KnownRepository:
@@ -119,7 +124,7 @@ def _bus(settings: Settings) -> str:
 async def _revise(
     project: Project, claims: list[Claim], common_dir: str, *, has_suffix: bool
 ) -> tuple[list[Claim], Claim, list[Claim]]:
-    """Bring the claims up to date, and split them around this repository's own."""
+    """Update the claims, and return those before this repository's, its own, and those after."""
     daemon, now = project.member.daemon, time.time()
     claims = [each for each in claims if each.checked_at > now - FORGET_AFTER]
     places = [(each.daemon, each.common_dir) for each in claims]
@@ -155,6 +160,7 @@ async def _revise(
 
 
 async def _refresh(claim: Claim, *, roots: bool) -> Claim:
+    """Read a claim's remotes again and, with `roots`, its root commits."""
     folder = Path(claim.common_dir)
 
     def read() -> tuple[list[str], bool]:

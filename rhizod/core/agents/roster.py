@@ -1,4 +1,4 @@
-"""Agents as Redis knows them: a sealed card each, and whether they are alive."""
+"""The roster in Redis: each agent's sealed card, and whether the agent is alive."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,13 +15,13 @@ _EVENT_FIELDS = ("state", "tags", "activity", "branch", "until")
 LONGEST_WORD = 300
 
 TOPIC = "roster"
-"""It rings when an agent comes, goes or changes its card."""
+"""The doorbell topic that rings when an agent opens, departs or changes its card."""
 
 Condition = Literal["working", "idle", "waiting", "limited", "paused", "deaf", "offline"]
 
 
 class Card(Model):
-    """What an agent says about itself."""
+    """An agent's description of itself, as stored in the roster."""
 
     tags: list[str] = []
     state: str = "idle"
@@ -31,16 +31,16 @@ class Card(Model):
     branch: str = ""
     remote: str = ""
     wakeable: bool = False
-    """A harness session that mail wakes, which is as good as a listener."""
+    """The agent is a harness session that mail can wake, so it counts as listening."""
     spawned: bool = False
     scripted: bool = False
-    """It answers one prompt for a script, so only mail addressed to it by name is for it."""
+    """The session answers one prompt for a script, so it gets only mail addressed to it by name."""
     renamed_to: str | None = None
     condition: Condition | None = None
     """As its daemon last saw it. Older daemons give none, and nor do most plain agents."""
     until: int | None = None
     is_person: bool = False
-    """It is `human`, and nothing opened it as an agent."""
+    """The name is `human`, and no program has opened it as an agent."""
 
     def condition_if(self, *, alive: bool) -> Condition:
         if not alive:
@@ -50,6 +50,8 @@ class Card(Model):
 
 @dataclass(frozen=True)
 class Agent:
+    """A name in a project. The agent need not be registered."""
+
     project: Project
     name: str
 
@@ -58,7 +60,7 @@ class Agent:
         return f"{self.project.key} {self.name}"
 
     def address_from(self, project: Project) -> str:
-        """How agents in `project` address this one."""
+        """Return the address by which agents in `project` reach this agent."""
         return (
             self.name if project.name == self.project.name else f"{self.project.name}/{self.name}"
         )
@@ -72,6 +74,8 @@ class Agent:
 
 @dataclass(frozen=True)
 class Entry:
+    """One agent's record in the roster."""
+
     agent: Agent
     card: Card
     sealed: str
@@ -102,9 +106,9 @@ async def _edit(
 
 
 async def entries(project: Project, name: str | None = None) -> list[Entry]:
-    """Every known agent, or the one named. A card that fails verification is left out.
+    """Return every known agent, or the one named. Cards that fail verification are left out.
 
-    The dead pile up, so what happens often asks for `living` or `recent` instead.
+    Offline agents accumulate, so frequent callers should use `living` or `recent`.
     """
     return await _named(project, [name]) if name else (await recent(project, None))[0]
 
@@ -114,7 +118,10 @@ async def living(project: Project) -> list[Entry]:
 
 
 async def recent(project: Project, offline: int | None) -> tuple[list[Entry], int]:
-    """The living and this many that went offline last, and how many went offline before those."""
+    """Return the live agents and the last `offline` to go offline, and a count of the rest.
+
+    With `offline` None, every known agent is returned.
+    """
     found = await _names(project, offline=offline, cursor=None)
     names = set(found["names"])
     while "cursor" in found:
@@ -135,7 +142,7 @@ async def entry_of(agent: Agent) -> Entry | None:
 
 
 async def edit(agent: Agent, change: Callable[[Card], dict[str, Any]]) -> Card:
-    """Update some fields of a card, starting again if someone else got there first."""
+    """Update some fields of a card, retrying if another writer changed it first."""
     while (entry := await entry_of(agent)) and entry.listed:
         card = entry.card.model_copy(update=change(entry.card))
         sealed = agent.seal_card(card)
@@ -152,7 +159,7 @@ async def edit(agent: Agent, change: Callable[[Card], dict[str, Any]]) -> Card:
 
 
 def _event_fields(project: Project, old: Card, new: Card) -> dict[str, str]:
-    """What an event says of a change. Events are not sealed, and hold only single words."""
+    """Describe a card's change for its event. Events are not sealed, so free text is left out."""
     changed = [name for name in _EVENT_FIELDS if getattr(old, name) != getattr(new, name)]
     news = {"changed": ",".join(changed)}
     if (condition := new.condition_if(alive=True)) != old.condition_if(alive=True):

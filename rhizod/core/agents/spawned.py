@@ -1,4 +1,4 @@
-"""Which agents Rhizo started. They take tasks that name nobody, and review landings."""
+"""Which agents Rhizo spawned. Those take unassigned tasks, and review landings."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""`who`: the roster, with what each feature has to add about each agent."""
+"""`rhizoctl who`: the roster, with the details that other features add to each row."""
 
 from collections.abc import Awaitable, Callable
 from typing import Literal, NotRequired, TypedDict
@@ -41,14 +41,14 @@ Annotator = Callable[[Daemon, Project, list[Row]], Awaitable[None]]
 
 
 annotates_roster = ExtensionPoint[Annotator]()
-"""Let `annotator(daemon, project, rows)` fill in what its feature knows."""
+"""Each `annotator(daemon, project, rows)` fills in the fields that its feature knows."""
 
 
 Extender = Callable[[Caller, "Who"], Awaitable[list[Row]]]
 
 
 extends_roster = Port[Extender]()
-"""The agents that are on no roster here."""
+"""Returns rows for the agents on paired hosts."""
 
 
 def state_of(state: str, *, alive: bool) -> str:
@@ -56,14 +56,17 @@ def state_of(state: str, *, alive: bool) -> str:
 
 
 def with_mail(condition: Condition, name: str, *, is_listening: bool) -> Condition:
-    """The condition of an agent for which mail waits. A person reads theirs when they like."""
+    """Return the condition of an agent with unread mail: `deaf` if idle and not listening.
+
+    The person is never deaf, since they read mail when they like.
+    """
     return "deaf" if condition == "idle" and not is_listening and name != HUMAN else condition
 
 
 async def listed_agents(
     caller: Caller, *, all_projects: bool, offline: int = OFFLINE_SHOWN
 ) -> dict[Project, list[Entry]]:
-    """The living, and in each project this many of those that went offline last."""
+    """Return each project's live agents, and the last `offline` that went offline."""
     own, found = await caller.project(), {}
     for project in await own.siblings() if all_projects else [own]:
         try:
@@ -139,7 +142,10 @@ async def _sweep(
 
 
 async def sweep(project: Project, *, unlist: bool, dry_run: bool = False) -> list[str]:
-    """Forget agents unseen for longer than mail could wait. With `unlist`, hide all the dead."""
+    """Forget agents unseen for longer than mail can wait.
+
+    With `unlist`, also take all offline agents off the roster, and return their names.
+    """
     forget_after = max(LONGEST_LIFETIME, project.settings.message_ttl) * 1000
     swept: list[str] = []
     cursor = None

@@ -1,4 +1,4 @@
-"""The settings of sessions, following and history."""
+"""The settings for listing sessions and sharing their history."""
 
 from typing import Annotated
 
@@ -10,7 +10,7 @@ from rhizod.core.config.declarations import DAEMON, setting
 
 
 def seconds_in(span: str) -> int:
-    """Such as `90s`, `24h` or `1h30m`. A bare number is seconds."""
+    """Parse a duration such as `90s`, `24h` or `1h30m`. A bare number is seconds."""
     if (seconds := durations.parse(span)) is None:
         raise ValueError("must be a length of time, such as 0s, 90m, 24h or 30d")
     return round(seconds)

@@ -21,20 +21,27 @@ WORKSPACE, LOCAL = "workspace config", "local workspace config"
 
 @dataclass(frozen=True)
 class Origin:
+    """Where a setting's value came from."""
+
     source: str = "default"
     detail: str = ""
 
 
 @dataclass(frozen=True)
 class Config:
+    """The result of resolving a cascade: the settings, and where each came from."""
+
     settings: Settings
     origins: dict[str, Origin]
     profile: str
     files: list[Path]
     refusal: RhizoError | None = None
-    """Why some of what the workspace's files set is left out. Only a session goes on without it."""
+    """Why some workspace settings were left out.
+
+    Sessions carry on, and other callers get this error.
+    """
     withheld: frozenset[str] = frozenset()
-    """The keys that are left out."""
+    """The keys that were left out."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,7 @@ class Cascade:
     flags: Mapping[str, Any] = field(default_factory=dict)
 
     def candidates(self) -> dict[str, Path]:
-        """The files that are read if they exist, lowest first, by source."""
+        """Return the config files to look for, by source, lowest priority first."""
         found = {SYSTEM: files.SYSTEM_FILE, USER: Path(self.home.config, "config.toml")}
         if self.cwd:
             found[WORKSPACE] = files.workspace_file(self.cwd)
@@ -55,12 +62,13 @@ class Cascade:
         return found
 
     def resolve(self, trust: Trust) -> Config:
+        """Read the files, and merge them with variables and flags. Call it in a thread."""
         candidates = self.candidates()
         try:
             return self._resolve(candidates, trust)
         except Invalid as error:
             own = {source: candidates[source] for source in (SYSTEM, USER)}
-            with suppress(Invalid):  # then the mistake is not the workspace's
+            with suppress(Invalid):  # if this fails too, the mistake is not in the workspace
                 return replace(self._resolve(own, trust), refusal=error, withheld=frozenset(KEYS))
             raise
 
@@ -106,7 +114,7 @@ class Cascade:
     def _assignments(
         self, read: dict[str, ConfigFile], profile: str
     ) -> Iterator[tuple[str, Any, Origin, Path | None]]:
-        """Each key with its value, its origin and the folder that relative paths start from."""
+        """Yield each key, its value, its origin and the base folder for relative paths."""
         for source, file in read.items():
             for key, value in file.values(profile).items():
                 if DAEMON in KEYS[key].metadata and source not in (SYSTEM, USER):

@@ -9,6 +9,8 @@ from rhizoctl.common import durations
 
 
 class Mark(Enum):
+    """Annotations on a setting that say who may set it, and whether it may be shown."""
+
     HARMLESS = "a repository's file may set it without `config trust`"
     DAEMON = "read by the daemon as a whole, from the user's and the system's files"
     SECRET = "never shown"

@@ -19,6 +19,8 @@ MAX_FILE_BYTES = 256 * 1024
 
 @dataclass(frozen=True)
 class ConfigFile:
+    """One parsed config file: its top-level settings, and those of each profile."""
+
     path: Path
     base: dict[str, Any]
     profiles: dict[str, dict[str, Any]]
@@ -43,7 +45,7 @@ class ConfigFile:
 
 
 def workspace_file(cwd: Path) -> Path:
-    """The nearest one up to the repository's root, or else the place where one would go."""
+    """Return the nearest workspace config up to the repository's root, or a path for one."""
     repository = Repository.around(cwd)
     for folder in (cwd, *cwd.parents):
         for name in WORKSPACE_NAMES:
@@ -78,12 +80,16 @@ def _lowered(table: dict[str, Any], path: Path) -> dict[str, Any]:
 
 
 def _settings(table: dict[str, Any], path: Path, within: str = "") -> Iterator[tuple[str, Any]]:
+    """Flatten a TOML table into dotted keys and values, refusing unknown keys."""
     for name, value in table.items():
         key = within + name.replace("-", "_")
         key = SYNONYMS.get(key, key)
         if key in KEYS:
             kind = KEYS[key].annotation
-            if isinstance(value, bool) and bool not in (kind, *get_args(kind)):  # it counts as 1
+            if isinstance(value, bool) and bool not in (
+                kind,
+                *get_args(kind),
+            ):  # true would pass as 1
                 raise _bad(path, f"{key} is not a switch", "docs/configuration.md lists the keys.")
             yield key, value
         elif isinstance(value, dict) and any(known.startswith(f"{key}.") for known in KEYS):

@@ -12,7 +12,7 @@ from rhizod.core.config.declarations import HARMLESS, SECONDS, SECRET, setting
 def check_service_url(url: str) -> str:
     try:
         parts = urlsplit(url.strip())
-        parts.port  # noqa: B018 - it parses, and its error would quote a password
+        parts.port  # noqa: B018 - validates the port; its error may quote a password
     except ValueError:
         raise ValueError("has a bad host or port") from None
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.query or parts.fragment:

@@ -26,7 +26,7 @@ SCHEMES = ("redis", "rediss", "valkey", "valkeys", "unix")
 
 
 class Settings(ActivityKeys, HarnessKeys, PeerKeys, RoutingKeys, TeamKeys):
-    """A dotted key, such as `gate.command`, is a field's alias and a table in the file."""
+    """All settings. A dotted key, such as `gate.command`, is a field's alias and a TOML table."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -94,7 +94,7 @@ class Settings(ActivityKeys, HarnessKeys, PeerKeys, RoutingKeys, TeamKeys):
             raise ValueError(f"must begin with {', '.join(f'{each}://' for each in SCHEMES)}")
         url = f"{scheme.lower()}://{rest}"
         try:
-            urlsplit(url).port  # noqa: B018 - it parses, and its error would quote a password
+            urlsplit(url).port  # noqa: B018 - validates the port; its error may quote a password
         except ValueError:
             raise ValueError("has a bad host or port; percent-encode any password") from None
         return url
@@ -119,17 +119,18 @@ _EARLIER_VARIABLES = {"prefix": ("RHIZO_REDIS_PREFIX",)}
 
 
 def variables_of(key: str) -> tuple[str, ...]:
-    """The environment variables that set `key`. The first one that is set wins."""
+    """Return the environment variables that set `key`. The first one that is set wins."""
     own = f"RHIZO_{key.replace('.', '_').upper()}"
     return (*_EARLIER_VARIABLES.get(key, ()), own, *_OTHER_VARIABLES.get(key, ()))
 
 
 def is_harmless(key: str, value: Any) -> bool:
+    """Whether a repository's file may set this value without `config trust`."""
     return HARMLESS in KEYS[key].metadata or (key == "encrypt" and value is True)
 
 
 def is_for_team(key: str) -> bool:
-    """Landing and spawning take it from `workspace.teams`, never from a caller's settings."""
+    """Whether landing and spawning read a key from `TrustedSettings`, and not from the caller."""
     return TEAM in KEYS[key].metadata or key == "gate.command"
 
 
@@ -139,7 +140,7 @@ def redact_url(url: str) -> str:
 
 
 def display(key: str, value: Any) -> str:
-    """A value as it may be shown."""
+    """Format a value for output, with secrets and passwords masked."""
     if value is None:
         return ""
     if SECRET in KEYS[key].metadata:

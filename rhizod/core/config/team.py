@@ -1,4 +1,7 @@
-"""The settings of a repository's team. They count as last trusted from outside any session."""
+"""The settings for landing and spawning in a repository.
+
+The values in force are those that were last trusted from outside any session.
+"""
 
 import json
 import re
@@ -45,11 +48,11 @@ Patterns = Annotated[
 Option = Annotated[
     str, StringConstraints(pattern=r"^[^\s\x00-\x1f-][^\x00-\x1f]*$", max_length=200)
 ]
-"""It goes on a harness's command line, where it must not be taken for a flag."""
+"""A value for a harness's command line, where it must not be mistaken for a flag."""
 
 
 class Engine(Model):
-    """A harness, and how it is to run."""
+    """A harness, with the model and mode to run it in."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -63,6 +66,8 @@ def _engine(value: object) -> object:
 
 
 class Member(Engine):
+    """One agent of the `team` setting."""
+
     tags: Annotated[list[str], BeforeValidator(_words)] = []
     fallback: Annotated[Engine | None, BeforeValidator(_engine)] = None
 

@@ -22,7 +22,7 @@ _TEST_COMMANDS = {
     "mix.exs": "mix test",
     "Gemfile": "bundle exec rake test",
 }
-"""By a file that gives the kind of project away, the likeliest first."""
+"""Test commands, by a file that reveals the kind of project. The first match wins."""
 _HEADING = "# Rhizo. `rhizoctl config show` tells what is in force, and why.\n"
 _FOR_A_TEAM = """
 # To have agents take tasks to a branch, uncomment these, and run `rhizoctl config trust`.
@@ -55,13 +55,14 @@ def for_user() -> str:
 
 
 def for_repository(folder: Path, branch: str | None) -> str:
-    """It blocks."""
+    """Return a starter config for this repository. Reads the disk, so call it in a thread."""
     found = (command for file, command in _TEST_COMMANDS.items() if (folder / file).exists())
     gate, branch = json.dumps(next(found, "make test")), json.dumps(branch or "main")
     return _HEADING + _FOR_A_TEAM.format(gate=gate, branch=branch) + _settings(TEAM, DAEMON)
 
 
 def _settings(*left_out: object) -> str:
+    """List settings with their defaults, except those that have one of the marks `left_out`."""
     examples, lines = {"redis_url": "redis://127.0.0.1:6379", "project": "my-project"}, []
     for key, field in KEYS.items():
         value = examples.get(key, field.default)

@@ -1,4 +1,7 @@
-"""Consent to what a repository's own files set. It is tied to the repository and the values."""
+"""The user's consent to settings in a repository's own files.
+
+Consent is tied to the repository and to the exact values.
+"""
 
 import hashlib
 import json
@@ -18,34 +21,41 @@ Finder = Callable[[Path, Settings], dict[Path, dict[str, str]]]
 
 
 needs_consent = ExtensionPoint[Finder]()
-"""Let `config trust` cover other files. `finder` gives each one's values, fit to show."""
+"""Extends `config trust` to other files. Each finder returns displayable values, by file."""
 
 
 class Consent(Model):
+    """The digest of one set of trusted values."""
+
     digest: str
 
 
 class Pinned(Model):
-    """The team's keys in a file, as they were last trusted from outside any session."""
+    """A file's team settings, as last trusted from outside any session."""
 
     base: dict[str, Any]
     profiles: dict[str, dict[str, Any]]
 
 
 class Trust:
+    """This host's record of trusted values. `revision` rises with each change, for caches."""
+
     def __init__(self, database: Database) -> None:
         self._consents = database.table("trust", Consent)
         self._pinned = database.table("pinned_team_keys", Pinned)
         self.revision = 0
 
     def grant(self, anchor: str, values: dict[str, Any]) -> None:
-        """Earlier values stay trusted, since another worktree's branch may still have them."""
+        """Trust these values.
+
+        Earlier ones stay trusted, as another worktree may still have them.
+        """
         consent = _consent_to(values)
         self._consents[f"{anchor} {consent.digest}"] = consent
         self.revision += 1
 
     def pin(self, anchor: str, file: ConfigFile) -> None:
-        """If the file sets up a team, keep those keys in force whatever it comes to say of them."""
+        """Keep a file's current team settings in force, whatever the file later says about them."""
         team, key = _only(file, for_team=True), _pin_key(anchor, file)
         parts = (team.base, *team.profiles.values())
         if any(TEAM in KEYS[name].metadata for part in parts for name in part):
@@ -55,7 +65,7 @@ class Trust:
         self.revision += 1
 
     def as_pinned(self, file: ConfigFile) -> ConfigFile:
-        """The file with its pinned keys put back, if nothing else that needs trust has changed."""
+        """Return the file with its pinned settings, unless other values that need trust changed."""
         if not (
             self._pinned and (pinned := self._pinned.get(_pin_key(anchor_of(file.path), file)))
         ):
@@ -68,7 +78,7 @@ class Trust:
         return replace(file, base=rest.base | pinned.base, profiles=profiles)
 
     def covers(self, path: Path, values: dict[str, Any]) -> bool:
-        """It looks for the repository around the file, so call it through `disk.read`."""
+        """Whether a file's values are trusted. Reads the disk, so call it through `disk.read`."""
         consent = _consent_to(values)
         if f"{anchor_of(path)} {consent.digest}" in self._consents:
             return True
@@ -76,13 +86,13 @@ class Trust:
         return any(self._consents.get(str(copy)) == consent for copy in _copies(path))
 
     def withheld(self, file: ConfigFile, profile: str) -> list[str]:
-        """The keys that the file sets and may not, until it is trusted."""
+        """Return the keys of a file that must be ignored until the file is trusted."""
         keys = [key for key, value in file.values(profile).items() if not is_harmless(key, value)]
         return [] if not keys or self.covers(file.path, sensitive_values(file)) else keys
 
 
 def anchor_of(path: Path) -> str:
-    """What consent to a file is tied to. Its copies in a repository's worktrees share it."""
+    """Return the key that consent to a file is stored under. All worktrees' copies share it."""
     if repository := Repository.around(path.parent):
         return f"{repository.common_dir}//{path.relative_to(repository.worktree)}"
     return str(path)
@@ -107,6 +117,7 @@ def _copies(path: Path) -> list[Path]:
 
 
 def sensitive_values(file: ConfigFile) -> dict[str, Any]:
+    """Return a file's values that need trust, including those in its profiles."""
     sections = {"": file.base} | {f"profiles.{name}.": v for name, v in file.profiles.items()}
     return {
         section + key: value

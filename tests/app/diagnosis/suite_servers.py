@@ -8,7 +8,7 @@ from tests.support.servers import RedisServer, fetched
 
 
 def test_a_server_that_is_too_old(own):
-    """conda-forge has nothing older than 6.2, so that one is made to call itself 6.0."""
+    """conda-forge has nothing older than 6.2, so 6.2 is patched to report itself as 6.0."""
     programs = fetched("redis-6.2")
     (old := own.folder / "bin" / "redis-server").parent.mkdir()
     (own.folder / "lib").symlink_to(programs.parent / "lib")

@@ -2,14 +2,14 @@ import sys
 
 
 def doctor(host, *args, code, program=("rhizoctl",), **options):
-    """The problems that the command reports, by code."""
+    """Run `rhizoctl doctor`, and return the problems that it reports, by code."""
     report = host.spawn(*program, "doctor", *args, "--json", **options).finish(code).json
     assert report["ok"] == (code == 0)
     return _problems(report["findings"])
 
 
 def check(host, name=None, **env):
-    """The same from the daemon alone, which is quicker."""
+    """Like `doctor`, but call the daemon directly, which is quicker."""
     place = {"home": host.env["HOME"], "environment": env}
     method = "doctor.check" if name is None else "doctor.agent"
     found = _problems(host.call(method, **place, name=name))

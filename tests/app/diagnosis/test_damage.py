@@ -1,4 +1,4 @@
-"""Stored state is damaged or deleted, and there is a way out."""
+"""Recovery from damaged or deleted state."""
 
 import re
 import shutil

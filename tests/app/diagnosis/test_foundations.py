@@ -1,4 +1,4 @@
-"""Each thing is really broken, and wherever a command can cure it, that command is run."""
+"""`doctor` on the daemon, settings, store and peers. Each fault is real, and its fix is run."""
 
 import os
 import re
@@ -122,7 +122,7 @@ def test_quarantined_mail(rhizo):
 
 @pytest.fixture(scope="module")
 def daemon():
-    """It goes on trying servers that are gone, so it is not the one that all tests share."""
+    """A host with a separate daemon, since a daemon keeps retrying servers that are gone."""
     with Host() as host:
         yield host
 

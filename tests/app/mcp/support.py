@@ -13,6 +13,8 @@ INITIALIZE = {
 
 @dataclass
 class Said:
+    """The result of one tool call."""
+
     texts: list[str]
     is_error: bool
 

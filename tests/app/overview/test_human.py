@@ -1,4 +1,4 @@
-"""The person's address, and what receipts and announcements spare everyone."""
+"""The address `human`, receipts for crossed messages, and whom an announcement wakes."""
 
 import pytest
 
@@ -90,7 +90,7 @@ def test_a_review_wakes_only_whom_it_names(rhizo, refused):
         assert "check it" in named.answer_bell()
         named("Stop")
     assert not bystander("FileChanged").text
-    assert bystander("UserPromptSubmit").text.count("check it") == 2, "it rides along"
+    assert bystander("UserPromptSubmit").text.count("check it") == 2, "it comes with the next turn"
     bystander("Stop")
 
     with refused("unknown_recipient"):

@@ -1,4 +1,4 @@
-"""Variables are inherited, and a terminal's shell may become its last command."""
+"""Identity when variables are inherited, or a terminal's shell `exec`s its last command."""
 
 import os
 import sys
@@ -11,7 +11,7 @@ from tests.support.terminal import Terminal
 
 
 def in_new_terminal(host, script, **options):
-    """As `tmux new-window SCRIPT` runs it."""
+    """Run a script in a new terminal, as `tmux new-window SCRIPT` does."""
     keyboard, screen = os.openpty()
     start = "import os, sys; os.login_tty(0); os.execvp('bash', ['bash', '-c', sys.argv[1]])"
     shell = host.spawn(sys.executable, "-c", start, script, stdin=screen, **options)

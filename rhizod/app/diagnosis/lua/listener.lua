@@ -1,4 +1,4 @@
--- The process that waits for an agent's mail, if it is a client of the calling daemon.
+-- Find the process that waits for an agent's mail, if it is a client of the calling daemon.
 --
 -- A        agent
 -- Returns  its pid

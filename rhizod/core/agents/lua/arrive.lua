@@ -1,8 +1,8 @@
 -- Register an agent, or note that it acted.
 --
 -- A        name, card, ttl (ms), session?, succeeds? (the session that it takes over from), opens,
---          kept (the daemon knows that it never left)
--- Returns  {departing} if its last departure must be dealt with first, {bound} if another
+--          kept (the daemon knows that the agent never left, even if its heartbeat lapsed)
+-- Returns  {departing} if its last departure must be finished first, {bound} if another
 --          session has the name, or else {card, was_alive, ours}
 local db = require "store/db"
 local roster = require "agents/roster"

@@ -1,4 +1,4 @@
--- Extend the heartbeat of the calling daemon, and of the agents that it vouches for.
+-- Extend the heartbeat of the calling daemon, and of the agents that it keeps alive.
 --
 -- A        ttl (ms), agents: a list of {name, ttl (ms), has an owner}
 -- Returns  {missing, taken}, each a set of names: those to register again, and those with an owner

@@ -1,4 +1,4 @@
--- Read the record of which repositories go by this project's name, after replacing it if asked to.
+-- Read, or compare and set, the record of which repositories claim this project's name.
 --
 -- A        value?, expected (the record that `value` was made from, or "")
 -- Returns  the record as it then stands, or ""

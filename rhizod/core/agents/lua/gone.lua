@@ -1,4 +1,4 @@
--- End an agent's departure, now that the features have dealt with it.
+-- End an agent's departure, once everything that the agent held has been released.
 --
 -- A  name
 local db = require "store/db"

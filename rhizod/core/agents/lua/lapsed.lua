@@ -1,6 +1,6 @@
 -- Find agents whose heartbeat has lapsed.
 --
--- Returns  {names, next_in?}: the milliseconds until the next look is due
+-- Returns  {names, next_in?}: the milliseconds until the next heartbeat lapses
 local db = require "store/db"
 
 local first = db.read("ZRANGE", K.alive, 0, 0, "WITHSCORES")[2]

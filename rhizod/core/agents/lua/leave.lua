@@ -1,7 +1,7 @@
 -- Begin an agent's departure. gone.lua ends it.
 --
 -- A        name, reason (died, lapsed or closed), forwarding? (the card of a renamed agent)
--- Returns  the reason to give the features, or nothing if the agent is not leaving after all
+-- Returns  the reason for `on_departure`, or nothing if the agent is not leaving after all
 local db = require "store/db"
 local roster = require "agents/roster"
 
