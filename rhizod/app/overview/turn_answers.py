@@ -15,7 +15,7 @@ from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again
 from rhizod.harness.sessions.events import Event
-from rhizod.harness.sessions.live import accompanies
+from rhizod.harness.sessions.live import runs_with_session
 from rhizod.harness.sessions.session import Session, observes
 
 NO_TEXT = "[The turn ended with no text that Rhizo could see.]"
@@ -158,6 +158,6 @@ def follow_session(session: Session, event: Event) -> None:
         session.daemon.run_with_retries(session.service(TurnAnswers).check)
 
 
-@accompanies
+@runs_with_session
 async def mail_turn_answers(session: Session) -> None:
     await session.service(TurnAnswers).run()
