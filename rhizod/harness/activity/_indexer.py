@@ -1,4 +1,8 @@
-"""`_indexer DATABASE`: make the index of `fulltext.py` hold just the transcripts named on stdin."""
+"""The child process that updates the full-text index of `fulltext.py`.
+
+Run as `_indexer DATABASE`, with a JSON list of `[key, path, version]` on stdin. Afterwards the
+index holds exactly those transcripts.
+"""
 
 import importlib
 import json
@@ -16,7 +20,7 @@ from rhizod.harness.activity.transcript import Transcript
 from rhizod.harness.sessions.transcripts import Format
 
 CHUNK = 2000
-"""Characters. The fewer in a row, the fewer rows hold all of a text's trigrams by chance."""
+"""Characters in a row. The smaller the rows, the fewer hold all of a text's trigrams by chance."""
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
@@ -36,7 +40,8 @@ def update(database: Path, wanted: list[tuple[str, str, str]]) -> None:
             with db:
                 for path in unwanted:
                     _remove(db, path)
-                db.execute("INSERT INTO said (said) VALUES ('optimize')")  # or its trigrams stay
+                # Otherwise the removed text's trigrams stay in the file.
+                db.execute("INSERT INTO said (said) VALUES ('optimize')")
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         for number, (key, path, version) in enumerate(wanted):
             if held.get(path) != version:
@@ -58,10 +63,12 @@ def _remove(db: sqlite3.Connection, path: str) -> None:
 
 
 def _add(db: sqlite3.Connection, format: Format, path: str, version: str) -> None:
+    """Index one transcript: only its new lines, if the file was merely appended to."""
     query = "SELECT id, size, landmark FROM files WHERE path = ?"
     file_id, size, landmark = db.execute(query, (os.fsencode(path),)).fetchone() or (None, 0, "")
     with suppress(OSError), transcript.opened(Path(path), format) as log:
-        if not (log.size > size and log.landmark(size, b"") == landmark):  # it was not appended to
+        # The file was rewritten, not appended to.
+        if not (log.size > size and log.landmark(size, b"") == landmark):
             _remove(db, path)
             size = 0
         row = (file_id, os.fsencode(path), None, 0, "")
@@ -76,6 +83,7 @@ def _add(db: sqlite3.Connection, format: Format, path: str, version: str) -> Non
 
 
 def _chunks(log: Transcript, start: int) -> Iterator[tuple[int, str]]:
+    """Yield the assistant's text from the offset `start` on, in chunks, each with its offset."""
     text = ""
     for line in log.forward(start):
         start = start if text else line.start

@@ -1,4 +1,4 @@
-"""A session's id as an address: it reaches that very session, or fails."""
+"""Lets a session's id serve as a mail address, which reaches that very session or fails."""
 
 from rhizod.base.names import Address
 from rhizod.base.rpc.errors import Refused
@@ -11,6 +11,7 @@ from rhizod.harness.activity.visibility import Privacy
 
 @recipients.stands_for.provide
 async def session_id(daemon: Daemon, address: Address) -> Agent | None:
+    """Return the agent of the live session with this id. Refuses a session that has ended."""
     known = await session_lookup.by_id(daemon, address.name)
     if not known or address.project not in (None, known.project):
         return None

@@ -1,6 +1,7 @@
-"""An index of the transcripts on this host: where each is, and what its two ends say.
+"""A catalog of this host's transcripts, with each one's session, folder, title and times.
 
-It is brought up to date only when it is asked, and is saved for the next daemon.
+These are read from the start and the end of each file. The catalog is refreshed only on demand, and
+is saved for the daemon's next run.
 """
 
 import os
@@ -34,13 +35,14 @@ Warn = Callable[[str], Awaitable[None]]
 CLOCK_SKEW = 5 * 60
 """Seconds by which a recorded time may lie ahead and still be believed."""
 TITLE_WITHIN = 64 * 1024
-"""Bytes from its end within which a transcript repeats its title."""
+"""A transcript repeats its title within this many bytes of its end."""
 ALWAYS_READ = 4
-"""Records at each end. Further in, a line is parsed only if it may hold a title."""
+"""Records always parsed at each end. Further in, a line is parsed only if it may hold a title."""
 _TITLE = re.compile(rb'itle"|"session_info"')
 GIVE_UP_AFTER = 8 * 1024 * 1024
 LONGEST_LABEL = 200
 SLOW_FROM = 500
+"""The caller is warned of a wait once this many transcripts have had to be read."""
 
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
@@ -52,12 +54,15 @@ _SCHEMA = """
 
 
 class Entry(NamedTuple):
-    """Times are those that the transcript records, and 0 if it records none."""
+    """The summary of one transcript. Times are those that it records, or 0 if it records none."""
 
     path: bytes
     version: str
     key: str = ""
-    """`harness:id`. Empty for a file that is no session's own, which is then not read again."""
+    """`harness:id`.
+
+    Empty for a subagent's or unreadable file, which is skipped until it changes.
+    """
     folder: str = ""
     project: str = ""
     branch: str = ""
@@ -75,11 +80,13 @@ class Entry(NamedTuple):
 
     @property
     def last_activity(self) -> float | None:
-        """A clock that ran ahead must not keep a session recent."""
+        """`active_at`, or None if that is unknown or comes from a clock that ran ahead."""
         return self.active_at if 0 < self.active_at <= time.time() + CLOCK_SKEW else None
 
 
-class Root(Model):
+class TranscriptRoot(Model):
+    """A folder in which a harness was seen to keep transcripts."""
+
     harness: str
     folder: str
 
@@ -87,7 +94,7 @@ class Root(Model):
 class Catalog:
     def __init__(self, daemon: Daemon) -> None:
         self._path = Path(daemon.home.data, "transcripts.db")
-        self._learnt = daemon.database.table("transcript_roots", Root)
+        self._learnt = daemon.database.table("transcript_roots", TranscriptRoot)
         self._indexing = trio.Lock()
         self._by_path: dict[str, Entry] = {}
         self._newest_first: list[Entry] = []
@@ -95,9 +102,10 @@ class Catalog:
     async def entries(
         self, warn: Warn | None, since: float = 0, also: Collection[str] = ()
     ) -> list[Entry]:
-        """Every session's: newest first, then by key. It is the same list while nothing changes.
+        """Return an entry for every session, newest first and then by key.
 
-        Files last written before `since` may be left out, unless their keys are in `also`.
+        The same list object is returned while nothing changes. Files last written before `since`
+        may be left out, unless their keys are in `also`.
         """
 
         def is_wanted(harness: str, path: str, written_at: float) -> bool:
@@ -108,7 +116,7 @@ class Catalog:
             return self._newest_first
 
     async def find(self, word: str) -> Entry | None:
-        """The session with this id. It does not wait for the index."""
+        """Return the entry of the session with this id, without waiting for a refresh."""
         part = word.lower().partition(":")[2] or word.lower()
 
         def run(roots: set[tuple[str, Path]]) -> Entry | None:
@@ -122,9 +130,9 @@ class Catalog:
         return await transcript.in_thread(run, self._roots())
 
     def learn(self, harness: str, folder: Path) -> None:
-        """Remember a harness's folder, which may be one that only its own variables name."""
+        """Remember a transcript folder, which only the harness's own variables may name."""
         if (key := f"{harness} {folder}") not in self._learnt:
-            self._learnt[key] = Root(harness=harness, folder=str(folder))
+            self._learnt[key] = TranscriptRoot(harness=harness, folder=str(folder))
 
     def _roots(self) -> set[tuple[str, Path]]:
         site = Site(Path.home(), os.environ)
@@ -158,13 +166,13 @@ class Catalog:
         return {}
 
     def _keep(self, current: dict[str, Entry], read: list[Entry], gone: Collection[str]) -> None:
-        by_key: dict[str, Entry] = {}  # a session that was moved or copied has several files
+        by_key: dict[str, Entry] = {}  # a moved or copied session has several files
         for entry in sorted(current.values(), key=lambda each: (-each.active_at, each.key)):
             by_key.setdefault(entry.key, entry)
         self._by_path, self._newest_first = current, [e for e in by_key.values() if e.key]
         try:
             self._save(read, gone)
-        except sqlite3.DatabaseError:  # it holds nothing that cannot be read again
+        except sqlite3.DatabaseError:  # the catalog can always be rebuilt from the transcripts
             remove_database(self._path)
             self._save(current.values(), ())
 
@@ -203,6 +211,7 @@ def _stored(roots: set[tuple[str, Path]]) -> Iterator[tuple[str, Stored]]:
 
 
 def _summarise(harness: str, path: str, version: str) -> Entry:
+    """Build a transcript's entry from the records at its start and its end."""
     file, blank = Path(path), Entry(os.fsencode(path), version)
     try:
         with transcript.opened(file, formats()[harness]) as log:
@@ -236,12 +245,14 @@ def _records(
     at_least: int,
     wanted: Callable[[TranscriptLine], object],
 ) -> list[TranscriptLine]:
-    """Records from one end: for `at_least` bytes, and until one is `wanted`."""
+    """Read records from one end, for `at_least` bytes and until a record is `wanted`."""
     records, read, found = list[TranscriptLine](), 0, False
     for line in lines:
         read += line.end - line.start
-        has_news = not found or len(records) < ALWAYS_READ or _TITLE.search(line.data or b"")
-        if has_news and (record := log.record(line)) and record != TranscriptLine():
+        is_worth_parsing = (
+            not found or len(records) < ALWAYS_READ or _TITLE.search(line.data or b"")
+        )
+        if is_worth_parsing and (record := log.record(line)) and record != TranscriptLine():
             record.deeds, record.prompt = (), ""
             records.append(record)
             found = found or bool(wanted(record))
@@ -251,6 +262,7 @@ def _records(
 
 
 def _label(candidates: Iterable[str]) -> str:
+    """Return the first non-empty candidate as one short line, with secrets masked."""
     return " ".join(harmless(next(filter(None, candidates), ""), LONGEST_LABEL).split())
 
 

@@ -1,4 +1,4 @@
-"""Filling feeds: from a session's transcript where it has one, and otherwise from its events."""
+"""Fills feeds from a session's transcript if it has one, and otherwise from its events."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -10,8 +10,8 @@ import trio
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.harness.activity import transcript
-from rhizod.harness.activity.feeds import MOST_ITEMS, Feed, Feeds
-from rhizod.harness.activity.items import Item, admit, gap
+from rhizod.harness.activity.feeds import MAX_ITEMS, Feed, Feeds
+from rhizod.harness.activity.items import Item, gap, visible_items
 from rhizod.harness.activity.session_lookup import successor
 from rhizod.harness.activity.visibility import Privacy
 from rhizod.harness.sessions.events import Event
@@ -20,15 +20,15 @@ from rhizod.harness.sessions.session import Session, observes
 from rhizod.harness.sessions.transcripts import TURN_ENDED, TURN_INTERRUPTED, Deed, Format
 
 LOOK_EVERY = 0.25
-"""Seconds, and only while a session that is followed is in a turn."""
+"""Seconds between reads of a followed session's transcript, during and just after a turn."""
 WRITES_WITHIN = 3
-"""Seconds after an event by which its harness has written it down."""
+"""Seconds after an event within which the harness has written it to the transcript."""
 CATCH_UP_BYTES = 16 * 1024 * 1024
 READ_BYTES = 1024 * 1024
 
 
 class Tail:
-    """What is appended to one transcript from now on."""
+    """Reads what is appended to one transcript from now on, like `tail -f`."""
 
     def __init__(self, path: Path, format: Format) -> None:
         self.path, self._format = path, format
@@ -40,7 +40,7 @@ class Tail:
         return self._size != self._size_now()
 
     def read(self) -> list[Item]:
-        """This blocks."""
+        """Return the items appended since the last read. Reads the disk, so call it in a thread."""
         self._size = self._size_now()
         try:
             with transcript.opened(self.path, self._format) as log:
@@ -58,7 +58,7 @@ class Tail:
         for line in log.forward(self._offset):
             items += log.items(line)
             self._offset = line.end
-            if line.end > enough or len(items) > MOST_ITEMS:
+            if line.end > enough or len(items) > MAX_ITEMS:
                 self._size = line.end
                 break
         self._landmark = log.landmark(self._offset)
@@ -71,8 +71,11 @@ class Tail:
             return 0
 
 
-class Echoes:
-    """A turn that only a feed started wakes no follower, so mutual followers go quiet."""
+class FeedStartedTurns:
+    """Tracks the agents whose current turn was started only by a feed.
+
+    Such a turn wakes no follower. Otherwise two agents that follow each other would never go quiet.
+    """
 
     def __init__(self, daemon: Daemon) -> None:
         self._turns: dict[str, Literal["due", "over"]] = {}
@@ -84,48 +87,49 @@ class Echoes:
         self._turns[agent.key] = "due"
 
     def turn_ended(self, agent: Agent) -> None:
-        # Not forgotten yet: some other hook may make the turn go on, and end once more.
+        # Keep the entry: another hook may make the turn go on, and end once more.
         if agent in self:
             self._turns[agent.key] = "over"
 
-    def heard_something(self, agent: Agent) -> None:
+    def forget_finished(self, agent: Agent) -> None:
+        """Forget a finished feed-started turn, since the agent is getting new input."""
         if self._turns.get(agent.key) == "over":
             del self._turns[agent.key]
 
 
 class Collector:
-    """Serves one session while it is followed."""
+    """Copies one session's activity to its feeds, for as long as the session is followed."""
 
     def __init__(self, session: Session) -> None:
         self.session = session
         self.scope = trio.CancelScope()
         self._tail: Tail | None = None
-        self._stirred = trio.Event()
+        self._event_seen = trio.Event()
         self._said = ""
         self._look_for_transcript()
 
     def observe(self, event: Event) -> None:
         self._look_for_transcript()
-        self._stirred.set()
+        self._event_seen.set()
         if not self._tail:
-            self._add(admit(self._deeds(event), datetime.now(UTC)))
+            self._add(visible_items(self._deeds(event), datetime.now(UTC)))
         if event.kind == "turn_end" and self.session.agent not in self.session.daemon.service(
-            Echoes
+            FeedStartedTurns
         ):
             self._add(cue=True)
 
     async def run(self) -> None:
         with self.scope:
             while self._is_live:
-                stirred = self._stirred = trio.Event()
+                event_seen = self._event_seen = trio.Event()
                 quiet_from = trio.current_time() + WRITES_WITHIN
                 while self._tail and (
                     self.session.state.is_working or trio.current_time() < quiet_from
                 ):
                     await self._read()
-                    if stirred.is_set():
+                    if event_seen.is_set():
                         break
-                await stirred.wait()
+                await event_seen.wait()
             await self._read()
             self._mark_end()
             self.session.daemon.service(Collectors).stop(self.session)
@@ -152,6 +156,7 @@ class Collector:
             self._tail = Tail(Path(path), format)
 
     def _deeds(self, event: Event) -> list[Deed]:
+        """Return the actions that an event stands for, in a session with no transcript."""
         said, self._said = self._said, event.text if event.kind == "said" else ""
         match event.kind:
             case "said":
@@ -170,6 +175,8 @@ class Collector:
 
 
 class Collectors:
+    """The running collectors, one for each followed session."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._running: dict[Session, Collector] = {}
@@ -189,19 +196,20 @@ class Collectors:
 
 
 def feeds_of(session: Session) -> list[Feed]:
+    """Return the open feeds of a session and of its agent. A private session has none."""
     if session.key in session.daemon.service(Privacy).sessions:
         return []
     return session.daemon.service(Feeds).of(session.key, session.agent.key)
 
 
 def open_feed(daemon: Daemon, key: str) -> Feed:
-    """The feed of a session or an agent. A new one begins at the present."""
+    """Return the feed of a session or an agent, and start collecting. A new feed starts empty."""
     collectors = daemon.service(Collectors)
-    meant = [s for s in daemon.service(Sessions).live.values() if key in (s.key, s.agent.key)]
-    for session in meant:
-        collectors.adjust(session)  # one whose readers left long ago has stopped reading
+    matching = [s for s in daemon.service(Sessions).live.values() if key in (s.key, s.agent.key)]
+    for session in matching:
+        collectors.adjust(session)  # stop any collector whose feed was abandoned
     feed = daemon.service(Feeds).open(key)
-    for session in meant:
+    for session in matching:
         collectors.adjust(session)
     return feed
 
@@ -213,4 +221,4 @@ def collect(session: Session, event: Event) -> None:
     if collector := session.daemon.service(Collectors).adjust(session):
         collector.observe(event)
     if event.kind in ("turn_end", "interrupted", "session_end"):
-        session.daemon.service(Echoes).turn_ended(session.agent)
+        session.daemon.service(FeedStartedTurns).turn_ended(session.agent)

@@ -1,4 +1,4 @@
-"""Reading a feed batch by batch, as a person or a paired host does."""
+"""Reads a feed batch by batch, for a person or a paired host."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.harness.activity import remote, session_lookup, visibility
 from rhizod.harness.activity.collectors import open_feed
-from rhizod.harness.activity.feeds import MOST_ITEMS, Position
+from rhizod.harness.activity.feeds import MAX_ITEMS, Position
 from rhizod.harness.activity.items import Item
 from rhizod.harness.activity.visibility import Viewer
 from rhizod.harness.sessions.live import Sessions
@@ -30,15 +30,21 @@ GATHER_FOR_PEER = 1
 
 @dataclass(frozen=True)
 class Source:
+    """The session or agent that a reader follows."""
+
     key: str
-    """Of its feed."""
+    """The key of the source's feed."""
     address: str
     is_observed: bool
-    """It is a live session, with hooks."""
+    """The source is a live session with hooks, so its activity reaches the feed."""
 
 
 async def find_source(viewer: Viewer, address: Address, home: str, places: list[Project]) -> Source:
-    """An id means one session. A name means whichever session that agent is at the time."""
+    """Resolve an address to a source that the viewer may see.
+
+    An id means one session. A name means whichever session that agent has at the time. A bare name
+    is looked for in `places`, and the project `home` wins.
+    """
     daemon, sessions = viewer.daemon, viewer.daemon.service(Sessions)
     is_id = session_lookup.bound_as(daemon, address.name) is not None
     if not is_id and (agent := await _agent_named(viewer, address, home, places)):
@@ -48,7 +54,7 @@ async def find_source(viewer: Viewer, address: Address, home: str, places: list[
     if not known or address.project not in (None, known.project):
         raise viewer.unknown(address)
     if not viewer.sees(known):
-        raise viewer.turned_away(address)
+        raise viewer.private_error(address)
     return Source(known.key, known.key, known.key in sessions.live)
 
 
@@ -64,7 +70,7 @@ async def _agent_named(
         case []:
             return None
         case [entry] if visibility.hides(viewer.daemon, entry.agent):
-            raise viewer.turned_away(address)
+            raise viewer.private_error(address)
         case [entry] if entry.alive and entry.card.host != entry.agent.project.settings.hostname:
             cause = f"'{address}' runs on another host, and feeds do not pass through Redis."
             raise Refused("other_host", cause, "Pair with that host, and follow NAME@HOST.")
@@ -79,31 +85,35 @@ async def source_for(caller: Caller, address: Address) -> Source:
     return await find_source(Viewer.of(caller), address, own.name, places)
 
 
-class Next(Params):
+class NextBatchParams(Params):
     to: str = Field(description="A name or a session's id, with `@host` for a paired host's.")
     after: Position | None = Field(None, description="Unset asks only for the present position.")
     timeout: float = Field(LONGEST_WAIT, gt=0, le=LONGEST_WAIT, description="Seconds to wait.")
 
 
-class NextFor(Next):
+class PeerNextBatchParams(NextBatchParams):
     home: str = Field("", description="The asker's project, in which a bare name is tried first.")
 
 
 class Batch(Model):
-    items: list[Item] = Field(max_length=MOST_ITEMS + 1)
+    """The items of a feed after a position. For `cue`, see `Feed.add`."""
+
+    items: list[Item] = Field(max_length=MAX_ITEMS + 1)
     position: Position
     cue: bool = Field(description="It ended a turn or published, and not because a feed woke it.")
     is_observed: bool = Field(description="It is a live session, with hooks.")
 
 
-async def _next_batch(viewer: Viewer, asked: Next, find: Callable[[], Awaitable[Source]]) -> Batch:
+async def _next_batch(
+    viewer: Viewer, asked: NextBatchParams, find: Callable[[], Awaitable[Source]]
+) -> Batch:
     source, after = await find(), asked.after
     feed = open_feed(viewer.daemon, source.key)
     if after == feed.end:
         with feed.reading(), trio.move_on_after(asked.timeout):
             await feed.changed.wait()
             await trio.sleep(GATHER_FOR_PEER if viewer.is_peer else GATHER_FOR)
-        source = await find()  # it may have turned private, or taken another name
+        source = await find()  # the source may have turned private, or been renamed
         feed = open_feed(viewer.daemon, source.key)
     with feed.reading():
         return Batch(
@@ -115,7 +125,7 @@ async def _next_batch(viewer: Viewer, asked: Next, find: Callable[[], Awaitable[
 
 
 @remote.serves("feed.next")
-async def next_for_peer(viewer: Viewer, params: NextFor) -> Batch:
+async def next_for_peer(viewer: Viewer, params: PeerNextBatchParams) -> Batch:
     served = viewer.daemon.service(Projects).served.values()
     places = [project for project in served if viewer.may_enter(project.name)]
     find = partial(find_source, viewer, Address.parse(params.to), params.home, places)
@@ -130,14 +140,15 @@ async def next_from(
     after: Position | None,
     timeout: float = LONGEST_WAIT,
 ) -> Batch:
-    asked = NextFor(
+    """Ask a paired host for the next batch of one of its feeds."""
+    asked = PeerNextBatchParams(
         to=str(Address(address.name, address.project)), home=home, after=after, timeout=timeout
     )
     return await remote.ask(daemon, host, "feed.next", asked, Batch)
 
 
 @method("feed.next", waits=True)
-async def next_batch(caller: Caller, params: Next) -> Batch:
+async def next_batch(caller: Caller, params: NextBatchParams) -> Batch:
     """Wait for what a session does after a position. If nothing comes, the batch is empty."""
     address = Address.parse(params.to)
     if host := remote.elsewhere(caller, address.host):

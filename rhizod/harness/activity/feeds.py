@@ -1,6 +1,6 @@
-"""A feed: the last items of one session or agent, in memory, for as long as somebody follows it.
+"""Feeds: the latest items of one session or agent, kept in memory while somebody follows it.
 
-Adding never waits for a reader. One that falls behind finds a gap.
+Adding an item never waits for a reader. A reader that falls behind finds a gap.
 """
 
 import secrets
@@ -16,14 +16,16 @@ from rhizod.base.rpc.registry import Model
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.harness.activity.items import Item, gap, left_out
 
-MOST_ITEMS = 500
-MOST_BYTES = 128 * 1024
+MAX_ITEMS = 500
+MAX_BYTES = 128 * 1024
 LONGEST_ITEM = 7000
 LINGER = 120
 """Seconds that a feed outlives its last reader, who may be between two calls or reconnecting."""
 
 
 class Position(Model):
+    """A place in a feed: how many items and cues came before. `stream` is the feed's random id."""
+
     stream: str = Field(max_length=32)
     items: int = Field(ge=0)
     cues: int = Field(ge=0)
@@ -44,24 +46,29 @@ class Feed:
         return not self.readers and trio.current_time() - self.left_at > LINGER
 
     def add(self, items: Iterable[Item] = (), *, cue: bool = False) -> None:
-        """A `cue` is a moment that is worth waking those who asked to be woken."""
+        """Append items.
+
+        `cue` marks a moment that is worth waking the followers who asked for wakes.
+        """
         added = [item.cut_to(LONGEST_ITEM) for item in items]
         self._items += added
         self._bytes += sum(item.size for item in added)
-        while len(self._items) > MOST_ITEMS or self._bytes > MOST_BYTES:
+        while len(self._items) > MAX_ITEMS or self._bytes > MAX_BYTES:
             self._bytes -= self._items.popleft().size
         if added or cue:
             end = self.end
             self.end = Position(
-                stream=end.stream, items=end.items + len(added), cues=end.cues + cue
+                stream=end.stream, items=end.items + len(added), cues=end.cues + int(cue)
             )
-            self.stir()
+            self.notify()
 
-    def stir(self) -> None:
+    def notify(self) -> None:
+        """Wake the tasks that wait for this feed to change."""
         changed, self.changed = self.changed, trio.Event()
         changed.set()
 
     def after(self, position: Position) -> list[Item]:
+        """Return the items after `position`, beginning with a gap if some are lost."""
         if position.stream != self.end.stream:
             return [gap("the feed was cut off for a while"), *self._items]
         if (unread := max(self.end.items - position.items, 0)) > len(self._items):
@@ -73,6 +80,7 @@ class Feed:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
+        """Count as a reader for the length of the block, which keeps the feed open."""
         self.readers += 1
         try:
             yield
@@ -82,7 +90,10 @@ class Feed:
 
 
 class Feeds:
-    """By a session's key, or by an agent's, whose feed runs on from one session to the next."""
+    """The open feeds, by session key or agent key.
+
+    An agent's feed spans its successive sessions.
+    """
 
     def __init__(self, daemon: Daemon) -> None:
         self._open: dict[str, Feed] = {}
@@ -97,9 +108,9 @@ class Feeds:
 
     def close(self, key: str) -> None:
         if feed := self._open.pop(key, None):
-            feed.stir()
+            feed.notify()
 
     def rename(self, old: str, new: str) -> None:
         if feed := self._open.pop(old, None):
             self._open.setdefault(new, feed)
-            feed.stir()
+            feed.notify()

@@ -1,7 +1,8 @@
-"""An FTS5 index of what `history` may show. It only tells a search where to begin reading.
+"""An FTS5 index of the text that `history` may show.
 
-So a search gives the same results without it, and the file may be deleted at any time. A child
-fills it after a search has found it behind.
+The index only tells a search where to begin reading. So a search gives the same results without it,
+and the file may be deleted at any time. A child process updates the index after a search has found
+it out of date.
 """
 
 import json
@@ -21,22 +22,23 @@ from rhizod.harness.activity.visibility import Privacy, on_withdrawal
 log = logging.getLogger(__name__)
 
 CHUNK_BITS = 24
-"""A row of `said` holds a few items. Its id is that of its file, and then its own number."""
-MOST_TRIGRAMS = 16
+"""A row id in the table `said` is the file's id, followed by this many bits of row number."""
+MAX_TRIGRAMS = 16
 FILL_TIMEOUT = 6 * 3600
 
 
 def fold(text: str) -> str:
-    """The form in which texts are compared."""
+    """Normalise case and whitespace, so that texts can be compared."""
     return " ".join(text.replace("\0", " ").split()).lower()  # at a NUL, SQLite stops reading
 
 
 def rows_of(file_id: int) -> tuple[int, int]:
+    """Return the first and last row ids that a file's chunks can have."""
     return file_id << CHUNK_BITS, ((file_id + 1) << CHUNK_BITS) - 1
 
 
-class Lookup:
-    """Where one text may be. With no database, that is anywhere."""
+class IndexLookup:
+    """Finds where in each transcript one text may be. With no database, it may be anywhere."""
 
     def __init__(self, text: str, db: sqlite3.Connection | None = None) -> None:
         self._text, self._db = text, db
@@ -52,7 +54,7 @@ class Lookup:
             self._likely = {file_id for (file_id,) in rows}
 
     def first_in(self, entry: Entry) -> int | None:
-        """An offset before which a transcript lacks the text, or None if all of it does."""
+        """Return the offset from which to search a transcript, or None if it lacks the text."""
         file_id, version = self._files.get(entry.path, (0, None))
         if not self._db or version != entry.version:
             return 0
@@ -65,6 +67,7 @@ class Lookup:
         return 0
 
     def is_behind(self, entries: list[Entry]) -> bool:
+        """Whether the index is out of date with these entries."""
         held = self._files
         return len(held) != len(entries) or any(
             each.path not in held or held[each.path][1] != each.version for each in entries
@@ -73,38 +76,41 @@ class Lookup:
 
 def _all_trigrams_of(text: str) -> str:
     trigrams = list(dict.fromkeys(text[at : at + 3] for at in range(len(text) - 2)))
-    quoted = (each.replace('"', '""') for each in trigrams[-MOST_TRIGRAMS:])
+    quoted = (each.replace('"', '""') for each in trigrams[-MAX_TRIGRAMS:])
     return " ".join(f'"{each}"' for each in quoted)
 
 
-class FullText:
+class FullTextIndex:
+    """The daemon's handle on the index: opens it for searches, and starts its updates."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self.path = Path(daemon.home.data, "history.db")
         self._is_filling = self._is_due = False
 
     @contextmanager
-    def looking_for(self, text: str) -> Iterator[Lookup]:
-        """It blocks."""
+    def looking_for(self, text: str) -> Iterator[IndexLookup]:
+        """Open the index to look up `text`. Reads the disk, so call it in a thread."""
         try:
             db = sqlite3.connect(f"{self.path.as_uri()}?mode=rw", uri=True)
         except sqlite3.DatabaseError:
-            yield Lookup(text)
+            yield IndexLookup(text)
             return
         with closing(db):
             try:
-                db.execute("BEGIN")  # one view, while the child writes
-                lookup = Lookup(text, db)
-            except sqlite3.DatabaseError:  # the child makes it anew
-                lookup = Lookup(text)
+                db.execute("BEGIN")  # one snapshot, even while the indexer writes
+                lookup = IndexLookup(text, db)
+            except sqlite3.DatabaseError:  # the indexer will rebuild a damaged file
+                lookup = IndexLookup(text)
             yield lookup
 
     def shown(self, entries: list[Entry]) -> list[Entry]:
+        """Return the entries that are not of private sessions."""
         hidden = set(self._daemon.service(Privacy).sessions)
         return [each for each in entries if each.key not in hidden] if hidden else entries
 
     def fill(self) -> None:
-        """Bring it up to date in the background."""
+        """Bring the index up to date in the background."""
         self._is_due = True
         if not self._is_filling:
             self._is_filling = True
@@ -131,5 +137,6 @@ class FullText:
 
 @on_withdrawal
 def forget_hidden(daemon: Daemon, key: str) -> None:
-    if (index := daemon.service(FullText)).path.exists():
+    """Remove a session's text from the index when the session turns private."""
+    if (index := daemon.service(FullTextIndex)).path.exists():
         index.fill()

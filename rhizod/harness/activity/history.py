@@ -17,16 +17,16 @@ from rhizod.core.agents.caller import Caller
 from rhizod.core.config.activity import seconds_in
 from rhizod.harness.activity import remote, transcript
 from rhizod.harness.activity.catalog import Catalog, Entry, formats, is_id
-from rhizod.harness.activity.fulltext import FullText, Lookup, fold
+from rhizod.harness.activity.fulltext import FullTextIndex, IndexLookup, fold
 from rhizod.harness.activity.items import Item
-from rhizod.harness.activity.session_list import Label, Rows, SessionRow
-from rhizod.harness.activity.session_lookup import Known
+from rhizod.harness.activity.session_list import Label, RowBuilder, SessionRow
+from rhizod.harness.activity.session_lookup import KnownSession
 from rhizod.harness.activity.transcript import Transcript
 from rhizod.harness.activity.visibility import Viewer, locate
 
 SEARCH_BYTES = 64 * 1024 * 1024
 READ_BYTES = 16 * 1024 * 1024
-"""Of transcript in one call. A page that ends early for this still has a cursor."""
+"""The most transcript bytes that one call reads. A page that this cuts short still has a cursor."""
 PAGE_BYTES = 40_000
 EXCERPT = 80
 """Characters on each side of a match."""
@@ -36,7 +36,8 @@ Cursor = Annotated[
 ]
 
 
-def _time_in(text: str) -> float:
+def _parse_time(text: str) -> float:
+    """Parse an age or an ISO 8601 time into seconds since 1970."""
     with suppress(ValueError):
         return time.time() - seconds_in(text.lower())
     try:
@@ -46,7 +47,7 @@ def _time_in(text: str) -> float:
 
 
 def _checked_time(text: str) -> str:
-    _time_in(text)
+    _parse_time(text)
     return text
 
 
@@ -54,7 +55,10 @@ Time = Annotated[str, Field(max_length=40), AfterValidator(_checked_time)]
 
 
 def _horizon(viewer: Viewer) -> float | None:
-    """The time before which nothing is shown to this viewer, nor anything that is undated."""
+    """Return the time before which this viewer is shown nothing, or None if there is no limit.
+
+    With a limit, undated items are hidden too. Refuses a peer if this host shares no history.
+    """
     if not viewer.is_peer:
         return None
     if not viewer.settings.shares_history:
@@ -73,7 +77,7 @@ def _bad_cursor() -> Invalid:
     return Invalid("bad_cursor", "The cursor is not one that this call gave out.", hint)
 
 
-class Query(Params):
+class SearchFilter(Params):
     text: str | None = Field(
         None,
         max_length=256,
@@ -86,7 +90,7 @@ class Query(Params):
     cursor: Cursor = None
 
 
-class QueryFor(Query):
+class PeerSearchParams(SearchFilter):
     project: str | None = None
 
 
@@ -100,13 +104,13 @@ class Matches(Model):
 
 
 class Search:
-    """One page of a search. Its cursor is a place in the catalog's order, and in that file."""
+    """Computes one page of a search. A cursor is a catalog entry, and an offset in its file."""
 
-    def __init__(self, viewer: Viewer, query: QueryFor, rows: Rows) -> None:
+    def __init__(self, viewer: Viewer, query: PeerSearchParams, rows: RowBuilder) -> None:
         self._viewer, self._query, self._rows = viewer, query, rows
         self._horizon = _horizon(viewer)
-        self._since = _time_in(query.since) if query.since else None
-        self._before = _time_in(query.before) if query.before else None
+        self._since = _parse_time(query.since) if query.since else None
+        self._before = _parse_time(query.before) if query.before else None
         self._text = fold(query.text or "")
         bindings = viewer.daemon.service(Bindings).sessions
         self._named = {key for key, each in bindings.items() if self._text in each.name.lower()}
@@ -117,14 +121,14 @@ class Search:
         self._place = (-float(place[1]), place[3]) if place else (float("-inf"), "")
         self._offset = int(place[2]) if place else 0
 
-    def __call__(self, entries: list[Entry], index: FullText) -> tuple[Matches, bool]:
-        """The page, and whether the index is behind. It blocks."""
+    def __call__(self, entries: list[Entry], index: FullTextIndex) -> tuple[Matches, bool]:
+        """Return the page, and whether the index is out of date. Call it in a thread."""
         if not self._text:
-            return self._page(entries, Lookup("")), False
+            return self._page(entries, IndexLookup("")), False
         with index.looking_for(self._text) as lookup:
             return self._page(entries, lookup), lookup.is_behind(index.shown(entries))
 
-    def _page(self, entries: list[Entry], lookup: Lookup) -> Matches:
+    def _page(self, entries: list[Entry], lookup: IndexLookup) -> Matches:
         found: list[Match] = []
         for entry in entries:
             if (place := (-entry.active_at, entry.key)) < self._place:
@@ -132,7 +136,7 @@ class Search:
             start = 0 if (is_labelled := self._is_labelled(entry)) else lookup.first_in(entry)
             if start is None:
                 continue
-            if not self._qualifies(known := Known.of(self._viewer.daemon, entry), entry):
+            if not self._qualifies(known := KnownSession.of(self._viewer.daemon, entry), entry):
                 continue
             self._offset = start if place > self._place else max(self._offset, start)
             if len(found) < self._query.limit and self._budget > 0:
@@ -146,7 +150,7 @@ class Search:
             return Matches(sessions=found, next_cursor=cursor)
         return Matches(sessions=found, next_cursor=None)
 
-    def _qualifies(self, known: Known, entry: Entry) -> bool:
+    def _qualifies(self, known: KnownSession, entry: Entry) -> bool:
         query, last = self._query, entry.last_activity
         return (
             self._viewer.sees(known)
@@ -157,15 +161,20 @@ class Search:
         )
 
     def _is_labelled(self, entry: Entry) -> bool:
+        """Whether the text matches the session's name, title, branch, folder or id."""
         labels = f"{entry.title}\n{entry.branch}\n{entry.folder}"
         if entry.key in self._named or self._text in labels.lower():
             return True
         return self._text in entry.key.lower() and is_id(self._text, entry.key)
 
     def _scan(self, entry: Entry) -> str | None:
-        """Only what `history.read` would show is searched, or a search could guess at the rest."""
+        """Search a transcript from the current offset, and return an excerpt of the first match.
+
+        Only text that `history.read` would show is searched. Otherwise searches could probe the
+        hidden text.
+        """
         trio.from_thread.check_cancelled()
-        # JSON may escape anything else. Most lines lack this word, and need not be parsed.
+        # Parse only lines with the text's longest plain word. JSON may escape other characters.
         plain = max(re.findall(rb"[a-z0-9_]+", self._text.encode()), key=len, default=b"")
         with suppress(OSError), transcript.opened(entry.file, entry.format) as log:
             for line in log.forward(self._offset):
@@ -187,11 +196,14 @@ class Search:
 
 
 @remote.serves("history.search")
-async def search_here(viewer: Viewer, params: QueryFor) -> Matches:
+async def search_here(viewer: Viewer, params: PeerSearchParams) -> Matches:
     if params.harness and params.harness.lower() not in formats():
         hint = f"It is kept for: {', '.join(sorted(formats()))}."
         raise Invalid("no_history", f"There is no history for {params.harness!r}.", hint)
-    search, index = Search(viewer, params, await Rows.of(viewer)), viewer.daemon.service(FullText)
+    search, index = (
+        Search(viewer, params, await RowBuilder.of(viewer)),
+        viewer.daemon.service(FullTextIndex),
+    )
     entries = await viewer.daemon.service(Catalog).entries(viewer.warn)
     matches, is_behind = await transcript.in_thread(search, entries, index)
     if is_behind:
@@ -199,16 +211,16 @@ async def search_here(viewer: Viewer, params: QueryFor) -> Matches:
     return matches
 
 
-class HostQuery(Query):
+class SearchHistoryParams(SearchFilter):
     here: bool = Field(False, description="Only in the caller's project.")
     host: str | None = Field(None, max_length=255, description="A paired host to ask instead.")
 
 
 @method("history.search", waits=True)
-async def search(caller: Caller, params: HostQuery) -> Matches:
+async def search(caller: Caller, params: SearchHistoryParams) -> Matches:
     """Find past and present sessions of Claude Code, Codex, OpenCode and Pi."""
     project = caller.project_name if params.here else None
-    query = QueryFor(**params.model_dump(exclude={"here", "host"}), project=project)
+    query = PeerSearchParams(**params.model_dump(exclude={"here", "host"}), project=project)
     if not (host := remote.elsewhere(caller, params.host)):
         return await search_here(Viewer.of(caller), query)
     matches = await remote.ask(caller.daemon, host, "history.search", query, Matches)
@@ -217,14 +229,14 @@ async def search(caller: Caller, params: HostQuery) -> Matches:
     return matches
 
 
-class Read(Params):
+class ReadHistoryParams(Params):
     session: str = Field(description="An id or a name, with `@host` for a paired host's.")
     newest: bool = Field(False, description="Begin with the last page, and page backwards.")
     limit: int = Field(50, ge=1, le=200)
     cursor: Cursor = None
 
 
-class ReadFor(Read):
+class PeerReadHistoryParams(ReadHistoryParams):
     home: str = Field("", description="The asker's project, in which a bare name is tried first.")
 
 
@@ -234,8 +246,13 @@ class Page(Model):
     next_cursor: Cursor = Field(description="Set if there may be more, even on an empty page.")
 
 
-def _page(log: Transcript, read: Read, horizon: float | None) -> tuple[list[Item], str | None]:
-    """A cursor holds a direction, an offset, a number of items to skip there, and a landmark."""
+def _page(
+    log: Transcript, read: ReadHistoryParams, horizon: float | None
+) -> tuple[list[Item], str | None]:
+    """Return one page of a transcript's items, and the cursor of the next page.
+
+    A cursor holds a direction, an offset, a number of items to skip there, and a landmark.
+    """
     offset, skip = log.size if read.newest else 0, 0
     if read.cursor:
         if not (place := re.fullmatch(r"([bf])(\d{1,15})\.(\d{1,9})\.(\w+)", read.cursor)):
@@ -252,9 +269,8 @@ def _page(log: Transcript, read: Read, horizon: float | None) -> tuple[list[Item
     room, began, step = PAGE_BYTES, offset, -1 if read.newest else 1
 
     def page_until(taken: int) -> tuple[list[Item], str]:
-        return items[
-            ::step
-        ], f"{'b' if read.newest else 'f'}{offset}.{taken}.{log.landmark(offset)}"
+        direction = "b" if read.newest else "f"
+        return items[::step], f"{direction}{offset}.{taken}.{log.landmark(offset)}"
 
     for line in log.backward(offset) if read.newest else log.forward(offset):
         if abs(offset - began) > READ_BYTES:
@@ -271,11 +287,11 @@ def _page(log: Transcript, read: Read, horizon: float | None) -> tuple[list[Item
 
 
 @remote.serves("history.read")
-async def read_here(viewer: Viewer, params: ReadFor) -> Page:
+async def read_here(viewer: Viewer, params: PeerReadHistoryParams) -> Page:
     horizon, address = _horizon(viewer), Address.parse(params.session)
     known = await locate(viewer, address, params.home)
     if not viewer.sees(known):
-        raise viewer.turned_away(address)
+        raise viewer.private_error(address)
     entry = await viewer.daemon.service(Catalog).find(known.key)
     if horizon is not None and not (entry and (entry.last_activity or 0) >= horizon):
         raise viewer.unknown(address)
@@ -292,16 +308,16 @@ async def read_here(viewer: Viewer, params: ReadFor) -> Page:
         items, cursor = await transcript.in_thread(run)
     except OSError:
         raise missing from None
-    rows = await Rows.of(viewer, known.key)
+    rows = await RowBuilder.of(viewer, known.key)
     return Page(session=rows.describe(known, entry), items=items, next_cursor=cursor)
 
 
 @method("history.read", waits=True)
-async def read(caller: Caller, params: Read) -> Page:
+async def read(caller: Caller, params: ReadHistoryParams) -> Page:
     """A page of what a session's assistant said and which tools it used. Secrets are masked."""
     address = Address.parse(params.session)
     there = {"session": str(Address(address.name, address.project)), "home": caller.project_name}
-    asked = ReadFor.model_validate(params.model_dump() | there)
+    asked = PeerReadHistoryParams.model_validate(params.model_dump() | there)
     if not (host := remote.elsewhere(caller, address.host)):
         return await read_here(Viewer.of(caller), asked)
     page = await remote.ask(caller.daemon, host, "history.read", asked, Page)

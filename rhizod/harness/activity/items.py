@@ -1,4 +1,4 @@
-"""What feeds and history are made of, and the one filter that all of it passes."""
+"""The items of feeds and history, and the one filter that everything shown must pass."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from rhizod.harness.activity.redaction import redact
 from rhizod.harness.sessions.transcripts import Deed
 
 LONGEST_TEXT = 32_000
-"""Bytes."""
+"""The most bytes in an item's text."""
 _CUT = " [cut]"
 _TOOL_NAME = re.compile(r"[\w.:/@+-]{1,128}", re.ASCII)
 _OWN_TOOL = re.compile(r"(mcp_+)?rhizo[_.]")
@@ -34,15 +34,18 @@ class Item(Model):
 
     @property
     def size(self) -> int:
-        """Bytes as JSON."""
+        """The item's size as JSON, in bytes."""
         return len(self.model_dump_json().encode())
 
     def cut_to(self, size: int) -> "Item":
         return self.model_copy(update={"text": cut(self.text, size)})
 
 
-def admit(deeds: Iterable[Deed], at: datetime | None) -> list[Item]:
-    """The deeds that others may see, in the form in which they may see them."""
+def visible_items(deeds: Iterable[Deed], at: datetime | None) -> list[Item]:
+    """Turn actions into items that others may see, with secrets masked.
+
+    Calls of Rhizo's own tools, and tool names that are not plain names, are left out.
+    """
     return [
         Item(kind=kind, text=shown, at=at)
         for kind, text in deeds
@@ -52,9 +55,9 @@ def admit(deeds: Iterable[Deed], at: datetime | None) -> list[Item]:
 
 
 def harmless(text: str, size: int) -> str:
-    """`text` without its secrets, in at most `size` bytes."""
+    """Return `text` with its secrets masked, in at most `size` bytes."""
     if len(text := text.strip()) > size:
-        # The first half of a secret matches no rule, so the word that is cut through goes too.
+        # Half a secret matches no rule, so drop the word that the cut goes through.
         kept, last_word = text[:size], re.match(r"[!-~]*", text[size - 1 :: -1])
         assert last_word
         text = kept[: size - last_word.end()].rstrip() + _CUT
@@ -62,6 +65,7 @@ def harmless(text: str, size: int) -> str:
 
 
 def cut(text: str, size: int) -> str:
+    """Return `text` in at most `size` bytes, marked if it was cut."""
     data = text.encode(errors="replace")  # JSON can hold half of a surrogate pair
     if len(data) <= size:
         return data.decode()
@@ -69,6 +73,7 @@ def cut(text: str, size: int) -> str:
 
 
 def gap(what: str) -> Item:
+    """Return an item that says what is missing from a feed."""
     return Item(kind="gap", text=what)
 
 

@@ -1,4 +1,4 @@
-"""Masking the secrets that can be told by their shape. Every rule runs in linear time."""
+"""Masks the secrets that can be recognised by their shape. Every rule runs in linear time."""
 
 import re
 from functools import cache
@@ -24,7 +24,7 @@ _IS = r"""["'`*]{0,3}(?:[ \t]{0,8}(?::=|=>|[:=])\*{0,2}[ \t]{0,8}| is | )"""
 _NO_PLACEHOLDER = r"(?![$<{\[*=])"
 _VALUE = r"""[^\s"'`,;()]"""
 
-# Each rule has a name, what comes before the secret, which is kept, and the secret.
+# Each rule is (name, pattern of the text before the secret, pattern of the secret).
 _RULES = [
     ("private-key", "", rf"-----BEGIN{_KEY_LABEL}(?s:.*?)(?:-----END{_KEY_LABEL}|\Z)"),
     ("url-password", r"://[^\s:/@]{0,200}:", rf"{_NO_PLACEHOLDER}[^\s/]{{1,300}}(?=@)"),
@@ -33,7 +33,7 @@ _RULES = [
         r"\b(?i:bearer|basic) ",
         r"(?=[\w.~+/-]{1,60}[0-9A-Z=])(?![A-Za-z]{1,23}\b(?!=))[\w.~+/-]{12,}=*",
     ),
-    # After a telling name, a value counts if it is quoted, is a variable's or has a digit.
+    # After a name like "password", mask a value that is quoted, follows `NAME=` or has a digit.
     (
         "credential",
         rf"""{_NAME}["']?[ \t]{{0,8}}[:=][ \t]{{0,8}}["']""",
@@ -54,7 +54,10 @@ _RULES = [
 
 @cache
 def _patterns() -> list[re.Pattern[str]]:
-    """The group that matches is the secret. All tokens share one, for speed."""
+    """Compile the rules. In each pattern, the named group that matches is the secret.
+
+    All kinds of token share one pattern, for speed.
+    """
 
     def named(name: str, secret: str) -> str:
         return f"(?P<{name.replace('-', '_')}>{secret})"

@@ -1,4 +1,4 @@
-"""Asking paired hosts about their sessions, and answering them. The layer above carries both."""
+"""Asks paired hosts about their sessions, and answers them. The peers layer carries the calls."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
@@ -16,12 +16,14 @@ Handler = TypeVar("Handler", bound=Callable[[Viewer, Any], Awaitable[Model]])
 
 
 class PairedHosts(ABC):
+    """What this package needs of the links to paired hosts. The peers layer implements it."""
+
     def __init__(self, daemon: Daemon) -> None:
         self.daemon = daemon
 
     @abstractmethod
     def hosts(self) -> list[str]:
-        """The paired hosts, whether or not they are linked now."""
+        """Return the paired hosts, whether or not they are linked now."""
 
     @abstractmethod
     async def ask(self, host: str, method: str, params: dict[str, Any]) -> Any:
@@ -36,28 +38,32 @@ def links(daemon: Daemon) -> PairedHosts:
 
 
 def elsewhere(caller: Caller, host: str | None) -> str | None:
-    """`host`, unless it is this one."""
+    """Return `host` in lower case, or None if it is unset or names this host."""
     return host.lower() if host and host.lower() != caller.settings.hostname.lower() else None
 
 
 async def ask(daemon: Daemon, host: str, method: str, params: Params, kind: type[Answer]) -> Answer:
+    """Call a paired host's method, and validate its answer as `kind`."""
     arguments = params.model_dump(mode="json", exclude={"request_id"}, exclude_defaults=True)
     return kind.model_validate(await links(daemon).ask(host, method, arguments))
 
 
-class _Guest(Protocol):
+class _PeerCaller(Protocol):
     @property
     def viewer(self) -> Viewer: ...
 
 
 def serves(name: str) -> Callable[[Handler], Handler]:
-    """Offer `async def handler(viewer, params)` to paired hosts. It never asks a third."""
+    """Offer `async def handler(viewer, params)` to paired hosts as the peer method `name`.
+
+    A handler answers for this host alone, and never asks a third host.
+    """
 
     def register(handler: Handler) -> Handler:
         @peer_method(name)
         @wraps(handler)
-        async def serve(guest: _Guest, params: Params) -> Model:
-            return await handler(guest.viewer, params)
+        async def serve(peer: _PeerCaller, params: Params) -> Model:
+            return await handler(peer.viewer, params)
 
         return handler
 

@@ -1,4 +1,4 @@
-"""`sessions`: those that are live, and those that were active lately, here and on paired hosts."""
+"""The `sessions` listing: live and recently active sessions, here and on paired hosts."""
 
 import time
 from contextlib import suppress
@@ -18,11 +18,11 @@ from rhizod.core.config.activity import seconds_in
 from rhizod.harness.activity import remote, session_lookup, transcript
 from rhizod.harness.activity.catalog import CLOCK_SKEW, Catalog, Entry
 from rhizod.harness.activity.items import Moment
-from rhizod.harness.activity.session_lookup import Known
+from rhizod.harness.activity.session_lookup import KnownSession
 from rhizod.harness.activity.visibility import Privacy, Viewer
 from rhizod.harness.sessions.live import Sessions
 
-MOST_RECENT = 64
+MAX_RECENT = 64
 PEER_TIMEOUT = 10
 _LONGEST_WINDOW = 100 * 365 * 86400
 
@@ -49,14 +49,14 @@ class SessionRow(Model):
     recent_until: Moment | None = None
 
     def stamp(self, host: str) -> None:
-        """Where a row is from is for the host that receives it to say."""
+        """Mark the row as coming from `host`, overwriting whatever that host claimed."""
         self.host, self.session = host, f"{self.session.partition('@')[0]}@{host}"
 
 
 class Recency(Model):
     state: Literal["enabled", "disabled"]
     window: Label
-    limit: int = MOST_RECENT
+    limit: int = MAX_RECENT
     omitted: int = Field(description="Recent sessions that were left out for being over `limit`.")
 
 
@@ -66,8 +66,8 @@ class Listing(Model):
     unanswered: list[Label] = Field(default=[], description="Paired hosts that are left out.")
 
 
-class Rows:
-    """Describes sessions as they stand at one moment. Once made, it may be used in a thread."""
+class RowBuilder:
+    """Builds `SessionRow`s from a snapshot of the live sessions. Safe to use in a thread."""
 
     def __init__(self, viewer: Viewer) -> None:
         self.window = min(seconds_in(viewer.settings.recent_window), _LONGEST_WINDOW)
@@ -78,8 +78,8 @@ class Rows:
         self._now = time.time()
 
     @classmethod
-    async def of(cls, viewer: Viewer, only: str | None = None) -> "Rows":
-        """With `only`, it can describe just the session with that key."""
+    async def of(cls, viewer: Viewer, only: str | None = None) -> "RowBuilder":
+        """Take the snapshot. With `only`, read the checkout of just the session with that key."""
         rows = cls(viewer)
 
         async def read(folder: str) -> None:
@@ -96,7 +96,7 @@ class Rows:
         last = entry.last_activity
         return bool(self.window and last and self._now - last <= self.window)
 
-    def describe(self, known: Known, entry: Entry | None) -> SessionRow:
+    def describe(self, known: KnownSession, entry: Entry | None) -> SessionRow:
         row = SessionRow(session=known.key, name=known.name, project=known.project, status="ended")
         if entry:
             row.title, row.branch, row.worktree = entry.title, entry.branch, entry.folder
@@ -117,6 +117,7 @@ class Rows:
         return row
 
     def source(self, row: SessionRow) -> str:
+        """Say how a row's session is known, for `--debug`."""
         if row.session not in self.live:
             return "catalog"
         return "direct" if row.session in self._hooked else "no hooks"
@@ -126,18 +127,18 @@ def _moment(seconds: float | None) -> datetime | None:
     return datetime.fromtimestamp(round(seconds, 3), UTC) if seconds else None
 
 
-class Scope(Params):
+class PeerListSessionsParams(Params):
     project: str | None = None
     debug: bool = False
 
 
 @remote.serves("activity.sessions")
-async def on_this_host(viewer: Viewer, params: Scope) -> Listing:
-    rows = await Rows.of(viewer)
+async def on_this_host(viewer: Viewer, params: PeerListSessionsParams) -> Listing:
+    rows = await RowBuilder.of(viewer)
     running = [known for key in rows.live if (known := session_lookup.bound(viewer.daemon, key))]
 
-    def is_listed(known: Known) -> bool:
-        # Its own user must be able to see that a session is private.
+    def is_listed(known: KnownSession) -> bool:
+        # A private live session is listed on its own host, so the user can see it is private.
         shown = viewer.sees(known) or (known.key in rows.live and not viewer.is_peer)
         return shown and params.project in (None, known.project)
 
@@ -146,8 +147,10 @@ async def on_this_host(viewer: Viewer, params: Scope) -> Listing:
         for entry in entries:
             if entry.key in rows.live:
                 of_live[entry.key] = entry
-            elif rows.is_recent(entry) and is_listed(known := Known.of(viewer.daemon, entry)):
-                if len(recent) < MOST_RECENT:
+            elif rows.is_recent(entry) and is_listed(
+                known := KnownSession.of(viewer.daemon, entry)
+            ):
+                if len(recent) < MAX_RECENT:
                     recent.append(rows.describe(known, entry))
                 else:
                     omitted += 1
@@ -166,16 +169,18 @@ async def on_this_host(viewer: Viewer, params: Scope) -> Listing:
     return listing
 
 
-class ListSessions(Params):
+class ListSessionsParams(Params):
     here: bool = Field(False, description="Only those of the caller's project.")
     debug: bool = Field(False, description="Add to each status how it is known.")
 
 
 @method("activity.sessions", waits=True)
-async def sessions(caller: Caller, params: ListSessions) -> Listing:
+async def sessions(caller: Caller, params: ListSessionsParams) -> Listing:
     """The live and recent harness sessions of this host and of paired hosts."""
     debug = params.debug or caller.settings.debug
-    scope = Scope(project=caller.project_name if params.here else None, debug=debug)
+    scope = PeerListSessionsParams(
+        project=caller.project_name if params.here else None, debug=debug
+    )
     listing = await on_this_host(Viewer.of(caller), scope)
     for row in listing.sessions:
         if debug and row.session == caller.session:
@@ -185,7 +190,7 @@ async def sessions(caller: Caller, params: ListSessions) -> Listing:
     async def ask(host: str) -> None:
         with trio.move_on_after(PEER_TIMEOUT), suppress(RhizoError):
             answer = await remote.ask(caller.daemon, host, "activity.sessions", scope, Listing)
-            answers[host] = answer.sessions[: 2 * MOST_RECENT]
+            answers[host] = answer.sessions[: 2 * MAX_RECENT]
 
     hosts = sorted(remote.links(caller.daemon).hosts())
     async with trio.open_nursery() as nursery:

@@ -1,4 +1,4 @@
-"""Which session an id means, whether it lives, and what that makes of it as an address."""
+"""Looks sessions up by id or by agent name, and tells which are live."""
 
 from dataclasses import dataclass
 
@@ -14,24 +14,30 @@ from rhizod.harness.sessions.live import Sessions
 
 
 @dataclass(frozen=True)
-class Known:
+class KnownSession:
+    """A session that this host knows of, from a binding to an agent or from a transcript."""
+
     key: str
     project: str
     name: str | None
-    """The agent that it is or was. A session that never used Rhizo has none."""
+    """The name of the session's agent. None if the session never used Rhizo."""
 
     @classmethod
-    def of(cls, daemon: Daemon, entry: Entry) -> "Known":
+    def of(cls, daemon: Daemon, entry: Entry) -> "KnownSession":
         return bound(daemon, entry.key) or cls(entry.key, entry.project, None)
 
 
-def bound(daemon: Daemon, key: str) -> Known | None:
+def bound(daemon: Daemon, key: str) -> KnownSession | None:
+    """Return the session with this key, if it is bound to an agent's name."""
     binding = daemon.service(Bindings).sessions.get(key)
-    return Known(key, binding.project, binding.name) if binding else None
+    return KnownSession(key, binding.project, binding.name) if binding else None
 
 
 def live(daemon: Daemon) -> dict[str, Agent]:
-    """By key: sessions with hooks, and those without that have used a command and still run."""
+    """Return the agents of live sessions, by session key.
+
+    This includes sessions without hooks that have run a Rhizo command and are still running.
+    """
     presence, served = daemon.service(Presence), daemon.service(Projects).served.values()
     found = {}
     for key, binding in daemon.service(Bindings).sessions.items():
@@ -41,29 +47,31 @@ def live(daemon: Daemon) -> dict[str, Agent]:
     return found | {key: session.agent for key, session in daemon.service(Sessions).live.items()}
 
 
-def bound_as(daemon: Daemon, word: str) -> Known | None:
+def bound_as(daemon: Daemon, word: str) -> KnownSession | None:
+    """Like `bound`, but `word` is a session's id, with or without its `harness:`."""
     return bound(
         daemon, next((key for key in daemon.service(Bindings).sessions if is_id(word, key)), "")
     )
 
 
-async def by_id(daemon: Daemon, word: str) -> Known | None:
+async def by_id(daemon: Daemon, word: str) -> KnownSession | None:
+    """Find a session by id, among the bindings and then among the transcripts."""
     if known := bound_as(daemon, word):
         return known
     entry = await daemon.service(Catalog).find(word)
-    return Known.of(daemon, entry) if entry else None
+    return KnownSession.of(daemon, entry) if entry else None
 
 
-def by_name(daemon: Daemon, name: str) -> list[Known]:
-    """The sessions that have had this name: a live one first, and then the latest."""
+def by_name(daemon: Daemon, name: str) -> list[KnownSession]:
+    """Return the sessions bound to this name: live ones first, and then the latest first."""
     bindings, running = daemon.service(Bindings).sessions, live(daemon)
     keys = [key for key, binding in bindings.items() if binding.name == name]
     keys.sort(key=lambda key: (key in running, bindings[key].updated_at), reverse=True)
-    return [Known(key, bindings[key].project, name) for key in keys]
+    return [KnownSession(key, bindings[key].project, name) for key in keys]
 
 
 def successor(daemon: Daemon, key: str) -> str | None:
-    """The session that has taken this one's place and name, as after `/clear`."""
+    """Return the key of the session that took this one's name, as after `/clear`."""
     bindings = daemon.service(Bindings).sessions
     if not (own := bindings.get(key)):
         return None
@@ -77,7 +85,7 @@ def successor(daemon: Daemon, key: str) -> str | None:
 
 
 async def after_renames(agent: Agent) -> roster.Entry | None:
-    """The entry of an agent, under whatever name it has now."""
+    """Return an agent's roster entry, under whatever name the agent has now."""
     for _ in range(MAX_FORWARDS):
         if not (entry := await roster.entry_of(agent)) or not entry.card.renamed_to:
             return entry

@@ -1,4 +1,4 @@
-"""The methods by which an agent follows others, and speaks to those that follow it."""
+"""The methods by which an agent follows other agents, and publishes to its own followers."""
 
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -15,20 +15,25 @@ from rhizod.core.agents.caller import Acting, Caller
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.roster import Agent
 from rhizod.harness.activity import feed_reader, remote, visibility
-from rhizod.harness.activity.collectors import Echoes
+from rhizod.harness.activity.collectors import FeedStartedTurns
 from rhizod.harness.activity.feeds import LONGEST_ITEM, Feeds
 from rhizod.harness.activity.items import Item
-from rhizod.harness.activity.subscriptions import DIGEST_BYTES, Intent, Subscription, Subscriptions
+from rhizod.harness.activity.subscriptions import (
+    DIGEST_BYTES,
+    StoredSubscription,
+    Subscription,
+    Subscriptions,
+)
 from rhizod.harness.activity.visibility import Viewer
 
-MOST_SUBSCRIPTIONS = 32
+MAX_SUBSCRIPTIONS = 32
 
 
-class Target(Acting):
+class FeedTargetParams(Acting):
     to: str = Field(description="A name or a session's id, with `@host` for a paired host's.")
 
 
-class Subscribe(Target):
+class SubscribeParams(FeedTargetParams):
     wake: bool = Field(False, description="Start a turn when it ends one. That costs tokens.")
 
 
@@ -49,7 +54,7 @@ class Following(Model):
 
 
 @method("feed.subscribe", waits=True)
-async def subscribe(caller: Caller, params: Subscribe) -> Following:
+async def subscribe(caller: Caller, params: SubscribeParams) -> Following:
     """Follow a session from now on. What it says and does comes along with the next turn."""
     daemon, follower, address = (
         caller.daemon,
@@ -65,15 +70,15 @@ async def subscribe(caller: Caller, params: Subscribe) -> Following:
         to, key, is_observed = source.address, source.key, source.is_observed
         if key in _sources_of(caller, follower):
             raise Invalid("own_feed", "An agent cannot follow itself.", "See `rhizoctl sessions`.")
-    intent = Intent(
+    intent = StoredSubscription(
         project_key=follower.project.key,
         follower=follower.name,
         to=to,
         source=key,
         wake=params.wake,
     )
-    if len({intent.key, *(s.intent.key for s in subscriptions.of(follower))}) > MOST_SUBSCRIPTIONS:
-        cause = f"An agent can follow at most {MOST_SUBSCRIPTIONS} others."
+    if len({intent.key, *(s.intent.key for s in subscriptions.of(follower))}) > MAX_SUBSCRIPTIONS:
+        cause = f"An agent can follow at most {MAX_SUBSCRIPTIONS} others."
         raise Refused("too_many_subscriptions", cause, "Unsubscribe from one first.")
     subscription = subscriptions.add(follower, intent)
     subscription.asked_to = subscription.asked_to or position
@@ -83,7 +88,7 @@ async def subscribe(caller: Caller, params: Subscribe) -> Following:
 
 
 @method("feed.unsubscribe", ordered=True)
-async def unsubscribe(caller: Caller, params: Target) -> Following:
+async def unsubscribe(caller: Caller, params: FeedTargetParams) -> Following:
     """Stop following, and drop what is unread."""
     follower, address = await caller.agent(params.agent), Address.parse(params.to)
     subscriptions = caller.daemon.service(Subscriptions)
@@ -113,14 +118,14 @@ class Digest(Model):
 
 @method("feed.take", ordered=True)
 async def take(caller: Caller, params: Acting) -> Digest:
-    """What is unread from an agent's subscriptions, for one with no turns for it to ride with."""
+    """What is unread from an agent's subscriptions, for an agent with no turns to bring it."""
     follower = await caller.agent(params.agent)
     text, mark_read = caller.daemon.service(Subscriptions).offer(follower, DIGEST_BYTES)
     mark_read()
     return Digest(text=text)
 
 
-class Publish(Acting):
+class PublishParams(Acting):
     body: str = Field(min_length=1)
 
 
@@ -130,16 +135,16 @@ class Publication(Model):
 
 
 @method("feed.publish", ordered=True)
-async def publish(caller: Caller, params: Publish) -> Publication:
+async def publish(caller: Caller, params: PublishParams) -> Publication:
     """Tell whoever follows the caller something. It wakes only those who asked to be woken."""
     daemon, author = caller.daemon, await caller.agent(params.agent)
     if len(params.body.encode()) > LONGEST_ITEM:
         cause = f"A publication holds at most {LONGEST_ITEM} bytes."
         raise Refused("too_large", cause, "Shorten it, or send it as mail.")
     if visibility.hides(daemon, author):
-        raise Viewer.of(caller).turned_away(Address(author.name))
+        raise Viewer.of(caller).private_error(Address(author.name))
     sources = _sources_of(caller, author)
-    letter = Message.write(
+    message = Message.write(
         author.project,
         id=derive_id("pub", author.key, params.request_id),
         sender=author.name,
@@ -152,19 +157,20 @@ async def publish(caller: Caller, params: Publish) -> Publication:
     reached: list[str] = []
     if audience:
         copies = await broadcasts.fan_out(
-            caller, author, [*audience.values()], letter, params.request_id
+            caller, author, [*audience.values()], message, params.request_id
         )
         reached = copies.accepted
     item = Item(kind="published", text=params.body, at=datetime.now(UTC))
     for feed in (feeds := daemon.service(Feeds).of(*sources)):
-        if feed.last_publication != letter.id:  # or else this call is a repeat
-            feed.last_publication = letter.id
-            feed.add([item], cue=author not in daemon.service(Echoes))
+        if feed.last_publication != message.id:  # otherwise this call is a repeat
+            feed.last_publication = message.id
+            feed.add([item], cue=author not in daemon.service(FeedStartedTurns))
     if not feeds:
         await caller.warn(f"That reached nobody: nobody follows '{author.name}'.")
-    return Publication(id=letter.id, subscribers=reached)
+    return Publication(id=message.id, subscribers=reached)
 
 
 def _sources_of(caller: Caller, agent: Agent) -> tuple[str, str | None]:
+    """Return the keys by which an agent can be followed: its own, and its session's."""
     local_agent = caller.daemon.service(Presence).local_agent(agent)
     return agent.key, local_agent.session if local_agent else None

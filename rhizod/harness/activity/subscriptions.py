@@ -1,4 +1,4 @@
-"""Agents that follow others: what each has yet to read, and when one is woken for it."""
+"""Subscriptions of agents to feeds: what each follower has yet to read, and when it is woken."""
 
 import secrets
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from rhizod.core.daemon.projects import Projects, reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 from rhizod.harness.activity import digest, session_lookup
-from rhizod.harness.activity.collectors import Collectors, Echoes, open_feed
+from rhizod.harness.activity.collectors import Collectors, FeedStartedTurns, open_feed
 from rhizod.harness.activity.feed_reader import next_from
 from rhizod.harness.activity.feeds import Feed, Feeds, Position
 from rhizod.harness.activity.items import Item, gap
@@ -29,20 +29,20 @@ from rhizod.harness.sessions.session import Session, observes
 
 DIGEST_BYTES = 4000
 WAKE_AFTER = 2
-"""Seconds from a cue. By then the turn is in its transcript, and others may have ended too."""
+"""Seconds from a cue to the wake. By then the turn is in its transcript, and others may end too."""
 ASK_EVERY = 0.5
 LONGEST_RETRY = 30
 FINAL_REFUSALS = ("unknown_session", "unknown_host", "host_revoked")
 
 
-class Intent(Model):
+class StoredSubscription(Model):
     """The part of a subscription that outlives the daemon."""
 
     project_key: str
     follower: str
     to: str
     source: str | None
-    """The key of a feed on this host. None if `to` is on a paired one."""
+    """The key of a feed on this host. None if `to` is on a paired host."""
     wake: bool
 
     @property
@@ -51,12 +51,14 @@ class Intent(Model):
 
 
 class Subscription:
-    def __init__(self, daemon: Daemon, follower: Agent, intent: Intent) -> None:
+    """One agent's running subscription to one feed, and how far the agent has read."""
+
+    def __init__(self, daemon: Daemon, follower: Agent, intent: StoredSubscription) -> None:
         self.follower, self.intent = follower, intent
         self.feed = open_feed(daemon, intent.source) if intent.source else Feed()
         self.read_to = self.feed.end
         self.asked_to: Position | None = None
-        """In the paired host's feed, of which `feed` is a copy."""
+        """The position reached in the paired host's feed, of which `feed` is a copy."""
         self.is_linked = True
         self.scope = trio.CancelScope()
         self._daemon = daemon
@@ -64,7 +66,7 @@ class Subscription:
     @property
     def unread(self) -> list[Item]:
         items = self.feed.after(self.read_to)
-        # What is published on this host comes as mail.
+        # Publications from this host arrive as mail instead.
         return [item for item in items if not (self.intent.source and item.kind == "published")]
 
     @property
@@ -103,18 +105,20 @@ class Subscription:
 class Subscriptions:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        self._intents = daemon.database.table("subscriptions", Intent)
+        self._intents = daemon.database.table("subscriptions", StoredSubscription)
         self._running: dict[str, Subscription] = {}
-        self._called: set[str] = set()
-        """Followers that were sent a call to read, and have not read since."""
+        self._woken: set[str] = set()
+        """Followers that were sent mail telling them to read, and have not read since."""
 
     def of(self, follower: Agent) -> list[Subscription]:
+        """Return the subscriptions that an agent has."""
         return [each for each in self._running.values() if each.follower.key == follower.key]
 
     def to(self, *sources: str | None) -> list[Subscription]:
+        """Return the subscriptions to any of these feeds on this host."""
         return [s for s in self._running.values() if s.intent.source and s.intent.source in sources]
 
-    def add(self, follower: Agent, intent: Intent) -> Subscription:
+    def add(self, follower: Agent, intent: StoredSubscription) -> Subscription:
         if intent.key not in self._running:
             self._running[intent.key] = Subscription(self._daemon, follower, intent)
             self._daemon.spawn(self._running[intent.key].run)
@@ -125,9 +129,10 @@ class Subscriptions:
         subscription.scope.cancel()
         del self._running[subscription.intent.key], self._intents[subscription.intent.key]
         if not self.of(subscription.follower):
-            self._called.discard(subscription.follower.key)
+            self._woken.discard(subscription.follower.key)
 
     def cut_off(self, subscription: Subscription, reason: str) -> None:
+        """End a subscription, and mail the follower the reason."""
         self.remove(subscription)
         to = subscription.intent.to
         text = (f"You no longer follow {to}", f"Your subscription to {to} has ended: {reason}.")
@@ -145,7 +150,7 @@ class Subscriptions:
                 subscription.feed.add([gap("the daemon restarted")])
 
     def move(self, old: Subscription, follower: Agent, **changes: str) -> None:
-        """One of its two ends has taken another name."""
+        """Replace a subscription whose follower or source was renamed, keeping its position."""
         self.remove(old)
         names = {"project_key": follower.project.key, "follower": follower.name}
         if (intent := old.intent.model_copy(update=names | changes)).key not in self._running:
@@ -154,14 +159,14 @@ class Subscriptions:
             new.read_to, new.asked_to = old.read_to, old.asked_to
 
     def offer(self, follower: Agent, room: int) -> tuple[str, Callable[[], None]]:
-        """What a follower has yet to read, and the call that marks it read."""
+        """Return a digest of what a follower has yet to read, and a function to mark it read."""
         ends = [(each, each.feed.end, each.unread) for each in self.of(follower)]
         ends.sort(key=lambda end: bool(end[2]))
         unread = [(each.intent.to, items) for each, _, items in ends if items]
         text, told = digest.write(unread, min(room, DIGEST_BYTES))
 
         def mark_read() -> None:
-            self._called.discard(follower.key)
+            self._woken.discard(follower.key)
             for subscription, end, _ in ends[: len(ends) - len(unread) + told]:
                 subscription.read_to = end
                 if self._running.get(key := subscription.intent.key) is subscription:
@@ -170,15 +175,18 @@ class Subscriptions:
         return text, mark_read
 
     def wake(self, follower: Agent) -> None:
-        """Call a follower to read, once. The call is short, and never comes in mid-turn."""
+        """Wake a follower with a short message, to which the digest is then attached.
+
+        The message is sent only once until the follower reads, and never during a turn.
+        """
         session = self._daemon.service(Sessions).of(follower)
         sources = [each.intent.to for each in self.of(follower) if each.is_worth_waking]
-        if not sources or follower.key in self._called or (session and session.state.busy):
+        if not sources or follower.key in self._woken or (session and session.state.busy):
             return
-        self._called.add(follower.key)
+        self._woken.add(follower.key)
         if session:
-            self._daemon.service(Echoes).expect(follower)
-        letter = Message.write(
+            self._daemon.service(FeedStartedTurns).expect(follower)
+        message = Message.write(
             follower.project,
             id=derive_id("feed", secrets.token_hex(8)),
             sender=SYSTEM,
@@ -187,12 +195,12 @@ class Subscriptions:
             subject=f"News from {', '.join(sources)}"[:200],
             body="It comes with this message. If it does not, `rhizoctl follow` prints it.",
         )
-        self._daemon.run_with_retries(mailbox.post, follower, letter, letter.id)
+        self._daemon.run_with_retries(mailbox.post, follower, message, message.id)
 
 
 @attachment_sources
 async def unread_activity(daemon: Daemon, agent: Agent, room: int) -> ContextAttachment | None:
-    daemon.service(Echoes).heard_something(agent)
+    daemon.service(FeedStartedTurns).forget_finished(agent)
     text, mark_read = daemon.service(Subscriptions).offer(agent, room)
 
     async def delivered() -> None:
@@ -205,14 +213,16 @@ async def unread_activity(daemon: Daemon, agent: Agent, room: int) -> ContextAtt
 
 @observes
 def wake_after_turn(session: Session, event: Event) -> None:
+    """Retry the wakes that were held back during a follower's turn."""
     if event.kind in ("turn_end", "interrupted") and not event.subagent:
         for subscription in session.daemon.service(Subscriptions).of(session.agent):
             if subscription.is_worth_waking:
-                subscription.feed.stir()
+                subscription.feed.notify()
 
 
 @on_withdrawal
 def close_feeds(daemon: Daemon, key: str) -> None:
+    """End the feeds of a session that has turned private, and the subscriptions to them."""
     subscriptions = daemon.service(Subscriptions)
     known, served = session_lookup.bound(daemon, key), daemon.service(Projects).served.values()
     agents = [

@@ -1,4 +1,4 @@
-"""Reading a transcript of any size, from either end, a line at a time."""
+"""Reads a transcript of any size, from either end, a line at a time."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ from typing import BinaryIO, TypeVar, TypeVarTuple
 
 import trio
 
-from rhizod.harness.activity.items import Item, admit, gap
+from rhizod.harness.activity.items import Item, gap, visible_items
 from rhizod.harness.sessions.payload import Payload
 from rhizod.harness.sessions.transcripts import BLOCK, Format, TranscriptLine
 
@@ -31,11 +31,11 @@ class Line:
     start: int
     end: int
     data: bytes | None
-    """None if it is too long to hold."""
+    """The line's bytes, or None if the line is longer than `LONGEST_LINE`."""
 
 
 class Transcript:
-    """A transcript as far as it was written when it was opened. Use it `in_thread`."""
+    """A transcript, up to its last whole line when it was opened. Use it through `in_thread`."""
 
     def __init__(self, file: BinaryIO, format: Format) -> None:
         self._file = file
@@ -62,7 +62,7 @@ class Transcript:
             end = line.start
 
     def record(self, line: Line) -> TranscriptLine | None:
-        """None if the line cannot be read."""
+        """Parse a line. Returns None if the line is too long or is not a JSON object."""
         if line.data is None:
             return None
         try:
@@ -72,12 +72,20 @@ class Transcript:
         return self._format.read(Payload(fields)) if isinstance(fields, dict) else None
 
     def items(self, line: Line) -> list[Item]:
+        """Return the items of a line that others may see, or a gap if it cannot be parsed."""
         if not (record := self.record(line)):
             return [gap(f"a record was {'too large' if line.data is None else 'unreadable'}")]
-        return admit(record.deeds, time_of(record)) if record.deeds and not record.subagent else []
+        return (
+            visible_items(record.deeds, time_of(record))
+            if record.deeds and not record.subagent
+            else []
+        )
 
     def landmark(self, offset: int, key: bytes = _LANDMARK_KEY) -> str:
-        """Changes if the file is rewritten. It is keyed, so it tells nothing of the text."""
+        """Return a hash of the bytes before `offset`, which changes if the file is rewritten.
+
+        The hash is keyed, so with the default, secret key it reveals nothing of the text.
+        """
         before = os.pread(self._file.fileno(), min(offset, 256), max(offset - 256, 0))
         return hashlib.blake2s(before, digest_size=4, key=key).hexdigest()
 

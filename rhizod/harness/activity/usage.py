@@ -1,4 +1,4 @@
-"""What a turn's transcript tells and its hooks do not: tokens, a limit's end, unguarded edits."""
+"""Learns from a transcript what hooks do not report: tokens, a limit's end, unguarded edits."""
 
 import time
 from contextlib import suppress
@@ -13,11 +13,11 @@ from rhizod.harness.sessions.session import Session, observes, on_change
 from rhizod.harness.sessions.transcripts import Format, TranscriptLine
 
 WRITTEN_WITHIN = 0.5
-"""Seconds. A harness writes a turn's last lines after its last hook."""
+"""Seconds to wait before reading. A harness writes a turn's last lines after its last hook."""
 
 
 class Usage:
-    """Reads a session's transcript after each turn, from where it left off."""
+    """Reads the new part of a session's transcript after each turn."""
 
     def __init__(self, session: Session) -> None:
         self.turn_began_at: float | None = None
@@ -29,14 +29,15 @@ class Usage:
         self._resets_at: float | None = None
         self._edited_at = 0.0
 
-    async def look_back(self, began_at: float, ended_at: float) -> None:
+    async def read_turn(self, began_at: float, ended_at: float) -> None:
+        """Read the lines of the turn that has just ended, and update the session's state."""
         session = self._session
         await trio.sleep(WRITTEN_WITHIN)
         if not (session.transcript and (format := session.harness.transcripts)):
             return
         async with self._lock:
             with suppress(OSError):  # a session may be told to keep no transcript
-                await transcript.in_thread(self._read_on, session.transcript, format)
+                await transcript.in_thread(self._read_new_lines, session.transcript, format)
         if self._tokens:
             session.state.counted(sum(self._tokens.values()))
         if self._resets_at:
@@ -48,7 +49,7 @@ class Usage:
             sessions.save(session)
             await session.publish()
 
-    def _read_on(self, path: str, format: Format) -> None:
+    def _read_new_lines(self, path: str, format: Format) -> None:
         with transcript.opened(Path(path), format) as file:
             if path != self._place[0] or file.size < self._place[1]:
                 self._place, self._tokens = (path, 0), {}
@@ -82,4 +83,4 @@ def follow_turns(session: Session) -> None:
         usage.turn_began_at = usage.turn_began_at or time.time()
     elif began_at := usage.turn_began_at:
         usage.turn_began_at = None
-        session.daemon.spawn(usage.look_back, began_at, time.time())
+        session.daemon.spawn(usage.read_turn, began_at, time.time())

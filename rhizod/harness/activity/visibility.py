@@ -1,4 +1,4 @@
-"""Private sessions, and what each asker may see."""
+"""Private sessions, and which sessions each viewer may see."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -19,7 +19,7 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.harness.activity import session_lookup
 from rhizod.harness.activity.catalog import Warn
-from rhizod.harness.activity.session_lookup import Known
+from rhizod.harness.activity.session_lookup import KnownSession
 from rhizod.harness.sessions.events import Event
 from rhizod.harness.sessions.session import Session, observes
 
@@ -28,22 +28,24 @@ Listener = Callable[[Daemon, str], None]
 
 
 on_withdrawal = ExtensionPoint[Listener]()
-"""Told the key when a session turns private."""
+"""Listeners are called with a session's key when the session turns private."""
 on_disclosure = ExtensionPoint[Listener]()
-"""Told the key when a private session turns public."""
+"""Listeners are called with a session's key when a private session turns public."""
 
 
-class Private(Model):
+class PrivacyRecord(Model):
     since: float
 
 
 class Privacy:
+    """The set of private sessions, by key. `withdraw` adds one, and `disclose` removes one."""
+
     def __init__(self, daemon: Daemon) -> None:
-        self.sessions = daemon.database.table("private_sessions", Private)
+        self.sessions = daemon.database.table("private_sessions", PrivacyRecord)
         self._daemon = daemon
 
     def withdraw(self, key: str) -> None:
-        self.sessions[key] = Private(since=time.time())
+        self.sessions[key] = PrivacyRecord(since=time.time())
         for listener in on_withdrawal:
             listener(self._daemon, key)
 
@@ -55,7 +57,7 @@ class Privacy:
 
 @observes
 def inherit_privacy(session: Session, event: Event) -> None:
-    """Somebody who made a window private does not expect `/clear` to undo that."""
+    """Make a private session's successor private too, so that `/clear` does not undo privacy."""
     privacy = session.daemon.service(Privacy)
     has_left = event.kind == "session_end" and session.key in privacy.sessions
     if has_left and (key := session_lookup.successor(session.daemon, session.key)):
@@ -63,7 +65,7 @@ def inherit_privacy(session: Session, event: Event) -> None:
 
 
 def hides(daemon: Daemon, agent: Agent) -> bool:
-    """Whether the session that an agent is, or last was, is private."""
+    """Whether an agent's current session, or else its last session, is private."""
     if not (private := daemon.service(Privacy).sessions):
         return False
     if local_agent := daemon.service(Presence).local_agent(agent):
@@ -75,7 +77,7 @@ def hides(daemon: Daemon, agent: Agent) -> bool:
 
 
 async def hidden_among(daemon: Daemon, project: Project, names: Iterable[str]) -> set[str]:
-    """The names that are a private session's, or were before it was renamed."""
+    """Return the names that are a private session's, or were before it was renamed."""
     hidden = set()
     for name in set(names) if daemon.service(Privacy).sessions else ():
         entry = await session_lookup.after_renames(agent := Agent(project, name))
@@ -85,7 +87,10 @@ async def hidden_among(daemon: Daemon, project: Project, names: Iterable[str]) -
 
 
 def peers_may_see(daemon: Daemon, entry: Entry) -> bool:
-    """A shared Redis also lists the agents of third hosts, which agreed to no pairing of ours."""
+    """Whether paired hosts may see an agent: it must run on this host, and not be private.
+
+    A shared Redis also lists the agents of third hosts, which never agreed to our pairings.
+    """
     project = entry.agent.project
     is_ours = project.server.private or entry.card.host == project.settings.hostname
     return bool(is_ours and not hides(daemon, entry.agent))
@@ -93,13 +98,13 @@ def peers_may_see(daemon: Daemon, entry: Entry) -> bool:
 
 @dataclass(frozen=True)
 class Viewer:
-    """Somebody on this host, or a paired host."""
+    """Whoever asks about sessions: a caller on this host, or a paired host."""
 
     daemon: Daemon
     settings: Settings
     is_peer: bool = False
     projects: frozenset[str] | None = None
-    """Those to which it is confined."""
+    """The only projects that the viewer may see, or None for all."""
     warn: Warn | None = None
 
     @classmethod
@@ -112,7 +117,7 @@ class Viewer:
     def may_enter(self, project: str) -> bool:
         return self.projects is None or project in self.projects
 
-    def sees(self, known: Known) -> bool:
+    def sees(self, known: KnownSession) -> bool:
         return (
             self.may_enter(known.project) and known.key not in self.daemon.service(Privacy).sessions
         )
@@ -126,16 +131,16 @@ class Viewer:
         hint = f"{did_you_mean(address.name, names)}`rhizoctl sessions` lists them."
         return Refused("unknown_session", f"No session is known as '{address}'.", hint)
 
-    def turned_away(self, address: Address) -> Refused:
-        """To a peer, a private session is one that does not exist."""
+    def private_error(self, address: Address) -> Refused:
+        """Return the error for a private session. A peer is told that it does not exist."""
         if self.is_peer:
             return self.unknown(address)
         hint = f"`rhizoctl session visibility {address} public` shows it again."
         return Refused("session_private", f"'{address}' is private.", hint)
 
 
-async def locate(viewer: Viewer, address: Address, home: str) -> Known:
-    """The session that an id or a name means. A bare name means the project `home` first."""
+async def locate(viewer: Viewer, address: Address, home: str) -> KnownSession:
+    """Return the session that an id or a name means. A bare name is tried in `home` first."""
     found = session_lookup.by_name(viewer.daemon, address.name)
     if not found and (known := await session_lookup.by_id(viewer.daemon, address.name)):
         found = [known]
@@ -157,18 +162,18 @@ def ambiguous(address: Address, meanings: Iterable[str]) -> Refused:
     return Refused("ambiguous_recipient", cause, "Write the address as project/name.")
 
 
-class Choose(Params):
+class SetVisibilityParams(Params):
     session: str | None = Field(None, description="An id or a name. Unset means the caller's own.")
     visibility: Visibility | None = Field(None, description="Unset changes nothing.")
 
 
-class Chosen(Model):
+class VisibilityResult(Model):
     session: str
     visibility: Visibility
 
 
 @method("session.visibility", ordered=True)
-async def choose(caller: Caller, params: Choose) -> Chosen:
+async def set_visibility(caller: Caller, params: SetVisibilityParams) -> VisibilityResult:
     """Hide a session from following, history and paired hosts, or show it again."""
     privacy, key = caller.daemon.service(Privacy), caller.session
     if params.session:
@@ -184,4 +189,6 @@ async def choose(caller: Caller, params: Choose) -> Chosen:
         privacy.withdraw(key)
     elif params.visibility == "public":
         privacy.disclose(key)
-    return Chosen(session=key, visibility="private" if key in privacy.sessions else "public")
+    return VisibilityResult(
+        session=key, visibility="private" if key in privacy.sessions else "public"
+    )

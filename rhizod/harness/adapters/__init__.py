@@ -1,1 +1,1 @@
-"""One module for each harness, which is all that supporting one takes."""
+"""One adapter module for each harness. Supporting a new harness takes only such a module."""

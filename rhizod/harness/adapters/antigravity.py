@@ -1,7 +1,9 @@
-"""Antigravity. It cannot be woken, and hears its mail before each model call and at the end.
+"""The adapter for Antigravity, which cannot be woken.
 
-Its edits are not guarded. `PreToolUse` has no answer that changes nothing: silence denies, `ask`
-adds a question, and `allow` may skip one that the user wants.
+Mail is delivered before each model call and at the end of a turn.
+
+Edits are not guarded, because `PreToolUse` has no neutral answer: silence denies the call, `ask`
+adds a question, and `allow` may skip a question that the user wants.
 """
 
 from pathlib import Path
@@ -42,19 +44,21 @@ class Antigravity(Harness):
 
         hooks = {event: run(event) for event in ("SessionStart", "PreInvocation", "Stop")}
         hooks["PostToolUse"] = [{"matcher": "|".join(EDITORS), "hooks": run("PostToolUse")}]
-        return [Entry(self._place(site) / "hooks.json", ("rhizo",), hooks)]
+        return [Entry(self._install_folder(site) / "hooks.json", ("rhizo",), hooks)]
 
     def mcp(self, site: Site) -> list[Edit]:
         server = site.mcp_server(self.name)
-        return [Entry(self._place(site) / "mcp_config.json", ("mcpServers", "rhizo"), server)]
+        return [
+            Entry(self._install_folder(site) / "mcp_config.json", ("mcpServers", "rhizo"), server)
+        ]
 
     def skills_folder(self, site: Site) -> Path:
-        return self._place(site) / "skills"
+        return self._install_folder(site) / "skills"
 
     def instructions_file(self, site: Site) -> Path:
         return site.project / "AGENTS.md" if site.project else site.home / ".gemini" / "GEMINI.md"
 
-    def _place(self, site: Site) -> Path:
+    def _install_folder(self, site: Site) -> Path:
         return site.project / ".agents" if site.project else self.folder(site)
 
     def translate(self, name: str, payload: Payload) -> Event | None:

@@ -1,4 +1,7 @@
-"""Claude Code. It is woken through a file that it watches, so nothing waits and nothing expires."""
+"""The adapter for Claude Code.
+
+Claude Code is woken through a bell file that it watches, so no hook has to wait or can expire.
+"""
 
 import math
 import time
@@ -54,9 +57,9 @@ PATH_FIELDS = ("file_path", "notebook_path")
 CAUSES: dict[str, Cause] = {"rate_limit": "rate_limit", "billing_error": "quota"}
 TOKEN_FIELDS = ("input", "cache_creation_input", "cache_read_input", "output")
 MAIN = "main"
-"""A dialog's `ref` is who asks: this, or a subagent."""
+"""A dialog's `ref` says who is asking: this value for the main agent, or a subagent's id."""
 TURN_BEGINS_WITHIN = 5
-"""Seconds after a prompt or a wake by which Claude Code shows itself as busy."""
+"""Seconds after a prompt or a wake within which Claude Code shows itself as busy."""
 
 
 class Transcripts(Format):
@@ -97,7 +100,7 @@ class Transcripts(Format):
             return []
         deeds: list[Deed] = [("text", text) for text in texts]
         deeds += [("tool", b.text("name")) for b in blocks if b.text("type") == "tool_use"]
-        # Each block of an answer has a line, and the line of its reasoning says `end_turn` too.
+        # Each block of an answer has its own line, and a reasoning line says `end_turn` too.
         ends = texts and line.text("message", "stop_reason") == "end_turn"
         return [*deeds, TURN_ENDED] if ends else deeds
 
@@ -130,8 +133,8 @@ class Starting(Starter):
         options = flags(
             resume=start.resume, name=start.name, model=start.model, permission_mode=start.mode
         )
-        asking = [start.program, "auth", "status"]
-        status = await children.run(asking, env=start.env, cwd=start.folder, timeout=20)
+        command = [start.program, "auth", "status"]
+        status = await children.run(command, env=start.env, cwd=start.folder, timeout=20)
         is_logged_out = (
             Payload.parse(status.stdout.decode(errors="replace")).get("loggedIn") is False
         )
@@ -229,7 +232,7 @@ class Claude(Harness):
         if name == "Notification" and payload.text("notification_type") != "idle_prompt":
             return None
         if (name, payload.text("reason")) == ("SessionEnd", "clear"):
-            return None  # the start that follows takes its place
+            return None  # the session that starts next replaces this one
         if (name, payload.text("event")) == ("FileChanged", "unlink"):
             return None
         tool, asker = payload.text("tool_name"), payload.text("agent_id") or MAIN
@@ -258,7 +261,7 @@ class Claude(Harness):
         return Output.specific_to(name, answer)
 
     def is_scripted(self, event: Event, arguments: Sequence[str], env: Mapping[str, str]) -> bool:
-        """One that reads a stream of prompts stays for the next, as under an IDE."""
+        """Whether this is a one-prompt run. A run that reads a stream of prompts is not."""
         if "--input-format stream-json" in " ".join(arguments).replace("=", " "):
             return False
         return env.get("CLAUDE_CODE_SESSION_ATTENDED") == "0" or self.has_script_argument(arguments)
@@ -277,7 +280,10 @@ class Claude(Harness):
         return Path(bell_of(home, session_id))
 
     async def unreported(self, session: SessionView) -> Event | None:
-        """No hook follows Esc or a dialog's end, but the file behind `claude agents` changes."""
+        """Infer an interruption, or a dialog's opening or closing, from Claude Code's status file.
+
+        No hook runs after Esc or at a dialog's end, but the file behind `claude agents` changes.
+        """
         shown, now = _status_of(session), time.time()
         status, at = shown.text("status"), shown.number("statusUpdatedAt") / 1000
         is_new = at > session.active_at
@@ -300,7 +306,11 @@ class Claude(Harness):
         return None
 
     def tidy(self, home: Home, live: set[str]) -> None:
-        """Bells outlast their sessions: Claude Code would report a removal, as one more event."""
+        """Remove old bell files.
+
+        A bell is not removed when its session ends, because Claude Code would report that as an
+        event.
+        """
         for bell in Path(home.run).glob("bells/claude-*"):
             is_old = bell.stat().st_mtime < time.time() - 7 * DAY
             if is_old and bell.name.removeprefix("claude-") not in live:
@@ -319,6 +329,7 @@ def _dialog(payload: Payload, asker: str) -> Dialog:
 
 
 def _status_of(session: SessionView) -> Payload:
+    """Read the status file that Claude Code keeps for the session's process."""
     if not (session.owner and session.transcript):
         return Payload()
     folder = Path(session.transcript).parent.parent.parent

@@ -1,4 +1,7 @@
-"""GitHub Copilot CLI. It hears its mail at a prompt, after a tool and at the end of a turn."""
+"""The adapter for GitHub Copilot CLI, which cannot be woken.
+
+Mail is delivered at a prompt, after a tool and at the end of a turn.
+"""
 
 import json
 from pathlib import Path
@@ -20,6 +23,7 @@ KINDS: dict[str, Kind] = {
     "sessionEnd": "session_end",
 }
 CARRIERS = ("userPromptSubmitted", "postToolUse", "agentStop")
+"""The hooks whose answer reaches the model."""
 EDITORS = ("create", "edit", "str_replace_editor")
 
 
@@ -47,23 +51,23 @@ class Copilot(Harness):
 
     def hooks(self, site: Site) -> list[Edit]:
         def hook(event: str) -> dict[str, object]:
-            # A hook that fails denies the tool, as it would once Rhizo's programs are removed.
+            # A failing hook denies the tool, and this one would fail once Rhizo is uninstalled.
             line = f"{site.command('rhizo-hook', self.name, event)} || true"
             return {"type": "command", "bash": line, "timeoutSec": 10}
 
         settings = {"version": 1, "hooks": {event: [hook(event)] for event in KINDS}}
         text = json.dumps(settings, indent=2) + "\n"
-        return [File(self._place(site) / "hooks" / "rhizo.json", text)]
+        return [File(self._install_folder(site) / "hooks" / "rhizo.json", text)]
 
     def mcp(self, site: Site) -> list[Edit]:
-        file = self._place(site) / ("mcp.json" if site.project else "mcp-config.json")
+        file = self._install_folder(site) / ("mcp.json" if site.project else "mcp-config.json")
         server = {"type": "local", "tools": ["*"]} | site.mcp_server(self.name)
         return [Entry(file, ("mcpServers", "rhizo"), server)]
 
     def instructions_file(self, site: Site) -> Path:
-        return self._place(site) / "copilot-instructions.md"
+        return self._install_folder(site) / "copilot-instructions.md"
 
-    def _place(self, site: Site) -> Path:
+    def _install_folder(self, site: Site) -> Path:
         return site.project / ".github" if site.project else self.folder(site)
 
     def translate(self, name: str, payload: Payload) -> Event | None:

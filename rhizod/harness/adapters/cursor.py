@@ -1,4 +1,7 @@
-"""Cursor. It cannot be woken, and hears its mail after a tool and at the end of a turn."""
+"""The adapter for Cursor, which cannot be woken.
+
+Mail is delivered after a tool and at the end of a turn.
+"""
 
 from pathlib import Path
 
@@ -20,6 +23,7 @@ KINDS: dict[str, Kind] = {
     "sessionEnd": "session_end",
 }
 CARRIERS = ("sessionStart", "postToolUse", "stop")
+"""The hooks whose answer reaches the model."""
 EDITORS = ("Write", "StrReplace", "Delete")
 
 
@@ -44,9 +48,10 @@ class Cursor(Harness):
         return site.home / ".cursor"
 
     def hooks(self, site: Site) -> list[Edit]:
-        file = self._place(site) / "hooks.json"
+        file = self._install_folder(site) / "hooks.json"
         hook = {"command": site.command("rhizo-hook", self.name), "timeout": 10}
-        # Past its own limit Cursor would drop mail that counts as delivered. The daemon has one.
+        # Past its `loop_limit`, Cursor would drop mail that counts as delivered. The daemon has its
+        # own limit.
         hooks = dict.fromkeys(KINDS, hook) | {"stop": hook | {"loop_limit": None}}
         return [
             Entry(file, ("version",), 1, shared=True),
@@ -55,12 +60,12 @@ class Cursor(Harness):
 
     def mcp(self, site: Site) -> list[Edit]:
         server = site.mcp_server(self.name)
-        return [Entry(self._place(site) / "mcp.json", ("mcpServers", "rhizo"), server)]
+        return [Entry(self._install_folder(site) / "mcp.json", ("mcpServers", "rhizo"), server)]
 
     def instructions_file(self, site: Site) -> Path:
-        return self._place(site) / "rules" / "rhizo.mdc"
+        return self._install_folder(site) / "rules" / "rhizo.mdc"
 
-    def _place(self, site: Site) -> Path:
+    def _install_folder(self, site: Site) -> Path:
         return (site.project or site.home) / ".cursor"
 
     def translate(self, name: str, payload: Payload) -> Event | None:

@@ -1,4 +1,7 @@
-"""Gemini CLI. It cannot be woken, and hears its mail at a prompt, after a tool and at the end."""
+"""The adapter for Gemini CLI, which cannot be woken.
+
+Mail is delivered at a prompt, after a tool and at the end of a turn.
+"""
 
 from collections import Counter
 from pathlib import Path
@@ -22,6 +25,7 @@ KINDS: dict[str, Kind] = {
     "SessionEnd": "session_end",
 }
 CARRIERS = ("BeforeAgent", "AfterTool", "AfterAgent")
+"""The hooks whose answer reaches the model."""
 EDITORS = ("write_file", "replace")
 DELEGATION = "invoke_agent"
 TRUST = "GEMINI_CLI_TRUST_WORKSPACE"
@@ -32,12 +36,12 @@ BRACKETS_NOTE = (
 
 
 def _inherited_trust(start: Start) -> bool | None:
-    """Read the decision for the main checkout from Gemini's trusted folders. It blocks."""
+    """Return the main checkout's entry in Gemini's trusted folders. Call it in a thread."""
     home = Gemini().folder(Site(Path(start.env.get("HOME", "/")), start.env))
     file = Path(start.env.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or home / "trustedFolders.json")
     try:
         rules = format_of(Path("trustedFolders.json")).load(file.read_text())
-    except (OSError, ValueError):  # Gemini will ask, or say what is wrong with it
+    except (OSError, ValueError):  # Gemini will ask, or say what is wrong with the file
         return None
     decisions: dict[Path, bool] = {}
     for path, level in rules.items() if isinstance(rules, dict) else ():
@@ -111,7 +115,10 @@ class Gemini(Harness):
         )
 
     def _is_in_subagent(self, name: str, session: str, tool: str) -> bool:
-        """A subagent's hooks look like its parent's, but come while a delegation is running."""
+        """Whether a hook comes from a subagent. Also counts the running delegations.
+
+        A subagent's hooks look like its parent's, but come while a delegation is running.
+        """
         if not tool:
             del self._delegations[session]
         elif tool == DELEGATION:

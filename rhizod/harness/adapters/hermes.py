@@ -1,4 +1,7 @@
-"""Hermes. It hears its mail at a prompt, and at the end of a turn in which it changed code."""
+"""The adapter for Hermes, which cannot be woken.
+
+Mail is delivered at a prompt, and at the end of a turn that changed code.
+"""
 
 from pathlib import Path
 
@@ -23,7 +26,7 @@ SUBAGENT_TASKS = ("sa-", "subagent-")
 
 @adapter
 class Hermes(Harness):
-    """It has no settings in a project, so `--local` installs only its instructions."""
+    """Hermes has no project settings, so `--local` installs only the instructions."""
 
     name = "hermes"
     title = "Hermes"
@@ -48,7 +51,7 @@ class Hermes(Harness):
         return None if site.project else self.folder(site) / "skills"
 
     def translate(self, name: str, payload: Payload) -> Event | None:
-        # A subagent has a session of its own, and nothing says whose it is.
+        # Ignore subagents: each has its own session, and nothing names its parent.
         if name not in KINDS or payload.text("extra", "task_id").startswith(SUBAGENT_TASKS):
             return None
         if payload.text("extra", "reason") == "session_boundary":

@@ -1,4 +1,7 @@
-"""OpenCode 1 and 2, which share one plugin: plugins/opencode.js and opencode-window.js."""
+"""The adapter for OpenCode 1 and 2.
+
+Both versions use the same plugins: plugins/opencode.js and plugins/opencode-window.js.
+"""
 
 import json
 import re
@@ -13,7 +16,7 @@ from rhizod.base.edits.install_site import Site
 from rhizod.base.edits.kinds import Edit, Entry, File, Item
 from rhizod.harness import plugins
 from rhizod.harness.adapters.opencode_transcripts import Transcripts
-from rhizod.harness.plugins.relayed import Relayed
+from rhizod.harness.plugins.relayed import PluginHarness
 from rhizod.harness.sessions.events import Event
 from rhizod.harness.sessions.interface import SessionView, adapter
 from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
@@ -33,11 +36,14 @@ class Starting(Starter):
         self._is_first_version: dict[tuple[str, int], bool] = {}
 
     async def launch(self, start: Start) -> Launch:
-        arguments = [*flags(session=start.resume), *["--auto"] * bool(start.mode)]
-        arguments += [f"--prompt={start.prompt}"] * bool(start.prompt)
+        arguments = flags(session=start.resume)
+        if start.mode:
+            arguments.append("--auto")
+        if start.prompt:
+            arguments.append(f"--prompt={start.prompt}")
         if await self._is_opencode_1(start):
             return Launch([*flags(model=start.model), *arguments])
-        # The shared service has another's keys, and its turns outlive a window.
+        # Avoid the shared service: it has another run's API keys, and its turns outlive a window.
         config = Payload.parse(start.env.get(CONFIG, "")) | {"model": start.model}
         return Launch(
             ["--standalone", *arguments], {CONFIG: json.dumps(config)} if start.model else {}
@@ -55,7 +61,7 @@ class Starting(Starter):
 
 
 @adapter
-class OpenCode(Relayed):
+class OpenCode(PluginHarness):
     name = "opencode"
     title = "OpenCode"
     programs = ("opencode",)
@@ -68,14 +74,14 @@ class OpenCode(Relayed):
 
     def __init__(self) -> None:
         self._parents: dict[str, str] = {}
-        """The subagents that are at work, whose calls of MCP tools carry an id of their own."""
+        """The parent session of each running subagent, whose MCP calls carry its own id."""
 
     def folder(self, site: Site) -> Path:
         return site.folder("XDG_CONFIG_HOME", ".config") / "opencode"
 
     def hooks(self, site: Site) -> list[Edit]:
-        folder = self._place(site) / "plugins" / "rhizo"
-        # OpenCode 2 finds the folder and its window's part by itself. OpenCode 1 finds neither.
+        folder = self._install_folder(site) / "plugins" / "rhizo"
+        # OpenCode 2 finds both plugins by itself. OpenCode 1 must be pointed at each.
         return [
             *plugins.installed_in(folder, site, main="opencode.js", tui="opencode-window.js"),
             File(folder.with_suffix(".js"), 'export { default } from "./rhizo/main.js";\n'),
@@ -105,12 +111,12 @@ class OpenCode(Relayed):
             if has_stopped:
                 del self._parents[child]
         elif has_stopped and in_service:
-            # No window holds it, and OpenCode 2's service would keep it on the roster for ever.
+            # No window holds the session, and OpenCode 2's service would keep it listed for ever.
             session.close()
 
-    def _place(self, site: Site) -> Path:
+    def _install_folder(self, site: Site) -> Path:
         return site.project / ".opencode" if site.project else self.folder(site)
 
     def _settings(self, site: Site, stem: str) -> Path:
-        commented = self._place(site) / f"{stem}.jsonc"
+        commented = self._install_folder(site) / f"{stem}.jsonc"
         return commented if commented.exists() else commented.with_suffix(".json")

@@ -1,4 +1,4 @@
-"""OpenCode's sessions are rows in SQLite. Each is read as if it were the file `DATABASE/ID`."""
+"""Reads OpenCode's sessions, which are rows in SQLite, as if each were a file `DATABASE/ID`."""
 
 import json
 import sqlite3
@@ -22,7 +22,7 @@ from rhizod.harness.sessions.transcripts import (
 )
 
 Line = tuple[int, dict[str, Any]]
-"""Its time in milliseconds, and fields of a `TranscriptLine`."""
+"""A line's time in milliseconds, and the fields of its `TranscriptLine`."""
 
 
 class Transcripts(Format):
@@ -41,6 +41,7 @@ class Transcripts(Format):
                 yield from ((f"{file}/{key}", str(at), at / 1000) for key, at in changed.items())
 
     def open(self, path: Path) -> BinaryIO:
+        """Export the session to a temporary JSON Lines file."""
         file = tempfile.TemporaryFile()  # noqa: SIM115 - it is the caller's to close
         try:
             with _connect(path.parent) as db:
@@ -68,7 +69,7 @@ def _connect(file: Path) -> closing[sqlite3.Connection]:
 
 
 def _session_tables(db: sqlite3.Connection) -> list[str]:
-    """OpenCode 2's comes first. It may have kept OpenCode 1's."""
+    """Return the session tables, OpenCode 2's first. It may have kept OpenCode 1's table."""
     query = "SELECT name FROM sqlite_master WHERE name IN ('session', 'session_v2')"
     return sorted((name for (name,) in db.execute(query)), reverse=True)
 
@@ -79,12 +80,13 @@ def _lines(db: sqlite3.Connection, session: str) -> Iterator[Line]:
         for cwd, title, created in db.execute(query, (session,)).fetchall():
             yield created, {"cwd": cwd}
             yield from (_messages if table == "session_v2" else _parts)(db, session)
-            yield 0, {"title": title}  # last, since it changes and readers keep their place
+            yield 0, {"title": title}  # last, because the title changes and readers keep an offset
             return
     raise sqlite3.DataError("The session is gone")
 
 
 def _messages(db: sqlite3.Connection, session: str) -> Iterator[Line]:
+    """Yield the lines of an OpenCode 2 session."""
     query = "SELECT type, time_created, data FROM session_message WHERE session_id = ? ORDER BY seq"
     for kind, at, data in db.execute(query, (session,)):
         message = Payload.parse(str(data))
@@ -98,7 +100,8 @@ def _messages(db: sqlite3.Connection, session: str) -> Iterator[Line]:
 
 
 def _parts(db: sqlite3.Connection, session: str) -> Iterator[Line]:
-    # A summary repeats the user's words.
+    """Yield the lines of an OpenCode 1 session."""
+    # Summaries are skipped, because they repeat the user's words.
     query = """
         SELECT json_extract(message.data, '$.role'), part.time_created, part.data
         FROM part JOIN message ON message.id = part.message_id

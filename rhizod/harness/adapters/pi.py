@@ -1,4 +1,4 @@
-"""Pi. Its extension is plugins/pi.js."""
+"""The adapter for Pi, which runs the extension plugins/pi.js."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ from rhizod.base import disk
 from rhizod.base.edits.install_site import Site
 from rhizod.base.edits.kinds import Edit, Entry
 from rhizod.harness import plugins
-from rhizod.harness.plugins.relayed import Relayed
+from rhizod.harness.plugins.relayed import PluginHarness
 from rhizod.harness.sessions.interface import adapter
 from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
 from rhizod.harness.sessions.payload import Payload
@@ -45,11 +45,11 @@ class Transcripts(Format):
 
 
 def _inherited_trust(start: Start) -> bool | None:
-    """Read the decision for the main checkout from Pi's trust store. It blocks."""
+    """Return the main checkout's entry in Pi's trust store. Call it in a thread."""
     store = Pi().folder(Site(Path(start.env.get("HOME", "/")), start.env)) / "trust.json"
     try:
         saved = Payload.parse(store.read_text())
-    except (OSError, ValueError):  # Pi will ask, or say what is wrong with it
+    except (OSError, ValueError):  # Pi will ask, or say what is wrong with the file
         return None
     return start.inherited_trust({Path(k): v for k, v in saved.items() if isinstance(v, bool)})
 
@@ -75,7 +75,7 @@ class Starting(Starter):
 
 
 @adapter
-class Pi(Relayed):
+class Pi(PluginHarness):
     name = "pi"
     title = "Pi"
     programs = ("pi",)
@@ -89,14 +89,16 @@ class Pi(Relayed):
         return site.folder("PI_CODING_AGENT_DIR", ".pi/agent")
 
     def hooks(self, site: Site) -> list[Edit]:
-        return plugins.installed_in(self._place(site) / "extensions" / "rhizo", site, index="pi.js")
+        return plugins.installed_in(
+            self._install_folder(site) / "extensions" / "rhizo", site, index="pi.js"
+        )
 
     def mcp(self, site: Site) -> list[Edit]:
         server = site.mcp_server(self.name) | {"exposure": "direct"}
-        return [Entry(self._place(site) / "mcp.json", ("mcpServers", "rhizo"), server)]
+        return [Entry(self._install_folder(site) / "mcp.json", ("mcpServers", "rhizo"), server)]
 
     def instructions_file(self, site: Site) -> Path:
         return (site.project or self.folder(site)) / "AGENTS.md"
 
-    def _place(self, site: Site) -> Path:
+    def _install_folder(self, site: Site) -> Path:
         return site.project / ".pi" if site.project else self.folder(site)

@@ -1,4 +1,4 @@
-"""rotary (`rx4 serve`). It has no hooks to install: mail goes in through its `prompt` method."""
+"""The adapter for rotary (`rx4 serve`), which has no hooks. Mail goes in through `prompt`."""
 
 import hashlib
 import json
@@ -28,7 +28,7 @@ from rhizod.harness.sessions.state import Unwakeable
 from rhizod.harness.sessions.transports import hooks
 
 REFUSAL_TAKES = 0.5
-"""Seconds. `prompt` answers only after the whole run, so one not refused by then has begun."""
+"""Seconds to wait for a refusal of `prompt`, which otherwise answers only after the whole run."""
 GREETING_TIMEOUT = 5
 LONGEST_ANSWER = 1 << 20
 
@@ -39,11 +39,11 @@ class RotaryFailed(Unwakeable):
 
 
 class RunFailed(RotaryFailed):
-    """The model's provider failed. rotary keeps the prompt, so its model will have seen it."""
+    """The model's provider failed. rotary keeps the prompt, so the mail counts as delivered."""
 
 
 class Client:
-    """One connection, on which each request gets one line in answer."""
+    """A connection to a rotary server, on which each request gets one line in answer."""
 
     def __init__(self, stream: trio.SocketStream, token: str) -> None:
         self.pid, _ = platforms.current.peer_of(stream)
@@ -109,18 +109,18 @@ class Rotary(Harness):
         self._running: set[str] = set()
         """The sessions whose `prompt` has yet to answer."""
 
-    async def wake(self, session: SessionView, parcel: ContextBatchView) -> None:
+    async def wake(self, session: SessionView, batch: ContextBatchView) -> None:
         try:
             token = await session.secret() or ""
         except Refused as refusal:
             raise Unwakeable(refusal.message, refusal.hint) from None
-        text = f"{parcel.text}\nGive `rhizoctl` the flag `--session-id rotary:{session.id}`."
+        text = f"{batch.text}\nGive `rhizoctl` the flag `--session-id rotary:{session.id}`."
         self._running.add(session.id)
         try:
             async with connect(session.details["socket"], token) as client:
-                await client.call("state")  # it waits for any run that somebody else began
+                await client.call("state")  # waits for any run that somebody else began
                 await client.ask("prompt", text=text)
-                await _see_through(session, parcel, client)
+                await _await_turn(session, batch, client)
         finally:
             self._running.discard(session.id)
 
@@ -128,12 +128,14 @@ class Rotary(Harness):
         raise Unwakeable("rotary cannot be interrupted.")
 
     async def unreported(self, session: SessionView) -> Event | None:
-        """The answer to a `prompt` of an earlier daemon goes nowhere."""
+        """Report a turn that an earlier daemon began as interrupted: its answer is lost."""
         is_lost = session.id not in self._running
         return Event(kind="interrupted", session=session.id) if is_lost else None
 
 
-async def _see_through(session: SessionView, parcel: ContextBatchView, client: Client) -> None:
+async def _await_turn(session: SessionView, batch: ContextBatchView, client: Client) -> None:
+    """Confirm the batch unless `prompt` is refused, then report the turn's start and end."""
+
     async def report(kind: Kind, failure: RunFailed | None = None) -> None:
         why = Failure(text=str(failure)) if failure else None
         await session.report(Event(kind=kind, session=session.id, failure=why))
@@ -141,7 +143,7 @@ async def _see_through(session: SessionView, parcel: ContextBatchView, client: C
     failure = None
     with trio.move_on_after(REFUSAL_TAKES) as early:
         failure = await client.await_run()
-    await parcel.confirm()
+    await batch.confirm()
     await report("turn_start")
     try:
         if early.cancelled_caught:
@@ -152,19 +154,19 @@ async def _see_through(session: SessionView, parcel: ContextBatchView, client: C
     await report("interrupted" if failure else "turn_end", failure)
 
 
-class Attach(Open):
+class AttachRotaryParams(Open):
     socket: AbsolutePath
     token: str = Field(min_length=1, max_length=4096, description="The server's `RX4_IPC_TOKEN`.")
 
 
 @method("rotary.attach")
-async def attach(caller: Caller, params: Attach) -> Opened:
+async def attach(caller: Caller, params: AttachRotaryParams) -> Opened:
     """Open an agent that lives as long as a rotary server, and whose mail becomes its prompts."""
     hint = "Start `rx4 serve SOCKET` with the RX4_IPC_TOKEN that is set here."
     try:
         with trio.fail_after(GREETING_TIMEOUT):
             async with connect(params.socket, params.token) as client:
-                await client.call("plugins")  # it needs the token, and waits for no run
+                await client.call("plugins")  # checks the token without waiting for a run
     except (Unwakeable, trio.TooSlowError) as error:
         raise Refused("rotary_unreachable", str(error) or "rotary is silent.", hint) from None
 

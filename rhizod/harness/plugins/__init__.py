@@ -8,7 +8,11 @@ from rhizod.base.edits.kinds import Edit, File
 
 
 def installed_in(folder: Path, site: Site, **sources: str) -> list[Edit]:
-    """A plugin's folder: the relay, where it finds the daemon, and each source under its name."""
+    """Return the files of a plugin's folder.
+
+    These are each of `sources` under its keyword's name, `relay.js`, and `place.js`, which says how
+    to reach and start the daemon.
+    """
     place = {
         "socket": site.socket,
         "program": str(site.programs / "rhizoctl"),

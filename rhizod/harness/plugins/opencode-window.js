@@ -21,7 +21,7 @@ async function tui({ client, route, state, renderer, lifecycle }) {
       const { id } = await call("create", { agent, model });
       route.navigate("session", { sessionID: id });
     },
-    // `promptAsync` returns before it has begun, so the server's plugin confirms the mail.
+    // `promptAsync` returns before the turn has begun, so the server's plugin confirms the mail.
     mayDropPrompts: true,
     async prompt(sessionID, text, metadata) {
       // With no `agent`, a session in read-only `plan` would move to `build`.
@@ -64,9 +64,11 @@ function setup(ctx) {
   });
 }
 
+// Report the sessions that a window shows, and wake them. `window` hides the version's API.
+// Returns a function that stops watching.
 function watch(renderer, window) {
   let held = [];
-  // The start screen has no session until its first prompt, so it goes by an id of our making.
+  // The start screen has no session until its first prompt, so it gets a made-up id.
   let start = { id: null, isTouched: false, choices: choicesOnCommandLine() };
 
   const relay = new Relay({
@@ -86,7 +88,7 @@ function watch(renderer, window) {
     },
   });
 
-  // The mail goes back first, and the daemon wakes the new session as soon as it hears of it.
+  // Always throws, to give the mail back. The daemon wakes the new session once it is reported.
   function leaveStartScreen() {
     // The user may have a draft there, or have chosen an agent with fewer permissions.
     if (start.isTouched) throw new Error("The user is writing the first prompt in this window.");

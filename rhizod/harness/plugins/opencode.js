@@ -11,7 +11,7 @@ export default { id: "rhizo", server, setup };
 
 async function server({ client, directory }) {
   const get = async (id) => (await client.session.get({ path: { id }, throwOnError: true })).data;
-  // These have no window that could tell us more, and stay up for the next prompt.
+  // These commands have no window to report their sessions, and stay up for the next prompt.
   const isService = ["serve", "web"].includes(process.argv[2]);
   const relay = new Relay({
     harness: "opencode",
@@ -30,7 +30,7 @@ async function server({ client, directory }) {
   const endings = new Map();
   const show = (message) => message && client.tui.showToast({ body: { message, variant: "info" } });
 
-  // A turn that fails goes idle twice, and a prompt between the two may be lost in its clean-up.
+  // A failed turn goes idle twice, and a prompt sent in between may be lost in the clean-up.
   function noteStatus(id, isIdle) {
     if (isIdle && failures.get(id) === null) {
       return failures.set(id, setTimeout(noteStatus, CLEAN_UP_MS, id, true));
@@ -214,7 +214,8 @@ async function setup(ctx) {
 // Reports the sessions of one directory, in order, with a subagent's events under its parent.
 class Turns {
   #sessions = new Map();
-  // A session is missing until it is heard of: OpenCode 2 may load this after a turn has begun.
+  // Whether each session is in a turn. Unset until its first event, because OpenCode 2 may load
+  // this plugin after a turn has begun.
   #running = new Map();
   #unstarted = new Map();
   #tokens = new Map();
@@ -234,14 +235,14 @@ class Turns {
     return this.#running.get(id) === false;
   }
 
-  // A prompt has come. Another plugin may add one for which no turn ever starts.
+  // Report a prompt. Another plugin may add a prompt that starts no turn, so give up after a while.
   begin(id, by_person) {
     const giveUp = () => this.mark(id, "interrupted");
     if (!this.isRunning(id)) this.#unstarted.set(id, setTimeout(giveUp, START_MS).unref());
     return this.report(id, "turn_start", { carries: true, by_person });
   }
 
-  // OpenCode repeats itself.
+  // Report a turn's start or end once, though OpenCode repeats these events.
   mark(id, kind, fields) {
     clearTimeout(this.#unstarted.get(id));
     this.#unstarted.delete(id);
@@ -268,7 +269,8 @@ class Turns {
     this.#inputs.set(id, { ...this.#inputs.get(id), [call]: input });
   }
 
-  // A request names what it touches, and a person also needs the input of the call that made it.
+  // Report a permission request. The request names only what it touches, so add the tool call's
+  // input for the person.
   askPermission(id, request, action, resources = [], call) {
     const input = Object.entries(this.#inputs.get(id)?.[call] ?? {});
     const fields = input.map(([name, value]) => {
@@ -305,7 +307,7 @@ class Turns {
     if (kind === "turn_end" || kind === "interrupted") this.#running.set(id, false);
     const found = (this.#last = Promise.all([this.#find(id), this.#last]).then(([first]) => first));
     const { root, directory } = await found;
-    // OpenCode 2 shows the plugin of each directory the events of all.
+    // OpenCode 2 sends every directory's events to each directory's plugin.
     if (directory !== this.cwd) return {};
     const subagent = root !== id;
     const details = subagent ? { subagent: id } : this.details;

@@ -7,7 +7,7 @@ import { Relay, failure, opened } from "./relay.js";
 export default function (pi) {
   let ctx;
   let isRunning = false;
-  let isPersons = false;
+  let isFromPerson = false;
   let response, lastFailure, dialog;
 
   const relay = new Relay({
@@ -24,7 +24,7 @@ export default function (pi) {
     relay.report({ kind, session: session(), cwd: ctx.cwd, ...fields });
 
   function endTurn(wasAborted) {
-    // Pi calls a turn that its provider failed settled, and not aborted.
+    // Pi reports a turn in which the provider failed as settled, not as aborted.
     const ending = wasAborted ? { by_person: true } : lastFailure && { failure: lastFailure };
     if (isRunning) report(ending ? "interrupted" : "turn_end", { ...ending, tokens: tokens() });
     isRunning = false;
@@ -45,19 +45,19 @@ export default function (pi) {
 
   pi.on("session_compact", () => void report("session_start"));
 
-  // For any other reason a new session follows, and takes this one's name.
+  // Unless Pi is quitting, a new session follows and takes this session's name.
   pi.on("session_shutdown", async ({ reason }) => {
     if (ctx && reason === "quit") await relay.release(session());
     relay.close();
   });
 
   pi.on("input", ({ source }) => {
-    isPersons = source === "interactive";
-    if (isRunning && isPersons) report("turn_start", { by_person: true });
+    isFromPerson = source === "interactive";
+    if (isRunning && isFromPerson) report("turn_start", { by_person: true });
   });
 
   pi.on("ui_prompt_start", ({ kind, title }) => {
-    // A custom one is as likely a menu that the person opened.
+    // Outside a turn, a custom prompt is probably a menu that the person opened.
     if (kind === "custom" && !isRunning) return;
     dialog = randomUUID();
     const lines = [title || "An extension waits for an answer."];
@@ -70,7 +70,7 @@ export default function (pi) {
 
   pi.on("before_agent_start", async () => {
     isRunning = true;
-    const answer = await report("turn_start", { carries: true, by_person: isPersons });
+    const answer = await report("turn_start", { carries: true, by_person: isFromPerson });
     if (answer.context) return { message: message(answer) };
   });
 
@@ -90,7 +90,7 @@ export default function (pi) {
     if (answer.context) pi.sendMessage(message(answer), { deliverAs: "steer" });
   });
 
-  // Esc discards a message that is still queued, so only this shows that the model has it.
+  // Esc discards a queued message, so only this event shows that the model has the mail.
   pi.on("message_end", ({ message }) => {
     const { role, customType, details, content, stopReason, errorMessage } = message;
     if (customType === "rhizo") relay.confirm(details?.parcel);

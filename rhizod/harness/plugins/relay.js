@@ -1,5 +1,7 @@
-// A plugin's line to the Rhizo daemon. It decides nothing, never throws, and keeps a harness
+// A plugin's connection to the Rhizo daemon. It decides nothing, never throws, and keeps a harness
 // waiting for a second at most. Installed by `rhizoctl setup`, which overwrites changes.
+//
+// A `parcel` is the id of a batch of text for the model. The plugin confirms it once delivered.
 
 import { spawn } from "node:child_process";
 import { appendFileSync, existsSync, lstatSync, mkdirSync } from "node:fs";
@@ -12,7 +14,7 @@ const TIMEOUT_MS = 1000 * (Number(process.env.RHIZO_HOOK_TIMEOUT) || 1);
 const REDIAL_MS = 500;
 const RESTART_MS = 10_000;
 const IS_OFF = /^\s*(1|true|yes|on)\s*$/i.test(process.env.RHIZO_OFF ?? "");
-const MARKS = ["turn_start", "turn_end", "interrupted", "session_end"];
+const BOUNDARIES = ["turn_start", "turn_end", "interrupted", "session_end"];
 
 const env = Object.fromEntries(
   Object.entries(process.env).filter(([name]) => /^(RHIZO_(?!OFF$)|VALKEY_URL$)/.test(name)),
@@ -26,16 +28,18 @@ export class Relay {
   #startedAt = -Infinity;
   #lastId = 0;
   #calls = new Map();
-  // What a daemon must hear when it comes back, by session.
+  // Events to send again after a reconnect, by session: its start, and its last turn boundary if
+  // the daemon has not acknowledged that.
   #starts = new Map();
-  #unheardMarks = new Map();
-  // The same by `ref`: a dialog's opening until it closes, and then that until it is heard.
+  #lastBoundaries = new Map();
+  // Dialog events to send again, by `ref`: the opening while the dialog is open, and then the
+  // closing until the daemon acknowledges it.
   #dialogs = new Map();
 
-  // `wake({session, text, parcel})` starts a turn, or throws the reason why it cannot.
-  // `interrupt({session})` stops one, and `decide({ref, verdict, text})` answers a dialog.
-  // A `guest` leaves these to a window that has the session.
-  // A `shared` service has the variables of whichever run started it, so RHIZO_OFF is not its own.
+  // `wake({session, text, parcel})` starts a turn, or throws an error that says why it cannot.
+  // `interrupt({session})` stops a turn, and `decide({ref, verdict, text})` answers a dialog.
+  // A `guest` relay gets these calls only if no window's relay has the session.
+  // A `shared` service inherits the variables of whichever run started it, so it ignores RHIZO_OFF.
   constructor({ harness, guest = false, shared = false, wake, interrupt, decide }) {
     this.#closed ||= IS_OFF && !shared;
     Object.assign(this, { harness, guest, wake, interrupt, decide });
@@ -44,7 +48,7 @@ export class Relay {
   // Report a session that is to be woken through this relay.
   hold(session, fields) {
     const event = { kind: "session_start", session, ...fields };
-    this.#unheardMarks.delete(session);
+    this.#lastBoundaries.delete(session);
     this.report(event);
     this.#starts.set(session, event);
   }
@@ -77,7 +81,7 @@ export class Relay {
     });
   }
 
-  // The model has a parcel or, with `error`, will not get it.
+  // Tell the daemon that the model has a batch or, with `error`, will not get it.
   confirm(parcel, error) {
     if (!parcel) return;
     if (!this.#socket) this.#dial({ mayStart: false });
@@ -92,9 +96,9 @@ export class Relay {
 
   async #send(event) {
     const { kind, session } = event;
-    const mark = MARKS.includes(kind) && !event.subagent && { ...event, carries: false };
-    if (mark) this.#unheardMarks.set(session, mark);
-    if (mark && kind !== "turn_start") {
+    const boundary = BOUNDARIES.includes(kind) && !event.subagent && { ...event, carries: false };
+    if (boundary) this.#lastBoundaries.set(session, boundary);
+    if (boundary && kind !== "turn_start") {
       this.#dialogs = new Map([...this.#dialogs].filter(([, each]) => each.session !== session));
     }
     if (event.dialog || event.closes) this.#dialogs.set(event.closes ?? event.dialog.ref, event);
@@ -102,7 +106,9 @@ export class Relay {
     const answer = await this.#call("harness.event", { harness, guest, env, event });
     if (answer) delete event.replaces;
     if (answer && this.#dialogs.get(event.closes) === event) this.#dialogs.delete(event.closes);
-    if (answer && this.#unheardMarks.get(session) === mark) this.#unheardMarks.delete(session);
+    if (answer && this.#lastBoundaries.get(session) === boundary) {
+      this.#lastBoundaries.delete(session);
+    }
     return answer;
   }
 
@@ -120,7 +126,7 @@ export class Relay {
     const socket = (this.#socket = connect(place.socket).unref());
     const lines = createInterface({ input: socket, crlfDelay: Infinity });
     lines.on("line", (line) => this.#receive(line).catch(() => {})).on("error", () => {});
-    // A daemon that was stopped on purpose took its socket away. One that crashed left it.
+    // A daemon that was stopped on purpose removed its socket. A crashed daemon left it behind.
     socket.on("error", ({ code }) => (mayStart || code === "ECONNREFUSED") && this.#startDaemon());
     socket.on("close", () => {
       this.#socket = undefined;
@@ -128,7 +134,7 @@ export class Relay {
       this.#calls.clear();
       this.#redial = setTimeout(() => this.#dial({ mayStart: false }), REDIAL_MS).unref();
     });
-    const kept = [this.#starts, this.#unheardMarks, this.#dialogs];
+    const kept = [this.#starts, this.#lastBoundaries, this.#dialogs];
     for (const event of kept.flatMap((each) => [...each.values()])) this.#send(event);
   }
 
@@ -155,7 +161,8 @@ export class Relay {
   }
 }
 
-// The daemon finds it there, and looks at what the tool has changed.
+// Record that a tool ran unchecked. The daemon reads this file, and looks for what the tool
+// changed.
 function noteMissedCheck(session) {
   const folder = join(dirname(place.socket), "missed");
   try {
@@ -165,7 +172,7 @@ function noteMissedCheck(session) {
   } catch {}
 }
 
-// A provider's error, as the daemon takes it. `retryAfter` is in seconds.
+// Convert a provider's error to the daemon's `Failure`. `retryAfter` is in seconds.
 export function failure(text = "", status, retryAfter) {
   const isQuota = status === 402 || /quota|usage.limit|billing|credit balance/i.test(text);
   const isRateLimit = status === 429 || /\b429\b|rate.limit|too many requests/i.test(text);
@@ -174,7 +181,7 @@ export function failure(text = "", status, retryAfter) {
   return { cause, text, until };
 }
 
-// The event for a dialog. It keeps its id and its time if it has to be sent again.
+// Build the fields of a `dialog_opened` event. Its id and time stay the same if it is sent again.
 export function opened(kind, ref, lines, answerable = false) {
   const text = lines.filter(Boolean).join("\n");
   return { dialog: { kind, ref, id: ref, text, answerable, since: Date.now() / 1000 } };

@@ -1,4 +1,4 @@
-"""Harnesses that are woken through a plugin of ours, which holds a connection to the daemon."""
+"""The base of adapters that wake their harness through Rhizo's plugin (see relay.js)."""
 
 from contextlib import suppress
 
@@ -12,29 +12,32 @@ WAKE_TIMEOUT = 20
 DECIDE_TIMEOUT = 10
 
 
-class Relayed(Harness):
+class PluginHarness(Harness):
     wakes = True
 
-    async def wake(self, session: SessionView, parcel: ContextBatchView) -> None:
-        await session.tell_plugin("harness.wake", parcel=parcel.id, text=parcel.text)
+    async def wake(self, session: SessionView, batch: ContextBatchView) -> None:
+        await session.tell_plugin("harness.wake", parcel=batch.id, text=batch.text)
         with trio.move_on_after(WAKE_TIMEOUT):
-            if error := await parcel.await_answer():
+            if error := await batch.await_answer():
                 raise Unwakeable(error)
             return
-        parcel.abandon()
+        batch.abandon()
         raise Unwakeable(f"The Rhizo plugin in {self.title} did not answer.")
 
     async def interrupt(self, session: SessionView) -> None:
         await session.tell_plugin("harness.interrupt")
 
     async def decide(self, session: SessionView, dialog: Dialog, decision: Decision) -> str:
-        """After the daemon's restart the window may have yet to reconnect. A repeat is harmless."""
+        """Send the decision to the plugin, again and again until the dialog closes.
+
+        After a restart of the daemon the window may not have reconnected yet. A repeat is harmless.
+        """
         answer = {"verdict": "allow" if decision.allow else "deny", "text": decision.text}
-        for turn in range(DECIDE_TIMEOUT * 20):
+        for tick in range(DECIDE_TIMEOUT * 20):
             if all(each.id != dialog.id for each in session.dialogs):
                 return ""
             with suppress(Unwakeable):
-                if turn % 10 == 0:
+                if tick % 10 == 0:
                     await session.tell_plugin("harness.decide", ref=dialog.ref, **answer)
             await trio.sleep(0.05)
         raise Unwakeable(f"The Rhizo plugin in {self.title} did not answer.")

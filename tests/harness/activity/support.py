@@ -202,7 +202,7 @@ class OpenCode1Log(OpenCode2Log):
 
 
 LOGS = {"claude": ClaudeLog, "codex": CodexLog}
-"""Those of harnesses whose hooks name their transcripts."""
+"""The transcript writers of the harnesses whose hooks name their transcripts."""
 EVERY_LOG = LOGS | {"pi": PiLog, "opencode1": OpenCode1Log, "opencode2": OpenCode2Log}
 SHELL_TOOL = dict(zip(EVERY_LOG, ("Bash", "shell", "bash", "bash", "shell"), strict=True))
 
@@ -217,7 +217,7 @@ class Speaker(Window):
         self.start()
 
     def turn(self, text):
-        """A whole turn. Returns what its model was told at the start."""
+        """Play a whole turn. Returns what its model was told at the start."""
         heard = self("UserPromptSubmit").text
         self.log.turn(text)
         self("Stop")
@@ -225,14 +225,14 @@ class Speaker(Window):
 
 
 class Watcher:
-    """Follows as `rhizoctl follow` does."""
+    """A client that follows a feed, as `rhizoctl follow` does."""
 
     def __init__(self, client, to):
         self.client, self.to = client, to
         self.position = client.call("feed.next", to=to)["position"]
 
     def until(self, last):
-        """The items up to and with `last`."""
+        """Return the items up to and including `last`."""
         seen = []
 
         def read_on():

@@ -113,7 +113,7 @@ async def test_a_feed_is_bounded_and_marks_what_it_drops(autojump_clock):
     start = feed.end
     feed.add([Item(kind="text", text="x" * 20_000)] * 1000)
     gap, *kept = feed.after(start)
-    assert sum(item.size for item in kept) <= feeds.MOST_BYTES
+    assert sum(item.size for item in kept) <= feeds.MAX_BYTES
     assert (gap.kind, feed.after(feed.end)) == ("gap", [])
     assert feed.after(feeds.Feed().end)[0].kind == "gap"
     with feed.reading():

@@ -18,7 +18,7 @@ both = pytest.mark.parametrize("harness", ["claude", "codex"])
 
 @dataclass
 class Heard:
-    """What a harness makes of a hook's output."""
+    """A hook's output, as a harness interprets it."""
 
     stdout: str
     stderr: str
@@ -34,7 +34,7 @@ class Heard:
 
     @property
     def text(self):
-        """What its model is told."""
+        """The text that the harness gives its model."""
         context = self.json.get("hookSpecificOutput", {}).get("additionalContext", "")
         return self.stderr if self.code == 2 else context or self.json.get("reason", "")
 
@@ -46,7 +46,7 @@ class Heard:
 
 
 class Window:
-    """`window("Stop")` sends that capture as this session's, as `rhizo-hook` would."""
+    """A fake harness window. `window("Stop")` sends that captured hook input as its own."""
 
     def __init__(self, host, harness="claude", name=None, *, session=None, cwd=None):
         self.host, self.harness, self.cwd = host, harness, cwd or host.cwd
@@ -85,7 +85,7 @@ class Window:
         self._hooks = None
 
     def run(self, capture, *, env=None, **changes):
-        """The same through the real program, with time to spare unless `env` says otherwise."""
+        """Send a hook through the real `rhizo-hook`, with a long timeout unless `env` sets one."""
         env = self.env | {"RHIZO_HOOK_TIMEOUT": "60"} | (env or {})
         hook = self.host.spawn("rhizo-hook", self.harness, env=env, cwd=self.cwd)
         ran = hook.finish(None, self.payload(capture, **changes).encode())
@@ -96,7 +96,7 @@ class Window:
         return self
 
     def clear(self):
-        """`/clear`. A daemon knows a session by its id alone, so no two tests may share one."""
+        """Play `/clear`, with a new session id: a daemon knows a session by its id alone."""
         self("SessionEnd-clear")
         self.session = str(uuid.uuid4())
         return self("SessionStart-clear")
@@ -123,7 +123,7 @@ class Window:
         return next((row for row in rows if row["session"] == self.key), None)
 
     def shell(self):
-        """A client as the session's own shell commands have it."""
+        """Return a client with the variables that the session's shell commands have."""
         variable = "CLAUDE_CODE_SESSION_ID" if self.harness == "claude" else "CODEX_THREAD_ID"
         return self.host.client(env={variable: self.session}, cwd=str(self.cwd))
 

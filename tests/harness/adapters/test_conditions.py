@@ -35,7 +35,7 @@ def response(name, tokens, *content, **more):
 
 
 def open_dialog(claude, command):
-    """Returns the hook, which waits."""
+    """Open a dialog, and return the waiting hook and the attention item's id."""
     env = claude.env | {"RHIZO_HOOK_TIMEOUT": "60"}
     (file := claude.host.folder / "input.json").write_text(asking(claude, command))
     with file.open() as source:

@@ -1,4 +1,4 @@
-"""Locks that bite, and leases that follow a session's work."""
+"""The file guard enforces locks, and leases are renewed while a session works."""
 
 import time
 

@@ -9,7 +9,7 @@ from tests.support.host import kill, send, until
 
 
 def scripted(host, **options):
-    """As `claude -p` is."""
+    """Return a scripted run, like `claude -p`."""
     run = Window(host, **options)
     run.env["CLAUDE_CODE_SESSION_ATTENDED"] = "0"
     return run

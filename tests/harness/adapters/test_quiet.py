@@ -1,4 +1,4 @@
-"""What must not cost a turn."""
+"""Mail and events that must not start a turn."""
 
 import pytest
 

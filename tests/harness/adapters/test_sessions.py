@@ -1,4 +1,4 @@
-"""A session's name and life."""
+"""How a session gets and keeps its name, and how it ends."""
 
 from tests.harness.adapters.support import Window, both
 from tests.support.host import kill, send, until
