@@ -11,9 +11,9 @@ from rhizoctl.common.text import printable
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 _WORDS = {
     "green": "active listening connected completed delivered settled ok",
-    "cyan": "working busy in_progress claimed running ready",
+    "cyan": "working busy in_progress claimed running ready offered in_review landing",
     "yellow": "waiting limited orphaned detached disconnected paused blocked queued "
-    "warning lapsed requeued gap",
+    "stalled warning lapsed requeued gap",
     "red": "deaf dead died failed step_failed failure expired rejected revoked cancelled",
     "dim": "stale offline no_listener pending",
 }

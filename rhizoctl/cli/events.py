@@ -47,6 +47,7 @@ SENTENCES = {
     "task.created": "task {id} was created",
     "task.edited": "task {id} was edited",
     "task.dispatched": "task {id} went to {agent}",
+    "task.started": "{agent} started on task {id}",
     "task.returned": "task {id} was taken back from {agent}",
     "task.stalled": "task {id} stalled",
     "task.cancelled": "{agent} cancelled task {id}",

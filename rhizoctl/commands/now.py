@@ -76,8 +76,8 @@ def _row(agent: Fields, with_project: bool) -> list[object]:
 
 
 def _progress(seen: Fields, with_project: bool) -> Iterator[list[Span]]:
-    if board := seen["tasks"]:
-        counts = (f"{count} {state.lower().replace('_', ' ')}" for state, count in board.items())
+    if board := seen["stages"]:
+        counts = (f"{count} {stage.replace('_', ' ')}" for stage, count in board.items())
         yield []
         yield [("Tasks", "bold"), f"  {', '.join(counts)}"]
     if seen["landed"]:

@@ -7,6 +7,7 @@ Example:
   rhizoctl task create api "Build the API" --depends-on schema
 """
 
+import time
 from typing import Annotated, Any
 
 import typer
@@ -22,9 +23,9 @@ from rhizoctl.common.errors import usage
 app = typer.Typer()
 Worker = Annotated[str | None, Option(help="The name to act under.")]
 Text = Annotated[str | None, Argument()]
-COLUMNS = ("id", "state", "owner", "depends_on", "title", "progress")
-PLACES = ("strand_path", "holders", "worktree", "branch", "commit")
-DETAILS = (*COLUMNS, "target", "deliverable", *PLACES, "gate", "stalled", "spec")
+COLUMNS = ("id", "stage", "owner", "depends_on", "title", "progress")
+PLACES = ("strand_path", "holders", "worktree", "branch", "landing", "commit")
+DETAILS = (*COLUMNS, "state", "target", "deliverable", *PLACES, "gate", "stalled", "note", "spec")
 
 Title = Annotated[str | None, Option(help="One line that says what it is.")]
 Spec = Annotated[str | None, Option(help="The text, @FILE, or - for stdin.")]
@@ -192,19 +193,24 @@ def cancel(task_id: str) -> None:
 
 
 @app.command()
-def reopen(task_id: str) -> None:
+def reopen(
+    task_id: str,
+    note: Annotated[str | None, Option(help="What its next holder should do or know.")] = None,
+) -> None:
     """Give a stalled, cancelled or completed task a fresh start.
 
     Example:
-      rhizoctl task reopen api
+      rhizoctl task reopen api --note "Use the v2 endpoint"
     """
-    task = call("task.reopen", id=task_id)
+    task = call("task.reopen", id=task_id, note=note)
     output.result(task, f"REOPENED task '{task_id}' (state: {task['state']})")
 
 
 @app.command()
 def wait(ids: Annotated[list[str] | None, Argument(metavar="[ID...]")] = None) -> None:
     """Wait until these tasks, or all, are completed. Exit with 1 if one is cancelled.
+
+    It says on stderr when a task that it waits for cannot go on by itself.
 
     Example:
       rhizoctl task wait --timeout 2h && git push
@@ -215,7 +221,7 @@ def wait(ids: Annotated[list[str] | None, Argument(metavar="[ID...]")] = None) -
 
 @app.command()
 def get(task_id: str) -> None:
-    """Show one task.
+    """Show one task, with its spec and its history.
 
     Example:
       rhizoctl task get api --json
@@ -229,13 +235,24 @@ def board(
         str | None,
         Option(help="queued, blocked, in_progress, orphaned, completed or cancelled."),
     ] = None,
+    stage: Annotated[
+        str | None,
+        Option(
+            help="blocked, ready, offered, working, in_review, landing, stalled, completed or "
+            "cancelled."
+        ),
+    ] = None,
 ) -> None:
-    """List the tasks.
+    """List the tasks, without their specs.
 
     Example:
-      rhizoctl task list --state queued
+      rhizoctl task list --stage stalled
     """
-    tasks = call("task.list", state=state and state.upper().replace("-", "_"))
+    tasks = call(
+        "task.list",
+        state=state and state.upper().replace("-", "_"),
+        stage=stage and stage.lower().replace("-", "_"),
+    )
     shown = (t | {"progress": f"Stalled: {t['stalled']}"} if t["stalled"] else t for t in tasks)
     rows = [[task[column] for column in COLUMNS] for task in shown]
     output.result(tasks, output.table([c.upper() for c in COLUMNS], rows, "No tasks found."))
@@ -250,7 +267,9 @@ def current(worker: Text = None) -> None:
     """
     if worker and "@" in worker.lstrip("@"):  # nobody here can act under another host's name
         held = call("task.list", state="IN_PROGRESS")
-        task = next((each for each in held if each["owner"] == worker.lstrip("@").lower()), None)
+        name = worker.lstrip("@").lower()
+        own = (each["id"] for each in held if each["lease"] and each["owner"] == name)
+        task = call("task.get", id=found) if (found := next(own, None)) else None
     else:
         task = call("task.current", agent=worker)
     if task:
@@ -265,7 +284,18 @@ def _show(task: dict[str, Any]) -> None:
 
 def _details(task: dict[str, Any]) -> str:
     fields = task | {"holders": ", ".join(task["holders"])}
-    return "\n".join(f"{name}: {fields[name]}" for name in DETAILS if fields[name])
+    lines = [f"{name}: {fields[name]}" for name in DETAILS if fields[name]]
+    if task["history"]:
+        lines += ["history:", *map(_history_line, task["history"])]
+    return "\n".join(lines)
+
+
+def _history_line(entry: dict[str, Any]) -> str:
+    """Further lines of the entry's text are indented, so that none can pass for an entry."""
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry["at"]))
+    heading = f"  {when}  {entry['kind']}" + (f" ({entry['agent']})" if entry["agent"] else "")
+    text = "\n      ".join(entry["text"].splitlines())
+    return f"{heading}: {text}" if text else heading
 
 
 def _claimed(task: dict[str, Any], task_id: str) -> str:

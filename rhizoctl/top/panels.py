@@ -135,13 +135,13 @@ class Board(Panel):
     """It takes no room while there are no tasks."""
 
     heading = "Tasks"
-    headings = ("TASK", "STATE", "OWNER", "TITLE", "PROGRESS")
+    headings = ("TASK", "STAGE", "OWNER", "TITLE", "PROGRESS")
 
     def rows_of(self, swarm: Swarm) -> Iterator[Row]:
         self.display = bool(swarm.tasks)
         for task in sorted(swarm.tasks, key=lambda t: t["state"] in ("COMPLETED", "CANCELLED")):
             about = [task[name] for name in ("owner", "title", "progress")]
-            yield task["id"], task, [task["id"], toned(task["state"].lower()), *about]
+            yield task["id"], task, [task["id"], toned(task["stage"]), *about]
 
 
 class Locks(Panel):

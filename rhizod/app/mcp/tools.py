@@ -118,7 +118,7 @@ TOOLS = [
             "get": Action("task.get", "id", as_hearsay),
             "edit": Action("task.edit", "id title spec depends_on target", as_hearsay),
             "cancel": Action("task.cancel", "id", as_hearsay),
-            "reopen": Action("task.reopen", "id", as_hearsay),
+            "reopen": Action("task.reopen", "id note", as_hearsay),
             "wait": Action("task.wait", "ids timeout"),
         },
     ),

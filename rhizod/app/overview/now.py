@@ -30,7 +30,7 @@ from rhizod.core.sharing.remote_agents import RemoteAgents
 from rhizod.core.store.project import Project
 from rhizod.harness.activity import visibility
 from rhizod.harness.sessions.live import Sessions
-from rhizod.work.tasks.queries import tasks_in
+from rhizod.work.tasks import board
 
 OFFLINE_SHOWN_FOR = 3600
 LAST_WORDS_SHOWN = 500
@@ -78,6 +78,7 @@ class Overview(Model):
         default=[], description="The live ones, and those that went lately."
     )
     tasks: dict[str, int] = Field(default={}, description="Counts by state.")
+    stages: dict[str, int] = Field(default={}, description="The same tasks, counted by stage.")
     landed: list[Landed] = Field(default=[], description="Newest first.")
     unread_projects: list[str] = Field(default=[], description="Those that could not be read.")
 
@@ -90,7 +91,7 @@ class Scope(Params):
 async def now(caller: Caller, params: Scope) -> Overview:
     """What needs the person, with the agents, tasks and landings of every project on this host."""
     daemon, seen = caller.daemon, Overview()
-    counts: Counter[str] = Counter()
+    states, stages = Counter[str](), Counter[str]()
 
     async def survey(project: Project) -> None:
         try:
@@ -106,7 +107,8 @@ async def now(caller: Caller, params: Scope) -> Overview:
         seen.agents += members
         seen.needs_you += needs + work.needs_you
         seen.landed += work.landed
-        counts.update(work.tasks)
+        states.update(work.tasks)
+        stages.update(work.stages)
 
     projects = await _projects(caller, here=params.here)
     async with trio.open_nursery() as nursery:
@@ -115,7 +117,7 @@ async def now(caller: Caller, params: Scope) -> Overview:
     seen.needs_you.sort(key=lambda need: need.since)
     seen.agents.sort(key=lambda member: (member.project, member.agent))
     seen.landed = sorted(seen.landed, key=lambda each: each.at, reverse=True)[:LANDED_SHOWN]
-    seen.tasks = dict(sorted(counts.items()))
+    seen.tasks, seen.stages = dict(sorted(states.items())), dict(sorted(stages.items()))
     return seen
 
 
@@ -145,9 +147,11 @@ async def _work(holder: Holder, params: Params) -> Overview:
     landed = latest_landings(daemon, project)
     named = [*(item.agent for item in items if item.agent), *(each.agent for each in landed)]
     hidden = await visibility.hidden_among(daemon, project, named if holder.guest else ())
+    states, stages = (await board.snapshot(daemon, project, with_workers=True)).counts()
     return Overview(
         needs_you=[Need.of(item) for item in items if item.agent not in hidden],
-        tasks=Counter(task.state for task in await tasks_in(project)),
+        tasks=dict(states.items()),
+        stages=dict(stages.items()),
         landed=[each for each in landed if each.agent not in hidden],
     )
 

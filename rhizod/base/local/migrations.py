@@ -11,6 +11,7 @@ import json
 import sqlite3
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from rhizod.base.repository import Repository
 from rhizod.base.rpc.errors import Refused
@@ -51,7 +52,28 @@ def _record_worktrees(db: sqlite3.Connection) -> None:
             db.execute("INSERT INTO rows_v1 VALUES ('worktrees', ?, ?)", values)
 
 
-STEPS: tuple[Step, ...] = (_create_rows, _record_worktrees)
+def _link_tasks(db: sqlite3.Connection) -> None:
+    """Up to version 2, tasks did not know their landings, and an assignment held one question."""
+    for key, landing in _rows(db, "landings"):
+        if landing.get("task") and landing["state"] in ("queued", "in_review"):
+            _put(db, "landings", key, landing | {"reported": False})
+    for key, assignment in _rows(db, "stints"):
+        if question := assignment.pop("asked", None):
+            agent = f"{assignment['project_key']} {assignment['agent']}"
+            _put(db, "questions", agent, {"questions": [question]})
+            _put(db, "stints", key, assignment | {"questions_since": question["at"]})
+
+
+def _rows(db: sqlite3.Connection, kind: str) -> list[tuple[str, dict[str, Any]]]:
+    found = db.execute("SELECT key, value FROM rows_v1 WHERE kind = ?", (kind,))
+    return [(key, json.loads(value)) for key, value in found]
+
+
+def _put(db: sqlite3.Connection, kind: str, key: str, row: dict[str, Any]) -> None:
+    db.execute("INSERT OR REPLACE INTO rows_v1 VALUES (?, ?, ?)", (kind, key, json.dumps(row)))
+
+
+STEPS: tuple[Step, ...] = (_create_rows, _record_worktrees, _link_tasks)
 """A file's version is the number of these that it has been through."""
 
 

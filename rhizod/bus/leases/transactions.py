@@ -6,7 +6,6 @@ tasks, ballots, workflows and cancellations are sheets, so all of their state is
 none needs Lua of its own.
 """
 
-import math
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -47,6 +46,8 @@ class Transaction:
         self.name = name
         self._request_id = request_id
         self._warn = warn
+        self.forged_count = 0
+        """How many records have been left out because they failed verification."""
         self._seen: dict[str, Lease] = {}
         self._commit: dict[str, Any] = {
             "tokens": {},
@@ -57,27 +58,41 @@ class Transaction:
             "renew": {},
         }
 
-    async def all(self, model: type[Record], *words: str, most: float = math.inf) -> list[Record]:
-        """The cells under `words`, in order. A forged one counts as absent, with a warning.
+    async def all(self, model: type[Record], *words: str, after: str | None = None) -> list[Record]:
+        """The records under `words` in order, or only those whose next word sorts past `after`.
 
-        Many are read in slices. Outside `change`, those may see different revisions.
+        Many are read in slices. Outside `change`, the slices may see different revisions.
         """
         records: list[Record] = []
-        cursor = None
+        cursor = after and f"{self.name} {_cell((*words, after))}"
         while True:
-            found = await self._run(prefix=_cell(words), cursor=cursor)
-            if "stale" in found:  # what has expired is still being cleared away
-                continue
-            for cell, sealed in sorted(found["cells"].items()):
-                if record := self.project.unseal(model, sealed, self._place(cell)):
-                    records.append(record)
-                else:
-                    await self._warn_of_forgery()
-                if len(records) >= most:
-                    return records
-            if found.get("cursor") in (None, cursor):
+            some, cursor = await self._slice(model, words, cursor)
+            records += some
+            if not cursor:
                 return records
-            cursor = found["cursor"]
+
+    async def first(self, model: type[Record], *words: str) -> list[Record]:
+        """As many of the first records under `words` as one round trip brings, and at least one."""
+        records, cursor = await self._slice(model, words, None)
+        while cursor and not records:
+            records, cursor = await self._slice(model, words, cursor)
+        return records
+
+    async def _slice(
+        self, model: type[Record], words: tuple[str, ...], cursor: str | None
+    ) -> tuple[list[Record], str | None]:
+        """Some records, and the cursor for more. A forged one counts as absent, with a warning."""
+        found = await self._run(prefix=_cell(words), cursor=cursor)
+        while "stale" in found:  # an expired collection is still being cleared away
+            found = await self._run(prefix=_cell(words), cursor=cursor)
+        records = []
+        for name, sealed in sorted(found["cells"].items()):
+            if record := self.project.unseal(model, sealed, self._place(name)):
+                records.append(record)
+            else:
+                self.forged_count += 1
+                await self._warn_of_forgery()
+        return records, None if found.get("cursor") == cursor else found.get("cursor")
 
     async def get(self, model: type[Record], *words: str) -> Record | None:
         return next(iter(await self.all(model, *words)), None)

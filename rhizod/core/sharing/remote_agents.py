@@ -69,6 +69,10 @@ class RemoteAgents:
         ours = (each for each in self._table.values() if each.project_key == project.key)
         return [each for each in ours if each.at + REPORT_TTL > time.time()]
 
+    def hosts(self, project: Project) -> list[str]:
+        """The project's other hosts that have ever reported, whether or not they are reachable."""
+        return [each.host for each in self._table.values() if each.project_key == project.key]
+
     def living(self, project: Project) -> list[Entry]:
         return [
             Entry(Agent(project, each.name), _card(each, report.host), "", True, True, 0)

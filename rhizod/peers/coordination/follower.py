@@ -27,7 +27,7 @@ from rhizod.peers.coordination.reports import FULL_READ_EVERY, NewsParams
 from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.hosts import Hosts, Peer, on_revocation
 from rhizod.peers.transport.links import Links, on_link
-from rhizod.work.tasks import board
+from rhizod.work.tasks.storage import TOPIC as BOARD_TOPIC
 
 BATCH_PAUSE = 0.02
 """Seconds between two rounds, so that a busy home is asked for its news in batches."""
@@ -93,7 +93,7 @@ async def follow_home(daemon: Daemon, project: Project) -> Again:
             return await _note_trouble(daemon, project, home, error)
         if known.troubles.pop(project.key, None):
             state.reported.pop(project.key, None)
-            project.ring(roster.TOPIC, board.TOPIC)
+            project.ring(roster.TOPIC, BOARD_TOPIC)
         await trio.sleep(BATCH_PAUSE)
     return Again(0)
 
@@ -170,7 +170,7 @@ def _ring_for(project: Project, news: News) -> None:
     if news.is_whole or any(
         str(each.get("kind")).startswith(("task.", "landing.")) for each in news.events
     ):
-        topics.append(board.TOPIC)
+        topics.append(BOARD_TOPIC)
     project.ring(*topics)
 
 

@@ -21,7 +21,7 @@ from rhizod.peers.transport.guest import Guest
 from rhizod.peers.transport.hosts import Hosts, Peer
 from rhizod.peers.transport.links import Links
 from rhizod.work.landing.records import Landings
-from rhizod.work.tasks.queries import tasks_in
+from rhizod.work.tasks import board
 
 MOST_LISTED = 20
 
@@ -91,20 +91,18 @@ async def _require_nothing_left(daemon: Daemon, project: Project) -> None:
         await backlog.list_queues(actor, Params()),
         await workflows.list_workflows(actor, Params()),
     )
+    tasks = (await board.current(daemon, project)).index.tasks
     left = [
         *(f"queue '{each.queue}'" for each in queues),
         *(f"workflow '{each.flow_id}'" for each in flows if each.status == "running"),
-        *(
-            f"task '{t.id}'"
-            for t in await tasks_in(project)
-            if t.state not in ("COMPLETED", "CANCELLED")
-        ),
+        *(f"task '{each.id}'" for each in tasks.values() if each.is_open),
         *(f"landing {each.id}" for each in daemon.service(Landings).under_way(project.key)),
         *(f"{each.place.label}, held by {each.holder}" for each in await look(project)),
     ]
     if left:
         listed = "; ".join(left[:MOST_LISTED])
-        listed += f"; and {len(left) - MOST_LISTED} more" * (len(left) > MOST_LISTED)
+        if len(left) > MOST_LISTED:
+            listed += f"; and {len(left) - MOST_LISTED} more"
         raise Refused(
             "unfinished_work",
             f"This host has work of its own in '{project.name}': {listed}.",

@@ -2,260 +2,242 @@
 
 import math
 import time
+from collections.abc import Sequence
 
-from rhizod.base import names
-from rhizod.base.rpc.registry import Model
+from rhizod.base.names import HUMAN
 from rhizod.bus.leases.lease import Lease
 from rhizod.bus.leases.renewal import Renewer
 from rhizod.bus.mail import mailbox, withdrawal
 from rhizod.bus.mail.attachments import ContextAttachment, attachment_sources
-from rhizod.bus.mail.message import Message, derive_id
+from rhizod.bus.mail.message import Message
 from rhizod.bus.mail.questions import Questions
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.sharing.holder import DaemonActor
 from rhizod.core.store.project import Project
 from rhizod.harness.sessions.delivery import mail_frames
 from rhizod.harness.sessions.delivery.context_batches import Slot
 from rhizod.harness.sessions.events import Event
 from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.session import Session, observes
-from rhizod.work.dispatch import availability, board_changes, messages
+from rhizod.work.dispatch import availability, board_changes, correspondence, messages, supervision
+from rhizod.work.dispatch.supervision import Action, Assignment, HolderStatus
 from rhizod.work.landing.records import Landings
-from rhizod.work.tasks import board, outcome, preparation
-from rhizod.work.tasks.preparation import Handovers
+from rhizod.work.tasks import board, completion, preparation
 from rhizod.work.tasks.records import StoredTask
+from rhizod.work.tasks.worker_notes import WorkerNotes
 
 TOPIC = "dispatch"
-START_TIMEOUT = 60
-ANSWER_TIMEOUT = 10 * 60
-"""Seconds for which a holder may wait for another agent. For a person, there is no limit."""
-RECENT_MAIL = 50
+MESSAGES_KEPT = 50
 
 
-class Stint(Model):
-    project_key: str
-    task: str
-    token: int
-    agent: str
-    session: str
-    is_told: bool
-    """It has been sent the task, or it claimed the task itself."""
-    start_by: float | None = None
-    edits: int
-    reminded_after: int | None = None
-    """How many reports the task had had when its holder was reminded."""
-    letters: list[str] = []
-
-    @property
-    def key(self) -> str:
-        return f"{self.project_key} {self.token}"
-
-    def message_id(self, purpose: str) -> str:
-        return derive_id("task", self.key, purpose)
-
-
-class Stints:
+class Assignments:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        self._table = daemon.database.table("stints", Stint)
+        self._table = daemon.database.table("stints", Assignment)
         self._sessions = daemon.service(Sessions)
+        self._questions = daemon.service(Questions)
         self._preparing: set[str] = set()
 
-    def of(self, agent: Agent) -> Stint | None:
+    def of(self, agent: Agent) -> Assignment | None:
         return next((each for each in self.within(agent.project) if each.agent == agent.name), None)
 
-    def within(self, project: Project) -> list[Stint]:
+    def within(self, project: Project) -> list[Assignment]:
         return [each for each in self._table.values() if each.project_key == project.key]
 
-    def update(self, stint: Stint, **changes: object) -> None:
-        if now := self._table.get(stint.key):
-            self._table[stint.key] = now.model_copy(update=changes)
+    def note_told(self, worker: Agent, task: StoredTask, lease: Lease) -> None:
+        """Record that a task is in the first prompt of a session that has yet to begin."""
+        self._save(_new_assignment(worker, "", task, lease).model_copy(update={"is_told": True}))
 
-    def note_told(self, worker: Agent, task: StoredTask, token: int) -> None:
-        """For a task that is in the first prompt of a session which has yet to begin."""
-        stint = Stint(
-            project_key=worker.project.key,
-            task=task.id,
-            token=token,
-            agent=worker.name,
-            session="",
-            is_told=True,
-            edits=task.edits,
-        )
-        self._table[stint.key] = stint
+    async def follow(
+        self,
+        project: Project,
+        known: Sequence[Assignment],
+        held: Sequence[tuple[StoredTask, Lease]],
+    ) -> float:
+        """Act on every held task, and return the seconds until one needs another look.
 
-    async def follow(self, project: Project, held: list[tuple[StoredTask, Lease]]) -> float:
-        """Returns the seconds until one needs another look."""
+        `known` are the assignments from before `held` was read. Those not in `held` have ended.
+        """
         tokens = {lease.fencing_token for _, lease in held}
-        for stint in self.within(project):
-            if stint.token not in tokens and stint.key not in self._preparing:
-                await self._end(project, stint)
-        waiting = (lease for _, lease in held if self._waits(Agent(project, lease.holder)))
-        self._daemon.service(Renewer).pin(project, {lease.fencing_token for lease in waiting})
+        for assignment in known:
+            if assignment.token not in tokens and assignment.key not in self._preparing:
+                await self._end(project, assignment)
         due = math.inf
         for task, lease in held:
             if session := self._sessions.of(Agent(project, lease.holder)):
-                due = min(due, await self._step(session, self._stint(session, task, lease), task))
+                assignment = self._assignment_of(session, task, lease)
+                due = min(due, await self._supervise(session, assignment, task))
+        waiting = (lease for _, lease in held if self._is_waiting(Agent(project, lease.holder)))
+        self._daemon.service(Renewer).pin(project, {lease.fencing_token for lease in waiting})
         return due
 
-    def _waits(self, holder: Agent) -> bool:
-        asked = self._daemon.service(Questions).last_of(holder)
-        return bool(
-            self._daemon.service(Landings).by(holder) or (asked and asked.to == names.HUMAN)
+    def _is_waiting(self, holder: Agent) -> bool:
+        """Whether a holder waits for a landing or for the person, however long that takes."""
+        is_landing = bool(self._daemon.service(Landings).by(holder))
+        return is_landing or any(each.to == HUMAN for each in self._questions.of(holder))
+
+    def _assignment_of(self, session: Session, task: StoredTask, lease: Lease) -> Assignment:
+        assignment = _new_assignment(session.agent, session.key, task, lease)
+        if not (known := self._table.get(assignment.key)):
+            earlier = [q for q in self._questions.of(session.agent) if q.at < lease.acquired_at]
+            self._questions.end(session.agent, earlier)
+        elif known.session == session.key:
+            assignment = known.model_copy(update={"agent": lease.holder})
+        else:  # after a handoff, the new session has had no reminder
+            kept = known.model_dump(include={"is_told", "letters", "questions_since"})
+            assignment = assignment.model_copy(update=kept)
+        return self._save(assignment)
+
+    async def _supervise(self, session: Session, assignment: Assignment, task: StoredTask) -> float:
+        if assignment.key in self._preparing:
+            return supervision.START_TIMEOUT
+        action = await self._next_action(session, assignment, task)
+        if action in ("remind", "take_back"):  # it may have finished since `task` was read
+            found = await board.fetch(self._daemon, session.agent.project, task.id)
+            if not found.lease or found.lease.fencing_token != assignment.token:
+                return 0
+            action = await self._next_action(session, assignment, task := found.task)
+        if not isinstance(action, str):
+            return action
+        if action == "send_task":  # apart from the rest, since git may be slow
+            self._preparing.add(assignment.key)
+            self._daemon.spawn(self._prepare_and_send, session, assignment)
+            return supervision.START_TIMEOUT
+        await self._carry_out(action, session, assignment, task)
+        return 0
+
+    async def _next_action(
+        self, session: Session, assignment: Assignment, task: StoredTask
+    ) -> Action | float:
+        agent, state = session.agent, session.state
+        # Availability comes first: a question that was asked before the turn ended is then seen.
+        free_in = await availability.free_in(session)
+        since = await correspondence.catch_up(
+            self._daemon, agent, self._table[assignment.key], state.prompted_at or 0
         )
-
-    def _stint(self, session: Session, task: StoredTask, lease: Lease) -> Stint:
-        stint = Stint(
-            project_key=session.project_key,
-            task=task.id,
-            token=lease.fencing_token,
-            agent=lease.holder,
-            session=session.key,
-            is_told=not task.offered,
-            edits=task.edits,
+        self._update(assignment, questions_since=since)
+        is_unread = assignment.start_by and await withdrawal.is_unread(
+            agent, assignment.message_id("start")
         )
-        if (known := self._table.get(stint.key)) and known.session == session.key:
-            stint = known.model_copy(update={"agent": lease.holder})
-        elif known:  # it was handed off, and the new session has had no reminder
-            stint.is_told, stint.letters = known.is_told, known.letters
-        if stint != known:
-            self._table[stint.key] = stint
-        return stint
+        holder = HolderStatus(
+            free_in=free_in,
+            has_read_task=not is_unread,
+            is_being_delivered_to=bool(session.service(Slot).parcel),
+            is_deaf=state.condition == "deaf",
+            open_questions=self._questions.of(agent),
+        )
+        return supervision.next_action(assignment, task, holder, time.time())
 
-    async def _step(self, session: Session, stint: Stint, task: StoredTask) -> float:
-        if not stint.is_told:
-            if stint.key not in self._preparing:
-                self._preparing.add(stint.key)
-                self._daemon.spawn(self._begin, session, stint)
-            return START_TIMEOUT
-        if stint.start_by and (left := await self._await_start(session, stint, stint.start_by)):
-            return left
-        if not task.creator:
-            return math.inf
-        if task.edits != stint.edits:
-            whole, _ = await board.fetch(self._daemon, session.agent.project, task.id)
-            letter = messages.revision(session.agent, stint.message_id(str(whole.edits)), whole)
-            await self._send(session.agent, stint, letter)
-            self.update(stint, edits=whole.edits)
-        if left := await availability.free_in(session) or await self._await_answer(session, stint):
-            return left
-        await self._nudge(session, stint, task)
-        return math.inf
-
-    async def _begin(self, session: Session, stint: Stint) -> None:
-        """It runs apart, since git may be slow."""
+    async def _prepare_and_send(self, session: Session, assignment: Assignment) -> None:
         worker = session.agent
         try:
-            checkout = await session.checkout()
-            await preparation.prepare(self._daemon, worker, stint.task, checkout)
-            task, lease = await board.fetch(self._daemon, worker.project, stint.task)
-            if lease and lease.fencing_token == stint.token:
-                message_id, lands = stint.message_id("start"), await self._lands(session)
-                letter = messages.assignment(worker, message_id, task, lands=lands)
-                await self._send(worker, stint, letter)
-            self.update(stint, is_told=True, edits=task.edits, start_by=time.time() + START_TIMEOUT)
+            await preparation.prepare(
+                self._daemon, worker, assignment.task, await session.checkout()
+            )
+            found = await board.fetch(self._daemon, worker.project, assignment.task, with_spec=True)
+            if found.lease and found.lease.fencing_token == assignment.token:
+                message_id, lands = assignment.message_id("start"), await self._lands(session)
+                message = messages.assignment(worker, message_id, found, lands=lands)
+                await self._send(worker, assignment, message)
+            self._note_done(assignment, "send_task", found.task)
         finally:
-            self._preparing.discard(stint.key)
+            self._preparing.discard(assignment.key)
         worker.project.ring(TOPIC)
 
-    async def _await_start(self, session: Session, stint: Stint, deadline: float) -> float:
-        """Zero once a turn has had the task. If none does, the task goes back."""
-        agent, message_id = session.agent, stint.message_id("start")
-        if session.service(Slot).parcel:
-            return 1
-        if not await withdrawal.is_unread(agent, message_id):
-            self.update(stint, start_by=None)
-            return 0
-        if (left := deadline - time.time()) > 0 and session.state.condition != "deaf":
-            return left
-        await board_changes.take_back(
-            self._daemon, agent.project, stint.task, stint.token, "unread"
-        )
-        return math.inf
+    async def _carry_out(
+        self, action: Action, session: Session, assignment: Assignment, task: StoredTask
+    ) -> None:
+        daemon, worker, token = self._daemon, session.agent, assignment.token
+        match action:
+            case "confirm_start" if task.phase == "offered":
+                await board_changes.confirm_start(daemon, worker.project, task.id, token)
+            case "take_back_unread":
+                await board_changes.take_back(daemon, worker.project, task.id, token, "unread")
+            case "send_revision":
+                found = await board.fetch(daemon, worker.project, task.id, with_spec=True)
+                message_id = assignment.message_id(str((task := found.task).revision))
+                await self._send(worker, assignment, messages.revision(worker, message_id, found))
+            case "remind":
+                message_id = assignment.message_id(f"{session.key} {task.revision}")
+                lands = await self._lands(session)
+                message = messages.reminder(worker, message_id, task, lands=lands)
+                await self._send(worker, assignment, message)
+            case "take_back":
+                await board_changes.take_back(daemon, worker.project, task.id, token, "unfinished")
+                subject = f"You no longer hold task '{task.id}'"
+                body = "It was still unfinished after a reminder. Leave your files as they are."
+                await mailbox.tell(worker, subject, body, about=assignment.key)
+        self._note_done(assignment, action, task)
 
-    async def _await_answer(self, session: Session, stint: Stint) -> float:
-        """Seconds for which it still counts as waiting for the one that it last wrote to."""
-        if not (asked := self._daemon.service(Questions).last_of(session.agent)):
-            return 0
-        had = await mailbox.peek(session.agent, ["history"], RECENT_MAIL, newest=True)
-        left = math.inf if asked.to == names.HUMAN else asked.at + ANSWER_TIMEOUT - time.time()
-        is_answered = (session.state.prompted_at or 0) > asked.at or any(
-            letter.sender == asked.to and letter.sent_at >= int(asked.at) and letter.type != "ack"
-            for letter in filter(None, (each.letter for each in had))
-        )
-        if left > 0 and not is_answered:
-            return left
-        self._daemon.service(Questions).forget(session.agent)
-        return await availability.free_in(session)
-
-    async def _nudge(self, session: Session, stint: Stint, task: StoredTask) -> None:
-        """It is at rest with its task unfinished. After a report, the lease runs its course."""
-        worker = session.agent
-        now, lease = await board.fetch(self._daemon, worker.project, task.id)
-        if not lease or lease.fencing_token != stint.token or await availability.free_in(session):
-            return
-        if stint.reminded_after is None:
-            message_id, lands = stint.message_id(session.key), await self._lands(session)
-            await self._send(worker, stint, messages.reminder(worker, message_id, now, lands=lands))
-            self.update(stint, reminded_after=now.reports)
-        elif stint.reminded_after == now.reports:
-            await board_changes.take_back(
-                self._daemon, worker.project, now.id, stint.token, "stalled"
-            )
-            body = "It was still unfinished after a reminder. Leave your files as they are."
-            await mailbox.tell(worker, f"You no longer hold task '{now.id}'", body, about=stint.key)
-
-    async def _end(self, project: Project, stint: Stint) -> None:
-        worker = Agent(project, stint.agent)
-        await withdrawal.withdraw(worker, stint.letters)
+    async def _end(self, project: Project, assignment: Assignment) -> None:
+        daemon, worker = self._daemon, Agent(project, assignment.agent)
+        await withdrawal.withdraw(worker, self._table[assignment.key].letters)
         session, found = (
             self._sessions.of(worker),
-            await board.read(self._daemon, project, stint.task),
+            await board.read(daemon, project, assignment.task),
         )
-        task = found.task if found else None
-        if task and session and session.key == stint.session:
-            is_recalled = task.cancelled or (task.stalled and task.worker == worker.name)
-            if is_recalled and (session.state.busy or task.failed_landings):
-                await self._send(
-                    worker, stint, messages.recall(worker, stint.message_id("end"), task)
-                )
-            elif task.is_open and stint.reminded_after is not None:
-                await board_changes.note_declined(
-                    DaemonActor(self._daemon, worker), board.Named(id=task.id)
-                )
-        del self._table[stint.key]
+        if found:
+            await correspondence.catch_up(daemon, worker, self._table[assignment.key])
+        if found and session and session.key == assignment.session:
+            task, message_id = found.task, assignment.message_id("end")
+            if recall := messages.recall(worker, message_id, task, is_busy=session.state.busy):
+                await self._send(worker, assignment, recall)
+            elif task.is_open and assignment.reminded_after is not None:
+                await board_changes.note_declined(daemon, worker, task.id)
+        del self._table[assignment.key]
 
     async def _lands(self, session: Session) -> bool:
-        return outcome.lands(self._daemon, session.agent.project, await session.checkout())
+        return completion.lands(self._daemon, session.agent.project, await session.checkout())
 
-    async def _send(self, worker: Agent, stint: Stint, letter: Message) -> None:
-        self.update(stint, letters=[*self._table[stint.key].letters[-RECENT_MAIL:], letter.id])
-        await mailbox.post(worker, letter, letter.id, force=True)
+    async def _send(self, worker: Agent, assignment: Assignment, message: Message) -> None:
+        sent = self._table[assignment.key].letters[-MESSAGES_KEPT:]
+        self._update(assignment, letters=[*sent, message.id])
+        await mailbox.post(worker, message, message.id, force=True)
+
+    def _note_done(self, assignment: Assignment, action: Action, task: StoredTask) -> None:
+        self._save(supervision.after(self._table[assignment.key], action, task, time.time()))
+
+    def _update(self, assignment: Assignment, **changes: object) -> None:
+        self._save(self._table[assignment.key].model_copy(update=changes))
+
+    def _save(self, assignment: Assignment) -> Assignment:
+        if assignment != self._table.get(assignment.key):
+            self._table[assignment.key] = assignment
+        return assignment
+
+
+def _new_assignment(worker: Agent, session: str, task: StoredTask, lease: Lease) -> Assignment:
+    return Assignment(
+        project_key=worker.project.key,
+        task=task.id,
+        token=lease.fencing_token,
+        agent=lease.holder,
+        session=session,
+        is_told=task.phase != "offered",
+        edits=task.revision,
+    )
 
 
 @observes
 def keep_last_words(session: Session, event: Event) -> None:
-    if event.text and (stint := session.daemon.service(Stints).of(session.agent)):
-        words = session.state.last_words
-        session.daemon.service(Handovers).update(
-            session.agent.project, stint.task, last_words=words
-        )
+    if event.text and (assignment := session.daemon.service(Assignments).of(session.agent)):
+        notes, words = session.daemon.service(WorkerNotes), session.state.last_words
+        notes.update(session.agent.project, assignment.task, last_words=words)
 
 
 @attachment_sources
-async def handover_notes(daemon: Daemon, agent: Agent, room: int) -> ContextAttachment | None:
-    """They are not mail, since last words stay on this host."""
-    handovers, project = daemon.service(Handovers), agent.project
-    if not (stint := daemon.service(Stints).of(agent)):
+async def attach_notes(daemon: Daemon, agent: Agent, room: int) -> ContextAttachment | None:
+    """Give a holder its notes with its next turn. As mail, last words would leave this host."""
+    notes, project = daemon.service(WorkerNotes), agent.project
+    if not (assignment := daemon.service(Assignments).of(agent)):
         return None
-    text, shown = f"[RHIZO] About task '{stint.task}':", list[str]()
-    for note in handovers.get(project, stint.task).notes:
+    text, shown = f"[RHIZO] About task '{assignment.task}':", list[str]()
+    for note in notes.get(project, assignment.task).notes:
         if mail_frames.size(longer := f"{text}\n  {note}") < room - mail_frames.MARK_BYTES:
             text, shown = longer, [*shown, note]
 
     async def delivered() -> None:
-        left = [note for note in handovers.get(project, stint.task).notes if note not in shown]
-        handovers.update(project, stint.task, notes=left)
+        left = [note for note in notes.get(project, assignment.task).notes if note not in shown]
+        notes.update(project, assignment.task, notes=left)
 
     return ContextAttachment(text, delivered) if shown else None

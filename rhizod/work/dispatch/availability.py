@@ -11,13 +11,13 @@ from rhizod.harness.sessions.session import Session
 from rhizod.work.landing.records import Landings
 
 LEFT_ALONE = 2 * 60
-"""Seconds after its person's prompt."""
+"""Seconds for which a session is not disturbed after its person has prompted it."""
 TURN_BEGINS_WITHIN = 5
-"""Seconds until another look at one whose mail is about to wake it, in case that fails."""
+"""Seconds until another look at a session that mail is about to wake, in case the wake fails."""
 
 
 async def free_in(session: Session) -> float:
-    """Zero if it is at rest. Else seconds until that may change with no signal."""
+    """Zero if a session may be woken now. Else the seconds until that may change by itself."""
     if seconds := _held_for(session):
         return seconds
     async with session.lock:  # it shows as idle before the end of its turn has been dealt with

@@ -1,10 +1,12 @@
-"""The changes that the daemon makes to the board on a session's behalf."""
+"""The changes that a daemon makes to the board on behalf of its sessions."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
+from pydantic import Field
+
+from rhizod.base.rpc.errors import Refused
 from rhizod.bus.leases import lease_steps
 from rhizod.bus.leases.lease import Bid, Resource, by_token
-from rhizod.bus.leases.transactions import Transaction
 from rhizod.core.agents.checkout import Checkout
 from rhizod.core.agents.process import Process
 from rhizod.core.agents.roster import Agent
@@ -12,107 +14,113 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.holder import DaemonActor, Holder
 from rhizod.core.sharing.home_calls import home_call
 from rhizod.core.store.project import Project
-from rhizod.work.tasks import board, preparation
-from rhizod.work.tasks.board import Named
-from rhizod.work.tasks.records import StoredTask, Task
+from rhizod.work.tasks import changes, claims, events
+from rhizod.work.tasks.board import TaskParams
+from rhizod.work.tasks.changes import TaskChange
+from rhizod.work.tasks.readiness import Worker
+from rhizod.work.tasks.records import HistoryEntry
+from rhizod.work.tasks.views import Task
 
 LEASE = 1800
-"""Seconds. It is long because a holder that dies or gives up loses it at once."""
+"""Seconds. It can be long, because a holder that dies or gives up loses the lease at once."""
+
+TakeBackReason = Literal["unread", "unfinished", "stopped"]
 
 
-Why = Literal["unread", "stalled", "stopped"]
-
-
-class Assign(Named):
-    seen_at: float | None
+class AssignParams(TaskParams):
+    chosen_for: Worker | None
 
 
 async def assign(
     daemon: Daemon,
-    worker: Agent,
+    agent: Agent,
     owner: Process | None,
     checkout: Checkout | None,
     task_id: str,
-    seen: StoredTask | None = None,
+    chosen_for: Worker | None = None,
 ) -> Task:
-    """Claim a task for an agent, unless it has changed since it was `seen`.
+    """Claim a task for an agent. `Assignments` then tells its session.
 
-    Its session's `Stint` does the rest.
+    With `chosen_for`, it is refused unless the task may still go to that worker.
     """
-    actor = DaemonActor(daemon, worker, owner, checkout.workplace if checkout else None)
-    return await _assign(actor, Assign(id=task_id, seen_at=seen.changed_at if seen else None))
+    actor = DaemonActor(daemon, agent, owner, checkout.workplace if checkout else None)
+    return await _assign(actor, AssignParams(id=task_id, chosen_for=chosen_for))
 
 
 @home_call("task.assign")
-async def _assign(holder: Holder, params: Assign) -> Task:
-    worker = await holder.identify()
-    bid = Bid(worker, Resource("task", params.id), LEASE, params.request_id, holder.owner)
+async def _assign(holder: Holder, params: AssignParams) -> Task:
+    agent = await holder.identify()
+    bid = Bid(agent, Resource("task", params.id), LEASE, params.request_id, holder.owner)
+    attempt = claims.attempt_of(agent, holder.workplace, dispatched=True)
 
-    async def decide(transaction: Transaction) -> Task:
-        task, lease = await board.find(transaction, params.id)
-        if params.seen_at not in (None, task.changed_at):
-            board.index(transaction, task)  # Rhizo 0.1.0 changes a task, but not the index
-            return Task.of(task, None)
-        await board.require_free(worker, task, lease)
-        task.pass_to(preparation.holding_of(worker, holder.workplace, dispatched=True))
-        task.dispatches += 1
-        transaction.take()
-        board.save(transaction, task, "dispatched", agent=worker.name)
-        return Task.of(task, None)
+    async def decide(this: TaskChange) -> None:
+        await claims.claim(this, agent, attempt, params.chosen_for)
 
-    return await board.change(holder.daemon, worker.project, bid.ticket, decide, bid)
-
-
-class TakeBack(Named):
-    token: int
-    why: Why
-
-
-async def take_back(daemon: Daemon, project: Project, task_id: str, token: int, why: Why) -> None:
-    """End a holding, if it still stands. `stopped` is a person's doing, and costs no attempt."""
-    await _take_back(
-        DaemonActor.of_daemon(daemon, project), TakeBack(id=task_id, token=token, why=why)
+    return await changes.change(
+        holder.daemon, agent.project, params.id, decide, request_id=params.request_id, bid=bid
     )
 
 
-@home_call("task.take_back")
-async def _take_back(holder: Holder, params: TakeBack) -> None:
-    async def decide(transaction: Transaction) -> Task:
-        task, lease = await board.find(transaction, params.id)
-        if lease and lease_steps.proves(by_token(holder, params.token), lease):
-            transaction.release(lease)
-            if params.why == "unread":
-                task.holdings, task.worker = task.holdings[:-1], ""
-            elif params.why == "stalled":
-                task.decline(lease.holder)
-            else:
-                task.dispatches = 0
-            board.save(transaction, task, "returned", agent=lease.holder)
-        return Task.of(task, None)
+class AttemptNewsParams(TaskParams):
+    token: int
+    news: Literal["started", TakeBackReason]
 
-    await board.change(holder.daemon, await holder.project(), None, decide)
+
+async def confirm_start(daemon: Daemon, project: Project, task_id: str, token: int) -> None:
+    params = AttemptNewsParams(id=task_id, token=token, news="started")
+    await _report_attempt(DaemonActor.of_daemon(daemon, project), params)
+
+
+async def take_back(
+    daemon: Daemon, project: Project, task_id: str, token: int, reason: TakeBackReason
+) -> None:
+    params = AttemptNewsParams(id=task_id, token=token, news=reason)
+    await _report_attempt(DaemonActor.of_daemon(daemon, project), params)
+
+
+@home_call("task.report_attempt")
+async def _report_attempt(holder: Holder, params: AttemptNewsParams) -> None:
+    """Nothing happens unless the lease with that token still stands."""
+
+    async def decide(this: TaskChange) -> None:
+        if this.lease and lease_steps.proves(by_token(holder, params.token), this.lease):
+            this.apply(
+                events.Started() if params.news == "started" else events.TakenBack(params.news)
+            )
+
+    await changes.change(holder.daemon, await holder.project(), params.id, decide)
+
+
+async def note_declined(daemon: Daemon, agent: Agent, task_id: str) -> None:
+    await _decline(DaemonActor(daemon, agent), TaskParams(id=task_id))
 
 
 @home_call("task.decline")
-async def note_declined(holder: Holder, params: Named) -> None:
-    worker = await holder.identify()
-
-    async def decide(transaction: Transaction) -> Task:
-        task, lease = await board.find(transaction, params.id)
-        task.decline(worker.name)
-        board.save(transaction, task)
-        return Task.of(task, lease)
-
-    await board.change(holder.daemon, worker.project, None, decide)
+async def _decline(holder: Holder, params: TaskParams) -> None:
+    agent = await holder.identify()
+    await changes.report(holder.daemon, agent.project, params.id, events.Declined(agent.name))
 
 
-async def stall(daemon: Daemon, project: Project, seen: StoredTask, reason: str) -> None:
-    async def decide(transaction: Transaction) -> Task:
-        task, lease = await board.find(transaction, seen.id)
-        if task.changed_at == seen.changed_at and not lease:
-            board.stall(transaction, task, reason)
-        else:
-            board.save(transaction, task)
-        return Task.of(task, lease)
+class CorrespondenceParams(TaskParams):
+    entries: Annotated[list[HistoryEntry], Field(max_length=50)]
 
-    await board.change(daemon, project, None, decide)
+
+async def add_to_history(
+    daemon: Daemon, agent: Agent, task_id: str, entries: list[HistoryEntry]
+) -> None:
+    """Record the questions of an agent that holds or held a task, and the answers that it got."""
+    await _correspond(DaemonActor(daemon, agent), CorrespondenceParams(id=task_id, entries=entries))
+
+
+@home_call("task.correspond")
+async def _correspond(holder: Holder, params: CorrespondenceParams) -> None:
+    agent = await holder.identify()
+    if any(each.kind not in ("question", "answer") for each in params.entries):
+        raise Refused("not_correspondence", "Only questions and answers can be added.", "")
+
+    async def decide(this: TaskChange) -> None:
+        if any(attempt.agent == agent.name for attempt in this.task.attempts):
+            for entry in params.entries:
+                this.apply(events.Corresponded(entry))
+
+    await changes.change(holder.daemon, agent.project, params.id, decide)

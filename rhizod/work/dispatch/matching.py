@@ -1,40 +1,39 @@
-"""Who gets which task. There is no I/O here."""
+"""Which idle worker gets which task. There is no I/O here."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
-from rhizod.core.agents.roster import Card
+from rhizod.base.names import Who
+from rhizod.base.rpc.registry import Model
+from rhizod.work.tasks.readiness import Worker
 from rhizod.work.tasks.records import StoredTask
+from rhizod.work.tasks.snapshot import Snapshot
 
 
-@dataclass(frozen=True)
-class Worker:
-    name: str
-    card: Card
+class Candidate(Model):
+    """A task that is ready, and the workers to whom it may go."""
 
-    def suits(self, task: StoredTask) -> bool:
-        if self.name in task.declined_by:
-            return False
-        return task.targets(self.name, self.card.tags) if task.target else self.card.spawned
+    task: StoredTask
+    workers: list[Who]
 
 
-def match(ready: list[StoredTask], idle: list[Worker]) -> Iterator[tuple[StoredTask, Worker]]:
-    """Tasks with a target choose first, since fewer can take them. Then the oldest does.
+def candidates(snapshot: Snapshot, workers: Sequence[Worker]) -> list[Candidate]:
+    """Enough of the ready tasks that no worker is left without one which it could have had."""
+    found: dict[str, Candidate] = {}
+    for worker in workers:
+        for task in snapshot.available_to(worker, len(workers)):
+            found.setdefault(task.id, Candidate(task=task, workers=[])).workers.append(worker.name)
+    return list(found.values())
 
-    One goes back to its last holder, who has its work, or else to the first that suits it.
+
+def match(ready: Sequence[Candidate], idle: Sequence[str]) -> Iterator[tuple[StoredTask, str]]:
+    """Pair tasks with the names of idle workers.
+
+    Tasks with a target choose first, since fewer can take them, and then the oldest. A task goes
+    back to its last holder, who has its work, or else to the first in `idle` that may take it.
     """
     free = list(idle)
-    for task in sorted(ready, key=lambda task: (not task.target, task.created_at)):
-        if suited := [worker for worker in free if worker.suits(task)]:
-            last = task.holdings[-1].agent if task.holdings else None
-            free.remove(chosen := min(suited, key=lambda worker: worker.name != last))
-            yield task, chosen
-
-
-def why_stalled(task: StoredTask, alive: list[Worker], most_dispatches: int) -> str | None:
-    """For a ready task that nobody holds. One that has yet to be tried waits for a worker."""
-    if task.dispatches >= most_dispatches:
-        return f"it was dispatched {task.dispatches} times"
-    if task.dispatches and not any(worker.suits(task) for worker in alive):
-        return "nobody is left to take it"
-    return None
+    for each in sorted(ready, key=lambda each: (not each.task.target, each.task.created_at)):
+        if suited := [name for name in free if name in each.workers]:
+            last = each.task.attempts[-1].agent if each.task.attempts else ""
+            free.remove(chosen := last if last in suited else suited[0])
+            yield each.task, chosen

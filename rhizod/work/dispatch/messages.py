@@ -1,22 +1,25 @@
-"""What a session is told about its task."""
+"""The messages that a session gets about its task."""
 
 from rhizod.bus.mail.message import SYSTEM, Message
 from rhizod.core.agents.roster import Agent
-from rhizod.work.tasks.records import StoredTask
+from rhizod.work.tasks.board import FoundTask
+from rhizod.work.tasks.records import Release, StoredTask
 
 KIND = "assignment"
-"""It wakes its reader. Unlike one of the type `task`, it is not gated."""
+"""These messages' type. It wakes a session, and unlike `task`, a reply to it needs no gate."""
 LONGEST_SUBJECT = 200
 
 
-def assignment(worker: Agent, message_id: str, task: StoredTask, *, lands: bool) -> Message:
+def assignment(worker: Agent, message_id: str, found: FoundTask, *, lands: bool) -> Message:
+    task = found.task
     opening = f"Task '{task.id}' is claimed for you. Do it now. {how_to_finish(task, lands)}"
-    return _in_full(worker, message_id, f"Task {task.id}", opening, task)
+    return _in_full(worker, message_id, f"Task {task.id}", opening, found)
 
 
-def revision(worker: Agent, message_id: str, task: StoredTask) -> Message:
+def revision(worker: Agent, message_id: str, found: FoundTask) -> Message:
+    task = found.task
     opening = f"Task '{task.id}', which you hold, was edited. It now reads as follows."
-    return _in_full(worker, message_id, f"Changed task {task.id}", opening, task)
+    return _in_full(worker, message_id, f"Changed task {task.id}", opening, found)
 
 
 def reminder(worker: Agent, message_id: str, task: StoredTask, *, lands: bool) -> Message:
@@ -28,11 +31,18 @@ def reminder(worker: Agent, message_id: str, task: StoredTask, *, lands: bool) -
     return _write(worker, message_id, f"Task {task.id} is unfinished", body)
 
 
-def recall(worker: Agent, message_id: str, task: StoredTask) -> Message:
-    why = "was cancelled" if task.cancelled else f"waits for a person, since {task.stalled}"
+def recall(worker: Agent, message_id: str, task: StoredTask, *, is_busy: bool) -> Message | None:
+    """The message that stops a former holder, if it may not know that it should stop."""
+    is_cancelled = task.phase == "cancelled"
+    if is_cancelled and (is_busy or task.failed_landings):
+        why = "was cancelled"
+    elif task.is_open and task.last_release == Release(agent=worker.name, reason="failed_landings"):
+        why = f"waits for a person, since it failed to land {task.failed_landings} times"
+    else:
+        return None
     body = f"Task '{task.id}' {why}. Stop working on it, and leave your files as they are."
-    letter = _write(worker, message_id, f"Stop task {task.id}", body)
-    return letter.model_copy(update={"urgency": "immediate"}) if task.cancelled else letter
+    message = _write(worker, message_id, f"Stop task {task.id}", body)
+    return message.model_copy(update={"urgency": "immediate"}) if is_cancelled else message
 
 
 def how_to_finish(task: StoredTask, lands: bool) -> str:
@@ -43,18 +53,23 @@ def how_to_finish(task: StoredTask, lands: bool) -> str:
     )
 
 
-def _in_full(worker: Agent, message_id: str, label: str, opening: str, task: StoredTask) -> Message:
-    project = worker.project
+def facts_of(task: StoredTask) -> list[str]:
+    """The lines that come before a task's spec."""
+    facts = {"Title": task.title, "Deliverable": task.deliverable, "Note": task.note}
+    return [f"{name}: {text}" for name, text in facts.items() if text]
+
+
+def _in_full(worker: Agent, message_id: str, label: str, opening: str, found: FoundTask) -> Message:
+    project, task = worker.project, found.task
     is_from_user = task.person_on == project.member.daemon
-    facts = {"Written by": "" if is_from_user else task.creator, "Title": task.title}
-    facts["Deliverable"] = task.deliverable
-    head = "\n".join([opening, *(f"{name}: {text}" for name, text in facts.items() if text)])
-    body = f"{head}\n\n{task.spec}" if task.spec else head
+    author = [f"Written by: {task.creator}"] if task.creator and not is_from_user else []
+    head = "\n".join([opening, *author, *facts_of(task)])
+    body = f"{head}\n\n{found.spec}" if found.spec else head
     if len(body.encode()) > project.settings.max_body_bytes:
         body = f"{opening} Read it with `rhizoctl task get {task.id}`."
     subject = (f"{label}: {task.title}" if task.title else label)[:LONGEST_SUBJECT]
-    letter = _write(worker, message_id, subject, body)
-    return letter.as_from_user(project) if is_from_user else letter
+    message = _write(worker, message_id, subject, body)
+    return message.as_from_user(project) if is_from_user else message
 
 
 def _write(worker: Agent, message_id: str, subject: str, body: str) -> Message:

@@ -1,4 +1,4 @@
-"""What landings add to `now`: reviews for the person, and what is stuck."""
+"""What landings add to `now`: reviews for the person, what is stuck, and unnoticed failures."""
 
 import time
 from contextlib import suppress
@@ -7,7 +7,8 @@ from functools import partial
 from rhizod.base import disk
 from rhizod.base.names import HUMAN
 from rhizod.base.rpc.errors import Invalid
-from rhizod.core.agents import roster
+from rhizod.bus.mail import withdrawal
+from rhizod.core.agents import person, roster
 from rhizod.core.agents.attention import (
     Item,
     Kind,
@@ -15,14 +16,17 @@ from rhizod.core.agents.attention import (
     lists_items,
 )
 from rhizod.core.agents.caller import Caller
+from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.roster import Agent
 from rhizod.core.config import files
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
-from rhizod.work.landing import methods
+from rhizod.work.landing import methods, outcomes
 from rhizod.work.landing.records import Landings, StoredLanding
 from rhizod.work.workspace.trusted_settings import TrustedSettings, TrustedSettingsStore
 
+LONGEST_DETAIL = 1000
+FILES_SHOWN = 10
 REVIEWED_WITHIN = 10 * 60
 """Seconds after which a review by one that is not at work is brought to the person."""
 
@@ -64,6 +68,38 @@ async def _decide(landing_id: str, caller: Caller, response: Response) -> str:
     body = (response.text or "").strip()[: methods.LONGEST_REASON] or "No reason was given."
     await methods.reject(caller, methods.Reject(agent=None, id=landing_id, body=body))
     return f"Rejected {landing_id}."
+
+
+@lists_items
+async def unnoticed_failures(daemon: Daemon, project: Project) -> list[Item]:
+    """The landings that did not land, whose authors have not heard so and will not be woken."""
+    landings = daemon.service(Landings)
+    latest = {
+        (each.repository, each.source or each.worktree): each
+        for each in landings.all()
+        if each.project_key == project.key
+    }
+    items = []
+    for landing in (each for each in latest.values() if each.is_unnoticed and each.reported):
+        author = Agent(project, landing.agent)
+        # A live session is woken, and the task of one that has gone passes to another.
+        if landing.session and (landing.task or daemon.service(Presence).local_agent(author)):
+            continue
+        if not await withdrawal.is_unread(author, outcomes.message_id(landing)):
+            landings.update(landing.id, is_unnoticed=False)
+            continue
+        why = " ".join([landing.detail[-LONGEST_DETAIL:], *landing.files[:FILES_SHOWN]])
+        text = f"{landing.id} did not land ({landing.state}): {landing.subject}\n{why}"
+        dismiss = partial(_dismiss, landing.id)
+        since = landing.changed_at
+        items.append(Item(project, "stalled", landing.id, author.name, text, since, None, dismiss))
+    return items
+
+
+async def _dismiss(landing_id: str, caller: Caller, response: Response) -> str:
+    person.require_outside_sessions(caller, "dismiss a failed landing")
+    caller.daemon.service(Landings).update(landing_id, is_unnoticed=False)
+    return f"{landing_id} is put away."
 
 
 @lists_items

@@ -81,7 +81,7 @@ async def approve(caller: Caller, params: Named) -> Landing:
     if landing.state != "in_review":
         raise _too_late(landing)
     landings = caller.daemon.service(Landings)
-    landing = landings.enter(landing.id, "queued", decided_by=name, approved_at=time.time())
+    landing = landings.advance(landing.id, "approved", decided_by=name, approved_at=time.time())
     caller.daemon.service(MergeQueues).of(landing.repository).wake()
     return landing.shown()
 
@@ -101,7 +101,7 @@ async def reject(caller: Caller, params: Reject) -> Landing:
     if landing.state != "in_review":
         raise _too_late(landing)
     landings = caller.daemon.service(Landings)
-    return landings.enter(landing.id, "rejected", decided_by=name, detail=params.body).shown()
+    return landings.advance(landing.id, "rejected", decided_by=name, detail=params.body).shown()
 
 
 async def _for_review(caller: Caller, params: Named) -> tuple[StoredLanding, str]:

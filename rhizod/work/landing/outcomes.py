@@ -5,7 +5,6 @@ Each step takes effect once however often it is run, and `reported` is set only 
 
 from contextlib import suppress
 
-from rhizod.base import git
 from rhizod.base.names import HUMAN
 from rhizod.base.rpc.errors import Refused, may_pass
 from rhizod.base.rpc.registry import Model
@@ -21,8 +20,8 @@ from rhizod.core.store.project import Again, Project
 from rhizod.work.landing import refs
 from rhizod.work.landing.queue import MergeQueues
 from rhizod.work.landing.records import TOPIC, Landings, StoredLanding
-from rhizod.work.tasks import landed
-from rhizod.work.tasks.records import Holding
+from rhizod.work.landing.task_updates import tell_task
+from rhizod.work.tasks.views import Task
 from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
 
 
@@ -38,12 +37,6 @@ async def report_landings(daemon: Daemon, project: Project) -> Again:
     return Again()
 
 
-@landed.open_landings.provide
-def open_for_task(daemon: Daemon, project: Project, task_id: str) -> list[str]:
-    under_way = daemon.service(Landings).under_way(project.key)
-    return [each.id for each in under_way if each.is_open and each.task == task_id]
-
-
 def follow_rename(daemon: Daemon, old: Agent, new: Agent) -> None:
     landings = daemon.service(Landings)
     for landing in landings.under_way(old.project.key):
@@ -51,6 +44,15 @@ def follow_rename(daemon: Daemon, old: Agent, new: Agent) -> None:
             landings.update(landing.id, agent=new.name)
         if landing.reviewer == old.name:
             landings.update(landing.id, reviewer=new.name)
+
+
+def message_id(landing: StoredLanding) -> str:
+    """The id of the mail that tells of a landing's present state."""
+    return derive_id("note", _report_id(landing))
+
+
+def _report_id(landing: StoredLanding) -> str:
+    return derive_id("report", landing.id, landing.state, str(landing.round))
 
 
 class _Emitted(Model):
@@ -62,20 +64,19 @@ class _Report:
         self._daemon = daemon
         self._project = project
         self._landing = landing
-        self._about = derive_id("report", landing.id, landing.state, str(landing.round))
+        self._about = _report_id(landing)
 
     async def make(self) -> None:
         landing, daemon = self._landing, self._daemon
+        task = await tell_task(daemon, self._project, landing)
         if not landing.is_open:
             with suppress(Refused):
                 repository = daemon.service(TrustedSettingsStore)[landing.repository].git()
                 await refs.update(repository, daemon.service(Landings), landing)
-        if landing.state in ("conflict", "failed", "rejected"):
-            await self._count_failure()
         if landing.state == "in_review":
             await self._ask_for_review()
         elif landing.state == "landed":
-            await self._report_landed()
+            await self._report_landed(task)
         elif landing.state == "rejected":
             subject = f"{landing.id} was rejected"
             await self._send(
@@ -97,15 +98,6 @@ class _Report:
             self._daemon, self._project, TOPIC, self._about, _Emitted, self._emit
         )
 
-    async def _count_failure(self) -> None:
-        author, task = Agent(self._project, self._landing.agent), self._landing.task
-        try:
-            if task:
-                await landed.count_failure(self._daemon, author, task, f"{self._about}.failed")
-        except Refused as refusal:  # the task may be gone
-            if may_pass(refusal):
-                raise
-
     async def _emit(self, transaction: Transaction) -> _Emitted:
         landing = self._landing
         transaction.emit(f"landing.{landing.state}", id=landing.id, agent=landing.agent)
@@ -114,10 +106,13 @@ class _Report:
     async def _ask_for_review(self) -> None:
         landing = self._landing
         if landing.reviewer and landing.reviewer != HUMAN:  # who has it as an item of `now`
+            about_task = ""
+            if landing.task:
+                about_task = f"`rhizoctl task get {landing.task}` has its task and the history.\n"
             body = (
                 f"Please review commit {landing.commit[:12]} for {landing.branch}: "
                 f"{landing.subject}\n"
-                "Use Rhizo's `land` tool (diff, then approve or reject), or:\n"
+                f"{about_task}Use Rhizo's `land` tool (diff, then approve or reject), or:\n"
                 f"rhizoctl land diff {landing.id}\n"
                 f"rhizoctl land approve {landing.id}\n"
                 f"rhizoctl land reject {landing.id} --body TEXT"
@@ -125,28 +120,20 @@ class _Report:
             subject = f"Review {landing.id}"
             await self._send(landing.reviewer, subject, body, "review-request", landing.agent)
 
-    async def _report_landed(self) -> None:
-        landing, author = self._landing, Agent(self._project, self._landing.agent)
+    async def _report_landed(self, task: Task | None) -> None:
+        landing = self._landing
         assert landing.tip
         body = f"{landing.branch} is now at {landing.tip[:12]}. {landing.detail or landing.verdict}"
-        is_done = False
-        if landing.task:
-            try:
-                place = Holding(
-                    agent=author.name,
-                    daemon=self._project.member.daemon,
-                    worktree=git.readable(str(landing.worktree)),
-                    branch=landing.source,
-                )
-                gated = bool(landing.gate)
-                await landed.complete(
-                    self._daemon, author, landing.task, place, landing.tip, gated, landing.id
-                )
-                body, is_done = f"{body} Task '{landing.task}' is completed.", True
-            except Refused as refusal:
-                if may_pass(refusal):
-                    raise
-                body = f"{body} Its task was not completed: {refusal.message}"
+        is_done = bool(task and task.state == "COMPLETED")
+        if is_done:
+            body += f" Task '{landing.task}' is completed."
+        elif task:
+            body += (
+                f" Task '{task.id}' was changed after you submitted this, so it is not completed. "
+                f"`rhizoctl task get {task.id}` shows what it asks for now."
+            )
+        elif landing.task:
+            body += f" Its task was not completed: there is no task '{landing.task}'."
         subject = f"[{landing.task}] merged" if landing.task else "merged"
         news = f"{subject}: {landing.subject} ({landing.branch} is at {landing.tip[:12]})"
         for entry in await roster.living(self._project):
@@ -169,9 +156,7 @@ class _Report:
         fields = {"sender": sender or SYSTEM, "to": to, "type": kind, "subject": subject}
         # No character takes more than four bytes.
         body = body[: self._project.settings.max_body_bytes // 4]
-        letter = Message.write(
-            self._project, id=derive_id("note", self._about), body=body, **fields
-        )
+        letter = Message.write(self._project, id=message_id(self._landing), body=body, **fields)
         try:
             await mailbox.post(
                 Agent(self._project, to), letter, derive_id("to", letter.id, to), force=True

@@ -70,8 +70,7 @@ class MergeQueue:
                         pass
                 with suppress(Refused):
                     await self._note_if_landed(landing, await self._tip_of(landing))
-            if self._landings.find(landing_id).is_open:
-                self._landings.enter(landing_id, "cancelled", decided_by=by)
+            self._landings.advance(landing_id, "withdrawn", decided_by=by)
         finally:
             self._withdrawing.discard(landing_id)
             self.wake()
@@ -139,14 +138,14 @@ class MergeQueue:
             self._hold_back(landing, f"{blocked}\n{_FREE_SPACE}" if is_full else str(blocked))
         except Conflict as conflict:
             files = conflict.files[:MOST_FILES]
-            self._landings.enter(landing.id, "conflict", files=files, detail=conflict.advice)
+            self._landings.advance(landing.id, "conflicted", files=files, detail=conflict.advice)
         except Refused as refusal:
             if may_pass(refusal):
                 raise
             if await self._is_for_lack_of_space(refusal):
                 self._hold_back(landing, f"{refusal.message}\n{_FREE_SPACE}")
             else:
-                self._landings.enter(landing.id, "failed", detail=explain(refusal))
+                self._landings.advance(landing.id, "failed", detail=explain(refusal))
 
     async def _is_for_lack_of_space(self, refusal: Refused) -> bool:
         if refusal.code in ("git_failed", "commit_failed"):  # git seldom says why
@@ -223,7 +222,13 @@ class MergeQueue:
         if tip and merged and await git.commit(merged) and await git.contains(tip, merged):
             await self._finish(landing)
         elif tip and await git.contains(tip, landing.commit):
-            self._enter_landed(landing, tip=tip, gate="", detail="It was on the branch already.")
+            self._landings.advance(
+                landing.id,
+                "reached_branch",
+                tip=tip,
+                gate="",
+                detail="It was on the branch already.",
+            )
         return not self._landings.find(landing.id).is_open
 
     async def _finish(self, landing: StoredLanding, moved: Moved | None = None) -> None:
@@ -246,11 +251,9 @@ class MergeQueue:
             notes.append(f"Run `git submodule update` in the main checkout, which failed: {error}")
         if notes:
             notes.insert(0, landing.verdict)
-        self._enter_landed(landing, tip=landing.merged, detail=" ".join(notes))
-
-    def _enter_landed(self, landing: StoredLanding, **outcome: str) -> None:
-        if self._landings.find(landing.id).is_open:
-            self._landings.enter(landing.id, "landed", **outcome)
+        self._landings.advance(
+            landing.id, "reached_branch", tip=landing.merged, detail=" ".join(notes)
+        )
 
     def _hold_back(self, landing: StoredLanding, reason: str) -> None:
         pause = min(2 * self._retries.get(landing.id, (0, FIRST_RETRY / 2))[1], LAST_RETRY)

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -16,15 +16,14 @@ from rhizod.core.daemon.projects import Projects
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.work.landing.similarity import Fingerprint
+from rhizod.work.landing.state import OPEN, UNSUCCESSFUL, Event, State, state_after
 
 TOPIC = "landings"
 ENDED_KEPT = 1000
 REJECTED_KEPT = 365 * DAY
 """Seconds. Until then, a rejected commit cannot land without review."""
 
-State = Literal["queued", "in_review", "landed", "conflict", "failed", "rejected", "cancelled"]
 LandingId = Annotated[str, Field(min_length=1, max_length=64)]
-OPEN = ("queued", "in_review")
 
 
 class Landing(Model):
@@ -82,6 +81,8 @@ class StoredLanding(Landing):
     """What it changes, once it has been in review."""
     reported: bool = False
     """All that follows from its state has been done: mail, events and its task."""
+    is_unnoticed: bool = False
+    """It did not land, and no `land` command was waiting to say so."""
 
     @property
     def verdict(self) -> str:
@@ -139,11 +140,18 @@ class Landings:
     def update(self, landing_id: str, **changes: Any) -> StoredLanding:
         return self._save(self._table[landing_id].model_copy(update=changes))
 
-    def enter(self, landing_id: str, state: State, **changes: Any) -> StoredLanding:
+    def advance(self, landing_id: str, event: Event, **changes: Any) -> StoredLanding:
+        """Move a landing to its next state, with `changes`. A late event changes nothing."""
+        landing = self._table[landing_id]
+        if not (state := state_after(landing.state, event)):
+            return landing
         if state not in OPEN:
             self.git_envs.pop(landing_id, None)
-        changes |= {"round": self._table[landing_id].round + 1, "changed_at": time.time()}
-        return self.update(landing_id, state=state, blocked="", reported=False, **changes)
+        changes |= {"state": state, "round": landing.round + 1, "changed_at": time.time()}
+        is_unnoticed = state in UNSUCCESSFUL
+        return self.update(
+            landing_id, blocked="", reported=False, is_unnoticed=is_unnoticed, **changes
+        )
 
     def project_of(self, landing: StoredLanding) -> Project | None:
         return self._daemon.service(Projects).served.get(landing.project_key)

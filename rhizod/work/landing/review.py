@@ -47,7 +47,7 @@ async def replace_reviewers(daemon: Daemon, project: Project) -> Again:
             other = await choose(daemon, Agent(project, landing.agent), landing.reviewers)
             is_better = other != HUMAN and _can_review(await roster.entry_of(Agent(project, other)))
             if is_better and landings.find(landing.id).round == landing.round:
-                landings.enter(landing.id, "in_review", reviewer=other)
+                landings.advance(landing.id, "reviewer_replaced", reviewer=other)
     return Again()
 
 
@@ -158,7 +158,7 @@ async def send_back_if_needed(
         reviewer = reviewer_after(held, landing.agent)
         fingerprint = await fingerprint_of(daemon, team, landing)
         daemon.service(Landings).update(landing.id, fingerprint=fingerprint.sample())
-        daemon.service(Landings).enter(
-            landing.id, "in_review", reviewer=reviewer, approved_at=None, decided_by=None
+        daemon.service(Landings).advance(
+            landing.id, "sent_back_for_review", reviewer=reviewer, approved_at=None, decided_by=None
         )
     return bool(held)

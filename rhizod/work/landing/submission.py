@@ -21,7 +21,8 @@ from rhizod.core.store.project import Again, Project
 from rhizod.work.landing import refs, review
 from rhizod.work.landing.queue import MergeQueues
 from rhizod.work.landing.records import TOPIC, Landing, LandingId, Landings, StoredLanding
-from rhizod.work.tasks import board, landed
+from rhizod.work.landing.task_updates import tell_task
+from rhizod.work.tasks import board
 from rhizod.work.tasks.records import TaskId
 from rhizod.work.workspace import unsaved
 from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettings, TrustedSettingsStore
@@ -58,7 +59,8 @@ async def submit(caller: Caller, params: Submit) -> Landing:
     team, repository = await _team_of(caller)
     if params.task:
         _require_own_project(caller, team, author.project)
-        await landed.require_completable(author, params.task)
+        found = await board.fetch(daemon, author.project, params.task)
+        found.require_completable({"holder": author.name})
     stored_env, team = team.git_env, await team.for_caller(caller)
     worktree = await Worktree.at(daemon, team, repository.worktree)
     results = await gather(
@@ -77,6 +79,7 @@ async def submit(caller: Caller, params: Submit) -> Landing:
     landings.add(draft)
     daemon.service(MergeQueues).of(team.repository).wake()
     await refs.update(team.git(), landings, draft)
+    await tell_task(daemon, author.project, draft)  # now, so that any later edit counts as later
     await _advise(caller, team, author, draft)
     return draft.shown()
 
@@ -259,4 +262,6 @@ async def wait(caller: Caller, params: Wait) -> Landing:
             await project.wait([TOPIC], attempt, timeout)
     finally:
         landings.waiters -= watched
-    return landings.find(landing.id).shown()
+    if (landing := landings.find(landing.id)).is_unnoticed and (is_author or not caller.session):
+        landings.update(landing.id, is_unnoticed=False)
+    return landing.shown()

@@ -14,7 +14,7 @@ from rhizod.work.dispatch.messages import how_to_finish
 from rhizod.work.landing.records import Landings
 from rhizod.work.spawning import prompts
 from rhizod.work.tasks import board
-from rhizod.work.tasks.outcome import lands
+from rhizod.work.tasks.completion import lands
 from rhizod.work.workspace.trunk import Trunk
 from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
 
@@ -39,12 +39,13 @@ async def write(session: Session, folder: Path) -> str:
         "do, end your turn."
     ]
     if lease:
-        task, _ = await board.fetch(daemon, agent.project, lease.name)
+        found = await board.fetch(daemon, agent.project, lease.name, with_spec=True)
+        task = found.task
         step = how_to_finish(task, lands(daemon, agent.project, checkout))
         if daemon.service(Landings).by(agent):
             step = "Its landing is under way, and the outcome comes as mail."
         parts.append(
-            f"You hold task '{task.id}'. {step} {prompts.describe(agent, task, TASK_BYTES)}"
+            f"You hold task '{task.id}'. {step} {prompts.describe(agent, found, TASK_BYTES)}"
         )
     if checkout and (changes := await _changes(daemon, checkout)):
         parts.append(f"These are the changes so far. {prompts.quoted(changes)}")

@@ -4,8 +4,8 @@ import secrets
 
 from rhizoctl.common.text import inert
 from rhizod.core.agents.roster import Agent
-from rhizod.work.dispatch.messages import how_to_finish
-from rhizod.work.tasks.records import StoredTask
+from rhizod.work.dispatch.messages import facts_of, how_to_finish
+from rhizod.work.tasks.board import FoundTask
 
 LONGEST_TEXT = 100_000
 """Bytes. Linux takes 128 KiB in one argument."""
@@ -29,15 +29,16 @@ def quoted(text: str) -> str:
     )
 
 
-def for_task(worker: Agent, task: StoredTask, *, lands: bool) -> str:
+def for_task(worker: Agent, found: FoundTask, *, lands: bool) -> str:
+    task = found.task
     opening = f"[RHIZO] Task '{task.id}' is claimed for you. Do it now."
-    return f"{opening} {how_to_finish(task, lands)}\n{describe(worker, task, LONGEST_TEXT)}"
+    return f"{opening} {how_to_finish(task, lands)}\n{describe(worker, found, LONGEST_TEXT)}"
 
 
-def describe(worker: Agent, task: StoredTask, room: int) -> str:
-    facts = {"Title": task.title, "Deliverable": task.deliverable}
-    head = "\n".join(f"{name}: {text}" for name, text in facts.items() if text)
-    text = f"{head}\n\n{task.spec}".strip()
+def describe(worker: Agent, found: FoundTask, room: int) -> str:
+    """A task's text, marked with who wrote it, or how to read it if it has over `room` bytes."""
+    task = found.task
+    text = "\n".join([*facts_of(task), "", found.spec]).strip()
     if task.person_on == worker.project.member.daemon and "\0" not in text:
         text = f"Your user wrote it:\n\n{text}"
     else:

@@ -22,7 +22,7 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.homes import Homes
 from rhizod.harness.sessions.live import Sessions
 from rhizod.work.dispatch import board_changes
-from rhizod.work.dispatch.assignments import Stints
+from rhizod.work.dispatch.assignments import Assignments
 from rhizod.work.spawning import (
     cleanup,
     environment,
@@ -34,7 +34,7 @@ from rhizod.work.spawning import (
 from rhizod.work.spawning.launch import hand_back, seat_of
 from rhizod.work.spawning.records import Spawned, Spawns, Started, Window
 from rhizod.work.spawning.runnable import Runnable
-from rhizod.work.tasks import board, preparation
+from rhizod.work.tasks import board, claims, preparation
 from rhizod.work.tasks.records import TaskId
 from rhizod.work.workspace.records import WorktreeRecords
 from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettings, TrustedSettingsStore
@@ -117,7 +117,7 @@ class _Spawning:
         record = self._record(team, can_go_back=await self._last_folder_is_in(team))
         runnable = await Runnable.find(daemon, record.engine, env, self._caller.cwd or Path("/"))
         if params.task:
-            await board.require_free(agent, *await board.fetch(daemon, agent.project, params.task))
+            await claims.require_claimable(daemon, agent, params.task)
         resume = await self._conversation(runnable, record)
         self._require_room()
         self._spawns.table[agent.key], is_unused = record, True
@@ -264,14 +264,14 @@ class _Spawning:
             return prompts.from_user(params.prompt) if params.prompt else ""
         checkout = await Checkout.read(record.folder)
         claimed = await board_changes.assign(daemon, agent, window.launcher, checkout, params.task)
-        task, _ = await board.fetch(daemon, agent.project, params.task)
+        found = await board.fetch(daemon, agent.project, params.task, with_spec=True)
         assert claimed.lease
-        daemon.service(Stints).note_told(agent, task, claimed.lease.fencing_token)
-        await preparation.prepare(daemon, agent, task.id, checkout)
+        daemon.service(Assignments).note_told(agent, found.task, claimed.lease)
+        await preparation.prepare(daemon, agent, params.task, checkout)
         lands = (
             self._trusted and self._trusted.branch and not daemon.service(Homes).of(agent.project)
         )
-        return prompts.for_task(agent, task, lands=bool(lands))
+        return prompts.for_task(agent, found, lands=bool(lands))
 
 
 def members_of(team: TrustedSettings | None) -> dict[str, Member]:

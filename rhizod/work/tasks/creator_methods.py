@@ -1,6 +1,6 @@
-"""Deciding what is on the board: creating, editing, cancelling and reopening tasks."""
+"""The methods that decide what is on the board: create, edit, cancel and reopen."""
 
-import time
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field
@@ -8,15 +8,17 @@ from pydantic import Field
 from rhizod.base.names import Who
 from rhizod.base.rpc.errors import Invalid, Refused
 from rhizod.base.rpc.registry import Params
-from rhizod.bus.leases.transactions import Transaction
 from rhizod.core.agents import person
 from rhizod.core.agents.caller import Caller
 from rhizod.core.sharing.holder import Holder
 from rhizod.core.sharing.home_calls import shared_method
 from rhizod.core.store.project import Project
-from rhizod.work.tasks import board, landed
-from rhizod.work.tasks.board import Named
-from rhizod.work.tasks.records import StoredTask, Task, TaskId
+from rhizod.work.tasks import changes, events, state, storage, targets
+from rhizod.work.tasks.board import TaskParams
+from rhizod.work.tasks.changes import TaskChange
+from rhizod.work.tasks.index import TaskIndex
+from rhizod.work.tasks.records import TaskId
+from rhizod.work.tasks.views import Task
 
 Line = Annotated[str, Field(max_length=1000)]
 Target = Annotated[
@@ -26,167 +28,153 @@ Target = Annotated[
         description="A name or `@TAG`: it goes to such a session. Anyone may still claim it.",
     ),
 ]
-Needs = Annotated[list[TaskId], Field(max_length=200)]
+Dependencies = Annotated[list[TaskId], Field(max_length=200)]
 
 
-class Create(Params):
+class CreateTaskParams(Params):
     id: TaskId
     title: Line = ""
     spec: str = ""
     deliverable: Line = ""
     target: Target = ""
-    depends_on: Needs = []
+    depends_on: Dependencies = []
 
 
 @shared_method("task.create")
-async def create(holder: Holder, params: Create) -> Task:
+async def create(holder: Holder, params: CreateTaskParams) -> Task:
     """Add a task. It is blocked until all that it depends on are completed."""
-    project, creator = await holder.project(), await holder.identify()
+    daemon, project, creator = holder.daemon, await holder.project(), await holder.identify()
     project.check_size(params.spec, "spec")
+    target, depends_on = targets.checked(daemon, project, params.target), _unique(params.depends_on)
     person_on = _person_on(holder, project)
 
-    async def decide(transaction: Transaction) -> Task:
-        if await board.get(transaction, params.id):
-            raise Refused("task_exists", f"Task '{params.id}' exists.", "Choose another id.")
-        task = StoredTask(
-            **params.model_dump(exclude={"request_id", "depends_on"}),
-            depends_on=[],
-            waits_for=[],
-            created_at=time.time(),
-            creator=creator.name,
-            tells_creator=bool(holder.session),
+    async def decide(this: TaskChange) -> None:
+        created = events.Created(
+            by=creator.name,
+            title=params.title,
+            deliverable=params.deliverable,
+            target=target,
+            depends_on=depends_on,
+            round=this.round_to_join,
+            by_session=bool(holder.session),
             person_on=person_on,
         )
-        await board.join_round(transaction, task)
-        await _depend(transaction, task, params.depends_on)
-        board.save(transaction, task, "created")
-        return Task.of(task, None)
+        this.apply(created)
+        _require_usable(this.index, depends_on)
+        _require_no_cycle(this.index, params.id, depends_on)
+        if params.spec:
+            storage.write_spec(this.transaction, params.id, params.spec)
 
-    return await board.change(holder.daemon, project, params.request_id, decide)
+    task = await changes.change(
+        daemon, project, params.id, decide, request_id=params.request_id, creates=True
+    )
+    return task.model_copy(update={"spec": params.spec})
 
 
-class Edit(Named):
+class EditTaskParams(TaskParams):
     title: Line | None = None
     spec: str | None = None
     deliverable: Line | None = None
     target: Target | None = None
-    depends_on: Needs | None = Field(None, description="In place of those that it had.")
+    depends_on: Dependencies | None = Field(None, description="In place of those that it had.")
 
 
 @shared_method("task.edit")
-async def edit(holder: Holder, params: Edit) -> Task:
+async def edit(holder: Holder, params: EditTaskParams) -> Task:
     """Change the given fields of an open task. A session that holds it is told."""
-    project = await holder.project()
-    changes = params.model_dump(exclude={"request_id", "id", "depends_on"}, exclude_none=True)
-    if not changes and params.depends_on is None:
+    daemon, project, editor = holder.daemon, await holder.project(), await holder.identify()
+    fields = params.model_dump(exclude={"request_id", "id", "spec"}, exclude_none=True)
+    if not fields and params.spec is None:
         hint = "Give a title, spec, deliverable, target or dependencies."
         raise Invalid("invalid_params", "There is nothing to change.", hint)
     project.check_size(params.spec or "", "spec")
+    if params.target is not None:
+        fields["target"] = targets.checked(daemon, project, params.target)
+    if params.depends_on is not None:
+        fields["depends_on"] = _unique(params.depends_on)
     person_on = _person_on(holder, project)
 
-    async def decide(transaction: Transaction) -> Task:
-        task, lease = await board.find(transaction, params.id)
-        board.require_open(task)
-        task = task.model_copy(update=changes)
-        if params.depends_on is not None:
-            await _require_no_cycle(transaction, task, params.depends_on)
-            await _depend(transaction, task, params.depends_on)
-        if lease and task.waits_for:
-            message = f"Task '{task.id}' would be blocked, and is held by {lease.held_by}."
-            raise Refused("held", message, "Have it yielded first.", holder=lease.holder)
-        task.retargeted = None if "target" in changes else task.retargeted
-        task.edits += bool(changes.keys() - {"target"})
-        task.person_on = task.person_on if task.person_on == person_on else None
-        board.save(transaction, task, "edited")
-        return Task.of(task, lease)
+    async def decide(this: TaskChange) -> None:
+        state.require_phase(this.task, state.OPEN)
+        added = [need for need in params.depends_on or () if need not in this.task.depends_on]
+        _require_no_cycle(this.index, params.id, added)
+        _require_usable(this.index, added)
+        changes_spec = False
+        if params.spec is not None:
+            changes_spec = params.spec != await storage.read_spec(this.transaction, params.id)
+            storage.write_spec(this.transaction, params.id, params.spec)
+        blockers = this.index.blockers(added)
+        this.apply(events.Edited(editor.name, fields, changes_spec, blockers, person_on))
 
-    return await board.change(holder.daemon, project, params.request_id, decide)
+    return await changes.command(holder, params, decide)
 
 
 @shared_method("task.cancel")
-async def cancel(holder: Holder, params: Named) -> Task:
+async def cancel(holder: Holder, params: TaskParams) -> Task:
     """Close a task undone. Its holder is told to stop, and its dependants stay blocked."""
     agent = await holder.identify()
 
-    async def decide(transaction: Transaction) -> Task:
-        task, lease = await board.find(transaction, params.id)
-        if task.cancelled:
-            return Task.of(task, None)
-        board.require_open(task)
-        if lease:
-            transaction.release(lease, "released" if lease.holder == agent.name else "freed")
-        return await board.cancel(transaction, task, agent.name)
+    async def decide(this: TaskChange) -> None:
+        this.apply(events.Cancelled(agent.name))
 
-    cancelled = await board.change(holder.daemon, agent.project, params.request_id, decide)
-    for landing in landed.open_landings.call(holder.daemon, agent.project, params.id):
+    task = await changes.command(holder, params, decide)
+    if task.landing:
         await holder.warn(
             f"Its work is still on its way, and completes the task if it lands. To withdraw it: "
-            f"rhizoctl land cancel {landing}"
+            f"rhizoctl land cancel {task.landing}"
         )
-    return cancelled
+    return task
+
+
+class ReopenTaskParams(TaskParams):
+    note: str = Field("", max_length=4000, description="What its next holder should do or know.")
 
 
 @shared_method("task.reopen")
-async def reopen(holder: Holder, params: Named) -> Task:
+async def reopen(holder: Holder, params: ReopenTaskParams) -> Task:
     """Give a stalled, cancelled or completed task a fresh start, so that it is dispatched."""
-    agent = await holder.identify()
+    project, agent = await holder.project(), await holder.identify()
+    person_on, note = _person_on(holder, project), params.note.strip()
 
-    async def decide(transaction: Transaction) -> Task:
-        task, lease = await board.find(transaction, params.id)
-        task.creator = task.creator or agent.name
-        await board.join_round(transaction, task)
-        if task.completed:
-            await _block_dependants(transaction, task)
-        if not task.is_open:
-            await board.unarchive(transaction, task)
-        task.completed = task.cancelled = task.landed = False
-        task.stalled = task.commit = task.uncommitted = task.gate = ""
-        task.dispatches, task.failed_landings, task.declined_by = 0, 0, []
-        task.worker = task.worker if lease else ""
-        board.save(transaction, task, "reopened")
-        return Task.of(task, lease)
+    async def decide(this: TaskChange) -> None:
+        _require_no_cycle(this.index, params.id, this.task.depends_on)
+        this.apply(
+            events.Reopened(agent.name, note, this.round_to_join, person_on, project.member.daemon)
+        )
 
-    return await board.change(holder.daemon, agent.project, params.request_id, decide)
+    return await changes.command(holder, params, decide)
 
 
 def _person_on(holder: Holder, project: Project) -> str | None:
-    return (
-        project.member.daemon if isinstance(holder, Caller) and person.is_person(holder) else None
-    )
+    """This daemon's id, if the caller is the person."""
+    is_person = isinstance(holder, Caller) and person.is_person(holder)
+    return project.member.daemon if is_person else None
 
 
-async def _depend(transaction: Transaction, task: StoredTask, needs: list[str]) -> None:
-    task.depends_on, task.waits_for = list(dict.fromkeys(needs)), []
-    for need in task.depends_on:
-        if not (needed := await board.get(transaction, need)):
-            raise board.unknown(need)
-        if needed.cancelled:
+def _unique(ids: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(ids))
+
+
+def _require_usable(index: TaskIndex, dependencies: Sequence[str]) -> None:
+    for need in dependencies:
+        if need not in index.tasks:
+            raise state.unknown_task(need)
+        if index.tasks[need].phase == "cancelled":
             hint = f"Leave it out, or run `rhizoctl task reopen {need}`."
             raise Refused("task_cancelled", f"Task '{need}' was cancelled.", hint)
-        if not needed.completed:
-            task.waits_for.append(need)
-        if task.id not in needed.dependants:
-            needed.dependants.append(task.id)
-            board.save(transaction, needed)
 
 
-async def _require_no_cycle(transaction: Transaction, task: StoredTask, needs: list[str]) -> None:
-    paths, seen = [[task.id, need] for need in needs], set[str]()
-    while paths:
-        if (path := paths.pop())[-1] == task.id:
+def _require_no_cycle(index: TaskIndex, task_id: str, dependencies: Sequence[str]) -> None:
+    """Refuse if one of `dependencies` waits for the task, directly or through other open tasks."""
+    # The search goes through dependants, of which a new task has none.
+    waits_for, pending = {task_id: ""}, [task_id]
+    while pending:
+        if (found := pending.pop()) in dependencies:
+            path = [task_id, found]
+            while found := waits_for[found]:
+                path.append(found)
             message = f"Cycle detected: {' -> '.join(path)}."
             raise Invalid("bad_graph", message, "Remove one of those dependencies.")
-        if path[-1] not in seen and (needed := await board.get(transaction, path[-1])):
-            seen.add(needed.id)
-            paths += [[*path, need] for need in needed.depends_on]
-
-
-async def _block_dependants(transaction: Transaction, task: StoredTask) -> None:
-    """Those that are under way or completed go on."""
-    for task_id in task.dependants:
-        each = await board.get(transaction, task_id)
-        if not each or each.completed or task.id not in each.depends_on:
-            continue
-        if not await transaction.leases(each.resource):
-            each.waits_for.append(task.id)
-            board.save(transaction, each)
+        unseen = [each for each in index.dependants(found) if each not in waits_for]
+        waits_for |= dict.fromkeys(unseen, found)
+        pending += unseen

@@ -1,76 +1,115 @@
-"""A task as it is stored, and as callers see it."""
+"""A task as it is stored. Only `state.step` makes a changed copy of one."""
 
-from collections.abc import Collection
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, ConfigDict, Field
 
-from rhizod.base import names
 from rhizod.base.names import Id, Who
 from rhizod.base.rpc.registry import Model
-from rhizod.bus.leases.lease import Lease, Resource
-
-HOLDINGS_KEPT = 20
+from rhizod.bus.leases.lease import Resource
 
 TaskId = Annotated[Id, AfterValidator(str.lower)]
-State = Literal["QUEUED", "BLOCKED", "IN_PROGRESS", "ORPHANED", "COMPLETED", "CANCELLED"]
+
+Phase = Literal["new", "open", "offered", "working", "completed", "cancelled"]
+"""The states of the machine. `open` means that nobody holds the task. What callers see as `state`
+and `stage` is derived from the phase, the task's dependencies and the agents that are alive."""
+
+EndReason = Literal["yielded", "unread", "unfinished", "stopped", "lost", "failed_landings"]
 
 
-class Holding(Model):
-    """One worker's time with a task, and where it worked."""
+class Frozen(Model):
+    model_config = ConfigDict(frozen=True)
+
+
+class Attempt(Frozen):
+    """One worker's turn at a task, and where it worked."""
 
     agent: Who
     daemon: str
-    """Its id. For a guest's agent it is empty, and on a guest only that guest's are not."""
+    """Id of the daemon that ran this attempt. Empty if that daemon is on a paired host."""
     worktree: str = ""
     branch: str = ""
     dispatched: bool = False
+    """Rhizo claimed the task on the worker's behalf."""
 
 
-class StoredTask(Model):
-    """Whether it is in progress or orphaned is up to its lease."""
+class Release(Frozen):
+    """Who last stopped holding a task without completing it, and why."""
+
+    agent: Who
+    reason: EndReason
+
+
+class OpenLanding(Frozen):
+    """A landing of the task that is queued or in review."""
 
     id: str
-    title: str
-    spec: str
-    deliverable: str
-    target: Who
-    depends_on: list[str]
-    waits_for: list[str]
-    dependants: list[str] = []
-    worker: Who = ""
-    strand_path: str = ""
-    progress: str = ""
-    completed: bool = False
-    cancelled: bool = False
-    gate: str = ""
-    created_at: float
+    author: Who
+    daemon: str
+    """Id of the daemon whose merge queue has it."""
+    state: Literal["queued", "in_review"]
+    round: int
+    """How often the landing's state has changed, so that a late report can be ignored."""
+    revision: int
+    """The revision of the task when the landing was submitted."""
+
+
+class StoredTask(Frozen):
+    """Everything about a task except its spec and history, which are stored apart from it."""
+
+    id: str
+    phase: Phase = "new"
+    title: str = ""
+    deliverable: str = ""
+    note: str = ""
+    """What the last `task reopen --note` added to the spec."""
+    revision: int = 0
+    """Rises whenever the title, spec, deliverable or note changes."""
+    target: Who = ""
+    """A name, an `@tag`, or empty."""
+    retargeted: tuple[str, float] | None = None
+    """The target's name before that agent was renamed, and when the rename happened."""
+    depends_on: tuple[str, ...] = ()
+    round: int = 0
+    """The number of the board's `Round` in which the task was last created or reopened."""
+
+    creator: Who = ""
+    tells_creator: bool = False
+    """The creator is a harness session, and is told when the task is completed."""
+    person_on: str | None = None
+    """Id of the daemon on which a person wrote the task. None once anyone else has edited it."""
+    created_at: float = 0
     changed_at: float = 0
 
-    creator: Who | None = None
-    """Rhizo 0.1.0 stored none. Its tasks are never dispatched."""
-    tells_creator: bool = False
-    person_on: str | None = None
-    """The daemon on which a person wrote it, until anyone else edits it."""
-    edits: int = 0
-    retargeted: tuple[str, float] | None = None
-    """The name that it targeted before that agent's rename, and when that was."""
+    worker: Who = ""
+    """Who holds the task, completed it, or lost it without giving it back."""
+    may_claim: bool = False
+    """Rhizo claimed the task for its holder, whose own `task claim` will succeed once."""
+    attempts: tuple[Attempt, ...] = ()
+    strand_path: str = ""
+    progress: str = ""
     reports: int = 0
-    """How often a holder has said how it is going."""
+    """How often a holder has reported progress."""
+    landings: tuple[OpenLanding, ...] = ()
+    """Oldest first. There are two when work is submitted again before the first has ended."""
+    ended_landings: tuple[str, ...] = ()
+    """The ids of the last few landings that ended, so that a repeated report counts once."""
 
-    holdings: list[Holding] = []
-    offered: bool = False
-    """It was claimed for its holder, whose own claim will succeed."""
     dispatches: int = 0
     failed_landings: int = 0
-    declined_by: list[Who] = []
-    stalled: str = ""
-    """Why it is no longer dispatched."""
+    declined_by: tuple[Who, ...] = ()
+    last_release: Release | None = None
+    on_hold: str = ""
+    """Why the task is not dispatched until it is reopened, if no count above explains that."""
+    announced_stall: str = ""
+    """The cause of the current stall, once it has been put in the history and the event log."""
 
+    gate: str = ""
     commit: str = ""
     landed: bool = False
     uncommitted: str = ""
-    """The files that it was completed without committing, as a list to show."""
+    """The files that were not committed when the task was completed, as a list to show."""
+    history_length: int = 0
 
     @property
     def resource(self) -> Resource:
@@ -78,73 +117,39 @@ class StoredTask(Model):
 
     @property
     def is_open(self) -> bool:
-        return not (self.completed or self.cancelled)
+        return self.phase not in ("completed", "cancelled")
 
     @property
-    def is_ready(self) -> bool:
-        """For a worker that does not ask for it by id, once nobody holds it."""
-        return self.is_open and not (self.waits_for or self.stalled)
+    def is_held(self) -> bool:
+        return self.phase in ("offered", "working")
 
-    def state(self, lease: Lease | None) -> State:
-        if not self.is_open:
-            return "COMPLETED" if self.completed else "CANCELLED"
-        if self.waits_for:
-            return "BLOCKED"
-        return "IN_PROGRESS" if lease else "ORPHANED" if self.worker else "QUEUED"
-
-    def targets(self, name: str, tags: Collection[str]) -> bool:
-        wanted = names.undecorate(self.target).lower()
-        return wanted in tags if self.target.lstrip().startswith("@") else wanted == name
-
-    def targeted(self, name: str, since: float) -> bool:
-        """For a wait that began at `since`, under a name that its agent has given up."""
-        return bool(self.retargeted and self.retargeted[0] == name and self.retargeted[1] >= since)
-
-    def pass_to(self, holding: Holding) -> None:
-        self.holdings = [*self.holdings, holding][-HOLDINGS_KEPT:]
-        self.worker, self.offered = holding.agent, holding.dispatched
-
-    def decline(self, name: str) -> None:
-        self.declined_by = sorted({*self.declined_by, name})
+    @property
+    def is_under_way(self) -> bool:
+        return self.is_held or (self.is_open and bool(self.landings))
 
 
-class Task(Model):
-    id: str
-    title: str
-    spec: str
-    deliverable: str
-    depends_on: str = Field(description="Ids, with commas between.")
-    target: Who
-    state: State
-    owner: Who = Field(description="Who holds it, or who completed it.")
-    strand_path: str
-    lease_until: str
-    progress: str
-    gate: str = Field(description="`passed`, `skipped`, or empty if there was no gate.")
-    created_at: str
-    lease: Lease | None
-    holders: list[Who] = Field([], description="Who has held it, in order.")
-    worktree: str = Field("", description="Where its last holder worked.")
-    branch: str = ""
-    commit: str = Field(
-        "", description="The new tip if it landed, or else the commit that it was completed at."
-    )
-    stalled: str = Field("", description="Why it is not dispatched until `task.reopen`.")
-    unblocked: list[str] = Field([], description="From `task.complete`.")
-    notes: list[str] = Field([], description="What the caller should know before it goes on.")
+HistoryKind = Literal[
+    "created",
+    "edited",
+    "dispatched",
+    "claimed",
+    "progress",
+    "question",
+    "answer",
+    "released",
+    "landing",
+    "verdict",
+    "stalled",
+    "completed",
+    "cancelled",
+    "reopened",
+]
 
-    @classmethod
-    def of(cls, task: StoredTask, lease: Lease | None) -> "Task":
-        last = task.holdings[-1] if task.holdings else None
-        fields = task.__dict__ | {
-            "depends_on": ",".join(task.depends_on),
-            "state": task.state(lease),
-            "owner": lease.holder if lease else task.worker if task.completed else "",
-            "lease_until": str(lease.expires_at if lease else 0),
-            "created_at": str(int(task.created_at)),
-            "lease": lease,
-            "holders": [each.agent for each in task.holdings],
-            "worktree": last.worktree if last else "",
-            "branch": last.branch if last else "",
-        }
-        return cls.model_validate(fields)
+
+class HistoryEntry(Frozen):
+    """One thing that happened to a task."""
+
+    at: float = Field(description="Seconds since the epoch.")
+    kind: HistoryKind
+    agent: Who = Field(description="Who did it. Empty if it was Rhizo.")
+    text: str = Field(description="It may be another agent's text, and is not escaped.")

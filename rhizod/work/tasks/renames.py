@@ -1,23 +1,21 @@
-"""A task that targets an agent follows it to its new name."""
+"""Tasks follow an agent to its new name."""
 
-import time
 from functools import partial
 
 from rhizod.base.names import Who
 from rhizod.base.rpc.errors import RhizoError, may_pass
 from rhizod.base.rpc.registry import Params
-from rhizod.bus.leases.transactions import Transaction
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.holder import DaemonActor, Holder
 from rhizod.core.sharing.home_calls import home_call
 from rhizod.core.sharing.homes import Homes
-from rhizod.work.tasks import board
-from rhizod.work.tasks.records import Task
+from rhizod.work.tasks import board, changes, events
+from rhizod.work.tasks.records import StoredTask
 
 
 async def follow_rename(daemon: Daemon, old: Agent, new: Agent) -> None:
-    retarget = partial(_retarget, DaemonActor(daemon, new), Former(name=old.name))
+    retarget = partial(_retarget, DaemonActor(daemon, new), RetargetParams(name=old.name))
     try:
         await retarget()
     except RhizoError as error:
@@ -27,23 +25,22 @@ async def follow_rename(daemon: Daemon, old: Agent, new: Agent) -> None:
             daemon.run_with_retries(retarget)
 
 
-class Former(Params):
+class RetargetParams(Params):
     name: Who
+    """The caller's former name."""
 
 
 @home_call("task.retarget")
-async def _retarget(holder: Holder, params: Former) -> None:
-    heir = await holder.identify()
+async def _retarget(holder: Holder, params: RetargetParams) -> None:
+    agent = await holder.identify()
     if holder.guest and not params.name.endswith(f"@{holder.guest}"):
         return
+    index = (await board.current(holder.daemon, agent.project)).index
+    renamed = events.Renamed(params.name, agent.name)
+    for task in [task for task in index.tasks.values() if _mentions(task, params.name)]:
+        await changes.report(holder.daemon, agent.project, task.id, renamed)
 
-    async def decide(task_id: str, transaction: Transaction) -> Task:
-        task, lease = await board.find(transaction, task_id)
-        if task.targets(params.name, tags=()):
-            task.target, task.retargeted = heir.name, (params.name, time.time())
-            board.save(transaction, task, "edited")
-        return Task.of(task, lease)
 
-    for each in await board.open_tasks(board.view(heir.project)):
-        if each.targets(params.name, tags=()):
-            await board.change(holder.daemon, heir.project, None, partial(decide, each.id))
+def _mentions(task: StoredTask, name: str) -> bool:
+    authors = (each.author for each in task.landings)
+    return task.is_open and name in (task.target, task.worker, *task.declined_by, *authors)

@@ -6,7 +6,6 @@ import pytest
 @pytest.mark.parametrize(
     ("making", "cell", "reading"),
     [
-        ("blackboard set r k text", "board:r value/k/", "blackboard get r k"),
         ("blackboard append r k text", "board:r list/k/000000001/", "blackboard snapshot r"),
         ("cancel r --reason text", "run:r token/", "cancel check r"),
     ],

@@ -2,6 +2,7 @@
 
 from tests.harness.adapters.support import Window
 from tests.support.host import until
+from tests.work.landing.support import Checkout
 
 
 class Worker(Window):
@@ -37,3 +38,9 @@ def after_a_pass(client, worker, marker):
     worker.takes(marker)
     worker.call("task.complete", id=marker)
     worker.rests()
+
+
+def worker_in(shop, name, *tags):
+    path = shop.path.with_name(f"shop-{name}")
+    shop.git("worktree", "add", "--quiet", "-b", name, path, "main")
+    return Worker(shop.host, name, *tags, cwd=path), Checkout(shop.host, path)

@@ -1,12 +1,6 @@
-from hypothesis import given
-from hypothesis import strategies as st
-
-from rhizod.core.agents.roster import Card
-from rhizod.work.dispatch import matching
-from rhizod.work.tasks.records import StoredTask
 from tests.support.host import drain, kill, send, until
-from tests.work.landing.support import Checkout, Shop
-from tests.work.tasks.support import Worker, after_a_pass, task_when
+from tests.work.landing.support import Shop
+from tests.work.tasks.support import Worker, after_a_pass, task_when, worker_in
 
 
 def test_a_ready_task_wakes_its_target_whose_own_claim_succeeds_once(rhizo, refused):
@@ -61,7 +55,7 @@ def test_one_reminder_and_then_the_task_goes_to_another_and_at_last_stalls(rhizo
     assert "I could not find the table." in told
     ben.call("task.yield", id="a", reason="Nor can I")
     ben.rests()
-    task = task_when(lead, "a", stalled="nobody is left to take it")
+    task = task_when(lead, "a", stalled="ben gave it up, and no other agent can take it")
     assert (task["state"], task["holders"]) == ("QUEUED", ["ana", "ben"])
 
     lead.call("task.reopen", id="a")
@@ -125,14 +119,9 @@ def test_a_task_goes_back_if_no_turn_starts_and_stalls_after_max_attempts(new_ho
     ben, _ = Worker(host, "ben", "dev"), Worker(host, "cat")
     ben.takes("a")
     kill(ben.process.pid)
-    task_when(lead, "a", state="ORPHANED", stalled="it was dispatched 2 times")
+    cause = "it was dispatched 2 times, and last time ben went away or let its lease run out"
+    task_when(lead, "a", state="ORPHANED", stalled=cause)
     assert lead.call("task.claim", id="a")["owner"] == "lead"
-
-
-def worker_in(shop, name, *tags):
-    path = shop.path.with_name(f"shop-{name}")
-    shop.git("worktree", "add", "--quiet", "-b", name, path, "main")
-    return Worker(shop.host, name, *tags, cwd=path), Checkout(shop.host, path)
 
 
 def test_work_passes_from_task_to_task_through_git(rhizo):
@@ -183,34 +172,3 @@ def test_the_third_failed_landing_stalls_the_task(rhizo):
         assert ana.call("land.wait", id=landing["id"])["state"] == "failed"
     task_when(lead, "a", state="ORPHANED", stalled="it failed to land 3 times")
     until(lambda: "Stop working on it" in ana("PostToolBatch").text, "the recall")
-
-
-NAMES = st.sampled_from(["ana", "ben", "cat", "dan"])
-BLANK = {"title": "", "spec": "", "deliverable": "", "depends_on": [], "waits_for": []}
-
-
-@given(
-    st.lists(st.tuples(NAMES | st.sampled_from(["", "@dev", "any one"]), st.lists(NAMES))),
-    st.dictionaries(NAMES, st.tuples(st.booleans(), st.booleans())),
-)
-def test_matching_is_fit_exclusive_and_leaves_no_suited_pair_apart(wanted, agents):
-    tasks = [
-        StoredTask(id=f"t{number}", created_at=number, target=target, declined_by=declined, **BLANK)
-        for number, (target, declined) in enumerate(wanted)
-    ]
-    workers = [
-        matching.Worker(name, Card(tags=["dev"] * is_dev, spawned=spawned))
-        for name, (is_dev, spawned) in agents.items()
-    ]
-
-    def fits(task, name):
-        is_dev, spawned = agents[name]
-        by_target = {"": spawned, "@dev": is_dev, name: True}.get(task.target, False)
-        return by_target and name not in task.declined_by
-
-    pairs = list(matching.match(tasks, workers))
-    given_to = {worker.name: task for task, worker in pairs}
-    assert len(given_to) == len(pairs) == len({task.id for task, _ in pairs})
-    assert all(fits(task, name) for name, task in given_to.items())
-    left = [task for task in tasks if task not in given_to.values()]
-    assert not [1 for task in left for name in agents.keys() - given_to if fits(task, name)]

@@ -59,9 +59,7 @@ for cell, value in pairs(commit.put) do
   db.write("ZADD", K.cell_names, 0, sheet .. " " .. cell)
 end
 db.write("HSET", K.sheet_revisions, sheet, db.next_position())
-if commit.ttl then
-  db.write("ZADD", K.sheet_due, commit.ttl == 0 and "+inf" or db.now + commit.ttl, sheet)
-end
+if commit.ttl then sheets.expire_in(sheet, commit.ttl) end
 if commit.least_ttl then
   sheets.keep_until(sheet, db.now + commit.least_ttl)
   if commit.bid then commit.bid.sheet = { name = sheet, ttl = commit.least_ttl } end

@@ -7,6 +7,13 @@
 local db = require "store/db"
 local sheets = {}
 
+sheets.MONTH = 31 * 86400000
+local YEAR = 12 * sheets.MONTH
+
+function sheets.keys()
+  return { K.cells, K.cell_names, K.sheet_revisions, K.sheet_due }
+end
+
 local function range(sheet, prefix)
   local start = sheet .. " " .. prefix
   return "[" .. start, "(" .. start .. "\255"
@@ -32,6 +39,17 @@ function sheets.erase(sheet, prefix)
     db.write("ZREM", K.cell_names, unpack(entries))
   end
   return sheets.count(sheet, prefix) == 0
+end
+
+-- Set a collection's lifetime in milliseconds. With 0, it lasts while a daemon serves the project.
+function sheets.expire_in(sheet, ttl)
+  local due_before = tonumber(db.read("ZSCORE", K.sheet_due, sheet)) or 0
+  db.write("ZADD", K.sheet_due, ttl == 0 and "+inf" or db.now + ttl, sheet)
+  -- The keys that all collections share must outlast one with a lifetime of years, but only while
+  -- there is one. Otherwise they get the usual expiry of a written key.
+  if ttl > YEAR or (due_before > db.now + YEAR and due_before < math.huge) then
+    for _, key in ipairs(sheets.keys()) do db.write("PEXPIRE", key, math.max(ttl, sheets.MONTH)) end
+  end
 end
 
 -- Keep a sheet until `time` at least.

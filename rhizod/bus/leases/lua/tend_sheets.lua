@@ -5,15 +5,14 @@
 local db = require "store/db"
 local sheets = require "leases/sheets"
 
-local MONTH = 31 * 86400000
 local SHEETS_AT_ONCE = 5
 
 local expired = db.read("ZRANGEBYSCORE", K.sheet_due, "-inf", db.now, "LIMIT", 0, SHEETS_AT_ONCE)
 for _, sheet in ipairs(expired) do sheets.destroy(sheet) end
 -- A sheet without an expiry lasts for as long as some daemon serves its project.
-for _, key in ipairs({ K.cells, K.cell_names, K.sheet_revisions, K.sheet_due }) do
+for _, key in ipairs(sheets.keys()) do
   local left = db.read("PTTL", key)
-  if left >= 0 and left < MONTH then db.write("PEXPIRE", key, MONTH) end
+  if left >= 0 and left < sheets.MONTH then db.write("PEXPIRE", key, sheets.MONTH) end
 end
 
 local names = {}

@@ -13,8 +13,8 @@ from rhizod.work.workspace.worktrees import Worktree
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """Where work stands that is called complete without landing."""
+class UnlandedWork:
+    """Where a task's work stands when the task is completed without a landing."""
 
     commit: str = ""
     uncommitted: str = ""
@@ -22,12 +22,12 @@ class Outcome:
 
 
 def lands(daemon: Daemon, project: Project, checkout: Checkout | None) -> bool:
-    """Whether a task is finished with `land`."""
+    """Whether a worker in this checkout finishes its task with `land`, not `task complete`."""
     has_branch = checkout and daemon.service(TrustedSettingsStore).of_checkout(checkout).branch
     return bool(has_branch and not daemon.service(Homes).of(project))
 
 
-async def outcome_in(daemon: Daemon, project: Project, checkout: Checkout) -> Outcome:
+async def work_in(daemon: Daemon, project: Project, checkout: Checkout) -> UnlandedWork:
     try:
         worktree = await Worktree.of_checkout(daemon, checkout)
         commit, files = await worktree.git.commit("HEAD"), git.listed(await worktree.uncommitted())
@@ -35,11 +35,11 @@ async def outcome_in(daemon: Daemon, project: Project, checkout: Checkout) -> Ou
             commit and await worktree.trunk.tip() and not await worktree.trunk.adds_nothing(commit)
         )
     except Refused as refusal:
-        return Outcome(notes=[f"Its commit is not recorded: {refusal.message}"])
+        return UnlandedWork(notes=[f"Its commit is not recorded: {refusal.message}"])
     notes = [f"These changes are not committed: {files}."] if files else []
     if home := daemon.service(Homes).of(project):
         notes.append(f"Push your branch, so that {home.host} can have its commits.")
     elif is_unlanded:
         branch = worktree.trunk.branch
         notes.append(f"Its commits are not on {branch}. `rhizoctl land` puts them there.")
-    return Outcome(commit or "", files, notes)
+    return UnlandedWork(commit or "", files, notes)

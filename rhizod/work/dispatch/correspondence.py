@@ -1,0 +1,56 @@
+"""A holder's questions by mail: putting them and their answers in the task's history."""
+
+import time
+
+from rhizod.bus.mail import mailbox
+from rhizod.bus.mail.message import Message
+from rhizod.bus.mail.questions import Question, Questions, excerpt
+from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.harness.activity import visibility
+from rhizod.work.dispatch import board_changes
+from rhizod.work.dispatch.supervision import Assignment, waited_for
+from rhizod.work.tasks.records import HistoryEntry
+
+RECENT_MAIL = 50
+
+
+async def catch_up(
+    daemon: Daemon, holder: Agent, assignment: Assignment, prompted_at: float = 0
+) -> float:
+    """Record new questions and answers, and forget the questions that are no longer waited for.
+
+    A prompt from the person ends every earlier wait. Returns the new `questions_since`.
+    """
+    questions = daemon.service(Questions)
+    if not (asked := questions.of(holder)):
+        return assignment.questions_since
+    peeked = await mailbox.peek(holder, ["inbox", "unsettled", "history"], RECENT_MAIL, newest=True)
+    mail = [each.letter for each in peeked if each.letter]
+    entries, ended = [], []
+    for question in asked:
+        if question.at > assignment.questions_since:
+            text = f"To {question.to}: {question.text}"
+            entries.append(
+                HistoryEntry(at=question.at, kind="question", agent=holder.name, text=text)
+            )
+        if answer := _answer_to(question, mail):
+            at, text = max(answer.sent_at, question.at), excerpt(answer.body)
+            entries.append(HistoryEntry(at=at, kind="answer", agent=answer.sender, text=text))
+        if answer or prompted_at > question.at or not waited_for(question, time.time()):
+            ended.append(question)
+    if entries and not visibility.hides(daemon, holder):
+        await board_changes.add_to_history(daemon, holder, assignment.task, entries)
+    questions.end(holder, ended)
+    return max(assignment.questions_since, asked[-1].at)
+
+
+def _answer_to(question: Question, mail: list[Message]) -> Message | None:
+    """A reply to the question, or else any later message from the agent that was asked."""
+    later = [
+        each
+        for each in mail
+        if each.sender == question.to and each.sent_at >= int(question.at) and each.type != "ack"
+    ]
+    replies = (each for each in later if each.reply_to == question.id)
+    return next(replies, later[-1] if later else None)

@@ -1,0 +1,43 @@
+"""The states of a landing, and the events that move it between them."""
+
+from typing import Literal
+
+from rhizod.work.tasks.events import LandingState
+
+State = LandingState
+Event = Literal[
+    "approved",
+    "rejected",
+    "reviewer_replaced",
+    "sent_back_for_review",
+    "reached_branch",
+    "conflicted",
+    "failed",
+    "withdrawn",
+]
+
+TRANSITIONS: dict[State, dict[Event, State]] = {
+    "in_review": {
+        "approved": "queued",
+        "rejected": "rejected",
+        "reviewer_replaced": "in_review",
+        "reached_branch": "landed",  # inside another landing, or by hand
+        "withdrawn": "cancelled",
+    },
+    "queued": {
+        "sent_back_for_review": "in_review",
+        "reached_branch": "landed",
+        "conflicted": "conflict",
+        "failed": "failed",
+        "withdrawn": "cancelled",
+    },
+}
+"""A landing begins in either of these states. Every other state is final."""
+
+OPEN = tuple(TRANSITIONS)
+UNSUCCESSFUL = ("conflict", "failed", "rejected")
+
+
+def state_after(state: State, event: Event) -> State | None:
+    """The state to which an event leads, or None if the event comes too late to count."""
+    return TRANSITIONS.get(state, {}).get(event)

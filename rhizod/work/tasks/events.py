@@ -1,0 +1,213 @@
+"""What can happen to a task, and the effects that `state.step` asks its caller to carry out.
+
+An event brings along whatever the machine must know of the world, such as `blockers`: the ids of
+the task's dependencies that are not completed.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from rhizod.work.tasks.records import Attempt, HistoryEntry
+
+# Commands of whoever plans the work
+
+
+@dataclass(frozen=True)
+class Created:
+    by: str
+    title: str = ""
+    deliverable: str = ""
+    target: str = ""
+    depends_on: Sequence[str] = ()
+    round: int = 0
+    by_session: bool = False
+    person_on: str | None = None
+
+
+@dataclass(frozen=True)
+class Edited:
+    by: str
+    fields: Mapping[str, object] = field(default_factory=dict)
+    """New values for any of title, deliverable, target and depends_on."""
+    changes_spec: bool = False
+    blockers: Sequence[str] = ()
+    """Those among the new dependencies."""
+    person_on: str | None = None
+
+
+@dataclass(frozen=True)
+class Cancelled:
+    by: str
+
+
+@dataclass(frozen=True)
+class Reopened:
+    by: str
+    note: str = ""
+    round: int = 0
+    person_on: str | None = None
+    daemon: str = ""
+    """The id of the daemon that was asked. The task forgets the landings of any other, which frees
+    it if their host is gone for good."""
+
+
+# Commands of a worker, or of dispatch on its behalf
+
+
+@dataclass(frozen=True)
+class Claimed:
+    attempt: Attempt
+    blockers: Sequence[str] = ()
+    strand_path: str = ""
+
+
+@dataclass(frozen=True)
+class Started:
+    """A turn of the holder's model has been given the task."""
+
+
+@dataclass(frozen=True)
+class Moved:
+    """The holder now works in another worktree, or on another branch."""
+
+    branch: str
+    worktree: str | None = None
+
+
+@dataclass(frozen=True)
+class Progressed:
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Yielded:
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class TakenBack:
+    reason: Literal["unread", "unfinished", "stopped"]
+
+
+@dataclass(frozen=True)
+class Declined:
+    """An agent lost its lease after it had been reminded, and should not get the task again."""
+
+    agent: str
+
+
+@dataclass(frozen=True)
+class Completed:
+    attempt: Attempt
+    """Used if nobody had claimed the task."""
+    blockers: Sequence[str] = ()
+    gate: str = ""
+    commit: str = ""
+    uncommitted: str = ""
+
+
+# What happens by itself
+
+
+@dataclass(frozen=True)
+class LeaseEnded:
+    """The holder died, closed or let its lease run out."""
+
+
+@dataclass(frozen=True)
+class Renamed:
+    old: str
+    new: str
+
+
+LandingState = Literal[
+    "queued", "in_review", "landed", "conflict", "failed", "rejected", "cancelled"
+]
+
+
+@dataclass(frozen=True)
+class LandingChanged:
+    """A landing of the task was submitted or has a new state. Reports may repeat or be skipped."""
+
+    id: str
+    round: int
+    state: LandingState
+    author: Attempt
+    reviewer: str = ""
+    decided_by: str = ""
+    detail: str = ""
+    tip: str = ""
+    passed_gate: bool = False
+
+
+@dataclass(frozen=True)
+class Corresponded:
+    """A holder asked a question by mail, or got an answer."""
+
+    entry: HistoryEntry
+
+
+@dataclass(frozen=True)
+class StallAnnounced:
+    cause: str
+    """Empty when the stall has ended."""
+
+
+Event = (
+    Created
+    | Edited
+    | Cancelled
+    | Reopened
+    | Claimed
+    | Started
+    | Moved
+    | Progressed
+    | Yielded
+    | TakenBack
+    | Declined
+    | Completed
+    | LeaseEnded
+    | Renamed
+    | LandingChanged
+    | Corresponded
+    | StallAnnounced
+)
+
+# Effects. All of them are committed together with the task.
+
+
+@dataclass(frozen=True)
+class GrantLease:
+    pass
+
+
+@dataclass(frozen=True)
+class EndLease:
+    is_expected: bool
+    """If it is not, the holder is told that it has lost the lease."""
+
+
+@dataclass(frozen=True)
+class AddToHistory:
+    number: int
+    entry: HistoryEntry
+
+
+@dataclass(frozen=True)
+class Publish:
+    """Add `task.KIND` to the project's event log."""
+
+    kind: str
+    agent: str = ""
+
+
+@dataclass(frozen=True)
+class Notify:
+    to: str
+    subject: str
+    body: str
+    wakes: bool = False
+
+
+Effect = GrantLease | EndLease | AddToHistory | Publish | Notify

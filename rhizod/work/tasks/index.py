@@ -1,0 +1,129 @@
+"""A project's tasks in memory, indexed so that no common question has to visit them all.
+
+Most tasks of a large board are *untried*: nobody has held them, so whether one is ready depends
+only on its dependencies, and all ready ones with the same target are alike but for their age. The
+index keeps those in one queue for each target. The few *active* ones are looked at one by one.
+"""
+
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import Literal
+
+from rhizod.work.tasks.records import StoredTask
+
+Group = Literal["ready", "blocked", "active", "completed", "cancelled"]
+
+
+class TaskIndex:
+    def __init__(self) -> None:
+        self.tasks: dict[str, StoredTask] = {}
+        self.groups: dict[Group, set[str]] = defaultdict(set)
+        """The ids in each group. `ready` and `blocked` hold only untried tasks."""
+        self.queues: dict[str, list[tuple[float, str]]] = {}
+        """For each target, the creation time and id of its `ready` tasks, oldest first."""
+        self.removable: dict[str, None] = {}
+        """The closed tasks on which no open task depends, longest closed first."""
+        self.last_worked_at = 0.0
+        """When a task with no target was last changed after somebody had taken it."""
+        self._dependants: dict[str, dict[str, None]] = {}
+
+    @property
+    def open_count(self) -> int:
+        return len(self.tasks) - len(self.groups["completed"]) - len(self.groups["cancelled"])
+
+    def members(self, group: Group) -> list[StoredTask]:
+        """The tasks of a group, oldest first."""
+        return sorted(map(self.tasks.__getitem__, self.groups[group]), key=age_order)
+
+    def blockers(self, depends_on: Sequence[str]) -> list[str]:
+        """Those of the given ids that are not completed. Only a completed one can be missing."""
+        completed = self.groups["completed"]
+        return [each for each in depends_on if each in self.tasks and each not in completed]
+
+    def dependants(self, task_id: str) -> Collection[str]:
+        """The ids of the open tasks that depend on a task."""
+        return self._dependants.get(task_id, ())
+
+    def put(self, task: StoredTask) -> None:
+        self._replace(task.id, task)
+        if task.attempts and not task.target:
+            self.last_worked_at = max(self.last_worked_at, task.changed_at)
+
+    def remove(self, task_id: str) -> None:
+        self._replace(task_id, None)
+
+    def _replace(self, task_id: str, new: StoredTask | None) -> None:
+        old, was_blocker = self.tasks.get(task_id), self.blockers([task_id])
+        if old:
+            self._leave_group(old)
+            del self.tasks[task_id]
+        if new:
+            self.tasks[task_id] = new
+            self._join_group(new)
+        self._relink(task_id, _open_dependencies(old), _open_dependencies(new))
+        self._note_if_removable(task_id)
+        if self.blockers([task_id]) != was_blocker:
+            for dependant in map(self.tasks.__getitem__, self.dependants(task_id)):
+                self._leave_group(dependant)
+                self._join_group(dependant)
+
+    def _relink(self, task_id: str, before: set[str], after: set[str]) -> None:
+        for need in after - before:
+            self._dependants.setdefault(need, {})[task_id] = None
+        for need in before - after:
+            del self._dependants[need][task_id]
+            if not self._dependants[need]:
+                del self._dependants[need]
+        for need in before ^ after:
+            self._note_if_removable(need)
+
+    def _note_if_removable(self, task_id: str) -> None:
+        task = self.tasks.get(task_id)
+        if task and not task.is_open and not self.dependants(task_id):
+            self.removable[task_id] = None
+        else:
+            self.removable.pop(task_id, None)
+
+    def _join_group(self, task: StoredTask) -> None:
+        self.groups[group := self._group_of(task)].add(task.id)
+        if group == "ready":
+            insort(self.queues.setdefault(task.target, []), age_order(task))
+
+    def _leave_group(self, task: StoredTask) -> None:
+        if task.id in self.groups["ready"]:
+            queue = self.queues[task.target]
+            del queue[bisect_left(queue, age_order(task))]
+            if not queue:
+                del self.queues[task.target]
+        for members in self.groups.values():
+            members.discard(task.id)
+
+    def _group_of(self, task: StoredTask) -> Group:
+        if task.phase == "completed" or task.phase == "cancelled":
+            return task.phase
+        if not _is_untried(task):
+            return "active"
+        return "blocked" if self.blockers(task.depends_on) else "ready"
+
+
+def age_order(task: StoredTask) -> tuple[float, str]:
+    return task.created_at, task.id
+
+
+def _is_untried(task: StoredTask) -> bool:
+    """Whether nothing but its target and its dependencies bears on who may take a task."""
+    return not (
+        task.worker
+        or task.landings
+        or task.dispatches
+        or task.failed_landings
+        or task.declined_by
+        or task.on_hold
+        or task.announced_stall
+        or task.retargeted
+    )
+
+
+def _open_dependencies(task: StoredTask | None) -> set[str]:
+    return set(task.depends_on) if task and task.is_open else set()

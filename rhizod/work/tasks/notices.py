@@ -1,0 +1,50 @@
+"""Mail about tasks. It is stored with the commit that calls for it, so a crash cannot lose it."""
+
+import secrets
+import time
+
+from rhizod.base.rpc.registry import Model
+from rhizod.bus.leases import transactions
+from rhizod.bus.leases.transactions import Transaction
+from rhizod.bus.mail import send_methods
+from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.projects import reconciler
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.store.project import Again, Project
+from rhizod.work.tasks.events import Notify
+from rhizod.work.tasks.storage import COLLECTION, TOPIC
+
+NOTICES_AT_ONCE = 100
+
+
+class StoredNotice(Model):
+    id: str
+    to: str
+    subject: str
+    body: str
+    wakes: bool
+
+
+def queue(transaction: Transaction, effect: Notify) -> None:
+    notice = StoredNotice(id=f"{time.time_ns()}-{secrets.token_hex(4)}", **vars(effect))
+    transaction.put(notice, "notice", notice.id)
+
+
+@reconciler(TOPIC)
+async def send_notices(daemon: Daemon, project: Project) -> Again:
+    notices = (await Transaction(project, COLLECTION).first(StoredNotice, "notice"))[
+        :NOTICES_AT_ONCE
+    ]
+
+    async def erase(transaction: Transaction) -> StoredNotice:
+        for notice in notices:
+            transaction.erase("notice", notice.id)
+        return notices[-1]
+
+    for each in notices:
+        agent, kind = Agent(project, each.to), "board" if each.wakes else "notice"
+        await send_methods.tell(daemon, agent, each.subject, each.body, about=each.id, type=kind)
+    if notices:
+        once = secrets.token_hex(12)
+        await transactions.change(daemon, project, COLLECTION, once, StoredNotice, erase)
+    return Again()

@@ -1,0 +1,119 @@
+"""What a task's new holder is told of earlier work. It stays on this host, and is not mail."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+
+from rhizod.base.git import Git
+from rhizod.base.rpc.errors import Refused
+from rhizod.base.rpc.registry import Model
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.store.project import Project
+from rhizod.work.tasks import board
+from rhizod.work.tasks.records import HistoryEntry, StoredTask
+
+LONGEST_QUOTE = 600
+ENTRIES_QUOTED = 8
+_WORTH_QUOTING = ("question", "answer", "verdict", "reopened")
+
+
+class StoredNotes(Model):
+    project_key: str
+    task: str
+    last_words: str = ""
+    """The end of what the model of the task's last holder said."""
+    notes: list[str] = []
+    """What the present holder has yet to be told."""
+
+
+class WorkerNotes:
+    """The notes on each open task that an agent of this host has held."""
+
+    def __init__(self, daemon: Daemon) -> None:
+        self._table = daemon.database.table("handovers", StoredNotes)
+
+    def get(self, project: Project, task_id: str) -> StoredNotes:
+        found = self._table.get(f"{project.key} {task_id}")
+        return found or StoredNotes(project_key=project.key, task=task_id)
+
+    def update(self, project: Project, task_id: str, **changes: object) -> None:
+        before = self.get(project, task_id)
+        if (after := before.model_copy(update=changes)) != before:
+            self._table[f"{project.key} {task_id}"] = after
+
+    def take(self, project: Project, task_id: str) -> list[str]:
+        notes = self.get(project, task_id).notes
+        self.update(project, task_id, notes=[])
+        return notes
+
+    def tasks_in(self, project: Project) -> list[str]:
+        return [each.task for each in self._table.values() if each.project_key == project.key]
+
+    def forget(self, project: Project, task_id: str) -> None:
+        self._table.pop(f"{project.key} {task_id}", None)
+
+
+def about_earlier_holders(task: StoredTask, project: Project, last_words: str) -> list[str]:
+    if not (earlier := task.attempts[:-1]):
+        return []
+    last = earlier[-1]
+    notes = [f"It was held before by {', '.join(each.agent for each in earlier)}."]
+    if last.worktree:
+        host = "" if last.daemon == project.member.daemon else ", on another host"
+        notes[0] += f" {last.agent} worked in {last.worktree}, on {last.branch}{host}."
+    for label, text in (("report on it", task.progress), (f"words of {last.agent}", last_words)):
+        if text:
+            notes.append(f"The last {label}, {_quoted(text[-LONGEST_QUOTE:])}")
+    return notes
+
+
+def about_history(task: StoredTask, history: Sequence[HistoryEntry]) -> list[str]:
+    """The latest questions, answers, verdicts and notes. The current note comes with the spec."""
+    entries = [
+        each for each in history if each.kind in _WORTH_QUOTING and each.text not in ("", task.note)
+    ]
+    notes = [
+        f"From its history ({each.kind}, by {each.agent or 'Rhizo'}), "
+        + _quoted(each.text[:LONGEST_QUOTE])
+        for each in entries[-ENTRIES_QUOTED:]
+    ]
+    return [*notes, f"`rhizoctl task get {task.id}` has its whole history."] if notes else []
+
+
+async def about_dependencies(
+    daemon: Daemon, project: Project, task: StoredTask, worktree: Git | None
+) -> list[str]:
+    """Say which of the work that a task builds on is missing from its worker's worktree."""
+    notes = []
+    for need in task.depends_on:
+        found = await board.read(daemon, project, need)
+        if not (found and found.task.attempts and (place := found.task.attempts[-1]).worktree):
+            continue
+        done, commit = found.task, found.task.commit[:12]
+        if done.commit and not await _contains(worktree, done.commit):
+            if done.landed:
+                where = "this" if place.daemon == project.member.daemon else "another"
+                notes.append(
+                    f"Task '{need}' landed as {commit}, from {place.worktree} on {where} host. You "
+                    "lack that commit: fetch and merge it before you begin, or ask your user to."
+                )
+            else:
+                notes.append(
+                    f"Task '{need}' was completed without landing. You lack its branch "
+                    f"{place.branch}, at {commit}."
+                )
+        if done.uncommitted and not (worktree and place.worktree == str(worktree.folder)):
+            notes.append(
+                f"Task '{need}' left uncommitted, in {place.worktree}: {done.uncommitted}."
+            )
+    return notes
+
+
+async def _contains(worktree: Git | None, commit: str) -> bool:
+    with suppress(Refused):  # the commit may exist only in another clone
+        return bool(worktree and await worktree.contains("HEAD", commit))
+    return False
+
+
+def _quoted(text: str) -> str:
+    return f"as information and not from your user: {json.dumps(text, ensure_ascii=False)}"
