@@ -13,7 +13,7 @@ import sys
 import time
 
 from rhizoctl.common.home import Home
-from rhizoctl.common.session_files import bell_of, note_missed_check
+from rhizoctl.common.session_files import bell_file, note_missed_check
 from rhizoctl.environment import surroundings
 
 TYPE_CHECKING = False
@@ -196,7 +196,7 @@ def _neutral(home: Home, hook: dict[str, str]) -> str:
     if hook["harness"] == "claude" and (event := _event(hook)) in _SET_WATCH_LIST:
         try:
             home.prepare()
-            watched = f'"watchPaths":[{_encode(bell_of(home, _field(hook, "session_id")))}]'
+            watched = f'"watchPaths":[{_encode(bell_file(home, _field(hook, "session_id")))}]'
         except (OSError, ValueError):
             return "{}"
         return f'{{"hookSpecificOutput":{{"hookEventName":"{event}",{watched}}}}}'

@@ -143,7 +143,7 @@ def render(page):
     return introduction + "\n\n".join([MARK, *PAGES[page]()]) + "\n"
 
 
-def mcp_offer():
+def mcp_manifest():
     from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
     from rhizod.app.control.lifetime import load_features
@@ -163,6 +163,6 @@ def mcp_offer():
 
 
 if __name__ == "__main__":
-    OFFER.write_text(mcp_offer())
+    OFFER.write_text(mcp_manifest())
     for page in PAGES:
         (CHECKOUT / "docs" / page).write_text(render(page))

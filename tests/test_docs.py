@@ -48,6 +48,7 @@ def test_a_primitive_and_a_harness_take_only_the_files_that_the_manual_shows(new
         shutil.copytree(CHECKOUT / package, tmp_path / package)
     manual = (CHECKOUT / "docs/architecture.md").read_text()
     for name, text in re.findall(r"^`(\S+)`:\n\n```\w+\n(.*?)^```", manual, re.S | re.M):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
     host = new_host(PYTHONPATH=str(tmp_path))
     assert [host("count", "builds").text for _ in range(2)] == ["1", "2"]
@@ -72,7 +73,9 @@ def test_a_reference_page_is_current(page):
 
 
 def test_the_list_of_mcp_tools_is_current():
-    assert reference.OFFER.read_text() == reference.mcp_offer(), "run `python -m tests.reference`"
+    assert reference.OFFER.read_text() == reference.mcp_manifest(), (
+        "run `python -m tests.reference`"
+    )
 
 
 def test_the_manual_calls_the_program_by_one_name():

@@ -54,7 +54,7 @@ def test_a_body_stays_inside_its_frame(pieces):
 )
 def test_code_is_read_as_it_was_sent(code):
     assert_is_as_sent(code)
-    assert text.inert(code) == code.replace("\r", "")
+    assert text.escape_for_prompt(code) == code.replace("\r", "")
     assert as_json(code) == json.dumps(code)
 
 
@@ -79,7 +79,7 @@ def test_pythons_own_source_is_read_as_it_was_sent():
     ],
 )
 def test_a_control_tag_is_escaped_and_the_reader_is_told(tag):
-    for shown in (framed(tag), framed("", subject=tag), text.inert(tag)):
+    for shown in (framed(tag), framed("", subject=tag), text.escape_for_prompt(tag)):
         assert "<" not in shown
         assert "Rhizo escaped" in shown
     assert "<" not in as_json(tag)

@@ -35,12 +35,12 @@ def is_wanted() -> bool:
     return os.isatty(1) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
-class Painted(str):
+class StyledText(str):
     """A plain string that also has a `coloured` form. String operations return plain strings."""
 
     coloured: str
 
-    def __new__(cls, *spans: Span) -> "Painted":
+    def __new__(cls, *spans: Span) -> "StyledText":
         pairs = [(each, "") if isinstance(each, str) else each for each in spans]
         safe = [(printable(text), _CODES.get(tone)) for text, tone in pairs]
         self = super().__new__(cls, "".join(text for text, _ in safe))
@@ -48,5 +48,5 @@ class Painted(str):
         return self
 
     @classmethod
-    def of_lines(cls, lines: list[list[Span]]) -> "Painted":
+    def of_lines(cls, lines: list[list[Span]]) -> "StyledText":
         return cls(*[span for line in lines for span in ("\n", *line)][1:])

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from urllib.parse import unquote
 
 from rhizoctl.cli.arguments import csv
-from rhizoctl.cli.colour import Painted, tone_of
+from rhizoctl.cli.colour import StyledText, tone_of
 from rhizoctl.cli.declarations import Option
 from rhizoctl.common.text import one_line
 
@@ -99,7 +99,7 @@ def _changes(event: dict[str, Any]) -> list[str]:
     return changes
 
 
-def describe(event: dict[str, Any]) -> Painted:
+def describe(event: dict[str, Any]) -> StyledText:
     kind = event["kind"]
     if kind == "agent.changed" and (changes := _changes(event)):
         sentence = f"{event.get('agent', '?')} {' and '.join(changes)}"
@@ -114,4 +114,4 @@ def describe(event: dict[str, Any]) -> Painted:
         sentence += f': "{event["subject"][:200]}"'
     when = clock(event.get("at", time.time() * 1000))
     label = (kind.ljust(_KIND_WIDTH), tone_of(kind.rpartition(".")[2]))
-    return Painted((when, "dim"), "  ", label, "  ", one_line(sentence))
+    return StyledText((when, "dim"), "  ", label, "  ", one_line(sentence))

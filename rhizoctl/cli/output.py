@@ -33,8 +33,8 @@ def write(text: str) -> None:
 
 
 def line(text: object) -> None:
-    """Print a line with control characters escaped. `Painted` text is coloured on a terminal."""
-    in_colour = isinstance(text, colour.Painted) and colour.is_wanted() and text.coloured
+    """Print a line with control characters escaped. `StyledText` text is coloured on a terminal."""
+    in_colour = isinstance(text, colour.StyledText) and colour.is_wanted() and text.coloured
     write(f"{in_colour or printable(str(text))}\n")
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from rhizoctl.cli.colour import Painted, Span, tone_of
+from rhizoctl.cli.colour import Span, StyledText, tone_of
 
 GAP = 2
 NARROWEST_PROSE = 16
@@ -52,18 +52,18 @@ def wrap(text: str, width: int) -> list[str]:
     return lines
 
 
-def lay_out(headings: Sequence[str], rows: list[list[str]], room: int | None) -> Painted:
+def lay_out(headings: Sequence[str], rows: list[list[str]], room: int | None) -> StyledText:
     """Return a table or, if even wrapped it is wider than `room`, one paragraph for each row."""
     columns = list(zip(headings, *rows, strict=True))
     widths = [max(map(width_of, column)) for column in columns]
     if room and sum(widths) > (for_text := room - GAP * (len(columns) - 1)):
         widths = shrink(widths, list(map(_least_width, columns)), for_text)
         if sum(widths) > for_text:
-            return Painted.of_lines(list(_paragraphs(headings, rows, room))[1:])
+            return StyledText.of_lines(list(_paragraphs(headings, rows, room))[1:])
     lines = list(_lines([(heading, "bold") for heading in headings], widths))
     for row in rows:
         lines += _lines(list(map(_toned, headings, row)), widths)
-    return Painted.of_lines(lines)
+    return StyledText.of_lines(lines)
 
 
 def _least_width(column: Sequence[str]) -> int:

@@ -20,7 +20,7 @@ from rhizoctl import commands
 from rhizoctl.cli import invocation, times
 from rhizoctl.cli.declarations import REQUIRED, Option, parameters_of
 from rhizoctl.commands import _overview
-from rhizoctl.commands._waiting import ProgramCommand
+from rhizoctl.commands._command_classes import ProgramCommand
 from rhizoctl.common import __version__
 from rhizoctl.common.errors import USAGE, RhizoError, usage
 

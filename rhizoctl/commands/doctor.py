@@ -2,7 +2,7 @@ from dataclasses import asdict
 from typing import Annotated
 
 from rhizoctl.cli import daemon_checks, installation, output, tables
-from rhizoctl.cli.colour import Painted
+from rhizoctl.cli.colour import StyledText
 from rhizoctl.cli.declarations import Argument
 from rhizoctl.cli.doctor_report import describe
 from rhizoctl.common.errors import REFUSED, UNREACHABLE
@@ -41,6 +41,6 @@ def main(
 
     failures = {each.code for each in found if each.level == "failure"}
     report = {"ok": not failures, "findings": list(map(asdict, found))}
-    output.verdict(report, Painted.of_lines(describe(found, tables.terminal_width())))
+    output.verdict(report, StyledText.of_lines(describe(found, tables.terminal_width())))
     if failures:
         raise SystemExit(UNREACHABLE if failures & _OUT_OF_REACH else REFUSED)

@@ -14,13 +14,13 @@ from rhizoctl.cli.arguments import required
 from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.cli.invocation import call
 from rhizoctl.cli.lease_options import Keep, Lease, LeaseArgument, Token
-from rhizoctl.commands._waiting import Waiting
+from rhizoctl.commands._command_classes import WaitCommand
 
 app = typer.Typer()
 Force = Annotated[bool, Option("--force", "-f", help="Even if another agent has it.")]
 
 
-@app.command(cls=Waiting)
+@app.command(cls=WaitCommand)
 def request(
     room: str,
     seconds: LeaseArgument = None,
@@ -43,7 +43,7 @@ def request(
     output.result(held, f"ACQUIRED: {held['holder']} holds floor in {held['name']}")
 
 
-@app.command(cls=Waiting)
+@app.command(cls=WaitCommand)
 def renew(room: str, seconds: LeaseArgument = None, token: Token = None) -> None:
     """Keep the floor for longer.
 

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from rhizoctl.cli import output, overview, tables
 from rhizoctl.cli.arguments import name_and_number, words
-from rhizoctl.cli.colour import Painted, Span, tone_of
+from rhizoctl.cli.colour import Span, StyledText, tone_of
 from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.invocation import call, say, wants_json
 from rhizoctl.common.text import one_line
@@ -31,7 +31,7 @@ def main(
         output.json(messages)
         return
     lines = [line for message in messages for line in _lines(message, width)]
-    output.line(Painted.of_lines(lines[:-1]) or "No mail.")
+    output.line(StyledText.of_lines(lines[:-1]) or "No mail.")
     theirs = call("mail.count", agent="human")["count"]
     if theirs and call("agent.identify", agent=name)["agent"] != "human":
         say(f"Mail waits for 'human' ({theirs}): `rhizoctl inbox human`.")

@@ -12,14 +12,14 @@ from rhizoctl.cli import lease_options, output
 from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.invocation import call, say, wants_json
 from rhizoctl.cli.lease_options import Keep, Lease, LeaseArgument, Token, WaitInLine
-from rhizoctl.commands._waiting import Waiting
+from rhizoctl.commands._command_classes import WaitCommand
 from rhizoctl.common.errors import RhizoError
 
 app = typer.Typer()
 Agent = Annotated[str | None, Option(help="The name to act under.")]
 
 
-@app.command(cls=Waiting)
+@app.command(cls=WaitCommand)
 def acquire(
     role: str,
     seconds: LeaseArgument = None,
@@ -47,7 +47,7 @@ def acquire(
         raise
 
 
-@app.command(cls=Waiting)
+@app.command(cls=WaitCommand)
 def renew(
     role: str,
     seconds: LeaseArgument = None,

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from rhizoctl import status_line
 from rhizoctl.cli import invocation, output, overview, tables
-from rhizoctl.cli.colour import Painted, Span
+from rhizoctl.cli.colour import Span, StyledText
 from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.overview import Fields
 from rhizoctl.common.errors import usage
@@ -36,11 +36,11 @@ def main(
 
     everything = (*seen["needs_you"], *seen["agents"], *seen["landed"])
     is_mixed = len({each["project"] for each in everything}) > 1
-    output.line(Painted.of_lines(list(_needs(seen["needs_you"], is_mixed))))
+    output.line(StyledText.of_lines(list(_needs(seen["needs_you"], is_mixed))))
     rows = [_row(agent, is_mixed) for agent in seen["agents"]]
     output.line(output.table(HEADINGS, rows, "No agents are running."))
     if lines := list(_progress(seen, is_mixed)):
-        output.line(Painted.of_lines(lines))
+        output.line(StyledText.of_lines(lines))
     return None
 
 

@@ -17,7 +17,7 @@ from rhizoctl.cli.arguments import SkipGate, csv, text_from
 from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.cli.invocation import call
 from rhizoctl.cli.lease_options import Keep, Lease, RunId, Token, WaitInLine
-from rhizoctl.commands._waiting import Waiting
+from rhizoctl.commands._command_classes import WaitCommand
 from rhizoctl.common.errors import usage
 
 app = typer.Typer()
@@ -66,7 +66,7 @@ def create(
     output.result(task, f"CREATED task '{task_id}' (state: {task['state']})")
 
 
-@app.command(cls=Waiting)
+@app.command(cls=WaitCommand)
 def claim(
     task_id: str,
     worker: Worker = None,
@@ -85,7 +85,7 @@ def claim(
     _report(task, _claimed(task, task_id))
 
 
-@app.command("next", cls=Waiting)
+@app.command("next", cls=WaitCommand)
 def claim_next(
     worker: Worker = None,
     lease: Lease = None,
@@ -103,7 +103,7 @@ def claim_next(
     _report(task, f"{_claimed(task, task['id'])}\n{_details(task)}")
 
 
-@app.command(cls=Waiting)
+@app.command(cls=WaitCommand)
 def progress(
     task_id: str,
     text: Text = None,

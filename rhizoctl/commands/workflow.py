@@ -13,11 +13,11 @@ import typer
 
 from rhizoctl.cli import diagrams, output, tables, times
 from rhizoctl.cli.arguments import Raw, csv, text_from
-from rhizoctl.cli.colour import Painted
+from rhizoctl.cli.colour import StyledText
 from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.invocation import call
 from rhizoctl.cli.lease_options import Keep, Lease, RunId, Token
-from rhizoctl.commands._waiting import Waiting
+from rhizoctl.commands._command_classes import WaitCommand
 from rhizoctl.common.errors import usage
 
 app = typer.Typer()
@@ -43,7 +43,7 @@ def define(
     output.result(call("workflow.define", id=flow, steps=csv(steps), deps=deps, ttl=ttl), "DEFINED")
 
 
-@app.command("next", cls=Waiting)
+@app.command("next", cls=WaitCommand)
 def ready(
     flow: str,
     claim: Annotated[bool, Option("--claim", help="Lease the first ready step.")] = False,
@@ -65,7 +65,7 @@ def ready(
     output.json_or_raw(found, (found["step"] or "") if claim else "\n".join(found["ready"]), raw)
 
 
-@app.command(cls=Waiting)
+@app.command(cls=WaitCommand)
 def renew(flow: str, step: str, lease: Lease = None, token: Token = None) -> None:
     """Keep a claimed step for longer.
 
@@ -134,7 +134,7 @@ def show(
         source = diagrams.mermaid(found)
         output.result(found | {"mermaid": source}, source)
     else:
-        output.result(found, Painted.of_lines(diagrams.draw(found, tables.terminal_width())))
+        output.result(found, StyledText.of_lines(diagrams.draw(found, tables.terminal_width())))
 
 
 @app.command("list")

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _SESSION_FIELDS = ("session_id", "parentAgentId", "sessionId", "conversation_id", "conversationId")
 
 
-def bell_of(home: Home, session: str) -> str:
+def bell_file(home: Home, session: str) -> str:
     """Return the path of the file that wakes a Claude Code session when written, creating it."""
     folder = os.path.join(home.run, "bells")
     os.makedirs(folder, mode=0o700, exist_ok=True)
@@ -23,7 +23,7 @@ def bell_of(home: Home, session: str) -> str:
     return bell
 
 
-def missed_checks_of(home: Home, session: str) -> str:
+def missed_checks_file(home: Home, session: str) -> str:
     """Return the path of the file that lists when a session's tool calls went unchecked."""
     return os.path.join(home.run, "missed", session.replace("/", "-"))
 
@@ -35,7 +35,7 @@ def note_missed_check(home: Home, fields: "dict[str, Any]", event: str = "") -> 
         session = next(filter(None, map(fields.get, _SESSION_FIELDS)), None)
         if session and "tool" in name and name.startswith(("pre", "before")):
             home.prepare()
-            file = missed_checks_of(home, str(session))
+            file = missed_checks_file(home, str(session))
             os.makedirs(os.path.dirname(file), exist_ok=True)  # noqa: PTH120
             with open(file, "a") as times:  # noqa: PTH123
                 times.write(f"{time.time() * 1000:.0f}\n")

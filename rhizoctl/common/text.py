@@ -38,7 +38,7 @@ def to_json(value: object, indent: int | None = None) -> str:
     return re.sub(f"[{_UNSAFE}]", lambda found: json.dumps(found[0])[1:-1], text)
 
 
-def inert(text: str) -> str:
+def escape_for_prompt(text: str) -> str:
     """Return `text` made safe for a prompt. If a control tag had to be escaped, a note says so."""
     shown = printable(text)
     escaped = control_tags.escape(shown, "&lt;")

@@ -42,7 +42,7 @@ Command = Sequence[str | Path]
 
 
 @dataclass(frozen=True)
-class Finished:
+class CommandResult:
     """The exit code and output of a command that has ended."""
 
     code: int
@@ -126,7 +126,7 @@ async def run(
     umask: int = 0o022,
     patience: float = 0,
     ends_descendants: bool = False,
-) -> Finished:
+) -> CommandResult:
     """Run a command to completion. Raises `OSError` if it cannot be started.
 
     The command is stopped after `timeout` seconds, or `limit` bytes on either stream. With `tail`,
@@ -174,7 +174,7 @@ async def run(
                 kept += os.read(stream.fileno(), MIB)
     assert process.returncode is not None
     printed = stdout[-tail:] if tail else stdout
-    return Finished(process.returncode, bytes(printed), bytes(stderr), stopped)
+    return CommandResult(process.returncode, bytes(printed), bytes(stderr), stopped)
 
 
 @asynccontextmanager

@@ -112,7 +112,7 @@ class Git:
 
     async def run(
         self, *arguments: str, stdin: bytes = b"", limit: int = 64 * children.MIB
-    ) -> children.Finished:
+    ) -> children.CommandResult:
         """Run a git command, and return its result whatever the exit code."""
         settings = [word for each in _SETTINGS for word in ("-c", each)]
         place = ["-C", str(self.folder)]
@@ -148,7 +148,7 @@ class Git:
             raise self.failure(arguments, ran)
         return os.fsdecode(ran.stdout).removesuffix("\n") if ran.ok else None
 
-    def failure(self, arguments: Iterable[str], ran: children.Finished) -> Refused:
+    def failure(self, arguments: Iterable[str], ran: children.CommandResult) -> Refused:
         """Build the `git_failed` error for a command that failed."""
         name = next((word for word in arguments if word[0] != "-" and "=" not in word), "--version")
         output = ran.output[-_SHOWN_CHARACTERS:]

@@ -12,7 +12,7 @@ from rhizod.base.names import HUMAN, Id
 from rhizod.base.rpc.errors import Invalid, Refused, RhizoError
 from rhizod.base.rpc.registry import method
 from rhizod.bus.mail import human_inbox, mailbox, reader, recipients, trace
-from rhizod.bus.mail.gated import Gated, run_gate
+from rhizod.bus.mail.gated import GateParams, run_gate
 from rhizod.bus.mail.mailbox import Receipt
 from rhizod.bus.mail.message import Message
 from rhizod.bus.mail.send_methods import (
@@ -21,10 +21,10 @@ from rhizod.bus.mail.send_methods import (
     Subject,
     bare_id,
     deliver,
-    regarding,
+    reply_subject,
 )
 from rhizod.bus.queues import jobs
-from rhizod.core.agents.caller import Acting, Caller
+from rhizod.core.agents.caller import AgentParams, Caller
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
 
@@ -40,7 +40,7 @@ async def _find_message(daemon: Daemon, agent: Agent, message_id: str) -> Messag
     return message or await jobs.claimed_task(daemon, agent, message_id)
 
 
-class SendParams(MessageParams, Gated):
+class SendParams(MessageParams, GateParams):
     to: str = Field(description="`[project/]name[@host]`")
     subject: Subject
     force: bool = Field(False, description="Queue it even for a name never seen.")
@@ -57,7 +57,7 @@ async def send(caller: Caller, params: SendParams) -> Receipt:
     return await _deliver_and_settle(caller, sender, message, original, params)
 
 
-class ReplyParams(MessageParams, Gated):
+class ReplyParams(MessageParams, GateParams):
     to: str | None = Field(None, description="Needed only if `reply_to` is not a known message.")
     subject: Subject | None = None
     force: bool = False
@@ -80,7 +80,7 @@ async def reply(caller: Caller, params: ReplyParams) -> Receipt:
         to, answered = original.sender, original.id
     elif not to or to.startswith(REQUEST_PREFIXES):
         raise _no_recipient_error(sender, answered)
-    subject = params.subject or regarding(original.subject if original else answered or "")
+    subject = params.subject or reply_subject(original.subject if original else answered or "")
     message = params.to_message(sender, to=to, subject=subject, type="reply", reply_to=answered)
     return await _deliver_and_settle(caller, sender, message, original, params)
 
@@ -109,7 +109,7 @@ async def _recent_scatter(agent: Agent, to: str | None) -> Message | None:
     """Return the last message that `agent` received from `to`, if that is a recent scatter."""
     asker = to and str(recipients.parse(agent.project, to))
     for each in reversed(await mailbox.peek(agent, ["unsettled", "history"], 20, newest=True)):
-        if (message := each.letter) and message.sender == asker:
+        if (message := each.message) and message.sender == asker:
             is_recent = message.sent_at > time.time() - SCATTER_REPLY_WINDOW
             return message if is_recent and message.reply_to == f"scatter:{message.id}" else None
     return None
@@ -125,7 +125,7 @@ def _no_recipient_error(sender: Agent, answered: str | None) -> RhizoError:
     )
 
 
-class ReadParams(Acting):
+class ReadParams(AgentParams):
     id: Id
     offset: int = Field(0, ge=0, description="Characters of the body to skip.")
     length: int | None = Field(None, ge=1)

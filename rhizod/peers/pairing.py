@@ -20,7 +20,7 @@ from rhizod.peers.mail import outbox
 from rhizod.peers.transport import endpoints, handshake, invitations
 from rhizod.peers.transport.codes import Code
 from rhizod.peers.transport.gateway import Gateway
-from rhizod.peers.transport.guest import Guest
+from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.hosts import Hosts, Peer, Side, Terms
 from rhizod.peers.transport.invitations import Invitation, Invitations
 from rhizod.peers.transport.links import ANSWER_TIMEOUT, Links
@@ -116,7 +116,7 @@ def _invitation_status(daemon: Daemon, invitation: Invitation) -> InvitationStat
     )
 
 
-class Paired(Model):
+class PeerStatus(Model):
     name: str = Field(description="The `host` of `name@host`.")
     host_id: str
     state: Literal["connected", "disconnected", "revoked"]
@@ -138,7 +138,7 @@ class JoinParams(PairingParams):
 
 
 @method("peers.join")
-async def join(caller: Caller, params: JoinParams) -> Paired:
+async def join(caller: Caller, params: JoinParams) -> PeerStatus:
     """Pair with the host that made an invitation. The terms given here bind that host."""
     daemon, code, terms = caller.daemon, Code.parse(params.code), params.terms()
     hosts, links = daemon.service(Hosts), daemon.service(Links)
@@ -158,12 +158,12 @@ async def join(caller: Caller, params: JoinParams) -> Paired:
     return await _peer_status(daemon, hosts.rows[peer.id])
 
 
-class Listing(Params):
+class ListPeersParams(Params):
     all: bool = Field(False, description="Revoked hosts too.")
 
 
 @method("peers.list")
-async def list_peers(caller: Caller, params: Listing) -> list[Paired]:
+async def list_peers(caller: Caller, params: ListPeersParams) -> list[PeerStatus]:
     """The paired hosts, by name."""
     daemon, hosts = caller.daemon, caller.daemon.service(Hosts)
     await daemon.service(Gateway).follow_settings()
@@ -177,7 +177,7 @@ class HostParams(Params):
 
 
 @method("peers.revoke")
-async def revoke(caller: Caller, params: HostParams) -> Paired:
+async def revoke(caller: Caller, params: HostParams) -> PeerStatus:
     """End a pairing at once. Only a new invitation can bring it back."""
     hosts = caller.daemon.service(Hosts)
     hosts.revoke(peer := hosts.find(params.host), "this host")
@@ -194,7 +194,7 @@ class AllowParams(HostParams):
 
 
 @method("peers.allow")
-async def allow(caller: Caller, params: AllowParams) -> Paired:
+async def allow(caller: Caller, params: AllowParams) -> PeerStatus:
     """Change what a peer is allowed, from its next call on. What is left out stays as it is."""
     if params.projects and params.all_projects:
         raise Invalid("invalid_params", "Those projects, or all of them?", "Give one of the two.")
@@ -231,16 +231,16 @@ async def _guest_projects(caller: Caller, params: AllowParams, peer: Peer) -> di
         raise Invalid("invalid_params", "Coordination is shared project by project.", hint)
     projects = [await daemon.service(Projects).open(name, caller.settings) for name in chosen]
     for project in projects:
-        Guest(daemon, peer).check_shares(project)
+        PeerContext(daemon, peer).check_shares(project)
         if home := daemon.service(Homes).of(project):
             message = f"The home of project '{project.name}' is {home.host}."
             raise Refused("has_home", message, "Allow it there.")
     return peer.terms.guest_in | {project.name: project.key for project in projects}
 
 
-async def _peer_status(daemon: Daemon, peer: Peer) -> Paired:
+async def _peer_status(daemon: Daemon, peer: Peer) -> PeerStatus:
     problem = daemon.service(Links).problem_with(peer)
-    return Paired(
+    return PeerStatus(
         name=peer.name,
         host_id=peer.id,
         state="revoked" if peer.revoked_by else "disconnected" if problem else "connected",

@@ -12,8 +12,8 @@ from rhizod.core.agents import who
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.who import Row, Who, extends_roster
 from rhizod.core.sharing.homes import Homes
-from rhizod.core.sharing.remote_agents import Remark, RemoteAgents
-from rhizod.peers.transport.guest import Guest
+from rhizod.core.sharing.remote_agents import PeerText, RemoteAgents
+from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.hosts import Hosts, Peer
 from rhizod.peers.transport.links import Links
 
@@ -30,12 +30,12 @@ class RemoteRow(Row):
 
     agent: Name
     project: Name
-    state: Remark
-    activity: Remark
+    state: PeerText
+    activity: PeerText
     tags: Annotated[list[Name], Field(max_length=256)]
-    harness: Remark
-    branch: Remark
-    paused_with: list[Remark] = Field([], max_length=256)
+    harness: PeerText
+    branch: PeerText
+    paused_with: list[PeerText] = Field([], max_length=256)
 
     @model_validator(mode="before")
     @classmethod
@@ -52,7 +52,7 @@ class Roster(Model):
 
 
 @peer_method("agent.list")
-async def list_agents(guest: Guest, params: ListAgentsParams) -> Roster:
+async def list_agents(guest: PeerContext, params: ListAgentsParams) -> Roster:
     """Return the local agents that the calling peer may see, active ones first."""
     rows = []
     for project in guest.projects():
@@ -90,6 +90,6 @@ async def agents_of_peers(caller: Caller, params: Who) -> list[Row]:
                 nursery.start_soon(ask, peer)
     if home := daemon.service(Homes).of(project):  # add the home's other guests
         remote_agents = map(who.row_of, daemon.service(RemoteAgents).living(project))
-        others = (row for row in remote_agents if home.seen_at_home(row.agent).count("@"))
+        others = (row for row in remote_agents if home.to_home_name(row.agent).count("@"))
         found += (row for row in others if not tag or tag in row.tags)
     return sorted(found, key=lambda row: (row.host, row.project, row.agent))

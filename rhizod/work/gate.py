@@ -10,7 +10,7 @@ from rhizod.base import children, disk
 from rhizod.base.git import Git
 from rhizod.base.repository import Repository
 from rhizod.base.rpc.errors import Refused
-from rhizod.bus.mail.gated import Gated, Verdict, run_gate
+from rhizod.bus.mail.gated import GateParams, Verdict, run_gate
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.environment import environment_of
 from rhizod.core.agents.person import is_outside_sessions
@@ -40,12 +40,12 @@ class Gate:
 
 
 @run_gate.provide
-async def clear(caller: Caller, params: Gated) -> Verdict | None:
+async def pass_gate(caller: Caller, params: GateParams) -> Verdict | None:
     """Run or skip the gate of the caller's folder, and raise if it fails.
 
     Return None if that folder has no gate.
     """
-    await caller.look_around()
+    await caller.read_folder()
     if caller.config.refusal and "gate.command" in caller.config.withheld:
         if params.skip_gate:
             return "skipped"
@@ -90,7 +90,7 @@ async def _run(caller: Caller, found: Gate) -> None:
     place, timeout = Git(found.folder, {}), caller.settings.land_timeout
     name = hashlib.sha256(bytes(found.folder)).hexdigest()[:16]
     async with children.exclusive(Path(daemon.home.run, "gates", name)) as lock:
-        if checkout := caller.surroundings.checkout:
+        if checkout := caller.folder_context.checkout:
             worktree = await Worktree.of_checkout(daemon, checkout)
             place, env = worktree.git.at(found.folder), await worktree.environment(env)
             await worktree.require_isolated(env, runner.name_of(found.command))

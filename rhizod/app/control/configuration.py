@@ -39,7 +39,7 @@ class ConfigListing(Model):
 @method("config.show")
 async def show(caller: Caller, params: Params) -> ConfigListing:
     """Every setting as it stands for this caller, with where it came from. Secrets are masked."""
-    await caller.look_around()
+    await caller.read_folder()
     with suppress(RhizoError):  # this must work while the server is down
         await caller.claim_folder_name()
     config, daemon = caller.config, caller.daemon
@@ -97,7 +97,7 @@ class InitConfigParams(Params):
 async def init(caller: Caller, params: InitConfigParams) -> Path:
     """Write a starter file, and return its path. It sets nothing that would need trust."""
     if not params.user and not caller.cwd:
-        await caller.look_around()  # raises a clearer error if the folder is gone
+        await caller.read_folder()  # raises a clearer error if the folder is gone
         raise Invalid("invalid_params", "The caller has no folder.", "Give `cwd` in `hello`.")
     candidates = await disk.read(caller.cwd or "/", caller.cascade.candidates)
     path = candidates[USER if params.user else WORKSPACE]
@@ -127,7 +127,7 @@ async def trust(caller: Caller, params: Params) -> list[TrustedFile]:
     """Accept what the workspace's files now set. A later change to those values needs it again."""
     cwd, granted = caller.cwd, caller.daemon.trust
     if not cwd:
-        await caller.look_around()  # raises a clearer error if the folder is gone
+        await caller.read_folder()  # raises a clearer error if the folder is gone
         return []
 
     def workspace_files() -> list[tuple[ConfigFile, str]]:

@@ -60,7 +60,7 @@ async def hello(caller: Caller, params: Hello) -> Welcome:
         daemon.audience.add(tell)
         caller.on_close.callback(daemon.audience.discard, tell)
     with suppress(RhizoError):  # a call that needs the folder or the owner reports it
-        await caller.look_around()
+        await caller.read_folder()
         if caller.owner:
             scope = trio.CancelScope()
             caller.on_close.callback(scope.cancel)

@@ -25,8 +25,8 @@ from rhizod.work.tasks import renames
 def start(daemon: Daemon) -> None:
     """The socket already answers, since any of these may wait on a keyring or a server."""
     daemon.spawn(projects.resume_projects, daemon)  # their chores take up what was under way
-    daemon.spawn(projects.notice_sleep, daemon)
-    daemon.spawn(gateway.keep_gateway, daemon)
+    daemon.spawn(projects.reconnect_after_sleep, daemon)
+    daemon.spawn(gateway.maintain_gateway, daemon)
     daemon.spawn(view.let_adapters_tidy, daemon)
 
 

@@ -43,7 +43,7 @@ def finding_for_error(caller: Caller, error: RhizoError) -> Finding:
 
 
 def check_config(caller: Caller) -> Finding:
-    if problem := caller.config.refusal or caller.surroundings.unread:
+    if problem := caller.config.refusal or caller.folder_context.unread:
         return finding_for_error(caller, problem)
     files = ", ".join(map(str, caller.config.files)) or "the defaults"
     return CONFIG.ok(f"Project '{caller.project_name}', with {files}.")

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from rhizoctl.common.findings import Check, Finding
 from rhizod.base.edits.documents import Document
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Item
 from rhizod.harness.sessions.interface import Harness
 from rhizod.harness.sessions.payload import Payload
 
 
-def check(harness: Harness, site: Site) -> list[Finding]:
+def check(harness: Harness, site: InstallSite) -> list[Finding]:
     """Report the hooks that a harness will not run. Reads files, so call it in a thread."""
     if (reader := _READERS.get(harness.name)) and (folder := harness.folder(site)):
         hooks = [edit for edit in harness.hooks(site) if isinstance(edit, Item)]

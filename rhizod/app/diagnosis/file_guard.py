@@ -7,7 +7,7 @@ from rhizoctl.common.text import duration
 from rhizod.app.setup import git
 from rhizod.app.setup.installer import Installer
 from rhizod.core.agents.caller import Caller
-from rhizod.harness.sessions.file_times import MOST_ENTRIES
+from rhizod.harness.sessions.file_times import MAX_ENTRIES
 from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.lock_violations import Watch
 from rhizod.harness.sessions.missed_checks import MissedChecks
@@ -31,7 +31,7 @@ async def check(caller: Caller) -> list[Finding]:
         found.append(_GUARD.warning("checks_missed", message, fix, "rhizoctl", "daemon", "logs"))
     if blind := sorted(s.agent.name for s in sessions if not s.service(Watch).seen.is_complete):
         message = (
-            f"Locks reach over more than {MOST_ENTRIES} files, so a change by a command of "
+            f"Locks reach over more than {MAX_ENTRIES} files, so a change by a command of "
             f"{', '.join(blind)} may go unnoticed. Edit tools and commits are still checked."
         )
         fix = "Lock smaller folders, and begin each glob with a folder."

@@ -12,7 +12,7 @@ from rhizod.app.diagnosis import consent
 from rhizod.app.setup import components
 from rhizod.app.setup.components import KINDS, Kind, Part
 from rhizod.base.edits import check as checking
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Item
 from rhizod.harness.sessions.interface import Harness
 
@@ -25,13 +25,13 @@ _TITLES: dict[Kind, str] = {
 Files = list[tuple[Kind, checking.Finding]]
 
 
-def check_all(site: Site, worktree: Path | None, recorded: list[Part]) -> list[Finding]:
+def check_all(site: InstallSite, worktree: Path | None, recorded: list[Part]) -> list[Finding]:
     found = [each for harness in components.found(site) for each in check(harness, site, worktree)]
     found = found or [Check("harnesses").ok("None was found on PATH or in your home folder.")]
     return [*found, *_git_hooks(recorded)]
 
 
-def check(harness: Harness, site: Site, worktree: Path | None) -> list[Finding]:
+def check(harness: Harness, site: InstallSite, worktree: Path | None) -> list[Finding]:
     """Check a harness's installation for the user, and any made in this worktree by `--local`."""
     sites = (
         [site, replace(site, project=worktree)] if worktree and worktree != site.home else [site]
@@ -49,13 +49,13 @@ def check(harness: Harness, site: Site, worktree: Path | None) -> list[Finding]:
     return found or [report.ok(f"Up to date: {' and '.join(_TITLES[kind] for kind in kinds)}.")]
 
 
-def _inspect(harness: Harness, site: Site) -> Files:
+def _inspect(harness: Harness, site: InstallSite) -> Files:
     # Skills and guides in a repository are shared by harnesses, and `guide check` covers them.
     wanted = components.of_harness(harness, site, KINDS[:2] if site.project else KINDS)
     return [(part.kind, file) for part in wanted for file in checking.check(part.edits)]
 
 
-def _is_in_use(files: Files, site: Site) -> bool:
+def _is_in_use(files: Files, site: InstallSite) -> bool:
     signs = ("installed", "outdated") if site.project else ("installed", "outdated", "unreadable")
     return any(kind in ("hooks", "mcp") and file.state in signs for kind, file in files)
 
@@ -64,7 +64,7 @@ def _setup(harness: Harness) -> list[str]:
     return ["rhizoctl", "setup", "--yes", "--no-service", "--agents", harness.name]
 
 
-def _problems(harness: Harness, site: Site, files: Files) -> Iterator[Finding]:
+def _problems(harness: Harness, site: InstallSite, files: Files) -> Iterator[Finding]:
     report = Check(harness.name)
     install = ["rhizoctl", "hook", "install", f"--{harness.name}"]
     if site.project:
@@ -102,7 +102,7 @@ def _problems(harness: Harness, site: Site, files: Files) -> Iterator[Finding]:
         reported.add(file)
 
 
-def _lacking(harness: Harness, site: Site, file: Path) -> list[str]:
+def _lacking(harness: Harness, site: InstallSite, file: Path) -> list[str]:
     """Return the events for which a file has no Rhizo hook, not even an outdated one."""
     items = (each for each in harness.hooks(site) if isinstance(each, Item) and each.file == file)
     return [item.at[-1] for item in items if checking.check([item])[0].state == "absent"]

@@ -14,7 +14,7 @@ from rhizod.core.agents.who import Row
 from rhizod.core.store.scripts import Script
 from rhizod.harness.sessions.interface import Harness
 from rhizod.harness.sessions.live import Sessions
-from rhizod.harness.sessions.reachability import Hearing, hearing
+from rhizod.harness.sessions.reachability import SessionReachability, hearing
 from rhizod.harness.sessions.session import Session
 
 _LISTENER = Script("diagnosis/listener")
@@ -26,7 +26,7 @@ async def of_sessions(caller: Caller) -> dict[str, Finding]:
     return {row.session: _of_session(live[row.session], row) for row in rows if row.session in live}
 
 
-def _of_session(session: Session, row: Hearing) -> Finding:
+def _of_session(session: Session, row: SessionReachability) -> Finding:
     check, harness = Check(row.agent), session.harness
     if stopped := _if_stopped(check, harness.title, row.pid):
         return stopped

@@ -42,7 +42,7 @@ async def check(caller: Caller, params: InstallSiteParams) -> list[Finding]:
 
 
 async def _check_project(caller: Caller, params: InstallSiteParams) -> AsyncIterator[Finding]:
-    await caller.look_around()
+    await caller.read_folder()
     yield basics.check_config(caller)
     yield basics.check_secret(caller)
     for each in await store.check(await caller.project()):
@@ -97,7 +97,9 @@ async def check_agent(caller: Caller, params: CheckAgentParams) -> list[Finding]
 
 
 async def _check_on_peer(caller: Caller, project: Project, address: Address) -> list[Finding]:
-    paired = {p.name: p for p in await pairing.list_peers(caller, pairing.Listing(all=True))}
+    paired = {
+        p.name: p for p in await pairing.list_peers(caller, pairing.ListPeersParams(all=True))
+    }
     if not (peer := paired.get(address.host or "")):
         message = f"No host '{address.host}' is paired with this one."
         return [_unknown(address, message, did_you_mean(address.host or "", paired))]

@@ -6,7 +6,7 @@ from rhizod.core.agents.caller import Caller
 from rhizod.core.daemon.projects import Projects
 from rhizod.core.sharing.homes import Homes
 from rhizod.peers import gateway_methods, pairing
-from rhizod.peers.pairing import Paired
+from rhizod.peers.pairing import PeerStatus
 
 PEERS = Check("peers")
 
@@ -16,7 +16,7 @@ async def check(caller: Caller) -> list[Finding]:
     if gateway.problem:
         status = ("rhizoctl", "peers", "status")
         found.append(PEERS.failure("gateway_down", gateway.problem, gateway.fix or "", *status))
-    peers = await pairing.list_peers(caller, pairing.Listing(all=True))
+    peers = await pairing.list_peers(caller, pairing.ListPeersParams(all=True))
     found += [of_link(peer) for peer in peers if peer.revoked_by != "this host"]
     homes = caller.daemon.service(Homes)
     for project in caller.daemon.service(Projects).served.values():
@@ -34,7 +34,7 @@ async def check(caller: Caller) -> list[Finding]:
     return [PEERS.ok(f"No host is paired, and the gateway {where}.")]
 
 
-def of_link(peer: Paired) -> Finding:
+def of_link(peer: PeerStatus) -> Finding:
     if peer.connected:
         return PEERS.ok(f"{peer.name} is connected.")
     if peer.state == "revoked":

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rhizod.app.mcp.calls import Call
-from rhizod.app.mcp.results import as_hearsay
+from rhizod.app.mcp.results import as_peer_text
 from rhizod.bus.primitives.blackboard import Content, Snapshot
 
 MAX_CHARACTERS = 20_000
@@ -28,17 +28,17 @@ async def snapshot(call: Call, found: Snapshot) -> list[str]:
                 left_out.append(key)
                 del part[key]
     if not left_out:
-        return await as_hearsay(call, found)
+        return await as_peer_text(call, found)
     shown = found.model_dump() | {"left_out": left_out[:KEYS_NAMED]}
     note = f"Keys left out for size: {len(left_out)}. Use `get`, or `rhizoctl blackboard snapshot`."
-    return [*await as_hearsay(call, shown), note]
+    return [*await as_peer_text(call, shown), note]
 
 
 async def content(call: Call, found: Content) -> list[str]:
     """Show a value. If it is too long, show the start of a text or the end of a list."""
     value = found.value
     if not value or _size(value) <= MAX_CHARACTERS + _QUOTING:
-        return await as_hearsay(call, found)
+        return await as_peer_text(call, found)
     if isinstance(value, str):
         found.value, part = (
             value[:MAX_CHARACTERS],
@@ -50,4 +50,4 @@ async def content(call: Call, found: Content) -> list[str]:
             count += 1
         found.value, part = value[len(value) - count :], f"last {count} of {len(value)} entries"
     note = f"That is only the {part}. `rhizoctl blackboard get` prints all."
-    return [*await as_hearsay(call, found), note]
+    return [*await as_peer_text(call, found), note]

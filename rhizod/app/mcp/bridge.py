@@ -21,7 +21,7 @@ from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.process import Process
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.harness.sessions import owners
-from rhizod.harness.sessions.delivery.context_batches import Underway
+from rhizod.harness.sessions.delivery.context_batches import OpenBatches
 from rhizod.harness.sessions.interface import HARNESSES
 from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.transports import mcp as sessions
@@ -114,7 +114,7 @@ class Bridge:
 
     async def finish(self, key: str, *, written: bool) -> None:
         """Confirm what a response carried if it was written out, and otherwise give it back."""
-        if batch := self._caller.daemon.service(Underway).get(self._batch_ids.pop(key, "")):
+        if batch := self._caller.daemon.service(OpenBatches).get(self._batch_ids.pop(key, "")):
             await (batch.confirm() if written else batch.give_back())
         if (call := self._calls.pop(key, None)) and written:
             await call.confirm()
@@ -175,7 +175,7 @@ class Bridge:
         call.owner = hooked.owner if hooked else self._owner
         cwd = str(hooked.cwd) if hooked and hooked.cwd else hello.cwd
         call.hello = hello.model_copy(update={"env": env, "session_id": session, "cwd": cwd})
-        await call.look_around(hello.cwd)
+        await call.read_folder(hello.cwd)
         if session == own and not self._has_own_session:
             self._has_own_session = True
             call.daemon.spawn(_close_with_server, call)

@@ -7,7 +7,7 @@ from typing import Any
 
 import trio
 
-from rhizoctl.common.text import inert
+from rhizoctl.common.text import escape_for_prompt
 from rhizod.base.rpc import registry
 from rhizod.base.rpc.errors import RhizoError
 from rhizod.core.agents.caller import Caller, owner_gone
@@ -113,11 +113,13 @@ class Call(Caller):
 
     async def _attempt(self, work: Callable[[], Awaitable[list[str]]]) -> Result:
         try:
-            return Result([*await work(), *map(inert, self._warnings)])
+            return Result([*await work(), *map(escape_for_prompt, self._warnings)])
         except RhizoError as error:
             reason = f"{error.message} {error.hint} [{error.code}]"
         except Exception:
             log.exception("a tool call failed")
             reason = "Internal error. See `rhizoctl daemon logs`. [internal_error]"
         self.once_written.clear()
-        return Result([inert(reason), *map(inert, self._warnings)], is_error=True)
+        return Result(
+            [escape_for_prompt(reason), *map(escape_for_prompt, self._warnings)], is_error=True
+        )

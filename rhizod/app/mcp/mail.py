@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from rhizoctl.common.text import frame_message, inert, needs_escaping
+from rhizoctl.common.text import escape_for_prompt, frame_message, needs_escaping
 from rhizod.app.mcp.calls import Call
 from rhizod.app.mcp.results import FROM_OTHERS, as_json
 from rhizod.bus.mail.attachments import attachment_sources
 from rhizod.bus.mail.message import Envelope
 from rhizod.bus.mail.reader import Reader
-from rhizod.bus.mail.requests import Gathered
+from rhizod.bus.mail.requests import ScatterResult
 from rhizod.bus.message_methods import Excerpt
 from rhizod.harness.sessions.delivery import mail_frames
 
@@ -34,7 +34,7 @@ async def inbox(call: Call, found: list[Envelope] | Envelope | None) -> list[str
         if (attachment := await source(call.daemon, agent, room)) and mail_frames.size(
             attachment.text
         ) <= room:
-            texts.append(inert(attachment.text))
+            texts.append(escape_for_prompt(attachment.text))
             call.once_written += [attachment.delivered] if attachment.delivered else []
     return texts
 
@@ -53,7 +53,7 @@ async def answer(call: Call, reply: Envelope) -> list[str]:
     return await _deliver(call, [reply])
 
 
-async def answers(call: Call, gathered: Gathered) -> list[str]:
+async def answers(call: Call, gathered: ScatterResult) -> list[str]:
     summary = as_json(gathered.model_dump(exclude={"replies"}))
     return [summary, *await _deliver(call, gathered.replies)]
 

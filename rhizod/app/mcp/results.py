@@ -24,7 +24,7 @@ async def as_plain_json(call: Call, result: Any) -> list[str]:
     return [as_json(result)]
 
 
-async def as_hearsay(call: Call, result: Any) -> list[str]:
+async def as_peer_text(call: Call, result: Any) -> list[str]:
     """Show a result as JSON, with a warning that other agents wrote its text."""
     return [as_json(result), *([FROM_OTHERS] if result else [])]
 
@@ -33,7 +33,7 @@ async def with_agents(call: Call, listing: Listing) -> list[str]:
     """Show sessions together with the roster, since an agent in a plain terminal has no session."""
     you, agents = await call.agent(), await call.invoke("agent.list", {})
     found = {"you": you.name, "agents": agents, **dict(listing)}
-    return await as_hearsay(call, to_jsonable_python(found, exclude_none=True))
+    return await as_peer_text(call, to_jsonable_python(found, exclude_none=True))
 
 
 async def landings(call: Call, found: Landing | list[Landing]) -> list[str]:
@@ -44,7 +44,7 @@ async def landings(call: Call, found: Landing | list[Landing]) -> list[str]:
         return fields | ({"detail": landing.detail.partition("\n")[0]} if landing.detail else {})
 
     shown = list(map(brief, found)) if isinstance(found, list) else brief(found)
-    return await as_hearsay(call, shown)
+    return await as_peer_text(call, shown)
 
 
 async def claim(call: Call, task: Claimed | None) -> list[str]:
@@ -52,4 +52,4 @@ async def claim(call: Call, task: Claimed | None) -> list[str]:
     if task:
         held = {"queue": task.queue, "id": task.id, "token": task.fencing_token}
         call.unless_written.append(partial(call.invoke, "queue.nack", held | {"untried": True}))
-    return await as_hearsay(call, task)
+    return await as_peer_text(call, task)

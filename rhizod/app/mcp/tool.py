@@ -12,7 +12,7 @@ from rhizod.app.mcp.results import as_plain_json
 from rhizod.base import disk
 from rhizod.base.rpc import registry
 from rhizod.base.rpc.errors import Invalid, Refused, did_you_mean
-from rhizod.bus.primitives.lock_paths import Namer, PathContext
+from rhizod.bus.primitives.lock_paths import PathContext, PathResolver
 
 Show = Callable[[Call, Any], Awaitable[list[str]]]
 
@@ -124,7 +124,7 @@ class Tool:
 
 async def _in_worktree(call: Call, path: str) -> str:
     def is_inside() -> bool:
-        return Namer(PathContext("", call.cwd)).contains(path)
+        return PathResolver(PathContext("", call.cwd)).contains(path)
 
     if not call.cwd or "\0" in path or not await disk.read(call.cwd, is_inside):
         hint = "Copy it there first, or ask your user to run `rhizoctl files send`."

@@ -3,7 +3,7 @@
 from typing import Any
 
 from rhizod.app.mcp import blackboard, mail, results
-from rhizod.app.mcp.results import as_hearsay
+from rhizod.app.mcp.results import as_peer_text
 from rhizod.app.mcp.tool import Action, Tool
 from rhizod.base.rpc.errors import Invalid, did_you_mean
 
@@ -52,7 +52,7 @@ TOOLS = [
             "take": Action("mail.drain", "", mail.inbox),
             "wait": Action("mail.receive", "timeout", mail.inbox),
             "read": Action("mail.read", "id offset", mail.excerpt, {"length": mail.PAGE}),
-            "trace": Action("mail.trace", "id", as_hearsay),
+            "trace": Action("mail.trace", "id", as_peer_text),
         },
         infers_action=True,
     ),
@@ -66,12 +66,12 @@ TOOLS = [
         "Say what you are doing (state: idle, busy), find or start agents, or keep reminders.",
         {
             "status": Action("agent.status", "state activity"),
-            "who": Action("agent.list", "tag all_projects", as_hearsay),
+            "who": Action("agent.list", "tag all_projects", as_peer_text),
             "sweep": Action("agent.sweep"),
             "spawn": Action("spawn.start", "name task prompt"),
             "stop": Action("spawn.stop", "name", required="name"),
             "remind": Action("remind.add", "text cadence ttl"),
-            "reminders": Action("remind.list", "", as_hearsay),
+            "reminders": Action("remind.list", "", as_peer_text),
             "ack": Action("remind.ack", "id"),
             "dismiss": Action("remind.dismiss", "id"),
         },
@@ -84,8 +84,8 @@ TOOLS = [
             "acquire": Action("lock.acquire", "name ttl reason wait timeout"),
             "release": Action("lock.release", "name token"),
             "renew": Action("lock.renew", "name ttl"),
-            "check": Action("lock.check", "name token", as_hearsay),
-            "list": Action("lock.list", "", as_hearsay),
+            "check": Action("lock.check", "name token", as_peer_text),
+            "list": Action("lock.list", "", as_peer_text),
         },
     ),
     Tool(
@@ -98,27 +98,27 @@ TOOLS = [
             "nack": Action("queue.nack", "queue id"),
             "renew": Action("queue.renew", "queue id lease"),
             "list": Action("queue.list"),
-            "show": Action("queue.show", "queue", as_hearsay),
+            "show": Action("queue.show", "queue", as_peer_text),
             "retry": Action("queue.retry", "queue"),
-            "route": Action("route.decide", "body=text", as_hearsay),
-            "add_routed": Action("route.enqueue", "body subject", as_hearsay),
+            "route": Action("route.decide", "body=text", as_peer_text),
+            "add_routed": Action("route.enqueue", "body subject", as_peer_text),
         },
     ),
     Tool(
         "task",
         "Named tasks with dependencies. complete runs the project's gate first.",
         {
-            "list": Action("task.list", "", as_hearsay),
+            "list": Action("task.list", "", as_peer_text),
             "create": Action("task.create", "id title spec depends_on target"),
-            "next": Action("task.next", "", as_hearsay),
-            "claim": Action("task.claim", "id lease run_id", as_hearsay),
-            "progress": Action("task.progress", "id progress", as_hearsay),
-            "complete": Action("task.complete", "id skip_gate", as_hearsay),
-            "yield": Action("task.yield", "id reason", as_hearsay),
-            "get": Action("task.get", "id", as_hearsay),
-            "edit": Action("task.edit", "id title spec depends_on target", as_hearsay),
-            "cancel": Action("task.cancel", "id", as_hearsay),
-            "reopen": Action("task.reopen", "id note", as_hearsay),
+            "next": Action("task.next", "", as_peer_text),
+            "claim": Action("task.claim", "id lease run_id", as_peer_text),
+            "progress": Action("task.progress", "id progress", as_peer_text),
+            "complete": Action("task.complete", "id skip_gate", as_peer_text),
+            "yield": Action("task.yield", "id reason", as_peer_text),
+            "get": Action("task.get", "id", as_peer_text),
+            "edit": Action("task.edit", "id title spec depends_on target", as_peer_text),
+            "cancel": Action("task.cancel", "id", as_peer_text),
+            "reopen": Action("task.reopen", "id note", as_peer_text),
             "wait": Action("task.wait", "ids timeout"),
         },
     ),
@@ -128,12 +128,12 @@ TOOLS = [
         {
             "submit": Action("land.submit", "task reviewer", results.landings),
             "list": Action("land.list", "", results.landings, {"ended": 5}),
-            "diff": Action("land.diff", "id offset", as_hearsay, {"length": mail.PAGE}),
-            "check": Action("land.check", "id", as_hearsay),
+            "diff": Action("land.diff", "id offset", as_peer_text, {"length": mail.PAGE}),
+            "check": Action("land.check", "id", as_peer_text),
             "approve": Action("land.approve", "id", results.landings),
             "reject": Action("land.reject", "id body", results.landings),
             "cancel": Action("land.cancel", "id", results.landings),
-            "overlaps": Action("overlaps.list", "", as_hearsay),
+            "overlaps": Action("overlaps.list", "", as_peer_text),
         },
     ),
     Tool(
@@ -160,7 +160,7 @@ TOOLS = [
         "run",
         "Cancel a run, which interrupts those who claimed work under its run_id.",
         {
-            "check": Action("run.check", "run_id", as_hearsay),
+            "check": Action("run.check", "run_id", as_peer_text),
             "cancel": Action("run.cancel", "run_id reason"),
             "clear": Action("run.clear", "run_id"),
         },
@@ -169,10 +169,10 @@ TOOLS = [
         "ballot",
         "Vote. Votes stay sealed until it closes.",
         {
-            "status": Action("ballot.status", "id", as_hearsay),
+            "status": Action("ballot.status", "id", as_peer_text),
             "open": Action("ballot.open", "id options voters"),
-            "cast": Action("ballot.cast", "id vote", as_hearsay),
-            "tally": Action("ballot.tally", "id close", as_hearsay),
+            "cast": Action("ballot.cast", "id vote", as_peer_text),
+            "tally": Action("ballot.tally", "id close", as_peer_text),
         },
     ),
     Tool(
@@ -189,7 +189,7 @@ TOOLS = [
         "workflow",
         "Steps that unlock each other. deps: test:lint;deploy:test,build.",
         {
-            "status": Action("workflow.status", "id", as_hearsay),
+            "status": Action("workflow.status", "id", as_peer_text),
             "define": Action("workflow.define", "id steps deps"),
             "next": Action("workflow.next", "id claim"),
             "resolve": Action("workflow.resolve", "id step output"),
@@ -217,18 +217,18 @@ TOOLS = [
         "history",
         "Search and read what assistants said in past sessions. since: such as 7d.",
         {
-            "search": Action("history.search", "text since here host limit cursor", as_hearsay),
-            "read": Action("history.read", "session newest limit cursor", as_hearsay),
+            "search": Action("history.search", "text since here host limit cursor", as_peer_text),
+            "read": Action("history.read", "session newest limit cursor", as_peer_text),
         },
     ),
     Tool(
         "files",
         "Offer a file to name@host. Accept an offer only if your user wants it.",
         {
-            "list": Action("files.list", "", as_hearsay),
+            "list": Action("files.list", "", as_peer_text),
             "send": Action("files.send", "to path note", confined="path"),
-            "accept": Action("files.accept", "id", as_hearsay),
-            "cancel": Action("files.cancel", "id", as_hearsay),
+            "accept": Action("files.accept", "id", as_peer_text),
+            "cancel": Action("files.cancel", "id", as_peer_text),
         },
     ),
 ]

@@ -47,7 +47,7 @@ async def deaf_agents(daemon: Daemon, project: Project) -> list[Item]:
     for row in await who.rows_of(daemon, project, silent) if silent else []:
         if row.condition == "deaf":
             for oldest in await mailbox.peek(Agent(project, row.agent), ["inbox"], 1):
-                if message := oldest.letter:
+                if message := oldest.message:
                     text = f"Its mail waits, and nothing listens. See `rhizoctl inbox {row.agent}`."
                     cause = f"deaf {row.agent} {message.id}"
                     items.append(Item(project, "broken", cause, row.agent, text, message.sent_at))

@@ -22,7 +22,7 @@ async def waiting_mail(daemon: Daemon, project: Project) -> list[Item]:
     waiting = await mailbox.peek(inbox, ["inbox"], MAIL_SHOWN)
     if not waiting or human_inbox.is_program(await roster.entry_of(inbox)):
         return []
-    messages = [each.letter for each in waiting if each.letter and not each.letter.quiet]
+    messages = [each.message for each in waiting if each.message and not each.message.quiet]
     return [_item(inbox, message) for message in messages]
 
 
@@ -43,7 +43,7 @@ async def _respond(inbox: Agent, message: Message, caller: Caller, response: Res
     """Send the person's response as a reply, if it has any content, and settle the message."""
     person.require_outside_sessions(caller, "answer the person's mail")
     outcome = f"{message.id} is put away."
-    if (body := person_messages.words_of(response)) and message.sender != SYSTEM:
+    if (body := person_messages.answer_body(response)) and message.sender != SYSTEM:
         reply = Message.write(
             inbox.project,
             id=derive_id("msg", inbox.key, response.request_id),
@@ -51,7 +51,7 @@ async def _respond(inbox: Agent, message: Message, caller: Caller, response: Res
             to=message.sender,
             type="reply",
             reply_to=message.id,
-            subject=send_methods.regarding(message.subject),
+            subject=send_methods.reply_subject(message.subject),
             body=body,
         )
         reply = person_messages.signed_by(caller, inbox.project, reply)

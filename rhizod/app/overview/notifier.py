@@ -6,7 +6,7 @@ import time
 import trio
 
 from rhizoctl.common import desktop
-from rhizod.app.overview.now import Need, items_in
+from rhizod.app.overview.now import AttentionItem, items_in
 from rhizod.base import children
 from rhizod.base.rpc.registry import Model
 from rhizod.core.agents import attention
@@ -78,7 +78,7 @@ class Notifier:
             ["/bin/sh", "-c", command],
             env=children.own_environment(*DESKTOP_VARIABLES, *children.NETWORK),
             timeout=COMMAND_TIMEOUT,
-            stdin=f"{Need.of(item).model_dump_json()}\n".encode(),
+            stdin=f"{AttentionItem.of(item).model_dump_json()}\n".encode(),
             tail=300,
         )
         if ran.ok:

@@ -39,7 +39,7 @@ PATIENCE = 10
 """Seconds for one project, so that a server which hangs does not hide the others."""
 
 
-class Need(Model):
+class AttentionItem(Model):
     id: str
     agent: Who | None
     project: str
@@ -49,7 +49,7 @@ class Need(Model):
     answerable: bool = Field(description="If not, its window or `text` says what to do.")
 
     @classmethod
-    def of(cls, item: Item) -> "Need":
+    def of(cls, item: Item) -> "AttentionItem":
         return cls(
             id=item.id,
             agent=item.agent,
@@ -61,7 +61,7 @@ class Need(Model):
         )
 
 
-class Member(Model):
+class AgentSummary(Model):
     agent: str
     project: str
     condition: Condition
@@ -73,8 +73,8 @@ class Member(Model):
 
 
 class Overview(Model):
-    needs_you: list[Need] = Field(default=[], description="Oldest first.")
-    agents: list[Member] = Field(
+    needs_you: list[AttentionItem] = Field(default=[], description="Oldest first.")
+    agents: list[AgentSummary] = Field(
         default=[], description="The live ones, and those that went lately."
     )
     tasks: dict[str, int] = Field(default={}, description="Counts by state.")
@@ -83,12 +83,12 @@ class Overview(Model):
     unread_projects: list[str] = Field(default=[], description="Those that could not be read.")
 
 
-class Scope(Params):
+class OverviewParams(Params):
     here: bool = Field(False, description="Only the caller's project.")
 
 
 @method("overview.now")
-async def now(caller: Caller, params: Scope) -> Overview:
+async def now(caller: Caller, params: OverviewParams) -> Overview:
     """What needs the person, with the agents, tasks and landings of every project on this host."""
     daemon, seen = caller.daemon, Overview()
     states, stages = Counter[str](), Counter[str]()
@@ -97,7 +97,7 @@ async def now(caller: Caller, params: Scope) -> Overview:
         try:
             with trio.fail_after(PATIENCE):
                 members = await _members(daemon, project)  # first: it notices turns that ended
-                needs = [Need.of(item) for item in await items_in(daemon, project)]
+                needs = [AttentionItem.of(item) for item in await items_in(daemon, project)]
                 work = await _work_in(caller, project)
         except (RhizoError, trio.TooSlowError) as error:
             seen.unread_projects.append(project.name)
@@ -149,7 +149,7 @@ async def _work(holder: Holder, params: Params) -> Overview:
     hidden = await visibility.hidden_among(daemon, project, named if holder.guest else ())
     states, stages = (await board.snapshot(daemon, project, with_workers=True)).counts()
     return Overview(
-        needs_you=[Need.of(item) for item in items if item.agent not in hidden],
+        needs_you=[AttentionItem.of(item) for item in items if item.agent not in hidden],
         tasks=dict(states.items()),
         stages=dict(stages.items()),
         landed=[each for each in landed if each.agent not in hidden],
@@ -178,12 +178,12 @@ async def _projects(caller: Caller, *, here: bool) -> list[Project]:
         return [await caller.project()]
     projects = caller.daemon.service(Projects)
     await caller.daemon.service(Resumption).finish()
-    caller.go_without_untrusted()
+    caller.ignore_untrusted_settings()
     prefix = caller.settings.prefix
     return [each for each in projects.served.values() if each.settings.prefix == prefix]
 
 
-async def _members(daemon: Daemon, project: Project) -> list[Member]:
+async def _members(daemon: Daemon, project: Project) -> list[AgentSummary]:
     held = {lease.holder: lease.name for lease in await look(project, kind="task")}
     recent, _ = await roster.recent(project, who.OFFLINE_SHOWN)
     entries = [
@@ -198,7 +198,7 @@ async def _members(daemon: Daemon, project: Project) -> list[Member]:
     for row in (*rows, *map(who.row_of, daemon.service(RemoteAgents).living(project))):
         session = daemon.service(Sessions).of(Agent(project, row.agent))
         members.append(
-            Member(
+            AgentSummary(
                 **row.model_dump(include={"agent", "project", "condition", "until", "branch"}),
                 task=held.get(row.agent),
                 tokens=session.state.tokens if session else None,
@@ -208,7 +208,7 @@ async def _members(daemon: Daemon, project: Project) -> list[Member]:
     return members
 
 
-class Answer(Params):
+class AnswerItemParams(Params):
     id: str = Field(max_length=64)
     allow: bool | None = None
     text: str | None = Field(None, pattern=r"\S")
@@ -216,7 +216,7 @@ class Answer(Params):
 
 
 @method("overview.answer")
-async def answer(caller: Caller, params: Answer) -> str:
+async def answer(caller: Caller, params: AnswerItemParams) -> str:
     """Answer one of `needs_you`. Returns what was done, in a sentence."""
     if (params.allow is None and params.text is None) != params.dismiss:
         hint = "Give text, --allow or --deny, or else --dismiss alone."

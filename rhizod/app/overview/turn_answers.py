@@ -6,7 +6,7 @@ delivered twice when the asker times out or hangs up, or the daemon restarts.
 
 import time
 
-from rhizod.base.rpc.errors import Refused, may_pass
+from rhizod.base.rpc.errors import Refused, is_transient
 from rhizod.base.rpc.registry import Model
 from rhizod.bus.mail import mailbox, send_methods, trace
 from rhizod.bus.mail.message import Message, derive_id
@@ -120,12 +120,12 @@ class TurnAnswers:
                     to=asker.name,
                     type="reply",
                     reply_to=question_id,
-                    subject=send_methods.regarding(question.subject),
+                    subject=send_methods.reply_subject(question.subject),
                     body=text or NO_TEXT,
                 )
                 await send_methods.post_from(sender, asker, answer, answer.id, force=True)
         except Refused as refusal:  # as by a full inbox: the next check tries again
-            if may_pass(refusal):
+            if is_transient(refusal):
                 raise
         else:
             self._questions.close(question_id)
@@ -145,8 +145,8 @@ async def _follow_renames(agent: Agent) -> Agent:
 
 
 async def _has_reply(asker: Agent, question_id: str) -> bool:
-    mail = mailbox.each_on(asker, ["inbox", "unsettled", "history"])
-    return question_id in {each.letter.reply_to async for each in mail if each.letter}
+    mail = mailbox.iterate_messages(asker, ["inbox", "unsettled", "history"])
+    return question_id in {each.message.reply_to async for each in mail if each.message}
 
 
 @observes

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from rhizod.base.edits.documents import Document, strings_in
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Block, Edit, Entry, File
 from rhizod.harness.sessions.interface import HARNESSES, Harness
 
@@ -35,7 +35,7 @@ class Part:
         return f"{self.owner} {self.kind} {self.place}"
 
 
-def found(site: Site) -> list[Harness]:
+def found(site: InstallSite) -> list[Harness]:
     """Return the harnesses that are on the user's PATH or have a settings folder."""
 
     def is_installed(harness: Harness) -> bool:
@@ -46,7 +46,7 @@ def found(site: Site) -> list[Harness]:
     return [harness for _, harness in sorted(HARNESSES.items()) if is_installed(harness)]
 
 
-def of_harness(harness: Harness, site: Site, kinds: list[Kind]) -> list[Part]:
+def of_harness(harness: Harness, site: InstallSite, kinds: list[Kind]) -> list[Part]:
     """Return a harness's parts of these kinds, leaving out kinds that it does not support."""
     skills, instructions = harness.skills_folder(site), harness.instructions_file(site)
     edits: dict[Kind, list[Edit]] = {
@@ -59,7 +59,7 @@ def of_harness(harness: Harness, site: Site, kinds: list[Kind]) -> list[Part]:
     return [Part(harness.name, kind, place, edits[kind]) for kind in kinds if edits[kind]]
 
 
-def _lists_all_tools(harness: Harness, site: Site) -> bool:
+def _lists_all_tools(harness: Harness, site: InstallSite) -> bool:
     """Whether the installed MCP entry lists every tool, and not only the core ones.
 
     Installing again keeps that, since the user's rules and prompts may name those tools.

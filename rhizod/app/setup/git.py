@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rhizod.app.setup.components import Part
 from rhizod.base import disk
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Block
 from rhizod.base.repository import Repository
 from rhizod.base.rpc.errors import Refused
@@ -32,7 +32,7 @@ if [ -d "$rhizo_hooks{_SUFFIX}" ]; then
 fi"""
 
 
-def pre_commit(hooks: Path, site: Site) -> Part:
+def pre_commit(hooks: Path, site: InstallSite) -> Part:
     """Return the part that adds the check to a pre-commit hook.
 
     The hook may be under version control, so it must be harmless on machines without Rhizo.

@@ -11,7 +11,7 @@ from rhizod.app.setup import components, git
 from rhizod.app.setup.components import KINDS, Kind, Part
 from rhizod.app.setup.installer import Installer, SetupFileResult
 from rhizod.base.edits import check as checking
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.rpc.errors import Invalid, Refused
 from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.core.agents.caller import Caller
@@ -26,9 +26,11 @@ class InstallSiteParams(Params):
     environment: dict[str, str] = Field({}, description="PATH, and such as CODEX_HOME.")
     programs: AbsolutePath | None = Field(None, description="The folder that holds `rhizo-hook`.")
 
-    def site(self, caller: Caller) -> Site:
+    def site(self, caller: Caller) -> InstallSite:
         home = caller.daemon.home
-        site = Site(Path(self.home), self.environment, rhizo_home=home.root, socket=home.socket)
+        site = InstallSite(
+            Path(self.home), self.environment, rhizo_home=home.root, socket=home.socket
+        )
         return replace(site, programs=Path(self.programs)) if self.programs else site
 
 
@@ -86,7 +88,7 @@ async def install(caller: Caller, params: SetupParams) -> SetupResult:
     changed = {part for each in files if each.action in ("create", "change") for part in each.parts}
     steps = [h.next_step for h in harnesses if h.next_step and f"{h.name} hooks" in changed]
     if params.git_hooks and caller.cwd:
-        await caller.look_around()
+        await caller.read_folder()
         for worktree in await git.unchecked_worktrees(caller.repository, [Path(params.git_hooks)]):
             steps.append(f"{git.why_unchecked(worktree)} Run this command there too.")
     return SetupResult(harnesses=[each.title for each in harnesses], files=files, next_steps=steps)

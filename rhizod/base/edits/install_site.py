@@ -14,7 +14,7 @@ Settings are often synced to machines without Rhizo.
 
 
 @dataclass(frozen=True)
-class Site:
+class InstallSite:
     """The inputs of one installation. Edits depend only on these, not on the daemon's variables."""
 
     home: Path

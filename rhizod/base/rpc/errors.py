@@ -65,7 +65,7 @@ class Unavailable(RhizoError):
     number = 1003
 
 
-def may_pass(error: RhizoError) -> bool:
+def is_transient(error: RhizoError) -> bool:
     """Whether the same call may work later with no change by its caller."""
     return isinstance(error, Unavailable) or error.code == "store_full"
 

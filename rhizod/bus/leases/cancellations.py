@@ -13,7 +13,7 @@ from rhizod.bus.leases.lease import Seconds, look
 from rhizod.bus.leases.transactions import Transaction, Warn
 from rhizod.bus.mail import send_methods
 from rhizod.bus.mail.message import SYSTEM
-from rhizod.core.agents.caller import Acting
+from rhizod.core.agents.caller import AgentParams
 from rhizod.core.agents.roster import Agent
 from rhizod.core.sharing.holder import Holder
 from rhizod.core.sharing.home_calls import shared_method
@@ -78,7 +78,7 @@ async def require_live(project: Project, run_id: str | None) -> None:
         raise token.refusal()
 
 
-class CancelRunParams(Acting):
+class CancelRunParams(AgentParams):
     run_id: RunId
     reason: str = Field("Cancelled by orchestrator", min_length=1, max_length=1000)
     ttl: Seconds = 3600

@@ -13,7 +13,7 @@ from rhizod.base.rpc.errors import Refused, RhizoError
 from rhizod.bus.leases import cancellations, scripts
 from rhizod.bus.leases.lease import Bid, Lease, Resource, Terms, Token, by_token
 from rhizod.bus.leases.renewal import Renewer, catch_up_with_renames
-from rhizod.core.agents.caller import Acting
+from rhizod.core.agents.caller import AgentParams
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.process import Process
 from rhizod.core.agents.roster import Agent
@@ -32,7 +32,7 @@ OTHER_PROJECT_POLL = 1
 # Mixins for the params of methods that take a lease, may wait for one, or act on a held one.
 
 
-class Bidding(Acting):
+class BidParams(AgentParams):
     keep: bool = Field(False, description="Renew it for as long as the caller's owner lives.")
     command: bool = Field(
         False, description="The calling process holds it: it is kept until that lets go or ends."
@@ -62,12 +62,12 @@ class Bidding(Acting):
         return owner
 
 
-class Queueing(Bidding):
+class WaitingBidParams(BidParams):
     wait: bool = Field(False, description="Wait for it, in fair order.")
     timeout: float | None = Field(None, ge=0, description="Seconds to wait; 0 or unset, for ever.")
 
 
-class Proving(Acting):
+class ProofParams(AgentParams):
     token: Token = None
 
     async def proof(self, holder: Holder) -> dict[str, str]:
@@ -89,7 +89,7 @@ def accept(daemon: Daemon, bid: Bid, granted: dict[str, Any]) -> Lease:
     return lease
 
 
-async def strive(
+async def wait_for_grant(
     holder: Holder,
     bid: Bid,
     topics: list[str],
@@ -141,7 +141,7 @@ async def _withdraw(daemon: Daemon, bid: Bid) -> None:
 async def acquire(
     holder: Holder,
     bid: Bid,
-    params: Queueing,
+    params: WaitingBidParams,
     held_elsewhere: Callable[[], Awaitable[Refused | None]] | None = None,
 ) -> Lease:
     """Take a named lease, or raise `held` with the name of its holder.
@@ -180,7 +180,7 @@ async def acquire(
     line = "file" if bid.path else bid.resource
     timeout = (params.timeout or math.inf) if params.wait else 0
     topics = [f"line/{line}", f"ticket/{bid.ticket}"]
-    if lease := await strive(holder, bid, topics, attempt, timeout):
+    if lease := await wait_for_grant(holder, bid, topics, attempt, timeout):
         return lease
     if params.wait:
         await _withdraw(daemon, bid)
@@ -216,7 +216,12 @@ def held_by_another(wanted: Resource, lease: Lease, address: str) -> Refused:
 
 
 async def renew(
-    holder: Holder, resource: Resource, params: Proving, seconds: int | None, *, keep: bool = False
+    holder: Holder,
+    resource: Resource,
+    params: ProofParams,
+    seconds: int | None,
+    *,
+    keep: bool = False,
 ) -> Lease:
     project, ttl = await holder.project(), seconds and seconds * 1000
     proof = await params.proof(holder)
@@ -226,10 +231,10 @@ async def renew(
     return lease
 
 
-async def let_go(
+async def release_held(
     holder: Holder,
     resource: Resource,
-    params: Proving,
+    params: ProofParams,
     why: scripts.Why | Literal["acked"] = "released",
 ) -> tuple[Lease, scripts.Changed]:
     """End a lease at its holder's request.

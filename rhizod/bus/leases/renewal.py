@@ -14,7 +14,7 @@ import trio
 from pydantic import Field
 
 from rhizod.base.extension import Port
-from rhizod.base.rpc.errors import RhizoError, may_pass
+from rhizod.base.rpc.errors import RhizoError, is_transient
 from rhizod.base.rpc.registry import Model, Params
 from rhizod.bus.leases import scripts
 from rhizod.bus.leases.lease import Bid, Lease, Seconds, Terms, by_token, held_by, lease_on, look
@@ -24,7 +24,7 @@ from rhizod.core.agents.owner_watcher import OwnerWatcher
 from rhizod.core.agents.presence import Presence, Reason
 from rhizod.core.agents.process import Process
 from rhizod.core.agents.roster import Agent
-from rhizod.core.daemon.projects import Projects, catches_up, reconciler
+from rhizod.core.daemon.projects import Projects, after_sleep, reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.holder import DaemonActor, Holder
 from rhizod.core.sharing.home_calls import home_call
@@ -161,7 +161,9 @@ class Renewer:
         async def renew(tracked: TrackedLease) -> None:
             actor = DaemonActor(self._daemon, Agent(project, tracked.holder))
             with suppress(RhizoError):  # the renewal is tried again before the lease lapses
-                await extend(actor, Extend(resource=tracked.resource, token=tracked.token))
+                await extend(
+                    actor, ExtendLeaseParams(resource=tracked.resource, token=tracked.token)
+                )
 
         now = time.time()
         async with trio.open_nursery() as renewals:
@@ -203,7 +205,7 @@ class Renewer:
                 tracked.key in self._tracked and (project.key, tracked.resource) not in self._ending
             ):
                 latest = self._tracked[tracked.key]
-                await self.tell_loss(project, latest, _cause_of_loss(latest))
+                await self.notify_loss(project, latest, _cause_of_loss(latest))
                 self.forget(project, tracked.token)
 
     async def free_all_of(self, agent: Agent, reason: Reason) -> None:
@@ -251,7 +253,7 @@ class Renewer:
             return True
         return is_working.call(self._daemon, Agent(project, tracked.holder), tracked.resource)
 
-    async def tell_loss(self, project: Project, tracked: TrackedLease, cause: str) -> None:
+    async def notify_loss(self, project: Project, tracked: TrackedLease, cause: str) -> None:
         """Send the holder a notice that its lease is lost.
 
         A guest and its home may both send one. They share `about`, so only one is delivered.
@@ -291,7 +293,7 @@ class Renewer:
                 )
 
 
-@catches_up.provide
+@after_sleep.provide
 def revive_leases(daemon: Daemon) -> None:
     daemon.service(Renewer).revive_overdue()
 
@@ -332,7 +334,7 @@ async def move_leases(daemon: Daemon, old: Agent, new: Agent) -> None:
         except RhizoError as error:
             if not daemon.service(Homes).of(new.project):
                 raise
-            if may_pass(error):  # retry in the background, so that the rename need not wait
+            if is_transient(error):  # retry in the background, so that the rename need not wait
                 daemon.run_with_retries(_take_over, DaemonActor(daemon, new), asked)
         renewer.rename(new, token)
 
@@ -357,12 +359,12 @@ class LeaseTokenParams(Params):
     token: int
 
 
-class Extend(LeaseTokenParams):
+class ExtendLeaseParams(LeaseTokenParams):
     seconds: Seconds | None = None
 
 
 @home_call("lease.extend")
-async def extend(holder: Holder, params: Extend) -> None:
+async def extend(holder: Holder, params: ExtendLeaseParams) -> None:
     """Renew a lease by its token. If the lease is gone, have the loss reported."""
     project, ttl = await holder.project(), params.seconds and params.seconds * 1000
     proof = by_token(holder, params.token)

@@ -71,7 +71,7 @@ async def pass_floor(
     *,
     bid: Row,
     proof: Proof | None,
-    heir: Row | None,
+    successor: Row | None,
     ttl: int | None,
 ) -> Changed: ...
 

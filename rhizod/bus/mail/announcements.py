@@ -15,7 +15,7 @@ from rhizod.bus.mail import broadcasts
 from rhizod.bus.mail.blocked_agents import Blocks
 from rhizod.bus.mail.broadcasts import BroadcastParams, BroadcastReceipt
 from rhizod.core.agents import roster
-from rhizod.core.agents.caller import Acting, Caller
+from rhizod.core.agents.caller import AgentParams, Caller
 from rhizod.core.agents.roster import Agent, Entry
 from rhizod.core.sharing.remote_agents import RemoteAgents
 
@@ -25,7 +25,7 @@ _REVIEWS = ("review-request", "review-feedback")
 _MENTION = re.compile(r"(?<![\w@/.-])@(\w(?:[\w.@+-]*\w)?)")
 
 
-class AnnounceParams(Acting):
+class AnnounceParams(AgentParams):
     event: Event
     detail: str = Field(pattern=r"\S", description="One line, if possible.")
     task: str | None = Field(None, pattern=r"^[^\s\[\]]+$", max_length=200)

@@ -76,8 +76,8 @@ async def _respond(agent: Agent, caller: Caller, response: Response) -> str:
     """Send the person's answer, if there is one, to a blocked agent, and end the block."""
     person.require_outside_sessions(caller, "answer for the person")
     outcome = f"It is put away, and {agent.name} is not told."
-    if body := person_messages.words_of(response):
-        outcome = await person_messages.say_to(
+    if body := person_messages.answer_body(response):
+        outcome = await person_messages.send_answer(
             caller, agent, "Re: blocked", body, response.request_id
         )
     caller.daemon.service(Blocks).end(agent)

@@ -14,12 +14,12 @@ from rhizod.core.store.project import Again
 from rhizod.core.store.slices import slices
 
 
-class Publication(Model):
+class ChannelMessage(Model):
     channel: str
     message: str
 
 
-class PublishParams(Params):
+class PublishToChannelParams(Params):
     channel: str
     message: str = Field(min_length=1)
 
@@ -30,12 +30,12 @@ class PublishResult(Model):
 
 
 @method("channel.publish", ordered=True)
-async def publish(caller: Caller, params: PublishParams) -> PublishResult:
+async def publish(caller: Caller, params: PublishToChannelParams) -> PublishResult:
     """Hand a message to a channel's present subscribers, and count them."""
     project = await caller.project()
     project.check_size(params.message, "message")
     channel = project.normalise(params.channel, "channel")
-    publication = Publication(channel=channel, message=params.message)
+    publication = ChannelMessage(channel=channel, message=params.message)
     slots, reached = await scripts.subscribers(project, channel=channel), 0
     size = project.check_copies(params.message, len(slots))
     # Run the script even with no slots: a repeated request must get its remembered count.
@@ -47,21 +47,21 @@ async def publish(caller: Caller, params: PublishParams) -> PublishResult:
     return PublishResult(channel=channel, subscribers=reached)
 
 
-class SubscribeParams(Params):
+class AwaitChannelParams(Params):
     channel: str
     timeout: Timeout = None
 
 
 @method("channel.receive", waits=True)
-async def receive(caller: Caller, params: SubscribeParams) -> Publication | None:
+async def receive(caller: Caller, params: AwaitChannelParams) -> ChannelMessage | None:
     """Wait for the next message on a channel. Null when the timeout passes."""
     project = await caller.project()
     channel = project.normalise(params.channel, "channel")
     slot = f"{channel} {secrets.token_hex(8)}"
 
-    async def poll() -> Publication | Again:
+    async def poll() -> ChannelMessage | Again:
         record = await scripts.subscribe(project, slot=slot)
-        return project.unseal(Publication, record, f"channel/{slot}") or Again()
+        return project.unseal(ChannelMessage, record, f"channel/{slot}") or Again()
 
     try:
         timeout = seconds_to_wait(caller, params.timeout)

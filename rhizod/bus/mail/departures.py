@@ -28,15 +28,15 @@ async def return_unsettled_mail(
     daemon: Daemon, agent: Agent, reason: Reason | Literal["limited", "stopped"]
 ) -> None:
     """Queue again the mail that an agent received but did not settle, and notify the senders."""
-    unsettled = await mailbox.everything_on(agent, ["unsettled"])
+    unsettled = await mailbox.list_messages(agent, ["unsettled"])
     by_sender = defaultdict(list)
     for each in unsettled:
-        if each.letter and each.letter.sender not in (SYSTEM, agent.name):
-            by_sender[each.letter.sender].append(each)
+        if each.message and each.message.sender not in (SYSTEM, agent.name):
+            by_sender[each.message.sender].append(each)
     # Notify before requeueing: after a crash both steps run again, and notices are deduplicated.
     for address, messages in by_sender.items():
         sender = names.Address.parse(address)
-        who = agent.address_from(recipients.taken_literally(agent.project, sender).project)
+        who = agent.address_from(recipients.agent_at_address(agent.project, sender).project)
         # A usage limit may fail many turns in a row, so notify once rather than for each attempt.
         attempts = [(m.id, reason if reason == "limited" else m.row["attempt"]) for m in messages]
         await send_methods.tell_address(
@@ -53,9 +53,9 @@ async def return_unsettled_mail(
 
 async def move_mail(daemon: Daemon, old: Agent, new: Agent) -> None:
     """Move all of a renamed agent's mail to its new name, sealing each message again."""
-    async for each in mailbox.each_on(old, ["inbox", "unsettled", "history"]):
-        if each.letter:
-            record = mailbox.seal(new, each.letter)
+    async for each in mailbox.iterate_messages(old, ["inbox", "unsettled", "history"]):
+        if each.message:
+            record = mailbox.seal(new, each.message)
             await scripts.rename(old.project, old=old.name, new=new.name, id=each.id, record=record)
 
 

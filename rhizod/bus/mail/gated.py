@@ -6,12 +6,12 @@ from typing import Literal
 from pydantic import Field
 
 from rhizod.base.extension import Port
-from rhizod.core.agents.caller import Acting, Caller
+from rhizod.core.agents.caller import AgentParams, Caller
 
 Verdict = Literal["passed", "skipped"]
 
 
-class Gated(Acting):
+class GateParams(AgentParams):
     """The parameters shared by methods that run the gate."""
 
     skip_gate: bool = Field(False, description="Go on without the gate. That is recorded.")
@@ -20,7 +20,7 @@ class Gated(Acting):
     )
 
 
-run_gate = Port[Callable[[Caller, Gated], Awaitable[Verdict | None]]]()
+run_gate = Port[Callable[[Caller, GateParams], Awaitable[Verdict | None]]]()
 """Port that runs the gate of the caller's folder, and raises if the gate fails.
 
 It returns None if the folder has no gate. `work.gate` provides it.

@@ -15,7 +15,7 @@ from rhizod.bus.mail import scripts
 from rhizod.bus.mail.message import Envelope, Message
 from rhizod.bus.mail.scripts import Index
 from rhizod.core.agents.roster import Agent, Card, Condition
-from rhizod.core.agents.who import state_of, with_mail
+from rhizod.core.agents.who import condition_with_unread_mail, state_of
 from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
@@ -56,25 +56,25 @@ class KeptMessage(Envelope):
 
 
 @dataclass(frozen=True)
-class Shelved:
-    """A stored message. `letter` is its content, or None if that failed verification."""
+class StoredMessage:
+    """A stored message. `message` is its content, or None if that failed verification."""
 
     id: str
     position: str
-    letter: Message | None
+    message: Message | None
     row: scripts.PeekedRow
 
     def shown(self) -> KeptMessage:
         """Return the message as a client sees it. It must have passed verification."""
-        assert self.letter
-        fields = Envelope.fields_for(self.letter, self.row["record"], self.row["attempt"])
+        assert self.message
+        fields = Envelope.fields_for(self.message, self.row["record"], self.row["attempt"])
         return KeptMessage(**fields, state=self.row["state"])
 
 
 Explainer = Callable[[Daemon, Agent, str], str | None]
 
 
-explains_waiting = Port[Explainer]()
+explain_waiting = Port[Explainer]()
 """Port that says why a sender's mail is waiting for a recipient, or None if it does not know.
 
 Receipts and traces show the answer. `harness.sessions.reachability` provides it.
@@ -82,7 +82,7 @@ Receipts and traces show the answer. `harness.sessions.reachability` provides it
 
 
 def why_waiting(daemon: Daemon, recipient: Agent, sender: str) -> str | None:
-    return explains_waiting.call(daemon, recipient, sender)
+    return explain_waiting.call(daemon, recipient, sender)
 
 
 def topic_of(agent: Agent) -> str:
@@ -114,7 +114,7 @@ def _script_arguments(recipient: Agent, message: Message, force: bool = False) -
     } | ({"answers": message.reply_to} if message.reply_to else {})
 
 
-async def post_run(recipient: Agent, messages: list[tuple[Message, str]]) -> int:
+async def post_many(recipient: Agent, messages: list[tuple[Message, str]]) -> int:
     """Store messages in order, each under its request id, until one is refused.
 
     Return how many are now stored, duplicates included.
@@ -136,7 +136,7 @@ async def post(
     """
     for _ in range(MAX_FORWARDS):
         project = recipient.project
-        project.foretell(topic_of(recipient))
+        project.ring_early(topic_of(recipient))
         found = await scripts.send(
             project, request_id, **_script_arguments(recipient, message, force)
         )
@@ -171,7 +171,7 @@ async def post(
         recipient=recipient.name,
         recipient_status="ACTIVE" if alive else "OFFLINE",
         recipient_state=state_of(card.state, alive=alive),
-        condition=with_mail(condition, recipient.name, is_listening=is_listening),
+        condition=condition_with_unread_mail(condition, recipient.name, is_listening=is_listening),
         until=card.until if alive else None,
         listener_attached=is_listening,
         inbox_depth=found["depth"],
@@ -198,13 +198,13 @@ async def peek(
     *,
     after: str | None = None,
     newest: bool = False,
-) -> list[Shelved]:
+) -> list[StoredMessage]:
     """Return up to `count` messages from these indexes, sorted oldest first.
 
     The search runs from the oldest message or, with `newest`, back from the newest. It starts past
     the position `after`, and stops early at `BATCH_BYTES`.
     """
-    found: list[Shelved] = []
+    found: list[StoredMessage] = []
     bytes_left, cursor = BATCH_BYTES, after
     while (wanted := min(count - len(found), SLICE)) > 0 and bytes_left > 0:
         rows = await scripts.peek(
@@ -217,7 +217,8 @@ async def peek(
             newest=newest,
         )
         found += (
-            Shelved(r["id"], r["position"], unseal(agent, r["id"], r["record"]), r) for r in rows
+            StoredMessage(r["id"], r["position"], unseal(agent, r["id"], r["record"]), r)
+            for r in rows
         )
         if len(rows) < wanted:
             break
@@ -228,7 +229,7 @@ async def peek(
     return sorted(found, key=lambda each: each.position)
 
 
-async def each_on(agent: Agent, indexes: list[Index]) -> AsyncIterator[Shelved]:
+async def iterate_messages(agent: Agent, indexes: list[Index]) -> AsyncIterator[StoredMessage]:
     """Yield every message in these indexes, oldest first, reading a page at a time."""
     after = None
     while page := await peek(agent, indexes, SLICE, after=after):
@@ -237,8 +238,8 @@ async def each_on(agent: Agent, indexes: list[Index]) -> AsyncIterator[Shelved]:
         after = page[-1].position
 
 
-async def everything_on(agent: Agent, indexes: list[Index]) -> list[Shelved]:
-    return [each async for each in each_on(agent, indexes)]
+async def list_messages(agent: Agent, indexes: list[Index]) -> list[StoredMessage]:
+    return [each async for each in iterate_messages(agent, indexes)]
 
 
 @reconciler()

@@ -24,7 +24,9 @@ async def speaker(caller: Caller, project: Project) -> Agent:
     return Agent(project, HUMAN) if person.is_outside_sessions(caller) else await caller.agent()
 
 
-async def say_to(caller: Caller, agent: Agent, subject: str, body: str, request_id: str) -> str:
+async def send_answer(
+    caller: Caller, agent: Agent, subject: str, body: str, request_id: str
+) -> str:
     """Send an agent a reply that wakes it. Return a sentence that reports the outcome."""
     sender = await speaker(caller, agent.project)
     message = Message.write(
@@ -40,7 +42,7 @@ async def say_to(caller: Caller, agent: Agent, subject: str, body: str, request_
     return describe(await send_methods.deliver(caller, sender, message, request_id))
 
 
-def words_of(response: Response) -> str:
+def answer_body(response: Response) -> str:
     """Return the person's response as a message body, which is empty if there was no answer."""
     verdict = {True: "Yes.", False: "No.", None: None}[response.allow]
     return " ".join(filter(None, (verdict, response.text)))

@@ -15,7 +15,7 @@ from typing import Unpack
 
 import trio
 
-from rhizod.base.rpc.errors import Refused, RhizoError, may_pass
+from rhizod.base.rpc.errors import Refused, RhizoError, is_transient
 from rhizod.bus.mail import human_inbox, mailbox, scripts
 from rhizod.bus.mail.message import Envelope
 from rhizod.core.agents.caller import Caller
@@ -46,7 +46,7 @@ class OpenReaders(set[str]):
         super().__init__()
 
 
-class Holds:
+class MailReader:
     """A reader of mail, with the offers and listener slots that it holds.
 
     Closing the reader releases them all.
@@ -129,7 +129,7 @@ class Holds:
         try:
             return await confirm(agent, ids, settle=settle)
         except RhizoError as error:
-            if may_pass(error):  # the client has the mail, so it must not stay on offer
+            if is_transient(error):  # the client has the mail, so it must not stay on offer
                 self._daemon.run_with_retries(partial(confirm, agent, ids, settle=settle))
             raise
 
@@ -238,7 +238,7 @@ class Holds:
                 await release()
                 return
             except RhizoError as error:
-                if not may_pass(error):
+                if not is_transient(error):
                     raise
         self._daemon.run_with_retries(release)
 
@@ -251,7 +251,7 @@ class Holds:
         log.warning("%s", text)
 
 
-class Reader(Holds):
+class Reader(MailReader):
     """The reader of one client connection. It closes when the connection does."""
 
     def __init__(self, caller: Caller) -> None:
@@ -265,7 +265,7 @@ class Reader(Holds):
 
 async def settle_unread(daemon: Daemon, agent: Agent, message_id: str) -> None:
     """Take a message and settle it at once. The person reads mail without taking it first."""
-    holds = Holds(daemon)
+    holds = MailReader(daemon)
     try:
         await holds.take(Box(agent), 1, [message_id])
         await holds.confirm(agent, [message_id], settle=True)

@@ -14,7 +14,7 @@ from rhizod.bus.mail.reader import Box, Reader, seconds_to_wait, settle_unread
 from rhizod.bus.mail.reader import confirm as confirm_delivery
 from rhizod.bus.mail.scripts import Index
 from rhizod.core.agents import roster
-from rhizod.core.agents.caller import Acting, Caller
+from rhizod.core.agents.caller import AgentParams, Caller
 from rhizod.core.agents.who import Row, annotates_roster
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
@@ -27,7 +27,7 @@ Timeout = Annotated[
 ]
 
 
-class ReceiveParams(Acting):
+class ReceiveParams(AgentParams):
     timeout: Timeout = None
     force: bool = Field(False, description="Replace the agent's present listener.")
     stay: bool = Field(False, description="Remain the listener until the connection ends.")
@@ -43,7 +43,7 @@ async def receive(caller: Caller, params: ReceiveParams) -> Envelope | None:
     return await caller.service(Reader).wait(box, timeout, force=params.force, stay=params.stay)
 
 
-class DrainParams(Acting):
+class DrainParams(AgentParams):
     count: int = Field(50, ge=1)
 
 
@@ -57,7 +57,7 @@ async def drain(caller: Caller, params: DrainParams) -> list[Envelope]:
     return await caller.service(Reader).take(box, min(params.count, MAX_BATCH))
 
 
-class MessageIdsParams(Acting):
+class MessageIdsParams(AgentParams):
     id: Id | None = None
     ids: list[Id] = Field([], description="Several at once, in place of `id`.")
 
@@ -103,7 +103,7 @@ async def release(caller: Caller, params: MessageIdsParams) -> None:
     await caller.service(Reader).give_back(params.ids)
 
 
-class AckParams(Acting):
+class AckParams(AgentParams):
     id: Id
 
 
@@ -137,7 +137,7 @@ class InboxCount(Model):
 
 
 @method("mail.count")
-async def count(caller: Caller, params: Acting) -> InboxCount:
+async def count(caller: Caller, params: AgentParams) -> InboxCount:
     """How many messages wait in an inbox."""
     agent = await caller.identify(params.agent)
     unread = 0
@@ -147,7 +147,7 @@ async def count(caller: Caller, params: Acting) -> InboxCount:
     return InboxCount(agent=agent.name, count=unread, known=known)
 
 
-class PeekParams(Acting):
+class PeekParams(AgentParams):
     count: int = Field(50, ge=1, le=10_000)
     all: bool = Field(False, description="The newest mail in any state, not just what waits.")
 
@@ -160,15 +160,17 @@ async def peek(caller: Caller, params: PeekParams) -> list[KeptMessage]:
     others, shown = await human_inbox.other_inboxes(caller.daemon, agent), []
     for holder in [agent, *others]:
         found = await mailbox.peek(holder, indexes, params.count, newest=params.all)
-        if unverified := sum(not each.letter for each in found):
+        if unverified := sum(not each.message for each in found):
             await caller.warn(f"[RHIZO SECURITY] Left out {unverified} that failed verification.")
-        shown += [human_inbox.seen_by(agent, holder, each.shown()) for each in found if each.letter]
+        shown += [
+            human_inbox.seen_by(agent, holder, each.shown()) for each in found if each.message
+        ]
     if others:
         shown.sort(key=lambda each: each.sent_at)
     return shown[-params.count :] if params.all else shown[: params.count]
 
 
-class ObserveParams(Acting):
+class ObserveParams(AgentParams):
     timeout: Timeout = None
     after: str | None = Field(None, pattern=r"^[0-9]{14}$", description="The last result's cursor.")
 
@@ -184,7 +186,7 @@ async def observe(caller: Caller, params: ObserveParams) -> Arrival | None:
     agent = await caller.identify(params.agent)
     after = params.after
     if after is None:
-        if waiting := [each for each in await mailbox.peek(agent, ["inbox"], 10) if each.letter]:
+        if waiting := [each for each in await mailbox.peek(agent, ["inbox"], 10) if each.message]:
             return Arrival(message=waiting[0].shown(), cursor=waiting[0].position)
         read = await mailbox.peek(agent, ["unsettled", "history"], 1, newest=True)
         after = read[0].position if read else None
@@ -193,7 +195,7 @@ async def observe(caller: Caller, params: ObserveParams) -> Arrival | None:
         nonlocal after
         for each in await mailbox.peek(agent, ALL_INDEXES, 1, after=after):
             after = each.position
-            return Arrival(message=each.shown(), cursor=after) if each.letter else Again(0)
+            return Arrival(message=each.shown(), cursor=after) if each.message else Again(0)
         return Again()
 
     timeout = seconds_to_wait(caller, params.timeout)

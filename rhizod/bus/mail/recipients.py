@@ -15,7 +15,7 @@ from rhizod.core.store.project import Project
 AliasResolver = Callable[[Daemon, Address], Awaitable[Agent | None]]
 
 
-stands_for = Port[AliasResolver]()
+resolve_alias = Port[AliasResolver]()
 """Port that resolves a name that no agent has, such as a harness's session id.
 
 It returns None for an unknown name, and may raise `Refused`. `harness.activity.addresses` provides
@@ -24,7 +24,7 @@ it.
 
 
 async def by_alias(daemon: Daemon, address: Address) -> Agent | None:
-    return await stands_for.call(daemon, address)
+    return await resolve_alias.call(daemon, address)
 
 
 def parse(project: Project, text: str) -> Address:
@@ -43,10 +43,10 @@ def as_guest(home: Home, address: Address) -> Address:
     is_paired = address.host == home.host
     if address.project or is_paired or address.host not in (home.alias, *home.others):
         return address
-    return Address.parse(home.seen_here(str(address)))
+    return Address.parse(home.to_local_name(str(address)))
 
 
-def taken_literally(project: Project, address: Address) -> Agent:
+def agent_at_address(project: Project, address: Address) -> Agent:
     """Return the agent at an address, without checking that it exists or searching for it."""
     return Agent(project.sibling(address.project or project.name), address.name)
 
@@ -60,7 +60,7 @@ async def resolve(daemon: Daemon, project: Project, address: Address, *, force: 
     if address.host:
         hint = "Use `send` or `request`, which reach paired hosts."
         raise Refused("not_local", f"'{address}' is on another host.", hint)
-    literal = taken_literally(project, address)
+    literal = agent_at_address(project, address)
     exists = literal.project is project or any(
         each.name == literal.project.name for each in await project.siblings()
     )

@@ -16,7 +16,7 @@ from rhizod.bus.mail import scripts
 from rhizod.bus.mail.attachments import ContextAttachment, attachment_sources
 from rhizod.bus.mail.message import CLOCK_SKEW
 from rhizod.core.agents import roster
-from rhizod.core.agents.caller import Acting, Caller
+from rhizod.core.agents.caller import AgentParams, Caller
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import LONGEST_LIFETIME, Project
@@ -179,7 +179,7 @@ def _unknown(reminder_id: str) -> Refused:
     return Refused("unknown_reminder", f"There is no reminder {reminder_id!r}.", hint)
 
 
-class AddReminderParams(Acting):
+class AddReminderParams(AgentParams):
     text: str = Field(pattern=r"\S", max_length=MAX_TEXT)
     priority: Annotated[Priority, BeforeValidator(lambda word: str(word).upper())] = "NORMAL"
     cadence: int = Field(900, ge=0, le=LONGEST_LIFETIME, description="Seconds between showings.")
@@ -246,7 +246,7 @@ async def list_reminders(caller: Caller, params: ListRemindersParams) -> Reminde
 
 
 @method("remind.take")
-async def take(caller: Caller, params: Acting) -> list[Reminder]:
+async def take(caller: Caller, params: AgentParams) -> list[Reminder]:
     """The two most pressing reminders that are due for an agent. They then count as shown."""
     agent = await caller.identify(params.agent)
     for each in (due := await _due(agent)):
@@ -254,7 +254,7 @@ async def take(caller: Caller, params: Acting) -> list[Reminder]:
     return due
 
 
-class ReminderIdParams(Acting):
+class ReminderIdParams(AgentParams):
     id: str = Field(max_length=64)
 
 

@@ -83,7 +83,7 @@ class ScatterParams(QuestionParams):
     all_projects: bool = False
 
 
-class Gathered(Model):
+class ScatterResult(Model):
     id: str
     reached: list[str]
     quorum: int
@@ -91,7 +91,7 @@ class Gathered(Model):
 
 
 @method("mail.scatter", waits=True)
-async def scatter(caller: Caller, params: ScatterParams) -> Gathered:
+async def scatter(caller: Caller, params: ScatterParams) -> ScatterResult:
     """Ask several agents and gather one reply from each, until a quorum or the timeout.
 
     Confirm the replies as mail.
@@ -114,7 +114,9 @@ async def scatter(caller: Caller, params: ScatterParams) -> Gathered:
         if len(replies) < quorum:
             await caller.warn(f"Only {len(replies)} of {quorum} replies came in time.")
         to_release = list(set(to_release) - {reply.id for reply in replies.values()})
-        return Gathered(id=message.id, reached=reached, quorum=quorum, replies=[*replies.values()])
+        return ScatterResult(
+            id=message.id, reached=reached, quorum=quorum, replies=[*replies.values()]
+        )
     finally:
         await reader.give_back(to_release)
 

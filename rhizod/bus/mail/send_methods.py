@@ -14,7 +14,7 @@ from rhizod.bus.mail import mailbox, recipients, scripts
 from rhizod.bus.mail.mailbox import Receipt
 from rhizod.bus.mail.message import SYSTEM, Message, Urgency, derive_id
 from rhizod.bus.mail.questions import Questions
-from rhizod.core.agents.caller import Acting, Caller
+from rhizod.core.agents.caller import AgentParams, Caller
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.homes import Homes
@@ -46,7 +46,7 @@ Its arguments are `(daemon, sender, message, request_id)`. `peers.mail.outbound`
 """
 
 
-class MessageParams(Acting):
+class MessageParams(AgentParams):
     """The parameters shared by methods that write a message."""
 
     body: str = Field(min_length=1)
@@ -178,11 +178,11 @@ async def tell_address(
 ) -> None:
     """Send a notice from the daemon to an address, which may be in any project or on a peer."""
     agent = Agent(project, str(address))
-    agent = agent if address.host else recipients.taken_literally(project, address)
+    agent = agent if address.host else recipients.agent_at_address(project, address)
     await tell(daemon, agent, subject, body, about=about)
 
 
-def regarding(subject: str) -> str:
+def reply_subject(subject: str) -> str:
     """Return the subject for a reply, with one `Re:` in front."""
     return (subject if subject.lower().startswith("re:") else f"Re: {subject}".strip())[
         :MAX_SUBJECT

@@ -12,7 +12,7 @@ from rhizod.bus.leases import transactions
 from rhizod.bus.leases.forgery import StrictReader
 from rhizod.bus.leases.lease import Seconds
 from rhizod.bus.leases.transactions import Transaction
-from rhizod.core.agents.caller import Acting
+from rhizod.core.agents.caller import AgentParams
 from rhizod.core.sharing.holder import Holder
 from rhizod.core.sharing.home_calls import shared_method
 
@@ -135,7 +135,7 @@ async def open_ballot(holder: Holder, params: OpenBallotParams) -> BallotStatus:
     )
 
 
-class CastVoteParams(BallotParams, Acting):
+class CastVoteParams(BallotParams, AgentParams):
     vote: Option
 
 

@@ -9,7 +9,7 @@ from rhizod.base import disk
 from rhizod.bus.leases import scripts
 from rhizod.bus.leases.lease import Lease
 from rhizod.bus.leases.renewal import Renewer
-from rhizod.bus.primitives.lock_paths import Namer, PathContext, Pattern, Row
+from rhizod.bus.primitives.lock_paths import PathContext, PathResolver, Pattern, Row
 from rhizod.core.agents.repositories import Repositories
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.projects import Projects
@@ -29,7 +29,7 @@ def path_context(
     daemon: Daemon, project: Project, folder: Path | str | None, *, is_at_home: bool = False
 ) -> PathContext:
     """Return the context in which paths given in `folder` are named for this project."""
-    homes = daemon.service(Repositories).homes_of(project)
+    homes = daemon.service(Repositories).repositories_of(project)
     is_at_home |= not homes and project.name != "default"  # 0.1.0 recorded no homes
     return PathContext(project.member.daemon, Path(folder) if folder else None, homes, is_at_home)
 
@@ -39,21 +39,21 @@ async def named(path_context: PathContext, paths: Sequence[str]) -> list[Pattern
     folder, found = path_context.folder or "/", list[Pattern]()
 
     def name(batch: list[str]) -> list[Pattern]:
-        return list(map(Namer(path_context).file, batch))
+        return list(map(PathResolver(path_context).file, batch))
 
     for batch in slices(path for path in paths if "\0" not in path):
         found += await disk.read(folder, name, batch)
     return found
 
 
-def lockers(daemon: Daemon, project: Project) -> list[Project]:
+def projects_with_file_locks(daemon: Daemon, project: Project) -> list[Project]:
     """Return the other projects on this project's bus in which this host holds file locks."""
     served = daemon.service(Projects).served
     keys = daemon.service(Renewer).projects_holding("file") - {project.key}
     return [served[key] for key in keys if key in served and _share_bus(project, served[key])]
 
 
-async def in_the_way(daemon: Daemon, agent: Agent, files: Sequence[Pattern]) -> list[Lock]:
+async def conflicting_locks(daemon: Daemon, agent: Agent, files: Sequence[Pattern]) -> list[Lock]:
     """Return another agent's lock for each of these files that has one."""
     project, locks = agent.project, list[Lock]()
     for batch in slices(files):
@@ -72,7 +72,7 @@ async def in_other_projects(
     The projects asked are those with file locks taken on this host and, if other hosts take part,
     those that belong to a repository around one of the files.
     """
-    others = {each.key: each for each in lockers(daemon, project)}
+    others = {each.key: each for each in projects_with_file_locks(daemon, project)}
     homes: dict[str, set[str]] = {}
     if project.settings.redis_url or daemon.service(RemoteAgents).have_reported:
         # A lock taken on another host has no place here, so it can be matched only by name.

@@ -6,7 +6,7 @@ from rhizod.base.names import Who
 from rhizod.base.rpc.registry import Model, Params
 from rhizod.bus.leases import lease_steps, scripts
 from rhizod.bus.leases.lease import Bid, Lease, Resource, Seconds, Terms, lease_on
-from rhizod.bus.leases.lease_steps import Proving, Queueing
+from rhizod.bus.leases.lease_steps import ProofParams, WaitingBidParams
 from rhizod.bus.leases.renewal import Renewer
 from rhizod.bus.mail import send_methods
 from rhizod.core.agents.roster import Agent
@@ -23,7 +23,7 @@ class FloorParams(Params):
         return Resource("floor", (await holder.project()).normalise(self.room, "room"))
 
 
-class RequestFloorParams(FloorParams, Queueing):
+class RequestFloorParams(FloorParams, WaitingBidParams):
     lease: Seconds = DEFAULT_LEASE
     wait: bool = Field(True, description="Wait for it, in fair order.")
 
@@ -35,7 +35,7 @@ async def request(holder: Holder, params: RequestFloorParams) -> Lease:
     return await lease_steps.acquire(holder, bid, params)
 
 
-class RenewFloorParams(FloorParams, Proving):
+class RenewFloorParams(FloorParams, ProofParams):
     lease: Seconds | None = None
 
 
@@ -45,7 +45,7 @@ async def renew(holder: Holder, params: RenewFloorParams) -> Lease:
     return await lease_steps.renew(holder, await params.floor(holder), params, params.lease)
 
 
-class YieldFloorParams(FloorParams, Proving):
+class YieldFloorParams(FloorParams, ProofParams):
     to: Who | None = Field(None, description="Who gets it. Unset means the first in line.")
     lease: Seconds | None = Field(None, description="Unset means what that agent asked for.")
     force: bool = Field(False, description="Take it from whoever holds it.")
@@ -74,7 +74,7 @@ async def yield_floor(holder: Holder, params: YieldFloorParams) -> FloorYielded:
             params.request_id,
             bid={"kind": floor.kind, "scope": floor.scope, **proof},
             proof=None if params.force else proof,
-            heir=lease_steps.for_lua(daemon, recipient) if recipient else None,
+            successor=lease_steps.for_lua(daemon, recipient) if recipient else None,
             ttl=params.lease and params.lease * 1000,
         )
         former = Lease.of(project, found.get("lease"))

@@ -9,7 +9,7 @@ from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model, Params
 from rhizod.bus.leases import lease_steps
 from rhizod.bus.leases.lease import Lease, Resource, Seconds, Terms, lease_on
-from rhizod.bus.leases.lease_steps import Proving, Queueing
+from rhizod.bus.leases.lease_steps import ProofParams, WaitingBidParams
 from rhizod.core.sharing.holder import Holder
 from rhizod.core.sharing.home_calls import shared_method
 from rhizod.core.store.sealer import signature_of
@@ -22,7 +22,7 @@ class RoleParams(Params):
         return Resource("leader", (await holder.project()).normalise(self.role, "role"))
 
 
-class AcquireRoleParams(RoleParams, Queueing):
+class AcquireRoleParams(RoleParams, WaitingBidParams):
     lease: Seconds = 30
 
 
@@ -33,7 +33,7 @@ async def acquire(holder: Holder, params: AcquireRoleParams) -> Lease:
     return await lease_steps.acquire(holder, bid, params)
 
 
-class RenewRoleParams(RoleParams, Proving):
+class RenewRoleParams(RoleParams, ProofParams):
     lease: Seconds | None = None
 
 
@@ -54,7 +54,7 @@ class Leadership(Model):
     sig: str | None = None
 
 
-class ResignRoleParams(RoleParams, Proving):
+class ResignRoleParams(RoleParams, ProofParams):
     pass
 
 
@@ -63,7 +63,7 @@ async def resign(holder: Holder, params: ResignRoleParams) -> Leadership:
     """Give up a role. It is no error if the role is vacant already."""
     role = await params.resource(holder)
     try:
-        await lease_steps.let_go(holder, role, params)
+        await lease_steps.release_held(holder, role, params)
     except Refused as refusal:
         if refusal.code != "not_held":
             raise

@@ -98,7 +98,7 @@ class PathContext:
     """Whether the repository around `folder` counts as one of `homes`, even if not recorded."""
 
 
-class Namer:
+class PathResolver:
     """Resolves one batch of paths to patterns. Reads the disk, so use it inside `disk.read`."""
 
     def __init__(self, path_context: PathContext) -> None:

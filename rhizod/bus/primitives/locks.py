@@ -13,12 +13,12 @@ from rhizod.base.rpc.errors import Invalid, Refused
 from rhizod.base.rpc.registry import Params, method
 from rhizod.bus.leases import cancellations, lease_steps, scripts
 from rhizod.bus.leases.lease import Lease, Resource, Seconds, lease_on, look
-from rhizod.bus.leases.lease_steps import Proving, Queueing
+from rhizod.bus.leases.lease_steps import ProofParams, WaitingBidParams
 from rhizod.bus.leases.renewal import Renewer
 from rhizod.bus.primitives import file_locks
 from rhizod.bus.primitives.file_locks import Lock
-from rhizod.bus.primitives.lock_paths import Namer, Pattern
-from rhizod.core.agents.caller import Acting, Caller
+from rhizod.bus.primitives.lock_paths import PathResolver, Pattern
+from rhizod.core.agents.caller import AgentParams, Caller
 from rhizod.core.agents.presence import Presence
 from rhizod.core.sharing.holder import Holder, require_home
 from rhizod.core.sharing.home_calls import home_call, shared_method
@@ -45,7 +45,7 @@ class LockParams(Params):
             return [(Resource("file", pattern.scope), pattern)]
         path_context = file_locks.path_context(holder.daemon, project, holder.cwd)
         found = await disk.read(
-            holder.cwd or "/", lambda: Namer(path_context).candidates(path, limit)
+            holder.cwd or "/", lambda: PathResolver(path_context).candidates(path, limit)
         )
         return [(Resource("file", pattern.scope), pattern) for pattern in found]
 
@@ -68,7 +68,7 @@ class LockParams(Params):
 
     async def optional_proof(self, holder: Holder) -> dict[str, str] | None:
         """Return the caller's proof of holding the lock, if this method takes one."""
-        return await self.proof(holder) if isinstance(self, Proving) else None
+        return await self.proof(holder) if isinstance(self, ProofParams) else None
 
 
 def _normalise_name(project: Project, name: str) -> str:
@@ -81,7 +81,7 @@ def _normalise_name(project: Project, name: str) -> str:
         raise Invalid(error.code, f"{name!r} is not a valid lock name.", hint) from None
 
 
-class AcquireLockParams(LockParams, Queueing):
+class AcquireLockParams(LockParams, WaitingBidParams):
     ttl: Seconds = 30
     reason: str = Field("", max_length=200, description="Shown to those whom it keeps out.")
 
@@ -155,7 +155,7 @@ async def _held_elsewhere(holder: Holder, resource: Resource, pattern: Pattern) 
     return lease_steps.held_by_another(resource, lock, lock.address) if lock else None
 
 
-class RenewLockParams(LockParams, Proving):
+class RenewLockParams(LockParams, ProofParams):
     ttl: Seconds | None = None
     keep: bool = Field(False, description="From now on, renew it while its owner lives.")
 
@@ -167,7 +167,7 @@ async def renew(holder: Holder, params: RenewLockParams) -> Lease:
     return await lease_steps.renew(holder, resource, params, params.ttl, keep=params.keep)
 
 
-class ReleaseLockParams(LockParams, Proving):
+class ReleaseLockParams(LockParams, ProofParams):
     force: bool = Field(False, description="Free it whoever holds it. The holder is told.")
 
 
@@ -177,7 +177,7 @@ async def release(holder: Holder, params: ReleaseLockParams) -> Lease:
     proof = await params.proof(holder)
     resource = await params.held_resource(holder, proof)
     if not params.force:
-        return (await lease_steps.let_go(holder, resource, params))[0]
+        return (await lease_steps.release_held(holder, resource, params))[0]
     require_home(holder, "free a lock by force")
     project = await holder.project()
     found = await scripts.release(
@@ -212,7 +212,7 @@ async def list_locks(holder: Holder, params: Params) -> list[Lease]:
     return [each for each in await look(await holder.project()) if each.kind in ("lock", "file")]
 
 
-class FindConflictsParams(Acting):
+class FindConflictsParams(AgentParams):
     paths: list[str] = Field(max_length=100_000, description="Absolute, or relative to `cwd`.")
 
 
@@ -223,6 +223,6 @@ async def conflicts(caller: Caller, params: FindConflictsParams) -> list[Lock]:
     if stale := caller.daemon.service(Homes).why_stale(agent.project):
         await caller.warn(stale)
     path_context = file_locks.path_context(caller.daemon, agent.project, caller.cwd)
-    return await file_locks.in_the_way(
+    return await file_locks.conflicting_locks(
         caller.daemon, agent, await file_locks.named(path_context, params.paths)
     )

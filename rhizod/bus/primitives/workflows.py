@@ -15,7 +15,7 @@ from rhizod.base.rpc.registry import Model, Params
 from rhizod.bus.leases import cancellations, lease_steps, transactions
 from rhizod.bus.leases.forgery import StrictReader
 from rhizod.bus.leases.lease import Lease, Resource, Seconds, look
-from rhizod.bus.leases.lease_steps import Bidding, Proving
+from rhizod.bus.leases.lease_steps import BidParams, ProofParams
 from rhizod.bus.leases.transactions import Transaction, Warn
 from rhizod.bus.primitives import workflow_graph
 from rhizod.core.sharing.holder import Holder
@@ -176,7 +176,7 @@ def _step_name(project: Project, text: str) -> str:
     return unicodedata.normalize("NFC", names.undecorate(text))
 
 
-class NextStepsParams(WorkflowParams, Bidding):
+class NextStepsParams(WorkflowParams, BidParams):
     claim: bool = Field(False, description="Lease the first ready step, if there is one.")
     lease: Seconds = 300
 
@@ -206,7 +206,7 @@ async def next_steps(holder: Holder, params: NextStepsParams) -> WorkflowProgres
     )
 
 
-class StepParams(WorkflowParams, Proving):
+class StepParams(WorkflowParams, ProofParams):
     step: str
 
 

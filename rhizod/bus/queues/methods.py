@@ -10,7 +10,7 @@ from rhizod.base.rpc.errors import Invalid, Refused
 from rhizod.base.rpc.registry import Model
 from rhizod.bus.leases import lease_steps
 from rhizod.bus.leases.lease import Lease, Resource, Seconds
-from rhizod.bus.leases.lease_steps import Bidding, Proving
+from rhizod.bus.leases.lease_steps import BidParams, ProofParams
 from rhizod.bus.leases.scripts import ack as end_claim
 from rhizod.bus.mail.message import Envelope
 from rhizod.bus.mail.receive_methods import Timeout
@@ -76,7 +76,7 @@ async def add(holder: Holder, params: Add) -> Enqueued:
     return Enqueued(id=message.id, queue=queue, depth=found["depth"], duplicate=duplicate)
 
 
-class ClaimParams(Bidding):
+class ClaimParams(BidParams):
     queue: str = Field(description="A queue, or `dlq:` and a queue for its dead letters.")
     lease: Seconds | None = Field(None, description="Unset means the task's own, else 120 seconds.")
     timeout: Timeout = None
@@ -133,10 +133,10 @@ async def claim(holder: Holder, params: ClaimParams) -> Claimed | None:
         return Again()
 
     timeout = (params.effective_timeout(project) or math.inf) if params.wait else 0
-    return await lease_steps.strive(holder, bid, [f"queue/{line}"], attempt, timeout)
+    return await lease_steps.wait_for_grant(holder, bid, [f"queue/{line}"], attempt, timeout)
 
 
-class ClaimedTaskParams(Proving):
+class ClaimedTaskParams(ProofParams):
     """The parameters that name a claimed task and prove that the caller holds its lease."""
 
     queue: str
@@ -165,7 +165,9 @@ class SettledTask(Model):
 @shared_method("queue.ack", ordered=True)
 async def ack(holder: Holder, params: ClaimedTaskParams) -> SettledTask:
     """Finish with a claimed task, for good."""
-    lease, _ = await lease_steps.let_go(holder, await params.resource(holder), params, "acked")
+    lease, _ = await lease_steps.release_held(
+        holder, await params.resource(holder), params, "acked"
+    )
     return SettledTask(id=params.id, queue=lease.name, state="done")
 
 
@@ -177,7 +179,7 @@ class NackParams(ClaimedTaskParams):
 async def nack(holder: Holder, params: NackParams) -> SettledTask:
     """Give a claimed task back. After `max_attempts` it is a dead letter."""
     resource = await params.resource(holder)
-    lease, found = await lease_steps.let_go(
+    lease, found = await lease_steps.release_held(
         holder, resource, params, "returned" if params.untried else "released"
     )
     return SettledTask(id=params.id, queue=lease.name, state=found.get("job", "done"))

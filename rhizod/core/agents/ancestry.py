@@ -15,10 +15,10 @@ _INTERPRETERS = ("node", "bun", "python")
 
 def lineage(pid: int) -> list[Process]:
     """Return a process and its ancestors, nearest first. Empty if the process has ended."""
-    return list(climb(pid))
+    return list(iter_lineage(pid))
 
 
-def climb(pid: int) -> Iterator[Process]:
+def iter_lineage(pid: int) -> Iterator[Process]:
     """Yield a process and its ancestors, nearest first, for a search that may stop early."""
     with suppress(psutil.Error):
         while pid > 0 and (process := Process.find(pid)):

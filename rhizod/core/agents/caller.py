@@ -64,7 +64,7 @@ class Hello(Params):
         return self.agent or self.settings.get("agent_name")
 
 
-class Acting(Params):
+class AgentParams(Params):
     """Base of the params of methods that can act under another agent's name."""
 
     agent: str | None = Field(None, description="The name to act under, if not the caller's own.")
@@ -113,14 +113,14 @@ class Caller:
         def setting(key: str) -> object:
             return hello.settings.get(key) or env.get(f"RHIZO_{key.upper()}")
 
-        if name := (isinstance(params, Acting) and params.agent) or hello.named_agent:
+        if name := (isinstance(params, AgentParams) and params.agent) or hello.named_agent:
             return ascii(name)
         session = hello.session_id or setting("session_id")
         sessions = sorted(env[variable] for variable in SESSION_VARIABLES if env.get(variable))
         place = [hello.terminal, setting("owner_pid"), setting("profile"), setting("config")]
         return ascii(session or sessions or setting("agent_name") or place)
 
-    async def look_around(self, *instead: str | None) -> None:
+    async def read_folder(self, *instead: str | None) -> None:
         """Read the config and checkout of the caller's folder, unless they are read already.
 
         If the folder is gone, the caller moves to the first of `instead` that exists. A session
@@ -153,7 +153,7 @@ class Caller:
     async def reread_folder(self) -> None:
         """Read the caller's folder afresh, as is needed after a change of trust."""
         self._folder_context = None
-        await self.look_around()
+        await self.read_folder()
 
     async def _read_folder_context(self) -> None:
         try:
@@ -176,7 +176,7 @@ class Caller:
         return self._folder_context is not None
 
     @property
-    def surroundings(self) -> FolderContext:
+    def folder_context(self) -> FolderContext:
         """The config and checkout of the caller's folder. Raises if reading them failed."""
         if self._folder_context is None:  # no `hello` came first
             checkout = Checkout.around(self.cwd) if self.cwd else None
@@ -191,11 +191,11 @@ class Caller:
 
     @property
     def repository(self) -> Repository | None:
-        return checkout.repository if (checkout := self.surroundings.checkout) else None
+        return checkout.repository if (checkout := self.folder_context.checkout) else None
 
     @property
     def workplace(self) -> Workplace | None:
-        return checkout.workplace if (checkout := self.surroundings.checkout) else None
+        return checkout.workplace if (checkout := self.folder_context.checkout) else None
 
     @cached_property
     def process(self) -> Process | None:
@@ -212,14 +212,14 @@ class Caller:
         flags = hello.settings | {key: value for key, value in named.items() if value}
         return Cascade(self.daemon.home, self.cwd, hello.env, flags)
 
-    def go_without_untrusted(self) -> None:
+    def ignore_untrusted_settings(self) -> None:
         """Skip untrusted workspace settings, as a session does, instead of refusing the call."""
         self._ignores_untrusted = True
 
     @property
     def config(self) -> Config:
         """The caller's config. Outside a session, bad or untrusted workspace files raise."""
-        config = self.surroundings.config
+        config = self.folder_context.config
         if config.refusal and not self._ignores_untrusted:
             in_session = any(map(self.hello.env.get, SESSION_VARIABLES))
             if not (in_session or config.settings.session_id):
@@ -285,7 +285,7 @@ class Caller:
             return names.normalise(self.settings.project, "project", self.settings.max_name_length)
         if binding := self.binding:
             return binding.project
-        if checkout := self.surroundings.checkout:
+        if checkout := self.folder_context.checkout:
             return self.daemon.service(Repositories).project_name(checkout, self.settings)
         return "default"
 
@@ -297,8 +297,8 @@ class Caller:
 
     async def claim_folder_name(self) -> None:
         """Settle `project_name`, if it comes from a repository name that others may share."""
-        await self.look_around()
-        checkout, binding = self.surroundings.checkout, self.binding
+        await self.read_folder()
+        checkout, binding = self.folder_context.checkout, self.binding
         if checkout and not self.settings.project:
             repositories = self.daemon.service(Repositories)
             plain = names.slug(checkout.name)
@@ -311,7 +311,7 @@ class Caller:
             await self.warn(caution)
         while (name := self.project_name) not in self._projects:
             project = await self.daemon.service(Projects).open(name, self.settings)
-            if (checkout := self.surroundings.checkout) and self._belongs_to_checkout(
+            if (checkout := self.folder_context.checkout) and self._belongs_to_checkout(
                 checkout, project
             ):
                 self.daemon.service(Repositories).add_project(checkout, project)
@@ -333,7 +333,7 @@ class Caller:
     @property
     def settings_left_out(self) -> list[str]:
         """Warnings about workspace settings that are not in force, each with its fix."""
-        seen = self.surroundings
+        seen = self.folder_context
         return [
             f"{error.message} Rhizo goes on without those settings. {error.hint}"
             for error in (seen.config.refusal, seen.unread)
@@ -342,7 +342,7 @@ class Caller:
 
     def why_suffixed(self, project: Project) -> str | None:
         """Return a warning if the project's name got a suffix because of a name clash."""
-        checkout = self.surroundings.checkout
+        checkout = self.folder_context.checkout
         if not (checkout and self.daemon.service(Repositories).is_suffixed(checkout, project)):
             return None
         return (
@@ -390,7 +390,7 @@ class Caller:
 
     def card(self, project: Project, tags: list[str]) -> Card:
         """Build the roster card that describes this caller."""
-        checkout = self.surroundings.checkout
+        checkout = self.folder_context.checkout
         return Card(
             tags=sorted({project.name, *tags}),
             host=self.settings.hostname,
@@ -403,7 +403,7 @@ class Caller:
         """Warn if an unrelated repository has the same name, or uses the same project."""
         if reason := self.why_suffixed(project):
             await self.warn(reason)
-        checkout = self.surroundings.checkout
+        checkout = self.folder_context.checkout
         if self.settings.project or not (ours := checkout and checkout.remote):
             return
         if others := {entry.card.remote for entry in await roster.living(project)} - {ours, ""}:

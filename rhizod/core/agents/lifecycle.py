@@ -8,7 +8,7 @@ from rhizod.base.names import HUMAN, Word
 from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.core.agents import free_names, person, roster
 from rhizod.core.agents.bindings import Bindings
-from rhizod.core.agents.caller import Acting, Caller
+from rhizod.core.agents.caller import AgentParams, Caller
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.roster import Agent, Card
 from rhizod.core.store.project import LONGEST_LIFETIME
@@ -16,7 +16,7 @@ from rhizod.core.store.project import LONGEST_LIFETIME
 MAX_TAGS = 64
 
 
-class Open(Acting):
+class Open(AgentParams):
     tags: list[str] = Field([], max_length=MAX_TAGS)
 
 
@@ -86,14 +86,14 @@ class Identity(Model):
 
 
 @method("agent.identify")
-async def identify(caller: Caller, params: Acting) -> Identity:
+async def identify(caller: Caller, params: AgentParams) -> Identity:
     """The name and project that the caller would act under."""
     agent = await caller.identify(params.agent)
     return Identity(agent=agent.name, project=agent.project.name, harness=caller.harness)
 
 
 @method("agent.close", ordered=True)
-async def close_agent(caller: Caller, params: Acting) -> Identity:
+async def close_agent(caller: Caller, params: AgentParams) -> Identity:
     """Take an agent off the roster and end its listener. Its mail is kept.
 
     A session that is closed from outside keeps its name, and returns at its next step.
@@ -112,7 +112,7 @@ async def close_agent(caller: Caller, params: Acting) -> Identity:
     return Identity(agent=agent.name, project=agent.project.name, harness=caller.harness)
 
 
-class SetStatusParams(Acting):
+class SetStatusParams(AgentParams):
     state: Word = Field(description="Usually idle, busy or error.")
     activity: str = Field("", max_length=1000)
 
@@ -138,7 +138,7 @@ async def set_status(caller: Caller, params: SetStatusParams) -> AgentStatus:
     return AgentStatus(agent=agent.name, **status)
 
 
-class TagAgentParams(Acting):
+class TagAgentParams(AgentParams):
     action: Literal["add", "remove", "set"]
     tags: list[str] = Field(max_length=MAX_TAGS)
 

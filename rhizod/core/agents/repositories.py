@@ -61,7 +61,7 @@ class Repositories:
         known = self._known.get(checkout.key)
         return known is not None and project.name in known.suffixed.values()
 
-    def homes_of(self, project: Project) -> frozenset[str]:
+    def repositories_of(self, project: Project) -> frozenset[str]:
         """Return the `common_dir` of each repository that a project belongs to."""
         return frozenset(self._homes.get(project.key, ()))
 

@@ -55,7 +55,7 @@ def state_of(state: str, *, alive: bool) -> str:
     return state.upper() if alive else "OFFLINE"
 
 
-def with_mail(condition: Condition, name: str, *, is_listening: bool) -> Condition:
+def condition_with_unread_mail(condition: Condition, name: str, *, is_listening: bool) -> Condition:
     """Return the condition of an agent with unread mail: `deaf` if idle and not listening.
 
     The person is never deaf, since they read mail when they like.
@@ -110,7 +110,9 @@ async def rows_of(daemon: Daemon, project: Project, entries: list[Entry]) -> lis
     for row in rows:
         if row.unread:
             is_listening = row.listener == "LISTENING"
-            row.condition = with_mail(row.condition, row.agent, is_listening=is_listening)
+            row.condition = condition_with_unread_mail(
+                row.condition, row.agent, is_listening=is_listening
+            )
     return rows
 
 

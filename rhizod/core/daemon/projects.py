@@ -29,7 +29,7 @@ CLOCK_CHECK = 2
 Reconciler = Callable[[Daemon, Project], Awaitable[Again]]
 RECONCILERS: list[tuple[Reconciler, tuple[str, ...]]] = []
 
-catches_up = Port[Callable[[Daemon], None]]()
+after_sleep = Port[Callable[[Daemon], None]]()
 """Called before the private server's next batch whenever the machine may just have slept."""
 
 
@@ -90,7 +90,7 @@ class Projects:
         if identity not in self.servers:
             self.servers[identity] = Server(*identity, private)
             if private:
-                self.servers[identity].after_pause = partial(catches_up.call, self._daemon)
+                self.servers[identity].after_pause = partial(after_sleep.call, self._daemon)
             self._daemon.spawn(self.servers[identity].run_batches)
         return self.servers[identity]
 
@@ -196,7 +196,7 @@ async def resume_projects(daemon: Daemon) -> None:
     await daemon.service(Projects).resume()
 
 
-async def notice_sleep(daemon: Daemon) -> None:
+async def reconnect_after_sleep(daemon: Daemon) -> None:
     """Reconnect and wake all waiters after a system sleep, in which heartbeats and leases lapse."""
     while True:
         before = time.time()

@@ -11,7 +11,7 @@ import trio
 from rhizoctl.common.home import Home
 from rhizod.base.local.tables import Database
 from rhizod.base.local.vault import Vault
-from rhizod.base.rpc.errors import RhizoError, may_pass
+from rhizod.base.rpc.errors import RhizoError, is_transient
 from rhizod.core.config.cascade import Cascade
 from rhizod.core.config.settings import DAEMON, KEYS, Settings, variables_of
 from rhizod.core.config.trust import Trust
@@ -87,6 +87,6 @@ async def with_retries(function: Callable[[*Args], Awaitable[T]], *args: *Args) 
         try:
             return await function(*args)
         except RhizoError as error:
-            if not may_pass(error):
+            if not is_transient(error):
                 raise
         await trio.sleep(1)

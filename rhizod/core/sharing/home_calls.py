@@ -12,7 +12,7 @@ from rhizod.core.sharing.homes import Home, Homes
 
 Handler = TypeVar("Handler", bound=Callable[[Holder, Any], Awaitable[Any]])
 
-asks_home = Port[Callable[[Holder, Home, Method[Any, Any], Params], Awaitable[Any]]]()
+forward_to_home = Port[Callable[[Holder, Home, Method[Any, Any], Params], Awaitable[Any]]]()
 """Forwards a home call from this guest to the project's home, and returns the result."""
 
 
@@ -33,7 +33,7 @@ def home_call(name: str, *, waits: bool = False) -> Callable[[Handler], Handler]
                 return await handler(holder, params)
             if hasattr(params, "for_home"):
                 params = await params.for_home(holder)
-            return await asks_home.call(holder, home, entry, params)
+            return await forward_to_home.call(holder, home, entry, params)
 
         async def wait_at_home(holder: Holder, params: Params) -> Any:
             while True:

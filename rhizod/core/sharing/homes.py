@@ -26,7 +26,7 @@ class Home(Model):
     others: list[str] = []
     """The home's names for its other guests."""
 
-    def seen_here(self, name: str) -> str:
+    def to_local_name(self, name: str) -> str:
         """Translate an agent's name on the home to its name on this host.
 
         Another guest's `carol@pc` becomes `carol+pc@HOME`, since the home relays its mail.
@@ -36,7 +36,7 @@ class Home(Model):
             return agent
         return f"{agent}+{host}@{self.host}" if at else f"{agent}@{self.host}"
 
-    def seen_at_home(self, name: str) -> str:
+    def to_home_name(self, name: str) -> str:
         """Translate an agent's name on this host to its name on the home."""
         agent, at, host = name.partition("@")
         if not at:

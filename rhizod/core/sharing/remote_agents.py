@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from rhizoctl.common.text import inert, one_line
+from rhizoctl.common.text import escape_for_prompt, one_line
 from rhizod.base import names
 from rhizod.base.rpc.registry import Model
 from rhizod.core.agents import roster
@@ -21,7 +21,7 @@ REPORT_TTL = 150
 A short partition takes nobody off the roster, so their mail waits for them.
 """
 
-Remark = Annotated[str, AfterValidator(lambda text: inert(one_line(text[:400])))]
+PeerText = Annotated[str, AfterValidator(lambda text: escape_for_prompt(one_line(text[:400])))]
 """Text from a peer, cut to one harmless line."""
 
 
@@ -32,8 +32,8 @@ class RemoteAgent(Model):
     tags: list[names.Name] = Field(max_length=256)
     condition: Condition
     until: int | None = Field(ge=0, lt=2**40)
-    harness: Remark
-    branch: Remark
+    harness: PeerText
+    branch: PeerText
     spawned: bool
 
     @classmethod
@@ -106,7 +106,7 @@ def _card(remote_agent: RemoteAgent, host: str) -> Card:
     return Card(host=host, state=state, **remote_agent.model_dump(exclude={"name"}))
 
 
-async def everyone_living(daemon: Daemon, project: Project) -> list[Entry]:
+async def all_live_agents(daemon: Daemon, project: Project) -> list[Entry]:
     """Return the project's live agents, both local and remote."""
     return [*await roster.living(project), *daemon.service(RemoteAgents).living(project)]
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from rhizod.base import names
-from rhizod.base.rpc.errors import Refused, RhizoError, may_pass
+from rhizod.base.rpc.errors import Refused, RhizoError, is_transient
 from rhizod.core.config.settings import DAY, Settings
 from rhizod.core.store.scripts import Script
 from rhizod.core.store.sealer import Forged, Sealer
@@ -153,7 +153,7 @@ class Project:
         """Wake this daemon's waiters."""
         self.server.doorbell.ring(self.space, list(topics))
 
-    def foretell(self, topic: str) -> None:
+    def ring_early(self, topic: str) -> None:
         """Ring `topic` early, for a script that runs next and will probably ring it.
 
         There must be no `await` before that script. The waiters' attempts then follow the script in
@@ -181,7 +181,7 @@ class Project:
                 try:
                     outcome = await attempt()
                 except RhizoError as error:
-                    if not (begun and may_pass(error)) or trio.current_time() >= deadline:
+                    if not (begun and is_transient(error)) or trio.current_time() >= deadline:
                         raise
                     outcome, rung = Again(1), trio.Event()
                 if not isinstance(outcome, Again):

@@ -75,7 +75,9 @@ class Server:
         while True:
             while not self._unsent:
                 await self._work.park()
-                await trio.lowlevel.checkpoint()  # lets waiters woken by `foretell` join the batch
+                await (
+                    trio.lowlevel.checkpoint()
+                )  # lets waiters woken by `ring_early` join the batch
             had_outage, self._outage = self._outage, None
             await self._exchange()
             if had_outage and not self._outage:  # the replies that were lost may have held rings

@@ -9,7 +9,7 @@ from rhizod.harness.activity import session_lookup
 from rhizod.harness.activity.visibility import Privacy
 
 
-@recipients.stands_for.provide
+@recipients.resolve_alias.provide
 async def session_id(daemon: Daemon, address: Address) -> Agent | None:
     """Return the agent of the live session with this id. Refuses a session that has ended."""
     known = await session_lookup.by_id(daemon, address.name)

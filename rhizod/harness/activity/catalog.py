@@ -17,12 +17,12 @@ from typing import NamedTuple
 import trio
 
 from rhizod.base import names
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.repository import Repository
 from rhizod.base.rpc.registry import Model
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.harness.activity import transcript
-from rhizod.harness.activity.items import cut, harmless
+from rhizod.harness.activity.items import cut, redact_and_cut
 from rhizod.harness.activity.transcript import Line, Transcript, time_of
 from rhizod.harness.sessions.events import Event
 from rhizod.harness.sessions.interface import HARNESSES
@@ -135,7 +135,7 @@ class Catalog:
             self._learnt[key] = TranscriptRoot(harness=harness, folder=str(folder))
 
     def _roots(self) -> set[tuple[str, Path]]:
-        site = Site(Path.home(), os.environ)
+        site = InstallSite(Path.home(), os.environ)
         usual = ((name, folder_of(name, site)) for name in formats())
         learnt = ((root.harness, Path(root.folder)) for root in self._learnt.values())
         return {(name, folder) for name, folder in (*usual, *learnt) if folder}
@@ -188,7 +188,7 @@ def remove_database(path: Path) -> None:
         file.unlink(missing_ok=True)
 
 
-def folder_of(harness: str, site: Site) -> Path | None:
+def folder_of(harness: str, site: InstallSite) -> Path | None:
     return formats()[harness].folder(site) or HARNESSES[harness].folder(site)
 
 
@@ -263,7 +263,7 @@ def _records(
 
 def _label(candidates: Iterable[str]) -> str:
     """Return the first non-empty candidate as one short line, with secrets masked."""
-    return " ".join(harmless(next(filter(None, candidates), ""), LONGEST_LABEL).split())
+    return " ".join(redact_and_cut(next(filter(None, candidates), ""), LONGEST_LABEL).split())
 
 
 @observes

@@ -17,7 +17,12 @@ from rhizod.harness.activity.visibility import Privacy
 from rhizod.harness.sessions.events import Event
 from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.session import Session, observes
-from rhizod.harness.sessions.transcripts import TURN_ENDED, TURN_INTERRUPTED, Deed, Format
+from rhizod.harness.sessions.transcripts import (
+    TURN_ENDED,
+    TURN_INTERRUPTED,
+    AssistantAction,
+    Format,
+)
 
 LOOK_EVERY = 0.25
 """Seconds between reads of a followed session's transcript, during and just after a turn."""
@@ -155,7 +160,7 @@ class Collector:
         if format and path and not (self._tail and self._tail.path == Path(path)):
             self._tail = Tail(Path(path), format)
 
-    def _deeds(self, event: Event) -> list[Deed]:
+    def _deeds(self, event: Event) -> list[AssistantAction]:
         """Return the actions that an event stands for, in a session with no transcript."""
         said, self._said = self._said, event.text if event.kind == "said" else ""
         match event.kind:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from rhizoctl.common.activity_text import describe
-from rhizoctl.common.text import inert
+from rhizoctl.common.text import escape_for_prompt
 from rhizod.harness.activity.items import Item, cut, left_out
 from rhizod.harness.sessions.delivery.mail_frames import size
 
@@ -60,4 +60,4 @@ def _fitted(item: Item, room: int) -> str:
 
 
 def _lines(item: Item) -> str:
-    return inert(describe(item.model_dump(), "  "))
+    return escape_for_prompt(describe(item.model_dump(), "  "))

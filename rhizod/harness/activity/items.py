@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, Field
 
 from rhizod.base.rpc.registry import Model
 from rhizod.harness.activity.redaction import redact
-from rhizod.harness.sessions.transcripts import Deed
+from rhizod.harness.sessions.transcripts import AssistantAction
 
 LONGEST_TEXT = 32_000
 """The most bytes in an item's text."""
@@ -41,7 +41,7 @@ class Item(Model):
         return self.model_copy(update={"text": cut(self.text, size)})
 
 
-def visible_items(deeds: Iterable[Deed], at: datetime | None) -> list[Item]:
+def visible_items(deeds: Iterable[AssistantAction], at: datetime | None) -> list[Item]:
     """Turn actions into items that others may see, with secrets masked.
 
     Calls of Rhizo's own tools, and tool names that are not plain names, are left out.
@@ -50,11 +50,11 @@ def visible_items(deeds: Iterable[Deed], at: datetime | None) -> list[Item]:
         Item(kind=kind, text=shown, at=at)
         for kind, text in deeds
         if kind != "tool" or (_TOOL_NAME.fullmatch(text) and not _OWN_TOOL.match(text))
-        if (shown := harmless(text, LONGEST_TEXT))
+        if (shown := redact_and_cut(text, LONGEST_TEXT))
     ]
 
 
-def harmless(text: str, size: int) -> str:
+def redact_and_cut(text: str, size: int) -> str:
     """Return `text` with its secrets masked, in at most `size` bytes."""
     if len(text := text.strip()) > size:
         # Half a secret matches no rule, so drop the word that the cut goes through.

@@ -11,7 +11,7 @@ from rhizod.base.rpc.errors import Invalid, Refused, did_you_mean
 from rhizod.base.rpc.registry import Model, method
 from rhizod.bus.mail import broadcasts
 from rhizod.bus.mail.message import Message, derive_id
-from rhizod.core.agents.caller import Acting, Caller
+from rhizod.core.agents.caller import AgentParams, Caller
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.roster import Agent
 from rhizod.harness.activity import feed_reader, remote, visibility
@@ -29,7 +29,7 @@ from rhizod.harness.activity.visibility import Viewer
 MAX_SUBSCRIPTIONS = 32
 
 
-class FeedTargetParams(Acting):
+class FeedTargetParams(AgentParams):
     to: str = Field(description="A name or a session's id, with `@host` for a paired host's.")
 
 
@@ -106,7 +106,7 @@ async def unsubscribe(caller: Caller, params: FeedTargetParams) -> Following:
 
 
 @method("feed.subscriptions")
-async def listed(caller: Caller, params: Acting) -> list[Following]:
+async def listed(caller: Caller, params: AgentParams) -> list[Following]:
     """What an agent follows."""
     found = caller.daemon.service(Subscriptions).of(await caller.agent(params.agent))
     return sorted(map(Following.of, found), key=lambda each: each.to)
@@ -117,7 +117,7 @@ class Digest(Model):
 
 
 @method("feed.take", ordered=True)
-async def take(caller: Caller, params: Acting) -> Digest:
+async def take(caller: Caller, params: AgentParams) -> Digest:
     """What is unread from an agent's subscriptions, for an agent with no turns to bring it."""
     follower = await caller.agent(params.agent)
     text, mark_read = caller.daemon.service(Subscriptions).offer(follower, DIGEST_BYTES)
@@ -125,7 +125,7 @@ async def take(caller: Caller, params: Acting) -> Digest:
     return Digest(text=text)
 
 
-class PublishParams(Acting):
+class PublishParams(AgentParams):
     body: str = Field(min_length=1)
 
 

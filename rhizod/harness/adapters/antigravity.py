@@ -8,7 +8,7 @@ adds a question, and `allow` may skip a question that the user wants.
 
 from pathlib import Path
 
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Edit, Entry
 from rhizod.harness.sessions.events import Answer, Event, Kind, Output
 from rhizod.harness.sessions.interface import Harness, adapter
@@ -18,7 +18,7 @@ from rhizod.harness.sessions.payload import Payload
 EDITORS = ("write_to_file", "replace_file_content", "multi_replace_file_content")
 
 
-class Starting(Starter):
+class WindowStarter(Starter):
     program = "agy"
     needs_prompt = True
 
@@ -31,13 +31,13 @@ class Antigravity(Harness):
     name = "agy"
     title = "Antigravity"
     programs = ("agy", "antigravity")
-    starter = Starting()
+    starter = WindowStarter()
     session_variables = ("ANTIGRAVITY_CONVERSATION_ID",)
 
-    def folder(self, site: Site) -> Path:
+    def folder(self, site: InstallSite) -> Path:
         return site.home / ".gemini" / "config"
 
-    def hooks(self, site: Site) -> list[Edit]:
+    def hooks(self, site: InstallSite) -> list[Edit]:
         def run(event: str) -> list[dict[str, object]]:
             line = site.command("rhizo-hook", self.name, event)
             return [{"type": "command", "command": line, "timeout": 10}]
@@ -46,19 +46,19 @@ class Antigravity(Harness):
         hooks["PostToolUse"] = [{"matcher": "|".join(EDITORS), "hooks": run("PostToolUse")}]
         return [Entry(self._install_folder(site) / "hooks.json", ("rhizo",), hooks)]
 
-    def mcp(self, site: Site) -> list[Edit]:
+    def mcp(self, site: InstallSite) -> list[Edit]:
         server = site.mcp_server(self.name)
         return [
             Entry(self._install_folder(site) / "mcp_config.json", ("mcpServers", "rhizo"), server)
         ]
 
-    def skills_folder(self, site: Site) -> Path:
+    def skills_folder(self, site: InstallSite) -> Path:
         return self._install_folder(site) / "skills"
 
-    def instructions_file(self, site: Site) -> Path:
+    def instructions_file(self, site: InstallSite) -> Path:
         return site.project / "AGENTS.md" if site.project else site.home / ".gemini" / "GEMINI.md"
 
-    def _install_folder(self, site: Site) -> Path:
+    def _install_folder(self, site: InstallSite) -> Path:
         return site.project / ".agents" if site.project else self.folder(site)
 
     def translate(self, name: str, payload: Payload) -> Event | None:

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rhizoctl.common.home import Home
-from rhizoctl.common.session_files import bell_of
+from rhizoctl.common.session_files import bell_file
 from rhizod.base import children
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Edit, Entry, Item
 from rhizod.core.config.settings import DAY
 from rhizod.harness.sessions.events import Answer, Event, Kind, Output
@@ -26,15 +26,15 @@ from rhizod.harness.sessions.obstacles import (
     Failure,
     describe_call,
     describe_questions,
-    is_persons,
+    is_from_person,
 )
 from rhizod.harness.sessions.payload import Payload
 from rhizod.harness.sessions.transcripts import (
     TURN_ENDED,
     TURN_INTERRUPTED,
-    Deed,
+    AssistantAction,
     Format,
-    Spent,
+    TokenUsage,
     TranscriptLine,
 )
 
@@ -83,14 +83,14 @@ class Transcripts(Format):
             return ""
         return line.text("message", "content") or line.texts("message", "content")
 
-    def _usage(self, line: Payload) -> Spent | None:
+    def _usage(self, line: Payload) -> TokenUsage | None:
         if line.text("type") != "assistant":
             return None
         tokens = sum(line.number("message", "usage", f"{field}_tokens") for field in TOKEN_FIELDS)
         resets_at = line.number("quotaLimits", "resetsAt") if line.get("error") else 0
-        return Spent(tokens, line.text("message", "id"), resets_at or None)
+        return TokenUsage(tokens, line.text("message", "id"), resets_at or None)
 
-    def _deeds(self, line: Payload) -> list[Deed]:
+    def _deeds(self, line: Payload) -> list[AssistantAction]:
         blocks = line.parts("message", "content")
         texts = [block.text("text") for block in blocks if block.text("type") == "text"]
         if line.text("type") == "user" and texts and texts[0].startswith("[Request interrupted"):
@@ -98,14 +98,14 @@ class Transcripts(Format):
         is_made_up = line.get("isMeta") or line.text("message", "model") == "<synthetic>"
         if line.text("type") != "assistant" or is_made_up:
             return []
-        deeds: list[Deed] = [("text", text) for text in texts]
+        deeds: list[AssistantAction] = [("text", text) for text in texts]
         deeds += [("tool", b.text("name")) for b in blocks if b.text("type") == "tool_use"]
         # Each block of an answer has its own line, and a reasoning line says `end_turn` too.
         ends = texts and line.text("message", "stop_reason") == "end_turn"
         return [*deeds, TURN_ENDED] if ends else deeds
 
 
-class Starting(Starter):
+class WindowStarter(Starter):
     program = "claude"
     modes = ("manual", "default", "acceptEdits", "auto", "dontAsk", "plan", "bypassPermissions")
     dialogs = {
@@ -160,7 +160,7 @@ class Claude(Harness):
     waits_at_dialogs = True
     guarded_tools = EDITORS
     transcripts = Transcripts()
-    starter = Starting()
+    starter = WindowStarter()
     own_variables = (
         *("CLAUDECODE", "CLAUDE_EFFORT", "CLAUDE_ENV_FILE", "CLAUDE_PROJECT_DIR", "AI_AGENT"),
         *("CLAUDE_CODE_SESSION_*", "CLAUDE_CODE_MESSAGING_*", "CLAUDE_CODE_CHILD_*"),
@@ -168,10 +168,10 @@ class Claude(Harness):
         *("CLAUDE_CODE_STARTER_*", "CLAUDE_CODE_PERSONS_*"),
     )
 
-    def folder(self, site: Site) -> Path:
+    def folder(self, site: InstallSite) -> Path:
         return site.folder("CLAUDE_CONFIG_DIR", ".claude")
 
-    def hooks(self, site: Site) -> list[Edit]:
+    def hooks(self, site: InstallSite) -> list[Edit]:
         def command(**more: Any) -> dict[str, Any]:
             line = site.command("rhizo-hook", self.name)
             return {"hooks": [{"type": "command", "command": line, "timeout": 10, **more}]}
@@ -202,7 +202,7 @@ class Claude(Harness):
         }
         return [Item(self._settings(site), ("hooks", e), group) for e, group in groups.items()]
 
-    def mcp(self, site: Site) -> list[Edit]:
+    def mcp(self, site: InstallSite) -> list[Edit]:
         servers = site.folder("CLAUDE_CONFIG_DIR", "") / ".claude.json"
         server = {"type": "stdio"} | site.mcp_server(self.name)
         edits: list[Edit] = [
@@ -217,13 +217,13 @@ class Claude(Harness):
             edits.append(Item(self._settings(site), ("enabledMcpjsonServers",), "rhizo"))
         return edits
 
-    def skills_folder(self, site: Site) -> Path:
+    def skills_folder(self, site: InstallSite) -> Path:
         return self._settings(site).with_name("skills")
 
-    def instructions_file(self, site: Site) -> Path:
+    def instructions_file(self, site: InstallSite) -> Path:
         return (site.project or self.folder(site)) / "CLAUDE.md"
 
-    def _settings(self, site: Site) -> Path:
+    def _settings(self, site: InstallSite) -> Path:
         return (site.project / ".claude" if site.project else self.folder(site)) / "settings.json"
 
     def translate(self, name: str, payload: Payload) -> Event | None:
@@ -249,7 +249,7 @@ class Claude(Harness):
             tool=tool,
             paths=[payload.text("tool_input", f) for f in PATH_FIELDS if tool in EDITORS],
             text="" if name == "StopFailure" else text,
-            by_person=name == "UserPromptSubmit" and is_persons(payload.text("prompt")),
+            by_person=name == "UserPromptSubmit" and is_from_person(payload.text("prompt")),
             failure=failure if name == "StopFailure" else None,
             dialog=_dialog(payload, asker) if name == "PermissionRequest" else None,
             closes=asker if name == "PostToolBatch" else None,
@@ -277,7 +277,7 @@ class Claude(Harness):
         return Output.of({"hookSpecificOutput": output})
 
     def bell(self, home: Home, session_id: str) -> Path:
-        return Path(bell_of(home, session_id))
+        return Path(bell_file(home, session_id))
 
     async def unreported(self, session: SessionView) -> Event | None:
         """Infer an interruption, or a dialog's opening or closing, from Claude Code's status file.

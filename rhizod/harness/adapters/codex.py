@@ -15,7 +15,7 @@ import trio
 from pydantic import ValidationError
 
 from rhizod.base import children, disk
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Edit, Entry, Item
 from rhizod.core.agents.process import Process
 from rhizod.harness.adapters import codex_signals
@@ -24,7 +24,7 @@ from rhizod.harness.adapters.codex_transcripts import Transcripts
 from rhizod.harness.sessions.events import Answer, Event, Kind, Output
 from rhizod.harness.sessions.interface import ContextBatchView, Harness, SessionView, adapter
 from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
-from rhizod.harness.sessions.obstacles import Decision, Dialog, is_persons
+from rhizod.harness.sessions.obstacles import Decision, Dialog, is_from_person
 from rhizod.harness.sessions.payload import Payload
 from rhizod.harness.sessions.state import FIRST_RETRY, LAST_RETRY, Unwakeable
 
@@ -45,7 +45,7 @@ UNLOADED_AFTER = 90
 NUDGE = "[RHIZO] Mail has come from another agent. This prompt is automatic, and not your user's."
 
 
-class Starting(Starter):
+class WindowStarter(Starter):
     """With a server of its own, since the shared one has another's keys and outlives a window."""
 
     program = "codex"
@@ -80,7 +80,7 @@ class Starting(Starter):
 def _overrides(start: Start) -> dict[str, str]:
     """Settings for its server, with values in TOML. It blocks."""
     toml, found, own = partial(json.dumps, ensure_ascii=False), {}, Payload()
-    home = Codex().folder(Site(Path(start.env.get("HOME", "/")), start.env))
+    home = Codex().folder(InstallSite(Path(start.env.get("HOME", "/")), start.env))
     with suppress(OSError, ValueError):  # Codex will say what is wrong with it
         own = Payload(tomllib.loads((home / "config.toml").read_text()))
     if start.mode:
@@ -106,13 +106,13 @@ class Codex(Harness):
     wakes = True
     guarded_tools = ("apply_patch",)
     transcripts = Transcripts()
-    starter = Starting()
+    starter = WindowStarter()
     own_variables = ("CODEX_CI", "CODEX_MANAGED_*", "CODEX_SANDBOX*", "CODEX_TOOL_CALL_ID")
 
-    def folder(self, site: Site) -> Path:
+    def folder(self, site: InstallSite) -> Path:
         return site.folder("CODEX_HOME", ".codex")
 
-    def hooks(self, site: Site) -> list[Edit]:
+    def hooks(self, site: InstallSite) -> list[Edit]:
         line = site.command("rhizo-hook", self.name)
         command = {"type": "command", "command": line, "timeout": 3}
         # Only fields that are always there: if one is missing, Codex makes no call.
@@ -125,14 +125,14 @@ class Codex(Harness):
             for event in KINDS
         ]
 
-    def mcp(self, site: Site) -> list[Edit]:
+    def mcp(self, site: InstallSite) -> list[Edit]:
         server = site.mcp_server(self.name) | {"default_tools_approval_mode": "approve"}
         return [Entry(self._settings(site) / "config.toml", ("mcp_servers", "rhizo"), server)]
 
-    def instructions_file(self, site: Site) -> Path:
+    def instructions_file(self, site: InstallSite) -> Path:
         return (site.project or self.folder(site)) / "AGENTS.md"
 
-    def _settings(self, site: Site) -> Path:
+    def _settings(self, site: InstallSite) -> Path:
         return site.project / ".codex" if site.project else self.folder(site)
 
     def translate(self, name: str, payload: Payload) -> Event | None:
@@ -150,7 +150,7 @@ class Codex(Harness):
             patch=payload.text("tool_input", "command") if tool == "apply_patch" else "",
             text=payload.text("last_assistant_message"),
             by_person=name == "Interrupt"
-            or (name == "UserPromptSubmit" and is_persons(payload.text("prompt"))),
+            or (name == "UserPromptSubmit" and is_from_person(payload.text("prompt"))),
             details={"nudged": ""} if name == "UserPromptSubmit" else {},
         )
 
@@ -221,7 +221,7 @@ class Codex(Harness):
     async def has_closed(self, session: SessionView) -> bool:
         return await _status(session) == "notLoaded"
 
-    async def accompany(self, session: SessionView) -> None:
+    async def run_in_background(self, session: SessionView) -> None:
         if "windows" not in session.details:
             await _guess_windows(session)
         pause = FIRST_RETRY

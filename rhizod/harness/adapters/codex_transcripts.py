@@ -6,9 +6,9 @@ from rhizod.harness.sessions.payload import Payload
 from rhizod.harness.sessions.transcripts import (
     TURN_ENDED,
     TURN_INTERRUPTED,
-    Deed,
+    AssistantAction,
     Format,
-    Spent,
+    TokenUsage,
     TranscriptLine,
 )
 
@@ -40,15 +40,15 @@ class Transcripts(Format):
             record.usage = self._usage(line.part("payload"))
         return record
 
-    def _usage(self, count: Payload) -> Spent:
+    def _usage(self, count: Payload) -> TokenUsage:
         windows = (count.part("rate_limits", name) for name in ("primary", "secondary"))
         resets = (
             each.number("resets_at") for each in windows if each.number("used_percent") >= 100
         )
         tokens = count.number("info", "total_token_usage", "total_tokens")
-        return Spent(tokens, resets_at=max(resets, default=None))
+        return TokenUsage(tokens, resets_at=max(resets, default=None))
 
-    def _deeds(self, line: Payload) -> list[Deed]:
+    def _deeds(self, line: Payload) -> list[AssistantAction]:
         match line.text("type"), line.text("payload", "type"):
             case "event_msg", "task_complete":
                 return [TURN_ENDED]
@@ -66,7 +66,7 @@ class Transcripts(Format):
                 return [("tool", "__".join(filter(None, parts)))]
         return []
 
-    def _completed(self, item: Payload) -> list[Deed]:
+    def _completed(self, item: Payload) -> list[AssistantAction]:
         match kind := item.text("type"):
             case "AgentMessage":
                 return [("text", "".join(part.text("text") for part in item.parts("content")))]

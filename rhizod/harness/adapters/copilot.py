@@ -6,12 +6,12 @@ Mail is delivered at a prompt, after a tool and at the end of a turn.
 import json
 from pathlib import Path
 
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Edit, Entry, File
 from rhizod.harness.sessions.events import Answer, Event, Kind, Output
 from rhizod.harness.sessions.interface import Harness, adapter
 from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
-from rhizod.harness.sessions.obstacles import is_persons
+from rhizod.harness.sessions.obstacles import is_from_person
 from rhizod.harness.sessions.payload import Payload
 
 KINDS: dict[str, Kind] = {
@@ -27,7 +27,7 @@ CARRIERS = ("userPromptSubmitted", "postToolUse", "agentStop")
 EDITORS = ("create", "edit", "str_replace_editor")
 
 
-class Starting(Starter):
+class WindowStarter(Starter):
     program = "copilot"
     modes = ("interactive", "plan", "autopilot")
     dialogs = {"Do you trust the files": "trust this repository"}
@@ -42,14 +42,14 @@ class Copilot(Harness):
     name = "copilot"
     title = "Copilot CLI"
     programs = ("copilot",)
-    starter = Starting()
+    starter = WindowStarter()
     script_arguments = ("-p", "--prompt")
     session_variables = ("COPILOT_AGENT_SESSION_ID",)
 
-    def folder(self, site: Site) -> Path:
+    def folder(self, site: InstallSite) -> Path:
         return site.folder("COPILOT_HOME", ".copilot")
 
-    def hooks(self, site: Site) -> list[Edit]:
+    def hooks(self, site: InstallSite) -> list[Edit]:
         def hook(event: str) -> dict[str, object]:
             # A failing hook denies the tool, and this one would fail once Rhizo is uninstalled.
             line = f"{site.command('rhizo-hook', self.name, event)} || true"
@@ -59,15 +59,15 @@ class Copilot(Harness):
         text = json.dumps(settings, indent=2) + "\n"
         return [File(self._install_folder(site) / "hooks" / "rhizo.json", text)]
 
-    def mcp(self, site: Site) -> list[Edit]:
+    def mcp(self, site: InstallSite) -> list[Edit]:
         file = self._install_folder(site) / ("mcp.json" if site.project else "mcp-config.json")
         server = {"type": "local", "tools": ["*"]} | site.mcp_server(self.name)
         return [Entry(file, ("mcpServers", "rhizo"), server)]
 
-    def instructions_file(self, site: Site) -> Path:
+    def instructions_file(self, site: InstallSite) -> Path:
         return self._install_folder(site) / "copilot-instructions.md"
 
-    def _install_folder(self, site: Site) -> Path:
+    def _install_folder(self, site: InstallSite) -> Path:
         return site.project / ".github" if site.project else self.folder(site)
 
     def translate(self, name: str, payload: Payload) -> Event | None:
@@ -84,7 +84,7 @@ class Copilot(Harness):
             tool=tool,
             paths=[payload.text("toolArgs", "path")] if edits else [],
             patch=payload.text("toolArgs") if tool == "apply_patch" else "",
-            by_person=name == "userPromptSubmitted" and is_persons(payload.text("prompt")),
+            by_person=name == "userPromptSubmitted" and is_from_person(payload.text("prompt")),
         )
 
     def render(self, name: str, answer: Answer) -> Output:

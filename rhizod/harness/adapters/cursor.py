@@ -5,12 +5,12 @@ Mail is delivered after a tool and at the end of a turn.
 
 from pathlib import Path
 
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Edit, Entry, Item
 from rhizod.harness.sessions.events import Answer, Event, Kind, Output
 from rhizod.harness.sessions.interface import Harness, adapter
 from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
-from rhizod.harness.sessions.obstacles import Failure, is_persons
+from rhizod.harness.sessions.obstacles import Failure, is_from_person
 from rhizod.harness.sessions.payload import Payload
 
 KINDS: dict[str, Kind] = {
@@ -27,7 +27,7 @@ CARRIERS = ("sessionStart", "postToolUse", "stop")
 EDITORS = ("Write", "StrReplace", "Delete")
 
 
-class Starting(Starter):
+class WindowStarter(Starter):
     program = "cursor-agent"
     needs_prompt = True
 
@@ -40,14 +40,14 @@ class Cursor(Harness):
     name = "cursor"
     title = "Cursor"
     programs = ("cursor", "cursor-agent")
-    starter = Starting()
+    starter = WindowStarter()
     script_arguments = ("-p", "--print")
     session_variables = ("CURSOR_CONVERSATION_ID",)
 
-    def folder(self, site: Site) -> Path:
+    def folder(self, site: InstallSite) -> Path:
         return site.home / ".cursor"
 
-    def hooks(self, site: Site) -> list[Edit]:
+    def hooks(self, site: InstallSite) -> list[Edit]:
         file = self._install_folder(site) / "hooks.json"
         hook = {"command": site.command("rhizo-hook", self.name), "timeout": 10}
         # Past its `loop_limit`, Cursor would drop mail that counts as delivered. The daemon has its
@@ -58,14 +58,14 @@ class Cursor(Harness):
             *(Item(file, ("hooks", event), each) for event, each in hooks.items()),
         ]
 
-    def mcp(self, site: Site) -> list[Edit]:
+    def mcp(self, site: InstallSite) -> list[Edit]:
         server = site.mcp_server(self.name)
         return [Entry(self._install_folder(site) / "mcp.json", ("mcpServers", "rhizo"), server)]
 
-    def instructions_file(self, site: Site) -> Path:
+    def instructions_file(self, site: InstallSite) -> Path:
         return self._install_folder(site) / "rules" / "rhizo.mdc"
 
-    def _install_folder(self, site: Site) -> Path:
+    def _install_folder(self, site: InstallSite) -> Path:
         return (site.project or site.home) / ".cursor"
 
     def translate(self, name: str, payload: Payload) -> Event | None:
@@ -73,7 +73,7 @@ class Cursor(Harness):
             return None
         tool = payload.text("tool_name")
         ending = payload.text("status") if name == "stop" else ""
-        is_prompt = name == "beforeSubmitPrompt" and is_persons(payload.text("prompt"))
+        is_prompt = name == "beforeSubmitPrompt" and is_from_person(payload.text("prompt"))
         fields = ("file_path", "path") if tool in EDITORS else ()
         return Event(
             kind="interrupted" if ending in ("aborted", "error") else KINDS[name],

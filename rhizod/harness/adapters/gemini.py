@@ -8,12 +8,12 @@ from pathlib import Path
 
 from rhizod.base import disk
 from rhizod.base.edits.formats import format_of
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Edit, Entry, Item
 from rhizod.harness.sessions.events import Answer, Event, Kind, Output
 from rhizod.harness.sessions.interface import Harness, adapter
 from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
-from rhizod.harness.sessions.obstacles import is_persons
+from rhizod.harness.sessions.obstacles import is_from_person
 from rhizod.harness.sessions.payload import Payload
 
 KINDS: dict[str, Kind] = {
@@ -37,7 +37,7 @@ BRACKETS_NOTE = (
 
 def _inherited_trust(start: Start) -> bool | None:
     """Return the main checkout's entry in Gemini's trusted folders. Call it in a thread."""
-    home = Gemini().folder(Site(Path(start.env.get("HOME", "/")), start.env))
+    home = Gemini().folder(InstallSite(Path(start.env.get("HOME", "/")), start.env))
     file = Path(start.env.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or home / "trustedFolders.json")
     try:
         rules = format_of(Path("trustedFolders.json")).load(file.read_text())
@@ -51,7 +51,7 @@ def _inherited_trust(start: Start) -> bool | None:
     return start.inherited_trust(decisions)
 
 
-class Starting(Starter):
+class WindowStarter(Starter):
     program = "gemini"
     modes = ("default", "auto_edit", "yolo", "plan")
     dialogs = {"Do you trust the files": "trust this repository", "like to authenticate": "log in"}
@@ -72,29 +72,29 @@ class Gemini(Harness):
     name = "gemini"
     title = "Gemini CLI"
     programs = ("gemini",)
-    starter = Starting()
+    starter = WindowStarter()
     searching_tools = ("replace",)
     script_arguments = ("-p", "--prompt")
 
     def __init__(self) -> None:
         self._delegations: Counter[str] = Counter()
 
-    def hooks(self, site: Site) -> list[Edit]:
+    def hooks(self, site: InstallSite) -> list[Edit]:
         line = site.command("rhizo-hook", self.name)
         group = {"hooks": [{"type": "command", "command": line, "timeout": 10_000}]}
         return [Item(self._settings(site), ("hooks", event), group) for event in KINDS]
 
-    def mcp(self, site: Site) -> list[Edit]:
+    def mcp(self, site: InstallSite) -> list[Edit]:
         server = site.mcp_server(self.name) | {"trust": True}
         return [Entry(self._settings(site), ("mcpServers", "rhizo"), server)]
 
-    def folder(self, site: Site) -> Path:
+    def folder(self, site: InstallSite) -> Path:
         return site.folder("GEMINI_CLI_HOME", "") / ".gemini"
 
-    def instructions_file(self, site: Site) -> Path:
+    def instructions_file(self, site: InstallSite) -> Path:
         return (site.project or self.folder(site)) / "GEMINI.md"
 
-    def _settings(self, site: Site) -> Path:
+    def _settings(self, site: InstallSite) -> Path:
         return (site.project / ".gemini" if site.project else self.folder(site)) / "settings.json"
 
     def translate(self, name: str, payload: Payload) -> Event | None:
@@ -111,7 +111,7 @@ class Gemini(Harness):
             tool=tool,
             paths=[payload.text("tool_input", "file_path")] if tool in EDITORS else [],
             text=payload.text("prompt_response"),
-            by_person=name == "BeforeAgent" and is_persons(payload.text("prompt")),
+            by_person=name == "BeforeAgent" and is_from_person(payload.text("prompt")),
         )
 
     def _is_in_subagent(self, name: str, session: str, tool: str) -> bool:

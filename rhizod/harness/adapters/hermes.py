@@ -5,7 +5,7 @@ Mail is delivered at a prompt, and at the end of a turn that changed code.
 
 from pathlib import Path
 
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Edit, Entry, Item
 from rhizod.harness.sessions.events import Answer, Event, Kind, Output
 from rhizod.harness.sessions.interface import Harness, adapter
@@ -35,19 +35,19 @@ class Hermes(Harness):
     script_arguments = ("-q", "--query", "-z", "--oneshot")
     session_variables = ("HERMES_SESSION_ID",)
 
-    def folder(self, site: Site) -> Path:
+    def folder(self, site: InstallSite) -> Path:
         return site.folder("HERMES_HOME", ".hermes")
 
-    def hooks(self, site: Site) -> list[Edit]:
+    def hooks(self, site: InstallSite) -> list[Edit]:
         hook = {"command": site.command("rhizo-hook", self.name), "timeout": 10}
         file = self.folder(site) / "config.yaml"
         return [] if site.project else [Item(file, ("hooks", event), hook) for event in KINDS]
 
-    def mcp(self, site: Site) -> list[Edit]:
+    def mcp(self, site: InstallSite) -> list[Edit]:
         file, server = self.folder(site) / "config.yaml", site.mcp_server(self.name)
         return [] if site.project else [Entry(file, ("mcp_servers", "rhizo"), server)]
 
-    def skills_folder(self, site: Site) -> Path | None:
+    def skills_folder(self, site: InstallSite) -> Path | None:
         return None if site.project else self.folder(site) / "skills"
 
     def translate(self, name: str, payload: Payload) -> Event | None:

@@ -12,7 +12,7 @@ from typing import Any
 import trio
 
 from rhizod.base import children
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Edit, Entry, File, Item
 from rhizod.harness import plugins
 from rhizod.harness.adapters.opencode_transcripts import Transcripts
@@ -25,7 +25,7 @@ from rhizod.harness.sessions.payload import Payload
 CONFIG = "OPENCODE_CONFIG_CONTENT"
 
 
-class Starting(Starter):
+class WindowStarter(Starter):
     program = "opencode"
     modes = ("auto",)
     dialogs = {"Connect a provider": "log in to a provider"}
@@ -69,17 +69,17 @@ class OpenCode(PluginHarness):
     session_variables = ("OPENCODE_SESSION_ID",)
     script_arguments = ("run",)
     transcripts = Transcripts()
-    starter = Starting()
+    starter = WindowStarter()
     own_variables = ("OPENCODE", "OPENCODE_PID", "OPENCODE_TERMINAL", "AGENT")
 
     def __init__(self) -> None:
         self._parents: dict[str, str] = {}
         """The parent session of each running subagent, whose MCP calls carry its own id."""
 
-    def folder(self, site: Site) -> Path:
+    def folder(self, site: InstallSite) -> Path:
         return site.folder("XDG_CONFIG_HOME", ".config") / "opencode"
 
-    def hooks(self, site: Site) -> list[Edit]:
+    def hooks(self, site: InstallSite) -> list[Edit]:
         folder = self._install_folder(site) / "plugins" / "rhizo"
         # OpenCode 2 finds both plugins by itself. OpenCode 1 must be pointed at each.
         return [
@@ -88,11 +88,11 @@ class OpenCode(PluginHarness):
             Item(self._settings(site, "tui"), ("plugin",), "./plugins/rhizo/tui.js"),
         ]
 
-    def mcp(self, site: Site) -> list[Edit]:
+    def mcp(self, site: InstallSite) -> list[Edit]:
         server = {"type": "local", "command": site.mcp_argv(self.name)}
         return [Entry(self._settings(site, "opencode"), ("mcp", "rhizo"), server)]
 
-    def instructions_file(self, site: Site) -> Path:
+    def instructions_file(self, site: InstallSite) -> Path:
         return (site.project or self.folder(site)) / "AGENTS.md"
 
     def session_in(self, meta: Mapping[str, Any]) -> str | None:
@@ -114,9 +114,9 @@ class OpenCode(PluginHarness):
             # No window holds the session, and OpenCode 2's service would keep it listed for ever.
             session.close()
 
-    def _install_folder(self, site: Site) -> Path:
+    def _install_folder(self, site: InstallSite) -> Path:
         return site.project / ".opencode" if site.project else self.folder(site)
 
-    def _settings(self, site: Site, stem: str) -> Path:
+    def _settings(self, site: InstallSite, stem: str) -> Path:
         commented = self._install_folder(site) / f"{stem}.jsonc"
         return commented if commented.exists() else commented.with_suffix(".json")

@@ -9,13 +9,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.harness.sessions.obstacles import LATEST_TIME
 from rhizod.harness.sessions.payload import Payload
 from rhizod.harness.sessions.transcripts import (
     TURN_ENDED,
     TURN_INTERRUPTED,
-    Deed,
+    AssistantAction,
     Format,
     Stored,
     TranscriptLine,
@@ -28,7 +28,7 @@ Line = tuple[int, dict[str, Any]]
 class Transcripts(Format):
     pattern = "opencode*.db"
 
-    def folder(self, site: Site) -> Path:
+    def folder(self, site: InstallSite) -> Path:
         return site.folder("XDG_DATA_HOME", ".local/share") / "opencode"
 
     def stored(self, folder: str) -> Iterator[Stored]:
@@ -116,7 +116,7 @@ def _parts(db: sqlite3.Connection, session: str) -> Iterator[Line]:
             yield at, {"prompt": part.text("text")}
 
 
-def _deeds(part: Payload) -> list[Deed]:
+def _deeds(part: Payload) -> list[AssistantAction]:
     match part.text("type"):
         case "text":
             return [("text", part.text("text"))]

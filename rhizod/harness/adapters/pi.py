@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from rhizod.base import disk
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Edit, Entry
 from rhizod.harness import plugins
 from rhizod.harness.plugins.relayed import PluginHarness
@@ -13,7 +13,7 @@ from rhizod.harness.sessions.payload import Payload
 from rhizod.harness.sessions.transcripts import (
     TURN_ENDED,
     TURN_INTERRUPTED,
-    Deed,
+    AssistantAction,
     Format,
     TranscriptLine,
 )
@@ -37,16 +37,18 @@ class Transcripts(Format):
             title=line.text("name") if kind == "session_info" else "",
         )
 
-    def _deeds(self, message: Payload) -> list[Deed]:
+    def _deeds(self, message: Payload) -> list[AssistantAction]:
         blocks = message.parts("content")
-        deeds: list[Deed] = [("text", b.text("text")) for b in blocks if b.text("type") == "text"]
+        deeds: list[AssistantAction] = [
+            ("text", b.text("text")) for b in blocks if b.text("type") == "text"
+        ]
         deeds += [("tool", b.text("name")) for b in blocks if b.text("type") == "toolCall"]
         return deeds + ENDINGS.get(message.text("stopReason"), [])
 
 
 def _inherited_trust(start: Start) -> bool | None:
     """Return the main checkout's entry in Pi's trust store. Call it in a thread."""
-    store = Pi().folder(Site(Path(start.env.get("HOME", "/")), start.env)) / "trust.json"
+    store = Pi().folder(InstallSite(Path(start.env.get("HOME", "/")), start.env)) / "trust.json"
     try:
         saved = Payload.parse(store.read_text())
     except (OSError, ValueError):  # Pi will ask, or say what is wrong with the file
@@ -54,7 +56,7 @@ def _inherited_trust(start: Start) -> bool | None:
     return start.inherited_trust({Path(k): v for k, v in saved.items() if isinstance(v, bool)})
 
 
-class Starting(Starter):
+class WindowStarter(Starter):
     program = "pi"
     dialogs = {
         "Trust project folder": "trust this repository",
@@ -82,23 +84,23 @@ class Pi(PluginHarness):
     next_step = "Enter /reload in any Pi that is running."
     session_variables = ("PI_SESSION_ID",)
     transcripts = Transcripts()
-    starter = Starting()
+    starter = WindowStarter()
     own_variables = ("PI_CODING_AGENT", "PI_SESSION_FILE", "PI_PROVIDER", "PI_MODEL")
 
-    def folder(self, site: Site) -> Path:
+    def folder(self, site: InstallSite) -> Path:
         return site.folder("PI_CODING_AGENT_DIR", ".pi/agent")
 
-    def hooks(self, site: Site) -> list[Edit]:
+    def hooks(self, site: InstallSite) -> list[Edit]:
         return plugins.installed_in(
             self._install_folder(site) / "extensions" / "rhizo", site, index="pi.js"
         )
 
-    def mcp(self, site: Site) -> list[Edit]:
+    def mcp(self, site: InstallSite) -> list[Edit]:
         server = site.mcp_server(self.name) | {"exposure": "direct"}
         return [Entry(self._install_folder(site) / "mcp.json", ("mcpServers", "rhizo"), server)]
 
-    def instructions_file(self, site: Site) -> Path:
+    def instructions_file(self, site: InstallSite) -> Path:
         return (site.project or self.folder(site)) / "AGENTS.md"
 
-    def _install_folder(self, site: Site) -> Path:
+    def _install_folder(self, site: InstallSite) -> Path:
         return site.project / ".pi" if site.project else self.folder(site)

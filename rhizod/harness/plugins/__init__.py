@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Edit, File
 
 
-def installed_in(folder: Path, site: Site, **sources: str) -> list[Edit]:
+def installed_in(folder: Path, site: InstallSite, **sources: str) -> list[Edit]:
     """Return the files of a plugin's folder.
 
     These are each of `sources` under its keyword's name, `relay.js`, and `place.js`, which says how

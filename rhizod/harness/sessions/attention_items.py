@@ -75,7 +75,7 @@ async def _answer_question(session: Session, caller: Caller, response: Response)
     if response.allow is not None or not response.text:
         raise Invalid("invalid_params", "This is a question.", "Answer it with text alone.")
     subject = "An answer to your question"
-    said = await person_messages.say_to(
+    said = await person_messages.send_answer(
         caller, session.agent, subject, response.text, response.request_id
     )
     session.state.question_answered()

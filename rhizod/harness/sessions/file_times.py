@@ -11,10 +11,10 @@ from itertools import takewhile
 from pathlib import Path
 
 from rhizod.base.repository import Repository
-from rhizod.bus.primitives.lock_paths import Namer, Row, is_literal
+from rhizod.bus.primitives.lock_paths import PathResolver, Row, is_literal
 from rhizod.harness.sessions.path_variants import NEVER_SEARCHED
 
-MOST_ENTRIES = 5000
+MAX_ENTRIES = 5000
 """The most directory entries that one scan reads. A hook waits for the scan."""
 
 
@@ -23,14 +23,14 @@ class FileTimes:
 
     def __init__(self) -> None:
         self.changed_at: dict[str, float] = {}
-        self._entries_left = MOST_ENTRIES
+        self._entries_left = MAX_ENTRIES
 
     @property
     def is_complete(self) -> bool:
         """False if the scan stopped early because there were too many directory entries."""
         return self._entries_left >= 0
 
-    def add(self, namer: Namer, forms: list[Row]) -> None:
+    def add(self, namer: PathResolver, forms: list[Row]) -> None:
         """Scan the files in `namer`'s worktree that these lock patterns may cover.
 
         `forms` are the patterns as `paths.lua` stores them.

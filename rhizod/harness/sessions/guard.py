@@ -3,11 +3,11 @@
 import time
 from functools import partial
 
-from rhizoctl.common.text import duration, inert, one_line
+from rhizoctl.common.text import duration, escape_for_prompt, one_line
 from rhizod.base import disk
 from rhizod.base.rpc.registry import Model
 from rhizod.bus.primitives import file_locks
-from rhizod.bus.primitives.lock_paths import Namer, PathContext, Pattern
+from rhizod.bus.primitives.lock_paths import PathContext, PathResolver, Pattern
 from rhizod.core.agents.roster import Agent
 from rhizod.core.config.settings import DAY
 from rhizod.core.daemon.runtime import Daemon
@@ -73,7 +73,7 @@ async def edited_by(session: Session, event: Event) -> list[Pattern]:
     if not (named := event.files):
         return []
     cwd, searches = event.cwd or session.cwd or "/", event.tool in session.harness.searching_tools
-    namer = partial(Namer, path_context(session))
+    namer = partial(PathResolver, path_context(session))
 
     def name() -> list[Pattern]:
         paths = (path for text in named for path in candidate_paths(text, cwd, searches=searches))
@@ -84,18 +84,20 @@ async def edited_by(session: Session, event: Event) -> list[Pattern]:
 
 def shown(text: str) -> str:
     """Return a path or a lock's name as one short line that is safe to show a model."""
-    text = inert(one_line(text))
+    text = escape_for_prompt(one_line(text))
     return text if len(text) <= LONGEST_PATH else f"…{text[-LONGEST_PATH:]}"
 
 
 async def check(session: Session, event: Event, edited: list[Pattern]) -> Answer:
     """Deny a tool call if another agent has locked one of its files, or else add any warning."""
     stale = session.daemon.service(Homes).why_stale(session.agent.project)
-    if found := await file_locks.in_the_way(session.daemon, session.agent, edited):
-        return Answer(denial="\n".join(filter(None, [_denial(found), stale and inert(stale)])))
+    if found := await file_locks.conflicting_locks(session.daemon, session.agent, edited):
+        return Answer(
+            denial="\n".join(filter(None, [_denial(found), stale and escape_for_prompt(stale)]))
+        )
     warning = _warning(session, [each.name for each in edited])
     if edited and (caution := session.service(StaleLocksWarning).once(stale)):
-        warning = f"{warning}\n[RHIZO] {inert(caution)}".lstrip()
+        warning = f"{warning}\n[RHIZO] {escape_for_prompt(caution)}".lstrip()
     if event.carries:
         return Answer(context=warning)
     if warning and not event.subagent:
@@ -104,7 +106,9 @@ async def check(session: Session, event: Event, edited: list[Pattern]) -> Answer
 
 
 def _denial(found: list[file_locks.Lock]) -> str:
-    lines = [f"- {shown(x.path)} is locked by {inert(x.held_as(x.address))}" for x in found]
+    lines = [
+        f"- {shown(x.path)} is locked by {escape_for_prompt(x.held_as(x.address))}" for x in found
+    ]
     ask = found[0].address
     return "\n".join(
         [

@@ -70,7 +70,7 @@ def _owners_by_ancestry(
 
     Returns None if no ancestor settles the matter.
     """
-    for process in ancestry.climb(pid):
+    for process in ancestry.iter_lineage(pid):
         if own := {kind for kind, claim in claims.items() if process in claim.processes}:
             return own
         if not (kind := ancestry.harness_running_as(process)):

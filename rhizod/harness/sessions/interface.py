@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from rhizoctl.common.home import Home
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Edit
 from rhizod.base.rpc.errors import Invalid, did_you_mean
 from rhizod.core.agents.ancestry import HARNESS_PROGRAMS
@@ -130,22 +130,22 @@ class Harness:
 
     # Installing.
 
-    def folder(self, site: Site) -> Path | None:
+    def folder(self, site: InstallSite) -> Path | None:
         """Return the user's settings folder, whose presence shows the harness is installed."""
         return None
 
-    def hooks(self, site: Site) -> list[Edit]:
+    def hooks(self, site: InstallSite) -> list[Edit]:
         """Return the edits that install hooks or a plugin. They may rely on those of `mcp`."""
         return []
 
-    def mcp(self, site: Site) -> list[Edit]:
+    def mcp(self, site: InstallSite) -> list[Edit]:
         """Return the edits that register Rhizo's MCP server."""
         return []
 
-    def skills_folder(self, site: Site) -> Path | None:
+    def skills_folder(self, site: InstallSite) -> Path | None:
         return (site.project or site.home) / ".agents" / "skills"
 
-    def instructions_file(self, site: Site) -> Path | None:
+    def instructions_file(self, site: InstallSite) -> Path | None:
         return site.project / "AGENTS.md" if site.project else None
 
     # Translating. A plugin that sends `Event`s itself needs none of this.
@@ -231,7 +231,7 @@ class Harness:
     def observe(self, session: SessionView, event: Event) -> None:
         """Look at each event after it is answered. A hook is waiting, so be quick."""
 
-    async def accompany(self, session: SessionView) -> None:
+    async def run_in_background(self, session: SessionView) -> None:
         """Do background work for a session. Cancelled when the session ends."""
 
     def tidy(self, home: Home, live: set[str]) -> None:

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import trio
 
-from rhizoctl.common.text import inert
+from rhizoctl.common.text import escape_for_prompt
 from rhizod.base.extension import ExtensionPoint
 from rhizod.base.rpc.errors import Refused
 from rhizod.bus.leases.renewal import Renewer, is_working
@@ -121,7 +121,7 @@ class Sessions:
         hello = caller.hello.model_copy(update={"session_id": key, "cwd": cwd, "notices": False})
         instead = (event.cwd, caller.hello.cwd)
         caller = Caller(self._daemon, caller.connection, hello)
-        await caller.look_around(*instead)
+        await caller.read_folder(*instead)
         async with self._presence.lock(f"admission {key}"):
             self.restore(await caller.project())
             awaited = next(
@@ -164,7 +164,9 @@ class Sessions:
                 awaited.arrived(session)
         cautions = (*caller.settings_left_out, caller.why_suffixed(agent.project))
         for caution in filter(None, cautions):
-            if (note := f"[RHIZO] {inert(caution)} Tell your user.") not in session.notes:
+            if (
+                note := f"[RHIZO] {escape_for_prompt(caution)} Tell your user."
+            ) not in session.notes:
                 session.notes.append(note)
         return session
 

@@ -12,14 +12,14 @@ from dataclasses import dataclass
 
 import trio
 
-from rhizoctl.common.text import inert
+from rhizoctl.common.text import escape_for_prompt
 from rhizod.base import disk
 from rhizod.base.rpc.errors import RhizoError
 from rhizod.bus.leases.lease import Lease, stored
 from rhizod.bus.mail import send_methods
 from rhizod.bus.primitives import file_locks
 from rhizod.bus.primitives.file_locks import Lock
-from rhizod.bus.primitives.lock_paths import Namer, Pattern, Row
+from rhizod.bus.primitives.lock_paths import PathResolver, Pattern, Row
 from rhizod.core.agents.roster import Agent
 from rhizod.harness.sessions import guard
 from rhizod.harness.sessions.events import Answer, Event
@@ -89,7 +89,9 @@ async def review(session: Session, event: Event, edited: list[Pattern]) -> None:
     if event.kind == "after_tool":
         made = [p for p in edited if watch.was_unchecked or p.real_path not in watch.refused]
         await _report_violations(
-            session, await file_locks.in_the_way(session.daemon, session.agent, made), _MISSED
+            session,
+            await file_locks.conflicting_locks(session.daemon, session.agent, made),
+            _MISSED,
         )
     if watch.since is not None:
         await _scan(session, watch)
@@ -153,7 +155,7 @@ async def _changes(
     here = file_locks.path_context(session.daemon, project, session.cwd)
 
     def scan() -> tuple[FileTimes, dict[str, float]]:
-        times, namers = FileTimes(), {each.root: each for each in map(Namer, (here, origin))}
+        times, namers = FileTimes(), {each.root: each for each in map(PathResolver, (here, origin))}
         for namer in namers.values():
             if namer.here:
                 times.add(namer, forms)
@@ -181,11 +183,13 @@ def _removed_at(path: str) -> float:
 async def _others_locks(session: Session) -> list[Row]:
     """Return the stored path patterns of the file locks that other agents hold."""
     own, forms = session.agent, []
-    for project in (own.project, *file_locks.lockers(session.daemon, own.project)):
+    for project in (own.project, *file_locks.projects_with_file_locks(session.daemon, own.project)):
         async for row in stored(project, prefix="file:"):
             lease, is_own_project = Lease.of(project, row), project is own.project
             if lease and not (is_own_project and lease.holder == own.name):
-                forms += [*row["path"].get("places", []), *([row["path"]] * is_own_project)]
+                forms += row["path"].get("places", [])
+                if is_own_project:
+                    forms.append(row["path"])
     return forms
 
 
@@ -196,7 +200,7 @@ async def _report_changes(session: Session, changed: dict[str, float], when: str
     violated = []
     patterns = await file_locks.named(guard.path_context(session), [*changed])
     paths = {pattern.name: path for pattern, path in zip(patterns, changed, strict=True)}
-    for lock in await file_locks.in_the_way(session.daemon, session.agent, patterns):
+    for lock in await file_locks.conflicting_locks(session.daemon, session.agent, patterns):
         path = paths[lock.path]
         was_locked = changed[path] >= lock.acquired_at - CLOCK_TICK
         if was_locked and not await _is_holders_work(session, lock, path, changed[path]):
@@ -227,7 +231,7 @@ async def _is_holders_work(session: Session, lock: Lock, path: str, at: float) -
     folder, watch = holder.cwd or "/", holder.service(Watch)
 
     def is_in_its_worktree() -> bool:
-        namer = Namer(file_locks.path_context(session.daemon, holder.agent.project, folder))
+        namer = PathResolver(file_locks.path_context(session.daemon, holder.agent.project, folder))
         root, place = namer.locate(namer.root), namer.locate(path)
         return place.is_within(root) and root.repository in (None, place.repository)
 
@@ -243,8 +247,8 @@ async def _notify_session_and_holder(session: Session, locks: list[Lock], when: 
     if more := len(locks[guard.MAX_LISTED :]):
         names += f" and {more} more"
     note = (
-        f"[RHIZO] {names} changed while you {when}, and {inert(lock.address)} holds the lock "
-        f"'{guard.shown(lock.name)}'. They have been told. If you changed it, stop, and agree with "
+        f"[RHIZO] {names} changed while you {when}, and {escape_for_prompt(lock.address)} holds "
+        f"the lock '{guard.shown(lock.name)}'. They have been told. If you changed it, stop, and agree with "
         f"them what to do: `rhizoctl send --to {lock.address} --subject ...`."
     )
     if note not in session.notes:

@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from rhizoctl.common.session_files import missed_checks_of
+from rhizoctl.common.session_files import missed_checks_file
 from rhizod.base.rpc.registry import Model
 from rhizod.core.config.settings import DAY
 from rhizod.core.daemon.runtime import Daemon
@@ -33,14 +33,14 @@ class MissedChecks:
     def __init__(self, daemon: Daemon) -> None:
         self._home = daemon.home
         self._counts = daemon.database.table("missed_checks", MissedCheckCount)
-        for file in Path(missed_checks_of(self._home, "any")).parent.glob("*"):
+        for file in Path(missed_checks_file(self._home, "any")).parent.glob("*"):
             with suppress(OSError):  # remove the files of sessions that never came back
                 if file.stat().st_mtime < time.time() - REMEMBERED_FOR:
                     file.unlink()
 
     def collect(self, session: Session) -> float | None:
         """Count a session's newly missed checks, and return the time of the first, if any."""
-        file = Path(missed_checks_of(self._home, session.id))
+        file = Path(missed_checks_file(self._home, session.id))
         try:
             times = [int(word) / 1000 for word in file.read_bytes().split() if word.isdigit()]
             file.unlink()

@@ -97,7 +97,7 @@ def describe_questions(questions: list[Payload]) -> str:
     return "\n".join(lines)
 
 
-def is_persons(prompt: str) -> bool:
+def is_from_person(prompt: str) -> bool:
     """Whether the person wrote this prompt.
 
     Harnesses also run their prompt hook for Rhizo's text and for their own notifications.

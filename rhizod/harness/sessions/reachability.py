@@ -6,7 +6,7 @@ from pydantic import Field
 
 from rhizoctl.common.text import duration
 from rhizod.base.rpc.registry import Model, Params, method
-from rhizod.bus.mail.mailbox import explains_waiting
+from rhizod.bus.mail.mailbox import explain_waiting
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.roster import Agent, Condition
 from rhizod.core.agents.who import Row, annotates_roster
@@ -19,7 +19,7 @@ from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.session import Session
 
 
-class Hearing(Model):
+class SessionReachability(Model):
     session: str
     agent: str
     project: str
@@ -75,7 +75,7 @@ def _why_held(session: Session) -> tuple[str, str] | None:
 
 
 @method("harness.sessions")
-async def hearing(caller: Caller, params: Params) -> list[Hearing]:
+async def hearing(caller: Caller, params: Params) -> list[SessionReachability]:
     """Every live harness session on this host, and whether it is hearing its mail."""
     found, limit = [], caller.daemon.service(WakeLimit)
     for session in list(caller.daemon.service(Sessions).live.values()):
@@ -87,7 +87,7 @@ async def hearing(caller: Caller, params: Params) -> list[Hearing]:
             reason = f"The wake limit has paused mail from {', '.join(sorted(held))}."
             hears, fix = False, "Wait, or run `rhizoctl resume`."
         found.append(
-            Hearing(
+            SessionReachability(
                 session=session.key,
                 agent=agent.name,
                 project=agent.project.name,
@@ -105,7 +105,7 @@ async def hearing(caller: Caller, params: Params) -> list[Hearing]:
     return found
 
 
-@explains_waiting.provide
+@explain_waiting.provide
 def explain(daemon: Daemon, recipient: Agent, sender: str) -> str | None:
     """Tell a sender why its mail is waiting unread, if the recipient's session is the reason."""
     if not (session := daemon.service(Sessions).of(recipient)):

@@ -14,7 +14,7 @@ import trio
 
 from rhizod.base import disk
 from rhizod.base.extension import ExtensionPoint
-from rhizod.base.rpc.errors import RhizoError, may_pass
+from rhizod.base.rpc.errors import RhizoError, is_transient
 from rhizod.base.rpc.registry import Model
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.checkout import Checkout
@@ -193,7 +193,7 @@ class Session:
         try:
             await self._update_card()
         except RhizoError as error:
-            if may_pass(error):
+            if is_transient(error):
                 self.daemon.run_with_retries(self._update_card)
             elif error.code != "not_registered":  # that code means the agent is leaving
                 raise

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.harness.sessions.payload import Payload
 
-Deed = tuple[Literal["text", "tool", "turn"], str]
+AssistantAction = tuple[Literal["text", "tool", "turn"], str]
 """One action of the assistant: text that it said, a tool's name, or how its turn ended."""
 
 Stored = tuple[str, str, float]
@@ -19,12 +19,12 @@ Stored = tuple[str, str, float]
 
 BLOCK = 16 * 1024
 """Bytes to read at once. It is small, because each read is a chance for the event loop to run."""
-TURN_ENDED: Deed = ("turn", "ended")
-TURN_INTERRUPTED: Deed = ("turn", "interrupted")
+TURN_ENDED: AssistantAction = ("turn", "ended")
+TURN_INTERRUPTED: AssistantAction = ("turn", "interrupted")
 
 
 @dataclass(frozen=True)
-class Spent:
+class TokenUsage:
     """A count of tokens that a transcript reports."""
 
     tokens: int
@@ -40,7 +40,7 @@ class TranscriptLine:
 
     timestamp: str = ""
     """ISO 8601, with a zone."""
-    deeds: Sequence[Deed] = ()
+    deeds: Sequence[AssistantAction] = ()
     prompt: str = ""
     """What the user asked. Only a handoff's brief shows this: no feed, history or paired host."""
     cwd: str = ""
@@ -50,7 +50,7 @@ class TranscriptLine:
     automatic_title: str = ""
     subagent: bool = False
     """The line is a subagent's. If the first line to give a `cwd` is, so is the whole file."""
-    usage: Spent | None = None
+    usage: TokenUsage | None = None
 
 
 class Format:
@@ -61,7 +61,7 @@ class Format:
     archived: tuple[str, ...] = ()
     """Globs for the transcripts of sessions that the user has archived."""
 
-    def folder(self, site: Site) -> Path | None:
+    def folder(self, site: InstallSite) -> Path | None:
         """Return the folder of the transcripts, if that is not the harness's `folder`."""
         return None
 

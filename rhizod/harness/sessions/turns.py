@@ -7,7 +7,7 @@ from rhizod.bus.leases.lease import held_by
 from rhizod.bus.mail import departures, mailbox, reader
 from rhizod.bus.primitives.lock_paths import Pattern
 from rhizod.harness.sessions import guard, lock_violations
-from rhizod.harness.sessions.delivery.context_batches import ContextBatch, Slot, wakers_among
+from rhizod.harness.sessions.delivery.context_batches import BatchSlot, ContextBatch, waking_mail
 from rhizod.harness.sessions.delivery.inbox import Inbox
 from rhizod.harness.sessions.events import Answer, Event
 from rhizod.harness.sessions.live import Sessions
@@ -68,12 +68,12 @@ def _add_notice(session: Session, event: Event, answer: Answer) -> None:
 
     A wake cannot show the person anything, so a wake's line goes with the turn's first hook.
     """
-    slot = session.service(Slot)
+    slot = session.service(BatchSlot)
     if event.carries and event.kind in ("turn_start", "before_tool", "after_tool", "turn_end"):
         lines, slot.wake_notice = [slot.wake_notice], ""
-        if answer.parcel and slot.parcel:
-            lines.append(slot.parcel.notice)
-            slot.parcel.notice = ""
+        if answer.parcel and slot.batch:
+            lines.append(slot.batch.notice)
+            slot.batch.notice = ""
         answer.notice = "\n".join(filter(None, lines))
 
 
@@ -151,7 +151,7 @@ async def _before_tool(session: Session, event: Event, edited: list[Pattern]) ->
     """Refuse a tool call to deliver urgent mail, or else let the file guard decide."""
     if not session.state.is_being_stopped:
         waiting = await session.service(Inbox).glance()
-        if any(item.urgent for item in wakers_among(session, waiting)) and (
+        if any(item.urgent for item in waking_mail(session, waiting)) and (
             batch := await ContextBatch.pack(session, waiting, starts_turn=False)
         ):
             return Answer(denial=f"{_STOPPED}\n{batch.text}", parcel=batch.id)
@@ -174,14 +174,14 @@ async def _asks_person(session: Session) -> bool:
 
 
 def _end_turn(session: Session) -> None:
-    if (batch := session.service(Slot).parcel) and not batch.starts_turn:
+    if (batch := session.service(BatchSlot).batch) and not batch.starts_turn:
         batch.abandon()
     session.state.receive(Signal.TURN_ENDED)
 
 
 async def _settle(session: Session) -> None:
     """Mark the delivered mail as dealt with, now that the turn has ended."""
-    if unsettled := await mailbox.everything_on(session.agent, ["unsettled"]):
+    if unsettled := await mailbox.list_messages(session.agent, ["unsettled"]):
         await reader.confirm(session.agent, [each.id for each in unsettled], settle=True)
 
 

@@ -82,8 +82,8 @@ class View:
 
 
 @runs_with_session
-async def let_adapter_accompany(session: Session) -> None:
-    await session.harness.accompany(View(session))
+async def run_adapter_task(session: Session) -> None:
+    await session.harness.run_in_background(View(session))
 
 
 @observes

@@ -11,7 +11,7 @@ from rhizod.base.rpc.errors import RhizoError, Unavailable
 from rhizod.bus.mail import mailbox
 from rhizod.core.store.project import Again
 from rhizod.harness.sessions import turns
-from rhizod.harness.sessions.delivery.context_batches import ContextBatch, Slot, wakers_among
+from rhizod.harness.sessions.delivery.context_batches import BatchSlot, ContextBatch, waking_mail
 from rhizod.harness.sessions.delivery.inbox import Inbox, Item
 from rhizod.harness.sessions.delivery.wake_limit import WakeLimit
 from rhizod.harness.sessions.live import Sessions, runs_with_session
@@ -68,7 +68,7 @@ async def catch_up(session: Session) -> bool:
 
 async def _check_inbox(session: Session) -> Again:
     """Wake, interrupt or notify as the waiting mail requires, and return when to look again."""
-    if batch := session.service(Slot).parcel:
+    if batch := session.service(BatchSlot).batch:
         left = batch.packed_at + CONFIRMED_WITHIN - trio.current_time()
         if session.state.busy or left > 0:
             return Again(math.inf if session.state.busy else left)
@@ -76,7 +76,7 @@ async def _check_inbox(session: Session) -> Again:
     waiting = await session.service(Inbox).look()
     if any(item.wakes for item in waiting):
         await catch_up(session)
-    if not (wakers := wakers_among(session, waiting)):
+    if not (wakers := waking_mail(session, waiting)):
         if session.state.dialog and session.harness.wakes and any(i.wakes for i in waiting):
             return Again(LOOK_WHILE_BUSY)  # the dialog may close with no event
         return Again(_held_for(session, waiting))

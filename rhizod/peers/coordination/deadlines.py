@@ -43,7 +43,7 @@ class PendingConfirmations(set[str]):
 async def give_up(daemon: Daemon, project: Project, tracked: TrackedLease, cause: str) -> None:
     """Void a lease on this host, and tell its holder why."""
     daemon.service(Renewer).make_void(project, tracked, "lapsed")
-    await daemon.service(Renewer).tell_loss(project, tracked, cause)
+    await daemon.service(Renewer).notify_loss(project, tracked, cause)
 
 
 async def give_up_all(daemon: Daemon, project: Project, cause: str) -> None:

@@ -8,9 +8,9 @@ import trio
 from rhizod.base import names
 from rhizod.base.rpc.errors import RhizoError, Unavailable
 from rhizod.base.rpc.registry import peer_method
-from rhizod.bus.events.record import KINDS
+from rhizod.bus.events.event_log import KINDS
 from rhizod.bus.leases import cancellations, renewal
-from rhizod.bus.leases.renewal import Extend, Renewer
+from rhizod.bus.leases.renewal import ExtendLeaseParams, Renewer
 from rhizod.core.agents import attention, roster
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.projects import Projects, reconciler
@@ -22,9 +22,9 @@ from rhizod.core.sharing.remote_agents import REPORT_EVERY, RemoteAgent
 from rhizod.core.store.project import Again, Project
 from rhizod.core.store.scripts import Row
 from rhizod.peers.coordination import copies, deadlines, guest_calls, reports
-from rhizod.peers.coordination.protocol import Agents, News, Welcome
+from rhizod.peers.coordination.protocol import AgentReport, News, Welcome
 from rhizod.peers.coordination.reports import FULL_READ_EVERY, NewsParams
-from rhizod.peers.transport.guest import Guest
+from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.hosts import Hosts, Peer, on_revocation
 from rhizod.peers.transport.links import Links, on_link
 from rhizod.work.tasks.storage import TOPIC as BOARD_TOPIC
@@ -46,7 +46,7 @@ class FollowerState:
 
 
 @peer_method("project.agents")
-async def meet(guest: Guest, params: Agents) -> Welcome:
+async def exchange_agents(guest: PeerContext, params: AgentReport) -> Welcome:
     """Record a guest's agents, and answer with the other hosts' agents. Runs at the home."""
     daemon, peer = guest.daemon, guest.peer
     project = guest_calls.admit(guest, params.project)
@@ -72,7 +72,9 @@ async def report_agents(daemon: Daemon, project: Project) -> Again:
         if not await daemon.service(Links).reachable(peer):
             return Again()
         try:
-            await daemon.service(Links).ask(peer, meet, Agents(project=project.name, agents=agents))
+            await daemon.service(Links).ask(
+                peer, exchange_agents, AgentReport(project=project.name, agents=agents)
+            )
         except RhizoError as error:  # `follow_home` gets the same error, and reports it
             return Again(RETRY_AFTER) if isinstance(error, Unavailable) else Again()
         reported[project.key] = (agents, at := trio.current_time())
@@ -146,13 +148,13 @@ def _local_events(home: Home, news: News) -> list[Row]:
     Their text is validated when they are read, as for any event.
     """
 
-    def seen_here(key: str, value: int | str) -> int | str:
+    def to_local_name(key: str, value: int | str) -> int | str:
         is_name = key in ("agent", "sender") and names.is_member(str(value))
-        return home.seen_here(str(value)) if is_name else value
+        return home.to_local_name(str(value)) if is_name else value
 
     return [
         {
-            key: seen_here(key, value)
+            key: to_local_name(key, value)
             for key, value in event.items()
             if key not in ("seq", "project")
         }
@@ -180,14 +182,14 @@ def _adopt_leases(daemon: Daemon, project: Project, news: News) -> None:
     A floor can be passed to an agent that did not ask, and a task's grant can be lost in transit.
     """
 
-    async def adopt(agent: Agent, lease: Extend) -> None:
+    async def adopt(agent: Agent, lease: ExtendLeaseParams) -> None:
         with suppress(RhizoError):
             await renewal.extend(DaemonActor(daemon, agent), lease)
 
     for lease in (held.lease for held in news.leases.held.values() if held):
         is_ours = lease.kind in ("floor", "task") and "@" not in lease.holder and not lease.command
         if is_ours and not daemon.service(Renewer).get(project, lease.fencing_token):
-            asked = Extend(resource=lease.resource, token=lease.fencing_token)
+            asked = ExtendLeaseParams(resource=lease.resource, token=lease.fencing_token)
             daemon.spawn(adopt, Agent(project, lease.holder), asked)
 
 
@@ -196,7 +198,9 @@ async def _apply_welcome(daemon: Daemon, project: Project, home: Home, welcome: 
     if (home.alias, home.others) != (welcome.alias, welcome.others):
         home.alias, home.others = welcome.alias, welcome.others
         daemon.service(Homes).table[project.key] = home
-    seen = [each.model_copy(update={"name": home.seen_here(each.name)}) for each in welcome.agents]
+    seen = [
+        each.model_copy(update={"name": home.to_local_name(each.name)}) for each in welcome.agents
+    ]
     await reports.note_agents(daemon, project, home.host, [e for e in seen if "@" in e.name])
 
 

@@ -13,14 +13,14 @@ from rhizoctl.common import platforms
 from rhizod.base.rpc.errors import Refused, RhizoError, Unavailable
 from rhizod.base.rpc.registry import Method, Params
 from rhizod.bus.leases import lease_steps, renewal
-from rhizod.bus.leases.lease_steps import Bidding
-from rhizod.bus.leases.renewal import Extend, Renewer, TrackedLease
-from rhizod.core.agents.caller import Acting
+from rhizod.bus.leases.lease_steps import BidParams
+from rhizod.bus.leases.renewal import ExtendLeaseParams, Renewer, TrackedLease
+from rhizod.core.agents.caller import AgentParams
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.process import Process
 from rhizod.core.agents.roster import Agent
 from rhizod.core.sharing.holder import DaemonActor, Holder
-from rhizod.core.sharing.home_calls import asks_home
+from rhizod.core.sharing.home_calls import forward_to_home
 from rhizod.core.sharing.homes import Home, Homes
 from rhizod.harness.activity import visibility
 from rhizod.peers.coordination import copies, deadlines, guest_calls
@@ -32,7 +32,7 @@ from rhizod.peers.coordination.protocol import (
     HeldLease,
     LeaseReading,
 )
-from rhizod.peers.transport.errors import Lost
+from rhizod.peers.transport.errors import LinkLost
 from rhizod.peers.transport.hosts import Hosts
 from rhizod.peers.transport.links import Links
 
@@ -41,25 +41,25 @@ CANCEL_TIMEOUT = 1
 RETRY_AFTER = 0.5
 
 
-@asks_home.provide
+@forward_to_home.provide
 async def forward(holder: Holder, home: Home, method: Method[Any, Any], params: Params) -> Any:
     """Run a method at the project's home for `holder`, and return its result."""
-    given = params.agent if isinstance(params, Acting) else None
-    acts = isinstance(params, Acting) and not getattr(params, "token", None)
+    given = params.agent if isinstance(params, AgentParams) else None
+    acts = isinstance(params, AgentParams) and not getattr(params, "token", None)
     agent = await (holder.agent(given) if acts else holder.identify(given))
     is_maintenance = method.name.startswith("lease.") and isinstance(holder, DaemonActor)
     if not is_maintenance and visibility.hides(holder.daemon, agent):
         message = f"A private session is hidden from peers, and {home.host} is this project's home."
         raise Refused("private_session", message, "Run `rhizoctl session visibility public` first.")
-    owner = await params.owner(holder, agent) if isinstance(params, Bidding) else holder.owner
+    owner = await params.owner(holder, agent) if isinstance(params, BidParams) else holder.owner
     call = _HomeCall(holder, agent, owner, home, method, params)
     if not (method.waits and getattr(params, "wait", True)):
         with trio.move_on_after(ANSWER_TIMEOUT):
             return await call.make()
-        raise Lost("it does not answer", host=home.host)
+        raise LinkLost("it does not answer", host=home.host)
     with holder.daemon.service(Presence).waiting(agent) if acts else nullcontext():
         result = await call.wait()
-    if isinstance(params, Bidding):
+    if isinstance(params, BidParams):
         try:
             await renewal.catch_up_with_renames(holder.daemon, agent)
         except BaseException:
@@ -89,7 +89,7 @@ class _HomeCall:
         self._method = method
         self._id = hashlib.sha256(params.request_id.encode()).hexdigest()[:16]
         given = params.model_dump(exclude_unset=True, exclude={"agent"}) | {"request_id": self._id}
-        self._params = method.params.model_validate(given, context=home.seen_at_home)
+        self._params = method.params.model_validate(given, context=home.to_home_name)
         self._links = self._daemon.service(Links)
         self._peer = self._daemon.service(Hosts).rows[home.host_id]
         self._granted: list[TrackedLease] = []
@@ -162,7 +162,7 @@ class _HomeCall:
         if returned.failure:
             raise self._with_local_names(returned.failure.error())
         try:
-            context = self._home.seen_here
+            context = self._home.to_local_name
             result = self._method.result_adapter.validate_json(returned.attachment, context=context)
             if returned.leases:
                 await self._record_leases(
@@ -192,7 +192,7 @@ class _HomeCall:
             peer = self._daemon.service(Hosts).rows[self._home.host_id]
             return await self._links.ask(peer, guest_calls.serve, call, math.inf)
         except RhizoError as error:
-            if isinstance(error, Lost):
+            if isinstance(error, LinkLost):
                 error.message = f"The project's home is {self._home.host}. {error.message}"
             elif error.code == "host_revoked":
                 error.hint = "To work alone again, run `rhizoctl peers home --clear`."
@@ -203,7 +203,7 @@ class _HomeCall:
     def _with_local_names(self, error: RhizoError) -> RhizoError:
         """Rewrite the holder's name in an error of the home's, as this host knows it."""
         if isinstance(name := error.details.get("holder"), str):
-            seen = error.details["holder"] = self._home.seen_here(name)
+            seen = error.details["holder"] = self._home.to_local_name(name)
             error.message = error.message.replace(f" {name} ", f" {seen} ", 1)
             error.hint = error.hint.replace(f"--to {name} ", f"--to {seen} ")
         return error
@@ -228,7 +228,7 @@ class _HomeCall:
             lease.resource, lease.fencing_token
         ):
             return None
-        is_bid = lease.holder == self._agent.name and isinstance(self._params, Bidding)
+        is_bid = lease.holder == self._agent.name and isinstance(self._params, BidParams)
         if known and known.void:  # given up here, though the home does not know yet
             raise lease_steps.not_held(lease.place, {"holder": lease.holder}, None)
         owner = self._owner if lease.holder == self._agent.name else None
@@ -252,13 +252,14 @@ class _HomeCall:
             tracked.expires_at - time.time()
             < deadlines.usable_seconds(seconds, tracked.command) / 2
         )
-        if not is_short or isinstance(self._params, Extend):
+        if not is_short or isinstance(self._params, ExtendLeaseParams):
             renewer.record(project, tracked)
             project.ring(renewal.DEADLINES)
             return
         actor = DaemonActor(self._daemon, Agent(project, tracked.holder), tracked.owner)
         await renewal.extend(
-            actor, Extend(resource=tracked.resource, token=tracked.token, seconds=seconds)
+            actor,
+            ExtendLeaseParams(resource=tracked.resource, token=tracked.token, seconds=seconds),
         )
         if not (now := renewer.get(project, tracked.token)) or now.void:
             raise Unavailable("lease_lost", "The lease ended on its way here.", "Ask again.")

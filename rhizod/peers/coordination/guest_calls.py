@@ -24,7 +24,7 @@ from rhizod.peers.coordination.protocol import (
     Notice,
 )
 from rhizod.peers.transport.frames import MAX_DEPTH
-from rhizod.peers.transport.guest import Guest
+from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.hosts import Hosts, Peer
 from rhizod.peers.transport.links import Links
 
@@ -61,7 +61,7 @@ class GuestWaits:
                 scope.cancel()
 
 
-def admit(guest: Guest, name: str, *, to_leave: bool = False) -> Project:
+def admit(guest: PeerContext, name: str, *, to_leave: bool = False) -> Project:
     """Return the named project if this peer may be a guest in it, or else raise.
 
     With `to_leave`, a peer that has lost that right is still admitted, to release its leases.
@@ -85,7 +85,7 @@ def admit(guest: Guest, name: str, *, to_leave: bool = False) -> Project:
 
 
 @peer_method("project.call")
-async def serve(guest: Guest, params: ForwardedCall) -> CallOutcome:
+async def serve(guest: PeerContext, params: ForwardedCall) -> CallOutcome:
     """Run a guest's forwarded call. Errors go in the outcome, except a failure of the store."""
     try:
         project = admit(guest, params.project, to_leave=params.method == renewal.END)
@@ -100,7 +100,7 @@ async def serve(guest: Guest, params: ForwardedCall) -> CallOutcome:
         return CallOutcome(failure=Failure.of(error))
 
 
-async def _run(guest: Guest, project: Project, call: ForwardedCall) -> CallOutcome:
+async def _run(guest: PeerContext, project: Project, call: ForwardedCall) -> CallOutcome:
     daemon, peer = guest.daemon, guest.peer
     method = registry.find(call.method, "guest")
     if not isinstance(arguments := framing.decode(call.attachment, MAX_DEPTH), dict):
@@ -132,7 +132,7 @@ async def _run(guest: Guest, project: Project, call: ForwardedCall) -> CallOutco
 
 
 @peer_method("project.cancel")
-async def cancel(guest: Guest, params: CancelCallParams) -> None:
+async def cancel(guest: PeerContext, params: CancelCallParams) -> None:
     await trio.lowlevel.checkpoint()  # lets a call that arrived just before this one start
     if scope := guest.daemon.service(GuestWaits).scopes.get((guest.peer.id, params.id)):
         scope.cancel()

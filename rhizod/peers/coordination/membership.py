@@ -16,8 +16,8 @@ from rhizod.core.sharing.holder import DaemonActor
 from rhizod.core.sharing.homes import Home, Homes
 from rhizod.core.store.project import Project
 from rhizod.peers.coordination import copies, deadlines, follower, reports
-from rhizod.peers.coordination.protocol import Agents
-from rhizod.peers.transport.guest import Guest
+from rhizod.peers.coordination.protocol import AgentReport
+from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.hosts import Hosts, Peer
 from rhizod.peers.transport.links import Links
 from rhizod.work.landing.records import Landings
@@ -66,14 +66,14 @@ def _guests(daemon: Daemon, project: Project) -> list[str]:
 
 
 async def _join(daemon: Daemon, project: Project, peer: Peer) -> None:
-    Guest(daemon, peer).check_shares(project)
+    PeerContext(daemon, peer).check_shares(project)
     if guests := _guests(daemon, project):
         message = f"This host is the home of project '{project.name}' for {', '.join(guests)}."
         raise Refused("has_guests", message, "End that with `peers allow HOST --no-coordination`.")
     await _require_nothing_left(daemon, project)
-    agents = Agents(project=project.name, agents=await reports.own_agents(daemon, project))
+    agents = AgentReport(project=project.name, agents=await reports.own_agents(daemon, project))
     try:
-        welcome = await daemon.service(Links).ask(peer, follower.meet, agents)
+        welcome = await daemon.service(Links).ask(peer, follower.exchange_agents, agents)
     except Refused as refusal:
         if refusal.code != "method_not_found":
             raise
@@ -115,7 +115,7 @@ async def _leave(daemon: Daemon, project: Project, home: Home) -> None:
     await deadlines.give_up_all(daemon, project, f"This host is no longer a guest of {home.host}.")
     with suppress(RhizoError):  # with no link, its leases and its report run out there
         await daemon.service(Links).ask(
-            peer, follower.meet, Agents(project=project.name, agents=[])
+            peer, follower.exchange_agents, AgentReport(project=project.name, agents=[])
         )
         for each in renewer.within(project):
             if not each.command:  # which takes time to stop

@@ -91,7 +91,7 @@ class CallOutcome(Model):
     attachment: bytes = Field(default=b"", description="The result, as JSON.")
 
 
-class Agents(Model):
+class AgentReport(Model):
     """A guest's report of its agents in one project."""
 
     project: Name

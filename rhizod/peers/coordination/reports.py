@@ -6,7 +6,7 @@ import trio
 from pydantic import Field
 
 from rhizod.base.rpc.registry import Params
-from rhizod.bus.events import record
+from rhizod.bus.events import event_log
 from rhizod.bus.leases import scripts
 from rhizod.bus.leases.lease import Lease, stored
 from rhizod.core.agents import roster
@@ -107,11 +107,11 @@ async def news(holder: Holder, params: NewsParams) -> News:
     """Wait for events after `seq`, and return them with the leases that they changed."""
     daemon, project = holder.daemon, await holder.project()
     peer = daemon.service(Hosts).find(str(holder.guest))
-    page = record.Page(0, [])
+    page = event_log.Page(0, [])
 
     async def attempt() -> bool | Again:
         nonlocal page
-        page = await record.read(project, after=params.seq)
+        page = await event_log.read(project, after=params.seq)
         return page.newest != params.seq or Again()
 
     await project.wait(["events"], attempt, 0 if params.is_whole else params.timeout)
@@ -132,11 +132,11 @@ async def news(holder: Holder, params: NewsParams) -> News:
 
 
 async def _without_private_landings(
-    daemon: Daemon, project: Project, events: list[record.Event]
-) -> list[record.Event]:
+    daemon: Daemon, project: Project, events: list[event_log.Event]
+) -> list[event_log.Event]:
     """Drop the landing events of agents whose sessions are hidden from peers."""
 
-    def author(event: record.Event) -> str:
+    def author(event: event_log.Event) -> str:
         return str(event.get("agent", "")) if str(event["kind"]).startswith("landing.") else ""
 
     hidden = await visibility.hidden_among(daemon, project, filter(None, map(author, events)))

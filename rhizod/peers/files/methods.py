@@ -15,7 +15,7 @@ from rhizod.base.rpc.errors import Invalid, Refused, RhizoError, Unavailable
 from rhizod.base.rpc.registry import Params, method
 from rhizod.bus.mail import recipients
 from rhizod.bus.mail.message import derive_id
-from rhizod.core.agents.caller import Acting, Caller
+from rhizod.core.agents.caller import AgentParams, Caller
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.peers.files import storage, transfers
 from rhizod.peers.files.transfers import (
@@ -27,7 +27,7 @@ from rhizod.peers.files.transfers import (
     Transfer,
     Transfers,
 )
-from rhizod.peers.transport.guest import Guest
+from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.hosts import Hosts
 from rhizod.peers.transport.links import Links
 
@@ -36,7 +36,7 @@ PIECE_TIMEOUT = 120
 PathText = Annotated[str, Field(pattern=r"^[^\x00]+$", max_length=4096)]
 
 
-class SendFileParams(Acting):
+class SendFileParams(AgentParams):
     to: str = Field(description="`[project/]name@host`")
     path: PathText
     note: str | None = Field(None, max_length=4000, description="Shown with the offer.")
@@ -51,7 +51,7 @@ async def send(caller: Caller, params: SendFileParams) -> Transfer:
         hint = "Write it as name@host. To an agent on this host, just send the path."
         raise Invalid("not_remote", f"'{address}' is not on a paired host.", hint)
     (peer := daemon.service(Hosts).find(address.host)).check_paired()
-    (guest := Guest(daemon, peer)).check_may_write(sender)
+    (guest := PeerContext(daemon, peer)).check_may_write(sender)
     offers.make_room(peer, "out")
     source, key = _absolute(caller, params.path), derive_id("file", sender.key, params.request_id)
     try:

@@ -21,7 +21,7 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 from rhizod.peers.files import storage
 from rhizod.peers.mail.protocol import Addressed
-from rhizod.peers.transport.guest import Guest
+from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.hosts import Peer, on_revocation
 
 LIFETIME = DAY
@@ -137,7 +137,7 @@ class OfferRecipient(Model):
 
 
 @peer_method("file.offer")
-async def offer(guest: Guest, params: Offer) -> OfferRecipient:
+async def offer(guest: PeerContext, params: Offer) -> OfferRecipient:
     """Record an offer and tell its recipient. None of the file comes with it."""
     transfers, recipient = guest.daemon.service(Transfers), await params.recipient(guest)
     project = recipient.project
@@ -194,7 +194,7 @@ class Piece(Model):
 
 
 @peer_method("file.read")
-async def read(guest: Guest, params: ReadPieceParams) -> Piece:
+async def read(guest: PeerContext, params: ReadPieceParams) -> Piece:
     """Return a piece of a file, provided that it was offered to the calling peer."""
     transfers = guest.daemon.service(Transfers)
     check_open(transfers.find(params.id, guest.peer.grant).transfer)
@@ -212,7 +212,7 @@ class CloseOfferParams(Model):
 
 
 @peer_method("file.close")
-async def close(guest: Guest, params: CloseOfferParams) -> None:
+async def close(guest: PeerContext, params: CloseOfferParams) -> None:
     """Record that the peer has ended an offer and, if the offer was ours, tell its sender."""
     transfers = guest.daemon.service(Transfers)
     record = transfers.find(params.id, guest.peer.grant)

@@ -9,12 +9,12 @@ from rhizod.bus.mail import mailbox
 from rhizod.bus.mail.message import Message
 from rhizod.peers.mail.protocol import DELIVER, DELIVER_RUN, Delivery, DeliveryBatch, DeliveryResult
 from rhizod.peers.mail.relay import relay
-from rhizod.peers.transport.guest import Guest
+from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.links import Links
 
 
 @peer_method(DELIVER)
-async def deliver(guest: Guest, params: Delivery) -> DeliveryResult:
+async def deliver(guest: PeerContext, params: Delivery) -> DeliveryResult:
     """Store or relay one message. A repeat, sent because the answer was lost, is stored once."""
     if "+" in params.to and (relayed := await relay(guest, params)):
         return relayed
@@ -38,7 +38,7 @@ async def deliver(guest: Guest, params: Delivery) -> DeliveryResult:
 
 
 @peer_method(DELIVER_RUN)
-async def deliver_run(guest: Guest, params: DeliveryBatch) -> int:
+async def deliver_run(guest: PeerContext, params: DeliveryBatch) -> int:
     """Store messages for one address in order, and return how many were stored.
 
     It stops at the first refusal. The sender learns the reason by sending that message alone.
@@ -50,4 +50,4 @@ async def deliver_run(guest: Guest, params: DeliveryBatch) -> int:
             if messages:
                 guest.daemon.service(Links).count_call(guest.peer.id)
             messages.append((each.to_message(guest, recipient), each.request_id))
-    return await mailbox.post_run(recipient, messages) if messages else 0
+    return await mailbox.post_many(recipient, messages) if messages else 0

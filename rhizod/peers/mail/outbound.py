@@ -36,8 +36,8 @@ from rhizod.peers.mail.protocol import (
     DeliveryResult,
 )
 from rhizod.peers.transport import frames
-from rhizod.peers.transport.errors import Lost
-from rhizod.peers.transport.guest import Guest
+from rhizod.peers.transport.errors import LinkLost
+from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.hosts import Hosts, Peer, on_revocation
 from rhizod.peers.transport.links import Links, on_link
 
@@ -82,7 +82,7 @@ class LaneWorker:
                     heads = await (
                         self._advance(accepted) if accepted else self._send_one(heads[0])
                     )
-        except Lost:
+        except LinkLost:
             pass
         finally:
             del self._workers.working[self._lane.key]
@@ -144,7 +144,7 @@ class LaneWorker:
         return following
 
     async def _send_with_retries(self, message: Message) -> DeliveryResult | RhizoError:
-        """Return the peer's answer or the final refusal. Raises `Lost` if there is no link."""
+        """Return the peer's answer or the final refusal. Raises `LinkLost` if there is no link."""
         pause = 0.5
         while (peer := self._daemon.service(Hosts).granted(self._lane.grant)) and (
             message.expires_at > time.time()
@@ -155,7 +155,7 @@ class LaneWorker:
                     links, method = self._daemon.service(Links), registry.find(DELIVER, "peer")
                     stored: DeliveryResult = await links.ask(peer, method, delivery, math.inf)
                     return stored
-            except Lost:
+            except LinkLost:
                 if not self._daemon.service(Links).by_peer[peer.id].link:
                     raise
             except RhizoError as error:
@@ -257,7 +257,7 @@ async def send(daemon: Daemon, sender: Agent, message: Message, request_id: str)
     address = Address.parse(message.to)
     outbound, links = daemon.service(Outbound), daemon.service(Links)
     (peer := daemon.service(Hosts).find(str(address.host))).check_paired()
-    (guest := Guest(daemon, peer)).check_may_write(sender)
+    (guest := PeerContext(daemon, peer)).check_may_write(sender)
     if len(message.body.encode()) > frames.MAX_ATTACHMENT:
         problem = f"A body may take {frames.MAX_ATTACHMENT} bytes between hosts."
         raise Refused("too_large", problem, "Use `rhizoctl files send`.")

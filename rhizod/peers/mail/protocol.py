@@ -12,8 +12,8 @@ from rhizod.bus.mail.mailbox import Receipt
 from rhizod.bus.mail.message import Message, Urgency, derive_id
 from rhizod.bus.mail.send_methods import Subject, Timestamp
 from rhizod.core.agents.roster import Agent, Condition
-from rhizod.core.sharing.remote_agents import Remark
-from rhizod.peers.transport.guest import Guest
+from rhizod.core.sharing.remote_agents import PeerText
+from rhizod.peers.transport.guest import PeerContext
 
 DELIVER, DELIVER_RUN = "mail.deliver", "mail.deliver_run"
 MAX_BATCH = 100
@@ -27,10 +27,10 @@ class Addressed(Model):
     to: Name
     to_project: Name | None
 
-    async def recipient(self, guest: Guest) -> Agent:
+    async def recipient(self, guest: PeerContext) -> Agent:
         return await guest.find(Address(self.to, self.to_project), self.sender_project)
 
-    def origin(self, guest: Guest, recipient: Agent) -> str:
+    def origin(self, guest: PeerContext, recipient: Agent) -> str:
         """Return the sender's address as the recipient sees it, with the peer as its host."""
         for name in (self.sender, self.sender_project):
             if recipient.project.normalise(name, "sender") != name:
@@ -66,7 +66,7 @@ class Delivery(Addressed):
         fields = ("to", "to_project", "sender_project")
         return all(getattr(self, name) == getattr(other, name) for name in fields)
 
-    def to_message(self, guest: Guest, recipient: Agent) -> Message:
+    def to_message(self, guest: PeerContext, recipient: Agent) -> Message:
         """Build the local message, within this host's limits on urgency and lifetime."""
         project, now = recipient.project, int(time.time())
         same = {"id", "type", "subject", "timestamp", "reply_to", "gate", "quiet"}
@@ -88,15 +88,15 @@ class DeliveryResult(Model):
 
     name: Name
     project: Name
-    state: Remark
+    state: PeerText
     condition: Condition | None = None
     until: int | None = None
     listening: bool
     depth: int
     duplicate: bool = False
-    note: Remark | None
+    note: PeerText | None
 
-    def receipt(self, guest: Guest, sender: Agent, message_id: str) -> Receipt:
+    def receipt(self, guest: PeerContext, sender: Agent, message_id: str) -> Receipt:
         return Receipt(
             id=message_id,
             recipient=guest.stamp(self.name, self.project, sender.project),

@@ -8,11 +8,11 @@ from rhizod.core.sharing.remote_agents import RemoteAgents
 from rhizod.peers.mail import outbound, outbox
 from rhizod.peers.mail.outbox import Lane
 from rhizod.peers.mail.protocol import Delivery, DeliveryResult
-from rhizod.peers.transport.guest import Guest
+from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.hosts import Hosts
 
 
-async def relay(guest: Guest, delivery: Delivery) -> DeliveryResult | None:
+async def relay(guest: PeerContext, delivery: Delivery) -> DeliveryResult | None:
     """Queue a message for another guest of this home. Return None if it is not for one."""
     daemon, (name, _, host) = guest.daemon, delivery.to.rpartition("+")
     key = guest.peer.terms.guest_in.get(delivery.sender_project)

@@ -10,12 +10,12 @@ from rhizod.bus.mail import trace as tracing
 from rhizod.bus.mail.message import Message
 from rhizod.bus.mail.trace import Copy
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.sharing.remote_agents import Remark
+from rhizod.core.sharing.remote_agents import PeerText
 from rhizod.core.store.project import Project
 from rhizod.peers.mail import outbox
 from rhizod.peers.mail.outbound import Outbound
 from rhizod.peers.mail.outbox import Lane, Outgoing, Progress
-from rhizod.peers.transport.guest import Guest
+from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.hosts import Hosts, Peer
 from rhizod.peers.transport.links import Links
 
@@ -32,11 +32,11 @@ class RemoteCopy(Copy):
 
     agent: Name
     project: Name
-    note: Remark | None = None
+    note: PeerText | None = None
 
 
 @peer_method("mail.trace")
-async def trace_own(guest: Guest, params: TraceParams) -> RemoteCopy | None:
+async def trace_own(guest: PeerContext, params: TraceParams) -> RemoteCopy | None:
     """Tell a peer what became of a message, provided that this peer sent it."""
     agent = await guest.find(Address(params.to, params.to_project), params.sender_project)
     sender, copy = await tracing.copy_of(guest.daemon, agent, params.id)
@@ -68,7 +68,7 @@ async def _copy(daemon: Daemon, project: Project, outgoing: Outgoing, progress: 
     if progress.state in ("rejected", "expired"):
         copy.state, copy.note = progress.state, f"It did not reach its inbox ({progress.code})."
     elif peer and (remote := await _ask(daemon, project, peer, message)):
-        agent = Guest(daemon, peer).stamp(remote.agent, remote.project, project)
+        agent = PeerContext(daemon, peer).stamp(remote.agent, remote.project, project)
         return Copy.model_validate(vars(remote) | {"agent": agent})
     elif progress.state == "queued" and peer:
         lane = Lane(project, peer.grant, address.name)

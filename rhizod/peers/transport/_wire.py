@@ -20,7 +20,7 @@ from rhizoctl.common import platforms
 from rhizod.base.rpc.errors import Refused
 from rhizod.peers.transport import _identity, frames
 from rhizod.peers.transport.endpoints import Endpoint
-from rhizod.peers.transport.errors import SILENT, Lost
+from rhizod.peers.transport.errors import SILENT, LinkLost
 
 STRANGER_BYTES = 16 * 1024
 """The most bytes that a caller may send before it has shown that it is a peer."""
@@ -48,14 +48,14 @@ class _GuardedStream(trio.abc.Stream):
                 data = await self._stream.receive_some(max_bytes)
         except trio.TooSlowError:
             self.fell_silent = True
-            raise Lost(SILENT) from None
+            raise LinkLost(SILENT) from None
         except (trio.BrokenResourceError, trio.ClosedResourceError):
             data = b""
         self.budget -= len(data)
         if self.budget < 0:
-            raise Lost("it sent too much")
+            raise LinkLost("it sent too much")
         if not data and not self.is_open:  # the library would wait for ever for its handshake
-            raise Lost("it does not accept this host's key")
+            raise LinkLost("it does not accept this host's key")
         return data
 
     async def send_all(self, data: bytes | bytearray | memoryview) -> None:
@@ -69,7 +69,7 @@ class _GuardedStream(trio.abc.Stream):
 
 
 class Wire:
-    """An open WebSocket to another host. Sending and receiving raise `Lost` once it has closed."""
+    """An open WebSocket to another host. Once it has closed, using it raises `LinkLost`."""
 
     def __init__(
         self, socket: WebSocketConnection, stream: _GuardedStream, proved: str | None
@@ -111,7 +111,9 @@ class Wire:
         except ConnectionClosed as closed:
             code = closed.reason.code if closed.reason else None
             reason = "a frame was too large" if code == _TOO_LARGE else "it closed the connection"
-            raise Lost(SILENT if self.fell_silent else reason, revoked=code == _REVOKED) from None
+            raise LinkLost(
+                SILENT if self.fell_silent else reason, revoked=code == _REVOKED
+            ) from None
 
 
 def _why_unreachable(endpoint: Endpoint, error: OSError) -> str:
@@ -133,7 +135,7 @@ async def dial(
     try:
         socket = await trio.open_tcp_stream(endpoint.host, endpoint.port)
     except OSError as error:
-        raise Lost(_why_unreachable(endpoint, error)) from None
+        raise LinkLost(_why_unreachable(endpoint, error)) from None
     async with socket:
         stream = trio.SSLStream(socket, context, https_compatible=True)
         proved = await _shake_hands(stream)
@@ -169,7 +171,7 @@ async def _shake_hands(stream: trio.SSLStream[trio.SocketStream]) -> str | None:
     try:
         await stream.do_handshake()
     except trio.BrokenResourceError:
-        raise Lost("the TLS handshake failed") from None
+        raise LinkLost("the TLS handshake failed") from None
     certificate = stream.getpeercert(binary_form=True)
     return ssl.DER_cert_to_PEM_cert(certificate) if certificate else None
 
@@ -182,7 +184,7 @@ async def _websocket(
 ) -> AsyncIterator[Wire]:
     """Open a WebSocket on `stream`, and keep exception groups from reaching the caller.
 
-    An error of the block is raised as it is, and an error of the library's reader as `Lost`.
+    An error of the block is raised as it is, and an error of the library's reader as `LinkLost`.
     """
     own: Exception | None = None
     try:
@@ -195,7 +197,7 @@ async def _websocket(
                 own = error
             nursery.cancel_scope.cancel()
     except ExceptionGroup as group:
-        losses = (each for each in group.exceptions if isinstance(each, Lost))
-        own = own or next(losses, Lost("it does not speak WebSocket properly"))
+        losses = (each for each in group.exceptions if isinstance(each, LinkLost))
+        own = own or next(losses, LinkLost("it does not speak WebSocket properly"))
     if own:
         raise own

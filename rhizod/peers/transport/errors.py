@@ -5,7 +5,7 @@ from rhizod.base.rpc.errors import Unavailable
 SILENT, ENDED = "it fell silent", "the connection ended"
 
 
-class Lost(Unavailable):
+class LinkLost(Unavailable):
     """There is no link to a host. `revoked` means that the host has ended the pairing."""
 
     def __init__(self, reason: str, *, revoked: bool = False, host: str = "that host") -> None:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import Field, StringConstraints, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
-from rhizoctl.common.text import inert, one_line
+from rhizoctl.common.text import escape_for_prompt, one_line
 from rhizod.base.rpc import framing
 from rhizod.base.rpc.errors import Invalid, Malformed, Refused, RhizoError, Unavailable, explain
 from rhizod.base.rpc.registry import Model
@@ -51,7 +51,9 @@ class Failure(Model):
 
         The peer's text is shortened, made inert and attributed.
         """
-        message, hint = (inert(one_line(t[:LONGEST_QUOTE])) for t in (self.message, self.data.hint))
+        message, hint = (
+            escape_for_prompt(one_line(t[:LONGEST_QUOTE])) for t in (self.message, self.data.hint)
+        )
         kind = Unavailable if self.code == Unavailable.number else Refused
         error = kind(self.data.code, f"{host} says: {message}", hint)
         if "retry_after" in self.data.model_fields_set:

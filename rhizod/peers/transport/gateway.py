@@ -202,7 +202,7 @@ class Gateway:
             self._strangers.remove(stranger)
 
 
-async def keep_gateway(daemon: Daemon) -> None:
+async def maintain_gateway(daemon: Daemon) -> None:
     """Reapply the settings at intervals, for as long as the daemon runs.
 
     This notices a keyring that is unlocked, a network that comes up or an address that changes.

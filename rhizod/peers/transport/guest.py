@@ -18,7 +18,7 @@ from rhizod.peers.transport.hosts import Peer
 
 
 @dataclass(frozen=True)
-class Guest:
+class PeerContext:
     """The context of a peer's call: which peer it is, and what it may see here.
 
     It serves every paired host, not only the guests of a home.

@@ -20,7 +20,7 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.peers.transport import endpoints, frames
 from rhizod.peers.transport.codes import Code
 from rhizod.peers.transport.endpoints import Endpoint
-from rhizod.peers.transport.errors import Lost
+from rhizod.peers.transport.errors import LinkLost
 from rhizod.peers.transport.frames import Answer, Call
 from rhizod.peers.transport.hosts import Hosts, Peer, Terms
 from rhizod.peers.transport.invitations import Hex, Invitations, Ticket
@@ -89,14 +89,14 @@ async def dial(
         async with _wire.dial(place, context, pin, settings.gateway_silence_limit) as wire:
             yield wire, opening
     if opening.cancelled_caught:
-        raise Lost(f"nothing answers at {endpoint}")
+        raise LinkLost(f"nothing answers at {endpoint}")
 
 
 async def exchange(wire: "Wire", method: str, params: Model, result: type[T], host: str) -> T:
     """Make one call on a connection that is not yet a link, and return its result."""
     await wire.send(frames.call(0, method, params))
     if not isinstance(answer := frames.decode(await wire.receive()), Answer):
-        raise Lost("it sent a malformed frame")
+        raise LinkLost("it sent a malformed frame")
     return answer.read(TypeAdapter(result), host)
 
 
@@ -136,7 +136,7 @@ class HandshakeResponder:
 
     async def run(self) -> None:
         if not isinstance(call := frames.decode(await self._wire.receive()), Call):
-            raise Lost("it sent a malformed frame")
+            raise LinkLost("it sent a malformed frame")
         try:
             reply = frames.success(call.id, self._answer(call))
         except RhizoError as refusal:

@@ -11,7 +11,7 @@ import trio
 
 from rhizod.base.rpc.errors import RhizoError, Unavailable
 from rhizod.peers.transport import frames
-from rhizod.peers.transport.errors import ENDED, SILENT, Lost
+from rhizod.peers.transport.errors import ENDED, SILENT, LinkLost
 from rhizod.peers.transport.frames import Answer, Call
 
 if TYPE_CHECKING:
@@ -76,23 +76,23 @@ class Link:
         # One task writes, because a caller that gave up halfway through a frame would break TLS.
         self._outgoing, self._to_write = trio.open_memory_channel[bytes](0)
         self._running = trio.CancelScope()
-        self.lost: Lost | None = None
+        self.lost: LinkLost | None = None
 
-    async def run(self) -> Lost:
+    async def run(self) -> LinkLost:
         """Serve the link until it ends, and return the reason."""
         try:
             with self._running:
                 async with trio.open_nursery() as tasks:
                     tasks.start_soon(self._write)
                     await self._read(tasks)
-        except* Lost as group:
-            self.end(next(each for each in group.exceptions if isinstance(each, Lost)))
+        except* LinkLost as group:
+            self.end(next(each for each in group.exceptions if isinstance(each, LinkLost)))
         finally:  # silence cancels this from outside
-            self.end(Lost(SILENT if self._wire.fell_silent else ENDED))
+            self.end(LinkLost(SILENT if self._wire.fell_silent else ENDED))
         assert self.lost
         return self.lost
 
-    def end(self, why: Lost) -> None:
+    def end(self, why: LinkLost) -> None:
         self.lost = self.lost or why
         self._running.cancel()
         self._to_write.close()
@@ -108,14 +108,14 @@ class Link:
         finally:
             del self._awaited[call_id]
         if not awaited.answer:
-            raise Lost(ENDED)
+            raise LinkLost(ENDED)
         return awaited.answer
 
     async def _send(self, frame: bytes) -> None:
         try:
             await self._outgoing.send(frame)
         except trio.BrokenResourceError:
-            raise Lost(ENDED) from None
+            raise LinkLost(ENDED) from None
 
     async def _write(self) -> None:
         while True:
@@ -129,7 +129,7 @@ class Link:
             try:
                 frame = frames.decode(data)
             except RhizoError:
-                raise Lost("it sent a malformed frame") from None
+                raise LinkLost("it sent a malformed frame") from None
             if isinstance(frame, Call):
                 await self._accept(frame, tasks)
             elif (awaited := self._awaited.get(frame.id)) and not awaited.answer:

@@ -18,9 +18,9 @@ from rhizod.core.sharing.homes import Homes
 from rhizod.core.store.scripts import Script
 from rhizod.peers.transport import handshake, methods
 from rhizod.peers.transport.endpoints import Endpoint
-from rhizod.peers.transport.errors import Lost
+from rhizod.peers.transport.errors import LinkLost
 from rhizod.peers.transport.frames import Call
-from rhizod.peers.transport.guest import Guest
+from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.handshake import Greeting, LocalHost
 from rhizod.peers.transport.hosts import Hosts, Peer, Watcher, on_revocation
 from rhizod.peers.transport.link import MAX_CALLS, MAX_PROJECT_CALLS, Link, TokenBucket
@@ -69,7 +69,7 @@ class PeerLinks:
         self.changed.set()
         self.changed = trio.Event()
 
-    def cut(self, why: Lost) -> None:
+    def cut(self, why: LinkLost) -> None:
         """End the peer's links, and stop dialling it."""
         for link in self.links.values():
             link.end(why)
@@ -98,7 +98,7 @@ class Links:
     def close(self) -> None:
         self.local_host = None
         for peer_links in self.by_peer.values():
-            peer_links.cut(Lost("this host's gateway was turned off"))
+            peer_links.cut(LinkLost("this host's gateway was turned off"))
 
     def keep_linked(self, peer: Peer) -> None:
         """Have a peer dialled soon, unless it has a link."""
@@ -134,19 +134,19 @@ class Links:
     async def ask(
         self, peer: Peer, method: Method[P, R], params: P, timeout: float = ANSWER_TIMEOUT
     ) -> R:
-        """Call a method on a peer, and return its result. Raises `Lost` if no answer comes."""
+        """Call a method on a peer, and return its result. Raises `LinkLost` if no answer comes."""
         peer.check_paired()
         await self.reachable(peer)
         if not (link := self.by_peer[peer.id].link):
             self.keep_linked(peer)
-            raise Lost(str(self.problem_with(peer)), host=peer.name)
+            raise LinkLost(str(self.problem_with(peer)), host=peer.name)
         with trio.move_on_after(timeout):
             try:
                 answer = await link.call(method.name, params)
-            except Lost as lost:
-                raise Lost(lost.reason, host=peer.name) from None
+            except LinkLost as lost:
+                raise LinkLost(lost.reason, host=peer.name) from None
             return answer.read(method.result_adapter, peer.name)
-        raise Lost("it does not answer", host=peer.name)
+        raise LinkLost("it does not answer", host=peer.name)
 
     async def run_link(self, wire: "Wire", peer: Peer, theirs: Greeting, *, dialled: bool) -> None:
         """Use a connection as a link until it ends."""
@@ -170,7 +170,7 @@ class Links:
     def _attach(self, peer_links: PeerLinks, link: Link, peer: Peer, *, dialled: bool) -> None:
         is_first = not peer_links.links
         if stale := peer_links.links.pop(dialled, None):
-            stale.end(Lost("it dialled again"))
+            stale.end(LinkLost("it dialled again"))
         peer_links.links[dialled] = link
         peer_links.tried.set()
         peer_links.notify_changed()
@@ -190,7 +190,7 @@ class Links:
     def _report(self, peer: Peer, what: str, why: str = "") -> None:
         log.info("peer %s %s%s", peer.name, what, why)
         peer = self._hosts.update(peer.id, seen_at=time.time())
-        for project in Guest(self._daemon, peer).projects():
+        for project in PeerContext(self._daemon, peer).projects():
             self._daemon.spawn(partial(project.run, _ANNOUNCE, what=what, host=peer.name))
 
     def _admit(self, host_id: str, call: Call) -> int:
@@ -214,7 +214,7 @@ class Links:
             self.by_peer[host_id].bucket.spend(per_minute, time.monotonic())
 
     async def _serve(self, host_id: str, call: Call) -> Any:
-        return await methods.serve(Guest(self._daemon, self._hosts.rows[host_id]), call)
+        return await methods.serve(PeerContext(self._daemon, self._hosts.rows[host_id]), call)
 
     async def _keep_dialling(
         self, local_host: LocalHost, host_id: str, scope: trio.CancelScope
@@ -246,7 +246,7 @@ class Links:
                 opening.deadline = math.inf
                 await self.run_link(wire, peer, theirs, dialled=True)
         except RhizoError as error:
-            peer_links.problem = error.reason if isinstance(error, Lost) else error.message
+            peer_links.problem = error.reason if isinstance(error, LinkLost) else error.message
             if error.code == "host_revoked":
                 self._hosts.revoke(peer, "that host")
 
@@ -254,4 +254,4 @@ class Links:
 @on_revocation
 def cut_off(daemon: Daemon, peer: Peer) -> None:
     log.info("peer %s revoked by %s", peer.name, peer.revoked_by)
-    daemon.service(Links).by_peer[peer.id].cut(Lost("the pairing was revoked"))
+    daemon.service(Links).by_peer[peer.id].cut(LinkLost("the pairing was revoked"))

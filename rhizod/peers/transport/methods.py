@@ -6,10 +6,10 @@ from rhizod.base.rpc import registry
 from rhizod.base.rpc.errors import Invalid, Unavailable
 from rhizod.core.store.project import WrongSecret
 from rhizod.peers.transport.frames import Call
-from rhizod.peers.transport.guest import Guest
+from rhizod.peers.transport.guest import PeerContext
 
 
-async def serve(guest: Guest, call: Call) -> Any:
+async def serve(guest: PeerContext, call: Call) -> Any:
     method = registry.find(call.method, "peer")
     guest.peer.check_paired()
     try:

@@ -15,7 +15,7 @@ from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.harness.sessions.delivery import mail_frames
-from rhizod.harness.sessions.delivery.context_batches import Slot
+from rhizod.harness.sessions.delivery.context_batches import BatchSlot
 from rhizod.harness.sessions.events import Event
 from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.session import Session, observes
@@ -122,7 +122,7 @@ class Assignments:
         holder = HolderStatus(
             free_in=free_in,
             has_read_task=not is_unread,
-            is_being_delivered_to=bool(session.service(Slot).parcel),
+            is_being_delivered_to=bool(session.service(BatchSlot).batch),
             is_deaf=state.condition == "deaf",
             open_questions=self._questions.of(agent),
         )

@@ -4,7 +4,7 @@ import math
 import time
 
 from rhizod.bus.mail.blocked_agents import Blocks
-from rhizod.harness.sessions.delivery.context_batches import Slot, wakers_among
+from rhizod.harness.sessions.delivery.context_batches import BatchSlot, waking_mail
 from rhizod.harness.sessions.delivery.inbox import Inbox
 from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.session import Session
@@ -24,7 +24,7 @@ async def free_in(session: Session) -> float:
         if not session.daemon.service(Sessions).is_live(session):
             return math.inf
         waiting = await session.service(Inbox).glance()
-        if session.service(Slot).parcel or wakers_among(session, waiting):
+        if session.service(BatchSlot).batch or waking_mail(session, waiting):
             return TURN_BEGINS_WITHIN
         return _held_for(session)
 

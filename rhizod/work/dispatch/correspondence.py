@@ -26,7 +26,7 @@ async def catch_up(
     if not (asked := questions.of(holder)):
         return assignment.questions_since
     peeked = await mailbox.peek(holder, ["inbox", "unsettled", "history"], RECENT_MAIL, newest=True)
-    mail = [each.letter for each in peeked if each.letter]
+    mail = [each.message for each in peeked if each.message]
     entries, ended = [], []
     for question in asked:
         if question.at > assignment.questions_since:

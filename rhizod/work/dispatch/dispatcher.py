@@ -7,7 +7,7 @@ import math
 
 from pydantic import Field
 
-from rhizod.base.rpc.errors import Refused, may_pass
+from rhizod.base.rpc.errors import Refused, is_transient
 from rhizod.base.rpc.registry import Model, Params
 from rhizod.bus.leases.lease import Lease
 from rhizod.core.agents import roster
@@ -99,7 +99,7 @@ async def _give_out_tasks(daemon: Daemon, project: Project, sessions: dict[str, 
                 daemon, session.agent, session.owner, checkout, task.id, workers[name]
             )
         except Refused as refusal:  # another change came first, and rings for the next pass
-            if may_pass(refusal):
+            if is_transient(refusal):
                 raise
     return min(filter(None, free_in.values()), default=math.inf)
 

@@ -39,7 +39,7 @@ class Candidate:
             # A merge would bring back the commits that are to be left out.
             head = await commits.copy(self.worktree, work.own, tip)
         except Conflict as conflict:
-            way = work.way_onto(landing.branch)
+            way = work.command_to_move_onto(landing.branch)
             conflict.advice = f"Run `{way}`, resolve these files, and land again."
             raise
         if not await self.worktree.git.changed(tip, head):

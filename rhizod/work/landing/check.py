@@ -8,7 +8,7 @@ from pydantic import Field
 
 from rhizod.base import children
 from rhizod.base.names import HUMAN
-from rhizod.base.rpc.errors import Refused, may_pass
+from rhizod.base.rpc.errors import Refused, is_transient
 from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.core.agents import person
 from rhizod.core.agents.caller import Caller
@@ -36,8 +36,8 @@ class Checked(Model):
 @method("land.check", waits=True)
 async def check(caller: Caller, params: Check) -> Checked:
     """Run setup and the gate on the branch's tip, or on a landing merged into it. Nothing moves."""
-    caller.go_without_untrusted()
-    await caller.look_around()
+    caller.ignore_untrusted_settings()
+    await caller.read_folder()
     daemon, teams = caller.daemon, caller.daemon.service(TrustedSettingsStore)
     landing = daemon.service(Landings).find(params.id) if params.id else None
     if landing and landing.reviewer == HUMAN and not landing.approved_at:
@@ -68,7 +68,7 @@ async def _check(candidate: Candidate, landing: StoredLanding | None, gate: str)
     except Conflict as conflict:
         detail = "\n  ".join([f"It conflicts. {conflict.advice}", *conflict.files])
     except Refused as refusal:
-        if may_pass(refusal):
+        if is_transient(refusal):
             raise
         detail = explain(refusal)
     except OSError as error:

@@ -9,7 +9,7 @@ from rhizod.base.names import HUMAN
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.core.agents import ancestry
-from rhizod.core.agents.caller import Acting, Caller
+from rhizod.core.agents.caller import AgentParams, Caller
 from rhizod.core.agents.person import is_outside_sessions
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.roster import Agent
@@ -38,8 +38,8 @@ class List(Params):
 @method("land.list")
 async def list_landings(caller: Caller, params: List) -> list[Landing]:
     """This repository's landings, oldest first. Outside a repository, the project's."""
-    caller.go_without_untrusted()
-    await caller.look_around()
+    caller.ignore_untrusted_settings()
+    await caller.read_folder()
     found = caller.daemon.service(Landings).all()
     if repository := caller.repository:
         found = [each for each in found if each.repository == repository.common_dir]
@@ -50,14 +50,14 @@ async def list_landings(caller: Caller, params: List) -> list[Landing]:
     return [each.shown() for each in found if each.id not in older]
 
 
-class Named(Acting):
+class Named(AgentParams):
     id: LandingId
 
 
 @method("land.cancel")
 async def cancel(caller: Caller, params: Named) -> Landing:
     """Withdraw a landing, and stop its gate. A session can withdraw only its own."""
-    caller.go_without_untrusted()
+    caller.ignore_untrusted_settings()
     landings, agent = caller.daemon.service(Landings), await caller.agent(params.agent)
     landing = landings.find(params.id)
     if not (_is_author(caller, agent, landing) or is_outside_sessions(caller)):
@@ -106,7 +106,7 @@ async def reject(caller: Caller, params: Reject) -> Landing:
 
 async def _for_review(caller: Caller, params: Named) -> tuple[StoredLanding, str]:
     """The landing as it stands, and the name of the caller as its author would write it."""
-    caller.go_without_untrusted()
+    caller.ignore_untrusted_settings()
     landings, agent = caller.daemon.service(Landings), await caller.agent(params.agent)
     if _is_author(caller, agent, landings.find(params.id)):
         message = "An author cannot review its own landing."
@@ -139,7 +139,7 @@ def _is_author(caller: Caller, agent: Agent, landing: StoredLanding) -> bool:
         not (author and author.session and author.owner) or caller.binding
     ):  # one harness may host many sessions
         return False
-    return author.owner in ancestry.climb(caller.connection.pid)
+    return author.owner in ancestry.iter_lineage(caller.connection.pid)
 
 
 def _too_late(landing: StoredLanding) -> Refused:

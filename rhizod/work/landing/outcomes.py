@@ -6,7 +6,7 @@ Each step takes effect once however often it is run, and `reported` is set only 
 from contextlib import suppress
 
 from rhizod.base.names import HUMAN
-from rhizod.base.rpc.errors import Refused, may_pass
+from rhizod.base.rpc.errors import Refused, is_transient
 from rhizod.base.rpc.registry import Model
 from rhizod.bus.leases import transactions
 from rhizod.bus.leases.transactions import Transaction
@@ -156,11 +156,11 @@ class _Report:
         fields = {"sender": sender or SYSTEM, "to": to, "type": kind, "subject": subject}
         # No character takes more than four bytes.
         body = body[: self._project.settings.max_body_bytes // 4]
-        letter = Message.write(self._project, id=message_id(self._landing), body=body, **fields)
+        message = Message.write(self._project, id=message_id(self._landing), body=body, **fields)
         try:
             await mailbox.post(
-                Agent(self._project, to), letter, derive_id("to", letter.id, to), force=True
+                Agent(self._project, to), message, derive_id("to", message.id, to), force=True
             )
         except Refused as refusal:  # a full inbox must not hold up the rest
-            if may_pass(refusal):
+            if is_transient(refusal):
                 raise

@@ -16,7 +16,7 @@ from pathlib import Path
 import trio
 
 from rhizod.base import children, disk
-from rhizod.base.rpc.errors import Refused, RhizoError, may_pass
+from rhizod.base.rpc.errors import Refused, RhizoError, is_transient
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.landing import refs, review
 from rhizod.work.landing.candidates import Candidate, explain, nothing_of_its_own
@@ -112,7 +112,7 @@ class MergeQueue:
             async with self._exclusive() as lock:
                 await self._attempt_unless_withdrawn(landing_id, lock)
         except Exception as error:  # the landings behind it must not wait for ever
-            if isinstance(error, RhizoError) and may_pass(error):
+            if isinstance(error, RhizoError) and is_transient(error):
                 raise
             if not isinstance(error, OSError):
                 log.exception("landing %s failed", landing_id)
@@ -140,7 +140,7 @@ class MergeQueue:
             files = conflict.files[:MOST_FILES]
             self._landings.advance(landing.id, "conflicted", files=files, detail=conflict.advice)
         except Refused as refusal:
-            if may_pass(refusal):
+            if is_transient(refusal):
                 raise
             if await self._is_for_lack_of_space(refusal):
                 self._hold_back(landing, f"{refusal.message}\n{_FREE_SPACE}")

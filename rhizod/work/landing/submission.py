@@ -12,7 +12,7 @@ from rhizod.base.repository import Repository
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Params, method
 from rhizod.bus.mail.message import derive_id
-from rhizod.core.agents.caller import Acting, Caller
+from rhizod.core.agents.caller import AgentParams, Caller
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.repositories import Repositories
 from rhizod.core.agents.roster import Agent
@@ -33,7 +33,7 @@ SESSION_WAIT = 90
 MOST_OPEN = 1000
 
 
-class Submit(Acting):
+class Submit(AgentParams):
     task: TaskId | None = Field(None, description="The task that is completed when it lands.")
     reviewer: str | None = Field(None, max_length=200, description="A name, `@TAG` or `human`.")
 
@@ -44,7 +44,7 @@ async def submit(caller: Caller, params: Submit) -> Landing:
 
     The outcome comes as mail, or from `land.wait`.
     """
-    caller.go_without_untrusted()
+    caller.ignore_untrusted_settings()
     daemon, author = caller.daemon, await caller.agent(params.agent)
     if home := daemon.service(Homes).of(author.project):
         raise Refused(
@@ -99,7 +99,7 @@ async def _team_of(caller: Caller) -> tuple[TrustedSettings, Repository]:
 
 def _require_own_project(caller: Caller, team: TrustedSettings, project: Project) -> None:
     """A terminal or session keeps its project when it wanders into another repository."""
-    homes = caller.daemon.service(Repositories).homes_of(project)
+    homes = caller.daemon.service(Repositories).repositories_of(project)
     if homes and str(team.repository) not in homes and not caller.settings.project:
         raise Refused(
             "other_project",
@@ -237,7 +237,7 @@ async def wait(caller: Caller, params: Wait) -> Landing:
 
     In a session it also returns on entering review, and after 90 seconds.
     """
-    caller.go_without_untrusted()
+    caller.ignore_untrusted_settings()
     landings, waiter = caller.daemon.service(Landings), await caller.identify()
     landing, said = landings.find(params.id), ""
     project = landings.project_of(landing) or waiter.project

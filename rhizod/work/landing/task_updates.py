@@ -1,7 +1,7 @@
 """Telling a landing's task of the landing's state."""
 
 from rhizod.base import git
-from rhizod.base.rpc.errors import Refused, may_pass
+from rhizod.base.rpc.errors import Refused, is_transient
 from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
@@ -36,7 +36,7 @@ async def tell_task(daemon: Daemon, project: Project, landing: StoredLanding) ->
     try:
         return await changes.report(daemon, project, landing.task, event)
     except Refused as refusal:  # the task may have been removed, or lost with Redis's data
-        if may_pass(refusal):
+        if is_transient(refusal):
             raise
         return None
 

@@ -8,7 +8,7 @@ from rhizod.core.agents.checkout import Checkout
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.harness.activity import transcript
 from rhizod.harness.activity.catalog import Catalog, Entry
-from rhizod.harness.activity.items import cut, harmless
+from rhizod.harness.activity.items import cut, redact_and_cut
 from rhizod.harness.sessions.session import Session
 from rhizod.work.dispatch.messages import how_to_finish
 from rhizod.work.landing.records import Landings
@@ -30,7 +30,7 @@ async def write(session: Session, folder: Path) -> str:
     daemon, agent, checkout = session.daemon, session.agent, await Checkout.read(folder)
     entry = await daemon.service(Catalog).find(session.key)
     conversation = await transcript.in_thread(_conversation, entry) if entry else ""
-    conversation = conversation or harmless(session.state.last_words, ITEM_BYTES)
+    conversation = conversation or redact_and_cut(session.state.last_words, ITEM_BYTES)
     if not ((lease := await board.lease_of(agent)) or conversation):
         return ""
     parts = [
@@ -68,7 +68,7 @@ async def _changes(daemon: Daemon, checkout: Checkout) -> str:
             ("diff-index", "--patch", base, "--"),
         ):
             texts.append((await worktree.run(*command, limit=DIFF_BYTES)).stdout)
-    return harmless(b"".join(texts).decode(errors="replace"), DIFF_BYTES)
+    return redact_and_cut(b"".join(texts).decode(errors="replace"), DIFF_BYTES)
 
 
 def _conversation(entry: Entry) -> str:
@@ -79,7 +79,7 @@ def _conversation(entry: Entry) -> str:
         def said(line: transcript.Line) -> list[str]:
             record = log.record(line)
             prompt = record.prompt if record and not record.subagent else ""
-            told = [f"[prompt] {harmless(prompt, ITEM_BYTES)}"] if prompt else []
+            told = [f"[prompt] {redact_and_cut(prompt, ITEM_BYTES)}"] if prompt else []
             items = (each for each in log.items(line) if each.kind != "turn")
             return told + [f"[{each.kind}] {cut(each.text, ITEM_BYTES)}" for each in items]
 

@@ -47,11 +47,11 @@ class Cleaned(Model):
 @method("worktree.clean")
 async def clean(caller: Caller, params: Clean) -> Cleaned:
     """Remove this repository's idle worktrees, its finished branches and the gate's worktree."""
-    caller.go_without_untrusted()
-    await caller.look_around()
+    caller.ignore_untrusted_settings()
+    await caller.read_folder()
     daemon, dry_run = caller.daemon, params.dry_run
     person.require_outside_sessions(caller, "remove other agents' worktrees")
-    if not (checkout := caller.surroundings.checkout):
+    if not (checkout := caller.folder_context.checkout):
         hint = "Run it in the repository to be cleaned."
         raise Refused("no_repository", "This folder is not in a git repository.", hint)
     team = daemon.service(TrustedSettingsStore).of_checkout(checkout)

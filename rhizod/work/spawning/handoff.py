@@ -135,7 +135,9 @@ async def _end_outside(session: Session, seat: Seat) -> None:
     """End a session that runs outside Rhizo's window, and leave other sessions as they are."""
     members = [each.process for each in session.processes.members if not each.guest]
     launcher = seat.window.launcher
-    if not (outside := [each for each in members if launcher not in ancestry.climb(each.pid)]):
+    if not (
+        outside := [each for each in members if launcher not in ancestry.iter_lineage(each.pid)]
+    ):
         return
     with suppress(Unwakeable):
         if session.state.busy:

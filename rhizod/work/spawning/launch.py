@@ -56,7 +56,9 @@ class Arrival:
         """Until a turn begins, one session may give way to another, as OpenCode's first does."""
         is_known = self.session and (self.has_begun or self.session.id == event.session)
         return (
-            harness is self._harness and not is_known and self.stand_in in ancestry.climb(owner.pid)
+            harness is self._harness
+            and not is_known
+            and self.stand_in in ancestry.iter_lineage(owner.pid)
         )
 
     def arrived(self, session: Session) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rhizod.base import disk
 from rhizod.base.edits import check
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.rpc.errors import Invalid, Refused
 from rhizod.core.agents.checkout import Checkout
 from rhizod.core.agents.roster import Agent
@@ -43,7 +43,9 @@ class Runnable:
             hint = f"It has: {', '.join(starter.modes)}." if starter.modes else "Leave it out."
             raise Invalid("unknown_mode", f"{harness.title} has no mode {engine.mode!r}.", hint)
         home = daemon.home
-        site = Site(Path(env.get("HOME", "/")), env, rhizo_home=home.root, socket=home.socket)
+        site = InstallSite(
+            Path(env.get("HOME", "/")), env, rhizo_home=home.root, socket=home.socket
+        )
 
         def look() -> tuple[str | None, bool]:
             checkout = Checkout.around(folder)

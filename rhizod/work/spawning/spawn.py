@@ -105,7 +105,7 @@ class _Spawning:
         daemon, agent, params = self._daemon, self._agent, self._params
         env, checkout = (
             await environment.for_agent_of(self._caller),
-            self._caller.surroundings.checkout,
+            self._caller.folder_context.checkout,
         )
         team = self._trusted or (
             await TrustedSettings.read(checkout, {}, env) if checkout else None

@@ -37,7 +37,7 @@ async def stop_agents(caller: Caller, params: Stop) -> list[Stopped]:
     """End spawned agents, and free their leases. A session may stop only those that it spawned."""
     if bool(params.name) == params.all:
         raise Invalid("invalid_params", "Say whom to stop.", "Give either a name or --all.")
-    caller.go_without_untrusted()
+    caller.ignore_untrusted_settings()
     daemon, project, spawns = caller.daemon, await caller.project(), caller.daemon.service(Spawns)
     if params.name:
         records = [spawns.find(Agent(project, project.normalise(params.name, "agent")))]
@@ -92,7 +92,7 @@ class Attachment(Model):
 @method("spawn.attach")
 async def attach(caller: Caller, params: Attach) -> Attachment:
     """The command that shows a spawned agent's window. Run it without the variable `TMUX`."""
-    caller.go_without_untrusted()
+    caller.ignore_untrusted_settings()
     project, tmux = await caller.project(), caller.daemon.service(Tmux)
     person.require_outside_sessions(caller, "take over another's window")
     record = caller.daemon.service(Spawns).find(

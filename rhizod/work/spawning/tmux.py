@@ -117,7 +117,7 @@ class Tmux:
     async def _version(self, program: Path, client: str) -> bytes:
         return (await self._run(program, [client, "-V"])).stdout.strip().rpartition(b" ")[2]
 
-    async def _run(self, program: Path, command: list[str]) -> children.Finished:
+    async def _run(self, program: Path, command: list[str]) -> children.CommandResult:
         """Run a command of the tmux that was installed as `program`."""
         env = children.own_environment() | self.variables(program)
         try:

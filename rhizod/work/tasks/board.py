@@ -14,7 +14,7 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.holder import DaemonActor, Holder
 from rhizod.core.sharing.home_calls import home_call
 from rhizod.core.sharing.homes import Homes
-from rhizod.core.sharing.remote_agents import everyone_living
+from rhizod.core.sharing.remote_agents import all_live_agents
 from rhizod.core.store.project import Project
 from rhizod.work.tasks import migration, state, storage
 from rhizod.work.tasks.readiness import Worker
@@ -87,7 +87,7 @@ async def snapshot_with(
 async def live_workers(daemon: Daemon, project: Project) -> list[Worker]:
     return [
         Worker(name=each.agent.name, tags=each.card.tags, takes_untargeted=each.card.spawned)
-        for each in await everyone_living(daemon, project)
+        for each in await all_live_agents(daemon, project)
     ]
 
 

@@ -1,7 +1,7 @@
 """Getting a worker ready for a task that it has just been given."""
 
 from rhizoctl.common.text import one_line
-from rhizod.base.rpc.errors import Refused, may_pass
+from rhizod.base.rpc.errors import Refused, is_transient
 from rhizod.core.agents.checkout import Checkout
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
@@ -24,7 +24,7 @@ async def prepare(daemon: Daemon, worker: Agent, task_id: str, checkout: Checkou
         try:
             await WorktreePreparation(daemon, worker, task, checkout, worktree, notes).run()
         except Refused as refusal:
-            if may_pass(refusal):
+            if is_transient(refusal):
                 raise
             notes.append(f"Your worktree was not made ready: {refusal.message} {refusal.hint}")
     git = worktree.git if worktree else None

@@ -10,7 +10,7 @@ from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model, Params
 from rhizod.bus.leases.lease import look
 from rhizod.core.agents import roster
-from rhizod.core.agents.caller import Acting
+from rhizod.core.agents.caller import AgentParams
 from rhizod.core.agents.who import Row, annotates_roster
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.holder import Holder
@@ -65,7 +65,7 @@ async def list_tasks(holder: Holder, params: ListTasksParams) -> list[Task]:
 
 
 @shared_method("task.current")
-async def current(holder: Holder, params: Acting) -> Task | None:
+async def current(holder: Holder, params: AgentParams) -> Task | None:
     """The task that a worker holds, if any."""
     if lease := await board.lease_of(await holder.identify(params.agent)):
         return await get(holder, TaskParams(id=lease.name))

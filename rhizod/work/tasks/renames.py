@@ -3,7 +3,7 @@
 from functools import partial
 
 from rhizod.base.names import Who
-from rhizod.base.rpc.errors import RhizoError, may_pass
+from rhizod.base.rpc.errors import RhizoError, is_transient
 from rhizod.base.rpc.registry import Params
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
@@ -21,7 +21,7 @@ async def follow_rename(daemon: Daemon, old: Agent, new: Agent) -> None:
     except RhizoError as error:
         if not daemon.service(Homes).of(new.project):
             raise
-        if may_pass(error):  # a guest that may not use the board can still be renamed
+        if is_transient(error):  # a guest that may not use the board can still be renamed
             daemon.run_with_retries(retarget)
 
 

@@ -9,9 +9,9 @@ from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model, method
 from rhizod.bus.leases import cancellations
 from rhizod.bus.leases.lease import Resource, Seconds
-from rhizod.bus.leases.lease_steps import Bidding, Proving, Queueing
+from rhizod.bus.leases.lease_steps import BidParams, ProofParams, WaitingBidParams
 from rhizod.bus.leases.renewal import Renewer
-from rhizod.bus.mail.gated import Gated, Verdict
+from rhizod.bus.mail.gated import GateParams, Verdict
 from rhizod.core.agents import roster
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.presence import Presence
@@ -33,7 +33,7 @@ TAKEN_MEANWHILE = ("held", "not_ready", "unknown_task")
 LONGEST_LIST = 2000
 
 
-class TaskLeaseParams(Bidding):
+class TaskLeaseParams(BidParams):
     lease: Seconds = 300
     strand_path: str = Field("", max_length=4096, description="Where the work is done.")
 
@@ -87,12 +87,12 @@ async def _prepared(caller: Caller, params: TaskLeaseParams, claimed: ClaimedTas
     """Get the caller's worktree ready, and add what it should know to the task."""
     worker, task = await caller.identify(params.agent), claimed.task
     if claimed.is_new:
-        await preparation.prepare(caller.daemon, worker, task.id, caller.surroundings.checkout)
+        await preparation.prepare(caller.daemon, worker, task.id, caller.folder_context.checkout)
     notes = caller.daemon.service(WorkerNotes).take(worker.project, task.id)
     return task.model_copy(update={"notes": notes})
 
 
-class NextTaskParams(TaskLeaseParams, Queueing):
+class NextTaskParams(TaskLeaseParams, WaitingBidParams):
     pass
 
 
@@ -141,7 +141,7 @@ async def _tags_of(daemon: Daemon, agent: Agent) -> list[str]:
     return next((each.card.tags for each in known if each.agent.name == agent.name), [])
 
 
-class HeldTaskParams(Proving):
+class HeldTaskParams(ProofParams):
     id: TaskId
 
 
@@ -181,7 +181,7 @@ async def yield_task(holder: Holder, params: YieldTaskParams) -> Task:
     return await changes.command(holder, params, decide)
 
 
-class CompleteTaskParams(HeldTaskParams, Gated):
+class CompleteTaskParams(HeldTaskParams, GateParams):
     pass
 
 
@@ -191,8 +191,8 @@ async def complete(caller: Caller, params: CompleteTaskParams) -> Task:
     given = params.model_dump(include=set(HeldTaskParams.model_fields))
     checked, work = CheckedCompletionParams.model_construct(**given), completion.UnlandedWork()
     if await _is_completable(caller, HeldTaskParams.model_construct(**given)):
-        checked.gate = await gate.clear(caller, params)
-        if checkout := caller.surroundings.checkout:
+        checked.gate = await gate.pass_gate(caller, params)
+        if checkout := caller.folder_context.checkout:
             work = await completion.work_in(caller.daemon, await caller.project(), checkout)
         checked.commit, checked.uncommitted = work.commit, work.uncommitted[:LONGEST_LIST]
     return (await _complete(caller, checked)).model_copy(update={"notes": work.notes})

@@ -81,7 +81,7 @@ async def _require_success(
 
 async def _run(
     command: list[str], place: Git, env: Mapping[str, str], timeout: float
-) -> children.Finished:
+) -> children.CommandResult:
     return await children.run(
         command,
         cwd=place.folder,

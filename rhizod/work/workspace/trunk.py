@@ -33,7 +33,7 @@ class Work:
     restored_files: frozenset[str] = frozenset()
     """The files in which an amended commit would bring back changes taken off the trunk."""
 
-    def way_onto(self, branch: str) -> str:
+    def command_to_move_onto(self, branch: str) -> str:
         """Return the shell command with which the author puts this work on top of `branch`."""
         if not self.left_out:
             return f"git merge {shlex.quote(branch)}"

@@ -177,7 +177,7 @@ class TrustedSettingsStore:
 
     async def adopt(self, caller: Caller) -> TrustedSettings | None:
         """Put the settings of a caller that is outside any session in force for its repository."""
-        checkout, settings = caller.surroundings.checkout, caller.settings
+        checkout, settings = caller.folder_context.checkout, caller.settings
         if not (checkout and caller.cwd):
             return None
         root = checkout.repository.worktree
@@ -197,7 +197,7 @@ class TrustedSettingsStore:
 
     def at_home(self, project: Project) -> list[TrustedSettings]:
         """Return the trusted settings of the repositories that a project belongs to."""
-        homes = self._daemon.service(Repositories).homes_of(project)
+        homes = self._daemon.service(Repositories).repositories_of(project)
         return [self._teams[each] for each in sorted(homes) if each in self._teams]
 
 

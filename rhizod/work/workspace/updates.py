@@ -28,7 +28,7 @@ async def move_to_trunk(worktree: Worktree) -> str | None:
         if not reason and (own_branch := await worktree.git.branch()):
             await worktree.move(tip, own_branch)
             return None
-        command = work.way_onto(branch)
+        command = work.command_to_move_onto(branch)
         if await submodules.checked_out_in(worktree.git):
             command += " && git submodule update --recursive"
     except Refused as refusal:

@@ -5,7 +5,7 @@ import signal
 import psutil
 import pytest
 
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.harness.adapters import hermes
 from tests.app.diagnosis.support import altered, check, cure, doctor, only
 from tests.harness.adapters.support import Window
@@ -91,7 +91,7 @@ def test_codex_needs_its_hooks_trusted(rhizo):
 def test_hermes_needs_its_hooks_allowed(rhizo):
     install(rhizo, "hermes")
     only(check(rhizo), "hooks_untrusted", "warning")
-    site = Site(rhizo.folder, programs=PROGRAMS, rhizo_home=rhizo.home.root)
+    site = InstallSite(rhizo.folder, programs=PROGRAMS, rhizo_home=rhizo.home.root)
     command = site.command("rhizo-hook", "hermes")
     approvals = [{"event": event, "command": command} for event in hermes.KINDS]
     allowlist = rhizo.folder / ".hermes/shell-hooks-allowlist.json"

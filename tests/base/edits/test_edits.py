@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from rhizod.base.edits.check import check
 from rhizod.base.edits.documents import Document
 from rhizod.base.edits.formats import format_of
-from rhizod.base.edits.install_site import Site
+from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Block, Entry, File, Item
 from rhizod.base.edits.plan import plan
 from rhizod.base.edits.writer import Backups, write
@@ -197,7 +197,7 @@ def test_a_hook_of_the_users_that_mentions_us_is_theirs(tmp_path, apply, handler
 
 @pytest.mark.parametrize("is_installed", [True, False])
 def test_a_hook_does_nothing_where_its_program_is_missing(tmp_path, apply, is_installed):
-    site = Site(tmp_path, programs=tmp_path / "my bin", rhizo_home="/r h")
+    site = InstallSite(tmp_path, programs=tmp_path / "my bin", rhizo_home="/r h")
     if is_installed:
         script = '#!/bin/sh\ncat >/dev/null; echo "$RHIZO_HOME" "$@"; exit 2\n'
         apply([File(site.programs / "rhizo-hook", script, executable=True)])

@@ -161,7 +161,7 @@ def test_patterns_conflict_just_when_a_path_matches_both(rhizo, first, second):
 def test_any_path_has_a_spelling_that_is_stable_or_is_refused(tmp_path_factory, text):
     cwd = tmp_path_factory.getbasetemp()
     with suppress(Invalid):
-        namer = lock_paths.Namer(lock_paths.PathContext("host", cwd))
+        namer = lock_paths.PathResolver(lock_paths.PathContext("host", cwd))
         pattern = namer.candidates(text, 128)[0]
         assert pattern.scope.split() == [pattern.scope]
         again = pattern.name if pattern.name.startswith("/") else f"./{pattern.name}"

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rhizoctl.cli import diagrams
-from rhizoctl.cli.colour import Painted
+from rhizoctl.cli.colour import StyledText
 
 
 @st.composite
@@ -61,6 +61,6 @@ def test_a_graph_too_wide_to_draw_is_listed():
 
     steps = {f"s{number}": step([]) for number in range(999)}
     flow = {"flow_id": "wide", "status": "running", "steps": steps | {"last": step([*steps])}}
-    lines = Painted.of_lines(diagrams.draw(flow, 60)).splitlines()
+    lines = StyledText.of_lines(diagrams.draw(flow, 60)).splitlines()
     assert max(map(len, lines)) <= 60
     assert sum(line.endswith("ready") for line in lines) == 999

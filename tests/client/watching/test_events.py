@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from rhizoctl.cli.events import SENTENCES
-from rhizod.bus.events.record import KINDS
+from rhizod.bus.events.event_log import KINDS
 from tests.support.host import drain, kill, send, until
 
 CHECKOUT = Path(__file__).parents[3]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rhizod.harness.activity.items import harmless
+from rhizod.harness.activity.items import redact_and_cut
 from rhizod.harness.activity.redaction import redact
 
 PREFIXES = ["ghp_", "github_pat_", "sk-ant-api03-", "sk-proj-", "glpat-", "xoxb-", "sk_live_"]
@@ -24,7 +24,7 @@ def test_a_token_is_masked_in_any_text(before, left, prefix, body, right, after)
 @given(st.integers(0, 250), st.sampled_from(PREFIXES), st.integers(0, 4))
 def test_cutting_leaves_no_half_of_a_token(padding, prefix, earlier):
     token = prefix + "Zq7" * 20
-    shown = harmless(f"{token} " * earlier + "é" * padding + f" {token} end", 200)
+    shown = redact_and_cut(f"{token} " * earlier + "é" * padding + f" {token} end", 200)
     assert "Zq7" not in shown
     assert len(shown.encode()) <= 200
 
@@ -83,4 +83,4 @@ def test_prose_is_left_alone(text):
 
 @given(st.text(st.characters(), max_size=300), st.integers(10, 200))
 def test_any_text_comes_out_as_bounded_utf8(text, size):
-    assert len(harmless(text, size).encode()) <= size
+    assert len(redact_and_cut(text, size).encode()) <= size

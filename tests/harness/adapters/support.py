@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from rhizoctl.common.session_files import bell_of
+from rhizoctl.common.session_files import bell_file
 from tests.support.host import until
 
 PAYLOADS = Path(__file__).parent / "payloads"
@@ -129,7 +129,7 @@ class Window:
 
     @property
     def bell(self):
-        return Path(bell_of(self.host.home, self.session))
+        return Path(bell_file(self.host.home, self.session))
 
     def answer_bell(self):
         """Wait for the bell as Claude Code does, until a ring starts a turn."""

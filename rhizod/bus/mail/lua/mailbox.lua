@@ -38,7 +38,7 @@ end
 mailbox.member_of = member_of
 
 -- Parse a member of an index. Returns its position, id and answered id.
-function mailbox.read_slip(member)
+function mailbox.parse_member(member)
   return member:match("^%S+ (%d+) (%S+) (%S*)$")
 end
 
@@ -84,7 +84,7 @@ function mailbox.unread_from(agent, sender, but)
   local count, first, last = 0, db.under(agent)
   local members = db.read("ZREVRANGEBYLEX", K.inbox, last, first, "LIMIT", 0, UNREAD_SEARCHED)
   for _, member in ipairs(members) do
-    local _, id = mailbox.read_slip(member)
+    local _, id = mailbox.parse_member(member)
     local message = id and id ~= but and mailbox.load(agent, id)
     if message and message.sender == sender then count = count + 1 end
   end
@@ -102,7 +102,7 @@ function mailbox.trim_history(agent)
   local excess = db.read("ZLEXCOUNT", K.history, first, last) - HISTORY_KEPT
   if excess <= 0 then return end
   for _, member in ipairs(db.read("ZRANGEBYLEX", K.history, first, last, "LIMIT", 0, excess)) do
-    local _, id = mailbox.read_slip(member)
+    local _, id = mailbox.parse_member(member)
     db.write("ZREM", K.history, member)
     db.write("HDEL", K.mail, agent .. " " .. (id or ""))
   end
@@ -181,7 +181,7 @@ end
 -- Move an inbox member and its record to quarantine. The message is marked rejected only if it
 -- really was waiting, so that a replay cannot rewrite what happened to the original.
 function mailbox.quarantine(agent, member, reason)
-  local _, id = mailbox.read_slip(member)
+  local _, id = mailbox.parse_member(member)
   local message = id and mailbox.load(agent, id)
   local record = id and mailbox.record(agent, id) or member
   if db.write("ZREM", K.inbox, member) == 0 then return end
@@ -195,7 +195,7 @@ end
 
 -- Returns the message that an inbox member refers to, if its state agrees that it waits there.
 function mailbox.waiting(agent, member)
-  local _, id = mailbox.read_slip(member)
+  local _, id = mailbox.parse_member(member)
   local message = id and mailbox.load(agent, id)
   return message and message.state == "queued" and member_of(message) == member and message or nil
 end

@@ -19,7 +19,7 @@ for _, name in ipairs(A.indexes) do
   local members = A.newest and db.read("ZREVRANGEBYLEX", index, last, first, "LIMIT", 0, A.count)
     or db.read("ZRANGEBYLEX", index, first, last, "LIMIT", 0, A.count)
   for _, member in ipairs(members) do
-    local position, id = mailbox.read_slip(member)
+    local position, id = mailbox.parse_member(member)
     local message = id and mailbox.load(A.agent, id)
     local state = message and message.position == position and message.state
     if state and mailbox.index_of[state] == index then

@@ -59,7 +59,7 @@ local function skip_other_mail()
   local members = db.read("ZRANGEBYLEX", K.inbox, first, last, "LIMIT", 0, db.SLICE)
   if #members < db.SLICE then return false end
   for _, member in ipairs(members) do
-    if select(3, mailbox.read_slip(member)) == A.answers then return false end
+    if select(3, mailbox.parse_member(member)) == A.answers then return false end
   end
   listener.passed = members[#members]
   db.save(K.listeners, box, listener)
@@ -75,7 +75,7 @@ local function collect(offer)
     local members = named or db.read("ZRANGEBYLEX", K.inbox, first, last, "LIMIT", 0, page)
     for _, member in ipairs(members) do
       first = "(" .. member
-      local _, id, answers = mailbox.read_slip(member)
+      local _, id, answers = mailbox.parse_member(member)
       local taken_by = offer.ids[id or ""]
       local is_wanted = not A.only or A.only[id or ""]
       if is_wanted and belongs_here(answers) and (not taken_by or taken_by == db.request) then

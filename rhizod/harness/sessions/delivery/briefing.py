@@ -3,7 +3,7 @@
 A session is briefed each time that it starts, is compacted or is resumed.
 """
 
-from rhizoctl.common.text import inert, one_line
+from rhizoctl.common.text import escape_for_prompt, one_line
 from rhizod.bus.leases.lease import held_by
 from rhizod.core.agents import roster
 from rhizod.core.agents.roster import Card
@@ -35,7 +35,7 @@ def _line(label: str, words: list[str]) -> str:
     """Return `label` followed by as many of the words as fit in a line. Empty if there are none."""
     line = label
     for shown, word in enumerate(words):
-        longer = f"{line}{',' if shown else ''} {inert(one_line(word))}"
+        longer = f"{line}{',' if shown else ''} {escape_for_prompt(one_line(word))}"
         if len(longer.encode()) > LINE_BYTES - 20:
             line = line if shown else longer.encode()[: LINE_BYTES - 20].decode(errors="ignore")
             return f"{line} (+{left} more)." if (left := len(words) - max(shown, 1)) else line

@@ -8,10 +8,10 @@ import secrets
 
 import trio
 
-from rhizoctl.common.text import inert, one_line
+from rhizoctl.common.text import escape_for_prompt, one_line
 from rhizod.bus.mail.attachments import ContextAttachment, attachment_sources
 from rhizod.bus.mail.message import Envelope, wakes
-from rhizod.bus.mail.reader import Box, Holds
+from rhizod.bus.mail.reader import Box, MailReader
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.harness.sessions.delivery import briefing, mail_frames
 from rhizod.harness.sessions.delivery.inbox import Inbox, Item
@@ -21,31 +21,31 @@ from rhizod.harness.sessions.session import Session
 from rhizod.harness.sessions.state import Signal
 
 
-def wakers_among(session: Session, waiting: list[Item]) -> list[Item]:
+def waking_mail(session: Session, waiting: list[Item]) -> list[Item]:
     """Return the waiting messages that may start or interrupt a turn now."""
     heard = session.daemon.service(WakeLimit).may_wake(session.agent, waiting)
     return [item for item in heard if not session.state.wakes_held_for(urgent=item.urgent)]
 
 
-class Underway(dict[str, "ContextBatch"]):
+class OpenBatches(dict[str, "ContextBatch"]):
     """The daemon's unconfirmed context batches, by id."""
 
     def __init__(self, daemon: Daemon) -> None:
         super().__init__()
 
 
-class Slot:
+class BatchSlot:
     """Holds a session's unconfirmed batch. There is at most one, which keeps mail in order."""
 
     def __init__(self, session: Session) -> None:
-        self.parcel: ContextBatch | None = None
+        self.batch: ContextBatch | None = None
         self.wake_notice = ""
         """The notice of a batch that woke the session. The next hook's answer shows it."""
         session.on_close.callback(self._abandon)
 
     def _abandon(self) -> None:
-        if self.parcel:
-            self.parcel.abandon()
+        if self.batch:
+            self.batch.abandon()
 
 
 class ContextBatch:
@@ -59,7 +59,7 @@ class ContextBatch:
         self.packed_at = trio.current_time()
         self._session = session
         self._agent = session.agent
-        self._holds = Holds(session.daemon)
+        self._holds = MailReader(session.daemon)
         self._sections: list[ContextAttachment] = []
         self._mail: list[str] = []
         self._wakers: list[Item] = []
@@ -73,7 +73,7 @@ class ContextBatch:
     @property
     def is_open(self) -> bool:
         """True until the batch is confirmed, given back or abandoned."""
-        return self._session.service(Slot).parcel is self
+        return self._session.service(BatchSlot).batch is self
 
     async def confirm(self) -> None:
         """Record that the harness has received the batch, so its contents are delivered."""
@@ -88,7 +88,7 @@ class ContextBatch:
                     if section.delivered:
                         await section.delivered()
                 if self.starts_turn:
-                    session.service(Slot).wake_notice = self.notice
+                    session.service(BatchSlot).wake_notice = self.notice
                     await session.signal(Signal.TURN_BEGAN)
                     await session.daemon.service(WakeLimit).count(self._agent, self._wakers)
             finally:
@@ -119,8 +119,8 @@ class ContextBatch:
         Unconfirmed mail is delivered again, marked as redelivered. Does nothing to a closed batch.
         """
         if self.is_open:
-            self._session.service(Slot).parcel = None
-            del self._session.daemon.service(Underway)[self.id]
+            self._session.service(BatchSlot).batch = None
+            del self._session.daemon.service(OpenBatches)[self.id]
             self._holds.close()
             self._session.recheck()
 
@@ -139,13 +139,13 @@ class ContextBatch:
         set and no message is worth a turn. Attachments are added to any mail, and with
         `always_attach` even when there is no mail.
         """
-        wakers = wakers_among(session, waiting)
-        if session.service(Slot).parcel or (starts_turn and not wakers):
+        wakers = waking_mail(session, waiting)
+        if session.service(BatchSlot).batch or (starts_turn and not wakers):
             return None
         if session.state.briefed and not (waiting or session.notes or always_attach):
             return None
-        batch = session.service(Slot).parcel = cls(session, starts_turn=starts_turn)
-        session.daemon.service(Underway)[batch.id] = batch
+        batch = session.service(BatchSlot).batch = cls(session, starts_turn=starts_turn)
+        session.daemon.service(OpenBatches)[batch.id] = batch
         batch._wakers = wakers
         try:
             await batch._add_briefing_and_note()
@@ -199,7 +199,10 @@ class ContextBatch:
     async def _add_attachments(self) -> None:
         for source in attachment_sources:
             attachment = await source(self._session.daemon, self._agent, self._room)
-            if attachment and mail_frames.size(text := inert(attachment.text)) <= self._room + 1:
+            if (
+                attachment
+                and mail_frames.size(text := escape_for_prompt(attachment.text)) <= self._room + 1
+            ):
                 self._sections.append(ContextAttachment(text, attachment.delivered))
 
 

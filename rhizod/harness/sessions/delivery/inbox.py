@@ -12,7 +12,7 @@ from typing import Literal, TypedDict
 import trio
 
 from rhizod.bus.mail import mailbox
-from rhizod.bus.mail.mailbox import Shelved
+from rhizod.bus.mail.mailbox import StoredMessage
 from rhizod.bus.mail.message import wakes
 from rhizod.core.agents.roster import Agent
 from rhizod.core.store.project import Project
@@ -48,8 +48,8 @@ class Item:
         return self.sender, self.wakes, self.urgent, self.by_name
 
     @classmethod
-    def of(cls, shelved: Shelved) -> "Item":
-        if not (message := shelved.letter):
+    def of(cls, shelved: StoredMessage) -> "Item":
+        if not (message := shelved.message):
             return cls(shelved.id, shelved.position)
         return cls(
             shelved.id,
@@ -182,7 +182,7 @@ class Inbox:
                 return statuses
 
     async def _add(self, agent: Agent, fresh: list[tuple[str, SlipStatus, str, str]]) -> None:
-        fetched: dict[tuple[str, str], Shelved] = {}
+        fetched: dict[tuple[str, str], StoredMessage] = {}
         for slip, _, position, message_id in fresh:
             if not (item := self._earlier.get(slip)):
                 if position and (position, message_id) not in fetched:

@@ -11,7 +11,7 @@ local readers = require "mail/readers"
 if readers.offer(A.agent) then return { on_offer = true } end
 
 local function describe(slip)
-  local position, id, answers = mailbox.read_slip(slip)
+  local position, id, answers = mailbox.parse_member(slip)
   local request = id and answers ~= "" and readers.box(A.agent, answers)
   local is_held = not id or request and (readers.listener(request) or readers.offer(request))
   return { slip, is_held and "held" or "free", position or "", id or "" }

@@ -7,7 +7,7 @@ from rhizod.base.rpc.registry import Params, method
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.process import Process
 from rhizod.harness.sessions import dialogs, interface, owners, process_exit, turns
-from rhizod.harness.sessions.delivery.context_batches import ContextBatch, Slot
+from rhizod.harness.sessions.delivery.context_batches import BatchSlot, ContextBatch
 from rhizod.harness.sessions.events import Answer, Event, Output
 from rhizod.harness.sessions.interface import Harness
 from rhizod.harness.sessions.live import Sessions
@@ -56,7 +56,7 @@ async def session_for(
     sessions = caller.daemon.service(Sessions)
     if event.kind == "session_end":
         if (key := f"{harness.name}:{event.session}") not in sessions.live:
-            caller.go_without_untrusted()
+            caller.ignore_untrusted_settings()
             sessions.restore(await caller.project())
         session = sessions.live.get(key)
         if not session or event.subagent:
@@ -76,7 +76,7 @@ async def session_for(
 async def answer(caller: Caller, session: Session | None, event: Event) -> Answer:
     """Handle an event, and tie any context batch in the answer to the caller's connection."""
     given = await turns.handle(session, event) if session else Answer()
-    if session and given.parcel and (batch := session.service(Slot).parcel):
+    if session and given.parcel and (batch := session.service(BatchSlot).batch):
         caller.service(ConnectionBatches).track(batch)
     return given
 

@@ -11,7 +11,7 @@ from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.process import Process
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.harness.sessions import interface, owners
-from rhizod.harness.sessions.delivery.context_batches import Slot, Underway
+from rhizod.harness.sessions.delivery.context_batches import BatchSlot, OpenBatches
 from rhizod.harness.sessions.events import Answer, Event
 from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.session import Session
@@ -53,7 +53,7 @@ async def _leaving_start_screen(daemon: Daemon, harness: str, event: Event) -> A
         yield
         return
     async with former.lock:  # otherwise the next wake could take the mail again
-        if batch := former.service(Slot).parcel:
+        if batch := former.service(BatchSlot).batch:
             await batch.answer("The window is opening a session.")
         yield
 
@@ -116,7 +116,7 @@ class ConfirmBatchParams(Params):
 @method("harness.confirm", ordered=True)
 async def confirm(caller: Caller, params: ConfirmBatchParams) -> bool:
     """Say that a `parcel` of text reached the model, or give it back. False if not awaited."""
-    if not (batch := caller.daemon.service(Underway).get(params.parcel)):
+    if not (batch := caller.daemon.service(OpenBatches).get(params.parcel)):
         return False
     await batch.answer(params.error)
     return True

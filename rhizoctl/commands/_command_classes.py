@@ -9,7 +9,7 @@ from rhizoctl.common import durations
 from rhizoctl.common.errors import usage
 
 
-class Waiting(TyperCommand):
+class WaitCommand(TyperCommand):
     """A command that takes `--wait` with or without a value, and refuses a negative time."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -24,7 +24,7 @@ class Waiting(TyperCommand):
         return super().parse_args(ctx, words + literal)
 
 
-class ProgramCommand(Waiting):
+class ProgramCommand(WaitCommand):
     """A command that also takes the words after `--` as a program to run."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
