@@ -25,7 +25,7 @@ SABOTAGE = [
         "nothing_is_lost",
         "rhizod/bus/mail/lua/storing.lua",
         '"queued")',
-        'letter.agent == "c1" and "settled" or "queued")',
+        'incoming.agent == "c1" and "settled" or "queued")',
     ),
     ("nothing_is_lost", "rhizod/bus/leases/lua/ending.lua", "if not job then", "if true then"),
     ("duplicates_are_marked", "rhizod/bus/mail/message.py", "attempt > 1", "False"),
@@ -42,7 +42,7 @@ SABOTAGE = [
         "not holder and not ahead",
         'not holder or bid.scope == "db"',
     ),
-    ("the_board_is_kept", "rhizod/bus/leases/lua/sheet.lua", "pairs(commit.put)", "pairs({})"),
+    ("the_board_is_kept", "rhizod/bus/leases/lua/transact.lua", "pairs(commit.put)", "pairs({})"),
 ]
 GUEST_SABOTAGE = [
     (

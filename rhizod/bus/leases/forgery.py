@@ -20,24 +20,12 @@ class StrictReader:
     fix: str
 
     async def all(self, model: type[Record], *words: str) -> list[Record]:
-        """Return the records under `words`.
-
-        This read bypasses the transaction. Inside a change, call `get` first, so that the commit
-        is refused if the collection has changed since.
-        """
-        return await self._strict().all(model, *words)
+        forged_before = self.transaction.forged_count
+        records = await self.transaction.all(model, *words)
+        if self.transaction.forged_count > forged_before:
+            message = f"{self.subject} failed verification: it was altered or damaged in Redis."
+            raise Refused("forged_record", message, self.fix)
+        return records
 
     async def get(self, model: type[Record], *words: str) -> Record | None:
-        """Return one record, for use inside a change. Only a missing record is read twice."""
-        return await self.transaction.get(model, *words) or await self.peek(model, *words)
-
-    async def peek(self, model: type[Record], *words: str) -> Record | None:
-        """Return one record, bypassing the transaction as `all` does."""
-        return await self._strict().get(model, *words)
-
-    def _strict(self) -> Transaction:
-        return Transaction(self.transaction.project, self.transaction.name, warn=self._refuse)
-
-    async def _refuse(self, warning: str) -> None:
-        message = f"{self.subject} failed verification: it was altered or damaged in Redis."
-        raise Refused("forged_record", message, self.fix)
+        return next(iter(await self.all(model, *words)), None)

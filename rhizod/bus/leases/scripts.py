@@ -119,39 +119,41 @@ async def conflicts(
 ) -> list[Row | Literal[False]]: ...
 
 
-# Sheets
+# Collections
 
 
-class SheetReply(TypedDict, total=False):
+class TransactReply(TypedDict, total=False):
     revision: str
-    cells: dict[str, str]
+    records: dict[str, str]
     cursor: str
     stale: bool
     result: str
     granted: Row
 
 
-@script("leases/sheet", fetches=True)
-async def sheet(
+@script("leases/transact", fetches=True)
+async def transact(
     project: Project,
     once: str | None,
     /,
     *,
-    sheet: str,
+    collection: str,
     prefix: str | None = None,
     cursor: str | None = None,
     commit: Row | None = None,
-) -> SheetReply: ...
+) -> TransactReply: ...
 
 
 @script("leases/turn")
-async def turn(project: Project, once: str, /, *, sheet: str, ttl: int | None) -> float | None: ...
+async def turn(
+    project: Project, once: str, /, *, collection: str, ttl: int | None
+) -> float | None: ...
 
 
-class Tended(TypedDict):
+class ExpiryReply(TypedDict):
     names: list[str]
     more: bool
 
 
-@script("leases/tend_sheets")
-async def tend_sheets(project: Project, /, *, prefix: str | None = None) -> Tended: ...
+@script("leases/expire_collections")
+async def expire_collections(project: Project, /, *, prefix: str | None = None) -> ExpiryReply: ...

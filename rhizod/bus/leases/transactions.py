@@ -1,9 +1,10 @@
-"""Sheets: sealed state that changes atomically, with its rules written in Python.
+"""Transactions on collections: named groups of sealed records that change atomically.
 
-A change reads cells and leases, decides, and commits. The commit is refused if anything that was
-read has changed since, and then the change waits for its turn and decides again. Blackboards,
-tasks, ballots, workflows and cancellations are sheets, so all of their state is authenticated, and
-none needs Lua of its own.
+A change reads records and leases, decides in Python, and commits. The commit is refused if anything
+that it read has changed since, and the change then waits for its turn and decides again. Tasks,
+blackboards, ballots, workflows and cancellations are collections, so all of their state is
+authenticated, and none needs Lua of its own. In Redis, a collection is called a `sheet`, and a
+record a `cell`.
 """
 
 from collections.abc import Awaitable, Callable
@@ -33,11 +34,14 @@ _locks: WeakValueDictionary[tuple[str, str], trio.Lock] = WeakValueDictionary()
 
 
 class _Committed(Exception):
-    """The request is a repeat, and this is the answer that it got before."""
+    """Carries the reply to a commit: this one, or an earlier one with the same request id."""
 
 
 class Transaction:
-    """A cell's name is one or more words. Fewer words read or erase all that is under them."""
+    """Reads one collection, and gathers the writes that `change` commits.
+
+    A record's name is one or more words. Fewer words read or erase all the records under them.
+    """
 
     def __init__(
         self, project: Project, name: str, request_id: str | None = None, warn: Warn | None = None
@@ -64,7 +68,7 @@ class Transaction:
         Many are read in slices. Outside `change`, the slices may see different revisions.
         """
         records: list[Record] = []
-        cursor = after and f"{self.name} {_cell((*words, after))}"
+        cursor = after and f"{self.name} {_record_name((*words, after))}"
         while True:
             some, cursor = await self._slice(model, words, cursor)
             records += some
@@ -82,11 +86,11 @@ class Transaction:
         self, model: type[Record], words: tuple[str, ...], cursor: str | None
     ) -> tuple[list[Record], str | None]:
         """Some records, and the cursor for more. A forged one counts as absent, with a warning."""
-        found = await self._run(prefix=_cell(words), cursor=cursor)
+        found = await self._run(prefix=_record_name(words), cursor=cursor)
         while "stale" in found:  # an expired collection is still being cleared away
-            found = await self._run(prefix=_cell(words), cursor=cursor)
+            found = await self._run(prefix=_record_name(words), cursor=cursor)
         records = []
-        for name, sealed in sorted(found["cells"].items()):
+        for name, sealed in sorted(found["records"].items()):
             if record := self.project.unseal(model, sealed, self._place(name)):
                 records.append(record)
             else:
@@ -107,19 +111,19 @@ class Transaction:
         return {lease.place: lease for lease in live}
 
     def put(self, record: BaseModel, *words: str) -> None:
-        cell = _cell(words)
-        self._commit["put"][cell] = self.project.seal(record, self._place(cell))
+        name = _record_name(words)
+        self._commit["put"][name] = self.project.seal(record, self._place(name))
 
     def erase(self, *words: str) -> None:
-        """More than a slice of cells is erased ahead of the commit, last cell first."""
-        self._commit["erase"].append(_cell(words))
+        """Erase the records under `words`. If there are many, most go before the commit."""
+        self._commit["erase"].append(_record_name(words))
 
     def expire_in(self, seconds: int) -> None:
-        """Set the whole sheet's lifetime. Zero is for ever."""
+        """Set the whole collection's lifetime. Zero is for ever."""
         self._commit["ttl"] = seconds * 1000
 
     def last_at_least(self, seconds: int) -> None:
-        """Keep the sheet this long at least, counted from the end of any lease that it grants."""
+        """Keep the collection at least this long after the end of any lease that it grants."""
         self._commit["least_ttl"] = seconds * 1000
 
     def emit(self, kind: str, **fields: str) -> None:
@@ -140,8 +144,8 @@ class Transaction:
         if warn:
             await warn(f"[RHIZO SECURITY] Left out what failed verification in '{self.name}'.")
 
-    def _place(self, cell: str) -> str:
-        return f"sheet/{self.name}/{cell}"
+    def _place(self, record_name: str) -> str:
+        return f"sheet/{self.name}/{record_name}"
 
     async def _run(
         self,
@@ -149,11 +153,11 @@ class Transaction:
         prefix: str | None = None,
         cursor: str | None = None,
         commit: dict[str, Any] | None = None,
-    ) -> scripts.SheetReply:
-        found = await scripts.sheet(
+    ) -> scripts.TransactReply:
+        found = await scripts.transact(
             self.project,
             self._request_id,
-            sheet=self.name,
+            collection=self.name,
             prefix=prefix,
             cursor=cursor,
             commit=commit,
@@ -166,18 +170,18 @@ class Transaction:
 
 
 class _Turn:
-    """A place in line for a sheet, among all daemons. A commit or a failure gives it up."""
+    """A place in all daemons' line for a collection. A commit or a failure gives it up."""
 
-    def __init__(self, daemon: Daemon, project: Project, sheet: str, request_id: str) -> None:
+    def __init__(self, daemon: Daemon, project: Project, collection: str, request_id: str) -> None:
         self._daemon = daemon
         self._project = project
-        self._topic = f"turn/{sheet}"
-        self._ask = partial(scripts.turn, project, request_id, sheet=sheet)
+        self._topic = f"turn/{collection}"
+        self._ask = partial(scripts.turn, project, request_id, collection=collection)
         self._began_at = trio.current_time()
         self._is_in_line = False
 
     async def wait(self) -> None:
-        """Return once it is ours, for at least twice as long as the last try took."""
+        """Wait for the turn, which then lasts at least twice as long as the last try took."""
         seconds = max(SHORTEST_TURN, 2 * (trio.current_time() - self._began_at))
 
         async def attempt() -> bool | Again:
@@ -205,9 +209,9 @@ async def change(
     decide: Callable[[Transaction], Awaitable[Record]],
     bid: Bid | None = None,
 ) -> Record:
-    """Commit what `decide` does to a sheet, and return its result. To refuse, it raises.
+    """Commit what `decide` does to a collection, and return its result. It raises to refuse.
 
-    If it takes `bid`, the lease goes into the result's field `lease`.
+    If `decide` calls `take`, the lease for `bid` goes into the result's field `lease`.
     """
     renewer, place = daemon.service(Renewer), f"result/{name}/{request_id}"
     # Only so that callers on this daemon do not make each other start again.
@@ -240,14 +244,14 @@ async def change(
 
 
 async def names(project: Project, prefix: str) -> list[str]:
-    """What follows `prefix` in the names of sheets. Only reading one vouches for it."""
-    return sorted((await scripts.tend_sheets(project, prefix=prefix))["names"])
+    """The rest of the name of each collection that begins with `prefix`. Names are not signed."""
+    return sorted((await scripts.expire_collections(project, prefix=prefix))["names"])
 
 
 @reconciler()
-async def expire_sheets(daemon: Daemon, project: Project) -> Again:
-    return Again(0) if (await scripts.tend_sheets(project))["more"] else Again()
+async def expire_collections(daemon: Daemon, project: Project) -> Again:
+    return Again(0) if (await scripts.expire_collections(project))["more"] else Again()
 
 
-def _cell(words: tuple[str, ...]) -> str:
+def _record_name(words: tuple[str, ...]) -> str:
     return "".join(f"{quote(word, safe='')}/" for word in words)

@@ -164,8 +164,8 @@ async def get(holder: Holder, params: GetValueParams) -> Content:
     """A value or a list, with the revision to give to `if_rev`."""
     reader = _strict(await params.transaction(holder), params.key)
     # The revision is read first, so that a race can only make it too old, which `if_rev` refuses.
-    rev = (await reader.peek(KeyCounts, "counts", params.key) or KeyCounts()).rev
-    if stored := await reader.peek(StoredText, "value", params.key):
+    rev = (await reader.get(KeyCounts, "counts", params.key) or KeyCounts()).rev
+    if stored := await reader.get(StoredText, "value", params.key):
         return Content(value=stored.text, rev=rev)
     entries = [stored.text for stored in await reader.all(StoredText, "list", params.key)]
     return Content(value=entries or None, rev=rev)

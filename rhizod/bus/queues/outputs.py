@@ -9,6 +9,7 @@ from rhizod.base.names import Id
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model, Params
 from rhizod.bus.leases import lease_steps, transactions
+from rhizod.bus.leases.forgery import StrictReader
 from rhizod.bus.leases.lease import Resource
 from rhizod.bus.leases.transactions import Transaction
 from rhizod.bus.queues import job_trace, jobs
@@ -88,7 +89,9 @@ async def wait(holder: Holder, params: WaitParams) -> EndedTask:
             await holder.warn(f"Attempt {failures} failed. The task waits for another.")
         if job.get("line") == queue or job["claimed"]:
             return Again()
-        found = await Transaction(project, _collection(queue, params.id)).get(TaskOutput, "output")
+        records = Transaction(project, _collection(queue, params.id))
+        reader = StrictReader(records, f"The output of {resource.label}", "Enqueue it again.")
+        found = await reader.get(TaskOutput, "output")
         output = found if found and found.attempt == job["attempt"] else TaskOutput()
         state: Literal["done", "dead"] = "dead" if job.get("line") else "done"
         return EndedTask(**output.__dict__, id=params.id, queue=queue, state=state)

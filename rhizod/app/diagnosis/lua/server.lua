@@ -1,4 +1,5 @@
--- Read the server's INFO and permissions. As a script, this reaches the Cluster node that has the project.
+-- Read the server's INFO and permissions. As a script, this reaches the Cluster node that has the
+-- project.
 --
 -- A        channel (the doorbell)
 -- Returns  {info: INFO's text, empty if that is blocked; has_config, may_publish}

@@ -21,5 +21,7 @@ for _, waiter in ipairs(line.present(waiters)) do
   end
 end
 -- `passed` marks a floor that its recipient did not ask for.
-if recipient then recipient.ttl, recipient.passed = A.ttl or recipient.ttl, recipient == A.successor end
+if recipient then
+  recipient.ttl, recipient.passed = A.ttl or recipient.ttl, recipient == A.successor
+end
 return { lease = lease, done = true, granted = recipient and leases.grant(recipient) }

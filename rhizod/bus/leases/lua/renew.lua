@@ -4,9 +4,9 @@
 -- Returns  {lease?, done}
 local db = require "store/db"
 local leases = require "leases/leases"
-local sheets = require "leases/sheets"
+local collections = require "leases/collections"
 
 local lease = leases.live(A.resource)
 if not leases.proves(A.proof, lease) then return { lease = lease } end
-sheets.outlast(leases.extend(lease, A.ttl or lease.ttl))
+collections.outlast(leases.extend(lease, A.ttl or lease.ttl))
 return db.repeatable({ lease = lease, done = true })

@@ -4,11 +4,11 @@
 -- A        resource, token
 local db = require "store/db"
 local leases = require "leases/leases"
-local sheets = require "leases/sheets"
+local collections = require "leases/collections"
 
 local lease = leases.load(A.resource)
 if lease and lease.token == A.token then
-  sheets.outlast(leases.extend(lease, lease.ttl))
+  collections.outlast(leases.extend(lease, lease.ttl))
   db.ring("renewal")
 end
 return db.repeatable(nil)

@@ -1,13 +1,13 @@
--- Fair turns at a sheet, for changes that others have forced to start again. While any waits, only
--- the first may commit.
+-- Fair turns at a collection, for changes that others have forced to start again. While any waits,
+-- only the first may commit.
 --
--- sheet_turns  sheet -> a list of {request, lapses_at}, oldest first
+-- sheet_turns  collection -> a list of {request, lapses_at}, oldest first
 local db = require "store/db"
 local turns = {}
 
-function turns.load(sheet)
+function turns.load(collection)
   local line = {}
-  for _, turn in ipairs(db.load(K.sheet_turns, sheet) or {}) do
+  for _, turn in ipairs(db.load(K.sheet_turns, collection) or {}) do
     if type(turn) == "table" and (tonumber(turn.lapses_at) or 0) > db.now then
       line[#line + 1] = turn
     end
@@ -21,18 +21,18 @@ function turns.place_in(line)
   end
 end
 
-function turns.save(sheet, line)
-  if #line > 0 then return db.save(K.sheet_turns, sheet, line) end
-  db.write("HDEL", K.sheet_turns, sheet)
+function turns.save(collection, line)
+  if #line > 0 then return db.save(K.sheet_turns, collection, line) end
+  db.write("HDEL", K.sheet_turns, collection)
 end
 
-function turns.leave(sheet, line)
+function turns.leave(collection, line)
   local place = turns.place_in(line)
   if place then
     table.remove(line, place)
-    db.ring("turn/" .. sheet)
+    db.ring("turn/" .. collection)
   end
-  turns.save(sheet, line)
+  turns.save(collection, line)
 end
 
 return turns

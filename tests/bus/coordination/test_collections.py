@@ -1,18 +1,18 @@
-"""What all sheets share: their seal, their lifetime and their size."""
+"""What all collections share: their seal, their lifetime and their size."""
 
 import pytest
 
 
 @pytest.mark.parametrize(
-    ("making", "cell", "reading"),
+    ("making", "record", "reading"),
     [
         ("blackboard append r k text", "board:r list/k/000000001/", "blackboard snapshot r"),
         ("cancel r --reason text", "run:r token/", "cancel check r"),
     ],
 )
-def test_a_forged_cell_is_absent_with_a_warning(rhizo, making, cell, reading):
+def test_a_forged_record_is_absent_with_a_warning(rhizo, making, record, reading):
     rhizo(*making.split())
-    assert rhizo.redis().hset(rhizo.key("cells"), cell, "forged text") == 0
+    assert rhizo.redis().hset(rhizo.key("cells"), record, "forged text") == 0
     ran = rhizo(*reading.split())
     assert ("text" in ran.out, ran.err.count("failed verification")) == (False, 1)
 
