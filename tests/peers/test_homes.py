@@ -197,6 +197,21 @@ def test_tasks_are_dispatched_to_a_guests_sessions_and_now_shows_them_all(home, 
     assert "task.completed" in {each["kind"] for each in guest.call("events.recent")}
 
 
+def test_a_guest_is_told_of_landed_code_that_it_lacks_and_lists_large_tasks(home, guest, refused):
+    shop = Shop(home)
+    ana, ben = shop.author("ana"), guest.agent("ben")
+    ana.call("task.create", id="a")
+    ana.call("task.create", id="b", depends_on=["a"], target="ben@bob")
+    with refused("unknown_target"):
+        ana.call("task.create", id="c", target="ben@bbo")
+    for number in range(5):
+        ana.call("task.create", id=f"large{number}", target="ana", spec="x" * 4_000_000)
+    assert len(ben.call("task.list")) == 7
+    assert ana.land({"a": "red"}, task="a")["state"] == "landed"
+    (note,) = ben.call("task.next")["notes"]
+    assert f"landed as {shop.tip[:12]}" in note and "on another host" in note
+
+
 def test_the_task_of_a_guest_session_that_dies_goes_to_another_host(home, guest):
     lead, ben = home.agent("lead"), Worker(guest, "ben", "dev")
     lead.call("task.create", id="a", target="@dev")

@@ -27,7 +27,7 @@ async def catch_up(
         return assignment.questions_since
     peeked = await mailbox.peek(holder, ["inbox", "unsettled", "history"], RECENT_MAIL, newest=True)
     mail = [each.message for each in peeked if each.message]
-    entries, ended = [], []
+    entries, answers, ended = [], dict[str, HistoryEntry](), []
     for question in asked:
         if question.at > assignment.questions_since:
             text = f"To {question.to}: {question.text}"
@@ -35,10 +35,11 @@ async def catch_up(
                 HistoryEntry(at=question.at, kind="question", agent=holder.name, text=text)
             )
         if answer := _answer_to(question, mail):
-            at, text = max(answer.sent_at, question.at), excerpt(answer.body)
-            entries.append(HistoryEntry(at=at, kind="answer", agent=answer.sender, text=text))
+            at, text = max(answer.sent_at, question.at), excerpt(answer.body)  # in whole seconds
+            answers[answer.id] = HistoryEntry(at=at, kind="answer", agent=answer.sender, text=text)
         if answer or prompted_at > question.at or not waited_for(question, time.time()):
             ended.append(question)
+    entries += answers.values()
     if entries and not visibility.hides(daemon, holder):
         await board_changes.add_to_history(daemon, holder, assignment.task, entries)
     questions.end(holder, ended)
