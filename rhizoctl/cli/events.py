@@ -1,4 +1,4 @@
-"""What `watch` and `log` share: their filters, and an event in words."""
+"""What `watch` and `log` share: the options that filter events, and the text for each event."""
 
 import time
 from collections import defaultdict
@@ -78,18 +78,19 @@ _KIND_WIDTH = len("mail.delivered")
 
 
 def filters(kinds: list[str] | None, agents: list[str] | None, about: str | None) -> dict[str, Any]:
-    """A flag may be repeated, and may hold a list with commas."""
+    """Turn filter options into RPC params. A flag may be repeated, or list values with commas."""
     lists = {"kinds": kinds, "agents": agents}
     return {name: csv(",".join(given or [])) for name, given in lists.items()} | {"about": about}
 
 
 def clock(milliseconds: float) -> str:
-    """The local time, with the date unless that is today."""
+    """Format a Unix time as local time, with the date unless that is today."""
     then = time.localtime(milliseconds / 1000)
     return time.strftime("%T" if then[:3] == time.localtime()[:3] else "%F %T", then)
 
 
 def _changes(event: dict[str, Any]) -> list[str]:
+    """Return a phrase for each change in an `agent.changed` event."""
     changes = [f"is {event['condition']}"] if "condition" in event else []
     for name in filter(None, str(event.get("changed", "")).split(",")):
         is_implied = name == "until" or (name == "state" and event.get(name) in ("idle", "busy"))
@@ -100,6 +101,7 @@ def _changes(event: dict[str, Any]) -> list[str]:
 
 
 def describe(event: dict[str, Any]) -> StyledText:
+    """Format an event as one line: its time, its kind and a sentence."""
     kind = event["kind"]
     if kind == "agent.changed" and (changes := _changes(event)):
         sentence = f"{event.get('agent', '?')} {' and '.join(changes)}"

@@ -133,13 +133,14 @@ def reject(
 
 
 def _outcome(landing: dict[str, Any]) -> str:
+    """Return the text that `land` prints for the landing's state."""
     heading, branch = f"{landing['state'].upper()} {landing['id']}", landing["branch"]
     match landing["state"]:
         case "landed":
             checked = (
                 f"It passed `{landing['gate']}`." if landing["gate"] else "Nothing was checked."
             )
-            approved = f" {landing['decided_by']} approved it." * bool(landing["decided_by"])
+            approved = f" {landing['decided_by']} approved it." if landing["decided_by"] else ""
             tip, detail = landing["tip"][:12], landing["detail"] or checked
             return f"{heading}: {branch} is at {tip}. {detail}{approved}"
         case "conflict":
@@ -154,6 +155,7 @@ def _outcome(landing: dict[str, Any]) -> str:
 
 
 def _note(landing: dict[str, Any]) -> str:
+    """Return one line on why the landing waits, or on how it ended."""
     if landing["state"] == "in_review":
         return f"waits for {landing['reviewer']}"
     text: str = landing["blocked"] or ", ".join(landing["files"]) or landing["detail"]

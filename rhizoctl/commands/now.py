@@ -45,17 +45,19 @@ def main(
 
 
 def _name(each: Fields, with_project: bool) -> str:
+    """Return `project/agent`, or only the agent if the project is clear, or only the project."""
     parts = [each["project"] if with_project or not each["agent"] else None, each["agent"]]
     return "/".join(filter(None, parts))
 
 
 def _needs(needs: list[Fields], with_project: bool) -> Iterator[list[Span]]:
+    """Yield the lines of the "Needs you" section."""
     yield [(f"Needs you ({len(needs)})", "bold") if needs else "Nothing needs you."]
     for need in needs:
         about = f"  {need['kind']}, {overview.age(need['since'])} ago  "
         yield [(_name(need, with_project), "yellow"), about, (overview.how_to_answer(need), "dim")]
         lines = overview.quoted(need["text"], tables.terminal_width())
-        # What a person is to approve is shown whole.
+        # A permission request is never cut: the person must see all that they approve.
         shown = lines if need["kind"] == "permission" else lines[:LINES_SHOWN]
         yield from shown
         if left_out := len(lines) - len(shown):
@@ -76,6 +78,7 @@ def _row(agent: Fields, with_project: bool) -> list[object]:
 
 
 def _progress(seen: Fields, with_project: bool) -> Iterator[list[Span]]:
+    """Yield the lines of the "Tasks" and "Landed" sections."""
     if board := seen["stages"]:
         counts = (f"{count} {stage.replace('_', ' ')}" for stage, count in board.items())
         yield []

@@ -1,4 +1,4 @@
-"""The texts that the dashboard opens."""
+"""The text of the dashboard's detail pages: the key help, and a page for each kind of row."""
 
 from datetime import datetime
 
@@ -31,6 +31,7 @@ def of_lines(lines: list[list[Span]]) -> Text:
 
 
 def _facts(facts: dict[str, object]) -> list[list[Span]]:
+    """Return an aligned line of label and value for each fact that is not empty."""
     margin = max(map(len, facts)) + 2
     return [[(k.ljust(margin), "bold"), one_line(str(v))] for k, v in facts.items() if v]
 
@@ -53,7 +54,7 @@ def board_task(row: Fields) -> Text:
 
 def lease(row: Fields) -> Text:
     facts = {
-        "Holder": row["holder"] + " (a command)" * row["command"],
+        "Holder": f"{row['holder']} (a command)" if row["command"] else row["holder"],
         "Reason": row["reason"],
         "Run": row["run_id"],
         "Since": clock(row["acquired_at"] * 1000),
@@ -75,6 +76,7 @@ def task(row: Fields) -> Text:
 
 
 def message(trace: Fields, letter: Fields | None) -> Text:
+    """Return a message's page: its delivery trace, and its body if `content` is available."""
     lines = _facts({name.capitalize(): trace[name] for name in ("from", "type", "subject")})
     for copy in trace["recipients"]:
         lines.append([("To".ljust(len("Subject  ")), "bold"), f"{copy['agent']}: "])
@@ -90,7 +92,7 @@ def message(trace: Fields, letter: Fields | None) -> Text:
 
 
 def _body(text: str, total: int) -> list[list[Span]]:
-    """Every line has a bar before it, so that none can pass for one of ours."""
+    """Return a body's lines, each behind a bar so that none passes for the dashboard's own text."""
     lines: list[list[Span]] = [[("│ ", "dim"), line] for line in text[:LONGEST_BODY].splitlines()]
     if total > LONGEST_BODY:
         lines.append([(f"{total - LONGEST_BODY} more characters are left out.", "dim")])

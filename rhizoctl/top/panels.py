@@ -1,4 +1,4 @@
-"""The tables of the dashboard: what each shows of the swarm."""
+"""The dashboard's panels. Each is a table of one part of the project's snapshot."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -14,18 +14,19 @@ from rhizoctl.common.text import duration, one_line, printable
 from rhizoctl.top.source import Fields, Swarm, sent_at
 
 Row = tuple[str, Fields, list[Span]]
-"""A key that the cursor follows, what the row stands for, and its cells."""
+"""A table row: its unique key, the data that it shows, and its cells."""
 
 NARROWEST = 6
 
 
 def literal(*spans: Span) -> Text:
-    """Text that is only text. A plain string would be read as markup."""
+    """Join spans into a `Text`. Use this for any data: Textual reads a plain string as markup."""
     pairs = ((each, "") if isinstance(each, str) else each for each in spans)
     return Text.assemble(*((printable(text), tone) for text, tone in pairs))
 
 
 def toned(state: str) -> Span:
+    """Return a state's name as a span in that state's colour."""
     return state, tone_of(state)
 
 
@@ -34,7 +35,7 @@ def _count(number: int, tone: str = "") -> Span:
 
 
 class Panel(DataTable[Text]):
-    """Its columns fit its width, and its cursor stays on a row as others come and go."""
+    """A table whose columns fit its width, and whose cursor stays on its row as the rows change."""
 
     BINDINGS = [Binding("enter", "select_cursor", "Open", key_display="enter")]
     heading = ""
@@ -64,6 +65,7 @@ class Panel(DataTable[Text]):
         self._draw(keys.index(followed) if followed in keys else self.cursor_row)
 
     def follows(self) -> bool:
+        """Whether the cursor should stay with its row, and not at its position, on a refresh."""
         return True
 
     def on_resize(self) -> None:
@@ -103,7 +105,7 @@ def _fitted(cell: Text, width: int) -> Text:
 
 
 class Needs(Panel):
-    """It takes no room while nothing needs the person."""
+    """The items that need the person. Hidden while there are none."""
 
     heading = "Needs you"
     headings = ("AGENT", "KIND", "FOR", "WHAT")
@@ -132,7 +134,7 @@ class Agents(Panel):
 
 
 class Board(Panel):
-    """It takes no room while there are no tasks."""
+    """The project's named tasks. Hidden while there are none."""
 
     heading = "Tasks"
     headings = ("TASK", "STAGE", "OWNER", "TITLE", "PROGRESS")
@@ -145,7 +147,7 @@ class Board(Panel):
 
 
 class Locks(Panel):
-    """Claims of tasks in queues and of steps are shown with their queue or workflow."""
+    """The held leases, except claims of queue tasks and workflow steps, which have other panels."""
 
     heading = "Locks"
     headings = ("LOCK", "HOLDER", "LEFT")
@@ -210,7 +212,7 @@ class Messages(Panel):
     when_empty = "None yet. Press s to send one."
 
     def follows(self) -> bool:
-        """Unless somebody is choosing a message, the feed shows the newest."""
+        """Keep the newest message in view, unless the person is choosing a message."""
         return self.has_focus and self.cursor_row > 0
 
     def rows_of(self, swarm: Swarm) -> Iterator[Row]:
@@ -222,7 +224,7 @@ class Messages(Panel):
 
 
 class Tasks(Panel):
-    """What one queue holds."""
+    """The tasks in one queue."""
 
     heading = "Tasks"
     headings = ("ID", "STATE", "TRIES", "AGE", "SUBJECT")

@@ -1,6 +1,7 @@
-"""Keeping a picture of the project up to date. The client blocks, so this lives in threads.
+"""The dashboard's data source, which keeps a snapshot of the project up to date.
 
-One thread hears events, and marks what they have made stale. The other reads that again.
+The client blocks, so two threads do the work. One listens for events and marks parts of the
+snapshot as stale. The other reads the stale parts again.
 """
 
 import threading
@@ -15,17 +16,17 @@ from rhizoctl.client import Client
 from rhizoctl.common.errors import UNREACHABLE, RhizoError
 
 Connect = Callable[[bool], Client]
-"""Makes a client, which may or may not start the daemon."""
+"""Makes a client. The argument says whether the client may start the daemon."""
 Fields = dict[str, Any]
 
 REREAD = 5
-"""Seconds between full reads, for what makes no event: renewals, listeners and peers' agents."""
+"""Seconds between full reads, for changes with no event: renewals, listeners and remote agents."""
 FEED_LENGTH = 50
 RETRACED = 10
-"""Unsettled messages that a full read asks after. Settling makes no event, nor does a peer."""
+"""How many unsettled messages a full read traces again. Settling and peers emit no event here."""
 RETRY = 0.5
 LEAST_REST, REST_FACTOR = 0.1, 4
-"""After a read comes a rest of some times its length, so a busy project costs the daemon little."""
+"""The pause after a read is a multiple of the read's duration, to limit the load on the daemon."""
 
 _METHODS = {
     "leases": "lease.list",
@@ -35,7 +36,7 @@ _METHODS = {
     "tasks": "task.list",
     "now": "overview.now",
 }
-_EVERYTHING = (*_METHODS, "agents", "far agents", "feed")
+_EVERYTHING = (*_METHODS, "agents", "remote agents", "feed")
 _MADE_STALE = {
     "agent": ("agents", "now"),
     "mail": ("agents", "now"),
@@ -44,7 +45,7 @@ _MADE_STALE = {
     "landing": ("tasks", "now"),
     "queue": ("queues",),
     "workflow": ("workflows",),
-    "peer": ("far agents", "peers"),
+    "peer": ("remote agents", "peers"),
     "subscribed": _EVERYTHING,
     "gap": _EVERYTHING,
 }
@@ -52,6 +53,8 @@ _MADE_STALE = {
 
 @dataclass(frozen=True)
 class Swarm:
+    """Everything that the dashboard shows of a project, as last read."""
+
     project: str = ""
     agents: list[Fields] = field(default_factory=list)
     leases: list[Fields] = field(default_factory=list)
@@ -61,14 +64,16 @@ class Swarm:
     tasks: list[Fields] = field(default_factory=list)
     now: Fields = field(default_factory=lambda: {"needs_you": [], "agents": []})
     messages: list[Fields] = field(default_factory=list)
-    """Traces, newest first."""
+    """Results of `mail.trace`, newest first."""
     read_at: float = field(default_factory=time.time)
     leases_read_at: float = 0
     problem: str | None = "Connecting."
-    """Why all this may be out of date."""
+    """Why the snapshot may be out of date, or None if it is current."""
 
 
 class Source:
+    """Keeps `swarm` up to date, from `start` until `close`."""
+
     def __init__(self, connect: Connect, reread: float = REREAD) -> None:
         self.swarm = Swarm()
         self.reread = reread
@@ -76,7 +81,7 @@ class Source:
         self._closed = threading.Event()
         self._traces: dict[str, Fields] = {}
 
-        self._news = threading.Condition()  # guards the three below
+        self._news = threading.Condition()  # guards the three attributes below
         self._project = ""
         self._stale: set[str] = set()
         self._mail: dict[str, None] = {}
@@ -92,11 +97,13 @@ class Source:
         self._mark()
 
     def _mark(self, *parts: str) -> None:
+        """Mark parts of the snapshot as stale, and wake the reader thread."""
         with self._news:
             self._stale.update(parts)
             self._news.notify()
 
     def _hear(self) -> None:
+        """Listen for events until closed, reconnecting after any error."""
         while not self._closed.is_set():
             with suppress(RhizoError), self._connect(True) as client:
                 for event in client.events():
@@ -117,6 +124,7 @@ class Source:
             self._mark(*_MADE_STALE.get(area, ()))
 
     def _keep_reading(self, on_change: Callable[[], object]) -> None:
+        """Read the stale parts as they are marked, and nearly everything every `reread` seconds."""
         due = time.monotonic() + self.reread
         while not self._closed.is_set():
             with self._news:
@@ -136,8 +144,9 @@ class Source:
             self._closed.wait(rest)
 
     def _read(self, client: Client, stale: set[str], mail: list[str]) -> Swarm:
+        """Return a new snapshot, with the `stale` parts and the traces of `mail` read again."""
         parts = {name: client.call(method) for name, method in _METHODS.items() if name in stale}
-        if "far agents" in stale:
+        if "remote agents" in stale:
             parts["agents"] = client.call("agent.list")
         elif "agents" in stale:  # peers limit how often they may be asked
             far = [row for row in self.swarm.agents if "@" in row["agent"]]
@@ -160,7 +169,7 @@ class Source:
         except RhizoError as error:
             if error.exit_code == UNREACHABLE:
                 raise
-            self._traces.pop(message_id, None)  # the record outlasts what is known of a message
+            self._traces.pop(message_id, None)  # the event log outlasts a message's trace
 
 
 def sent_at(trace: Fields) -> datetime:
@@ -168,4 +177,5 @@ def sent_at(trace: Fields) -> datetime:
 
 
 def _may_change(trace: Fields) -> bool:
+    """Whether a message is not yet settled."""
     return trace["state"] in ("queued", "delivered")

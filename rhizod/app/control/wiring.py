@@ -23,8 +23,11 @@ from rhizod.work.tasks import renames
 
 
 def start(daemon: Daemon) -> None:
-    """The socket already answers, since any of these may wait on a keyring or a server."""
-    daemon.spawn(projects.resume_projects, daemon)  # their chores take up what was under way
+    """Start the daemon's background tasks.
+
+    The socket is already serving by now, since any of them may wait on a keyring or a server.
+    """
+    daemon.spawn(projects.resume_projects, daemon)  # their reconcilers resume unfinished work
     daemon.spawn(projects.reconnect_after_sleep, daemon)
     daemon.spawn(gateway.maintain_gateway, daemon)
     daemon.spawn(view.let_adapters_tidy, daemon)
@@ -32,14 +35,16 @@ def start(daemon: Daemon) -> None:
 
 @on_death.provide
 def release_after_death(daemon: Daemon, owner: Process) -> None:
-    process_exit.leave_all(daemon, owner)  # first, as a session that goes on inherits what it owned
-    daemon.service(renewal.Renewer).free_all_owned_by(owner)  # next, as others wait for them
+    """End the sessions, leases and agents that a dead process owned."""
+    process_exit.leave_all(daemon, owner)  # first: a surviving session inherits from the owner
+    daemon.service(renewal.Renewer).free_all_owned_by(owner)  # next: others await these leases
     daemon.service(Presence).end_agents_of(owner)
 
 
 @on_departure.provide
 async def depart(daemon: Daemon, agent: Agent, reason: Reason) -> None:
-    live.drop_session(daemon, agent)  # first, so that it is given no more mail
+    """Release everything that a departing agent holds or waits for."""
+    live.drop_session(daemon, agent)  # first, so that no more mail is delivered to the session
     daemon.service(Blocks).end(agent)
     daemon.service(Questions).forget(agent)
     await renewal.free_leases(daemon, agent, reason)
@@ -49,6 +54,7 @@ async def depart(daemon: Daemon, agent: Agent, reason: Reason) -> None:
 
 @on_rename.provide
 async def rename(daemon: Daemon, old: Agent, new: Agent) -> None:
+    """Move everything that an agent holds or waits for to its new name."""
     daemon.service(Pauses).follow_rename(old, new)
     daemon.service(Blocks).follow_rename(old, new)
     daemon.service(Questions).follow_rename(old, new)
@@ -58,4 +64,4 @@ async def rename(daemon: Daemon, old: Agent, new: Agent) -> None:
     outcomes.follow_rename(daemon, old, new)
     daemon.service(Spawns).follow_rename(old, new)
     await subscriptions.follow_rename(daemon, old, new)
-    live.follow_rename(daemon, new)  # last, so that it finds its mail whole and in order
+    live.follow_rename(daemon, new)  # last, so that the session finds all its mail, in order

@@ -1,4 +1,4 @@
-"""The tools. Every session pays for their definitions, so a test holds them to a budget."""
+"""The MCP tools. Their definitions use up context in every session, so a test limits their size."""
 
 from typing import Any
 
@@ -246,11 +246,12 @@ CORE = (
     "task",
     "land",
 )
-"""Those of a working day. `rhizo-mcp --core` lists only these, and `more` for the others."""
+"""The everyday tools. `rhizo-mcp --core` lists only these, and `more` to reach the others."""
 MORE = "more"
 
 
 def definitions(*, core: bool = False) -> list[dict[str, Any]]:
+    """Return the definitions for `tools/list`: all tools, or the core tools and `more`."""
     if not core:
         return [tool.definition() for tool in TOOLS]
     others = [tool.name for tool in TOOLS if tool.name not in CORE]

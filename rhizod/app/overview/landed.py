@@ -22,6 +22,7 @@ class Landed(Model):
 
 
 def latest_landings(daemon: Daemon, project: Project) -> list[Landed]:
+    """Return the project's latest successful landings, newest first."""
     ours = (each for each in daemon.service(Landings).all() if each.project_key == project.key)
     landed = sorted((each for each in ours if each.state == "landed"), key=lambda e: -e.changed_at)
     return [

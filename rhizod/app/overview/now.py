@@ -36,7 +36,7 @@ OFFLINE_SHOWN_FOR = 3600
 LAST_WORDS_SHOWN = 500
 HOME_TIMEOUT = 2
 PATIENCE = 10
-"""Seconds for one project, so that a server which hangs does not hide the others."""
+"""Seconds allowed for each project, so that one hung server does not hide the other projects."""
 
 
 class AttentionItem(Model):
@@ -96,7 +96,7 @@ async def now(caller: Caller, params: OverviewParams) -> Overview:
     async def survey(project: Project) -> None:
         try:
             with trio.fail_after(PATIENCE):
-                members = await _members(daemon, project)  # first: it notices turns that ended
+                members = await _members(daemon, project)  # first, as it detects ended turns
                 needs = [AttentionItem.of(item) for item in await items_in(daemon, project)]
                 work = await _work_in(caller, project)
         except (RhizoError, trio.TooSlowError) as error:
@@ -122,10 +122,11 @@ async def now(caller: Caller, params: OverviewParams) -> Overview:
 
 
 async def _work_in(caller: Caller, project: Project) -> Overview:
+    """Return the project's tasks and landings. A guest asks the home, and warns if that fails."""
     actor = DaemonActor.of_daemon(caller.daemon, project)
     if not (home := caller.daemon.service(Homes).of(project)):
         return await _work(actor, Params())
-    if not caller.daemon.service(Homes).why_stale(project):  # which is an item
+    if not caller.daemon.service(Homes).why_stale(project):  # a stale home has its own item
         with suppress(RhizoError), trio.move_on_after(HOME_TIMEOUT):
             work = await _work(actor, Params())
             for need in work.needs_you:
@@ -137,9 +138,9 @@ async def _work_in(caller: Caller, project: Project) -> Overview:
 
 @home_call("overview.work")
 async def _work(holder: Holder, params: Params) -> Overview:
-    """Tasks and landings. A guest also gets the items that are about those.
+    """Return the project's tasks and landings, as its home knows them.
 
-    A guest gets nothing that is about a private session.
+    A guest also gets the stall and review items, but nothing about a private session.
     """
     daemon, project = holder.daemon, await holder.project()
     items = await items_in(daemon, project) if holder.guest else []
@@ -157,11 +158,15 @@ async def _work(holder: Holder, params: Params) -> Overview:
 
 
 async def items_in(daemon: Daemon, project: Project) -> list[Item]:
-    return [item for lists in lists_items for item in await lists(daemon, project)]
+    """Collect the project's attention items from every registered source."""
+    return [item for source in lists_items for item in await source(daemon, project)]
 
 
 class Resumption:
-    """The command that starts the daemon must find the projects that the last one served."""
+    """Resumes the previous daemon's projects once, before the first overview.
+
+    Otherwise the command that starts the daemon could find no projects yet.
+    """
 
     def __init__(self, daemon: Daemon) -> None:
         self._projects, self._is_done = daemon.service(Projects), False
@@ -173,7 +178,10 @@ class Resumption:
 
 
 async def _projects(caller: Caller, *, here: bool) -> list[Project]:
-    """A prompt asks from every folder, so no project is opened unless it is the one asked for."""
+    """Return the caller's project if `here`, else the served projects with the caller's prefix.
+
+    A shell prompt calls this from every folder, so no project is opened unless `here` is set.
+    """
     if here:
         return [await caller.project()]
     projects = caller.daemon.service(Projects)
@@ -184,6 +192,7 @@ async def _projects(caller: Caller, *, here: bool) -> list[Project]:
 
 
 async def _members(daemon: Daemon, project: Project) -> list[AgentSummary]:
+    """Summarise the project's live agents, local and remote, and its recently ended sessions."""
     held = {lease.holder: lease.name for lease in await look(project, kind="task")}
     recent, _ = await roster.recent(project, who.OFFLINE_SHOWN)
     entries = [
@@ -230,6 +239,7 @@ async def answer(caller: Caller, params: AnswerItemParams) -> str:
 
 
 async def _find(caller: Caller, item_id: str) -> Item:
+    """Return the item with this id. If there is none, raise any outage that may have hidden it."""
     outage = None
     for project in await _projects(caller, here=False):
         try:

@@ -1,4 +1,4 @@
-"""What landings add to `now`: reviews for the person, what is stuck, and unnoticed failures."""
+"""The items that landings add to `now`: reviews, stalls, failures and changed settings."""
 
 import time
 from contextlib import suppress
@@ -28,11 +28,12 @@ from rhizod.work.workspace.trusted_settings import TrustedSettings, TrustedSetti
 LONGEST_DETAIL = 1000
 FILES_SHOWN = 10
 REVIEWED_WITHIN = 10 * 60
-"""Seconds after which a review by one that is not at work is brought to the person."""
+"""Seconds after which a review goes on the person's list, if its reviewer is not working."""
 
 
 @lists_items
 async def waiting_landings(daemon: Daemon, project: Project) -> list[Item]:
+    """List the landings that are blocked, or that wait for a review the person should know of."""
     found = [await _item(project, each) for each in daemon.service(Landings).under_way(project.key)]
     return list(filter(None, found))
 
@@ -59,6 +60,7 @@ async def _item(project: Project, landing: StoredLanding) -> Item | None:
 
 
 async def _decide(landing_id: str, caller: Caller, response: Response) -> str:
+    """Turn the person's answer to a review item into an approval or a rejection."""
     if response.allow:
         await methods.approve(caller, methods.Named(agent=None, id=landing_id))
         return f"Approved {landing_id}."
@@ -72,7 +74,10 @@ async def _decide(landing_id: str, caller: Caller, response: Response) -> str:
 
 @lists_items
 async def unnoticed_failures(daemon: Daemon, project: Project) -> list[Item]:
-    """The landings that did not land, whose authors have not heard so and will not be woken."""
+    """List the unsuccessful landings whose authors have not read the outcome and will not be woken.
+
+    Only the latest landing from each branch or worktree counts.
+    """
     landings = daemon.service(Landings)
     latest = {
         (each.repository, each.source or each.worktree): each
@@ -82,7 +87,7 @@ async def unnoticed_failures(daemon: Daemon, project: Project) -> list[Item]:
     items = []
     for landing in (each for each in latest.values() if each.is_unnoticed and each.reported):
         author = Agent(project, landing.agent)
-        # A live session is woken, and the task of one that has gone passes to another.
+        # A live session is woken by the mail, and a dead session's task is reassigned.
         if landing.session and (landing.task or daemon.service(Presence).local_agent(author)):
             continue
         if not await withdrawal.is_unread(author, outcomes.message_id(landing)):
@@ -104,6 +109,7 @@ async def _dismiss(landing_id: str, caller: Caller, response: Response) -> str:
 
 @lists_items
 async def changed_settings(daemon: Daemon, project: Project) -> list[Item]:
+    """List the checkouts whose settings differ from the trusted ones."""
     found = []
     for team in daemon.service(TrustedSettingsStore).at_home(project):
         with suppress(disk.Unreadable):
@@ -118,6 +124,7 @@ async def changed_settings(daemon: Daemon, project: Project) -> list[Item]:
 
 
 def _edited_at(team: TrustedSettings) -> float:
+    """Return when the checkout's config files last changed. Reads the disk."""
     shared = files.workspace_file(team.checkout)
     present = [each for each in (shared, shared.with_name(files.LOCAL_NAME)) if each.exists()]
     return max(each.stat().st_mtime for each in present or [team.checkout])

@@ -1,6 +1,6 @@
-"""Making the commit that a landing would put on the branch, and checking it.
+"""Building and checking the candidate: the commit that a landing would put on the branch.
 
-All of it happens in the gate's worktree, so no file of the person's or of an agent's is touched.
+All of this happens in the gate's worktree, so the person's and the agents' files are not touched.
 """
 
 import shlex
@@ -19,6 +19,8 @@ from rhizod.work.workspace.trunk import Work
 
 @dataclass(frozen=True)
 class Candidate:
+    """Builds and checks candidate commits in the gate's worktree."""
+
     worktree: GateWorktree
 
     async def build(self, landing: StoredLanding, work: Work, tip: str) -> str:
@@ -62,7 +64,7 @@ class Candidate:
 
 
 def nothing_of_its_own(branch: str, work: Work) -> Refused:
-    """The refusal for a landing that has only commits which were taken off the branch."""
+    """Return the refusal for a landing whose only changes were taken off the branch earlier."""
     commits = listed(each.id[:12] for each in work.left_out)
     return Refused(
         "nothing_to_land",
@@ -73,6 +75,6 @@ def nothing_of_its_own(branch: str, work: Work) -> Refused:
 
 
 def explain(refusal: Refused) -> str:
-    """Why a candidate did not pass, with the next step unless its own output shows that."""
+    """Say why a candidate failed. The hint is left out when the message is a command's output."""
     is_output = refusal.code in ("gate_failed", "setup_failed", "git_failed")
     return refusal.message if is_output else f"{refusal.message}\n{refusal.hint}".strip()

@@ -59,6 +59,7 @@ async def check(caller: Caller, params: Check) -> Checked:
 
 
 async def _check(candidate: Candidate, landing: StoredLanding | None, gate: str) -> Checked:
+    """Check `landing` merged into the branch's tip, or the tip alone if there is no landing."""
     began, detail = time.monotonic(), ""
     commit = tip = await candidate.worktree.trunk.start()
     try:
@@ -78,6 +79,7 @@ async def _check(candidate: Candidate, landing: StoredLanding | None, gate: str)
 
 
 async def _merged(candidate: Candidate, landing: StoredLanding, tip: str) -> str:
+    """Return the landing's candidate commit, or `tip` if the branch already has all its work."""
     if not await candidate.worktree.team.git().commit(landing.commit):
         message = f"The commit of {landing.id}, {landing.commit[:12]}, no longer exists."
         raise Refused("commit_gone", message, "Land the work again.")

@@ -23,26 +23,32 @@ _KNOWN_ONLY_TO_GIT_MERGE = (
 
 
 class Conflict(Exception):
+    """A landing's commits cannot be merged into the branch, or copied onto it, automatically."""
+
     def __init__(self, files: Iterable[str]) -> None:
         self.files = sorted(set(map(readable, files)))
         self.advice = ""
-        """What its author is to do."""
+        """What the landing's author should do next."""
 
 
 @dataclass(frozen=True)
 class Merge:
-    """A merge of a landing into `tip`. Git's plumbing is quicker, so it is used where it can be."""
+    """A merge of a landing into `tip`.
+
+    Git's plumbing is faster than `git merge`, so it is used unless a hook or setting would make the
+    results differ.
+    """
 
     worktree: GateWorktree
     landing: StoredLanding
     tip: str
     date: str = field(default_factory=lambda: f"@{int(time.time())} {time.strftime('%z')}")
-    """With one date, a merge that is made twice is one commit, unless a hook changes it."""
+    """Fixed, so that repeating the merge gives the same commit, unless a hook changes it."""
 
     async def make(self) -> str:
         """Return the merge commit. Raises `Conflict`."""
         worktree, team = self.worktree, self.worktree.team
-        await worktree.reset(self.tip)  # for the merge drivers that its .gitattributes names
+        await worktree.reset(self.tip)  # for the merge drivers in the tip's .gitattributes
         is_plain, (tree, conflicts) = await gather(
             self._is_plain, lambda: merge_trees(worktree.git, self.tip, self.landing.commit)
         )
@@ -61,19 +67,21 @@ class Merge:
         return merged if is_plain and await self._is_plain() else await self._with_hooks()
 
     async def _is_plain(self) -> bool:
-        """Whether there is no hook or setting with which `git merge` would make another commit."""
+        """Whether no hook or setting makes `git merge` give another commit than plumbing does."""
         if await self.worktree.git.ask("config", "--get-regexp", _KNOWN_ONLY_TO_GIT_MERGE):
             return False
         hooks = await trio.Path(self.worktree.team.repository, "hooks").glob("*")
         return all(each.suffix == ".sample" for each in hooks)
 
     async def _with_plumbing(self, tree: str, *, may_sign: bool) -> str:
+        """Commit the merged `tree` with `git commit-tree`, which runs no hooks."""
         git = self._dated(self.worktree.git)
         signs = may_sign and await git.ask("config", "--bool", "commit.gpgsign") == "true"
         options = ("-S" if signs else "--no-gpg-sign", "-p", self.tip, "-p", self.landing.commit)
         return await _commit(git, "commit-tree", *options, "-m", _message(self.landing), tree)
 
     async def _with_hooks(self) -> str:
+        """Merge with `git merge`, so that the repository's hooks and merge settings apply."""
         git, commit = self._dated(await self.worktree.git_for_hooks()), self.landing.commit
         async with self.worktree.watching_setup():
             await git.text(*NO_HOOKS, "checkout", "--detach", "--force", "--quiet", self.tip)
@@ -129,6 +137,7 @@ async def _edited_in_merge(git: Git, commit: str) -> list[str]:
 
 
 def _message(landing: StoredLanding) -> str:
+    """Return the merge commit's message, with trailers that identify the landing."""
     source = f"branch '{landing.source}'" if landing.source else f"commit '{landing.commit[:12]}'"
     trailers = {
         "Landing": landing.id,
@@ -137,5 +146,5 @@ def _message(landing: StoredLanding) -> str:
         "Approved-by": landing.approved_at and landing.decided_by,
     }
     lines = (f"{name}: {value}" for name, value in trailers.items() if value)
-    # With a last newline, or a commit-msg hook that appends a line would join it to a trailer.
+    # Without a final newline, a line that a commit-msg hook appends would join the last trailer.
     return "\n".join([f"Merge {source} into {landing.branch}", "", *lines, ""])

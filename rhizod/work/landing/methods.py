@@ -46,7 +46,8 @@ async def list_landings(caller: Caller, params: List) -> list[Landing]:
     else:
         project = await caller.project()
         found = [each for each in found if each.project_key == project.key]
-    older = {each.id for each in [e for e in found[::-1] if not e.is_open][params.ended :]}
+    ended = [each for each in reversed(found) if not each.is_open]
+    older = {each.id for each in ended[params.ended :]}
     return [each.shown() for each in found if each.id not in older]
 
 
@@ -105,7 +106,10 @@ async def reject(caller: Caller, params: Reject) -> Landing:
 
 
 async def _for_review(caller: Caller, params: Named) -> tuple[StoredLanding, str]:
-    """The landing as it stands, and the name of the caller as its author would write it."""
+    """Return the landing and the caller's name, or raise if the caller may not review the landing.
+
+    The name is the caller's address as seen from the landing's project.
+    """
     caller.ignore_untrusted_settings()
     landings, agent = caller.daemon.service(Landings), await caller.agent(params.agent)
     if _is_author(caller, agent, landings.find(params.id)):
@@ -121,28 +125,34 @@ async def _for_review(caller: Caller, params: Named) -> tuple[StoredLanding, str
 
 
 def _is_reviewer(caller: Caller, agent: Agent, landing: StoredLanding) -> bool:
-    """A session is known by the name that is bound to it, and not by one that it claims."""
+    """Whether the caller is the session that was asked to review the landing.
+
+    Only the name bound to the session counts, not a name that the caller claims.
+    """
     is_named = (agent.project.key, agent.name) == (landing.project_key, landing.reviewer)
     bound = caller.binding.name if caller.session and caller.binding else None
     return is_named and bound == agent.name != HUMAN
 
 
 def _is_author(caller: Caller, agent: Agent, landing: StoredLanding) -> bool:
-    """Taking another name, or dropping its variables, does not make a session someone else."""
+    """Whether the caller submitted the landing.
+
+    A session is still recognised after it takes another name or unsets its environment variables.
+    """
     if (agent.project.key, agent.name) == (landing.project_key, landing.agent):
         return True
     if landing.session and landing.session == caller.session:
         return True
     project = caller.daemon.service(Landings).project_of(landing)
     author = project and caller.daemon.service(Presence).local_agent(Agent(project, landing.agent))
-    if (
-        not (author and author.session and author.owner) or caller.binding
-    ):  # one harness may host many sessions
+    # One harness process may host many sessions, so ancestry does not identify a bound caller.
+    if not (author and author.session and author.owner) or caller.binding:
         return False
     return author.owner in ancestry.iter_lineage(caller.connection.pid)
 
 
 def _too_late(landing: StoredLanding) -> Refused:
+    """Return the refusal for an action that the landing's current state does not allow."""
     message = f"The state of {landing.id} is '{landing.state}'."
     code = "not_in_review" if landing.is_open else "landing_ended"
     return Refused(code, message, "`rhizoctl land list` shows the landings that wait.")
@@ -169,10 +179,8 @@ async def diff(caller: Caller, params: Read) -> Diff:
     git = team.git()
     if not (tip := await git.tip(landing.branch)) or await git.contains(tip, landing.commit):
         tip = landing.submitted_on
-    log, patch = (
-        ("log", "--no-show-signature", _COMMIT),
-        ("--stat", "--summary", "--patch", *_PLAIN),
-    )
+    log = ("log", "--no-show-signature", _COMMIT)
+    patch = ("--stat", "--summary", "--patch", *_PLAIN)
     commands: list[tuple[str, ...]] = [
         (*log, "--reverse", f"{tip}..{landing.commit}", "--"),
         ("diff", *patch, f"{tip}...{landing.commit}", "--"),

@@ -1,6 +1,6 @@
-"""What follows from a landing's state: mail, an event, and the completion of its task.
+"""Reporting a landing's new state: by mail, as an event, and to its task.
 
-Each step takes effect once however often it is run, and `reported` is set only after the last.
+Each step is idempotent, and `reported` is set only after the last, so a crash loses no report.
 """
 
 from contextlib import suppress
@@ -27,9 +27,10 @@ from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
 
 @reconciler(TOPIC)
 async def report_landings(daemon: Daemon, project: Project) -> Again:
+    """Report each state change that is still unreported, and start the merge queues in use."""
     landings = daemon.service(Landings)
     for landing in landings.under_way(project.key):
-        daemon.service(MergeQueues).of(landing.repository)  # after a restart, this resumes it
+        daemon.service(MergeQueues).of(landing.repository)  # restarts the queue after a crash
         if not landing.reported:
             await _Report(daemon, project, landing).make()
             if landings.find(landing.id).round == landing.round:
@@ -38,6 +39,7 @@ async def report_landings(daemon: Daemon, project: Project) -> Again:
 
 
 def follow_rename(daemon: Daemon, old: Agent, new: Agent) -> None:
+    """Give a renamed agent's new name to the unfinished landings that it wrote or reviews."""
     landings = daemon.service(Landings)
     for landing in landings.under_way(old.project.key):
         if landing.agent == old.name:
@@ -47,7 +49,7 @@ def follow_rename(daemon: Daemon, old: Agent, new: Agent) -> None:
 
 
 def message_id(landing: StoredLanding) -> str:
-    """The id of the mail that tells of a landing's present state."""
+    """Return the id of the message that reports the landing's current state."""
     return derive_id("note", _report_id(landing))
 
 
@@ -56,15 +58,17 @@ def _report_id(landing: StoredLanding) -> str:
 
 
 class _Emitted(Model):
-    pass
+    """The empty result of the transaction that emits a landing's event."""
 
 
 class _Report:
+    """The report of one state change of one landing."""
+
     def __init__(self, daemon: Daemon, project: Project, landing: StoredLanding) -> None:
         self._daemon = daemon
         self._project = project
         self._landing = landing
-        self._about = _report_id(landing)
+        self._report_id = _report_id(landing)
 
     async def make(self) -> None:
         landing, daemon = self._landing, self._daemon
@@ -95,7 +99,7 @@ class _Report:
                 advice += f" It was checked merged with {landing.branch}, which has moved on."
             await self._tell_author("failed", f"{advice}\n{landing.detail}")
         await transactions.change(
-            self._daemon, self._project, TOPIC, self._about, _Emitted, self._emit
+            self._daemon, self._project, TOPIC, self._report_id, _Emitted, self._emit
         )
 
     async def _emit(self, transaction: Transaction) -> _Emitted:
@@ -105,7 +109,7 @@ class _Report:
 
     async def _ask_for_review(self) -> None:
         landing = self._landing
-        if landing.reviewer and landing.reviewer != HUMAN:  # who has it as an item of `now`
+        if landing.reviewer and landing.reviewer != HUMAN:  # the person sees it in `now`
             about_task = ""
             if landing.task:
                 about_task = f"`rhizoctl task get {landing.task}` has its task and the history.\n"
@@ -121,6 +125,7 @@ class _Report:
             await self._send(landing.reviewer, subject, body, "review-request", landing.agent)
 
     async def _report_landed(self, task: Task | None) -> None:
+        """Tell the other agents of the merge, and the author unless `land` prints all there is."""
         landing = self._landing
         assert landing.tip
         body = f"{landing.branch} is now at {landing.tip[:12]}. {landing.detail or landing.verdict}"
@@ -144,6 +149,7 @@ class _Report:
 
     @property
     def _is_watched(self) -> bool:
+        """Whether a command of the author's is waiting to print the outcome."""
         return self._landing.id in self._daemon.service(Landings).waiters
 
     async def _tell_author(self, outcome: str, body: str, *, quietly: bool = False) -> None:
@@ -161,6 +167,6 @@ class _Report:
             await mailbox.post(
                 Agent(self._project, to), message, derive_id("to", message.id, to), force=True
             )
-        except Refused as refusal:  # a full inbox must not hold up the rest
+        except Refused as refusal:  # a full inbox must not hold up the rest of the report
             if is_transient(refusal):
                 raise

@@ -1,7 +1,7 @@
-"""The merge queue of one repository: merge, gate and move, one landing at a time.
+"""A repository's merge queue: merge, run the gate and move the branch, one landing at a time.
 
-Any step may be cut short. An attempt therefore begins by asking git whether the commit has landed,
-and trusts a saved result only while the branch and the gate are what they were.
+A crash may interrupt any step. So each attempt first asks git whether the commit has landed, and
+trusts a saved gate result only while the branch and the gate are unchanged.
 """
 
 import errno
@@ -34,13 +34,18 @@ from rhizod.work.workspace.trusted_settings import TrustedSettings, TrustedSetti
 log = logging.getLogger(__name__)
 
 FIRST_RETRY, LAST_RETRY = 0.25, 5
-"""Seconds between attempts at a landing that is blocked."""
+"""The shortest and longest delay, in seconds, between attempts at a blocked landing."""
 MOST_FILES = 200
 _DISK_FULL = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "Out of diskspace")
 _FREE_SPACE = "Free some space on that disk."
 
 
 class MergeQueue:
+    """Lands one repository's queued landings, oldest first, in a background task.
+
+    A blocked landing is retried with backoff, and does not hold up the landings behind it.
+    """
+
     def __init__(self, daemon: Daemon, repository: Path) -> None:
         self._daemon = daemon
         self._repository = repository
@@ -49,14 +54,14 @@ class MergeQueue:
         self._attempts: dict[str, tuple[trio.CancelScope, trio.Event]] = {}
         self._withdrawing: set[str] = set()
         self._retries: dict[str, tuple[float, float]] = {}
-        """When each blocked landing is due again, and the pause before that."""
+        """By blocked landing: the time of its next attempt, and its current backoff delay."""
         daemon.run_with_retries(self._work)
 
     def wake(self) -> None:
         self._news.set()
 
     async def cancel(self, landing_id: str, by: str) -> None:
-        """Withdraw a landing, unless it turns out to have ended."""
+        """Stop any attempt at a landing and withdraw it, unless it turns out to have ended."""
         self._withdrawing.add(landing_id)
         try:
             if attempt := self._attempts.get(landing_id):
@@ -76,7 +81,7 @@ class MergeQueue:
             self.wake()
 
     async def _work(self) -> None:
-        await self._try_to_recover()  # first, since it may have left a lock on the refs
+        await self._try_to_recover()  # first, as an interrupted move may have left refs locked
         with suppress(Refused):
             await refs.repair(self._team.git(), self._landings)
         while True:
@@ -90,7 +95,8 @@ class MergeQueue:
             }
             if first := next((each for each in due if due[each] <= trio.current_time()), None):
                 await self._take(first)
-            elif not due and not await self._try_to_recover():  # its landing was cancelled
+            elif not due and not await self._try_to_recover():
+                # A cancelled landing left a move that cannot be recovered yet.
                 with trio.move_on_after(LAST_RETRY):
                     await self._news.wait()
             else:
@@ -98,7 +104,7 @@ class MergeQueue:
                     await self._news.wait()
 
     async def _try_to_recover(self) -> bool:
-        """Finish or undo a move that was cut short. Returns whether none is left."""
+        """Finish or undo an interrupted move of the branch. Return False if one still remains."""
         try:
             if await has_unfinished_move(self._team):
                 async with self._exclusive() as lock:
@@ -108,10 +114,11 @@ class MergeQueue:
         return True
 
     async def _take(self, landing_id: str) -> None:
+        """Attempt a landing under the gate's lock. An unexpected error marks it as blocked."""
         try:
             async with self._exclusive() as lock:
                 await self._attempt_unless_withdrawn(landing_id, lock)
-        except Exception as error:  # the landings behind it must not wait for ever
+        except Exception as error:  # later landings must not wait for ever
             if isinstance(error, RhizoError) and is_transient(error):
                 raise
             if not isinstance(error, OSError):
@@ -131,6 +138,7 @@ class MergeQueue:
             ended.set()
 
     async def _settle(self, landing: StoredLanding, lock: children.Lock) -> None:
+        """Attempt a landing, and record a block, a conflict or a failure on it."""
         try:
             await self._attempt(landing, lock)
         except Blocked as blocked:
@@ -148,6 +156,7 @@ class MergeQueue:
                 self._landings.advance(landing.id, "failed", detail=explain(refusal))
 
     async def _is_for_lack_of_space(self, refusal: Refused) -> bool:
+        """Whether a full disk caused the refusal, in which case the landing should not fail."""
         if refusal.code in ("git_failed", "commit_failed"):  # git seldom says why
             for folder in (self._repository, self._daemon.home.data):
                 with suppress(Refused):
@@ -156,7 +165,10 @@ class MergeQueue:
         return refusal.code != "gate_failed" and any(t in refusal.message for t in _DISK_FULL)
 
     async def _attempt(self, landing: StoredLanding, lock: children.Lock) -> None:
-        """Returns with the landing still queued if the branch has moved meanwhile."""
+        """Merge the landing, check the result, and move the branch to it.
+
+        If the branch moves meanwhile, the landing stays queued and is attempted again.
+        """
         team = self._team
         if git_env := self._landings.git_envs.get(landing.id):
             team = team.model_copy(update={"git_env": team.git_env | git_env})
@@ -191,11 +203,12 @@ class MergeQueue:
     async def _merge_and_check(
         self, landing: StoredLanding, team: TrustedSettings, lock: children.Lock, tip: str
     ) -> StoredLanding:
+        """Build the candidate on `tip` and run the gate, unless a saved result is still valid."""
         gate = runner.name_of(team.gate) if team.gate else ""
         if landing.passed and landing.checked_with != team.digest:
             landing = self._landings.update(landing.id, passed=False)
         if landing.base == tip and landing.merged and await team.git().commit(landing.merged):
-            # It may have landed just before a crash, and been taken off the branch since.
+            # The candidate may have landed just before a crash, and been taken off since.
             work = await Trunk(self._daemon, team).work_in(landing.merged, tip)
             if landing.passed and landing.gate == gate and not work.left_out:
                 return landing
@@ -207,7 +220,7 @@ class MergeQueue:
         merged = await candidate.build(landing, work, tip)
         facts = {"base": tip, "merged": merged, "is_copy": bool(work.left_out)}
         self._landings.update(landing.id, **facts, passed=False, gate="")
-        if landing.blocked:  # no gate is run again until that is cleared up
+        if landing.blocked:  # do not run the gate again while the move is still blocked
             await Move(team, lock, landing.branch, tip, merged).check()
             self._landings.update(landing.id, blocked="")
         await candidate.check(merged, tip)
@@ -217,7 +230,10 @@ class MergeQueue:
         return await self._team.git().tip(landing.branch)
 
     async def _note_if_landed(self, landing: StoredLanding, tip: str | None) -> bool:
-        """It may have landed just before a crash, inside another landing, or by hand."""
+        """Mark the landing as landed if `tip` contains it. Return whether the landing has ended.
+
+        It may have landed just before a crash, as part of another landing, or by hand.
+        """
         git, merged = self._team.git(), landing.passed and landing.merged
         if tip and merged and await git.commit(merged) and await git.contains(tip, merged):
             await self._finish(landing)
@@ -232,7 +248,10 @@ class MergeQueue:
         return not self._landings.find(landing.id).is_open
 
     async def _finish(self, landing: StoredLanding, moved: Moved | None = None) -> None:
-        """Do what follows the move of the branch. After a crash it is done again."""
+        """Update the checkout's index and submodules after a move, and mark the landing as landed.
+
+        After a crash this runs again, without `moved`.
+        """
         assert landing.base and landing.merged
         team, notes = self._team, []
         await guard_index(self._daemon, team, landing.branch, landing.base, landing.merged, moved)
@@ -256,6 +275,7 @@ class MergeQueue:
         )
 
     def _hold_back(self, landing: StoredLanding, reason: str) -> None:
+        """Record why the landing is blocked, and schedule its next attempt with backoff."""
         pause = min(2 * self._retries.get(landing.id, (0, FIRST_RETRY / 2))[1], LAST_RETRY)
         self._retries[landing.id] = (trio.current_time() + pause, pause)
         now = self._landings.find(landing.id)
@@ -272,21 +292,23 @@ class MergeQueue:
 
 
 async def _update_submodules(team: TrustedSettings, branch: str, old: str) -> None:
-    """Make the submodules of the branch's checkout follow it."""
-    signs = (trio.Path(team.repository, "modules"), trio.Path(team.checkout, ".gitmodules"))
-    if any([await each.exists() for each in signs]) and (
+    """Update the submodules in the branch's checkout, after the branch moved from `old`."""
+    markers = (trio.Path(team.repository, "modules"), trio.Path(team.checkout, ".gitmodules"))
+    if any([await each.exists() for each in markers]) and (
         checkout := await checkout_of(team, branch)
     ):
         await submodules.follow(team.git(checkout), old)
 
 
 class MergeQueues:
+    """The daemon's merge queues, one for each repository."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._queues: dict[Path, MergeQueue] = {}
 
     def of(self, repository: Path) -> MergeQueue:
-        """It runs from the first time that it is asked for."""
+        """Return the repository's queue, starting it on first use."""
         if repository not in self._queues:
             self._queues[repository] = MergeQueue(self._daemon, repository)
         return self._queues[repository]

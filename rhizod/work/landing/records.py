@@ -1,4 +1,4 @@
-"""Landings as this host keeps them. They are not in Redis, since each belongs to one clone."""
+"""The stored records of landings. They are in local.db, not Redis, as each belongs to one clone."""
 
 import time
 from collections import Counter
@@ -21,7 +21,7 @@ from rhizod.work.landing.state import OPEN, UNSUCCESSFUL, Event, State, state_af
 TOPIC = "landings"
 ENDED_KEPT = 1000
 REJECTED_KEPT = 365 * DAY
-"""Seconds. Until then, a rejected commit cannot land without review."""
+"""Seconds for which a rejection is remembered, so that its commits cannot land without review."""
 
 LandingId = Annotated[str, Field(min_length=1, max_length=64)]
 
@@ -56,59 +56,67 @@ class Landing(Model):
 
 
 class StoredLanding(Landing):
+    """A landing, with the fields that only the daemon needs."""
+
     project_key: str
     repository: Path
     source: str
-    """The author's branch, if it is on one."""
+    """The author's branch. Empty if the worktree's HEAD was detached."""
     submitted_on: str
-    """The branch's tip at that time."""
+    """The tip of the landing branch when this landing was submitted."""
     session: str | None = None
     round: int = 0
-    """How often its state has changed."""
+    """The number of state changes so far."""
     reviewers: str | bool = False
-    """The `@TAG`, or `True`, from which its reviewer was chosen."""
+    """The pool from which Rhizo chose the reviewer: an `@TAG`, or `True` for spawned agents."""
     approved_at: float | None = None
     base: str | None = None
+    """The tip of the landing branch on which `merged` was built."""
     merged: str | None = None
-    """The submitted commit, merged into `base`."""
+    """The candidate: the submitted commit, merged into `base`."""
     passed: bool = False
     """`merged` has passed the gate. This is saved before the branch is moved."""
     checked_with: str = ""
-    """A digest of the trusted settings under which it passed."""
+    """A digest of the trusted settings under which `merged` passed."""
     is_copy: bool = False
-    """`merged` has copies of its commits, since some ancestors were taken off the branch."""
+    """`merged` is made of cherry-picks, since some ancestors were taken off the branch."""
     fingerprint: Fingerprint | None = None
-    """What it changes, once it has been in review."""
+    """A sample of the landing's changes. Set when the landing enters review."""
     reported: bool = False
-    """All that follows from its state has been done: mail, events and its task."""
+    """The current state has been reported: by mail, as an event, and to the task."""
     is_unnoticed: bool = False
-    """It did not land, and no `land` command was waiting to say so."""
+    """The landing was unsuccessful, and nobody is known to have seen that yet."""
 
     @property
     def verdict(self) -> str:
+        """A sentence that says which gate the landing passed, if any."""
         return f"It passed `{self.gate}`." if self.gate else "Nothing was checked."
 
     def shown(self) -> Landing:
+        """Return only the fields that clients see."""
         return Landing.model_validate(self.model_dump(include=set(Landing.model_fields)))
 
 
 class Landings:
+    """The table of this host's landings, and the in-memory state that goes with them."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._table = daemon.database.table("landings", StoredLanding)
         self.waiters: Counter[str] = Counter()
         """By landing, how many of its author's commands wait to print the outcome."""
         self.git_envs: dict[str, dict[str, str]] = {}
-        """By open landing, its submitter's git variables. They may be secret, so none is stored."""
+        """By open landing, the submitter's git variables. They may be secret, so are not stored."""
 
     def all(self) -> list[StoredLanding]:
-        """Oldest first. There are never many more than `ENDED_KEPT`."""
+        """Return all landings, oldest first. Few more than `ENDED_KEPT` are kept."""
         return sorted(self._table.values(), key=lambda landing: landing.created_at)
 
     def get(self, landing_id: str) -> StoredLanding | None:
         return self._table.get(landing_id)
 
     def find(self, landing_id: str) -> StoredLanding:
+        """Return the landing with this id, or raise `unknown_landing`."""
         if landing := self.get(landing_id := landing_id.lower()):
             return landing
         raise Refused(
@@ -123,14 +131,16 @@ class Landings:
         ]
 
     def under_way(self, project_key: str) -> list[StoredLanding]:
-        """Those that are open, or whose task has yet to hear how they ended."""
+        """Return the project's landings that are open, or whose outcome is not yet reported."""
         ours = (each for each in self.all() if each.project_key == project_key)
         return [each for each in ours if each.is_open or not each.reported]
 
     def by(self, author: Agent) -> list[StoredLanding]:
+        """Return the author's landings that are under way."""
         return [each for each in self.under_way(author.project.key) if each.agent == author.name]
 
     def add(self, landing: StoredLanding) -> None:
+        """Store a new landing, and prune the oldest ended ones."""
         self._save(landing)
         ended = [each for each in self.all() if each.reported and not each.is_open]
         for old in ended[:-ENDED_KEPT]:
@@ -141,7 +151,7 @@ class Landings:
         return self._save(self._table[landing_id].model_copy(update=changes))
 
     def advance(self, landing_id: str, event: Event, **changes: Any) -> StoredLanding:
-        """Move a landing to its next state, with `changes`. A late event changes nothing."""
+        """Apply an event and `changes` to a landing. An event that its state forbids is ignored."""
         landing = self._table[landing_id]
         if not (state := state_after(landing.state, event)):
             return landing

@@ -7,13 +7,13 @@ PREFIX = "refs/rhizo/landings/"
 
 
 async def update(git: Git, landings: Landings, landing: StoredLanding) -> None:
-    """Make the ref of an open landing, or delete that of one that has ended.
+    """Create the ref of an open landing, or delete the ref of an ended one.
 
-    A failure is left for the next call, since it must not hold up the landing.
+    A git failure is ignored, since it must not hold up the landing. `repair` corrects it later.
     """
     if landing.is_open:
         await git.run(*NO_HOOKS, "update-ref", f"{PREFIX}{landing.id}", landing.commit)
-    if not landings.find(landing.id).is_open:  # it may have ended meanwhile
+    if not landings.find(landing.id).is_open:  # the landing may have ended meanwhile
         await git.run(*NO_HOOKS, "update-ref", "-d", f"{PREFIX}{landing.id}")
 
 

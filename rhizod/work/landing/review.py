@@ -1,4 +1,4 @@
-"""Which landings need review, who is asked, and who may decide."""
+"""Which landings need review, and who is asked to review them."""
 
 from rhizod.base.names import HUMAN
 from rhizod.base.rpc.errors import Refused, did_you_mean
@@ -15,7 +15,11 @@ from rhizod.work.workspace.trusted_settings import TrustedSettings
 
 
 async def choose(daemon: Daemon, author: Agent, wanted: str | bool) -> str:
-    """The reviewer for a name, an `@TAG` or `True`. With no other agent to ask, it is `human`."""
+    """Return the reviewer for `wanted`: a name, an `@TAG`, or `True` for any spawned agent.
+
+    From a pool, prefer an agent that can work, then the fewest reviews, then an idle agent. With no
+    other agent to ask, the reviewer is `human`.
+    """
     project = author.project
     if isinstance(wanted, str) and not wanted.startswith("@"):
         name = project.normalise(wanted, "reviewer")
@@ -26,7 +30,7 @@ async def choose(daemon: Daemon, author: Agent, wanted: str | bool) -> str:
         (not _can_review(entry), asked.count(own), entry.card.state != "idle", own)
         for entry in await roster.living(project)
         if (own := entry.agent.name) != author.name
-        if daemon.service(Presence).local_agent(entry.agent)  # on another host it could not decide
+        if daemon.service(Presence).local_agent(entry.agent)  # a remote agent cannot review
         if (tag in entry.card.tags if tag else entry.card.spawned)
     ]
     return min(candidates)[-1] if candidates else HUMAN
@@ -38,7 +42,7 @@ def _can_review(entry: Entry | None) -> bool:
 
 @reconciler(roster.TOPIC)
 async def replace_reviewers(daemon: Daemon, project: Project) -> Again:
-    """One that Rhizo chose, and that has gone or cannot work, gives way to one that can."""
+    """Replace each reviewer that Rhizo chose and that has gone or cannot work, if another can."""
     landings = daemon.service(Landings)
     for landing in landings.under_way(project.key):
         if landing.state != "in_review" or not landing.reviewers or landing.reviewer == HUMAN:
@@ -52,7 +56,10 @@ async def replace_reviewers(daemon: Daemon, project: Project) -> Again:
 
 
 async def require_fit(author: Agent, wanted: str) -> None:
-    """For a reviewer that the author names, where a mistake can be put right at once."""
+    """Raise unless the reviewer that the author named is another agent on this host.
+
+    An `@TAG` and `human` are always accepted.
+    """
     project = author.project
     if wanted.startswith("@") or (name := project.normalise(wanted, "reviewer")) == HUMAN:
         return
@@ -69,7 +76,10 @@ async def require_fit(author: Agent, wanted: str) -> None:
 
 
 def earlier_approval(daemon: Daemon, landing: StoredLanding) -> StoredLanding | None:
-    """Approval is of a commit, so it serves again after a failure that needed no new one."""
+    """Return an approved landing of the same commit that then failed or conflicted, if any.
+
+    An approval applies to a commit, so submitting that commit again needs no new review.
+    """
     earlier = daemon.service(Landings).in_repository(landing.repository, "failed", "conflict")
     same = (each for each in earlier[::-1] if each.commit == landing.commit and each.approved_at)
     return next((each for each in same if each.decided_by != landing.agent), None)
@@ -84,9 +94,9 @@ def would_accept(approval: StoredLanding, asked: str | None, configured: str | b
 async def held_within(
     daemon: Daemon, team: TrustedSettings, landing: StoredLanding, tip: str
 ) -> StoredLanding | None:
-    """A landing that was rejected or is in review, of which this one would carry a commit."""
+    """Return a rejected or in-review landing whose commits `landing` would bring to the branch."""
     held = daemon.service(Landings).in_repository(landing.repository, "in_review", "rejected")
-    if approved_at := landing.approved_at:  # its reviewer saw all of it, but not a later rejection
+    if approved_at := landing.approved_at:  # approval covers all but a later rejection
         held = [each for each in held if each.state == "rejected" and each.changed_at > approved_at]
     if not held:
         return None
@@ -99,7 +109,7 @@ async def held_within(
     if own.isdisjoint(await unlanded(*(each.commit for each in held))):
         return None
     for other in held[::-1]:
-        # One that was built on this one later says nothing against this one's commits.
+        # A later landing that was built on top of `landing` does not count against its commits.
         is_later = other.created_at > landing.created_at
         if not own.isdisjoint({other.commit} if is_later else await unlanded(other.commit)):
             return other
@@ -109,9 +119,9 @@ async def held_within(
 async def redone_by(
     daemon: Daemon, team: TrustedSettings, draft: StoredLanding
 ) -> StoredLanding | None:
-    """A landing that was rejected or is in review, whose work the draft does again.
+    """Return a rejected or in-review landing whose work the draft submits again, if any.
 
-    An amend leaves none of its commits, so it is known by its task, its branch or its changes.
+    An amend replaces the commits, so the work is recognised by its task, branch or changes.
     """
     if draft.approved_at:
         return None
@@ -133,7 +143,10 @@ async def fingerprint_of(
 
 
 def _last_unapproved(daemon: Daemon, draft: StoredLanding) -> StoredLanding | None:
-    """The last landing for the same task or from the same branch, unless it got through."""
+    """Return the latest rejected or in-review landing for the draft's task or branch.
+
+    Return None if a later landing of the same work was approved or landed.
+    """
     for each in sorted(daemon.service(Landings).all(), key=lambda each: -each.changed_at):
         is_same = (each.source or each.worktree) == (draft.source or draft.worktree)
         if each.task and draft.task:
@@ -147,13 +160,17 @@ def _last_unapproved(daemon: Daemon, draft: StoredLanding) -> StoredLanding | No
 
 
 def reviewer_after(held: StoredLanding, author: str) -> str:
+    """Return the reviewer for work that repeats `held`: the same one, unless that is the author."""
     return held.reviewer if held.reviewer and held.reviewer != author else HUMAN
 
 
 async def send_back_if_needed(
     daemon: Daemon, team: TrustedSettings, landing: StoredLanding, tip: str
 ) -> bool:
-    """One of its commits may have been rejected elsewhere since it joined the queue."""
+    """Send a queued landing back to review if it has unapproved commits, and return whether so.
+
+    One of its commits may have been rejected in another landing since it joined the queue.
+    """
     if held := await held_within(daemon, team, landing, tip):
         reviewer = reviewer_after(held, landing.agent)
         fingerprint = await fingerprint_of(daemon, team, landing)

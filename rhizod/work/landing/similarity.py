@@ -1,4 +1,4 @@
-"""Telling whether a landing redoes work that was held for review, though it has other commits."""
+"""Recognising rejected or in-review work when it is submitted again as different commits."""
 
 import hashlib
 import os
@@ -12,7 +12,7 @@ MOST_KEPT = 200
 
 
 class Fingerprint(Model):
-    """A sample of what some commits change. It outlasts them, and holds none of their text."""
+    """Hashes of what some commits change. They outlast the commits, and reveal none of the text."""
 
     lines: list[str] = []
     files: list[str] = []
@@ -33,11 +33,11 @@ class Fingerprint(Model):
         )
 
     def sample(self) -> "Fingerprint":
-        """A part that is small enough to store."""
+        """Return a subset of the hashes that is small enough to store."""
         return Fingerprint(**{name: hashes[:MOST_KEPT] for name, hashes in self})
 
     def redoes(self, earlier: "Fingerprint") -> bool:
-        """True if this amends one of the earlier commits, or makes half of the same changes."""
+        """Whether this work amends an earlier commit, or repeats half the earlier changed lines."""
         if {*self.authorships} & {*earlier.authorships} and {*self.files} & {*earlier.files}:
             return True
         shared = {*self.lines} & {*earlier.lines}

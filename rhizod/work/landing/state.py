@@ -39,5 +39,5 @@ UNSUCCESSFUL = ("conflict", "failed", "rejected")
 
 
 def state_after(state: State, event: Event) -> State | None:
-    """The state to which an event leads, or None if the event comes too late to count."""
+    """Return the state to which an event leads, or None if the event does not apply in `state`."""
     return TRANSITIONS.get(state, {}).get(event)

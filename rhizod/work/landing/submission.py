@@ -79,12 +79,14 @@ async def submit(caller: Caller, params: Submit) -> Landing:
     landings.add(draft)
     daemon.service(MergeQueues).of(team.repository).wake()
     await refs.update(team.git(), landings, draft)
-    await tell_task(daemon, author.project, draft)  # now, so that any later edit counts as later
+    # Now, not in the background, so that a later edit of the task counts as after submission.
+    await tell_task(daemon, author.project, draft)
     await _advise(caller, team, author, draft)
     return draft.shown()
 
 
 async def _team_of(caller: Caller) -> tuple[TrustedSettings, Repository]:
+    """Return the caller's trusted settings and repository, or raise if landing is off there."""
     if not (repository := caller.repository):
         hint = "Run it in the worktree that has your commits."
         raise Refused("no_repository", "This folder is not in a git repository.", hint)
@@ -98,7 +100,10 @@ async def _team_of(caller: Caller) -> tuple[TrustedSettings, Repository]:
 
 
 def _require_own_project(caller: Caller, team: TrustedSettings, project: Project) -> None:
-    """A terminal or session keeps its project when it wanders into another repository."""
+    """Raise if the worktree is not in one of the project's repositories.
+
+    A terminal or session keeps its project when it changes to another repository's folder.
+    """
     homes = caller.daemon.service(Repositories).repositories_of(project)
     if homes and str(team.repository) not in homes and not caller.settings.project:
         raise Refused(
@@ -120,7 +125,7 @@ async def _require_committed(worktree: Worktree) -> None:
 async def _draft(
     caller: Caller, worktree: Worktree, author: Agent, landing_id: str
 ) -> StoredLanding:
-    """The landing of what the worktree has committed."""
+    """Return an unsaved landing for the worktree's HEAD, or raise if there is nothing to land."""
     team, root, own = worktree.team, worktree.folder, worktree.git
     assert team.branch
     commit = await own.commit("HEAD")
@@ -151,7 +156,7 @@ async def _draft(
 
 
 async def _require_change(team: TrustedSettings, draft: StoredLanding) -> None:
-    """Commits that change nothing would complete a task that nobody has done."""
+    """Raise if the commits change no file, since they would complete a task that nobody did."""
     base = await team.git().ask("merge-base", draft.submitted_on, draft.commit)
     if base and not await team.git().changed(base, draft.commit):
         raise Refused(
@@ -164,7 +169,7 @@ async def _require_change(team: TrustedSettings, draft: StoredLanding) -> None:
 async def _settle_review(
     caller: Caller, team: TrustedSettings, author: Agent, draft: StoredLanding, asked: str | None
 ) -> None:
-    """Put the draft in review, if anything calls for that."""
+    """Put the draft in review if the settings, the author or an unapproved landing require that."""
     daemon, configured = caller.daemon, team.settings.land_review
     if asked and isinstance(configured, str):
         if asked != configured:
@@ -196,7 +201,10 @@ async def _settle_review(
 
 
 def _twin(landings: Landings, draft: StoredLanding) -> StoredLanding | None:
-    """The open landing that the draft repeats. One that it only resembles is a refusal."""
+    """Return the open landing that the draft duplicates, if any.
+
+    Raise if the queue is full, or if the commit is waiting with another author, task or review.
+    """
     waiting = landings.in_repository(draft.repository, "queued", "in_review")
     if len(waiting) >= MOST_OPEN:
         hint = "`rhizoctl land list` shows what holds them up."
@@ -216,6 +224,7 @@ def _twin(landings: Landings, draft: StoredLanding) -> StoredLanding | None:
 async def _advise(
     caller: Caller, team: TrustedSettings, author: Agent, landing: StoredLanding
 ) -> None:
+    """Warn the author of a missing gate, of untrusted config changes, and of a forgotten --task."""
     if not team.gate:
         await caller.warn("There is no gate, so nothing is checked. Set gate.command to have one.")
     if await team.differs_from(landing.worktree):

@@ -1,4 +1,4 @@
-"""Refusing a landing whose submodules a fresh clone could not check out, or that go back."""
+"""Refusing a landing whose submodules a fresh clone could not check out, or that reverts one."""
 
 import shlex
 
@@ -10,11 +10,15 @@ from rhizod.work.workspace.submodules import Submodule
 
 
 def are_needed(changes: dict[str, Change]) -> bool:
+    """Whether the changes touch a submodule or .gitmodules."""
     return ".gitmodules" in changes or any(e.mode == SUBMODULE_MODE for e in changes.values())
 
 
 async def require_sound(worktree: GateWorktree, tip: str, changes: dict[str, Change]) -> None:
-    """Check the commit that the worktree holds, which differs from `tip` by `changes`."""
+    """Raise unless the submodules of the commit in the worktree are fit to land.
+
+    That commit differs from `tip` by `changes`.
+    """
     git, declared = worktree.git, await submodules.declared_in(worktree.git)
     moved = {path: change for path, change in changes.items() if change.mode == SUBMODULE_MODE}
     if unknown := moved.keys() - {each.path for each in declared}:
@@ -37,13 +41,16 @@ async def require_sound(worktree: GateWorktree, tip: str, changes: dict[str, Cha
 
 
 async def _require_accepted_address(git: Git, tip: str, submodule: Submodule) -> None:
-    """Rhizo fetches only from the address in git's config, so it could not try another."""
+    """Raise if the landing gives a submodule a URL that the local git config does not have.
+
+    Rhizo fetches only from the configured URL, so it could not check the new one.
+    """
     key = f"submodule.{submodule.name}.url"
     before = await git.run("config", f"--blob={tip}:.gitmodules", "--get", key)
     in_use = await git.ask("config", "--get", key)
     if not in_use or before.output == submodule.url:
         return
-    # Git's config has a relative address made absolute.
+    # Git's config holds a relative URL in absolute form, so compare only the ends.
     if not in_use.rstrip("/").endswith(submodule.url.lstrip("./").rstrip("/")):
         raise Refused(
             "submodule_unavailable",
@@ -55,7 +62,11 @@ async def _require_accepted_address(git: Git, tip: str, submodule: Submodule) ->
 
 
 async def _require_not_set_back(git: Git, tip: str, change: Change) -> None:
-    """After a merge, `git add --all` commits a submodule's old state unless that was updated."""
+    """Raise if a submodule goes back to an older commit, unless a commit does only that.
+
+    This is usually an accident: after a merge, `git add --all` commits the old state of a submodule
+    that was not updated.
+    """
     inner = git.at(git.folder / change.path)
     if change.old_mode != SUBMODULE_MODE or not await inner.commit(change.old_blob):
         return

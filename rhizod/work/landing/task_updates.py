@@ -1,4 +1,4 @@
-"""Telling a landing's task of the landing's state."""
+"""Reporting a landing's state to its task."""
 
 from rhizod.base import git
 from rhizod.base.rpc.errors import Refused, is_transient
@@ -12,7 +12,10 @@ from rhizod.work.tasks.views import Task
 
 
 async def tell_task(daemon: Daemon, project: Project, landing: StoredLanding) -> Task | None:
-    """Return the task as it then is, or None if there is none. It is safe to call this twice."""
+    """Report the landing's state to its task, and return the task, or None if there is none.
+
+    This is idempotent.
+    """
     if not landing.task:
         return None
     author = Attempt(
@@ -43,7 +46,7 @@ async def tell_task(daemon: Daemon, project: Project, landing: StoredLanding) ->
 
 @reconciler()
 async def correct_tasks(daemon: Daemon, project: Project) -> Again:
-    """Tell tasks again of landings that have ended, in case Redis went back to older data."""
+    """Report ended landings to active tasks again, in case Redis was restored from older data."""
     landings = daemon.service(Landings)
     for task in (await board.current(daemon, project)).index.members("active"):
         for landing in filter(None, (landings.get(each.id) for each in task.landings)):

@@ -1,4 +1,8 @@
-"""What a new harness is told of the work that it takes over. The old one cannot be asked."""
+"""The brief: the first prompt of a harness that takes over an agent's work in a handoff.
+
+It is built from the task, the git changes and the transcript, since the old harness may be unable
+to answer.
+"""
 
 from contextlib import suppress
 from pathlib import Path
@@ -26,7 +30,10 @@ MOST_READ = 64 * 1024 * 1024
 
 
 async def write(session: Session, folder: Path) -> str:
-    """Empty if there is no work to go on with. Secrets are masked: it goes to another vendor."""
+    """Return the brief for the session's successor, or "" if there is no work to continue.
+
+    Secrets in the changes and the conversation are masked, since the brief goes to another vendor.
+    """
     daemon, agent, checkout = session.daemon, session.agent, await Checkout.read(folder)
     entry = await daemon.service(Catalog).find(session.key)
     conversation = await transcript.in_thread(_conversation, entry) if entry else ""
@@ -57,6 +64,7 @@ async def write(session: Session, folder: Path) -> str:
 
 
 async def _changes(daemon: Daemon, checkout: Checkout) -> str:
+    """Return the worktree's commits, status and diff since it left the trunk, redacted and cut."""
     team = daemon.service(TrustedSettingsStore).of_checkout(checkout)
     worktree, texts = team.git(checkout.repository.worktree), []
     with suppress(Refused):  # the new harness can ask git itself
@@ -72,7 +80,10 @@ async def _changes(daemon: Daemon, checkout: Checkout) -> str:
 
 
 def _conversation(entry: Entry) -> str:
-    """Its first prompt, and as much of its end as fits. It blocks."""
+    """Return a transcript's first prompt, and as much of its end as fits.
+
+    Reads the disk, so call it in a thread.
+    """
     lines: list[str] = []
     with suppress(OSError), transcript.opened(entry.file, entry.format) as log:
 

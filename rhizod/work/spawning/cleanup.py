@@ -1,4 +1,4 @@
-"""`clean` and `stop --clean`: removing what is idle, and keeping what exists nowhere else."""
+"""`clean` and `stop --clean`: removing idle worktrees and finished branches, not unsaved work."""
 
 from pathlib import Path
 
@@ -75,7 +75,7 @@ async def clean(caller: Caller, params: Clean) -> Cleaned:
 
 
 async def remove_with_branches(daemon: Daemon, spawned: Spawned) -> CleanedWorktree:
-    """Remove a stopped agent's worktree and its finished branches, unless it must be kept."""
+    """Remove a stopped agent's worktree and finished branches, unless the worktree must be kept."""
     record = daemon.service(WorktreeRecords).at(spawned.folder)
     if not (spawned.has_own_worktree and record and record.owner == "agent"):
         return CleanedWorktree(worktree=spawned.folder, removed=False, kept="Rhizo did not make it")
@@ -88,7 +88,7 @@ async def remove_with_branches(daemon: Daemon, spawned: Spawned) -> CleanedWorkt
 async def delete_branches(
     daemon: Daemon, team: TrustedSettings, agent: str, last: str = ""
 ) -> None:
-    """Delete an agent's first branch and its last, if they are finished."""
+    """Delete the branch that Rhizo made for an agent, and the branch `last`, if finished."""
     wanted = {folders.branch_for(agent), last}
     await branches.delete(team.git(), await branches.finished(Trunk(daemon, team), among=wanted))
 
@@ -113,6 +113,7 @@ async def _remove_if_idle(
 
 
 def _why_busy(daemon: Daemon, folder: Path) -> str | None:
+    """Return why the folder is still in use, or None if it is idle."""
     for session in daemon.service(Sessions).live.values():
         if session.cwd and Path(session.cwd).is_relative_to(folder):
             return f"'{session.agent.name}' is at work there"
@@ -131,6 +132,7 @@ def _why_busy(daemon: Daemon, folder: Path) -> str | None:
 async def _remove_gates(
     daemon: Daemon, team: TrustedSettings, *, dry_run: bool
 ) -> list[CleanedWorktree]:
+    """Remove the gate's worktree, unless the gate is running."""
     lock = lock_file(daemon, team.repository)
     if not await trio.Path(folder := folder_of(daemon, team.repository)).exists():
         return []

@@ -9,7 +9,7 @@ from rhizod.core.config.settings import KEYS, SYNONYMS, variables_of
 from rhizod.harness.sessions.interface import HARNESSES
 
 MARK = "RHIZO_SPAWNED"
-"""A launcher that has it has been given its environment."""
+"""The variable that shows that a window's launcher has received its environment."""
 _NOT_PASSED_ON = (
     *("RHIZO_AGENT_NAME", "RHIZO_SESSION_ID", "RHIZO_OWNER_PID", "RHIZO_OFF"),
     *("RHIZO_FENCING_TOKEN", "RHIZO_TASK_ID", "RHIZO_SLOT", "RHIZO_PORT"),
@@ -20,7 +20,10 @@ _NOT_PASSED_ON = (
 
 
 async def for_agent_of(caller: Caller) -> dict[str, str]:
-    """Settings that were given as flags become variables, so that it joins the same bus."""
+    """Return the environment for an agent that `caller` spawns.
+
+    Settings that the caller gave as flags become variables, so that the agent joins the same bus.
+    """
     env = await environment_of(caller)
     for name, value in caller.cascade.flags.items():
         key = SYNONYMS.get(name, name)
@@ -33,6 +36,7 @@ async def for_agent_of(caller: Caller) -> dict[str, str]:
 
 
 def without_identity(env: Mapping[str, str]) -> dict[str, str]:
+    """Return `env` without the variables that identify a session, terminal or repository."""
     patterns = [*_NOT_PASSED_ON, *SESSION_VARIABLES, *OWNER_VARIABLES]
     patterns += [pattern for harness in HARNESSES.values() for pattern in harness.own_variables]
     return {k: v for k, v in env.items() if not any(fnmatchcase(k, each) for each in patterns)}

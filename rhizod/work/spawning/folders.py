@@ -9,7 +9,10 @@ from rhizod.work.workspace.trusted_settings import TrustedSettings
 
 
 def folder_for(team: TrustedSettings, name: str) -> Path:
-    """Reads the disk. By default it is outside the checkout, where no test runner collects it."""
+    """Return the folder for an agent's worktree. Reads the disk.
+
+    By default the folder is outside the checkout, so that no test runner collects its files.
+    """
     parent = team.settings.worktree_folder or f"../{team.checkout.name}.worktrees"
     if parent.startswith("~/"):
         parent = str(Path(team.env.get("HOME", "/"), parent[2:]))
@@ -21,5 +24,8 @@ def branch_for(name: str) -> str:
 
 
 def _plain(name: str) -> str:
-    """Git takes neither `:` nor every `.` in a branch, and no agent has a `%` in its name."""
+    """Percent-encode the `:` and `.` characters that git forbids in a branch name.
+
+    No agent's name has a `%`, so two names never collide.
+    """
     return re.sub(r":|\.(?=\.|$|lock$)", lambda found: f"%{ord(found[0]):02x}", name)

@@ -19,13 +19,15 @@ from rhizod.work.workspace.worktrees import Worktree
 
 
 class Window(Model):
+    """The tmux window in which a spawned agent runs."""
+
     id: str
     tmux: Path
     socket: str = "tmux.sock"
-    """The name of its server's socket, in the daemon's run folder."""
+    """The name of the tmux server's socket, in the daemon's run folder."""
     server: Process
     launcher: Process
-    """It runs `rhizoctl/window.py`, and ends with the window."""
+    """The process that runs `rhizoctl/window.py`. It lives as long as the window."""
 
 
 class Started(Model):
@@ -41,6 +43,8 @@ class Started(Model):
 
 
 class Spawned(Model):
+    """The stored record of one spawned agent."""
+
     project_key: str
     name: str
     engine: Engine
@@ -48,22 +52,23 @@ class Spawned(Model):
     folder: Path
     has_own_worktree: bool = False
     started_by: str | None = None
-    """The session that spawned it, if one did."""
+    """The session that spawned the agent, if a session did."""
     window: Window | None = None
     request_id: str = ""
     started: Started | None = None
-    """The answer to that request. While it is unset and there is a window, it is starting."""
+    """The result of request `request_id`. Unset while the agent is starting."""
     is_new: bool = False
-    """Its worktree was made for a start that has yet to succeed."""
+    """The worktree was made for a start that has yet to succeed."""
     earlier: "Spawned | None" = None
-    """What to put back if that start fails."""
+    """The previous record, which is restored if the start fails."""
     handing_to: Engine | None = None
+    """The engine that is taking over, while a handoff is in progress."""
     was_handed_off: bool = False
-    """Its conversation is then in this engine, whichever the team names."""
+    """The conversation has moved to `engine`, which therefore overrides the `team` setting."""
     fell_back_on: list[str] = []
-    """Tasks. An empty id stands for a time in which it had none."""
+    """Ids of the tasks for which an automatic handoff was tried. An empty id means no task."""
     problem: str = ""
-    """Why it could not be handed off by itself."""
+    """Why the automatic handoff failed."""
     problem_since: float = 0
 
     @property
@@ -72,6 +77,8 @@ class Spawned(Model):
 
 
 class Spawns:
+    """The table of spawned agents, and the locks that guard it and their worktrees."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self.table = daemon.database.table("spawned", Spawned)
@@ -80,6 +87,7 @@ class Spawns:
         return self.table.get(agent.key)
 
     def find(self, agent: Agent) -> Spawned:
+        """Return the agent's record, or raise `not_spawned`."""
         if record := self.get(agent):
             return record
         guess = did_you_mean(agent.name, (each.name for each in self.within(agent.project)))
@@ -98,14 +106,15 @@ class Spawns:
         return record
 
     def lock(self, agent: Agent) -> trio.Lock:
+        """Return the lock that serialises starting, stopping and handing off an agent."""
         return self._daemon.service(Presence).lock(f"spawning {agent.key}")
 
     def folder_lock(self, folder: Path) -> trio.Lock:
-        """Held while a worktree is made or removed."""
+        """Return the lock to hold while the worktree in `folder` is made or removed."""
         return self._daemon.service(Presence).lock(f"worktree {folder}")
 
     async def follow_move(self, worktree: Worktree) -> None:
-        """If the person has moved a worktree, its agents go on in the new place."""
+        """Update the agents' records if the person has moved their worktree."""
         old = worktree.folder
         await worktree.follow_move()
         for key, record in self.table.items():
@@ -131,5 +140,6 @@ def is_running(daemon: Daemon, agent: Agent) -> bool:
 
 @started_by_daemon
 def is_tmux(daemon: Daemon, process: Process) -> bool:
+    """Whether the process is the tmux server of a spawned agent's window."""
     records = daemon.service(Spawns).table.values()
     return any(each.window and each.window.server == process for each in records)

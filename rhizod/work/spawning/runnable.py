@@ -35,6 +35,7 @@ class Runnable:
     async def find(
         cls, daemon: Daemon, engine: Engine, env: Mapping[str, str], folder: Path
     ) -> "Runnable":
+        """Find the engine's harness on PATH. Raise if it is missing, or lacks Rhizo's hooks."""
         harness = interface.named(engine.harness)
         if not (starter := harness.starter):
             hint = f"These can: {', '.join(sorted(n for n, h in HARNESSES.items() if h.starter))}."
@@ -66,11 +67,13 @@ class Runnable:
         return cls(engine, harness, starter, program, env)
 
     async def conversation_of(self, daemon: Daemon, agent: Agent) -> str | None:
-        """The id of the agent's last session, if this harness can resume it."""
+        """Return the id of the agent's last session, if this harness can resume it."""
+        if not self.starter.resumes:
+            return None
         own = (
             k for k in session_lookup.by_name(daemon, agent.name) if k.project == agent.project.name
         )
-        for known in islice(own, 5 * self.starter.resumes):  # the last few may have had no turn
+        for known in islice(own, 5):  # the latest sessions may have no transcript
             if await daemon.service(Catalog).find(known.key):
                 kind, _, session_id = known.key.partition(":")
                 return session_id if kind == self.harness.name else None

@@ -78,12 +78,12 @@ async def spawn(caller: Caller, params: Spawn) -> Started:
         if (earlier := spawns.get(agent)) and earlier.is_running and earlier.started:
             if earlier.request_id == params.request_id:
                 return earlier.started
-            if not await _is_alive(agent):  # its harness has only just ended
+            if not await _is_alive(agent):  # the harness has only just ended
                 await window_commands.close(earlier.window)
         if await _is_alive(agent):
             hint = f"Choose another name, or see it with `rhizoctl attach {shlex.quote(name)}`."
             raise Refused("name_taken", f"An agent named '{name}' is running.", hint)
-        if earlier and not earlier.is_running:  # the new record will not know this window
+        if earlier and not earlier.is_running:  # the new record would lose track of this window
             await window_commands.close(earlier.window)
         return await _Spawning(caller, agent, params, earlier).run()
 
@@ -93,6 +93,8 @@ async def _is_alive(agent: Agent) -> bool:
 
 
 class _Spawning:
+    """One run of `spawn.start`: prepares the worktree and starts the harness, or undoes it all."""
+
     def __init__(
         self, caller: Caller, agent: Agent, params: Spawn, earlier: Spawned | None
     ) -> None:
@@ -103,10 +105,8 @@ class _Spawning:
 
     async def run(self) -> Started:
         daemon, agent, params = self._daemon, self._agent, self._params
-        env, checkout = (
-            await environment.for_agent_of(self._caller),
-            self._caller.folder_context.checkout,
-        )
+        env = await environment.for_agent_of(self._caller)
+        checkout = self._caller.folder_context.checkout
         team = self._trusted or (
             await TrustedSettings.read(checkout, {}, env) if checkout else None
         )
@@ -132,19 +132,21 @@ class _Spawning:
                     is_unused = not seat.arrival.has_begun
                 self._spawns.update(agent, started=started, is_new=False, earlier=None)
         except BaseException:
-            if not daemon.stopping.is_set():  # else the next daemon sees to it
+            if not daemon.stopping.is_set():  # otherwise the next daemon recovers the start
                 with trio.CancelScope(shield=True):
                     await _undo(daemon, agent, is_unused=is_unused)
             raise
         return started
 
     async def _follow_move(self, team: TrustedSettings) -> None:
+        """Update the previous record if the person has moved its worktree."""
         known = self._earlier and self._daemon.service(WorktreeRecords).at(self._earlier.folder)
         if known and known.repository == team.repository:
             await self._spawns.follow_move(Worktree(self._daemon, team, known))
             self._earlier = self._spawns.get(self._agent)
 
     async def _last_folder_is_in(self, team: TrustedSettings | None) -> bool:
+        """Whether the agent last ran in a worktree of this repository."""
         if not (team and (earlier := self._earlier)):
             return False
         if earlier.folder.is_relative_to(team.checkout):
@@ -153,6 +155,7 @@ class _Spawning:
         return any(earlier.folder.is_relative_to(each.path) for each in others if not each.is_gone)
 
     def _record(self, team: TrustedSettings | None, *, can_go_back: bool) -> Spawned:
+        """Choose the agent's folder and engine, and return its new record, not yet stored."""
         params, earlier, project = self._params, self._earlier, self._agent.project
         member = self._member()
         if earlier and not params.here and can_go_back:
@@ -183,7 +186,10 @@ class _Spawning:
         )
 
     def _member(self) -> Member:
-        """What was asked for, on top of the team's settings or else those of its last start."""
+        """Return the agent's settings: the params, over its `team` entry or else its last start.
+
+        A caller inside a session may use only a `team` entry, unchanged.
+        """
         params, name, earlier = self._params, self._agent.name, self._earlier
         given = params.model_dump(
             include={"harness", "model", "mode", "tags"}, exclude_defaults=True
@@ -211,7 +217,11 @@ class _Spawning:
         return Member.model_validate(base | given)
 
     def _require_room(self) -> None:
-        """Those that are starting count, so no wait may come between this and the new record."""
+        """Raise if `max_spawned` agents are already running or starting.
+
+        Do not await between this check and storing the new record, or concurrent starts could
+        exceed the limit.
+        """
         settings = self._caller.settings
         if not self._is_outside and self._trusted:
             settings = self._trusted.settings
@@ -224,6 +234,7 @@ class _Spawning:
             raise Refused("too_many_spawned", message, "Stop one, or raise max_spawned.")
 
     async def _conversation(self, runnable: Runnable, record: Spawned) -> str | None:
+        """Return the id of the conversation to resume, or None to begin a new one."""
         if not (earlier := self._earlier):
             return None
         if earlier.folder != record.folder:
@@ -239,6 +250,7 @@ class _Spawning:
     async def _make_ready(
         self, team: TrustedSettings, record: Spawned, env: dict[str, str]
     ) -> None:
+        """Create the agent's worktree if it is missing, and run its setup."""
         daemon, branch = self._daemon, folders.branch_for(record.name)
         async with self._spawns.folder_lock(record.folder):
             worktree = await Worktree.at(daemon, team, record.folder)
@@ -257,6 +269,7 @@ class _Spawning:
             await self._caller.warn(f"{refusal.message} {refusal.hint}")
 
     async def _prompt(self, record: Spawned, window: Window) -> str:
+        """Return the agent's first prompt. If a task was given, claim it for the agent first."""
         daemon, agent, params = self._daemon, self._agent, self._params
         if params.prompt and not self._is_outside:
             return prompts.from_agent((await self._caller.agent()).name, params.prompt)
@@ -279,6 +292,10 @@ def members_of(team: TrustedSettings | None) -> dict[str, Member]:
 
 
 async def _undo(daemon: Daemon, agent: Agent, *, is_unused: bool) -> None:
+    """Undo a failed start: restore the previous record, and remove a worktree made for the start.
+
+    The worktree is kept if the harness ran and left unsaved work there.
+    """
     spawns = daemon.service(Spawns)
     record = spawns.find(agent)
     if record.earlier:
@@ -298,7 +315,7 @@ async def _undo(daemon: Daemon, agent: Agent, *, is_unused: bool) -> None:
 
 
 async def recover(daemon: Daemon, agent: Agent) -> None:
-    """Finish a start that an earlier daemon left, or clear it away. The agent's lock is held."""
+    """Complete or undo a start that an earlier daemon left unfinished. Hold the agent's lock."""
     spawns, sessions = daemon.service(Spawns), daemon.service(Sessions)
     if not (record := spawns.get(agent)) or record.started or record.handing_to:
         return
@@ -336,11 +353,8 @@ class Outcome(Model):
 async def spawn_team(caller: Caller, params: Timed) -> list[Outcome]:
     """Start each member of the trusted `team` that is not running."""
     await caller.project()
-    if not (
-        members := members_of(
-            caller.daemon.service(TrustedSettingsStore).require(caller.repository)
-        )
-    ):
+    team = caller.daemon.service(TrustedSettingsStore).require(caller.repository)
+    if not (members := members_of(team)):
         hint = f'Add a line such as `team.api = {{ harness = "claude" }}`, and {TRUST_HINT}'
         raise Refused("no_team", "The trusted settings have no `team`.", hint)
     outcomes = [Outcome(agent=name) for name in members]

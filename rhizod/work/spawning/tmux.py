@@ -1,7 +1,7 @@
-"""tmux owns the terminals. It is a server of Rhizo's own, which reads nobody's settings.
+"""The private tmux server that holds spawned agents' terminals. It reads no tmux config file.
 
-A client can be relied on only with a server of its own version. So each version has a socket of
-its own, and after an upgrade new windows open in a new server while the old ones go on.
+A tmux client is reliable only with a server of the same version. So each version has its own
+socket, and after an upgrade new windows open in a new server while the old windows keep running.
 """
 
 import shutil
@@ -41,13 +41,15 @@ _PASS_SHIFT_ENTER = ("bind-key", "-n", "S-Enter", "send-keys", "-l", "\x1b[13;2u
 
 
 class Tmux:
+    """Opens, reads and attaches to windows, and fetches tmux if it is not installed."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._fetched = Path(daemon.home.data, "tmux")
         self._turn = trio.Lock()
 
     async def open(self, name: str, env: Mapping[str, str]) -> Window:
-        """A window whose launcher waits for orders. `env` is only searched for tmux."""
+        """Open a window whose launcher waits for commands. `env` is used only to find tmux."""
         window_id, home = process_markers.new(), self._daemon.home.root or ""
         options = (word for pair in _OPTIONS.items() for word in ("set", "-gq", *pair, ";"))
         launcher = (sys.executable, "-E", "-P", "-m", "rhizoctl.window", home, window_id)
@@ -68,7 +70,7 @@ class Tmux:
             socket = f"tmux-{zlib.crc32(await self._version(program, str(program))):08x}"
             opening = self._command(program, socket, *command)
             if not (ran := await self._run(program, opening)).ok:
-                ran = await self._run(program, opening)  # its last window may just have closed
+                ran = await self._run(program, opening)  # the server may just have exited
         pids = ran.stdout.split() if ran.ok else []
         match [Process.find(int(pid)) for pid in pids]:
             case [Process() as server, Process() as launched]:
@@ -78,17 +80,20 @@ class Tmux:
         raise Refused("tmux_failed", f"{program} opened no window: {ran.output}", _HINT)
 
     async def screen(self, window: Window) -> str:
-        """The lines on a window's screen. Empty if they cannot be read."""
+        """Return the non-empty lines on a window's screen, or "" if they cannot be read."""
         capture = self._command_for(window, "capture-pane", "-p", "-t", f"={window.id}:")
         try:
             ran = await self._run(window.tmux, capture)
-        except Refused:  # its tmux was removed, and the harness can start all the same
+        except Refused:  # tmux was uninstalled, which does not stop the harness from starting
             return ""
         lines = (line.rstrip() for line in ran.stdout.decode(errors="replace").splitlines())
         return "\n".join(filter(None, lines))
 
     async def attach_command(self, window: Window) -> list[str]:
-        """Raises `tmux_replaced` if no client of the server's version is left."""
+        """Return the command that attaches a terminal to the window.
+
+        Raises `tmux_replaced` if no client of the server's version is left.
+        """
         asking = self._command_for(window, "display-message", "-p", "#{version}")
         with suppress(Refused):
             served = await self._run(window.tmux, asking)
@@ -101,7 +106,10 @@ class Tmux:
         )
 
     def variables(self, program: Path) -> dict[str, str]:
-        """The fetched one was moved after it was installed, and so has lost its terminfo."""
+        """Return the environment variables that this tmux needs.
+
+        A fetched tmux was moved after it was installed, so it cannot find its terminfo.
+        """
         is_fetched = program.is_relative_to(self._fetched)
         return {"TERMINFO_DIRS": f"{self._fetched}/share/terminfo:"} if is_fetched else {}
 
@@ -110,7 +118,7 @@ class Tmux:
         return [str(program), "-u", "-f", "/dev/null", "-S", path, *arguments]
 
     def _command_for(self, window: Window, *arguments: str) -> list[str]:
-        """A command for a window's server, with the server's own program as its client."""
+        """Return a command for a window's server, with the server's own binary as the client."""
         old = window.server.is_alive and platforms.current.replaced_program_of(window.server.pid)
         return self._command(old or window.tmux, window.socket, *arguments)
 
@@ -128,7 +136,8 @@ class Tmux:
             ) from None
 
     async def _program(self, env: Mapping[str, str]) -> Path:
-        for record in self._daemon.service(Spawns).running():  # the caller need not have it
+        """Return the tmux to use: a running window's, else the one on PATH, else a fetched one."""
+        for record in self._daemon.service(Spawns).running():  # the caller's PATH may lack tmux
             if record.window and record.window.tmux.exists():
                 return record.window.tmux
         if found := await trio.to_thread.run_sync(lambda: shutil.which("tmux", path=env["PATH"])):
@@ -143,5 +152,5 @@ class Tmux:
 
 
 def _literal(argument: str) -> str:
-    """tmux takes a final `;` for the end of a command."""
+    """Escape a final `;`, which tmux would take for the end of a command."""
     return f"{argument[:-1]}\\;" if argument.endswith(";") else argument
