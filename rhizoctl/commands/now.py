@@ -30,16 +30,16 @@ def main(
         raise usage("--line has no JSON.", "Give one of --line and --json.")
     if line:
         return status_line.show(here=here, settings=invocation.settings())
-    seen = invocation.call("overview.now", here=here)
+    result = invocation.call("overview.now", here=here)
     if invocation.wants_json():
-        return output.json(seen)
+        return output.json(result)
 
-    everything = (*seen["needs_you"], *seen["agents"], *seen["landed"])
+    everything = (*result["needs_you"], *result["agents"], *result["landed"])
     is_mixed = len({each["project"] for each in everything}) > 1
-    output.line(StyledText.of_lines(list(_needs(seen["needs_you"], is_mixed))))
-    rows = [_row(agent, is_mixed) for agent in seen["agents"]]
+    output.line(StyledText.of_lines(list(_needs(result["needs_you"], is_mixed))))
+    rows = [_row(agent, is_mixed) for agent in result["agents"]]
     output.line(output.table(HEADINGS, rows, "No agents are running."))
-    if lines := list(_progress(seen, is_mixed)):
+    if lines := list(_progress(result, is_mixed)):
         output.line(StyledText.of_lines(lines))
     return None
 
@@ -77,16 +77,16 @@ def _row(agent: Fields, with_project: bool) -> list[object]:
     ]
 
 
-def _progress(seen: Fields, with_project: bool) -> Iterator[list[Span]]:
+def _progress(result: Fields, with_project: bool) -> Iterator[list[Span]]:
     """Yield the lines of the "Tasks" and "Landed" sections."""
-    if board := seen["stages"]:
+    if board := result["stages"]:
         counts = (f"{count} {stage.replace('_', ' ')}" for stage, count in board.items())
         yield []
         yield [("Tasks", "bold"), f"  {', '.join(counts)}"]
-    if seen["landed"]:
+    if result["landed"]:
         yield []
         yield [("Landed", "bold")]
-    for each in seen["landed"]:
+    for each in result["landed"]:
         who = f"  {_name(each, with_project)}, {overview.age(each['at'])} ago  "
         task = f"[{each['task']}] " if each["task"] else ""
         yield [(each["commit"][:8], "green"), who, task, one_line(each["subject"])]

@@ -7,7 +7,7 @@ from rich.text import Text
 from rhizoctl.cli.colour import Span
 from rhizoctl.cli.events import clock
 from rhizoctl.common.text import duration, one_line
-from rhizoctl.top.panels import literal, toned
+from rhizoctl.top.panels import literal, state_span
 from rhizoctl.top.source import Fields
 
 LONGEST_BODY = 20_000
@@ -75,20 +75,20 @@ def task(row: Fields) -> Text:
     return of_lines([*_facts(facts), [], *_body(row["body"], len(row["body"]))])
 
 
-def message(trace: Fields, letter: Fields | None) -> Text:
+def message(trace: Fields, content: Fields | None) -> Text:
     """Return a message's page: its delivery trace, and its body if `content` is available."""
     lines = _facts({name.capitalize(): trace[name] for name in ("from", "type", "subject")})
     for copy in trace["recipients"]:
         lines.append([("To".ljust(len("Subject  ")), "bold"), f"{copy['agent']}: "])
-        lines[-1] += [toned(copy["state"]), f" (attempts: {copy['attempt']})"]
+        lines[-1] += [state_span(copy["state"]), f" (attempts: {copy['attempt']})"]
         for step in ("queued", "delivered", "settled", "acked"):
             if at := copy[f"{step}_at"]:
                 when = clock(datetime.fromisoformat(at).timestamp() * 1000)
                 lines.append([(f"{'':11}{when}  {step}", "dim")])
         lines += [[(f"{'':11}{one_line(copy['note'])}", "yellow")]] if copy["note"] else []
-    if not letter:
+    if not content:
         return of_lines([*lines, [], [("Its body is not kept in this project.", "dim")]])
-    return of_lines([*lines, [], *_body(letter["body"], letter["total"])])
+    return of_lines([*lines, [], *_body(content["body"], content["total"])])
 
 
 def _body(text: str, total: int) -> list[list[Span]]:

@@ -11,12 +11,12 @@ from rhizoctl.cli import overview
 from rhizoctl.cli.colour import Span, tone_of
 from rhizoctl.cli.tables import shrink
 from rhizoctl.common.text import duration, one_line, printable
-from rhizoctl.top.source import Fields, Swarm, sent_at
+from rhizoctl.top.source import Fields, Snapshot, sent_at
 
 Row = tuple[str, Fields, list[Span]]
 """A table row: its unique key, the data that it shows, and its cells."""
 
-NARROWEST = 6
+MIN_COLUMN_WIDTH = 6
 
 
 def literal(*spans: Span) -> Text:
@@ -25,7 +25,7 @@ def literal(*spans: Span) -> Text:
     return Text.assemble(*((printable(text), tone) for text, tone in pairs))
 
 
-def toned(state: str) -> Span:
+def state_span(state: str) -> Span:
     """Return a state's name as a span in that state's colour."""
     return state, tone_of(state)
 
@@ -51,20 +51,22 @@ class Panel(DataTable[Text]):
     def selected(self) -> Fields | None:
         return self._rows[self.cursor_row][1] if self._rows else None
 
-    def rows_of(self, swarm: Swarm) -> Iterable[Row]:
+    def rows_of(self, swarm: Snapshot) -> Iterable[Row]:
         raise NotImplementedError
 
-    def show(self, swarm: Swarm) -> None:
+    def show(self, swarm: Snapshot) -> None:
         self.fill(self.rows_of(swarm))
 
     def fill(self, rows: Iterable[Row]) -> None:
-        followed = self._rows[self.cursor_row][0] if self._rows and self.follows() else None
+        followed = (
+            self._rows[self.cursor_row][0] if self._rows and self.cursor_follows_row() else None
+        )
         self._rows = list(rows)
         self.border_title = f"{self.heading} {len(self._rows) or ''}".strip()
         keys = [key for key, _, _ in self._rows]
         self._draw(keys.index(followed) if followed in keys else self.cursor_row)
 
-    def follows(self) -> bool:
+    def cursor_follows_row(self) -> bool:
         """Whether the cursor should stay with its row, and not at its position, on a refresh."""
         return True
 
@@ -81,7 +83,7 @@ class Panel(DataTable[Text]):
         cells = [list(map(_cell, row)) for row in spans or [[(self.when_empty, "dim")]]]
         columns = zip(map(Text, headings), *cells, strict=True)
         widths = [max(cell.cell_len for cell in column) for column in columns]
-        widths = shrink(widths, [NARROWEST] * len(widths), room - 2 * (len(widths) - 1))
+        widths = shrink(widths, [MIN_COLUMN_WIDTH] * len(widths), room - 2 * (len(widths) - 1))
         widths[-1] = max(widths[-1], room - sum(widths[:-1]) - 2 * (len(widths) - 1))
 
         self.clear(columns=True)
@@ -110,7 +112,7 @@ class Needs(Panel):
     heading = "Needs you"
     headings = ("AGENT", "KIND", "FOR", "WHAT")
 
-    def rows_of(self, swarm: Swarm) -> Iterator[Row]:
+    def rows_of(self, swarm: Snapshot) -> Iterator[Row]:
         self.display = bool(swarm.now["needs_you"])
         for need in swarm.now["needs_you"]:
             place = need["project"] if need["project"] != swarm.project else None
@@ -124,11 +126,11 @@ class Agents(Panel):
     headings = ("AGENT", "HARNESS", "HOST", "BRANCH", "STATE", "UNREAD", "ACTIVITY")
     when_empty = "None yet. Start a harness, or run `rhizoctl open NAME`."
 
-    def rows_of(self, swarm: Swarm) -> Iterator[Row]:
+    def rows_of(self, swarm: Snapshot) -> Iterator[Row]:
         last = {a["agent"]: a["last"] for a in swarm.now["agents"] if a["project"] == swarm.project}
         for agent in sorted(swarm.agents, key=lambda agent: agent["status"] != "ACTIVE"):
             about = [agent[name] for name in ("agent", "harness", "host", "branch")]
-            state, unread = toned(overview.condition(agent)), _count(agent["unread"], "bold")
+            state, unread = state_span(overview.condition(agent)), _count(agent["unread"], "bold")
             row = agent | {"activity": last.get(agent["agent"]) or agent["activity"]}
             yield agent["agent"], row, [*about, state, unread, overview.activity(row)]
 
@@ -139,11 +141,11 @@ class Board(Panel):
     heading = "Tasks"
     headings = ("TASK", "STAGE", "OWNER", "TITLE", "PROGRESS")
 
-    def rows_of(self, swarm: Swarm) -> Iterator[Row]:
+    def rows_of(self, swarm: Snapshot) -> Iterator[Row]:
         self.display = bool(swarm.tasks)
         for task in sorted(swarm.tasks, key=lambda t: t["state"] in ("COMPLETED", "CANCELLED")):
             about = [task[name] for name in ("owner", "title", "progress")]
-            yield task["id"], task, [task["id"], toned(task["stage"]), *about]
+            yield task["id"], task, [task["id"], state_span(task["stage"]), *about]
 
 
 class Locks(Panel):
@@ -153,7 +155,7 @@ class Locks(Panel):
     headings = ("LOCK", "HOLDER", "LEFT")
     when_empty = "None are held."
 
-    def rows_of(self, swarm: Swarm) -> Iterator[Row]:
+    def rows_of(self, swarm: Snapshot) -> Iterator[Row]:
         for lease in swarm.leases:
             if lease["kind"] not in ("job", "step"):
                 left = max(lease["ttl"] - (time.time() - swarm.leases_read_at), 0)
@@ -170,7 +172,7 @@ class Queues(Panel):
     headings = ("QUEUE", "DEPTH", "LEASED", "DEAD")
     when_empty = "All are empty."
 
-    def rows_of(self, swarm: Swarm) -> Iterator[Row]:
+    def rows_of(self, swarm: Snapshot) -> Iterator[Row]:
         for queue in swarm.queues:
             counts = [
                 _count(queue["depth"]),
@@ -185,14 +187,18 @@ class Workflows(Panel):
     headings = ("FLOW", "STATE", "DONE", "NOW")
     when_empty = "None are defined."
 
-    def rows_of(self, swarm: Swarm) -> Iterator[Row]:
+    def rows_of(self, swarm: Snapshot) -> Iterator[Row]:
         for flow in sorted(swarm.workflows, key=lambda flow: flow["status"] == "completed"):
             done = len(flow["completed"])
             total = done + sum(len(flow[state]) for state in ("ready", "claimed", "pending"))
             # A failed workflow does not list all of its steps.
             progress = str(done) if flow["status"] == "failed" else f"{done}/{total}"
             now = ", ".join(flow["claimed"] or flow["ready"])
-            yield flow["flow_id"], flow, [flow["flow_id"], toned(flow["status"]), progress, now]
+            yield (
+                flow["flow_id"],
+                flow,
+                [flow["flow_id"], state_span(flow["status"]), progress, now],
+            )
 
 
 class Peers(Panel):
@@ -200,9 +206,9 @@ class Peers(Panel):
     headings = ("HOST", "STATE", "OUTBOX")
     when_empty = "No host is paired."
 
-    def rows_of(self, swarm: Swarm) -> Iterator[Row]:
+    def rows_of(self, swarm: Snapshot) -> Iterator[Row]:
         for peer in swarm.peers:
-            cells = [peer["name"], toned(peer["state"]), _count(peer["outbox"], "yellow")]
+            cells = [peer["name"], state_span(peer["state"]), _count(peer["outbox"], "yellow")]
             yield peer["host_id"], peer, cells
 
 
@@ -211,16 +217,16 @@ class Messages(Panel):
     headings = ("TIME", "FROM", "TO", "STATE", "SUBJECT")
     when_empty = "None yet. Press s to send one."
 
-    def follows(self) -> bool:
+    def cursor_follows_row(self) -> bool:
         """Keep the newest message in view, unless the person is choosing a message."""
         return self.has_focus and self.cursor_row > 0
 
-    def rows_of(self, swarm: Swarm) -> Iterator[Row]:
+    def rows_of(self, swarm: Snapshot) -> Iterator[Row]:
         for trace in swarm.messages:
             at = sent_at(trace).astimezone().strftime("%T")
             to = ", ".join(copy["agent"] for copy in trace["recipients"])
             sender, subject = trace["from"] or "", trace["subject"] or ""
-            yield trace["id"], trace, [(at, "dim"), sender, to, toned(trace["state"]), subject]
+            yield trace["id"], trace, [(at, "dim"), sender, to, state_span(trace["state"]), subject]
 
 
 class Tasks(Panel):
@@ -233,7 +239,7 @@ class Tasks(Panel):
     def show_queue(self, contents: Fields) -> None:
         def row(task: Fields, state: str) -> Row:
             about = [str(task["attempt"]), task["age_human"], task["subject"]]
-            return task["id"], task | {"state": state}, [task["id"], toned(state), *about]
+            return task["id"], task | {"state": state}, [task["id"], state_span(state), *about]
 
         def claim(lease: Fields) -> str:
             return f"claimed by {lease['holder']}, {duration(lease['ttl'])} left"

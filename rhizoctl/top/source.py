@@ -22,10 +22,10 @@ Fields = dict[str, Any]
 REREAD = 5
 """Seconds between full reads, for changes with no event: renewals, listeners and remote agents."""
 FEED_LENGTH = 50
-RETRACED = 10
+MAX_RETRACED = 10
 """How many unsettled messages a full read traces again. Settling and peers emit no event here."""
 RETRY = 0.5
-LEAST_REST, REST_FACTOR = 0.1, 4
+MIN_PAUSE, PAUSE_FACTOR = 0.1, 4
 """The pause after a read is a multiple of the read's duration, to limit the load on the daemon."""
 
 _METHODS = {
@@ -52,7 +52,7 @@ _MADE_STALE = {
 
 
 @dataclass(frozen=True)
-class Swarm:
+class Snapshot:
     """Everything that the dashboard shows of a project, as last read."""
 
     project: str = ""
@@ -75,13 +75,13 @@ class Source:
     """Keeps `swarm` up to date, from `start` until `close`."""
 
     def __init__(self, connect: Connect, reread: float = REREAD) -> None:
-        self.swarm = Swarm()
+        self.swarm = Snapshot()
         self.reread = reread
         self._connect = connect
         self._closed = threading.Event()
         self._traces: dict[str, Fields] = {}
 
-        self._news = threading.Condition()  # guards the three attributes below
+        self._changed = threading.Condition()  # guards the three attributes below
         self._project = ""
         self._stale: set[str] = set()
         self._mail: dict[str, None] = {}
@@ -89,68 +89,68 @@ class Source:
 
     def start(self, on_change: Callable[[], object]) -> None:
         # Daemon threads, since a call that blocks must not hold up the exit.
-        threading.Thread(target=self._hear, daemon=True).start()
+        threading.Thread(target=self._listen, daemon=True).start()
         threading.Thread(target=self._keep_reading, args=[on_change], daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
-        self._mark()
+        self._mark_stale()
 
-    def _mark(self, *parts: str) -> None:
+    def _mark_stale(self, *parts: str) -> None:
         """Mark parts of the snapshot as stale, and wake the reader thread."""
-        with self._news:
+        with self._changed:
             self._stale.update(parts)
-            self._news.notify()
+            self._changed.notify()
 
-    def _hear(self) -> None:
+    def _listen(self) -> None:
         """Listen for events until closed, reconnecting after any error."""
         while not self._closed.is_set():
             with suppress(RhizoError), self._connect(True) as client:
                 for event in client.events():
                     if self._closed.is_set():
                         return
-                    self._note(event)
-            self._mark(*_EVERYTHING)  # the reader then meets the same error, and shows it
+                    self._on_event(event)
+            self._mark_stale(*_EVERYTHING)  # the reader then meets the same error, and shows it
             self._closed.wait(RETRY)
 
-    def _note(self, event: Fields) -> None:
+    def _on_event(self, event: Fields) -> None:
         area = event["kind"].partition(".")[0]
-        with self._news:
+        with self._changed:
             self._project = event["project"]
             if area == "mail" and "id" in event:
                 self._mail[event["id"]] = None
                 if len(self._mail) > FEED_LENGTH:
                     del self._mail[next(iter(self._mail))]
-            self._mark(*_MADE_STALE.get(area, ()))
+            self._mark_stale(*_MADE_STALE.get(area, ()))
 
     def _keep_reading(self, on_change: Callable[[], object]) -> None:
         """Read the stale parts as they are marked, and nearly everything every `reread` seconds."""
         due = time.monotonic() + self.reread
         while not self._closed.is_set():
-            with self._news:
-                self._news.wait_for(lambda: self._stale, max(due - time.monotonic(), 0))
+            with self._changed:
+                self._changed.wait_for(lambda: self._stale, max(due - time.monotonic(), 0))
                 stale, mail, self._stale, self._mail = self._stale, [*self._mail], set(), {}
             if (began := time.monotonic()) >= due:
                 stale, due = stale | {*_EVERYTHING} - {"feed"}, began + self.reread
-                mail += [t["id"] for t in self.swarm.messages if _may_change(t)][:RETRACED]
+                mail += [t["id"] for t in self.swarm.messages if _may_change(t)][:MAX_RETRACED]
             try:
                 with self._connect(False) as client:
                     self.swarm = self._read(client, stale, mail)
-                rest = min(max(LEAST_REST, REST_FACTOR * (time.monotonic() - began)), REREAD)
+                pause = min(max(MIN_PAUSE, PAUSE_FACTOR * (time.monotonic() - began)), REREAD)
             except RhizoError as error:
-                self.swarm, rest = replace(self.swarm, problem=error.message), RETRY
-                self._mark(*_EVERYTHING)
+                self.swarm, pause = replace(self.swarm, problem=error.message), RETRY
+                self._mark_stale(*_EVERYTHING)
             on_change()
-            self._closed.wait(rest)
+            self._closed.wait(pause)
 
-    def _read(self, client: Client, stale: set[str], mail: list[str]) -> Swarm:
+    def _read(self, client: Client, stale: set[str], mail: list[str]) -> Snapshot:
         """Return a new snapshot, with the `stale` parts and the traces of `mail` read again."""
         parts = {name: client.call(method) for name, method in _METHODS.items() if name in stale}
         if "remote agents" in stale:
             parts["agents"] = client.call("agent.list")
         elif "agents" in stale:  # peers limit how often they may be asked
-            far = [row for row in self.swarm.agents if "@" in row["agent"]]
-            parts["agents"] = client.call("agent.list", with_peers=False) + far
+            remote = [row for row in self.swarm.agents if "@" in row["agent"]]
+            parts["agents"] = client.call("agent.list", with_peers=False) + remote
         if "leases" in parts:
             parts["leases_read_at"] = time.time()
         if "feed" in stale:

@@ -35,7 +35,7 @@ from rhizod.work.tasks import board
 OFFLINE_SHOWN_FOR = 3600
 LAST_WORDS_SHOWN = 500
 HOME_TIMEOUT = 2
-PATIENCE = 10
+PROJECT_TIMEOUT = 10
 """Seconds allowed for each project, so that one hung server does not hide the other projects."""
 
 
@@ -90,35 +90,37 @@ class OverviewParams(Params):
 @method("overview.now")
 async def now(caller: Caller, params: OverviewParams) -> Overview:
     """What needs the person, with the agents, tasks and landings of every project on this host."""
-    daemon, seen = caller.daemon, Overview()
+    daemon, overview = caller.daemon, Overview()
     states, stages = Counter[str](), Counter[str]()
 
-    async def survey(project: Project) -> None:
+    async def add_project(project: Project) -> None:
         try:
-            with trio.fail_after(PATIENCE):
-                members = await _members(daemon, project)  # first, as it detects ended turns
+            with trio.fail_after(PROJECT_TIMEOUT):
+                summaries = await _agent_summaries(
+                    daemon, project
+                )  # first, as it detects ended turns
                 needs = [AttentionItem.of(item) for item in await items_in(daemon, project)]
                 work = await _work_in(caller, project)
         except (RhizoError, trio.TooSlowError) as error:
-            seen.unread_projects.append(project.name)
+            overview.unread_projects.append(project.name)
             why = error.message if isinstance(error, RhizoError) else "Its server is slow."
             await caller.warn(f"Left out project '{project.name}'. {why}")
             return
-        seen.agents += members
-        seen.needs_you += needs + work.needs_you
-        seen.landed += work.landed
+        overview.agents += summaries
+        overview.needs_you += needs + work.needs_you
+        overview.landed += work.landed
         states.update(work.tasks)
         stages.update(work.stages)
 
     projects = await _projects(caller, here=params.here)
     async with trio.open_nursery() as nursery:
         for project in projects:
-            nursery.start_soon(survey, project)
-    seen.needs_you.sort(key=lambda need: need.since)
-    seen.agents.sort(key=lambda member: (member.project, member.agent))
-    seen.landed = sorted(seen.landed, key=lambda each: each.at, reverse=True)[:LANDED_SHOWN]
-    seen.tasks, seen.stages = dict(sorted(states.items())), dict(sorted(stages.items()))
-    return seen
+            nursery.start_soon(add_project, project)
+    overview.needs_you.sort(key=lambda need: need.since)
+    overview.agents.sort(key=lambda summary: (summary.project, summary.agent))
+    overview.landed = sorted(overview.landed, key=lambda each: each.at, reverse=True)[:LANDED_SHOWN]
+    overview.tasks, overview.stages = dict(sorted(states.items())), dict(sorted(stages.items()))
+    return overview
 
 
 async def _work_in(caller: Caller, project: Project) -> Overview:
@@ -162,7 +164,7 @@ async def items_in(daemon: Daemon, project: Project) -> list[Item]:
     return [item for source in lists_items for item in await source(daemon, project)]
 
 
-class Resumption:
+class ProjectResumer:
     """Resumes the previous daemon's projects once, before the first overview.
 
     Otherwise the command that starts the daemon could find no projects yet.
@@ -185,13 +187,13 @@ async def _projects(caller: Caller, *, here: bool) -> list[Project]:
     if here:
         return [await caller.project()]
     projects = caller.daemon.service(Projects)
-    await caller.daemon.service(Resumption).finish()
+    await caller.daemon.service(ProjectResumer).finish()
     caller.ignore_untrusted_settings()
     prefix = caller.settings.prefix
     return [each for each in projects.served.values() if each.settings.prefix == prefix]
 
 
-async def _members(daemon: Daemon, project: Project) -> list[AgentSummary]:
+async def _agent_summaries(daemon: Daemon, project: Project) -> list[AgentSummary]:
     """Summarise the project's live agents, local and remote, and its recently ended sessions."""
     held = {lease.holder: lease.name for lease in await look(project, kind="task")}
     recent, _ = await roster.recent(project, who.OFFLINE_SHOWN)
@@ -202,11 +204,11 @@ async def _members(daemon: Daemon, project: Project) -> list[AgentSummary]:
         and not entry.card.is_person
         and (entry.alive or (entry.card.harness and entry.idle_seconds < OFFLINE_SHOWN_FOR))
     ]
-    members = []
+    summaries = []
     rows = await who.rows_of(daemon, project, entries)
     for row in (*rows, *map(who.row_of, daemon.service(RemoteAgents).living(project))):
         session = daemon.service(Sessions).of(Agent(project, row.agent))
-        members.append(
+        summaries.append(
             AgentSummary(
                 **row.model_dump(include={"agent", "project", "condition", "until", "branch"}),
                 task=held.get(row.agent),
@@ -214,7 +216,7 @@ async def _members(daemon: Daemon, project: Project) -> list[AgentSummary]:
                 last=((session and session.state.last_words) or row.activity)[-LAST_WORDS_SHOWN:],
             )
         )
-    return members
+    return summaries
 
 
 class AnswerItemParams(Params):

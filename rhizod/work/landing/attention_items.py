@@ -25,9 +25,9 @@ from rhizod.work.landing import methods, outcomes
 from rhizod.work.landing.records import Landings, StoredLanding
 from rhizod.work.workspace.trusted_settings import TrustedSettings, TrustedSettingsStore
 
-LONGEST_DETAIL = 1000
+MAX_DETAIL_LENGTH = 1000
 FILES_SHOWN = 10
-REVIEWED_WITHIN = 10 * 60
+REVIEW_OVERDUE_AFTER = 10 * 60
 """Seconds after which a review goes on the person's list, if its reviewer is not working."""
 
 
@@ -53,7 +53,7 @@ async def _item(project: Project, landing: StoredLanding) -> Item | None:
         return item("review", request)
     reviewer = await roster.entry_of(Agent(project, landing.reviewer))
     condition = reviewer.card.condition_if(alive=reviewer.alive) if reviewer else "offline"
-    is_overdue = condition != "working" and landing.changed_at + REVIEWED_WITHIN < time.time()
+    is_overdue = condition != "working" and landing.changed_at + REVIEW_OVERDUE_AFTER < time.time()
     if condition != "offline" and not is_overdue:
         return None
     return item("stalled", f"Its reviewer, '{landing.reviewer}', is {condition}. {request}")
@@ -62,13 +62,13 @@ async def _item(project: Project, landing: StoredLanding) -> Item | None:
 async def _decide(landing_id: str, caller: Caller, response: Response) -> str:
     """Turn the person's answer to a review item into an approval or a rejection."""
     if response.allow:
-        await methods.approve(caller, methods.Named(agent=None, id=landing_id))
+        await methods.approve(caller, methods.LandingParams(agent=None, id=landing_id))
         return f"Approved {landing_id}."
     if response.allow is None:
         hint = "Give --allow to approve it, or --deny with what its author should change."
         raise Invalid("verdict_needed", "A review needs a verdict.", hint)
-    body = (response.text or "").strip()[: methods.LONGEST_REASON] or "No reason was given."
-    await methods.reject(caller, methods.Reject(agent=None, id=landing_id, body=body))
+    body = (response.text or "").strip()[: methods.MAX_REASON_LENGTH] or "No reason was given."
+    await methods.reject(caller, methods.RejectLandingParams(agent=None, id=landing_id, body=body))
     return f"Rejected {landing_id}."
 
 
@@ -93,7 +93,7 @@ async def unnoticed_failures(daemon: Daemon, project: Project) -> list[Item]:
         if not await withdrawal.is_unread(author, outcomes.message_id(landing)):
             landings.update(landing.id, is_unnoticed=False)
             continue
-        why = " ".join([landing.detail[-LONGEST_DETAIL:], *landing.files[:FILES_SHOWN]])
+        why = " ".join([landing.detail[-MAX_DETAIL_LENGTH:], *landing.files[:FILES_SHOWN]])
         text = f"{landing.id} did not land ({landing.state}): {landing.subject}\n{why}"
         dismiss = partial(_dismiss, landing.id)
         since = landing.changed_at

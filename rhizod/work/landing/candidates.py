@@ -45,7 +45,7 @@ class Candidate:
             conflict.advice = f"Run `{way}`, resolve these files, and land again."
             raise
         if not await self.worktree.git.changed(tip, head):
-            raise nothing_of_its_own(landing.branch, work)
+            raise nothing_to_land_error(landing.branch, work)
         return head
 
     async def check(self, commit: str, tip: str) -> None:
@@ -57,13 +57,13 @@ class Candidate:
         if submodule_checks.are_needed(changes):
             if not team.gate:
                 await reset()
-            await submodule_checks.require_sound(worktree, tip, changes)
+            await submodule_checks.require_valid(worktree, tip, changes)
         if team.gate:
             await worktree.prepare()
             await worktree.run_gate()
 
 
-def nothing_of_its_own(branch: str, work: Work) -> Refused:
+def nothing_to_land_error(branch: str, work: Work) -> Refused:
     """Return the refusal for a landing whose only changes were taken off the branch earlier."""
     commits = listed(each.id[:12] for each in work.left_out)
     return Refused(

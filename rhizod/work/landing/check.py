@@ -12,7 +12,7 @@ from rhizod.base.rpc.errors import Refused, is_transient
 from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.core.agents import person
 from rhizod.core.agents.caller import Caller
-from rhizod.work.landing.candidates import Candidate, explain, nothing_of_its_own
+from rhizod.work.landing.candidates import Candidate, explain, nothing_to_land_error
 from rhizod.work.landing.commits import Conflict
 from rhizod.work.landing.records import LandingId, Landings, StoredLanding
 from rhizod.work.workspace import runner
@@ -20,12 +20,12 @@ from rhizod.work.workspace.gate_worktree import GateWorktree, lock_file
 from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettingsStore
 
 
-class Check(Params):
+class CheckLandingParams(Params):
     id: LandingId | None = Field(None, description="Unset means the branch's tip by itself.")
     timeout: float | None = Field(None, ge=0, description="Seconds to wait; 0 or unset, for ever.")
 
 
-class Checked(Model):
+class LandingCheckResult(Model):
     passed: bool
     commit: str = Field(description="The commit that was checked, or the tip if none was made.")
     gate: str
@@ -34,7 +34,7 @@ class Checked(Model):
 
 
 @method("land.check", waits=True)
-async def check(caller: Caller, params: Check) -> Checked:
+async def check(caller: Caller, params: CheckLandingParams) -> LandingCheckResult:
     """Run setup and the gate on the branch's tip, or on a landing merged into it. Nothing moves."""
     caller.ignore_untrusted_settings()
     await caller.read_folder()
@@ -58,7 +58,9 @@ async def check(caller: Caller, params: Check) -> Checked:
     raise Refused("timed_out", f"The check was stopped after {params.timeout:g} seconds.", hint)
 
 
-async def _check(candidate: Candidate, landing: StoredLanding | None, gate: str) -> Checked:
+async def _check(
+    candidate: Candidate, landing: StoredLanding | None, gate: str
+) -> LandingCheckResult:
     """Check `landing` merged into the branch's tip, or the tip alone if there is no landing."""
     began, detail = time.monotonic(), ""
     commit = tip = await candidate.worktree.trunk.start()
@@ -75,7 +77,9 @@ async def _check(candidate: Candidate, landing: StoredLanding | None, gate: str)
     except OSError as error:
         detail = f"Rhizo could not go on: {error}"
     seconds = round(time.monotonic() - began, 3)
-    return Checked(passed=not detail, commit=commit, gate=gate, seconds=seconds, detail=detail)
+    return LandingCheckResult(
+        passed=not detail, commit=commit, gate=gate, seconds=seconds, detail=detail
+    )
 
 
 async def _merged(candidate: Candidate, landing: StoredLanding, tip: str) -> str:
@@ -86,5 +90,5 @@ async def _merged(candidate: Candidate, landing: StoredLanding, tip: str) -> str
     if (work := await candidate.worktree.trunk.work_in(landing.commit, tip)).own:
         return await candidate.build(landing, work, tip)
     if work.left_out:
-        raise nothing_of_its_own(landing.branch, work)
+        raise nothing_to_land_error(landing.branch, work)
     return tip

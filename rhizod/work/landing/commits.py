@@ -17,7 +17,7 @@ from rhizod.work.workspace.trunk import Commit
 
 _MERGE = ("merge", "--quiet", "--no-ff", "--commit", "--no-squash", "--no-edit", "--no-autostash")
 _COPY = ("cherry-pick", "--allow-empty", "--allow-empty-message", "--keep-redundant-commits")
-_KNOWN_ONLY_TO_GIT_MERGE = (
+_PORCELAIN_MERGE_SETTINGS = (
     r"^(hook\..*|core\.hookspath|pull\.twohead|merge\.(log|renormalize|verifysignatures))$"
 )
 
@@ -68,7 +68,7 @@ class Merge:
 
     async def _is_plain(self) -> bool:
         """Whether no hook or setting makes `git merge` give another commit than plumbing does."""
-        if await self.worktree.git.ask("config", "--get-regexp", _KNOWN_ONLY_TO_GIT_MERGE):
+        if await self.worktree.git.ask("config", "--get-regexp", _PORCELAIN_MERGE_SETTINGS):
             return False
         hooks = await trio.Path(self.worktree.team.repository, "hooks").glob("*")
         return all(each.suffix == ".sample" for each in hooks)

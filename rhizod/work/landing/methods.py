@@ -18,11 +18,11 @@ from rhizod.work.landing.records import Landing, LandingId, Landings, StoredLand
 from rhizod.work.workspace.trunk import Trunk
 from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
 
-LARGEST_DIFF = 8 * MIB
-LONGEST_REASON = 20_000
-_COMMIT = "--format=commit %H%nAuthor: %an <%ae>%n%n%w(0,4,4)%B"
+MAX_DIFF_BYTES = 8 * MIB
+MAX_REASON_LENGTH = 20_000
+_COMMIT_FORMAT = "--format=commit %H%nAuthor: %an <%ae>%n%n%w(0,4,4)%B"
 # Nothing that the user configured may hide a change from its reviewer, or run a program.
-_PLAIN = (
+_PLAIN_DIFF = (
     "--no-ext-diff",
     "--no-textconv",
     "--no-color",
@@ -31,12 +31,12 @@ _PLAIN = (
 )
 
 
-class List(Params):
+class ListLandingsParams(Params):
     ended: int = Field(1000, ge=0, description="The most to show of those that have ended.")
 
 
 @method("land.list")
-async def list_landings(caller: Caller, params: List) -> list[Landing]:
+async def list_landings(caller: Caller, params: ListLandingsParams) -> list[Landing]:
     """This repository's landings, oldest first. Outside a repository, the project's."""
     caller.ignore_untrusted_settings()
     await caller.read_folder()
@@ -51,12 +51,12 @@ async def list_landings(caller: Caller, params: List) -> list[Landing]:
     return [each.shown() for each in found if each.id not in older]
 
 
-class Named(AgentParams):
+class LandingParams(AgentParams):
     id: LandingId
 
 
 @method("land.cancel")
-async def cancel(caller: Caller, params: Named) -> Landing:
+async def cancel(caller: Caller, params: LandingParams) -> Landing:
     """Withdraw a landing, and stop its gate. A session can withdraw only its own."""
     caller.ignore_untrusted_settings()
     landings, agent = caller.daemon.service(Landings), await caller.agent(params.agent)
@@ -66,46 +66,46 @@ async def cancel(caller: Caller, params: Named) -> Landing:
         raise Refused("not_author", message, "Ask its author, or your user, to cancel it.")
     await caller.daemon.service(MergeQueues).of(landing.repository).cancel(landing.id, agent.name)
     if (landing := landings.find(landing.id)).state != "cancelled":
-        raise _too_late(landing)
+        raise _wrong_state_error(landing)
     return landing.shown()
 
 
 @method("land.approve")
-async def approve(caller: Caller, params: Named) -> Landing:
+async def approve(caller: Caller, params: LandingParams) -> Landing:
     """Let a landing that is in review join the queue.
 
     Its reviewer may decide, and so may anyone outside a session except its author.
     """
-    landing, name = await _for_review(caller, params)
+    landing, name = await _authorise_review(caller, params)
     if landing.approved_at and landing.decided_by == name:
         return landing.shown()
     if landing.state != "in_review":
-        raise _too_late(landing)
+        raise _wrong_state_error(landing)
     landings = caller.daemon.service(Landings)
     landing = landings.advance(landing.id, "approved", decided_by=name, approved_at=time.time())
     caller.daemon.service(MergeQueues).of(landing.repository).wake()
     return landing.shown()
 
 
-class Reject(Named):
+class RejectLandingParams(LandingParams):
     body: str = Field(
-        pattern=r"\S", max_length=LONGEST_REASON, description="What the author should do."
+        pattern=r"\S", max_length=MAX_REASON_LENGTH, description="What the author should do."
     )
 
 
 @method("land.reject")
-async def reject(caller: Caller, params: Reject) -> Landing:
+async def reject(caller: Caller, params: RejectLandingParams) -> Landing:
     """End a landing that is in review, and wake its author. Who may is as for `land.approve`."""
-    landing, name = await _for_review(caller, params)
+    landing, name = await _authorise_review(caller, params)
     if (landing.state, landing.decided_by, landing.detail) == ("rejected", name, params.body):
         return landing.shown()
     if landing.state != "in_review":
-        raise _too_late(landing)
+        raise _wrong_state_error(landing)
     landings = caller.daemon.service(Landings)
     return landings.advance(landing.id, "rejected", decided_by=name, detail=params.body).shown()
 
 
-async def _for_review(caller: Caller, params: Named) -> tuple[StoredLanding, str]:
+async def _authorise_review(caller: Caller, params: LandingParams) -> tuple[StoredLanding, str]:
     """Return the landing and the caller's name, or raise if the caller may not review the landing.
 
     The name is the caller's address as seen from the landing's project.
@@ -151,14 +151,14 @@ def _is_author(caller: Caller, agent: Agent, landing: StoredLanding) -> bool:
     return author.owner in ancestry.iter_lineage(caller.connection.pid)
 
 
-def _too_late(landing: StoredLanding) -> Refused:
+def _wrong_state_error(landing: StoredLanding) -> Refused:
     """Return the refusal for an action that the landing's current state does not allow."""
     message = f"The state of {landing.id} is '{landing.state}'."
     code = "not_in_review" if landing.is_open else "landing_ended"
     return Refused(code, message, "`rhizoctl land list` shows the landings that wait.")
 
 
-class Read(Params):
+class DiffLandingParams(Params):
     id: LandingId
     offset: int = Field(0, ge=0, description="Characters to skip.")
     length: int | None = Field(None, ge=1, description="The most characters to return.")
@@ -172,15 +172,15 @@ class Diff(Model):
 
 
 @method("land.diff")
-async def diff(caller: Caller, params: Read) -> Diff:
+async def diff(caller: Caller, params: DiffLandingParams) -> Diff:
     """What a landing brings to its branch: all that changed since their merge base."""
     landing = caller.daemon.service(Landings).find(params.id)
     team, text = caller.daemon.service(TrustedSettingsStore)[landing.repository], ""
     git = team.git()
     if not (tip := await git.tip(landing.branch)) or await git.contains(tip, landing.commit):
         tip = landing.submitted_on
-    log = ("log", "--no-show-signature", _COMMIT)
-    patch = ("--stat", "--summary", "--patch", *_PLAIN)
+    log = ("log", "--no-show-signature", _COMMIT_FORMAT)
+    patch = ("--stat", "--summary", "--patch", *_PLAIN_DIFF)
     commands: list[tuple[str, ...]] = [
         (*log, "--reverse", f"{tip}..{landing.commit}", "--"),
         ("diff", *patch, f"{tip}...{landing.commit}", "--"),
@@ -189,11 +189,11 @@ async def diff(caller: Caller, params: Read) -> Diff:
     if work.left_out and landing.is_open:  # only copies of its own commits would land
         commands = [(*log, *patch, "-1", each.id, "--") for each in work.own]
     for arguments in commands:
-        ran = await git.run(*arguments, limit=LARGEST_DIFF)
-        if len(ran.stdout) > LARGEST_DIFF:
+        ran = await git.run(*arguments, limit=MAX_DIFF_BYTES)
+        if len(ran.stdout) > MAX_DIFF_BYTES:
             raise Refused(
                 "too_large",
-                f"The diff of {landing.id} has more than {LARGEST_DIFF} bytes.",
+                f"The diff of {landing.id} has more than {MAX_DIFF_BYTES} bytes.",
                 f"Read it with `git diff {tip[:12]}...{landing.commit[:12]}`.",
             )
         if not ran.ok:

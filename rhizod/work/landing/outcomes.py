@@ -20,7 +20,7 @@ from rhizod.core.store.project import Again, Project
 from rhizod.work.landing import refs
 from rhizod.work.landing.queue import MergeQueues
 from rhizod.work.landing.records import TOPIC, Landings, StoredLanding
-from rhizod.work.landing.task_updates import tell_task
+from rhizod.work.landing.task_updates import report_to_task
 from rhizod.work.tasks.views import Task
 from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
 
@@ -72,7 +72,7 @@ class _Report:
 
     async def make(self) -> None:
         landing, daemon = self._landing, self._daemon
-        task = await tell_task(daemon, self._project, landing)
+        task = await report_to_task(daemon, self._project, landing)
         if not landing.is_open:
             with suppress(Refused):
                 repository = daemon.service(TrustedSettingsStore)[landing.repository].git()

@@ -19,7 +19,7 @@ from rhizod.base import children, disk
 from rhizod.base.rpc.errors import Refused, RhizoError, is_transient
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.landing import refs, review
-from rhizod.work.landing.candidates import Candidate, explain, nothing_of_its_own
+from rhizod.work.landing.candidates import Candidate, explain, nothing_to_land_error
 from rhizod.work.landing.commits import Conflict
 from rhizod.work.landing.move.branch import Move, Moved, checkout_of
 from rhizod.work.landing.move.errors import Blocked
@@ -33,9 +33,9 @@ from rhizod.work.workspace.trusted_settings import TrustedSettings, TrustedSetti
 
 log = logging.getLogger(__name__)
 
-FIRST_RETRY, LAST_RETRY = 0.25, 5
+MIN_RETRY_DELAY, MAX_RETRY_DELAY = 0.25, 5
 """The shortest and longest delay, in seconds, between attempts at a blocked landing."""
-MOST_FILES = 200
+MAX_CONFLICT_FILES = 200
 _DISK_FULL = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "Out of diskspace")
 _FREE_SPACE = "Free some space on that disk."
 
@@ -50,15 +50,15 @@ class MergeQueue:
         self._daemon = daemon
         self._repository = repository
         self._landings = daemon.service(Landings)
-        self._news = trio.Event()
+        self._wakeup = trio.Event()
         self._attempts: dict[str, tuple[trio.CancelScope, trio.Event]] = {}
         self._withdrawing: set[str] = set()
         self._retries: dict[str, tuple[float, float]] = {}
         """By blocked landing: the time of its next attempt, and its current backoff delay."""
-        daemon.run_with_retries(self._work)
+        daemon.run_with_retries(self._run)
 
     def wake(self) -> None:
-        self._news.set()
+        self._wakeup.set()
 
     async def cancel(self, landing_id: str, by: str) -> None:
         """Stop any attempt at a landing and withdraw it, unless it turns out to have ended."""
@@ -74,18 +74,18 @@ class MergeQueue:
                     async with self._exclusive():
                         pass
                 with suppress(Refused):
-                    await self._note_if_landed(landing, await self._tip_of(landing))
+                    await self._mark_if_landed(landing, await self._tip_of(landing))
             self._landings.advance(landing_id, "withdrawn", decided_by=by)
         finally:
             self._withdrawing.discard(landing_id)
             self.wake()
 
-    async def _work(self) -> None:
+    async def _run(self) -> None:
         await self._try_to_recover()  # first, as an interrupted move may have left refs locked
         with suppress(Refused):
             await refs.repair(self._team.git(), self._landings)
         while True:
-            self._news = trio.Event()
+            self._wakeup = trio.Event()
             queued = self._landings.in_repository(self._repository, "queued")
             self._retries = {q.id: self._retries[q.id] for q in queued if q.id in self._retries}
             due = {
@@ -94,14 +94,14 @@ class MergeQueue:
                 if landing.id not in self._withdrawing
             }
             if first := next((each for each in due if due[each] <= trio.current_time()), None):
-                await self._take(first)
+                await self._process(first)
             elif not due and not await self._try_to_recover():
                 # A cancelled landing left a move that cannot be recovered yet.
-                with trio.move_on_after(LAST_RETRY):
-                    await self._news.wait()
+                with trio.move_on_after(MAX_RETRY_DELAY):
+                    await self._wakeup.wait()
             else:
                 with trio.move_on_at(min(due.values(), default=math.inf)):
-                    await self._news.wait()
+                    await self._wakeup.wait()
 
     async def _try_to_recover(self) -> bool:
         """Finish or undo an interrupted move of the branch. Return False if one still remains."""
@@ -113,7 +113,7 @@ class MergeQueue:
             return False
         return True
 
-    async def _take(self, landing_id: str) -> None:
+    async def _process(self, landing_id: str) -> None:
         """Attempt a landing under the gate's lock. An unexpected error marks it as blocked."""
         try:
             async with self._exclusive() as lock:
@@ -123,7 +123,7 @@ class MergeQueue:
                 raise
             if not isinstance(error, OSError):
                 log.exception("landing %s failed", landing_id)
-            self._hold_back(self._landings.find(landing_id), f"Rhizo could not go on: {error}")
+            self._mark_blocked(self._landings.find(landing_id), f"Rhizo could not go on: {error}")
 
     async def _attempt_unless_withdrawn(self, landing_id: str, lock: children.Lock) -> None:
         landing = self._landings.find(landing_id)
@@ -132,30 +132,30 @@ class MergeQueue:
         scope, ended = self._attempts[landing_id] = trio.CancelScope(), trio.Event()
         try:
             with scope:
-                await self._settle(landing, lock)
+                await self._attempt_and_record(landing, lock)
         finally:
             del self._attempts[landing_id]
             ended.set()
 
-    async def _settle(self, landing: StoredLanding, lock: children.Lock) -> None:
+    async def _attempt_and_record(self, landing: StoredLanding, lock: children.Lock) -> None:
         """Attempt a landing, and record a block, a conflict or a failure on it."""
         try:
             await self._attempt(landing, lock)
         except Blocked as blocked:
             is_full = any(text in str(blocked) for text in _DISK_FULL)
-            self._hold_back(landing, f"{blocked}\n{_FREE_SPACE}" if is_full else str(blocked))
+            self._mark_blocked(landing, f"{blocked}\n{_FREE_SPACE}" if is_full else str(blocked))
         except Conflict as conflict:
-            files = conflict.files[:MOST_FILES]
+            files = conflict.files[:MAX_CONFLICT_FILES]
             self._landings.advance(landing.id, "conflicted", files=files, detail=conflict.advice)
         except Refused as refusal:
             if is_transient(refusal):
                 raise
-            if await self._is_for_lack_of_space(refusal):
-                self._hold_back(landing, f"{refusal.message}\n{_FREE_SPACE}")
+            if await self._is_disk_full(refusal):
+                self._mark_blocked(landing, f"{refusal.message}\n{_FREE_SPACE}")
             else:
                 self._landings.advance(landing.id, "failed", detail=explain(refusal))
 
-    async def _is_for_lack_of_space(self, refusal: Refused) -> bool:
+    async def _is_disk_full(self, refusal: Refused) -> bool:
         """Whether a full disk caused the refusal, in which case the landing should not fail."""
         if refusal.code in ("git_failed", "commit_failed"):  # git seldom says why
             for folder in (self._repository, self._daemon.home.data):
@@ -177,7 +177,7 @@ class MergeQueue:
             tip = await self._tip_of(landing)
         except Refused as refusal:
             raise Blocked(f"{refusal.message}\n{refusal.hint}") from None
-        if await self._note_if_landed(landing, tip):
+        if await self._mark_if_landed(landing, tip):
             return
         if team.branch != landing.branch:
             message = f"{landing.branch} is no longer the trusted land.branch."
@@ -198,7 +198,7 @@ class MergeQueue:
         await self._finish(landing, moved)
         with suppress(Refused):
             for carried in self._landings.in_repository(self._repository, "in_review"):
-                await self._note_if_landed(carried, await self._tip_of(carried))
+                await self._mark_if_landed(carried, await self._tip_of(carried))
 
     async def _merge_and_check(
         self, landing: StoredLanding, team: TrustedSettings, lock: children.Lock, tip: str
@@ -216,7 +216,7 @@ class MergeQueue:
                 await Move(team, lock, landing.branch, tip, landing.merged).check()
         candidate = Candidate(await GateWorktree.of(self._daemon, team, lock))
         if not (work := await candidate.worktree.trunk.work_in(landing.commit, tip)).own:
-            raise nothing_of_its_own(landing.branch, work)
+            raise nothing_to_land_error(landing.branch, work)
         merged = await candidate.build(landing, work, tip)
         facts = {"base": tip, "merged": merged, "is_copy": bool(work.left_out)}
         self._landings.update(landing.id, **facts, passed=False, gate="")
@@ -229,7 +229,7 @@ class MergeQueue:
     async def _tip_of(self, landing: StoredLanding) -> str | None:
         return await self._team.git().tip(landing.branch)
 
-    async def _note_if_landed(self, landing: StoredLanding, tip: str | None) -> bool:
+    async def _mark_if_landed(self, landing: StoredLanding, tip: str | None) -> bool:
         """Mark the landing as landed if `tip` contains it. Return whether the landing has ended.
 
         It may have landed just before a crash, as part of another landing, or by hand.
@@ -274,9 +274,9 @@ class MergeQueue:
             landing.id, "reached_branch", tip=landing.merged, detail=" ".join(notes)
         )
 
-    def _hold_back(self, landing: StoredLanding, reason: str) -> None:
+    def _mark_blocked(self, landing: StoredLanding, reason: str) -> None:
         """Record why the landing is blocked, and schedule its next attempt with backoff."""
-        pause = min(2 * self._retries.get(landing.id, (0, FIRST_RETRY / 2))[1], LAST_RETRY)
+        pause = min(2 * self._retries.get(landing.id, (0, MIN_RETRY_DELAY / 2))[1], MAX_RETRY_DELAY)
         self._retries[landing.id] = (trio.current_time() + pause, pause)
         now = self._landings.find(landing.id)
         if now.is_open and now.blocked != reason:

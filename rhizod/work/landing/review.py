@@ -55,7 +55,7 @@ async def replace_reviewers(daemon: Daemon, project: Project) -> Again:
     return Again()
 
 
-async def require_fit(author: Agent, wanted: str) -> None:
+async def require_valid_reviewer(author: Agent, wanted: str) -> None:
     """Raise unless the reviewer that the author named is another agent on this host.
 
     An `@TAG` and `human` are always accepted.
@@ -91,7 +91,7 @@ def would_accept(approval: StoredLanding, asked: str | None, configured: str | b
     return asked in (None, *deciders) and (configured != HUMAN or HUMAN in deciders)
 
 
-async def held_within(
+async def unapproved_landing_in(
     daemon: Daemon, team: TrustedSettings, landing: StoredLanding, tip: str
 ) -> StoredLanding | None:
     """Return a rejected or in-review landing whose commits `landing` would bring to the branch."""
@@ -116,7 +116,7 @@ async def held_within(
     return None
 
 
-async def redone_by(
+async def unapproved_landing_redone_by(
     daemon: Daemon, team: TrustedSettings, draft: StoredLanding
 ) -> StoredLanding | None:
     """Return a rejected or in-review landing whose work the draft submits again, if any.
@@ -171,7 +171,7 @@ async def send_back_if_needed(
 
     One of its commits may have been rejected in another landing since it joined the queue.
     """
-    if held := await held_within(daemon, team, landing, tip):
+    if held := await unapproved_landing_in(daemon, team, landing, tip):
         reviewer = reviewer_after(held, landing.agent)
         fingerprint = await fingerprint_of(daemon, team, landing)
         daemon.service(Landings).update(landing.id, fingerprint=fingerprint.sample())

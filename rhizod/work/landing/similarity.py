@@ -8,7 +8,7 @@ from rhizod.base.git import Git
 from rhizod.base.rpc.registry import Model
 from rhizod.work.workspace.trunk import Work
 
-MOST_KEPT = 200
+MAX_HASHES = 200
 
 
 class Fingerprint(Model):
@@ -34,7 +34,7 @@ class Fingerprint(Model):
 
     def sample(self) -> "Fingerprint":
         """Return a subset of the hashes that is small enough to store."""
-        return Fingerprint(**{name: hashes[:MOST_KEPT] for name, hashes in self})
+        return Fingerprint(**{name: hashes[:MAX_HASHES] for name, hashes in self})
 
     def redoes(self, earlier: "Fingerprint") -> bool:
         """Whether this work amends an earlier commit, or repeats half the earlier changed lines."""

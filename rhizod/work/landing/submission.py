@@ -21,7 +21,7 @@ from rhizod.core.store.project import Again, Project
 from rhizod.work.landing import refs, review
 from rhizod.work.landing.queue import MergeQueues
 from rhizod.work.landing.records import TOPIC, Landing, LandingId, Landings, StoredLanding
-from rhizod.work.landing.task_updates import tell_task
+from rhizod.work.landing.task_updates import report_to_task
 from rhizod.work.tasks import board
 from rhizod.work.tasks.records import TaskId
 from rhizod.work.workspace import unsaved
@@ -30,16 +30,16 @@ from rhizod.work.workspace.worktrees import Worktree
 
 SESSION_WAIT = 90
 """Seconds that a session's command waits. Harnesses give up on a command after two minutes."""
-MOST_OPEN = 1000
+MAX_OPEN = 1000
 
 
-class Submit(AgentParams):
+class SubmitLandingParams(AgentParams):
     task: TaskId | None = Field(None, description="The task that is completed when it lands.")
     reviewer: str | None = Field(None, max_length=200, description="A name, `@TAG` or `human`.")
 
 
 @method("land.submit")
-async def submit(caller: Caller, params: Submit) -> Landing:
+async def submit(caller: Caller, params: SubmitLandingParams) -> Landing:
     """Put the commits of the caller's worktree in the merge queue, and return at once.
 
     The outcome comes as mail, or from `land.wait`.
@@ -56,7 +56,7 @@ async def submit(caller: Caller, params: Submit) -> Landing:
     landing_id = derive_id("land", author.project.key, params.request_id)[:15]
     if repeated := landings.get(landing_id):
         return repeated.shown()
-    team, repository = await _team_of(caller)
+    team, repository = await _settings_of(caller)
     if params.task:
         _require_own_project(caller, team, author.project)
         found = await board.fetch(daemon, author.project, params.task)
@@ -72,20 +72,20 @@ async def submit(caller: Caller, params: Submit) -> Landing:
     if params.task:
         draft.task = params.task
         await _require_change(team, draft)
-    await _settle_review(caller, team, author, draft, params.reviewer)
-    if twin := _twin(landings, draft):
-        return twin.shown()
+    await _assign_review(caller, team, author, draft, params.reviewer)
+    if duplicate := _find_duplicate(landings, draft):
+        return duplicate.shown()
     landings.git_envs[draft.id] = dict(team.git_env.items() - stored_env.items())
     landings.add(draft)
     daemon.service(MergeQueues).of(team.repository).wake()
     await refs.update(team.git(), landings, draft)
     # Now, not in the background, so that a later edit of the task counts as after submission.
-    await tell_task(daemon, author.project, draft)
-    await _advise(caller, team, author, draft)
+    await report_to_task(daemon, author.project, draft)
+    await _warn_author(caller, team, author, draft)
     return draft.shown()
 
 
-async def _team_of(caller: Caller) -> tuple[TrustedSettings, Repository]:
+async def _settings_of(caller: Caller) -> tuple[TrustedSettings, Repository]:
     """Return the caller's trusted settings and repository, or raise if landing is off there."""
     if not (repository := caller.repository):
         hint = "Run it in the worktree that has your commits."
@@ -104,8 +104,8 @@ def _require_own_project(caller: Caller, team: TrustedSettings, project: Project
 
     A terminal or session keeps its project when it changes to another repository's folder.
     """
-    homes = caller.daemon.service(Repositories).repositories_of(project)
-    if homes and str(team.repository) not in homes and not caller.settings.project:
+    repositories = caller.daemon.service(Repositories).repositories_of(project)
+    if repositories and str(team.repository) not in repositories and not caller.settings.project:
         raise Refused(
             "other_project",
             f"You act in project '{project.name}', and {team.checkout} is not its repository.",
@@ -166,7 +166,7 @@ async def _require_change(team: TrustedSettings, draft: StoredLanding) -> None:
         )
 
 
-async def _settle_review(
+async def _assign_review(
     caller: Caller, team: TrustedSettings, author: Agent, draft: StoredLanding, asked: str | None
 ) -> None:
     """Put the draft in review if the settings, the author or an unapproved landing require that."""
@@ -175,7 +175,7 @@ async def _settle_review(
         if asked != configured:
             await caller.warn(f"land.review names {configured}, so {asked} is not asked.")
     elif asked:
-        await review.require_fit(author, asked)
+        await review.require_valid_reviewer(author, asked)
     wanted = configured if isinstance(configured, str) else asked or configured
     earlier = review.earlier_approval(daemon, draft)
     if earlier and review.would_accept(earlier, asked, configured):
@@ -185,11 +185,11 @@ async def _settle_review(
     if wanted:
         draft.reviewer = await review.choose(daemon, author, wanted)
         draft.reviewers = wanted if wanted is True or wanted.startswith("@") else False
-    elif held := await review.held_within(daemon, team, draft, draft.submitted_on):
+    elif held := await review.unapproved_landing_in(daemon, team, draft, draft.submitted_on):
         draft.reviewer = review.reviewer_after(held, author.name)
         why = "was rejected" if held.state == "rejected" else "is in review"
         await caller.warn(f"It has commits of {held.id}, which {why}, so it needs review too.")
-    elif held := await review.redone_by(daemon, team, draft):
+    elif held := await review.unapproved_landing_redone_by(daemon, team, draft):
         draft.reviewer = review.reviewer_after(held, author.name)
         await caller.warn(f"It redoes {held.id}, which was not approved, so it needs review too.")
         if held.is_open:
@@ -200,28 +200,28 @@ async def _settle_review(
     draft.fingerprint = (await review.fingerprint_of(daemon, team, draft)).sample()
 
 
-def _twin(landings: Landings, draft: StoredLanding) -> StoredLanding | None:
+def _find_duplicate(landings: Landings, draft: StoredLanding) -> StoredLanding | None:
     """Return the open landing that the draft duplicates, if any.
 
     Raise if the queue is full, or if the commit is waiting with another author, task or review.
     """
     waiting = landings.in_repository(draft.repository, "queued", "in_review")
-    if len(waiting) >= MOST_OPEN:
+    if len(waiting) >= MAX_OPEN:
         hint = "`rhizoctl land list` shows what holds them up."
-        raise Refused("queue_full", f"{MOST_OPEN} landings are waiting already.", hint)
-    if not (twin := next((each for each in waiting if each.commit == draft.commit), None)):
+        raise Refused("queue_full", f"{MAX_OPEN} landings are waiting already.", hint)
+    if not (duplicate := next((each for each in waiting if each.commit == draft.commit), None)):
         return None
-    adds_review = draft.state == "in_review" and not twin.reviewer
-    if twin.agent == draft.agent and draft.task in (None, twin.task) and not adds_review:
-        return twin
+    adds_review = draft.state == "in_review" and not duplicate.reviewer
+    if duplicate.agent == draft.agent and draft.task in (None, duplicate.task) and not adds_review:
+        return duplicate
     raise Refused(
         "already_submitted",
-        f"That commit is waiting already, as {twin.id} of '{twin.agent}'.",
-        f"To submit it on other terms, first run `rhizoctl land cancel {twin.id}`.",
+        f"That commit is waiting already, as {duplicate.id} of '{duplicate.agent}'.",
+        f"To submit it on other terms, first run `rhizoctl land cancel {duplicate.id}`.",
     )
 
 
-async def _advise(
+async def _warn_author(
     caller: Caller, team: TrustedSettings, author: Agent, landing: StoredLanding
 ) -> None:
     """Warn the author of a missing gate, of untrusted config changes, and of a forgotten --task."""
@@ -235,32 +235,32 @@ async def _advise(
         await caller.warn(f"Without --task, this landing does not complete task '{held.name}'.")
 
 
-class Wait(Params):
+class WaitForLandingParams(Params):
     id: LandingId
     timeout: float | None = Field(None, ge=0, description="Seconds to wait; 0 or unset, for ever.")
 
 
 @method("land.wait", waits=True)
-async def wait(caller: Caller, params: Wait) -> Landing:
+async def wait(caller: Caller, params: WaitForLandingParams) -> Landing:
     """Wait for a landing to end, and return it as it then stands. Giving up does not withdraw it.
 
     In a session it also returns on entering review, and after 90 seconds.
     """
     caller.ignore_untrusted_settings()
     landings, waiter = caller.daemon.service(Landings), await caller.identify()
-    landing, said = landings.find(params.id), ""
+    landing, last_warning = landings.find(params.id), ""
     project = landings.project_of(landing) or waiter.project
     timeout = min(params.timeout or math.inf, SESSION_WAIT if caller.session else math.inf)
 
     async def attempt() -> bool | Again:
-        nonlocal said
+        nonlocal last_warning
         now = landings.find(landing.id)
         if (now.reported and not now.is_open) or (now.state == "in_review" and caller.session):
             return True
         news = f"It waits for {now.reviewer} to review it." if now.state == "in_review" else ""
-        if (news := news or now.blocked) not in ("", said):
+        if (news := news or now.blocked) not in ("", last_warning):
             await caller.warn(f"{now.id}: {news}")
-            said = news
+            last_warning = news
         return Again()
 
     is_author = (waiter.project.key, waiter.name) == (landing.project_key, landing.agent)

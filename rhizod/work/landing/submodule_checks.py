@@ -14,7 +14,7 @@ def are_needed(changes: dict[str, Change]) -> bool:
     return ".gitmodules" in changes or any(e.mode == SUBMODULE_MODE for e in changes.values())
 
 
-async def require_sound(worktree: GateWorktree, tip: str, changes: dict[str, Change]) -> None:
+async def require_valid(worktree: GateWorktree, tip: str, changes: dict[str, Change]) -> None:
     """Raise unless the submodules of the commit in the worktree are fit to land.
 
     That commit differs from `tip` by `changes`.
@@ -29,7 +29,7 @@ async def require_sound(worktree: GateWorktree, tip: str, changes: dict[str, Cha
         )
     if ".gitmodules" in changes:
         for each in declared:
-            await _require_accepted_address(git, tip, each)
+            await _require_configured_url(git, tip, each)
     try:
         await submodules.check_out(git, worktree.team.checkout, force=True)
     except Refused as refusal:
@@ -37,10 +37,10 @@ async def require_sound(worktree: GateWorktree, tip: str, changes: dict[str, Cha
         raise Refused("submodule_unavailable", refusal.message, hint) from None
     for folder in await submodules.checked_out_in(git):
         if change := moved.get(str(folder.relative_to(git.folder))):
-            await _require_not_set_back(git, tip, change)
+            await _require_no_rollback(git, tip, change)
 
 
-async def _require_accepted_address(git: Git, tip: str, submodule: Submodule) -> None:
+async def _require_configured_url(git: Git, tip: str, submodule: Submodule) -> None:
     """Raise if the landing gives a submodule a URL that the local git config does not have.
 
     Rhizo fetches only from the configured URL, so it could not check the new one.
@@ -61,7 +61,7 @@ async def _require_accepted_address(git: Git, tip: str, submodule: Submodule) ->
         )
 
 
-async def _require_not_set_back(git: Git, tip: str, change: Change) -> None:
+async def _require_no_rollback(git: Git, tip: str, change: Change) -> None:
     """Raise if a submodule goes back to an older commit, unless a commit does only that.
 
     This is usually an accident: after a merge, `git add --all` commits the old state of a submodule
@@ -75,8 +75,8 @@ async def _require_not_set_back(git: Git, tip: str, change: Change) -> None:
     last = await git.text(
         "--literal-pathspecs", "rev-list", "-1", "HEAD", f"^{tip}", "--", change.path
     )
-    beside = await git.raw_diff("diff-tree", "--no-commit-id", last)
-    if not beside or any(each.mode != SUBMODULE_MODE for each in beside.values()):
+    same_commit = await git.raw_diff("diff-tree", "--no-commit-id", last)
+    if not same_commit or any(each.mode != SUBMODULE_MODE for each in same_commit.values()):
         path = shlex.quote(change.path)
         raise Refused(
             "submodule_set_back",

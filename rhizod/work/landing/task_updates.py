@@ -11,7 +11,7 @@ from rhizod.work.tasks.records import Attempt
 from rhizod.work.tasks.views import Task
 
 
-async def tell_task(daemon: Daemon, project: Project, landing: StoredLanding) -> Task | None:
+async def report_to_task(daemon: Daemon, project: Project, landing: StoredLanding) -> Task | None:
     """Report the landing's state to its task, and return the task, or None if there is none.
 
     This is idempotent.
@@ -51,5 +51,5 @@ async def correct_tasks(daemon: Daemon, project: Project) -> Again:
     for task in (await board.current(daemon, project)).index.members("active"):
         for landing in filter(None, (landings.get(each.id) for each in task.landings)):
             if landing.reported and not landing.is_open:
-                await tell_task(daemon, project, landing)
+                await report_to_task(daemon, project, landing)
     return Again()

@@ -26,7 +26,7 @@ TASK_BYTES = 40_000
 DIFF_BYTES = 20_000
 CONVERSATION_BYTES = 20_000
 ITEM_BYTES = 4000
-MOST_READ = 64 * 1024 * 1024
+MAX_SCAN_BYTES = 64 * 1024 * 1024
 
 
 async def write(session: Session, folder: Path) -> str:
@@ -87,22 +87,22 @@ def _conversation(entry: Entry) -> str:
     lines: list[str] = []
     with suppress(OSError), transcript.opened(entry.file, entry.format) as log:
 
-        def said(line: transcript.Line) -> list[str]:
+        def render(line: transcript.Line) -> list[str]:
             record = log.record(line)
             prompt = record.prompt if record and not record.subagent else ""
-            told = [f"[prompt] {redact_and_cut(prompt, ITEM_BYTES)}"] if prompt else []
+            prompt_lines = [f"[prompt] {redact_and_cut(prompt, ITEM_BYTES)}"] if prompt else []
             items = (each for each in log.items(line) if each.kind != "turn")
-            return told + [f"[{each.kind}] {cut(each.text, ITEM_BYTES)}" for each in items]
+            return prompt_lines + [f"[{each.kind}] {cut(each.text, ITEM_BYTES)}" for each in items]
 
         room, start = CONVERSATION_BYTES, log.size
         for line in log.backward(log.size):
-            if room < 0 or line.start < log.size - MOST_READ:
+            if room < 0 or line.start < log.size - MAX_SCAN_BYTES:
                 break
-            lines[:0], start = (found := said(line)), line.start
+            lines[:0], start = (found := render(line)), line.start
             room -= sum(len(each.encode()) for each in found)
         for line in log.forward():
-            if line.start >= min(start, MOST_READ):
+            if line.start >= min(start, MAX_SCAN_BYTES):
                 break
-            if found := said(line):
+            if found := render(line):
                 return "\n".join([found[0], "[some is left out]", *lines])
     return "\n".join(lines)

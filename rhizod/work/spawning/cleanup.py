@@ -25,7 +25,7 @@ from rhizod.work.workspace.trusted_settings import TrustedSettings, TrustedSetti
 from rhizod.work.workspace.worktrees import Worktree
 
 
-class Clean(Params):
+class CleanWorktreesParams(Params):
     dry_run: bool = Field(False, description="Say what would go, and remove nothing.")
 
 
@@ -37,7 +37,7 @@ class CleanedWorktree(Model):
     bytes: int = 0
 
 
-class Cleaned(Model):
+class CleanWorktreesResult(Model):
     worktrees: list[CleanedWorktree]
     branches: list[str]
     freed_bytes: int
@@ -45,7 +45,7 @@ class Cleaned(Model):
 
 
 @method("worktree.clean")
-async def clean(caller: Caller, params: Clean) -> Cleaned:
+async def clean(caller: Caller, params: CleanWorktreesParams) -> CleanWorktreesResult:
     """Remove this repository's idle worktrees, its finished branches and the gate's worktree."""
     caller.ignore_untrusted_settings()
     await caller.read_folder()
@@ -60,13 +60,13 @@ async def clean(caller: Caller, params: Clean) -> Cleaned:
         for record in daemon.service(WorktreeRecords).within(team.repository)
         if record.owner == "agent"
     ]
-    found += await _remove_gates(daemon, team, dry_run=dry_run)
+    found += await _remove_gate_worktree(daemon, team, dry_run=dry_run)
     freed = {each.branch for each in found if each.removed}
     finished = await branches.finished(Trunk(daemon, team), freed=freed)
     if not dry_run:
         await branches.delete(team.git(), finished)
         await refs.repair(team.git(), daemon.service(Landings))
-    return Cleaned(
+    return CleanWorktreesResult(
         worktrees=found,
         branches=list(map(readable, finished)),
         freed_bytes=sum(each.bytes for each in found),
@@ -129,7 +129,7 @@ def _why_busy(daemon: Daemon, folder: Path) -> str | None:
     return None
 
 
-async def _remove_gates(
+async def _remove_gate_worktree(
     daemon: Daemon, team: TrustedSettings, *, dry_run: bool
 ) -> list[CleanedWorktree]:
     """Remove the gate's worktree, unless the gate is running."""

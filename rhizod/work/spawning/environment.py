@@ -10,7 +10,7 @@ from rhizod.harness.sessions.interface import HARNESSES
 
 MARK = "RHIZO_SPAWNED"
 """The variable that shows that a window's launcher has received its environment."""
-_NOT_PASSED_ON = (
+_NOT_INHERITED = (
     *("RHIZO_AGENT_NAME", "RHIZO_SESSION_ID", "RHIZO_OWNER_PID", "RHIZO_OFF"),
     *("RHIZO_FENCING_TOKEN", "RHIZO_TASK_ID", "RHIZO_SLOT", "RHIZO_PORT"),
     # These describe the caller's terminal and repository, and would mislead in another.
@@ -37,6 +37,6 @@ async def for_agent_of(caller: Caller) -> dict[str, str]:
 
 def without_identity(env: Mapping[str, str]) -> dict[str, str]:
     """Return `env` without the variables that identify a session, terminal or repository."""
-    patterns = [*_NOT_PASSED_ON, *SESSION_VARIABLES, *OWNER_VARIABLES]
+    patterns = [*_NOT_INHERITED, *SESSION_VARIABLES, *OWNER_VARIABLES]
     patterns += [pattern for harness in HARNESSES.values() for pattern in harness.own_variables]
     return {k: v for k, v in env.items() if not any(fnmatchcase(k, each) for each in patterns)}

@@ -16,14 +16,14 @@ def folder_for(team: TrustedSettings, name: str) -> Path:
     parent = team.settings.worktree_folder or f"../{team.checkout.name}.worktrees"
     if parent.startswith("~/"):
         parent = str(Path(team.env.get("HOME", "/"), parent[2:]))
-    return Path(os.path.realpath(team.checkout / parent), _plain(name))
+    return Path(os.path.realpath(team.checkout / parent), _escape_name(name))
 
 
 def branch_for(name: str) -> str:
-    return f"{branches.PREFIX}{_plain(name)}"
+    return f"{branches.PREFIX}{_escape_name(name)}"
 
 
-def _plain(name: str) -> str:
+def _escape_name(name: str) -> str:
     """Percent-encode the `:` and `.` characters that git forbids in a branch name.
 
     No agent's name has a `%`, so two names never collide.

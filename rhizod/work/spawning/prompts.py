@@ -10,7 +10,7 @@ from rhizod.core.agents.roster import Agent
 from rhizod.work.dispatch.messages import facts_of, how_to_finish
 from rhizod.work.tasks.board import FoundTask
 
-LONGEST_TEXT = 100_000
+MAX_TEXT_BYTES = 100_000
 """The most bytes of text in a prompt. Linux allows 128 KiB in one command-line argument."""
 NO_WORK = "[RHIZO] You were started with no work yet. End your turn."
 
@@ -35,7 +35,7 @@ def quoted(text: str) -> str:
 def for_task(worker: Agent, found: FoundTask, *, lands: bool) -> str:
     task = found.task
     opening = f"[RHIZO] Task '{task.id}' is claimed for you. Do it now."
-    return f"{opening} {how_to_finish(task, lands)}\n{describe(worker, found, LONGEST_TEXT)}"
+    return f"{opening} {how_to_finish(task, lands)}\n{describe(worker, found, MAX_TEXT_BYTES)}"
 
 
 def describe(worker: Agent, found: FoundTask, room: int) -> str:

@@ -48,14 +48,14 @@ class Runnable:
             Path(env.get("HOME", "/")), env, rhizo_home=home.root, socket=home.socket
         )
 
-        def look() -> tuple[str | None, bool]:
+        def probe() -> tuple[str | None, bool]:
             checkout = Checkout.around(folder)
             local = replace(site, project=checkout.repository.worktree if checkout else folder)
             found = (f for each in (site, local) for f in check.check(harness.hooks(each)))
             program = shutil.which(starter.program, path=env.get("PATH", ""))
             return program, any(each.state != "absent" for each in found)
 
-        program, is_set_up = await disk.read(folder, look)
+        program, is_set_up = await disk.read(folder, probe)
         if not program:
             hint = f"Install {harness.title}, or spawn from a shell that finds it."
             raise Refused("harness_missing", f"`{starter.program}` is not on PATH.", hint)

@@ -42,8 +42,8 @@ from rhizod.work.workspace.worktrees import Worktree
 
 
 def _fits_a_command_line(text: str) -> str:
-    if "\0" in text or len(text.encode()) > prompts.LONGEST_TEXT:
-        raise ValueError(f"takes at most {prompts.LONGEST_TEXT} bytes, and no NUL")
+    if "\0" in text or len(text.encode()) > prompts.MAX_TEXT_BYTES:
+        raise ValueError(f"takes at most {prompts.MAX_TEXT_BYTES} bytes, and no NUL")
     return text
 
 
@@ -51,7 +51,7 @@ class Timed(Params):
     timeout: float | None = Field(None, ge=0, description="Seconds for the harness to start.")
 
 
-class Spawn(Timed):
+class SpawnAgentParams(Timed):
     name: str
     harness: str | None = Field(None, max_length=64, description="Unset means as in `team`.")
     task: TaskId | None = None
@@ -63,7 +63,7 @@ class Spawn(Timed):
 
 
 @method("spawn.start", waits=True)
-async def spawn(caller: Caller, params: Spawn) -> Started:
+async def spawn(caller: Caller, params: SpawnAgentParams) -> Started:
     """Start a harness in a window and a worktree of its own, in the caller's environment.
 
     A name that was spawned before goes on with its conversation, worktree and settings.
@@ -85,23 +85,23 @@ async def spawn(caller: Caller, params: Spawn) -> Started:
             raise Refused("name_taken", f"An agent named '{name}' is running.", hint)
         if earlier and not earlier.is_running:  # the new record would lose track of this window
             await window_commands.close(earlier.window)
-        return await _Spawning(caller, agent, params, earlier).run()
+        return await _SpawnAttempt(caller, agent, params, earlier).run()
 
 
 async def _is_alive(agent: Agent) -> bool:
     return bool((entry := await roster.entry_of(agent)) and entry.alive)
 
 
-class _Spawning:
+class _SpawnAttempt:
     """One run of `spawn.start`: prepares the worktree and starts the harness, or undoes it all."""
 
     def __init__(
-        self, caller: Caller, agent: Agent, params: Spawn, earlier: Spawned | None
+        self, caller: Caller, agent: Agent, params: SpawnAgentParams, earlier: Spawned | None
     ) -> None:
         self._caller, self._agent, self._params, self._earlier = caller, agent, params, earlier
         self._daemon, self._spawns = caller.daemon, caller.daemon.service(Spawns)
         self._trusted = self._daemon.service(TrustedSettingsStore).of(caller.repository)
-        self._is_outside = person.is_outside_sessions(caller)
+        self._is_outside_sessions = person.is_outside_sessions(caller)
 
     async def run(self) -> Started:
         daemon, agent, params = self._daemon, self._agent, self._params
@@ -114,17 +114,17 @@ class _Spawning:
             team = await team.for_caller(self._caller)
             await team.git().require_version()
             await self._follow_move(team)
-        record = self._record(team, can_go_back=await self._last_folder_is_in(team))
+        record = self._record(team, can_reuse_folder=await self._last_folder_is_in(team))
         runnable = await Runnable.find(daemon, record.engine, env, self._caller.cwd or Path("/"))
         if params.task:
             await claims.require_claimable(daemon, agent, params.task)
         resume = await self._conversation(runnable, record)
-        self._require_room()
+        self._require_capacity()
         self._spawns.table[agent.key], is_unused = record, True
         try:
             async with seat_of(daemon, agent, env) as seat:
                 if team and record.has_own_worktree:
-                    await self._make_ready(team, record, env)
+                    await self._prepare_worktree(team, record, env)
                 prompt = await self._prompt(record, seat.window)
                 try:
                     started = await seat.run(runnable, prompt, resume, params.timeout)
@@ -154,11 +154,11 @@ class _Spawning:
         others = await team.git().worktrees()
         return any(earlier.folder.is_relative_to(each.path) for each in others if not each.is_gone)
 
-    def _record(self, team: TrustedSettings | None, *, can_go_back: bool) -> Spawned:
+    def _record(self, team: TrustedSettings | None, *, can_reuse_folder: bool) -> Spawned:
         """Choose the agent's folder and engine, and return its new record, not yet stored."""
         params, earlier, project = self._params, self._earlier, self._agent.project
         member = self._member()
-        if earlier and not params.here and can_go_back:
+        if earlier and not params.here and can_reuse_folder:
             folder, is_own = earlier.folder, earlier.has_own_worktree
         elif params.here and self._caller.cwd:
             folder, is_own = self._caller.cwd, False
@@ -195,7 +195,7 @@ class _Spawning:
             include={"harness", "model", "mode", "tags"}, exclude_defaults=True
         )
         known = members_of(self._trusted).get(name)
-        if not self._is_outside:
+        if not self._is_outside_sessions:
             if not known or params.here or known.model_copy(update=given) != known:
                 raise Refused(
                     "not_in_team",
@@ -216,14 +216,14 @@ class _Spawning:
         base = next((each for each in bases if harness in ("", each["harness"])), only_tags)
         return Member.model_validate(base | given)
 
-    def _require_room(self) -> None:
+    def _require_capacity(self) -> None:
         """Raise if `max_spawned` agents are already running or starting.
 
         Do not await between this check and storing the new record, or concurrent starts could
         exceed the limit.
         """
         settings = self._caller.settings
-        if not self._is_outside and self._trusted:
+        if not self._is_outside_sessions and self._trusted:
             settings = self._trusted.settings
         records = self._spawns.table.values()
         count = sum(r.is_running or not (r.window or r.started) for r in records)
@@ -247,7 +247,7 @@ class _Spawning:
             )
         return found
 
-    async def _make_ready(
+    async def _prepare_worktree(
         self, team: TrustedSettings, record: Spawned, env: dict[str, str]
     ) -> None:
         """Create the agent's worktree if it is missing, and run its setup."""
@@ -271,7 +271,7 @@ class _Spawning:
     async def _prompt(self, record: Spawned, window: Window) -> str:
         """Return the agent's first prompt. If a task was given, claim it for the agent first."""
         daemon, agent, params = self._daemon, self._agent, self._params
-        if params.prompt and not self._is_outside:
+        if params.prompt and not self._is_outside_sessions:
             return prompts.from_agent((await self._caller.agent()).name, params.prompt)
         if not params.task:
             return prompts.from_user(params.prompt) if params.prompt else ""
@@ -343,24 +343,24 @@ async def recover(daemon: Daemon, agent: Agent) -> None:
         await _undo(daemon, agent, is_unused=False)
 
 
-class Outcome(Model):
+class TeamMemberResult(Model):
     agent: str
     started: Started | None = Field(default=None, description="Unset if it ran already, or failed.")
     error: str | None = None
 
 
 @method("spawn.team", waits=True)
-async def spawn_team(caller: Caller, params: Timed) -> list[Outcome]:
+async def spawn_team(caller: Caller, params: Timed) -> list[TeamMemberResult]:
     """Start each member of the trusted `team` that is not running."""
     await caller.project()
     team = caller.daemon.service(TrustedSettingsStore).require(caller.repository)
     if not (members := members_of(team)):
         hint = f'Add a line such as `team.api = {{ harness = "claude" }}`, and {TRUST_HINT}'
         raise Refused("no_team", "The trusted settings have no `team`.", hint)
-    outcomes = [Outcome(agent=name) for name in members]
+    outcomes = [TeamMemberResult(agent=name) for name in members]
 
-    async def start(outcome: Outcome) -> None:
-        asked = Spawn.model_validate(params.model_dump() | {"name": outcome.agent})
+    async def start(outcome: TeamMemberResult) -> None:
+        asked = SpawnAgentParams.model_validate(params.model_dump() | {"name": outcome.agent})
         try:
             outcome.started = await spawn(caller, asked)
         except RhizoError as error:

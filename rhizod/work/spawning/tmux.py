@@ -46,7 +46,7 @@ class Tmux:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._fetched = Path(daemon.home.data, "tmux")
-        self._turn = trio.Lock()
+        self._open_lock = trio.Lock()
 
     async def open(self, name: str, env: Mapping[str, str]) -> Window:
         """Open a window whose launcher waits for commands. `env` is used only to find tmux."""
@@ -63,14 +63,14 @@ class Tmux:
             "-P",
             "-F",
             "#{pid} #{pane_pid}",
-            *map(_literal, launcher),
+            *map(_escape_argument, launcher),
         )
-        async with self._turn:
+        async with self._open_lock:
             program = await self._program(env)
             socket = f"tmux-{zlib.crc32(await self._version(program, str(program))):08x}"
-            opening = self._command(program, socket, *command)
-            if not (ran := await self._run(program, opening)).ok:
-                ran = await self._run(program, opening)  # the server may just have exited
+            open_command = self._command(program, socket, *command)
+            if not (ran := await self._run(program, open_command)).ok:
+                ran = await self._run(program, open_command)  # the server may just have exited
         pids = ran.stdout.split() if ran.ok else []
         match [Process.find(int(pid)) for pid in pids]:
             case [Process() as server, Process() as launched]:
@@ -94,10 +94,12 @@ class Tmux:
 
         Raises `tmux_replaced` if no client of the server's version is left.
         """
-        asking = self._command_for(window, "display-message", "-p", "#{version}")
+        version_query = self._command_for(window, "display-message", "-p", "#{version}")
         with suppress(Refused):
-            served = await self._run(window.tmux, asking)
-            if served.ok and served.stdout.strip() == await self._version(window.tmux, asking[0]):
+            served = await self._run(window.tmux, version_query)
+            if served.ok and served.stdout.strip() == await self._version(
+                window.tmux, version_query[0]
+            ):
                 return self._command_for(window, "attach-session", "-t", f"={window.id}")
         raise Refused(
             "tmux_replaced",
@@ -151,6 +153,6 @@ class Tmux:
         return self._fetched / "bin" / "tmux"
 
 
-def _literal(argument: str) -> str:
+def _escape_argument(argument: str) -> str:
     """Escape a final `;`, which tmux would take for the end of a command."""
     return f"{argument[:-1]}\\;" if argument.endswith(";") else argument
