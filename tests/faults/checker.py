@@ -8,8 +8,10 @@ from dataclasses import dataclass
 GRANTS = ("lock.acquire", "queue.claim", "task.claim")
 ENDS = ("lock.release", "queue.ack", "queue.nack", "task.complete", "task.yield")
 USES = ("lock.check", "lock.renew", "queue.renew", *ENDS)
-# The checker's clock and the server's are different clocks, and a guest gives up a little early.
-SLACK = 0.1
+SLACK = 0.05
+"""Seconds by which a lease may end early, since the server's clock is not the checker's."""
+GUEST_SLACK = 0.1
+"""The slack in a run with guests, which give a lease up a little before their home does."""
 
 
 def nothing_is_lost(history):
@@ -80,10 +82,12 @@ class Tenure:
 
 
 def _tenures(history):
+    slack = GUEST_SLACK if history.has_guests else SLACK
+
     def safe_until(call, seconds):
         jumps = [began for began, ended in history.jumps if ended >= call.began]
         death = history.killed_at.get(call.process, math.inf)
-        return min(call.began + seconds - SLACK, death, *jumps)
+        return min(call.began + seconds - slack, death, *jumps)
 
     tenures, ended = {}, {}
     for call in history.answered(*GRANTS):

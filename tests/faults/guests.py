@@ -21,7 +21,7 @@ class Guests(World):
     def __init__(self, folder, disk, random, code=CHECKOUT):
         ExitStack.__init__(self)
         self.folder, self.random = folder, random
-        self.history, self.sessions = history.History([]), []
+        self.history, self.sessions = history.History([], has_guests=True), []
         self._clocks = [Clock(folder, name) for name in HOSTS]
         self.hosts = []
         for number, (name, clock) in enumerate(zip(HOSTS, self._clocks, strict=True)):

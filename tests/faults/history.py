@@ -33,6 +33,7 @@ class History:
     calls: list[Call]
     killed_at: dict[int, float] = field(default_factory=dict)
     jumps: list[tuple[float, float]] = field(default_factory=list)
+    has_guests: bool = False
 
     def answered(self, *methods):
         """The calls of these methods that got something, in the order of their answers."""
