@@ -71,7 +71,8 @@ def read(folder):
     calls = []
     for path in folder.glob("*.jsonl"):
         client, process = path.stem.split(".")
-        for line in path.read_text().splitlines():
+        *lines, _being_written = path.read_text().split("\n")
+        for line in lines:
             entry = json.loads(line)
             if "began" in entry:
                 calls.append(Call(client, int(process), **entry))

@@ -14,11 +14,23 @@ import psutil
 import redis
 
 from rhizoctl.client import RhizoError
-from tests.faults import history
+from tests.faults import checker, history
 from tests.faults.client import CLIENTS, LEASE, SESSIONS
 from tests.faults.proxy import Proxy
 from tests.support.host import Host, has_ended, send, until
 from tests.support.servers import CHECKOUT, RedisServer
+
+LAST_CHANCE = 5 * LEASE
+"""Seconds, from when the counts reach zero, for work that is in flight to reach a client."""
+
+
+def outstanding(folder):
+    """Name the accepted messages and jobs that no client has finished with yet.
+
+    The daemon's counts cannot tell this. They leave out a job whose claim has lapsed and is not
+    reaped yet, and whatever moves from one count to another while they are being read.
+    """
+    return list(checker.nothing_is_lost(history.History(history.read(folder))))
 
 
 def fault(method):
@@ -112,24 +124,13 @@ class World(ExitStack):
             waker.call("lock.release", name=name, token=token)
             assert all(waiter.finish().out for waiter in waiters)
         self._await_drained(waker)
-        self._await_acks()
+        with suppress(AssertionError):  # the checker names whatever is still outstanding
+            until(lambda: not outstanding(self.folder) or time.sleep(0.5), timeout=LAST_CHANCE)
         for client in self.clients + self.sessions:
             assert client.poll() is None, f"{client.args} crashed"
             self._kill(client)
         self.history.calls = history.read(self.folder)
         return self.history
-
-    def _await_acks(self):
-        """A claim that has lapsed is in no count until it is reaped, within a minute."""
-
-        def is_each_acked():
-            with suppress(ValueError):  # a line that is being written
-                seen = history.History(history.read(self.folder))
-                acked = {call.params["id"] for call in seen.calls if call.method == "queue.ack"}
-                return all(call.result["id"] in acked for call in seen.answered("queue.add"))
-
-        with suppress(AssertionError):  # the checker names those that are lost
-            until(lambda: is_each_acked() or time.sleep(1), timeout=70)
 
     def _waker(self, name, other):
         send(waker := other.client("waker"), name)
