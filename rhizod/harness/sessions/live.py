@@ -60,6 +60,8 @@ class Sessions:
     def __init__(self, daemon: Daemon) -> None:
         self.live: dict[str, Session] = {}
         self.awaited: list[Awaited] = []
+        self.stopped: set[str] = set()
+        """The keys of the sessions that Rhizo has stopped, until they are registered again."""
         self._daemon = daemon
         self.records = daemon.database.table("harness_sessions", StoredSession)
         self._bindings = daemon.service(Bindings)
@@ -160,6 +162,7 @@ class Sessions:
                 )
                 session = self._begin(Session(self._daemon, record, agent))
             self.save(session)
+            self.stopped.discard(key)
             if awaited:
                 awaited.arrived(session)
         cautions = (*caller.settings_left_out, caller.why_suffixed(agent.project))

@@ -93,6 +93,7 @@ class Seat:
         self.arrival.expect(None)
         await self._line.end_programs(self.window)
         if session := self._sessions.of(self._agent):
+            self._sessions.stopped.add(session.key)
             for process in [each.process for each in session.processes.members]:
                 if process != self.window.launcher:
                     process_exit.leave(session, process)

@@ -116,6 +116,22 @@ def test_one_that_its_user_started_moves_into_a_window(crew, own):
     crew.await_harness("solo", "opencode")
 
 
+def test_late_events_from_a_shared_server_do_not_bring_the_old_session_back(crew, own):
+    """Such a server outlives the hand-off, and may yet report on the turn that was stopped."""
+    own.spawn("pi", "[RHIZO] Mend the cart", env={"RHIZO_AGENT_NAME": "solo"})
+    crew.await_harness("solo", "pi")
+    server, old = own.client(owner=own.owner()), crew.starts[0]["id"]
+    own("handoff", "solo", "--to", "opencode")
+
+    def harnesses_after(kind):
+        server.call("harness.event", harness="pi", event={"kind": kind, "session": old}, guest=True)
+        return [row["harness"] for row in own.call("harness.sessions")]
+
+    for kind in ("after_tool", "said", "interrupted", "turn_end"):
+        assert harnesses_after(kind) == ["opencode"], kind
+    assert harnesses_after("turn_start") == ["opencode", "pi"], "its user went on with it"
+
+
 @pytest.mark.parametrize(
     ("cause", "until", "now", "expected"),
     [

@@ -15,6 +15,7 @@ from rhizod.harness.sessions.payload import Payload
 from rhizod.harness.sessions.session import Session
 
 _STILL_USEFUL_LATE = ("session_start", "turn_end", "interrupted", "dialog_opened", "session_end")
+_BEGINS_WORK = ("session_start", "turn_start", "before_tool")
 
 
 class HookReply(Output):
@@ -51,11 +52,12 @@ async def session_for(
     """Return the session of an event in `process`, registering the session if need be.
 
     A visitor's event (see `Processes.is_visitor`) is marked as a subagent's, since a visitor too is
-    guarded and gets no mail. Returns None for a `session_end` that is not to end a live session.
+    guarded and gets no mail. Returns None for a `session_end` that is not to end a live session,
+    and for a late event of a session that Rhizo has stopped, whose shared server may live on.
     """
-    sessions = caller.daemon.service(Sessions)
+    sessions, key = caller.daemon.service(Sessions), f"{harness.name}:{event.session}"
     if event.kind == "session_end":
-        if (key := f"{harness.name}:{event.session}") not in sessions.live:
+        if key not in sessions.live:
             caller.ignore_untrusted_settings()
             sessions.restore(await caller.project())
         session = sessions.live.get(key)
@@ -64,6 +66,8 @@ async def session_for(
         if not process:  # with several processes, wait to see which one exits
             return session if len(session.processes.members) < 2 else None
         return None if process_exit.leave(session, process) else session
+    if key in sessions.stopped and event.kind not in _BEGINS_WORK:
+        return None
     session = sessions.registered(harness, event, process, guest=guest) or await sessions.admit(
         harness, event, caller, process, guest=guest
     )
