@@ -99,6 +99,19 @@ def test_the_closed_one_of_two_codex_windows_is_not_woken(real, own):
     assert not codex.model.saw("Nobody is watching")
 
 
+def test_a_thread_that_codex_closes_ends_its_session_even_if_the_hook_is_lost(real, own):
+    codex = set_up(real, "codex")
+    hooks = json.loads((own.folder / ".codex/hooks.json").read_text())["hooks"]
+    del hooks["SessionEnd"]  # on a loaded machine, Codex may end the hook before it has reported
+    codex.amend(".codex/hooks.json", hooks=hooks)
+    window, agent = open_window(codex)
+    await_settled(own, send(own.agent("lead"), agent))
+    (row,) = own.call("harness.sessions")
+    codex.run("codex", "archive", row["session"].removeprefix("codex:"))
+    window.await_screen("This thread was archived")
+    until(lambda: not own.call("harness.sessions"), "the session to end", timeout=15)
+
+
 def test_waking_codex_leaves_its_sandbox_as_it_was(real, own):
     codex = set_up(real, "codex")
     settings = own.folder / ".codex" / "config.toml"

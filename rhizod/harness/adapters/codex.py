@@ -229,6 +229,7 @@ class Codex(Harness):
             with suppress(Unwakeable):
                 async with program.connect(math.inf) as server:
                     await codex_signals.follow(server, session)
+                await session.close_in(program.process)  # its SessionEnd hook may have timed out
             await trio.sleep(pause := min(pause * 2, LAST_RETRY))
 
     async def discover(self, process: Process) -> list[Event]:

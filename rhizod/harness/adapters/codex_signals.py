@@ -34,12 +34,12 @@ _BOOKKEEPING = {
 
 
 async def follow(server: "AppServer", session: SessionView) -> None:
-    """Report what the server tells, for as long as it is connected."""
+    """Report what the server says about a session. Returns once its thread has been unloaded."""
     follower = _Follower(server, session)
     for dialog in session.dialogs:  # those that are still open are sent again
         await follower.close(dialog.ref)
     await follower.status_is(session.id, await server.status_of(session.id))
-    while True:
+    while follower.is_loaded:
         message = await server.next_message()
         params = message.part("params")
         match message.text("method"):
@@ -56,10 +56,13 @@ class _Follower:
     def __init__(self, server: "AppServer", session: SessionView) -> None:
         self._server, self._session = server, session
         self._subscribed: set[str] = set()
+        self.is_loaded = True
 
     async def status_is(self, thread: str, status: Payload) -> None:
         """It subscribes only while a dialog is open, since that keeps a closed thread alive."""
         server, session = self._server, self._session
+        if thread == session.id:
+            self.is_loaded = status.text("type") != "notLoaded"
         if status.get("activeFlags"):
             if thread not in self._subscribed and await self._is_ours(thread):
                 await server.call("thread/resume", threadId=thread, excludeTurns=True)

@@ -65,6 +65,9 @@ class SessionView(Protocol):
     def close(self) -> None:
         """End the session, as if the harness had said so."""
 
+    async def close_in(self, process: Process) -> None:
+        """Take out a living process that no longer runs the session, which ends with its last."""
+
     async def tell_plugin(self, what: str, **params: str) -> None:
         """Notify Rhizo's plugin in the harness, or raise `Unwakeable`."""
 

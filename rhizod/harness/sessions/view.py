@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rhizod.core.agents.process import Process
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.harness.sessions import turns
+from rhizod.harness.sessions import process_exit, turns
 from rhizod.harness.sessions.events import Event
 from rhizod.harness.sessions.interface import HARNESSES
 from rhizod.harness.sessions.live import Sessions, runs_with_session
@@ -68,6 +68,11 @@ class View:
 
     def close(self) -> None:
         self._session.daemon.spawn(self._sessions.end, self._session)
+
+    async def close_in(self, process: Process) -> None:
+        session = self._session
+        if process in session.processes and not process_exit.leave(session, process):
+            await self.report(Event(kind="session_end", session=session.id))
 
     async def tell_plugin(self, what: str, **params: str) -> None:
         harness = self._session.harness
