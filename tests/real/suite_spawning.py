@@ -107,13 +107,18 @@ def test_a_codex_of_the_shared_server_is_handed_off_and_others_stay(team, own):
     assert not list(own.folder.glob(".codex/archived_sessions/*")), "it can be resumed"
 
 
-def test_a_codex_of_the_shared_server_goes_on_if_its_hand_off_fails(team, own):
+@pytest.mark.parametrize("pi_fails", ["before it reports", "after it reports"])
+def test_a_codex_of_the_shared_server_goes_on_if_its_hand_off_fails(team, own, pi_fails):
     rhizo = team("codex", "pi")
     codex = rhizo.harnesses["codex"]
     codex.open().enter("Mend the cart")
     codex.model.await_text("Mend the cart")
     (row,) = own.call("harness.sessions")
-    (own.folder / ".pi/agent/models.json").unlink()
+    if pi_fails == "before it reports":
+        rhizo.await_idle(row["agent"])  # so that Codex is resumed with no prompt, and runs no hook
+        (own.folder / ".pi/agent/extensions/exit.js").write_text("process.exit(3);")
+    else:
+        (own.folder / ".pi/agent/models.json").unlink()
     assert "was resumed" in rhizo("handoff", row["agent"], "--to", "pi", code=1).err
     send(own.agent("lead"), row["agent"], "Are you back?")
     assert "Mend the cart" in codex.model.await_text("Are you back?").text

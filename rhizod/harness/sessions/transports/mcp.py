@@ -70,11 +70,15 @@ async def connected(caller: Caller, harness: str) -> None:
         return
     sessions, watched = caller.daemon.service(Sessions), caller.daemon.service(WatchedProcesses)
 
+    def is_new(event: Event) -> bool:
+        """A session that Rhizo is resuming is still live, but has yet to join its new process."""
+        is_awaited = any(each.is_for(adapter, event, owner) for each in sessions.awaited)
+        return is_awaited or f"{harness}:{event.session}" not in sessions.live
+
     async def discover(*pauses: float) -> None:
         for pause in pauses:  # the harness may still be creating the session
             await trio.sleep(pause)
-            found = await adapter.discover(owner)
-            if new := [each for each in found if f"{harness}:{each.session}" not in sessions.live]:
+            if new := list(filter(is_new, await adapter.discover(owner))):
                 for event in new:
                     await with_retries(sessions.admit, adapter, event, caller, owner)
                 return
