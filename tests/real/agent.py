@@ -4,7 +4,8 @@ import time
 from contextlib import suppress
 
 from rhizoctl.client import RhizoError
-from tests.support.host import drain, send, until
+from tests.real.waiting import until
+from tests.support.host import drain, send
 
 
 class Agent:

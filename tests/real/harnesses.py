@@ -12,8 +12,8 @@ import tomlkit
 from tests.real import programs
 from tests.real.dialects import Call
 from tests.real.model import Fail, Model
-from tests.real.window import Window
-from tests.support.host import until
+from tests.real.waiting import until
+from tests.real.window import Window, WindowThatDropsEnter
 
 KEY = "sk-made-up-for-the-scripted-model"
 
@@ -30,6 +30,8 @@ class Harness:
     """What it may ask at the start, and the keys with which a user answers."""
     stops_tools = True
     """Urgent mail stops a running command."""
+    drops_enter = False
+    """It may ignore the Enter that submits a prompt."""
     permission_dialog: str
     """What its screen shows when it asks for permission."""
 
@@ -63,7 +65,9 @@ class Harness:
 
     def open(self, *flags):
         """Start it in a new window, and wait until it takes a prompt."""
-        self.windows.append(window := Window(self.host, [*self.command, *flags], self.env))
+        start = (self.host, [*self.command, *flags], self.env)
+        window = WindowThatDropsEnter(*start, self.model) if self.drops_enter else Window(*start)
+        self.windows.append(window)
         # Beside other windows on two cores, OpenCode can take most of a minute to start.
         until(lambda: self._is_ready(window), f"{self.name} to take a prompt", timeout=180)
         return window
@@ -206,6 +210,7 @@ class Codex(Harness):
     command = ("codex",)
     ready = "GPT-5.5 default"  # its prompt shows sooner, while it is still starting
     dialogs = {"› 1. Review hooks": ("2",), "› 2. Trust all": ("Enter",)}  # noqa: RUF001
+    drops_enter = True
     permission_dialog = "Yes, proceed"
 
     def configure(self):
@@ -245,6 +250,10 @@ class Codex(Harness):
         }
         headers = {f"x-codex-primary-{name}": value for name, value in window.items()}
         return Fail(429, "usage_limit_reached", headers)
+
+    def escape(self, window):
+        window.await_screen("esc to interrupt")  # the window lags behind its server
+        window.press("Escape")
 
     def write(self, path, text):
         return Call("apply_patch", f"*** Begin Patch\n*** Add File: {path}\n+{text}\n*** End Patch")
@@ -286,6 +295,7 @@ class OpenCode1(Harness):
         return ()
 
     def escape(self, window):
+        window.await_screen("esc interrupt")  # the window lags behind its server
         window.press("Escape")
         window.await_screen("again to interrupt")
         window.press("Escape")
@@ -332,6 +342,7 @@ class Gemini(Harness):
     name = "gemini"
     command = ("gemini", "--model", "gemini-2.5-flash", "--yolo")
     ready = "Type your message"
+    drops_enter = True
 
     def configure(self):
         settings = {

@@ -8,7 +8,8 @@ from tests.harness.activity.support import SECRET, Watcher, pairs
 from tests.real.agent import Agent
 from tests.real.dialects import Call
 from tests.real.harnesses import WAKEABLE
-from tests.support.host import send, until
+from tests.real.waiting import until
+from tests.support.host import send
 
 ENDED, INTERRUPTED = ("turn", "ended"), ("turn", "interrupted")
 SHELL = {"claude": "Bash", "codex": "shell", "opencode2": "shell"}

@@ -7,7 +7,8 @@ import pytest
 
 from tests.real.dialects import Call
 from tests.real.model import Reply
-from tests.support.host import send, until
+from tests.real.waiting import until
+from tests.support.host import send
 
 
 def set_up(real, name):

@@ -7,8 +7,9 @@ import pytest
 from tests.real.agent import Agent
 from tests.real.harnesses import WAKEABLE
 from tests.real.model import Fail
+from tests.real.waiting import repeat_until, until
 from tests.support.attention import allow_answers, await_item, await_nothing, needs, tokens_of
-from tests.support.host import kill, send, until
+from tests.support.host import kill, send
 from tests.support.terminal import Terminal
 
 ASKS_BY_AN_EXTENSION = """
@@ -37,14 +38,10 @@ def await_dialog(agent, text):
 def choose(agent, key):
     """Keys are dropped while a dialog is new."""
 
-    def is_closed():
-        agent.window.press(key)
-        again = time.monotonic() + 3
-        until(lambda: dialog not in agent.window.screen or time.monotonic() > again)
-        return dialog not in agent.window.screen
-
-    dialog = agent.harness.permission_dialog
-    until(is_closed, "the dialog to close")
+    window, dialog = agent.window, agent.harness.permission_dialog
+    repeat_until(
+        lambda: window.press(key), lambda: dialog not in window.screen, "the dialog to close", 3
+    )
 
 
 @pytest.mark.parametrize("name", sorted(WAKEABLE.keys() - {"pi"}))

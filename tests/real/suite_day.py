@@ -5,8 +5,9 @@ import threading
 from collections import Counter, defaultdict, deque
 
 from tests.real.team import Team, screens
+from tests.real.waiting import until
 from tests.support.attention import allow_answers, needs
-from tests.support.host import kill, until
+from tests.support.host import kill
 from tests.support.terminal import Terminal
 
 SETTINGS = """

@@ -7,7 +7,8 @@ import pytest
 
 from tests.real.harnesses import WAKEABLE
 from tests.real.model import Reply
-from tests.support.host import kill, send, until
+from tests.real.waiting import until
+from tests.support.host import kill, send
 
 pytestmark = pytest.mark.parametrize("agent", WAKEABLE, indirect=True)
 

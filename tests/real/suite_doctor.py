@@ -3,8 +3,9 @@
 import shutil
 
 from tests.app.diagnosis.support import doctor, only
+from tests.real.waiting import until
 from tests.real.window import Window
-from tests.support.host import PROGRAMS, drain, kill, until
+from tests.support.host import PROGRAMS, drain, kill
 
 
 def test_codex_trusts_its_hooks_until_they_change(real, own):

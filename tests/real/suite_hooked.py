@@ -5,7 +5,8 @@ import pytest
 from tests.real.agent import Agent
 from tests.real.harnesses import HOOKED
 from tests.real.model import Reply
-from tests.support.host import drain, send, until
+from tests.real.waiting import until
+from tests.support.host import drain, send
 
 
 @pytest.mark.parametrize("name", HOOKED)

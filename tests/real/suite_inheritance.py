@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.real.team import Team, screens
-from tests.support.host import until
+from tests.real.waiting import until
 
 INSIDE = 'worktree.folder = ".rhizo/worktrees"'
 

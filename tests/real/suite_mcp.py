@@ -3,7 +3,8 @@
 import pytest
 
 from tests.app.mcp.support import Server
-from tests.support.host import drain, send, until
+from tests.real.waiting import until
+from tests.support.host import drain, send
 
 
 @pytest.mark.parametrize("name", ["claude", "codex"])

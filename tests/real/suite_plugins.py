@@ -8,7 +8,8 @@ import pytest
 
 from tests.real.agent import Agent
 from tests.real.dialects import Call
-from tests.support.host import drain, kill, send, until
+from tests.real.waiting import until
+from tests.support.host import drain, kill, send
 from tests.support.servers import free_port
 
 OPENCODES = ["opencode1", "opencode2"]

@@ -7,7 +7,8 @@ import pytest
 from tests.real.agent import Agent
 from tests.real.harnesses import KEY, WAKEABLE
 from tests.real.model import Fail, Reply
-from tests.support.host import send, until
+from tests.real.waiting import until
+from tests.support.host import send
 
 SCRIPTED = {
     "claude": "claude -p",

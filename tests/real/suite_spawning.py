@@ -1,15 +1,15 @@
 """`spawn`, `stop` and `handoff` on the real programs."""
 
 import json
-import time
 from itertools import pairwise
 
 import pytest
 
 from tests.real.harnesses import WAKEABLE
 from tests.real.team import Team, screens
+from tests.real.waiting import repeat_until, until
 from tests.support.attached import SHIFT_ENTER, Attached
-from tests.support.host import has_ended, send, until
+from tests.support.host import has_ended, send
 
 AWKWARD = "-x @shared doctor 'a' \"b\" $(touch pwned) `id`;\n" + "a naïve line\n" * 2200 + "End"
 MODES = {"claude": "acceptEdits", "codex": "workspace-write", "opencode": "auto"}
@@ -64,13 +64,11 @@ def test_shift_enter_begins_a_new_line_through_attach(team, own, name):
             attached.type(keys)
             until(lambda shown=shown: shown in screens(own))
 
-        def is_submitted():  # Codex takes an Enter that follows quick typing for part of the text
-            attached.type("\r")
-            again = time.monotonic() + 3
-            until(lambda: harness.model.saw("quinces") or time.monotonic() > again)
-            return harness.model.saw("quinces")
-
-        assert "apples\nquinces" in until(is_submitted).text
+        # Codex takes an Enter that follows quick typing for part of the text.
+        request = repeat_until(
+            lambda: attached.type("\r"), lambda: harness.model.saw("quinces"), "the prompt", 3
+        )
+        assert "apples\nquinces" in request.text
 
 
 def test_an_agent_is_handed_round_all_four(team, own):

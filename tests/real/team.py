@@ -4,7 +4,7 @@ import os
 
 import tomlkit
 
-from tests.support.host import until
+from tests.real.waiting import until
 from tests.work.landing.support import IDENTITY, Checkout
 
 

@@ -4,7 +4,8 @@ import re
 import secrets
 import time
 
-from tests.support.host import has_ended, until
+from tests.real.waiting import repeat_until, until
+from tests.support.host import has_ended
 
 
 class Window:
@@ -29,24 +30,26 @@ class Window:
 
     def press_until(self, key, text):
         """A window drops keys for a moment after its turn has ended."""
-
-        def shows():
-            self.press(key)
-            again = time.monotonic() + 5
-            until(lambda: text in self.screen or time.monotonic() > again)
-            return text in self.screen
-
-        until(shows, f"the screen to show {text!r}")
+        repeat_until(lambda: self.press(key), lambda: text in self.screen, f"{text!r} to show")
 
     def write(self, text):
+        """Type text, and wait until it shows. An earlier prompt with that text does not count."""
+
+        def lines_with_text():
+            return {(row, line) for row, line in enumerate(self.screen.split("\n")) if text in line}
+
+        before = lines_with_text()
         # Pasted, since Codex takes an Enter that follows quick typing for part of the text.
         self._tmux("set-buffer", text, ";", "paste-buffer", "-p")
-        self.await_screen(text)
+        until(lambda: lines_with_text() - before, f"the window to take {text!r}")
 
     def enter(self, text):
         """Type a prompt and submit it."""
         self.write(text)
-        time.sleep(0.15)  # Gemini CLI ignores an Enter that comes right after a paste
+        time.sleep(0.15)  # nothing shows when a harness stops taking Enter for part of a paste
+        self._submit(text)
+
+    def _submit(self, text):
         self.press("Enter")
 
     def compact(self, summary_pattern):
@@ -70,3 +73,22 @@ class Window:
     def _tmux(self, *arguments, code=0, env=None):
         command = ("tmux", "-f", "/dev/null", "-S", self._socket, *arguments)
         return self._host.spawn(*command, env=env).finish(code)
+
+
+class WindowThatDropsEnter(Window):
+    """The window of a harness that may ignore Enter, and does nothing at Enter with no prompt."""
+
+    def __init__(self, host, command, env, model):
+        super().__init__(host, command, env)
+        self._model = model
+
+    def _submit(self, text):
+        asked = len(self._model.requests)
+
+        def has_reached_the_model():
+            return any(text in request.text for request in self._model.requests[asked:])
+
+        if text.startswith("/"):  # a command, which the model does not see
+            self.press("Enter")
+        else:
+            repeat_until(lambda: self.press("Enter"), has_reached_the_model, f"{text!r} to be sent")
