@@ -116,3 +116,11 @@ def test_every_link_leads_somewhere(page):
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
             slugs = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
             assert anchor in slugs, f"{target}#{anchor}"
+
+
+def test_the_architecture_names_only_files_that_exist():
+    manual = (CHECKOUT / "docs/architecture.md").read_text()
+    examples = set(re.findall(r"^`(\S+)`:$", manual, re.M))
+    named = set(re.findall(r"`([\w/]+/\w+\.(?:py|lua))`", manual)) - examples
+    missing = [n for n in named if not any((CHECKOUT / top / n).exists() for top in ("", "rhizod"))]
+    assert named and not missing
