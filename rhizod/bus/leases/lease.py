@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Annotated, Any, Literal, get_args
 from urllib.parse import unquote
 
@@ -27,6 +28,7 @@ Token = Annotated[
     int | None, Field(ge=1, lt=2**53, description="The fencing token, as proof of holding it.")
 ]
 
+_KINDS = get_args(Kind)
 _ITEM = re.compile(rf"[\w.:+/@=-]{{0,{LONGEST}}}")
 """A job's id or a step's name. An item is not signed, so only a single word is accepted."""
 _LABELS: dict[Kind, str] = {
@@ -70,10 +72,30 @@ class Terms(Model):
 
     @classmethod
     def of(cls, project: Project, row: dict[str, Any]) -> "Terms | None":
-        """Return the terms of a stored bid or lease, or None if they are forged."""
-        place = f"lease/{row.get('kind')}:{row.get('scope')}"
-        terms = project.unseal(cls, row.get("terms"), place)
+        """Return the terms of a stored bid or lease, or None if they are forged.
+
+        The result is cached and shared, so do not modify it.
+        """
+        if not isinstance(sealed := row.get("terms"), str):
+            return None
+        terms = _unseal_terms(project, sealed, f"lease/{row.get('kind')}:{row.get('scope')}")
         return terms if terms and terms.holder == row.get("holder", terms.holder) else None
+
+
+# A worker bids on the same terms again and again, and they come back with each grant and release.
+# These two caches spare it the signing and the verifying.
+
+
+@lru_cache(maxsize=64)
+def _seal_terms(
+    project: Project, kind: str, scope: str, holder: str, reason: str, run_id: str | None
+) -> str:
+    return Terms(holder=holder, reason=reason, run_id=run_id).seal(project, kind, scope)
+
+
+@lru_cache(maxsize=64)
+def _unseal_terms(project: Project, sealed: str, place: str) -> Terms | None:
+    return project.unseal(Terms, sealed, place)
 
 
 @dataclass(frozen=True)
@@ -99,12 +121,11 @@ class Bid:
     def for_lua(self, least_token: int) -> dict[str, Any]:
         """Return the bid as `leases.lua` takes it. Its token will be above `least_token`."""
         project, kind, scope = self.agent.project, self.resource.kind, self.resource.scope
-        terms = Terms(holder=self.agent.name, reason=self.reason, run_id=self.run_id)
         return {
             "kind": kind,
             "scope": scope,
             "holder": self.agent.name,
-            "terms": terms.seal(project, kind, scope),
+            "terms": _seal_terms(project, kind, scope, self.agent.name, self.reason, self.run_id),
             "ttl": self.seconds * 1000,
             "ticket": self.ticket,
             "bid_at": int(self.made_at * 1000),
@@ -129,7 +150,7 @@ class Lease(Terms):
     @classmethod
     def of(cls, project: Project, row: dict[str, Any] | None) -> "Lease | None":
         """Verify a stored lease. Return None if it is absent, forged or malformed."""
-        if not row or not (terms := Terms.of(project, row)) or row["kind"] not in get_args(Kind):
+        if not row or not (terms := Terms.of(project, row)) or row["kind"] not in _KINDS:
             return None
         try:
             if not _ITEM.fullmatch(row.get("item", "")):
