@@ -128,19 +128,19 @@ class Connection:
                 self._turn.deadline = math.inf
 
     async def _read(self, data: bytes, caller: Any, calls: trio.Nursery) -> None:
-        unfinished = len(self._lines)
+        held_before = len(self._lines)
         lines = list(self._lines.feed(data))
-        if growth := len(self._lines) - unfinished:
-            self._charge(growth)
+        if (held := len(self._lines)) != held_before:
+            self._charge(held - held_before)
         for number, line in enumerate(lines):
             if number:  # a flood of lines must not keep other clients waiting
                 await trio.lowlevel.checkpoint()
             await self._output.drain(MAX_BACKLOG)
             if not self._disconnected_by:
                 await self._accept(line, caller, calls)
-        if lines:
+        if lines and self._turn:
             self._end_turn()
-        if len(self._lines) > LARGE_REQUEST and not (self._turn or self._disconnected_by):
+        if held > LARGE_REQUEST and not (self._turn or self._disconnected_by):
             self._turn = await calls.start(self._take_turn)
 
     def _end_turn(self) -> None:

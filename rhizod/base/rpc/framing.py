@@ -38,13 +38,15 @@ class LineSplitter:
     def feed(self, data: bytes) -> Iterator[bytes]:
         """Yield each non-blank line that `data` completes."""
         *endings, rest = data.split(b"\n")
-        for ending in endings:
-            self._hold(ending)
-            line = bytes(self._partial)
-            self.clear()
+        for line in endings:
+            if self._partial or len(line) > self._max_bytes:
+                self._hold(line)
+                line = bytes(self._partial)
+                self.clear()
             if line and not line.isspace():
                 yield line
-        self._hold(rest)
+        if rest:
+            self._hold(rest)
 
     def clear(self) -> None:
         self._partial.clear()
@@ -107,13 +109,13 @@ def as_request(value: Any) -> Request:
         raise invalid_request("a request is an object")
     if value.get("jsonrpc") != "2.0":
         raise invalid_request('"jsonrpc" must be "2.0"')
-    if not isinstance(value.get("method"), str):
+    if not isinstance(method := value.get("method"), str):
         raise invalid_request('"method" must be a string')
     if not isinstance(params := value.get("params", {}), (dict, list)):
         raise invalid_request('"params" must be an object or an array')
-    if id_of(value) != value.get("id"):
+    if (request_id := id_of(value)) is None and value.get("id") is not None:
         raise invalid_request('"id" must be a string, a number or null')
-    return Request(value["method"], params, value.get("id"), "id" in value)
+    return Request(method, params, request_id, "id" in value)
 
 
 def id_of(value: Any) -> RequestId:

@@ -108,10 +108,12 @@ async def wait_for_grant(
             await cancellations.require_live(project, bid.run_id)
         return outcome
 
-    topics = [*topics, cancellations.topic_of(bid.run_id)] if bid.run_id else topics
+    step = attempt
+    if bid.run_id:
+        step, topics = attempt_unless_cancelled, [*topics, cancellations.topic_of(bid.run_id)]
     try:
         with holder.daemon.service(Presence).waiting(bid.agent):
-            won = await project.wait(topics, attempt_unless_cancelled, timeout)
+            won = await project.wait(topics, step, timeout)
         if won and not holder.guest:
             await catch_up_with_renames(holder.daemon, bid.agent)
         return won

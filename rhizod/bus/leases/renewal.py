@@ -5,7 +5,6 @@ frees it when the holder dies, and tells the holder when it is lost.
 """
 
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -108,7 +107,8 @@ class Renewer:
         self._tracked = daemon.database.table("leases", TrackedLease)
         self._check_at: dict[str, float] = {}
         self._next_round: dict[str, float] = {}
-        self._ending: Counter[tuple[str, str]] = Counter()
+        self._ending: list[tuple[str, tuple[str, ...]]] = []
+        """A project key and its resources, for each release that is in progress."""
         self._pinned: dict[str, set[int]] = {}
         self._watch = daemon.service(OwnerWatcher).watch
         self.highest_token = max((tracked.token for tracked in self._tracked.values()), default=0)
@@ -139,21 +139,25 @@ class Renewer:
         return {each.project_key for each in held}
 
     def forget(self, project: Project, token: int) -> None:
-        if tracked := self._tracked.pop(f"{project.key} {token}", None):
+        key = f"{project.key} {token}"
+        if tracked := self._tracked.get(key):
+            del self._tracked[key]
             _mark_touched(tracked.resource)
             if tracked.give_up_at:  # on a guest, no script rings for the lease's end
                 project.ring(f"lease/{tracked.resource}")
-        self._check_at.pop(f"{project.key} {token}", None)
+        self._check_at.pop(key, None)
 
     @contextmanager
     def ending(self, project: Project, *resources: str) -> Iterator[None]:
         """Mark leases as being released on purpose, so that they are not reported as lost."""
-        marks = Counter((project.key, resource) for resource in resources)
-        self._ending += marks
+        self._ending.append(release := (project.key, resources))
         try:
             yield
         finally:
-            self._ending -= marks
+            self._ending.remove(release)
+
+    def _is_ending(self, project: Project, resource: str) -> bool:
+        return any(key == project.key and resource in ending for key, ending in self._ending)
 
     async def renew_due(self, project: Project) -> Again:
         """Renew the due leases whose holders are working, and return when to run next."""
@@ -201,9 +205,7 @@ class Renewer:
         for tracked in ours:
             if tracked.token in live or tracked.give_up_at:  # a guest's home reports its losses
                 self._watch(tracked.owner)
-            elif (
-                tracked.key in self._tracked and (project.key, tracked.resource) not in self._ending
-            ):
+            elif tracked.key in self._tracked and not self._is_ending(project, tracked.resource):
                 latest = self._tracked[tracked.key]
                 await self.notify_loss(project, latest, _cause_of_loss(latest))
                 self.forget(project, tracked.token)
@@ -238,11 +240,12 @@ class Renewer:
 
     def record(self, project: Project, tracked: TrackedLease) -> None:
         """Store a tracked lease, watch its owner, and schedule its next renewal check."""
-        self._tracked[tracked.key] = tracked
+        key, now = tracked.key, time.time()
+        self._tracked[key] = tracked
         self._watch(tracked.owner)
         _mark_touched(tracked.resource)
-        due = self._check_at[tracked.key] = time.time() + (tracked.expires_at - time.time()) / 3
-        if not time.time() < self._next_round.get(project.key, 0) <= due:
+        due = self._check_at[key] = now + (tracked.expires_at - now) / 3
+        if not now < self._next_round.get(project.key, 0) <= due:
             self._next_round[project.key] = due
             project.ring("renewal")
 

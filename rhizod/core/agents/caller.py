@@ -135,7 +135,7 @@ class Caller:
             raise self._folder_context
         await self._read_folder_context()
         if self._is_folder_gone:
-            binding = self.daemon.service(Bindings).sessions.get(self.hello.session_id or "")
+            binding = self._bindings.sessions.get(self.hello.session_id or "")
             homes = (
                 self.daemon.service(Repositories).worktrees_of(binding.project) if binding else []
             )
@@ -143,9 +143,7 @@ class Caller:
                 if self._is_folder_gone:
                     self.hello = self.hello.model_copy(update={"cwd": folder})
                     await self._read_folder_context()
-        if (
-            self._is_folder_gone and self.cwd and self.in_another_namespace
-        ):  # a container's own folder
+        if self._is_folder_gone and self.cwd and self.in_another_namespace:  # as in a container
             self._folder_context = FolderContext.without_folder(self.cascade, self.daemon.trust)
         if isinstance(self._folder_context, RhizoError):
             raise self._folder_context
@@ -233,7 +231,7 @@ class Caller:
     @cached_property
     def session(self) -> str | None:
         """The harness session that the caller runs in, as `harness:id`."""
-        env, bindings = self.hello.env, self.daemon.service(Bindings).sessions
+        env, bindings = self.hello.env, self._bindings.sessions
         found = [f"{kind}:{env[name]}" for name, kind in SESSION_VARIABLES.items() if env.get(name)]
         # A harness that was started from another's shell has both ids, and its own is the newer.
         newest = max(
@@ -256,7 +254,7 @@ class Caller:
         shell = self._process(self.hello.terminal, "The terminal's shell")
         if not shell or shell.pid != self.connection.pid:
             return shell
-        has_opened = shell.key in self.daemon.service(Bindings).terminals
+        has_opened = shell.key in self._bindings.terminals
         return shell if has_opened or self.daemon.service(Presence).is_owner(shell) else None
 
     @cached_property
@@ -270,23 +268,27 @@ class Caller:
                 return self._process(int(text), f"The owner named by {variable}")
         return self.terminal
 
+    @cached_property
+    def _bindings(self) -> Bindings:
+        return self.daemon.service(Bindings)
+
     @property
     def binding(self) -> Binding | None:
         """The binding of the caller's session or, outside a session, of its terminal."""
-        bindings = self.daemon.service(Bindings)
         if self.session:
-            return bindings.sessions.get(self.session)
+            return self._bindings.sessions.get(self.session)
         place = self.terminal or self.owner
-        return bindings.terminals.get(place.key) if place else None
+        return self._bindings.terminals.get(place.key) if place else None
 
     @property
     def project_name(self) -> str:
-        if self.settings.project:
-            return names.normalise(self.settings.project, "project", self.settings.max_name_length)
+        settings = self.settings
+        if settings.project:
+            return names.normalise(settings.project, "project", settings.max_name_length)
         if binding := self.binding:
             return binding.project
         if checkout := self.folder_context.checkout:
-            return self.daemon.service(Repositories).project_name(checkout, self.settings)
+            return self.daemon.service(Repositories).project_name(checkout, settings)
         return "default"
 
     async def project(self) -> Project:
@@ -414,7 +416,7 @@ class Caller:
 
     async def _name_session(self, project: Project, session: str) -> str:
         """Return a session's agent name, choosing and binding one if it has none."""
-        bindings = self.daemon.service(Bindings)
+        bindings = self._bindings
         async with self.daemon.service(Presence).lock(session):
             if session not in bindings.sessions:
                 if proposal := self.settings.agent_name:

@@ -1,7 +1,7 @@
 """Agents' presence: registration, heartbeats while an owner lives, departures and renames."""
 
 import hashlib
-from collections import Counter
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -65,7 +65,8 @@ class Presence:
         self._renamings = daemon.database.table("renamings", PendingRename)
         self._interrupted = {(r.project_key, r.new): r.old for r in self._renamings.values()}
         self._seen_at: dict[str, float] = {}
-        self._waiting: Counter[str] = Counter()
+        self._waiting: dict[str, int] = {}
+        """How many waits each agent has in progress."""
         self._watch = daemon.service(OwnerWatcher).watch
         self._beat_every: dict[str, float] = {}
         self._locks: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
@@ -187,19 +188,18 @@ class Presence:
     @contextmanager
     def waiting(self, agent: Agent) -> Iterator[None]:
         """Keep an agent alive while it waits, even if it has no owner."""
-        began = trio.current_time()
-        self._waiting[agent.key] += 1
+        key, began = agent.key, time.monotonic()
+        self._waiting[key] = self._waiting.get(key, 0) + 1
         try:
             yield
         finally:
-            self._waiting[agent.key] -= 1
-            if not self._waiting[agent.key]:
-                del self._waiting[agent.key]
-            local_agent = self.local_agent(agent)
+            if others := self._waiting.pop(key) - 1:
+                self._waiting[key] = others
+            local_agent = self._local_agents.get(key)
             if (
                 local_agent
                 and not local_agent.owner
-                and trio.current_time() - began > local_agent.ttl / 10
+                and time.monotonic() - began > local_agent.ttl / 10
             ):
                 self._daemon.spawn(self._beat, agent.project, [local_agent])
 

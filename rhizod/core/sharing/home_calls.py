@@ -29,16 +29,21 @@ def home_call(name: str, *, waits: bool = False) -> Callable[[Handler], Handler]
         entry = registry.register("guest", name, handler, waits=waits)
 
         async def run_at_home(holder: Holder, params: Params) -> Any:
-            if not (home := holder.daemon.service(Homes).of(await holder.project())):
-                return await handler(holder, params)
+            home = holder.daemon.service(Homes).of(await holder.project())
+            return await (forward(holder, home, params) if home else handler(holder, params))
+
+        async def wait_at_home(holder: Holder, params: Params) -> Any:
+            homes = holder.daemon.service(Homes)
+            while True:
+                with homes.until_moved(project := await holder.project()):
+                    if home := homes.of(project):
+                        return await forward(holder, home, params)
+                    return await handler(holder, params)
+
+        async def forward(holder: Holder, home: Home, params: Params) -> Any:
             if hasattr(params, "for_home"):
                 params = await params.for_home(holder)
             return await forward_to_home.call(holder, home, entry, params)
-
-        async def wait_at_home(holder: Holder, params: Params) -> Any:
-            while True:
-                with holder.daemon.service(Homes).until_moved(await holder.project()):
-                    return await run_at_home(holder, params)
 
         return cast("Handler", wraps(handler)(wait_at_home if waits else run_at_home))
 

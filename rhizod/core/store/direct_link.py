@@ -5,7 +5,7 @@ trip, and the time and memory that redis-py takes to load.
 """
 
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -35,15 +35,16 @@ class _Connection:
     async def send(self, *commands: Any) -> None:
         await self._socket.send(b"".join(map(hiredis.pack_command, commands)))
 
-    async def reply(self, silence: trio.CancelScope | None = None) -> Any:
-        """Return the next reply. Any bytes received push back the deadline of `silence`."""
-        while (reply := self._parser.gets()) is False:
-            if not (data := await self._socket.receive()):
-                raise ConnectionResetError("the server closed the connection")
-            self._parser.feed(data)
-            if silence:
-                silence.relative_deadline = STORE_TIMEOUT
-        return reply
+    async def receive(self) -> Iterator[Any]:
+        """Wait for more bytes, and return the replies that they complete, which may be none."""
+        if not (data := await self._socket.receive()):
+            raise ConnectionResetError("the server closed the connection")
+        self._parser.feed(data)
+        return self._replies()
+
+    def _replies(self) -> Iterator[Any]:
+        while (reply := self._parser.gets()) is not False:
+            yield reply
 
     def close(self) -> None:
         self._socket.close()
@@ -65,8 +66,11 @@ class DirectLink:
             with trio.move_on_after(STORE_TIMEOUT) as silence:
                 await self._connection.send(*commands)
                 while left:
-                    deliver(await self._connection.reply(silence))
-                    left -= 1
+                    for reply in await self._connection.receive():
+                        deliver(reply)
+                        left -= 1
+                    if left:
+                        silence.relative_deadline = STORE_TIMEOUT
         except OSError as error:
             outage = Outage(str(error))
         finally:
@@ -79,8 +83,11 @@ class DirectLink:
     async def subscribe(self, channel: str, on_message: OnMessage) -> None:
         with suppress(OSError), closing(_Connection(self._path)) as connection:
             await connection.send(("SUBSCRIBE", channel))
-            while not isinstance(reply := await connection.reply(), ErrorReply):
-                on_message(reply[2] if reply[0] == b"message" else None)
+            while True:
+                for reply in await connection.receive():
+                    if isinstance(reply, ErrorReply):
+                        return
+                    on_message(reply[2] if reply[0] == b"message" else None)
 
     def force_reconnect(self) -> None:
         """Do nothing: a Unix socket cannot break unnoticed."""

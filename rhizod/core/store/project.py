@@ -89,8 +89,8 @@ class Project:
 
     async def siblings(self) -> list["Project"]:
         """Every project under this prefix, this one first."""
-        listed = await self.sibling(_NO_PROJECT)._evaluate(_DIRECTORY, None, {})
-        valid = {name for name in listed["result"] if names.is_normal(name)}
+        listed = await self.sibling(_NO_PROJECT)._run_unjoined(_DIRECTORY)
+        valid = {name for name in listed if names.is_normal(name)}
         return [self, *map(self.sibling, sorted(valid - {self.name}))]
 
     def normalise(self, text: str, what: str) -> str:
@@ -139,9 +139,12 @@ class Project:
         so a result may hold `{}` in place of `[]`.
         """
         given = {name: value for name, value in arguments.items() if value is not None}
-        while "stranger" in (reply := await self._evaluate(script, once, given, joined=True)):
+        while True:
+            keys_and_argv = self._keys_and_argv(script, once, given, joined=True)
+            reply = await self.server.evaluate(script, self.space, *keys_and_argv)
+            if "stranger" not in reply:
+                return reply.get("result")
             await self.join()
-        return reply.get("result")
 
     def run_first(self, script: Script, /, **arguments: Any) -> None:
         """Queue a script ahead of all waiting commands. See `Server.evaluate_first`."""
@@ -193,12 +196,10 @@ class Project:
             if trio.current_time() >= deadline:
                 return None
 
-    async def _evaluate(
-        self, script: Script, once: str | None, arguments: dict[str, Any], *, joined: bool = False
-    ) -> dict[str, Any]:
-        keys_and_argv = self._keys_and_argv(script, once, arguments, joined=joined)
-        reply: dict[str, Any] = await self.server.evaluate(script, self.space, *keys_and_argv)
-        return reply
+    async def _run_unjoined(self, script: Script, **arguments: Any) -> Any:
+        """Run a script whether or not this daemon has joined the project."""
+        keys_and_argv = self._keys_and_argv(script, None, arguments)
+        return (await self.server.evaluate(script, self.space, *keys_and_argv)).get("result")
 
     def _keys_and_argv(
         self, script: Script, once: str | None, arguments: dict[str, Any], *, joined: bool = False
@@ -224,11 +225,11 @@ class Project:
         This happens on first use, after a restart, and whenever the server has lost its data.
         """
         ours = self.sealer.fingerprint
-        arguments = {"fingerprint": ours, "ttl": self.settings.heartbeat_ttl * 1000}
-        reply = await self._evaluate(_JOIN, None, arguments)
-        if reply["result"]["fingerprint"] != ours:
+        ttl = self.settings.heartbeat_ttl * 1000
+        found = await self._run_unjoined(_JOIN, fingerprint=ours, ttl=ttl)
+        if found["fingerprint"] != ours:
             raise WrongSecret(self)
-        await self.sibling(_NO_PROJECT)._evaluate(_DIRECTORY, None, {"project": self.name})
+        await self.sibling(_NO_PROJECT)._run_unjoined(_DIRECTORY, project=self.name)
 
 
 class WrongSecret(Refused):

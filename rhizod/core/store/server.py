@@ -75,9 +75,8 @@ class Server:
         while True:
             while not self._unsent:
                 await self._work.park()
-                await (
-                    trio.lowlevel.checkpoint()
-                )  # lets waiters woken by `ring_early` join the batch
+                # Let the waiters that `ring_early` has woken join the batch.
+                await trio.lowlevel.checkpoint()
             had_outage, self._outage = self._outage, None
             await self._exchange()
             if had_outage and not self._outage:  # the replies that were lost may have held rings
@@ -99,9 +98,11 @@ class Server:
     async def evaluate(self, script: Script, space: str, *keys_and_argv: str | bytes) -> Any:
         """Run a script with these keys and arguments, and return its decoded reply."""
         count = len(script.keys) + 1
-        call = partial(Call, space=space, size=len(keys_and_argv[count]), fetches=script.fetches)
-        reply = await self._call(call(("EVALSHA", script.sha, count, *keys_and_argv)))
-        return reply or await self._call(call(("EVAL", script.source, count, *keys_and_argv)))
+        about = space, len(keys_and_argv[count]), script.fetches
+        reply = await self._call(Call(("EVALSHA", script.sha, count, *keys_and_argv), *about))
+        return reply or await self._call(
+            Call(("EVAL", script.source, count, *keys_and_argv), *about)
+        )
 
     def evaluate_first(self, script: Script, space: str, *keys_and_argv: str | bytes) -> None:
         """Queue a script ahead of all waiting calls, with no retry.
