@@ -1,9 +1,9 @@
 """Listing agents across a pairing, for `who`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import trio
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from rhizod.base.names import Name
 from rhizod.base.rpc.errors import RhizoError
@@ -36,15 +36,6 @@ class RemoteRow(Row):
     harness: PeerText
     branch: PeerText
     paused_with: list[PeerText] = Field([], max_length=256)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _infer_condition(cls, row: Any) -> Any:
-        """A host that runs an older version gives only `state`."""
-        if not isinstance(row, dict):
-            return row
-        state = str(row.get("state")).partition(" ")[0]
-        return {"condition": {"OFFLINE": "offline", "BUSY": "working"}.get(state, "idle")} | row
 
 
 class Roster(Model):

@@ -13,6 +13,7 @@ from wsproto import ConnectionType, WSConnection, events
 from rhizod.peers.transport import _identity
 from rhizod.peers.transport.codes import Code
 from rhizod.peers.transport.endpoints import Endpoint
+from rhizod.peers.transport.handshake import PROTOCOL
 from tests.support.host import WAIT_TIMEOUT, until
 
 
@@ -193,6 +194,7 @@ class Puppet:
         self.connect = partial(connect, (listening.host, listening.port), WAIT_TIMEOUT)
         self.hostname = name
         self.invitation = "0" * 16
+        self.protocol = PROTOCOL
 
     def dial(self, *, anonymous=False):
         context = self.identity.anonymous if anonymous else self.identity.client
@@ -200,7 +202,7 @@ class Puppet:
 
     def greeting(self):
         fields = {"hostname": self.hostname, "endpoint": None, "silence_limit": 3600}
-        return {"invitation": self.invitation, **fields}
+        return {"protocol": self.protocol, "invitation": self.invitation, **fields}
 
     def introduce(self, code, certificate=None):
         with self.dial(anonymous=True) as channel:
@@ -217,7 +219,7 @@ class Puppet:
 
     def link(self):
         channel = self.dial()
-        assert channel.call("pair.link", **self.greeting())["protocol"] == 1
+        assert channel.call("pair.link", **self.greeting())["protocol"] == PROTOCOL
         return channel
 
 

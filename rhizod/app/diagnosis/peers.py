@@ -7,6 +7,7 @@ from rhizod.core.daemon.projects import Projects
 from rhizod.core.sharing.homes import Homes
 from rhizod.peers import gateway_methods, pairing
 from rhizod.peers.pairing import PeerStatus
+from rhizod.peers.transport.handshake import OURS_IS_OLDER, THEIRS_IS_OLDER
 
 PEERS = Check("peers")
 
@@ -45,5 +46,9 @@ def of_link(peer: PeerStatus) -> Finding:
         return PEERS.warning("peer_revoked", message, fix, "rhizoctl", "invite")
     message = f"{peer.name} is not connected: {str(peer.problem).rstrip('.')}."
     waiting = f" {peer.outbox} in the outbox will go when it is back." if peer.outbox else ""
+    if peer.problem in (THEIRS_IS_OLDER, OURS_IS_OLDER):
+        older = peer.name if peer.problem == THEIRS_IS_OLDER else "this host"
+        fix = f"Upgrade Rhizo on {older}, and run this there. The pairing stays."
+        return PEERS.warning("peer_version", message + waiting, fix, "rhizoctl", "peers", "list")
     fix = f"Run this on {peer.name} too, and check the network between you."
     return PEERS.warning("peer_disconnected", message + waiting, fix, "rhizoctl", "doctor")

@@ -72,13 +72,7 @@ async def _join(daemon: Daemon, project: Project, peer: Peer) -> None:
         raise Refused("has_guests", message, "End that with `peers allow HOST --no-coordination`.")
     await _require_nothing_left(daemon, project)
     agents = AgentReport(project=project.name, agents=await reports.own_agents(daemon, project))
-    try:
-        welcome = await daemon.service(Links).ask(peer, follower.exchange_agents, agents)
-    except Refused as refusal:
-        if refusal.code != "method_not_found":
-            raise
-        message = f"{peer.name} runs a version of Rhizo that cannot be a home."
-        raise Refused("old_peer", message, "Upgrade it. Mail and files work as before.") from None
+    welcome = await daemon.service(Links).ask(peer, follower.exchange_agents, agents)
     await _require_nothing_left(daemon, project)  # which may have come meanwhile
     home = Home(host_id=peer.id, host=peer.name, alias=welcome.alias)
     daemon.service(Homes).move(project, home)

@@ -9,7 +9,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
 
@@ -70,7 +70,6 @@ class LaneWorker:
         self.has_work = trio.Event()
         self.waiting_since = math.inf
         self.obstacle: str | None = None
-        self._run_length = MAX_BATCH
 
     async def run(self) -> None:
         try:
@@ -92,9 +91,7 @@ class LaneWorker:
     async def _advance(
         self, finished: list[QueuedMessage], state: outbox.State = "handed", code: str | None = None
     ) -> list[QueuedMessage]:
-        return await with_retries(
-            outbox.advance, self._lane, self._run_length, finished, state, code
-        )
+        return await with_retries(outbox.advance, self._lane, MAX_BATCH, finished, state, code)
 
     async def _send_batch(self, heads: list[QueuedMessage]) -> list[QueuedMessage]:
         """Send in one call the leading messages that no sender awaits, and return those stored.
@@ -106,14 +103,11 @@ class LaneWorker:
         if peer and len(messages) > 1:
             run = [_delivery(self._lane.project, message) for message in filter(None, messages)]
             self.waiting_since = trio.current_time()
-            try:
+            with suppress(RhizoError):
                 async with self._workers.in_flight[peer.id]:
                     links, method = self._daemon.service(Links), registry.find(DELIVER_RUN, "peer")
                     batch = DeliveryBatch.model_construct(letters=run)
                     count = await links.ask(peer, method, batch, math.inf)
-            except RhizoError as error:
-                if error.code == "method_not_found":  # Rhizo 0.1.0
-                    self._run_length = 1
             self.waiting_since = math.inf
         return heads[: min(max(count, 0), len(messages))]
 

@@ -187,6 +187,8 @@ class Gateway:
                     await (responder := HandshakeResponder(self._daemon, local_host, wire)).run()
                     if responder.joined:
                         self._links.keep_linked(responder.joined)
+                    if responder.mismatched:
+                        self._links.note_mismatch(*responder.mismatched)
                     if responder.linked:
                         self._forget(opening)
                         await self._links.run_link(wire, *responder.linked, dialled=False)

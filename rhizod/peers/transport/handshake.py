@@ -8,7 +8,7 @@ pair.link       A peer proves its key by TLS, and the connection becomes a link.
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import trio
 from pydantic import AfterValidator, Field, TypeAdapter
@@ -34,6 +34,23 @@ T = TypeVar("T")
 HANDSHAKE_TIMEOUT = 10
 """Seconds from the first packet until the other end must be known."""
 
+PROTOCOL = 2
+"""The version of the calls between hosts. Only hosts with the same version pair or link.
+
+Raise it with any change that a host on the last release would misread.
+"""
+THEIRS_IS_OLDER = "its Rhizo is too old for this host's, and must be upgraded"
+OURS_IS_OLDER = "this host's Rhizo is too old for that host's, and must be upgraded"
+
+
+class VersionMismatch(Refused):
+    """The other host has another `PROTOCOL`. `reason` says which host must be upgraded."""
+
+    def __init__(self, host: str, reason: str) -> None:
+        hint = "Upgrade it, and try again. The invitation still holds until it expires."
+        super().__init__("peer_version", f"{host} cannot be used: {reason}.", hint)
+        self.reason = reason
+
 
 @dataclass
 class LocalHost:
@@ -45,6 +62,7 @@ class LocalHost:
 
     def greeting(self, invitation: str, hostname: str = "") -> "Greeting":
         return Greeting(
+            protocol=PROTOCOL,
             invitation=invitation,
             hostname=hostname,
             endpoint=str(self.advertised) if self.advertised else None,
@@ -53,9 +71,12 @@ class LocalHost:
 
 
 class Greeting(Model):
-    """What each host says of itself when it joins or opens a link."""
+    """What each host says of itself when it joins or opens a link.
 
-    protocol: Literal[1] = 1
+    Every version of the protocol must keep these fields, so that a mismatch can be explained.
+    """
+
+    protocol: int
     invitation: Hex
     hostname: str = Field(max_length=255)
     endpoint: Annotated[str, AfterValidator(lambda text: str(Endpoint.parse(text)))] | None
@@ -97,7 +118,16 @@ async def exchange(wire: "Wire", method: str, params: Model, result: type[T], ho
     await wire.send(frames.call(0, method, params))
     if not isinstance(answer := frames.decode(await wire.receive()), Answer):
         raise LinkLost("it sent a malformed frame")
-    return answer.read(TypeAdapter(result), host)
+    try:
+        return answer.read(TypeAdapter(result), host)
+    except Refused as refusal:
+        if refusal.code == "caller_too_old":
+            raise VersionMismatch(host, OURS_IS_OLDER) from None
+        # A host with protocol 1 has no code for this. It finds the greeting's `protocol` invalid.
+        is_unknown = refusal.code == "invalid_params" and "protocol: " in refusal.message
+        if refusal.code == "caller_too_new" or is_unknown:
+            raise VersionMismatch(host, THEIRS_IS_OLDER) from None
+        raise
 
 
 async def join(
@@ -133,6 +163,8 @@ class HandshakeResponder:
         self._wire = wire
         self.joined: Peer | None = None
         self.linked: tuple[Peer, Greeting] | None = None
+        self.mismatched: tuple[Peer, str] | None = None
+        """A peer that was refused for its version, and the reason to show on this host."""
 
     async def run(self) -> None:
         if not isinstance(call := frames.decode(await self._wire.receive()), Call):
@@ -162,6 +194,7 @@ class HandshakeResponder:
     def _join(self, params: JoinRequest, proved: str) -> Greeting:
         hosts, host_id = self._hosts, self._station.identity.holder_of(proved)
         invitation = self._invitations.claim(params.ticket, host_id)
+        _check_protocol(params.greeting)
         if not invitation.used:
             wanted = invitation.name or params.greeting.hostname
             self.joined = hosts.add(
@@ -178,12 +211,26 @@ class HandshakeResponder:
     def _link(self, theirs: Greeting, proved: str) -> Greeting:
         peer = self._hosts.rows.get(self._station.identity.holder_of(proved))
         if peer and not peer.revoked_by:
+            if theirs.protocol != PROTOCOL:
+                reason = THEIRS_IS_OLDER if theirs.protocol < PROTOCOL else OURS_IS_OLDER
+                self.mismatched = peer, reason
+            _check_protocol(theirs)
             self.linked = peer, theirs
             self._wire.trust()
             return self._station.greeting(peer.invitation)
         if peer and peer.invitation == theirs.invitation:
             raise Refused("host_revoked", "The pairing was revoked.", "Ask for an invitation.")
         raise _stranger()
+
+
+def _check_protocol(theirs: Greeting) -> None:
+    """Refuse a caller of another version. `peers list` there may show the message, and no hint."""
+    hint = "Pairings, invitations and waiting mail are kept."
+    if theirs.protocol < PROTOCOL:
+        message = "Your Rhizo is too old for this host's. Upgrade Rhizo on your host."
+        raise Refused("caller_too_old", message, hint)
+    if theirs.protocol > PROTOCOL:
+        raise Refused("caller_too_new", "This host's Rhizo must be upgraded to match yours.", hint)
 
 
 def _stranger() -> Refused:

@@ -21,7 +21,7 @@ from rhizod.peers.transport.endpoints import Endpoint
 from rhizod.peers.transport.errors import LinkLost
 from rhizod.peers.transport.frames import Call
 from rhizod.peers.transport.guest import PeerContext
-from rhizod.peers.transport.handshake import Greeting, LocalHost
+from rhizod.peers.transport.handshake import Greeting, LocalHost, VersionMismatch
 from rhizod.peers.transport.hosts import Hosts, Peer, Watcher, on_revocation
 from rhizod.peers.transport.link import MAX_CALLS, MAX_PROJECT_CALLS, Link, TokenBucket
 
@@ -54,6 +54,8 @@ class PeerLinks:
         self.links: dict[bool, Link] = {}
         """By whether this host dialled, newest last."""
         self.problem: str | None = None
+        self.mismatch: str | None = None
+        """Which host must be upgraded. It outlasts failed dials, and ends with the next link."""
         self.bucket = TokenBucket()
         self.dialler: trio.CancelScope | None = None
         self.changed = trio.Event()
@@ -112,11 +114,15 @@ class Links:
         """Return why there is no link to a peer, or None if there is one."""
         if (peer_links := self.by_peer[peer.id]).link:
             return None
-        return (
-            (peer_links.problem or "not dialled yet")
-            if self.local_host
-            else "this host's gateway is off"
-        )
+        if not self.local_host:
+            return "this host's gateway is off"
+        return peer_links.mismatch or peer_links.problem or "not dialled yet"
+
+    def note_mismatch(self, peer: Peer, reason: str) -> None:
+        """Record that a handshake with a peer failed because the two hosts' versions differ."""
+        if (peer_links := self.by_peer[peer.id]).mismatch != reason:
+            log.warning("peer %s cannot link: %s", peer.name, reason)
+            peer_links.mismatch = reason
 
     async def reachable(self, *among: Peer) -> list[Peer]:
         """Return the peers that have a link. Just after a start, wait briefly for first dials."""
@@ -172,6 +178,7 @@ class Links:
         if stale := peer_links.links.pop(dialled, None):
             stale.end(LinkLost("it dialled again"))
         peer_links.links[dialled] = link
+        peer_links.mismatch = None
         peer_links.tried.set()
         peer_links.notify_changed()
         if is_first:
@@ -245,6 +252,8 @@ class Links:
                 theirs = await handshake.exchange(wire, "pair.link", ours, Greeting, peer.name)
                 opening.deadline = math.inf
                 await self.run_link(wire, peer, theirs, dialled=True)
+        except VersionMismatch as mismatch:
+            self.note_mismatch(peer, mismatch.reason)
         except RhizoError as error:
             peer_links.problem = error.reason if isinstance(error, LinkLost) else error.message
             if error.code == "host_revoked":
