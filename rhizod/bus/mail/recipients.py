@@ -6,6 +6,7 @@ from rhizod.base.extension import Port
 from rhizod.base.names import HUMAN, Address
 from rhizod.base.rpc.errors import Refused, did_you_mean
 from rhizod.core.agents import roster
+from rhizod.core.agents.caller import RESERVED_NAMES
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.projects import Projects
 from rhizod.core.daemon.runtime import Daemon
@@ -55,11 +56,14 @@ async def resolve(daemon: Daemon, project: Project, address: Address, *, force: 
     """Return the local agent that an address refers to, or raise `Refused`.
 
     A bare name is looked up in this project, then in the other local projects, then as an alias.
-    With `force`, a name that is not found is accepted as written.
+    With `force`, a name that is not found is accepted as written, unless no agent may have it.
     """
     if address.host:
         hint = "Use `send` or `request`, which reach paired hosts."
         raise Refused("not_local", f"'{address}' is on another host.", hint)
+    if address.name in RESERVED_NAMES:
+        message = f"The name '{address.name}' is reserved, so no agent has it."
+        raise Refused("unknown_recipient", message, "To reach everyone, use `rhizoctl broadcast`.")
     literal = agent_at_address(project, address)
     exists = literal.project is project or any(
         each.name == literal.project.name for each in await project.siblings()

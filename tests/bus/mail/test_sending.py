@@ -15,6 +15,15 @@ def test_a_misspelt_name_is_refused_with_a_suggestion_and_nothing_is_stored(rhiz
     assert bodies(drain(rhizo.agent("wroker-1"))) == ["B"]
 
 
+@pytest.mark.parametrize("to", ["all", "@ALL", "elsewhere/all"])
+@pytest.mark.parametrize("method", ["mail.send", "mail.request"])
+def test_force_queues_nothing_for_a_name_that_no_agent_may_have(rhizo, refused, method, to):
+    with refused("unknown_recipient") as caught:
+        rhizo.agent("lead").call(method, to=to, subject="S", body="B", force=True)
+    assert "broadcast" in caught.value.hint
+    assert not rhizo.redis().exists(rhizo.key("mail"))
+
+
 @pytest.mark.parametrize("source", ["-", "@body.txt"])
 def test_bodies_arrive_byte_for_byte(rhizo, source):
     rhizo.agent("worker")
