@@ -301,7 +301,7 @@ def _write(line: str) -> None:
 def main() -> None:
     if "--core" in (arguments := sys.argv[1:]):
         arguments.remove("--core")
-        os.environ[mcp_manifest.CORE_VARIABLE] = "1"  # as a variable, an older daemon takes it too
+        os.environ[mcp_manifest.CORE_VARIABLE] = "1"  # `hello` carries it to the daemon
     if arguments == ["--version"]:
         print(f"rhizo-mcp {__version__}")
     elif arguments in (["--help"], ["-h"]):

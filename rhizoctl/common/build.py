@@ -29,7 +29,10 @@ def current() -> int:
 
 
 def of(daemon: dict[str, Any]) -> tuple[str, int]:
-    """The version and build in a daemon's welcome or status. 0.1.0 gives no build."""
+    """Return the version and build in a daemon's welcome or status.
+
+    Rhizo 0.1.0 gives no build, and its daemon must still be recognised in order to be replaced.
+    """
     return daemon["version"], daemon.get("build", 0)
 
 

@@ -53,8 +53,7 @@ def pre_commit(hooks: Path, site: InstallSite) -> Part:
 def move_existing_hook_aside(hooks: Path) -> None:
     """Move aside a hook that is a symlink or no shell script. Rhizo's hook then runs it."""
     hook, aside = hooks / "pre-commit", _aside(hooks)
-    if os.path.lexists(renamed := hooks / f"pre-commit{_SUFFIX}"):  # as 0.1.0 left it
-        _move_aside(renamed, aside)
+    _migrate_renamed_hook(hooks)
     if not os.path.lexists(hook):
         return
     if not os.access(hook, os.X_OK):
@@ -64,6 +63,16 @@ def move_existing_hook_aside(hooks: Path) -> None:
         if _SHELL.match(script.readline(200)) and not hook.is_symlink():
             return
     _move_aside(hook, aside)
+
+
+def _migrate_renamed_hook(hooks: Path) -> None:
+    """Move a hook that Rhizo 0.1.0 renamed in place to where hooks are now set aside.
+
+    The script that 0.1.0 installed runs the renamed hook, so this must wait until that script is
+    replaced or removed.
+    """
+    if os.path.lexists(renamed := hooks / f"pre-commit{_SUFFIX}"):
+        _move_aside(renamed, _aside(hooks))
 
 
 def _aside(hooks: Path) -> Path:
@@ -81,9 +90,10 @@ def _move_aside(hook: Path, aside: Path) -> None:
 def restore_earlier_hook(hooks: Path) -> None:
     """Undo `move_existing_hook_aside`, once Rhizo's own hook is gone."""
     hook, aside = hooks / "pre-commit", _aside(hooks)
-    for earlier in (aside, hooks / f"pre-commit{_SUFFIX}"):
-        if os.path.lexists(earlier) and not os.path.lexists(hook):
-            earlier.rename(hook)
+    if not (os.path.lexists(hook) or os.path.lexists(aside)):
+        _migrate_renamed_hook(hooks)
+    if os.path.lexists(aside) and not os.path.lexists(hook):
+        aside.rename(hook)
     if not os.path.lexists(aside):
         for link in aside.parent.iterdir():
             if link.is_symlink() and link.readlink() == Path("..", hooks.resolve().name, link.name):

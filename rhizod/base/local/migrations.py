@@ -3,16 +3,19 @@
 A new kind of row, or a new field with a default, needs no step. For any other change, append a
 function to `STEPS`, and never edit one that has been released.
 
-Rhizo 0.1.0 does not read the version, and an installation of it may still start a daemon on this
-file. So the kinds that it knows must stay readable to it: give a new shape a new kind.
+Code outside a migration reads only the current shapes. Data in Redis is migrated by its owner:
+see `work.tasks.migration` for the task board, and `datafiles.has_snapshot` for the private server's
+files. `tests/upgrade` opens what each release stored.
 """
 
 import json
+import os
 import sqlite3
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from rhizoctl.common.home import Home
 from rhizod.base.repository import Repository
 from rhizod.base.rpc.errors import Refused
 
@@ -64,6 +67,33 @@ def _link_tasks(db: sqlite3.Connection) -> None:
             _put(db, "stints", key, assignment | {"questions_since": question["at"]})
 
 
+def _anchor_consents(db: sqlite3.Connection) -> None:
+    """Rhizo 0.1.0 stored a consent under one file's path. Store it under the repository's."""
+    for key, consent in _rows(db, "trust"):
+        if not key.endswith(f" {consent['digest']}"):
+            anchor, file = key, Path(key)
+            if repository := Repository.around(file.parent):
+                anchor = f"{repository.common_dir}//{file.relative_to(repository.worktree)}"
+            db.execute("DELETE FROM rows_v1 WHERE kind = 'trust' AND key = ?", (key,))
+            _put(db, "trust", f"{anchor} {consent['digest']}", consent)
+
+
+def _list_session_processes(db: sqlite3.Connection) -> None:
+    """Rhizo 0.1.0 knew one process for a session, its `owner`. Make that the only member."""
+    for key, session in _rows(db, "harness_sessions"):
+        if (owner := session.pop("owner", None)) and not session.get("members"):
+            session["members"] = [{"process": owner}]
+        _put(db, "harness_sessions", key, session)
+
+
+def _mark_secret_files(db: sqlite3.Connection) -> None:
+    """Rhizo 0.1.0 did not record which secret files had sealed data. Mark those of its projects."""
+    for _, project in _rows(db, "projects"):
+        file = Path(project["settings"].get("secret_file") or Path(Home().config, "secret"))
+        if os.path.lexists(file):  # else the project was given its secret as a setting
+            _put(db, "secret_files", str(file), {})
+
+
 def _rows(db: sqlite3.Connection, kind: str) -> list[tuple[str, dict[str, Any]]]:
     found = db.execute("SELECT key, value FROM rows_v1 WHERE kind = ?", (kind,))
     return [(key, json.loads(value)) for key, value in found]
@@ -73,7 +103,14 @@ def _put(db: sqlite3.Connection, kind: str, key: str, row: dict[str, Any]) -> No
     db.execute("INSERT OR REPLACE INTO rows_v1 VALUES (?, ?, ?)", (kind, key, json.dumps(row)))
 
 
-STEPS: tuple[Step, ...] = (_create_rows, _record_worktrees, _link_tasks)
+STEPS: tuple[Step, ...] = (
+    _create_rows,
+    _record_worktrees,
+    _link_tasks,
+    _anchor_consents,
+    _list_session_processes,
+    _mark_secret_files,
+)
 """A file's version is the number of these that it has been through."""
 
 

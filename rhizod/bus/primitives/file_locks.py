@@ -30,7 +30,8 @@ def path_context(
 ) -> PathContext:
     """Return the context in which paths given in `folder` are named for this project."""
     homes = daemon.service(Repositories).repositories_of(project)
-    is_at_home |= not homes and project.name != "default"  # 0.1.0 recorded no homes
+    # A project with no known repository adopts the one around the caller.
+    is_at_home |= not homes and project.name != "default"
     return PathContext(project.member.daemon, Path(folder) if folder else None, homes, is_at_home)
 
 

@@ -164,7 +164,8 @@ class PathResolver:
         if place.ignores_case:  # its spelling on the disk may have changed since it was locked
             aliases.append(_name((*Path(os.path.realpath(path)).parts[1:], *wild), depth))
         if depth is None and self._plain_root and place.is_within(self._plain_root):
-            aliases.append(_name(parts, len(self._plain_root.parts)))  # as 0.1.0 named it
+            # A lock that Rhizo 0.1.0 stored has this name, and no folder by which to migrate it.
+            aliases.append(_name(parts, len(self._plain_root.parts)))
         around = place.repositories
         places = [(self._tag(each.identity), *folded[depth:]) for each, depth in around]
         return Pattern(

@@ -54,7 +54,7 @@ async def trace_task(holder: Holder, params: TraceParams) -> list[tuple[Message 
 
 def _copy(project: Project, job: Row) -> Copy:
     state, note = _state_and_note(job)
-    # Rhizo 0.1.0 did not record when a task was added.
+    # A job that Rhizo 0.1.0 stored has no `queued_at`. Such jobs expire, so none is migrated.
     queued_at = job.get("queued_at") or job["expires_at"] - project.settings.message_ttl * 1000
     return Copy.model_validate(
         {

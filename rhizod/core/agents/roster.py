@@ -37,7 +37,7 @@ class Card(Model):
     """The session answers one prompt for a script, so it gets only mail addressed to it by name."""
     renamed_to: str | None = None
     condition: Condition | None = None
-    """As its daemon last saw it. Older daemons give none, and nor do most plain agents."""
+    """As its daemon last saw it. Most agents that are not sessions have none."""
     until: int | None = None
     is_person: bool = False
     """The name is `human`, and no program has opened it as an agent."""

@@ -115,13 +115,13 @@ _OTHER_VARIABLES = {
     "model": ("RHIZO_SYSTEMONE_MODEL",),
     "route_timeout": ("RHIZO_SYSTEMONE_TIMEOUT",),
 }
-_EARLIER_VARIABLES = {"prefix": ("RHIZO_REDIS_PREFIX",)}
+_PREFERRED_VARIABLES = {"prefix": ("RHIZO_REDIS_PREFIX",)}
 
 
 def variables_of(key: str) -> tuple[str, ...]:
     """Return the environment variables that set `key`. The first one that is set wins."""
     own = f"RHIZO_{key.replace('.', '_').upper()}"
-    return (*_EARLIER_VARIABLES.get(key, ()), own, *_OTHER_VARIABLES.get(key, ()))
+    return (*_PREFERRED_VARIABLES.get(key, ()), own, *_OTHER_VARIABLES.get(key, ()))
 
 
 def is_harmless(key: str, value: Any) -> bool:

@@ -79,11 +79,7 @@ class Trust:
 
     def covers(self, path: Path, values: dict[str, Any]) -> bool:
         """Whether a file's values are trusted. Reads the disk, so call it through `disk.read`."""
-        consent = _consent_to(values)
-        if f"{anchor_of(path)} {consent.digest}" in self._consents:
-            return True
-        # The first release tied consent to one copy of the file.
-        return any(self._consents.get(str(copy)) == consent for copy in _copies(path))
+        return f"{anchor_of(path)} {_consent_to(values).digest}" in self._consents
 
     def withheld(self, file: ConfigFile, profile: str) -> list[str]:
         """Return the keys of a file that must be ignored until the file is trusted."""
@@ -108,12 +104,6 @@ def _only(file: ConfigFile, *, for_team: bool) -> ConfigFile:
 
 def _pin_key(anchor: str, file: ConfigFile) -> str:
     return f"{anchor} {_consent_to(sensitive_values(_only(file, for_team=False))).digest}"
-
-
-def _copies(path: Path) -> list[Path]:
-    if not (repository := Repository.around(path.parent)):
-        return [path]
-    return [each / path.relative_to(repository.worktree) for each in repository.worktrees]
 
 
 def sensitive_values(file: ConfigFile) -> dict[str, Any]:

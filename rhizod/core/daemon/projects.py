@@ -128,7 +128,6 @@ class Projects:
                     continue
                 hidden = json.loads(await self._daemon.vault.get(f"project-{key}") or "{}")
                 settings = Settings.model_validate(known.settings | hidden)
-                self._mark_secret_used(settings)  # Rhizo 0.1.0 left no mark
                 project = self.view(known.name, settings)
                 if project.key == key and key not in self.served:  # else its secret has changed
                     self._serve(project)
@@ -144,13 +143,9 @@ class Projects:
             await self._daemon.vault.put(f"project-{project.key}", json.dumps(hidden))
         known = RememberedProject(name=project.name, settings=shown, used_at=time.time())
         self._remembered[project.key] = known
-        self._mark_secret_used(project.settings)
-
-    def _mark_secret_used(self, settings: Settings) -> None:
-        if not settings.secret:
-            self._used_secrets.setdefault(
-                str(secret_path(self._daemon.home, settings)), UsedSecret()
-            )
+        if not project.settings.secret:
+            file = secret_path(self._daemon.home, project.settings)
+            self._used_secrets.setdefault(str(file), UsedSecret())
 
     def _serve(self, project: Project) -> None:
         """Start the project's reconcilers and doorbell subscription, unless they are running."""

@@ -152,7 +152,6 @@ class Sessions:
                     kind=harness.name,
                     id=event.session,
                     project_key=agent.project.key,
-                    owner=owner,
                     members=members,
                     started_at=now,
                     active_at=now,

@@ -44,9 +44,7 @@ class StoredSession(Model):
     kind: str
     id: str
     project_key: str
-    owner: Process | None
     members: list[Member] = []
-    """Empty in the record of an older daemon, which knew only the owner."""
     started_at: float
     active_at: float
     origin: str | None = None
@@ -61,7 +59,7 @@ class StoredSession(Model):
 
     @property
     def processes(self) -> set[Process]:
-        return {each.process for each in self.members} | ({self.owner} if self.owner else set())
+        return {each.process for each in self.members}
 
 
 class Session:
@@ -72,8 +70,7 @@ class Session:
         self.agent = agent
         self.harness = HARNESSES[stored.kind]
         self.kind, self.id = stored.kind, stored.id
-        only_owner = [Member(process=stored.owner)] if stored.owner else []
-        self.processes = Processes(stored.members or only_owner)
+        self.processes = Processes(stored.members)
         self.key = f"{self.kind}:{self.id}"
         self.started_at, self.origin = stored.started_at, stored.origin
         self.cwd, self.transcript = stored.cwd, stored.transcript
@@ -123,7 +120,6 @@ class Session:
             kind=self.kind,
             id=self.id,
             project_key=self.project_key,
-            owner=self.owner,
             members=[each.model_copy() for each in self.processes.members],
             started_at=self.started_at,
             active_at=self.state.active_at,

@@ -18,7 +18,7 @@ for _, name in ipairs(names) do
     agent.listed = false
     if not A.dry_run then db.save(K.agents, name, agent) end
   end
-  -- An older daemon on the same server does not keep `offline` up.
+  -- Keep `offline` in step. This also builds it for a roster that was stored without it.
   if not A.dry_run then roster.index(name, agent, seen) end
 end
 return db.repeatable({ swept = swept, cursor = cursor })
