@@ -148,6 +148,29 @@ def test_only_tls_1_3_is_spoken(alice, puppet):
         made.dial()
 
 
+@pytest.mark.parametrize(
+    ("ahead", "code", "older"),
+    [(-1, "caller_too_old", "its"), (1, "caller_too_new", "this host's")],
+)
+def test_a_host_of_another_version_neither_links_nor_joins(alice, puppet, ahead, code, older):
+    made, link = puppet()
+    link.socket.close()
+    await_state(alice, made.hostname, "disconnected")
+    made.protocol += ahead
+    with made.dial() as channel:
+        assert channel.call("pair.link", **made.greeting()) == code
+    problem = f"{older} Rhizo is too old"
+    until(lambda: peer(alice, made.hostname)["problem"].startswith(problem), "the reason")
+    assert made.join(invitation := invite(alice)) == code
+
+    made.protocol -= ahead
+    assert made.join(invitation)["protocol"] == made.protocol
+    with made.link():
+        await_state(alice, made.hostname, "connected")
+    await_state(alice, made.hostname, "disconnected")
+    assert "too old" not in peer(alice, made.hostname)["problem"]
+
+
 def test_revoking_closes_the_link_and_no_earlier_invitation_helps(alice, puppet):
     (made, link), spare = puppet(), invite(alice)
     alice("peers", "revoke", made.hostname)

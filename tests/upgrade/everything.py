@@ -1,4 +1,4 @@
-"""One of everything that the released commit can store, and how to find it again."""
+"""One of everything that both releases can store, and how to find it again."""
 
 from pathlib import Path
 from types import SimpleNamespace
@@ -8,11 +8,16 @@ from tests.peers.support import await_state, open_gateway, pair_up, receive
 from tests.support.host import bodies, drain, kill, send, until
 from tests.support.servers import free_port
 
-LOCAL_KINDS = {
+_FORMAT_1_KINDS = {
     *("file_changes", "harness_sessions", "installation", "installed", "invitations", "leases"),
     *("peers", "private_sessions", "projects", "residents", "sessions", "subscriptions"),
     *("terminals", "transcript_roots", "transfers", "trust", "wake_pauses"),
 }
+LOCAL_KINDS = {
+    "format-1": _FORMAT_1_KINDS,
+    "format-2": _FORMAT_1_KINDS | {"repositories", "secret_files", "task_worktrees", "teams"},
+}
+"""The kinds of row that `store` leaves in local.db. The other suites cover teams and guests."""
 READS = {
     "agent.list": {"tag": "qa"},
     "ballot.status": {"id": "vote"},
@@ -32,7 +37,7 @@ READS = {
     "remind.list": {},
     "run.check": {"run_id": "run"},
     "session.list": {},
-    "task.list": {},
+    "task.get": {"id": "first"},
     "workflow.status": {"id": "flow"},
 }
 VOLATILE = {"ttl", "elapsed_seconds", "age_human", "updated_at", "unread"}
@@ -139,6 +144,7 @@ def use(host, far, stored):
     lead, worker = stored.lead, stored.worker
     assert bodies(drain(worker))[:2] == ["plain", "sealed"]
     assert send(lead, "worker", id="settled")["duplicate"]
+    assert host.state_of("waiting") == "queued"
     worker.call("queue.ack", queue="jobs", id="claimed")
     assert worker.call("queue.claim", queue="jobs")["body"] == "waiting"
     assert worker.call("task.complete", id="first")["unblocked"] == ["second"]

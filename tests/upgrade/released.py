@@ -12,6 +12,7 @@ import venv
 from functools import cache
 from pathlib import Path
 
+from rhizoctl.common import build
 from tests.support.servers import CACHE, CHECKOUT
 
 COMMITS = {
@@ -28,6 +29,7 @@ class Installation:
     """A virtual environment with a released commit, which borrows this one's dependencies."""
 
     def __init__(self, folder, release="format-1"):
+        self.release = release
         venv.create(folder, symlinks=True)
         self.programs = folder / "bin"
         (packages,) = folder.glob("lib/*/site-packages")
@@ -42,11 +44,25 @@ class Installation:
         """The variables with which `host` runs this installation's programs."""
         return {"PATH": f"{self.programs}{os.pathsep}{host.env['PATH']}"}
 
+    def start_on(self, host):
+        """Have `host` run this installation from now on, and start its daemon."""
+        host.env |= self.env(host)
+        host("daemon", "start")
+        assert build.describe(*build.of(host.status)) == self.version
+        return host
+
     def _install(self, name):
         wheels = list(WHEELS.glob(f"{name}/*.whl"))
         assert wheels, "run `python -m tests.upgrade.released` first"
+        self.version = wheels[0].name.split("-")[1]
         install = ["install", "--no-index", "--no-deps", "--force-reinstall", *wheels]
         subprocess.run([*PIP, "--python", self.programs / "python", *install], check=True)
+
+
+def upgrade(host):
+    """Have `host` run this tree's programs, the first of which replaces a released daemon."""
+    host.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), host.env["PATH"]])
+    assert "Replacing daemon" in host("who").err
 
 
 def _git(*arguments, cwd=CHECKOUT):
