@@ -130,12 +130,13 @@ def test_hooks_that_it_installed_and_programs_written_for_it_go_on_working(own, 
 
 
 @pytest.mark.parametrize("name", WAKEABLE)
-def test_a_real_window_that_it_set_up_goes_on_under_a_newer_daemon(real, own, released, name):  # noqa: F811
+def test_a_real_window_that_it_set_up_goes_on_under_a_newer_daemon(real, own, format_1, name):  # noqa: F811
+    """Real harnesses are slow, so only the oldest release's hooks and plugins are tried."""
     current = {"PATH": own.env["PATH"]}
-    own.env |= released.env(own)
+    own.env |= format_1.env(own)
     harness = real(name).install()
     agent = Agent(harness, harness.open())
-    assert f"Replacing daemon {released.version}" in own("who", env=current).err
+    assert f"Replacing daemon {format_1.version}" in own("who", env=current).err
     daemon = own.status["pid"]
 
     lead = own.agent("lead", owner=own.owner())
