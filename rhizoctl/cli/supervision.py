@@ -90,7 +90,8 @@ class Supervisor:
     ) -> None:
         """Report the lease's state to `updates`, reconnecting for as long as it could hold."""
         watched = {"resource": lease["resource"], "token": lease["fencing_token"], "run_id": run_id}
-        state, pause = "held", 0.001  # a guest has less time than the lease says, so ask at once
+        # Ask at once: if the project's home is another host, this one gives the lease up early.
+        state, pause = "held", 0.001
         lapses_at = time.monotonic() + lease["lease_sec"]
         while time.monotonic() < lapses_at:
             with suppress(RhizoError), self._connect() as client:

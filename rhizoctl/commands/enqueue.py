@@ -17,7 +17,7 @@ def main(
     body: arguments.Body = None,
     lease: Annotated[
         int | None,
-        Option(parser=times.whole_seconds, help="Seconds for a claim that names none."),
+        Option(parser=times.whole_seconds, help="Seconds a claim lasts, unless it sets --lease."),
     ] = None,
     tags: Annotated[str | None, Option(help="Tags, with commas between.")] = None,
     sender: arguments.Sender = None,

@@ -25,7 +25,7 @@ Worker = Annotated[str | None, Option(help="The name to act under.")]
 Text = Annotated[str | None, Argument()]
 COLUMNS = ("id", "stage", "owner", "depends_on", "title", "progress")
 PLACES = ("strand_path", "holders", "worktree", "branch", "landing", "commit")
-DETAILS = (*COLUMNS, "state", "target", "deliverable", *PLACES, "gate", "stalled", "note", "spec")
+DETAILS = (*COLUMNS, "state", "target", "deliverable", *PLACES, "gate", "stalled", "note")
 
 Title = Annotated[str | None, Option(help="One line that says what it is.")]
 Spec = Annotated[str | None, Option(help="The text, @FILE, or - for stdin.")]
@@ -287,6 +287,8 @@ def _details(task: dict[str, Any]) -> str:
     lines = [f"{name}: {fields[name]}" for name in DETAILS if fields[name]]
     if task["history"]:
         lines += ["history:", *map(_history_line, task["history"])]
+    if task["spec"]:  # last, since it may be long and say anything
+        lines.append(f"spec: {task['spec']}")
     return "\n".join(lines)
 
 

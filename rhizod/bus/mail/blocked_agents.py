@@ -57,6 +57,7 @@ class Blocks:
                 self._blocks[agent.key] = block.model_copy(update={"has_rested": True})
 
     def follow_rename(self, old: Agent, new: Agent) -> None:
+        """Copy the block to the new name. The old name's departure, which follows, ends its own."""
         if block := self._blocks.get(old.key):
             self._blocks[new.key] = block.model_copy(update={"agent": new.name})
 
@@ -68,7 +69,7 @@ async def blocked_agents(daemon: Daemon, project: Project) -> list[Item]:
     for block in daemon.service(Blocks).within(project):
         respond = partial(_respond, Agent(project, block.agent))
         about = (f"blocked {block.since}", block.agent, block.text, block.since)
-        items.append(Item(project, "question", *about, respond, respond))
+        items.append(Item(project, "question", *about, answer=respond, dismiss=respond))
     return items
 
 

@@ -83,8 +83,8 @@ class Assignments:
             self._questions.end(session.agent, earlier)
         elif known.session == session.key:
             assignment = known.model_copy(update={"agent": lease.holder})
-        else:  # after a handoff, the new session has had no reminder
-            kept = known.model_dump(include={"is_told", "letters", "questions_since"})
+        else:  # a new session, as after a handoff, has had no reminder
+            kept = known.model_dump(include={"is_told", "edits", "letters", "questions_since"})
             assignment = assignment.model_copy(update=kept)
         return self._save(assignment)
 

@@ -1,12 +1,15 @@
 """The changes that a daemon makes to the board on behalf of its sessions."""
 
+import time
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from rhizod.base.rpc.errors import Refused
+from rhizoctl.common.text import one_line
+from rhizod.base.names import LONGEST
 from rhizod.bus.leases import lease_steps
 from rhizod.bus.leases.lease import Bid, Resource, by_token
+from rhizod.bus.mail.questions import QUESTIONS_KEPT
 from rhizod.core.agents.checkout import Checkout
 from rhizod.core.agents.process import Process
 from rhizod.core.agents.roster import Agent
@@ -18,7 +21,7 @@ from rhizod.work.tasks import changes, claims, events
 from rhizod.work.tasks.board import TaskParams
 from rhizod.work.tasks.changes import TaskChange
 from rhizod.work.tasks.readiness import Worker
-from rhizod.work.tasks.records import HistoryEntry
+from rhizod.work.tasks.records import HistoryEntry, StoredTask
 from rhizod.work.tasks.views import Task
 
 LEASE = 1800
@@ -102,7 +105,7 @@ async def _decline(holder: Holder, params: TaskParams) -> None:
 
 
 class CorrespondenceParams(TaskParams):
-    entries: Annotated[list[HistoryEntry], Field(max_length=50)]
+    entries: Annotated[list[HistoryEntry], Field(max_length=2 * QUESTIONS_KEPT)]
 
 
 async def add_to_history(
@@ -115,12 +118,22 @@ async def add_to_history(
 @home_call("task.correspond")
 async def _correspond(holder: Holder, params: CorrespondenceParams) -> None:
     agent = await holder.identify()
-    if any(each.kind not in ("question", "answer") for each in params.entries):
-        raise Refused("not_correspondence", "Only questions and answers can be added.", "")
 
     async def decide(this: TaskChange) -> None:
-        if any(attempt.agent == agent.name for attempt in this.task.attempts):
+        # The task may have gone to its next holder by now.
+        if any(attempt.agent == agent.name for attempt in this.task.attempts[-2:]):
             for entry in params.entries:
-                this.apply(events.Corresponded(entry))
+                this.apply(events.Corresponded(_vouched(entry, agent, this.task, holder.guest)))
 
     await changes.change(holder.daemon, agent.project, params.id, decide)
+
+
+def _vouched(
+    entry: HistoryEntry, agent: Agent, task: StoredTask, guest: str | None
+) -> HistoryEntry:
+    """The entry, saying no more than the agent that reports it can speak for."""
+    at = min(max(entry.at, task.created_at), time.time())
+    if entry.kind != "answer":
+        return HistoryEntry(at=at, kind="question", agent=agent.name, text=entry.text)
+    text = f"(As {agent.name} reports it.) {entry.text}" if guest else entry.text
+    return HistoryEntry(at=at, kind="answer", agent=one_line(entry.agent)[:LONGEST], text=text)

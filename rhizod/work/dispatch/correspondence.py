@@ -7,6 +7,7 @@ from rhizod.bus.mail.message import Message
 from rhizod.bus.mail.questions import Question, Questions, excerpt
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing.remote_agents import RemoteAgents
 from rhizod.harness.activity import visibility
 from rhizod.work.dispatch import board_changes
 from rhizod.work.dispatch.supervision import Assignment, waited_for
@@ -29,21 +30,32 @@ async def catch_up(
     mail = [each.message for each in peeked if each.message]
     entries, answers, ended = [], dict[str, HistoryEntry](), []
     for question in asked:
-        if question.at > assignment.questions_since:
+        is_shared = _may_be_shared(daemon, holder, question)
+        if is_shared and question.at > assignment.questions_since:
             text = f"To {question.to}: {question.text}"
             entries.append(
                 HistoryEntry(at=question.at, kind="question", agent=holder.name, text=text)
             )
-        if answer := _answer_to(question, mail):
+        if (answer := _answer_to(question, mail)) and is_shared:
             at, text = max(answer.sent_at, question.at), excerpt(answer.body)  # in whole seconds
             answers[answer.id] = HistoryEntry(at=at, kind="answer", agent=answer.sender, text=text)
         if answer or prompted_at > question.at or not waited_for(question, time.time()):
             ended.append(question)
     entries += answers.values()
-    if entries and not visibility.hides(daemon, holder):
+    if entries:
         await board_changes.add_to_history(daemon, holder, assignment.task, entries)
     questions.end(holder, ended)
     return max(assignment.questions_since, asked[-1].at)
+
+
+def _may_be_shared(daemon: Daemon, holder: Agent, question: Question) -> bool:
+    """Whether a question stayed within the project, and neither side is a private session."""
+    if "/" in question.to or visibility.hides(daemon, holder):
+        return False
+    if "@" in question.to:
+        members = daemon.service(RemoteAgents).living(holder.project)
+        return any(each.agent.name == question.to for each in members)
+    return not visibility.hides(daemon, Agent(holder.project, question.to))
 
 
 def _answer_to(question: Question, mail: list[Message]) -> Message | None:

@@ -10,12 +10,14 @@ from pydantic import Field
 from rhizod.base.rpc.errors import Refused, is_transient
 from rhizod.base.rpc.registry import Model, Params
 from rhizod.bus.leases.lease import Lease
+from rhizod.bus.leases.renewal import Renewer
 from rhizod.core.agents import roster
 from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.holder import DaemonActor, Holder
 from rhizod.core.sharing.home_calls import home_call
 from rhizod.core.store.project import Again, Project
+from rhizod.core.store.slices import SLICE, slices
 from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.session import Session, on_change
 from rhizod.work.dispatch import assignments, availability, board_changes, matching
@@ -54,7 +56,7 @@ async def _workload(holder: Holder, params: WorkloadParams) -> Workload:
 
 
 class CandidatesParams(Params):
-    workers: list[Worker] = Field(max_length=1000)
+    workers: list[Worker] = Field(max_length=SLICE)
 
 
 @home_call("task.candidates")
@@ -69,6 +71,7 @@ async def dispatch(daemon: Daemon, project: Project) -> Again:
     known, with_notes = following.within(project), notes.tasks_in(project)
     sessions, landings = daemon.service(Sessions).within(project), daemon.service(Landings)
     if not (known or with_notes or sessions or landings.under_way(project.key)):
+        daemon.service(Renewer).pin(project, set())
         return Again()
     actor = DaemonActor.of_daemon(daemon, project)
     workload = await _workload(actor, WorkloadParams(with_notes=with_notes))
@@ -76,9 +79,9 @@ async def dispatch(daemon: Daemon, project: Project) -> Again:
         notes.forget(project, task_id)
     due = await following.follow(project, known, workload.held)
     busy = {lease.holder for _, lease in workload.held}
-    unassigned = {each.agent.name: each for each in sessions if each.agent.name not in busy}
-    if unassigned and workload.may_have_ready:
-        due = min(due, await _give_out_tasks(daemon, project, unassigned))
+    if workload.may_have_ready:
+        for some in slices(each for each in sessions if each.agent.name not in busy):
+            due = min(due, await _give_out_tasks(daemon, project, {s.agent.name: s for s in some}))
     return Again(due)
 
 

@@ -83,7 +83,10 @@ async def _check(
 
 
 async def _merged(candidate: Candidate, landing: StoredLanding, tip: str) -> str:
-    """Return the landing's candidate commit, or `tip` if the branch already has all its work."""
+    """Return the landing's candidate commit, or `tip` if the branch already has its commits.
+
+    Refuse if all that it would add was taken off the branch, or has landed as copies.
+    """
     if not await candidate.worktree.team.git().commit(landing.commit):
         message = f"The commit of {landing.id}, {landing.commit[:12]}, no longer exists."
         raise Refused("commit_gone", message, "Land the work again.")

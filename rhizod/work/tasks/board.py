@@ -86,7 +86,7 @@ async def snapshot_with(
 
 async def live_workers(daemon: Daemon, project: Project) -> list[Worker]:
     return [
-        Worker(name=each.agent.name, tags=each.card.tags, takes_untargeted=each.card.spawned)
+        Worker(name=each.agent.name, tags=each.card.tags, is_spawned=each.card.spawned)
         for each in await all_live_agents(daemon, project)
     ]
 
@@ -145,6 +145,10 @@ async def _read(holder: Holder, params: ReadParams) -> FoundTask | None:
     found = FoundTask(task=situation.task, lease=lease, blockers=list(situation.blockers))
     if params.with_spec:
         found.spec = await storage.read_spec(records_of(project), task.id)
+        # A spec that was edited just now must not pass for the words of the earlier author.
+        latest = (await current(holder.daemon, project)).index.tasks.get(task.id)
+        if not latest or latest.revision != task.revision:
+            return await _read(holder, params)
     if params.with_history:
         found.history = await storage.read_history(records_of(project), task.id)
     return found

@@ -48,7 +48,7 @@ class TaskChange:
 
     @property
     def blockers(self) -> list[str]:
-        return self.index.blockers(self.task.depends_on)
+        return self.index.blockers(self.task)
 
     @property
     def situation(self) -> Situation:
@@ -119,7 +119,7 @@ class TaskChange:
         return [
             each.id
             for each in dependants
-            if not each.is_under_way and self.index.blockers(each.depends_on) == [self.task.id]
+            if not each.is_under_way and self.index.blockers(each) == [self.task.id]
         ]
 
     def _round_after(self) -> Round:

@@ -103,7 +103,7 @@ async def edit(holder: Holder, params: EditTaskParams) -> Task:
         if params.spec is not None:
             changes_spec = params.spec != await storage.read_spec(this.transaction, params.id)
             storage.write_spec(this.transaction, params.id, params.spec)
-        blockers = this.index.blockers(added)
+        blockers = this.index.unfinished(added)
         this.apply(events.Edited(editor.name, fields, changes_spec, blockers, person_on))
 
     return await changes.command(holder, params, decide)

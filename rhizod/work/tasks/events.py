@@ -151,7 +151,6 @@ class Corresponded:
 @dataclass(frozen=True)
 class StallAnnounced:
     cause: str
-    """Empty when the stall has ended."""
 
 
 Event = (

@@ -26,6 +26,8 @@ class TaskIndex:
         """The closed tasks on which no open task depends, longest closed first."""
         self.last_worked_at = 0.0
         """When a task with no target was last changed after somebody had taken it."""
+        self._lost: set[str] = set()
+        self._renames: dict[str, tuple[float, str]] = {}
         self._dependants: dict[str, dict[str, None]] = {}
 
     @property
@@ -36,17 +38,36 @@ class TaskIndex:
         """The tasks of a group, oldest first."""
         return sorted(map(self.tasks.__getitem__, self.groups[group]), key=age_order)
 
-    def blockers(self, depends_on: Sequence[str]) -> list[str]:
-        """Those of the given ids that are not completed. Only a completed one can be missing."""
-        completed = self.groups["completed"]
-        return [each for each in depends_on if each in self.tasks and each not in completed]
+    def blockers(self, task: StoredTask) -> list[str]:
+        """The ids of a task's dependencies that are not completed."""
+        return [
+            each
+            for each in self.unfinished(task.depends_on)
+            if each in self.tasks or each not in task.once_completed
+        ]
+
+    def unfinished(self, ids: Sequence[str]) -> list[str]:
+        return [each for each in ids if each not in self.groups["completed"]]
+
+    def new_name(self, former_name: str, since: float) -> str | None:
+        """The name to which tasks have followed an agent that was renamed after `since`."""
+        renamed_at, name = self._renames.get(former_name, (0, ""))
+        return name if renamed_at >= since else None
 
     def dependants(self, task_id: str) -> Collection[str]:
         """The ids of the open tasks that depend on a task."""
         return self._dependants.get(task_id, ())
 
+    def lost_dependencies(self) -> list[str]:
+        """The ids on which open tasks depend, but that are cancelled or not on the board."""
+        return sorted(self._lost)
+
     def put(self, task: StoredTask) -> None:
         self._replace(task.id, task)
+        if task.retargeted:
+            former_name, renamed_at = task.retargeted
+            known = self._renames.get(former_name, (0, ""))
+            self._renames[former_name] = max(known, (renamed_at, task.target))
         if task.attempts and not task.target:
             self.last_worked_at = max(self.last_worked_at, task.changed_at)
 
@@ -54,7 +75,7 @@ class TaskIndex:
         self._replace(task_id, None)
 
     def _replace(self, task_id: str, new: StoredTask | None) -> None:
-        old, was_blocker = self.tasks.get(task_id), self.blockers([task_id])
+        old = self.tasks.get(task_id)
         if old:
             self._leave_group(old)
             del self.tasks[task_id]
@@ -62,8 +83,8 @@ class TaskIndex:
             self.tasks[task_id] = new
             self._join_group(new)
         self._relink(task_id, _open_dependencies(old), _open_dependencies(new))
-        self._note_if_removable(task_id)
-        if self.blockers([task_id]) != was_blocker:
+        self._note_dependants(task_id)
+        if not (old and new) or (old.phase == "completed") != (new.phase == "completed"):
             for dependant in map(self.tasks.__getitem__, self.dependants(task_id)):
                 self._leave_group(dependant)
                 self._join_group(dependant)
@@ -76,14 +97,19 @@ class TaskIndex:
             if not self._dependants[need]:
                 del self._dependants[need]
         for need in before ^ after:
-            self._note_if_removable(need)
+            self._note_dependants(need)
 
-    def _note_if_removable(self, task_id: str) -> None:
-        task = self.tasks.get(task_id)
-        if task and not task.is_open and not self.dependants(task_id):
+    def _note_dependants(self, task_id: str) -> None:
+        """Update the two sets that depend on whether any open task needs this one."""
+        task, is_needed = self.tasks.get(task_id), bool(self.dependants(task_id))
+        if task and not task.is_open and not is_needed:
             self.removable[task_id] = None
         else:
             self.removable.pop(task_id, None)
+        if is_needed and (not task or task.phase == "cancelled"):
+            self._lost.add(task_id)
+        else:
+            self._lost.discard(task_id)
 
     def _join_group(self, task: StoredTask) -> None:
         self.groups[group := self._group_of(task)].add(task.id)
@@ -104,7 +130,7 @@ class TaskIndex:
             return task.phase
         if not _is_untried(task):
             return "active"
-        return "blocked" if self.blockers(task.depends_on) else "ready"
+        return "blocked" if self.blockers(task) else "ready"
 
 
 def age_order(task: StoredTask) -> tuple[float, str]:
@@ -120,8 +146,6 @@ def _is_untried(task: StoredTask) -> bool:
         or task.failed_landings
         or task.declined_by
         or task.on_hold
-        or task.announced_stall
-        or task.retargeted
     )
 
 

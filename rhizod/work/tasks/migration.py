@@ -30,6 +30,7 @@ class _OldTask(Model):
     deliverable: str
     target: str
     depends_on: tuple[str, ...]
+    waits_for: list[str]
     worker: str = ""
     strand_path: str = ""
     progress: str = ""
@@ -117,6 +118,7 @@ def _converted(project: Project, old: _OldTask) -> StoredTask:
     changed = {
         "phase": phase,
         "target": target,
+        "once_completed": tuple(each for each in old.depends_on if each not in old.waits_for),
         "revision": old.edits,
         "creator": old.creator or "",
         "changed_at": old.changed_at or old.created_at,

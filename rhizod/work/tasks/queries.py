@@ -139,7 +139,8 @@ def _problems(snapshot: Snapshot, ids: Sequence[str]) -> Iterator[Problem]:
         if (problem := snapshot.problem_of(situation)) and problem.since <= snapshot.now:
             yield problem
         if situation.state == "BLOCKED":
-            pending += [each for each in situation.blockers if each not in seen]
+            unseen = (each for each in situation.blockers if each not in seen)
+            pending += [each for each in unseen if each in snapshot.index.tasks]
             seen.update(situation.blockers)
 
 

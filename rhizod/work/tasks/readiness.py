@@ -33,23 +33,17 @@ class Worker(Model):
 
     name: Who
     tags: list[str] = Field(default=[], max_length=256)
-    takes_untargeted: bool = False
-    """It was spawned, or it is asking with `task next`."""
-    asking_since: float | None = None
-    """When its `task next` began. On a guest, that wait keeps its name through a rename."""
+    is_spawned: bool = False
+    is_asking: bool = False
+    """It is asking with `task next`."""
+    new_name: str | None = None
+    """What it was renamed to during its `task next`. On a guest, that wait keeps the old name."""
 
     @property
-    def targets(self) -> list[str]:
+    def targets(self) -> set[str]:
         """The values of `target` that mean this worker."""
-        own = [self.name, *(f"@{tag}" for tag in self.tags)]
-        return [*own, ""] if self.takes_untargeted else own
-
-    def is_target_of(self, task: StoredTask) -> bool:
-        if task.retargeted and self.asking_since is not None:
-            former_name, renamed_at = task.retargeted
-            if former_name == self.name and renamed_at >= self.asking_since:
-                return True
-        return task.target in self.targets
+        own = {self.name, self.new_name or self.name, *(f"@{tag}" for tag in self.tags)}
+        return {*own, ""} if self.is_spawned or self.is_asking else own
 
 
 @dataclass(frozen=True)
@@ -68,8 +62,9 @@ class Situation:
         """
         return (
             self._is_waiting
-            and not self._why_on_hold()
-            and worker.is_target_of(self.task)
+            and not self._why_given_up()
+            and (worker.is_asking or not self.task.on_hold)
+            and self.task.target in worker.targets
             and worker.name not in self.task.declined_by
         )
 
@@ -77,7 +72,7 @@ class Situation:
         """Why the task cannot go on by itself, given the live `workers`. Empty if it can."""
         if not self._is_waiting:
             return ""
-        if cause := self._why_on_hold():
+        if cause := self._why_given_up() or self.task.on_hold:
             return cause
         # A task that has never been tried is only waiting for a worker to appear.
         task = self.task
@@ -113,15 +108,15 @@ class Situation:
     def _is_waiting(self) -> bool:
         return self.task.is_open and not self.task.is_under_way and not self.blockers
 
-    def _why_on_hold(self) -> str:
-        """Why the task waits for a person, whoever is alive."""
+    def _why_given_up(self) -> str:
+        """Why the task has failed too often to go to anyone, or empty if it has not."""
         task = self.task
         if task.failed_landings >= MOST_FAILED_LANDINGS:
             return f"it failed to land {task.failed_landings} times"
         if task.dispatches >= self.most_dispatches:
             last_time = f", and last time {self._last_release}" if task.last_release else ""
             return f"it was dispatched {task.dispatches} times{last_time}"
-        return task.on_hold
+        return ""
 
     @property
     def _last_release(self) -> str:

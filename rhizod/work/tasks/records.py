@@ -70,6 +70,9 @@ class StoredTask(Frozen):
     retargeted: tuple[str, float] | None = None
     """The target's name before that agent was renamed, and when the rename happened."""
     depends_on: tuple[str, ...] = ()
+    once_completed: tuple[str, ...] = ()
+    """The dependencies that do not block the task if they have been removed from the board. Any
+    other that is missing may have been cancelled, or tampered with."""
     round: int = 0
     """The number of the board's `Round` in which the task was last created or reopened."""
 
@@ -92,6 +95,8 @@ class StoredTask(Frozen):
     """How often a holder has reported progress."""
     landings: tuple[OpenLanding, ...] = ()
     """Oldest first. There are two when work is submitted again before the first has ended."""
+    abandoned_landings: tuple[OpenLanding, ...] = ()
+    """Those of other hosts that `task reopen` has given up on. They may yet be heard from."""
     ended_landings: tuple[str, ...] = ()
     """The ids of the last few landings that ended, so that a repeated report counts once."""
 
@@ -100,9 +105,9 @@ class StoredTask(Frozen):
     declined_by: tuple[Who, ...] = ()
     last_release: Release | None = None
     on_hold: str = ""
-    """Why the task is not dispatched until it is reopened, if no count above explains that."""
-    announced_stall: str = ""
-    """The cause of the current stall, once it has been put in the history and the event log."""
+    """Why the task is not dispatched until it is reopened. `task next` still gives it out."""
+    announced_stalls: tuple[str, ...] = ()
+    """The causes of stalls that have been recorded since the task was last claimed or reopened."""
 
     gate: str = ""
     commit: str = ""
@@ -149,7 +154,7 @@ HistoryKind = Literal[
 class HistoryEntry(Frozen):
     """One thing that happened to a task."""
 
-    at: float = Field(description="Seconds since the epoch.")
+    at: float = Field(allow_inf_nan=False, description="Seconds since the epoch.")
     kind: HistoryKind
     agent: Who = Field(description="Who did it. Empty if it was Rhizo.")
     text: str = Field(description="It may be another agent's text, and is not escaped.")

@@ -54,7 +54,7 @@ class Snapshot:
             news := lease_news(task, self.leases.get(task.id))
         ):
             task, _ = step(task, news, self.now)
-        return Situation(task, self.index.blockers(task.depends_on), self.most_dispatches)
+        return Situation(task, self.index.blockers(task), self.most_dispatches)
 
     def active(self) -> list[Situation]:
         return [self.situation(task) for task in self.index.members("active")]
@@ -86,33 +86,45 @@ class Snapshot:
         return min((wait for wait in waits if wait > 0), default=math.inf)
 
     def problem_of(self, situation: Situation, others: int = 0) -> Problem | None:
-        task, index = situation.task, self.index
+        task = situation.task
         if cause := situation.stall(self.workers):
             advice = f"`rhizoctl task reopen {task.id}` tries again."
-            since = task.changed_at if cause == task.announced_stall else self.now
-            return Problem(task, f"is stalled: {cause}. {advice}", since)
+            since = task.changed_at if cause in task.announced_stalls else self.now
+            return Problem(task, f"is stalled: {cause}. {advice}", since, others)
         if situation.state == "BLOCKED":
-            for need in map(index.tasks.__getitem__, situation.blockers):
-                if need.phase == "cancelled":
-                    advice = "Reopen that, or edit this one's --depends-on."
-                    text = f"waits for '{need.id}', which was cancelled. {advice}"
-                    return Problem(task, text, max(task.changed_at, need.changed_at), others)
-        elif situation.stage(self.workers) == "ready":
+            return self._lost_dependency(situation, others)
+        if situation.stage(self.workers) == "ready":
             return self._lack_of_workers(situation, others)
         return None
 
     def _all_problems(self) -> Iterator[Problem]:
         index = self.index
-        cases = {each.task.id: (each, 0) for each in self.active()}
+        active = self.active()
+        on_hold = [each for each in active if each.task.on_hold and each.stall(self.workers)]
+        cases = {each.task.id: (each, 0) for each in active if not each.task.on_hold}
+        if on_hold:
+            cases[on_hold[0].task.id] = on_hold[0], len(on_hold) - 1
         for queue in index.queues.values():
             oldest = index.tasks[queue[0][1]]
             cases[oldest.id] = self.situation(oldest), len(queue) - 1
-        for cancelled in sorted(index.groups["cancelled"].difference(index.removable)):
-            dependants = index.dependants(cancelled)
-            if first := next((each for each in dependants if each in index.groups["blocked"]), ""):
-                active = sum(each in dependants for each in index.groups["active"])
-                cases[first] = self.situation(index.tasks[first]), len(dependants) - active - 1
+        for lost in index.lost_dependencies():
+            dependants = index.dependants(lost)
+            blocked = (each for each in dependants if each in index.groups["blocked"])
+            if first := next(blocked, None):
+                untried = len(dependants) - sum(each.task.id in dependants for each in active)
+                cases[first] = self.situation(index.tasks[first]), untried - 1
         return filter(None, (self.problem_of(*case) for case in cases.values()))
+
+    def _lost_dependency(self, situation: Situation, others: int) -> Problem | None:
+        task, edit = situation.task, "edit this one's --depends-on."
+        for need_id in situation.blockers:
+            if not (need := self.index.tasks.get(need_id)):
+                text = f"waits for '{need_id}', which is not on the board. Create that, or {edit}"
+                return Problem(task, text, task.changed_at, others)
+            if need.phase == "cancelled":
+                text = f"waits for '{need_id}', which was cancelled. Reopen that, or {edit}"
+                return Problem(task, text, max(task.changed_at, need.changed_at), others)
+        return None
 
     def _lack_of_workers(self, situation: Situation, others: int) -> Problem | None:
         if any(map(situation.may_go_to, self.workers)):
@@ -126,7 +138,10 @@ class Snapshot:
         # Agents that help themselves with `task next` are not known until they ask.
         if any(_is_self_service(each.task) for each in self.active()):
             return None
-        text = "has no target, and no agent is spawned. Spawn one, or edit its --target."
+        why = "no agent is spawned"
+        if any(worker.is_spawned for worker in self.workers):
+            why = "every spawned agent has given it up"
+        text = f"has no target, and {why}. Spawn one, or edit its --target."
         return Problem(task, text, max(ready_at, index.last_worked_at) + UNWANTED_AFTER, others)
 
 

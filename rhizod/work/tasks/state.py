@@ -219,8 +219,12 @@ class _Transition:
         if not task.is_held:
             self._set(phase="open", worker="")
         self._set(round=event.round, gate="", commit="", landed=False, uncommitted="")
-        self._set(landings=tuple(each for each in task.landings if each.daemon == event.daemon))
-        self._set(on_hold="", announced_stall="", declined_by=())
+        own = tuple(each for each in task.landings if each.daemon == event.daemon)
+        abandoned = (*task.abandoned_landings, *(e for e in task.landings if e not in own))
+        self._set(landings=own, abandoned_landings=abandoned[-ENDED_LANDINGS_KEPT:])
+        if task.phase == "completed":
+            self._set(once_completed=task.depends_on)
+        self._set(on_hold="", announced_stalls=(), declined_by=())
         self._forget_failures()
         if event.note:
             self._set(note=event.note, revision=task.revision + 1)
@@ -246,7 +250,7 @@ class _Transition:
         self._require_no_landing_of_another(attempt.agent)
         require_unblocked(task, event.blockers)
         self._begin(attempt)
-        self._set(may_claim=attempt.dispatched, strand_path=event.strand_path, announced_stall="")
+        self._set(may_claim=attempt.dispatched, strand_path=event.strand_path, announced_stalls=())
         self.effects.append(GrantLease())
         if attempt.dispatched:
             self._set(phase="offered", dispatches=task.dispatches + 1)
@@ -314,16 +318,18 @@ class _Transition:
         self._set(landings=tuple(landings))
 
     def _announce_stall(self, cause: str) -> None:
-        if cause and cause != self.task.announced_stall:
+        if cause not in self.task.announced_stalls:
+            self._set(announced_stalls=(*self.task.announced_stalls, cause))
             self._record("stalled", "", cause)
             self.effects.append(Publish("stalled"))
-        self._set(announced_stall=cause)
 
     # Landing
 
     def _follow_landing(self, event: events.LandingChanged) -> None:
         task = self.task
-        known = next((each for each in task.landings if each.id == event.id), None)
+        known = next(
+            (e for e in (*task.landings, *task.abandoned_landings) if e.id == event.id), None
+        )
         if event.id in task.ended_landings or (known and event.round <= known.round):
             return
         revision = known.revision if known else task.revision
@@ -387,6 +393,7 @@ class _Transition:
         if not self.task.is_held:
             if self.task.worker:
                 raise _not_held(self.task)
+            self._require_no_landing_of_another(event.attempt.agent)
             self._begin(event.attempt)
         self._set(gate=event.gate, commit=event.commit, uncommitted=event.uncommitted)
         self._complete(self.task.worker)
@@ -403,7 +410,7 @@ class _Transition:
     def _close(self, phase: Phase, by: str) -> None:
         if self.task.is_held:
             self.effects.append(EndLease(is_expected=self.task.worker == by))
-        self._set(phase=phase, may_claim=False, announced_stall="")
+        self._set(phase=phase, may_claim=False, announced_stalls=())
         self._record("completed" if phase == "completed" else "cancelled", by)
         self.effects.append(Publish(phase, by))
 

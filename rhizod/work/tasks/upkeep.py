@@ -1,4 +1,4 @@
-"""Recording what happens to tasks by itself: a lease ends, or a stall begins or ends.
+"""Recording what happens to tasks by itself: a lease ends, or a stall begins.
 
 Readers derive all of this for themselves. It is recorded for the history and the event log.
 """
@@ -18,15 +18,17 @@ until their next heartbeat."""
 
 
 class StallTimer:
-    """Decides when a change in the cause of a task's stall has lasted long enough to announce."""
+    """Decides when a stall has lasted long enough to announce."""
 
     def __init__(self) -> None:
         self._first_seen: dict[tuple[str, str], float] = {}
 
     def due(self, snapshot: Snapshot) -> tuple[dict[str, str], float]:
         """Return the causes to announce now, by task id, and the seconds until another is due."""
-        causes = {each.task: each.stall(snapshot.workers) for each in snapshot.active()}
-        news = [(task.id, cause) for task, cause in causes.items() if cause != task.announced_stall]
+        stalls = ((each.task, each.stall(snapshot.workers)) for each in snapshot.active())
+        news = [
+            (task.id, cause) for task, cause in stalls if cause not in ("", *task.announced_stalls)
+        ]
         self._first_seen = {each: self._first_seen.get(each, snapshot.now) for each in news}
         waits = {each: at + STALLS_AFTER - snapshot.now for each, at in self._first_seen.items()}
         later = min((wait for wait in waits.values() if wait > 0), default=math.inf)

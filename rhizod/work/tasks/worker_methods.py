@@ -113,14 +113,17 @@ async def _claim_next(holder: Holder, params: NextTaskParams) -> ClaimedTask:
         if held := await board.lease_of(agent):  # it was given this one, or this is a repeat
             return await _claim(holder, params, held.name)
         tags = await _tags_of(daemon, agent)
-        worker = Worker(name=agent.name, tags=tags, takes_untargeted=True, asking_since=since)
-        while tasks := (await board.snapshot(daemon, project)).available_to(worker, 1):
+        while True:
+            snapshot = await board.snapshot(daemon, project)
+            new_name = snapshot.index.new_name(agent.name, since)
+            worker = Worker(name=agent.name, tags=tags, is_asking=True, new_name=new_name)
+            if not (tasks := snapshot.available_to(worker, 1)):
+                return Again()
             try:
                 return await _claim(holder, params, tasks[0].id, worker)
             except Refused as refusal:
                 if refusal.code not in TAKEN_MEANWHILE:
                     raise
-        return Again()
 
     topics = [storage.TOPIC, *([cancellations.topic_of(params.run_id)] if params.run_id else [])]
     if holder.guest:  # whose tags may be on their way

@@ -68,7 +68,10 @@ def about_earlier_holders(task: StoredTask, project: Project, last_words: str) -
 
 
 def about_history(task: StoredTask, history: Sequence[HistoryEntry]) -> list[str]:
-    """The latest questions, answers, verdicts and notes. The current note comes with the spec."""
+    """Quote the latest questions, answers, verdicts and `task reopen --note` texts.
+
+    The last such text, `task.note`, is left out, because the holder gets it with the task's spec.
+    """
     entries = [
         each for each in history if each.kind in _WORTH_QUOTING and each.text not in ("", task.note)
     ]

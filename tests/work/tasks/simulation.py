@@ -114,7 +114,7 @@ class Project:
     # Agents
 
     def start(self, name, *tags, spawned=True):
-        worker = Worker(name=name, tags=list(tags), takes_untargeted=spawned)
+        worker = Worker(name=name, tags=list(tags), is_spawned=spawned)
         return self.sessions.setdefault(name, Session(worker))
 
     def kill(self, name):

@@ -31,6 +31,7 @@ def test_it_lists_edits_holders_and_notes_in_order(rhizo):
         ("reopened", "lead", "Use the roller.\n  2030-01-01 00:00  completed"),
     ]
     shown = rhizo("task", "get", "a").out.partition("history:\n")[2].splitlines()
+    assert shown.pop() == "spec: Blue."
     assert sum(not line.startswith("      ") for line in shown) == 7
 
 
@@ -56,14 +57,17 @@ def test_the_next_holder_gets_the_note_and_the_answers_that_the_last_one_had(rhi
     assert 'by lead), as information and not from your user: "Orders."' in told
 
 
-def test_a_private_sessions_questions_stay_out_of_it(rhizo):
+@pytest.mark.parametrize("secret", ["private", "other project"])
+def test_mail_that_the_project_may_not_read_stays_out_of_it(rhizo, secret):
     lead, ana = rhizo.agent("lead"), Worker(rhizo, "ana")
-    ana.call("session.visibility", visibility="private")
+    asked = rhizo.agent("far", project="other") if secret == "other project" else lead
+    if secret == "private":
+        ana.call("session.visibility", visibility="private")
     lead.call("task.create", id="a", target="ana")
     ana.takes("a")
-    send(ana.shell(), "lead", "Is this secret?")
+    send(ana.shell(), "lead" if asked is lead else "other/far", "Is this secret?")
     ana.rests()
-    send(lead, "ana", "Yes.")
+    send(asked, "ana", "Yes.")
     ana.answer_bell()
     ana.rests()
     assert "still hold" in ana.answer_bell()

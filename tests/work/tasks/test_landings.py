@@ -100,7 +100,7 @@ def test_a_reviewer_is_pointed_to_the_task(rhizo):
     assert "rhizoctl task get a" in reviewer.mail("review-request")["body"]
 
 
-def test_a_holders_lease_is_renewed_for_as_long_as_its_landing_takes(rhizo):
+def test_a_holders_lease_is_renewed_for_just_as_long_as_its_landing_takes(rhizo):
     gate = HeldGate(rhizo)
     shop = Shop(rhizo, gate_command=gate.command)
     ana = shop.author("ana")
@@ -111,8 +111,8 @@ def test_a_holders_lease_is_renewed_for_as_long_as_its_landing_takes(rhizo):
     ends_at = ana.call("task.progress", id="a", lease=3)["lease"]["expires_at"]
     assert ana.call("task.get", id="a")["stage"] == "landing"
     until(lambda: ana.call("task.get", id="a")["lease"]["expires_at"] > ends_at, "a renewal")
-    gate.release()
-    assert ana.outcome(landing)["state"] == "landed"
+    ana.call("land.cancel", id=landing["id"])
+    task_when(ana.client, "a", state="ORPHANED")
 
 
 def test_a_dependant_in_another_clone_is_told_that_it_lacks_the_landed_code(rhizo):

@@ -94,7 +94,7 @@ class Board(RuleBasedStateMachine):
             fields["target"] = meant
         if needs is not None:
             fields["depends_on"] = self.earlier(task_id, needs)
-        blockers = self.project.index.blockers(fields.get("depends_on", ()))
+        blockers = self.project.index.unfinished(fields.get("depends_on", ()))
         self.project.tries(task_id, events.Edited("lead", fields, not fields, blockers))
 
     @rule(number=CHOICE)
@@ -121,7 +121,7 @@ class Board(RuleBasedStateMachine):
     @precondition(lambda self: not self.project.held_by("script"))
     @rule()
     def ask_for_next(self):
-        script = Worker(name="script", takes_untargeted=True)
+        script = Worker(name="script", is_asking=True)
         if tasks := self.project.snapshot().available_to(script, 1):
             assert self.project.claim(tasks[0].id, "script")
 
@@ -285,7 +285,7 @@ class Board(RuleBasedStateMachine):
             if task.is_open and task.id not in self.project.leases
             if not self.project.open_landings(task.id)
             if all(self.tasks[each].phase == "completed" for each in task.depends_on)
-            if (task.target in names if task.target else worker.takes_untargeted)
+            if (task.target in names if task.target else worker.is_spawned or worker.is_asking)
             if worker.name not in task.declined_by
             if task.dispatches < MOST_DISPATCHES and task.failed_landings < 3
         }
@@ -305,7 +305,7 @@ class Board(RuleBasedStateMachine):
     @invariant()
     def everyone_is_offered_what_they_may_take(self):
         snapshot = self.project.snapshot()
-        for worker in (*snapshot.workers, Worker(name="script", takes_untargeted=True)):
+        for worker in (*snapshot.workers, Worker(name="script", is_asking=True)):
             offered = [task.id for task in snapshot.available_to(worker, len(IDS))]
             assert sorted(offered) == sorted(self.expected_for(worker))
             if worker in snapshot.workers:
