@@ -98,21 +98,21 @@ class Dashboard(Screen[None]):
     @on(Changed)
     def _show(self) -> None:
         for panel in self.query(Panel):
-            panel.show(self._source.swarm)
+            panel.show(self._source.snapshot)
         self._tick()
 
     def _tick(self) -> None:
         """Refresh what changes with time alone: the locks' remaining time and the status line."""
-        swarm = self._source.swarm
-        self.query_one(Locks).show(swarm)
-        problem, silence = swarm.problem, time.time() - swarm.read_at
+        snapshot = self._source.snapshot
+        self.query_one(Locks).show(snapshot)
+        problem, silence = snapshot.problem, time.time() - snapshot.read_at
         if not problem and silence > 3 * self._source.reread:
             problem = "The daemon does not answer."
         state: Span = ("live", "green")
         if problem:
             state = (f"{duration(silence)} old, reconnecting. {one_line(problem)}", "bold red")
         self.query_one("#status", Static).update(
-            literal(("Rhizo", "bold"), f"  {swarm.project}  ", state)
+            literal(("Rhizo", "bold"), f"  {snapshot.project}  ", state)
         )
 
     def action_zoom(self) -> None:
@@ -213,7 +213,7 @@ class Dashboard(Screen[None]):
 
         chosen = self.query_one(Agents).selected
         fields = {"to": chosen["agent"] if chosen else "", "subject": "", "body": ""}
-        names = [agent["agent"] for agent in self._source.swarm.agents]
+        names = [agent["agent"] for agent in self._source.snapshot.agents]
         self._run_in_background(self._ask(Form("Send", send, fields, names)))
 
     def action_cancel(self) -> None:
@@ -221,7 +221,7 @@ class Dashboard(Screen[None]):
             await self._call("run.cancel", run_id=values["run"], reason=values["reason"])
             return f"Run {values['run']} is cancelled."
 
-        runs = sorted({lease["run_id"] for lease in self._source.swarm.leases} - {None})
+        runs = sorted({lease["run_id"] for lease in self._source.snapshot.leases} - {None})
         row = self.focused.selected if isinstance(self.focused, Locks) else None
         likely = (row and row["run_id"]) or (runs[0] if len(runs) == 1 else "")
         fields = {"run": likely, "reason": "Cancelled from rhizoctl top"}

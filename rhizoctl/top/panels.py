@@ -51,11 +51,11 @@ class Panel(DataTable[Text]):
     def selected(self) -> Fields | None:
         return self._rows[self.cursor_row][1] if self._rows else None
 
-    def rows_of(self, swarm: Snapshot) -> Iterable[Row]:
+    def rows_of(self, snapshot: Snapshot) -> Iterable[Row]:
         raise NotImplementedError
 
-    def show(self, swarm: Snapshot) -> None:
-        self.fill(self.rows_of(swarm))
+    def show(self, snapshot: Snapshot) -> None:
+        self.fill(self.rows_of(snapshot))
 
     def fill(self, rows: Iterable[Row]) -> None:
         followed = (
@@ -112,10 +112,10 @@ class Needs(Panel):
     heading = "Needs you"
     headings = ("AGENT", "KIND", "FOR", "WHAT")
 
-    def rows_of(self, swarm: Snapshot) -> Iterator[Row]:
-        self.display = bool(swarm.now["needs_you"])
-        for need in swarm.now["needs_you"]:
-            place = need["project"] if need["project"] != swarm.project else None
+    def rows_of(self, snapshot: Snapshot) -> Iterator[Row]:
+        self.display = bool(snapshot.now["needs_you"])
+        for need in snapshot.now["needs_you"]:
+            place = need["project"] if need["project"] != snapshot.project else None
             who = "/".join(filter(None, (place, need["agent"])))
             waited = overview.age(need["since"])
             yield need["id"], need, [who, (need["kind"], "yellow"), waited, need["text"]]
@@ -126,9 +126,13 @@ class Agents(Panel):
     headings = ("AGENT", "HARNESS", "HOST", "BRANCH", "STATE", "UNREAD", "ACTIVITY")
     when_empty = "None yet. Start a harness, or run `rhizoctl open NAME`."
 
-    def rows_of(self, swarm: Snapshot) -> Iterator[Row]:
-        last = {a["agent"]: a["last"] for a in swarm.now["agents"] if a["project"] == swarm.project}
-        for agent in sorted(swarm.agents, key=lambda agent: agent["status"] != "ACTIVE"):
+    def rows_of(self, snapshot: Snapshot) -> Iterator[Row]:
+        last = {
+            a["agent"]: a["last"]
+            for a in snapshot.now["agents"]
+            if a["project"] == snapshot.project
+        }
+        for agent in sorted(snapshot.agents, key=lambda agent: agent["status"] != "ACTIVE"):
             about = [agent[name] for name in ("agent", "harness", "host", "branch")]
             state, unread = state_span(overview.condition(agent)), _count(agent["unread"], "bold")
             row = agent | {"activity": last.get(agent["agent"]) or agent["activity"]}
@@ -141,9 +145,9 @@ class Board(Panel):
     heading = "Tasks"
     headings = ("TASK", "STAGE", "OWNER", "TITLE", "PROGRESS")
 
-    def rows_of(self, swarm: Snapshot) -> Iterator[Row]:
-        self.display = bool(swarm.tasks)
-        for task in sorted(swarm.tasks, key=lambda t: t["state"] in ("COMPLETED", "CANCELLED")):
+    def rows_of(self, snapshot: Snapshot) -> Iterator[Row]:
+        self.display = bool(snapshot.tasks)
+        for task in sorted(snapshot.tasks, key=lambda t: t["state"] in ("COMPLETED", "CANCELLED")):
             about = [task[name] for name in ("owner", "title", "progress")]
             yield task["id"], task, [task["id"], state_span(task["stage"]), *about]
 
@@ -155,10 +159,10 @@ class Locks(Panel):
     headings = ("LOCK", "HOLDER", "LEFT")
     when_empty = "None are held."
 
-    def rows_of(self, swarm: Snapshot) -> Iterator[Row]:
-        for lease in swarm.leases:
+    def rows_of(self, snapshot: Snapshot) -> Iterator[Row]:
+        for lease in snapshot.leases:
             if lease["kind"] not in ("job", "step"):
-                left = max(lease["ttl"] - (time.time() - swarm.leases_read_at), 0)
+                left = max(lease["ttl"] - (time.time() - snapshot.leases_read_at), 0)
                 cells: list[Span] = [name_of(lease), lease["holder"], duration(left)]
                 yield lease["resource"], lease, cells
 
@@ -172,8 +176,8 @@ class Queues(Panel):
     headings = ("QUEUE", "DEPTH", "LEASED", "DEAD")
     when_empty = "All are empty."
 
-    def rows_of(self, swarm: Snapshot) -> Iterator[Row]:
-        for queue in swarm.queues:
+    def rows_of(self, snapshot: Snapshot) -> Iterator[Row]:
+        for queue in snapshot.queues:
             counts = [
                 _count(queue["depth"]),
                 _count(queue["claimed"]),
@@ -187,8 +191,8 @@ class Workflows(Panel):
     headings = ("FLOW", "STATE", "DONE", "NOW")
     when_empty = "None are defined."
 
-    def rows_of(self, swarm: Snapshot) -> Iterator[Row]:
-        for flow in sorted(swarm.workflows, key=lambda flow: flow["status"] == "completed"):
+    def rows_of(self, snapshot: Snapshot) -> Iterator[Row]:
+        for flow in sorted(snapshot.workflows, key=lambda flow: flow["status"] == "completed"):
             done = len(flow["completed"])
             total = done + sum(len(flow[state]) for state in ("ready", "claimed", "pending"))
             # A failed workflow does not list all of its steps.
@@ -206,8 +210,8 @@ class Peers(Panel):
     headings = ("HOST", "STATE", "OUTBOX")
     when_empty = "No host is paired."
 
-    def rows_of(self, swarm: Snapshot) -> Iterator[Row]:
-        for peer in swarm.peers:
+    def rows_of(self, snapshot: Snapshot) -> Iterator[Row]:
+        for peer in snapshot.peers:
             cells = [peer["name"], state_span(peer["state"]), _count(peer["outbox"], "yellow")]
             yield peer["host_id"], peer, cells
 
@@ -221,8 +225,8 @@ class Messages(Panel):
         """Keep the newest message in view, unless the person is choosing a message."""
         return self.has_focus and self.cursor_row > 0
 
-    def rows_of(self, swarm: Snapshot) -> Iterator[Row]:
-        for trace in swarm.messages:
+    def rows_of(self, snapshot: Snapshot) -> Iterator[Row]:
+        for trace in snapshot.messages:
             at = sent_at(trace).astimezone().strftime("%T")
             to = ", ".join(copy["agent"] for copy in trace["recipients"])
             sender, subject = trace["from"] or "", trace["subject"] or ""

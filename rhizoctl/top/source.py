@@ -72,10 +72,10 @@ class Snapshot:
 
 
 class Source:
-    """Keeps `swarm` up to date, from `start` until `close`."""
+    """Keeps `snapshot` up to date, from `start` until `close`."""
 
     def __init__(self, connect: Connect, reread: float = REREAD) -> None:
-        self.swarm = Snapshot()
+        self.snapshot = Snapshot()
         self.reread = reread
         self._connect = connect
         self._closed = threading.Event()
@@ -132,13 +132,13 @@ class Source:
                 stale, mail, self._stale, self._mail = self._stale, [*self._mail], set(), {}
             if (began := time.monotonic()) >= due:
                 stale, due = stale | {*_EVERYTHING} - {"feed"}, began + self.reread
-                mail += [t["id"] for t in self.swarm.messages if _may_change(t)][:MAX_RETRACED]
+                mail += [t["id"] for t in self.snapshot.messages if _may_change(t)][:MAX_RETRACED]
             try:
                 with self._connect(False) as client:
-                    self.swarm = self._read(client, stale, mail)
+                    self.snapshot = self._read(client, stale, mail)
                 pause = min(max(MIN_PAUSE, PAUSE_FACTOR * (time.monotonic() - began)), REREAD)
             except RhizoError as error:
-                self.swarm, pause = replace(self.swarm, problem=error.message), RETRY
+                self.snapshot, pause = replace(self.snapshot, problem=error.message), RETRY
                 self._mark_stale(*_EVERYTHING)
             on_change()
             self._closed.wait(pause)
@@ -149,7 +149,7 @@ class Source:
         if "remote agents" in stale:
             parts["agents"] = client.call("agent.list")
         elif "agents" in stale:  # peers limit how often they may be asked
-            remote = [row for row in self.swarm.agents if "@" in row["agent"]]
+            remote = [row for row in self.snapshot.agents if "@" in row["agent"]]
             parts["agents"] = client.call("agent.list", with_peers=False) + remote
         if "leases" in parts:
             parts["leases_read_at"] = time.time()
@@ -161,7 +161,7 @@ class Source:
         messages = sorted(self._traces.values(), key=sent_at)[-FEED_LENGTH:]
         self._traces = {trace["id"]: trace for trace in messages}
         parts |= {"project": self._project, "messages": messages[::-1], "read_at": time.time()}
-        return replace(self.swarm, problem=None, **parts)
+        return replace(self.snapshot, problem=None, **parts)
 
     def _trace(self, client: Client, message_id: str) -> None:
         try:

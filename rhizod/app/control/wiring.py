@@ -30,7 +30,7 @@ def start(daemon: Daemon) -> None:
     daemon.spawn(projects.resume_projects, daemon)  # their reconcilers resume unfinished work
     daemon.spawn(projects.reconnect_after_sleep, daemon)
     daemon.spawn(gateway.maintain_gateway, daemon)
-    daemon.spawn(view.let_adapters_tidy, daemon)
+    daemon.spawn(view.run_adapter_cleanup, daemon)
 
 
 @on_death.provide

@@ -96,7 +96,7 @@ def let_adapter_observe(session: Session, event: Event) -> None:
     session.harness.observe(View(session), event)
 
 
-async def let_adapters_tidy(daemon: Daemon) -> None:
+async def run_adapter_cleanup(daemon: Daemon) -> None:
     stored = daemon.service(Sessions).records.values()
     for harness in HARNESSES.values():
         harness.tidy(daemon.home, {each.id for each in stored if each.kind == harness.name})

@@ -20,7 +20,7 @@ from rhizod.harness.sessions.session import Session, on_change
 from rhizod.work.spawning import environment
 from rhizod.work.spawning.handoff import hand_off
 from rhizod.work.spawning.records import Spawned, Spawns
-from rhizod.work.spawning.spawn import Timed, members_of, recover
+from rhizod.work.spawning.spawn import StartTimeoutParams, members_of, recover
 from rhizod.work.tasks import board
 from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
 
@@ -91,7 +91,9 @@ async def _hand_off(
     daemon: Daemon, agent: Agent, record: Spawned, engine: Engine, why: str
 ) -> None:
     env = await environment_of_process(record.window.launcher.pid) if record.window else {}
-    request = Timed.model_validate({"request_id": record.request_id} if record.request_id else {})
+    request = StartTimeoutParams.model_validate(
+        {"request_id": record.request_id} if record.request_id else {}
+    )
     try:
         if not (record.is_running and environment.MARK in env):
             raise Refused("no_environment", "The keys that it was started with are gone.", "")

@@ -20,15 +20,15 @@ from rhizod.harness.sessions.session import Session
 from rhizod.harness.sessions.state import Unwakeable
 from rhizod.harness.sessions.view import View
 from rhizod.work.spawning import brief, environment, window_commands
+from rhizod.work.spawning.installed_harness import InstalledHarness
 from rhizod.work.spawning.launch import Seat, seat_of
 from rhizod.work.spawning.records import Spawned, Spawns, Started
-from rhizod.work.spawning.runnable import Runnable
-from rhizod.work.spawning.spawn import Timed
+from rhizod.work.spawning.spawn import StartTimeoutParams
 
 INTERRUPTED = "[RHIZO] Your turn was stopped for a hand-off, which failed. Go on with your work."
 
 
-class Handoff(Timed):
+class Handoff(StartTimeoutParams):
     name: str
     to: str = Field(max_length=64, description="The harness.")
     model: Option | None = None
@@ -55,7 +55,11 @@ async def handoff(caller: Caller, params: Handoff) -> Started:
 
 
 async def hand_off(
-    daemon: Daemon, agent: Agent, engine: Engine, env: Mapping[str, str], request: Timed
+    daemon: Daemon,
+    agent: Agent,
+    engine: Engine,
+    env: Mapping[str, str],
+    request: StartTimeoutParams,
 ) -> Started:
     """The agent's lock is held."""
     spawns, session = daemon.service(Spawns), _session_of(daemon, agent)
@@ -68,7 +72,7 @@ async def hand_off(
             f"'{agent.name}' works in {record.folder}, which is gone, so it was left as it is.",
             "Stop it, and spawn its name with the other harness.",
         )
-    new = await Runnable.find(daemon, engine, env, record.folder)
+    new = await InstalledHarness.find(daemon, engine, env, record.folder)
     tags = entry.card.tags if (entry := await entry_of(agent)) else record.tags
     under_way = {"handing_to": engine, "tags": tags, "request_id": request.request_id}
     spawns.table[agent.key] = record.model_copy(update=under_way)
@@ -161,7 +165,7 @@ async def _go_back(
     daemon, title = session.daemon, session.harness.title
     await seat.vacate()
     try:
-        old = await Runnable.find(daemon, record.engine, env, record.folder)
+        old = await InstalledHarness.find(daemon, record.engine, env, record.folder)
         can_resume = old.starter.resumes and await daemon.service(Catalog).find(session.key)
         await seat.run(old, prompt, session.id if can_resume else None)
     except Refused as refusal:

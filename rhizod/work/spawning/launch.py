@@ -25,8 +25,8 @@ from rhizod.harness.sessions.processes import Member
 from rhizod.harness.sessions.session import Session, observes
 from rhizod.work.dispatch import board_changes
 from rhizod.work.spawning import prompts, window_commands
+from rhizod.work.spawning.installed_harness import InstalledHarness
 from rhizod.work.spawning.records import Spawns, Started, Window
-from rhizod.work.spawning.runnable import Runnable
 from rhizod.work.spawning.tmux import Tmux
 from rhizod.work.spawning.window_commands import Line, Lines, Order
 from rhizod.work.tasks import board
@@ -113,7 +113,11 @@ class Seat:
             await window_commands.close(self.window)
 
     async def run(
-        self, runnable: Runnable, prompt: str, resume: str | None, timeout: float | None = None
+        self,
+        runnable: InstalledHarness,
+        prompt: str,
+        resume: str | None,
+        timeout: float | None = None,
     ) -> Started:
         record, starter = self._daemon.service(Spawns).find(self._agent), runnable.starter
         checkout = await Checkout.read(record.folder)
@@ -182,7 +186,7 @@ class Seat:
         self._line.give(order)
 
     async def _await_session(
-        self, runnable: Runnable, start: Start, launch: Launch, timeout: float
+        self, runnable: InstalledHarness, start: Start, launch: Launch, timeout: float
     ) -> tuple[Session, str]:
         arrival, starter, began = self.arrival, runnable.starter, trio.current_time()
         ready_at = None

@@ -31,9 +31,9 @@ from rhizod.work.spawning import (
     stop_methods,
     window_commands,
 )
+from rhizod.work.spawning.installed_harness import InstalledHarness
 from rhizod.work.spawning.launch import hand_back, seat_of
 from rhizod.work.spawning.records import Spawned, Spawns, Started, Window
-from rhizod.work.spawning.runnable import Runnable
 from rhizod.work.tasks import board, claims, preparation
 from rhizod.work.tasks.records import TaskId
 from rhizod.work.workspace.records import WorktreeRecords
@@ -47,11 +47,11 @@ def _fits_a_command_line(text: str) -> str:
     return text
 
 
-class Timed(Params):
+class StartTimeoutParams(Params):
     timeout: float | None = Field(None, ge=0, description="Seconds for the harness to start.")
 
 
-class SpawnAgentParams(Timed):
+class SpawnAgentParams(StartTimeoutParams):
     name: str
     harness: str | None = Field(None, max_length=64, description="Unset means as in `team`.")
     task: TaskId | None = None
@@ -115,7 +115,9 @@ class _SpawnAttempt:
             await team.git().require_version()
             await self._follow_move(team)
         record = self._record(team, can_reuse_folder=await self._last_folder_is_in(team))
-        runnable = await Runnable.find(daemon, record.engine, env, self._caller.cwd or Path("/"))
+        runnable = await InstalledHarness.find(
+            daemon, record.engine, env, self._caller.cwd or Path("/")
+        )
         if params.task:
             await claims.require_claimable(daemon, agent, params.task)
         resume = await self._conversation(runnable, record)
@@ -233,7 +235,7 @@ class _SpawnAttempt:
             )
             raise Refused("too_many_spawned", message, "Stop one, or raise max_spawned.")
 
-    async def _conversation(self, runnable: Runnable, record: Spawned) -> str | None:
+    async def _conversation(self, runnable: InstalledHarness, record: Spawned) -> str | None:
         """Return the id of the conversation to resume, or None to begin a new one."""
         if not (earlier := self._earlier):
             return None
@@ -350,7 +352,7 @@ class TeamMemberResult(Model):
 
 
 @method("spawn.team", waits=True)
-async def spawn_team(caller: Caller, params: Timed) -> list[TeamMemberResult]:
+async def spawn_team(caller: Caller, params: StartTimeoutParams) -> list[TeamMemberResult]:
     """Start each member of the trusted `team` that is not running."""
     await caller.project()
     team = caller.daemon.service(TrustedSettingsStore).require(caller.repository)

@@ -22,7 +22,7 @@ from rhizod.harness.sessions.launch import Starter
 
 
 @dataclass(frozen=True)
-class Runnable:
+class InstalledHarness:
     """A harness that is installed, and set up, for an environment."""
 
     engine: Engine
@@ -34,7 +34,7 @@ class Runnable:
     @classmethod
     async def find(
         cls, daemon: Daemon, engine: Engine, env: Mapping[str, str], folder: Path
-    ) -> "Runnable":
+    ) -> "InstalledHarness":
         """Find the engine's harness on PATH. Raise if it is missing, or lacks Rhizo's hooks."""
         harness = interface.named(engine.harness)
         if not (starter := harness.starter):
