@@ -24,7 +24,7 @@ class AppServer:
         self._unread: deque[Payload] = deque()
         self._last_id = 0
 
-    async def greet(self) -> None:
+    async def handshake(self) -> None:
         await self._send(events.Request(host="localhost", target="/"))
         if not isinstance(await self._receive(), events.AcceptConnection):
             raise ConnectionRefusedError
@@ -81,7 +81,7 @@ async def connect(socket: Path, timeout: float) -> AsyncIterator[AppServer]:
         with trio.fail_after(timeout):
             # The link is there because its own path may be too long for a socket.
             async with await trio.open_unix_socket(socket.resolve()) as stream:
-                await (server := AppServer(stream)).greet()
+                await (server := AppServer(stream)).handshake()
                 yield server
     except (OSError, ProtocolError, trio.BrokenResourceError, trio.TooSlowError):
         raise Unwakeable("Codex's background server does not answer.") from None

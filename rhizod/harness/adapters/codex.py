@@ -19,7 +19,7 @@ from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Edit, Entry, Item
 from rhizod.core.agents.process import Process
 from rhizod.harness.adapters import codex_signals
-from rhizod.harness.adapters.codex_program import Program, connect
+from rhizod.harness.adapters.codex_program import CodexProcess, connect
 from rhizod.harness.adapters.codex_transcripts import Transcripts
 from rhizod.harness.sessions.events import Answer, Event, Kind, Output
 from rhizod.harness.sessions.interface import ContextBatchView, Harness, SessionView, adapter
@@ -42,7 +42,9 @@ KINDS: dict[str, Kind] = {
 }
 UNLOADED_AFTER = 90
 """Seconds within which Codex drops an idle thread that no window shows. It takes about 60."""
-NUDGE = "[RHIZO] Mail has come from another agent. This prompt is automatic, and not your user's."
+WAKE_PROMPT = (
+    "[RHIZO] Mail has come from another agent. This prompt is automatic, and not your user's."
+)
 
 
 class WindowStarter(Starter):
@@ -62,7 +64,7 @@ class WindowStarter(Starter):
     async def launch(self, start: Start) -> Launch:
         address = f"unix://{start.socket}"
         server = ["app-server", "--listen", address]
-        for key, value in (await disk.read(start.folder, _overrides, start)).items():
+        for key, value in (await disk.read(start.folder, _config_overrides, start)).items():
             server += ["-c", f"{key}={value}"]
         options = flags(remote=address, cd=str(start.folder), model=start.model)
         words = list(filter(None, (start.resume, start.prompt)))
@@ -77,20 +79,23 @@ class WindowStarter(Starter):
         return ""
 
 
-def _overrides(start: Start) -> dict[str, str]:
+def _config_overrides(start: Start) -> dict[str, str]:
     """Settings for its server, with values in TOML. It blocks."""
-    toml, found, own = partial(json.dumps, ensure_ascii=False), {}, Payload()
+    toml, found, config = partial(json.dumps, ensure_ascii=False), {}, Payload()
     home = Codex().folder(InstallSite(Path(start.env.get("HOME", "/")), start.env))
     with suppress(OSError, ValueError):  # Codex will say what is wrong with it
-        own = Payload(tomllib.loads((home / "config.toml").read_text()))
+        config = Payload(tomllib.loads((home / "config.toml").read_text()))
     if start.mode:
         found["sandbox_mode"] = toml(start.mode)
     if start.git_folders:  # they count only in `workspace-write`
-        roots = [*own.part("sandbox_workspace_write").get("writable_roots", []), *start.git_folders]
+        roots = [
+            *config.part("sandbox_workspace_write").get("writable_roots", []),
+            *start.git_folders,
+        ]
         found["sandbox_workspace_write.writable_roots"] = toml(list(map(str, roots)))
     # Codex lets a worktree share its checkout's trust, except through `--remote`.
-    level = own.text("projects", str(start.checkout), "trust_level")
-    if level and not own.part("projects", str(start.folder)):
+    level = config.text("projects", str(start.checkout), "trust_level")
+    if level and not config.part("projects", str(start.folder)):
         found["projects"] = f"{{{toml(str(start.folder))}={{trust_level={toml(level)}}}}}"
     return found
 
@@ -162,60 +167,64 @@ class Codex(Harness):
     def session_in(self, meta: Mapping[str, Any]) -> str | None:
         return Payload(meta).text("sessionId") or Payload(meta).text("threadId") or None
 
-    async def wake(self, session: SessionView, parcel: ContextBatchView) -> None:
-        if not (program := Program.of(session.owner)):
+    async def wake(self, session: SessionView, batch: ContextBatchView) -> None:
+        if not (codex := CodexProcess.of(session.owner)):
             raise Unwakeable("Its Codex process cannot be found.")
-        if not program.socket:
-            await _nudge(session, program)
-        async with program.connect() as server:
+        if not codex.socket:
+            await _queue_wake_prompt(session, codex)
+        async with codex.connect() as server:
             # Its Stop hook is answered a moment before the turn is really over.
-            while (thread := await _read(server, session.id)).text("status", "type") == "active":
+            while (thread := await _read_thread(server, session.id)).text(
+                "status", "type"
+            ) == "active":
                 if session.busy:
                     raise Unwakeable("It has begun a turn of its own.")
                 await trio.sleep(0.05)
-            if thread.text("status", "type") == "notLoaded" or await _is_unseen(session, thread):
+            if thread.text("status", "type") == "notLoaded" or await _has_lost_window(
+                session, thread
+            ):
                 raise Unwakeable(
                     "Its window was closed.", "Run `codex resume`, and it gets its mail."
                 )
             # A tool's result has no user's authority, and nothing here changes a permission.
-            result = {"namespace": "mcp__rhizo", "name": "inbox", "output": parcel.text}
+            result = {"namespace": "mcp__rhizo", "name": "inbox", "output": batch.text}
             try:
                 await server.call("turn/start", threadId=session.id, input=[], toolOutput=result)
             except (trio.Cancelled, OSError):  # no answer, so the turn may have begun
-                parcel.abandon()
+                batch.abandon()
                 raise
 
     async def interrupt(self, session: SessionView) -> None:
-        if not ((program := Program.of(session.owner)) and program.socket):
+        if not ((codex := CodexProcess.of(session.owner)) and codex.socket):
             raise Unwakeable("Only Codex's background server takes interruptions.")
-        async with program.connect() as server:
+        async with codex.connect() as server:
             turns = await server.call("thread/turns/list", threadId=session.id, limit=1)
             for turn in turns.parts("data"):
                 await server.call("turn/interrupt", threadId=session.id, turnId=turn.text("id"))
 
     async def end_in_server(self, session: SessionView) -> bool:
-        if not ((program := Program.of(session.owner)) and program.is_shared_server):
+        if not ((codex := CodexProcess.of(session.owner)) and codex.is_shared_server):
             return False
         with trio.CancelScope(shield=True):  # its user must not find it left in the archive
-            async with program.connect(20) as server:
+            async with codex.connect(20) as server:
                 await server.call("thread/archive", threadId=session.id)
             # Not through the server, whose window would hear of it and load the thread again.
-            await _run(program, "--no-daemon", "unarchive", session.id)
+            await _run_codex(codex, "--no-daemon", "unarchive", session.id)
         return True
 
     async def decide(self, session: SessionView, dialog: Dialog, decision: Decision) -> str:
-        if not (program := Program.of(session.owner)):
+        if not (codex := CodexProcess.of(session.owner)):
             raise Unwakeable("Its Codex process cannot be found.")
-        async with program.connect() as server:
+        async with codex.connect() as server:
             await codex_signals.decide(server, dialog, decision)
         return "Codex takes no reason, so send yours as mail." if decision.text else ""
 
     async def unreported(self, session: SessionView) -> Event | None:
-        program = Program.of(session.owner)
-        if session.busy and program and program.socket:
+        codex = CodexProcess.of(session.owner)
+        if session.busy and codex and codex.socket:
             with suppress(Unwakeable):
-                async with program.connect() as server:
-                    return await codex_signals.ending(server, session)
+                async with codex.connect() as server:
+                    return await codex_signals.turn_end_event(server, session)
         return None
 
     async def has_closed(self, session: SessionView) -> bool:
@@ -225,32 +234,32 @@ class Codex(Harness):
         if "windows" not in session.details:
             await _guess_windows(session)
         pause = FIRST_RETRY
-        while (program := Program.of(session.owner)) and program.socket:
+        while (codex := CodexProcess.of(session.owner)) and codex.socket:
             with suppress(Unwakeable):
-                async with program.connect(math.inf) as server:
+                async with codex.connect(math.inf) as server:
                     await codex_signals.follow(server, session)
-                await session.close_in(program.process)  # its SessionEnd hook may have timed out
+                await session.close_in(codex.process)  # its SessionEnd hook may have timed out
             await trio.sleep(pause := min(pause * 2, LAST_RETRY))
 
     async def discover(self, process: Process) -> list[Event]:
         """A new window runs no hook until its first prompt."""
-        if (program := Program.of(process)) and program.socket:
+        if (codex := CodexProcess.of(process)) and codex.socket:
             with suppress(Unwakeable):
-                async with program.connect() as server:
+                async with codex.connect() as server:
                     return await _loaded_sessions(server)
         return []
 
     async def await_new_session(self, process: Process) -> bool:
         """A second window may start no MCP server either."""
-        if (program := Program.of(process)) and program.socket:
+        if (codex := CodexProcess.of(process)) and codex.socket:
             with suppress(Unwakeable):
-                async with program.connect(math.inf) as server:
+                async with codex.connect(math.inf) as server:
                     await server.await_notification("thread/started")
                 return True
         return False
 
 
-async def _read(server: "AppServer", thread_id: str) -> Payload:
+async def _read_thread(server: "AppServer", thread_id: str) -> Payload:
     return (await server.call("thread/read", threadId=thread_id)).part("thread")
 
 
@@ -258,7 +267,7 @@ async def _loaded_sessions(server: "AppServer") -> list[Event]:
     found = []
     for each in (await server.call("thread/loaded/list")).get("data", []):
         with suppress(Unwakeable, ValidationError):
-            thread = await _read(server, each)
+            thread = await _read_thread(server, each)
             if not (thread.get("parentThreadId") or thread.get("ephemeral")):
                 found.append(Event(kind="said", session=each, cwd=thread.text("cwd")))
     return found
@@ -266,35 +275,35 @@ async def _loaded_sessions(server: "AppServer") -> list[Event]:
 
 async def _status(session: SessionView) -> str | None:
     with suppress(Unwakeable):
-        if (program := Program.of(session.owner)) and program.socket:
-            async with program.connect() as server:
+        if (codex := CodexProcess.of(session.owner)) and codex.socket:
+            async with codex.connect() as server:
                 return (await server.status_of(session.id)).text("type")
     return None
 
 
-async def _run(program: Program, *arguments: str) -> None:
+async def _run_codex(codex: CodexProcess, *arguments: str) -> None:
     shown = f"`codex {' '.join(arguments[:3])}`"
     try:
-        ran = await children.run([program.path, *arguments], env=program.environment, timeout=20)
+        ran = await children.run([codex.path, *arguments], env=codex.environment, timeout=20)
     except OSError as error:
         raise Unwakeable(f"{shown} cannot be run: {error.strerror}.") from None
     if not ran.ok:
         raise Unwakeable(f"{shown} {ran.problem}.")
 
 
-async def _nudge(session: SessionView, program: Program) -> None:
+async def _queue_wake_prompt(session: SessionView, codex: CodexProcess) -> None:
     """A queued prompt speaks as the user, so it holds no mail: the hook that it fires does."""
-    if not (program.is_window or "app-server" in program.arguments):  # an IDE runs one of its own
+    if not (codex.is_window or "app-server" in codex.arguments):  # an IDE runs one of its own
         raise Unwakeable("This Codex has no window to wake.")
     if not session.details.get("nudged"):
-        await _run(program, "queue", "--thread", session.id, "--message", NUDGE)
+        await _run_codex(codex, "queue", "--thread", session.id, "--message", WAKE_PROMPT)
         session.remember(nudged="yes")
     raise Unwakeable("It runs outside Codex's server, and takes about 10 s to see a queued prompt.")
 
 
 async def _guess_windows(session: SessionView) -> None:
     """Codex does not say which window shows a thread. It is likely a new one in its folder."""
-    if not ((server := Program.of(session.owner)) and server.is_shared_server):
+    if not ((server := CodexProcess.of(session.owner)) and server.is_shared_server):
         return
     windows = await _windows_of(server)
     taken = {each.details.get("windows") for each in session.others()}
@@ -302,16 +311,16 @@ async def _guess_windows(session: SessionView) -> None:
     session.remember(windows=" ".join(w.process.key for w in likely or windows), gone="")
 
 
-async def _windows_of(server: Program) -> list[Program]:
-    def find() -> list[Program]:
+async def _windows_of(server: CodexProcess) -> list[CodexProcess]:
+    def find() -> list[CodexProcess]:
         named = (p.pid for p in psutil.process_iter(["name"]) if p.info["name"] == "codex")
-        programs = filter(None, (Program.of(Process.find(pid)) for pid in named))
+        programs = filter(None, (CodexProcess.of(Process.find(pid)) for pid in named))
         return [each for each in programs if each.is_window and each.home == server.home]
 
     return await trio.to_thread.run_sync(find)
 
 
-async def _is_unseen(session: SessionView, thread: Payload) -> bool:
+async def _has_lost_window(session: SessionView, thread: Payload) -> bool:
     """Whether its window has gone, while Codex still keeps the thread and would run it."""
     if thread.text("originator") != "codex-tui" or "windows" not in session.details:
         return False
@@ -319,7 +328,7 @@ async def _is_unseen(session: SessionView, thread: Payload) -> bool:
         if (found := Process.find(int(key.partition(":")[0]))) and found.key == key:
             return False
     taken = {each.details.get("windows") for each in session.others()}
-    for window in await _windows_of(server) if (server := Program.of(session.owner)) else ():
+    for window in await _windows_of(server) if (server := CodexProcess.of(session.owner)) else ():
         is_likely = window.cwd == session.cwd and window.process.key not in taken
         if session.id in window.arguments or (is_likely and "resume" in window.arguments):
             session.remember(windows=window.process.key, gone="")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Program:
+class CodexProcess:
     """A running Codex: a window, or the server behind windows."""
 
     process: Process
@@ -27,7 +27,7 @@ class Program:
     environment: dict[str, str]
 
     @classmethod
-    def of(cls, process: Process | None) -> "Program | None":
+    def of(cls, process: Process | None) -> "CodexProcess | None":
         with suppress(psutil.Error):
             if process and process.is_alive:
                 p = psutil.Process(process.pid)

@@ -26,7 +26,7 @@ FILE_CHANGE = "item/fileChange/requestApproval"
 PERMISSIONS = "item/permissions/requestApproval"
 QUESTION = "item/tool/requestUserInput"
 FORM = "mcpServer/elicitation/request"
-_BOOKKEEPING = {
+_HIDDEN_PARAMS = {
     *("kind", "threadId", "turnId", "itemId", "approvalId", "environmentId", "startedAtMs"),
     *("commandActions", "availableDecisions", "mode", "requestedSchema"),
     *("proposedExecpolicyAmendment", "proposedNetworkPolicyAmendments"),
@@ -35,36 +35,36 @@ _BOOKKEEPING = {
 
 async def follow(server: "AppServer", session: SessionView) -> None:
     """Report what the server says about a session. Returns once its thread has been unloaded."""
-    follower = _Follower(server, session)
+    follower = _ThreadFollower(server, session)
     for dialog in session.dialogs:  # those that are still open are sent again
         await follower.close(dialog.ref)
-    await follower.status_is(session.id, await server.status_of(session.id))
+    await follower.on_status(session.id, await server.status_of(session.id))
     while follower.is_loaded:
         message = await server.next_message()
         params = message.part("params")
         match message.text("method"):
             case "thread/status/changed":
                 with suppress(Unwakeable):  # a subagent's thread may be gone again
-                    await follower.status_is(params.text("threadId"), params.part("status"))
+                    await follower.on_status(params.text("threadId"), params.part("status"))
             case "serverRequest/resolved":
                 await follower.close(f"{params.text('threadId')} {params.get('requestId')}")
             case method if method in (COMMAND, FILE_CHANGE, PERMISSIONS, QUESTION, FORM):
                 await follower.open(message)
 
 
-class _Follower:
+class _ThreadFollower:
     def __init__(self, server: "AppServer", session: SessionView) -> None:
         self._server, self._session = server, session
         self._subscribed: set[str] = set()
         self.is_loaded = True
 
-    async def status_is(self, thread: str, status: Payload) -> None:
+    async def on_status(self, thread: str, status: Payload) -> None:
         """It subscribes only while a dialog is open, since that keeps a closed thread alive."""
         server, session = self._server, self._session
         if thread == session.id:
             self.is_loaded = status.text("type") != "notLoaded"
         if status.get("activeFlags"):
-            if thread not in self._subscribed and await self._is_ours(thread):
+            if thread not in self._subscribed and await self._belongs_to_session(thread):
                 await server.call("thread/resume", threadId=thread, excludeTurns=True)
                 self._subscribed.add(thread)
             return
@@ -76,7 +76,7 @@ class _Follower:
             await server.call("thread/unsubscribe", threadId=thread)
         if thread == session.id and session.busy and status.text("type") != "active":
             seen_at = session.active_at
-            if (event := await ending(server, session)) and session.active_at == seen_at:
+            if (event := await turn_end_event(server, session)) and session.active_at == seen_at:
                 await session.report(event)
 
     async def open(self, request: Payload) -> None:
@@ -93,7 +93,7 @@ class _Follower:
             Event(kind="dialog_closed", session=self._session.id, closes=ref)
         )
 
-    async def _is_ours(self, thread: str) -> bool:
+    async def _belongs_to_session(self, thread: str) -> bool:
         while thread and thread != self._session.id:
             read = await self._server.call("thread/read", threadId=thread)
             thread = read.text("thread", "parentThreadId")
@@ -136,7 +136,7 @@ def _dialog(request: Payload, changes: dict[str, str]) -> Dialog:
         text = describe_questions(questions)
         is_plain = len(questions) == 1 and not questions[0].get("isSecret")
         return Dialog(kind="question", text=text, answerable=is_plain, **names)
-    shown = {name: value for name, value in params.items() if value and name not in _BOOKKEEPING}
+    shown = {name: value for name, value in params.items() if value and name not in _HIDDEN_PARAMS}
     title, answerable = {
         COMMAND: ("Run a command", True),
         FILE_CHANGE: ("Change files", bool(changes)),
@@ -160,7 +160,7 @@ async def decide(server: "AppServer", dialog: Dialog, decision: Decision) -> Non
     await server.call("thread/unsubscribe", threadId=request.text("params", "threadId"))
 
 
-async def ending(server: "AppServer", session: SessionView) -> Event | None:
+async def turn_end_event(server: "AppServer", session: SessionView) -> Event | None:
     """How the turn ended, if it has. Only one that ends well runs the `Stop` hook."""
     status = (await server.status_of(session.id)).text("type")
     if status == "active":

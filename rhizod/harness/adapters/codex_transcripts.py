@@ -29,7 +29,7 @@ class Transcripts(Format):
         return path.stem[len("rollout-2026-01-02T03-04-05-") :]
 
     def read(self, line: Payload) -> TranscriptLine:
-        record = TranscriptLine(timestamp=line.text("timestamp"), deeds=self._deeds(line))
+        record = TranscriptLine(timestamp=line.text("timestamp"), deeds=self._actions(line))
         if line.text("type") == "session_meta":
             record.cwd = line.text("payload", "cwd")
             record.branch = line.text("payload", "git", "branch")
@@ -48,7 +48,7 @@ class Transcripts(Format):
         tokens = count.number("info", "total_token_usage", "total_tokens")
         return TokenUsage(tokens, resets_at=max(resets, default=None))
 
-    def _deeds(self, line: Payload) -> list[AssistantAction]:
+    def _actions(self, line: Payload) -> list[AssistantAction]:
         match line.text("type"), line.text("payload", "type"):
             case "event_msg", "task_complete":
                 return [TURN_ENDED]

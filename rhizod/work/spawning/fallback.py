@@ -29,7 +29,7 @@ LONG_LIMIT = 5 * 60
 TASKS_REMEMBERED = 100
 
 
-def long_in(limit: Limit | None, now: float) -> float:
+def seconds_until_long_limit(limit: Limit | None, now: float) -> float:
     """Seconds until a rate limit or a quota has lasted, or is known to last, five minutes."""
     if not limit or limit.cause == "api_error":
         return math.inf
@@ -38,34 +38,34 @@ def long_in(limit: Limit | None, now: float) -> float:
 
 
 @on_change
-def note_limit(session: Session) -> None:
+def ring_on_limit(session: Session) -> None:
     if session.state.limit:
         project = session.agent.project
         project.ring(TOPIC)
 
 
 @reconciler(TOPIC)
-async def look_after(daemon: Daemon, project: Project) -> Again:
+async def reconcile_spawned_agents(daemon: Daemon, project: Project) -> Again:
     spawns, sessions, due = daemon.service(Spawns), daemon.service(Sessions), math.inf
     for record in spawns.within(project):
         if spawns.lock(agent := Agent(project, record.name)).locked():
             continue
         sessions.restore(project)
         if record.handing_to or not record.started:
-            daemon.spawn(_finish, daemon, agent)
+            daemon.spawn(_finish_interrupted, daemon, agent)
         elif (session := sessions.of(agent)) and not session.state.paused:
-            if left := long_in(session.state.limit, time.time()):
-                due = min(due, left)
+            if remaining := seconds_until_long_limit(session.state.limit, time.time()):
+                due = min(due, remaining)
             else:
                 daemon.spawn(_fall_back, session)
     return Again(due)
 
 
-async def _finish(daemon: Daemon, agent: Agent) -> None:
+async def _finish_interrupted(daemon: Daemon, agent: Agent) -> None:
     async with (spawns := daemon.service(Spawns)).lock(agent):
         await recover(daemon, agent)
         if (record := spawns.get(agent)) and (engine := record.handing_to):
-            await _hand_off(daemon, agent, record, engine, "as the daemon restarted")
+            await _hand_off_and_report(daemon, agent, record, engine, "as the daemon restarted")
             spawns.update(agent, handing_to=None)
 
 
@@ -84,10 +84,10 @@ async def _fall_back(session: Session) -> None:
             spawns.update(
                 agent, fell_back_on=[*record.fell_back_on, task][-TASKS_REMEMBERED:], request_id=""
             )
-            await _hand_off(daemon, agent, spawns.find(agent), engine, "at a limit")
+            await _hand_off_and_report(daemon, agent, spawns.find(agent), engine, "at a limit")
 
 
-async def _hand_off(
+async def _hand_off_and_report(
     daemon: Daemon, agent: Agent, record: Spawned, engine: Engine, why: str
 ) -> None:
     env = await environment_of_process(record.window.launcher.pid) if record.window else {}
@@ -111,7 +111,7 @@ async def _hand_off(
 
 
 @lists_items
-async def failed_hand_offs(daemon: Daemon, project: Project) -> list[Item]:
+async def failed_handoffs(daemon: Daemon, project: Project) -> list[Item]:
     """One goes when its agent works again, or is stopped."""
     spawns, items = daemon.service(Spawns), []
     for record in (each for each in spawns.within(project) if each.problem):

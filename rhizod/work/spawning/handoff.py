@@ -21,14 +21,14 @@ from rhizod.harness.sessions.state import Unwakeable
 from rhizod.harness.sessions.view import View
 from rhizod.work.spawning import brief, environment, window_commands
 from rhizod.work.spawning.installed_harness import InstalledHarness
-from rhizod.work.spawning.launch import Seat, seat_of
+from rhizod.work.spawning.launch import WindowController, control_window
 from rhizod.work.spawning.records import Spawned, Spawns, Started
 from rhizod.work.spawning.spawn import StartTimeoutParams
 
 INTERRUPTED = "[RHIZO] Your turn was stopped for a hand-off, which failed. Go on with your work."
 
 
-class Handoff(StartTimeoutParams):
+class HandoffParams(StartTimeoutParams):
     name: str
     to: str = Field(max_length=64, description="The harness.")
     model: Option | None = None
@@ -36,7 +36,7 @@ class Handoff(StartTimeoutParams):
 
 
 @method("spawn.handoff")
-async def handoff(caller: Caller, params: Handoff) -> Started:
+async def handoff(caller: Caller, params: HandoffParams) -> Started:
     """Stop an agent's session, and start another harness with its name, mail, leases and worktree.
 
     If that fails to start, the old session is resumed. No session may call this.
@@ -65,7 +65,7 @@ async def hand_off(
     spawns, session = daemon.service(Spawns), _session_of(daemon, agent)
     record = spawns.get(agent)
     if not (record and record.is_running):
-        record = await _adopted(session)
+        record = await _record_for_unspawned(session)
     if not await trio.Path(record.folder).is_dir():
         raise Refused(
             "folder_gone",
@@ -78,15 +78,17 @@ async def hand_off(
     spawns.table[agent.key] = record.model_copy(update=under_way)
     was_busy = session.state.busy
     try:
-        async with seat_of(daemon, agent, env) as seat:
-            await _end_outside(session, seat)
-            await seat.vacate()
+        async with control_window(daemon, agent, env) as controller:
+            await _end_if_outside_window(session, controller)
+            await controller.end_programs()
             try:
                 prompt = await brief.write(session, record.folder)
-                started = await seat.run(new, prompt, None, request.timeout)
+                started = await controller.run(new, prompt, None, request.timeout)
             except Refused as refusal:
                 spawns.update(agent, request_id="")
-                outcome = await _go_back(seat, session, record, env, INTERRUPTED * was_busy)
+                outcome = await _restore_old_harness(
+                    controller, session, record, env, INTERRUPTED * was_busy
+                )
                 raise Refused(refusal.code, refusal.message, f"{outcome} {refusal.hint}") from None
             spawns.update(agent, engine=engine, started=started, problem="", was_handed_off=True)
     finally:
@@ -105,7 +107,7 @@ def _session_of(daemon: Daemon, agent: Agent) -> Session:
     raise Refused("not_running", message, hint)
 
 
-async def _adopted(session: Session) -> Spawned:
+async def _record_for_unspawned(session: Session) -> Spawned:
     """A record for one that its user started. From now on it runs in a window of Rhizo's."""
     checkout = await session.checkout()
     folder = Path(session.origin or session.cwd or "/")
@@ -135,10 +137,10 @@ async def _adopted(session: Session) -> Spawned:
     )
 
 
-async def _end_outside(session: Session, seat: Seat) -> None:
+async def _end_if_outside_window(session: Session, controller: WindowController) -> None:
     """End a session that runs outside Rhizo's window, and leave other sessions as they are."""
     members = [each.process for each in session.processes.members if not each.guest]
-    launcher = seat.window.launcher
+    launcher = controller.window.launcher
     if not (
         outside := [each for each in members if launcher not in ancestry.iter_lineage(each.pid)]
     ):
@@ -158,18 +160,22 @@ async def _end_outside(session: Session, seat: Seat) -> None:
     await window_commands.end([process.pid for process in outside])
 
 
-async def _go_back(
-    seat: Seat, session: Session, record: Spawned, env: Mapping[str, str], prompt: str
+async def _restore_old_harness(
+    controller: WindowController,
+    session: Session,
+    record: Spawned,
+    env: Mapping[str, str],
+    prompt: str,
 ) -> str:
     """Returns what became of the agent, in a sentence."""
     daemon, title = session.daemon, session.harness.title
-    await seat.vacate()
+    await controller.end_programs()
     try:
         old = await InstalledHarness.find(daemon, record.engine, env, record.folder)
         can_resume = old.starter.resumes and await daemon.service(Catalog).find(session.key)
-        await seat.run(old, prompt, session.id if can_resume else None)
+        await controller.run(old, prompt, session.id if can_resume else None)
     except Refused as refusal:
-        await seat.close("stopped")
+        await controller.close("stopped")
         cause = refusal.message.partition("\n")[0].removesuffix(" Its screen:")
         return f"{title} did not come back either, and its work is kept: {cause}"
     return f"Its session in {title} was resumed."

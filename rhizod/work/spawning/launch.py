@@ -28,33 +28,37 @@ from rhizod.work.spawning import prompts, window_commands
 from rhizod.work.spawning.installed_harness import InstalledHarness
 from rhizod.work.spawning.records import Spawns, Started, Window
 from rhizod.work.spawning.tmux import Tmux
-from rhizod.work.spawning.window_commands import Line, Lines, Order
+from rhizod.work.spawning.window_commands import (
+    LauncherChannel,
+    LauncherChannels,
+    LauncherInstruction,
+)
 from rhizod.work.tasks import board
 from rhizod.work.workspace import linked, settings_links
 from rhizod.work.workspace.worktrees import Worktree
 
 TIMEOUT = 90
-LOOK_EVERY = 0.5
+SCREEN_POLL_INTERVAL = 0.5
 """Seconds between looks at the screen. A dialog comes before any hook."""
-SHOWN_WITHIN = 3
+SCREEN_DRAWN_WITHIN = 3
 """Seconds after its first hook by which a harness has drawn its screen."""
 
 
-class Arrival:
+class AwaitedSession:
     """The `Awaited` of `sessions/live.py`."""
 
     def __init__(self, agent: Agent, stand_in: Process) -> None:
         self.agent, self.stand_in = agent, stand_in
-        self.news = trio.Event()
+        self.changed = trio.Event()
         self.expect(None)
 
     def expect(self, harness: Harness | None) -> None:
-        self._harness, self.has_begun = harness, False
+        self._harness, self.has_started_turn = harness, False
         self.session: Session | None = None
 
     def is_for(self, harness: Harness, event: Event, owner: Process) -> bool:
         """Until a turn begins, one session may give way to another, as OpenCode's first does."""
-        is_known = self.session and (self.has_begun or self.session.id == event.session)
+        is_known = self.session and (self.has_started_turn or self.session.id == event.session)
         return (
             harness is self._harness
             and not is_known
@@ -64,34 +68,40 @@ class Arrival:
     def arrived(self, session: Session) -> None:
         self.session = session
         session.state.set_paused(paused=True)
-        self.news.set()
+        self.changed.set()
 
 
 @observes
 def note_turn(session: Session, event: Event) -> None:
-    for arrival in session.daemon.service(Sessions).awaited:
-        if isinstance(arrival, Arrival) and arrival.session is session:
-            arrival.has_begun |= event.kind in ("turn_start", "before_tool", "turn_end")
-            arrival.news.set()
+    for awaited_session in session.daemon.service(Sessions).awaited:
+        if isinstance(awaited_session, AwaitedSession) and awaited_session.session is session:
+            awaited_session.has_started_turn |= event.kind in (
+                "turn_start",
+                "before_tool",
+                "turn_end",
+            )
+            awaited_session.changed.set()
 
 
-class Seat:
+class WindowController:
     """An agent's window, while Rhizo is changing what runs in it.
 
     Meanwhile the launcher is one of the session's processes, and the session is paused. So the
     agent keeps its name and its leases with no harness, and is given no work.
     """
 
-    def __init__(self, daemon: Daemon, agent: Agent, window: Window, line: Line) -> None:
-        self._daemon, self._agent, self._line = daemon, agent, line
+    def __init__(
+        self, daemon: Daemon, agent: Agent, window: Window, channel: LauncherChannel
+    ) -> None:
+        self._daemon, self._agent, self._channel = daemon, agent, channel
         self._sessions = daemon.service(Sessions)
         self.window = window
-        self.arrival = Arrival(agent, window.launcher)
+        self.awaited_session = AwaitedSession(agent, window.launcher)
 
-    async def vacate(self) -> None:
+    async def end_programs(self) -> None:
         """End whatever runs in the window."""
-        self.arrival.expect(None)
-        await self._line.end_programs(self.window)
+        self.awaited_session.expect(None)
+        await self._channel.end_programs(self.window)
         if session := self._sessions.of(self._agent):
             self._sessions.stopped.add(session.key)
             for process in [each.process for each in session.processes.members]:
@@ -102,7 +112,7 @@ class Seat:
         """The harness has ended before anything of the agent's is free for another."""
         daemon, agent = self._daemon, self._agent
         try:
-            await self.vacate()
+            await self.end_programs()
             if lease := await board.lease_of(agent):
                 await board_changes.take_back(
                     daemon, agent.project, lease.name, lease.fencing_token, why
@@ -114,14 +124,14 @@ class Seat:
 
     async def run(
         self,
-        runnable: InstalledHarness,
+        installed: InstalledHarness,
         prompt: str,
         resume: str | None,
         timeout: float | None = None,
     ) -> Started:
-        record, starter = self._daemon.service(Spawns).find(self._agent), runnable.starter
+        record, starter = self._daemon.service(Spawns).find(self._agent), installed.starter
         checkout = await Checkout.read(record.folder)
-        env, git_folders, umask = runnable.env, list[Path](), 0o022
+        env, git_folders, umask = installed.env, list[Path](), 0o022
         if checkout:
             worktree = await Worktree.of_checkout(self._daemon, checkout)
             # A fallback looks for its harness on this PATH too.
@@ -131,14 +141,14 @@ class Seat:
                 record.folder, linked.written_by_commits, checkout.repository
             )
         start = Start(
-            program=runnable.program,
+            program=installed.program,
             name=self._agent.name,
             folder=record.folder,
             checkout=checkout.main if checkout else None,
             env=env,
             prompt=prompt or prompts.NO_WORK * starter.needs_prompt,
-            model=runnable.engine.model,
-            mode=runnable.engine.mode,
+            model=installed.engine.model,
+            mode=installed.engine.mode,
             resume=resume,
             git_folders=git_folders,
             socket=Path(self._daemon.home.run, f"{self.window.id}.s"),
@@ -152,18 +162,18 @@ class Seat:
         except OSError as error:
             message = f"Cannot run {start.program}: {error.strerror}."
             raise Refused(
-                "start_failed", message, f"Install {runnable.harness.title} again."
+                "start_failed", message, f"Install {installed.harness.title} again."
             ) from None
-        self.arrival.expect(runnable.harness)
-        self._order(start, launch, umask)
-        session, mode = await self._await_session(runnable, start, launch, timeout or TIMEOUT)
+        self.awaited_session.expect(installed.harness)
+        self._send_instructions(start, launch, umask)
+        session, mode = await self._await_session(installed, start, launch, timeout or TIMEOUT)
         tags = sorted({self._agent.project.name, *record.tags})
         await self._daemon.service(Presence).edit(self._agent, lambda card: {"tags": tags})
         lease = await board.lease_of(self._agent)
         return Started(
             agent=self._agent.name,
             project=self._agent.project.name,
-            harness=runnable.harness.name,
+            harness=installed.harness.name,
             session=session.key,
             worktree=record.folder,
             branch=(checkout and checkout.branch) or "",
@@ -172,96 +182,102 @@ class Seat:
             resumed=bool(resume),
         )
 
-    def _order(self, start: Start, launch: Launch, umask: int) -> None:
-        own = {"RHIZO_AGENT_NAME": start.name, "PWD": str(start.folder)}
-        order = Order(
+    def _send_instructions(self, start: Start, launch: Launch, umask: int) -> None:
+        identity = {"RHIZO_AGENT_NAME": start.name, "PWD": str(start.folder)}
+        instruction = LauncherInstruction(
             command=[start.program, *launch.arguments],
             server=[start.program, *launch.server] if launch.server else [],
             socket=str(start.socket),
             cwd=str(start.folder),
-            variables=launch.variables | own,
+            variables=launch.variables | identity,
             umask=umask,
         )
-        self._line.give(Order(env=dict(start.env)))
-        self._line.give(order)
+        self._channel.send(LauncherInstruction(env=dict(start.env)))
+        self._channel.send(instruction)
 
     async def _await_session(
-        self, runnable: InstalledHarness, start: Start, launch: Launch, timeout: float
+        self, installed: InstalledHarness, start: Start, launch: Launch, timeout: float
     ) -> tuple[Session, str]:
-        arrival, starter, began = self.arrival, runnable.starter, trio.current_time()
+        awaited_session, starter, began = (
+            self.awaited_session,
+            installed.starter,
+            trio.current_time(),
+        )
         ready_at = None
 
         def failure(what: str, step: str) -> Refused:
             shown = f" Its screen:\n{screen}" if screen else ""
             hint = f"Run `{starter.program}` in this repository yourself, {step}, and try again."
-            message = f"{runnable.harness.title} {what}, so '{start.name}' did not start.{shown}"
+            message = f"{installed.harness.title} {what}, so '{start.name}' did not start.{shown}"
             return Refused("start_failed", message, hint)
 
         while True:
-            with trio.move_on_after(LOOK_EVERY if ready_at is None else 0.1):
-                await arrival.news.wait()
-            arrival.news, ended = trio.Event(), self._line.ended
+            with trio.move_on_after(SCREEN_POLL_INTERVAL if ready_at is None else 0.1):
+                await awaited_session.changed.wait()
+            awaited_session.changed, exit_code = trio.Event(), self._channel.exit_code
             screen, now = await self._daemon.service(Tmux).screen(self.window), trio.current_time()
-            words, prompt = " ".join(screen.split()), " ".join(start.prompt.split())
+            screen_text, prompt = " ".join(screen.split()), " ".join(start.prompt.split())
             # A resumed conversation may quote any of them.
-            dialogs = {} if start.resume and arrival.session else starter.dialogs
+            dialogs = {} if start.resume and awaited_session.session else starter.dialogs
             for text, step in dialogs.items():
-                if text in words and text not in prompt:
+                if text in screen_text and text not in prompt:
                     raise failure("is waiting for its user", step)
-            if ended is not None or not self.window.launcher.is_alive:
-                raise failure(f"ended with exit code {ended}", "fix what it reports")
-            if (session := arrival.session) and (arrival.has_begun or not start.prompt):
+            if exit_code is not None or not self.window.launcher.is_alive:
+                raise failure(f"ended with exit code {exit_code}", "fix what it reports")
+            if (session := awaited_session.session) and (
+                awaited_session.has_started_turn or not start.prompt
+            ):
                 ready_at = ready_at or now
                 mode = await starter.mode_in_force(start, screen)
-                is_late = now > ready_at + SHOWN_WITHIN
+                is_late = now > ready_at + SCREEN_DRAWN_WITHIN
                 if launch.is_logged_out and is_late:
                     raise failure("is not logged in", "log in")
                 if (mode or is_late) and not launch.is_logged_out:
                     return session, mode or start.mode or "unknown"
             elif now > began + timeout:
-                what = "begin its turn" if arrival.session else "report to Rhizo"
+                what = "begin its turn" if awaited_session.session else "report to Rhizo"
                 step = "see what it waits for or what `rhizoctl doctor` says"
                 raise failure(f"did not {what} in {timeout:g} seconds", step)
 
 
 @asynccontextmanager
-async def seat_of(
+async def control_window(
     daemon: Daemon, agent: Agent, env: Mapping[str, str] | None = None
-) -> AsyncIterator[Seat]:
+) -> AsyncIterator[WindowController]:
     """It opens a window if the agent has none, which takes `env`. A failed spawn closes it."""
-    spawns, lines, sessions = (
+    spawns, channels, sessions = (
         daemon.service(Spawns),
-        daemon.service(Lines),
+        daemon.service(LauncherChannels),
         daemon.service(Sessions),
     )
     if not ((record := spawns.find(agent)).is_running and (window := record.window)):
-        lines.opening += 1
+        channels.opening += 1
         try:
             window = await daemon.service(Tmux).open(agent.name, env or {"PATH": ""})
             spawns.update(agent, window=window)
         finally:
-            lines.opening -= 1
-    with lines.open(window) as line:
-        seat = Seat(daemon, agent, window, line)
-        sessions.awaited.append(seat.arrival)
+            channels.opening -= 1
+    with channels.open(window) as channel:
+        controller = WindowController(daemon, agent, window, channel)
+        sessions.awaited.append(controller.awaited_session)
         if session := sessions.of(agent):
             session.processes.add(Member(process=window.launcher))
             session.state.set_paused(paused=True)
             sessions.save(session)
         try:
-            yield seat
+            yield controller
         except BaseException:
             if not (daemon.stopping.is_set() or record.started):  # it never ran
                 with trio.CancelScope(shield=True):
-                    await seat.close("unread")
+                    await controller.close("unread")
             raise
         finally:
-            sessions.awaited.remove(seat.arrival)
+            sessions.awaited.remove(controller.awaited_session)
             if (session := sessions.of(agent)) and not daemon.stopping.is_set():
-                hand_back(session, window)
+                release_session(session, window)
 
 
-def hand_back(session: Session, window: Window) -> None:
+def release_session(session: Session, window: Window) -> None:
     """From now on the session lives and dies with its harness."""
     session.daemon.service(Sessions).release(session, window.launcher)
     session.state.set_paused(paused=session.agent in session.daemon.service(Pauses))

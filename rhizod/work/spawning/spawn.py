@@ -32,7 +32,7 @@ from rhizod.work.spawning import (
     window_commands,
 )
 from rhizod.work.spawning.installed_harness import InstalledHarness
-from rhizod.work.spawning.launch import hand_back, seat_of
+from rhizod.work.spawning.launch import control_window, release_session
 from rhizod.work.spawning.records import Spawned, Spawns, Started, Window
 from rhizod.work.tasks import board, claims, preparation
 from rhizod.work.tasks.records import TaskId
@@ -124,14 +124,14 @@ class _SpawnAttempt:
         self._require_capacity()
         self._spawns.table[agent.key], is_unused = record, True
         try:
-            async with seat_of(daemon, agent, env) as seat:
+            async with control_window(daemon, agent, env) as controller:
                 if team and record.has_own_worktree:
                     await self._prepare_worktree(team, record, env)
-                prompt = await self._prompt(record, seat.window)
+                prompt = await self._prompt(record, controller.window)
                 try:
-                    started = await seat.run(runnable, prompt, resume, params.timeout)
+                    started = await controller.run(runnable, prompt, resume, params.timeout)
                 finally:
-                    is_unused = not seat.arrival.has_begun
+                    is_unused = not controller.awaited_session.has_started_turn
                 self._spawns.update(agent, started=started, is_new=False, earlier=None)
         except BaseException:
             if not daemon.stopping.is_set():  # otherwise the next daemon recovers the start
@@ -323,7 +323,7 @@ async def recover(daemon: Daemon, agent: Agent) -> None:
         return
     sessions.restore(agent.project)
     if record.window and record.is_running and (session := sessions.of(agent)):
-        hand_back(session, record.window)
+        release_session(session, record.window)
         checkout, lease = await session.checkout(), await board.lease_of(agent)
         started = Started(
             agent=agent.name,

@@ -13,18 +13,18 @@ from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.harness.sessions.live import Sessions
 from rhizod.work.spawning import cleanup, window_commands
-from rhizod.work.spawning.launch import seat_of
+from rhizod.work.spawning.launch import control_window
 from rhizod.work.spawning.records import Spawns
 from rhizod.work.spawning.tmux import Tmux
 
 
-class Stop(Params):
+class StopParams(Params):
     name: str | None = None
     all: bool = Field(False, description="Every agent that was spawned in this project.")
     clean: bool = Field(False, description="Also remove its worktree, unless that holds work.")
 
 
-class Stopped(Model):
+class StopResult(Model):
     agent: str
     was_running: bool
     worktree: Path
@@ -33,7 +33,7 @@ class Stopped(Model):
 
 
 @method("spawn.stop")
-async def stop_agents(caller: Caller, params: Stop) -> list[Stopped]:
+async def stop_agents(caller: Caller, params: StopParams) -> list[StopResult]:
     """End spawned agents, and free their leases. A session may stop only those that it spawned."""
     if bool(params.name) == params.all:
         raise Invalid("invalid_params", "Say whom to stop.", "Give either a name or --all.")
@@ -49,7 +49,9 @@ async def stop_agents(caller: Caller, params: Stop) -> list[Stopped]:
         ]
     if not all(caller.session and each.started_by == caller.session for each in records):
         person.require_outside_sessions(caller, "stop an agent that it did not spawn")
-    stopped = [Stopped(agent=r.name, was_running=r.is_running, worktree=r.folder) for r in records]
+    stopped = [
+        StopResult(agent=r.name, was_running=r.is_running, worktree=r.folder) for r in records
+    ]
 
     async def stop_one(agent: Agent) -> None:
         async with spawns.lock(agent):
@@ -72,25 +74,25 @@ async def stop(daemon: Daemon, agent: Agent) -> None:
     if (record := spawns.get(agent)) and record.is_running:
         spawns.update(agent, handing_to=None)
         sessions.restore(agent.project)
-        async with seat_of(daemon, agent) as seat:
-            await seat.close("stopped")
+        async with control_window(daemon, agent) as controller:
+            await controller.close("stopped")
     elif record:
         await window_commands.close(
             record.window
         )  # a harness that crashed may have left programs running
 
 
-class Attach(Params):
+class AttachParams(Params):
     name: str
 
 
-class Attachment(Model):
+class AttachResult(Model):
     command: list[str]
     variables: dict[str, str]
 
 
 @method("spawn.attach")
-async def attach(caller: Caller, params: Attach) -> Attachment:
+async def attach(caller: Caller, params: AttachParams) -> AttachResult:
     """The command that shows a spawned agent's window. Run it without the variable `TMUX`."""
     caller.ignore_untrusted_settings()
     project, tmux = await caller.project(), caller.daemon.service(Tmux)
@@ -102,4 +104,4 @@ async def attach(caller: Caller, params: Attach) -> Attachment:
         hint = f"`rhizoctl spawn {record.engine.harness} {record.name}` resumes it."
         raise Refused("not_running", f"'{record.name}' is not running.", hint)
     command = await tmux.attach_command(window)
-    return Attachment(command=command, variables=tmux.variables(window.tmux))
+    return AttachResult(command=command, variables=tmux.variables(window.tmux))

@@ -17,7 +17,7 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.spawning.records import Spawns, Window
 
 
-class Order(Model):
+class LauncherInstruction(Model):
     env: dict[str, str] = Field(default={}, description="If set, take this on, and ask again.")
     command: list[str] = []
     server: list[str] = Field(default=[], description="Run first, until `socket` exists.")
@@ -27,34 +27,34 @@ class Order(Model):
     umask: int = 0o022
 
 
-class Line:
+class LauncherChannel:
     """To one launcher. While it is open, the launcher waits for orders in place of ending."""
 
     def __init__(self) -> None:
-        self._send, self._orders = trio.open_memory_channel[Order](math.inf)
+        self._sender, self._receiver = trio.open_memory_channel[LauncherInstruction](math.inf)
         self._is_idle = trio.Event()
-        self.ended: int | None = None
+        self.exit_code: int | None = None
         """The exit code of the last command that was ordered, once it has one."""
         self._has_command = False
 
-    def give(self, order: Order) -> None:
-        self.ended, self._has_command = None, False
-        self._send.send_nowait(order)
+    def send(self, instruction: LauncherInstruction) -> None:
+        self.exit_code, self._has_command = None, False
+        self._sender.send_nowait(instruction)
 
-    async def take(self, ended: int | None) -> Order | None:
+    async def receive(self, ended: int | None) -> LauncherInstruction | None:
         if self._has_command:
-            self.ended = ended
+            self.exit_code = ended
         self._is_idle.set()
         with suppress(trio.EndOfChannel):
-            order = await self._orders.receive()
-            self._is_idle, self._has_command = trio.Event(), bool(order.command)
-            return order
+            instruction = await self._receiver.receive()
+            self._is_idle, self._has_command = trio.Event(), bool(instruction.command)
+            return instruction
         return None
 
     async def end_programs(self, window: Window) -> None:
         """Return once the launcher runs nothing, and nothing is left of what it ran."""
         with suppress(trio.WouldBlock):
-            while self._orders.receive_nowait():
+            while self._receiver.receive_nowait():
                 pass
         while window.launcher.is_alive and not self._is_idle.is_set():
             with suppress(psutil.Error):
@@ -64,20 +64,20 @@ class Line:
         await trio.to_thread.run_sync(process_tree.stop_marked, window.id, [window.launcher.pid])
 
     def close(self) -> None:
-        self._send.close()
+        self._sender.close()
 
 
-class Lines:
+class LauncherChannels:
     def __init__(self, daemon: Daemon) -> None:
-        self.by_window: dict[str, Line] = {}
+        self.by_window: dict[str, LauncherChannel] = {}
         self.opening = 0
         """How many windows tmux is making. Their launchers may ask before it has answered."""
 
     @contextmanager
-    def open(self, window: Window) -> Iterator[Line]:
-        line = self.by_window[window.id] = Line()
+    def open(self, window: Window) -> Iterator[LauncherChannel]:
+        channel = self.by_window[window.id] = LauncherChannel()
         try:
-            yield line
+            yield channel
         finally:
             self.by_window.pop(window.id).close()
 
@@ -101,20 +101,25 @@ def has_programs(window: Window | None) -> bool:
     return bool(window and process_tree.marked(window.id))
 
 
-class Asking(Params):
+class NextOrderParams(Params):
     window: str
     ended: int | None = Field(None, description="The exit code of the last command.")
 
 
 @method("spawn.next_order", waits=True)
-async def next_order(caller: Caller, params: Asking) -> Order | None:
+async def next_order(caller: Caller, params: NextOrderParams) -> LauncherInstruction | None:
     """For the program in a spawned agent's window alone. With no order, it ends."""
-    lines, asker = caller.daemon.service(Lines), Process.find(caller.connection.pid)
+    channels, launcher_process = (
+        caller.daemon.service(LauncherChannels),
+        Process.find(caller.connection.pid),
+    )
     while True:
         records = caller.daemon.service(Spawns).table.values()
-        own = next((r for r in records if r.window and r.window.launcher == asker), None)
-        if own and own.window and (line := lines.by_window.get(own.window.id)):
-            return await line.take(params.ended)
-        if not (own.handing_to if own else lines.opening):
+        record = next(
+            (r for r in records if r.window and r.window.launcher == launcher_process), None
+        )
+        if record and record.window and (channel := channels.by_window.get(record.window.id)):
+            return await channel.receive(params.ended)
+        if not (record.handing_to if record else channels.opening):
             return None
         await trio.sleep(0.01)

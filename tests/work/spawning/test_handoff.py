@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from rhizod.harness.sessions.obstacles import Limit
-from rhizod.work.spawning.fallback import long_in
+from rhizod.work.spawning.fallback import seconds_until_long_limit
 from tests.harness.activity.support import SECRET
 from tests.support.attention import await_item, await_nothing, needs
 from tests.support.host import has_ended, kill, send, until
@@ -144,4 +144,4 @@ def test_late_events_from_a_shared_server_do_not_bring_the_old_session_back(crew
 )
 def test_a_limit_is_long_once_it_has_lasted_or_will_last_five_minutes(cause, until, now, expected):
     limit = Limit(cause=cause, until=until, since=1000, failures=1, retry_at=0)
-    assert long_in(limit, now) == expected
+    assert seconds_until_long_limit(limit, now) == expected
