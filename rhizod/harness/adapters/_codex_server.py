@@ -1,4 +1,4 @@
-"""A client of Codex's shared app-server: JSON-RPC in WebSocket frames on a Unix socket."""
+"""A client of Codex's app-server: JSON-RPC in WebSocket frames on a Unix socket."""
 
 import json
 from collections import deque
@@ -17,6 +17,8 @@ from rhizod.harness.sessions.state import Unwakeable
 
 
 class AppServer:
+    """One connection to an app-server. Only one task may use it at a time."""
+
     def __init__(self, stream: trio.SocketStream) -> None:
         self._stream = stream
         self._frames = WSConnection(ConnectionType.CLIENT)
@@ -32,6 +34,7 @@ class AppServer:
         await self._send(events.TextMessage(json.dumps({"method": "initialized"})))
 
     async def call(self, method: str, **params: Any) -> Payload:
+        """Send a request and return its result. Other messages are kept for `next_message`."""
         self._last_id += 1
         request = {"id": self._last_id, "method": method, "params": params}
         await self._send(events.TextMessage(json.dumps(request)))
@@ -49,7 +52,7 @@ class AppServer:
         return (await self.call("thread/read", threadId=thread)).part("thread", "status")
 
     async def next_message(self) -> Payload:
-        """A notification, or a request of the server's."""
+        """Return the next notification or request from the server."""
         return self._unread.popleft() if self._unread else await self._message()
 
     async def respond(self, request: Payload, **result: Any) -> None:
@@ -77,9 +80,13 @@ class AppServer:
 
 @asynccontextmanager
 async def connect(socket: Path, timeout: float) -> AsyncIterator[AppServer]:
+    """Yield a connection to the app-server at `socket`. `timeout` covers the whole block.
+
+    A timeout or a connection failure raises `Unwakeable`.
+    """
     try:
         with trio.fail_after(timeout):
-            # The link is there because its own path may be too long for a socket.
+            # Follow Codex's symlink first: the link's own path may be too long for a socket.
             async with await trio.open_unix_socket(socket.resolve()) as stream:
                 await (server := AppServer(stream)).handshake()
                 yield server

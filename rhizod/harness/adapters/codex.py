@@ -1,4 +1,8 @@
-"""Codex. Its windows run their sessions in one shared server, through which they are woken."""
+"""The adapter for Codex.
+
+Codex calls a conversation a thread. Its terminal windows normally run their threads in one shared
+background server (`codex app-server`), through which Rhizo wakes and interrupts them.
+"""
 
 import json
 import math
@@ -48,7 +52,11 @@ WAKE_PROMPT = (
 
 
 class WindowStarter(Starter):
-    """With a server of its own, since the shared one has another's keys and outlives a window."""
+    """Starts Codex in a spawned agent's window, with an app-server of its own.
+
+    The shared server would not do: it has the API keys of whoever started it, and outlives the
+    window.
+    """
 
     program = "codex"
     modes = ("read-only", "workspace-write", "danger-full-access")
@@ -80,14 +88,17 @@ class WindowStarter(Starter):
 
 
 def _config_overrides(start: Start) -> dict[str, str]:
-    """Settings for its server, with values in TOML. It blocks."""
+    """Return the `-c` settings for a spawned agent's app-server, with values in TOML.
+
+    Reads the disk, so call it in a thread.
+    """
     toml, found, config = partial(json.dumps, ensure_ascii=False), {}, Payload()
     home = Codex().folder(InstallSite(Path(start.env.get("HOME", "/")), start.env))
-    with suppress(OSError, ValueError):  # Codex will say what is wrong with it
+    with suppress(OSError, ValueError):  # Codex itself reports a broken config
         config = Payload(tomllib.loads((home / "config.toml").read_text()))
     if start.mode:
         found["sandbox_mode"] = toml(start.mode)
-    if start.git_folders:  # they count only in `workspace-write`
+    if start.git_folders:  # writable roots apply only in `workspace-write` mode
         roots = [
             *config.part("sandbox_workspace_write").get("writable_roots", []),
             *start.git_folders,
@@ -120,7 +131,7 @@ class Codex(Harness):
     def hooks(self, site: InstallSite) -> list[Edit]:
         line = site.command("rhizo-hook", self.name)
         command = {"type": "command", "command": line, "timeout": 3}
-        # Only fields that are always there: if one is missing, Codex makes no call.
+        # Name only fields that are always present: Codex skips the hook if a field is missing.
         fields = ("hook_event_name", "session_id", "cwd", "tool_name", "tool_input")
         given = {field: f"${{{field}}}" for field in fields}
         tool = {"type": "mcp_tool", "server": "rhizo", "tool": "hook", "input": given, "timeout": 3}
@@ -173,7 +184,7 @@ class Codex(Harness):
         if not codex.socket:
             await _queue_wake_prompt(session, codex)
         async with codex.connect() as server:
-            # Its Stop hook is answered a moment before the turn is really over.
+            # Codex's Stop hook is answered a moment before the turn is really over.
             while (thread := await _read_thread(server, session.id)).text(
                 "status", "type"
             ) == "active":
@@ -186,7 +197,8 @@ class Codex(Harness):
                 raise Unwakeable(
                     "Its window was closed.", "Run `codex resume`, and it gets its mail."
                 )
-            # A tool's result has no user's authority, and nothing here changes a permission.
+            # Mail goes in as a tool result, which lacks the user's authority. The call sets no
+            # options, so the thread's permissions stay as they are.
             result = {"namespace": "mcp__rhizo", "name": "inbox", "output": batch.text}
             try:
                 await server.call("turn/start", threadId=session.id, input=[], toolOutput=result)
@@ -205,10 +217,11 @@ class Codex(Harness):
     async def end_in_server(self, session: SessionView) -> bool:
         if not ((codex := CodexProcess.of(session.owner)) and codex.is_shared_server):
             return False
-        with trio.CancelScope(shield=True):  # its user must not find it left in the archive
+        with trio.CancelScope(shield=True):  # never leave the thread archived
             async with codex.connect(20) as server:
                 await server.call("thread/archive", threadId=session.id)
-            # Not through the server, whose window would hear of it and load the thread again.
+            # Archiving unloaded the thread. Unarchive without the server, or the window would be
+            # notified and load the thread again.
             await _run_codex(codex, "--no-daemon", "unarchive", session.id)
         return True
 
@@ -231,6 +244,7 @@ class Codex(Harness):
         return await _status(session) == "notLoaded"
 
     async def run_in_background(self, session: SessionView) -> None:
+        """Follow the session's dialogs and failed turns on its server, reconnecting as needed."""
         if "windows" not in session.details:
             await _guess_windows(session)
         pause = FIRST_RETRY
@@ -238,11 +252,14 @@ class Codex(Harness):
             with suppress(Unwakeable):
                 async with codex.connect(math.inf) as server:
                     await codex_signals.follow(server, session)
-                await session.close_in(codex.process)  # its SessionEnd hook may have timed out
+                await session.close_in(codex.process)  # the SessionEnd hook may have timed out
             await trio.sleep(pause := min(pause * 2, LAST_RETRY))
 
     async def discover(self, process: Process) -> list[Event]:
-        """A new window runs no hook until its first prompt."""
+        """Return an event for each top-level thread that this server has loaded.
+
+        A new window runs no hook until its first prompt, so it would otherwise go unnoticed.
+        """
         if (codex := CodexProcess.of(process)) and codex.socket:
             with suppress(Unwakeable):
                 async with codex.connect() as server:
@@ -250,7 +267,10 @@ class Codex(Harness):
         return []
 
     async def await_new_session(self, process: Process) -> bool:
-        """A second window may start no MCP server either."""
+        """Wait until this server starts a thread. Returns False if the server cannot be reached.
+
+        A second window may run no hook and start no MCP server, so nothing else announces it.
+        """
         if (codex := CodexProcess.of(process)) and codex.socket:
             with suppress(Unwakeable):
                 async with codex.connect(math.inf) as server:
@@ -292,8 +312,12 @@ async def _run_codex(codex: CodexProcess, *arguments: str) -> None:
 
 
 async def _queue_wake_prompt(session: SessionView, codex: CodexProcess) -> None:
-    """A queued prompt speaks as the user, so it holds no mail: the hook that it fires does."""
-    if not (codex.is_window or "app-server" in codex.arguments):  # an IDE runs one of its own
+    """Wake a Codex that has no server socket, by queueing a fixed prompt with `codex queue`.
+
+    A queued prompt has the user's authority, so it contains no mail: the hook that it triggers
+    delivers the mail. Always raises `Unwakeable`, because nothing has been delivered yet.
+    """
+    if not (codex.is_window or "app-server" in codex.arguments):  # an IDE's own server
         raise Unwakeable("This Codex has no window to wake.")
     if not session.details.get("nudged"):
         await _run_codex(codex, "queue", "--thread", session.id, "--message", WAKE_PROMPT)
@@ -302,7 +326,11 @@ async def _queue_wake_prompt(session: SessionView, codex: CodexProcess) -> None:
 
 
 async def _guess_windows(session: SessionView) -> None:
-    """Codex does not say which window shows a thread. It is likely a new one in its folder."""
+    """Record in the session's `windows` detail which processes may be showing its thread.
+
+    Codex does not say which window shows a thread. The likeliest are those in the session's folder
+    that no other session has claimed. If there are none, every window is a candidate.
+    """
     if not ((server := CodexProcess.of(session.owner)) and server.is_shared_server):
         return
     windows = await _windows_of(server)
@@ -312,6 +340,8 @@ async def _guess_windows(session: SessionView) -> None:
 
 
 async def _windows_of(server: CodexProcess) -> list[CodexProcess]:
+    """Return the running Codex windows that have the same Codex home as `server`."""
+
     def find() -> list[CodexProcess]:
         named = (p.pid for p in psutil.process_iter(["name"]) if p.info["name"] == "codex")
         programs = filter(None, (CodexProcess.of(Process.find(pid)) for pid in named))
@@ -321,7 +351,11 @@ async def _windows_of(server: CodexProcess) -> list[CodexProcess]:
 
 
 async def _has_lost_window(session: SessionView, thread: Payload) -> bool:
-    """Whether its window has gone, while Codex still keeps the thread and would run it."""
+    """Whether the session's window has closed, though the server still has the thread loaded.
+
+    A turn started then would run with nobody watching. The `gone` detail records when the window
+    was first missed.
+    """
     if thread.text("originator") != "codex-tui" or "windows" not in session.details:
         return False
     for key in session.details["windows"].split():
@@ -336,5 +370,5 @@ async def _has_lost_window(session: SessionView, thread: Payload) -> bool:
     session.remember(gone=session.details["gone"] or str(time.time()))
     if time.time() - max(float(session.details["gone"]), session.active_at) < UNLOADED_AFTER:
         return True
-    await _guess_windows(session)  # it is still loaded, so some other window shows it
+    await _guess_windows(session)  # the thread is still loaded, so another window shows it
     return False

@@ -1,4 +1,4 @@
-"""Telling Codex's processes apart, and reaching those that are servers."""
+"""Identifies running Codex processes, and connects to those that are servers."""
 
 import importlib
 from collections.abc import AsyncIterator
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class CodexProcess:
-    """A running Codex: a window, or the server behind windows."""
+    """A running Codex process: a terminal window, an app-server or a one-off command."""
 
     process: Process
     path: str
@@ -41,7 +41,7 @@ class CodexProcess:
 
     @property
     def socket(self) -> Path | None:
-        """Where it listens, if it is the shared server or a spawned window's own."""
+        """The socket that this process listens on, or None unless it is an app-server with one."""
         address = next((each for each in self.arguments if each.startswith("unix://")), None)
         if self.arguments[:1] != ["app-server"] or not address:
             return None
@@ -50,6 +50,7 @@ class CodexProcess:
 
     @property
     def is_shared_server(self) -> bool:
+        """Whether this is the server that windows share, which listens at the default address."""
         return bool(self.socket) and "unix://" in self.arguments
 
     @property
@@ -64,6 +65,7 @@ class CodexProcess:
 
 @asynccontextmanager
 async def connect(socket: Path, timeout: float = 5) -> AsyncIterator["AppServer"]:
+    """Connect to an app-server. The WebSocket client is imported on first use, in a thread."""
     client = await trio.to_thread.run_sync(importlib.import_module, "._codex_server", __package__)
     async with client.connect(socket, timeout) as server:
         yield server

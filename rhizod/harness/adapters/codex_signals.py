@@ -1,4 +1,4 @@
-"""Codex's dialogs and failed turns. No hook tells of them, so they come from its shared server."""
+"""Reads Codex's dialogs and failed turns from its app-server, because no hook reports them."""
 
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -36,7 +36,7 @@ _HIDDEN_PARAMS = {
 async def follow(server: "AppServer", session: SessionView) -> None:
     """Report what the server says about a session. Returns once its thread has been unloaded."""
     follower = _ThreadFollower(server, session)
-    for dialog in session.dialogs:  # those that are still open are sent again
+    for dialog in session.dialogs:  # the server resends dialogs that are still open
         await follower.close(dialog.ref)
     await follower.on_status(session.id, await server.status_of(session.id))
     while follower.is_loaded:
@@ -53,13 +53,19 @@ async def follow(server: "AppServer", session: SessionView) -> None:
 
 
 class _ThreadFollower:
+    """Turns the server's messages about a thread and its subagents into session events."""
+
     def __init__(self, server: "AppServer", session: SessionView) -> None:
         self._server, self._session = server, session
         self._subscribed: set[str] = set()
         self.is_loaded = True
 
     async def on_status(self, thread: str, status: Payload) -> None:
-        """It subscribes only while a dialog is open, since that keeps a closed thread alive."""
+        """Handle a thread's new status: subscribe or unsubscribe, and report what has ended.
+
+        Dialogs are sent only to subscribers. But a subscription keeps a thread loaded after its
+        window closes, so it is held only while a dialog is open.
+        """
         server, session = self._server, self._session
         if thread == session.id:
             self.is_loaded = status.text("type") != "notLoaded"
@@ -80,6 +86,7 @@ class _ThreadFollower:
                 await session.report(event)
 
     async def open(self, request: Payload) -> None:
+        """Report the dialog for a server request, unless the session already has it."""
         if any(each.id == _id_of(request) for each in self._session.dialogs):
             return
         is_edit = request.text("method") == FILE_CHANGE
@@ -94,13 +101,18 @@ class _ThreadFollower:
         )
 
     async def _belongs_to_session(self, thread: str) -> bool:
+        """Whether the thread is the session's own, or that of one of its subagents."""
         while thread and thread != self._session.id:
             read = await self._server.call("thread/read", threadId=thread)
             thread = read.text("thread", "parentThreadId")
         return bool(thread)
 
     async def _changes(self, request: Payload) -> dict[str, str]:
-        """The request names only its item, and only the reply to a resume has unfinished ones."""
+        """Return the diffs that a file-change request asks to apply, keyed by a title for each.
+
+        The request has only an item id, and only the reply to `thread/resume` includes unfinished
+        items.
+        """
         with suppress(Unwakeable):
             thread = request.text("params", "threadId")
             resumed = await self._server.call("thread/resume", threadId=thread)
@@ -118,11 +130,12 @@ def _describe_change(change: Payload) -> tuple[str, str]:
 
 
 def _ref_of(request: Payload) -> str:
+    """Return the key by which `serverRequest/resolved` closes this request's dialog."""
     return f"{request.text('params', 'threadId')} {request.get('id')}"
 
 
 def _id_of(request: Payload) -> str:
-    """The same when the request is sent again, as it is after the daemon's restart."""
+    """Return a dialog id that stays the same if the request is resent, as after a restart."""
     return f"{request.text('params', 'turnId')} {request.get('id')}"
 
 
@@ -148,7 +161,11 @@ def _dialog(request: Payload, changes: dict[str, str]) -> Dialog:
 
 
 async def decide(server: "AppServer", dialog: Dialog, decision: Decision) -> None:
-    """Codex sends a pending request again to each new subscriber, and takes the first response."""
+    """Answer an open dialog.
+
+    Codex resends a pending request to each new subscriber and accepts the first response, so this
+    subscribes, waits for the request and responds.
+    """
     await server.call("thread/resume", threadId=dialog.ref.split()[0], excludeTurns=True)
     while _id_of(request := await server.next_message()) != dialog.id:
         pass
@@ -161,12 +178,16 @@ async def decide(server: "AppServer", dialog: Dialog, decision: Decision) -> Non
 
 
 async def turn_end_event(server: "AppServer", session: SessionView) -> Event | None:
-    """How the turn ended, if it has. Only one that ends well runs the `Stop` hook."""
+    """Return an event that says how the session's last turn ended, or None if it is running.
+
+    Codex runs the `Stop` hook only for a turn that succeeds, so other endings must be asked for.
+    """
     status = (await server.status_of(session.id)).text("type")
     if status == "active":
         return None
     turn = Payload()
-    for _ in range(20 * (status != "notLoaded")):
+    tries = 0 if status == "notLoaded" else 20
+    for _ in range(tries):
         with suppress(Unwakeable):  # a thread has no turns before its first
             turns = await server.call("thread/turns/list", threadId=session.id, limit=1)
             turn = next(iter(turns.parts("data")), turn)
@@ -175,7 +196,8 @@ async def turn_end_event(server: "AppServer", session: SessionView) -> Event | N
         await trio.sleep(0.05)  # the status changes before the turn has its error
     if turn.text("status") == "inProgress" and status != "systemError":
         return None
-    if turn.text("status") == "completed" and status == "idle":  # as when its folder is gone
+    # A successful turn can miss its hook too, for example if the session's folder is gone.
+    if turn.text("status") == "completed" and status == "idle":
         return Event(kind="turn_end", session=session.id)
     return Event(
         kind="interrupted",

@@ -1,4 +1,4 @@
-"""The transcripts that Codex writes."""
+"""Reads the transcripts that Codex writes."""
 
 from pathlib import Path
 
@@ -14,7 +14,11 @@ from rhizod.harness.sessions.transcripts import (
 
 
 class Transcripts(Format):
-    """Raw `response_item` lines are passed over: compaction puts the user's words among them."""
+    """Codex's transcript format, the `rollout-*.jsonl` files.
+
+    Text is never taken from raw `response_item` lines, because compaction puts the user's words
+    among them.
+    """
 
     pattern = "sessions/*/*/*/rollout-*.jsonl"
     archived = ("archived_sessions/rollout-*.jsonl",)

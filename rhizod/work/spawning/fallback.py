@@ -1,4 +1,8 @@
-"""What happens by itself: a hand-off at a long limit, and finishing what a restart cut short."""
+"""Automatic handoffs and recovery for spawned agents.
+
+An agent that meets a long usage limit is handed off to its team entry's `fallback` harness. A start
+or handoff that a daemon restart interrupted is finished.
+"""
 
 import math
 import time
@@ -30,7 +34,10 @@ TASKS_REMEMBERED = 100
 
 
 def seconds_until_long_limit(limit: Limit | None, now: float) -> float:
-    """Seconds until a rate limit or a quota has lasted, or is known to last, five minutes."""
+    """Return the seconds until a rate limit or quota counts as long, or infinity for neither.
+
+    A limit is long once it has lasted `LONG_LIMIT` seconds, or is known to last that long.
+    """
     if not limit or limit.cause == "api_error":
         return math.inf
     is_known = limit.until and limit.until - limit.since >= LONG_LIMIT
@@ -46,6 +53,7 @@ def ring_on_limit(session: Session) -> None:
 
 @reconciler(TOPIC)
 async def reconcile_spawned_agents(daemon: Daemon, project: Project) -> Again:
+    """Start any recovery or fallback that is due, and return when to check again."""
     spawns, sessions, due = daemon.service(Spawns), daemon.service(Sessions), math.inf
     for record in spawns.within(project):
         if spawns.lock(agent := Agent(project, record.name)).locked():
@@ -62,6 +70,7 @@ async def reconcile_spawned_agents(daemon: Daemon, project: Project) -> Again:
 
 
 async def _finish_interrupted(daemon: Daemon, agent: Agent) -> None:
+    """Finish the start or handoff that an earlier daemon left incomplete."""
     async with (spawns := daemon.service(Spawns)).lock(agent):
         await recover(daemon, agent)
         if (record := spawns.get(agent)) and (engine := record.handing_to):
@@ -70,6 +79,7 @@ async def _finish_interrupted(daemon: Daemon, agent: Agent) -> None:
 
 
 async def _fall_back(session: Session) -> None:
+    """Hand the agent off to its fallback harness, if it has one. Tries once for each task."""
     daemon, agent, spawns = session.daemon, session.agent, session.daemon.service(Spawns)
     repository = checkout.repository if (checkout := await session.checkout()) else None
     member = members_of(daemon.service(TrustedSettingsStore).of(repository)).get(agent.name)
@@ -90,6 +100,10 @@ async def _fall_back(session: Session) -> None:
 async def _hand_off_and_report(
     daemon: Daemon, agent: Agent, record: Spawned, engine: Engine, why: str
 ) -> None:
+    """Hand the agent off, in the environment read back from its launcher, and tell the person.
+
+    Success is reported by mail, and failure as an item that needs attention.
+    """
     env = await environment_of_process(record.window.launcher.pid) if record.window else {}
     request = StartTimeoutParams.model_validate(
         {"request_id": record.request_id} if record.request_id else {}
@@ -112,7 +126,7 @@ async def _hand_off_and_report(
 
 @lists_items
 async def failed_handoffs(daemon: Daemon, project: Project) -> list[Item]:
-    """One goes when its agent works again, or is stopped."""
+    """List the automatic handoffs that failed. An item goes once its agent works or is stopped."""
     spawns, items = daemon.service(Spawns), []
     for record in (each for each in spawns.within(project) if each.problem):
         session = daemon.service(Sessions).of(agent := Agent(project, record.name))

@@ -1,4 +1,4 @@
-"""`handoff`: another vendor's harness takes an agent's place, with all that the agent holds."""
+"""The `handoff` command: replaces an agent's harness, while the agent keeps all that it holds."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -61,7 +61,10 @@ async def hand_off(
     env: Mapping[str, str],
     request: StartTimeoutParams,
 ) -> Started:
-    """The agent's lock is held."""
+    """Replace the agent's harness with `engine`. The caller must hold the agent's lock.
+
+    If the new harness fails to start, this tries to bring the old one back, and raises the failure.
+    """
     spawns, session = daemon.service(Spawns), _session_of(daemon, agent)
     record = spawns.get(agent)
     if not (record and record.is_running):
@@ -86,18 +89,18 @@ async def hand_off(
                 started = await controller.run(new, prompt, None, request.timeout)
             except Refused as refusal:
                 spawns.update(agent, request_id="")
-                outcome = await _restore_old_harness(
-                    controller, session, record, env, INTERRUPTED * was_busy
-                )
+                prompt = INTERRUPTED if was_busy else ""
+                outcome = await _restore_old_harness(controller, session, record, env, prompt)
                 raise Refused(refusal.code, refusal.message, f"{outcome} {refusal.hint}") from None
             spawns.update(agent, engine=engine, started=started, problem="", was_handed_off=True)
     finally:
-        if not daemon.stopping.is_set():  # else the next daemon goes on with it
+        if not daemon.stopping.is_set():  # otherwise the next daemon finishes the handoff
             spawns.update(agent, handing_to=None)
     return started
 
 
 def _session_of(daemon: Daemon, agent: Agent) -> Session:
+    """Return the agent's session on this host, or raise `not_running`."""
     (sessions := daemon.service(Sessions)).restore(agent.project)
     if session := sessions.of(agent):
         return session
@@ -108,7 +111,10 @@ def _session_of(daemon: Daemon, agent: Agent) -> Session:
 
 
 async def _record_for_unspawned(session: Session) -> Spawned:
-    """A record for one that its user started. From now on it runs in a window of Rhizo's."""
+    """Build a spawn record for a session that the person started, so that it can be handed off.
+
+    Refuses a harness that Rhizo cannot resume, since a failed handoff could not be undone.
+    """
     checkout = await session.checkout()
     folder = Path(session.origin or session.cwd or "/")
     if checkout and not folder.is_relative_to(checkout.repository.worktree):
@@ -138,7 +144,10 @@ async def _record_for_unspawned(session: Session) -> Spawned:
 
 
 async def _end_if_outside_window(session: Session, controller: WindowController) -> None:
-    """End a session that runs outside Rhizo's window, and leave other sessions as they are."""
+    """End the session's harness if it runs outside Rhizo's window.
+
+    Refuses if that would also end another session in the same process.
+    """
     members = [each.process for each in session.processes.members if not each.guest]
     launcher = controller.window.launcher
     if not (
@@ -167,7 +176,10 @@ async def _restore_old_harness(
     env: Mapping[str, str],
     prompt: str,
 ) -> str:
-    """Returns what became of the agent, in a sentence."""
+    """Restart the previous harness after a failed handoff, resuming its conversation if possible.
+
+    Returns a sentence that tells the person what became of the agent.
+    """
     daemon, title = session.daemon, session.harness.title
     await controller.end_programs()
     try:

@@ -1,4 +1,8 @@
-"""Running a harness in an agent's window, until its session has the agent's name."""
+"""Runs a harness in an agent's tmux window, and waits for its session to register as the agent.
+
+Each window runs a launcher (`rhizoctl/window.py`), which starts harnesses at the daemon's
+instruction and outlives them.
+"""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -39,25 +43,37 @@ from rhizod.work.workspace.worktrees import Worktree
 
 TIMEOUT = 90
 SCREEN_POLL_INTERVAL = 0.5
-"""Seconds between looks at the screen. A dialog comes before any hook."""
+"""Seconds between reads of the screen. Startup dialogs appear before any hook has run."""
 SCREEN_DRAWN_WITHIN = 3
 """Seconds after its first hook by which a harness has drawn its screen."""
 
 
 class AwaitedSession:
-    """The `Awaited` of `sessions/live.py`."""
+    """Recognises the session of a harness that Rhizo is starting, and tracks its first turn.
+
+    While this object is in `Sessions.awaited`, `Sessions` asks it about each session that
+    registers, and gives a matching session the agent's name. See the `Awaited` protocol.
+    """
 
     def __init__(self, agent: Agent, stand_in: Process) -> None:
-        self.agent, self.stand_in = agent, stand_in
+        self.agent = agent
+        self.stand_in = stand_in
+        """The window's launcher, which keeps the session alive while no harness runs."""
         self.changed = trio.Event()
+        """Set when the session registers or reports an event. The waiter then replaces it."""
         self.expect(None)
 
     def expect(self, harness: Harness | None) -> None:
-        self._harness, self.has_started_turn = harness, False
+        """Forget any session seen so far, and wait for one of `harness`. None matches nothing."""
+        self._harness = harness
+        self.has_started_turn = False
         self.session: Session | None = None
 
     def is_for(self, harness: Harness, event: Event, owner: Process) -> bool:
-        """Until a turn begins, one session may give way to another, as OpenCode's first does."""
+        """Whether the event is from a new session of the expected harness, in this window.
+
+        Until a turn starts, a later session may replace the first. OpenCode does this.
+        """
         is_known = self.session and (self.has_started_turn or self.session.id == event.session)
         return (
             harness is self._harness
@@ -73,6 +89,7 @@ class AwaitedSession:
 
 @observes
 def note_turn(session: Session, event: Event) -> None:
+    """Wake any start that is waiting for this session, and record whether a turn has started."""
     for awaited_session in session.daemon.service(Sessions).awaited:
         if isinstance(awaited_session, AwaitedSession) and awaited_session.session is session:
             awaited_session.has_started_turn |= event.kind in (
@@ -84,10 +101,11 @@ def note_turn(session: Session, event: Event) -> None:
 
 
 class WindowController:
-    """An agent's window, while Rhizo is changing what runs in it.
+    """Starts and ends the programs in an agent's window. Get one from `control_window`.
 
-    Meanwhile the launcher is one of the session's processes, and the session is paused. So the
-    agent keeps its name and its leases with no harness, and is given no work.
+    While the controller is in use, the launcher counts as one of the session's processes, and the
+    session is paused. So the agent keeps its name and leases even with no harness running, and is
+    given no work.
     """
 
     def __init__(
@@ -99,7 +117,7 @@ class WindowController:
         self.awaited_session = AwaitedSession(agent, window.launcher)
 
     async def end_programs(self) -> None:
-        """End whatever runs in the window."""
+        """End everything that the launcher has started, and leave the window open."""
         self.awaited_session.expect(None)
         await self._channel.end_programs(self.window)
         if session := self._sessions.of(self._agent):
@@ -109,7 +127,12 @@ class WindowController:
                     process_exit.leave(session, process)
 
     async def close(self, why: Literal["stopped", "unread"]) -> None:
-        """The harness has ended before anything of the agent's is free for another."""
+        """End the harness, return the agent's task to the board, and end its session and window.
+
+        The harness ends first, so that no other agent gets the task or a lease while it still runs.
+        `why` is recorded as the reason for releasing the task: "stopped" if the agent was stopped,
+        or "unread" if it never started on the task, which then does not count as an attempt.
+        """
         daemon, agent = self._daemon, self._agent
         try:
             await self.end_programs()
@@ -129,12 +152,16 @@ class WindowController:
         resume: str | None,
         timeout: float | None = None,
     ) -> Started:
+        """Start a harness in the window and wait until it is ready, or raise `start_failed`.
+
+        `resume` is the id of an earlier conversation to continue.
+        """
         record, starter = self._daemon.service(Spawns).find(self._agent), installed.starter
         checkout = await Checkout.read(record.folder)
         env, git_folders, umask = installed.env, list[Path](), 0o022
         if checkout:
             worktree = await Worktree.of_checkout(self._daemon, checkout)
-            # A fallback looks for its harness on this PATH too.
+            # Keep every harness on the PATH: an automatic handoff reuses this environment.
             harnesses = [each.starter.program for each in HARNESSES.values() if each.starter]
             env, umask = await worktree.environment(env, harnesses), worktree.team.umask
             git_folders = await disk.read(
@@ -146,7 +173,7 @@ class WindowController:
             folder=record.folder,
             checkout=checkout.main if checkout else None,
             env=env,
-            prompt=prompt or prompts.NO_WORK * starter.needs_prompt,
+            prompt=prompt or (prompts.NO_WORK if starter.needs_prompt else ""),
             model=installed.engine.model,
             mode=installed.engine.mode,
             resume=resume,
@@ -183,6 +210,12 @@ class WindowController:
         )
 
     def _send_instructions(self, start: Start, launch: Launch, umask: int) -> None:
+        """Tell the launcher to take on the agent's environment, and then to run the harness.
+
+        The first instruction has only `env`, and makes the launcher re-execute itself in that
+        environment. The daemon stores no API keys, so an automatic handoff later reads them back
+        from the launcher's process.
+        """
         identity = {"RHIZO_AGENT_NAME": start.name, "PWD": str(start.folder)}
         instruction = LauncherInstruction(
             command=[start.program, *launch.arguments],
@@ -198,6 +231,11 @@ class WindowController:
     async def _await_session(
         self, installed: InstalledHarness, start: Start, launch: Launch, timeout: float
     ) -> tuple[Session, str]:
+        """Wait until the session has registered and, if it was given a prompt, started its turn.
+
+        Returns the session and its permission mode. Raises `start_failed` if the harness shows a
+        startup dialog, exits, is logged out or times out.
+        """
         awaited_session, starter, began = (
             self.awaited_session,
             installed.starter,
@@ -217,7 +255,8 @@ class WindowController:
             awaited_session.changed, exit_code = trio.Event(), self._channel.exit_code
             screen, now = await self._daemon.service(Tmux).screen(self.window), trio.current_time()
             screen_text, prompt = " ".join(screen.split()), " ".join(start.prompt.split())
-            # A resumed conversation may quote any of them.
+            # Dialogs are recognised by their text. A resumed session redraws its old conversation,
+            # which may contain the same text, so stop looking once that session has registered.
             dialogs = {} if start.resume and awaited_session.session else starter.dialogs
             for text, step in dialogs.items():
                 if text in screen_text and text not in prompt:
@@ -244,7 +283,12 @@ class WindowController:
 async def control_window(
     daemon: Daemon, agent: Agent, env: Mapping[str, str] | None = None
 ) -> AsyncIterator[WindowController]:
-    """It opens a window if the agent has none, which takes `env`. A failed spawn closes it."""
+    """Yield a controller for the agent's window, and keep the agent's session paused meanwhile.
+
+    If the agent has no running window, one is opened, using `env`. If the block raises and the
+    agent's start has not completed, the window is closed. A daemon that is stopping leaves the
+    window and the session as they are, for the next daemon to recover.
+    """
     spawns, channels, sessions = (
         daemon.service(Spawns),
         daemon.service(LauncherChannels),
@@ -267,7 +311,7 @@ async def control_window(
         try:
             yield controller
         except BaseException:
-            if not (daemon.stopping.is_set() or record.started):  # it never ran
+            if not (daemon.stopping.is_set() or record.started):
                 with trio.CancelScope(shield=True):
                     await controller.close("unread")
             raise
@@ -278,7 +322,12 @@ async def control_window(
 
 
 def release_session(session: Session, window: Window) -> None:
-    """From now on the session lives and dies with its harness."""
+    """Return a session to normal life once Rhizo has finished changing what its window runs.
+
+    The launcher stops counting as one of the session's processes (unless no other is alive), so the
+    session will end when its harness exits. The session is unpaused, unless the agent itself has
+    been paused.
+    """
     session.daemon.service(Sessions).release(session, window.launcher)
     session.state.set_paused(paused=session.agent in session.daemon.service(Pauses))
     session.daemon.run_with_retries(session.publish)

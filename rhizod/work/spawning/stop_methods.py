@@ -1,4 +1,4 @@
-"""`stop` and `attach`."""
+"""The RPC methods behind `stop` and `attach`."""
 
 from pathlib import Path
 
@@ -70,6 +70,7 @@ async def stop_agents(caller: Caller, params: StopParams) -> list[StopResult]:
 
 
 async def stop(daemon: Daemon, agent: Agent) -> None:
+    """Stop a spawned agent and everything in its window. The caller must hold the agent's lock."""
     spawns, sessions = daemon.service(Spawns), daemon.service(Sessions)
     if (record := spawns.get(agent)) and record.is_running:
         spawns.update(agent, handing_to=None)
@@ -77,9 +78,8 @@ async def stop(daemon: Daemon, agent: Agent) -> None:
         async with control_window(daemon, agent) as controller:
             await controller.close("stopped")
     elif record:
-        await window_commands.close(
-            record.window
-        )  # a harness that crashed may have left programs running
+        # A harness that crashed may have left programs running.
+        await window_commands.close(record.window)
 
 
 class AttachParams(Params):

@@ -1,4 +1,4 @@
-"""Telling a window's launcher what to run, and ending what it runs."""
+"""Tells a window's launcher (`rhizoctl/window.py`) what to run, and ends what it runs."""
 
 import math
 from collections.abc import Iterator
@@ -18,7 +18,9 @@ from rhizod.work.spawning.records import Spawns, Window
 
 
 class LauncherInstruction(Model):
-    env: dict[str, str] = Field(default={}, description="If set, take this on, and ask again.")
+    """One step for a launcher: either restart itself in the environment `env`, or run `command`."""
+
+    env: dict[str, str] = Field(default={}, description="If set, restart in this environment.")
     command: list[str] = []
     server: list[str] = Field(default=[], description="Run first, until `socket` exists.")
     socket: str = ""
@@ -28,13 +30,16 @@ class LauncherInstruction(Model):
 
 
 class LauncherChannel:
-    """To one launcher. While it is open, the launcher waits for orders in place of ending."""
+    """The queue of instructions for one launcher.
+
+    While the channel is open, an idle launcher waits for an instruction instead of exiting.
+    """
 
     def __init__(self) -> None:
         self._sender, self._receiver = trio.open_memory_channel[LauncherInstruction](math.inf)
         self._is_idle = trio.Event()
         self.exit_code: int | None = None
-        """The exit code of the last command that was ordered, once it has one."""
+        """The exit code of the last command sent, once the launcher has reported it."""
         self._has_command = False
 
     def send(self, instruction: LauncherInstruction) -> None:
@@ -42,6 +47,10 @@ class LauncherChannel:
         self._sender.send_nowait(instruction)
 
     async def receive(self, ended: int | None) -> LauncherInstruction | None:
+        """Record the exit code of the launcher's last command, and wait for its next instruction.
+
+        Returns None once the channel is closed.
+        """
         if self._has_command:
             self.exit_code = ended
         self._is_idle.set()
@@ -52,14 +61,14 @@ class LauncherChannel:
         return None
 
     async def end_programs(self, window: Window) -> None:
-        """Return once the launcher runs nothing, and nothing is left of what it ran."""
+        """Drop queued instructions, and end every process that the launcher has started."""
         with suppress(trio.WouldBlock):
             while self._receiver.receive_nowait():
                 pass
         while window.launcher.is_alive and not self._is_idle.is_set():
             with suppress(psutil.Error):
                 await end([each.pid for each in psutil.Process(window.launcher.pid).children()])
-            with trio.move_on_after(0.2):  # it may have been about to start one
+            with trio.move_on_after(0.2):  # the launcher may have been about to start a program
                 await self._is_idle.wait()
         await trio.to_thread.run_sync(process_tree.stop_marked, window.id, [window.launcher.pid])
 
@@ -68,10 +77,12 @@ class LauncherChannel:
 
 
 class LauncherChannels:
+    """The open launcher channels, by window id."""
+
     def __init__(self, daemon: Daemon) -> None:
         self.by_window: dict[str, LauncherChannel] = {}
         self.opening = 0
-        """How many windows tmux is making. Their launchers may ask before it has answered."""
+        """How many windows tmux is opening. A launcher may call before its window is recorded."""
 
     @contextmanager
     def open(self, window: Window) -> Iterator[LauncherChannel]:
@@ -83,13 +94,14 @@ class LauncherChannels:
 
 
 async def end(pids: list[int]) -> None:
+    """End these processes and their descendants, in parallel."""
     async with trio.open_nursery() as nursery:
         for pid in pids:
             nursery.start_soon(trio.to_thread.run_sync, partial(process_tree.stop, pid))
 
 
 async def close(window: Window | None) -> None:
-    """End a window and all that was started in it, even if the window itself has long ended."""
+    """End a window's launcher and everything started in it, even if the launcher is long gone."""
     if window:
         if window.launcher.is_alive:
             await end([window.launcher.pid])
@@ -108,7 +120,10 @@ class NextOrderParams(Params):
 
 @method("spawn.next_order", waits=True)
 async def next_order(caller: Caller, params: NextOrderParams) -> LauncherInstruction | None:
-    """For the program in a spawned agent's window alone. With no order, it ends."""
+    """Return the next instruction for the launcher in a spawned agent's window.
+
+    Only that launcher calls this. If the result is null, it exits.
+    """
     channels, launcher_process = (
         caller.daemon.service(LauncherChannels),
         Process.find(caller.connection.pid),
@@ -122,4 +137,4 @@ async def next_order(caller: Caller, params: NextOrderParams) -> LauncherInstruc
             return await channel.receive(params.ended)
         if not (record.handing_to if record else channels.opening):
             return None
-        await trio.sleep(0.01)
+        await trio.sleep(0.01)  # a channel is about to open for this launcher
