@@ -261,8 +261,10 @@ class WindowController:
             for text, step in dialogs.items():
                 if text in screen_text and text not in prompt:
                     raise failure("is waiting for its user", step)
-            if exit_code is not None or not self.window.launcher.is_alive:
+            if exit_code is not None:
                 raise failure(f"ended with exit code {exit_code}", "fix what it reports")
+            if not self.window.launcher.is_alive:
+                raise failure("lost its tmux window", "check that it starts")
             if (session := awaited_session.session) and (
                 awaited_session.has_started_turn or not start.prompt
             ):

@@ -126,6 +126,16 @@ def test_a_start_that_fails_says_why_and_leaves_nothing(crew, own):
     assert "setup --agents pi" in refusal("pi", "ann")
 
 
+def test_a_start_whose_launcher_dies_says_that_the_window_was_lost(crew, own):
+    crew.make("pi", "dialog", "Starting...")
+    command = own.start("spawn", "pi", "ann")
+    (start,) = until(lambda: crew.starts)
+    kill(psutil.Process(start["pid"]).ppid())
+    _, said = command.communicate(timeout=60)
+    assert command.returncode == 1 and "lost its tmux window" in said.decode()
+    assert has_ended(start["pid"])
+
+
 def test_a_start_that_is_interrupted_is_cleared_away_or_finished(crew, own):
     dialog = crew.make("pi", "dialog", "Starting...")
     command = own.start("spawn", "pi", "ann")
