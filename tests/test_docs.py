@@ -118,8 +118,9 @@ def test_every_link_leads_somewhere(page):
             assert anchor in slugs, f"{target}#{anchor}"
 
 
-def test_the_architecture_names_only_files_that_exist():
-    manual = (CHECKOUT / "docs/architecture.md").read_text()
+@pytest.mark.parametrize("page", ["architecture.md", "protocol.md"])
+def test_a_page_names_only_source_files_that_exist(page):
+    manual = (CHECKOUT / "docs" / page).read_text()
     examples = set(re.findall(r"^`(\S+)`:$", manual, re.M))
     named = set(re.findall(r"`([\w/]+/\w+\.(?:py|lua))`", manual)) - examples
     missing = [n for n in named if not any((CHECKOUT / top / n).exists() for top in ("", "rhizod"))]

@@ -20,10 +20,10 @@ from rhizod.peers.mail import outbox
 from rhizod.peers.transport import endpoints, handshake, invitations
 from rhizod.peers.transport.codes import Code
 from rhizod.peers.transport.gateway import Gateway
-from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.hosts import Hosts, Peer, Side, Terms
 from rhizod.peers.transport.invitations import Invitation, Invitations
 from rhizod.peers.transport.links import ANSWER_TIMEOUT, Links
+from rhizod.peers.transport.peer_context import PeerContext
 
 HostName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_]*(-[A-Za-z0-9_]+)*$")]
 ProjectNames = Annotated[list[str], Field(min_length=1, max_length=256)]

@@ -13,9 +13,9 @@ from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.who import Row, Who, extends_roster
 from rhizod.core.sharing.homes import Homes
 from rhizod.core.sharing.remote_agents import PeerText, RemoteAgents
-from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.hosts import Hosts, Peer
 from rhizod.peers.transport.links import Links
+from rhizod.peers.transport.peer_context import PeerContext
 
 MAX_ROWS = 1000
 ROSTER_TIMEOUT = 3
@@ -43,13 +43,13 @@ class Roster(Model):
 
 
 @peer_method("agent.list")
-async def list_agents(guest: PeerContext, params: ListAgentsParams) -> Roster:
+async def list_agents(context: PeerContext, params: ListAgentsParams) -> Roster:
     """Return the local agents that the calling peer may see, active ones first."""
     rows = []
-    for project in guest.projects():
+    for project in context.projects():
         if params.project in (None, project.name):
-            entries = [entry for entry in await guest.entries(project) if entry.listed]
-            rows += await who.rows_of(guest.daemon, project, entries) if entries else []
+            entries = [entry for entry in await context.entries(project) if entry.listed]
+            rows += await who.rows_of(context.daemon, project, entries) if entries else []
     rows.sort(key=lambda row: row.status != "ACTIVE")
     for row in rows:
         row.paused_with = []  # they may be private, or on a third host

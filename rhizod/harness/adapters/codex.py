@@ -76,7 +76,8 @@ class WindowStarter(Starter):
             server += ["-c", f"{key}={value}"]
         options = flags(remote=address, cd=str(start.folder), model=start.model)
         words = list(filter(None, (start.resume, start.prompt)))
-        return Launch(["resume"] * bool(start.resume) + [*options, "--", *words], server=server)
+        command = ["resume"] if start.resume else []
+        return Launch([*command, *options, "--", *words], server=server)
 
     async def mode_in_force(self, start: Start, screen: str) -> str:
         with suppress(Unwakeable):

@@ -45,7 +45,7 @@ class Awaited(Protocol):
     def agent(self) -> Agent: ...
 
     @property
-    def stand_in(self) -> Process:
+    def launcher(self) -> Process:
         """A process that keeps the session alive until that process is released from it."""
 
     def is_for(self, harness: Harness, event: Event, owner: Process) -> bool:
@@ -131,7 +131,7 @@ class Sessions:
             )
             if awaited:
                 former = self._take_over_agent(key, awaited.agent)
-                members.append(Member(process=awaited.stand_in))
+                members.append(Member(process=awaited.launcher))
             else:
                 former = await self._replaced_by(key, harness, event, owner)
             if session := self.live.get(key):

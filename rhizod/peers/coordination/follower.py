@@ -24,9 +24,9 @@ from rhizod.core.store.scripts import Row
 from rhizod.peers.coordination import copies, deadlines, guest_calls, reports
 from rhizod.peers.coordination.protocol import AgentReport, News, Welcome
 from rhizod.peers.coordination.reports import FULL_READ_EVERY, NewsParams
-from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.hosts import Hosts, Peer, on_revocation
 from rhizod.peers.transport.links import Links, on_link
+from rhizod.peers.transport.peer_context import PeerContext
 from rhizod.work.tasks.storage import TOPIC as BOARD_TOPIC
 
 BATCH_PAUSE = 0.02
@@ -46,10 +46,10 @@ class FollowerState:
 
 
 @peer_method("project.agents")
-async def exchange_agents(guest: PeerContext, params: AgentReport) -> Welcome:
+async def exchange_agents(context: PeerContext, params: AgentReport) -> Welcome:
     """Record a guest's agents, and answer with the other hosts' agents. Runs at the home."""
-    daemon, peer = guest.daemon, guest.peer
-    project = guest_calls.admit(guest, params.project)
+    daemon, peer = context.daemon, context.peer
+    project = guest_calls.admit(context, params.project)
     await daemon.service(Projects).open(project.name, project.settings)  # marks it as in use
     own = (each for each in params.agents if "@" not in each.name)
     stamped = [each.model_copy(update={"name": f"{each.name}@{peer.name}"}) for each in own]

@@ -24,9 +24,9 @@ from rhizod.peers.coordination.protocol import (
     Notice,
 )
 from rhizod.peers.transport.frames import MAX_DEPTH
-from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.hosts import Hosts, Peer
 from rhizod.peers.transport.links import Links
+from rhizod.peers.transport.peer_context import PeerContext
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,14 @@ class GuestWaits:
                 scope.cancel()
 
 
-def admit(guest: PeerContext, name: str, *, to_leave: bool = False) -> Project:
+def admit(context: PeerContext, name: str, *, to_leave: bool = False) -> Project:
     """Return the named project if this peer may be a guest in it, or else raise.
 
     With `to_leave`, a peer that has lost that right is still admitted, to release its leases.
     """
-    daemon, peer = guest.daemon, guest.peer
+    daemon, peer = context.daemon, context.peer
     if not (key := peer.terms.cover(name) and peer.terms.guest_in.get(name)):
-        if to_leave and (named := [each for each in guest.projects() if each.name == name]):
+        if to_leave and (named := [each for each in context.projects() if each.name == name]):
             return named[0]
         raise Refused(
             "no_consent",
@@ -85,11 +85,11 @@ def admit(guest: PeerContext, name: str, *, to_leave: bool = False) -> Project:
 
 
 @peer_method("project.call")
-async def serve(guest: PeerContext, params: ForwardedCall) -> CallOutcome:
+async def serve(context: PeerContext, params: ForwardedCall) -> CallOutcome:
     """Run a guest's forwarded call. Errors go in the outcome, except a failure of the store."""
     try:
-        project = admit(guest, params.project, to_leave=params.method == renewal.END)
-        return await _run(guest, project, params)
+        project = admit(context, params.project, to_leave=params.method == renewal.END)
+        return await _run(context, project, params)
     except (Unavailable, WrongSecret) as error:
         if error.code != "project_not_open":
             raise
@@ -100,8 +100,8 @@ async def serve(guest: PeerContext, params: ForwardedCall) -> CallOutcome:
         return CallOutcome(failure=Failure.of(error))
 
 
-async def _run(guest: PeerContext, project: Project, call: ForwardedCall) -> CallOutcome:
-    daemon, peer = guest.daemon, guest.peer
+async def _run(context: PeerContext, project: Project, call: ForwardedCall) -> CallOutcome:
+    daemon, peer = context.daemon, context.peer
     method = registry.find(call.method, "guest")
     if not isinstance(arguments := framing.decode(call.attachment, MAX_DEPTH), dict):
         raise Invalid("invalid_params", "Parameters go by name.", "Pass an object.")
@@ -132,7 +132,7 @@ async def _run(guest: PeerContext, project: Project, call: ForwardedCall) -> Cal
 
 
 @peer_method("project.cancel")
-async def cancel(guest: PeerContext, params: CancelCallParams) -> None:
+async def cancel(context: PeerContext, params: CancelCallParams) -> None:
     await trio.lowlevel.checkpoint()  # lets a call that arrived just before this one start
-    if scope := guest.daemon.service(GuestWaits).scopes.get((guest.peer.id, params.id)):
+    if scope := context.daemon.service(GuestWaits).scopes.get((context.peer.id, params.id)):
         scope.cancel()

@@ -17,9 +17,9 @@ from rhizod.core.sharing.homes import Home, Homes
 from rhizod.core.store.project import Project
 from rhizod.peers.coordination import copies, deadlines, follower, reports
 from rhizod.peers.coordination.protocol import AgentReport
-from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.hosts import Hosts, Peer
 from rhizod.peers.transport.links import Links
+from rhizod.peers.transport.peer_context import PeerContext
 from rhizod.work.landing.records import Landings
 from rhizod.work.tasks import board
 

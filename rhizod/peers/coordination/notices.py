@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from rhizod.base.rpc.registry import peer_method
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.peers.coordination.protocol import Notice
-from rhizod.peers.transport.guest import PeerContext
+from rhizod.peers.transport.peer_context import PeerContext
 
 
 class NoticeListeners(dict[tuple[str, str], Callable[[str], Awaitable[None]]]):
@@ -16,6 +16,6 @@ class NoticeListeners(dict[tuple[str, str], Callable[[str], Awaitable[None]]]):
 
 
 @peer_method("project.notice")
-async def show_notice(guest: PeerContext, params: Notice) -> None:
-    if warn := guest.daemon.service(NoticeListeners).get((guest.peer.id, params.id)):
-        await warn(f"On {guest.peer.name}: {params.text}")  # the text has the home's names
+async def show_notice(context: PeerContext, params: Notice) -> None:
+    if warn := context.daemon.service(NoticeListeners).get((context.peer.id, params.id)):
+        await warn(f"On {context.peer.name}: {params.text}")  # the text has the home's names

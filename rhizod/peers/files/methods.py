@@ -27,9 +27,9 @@ from rhizod.peers.files.transfers import (
     Transfer,
     Transfers,
 )
-from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.hosts import Hosts
 from rhizod.peers.transport.links import Links
+from rhizod.peers.transport.peer_context import PeerContext
 
 PIECE_TIMEOUT = 120
 

@@ -21,8 +21,8 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 from rhizod.peers.files import storage
 from rhizod.peers.mail.protocol import Addressed
-from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.hosts import Peer, on_revocation
+from rhizod.peers.transport.peer_context import PeerContext
 
 LIFETIME = DAY
 """Seconds for which an offer is open. Its record is listed for as long again."""
@@ -137,27 +137,27 @@ class OfferRecipient(Model):
 
 
 @peer_method("file.offer")
-async def offer(guest: PeerContext, params: Offer) -> OfferRecipient:
+async def offer(context: PeerContext, params: Offer) -> OfferRecipient:
     """Record an offer and tell its recipient. None of the file comes with it."""
-    transfers, recipient = guest.daemon.service(Transfers), await params.recipient(guest)
+    transfers, recipient = context.daemon.service(Transfers), await params.recipient(context)
     project = recipient.project
     transfer = Transfer(
         **params.model_dump(include={"id", "size", "sha256"}),
         direction="in",
         name=storage.safe_name(params.name),
-        sender=params.origin(guest, recipient),
+        sender=params.origin(context, recipient),
         to=recipient.name,
         project=project.name,
     )
-    record = StoredTransfer(transfer=transfer, grant=guest.peer.grant, project_key=project.key)
+    record = StoredTransfer(transfer=transfer, grant=context.peer.grant, project_key=project.key)
     if not (earlier := transfers.rows.get(transfer.id)):
-        transfers.make_room(guest.peer, "in")
+        transfers.make_room(context.peer, "in")
         transfers.rows[transfer.id] = record
     elif earlier.grant != record.grant or earlier.transfer.sha256 != transfer.sha256:
         raise Refused("id_taken", "Another offer has that id.", "Send it again.")
     try:
         await mailbox.post(
-            recipient, _notice(project, transfer, guest.peer, params.note), params.id
+            recipient, _notice(project, transfer, context.peer, params.note), params.id
         )
     except Refused:
         if not earlier:
@@ -194,10 +194,10 @@ class Piece(Model):
 
 
 @peer_method("file.read")
-async def read(guest: PeerContext, params: ReadPieceParams) -> Piece:
+async def read(context: PeerContext, params: ReadPieceParams) -> Piece:
     """Return a piece of a file, provided that it was offered to the calling peer."""
-    transfers = guest.daemon.service(Transfers)
-    check_open(transfers.find(params.id, guest.peer.grant).transfer)
+    transfers = context.daemon.service(Transfers)
+    check_open(transfers.find(params.id, context.peer.grant).transfer)
     with suppress(OSError):
         copy = transfers.copy_of(params.id)
         return Piece(
@@ -212,13 +212,13 @@ class CloseOfferParams(Model):
 
 
 @peer_method("file.close")
-async def close(guest: PeerContext, params: CloseOfferParams) -> None:
+async def close(context: PeerContext, params: CloseOfferParams) -> None:
     """Record that the peer has ended an offer and, if the offer was ours, tell its sender."""
-    transfers = guest.daemon.service(Transfers)
-    record = transfers.find(params.id, guest.peer.grant)
+    transfers = context.daemon.service(Transfers)
+    record = transfers.find(params.id, context.peer.grant)
     is_ours = record.transfer.direction == "out"
     ended = transfers.end(params.id, params.state if is_ours else "cancelled")
-    project = guest.daemon.service(Projects).served.get(record.project_key)
+    project = context.daemon.service(Projects).served.get(record.project_key)
     if is_ours and project:
         outcome = f"Your offer of {ended.name} to {ended.to} is over: {ended.state}"
         await mailbox.tell(Agent(project, ended.sender), outcome, ended.id, about=ended.id)

@@ -9,17 +9,17 @@ from rhizod.bus.mail import mailbox
 from rhizod.bus.mail.message import Message
 from rhizod.peers.mail.protocol import DELIVER, DELIVER_RUN, Delivery, DeliveryBatch, DeliveryResult
 from rhizod.peers.mail.relay import relay
-from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.links import Links
+from rhizod.peers.transport.peer_context import PeerContext
 
 
 @peer_method(DELIVER)
-async def deliver(guest: PeerContext, params: Delivery) -> DeliveryResult:
+async def deliver(context: PeerContext, params: Delivery) -> DeliveryResult:
     """Store or relay one message. A repeat, sent because the answer was lost, is stored once."""
-    if "+" in params.to and (relayed := await relay(guest, params)):
+    if "+" in params.to and (relayed := await relay(context, params)):
         return relayed
-    recipient = await params.recipient(guest)
-    project, message = recipient.project, params.to_message(guest, recipient)
+    recipient = await params.recipient(context)
+    project, message = recipient.project, params.to_message(context, recipient)
     is_demoted = message.urgency != params.urgency
     if not (receipt := await mailbox.post(recipient, message, params.request_id)):
         raise Refused("unknown_recipient", f"'{params.to}' has moved away.", "See `rhizoctl who`.")
@@ -33,21 +33,21 @@ async def deliver(guest: PeerContext, params: Delivery) -> DeliveryResult:
         listening=receipt.listener_attached,
         depth=receipt.inbox_depth,
         duplicate=receipt.duplicate,
-        note=mailbox.why_waiting(guest.daemon, recipient, message.sender) or demotion,
+        note=mailbox.why_waiting(context.daemon, recipient, message.sender) or demotion,
     )
 
 
 @peer_method(DELIVER_RUN)
-async def deliver_run(guest: PeerContext, params: DeliveryBatch) -> int:
+async def deliver_run(context: PeerContext, params: DeliveryBatch) -> int:
     """Store messages for one address in order, and return how many were stored.
 
     It stops at the first refusal. The sender learns the reason by sending that message alone.
     """
     first, messages = params.letters[0], list[tuple[Message, str]]()
     with suppress(RhizoError):
-        recipient = await first.recipient(guest)
+        recipient = await first.recipient(context)
         for each in takewhile(first.has_same_address, params.letters):
             if messages:
-                guest.daemon.service(Links).count_call(guest.peer.id)
-            messages.append((each.to_message(guest, recipient), each.request_id))
+                context.daemon.service(Links).count_call(context.peer.id)
+            messages.append((each.to_message(context, recipient), each.request_id))
     return await mailbox.post_many(recipient, messages) if messages else 0

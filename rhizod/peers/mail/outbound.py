@@ -37,9 +37,9 @@ from rhizod.peers.mail.protocol import (
 )
 from rhizod.peers.transport import frames
 from rhizod.peers.transport.errors import LinkLost
-from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.hosts import Hosts, Peer, on_revocation
 from rhizod.peers.transport.links import Links, on_link
+from rhizod.peers.transport.peer_context import PeerContext
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from rhizod.bus.mail.message import Message, Urgency, derive_id
 from rhizod.bus.mail.send_methods import Subject, Timestamp
 from rhizod.core.agents.roster import Agent, Condition
 from rhizod.core.sharing.remote_agents import PeerText
-from rhizod.peers.transport.guest import PeerContext
+from rhizod.peers.transport.peer_context import PeerContext
 
 DELIVER, DELIVER_RUN = "mail.deliver", "mail.deliver_run"
 MAX_BATCH = 100
@@ -27,15 +27,15 @@ class Addressed(Model):
     to: Name
     to_project: Name | None
 
-    async def recipient(self, guest: PeerContext) -> Agent:
-        return await guest.find(Address(self.to, self.to_project), self.sender_project)
+    async def recipient(self, context: PeerContext) -> Agent:
+        return await context.find(Address(self.to, self.to_project), self.sender_project)
 
-    def origin(self, guest: PeerContext, recipient: Agent) -> str:
+    def origin(self, context: PeerContext, recipient: Agent) -> str:
         """Return the sender's address as the recipient sees it, with the peer as its host."""
         for name in (self.sender, self.sender_project):
             if recipient.project.normalise(name, "sender") != name:
                 raise Invalid("invalid_name", "The sender's name is not in its normal form.")
-        return guest.stamp(self.sender, self.sender_project, recipient.project)
+        return context.stamp(self.sender, self.sender_project, recipient.project)
 
 
 class Delivery(Addressed):
@@ -66,18 +66,18 @@ class Delivery(Addressed):
         fields = ("to", "to_project", "sender_project")
         return all(getattr(self, name) == getattr(other, name) for name in fields)
 
-    def to_message(self, guest: PeerContext, recipient: Agent) -> Message:
+    def to_message(self, context: PeerContext, recipient: Agent) -> Message:
         """Build the local message, within this host's limits on urgency and lifetime."""
         project, now = recipient.project, int(time.time())
         same = {"id", "type", "subject", "timestamp", "reply_to", "gate", "quiet"}
         return Message.write(
             project,
             **self.model_dump(include=same),
-            sender=self.origin(guest, recipient),
-            host=guest.peer.name,
+            sender=self.origin(context, recipient),
+            host=context.peer.name,
             to=recipient.name,
             body=self.attachment,
-            urgency=self.urgency if guest.peer.terms.may_interrupt else "soon",
+            urgency=self.urgency if context.peer.terms.may_interrupt else "soon",
             sent_at=now - self.age,
             expires_at=now + min(self.lifetime, project.settings.message_ttl),
         )
@@ -96,10 +96,10 @@ class DeliveryResult(Model):
     duplicate: bool = False
     note: PeerText | None
 
-    def receipt(self, guest: PeerContext, sender: Agent, message_id: str) -> Receipt:
+    def receipt(self, context: PeerContext, sender: Agent, message_id: str) -> Receipt:
         return Receipt(
             id=message_id,
-            recipient=guest.stamp(self.name, self.project, sender.project),
+            recipient=context.stamp(self.name, self.project, sender.project),
             recipient_status="OFFLINE" if self.state == "OFFLINE" else "ACTIVE",
             recipient_state=self.state,
             condition=self.condition,
@@ -107,7 +107,7 @@ class DeliveryResult(Model):
             listener_attached=self.listening,
             inbox_depth=self.depth,
             duplicate=self.duplicate,
-            note=self.note and f"{guest.peer.name} says: {self.note}",
+            note=self.note and f"{context.peer.name} says: {self.note}",
         )
 
 

@@ -8,22 +8,22 @@ from rhizod.core.sharing.remote_agents import RemoteAgents
 from rhizod.peers.mail import outbound, outbox
 from rhizod.peers.mail.outbox import Lane
 from rhizod.peers.mail.protocol import Delivery, DeliveryResult
-from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.hosts import Hosts
+from rhizod.peers.transport.peer_context import PeerContext
 
 
-async def relay(guest: PeerContext, delivery: Delivery) -> DeliveryResult | None:
+async def relay(context: PeerContext, delivery: Delivery) -> DeliveryResult | None:
     """Queue a message for another guest of this home. Return None if it is not for one."""
-    daemon, (name, _, host) = guest.daemon, delivery.to.rpartition("+")
-    key = guest.peer.terms.guest_in.get(delivery.sender_project)
-    project = next((each for each in guest.projects() if each.key == key), None)
+    daemon, (name, _, host) = context.daemon, delivery.to.rpartition("+")
+    key = context.peer.terms.guest_in.get(delivery.sender_project)
+    project = next((each for each in context.projects() if each.key == key), None)
     other = next((each for each in daemon.service(Hosts).paired() if each.name == host), None)
     if not (name and project and other and key in other.terms.guest_in.values()):
         return None
     if delivery.to_project not in (None, project.name):
         return None
-    message = delivery.to_message(guest, Agent(project, f"{name}@{host}"))
-    message.sender = f"{delivery.sender}+{guest.peer.name}"
+    message = delivery.to_message(context, Agent(project, f"{name}@{host}"))
+    message.sender = f"{delivery.sender}+{context.peer.name}"
     lane = Lane(project, other.grant, name)
     is_duplicate, depth = await outbox.enqueue(lane, message, delivery.request_id)
     daemon.service(outbound.Outbound).schedule(lane)

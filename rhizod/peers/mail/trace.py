@@ -15,9 +15,9 @@ from rhizod.core.store.project import Project
 from rhizod.peers.mail import outbox
 from rhizod.peers.mail.outbound import Outbound
 from rhizod.peers.mail.outbox import Lane, Outgoing, Progress
-from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.hosts import Hosts, Peer
 from rhizod.peers.transport.links import Links
+from rhizod.peers.transport.peer_context import PeerContext
 
 
 class TraceParams(Model):
@@ -36,11 +36,11 @@ class RemoteCopy(Copy):
 
 
 @peer_method("mail.trace")
-async def trace_own(guest: PeerContext, params: TraceParams) -> RemoteCopy | None:
+async def trace_own(context: PeerContext, params: TraceParams) -> RemoteCopy | None:
     """Tell a peer what became of a message, provided that this peer sent it."""
-    agent = await guest.find(Address(params.to, params.to_project), params.sender_project)
-    sender, copy = await tracing.copy_of(guest.daemon, agent, params.id)
-    if copy and sender.endswith(f"@{guest.peer.name}"):
+    agent = await context.find(Address(params.to, params.to_project), params.sender_project)
+    sender, copy = await tracing.copy_of(context.daemon, agent, params.id)
+    if copy and sender.endswith(f"@{context.peer.name}"):
         return RemoteCopy(**vars(copy), project=agent.project.name)
     return None
 

@@ -20,10 +20,10 @@ from rhizod.peers.transport import handshake, methods
 from rhizod.peers.transport.endpoints import Endpoint
 from rhizod.peers.transport.errors import LinkLost
 from rhizod.peers.transport.frames import Call
-from rhizod.peers.transport.guest import PeerContext
 from rhizod.peers.transport.handshake import Greeting, LocalHost, VersionMismatch
 from rhizod.peers.transport.hosts import Hosts, Peer, Watcher, on_revocation
 from rhizod.peers.transport.link import MAX_CALLS, MAX_PROJECT_CALLS, Link, TokenBucket
+from rhizod.peers.transport.peer_context import PeerContext
 
 if TYPE_CHECKING:
     from rhizod.peers.transport._wire import Wire

@@ -6,14 +6,14 @@ from rhizod.base.rpc import registry
 from rhizod.base.rpc.errors import Invalid, Unavailable
 from rhizod.core.store.project import WrongSecret
 from rhizod.peers.transport.frames import Call
-from rhizod.peers.transport.guest import PeerContext
+from rhizod.peers.transport.peer_context import PeerContext
 
 
-async def serve(guest: PeerContext, call: Call) -> Any:
+async def serve(context: PeerContext, call: Call) -> Any:
     method = registry.find(call.method, "peer")
-    guest.peer.check_paired()
+    context.peer.check_paired()
     try:
-        return await method(guest, call.params)
+        return await method(context, call.params)
     except Invalid as error:
         if error.code == "invalid_params":
             error.hint = "Run the same version of Rhizo on both hosts."

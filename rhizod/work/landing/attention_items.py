@@ -93,11 +93,21 @@ async def unnoticed_failures(daemon: Daemon, project: Project) -> list[Item]:
         if not await withdrawal.is_unread(author, outcomes.message_id(landing)):
             landings.update(landing.id, is_unnoticed=False)
             continue
-        why = " ".join([landing.detail[-MAX_DETAIL_LENGTH:], *landing.files[:FILES_SHOWN]])
-        text = f"{landing.id} did not land ({landing.state}): {landing.subject}\n{why}"
+        # A gate's output begins with its exit code, and ends with its summary.
+        lines = landing.detail.strip().splitlines()
+        why = [*lines[:1], *lines[1:][-2:], ", ".join(landing.files[:FILES_SHOWN])]
+        text = "\n".join(
+            [
+                f"{landing.id} did not land ({landing.state}): {landing.subject}",
+                *(line[:MAX_DETAIL_LENGTH] for line in why if line),
+                "Land it again, or put this away with `rhizoctl answer ID --dismiss`.",
+            ]
+        )
         dismiss = partial(_dismiss, landing.id)
         since = landing.changed_at
-        items.append(Item(project, "stalled", landing.id, author.name, text, since, None, dismiss))
+        items.append(
+            Item(project, "stalled", landing.id, author.name, text, since, dismiss=dismiss)
+        )
     return items
 
 

@@ -55,9 +55,9 @@ class AwaitedSession:
     registers, and gives a matching session the agent's name. See the `Awaited` protocol.
     """
 
-    def __init__(self, agent: Agent, stand_in: Process) -> None:
+    def __init__(self, agent: Agent, launcher: Process) -> None:
         self.agent = agent
-        self.stand_in = stand_in
+        self.launcher = launcher
         """The window's launcher, which keeps the session alive while no harness runs."""
         self.changed = trio.Event()
         """Set when the session registers or reports an event. The waiter then replaces it."""
@@ -78,7 +78,7 @@ class AwaitedSession:
         return (
             harness is self._harness
             and not is_known
-            and self.stand_in in ancestry.iter_lineage(owner.pid)
+            and self.launcher in ancestry.iter_lineage(owner.pid)
         )
 
     def arrived(self, session: Session) -> None:

@@ -364,7 +364,8 @@ class _Transition:
         """The commits are on the branch. That completes the task whoever holds it by now."""
         if not is_current:
             self._forget_failures()
-            self._record("landing", "", "The task was changed meanwhile, so this is not all of it.")
+            text = f"The task was changed after {event.id} was submitted, so the rest is yet to do."
+            self._record("verdict", "", text)
             return
         self._set(commit=event.tip, landed=True, uncommitted="")
         if self.task.phase == "completed":
