@@ -60,7 +60,7 @@ class Recency(Model):
     omitted: int = Field(description="Recent sessions that were left out for being over `limit`.")
 
 
-class Listing(Model):
+class SessionList(Model):
     sessions: list[SessionRow] = Field(description="By host; live first, then newest first.")
     recent_sessions: Recency
     unanswered: list[Label] = Field(default=[], description="Paired hosts that are left out.")
@@ -133,7 +133,7 @@ class PeerListSessionsParams(Params):
 
 
 @remote.serves("activity.sessions")
-async def on_this_host(viewer: Viewer, params: PeerListSessionsParams) -> Listing:
+async def on_this_host(viewer: Viewer, params: PeerListSessionsParams) -> SessionList:
     rows = await RowBuilder.of(viewer)
     running = [known for key in rows.live if (known := session_lookup.bound(viewer.daemon, key))]
 
@@ -142,7 +142,7 @@ async def on_this_host(viewer: Viewer, params: PeerListSessionsParams) -> Listin
         shown = viewer.sees(known) or (known.key in rows.live and not viewer.is_peer)
         return shown and params.project in (None, known.project)
 
-    def choose(entries: list[Entry]) -> Listing:
+    def choose(entries: list[Entry]) -> SessionList:
         of_live, recent, omitted = {}, list[SessionRow](), 0
         for entry in entries:
             if entry.key in rows.live:
@@ -158,7 +158,7 @@ async def on_this_host(viewer: Viewer, params: PeerListSessionsParams) -> Listin
         live.sort(key=lambda row: -row.last_activity_at.timestamp() if row.last_activity_at else 0)
         state: Literal["enabled", "disabled"] = "enabled" if rows.window else "disabled"
         recency = Recency(state=state, window=viewer.settings.recent_window, omitted=omitted)
-        return Listing(sessions=live + recent, recent_sessions=recency)
+        return SessionList(sessions=live + recent, recent_sessions=recency)
 
     # With recent rows turned off, listing reads no transcript at all.
     catalog, since = viewer.daemon.service(Catalog), time.time() - rows.window - CLOCK_SKEW
@@ -175,7 +175,7 @@ class ListSessionsParams(Params):
 
 
 @method("activity.sessions", waits=True)
-async def sessions(caller: Caller, params: ListSessionsParams) -> Listing:
+async def sessions(caller: Caller, params: ListSessionsParams) -> SessionList:
     """The live and recent harness sessions of this host and of paired hosts."""
     debug = params.debug or caller.settings.debug
     scope = PeerListSessionsParams(
@@ -189,7 +189,7 @@ async def sessions(caller: Caller, params: ListSessionsParams) -> Listing:
 
     async def ask(host: str) -> None:
         with trio.move_on_after(PEER_TIMEOUT), suppress(RhizoError):
-            answer = await remote.ask(caller.daemon, host, "activity.sessions", scope, Listing)
+            answer = await remote.ask(caller.daemon, host, "activity.sessions", scope, SessionList)
             answers[host] = answer.sessions[: 2 * MAX_RECENT]
 
     hosts = sorted(remote.links(caller.daemon).hosts())

@@ -37,14 +37,14 @@ class SubscribeParams(FeedTargetParams):
     wake: bool = Field(False, description="Start a turn when it ends one. That costs tokens.")
 
 
-class Following(Model):
+class SubscriptionStatus(Model):
     to: str
     wake: bool
     state: Literal["following", "reconnecting"]
     unread: int
 
     @classmethod
-    def of(cls, subscription: Subscription) -> "Following":
+    def of(cls, subscription: Subscription) -> "SubscriptionStatus":
         return cls(
             to=subscription.intent.to,
             wake=subscription.intent.wake,
@@ -54,7 +54,7 @@ class Following(Model):
 
 
 @method("feed.subscribe", waits=True)
-async def subscribe(caller: Caller, params: SubscribeParams) -> Following:
+async def subscribe(caller: Caller, params: SubscribeParams) -> SubscriptionStatus:
     """Follow a session from now on. What it says and does comes along with the next turn."""
     daemon, follower, address = (
         caller.daemon,
@@ -84,11 +84,11 @@ async def subscribe(caller: Caller, params: SubscribeParams) -> Following:
     subscription.asked_to = subscription.asked_to or position
     if not is_observed:
         await caller.warn(f"'{to}' is not now a live session with Rhizo's hooks, so it is silent.")
-    return Following.of(subscription)
+    return SubscriptionStatus.of(subscription)
 
 
 @method("feed.unsubscribe", ordered=True)
-async def unsubscribe(caller: Caller, params: FeedTargetParams) -> Following:
+async def unsubscribe(caller: Caller, params: FeedTargetParams) -> SubscriptionStatus:
     """Stop following, and drop what is unread."""
     follower, address = await caller.agent(params.agent), Address.parse(params.to)
     subscriptions = caller.daemon.service(Subscriptions)
@@ -102,14 +102,14 @@ async def unsubscribe(caller: Caller, params: FeedTargetParams) -> Following:
         hint = f"{guess}`rhizoctl subscribe` lists what it follows."
         raise Refused("not_subscribed", f"'{follower.name}' does not follow '{address}'.", hint)
     subscriptions.remove(found[0])
-    return Following.of(found[0])
+    return SubscriptionStatus.of(found[0])
 
 
 @method("feed.subscriptions")
-async def listed(caller: Caller, params: AgentParams) -> list[Following]:
+async def listed(caller: Caller, params: AgentParams) -> list[SubscriptionStatus]:
     """What an agent follows."""
     found = caller.daemon.service(Subscriptions).of(await caller.agent(params.agent))
-    return sorted(map(Following.of, found), key=lambda each: each.to)
+    return sorted(map(SubscriptionStatus.of, found), key=lambda each: each.to)
 
 
 class Digest(Model):
