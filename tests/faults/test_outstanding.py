@@ -1,4 +1,4 @@
-"""A fault run must not end its clients while there is work that no count shows."""
+"""A fault run must not end its clients while a job is unfinished."""
 
 import json
 
@@ -16,6 +16,7 @@ def test_a_job_whose_claim_has_lapsed_is_outstanding_until_it_is_done(rhizo, tmp
     lapsed = json.loads(server.hget(leases, resource)) | {"expires_at": 1}
     server.hset(leases, resource, json.dumps(lapsed))
     assert outstanding(tmp_path) == [f"task {job} was accepted and never finished"]
+    assert call("queue.show", queue="q")["claimed"] == 1
 
     server.zadd(rhizo.key("lease_due"), {resource: 1})
     call("lock.acquire", name="wakes-the-reaper", ttl=1)

@@ -203,13 +203,19 @@ async def stored(
     *resources: Resource | str,
     holder: str | None = None,
     prefix: str | None = None,
+    with_lapsed: bool = False,
 ) -> AsyncIterator[Row]:
     """Yield live leases as they are stored, unverified. A lease may be yielded twice."""
     for named in slices(map(str, resources)) if resources else [None]:
         cursor = None
         while True:
             found = await scripts.look(
-                project, resources=named, holder=holder, prefix=prefix, cursor=cursor
+                project,
+                resources=named,
+                holder=holder,
+                prefix=prefix,
+                cursor=cursor,
+                with_lapsed=with_lapsed,
             )
             for row in found["leases"]:
                 yield row

@@ -106,6 +106,7 @@ async def look(
     holder: str | None = None,
     prefix: str | None = None,
     cursor: str | None = None,
+    with_lapsed: bool = False,
 ) -> Leases: ...
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 from rhizod.base import names
 from rhizod.base.rpc.errors import Refused, did_you_mean
 from rhizod.base.rpc.registry import Model, Params
-from rhizod.bus.leases.lease import Lease, look
+from rhizod.bus.leases.lease import Lease, look, stored
 from rhizod.bus.mail.message import Envelope
 from rhizod.bus.queues import jobs, scripts
 from rhizod.core.sharing.holder import Holder, require_home
@@ -29,12 +29,24 @@ async def _claims(project: Project) -> list[Lease]:
     return await look(project, kind="job")
 
 
+async def _count_claims(project: Project) -> Counter[str]:
+    """Count claims by queue. One that has lapsed still has its job until it is reaped."""
+    rows = stored(project, prefix="job:", with_lapsed=True)
+    found = {lease.resource: lease async for row in rows if (lease := Lease.of(project, row))}
+    return Counter(jobs.queue_of(lease.name) for lease in found.values())
+
+
 @shared_method("queue.list")
 async def list_queues(holder: Holder, params: Params) -> list[Queue]:
     """The queues that hold anything."""
     project = await holder.project()
+    # Claims are read on both sides of the depths, or a job that moves could be in neither.
+    claimed_before = await _count_claims(project)
     depths = Counter(await scripts.queues(project))
-    claimed = Counter(jobs.queue_of(lease.name) for lease in await _claims(project))
+    claimed = await _count_claims(project)
+    for name, before in claimed_before.items():
+        if not (claimed[name] or depths[name] or depths[jobs.DEAD + name]):
+            claimed[name] = before
     # Names in Redis may be forged, so show a queue only if one of its first tasks verifies.
     verified = {jobs.queue_of(line) for line in depths if await jobs.peek(project, line, 3)}
     return [

@@ -1,7 +1,7 @@
 -- Read a slice of the live leases: the named ones, one holder's, or those whose resource begins
 -- with a prefix.
 --
--- A        resources?, holder?, prefix?, cursor?
+-- A        resources?, holder?, prefix?, cursor?, with_lapsed? (include those not yet reaped)
 -- Returns  {leases, cursor? (where the next slice starts)}
 local db = require "store/db"
 local leases = require "leases/leases"
@@ -17,6 +17,6 @@ elseif not A.resources then
   resources, cursor = db.scan(K.leases, A.cursor, A.prefix)
 end
 
-local found = {}
-for _, resource in ipairs(resources) do found[#found + 1] = leases.live(resource) end
+local found, load = {}, A.with_lapsed and leases.load or leases.live
+for _, resource in ipairs(resources) do found[#found + 1] = load(resource) end
 return { leases = found, cursor = cursor }
