@@ -20,7 +20,11 @@ P = TypeVar("P", bound=BaseModel)
 R = TypeVar("R")
 
 Audience = Literal["client", "peer", "guest"]
-"""Who may call a method. Each audience has its own methods, even where names are the same."""
+"""Who may call a method. Each audience has its own methods, even where names are the same.
+
+A `client` is a program on this host, and a `peer` is a paired host. A `guest` is a peer that
+forwards its agent's call to this host, because this host is the home of their shared project.
+"""
 
 _SCHEMAS = "#/components/schemas/"
 
@@ -112,7 +116,7 @@ def method(
 
 
 def peer_method(name: str) -> Callable[[Callable[[Any, P], Awaitable[R]]], Method[P, R]]:
-    """Register `handler(guest, params)` as a method that paired hosts may call.
+    """Register `handler(context, params)` for paired hosts to call. `context` is a `PeerContext`.
 
     The handler's annotations validate the parameters on this host. The calling host passes the
     returned `Method` to `Links.ask`, which validates the answer against the same annotations.

@@ -11,12 +11,11 @@ import trio
 from pydantic import ConfigDict, Field
 
 from rhizod.base import names
-from rhizod.base.extension import Port
 from rhizod.base.repository import Repository
 from rhizod.base.rpc.connection import Connection
 from rhizod.base.rpc.errors import Invalid, Refused, RhizoError
 from rhizod.base.rpc.registry import Params
-from rhizod.core.agents import free_names, roster
+from rhizod.core.agents import free_names, person, roster
 from rhizod.core.agents.bindings import Binding, Bindings
 from rhizod.core.agents.checkout import Checkout, Workplace
 from rhizod.core.agents.folder_context import FolderContext
@@ -36,9 +35,6 @@ T = TypeVar("T")
 SESSION_VARIABLES: dict[str, str] = {}
 OWNER_VARIABLES: dict[str, str] = {}
 RESERVED_NAMES = ("all", "rhizo")
-
-check_may_be_human = Port[Callable[["Caller"], None]]()
-"""Raises unless the caller may act under the person's name, `human`."""
 
 
 class Hello(Params):
@@ -378,7 +374,7 @@ class Caller:
         """Return the agent that the caller acts as, registering it on first use."""
         agent = await self.identify(given)
         if agent.name == names.HUMAN:
-            check_may_be_human.call(self)
+            person.require_may_be_human(self)
         binding, presence = self.binding, self.daemon.service(Presence)
         session = self.session if binding and binding.name == agent.name else None
         if not presence.is_current(agent, self.owner, session):
