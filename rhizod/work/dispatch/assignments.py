@@ -91,6 +91,10 @@ class Assignments:
     async def _supervise(self, session: Session, assignment: Assignment, task: StoredTask) -> float:
         if assignment.key in self._preparing:
             return supervision.START_TIMEOUT
+        if not assignment.is_told:  # apart from the rest, since git may be slow
+            self._preparing.add(assignment.key)
+            self._daemon.spawn(self._prepare_and_send, session, assignment, task)
+            return supervision.START_TIMEOUT
         action = await self._next_action(session, assignment, task)
         if action in ("remind", "take_back"):  # it may have finished since `task` was read
             found = await board.fetch(self._daemon, session.agent.project, task.id)
@@ -99,10 +103,6 @@ class Assignments:
             action = await self._next_action(session, assignment, task := found.task)
         if not isinstance(action, str):
             return action
-        if action == "send_task":  # apart from the rest, since git may be slow
-            self._preparing.add(assignment.key)
-            self._daemon.spawn(self._prepare_and_send, session, assignment)
-            return supervision.START_TIMEOUT
         await self._carry_out(action, session, assignment, task)
         return 0
 
@@ -128,12 +128,12 @@ class Assignments:
         )
         return supervision.next_action(assignment, task, holder, time.time())
 
-    async def _prepare_and_send(self, session: Session, assignment: Assignment) -> None:
+    async def _prepare_and_send(
+        self, session: Session, assignment: Assignment, task: StoredTask
+    ) -> None:
         worker = session.agent
         try:
-            await preparation.prepare(
-                self._daemon, worker, assignment.task, await session.checkout()
-            )
+            await preparation.prepare(self._daemon, worker, task, await session.checkout())
             found = await board.fetch(self._daemon, worker.project, assignment.task, with_spec=True)
             if found.lease and found.lease.fencing_token == assignment.token:
                 message_id, lands = assignment.message_id("start"), await self._lands(session)

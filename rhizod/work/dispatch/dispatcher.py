@@ -61,7 +61,10 @@ class CandidatesParams(Params):
 
 @home_call("task.candidates")
 async def _candidates(holder: Holder, params: CandidatesParams) -> list[Candidate]:
-    snapshot = await board.snapshot(holder.daemon, await holder.project())
+    """It follows `task.workload`, which has just brought the replica up to date."""
+    daemon, project = holder.daemon, await holder.project()
+    replica = await daemon.service(board.Replicas).of(project)
+    snapshot = await board.snapshot_of(replica, daemon, project)
     return matching.candidates(snapshot, params.workers)
 
 
@@ -77,8 +80,9 @@ async def dispatch(daemon: Daemon, project: Project) -> Again:
     workload = await _workload(actor, WorkloadParams(with_notes=with_notes))
     for task_id in workload.closed:
         notes.forget(project, task_id)
-    due = await following.follow(project, known, workload.held)
-    busy = {lease.holder for _, lease in workload.held}
+    held = [(board.as_seen_here(daemon, project, task), lease) for task, lease in workload.held]
+    due = await following.follow(project, known, held)
+    busy = {lease.holder for _, lease in held}
     if workload.may_have_ready:
         for some in slices(each for each in sessions if each.agent.name not in busy):
             due = min(due, await _give_out_tasks(daemon, project, {s.agent.name: s for s in some}))

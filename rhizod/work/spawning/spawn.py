@@ -282,7 +282,7 @@ class _SpawnAttempt:
         found = await board.fetch(daemon, agent.project, params.task, with_spec=True)
         assert claimed.lease
         daemon.service(Assignments).note_told(agent, found.task, claimed.lease)
-        await preparation.prepare(daemon, agent, params.task, checkout)
+        await preparation.prepare(daemon, agent, found.task, checkout)
         lands = (
             self._trusted and self._trusted.branch and not daemon.service(Homes).of(agent.project)
         )

@@ -58,6 +58,13 @@ async def snapshot(
 ) -> Snapshot:
     """The board with its leases. `with_workers` is needed for anything that can be stalled."""
     replica = await current(daemon, project, warn)
+    return await snapshot_of(replica, daemon, project, with_workers=with_workers)
+
+
+async def snapshot_of(
+    replica: Replica, daemon: Daemon, project: Project, *, with_workers: bool = False
+) -> Snapshot:
+    """Like `snapshot`, for a replica that is known to be fresh enough."""
     held = {task.id: task for task in replica.index.members("active") if task.is_held}
     leases = await look(project, *(task.resource for task in held.values())) if held else []
     if len(leases) < len(held):  # a lease may be gone only because its task was just completed
@@ -144,11 +151,13 @@ async def _read(holder: Holder, params: ReadParams) -> FoundTask | None:
     situation, lease = board.situation(task), board.leases.get(task.id) if task.is_held else None
     found = FoundTask(task=situation.task, lease=lease, blockers=list(situation.blockers))
     if params.with_spec:
-        found.spec = await storage.read_spec(records_of(project), task.id)
+        spec = await storage.read_spec(records_of(project), task.id)
         # A spec that was edited just now must not pass for the words of the earlier author.
-        latest = (await current(holder.daemon, project)).index.tasks.get(task.id)
-        if not latest or latest.revision != task.revision:
-            return await _read(holder, params)
+        if spec.revision > task.revision:
+            if (await current(holder.daemon, project)).index.tasks.get(task.id) is not task:
+                return await _read(holder, params)
+            found.task = found.task.model_copy(update={"person_on": None})
+        found.spec = spec.text
     if params.with_history:
         found.history = await storage.read_history(records_of(project), task.id)
     return found
@@ -166,8 +175,8 @@ async def read(
     found = await _read(
         actor, ReadParams(id=task_id, with_spec=with_spec, with_history=with_history)
     )
-    if found and daemon.service(Homes).of(project):
-        found.task = _as_seen_by_guest(found.task, project)
+    if found:
+        found.task = as_seen_here(daemon, project, found.task)
     return found
 
 
@@ -189,8 +198,13 @@ async def fetch(
     return found
 
 
-def _as_seen_by_guest(task: StoredTask, project: Project) -> StoredTask:
-    """The home's word does not make a task the words of this host's person, or a folder local."""
+def as_seen_here(daemon: Daemon, project: Project, task: StoredTask) -> StoredTask:
+    """A task from the project's home, without the claims that a guest must not take on trust.
+
+    The home's word does not make a task the words of this host's person, or a folder local.
+    """
+    if not daemon.service(Homes).of(project):
+        return task
     attempts = tuple(
         each.model_copy(update={"daemon": "" if "@" in each.agent else project.member.daemon})
         for each in task.attempts

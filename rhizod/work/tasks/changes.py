@@ -218,4 +218,4 @@ async def report(daemon: Daemon, project: Project, task_id: str, *news: Event) -
 async def with_spec(project: Project, task: Task) -> Task:
     """Add the spec to a change's result. It is left out of the commit, which Redis remembers."""
     spec = await storage.read_spec(board.records_of(project), task.id)
-    return task.model_copy(update={"spec": spec})
+    return task.model_copy(update={"spec": spec.text})

@@ -63,7 +63,7 @@ async def create(holder: Holder, params: CreateTaskParams) -> Task:
         _require_usable(this.index, depends_on)
         _require_no_cycle(this.index, params.id, depends_on)
         if params.spec:
-            storage.write_spec(this.transaction, params.id, params.spec)
+            storage.write_spec(this.transaction, this.task, params.spec)
 
     task = await changes.change(
         daemon, project, params.id, decide, request_id=params.request_id, creates=True
@@ -99,12 +99,13 @@ async def edit(holder: Holder, params: EditTaskParams) -> Task:
         added = [need for need in params.depends_on or () if need not in this.task.depends_on]
         _require_no_cycle(this.index, params.id, added)
         _require_usable(this.index, added)
-        changes_spec = False
-        if params.spec is not None:
-            changes_spec = params.spec != await storage.read_spec(this.transaction, params.id)
-            storage.write_spec(this.transaction, params.id, params.spec)
+        changes_spec = params.spec is not None and (
+            params.spec != (await storage.read_spec(this.transaction, params.id)).text
+        )
         blockers = this.index.unfinished(added)
         this.apply(events.Edited(editor.name, fields, changes_spec, blockers, person_on))
+        if changes_spec:
+            storage.write_spec(this.transaction, this.task, params.spec or "")
 
     return await changes.command(holder, params, decide)
 

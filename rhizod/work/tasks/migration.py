@@ -83,7 +83,7 @@ async def migrate(daemon: Daemon, project: Project, replica: Replica) -> None:
                 new_id += "+"
             number = this_round.number if is_in_round else 0
             tasks.append(task.model_copy(update={"id": new_id, "round": number}))
-            storage.write_spec(transaction, new_id, old.spec)
+            storage.write_spec(transaction, tasks[-1], old.spec)
             transaction.erase("task", old.id)
             transaction.erase("open", old.id)
         replica.write(transaction, tasks, this_round)

@@ -38,7 +38,7 @@ async def get(holder: Holder, params: TaskParams) -> Task:
     situation, records = snapshot.situation(task), board.records_of(project, holder.warn)
     workers = await board.workers_for(daemon, project, situation.task)
     shown = Task.of(situation, snapshot.leases.get(task.id), workers)
-    shown.spec = await storage.read_spec(records, task.id)
+    shown.spec = (await storage.read_spec(records, task.id)).text
     shown.history = await storage.read_history(records, task.id)
     return shown
 

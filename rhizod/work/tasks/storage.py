@@ -62,6 +62,8 @@ class Change(Model):
 
 class Spec(Model):
     text: str
+    revision: int = 0
+    """The task's revision when the text was written."""
 
 
 class Replica:
@@ -158,16 +160,16 @@ class Replica:
         return self.index.open_count + opened
 
 
-async def read_spec(transaction: Transaction, task_id: str) -> str:
+async def read_spec(transaction: Transaction, task_id: str) -> Spec:
     """A task's spec. One that was tampered with must not pass for an empty one."""
     forged_before = transaction.forged_count
     if spec := await transaction.get(Spec, "spec", task_id):
-        return spec.text
-    return FORGED_SPEC if transaction.forged_count > forged_before else ""
+        return spec
+    return Spec(text=FORGED_SPEC if transaction.forged_count > forged_before else "")
 
 
-def write_spec(transaction: Transaction, task_id: str, text: str) -> None:
-    transaction.put(Spec(text=text), "spec", task_id)
+def write_spec(transaction: Transaction, task: StoredTask, text: str) -> None:
+    transaction.put(Spec(text=text, revision=task.revision), "spec", task.id)
 
 
 async def read_history(transaction: Transaction, task_id: str) -> list[HistoryEntry]:

@@ -5,6 +5,8 @@ Readers derive all of this for themselves. It is recorded for the history and th
 
 import math
 
+import trio
+
 from rhizod.core.agents import attention, roster
 from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
@@ -12,6 +14,8 @@ from rhizod.core.store.project import Again, Project
 from rhizod.work.tasks import board, changes, events, storage
 from rhizod.work.tasks.snapshot import Snapshot
 
+GATHER_FOR = 0.2
+"""Seconds before each pass, so that dispatch goes first and a burst of changes costs one pass."""
 STALLS_AFTER = 3
 """Seconds that a stall must last to be announced. After the machine has slept, agents look dead
 until their next heartbeat."""
@@ -44,6 +48,7 @@ class StallTimers(dict[str, StallTimer]):
 
 @reconciler(storage.TOPIC, roster.TOPIC)
 async def record_what_happened(daemon: Daemon, project: Project) -> Again:
+    await trio.sleep(GATHER_FOR)
     snapshot = await board.snapshot(daemon, project, with_workers=True)
     timer = daemon.service(StallTimers).setdefault(project.key, StallTimer())
     stalls, next_stall_in = timer.due(snapshot)

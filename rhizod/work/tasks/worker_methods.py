@@ -87,7 +87,8 @@ async def _prepared(caller: Caller, params: TaskLeaseParams, claimed: ClaimedTas
     """Get the caller's worktree ready, and add what it should know to the task."""
     worker, task = await caller.identify(params.agent), claimed.task
     if claimed.is_new:
-        await preparation.prepare(caller.daemon, worker, task.id, caller.folder_context.checkout)
+        found = await board.fetch(caller.daemon, worker.project, task.id)
+        await preparation.prepare(caller.daemon, worker, found.task, caller.folder_context.checkout)
     notes = caller.daemon.service(WorkerNotes).take(worker.project, task.id)
     return task.model_copy(update={"notes": notes})
 

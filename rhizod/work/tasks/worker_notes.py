@@ -1,7 +1,6 @@
 """What a task's new holder is told of earlier work. It stays on this host, and is not mail."""
 
 import json
-from collections.abc import Sequence
 from contextlib import suppress
 
 from rhizod.base.git import Git
@@ -10,7 +9,7 @@ from rhizod.base.rpc.registry import Model
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.work.tasks import board
-from rhizod.work.tasks.records import HistoryEntry, StoredTask
+from rhizod.work.tasks.records import StoredTask
 
 LONGEST_QUOTE = 600
 ENTRIES_QUOTED = 8
@@ -67,11 +66,14 @@ def about_earlier_holders(task: StoredTask, project: Project, last_words: str) -
     return notes
 
 
-def about_history(task: StoredTask, history: Sequence[HistoryEntry]) -> list[str]:
+async def about_history(daemon: Daemon, project: Project, task: StoredTask) -> list[str]:
     """Quote the latest questions, answers, verdicts and `task reopen --note` texts.
 
     The last such text, `task.note`, is left out, because the holder gets it with the task's spec.
     """
+    if task.history_length <= 2:  # it has only been created, and given to this holder
+        return []
+    history = (await board.fetch(daemon, project, task.id, with_history=True)).history
     entries = [
         each for each in history if each.kind in _WORTH_QUOTING and each.text not in ("", task.note)
     ]
