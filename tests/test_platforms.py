@@ -21,7 +21,7 @@ from rhizoctl.common.home import Home
 from rhizod.core.agents import process
 from rhizod.core.agents.process import Process
 from rhizod.peers.transport import _wire, endpoints
-from rhizod.peers.transport.link import Lost
+from rhizod.peers.transport.link import LinkLost
 from tests.support.host import until
 from tests.support.servers import CHECKOUT
 
@@ -145,7 +145,7 @@ async def test_a_mac_that_is_kept_off_the_local_network_names_the_setting(macos,
         raise OSError(errno.EHOSTUNREACH, "No route to host")
 
     monkeypatch.setattr(socket.socket, "connect", connect)
-    with pytest.raises(Lost, match=r"No route to host.*Local Network"):
+    with pytest.raises(LinkLost, match=r"No route to host.*Local Network"):
         async with _wire.dial(endpoints.Endpoint("127.0.0.1", 1), None, "", 1):
             pass
 

@@ -30,8 +30,8 @@ _AREAS = {
     "mail": "sent delivered acked returned expired rejected",
     "lease": "granted released returned passed freed died lapsed",
     "queue": "added acked requeued dead retried expired purged rejected",
-    "task": "created edited dispatched progressed yielded returned stalled completed cancelled "
-    "reopened",
+    "task": "created edited dispatched started progressed yielded returned stalled completed "
+    "cancelled reopened",
     "landing": "queued in_review landed conflict failed rejected cancelled",
     "workflow": "defined step_completed step_failed",
     "run": "cancelled cleared",

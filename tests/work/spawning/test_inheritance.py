@@ -46,8 +46,12 @@ def save(home, file, decisions):
 )
 async def test_pi_is_told_what_was_decided_for_the_checkout(tmp_path, decisions, flags):
     save(tmp_path, ".pi/agent/trust.json", decisions)
-    assert (await pi.Starting().launch(start_in(tmp_path))).arguments == ["--name", "ann", *flags]
-    persons = await pi.Starting().launch(start_in(tmp_path, has_own_worktree=False))
+    assert (await pi.WindowStarter().launch(start_in(tmp_path))).arguments == [
+        "--name",
+        "ann",
+        *flags,
+    ]
+    persons = await pi.WindowStarter().launch(start_in(tmp_path, has_own_worktree=False))
     assert persons.arguments == ["--name", "ann"]
 
 
@@ -63,9 +67,11 @@ async def test_pi_is_told_what_was_decided_for_the_checkout(tmp_path, decisions,
 )
 async def test_gemini_is_told_what_was_decided_for_the_checkout(tmp_path, rules, value):
     save(tmp_path, ".gemini/trustedFolders.json", rules)
-    assert (await gemini.Starting().launch(start_in(tmp_path))).variables.get(gemini.TRUST) == value
+    assert (await gemini.WindowStarter().launch(start_in(tmp_path))).variables.get(
+        gemini.TRUST
+    ) == value
     overridden = start_in(tmp_path, **{gemini.TRUST: "false"})
-    assert not (await gemini.Starting().launch(overridden)).variables
+    assert not (await gemini.WindowStarter().launch(overridden)).variables
 
 
 def test_untracked_settings_are_found_above_the_worktree_until_the_last_is_cleaned(crew, own):

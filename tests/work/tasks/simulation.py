@@ -9,6 +9,7 @@ from itertools import count
 from types import SimpleNamespace
 
 from rhizod.base.rpc.errors import Refused
+from rhizod.bus.events.event_log import KINDS
 from rhizod.bus.mail.questions import Question
 from rhizod.work.dispatch import matching, supervision
 from rhizod.work.landing.state import OPEN, state_after
@@ -109,6 +110,7 @@ class Project:
                 assert effect.number == len(entries), "an entry would be overwritten or skipped"
                 entries.append(effect.entry)
             case events.Publish():
+                assert f"task.{effect.kind}" in KINDS, "the event log would drop it"
                 self.published.append((effect.kind, task.id))
 
     # Agents
