@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.app.diagnosis.support import doctor
 from tests.peers.support import Network, await_state, open_gateway, pair_up, peer, receive
 from tests.support.host import drain, send, until
 from tests.support.servers import free_port
@@ -43,7 +44,7 @@ def test_mail_waits_until_the_last_host_is_upgraded(new_host, released, firewall
     for body in "12":
         assert TOO_OLD in send(ann, "bob@last", body)["note"]
         assert send(bob, "ann@first", body)["recipient_state"] == "OUTBOX"
-    assert "Upgrade Rhizo on last" in first("doctor", "bob@last", code=1).out
+    assert "Upgrade Rhizo on last" in doctor(first, "bob@last", code=1)["peer_version"]["fix"]
     assert peer(first, "last")["outbox"] == peer(last, "first")["outbox"] == 2
 
     upgrade(last)

@@ -219,7 +219,7 @@ def test_every_code_is_tested_and_documented():
     codes = set(re.findall(r'\b(?:warning|failure|found)\(\s*"(\w+)"', source))
     manual, tests = (
         text_of("docs/troubleshooting.md"),
-        text_of("tests/*/test_*.py", "tests/*/suite_*.py"),
+        text_of("tests/**/test_*.py", "tests/**/suite_*.py"),
     )
     assert codes == set(re.findall(r"^\| `(\w+)` \| [FW]", manual, re.MULTILINE))
     assert [code for code in codes if f'"{code}"' not in tests] == []

@@ -121,6 +121,7 @@ class TestTrust:
         row = ("trust", str(own.cwd / "shop/.rhizo.toml"), json.dumps({"digest": digest}))
         with closing(sqlite3.connect(Path(own.home.data, "local.db"))) as db, db:
             db.execute("INSERT INTO rows_v1 VALUES (?, ?, ?)", row)
+            db.execute("PRAGMA user_version = 0")
         assert project_of(own, "shop") == project_of(own, "lane") == "shop"
 
     @pytest.mark.parametrize(
