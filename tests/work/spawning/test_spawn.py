@@ -62,6 +62,18 @@ def test_a_task_is_claimed_and_quoted_and_stopping_gives_it_back(crew, own):
     assert (crew.worktree("ann") / "draft").exists()
 
 
+def test_a_task_that_is_edited_while_its_agent_starts_is_sent_again(crew, own):
+    own.call("task.create", id="a", spec="Red.")
+    dialog = crew.make("pi", "dialog", "Starting")
+    spawning = own.start("spawn", "pi", "ann", "--task", "a")
+    until(lambda: crew.starts, "the harness to start")
+    own.call("task.edit", id="a", spec="Blue.")
+    dialog.unlink()
+    spawning.finish()
+    (message,) = until(lambda: own.call("mail.peek", agent="ann"), "the edit")
+    assert "Red." in crew.starts[0]["prompt"] and "Blue." in message["body"]
+
+
 def test_a_sender_is_told_that_it_was_stopped_before_it_had_finished(crew, own):
     ann, lead = crew.shell_of(crew.spawn("ann", prompt="Go")), own.agent("lead")
     sent = send(lead, "ann")["id"]
