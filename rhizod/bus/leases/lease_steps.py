@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import trio
 from pydantic import Field
@@ -237,7 +237,7 @@ async def release_held(
     holder: Holder,
     resource: Resource,
     params: ProofParams,
-    why: scripts.Why | Literal["acked"] = "released",
+    why: scripts.Why = "released",
 ) -> tuple[Lease, scripts.Changed]:
     """End a lease at its holder's request.
 
@@ -246,13 +246,21 @@ async def release_held(
     project, renewer = await holder.project(), holder.daemon.service(Renewer)
     proof, once, name = await params.proof(holder), params.request_id, str(resource)
     with renewer.ending(project, name):
-        if why == "acked":
-            found = await scripts.ack(project, once, resource=name, proof=proof)
-        else:
-            found = await scripts.release(project, once, resource=name, proof=proof, why=why)
+        found = await scripts.release(project, once, resource=name, proof=proof, why=why)
         lease = _require_done(project, resource, proof, found)
         renewer.forget(project, lease.fencing_token)
     return lease, found
+
+
+async def acknowledge(holder: Holder, resource: Resource, params: ProofParams) -> None:
+    """End the claim on a job at its holder's request, and mark the job as finished."""
+    project, renewer = await holder.project(), holder.daemon.service(Renewer)
+    proof, name = await params.proof(holder), str(resource)
+    with renewer.ending(project, name):
+        found = await scripts.ack(project, params.request_id, resource=name, proof=proof)
+        if "token" not in found:
+            raise not_held(resource, proof, Lease.of(project, found.get("lease")))
+        renewer.forget(project, int(found["token"]))
 
 
 def _require_done(

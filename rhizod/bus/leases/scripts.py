@@ -51,6 +51,11 @@ async def release(
 ) -> Changed: ...
 
 
+class Acked(TypedDict, total=False):
+    token: str
+    lease: Row
+
+
 @script("leases/ack")
 async def ack(
     project: Project,
@@ -60,7 +65,7 @@ async def ack(
     resource: str,
     proof: Proof,
     rejected: str | None = None,
-) -> Changed: ...
+) -> Acked: ...
 
 
 @script("leases/pass")

@@ -165,10 +165,9 @@ class SettledTask(Model):
 @shared_method("queue.ack", ordered=True)
 async def ack(holder: Holder, params: ClaimedTaskParams) -> SettledTask:
     """Finish with a claimed task, for good."""
-    lease, _ = await lease_steps.release_held(
-        holder, await params.resource(holder), params, "acked"
-    )
-    return SettledTask(id=params.id, queue=lease.name, state="done")
+    resource = await params.resource(holder)
+    await lease_steps.acknowledge(holder, resource, params)
+    return SettledTask(id=params.id, queue=resource.scope, state="done")
 
 
 class NackParams(ClaimedTaskParams):

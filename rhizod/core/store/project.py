@@ -2,10 +2,10 @@
 
 import hashlib
 import math
-import os
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 from typing import Any, TypeVar
 
 import trio
@@ -28,6 +28,7 @@ LONGEST_LIFETIME = 30 * DAY
 
 _JOIN = Script("store/join")
 _DIRECTORY = Script("store/directory")
+_RUN_NUMBERS = count()
 _NO_PROJECT = "*"
 
 
@@ -205,7 +206,7 @@ class Project:
         self, script: Script, once: str | None, arguments: dict[str, Any], *, joined: bool = False
     ) -> tuple[str | bytes, ...]:
         """Return a script's KEYS followed by its ARGV, as db.lua describes them."""
-        request = once or os.urandom(12).hex()
+        request = once or f"{self.member.boot}.{next(_RUN_NUMBERS)}"
         result = f"{self.space}call:{script.name}:{request}"
         keys = script.keys_in(self.space)
         return (result, *keys, to_json(arguments), request, *self._context, str(int(joined)))

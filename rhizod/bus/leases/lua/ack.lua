@@ -1,7 +1,7 @@
 -- End the claim on a job and mark the job as finished. A `rejected` job is also quarantined.
 --
 -- A        resource, proof, rejected? (the reason)
--- Returns  {lease?, done}
+-- Returns  {token} of the claim that it ended, or else {lease?}, the one for which the proof failed
 local jobs = require "queues/jobs"
 local leases = require "leases/leases"
 
@@ -13,4 +13,4 @@ if job then
   if A.rejected then jobs.quarantine(lease.scope, job.id, jobs.record(job), A.rejected) end
   jobs.finish(job, A.rejected and "rejected" or "acked")
 end
-return { lease = lease, done = true }
+return { token = lease.token }
