@@ -57,10 +57,10 @@ def run():
         fill(host, "q", sized(100_000) + 500)
         short, long = medians(*cycles, rounds=500)
         yield Figure("Claim and ack with 1,000 tasks queued, median", short, "ms")
-        yield Figure("The same with 100,000, against that", long / short, "times", 1.25)
+        yield Figure("Claim and ack with 100,000, relative to 1,000", long / short, "times", 1.25)
 
     with Host() as small, Host() as large:
         clients = holding(small, 100), holding(large, 1000)
         few, many = medians(*(partial(lock_and_unlock, each) for each in clients), rounds=500)
         yield Figure("Lock and unlock with 100 file locks held, median", few, "ms")
-        yield Figure("The same with 1,000, against that", many / few, "times", 1.25)
+        yield Figure("Lock and unlock with 1,000, relative to 100", many / few, "times", 1.25)

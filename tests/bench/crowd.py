@@ -42,4 +42,4 @@ def run():
         ]:
             few, many = medians(*(partial(action, lead) for lead in leads), rounds=sized(rounds))
             yield Figure(f"{what} among 1,000 agents", many, "ms")
-            yield Figure("The same, against 100 agents", many / few, "times", growth)
+            yield Figure("Its cost, relative to 100 agents", many / few, "times", growth)

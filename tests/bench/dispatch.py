@@ -42,4 +42,4 @@ def run():
         shop = Shop(host)
         shop.git("worktree", "add", "--quiet", "-b", "ben", path := host.cwd / "ben")
         _, task = measure(host.agent("lead", cwd=str(path)), Worker(host, "ben", cwd=path))
-        yield Figure("The same in a worktree, with landing on", task, "ms")
+        yield Figure("Ready task to the bell in a worktree, with landing on", task, "ms")

@@ -36,7 +36,9 @@ def run():
         until(lambda: windows[1].edit("docs/a.md").denial)
         local, remote = medians(*(partial(w.edit, "a.py") for w in windows), rounds=sized(500))
         yield Figure("An edit's check at home, median", local, "ms")
-        yield Figure("The same on a guest, against that", remote / local, "times", 1.05)
+        yield Figure(
+            "Edit check on a guest, relative to one at home", remote / local, "times", 1.05
+        )
 
         slowest = max(handover(home, number, guest) for number in range(20))
         yield Figure(

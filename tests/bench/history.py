@@ -82,7 +82,7 @@ def run():
                 Figure(f"Last page of a {size} MB transcript", timed(read_end), "ms"),
                 Figure("A page from its start", timed(read_on) / 100, "ms"),
                 Figure("Search of all of them for a rare word", timed(search), "ms"),
-                Figure("The same for a word in every prompt", timed(search_in_vain), "ms"),
+                Figure("Search of all for a word in every prompt", timed(search_in_vain), "ms"),
             ]
         yield from figures
         yield Figure("Another client's call meanwhile, median", percentile(trips, 0.5), "ms")

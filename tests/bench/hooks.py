@@ -41,4 +41,4 @@ def run():
             rounds=sized(200),
         )
     yield Figure("`rhizo-hook`, whole process", ours, "ms")
-    yield Figure("The same, against bare Python", ours / bare, "times", 2)
+    yield Figure("`rhizo-hook`, relative to bare Python", ours / bare, "times", 2)

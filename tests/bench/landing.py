@@ -56,5 +56,5 @@ def run():
             landing, hand = map(statistics.median, zip(*samples[1:], strict=True))
             title = f"Landing {kind} among {files:,} files, with the gate `true`, median"
             yield Figure(title, landing, "ms")
-            yield Figure("The same with git by hand", hand, "ms")
-            yield Figure("Their ratio", landing / hand, "times", at_most=1.5)
+            yield Figure("Doing that with git by hand", hand, "ms")
+            yield Figure("Landing, relative to git by hand", landing / hand, "times", at_most=1.5)

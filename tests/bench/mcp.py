@@ -42,7 +42,7 @@ def run():
         theirs = statistics.median(Hcom(host, "lead", "worker").latencies("lead", "worker"))
         yield Figure("Send to blocked listener, by MCP, median", ours, "ms")
         yield Figure("Send to blocked listener, by MCP, p99", percentile(samples, 0.99), "ms", 10)
-        yield Figure("hcom's median over that median", theirs / ours, "times", at_least=2)
+        yield Figure("hcom's latency, relative to ours by MCP", theirs / ours, "times", at_least=2)
         memory = max(megabytes(server.process.pid) for server in (lead, worker))
         yield Figure("`rhizo-mcp`, memory", memory, "MB", 15)
         yield Figure("Daemon with the MCP SDK loaded, memory", megabytes(host.status["pid"]), "MB")

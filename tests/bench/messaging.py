@@ -34,8 +34,8 @@ def latency(host, hcom):
     floor = median(latencies(lambda: server.lpush("floor", "body"), pop, sized(500)))
     yield Figure("Send to blocked listener, median", median(ours), "ms", 3)
     yield Figure("Send to blocked listener, p99", percentile(ours, 0.99), "ms", 10)
-    yield Figure("The same with hcom's commands, median", theirs, "ms")
-    yield Figure("The same with bare `LPUSH` and `BRPOP`, median", floor, "ms")
+    yield Figure("Send to listener with hcom, median", theirs, "ms")
+    yield Figure("Send to listener with bare `LPUSH` and `BRPOP`, median", floor, "ms")
     yield Figure("hcom's median over ours", theirs / median(ours), "times", at_least=5)
 
 
@@ -66,8 +66,8 @@ def throughput(host, hcom):
     theirs = rate(lambda n: partial(hcom.send, "worker", SENDERS[n]), 8, sized(150), listen)
     floor = rate(lambda n: partial(host.redis().lpush, "floor", "body"), 8, each, pop)
     yield Figure("Delivered from 8 senders to one reader", ours, "/s")
-    yield Figure("The same with hcom's commands", theirs, "/s")
-    yield Figure("The same with bare `LPUSH` and `BRPOP`", floor, "/s")
+    yield Figure("Delivered with hcom", theirs, "/s")
+    yield Figure("Delivered with bare `LPUSH` and `BRPOP`", floor, "/s")
     yield Figure("Our rate of delivery over hcom's", ours / theirs, "times", at_least=20)
 
 

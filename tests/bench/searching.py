@@ -60,4 +60,4 @@ def run():
             ours, theirs = medians(lambda w=word: search(w), lambda w=word: rg(w), rounds=21)
             yield Figure(f"Warm search for a {kind} word, median", ours, "ms")
             yield Figure("`rg -l`", theirs, "ms")
-            yield Figure("Their ratio", ours / theirs, "times", at_most=1)
+            yield Figure("Search, relative to `rg -l`", ours / theirs, "times", at_most=1)
