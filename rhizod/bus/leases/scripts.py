@@ -51,7 +51,7 @@ async def release(
 ) -> Changed: ...
 
 
-class Acked(TypedDict, total=False):
+class AckReply(TypedDict, total=False):
     token: str
     lease: Row
 
@@ -65,7 +65,7 @@ async def ack(
     resource: str,
     proof: Proof,
     rejected: str | None = None,
-) -> Acked: ...
+) -> AckReply: ...
 
 
 @script("leases/pass")

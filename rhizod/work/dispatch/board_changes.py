@@ -123,7 +123,7 @@ async def _correspond(holder: Holder, params: CorrespondenceParams) -> None:
         # The task may have gone to its next holder by now.
         if any(attempt.agent == agent.name for attempt in this.task.attempts[-2:]):
             for entry in params.entries:
-                this.apply(events.Corresponded(_vouched(entry, agent, this.task, holder.guest)))
+                this.apply(events.MailRecorded(_vouched(entry, agent, this.task, holder.guest)))
 
     await changes.change(holder.daemon, agent.project, params.id, decide)
 

@@ -142,7 +142,7 @@ class LandingChanged:
 
 
 @dataclass(frozen=True)
-class Corresponded:
+class MailRecorded:
     """A holder asked a question by mail, or got an answer."""
 
     entry: HistoryEntry
@@ -169,7 +169,7 @@ Event = (
     | LeaseEnded
     | Renamed
     | LandingChanged
-    | Corresponded
+    | MailRecorded
     | StallAnnounced
 )
 

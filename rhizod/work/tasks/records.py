@@ -17,11 +17,11 @@ and `stage` is derived from the phase, the task's dependencies and the agents th
 EndReason = Literal["yielded", "unread", "unfinished", "stopped", "lost", "failed_landings"]
 
 
-class Frozen(Model):
+class FrozenModel(Model):
     model_config = ConfigDict(frozen=True)
 
 
-class Attempt(Frozen):
+class Attempt(FrozenModel):
     """One worker's turn at a task, and where it worked."""
 
     agent: Who
@@ -33,14 +33,14 @@ class Attempt(Frozen):
     """Rhizo claimed the task on the worker's behalf."""
 
 
-class Release(Frozen):
+class Release(FrozenModel):
     """Who last stopped holding a task without completing it, and why."""
 
     agent: Who
     reason: EndReason
 
 
-class OpenLanding(Frozen):
+class OpenLanding(FrozenModel):
     """A landing of the task that is queued or in review."""
 
     id: str
@@ -54,7 +54,7 @@ class OpenLanding(Frozen):
     """The revision of the task when the landing was submitted."""
 
 
-class StoredTask(Frozen):
+class StoredTask(FrozenModel):
     """Everything about a task except its spec and history, which are stored apart from it."""
 
     id: str
@@ -151,7 +151,7 @@ HistoryKind = Literal[
 ]
 
 
-class HistoryEntry(Frozen):
+class HistoryEntry(FrozenModel):
     """One thing that happened to a task."""
 
     at: float = Field(allow_inf_nan=False, description="Seconds since the epoch.")

@@ -67,7 +67,7 @@ REPORTS: dict[type[Event], set[Phase]] = {
     events.StallAnnounced: OPEN,
     events.Renamed: OPEN,
     events.LandingChanged: EXISTING,
-    events.Corresponded: EXISTING,
+    events.MailRecorded: EXISTING,
 }
 """The phases in which each report still matters. In any other it is late, and is ignored."""
 
@@ -165,7 +165,7 @@ class _Transition:
                 self._follow_landing(event)
             case events.Renamed():
                 self._rename(event.old, event.new)
-            case events.Corresponded():
+            case events.MailRecorded():
                 self._add_to_history(event.entry)
             case events.StallAnnounced():
                 self._announce_stall(event.cause)

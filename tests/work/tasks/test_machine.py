@@ -188,7 +188,7 @@ class Board(RuleBasedStateMachine):
         if name in self.project.sessions:
             self.project.ask(name, to)
             entry = HistoryEntry(at=self.project.now, kind="question", agent=name, text="Which?")
-            self.project.apply(task_id, events.Corresponded(entry))
+            self.project.apply(task_id, events.MailRecorded(entry))
 
     @precondition(has_session)
     @rule(who=CHOICE)
