@@ -128,8 +128,7 @@ class FoundTask(Model):
     history: list[HistoryEntry] = []
 
     def require_holder(self, proof: dict[str, str]) -> Lease:
-        state.require_phase(self.task, state.OPEN)
-        state.require_unblocked(self.task, self.blockers)
+        self._require_open_and_unblocked()
         if not self.lease or not lease_steps.proves(proof, self.lease):
             raise lease_steps.not_held(self.task.resource, proof, self.lease)
         return self.lease
@@ -138,6 +137,10 @@ class FoundTask(Model):
         """Refuse unless `proof` is the holder's, or nobody has claimed the task."""
         if self.task.worker or "token" in proof:
             self.require_holder(proof)
+        else:
+            self._require_open_and_unblocked()
+
+    def _require_open_and_unblocked(self) -> None:
         state.require_phase(self.task, state.OPEN)
         state.require_unblocked(self.task, self.blockers)
 
