@@ -11,10 +11,10 @@ from rhizoctl.common.text import printable
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 _WORDS = {
     "green": "active listening connected completed delivered settled ok",
-    "cyan": "working busy in_progress claimed running ready offered in_review landing",
+    "cyan": "working busy in_progress claimed running ready offered in_review landing checking",
     "yellow": "waiting limited orphaned detached disconnected paused blocked queued "
-    "stalled warning lapsed requeued gap",
-    "red": "deaf dead died failed step_failed failure expired rejected revoked cancelled",
+    "stalled held warning lapsed requeued gap",
+    "red": "deaf dead died failed step_failed conflict failure expired rejected revoked cancelled",
     "dim": "stale offline no_listener pending",
 }
 _TONES = {word: tone for tone, words in _WORDS.items() for word in words.split()}

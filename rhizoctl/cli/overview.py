@@ -6,7 +6,7 @@ from typing import Any
 
 from rhizoctl.cli.colour import Span
 from rhizoctl.cli.events import clock
-from rhizoctl.common.text import duration, printable
+from rhizoctl.common.text import duration, one_line, printable
 
 Fields = dict[str, Any]
 
@@ -51,3 +51,21 @@ def how_to_answer(need: Fields) -> str:
     verdict = "--allow|--deny" if need["kind"] in ("permission", "review") else "TEXT"
     ways = f"{verdict}|--dismiss" if need["kind"] == "mail" else verdict
     return f"rhizoctl answer {need['id']} {ways}"
+
+
+def queue_state(queue: Fields) -> str:
+    """Describe a merge queue: its depth, and what the gate is checking and for how long."""
+    counts = [f"{queue['depth']} queued", queue["in_review"] and f"{queue['in_review']} in review"]
+    parts = [", ".join(filter(None, counts)), queue["is_red"] and f"{queue['branch']} is red"]
+    if run := queue["checking"]:
+        what = run["changes"] or f"{queue['branch']} alone"
+        usual = f" of about {duration(run['usual_seconds'])}" if run["usual_seconds"] else ""
+        parts.append(f"checking {what} for {age(run['since'])}{usual}")
+    return "; ".join(filter(None, parts))
+
+
+def title(landing: Fields) -> str:
+    """Return a landing's subject on one line, after its task if it has one."""
+    return one_line(
+        f"[{landing['task']}] {landing['subject']}" if landing["task"] else landing["subject"]
+    )

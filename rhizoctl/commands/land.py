@@ -1,25 +1,30 @@
 """Land this worktree's commits through the merge queue.
 
-It waits, and exits with 0 only if they landed. In a session it stops waiting on entering review, or
-after 90 seconds, and the outcome comes as mail.
+It waits, and exits with 0 only if they landed. It stops waiting if the branch fails the gate by
+itself and, in a session, on entering review or after 90 seconds. The outcome then comes as mail.
 
 Example:
   rhizoctl land --task api
 """
 
+import os
 import sys
+import time
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import typer
 
-from rhizoctl.cli import invocation, output
+from rhizoctl.cli import history, invocation, output
 from rhizoctl.cli.arguments import text_from
 from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.cli.invocation import call
 from rhizoctl.common.errors import REFUSED, usage
+from rhizoctl.common.text import duration, one_line
 
 app = typer.Typer()
 Id = Annotated[str, Argument(metavar="ID", help="From `land`, or from `land list`.")]
+NoWait = Annotated[bool, Option("--no-wait", help="Get the outcome as mail.")]
 COLUMNS = ("id", "agent", "state", "commit", "task", "subject", "note")
 
 
@@ -28,23 +33,14 @@ def land(
     context: typer.Context,
     task: Annotated[str | None, Option(help="Complete this task when it lands.")] = None,
     reviewer: Annotated[str | None, Option(help="NAME, @TAG or human.")] = None,
-    no_wait: Annotated[bool, Option("--no-wait", help="Get the outcome as mail.")] = False,
+    no_wait: NoWait = False,
 ) -> None:
     if context.invoked_subcommand:
         if task or reviewer or no_wait:
             hint = "--task, --reviewer and --no-wait are for `land` by itself."
             raise usage(f"`land {context.invoked_subcommand}` does not take that option.", hint)
         return
-    landing = call("land.submit", task=task, reviewer=reviewer)
-    if not no_wait:
-        try:
-            landing = call("land.wait", id=landing["id"], timeout=invocation.timeout())
-        except KeyboardInterrupt:
-            invocation.say(f"It goes on. To withdraw it: rhizoctl land cancel {landing['id']}")
-            raise
-    output.verdict(landing, _outcome(landing))
-    if not no_wait and landing["state"] != "landed":
-        sys.exit(REFUSED)
+    _await_outcome(call("land.submit", task=task, reviewer=reviewer), no_wait)
 
 
 @app.command("list")
@@ -94,8 +90,52 @@ def cancel(landing_id: Id) -> None:
 
 
 @app.command()
+def revert(
+    landing_id: Id,
+    note: Annotated[
+        str | None, Option(help="What its task's next holder should do: the text, or @FILE.")
+    ] = None,
+    no_wait: NoWait = False,
+) -> None:
+    """Undo a landing through the queue, and reopen its task.
+
+    Without a note, the task is stalled until you say what is next with `task reopen`.
+
+    Example:
+      rhizoctl land revert land_5c0f3a91d2 --note "Keep the old route working"
+    """
+    _await_outcome(
+        call("land.revert", id=landing_id, note=note and text_from(note, "--note")), no_wait
+    )
+
+
+@app.command()
+def log(
+    wanted: Annotated[
+        str | None, Argument(metavar="[ID]", help="A run, or a landing for its last run.")
+    ] = None,
+) -> None:
+    """Print the full output of a run of the gate, by default this repository's last.
+
+    Example:
+      rhizoctl land log land_5c0f3a91d2
+    """
+    page = call("land.log", id=wanted)
+    run, parts = page["run"], [page["text"]]
+    while page["next_offset"]:
+        page = call("land.log", id=run["id"], offset=page["next_offset"])
+        parts.append(page["text"])
+    if invocation.wants_json():
+        return output.json(page | {"text": "".join(parts)})
+    took = duration((run["ended_at"] or time.time()) - run["started_at"])
+    checked = ", ".join(run["landings"]) or "the tip alone"
+    invocation.say(f"{run['id']} ({run['outcome']}, {took}) at {run['commit'][:12]}: {checked}")
+    return output.raw("".join(parts))
+
+
+@app.command()
 def diff(landing_id: Id) -> None:
-    """Show a landing's commits, and what they change.
+    """Show a landing's task, the gate's verdict, its commits, and what they change.
 
     Example:
       rhizoctl land diff land_5c0f3a91d2
@@ -104,6 +144,7 @@ def diff(landing_id: Id) -> None:
     if invocation.wants_json():
         output.json(found)
     else:
+        output.line("\n".join(_for_reviewer(found)))
         output.raw(found["diff"])
 
 
@@ -132,6 +173,32 @@ def reject(
     output.result(landing, f"REJECTED {landing['id']}")
 
 
+def _await_outcome(landing: dict[str, Any], no_wait: bool) -> None:
+    if not no_wait:
+        try:
+            options = {"timeout": invocation.timeout(), "progress": os.isatty(2)}
+            landing = call("land.wait", options, id=landing["id"])
+        except KeyboardInterrupt:
+            invocation.say(f"It goes on. To withdraw it: rhizoctl land cancel {landing['id']}")
+            raise
+    output.verdict(landing, _outcome(landing))
+    if not no_wait and landing["state"] != "landed":
+        sys.exit(REFUSED)
+
+
+def _for_reviewer(found: dict[str, Any]) -> Iterator[str]:
+    """Yield the lines above a diff. Others' text is indented, so it cannot pass for the patch."""
+    if task := found["task"]:
+        yield f"Task: {task['id']}"
+        for name in ("title", "deliverable", "note", "spec"):
+            if task[name]:
+                yield f"  {name}: " + "\n    ".join(task[name].splitlines())
+        yield from ("History:", *map(history.line, task["history"]))
+    if found["protected"]:
+        yield one_line(f"Protected files: {', '.join(found['protected'])}")
+    yield from (one_line(f"Gate: {found['verdict']}"), "")
+
+
 def _outcome(landing: dict[str, Any]) -> str:
     """Return the text that `land` prints for the landing's state."""
     heading, branch = f"{landing['state'].upper()} {landing['id']}", landing["branch"]
@@ -140,7 +207,8 @@ def _outcome(landing: dict[str, Any]) -> str:
             checked = (
                 f"It passed `{landing['gate']}`." if landing["gate"] else "Nothing was checked."
             )
-            approved = f" {landing['decided_by']} approved it." if landing["decided_by"] else ""
+            is_reviewed = landing["decided_by"] not in (None, landing["agent"])
+            approved = f" {landing['decided_by']} approved it." if is_reviewed else ""
             tip, detail = landing["tip"][:12], landing["detail"] or checked
             return f"{heading}: {branch} is at {tip}. {detail}{approved}"
         case "conflict":
@@ -150,6 +218,8 @@ def _outcome(landing: dict[str, Any]) -> str:
             return f"{heading}: nothing was moved.\n{landing['detail']}"
         case "rejected" | "cancelled":
             return f"{heading} by {landing['decided_by']}\n{landing['detail']}".strip()
+        case "queued" if landing["held_since"]:
+            return f"{heading}: {landing['detail']}"
     note = f" ({_note(landing)})" if _note(landing) else ""
     return f"{heading}{note}: it has not landed yet. The outcome comes as mail."
 
@@ -158,5 +228,12 @@ def _note(landing: dict[str, Any]) -> str:
     """Return one line on why the landing waits, or on how it ended."""
     if landing["state"] == "in_review":
         return f"waits for {landing['reviewer']}"
+    if since := landing.get("checking_since"):
+        size = len(landing["runs"][-1]["landings"])
+        return f"checking for {duration(time.time() - since)}" + (
+            f", in a batch of {size}" if size > 1 else ""
+        )
     text: str = landing["blocked"] or ", ".join(landing["files"]) or landing["detail"]
+    if not text and (position := landing.get("position")):
+        return f"number {position}, queued for {duration(time.time() - landing['created_at'])}"
     return text.partition("\n")[0]

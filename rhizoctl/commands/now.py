@@ -10,6 +10,7 @@ from rhizoctl.common.errors import usage
 from rhizoctl.common.text import one_line
 
 HEADINGS = ("AGENT", "STATE", "BRANCH", "TASK", "TOKENS", "LAST")
+PARTS = ("needs_you", "agents", "merge_queues", "landed", "failed")
 LINES_SHOWN = 6
 LAST_SHOWN = 60
 
@@ -34,7 +35,7 @@ def main(
     if invocation.wants_json():
         return output.json(result)
 
-    everything = (*result["needs_you"], *result["agents"], *result["landed"])
+    everything = (each for part in PARTS for each in result[part])
     is_mixed = len({each["project"] for each in everything}) > 1
     output.line(StyledText.of_lines(list(_needs(result["needs_you"], is_mixed))))
     rows = [_row(agent, is_mixed) for agent in result["agents"]]
@@ -58,10 +59,15 @@ def _needs(needs: list[Fields], with_project: bool) -> Iterator[list[Span]]:
         yield [(_name(need, with_project), "yellow"), about, (overview.how_to_answer(need), "dim")]
         lines = overview.quoted(need["text"], tables.terminal_width())
         # A permission request is never cut: the person must see all that they approve.
-        shown = lines if need["kind"] == "permission" else lines[:LINES_SHOWN]
-        yield from shown
-        if left_out := len(lines) - len(shown):
-            yield [(f"  {left_out} more lines: see `rhizoctl top`, or --json.", "dim")]
+        left_out = 0 if need["kind"] == "permission" else len(lines) - LINES_SHOWN
+        if left_out <= 0:
+            yield from lines
+            continue
+        # What is broken may end in a command's output, whose last lines are its summary.
+        cut_at = LINES_SHOWN // 2 if need["kind"] == "broken" else LINES_SHOWN
+        yield from lines[:cut_at]
+        yield [(f"  {left_out} more lines: see `rhizoctl top`, or --json.", "dim")]
+        yield from lines[cut_at + left_out :]
     yield []
 
 
@@ -78,15 +84,30 @@ def _row(agent: Fields, with_project: bool) -> list[object]:
 
 
 def _progress(result: Fields, with_project: bool) -> Iterator[list[Span]]:
-    """Yield the lines of the "Tasks" and "Landed" sections."""
+    """Yield the lines of the sections on tasks and landings."""
     if board := result["stages"]:
         counts = (f"{count} {stage.replace('_', ' ')}" for stage, count in board.items())
         yield []
         yield [("Tasks", "bold"), f"  {', '.join(counts)}"]
+    for queue in result["merge_queues"]:
+        place = f"{queue['project']}/{queue['branch']}" if with_project else queue["branch"]
+        yield []
+        yield [("Merge queue", "bold"), f"  {place}: {overview.queue_state(queue)}"]
+        for each in (each for each in queue["waiting"] if each["status"] == "checking"):
+            yield [(each["id"], "cyan"), f"  {each['agent']}  ", overview.title(each)]
+    if result["failed"]:
+        yield []
+        yield [("Did not land", "bold")]
+    for each in result["failed"]:
+        yield [(each["id"], "red"), _who_and_when(each, with_project), overview.title(each)]
+        yield [(f"  {each['state']}: {one_line(each['cause'])[:LAST_SHOWN]}", "dim")]
     if result["landed"]:
         yield []
         yield [("Landed", "bold")]
     for each in result["landed"]:
-        who = f"  {_name(each, with_project)}, {overview.age(each['at'])} ago  "
-        task = f"[{each['task']}] " if each["task"] else ""
-        yield [(each["commit"][:8], "green"), who, task, one_line(each["subject"])]
+        line: list[Span] = [(each["commit"][:8], "green"), _who_and_when(each, with_project)]
+        yield [*line, overview.title(each), (" (flaky)" if each["flaky"] else "", "yellow")]
+
+
+def _who_and_when(landing: Fields, with_project: bool) -> str:
+    return f"  {_name(landing, with_project)}, {overview.age(landing['at'])} ago  "

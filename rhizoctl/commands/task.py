@@ -7,12 +7,11 @@ Example:
   rhizoctl task create api "Build the API" --depends-on schema
 """
 
-import time
 from typing import Annotated, Any
 
 import typer
 
-from rhizoctl.cli import invocation, lease_options, output
+from rhizoctl.cli import history, invocation, lease_options, output
 from rhizoctl.cli.arguments import SkipGate, csv, text_from
 from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.cli.invocation import call
@@ -286,18 +285,10 @@ def _details(task: dict[str, Any]) -> str:
     fields = task | {"holders": ", ".join(task["holders"])}
     lines = [f"{name}: {fields[name]}" for name in DETAILS if fields[name]]
     if task["history"]:
-        lines += ["history:", *map(_history_line, task["history"])]
+        lines += ["history:", *map(history.line, task["history"])]
     if task["spec"]:  # last, since it may be long and say anything
         lines.append(f"spec: {task['spec']}")
     return "\n".join(lines)
-
-
-def _history_line(entry: dict[str, Any]) -> str:
-    """Further lines of the entry's text are indented, so that none can pass for an entry."""
-    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry["at"]))
-    heading = f"  {when}  {entry['kind']}" + (f" ({entry['agent']})" if entry["agent"] else "")
-    text = "\n      ".join(entry["text"].splitlines())
-    return f"{heading}: {text}" if text else heading
 
 
 def _claimed(task: dict[str, Any], task_id: str) -> str:

@@ -26,6 +26,7 @@ from rhizoctl.top.panels import (
     Agents,
     Board,
     Locks,
+    MergeQueue,
     Messages,
     Needs,
     Panel,
@@ -80,6 +81,7 @@ class Dashboard(Screen[None]):
         yield Needs()
         yield Agents()
         yield Board()
+        yield MergeQueue()
         yield Horizontal(Locks(), Queues(), id="work")
         yield Horizontal(Workflows(), Peers(), id="plans")
         yield Messages()
@@ -102,8 +104,9 @@ class Dashboard(Screen[None]):
         self._tick()
 
     def _tick(self) -> None:
-        """Refresh what changes with time alone: the locks' remaining time and the status line."""
+        """Refresh what changes with time alone: the landings' and locks' times, and the status."""
         snapshot = self._source.snapshot
+        self.query_one(MergeQueue).show(snapshot)
         self.query_one(Locks).show(snapshot)
         problem, silence = snapshot.problem, time.time() - snapshot.read_at
         if not problem and silence > 3 * self._source.reread:
@@ -138,7 +141,11 @@ class Dashboard(Screen[None]):
             case Needs():
                 return await self._answer(row, room)
             case Board():
-                page = Page(row["id"], pages.board_task(row))
+                page = Page(row["id"], pages.board_task(await self._call("task.get", id=row["id"])))
+            case MergeQueue():
+                landings = await self._call("land.list")
+                found = next((each for each in landings if each["id"] == row["id"]), row)
+                page = Page(row["id"], pages.landing(found))
             case Agents():
                 found = await self._call("doctor.agent", installation.place(), name=row["agent"])
                 lines = doctor_report.describe([Finding(**each) for each in found], room)

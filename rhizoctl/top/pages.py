@@ -52,6 +52,15 @@ def board_task(row: Fields) -> Text:
     return of_lines([*_facts(facts), [], *_body(row["spec"], len(row["spec"]))])
 
 
+def landing(row: Fields) -> Text:
+    """Return a landing's page. A guest knows only what the panel shows of its home's landings."""
+    names = ("subject", "agent", "task", "state", "reviewer", "blocked")
+    facts: dict[str, object] = {name.capitalize(): row.get(name) for name in names}
+    facts["Runs"] = ", ".join(f"{run['id']} {run['outcome']}" for run in row.get("runs", ()))
+    detail = "\n".join([row.get("detail", ""), *row.get("files", ())]).strip()
+    return of_lines([*_facts(facts), [], *(_body(detail, len(detail)) if detail else ())])
+
+
 def lease(row: Fields) -> Text:
     facts = {
         "Holder": f"{row['holder']} (a command)" if row["command"] else row["holder"],

@@ -152,6 +152,40 @@ class Board(Panel):
             yield task["id"], task, [task["id"], state_span(task["stage"]), *about]
 
 
+class MergeQueue(Panel):
+    """The project's open landings, and its recent failures. Hidden while there are none."""
+
+    heading = "Merge queue"
+    headings = ("LANDING", "AGENT", "STATE", "FOR", "WHAT")
+
+    def show(self, snapshot: Snapshot) -> None:
+        super().show(snapshot)
+        states = map(overview.queue_state, _of_project(snapshot, "merge_queues"))
+        self.border_title = literal("  ".join([self.heading, *states]))
+        self.display = bool(self.selected)
+
+    def rows_of(self, snapshot: Snapshot) -> Iterator[Row]:
+        for queue in _of_project(snapshot, "merge_queues"):
+            for each in queue["waiting"]:
+                state, waited = state_span(each["status"]), overview.age(each["since"])
+                yield (
+                    each["id"],
+                    each,
+                    [each["id"], each["agent"], state, waited, overview.title(each)],
+                )
+        for each in _of_project(snapshot, "failed"):
+            state, what = state_span(each["state"]), f"{overview.title(each)}: {each['cause']}"
+            yield (
+                each["id"],
+                each,
+                [each["id"], each["agent"], state, overview.age(each["at"]), what],
+            )
+
+
+def _of_project(snapshot: Snapshot, part: str) -> list[Fields]:
+    return [each for each in snapshot.now.get(part, ()) if each["project"] == snapshot.project]
+
+
 class Locks(Panel):
     """The held leases, except claims of queue tasks and workflow steps, which have other panels."""
 

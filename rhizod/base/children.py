@@ -10,7 +10,7 @@ import fcntl
 import os
 import signal
 import sys
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -122,6 +122,7 @@ async def run(
     stdin: bytes = b"",
     limit: int = 64 * MIB,
     tail: int | None = None,
+    on_output: Callable[[bytes], Awaitable[None]] | None = None,
     lock: Lock | None = None,
     umask: int = 0o022,
     patience: float = 0,
@@ -130,18 +131,25 @@ async def run(
     """Run a command to completion. Raises `OSError` if it cannot be started.
 
     The command is stopped after `timeout` seconds, or `limit` bytes on either stream. With `tail`,
-    stderr joins stdout, and only the last `tail` bytes are kept. See `start` for the other options.
+    stderr joins stdout, and only the last `tail` bytes are kept. `on_output` is given all that is
+    printed, as it comes. See `start` for the other options.
     """
     stdout, stderr = bytearray(), bytearray()
     stopped = f"took more than {timeout:g} seconds"
+
+    async def keep(data: bytes, kept: bytearray) -> None:
+        kept += data
+        if tail:
+            del kept[:-tail]
+        if on_output:
+            with trio.CancelScope(shield=True):
+                await on_output(data)
 
     async def collect(stream: trio.abc.ReceiveStream, kept: bytearray) -> None:
         nonlocal stopped
         total = 0
         async for data in stream:
-            kept += data
-            if tail:
-                del kept[:-tail]
+            await keep(bytes(data), kept)
             if (total := total + len(data)) > limit:
                 stopped = f"printed more than {limit} bytes"
                 nursery.cancel_scope.cancel()
@@ -171,10 +179,9 @@ async def run(
         # Do not read the pipes to EOF: a process that the command left running may hold them open.
         for stream, kept in streams:
             with suppress(BlockingIOError):
-                kept += os.read(stream.fileno(), MIB)
+                await keep(os.read(stream.fileno(), MIB), kept)
     assert process.returncode is not None
-    printed = stdout[-tail:] if tail else stdout
-    return CommandResult(process.returncode, bytes(printed), bytes(stderr), stopped)
+    return CommandResult(process.returncode, bytes(stdout), bytes(stderr), stopped)
 
 
 @asynccontextmanager

@@ -18,6 +18,7 @@ from rhizod.core.config.cascade import Cascade
 from rhizod.core.config.settings import Settings
 from rhizod.core.config.trust import needs_consent
 from rhizod.work.workspace import runner
+from rhizod.work.workspace.transcript import Transcript
 from rhizod.work.workspace.trusted_settings import TRUST_HINT, VINE, TrustedSettingsStore
 from rhizod.work.workspace.worktrees import Worktree
 
@@ -95,7 +96,12 @@ async def _run(caller: Caller, found: Gate) -> None:
             place, env = worktree.git.at(found.folder), await worktree.environment(env)
             await worktree.require_isolated(env, runner.name_of(found.command))
         await runner.run_gate(
-            found.command, place.with_lock(lock), env, timeout, in_repository=bool(checkout)
+            found.command,
+            place.with_lock(lock),
+            env,
+            timeout,
+            Transcript(),
+            in_repository=bool(checkout),
         )
 
 

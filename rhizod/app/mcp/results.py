@@ -38,9 +38,10 @@ async def with_agents(call: Call, listing: SessionList) -> list[str]:
 
 async def landings(call: Call, found: Landing | list[Landing]) -> list[str]:
     """Show landings without their empty fields, or the gate's output, which comes as mail."""
+    left_out = {"created_at", "changed_at", "runs"}
 
     def brief(landing: Landing) -> dict[str, Any]:
-        fields = landing.model_dump(exclude_defaults=True, exclude={"created_at", "changed_at"})
+        fields = landing.model_dump(exclude_defaults=True, exclude=left_out)
         return fields | ({"detail": landing.detail.partition("\n")[0]} if landing.detail else {})
 
     shown = list(map(brief, found)) if isinstance(found, list) else brief(found)

@@ -129,6 +129,7 @@ TOOLS = [
             "submit": Action("land.submit", "task reviewer", results.landings),
             "list": Action("land.list", "", results.landings, {"ended": 5}),
             "diff": Action("land.diff", "id offset", as_peer_text, {"length": mail.PAGE}),
+            "log": Action("land.log", "id offset", as_peer_text, {"length": mail.PAGE}),
             "check": Action("land.check", "id", as_peer_text),
             "approve": Action("land.approve", "id", results.landings),
             "reject": Action("land.reject", "id body", results.landings),

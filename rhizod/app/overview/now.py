@@ -7,7 +7,14 @@ from datetime import UTC, datetime
 import trio
 from pydantic import Field
 
-from rhizod.app.overview.landed import LANDED_SHOWN, Landed, latest_landings
+from rhizod.app.overview import landings
+from rhizod.app.overview.landings import (
+    FAILURES_SHOWN,
+    LANDED_SHOWN,
+    FailedLanding,
+    Landed,
+    MergeQueueSummary,
+)
 from rhizod.base.names import Who
 from rhizod.base.rpc.errors import Invalid, Refused, RhizoError
 from rhizod.base.rpc.registry import Model, Params, method
@@ -79,7 +86,9 @@ class Overview(Model):
     )
     tasks: dict[str, int] = Field(default={}, description="Counts by state.")
     stages: dict[str, int] = Field(default={}, description="The same tasks, counted by stage.")
+    merge_queues: list[MergeQueueSummary] = Field(default=[], description="Those that are in use.")
     landed: list[Landed] = Field(default=[], description="Newest first.")
+    failed: list[FailedLanding] = Field(default=[], description="In the last day, newest first.")
     unread_projects: list[str] = Field(default=[], description="Those that could not be read.")
 
 
@@ -108,7 +117,9 @@ async def now(caller: Caller, params: OverviewParams) -> Overview:
             return
         overview.agents += summaries
         overview.needs_you += needs + work.needs_you
+        overview.merge_queues += work.merge_queues
         overview.landed += work.landed
+        overview.failed += work.failed
         states.update(work.tasks)
         stages.update(work.stages)
 
@@ -119,6 +130,8 @@ async def now(caller: Caller, params: OverviewParams) -> Overview:
     overview.needs_you.sort(key=lambda need: need.since)
     overview.agents.sort(key=lambda summary: (summary.project, summary.agent))
     overview.landed = sorted(overview.landed, key=lambda each: each.at, reverse=True)[:LANDED_SHOWN]
+    overview.failed = sorted(overview.failed, key=lambda e: e.at, reverse=True)[:FAILURES_SHOWN]
+    overview.merge_queues.sort(key=lambda queue: queue.project)
     overview.tasks, overview.stages = dict(sorted(states.items())), dict(sorted(stages.items()))
     return overview
 
@@ -147,15 +160,26 @@ async def _work(holder: Holder, params: Params) -> Overview:
     daemon, project = holder.daemon, await holder.project()
     items = await items_in(daemon, project) if holder.guest else []
     items = [item for item in items if item.kind in ("stalled", "review")]
-    landed = latest_landings(daemon, project)
-    named = [*(item.agent for item in items if item.agent), *(each.agent for each in landed)]
+    landed, failed = (
+        landings.latest_landings(daemon, project),
+        landings.recent_failures(daemon, project),
+    )
+    queues = landings.merge_queues(daemon, project)
+    named = [item.agent for item in items if item.agent]
+    named += (each.agent for each in landed)
+    named += (each.agent for each in failed)
+    named += (each.agent for queue in queues for each in queue.waiting)
     hidden = await visibility.hidden_among(daemon, project, named if holder.guest else ())
+    for queue in queues:
+        queue.waiting = [each for each in queue.waiting if each.agent not in hidden]
     states, stages = (await board.snapshot(daemon, project, with_workers=True)).counts()
     return Overview(
         needs_you=[AttentionItem.of(item) for item in items if item.agent not in hidden],
         tasks=dict(states.items()),
         stages=dict(stages.items()),
+        merge_queues=queues,
         landed=[each for each in landed if each.agent not in hidden],
+        failed=[each for each in failed if each.agent not in hidden],
     )
 
 

@@ -94,6 +94,18 @@ def _mark_secret_files(db: sqlite3.Connection) -> None:
             _put(db, "secret_files", str(file), {})
 
 
+def _record_batches(db: sqlite3.Connection) -> None:
+    """Up to version 6 a landing was checked alone, and `passed` was true or false."""
+    for key, landing in _rows(db, "landings"):
+        batch = {
+            "landings": [key],
+            "base": landing.get("base"),
+            "head": landing.get("merged"),
+            "settings": landing.pop("checked_with", ""),
+        }
+        _put(db, "landings", key, landing | {"passed": batch if landing.get("passed") else None})
+
+
 def _rows(db: sqlite3.Connection, kind: str) -> list[tuple[str, dict[str, Any]]]:
     found = db.execute("SELECT key, value FROM rows_v1 WHERE kind = ?", (kind,))
     return [(key, json.loads(value)) for key, value in found]
@@ -110,6 +122,7 @@ STEPS: tuple[Step, ...] = (
     _anchor_consents,
     _list_session_processes,
     _mark_secret_files,
+    _record_batches,
 )
 """A file's version is the number of these that it has been through."""
 

@@ -94,6 +94,15 @@ class TeamKeys(Model):
         "Who reviews each landing: a name, `@TAG`, or `true` for a spawned agent, else `human`.",
         alias="land.review",
     )
+    land_protect: Annotated[Patterns | None, TEAM] = setting(
+        None,
+        "Paths whose changes need `human` to review them. Unset means the settings of Rhizo, the "
+        "harnesses and CI, and tracked git hooks.",
+        alias="land.protect",
+    )
+    land_batch: Annotated[int, TEAM] = setting(
+        8, "The most changes that one run of the gate checks.", alias="land.batch", ge=1, le=100
+    )
     land_env: Annotated[list[Variable] | None, BeforeValidator(_words), TEAM] = setting(
         None, "More variables to store for the landing's gate and for setup.", alias="land.env"
     )
@@ -116,6 +125,13 @@ class TeamKeys(Model):
         None,
         "Where agents' worktrees are made. Unset means `../REPOSITORY.worktrees`.",
         alias="worktree.folder",
+    )
+    gate_retries: Annotated[int, TEAM] = setting(
+        1,
+        "How often a change that failed is run again before its author is told.",
+        alias="gate.retries",
+        ge=0,
+        le=10,
     )
     gate_keep: Annotated[Patterns | None, TEAM] = setting(
         None, "Build caches that survive from one gate to the next.", alias="gate.keep"

@@ -1,10 +1,11 @@
-"""The items that landings add to `now`: reviews, stalls, failures and changed settings."""
+"""The items that landings add to `now`: reviews, stalls, failures, a red tip, new settings."""
 
 import time
 from contextlib import suppress
 from functools import partial
 
 from rhizod.base import disk
+from rhizod.base.git import listed
 from rhizod.base.names import HUMAN
 from rhizod.base.rpc.errors import Invalid
 from rhizod.bus.mail import withdrawal
@@ -22,11 +23,14 @@ from rhizod.core.config import files
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.work.landing import methods, outcomes
+from rhizod.work.landing.findings import FindingsStore
 from rhizod.work.landing.records import Landings, StoredLanding
+from rhizod.work.landing.runs import GateRuns
 from rhizod.work.workspace.trusted_settings import TrustedSettings, TrustedSettingsStore
 
 MAX_DETAIL_LENGTH = 1000
 FILES_SHOWN = 10
+RED_OUTPUT_SHOWN = 4000
 REVIEW_OVERDUE_AFTER = 10 * 60
 """Seconds after which a review goes on the person's list, if its reviewer is not working."""
 
@@ -49,6 +53,8 @@ async def _item(project: Project, landing: StoredLanding) -> Item | None:
     if landing.state != "in_review" or not landing.reviewer:
         return None
     request = f"Review `rhizoctl land diff {landing.id}`: {landing.subject}"
+    if landing.protected:
+        request += f"\nIt changes files in land.protect: {listed(landing.protected)}."
     if landing.reviewer == HUMAN:
         return item("review", request)
     reviewer = await roster.entry_of(Agent(project, landing.reviewer))
@@ -115,6 +121,28 @@ async def _dismiss(landing_id: str, caller: Caller, response: Response) -> str:
     person.require_outside_sessions(caller, "dismiss a failed landing")
     caller.daemon.service(Landings).update(landing_id, is_unnoticed=False)
     return f"{landing_id} is put away."
+
+
+@lists_items
+async def red_tips(daemon: Daemon, project: Project) -> list[Item]:
+    """List the branches that fail the gate by themselves. Each is one item while that lasts."""
+    items = []
+    for repository, red in daemon.service(FindingsStore).red_tips(project.key).items():
+        branch = daemon.service(TrustedSettingsStore)[repository].branch
+        waiting = len(daemon.service(Landings).in_repository(repository, "queued"))
+        runs = daemon.service(GateRuns).in_repository(repository)
+        failed = (run.id for run in reversed(runs) if run.outcome == "failed" and not run.landings)
+        heading, _, output = red.output.partition("\n")
+        lines = [
+            f"{branch} fails the gate by itself. Landings that wait for it: {waiting}.",
+            "Commit or land a fix, or undo the cause with `rhizoctl land revert ID`.",
+            f"Full output: `rhizoctl land log {next(failed, '')}`",
+            heading[:MAX_DETAIL_LENGTH],
+            output[-RED_OUTPUT_SHOWN:],
+        ]
+        text = "\n".join(lines).strip()
+        items.append(Item(project, "broken", f"{repository} {red.since}", None, text, red.since))
+    return items
 
 
 @lists_items

@@ -12,12 +12,17 @@ from rhizod.base.rpc.errors import Refused, is_transient
 from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.core.agents import person
 from rhizod.core.agents.caller import Caller
-from rhizod.work.landing.candidates import Candidate, explain, nothing_to_land_error
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.work.landing import planner
+from rhizod.work.landing.batches import Batch, explain
 from rhizod.work.landing.commits import Conflict
+from rhizod.work.landing.findings import FindingsStore
+from rhizod.work.landing.queue import MergeQueues
 from rhizod.work.landing.records import LandingId, Landings, StoredLanding
+from rhizod.work.landing.runs import GateRuns
 from rhizod.work.workspace import runner
 from rhizod.work.workspace.gate_worktree import GateWorktree, lock_file
-from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettingsStore
+from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettings, TrustedSettingsStore
 
 
 class CheckLandingParams(Params):
@@ -52,22 +57,25 @@ async def check(caller: Caller, params: CheckLandingParams) -> LandingCheckResul
         if children.is_held(lock := lock_file(daemon, team.repository)):
             await caller.warn("Waiting for the gate that is running.")
         async with children.exclusive(lock) as held:
-            candidate = Candidate(await GateWorktree.of(daemon, team, held, caller.warn))
-            return await _check(candidate, landing, runner.name_of(gate))
+            worktree = await GateWorktree.of(daemon, team, held, caller.warn)
+            result = await _check(daemon, worktree, landing, runner.name_of(gate))
+            if result.passed and not landing:
+                _clear_red_tip(daemon, team, result.commit)
+            return result
     hint = "Give a longer --timeout, or none."
     raise Refused("timed_out", f"The check was stopped after {params.timeout:g} seconds.", hint)
 
 
 async def _check(
-    candidate: Candidate, landing: StoredLanding | None, gate: str
+    daemon: Daemon, worktree: GateWorktree, landing: StoredLanding | None, gate: str
 ) -> LandingCheckResult:
     """Check `landing` merged into the branch's tip, or the tip alone if there is no landing."""
     began, detail = time.monotonic(), ""
-    commit = tip = await candidate.worktree.trunk.start()
+    batch = Batch(worktree, await worktree.trunk.start())
     try:
         if landing:
-            commit = await _merged(candidate, landing, tip)
-        await candidate.check(commit, tip)
+            await _add(batch, landing)
+        await batch.check(daemon.service(GateRuns))
     except Conflict as conflict:
         detail = "\n  ".join([f"It conflicts. {conflict.advice}", *conflict.files])
     except Refused as refusal:
@@ -78,20 +86,26 @@ async def _check(
         detail = f"Rhizo could not go on: {error}"
     seconds = round(time.monotonic() - began, 3)
     return LandingCheckResult(
-        passed=not detail, commit=commit, gate=gate, seconds=seconds, detail=detail
+        passed=not detail, commit=batch.head, gate=gate, seconds=seconds, detail=detail
     )
 
 
-async def _merged(candidate: Candidate, landing: StoredLanding, tip: str) -> str:
-    """Return the landing's candidate commit, or `tip` if the branch already has its commits.
-
-    Refuse if all that it would add was taken off the branch, or has landed as copies.
-    """
-    if not await candidate.worktree.team.git().commit(landing.commit):
+async def _add(batch: Batch, landing: StoredLanding) -> None:
+    """Merge a landing into an empty batch, unless the branch already has its commits."""
+    team = batch.worktree.team
+    if not await team.git().commit(landing.commit):
         message = f"The commit of {landing.id}, {landing.commit[:12]}, no longer exists."
         raise Refused("commit_gone", message, "Land the work again.")
-    if (work := await candidate.worktree.trunk.work_in(landing.commit, tip)).own:
-        return await candidate.build(landing, work, tip)
-    if work.left_out:
-        raise nothing_to_land_error(landing.branch, work)
-    return tip
+    work = await batch.worktree.trunk.work_in(landing.commit, batch.base)
+    if (work.own or work.left_out) and (
+        member := await batch.try_on_top(landing, work, team.git_env)
+    ):
+        await batch.add(member)
+
+
+def _clear_red_tip(daemon: Daemon, team: TrustedSettings, tip: str) -> None:
+    """Let the queue go on at once if it was waiting for the tip, which has just passed."""
+    store = daemon.service(FindingsStore)
+    if (findings := store.of(team)).red:
+        store.save(team, planner.after_tip_passed(findings, tip))
+        daemon.service(MergeQueues).of(team.repository).wake()

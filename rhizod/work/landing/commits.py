@@ -1,25 +1,26 @@
 """The commits that Rhizo makes for a landing: a merge, or copies of the author's own commits."""
 
 import time
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import trio
 
-from rhizod.base.concurrency import gather
 from rhizod.base.git import AS_RHIZO, NO_HOOKS, Git, readable
 from rhizod.base.rpc.errors import Refused
 from rhizod.work.landing.records import StoredLanding
 from rhizod.work.workspace.gate_worktree import GateWorktree
-from rhizod.work.workspace.included import INCLUDE_FILE
-from rhizod.work.workspace.merges import merge_trees
 from rhizod.work.workspace.trunk import Commit
 
 _MERGE = ("merge", "--quiet", "--no-ff", "--commit", "--no-squash", "--no-edit", "--no-autostash")
 _COPY = ("cherry-pick", "--allow-empty", "--allow-empty-message", "--keep-redundant-commits")
-_PORCELAIN_MERGE_SETTINGS = (
-    r"^(hook\..*|core\.hookspath|pull\.twohead|merge\.(log|renormalize|verifysignatures))$"
+_STRATEGY_SETTINGS = ("pull.twohead", "merge.renormalize")
+_SETTINGS = (
+    r"^(hook\..*|core\.hookspath|pull\.twohead|merge\.(log|renormalize|verifysignatures)"
+    r"|commit\.gpgsign)$"
 )
+_OFF = ("", "0", "false", "no", "off")
 
 
 class Conflict(Exception):
@@ -32,68 +33,67 @@ class Conflict(Exception):
 
 
 @dataclass(frozen=True)
-class Merge:
-    """A merge of a landing into `tip`.
+class MergeSettings:
+    """What in a repository's hooks and git config bears on how a merge commit is made."""
 
-    Git's plumbing is faster than `git merge`, so it is used unless a hook or setting would make the
-    results differ.
+    is_plain: bool
+    """No hook or setting makes `git merge` give another commit than git's plumbing does."""
+    has_own_strategy: bool
+    """`git merge` may resolve what the plumbing reports as a conflict."""
+    signs: bool
+
+    @classmethod
+    async def read(cls, git: Git, repository: Path) -> "MergeSettings":
+        found = await git.ask("config", "--null", "--get-regexp", _SETTINGS) or ""
+        entries = (each.partition("\n") for each in found.split("\0") if each)
+        values = {key: value if has_value else "true" for key, has_value, value in entries}
+        signs = values.pop("commit.gpgsign", "").lower() not in _OFF
+        hooks = await trio.Path(repository, "hooks").glob("*")
+        is_plain = not values and all(each.suffix == ".sample" for each in hooks)
+        return cls(is_plain, not values.keys().isdisjoint(_STRATEGY_SETTINGS), signs)
+
+
+@dataclass(frozen=True)
+class Merge:
+    """A merge commit of one landing, which can be made in two ways.
+
+    Git's plumbing is faster and needs no files, but only `git merge` runs the repository's hooks.
     """
 
     worktree: GateWorktree
     landing: StoredLanding
-    tip: str
+    env: Mapping[str, str]
+    """Git's variables, with those of whoever submitted the landing."""
     date: str = field(default_factory=lambda: f"@{int(time.time())} {time.strftime('%z')}")
-    """Fixed, so that repeating the merge gives the same commit, unless a hook changes it."""
+    """Fixed, so that both ways give the same commit, unless a hook changes it."""
 
-    async def make(self) -> str:
-        """Return the merge commit. Raises `Conflict`."""
-        worktree, team = self.worktree, self.worktree.team
-        await worktree.reset(self.tip)  # for the merge drivers in the tip's .gitattributes
-        is_plain, (tree, conflicts) = await gather(
-            self._is_plain, lambda: merge_trees(worktree.git, self.tip, self.landing.commit)
-        )
-        if conflicts and is_plain:
-            raise Conflict(conflicts)
-        has_includes = await trio.Path(team.checkout, INCLUDE_FILE).exists()
-        if conflicts or not (team.settings.worktree_setup or has_includes):
-            if is_plain:
-                return await self._with_plumbing(tree, may_sign=True)
-            await worktree.remove_leftovers()
-            return await self._with_hooks()
-        # Hooks may need what setup makes, and setup may install them.
-        await worktree.reset(merged := await self._with_plumbing(tree, may_sign=is_plain))
-        await worktree.prepare()
-        await worktree.require_intact()
-        return merged if is_plain and await self._is_plain() else await self._with_hooks()
+    async def with_plumbing(self, base: str, tree: str, *, signs: bool) -> str:
+        """Commit the merged `tree` on top of `base`."""
+        parents = [base, self.landing.commit]
+        git = self._dated(self.env)
+        return await commit_tree(git, tree, parents, _message(self.landing), signs=signs)
 
-    async def _is_plain(self) -> bool:
-        """Whether no hook or setting makes `git merge` give another commit than plumbing does."""
-        if await self.worktree.git.ask("config", "--get-regexp", _PORCELAIN_MERGE_SETTINGS):
-            return False
-        hooks = await trio.Path(self.worktree.team.repository, "hooks").glob("*")
-        return all(each.suffix == ".sample" for each in hooks)
-
-    async def _with_plumbing(self, tree: str, *, may_sign: bool) -> str:
-        """Commit the merged `tree` with `git commit-tree`, which runs no hooks."""
-        git = self._dated(self.worktree.git)
-        signs = may_sign and await git.ask("config", "--bool", "commit.gpgsign") == "true"
-        options = ("-S" if signs else "--no-gpg-sign", "-p", self.tip, "-p", self.landing.commit)
-        return await _commit(git, "commit-tree", *options, "-m", _message(self.landing), tree)
-
-    async def _with_hooks(self) -> str:
-        """Merge with `git merge`, so that the repository's hooks and merge settings apply."""
-        git, commit = self._dated(await self.worktree.git_for_hooks()), self.landing.commit
+    async def with_hooks(self, base: str) -> str:
+        """Merge into `base` with `git merge`. Raises `Conflict`."""
+        git, commit = self._dated(await self.worktree.environment(self.env)), self.landing.commit
         async with self.worktree.watching_setup():
-            await git.text(*NO_HOOKS, "checkout", "--detach", "--force", "--quiet", self.tip)
+            await git.text(*NO_HOOKS, "checkout", "--detach", "--force", "--quiet", base)
             await _commit(git, *_MERGE, "-m", _message(self.landing), commit)
         merged, *parents = (await git.text("rev-parse", "HEAD", "HEAD^@")).split()
-        if parents != [self.tip, commit]:
+        if parents != [base, commit]:
             message = "A git hook or setting changed the merge commit, so it was not used."
             raise Refused("merge_altered", message, "Check the repository's post-merge hook.")
         return merged
 
-    def _dated(self, git: Git) -> Git:
+    def _dated(self, env: Mapping[str, str]) -> Git:
+        git = replace(self.worktree.git, env=env)
         return git.with_env(GIT_AUTHOR_DATE=self.date, GIT_COMMITTER_DATE=self.date)
+
+
+async def commit_tree(git: Git, tree: str, parents: list[str], message: str, *, signs: bool) -> str:
+    """Make a commit with `git commit-tree`, which runs no hooks and touches no files."""
+    options = ["-S" if signs else "--no-gpg-sign", *(w for each in parents for w in ("-p", each))]
+    return await _commit(git, "commit-tree", *options, "-m", message, tree)
 
 
 async def copy(worktree: GateWorktree, commits: list[Commit], tip: str) -> str:
@@ -114,11 +114,12 @@ async def _commit(git: Git, *arguments: str) -> str:
     git = git.with_options("-c", "rerere.enabled=false")
     ran = await git.run(*arguments)
     if not ran.ok and not (await git.run("var", "GIT_COMMITTER_IDENT")).ok:
-        await git.text(*NO_HOOKS, "checkout", "--detach", "--force", "--quiet", "HEAD")
+        if not git.is_git_dir:
+            await git.text(*NO_HOOKS, "checkout", "--detach", "--force", "--quiet", "HEAD")
         ran = await git.with_env(**AS_RHIZO).run(*arguments)
     if ran.ok:
         return ran.stdout.decode(errors="replace").strip()
-    if unmerged := await git.fields("ls-files", "--unmerged", "-z"):
+    if not git.is_git_dir and (unmerged := await git.fields("ls-files", "--unmerged", "-z")):
         raise Conflict(each.partition("\t")[2] for each in unmerged)
     failure = git.failure(arguments, ran)
     if "-S" not in arguments and "failed to write commit object" not in ran.output:
@@ -143,6 +144,7 @@ def _message(landing: StoredLanding) -> str:
         "Landing": landing.id,
         "Agent": landing.agent,
         "Task": landing.task,
+        "Reverts": landing.reverts,
         "Approved-by": landing.approved_at and landing.decided_by,
     }
     lines = (f"{name}: {value}" for name, value in trailers.items() if value)

@@ -1,34 +1,22 @@
-"""The methods that list, show, withdraw and decide landings."""
+"""The methods that list, withdraw and decide landings."""
 
 import time
 
 from pydantic import Field
 
-from rhizod.base.children import MIB
 from rhizod.base.names import HUMAN
 from rhizod.base.rpc.errors import Refused
-from rhizod.base.rpc.registry import Model, Params, method
+from rhizod.base.rpc.registry import Params, method
 from rhizod.core.agents import ancestry
 from rhizod.core.agents.caller import AgentParams, Caller
-from rhizod.core.agents.person import is_outside_sessions
+from rhizod.core.agents.person import is_outside_sessions, is_person
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.roster import Agent
+from rhizod.work.landing.progress import ListedLanding, QueueProgress
 from rhizod.work.landing.queue import MergeQueues
 from rhizod.work.landing.records import Landing, LandingId, Landings, StoredLanding
-from rhizod.work.workspace.trunk import Trunk
-from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
 
-MAX_DIFF_BYTES = 8 * MIB
 MAX_REASON_LENGTH = 20_000
-_COMMIT_FORMAT = "--format=commit %H%nAuthor: %an <%ae>%n%n%w(0,4,4)%B"
-# Nothing that the user configured may hide a change from its reviewer, or run a program.
-_PLAIN_DIFF = (
-    "--no-ext-diff",
-    "--no-textconv",
-    "--no-color",
-    "--ignore-submodules=none",
-    "--no-relative",
-)
 
 
 class ListLandingsParams(Params):
@@ -36,7 +24,7 @@ class ListLandingsParams(Params):
 
 
 @method("land.list")
-async def list_landings(caller: Caller, params: ListLandingsParams) -> list[Landing]:
+async def list_landings(caller: Caller, params: ListLandingsParams) -> list[ListedLanding]:
     """This repository's landings, oldest first. Outside a repository, the project's."""
     caller.ignore_untrusted_settings()
     await caller.read_folder()
@@ -48,7 +36,8 @@ async def list_landings(caller: Caller, params: ListLandingsParams) -> list[Land
         found = [each for each in found if each.project_key == project.key]
     ended = [each for each in reversed(found) if not each.is_open]
     older = {each.id for each in ended[params.ended :]}
-    return [each.shown() for each in found if each.id not in older]
+    queues = {e.repository: QueueProgress(caller.daemon, e.repository) for e in found}
+    return [queues[each.repository].listed(each) for each in found if each.id not in older]
 
 
 class LandingParams(AgentParams):
@@ -72,14 +61,14 @@ async def cancel(caller: Caller, params: LandingParams) -> Landing:
 
 @method("land.approve")
 async def approve(caller: Caller, params: LandingParams) -> Landing:
-    """Let a landing that is in review join the queue.
+    """Approve a landing that awaits review, even before it has passed the gate.
 
     Its reviewer may decide, and so may anyone outside a session except its author.
     """
     landing, name = await _authorise_review(caller, params)
     if landing.approved_at and landing.decided_by == name:
         return landing.shown()
-    if landing.state != "in_review":
+    if not landing.awaits_review:
         raise _wrong_state_error(landing)
     landings = caller.daemon.service(Landings)
     landing = landings.advance(landing.id, "approved", decided_by=name, approved_at=time.time())
@@ -95,14 +84,16 @@ class RejectLandingParams(LandingParams):
 
 @method("land.reject")
 async def reject(caller: Caller, params: RejectLandingParams) -> Landing:
-    """End a landing that is in review, and wake its author. Who may is as for `land.approve`."""
+    """End a landing that awaits review, and wake its author. Who may is as for `land.approve`."""
     landing, name = await _authorise_review(caller, params)
     if (landing.state, landing.decided_by, landing.detail) == ("rejected", name, params.body):
         return landing.shown()
-    if landing.state != "in_review":
+    if not landing.awaits_review:
         raise _wrong_state_error(landing)
     landings = caller.daemon.service(Landings)
-    return landings.advance(landing.id, "rejected", decided_by=name, detail=params.body).shown()
+    landing = landings.advance(landing.id, "rejected", decided_by=name, detail=params.body)
+    await caller.daemon.service(MergeQueues).of(landing.repository).interrupt(landing.id)
+    return landing.shown()
 
 
 async def _authorise_review(caller: Caller, params: LandingParams) -> tuple[StoredLanding, str]:
@@ -112,10 +103,11 @@ async def _authorise_review(caller: Caller, params: LandingParams) -> tuple[Stor
     """
     caller.ignore_untrusted_settings()
     landings, agent = caller.daemon.service(Landings), await caller.agent(params.agent)
-    if _is_author(caller, agent, landings.find(params.id)):
+    landing = landings.find(params.id)
+    # A review by the person has nobody else to go to when the person wrote the change.
+    if _is_author(caller, agent, landing) and not (landing.reviewer == HUMAN and is_person(caller)):
         message = "An author cannot review its own landing."
         raise Refused("own_landing", message, "Leave it to the reviewer, or cancel it.")
-    landing = landings.find(params.id)
     if landing.reviewer and not (
         _is_reviewer(caller, agent, landing) or is_outside_sessions(caller)
     ):
@@ -156,48 +148,3 @@ def _wrong_state_error(landing: StoredLanding) -> Refused:
     message = f"The state of {landing.id} is '{landing.state}'."
     code = "not_in_review" if landing.is_open else "landing_ended"
     return Refused(code, message, "`rhizoctl land list` shows the landings that wait.")
-
-
-class DiffLandingParams(Params):
-    id: LandingId
-    offset: int = Field(0, ge=0, description="Characters to skip.")
-    length: int | None = Field(None, ge=1, description="The most characters to return.")
-
-
-class Diff(Model):
-    id: str
-    commit: str
-    diff: str = Field(description="The commits' authors and messages, a summary, and the patch.")
-    total: int = Field(description="Characters in all of it.")
-
-
-@method("land.diff")
-async def diff(caller: Caller, params: DiffLandingParams) -> Diff:
-    """What a landing brings to its branch: all that changed since their merge base."""
-    landing = caller.daemon.service(Landings).find(params.id)
-    team, text = caller.daemon.service(TrustedSettingsStore)[landing.repository], ""
-    git = team.git()
-    if not (tip := await git.tip(landing.branch)) or await git.contains(tip, landing.commit):
-        tip = landing.submitted_on
-    log = ("log", "--no-show-signature", _COMMIT_FORMAT)
-    patch = ("--stat", "--summary", "--patch", *_PLAIN_DIFF)
-    commands: list[tuple[str, ...]] = [
-        (*log, "--reverse", f"{tip}..{landing.commit}", "--"),
-        ("diff", *patch, f"{tip}...{landing.commit}", "--"),
-    ]
-    work = await Trunk(caller.daemon, team).work_in(landing.commit, tip)
-    if work.left_out and landing.is_open:  # only copies of its own commits would land
-        commands = [(*log, *patch, "-1", each.id, "--") for each in work.own]
-    for arguments in commands:
-        ran = await git.run(*arguments, limit=MAX_DIFF_BYTES)
-        if len(ran.stdout) > MAX_DIFF_BYTES:
-            raise Refused(
-                "too_large",
-                f"The diff of {landing.id} has more than {MAX_DIFF_BYTES} bytes.",
-                f"Read it with `git diff {tip[:12]}...{landing.commit[:12]}`.",
-            )
-        if not ran.ok:
-            raise git.failure(arguments, ran)
-        text += ran.stdout.decode(errors="replace")
-    part = text[params.offset :][: params.length]
-    return Diff(id=landing.id, commit=landing.commit, diff=part, total=len(text))

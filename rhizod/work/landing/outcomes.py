@@ -18,6 +18,7 @@ from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 from rhizod.work.landing import refs
+from rhizod.work.landing.findings import FindingsStore
 from rhizod.work.landing.queue import MergeQueues
 from rhizod.work.landing.records import TOPIC, Landings, StoredLanding
 from rhizod.work.landing.task_updates import report_to_task
@@ -29,6 +30,8 @@ from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
 async def report_landings(daemon: Daemon, project: Project) -> Again:
     """Report each state change that is still unreported, and start the merge queues in use."""
     landings = daemon.service(Landings)
+    for repository in daemon.service(FindingsStore).red_tips(project.key):
+        daemon.service(MergeQueues).of(repository)  # a red tip is watched even if nothing waits
     for landing in landings.under_way(project.key):
         daemon.service(MergeQueues).of(landing.repository)  # restarts the queue after a crash
         if not landing.reported:
@@ -50,6 +53,8 @@ def follow_rename(daemon: Daemon, old: Agent, new: Agent) -> None:
 
 def message_id(landing: StoredLanding) -> str:
     """Return the id of the message that reports the landing's current state."""
+    if landing.held_since:  # once, even if it is approved while it is held
+        return derive_id("note", landing.id, str(landing.held_since))
     return derive_id("note", _report_id(landing))
 
 
@@ -97,7 +102,9 @@ class _Report:
             advice = "Nothing was moved. Fix this, commit, and land again."
             if landing.merged not in (None, landing.commit):
                 advice += f" It was checked merged with {landing.branch}, which has moved on."
-            await self._tell_author("failed", f"{advice}\n{landing.detail}")
+            await self._tell_author("failed", f"{advice}{self._where_output_is}\n{landing.detail}")
+        elif landing.held_since:
+            await self._tell_author(f"waits, since {landing.branch} is red", landing.detail)
         await transactions.change(
             self._daemon, self._project, TOPIC, self._report_id, _Emitted, self._emit
         )
@@ -110,13 +117,17 @@ class _Report:
     async def _ask_for_review(self) -> None:
         landing = self._landing
         if landing.reviewer and landing.reviewer != HUMAN:  # the person sees it in `now`
-            about_task = ""
-            if landing.task:
-                about_task = f"`rhizoctl task get {landing.task}` has its task and the history.\n"
+            verdict = f"{landing.verdict} You need not run that yourself.\n" if landing.gate else ""
+            task = (
+                f" The diff comes with task '{landing.task}' and its history."
+                if landing.task
+                else ""
+            )
             body = (
                 f"Please review commit {landing.commit[:12]} for {landing.branch}: "
                 f"{landing.subject}\n"
-                f"{about_task}Use Rhizo's `land` tool (diff, then approve or reject), or:\n"
+                f"{verdict}If you approve, it goes on to land.{task}\n"
+                "Use Rhizo's `land` tool (diff, then approve or reject), or:\n"
                 f"rhizoctl land diff {landing.id}\n"
                 f"rhizoctl land approve {landing.id}\n"
                 f"rhizoctl land reject {landing.id} --body TEXT"
@@ -137,6 +148,8 @@ class _Report:
                 f" Task '{task.id}' was changed after you submitted this, so it is not completed. "
                 f"`rhizoctl task get {task.id}` shows what it asks for now."
             )
+        elif landing.reopens:
+            body += f" See task '{landing.reopens.id}' for what is next."
         elif landing.task:
             body += f" Its task was not completed: there is no task '{landing.task}'."
         subject = f"[{landing.task}] merged" if landing.task else "merged"
@@ -146,6 +159,11 @@ class _Report:
                 await self._send(entry.agent.name, subject, news, "merged", landing.agent)
         if not self._is_watched or (landing.task and not is_done):
             await self._tell_author("has landed", body, quietly=is_done)
+
+    @property
+    def _where_output_is(self) -> str:
+        landing = self._landing
+        return f" `rhizoctl land log {landing.id}` has the full output." if landing.merged else ""
 
     @property
     def _is_watched(self) -> bool:

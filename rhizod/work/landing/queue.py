@@ -1,47 +1,51 @@
-"""A repository's merge queue: merge, run the gate and move the branch, one landing at a time.
+"""A repository's merge queue: the background task that asks the planner, and does as it says.
 
-A crash may interrupt any step. So each attempt first asks git whether the commit has landed, and
-trusts a saved gate result only while the branch and the gate are unchanged.
+A crash may interrupt any step. So each step first asks git what has landed, and trusts a saved pass
+only while the branch and the trusted settings are unchanged.
 """
 
-import errno
 import logging
 import math
-import os
-import shutil
 import time
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import assert_never
 
 import trio
 
-from rhizod.base import children, disk
+from rhizod.base import children
 from rhizod.base.rpc.errors import Refused, RhizoError, is_transient
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.work.landing import refs, review
-from rhizod.work.landing.candidates import Candidate, explain, nothing_to_land_error
-from rhizod.work.landing.commits import Conflict
-from rhizod.work.landing.move.branch import Move, Moved, checkout_of
-from rhizod.work.landing.move.errors import Blocked
-from rhizod.work.landing.move.index_repair import guard_index
+from rhizod.work.landing import planner, refs, review
+from rhizod.work.landing.blocking import MAX_RETRY_DELAY, BlockedLandings
+from rhizod.work.landing.checker import Checker, settings_for
+from rhizod.work.landing.findings import FindingsStore
+from rhizod.work.landing.move.errors import Blocked, failures_as_blocked
 from rhizod.work.landing.move.recovery import has_unfinished_move, recover
-from rhizod.work.landing.records import Landings, StoredLanding
-from rhizod.work.workspace import runner, submodules
-from rhizod.work.workspace.gate_worktree import GateWorktree, lock_file
+from rhizod.work.landing.planner import Findings
+from rhizod.work.landing.publisher import BranchPublisher, end_if_landed
+from rhizod.work.landing.records import Landings, PassedBatch, StoredLanding
+from rhizod.work.workspace.gate_worktree import lock_file
 from rhizod.work.workspace.trunk import Trunk
 from rhizod.work.workspace.trusted_settings import TrustedSettings, TrustedSettingsStore
 
 log = logging.getLogger(__name__)
 
-MIN_RETRY_DELAY, MAX_RETRY_DELAY = 0.25, 5
-"""The shortest and longest delay, in seconds, between attempts at a blocked landing."""
-MAX_CONFLICT_FILES = 200
-_DISK_FULL = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "Out of diskspace")
-_FREE_SPACE = "Free some space on that disk."
+
+@dataclass
+class _Step:
+    """The step that the queue is taking."""
+
+    landings: list[str]
+    """Those that it is about. The step is stopped if one of them is withdrawn."""
+    scope: trio.CancelScope = field(default_factory=trio.CancelScope)
+    ended: trio.Event = field(default_factory=trio.Event)
 
 
 class MergeQueue:
-    """Lands one repository's queued landings, oldest first, in a background task.
+    """Checks and publishes one repository's queued landings, one run of the gate at a time.
 
     A blocked landing is retried with backoff, and does not hold up the landings behind it.
     """
@@ -50,31 +54,38 @@ class MergeQueue:
         self._daemon = daemon
         self._repository = repository
         self._landings = daemon.service(Landings)
+        self._findings = daemon.service(FindingsStore)
+        self._blocked = BlockedLandings(self._landings)
         self._wakeup = trio.Event()
-        self._attempts: dict[str, tuple[trio.CancelScope, trio.Event]] = {}
+        self._step: _Step | None = None
         self._withdrawing: set[str] = set()
-        self._retries: dict[str, tuple[float, float]] = {}
-        """By blocked landing: the time of its next attempt, and its current backoff delay."""
+        self._separated: set[str] = set()
+        """Landings of a batch that met an error which none of them can be told apart by."""
         daemon.run_with_retries(self._run)
 
     def wake(self) -> None:
         self._wakeup.set()
 
+    async def interrupt(self, landing_id: str) -> None:
+        """Stop any step that involves a landing. Other landings in it are planned again."""
+        if (step := self._step) and landing_id in step.landings:
+            step.scope.cancel()
+            await step.ended.wait()
+
     async def cancel(self, landing_id: str, by: str) -> None:
-        """Stop any attempt at a landing and withdraw it, unless it turns out to have ended."""
+        """Stop any check of a landing and withdraw it, unless it turns out to have ended."""
         self._withdrawing.add(landing_id)
         try:
-            if attempt := self._attempts.get(landing_id):
-                attempt[0].cancel()
-                await attempt[1].wait()
-            if not self._attempts:
+            await self.interrupt(landing_id)
+            if not self._step:
                 await self._try_to_recover()
             if (landing := self._landings.find(landing_id)).passed and landing.is_open:
-                if not self._attempts:  # a dead daemon's child may be moving the branch just now
+                if not self._step:  # a dead daemon's child may be moving the branch just now
                     async with self._exclusive():
                         pass
                 with suppress(Refused):
-                    await self._mark_if_landed(landing, await self._tip_of(landing))
+                    tip = await self._team.git().tip(landing.branch)
+                    await end_if_landed(self._daemon, self._team, landing, tip)
             self._landings.advance(landing_id, "withdrawn", decided_by=by)
         finally:
             self._withdrawing.discard(landing_id)
@@ -86,22 +97,214 @@ class MergeQueue:
             await refs.repair(self._team.git(), self._landings)
         while True:
             self._wakeup = trio.Event()
-            queued = self._landings.in_repository(self._repository, "queued")
-            self._retries = {q.id: self._retries[q.id] for q in queued if q.id in self._retries}
-            due = {
-                landing.id: self._retries.get(landing.id, (-math.inf, 0))[0]
-                for landing in queued
-                if landing.id not in self._withdrawing
-            }
-            if first := next((each for each in due if due[each] <= trio.current_time()), None):
-                await self._process(first)
-            elif not due and not await self._try_to_recover():
-                # A cancelled landing left a move that cannot be recovered yet.
-                with trio.move_on_after(MAX_RETRY_DELAY):
-                    await self._wakeup.wait()
-            else:
-                with trio.move_on_at(min(due.values(), default=math.inf)):
-                    await self._wakeup.wait()
+            if await self._has_work() and await self._take_step():
+                continue
+            # Only looking shows that a red tip has moved, or that a move can now be recovered.
+            must_look = self._findings.of(self._team).red or not await self._try_to_recover()
+            look_at = trio.current_time() + MAX_RETRY_DELAY if must_look else math.inf
+            with trio.move_on_at(min(look_at, self._blocked.retry_at)):
+                await self._wakeup.wait()
+
+    async def _has_work(self) -> bool:
+        """Whether there is a step to take. It takes no lock, so a red tip is cheap to watch."""
+        team = self._team
+        if not (findings := self._findings.of(team)).red:
+            return bool(self._waiting())
+        with suppress(Refused):
+            if not (tip := await Trunk(self._daemon, team).tip()):
+                self._findings.save(team, Findings())  # the branch is gone, or landing is off
+                return bool(self._waiting())
+            _, action = planner.plan(findings, self._as_planned(tip), time.time())
+            return not isinstance(action, planner.Wait)
+        return False
+
+    async def _take_step(self) -> bool:
+        """Take one step under the gate's lock, and return whether to go on at once.
+
+        An unexpected error blocks the step's landings, so that the others do not wait for ever.
+        """
+        step = _Step(self._waiting())
+        try:
+            async with self._exclusive() as lock:
+                self._step, step.landings = step, self._waiting()
+                with step.scope:
+                    await self._plan_and_act(step, lock)
+        except Blocked as blocked:
+            self._blocked.block(step.landings, str(blocked))
+            return bool(step.landings)
+        except Exception as error:
+            if isinstance(error, RhizoError) and is_transient(error):
+                raise
+            if not isinstance(error, OSError | Refused):
+                log.exception("the merge queue failed on %s", step.landings)
+            if self._step:
+                self._separated.update(step.landings)
+            self._blocked.block(step.landings, f"Rhizo could not go on: {error}")
+            return bool(step.landings)
+        finally:
+            self._step = None
+            step.ended.set()
+        return True
+
+    async def _plan_and_act(self, step: _Step, lock: children.Lock) -> None:
+        team = self._team
+        await recover(team, lock)
+        if not (tip := await self._tip_after_ending_what_has_landed(team)):
+            return
+        queue = self._as_planned(tip)
+        findings, action = planner.plan(self._findings.of(team), queue, time.time())
+        match action:
+            case planner.Check():
+                step.landings = list(action.changes)
+                await self._check(step, self._checker(step, lock), findings, action, queue)
+            case planner.CheckTip():
+                step.landings = list(findings.failure.changes if findings.failure else ())
+                await self._check_tip(self._checker(step, lock), findings, action.commit, queue)
+            case planner.Blame():
+                self._landings.advance(action.change, "failed", detail=action.output)
+                self._findings.save(team, findings)
+            case planner.Hold():
+                assert findings.red
+                self._hold(self._landings.find(action.change), action.output, findings.red.since)
+                self._findings.save(team, findings)
+            case planner.Wait():
+                pass
+            case _:
+                assert_never(action)
+
+    async def _tip_after_ending_what_has_landed(self, team: TrustedSettings) -> str | None:
+        """Return the tip of the landing branch, after ending the landings that are past planning.
+
+        Those have landed just before a crash, or are for a branch that is no longer trusted.
+        """
+        trunk = Trunk(self._daemon, team)
+        with failures_as_blocked():
+            tip = await trunk.tip()
+            for landing in map(self._landings.find, self._waiting()):
+                if landing.branch != team.branch:
+                    await self._end_for_other_branch(team, landing)
+                elif landing.is_open and landing.passed and landing.passed.base != tip:
+                    await self._end_or_forget_pass(team, landing, tip)
+            if not tip and (waiting := self._waiting()):
+                return await trunk.ensure_branch(self._landings.find(waiting[0]).worktree)
+        return tip
+
+    async def _end_or_forget_pass(
+        self, team: TrustedSettings, landing: StoredLanding, tip: str | None
+    ) -> None:
+        if not await end_if_landed(self._daemon, team, landing, tip):
+            self._landings.update(landing.id, passed=None)
+
+    async def _end_for_other_branch(self, team: TrustedSettings, landing: StoredLanding) -> None:
+        tip = await team.git().tip(landing.branch)
+        if not await end_if_landed(self._daemon, team, landing, tip):
+            detail = f"{landing.branch} is no longer the trusted land.branch."
+            self._landings.advance(landing.id, "failed", detail=detail, merged=None)
+
+    async def _check(
+        self,
+        step: _Step,
+        checker: Checker,
+        findings: Findings,
+        check: planner.Check,
+        queue: planner.Queue,
+    ) -> None:
+        """Check a batch, unless it has passed already, and go on with it if it passes."""
+        result: PassedBatch | str | None = await checker.earlier_pass(check)
+        if not result:
+            batch = await checker.form_batch(check)
+            step.landings = batch.ids
+            if not batch.members:
+                return
+            result = await checker.run(batch)
+            if not isinstance(result, str) and planner.is_flaky(
+                findings, result.landings, check.base
+            ):
+                for landing_id in result.landings:
+                    self._landings.update(landing_id, flaky=True)
+        if isinstance(result, str):
+            self._save(checker, planner.after_failure(findings, step.landings, check.base, result))
+            return
+        step.landings = result.landings
+        self._save(checker, findings := planner.after_pass(findings, result.landings))
+        if await self._may_publish(checker.team, result) and result.base == queue.tip:
+            await self._publish(checker, findings, result)
+
+    async def _may_publish(self, team: TrustedSettings, batch: PassedBatch) -> bool:
+        """Whether a batch that has passed needs no more reviews. If one is due, ask for it."""
+        for landing_id in batch.landings:
+            # One of its commits may have been rejected in another landing while the gate ran.
+            landing = self._landings.find(landing_id)
+            await review.require_if_carrying(self._daemon, team, landing, batch.base)
+        members = list(map(self._landings.find, batch.landings))
+        if len(members) == 1 and members[0].awaits_review:
+            self._landings.advance(members[0].id, "review_requested")
+        return all(each.state == "queued" and not each.awaits_review for each in members)
+
+    async def _publish(self, checker: Checker, findings: Findings, batch: PassedBatch) -> None:
+        try:
+            if await checker.publisher.publish(batch):
+                landed = planner.after_landing(findings, batch.landings, batch.base, batch.head)
+                self._save(checker, landed)
+        except Blocked:
+            # Nothing was seen in the way of this second attempt, so one member may be the cause.
+            if self._landings.find(batch.landings[0]).blocked:
+                self._separated.update(batch.landings)
+            raise
+
+    async def _check_tip(
+        self, checker: Checker, findings: Findings, commit: str, queue: planner.Queue
+    ) -> None:
+        result = await checker.run(await checker.empty_batch(commit))
+        if isinstance(result, str):
+            findings = planner.after_tip_failed(findings, commit, result, queue, time.time())
+        else:
+            findings = planner.after_tip_passed(findings, commit)
+        self._save(checker, findings)
+
+    def _hold(self, landing: StoredLanding, output: str, red_since: float) -> None:
+        """Hold a landing for a red tip. Its author is told once, however often the tip moves."""
+        detail = (
+            f"{landing.branch} fails the gate by itself, without this change.\n"
+            f"The landing stays queued, and goes on when {landing.branch} passes again. Your user "
+            "has been told. Leave that failure alone, unless fixing it is your task.\n"
+            f"This is the output with your change merged:\n{output}"
+        )
+        if landing.held_since:
+            self._landings.update(landing.id, detail=detail)
+        else:
+            self._landings.advance(landing.id, "held", held_since=red_since, detail=detail)
+
+    def _waiting(self) -> list[str]:
+        """Return the ids of the queued landings that can be checked now, oldest first."""
+        left_out = self._blocked.not_yet_due() | self._withdrawing
+        queued = self._landings.in_repository(self._repository, "queued")
+        return [each.id for each in queued if each.id not in left_out]
+
+    def _as_planned(self, tip: str) -> planner.Queue:
+        queued, settings = (
+            self._landings.in_repository(self._repository, "queued"),
+            self._team.settings,
+        )
+        self._separated &= {each.id for each in queued}
+        alone = frozenset(self._separated | {each.id for each in queued if each.awaits_review})
+        return planner.Queue(
+            self._waiting(), alone, tip, settings.land_batch, settings.gate_retries
+        )
+
+    def _checker(self, step: _Step, lock: children.Lock) -> Checker:
+        """Return a checker that has the git variables of the step's oldest landing."""
+        daemon, oldest = self._daemon, self._oldest(step.landings)
+        team = settings_for(daemon, oldest) if oldest else self._team
+        return Checker(daemon, team, lock, BranchPublisher(daemon, team, lock), self._blocked)
+
+    def _save(self, checker: Checker, findings: Findings) -> None:
+        oldest = self._oldest(findings.failure.changes if findings.failure else ())
+        self._findings.save(checker.team, findings, oldest.project_key if oldest else "")
+
+    def _oldest(self, landing_ids: Sequence[str]) -> StoredLanding | None:
+        """Return the first of these landings, or else the oldest that waits."""
+        return next(map(self._landings.find, landing_ids or self._waiting()), None)
 
     async def _try_to_recover(self) -> bool:
         """Finish or undo an interrupted move of the branch. Return False if one still remains."""
@@ -113,191 +316,12 @@ class MergeQueue:
             return False
         return True
 
-    async def _process(self, landing_id: str) -> None:
-        """Attempt a landing under the gate's lock. An unexpected error marks it as blocked."""
-        try:
-            async with self._exclusive() as lock:
-                await self._attempt_unless_withdrawn(landing_id, lock)
-        except Exception as error:  # later landings must not wait for ever
-            if isinstance(error, RhizoError) and is_transient(error):
-                raise
-            if not isinstance(error, OSError):
-                log.exception("landing %s failed", landing_id)
-            self._mark_blocked(self._landings.find(landing_id), f"Rhizo could not go on: {error}")
-
-    async def _attempt_unless_withdrawn(self, landing_id: str, lock: children.Lock) -> None:
-        landing = self._landings.find(landing_id)
-        if landing.state != "queued" or landing_id in self._withdrawing:
-            return
-        scope, ended = self._attempts[landing_id] = trio.CancelScope(), trio.Event()
-        try:
-            with scope:
-                await self._attempt_and_record(landing, lock)
-        finally:
-            del self._attempts[landing_id]
-            ended.set()
-
-    async def _attempt_and_record(self, landing: StoredLanding, lock: children.Lock) -> None:
-        """Attempt a landing, and record a block, a conflict or a failure on it."""
-        try:
-            await self._attempt(landing, lock)
-        except Blocked as blocked:
-            is_full = any(text in str(blocked) for text in _DISK_FULL)
-            self._mark_blocked(landing, f"{blocked}\n{_FREE_SPACE}" if is_full else str(blocked))
-        except Conflict as conflict:
-            files = conflict.files[:MAX_CONFLICT_FILES]
-            self._landings.advance(landing.id, "conflicted", files=files, detail=conflict.advice)
-        except Refused as refusal:
-            if is_transient(refusal):
-                raise
-            if await self._is_disk_full(refusal):
-                self._mark_blocked(landing, f"{refusal.message}\n{_FREE_SPACE}")
-            else:
-                self._landings.advance(landing.id, "failed", detail=explain(refusal))
-
-    async def _is_disk_full(self, refusal: Refused) -> bool:
-        """Whether a full disk caused the refusal, in which case the landing should not fail."""
-        if refusal.code in ("git_failed", "commit_failed"):  # git seldom says why
-            for folder in (self._repository, self._daemon.home.data):
-                with suppress(Refused):
-                    if (await disk.read(folder, shutil.disk_usage, folder)).free < children.MIB:
-                        return True
-        return refusal.code != "gate_failed" and any(t in refusal.message for t in _DISK_FULL)
-
-    async def _attempt(self, landing: StoredLanding, lock: children.Lock) -> None:
-        """Merge the landing, check the result, and move the branch to it.
-
-        If the branch moves meanwhile, the landing stays queued and is attempted again.
-        """
-        team = self._team
-        if git_env := self._landings.git_envs.get(landing.id):
-            team = team.model_copy(update={"git_env": team.git_env | git_env})
-        await recover(team, lock)
-        try:
-            tip = await self._tip_of(landing)
-        except Refused as refusal:
-            raise Blocked(f"{refusal.message}\n{refusal.hint}") from None
-        if await self._mark_if_landed(landing, tip):
-            return
-        if team.branch != landing.branch:
-            message = f"{landing.branch} is no longer the trusted land.branch."
-            raise Refused("branch_changed", message)
-        trunk = Trunk(self._daemon, team)
-        trunk.remember(tip := tip or await trunk.ensure_branch(landing.worktree))
-        landing = await self._merge_and_check(landing, team, lock, tip)
-        if await review.send_back_if_needed(self._daemon, team, landing, tip):
-            return
-        assert landing.merged
-        move = Move(team, lock, landing.branch, tip, landing.merged)
-        try:
-            moved = await move.make(f"rhizo: {landing.id}")
-        except Blocked:
-            if await team.git().tip(landing.branch) == tip:
-                raise
-            return
-        await self._finish(landing, moved)
-        with suppress(Refused):
-            for carried in self._landings.in_repository(self._repository, "in_review"):
-                await self._mark_if_landed(carried, await self._tip_of(carried))
-
-    async def _merge_and_check(
-        self, landing: StoredLanding, team: TrustedSettings, lock: children.Lock, tip: str
-    ) -> StoredLanding:
-        """Build the candidate on `tip` and run the gate, unless a saved result is still valid."""
-        gate = runner.name_of(team.gate) if team.gate else ""
-        if landing.passed and landing.checked_with != team.digest:
-            landing = self._landings.update(landing.id, passed=False)
-        if landing.base == tip and landing.merged and await team.git().commit(landing.merged):
-            # The candidate may have landed just before a crash, and been taken off since.
-            work = await Trunk(self._daemon, team).work_in(landing.merged, tip)
-            if landing.passed and landing.gate == gate and not work.left_out:
-                return landing
-            if landing.blocked:
-                await Move(team, lock, landing.branch, tip, landing.merged).check()
-        candidate = Candidate(await GateWorktree.of(self._daemon, team, lock))
-        if not (work := await candidate.worktree.trunk.work_in(landing.commit, tip)).own:
-            raise nothing_to_land_error(landing.branch, work)
-        merged = await candidate.build(landing, work, tip)
-        facts = {"base": tip, "merged": merged, "is_copy": bool(work.left_out)}
-        self._landings.update(landing.id, **facts, passed=False, gate="")
-        if landing.blocked:  # do not run the gate again while the move is still blocked
-            await Move(team, lock, landing.branch, tip, merged).check()
-            self._landings.update(landing.id, blocked="")
-        await candidate.check(merged, tip)
-        return self._landings.update(landing.id, passed=True, gate=gate, checked_with=team.digest)
-
-    async def _tip_of(self, landing: StoredLanding) -> str | None:
-        return await self._team.git().tip(landing.branch)
-
-    async def _mark_if_landed(self, landing: StoredLanding, tip: str | None) -> bool:
-        """Mark the landing as landed if `tip` contains it. Return whether the landing has ended.
-
-        It may have landed just before a crash, as part of another landing, or by hand.
-        """
-        git, merged = self._team.git(), landing.passed and landing.merged
-        if tip and merged and await git.commit(merged) and await git.contains(tip, merged):
-            await self._finish(landing)
-        elif tip and await git.contains(tip, landing.commit):
-            self._landings.advance(
-                landing.id,
-                "reached_branch",
-                tip=tip,
-                gate="",
-                detail="It was on the branch already.",
-            )
-        return not self._landings.find(landing.id).is_open
-
-    async def _finish(self, landing: StoredLanding, moved: Moved | None = None) -> None:
-        """Update the checkout's index and submodules after a move, and mark the landing as landed.
-
-        After a crash this runs again, without `moved`.
-        """
-        assert landing.base and landing.merged
-        team, notes = self._team, []
-        await guard_index(self._daemon, team, landing.branch, landing.base, landing.merged, moved)
-        if team.branch == landing.branch:
-            (trunk := Trunk(self._daemon, team)).remember(landing.merged)
-            if landing.is_copy:
-                trunk.remember(landing.commit)
-        if landing.is_copy:
-            notes.append(
-                "Copies of its own commits were landed, without those that had been on "
-                f"{landing.branch} before. Start new work from {landing.branch}."
-            )
-        try:
-            await _update_submodules(team, landing.branch, landing.base)
-        except (Blocked, Refused) as error:
-            notes.append(f"Run `git submodule update` in the main checkout, which failed: {error}")
-        if notes:
-            notes.insert(0, landing.verdict)
-        self._landings.advance(
-            landing.id, "reached_branch", tip=landing.merged, detail=" ".join(notes)
-        )
-
-    def _mark_blocked(self, landing: StoredLanding, reason: str) -> None:
-        """Record why the landing is blocked, and schedule its next attempt with backoff."""
-        pause = min(2 * self._retries.get(landing.id, (0, MIN_RETRY_DELAY / 2))[1], MAX_RETRY_DELAY)
-        self._retries[landing.id] = (trio.current_time() + pause, pause)
-        now = self._landings.find(landing.id)
-        if now.is_open and now.blocked != reason:
-            since = now.changed_at if now.blocked else time.time()
-            self._landings.update(landing.id, blocked=reason, changed_at=since)
-
     @property
     def _team(self) -> TrustedSettings:
         return self._daemon.service(TrustedSettingsStore)[self._repository]
 
     def _exclusive(self) -> AbstractAsyncContextManager[children.Lock]:
         return children.exclusive(lock_file(self._daemon, self._repository))
-
-
-async def _update_submodules(team: TrustedSettings, branch: str, old: str) -> None:
-    """Update the submodules in the branch's checkout, after the branch moved from `old`."""
-    markers = (trio.Path(team.repository, "modules"), trio.Path(team.checkout, ".gitmodules"))
-    if any([await each.exists() for each in markers]) and (
-        checkout := await checkout_of(team, branch)
-    ):
-        await submodules.follow(team.git(checkout), old)
 
 
 class MergeQueues:

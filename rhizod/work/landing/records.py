@@ -47,12 +47,38 @@ class Landing(Model):
     files: list[str] = Field(default=[], description="Those in conflict.")
     detail: str = Field(default="", description="Why it did not land, or what was unusual.")
     blocked: str = Field(default="", description="What a person must clear up before it can land.")
+    held_since: float | None = Field(
+        default=None, description="Set while it waits for a branch that fails the gate by itself."
+    )
+    flaky: bool = Field(default=False, description="It failed the gate, and passed unchanged.")
+    protected: list[str] = Field(default=[], description="Its files that are in `land.protect`.")
+    reverts: str | None = Field(default=None, description="The landing that it undoes.")
     created_at: float
     changed_at: float
 
     @property
     def is_open(self) -> bool:
         return self.state in OPEN
+
+
+class PassedBatch(Model):
+    """Landings that have passed the gate together. It is saved before the branch is moved."""
+
+    landings: list[str]
+    base: str
+    """The tip of the landing branch into which they were merged."""
+    head: str
+    """The commit that passed."""
+    settings: str
+    """A digest of the trusted settings under which it passed."""
+
+
+class TaskToReopen(Model):
+    """The task of a landing that is being reverted, and what its next holder is to be told."""
+
+    id: str
+    note: str
+    is_from_person: bool
 
 
 class StoredLanding(Landing):
@@ -71,26 +97,34 @@ class StoredLanding(Landing):
     """The pool from which Rhizo chose the reviewer: an `@TAG`, or `True` for spawned agents."""
     approved_at: float | None = None
     base: str | None = None
-    """The tip of the landing branch on which `merged` was built."""
+    """The commit on which `merged` was built: the tip, or the landing before it in a batch."""
     merged: str | None = None
-    """The candidate: the submitted commit, merged into `base`."""
-    passed: bool = False
-    """`merged` has passed the gate. This is saved before the branch is moved."""
-    checked_with: str = ""
-    """A digest of the trusted settings under which `merged` passed."""
+    """The submitted commit, merged into `base`."""
+    passed: PassedBatch | None = None
     is_copy: bool = False
     """`merged` is made of cherry-picks, since some ancestors were taken off the branch."""
     fingerprint: Fingerprint | None = None
-    """A sample of the landing's changes. Set when the landing enters review."""
+    """A sample of the landing's changes. Set when the landing needs review."""
+    reopens: TaskToReopen | None = None
     reported: bool = False
     """The current state has been reported: by mail, as an event, and to the task."""
     is_unnoticed: bool = False
     """The landing was unsuccessful, and nobody is known to have seen that yet."""
 
     @property
+    def awaits_review(self) -> bool:
+        """Whether a review is yet to come. An agent is asked for one only after the gate."""
+        return self.is_open and bool(self.reviewer) and not self.approved_at
+
+    @property
     def verdict(self) -> str:
-        """A sentence that says which gate the landing passed, if any."""
-        return f"It passed `{self.gate}`." if self.gate else "Nothing was checked."
+        """Say which gate the landing passed, if any, and how."""
+        if not self.gate:
+            return "Nothing was checked."
+        size = len(self.passed.landings) if self.passed else 1
+        batch = f", in a batch of {size}" if size > 1 else ""
+        flake = " It had failed before, so a test is flaky." if self.flaky else ""
+        return f"It passed `{self.gate}`{batch}.{flake}"
 
     def shown(self) -> Landing:
         """Return only the fields that clients see."""
@@ -126,9 +160,15 @@ class Landings:
         )
 
     def in_repository(self, repository: Path, *states: State) -> list[StoredLanding]:
-        return [
-            each for each in self.all() if each.state in states and each.repository == repository
-        ]
+        found = (
+            e for e in self._table.values() if e.state in states and e.repository == repository
+        )
+        return sorted(found, key=lambda landing: landing.created_at)
+
+    def unapproved(self, repository: Path) -> list[StoredLanding]:
+        """Return the repository's landings that await a review, or were rejected."""
+        found = self.in_repository(repository, *OPEN, "rejected")
+        return [each for each in found if each.awaits_review or each.state == "rejected"]
 
     def under_way(self, project_key: str) -> list[StoredLanding]:
         """Return the project's landings that are open, or whose outcome is not yet reported."""
@@ -157,6 +197,8 @@ class Landings:
             return landing
         if state not in OPEN:
             self.git_envs.pop(landing_id, None)
+        if state != "queued" and landing.held_since:
+            changes = {"held_since": None, "detail": ""} | changes
         changes |= {"state": state, "round": landing.round + 1, "changed_at": time.time()}
         is_unnoticed = state in UNSUCCESSFUL
         return self.update(
@@ -165,6 +207,14 @@ class Landings:
 
     def project_of(self, landing: StoredLanding) -> Project | None:
         return self._daemon.service(Projects).served.get(landing.project_key)
+
+    def ring(self, repository: Path) -> None:
+        """Wake whatever waits for the repository's queued landings, to show new progress."""
+        projects = {
+            e.project_key: self.project_of(e) for e in self.in_repository(repository, "queued")
+        }
+        for project in filter(None, projects.values()):
+            project.ring(TOPIC)
 
     def _save(self, landing: StoredLanding) -> StoredLanding:
         self._table[landing.id] = landing

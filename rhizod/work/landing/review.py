@@ -45,13 +45,17 @@ async def replace_reviewers(daemon: Daemon, project: Project) -> Again:
     """Replace each reviewer that Rhizo chose and that has gone or cannot work, if another can."""
     landings = daemon.service(Landings)
     for landing in landings.under_way(project.key):
-        if landing.state != "in_review" or not landing.reviewers or landing.reviewer == HUMAN:
+        if not landing.awaits_review or not landing.reviewers or landing.reviewer == HUMAN:
             continue
         if not _can_review(await roster.entry_of(Agent(project, str(landing.reviewer)))):
             other = await choose(daemon, Agent(project, landing.agent), landing.reviewers)
             is_better = other != HUMAN and _can_review(await roster.entry_of(Agent(project, other)))
-            if is_better and landings.find(landing.id).round == landing.round:
+            if not is_better or landings.find(landing.id).round != landing.round:
+                continue
+            if landing.state == "in_review":
                 landings.advance(landing.id, "reviewer_replaced", reviewer=other)
+            else:  # nobody has been asked yet
+                landings.update(landing.id, reviewer=other)
     return Again()
 
 
@@ -94,8 +98,15 @@ def would_accept(approval: StoredLanding, asked: str | None, configured: str | b
 async def unapproved_landing_in(
     daemon: Daemon, team: TrustedSettings, landing: StoredLanding, tip: str
 ) -> StoredLanding | None:
-    """Return a rejected or in-review landing whose commits `landing` would bring to the branch."""
-    held = daemon.service(Landings).in_repository(landing.repository, "in_review", "rejected")
+    """Return an unapproved landing whose commits `landing` would bring to the branch.
+
+    If `landing` awaits a review of its own, only a review by the person adds anything to that.
+    """
+    held = [
+        e for e in daemon.service(Landings).unapproved(landing.repository) if e.id != landing.id
+    ]
+    if landing.awaits_review:
+        held = [each for each in held if each.reviewer == HUMAN]
     if approved_at := landing.approved_at:  # approval covers all but a later rejection
         held = [each for each in held if each.state == "rejected" and each.changed_at > approved_at]
     if not held:
@@ -108,7 +119,7 @@ async def unapproved_landing_in(
     own = {each.id for each in (await Trunk(daemon, team).work_in(landing.commit, tip)).own}
     if own.isdisjoint(await unlanded(*(each.commit for each in held))):
         return None
-    for other in held[::-1]:
+    for other in sorted(held, key=lambda each: (each.reviewer != HUMAN, -each.created_at)):
         # A later landing that was built on top of `landing` does not count against its commits.
         is_later = other.created_at > landing.created_at
         if not own.isdisjoint({other.commit} if is_later else await unlanded(other.commit)):
@@ -119,15 +130,13 @@ async def unapproved_landing_in(
 async def unapproved_landing_redone_by(
     daemon: Daemon, team: TrustedSettings, draft: StoredLanding
 ) -> StoredLanding | None:
-    """Return a rejected or in-review landing whose work the draft submits again, if any.
+    """Return an unapproved landing whose work the draft submits again, if any.
 
     An amend replaces the commits, so the work is recognised by its task, branch or changes.
     """
-    if draft.approved_at:
-        return None
     if last := _last_unapproved(daemon, draft):
         return last
-    held = daemon.service(Landings).in_repository(draft.repository, "in_review", "rejected")
+    held = daemon.service(Landings).unapproved(draft.repository)
     if not (known := [(each, each.fingerprint) for each in held[::-1] if each.fingerprint]):
         return None
     own = await fingerprint_of(daemon, team, draft)
@@ -143,7 +152,7 @@ async def fingerprint_of(
 
 
 def _last_unapproved(daemon: Daemon, draft: StoredLanding) -> StoredLanding | None:
-    """Return the latest rejected or in-review landing for the draft's task or branch.
+    """Return the latest unapproved landing for the draft's task or branch.
 
     Return None if a later landing of the same work was approved or landed.
     """
@@ -152,7 +161,7 @@ def _last_unapproved(daemon: Daemon, draft: StoredLanding) -> StoredLanding | No
         if each.task and draft.task:
             is_same = (each.project_key, each.task) == (draft.project_key, draft.task)
         if is_same and each.repository == draft.repository:
-            if each.state in ("in_review", "rejected"):
+            if each.awaits_review or each.state == "rejected":
                 return each
             if each.state == "landed" or each.approved_at:
                 return None
@@ -164,18 +173,40 @@ def reviewer_after(held: StoredLanding, author: str) -> str:
     return held.reviewer if held.reviewer and held.reviewer != author else HUMAN
 
 
-async def send_back_if_needed(
+async def require_if_carrying(
     daemon: Daemon, team: TrustedSettings, landing: StoredLanding, tip: str
 ) -> bool:
-    """Send a queued landing back to review if it has unapproved commits, and return whether so.
+    """Make a queued landing need review if it has unapproved commits, and return whether so.
 
     One of its commits may have been rejected in another landing since it joined the queue.
     """
     if held := await unapproved_landing_in(daemon, team, landing, tip):
-        reviewer = reviewer_after(held, landing.agent)
-        fingerprint = await fingerprint_of(daemon, team, landing)
-        daemon.service(Landings).update(landing.id, fingerprint=fingerprint.sample())
-        daemon.service(Landings).advance(
-            landing.id, "sent_back_for_review", reviewer=reviewer, approved_at=None, decided_by=None
-        )
+        await _require(daemon, team, landing, reviewer_after(held, landing.agent))
     return bool(held)
+
+
+async def require_if_protected(
+    daemon: Daemon, team: TrustedSettings, landing: StoredLanding, protected: list[str]
+) -> bool:
+    """Send a queued landing to the person if it changes protected files that they have not seen.
+
+    Return whether it was sent.
+    """
+    if not protected or (landing.approved_at and HUMAN in (landing.reviewer, landing.decided_by)):
+        return False
+    daemon.service(Landings).update(landing.id, protected=protected)
+    await _require(daemon, team, landing, HUMAN)
+    return True
+
+
+async def _require(
+    daemon: Daemon, team: TrustedSettings, landing: StoredLanding, reviewer: str
+) -> None:
+    """Give a queued landing a reviewer. The person is asked now, and an agent after the gate."""
+    fingerprint = (await fingerprint_of(daemon, team, landing)).sample()
+    undecided = {"approved_at": None, "decided_by": None, "reviewers": False}
+    landings = daemon.service(Landings)
+    if landings.find(landing.id).state == "queued":
+        landings.update(landing.id, reviewer=reviewer, fingerprint=fingerprint, **undecided)
+        if reviewer == HUMAN:
+            landings.advance(landing.id, "review_requested")

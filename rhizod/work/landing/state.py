@@ -9,7 +9,8 @@ Event = Literal[
     "approved",
     "rejected",
     "reviewer_replaced",
-    "sent_back_for_review",
+    "review_requested",
+    "held",
     "reached_branch",
     "conflicted",
     "failed",
@@ -25,7 +26,10 @@ TRANSITIONS: dict[State, dict[Event, State]] = {
         "withdrawn": "cancelled",
     },
     "queued": {
-        "sent_back_for_review": "in_review",
+        "review_requested": "in_review",
+        "approved": "queued",  # a reviewer may decide before being asked
+        "rejected": "rejected",
+        "held": "queued",  # the branch is red by itself
         "reached_branch": "landed",
         "conflicted": "conflict",
         "failed": "failed",

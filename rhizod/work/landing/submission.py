@@ -1,26 +1,26 @@
-"""`land`: accepting a worktree's commits into the queue, and waiting for the outcome."""
+"""`land`: accepting a worktree's commits into the queue."""
 
-import math
 import time
-from collections import Counter
 
 from pydantic import Field
 
 from rhizod.base import git
 from rhizod.base.concurrency import gather
+from rhizod.base.names import HUMAN
 from rhizod.base.repository import Repository
 from rhizod.base.rpc.errors import Refused
-from rhizod.base.rpc.registry import Params, method
+from rhizod.base.rpc.registry import method
 from rhizod.bus.mail.message import derive_id
 from rhizod.core.agents.caller import AgentParams, Caller
-from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.repositories import Repositories
 from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.homes import Homes
-from rhizod.core.store.project import Again, Project
-from rhizod.work.landing import refs, review
+from rhizod.core.store.project import Project
+from rhizod.work.landing import protection, refs, review
 from rhizod.work.landing.queue import MergeQueues
-from rhizod.work.landing.records import TOPIC, Landing, LandingId, Landings, StoredLanding
+from rhizod.work.landing.records import Landing, Landings, StoredLanding
+from rhizod.work.landing.state import OPEN
 from rhizod.work.landing.task_updates import report_to_task
 from rhizod.work.tasks import board
 from rhizod.work.tasks.records import TaskId
@@ -28,8 +28,6 @@ from rhizod.work.workspace import unsaved
 from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettings, TrustedSettingsStore
 from rhizod.work.workspace.worktrees import Worktree
 
-SESSION_WAIT = 90
-"""Seconds that a session's command waits. Harnesses give up on a command after two minutes."""
 MAX_OPEN = 1000
 
 
@@ -61,28 +59,38 @@ async def submit(caller: Caller, params: SubmitLandingParams) -> Landing:
         _require_own_project(caller, team, author.project)
         found = await board.fetch(daemon, author.project, params.task)
         found.require_completable({"holder": author.name})
-    stored_env, team = team.git_env, await team.for_caller(caller)
+    team = await team.for_caller(caller)
     worktree = await Worktree.at(daemon, team, repository.worktree)
     results = await gather(
         worktree.git.require_version,
         lambda: _require_committed(worktree),
-        lambda: _draft(caller, worktree, author, landing_id),
+        lambda: protection.patterns_of(team),
+        lambda: _draft(caller, worktree, author, landing_id, params.task),
     )
-    draft: StoredLanding = results[-1]
-    if params.task:
-        draft.task = params.task
-        await _require_change(team, draft)
-    await _assign_review(caller, team, author, draft, params.reviewer)
+    protected, (new, changed) = results[-2:]
+    draft: StoredLanding = new
+    draft.protected = await protection.among(changed, protected)
+    await assign_review(caller, team, author, draft, params.reviewer)
     if duplicate := _find_duplicate(landings, draft):
         return duplicate.shown()
-    landings.git_envs[draft.id] = dict(team.git_env.items() - stored_env.items())
-    landings.add(draft)
-    daemon.service(MergeQueues).of(team.repository).wake()
-    await refs.update(team.git(), landings, draft)
+    await enqueue(daemon, team, draft)
     # Now, not in the background, so that a later edit of the task counts as after submission.
     await report_to_task(daemon, author.project, draft)
     await _warn_author(caller, team, author, draft)
     return draft.shown()
+
+
+async def enqueue(daemon: Daemon, team: TrustedSettings, draft: StoredLanding) -> None:
+    """Store a new landing, and wake its queue. `team` has the submitter's git variables."""
+    landings = daemon.service(Landings)
+    if len(landings.in_repository(draft.repository, *OPEN)) >= MAX_OPEN:
+        hint = "`rhizoctl land list` shows what holds them up."
+        raise Refused("queue_full", f"{MAX_OPEN} landings are waiting already.", hint)
+    trusted = daemon.service(TrustedSettingsStore)[team.repository]
+    landings.git_envs[draft.id] = dict(team.git_env.items() - trusted.git_env.items())
+    landings.add(draft)
+    daemon.service(MergeQueues).of(team.repository).wake()
+    await refs.update(team.git(), landings, draft)
 
 
 async def _settings_of(caller: Caller) -> tuple[TrustedSettings, Repository]:
@@ -123,9 +131,12 @@ async def _require_committed(worktree: Worktree) -> None:
 
 
 async def _draft(
-    caller: Caller, worktree: Worktree, author: Agent, landing_id: str
-) -> StoredLanding:
-    """Return an unsaved landing for the worktree's HEAD, or raise if there is nothing to land."""
+    caller: Caller, worktree: Worktree, author: Agent, landing_id: str, task: str | None
+) -> tuple[StoredLanding, list[str]]:
+    """Return an unsaved landing for the worktree's HEAD, and the files that it changes.
+
+    Raise if there is nothing to land.
+    """
     team, root, own = worktree.team, worktree.folder, worktree.git
     assert team.branch
     commit = await own.commit("HEAD")
@@ -134,9 +145,12 @@ async def _draft(
         message = f"{root} has no commits that {team.branch} lacks."
         hint = "Commit on a branch of your own. `rhizoctl land list` shows what has landed."
         raise Refused("nothing_to_land", message, hint)
-    subject = await own.text("rev-list", "-1", "--no-commit-header", "--format=%s", commit)
-    source = await own.branch() or ""
-    return StoredLanding(
+    subject, source, changed = await gather(
+        lambda: own.text("rev-list", "-1", "--no-commit-header", "--format=%s", commit),
+        own.branch,
+        lambda: _changed_files(team, tip, commit, task),
+    )
+    draft = StoredLanding(
         id=landing_id,
         agent=author.name,
         state="queued",
@@ -149,28 +163,40 @@ async def _draft(
         changed_at=time.time(),
         project_key=author.project.key,
         repository=team.repository,
-        source=git.readable(source),
+        source=git.readable(source or ""),
+        task=task,
         submitted_on=tip,
         session=caller.session,
     )
+    return draft, changed
 
 
-async def _require_change(team: TrustedSettings, draft: StoredLanding) -> None:
-    """Raise if the commits change no file, since they would complete a task that nobody did."""
-    base = await team.git().ask("merge-base", draft.submitted_on, draft.commit)
-    if base and not await team.git().changed(base, draft.commit):
+async def _changed_files(
+    team: TrustedSettings, tip: str, commit: str, task: str | None
+) -> list[str]:
+    """Return the files that the commits change. Without any, they cannot complete a task."""
+    if not (base := await team.git().ask("merge-base", tip, commit)):
+        return []  # the queue refuses unrelated histories, in git's own words
+    if not (changed := await team.git().changed(base, commit)) and task:
         raise Refused(
             "nothing_to_land",
-            f"These commits change no file, so they cannot complete task '{draft.task}'.",
-            f"Commit the work. If none is needed, run `rhizoctl task complete {draft.task}`.",
+            f"These commits change no file, so they cannot complete task '{task}'.",
+            f"Commit the work. If none is needed, run `rhizoctl task complete {task}`.",
         )
+    return changed
 
 
-async def _assign_review(
+async def assign_review(
     caller: Caller, team: TrustedSettings, author: Agent, draft: StoredLanding, asked: str | None
 ) -> None:
-    """Put the draft in review if the settings, the author or an unapproved landing require that."""
+    """Give the draft a reviewer if the settings, the author or an unapproved landing require one.
+
+    The person is asked at once, before any of the code runs. An agent is asked after the gate.
+    """
     daemon, configured = caller.daemon, team.settings.land_review
+    if draft.protected:
+        configured, asked = HUMAN, None
+        await caller.warn(f"It changes files in land.protect: {git.listed(draft.protected)}.")
     if asked and isinstance(configured, str):
         if asked != configured:
             await caller.warn(f"land.review names {configured}, so {asked} is not asked.")
@@ -185,33 +211,42 @@ async def _assign_review(
     if wanted:
         draft.reviewer = await review.choose(daemon, author, wanted)
         draft.reviewers = wanted if wanted is True or wanted.startswith("@") else False
-    elif held := await review.unapproved_landing_in(daemon, team, draft, draft.submitted_on):
-        draft.reviewer = review.reviewer_after(held, author.name)
-        why = "was rejected" if held.state == "rejected" else "is in review"
+    is_for_person = draft.awaits_review and draft.reviewer == HUMAN
+    if not is_for_person and (held := await _unapproved_work_in(caller, team, draft)):
+        draft.reviewer, draft.reviewers = review.reviewer_after(held, author.name), False
+        draft.approved_at = draft.decided_by = None
+    if draft.awaits_review:
+        draft.fingerprint = (await review.fingerprint_of(daemon, team, draft)).sample()
+        if draft.reviewer == HUMAN or not team.gate:
+            draft.state = "in_review"
+
+
+async def _unapproved_work_in(
+    caller: Caller, team: TrustedSettings, draft: StoredLanding
+) -> StoredLanding | None:
+    """Return an unapproved landing whose review the draft inherits, and tell the author why."""
+    daemon = caller.daemon
+    if held := await review.unapproved_landing_in(daemon, team, draft, draft.submitted_on):
+        why = "was rejected" if held.state == "rejected" else "is yet to be reviewed"
         await caller.warn(f"It has commits of {held.id}, which {why}, so it needs review too.")
-    elif held := await review.unapproved_landing_redone_by(daemon, team, draft):
-        draft.reviewer = review.reviewer_after(held, author.name)
+    elif not draft.reviewer and (
+        held := await review.unapproved_landing_redone_by(daemon, team, draft)
+    ):
         await caller.warn(f"It redoes {held.id}, which was not approved, so it needs review too.")
         if held.is_open:
             await caller.warn(f"To withdraw that one: rhizoctl land cancel {held.id}")
-    else:
-        return
-    draft.state, draft.approved_at, draft.decided_by = "in_review", None, None
-    draft.fingerprint = (await review.fingerprint_of(daemon, team, draft)).sample()
+    return held
 
 
 def _find_duplicate(landings: Landings, draft: StoredLanding) -> StoredLanding | None:
     """Return the open landing that the draft duplicates, if any.
 
-    Raise if the queue is full, or if the commit is waiting with another author, task or review.
+    Raise if the commit is waiting with another author, task or review.
     """
-    waiting = landings.in_repository(draft.repository, "queued", "in_review")
-    if len(waiting) >= MAX_OPEN:
-        hint = "`rhizoctl land list` shows what holds them up."
-        raise Refused("queue_full", f"{MAX_OPEN} landings are waiting already.", hint)
+    waiting = landings.in_repository(draft.repository, *OPEN)
     if not (duplicate := next((each for each in waiting if each.commit == draft.commit), None)):
         return None
-    adds_review = draft.state == "in_review" and not duplicate.reviewer
+    adds_review = draft.awaits_review and not duplicate.reviewer
     if duplicate.agent == draft.agent and draft.task in (None, duplicate.task) and not adds_review:
         return duplicate
     raise Refused(
@@ -233,44 +268,3 @@ async def _warn_author(
         )
     if not landing.task and (held := await board.lease_of(author)):
         await caller.warn(f"Without --task, this landing does not complete task '{held.name}'.")
-
-
-class WaitForLandingParams(Params):
-    id: LandingId
-    timeout: float | None = Field(None, ge=0, description="Seconds to wait; 0 or unset, for ever.")
-
-
-@method("land.wait", waits=True)
-async def wait(caller: Caller, params: WaitForLandingParams) -> Landing:
-    """Wait for a landing to end, and return it as it then stands. Giving up does not withdraw it.
-
-    In a session it also returns on entering review, and after 90 seconds.
-    """
-    caller.ignore_untrusted_settings()
-    landings, waiter = caller.daemon.service(Landings), await caller.identify()
-    landing, last_warning = landings.find(params.id), ""
-    project = landings.project_of(landing) or waiter.project
-    timeout = min(params.timeout or math.inf, SESSION_WAIT if caller.session else math.inf)
-
-    async def attempt() -> bool | Again:
-        nonlocal last_warning
-        now = landings.find(landing.id)
-        if (now.reported and not now.is_open) or (now.state == "in_review" and caller.session):
-            return True
-        news = f"It waits for {now.reviewer} to review it." if now.state == "in_review" else ""
-        if (news := news or now.blocked) not in ("", last_warning):
-            await caller.warn(f"{now.id}: {news}")
-            last_warning = news
-        return Again()
-
-    is_author = (waiter.project.key, waiter.name) == (landing.project_key, landing.agent)
-    watched = Counter([landing.id] if is_author else [])
-    landings.waiters += watched
-    try:
-        with caller.daemon.service(Presence).waiting(waiter):
-            await project.wait([TOPIC], attempt, timeout)
-    finally:
-        landings.waiters -= watched
-    if (landing := landings.find(landing.id)).is_unnoticed and (is_author or not caller.session):
-        landings.update(landing.id, is_unnoticed=False)
-    return landing.shown()

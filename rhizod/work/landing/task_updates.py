@@ -5,7 +5,7 @@ from rhizod.base.rpc.errors import Refused, is_transient
 from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
-from rhizod.work.landing.records import Landings, StoredLanding
+from rhizod.work.landing.records import Landings, StoredLanding, TaskToReopen
 from rhizod.work.tasks import board, changes, events
 from rhizod.work.tasks.records import Attempt
 from rhizod.work.tasks.views import Task
@@ -16,6 +16,8 @@ async def report_to_task(daemon: Daemon, project: Project, landing: StoredLandin
 
     This is idempotent.
     """
+    if landing.reopens and landing.state == "landed":
+        await _reopen(daemon, project, landing, landing.reopens)
     if not landing.task:
         return None
     author = Attempt(
@@ -35,6 +37,7 @@ async def report_to_task(daemon: Daemon, project: Project, landing: StoredLandin
         detail=" ".join([detail, *landing.files]),
         tip=landing.tip or "",
         passed_gate=bool(landing.gate),
+        is_held=bool(landing.held_since),
     )
     try:
         return await changes.report(daemon, project, landing.task, event)
@@ -42,6 +45,30 @@ async def report_to_task(daemon: Daemon, project: Project, landing: StoredLandin
         if is_transient(refusal):
             raise
         return None
+
+
+async def _reopen(
+    daemon: Daemon, project: Project, revert: StoredLanding, task: TaskToReopen
+) -> None:
+    """Tell a task that its landing has been reverted."""
+    own_id = project.member.daemon
+
+    async def decide(this: changes.TaskChange) -> None:
+        assert revert.reverts
+        reopened = events.Reopened(
+            revert.agent,
+            task.note,
+            this.round_to_join,
+            own_id if task.is_from_person else None,
+            own_id,
+        )
+        this.apply(events.Reverted(revert.id, revert.reverts, revert.commit, reopened))
+
+    try:
+        await changes.change(daemon, project, task.id, decide)
+    except Refused as refusal:  # the task may have been removed
+        if is_transient(refusal):
+            raise
 
 
 @reconciler()

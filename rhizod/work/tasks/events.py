@@ -139,6 +139,19 @@ class LandingChanged:
     detail: str = ""
     tip: str = ""
     passed_gate: bool = False
+    is_held: bool = False
+    """It waits for a branch that fails the gate by itself."""
+
+
+@dataclass(frozen=True)
+class Reverted:
+    """The landing `id` has undone the task's landing `original`. The report may repeat."""
+
+    id: str
+    original: str
+    commit: str
+    """The commit that undid the work."""
+    reopening: Reopened
 
 
 @dataclass(frozen=True)
@@ -169,6 +182,7 @@ Event = (
     | LeaseEnded
     | Renamed
     | LandingChanged
+    | Reverted
     | MailRecorded
     | StallAnnounced
 )

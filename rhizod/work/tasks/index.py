@@ -146,6 +146,7 @@ def _is_untried(task: StoredTask) -> bool:
         or task.failed_landings
         or task.declined_by
         or task.on_hold
+        or task.awaits_instructions
     )
 
 

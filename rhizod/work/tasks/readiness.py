@@ -109,8 +109,10 @@ class Situation:
         return self.task.is_open and not self.task.is_under_way and not self.blockers
 
     def _why_given_up(self) -> str:
-        """Why the task has failed too often to go to anyone, or empty if it has not."""
+        """Why the task goes to nobody until it is reopened, or empty if it may."""
         task = self.task
+        if task.awaits_instructions:
+            return "its landing was reverted"
         if task.failed_landings >= MOST_FAILED_LANDINGS:
             return f"it failed to land {task.failed_landings} times"
         if task.dispatches >= self.most_dispatches:

@@ -52,6 +52,7 @@ class OpenLanding(FrozenModel):
     """How often the landing's state has changed, so that a late report can be ignored."""
     revision: int
     """The revision of the task when the landing was submitted."""
+    is_approved: bool = False
 
 
 class StoredTask(FrozenModel):
@@ -106,6 +107,10 @@ class StoredTask(FrozenModel):
     last_release: Release | None = None
     on_hold: str = ""
     """Why the task is not dispatched until it is reopened. `task next` still gives it out."""
+    reverted_by: str = ""
+    """The commit that undid the task's last landing, until the task lands again."""
+    awaits_instructions: bool = False
+    """Its landing was reverted with no note, so it goes to nobody until reopened or edited."""
     announced_stalls: tuple[str, ...] = ()
     """The causes of stalls that have been recorded since the task was last claimed or reopened."""
 
@@ -148,6 +153,7 @@ HistoryKind = Literal[
     "completed",
     "cancelled",
     "reopened",
+    "reverted",
 ]
 
 

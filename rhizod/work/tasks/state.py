@@ -4,7 +4,7 @@
                       ▲                   │                    │
                       ├───────────────────┴────────────────────┘
                       │   Yielded, TakenBack, LeaseEnded, or a third failed landing
-                   Reopened
+             Reopened, or Reverted
                       │
           completed or cancelled ◄── Completed, Cancelled, or a landing of the current revision
 
@@ -67,6 +67,7 @@ REPORTS: dict[type[Event], set[Phase]] = {
     events.StallAnnounced: OPEN,
     events.Renamed: OPEN,
     events.LandingChanged: EXISTING,
+    events.Reverted: EXISTING,
     events.MailRecorded: EXISTING,
 }
 """The phases in which each report still matters. In any other it is late, and is ignored."""
@@ -163,6 +164,8 @@ class _Transition:
                 self._complete_without_landing(event)
             case events.LandingChanged():
                 self._follow_landing(event)
+            case events.Reverted():
+                self._revert(event)
             case events.Renamed():
                 self._rename(event.old, event.new)
             case events.MailRecorded():
@@ -205,7 +208,7 @@ class _Transition:
         if "target" in fields:
             self._set(retargeted=None)
         if {"title", "spec", "deliverable"}.intersection(changed):
-            self._set(revision=task.revision + 1)
+            self._set(revision=task.revision + 1, awaits_instructions=False)
         self._note_author(event.person_on)
         self._record("edited", event.by, f"Changed: {', '.join(changed)}.")
         self.effects.append(Publish("edited"))
@@ -224,7 +227,7 @@ class _Transition:
         self._set(landings=own, abandoned_landings=abandoned[-ENDED_LANDINGS_KEPT:])
         if task.phase == "completed":
             self._set(once_completed=task.depends_on)
-        self._set(on_hold="", announced_stalls=(), declined_by=())
+        self._set(on_hold="", awaits_instructions=False, announced_stalls=(), declined_by=())
         self._forget_failures()
         if event.note:
             self._set(note=event.note, revision=task.revision + 1)
@@ -250,6 +253,7 @@ class _Transition:
         self._require_no_landing_of_another(attempt.agent)
         require_unblocked(task, event.blockers)
         self._begin(attempt)
+        self._set(awaits_instructions=False)
         self._set(may_claim=attempt.dispatched, strand_path=event.strand_path, announced_stalls=())
         self.effects.append(GrantLease())
         if attempt.dispatched:
@@ -335,8 +339,8 @@ class _Transition:
         revision = known.revision if known else task.revision
         if not known:
             self._record("landing", event.author.agent, f"{event.id} was submitted.")
-        was_in_review = known and known.state == "in_review"
-        if was_in_review and event.decided_by and event.state not in ("rejected", "cancelled"):
+        is_approved = bool(event.decided_by) and event.state not in ("rejected", "cancelled")
+        if is_approved and known and not known.is_approved:
             self._record("verdict", event.decided_by, f"{event.id} was approved.")
         if entry := _describe(event):
             self._record(*entry)
@@ -350,6 +354,7 @@ class _Transition:
                 state=event.state,
                 round=event.round,
                 revision=revision,
+                is_approved=is_approved,
             )
             self._set(landings=(*others, landing))
             return
@@ -367,7 +372,7 @@ class _Transition:
             text = f"The task was changed after {event.id} was submitted, so the rest is yet to do."
             self._record("verdict", "", text)
             return
-        self._set(commit=event.tip, landed=True, uncommitted="")
+        self._set(commit=event.tip, landed=True, uncommitted="", reverted_by="")
         if self.task.phase == "completed":
             return
         self._set(gate="passed" if event.passed_gate else "")
@@ -377,6 +382,19 @@ class _Transition:
         else:
             self._set(attempts=(*attempts, event.author)[-ATTEMPTS_KEPT:])
         self._complete(event.author.agent)
+
+    def _revert(self, event: events.Reverted) -> None:
+        task, reopening = self.task, event.reopening
+        if event.id in task.ended_landings:
+            return
+        self._set(ended_landings=(*task.ended_landings, event.id)[-ENDED_LANDINGS_KEPT:])
+        self._set(reverted_by=event.commit)
+        self._record(
+            "reverted", reopening.by, f"{event.original} was undone by {event.commit[:12]}."
+        )
+        if task.phase != "cancelled":
+            self._reopen(reopening)
+            self._set(awaits_instructions=not reopening.note and not task.is_under_way)
 
     def _count_failed_landing(self, author: str) -> None:
         self._set(failed_landings=self.task.failed_landings + 1)
@@ -433,6 +451,8 @@ def _describe(event: events.LandingChanged) -> tuple[HistoryKind, str, str] | No
     # A gate's output ends with what matters.
     detail = event.detail[-(LONGEST_ENTRY - 200) :]
     match event.state:
+        case "queued" if event.is_held:
+            return "landing", "", f"{event.id} waits, since its branch fails the gate by itself."
         case "queued":
             return None
         case "in_review":

@@ -93,7 +93,7 @@ class GateWorktree(Worktree):
         await self.require_isolated(env, runner.name_of(command))
         await self._say(f"Running the gate, `{runner.name_of(command)}`.")
         is_clean = not self.team.settings.worktree_setup
-        await runner.run_gate(command, self.git, env, timeout, is_clean=is_clean)
+        await runner.run_gate(command, self.git, env, timeout, self.transcript, is_clean=is_clean)
 
     @asynccontextmanager
     async def watching_setup(self) -> AsyncIterator[None]:
@@ -120,6 +120,7 @@ class GateWorktree(Worktree):
         return None
 
     async def _say(self, text: str) -> None:
+        await self.transcript.note(f"[rhizo] {text}")
         if self._progress:
             await self._progress(text)
 
@@ -181,6 +182,7 @@ class GateWorktree(Worktree):
             if await setup.restore(result, self._saved_files):
                 if not self._has_run_setup:
                     await self._say("Skipping setup, whose inputs are unchanged.")
+                await self._hide_secrets(self.folder, names)  # setup may have changed them
                 return
         await self._forget_setup(state)
         await trio.to_thread.run_sync(isolation.forget_installs, self._isolation_files)
@@ -188,6 +190,7 @@ class GateWorktree(Worktree):
         await self._copy_included(names, state)
         if setup:
             await self._set_up_afresh(setup, inputs, state)
+            await self._hide_secrets(self.folder, names)
 
     async def _set_up_afresh(self, setup: Setup, inputs: str, state: Preparation) -> None:
         if changed := await self.git.unstaged():  # by a filter, or a hook that cannot be turned off

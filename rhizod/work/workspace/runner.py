@@ -1,6 +1,7 @@
 """The one way to run the gate, and `worktree.setup`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import trio
 
@@ -9,9 +10,9 @@ from rhizod.base.git import Git, listed
 from rhizod.base.rpc.errors import Refused
 from rhizod.work.workspace import files, submodules
 from rhizod.work.workspace.snapshots import with_index_copy
+from rhizod.work.workspace.transcript import TAIL_BYTES, Transcript
 
 MOST_OUTPUT = 256 * children.MIB
-SHOWN_BYTES = 8000
 _NOT_FOUND = 127
 
 
@@ -24,8 +25,10 @@ def name_of(command: list[str]) -> str:
     return command[-1] if command[1] == "-c" else " ".join(command)
 
 
-async def run_setup(command: str, place: Git, env: Mapping[str, str], timeout: float) -> None:
-    if not (ran := await _run(shell(command), place, env, timeout)).ok:
+async def run_setup(
+    command: str, place: Git, env: Mapping[str, str], timeout: float, transcript: Transcript
+) -> None:
+    if not (ran := await _run(shell(command), place, env, timeout, transcript)).ok:
         message = f"worktree.setup, `{command}`, {ran.problem}.\n{ran.output}".strip()
         raise Refused("setup_failed", message, "Fix that, and try again.")
 
@@ -35,6 +38,7 @@ async def run_gate(
     place: Git,
     env: Mapping[str, str],
     timeout: float,
+    transcript: Transcript,
     *,
     in_repository: bool = True,
     is_clean: bool = False,
@@ -44,11 +48,11 @@ async def run_gate(
     `is_clean` says that every tracked file is known to match the index, which saves a scan.
     """
     if not in_repository:
-        return await _require_success(command, place, env, timeout)
+        return await _require_success(command, place, env, timeout, transcript)
     # The files are compared with a copy of the index, since a gate may stage or commit its changes.
     async with with_index_copy(place) as watched:
         before = {} if is_clean else await _changed_files(place, watched)
-        await _require_success(command, place, env, timeout)
+        await _require_success(command, place, env, timeout, transcript)
         after = await _changed_files(place, watched)
     if changed := {name for name, _ in before.items() ^ after.items()}:
         raise Refused(
@@ -60,11 +64,11 @@ async def run_gate(
 
 
 async def _require_success(
-    command: list[str], place: Git, env: Mapping[str, str], timeout: float
+    command: list[str], place: Git, env: Mapping[str, str], timeout: float, transcript: Transcript
 ) -> None:
     name = name_of(command)
     try:
-        ran = await _run(command, place, {**env, "CI": "true"}, timeout)
+        ran = await _run(command, place, {**env, "CI": "true"}, timeout, transcript)
     except OSError as error:
         hint = f"Install {command[0]}, or set gate.command."
         raise Refused("gate_missing", f"Cannot run `{name}`: {error.strerror}.", hint) from None
@@ -80,19 +84,21 @@ async def _require_success(
 
 
 async def _run(
-    command: list[str], place: Git, env: Mapping[str, str], timeout: float
+    command: list[str], place: Git, env: Mapping[str, str], timeout: float, transcript: Transcript
 ) -> children.CommandResult:
-    return await children.run(
+    ran = await children.run(
         command,
         cwd=place.folder,
         env=env,
         timeout=timeout,
         limit=MOST_OUTPUT,
-        tail=SHOWN_BYTES,
+        tail=TAIL_BYTES,
+        on_output=transcript.write,
         lock=place.lock,
         umask=place.umask,
         ends_descendants=True,  # a server that it left would answer the next gate
     )
+    return replace(ran, stdout=await transcript.end_command())
 
 
 async def _changed_files(place: Git, watched: Git) -> dict[str, str]:

@@ -12,6 +12,7 @@ from rhizod.base.git import SUBMODULE_MODE, Git
 from rhizod.work.workspace import files, runner, submodules
 from rhizod.work.workspace.included import IncludedFiles
 from rhizod.work.workspace.records import Preparation, SetupResult
+from rhizod.work.workspace.transcript import Transcript
 from rhizod.work.workspace.trusted_settings import TrustedSettings
 
 
@@ -24,6 +25,7 @@ class Setup:
     git: Git
     is_alone: bool
     """Whether nothing else can be at work in the worktree, so that every change is setup's."""
+    transcript: Transcript
 
     async def inputs(self, included: dict[str, str]) -> str:
         """Return a digest of what setup may read: `worktree.setup_inputs`, or else the commit.
@@ -45,7 +47,8 @@ class Setup:
         commit, root = await self.git.text("rev-parse", "HEAD"), self.git.folder
         folders, before = await self._scan(state, {})
         existing = await trio.to_thread.run_sync(_entries_of, [root / each for each in folders])
-        await runner.run_setup(self.command, self.git, env, self.team.settings.land_timeout)
+        timeout = self.team.settings.land_timeout
+        await runner.run_setup(self.command, self.git, env, timeout, self.transcript)
         folders, after = await self._scan(state, existing)
         changed_by_agent = {
             name for name, digest in before.items() if not state.is_untouched(name, digest)

@@ -17,12 +17,21 @@ from rhizod.base.git import NO_HOOKS, Git, listed
 from rhizod.base.rpc.errors import Refused
 from rhizod.core.agents.checkout import Checkout
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.work.workspace import branches, files, linked, settings_links, submodules, unsaved
+from rhizod.work.workspace import (
+    branches,
+    files,
+    linked,
+    secret_values,
+    settings_links,
+    submodules,
+    unsaved,
+)
 from rhizod.work.workspace.edit_backups import EditBackups
 from rhizod.work.workspace.included import IncludedFiles
 from rhizod.work.workspace.isolation import Isolation, virtualenvs_among
 from rhizod.work.workspace.records import Owner, Preparation, WorktreeRecord, WorktreeRecords
 from rhizod.work.workspace.setup import Setup
+from rhizod.work.workspace.transcript import Transcript
 from rhizod.work.workspace.trunk import Trunk
 from rhizod.work.workspace.trusted_settings import TrustedSettings, TrustedSettingsStore
 
@@ -35,6 +44,7 @@ class Worktree:
     def __init__(self, daemon: Daemon, team: TrustedSettings, record: WorktreeRecord) -> None:
         self.team, self.record, self.trunk = team, record, Trunk(daemon, team)
         self.git = team.git(record.folder)
+        self.transcript = Transcript()
         self._records = daemon.service(WorktreeRecords)
         self._scratch = self._records.scratch_of(record)
 
@@ -272,6 +282,7 @@ class Worktree:
         return [warning] if undone else []
 
     async def _copy_included(self, names: list[str], state: Preparation) -> None:
+        await self._hide_secrets(self.team.checkout, names)
         by_setup = state.setup.files if state.setup else {}
         copied = await self._included.copy(names, state.included, by_setup)
         if found := virtualenvs_among(names):
@@ -281,9 +292,19 @@ class Worktree:
             state.included = copied
             await state.save(self._scratch)
 
+    async def _hide_secrets(self, root: Path, included: list[str]) -> None:
+        """Keep the secrets in included files, and in `land.env`, out of the transcript."""
+        if included:
+            self.transcript.hide(
+                await trio.to_thread.run_sync(secret_values.in_files, root, included)
+            )
+        for name in self.team.settings.land_env or ():
+            self.transcript.hide(secret_values.in_value(name, self.team.env.get(name, "")))
+
     def _setup(self, lock: children.Lock | None, *, is_alone: bool) -> Setup | None:
-        command = self.team.settings.worktree_setup
-        return Setup(self.team, command, self.git.with_lock(lock), is_alone) if command else None
+        if not (command := self.team.settings.worktree_setup):
+            return None
+        return Setup(self.team, command, self.git.with_lock(lock), is_alone, self.transcript)
 
     async def _run_checkout_hook(self, old: str) -> list[str]:
         """Run git's post-checkout hook, and return a warning if it fails.

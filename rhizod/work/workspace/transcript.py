@@ -1,0 +1,71 @@
+"""The output of one run of setup and the gate, with secrets masked before any of it is kept."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+
+from rhizod.base.children import MIB
+
+MASK = b"[REDACTED]"
+TAIL_BYTES = 8000
+MOST_SECRETS = 5000
+LONGEST_SECRET = 64 * 1024
+
+
+class Transcript:
+    """Masks what commands print, appends it to `file` if there is one, and remembers the end."""
+
+    def __init__(self, file: Path | None = None) -> None:
+        self._file = file
+        self._secrets: list[bytes] = []
+        self._unfinished_line = b""
+        self._tail = b""
+
+    def hide(self, secrets: Iterable[str]) -> None:
+        """Mask these values from now on."""
+        known = {*self._secrets, *map(os.fsencode, secrets)}
+        # The longest go first, since one may contain another.
+        self._secrets = sorted(known, key=len, reverse=True)[:MOST_SECRETS]
+
+    async def masked(self, text: str) -> str:
+        data = await trio.to_thread.run_sync(self._mask, text.encode(errors="replace"))
+        return data.decode(errors="replace")
+
+    async def note(self, line: str) -> None:
+        """Add a line of Rhizo's own, which is no part of any command's output."""
+        await self.write(f"{line}\n".encode(errors="replace"))
+        self._tail = b""
+
+    async def write(self, data: bytes) -> None:
+        if data:
+            await trio.to_thread.run_sync(self._write, data)
+
+    async def end_command(self) -> bytes:
+        """Return the end of what was printed since the last `note`."""
+        if self._unfinished_line:
+            await self.write(b"\n")
+        return self._tail
+
+    def _write(self, data: bytes) -> None:
+        # A secret may arrive in two pieces, so only whole lines are masked and kept.
+        lines, newline, rest = (self._unfinished_line + data).rpartition(b"\n")
+        masked = self._mask(lines + newline)
+        if len(rest) > MIB:
+            rest = self._mask(rest)
+            masked, rest = masked + rest[:-LONGEST_SECRET], rest[-LONGEST_SECRET:]
+        self._unfinished_line = rest
+        self._tail = (self._tail + masked)[-TAIL_BYTES:]
+        if self._file:
+            # A full disk must not change the verdict.
+            with suppress(OSError):
+                self._file.parent.mkdir(parents=True, exist_ok=True)
+                with self._file.open("ab") as file:
+                    file.write(masked)
+
+    def _mask(self, data: bytes) -> bytes:
+        for secret in self._secrets:
+            data = data.replace(secret, MASK)
+        return data
