@@ -56,27 +56,22 @@ class Injector:
         self.done = Counter()
 
     def run(self, faults):
-        world = self._world
+        world, changes = self._world, len(self._world.changes)
         for number, (fault, place) in enumerate(faults):
-            # They are spread over the first half, so that each is sure of a landing to meet.
-            world.await_ended(number * len(world.changes) // (2 * len(faults)))
-            status = self._host.status
-            self._daemon, self._server = status["pid"], status["store"]["pid"]
+            # They are spread over the first half, so that few changes must be added to meet them.
+            world.await_ended(number * changes // (2 * len(faults)))
+            self._find_processes()
             self._place = place
             (self._traps / place).touch()
-            while not (sprung := self._traps / "sprung").exists():
-                if world.is_over.wait(0.01):
-                    for name in (place, "held"):
-                        (self._traps / name).unlink(missing_ok=True)
-                    return
-            pid = int(sprung.read_text())
-            sprung.unlink()
-            getattr(self, fault)(pid)
+            if not (sprung := self._await_sprung()):
+                self._disarm(place)
+                return
+            getattr(self, fault)(sprung[0])
             self.done[fault, place] += 1
 
     def kill_the_script(self, pid):
         self._kill(pid)
-        self._inspect()
+        self.inspect()
 
     fail_the_filter = kill_the_script
 
@@ -90,10 +85,10 @@ class Injector:
 
     def kill_the_mover(self, pid):
         self._kill(*self._group_of(pid))
-        self._inspect()
+        self.inspect()
 
     def kill_the_daemon_and_reset(self, _):
-        """The person takes a landing off the branch before the daemon knows that it is on."""
+        """The person takes the last change off the branch before the daemon knows it is on."""
         entries = self._shop.git("reflog", "-1", "--format=%H %gs", "main")
         self._kill(self._daemon)
         if " rhizo: " in entries:
@@ -109,12 +104,12 @@ class Injector:
             self._release()
             with self._queue_at_rest():  # so the move was undone with no space to do it in
                 filler.unlink()
-        self._inspect()
+        self.inspect()
 
     def cut_the_power(self, pid):
         self._cut(pid)
         self._restart()
-        self._inspect()
+        self.inspect()
 
     def cut_the_power_and_edit(self, pid):
         """The person edits a file of the move before the daemon is back."""
@@ -124,10 +119,27 @@ class Injector:
         with self._world.turn:
             self._world.person.write(mine)
         self._restart()
-        self._inspect()
+        self.inspect()
         with self._world.turn:
             self._world.expect(self._shop, mine)
             self._world.person.discard(name)
+
+    def _find_processes(self):
+        status = self._host.status
+        self._daemon, self._server = status["pid"], status["store"]["pid"]
+
+    def _await_sprung(self):
+        """Return the process that waits at a trap, and its place. None once the run is over."""
+        while not (sprung := self._traps / "sprung").exists():
+            if self._world.is_over.wait(0.01):
+                return None
+        pid, place = sprung.read_text().split()
+        sprung.unlink()
+        return int(pid), place
+
+    def _disarm(self, *places):
+        for name in (*places, "held"):
+            (self._traps / name).unlink(missing_ok=True)
 
     def _cut(self, pid):
         """Kill everything at once, and lose what was written but not synced."""
@@ -162,10 +174,14 @@ class Injector:
     def _restart(self):
         until(lambda: self._host("ping", code=None).code == 0, "everything to come back")
 
-    def _inspect(self):
+    def inspect(self):
+        with self._queue_at_rest():
+            self._record_damage()
+
+    def _record_damage(self):
         """Record what a move has left half done, and mend that so that the run can go on."""
         world, shop = self._world, self._shop
-        with self._queue_at_rest(), world.turn:
+        with world.turn:
             for name in ("index.lock", "HEAD.lock", "refs/heads/main.lock"):
                 with suppress(FileNotFoundError, NotADirectoryError):
                     (shop.path / ".git" / name).unlink()

@@ -11,20 +11,29 @@ class Flaw(NamedTuple):
     bad: str
     kinds: Sequence[str] = ("own",)
     faults: Sequence[tuple[str, str]] = ()
+    scene: str = ""
+    """The drill that shows it, in place of `kinds`."""
 
 
 FLAWS = [
     Flaw(
         "only_checked_trees_land",
-        "rhizod/work/landing/queue.py",
-        "await candidate.check(merged, tip)",
+        "rhizod/work/landing/batches.py",
+        "await worktree.run_gate()",
         "pass",
+    ),
+    Flaw(  # it publishes a prefix that was not run
+        "only_checked_trees_land",
+        "rhizod/work/landing/checker.py",
+        "head=batch.head",
+        "head=batch.members[0].result",
+        scene="batch",
     ),
     Flaw(
         "the_branch_loses_nothing",
-        "rhizod/work/landing/queue.py",
-        "Move(team, lock, landing.branch, tip, landing.merged)\n",
-        "Move(team, lock, landing.branch, await self._tip_of(landing), landing.merged)\n",
+        "rhizod/work/landing/publisher.py",
+        "self.lock, branch, batch.base",
+        "self.lock, branch, await team.git().tip(branch)",
         ["raced"],
     ),
     Flaw(
@@ -36,16 +45,31 @@ FLAWS = [
     ),
     Flaw(
         "each_change_lands_once_or_not_at_all",
-        "rhizod/work/landing/queue.py",
-        'await move.make(f"rhizo: {landing.id}")',
-        "None",
+        "rhizod/work/landing/publisher.py",
+        "await move.make(",
+        "None and (",
     ),
     Flaw(
-        "each_failure_is_reported_once_and_has_a_cause",
+        "each_failure_and_hold_is_reported_once",
         "rhizod/work/landing/outcomes.py",
         '== "conflict"',
         '== ""',
         ["conflict", "conflict"],
+    ),
+    Flaw(  # a report that is made again after a crash is a new message
+        "each_failure_and_hold_is_reported_once",
+        "rhizod/work/landing/outcomes.py",
+        'derive_id("note", _report_id(landing))',
+        'derive_id("note", _report_id(landing), str(__import__("os").getpid()))',
+        faults=[("kill_the_daemon", "reported-failed")],
+        scene="split",
+    ),
+    Flaw(  # it blames with no rerun
+        "only_a_change_at_fault_is_turned_away",
+        "rhizod/work/landing/queue.py",
+        "settings.gate_retries",
+        "0",
+        faults=[("kill_the_script", "before-gate")],
     ),
     Flaw(
         "no_worktree_loses_a_byte",
@@ -71,8 +95,7 @@ FLAWS = [
     Flaw(
         "gates_never_overlap",
         "rhizod/work/workspace/gate_worktree.py",
-        "await runner.run_gate(command, self.git, env, timeout, is_clean=is_clean)",
-        "await runner.run_gate(runner.shell(f'flock $HOME/gate-lock sh -c \"{command[-1]}\"'), "
-        "self.git, env, timeout)",
+        "runner.run_gate(command,",
+        "runner.run_gate(runner.shell(f'flock $HOME/gate-lock sh -c \"{command[-1]}\"'),",
     ),
 ]

@@ -3,7 +3,7 @@
 # At the place that a trap names, one script reports its process id, and waits to be released.
 SPRING = """#!/bin/sh
 [ -e {traps}/$1 ] && mv {traps}/$1 {traps}/held 2> /dev/null || exit 0
-echo $2 > {traps}/pid && mv {traps}/pid {traps}/sprung
+echo $2 $1 > {traps}/pid && mv {traps}/pid {traps}/sprung
 while [ -e {traps}/held ]; do sleep 0.01; done
 """
 GIT = """#!/bin/sh
@@ -16,15 +16,23 @@ esac
 {folder}/spring before-$step $$; {git} "$@"; code=$?; {folder}/spring after-$step $$; exit $code
 """
 # It records the tree that it saw, in a store of its own, since the repository's disk may be full.
+# A line of `runs` has that tree, the tree of the commit beneath the changes, and a file of each.
 GATE = """#!/bin/sh
 exec 9>> {folder}/gate-lock; flock -n 9 || echo overlap >> {folder}/overlaps
-{folder}/spring before-gate $$
-for left in pairs/*.left; do [ -e "${{left%left}}right" ] && echo "$left is red" && exit 1; done
+base=$({git} merge-base main HEAD)
+changes="$({git} rev-parse $base:) $({git} diff-tree -r --name-only $base HEAD -- new)"
 tracked=$({git} ls-tree -r --name-only HEAD)
 export GIT_INDEX_FILE={folder}/index.$$ GIT_DIR={folder}/gate.git GIT_WORK_TREE=$PWD
 {git} add --all && echo "$tracked" | {git} update-index --add --stdin
-{git} write-tree >> {folder}/passed; rm $GIT_INDEX_FILE
+tree=$({git} write-tree); rm $GIT_INDEX_FILE
+echo $tree $changes >> {folder}/runs
+{folder}/spring before-gate $$
+red=$(grep -lsx red person/lamp red/*)
+for left in pairs/*.left; do [ -e "${{left%left}}right" ] && red=$left; done
+if [ "$red" ]; then echo "$red is red"; verdict=failed; else verdict=passed; fi
+echo $tree >> {folder}/$verdict
 {folder}/spring after-gate $$
+[ $verdict = passed ]
 """
 FILTER = """#!/bin/sh
 dd bs=1 count=3 2> /dev/null
@@ -55,6 +63,29 @@ case $1 in
 esac
 """
 
+# In a drill, a place is also named for the queue's action, and counted. Many traps are set at once,
+# so the scripts that come to one take turns.
+DRILL_SPRING = """#!/bin/sh
+cd {traps}; place=$1
+if [ $1 != planning ]; then
+  {{ read action < action; }} 2> /dev/null || exit 0
+  case $1 in reported-*) ;; *)
+    {{ read count < counts/$1; echo $((count += 1)) > counts/$1; }} 2> /dev/null
+    place=$action.$1.$count;;
+  esac
+  echo $place >> steps
+fi
+[ -e $place ] || exit 0
+exec 7>> lock; flock 7
+[ $1 = planning -o -e action ] && mv $place held 2> /dev/null || exit 0
+echo $2 $place > pid && mv pid sprung
+while [ -e held ]; do sleep 0.01; done
+"""
+COPY_DATABASE = """#!/bin/sh
+rm -rf {folder}/database; mkdir {folder}/database; cp -p {data}/local.db* {folder}/database
+"""
+
+FOR_DRILLS = {"spring": DRILL_SPRING, "copy-database": COPY_DATABASE}
 BY_NAME = {
     "spring": SPRING,
     "bin/git": GIT,

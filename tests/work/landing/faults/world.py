@@ -4,6 +4,7 @@ import random
 import shutil
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -24,6 +25,8 @@ OBSTRUCTED = ["edited", "untracked", "ignored"]
 REWRITTEN = ["amended", "reset"]
 KINDS += OBSTRUCTED + REWRITTEN
 PATIENCE = 120
+MOST_ADDED = 5
+"""How many changes in a row are added for a fault that has yet to be met."""
 
 
 @dataclass
@@ -41,6 +44,8 @@ class Change:
             "conflict": "shared",
             "left": f"pairs/{self.number // len(KINDS)}.left",
             "right": f"pairs/{self.number // len(KINDS)}.right",
+            "red": f"red/{self.number}",
+            "mend": "person/lamp",
             "edited": f"desk/{self.number}",
             "ignored": f"own/{self.number}.log",
         }.get(self.kind, f"own/{self.number}")
@@ -49,7 +54,8 @@ class Change:
     def files(self):
         """Each also edits a file, and adds one in a new folder, so that its move has many steps."""
         names = (self.name, f"edit/{self.number}", f"new/{self.number}/file.big")
-        return {name: f"{name} of change {self.number}\n" for name in names}
+        files = {name: f"{name} of change {self.number}\n" for name in names}
+        return files | ({self.name: "red\n"} if self.kind == "red" else {})
 
 
 def persist(client, method, **params):
@@ -66,10 +72,14 @@ def persist(client, method, **params):
 
 
 class World:
+    SCRIPTS = scripts.BY_NAME
+
     def __init__(self, host, seed, authors, kinds, init=()):
         self.host, self._seed = host, seed
         self.changes = [Change(number, kind) for number, kind in enumerate(kinds)]
         self.mail, self.lost, self.half_moved, self.locks_left = [], [], [], []
+        self.held = []
+        """The changes that must wait for a red tip."""
         self.ended, self.is_over = 0, threading.Event()
         self.turn = threading.RLock()
         """Held to write to the repository's disk, so that the injector can keep everyone off it."""
@@ -99,15 +109,12 @@ class World:
                         self._be_an_author, self._authors, (work[n::count] for n in range(count))
                     )
                 )
+                self._add_changes_until_met(faults)
             finally:
                 self.is_over.set()
                 for each in others:  # a failure of theirs is the cause of any other
                     each.result()
-        for author in self._authors:
-            while taken := drain(author.client):
-                self.mail += taken
-        for change in self.changes:
-            change.task = persist(self._authors[0].client, "task.get", id=f"t{change.number}")
+        self._collect()
 
     def lines(self, name):
         file = self.host.folder / name
@@ -142,10 +149,26 @@ class World:
             pass
         return not self.is_over.is_set()
 
+    def _add_changes_until_met(self, faults):
+        """Keep the queue busy for the last faults, since changes in one batch share their steps."""
+        added = Counter()
+        while (met := self.injector.done.total()) < len(faults) and added[met] < MOST_ADDED:
+            added[met] += 1
+            self.changes.append(change := Change(len(self.changes), "added"))
+            self._be_an_author(self._authors[0], [change])
+
+    def _collect(self):
+        for author in self._authors:
+            while taken := drain(author.client):
+                self.mail += taken
+        for change in self.changes:
+            change.task = persist(self._authors[0].client, "task.get", id=f"t{change.number}")
+
     def _install_scripts(self):
         folder, git = self.host.folder, shutil.which("git", path=self.host.env["PATH"])
         places = {"git": git, "folder": folder, "traps": self.traps, "shop": self.shop.path}
-        for name, script in scripts.BY_NAME.items():
+        places["data"] = self.host.home.data
+        for name, script in self.SCRIPTS.items():
             (file := folder / name).parent.mkdir(exist_ok=True)
             file.write_text(script.format(**places))
             file.chmod(0o755)
@@ -157,19 +180,18 @@ class World:
     def _be_an_author(self, author, changes):
         for change in changes:
             self._write(author, change)
-            persist(author.client, "task.create", id=f"t{change.number}")
             persons = {change.name: "the person's work\n"} if change.kind in OBSTRUCTED else {}
             with self.turn:
                 self.person.write(persons)
             if change.kind == "raced":
                 (self.traps / "race").mkdir(exist_ok=True)
-            landing = persist(author.client, "land.submit", task=f"t{change.number}")
+            self._submit(author, change)
             drafts = dict.fromkeys(("notes", "draft", "draft.log"), f"{change.number}\n")
             with self.turn:
                 author.write(drafts)
             if persons:
-                self._clear_the_way(author, landing, persons)
-            change.landing = persist(author.client, "land.wait", id=landing["id"], timeout=PATIENCE)
+                self._clear_the_way(author, change.landing, persons)
+            change.landing = self._outcome(author, change)
             self.expect(author, drafts | change.files)
             if author.head != change.commit:
                 self.lost.append(f"the HEAD of {author.path}")
@@ -177,13 +199,20 @@ class World:
                 author.write({"notes": "as it was\n", "draft": None})
             self.ended += 1
 
+    def _submit(self, author, change):
+        persist(author.client, "task.create", id=f"t{change.number}")
+        change.landing = persist(author.client, "land.submit", task=f"t{change.number}")
+
+    def _outcome(self, author, change):
+        return persist(author.client, "land.wait", id=change.landing["id"], timeout=PATIENCE)
+
     def _write(self, author, change):
         """Commit a change on a branch of its own."""
         secret = f"secret-{change.number}"
         if change.kind in REWRITTEN:
             start = self.person.leak(secret)
-        elif change.kind in ("conflict", "left", "right"):
-            start = self.root  # where each is green alone
+        elif change.kind in ("conflict", "left", "right", "added"):
+            start = self.root  # where each is green alone, and from where it needs a merge
         else:
             start = self.shop.tip  # by hash: git reads a name twice, and main may move in between
         switch = partial(author.git, "checkout", "--force", "-B", f"change-{change.number}", start)
