@@ -16,6 +16,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.host import until
 from tests.work.landing.support import Checkout, Shop, config
 from tests.work.spawning.conftest import install_stand_ins
 
@@ -260,10 +261,12 @@ def test_a_stale_copy_with_no_setup_is_refused_with_a_line_that_works(person):
     person.trust()
     ann = person.shop.author("ann")
     refused = ann.land({"a": "ann\n"})
-    assert refused["state"] == "failed"
+    assert refused["state"] == "queued" and refused["held_since"]  # the bare tip is refused too
+    assert person.shop.read("a") == "a\n"
     [line] = [each for each in refused["detail"].splitlines() if "worktree.setup =" in each]
     person.shop.commit({".rhizo.toml": f"{person.shop.read('.rhizo.toml')}{line}\n"})
     person.trust()
+    until(lambda: ann.now(refused)["state"] == "landed", "the held change to land", timeout=180)
     assert ann.land(HATCHLING.good)["state"] == "landed"
 
 
