@@ -42,10 +42,12 @@ def _name_of(action, findings):
     failure = findings.failure
     suspects = len(failure.changes) if failure else 0
     match action:
-        case planner.Check() if suspects:
-            return "rerun" if suspects == 1 else f"half-of-{suspects}"
+        case planner.Check() if suspects == 1:
+            return "rerun"
         case planner.Check() if findings.red:
             return "try-on-red-tip"
+        case planner.Check() if suspects:
+            return f"half-of-{suspects}"
         case planner.Check():
             return f"batch-of-{min(action.size, len(action.changes))}"
         case planner.CheckTip() if findings.red or failure.base_failures:
