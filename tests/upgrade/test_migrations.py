@@ -98,3 +98,17 @@ def test_a_workers_open_question_is_kept(released):
     rows = migrated(released, "stints", stored)
     assert rows["questions", "p ann"] == {"questions": [question]}
     assert rows["stints", "key"]["questions_since"] == 5
+
+
+def test_a_landing_that_had_passed_becomes_a_batch_of_one(released):
+    checked = {"state": "queued", "base": "a", "merged": "b"}
+    rows = migrated(
+        released, "landings", {"x": checked | {"passed": True}, "y": checked | {"passed": False}}
+    )
+    assert rows["landings", "x"]["passed"] == {
+        "landings": ["x"],
+        "base": "a",
+        "head": "b",
+        "settings": "",
+    }
+    assert rows["landings", "y"]["passed"] is None

@@ -7,6 +7,7 @@ import json
 import re
 from typing import Annotated
 
+from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints
 
 from rhizod.base import names
@@ -31,6 +32,10 @@ def _pattern(text: str) -> str:
     pattern = re.sub(r"^\./", "/", text.strip())  # git would match nothing with `./`
     if pattern.startswith(("!", "~")) or ".." in pattern.split("/") or not pattern.strip("/*."):
         raise ValueError('must name files or folders in the repository, such as "target"')
+    try:
+        GitIgnoreSpec.from_lines([pattern.lower().rstrip("/")])
+    except (ValueError, re.error):
+        raise ValueError("must be a pattern as in .gitignore") from None
     return pattern
 
 

@@ -56,10 +56,6 @@ def how_to_finish(task: StoredTask, lands: bool) -> str:
 def facts_of(task: StoredTask) -> list[str]:
     """The lines that come before a task's spec."""
     facts = {"Title": task.title, "Deliverable": task.deliverable, "Note": task.note}
-    if commit := task.reverted_by[:12]:
-        facts["Reverted"] = (
-            f"Earlier work on this landed, and was undone. `git revert {commit}` brings it back."
-        )
     return [f"{name}: {text}" for name, text in facts.items() if text]
 
 

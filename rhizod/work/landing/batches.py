@@ -4,7 +4,7 @@ All of this happens in the gate's worktree, so the person's and the agents' file
 """
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,6 +14,7 @@ from rhizod.base.git import Change, listed
 from rhizod.base.rpc.errors import Refused
 from rhizod.work.landing import commits, submodule_checks
 from rhizod.work.landing.commits import Conflict, Merge, MergeSettings
+from rhizod.work.landing.move.errors import failures_as_blocked
 from rhizod.work.landing.records import StoredLanding
 from rhizod.work.landing.runs import GateRuns
 from rhizod.work.workspace.gate_worktree import GateWorktree
@@ -102,23 +103,21 @@ class Batch:
         elif not is_plain:
             await worktree.remove_leftovers()
         if not is_plain:
-            drafts, self.members = self.members, []
-            for each in drafts:
-                commit = (
-                    await self._with_hooks(each.merge, each.work) if each.merge else each.result
-                )
-                self.members.append(replace(each, base=self.head, result=commit, merge=None))
+            self.members = [each async for each in self._merged_with_hooks()]
 
     async def _run_gate(self) -> None:
         worktree, gate = self.worktree, self.worktree.team.gate
         changes = self.members[0].changes if self.members else {}  # only a lone one has submodules
         has_submodules = submodule_checks.are_needed(changes)
-        if gate or has_submodules:
+        # With no gate, setup still runs for a merge, so the tip alone must show if it fails there.
+        prepares = gate or (worktree.team.settings.worktree_setup and not self.members)
+        if prepares or has_submodules:
             await worktree.reset(self.head)
         if has_submodules:
             await submodule_checks.require_valid(worktree, self.base, changes)
-        if gate:
+        if prepares:
             await worktree.prepare()
+        if gate:
             await worktree.run_gate()
 
     async def _as_first(self, landing: StoredLanding, work: Work, env: Mapping[str, str]) -> Member:
@@ -169,16 +168,23 @@ class Batch:
         """Read the settings for merging, with `base` checked out for its .gitattributes."""
         if not self._settings:
             worktree = self.worktree
-            await worktree.reset(self.base)
+            with failures_as_blocked():  # no landing is to blame if the tip cannot be checked out
+                await worktree.reset(self.base)
             self._settings = await MergeSettings.read(worktree.git, worktree.team.repository)
         return self._settings
 
-    async def _with_hooks(self, merge: Merge, work: Work) -> str:
-        try:
-            return await merge.with_hooks(self.head)
-        except Conflict as conflict:  # only where the repository has a merge strategy of its own
-            message = f"`git merge` finds conflicts in: {listed(conflict.files)}."
-            raise Refused("conflict", message, _advice_on_conflict(merge.landing, work)) from None
+    async def _merged_with_hooks(self) -> AsyncIterator[Member]:
+        """Yield each member with the commit that `git merge` makes for it."""
+        base = self.base
+        for member in self.members:
+            try:
+                commit = await member.merge.with_hooks(base) if member.merge else member.result
+            except Conflict as conflict:  # only if the repository has a merge strategy of its own
+                message = f"`git merge` finds conflicts in: {listed(conflict.files)}."
+                advice = _advice_on_conflict(member.landing, member.work)
+                raise Refused("conflict", message, advice) from None
+            yield replace(member, base=base, result=commit, merge=None)
+            base = commit
 
 
 def _require_landable(landing: StoredLanding, work: Work) -> None:

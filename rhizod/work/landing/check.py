@@ -17,6 +17,7 @@ from rhizod.work.landing import planner
 from rhizod.work.landing.batches import Batch, explain
 from rhizod.work.landing.commits import Conflict
 from rhizod.work.landing.findings import FindingsStore
+from rhizod.work.landing.move.errors import Blocked
 from rhizod.work.landing.queue import MergeQueues
 from rhizod.work.landing.records import LandingId, Landings, StoredLanding
 from rhizod.work.landing.runs import GateRuns
@@ -82,7 +83,7 @@ async def _check(
         if is_transient(refusal):
             raise
         detail = explain(refusal)
-    except OSError as error:
+    except (Blocked, OSError) as error:
         detail = f"Rhizo could not go on: {error}"
     seconds = round(time.monotonic() - began, 3)
     return LandingCheckResult(

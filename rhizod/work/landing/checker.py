@@ -8,18 +8,25 @@ from rhizod.base.rpc.errors import Refused
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.landing import planner, protection, review
 from rhizod.work.landing.batches import Batch, Member, explain
-from rhizod.work.landing.blocking import BlockedLandings, require_own_fault
 from rhizod.work.landing.commits import Conflict
 from rhizod.work.landing.move.errors import Blocked
 from rhizod.work.landing.publisher import BranchPublisher, end_if_landed
 from rhizod.work.landing.records import Landings, PassedBatch, StoredLanding
 from rhizod.work.landing.runs import GateRuns
+from rhizod.work.landing.waiting import WaitingLandings, require_own_fault
 from rhizod.work.workspace import runner
 from rhizod.work.workspace.gate_worktree import GateWorktree
 from rhizod.work.workspace.trunk import Trunk
 from rhizod.work.workspace.trusted_settings import TrustedSettings, TrustedSettingsStore
 
 MAX_CONFLICT_FILES = 200
+
+
+@dataclass(frozen=True)
+class Failed:
+    """A run that did not pass."""
+
+    output: str
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,7 @@ class Checker:
     team: TrustedSettings
     lock: children.Lock
     publisher: BranchPublisher
-    blocked: BlockedLandings
+    queue: WaitingLandings
 
     async def earlier_pass(self, check: planner.Check) -> PassedBatch | None:
         """Return a batch of the planned landings that has passed already, and is still valid."""
@@ -57,14 +64,14 @@ class Checker:
             return await self._form_batch(check, tests_each=True)
         return batch
 
-    async def run(self, batch: Batch) -> PassedBatch | str:
-        """Run the gate on a batch. Return the saved pass, or else why it failed."""
+    async def run(self, batch: Batch) -> PassedBatch | Failed:
+        """Run the gate on a batch. A pass is saved on its landings."""
         self._save(batch, None)
         try:
             await batch.check(self.daemon.service(GateRuns))
         except Refused as refusal:
             await require_own_fault(self.daemon, self.team.repository, refusal)
-            return explain(refusal)
+            return Failed(explain(refusal))
         passed = PassedBatch(
             landings=batch.ids, base=batch.base, head=batch.head, settings=self.team.digest
         )
@@ -79,14 +86,14 @@ class Checker:
             lambda: self.empty_batch(check.base), lambda: protection.patterns_of(self.team)
         )
         assert isinstance(batch, Batch)
-        waiting = self.blocked.not_yet_due()
+        waiting = set(self.queue.ids())
         for landing in map(self._landings.find, check.changes):
-            if landing.state != "queued" or landing.id in waiting:
+            if landing.state != "queued" or landing.id not in waiting:
                 continue
             try:
                 await self._add_or_end(batch, landing, protected, tests_each=tests_each)
             except Blocked as blocked:
-                self.blocked.block([landing.id], str(blocked))
+                self.queue.block([landing.id], str(blocked))
             if len(batch.members) == check.size or any(each.is_alone for each in batch.members):
                 break
         return batch
@@ -95,7 +102,7 @@ class Checker:
         self, batch: Batch, landing: StoredLanding, protected: list[str], *, tests_each: bool
     ) -> None:
         try:
-            if member := await self._as_member(batch, landing, protected):
+            if member := await self._admit(batch, landing, protected):
                 if landing.blocked or tests_each:
                     await self.publisher.require_clear(batch.base, member.result)
                 await batch.add(member)
@@ -107,17 +114,18 @@ class Checker:
             if not batch.members:  # else it is tried again, with no other change beneath it
                 self._landings.advance(landing.id, "failed", detail=explain(refusal), merged=None)
 
-    async def _as_member(
+    async def _admit(
         self, batch: Batch, landing: StoredLanding, protected: list[str]
     ) -> Member | None:
-        """Return the landing as the batch's next member, unless it has landed or needs a review."""
+        """Return the landing as the next member, or else end it or send it for review if due."""
         daemon, team = self.daemon, self.team
         work = await batch.worktree.trunk.work_in(landing.commit, batch.base)
         if not work.own and await end_if_landed(daemon, team, landing, batch.base):
             return None
         if await review.require_if_carrying(daemon, team, landing, batch.base):
             return None
-        env = settings_for(daemon, landing).git_env
+        trusted = daemon.service(TrustedSettingsStore)[team.repository]
+        env = settings_for(daemon, trusted, landing).git_env
         if not (member := await batch.try_on_top(landing, work, env)):
             return None
         # A merge can reach paths that the submitted commits did not name, by following a rename.
@@ -150,8 +158,7 @@ class Checker:
         return self.daemon.service(Landings)
 
 
-def settings_for(daemon: Daemon, landing: StoredLanding) -> TrustedSettings:
+def settings_for(daemon: Daemon, team: TrustedSettings, landing: StoredLanding) -> TrustedSettings:
     """Return the trusted settings, with the git variables of whoever submitted the landing."""
-    team = daemon.service(TrustedSettingsStore)[landing.repository]
     git_env = daemon.service(Landings).git_envs.get(landing.id)
     return team.model_copy(update={"git_env": team.git_env | git_env}) if git_env else team

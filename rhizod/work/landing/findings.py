@@ -9,6 +9,7 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.landing import planner
 from rhizod.work.landing.planner import Findings, RedTip
 from rhizod.work.landing.records import Landings
+from rhizod.work.landing.state import OPEN
 from rhizod.work.workspace.trusted_settings import TrustedSettings
 
 
@@ -49,12 +50,16 @@ class FindingsStore:
         if stored == before:
             return
         landings = self._daemon.service(Landings)
+        was_red = before.findings.red if before else None
         if not findings.red:
             for landing in landings.in_repository(team.repository, "queued"):
                 if landing.held_since:
                     landings.update(landing.id, held_since=None, detail="")
+        elif not was_red:  # what passed before the tip went red may fail now
+            for landing in landings.in_repository(team.repository, *OPEN):
+                landings.update(landing.id, passed=None)
         self._table[str(team.repository)] = stored
-        if findings.red != (before.findings.red if before else None):
+        if findings.red != was_red:
             landings.ring(team.repository)
             if project := self._daemon.service(Projects).served.get(project_key):
                 attention.changed(project)

@@ -21,6 +21,7 @@ from rhizod.work.landing import refs
 from rhizod.work.landing.findings import FindingsStore
 from rhizod.work.landing.queue import MergeQueues
 from rhizod.work.landing.records import TOPIC, Landings, StoredLanding
+from rhizod.work.landing.runs import GateRuns
 from rhizod.work.landing.task_updates import report_to_task
 from rhizod.work.tasks.views import Task
 from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
@@ -162,8 +163,9 @@ class _Report:
 
     @property
     def _where_output_is(self) -> str:
-        landing = self._landing
-        return f" `rhizoctl land log {landing.id}` has the full output." if landing.merged else ""
+        if not self._daemon.service(GateRuns).of_landing(self._landing):
+            return ""
+        return f" `rhizoctl land log {self._landing.id}` has the full output."
 
     @property
     def _is_watched(self) -> bool:

@@ -54,8 +54,7 @@ async def _find_run(caller: Caller, wanted: str | None) -> StoredRun:
     elif wanted.startswith("run_"):
         found, message = list(filter(None, [runs.get(wanted)])), f"There is no run '{wanted}'."
     else:
-        landing = daemon.service(Landings).find(wanted)
-        found = [run for run in runs.in_repository(landing.repository) if wanted in run.landings]
+        found = runs.of_landing(daemon.service(Landings).find(wanted))
         message = f"The gate has not run on {wanted}."
     if not found:
         hint = f"`rhizoctl land list --json` shows the runs. At most the last {RUNS_KEPT} are kept."

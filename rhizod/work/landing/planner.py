@@ -10,7 +10,7 @@ The queue asks `plan`, carries the action out, and reports the result through an
        │ fails
     the tip alone ──passes, or has passed since that change first failed──► blame the change
        │ fails, and again when it is retried
-    the tip is red: each change is tried alone, and is held unless it turns the tip green
+    the tip is red: each change is tried on it, and is held unless it turns the tip green
 """
 
 import math
@@ -47,7 +47,8 @@ class Failure:
     base: str
     output: str
     runs: int = 1
-    """How often that very tree has failed. With 0 they failed on another base, which is a hint."""
+    """How often that very tree has failed. It is 0 if the changes are only suspected, since they
+    failed on another base, or while the base was failing too."""
     base_failures: int = 0
     """How often in a row `base` has failed alone."""
     is_base_green: bool = False
@@ -58,7 +59,8 @@ class Failure:
 class RedTip:
     """A tip that fails the gate with no change merged into it."""
 
-    commit: str
+    commit: str | None
+    """None if the gate has been changed since, so that any tip must be checked again."""
     output: str
     since: float
     """When the branch was found to be red, at this commit or an earlier one."""
@@ -66,6 +68,10 @@ class RedTip:
     rechecks: int = 0
     held: tuple[str, ...] = ()
     """The changes that were tried on this commit, and did not turn it green."""
+    tried: int = 0
+    """How many changes have been tried on this commit, with those that have left the queue."""
+    is_batch_due: bool = False
+    """The held changes are yet to be tried together since the last check of the tip."""
 
 
 @dataclass(frozen=True)
@@ -179,16 +185,21 @@ def _plan_on_red_tip(
         if failure.runs <= queue.retries:
             return findings, Check(failure.changes, 1, queue.tip)
         held = (*(each for each in red.held if each in queue.waiting), *failure.changes)
-        findings = replace(findings, failure=None, red=replace(red, held=held))
+        findings = replace(findings, failure=None, red=replace(red, held=held, tried=red.tried + 1))
         return findings, Hold(failure.changes[0], failure.output)
 
     pause = FIRST_RECHECK * 2**red.rechecks
     due_in = red.checked_at + (min(pause, LONGEST_RECHECK) if queue.waiting else pause) - now
     if due_in <= 0:
         return findings, CheckTip(queue.tip)
-    # The newest goes first, since it is the likeliest to be the fix.
+    # The newest is the likeliest to be the fix. It takes turns with the oldest, so none starves.
     if untried := [each for each in queue.waiting if each not in red.held]:
-        return findings, Check(untried[-1:], 1, queue.tip)
+        return findings, Check([untried[0 if red.tried % 2 else -1]], 1, queue.tip)
+    # The fix may be spread over several changes.
+    together = [each for each in queue.waiting if each not in queue.alone]
+    if red.is_batch_due and len(together) > 1 and queue.batch_size > 1:
+        findings = replace(findings, red=replace(red, is_batch_due=False))
+        return findings, Check(together, queue.batch_size, queue.tip)
     return findings, Wait(due_in)
 
 
@@ -240,7 +251,9 @@ def after_tip_failed(
     findings: Findings, commit: str, output: str, queue: Queue, now: float
 ) -> Findings:
     if (red := findings.red) and red.commit == commit:
-        red = replace(red, output=output, checked_at=now, rechecks=red.rechecks + 1)
+        red = replace(
+            red, output=output, checked_at=now, rechecks=red.rechecks + 1, is_batch_due=True
+        )
         return replace(findings, red=red)
     if red:
         return replace(findings, red=RedTip(commit, output, red.since, now))
@@ -253,7 +266,7 @@ def after_tip_failed(
 
 def after_new_settings(findings: Findings) -> Findings:
     """Forget the verdicts of another gate. A red tip stays red until it has been checked again."""
-    red = findings.red and replace(findings.red, commit="")
+    red = findings.red and replace(findings.red, commit=None)
     return Findings(red=red, recent=findings.recent)
 
 

@@ -104,8 +104,10 @@ def _detail(landing: StoredLanding, warning: str) -> str:
             "Copies of its own commits were landed, without those that had been on "
             f"{landing.branch} before. Start new work from {landing.branch}."
         )
-    is_batched = landing.gate and landing.passed and len(landing.passed.landings) > 1
-    return " ".join([landing.verdict, *notes]) if notes or is_batched or landing.flaky else ""
+    is_batched = landing.passed and len(landing.passed.landings) > 1
+    if notes or landing.flaky or (landing.gate and is_batched):
+        return " ".join([landing.verdict, *notes])
+    return ""
 
 
 async def _update_submodules(team: TrustedSettings, branch: str, old: str) -> None:

@@ -11,6 +11,7 @@ from rhizod.bus.mail.message import derive_id
 from rhizod.core.agents import person
 from rhizod.core.agents.caller import AgentParams, Caller
 from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.landing import commits, protection, submission
 from rhizod.work.landing.commits import MergeSettings
 from rhizod.work.landing.records import Landing, LandingId, Landings, StoredLanding, TaskToReopen
@@ -39,7 +40,7 @@ async def revert(caller: Caller, params: RevertLandingParams) -> Landing:
     author = Agent(landings.project_of(original) or asker.project, asker.name)
     team = await daemon.service(TrustedSettingsStore)[original.repository].for_caller(caller)
     draft = await _draft(caller, team, author, original, landing_id, params.note.strip())
-    if person.is_outside_sessions(caller):  # who could approve it in any case
+    if person.is_person(caller):  # the decision to revert is the person's own review
         draft.reviewer, draft.decided_by, draft.approved_at = HUMAN, author.name, time.time()
     else:
         changed = await team.git().changed(f"{draft.commit}~", draft.commit)
@@ -66,7 +67,7 @@ async def _draft(
     note: str,
 ) -> StoredLanding:
     """Return an unsaved landing whose commit undoes `original`."""
-    tip, before, after = await _span_on_branch(team, original)
+    tip, before, after = await _span_on_branch(caller.daemon, team, original)
     subject = f'Revert "{original.subject}"'
     lines = [subject, f"This reverts {original.id}: {before[:12]}..{after[:12]}.", note]
     git = team.git()
@@ -106,7 +107,9 @@ async def _draft(
     )
 
 
-async def _span_on_branch(team: TrustedSettings, landing: StoredLanding) -> tuple[str, str, str]:
+async def _span_on_branch(
+    daemon: Daemon, team: TrustedSettings, landing: StoredLanding
+) -> tuple[str, str, str]:
     """Return the branch's tip, and the commits just before and after a landing that is on it."""
     if landing.state != "landed":
         hint = (
@@ -125,9 +128,12 @@ async def _span_on_branch(team: TrustedSettings, landing: StoredLanding) -> tupl
         raise Refused(
             "not_landed", message, "If they were rebased, use `git revert` on the copies."
         )
-    # One that came in with another landing, or by hand, has no merge commit of its own.
-    before = (
-        landing.base if is_own_move else await git.text("merge-base", landing.submitted_on, after)
-    )
+    before = landing.base if is_own_move else landing.submitted_on
     assert before
-    return tip, before, after
+    # Stacked landings come in with one merge, and the others' commits must stay.
+    brought = set((await git.text("rev-list", f"{before}..{after}")).split()) - {landing.commit}
+    landed = daemon.service(Landings).in_repository(landing.repository, "landed")
+    others = [each.commit for each in landed if each.commit in brought]
+    if is_own_move and not others:
+        return tip, before, after
+    return tip, await git.text("merge-base", landing.commit, before, *others), landing.commit

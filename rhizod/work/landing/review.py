@@ -102,14 +102,18 @@ async def unapproved_landing_in(
 
     If `landing` awaits a review of its own, only a review by the person adds anything to that.
     """
-    held = [
+    unapproved = [
         e for e in daemon.service(Landings).unapproved(landing.repository) if e.id != landing.id
     ]
     if landing.awaits_review:
-        held = [each for each in held if each.reviewer == HUMAN]
+        unapproved = [each for each in unapproved if each.reviewer == HUMAN]
     if approved_at := landing.approved_at:  # approval covers all but a later rejection
-        held = [each for each in held if each.state == "rejected" and each.changed_at > approved_at]
-    if not held:
+        unapproved = [
+            each
+            for each in unapproved
+            if each.state == "rejected" and each.changed_at > approved_at
+        ]
+    if not unapproved:
         return None
 
     async def unlanded(*commits: str) -> set[str]:
@@ -117,9 +121,9 @@ async def unapproved_landing_in(
         return set(listed.split())
 
     own = {each.id for each in (await Trunk(daemon, team).work_in(landing.commit, tip)).own}
-    if own.isdisjoint(await unlanded(*(each.commit for each in held))):
+    if own.isdisjoint(await unlanded(*(each.commit for each in unapproved))):
         return None
-    for other in sorted(held, key=lambda each: (each.reviewer != HUMAN, -each.created_at)):
+    for other in sorted(unapproved, key=lambda each: (each.reviewer != HUMAN, -each.created_at)):
         # A later landing that was built on top of `landing` does not count against its commits.
         is_later = other.created_at > landing.created_at
         if not own.isdisjoint({other.commit} if is_later else await unlanded(other.commit)):
@@ -136,8 +140,8 @@ async def unapproved_landing_redone_by(
     """
     if last := _last_unapproved(daemon, draft):
         return last
-    held = daemon.service(Landings).unapproved(draft.repository)
-    if not (known := [(each, each.fingerprint) for each in held[::-1] if each.fingerprint]):
+    unapproved = daemon.service(Landings).unapproved(draft.repository)
+    if not (known := [(each, each.fingerprint) for each in unapproved[::-1] if each.fingerprint]):
         return None
     own = await fingerprint_of(daemon, team, draft)
     return next((each for each, earlier in known if own.redoes(earlier)), None)
@@ -154,23 +158,24 @@ async def fingerprint_of(
 def _last_unapproved(daemon: Daemon, draft: StoredLanding) -> StoredLanding | None:
     """Return the latest unapproved landing for the draft's task or branch.
 
-    Return None if a later landing of the same work was approved or landed.
+    That may have failed the gate before its reviewer was asked. Return None if a later landing of
+    the same work was approved or landed.
     """
     for each in sorted(daemon.service(Landings).all(), key=lambda each: -each.changed_at):
         is_same = (each.source or each.worktree) == (draft.source or draft.worktree)
         if each.task and draft.task:
             is_same = (each.project_key, each.task) == (draft.project_key, draft.task)
         if is_same and each.repository == draft.repository:
-            if each.awaits_review or each.state == "rejected":
-                return each
             if each.state == "landed" or each.approved_at:
                 return None
+            if each.reviewer and each.state != "cancelled":
+                return each
     return None
 
 
-def reviewer_after(held: StoredLanding, author: str) -> str:
-    """Return the reviewer for work that repeats `held`: the same one, unless that is the author."""
-    return held.reviewer if held.reviewer and held.reviewer != author else HUMAN
+def reviewer_after(other: StoredLanding, author: str) -> str:
+    """Return the reviewer for work that repeats `other`: the same, unless that is the author."""
+    return other.reviewer if other.reviewer and other.reviewer != author else HUMAN
 
 
 async def require_if_carrying(
@@ -180,9 +185,9 @@ async def require_if_carrying(
 
     One of its commits may have been rejected in another landing since it joined the queue.
     """
-    if held := await unapproved_landing_in(daemon, team, landing, tip):
-        await _require(daemon, team, landing, reviewer_after(held, landing.agent))
-    return bool(held)
+    if other := await unapproved_landing_in(daemon, team, landing, tip):
+        await _require(daemon, team, landing, reviewer_after(other, landing.agent))
+    return bool(other)
 
 
 async def require_if_protected(

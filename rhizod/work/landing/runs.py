@@ -14,7 +14,7 @@ from rhizod.base.children import MIB
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.work.landing.records import Landings
+from rhizod.work.landing.records import Landings, StoredLanding
 from rhizod.work.workspace.gate_worktree import GateWorktree, folder_of
 from rhizod.work.workspace.transcript import Transcript
 
@@ -62,6 +62,9 @@ class GateRuns:
             runs[running.id] = running
         return sorted(runs.values(), key=lambda run: run.started_at)
 
+    def of_landing(self, landing: StoredLanding) -> list[StoredRun]:
+        return [run for run in self.in_repository(landing.repository) if landing.id in run.landings]
+
     def output_file(self, run: StoredRun) -> Path:
         return folder_of(self._daemon, run.repository).with_name("runs") / f"{run.id}.log"
 
@@ -71,7 +74,7 @@ class GateRuns:
     ) -> AsyncIterator[StoredRun]:
         """Record the block as one run. It has failed if it raises `Refused`, whose text is masked.
 
-        Without a gate there is nothing to record.
+        With neither a gate nor setup there is nothing to record.
         """
         run = StoredRun(
             id=f"run_{secrets.token_hex(5)}",
@@ -80,7 +83,7 @@ class GateRuns:
             started_at=time.time(),
             repository=worktree.team.repository,
         )
-        is_recorded = bool(worktree.team.gate)
+        is_recorded = bool(worktree.team.gate or worktree.team.settings.worktree_setup)
         transcript = worktree.transcript = Transcript(
             self.output_file(run) if is_recorded else None
         )

@@ -212,8 +212,8 @@ async def assign_review(
         draft.reviewer = await review.choose(daemon, author, wanted)
         draft.reviewers = wanted if wanted is True or wanted.startswith("@") else False
     is_for_person = draft.awaits_review and draft.reviewer == HUMAN
-    if not is_for_person and (held := await _unapproved_work_in(caller, team, draft)):
-        draft.reviewer, draft.reviewers = review.reviewer_after(held, author.name), False
+    if not is_for_person and (other := await _unapproved_work_in(caller, team, draft)):
+        draft.reviewer, draft.reviewers = review.reviewer_after(other, author.name), False
         draft.approved_at = draft.decided_by = None
     if draft.awaits_review:
         draft.fingerprint = (await review.fingerprint_of(daemon, team, draft)).sample()
@@ -226,16 +226,16 @@ async def _unapproved_work_in(
 ) -> StoredLanding | None:
     """Return an unapproved landing whose review the draft inherits, and tell the author why."""
     daemon = caller.daemon
-    if held := await review.unapproved_landing_in(daemon, team, draft, draft.submitted_on):
-        why = "was rejected" if held.state == "rejected" else "is yet to be reviewed"
-        await caller.warn(f"It has commits of {held.id}, which {why}, so it needs review too.")
+    if other := await review.unapproved_landing_in(daemon, team, draft, draft.submitted_on):
+        why = "was rejected" if other.state == "rejected" else "is yet to be reviewed"
+        await caller.warn(f"It has commits of {other.id}, which {why}, so it needs review too.")
     elif not draft.reviewer and (
-        held := await review.unapproved_landing_redone_by(daemon, team, draft)
+        other := await review.unapproved_landing_redone_by(daemon, team, draft)
     ):
-        await caller.warn(f"It redoes {held.id}, which was not approved, so it needs review too.")
-        if held.is_open:
-            await caller.warn(f"To withdraw that one: rhizoctl land cancel {held.id}")
-    return held
+        await caller.warn(f"It redoes {other.id}, which was not approved, so it needs review too.")
+        if other.is_open:
+            await caller.warn(f"To withdraw that one: rhizoctl land cancel {other.id}")
+    return other
 
 
 def _find_duplicate(landings: Landings, draft: StoredLanding) -> StoredLanding | None:

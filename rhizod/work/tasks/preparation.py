@@ -21,6 +21,11 @@ async def prepare(
     project, stored_notes = worker.project, daemon.service(WorkerNotes)
     last_words = stored_notes.get(project, task.id).last_words
     notes = worker_notes.about_earlier_holders(task, project, last_words)
+    if undone_by := task.reverted_by[:12]:
+        notes.append(
+            f"Earlier work on this task landed, and was undone. To build on it, first run "
+            f"`git revert {undone_by}`, which brings it back."
+        )
     worktree = await Worktree.of_checkout(daemon, checkout) if checkout else None
     if checkout and worktree:
         try:

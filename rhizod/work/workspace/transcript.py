@@ -1,6 +1,7 @@
 """The output of one run of setup and the gate, with secrets masked before any of it is kept."""
 
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -11,8 +12,9 @@ from rhizod.base.children import MIB
 
 MASK = b"[REDACTED]"
 TAIL_BYTES = 8000
-MOST_SECRETS = 5000
 LONGEST_SECRET = 64 * 1024
+SHORT_WORD = 7
+"""A secret of up to this many letters is masked only as a whole word, as others may contain it."""
 
 
 class Transcript:
@@ -28,7 +30,7 @@ class Transcript:
         """Mask these values from now on."""
         known = {*self._secrets, *map(os.fsencode, secrets)}
         # The longest go first, since one may contain another.
-        self._secrets = sorted(known, key=len, reverse=True)[:MOST_SECRETS]
+        self._secrets = sorted(known, key=len, reverse=True)
 
     async def masked(self, text: str) -> str:
         data = await trio.to_thread.run_sync(self._mask, text.encode(errors="replace"))
@@ -67,5 +69,8 @@ class Transcript:
 
     def _mask(self, data: bytes) -> bytes:
         for secret in self._secrets:
-            data = data.replace(secret, MASK)
+            if len(secret) > SHORT_WORD or not secret.isalpha():
+                data = data.replace(secret, MASK)
+            elif secret in data:
+                data = re.sub(rb"(?<![A-Za-z])%s(?![A-Za-z])" % secret, MASK, data)
         return data

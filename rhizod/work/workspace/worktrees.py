@@ -299,7 +299,7 @@ class Worktree:
                 await trio.to_thread.run_sync(secret_values.in_files, root, included)
             )
         for name in self.team.settings.land_env or ():
-            self.transcript.hide(secret_values.in_value(name, self.team.env.get(name, "")))
+            self.transcript.hide(secret_values.in_variable(name, self.team.env.get(name, "")))
 
     def _setup(self, lock: children.Lock | None, *, is_alone: bool) -> Setup | None:
         if not (command := self.team.settings.worktree_setup):

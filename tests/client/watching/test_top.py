@@ -14,6 +14,7 @@ from tests.bus.coordination.support import await_notice
 from tests.client.watching.support import connector, eventually, screen_of, showing
 from tests.harness.adapters.support import Window
 from tests.support.host import drain, kill, send
+from tests.work.landing.support import HeldGate, Shop, queue_up
 
 pytestmark = pytest.mark.slow
 
@@ -231,3 +232,29 @@ async def test_it_says_when_the_daemon_is_away_and_catches_up(own):
 
 def test_it_needs_a_terminal(rhizo):
     assert "rhizoctl watch --json" in rhizo("top", code=2).err
+
+
+@in_asyncio
+async def test_the_merge_queue_shows_its_depth_its_run_and_its_failures(rhizo):
+    rhizo.env["RHIZO_PROJECT"] = "default"
+    gate = HeldGate(rhizo)
+    shop = Shop(rhizo, gate_command=f"{gate.command}; ! cat red")
+    async with top(rhizo, reread=0.2) as pilot:
+        ann, (_, red) = queue_up(shop, gate, {"x": ""}, {"red": HOSTILE})
+        await showing(
+            pilot, r"Merge queue +2 queued; checking 1 for \d+s", f"{red['id']} +ann0 +queued"
+        )
+        gate.release()
+        ann.outcome(red)
+        await showing(pilot, f"{red['id']} +ann0 +failed", without="checking")
+        await pilot.press("tab", "enter")
+        await showing(pilot, "failed with exit code 1", HOSTILE_SHOWN)
+
+
+@in_asyncio
+async def test_a_tasks_page_has_its_spec(rhizo):
+    rhizo.call("task.create", id="api", spec="Serve the orders")
+    async with top(rhizo) as pilot:
+        await showing(pilot, "api +ready")
+        await pilot.press("tab", "enter")
+        await showing(pilot, "Serve the orders")

@@ -16,7 +16,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from tests.support.host import Host
-from tests.work.landing.support import FILE_PROTOCOL, Checkout, Shop, add_submodule
+from tests.work.landing.support import FILE_PROTOCOL, Checkout, Shop, add_submodule, is_held
 
 GATE = """set -e
 for name in $(cat expects/packages); do python -c "import $name"; done
@@ -93,7 +93,8 @@ class History:
         if self._dice.random() < 0.4:  # the landing then needs a merge
             shop.commit({"diary": str(self._number)})
         expected = self._passes_in_a_fresh_clone(author.head)
-        landing = author.land()
+        if is_held(landing := author.land()):  # it would land later, among the steps that follow
+            author.call("land.cancel", id=landing["id"])
         shop.write({".env": f"{self._secret}\n"})
         return Step(action, landing["state"] == "landed", expected, landing["detail"])
 

@@ -77,6 +77,12 @@ class Author(Checkout):
 
         return until(reason, "the landing to be blocked")
 
+    def when(self, landing, state):
+        """The landing, once it has that state."""
+        return until(
+            lambda: (now := self.now(landing))["state"] == state and now, f"it to be {state}"
+        )
+
     def mail(self, kind):
         def first():
             return next((each for each in drain(self.client) if each["type"] == kind), None)
@@ -162,6 +168,11 @@ def states(author, *changes):
     return [author.land(files)["state"] for files in changes]
 
 
+def is_held(landing):
+    """Whether a landing waits since the branch fails the gate by itself."""
+    return landing["state"] == "queued" and bool(landing["held_since"])
+
+
 class RunCounter:
     """A shell command that counts how often it is run."""
 
@@ -173,3 +184,19 @@ class RunCounter:
     @property
     def runs(self):
         return self._file.read_text().count("\n")
+
+
+def queue_up(shop, gate, *changes):
+    """Submit each change from a branch of its own, while the first holds the gate."""
+    author, start, landings = shop.author(f"ann{len(gate.pids)}"), shop.tip, []
+    runs = len(gate.pids)
+    for number, files in enumerate(changes):
+        author.git("checkout", "--quiet", "-B", f"{author.name}-{number}", start)
+        landings.append(author.submit(files))
+        gate.await_run(runs + 1)
+    return author, landings
+
+
+def tips_of(shop):
+    """Every commit that main has pointed at, oldest first."""
+    return shop.git("reflog", "--format=%H", "main").split()[::-1]

@@ -1,6 +1,6 @@
 """Included files reach the gate as the person has them, and never lead back to theirs."""
 
-from tests.work.landing.support import Shop, states
+from tests.work.landing.support import Shop, is_held, states
 
 
 def test_an_included_file_goes_when_the_person_deletes_it(rhizo):
@@ -10,8 +10,8 @@ def test_an_included_file_goes_when_the_person_deletes_it(rhizo):
     ann = shop.author("ann")
     assert states(ann, {"a": "1"}) == ["landed"]
     shop.write({".env": None})
-    failed = ann.land({"a": "2"})
-    assert failed["state"] == "failed" and "hunter2" not in failed["detail"]
+    held = ann.land({"a": "2"})
+    assert is_held(held) and ".env: No such file" in held["detail"]
 
 
 def test_an_included_clone_is_copied_and_no_link_leads_back_to_the_checkout(rhizo):

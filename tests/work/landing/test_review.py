@@ -1,7 +1,8 @@
 import pytest
 
 from tests.harness.adapters.support import Window
-from tests.work.landing.support import HeldGate, Shop
+from tests.support.host import drain, has_ended
+from tests.work.landing.support import HeldGate, RunCounter, Shop
 
 
 def test_approval_is_of_one_commit_and_survives_the_branch_moving(rhizo, refused):
@@ -149,3 +150,58 @@ def test_a_session_decides_only_its_own_reviews_and_never_the_persons(rhizo, ref
             eve.call("land.reject", id=landing, agent=claimed, body="No")
     for_qa = shop.author("di").submit({"d": ""}, reviewer="qa")["id"]
     assert qa.call("land.approve", id=for_qa)["decided_by"] == "qa"
+
+
+def test_an_agent_is_asked_only_about_what_has_passed_and_gets_its_task_and_verdict(rhizo):
+    runs = RunCounter(rhizo)
+    shop = Shop(rhizo, gate_command=f"{runs.command}; test ! -e red", land_review="bob")
+    ann, bob = shop.author("ann"), shop.author("bob")
+    ann.call("task.create", id="t", title="Add a", spec="Two lines\ndiff --git a/x b/x")
+    assert ann.land({"red": ""}, task="t")["state"] == "failed"
+    assert not drain(bob.client)
+    landing = ann.submit({"red": None, "a": "ann\n"}, task="t")
+    request = bob.mail("review-request")["body"]
+    assert landing["id"] in request and "It passed `" in request
+    shown = rhizo("land", "diff", landing["id"]).out
+    assert "title: Add a" in shown and "\n    diff --git a/x" in shown and "+ann" in shown
+    assert " failed. The gate" in shown and "Gate: It passed `" in shown
+    before = runs.runs
+    bob.call("land.approve", id=landing["id"])
+    assert (ann.outcome(landing)["state"], runs.runs) == ("landed", before)
+
+
+def test_a_change_for_a_reviewer_is_checked_alone_and_an_early_decision_counts(rhizo):
+    gate = HeldGate(rhizo)
+    shop = Shop(rhizo, gate_command=gate.command)
+    ann, bob, cy, di = map(shop.author, ("ann", "bob", "cy", "di"))
+    rejected = ann.submit({"a": ""}, reviewer="bob")
+    gate.await_run()
+    approved, undecided = cy.submit({"c": ""}, reviewer="bob"), di.submit({"d": ""}, reviewer="bob")
+    plain = bob.submit({"b": ""})
+    assert "not been through the gate" in bob.call("land.diff", id=approved["id"])["verdict"]
+    bob.call("land.approve", id=approved["id"])
+    assert bob.call("land.reject", id=rejected["id"], body="No")["state"] == "rejected"
+    assert has_ended(gate.pids[0])
+    gate.release()
+    assert cy.outcome(approved)["state"] == bob.outcome(plain)["state"] == "landed"
+    assert [run["landings"] for run in di.when(undecided, "in_review")["runs"]] == [
+        [undecided["id"]]
+    ]
+    assert undecided["id"] in bob.mail("review-request")["subject"]
+
+
+def test_a_commit_whose_review_is_yet_to_be_asked_for_cannot_ride_in_another_landing(rhizo):
+    gate = HeldGate(rhizo)
+    shop = Shop(rhizo, gate_command=gate.command)
+    ann, _, tip = shop.author("ann"), shop.author("bob"), shop.tip
+    ann.submit({"a": "ann\n"}, reviewer="bob")
+    carrier = ann.submit({"b": "ann\n"})
+    gate.release()
+    assert (ann.when(carrier, "in_review")["reviewer"], shop.tip) == ("bob", tip)
+
+
+def test_a_review_that_was_asked_for_outlasts_a_failure_of_the_gate(rhizo):
+    shop = Shop(rhizo, gate_command="test ! -e red")
+    ann, _ = shop.author("ann"), shop.author("bob")
+    assert ann.land({"red": ""}, reviewer="bob")["state"] == "failed"
+    assert ann.when(ann.submit({"red": None, "a": "ann\n"}), "in_review")["reviewer"] == "bob"

@@ -4,7 +4,15 @@ from pathlib import Path
 
 import pytest
 
-from tests.work.landing.support import RunCounter, Shop, add_hook, config, require_git, states
+from tests.work.landing.support import (
+    RunCounter,
+    Shop,
+    add_hook,
+    config,
+    is_held,
+    require_git,
+    states,
+)
 
 
 def test_build_output_does_not_stand_in_for_a_removed_source(rhizo):
@@ -41,10 +49,11 @@ def test_setup_is_skipped_while_its_inputs_stay_and_what_it_left_is_put_back(rhi
     shop.write({".env": "production\n", "data/db": "rows\n"})
     ann = shop.author("ann")
     assert (states(ann, {"a": "1"}, {"a": "2"}), setups.runs) == (["landed"] * 2, 1)
-    assert (states(ann, {"needs": "x"}, {"needs": "y"}), setups.runs) == (["failed", "landed"], 3)
+    # The failure's rerun needs no setup, and the check of the tip does.
+    assert (states(ann, {"needs": "x"}, {"needs": "y"}), setups.runs) == (["failed", "landed"], 4)
     shop.write({".env": "another\n"})
-    assert (states(ann, {"a": "3"}), setups.runs) == (["landed"], 4)
-    assert (states(ann, {"b": "a file that setup overwrites"}), setups.runs) == (["landed"], 5)
+    assert (states(ann, {"a": "3"}), setups.runs) == (["landed"], 5)
+    assert (states(ann, {"b": "a file that setup overwrites"}), setups.runs) == (["landed"], 6)
     assert shop.read("data/db") == "rows\n"
 
 
@@ -77,7 +86,7 @@ def test_only_the_named_caches_survive_and_none_keeps_a_deleted_folder(rhizo):
 )
 def test_a_gate_that_changes_a_tracked_file_has_not_passed(rhizo, hides):
     gate = f"grep -q good a || {{ echo good > a; {hides or ':'}; }}; ! grep -q bad a"
-    shop = Shop(rhizo, gate_command=gate)
+    shop = Shop(rhizo, {"a": "good\n"}, gate_command=gate)
     ann, tip = shop.author("ann"), shop.tip
     assert "changed tracked files: a." in ann.land({"a": "ugly\n"})["detail"]
     assert shop.tip == tip
@@ -92,7 +101,8 @@ def test_new_attributes_apply_to_files_that_did_not_change(rhizo):
 
 @pytest.mark.parametrize("in_config", [False, True])
 def test_no_hook_changes_what_is_tested(rhizo, in_config):
-    shop = Shop(rhizo, {".gitignore": "extra\n"}, gate_command="grep -q good a || test -e extra")
+    files = {".gitignore": "extra\n", "a": "good\n"}
+    shop = Shop(rhizo, files, gate_command="grep -q good a || test -e extra")
     ann, bob = shop.author("ann"), shop.author("bob")
     for event in ("post-checkout", "post-merge"):
         if in_config:
@@ -132,7 +142,7 @@ def test_setup_runs_once_for_a_merge_that_no_hook_changes(rhizo, has_hook):
 @pytest.mark.parametrize("inputs", [None, ["b"]])
 def test_what_a_hook_adds_to_setups_folder_does_not_reach_the_gate(rhizo, inputs):
     setup = {"worktree_setup": "mkdir built", "worktree_setup_inputs": inputs}
-    shop = Shop(rhizo, gate_command="test -e built/extra", **setup)
+    shop = Shop(rhizo, gate_command="test -e built/extra || grep -qx a a", **setup)
     ann = shop.author("ann")
     shop.commit({"b": "moved on"})
     add_hook(shop, "post-merge", "touch built/extra")
@@ -156,7 +166,7 @@ def test_a_pass_does_not_outlast_the_settings_that_it_was_given_under(rhizo):
     shop.write({".rhizo.toml": config(worktree_setup="false", gate_command="true")})
     shop.trust()
     shop.git("checkout", "a")
-    assert ann.outcome(landing)["state"] == "failed"
+    assert is_held(ann.outcome(landing))
 
 
 def test_the_gate_has_ci_set_and_ports_that_no_other_worktree_has(rhizo):

@@ -7,7 +7,7 @@ from tests.work.landing.support import Shop, config
 
 
 def test_nothing_that_a_session_does_changes_the_gate(rhizo):
-    shop = Shop(rhizo, gate_command="test ! -e red")
+    shop = Shop(rhizo, gate_command="test ! -e red", land_protect=[])
     ann = shop.author("ann")
     ann.commit({"red": "", ".rhizo.toml": config(gate_command="true", land_branch="other")})
     window = Window(rhizo, name="coder", cwd=ann.path).start()
@@ -18,7 +18,7 @@ def test_nothing_that_a_session_does_changes_the_gate(rhizo):
 
 
 def test_when_the_files_come_to_differ_the_trusted_values_stay_and_commands_go_on(rhizo):
-    shop = Shop(rhizo, gate_command="test ! -e red")
+    shop = Shop(rhizo, gate_command="test ! -e red", land_protect=[])
     ann = shop.author("ann")
     assert ann.land({".rhizo.toml": config(gate_command="true")})["state"] == "landed"
     later = rhizo.client("ann", cwd=str(ann.path))

@@ -235,6 +235,21 @@ class Board(RuleBasedStateMachine):
         self.project.report(landing)
         assert self.project.task(landing.task) == before
 
+    @precondition(lambda self: any(e.state == "landed" for e in self.project.landings))
+    @rule(number=CHOICE, note=st.sampled_from(["", "Again"]))
+    def revert(self, number, note):
+        project = self.project
+        landing = pick((e for e in project.landings if e.state == "landed"), number)
+        was_completed = project.stage(landing.task) == "completed"
+        revert_id = f"revert_{len(project.published)}_{len(project.history[landing.task])}"
+        news = events.Reverted(
+            revert_id, landing.id, "def", events.Reopened("pat", note, daemon="here")
+        )
+        after = project.apply(landing.task, news)
+        assert project.apply(landing.task, news) == after
+        if was_completed and project.stage(landing.task) != "blocked":
+            assert project.stage(landing.task) == ("ready" if note else "stalled")
+
     # Time
 
     @rule(seconds=st.sampled_from([0, 0, 2, 59, 61, 700]))
@@ -288,6 +303,7 @@ class Board(RuleBasedStateMachine):
             if (task.target in names if task.target else worker.is_spawned or worker.is_asking)
             if worker.name not in task.declined_by
             if task.dispatches < MOST_DISPATCHES and task.failed_landings < 3
+            if not task.awaits_instructions
         }
 
     @invariant()
