@@ -1,5 +1,7 @@
 """A change to a protected path waits for the person, before any of its code runs."""
 
+from pathlib import Path
+
 import pytest
 import trio
 
@@ -101,3 +103,8 @@ def test_a_person_can_approve_their_own_change_and_a_script_cannot(rhizo, refuse
 def test_a_pattern_that_cannot_be_read_is_refused_when_it_is_trusted(rhizo):
     with pytest.raises(RhizoError, match="must be a pattern"):
         Shop(rhizo, land_protect=["docs\\"])
+
+
+def test_the_manual_lists_the_defaults():
+    manual = (Path(__file__).parents[3] / "docs/landing.md").read_text()
+    assert [each for each in protection.DEFAULTS if f"`{each}`" not in manual] == []

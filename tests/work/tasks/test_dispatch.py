@@ -161,7 +161,7 @@ def test_work_passes_from_task_to_task_through_git(rhizo):
 
 
 def test_the_third_failed_landing_stalls_the_task(rhizo):
-    shop = Shop(rhizo, gate_command="false")
+    shop = Shop(rhizo, gate_command="grep -qx a a")
     lead, (ana, anas) = rhizo.agent("lead", cwd=str(shop.path)), worker_in(shop, "ana")
     lead.call("task.create", id="a", target="ana")
     ana.takes("a")
