@@ -21,13 +21,6 @@ from tests.work.landing.faults.sabotage import FLAWS
 from tests.work.landing.faults.world import KINDS, World
 from tests.work.landing.moves import REFTABLE
 
-# What is put before each of these lines of the queue.
-QUEUE_TRIPWIRES = {
-    "class MergeQueue:": "import queue_tripwire\n",
-    "queue = self._as_planned(": "await queue_tripwire.before_planning(); ",
-    "        match action:": "        queue_tripwire.begin(findings, action)\n",
-}
-
 
 @contextmanager
 def altered_code(flaw, is_for_drills=False):
@@ -41,8 +34,8 @@ def altered_code(flaw, is_for_drills=False):
             sabotage(code, flaw.file, flaw.good, flaw.bad)
         if is_for_drills:
             shutil.copy(Path(__file__).with_name("queue_tripwire.py"), code)
-            for line, addition in QUEUE_TRIPWIRES.items():
-                sabotage(code, "rhizod/work/landing/queue.py", line, addition + line)
+            with Path(code, "rhizod/work/landing/queue.py").open("a") as queue:
+                queue.write("import queue_tripwire\n")
         yield code
 
 

@@ -11,22 +11,33 @@ from pathlib import Path
 import trio
 
 from rhizod.base.local.tables import Table
-from rhizod.work.landing import planner
+from rhizod.work.landing import planner, steps
 
 HOME = Path.home()
-_write = Table.__setitem__
-_queue_task = None
+_recover, _plan, _write = steps.recover, planner.plan, Table.__setitem__
+_queue_task, _is_in_step = None, False
 
 
-async def before_planning():
-    """Wait here if the drill asks for it. The daemon still answers its clients meanwhile."""
+async def _recover_and_stop(*arguments):
+    """Stop before a step is planned, if the drill asks. The daemon still answers its clients."""
+    global _queue_task, _is_in_step
+    await _recover(*arguments)
     await trio.run_process(_spring("planning"))
+    _queue_task, _is_in_step = trio.lowlevel.current_task(), True
 
 
-def begin(findings, action):
+def _plan_and_announce(*arguments):
+    """Pass over the plans that the queue makes, without its lock, only to see if there is work."""
+    global _is_in_step
+    findings, action = _plan(*arguments)
+    if _is_in_step:
+        _is_in_step = False
+        _announce(findings, action)
+    return findings, action
+
+
+def _announce(findings, action):
     """Name the action that the queue has chosen, and count its steps from 1."""
-    global _queue_task
-    _queue_task = trio.lowlevel.current_task()
     # In another process, since closing a file drops all of this one's locks on it.
     subprocess.run([HOME / "copy-database"], check=True)
     shutil.rmtree(HOME / "traps/counts", ignore_errors=True)
@@ -80,4 +91,6 @@ def _spring(place):
     return [HOME / "spring", place, str(os.getpid())]
 
 
+steps.recover = _recover_and_stop
+planner.plan = _plan_and_announce
 Table.__setitem__ = _write_and_stop
