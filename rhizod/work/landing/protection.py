@@ -1,6 +1,7 @@
 """`land.protect`: the paths that an agent may change only with the person's approval."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 import trio
@@ -46,10 +47,15 @@ async def among(paths: Iterable[str], patterns: list[str]) -> list[str]:
     """
 
     def match() -> list[str]:
-        spec = GitIgnoreSpec.from_lines(each.lower().rstrip("/") for each in patterns)
+        spec = _compiled(*patterns)
         return sorted(readable(each) for each in paths if spec.match_file(each.lower()))
 
     return (await trio.to_thread.run_sync(match))[:MOST_LISTED]
+
+
+@lru_cache(maxsize=16)
+def _compiled(*patterns: str) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(each.lower().rstrip("/") for each in patterns)
 
 
 def _hooks_in_checkout(team: TrustedSettings, hooks_path: str | None) -> list[str]:

@@ -139,17 +139,22 @@ async def _draft(
     """
     team, root, own = worktree.team, worktree.folder, worktree.git
     assert team.branch
-    commit = await own.commit("HEAD")
-    tip = commit and await worktree.trunk.ensure_branch(root)
-    if not (commit and tip) or await own.contains(tip, commit):
+    commit, source, tip = await gather(lambda: own.commit("HEAD"), own.branch, worktree.trunk.tip)
+    tip = tip or (commit and await worktree.trunk.ensure_branch(root))
+    if not commit or (base := await own.ask("merge-base", tip, commit)) == commit:
         message = f"{root} has no commits that {team.branch} lacks."
         hint = "Commit on a branch of your own. `rhizoctl land list` shows what has landed."
         raise Refused("nothing_to_land", message, hint)
-    subject, source, changed = await gather(
+    subject, changed = await gather(
         lambda: own.text("rev-list", "-1", "--no-commit-header", "--format=%s", commit),
-        own.branch,
-        lambda: _changed_files(team, tip, commit, task),
+        lambda: own.changed(base or tip, commit),  # there is no base if the histories are unrelated
     )
+    if task and not changed:
+        raise Refused(
+            "nothing_to_land",
+            f"These commits change no file, so they cannot complete task '{task}'.",
+            f"Commit the work. If none is needed, run `rhizoctl task complete {task}`.",
+        )
     draft = StoredLanding(
         id=landing_id,
         agent=author.name,
@@ -169,21 +174,6 @@ async def _draft(
         session=caller.session,
     )
     return draft, changed
-
-
-async def _changed_files(
-    team: TrustedSettings, tip: str, commit: str, task: str | None
-) -> list[str]:
-    """Return the files that the commits change. Without any, they cannot complete a task."""
-    if not (base := await team.git().ask("merge-base", tip, commit)):
-        return []  # the queue refuses unrelated histories, in git's own words
-    if not (changed := await team.git().changed(base, commit)) and task:
-        raise Refused(
-            "nothing_to_land",
-            f"These commits change no file, so they cannot complete task '{task}'.",
-            f"Commit the work. If none is needed, run `rhizoctl task complete {task}`.",
-        )
-    return changed
 
 
 async def assign_review(

@@ -49,7 +49,10 @@ class Transcript:
         """Return the end of what was printed since the last `note`."""
         if self._unfinished_line:
             await self.write(b"\n")
-        return self._tail
+        if len(self._tail) < TAIL_BYTES:
+            return self._tail
+        _, _, whole_lines = self._tail.partition(b"\n")
+        return b"[...]\n" + (whole_lines or self._tail)
 
     def _write(self, data: bytes) -> None:
         # A secret may arrive in two pieces, so only whole lines are masked and kept.
