@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from rhizod.base import children
-from rhizod.base.concurrency import gather
 from rhizod.base.rpc.errors import Refused
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.landing import planner, protection, review
@@ -47,9 +46,8 @@ class Checker:
         if not set(batch.landings) <= set(check.changes):
             return None
         members = list(map(self._landings.find, batch.landings))
-        if any(each.passed != batch for each in members) or not await self.team.git().commit(
-            batch.head
-        ):
+        is_intact = all(each.passed == batch for each in members)
+        if not (is_intact and await self.team.git().commit(batch.head)):
             return None
         # It may have landed just before a crash, and been taken off the branch since.
         if (await Trunk(self.daemon, self.team).work_in(batch.head, batch.base)).left_out:
@@ -58,10 +56,10 @@ class Checker:
 
     async def form_batch(self, check: planner.Check) -> Batch:
         """Merge the planned landings. Those that cannot go on are ended, blocked or passed over."""
-        batch = await self._form_batch(check, tests_each=False)
+        batch = await self._form_batch(check, finds_blocked=False)
         if len(batch.members) > 1 and not await self._is_clear(batch.base, batch.head):
             # One landing that is blocked would waste the run for them all.
-            return await self._form_batch(check, tests_each=True)
+            return await self._form_batch(check, finds_blocked=True)
         return batch
 
     async def run(self, batch: Batch) -> PassedBatch | Failed:
@@ -81,17 +79,15 @@ class Checker:
     async def empty_batch(self, base: str) -> Batch:
         return Batch(await GateWorktree.of(self.daemon, self.team, self.lock), base)
 
-    async def _form_batch(self, check: planner.Check, *, tests_each: bool) -> Batch:
-        batch, protected = await gather(
-            lambda: self.empty_batch(check.base), lambda: protection.patterns_of(self.team)
-        )
-        assert isinstance(batch, Batch)
+    async def _form_batch(self, check: planner.Check, *, finds_blocked: bool) -> Batch:
+        batch = await self.empty_batch(check.base)
+        protected = await protection.patterns_of(self.team)
         waiting = set(self.queue.ids())
         for landing in map(self._landings.find, check.changes):
             if landing.state != "queued" or landing.id not in waiting:
                 continue
             try:
-                await self._add_or_end(batch, landing, protected, tests_each=tests_each)
+                await self._add_or_end(batch, landing, protected, finds_blocked=finds_blocked)
             except Blocked as blocked:
                 self.queue.block([landing.id], str(blocked))
             if len(batch.members) == check.size or any(each.is_alone for each in batch.members):
@@ -99,11 +95,11 @@ class Checker:
         return batch
 
     async def _add_or_end(
-        self, batch: Batch, landing: StoredLanding, protected: list[str], *, tests_each: bool
+        self, batch: Batch, landing: StoredLanding, protected: list[str], *, finds_blocked: bool
     ) -> None:
         try:
             if member := await self._admit(batch, landing, protected):
-                if landing.blocked or tests_each:
+                if landing.blocked or finds_blocked:
                     await self.publisher.require_clear(batch.base, member.result)
                 await batch.add(member)
         except Conflict as conflict:
@@ -124,9 +120,7 @@ class Checker:
             return None
         if await review.require_if_carrying(daemon, team, landing, batch.base):
             return None
-        trusted = daemon.service(TrustedSettingsStore)[team.repository]
-        env = settings_for(daemon, trusted, landing).git_env
-        if not (member := await batch.try_on_top(landing, work, env)):
+        if not (member := await batch.try_on_top(landing, work, git_env_of(daemon, landing))):
             return None
         # A merge can reach paths that the submitted commits did not name, by following a rename.
         paths = await protection.among(member.changes, protected)
@@ -158,7 +152,7 @@ class Checker:
         return self.daemon.service(Landings)
 
 
-def settings_for(daemon: Daemon, team: TrustedSettings, landing: StoredLanding) -> TrustedSettings:
-    """Return the trusted settings, with the git variables of whoever submitted the landing."""
-    git_env = daemon.service(Landings).git_envs.get(landing.id)
-    return team.model_copy(update={"git_env": team.git_env | git_env}) if git_env else team
+def git_env_of(daemon: Daemon, landing: StoredLanding) -> dict[str, str]:
+    """Return git's trusted variables, with those of whoever submitted the landing."""
+    trusted = daemon.service(TrustedSettingsStore)[landing.repository].git_env
+    return trusted | daemon.service(Landings).git_envs.get(landing.id, {})

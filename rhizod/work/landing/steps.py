@@ -10,7 +10,7 @@ from typing import assert_never
 from rhizod.base import children
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.landing import planner, review
-from rhizod.work.landing.checker import Checker, Failed, settings_for
+from rhizod.work.landing.checker import Checker, Failed, git_env_of
 from rhizod.work.landing.findings import FindingsStore
 from rhizod.work.landing.move.errors import Blocked, failures_as_blocked
 from rhizod.work.landing.move.recovery import recover
@@ -34,7 +34,7 @@ class Step:
     ) -> None:
         self._daemon, self._team, self._lock = daemon, team, lock
         self._queue = queue
-        self._store = daemon.service(Landings)
+        self._records = daemon.service(Landings)
         self._project_key = ""
         self.landings = queue.ids()
         """The landings that the step is about. They are narrowed down as it goes."""
@@ -56,11 +56,11 @@ class Step:
                 self.landings = list(findings.failure.changes if findings.failure else ())
                 await self._check_tip(self._checker(queue), findings, action.commit, queue)
             case planner.Blame():
-                self._store.advance(action.change, "failed", detail=action.output)
+                self._records.advance(action.change, "failed", detail=action.output)
                 self._save(findings)
             case planner.Hold():
                 assert findings.red
-                self._hold(self._store.find(action.change), action.output, findings.red.since)
+                self._hold(self._records.find(action.change), action.output, findings.red.since)
                 self._save(findings)
             case planner.Wait():
                 pass
@@ -74,13 +74,13 @@ class Step:
         """
         daemon, team, trunk = self._daemon, self._team, Trunk(self._daemon, self._team)
         tip = await trunk.tip()
-        for landing in map(self._store.find, self.landings):
+        for landing in map(self._records.find, self.landings):
             is_pass_stale = landing.is_open and landing.passed and landing.passed.base != tip
             if landing.branch != team.branch:
                 await self._end_for_other_branch(landing)
             elif is_pass_stale and not await end_if_landed(daemon, team, landing, tip):
-                self._store.update(landing.id, passed=None)
-        remaining = (each for each in map(self._store.find, self.landings) if each.is_open)
+                self._records.update(landing.id, passed=None)
+        remaining = (each for each in map(self._records.find, self.landings) if each.is_open)
         if not tip and (oldest := next(remaining, None)):
             return await trunk.ensure_branch(oldest.worktree)
         return tip
@@ -89,7 +89,7 @@ class Step:
         tip = await self._team.git().tip(landing.branch)
         if not await end_if_landed(self._daemon, self._team, landing, tip):
             detail = f"{landing.branch} is no longer the trusted land.branch."
-            self._store.advance(landing.id, "failed", detail=detail, merged=None)
+            self._records.advance(landing.id, "failed", detail=detail, merged=None)
 
     async def _check(
         self, checker: Checker, findings: Findings, check: planner.Check, tip: str
@@ -102,7 +102,7 @@ class Step:
         self.landings = passed.landings
         self._save(findings := planner.after_pass(findings, passed.landings))
         await self._request_reviews(passed)
-        members = map(self._store.find, passed.landings)
+        members = map(self._records.find, passed.landings)
         is_approved = all(each.state == "queued" and not each.awaits_review for each in members)
         if is_approved and passed.base == tip:
             await self._publish(checker.publisher, findings, passed)
@@ -119,17 +119,17 @@ class Step:
             return None
         if planner.is_flaky(findings, batch.ids, check.base):
             for landing_id in batch.ids:
-                self._store.update(landing_id, flaky=True)
+                self._records.update(landing_id, flaky=True)
         return result
 
     async def _request_reviews(self, passed: PassedBatch) -> None:
         """Ask for the review that a landing which has passed alone is waiting for, if any."""
-        for landing in map(self._store.find, passed.landings):
+        for landing in map(self._records.find, passed.landings):
             # One of its commits may have been rejected in another landing while the gate ran.
             await review.require_if_carrying(self._daemon, self._team, landing, passed.base)
         first, *others = passed.landings
-        if not others and self._store.find(first).awaits_review:
-            self._store.advance(first, "review_requested")
+        if not others and self._records.find(first).awaits_review:
+            self._records.advance(first, "review_requested")
 
     async def _publish(
         self, publisher: BranchPublisher, findings: Findings, batch: PassedBatch
@@ -161,15 +161,16 @@ class Step:
             f"This is the output with your change merged:\n{output}"
         )
         if landing.held_since:
-            self._store.update(landing.id, detail=detail)
+            self._records.update(landing.id, detail=detail)
         else:
-            self._store.advance(landing.id, "held", held_since=red_since, detail=detail)
+            self._records.advance(landing.id, "held", held_since=red_since, detail=detail)
 
     def _checker(self, queue: planner.Queue) -> Checker:
         """Return a checker that has the git variables of the step's oldest landing."""
         daemon, team, lock = self._daemon, self._team, self._lock
-        if oldest := next(map(self._store.find, self.landings or queue.waiting), None):
-            team, self._project_key = settings_for(daemon, team, oldest), oldest.project_key
+        if oldest := next(map(self._records.find, self.landings or queue.waiting), None):
+            team = team.model_copy(update={"git_env": git_env_of(daemon, oldest)})
+            self._project_key = oldest.project_key
         return Checker(daemon, team, lock, BranchPublisher(daemon, team, lock), self._queue)
 
     def _save(self, findings: Findings) -> None:
