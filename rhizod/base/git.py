@@ -39,6 +39,8 @@ AS_RHIZO = {
 
 # Read-only commands take none of the user's locks, and git neither prompts nor starts daemons.
 _VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true"}
+# `diff-tree` would read the whole index, which it needs only for a patch's attributes.
+_NO_INDEX = {"GIT_INDEX_FILE": "/nonexistent/index"}
 _SETTINGS = ("core.fsmonitor=false", "maintenance.auto=false", "submodule.recurse=false")
 _SHOWN_CHARACTERS = 4000
 _SHOWN_PATHS = 20
@@ -54,6 +56,8 @@ _OPERATIONS = {
 }
 _OPERATIONS_IN_REFTABLE = ("CHERRY_PICK_HEAD", "REVERT_HEAD")
 _DIFF_HEADERS = ("@@", "index ", "--- a/", "+++ b/", "--- /dev/null", "+++ /dev/null", "\\")
+
+_paths_with_usable_git: set[str | None] = set()
 
 Untracked = Literal["normal", "all"]
 
@@ -156,9 +160,12 @@ class Git:
         return Refused("git_failed", message, "Fix what git reports, and try again.")
 
     async def require_version(self) -> None:
+        if (path := self.env.get("PATH")) in _paths_with_usable_git:
+            return
         output = await self.text("--version")
         if tuple(map(int, re.findall(r"\d+", output)[:2])) < OLDEST:
             raise _unusable(f"This is {output}, which is too old.")
+        _paths_with_usable_git.add(path)
 
     async def commit(self, revision: str) -> str | None:
         """Resolve a revision to a commit id, or None if there is no such commit."""
@@ -218,12 +225,14 @@ class Git:
 
         A renamed file appears under both names.
         """
-        return await self.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
+        options = ("-r", "-z", "--name-only", "--no-renames")
+        return await self.with_env(**_NO_INDEX).fields("diff-tree", *options, old, new)
 
     async def raw_diff(self, command: str, *arguments: str) -> dict[str, Change]:
         """Run `diff-tree` or `diff-index`, and return the changes by path."""
         options = ("-r", "-z", "--no-renames", "--ignore-submodules=none")
-        raw = await self.fields(command, *options, *arguments, "--")
+        git = self.with_env(**_NO_INDEX) if command == "diff-tree" else self
+        raw = await git.fields(command, *options, *arguments, "--")
         lines = zip(raw[::2], raw[1::2], strict=True)
         return {path: Change(path, *header[1:].split()) for header, path in lines}
 

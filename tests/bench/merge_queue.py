@@ -62,10 +62,14 @@ def measure(batch, bad_percent, seconds):
 
 
 def run():
-    for bad_percent, at_least in ((5, 2.5), (30, 0.8)):
-        with ThreadPoolExecutor() as pool:  # side by side, so that noise falls on both alike
-            runs = [pool.submit(measure, batch, bad_percent, sized(600)) for batch in (None, 1)]
-            (batched, blamed), (singly, _) = (each.result() for each in runs)
+    targets = {5: 2.5, 30: 0.8}
+    with ThreadPoolExecutor() as pool:  # side by side, so that noise falls on all alike
+        runs = {
+            bad: [pool.submit(measure, batch, bad, sized(600)) for batch in (None, 1)]
+            for bad in targets
+        }
+    for bad_percent, at_least in targets.items():
+        (batched, blamed), (singly, _) = (each.result() for each in runs[bad_percent])
         terms = f"{bad_percent}% bad changes"
         title = f"Landings by {AUTHORS} authors: a {GATE_SECONDS} s gate, 5% flaky runs, {terms}"
         yield Figure(title, batched, "an hour")

@@ -37,6 +37,8 @@ class Checker:
     lock: children.Lock
     publisher: BranchPublisher
     queue: WaitingLandings
+    protected: list[str]
+    """The patterns of the protected paths."""
 
     async def earlier_pass(self, check: planner.Check) -> PassedBatch | None:
         """Return a batch of the planned landings that has passed already, and is still valid."""
@@ -81,13 +83,12 @@ class Checker:
 
     async def _form_batch(self, check: planner.Check, *, finds_blocked: bool) -> Batch:
         batch = await self.empty_batch(check.base)
-        protected = await protection.patterns_of(self.team)
         waiting = set(self.queue.ids())
         for landing in map(self._landings.find, check.changes):
             if landing.state != "queued" or landing.id not in waiting:
                 continue
             try:
-                await self._add_or_end(batch, landing, protected, finds_blocked=finds_blocked)
+                await self._add_or_end(batch, landing, finds_blocked=finds_blocked)
             except Blocked as blocked:
                 self.queue.block([landing.id], str(blocked))
             if len(batch.members) == check.size or any(each.is_alone for each in batch.members):
@@ -95,10 +96,10 @@ class Checker:
         return batch
 
     async def _add_or_end(
-        self, batch: Batch, landing: StoredLanding, protected: list[str], *, finds_blocked: bool
+        self, batch: Batch, landing: StoredLanding, *, finds_blocked: bool
     ) -> None:
         try:
-            if member := await self._admit(batch, landing, protected):
+            if member := await self._admit(batch, landing):
                 if landing.blocked or finds_blocked:
                     await self.publisher.require_clear(batch.base, member.result)
                 await batch.add(member)
@@ -110,9 +111,7 @@ class Checker:
             if not batch.members:  # else it is tried again, with no other change beneath it
                 self._landings.advance(landing.id, "failed", detail=explain(refusal), merged=None)
 
-    async def _admit(
-        self, batch: Batch, landing: StoredLanding, protected: list[str]
-    ) -> Member | None:
+    async def _admit(self, batch: Batch, landing: StoredLanding) -> Member | None:
         """Return the landing as the next member, or else end it or send it for review if due."""
         daemon, team = self.daemon, self.team
         work = await batch.worktree.trunk.work_in(landing.commit, batch.base)
@@ -123,7 +122,7 @@ class Checker:
         if not (member := await batch.try_on_top(landing, work, git_env_of(daemon, landing))):
             return None
         # A merge can reach paths that the submitted commits did not name, by following a rename.
-        paths = await protection.among(member.changes, protected)
+        paths = await protection.among(member.changes, self.protected)
         return None if await review.require_if_protected(daemon, team, landing, paths) else member
 
     async def _is_clear(self, base: str, head: str) -> bool:

@@ -60,6 +60,6 @@ class FindingsStore:
                 landings.update(landing.id, passed=None)
         self._table[str(team.repository)] = stored
         if findings.red != was_red:
-            landings.ring(team.repository)
+            landings.ring_progress(team.repository)
             if project := self._daemon.service(Projects).served.get(project_key):
                 attention.changed(project)

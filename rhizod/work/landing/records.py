@@ -19,6 +19,8 @@ from rhizod.work.landing.similarity import Fingerprint
 from rhizod.work.landing.state import OPEN, UNSUCCESSFUL, Event, State, state_after
 
 TOPIC = "landings"
+PROGRESS_TOPIC = "landings/progress"
+"""Rung when the gate starts or ends, which changes no landing."""
 ENDED_KEPT = 1000
 REJECTED_KEPT = 365 * DAY
 """Seconds for which a rejection is remembered, so that its commits cannot land without review."""
@@ -208,13 +210,13 @@ class Landings:
     def project_of(self, landing: StoredLanding) -> Project | None:
         return self._daemon.service(Projects).served.get(landing.project_key)
 
-    def ring(self, repository: Path) -> None:
+    def ring_progress(self, repository: Path) -> None:
         """Wake whatever waits for the repository's queued landings, to show new progress."""
         projects = {
             e.project_key: self.project_of(e) for e in self.in_repository(repository, "queued")
         }
         for project in filter(None, projects.values()):
-            project.ring(TOPIC)
+            project.ring(PROGRESS_TOPIC)
 
     def _save(self, landing: StoredLanding) -> StoredLanding:
         self._table[landing.id] = landing

@@ -91,7 +91,7 @@ class GateRuns:
             # The stored copy is what a crash leaves.
             self._table[run.id] = run.model_copy(update={"outcome": "stopped"})
             self._running[run.repository] = run
-            self._daemon.service(Landings).ring(run.repository)
+            self._daemon.service(Landings).ring_progress(run.repository)
         outcome: Literal["passed", "failed", "stopped"] = "stopped"
         try:
             yield run
@@ -106,7 +106,7 @@ class GateRuns:
                 del self._running[run.repository]
                 run.outcome, run.ended_at = outcome, time.time()
                 self._table[run.id] = run
-                self._daemon.service(Landings).ring(run.repository)
+                self._daemon.service(Landings).ring_progress(run.repository)
                 self._daemon.spawn(self._prune, run)
 
     async def _prune(self, newest: StoredRun) -> None:

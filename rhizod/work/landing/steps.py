@@ -8,8 +8,9 @@ import time
 from typing import assert_never
 
 from rhizod.base import children
+from rhizod.base.concurrency import gather
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.work.landing import planner, review
+from rhizod.work.landing import planner, protection, review
 from rhizod.work.landing.checker import Checker, Failed, git_env_of
 from rhizod.work.landing.findings import FindingsStore
 from rhizod.work.landing.move.errors import Blocked, failures_as_blocked
@@ -42,7 +43,9 @@ class Step:
     async def take(self) -> None:
         await recover(self._team, self._lock)
         with failures_as_blocked():
-            tip = await self._catch_up_with_branch()
+            tip, protected = await gather(
+                self._catch_up_with_branch, lambda: protection.patterns_of(self._team)
+            )
         if not tip:
             return
         queue = self._queue.for_planner(self._team, tip)
@@ -51,10 +54,12 @@ class Step:
         match action:
             case planner.Check():
                 self.landings = list(action.changes)
-                await self._check(self._checker(queue), findings, action, tip)
+                await self._check(self._checker(queue, protected), findings, action, tip)
             case planner.CheckTip():
                 self.landings = list(findings.failure.changes if findings.failure else ())
-                await self._check_tip(self._checker(queue), findings, action.commit, queue)
+                await self._check_tip(
+                    self._checker(queue, protected), findings, action.commit, queue
+                )
             case planner.Blame():
                 self._records.advance(action.change, "failed", detail=action.output)
                 self._save(findings)
@@ -165,13 +170,14 @@ class Step:
         else:
             self._records.advance(landing.id, "held", held_since=red_since, detail=detail)
 
-    def _checker(self, queue: planner.Queue) -> Checker:
+    def _checker(self, queue: planner.Queue, protected: list[str]) -> Checker:
         """Return a checker that has the git variables of the step's oldest landing."""
         daemon, team, lock = self._daemon, self._team, self._lock
         if oldest := next(map(self._records.find, self.landings or queue.waiting), None):
             team = team.model_copy(update={"git_env": git_env_of(daemon, oldest)})
             self._project_key = oldest.project_key
-        return Checker(daemon, team, lock, BranchPublisher(daemon, team, lock), self._queue)
+        publisher = BranchPublisher(daemon, team, lock)
+        return Checker(daemon, team, lock, publisher, self._queue, protected)
 
     def _save(self, findings: Findings) -> None:
         self._daemon.service(FindingsStore).save(self._team, findings, self._project_key)

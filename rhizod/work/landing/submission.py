@@ -139,16 +139,23 @@ async def _draft(
     """
     team, root, own = worktree.team, worktree.folder, worktree.git
     assert team.branch
-    commit, source, tip = await gather(lambda: own.commit("HEAD"), own.branch, worktree.trunk.tip)
+    read_head = (
+        "rev-list",
+        "-1",
+        "--ignore-missing",
+        "--no-commit-header",
+        "--format=%H %s",
+        "HEAD",
+        "--",
+    )
+    head, source, tip = await gather(lambda: own.text(*read_head), own.branch, worktree.trunk.tip)
+    commit, _, subject = head.partition(" ")
     tip = tip or (commit and await worktree.trunk.ensure_branch(root))
     if not commit or (base := await own.ask("merge-base", tip, commit)) == commit:
         message = f"{root} has no commits that {team.branch} lacks."
         hint = "Commit on a branch of your own. `rhizoctl land list` shows what has landed."
         raise Refused("nothing_to_land", message, hint)
-    subject, changed = await gather(
-        lambda: own.text("rev-list", "-1", "--no-commit-header", "--format=%s", commit),
-        lambda: own.changed(base or tip, commit),  # there is no base if the histories are unrelated
-    )
+    changed = await own.changed(base or tip, commit)  # unrelated histories have no base
     if task and not changed:
         raise Refused(
             "nothing_to_land",

@@ -17,7 +17,14 @@ from rhizod.core.store.project import Again
 from rhizod.work.landing.findings import FindingsStore
 from rhizod.work.landing.progress import QueueProgress
 from rhizod.work.landing.queue import MergeQueues
-from rhizod.work.landing.records import TOPIC, Landing, LandingId, Landings, StoredLanding
+from rhizod.work.landing.records import (
+    PROGRESS_TOPIC,
+    TOPIC,
+    Landing,
+    LandingId,
+    Landings,
+    StoredLanding,
+)
 from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
 
 SESSION_WAIT = 90
@@ -60,7 +67,7 @@ async def wait(caller: Caller, params: WaitForLandingParams) -> Landing:
     landings.waiters += watched
     try:
         with daemon.service(Presence).waiting(waiter):
-            await project.wait([TOPIC], attempt, timeout)
+            await project.wait([TOPIC, PROGRESS_TOPIC], attempt, timeout)
     finally:
         landings.waiters -= watched
     if (landing := landings.find(landing.id)).is_unnoticed and (is_author or not caller.session):
