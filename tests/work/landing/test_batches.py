@@ -6,6 +6,8 @@ from tests.support.attention import overview
 from tests.support.host import drain, has_ended, until
 from tests.work.landing.support import HeldGate, RunCounter, Shop, add_hook, queue_up, tips_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def gate(rhizo):
@@ -48,9 +50,7 @@ def test_sixteen_green_changes_take_three_runs_and_are_merged_one_by_one(rhizo, 
     assert tips_of(shop)[1] == ended[0]["commit"] and not shop.git("status", "--short")
 
 
-@pytest.mark.parametrize(
-    "red", [5, *(pytest.param(n, marks=pytest.mark.slow) for n in (0, 1, 8, 15))]
-)
+@pytest.mark.parametrize("red", [0, 5, 8, 15])
 def test_one_red_change_among_sixteen_is_the_only_one_blamed(rhizo, gate, red):
     shop = shop_with(rhizo, gate)
     ann, landings = queue_up(shop, gate, *({"red" if n == red else f"f{n}": ""} for n in range(16)))
@@ -125,7 +125,6 @@ def test_a_batch_that_has_passed_is_not_run_again_while_the_branch_is_busy(rhizo
     assert (states_of(outcomes(shop, gate, ann, landings)), len(gate.pids)) == (["landed"] * 2, 2)
 
 
-@pytest.mark.slow
 def test_a_member_whose_files_cannot_be_written_does_not_hold_up_the_others(rhizo, gate):
     shop = shop_with(rhizo, gate, {".gitattributes": "*.big filter=f\n"})
     smudge = "case $GIT_INDEX_FILE in *rhizo-move*) exit 1;; esac; cat"

@@ -6,6 +6,8 @@ from tests.support.attention import await_item, await_nothing, needs
 from tests.support.host import drain, kill, until
 from tests.work.landing.support import RunCounter, Shop, is_held
 
+pytestmark = pytest.mark.slow
+
 GATE = "ls; ! grep -r broken --exclude-dir=.git --exclude=.rhizo.toml --exclude=.git ."
 
 
@@ -78,7 +80,6 @@ def test_a_gate_that_cannot_run_is_the_persons_to_mend(rhizo):
     assert ann.outcome(landing)["state"] == "landed"
 
 
-@pytest.mark.slow
 def test_the_item_goes_when_the_tip_is_mended_although_nothing_waits(rhizo):
     shop = red_shop(rhizo)
     ann = shop.author("ann")

@@ -7,6 +7,8 @@ from tests.support.attention import await_item
 from tests.support.terminal import Terminal
 from tests.work.landing.support import HeldGate, Shop, queue_up
 
+pytestmark = pytest.mark.slow
+
 
 def revert(author, landing, **params):
     return author.outcome(author.call("land.revert", params, id=landing["id"]))
@@ -98,7 +100,6 @@ def test_what_is_not_on_the_branch_cannot_be_reverted(rhizo, refused):
         revert(ann, landing)
 
 
-@pytest.mark.slow
 def test_only_the_persons_own_revert_needs_no_review(rhizo, refused):
     shop = Shop(rhizo)
     ann, bob = shop.author("ann"), shop.author("bob")

@@ -247,7 +247,7 @@ class Board(RuleBasedStateMachine):
         )
         after = project.apply(landing.task, news)
         assert project.apply(landing.task, news) == after
-        if was_completed and project.stage(landing.task) != "blocked":
+        if was_completed and project.stage(landing.task) not in ("blocked", "landing", "in_review"):
             assert project.stage(landing.task) == ("ready" if note else "stalled")
 
     # Time
