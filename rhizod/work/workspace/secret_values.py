@@ -18,6 +18,8 @@ LARGEST_FILE, MOST_BYTES = 256 * 1024, 1024 * 1024
 MOST_SECRETS = 1000
 """The most named secrets, and again the most others, since each slows the masking."""
 SHORTEST_NAMED, SHORTEST_UNNAMED, LONGEST_WORD = 4, 8, 15
+LONGEST_INNER_VALUE = 200
+"""Bounds each unquoted value after a line's first, so that a long line takes linear time."""
 
 _DEPENDENCY_FOLDERS = {"node_modules", "site-packages", "__pycache__", "vendor"}
 _SECRET_NAME = re.compile(r"pass|pwd|secret|token|key|credential|auth|salt|pin\b", re.IGNORECASE)
@@ -27,14 +29,14 @@ _PLACEHOLDERS = re.compile(
     r"|\W+|[\d.]*\.\d+",
     re.IGNORECASE,
 )
-_ASSIGNMENT = re.compile(
-    r"""(?<![\w.-]) (?P<name>[\w.-]++)
-        (?: ["'\]]{0,2} \s*+ (?: => | := | = | :(?!//) ) | ["'], (?=\s*+["']) ) \s*+ \[? \s*+
-        (?= (?P<value> "(?:[^"\\]|\\.){0,8192}+" | '[^']{0,8192}+'
-                     | \S{1,8192}+ (?: [ ] [^\s#;]{1,200}+ ){0,8}+ ) )""",
+_NAME = re.compile(
+    r"""(?<![\w.-]) ([\w.-]++)
+        (?: ["'\]]{0,2} \s*+ (?: => | := | = | :(?!//) ) | ["'], (?=\s*+["']) ) \s*+ \[? \s*+""",
     re.VERBOSE,
 )
-"""A name and its value in most formats: `.env`, INI, TOML, YAML, JSON, or source code."""
+"""A name, up to its value, in most formats: `.env`, INI, TOML, YAML, JSON, or source code."""
+_QUOTED_VALUE = re.compile(r""" "(?:[^"\\]|\\.)*+" | '[^']*+' """, re.VERBOSE)
+_BARE_VALUE = re.compile(r"\S++(?: [^\s#;]++){0,8}+")
 _PASSWORD = re.compile(
     r"://[^\s:/@]*+:([^\s/]{1,300})@ | \bpassword[\s>]++([^\s<=:][^\s<]*+)", re.VERBOSE | re.I
 )
@@ -89,7 +91,7 @@ def _named(text: str) -> Iterator[str]:
     """Yield the values that their name or place shows to be secrets."""
     found: list[str] = []
     for line in text.splitlines():
-        for name, value in _ASSIGNMENT.findall(line):
+        for name, value in _assignments(line):
             if _SECRET_NAME.search(name):
                 first, *rest = _SEPARATORS.split(_unquoted(value))
                 found += [*_forms(value), first, *filter(_is_unlike_a_word, rest)]
@@ -108,7 +110,7 @@ def _unnamed(text: str) -> Iterator[str]:
             found.append(line)
         elif _UNSET_VARIABLE.fullmatch(line):
             continue
-        assignments = _ASSIGNMENT.findall(line)
+        assignments = list(_assignments(line))
         values = (form for _, value in assignments for form in _forms(value))
         found += filter(_is_unlike_a_word, values)
         names = {name for name, value in assignments if value.strip("=\"',")}
@@ -117,6 +119,15 @@ def _unnamed(text: str) -> Iterator[str]:
         if _TOKEN.fullmatch(line) and _is_unlike_a_word(line):  # a file that is only a token
             found.append(line)
     return _worth_masking(found, SHORTEST_UNNAMED)
+
+
+def _assignments(line: str) -> Iterator[tuple[str, str]]:
+    """Yield each name in a line with its value. A value may hold others, as a URL's query does."""
+    for number, name in enumerate(_NAME.finditer(line)):
+        start = name.end()
+        end = start + LONGEST_INNER_VALUE if number else len(line)
+        if value := _QUOTED_VALUE.match(line, start) or _BARE_VALUE.match(line, start, end):
+            yield name[1], value[0]
 
 
 def _forms(value: str) -> list[str]:

@@ -15,6 +15,7 @@ TAIL_BYTES = 8000
 LONGEST_SECRET = 64 * 1024
 SHORT_WORD = 7
 """A secret of up to this many letters is masked only as a whole word, as others may contain it."""
+_WORD = re.compile(rb"[A-Za-z]+")
 
 
 class Transcript:
@@ -71,9 +72,12 @@ class Transcript:
                     file.write(masked)
 
     def _mask(self, data: bytes) -> bytes:
+        words = set()
         for secret in self._secrets:
             if len(secret) > SHORT_WORD or not secret.isalpha():
                 data = data.replace(secret, MASK)
             elif secret in data:
-                data = re.sub(rb"(?<![A-Za-z])%s(?![A-Za-z])" % secret, MASK, data)
-        return data
+                words.add(secret)
+        return (
+            _WORD.sub(lambda word: MASK if word[0] in words else word[0], data) if words else data
+        )

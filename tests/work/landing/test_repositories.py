@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.work.landing.support import Checkout, Shop, add_hook
+from tests.work.landing.support import Checkout, Shop, add_hook, is_held
 
 pytestmark = pytest.mark.slow
 TEXT = "".join(f"line {number}\n" for number in range(30))
@@ -36,7 +36,7 @@ def test_the_gate_sees_submodules_and_one_that_nobody_can_fetch_does_not_land(rh
     library.commit({"a": "two\n"})
     ann.git(*allow, "submodule", "update")
     ann.git("commit", "--allow-empty", "-m", "Nothing")
-    assert ann.land()["state"] == "failed"
+    assert is_held(ann.land())
     inner = Checkout(rhizo, ann.path / "lib")
     inner.git("checkout", "--detach", library.head)
     ann.git("commit", "-am", "Update the library")
