@@ -6,6 +6,8 @@ import pytest
 
 from tests.work.landing.support import FILE_PROTOCOL, Checkout, Shop, add_submodule, states
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def library(rhizo):

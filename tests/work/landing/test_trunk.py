@@ -4,6 +4,8 @@ import pytest
 
 from tests.work.landing.support import HeldGate, Shop
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def shop(rhizo):

@@ -14,6 +14,8 @@ from tests.work.landing.support import (
     states,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def test_build_output_does_not_stand_in_for_a_removed_source(rhizo):
     files = {".gitignore": "dist\n", "src/util.sh": "true", "src/other": ""}
