@@ -12,7 +12,7 @@ from rhizod.work.landing.move.errors import Blocked
 from rhizod.work.landing.publisher import BranchPublisher, end_if_landed
 from rhizod.work.landing.records import Landings, PassedBatch, StoredLanding
 from rhizod.work.landing.runs import GateRuns
-from rhizod.work.landing.waiting import WaitingLandings, require_own_fault
+from rhizod.work.landing.waiting_landings import WaitingLandings, require_own_fault
 from rhizod.work.workspace import runner
 from rhizod.work.workspace.gate_worktree import GateWorktree
 from rhizod.work.workspace.trunk import Trunk
@@ -22,7 +22,7 @@ MAX_CONFLICT_FILES = 200
 
 
 @dataclass(frozen=True)
-class Failed:
+class FailedRun:
     """A run that did not pass."""
 
     output: str
@@ -64,14 +64,14 @@ class Checker:
             return await self._form_batch(check, finds_blocked=True)
         return batch
 
-    async def run(self, batch: Batch) -> PassedBatch | Failed:
+    async def run(self, batch: Batch) -> PassedBatch | FailedRun:
         """Run the gate on a batch. A pass is saved on its landings."""
         self._save(batch, None)
         try:
             await batch.check(self.daemon.service(GateRuns))
         except Refused as refusal:
             await require_own_fault(self.daemon, self.team.repository, refusal)
-            return Failed(explain(refusal))
+            return FailedRun(explain(refusal))
         passed = PassedBatch(
             landings=batch.ids, base=batch.base, head=batch.head, settings=self.team.digest
         )

@@ -19,7 +19,7 @@ from rhizod.work.landing.move.recovery import has_unfinished_move, recover
 from rhizod.work.landing.publisher import end_if_landed
 from rhizod.work.landing.records import Landings
 from rhizod.work.landing.steps import Step
-from rhizod.work.landing.waiting import MAX_RETRY_DELAY, WaitingLandings
+from rhizod.work.landing.waiting_landings import MAX_RETRY_DELAY, WaitingLandings
 from rhizod.work.workspace.gate_worktree import lock_file
 from rhizod.work.workspace.trunk import Trunk
 from rhizod.work.workspace.trusted_settings import TrustedSettings, TrustedSettingsStore

@@ -11,14 +11,14 @@ from rhizod.base import children
 from rhizod.base.concurrency import gather
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.landing import planner, protection, review
-from rhizod.work.landing.checker import Checker, Failed, git_env_of
+from rhizod.work.landing.checker import Checker, FailedRun, git_env_of
 from rhizod.work.landing.findings import FindingsStore
 from rhizod.work.landing.move.errors import Blocked, failures_as_blocked
 from rhizod.work.landing.move.recovery import recover
 from rhizod.work.landing.planner import Findings
 from rhizod.work.landing.publisher import BranchPublisher, end_if_landed
 from rhizod.work.landing.records import Landings, PassedBatch, StoredLanding
-from rhizod.work.landing.waiting import WaitingLandings
+from rhizod.work.landing.waiting_landings import WaitingLandings
 from rhizod.work.workspace.trunk import Trunk
 from rhizod.work.workspace.trusted_settings import TrustedSettings
 
@@ -119,7 +119,7 @@ class Step:
         self.landings = batch.ids
         if not batch.members:
             return None
-        if isinstance(result := await checker.run(batch), Failed):
+        if isinstance(result := await checker.run(batch), FailedRun):
             self._save(planner.after_failure(findings, batch.ids, check.base, result.output))
             return None
         if planner.is_flaky(findings, batch.ids, check.base):
@@ -150,7 +150,7 @@ class Step:
         self, checker: Checker, findings: Findings, commit: str, queue: planner.Queue
     ) -> None:
         result = await checker.run(await checker.empty_batch(commit))
-        if isinstance(result, Failed):
+        if isinstance(result, FailedRun):
             self._save(
                 planner.after_tip_failed(findings, commit, result.output, queue, time.time())
             )

@@ -66,7 +66,7 @@ FLAWS = [
     ),
     Flaw(  # it blames with no rerun
         "only_a_change_at_fault_is_turned_away",
-        "rhizod/work/landing/waiting.py",
+        "rhizod/work/landing/waiting_landings.py",
         "settings.gate_retries",
         "0",
         faults=[("kill_the_script", "before-gate")],
