@@ -45,6 +45,7 @@ SENTENCES = {
     "queue.purged": "{id} was purged from {queue}",
     "queue.rejected": "a task in {queue} failed verification",
     "task.created": "task {id} was created",
+    "task.imported": "{agent} imported {count} tasks from {plan}",
     "task.edited": "task {id} was edited",
     "task.dispatched": "task {id} went to {agent}",
     "task.started": "{agent} started on task {id}",

@@ -31,7 +31,7 @@ _AREAS = {
     "lease": "granted released returned passed freed died lapsed",
     "queue": "added acked requeued dead retried expired purged rejected",
     "task": "created edited dispatched started progressed yielded returned stalled completed "
-    "cancelled reopened",
+    "cancelled reopened imported",
     "landing": "queued in_review landed conflict failed rejected cancelled",
     "workflow": "defined step_completed step_failed",
     "run": "cancelled cleared",
