@@ -53,7 +53,6 @@ class StoredSession(Model):
     transcript: str | None = None
     details: dict[str, str] = {}
     busy: bool = False
-    tools_running: int = 0
     briefed: bool = False
     circumstances: Circumstances = Circumstances()
 
@@ -78,7 +77,6 @@ class Session:
         self.state = SessionState(
             stored.active_at,
             busy=stored.busy,
-            tools_running=stored.tools_running,
             briefed=stored.briefed,
             circumstances=stored.circumstances,
         )
@@ -128,7 +126,6 @@ class Session:
             transcript=self.transcript,
             details=self.details,
             busy=self.state.busy,
-            tools_running=self.state.tools_running,
             briefed=self.state.briefed,
             circumstances=self.state.circumstances,
         )

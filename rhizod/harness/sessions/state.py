@@ -40,6 +40,8 @@ LAST_LIMIT_RETRY = 30 * 60
 ESC_HOLDS_FOR = 2 * 60
 """Seconds after the person interrupts a turn during which only urgent mail wakes the session."""
 MAX_DIALOGS = 32
+MAX_TOOLS = 32
+LONGEST_TOOL_NAME = 100
 
 
 class Phase(Enum):
@@ -83,10 +85,18 @@ class Unwakeable(Exception):
         self.fix = fix
 
 
+class RunningTool(Model):
+    """A tool call that has begun and not ended. Its arguments are never kept."""
+
+    name: str
+    since: float
+
+
 class Circumstances(Model):
     """The stored facts that decide a session's condition, apart from whether it is in a turn."""
 
     dialogs: list[Dialog] = []
+    tools: list[RunningTool] = []
     question: Question | None = None
     limit: Limit | None = None
     is_retrying: bool = False
@@ -108,7 +118,6 @@ class SessionState:
         active_at: float,
         *,
         busy: bool = False,
-        tools_running: int = 0,
         briefed: bool = False,
         circumstances: Circumstances | None = None,
         clock: Clock = time,
@@ -117,7 +126,6 @@ class SessionState:
         self._phase = Phase.BUSY if busy else Phase.IDLE
         self._phase_since = clock.monotonic()
         self._active_at = active_at
-        self._tools_running = tools_running
         self._briefed = briefed
         self._continuations = 0
         self._wake_attempts = 0
@@ -142,12 +150,13 @@ class SessionState:
         return self._clock.time() - self._active_at
 
     @property
-    def tools_running(self) -> int:
-        return self._tools_running
+    def tool(self) -> RunningTool | None:
+        """The tool call that has been running longest."""
+        return next(iter(self._circumstances.tools), None)
 
     @property
     def is_working(self) -> bool:
-        return self.busy and self.quiet_for < (TOOL_WORKS_FOR if self._tools_running else WORKS_FOR)
+        return self.busy and self.quiet_for < (TOOL_WORKS_FOR if self.tool else WORKS_FOR)
 
     @property
     def is_being_stopped(self) -> bool:
@@ -162,8 +171,7 @@ class SessionState:
         self._phase, self._phase_since = phase, self._clock.monotonic()
         if self.busy == was_busy:
             return False
-        self._tools_running = 0
-        self._circumstances.dialogs = []
+        self._circumstances.tools, self._circumstances.dialogs = [], []
         if self.busy:
             (
                 self._circumstances.question,
@@ -178,14 +186,18 @@ class SessionState:
     def mark_active(self) -> None:
         self._active_at = self._clock.time()
 
-    def tool_began(self) -> None:
-        self._tools_running += 1
+    def tool_began(self, name: str) -> None:
+        tool = RunningTool(name=name[:LONGEST_TOOL_NAME], since=self._clock.time())
+        self._circumstances.tools = [*self._circumstances.tools, tool][-MAX_TOOLS:]
 
-    def tool_ended(self) -> None:
-        self._tools_running = max(self._tools_running - 1, 0)
+    def tool_ended(self, name: str) -> None:
+        """End the oldest call of a tool, so that one whose end went unreported does not linger."""
+        tools = self._circumstances.tools
+        ended = next((each for each in tools if each.name == name[:LONGEST_TOOL_NAME]), None)
+        self._circumstances.tools = [each for each in tools if each is not ended]
 
     def all_tools_ended(self) -> None:
-        self._tools_running = 0
+        self._circumstances.tools = []
 
     # The condition.
 

@@ -113,7 +113,7 @@ async def _answer(session: Session, event: Event, edited: list[Pattern]) -> Answ
         case "after_tool":
             # Not a sign of a turn: a tool that was interrupted may report after its turn is over.
             if event.tool:
-                session.state.tool_ended()
+                session.state.tool_ended(event.tool)
             else:
                 session.state.all_tools_ended()
             return await _deliver(session, event)
@@ -157,7 +157,7 @@ async def _before_tool(session: Session, event: Event, edited: list[Pattern]) ->
             return Answer(denial=f"{_STOPPED}\n{batch.text}", parcel=batch.id)
     verdict = await _guard(session, event, edited)
     if not verdict.denial:
-        session.state.tool_began()
+        session.state.tool_began(event.tool)
     return verdict
 
 

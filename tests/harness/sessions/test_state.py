@@ -35,7 +35,7 @@ def state(clock):
 def test_a_silent_turn_counts_as_work_for_5_minutes_or_30_in_a_tool(state, clock, in_tool, minutes):
     state.receive(Signal.TURN_BEGAN)
     if in_tool:
-        state.tool_began()
+        state.tool_began("Bash")
     clock.elapsed = minutes * 60 - 1
     assert state.is_working
     clock.elapsed += 1
@@ -46,12 +46,26 @@ def test_a_silent_turn_counts_as_work_for_5_minutes_or_30_in_a_tool(state, clock
 
 def test_a_tool_that_reports_after_its_turn_counts_against_no_later_one(state):
     state.receive(Signal.TURN_BEGAN)
-    state.tool_began()
+    state.tool_began("Bash")
     state.receive(Signal.TURN_ENDED)
-    state.tool_ended()
+    state.tool_ended("Bash")
     state.receive(Signal.TURN_BEGAN)
-    state.tool_began()
-    assert state.tools_running == 1
+    state.tool_began("Bash")
+    assert state.tool.name == "Bash"
+
+
+def test_the_tool_that_has_run_longest_is_known_after_a_restart(state, clock):
+    state.receive(Signal.TURN_BEGAN)
+    began = clock.time()
+    for name in ("Read", "Bash", "Edit"):
+        state.tool_began(name)
+        clock.elapsed += 10
+    state.tool_ended("Read")
+    state.tool_ended("Edit")
+    restored = SessionState(began, busy=True, circumstances=state.circumstances, clock=clock)
+    assert (restored.tool.name, restored.tool.since) == ("Bash", began + 10)
+    restored.all_tools_ended()
+    assert restored.tool is None
 
 
 def test_mail_is_kept_from_a_stopping_turn_for_five_seconds(state, clock):
