@@ -22,6 +22,7 @@ Immediate = Annotated[
 Urgency = Annotated[str | None, Option(help="immediate (or now, urgent), or soon.")]
 Force = Annotated[bool, Option("--force", help="Queue it even for a name never seen.")]
 SkipGate = Annotated[bool, Option("--skip-gate", help="Skip the gate. That is recorded.")]
+Result = Annotated[str | None, Option(help="The task's outcome in words: TEXT, @FILE, or -.")]
 Raw = Annotated[bool, Option("--raw", "-r", help="Print only the bare result.")]
 Listen = Annotated[bool, Option("--listen", "-l", help="Then wait for the next message.")]
 ListenTimeout = Annotated[

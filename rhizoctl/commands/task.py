@@ -11,8 +11,8 @@ from typing import Annotated, Any
 
 import typer
 
-from rhizoctl.cli import history, invocation, lease_options, output
-from rhizoctl.cli.arguments import SkipGate, csv, text_from
+from rhizoctl.cli import history, invocation, lease_options, output, task_table
+from rhizoctl.cli.arguments import Result, SkipGate, csv, text_from
 from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.cli.invocation import call
 from rhizoctl.cli.lease_options import Keep, Lease, RunId, Token, WaitInLine
@@ -22,14 +22,18 @@ from rhizoctl.common.errors import usage
 app = typer.Typer()
 Worker = Annotated[str | None, Option(help="The name to act under.")]
 Text = Annotated[str | None, Argument()]
-COLUMNS = ("id", "stage", "owner", "depends_on", "title", "progress")
+PLAN = ("id", "stage", "owner", "depends_on", "title", "progress", "state", "target", "priority")
 PLACES = ("strand_path", "holders", "worktree", "branch", "landing", "commit")
-DETAILS = (*COLUMNS, "state", "target", "deliverable", *PLACES, "gate", "stalled", "note")
+DETAILS = (*PLAN, "no_commit", "plan", "issue", "deliverable", *PLACES, "gate", "stalled", "note")
 
 Title = Annotated[str | None, Option(help="One line that says what it is.")]
 Spec = Annotated[str | None, Option(help="The text, @FILE, or - for stdin.")]
 Deliverable = Annotated[str | None, Option(help="What is to come of it.")]
 DependsOn = Annotated[str | None, Option(help="Ids, with commas between.")]
+Priority = Annotated[
+    int | None, Option(min=0, max=4, help="From 0, the most urgent, to 4. It is 2 by default.")
+]
+NO_COMMIT = "Its outcome is text, such as a plan or an answer. No gate runs."
 Target = Annotated[
     str | None, Option(help="The NAME or @TAG that it goes to, in place of a spawned agent.")
 ]
@@ -44,6 +48,8 @@ def create(
     deliverable: Deliverable = None,
     depends_on: DependsOn = None,
     target: Target = None,
+    priority: Priority = None,
+    no_commit: Annotated[bool, Option("--no-commit", help=NO_COMMIT)] = False,
 ) -> None:
     """Add a task. It goes to an idle agent once those that it depends on are completed.
 
@@ -61,6 +67,8 @@ def create(
         deliverable=deliverable,
         depends_on=csv(depends_on),
         target=target,
+        priority=priority,
+        no_commit=no_commit,
     )
     output.result(task, f"CREATED task '{task_id}' (state: {task['state']})")
 
@@ -92,7 +100,7 @@ def claim_next(
     wait: WaitInLine = None,
     run_id: RunId = None,
 ) -> None:
-    """Claim the oldest ready task that targets you or nobody. With none, exit with 1.
+    """Claim the most urgent ready task that targets you or nobody. With none, exit with 1.
 
     Example:
       rhizoctl task next --wait --keep --json
@@ -124,18 +132,28 @@ def progress(
 
 @app.command()
 def complete(
-    task_id: str, worker: Worker = None, skip_gate: SkipGate = False, token: Token = None
+    task_id: str,
+    result: Result = None,
+    worker: Worker = None,
+    skip_gate: SkipGate = False,
+    token: Token = None,
 ) -> None:
     """Complete a task, after the folder's gate has passed.
 
+    A --no-commit task has no gate. With no --result, it is completed when the agent's turn ends,
+    and the agent's last words are its result.
+
     Example:
       rhizoctl task complete api
+      rhizoctl task complete survey --result @findings.md
     """
     params = {"id": task_id, "agent": worker, "skip_gate": skip_gate, "token": token}
-    task = call("task.complete", params)
+    task = call("task.complete", params, result=result and text_from(result, "--result"))
+    if task["stage"] != "completed":
+        return output.result(task, f"COMPLETING task '{task_id}'. {' '.join(task['notes'])}")
     freed = task["unblocked"]
     note = f" (unblocked {len(freed)}: {', '.join(freed)})" if freed else ""
-    _report(task, f"COMPLETED task '{task_id}'{note}")
+    return _report(task, f"COMPLETED task '{task_id}'{note}")
 
 
 @app.command("yield")
@@ -163,6 +181,8 @@ def edit(
     deliverable: Deliverable = None,
     depends_on: DependsOn = None,
     target: Target = None,
+    priority: Priority = None,
+    no_commit: Annotated[bool | None, Option("--no-commit/--commit", help=NO_COMMIT)] = None,
 ) -> None:
     """Change an open task. An empty value clears its field.
 
@@ -177,6 +197,8 @@ def edit(
         deliverable=deliverable,
         depends_on=None if depends_on is None else csv(depends_on) or [],
         target=target,
+        priority=priority,
+        no_commit=no_commit,
     )
     output.result(task, f"EDITED task '{task_id}' (state: {task['state']})")
 
@@ -252,9 +274,7 @@ def board(
         state=state and state.upper().replace("-", "_"),
         stage=stage and stage.lower().replace("-", "_"),
     )
-    shown = (t | {"progress": f"Stalled: {t['stalled']}"} if t["stalled"] else t for t in tasks)
-    rows = [[task[column] for column in COLUMNS] for task in shown]
-    output.result(tasks, output.table([c.upper() for c in COLUMNS], rows, "No tasks found."))
+    output.result(tasks, task_table.of(tasks))
 
 
 @app.command()
@@ -282,8 +302,8 @@ def _show(task: dict[str, Any]) -> None:
 
 
 def _details(task: dict[str, Any]) -> str:
-    fields = task | {"holders": ", ".join(task["holders"])}
-    lines = [f"{name}: {fields[name]}" for name in DETAILS if fields[name]]
+    fields = task | {"holders": ", ".join(task["holders"]), "no_commit": task["no_commit"] or ""}
+    lines = [f"{name}: {fields[name]}" for name in DETAILS if fields[name] not in ("", None)]
     if task["history"]:
         lines += ["history:", *map(history.line, task["history"])]
     if task["spec"]:  # last, since it may be long and say anything

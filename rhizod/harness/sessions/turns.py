@@ -1,7 +1,9 @@
 """Handles a session's events: updates its state, and decides what its model is told in answer."""
 
 import logging
+from collections.abc import Awaitable, Callable
 
+from rhizod.base.extension import ExtensionPoint
 from rhizod.base.rpc.errors import RhizoError
 from rhizod.bus.leases.lease import held_by
 from rhizod.bus.mail import departures, mailbox, reader
@@ -16,6 +18,9 @@ from rhizod.harness.sessions.session import Session
 from rhizod.harness.sessions.state import Signal
 
 log = logging.getLogger(__name__)
+
+on_turn_end = ExtensionPoint[Callable[[Session, Event], Awaitable[None]]]()
+"""Called when the model has ended a turn, before any waiting mail continues it. Be quick."""
 
 _STOPPED = "This call was not run, because an urgent message came. Read it, then decide."
 
@@ -118,11 +123,14 @@ async def _answer(session: Session, event: Event, edited: list[Pattern]) -> Answ
                 session.state.all_tools_ended()
             return await _deliver(session, event)
         case "turn_end":
-            asks = session.state.busy and await _asks_person(session)
+            was_busy = session.state.busy
+            asks = was_busy and await _asks_person(session)
             _end_turn(session)
             if asks:
                 session.state.asked_person()
             await _settle(session)
+            for listener in on_turn_end if was_busy else ():
+                await listener(session, event)
             return await _continue(session, event)
         case "interrupted":
             if event.by_person:

@@ -2,8 +2,9 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from rhizod.base.extension import ExtensionPoint
 from rhizod.base.names import HUMAN
 from rhizod.bus.leases.lease import Lease
 from rhizod.bus.leases.renewal import Renewer
@@ -28,6 +29,11 @@ from rhizod.work.tasks.worker_notes import WorkerNotes
 
 TOPIC = "dispatch"
 MESSAGES_KEPT = 50
+
+on_assigned = ExtensionPoint[Callable[[Session, Assignment], None]]()
+"""Called when a session is first seen to hold a task, as is a new session after a handoff."""
+on_unassigned = ExtensionPoint[Callable[[Daemon, Project, Assignment], None]]()
+"""Called once the lease of an assignment has ended. It may be called again after a crash."""
 
 
 class Assignments:
@@ -86,6 +92,9 @@ class Assignments:
         else:  # a new session, as after a handoff, has had no reminder
             kept = known.model_dump(include={"is_told", "edits", "letters", "questions_since"})
             assignment = assignment.model_copy(update=kept)
+        if not known or known.session != session.key:
+            for listener in on_assigned:
+                listener(session, assignment)
         return self._save(assignment)
 
     async def _supervise(self, session: Session, assignment: Assignment, task: StoredTask) -> float:
@@ -171,6 +180,8 @@ class Assignments:
 
     async def _end(self, project: Project, assignment: Assignment) -> None:
         daemon, worker = self._daemon, Agent(project, assignment.agent)
+        for listener in on_unassigned:
+            listener(daemon, project, assignment)
         await withdrawal.withdraw(worker, self._table[assignment.key].letters)
         session, found = (
             self._sessions.of(worker),
@@ -211,6 +222,7 @@ def _new_assignment(worker: Agent, session: str, task: StoredTask, lease: Lease)
         project_key=worker.project.key,
         task=task.id,
         token=lease.fencing_token,
+        attempt=task.last_attempt_number,
         agent=lease.holder,
         session=session,
         is_told=task.phase != "offered",

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rhizod.base.names import Who
 from rhizod.base.rpc.registry import Model
+from rhizod.work.tasks.index import Rank
 from rhizod.work.tasks.readiness import Worker
 from rhizod.work.tasks.records import StoredTask
 from rhizod.work.tasks.snapshot import Snapshot
@@ -13,6 +14,7 @@ class Candidate(Model):
     """A task that is ready, and the workers to whom it may go."""
 
     task: StoredTask
+    rank: Rank
     workers: list[Who]
 
 
@@ -21,19 +23,24 @@ def candidates(snapshot: Snapshot, workers: Sequence[Worker]) -> list[Candidate]
     found: dict[str, Candidate] = {}
     for worker in workers:
         for task in snapshot.available_to(worker, len(workers)):
-            found.setdefault(task.id, Candidate(task=task, workers=[])).workers.append(worker.name)
+            new = Candidate(task=task, rank=snapshot.index.rank(task), workers=[])
+            found.setdefault(task.id, new).workers.append(worker.name)
     return list(found.values())
 
 
 def match(ready: Sequence[Candidate], idle: Sequence[str]) -> Iterator[tuple[StoredTask, str]]:
     """Pair tasks with the names of idle workers.
 
-    Tasks with a target choose first, since fewer can take them, and then the oldest. A task goes
-    back to its last holder, who has its work, or else to the first in `idle` that may take it.
+    The most urgent tasks choose first. Among equals those with a target do, since fewer can take
+    them, and then they go by rank. A task goes back to its last holder, who has its work, or else
+    to the first in `idle` that may take it, sparing those whom another task has as its target.
     """
     free = list(idle)
-    for each in sorted(ready, key=lambda each: (not each.task.target, each.task.created_at)):
+    waiting = sorted(ready, key=lambda each: (each.task.priority, not each.task.target, each.rank))
+    for place, each in enumerate(waiting):
         if suited := [name for name in free if name in each.workers]:
             last = each.task.attempts[-1].agent if each.task.attempts else ""
-            free.remove(chosen := last if last in suited else suited[0])
+            later = waiting[place + 1 :]
+            targeted = {name for other in later if other.task.target for name in other.workers}
+            free.remove(chosen := min(suited, key=lambda name: (name != last, name in targeted)))
             yield each.task, chosen

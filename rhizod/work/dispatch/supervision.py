@@ -31,6 +31,8 @@ class Assignment(Model):
     project_key: str
     task: str
     token: int
+    attempt: int = 0
+    """The number of the task's attempt."""
     agent: str
     session: str
     is_told: bool

@@ -13,7 +13,7 @@ async def stuck_tasks(daemon: Daemon, project: Project) -> list[Item]:
         Item(
             project,
             "stalled",
-            f"{each.task.id} {each.task.round} {each.task.attempts} {each.text}",
+            f"{each.task.id} {each.task.round} {each.task.last_attempt_number} {each.text}",
             each.task.worker or None,
             str(each),
             each.since,

@@ -89,6 +89,8 @@ class TaskChange:
                 self.lease = None
             case events.AddToHistory():
                 storage.write_history(transaction, task_id, effect.number, effect.entry)
+            case events.StoreResult():
+                storage.write_result(transaction, task_id, effect.text)
             case events.Publish():
                 agent = {"agent": effect.agent} if effect.agent else {}
                 transaction.emit(f"task.{effect.kind}", id=task_id, **agent)
@@ -143,8 +145,8 @@ class TaskChange:
         count = len(cancelled) + (self.task.phase == "cancelled")
         body = f"Completed: {this_round.completed}. Cancelled: {count}."
         for name in {*this_round.creators, HUMAN}:
-            wakes = name != self._closed_by
-            notice = events.Notify(name, "The task board is finished", body, wakes)
+            subject, wakes = "The task board is finished", name != self._closed_by
+            notice = events.Notify(name, subject, body, "board" if wakes else "notice")
             notices.queue(self.transaction, notice)
 
 

@@ -6,6 +6,7 @@ from rhizod.base.rpc.errors import Refused
 from rhizod.core.agents.checkout import Workplace
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing.holder import Holder
 from rhizod.work.tasks import board, events
 from rhizod.work.tasks.changes import TaskChange
 from rhizod.work.tasks.readiness import Worker
@@ -42,3 +43,9 @@ async def require_claimable(daemon: Daemon, agent: Agent, task_id: str) -> None:
     attempt = attempt_of(agent, None, dispatched=True)
     step(found.task, events.Claimed(attempt, found.blockers), time.time())
     await board.require_idle(agent)
+
+
+def note_place(this: TaskChange, holder: Holder) -> None:
+    """Record where the task's holder works now."""
+    if place := holder.workplace:
+        this.apply(events.Moved(place.branch, place.worktree))

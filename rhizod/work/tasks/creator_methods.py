@@ -17,7 +17,7 @@ from rhizod.work.tasks import changes, events, state, storage, targets
 from rhizod.work.tasks.board import TaskParams
 from rhizod.work.tasks.changes import TaskChange
 from rhizod.work.tasks.index import TaskIndex
-from rhizod.work.tasks.records import TaskId
+from rhizod.work.tasks.records import USUAL_PRIORITY, Priority, TaskId
 from rhizod.work.tasks.views import Task
 
 Line = Annotated[str, Field(max_length=1000)]
@@ -38,6 +38,8 @@ class CreateTaskParams(Params):
     deliverable: Line = ""
     target: Target = ""
     depends_on: Dependencies = []
+    priority: Priority = USUAL_PRIORITY
+    no_commit: bool = Field(False, description="Its outcome is text, such as a plan or an answer.")
 
 
 @shared_method("task.create")
@@ -58,6 +60,8 @@ async def create(holder: Holder, params: CreateTaskParams) -> Task:
             round=this.round_to_join,
             by_session=bool(holder.session),
             person_on=person_on,
+            priority=params.priority,
+            no_commit=params.no_commit,
         )
         this.apply(created)
         _require_usable(this.index, depends_on)
@@ -77,6 +81,8 @@ class EditTaskParams(TaskParams):
     deliverable: Line | None = None
     target: Target | None = None
     depends_on: Dependencies | None = Field(None, description="In place of those that it had.")
+    priority: Priority | None = None
+    no_commit: bool | None = None
 
 
 @shared_method("task.edit")
@@ -85,7 +91,7 @@ async def edit(holder: Holder, params: EditTaskParams) -> Task:
     daemon, project, editor = holder.daemon, await holder.project(), await holder.identify()
     fields = params.model_dump(exclude={"request_id", "id", "spec"}, exclude_none=True)
     if not fields and params.spec is None:
-        hint = "Give a title, spec, deliverable, target or dependencies."
+        hint = "Give a title, spec, deliverable, target, priority or dependencies."
         raise Invalid("invalid_params", "There is nothing to change.", hint)
     project.check_size(params.spec or "", "spec")
     if params.target is not None:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from rhizod.work.tasks.records import Attempt, HistoryEntry
+from rhizod.work.tasks.records import USUAL_PRIORITY, Attempt, HistoryEntry, PlanItem, SessionUsage
 
 # Commands of whoever plans the work
 
@@ -23,13 +23,17 @@ class Created:
     round: int = 0
     by_session: bool = False
     person_on: str | None = None
+    priority: int = USUAL_PRIORITY
+    no_commit: bool = False
+    origin: PlanItem | None = None
+    issue: str = ""
 
 
 @dataclass(frozen=True)
 class Edited:
     by: str
     fields: Mapping[str, object] = field(default_factory=dict)
-    """New values for any of title, deliverable, target and depends_on."""
+    """New values for any of title, deliverable, target, depends_on, priority and no_commit."""
     changes_spec: bool = False
     blockers: Sequence[str] = ()
     """Those among the new dependencies."""
@@ -50,6 +54,15 @@ class Reopened:
     daemon: str = ""
     """The id of the daemon that was asked. The task forgets the landings of any other, which frees
     it if their host is gone for good."""
+
+
+@dataclass(frozen=True)
+class Imported:
+    """The task's plan was imported, and this is what it says of the task."""
+
+    by: str
+    origin: PlanItem
+    status: Literal["open", "completed", "cancelled"]
 
 
 # Commands of a worker, or of dispatch on its behalf
@@ -105,6 +118,20 @@ class Completed:
     gate: str = ""
     commit: str = ""
     uncommitted: str = ""
+    result: str = ""
+
+
+@dataclass(frozen=True)
+class CompletionDeferred:
+    """The holder is done with a `no_commit` task, and has yet to say its last words."""
+
+
+@dataclass(frozen=True)
+class ResultGiven:
+    """A result for a task that a landing is to complete."""
+
+    by: str
+    text: str
 
 
 # What happens by itself
@@ -162,6 +189,14 @@ class MailRecorded:
 
 
 @dataclass(frozen=True)
+class UsageReported:
+    """The totals so far of one session in one attempt. Reports may repeat, or come out of order."""
+
+    attempt: int
+    usage: SessionUsage
+
+
+@dataclass(frozen=True)
 class StallAnnounced:
     cause: str
 
@@ -171,6 +206,7 @@ Event = (
     | Edited
     | Cancelled
     | Reopened
+    | Imported
     | Claimed
     | Started
     | Moved
@@ -179,11 +215,14 @@ Event = (
     | TakenBack
     | Declined
     | Completed
+    | CompletionDeferred
+    | ResultGiven
     | LeaseEnded
     | Renamed
     | LandingChanged
     | Reverted
     | MailRecorded
+    | UsageReported
     | StallAnnounced
 )
 
@@ -208,6 +247,12 @@ class AddToHistory:
 
 
 @dataclass(frozen=True)
+class StoreResult:
+    text: str
+    """Empty to erase the result."""
+
+
+@dataclass(frozen=True)
 class Publish:
     """Add `task.KIND` to the project's event log."""
 
@@ -220,7 +265,8 @@ class Notify:
     to: str
     subject: str
     body: str
-    wakes: bool = False
+    type: Literal["notice", "result", "board"] = "notice"
+    """The message's type. Only a `notice` wakes nobody."""
 
 
-Effect = GrantLease | EndLease | AddToHistory | Publish | Notify
+Effect = GrantLease | EndLease | AddToHistory | StoreResult | Publish | Notify

@@ -1,18 +1,28 @@
 """A project's tasks in memory, indexed so that no common question has to visit them all.
 
 Most tasks of a large board are *untried*: nobody has held them, so whether one is ready depends
-only on its dependencies, and all ready ones with the same target are alike but for their age. The
+only on its dependencies, and all ready ones with the same target are alike but for their rank. The
 index keeps those in one queue for each target. The few *active* ones are looked at one by one.
 """
 
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from rhizod.work.tasks.chains import ChainLengths
 from rhizod.work.tasks.records import StoredTask
 
 Group = Literal["ready", "blocked", "active", "completed", "cancelled"]
+
+
+class Rank(NamedTuple):
+    """A task's place in the order in which ready tasks are given out. The least goes first."""
+
+    priority: int
+    negated_chain_length: int
+    created_at: float
+    id: str
 
 
 class TaskIndex:
@@ -20,12 +30,16 @@ class TaskIndex:
         self.tasks: dict[str, StoredTask] = {}
         self.groups: dict[Group, set[str]] = defaultdict(set)
         """The ids in each group. `ready` and `blocked` hold only untried tasks."""
-        self.queues: dict[str, list[tuple[float, str]]] = {}
-        """For each target, the creation time and id of its `ready` tasks, oldest first."""
+        self.queues: dict[str, list[Rank]] = {}
+        """For each target, its `ready` tasks in order."""
+        self.plans: dict[str, set[str]] = {}
+        """For the key of each imported plan, the ids of its tasks."""
         self.removable: dict[str, None] = {}
         """The closed tasks on which no open task depends, longest closed first."""
         self.last_worked_at = 0.0
         """When a task with no target was last changed after somebody had taken it."""
+        self._chains = ChainLengths()
+        self._queued: dict[str, Rank] = {}
         self._lost: set[str] = set()
         self._renames: dict[str, tuple[float, str]] = {}
         self._dependants: dict[str, dict[str, None]] = {}
@@ -37,6 +51,9 @@ class TaskIndex:
     def members(self, group: Group) -> list[StoredTask]:
         """The tasks of a group, oldest first."""
         return sorted(map(self.tasks.__getitem__, self.groups[group]), key=age_order)
+
+    def rank(self, task: StoredTask) -> Rank:
+        return Rank(task.priority, -self._chains[task.id], task.created_at, task.id)
 
     def blockers(self, task: StoredTask) -> list[str]:
         """The ids of a task's dependencies that are not completed."""
@@ -62,26 +79,41 @@ class TaskIndex:
         """The ids on which open tasks depend, but that are cancelled or not on the board."""
         return sorted(self._lost)
 
-    def put(self, task: StoredTask) -> None:
-        self._replace(task.id, task)
-        if task.retargeted:
-            former_name, renamed_at = task.retargeted
-            known = self._renames.get(former_name, (0, ""))
-            self._renames[former_name] = max(known, (renamed_at, task.target))
-        if task.attempts and not task.target:
-            self.last_worked_at = max(self.last_worked_at, task.changed_at)
+    def put(self, *tasks: StoredTask) -> None:
+        for task in tasks:
+            self._replace(task.id, task)
+            if task.retargeted:
+                former_name, renamed_at = task.retargeted
+                known = self._renames.get(former_name, (0, ""))
+                self._renames[former_name] = max(known, (renamed_at, task.target))
+            if task.attempts and not task.target:
+                self.last_worked_at = max(self.last_worked_at, task.changed_at)
+        self._rerank()
 
     def remove(self, task_id: str) -> None:
         self._replace(task_id, None)
+        self._rerank()
+
+    def _rerank(self) -> None:
+        for task_id in self._chains.recount():
+            if task_id in self._queued:
+                self._leave_group(self.tasks[task_id])
+                self._join_group(self.tasks[task_id])
 
     def _replace(self, task_id: str, new: StoredTask | None) -> None:
         old = self.tasks.get(task_id)
         if old:
             self._leave_group(old)
             del self.tasks[task_id]
+        if old and old.origin:
+            self.plans[old.origin.plan].remove(task_id)
+            if not self.plans[old.origin.plan]:
+                del self.plans[old.origin.plan]
         if new:
             self.tasks[task_id] = new
             self._join_group(new)
+        if new and new.origin:
+            self.plans.setdefault(new.origin.plan, set()).add(task_id)
         self._relink(task_id, _open_dependencies(old), _open_dependencies(new))
         self._note_dependants(task_id)
         if not (old and new) or (old.phase == "completed") != (new.phase == "completed"):
@@ -90,6 +122,7 @@ class TaskIndex:
                 self._join_group(dependant)
 
     def _relink(self, task_id: str, before: set[str], after: set[str]) -> None:
+        self._chains.link(task_id, after)
         for need in after - before:
             self._dependants.setdefault(need, {})[task_id] = None
         for need in before - after:
@@ -114,12 +147,13 @@ class TaskIndex:
     def _join_group(self, task: StoredTask) -> None:
         self.groups[group := self._group_of(task)].add(task.id)
         if group == "ready":
-            insort(self.queues.setdefault(task.target, []), age_order(task))
+            self._queued[task.id] = self.rank(task)
+            insort(self.queues.setdefault(task.target, []), self._queued[task.id])
 
     def _leave_group(self, task: StoredTask) -> None:
-        if task.id in self.groups["ready"]:
+        if rank := self._queued.pop(task.id, None):
             queue = self.queues[task.target]
-            del queue[bisect_left(queue, age_order(task))]
+            del queue[bisect_left(queue, rank)]
             if not queue:
                 del self.queues[task.target]
         for members in self.groups.values():

@@ -22,7 +22,7 @@ class StoredNotice(Model):
     to: str
     subject: str
     body: str
-    wakes: bool
+    type: str = "notice"
 
 
 def queue(transaction: Transaction, effect: Notify) -> None:
@@ -42,7 +42,7 @@ async def send_notices(daemon: Daemon, project: Project) -> Again:
         return notices[-1]
 
     for each in notices:
-        agent, kind = Agent(project, each.to), "board" if each.wakes else "notice"
+        agent, kind = Agent(project, each.to), each.type
         await send_methods.tell(daemon, agent, each.subject, each.body, about=each.id, type=kind)
     if notices:
         once = secrets.token_hex(12)

@@ -30,7 +30,7 @@ NAMED_IN_ERRORS = 10
 
 @shared_method("task.get")
 async def get(holder: Holder, params: TaskParams) -> Task:
-    """One task, with its spec and its history."""
+    """One task, with its spec, its result and its history."""
     daemon, project = holder.daemon, await holder.project()
     snapshot, task = await board.snapshot_with(params.id, daemon, project, holder.warn)
     if not task:
@@ -39,6 +39,7 @@ async def get(holder: Holder, params: TaskParams) -> Task:
     workers = await board.workers_for(daemon, project, situation.task)
     shown = Task.of(situation, snapshot.leases.get(task.id), workers)
     shown.spec = (await storage.read_spec(records, task.id)).text
+    shown.result = await storage.read_result(records, task)
     shown.history = await storage.read_history(records, task.id)
     return shown
 

@@ -9,6 +9,8 @@ from rhizod.base.rpc.registry import Model
 from rhizod.bus.leases.lease import Resource
 
 TaskId = Annotated[Id, AfterValidator(str.lower)]
+Priority = Annotated[int, Field(ge=0, le=4, description="From 0, the most urgent, to 4.")]
+USUAL_PRIORITY = 2
 
 Phase = Literal["new", "open", "offered", "working", "completed", "cancelled"]
 """The states of the machine. `open` means that nobody holds the task. What callers see as `state`
@@ -21,6 +23,35 @@ class FrozenModel(Model):
     model_config = ConfigDict(frozen=True)
 
 
+class SessionUsage(FrozenModel):
+    """What one harness session has spent on one attempt so far."""
+
+    session: str = Field(max_length=256)
+    harness: str = Field(max_length=64)
+    seconds: float = Field(ge=0, le=2**32, description="Its working time.")
+    tokens: int | None = Field(ge=0, le=2**53, description="None if its harness gives none.")
+
+
+class Cost(FrozenModel):
+    """What some attempts cost together."""
+
+    attempts: int = 0
+    seconds: float = 0
+    tokens: int | None = None
+    """None if no harness gave any."""
+    uncounted: tuple[str, ...] = ()
+    """The harnesses, and the agents without one, whose tokens are missing from `tokens`."""
+
+    def __add__(self, other: "Cost") -> "Cost":
+        counts = [each.tokens for each in (self, other) if each.tokens is not None]
+        return Cost(
+            attempts=self.attempts + other.attempts,
+            seconds=self.seconds + other.seconds,
+            tokens=sum(counts) if counts else None,
+            uncounted=tuple(sorted({*self.uncounted, *other.uncounted})),
+        )
+
+
 class Attempt(FrozenModel):
     """One worker's turn at a task, and where it worked."""
 
@@ -31,6 +62,40 @@ class Attempt(FrozenModel):
     branch: str = ""
     dispatched: bool = False
     """Rhizo claimed the task on the worker's behalf."""
+    number: int = 0
+    """No other attempt at the task has it."""
+    began_at: float = 0
+    ended_at: float | None = None
+    usage: tuple[SessionUsage, ...] = ()
+    """One for each session that worked on it. A handoff or a restart adds another."""
+
+    def cost(self, now: float) -> Cost:
+        """Where no session reports its working time, that is the time for which it was held."""
+        if not self.usage:
+            held_for = (self.ended_at or now) - self.began_at if self.began_at else 0
+            return Cost(attempts=1, seconds=max(held_for, 0), uncounted=(self.agent,))
+        total = Cost(attempts=1)
+        for each in self.usage:
+            uncounted = (each.harness,) if each.tokens is None else ()
+            total += Cost(seconds=each.seconds, tokens=each.tokens, uncounted=uncounted)
+        return total
+
+
+class PlanItem(FrozenModel):
+    """The part of an imported plan from which a task was made."""
+
+    plan: str
+    """The plan's key, which is the same each time that it is imported."""
+    source: str
+    """The plan's file, as people know it. Empty if it came from stdin."""
+    id: str
+    """The id that the plan gives the item."""
+    title: str
+    digest: str
+    """Of the item's text, so that a later import sees what has changed."""
+    is_fine: bool = False
+    is_withdrawn: bool = False
+    """The task was cancelled only because its item was taken out of the plan."""
 
 
 class Release(FrozenModel):
@@ -56,7 +121,7 @@ class OpenLanding(FrozenModel):
 
 
 class StoredTask(FrozenModel):
-    """Everything about a task except its spec and history, which are stored apart from it."""
+    """Everything about a task except its spec, result and history, which are stored apart."""
 
     id: str
     phase: Phase = "new"
@@ -65,7 +130,15 @@ class StoredTask(FrozenModel):
     note: str = ""
     """What the last `task reopen --note` added to the spec."""
     revision: int = 0
-    """Rises whenever the title, spec, deliverable or note changes."""
+    """Rises whenever the title, spec, deliverable, note or `no_commit` changes."""
+    priority: int = USUAL_PRIORITY
+    no_commit: bool = False
+    """Its outcome is its result, so no gate runs."""
+    origin: PlanItem | None = None
+    issue: str = ""
+    """The issue from which it was imported. Anyone may have written that text."""
+    was_done_before: bool = False
+    """Its plan had marked it as finished, and nobody worked on it here."""
     target: Who = ""
     """A name, an `@tag`, or empty."""
     retargeted: tuple[str, float] | None = None
@@ -84,12 +157,19 @@ class StoredTask(FrozenModel):
     """Id of the daemon on which a person wrote the task. None once anyone else has edited it."""
     created_at: float = 0
     changed_at: float = 0
+    closed_at: float | None = None
 
     worker: Who = ""
     """Who holds the task, completed it, or lost it without giving it back."""
     may_claim: bool = False
     """Rhizo claimed the task for its holder, whose own `task claim` will succeed once."""
     attempts: tuple[Attempt, ...] = ()
+    """The last few."""
+    last_attempt_number: int = 0
+    earlier_cost: Cost | None = None
+    """Of the attempts that are no longer in `attempts`."""
+    completes_after_turn: bool = False
+    """Its holder has said that it is done, and the last words of that turn are its result."""
     strand_path: str = ""
     progress: str = ""
     reports: int = 0
@@ -119,6 +199,11 @@ class StoredTask(FrozenModel):
     landed: bool = False
     uncommitted: str = ""
     """The files that were not committed when the task was completed, as a list to show."""
+    result_excerpt: str = ""
+    result_length: int = 0
+    """In characters. Zero if it has no result."""
+    is_result_outdated: bool = False
+    """The result is from before the task was reopened, and is kept for its next holder."""
     history_length: int = 0
 
     @property
@@ -137,6 +222,14 @@ class StoredTask(FrozenModel):
     def is_under_way(self) -> bool:
         return self.is_held or (self.is_open and bool(self.landings))
 
+    @property
+    def has_begun(self) -> bool:
+        return bool(self.attempts or self.landings)
+
+    @property
+    def attempt_count(self) -> int:
+        return len(self.attempts) + (self.earlier_cost.attempts if self.earlier_cost else 0)
+
 
 HistoryKind = Literal[
     "created",
@@ -149,6 +242,7 @@ HistoryKind = Literal[
     "released",
     "landing",
     "verdict",
+    "result",
     "stalled",
     "completed",
     "cancelled",

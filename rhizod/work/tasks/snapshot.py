@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from rhizod.bus.leases.lease import Lease
 from rhizod.work.tasks import events
-from rhizod.work.tasks.index import TaskIndex, age_order
+from rhizod.work.tasks.index import TaskIndex
 from rhizod.work.tasks.readiness import Situation, Stage, State, Worker
 from rhizod.work.tasks.records import StoredTask
 from rhizod.work.tasks.state import step
@@ -60,11 +60,11 @@ class Snapshot:
         return [self.situation(task) for task in self.index.members("active")]
 
     def available_to(self, worker: Worker, count: int) -> list[StoredTask]:
-        """The tasks that may go to a worker, oldest first: at least `count` of each target."""
+        """The tasks that may go to a worker, in order: at least `count` of each target."""
         queues = (self.index.queues.get(target, [])[:count] for target in worker.targets)
-        untried = [self.situation(self.index.tasks[each]) for queue in queues for _, each in queue]
+        untried = [self.situation(self.index.tasks[each.id]) for queue in queues for each in queue]
         found = [each.task for each in (*untried, *self.active()) if each.may_go_to(worker)]
-        return sorted(found, key=age_order)
+        return sorted(found, key=self.index.rank)
 
     def counts(self) -> tuple[Counter[State], Counter[Stage]]:
         """How many tasks are in each state, and at each stage."""
@@ -107,8 +107,8 @@ class Snapshot:
         if on_hold:
             cases[on_hold[0].task.id] = on_hold[0], len(on_hold) - 1
         for queue in index.queues.values():
-            oldest = index.tasks[queue[0][1]]
-            cases[oldest.id] = self.situation(oldest), len(queue) - 1
+            head = index.tasks[queue[0].id]
+            cases[head.id] = self.situation(head), len(queue) - 1
         for lost in index.lost_dependencies():
             dependants = index.dependants(lost)
             blocked = (each for each in dependants if each in index.groups["blocked"])

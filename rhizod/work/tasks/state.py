@@ -17,17 +17,19 @@ from typing import Any, assert_never
 
 from rhizod.base.rpc.errors import Refused
 from rhizod.work.tasks import events
+from rhizod.work.tasks.completion_mail import about_completion
 from rhizod.work.tasks.events import (
     AddToHistory,
     Effect,
     EndLease,
     Event,
     GrantLease,
-    Notify,
     Publish,
+    StoreResult,
 )
 from rhizod.work.tasks.records import (
     Attempt,
+    Cost,
     EndReason,
     HistoryEntry,
     HistoryKind,
@@ -41,6 +43,8 @@ MOST_FAILED_LANDINGS = 3
 ATTEMPTS_KEPT = 20
 ENDED_LANDINGS_KEPT = 10
 LONGEST_ENTRY = 4000
+LONGEST_EXCERPT = 600
+SESSIONS_KEPT = 50
 
 HELD: set[Phase] = {"offered", "working"}
 OPEN: set[Phase] = {"open", *HELD}
@@ -51,10 +55,13 @@ COMMANDS: dict[type[Event], set[Phase]] = {
     events.Edited: OPEN,
     events.Cancelled: {*OPEN, "cancelled"},
     events.Reopened: EXISTING,
+    events.Imported: EXISTING,
     events.Claimed: OPEN,
     events.Progressed: HELD,
     events.Yielded: HELD,
     events.Completed: OPEN,
+    events.CompletionDeferred: HELD,
+    events.ResultGiven: OPEN,
 }
 """The phases in which each command is accepted. In any other it is refused."""
 
@@ -69,6 +76,7 @@ REPORTS: dict[type[Event], set[Phase]] = {
     events.LandingChanged: EXISTING,
     events.Reverted: EXISTING,
     events.MailRecorded: EXISTING,
+    events.UsageReported: EXISTING,
 }
 """The phases in which each report still matters. In any other it is late, and is ignored."""
 
@@ -143,6 +151,8 @@ class _Transition:
                 self._cancel(event.by)
             case events.Reopened():
                 self._reopen(event)
+            case events.Imported():
+                self._follow_plan(event)
             case events.Claimed():
                 self._claim(event)
             case events.Started():
@@ -162,6 +172,10 @@ class _Transition:
                 self._decline(event.agent)
             case events.Completed():
                 self._complete_without_landing(event)
+            case events.CompletionDeferred():
+                self._set(phase="working", completes_after_turn=True)
+            case events.ResultGiven():
+                self._keep_result(event.by, event.text)
             case events.LandingChanged():
                 self._follow_landing(event)
             case events.Reverted():
@@ -170,6 +184,8 @@ class _Transition:
                 self._rename(event.old, event.new)
             case events.MailRecorded():
                 self._add_to_history(event.entry)
+            case events.UsageReported():
+                self._count_usage(event)
             case events.StallAnnounced():
                 self._announce_stall(event.cause)
             case _:
@@ -189,6 +205,10 @@ class _Transition:
             tells_creator=event.by_session,
             person_on=event.person_on,
             created_at=self._now,
+            priority=event.priority,
+            no_commit=event.no_commit,
+            origin=event.origin,
+            issue=event.issue,
         )
         self._record("created", event.by)
         self.effects.append(Publish("created"))
@@ -207,11 +227,25 @@ class _Transition:
         self._set(**fields)
         if "target" in fields:
             self._set(retargeted=None)
-        if {"title", "spec", "deliverable"}.intersection(changed):
-            self._set(revision=task.revision + 1, awaits_instructions=False)
-        self._note_author(event.person_on)
+        if {"title", "spec", "deliverable", "no_commit"}.intersection(changed):
+            self._revise()
+        if changed != ["priority"]:
+            self._note_author(event.person_on)
         self._record("edited", event.by, f"Changed: {', '.join(changed)}.")
         self.effects.append(Publish("edited"))
+
+    def _revise(self) -> None:
+        """The task now asks for something else, so what was said of it earlier no longer holds."""
+        self._set(revision=self.task.revision + 1, awaits_instructions=False)
+        self._set(completes_after_turn=False)
+
+    def _follow_plan(self, event: events.Imported) -> None:
+        """A plan may close a task, but only one that nobody has begun."""
+        self._set(origin=event.origin)
+        if event.status != "open" and self.task.is_open and not self.task.has_begun:
+            self._close(event.status, event.by, "Its plan says so.")
+            # In no round, it is neither counted as work done nor fails a `task wait`.
+            self._set(round=0, was_done_before=True)
 
     def _cancel(self, by: str) -> None:
         if self.task.phase != "cancelled":
@@ -222,6 +256,7 @@ class _Transition:
         if not task.is_held:
             self._set(phase="open", worker="")
         self._set(round=event.round, gate="", commit="", landed=False, uncommitted="")
+        self._set(closed_at=None, was_done_before=False, is_result_outdated=task.result_length > 0)
         own = tuple(each for each in task.landings if each.daemon == event.daemon)
         abandoned = (*task.abandoned_landings, *(e for e in task.landings if e not in own))
         self._set(landings=own, abandoned_landings=abandoned[-ENDED_LANDINGS_KEPT:])
@@ -230,7 +265,8 @@ class _Transition:
         self._set(on_hold="", awaits_instructions=False, announced_stalls=(), declined_by=())
         self._forget_failures()
         if event.note:
-            self._set(note=event.note, revision=task.revision + 1)
+            self._set(note=event.note)
+            self._revise()
             self._note_author(event.person_on)
         self._record("reopened", event.by, event.note)
         self.effects.append(Publish("reopened"))
@@ -271,9 +307,42 @@ class _Transition:
             raise Refused("held", message, hint, holder=other.author)
 
     def _begin(self, attempt: Attempt) -> None:
-        self._set(attempts=(*self.task.attempts, attempt)[-ATTEMPTS_KEPT:], worker=attempt.agent)
+        self._add_attempt(attempt)
+        self._set(worker=attempt.agent)
 
-    def _update_attempt(self, **fields: str | None) -> None:
+    def _add_attempt(self, attempt: Attempt) -> None:
+        self._end_attempt()
+        task, number = self.task, self.task.last_attempt_number + 1
+        new = attempt.model_copy(update={"number": number, "began_at": self._now})
+        attempts = (*task.attempts, new)
+        self._set(attempts=attempts[-ATTEMPTS_KEPT:], last_attempt_number=number)
+        for dropped in attempts[:-ATTEMPTS_KEPT]:
+            self._set(earlier_cost=(self.task.earlier_cost or Cost()) + dropped.cost(self._now))
+
+    def _end_attempt(self) -> None:
+        self._set(completes_after_turn=False)
+        if self.task.attempts and self.task.attempts[-1].ended_at is None:
+            self._update_attempt(ended_at=self._now)
+
+    def _count_usage(self, event: events.UsageReported) -> None:
+        def with_report(attempt: Attempt) -> Attempt:
+            by_session, new = {each.session: each for each in attempt.usage}, event.usage
+            if old := by_session.get(new.session):
+                counts = (each for each in (old.tokens, new.tokens) if each is not None)
+                most = {
+                    "seconds": max(old.seconds, new.seconds),
+                    "tokens": max(counts, default=None),
+                }
+                new = new.model_copy(update=most)
+            by_session[new.session] = new
+            return attempt.model_copy(update={"usage": (*by_session.values(),)[:SESSIONS_KEPT]})
+
+        attempts = self.task.attempts
+        self._set(
+            attempts=tuple(with_report(e) if e.number == event.attempt else e for e in attempts)
+        )
+
+    def _update_attempt(self, **fields: object) -> None:
         given = {name: value for name, value in fields.items() if value is not None}
         *earlier, last = self.task.attempts
         self._set(attempts=(*earlier, last.model_copy(update=given)))
@@ -288,6 +357,7 @@ class _Transition:
     def _release(self, reason: EndReason, words: str = "") -> None:
         """End the current attempt, and leave the task open."""
         holder = self.task.worker
+        self._end_attempt()
         self._set(phase="open", may_claim=False, last_release=Release(agent=holder, reason=reason))
         if reason in ("yielded", "unfinished"):
             self._decline(holder)
@@ -380,7 +450,7 @@ class _Transition:
         if attempts and attempts[-1].agent == event.author.agent:
             self._update_attempt(worktree=event.author.worktree, branch=event.author.branch)
         else:
-            self._set(attempts=(*attempts, event.author)[-ATTEMPTS_KEPT:])
+            self._add_attempt(event.author)
         self._complete(event.author.agent)
 
     def _revert(self, event: events.Reverted) -> None:
@@ -415,22 +485,32 @@ class _Transition:
             self._require_no_landing_of_another(event.attempt.agent)
             self._begin(event.attempt)
         self._set(gate=event.gate, commit=event.commit, uncommitted=event.uncommitted)
-        self._complete(self.task.worker)
+        self._keep_result(self.task.worker, event.result)
+        self._complete(self.task.worker, event.result)
 
-    def _complete(self, by: str) -> None:
+    def _keep_result(self, by: str, text: str) -> None:
+        if text:
+            self._store_result(text)
+            self._record("result", by, self.task.result_excerpt)
+
+    def _store_result(self, text: str) -> None:
+        self._set(result_excerpt=text[:LONGEST_EXCERPT], result_length=len(text))
+        self._set(is_result_outdated=False)
+        self.effects.append(StoreResult(text))
+
+    def _complete(self, by: str, result: str = "") -> None:
+        if self.task.is_result_outdated:
+            self._store_result("")
         self._close("completed", by)
-        self._set(worker=by)
-        task = self.task
-        if task.tells_creator and task.creator != by:
-            landed = f" It landed as {task.commit[:12]}." if task.landed else ""
-            subject = f"Task '{task.id}' is completed"
-            self.effects.append(Notify(task.creator, subject, f"{by} did it.{landed}"))
+        self._set(worker=by, was_done_before=False)
+        self.effects += about_completion(self.task, result or self.task.result_excerpt)
 
-    def _close(self, phase: Phase, by: str) -> None:
+    def _close(self, phase: Phase, by: str, why: str = "") -> None:
         if self.task.is_held:
             self.effects.append(EndLease(is_expected=self.task.worker == by))
-        self._set(phase=phase, may_claim=False, announced_stalls=())
-        self._record("completed" if phase == "completed" else "cancelled", by)
+        self._end_attempt()
+        self._set(phase=phase, may_claim=False, announced_stalls=(), closed_at=self._now)
+        self._record("completed" if phase == "completed" else "cancelled", by, why)
         self.effects.append(Publish(phase, by))
 
     def _set(self, **fields: Any) -> None:

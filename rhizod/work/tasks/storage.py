@@ -4,6 +4,7 @@ The board is one collection of sealed records:
 
     state ID        a `StoredTask`
     spec ID         its spec, apart from the rest since it may be megabytes long
+    result ID       its result, which may be as long
     history ID N    its last history entries
     change N        the last commits to the board, each with the tasks that it wrote
     change head     where that log ends
@@ -66,6 +67,10 @@ class Spec(Model):
     """The task's revision when the text was written."""
 
 
+class Text(Model):
+    text: str
+
+
 class Replica:
     """One daemon's copy of one project's board."""
 
@@ -111,14 +116,12 @@ class Replica:
         tasks, index = await transaction.all(StoredTask, "state"), TaskIndex()
         self.has_forged_tasks = transaction.forged_count > forged_before
         for some in slices(sorted(tasks, key=lambda task: task.changed_at)):
-            for task in some:
-                index.put(task)
+            index.put(*some)
             await trio.lowlevel.checkpoint()
         self.index, self.head, self._is_loaded = index, head, True
 
     def _apply(self, change: Change) -> None:
-        for task in change.tasks:
-            self.index.put(task)
+        self.index.put(*change.tasks)
         for task_id in change.removed:
             self.index.remove(task_id)
         self.head = _without_tasks(change)
@@ -144,7 +147,7 @@ class Replica:
         for task in tasks:
             transaction.put(task, "state", task.id)
         for task_id in removed:
-            for kind in ("state", "spec", "history"):
+            for kind in ("state", "spec", "result", "history"):
                 transaction.erase(kind, task_id)
         transaction.put(change, "change", _number(change.position))
         transaction.put(_without_tasks(change), "change", "head")
@@ -170,6 +173,18 @@ async def read_spec(transaction: Transaction, task_id: str) -> Spec:
 
 def write_spec(transaction: Transaction, task: StoredTask, text: str) -> None:
     transaction.put(Spec(text=text, revision=task.revision), "spec", task.id)
+
+
+async def read_result(transaction: Transaction, task: StoredTask) -> str:
+    found = await transaction.get(Text, "result", task.id) if task.result_length else None
+    return found.text if found else ""
+
+
+def write_result(transaction: Transaction, task_id: str, text: str) -> None:
+    if text:
+        transaction.put(Text(text=text), "result", task_id)
+    else:
+        transaction.erase("result", task_id)
 
 
 async def read_history(transaction: Transaction, task_id: str) -> list[HistoryEntry]:

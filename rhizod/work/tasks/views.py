@@ -8,7 +8,7 @@ from rhizod.base.names import Who
 from rhizod.base.rpc.registry import Model
 from rhizod.bus.leases.lease import Lease
 from rhizod.work.tasks.readiness import Situation, Stage, State, Worker
-from rhizod.work.tasks.records import HistoryEntry
+from rhizod.work.tasks.records import HistoryEntry, Priority
 
 
 class Task(Model):
@@ -18,7 +18,13 @@ class Task(Model):
     deliverable: str
     note: str = Field("", description="What `task.reopen` last added to the spec.")
     depends_on: str = Field(description="Ids, with commas between.")
+    blocked_by: list[str] = Field(description="Those of them that are not completed.")
     target: Who
+    priority: Priority
+    no_commit: bool = Field(description="Its outcome is its result, and no gate runs.")
+    result: str = Field("", description="In `task.list`, only its first 600 characters.")
+    plan: str = Field("", description="The file from which it was imported, or `-` for stdin.")
+    issue: str = Field("", description="The issue whose text it has.")
     state: State
     stage: Stage = Field(description="It says more than `state`, and is what people are shown.")
     owner: Who = Field(description="Who holds it, is landing it, or completed it.")
@@ -51,6 +57,9 @@ class Task(Model):
             owner = task.landings[-1].author
         fields = task.__dict__ | {
             "depends_on": ",".join(task.depends_on),
+            "blocked_by": list(situation.blockers) if task.is_open else [],
+            "result": task.result_excerpt,
+            "plan": task.origin.source or "-" if task.origin else "",
             "state": situation.state,
             "stage": situation.stage(workers),
             "stalled": situation.stall(workers),

@@ -1,4 +1,4 @@
-"""The methods of a worker: claiming a task, reporting on it, and yielding or completing it."""
+"""The methods of a worker: claiming a task, reporting on it, and yielding it."""
 
 import math
 import time
@@ -11,7 +11,6 @@ from rhizod.bus.leases import cancellations
 from rhizod.bus.leases.lease import Resource, Seconds
 from rhizod.bus.leases.lease_steps import BidParams, ProofParams, WaitingBidParams
 from rhizod.bus.leases.renewal import Renewer
-from rhizod.bus.mail.gated import GateParams, Verdict
 from rhizod.core.agents import roster
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.presence import Presence
@@ -21,8 +20,7 @@ from rhizod.core.sharing.holder import Holder
 from rhizod.core.sharing.home_calls import home_call, shared_method
 from rhizod.core.sharing.remote_agents import RemoteAgents
 from rhizod.core.store.project import Again
-from rhizod.work import gate
-from rhizod.work.tasks import board, changes, claims, completion, events, preparation, storage
+from rhizod.work.tasks import board, changes, claims, events, preparation, storage
 from rhizod.work.tasks.changes import TaskChange
 from rhizod.work.tasks.readiness import Worker
 from rhizod.work.tasks.records import TaskId
@@ -30,7 +28,6 @@ from rhizod.work.tasks.views import Task
 from rhizod.work.tasks.worker_notes import WorkerNotes
 
 TAKEN_MEANWHILE = ("held", "not_ready", "unknown_task")
-LONGEST_LIST = 2000
 
 
 class TaskLeaseParams(BidParams):
@@ -99,7 +96,7 @@ class NextTaskParams(TaskLeaseParams, WaitingBidParams):
 
 @method("task.next", waits=True)
 async def next_task(caller: Caller, params: NextTaskParams) -> Task:
-    """Claim the oldest ready task that targets the caller or nobody."""
+    """Claim the most urgent ready task that targets the caller or nobody."""
     return await _prepared(caller, params, await _claim_next(caller, params))
 
 
@@ -161,7 +158,7 @@ async def progress(holder: Holder, params: TaskProgressParams) -> Task:
 
     async def decide(this: TaskChange) -> None:
         lease = this.found.require_holder(proof)
-        _note_place(this, holder)
+        claims.note_place(this, holder)
         this.apply(events.Progressed(params.progress or ""))
         this.renew(params.lease or lease.lease_sec)
 
@@ -179,67 +176,7 @@ async def yield_task(holder: Holder, params: YieldTaskParams) -> Task:
 
     async def decide(this: TaskChange) -> None:
         this.found.require_holder(proof)
-        _note_place(this, holder)
+        claims.note_place(this, holder)
         this.apply(events.Yielded(params.reason))
 
     return await changes.command(holder, params, decide)
-
-
-class CompleteTaskParams(HeldTaskParams, GateParams):
-    pass
-
-
-@method("task.complete")
-async def complete(caller: Caller, params: CompleteTaskParams) -> Task:
-    """Complete a task that the caller holds, or that nobody has claimed. The gate runs first."""
-    given = params.model_dump(include=set(HeldTaskParams.model_fields))
-    checked, work = CheckedCompletionParams.model_construct(**given), completion.UnlandedWork()
-    if await _is_completable(caller, HeldTaskParams.model_construct(**given)):
-        checked.gate = await gate.pass_gate(caller, params)
-        if checkout := caller.folder_context.checkout:
-            work = await completion.work_in(caller.daemon, await caller.project(), checkout)
-        checked.commit, checked.uncommitted = work.commit, work.uncommitted[:LONGEST_LIST]
-    return (await _complete(caller, checked)).model_copy(update={"notes": work.notes})
-
-
-@home_call("task.is_completable")
-async def _is_completable(holder: Holder, params: HeldTaskParams) -> bool:
-    """Refuse now what would be refused after the gate, so that no gate is run in vain.
-
-    False if the task is completed: then the call is a repeat, or is about to be refused.
-    """
-    found = await board.fetch(holder.daemon, await holder.project(), params.id)
-    if found.task.phase == "completed":
-        return False
-    found.require_completable(await params.proof(holder))
-    return True
-
-
-class CheckedCompletionParams(HeldTaskParams):
-    """A completion, with what the worker's own host has found out about the work."""
-
-    gate: Verdict | None = None
-    commit: str = Field("", pattern=r"^[0-9a-f]{0,64}$")
-    uncommitted: str = Field("", max_length=LONGEST_LIST)
-
-
-@home_call("task.complete")
-async def _complete(holder: Holder, params: CheckedCompletionParams) -> Task:
-    attempt = claims.attempt_of(await holder.agent(params.agent), holder.workplace)
-    proof = await params.proof(holder)
-
-    async def decide(this: TaskChange) -> None:
-        this.found.require_completable(proof)
-        _note_place(this, holder)
-        this.apply(
-            events.Completed(
-                attempt, this.blockers, params.gate or "", params.commit, params.uncommitted
-            )
-        )
-
-    return await changes.command(holder, params, decide)
-
-
-def _note_place(this: TaskChange, holder: Holder) -> None:
-    if place := holder.workplace:
-        this.apply(events.Moved(place.branch, place.worktree))

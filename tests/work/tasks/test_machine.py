@@ -16,10 +16,10 @@ from hypothesis.stateful import (
 )
 
 from rhizod.work.landing import state as landing_state
-from rhizod.work.tasks import events, index, readiness, state
+from rhizod.work.tasks import costs, events, index, readiness, state
 from rhizod.work.tasks.index import TaskIndex
 from rhizod.work.tasks.readiness import Worker
-from rhizod.work.tasks.records import Attempt, HistoryEntry
+from rhizod.work.tasks.records import Attempt, HistoryEntry, PlanItem, SessionUsage
 from tests.work.tasks.simulation import MOST_DISPATCHES, Project
 
 IDS = "abcde"
@@ -32,6 +32,7 @@ STATES = {
     "completed": {"COMPLETED"},
     "cancelled": {"CANCELLED"},
 }
+RESULT = events.ResultGiven("ana", "It is 42.")
 CHOICE = st.sampled_from(range(60))
 
 
@@ -97,6 +98,17 @@ class Board(RuleBasedStateMachine):
         blockers = self.project.index.unfinished(fields.get("depends_on", ()))
         self.project.tries(task_id, events.Edited("lead", fields, not fields, blockers))
 
+    @rule(number=CHOICE, priority=st.integers(0, 4))
+    def change_priority(self, number, priority):
+        self.project.tries(pick(self.tasks, number), events.Edited("lead", {"priority": priority}))
+
+    @rule(number=CHOICE, status=st.sampled_from(["open", "completed", "cancelled"]))
+    def import_again(self, number, status):
+        before = self.project.task(task_id := pick(self.tasks, number))
+        origin = PlanItem(plan="plan", source="", id=task_id, title="", digest=status)
+        after = self.project.apply(task_id, events.Imported("lead", origin, status))
+        assert after.phase == before.phase or (before.phase == "open" and not before.attempts)
+
     @rule(number=CHOICE)
     def cancel(self, number):
         was_completed = self.tasks[task_id := pick(self.tasks, number)].phase == "completed"
@@ -135,6 +147,22 @@ class Board(RuleBasedStateMachine):
     @rule(number=CHOICE, event=st.sampled_from([events.Yielded("no"), events.TakenBack("stopped")]))
     def give_up(self, number, event):
         self.project.apply(self.holding(number)[0], event)
+
+    @precondition(has_holder)
+    @rule(number=CHOICE, event=st.sampled_from([events.CompletionDeferred(), RESULT]))
+    def prepare_to_finish(self, number, event):
+        self.project.apply(self.holding(number)[0], event)
+
+    @precondition(has_holder)
+    @rule(number=CHOICE, tokens=st.none() | CHOICE)
+    def report_usage(self, number, tokens):
+        before = self.project.task(task_id := self.holding(number)[0])
+        usage = SessionUsage(session="one", harness="pi", seconds=number, tokens=tokens)
+        news = events.UsageReported(before.last_attempt_number, usage)
+        after = self.project.apply(task_id, news)
+        assert self.project.apply(task_id, news) == after
+        spent = [costs.cost_of(each, 0).tokens or 0 for each in (before, after)]
+        assert spent[1] >= max(spent[0], tokens or 0)
 
     @rule(number=CHOICE)
     def complete(self, number):
@@ -328,6 +356,18 @@ class Board(RuleBasedStateMachine):
                 assert {self.project.stage(each) for each in offered} <= {"ready"}
 
     @invariant()
+    def tasks_are_offered_by_priority_then_chain_then_age(self):
+        def chain(task):
+            behind = (e for e in self.tasks.values() if e.is_open and task.id in e.depends_on)
+            return max((1 + chain(each) for each in behind), default=0)
+
+        snapshot, script = self.project.snapshot(), Worker(name="script", is_asking=True)
+        tasks = map(self.tasks.get, self.expected_for(script))
+        expected = sorted((e.priority, -chain(e), e.created_at, e.id) for e in tasks)
+        first = snapshot.available_to(script, 1)[:1]
+        assert [each.id for each in first] == [each[-1] for each in expected[:1]]
+
+    @invariant()
     def stages_states_and_counts_agree(self):
         stages = [self.project.stage(each) for each in self.tasks]
         states = [self.project.situation(each).state for each in self.tasks]
@@ -342,6 +382,7 @@ class Board(RuleBasedStateMachine):
         for task in reversed(self.tasks.values()):
             fresh.put(task)
         assert (kept.queues, kept.removable.keys()) == (fresh.queues, fresh.removable.keys())
+        assert kept.plans == fresh.plans
         assert all(kept.groups[group] == fresh.groups[group] for group in get_args(index.Group))
 
 
