@@ -1,0 +1,258 @@
+"""Finding the dependencies that a Markdown plan states in words, as in `(depends on T012)`."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from rhizod.base.rpc.errors import Invalid
+from rhizod.work.plans import graph
+from rhizod.work.plans.markers import KINDS, NUMBER
+from rhizod.work.plans.outline import Node
+from rhizod.work.plans.plan import MOST_DEPENDENCIES, Notes, check_size, listed
+from rhizod.work.plans.titles import quoted, words_of
+
+MOST_PHRASES_IN_A_LINE = 4
+
+_PHRASE = re.compile(
+    r"(?<![^\W\u3000-\u9fff])(?<!not )(?<!longer )(?<!no )(?<!othing )(?<![不无被])(?:"
+    r"(?P<firm>depends[ _-]?(?:up)?on|dependent on|blocked[ _-]?by|depends(?= ?:)|depende de"
+    r"|dépend de|abhängig von|hängt ab von|зависит от|依赖于?|依存)"
+    r"|dependenc(?:y|ies)|deps?|prerequisites?|requires|needs|after|waits for"
+    r")(?![a-z])(?P<colon> ?[:\uff1a])?",
+    re.I,
+)
+_WORD = r"(?:(?P<word>user stor(?:y|ies)|[^\W\d_]{1,12})[ -]?)?(?P<hash>#)?"
+_REFERENCE = re.compile(
+    rf"\[?{_WORD}(?P<number>{NUMBER}|(?<= )(?-i:[A-Z]\d?|[IVX]{{2,4}})\b)(?![a-z0-9%])\]?"
+    rf"(?: ?(?:[\u2013\u2014~-]|\.\.\.?|to|through|thru) ?(?:(?P=word)[ -]?)?(?P<last>{NUMBER}))?",
+    re.I,
+)
+_SEPARATOR = re.compile(
+    r"(?: ?\([^()]{0,200}\))?(?: ?(?:[,;&+/\u3001\uff0c和]|\b(?:and|und|et|y|и)\b)){0,2} ?", re.I
+)
+_FILLER = re.compile(r" ?(?:(?:both|the|completion of|completing|all of) ){0,3}", re.I)
+_ASIDE_OR_END = re.compile(r"\([^()]{0,200}\)|(?P<end>[)\]|\uff09]|\. )")
+_NAME_SEPARATOR = re.compile(r"[,;\u3001\uff0c]")
+_LINE_START = re.compile(r"(?:[-+>] |\d{1,6}[.)] )?\W{0,4}(?:this(?: \w{1,12})? )?", re.I)
+_NOTHING = re.compile(r"(?:none|nothing|n/a|no dep\w{0,9}|无|なし|нет)\b|[\u2013\u2014-]$", re.I)
+_KIND = re.compile(KINDS)
+_LEADING_ZEROS = re.compile(r"(?<!\d)0{1,6}(?=\d)")
+_EMPHASIS = re.compile(r"[*`]|(?<!\w)_|_(?!\w)")
+
+_ANY_ITEM = ("", "task", "t", "step", "list")
+_SPELLINGS = {"user-story": "us", "user-stories": "us", "story": "us", "stories": "us", "item": ""}
+
+Key = tuple[str, str]
+
+
+@dataclass
+class Stated:
+    """The dependencies that a plan states."""
+
+    needs: dict[Node, list[Node]] = field(default_factory=lambda: defaultdict(list))
+    complete: set[Node] = field(default_factory=set)
+    """The nodes whose `needs` take the place of the plan's order."""
+
+
+def stated_in(root: Node, notes: Notes) -> Stated:
+    return _Reader(root, notes).read()
+
+
+def _key(word: str, number: str) -> Key:
+    word = "-".join(words_of(word))
+    if _KIND.fullmatch(word.removesuffix("s")) or word == "items":
+        word = word.removesuffix("s")
+    return _SPELLINGS.get(word, word), _LEADING_ZEROS.sub("", number.lower())
+
+
+class _Reader:
+    """Reads the statements of one plan, and finds the nodes that they name."""
+
+    def __init__(self, root: Node, notes: Notes) -> None:
+        self.nodes, self.notes, self.stated = list(root.walk()), notes, Stated()
+        self._around_all = set(root.around_all())  # what these depend on is outside the plan
+        self._count = 0
+        self._in_scope: dict[tuple[Node, Key], list[Node]] = {}
+        self._by_word: dict[str, list[Node]] = defaultdict(list)
+
+    def read(self) -> Stated:
+        for node in self.nodes:
+            for line, text in _statements(node):
+                if not self._in_scope:
+                    self._index()
+                self._read_line(node, line, text)
+        return self.stated
+
+    def _index(self) -> None:
+        for node in self.nodes:
+            caption = node.caption
+            keys = {("title", " ".join(words_of(caption.title.partition(" (")[0])))}
+            keys.add(("title", " ".join(words_of(caption.title))))
+            if caption.label:
+                keys.add(key := _key(caption.label.word, caption.label.number))
+                if node.has_work:
+                    self._by_word[key[0]].append(node)
+            if node.list_number:
+                keys.add(_key("list", node.list_number))
+                self._by_word["list"].append(node)
+            if caption.story and node.word == "phase":
+                keys.add(_key("us", caption.story))
+            for scope in node.lineage():
+                for key in keys:
+                    found = self._in_scope.setdefault((scope, key), [])
+                    if node.has_work:
+                        found.append(node)
+
+    def _read_line(self, node: Node, line: int, text: str) -> None:
+        lead = _LINE_START.match(text)
+        start = lead.end() if lead else 0
+        for phrase in list(_PHRASE.finditer(text))[:MOST_PHRASES_IN_A_LINE]:
+            rest = text[phrase.end() :].strip()
+            is_aside = text[: phrase.start()].rstrip().endswith(("(", "[", "\uff08"))
+            is_first = phrase.start() <= start
+            is_field = bool(phrase["colon"]) or is_aside
+            is_own = node.kind == "box" or line == node.line or is_first or bool(phrase["colon"])
+            if not (phrase["firm"] or is_field):
+                continue
+            subject = None if is_first or line == node.line else _REFERENCE.match(text, start)
+            if subject and subject["word"] and (named := self._find(node, subject, line)):
+                self._read_remark(named[0], line, rest)
+            elif not node.has_work or node in self._around_all:
+                continue
+            elif not is_own:
+                self._read_remark(node, line, rest)
+            elif _NOTHING.match(rest) and (phrase["firm"] or phrase[0].lower().startswith("dep")):
+                self.stated.complete.add(node)
+            else:
+                is_line = bool(phrase["firm"] and phrase["colon"])
+                self._read_statement(node, line, rest, is_line, is_field or is_first)
+
+    def _read_remark(self, node: Node, line: int, text: str) -> None:
+        """Add the earlier tasks that a sentence about `node` names. The order still holds."""
+        for reference in _references(text):
+            if reference["word"] and not reference["last"]:
+                found = self._find(node, reference, line) or []
+                self._add(node, [other for other in found if other.end <= node.start])
+
+    def _read_statement(
+        self, node: Node, line: int, text: str, is_line: bool, is_marked: bool
+    ) -> None:
+        targets: list[Node] = []
+        word, is_understood = "", True
+        for reference in _references(text):
+            word = reference["word"] or word
+            found = self._find(node, reference, line, word)
+            family = _key(word, "")[0]
+            if found is not None:
+                targets += found
+                check_size(len(targets), MOST_DEPENDENCIES, "dependencies")
+            elif reference["hash"] or not (family in self._by_word or family in _ANY_ITEM):
+                is_understood = False
+            else:
+                raise self._unknown(reference[0], line)
+        if not targets and (is_marked or is_line):
+            targets, is_understood = self._by_title(node, line, text, is_line)
+        self._add(node, targets)
+        if targets and is_understood:
+            self.stated.complete.add(node)
+        elif is_marked or not is_understood:
+            sentence = "Dependencies that name no task of the plan were not used: {}."
+            self.notes.add(sentence, f"line {line}")
+
+    def _by_title(self, node: Node, line: int, text: str, is_line: bool) -> tuple[list[Node], bool]:
+        """Return the nodes whose titles `text` lists, and whether that is all that it lists."""
+        end = next((each.start() for each in _ASIDE_OR_END.finditer(text) if each["end"]), None)
+
+        def titled(name: str) -> list[Node] | None:
+            return self._nearest(node, ("title", " ".join(words_of(name))), name, line)
+
+        names = [text[:end]]
+        for split in (_NAME_SEPARATOR.split, lambda name: name.split(" and ")):
+            names = [part for name in names for part in ([name] if titled(name) else split(name))]
+        found = {name.strip(): titled(name) for name in names if words_of(name)}
+        for name, nodes in found.items():
+            if nodes is None and ((is_line and " " not in name) or name[0] in "\"'“"):
+                raise self._unknown(name, line)
+        return [each for nodes in found.values() for each in nodes or []], all(found.values())
+
+    def _find(
+        self, node: Node, reference: re.Match[str], line: int, word: str = ""
+    ) -> list[Node] | None:
+        """Return the nodes that one id or range names, or None if the plan has no such id."""
+        word, number = _key(reference["word"] or word, reference["number"])
+        others = [*_ANY_ITEM, "phase"] if not word else _ANY_ITEM if word in _ANY_ITEM else [""]
+        if word not in {*_ANY_ITEM, "phase", "section"} or (word and word in self._by_word):
+            others = []
+        for each in (word, *others):
+            first = self._nearest(node, (each, number), reference[0], line)
+            if first and reference["last"]:
+                key = each, _key("", reference["last"])[1]
+                last = self._nearest(first[0], key, reference[0], line)
+                return self._between(each, first[0], last[0]) if last else None
+            if first is not None:
+                return first
+        return None
+
+    def _nearest(self, node: Node, key: Key, name: str, line: int) -> list[Node] | None:
+        """Look for `key` in ever wider sections. The list is empty if it names no work."""
+        found = None
+        for scope in node.lineage():
+            found = self._in_scope.get((scope, key))
+            if found and len(found) > 1 and key[0] != "us":
+                lines = listed(str(each.line) for each in found)
+                message = f"Line {line}: {quoted(name)} could mean any of the lines {lines}."
+                raise Invalid("bad_plan", message, "Give each an id of its own, and use that.")
+            if found:
+                break
+        return found
+
+    def _between(self, word: str, first: Node, last: Node) -> list[Node]:
+        nodes = self._by_word[word]
+        low = bisect_left(nodes, first.start, key=lambda node: node.start)
+        high = bisect_right(nodes, last.start, key=lambda node: node.start)
+        return [first, *(each for each in nodes[low:high] if each.kind == first.kind), last]
+
+    def _add(self, node: Node, targets: list[Node]) -> None:
+        self._count += len(targets)
+        check_size(self._count, MOST_DEPENDENCIES, "dependencies")
+        if targets:
+            self.stated.needs[node] += targets
+
+    def _unknown(self, name: str, line: int) -> Invalid:
+        return graph.unknown_dependency(name, line, (node.id for node in self.nodes if node.id))
+
+
+def _statements(node: Node) -> Iterator[tuple[int, str]]:
+    """Yield each line of `node` that may state a dependency, with the lines that continue it."""
+    for index, (line, raw) in enumerate(node.prose):
+        text = _EMPHASIS.sub("", raw)
+        if not _PHRASE.search(text):
+            continue
+        is_list = text.rstrip().endswith(":")
+        for number, (other, following) in enumerate(node.prose[index + 1 : index + 50], line + 1):
+            following = _EMPHASIS.sub("", following.strip().replace("* ", "- ", 1))
+            if is_list and following.startswith("- ") and other <= number + 1:
+                item = _REFERENCE.match(following, 2)
+                text += f" {item[0] if item else following[2:]},"
+            elif other == number and text.rstrip().endswith((",", " on", " and", " by")):
+                text += f" {following}"
+            else:
+                break
+        yield line, " ".join(text.split())
+
+
+def _references(text: str) -> Iterator[re.Match[str]]:
+    """Yield the ids and ranges that `text` begins with."""
+    filler = _FILLER.match(text)
+    position = filler.end() if filler else 0
+    while reference := _REFERENCE.match(text, position):
+        separator = _SEPARATOR.match(text, reference.end())
+        position = separator.end() if separator else reference.end()
+        is_count = (
+            text[reference.end() : position] == " " and text[position : position + 1].isalpha()
+        )
+        if is_count and not reference["word"] and reference["number"].isdigit():
+            return  # as in "depends on 3 services"
+        yield reference

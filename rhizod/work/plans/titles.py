@@ -1,0 +1,55 @@
+"""Making a task's title and id from a plan's text."""
+
+import hashlib
+import re
+import unicodedata
+
+from rhizoctl.common.text import one_line
+
+LONGEST_TITLE = 200
+LONGEST_SLUG = 24
+
+_APOSTROPHES_AND_ACCENTS = re.compile("['\u2019\u0300-\u036f]")
+_WORD = re.compile(r"[^\W_]+")
+_OWN_ID = re.compile(r"[a-z0-9][a-z0-9_.-]{0,63}")
+
+
+def title_of(text: str, limit: int = LONGEST_TITLE) -> str:
+    """Return `text` as one printable line of at most `limit` characters."""
+    line = one_line(text.strip()[: 4 * limit])
+    return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
+
+
+def quoted(text: str) -> str:
+    """Return a short form of `text` in quotes, for a message."""
+    return f"'{title_of(text, 40)}'"
+
+
+def words_of(text: str) -> list[str]:
+    """Return the words of `text`, in lower case and without accents."""
+    plain = unicodedata.normalize("NFKD", text[: 4 * LONGEST_TITLE]).casefold()
+    return _WORD.findall(_APOSTROPHES_AND_ACCENTS.sub("", plain))
+
+
+def slug_of(title: str, *, with_digest: bool = False) -> str:
+    """Return an id made of the first words of `title`.
+
+    Ids are ASCII, so a title with words in another script ends in a digest of all its words.
+    """
+    words = words_of(title)
+    usable = [word for word in words if word.isascii()]
+    ending = []
+    if with_digest or not usable or len(usable) < len(words):
+        text = " ".join(words) or title
+        ending = [hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]]
+    room = LONGEST_SLUG - 7 * len(ending)
+    start = "-".join(usable) or "task"
+    if len(start) > room:
+        start = start[: room + 1].rpartition("-")[0] or start[:room]
+    return "-".join([start, *ending])
+
+
+def id_of(own: str | int) -> str:
+    """Return the id for one that a planning tool gave, which is the same if it is usable."""
+    text = str(own).strip().lower()
+    return text if _OWN_ID.fullmatch(text) else slug_of(text, with_digest=True)
