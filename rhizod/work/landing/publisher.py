@@ -91,8 +91,9 @@ async def _finish(
     except (Blocked, Refused) as error:
         warning = f"Run `git submodule update` in the main checkout, which failed: {error}"
     for landing in members:
+        detail = _detail(landing, warning)
         landings.advance(
-            landing.id, "reached_branch", tip=batch.head, detail=_detail(landing, warning)
+            landing.id, "reached_branch", tip=batch.head, detail=detail, needs_measuring=True
         )
 
 

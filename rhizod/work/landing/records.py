@@ -16,6 +16,7 @@ from rhizod.core.daemon.projects import Projects
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.work.landing.similarity import Fingerprint
+from rhizod.work.landing.size import ChangeSize
 from rhizod.work.landing.state import OPEN, UNSUCCESSFUL, Event, State, state_after
 
 TOPIC = "landings"
@@ -108,6 +109,9 @@ class StoredLanding(Landing):
     fingerprint: Fingerprint | None = None
     """A sample of the landing's changes. Set when the landing needs review."""
     reopens: TaskToReopen | None = None
+    size: ChangeSize | None = None
+    """How `merged` differs from `base`. Set soon after the queue has landed it."""
+    needs_measuring: bool = False
     reported: bool = False
     """The current state has been reported: by mail, as an event, and to the task."""
     is_unnoticed: bool = False
@@ -117,6 +121,11 @@ class StoredLanding(Landing):
     def awaits_review(self) -> bool:
         """Whether a review is yet to come. An agent is asked for one only after the gate."""
         return self.is_open and bool(self.reviewer) and not self.approved_at
+
+    @property
+    def landed_as(self) -> str:
+        """The commit that put it on the branch. In a batch, `tip` is the last member's."""
+        return self.merged if self.passed and self.merged else self.tip or self.commit
 
     @property
     def verdict(self) -> str:
