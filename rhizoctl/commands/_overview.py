@@ -9,13 +9,13 @@ PURPOSE = "Rhizo lets coding agents message each other, share locks, and take ta
 EVERY_DAY = {
     "Get started": "setup demo doctor",
     "Hand out work": "task spawn land",
-    "See what is going on": "now answer top who",
+    "See what is going on": "now report answer top who",
     "Work side by side": "send inbox lock",
 }
 EVERYTHING = {
     "Get started": "setup demo doctor help",
     "Hand out work": "task land overlaps spawn attach stop handoff clean",
-    "See what is going on": "now answer ask top who log watch pause resume",
+    "See what is going on": "now report answer ask top who log watch pause resume",
     "Mail": "send reply ack request scatter inbox read listen drain check-inbox trace",
     "Tell many": "announce broadcast remind pub sub",
     "Names": "open close name rename status tag sweep session",

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from rhizod.base import disk
@@ -33,6 +34,11 @@ FILES_SHOWN = 10
 RED_OUTPUT_SHOWN = 4000
 REVIEW_OVERDUE_AFTER = 10 * 60
 """Seconds after which a review goes on the person's list, if its reviewer is not working."""
+
+
+def landing_of(daemon: Daemon, item: Item) -> StoredLanding | None:
+    """Return the landing that an item is about. The cause of such an item begins with its id."""
+    return daemon.service(Landings).get(item.cause.partition(" ")[0])
 
 
 @lists_items
@@ -106,14 +112,13 @@ async def unnoticed_failures(daemon: Daemon, project: Project) -> list[Item]:
             [
                 f"{landing.id} did not land ({landing.state}): {landing.subject}",
                 *(line[:MAX_DETAIL_LENGTH] for line in why if line),
-                "Land it again, or put this away with `rhizoctl answer ID --dismiss`.",
             ]
         )
         dismiss = partial(_dismiss, landing.id)
         since = landing.changed_at
-        items.append(
-            Item(project, "stalled", landing.id, author.name, text, since, dismiss=dismiss)
-        )
+        item = Item(project, "stalled", landing.id, author.name, text, since, dismiss=dismiss)
+        advice = f"Land it again, or put this away with `rhizoctl answer {item.id} --dismiss`."
+        items.append(replace(item, text=f"{text}\n{advice}"))
     return items
 
 

@@ -18,7 +18,7 @@ _TEST_STEM = re.compile(
     r"|Test[A-Z].*|.*[a-z0-9](?:Tests?|Spec|Suite|IT)"
 )
 _QUOTED = r"""(?P<quote>["'`])(?P<name>(?:\\.|(?!(?P=quote))[^\\])*+)(?P=quote)"""
-_MODIFIERS = r"(?:(?:public|private|internal|static|final|async|override) )*+"
+_MODIFIERS = r"^(?:(?:public|private|internal|static|final|async|override) )*+"
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,9 @@ class _Convention:
     """Tests are not kept in files of their own."""
 
 
-_FUNCTION = re.compile(r"(?:[\w<>\[\]?,.]++ ){1,6}(?P<name>\w++|`[^`]++`) ?\(")
+_FUNCTION = re.compile(r"^(?:[\w<>\[\]?,.]++ ){1,6}(?P<name>\w++|`[^`]++`) ?\(")
 _DESCRIBED = re.compile(
-    r"(?:[xf]?it|x?test|specify|scenario|testWidgets|Deno\.test|test_that)"
+    r"^(?:[xf]?it|x?test|specify|scenario|testWidgets|Deno\.test|test_that)"
     rf"(?:\.\w++)*+(?:\(.{{0,200}}?\)(?=\())?[ (]\s*+{_QUOTED}|def (?P<method>test_\w*+)"
 )
 _CONVENTIONS = (
@@ -66,7 +66,7 @@ _CONVENTIONS = (
             r" ?\((?P<name>[^)]++)|(?:static )?void (?P<method>test_\w++)"
         ),
     ),
-    _Convention(".sh .bash .bats", re.compile(rf"@test {_QUOTED}|(?P<method>test_\w++) ?\(\)")),
+    _Convention(".sh .bash .bats", re.compile(rf"@test {_QUOTED}|^(?P<method>test_\w++) ?\(\)")),
     _Convention(".feature", re.compile(r"Scenario(?: Outline)?: (?P<name>.++)"), in_any_file=True),
 )
 _BY_SUFFIX = {suffix: each for each in _CONVENTIONS for suffix in each.suffixes.split()}
