@@ -14,7 +14,7 @@ from markdown_it.token import Token
 
 from rhizod.base.rpc.errors import Invalid
 from rhizod.work.plans.markers import KINDS, caption_of
-from rhizod.work.plans.outline import Node, Outline
+from rhizod.work.plans.outline import Fence, Node, Outline
 from rhizod.work.plans.plan import MOST_LINES, MOST_TASKS, Notes, Status, check_size
 
 DEEPEST_LIST = 20
@@ -73,7 +73,7 @@ def outline_of(lines: list[str], notes: Notes, *, fine: bool) -> Outline:
         for n, line in enumerate(plain)
         if n not in read and (n in boxes or _ANY_BOX.search(line))
     ]
-    return Outline(lines, builder.root, builder.fences, unread)
+    return Outline(lines, builder.root, builder.fences, set(unread))
 
 
 def _refuse_early(lines: list[str], boxes: dict[int, re.Match[str]], fine: bool) -> None:
@@ -112,7 +112,7 @@ class _Builder:
     def __init__(self, lines: list[str], boxes: dict[int, re.Match[str]], notes: Notes) -> None:
         self.lines, self.boxes, self.notes = lines, boxes, notes
         self.root = Node("document", 0, len(lines))
-        self.fences: list[tuple[Node, str]] = []
+        self.fences: list[Fence] = []
         self._sections = [(0, self.root)]
         self._items: list[Node] = []
         self._code: set[int] = set()
@@ -132,7 +132,8 @@ class _Builder:
                 case "fence" | "code_block" | "html_block":
                     self._code.update(range(start, end))
                     if token.type == "fence":
-                        self.fences.append((Node("group", start, end), token.content))
+                        language = token.info.strip().partition(" ")[0].lower()
+                        self.fences.append(Fence(start + 1, language, token.content))
         self._tidy(self.root)
         self._share_prose()
 

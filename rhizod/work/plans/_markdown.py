@@ -21,7 +21,7 @@ def plan_of(outline: Outline, notes: Notes, *, fine: bool) -> Plan:
     root = outline.root
     if not root.has_work:
         raise _no_tasks(outline)
-    for line in outline.unread_boxes:
+    for line in sorted(outline.unread_boxes):
         notes.add(f"Boxes {_NOT_READ} are not tasks: {{}}.", f"line {line}")
     title = _title_section(root)
     root.caption = Caption(title=title.caption.title if title else _first_box(root).caption.title)
@@ -53,7 +53,7 @@ def _no_tasks(outline: Outline) -> Invalid:
     hint = "Write each task as '- [ ] What to do', or under a heading such as '## Task 1: Title'."
     message = "The text has no tasks."
     if outline.unread_boxes:
-        lines = listed(f"line {line}" for line in outline.unread_boxes)
+        lines = listed(f"line {line}" for line in sorted(outline.unread_boxes))
         message += f" Boxes {_NOT_READ} do not count: {lines}."
     return Invalid("bad_plan", message, hint)
 

@@ -74,15 +74,23 @@ class Node:
             node = node.parent
 
 
+@dataclass(frozen=True)
+class Fence:
+    """A fenced block of code, whose opening mark is on `line`, counted from 1."""
+
+    line: int
+    language: str
+    content: str
+
+
 @dataclass
 class Outline:
     """A Markdown text and its structure."""
 
     lines: list[str]
     root: Node
-    fences: list[tuple[Node, str]]
-    """Each fenced block, as a node outside the tree and its content."""
-    unread_boxes: list[int]
+    fences: list[Fence]
+    unread_boxes: set[int]
     """The numbers of the lines that look like boxes, but are in code, a quote, and so on."""
 
     def text(self, start: int, end: int) -> str:

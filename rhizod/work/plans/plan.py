@@ -1,6 +1,7 @@
 """A plan as every reader returns it, and the limits on its size."""
 
 from collections.abc import Iterable
+from copy import deepcopy
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -13,6 +14,7 @@ MOST_LINES = 200_000
 MOST_SPEC_CHARACTERS = 32_000_000
 """In all specs together, which may each repeat some text of the plan."""
 DEFAULT_PRIORITY = 2
+LOWEST_PRIORITY = 4
 
 Format = Literal["markdown", "task-master", "beads", "issues"]
 Status = Literal["open", "completed", "cancelled"]
@@ -49,8 +51,8 @@ class Plan(BaseModel):
 class Notes:
     """A plan's notes while it is read. Each is one sentence that lists where it applies."""
 
-    def __init__(self) -> None:
-        self._places: dict[str, dict[str, None]] = {}
+    def __init__(self, earlier: "Notes | None" = None) -> None:
+        self._places: dict[str, dict[str, None]] = deepcopy(earlier._places) if earlier else {}
 
     def add(self, sentence: str, place: str = "") -> None:
         """Record that `sentence` applies to `place`. Its `{}` stands for the list of places."""

@@ -17,7 +17,7 @@ MOST_PHRASES_IN_A_LINE = 4
 
 _PHRASE = re.compile(
     r"(?<![^\W\u3000-\u9fff])(?<!not )(?<!longer )(?<!no )(?<!othing )(?<![不无被])(?:"
-    r"(?P<firm>depends[ _-]?(?:up)?on|dependent on|blocked[ _-]?by|depends(?= ?:)|depende de"
+    r"(?P<firm>depends[ _-]?(?:up)?on|dependent on|blocked[ _-]?by|starts? after|depends(?= ?:)|depende de"
     r"|dépend de|abhängig von|hängt ab von|зависит от|依赖于?|依存)"
     r"|dependenc(?:y|ies)|deps?|prerequisites?|requires|needs|after|waits for"
     r")(?![a-z])(?P<colon> ?[:\uff1a])?",

@@ -24,7 +24,8 @@ class _Waves(BaseModel):
 
 def waves_in(outline: Outline) -> dict[Node, int]:
     """Return the wave of each box that the plan's waves name."""
-    for fence, content in outline.fences:
+    for fence in outline.fences:
+        content = fence.content
         if not "".join(content[:200].split()).startswith('{"waves"') or '"tasks"' not in content:
             continue
         try:
