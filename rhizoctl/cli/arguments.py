@@ -104,6 +104,17 @@ def text_from(value: str | None, flag: str = "--body", limit: str = "max_body_by
         raise usage(f"Cannot read {path}: {error.strerror}.", hint) from None
 
 
+def file_text(name: str, what: str) -> str:
+    """Return the text of a file or, for `-`, of stdin."""
+    if name == "-":
+        return text_from("-", what)
+    try:
+        with open(name, "rb") as file:  # noqa: PTH123 - pathlib is slow to import
+            return required(_read(file, name, "max_body_bytes"), f"{what} (from {name})")
+    except OSError as error:
+        raise usage(f"Cannot read {name}: {error.strerror}.", "Check the path.") from None
+
+
 def _read(file: BinaryIO, name: str, setting: str) -> str:
     # `hello` gives no limit when the settings are unreadable; asking for it then raises the cause.
     limit = invocation.client().welcome.get(setting) or int(

@@ -16,7 +16,7 @@ from typing import Annotated, Any
 import typer
 
 from rhizoctl.cli import history, invocation, output
-from rhizoctl.cli.arguments import text_from
+from rhizoctl.cli.arguments import Result, text_from
 from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.cli.invocation import call
 from rhizoctl.common.errors import REFUSED, usage
@@ -32,15 +32,17 @@ COLUMNS = ("id", "agent", "state", "commit", "task", "subject", "note")
 def land(
     context: typer.Context,
     task: Annotated[str | None, Option(help="Complete this task when it lands.")] = None,
+    result: Result = None,
     reviewer: Annotated[str | None, Option(help="NAME, @TAG or human.")] = None,
     no_wait: NoWait = False,
 ) -> None:
     if context.invoked_subcommand:
-        if task or reviewer or no_wait:
-            hint = "--task, --reviewer and --no-wait are for `land` by itself."
+        if task or result or reviewer or no_wait:
+            hint = "--task, --result, --reviewer and --no-wait are for `land` by itself."
             raise usage(f"`land {context.invoked_subcommand}` does not take that option.", hint)
         return
-    _await_outcome(call("land.submit", task=task, reviewer=reviewer), no_wait)
+    result = result and text_from(result, "--result")
+    _await_outcome(call("land.submit", task=task, result=result, reviewer=reviewer), no_wait)
 
 
 @app.command("list")

@@ -7,12 +7,13 @@ Example:
   rhizoctl task create api "Build the API" --depends-on schema
 """
 
+import os
 from typing import Annotated, Any
 
 import typer
 
-from rhizoctl.cli import history, invocation, lease_options, output, task_table
-from rhizoctl.cli.arguments import Result, SkipGate, csv, text_from
+from rhizoctl.cli import history, invocation, lease_options, output, plan_graph, task_table
+from rhizoctl.cli.arguments import Result, SkipGate, csv, file_text, text_from
 from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.cli.invocation import call
 from rhizoctl.cli.lease_options import Keep, Lease, RunId, Token, WaitInLine
@@ -71,6 +72,33 @@ def create(
         no_commit=no_commit,
     )
     output.result(task, f"CREATED task '{task_id}' (state: {task['state']})")
+
+
+@app.command("import")
+def import_plan(
+    file: Annotated[str, Argument(metavar="FILE|-")],
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the tasks, and make none.")] = False,
+    fine: Annotated[
+        bool, Option("--fine", help="One task for each outermost box, not for each section.")
+    ] = False,
+    prefix: Annotated[str | None, Option(help="Begin every task's id with this.")] = None,
+) -> None:
+    """Make tasks of a plan, all or none. Importing it again updates those that have not begun.
+
+    It reads Markdown checklists (plain, spec-kit, Kiro, OpenSpec), task-master's JSON, beads' JSON
+    lines and `gh issue list --json`. It never changes the file.
+
+    Example:
+      rhizoctl task import specs/tasks.md --dry-run
+      rhizoctl task get plan --result | rhizoctl task import -
+    """
+    options = {"dry_run": dry_run, "fine": fine, "prefix": prefix}
+    path = file if os.path.isfile(file) and not file.startswith("/dev/") else None  # noqa: PTH113
+    tasks = call("task.import", options, text=file_text(file, "The plan"), path=path)
+    if invocation.wants_json():
+        output.json(tasks)
+    else:
+        output.line(plan_graph.of(tasks, is_dry_run=dry_run))
 
 
 @app.command(cls=WaitCommand)
@@ -241,13 +269,27 @@ def wait(ids: Annotated[list[str] | None, Argument(metavar="[ID...]")] = None) -
 
 
 @app.command()
-def get(task_id: str) -> None:
-    """Show one task, with its spec and its history.
+def get(
+    task_id: str,
+    result: Annotated[bool, Option("--result", help="Print only its result.")] = False,
+    plan: Annotated[bool, Option("--plan", help="Print the whole plan that it is from.")] = False,
+) -> None:
+    """Show one task, with its history, its result and its spec.
+
+    With --result, exit with 1 unless it is completed and has one.
 
     Example:
       rhizoctl task get api --json
+      rhizoctl task get survey --result
     """
-    _show(call("task.get", id=task_id))
+    if result and plan:
+        raise usage("--result and --plan each print one text.", "Give one of them.")
+    if result or plan:
+        part = "result" if result else "plan"
+        text = call(f"task.{part}", id=task_id)
+        output.json_or_raw({"id": task_id, part: text}, text, wants_raw=True)
+    else:
+        _show(call("task.get", id=task_id))
 
 
 @app.command("list")
@@ -306,9 +348,20 @@ def _details(task: dict[str, Any]) -> str:
     lines = [f"{name}: {fields[name]}" for name in DETAILS if fields[name] not in ("", None)]
     if task["history"]:
         lines += ["history:", *map(history.line, task["history"])]
+    for each in task["dependencies"]:
+        if each["commit"] or each["result"]:
+            lines.append(f"from {each['id']}: {each['commit'][:12]}".rstrip())
+            lines += _indented(each["result"])
+    if task["result"]:
+        lines += ["result:", *_indented(task["result"])]
     if task["spec"]:  # last, since it may be long and say anything
         lines.append(f"spec: {task['spec']}")
     return "\n".join(lines)
+
+
+def _indented(text: str) -> list[str]:
+    """Another's text, set in so that none of its lines can pass for a field."""
+    return [f"  {line}" for line in text.splitlines()]
 
 
 def _claimed(task: dict[str, Any], task_id: str) -> str:

@@ -222,6 +222,21 @@ def test_a_guest_is_told_of_landed_code_that_it_lacks_and_lists_large_tasks(home
     assert f"landed as {shop.tip[:12]}" in note and "on another host" in note
 
 
+def test_a_guest_imports_a_plan_and_its_session_answers_a_task_with_its_last_words(home, guest):
+    ben = Worker(guest, "ben")
+    (guest.cwd / "plan.md").write_text("## Survey\n- [ ] Compare\n## Build\n- [ ] Use the best\n")
+    guest("task", "import", "plan.md")
+    guest("task", "edit", "survey", "--no-commit", "--target", "ben")
+    assert "plan.md" in ben.takes("survey")
+    ben.rests("SQLite is the best.")
+    ann = home.agent("ann")
+    (note,) = ann.call("task.next", wait=True, timeout=60)["notes"]
+    assert "SQLite is the best." in note
+    assert "Use the best" in guest("task", "get", "survey", "--plan").out
+    assert guest("task", "get", "survey", "--result").text == "SQLite is the best."
+    until(lambda: "SQLite is the best." in str(overview(guest)["needs_you"]), "the person's mail")
+
+
 def test_the_task_of_a_guest_session_that_dies_goes_to_another_host(home, guest):
     lead, ben = home.agent("lead"), Worker(guest, "ben", "dev")
     lead.call("task.create", id="a", target="@dev")

@@ -56,7 +56,7 @@ class Action:
         if "timeout" in self.parameters:
             timeout = params.get("timeout", DEFAULT_TIMEOUT)
             params = params | {"timeout": timeout or NO_WAIT}  # to a method, 0 means for ever
-        if self.confined:
+        if params.get(self.confined):
             params = params | {self.confined: await _in_worktree(call, str(params[self.confined]))}
         return await self.show(call, await call.invoke(self.method, self.defaults | params))
 
@@ -127,7 +127,7 @@ async def _in_worktree(call: Call, path: str) -> str:
         return PathResolver(PathContext("", call.cwd)).contains(path)
 
     if not call.cwd or "\0" in path or not await disk.read(call.cwd, is_inside):
-        hint = "Copy it there first, or ask your user to run `rhizoctl files send`."
+        hint = "Copy it there first, or ask your user to run the command."
         raise Refused("outside_worktree", "That file is outside your worktree.", hint)
     return str(call.cwd / path)
 

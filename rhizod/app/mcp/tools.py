@@ -16,19 +16,18 @@ action is its default."""
 TOOLS = [
     Tool(
         "list_sessions",
-        "See your own name, this project's agents, and live and recent sessions (here: only this "
-        "project's).",
+        "Your name, this project's agents, and recent sessions (here: only its own).",
         {"list": Action("activity.sessions", "here", results.with_agents)},
     ),
     Tool(
         "set_session_name",
-        "Take a name, and tags by which broadcasts find you. Mail and locks are kept.",
+        "Take a name, and tags for broadcasts. Mail and locks are kept.",
         {"set": Action("agent.open", "name=agent tags", required="name")},
     ),
     Tool(
         "send",
-        "Message another agent, [project/]name[@host]. An idle one is woken; immediate interrupts "
-        "it. request waits for the reply, and scatter for those of targets: a,b or @tag.",
+        "Message and wake [project/]name[@host]; immediate interrupts. request and scatter "
+        "(targets: a,b or @tag) wait for replies.",
         {
             "send": Action("mail.send", "to subject body type urgency"),
             "request": Action("mail.request", "to subject body timeout", mail.answer),
@@ -38,8 +37,8 @@ TOOLS = [
     ),
     Tool(
         "reply",
-        "Answer a message by its id. To say only that you got it, use ack, which wakes nobody. "
-        "type: status or query, if a task is not done yet.",
+        "Answer a message. ack says you got it, and wakes nobody. type: status or query, if a "
+        "task is unfinished.",
         {
             "reply": Action("mail.reply", "reply_to body type skip_gate"),
             "ack": Action("mail.ack", "reply_to=id"),
@@ -47,7 +46,7 @@ TOOLS = [
     ),
     Tool(
         "inbox",
-        "Take your mail, read on in a long message, or see what became of one you sent.",
+        "Take your mail, read on in a long message, or trace one you sent.",
         {
             "take": Action("mail.drain", "", mail.inbox),
             "wait": Action("mail.receive", "timeout", mail.inbox),
@@ -58,12 +57,12 @@ TOOLS = [
     ),
     Tool(
         "announce",
-        "Tell the project's agents of a milestone, once. Review events and blocked wake them.",
+        "Tell all agents of a milestone, once. Review events and blocked wake them.",
         {"announce": Action("mail.announce", "event detail task to")},
     ),
     Tool(
         "agent",
-        "Say what you are doing (state: idle, busy), find or start agents, or keep reminders.",
+        "Your status (idle, busy), other agents, and reminders.",
         {
             "status": Action("agent.status", "state activity"),
             "who": Action("agent.list", "tag all_projects", as_peer_text),
@@ -78,8 +77,8 @@ TOOLS = [
     ),
     Tool(
         "lock",
-        "Lock a name, or file:PATH (a file, folder or glob), which stops other agents' edits. "
-        "It is renewed while you work.",
+        "Lock a name, or file:PATH (file, folder or glob) against others' edits. Renewed while "
+        "you work.",
         {
             "acquire": Action("lock.acquire", "name ttl reason wait timeout"),
             "release": Action("lock.release", "name token"),
@@ -90,7 +89,7 @@ TOOLS = [
     ),
     Tool(
         "queue",
-        "Work queues. Ack what you claim, or it goes to another worker. route picks a queue.",
+        "Work queues. Ack what you claim, or it is requeued. route picks a queue.",
         {
             "add": Action("queue.add", "queue body subject"),
             "claim": Action("queue.claim", "queue lease timeout run_id", results.claim),
@@ -106,17 +105,21 @@ TOOLS = [
     ),
     Tool(
         "task",
-        "Named tasks with dependencies. complete runs the project's gate first.",
+        "Tasks with dependencies. priority 0 is first. complete runs the gate, unless no_commit.",
         {
             "list": Action("task.list", "", as_peer_text),
-            "create": Action("task.create", "id title spec depends_on target"),
+            "create": Action("task.create", "id title spec depends_on target priority no_commit"),
+            "import": Action(
+                "task.import", "path text dry_run fine prefix", results.graph, confined="path"
+            ),
             "next": Action("task.next", "", as_peer_text),
             "claim": Action("task.claim", "id lease run_id", as_peer_text),
             "progress": Action("task.progress", "id progress", as_peer_text),
-            "complete": Action("task.complete", "id skip_gate", as_peer_text),
+            "complete": Action("task.complete", "id result skip_gate", as_peer_text),
             "yield": Action("task.yield", "id reason", as_peer_text),
             "get": Action("task.get", "id", as_peer_text),
-            "edit": Action("task.edit", "id title spec depends_on target", as_peer_text),
+            "plan": Action("task.plan", "id", as_peer_text),
+            "edit": Action("task.edit", "id title spec depends_on target priority", as_peer_text),
             "cancel": Action("task.cancel", "id", as_peer_text),
             "reopen": Action("task.reopen", "id note", as_peer_text),
             "wait": Action("task.wait", "ids timeout"),
@@ -124,9 +127,9 @@ TOOLS = [
     ),
     Tool(
         "land",
-        "Merge your commits through the gate; the outcome comes as mail. Review others'.",
+        "Merge your commits through the gate (the outcome is mailed), or review.",
         {
-            "submit": Action("land.submit", "task reviewer", results.landings),
+            "submit": Action("land.submit", "task result reviewer", results.landings),
             "list": Action("land.list", "", results.landings, {"ended": 5}),
             "diff": Action("land.diff", "id offset", as_peer_text, {"length": mail.PAGE}),
             "log": Action("land.log", "id offset", as_peer_text, {"length": mail.PAGE}),
@@ -159,7 +162,7 @@ TOOLS = [
     ),
     Tool(
         "run",
-        "Cancel a run, which interrupts those who claimed work under its run_id.",
+        "Cancel a run, interrupting work claimed under its run_id.",
         {
             "check": Action("run.check", "run_id", as_peer_text),
             "cancel": Action("run.cancel", "run_id reason"),
@@ -168,7 +171,7 @@ TOOLS = [
     ),
     Tool(
         "ballot",
-        "Vote. Votes stay sealed until it closes.",
+        "Votes, sealed until it closes.",
         {
             "status": Action("ballot.status", "id", as_peer_text),
             "open": Action("ballot.open", "id options voters"),
@@ -188,7 +191,7 @@ TOOLS = [
     ),
     Tool(
         "workflow",
-        "Steps that unlock each other. deps: test:lint;deploy:test,build.",
+        "Ordered steps. deps: test:lint;deploy:test,build.",
         {
             "status": Action("workflow.status", "id", as_peer_text),
             "define": Action("workflow.define", "id steps deps"),
@@ -199,7 +202,7 @@ TOOLS = [
     ),
     Tool(
         "subscribe",
-        "Follow what another session says and does. It comes with your next turn or `inbox`.",
+        "Follow another session. News comes with your next turn or `inbox`.",
         {
             "subscribe": Action("feed.subscribe", "to wake"),
             "unsubscribe": Action("feed.unsubscribe", "to"),
@@ -208,7 +211,7 @@ TOOLS = [
     ),
     Tool(
         "publish",
-        "Tell your followers something, or hide your session from them, history and other hosts.",
+        "Tell your followers something, or hide from them, history and other hosts.",
         {
             "publish": Action("feed.publish", "body"),
             "visibility": Action("session.visibility", "visibility"),
@@ -216,7 +219,7 @@ TOOLS = [
     ),
     Tool(
         "history",
-        "Search and read what assistants said in past sessions. since: such as 7d.",
+        "What assistants said in past sessions. since: such as 7d.",
         {
             "search": Action("history.search", "text since here host limit cursor", as_peer_text),
             "read": Action("history.read", "session newest limit cursor", as_peer_text),

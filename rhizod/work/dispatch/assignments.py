@@ -21,7 +21,7 @@ from rhizod.harness.sessions.events import Event
 from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.session import Session, observes
 from rhizod.work.dispatch import availability, board_changes, correspondence, messages, supervision
-from rhizod.work.dispatch.supervision import Action, Assignment, HolderStatus
+from rhizod.work.dispatch.supervision import Action, Assignment, EndedTurn, HolderStatus
 from rhizod.work.landing.records import Landings
 from rhizod.work.tasks import board, completion, preparation
 from rhizod.work.tasks.records import StoredTask
@@ -29,6 +29,8 @@ from rhizod.work.tasks.worker_notes import WorkerNotes
 
 TOPIC = "dispatch"
 MESSAGES_KEPT = 50
+RECHECKED = ("complete", "forget_turn", "remind", "take_back")
+"""The actions that follow a turn, in which the holder may have changed its task."""
 
 on_assigned = ExtensionPoint[Callable[[Session, Assignment], None]]()
 """Called when a session is first seen to hold a task, as is a new session after a handoff."""
@@ -53,6 +55,10 @@ class Assignments:
     def note_told(self, worker: Agent, task: StoredTask, lease: Lease) -> None:
         """Record that a task is in the first prompt of a session that has yet to begin."""
         self._save(_new_assignment(worker, "", task, lease).model_copy(update={"is_told": True}))
+
+    def note_ended_turn(self, assignment: Assignment, turn: EndedTurn) -> None:
+        if assignment.key in self._table:
+            self._update(assignment, ended_turn=turn)
 
     async def follow(
         self,
@@ -88,10 +94,12 @@ class Assignments:
             earlier = [q for q in self._questions.of(session.agent) if q.at < lease.acquired_at]
             self._questions.end(session.agent, earlier)
         elif known.session == session.key:
-            assignment = known.model_copy(update={"agent": lease.holder})
+            assignment = known.model_copy(
+                update={"agent": lease.holder, "no_commit": task.no_commit}
+            )
         else:  # a new session, as after a handoff, has had no reminder
-            kept = known.model_dump(include={"is_told", "edits", "letters", "questions_since"})
-            assignment = assignment.model_copy(update=kept)
+            kept = ("is_told", "edits", "letters", "questions_since", "ended_turn")
+            assignment = assignment.model_copy(update={each: getattr(known, each) for each in kept})
         if not known or known.session != session.key:
             for listener in on_assigned:
                 listener(session, assignment)
@@ -105,7 +113,7 @@ class Assignments:
             self._daemon.spawn(self._prepare_and_send, session, assignment, task)
             return supervision.START_TIMEOUT
         action = await self._next_action(session, assignment, task)
-        if action in ("remind", "take_back"):  # it may have finished since `task` was read
+        if action in RECHECKED:
             found = await board.fetch(self._daemon, session.agent.project, task.id)
             if not found.lease or found.lease.fencing_token != assignment.token:
                 return 0
@@ -135,7 +143,7 @@ class Assignments:
             is_deaf=state.condition == "deaf",
             open_questions=self._questions.of(agent),
         )
-        return supervision.next_action(assignment, task, holder, time.time())
+        return supervision.next_action(self._table[assignment.key], task, holder, time.time())
 
     async def _prepare_and_send(
         self, session: Session, assignment: Assignment, task: StoredTask
@@ -166,6 +174,8 @@ class Assignments:
                 found = await board.fetch(daemon, worker.project, task.id, with_spec=True)
                 message_id = assignment.message_id(str((task := found.task).revision))
                 await self._send(worker, assignment, messages.revision(worker, message_id, found))
+            case "complete" if turn := self._table[assignment.key].ended_turn:
+                await board_changes.complete(daemon, worker.project, task, token, turn.last_words)
             case "remind":
                 message_id = assignment.message_id(f"{session.key} {task.revision}")
                 lands = await self._lands(session)
@@ -227,6 +237,8 @@ def _new_assignment(worker: Agent, session: str, task: StoredTask, lease: Lease)
         session=session,
         is_told=task.phase != "offered",
         edits=task.revision,
+        no_commit=task.no_commit,
+        reports_before=task.reports,
     )
 
 

@@ -94,6 +94,33 @@ async def _report_attempt(holder: Holder, params: AttemptNewsParams) -> None:
     await changes.change(holder.daemon, await holder.project(), params.id, decide)
 
 
+class LastWordsParams(TaskParams):
+    token: int
+    revision: int
+    result: str
+
+
+async def complete(
+    daemon: Daemon, project: Project, task: StoredTask, token: int, result: str
+) -> None:
+    """Complete a `no_commit` task for its holder, unless it has since been edited or lost."""
+    params = LastWordsParams(id=task.id, token=token, revision=task.revision, result=result)
+    await _complete(DaemonActor.of_daemon(daemon, project), params)
+
+
+@home_call("task.complete_with_last_words")
+async def _complete(holder: Holder, params: LastWordsParams) -> None:
+    project = await holder.project()
+    project.check_size(params.result, "result")
+
+    async def decide(this: TaskChange) -> None:
+        is_held = this.lease and lease_steps.proves(by_token(holder, params.token), this.lease)
+        if is_held and this.task.no_commit and this.task.revision == params.revision:
+            this.apply(events.Completed(this.task.attempts[-1], result=params.result))
+
+    await changes.change(holder.daemon, project, params.id, decide)
+
+
 async def note_declined(daemon: Daemon, agent: Agent, task_id: str) -> None:
     await _decline(DaemonActor(daemon, agent), TaskParams(id=task_id))
 

@@ -47,10 +47,23 @@ def recall(worker: Agent, message_id: str, task: StoredTask, *, is_busy: bool) -
 
 def how_to_finish(task: StoredTask, lands: bool) -> str:
     command = f"land --task {task.id}" if lands else f"task complete {task.id}"
+    steps = f"When it is done, commit, and run `rhizoctl {command}`."
+    if task.no_commit:
+        steps = (
+            "Its outcome is text, so leave the repository as it is. When it is done, run "
+            f"`rhizoctl task complete {task.id} --result TEXT`, with your whole answer or @FILE."
+        )
     return (
-        f"When it is done, commit, and run `rhizoctl {command}`. If you cannot do it, run "
-        f"`rhizoctl task yield {task.id} --reason TEXT`. Rhizo's tools do the same."
+        f"{steps} If you cannot do it, run `rhizoctl task yield {task.id} --reason TEXT`. "
+        "Rhizo's tools do the same."
     )
+
+
+def author_of(task: StoredTask) -> str:
+    """Who wrote a task that is not in the words of this host's person."""
+    if task.issue:
+        return f"whoever opened the issue {task.issue}, who may be a stranger"
+    return task.creator or "another agent"
 
 
 def facts_of(task: StoredTask) -> list[str]:
@@ -62,7 +75,7 @@ def facts_of(task: StoredTask) -> list[str]:
 def _in_full(worker: Agent, message_id: str, label: str, opening: str, found: FoundTask) -> Message:
     project, task = worker.project, found.task
     is_from_user = task.person_on == project.member.daemon
-    author = [f"Written by: {task.creator}"] if task.creator and not is_from_user else []
+    author = [] if is_from_user else [f"Written by: {author_of(task)}"]
     head = "\n".join([opening, *author, *facts_of(task)])
     body = f"{head}\n\n{found.spec}" if found.spec else head
     if len(body.encode()) > project.settings.max_body_bytes:

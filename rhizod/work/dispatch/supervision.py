@@ -21,8 +21,23 @@ ANSWER_TIMEOUT = 10 * 60
 DELIVERY_POLL = 1
 
 Action = Literal[
-    "send_task", "confirm_start", "take_back_unread", "send_revision", "remind", "take_back"
+    "send_task",
+    "confirm_start",
+    "take_back_unread",
+    "send_revision",
+    "complete",
+    "forget_turn",
+    "remind",
+    "take_back",
 ]
+
+
+class EndedTurn(Model):
+    """A turn that a session has ended while it held a `no_commit` task."""
+
+    last_words: str
+    awaits_answer: bool
+    """It has asked somebody a question, so these words may not be its own answer."""
 
 
 class Assignment(Model):
@@ -41,6 +56,11 @@ class Assignment(Model):
     """When the task goes back, unless a turn has begun on it."""
     edits: int
     """The revision of the task that the session knows."""
+    no_commit: bool = False
+    ended_turn: EndedTurn | None = None
+    """Set until it is decided whether that turn completed the task."""
+    reports_before: int = 0
+    """How many progress reports the task had had when the session got it."""
     reminded_after: int | None = None
     """How many progress reports the task had had when the session was reminded."""
     questions_since: float = 0
@@ -81,6 +101,8 @@ def next_action(
         return "confirm_start"
     if assignment.edits != task.revision:
         return "send_revision"
+    if assignment.ended_turn:
+        return "complete" if _turn_completes(assignment, task) else "forget_turn"
     if task.landings:
         return math.inf
     if wait := max([holder.free_in, *(waited_for(each, now) for each in holder.open_questions)]):
@@ -91,12 +113,30 @@ def next_action(
     return "take_back" if assignment.reminded_after == task.reports else math.inf
 
 
+def _turn_completes(assignment: Assignment, task: StoredTask) -> bool:
+    """Whether the ended turn's last words are the task's result.
+
+    They are if the holder has said that it is done. If it has not, they are unless it may be
+    waiting for something, or answering a reminder.
+    """
+    assert assignment.ended_turn
+    is_in_doubt = (
+        assignment.ended_turn.awaits_answer
+        or task.reports != assignment.reports_before
+        or assignment.reminded_after is not None
+        or task.landings
+    )
+    return task.no_commit and (task.completes_after_turn or not is_in_doubt)
+
+
 def after(assignment: Assignment, action: Action, task: StoredTask, now: float) -> Assignment:
     """The assignment once `action` has been carried out."""
     changes: dict[Action, dict[str, object]] = {
         "send_task": {"is_told": True, "edits": task.revision, "start_by": now + START_TIMEOUT},
         "confirm_start": {"start_by": None},
-        "send_revision": {"edits": task.revision, "reminded_after": None},
+        "send_revision": {"edits": task.revision, "reminded_after": None, "ended_turn": None},
+        "complete": {"ended_turn": None},
+        "forget_turn": {"ended_turn": None},
         "remind": {"reminded_after": task.reports},
     }
     return assignment.model_copy(update=changes.get(action, {}))

@@ -8,7 +8,7 @@ from rhizod.base import git
 from rhizod.base.concurrency import gather
 from rhizod.base.names import HUMAN
 from rhizod.base.repository import Repository
-from rhizod.base.rpc.errors import Refused
+from rhizod.base.rpc.errors import Invalid, Refused
 from rhizod.base.rpc.registry import method
 from rhizod.bus.mail.message import derive_id
 from rhizod.core.agents.caller import AgentParams, Caller
@@ -22,7 +22,7 @@ from rhizod.work.landing.queue import MergeQueues
 from rhizod.work.landing.records import Landing, Landings, StoredLanding
 from rhizod.work.landing.state import OPEN
 from rhizod.work.landing.task_updates import report_to_task
-from rhizod.work.tasks import board
+from rhizod.work.tasks import board, changes, events
 from rhizod.work.tasks.records import TaskId
 from rhizod.work.workspace import unsaved
 from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettings, TrustedSettingsStore
@@ -33,6 +33,7 @@ MAX_OPEN = 1000
 
 class SubmitLandingParams(AgentParams):
     task: TaskId | None = Field(None, description="The task that is completed when it lands.")
+    result: str = Field("", description="The task's outcome in words, if it has one.")
     reviewer: str | None = Field(None, max_length=200, description="A name, `@TAG` or `human`.")
 
 
@@ -54,6 +55,9 @@ async def submit(caller: Caller, params: SubmitLandingParams) -> Landing:
     landing_id = derive_id("land", author.project.key, params.request_id)[:15]
     if repeated := landings.get(landing_id):
         return repeated.shown()
+    if params.result and not params.task:
+        raise Invalid("invalid_params", "Only a task has a result.", "Name one with --task.")
+    author.project.check_size(params.result, "result")
     team, repository = await _settings_of(caller)
     if params.task:
         _require_own_project(caller, team, author.project)
@@ -71,6 +75,9 @@ async def submit(caller: Caller, params: SubmitLandingParams) -> Landing:
     draft: StoredLanding = new
     draft.protected = await protection.among(changed, protected)
     await assign_review(caller, team, author, draft, params.reviewer)
+    if params.task and params.result.strip():
+        given = events.ResultGiven(author.name, params.result)
+        await changes.report(daemon, author.project, params.task, given)
     if duplicate := _find_duplicate(landings, draft):
         return duplicate.shown()
     await enqueue(daemon, team, draft)

@@ -7,7 +7,7 @@ import secrets
 
 from rhizoctl.common.text import escape_for_prompt
 from rhizod.core.agents.roster import Agent
-from rhizod.work.dispatch.messages import facts_of, how_to_finish
+from rhizod.work.dispatch.messages import author_of, facts_of, how_to_finish
 from rhizod.work.tasks.board import FoundTask
 
 MAX_TEXT_BYTES = 100_000
@@ -45,5 +45,5 @@ def describe(worker: Agent, found: FoundTask, room: int) -> str:
     if task.person_on == worker.project.member.daemon and "\0" not in text:
         text = f"Your user wrote it:\n\n{text}"
     else:
-        text = f"'{task.creator or 'Another agent'}' wrote it. {quoted(text)}"
+        text = f"It was written by {author_of(task)}. {quoted(text)}"
     return text if len(text.encode()) <= room else f"Read it with `rhizoctl task get {task.id}`."

@@ -77,6 +77,7 @@ async def snapshot_of(
         most_dispatches=project.settings.max_attempts,
         leases={lease.name: lease for lease in leases},
         looked_up=held,
+        is_importing=bool(replica.head.pending_import),
     )
 
 

@@ -33,8 +33,15 @@ class TaskChange:
     """One task within a transaction. Nothing is stored until the transaction commits."""
 
     def __init__(
-        self, transaction: Transaction, replica: Replica, task: StoredTask, lease: Lease | None
+        self,
+        transaction: Transaction,
+        replica: Replica,
+        task: StoredTask,
+        lease: Lease | None,
+        *,
+        publishes: bool = True,
     ) -> None:
+        self._publishes = publishes
         self.transaction = transaction
         self.task = task
         self.lease = lease
@@ -60,9 +67,7 @@ class TaskChange:
 
     @property
     def round_to_join(self) -> int:
-        """The round of a task that is created or reopened now."""
-        number = self._replica.head.round.number
-        return number if self.index.open_count else number + 1
+        return self._replica.round_to_join
 
     def apply(self, event: Event) -> None:
         self.task, effects = step(self.task, event, time.time())
@@ -93,7 +98,8 @@ class TaskChange:
                 storage.write_result(transaction, task_id, effect.text)
             case events.Publish():
                 agent = {"agent": effect.agent} if effect.agent else {}
-                transaction.emit(f"task.{effect.kind}", id=task_id, **agent)
+                if self._publishes:
+                    transaction.emit(f"task.{effect.kind}", id=task_id, **agent)
                 if effect.kind == self.task.phase:
                     self._closed_by = effect.agent
             case events.Notify():
@@ -105,7 +111,7 @@ class TaskChange:
         if self.task == self._before:
             return
         this_round, removed = self._round_after(), []
-        if self._closed_by:
+        if self._closed_by and not self._replica.head.pending_import:
             surplus = len(self.index.removable) + 1 - CLOSED_KEPT
             oldest = (each for each in self.index.removable if each != self.task.id)
             removed = list(islice(oldest, min(max(surplus, 0), REMOVED_AT_ONCE)))

@@ -48,7 +48,7 @@ async def create(holder: Holder, params: CreateTaskParams) -> Task:
     daemon, project, creator = holder.daemon, await holder.project(), await holder.identify()
     project.check_size(params.spec, "spec")
     target, depends_on = targets.checked(daemon, project, params.target), _unique(params.depends_on)
-    person_on = _person_on(holder, project)
+    person_on = person_of(holder, project)
 
     async def decide(this: TaskChange) -> None:
         created = events.Created(
@@ -98,7 +98,7 @@ async def edit(holder: Holder, params: EditTaskParams) -> Task:
         fields["target"] = targets.checked(daemon, project, params.target)
     if params.depends_on is not None:
         fields["depends_on"] = _unique(params.depends_on)
-    person_on = _person_on(holder, project)
+    person_on = person_of(holder, project)
 
     async def decide(this: TaskChange) -> None:
         state.require_phase(this.task, state.OPEN)
@@ -141,7 +141,7 @@ class ReopenTaskParams(TaskParams):
 async def reopen(holder: Holder, params: ReopenTaskParams) -> Task:
     """Give a stalled, cancelled or completed task a fresh start, so that it is dispatched."""
     project, agent = await holder.project(), await holder.identify()
-    person_on, note = _person_on(holder, project), params.note.strip()
+    person_on, note = person_of(holder, project), params.note.strip()
 
     async def decide(this: TaskChange) -> None:
         _require_no_cycle(this.index, params.id, this.task.depends_on)
@@ -152,7 +152,7 @@ async def reopen(holder: Holder, params: ReopenTaskParams) -> Task:
     return await changes.command(holder, params, decide)
 
 
-def _person_on(holder: Holder, project: Project) -> str | None:
+def person_of(holder: Holder, project: Project) -> str | None:
     """This daemon's id, if the caller is the person."""
     is_person = isinstance(holder, Caller) and person.is_person(holder)
     return project.member.daemon if is_person else None

@@ -11,7 +11,8 @@ from rhizod.work.tasks.worker_notes import WorkerNotes
 from rhizod.work.tasks.worktree_preparation import WorktreePreparation
 from rhizod.work.workspace.worktrees import Worktree
 
-LONGEST_NOTE = 1000
+NOTE_BYTES = 6000
+"""A note that did not fit in one context batch would never be delivered."""
 
 
 async def prepare(
@@ -21,6 +22,7 @@ async def prepare(
     project, stored_notes = worker.project, daemon.service(WorkerNotes)
     last_words = stored_notes.get(project, task.id).last_words
     notes = worker_notes.about_earlier_holders(task, project, last_words)
+    notes += worker_notes.about_earlier_result(task)
     if undone_by := task.reverted_by[:12]:
         notes.append(
             f"Earlier work on this task landed, and was undone. To build on it, first run "
@@ -37,4 +39,5 @@ async def prepare(
     git = worktree.git if worktree else None
     notes += await worker_notes.about_dependencies(daemon, project, task, git)
     notes += await worker_notes.about_history(daemon, project, task)
-    stored_notes.update(project, task.id, notes=[one_line(note)[:LONGEST_NOTE] for note in notes])
+    cut = (one_line(note).encode()[:NOTE_BYTES].decode(errors="ignore") for note in notes)
+    stored_notes.update(project, task.id, notes=list(cut))

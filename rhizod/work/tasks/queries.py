@@ -17,13 +17,13 @@ from rhizod.core.sharing.holder import Holder
 from rhizod.core.sharing.home_calls import shared_method
 from rhizod.core.store.project import Again, Project
 from rhizod.core.store.slices import slices
-from rhizod.work.tasks import board, changes, state, storage
+from rhizod.work.tasks import board, changes, results, state, storage
 from rhizod.work.tasks.board import TaskParams
 from rhizod.work.tasks.index import TaskIndex, age_order
 from rhizod.work.tasks.readiness import Stage, State
 from rhizod.work.tasks.records import StoredTask, TaskId
 from rhizod.work.tasks.snapshot import Problem, Snapshot
-from rhizod.work.tasks.views import Task
+from rhizod.work.tasks.views import DependencyOutcome, Task
 
 NAMED_IN_ERRORS = 10
 
@@ -40,8 +40,25 @@ async def get(holder: Holder, params: TaskParams) -> Task:
     shown = Task.of(situation, snapshot.leases.get(task.id), workers)
     shown.spec = (await storage.read_spec(records, task.id)).text
     shown.result = await storage.read_result(records, task)
+    for each in await results.completed_dependencies(holder, params) if task.depends_on else ():
+        facts = each.task.model_dump(include={"id", "title", "commit"})
+        shown.dependencies.append(DependencyOutcome(**facts, result=each.result))
     shown.history = await storage.read_history(records, task.id)
     return shown
+
+
+@shared_method("task.result")
+async def result(holder: Holder, params: TaskParams) -> str:
+    """The result of a completed task."""
+    project = await holder.project()
+    task = (await board.fetch(holder.daemon, project, params.id)).task
+    if task.phase != "completed":
+        hint = f"`rhizoctl task wait {task.id}` waits for that."
+        raise Refused("no_result", f"Task '{task.id}' is not completed.", hint)
+    if not (text := await storage.read_result(board.records_of(project, holder.warn), task)):
+        hint = f"`rhizoctl task get {task.id}` shows what became of it."
+        raise Refused("no_result", f"Task '{task.id}' was completed with no result.", hint)
+    return text
 
 
 class ListTasksParams(Params):
@@ -103,7 +120,7 @@ async def wait(holder: Holder, params: WaitForTasksParams) -> Waited:
                 return Waited(completed=params.ids)
         else:
             _refuse_if_any(changes.cancelled_in(index, this_round))
-            if not index.open_count:
+            if not index.open_count and not snapshot.is_importing:
                 return Waited(completed=[task.id for task in index.members("completed")])
         problems = {(each.task.id, each.text): each for each in _problems(snapshot, params.ids)}
         new, said = [each for key, each in problems.items() if key not in said], set(problems)

@@ -85,17 +85,16 @@ class PlanItem(FrozenModel):
     """The part of an imported plan from which a task was made."""
 
     plan: str
-    """The plan's key, which is the same each time that it is imported."""
+    """The id of the `StoredPlan`."""
     source: str
     """The plan's file, as people know it. Empty if it came from stdin."""
     id: str
     """The id that the plan gives the item."""
     title: str
-    digest: str
-    """Of the item's text, so that a later import sees what has changed."""
-    is_fine: bool = False
-    is_withdrawn: bool = False
-    """The task was cancelled only because its item was taken out of the plan."""
+    digests: dict[str, str] = {}
+    """Of each part of the item, so that a later import sees which has changed."""
+    revision: int = 0
+    """The task's revision when it last got the item's text. A later one was made by hand."""
 
 
 class Release(FrozenModel):
@@ -138,7 +137,7 @@ class StoredTask(FrozenModel):
     issue: str = ""
     """The issue from which it was imported. Anyone may have written that text."""
     was_done_before: bool = False
-    """Its plan had marked it as finished, and nobody worked on it here."""
+    """Its plan closed it, as finished or as no longer wanted. Nobody worked on it here."""
     target: Who = ""
     """A name, an `@tag`, or empty."""
     retargeted: tuple[str, float] | None = None

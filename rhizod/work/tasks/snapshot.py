@@ -47,6 +47,8 @@ class Snapshot:
     """By task id."""
     looked_up: Mapping[str, StoredTask] = field(default_factory=dict)
     """The held tasks whose leases were looked up, as the index had them at the time."""
+    is_importing: bool = False
+    """A plan is on the board only in part, so nothing is given out and nothing is a problem yet."""
 
     def situation(self, task: StoredTask) -> Situation:
         """A task of the index, brought up to date with its lease."""
@@ -61,6 +63,8 @@ class Snapshot:
 
     def available_to(self, worker: Worker, count: int) -> list[StoredTask]:
         """The tasks that may go to a worker, in order: at least `count` of each target."""
+        if self.is_importing:
+            return []
         queues = (self.index.queues.get(target, [])[:count] for target in worker.targets)
         untried = [self.situation(self.index.tasks[each.id]) for queue in queues for each in queue]
         found = [each.task for each in (*untried, *self.active()) if each.may_go_to(worker)]
@@ -100,6 +104,8 @@ class Snapshot:
         return None
 
     def _all_problems(self) -> Iterator[Problem]:
+        if self.is_importing:
+            return iter(())
         index = self.index
         active = self.active()
         on_hold = [each for each in active if each.task.on_hold and each.stall(self.workers)]

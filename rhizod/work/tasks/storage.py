@@ -8,6 +8,9 @@ The board is one collection of sealed records:
     history ID N    its last history entries
     change N        the last commits to the board, each with the tasks that it wrote
     change head     where that log ends
+    plan ID         an imported plan, for as long as the board has a task from it
+    plan_text ID    that plan's text
+    removed ID TASK a task of that plan that has left the board, so that it is not imported again
     notice ID       mail that a commit called for, until it has been sent
 
 A daemon reads all `state` records once. From then on one round trip fetches the changes that it
@@ -50,6 +53,14 @@ class Round(Model):
     completed: int = 0
 
 
+class PendingImport(Model):
+    """An import that has been decided on, and is being written a slice at a time."""
+
+    id: str
+    slice_count: int
+    next_slice: int = 0
+
+
 class Change(Model):
     """One commit to the board."""
 
@@ -57,6 +68,7 @@ class Change(Model):
     id: str = ""
     previous_id: str = ""
     round: Round = Round()
+    pending_import: PendingImport | None = None
     tasks: list[StoredTask] = []
     removed: list[str] = []
 
@@ -82,6 +94,12 @@ class Replica:
         """Some task failed verification, and was left out."""
         self._is_loaded = False
         self._loading = trio.Lock()
+
+    @property
+    def round_to_join(self) -> int:
+        """The number of the round of a task that is created or reopened now."""
+        number = self.head.round.number
+        return number if self.index.open_count else number + 1
 
     async def catch_up(self, transaction: Transaction) -> None:
         if self._is_loaded and await self._follow_log(transaction):
@@ -132,13 +150,22 @@ class Replica:
         tasks: Sequence[StoredTask],
         this_round: Round,
         removed: Sequence[str] = (),
+        *,
+        pending_import: PendingImport | None = None,
     ) -> None:
-        """Add a change to a transaction. The index gets it from the log, like any other."""
+        """Add a change to a transaction. The index gets it from the log, like any other.
+
+        An import stays pending until a change says that its last slice is written.
+        """
+        pending = pending_import or self.head.pending_import
         change = Change(
             position=self.head.position + 1,
             id=secrets.token_hex(8),
             previous_id=self.head.id,
             round=this_round,
+            pending_import=pending
+            if pending and pending.next_slice < pending.slice_count
+            else None,
             tasks=list(tasks),
             removed=list(removed),
         )
@@ -147,14 +174,26 @@ class Replica:
         for task in tasks:
             transaction.put(task, "state", task.id)
         for task_id in removed:
-            for kind in ("state", "spec", "result", "history"):
-                transaction.erase(kind, task_id)
+            self._remove(transaction, self.index.tasks[task_id], removed)
         transaction.put(change, "change", _number(change.position))
         transaction.put(_without_tasks(change), "change", "head")
         if change.position > CHANGES_KEPT:
             transaction.erase("change", _number(change.position - CHANGES_KEPT))
-        is_finished = not self.open_count_with(tasks)
+        is_finished = not (self.open_count_with(tasks) or change.pending_import)
         transaction.expire_in(LONGEST_LIFETIME if is_finished else WHILE_ANY_IS_OPEN)
+
+    def _remove(self, transaction: Transaction, task: StoredTask, removed: Sequence[str]) -> None:
+        for kind in ("state", "spec", "result", "history"):
+            transaction.erase(kind, task.id)
+        if not task.origin:
+            return
+        plan = task.origin.plan
+        if self.index.plans[plan] <= set(removed):
+            for kind in ("plan", "plan_text", "removed"):
+                transaction.erase(kind, plan)
+        else:
+            kept = task.model_dump(include={"id", "phase", "title", "origin", "created_at"})
+            transaction.put(StoredTask(**kept), "removed", plan, task.id)
 
     def open_count_with(self, changed: Sequence[StoredTask]) -> int:
         """How many tasks will be open once `changed` have been written."""

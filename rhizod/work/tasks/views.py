@@ -11,6 +11,15 @@ from rhizod.work.tasks.readiness import Situation, Stage, State, Worker
 from rhizod.work.tasks.records import HistoryEntry, Priority
 
 
+class DependencyOutcome(Model):
+    """What a completed dependency produced."""
+
+    id: str
+    title: str
+    commit: str
+    result: str = Field(description="Its beginning, if it is long.")
+
+
 class Task(Model):
     id: str
     title: str
@@ -44,6 +53,9 @@ class Task(Model):
     stalled: str = Field("", description="Why it cannot go on by itself.")
     history: list[HistoryEntry] = Field(
         [], description="Its last 100 entries, from `task.get` and `task.current`."
+    )
+    dependencies: list[DependencyOutcome] = Field(
+        [], description="The completed ones, from `task.get` and `task.current`."
     )
     unblocked: list[str] = Field([], description="From `task.complete`.")
     notes: list[str] = Field([], description="What the caller should know before it goes on.")

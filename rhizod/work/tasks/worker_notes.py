@@ -3,12 +3,14 @@
 import json
 from contextlib import suppress
 
-from rhizod.base.git import Git
+from rhizod.base.git import Git, listed
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model
 from rhizod.core.daemon.runtime import Daemon
+from rhizod.core.sharing.holder import DaemonActor
 from rhizod.core.store.project import Project
-from rhizod.work.tasks import board
+from rhizod.work.tasks import board, results
+from rhizod.work.tasks.board import TaskParams
 from rhizod.work.tasks.records import StoredTask
 
 LONGEST_QUOTE = 600
@@ -85,33 +87,53 @@ async def about_history(daemon: Daemon, project: Project, task: StoredTask) -> l
     return [*notes, f"`rhizoctl task get {task.id}` has its whole history."] if notes else []
 
 
+def about_earlier_result(task: StoredTask) -> list[str]:
+    if not task.result_length:
+        return []
+    whole = f"`rhizoctl task get {task.id}` has all of it."
+    return [f"Its earlier result begins, {_quoted(task.result_excerpt)} {whole}"]
+
+
 async def about_dependencies(
     daemon: Daemon, project: Project, task: StoredTask, worktree: Git | None
 ) -> list[str]:
-    """Say which of the work that a task builds on is missing from its worker's worktree."""
-    notes = []
-    for need in task.depends_on:
-        found = await board.read(daemon, project, need)
-        if not (found and found.task.attempts and (place := found.task.attempts[-1]).worktree):
+    """Say what a task's dependencies produced, and which of that its worker's worktree lacks."""
+    if not task.depends_on:
+        return []
+    actor, notes, present = DaemonActor.of_daemon(daemon, project), list[str](), list[str]()
+    for each in await results.completed_dependencies(actor, TaskParams(id=task.id)):
+        done = board.as_seen_here(daemon, project, each.task)
+        if done.result_length:
+            is_cut = len(each.result) < done.result_length
+            rest = f" (`rhizoctl task get {done.id} --result` has the rest)" if is_cut else ""
+            notes.append(f"The result of task '{done.id}'{rest}, {_quoted(each.result)}")
+        if not (done.attempts and (place := done.attempts[-1]).worktree):
             continue
-        done, commit = found.task, found.task.commit[:12]
-        if done.commit and not await _contains(worktree, done.commit):
-            if done.landed:
-                where = "this" if place.daemon == project.member.daemon else "another"
-                notes.append(
-                    f"Task '{need}' landed as {commit}, from {place.worktree} on {where} host. You "
-                    "lack that commit: fetch and merge it before you begin, or ask your user to."
-                )
-            else:
-                notes.append(
-                    f"Task '{need}' was completed without landing. You lack its branch "
-                    f"{place.branch}, at {commit}."
-                )
+        if done.commit and await _contains(worktree, done.commit):
+            present.append(f"'{done.id}' at {done.commit[:12]}")
+        elif done.commit:
+            notes.append(_about_missing_commit(done, project))
         if done.uncommitted and not (worktree and place.worktree == str(worktree.folder)):
             notes.append(
-                f"Task '{need}' left uncommitted, in {place.worktree}: {done.uncommitted}."
+                f"Task '{done.id}' left uncommitted, in {place.worktree}: {done.uncommitted}."
             )
+    if present:
+        notes.append(f"Your worktree has the work that it depends on: {listed(present)}.")
     return notes
+
+
+def _about_missing_commit(done: StoredTask, project: Project) -> str:
+    place, commit = done.attempts[-1], done.commit[:12]
+    if not done.landed:
+        return (
+            f"Task '{done.id}' was completed without landing. You lack its branch {place.branch}, "
+            f"at {commit}."
+        )
+    where = "this" if place.daemon == project.member.daemon else "another"
+    return (
+        f"Task '{done.id}' landed as {commit}, from {place.worktree} on {where} host. You lack "
+        "that commit: fetch and merge it before you begin, or ask your user to."
+    )
 
 
 async def _contains(worktree: Git | None, commit: str) -> bool:

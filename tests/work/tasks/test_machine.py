@@ -105,7 +105,7 @@ class Board(RuleBasedStateMachine):
     @rule(number=CHOICE, status=st.sampled_from(["open", "completed", "cancelled"]))
     def import_again(self, number, status):
         before = self.project.task(task_id := pick(self.tasks, number))
-        origin = PlanItem(plan="plan", source="", id=task_id, title="", digest=status)
+        origin = PlanItem(plan="plan", source="", id=task_id, title=status)
         after = self.project.apply(task_id, events.Imported("lead", origin, status))
         assert after.phase == before.phase or (before.phase == "open" and not before.attempts)
 

@@ -1,0 +1,39 @@
+"""How long `task import` takes, and whether other projects wait for it."""
+
+import threading
+
+from tests.bench import Figure, sized, timed
+from tests.support.host import Host
+
+
+def plan(count):
+    lines = (
+        f"## {number}. Build part {number}\n\nIt comes next.\n\n- [ ] Write it\n- [ ] Test it\n"
+        for number in range(1, count + 1)
+    )
+    return "\n".join(lines).encode()
+
+
+def run():
+    with Host() as host:
+        neighbour, waits, is_done = host.agent("neighbour"), [0.0], threading.Event()
+        host("task", "import", "-", "--dry-run", stdin=plan(1))
+
+        def seconds(project, count, code=0):
+            words, text = ("task", "import", "-", "--project", project), plan(count)
+            return timed(lambda: host(*words, stdin=text, code=code)) / 1000
+
+        def keep_locking():
+            while not is_done.wait(0.05):
+                waits.append(timed(lambda: neighbour.call("lock.acquire", name=f"l{len(waits)}")))
+
+        small = seconds("small", sized(1000))
+        yield Figure("`task import` of 1,000 tasks in one chain", small, "s", 2)
+        (locker := threading.Thread(target=keep_locking)).start()
+        large = seconds("large", sized(10_000))
+        is_done.set()
+        locker.join()
+        yield Figure("`task import` of 10,000, relative to 1,000", large / small, "times", 12)
+        yield Figure("Longest `lock` in another project meanwhile", max(waits), "ms")
+        yield Figure("Importing the 10,000 again", seconds("large", sized(10_000)), "s")
+        yield Figure("Refusing a plan of 25,000 tasks", seconds("huge", 25_000, None), "s")
