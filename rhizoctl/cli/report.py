@@ -101,7 +101,7 @@ def _headline(report: Fields, landed: int, closed: list[Fields]) -> Iterator[Blo
 def _total_cost(totals: Fields) -> str:
     work = f"{_time(totals['seconds'])} of work in {_plural(totals['attempts'], 'attempt')}"
     silent = _some(totals["uncounted"])
-    if totals["tokens"] is None:
+    if _lacks_tokens(totals):
         return f"{work}. Tokens are {UNKNOWN}: no count came from {silent or 'any harness'}."
     if not silent:
         return f"{work}, and {_short(totals['tokens'])} tokens."
@@ -234,8 +234,13 @@ def _cost(task: Fields | None) -> list[str]:
     if not (task and task["attempts"]):
         return ["", "", ""]
     bound = "≥" if task["uncounted"] else ""
-    tokens = UNKNOWN if task["tokens"] is None else f"{bound}{_short(task['tokens'])}"
+    tokens = UNKNOWN if _lacks_tokens(task) else f"{bound}{_short(task['tokens'])}"
     return [_time(task["seconds"]), tokens, str(task["attempts"])]
+
+
+def _lacks_tokens(cost: Fields) -> bool:
+    """Whether nothing is known of the tokens. A lower bound of zero says nothing."""
+    return cost["tokens"] is None or bool(cost["uncounted"] and not cost["tokens"])
 
 
 def _name(landing: Fields) -> str:

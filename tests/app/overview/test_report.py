@@ -5,10 +5,13 @@ import time
 import pytest
 import trio
 
+from rhizoctl.cli.document import as_markdown
+from rhizoctl.cli.report import blocks
 from rhizod.app.overview import report_needs, report_tasks
+from rhizod.app.overview.report import PeriodReport, ReportTotals
 from rhizod.core.store.slices import SLICE
 from rhizod.work.tasks.index import TaskIndex
-from rhizod.work.tasks.records import Attempt, StoredTask
+from rhizod.work.tasks.records import Attempt, SessionUsage, StoredTask
 from rhizod.work.tasks.snapshot import Snapshot
 from tests.app.overview.test_screens import at_terminal
 from tests.support.attention import await_item
@@ -174,3 +177,27 @@ def test_a_large_board_is_read_in_slices():
     assert (turns >= 10, behind) == (True, count - 1)
     turns, tasks = trio.run(turns_of_another_task, report_tasks.tasks_since, snapshot, 0, ())
     assert (turns >= 10, [each.id for each in tasks]) == (True, ["0"])
+
+
+@pytest.mark.parametrize(
+    ("counts", "total", "cell"),
+    [
+        ([1_000_000, 299_999], "and 1.2M tokens.", "1.2M"),
+        ([0, None], "Tokens are unknown: no count came from h1.", "unknown"),
+        ([4200, None], "at least 4.2k tokens. That is a lower bound", "≥4.2k"),
+        ([None, None], "Tokens are unknown: no count came from h0, h1.", "unknown"),
+    ],
+)
+def test_missing_tokens_are_said_in_words(counts, total, cell):
+    usage = [
+        SessionUsage(session="s", harness=f"h{number}", seconds=1900, tokens=tokens)
+        for number, tokens in enumerate(counts)
+    ]
+    attempts = tuple(Attempt(agent="ann", daemon="", usage=(each,)) for each in usage)
+    task = StoredTask(id="a", phase="completed", closed_at=1, attempts=attempts)
+    tasks = trio.run(report_tasks.tasks_since, snapshot_of(task), 0, ())
+    empty = {"needs_you": [], "more_needs": 0, "stages": {}, "landed": [], "flaky": []}
+    found = PeriodReport(project="p", since=0, totals=ReportTotals.of(tasks), tasks=tasks, **empty)
+    text = as_markdown(blocks(found.model_dump(mode="json")))
+    assert total in text
+    assert f"| 1h03m | {cell} | 2 |" in text
