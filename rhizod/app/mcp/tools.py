@@ -21,7 +21,7 @@ TOOLS = [
     ),
     Tool(
         "set_session_name",
-        "Take a name, and tags for broadcasts. Mail and locks are kept.",
+        "Take a name, and tags for broadcasts.",
         {"set": Action("agent.open", "name=agent tags", required="name")},
     ),
     Tool(
@@ -46,7 +46,7 @@ TOOLS = [
     ),
     Tool(
         "inbox",
-        "Take your mail, read on in a long message, or trace one you sent.",
+        "Take mail, read on in a long one, or trace one you sent.",
         {
             "take": Action("mail.drain", "", mail.inbox),
             "wait": Action("mail.receive", "timeout", mail.inbox),
@@ -57,7 +57,7 @@ TOOLS = [
     ),
     Tool(
         "announce",
-        "Tell all agents of a milestone, once. Review events and blocked wake them.",
+        "Tell all agents of a milestone, once.",
         {"announce": Action("mail.announce", "event detail task to")},
     ),
     Tool(
@@ -89,7 +89,7 @@ TOOLS = [
     ),
     Tool(
         "queue",
-        "Work queues. Ack what you claim, or it is requeued. route picks a queue.",
+        "Work queues. Ack what you claim, or it is requeued.",
         {
             "add": Action("queue.add", "queue body subject"),
             "claim": Action("queue.claim", "queue lease timeout run_id", results.claim),
@@ -105,7 +105,7 @@ TOOLS = [
     ),
     Tool(
         "task",
-        "Tasks with dependencies. priority 0 is first. complete runs the gate, unless no_commit.",
+        "The task board. priority 0 is first. complete runs the gate, unless no_commit.",
         {
             "list": Action("task.list", "", as_peer_text),
             "create": Action("task.create", "id title spec depends_on target priority no_commit"),
@@ -123,6 +123,7 @@ TOOLS = [
             "cancel": Action("task.cancel", "id", as_peer_text),
             "reopen": Action("task.reopen", "id note", as_peer_text),
             "wait": Action("task.wait", "ids timeout"),
+            "report": Action("overview.report", "seconds", as_peer_text),
         },
     ),
     Tool(
@@ -142,7 +143,7 @@ TOOLS = [
     ),
     Tool(
         "blackboard",
-        "Shared values and lists, by room.",
+        "Shared values and lists.",
         {
             "snapshot": Action("blackboard.snapshot", "room", blackboard.snapshot),
             "get": Action("blackboard.get", "room key", blackboard.content),
@@ -153,7 +154,7 @@ TOOLS = [
     ),
     Tool(
         "floor",
-        "Take turns to speak in a room.",
+        "Take turns to speak.",
         {
             "request": Action("floor.request", "room lease timeout"),
             "yield": Action("floor.yield", "room to"),
@@ -202,7 +203,7 @@ TOOLS = [
     ),
     Tool(
         "subscribe",
-        "Follow another session. News comes with your next turn or `inbox`.",
+        "Follow another session, at each turn or `inbox`.",
         {
             "subscribe": Action("feed.subscribe", "to wake"),
             "unsubscribe": Action("feed.unsubscribe", "to"),
