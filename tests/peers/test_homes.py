@@ -234,7 +234,8 @@ def test_a_guest_imports_a_plan_and_its_session_answers_a_task_with_its_last_wor
     assert "SQLite is the best." in note
     assert "Use the best" in guest("task", "get", "survey", "--plan").out
     assert guest("task", "get", "survey", "--result").text == "SQLite is the best."
-    until(lambda: "SQLite is the best." in str(overview(guest)["needs_you"]), "the person's mail")
+    until(lambda: "SQLite is the best." in str(overview(home)["needs_you"]), "the person's mail")
+    assert "SQLite is the best." in guest("report").out
 
 
 def test_the_task_of_a_guest_session_that_dies_goes_to_another_host(home, guest):

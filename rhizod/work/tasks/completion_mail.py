@@ -19,8 +19,7 @@ def about_completion(task: StoredTask, result: str) -> list[Notify]:
         body += f"\n`rhizoctl task get {task.id} --result` has the rest."
     recipients = [task.creator] if task.tells_creator or (result and task.creator) else []
     if task.no_commit and not task.tells_creator:  # the terminal that asked may be long closed
-        _, at, host = task.creator.partition("@")
-        recipients.append(f"{HUMAN}{at}{host}")
+        recipients.append(HUMAN)
     subject = f"Task '{task.id}' is completed"
     return [
         Notify(name, subject, body, "result" if task.no_commit else "notice")

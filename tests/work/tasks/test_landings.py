@@ -126,7 +126,8 @@ def test_a_dependant_in_another_clone_is_told_that_it_lacks_the_landed_code(rhiz
     assert ana.land({"a": "red"}, task="a")["state"] == "landed"
     (note,) = ben.call("task.claim", id="far")["notes"]
     assert f"Task 'a' landed as {shop.tip[:12]}" in note and "You lack that commit" in note
-    assert ana.call("task.claim", id="near")["notes"] == []
+    (note,) = ana.call("task.claim", id="near")["notes"]
+    assert note.startswith("Your worktree has the work")
 
 
 class TestUnnoticedFailure:
