@@ -5,6 +5,10 @@ import secrets
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+INPUT, CACHED, OUTPUT, REASONING = 700, 400, 31, 10
+"""The tokens of every answer. Input includes the cached, and output the reasoning."""
+TOKENS = INPUT + OUTPUT
+
 
 @dataclass
 class Call:
@@ -39,7 +43,7 @@ def anthropic(step):
         delta = {"type": "input_json_delta", "partial_json": json.dumps(step.input)}
     else:
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": step}
-    usage = {"input_tokens": 1, "output_tokens": 1}
+    usage = {"input_tokens": INPUT - CACHED, "cache_read_input_tokens": CACHED, "output_tokens": 1}
     message = {"id": _new_id("msg"), "type": "message", "role": "assistant", "model": "scripted"}
     ending = {"stop_reason": "tool_use" if calling else "end_turn"}
     return [
@@ -47,7 +51,7 @@ def anthropic(step):
         {"type": "content_block_start", "index": 0, "content_block": block},
         {"type": "content_block_delta", "index": 0, "delta": delta},
         {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": ending, "usage": usage},
+        {"type": "message_delta", "delta": ending, "usage": usage | {"output_tokens": OUTPUT}},
         {"type": "message_stop"},
     ]
 
@@ -63,7 +67,13 @@ def openai_responses(step):
     if isinstance(step, Call):
         item |= {"call_id": _new_id("call"), "name": step.name, "namespace": step.namespace}
     response = {"id": _new_id("resp")}
-    usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
+    usage = {
+        "input_tokens": INPUT,
+        "input_tokens_details": {"cached_tokens": CACHED},
+        "output_tokens": OUTPUT,
+        "output_tokens_details": {"reasoning_tokens": REASONING},
+        "total_tokens": TOKENS,
+    }
     return [
         {"type": "response.created", "response": response},
         {"type": "response.output_item.done", "item": item},
@@ -79,7 +89,13 @@ def openai_chat(step):
     else:
         delta, reason = {"content": step}, "stop"
     chunk = {"id": _new_id("chat"), "object": "chat.completion.chunk", "model": "scripted"}
-    usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
+    usage = {
+        "prompt_tokens": INPUT,
+        "prompt_tokens_details": {"cached_tokens": CACHED},
+        "completion_tokens": OUTPUT,
+        "completion_tokens_details": {"reasoning_tokens": REASONING},
+        "total_tokens": TOKENS,
+    }
     return [
         chunk | {"choices": [{"index": 0, "delta": {"role": "assistant"} | delta}]},
         chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage},

@@ -16,6 +16,7 @@ from tests.real.waiting import until
 from tests.real.window import Window, WindowThatDropsEnter
 
 KEY = "sk-made-up-for-the-scripted-model"
+LOOK_AROUND = {"description": "Look", "prompt": "Look around"}
 
 
 class Harness:
@@ -101,6 +102,10 @@ class Harness:
     def tool(self, name, /, **arguments):
         """The step that calls one of Rhizo's tools."""
         return Call(f"mcp__rhizo__{name}", arguments)
+
+    def subagent(self):
+        """The step that starts a subagent, if it has them."""
+        return
 
     def ask_before_commands(self):
         """Have `guarded_shell` raise a dialog. Returns the flags that this takes."""
@@ -189,6 +194,9 @@ class Claude(Harness):
     def shell(self, script):
         return Call("Bash", {"command": script})
 
+    def subagent(self):
+        return Call("Agent", LOOK_AROUND | {"subagent_type": "general-purpose"})
+
     def ask_before_commands(self):
         self.amend(".claude/settings.json", permissions={"defaultMode": "default"})
         return ()
@@ -231,6 +239,10 @@ class Codex(Harness):
 
     def shell(self, script):
         return Call("exec_command", {"cmd": script, "yield_time_ms": 30_000})
+
+    def subagent(self):
+        arguments = {"message": LOOK_AROUND["prompt"], "fork_context": True}
+        return Call("spawn_agent", arguments, "multi_agent_v1")
 
     def ask_before_commands(self):
         return ("-a", "on-request", "-s", "read-only")
@@ -290,6 +302,9 @@ class OpenCode1(Harness):
             "npm_config_offline": "true"  # or it spends a minute on a package that it never needs
         }
 
+    def subagent(self):
+        return Call("task", LOOK_AROUND | {"subagent_type": "general"})
+
     def ask_before_commands(self):
         self.amend(".config/opencode/opencode.json", permission={"bash": "ask"})
         return ()
@@ -312,6 +327,9 @@ class OpenCode2(OpenCode1):
 
     def shell(self, script):
         return Call("shell", {"command": script})
+
+    def subagent(self):
+        return Call("subagent", LOOK_AROUND | {"agent": "general"})
 
     def write(self, path, text):
         return Call("write", {"path": path, "content": text})

@@ -45,13 +45,14 @@ class Fail:
 class Model(ThreadingHTTPServer):
     """A step is a `Call` of a tool, or text that ends the turn. With no step left it says "Done."
 
-    Requests on the side, such as those for a title, are answered and not recorded.
+    Requests on the side, such as those for a title, are answered and only counted.
     """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
+        self.side_requests = 0
         self.failing = None
         self.mind = lambda request: "Done."
         """Answers when no step is left."""
@@ -75,6 +76,7 @@ class Model(ThreadingHTTPServer):
 
     def answer(self, request):
         if not request.tools or "format" in request.body.get("text", {}):
+            self.side_requests += 1
             return '{"title": "A test"}'
         self.requests.append(request)
         step = self.failing or (self.mind(request) if self._steps.empty() else self._steps.get())

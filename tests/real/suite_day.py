@@ -4,9 +4,10 @@ import re
 import threading
 from collections import Counter, defaultdict, deque
 
+from tests.real.dialects import TOKENS
 from tests.real.team import Team, screens
 from tests.real.waiting import until
-from tests.support.attention import allow_answers, needs
+from tests.support.attention import allow_answers, costs, needs
 from tests.support.host import kill
 from tests.support.terminal import Terminal
 
@@ -152,3 +153,10 @@ def test_the_unattended_day(real, own, request):
     assert harnesses[3].model.saw("You take over from 'bob'")
     print(f"Model requests: {dict(minds.requests)}")
     assert minds.requests["for nothing"] <= 2
+
+    # Turns between tasks, as for reviews, are charged to none.
+    charged = [(each["seconds"], each["tokens"]) for each in costs(own).values()]
+    print(f"Seconds and tokens: {charged}")
+    assert len(charged) == 12 and all(seconds and tokens for seconds, tokens in charged)
+    answers = sum(len(each.model.requests) + each.model.side_requests for each in harnesses)
+    assert sum(tokens for _, tokens in charged) <= TOKENS * answers

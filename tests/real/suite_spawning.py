@@ -5,10 +5,12 @@ from itertools import pairwise
 
 import pytest
 
+from tests.real.dialects import TOKENS
 from tests.real.harnesses import WAKEABLE
 from tests.real.team import Team, screens
 from tests.real.waiting import repeat_until, until
 from tests.support.attached import SHIFT_ENTER, Attached
+from tests.support.attention import await_tokens, costs
 from tests.support.host import has_ended, send
 
 AWKWARD = "-x @shared doctor 'a' \"b\" $(touch pwned) `id`;\n" + "a naïve line\n" * 2200 + "End"
@@ -51,6 +53,14 @@ def test_it_is_spawned_commits_is_stopped_in_its_turn_and_resumed(team, own, nam
     rhizo.await_idle("ann")
     until(lambda: "Done." in {i["text"] for i in own.call("history.read", session="ann")["items"]})
 
+    # A task is charged with every request made for it, a subagent's too, and with no earlier one.
+    model.requests.clear()
+    model.mind = lambda request: "Shall I go on?"
+    model.script(harness.subagent() or harness.shell("true"))
+    own.call("task.create", id="look", target="ann")
+    until(lambda: len(model.requests) >= 2 + bool(harness.subagent()), "its requests")
+    until(lambda: costs(own)["look"]["tokens"] == TOKENS * len(model.requests), "its tokens")
+
 
 @pytest.mark.parametrize("name", ["claude", "codex", "opencode2", "pi"])
 def test_shift_enter_begins_a_new_line_through_attach(team, own, name):
@@ -87,6 +97,11 @@ def test_an_agent_is_handed_round_all_four(team, own):
         brief = rhizo.harnesses[new].model.await_text(f"This is {old}").text
         assert "Add the orders table" in brief and "+half done" in brief and has_ended(pid)
     assert own.call("task.get", id="orders")["lease"]["fencing_token"] == token
+    own.await_row("ann", condition="waiting")
+    requests = sum(len(each.model.requests) for each in rhizo.harnesses.values())
+    titles = rhizo.harnesses["opencode"].model.side_requests  # which only OpenCode 2 counts
+    await_tokens(own, orders=TOKENS * (requests + titles))
+    assert (costs(own)["orders"]["attempts"], costs(own)["orders"]["uncounted"]) == (1, [])
 
 
 def test_a_codex_of_the_shared_server_is_handed_off_and_others_stay(team, own):

@@ -31,3 +31,15 @@ def tokens_of(host, name):
 def allow_answers(host):
     Path(host.home.config).mkdir(parents=True, exist_ok=True)
     Path(host.home.config, "config.toml").write_text("answer_prompts = true\n")
+
+
+def costs(client):
+    """What `report` says of each task, by its id."""
+    return {each["id"]: each for each in client.call("overview.report")["tasks"]}
+
+
+def await_tokens(client, **expected):
+    def matches():
+        return expected.items() <= {key: e["tokens"] for key, e in costs(client).items()}.items()
+
+    until(matches, f"the tokens {expected}")

@@ -34,6 +34,7 @@ from rhizod.harness.sessions.transcripts import (
     TURN_INTERRUPTED,
     AssistantAction,
     Format,
+    SideFiles,
     TokenUsage,
     TranscriptLine,
 )
@@ -62,8 +63,31 @@ TURN_BEGINS_WITHIN = 5
 """Seconds after a prompt or a wake within which Claude Code shows itself as busy."""
 
 
+def _usage(line: Payload) -> TokenUsage | None:
+    """Read the count of an answer, or of a call outside the conversation, such as compaction."""
+    if line.text("type") == "assistant":
+        counts, request = line.part("message", "usage"), line.text("message", "id")
+    elif line.text("attachment", "type") == "model_call":
+        counts, request = line.part("attachment", "came", "usage"), ""
+    else:
+        return None
+    tokens = sum(counts.number(f"{field}_tokens") for field in TOKEN_FIELDS)
+    resets_at = line.number("quotaLimits", "resetsAt") if line.get("error") else 0
+    return TokenUsage(tokens, request or line.text("uuid"), resets_at or None)
+
+
+class SubagentFiles(SideFiles):
+    def of(self, transcript: Path) -> list[Path]:
+        folder = transcript.with_suffix("") / "subagents"
+        return [*folder.rglob("*.jsonl"), *folder.rglob("*.jsonl.record")]
+
+    def read(self, line: Payload) -> TranscriptLine:
+        return TranscriptLine(timestamp=line.text("timestamp"), usage=_usage(line))
+
+
 class Transcripts(Format):
     pattern = "projects/*/*.jsonl"
+    side_files = SubagentFiles()
 
     def read(self, line: Payload) -> TranscriptLine:
         return TranscriptLine(
@@ -75,20 +99,13 @@ class Transcripts(Format):
             title=line.text("customTitle"),
             automatic_title=line.text("aiTitle"),
             subagent=bool(line.get("isSidechain")),
-            usage=self._usage(line),
+            usage=_usage(line),
         )
 
     def _prompt(self, line: Payload) -> str:
         if line.text("type") != "user" or line.get("isMeta"):
             return ""
         return line.text("message", "content") or line.texts("message", "content")
-
-    def _usage(self, line: Payload) -> TokenUsage | None:
-        if line.text("type") != "assistant":
-            return None
-        tokens = sum(line.number("message", "usage", f"{field}_tokens") for field in TOKEN_FIELDS)
-        resets_at = line.number("quotaLimits", "resetsAt") if line.get("error") else 0
-        return TokenUsage(tokens, line.text("message", "id"), resets_at or None)
 
     def _deeds(self, line: Payload) -> list[AssistantAction]:
         blocks = line.parts("message", "content")

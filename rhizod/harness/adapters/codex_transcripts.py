@@ -1,5 +1,7 @@
 """Reads the transcripts that Codex writes."""
 
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from rhizod.harness.sessions.payload import Payload
@@ -8,9 +10,50 @@ from rhizod.harness.sessions.transcripts import (
     TURN_INTERRUPTED,
     AssistantAction,
     Format,
+    SideFiles,
     TokenUsage,
     TranscriptLine,
 )
+
+LONGEST_HEADER = 1024 * 1024
+
+
+def _thread_of(path: Path) -> str:
+    return path.stem[len("rollout-2026-01-02T03-04-05-") :]
+
+
+class SubagentFiles(SideFiles):
+    """The transcripts of subagents, which are filed among all others under their first day."""
+
+    def of(self, transcript: Path) -> list[Path]:
+        first_day, found = transcript.parent, []
+        if len(first_day.parents) < 3:
+            return []
+        for day in first_day.parents[2].glob("*/*/*"):
+            for path in day.glob("rollout-*.jsonl") if day >= first_day else ():
+                with suppress(OSError, EOFError):
+                    if path != transcript and _session_of(self, path) == _thread_of(transcript):
+                        found.append(path)
+        return found
+
+    def read(self, line: Payload) -> TranscriptLine:
+        """Read a request's tokens, unless they were copied with the main thread's history."""
+        record, request = TranscriptLine(timestamp=line.text("timestamp")), line.part("payload")
+        is_subagents = request.text("thread_id") != request.text("session_id")
+        if line.text("type") == "token_usage_record" and is_subagents:
+            tokens = request.number("usage", "total_tokens")
+            record.usage = TokenUsage(tokens, request.text("response_id"))
+        return record
+
+
+@lru_cache(maxsize=4096)
+def _session_of(format: Format, path: Path) -> str:
+    """Return the id of the main thread above a transcript's. Raises `EOFError` if it is too new."""
+    with format.open(path) as file:
+        header = file.readline(LONGEST_HEADER)
+    if not header.endswith(b"\n"):
+        raise EOFError
+    return Payload.parse(header.decode(errors="replace")).text("payload", "session_id")
 
 
 class Transcripts(Format):
@@ -22,6 +65,7 @@ class Transcripts(Format):
 
     pattern = "sessions/*/*/*/rollout-*.jsonl"
     archived = ("archived_sessions/rollout-*.jsonl",)
+    side_files = SubagentFiles()
     _TOOLS = {
         "CommandExecution": "shell",
         "FileChange": "apply_patch",
@@ -30,7 +74,7 @@ class Transcripts(Format):
     }
 
     def session(self, path: Path) -> str:
-        return path.stem[len("rollout-2026-01-02T03-04-05-") :]
+        return _thread_of(path)
 
     def read(self, line: Payload) -> TranscriptLine:
         record = TranscriptLine(timestamp=line.text("timestamp"), deeds=self._actions(line))
@@ -49,8 +93,10 @@ class Transcripts(Format):
         resets = (
             each.number("resets_at") for each in windows if each.number("used_percent") >= 100
         )
-        tokens = count.number("info", "total_token_usage", "total_tokens")
-        return TokenUsage(tokens, resets_at=max(resets, default=None))
+        total = count.number("info", "total_token_usage", "total_tokens")
+        last = count.number("info", "last_token_usage", "total_tokens") or total
+        # Codex repeats a count, so the running total is what tells requests apart.
+        return TokenUsage(min(last, total), str(total), max(resets, default=None), total)
 
     def _actions(self, line: Payload) -> list[AssistantAction]:
         match line.text("type"), line.text("payload", "type"):

@@ -39,7 +39,6 @@ async function server({ client, directory }) {
     const ending = failures.delete(id) ? "interrupted" : "turn_end";
     turns.mark(id, isIdle ? ending : "turn_start", isIdle ? endings.get(id) : {});
     endings.delete(id);
-    if (isIdle) get(id).then(({ tokens }) => turns.recount(id, tokens), () => {});
   }
 
   function noteError(id, { name, data } = {}) {
@@ -218,6 +217,7 @@ class Turns {
   // this plugin after a turn has begun.
   #running = new Map();
   #unstarted = new Map();
+  // For each session: its root, its total when it was first looked up, and its total now.
   #tokens = new Map();
   #inputs = new Map();
   #refs = new Map();
@@ -248,21 +248,34 @@ class Turns {
     this.#unstarted.delete(id);
     if (kind === "turn_start" ? this.isRunning(id) : this.hasEnded(id)) return;
     if (kind !== "turn_start") this.#inputs.delete(id);
-    this.report(id, kind, { ...fields, tokens: this.#tokens.get(id) });
+    this.report(id, kind, fields);
   }
 
-  count(id, tokens) {
-    if (!tokens) return;
-    const { input, output, reasoning, cache } = tokens;
-    const counts = [input, output, reasoning, cache?.read, cache?.write];
-    this.#tokens.set(id, counts.reduce((sum, each) => sum + (each ?? 0), 0));
+  // Note a session's new total, and report it under the root if it has risen.
+  async count(id, tokens) {
+    const { root } = await this.#find(id);
+    if (this.#raise(id, tokens)) this.report(root, "said");
+  }
+
+  #raise(id, tokens) {
+    const counts = this.#tokens.get(id);
+    if (!counts || sumOf(tokens) <= counts.now) return false;
+    counts.now = sumOf(tokens);
+    return true;
+  }
+
+  // A root's total, with what its subagents have used since they were first seen.
+  #total(root) {
+    let total = this.#tokens.get(root)?.first;
+    if (total === undefined) return undefined;
+    for (const each of this.#tokens.values()) if (each.root === root) total += each.now - each.first;
+    return total;
   }
 
   // OpenCode 1 adds a turn's last tokens with no event.
-  recount(id, tokens) {
-    const before = this.#tokens.get(id);
-    this.count(id, tokens);
-    if (this.#tokens.get(id) !== before) this.report(id, "said", { tokens: this.#tokens.get(id) });
+  async #recount(id) {
+    await this.#find(id);
+    await this.get(id).then(({ tokens }) => this.#raise(id, tokens), () => {});
   }
 
   noteCall(id, call, input) {
@@ -304,14 +317,17 @@ class Turns {
 
   async report(id, kind, fields) {
     if (kind === "turn_start") this.#running.set(id, true);
-    if (kind === "turn_end" || kind === "interrupted") this.#running.set(id, false);
-    const found = (this.#last = Promise.all([this.#find(id), this.#last]).then(([first]) => first));
+    const isEnd = kind === "turn_end" || kind === "interrupted";
+    if (isEnd) this.#running.set(id, false);
+    const awaited = [this.#find(id), isEnd && this.#recount(id), this.#last];
+    const found = (this.#last = Promise.all(awaited).then(([first]) => first));
     const { root, directory } = await found;
     // OpenCode 2 sends every directory's events to each directory's plugin.
     if (directory !== this.cwd) return {};
     const subagent = root !== id;
     const details = subagent ? { subagent: id } : this.details;
-    return this.relay.report({ kind, session: root, subagent, cwd: directory, details, ...fields });
+    const event = { kind, session: root, subagent, cwd: directory, details };
+    return this.relay.report({ ...event, tokens: this.#total(root), ...fields });
   }
 
   async guard(id, tool, args) {
@@ -335,14 +351,21 @@ class Turns {
 
   #find(id) {
     const lookUp = async () => {
-      const { parentID, location } = await this.get(id);
+      const { parentID, location, tokens } = await this.get(id);
       const root = parentID ? await this.rootOf(parentID) : id;
+      this.#tokens.set(id, { root, first: sumOf(tokens), now: sumOf(tokens) });
       return { root, directory: location?.directory ?? this.cwd };
     };
     const forget = () => (this.#sessions.delete(id), { root: id });
     if (!this.#sessions.has(id)) this.#sessions.set(id, lookUp().catch(forget));
     return this.#sessions.get(id);
   }
+}
+
+function sumOf(tokens) {
+  const { input, output, reasoning, cache } = tokens ?? {};
+  const counts = [input, output, reasoning, cache?.read, cache?.write];
+  return counts.reduce((sum, each) => sum + (Math.round(each) || 0), 0);
 }
 
 function asQuestion(field) {

@@ -21,19 +21,24 @@ export default function (pi) {
 
   const session = () => ctx.sessionManager.getSessionId();
   const report = (kind, fields) =>
-    relay.report({ kind, session: session(), cwd: ctx.cwd, ...fields });
+    relay.report({ kind, session: session(), cwd: ctx.cwd, tokens: tokens(), ...fields });
 
   function endTurn(wasAborted) {
     // Pi reports a turn in which the provider failed as settled, not as aborted.
     const ending = wasAborted ? { by_person: true } : lastFailure && { failure: lastFailure };
-    if (isRunning) report(ending ? "interrupted" : "turn_end", { ...ending, tokens: tokens() });
+    if (isRunning) report(ending ? "interrupted" : "turn_end", ending);
     isRunning = false;
     lastFailure = undefined;
   }
 
+  // The total that `/session` shows. A compaction has its count on the entry, not in a message.
   function tokens() {
-    const entries = ctx.sessionManager.getEntries();
-    return entries.reduce((sum, { message }) => sum + (message?.usage?.totalTokens ?? 0), 0);
+    let total = 0;
+    for (const entry of ctx.sessionManager.getEntries()) {
+      const { input, output, cacheRead, cacheWrite } = entry.usage ?? entry.message?.usage ?? {};
+      for (const count of [input, output, cacheRead, cacheWrite]) total += Math.round(count) || 0;
+    }
+    return total;
   }
 
   pi.on("session_start", (_, context) => {

@@ -77,7 +77,12 @@ class Event(Model):
         default=None,
         description="The `ref` of a dialog that is over. Without it, `dialog_closed` means all.",
     )
-    tokens: int | None = Field(default=None, ge=0, description="The session's total so far.")
+    tokens: int | None = Field(
+        default=None,
+        ge=0,
+        description="The conversation's total so far. Give it at `turn_start` too, so that a task "
+        "is not charged with what a resumed conversation used before.",
+    )
     details: dict[str, str] = Field(
         default={}, description="Kept in `session.details` for the adapter."
     )

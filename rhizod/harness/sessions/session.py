@@ -80,6 +80,8 @@ class Session:
             briefed=stored.briefed,
             circumstances=stored.circumstances,
         )
+        if stored.busy and not any(each.is_alive for each in stored.processes):
+            self.state.work_stopped(math.inf)  # at some time while the daemon was down
         self.state.set_paused(paused=agent in daemon.service(Pauses))
         self._published: object = None
         self._on_card: tuple[bool, str, float | None] = (stored.busy, "idle", None)

@@ -20,6 +20,7 @@ from rhizod.harness.sessions.obstacles import (
     Limit,
     Question,
 )
+from rhizod.harness.sessions.stopwatch import Stopwatch
 
 WORKS_FOR = 5 * 60
 """Seconds after its last sign of life for which a session in a turn counts as working."""
@@ -107,6 +108,10 @@ class Circumstances(Model):
     person_began_turn: bool = False
     last_words: str = ""
     tokens: int | None = None
+    """The conversation's total, from before this session too if it was resumed."""
+    tokens_reported: int | None = None
+    """By how much the totals in the session's events have risen."""
+    working_time: Stopwatch = Stopwatch()
     unguarded_since: float | None = None
 
 
@@ -156,7 +161,11 @@ class SessionState:
 
     @property
     def is_working(self) -> bool:
-        return self.busy and self.quiet_for < (TOOL_WORKS_FOR if self.tool else WORKS_FOR)
+        return self.busy and self.quiet_for < self._longest_silence
+
+    @property
+    def _longest_silence(self) -> float:
+        return TOOL_WORKS_FOR if self.tool else WORKS_FOR
 
     @property
     def is_being_stopped(self) -> bool:
@@ -180,6 +189,7 @@ class SessionState:
             ) = None, None, ""
             self._circumstances.person_began_turn, self._circumstances.is_retrying = False, True
         self.mark_active()
+        self.time_work()
         self.reset_wakes()
         return True
 
@@ -198,6 +208,23 @@ class SessionState:
 
     def all_tools_ended(self) -> None:
         self._circumstances.tools = []
+
+    # Working time: that in turns, without dialogs, limits, and silences too long to be work.
+
+    @property
+    def seconds_worked(self) -> float:
+        return self._circumstances.working_time.read(self._clock.monotonic())
+
+    def time_work(self) -> None:
+        """Run or stop the stopwatch to suit the state, after a sign of life."""
+        runs_for = self._longest_silence if self.busy and not (self.dialog or self.limit) else 0
+        stopwatch = self._circumstances.working_time
+        self._circumstances.working_time = stopwatch.running(self._clock.monotonic(), runs_for)
+
+    def work_stopped(self, ago: float) -> None:
+        """Stop the stopwatch as of the moment of something that may have been noticed late."""
+        stopwatch = self._circumstances.working_time
+        self._circumstances.working_time = stopwatch.stopped(self._clock.monotonic() - max(ago, 0))
 
     # The condition.
 
@@ -277,6 +304,7 @@ class SessionState:
     def dialog_opened(self, dialog: Dialog) -> None:
         """Add a dialog, replacing any that has the same `ref`."""
         self.dialog_closed(dialog.ref)
+        self.work_stopped(self._clock.time() - dialog.since)
         self._circumstances.dialogs = [*self._circumstances.dialogs, dialog][-MAX_DIALOGS:]
 
     def dialog_closed(self, ref: str | None) -> None:
@@ -310,10 +338,25 @@ class SessionState:
 
     @property
     def tokens(self) -> int | None:
-        return self._circumstances.tokens
+        """The conversation's total. None if it has none, as when a provider counts nothing."""
+        return self._circumstances.tokens or None
 
     def counted(self, tokens: int) -> None:
         self._circumstances.tokens = tokens
+
+    @property
+    def tokens_reported(self) -> int | None:
+        """The tokens used since the session began, if its events give totals."""
+        return self._circumstances.tokens_reported
+
+    def total_reported(self, total: int, *, starts_turn: bool) -> None:
+        """Record an event's total. The first is of earlier work, unless it comes within a turn."""
+        if (earlier := self._circumstances.tokens) is None:
+            earlier = 0 if self.busy and not starts_turn else total
+        if total:
+            rise = max(total - earlier, 0)
+            self._circumstances.tokens_reported = (self.tokens_reported or 0) + rise
+        self.counted(total)
 
     @property
     def limit(self) -> Limit | None:

@@ -25,13 +25,15 @@ TURN_INTERRUPTED: AssistantAction = ("turn", "interrupted")
 
 @dataclass(frozen=True)
 class TokenUsage:
-    """A count of tokens that a transcript reports."""
+    """The tokens of one request to the model, cached input included."""
 
     tokens: int
     of: str = ""
-    """The id of what was counted: a response, or the whole session. A later count replaces this."""
+    """The request's id. Of several counts with one id, the highest holds."""
     resets_at: float | None = None
     """When the exhausted usage limit lifts, if there is one."""
+    total: int = 0
+    """The conversation's running total, if the harness keeps one. Its rise overrules `tokens`."""
 
 
 @dataclass
@@ -60,6 +62,7 @@ class Format:
     """A glob under the harness's `folder`."""
     archived: tuple[str, ...] = ()
     """Globs for the transcripts of sessions that the user has archived."""
+    side_files: "SideFiles | None" = None
 
     def folder(self, site: InstallSite) -> Path | None:
         """Return the folder of the transcripts, if that is not the harness's `folder`."""
@@ -90,4 +93,11 @@ class Format:
         return path.stem
 
     def read(self, line: Payload) -> TranscriptLine:
+        raise NotImplementedError
+
+
+class SideFiles(Format):
+    """The files beside a transcript that count more of its session's tokens, as for subagents."""
+
+    def of(self, transcript: Path) -> list[Path]:
         raise NotImplementedError

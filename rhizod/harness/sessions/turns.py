@@ -50,6 +50,8 @@ async def handle(session: Session, event: Event) -> Answer:
                 _add_notice(session, event, answer)
             if event.dialog:
                 session.state.dialog_opened(event.dialog)
+            if event.kind != "bell":
+                session.state.time_work()
             await session.publish()
             return _with_bell(session, event, answer)
         finally:
@@ -91,7 +93,7 @@ def _note_model(session: Session, event: Event) -> None:
     if event.text:
         session.state.said(event.text)
     if event.tokens is not None:
-        session.state.counted(event.tokens)
+        session.state.total_reported(event.tokens, starts_turn=event.kind == "turn_start")
     if event.kind in ("before_tool", "turn_end") or (event.kind == "said" and event.text):
         session.state.model_answered()
 
@@ -133,6 +135,7 @@ async def _answer(session: Session, event: Event, edited: list[Pattern]) -> Answ
                 await listener(session, event)
             return await _continue(session, event)
         case "interrupted":
+            session.state.work_stopped(event.ago)
             if event.by_person:
                 session.state.person_interrupted(event.ago)
             _end_turn(session)

@@ -231,3 +231,32 @@ def test_any_condition_outlives_the_daemon_and_ends_with_a_good_turn(steps):
     for step in ("end", "begin", "answer", "end"):
         STEPS[step](restored)
     assert (restored.condition, holds(restored)) == ("idle", (0, 0))
+
+
+def test_working_time_leaves_out_rest_dialogs_limits_and_sleep(state, clock):
+    def after(seconds, change):
+        clock.elapsed += seconds
+        change()
+        state.time_work()
+
+    after(100, lambda: state.receive(Signal.TURN_BEGAN))
+    noticed_late = Dialog(kind="permission", text="May I?", since=clock.time() + 1)
+    after(50, lambda: state.dialog_opened(noticed_late))
+    after(100, lambda: state.dialog_closed(None))
+    after(2, lambda: state.model_retries(Failure(cause="rate_limit", text="429")))
+    after(100, state.model_answered)
+    clock.correction += 8 * 3600  # the machine slept
+    after(4, lambda: state.receive(Signal.TURN_ENDED))
+    clock.elapsed += 100
+    assert state.seconds_worked == 7
+
+
+def test_working_time_runs_through_a_restart_and_stops_in_a_long_silence(state, clock):
+    state.receive(Signal.TURN_BEGAN)
+    clock.elapsed = 60
+    restored = SessionState(0, busy=True, circumstances=state.circumstances, clock=clock)
+    assert restored.seconds_worked == 60
+    clock.elapsed = 8 * 3600
+    assert restored.seconds_worked == 5 * 60
+    restored.work_stopped(ago=clock.elapsed - 90)  # it turns out to have been interrupted
+    assert restored.seconds_worked == 90

@@ -90,6 +90,8 @@ async def report(caller: Caller, params: ReportEventParams) -> ReportEventResult
     if not params.guest:
         owner_connections.add(caller)
     session = caller.daemon.service(Sessions).live.get(f"{harness.name}:{event.session}")
+    if params.guest and not session and event.kind == "said" and not event.text:
+        return ReportEventResult(agent=None)  # a late count of tokens must not bring it back
     if params.guest and not session and event.kind == "turn_start" and not event.subagent:
         shown = caller.daemon.service(Sessions).in_process(harness, process)
         if shown and shown.id.startswith(START_SCREEN):  # the window has not reported it yet
