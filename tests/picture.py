@@ -14,7 +14,7 @@ from tests.peers.support import open_gateway, pair_up
 from tests.support.host import Host, drain, until
 
 PICTURE = Path(__file__).parents[1] / "docs" / "top.svg"
-SIZE = (100, 30)
+SIZE = (100, 32)
 
 
 def stage(laptop, gpu):
@@ -67,13 +67,18 @@ def stage(laptop, gpu):
     until(lambda: drain(trainer))
     write(web, "api", "Is the refund amount in cents?")
     api_window("PostToolUse-Bash")
+    lead.call("task.create", id="refunds", title="Add the refund endpoint")
+    lead.call("task.create", id="webhook", title="Tell the shop of refunds", depends_on=["refunds"])
+    api.call("task.claim", id="refunds")
+    api_window("PreToolUse-Bash")
+    write(web, "human", "Should guests be able to check out?")
     write(lead, "tester", "Why does shard 1 keep failing?")
 
 
 async def photograph(host):
     app = Top(connector(host))
     async with app.run_test(size=SIZE) as pilot:
-        await showing(pilot, "trainer@gpu-box", "shard 1", "live", "Quit")
+        await showing(pilot, "trainer@gpu-box", "shard 1", "in Bash", "live", "Quit")
         return app.export_screenshot(title="rhizoctl top", simplify=True)
 
 

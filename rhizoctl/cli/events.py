@@ -2,11 +2,13 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Annotated, Any
 from urllib.parse import unquote
 
+from rhizoctl.cli import tables
 from rhizoctl.cli.arguments import csv
-from rhizoctl.cli.colour import StyledText, tone_of
+from rhizoctl.cli.colour import Span, StyledText, tone_of
 from rhizoctl.cli.declarations import Option
 from rhizoctl.common.text import one_line
 
@@ -54,15 +56,15 @@ SENTENCES = {
     "task.cancelled": "{agent} cancelled task {id}",
     "task.reopened": "task {id} was reopened",
     "task.progressed": "task {id} made progress",
-    "task.yielded": "task {id} was given up",
+    "task.yielded": "{agent} gave up task {id}",
     "task.completed": "task {id} is complete",
-    "landing.queued": "{id} of {agent} is queued",
-    "landing.in_review": "{id} of {agent} waits for review",
-    "landing.landed": "{id} of {agent} has landed",
-    "landing.conflict": "{id} of {agent} conflicts",
-    "landing.failed": "{id} of {agent} failed",
-    "landing.rejected": "{id} of {agent} was rejected",
-    "landing.cancelled": "{id} of {agent} was cancelled",
+    "landing.queued": "{agent} submitted {work}",
+    "landing.in_review": "{work} by {agent} waits for review",
+    "landing.landed": "{agent} landed {work}",
+    "landing.conflict": "{work} by {agent} conflicts",
+    "landing.failed": "{work} by {agent} failed to land",
+    "landing.rejected": "{work} by {agent} was rejected",
+    "landing.cancelled": "{agent}'s landing of {work} was cancelled",
     "workflow.defined": "workflow {id} was defined",
     "workflow.step_completed": "step {step} of {id} is complete",
     "workflow.step_failed": "step {step} of {id} failed",
@@ -75,7 +77,10 @@ SENTENCES = {
     "peer.connected": "{host} connected",
     "peer.disconnected": "{host} disconnected",
 }
-_KIND_WIDTH = len("mail.delivered")
+WORK = [k for k in SENTENCES if not k.startswith(("mail.", "lease.", "agent.changed"))]
+"""The kinds that `log` shows by default. Each turn of each agent makes several of the others."""
+_SHORTEST_SUBJECT = 12
+_KIND_WIDTH = len("landing.in_review")
 
 
 def filters(kinds: list[str] | None, agents: list[str] | None, about: str | None) -> dict[str, Any]:
@@ -101,20 +106,48 @@ def _changes(event: dict[str, Any]) -> list[str]:
     return changes
 
 
-def describe(event: dict[str, Any]) -> StyledText:
-    """Format an event as one line: its time, its kind and a sentence."""
+def _sentence(event: dict[str, Any]) -> str:
     kind = event["kind"]
     if kind == "agent.changed" and (changes := _changes(event)):
-        sentence = f"{event.get('agent', '?')} {' and '.join(changes)}"
-    elif kind != "gap":
-        fields = event | {"resource": unquote(str(event.get("resource", "?")))}
-        sentence = SENTENCES.get(kind, "").format_map(defaultdict(lambda: "?", fields))
-    elif event["missed"]:
-        sentence = f"missed {event['missed']} events, which the record no longer holds"
-    else:
-        sentence = "the server lost its data, and events may have been missed"
-    if "subject" in event:
-        sentence += f': "{event["subject"][:200]}"'
+        return f"{event.get('agent', '?')} {' and '.join(changes)}"
+    if kind == "gap" and event["missed"]:
+        return f"missed {event['missed']} events, which the record no longer holds"
+    if kind == "gap":
+        return "the server lost its data, and events may have been missed"
+    fields = defaultdict(lambda: "?", event)
+    fields.update({name: unquote(str(fields[name])) for name in ("resource", "plan")})
+    fields["work"] = event.get("task") or fields["id"]
+    return one_line(SENTENCES.get(kind, kind).format_map(fields))
+
+
+def _subject(event: dict[str, Any]) -> str:
+    return f': "{one_line(event["subject"][:200])}"' if "subject" in event else ""
+
+
+def _tone(event: dict[str, Any]) -> str:
+    return tone_of(event["kind"].rpartition(".")[2])
+
+
+def describe(event: dict[str, Any]) -> StyledText:
+    """Format an event as one line, with nothing left out: its time, its kind and a sentence."""
     when = clock(event.get("at", time.time() * 1000))
-    label = (kind.ljust(_KIND_WIDTH), tone_of(kind.rpartition(".")[2]))
-    return StyledText((when, "dim"), "  ", label, "  ", one_line(sentence))
+    label = (event["kind"].ljust(_KIND_WIDTH), _tone(event))
+    landing = f" ({event['id']})" if "task" in event and "id" in event else ""
+    sentence = one_line(_sentence(event) + landing + _subject(event))
+    return StyledText((when, "dim"), "  ", label, "  ", sentence)
+
+
+def terminal_lines(events: list[dict[str, Any]], width: int) -> Iterator[list[Span]]:
+    """Yield a line for each event, under its date unless all are today's.
+
+    Only a subject is cut to fit `width`.
+    """
+    day = time.strftime("%A %F")
+    for event in events:
+        then = time.localtime(event["at"] / 1000)
+        if day != (day := time.strftime("%A %F", then)):
+            yield [(day, "bold")]
+        when, sentence = time.strftime("%T  ", then), _sentence(event)
+        room = width - tables.width_of(when + sentence)
+        subject = tables.shorten(_subject(event), room) if room >= _SHORTEST_SUBJECT else ""
+        yield [(when, "dim"), (sentence, _tone(event)), (subject, "dim")]

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from rhizoctl.cli import colour, tables
@@ -82,13 +82,25 @@ def json_or_raw(value: object, bare: str, wants_raw: bool) -> None:
         raw(bare)
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "") -> str:
+def table(
+    headings: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    empty: str = "",
+    *,
+    cut: Collection[str] = (),
+    drop: Sequence[str] = (),
+) -> str:
     """Return a table, or `empty` if there are no rows.
 
-    On a terminal it is wrapped to fit. Anywhere else each row is one line, however long.
+    On a terminal it is wrapped to fit or, with `cut`, made to fit as `tables.one_line_each` does.
+    Anywhere else each row is one line, however long.
     """
-    cells = [[one_line(str(cell)) or "-" for cell in row] for row in rows]
-    return tables.lay_out(headings, cells, tables.terminal_width()) if cells else empty
+    if not (cells := [[one_line(str(cell)) for cell in row] for row in rows]):
+        return empty
+    if (room := tables.terminal_width()) and cut:
+        lines = tables.one_line_each(headings, cells, room, cut=cut, drop=drop)
+        return colour.StyledText.of_lines(lines)
+    return tables.lay_out(headings, [[cell or "-" for cell in row] for row in cells], room)
 
 
 def _cannot_write(reason: str) -> RhizoError:

@@ -1,14 +1,29 @@
 """Shared by `now`, `top`, `who` and `inbox`: text for agents and for items that need the person."""
 
 import time
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
 from rhizoctl.cli.colour import Span
 from rhizoctl.cli.events import clock
+from rhizoctl.cli.tables import wrap
 from rhizoctl.common.text import duration, one_line, printable
 
 Fields = dict[str, Any]
+
+STAGES = (
+    "stalled",
+    "in_review",
+    "landing",
+    "working",
+    "offered",
+    "ready",
+    "blocked",
+    "completed",
+    "cancelled",
+)
+"""A task's stages, in order of their claim on the person's attention."""
 
 
 def age(moment: str) -> str:
@@ -31,13 +46,53 @@ def activity(row: Fields) -> str:
     )
 
 
-def quoted(text: str, width: int | None) -> list[list[Span]]:
+def doing(agent: Fields) -> str:
+    """Describe what an agent of `overview.now` is doing: its tool, or else what it said last."""
+    if agent["until"]:
+        return f"until {clock(agent['until'] * 1000)}"
+    if tool := agent["tool"]:
+        return f"{age(tool['since'])} in {one_line(tool['name'])}"
+    return one_line(agent["last"])
+
+
+def time_at_task(agent: Fields) -> str:
+    return age(agent["task_since"]) if agent["task_since"] else ""
+
+
+def rounded(count: int) -> str:
+    """Return a count as 950, 9.5k, 95k or 1.2M."""
+    for unit, size in (("B", 10**9), ("M", 10**6), ("k", 1000)):
+        if count >= size * 0.9995:
+            return f"{count / size:.{1 if count < size * 9.95 else 0}f}{unit}"
+    return str(count)
+
+
+def stage_counts(counts: Mapping[str, int], room: int | None) -> str:
+    """Describe a board, as in "5/49 done, 1 stalled, 3 working", as far as there is room."""
+    total = sum(counts.values()) - counts.get("cancelled", 0)
+    parts = [f"{counts.get('completed', 0)}/{total} done"] if total else []
+    for stage in (stage for stage in STAGES if stage != "completed" and counts.get(stage)):
+        parts.append(f"{counts[stage]} {stage.replace('_', ' ')}")
+    shorter = (", ".join([*parts[:count], "…"]) for count in range(len(parts) - 1, 0, -1))
+    whole = ", ".join(parts)
+    return next((text for text in (whole, *shorter) if not room or len(text) <= room), whole)
+
+
+def by_urgency(needs: list[Fields]) -> list[Fields]:
+    """Put mail after the items that hold work up, so that no amount of it hides them."""
+    return sorted(needs, key=lambda need: need["kind"] == "mail")
+
+
+def quoted(text: str, width: int | None, *, is_prose: bool = False) -> list[list[Span]]:
     """Return another's text as lines wrapped to `width`, each behind a bar.
 
-    The bar keeps any line of that text from passing for Rhizo's own output.
+    The bar keeps any line of that text from passing for Rhizo's own output. Only prose is broken
+    at spaces, since a command must be shown with every space that it has.
     """
     lines = printable(text).expandtabs().split("\n")
-    if width:
+    if width and is_prose:
+        lines = [row for line in lines for row in wrap(line, max(width - 4, 10))]
+    elif width:
         from rich.cells import chop_cells
 
         lines = [row for line in lines for row in chop_cells(line, max(width - 4, 10)) or [""]]
@@ -59,7 +114,8 @@ def queue_state(queue: Fields) -> str:
     parts = [", ".join(filter(None, counts)), queue["is_red"] and f"{queue['branch']} is red"]
     if run := queue["checking"]:
         what = run["changes"] or f"{queue['branch']} alone"
-        usual = f" of about {duration(run['usual_seconds'])}" if run["usual_seconds"] else ""
+        seconds = run["usual_seconds"] or 0
+        usual = f" of about {duration(seconds)}" if seconds >= 1 else ""
         parts.append(f"checking {what} for {age(run['since'])}{usual}")
     return "; ".join(filter(None, parts))
 

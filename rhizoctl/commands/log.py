@@ -1,6 +1,7 @@
 from typing import Annotated
 
-from rhizoctl.cli import events, output, times
+from rhizoctl.cli import events, output, tables, times
+from rhizoctl.cli.colour import StyledText
 from rhizoctl.cli.declarations import Option
 from rhizoctl.cli.events import About, Agents, Kinds
 from rhizoctl.cli.invocation import call, say, wants_json
@@ -19,21 +20,31 @@ def main(
     count: Annotated[
         int | None, Option("--count", "-n", min=1, help="The last so many; 50 by default.")
     ] = None,
+    everything: Annotated[
+        bool, Option("--all", help="Also mail, leases and agents' changes of state.")
+    ] = False,
 ) -> None:
-    """Print the recent past, oldest first: who sent, locked, claimed or died, and when.
+    """Print the recent past, oldest first: tasks, landings, and agents that came or died.
 
-    A project keeps about 10,000 events. The daemon's own log is `rhizoctl daemon logs`.
+    Mail and leases are shown with --all, --json or any of --kind, --agent and --about. A project
+    keeps about 10,000 events. The daemon's own log is `rhizoctl daemon logs`.
 
     Example:
       rhizoctl log --since 10m --about src/router.ts
     """
     count = min(count or (_ALL if since else 50), _ALL)
     wanted = events.filters(kinds, agents, about)
+    if only_work := not (everything or wants_json() or any(wanted.values())):
+        wanted["kinds"] = events.WORK
     found = call("events.recent", wanted, count=count, seconds=since, subjects=True)
     if wants_json():
         output.json(found)
     elif not found:
         say("No events found.")
+    elif width := tables.terminal_width():
+        output.line(StyledText.of_lines(list(events.terminal_lines(found, width))))
     else:
         for event in found:
-            output.result(event, events.describe(event))
+            output.line(events.describe(event))
+    if only_work:
+        say("Mail, leases and agents' changes of state are left out: --all shows them.")

@@ -7,12 +7,13 @@ from collections.abc import Awaitable
 from concurrent.futures import Future
 from typing import Any
 
-from textual import on
+from textual import events, on
 from textual.app import App, ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.message import Message
 from textual.screen import Screen
+from textual.widget import Widget
 from textual.widgets import Footer, Static
 
 from rhizoctl.cli import diagrams, doctor_report, installation, overview
@@ -20,11 +21,12 @@ from rhizoctl.cli.colour import Span
 from rhizoctl.common.errors import RhizoError
 from rhizoctl.common.findings import Finding
 from rhizoctl.common.text import duration, one_line
-from rhizoctl.top import pages
+from rhizoctl.top import layout, pages
 from rhizoctl.top.dialogs import Answer, Backlog, Confirm, Form, Page
 from rhizoctl.top.panels import (
     Agents,
     Board,
+    Landed,
     Locks,
     MergeQueue,
     Messages,
@@ -79,6 +81,7 @@ class Dashboard(Screen[None]):
     def compose(self) -> ComposeResult:
         yield Static(id="status")
         yield Needs()
+        yield Landed()
         yield Agents()
         yield Board()
         yield MergeQueue()
@@ -90,7 +93,8 @@ class Dashboard(Screen[None]):
     def on_mount(self) -> None:
         self._source.start(lambda: self.post_message(Changed()))
         self.set_interval(1, self._tick)
-        self._tick()
+        self.watch(self, "maximized", self._arrange)
+        self._show()
 
     def on_unmount(self) -> None:
         self._source.close()
@@ -101,13 +105,37 @@ class Dashboard(Screen[None]):
     def _show(self) -> None:
         for panel in self.query(Panel):
             panel.show(self._source.snapshot)
+            panel.display = bool(panel.length) or isinstance(panel, Agents)
+        if not (self.focused and self.focused.display):
+            self.minimize()
+            self.set_focus(self.query_one(Agents))
+        self._arrange()
         self._tick()
 
+    @on(events.Resize)
+    @on(events.DescendantFocus)
+    def _arrange(self) -> None:
+        """Give each band of panels as much height as it needs and the screen can spare."""
+        claims: dict[Widget, layout.Claim] = {}
+        for band in self.query_children("Panel, Horizontal"):
+            panels = [band] if isinstance(band, Panel) else list(band.query(Panel))
+            band.display = any(each.display for each in panels)
+            if band.display:
+                claims[band] = layout.Claim(
+                    rows=max(1, *(each.length for each in panels)),
+                    first_rows=panels[0].first_rows,
+                    has_headings=panels[0].shows_headings,
+                    has_focus=self.focused in panels,
+                )
+        room = self.size.height - 2  # for the status line and the footer
+        for band, height in zip(claims, layout.heights([*claims.values()], room), strict=True):
+            band.styles.height = room if band is self.maximized else height
+
     def _tick(self) -> None:
-        """Refresh what changes with time alone: the landings' and locks' times, and the status."""
+        """Refresh what changes with time alone: the ages in the panels, and the status."""
         snapshot = self._source.snapshot
-        self.query_one(MergeQueue).show(snapshot)
-        self.query_one(Locks).show(snapshot)
+        for kind in (Needs, Landed, Agents, MergeQueue, Locks):
+            self.query_one(kind).show(snapshot)
         problem, silence = snapshot.problem, time.time() - snapshot.read_at
         if not problem and silence > 3 * self._source.reread:
             problem = "The daemon does not answer."
@@ -142,7 +170,7 @@ class Dashboard(Screen[None]):
                 return await self._answer(row, room)
             case Board():
                 page = Page(row["id"], pages.board_task(await self._call("task.get", id=row["id"])))
-            case MergeQueue():
+            case MergeQueue() | Landed():
                 landings = await self._call("land.list")
                 found = next((each for each in landings if each["id"] == row["id"]), row)
                 page = Page(row["id"], pages.landing(found))
@@ -197,7 +225,7 @@ class Dashboard(Screen[None]):
         async def give(**response: object) -> str:
             return str(await self._call("overview.answer", response, id=need["id"]))
 
-        lines = overview.quoted(need["text"], room)
+        lines = overview.quoted(need["text"], room, is_prose=need["kind"] != "permission")
         heading = f"{need['agent'] or need['project']}: {need['kind']}, {len(lines)} lines"
         if not need["answerable"]:
             await self.app.push_screen_wait(Page(heading, pages.of_lines(lines)))
@@ -243,7 +271,8 @@ class Dashboard(Screen[None]):
             await self._call("lease.free", resource=lease["resource"], token=lease["fencing_token"])
             return f"{name_of(lease)} is free, and {lease['holder']} is told."
 
-        if lease := self._chosen_in(Locks):
+        task = self.focused.selected if isinstance(self.focused, Board) else None
+        if lease := (task and task["lease"]) or self._chosen_in(Locks):
             self._run_in_background(free(lease))
 
     def action_retry(self) -> None:
@@ -263,8 +292,11 @@ class Dashboard(Screen[None]):
         panel = self.query_one(kind)
         if panel is self.focused:
             return panel.selected
-        self.minimize()
-        self.set_focus(panel)
+        if panel.display:
+            self.minimize()
+            self.set_focus(panel)
+        else:
+            self.notify(panel.when_empty)
         return None
 
     async def _ask(self, form: Form) -> str | None:

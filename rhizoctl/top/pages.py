@@ -19,7 +19,7 @@ KEYS = {
     "a": "Answer what needs you",
     "z": "Give the panel the whole screen, or give that back",
     "s": "Send a message, by default to the chosen agent",
-    "f": "Free the chosen lock",
+    "f": "Free the chosen lock, or take the chosen task from its holder",
     "r": "Retry a queue's dead letters, or one in an open queue",
     "c": "Cancel a run",
     "q": "Quit",
@@ -41,15 +41,34 @@ def keys() -> Text:
 
 
 def agent(row: Fields, findings: list[list[Span]]) -> Text:
-    facts = {name.capitalize(): row[name] for name in ("harness", "host", "branch", "activity")}
+    facts = {
+        name.capitalize(): row[name] for name in ("harness", "host", "branch", "task", "activity")
+    }
     facts |= {"Tags": ", ".join(row["tags"]), "Last act": f"{duration(row['elapsed_seconds'])} ago"}
     return of_lines([*_facts(facts), [], *findings])
 
 
 def board_task(row: Fields) -> Text:
-    names = ("title", "state", "owner", "target", "depends_on", "progress")
+    names = (
+        "title",
+        "stage",
+        "stalled",
+        "owner",
+        "target",
+        "depends_on",
+        "progress",
+        "plan",
+        "issue",
+    )
     facts = {name.replace("_", " ").capitalize(): row[name] for name in names}
-    return of_lines([*_facts(facts), [], *_body(row["spec"], len(row["spec"]))])
+    facts["Priority"] = str(row["priority"])
+    facts["Waits for"] = ", ".join(row["blocked_by"])
+    facts["Outcome"] = "Text, with no commit" if row["no_commit"] else ""
+    lines = _facts(facts)
+    for name in ("result", "spec"):
+        if text := row[name]:
+            lines += [[], [(name.capitalize(), "bold")], *_body(text, len(text))]
+    return of_lines(lines)
 
 
 def landing(row: Fields) -> Text:

@@ -1,15 +1,16 @@
 """The dashboard's panels. Each is a table of one part of the project's snapshot."""
 
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 from textual.binding import Binding
 from textual.widgets import DataTable
 
-from rhizoctl.cli import overview
+from rhizoctl.cli import overview, task_table
 from rhizoctl.cli.colour import Span, tone_of
-from rhizoctl.cli.tables import shrink
+from rhizoctl.cli.tables import is_cramped, shrink
 from rhizoctl.common.text import duration, one_line, printable
 from rhizoctl.top.source import Fields, Snapshot, sent_at
 
@@ -35,11 +36,19 @@ def _count(number: int, tone: str = "") -> Span:
 
 
 class Panel(DataTable[Text]):
-    """A table whose columns fit its width, and whose cursor stays on its row as the rows change."""
+    """A table whose columns fit its width, and whose cursor stays on its row as the rows change.
+
+    The dashboard hides a panel that has no rows.
+    """
 
     BINDINGS = [Binding("enter", "select_cursor", "Open", key_display="enter")]
     heading = ""
     headings: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    """The columns that are left out, in this order, if the others would get too narrow."""
+    shows_headings = True
+    first_rows = 0
+    """How many rows it gets before the rest of the screen is shared out."""
     when_empty = ""
 
     def __init__(self) -> None:
@@ -50,6 +59,10 @@ class Panel(DataTable[Text]):
     @property
     def selected(self) -> Fields | None:
         return self._rows[self.cursor_row][1] if self._rows else None
+
+    @property
+    def length(self) -> int:
+        return len(self._rows)
 
     def rows_of(self, snapshot: Snapshot) -> Iterable[Row]:
         raise NotImplementedError
@@ -74,21 +87,28 @@ class Panel(DataTable[Text]):
         self._draw(self.cursor_row)
 
     def _draw(self, cursor: int) -> None:
-        room = self.content_size.width - 2  # for the margin and the scroll bar
+        width = self.content_size.width or self.screen.size.width  # it has none while hidden
+        room = width - 2  # for the margin and the scroll bar
         spans = [cells for _, _, cells in self._rows]
         if (drawing := (room, spans, cursor)) == self._drawn:
             return
         self._drawn, scrolled = drawing, self.scroll_y
         headings = self.headings if spans else ("",)
         cells = [list(map(_cell, row)) for row in spans or [[(self.when_empty, "dim")]]]
-        columns = zip(map(Text, headings), *cells, strict=True)
-        widths = [max(cell.cell_len for cell in column) for column in columns]
+        titles = [Text(heading if self.shows_headings else "") for heading in headings]
+        columns = zip(headings, zip(titles, *cells, strict=True), strict=True)
+        wanted = {heading: max(cell.cell_len for cell in column) for heading, column in columns}
+        for heading in self.optional:
+            if is_cramped(wanted.values(), room):
+                wanted.pop(heading, None)
+        cells = [[c for h, c in zip(headings, row, strict=True) if h in wanted] for row in cells]
+        widths = list(wanted.values())
         widths = shrink(widths, [MIN_COLUMN_WIDTH] * len(widths), room - 2 * (len(widths) - 1))
         widths[-1] = max(widths[-1], room - sum(widths[:-1]) - 2 * (len(widths) - 1))
 
         self.clear(columns=True)
-        self.show_header = bool(spans)
-        for heading, width in zip(headings, widths, strict=True):
+        self.show_header = self.shows_headings and bool(spans)
+        for heading, width in zip(wanted, widths, strict=True):
             self.add_column(_fitted(Text(heading), width), width=width + 2)
         self.add_rows(map(_fitted, row, widths) for row in cells)
         self.scroll_y = self.scroll_target_y = scrolled
@@ -107,14 +127,13 @@ def _fitted(cell: Text, width: int) -> Text:
 
 
 class Needs(Panel):
-    """The items that need the person. Hidden while there are none."""
-
     heading = "Needs you"
+    first_rows = 4
     headings = ("AGENT", "KIND", "FOR", "WHAT")
+    shows_headings = False
 
     def rows_of(self, snapshot: Snapshot) -> Iterator[Row]:
-        self.display = bool(snapshot.now["needs_you"])
-        for need in snapshot.now["needs_you"]:
+        for need in overview.by_urgency(snapshot.now["needs_you"]):
             place = need["project"] if need["project"] != snapshot.project else None
             who = "/".join(filter(None, (place, need["agent"])))
             waited = overview.age(need["since"])
@@ -123,50 +142,77 @@ class Needs(Panel):
 
 class Agents(Panel):
     heading = "Agents"
-    headings = ("AGENT", "HARNESS", "HOST", "BRANCH", "STATE", "UNREAD", "ACTIVITY")
+    first_rows = 8
+    headings = ("AGENT", "HARNESS", "HOST", "BRANCH", "STATE", "TASK", "FOR", "UNREAD", "ACTIVITY")
+    optional = ("HOST", "HARNESS", "BRANCH")
     when_empty = "None yet. Start a harness, or run `rhizoctl open NAME`."
 
     def rows_of(self, snapshot: Snapshot) -> Iterator[Row]:
-        last = {
-            a["agent"]: a["last"]
-            for a in snapshot.now["agents"]
-            if a["project"] == snapshot.project
-        }
+        summaries = {each["agent"]: each for each in _of_project(snapshot, "agents")}
         for agent in sorted(snapshot.agents, key=lambda agent: agent["status"] != "ACTIVE"):
-            about = [agent[name] for name in ("agent", "harness", "host", "branch")]
-            state, unread = state_span(overview.condition(agent)), _count(agent["unread"], "bold")
-            row = agent | {"activity": last.get(agent["agent"]) or agent["activity"]}
-            yield agent["agent"], row, [*about, state, unread, overview.activity(row)]
+            unknown = {"task": None, "task_since": None, "tool": None, "last": agent["activity"]}
+            row: Fields = agent | summaries.get(agent["agent"], unknown)
+            row["activity"] = overview.doing(row)
+            about = [row[name] for name in ("agent", "harness", "host", "branch")]
+            work = [state_span(row["condition"]), row["task"] or "", overview.time_at_task(row)]
+            activity = overview.activity(row | {"state": "busy"} if row["task"] else row)
+            yield row["agent"], row, [*about, *work, _count(row["unread"], "bold"), activity]
+
+
+class Landed(Panel):
+    heading = "Landed"
+    first_rows = 2
+    headings = ("COMMIT", "AGENT", "AGO", "WHAT")
+    shows_headings = False
+
+    def show(self, snapshot: Snapshot) -> None:
+        super().show(snapshot)
+        count = snapshot.now.get("landed_in_last_day", {}).get(snapshot.project)
+        self.border_title = f"{self.heading}  {count or 'none'} in the last day"
+
+    def rows_of(self, snapshot: Snapshot) -> Iterator[Row]:
+        for each in _of_project(snapshot, "landed"):
+            what = ("(flaky) " if each["flaky"] else "") + overview.title(each)
+            commit = (each["commit"][:8], "green")
+            yield each["id"], each, [commit, each["agent"], overview.age(each["at"]), what]
 
 
 class Board(Panel):
-    """The project's named tasks. Hidden while there are none."""
+    """The project's named tasks, with those first that have most need of the person."""
 
     heading = "Tasks"
-    headings = ("TASK", "STAGE", "OWNER", "TITLE", "PROGRESS")
+    headings = ("TASK", "STAGE", "TITLE")
+    shows_headings = False
+
+    def show(self, snapshot: Snapshot) -> None:
+        super().show(snapshot)
+        counts = Counter(task["stage"] for task in snapshot.tasks)
+        room = self.screen.size.width - len("─ Tasks   ─")
+        self.border_title = f"{self.heading}  {overview.stage_counts(counts, room)}"
 
     def rows_of(self, snapshot: Snapshot) -> Iterator[Row]:
-        self.display = bool(snapshot.tasks)
-        for task in sorted(snapshot.tasks, key=lambda t: t["state"] in ("COMPLETED", "CANCELLED")):
-            about = [task[name] for name in ("owner", "title", "progress")]
-            yield task["id"], task, [task["id"], state_span(task["stage"]), *about]
+        for task in sorted(snapshot.tasks, key=task_table.urgency):
+            stage = state_span(task_table.stage(task))
+            yield task["id"], task, [task["id"], stage, task_table.summary(task)]
 
 
 class MergeQueue(Panel):
-    """The project's open landings, and its recent failures. Hidden while there are none."""
+    """The project's open landings, and its recent failures."""
 
     heading = "Merge queue"
+    first_rows = 1
     headings = ("LANDING", "AGENT", "STATE", "FOR", "WHAT")
+    optional = ("LANDING",)
+    shows_headings = False
 
     def show(self, snapshot: Snapshot) -> None:
         super().show(snapshot)
         states = map(overview.queue_state, _of_project(snapshot, "merge_queues"))
         self.border_title = literal("  ".join([self.heading, *states]))
-        self.display = bool(self.selected)
 
     def rows_of(self, snapshot: Snapshot) -> Iterator[Row]:
         for queue in _of_project(snapshot, "merge_queues"):
-            for each in queue["waiting"]:
+            for each in sorted(queue["waiting"], key=lambda each: each["status"] != "checking"):
                 state, waited = state_span(each["status"]), overview.age(each["since"])
                 yield (
                     each["id"],
@@ -187,15 +233,15 @@ def _of_project(snapshot: Snapshot, part: str) -> list[Fields]:
 
 
 class Locks(Panel):
-    """The held leases, except claims of queue tasks and workflow steps, which have other panels."""
+    """The held leases, except those on tasks and workflow steps, which have other panels."""
 
     heading = "Locks"
     headings = ("LOCK", "HOLDER", "LEFT")
-    when_empty = "None are held."
+    when_empty = "No locks are held."
 
     def rows_of(self, snapshot: Snapshot) -> Iterator[Row]:
         for lease in snapshot.leases:
-            if lease["kind"] not in ("job", "step"):
+            if lease["kind"] not in ("job", "step", "task"):
                 left = max(lease["ttl"] - (time.time() - snapshot.leases_read_at), 0)
                 cells: list[Span] = [name_of(lease), lease["holder"], duration(left)]
                 yield lease["resource"], lease, cells
@@ -208,7 +254,7 @@ def name_of(lease: Fields) -> str:
 class Queues(Panel):
     heading = "Queues"
     headings = ("QUEUE", "DEPTH", "LEASED", "DEAD")
-    when_empty = "All are empty."
+    when_empty = "All queues are empty."
 
     def rows_of(self, snapshot: Snapshot) -> Iterator[Row]:
         for queue in snapshot.queues:
@@ -223,7 +269,6 @@ class Queues(Panel):
 class Workflows(Panel):
     heading = "Workflows"
     headings = ("FLOW", "STATE", "DONE", "NOW")
-    when_empty = "None are defined."
 
     def rows_of(self, snapshot: Snapshot) -> Iterator[Row]:
         for flow in sorted(snapshot.workflows, key=lambda flow: flow["status"] == "completed"):
@@ -242,7 +287,6 @@ class Workflows(Panel):
 class Peers(Panel):
     heading = "Peers"
     headings = ("HOST", "STATE", "OUTBOX")
-    when_empty = "No host is paired."
 
     def rows_of(self, snapshot: Snapshot) -> Iterator[Row]:
         for peer in snapshot.peers:
@@ -253,7 +297,6 @@ class Peers(Panel):
 class Messages(Panel):
     heading = "Messages"
     headings = ("TIME", "FROM", "TO", "STATE", "SUBJECT")
-    when_empty = "None yet. Press s to send one."
 
     def cursor_follows_row(self) -> bool:
         """Keep the newest message in view, unless the person is choosing a message."""

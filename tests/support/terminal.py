@@ -3,6 +3,8 @@
 import itertools
 import os
 import sys
+import termios
+from contextlib import suppress
 
 from tests.support.host import Ran, kill, until
 
@@ -41,3 +43,17 @@ class Terminal:
     def close(self):
         kill(self.shell.pid)
         os.close(self._keyboard)
+
+
+def printed(host, *args, size=(24, 80), **options):
+    """The lines that a command prints on a terminal of that many rows and columns."""
+    screen, terminal = os.openpty()
+    termios.tcsetwinsize(terminal, size)
+    command = host.start(*args, stdout=terminal, stderr=terminal, env={"NO_COLOR": "1"}, **options)
+    os.close(terminal)
+    shown = b""
+    with os.fdopen(screen, "rb", buffering=0) as reader, suppress(OSError):  # how Linux ends it
+        while more := reader.read(65536):
+            shown += more
+    command.finish()
+    return shown.decode().splitlines()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rhizod.base.rpc.errors import RhizoError
 from rhizod.bus.mail import mailbox
+from rhizod.bus.mail.message import wakes
 from rhizod.core.agents import roster, who
 from rhizod.core.agents.attention import Item, lists_items
 from rhizod.core.agents.folder_context import FolderContext
@@ -15,6 +16,7 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.harness.sessions.live import Sessions
 
+MAIL_SEARCHED = 200
 DEAF_AFTER = 60
 """Seconds of idleness before an agent is reported. A script has no listener between messages."""
 
@@ -46,9 +48,11 @@ async def deaf_agents(daemon: Daemon, project: Project) -> list[Item]:
     items = []
     for row in await who.rows_of(daemon, project, silent) if silent else []:
         if row.condition == "deaf":
-            for oldest in await mailbox.peek(Agent(project, row.agent), ["inbox"], 1):
-                if message := oldest.message:
-                    text = f"Its mail waits, and nothing listens. See `rhizoctl inbox {row.agent}`."
-                    cause = f"deaf {row.agent} {message.id}"
-                    items.append(Item(project, "broken", cause, row.agent, text, message.sent_at))
+            waiting = await mailbox.peek(Agent(project, row.agent), ["inbox"], MAIL_SEARCHED)
+            # News that would wake no session, such as that of a landing, can wait.
+            urgent = (each.message for each in waiting if each.message and wakes(each.message))
+            if message := next(urgent, None):
+                text = f"Its mail waits, and nothing listens. See `rhizoctl inbox {row.agent}`."
+                cause = f"deaf {row.agent} {message.id}"
+                items.append(Item(project, "broken", cause, row.agent, text, message.sent_at))
     return items

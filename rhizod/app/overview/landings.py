@@ -79,8 +79,21 @@ def latest_landings(daemon: Daemon, project: Project) -> list[Landed]:
     ]
 
 
+def authors_in_last_day(daemon: Daemon, project: Project) -> list[str]:
+    """Return the author of each change that landed in the last day."""
+    landed = _newest_first(daemon, project, "landed")
+    return [each.agent for each in landed if each.changed_at > time.time() - DAY]
+
+
 def recent_failures(daemon: Daemon, project: Project) -> list[FailedLanding]:
-    """Return the project's landings that failed or conflicted in the last day, newest first."""
+    """Return the last day's failures and conflicts, newest first, unless the task landed later."""
+    failures, mended = [], set()
+    for each in _newest_first(daemon, project, "landed", "failed", "conflict"):
+        if each.state != "landed":
+            if each.task not in mended and each.changed_at > time.time() - DAY:
+                failures.append(each)
+        elif each.task:
+            mended.add(each.task)
     return [
         FailedLanding(
             **each.model_dump(include={"id", "agent", "project", "state", "subject", "task"}),
@@ -89,8 +102,7 @@ def recent_failures(daemon: Daemon, project: Project) -> list[FailedLanding]:
             ],
             at=_moment(each.changed_at),
         )
-        for each in _newest_first(daemon, project, "failed", "conflict")[:FAILURES_SHOWN]
-        if each.changed_at > time.time() - DAY
+        for each in failures[:FAILURES_SHOWN]
     ]
 
 

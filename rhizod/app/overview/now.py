@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import trio
 from pydantic import Field
 
-from rhizod.app.overview import landings
+from rhizod.app.overview import configuration_items, landings
 from rhizod.app.overview.landings import (
     FAILURES_SHOWN,
     LANDED_SHOWN,
@@ -18,7 +18,7 @@ from rhizod.app.overview.landings import (
 from rhizod.base.names import Who
 from rhizod.base.rpc.errors import Invalid, Refused, RhizoError
 from rhizod.base.rpc.registry import Model, Params, method
-from rhizod.bus.leases.lease import look
+from rhizod.bus.leases.lease import Lease, look
 from rhizod.core.agents import roster, who
 from rhizod.core.agents.attention import (
     Item,
@@ -68,6 +68,11 @@ class AttentionItem(Model):
         )
 
 
+class ToolInUse(Model):
+    name: str
+    since: datetime
+
+
 class AgentSummary(Model):
     agent: str
     project: str
@@ -75,6 +80,9 @@ class AgentSummary(Model):
     until: int | None
     branch: str
     task: str | None
+    task_since: datetime | None = Field(None, description="When it took that task.")
+    tool: ToolInUse | None = Field(None, description="Known only for this host's sessions.")
+    unread: int = 0
     tokens: int | None = Field(description="What its harness reports.")
     last: str = Field(description="The end of its last words, or else its own status.")
 
@@ -88,7 +96,10 @@ class Overview(Model):
     stages: dict[str, int] = Field(default={}, description="The same tasks, counted by stage.")
     merge_queues: list[MergeQueueSummary] = Field(default=[], description="Those that are in use.")
     landed: list[Landed] = Field(default=[], description="Newest first.")
-    failed: list[FailedLanding] = Field(default=[], description="In the last day, newest first.")
+    landed_in_last_day: dict[str, int] = Field(default={}, description="Counts by project.")
+    failed: list[FailedLanding] = Field(
+        default=[], description="In the last day, newest first, unless the task has landed since."
+    )
     unread_projects: list[str] = Field(default=[], description="Those that could not be read.")
 
 
@@ -119,6 +130,7 @@ async def now(caller: Caller, params: OverviewParams) -> Overview:
         overview.needs_you += needs + work.needs_you
         overview.merge_queues += work.merge_queues
         overview.landed += work.landed
+        overview.landed_in_last_day |= work.landed_in_last_day
         overview.failed += work.failed
         states.update(work.tasks)
         stages.update(work.stages)
@@ -164,8 +176,9 @@ async def _work(holder: Holder, params: Params) -> Overview:
         landings.latest_landings(daemon, project),
         landings.recent_failures(daemon, project),
     )
+    authors = landings.authors_in_last_day(daemon, project)
     queues = landings.merge_queues(daemon, project)
-    named = [item.agent for item in items if item.agent]
+    named = [*authors, *(item.agent for item in items if item.agent)]
     named += (each.agent for each in landed)
     named += (each.agent for each in failed)
     named += (each.agent for queue in queues for each in queue.waiting)
@@ -179,6 +192,7 @@ async def _work(holder: Holder, params: Params) -> Overview:
         stages=dict(stages.items()),
         merge_queues=queues,
         landed=[each for each in landed if each.agent not in hidden],
+        landed_in_last_day={project.name: sum(name not in hidden for name in authors)},
         failed=[each for each in failed if each.agent not in hidden],
     )
 
@@ -219,7 +233,7 @@ async def _projects(caller: Caller, *, here: bool) -> list[Project]:
 
 async def _agent_summaries(daemon: Daemon, project: Project) -> list[AgentSummary]:
     """Summarise the project's live agents, local and remote, and its recently ended sessions."""
-    held = {lease.holder: lease.name for lease in await look(project, kind="task")}
+    held = {lease.holder: lease for lease in await look(project, kind="task")}
     recent, _ = await roster.recent(project, who.OFFLINE_SHOWN)
     entries = [
         entry
@@ -228,19 +242,32 @@ async def _agent_summaries(daemon: Daemon, project: Project) -> list[AgentSummar
         and not entry.card.is_person
         and (entry.alive or (entry.card.harness and entry.idle_seconds < OFFLINE_SHOWN_FOR))
     ]
-    summaries = []
     rows = await who.rows_of(daemon, project, entries)
-    for row in (*rows, *map(who.row_of, daemon.service(RemoteAgents).living(project))):
-        session = daemon.service(Sessions).of(Agent(project, row.agent))
-        summaries.append(
-            AgentSummary(
-                **row.model_dump(include={"agent", "project", "condition", "until", "branch"}),
-                task=held.get(row.agent),
-                tokens=session.state.tokens if session else None,
-                last=((session and session.state.last_words) or row.activity)[-LAST_WORDS_SHOWN:],
-            )
-        )
-    return summaries
+    # An agent with no harness reads its mail between other commands, so unread mail is no fault.
+    if plain := [row for row in rows if row.condition == "deaf" and not row.harness]:
+        deaf = {item.agent for item in await configuration_items.deaf_agents(daemon, project)}
+        for row in (row for row in plain if row.agent not in deaf):
+            row.condition = "idle"
+    rows += map(who.row_of, daemon.service(RemoteAgents).living(project))
+    return [_summary(daemon, Agent(project, row.agent), row, held.get(row.agent)) for row in rows]
+
+
+def _summary(daemon: Daemon, agent: Agent, row: who.Row, task: Lease | None) -> AgentSummary:
+    session = daemon.service(Sessions).of(agent)
+    summary = AgentSummary(
+        **row.model_dump(include={"agent", "project", "condition", "until", "branch", "unread"}),
+        task=task.name if task else None,
+        tokens=session.state.tokens if session else None,
+        last=((session and session.state.last_words) or row.activity)[-LAST_WORDS_SHOWN:],
+    )
+    if task and row.condition == "idle" and not row.harness:  # it has no turns to tell by
+        summary.condition = "working"
+    if not visibility.hides(daemon, agent):
+        if task:
+            summary.task_since = datetime.fromtimestamp(task.acquired_at, UTC)
+        if session and (tool := session.state.tool):
+            summary.tool = ToolInUse(name=tool.name, since=datetime.fromtimestamp(tool.since, UTC))
+    return summary
 
 
 class AnswerItemParams(Params):

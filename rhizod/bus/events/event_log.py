@@ -4,6 +4,7 @@ The log keeps about 10,000 events for each project.
 """
 
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
@@ -12,11 +13,13 @@ from urllib.parse import unquote
 from pydantic import AfterValidator, Field, StringConstraints, TypeAdapter, ValidationError
 
 from rhizod.base import names
+from rhizod.base.extension import ExtensionPoint
 from rhizod.base.rpc.errors import did_you_mean
 from rhizod.base.rpc.registry import Params, method
 from rhizod.bus.mail import trace
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.core.store.scripts import Script
 
@@ -42,6 +45,9 @@ _AREAS = {
 KINDS = [f"{area}.{verb}" for area, verbs in _AREAS.items() for verb in verbs.split()]
 
 Event = dict[str, int | str]
+
+adds_subjects = ExtensionPoint[Callable[[Daemon, Project, list[Event]], Awaitable[None]]]()
+"""Each function adds `subject` to one feature's events, from records that it has verified."""
 
 # Lua scripts write the events, so events are unsigned and may be forged. Accept only single words.
 _Word = Annotated[str, StringConstraints(pattern=r"^[^\s\p{C}]+$", max_length=300)]
@@ -111,7 +117,9 @@ class EventFilter(Params):
 class RecentEventsParams(EventFilter):
     count: int = Field(50, ge=1, le=20_000)
     seconds: float | None = Field(None, gt=0, description="Go back no further than this.")
-    subjects: bool = Field(False, description="Add `subject` to the latest mail's events.")
+    subjects: bool = Field(
+        False, description="Add `subject` to events of tasks, landings and the latest mail."
+    )
 
 
 @method("events.recent")
@@ -127,11 +135,13 @@ async def recent(caller: Caller, params: RecentEventsParams) -> list[Event]:
         before = entries[-1][0]
     del found[params.count :]
     if params.subjects:
-        await _add_subjects(project, found)
+        for add in adds_subjects:
+            await add(caller.daemon, project, found)
     return found[::-1]
 
 
-async def _add_subjects(project: Project, events: list[Event]) -> None:
+@adds_subjects
+async def _add_mail_subjects(daemon: Daemon, project: Project, events: list[Event]) -> None:
     """Add `subject` to mail events whose message is still kept and passes verification."""
     subjects: dict[str, str | None] = {}
     for event in events:

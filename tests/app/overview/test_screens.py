@@ -33,7 +33,7 @@ def test_people_get_text_and_pipes_keep_their_fields(rhizo):
     assert "LISTENER" in rhizo("who").out
     assert "│ one\\x1b[2J" in at_terminal(rhizo, "inbox", "web")
     assert len(rhizo("inbox", "web").json) == 2
-    log = rhizo("log").out
+    log = rhizo("log", "--all").out
     assert all(words in log for words in ("api is working", "tags to db", 'to web: "Schema"'))
 
     assert "More mail waits for 'web' (1)" in rhizo("listen", "web").err

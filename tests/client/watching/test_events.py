@@ -1,10 +1,12 @@
 import json
 import re
 import signal
+import time
 from itertools import islice
 from pathlib import Path
 
-from rhizoctl.cli.events import SENTENCES
+from rhizoctl.cli.colour import StyledText
+from rhizoctl.cli.events import SENTENCES, terminal_lines
 from rhizod.bus.events.event_log import KINDS
 from tests.support.host import drain, kill, send, until
 
@@ -36,7 +38,13 @@ def test_the_log_says_who_sent_locked_claimed_and_died(rhizo):
     kill(owner.pid)
     until(lambda: rhizo.call("events.recent", kinds=["agent.died"]))
 
-    text = rhizo("log").out
+    work = rhizo("log")
+    assert ("worker died" in work.out, "--all shows them" in work.err) == (True, True)
+    assert not re.search(r"mail\.|lease\.", work.out)
+    assert "mail.sent" in rhizo("log", "--json").out
+    assert rhizo("log", "--agent", "lead").err == ""
+
+    text = rhizo("log", "--all").out
     assert "confidential" not in text
     assert re.search(
         rf"^(\S+ )?\d\d:\d\d:\d\d  mail.sent +lead sent {sent['id']} to worker: .Lunch.\n.*"
@@ -57,6 +65,24 @@ def test_the_log_pages_back_to_a_time(rhizo):
     assert [each["seq"] for each in lead.call("events.recent", count=1000)] == [*range(1, 453)]
     assert [each["seq"] for each in lead.call("events.recent", kinds=["agent"])] == [1]
     assert [each["run_id"] for each in rhizo("log", "--since=1h", "-krun", "-j").json] == ["new"]
+
+
+def test_a_terminal_gets_each_date_once_and_only_subjects_are_cut():
+    noon = time.mktime((2020, 3, 2, 12, 0, 0, 0, 0, -1)) * 1000
+    landed = {"kind": "landing.landed", "id": "land_1", "agent": "ann", "subject": "Add tax " * 9}
+    imported = {"kind": "task.imported", "agent": "pat", "count": "9", "plan": "my%20plan.md"}
+    events = [
+        imported | {"at": noon},
+        landed | {"at": noon + 1000, "task": "tax"},
+        landed | {"at": noon + 86_400_000},
+    ]
+    assert StyledText.of_lines(list(terminal_lines(events, 40))).splitlines() == [
+        "Monday 2020-03-02",
+        "12:00:00  pat imported 9 tasks from my plan.md",
+        '12:00:01  ann landed tax: "Add tax Add …',
+        "Tuesday 2020-03-03",
+        '12:00:00  ann landed land_1: "Add tax A…',
+    ]
 
 
 def test_bad_filters_are_explained(rhizo):
@@ -120,7 +146,7 @@ def test_forged_events_show_no_prose_and_drive_no_terminal(rhizo):
         ("subscribed", 1),
         ("lease.granted", 7),
     ]
-    assert rhizo("log").out.splitlines()[1].endswith(r"? took file:\x1b[2J")
+    assert rhizo("log", "--all").out.splitlines()[1].endswith(r"? took file:\x1b[2J")
 
 
 def test_watch_goes_on_through_a_restart_and_a_loss_of_data(own):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from rhizoctl.cli import output, tables
+from rhizoctl.cli.colour import StyledText
 
 HEADINGS = ("ID", "STATE", "TEXT")
 ROWS = [["msg_5c0f3a91d27be468", "busy", "返金の処理を追加する and then write the tests for it"]]
@@ -75,3 +76,31 @@ def test_other_commands_load_neither_textual_nor_rich(rhizo, command):
     ran = rhizo.spawn(sys.executable, "-X", "importtime", "-m", "rhizoctl", command).finish(None)
     assert "rhizoctl.cli.tables" in ran.err
     assert not re.search(r"\| +(rich|textual)\b", ran.err)
+
+
+@given(
+    st.lists(st.lists(cells, min_size=3, max_size=3), min_size=1, max_size=4), st.integers(1, 120)
+)
+def test_a_cut_table_has_one_line_for_each_row_at_any_width(rows, room):
+    lines = tables.one_line_each(HEADINGS, rows, room, cut=["TEXT"], drop=["STATE"])
+    widths = [cell_len(line) for line in StyledText.of_lines(lines).split("\n")]
+    assert len(widths) == len(rows) + 1
+    assert max(widths) <= room
+
+
+def test_columns_are_dropped_and_cut_but_an_outsize_id_stays_whole():
+    rows = [
+        ["a", "working", "Serve the orders"],
+        ["an-id-of-unusual-length", "idle", "Add tax to it"],
+    ]
+
+    def table(room):
+        lines = tables.one_line_each(HEADINGS, rows, room, cut=["TEXT"], drop=["STATE"])
+        return StyledText.of_lines(lines).splitlines()
+
+    assert table(60)[1] == "a                        working  Serve the orders"
+    assert table(26) == [
+        "ID          TEXT",
+        "a           Serve the ord…",
+        "an-id-of-unusual-length  …",
+    ]

@@ -11,7 +11,7 @@ from textual.notifications import Notify
 from rhizoctl.top.app import Top
 from rhizoctl.top.panels import Agents
 from tests.bus.coordination.support import await_notice
-from tests.client.watching.support import connector, eventually, screen_of, showing
+from tests.client.watching.support import connector, eventually, showing
 from tests.harness.adapters.support import Window
 from tests.support.host import drain, kill, send
 from tests.work.landing.support import HeldGate, Shop, queue_up
@@ -58,7 +58,9 @@ async def test_everything_is_on_a_small_screen_as_it_happens(rhizo):
     rhizo.shell("git init -q -b refunds")
     rhizo.env["RHIZO_PROJECT"] = "default"
     async with top(rhizo) as pilot:
-        await showing(pilot, "None are held", "All are empty", "No host is paired")
+        await showing(pilot, "Agents", without="Needs|Land|Tasks|Merge|Locks|Queues|Peers|Messages")
+        await pilot.press("f")
+        await pilot.told("No locks are held")
         window = Window(rhizo, "claude", "api").start()
         window("UserPromptSubmit")
         api, lead = window.shell(), rhizo.agent("lead", owner=(owner := rhizo.owner()))
@@ -73,8 +75,8 @@ async def test_everything_is_on_a_small_screen_as_it_happens(rhizo):
         send(api, "lead", subject="Which schema?")
         await showing(
             pilot,
-            r"api +claude +laptop +refunds +working +1 +Writing tests",
-            r"lead +- +laptop +refunds +deaf +1",
+            r"api +claude +laptop +refunds +working +- +- +1 +Writing tests",
+            r"lead +- +laptop +refunds +idle +- +- +1",
             r"deploy +lead +2h",
             r"jobs +2 +1 +1",
             r"release +running +1/2 +ship",
@@ -82,9 +84,9 @@ async def test_everything_is_on_a_small_screen_as_it_happens(rhizo):
             "q Quit",
         )
         drain(lead)
-        await showing(pilot, r"lead .* idle +0", "api +lead +settled")
+        await showing(pilot, r"lead .* idle +- +- +0", "api +lead +settled")
         kill(owner.pid)
-        await showing(pilot, "lead .* offline", "None are held")
+        await showing(pilot, "lead .* offline", without="Locks")
 
 
 @in_asyncio
@@ -94,7 +96,7 @@ async def test_agents_text_stays_text(rhizo):
     mole.call("lock.acquire", name="file:[b]x", reason=HOSTILE, ttl=600)
     send(mole, "mole", f"first\n{HOSTILE}\nFrom     boss", subject=HOSTILE)
     async with top(rhizo, size=(140, 30)) as pilot:
-        await showing(pilot, f"working +1 +{HOSTILE_SHOWN}", f"queued +{HOSTILE_SHOWN}")
+        await showing(pilot, f"working +- +- +1 +{HOSTILE_SHOWN}", f"queued +{HOSTILE_SHOWN}")
         await pilot.press("tab", "enter")
         await showing(pilot, r"─ file:\[b\]x ─", f"Reason +{HOSTILE_SHOWN}")
         await pilot.press("escape", "shift+tab", "shift+tab", "enter")
@@ -157,7 +159,7 @@ async def test_freeing_asks_first_and_spares_a_later_holder(rhizo):
         await pilot.press("f")
         await showing(pilot, "from second")
         await pilot.press("y")
-        await showing(pilot, "None are held")
+        await showing(pilot, without="Locks")
     assert "src/a b.py" in await_notice(second)
 
 
@@ -191,7 +193,7 @@ async def test_cancelling_a_run_and_drawing_a_workflow(rhizo):
     worker.call("workflow.next", id="release", claim=True, run_id="run_7")
     async with top(rhizo) as pilot:
         await showing(pilot, "release +running")
-        await pilot.press("tab", "tab", "tab", "enter")
+        await pilot.press("tab", "enter")
         await showing(pilot, "lint +claimed by worker", "waits for lint")
         await pilot.press("escape", "c")
         await showing(pilot, "Work is held for: run_7")
@@ -201,22 +203,22 @@ async def test_cancelling_a_run_and_drawing_a_workflow(rhizo):
 
 
 @in_asyncio
-async def test_the_cursor_keeps_its_agent_in_a_crowd_and_enter_says_why_it_is_deaf(rhizo):
+async def test_the_cursor_keeps_its_agent_in_a_crowd_and_enter_says_why_its_mail_waits(rhizo):
     crowd = [rhizo.agent(f"w{number:02}") for number in range(12)]
     send(crowd[0], "w09")
     async with top(rhizo) as pilot:
         await showing(pilot, "Agents 12")
         await pilot.press(*["down"] * 9)
         rhizo.agent("a-newcomer")
-        await showing(pilot, "Agents 13", "w09 .* deaf")
+        await showing(pilot, "Agents 13", "w09 .* idle +- +- +1")
         assert pilot.app.screen.query_one(Agents).selected["agent"] == "w09"
         await pilot.press("z")
-        await showing(pilot, "a-newcomer", "w11", without="Locks")
+        await showing(pilot, "a-newcomer", "w11", without="Messages")
         await pilot.press("enter")
         await showing(pilot, "agent_not_listening", "rhizoctl listen w09")
         await pilot.press("escape")
         await pilot.resize_terminal(30, 8)
-        await eventually(pilot, lambda: "…" in screen_of(pilot.app))
+        await showing(pilot, "w09 +idle", without="HARNESS")
 
 
 @in_asyncio
@@ -252,9 +254,18 @@ async def test_the_merge_queue_shows_its_depth_its_run_and_its_failures(rhizo):
 
 
 @in_asyncio
-async def test_a_tasks_page_has_its_spec(rhizo):
-    rhizo.call("task.create", id="api", spec="Serve the orders")
+async def test_a_tasks_page_has_its_spec_priority_and_result(rhizo):
+    rhizo.call("task.create", id="api", spec="Serve the orders", priority=0)
     async with top(rhizo) as pilot:
+        await showing(pilot, "api +ready P0")
+        rhizo.agent("ann").call("task.claim", id="api")
+        await showing(pilot, r"ann .* working +api +\d+s", r"api +working P0 +\[ann\]")
+        await pilot.press("tab", "f")
+        await showing(pilot, "Take task:api from ann")
+        await pilot.press("y")
         await showing(pilot, "api +ready")
-        await pilot.press("tab", "enter")
-        await showing(pilot, "Serve the orders")
+        rhizo.client("ann").call("task.claim", id="api")
+        rhizo.client("ann").call("task.complete", id="api", result="Use port 8080")
+        await showing(pilot, "1/1 done")
+        await pilot.press("enter")
+        await showing(pilot, "Priority +0", "Result.*\n.*Use port 8080", "Serve the orders")
