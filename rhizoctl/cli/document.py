@@ -177,16 +177,6 @@ def _column_widths(rows: list[dict[Column, str]], width: int) -> dict[Column, in
 
 
 def _padded(cell: str, column: Column, width: int) -> str:
-    cell = shortened(cell, width)
+    cell = tables.shorten(cell, width)
     padding = " " * (width - tables.width_of(cell))
     return padding + cell if column.is_number else cell + padding
-
-
-def shortened(text: str, width: int) -> str:
-    """Cut a line to a width, and mark the cut."""
-    if tables.width_of(text) <= width:
-        return text
-    text = text[: width - 1]
-    while tables.width_of(text) >= width:
-        text = text[:-1]
-    return f"{text.rstrip()}…"

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 
-from rhizoctl.cli import overview
+from rhizoctl.cli import overview, tables
 from rhizoctl.cli.document import (
     COMMAND,
     Advice,
@@ -15,7 +15,6 @@ from rhizoctl.cli.document import (
     Paragraph,
     Quotation,
     Table,
-    shortened,
 )
 from rhizoctl.cli.overview import Fields
 from rhizoctl.common.text import one_line
@@ -124,7 +123,8 @@ def _needs(needs: list[Fields], more: int) -> Iterator[Block]:
         shown = [_abridged(line) for line in [*lines[:LINES_QUOTED], *advice]]
         has_more = len(lines) > len(shown)
         yield Quotation([*shown[:-1], f"{shown[-1]} …"] if has_more and not advice else shown)
-        if need["kind"] == "permission" and shown != lines:
+        # The person must see exactly what they allow.
+        if need["kind"] == "permission" and shown != need["text"].strip().split("\n"):
             yield Advice("Read all of it in `rhizoctl now` before you answer.")
         elif need["answerable"]:
             yield Advice(f"`{overview.how_to_answer(need)}`")
@@ -211,7 +211,7 @@ def _results(tasks: list[Fields]) -> Iterator[Block]:
         lines, shown, room = _lines_of(task["result"]), [], LONGEST_RESULT
         for line in lines[:LINES_QUOTED]:
             if room > 1:
-                shown.append(shortened(line, room))
+                shown.append(tables.shorten(line, room))
                 room -= len(line)
         yield Paragraph(": ".join(filter(None, [task["id"], task["title"]])), "green")
         yield Quotation(shown)
@@ -276,7 +276,7 @@ def _time(seconds: float) -> str:
 
 
 def _short(count: int) -> str:
-    """Write a count in at most four characters and a unit. It is never rounded up."""
+    """Write a count briefly. It is rounded down, so that a lower bound stays true."""
     for unit, size in (("B", 10**9), ("M", 10**6), ("k", 10**3)):
         if count >= size:
             whole, tenths = divmod(count * 10 // size, 10)

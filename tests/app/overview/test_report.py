@@ -14,9 +14,11 @@ from rhizod.work.tasks.index import TaskIndex
 from rhizod.work.tasks.records import Attempt, SessionUsage, StoredTask
 from rhizod.work.tasks.snapshot import Snapshot
 from tests.app.overview.test_screens import at_terminal
-from tests.support.attention import await_item
+from tests.support.attention import await_item, await_tokens
 from tests.support.host import send, until
 from tests.work.landing.support import Shop, is_held
+from tests.work.tasks.support import Worker
+from tests.work.tasks.test_usage import begin, spend
 
 CART = "def test_adds():\n    assert add(1)\n\n\ndef test_pays():\n    assert pay(2)\n"
 
@@ -60,6 +62,24 @@ def test_results_cancellations_and_work_under_way(rhizo):
     assert r"| plan | A \| &lt;b&gt;\[x\](y)\\x1b\[2J | completed | ann |" in text
     assert (text.count("One more step."), "> \\# Steps" in text) == (2, True)
     assert "`rhizoctl task get plan --result`" in text
+
+
+def test_a_sessions_tokens_are_a_lower_bound_once_another_worker_gives_none(rhizo):
+    rhizo("task", "import", "-", "--fine", stdin=b"- [x] Done long ago\n- [ ] Next\n")
+    ann = Worker(rhizo, "ann")
+    begin(rhizo, ann, "work")
+    spend(ann, 12_345)
+    ann.call("task.complete", id="work")
+    ann.rests()
+    await_tokens(rhizo, work=12_345)
+    assert list(by_id(rhizo.call("overview.report"))) == ["work"]
+    assert "in 1 attempt, and 12k tokens." in rhizo("report").out
+
+    rhizo.agent("script").call("task.next")
+    text = rhizo("report").out
+    assert "at least 12k tokens. That is a lower bound: no count came from script." in text
+    assert "| 12k | 1 |" in text
+    assert "| unknown | 1 |" in text
 
 
 def test_what_holds_up_the_most_tasks_comes_first(rhizo):
