@@ -18,7 +18,7 @@ from rhizod.work.plans.outline import Fence, Node, Outline
 from rhizod.work.plans.plan import MOST_LINES, MOST_TASKS, Notes, Status, check_size
 
 DEEPEST_LIST = 20
-MOST_BLOCKS = 250_000
+MOST_BLOCKS = 200_000
 
 _SPACES = str.maketrans(
     dict.fromkeys("\xa0\u2002\u2003\u2007\u2009\u202f", " ")
@@ -26,7 +26,7 @@ _SPACES = str.maketrans(
 )
 _TICKS = "xX\u0445\u0425\uff58\xd7✓✔✅☑☒√"
 _BOX = (
-    rf"(?:\\?\[[ \t]{{0,3}}(?P<mark>[{_TICKS}~/>!?-]?)[ \t]{{0,3}}\\?\](?![(:,.;=)\]])"
+    rf"(?:\\?\[[ \t]{{0,3}}(?P<mark>[{_TICKS}~/>!?*-]?)[ \t]{{0,3}}\\?\](?![(:,.;=)\]])"
     r"|(?P<glyph>[☐□⬜☑☒]))(?P<optional>\\?\*(?=\s))?[ \t]*+"
 )
 _BULLET = r"[-*+•◦▪‣●○·\u2013\u2014]|(?P<number>\d{1,9})[.)]"
@@ -38,7 +38,7 @@ _ANY_BOX = re.compile(r"(?:[-*+>|]|\d[.)]) {0,3}\[[ xX]\](?![(\[])")
 _BOLD_LINE = re.compile(r"(\*\*|__)(?P<text>[^*]{1,200}?)\1(?P<rest>:?| \([^()]{1,80}\):?) *$")
 _LABEL_LINE = re.compile(rf"(?:{KINDS}) \d{{1,4}}(?::| [\u2013\u2014-] )", re.I)
 _UNSPACED_HEADING = re.compile(r"(#{2,6})(?=[^\s#])")
-_TAG_LINE = re.compile(r" {0,3}<(?!!--|/?(?:pre|script|style)\b)")
+_QUOTE_OR_TAG = re.compile(r"([ \t]*+)(?:>|<(?!!--|/?(?:pre|script|style)\b))")
 _FINISHED = re.compile(r"✅|[(\[](?:done|completed?)[)\]]", re.I)
 
 
@@ -93,12 +93,11 @@ def _standard(line: str, box: re.Match[str] | None) -> str:
     if box:
         width = min(max(len(box["bullet"] or "") - 2, 2), 5)
         return box["indent"] + "-".ljust(width) + line[box.start("box") :]
-    if "-->" in line and not line.lstrip().startswith(">"):
+    if "-->" in line:
         return line
-    if line.lstrip().startswith(">"):
-        return line if "-->" in line else line.partition(">")[0] + "***"
-    if _TAG_LINE.match(line):  # such as <details>, which would hide the list that follows it
-        return line.partition("<")[0] + "***"
+    # A tag such as <details> would hide the list after it, and a horizontal rule does not.
+    if found := _QUOTE_OR_TAG.match(line):
+        return f"{found[1]}***"
     if _BOLD_LINE.match(line) or _LABEL_LINE.match(line):
         return f"###### {line}"
     if hashes := _UNSPACED_HEADING.match(line):
@@ -111,7 +110,8 @@ class _Builder:
 
     def __init__(self, lines: list[str], boxes: dict[int, re.Match[str]], notes: Notes) -> None:
         self.lines, self.boxes, self.notes = lines, boxes, notes
-        self.root = Node("document", 0, len(lines))
+        start = next((n for n, line in enumerate(lines) if line), 0)
+        self.root = Node("document", start, len(lines))
         self.fences: list[Fence] = []
         self._sections = [(0, self.root)]
         self._items: list[Node] = []
@@ -145,6 +145,9 @@ class _Builder:
         node.caption = caption_of(text, is_heading=True)
         if is_bold:
             if any(each.word == "task" for rank, each in self._sections if rank <= 6):
+                return
+            around = self._sections[-1][1]
+            if node.caption.is_aspect and around.kind == "bold" and not around.children:
                 return
             level = 9 if node.word is None else 8 if node.word in {"task", "step"} else 7
         self._open(level, node)
@@ -197,11 +200,16 @@ class _Builder:
         for node in reversed(nodes):
             node.has_work = bool(node.status or node.parts)
             if not node.has_work and _is_task_heading(node, has_boxes):
-                is_finished = _FINISHED.search(self.lines[node.start])
-                node.status, node.has_work = "completed" if is_finished else "open", True
+                node.status, node.has_work = self._status_in_words(node), True
             if node.children:
-                kept = [each for each in node.children if each.has_work or each.kind == "heading"]
-                _nest_by_number(node, kept)
+                _nest_by_number(node, _sections_and_boxes(node.children))
+
+    def _status_in_words(self, heading: Node) -> Status:
+        above = (self.lines[each.start] for each in heading.lineage() if each.word)
+        if not any(map(_FINISHED.search, above)):
+            return "open"
+        self.notes.add("Headings marked as done count as completed: {}.", f"line {heading.line}")
+        return "completed"
 
     def _share_prose(self) -> None:
         owners = [self.root] * len(self.lines)
@@ -215,9 +223,22 @@ class _Builder:
 def _is_task_heading(node: Node, plan_has_boxes: bool) -> bool:
     """Whether a heading with no boxes under it is a task, as `Task 1:` is."""
     label = node.caption.label
-    if label is None or not label.is_certain:
+    if label is None:
         return False
-    return label.word == "task" if plan_has_boxes else bool(label.word)
+    if plan_has_boxes:
+        return label.word == "task" and label.is_certain
+    return label.word in {"task", "phase", "step"} or (label.is_certain and bool(label.word))
+
+
+def _sections_and_boxes(nodes: list[Node]) -> list[Node]:
+    """Drop the groups and bold lines that hold no work. They are prose of what is above them."""
+    kept: list[Node] = []
+    for node in nodes:
+        if node.has_work or node.kind == "heading":
+            kept.append(node)
+        elif kept and kept[-1].kind == node.kind == "bold":
+            kept[-1].end = node.end
+    return kept
 
 
 def _nest_by_number(parent: Node, children: list[Node]) -> None:

@@ -10,10 +10,18 @@ from rhizod.base.rpc.errors import Invalid
 from rhizod.work.plans._visible_text import visible_text
 from rhizod.work.plans.json_records import Record, Text, parsed, sections
 from rhizod.work.plans.markers import priority_named
-from rhizod.work.plans.plan import DEFAULT_PRIORITY, Notes, PlannedTask, Status
+from rhizod.work.plans.plan import (
+    DEFAULT_PRIORITY,
+    MOST_LINES,
+    Notes,
+    PlannedTask,
+    Status,
+    check_size,
+)
 from rhizod.work.plans.titles import title_of, words_of
 
 FIELDS = "number,title,body,url,state,stateReason,labels"
+LONGEST_BODY = 262_144
 
 _URL = re.compile(r"https?://[\w.:-]{1,200}/[\w./-]{1,300}/(?P<number>\d{1,10})", re.A)
 _CODE = re.compile(r"```(?:[^`]++|`(?!``))*+(?:```)?|`[^`\n]*+`?")
@@ -64,7 +72,11 @@ def tasks_of(values: list[Any], notes: Notes) -> list[PlannedTask]:
             continue
         if "body" not in value:
             notes.add(f"The list has no bodies. To get them, use --json {FIELDS}.")
+        if max(len(issue.body), len(issue.title or "")) > LONGEST_BODY:
+            message = f"Line {issue.line}: #{number} has more than {LONGEST_BODY:,} characters."
+            raise Invalid("too_large", message, "Shorten it, or leave it out of the list.")
         issues.append((number, issue))
+    check_size(sum(issue.body.count("\n") for _, issue in issues), MOST_LINES, "lines")
     issues.sort(key=lambda pair: pair[0])
     ids = {name: f"issue-{number}" for number, issue in issues for name in _names(number, issue)}
     return [_task(number, issue, ids, notes) for number, issue in issues]
@@ -87,7 +99,7 @@ def _names(number: int, issue: _Issue) -> list[str]:
 
 def _task(number: int, issue: _Issue, ids: dict[str, str], notes: Notes) -> PlannedTask:
     name, written = f"issue-{number}", issue.title or ""
-    title, body = visible_text(written), visible_text(issue.body)
+    title, body = visible_text(written, is_title=True), visible_text(issue.body)
     if (title + body).split() != (written + issue.body).split():
         notes.add("Hidden text and HTML were removed from: {}.", f"#{number}")
     if issue.comments:
@@ -134,7 +146,7 @@ def _priorities(issue: _Issue) -> Iterator[int]:
         words = words_of(label if isinstance(label, str) else label.name)
         is_named = bool({"priority", "prio", "p"} & set(words))
         for word in words:
-            is_plain = word in {"critical", "urgent", "blocker"} or word.startswith("p")
+            is_plain = words in (["critical"], ["urgent"], ["blocker"]) or word.startswith("p")
             if (is_named or is_plain) and (priority := priority_named(word)) is not None:
                 yield priority
 

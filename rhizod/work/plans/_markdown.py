@@ -23,10 +23,10 @@ def plan_of(outline: Outline, notes: Notes, *, fine: bool) -> Plan:
         raise _no_tasks(outline)
     for line in sorted(outline.unread_boxes):
         notes.add(f"Boxes {_NOT_READ} are not tasks: {{}}.", f"line {line}")
-    title = _title_section(root)
+    title = _title_section(outline)
     root.caption = Caption(title=title.caption.title if title else _first_box(root).caption.title)
     nodes = selection.tasks_in(root, title, notes, fine=fine)
-    if len(nodes) == 1 and nodes[0].kind != "box" and selection.is_aspect(nodes[0]):
+    if len(nodes) == 1 and nodes[0].kind != "box" and nodes[0].caption.is_aspect:
         nodes = [title or root]  # the boxes are the criteria of what the document describes
     selection.give_ids(root, nodes)
     statuses = {node: _status(node, notes) for node in nodes}
@@ -58,13 +58,12 @@ def _no_tasks(outline: Outline) -> Invalid:
     return Invalid("bad_plan", message, hint)
 
 
-def _title_section(root: Node) -> Node | None:
+def _title_section(outline: Outline) -> Node | None:
     """Return the section whose heading is the title of the document, if there is one."""
-    headings = [node for node in root.children if node.kind == "heading"]
-    if not headings or root.children[0] is not headings[0]:
+    first, *others = outline.root.children
+    if first.kind != "heading" or first.status or any(each.has_work for each in others):
         return None
-    is_around_all = root.parts == [headings[0]] and len(headings) == 1
-    return headings[0] if is_around_all and not headings[0].status else None
+    return None if first.word and outline.lines[first.start].startswith("##") else first
 
 
 def _first_box(root: Node) -> Node:
@@ -74,10 +73,9 @@ def _first_box(root: Node) -> Node:
 def _status(task: Node, notes: Notes) -> Status:
     """A task is open while any box in it is. An optional box under a ticked one does not count."""
     if task.status == "cancelled" or (task.kind != "box" and task.caption.is_struck_out):
+        notes.add("What is struck out counts as cancelled: {}.", task.id)
         return "cancelled"
     boxes = [node for node in task.walk() if node.status]
-    if task.kind != "box" and task.status == "open" and len(boxes) == 1:
-        return "open"
     for box in boxes:
         above = {each.status for each in box.lineage()} if box.status == "open" else {"cancelled"}
         if "cancelled" not in above and not (box.is_optional and "completed" in above):

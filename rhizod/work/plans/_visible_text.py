@@ -10,12 +10,14 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from markdown_it import MarkdownIt
+from markdown_it.helpers import parseLinkDestination
 from markdown_it.rules_block import StateBlock
 
 MOST_PASSES = 4
+LONGEST_LABEL = 20
 
 _INVISIBLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f"
@@ -30,15 +32,17 @@ _FENCE = re.compile(r"[^`~\n]*+(?:`++|~++)[ \t]*+(?:[\w+#.-]{1,20}(?!\S))?")
 _CELL = re.compile(r"(?:\\.|[^|\n])*+\|?")
 _ROW_START = re.compile(r"[ \t]*+\|?")
 _TITLE = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\((?:[^()\\]|\\.)*+\))"""
-_ADDRESS = r"(?P<address><(?:[^<>\n\\]|\\.)*+>|(?:[^ \t\n()\\]|\\.|\([^ \t\n()]*+\))*+)"
-_LINK_END = re.compile(rf"\(\s*+{_ADDRESS}\s*+{_TITLE}?\s*+\)", re.S)
+_LINK_START = re.compile(r"\(\s*+")
+_LINK_END = re.compile(rf"\s*+{_TITLE}?\s*+\)", re.S)
+_BRACKET_LINE = re.compile(r"^[ \t*+.)\d-]*+\[", re.M)
 _DEFINITION = re.compile(
     r"(?:[ \t\n*+-]|\d{1,9}[.)])*+\[(?P<label>(?:[^\[\]\\]|\\.)++)\]:\s*+"
     rf"(?P<address><[^<>\n]*+>|[^ \t\n]++)(?:\s++{_TITLE})?[ \t]*+(?:\n|$)",
     re.S,
 )
 _FOOTNOTE = re.compile(r"[ \t]*+\[(?P<label>\^[^\[\]\s]++)\]:")
-_LABEL_USE = re.compile(r"\[([^\[\]\n]{1,40})\](?![:(])")
+_LABEL = re.compile(r"\[([^\[\]]++)\](:?)")
+_SOURCE = re.compile(r"""\bsrc=["']?(https?://[^\s"'<>()]++)""")
 _AUTOLINK = re.compile(r"<(?:https?://[^\s<>]++|[\w.+-]++@[\w.-]++)>")
 _TAG = re.compile(
     r"<(?P<closing>/?)(?P<name>[A-Za-z][A-Za-z0-9-]*+)"
@@ -63,13 +67,18 @@ _SEPARATING = {"br", "p", "div", "li", "tr", "td", "th", "summary", "details", "
 _TYPE_ARGUMENT = re.compile(r"(?<=\w)<(?:[A-Z]\w{0,19}|string|str|int|bool|any|void|[uif]\d{1,3})>")
 
 
-def visible_text(markdown: str) -> str:
-    """Return `markdown` without hidden markup or invisible characters. Code keeps its text."""
+def visible_text(markdown: str, *, is_title: bool = False) -> str:
+    """Return `markdown` without hidden markup or invisible characters. Code keeps its text.
+
+    A page shows the tags in a title, so a title keeps those that are only a name, as `<Button>`.
+    """
     text = markdown.replace("\r\n", "\n").replace("\r", "\n")
     # A removal can join what was around it into new markup.
     for _ in range(MOST_PASSES):
         before = text
-        text = _INVISIBLE.sub("", _Scanner(text).visible() if _MAY_HIDE.search(text) else text)
+        if _MAY_HIDE.search(text):
+            text = _Scanner(text, is_title).visible()
+        text = _INVISIBLE.sub("", text)
         if text == before:
             break
     return text.strip("\n").rstrip()
@@ -81,7 +90,9 @@ class _TooIntricateError(Exception):
 
 def _limit(state: StateBlock, _line: int, _end: int, _silent: bool) -> bool:
     state.env["steps"] -= 1
-    if state.env["steps"] < 0 or state.level >= state.md.options.maxNesting - 2:
+    is_too_deep = state.level >= state.md.options.maxNesting - 2
+    # A table is given every cell that its rows lack, so a short text can make many tokens.
+    if state.env["steps"] < 0 or is_too_deep or len(state.tokens) > 1000 + len(state.src):
         raise _TooIntricateError
     return False
 
@@ -96,13 +107,15 @@ def _parser() -> MarkdownIt:
 class _Scanner:
     """Copies one text from left to right, and skips what is hidden."""
 
-    def __init__(self, source: str) -> None:
-        self.source = source
+    def __init__(self, source: str, is_title: bool) -> None:
+        self.source, self.is_title = source, is_title
         # Patterns look at this copy, where a quote's marks cannot pass for the end of a tag.
         self.text = _QUOTE_MARKS.sub(lambda marks: " " * len(marks[0]), source)
         self.at = 0
         self.kept: list[str] = []
-        self.used_labels = {label.lower() for label in _LABEL_USE.findall(source)}
+        labels = [(_folded(label), colon) for label, colon in _LABEL.findall(self.text)]
+        self.used_labels = {label for label, colon in labels if not colon}
+        self.defined_labels = {label for label, colon in labels if colon}
         self.ticks: dict[int, list[int]] = defaultdict(list)
         for run in _TICKS.finditer(source):
             self.ticks[len(run[0])].append(run.start())
@@ -139,7 +152,9 @@ class _Scanner:
         try:
             tokens = _parser().parse(self.source, {"steps": 100 + 10 * len(lines)})
         except _TooIntricateError:
-            yield "html_block", 0, len(self.text)  # so nothing is spared as code
+            # Nothing is then spared as code, and any line may begin a definition.
+            starts = [found.start() for found in _BRACKET_LINE.finditer(self.text)]
+            yield from (("html_block", *each) for each in pairwise([0, *starts, len(self.text)]))
             return
         columns, is_table = 0, False
         for index, token in enumerate(tokens):
@@ -172,17 +187,19 @@ class _Scanner:
         """Skip the link definitions and unused footnotes that a paragraph begins with."""
         while True:
             if note := _FOOTNOTE.match(self.text, self.at, end):
-                self.at = self.at if note["label"].lower() in self.used_labels else end
+                self.at = self.at if _folded(note["label"]) in self.used_labels else end
                 return
             found = _DEFINITION.match(self.text, self.at, end)
             if not found:
                 return
-            if found["label"].lower() in self.used_labels and (address := _address(found)):
+            if _folded(found["label"]) in self.used_labels and (
+                address := _address(found["address"])
+            ):
                 self.kept.append(f"[{found['label']}]: {address}\n")
             self.at = found.end()
 
     def _inline(self, end: int, *, is_html: bool) -> None:
-        brackets: list[int] = []
+        brackets: list[tuple[int, int]] = []
         while found := _SPECIAL.search(self.text, self.at, end):
             mark = found[0]
             self._keep(found.start())
@@ -197,26 +214,44 @@ class _Scanner:
                 closing = runs[(index := bisect_right(runs, self.at)) : index + 1]
                 self._keep(closing[0] + len(mark) if closing and closing[0] < end else found.end())
             elif mark == "]" and brackets:
-                self._close_bracket(brackets.pop(), end)
+                self._close_bracket(*brackets.pop(), end)
             else:
                 if mark in {"[", "!["}:
-                    brackets.append(len(self.kept))
+                    brackets.append((len(self.kept), found.start()))
                 self._keep(found.end())
         self._keep(end)
 
-    def _close_bracket(self, opening: int, end: int) -> None:
-        """Drop an image's description, a link's title, and a link that has no text."""
-        link = _LINK_END.match(self.text, self.at + 1, end)
-        mark, *label = self.kept[opening : opening + 8] or [""]
-        is_reference = self.text.startswith("[", self.at + 1)
-        if mark == "![" and (link or is_reference):
+    def _close_bracket(self, opening: int, start: int, end: int) -> None:
+        """Drop an image's description, a link's title or long label, and a link with no text.
+
+        The opening bracket is at index `opening` of `kept`, and at offset `start` of the text.
+        """
+        is_image = self.text[start] == "!"
+        is_blank = not "".join(self.kept[opening + 1 : opening + 8]).strip()
+        address, link_end = self._link(self.at + 1, end)
+        label = _LABEL.match(self.text, self.at + 1, end)
+        if is_image and not (link_end or label):
+            label = _LABEL.match(self.text, start + 1, end)
+        is_defined = label is not None and _folded(label[1]) in self.defined_labels
+        if is_image and (link_end or is_defined):
             del self.kept[opening + 1 :]
         self._keep(self.at + 1)
-        if link:
-            self.at = link.end()
-            self.kept.append(f"({_address(link)})")
-            if mark == "[" and not "".join(label).strip():
+        if link_end:
+            self.at = link_end
+            self.kept.append(f"({address})")
+            if is_blank and not is_image:
                 del self.kept[opening:]
+        elif label and is_defined and len(label[1]) > LONGEST_LABEL:
+            self.at = max(self.at, label.end(1) + 1)
+
+    def _link(self, start: int, end: int) -> tuple[str, int]:
+        """Return the address in the `(address "title")` at `start`, and its end, or else 0."""
+        if not (opening := _LINK_START.match(self.text, start, end)):
+            return "", 0
+        address = parseLinkDestination(self.text, opening.end(), end)
+        position = address.pos if address.ok else opening.end()
+        closing = _LINK_END.match(self.text, position, end)
+        return _address(self.text[opening.end() : position]), closing.end() if closing else 0
 
     def _angle_bracket(self, end: int, is_html: bool) -> None:
         text, at = self.text, self.at
@@ -227,6 +262,10 @@ class _Scanner:
         elif shown := _AUTOLINK.match(text, at, end) or _TYPE_ARGUMENT.match(text, at, end):
             self._keep(shown.end())
         elif tag := _LOOSE_TAG.match(text, at) if is_html else _TAG.match(text, at, end):
+            if self.is_title and not tag["attributes"]:
+                self._keep(tag.end())
+                if not self.hidden:
+                    return
             self.at = tag.end()
             self._element(tag["name"].lower(), tag["attributes"], bool(tag["closing"]))
         else:
@@ -244,11 +283,17 @@ class _Scanner:
             is_marked = _HIDING.search(" ".join(html.unescape(attributes).split()))
             if is_marked or name in _UNSHOWN:
                 self.hidden, self.hides_to_end = [(name, len(self.kept))], bool(is_marked)
+        if name == "img" and (source := _SOURCE.search(attributes)):
+            self.kept.append(f"![]({source[1]})")
         if name in _SEPARATING and self.kept and not self.kept[-1][-1:].isspace():
             self.kept.append(" ")
 
 
-def _address(link: re.Match[str]) -> str:
+def _folded(label: str) -> str:
+    return " ".join(label.casefold().split())
+
+
+def _address(written: str) -> str:
     """Return where a link leads, unless that has spaces, and so may be a sentence."""
-    address = link["address"].strip("<>")
+    address = written.strip("<>")
     return address if len(address.split()) == 1 and address != "#" else ""

@@ -81,7 +81,8 @@ def parsed(model: type[R], value: Any, line: int = 1) -> R:
         problem = error.errors(include_input=False)[0]
     name = "an item"
     for step in (*problem["loc"], None):
-        if isinstance(value, dict) and step not in {"int", "str"}:  # not a member of a union
+        # A step that is not a field names a member of a union.
+        if isinstance(value, dict) and (step in value or problem["type"] == "missing" or not step):
             line, name = value[LINE], f"'{step}'" if step else name
             value = value.get(step)
         elif isinstance(value, list) and isinstance(step, int):

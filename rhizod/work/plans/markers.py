@@ -11,7 +11,7 @@ NUMBER = r"\d{1,6}+(?:\.\d{1,6}+){0,5}+(?:[a-z](?![a-z]))?+"
 
 _END = r"(?: ?[:.)\]|\u2013\u2014\uff1a\u3001-](?!\d)| ?(?=[(\[\uff08])|$)"
 _IDS = [
-    re.compile(rf"\[?(?P<word>{KINDS}) ?#?(?P<number>{NUMBER})(?:{_END}| )", re.I),
+    re.compile(rf"\[?(?P<word>{KINDS}) ?#?(?P<number>{NUMBER}){_END}", re.I),
     re.compile(rf"\[?(?P<word>{KINDS}) (?P<number>(?-i:[A-Z]\d?|[IVX]{{2,4}})){_END}", re.I),
     re.compile(
         rf"\[?(?P<word>T-?|US-?|TASK-|[A-Z]{{1,10}}-?(?=0\d))(?P<number>{NUMBER})(?:{_END}| )"
@@ -19,8 +19,12 @@ _IDS = [
     re.compile(rf"(?P<word>)(?P<number>(?=\d{{1,6}}\.\d){NUMBER})(?:{_END}| )"),
     re.compile(r"(?P<word>)(?P<number>\d{1,6}[a-z]?)(?:[.):] |\u3001)"),
 ]
-# These may be ordinary words, as in "S3: add a bucket", or a phase in another language.
-_LIKELY_CODE = re.compile(rf"\[?(?!P\d\b)(?P<word>[A-Z]{{1,10}}-?)(?P<number>{NUMBER}){_END}")
+# These may be ordinary words, as in "Phase 2 review" or "S3: add a bucket".
+_LIKELY_IDS = [
+    re.compile(rf"(?P<word>{KINDS}) #?(?P<number>{NUMBER}) ", re.I),
+    re.compile(rf"\[?(?!P\d\b)(?P<word>[A-Z]{{1,10}}-?)(?P<number>{NUMBER}){_END}"),
+]
+# In a heading, it may also be a phase in another language.
 _LIKELY_KIND = re.compile(rf"(?!P\d\b)(?P<word>[^\W\d_]{{2,12}}) ?(?P<number>{NUMBER}){_END}")
 _DECORATION = re.compile(r"[^\w\[(`\"'.@/$<-]*+")
 _MARKER = re.compile(r"\[(?:(P)|US-?(\d{1,4})|P[0-4])\]|\((P|(?i:(?:in )?parallel))\)")
@@ -30,9 +34,20 @@ _PRIORITY = re.compile(
     r"|(?:^|[(\[,|] ?)priority ?: ?(?:P?([0-4])\b|([a-z]{3,8}))|[(\[]([a-z]{3,8}) priority",
     re.I,
 )
-_PRIORITY_ASIDE = re.compile(r"\((?:priority: ?\w{1,8}|P[0-4])\)", re.I)
+# What people add to a line as the plan changes is no part of its title, and so of its id.
+_ASIDE = re.compile(
+    r" ?[(\[](?:priority: ?\w{1,8}|P[0-4]|done|completed?|no dependencies|after \w{0,9} ?[\d.]{1,9}"
+    r"|(?:depends on|blocked by|deps:)[^()\[\]]{1,200})[)\]]",
+    re.I,
+)
+_CODE_OR_COMMENT = re.compile(r"(`[^`]*+`?)|<!--(?:[^-]++|-(?!->))*+(?:-->)?")
 _LINK = re.compile(r"\[([^\[\]]{1,200})\]\([^()\s]{1,500}\)")
 _BOLD = re.compile(r"(?<![\w/*`])(\*\*|__(?=\S{1,40} ))(?=[^\s/*])(.{1,300}?)\1(?![/*])")
+_ASPECT = re.compile(
+    r"(?:(?:acceptance|success|exit|completion) criteria|criteria|definition of done|done when"
+    r"|tests?|testing|implementation|verification|validation|(?:sub ?|implementation )?tasks"
+    r"|(?:implementation )?steps|checklist|to ?dos?|deliverables|files|requirements)(?: for .*)?"
+)
 _PRIORITY_WORDS = {
     **dict.fromkeys(["critical", "urgent", "highest", "blocker"], 0),
     "high": 1,
@@ -67,9 +82,15 @@ class Caption:
     """The number of the user story that it belongs to."""
     is_struck_out: bool = False
 
+    @property
+    def is_aspect(self) -> bool:
+        """Whether it names a side of some task, as "Tests" does, and not a task."""
+        is_labelled = self.label is not None and bool(self.label.word)
+        return not is_labelled and _ASPECT.fullmatch(" ".join(words_of(self.title))) is not None
+
 
 def caption_of(line: str, *, is_heading: bool) -> Caption:
-    text = " ".join(line[: 4 * LONGEST_TITLE].split())
+    text = " ".join(without_comments(line[: 4 * LONGEST_TITLE]).split())
     text = _LINK.sub(r"\1", _BOLD.sub(r"\2", text))
     priority = priority_in(text)
     markers = _MARKER.findall(text)
@@ -77,7 +98,7 @@ def caption_of(line: str, *, is_heading: bool) -> Caption:
     if is_heading and not stories:
         stories = _STORY.findall(text)
     is_struck_out = text.startswith("~~")
-    text = _PRIORITY_ASIDE.sub("", _MARKER.sub("", text)).strip()
+    text = _ASIDE.sub("", _MARKER.sub("", text)).strip()
     label, title = _split_label(text, is_heading)
     is_struck_out = (is_struck_out or title.startswith("~~")) and _is_all_struck_out(text)
     return Caption(
@@ -90,6 +111,10 @@ def caption_of(line: str, *, is_heading: bool) -> Caption:
     )
 
 
+def without_comments(line: str) -> str:
+    return _CODE_OR_COMMENT.sub(r"\1", line) if "<!--" in line else line
+
+
 def _is_all_struck_out(text: str) -> bool:
     """Whether what follows the struck text is at most a remark, and not a replacement."""
     return text.count("~~") == 2 and not text.rpartition("~~")[2].lstrip()[:1].isalnum()
@@ -98,7 +123,7 @@ def _is_all_struck_out(text: str) -> bool:
 def _split_label(text: str, is_heading: bool) -> tuple[Label | None, str]:
     decoration = _DECORATION.match(text)
     start = decoration.end() if decoration else 0
-    for pattern in [*_IDS, _LIKELY_CODE, *([_LIKELY_KIND] if is_heading else [])]:
+    for pattern in [*_IDS, *_LIKELY_IDS, *([_LIKELY_KIND] if is_heading else [])]:
         if found := pattern.match(text, start):
             word, number = found["word"], found["number"].lower()
             if not number.isascii():
@@ -108,7 +133,8 @@ def _split_label(text: str, is_heading: bool) -> tuple[Label | None, str]:
             prefix = name if name.isascii() else "part"
             own_id = prefix + number if is_joined or not word else f"{prefix}-{number}"
             rest = text[found.end() :].lstrip(" :\u2013\u2014").removeprefix("- ")
-            return Label(name, number, own_id, pattern in _IDS), rest
+            is_certain = pattern in _IDS
+            return Label(name, number, own_id, is_certain), rest if is_certain else text
     return None, text
 
 

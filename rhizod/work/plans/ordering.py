@@ -15,7 +15,7 @@ from rhizod.work.plans.waves import stages_of
 
 _CYCLE_HINT = (
     "Remove a dependency, or move what is needed above what needs it. A task also waits for those "
-    "above it, and a section for all that its boxes need."
+    "above it. Without --fine, a section waits for all that its boxes need."
 )
 
 
@@ -40,7 +40,7 @@ class Ordering:
 
     def dependencies(self, root: Node, waves: dict[Node, int]) -> dict[Node, list[Node]]:
         """Return what each task waits for. Each task comes after those that it waits for."""
-        self._link(root, [], [])
+        self._link(root, [])
         if waves:
             self._follow_waves(waves)
         stated = {task: self._expand(self._stated.get(task, ())) for task in self._tasks}
@@ -71,13 +71,13 @@ class Ordering:
         task = self._task_of(node)
         return node is task or node.kind != "box"
 
-    def _link(self, node: Node, before: list[Node], needed: list[Node]) -> None:
-        """Make `node` wait for `before`, which the order implies, and `needed`, which is stated."""
-        self._spend(len(before) + len(needed))
+    def _link(self, node: Node, before: list[Node]) -> None:
+        """Make `node` wait for `before`, and each of its parts for those that come earlier."""
+        self._spend(len(before))
         if node in self._tasks:
-            self._implied[node] = [*before, *needed]
+            self._implied[node] = before
             return
-        entry = [*before, *needed, *self._stated.get(node, ())]
+        entry = [*before, *self._stated.get(node, ())]
         parts = node.parts
         siblings = set(parts)
         last: dict[Node, None] = {}
@@ -87,14 +87,12 @@ class Ordering:
             lane = _lane(part)
             if lane is None or not lanes:
                 previous, lanes = list(last), {}
-                if part in self._complete and lane is None:
-                    previous = []
             stated = [other for other in self._stated.get(part, ()) if other in siblings]
             if part in self._complete:
                 waits_for = [] if stated else entry
             else:
                 waits_for = [lanes[lane]] if lane in lanes else previous or entry
-            self._link(part, waits_for, [])
+            self._link(part, waits_for)
             for other in (*waits_for, *stated):
                 last.pop(other, None)
             last[part] = None

@@ -5,21 +5,24 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from rhizod.base.rpc.errors import Invalid
 from rhizod.work.plans import graph
-from rhizod.work.plans.markers import KINDS, NUMBER
+from rhizod.work.plans.markers import KINDS, NUMBER, without_comments
 from rhizod.work.plans.outline import Node
 from rhizod.work.plans.plan import MOST_DEPENDENCIES, Notes, check_size, listed
-from rhizod.work.plans.titles import quoted, words_of
+from rhizod.work.plans.titles import quoted, slug_of, words_of
 
-MOST_PHRASES_IN_A_LINE = 4
+MOST_PHRASES_IN_A_LINE = 8
+LONGEST_LIST_OF_TITLES = 2000
 
 _PHRASE = re.compile(
     r"(?<![^\W\u3000-\u9fff])(?<!not )(?<!longer )(?<!no )(?<!othing )(?<![不无被])(?:"
-    r"(?P<firm>depends[ _-]?(?:up)?on|dependent on|blocked[ _-]?by|starts? after|depends(?= ?:)|depende de"
-    r"|dépend de|abhängig von|hängt ab von|зависит от|依赖于?|依存)"
-    r"|dependenc(?:y|ies)|deps?|prerequisites?|requires|needs|after|waits for"
+    r"(?P<firm>depends[ _-]?(?:up)?on|dependent on|blocked[ _-]?by|starts? after"
+    r"|depends(?= ?:)|depende de|dépend de|abhängig von|hängt ab von|зависит от|(?:依赖于?|依存)(?![:\uff1a]))"
+    r"|(?P<none>\(no dep(?:endencie)?s\))|dependenc(?:y|ies)|deps?"
+    r"|prerequisites?|requires|needs|after|waits for|依赖|依存"
     r")(?![a-z])(?P<colon> ?[:\uff1a])?",
     re.I,
 )
@@ -32,6 +35,8 @@ _REFERENCE = re.compile(
 _SEPARATOR = re.compile(
     r"(?: ?\([^()]{0,200}\))?(?: ?(?:[,;&+/\u3001\uff0c和]|\b(?:and|und|et|y|и)\b)){0,2} ?", re.I
 )
+_TO_NEXT = re.compile(r"[^,;.()]{1,80}?(?:,(?: and)?| and) ")
+_AND_MORE = re.compile(r"(?: \([^()]{0,200}\))?,? (?:and|[&+]) ")
 _FILLER = re.compile(r" ?(?:(?:both|the|completion of|completing|all of) ){0,3}", re.I)
 _ASIDE_OR_END = re.compile(r"\([^()]{0,200}\)|(?P<end>[)\]|\uff09]|\. )")
 _NAME_SEPARATOR = re.compile(r"[,;\u3001\uff0c]")
@@ -56,6 +61,19 @@ class Stated:
     """The nodes whose `needs` take the place of the plan's order."""
 
 
+@dataclass(frozen=True)
+class _Phrase:
+    """Words such as "depends on" or "after" in a line, and the `rest` of that line."""
+
+    line: int
+    rest: str
+    is_firm: bool
+    """Whether the words can mean only a dependency, which "after" and "requires" cannot."""
+    has_colon: bool
+    is_set_off: bool
+    """Whether they begin their line, or a bracket."""
+
+
 def stated_in(root: Node, notes: Notes) -> Stated:
     return _Reader(root, notes).read()
 
@@ -73,21 +91,24 @@ class _Reader:
     def __init__(self, root: Node, notes: Notes) -> None:
         self.nodes, self.notes, self.stated = list(root.walk()), notes, Stated()
         self._around_all = set(root.around_all())  # what these depend on is outside the plan
-        self._count = 0
+        self._count, self._is_indexed = 0, False
         self._in_scope: dict[tuple[Node, Key], list[Node]] = {}
         self._by_word: dict[str, list[Node]] = defaultdict(list)
 
     def read(self) -> Stated:
         for node in self.nodes:
             for line, text in _statements(node):
-                if not self._in_scope:
+                if not self._is_indexed:
                     self._index()
                 self._read_line(node, line, text)
         return self.stated
 
     def _index(self) -> None:
+        self._is_indexed = True
         for node in self.nodes:
             caption = node.caption
+            if node.parent is None or node.kind == "group":
+                continue
             keys = {("title", " ".join(words_of(caption.title.partition(" (")[0])))}
             keys.add(("title", " ".join(words_of(caption.title))))
             if caption.label:
@@ -108,74 +129,90 @@ class _Reader:
     def _read_line(self, node: Node, line: int, text: str) -> None:
         lead = _LINE_START.match(text)
         start = lead.end() if lead else 0
-        for phrase in list(_PHRASE.finditer(text))[:MOST_PHRASES_IN_A_LINE]:
-            rest = text[phrase.end() :].strip()
-            is_aside = text[: phrase.start()].rstrip().endswith(("(", "[", "\uff08"))
-            is_first = phrase.start() <= start
-            is_field = bool(phrase["colon"]) or is_aside
-            is_own = node.kind == "box" or line == node.line or is_first or bool(phrase["colon"])
-            if not (phrase["firm"] or is_field):
+        for found in islice(_PHRASE.finditer(text), MOST_PHRASES_IN_A_LINE):
+            before = text[start : found.start()].rstrip()
+            phrase = _Phrase(
+                line=line,
+                rest=text[found.end() :].strip(),
+                is_firm=bool(found["firm"]),
+                has_colon=bool(found["colon"]),
+                is_set_off=not before or before.endswith(("(", "[", "\uff08")),
+            )
+            is_aside = text[: found.start()].endswith(("(", "[", "\uff08"))
+            if not (phrase.is_firm or phrase.has_colon or is_aside or found["none"]):
                 continue
-            subject = None if is_first or line == node.line else _REFERENCE.match(text, start)
-            if subject and subject["word"] and (named := self._find(node, subject, line)):
-                self._read_remark(named[0], line, rest)
+            is_none = _NOTHING.match(phrase.rest) and (phrase.is_firm or "dep" in found[0].lower())
+            if line != node.line and (subject := self._subject(node, line, before)):
+                self._read_remark(subject, phrase)
             elif not node.has_work or node in self._around_all:
                 continue
-            elif not is_own:
-                self._read_remark(node, line, rest)
-            elif _NOTHING.match(rest) and (phrase["firm"] or phrase[0].lower().startswith("dep")):
+            elif node.kind != "box" and line != node.line and before and not phrase.has_colon:
+                self._read_remark(node, phrase)
+            elif is_none or found["none"]:
                 self.stated.complete.add(node)
             else:
-                is_line = bool(phrase["firm"] and phrase["colon"])
-                self._read_statement(node, line, rest, is_line, is_field or is_first)
+                self._read_statement(node, phrase)
 
-    def _read_remark(self, node: Node, line: int, text: str) -> None:
+    def _subject(self, node: Node, line: int, text: str) -> Node | None:
+        """Return the task that a sentence is about, if it begins as "US2" or "Polish (Phase 7)"."""
+        for start in (0, text.find("(") + 1):
+            reference = _REFERENCE.match(text, start)
+            if reference and reference["word"] and (found := self._find(node, reference, line)):
+                return found[0]
+        return None
+
+    def _read_remark(self, node: Node, phrase: _Phrase) -> None:
         """Add the earlier tasks that a sentence about `node` names. The order still holds."""
-        for reference in _references(text):
-            if reference["word"] and not reference["last"]:
-                found = self._find(node, reference, line) or []
+        for reference in _references(phrase.rest):
+            if reference["word"]:
+                found = self._find(node, reference, phrase.line) or []
                 self._add(node, [other for other in found if other.end <= node.start])
 
-    def _read_statement(
-        self, node: Node, line: int, text: str, is_line: bool, is_marked: bool
-    ) -> None:
-        targets: list[Node] = []
-        word, is_understood = "", True
-        for reference in _references(text):
-            word = reference["word"] or word
-            found = self._find(node, reference, line, word)
+    def _read_statement(self, node: Node, phrase: _Phrase) -> None:
+        """Add what `node` says that it depends on. If all is understood, it replaces the order."""
+        word, has_targets, is_understood, end = "", False, True, 0
+        for reference in _references(phrase.rest):
+            word, end = reference["word"] or word, reference.end()
+            found = self._find(node, reference, phrase.line, word)
             family = _key(word, "")[0]
-            if found is not None:
-                targets += found
-                check_size(len(targets), MOST_DEPENDENCIES, "dependencies")
-            elif reference["hash"] or not (family in self._by_word or family in _ANY_ITEM):
-                is_understood = False
-            else:
-                raise self._unknown(reference[0], line)
-        if not targets and (is_marked or is_line):
-            targets, is_understood = self._by_title(node, line, text, is_line)
-        self._add(node, targets)
-        if targets and is_understood:
+            is_id = family in self._by_word or (phrase.is_firm and family in _ANY_ITEM)
+            if found is None and is_id and not reference["hash"]:
+                raise self._unknown(reference[0].strip("[]"), phrase.line)
+            self._add(node, found or [])
+            has_targets, is_understood = has_targets or bool(found), is_understood and bool(found)
+        is_marked = phrase.has_colon or phrase.is_set_off
+        if has_targets:
+            is_understood = is_understood and not _AND_MORE.match(phrase.rest, end)
+        elif is_marked:
+            is_understood = self._add_by_title(node, phrase)
+        else:
+            return
+        if is_understood:
             self.stated.complete.add(node)
-        elif is_marked or not is_understood:
+        elif phrase.is_firm or has_targets or (node.kind == "box" and phrase.is_set_off):
             sentence = "Dependencies that name no task of the plan were not used: {}."
-            self.notes.add(sentence, f"line {line}")
+            self.notes.add(sentence, f"line {phrase.line}")
 
-    def _by_title(self, node: Node, line: int, text: str, is_line: bool) -> tuple[list[Node], bool]:
-        """Return the nodes whose titles `text` lists, and whether that is all that it lists."""
+    def _add_by_title(self, node: Node, phrase: _Phrase) -> bool:
+        """Add the nodes whose titles the phrase lists, and return whether it lists nothing else."""
+        text = phrase.rest[:LONGEST_LIST_OF_TITLES]
         end = next((each.start() for each in _ASIDE_OR_END.finditer(text) if each["end"]), None)
 
         def titled(name: str) -> list[Node] | None:
-            return self._nearest(node, ("title", " ".join(words_of(name))), name, line)
+            return self._nearest(node, ("title", " ".join(words_of(name))), name, phrase.line)
 
         names = [text[:end]]
         for split in (_NAME_SEPARATOR.split, lambda name: name.split(" and ")):
             names = [part for name in names for part in ([name] if titled(name) else split(name))]
         found = {name.strip(): titled(name) for name in names if words_of(name)}
         for name, nodes in found.items():
-            if nodes is None and ((is_line and " " not in name) or name[0] in "\"'“"):
-                raise self._unknown(name, line)
-        return [each for nodes in found.values() for each in nodes or []], all(found.values())
+            is_name = (phrase.has_colon and phrase.is_set_off and " " not in name) or name[
+                0
+            ] in "\"'“"
+            if nodes is None and phrase.is_firm and is_name:
+                raise self._unknown(name, phrase.line)
+            self._add(node, [other for other in nodes or [] if other is not node])
+        return bool(found) and all(found.values())
 
     def _find(
         self, node: Node, reference: re.Match[str], line: int, word: str = ""
@@ -201,6 +238,8 @@ class _Reader:
         for scope in node.lineage():
             found = self._in_scope.get((scope, key))
             if found and len(found) > 1 and key[0] != "us":
+                if found[-1].start < found[0].end:  # a section, and a box in it that repeats it
+                    return found[:1]
                 lines = listed(str(each.line) for each in found)
                 message = f"Line {line}: {quoted(name)} could mean any of the lines {lines}."
                 raise Invalid("bad_plan", message, "Give each an id of its own, and use that.")
@@ -218,6 +257,7 @@ class _Reader:
         self._count += len(targets)
         check_size(self._count, MOST_DEPENDENCIES, "dependencies")
         if targets:
+            node.id = node.id or slug_of(node.caption.title)  # for the message about a cycle
             self.stated.needs[node] += targets
 
     def _unknown(self, name: str, line: int) -> Invalid:
@@ -227,7 +267,7 @@ class _Reader:
 def _statements(node: Node) -> Iterator[tuple[int, str]]:
     """Yield each line of `node` that may state a dependency, with the lines that continue it."""
     for index, (line, raw) in enumerate(node.prose):
-        text = _EMPHASIS.sub("", raw)
+        text = _EMPHASIS.sub("", without_comments(raw))
         if not _PHRASE.search(text):
             continue
         is_list = text.rstrip().endswith(":")
@@ -256,3 +296,8 @@ def _references(text: str) -> Iterator[re.Match[str]]:
         if is_count and not reference["word"] and reference["number"].isdigit():
             return  # as in "depends on 3 services"
         yield reference
+        # It may say why, as in "T1 for its tables, T2 for its routes".
+        if not _REFERENCE.match(text, position) and (reason := _TO_NEXT.match(text, position)):
+            following = _REFERENCE.match(text, reason.end())
+            if following and following["word"] and following["word"] == reference["word"]:
+                position = reason.end()

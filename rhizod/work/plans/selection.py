@@ -1,24 +1,15 @@
 """Choosing which sections or boxes of a Markdown plan become tasks, and giving them ids."""
 
-import re
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Iterator
+from itertools import count
 
 from rhizod.work.plans import graph
 from rhizod.work.plans.outline import Node
 from rhizod.work.plans.plan import MOST_TASKS, Notes, check_size
-from rhizod.work.plans.titles import slug_of, words_of
+from rhizod.work.plans.titles import slug_of
 
-_ASPECT = re.compile(
-    r"(?:(?:acceptance|success|exit|completion) criteria|criteria|definition of done|done when"
-    r"|tests?|testing|implementation|verification|validation|(?:sub ?|implementation )?tasks"
-    r"|(?:implementation )?steps|checklist|to ?dos?|deliverables|files|requirements)(?: for .*)?"
-)
 _OF_ONE_TASK = {"task", "t", "us", "story", "user-story"}
-
-
-def is_aspect(node: Node) -> bool:
-    """Whether a heading names a side of some task, as "Tests" does, and not a task."""
-    return _ASPECT.fullmatch(" ".join(words_of(node.caption.title))) is not None
 
 
 def tasks_in(root: Node, title: Node | None, notes: Notes, *, fine: bool) -> list[Node]:
@@ -30,8 +21,8 @@ def tasks_in(root: Node, title: Node | None, notes: Notes, *, fine: bool) -> lis
     if len(numbered) == 1 and not numbered[0].word:
         at = tasks.index(numbered[0])
         tasks[at : at + 1] = _outermost(numbered[0])
-    elif len(tasks) == 1 and (count := len(_outermost(tasks[0]))) > 1:
-        notes.add(f"The plan's {count:,} boxes make one task. With --fine, each is a task.")
+    elif len(tasks) == 1 and (boxes := len(_outermost(tasks[0]))) > 1:
+        notes.add(f"The plan's {boxes:,} boxes make one task. With --fine, each is a task.")
     return tasks
 
 
@@ -49,7 +40,7 @@ def _sections(node: Node, title: Node | None) -> list[Node]:
     if loose := parts[: parts.index(sections[0])]:
         # The boxes above its first section get a section of their own.
         own = Node("heading", node.start, sections[0].start, node.caption, has_work=True)
-        own.parent, own.prose = node, []
+        own.parent, own.prose, node.prose = node, node.prose, []
         node.children = [own, *(each for each in node.children if each.start >= own.end)]
         for box in loose:
             own.adopt(box)
@@ -63,19 +54,19 @@ def _holds_tasks(node: Node, sections: list[Node]) -> bool:
     if node.word and any(each.kind == "box" and each.word == "t" for each in node.walk()):
         return False  # a phase of spec-kit
     inner = [each for section in sections for each in section.walk() if each.kind != "box"]
-    labels = {each.word for each in inner if each.has_work and not is_aspect(each)} - {None}
+    labels = {each.word for each in inner if each.has_work and not each.caption.is_aspect} - {None}
     if node.word:
         return bool(labels - {"step"})
-    if labels or is_aspect(node):
-        return not all(map(is_aspect, sections))
-    return any(each.kind == "heading" and not is_aspect(each) for each in sections)
+    if labels or node.caption.is_aspect:
+        return not all(each.caption.is_aspect for each in sections)
+    return any(each.kind == "heading" and not each.caption.is_aspect for each in sections)
 
 
 def _is_numbered_list(node: Node) -> bool:
     """Whether most of a section's boxes have whole numbers for ids, as in Kiro's plans."""
     labels = [box.caption.label for box in _outermost(node) if box.kind == "box"]
-    count = sum(1 for label in labels if label and not label.word and label.number.isdigit())
-    return 2 * count > len(labels)
+    numbered = sum(1 for label in labels if label and not label.word and label.number.isdigit())
+    return 2 * numbered > len(labels)
 
 
 def give_ids(root: Node, tasks: list[Node]) -> None:
@@ -92,21 +83,14 @@ def give_ids(root: Node, tasks: list[Node]) -> None:
             task.id = slug_of(task.caption.title)
         elif repeats[task.id] > 1 or label.word == "step":
             task.id = _prefix(task) + label.id
-    # Titles that begin alike are told apart by their digests, and equal ones by a count.
-    sharing = defaultdict(list)
-    for task in tasks:
-        sharing[task.id].append(task)
-    taken = set(sharing)
-    for name, group in sharing.items():
-        first, *others = sorted(group, key=lambda task: task.caption.label is None)
-        counts: Counter[str] = Counter()
-        for task in others:
-            is_equal = words_of(task.caption.title) == words_of(first.caption.title)
-            task.id = base = name if is_equal else slug_of(task.caption.title, with_digest=True)
-            while task.id in taken:
-                counts[base] += 1
-                task.id = f"{base}-{counts[base] + 1}"
-            taken.add(task.id)
+    taken = {task.id for task in tasks}
+    suffixes: dict[str, Iterator[int]] = {}
+    for task in sorted(tasks, key=lambda task: task.caption.label is None):
+        name = task.id
+        if name in suffixes:
+            task.id = next(each for n in suffixes[name] if (each := f"{name}-{n}") not in taken)
+        else:
+            suffixes[name] = count(2)
 
 
 def _prefix(task: Node) -> str:
@@ -114,7 +98,7 @@ def _prefix(task: Node) -> str:
     for section in list(task.lineage())[1:]:
         if section.caption.label:
             return f"{section.caption.label.id}."
-        if section.parent and section.parent.parent and not is_aspect(section):
+        if section.parent and section.parent.parent and not section.caption.is_aspect:
             return f"{slug_of(section.caption.title)}."
     return ""
 

@@ -43,10 +43,12 @@ class Specs:
                 if text(child.end, end).strip()
             }
             # Text between boxes explains the box above it. Text after one list is about them all.
-            if len(gaps) == 1 and (last := next(iter(gaps))) is section.parts[-1]:
-                pieces.append(text(last.end, gaps[last]))
-            else:
-                self._ends.update(gaps)
+            is_shared = len(children) > 1 and list(gaps) == section.parts[-1:]
+            for child, end in gaps.items():
+                if is_shared or child.kind != "box":
+                    pieces.append(text(child.end, end))
+                else:
+                    self._ends[child] = end
             if section.caption.label:
                 pieces += [text(each.start, each.end) for each in children if not each.has_work]
             context = "\n\n".join(filter(None, pieces))

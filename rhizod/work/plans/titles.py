@@ -1,8 +1,9 @@
 """Making a task's title and id from a plan's text."""
 
-import hashlib
 import re
 import unicodedata
+from base64 import b32encode
+from hashlib import sha256
 
 from rhizoctl.common.text import one_line
 
@@ -11,12 +12,13 @@ LONGEST_SLUG = 24
 
 _APOSTROPHES_AND_ACCENTS = re.compile("['\u2019\u0300-\u036f]")
 _WORD = re.compile(r"[^\W_]+")
+_FILLERS = {"a", "an", "the", "and", "for", "in", "of", "to", "with"}
 _OWN_ID = re.compile(r"[a-z0-9][a-z0-9_.-]{0,63}")
 
 
 def title_of(text: str, limit: int = LONGEST_TITLE) -> str:
     """Return `text` as one printable line of at most `limit` characters."""
-    line = one_line(text.strip()[: 4 * limit])
+    line = one_line(text.strip()[: 4 * limit].encode(errors="replace").decode())
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
 
 
@@ -32,21 +34,21 @@ def words_of(text: str) -> list[str]:
 
 
 def slug_of(title: str, *, with_digest: bool = False) -> str:
-    """Return an id made of the first words of `title`.
+    """Return an id made of the words of `title`.
 
-    Ids are ASCII, so a title with words in another script ends in a digest of all its words.
+    Ids are short and ASCII. One that lacks some of the words ends in a digest of them all, so
+    that it does not depend on which other titles the plan has.
     """
     words = words_of(title)
-    usable = [word for word in words if word.isascii()]
-    ending = []
-    if with_digest or not usable or len(usable) < len(words):
-        text = " ".join(words) or title
-        ending = [hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]]
-    room = LONGEST_SLUG - 7 * len(ending)
-    start = "-".join(usable) or "task"
+    slug = "-".join(words)
+    if slug.isascii() and 0 < len(slug) <= LONGEST_SLUG and not with_digest:
+        return slug
+    digest = b32encode(sha256((slug or title_of(title)).encode()).digest())[:5].decode().lower()
+    start = "-".join(word for word in words if word.isascii() and word not in _FILLERS) or "task"
+    room = LONGEST_SLUG - len(digest) - 1
     if len(start) > room:
         start = start[: room + 1].rpartition("-")[0] or start[:room]
-    return "-".join([start, *ending])
+    return f"{start}-{digest}"
 
 
 def id_of(own: str | int) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Hashable
 
 from pydantic import BaseModel, ValidationError
@@ -66,10 +67,11 @@ def stages_of(tasks: list[Node], waves: dict[Node, int], notes: Notes) -> dict[N
         first, last = spans[task]
         cluster += first > reach
         clusters[task], reach = cluster, max(reach, last)
+    sizes = Counter(clusters.values())
     stages: dict[Node, Hashable] = {}
     for task in sorted(tasks, key=clusters.__getitem__):
         first, last = spans[task]
         stages[task] = first if first == last and first == int(first) else task
-        if first != last:
+        if first != last and sizes[clusters[task]] > 1:
             notes.add("Tasks that span several waves keep the order of the file: {}.", task.id)
     return stages
