@@ -19,7 +19,7 @@ def of(tasks: list[dict[str, Any]], *, is_dry_run: bool) -> str:
         f"{'task' if len(tasks) == 1 else 'tasks'}: {counts} "
         f"({stages['ready']} ready, {stages['completed']} completed)"
     )
-    return f"{output.table(HEADINGS, rows)}\n{summary}"
+    return f"{output.table(HEADINGS, rows, cut=('TITLE',))}\n{summary}"
 
 
 def _row(task: dict[str, Any], *, marks_outcome: bool) -> list[str]:

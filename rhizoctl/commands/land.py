@@ -55,7 +55,8 @@ def landings() -> None:
     found = call("land.list", ended=None if invocation.wants_json() else 20)
     shown = [each | {"commit": each["commit"][:12], "note": _note(each)} for each in found]
     rows = [[each[column] or "" for column in COLUMNS] for each in shown]
-    output.result(found, output.table([c.upper() for c in COLUMNS], rows, "No landings."))
+    headings, cut, drop = [c.upper() for c in COLUMNS], ("SUBJECT", "NOTE"), ("COMMIT", "TASK")
+    output.result(found, output.table(headings, rows, "No landings.", cut=cut, drop=drop))
 
 
 @app.command()

@@ -8,6 +8,7 @@ No task is given out until it is.
 
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
+from urllib.parse import quote
 
 import trio
 
@@ -27,6 +28,8 @@ from rhizod.work.tasks.storage import PendingImport, Replica, Round, Text
 
 BYTES_PER_TASK = 3000
 """Roughly what a task adds to a commit, apart from its spec and its dependencies."""
+LONGEST_FIELD = 300
+"""Of an event, which must also be one word."""
 RESUMES_AFTER = 1
 """Seconds between looks for a pending import, so that a burst of changes costs one look."""
 
@@ -116,7 +119,8 @@ async def _write_slice(transaction: Transaction, replica: Replica) -> None:
     after = pending.model_copy(update={"next_slice": pending.next_slice + 1})
     replica.write(transaction, tasks, this_round, pending_import=after)
     if staged and after.next_slice == after.slice_count:
-        fields = {"plan": staged.source or "-", "count": str(staged.count), "agent": staged.by.name}
+        plan = quote(staged.source or "-")[:LONGEST_FIELD]
+        fields = {"plan": plan, "count": str(staged.count), "agent": staged.by.name}
         transaction.emit("task.imported", **fields)
 
 

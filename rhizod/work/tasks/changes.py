@@ -151,7 +151,7 @@ class TaskChange:
         count = len(cancelled) + (self.task.phase == "cancelled")
         body = f"Completed: {this_round.completed}. Cancelled: {count}."
         for name in {*this_round.creators, HUMAN}:
-            subject, wakes = "The task board is finished", name != self._closed_by
+            subject, wakes = notices.BOARD_FINISHED, name != self._closed_by
             notice = events.Notify(name, subject, body, "board" if wakes else "notice")
             notices.queue(self.transaction, notice)
 
