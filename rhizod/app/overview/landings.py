@@ -72,7 +72,7 @@ def latest_landings(daemon: Daemon, project: Project) -> list[Landed]:
     return [
         Landed(
             **each.model_dump(include={"id", "agent", "project", "subject", "task", "flaky"}),
-            commit=each.merged if each.passed and each.merged else each.tip or each.commit,
+            commit=each.landed_as,
             at=_moment(each.changed_at),
         )
         for each in _newest_first(daemon, project, "landed")[:LANDED_SHOWN]

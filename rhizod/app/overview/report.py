@@ -27,7 +27,7 @@ SIZES_TIMEOUT = 3
 """Seconds to wait for the size of something that has only just landed."""
 
 
-class ReportParams(Params):
+class PeriodParams(Params):
     seconds: float = Field(DAY, gt=0, description="How far back the period goes.")
 
 
@@ -69,11 +69,11 @@ class PeriodReport(Model):
 
 
 @method("overview.report")
-async def report(caller: Caller, params: ReportParams) -> PeriodReport:
+async def report(caller: Caller, params: PeriodParams) -> PeriodReport:
     """What landed in this project lately, with results and costs, and what is stuck."""
     daemon, project = caller.daemon, await caller.project()
     # JSON has no infinity, and a date cannot be just any distance away.
-    period = ReportParams(seconds=min(params.seconds, time.time()))
+    period = PeriodParams(seconds=min(params.seconds, time.time()))
     found = await _report_at_home(DaemonActor.of_daemon(daemon, project), period)
     if home := daemon.service(Homes).of(project):
         for need in found.needs_you:
@@ -93,7 +93,7 @@ async def _add_own_part(daemon: Daemon, project: Project, found: PeriodReport) -
 
 
 @home_call("overview.period")
-async def _report_at_home(holder: Holder, params: ReportParams) -> PeriodReport:
+async def _report_at_home(holder: Holder, params: PeriodParams) -> PeriodReport:
     """Return the report as the project's home knows it.
 
     A guest gets only the items that hold up work, and nothing about a private session.

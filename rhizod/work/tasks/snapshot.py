@@ -130,7 +130,8 @@ class Snapshot:
                 text = f"waits for '{need_id}', which is not on the board. Create that, or {edit}"
                 return Problem(task, text, task.changed_at, others)
             if need.phase == "cancelled":
-                text = f"waits for '{need_id}', which was cancelled. Reopen that, or {edit}"
+                text = f"waits for '{need_id}', which was cancelled. Run `rhizoctl task reopen {need_id}`, "
+                text += f"or {edit}"
                 return Problem(task, text, max(task.changed_at, need.changed_at), others)
         return None
 
@@ -149,7 +150,7 @@ class Snapshot:
         why = "no agent is spawned"
         if any(worker.is_spawned for worker in self.workers):
             why = "every spawned agent has given it up"
-        text = f"has no target, and {why}. Spawn one, or edit its --target."
+        text = f"has no target, and {why}. Run `rhizoctl spawn`, or edit its --target."
         return Problem(task, text, max(ready_at, index.last_worked_at) + UNWANTED_AFTER, others)
 
 

@@ -85,7 +85,7 @@ def test_a_sessions_tasks_are_one_item_when_no_agent_is_spawned(own):
     boss = Worker(own, "boss")
     for name in "abc":
         boss.call("task.create", id=name)
-    await_item(own, "stalled", "no agent is spawned. Spawn one, or edit its --target. So it is")
+    await_item(own, "stalled", "no agent is spawned. Run `rhizoctl spawn`, or edit its --target.")
     assert len(needs(own, "stalled")) == 1
     own.agent("script").call("task.next")
     await_nothing(own)
