@@ -5,7 +5,7 @@ start of each line is spelled the standard way. Specs are cut from the original 
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from textwrap import dedent
 
 from markdown_it import MarkdownIt
@@ -37,6 +37,7 @@ _LEADING_BOX = re.compile(rf"(?:- )?{_BOX}(?=\S)")
 _ANY_BOX = re.compile(r"(?:[-*+>|]|\d[.)]) {0,3}\[[ xX]\](?![(\[])")
 _BOLD_LINE = re.compile(r"(\*\*|__)(?P<text>[^*]{1,200}?)\1(?P<rest>:?| \([^()]{1,80}\):?) *$")
 _LABEL_LINE = re.compile(rf"(?:{KINDS}) \d{{1,4}}(?::| [\u2013\u2014-] )", re.I)
+_PROSE = re.compile(r"[^\W\d]|#|\*\*")
 _UNSPACED_HEADING = re.compile(r"(#{2,6})(?=[^\s#])")
 _QUOTE_OR_TAG = re.compile(r"([ \t]*+)(?:>|<(?!!--|/?(?:pre|script|style)\b))")
 _FINISHED = re.compile(r"✅|[(\[](?:done|completed?)[)\]]", re.I)
@@ -62,6 +63,7 @@ def _parser() -> MarkdownIt:
 def outline_of(lines: list[str], notes: Notes, *, fine: bool) -> Outline:
     check_size(len(lines), MOST_LINES, "lines")
     plain = dedent("\n".join(lines).translate(_SPACES)).split("\n")
+    plain = list(_with_lists_at_the_margin(plain))
     boxes = {n: found for n, line in enumerate(plain) if (found := _BOX_LINE.match(line))}
     _refuse_early(plain, boxes, fine)
     standard = [_standard(line, boxes.get(n)) for n, line in enumerate(plain)]
@@ -74,6 +76,18 @@ def outline_of(lines: list[str], notes: Notes, *, fine: bool) -> Outline:
         if n not in read and (n in boxes or _ANY_BOX.search(line))
     ]
     return Outline(lines, builder.root, builder.fences, set(unread))
+
+
+def _with_lists_at_the_margin(lines: list[str]) -> Iterator[str]:
+    """Take the indent off a list that is right under a line of prose, which would absorb it."""
+    indent, previous = "", ""
+    for line in lines:
+        if line and not line.startswith(indent):
+            indent = ""
+        if line[:1].isspace() and _PROSE.match(previous) and (box := _BOX_LINE.match(line)):
+            indent = box["indent"]
+        yield line.removeprefix(indent)
+        previous = line
 
 
 def _refuse_early(lines: list[str], boxes: dict[int, re.Match[str]], fine: bool) -> None:
@@ -253,4 +267,4 @@ def _nest_by_number(parent: Node, children: list[Node]) -> None:
             outer.end = child.end
         (numbered[-1][1] if numbered else parent).adopt(child)
         if label:
-            numbered.append((f"{label.number}.", child))
+            numbered.append((label.number.removesuffix(".0") + ".", child))

@@ -8,7 +8,7 @@ from pydantic import AliasChoices, Field, StrictInt
 
 from rhizod.base.rpc.errors import Invalid
 from rhizod.work.plans._visible_text import visible_text
-from rhizod.work.plans.json_records import Record, Text, parsed, sections
+from rhizod.work.plans.json_records import Keyword, Record, Text, parsed, sections
 from rhizod.work.plans.markers import priority_named
 from rhizod.work.plans.plan import (
     DEFAULT_PRIORITY,
@@ -52,9 +52,9 @@ class _Issue(Record):
     title: Text | None = None
     body: Text = ""
     url: Text = Field("", validation_alias=AliasChoices("html_url", "url"))
-    state: Text = ""
+    state: Keyword = ""
     closed: bool = False
-    reason: Text = Field("", validation_alias=AliasChoices("stateReason", "state_reason"))
+    reason: Keyword = Field("", validation_alias=AliasChoices("stateReason", "state_reason"))
     labels: list[_Label | Text] = []
     blocked_by: list[_Linked] | _Links = Field([], alias="blockedBy")
     comments: Any = None
@@ -152,6 +152,6 @@ def _priorities(issue: _Issue) -> Iterator[int]:
 
 
 def _status(issue: _Issue) -> Status:
-    if not issue.closed and issue.state.lower() not in {"closed", "merged"}:
+    if not issue.closed and issue.state not in {"closed", "merged"}:
         return "open"
-    return "cancelled" if issue.reason.lower() in {"not_planned", "duplicate"} else "completed"
+    return "cancelled" if issue.reason in {"not-planned", "duplicate"} else "completed"

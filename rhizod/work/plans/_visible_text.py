@@ -28,7 +28,7 @@ _MAY_HIDE = re.compile(r"[<&|]|!\[|\][(:]|```|~~~")
 _QUOTE_MARKS = re.compile(r"^[ \t]*+>[ \t>]*+", re.M)
 _SPECIAL = re.compile(r"\\[!-/:-@\[-`{-~]|`++|!\[|[<\[\]]|&#?\w{1,32};")
 _TICKS = re.compile(r"`++")
-_FENCE = re.compile(r"[^`~\n]*+(?:`++|~++)[ \t]*+(?:[\w+#.-]{1,20}(?!\S))?")
+_FENCE = re.compile(r"[^`~\n]*+(?:`++|~++)[ \t]*+(?:[\w+#.-]{1,20}(?!\S))?(?P<unshown>.*)")
 _CELL = re.compile(r"(?:\\.|[^|\n])*+\|?")
 _ROW_START = re.compile(r"[ \t]*+\|?")
 _TITLE = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\((?:[^()\\]|\\.)*+\))"""
@@ -130,8 +130,8 @@ class _Scanner:
                 continue
             self._keep(start)
             if kind == "fence" and (opening := _FENCE.match(self.text, self.at, end)):
-                self._keep(opening.end())  # of the rest of that line, a page shows nothing
-                self.at = max(self.at, self.text.find("\n", self.at, end))
+                self._keep(opening.start("unshown"))
+                self.at = opening.end()
             if kind in {"fence", "code_block"}:
                 self._keep(end)
             elif kind == "surplus":
@@ -219,6 +219,9 @@ class _Scanner:
                 if mark in {"[", "!["}:
                     brackets.append((len(self.kept), found.start()))
                 self._keep(found.end())
+        images = [index for index, start in brackets if self.text[start] == "!"]
+        if images and self.at >= end:  # a comment in its description took the end of an image
+            del self.kept[images[0] :]
         self._keep(end)
 
     def _close_bracket(self, opening: int, start: int, end: int) -> None:

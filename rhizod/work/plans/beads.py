@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import AliasChoices, Field, StrictInt
 
 from rhizod.work.plans import graph
-from rhizod.work.plans.json_records import LINE, Record, Text, parsed, sections
+from rhizod.work.plans.json_records import LINE, Keyword, Record, Text, parsed, sections
 from rhizod.work.plans.markers import priority_named
 from rhizod.work.plans.plan import (
     DEFAULT_PRIORITY,
@@ -23,7 +23,7 @@ _BLOCKING = {"blocks", "conditional-blocks", "waits-for"}
 
 class _Link(Record):
     target: Text | StrictInt = Field(validation_alias=AliasChoices("depends_on_id", "id"))
-    type: Text = Field("blocks", validation_alias=AliasChoices("type", "dependency_type"))
+    type: Keyword = Field("blocks", validation_alias=AliasChoices("type", "dependency_type"))
 
 
 class _Bead(Record):
@@ -33,7 +33,7 @@ class _Bead(Record):
     design: Text = ""
     acceptance_criteria: Text = ""
     notes: Text = ""
-    status: Text = "open"
+    status: Keyword = "open"
     priority: Text | StrictInt = DEFAULT_PRIORITY
     dependencies: list[_Link] = []
     comments: Any = None

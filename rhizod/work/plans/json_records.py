@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, Field, ValidationError, model_va
 
 from rhizod.base.rpc.errors import Invalid
 from rhizod.work.plans.plan import MOST_DEPENDENCIES, check_size
+from rhizod.work.plans.titles import words_of
 
 LINE = "\0line"
 """The key under which each parsed object holds the number of its first line."""
@@ -17,6 +18,8 @@ _SPACE = re.compile(r"\s*+")
 
 Text = Annotated[str, AfterValidator(lambda text: text.encode(errors="replace").decode())]
 """A string without the lone surrogates that JSON can spell, and that cannot be stored."""
+Keyword = Annotated[str, AfterValidator(lambda text: "-".join(words_of(text)))]
+"""One of a tool's fixed values, in lower case and with hyphens, as `in-progress`."""
 
 
 class Record(BaseModel):
@@ -45,7 +48,7 @@ def values_in(text: str) -> list[Any]:
         return parsed
 
     # An id such as 1.10 must keep its spelling.
-    decoder = json.JSONDecoder(object_hook=keep, parse_float=str)
+    decoder = json.JSONDecoder(object_hook=keep, parse_float=lambda text: text.removesuffix(".0"))
     values, position = [], 0
     while (space := _SPACE.match(text, position)) and (position := space.end()) < len(text):
         try:

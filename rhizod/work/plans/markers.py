@@ -10,21 +10,24 @@ KINDS = "phase|stage|milestone|sprint|wave|part|chunk|epic|user story|story|task
 NUMBER = r"\d{1,6}+(?:\.\d{1,6}+){0,5}+(?:[a-z](?![a-z]))?+"
 
 _END = r"(?: ?[:.)\]|\u2013\u2014\uff1a\u3001-](?!\d)| ?(?=[(\[\uff08])|$)"
+_STANDARDS = "SHA|UTF|ISO|RFC|AES|GPT|TLS|HTTP|PEP"
 _IDS = [
     re.compile(rf"\[?(?P<word>{KINDS}) ?#?(?P<number>{NUMBER}){_END}", re.I),
     re.compile(rf"\[?(?P<word>{KINDS}) (?P<number>(?-i:[A-Z]\d?|[IVX]{{2,4}})){_END}", re.I),
     re.compile(
-        rf"\[?(?P<word>T-?|US-?|TASK-|[A-Z]{{1,10}}-?(?=0\d))(?P<number>{NUMBER})(?:{_END}| )"
+        rf"\[?(?P<word>T-?|US-?|TASK-|(?:[A-Z]{{1,10}}-?|t)(?=0\d))(?P<number>{NUMBER})(?:{_END}| )"
     ),
     re.compile(rf"(?P<word>)(?P<number>(?=\d{{1,6}}\.\d){NUMBER})(?:{_END}| )"),
-    re.compile(r"(?P<word>)(?P<number>\d{1,6}[a-z]?)(?:[.):] |\u3001)"),
+    re.compile(r"(?P<word>)(?P<number>\d{1,6}[a-z]?)(?:[.):] | [\u2013\u2014-] |\u3001)"),
 ]
 # These may be ordinary words, as in "Phase 2 review" or "S3: add a bucket".
 _LIKELY_IDS = [
     re.compile(rf"(?P<word>{KINDS}) #?(?P<number>{NUMBER}) ", re.I),
     re.compile(rf"\[?(?!P\d\b)(?P<word>[A-Z]{{1,10}}-?)(?P<number>{NUMBER}){_END}"),
+    re.compile(rf"(?!{_STANDARDS})(?P<word>[A-Z]{{1,10}}-)(?P<number>{NUMBER}) "),
 ]
-# In a heading, it may also be a phase in another language.
+# A heading may also have a bare number, or name a phase in another language.
+_LIKELY_NUMBER = re.compile(r"(?P<word>)(?P<number>\d{1,2}) ")
 _LIKELY_KIND = re.compile(rf"(?!P\d\b)(?P<word>[^\W\d_]{{2,12}}) ?(?P<number>{NUMBER}){_END}")
 _DECORATION = re.compile(r"[^\w\[(`\"'.@/$<-]*+")
 _MARKER = re.compile(r"\[(?:(P)|US-?(\d{1,4})|P[0-4])\]|\((P|(?i:(?:in )?parallel))\)")
@@ -123,7 +126,7 @@ def _is_all_struck_out(text: str) -> bool:
 def _split_label(text: str, is_heading: bool) -> tuple[Label | None, str]:
     decoration = _DECORATION.match(text)
     start = decoration.end() if decoration else 0
-    for pattern in [*_IDS, *_LIKELY_IDS, *([_LIKELY_KIND] if is_heading else [])]:
+    for pattern in [*_IDS, *_LIKELY_IDS, *([_LIKELY_NUMBER, _LIKELY_KIND] if is_heading else [])]:
         if found := pattern.match(text, start):
             word, number = found["word"], found["number"].lower()
             if not number.isascii():

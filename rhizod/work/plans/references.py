@@ -20,7 +20,8 @@ LONGEST_LIST_OF_TITLES = 2000
 _PHRASE = re.compile(
     r"(?<![^\W\u3000-\u9fff])(?<!not )(?<!longer )(?<!no )(?<!othing )(?<![不无被])(?:"
     r"(?P<firm>depends[ _-]?(?:up)?on|dependent on|blocked[ _-]?by|starts? after"
-    r"|depends(?= ?:)|depende de|dépend de|abhängig von|hängt ab von|зависит от|(?:依赖于?|依存)(?![:\uff1a]))"
+    r"|depends(?= ?:)|depende de"
+    r"|dépend de|abhängig von|hängt ab von|зависит от|(?:依赖于?|依存)(?![:\uff1a]))"
     r"|(?P<none>\(no dep(?:endencie)?s\))|dependenc(?:y|ies)|deps?"
     r"|prerequisites?|requires|needs|after|waits for|依赖|依存"
     r")(?![a-z])(?P<colon> ?[:\uff1a])?",
@@ -115,6 +116,8 @@ class _Reader:
                 keys.add(key := _key(caption.label.word, caption.label.number))
                 if node.has_work:
                     self._by_word[key[0]].append(node)
+            elif (code := _REFERENCE.match(caption.title)) and code["word"]:  # as in "A1 Schema"
+                keys.add(_key(code["word"], code["number"]))
             if node.list_number:
                 keys.add(_key("list", node.list_number))
                 self._by_word["list"].append(node)
@@ -206,9 +209,9 @@ class _Reader:
             names = [part for name in names for part in ([name] if titled(name) else split(name))]
         found = {name.strip(): titled(name) for name in names if words_of(name)}
         for name, nodes in found.items():
-            is_name = (phrase.has_colon and phrase.is_set_off and " " not in name) or name[
-                0
-            ] in "\"'“"
+            # Several words may be prose, unless titles are all that this plan can refer to.
+            is_title = " " not in name or not self._by_word
+            is_name = (phrase.has_colon and phrase.is_set_off and is_title) or name[0] in "\"'“"
             if nodes is None and phrase.is_firm and is_name:
                 raise self._unknown(name, phrase.line)
             self._add(node, [other for other in nodes or [] if other is not node])
@@ -266,12 +269,16 @@ class _Reader:
 
 def _statements(node: Node) -> Iterator[tuple[int, str]]:
     """Yield each line of `node` that may state a dependency, with the lines that continue it."""
-    for index, (line, raw) in enumerate(node.prose):
+    prose = list(node.prose)
+    for child in node.children:  # a subsection "Dependencies" is read as a line with a list
+        if node.word and not child.has_work and _PHRASE.fullmatch(child.caption.title):
+            prose += [(child.line, f"{child.caption.title}:"), *child.prose[1:]]
+    for index, (line, raw) in enumerate(prose):
         text = _EMPHASIS.sub("", without_comments(raw))
         if not _PHRASE.search(text):
             continue
         is_list = text.rstrip().endswith(":")
-        for number, (other, following) in enumerate(node.prose[index + 1 : index + 50], line + 1):
+        for number, (other, following) in enumerate(prose[index + 1 : index + 50], line + 1):
             following = _EMPHASIS.sub("", following.strip().replace("* ", "- ", 1))
             if is_list and following.startswith("- ") and other <= number + 1:
                 item = _REFERENCE.match(following, 2)

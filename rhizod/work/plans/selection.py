@@ -65,7 +65,8 @@ def _holds_tasks(node: Node, sections: list[Node]) -> bool:
 def _is_numbered_list(node: Node) -> bool:
     """Whether most of a section's boxes have whole numbers for ids, as in Kiro's plans."""
     labels = [box.caption.label for box in _outermost(node) if box.kind == "box"]
-    numbered = sum(1 for label in labels if label and not label.word and label.number.isdigit())
+    numbers = [label.number for label in labels if label and not label.word]
+    numbered = sum(each.removesuffix(".0").isdigit() for each in numbers)
     return 2 * numbered > len(labels)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field, StrictInt
 
 from rhizod.work.plans import graph
-from rhizod.work.plans.json_records import Record, Text, parsed, sections
+from rhizod.work.plans.json_records import Keyword, Record, Text, parsed, sections
 from rhizod.work.plans.markers import priority_named
 from rhizod.work.plans.plan import (
     DEFAULT_PRIORITY,
@@ -34,7 +34,7 @@ class _Item(Record):
     details: Text = ""
     test_strategy: Text = Field("", alias="testStrategy")
     acceptance_criteria: Text | list[Text] = Field("", alias="acceptanceCriteria")
-    status: Text = "pending"
+    status: Keyword = "pending"
     priority: Text | StrictInt = ""
     dependencies: list[Text | StrictInt] = []
 
@@ -53,7 +53,7 @@ class _Item(Record):
 
     @property
     def finished(self) -> Status | None:
-        return _FINISHED.get(self.status.lower())
+        return _FINISHED.get(self.status)
 
 
 class _Task(_Item):

@@ -58,7 +58,7 @@ def test_a_parent_waits_for_its_children_and_they_for_its_blockers():
         item("leaf", link("part", "parent-child"), link("epic"), link("old", "related")),
         item("base", link("gone"), priority=0, status="closed", design="Plain"),
         item("gone", status="tombstone"),
-        item("next", link("epic", "waits-for"), link("base", "conditional-blocks")),
+        item("next", link("epic", "Waits_for"), link("base", "conditional-blocks")),
     )
     assert graph(text) == "base leaf<base part<base,leaf epic<base,leaf,part next<epic,base"
     plan = read(text)

@@ -204,6 +204,8 @@ def test_a_step_keeps_the_text_that_follows_it():
             "## Part 2 review\n- [ ] a\n## Part 2 docs\n- [ ] b",
             "part-2-review part-2-docs<part-2-review",
         ),
+        ("## 1 Api\n- [ ] a\n## 2 - Ui\n- [ ] b", "1 2<1"),
+        ("- [ ] 1.0 Api\n- [ ] 1.1 a\n- [ ] 2.0 Ui\n  - [ ] 2.1 b", "1.0 2.0<1.0"),
         ("# Export\nAs CSV.\n## Acceptance criteria\n- [ ] a", "export"),
     ],
 )

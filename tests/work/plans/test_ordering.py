@@ -77,6 +77,9 @@ def test_an_ambiguous_dependency_is_refused():
         ("- [ ] T1 a\n- [ ] T2 [P] b (after T1)\n- [ ] T3 [P] c", "t1 t2<t1 t3<t1"),
         ("1. [ ] a\n2. [ ] b\n3. [ ] c (depends on step 1)", "a b<a c<a"),
         ("Api:\n- [ ] [P] a\n- [ ] [P] b\n\nUi:\n- [ ] [P] c", "a b c<a,b"),
+        ("Steps:\n    - [ ] a\n      - [ ] b\n    - [ ] c", "a c<a"),
+        ("- [ ] A1 a\n- [ ] A2 b\n- [ ] B1 c (after A1)", "a1-a a2-b<a1-a b1-c<a1-a"),
+        ("- [ ] UI-1 a\n- [ ] UI-2 b\n- [ ] UI-3 c (after UI-1)", "ui-1 ui-2<ui-1 ui-3<ui-1"),
         ("- Api\n  - [ ] a\n- Ui\n  - [ ] b", "a b<a"),
         ("## A\n- [ ] a\n- [ ] b\n## B\n- [ ] c\n## C\nDepends on: A\n- [ ] d", "a b<a c<b d<b"),
     ],
@@ -98,8 +101,17 @@ def test_a_section_may_say_what_it_depends_on():
     **Dependencies**: Task 1
     ### Task 4: Docs
     - [ ] d
+    ### Task 5: Release
+    #### Dependencies
+
+    - Task 2
     """
-    assert graph(text) == "task-1 task-2 task-3<task-1 task-4<task-2,task-3"
+    assert graph(text) == "task-1 task-2 task-3<task-1 task-4<task-2,task-3 task-5<task-2"
+
+
+def test_a_plan_without_ids_may_depend_only_on_its_titles():
+    text = "## Api\n- [ ] a\n## Ui\nDepends on: The design\n- [ ] b"
+    assert "Line 4: the dependency 'The design' is not in the plan" in refusal(text)
 
 
 STORIES = """

@@ -35,6 +35,8 @@ TAGGED = "".join(chr(0xE0000 + ord(letter)) for letter in "SECRET")
         ("[a](b 'SECRET') [](SECRET) [c](<SECRET words>)", "[a](b) [c]()"),
         ('[a](b((c)) "SECRET")', "[a](b((c)))"),
         ("```sh SECRET words\nls\n```", "```sh ls ```"),
+        ("```sh SECRET", "```sh"),
+        ("a ![SECRET<!-- ](b)", "a"),
         ("| a |\n|---|\n| b | SECRET |", "| a | |---| | b |"),
         ("| a | b |\n|---|---|\n| ` | <!-- SECRET --> ` |", "| a | b | |---|---| | ` | ` |"),
         (f"a{TAGGED}\u200b\u202e\ufe01&#xE0041;&ZeroWidthSpace;b", "ab"),
