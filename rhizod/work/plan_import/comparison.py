@@ -52,8 +52,10 @@ class Comparison:
         earlier = identity.earlier_tasks(self.stored, self.plan.tasks, [*closed, *own])
         ids = dict(self._task_ids(earlier, {task.id for task in (*closed, *own)}))
         # Nothing waits for what its plan has cancelled, or for what is no longer on the board.
-        void = {item.id for item in self.plan.tasks if item.status == "cancelled"}
-        void |= {item_id for item_id, task in earlier.items() if task.id not in self.board}
+        cancelled = {item.id for item in self.plan.tasks if item.status == "cancelled"}
+        void = cancelled | {
+            item_id for item_id, task in earlier.items() if task.id not in self.board
+        }
 
         found, own_ids = Difference(), {task.id for task in own}
         for item in self.plan.tasks:
@@ -64,6 +66,11 @@ class Comparison:
             found.add(step, _outcome(step, task))
         self._withdraw([task for task in own if task.id not in found.outcomes], found)
         self._require_no_cycle(found)
+        open_items = (item for item in self.plan.tasks if item.status == "open")
+        if freed := [ids[e.id] for e in open_items if not cancelled.isdisjoint(e.depends_on)]:
+            found.notes.append(
+                f"Their dependencies that are cancelled are left out: {listed(freed)}."
+            )
         if kept := [task_id for task_id, outcome in found.outcomes.items() if outcome == "kept"]:
             found.notes.append(
                 f"Left as they are, since they have begun, are closed or were edited by hand: "

@@ -28,9 +28,6 @@ from rhizod.work.tasks.creator_methods import person_of
 from rhizod.work.tasks.records import StoredTask
 from rhizod.work.tasks.storage import Replica, Text
 
-SPECS_PER_BODY = 4
-"""All specs together may take this many times `max_body_bytes`. Each may repeat some context."""
-
 
 class ImportPlanParams(Params):
     path: str = Field("", max_length=4096, description="The plan's file, which is never changed.")
@@ -91,7 +88,6 @@ async def _import(holder: Holder, params: ImportPlanParams) -> list[ImportedTask
         daemon=project.member.daemon,
     )
     plan = await trio.to_thread.run_sync(partial(read_plan, text, fine=params.fine))
-    _require_small_specs(project, plan)
     while True:
         replica = await writing.finish(daemon, project)
         comparison = await _comparison(project, replica, plan, params)
@@ -104,13 +100,6 @@ async def _import(holder: Holder, params: ImportPlanParams) -> list[ImportedTask
     for note in (*plan.notes, *found.notes):
         await holder.warn(note)
     return await views.tasks_after(holder, by, comparison, found, is_dry_run=params.dry_run)
-
-
-def _require_small_specs(project: Project, plan: Plan) -> None:
-    limit = SPECS_PER_BODY * project.settings.max_body_bytes
-    if sum(len(item.spec) for item in plan.tasks) > limit:
-        message = f"The specs of this plan's tasks take more than {limit} characters together."
-        raise Refused("too_large", message, "Split the plan, or import it without --fine.")
 
 
 async def _comparison(

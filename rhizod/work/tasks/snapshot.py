@@ -130,8 +130,8 @@ class Snapshot:
                 text = f"waits for '{need_id}', which is not on the board. Create that, or {edit}"
                 return Problem(task, text, task.changed_at, others)
             if need.phase == "cancelled":
-                text = f"waits for '{need_id}', which was cancelled. Run `rhizoctl task reopen {need_id}`, "
-                text += f"or {edit}"
+                reopen = f"`rhizoctl task reopen {need_id}`"
+                text = f"waits for '{need_id}', which was cancelled. Run {reopen}, or {edit}"
                 return Problem(task, text, max(task.changed_at, need.changed_at), others)
         return None
 
