@@ -46,14 +46,19 @@ async def note_last_words(session: Session, event: Event) -> None:
         return  # this turn was about something else
     turn = EndedTurn(
         last_words=await trio.to_thread.run_sync(redact, words),
-        awaits_answer=await _awaits_answer(session, assignment),
+        is_in_doubt=await _is_in_doubt(session, assignment),
     )
     assignments.note_ended_turn(assignment, turn)
     agent.project.ring(TOPIC)
 
 
-async def _awaits_answer(session: Session, assignment: Assignment) -> bool:
-    if session.state.question or session.daemon.service(Questions).of(session.agent):
+async def _is_in_doubt(session: Session, assignment: Assignment) -> bool:
+    state = session.state
+    if (
+        state.person_began_turn
+        or state.question
+        or session.daemon.service(Questions).of(session.agent)
+    ):
         return True
     # A question is forgotten once its answer has come, which may be before that is read.
     waiting = await session.service(Inbox).glance()

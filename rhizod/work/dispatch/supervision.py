@@ -36,8 +36,8 @@ class EndedTurn(Model):
     """A turn that a session has ended while it held a `no_commit` task."""
 
     last_words: str
-    awaits_answer: bool
-    """It has asked somebody a question, so these words may not be its own answer."""
+    is_in_doubt: bool
+    """The words may be no result: the session waits for something, or was answering its person."""
 
 
 class Assignment(Model):
@@ -121,7 +121,7 @@ def _turn_completes(assignment: Assignment, task: StoredTask) -> bool:
     """
     assert assignment.ended_turn
     is_in_doubt = (
-        assignment.ended_turn.awaits_answer
+        assignment.ended_turn.is_in_doubt
         or task.reports != assignment.reports_before
         or assignment.reminded_after is not None
         or task.landings

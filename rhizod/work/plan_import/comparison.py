@@ -10,7 +10,7 @@ from rhizod.base.git import listed
 from rhizod.base.rpc.errors import Invalid, Refused
 from rhizod.work.plan_import import identity
 from rhizod.work.plan_import.identity import TRACKERS, StoredPlan
-from rhizod.work.plan_import.steps import ImportStep, may_follow_plan, was_edited_by_hand
+from rhizod.work.plan_import.steps import TEXT, ImportStep, may_follow_plan
 from rhizod.work.plans.plan import Plan, PlannedTask
 from rhizod.work.tasks.records import PlanItem, StoredTask
 
@@ -49,7 +49,9 @@ class Comparison:
         own.sort(key=lambda task: task.created_at)
         self._require_same_grain(own)
         closed = [task for task in self.removed if task.id not in self.board]
-        earlier = identity.earlier_tasks(self.stored, self.plan.tasks, [*closed, *own])
+        earlier = identity.earlier_tasks(
+            self.stored, self.plan.tasks, [*closed, *own], self.is_whole_file
+        )
         ids = dict(self._task_ids(earlier, {task.id for task in (*closed, *own)}))
         # Nothing waits for what its plan has cancelled, or for what is no longer on the board.
         cancelled = {item.id for item in self.plan.tasks if item.status == "cancelled"}
@@ -58,8 +60,10 @@ class Comparison:
         }
 
         found, own_ids = Difference(), {task.id for task in own}
+        unlisted = {e.origin.id: e.id for e in own if e.origin and e.phase != "cancelled"}
         for item in self.plan.tasks:
             needs = tuple(ids[each] for each in item.depends_on if each not in void)
+            needs += tuple(unlisted[each] for each in item.depends_on_unlisted if each in unlisted)
             step, task = self._step(item, ids[item.id], needs), earlier.get(item.id)
             if task:  # what it waits for outside the plan was added by hand
                 step.depends_on += tuple(e for e in task.depends_on if e not in own_ids)
@@ -77,6 +81,20 @@ class Comparison:
                 f"{listed(kept)}. Change one with `rhizoctl task edit` or `task reopen --note`."
             )
         return found
+
+    def _require_same_issue(self, item: PlannedTask, task: StoredTask) -> None:
+        """Without a URL, only their text tells two repositories' issues of one number apart."""
+        assert task.origin
+        is_same_text = item.title == task.origin.title or (
+            identity.body_digest(item) == task.origin.digests["body"]
+        )
+        is_same_file = self.is_whole_file and task.origin.source == self.stored.source
+        if item.issue.startswith("#") and not (is_same_text or is_same_file):
+            message = (
+                f"Line {item.line}: task '{task.id}' has another title and text than this issue."
+            )
+            hint = "If it is of another repository, give --prefix NAME. If not, list it with `url`."
+            raise Refused("task_exists", message, hint)
 
     def _require_same_grain(self, own: Sequence[StoredTask]) -> None:
         if self._changes_grain and (begun := [task.id for task in own if task.has_begun]):
@@ -97,6 +115,7 @@ class Comparison:
         for item in self.plan.tasks:
             task_id = self.stored.task_id(item.id)
             if item.id in earlier:
+                self._require_same_issue(item, earlier[item.id])
                 task_id = earlier[item.id].id
             elif task_id in own_ids:
                 others = (f"{task_id}-{number}" for number in count(2))
@@ -117,12 +136,13 @@ class Comparison:
         spec = f"{item.spec}{self._pointer_to_plan(task_id)}"
         parts = {"title": item.title, "spec": spec, "depends_on": needs, "priority": item.priority}
         digests = {part: identity.digest(value) for part, value in parts.items()}
+        digests |= {"body": identity.body_digest(item), "status": item.status}
         origin = PlanItem(
             plan=self.stored.id,
             source=self.stored.source,
             id=item.id,
             title=item.title,
-            digests=digests | {"body": identity.body_digest(item)},
+            digests=digests,
         )
         return ImportStep(
             id=task_id,
@@ -149,11 +169,12 @@ class Comparison:
         left = []
         for task in (task for task in missing if task.is_open):
             assert task.origin
-            is_untouched = may_follow_plan(task) and not was_edited_by_hand(task)
-            if is_untouched and (is_file or self._changes_grain):
-                found.add(
-                    ImportStep(id=task.id, origin=task.origin, status="cancelled"), "withdrawn"
-                )
+            is_untouched = not (task.has_begun or task.origin.was_edited_by_hand)
+            was_reopened = task.origin.digests["status"] != "open"
+            if is_untouched and not was_reopened and (is_file or self._changes_grain):
+                digests = task.origin.digests | {"status": "cancelled"}
+                origin = task.origin.model_copy(update={"digests": digests})
+                found.add(ImportStep(id=task.id, origin=origin, status="cancelled"), "withdrawn")
             else:
                 left.append(task.id)
         if left:
@@ -185,10 +206,12 @@ class Comparison:
 def _outcome(step: ImportStep, task: StoredTask | None) -> Outcome:
     if not task:
         return "created"
-    changed = step.changed_parts(task)
+    assert task.origin
+    changed, is_wanted = step.changed_parts(task), step.status == "open"
+    if not may_follow_plan(task) and not task.is_open:
+        return "kept" if is_wanted and changed & {"title", "body"} else "unchanged"
     if not may_follow_plan(task):
-        is_news = step.status == "open" and changed & {"title", "body"}
-        return "kept" if is_news or (task.is_open and step.status != "open") else "unchanged"
-    if was_edited_by_hand(task) and changed & {"title", "body"} and step.status == "open":
+        return "kept" if changed - {"spec"} else "unchanged"
+    if task.origin.was_edited_by_hand and changed & TEXT and is_wanted:
         return "kept"
-    return "updated" if step.status != task.phase or (changed and task.is_open) else "unchanged"
+    return "updated" if "status" in changed or (changed and task.is_open) else "unchanged"

@@ -6,7 +6,7 @@ There is no I/O here.
 
 import hashlib
 import re
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from difflib import SequenceMatcher
 
@@ -31,6 +31,7 @@ class StoredPlan(Model):
     title: str
     prefix: str
     is_fine: bool
+    text_digest: str
 
     def task_id(self, item_id: str) -> str:
         return f"{self.prefix}{item_id}"
@@ -53,50 +54,59 @@ def earlier_plan(
     alike = {e.id: e for e in known if (e.format, e.prefix) == (new.format, new.prefix)}
     for old in alike.values():
         is_same_file = new.source and (old.source, old.title) == (new.source, new.title)
-        if is_same_file or new.format in TRACKERS:
+        if is_same_file or old.text_digest == new.text_digest or new.format in TRACKERS:
             return old
-    # It may have been moved, retitled or piped in. Then at least half of the items are known.
     items: dict[str, list[PlanItem]] = defaultdict(list)
     for task in tasks.values():
         if task.origin and task.origin.plan in alike and task.phase != "cancelled":
             items[task.origin.plan].append(task.origin)
+    versions = (alike[key] for key in items if _is_version(new, plan, alike[key], items[key]))
+    return next(versions, None)
+
+
+def _is_version(new: StoredPlan, plan: Plan, old: StoredPlan, items: Sequence[PlanItem]) -> bool:
+    """Whether a plan is an earlier one that was moved, retitled or piped in."""
     contents = {(item.title, body_digest(item)) for item in plan.tasks}
-    titles, shares = {item.title for item in plan.tasks}, Counter[str]()
-    for plan_id, old_items in items.items():
-        old = alike[plan_id]
-        # Two files are two plans unless their text agrees, since templates give them all one
-        # outline. Without a file's name, the outline is all that there is to go by.
-        goes_by_titles = not (old.source and new.source) and old.title == new.title
-        shares[plan_id] = sum(
-            each.title in titles if goes_by_titles else (each.title, _body(each)) in contents
-            for each in old_items
-        )
-    for plan_id, count in shares.most_common(1):
-        if count and 2 * count >= min(len(items[plan_id]), len(plan.tasks)):
-            return alike[plan_id]
-    return None
+    same = sum((each.title, _body(each)) in contents for each in items)
+    fewer, more = sorted([len(items), len(plan.tasks)])
+    if 2 * same > more:
+        return True
+    # Templates give many plans one outline, so that counts only where there is no file's name.
+    if (old.source and new.source) or old.title != new.title:
+        return False
+    if not new.source and 2 * same >= fewer:  # a pipe may carry only a part
+        return True
+    titles = {item.title for item in plan.tasks}
+    has_same_outline = 2 * sum(each.title in titles for each in items) > more
+    return has_same_outline and bool(same or new.title or more == 1)
 
 
 def earlier_tasks(
-    stored: StoredPlan, items: Sequence[PlannedTask], tasks: Sequence[StoredTask]
+    stored: StoredPlan, items: Sequence[PlannedTask], tasks: Sequence[StoredTask], is_file: bool
 ) -> dict[str, StoredTask]:
     """For the id of each item that was imported before, the one of `tasks` that was made of it."""
     pairs = _Pairs(items, tasks)
     if stored.format in TRACKERS:
         pairs.join(lambda item: (item.id, item.issue), lambda old, task: (old.id, task.issue))
+        pairs.join(lambda item: item.id, lambda old, _: old.id, _lacks_url)
         return pairs.found
     pairs.join(lambda e: (e.title, body_digest(e)), lambda old, _: (old.title, _body(old)))
     pairs.join(lambda item: (item.id, item.title), lambda old, _: (old.id, old.title))
     pairs.join(lambda item: item.title, lambda old, _: old.title)
     if not stored.is_fine:  # where all the boxes of a section have its prose as their body
         pairs.join(body_digest, lambda old, _: _body(old))
-    pairs.join(lambda item: item.id, lambda old, _: old.id, _may_be_rewritten)
+    if is_file or 2 * len(pairs.found) >= max(len(items), len(tasks)):
+        pairs.join(lambda item: item.id, lambda old, _: old.id, _may_be_rewritten)
     pairs.join_similar_titles()
     return pairs.found
 
 
 def _body(old: PlanItem) -> str:
     return old.digests.get("body", "")
+
+
+def _lacks_url(item: PlannedTask, task: StoredTask) -> bool:
+    return item.issue.startswith("#") or task.issue.startswith("#")
 
 
 def _is_at_stake(item: PlannedTask, task: StoredTask) -> bool:

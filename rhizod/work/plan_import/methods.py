@@ -14,7 +14,6 @@ from rhizod.base.rpc.registry import Params, method
 from rhizod.core.agents.caller import Caller
 from rhizod.core.sharing.holder import Holder
 from rhizod.core.sharing.home_calls import home_call, shared_method
-from rhizod.core.store.project import Project
 from rhizod.work.plan_import import identity, views, writing
 from rhizod.work.plan_import.comparison import Comparison, Difference
 from rhizod.work.plan_import.identity import StoredPlan
@@ -30,7 +29,12 @@ from rhizod.work.tasks.storage import Replica, Text
 
 
 class ImportPlanParams(Params):
-    path: str = Field("", max_length=4096, description="The plan's file, which is never changed.")
+    path: str = Field(
+        "",
+        max_length=4096,
+        pattern=r"^[^\x00]*$",
+        description="The plan's file, which is never changed.",
+    )
     text: str | None = Field(None, description="The plan. Without it, `path` is read.")
     fine: bool = Field(False, description="One task for each outermost box, not for each section.")
     prefix: str = Field("", pattern=r"^[A-Za-z0-9_.:+/=-]*$", max_length=40)
@@ -84,13 +88,13 @@ async def _import(holder: Holder, params: ImportPlanParams) -> list[ImportedTask
     by = Importer(
         name=(await holder.identify()).name,
         is_session=bool(holder.session),
-        person_on=person_of(holder, project),
+        person_on=person_of(holder, project) if params.path else None,  # an agent may fill a pipe
         daemon=project.member.daemon,
     )
     plan = await trio.to_thread.run_sync(partial(read_plan, text, fine=params.fine))
     while True:
         replica = await writing.finish(daemon, project)
-        comparison = await _comparison(project, replica, plan, params)
+        comparison = await _comparison(holder, replica, plan, params)
         found = await trio.to_thread.run_sync(comparison.difference)
         if params.dry_run:
             break
@@ -103,9 +107,9 @@ async def _import(holder: Holder, params: ImportPlanParams) -> list[ImportedTask
 
 
 async def _comparison(
-    project: Project, replica: Replica, plan: Plan, params: ImportPlanParams
+    holder: Holder, replica: Replica, plan: Plan, params: ImportPlanParams
 ) -> Comparison:
-    prefix, records = params.prefix.lower(), board.records_of(project)
+    prefix, records = params.prefix.lower(), board.records_of(await holder.project())
     new = StoredPlan(
         id=secrets.token_hex(6),
         format=plan.format,
@@ -113,11 +117,14 @@ async def _comparison(
         title=plan.title,
         prefix=f"{prefix}-" if prefix[-1:].isalnum() else prefix,
         is_fine=params.fine,
+        text_digest=await trio.to_thread.run_sync(identity.digest, params.text),
     )
     tasks, known = dict(replica.index.tasks), await records.all(StoredPlan, "plan")
     if not (
         before := await trio.to_thread.run_sync(identity.earlier_plan, new, plan, known, tasks)
     ):
+        if any(each.text_digest == new.text_digest for each in known):
+            await holder.warn("The board already has this plan's tasks, under another --prefix.")
         return Comparison(plan, new, None, tasks, [])
     same = new.model_copy(update={"id": before.id, "source": new.source or before.source})
     removed = await records.all(StoredTask, "removed", before.id)

@@ -6,6 +6,8 @@ from rhizod.base.rpc.registry import Model
 from rhizod.work.tasks import events
 from rhizod.work.tasks.records import PlanItem, StoredTask
 
+TEXT = {"title", "spec"}
+
 
 class Importer(Model):
     """Who imports a plan."""
@@ -39,10 +41,6 @@ def may_follow_plan(task: StoredTask) -> bool:
     return not task.has_begun and (task.is_open or task.was_done_before)
 
 
-def was_edited_by_hand(task: StoredTask) -> bool:
-    return bool(task.origin and task.origin.revision != task.revision)
-
-
 def events_for(
     step: ImportStep, task: StoredTask, by: Importer, round_number: int
 ) -> list[events.Event]:
@@ -66,21 +64,22 @@ def events_for(
         return [created, events.Imported(by.name, origin, step.status)]
     if not (task.origin and task.origin.plan == origin.plan and may_follow_plan(task)):
         return []
-    if not task.is_open and step.status == task.phase:
+    changed, is_edited = step.changed_parts(task), task.origin.was_edited_by_hand
+    if not task.is_open and "status" not in changed:
         return []
     news: list[events.Event] = []
     if not task.is_open:
         news.append(events.Reopened(by.name, round=round_number, daemon=by.daemon))
-    changed = step.changed_parts(task)
-    if was_edited_by_hand(task):
-        changed -= {"title", "spec"}
+    if is_edited:
+        changed -= TEXT
+        digests = origin.digests | {part: task.origin.digests[part] for part in TEXT}
+        origin = origin.model_copy(update={"digests": digests, "was_edited_by_hand": True})
     values = {"title": origin.title, "depends_on": step.depends_on, "priority": step.priority}
     fields = {part: value for part, value in values.items() if part in changed}
     if fields or "spec" in changed:
         news.append(events.Edited(by.name, fields, "spec" in changed, person_on=person_on))
-    is_revised = "spec" in changed or fields.get("title", task.title) != task.title
-    origin = origin.model_copy(update={"revision": task.origin.revision + is_revised})
-    return [*news, events.Imported(by.name, origin, step.status)]
+    # A task that somebody has reopened is not closed again by a tick that was there all along.
+    return [*news, events.Imported(by.name, origin, step.status if "status" in changed else "open")]
 
 
 def writes_spec(news: list[events.Event]) -> bool:

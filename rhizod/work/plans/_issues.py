@@ -13,6 +13,7 @@ from rhizod.work.plans.markers import priority_named
 from rhizod.work.plans.plan import (
     DEFAULT_PRIORITY,
     MOST_LINES,
+    UNLISTED,
     Notes,
     PlannedTask,
     Status,
@@ -108,19 +109,23 @@ def _task(number: int, issue: _Issue, ids: dict[str, str], notes: Notes) -> Plan
         notes.add("A parent does not wait for its sub-issues: {}.", f"#{number}")
     links = issue.blocked_by if isinstance(issue.blocked_by, list) else issue.blocked_by.nodes
     named = [(link.url if issue.url else "") or f"#{link.number}" for link in links]
-    needs: dict[str, None] = {}
+    needs, unlisted = dict[str, None](), dict[str, None]()
     for other in [*named, *_references(f"{title}\n\n{body}")]:
         if other.lower() in ids:
             needs[ids[other.lower()]] = None
-        else:  # most likely closed, since gh lists open issues
-            sentence = "Nothing waits for issues that are not in the list: {}."
-            notes.add(sentence, f"{title_of(other, 80)} (named by #{number})")
+            continue
+        notes.add(UNLISTED, f"{title_of(other, 80)} (named by #{number})")
+        digits = other.replace("#", "/").rpartition("/")[2]
+        same_repository = _names(number, issue)
+        if other.lower().removesuffix(digits) + str(number) in same_repository:
+            unlisted[f"issue-{digits}"] = None
     title = title_of(title) or f"Issue {number}"
     return PlannedTask(
         id=name,
         title=title,
         spec=sections(("", f"# {title}"), ("", body)),
         depends_on=tuple(needs),
+        depends_on_unlisted=tuple(unlisted),
         priority=min(_priorities(issue), default=DEFAULT_PRIORITY),
         status=_status(issue),
         line=issue.line,

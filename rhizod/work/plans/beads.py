@@ -12,6 +12,7 @@ from rhizod.work.plans.plan import (
     DEFAULT_PRIORITY,
     LOWEST_PRIORITY,
     MOST_DEPENDENCIES,
+    UNLISTED,
     Notes,
     PlannedTask,
     check_size,
@@ -49,6 +50,7 @@ class _Issue:
     bead: _Bead
     blockers: list["_Issue"] = field(default_factory=list)
     parents: list["_Issue"] = field(default_factory=list)
+    unlisted: list[str] = field(default_factory=list)
     children: list["_Issue"] = field(default_factory=list)
 
 
@@ -84,7 +86,8 @@ def tasks_of(values: list[Any], notes: Notes, *, is_whole: bool) -> list[Planned
             ):
                 raise graph.unknown_dependency(str(link.target), issue.line, issues)
             else:
-                notes.add("Nothing waits for issues that are not imported: {}.", name)
+                notes.add(UNLISTED, name)
+                issue.unlisted += [name] if link.type in _BLOCKING else []
     needs = _dependencies(list(issues.values()), notes)
     return [_task(issue, needs[issue], notes) for issue in issues.values()]
 
@@ -157,6 +160,7 @@ def _task(issue: _Issue, needs: list[_Issue], notes: Notes) -> PlannedTask:
         title=title,
         spec=spec,
         depends_on=tuple(other.id for other in needs),
+        depends_on_unlisted=tuple(issue.unlisted),
         priority=DEFAULT_PRIORITY if priority is None else priority,
         status="completed" if bead.status == "closed" else "open",
         line=issue.line,

@@ -15,6 +15,7 @@ MOST_SPEC_CHARACTERS = 32_000_000
 """In all specs together, which may each repeat some text of the plan."""
 DEFAULT_PRIORITY = 2
 LOWEST_PRIORITY = 4
+UNLISTED = "Issues that are not in the list are waited for only if they are on the board: {}."
 
 Format = Literal["markdown", "task-master", "beads", "issues"]
 Status = Literal["open", "completed", "cancelled"]
@@ -29,6 +30,8 @@ class PlannedTask(BaseModel):
     title: str
     spec: str
     depends_on: tuple[str, ...] = ()
+    depends_on_unlisted: tuple[str, ...] = ()
+    """The ids of a tracker's issues that it depends on, but that are not in this selection."""
     priority: int = DEFAULT_PRIORITY
     status: Status = "open"
     line: int

@@ -93,8 +93,8 @@ class PlanItem(FrozenModel):
     title: str
     digests: dict[str, str] = {}
     """Of each part of the item, so that a later import sees which has changed."""
-    revision: int = 0
-    """The task's revision when it last got the item's text. A later one was made by hand."""
+    was_edited_by_hand: bool = False
+    """Somebody has changed the task's title or spec, so an import leaves both alone."""
 
 
 class Release(FrozenModel):
@@ -202,7 +202,7 @@ class StoredTask(FrozenModel):
     result_length: int = 0
     """In characters. Zero if it has no result."""
     is_result_outdated: bool = False
-    """The result is from before the task was reopened, and is kept for its next holder."""
+    """The result is from before a reopening or from another holder, and is kept only to be read."""
     history_length: int = 0
 
     @property

@@ -229,6 +229,8 @@ class _Transition:
             self._set(retargeted=None)
         if {"title", "spec", "deliverable", "no_commit"}.intersection(changed):
             self._revise()
+        if task.origin and {"title", "spec"}.intersection(changed):
+            self._set(origin=task.origin.model_copy(update={"was_edited_by_hand": True}))
         if changed != ["priority"]:
             self._note_author(event.person_on)
         self._record("edited", event.by, f"Changed: {', '.join(changed)}.")
@@ -307,6 +309,9 @@ class _Transition:
             raise Refused("held", message, hint, holder=other.author)
 
     def _begin(self, attempt: Attempt) -> None:
+        task = self.task
+        if task.result_length and not (task.attempts and task.attempts[-1].agent == attempt.agent):
+            self._set(is_result_outdated=True)
         self._add_attempt(attempt)
         self._set(worker=attempt.agent)
 

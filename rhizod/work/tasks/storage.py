@@ -192,7 +192,9 @@ class Replica:
             for kind in ("plan", "plan_text", "removed"):
                 transaction.erase(kind, plan)
         else:
-            kept = task.model_dump(include={"id", "phase", "title", "origin", "created_at"})
+            kept = task.model_dump(
+                include={"id", "phase", "title", "origin", "issue", "created_at"}
+            )
             transaction.put(StoredTask(**kept), "removed", plan, task.id)
 
     def open_count_with(self, changed: Sequence[StoredTask]) -> int:

@@ -2,9 +2,11 @@
 
 import json
 import sys
+from functools import partial
 
 import pytest
 
+from rhizoctl.client import RhizoError
 from rhizod.work.plans.plan import MOST_TASKS
 from tests.app.mcp.support import Server
 from tests.bus.coordination.support import in_background
@@ -157,7 +159,54 @@ def test_another_plan_with_the_same_ids_needs_a_prefix(lead, imported, refused):
     assert id_of(lead, "Login").startswith("auth-")
 
 
-def test_changing_to_fine_replaces_the_tasks_unless_work_has_begun(lead, imported, refused):
+@pytest.mark.parametrize("paths", [("shop.md", "auth.md"), ("", "")])
+def test_a_plan_that_shares_some_items_with_another_leaves_that_alone(lead, imported, paths):
+    imported(sections("1. Setup", "2. Orders", "3. Refunds", "4. Tests", heading=""), path=paths[0])
+    before = lead.call("task.list")
+    for other in (
+        sections("1. Setup", "2. Login", heading="Auth"),
+        sections("1. Setup", "2. Login", "3. Logout", "4. Tests", heading="").replace("Do", "Try"),
+    ):
+        with pytest.raises(RhizoError, match="the board has a task '1'"):
+            imported(other, path=paths[1])
+    assert lead.call("task.list") == before
+
+
+def test_what_somebody_did_to_a_task_is_not_undone_by_an_unchanged_item(lead, imported):
+    imported(PLAN)
+    lead.call("task.reopen", id="1", note="The index is missing")
+    lead.call("task.edit", id="3", deliverable="A page")
+    assert list(imported(PLAN.replace("List", "Sort")).values())[::2] == ["unchanged", "updated"]
+    assert lead.call("task.get", id="1")["stage"] == "ready"
+    lead.call("task.claim", id="1"), lead.call("task.yield", id="1")
+    assert imported(PLAN.replace("## 1.", "## 0. Design\n- [ ] Draw\n## 1."))["Schema"] == "kept"
+
+
+def test_selections_of_issues_add_up_to_one_graph(lead, imported, refused):
+    def issues(*bodies, url=""):
+        listed = [
+            {
+                "number": number,
+                "title": f"No. {number}",
+                "body": body,
+                "url": url and f"{url}{number}",
+            }
+            for number, body in enumerate(bodies, 1)
+            if body
+        ]
+        return json.dumps(listed)
+
+    imported(issues("First", "Depends on #1"))
+    url = "https://forge.example/pat/shop/issues/"
+    imported(issues("", "Depends on #1", f"Blocked by {url}1", "Blocked by pat/lib#1", url=url))
+    assert graph(lead) == {"No. 1": [], "No. 2": ["No. 1"], "No. 3": ["No. 1"], "No. 4": []}
+    with refused("task_exists"):
+        imported(issues("Of another repository").replace("No.", "Bug"), path="lib.json")
+
+
+@pytest.mark.parametrize("path", ["plan.md", ""])
+def test_changing_to_fine_replaces_the_tasks_unless_work_has_begun(lead, imported, refused, path):
+    imported = partial(imported, path=path)
     imported(PLAN)
     imported(PLAN, fine=True)
     open_titles = [e["title"] for e in lead.call("task.list") if e["stage"] in ("ready", "blocked")]

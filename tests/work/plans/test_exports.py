@@ -71,7 +71,7 @@ def test_a_parent_waits_for_its_children_and_they_for_its_blockers():
 def test_only_a_listing_of_beads_may_lack_a_dependency():
     bead = item("bd-1", link("bd-9"))
     assert "Line 1: the dependency 'bd-9' is not in the plan" in refusal(beads(bead))
-    assert "not imported: bd-9." in notes(json.dumps([bead]))
+    assert "on the board: bd-9." in notes(json.dumps([bead]))
 
 
 def issues(*bodies, **fields):

@@ -76,6 +76,23 @@ def test_words_from_before_an_edit_was_read_are_no_result(rhizo, lead, ana):
     assert task_when(lead, "q", stage="completed")["result"] == "Redis."
 
 
+def test_a_turn_that_the_person_began_is_no_result(rhizo, lead, ana):
+    ana.rests("Which load do you expect?")
+    ana("UserPromptSubmit", prompt="Later. First rename foo")
+    ana.rests("Renamed foo to bar.")
+    after_a_pass(lead, Worker(rhizo, "ben"), "marker")
+    assert lead.call("task.get", id="q")["stage"] == "working"
+
+
+def test_a_result_for_a_landing_that_was_given_up_is_not_the_next_holders():
+    project = Project()
+    project.apply("a", events.Created("lead"))
+    project.claim("a", "ana")
+    project.apply("a", events.ResultGiven("ana", "Mine."), events.Yielded())
+    attempt = project.claim("a", "ben").attempts[-1]
+    assert project.apply("a", events.Completed(attempt)).result_excerpt == ""
+
+
 def test_a_private_sessions_words_are_not_taken(lead, ana):
     ana.call("session.visibility", visibility="private")
     ana.rests("Something private.")
