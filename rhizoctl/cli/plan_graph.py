@@ -6,7 +6,7 @@ from typing import Any
 from rhizoctl.cli import output, tables
 
 HEADINGS = ("ID", "STAGE", "AFTER", "TITLE")
-DEPENDENCIES_SHOWN = 3
+DEPENDENCIES_SHOWN = 2
 
 
 def of(tasks: list[dict[str, Any]], *, is_dry_run: bool) -> str:
@@ -25,7 +25,7 @@ def of(tasks: list[dict[str, Any]], *, is_dry_run: bool) -> str:
 def _row(task: dict[str, Any], *, marks_outcome: bool) -> list[str]:
     needs = task["depends_on"].split(",")
     if len(needs) > DEPENDENCIES_SHOWN and tables.terminal_width():
-        needs = [*needs[:DEPENDENCIES_SHOWN], f"and {len(needs) - DEPENDENCIES_SHOWN} more"]
+        needs = [*needs[:DEPENDENCIES_SHOWN], f"+{len(needs) - DEPENDENCIES_SHOWN}"]
     marks = [
         f"({task['outcome']})" if marks_outcome and task["outcome"] != "unchanged" else "",
         f"P{task['priority']}" if task["priority"] != 2 else "",

@@ -119,7 +119,7 @@ async def _write_slice(transaction: Transaction, replica: Replica) -> None:
     after = pending.model_copy(update={"next_slice": pending.next_slice + 1})
     replica.write(transaction, tasks, this_round, pending_import=after)
     if staged and after.next_slice == after.slice_count:
-        plan = quote(staged.source or "-")[:LONGEST_FIELD]
+        plan = quote(staged.source or "stdin")[:LONGEST_FIELD]
         fields = {"plan": plan, "count": str(staged.count), "agent": staged.by.name}
         transaction.emit("task.imported", **fields)
 

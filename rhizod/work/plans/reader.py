@@ -1,5 +1,7 @@
 """Reading a plan in any of the formats, which is told from its content."""
 
+import re
+
 from rhizod.base.rpc.errors import Invalid
 from rhizod.work.plans import beads, graph, task_master, wrappers
 from rhizod.work.plans.json_records import LINE, values_in
@@ -8,6 +10,8 @@ from rhizod.work.plans.plan import MOST_TASKS, Format, Notes, Plan, check_size
 _FORMATS = (
     "Give a Markdown checklist, task-master's JSON, beads' JSON lines or gh's list of issues."
 )
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]{0,32}m")
+"""As in a plan that was captured from a terminal."""
 _OF_ISSUES = {"number", "url", "body", "state", "author", "createdAt"}
 
 
@@ -17,6 +21,7 @@ def read_plan(text: str, *, fine: bool = False) -> Plan:
     With `fine`, each outermost box or subtask is a task. It can take seconds, so use a thread.
     """
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = _COLOUR_CODE.sub("", text)
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         message = f"Line {line} has a NUL character, so this is not a text in UTF-8."

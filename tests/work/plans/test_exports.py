@@ -153,3 +153,8 @@ def test_a_list_without_bodies_says_how_to_get_them():
 )
 def test_a_bad_export_is_refused_with_its_line(text, expected):
     assert expected in refusal(text)
+
+
+def test_a_terminals_colour_codes_change_nothing():
+    plain = "## Schema\n- [ ] Add it\n## API\n- [ ] Serve it\n"
+    assert read_plan(plain.replace("## API", "\x1b[1;32m## API\x1b[0m")) == read_plan(plain)
