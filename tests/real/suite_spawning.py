@@ -45,7 +45,8 @@ def test_it_is_spawned_commits_is_stopped_in_its_turn_and_resumed(team, own, nam
     assert not own.shell(f"pgrep -f 'slee[p] 600' | xargs -r pwdx | grep {worktree}", 1).out
 
     model.requests.clear()
-    again = rhizo("spawn", "ann", "--json").json
+    prompt = ["--prompt=Go on"] if name == "opencode1" else []  # which by itself it would ignore
+    again = rhizo("spawn", "ann", *prompt, "--json").json
     assert (again["resumed"], again["session"]) == (True, started["session"])
     assert again["mode"] == started["mode"]
     send(own.agent("lead"), "ann", "Are you back?")

@@ -12,6 +12,11 @@ export default { id: "rhizo", tui, setup };
 async function tui({ client, route, state, renderer, lifecycle }) {
   const call = async (method, params) =>
     (await client.session[method](params, { throwOnError: true })).data;
+  async function prompt(sessionID, text, metadata) {
+    // With no `agent`, a session in read-only `plan` would move to `build`.
+    const { agent } = await call("get", { sessionID });
+    await call("promptAsync", { sessionID, agent, parts: [{ type: "text", text, metadata }] });
+  }
   const stop = watch(renderer, {
     directory: () => state.path.directory,
     shown: () => route.current.name === "session" && route.current.params.sessionID,
@@ -23,17 +28,18 @@ async function tui({ client, route, state, renderer, lifecycle }) {
     },
     // `promptAsync` returns before the turn has begun, so the server's plugin confirms the mail.
     mayDropPrompts: true,
-    async prompt(sessionID, text, metadata) {
-      // With no `agent`, a session in read-only `plan` would move to `build`.
-      const { agent } = await call("get", { sessionID });
-      await call("promptAsync", { sessionID, agent, parts: [{ type: "text", text, metadata }] });
-    },
+    prompt,
     interrupt: (sessionID) => call("abort", { sessionID }),
     permit: (_, requestID, reply, message) =>
       client.permission.reply({ requestID, reply, message }),
     answer: (_, requestID, __, text) => client.question.reply({ requestID, answers: [[text]] }),
   });
   lifecycle.onDispose(stop);
+  // OpenCode 1 ignores `--prompt` when it resumes a session, as `rhizoctl spawn` has it do.
+  const { session, prompt: text } = commandLine();
+  if (session && text?.startsWith?.("[RHIZO]")) {
+    prompt(session, text, { spawned: true }).catch(() => {});
+  }
 }
 
 function setup(ctx) {
@@ -129,13 +135,14 @@ function watch(renderer, window) {
   };
 }
 
+function commandLine() {
+  const text = { type: "string" };
+  const options = { agent: text, model: { ...text, short: "m" }, session: text, prompt: text };
+  return parseArgs({ args: process.argv.slice(2), options, strict: false }).values;
+}
+
 function choicesOnCommandLine() {
-  const options = { agent: { type: "string" }, model: { type: "string", short: "m" } };
-  const { agent, model } = parseArgs({
-    args: process.argv.slice(2),
-    options,
-    strict: false,
-  }).values;
+  const { agent, model } = commandLine();
   const [providerID, ...id] = model?.split("/") ?? [];
   return { agent, model: model && { providerID, id: id.join("/") } };
 }

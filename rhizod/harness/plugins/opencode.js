@@ -79,8 +79,8 @@ async function server({ client, directory }) {
 
     async "chat.message"({ sessionID }, { message, parts }) {
       for (const { metadata } of parts) relay.confirm(metadata?.parcel);
-      const isWake = parts.some(({ metadata }) => metadata?.parcel);
-      const { context: text, parcel, notice } = await turns.begin(sessionID, !isWake);
+      const isRhizos = parts.some(({ metadata }) => metadata?.parcel || metadata?.spawned);
+      const { context: text, parcel, notice } = await turns.begin(sessionID, !isRhizos);
       show(notice);
       if (!text) return;
       const id = `${message.id.replace("msg", "prt")}rhizo`;
