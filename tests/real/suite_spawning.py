@@ -62,6 +62,14 @@ def test_it_is_spawned_commits_is_stopped_in_its_turn_and_resumed(team, own, nam
     until(lambda: len(model.requests) >= 2 + bool(harness.subagent()), "its requests")
     until(lambda: costs(own)["look"]["tokens"] == TOKENS * len(model.requests), "its tokens")
 
+    # Its last words are the result of a task that is in its first prompt.
+    rhizo("stop", "ann")
+    own.call("task.cancel", id="look")
+    own.call("task.create", id="answer", no_commit=True)
+    model.mind = lambda request: "It is 42."
+    rhizo("spawn", "ann", "--task", "answer")
+    until(lambda: own.call("task.get", id="answer")["result"] == "It is 42.", "its result")
+
 
 @pytest.mark.parametrize("name", ["claude", "codex", "opencode2", "pi"])
 def test_shift_enter_begins_a_new_line_through_attach(team, own, name):

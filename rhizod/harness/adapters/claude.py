@@ -267,6 +267,7 @@ class Claude(Harness):
             paths=[payload.text("tool_input", f) for f in PATH_FIELDS if tool in EDITORS],
             text="" if name == "StopFailure" else text,
             by_person=name == "UserPromptSubmit" and is_from_person(payload.text("prompt")),
+            has_background_work=bool(payload.get("background_tasks")),
             failure=failure if name == "StopFailure" else None,
             dialog=_dialog(payload, asker) if name == "PermissionRequest" else None,
             closes=asker if name == "PostToolBatch" else None,

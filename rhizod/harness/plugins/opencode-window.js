@@ -5,7 +5,7 @@
 import { randomUUID } from "node:crypto";
 import { parseArgs } from "node:util";
 import { createEffect, createRoot } from "solid-js";
-import { Relay } from "./relay.js";
+import { Relay, isSpawnPrompt } from "./relay.js";
 
 export default { id: "rhizo", tui, setup };
 
@@ -37,9 +37,7 @@ async function tui({ client, route, state, renderer, lifecycle }) {
   lifecycle.onDispose(stop);
   // OpenCode 1 ignores `--prompt` when it resumes a session, as `rhizoctl spawn` has it do.
   const { session, prompt: text } = commandLine();
-  if (session && text?.startsWith?.("[RHIZO]")) {
-    prompt(session, text, { spawned: true }).catch(() => {});
-  }
+  if (session && isSpawnPrompt(text)) prompt(session, text).catch(() => {});
 }
 
 function setup(ctx) {

@@ -1,7 +1,7 @@
 // Rhizo's plugin for OpenCode's server, which sees turns and tools. OpenCode 1 calls `server`, and
 // OpenCode 2 `setup`. Installed by `rhizoctl setup`, which overwrites changes.
 
-import { Relay, failure, opened } from "./relay.js";
+import { Relay, failure, isSpawnPrompt, opened } from "./relay.js";
 
 const NO_WINDOW = "No OpenCode window shows this session.";
 const CLEAN_UP_MS = 2000;
@@ -79,7 +79,7 @@ async function server({ client, directory }) {
 
     async "chat.message"({ sessionID }, { message, parts }) {
       for (const { metadata } of parts) relay.confirm(metadata?.parcel);
-      const isRhizos = parts.some(({ metadata }) => metadata?.parcel || metadata?.spawned);
+      const isRhizos = parts.some(({ metadata, text }) => metadata?.parcel || isSpawnPrompt(text));
       const { context: text, parcel, notice } = await turns.begin(sessionID, !isRhizos);
       show(notice);
       if (!text) return;
@@ -138,8 +138,8 @@ async function setup(ctx) {
     await ctx.session.synthetic(item).catch((error) => relay.confirm(parcel, String(error)));
   }
 
-  await ctx.session.hook("prompt", ({ sessionID }) =>
-    deliver(sessionID, turns.begin(sessionID, true)),
+  await ctx.session.hook("prompt", ({ sessionID, prompt }) =>
+    deliver(sessionID, turns.begin(sessionID, !isSpawnPrompt(prompt?.text))),
   );
 
   await ctx.tool.hook("execute.before", async ({ sessionID, tool, input }) => {

@@ -2,7 +2,7 @@
 
 import { randomUUID } from "node:crypto";
 import { homedir } from "node:os";
-import { Relay, failure, opened } from "./relay.js";
+import { Relay, failure, isSpawnPrompt, opened } from "./relay.js";
 
 export default function (pi) {
   let ctx;
@@ -56,8 +56,8 @@ export default function (pi) {
     relay.close();
   });
 
-  pi.on("input", ({ source }) => {
-    isFromPerson = source === "interactive";
+  pi.on("input", ({ source, text }) => {
+    isFromPerson = source === "interactive" && !isSpawnPrompt(text);
     if (isRunning && isFromPerson) report("turn_start", { by_person: true });
   });
 

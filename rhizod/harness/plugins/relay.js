@@ -195,3 +195,8 @@ function isAnotherUsers(folder) {
     return false;
   }
 }
+
+// Whether a prompt is the first one of a spawned agent, which a harness takes for its user's.
+export function isSpawnPrompt(text) {
+  return typeof text === "string" && text.startsWith("[RHIZO]");
+}

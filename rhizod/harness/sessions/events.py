@@ -68,6 +68,9 @@ class Event(Model):
     by_person: bool = Field(
         default=False, description="They gave the prompt at `turn_start`, or `interrupted` it."
     )
+    has_background_work: bool = Field(
+        default=False, description="At `turn_end`: a command or a subagent is still running."
+    )
     ago: float = Field(default=0, ge=0, description="Seconds since, if it was noticed late.")
     failure: Failure | None = Field(
         default=None, description="Why it is `retrying`, or `interrupted` if the turn failed."

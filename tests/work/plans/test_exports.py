@@ -157,4 +157,4 @@ def test_a_bad_export_is_refused_with_its_line(text, expected):
 
 def test_a_terminals_colour_codes_change_nothing():
     plain = "## Schema\n- [ ] Add it\n## API\n- [ ] Serve it\n"
-    assert read_plan(plain.replace("## API", "\x1b[1;32m## API\x1b[0m")) == read_plan(plain)
+    assert read(plain.replace("## API", "\x1b[1;32m## API\x1b[0m")) == read(plain)

@@ -76,6 +76,11 @@ def test_words_from_before_an_edit_was_read_are_no_result(rhizo, lead, ana):
     assert task_when(lead, "q", stage="completed")["result"] == "Redis."
 
 
+def test_a_turn_that_leaves_a_subagent_running_is_no_result(lead, ana):
+    ana("Stop", last_assistant_message="Waiting.", background_tasks=[{"status": "running"}])
+    assert "you still hold task 'q'" in ana.answer_bell()
+
+
 def test_a_turn_that_the_person_began_is_no_result(rhizo, lead, ana):
     ana.rests("Which load do you expect?")
     ana("UserPromptSubmit", prompt="Later. First rename foo")
