@@ -1,5 +1,6 @@
 """How long `task import` takes, and whether other projects wait for it."""
 
+import statistics
 import threading
 
 from tests.bench import Figure, sized, timed
@@ -27,8 +28,8 @@ def run():
             while not is_done.wait(0.05):
                 waits.append(timed(lambda: neighbour.call("lock.acquire", name=f"l{len(waits)}")))
 
-        small = seconds("small", sized(1000))
-        yield Figure("`task import` of 1,000 tasks in one chain", small, "s", 2)
+        small = statistics.median(seconds(f"small{each}", sized(1000)) for each in range(5))
+        yield Figure("`task import` of 1,000 tasks in one chain, median", small, "s", 2)
         (locker := threading.Thread(target=keep_locking)).start()
         large = seconds("large", sized(10_000))
         is_done.set()
