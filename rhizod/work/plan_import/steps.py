@@ -62,11 +62,14 @@ def events_for(
             issue=step.issue,
         )
         return [created, events.Imported(by.name, origin, step.status)]
-    if not (task.origin and task.origin.plan == origin.plan and may_follow_plan(task)):
+    if not (task.origin and task.origin.plan == origin.plan):
         return []
     changed, is_edited = step.changed_parts(task), task.origin.was_edited_by_hand
-    if not task.is_open and "status" not in changed:
-        return []
+    if not (may_follow_plan(task) and (task.is_open or "status" in changed)):
+        # It stays as it is, but must be recognised after the item's next change too.
+        digests = task.origin.digests | {"body": origin.digests["body"]}
+        seen = {"id": origin.id, "title": origin.title, "digests": digests}
+        return [events.Imported(by.name, task.origin.model_copy(update=seen), "open")]
     news: list[events.Event] = []
     if not task.is_open:
         news.append(events.Reopened(by.name, round=round_number, daemon=by.daemon))
