@@ -156,6 +156,8 @@ async def test_freeing_asks_first_and_spares_a_later_holder(rhizo):
         await pilot.press("y")
         await pilot.told("changed hands")
         await showing(pilot, "a b.py +second")
+        screen = pilot.app.screen  # whose focus has moved if it saw the moment with no lock
+        screen.set_focus(screen.query_one("Locks"))
         await pilot.press("f")
         await showing(pilot, "from second")
         await pilot.press("y")
