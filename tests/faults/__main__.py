@@ -102,7 +102,10 @@ def unnoticed_flaws(kind_of_world, seed):
         with source_copy() as code:
             sabotage(code, name, text, replacement)
             faults, only = (3, ["cut_off_guests"]) if kind_of_world is Guests else (0, None)
-            found = run(kind_of_world, seed, 3000, faults, code, only).get(check)
+            # A flaw that takes a race to show may need a run as long as CI's.
+            for operations in (3000, 12_000):
+                if found := run(kind_of_world, seed, operations, faults, code, only).get(check):
+                    break
         print(f"{name} with {replacement!r}: {found[0] if found else 'NOT NOTICED'}\n")
         if not found:
             yield name

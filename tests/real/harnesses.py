@@ -343,7 +343,7 @@ class OpenCode2(OpenCode1):
 class Pi(Harness):
     name = "pi"
     command = ("pi",)
-    ready = "0.0%/"
+    ready = "%/128k"
 
     def configure(self):
         provider = {"baseUrl": f"{self.model.url}/v1", "api": "openai-completions", "apiKey": KEY}
