@@ -47,7 +47,7 @@ class Comparison:
         """Raises if the plan cannot go on this board."""
         own = [e for e in self.board.values() if e.origin and e.origin.plan == self.stored.id]
         own.sort(key=lambda task: task.created_at)
-        self._require_same_grain(own)
+        self._require_same_granularity(own)
         closed = [task for task in self.removed if task.id not in self.board]
         earlier = identity.earlier_tasks(
             self.stored, self.plan.tasks, [*closed, *own], self.is_whole_file
@@ -96,14 +96,14 @@ class Comparison:
             hint = "If it is of another repository, give --prefix NAME. If not, list it with `url`."
             raise Refused("task_exists", message, hint)
 
-    def _require_same_grain(self, own: Sequence[StoredTask]) -> None:
-        if self._changes_grain and (begun := [task.id for task in own if task.has_begun]):
+    def _require_same_granularity(self, own: Sequence[StoredTask]) -> None:
+        if self._changes_granularity and (begun := [task.id for task in own if task.has_begun]):
             how = "without" if self.stored.is_fine else "with"
             message = f"This plan was imported {how} --fine, and work has begun on {listed(begun)}."
             raise Refused("plan_in_use", message, f"Import it {how} --fine again.")
 
     @property
-    def _changes_grain(self) -> bool:
+    def _changes_granularity(self) -> bool:
         is_other = self.before and self.before.is_fine != self.stored.is_fine
         return bool(is_other) and self.stored.format not in TRACKERS
 
@@ -171,7 +171,7 @@ class Comparison:
             assert task.origin
             is_untouched = not (task.has_begun or task.origin.was_edited_by_hand)
             was_reopened = task.origin.digests["status"] != "open"
-            if is_untouched and not was_reopened and (is_file or self._changes_grain):
+            if is_untouched and not was_reopened and (is_file or self._changes_granularity):
                 digests = task.origin.digests | {"status": "cancelled"}
                 origin = task.origin.model_copy(update={"digests": digests})
                 found.add(ImportStep(id=task.id, origin=origin, status="cancelled"), "withdrawn")

@@ -109,13 +109,13 @@ def _lacks_url(item: PlannedTask, task: StoredTask) -> bool:
     return item.issue.startswith("#") or task.issue.startswith("#")
 
 
-def _is_at_stake(item: PlannedTask, task: StoredTask) -> bool:
+def _risks_being_skipped(item: PlannedTask, task: StoredTask) -> bool:
     """Whether the item would go undone if it were wrongly taken for the task."""
     return item.status == "open" and not (may_follow_plan(task) and task.phase != "completed")
 
 
 def _may_be_rewritten(item: PlannedTask, task: StoredTask) -> bool:
-    return not _is_at_stake(item, task) or _similarity(item, task) >= 0.6
+    return not _risks_being_skipped(item, task) or _similarity(item, task) >= 0.6
 
 
 def _similarity(item: PlannedTask, task: StoredTask) -> float:
@@ -153,7 +153,8 @@ class _Pairs:
             (score, item.id, task.id)
             for item in self._items.values()
             for task in self._tasks.values()
-            if (score := _similarity(item, task)) >= (0.9 if _is_at_stake(item, task) else 0.7)
+            if (score := _similarity(item, task))
+            >= (0.9 if _risks_being_skipped(item, task) else 0.7)
         ]
         for _, item_id, task_id in sorted(scored, reverse=True):
             if item_id in self._items and task_id in self._tasks:

@@ -14,7 +14,7 @@ from rhizod.base.rpc.registry import Params, method
 from rhizod.core.agents.caller import Caller
 from rhizod.core.sharing.holder import Holder
 from rhizod.core.sharing.home_calls import home_call, shared_method
-from rhizod.work.plan_import import identity, views, writing
+from rhizod.work.plan_import import identity, views, writer
 from rhizod.work.plan_import.comparison import Comparison, Difference
 from rhizod.work.plan_import.identity import StoredPlan
 from rhizod.work.plan_import.steps import Importer
@@ -93,12 +93,12 @@ async def _import(holder: Holder, params: ImportPlanParams) -> list[ImportedTask
     )
     plan = await trio.to_thread.run_sync(partial(read_plan, text, fine=params.fine))
     while True:
-        replica = await writing.finish(daemon, project)
+        replica = await writer.finish(daemon, project)
         comparison = await _comparison(holder, replica, plan, params)
         found = await trio.to_thread.run_sync(comparison.difference)
         if params.dry_run:
             break
-        with suppress(writing.BoardChanged):
+        with suppress(writer.BoardChanged):
             await _write(holder, by, comparison, found, text)
             break
     for note in (*plan.notes, *found.notes):
@@ -145,7 +145,7 @@ async def _write(
     # An issue's text is stored only as its task's spec, without its hidden markup.
     text = "" if comparison.stored.format == "issues" else text
     project = await holder.project()
-    await writing.write(holder.daemon, project, by, comparison.stored, text, steps, is_still_valid)
+    await writer.write(holder.daemon, project, by, comparison.stored, text, steps, is_still_valid)
 
 
 @shared_method("task.plan")

@@ -274,14 +274,14 @@ def test_finished_tasks_that_have_left_the_board_are_not_imported_again(lead, im
 PAUSES_AFTER_A_SLICE = """
 import trio
 from rhizod.__main__ import main
-from rhizod.work.plan_import import writing
+from rhizod.work.plan_import import writer
 
-async def commit(daemon, project, *rest, commit=writing._commit):
-    if (await writing.board.current(daemon, project)).index.tasks:
+async def commit(daemon, project, *rest, commit=writer._commit):
+    if (await writer.board.current(daemon, project)).index.tasks:
         await trio.sleep_forever()
     await commit(daemon, project, *rest)
 
-writing._commit = commit
+writer._commit = commit
 main()
 """
 
