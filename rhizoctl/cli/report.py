@@ -4,8 +4,10 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import takewhile
 
-from rhizoctl.cli import overview, tables
+from rhizoctl.cli import document, overview, tables
+from rhizoctl.cli.colour import StyledText
 from rhizoctl.cli.document import (
     COMMAND,
     Advice,
@@ -33,6 +35,15 @@ _COST = [Column(each, is_number=True) for each in ("Time", "Tokens", "Tries")]
 _SIZE = [Column("Files", is_number=True, optional_below=16), Column("Lines", is_number=True)]
 _AGENT = Column("Agent", optional_below=30)
 _COMMIT = Column("Commit", optional_below=40)
+
+
+def for_terminal(report: Fields, width: int, height: int | None) -> StyledText:
+    """Lay the report out. If its totals would scroll off the screen, it also ends with them."""
+    whole = list(blocks(report))
+    if height and document.for_terminal(whole, width).count("\n") + 1 >= height:
+        totals = list(takewhile(lambda block: isinstance(block, Paragraph), whole[1:]))
+        whole += [Heading("In short"), *totals]
+    return document.for_terminal(whole, width)
 
 
 def blocks(report: Fields) -> Iterator[Block]:

@@ -26,6 +26,6 @@ def main(
     if wants_json():
         output.json(found)
     elif width := tables.terminal_width():
-        output.line(document.for_terminal(report.blocks(found), width))
+        output.line(report.for_terminal(found, width, tables.terminal_height()))
     else:
         output.line(document.as_markdown(report.blocks(found)))

@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from rhizoctl.cli.document import as_markdown
-from rhizoctl.cli.report import blocks
+from rhizoctl.cli.report import blocks, for_terminal
 from rhizod.app.overview import report_needs, report_tasks
 from rhizod.app.overview.report import PeriodReport, ReportTotals
 from rhizod.core.store.slices import SLICE
@@ -34,6 +34,15 @@ def test_an_empty_period_says_so(rhizo):
     assert "Open tasks: 1 ready." in text
     assert "##" not in text
     assert rhizo.call("overview.report")["tasks"] == []
+
+
+def test_a_report_that_scrolls_ends_with_its_totals(rhizo):
+    rhizo.call("task.create", id="q")
+    rhizo.call("task.complete", id="q", result="Yes")
+    report = rhizo.call("overview.report")
+    whole, scrolled = (for_terminal(report, 80, height) for height in (100, 5))
+    assert whole.count("1 completed without landing") == 1
+    assert "1 completed without landing" in scrolled.removeprefix(whole)
 
 
 def test_results_cancellations_and_work_under_way(rhizo):
