@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from rhizoctl.cli import output, tables
+from rhizoctl.common.priorities import DEFAULT_PRIORITY
 
 HEADINGS = ("ID", "STAGE", "AFTER", "TITLE")
 DEPENDENCIES_SHOWN = 2
@@ -28,7 +29,7 @@ def _row(task: dict[str, Any], *, marks_outcome: bool) -> list[str]:
         needs = [*needs[:DEPENDENCIES_SHOWN], f"+{len(needs) - DEPENDENCIES_SHOWN}"]
     marks = [
         f"({task['outcome']})" if marks_outcome and task["outcome"] != "unchanged" else "",
-        f"P{task['priority']}" if task["priority"] != 2 else "",
+        f"P{task['priority']}" if task["priority"] != DEFAULT_PRIORITY else "",
     ]
     title = " ".join(filter(None, [*marks, task["title"]]))
     return [task["id"], task["stage"], ", ".join(needs), title]

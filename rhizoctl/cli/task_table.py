@@ -5,11 +5,11 @@ from collections import Counter
 from rhizoctl.cli import output, overview, tables
 from rhizoctl.cli.colour import StyledText
 from rhizoctl.cli.overview import Fields
+from rhizoctl.common.priorities import DEFAULT_PRIORITY
 from rhizoctl.common.text import one_line
 
 COLUMNS = ("id", "stage", "owner", "depends_on", "title", "progress", "priority")
 HEADINGS = ("ID", "STAGE", "TITLE")
-USUAL_PRIORITY = 2
 
 
 def of(tasks: list[Fields]) -> str:
@@ -37,7 +37,10 @@ def urgency(task: Fields) -> tuple[int, int]:
 
 def stage(task: Fields) -> str:
     """Return a task's stage, and its priority if that is unusual and still matters."""
-    matters = task["priority"] != USUAL_PRIORITY and task["stage"] not in ("completed", "cancelled")
+    matters = task["priority"] != DEFAULT_PRIORITY and task["stage"] not in (
+        "completed",
+        "cancelled",
+    )
     return f"{task['stage']} P{task['priority']}" if matters else str(task["stage"])
 
 

@@ -101,3 +101,8 @@ def wrap_frames(name: str, frames: Sequence[str], answer_with: str) -> str:
             f"{source} If one needs an answer: {answer_with}",
         ]
     )
+
+
+def first_bytes(text: str, count: int) -> str:
+    """Return as many of a text's first characters as fit in `count` bytes of UTF-8."""
+    return text[:count].encode()[:count].decode(errors="ignore")

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from rhizoctl.common.text import first_bytes
 from rhizod.base.rpc.errors import Refused
 from rhizod.core.config.settings import MIB
 
@@ -27,7 +28,7 @@ def safe_name(given: str) -> str:
     name = re.sub(r"^[.+-]|[^\w.+-]", "_", last) or "file"
     stem, dot, suffix = name.rpartition(".")
     stem, ending = (stem, dot + suffix) if dot and len(suffix) <= 10 else (name, "")
-    return stem.encode()[: LONGEST_NAME - len(ending.encode())].decode(errors="ignore") + ending
+    return first_bytes(stem, LONGEST_NAME - len(ending.encode())) + ending
 
 
 def stage(source: Path, copy: Path) -> tuple[int, str]:

@@ -60,6 +60,7 @@ async def _is_in_doubt(session: Session, assignment: Assignment) -> bool:
         or session.daemon.service(Questions).of(session.agent)
     ):
         return True
+    if not assignment.questions_since:
+        return False
     # A question is forgotten once its answer has come, which may be before that is read.
-    waiting = await session.service(Inbox).glance()
-    return bool(assignment.questions_since and waking_mail(session, waiting))
+    return bool(waking_mail(session, await session.service(Inbox).glance()))

@@ -2,12 +2,13 @@
 
 import re
 
+from rhizoctl.common.priorities import DEFAULT_PRIORITY
 from rhizod.base.rpc.errors import Invalid
 from rhizod.work.plans import graph, selection
 from rhizod.work.plans.markers import Caption, priority_in
 from rhizod.work.plans.ordering import Ordering
 from rhizod.work.plans.outline import Node, Outline
-from rhizod.work.plans.plan import DEFAULT_PRIORITY, Notes, Plan, PlannedTask, Status, listed
+from rhizod.work.plans.plan import Notes, Plan, PlannedTask, Status, listed
 from rhizod.work.plans.references import stated_in
 from rhizod.work.plans.specs import Specs
 from rhizod.work.plans.titles import quoted

@@ -5,12 +5,11 @@ from typing import Any
 
 from pydantic import AliasChoices, Field, StrictInt
 
+from rhizoctl.common.priorities import DEFAULT_PRIORITY, LOWEST_PRIORITY
 from rhizod.work.plans import graph
 from rhizod.work.plans.json_records import LINE, Keyword, Record, Text, parsed, sections
 from rhizod.work.plans.markers import priority_named
 from rhizod.work.plans.plan import (
-    DEFAULT_PRIORITY,
-    LOWEST_PRIORITY,
     MOST_DEPENDENCIES,
     UNLISTED,
     Notes,

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from rhizoctl.common.priorities import DEFAULT_PRIORITY
 from rhizod.base.rpc.errors import Invalid
 
 MOST_TASKS = 20_000
@@ -13,8 +14,6 @@ MOST_DEPENDENCIES = 200_000
 MOST_LINES = 200_000
 MOST_SPEC_CHARACTERS = 32_000_000
 """In all specs together, which may each repeat some text of the plan."""
-DEFAULT_PRIORITY = 2
-LOWEST_PRIORITY = 4
 UNLISTED = "Issues that are not in the list are waited for only if they are on the board: {}."
 
 Format = Literal["markdown", "task-master", "beads", "issues"]

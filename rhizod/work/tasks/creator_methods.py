@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from rhizoctl.common.priorities import DEFAULT_PRIORITY
 from rhizod.base.names import Who
 from rhizod.base.rpc.errors import Invalid, Refused
 from rhizod.base.rpc.registry import Params
@@ -17,7 +18,7 @@ from rhizod.work.tasks import changes, events, state, storage, targets
 from rhizod.work.tasks.board import TaskParams
 from rhizod.work.tasks.changes import TaskChange
 from rhizod.work.tasks.index import TaskIndex
-from rhizod.work.tasks.records import USUAL_PRIORITY, Priority, TaskId
+from rhizod.work.tasks.records import Priority, TaskId
 from rhizod.work.tasks.views import Task
 
 Line = Annotated[str, Field(max_length=1000)]
@@ -38,7 +39,7 @@ class CreateTaskParams(Params):
     deliverable: Line = ""
     target: Target = ""
     depends_on: Dependencies = []
-    priority: Priority = USUAL_PRIORITY
+    priority: Priority = DEFAULT_PRIORITY
     no_commit: bool = Field(False, description="Its outcome is text, such as a plan or an answer.")
 
 

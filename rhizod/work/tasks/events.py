@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from rhizod.work.tasks.records import USUAL_PRIORITY, Attempt, HistoryEntry, PlanItem, SessionUsage
+from rhizoctl.common.priorities import DEFAULT_PRIORITY
+from rhizod.work.tasks.records import Attempt, HistoryEntry, PlanItem, SessionUsage
 
 # Commands of whoever plans the work
 
@@ -23,7 +24,7 @@ class Created:
     round: int = 0
     by_session: bool = False
     person_on: str | None = None
-    priority: int = USUAL_PRIORITY
+    priority: int = DEFAULT_PRIORITY
     no_commit: bool = False
     origin: PlanItem | None = None
     issue: str = ""

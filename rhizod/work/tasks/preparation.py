@@ -1,6 +1,6 @@
 """Getting a worker ready for a task that it has just been given."""
 
-from rhizoctl.common.text import one_line
+from rhizoctl.common.text import first_bytes, one_line
 from rhizod.base.rpc.errors import Refused, is_transient
 from rhizod.core.agents.checkout import Checkout
 from rhizod.core.agents.roster import Agent
@@ -39,5 +39,5 @@ async def prepare(
     git = worktree.git if worktree else None
     notes += await worker_notes.about_dependencies(daemon, project, task, git)
     notes += await worker_notes.about_history(daemon, project, task)
-    cut = (one_line(note).encode()[:NOTE_BYTES].decode(errors="ignore") for note in notes)
-    stored_notes.update(project, task.id, notes=list(cut))
+    notes = [first_bytes(one_line(note), NOTE_BYTES) for note in notes]
+    stored_notes.update(project, task.id, notes=notes)

@@ -4,13 +4,15 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field
 
+from rhizoctl.common.priorities import DEFAULT_PRIORITY, LOWEST_PRIORITY
 from rhizod.base.names import Id, Who
 from rhizod.base.rpc.registry import Model
 from rhizod.bus.leases.lease import Resource
 
 TaskId = Annotated[Id, AfterValidator(str.lower)]
-Priority = Annotated[int, Field(ge=0, le=4, description="From 0, the most urgent, to 4.")]
-USUAL_PRIORITY = 2
+Priority = Annotated[
+    int, Field(ge=0, le=LOWEST_PRIORITY, description="From 0, the most urgent, to 4.")
+]
 
 Phase = Literal["new", "open", "offered", "working", "completed", "cancelled"]
 """The states of the machine. `open` means that nobody holds the task. What callers see as `state`
@@ -130,7 +132,7 @@ class StoredTask(FrozenModel):
     """What the last `task reopen --note` added to the spec."""
     revision: int = 0
     """Rises whenever the title, spec, deliverable, note or `no_commit` changes."""
-    priority: int = USUAL_PRIORITY
+    priority: int = DEFAULT_PRIORITY
     no_commit: bool = False
     """Its outcome is its result, so no gate runs."""
     origin: PlanItem | None = None
@@ -224,10 +226,6 @@ class StoredTask(FrozenModel):
     @property
     def has_begun(self) -> bool:
         return bool(self.attempts or self.landings)
-
-    @property
-    def attempt_count(self) -> int:
-        return len(self.attempts) + (self.earlier_cost.attempts if self.earlier_cost else 0)
 
 
 HistoryKind = Literal[

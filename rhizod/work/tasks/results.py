@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from rhizoctl.common.text import first_bytes
 from rhizod.base.rpc.registry import Model
 from rhizod.core.sharing.holder import Holder
 from rhizod.core.sharing.home_calls import home_call
@@ -32,6 +33,5 @@ async def completed_dependencies(holder: Holder, params: TaskParams) -> list[Com
         result = task.result_excerpt
         if len(result) < min(task.result_length, room):
             result = await storage.read_result(board.records_of(project), task)
-        beginning = result[:room].encode()[:room].decode(errors="ignore")
-        found.append(CompletedDependency(task=task, result=beginning))
+        found.append(CompletedDependency(task=task, result=first_bytes(result, room)))
     return found

@@ -3,7 +3,7 @@
 A session is briefed each time that it starts, is compacted or is resumed.
 """
 
-from rhizoctl.common.text import escape_for_prompt, one_line
+from rhizoctl.common.text import escape_for_prompt, first_bytes, one_line
 from rhizod.bus.leases.lease import held_by
 from rhizod.core.agents import roster
 from rhizod.core.agents.roster import Card
@@ -37,7 +37,7 @@ def _line(label: str, words: list[str]) -> str:
     for shown, word in enumerate(words):
         longer = f"{line}{',' if shown else ''} {escape_for_prompt(one_line(word))}"
         if len(longer.encode()) > LINE_BYTES - 20:
-            line = line if shown else longer.encode()[: LINE_BYTES - 20].decode(errors="ignore")
+            line = line if shown else first_bytes(longer, LINE_BYTES - 20)
             return f"{line} (+{left} more)." if (left := len(words) - max(shown, 1)) else line
         line = longer
     return f"{line}." if words else ""
