@@ -22,7 +22,7 @@ SEE_ALL = "`rhizoctl now --all`"
 
 
 @dataclass(frozen=True)
-class Detail:
+class DetailLevel:
     """How much is shown of each part. None is all of it."""
 
     lines: int | None = None
@@ -34,11 +34,11 @@ class Detail:
     is_spaced: bool = True
 
 
-EVERYTHING = Detail()
-USUAL = Detail(lines=6)
+EVERYTHING = DetailLevel()
+USUAL = DetailLevel(lines=6)
 
 
-def _ever_briefer(seen: Fields, height: int) -> Iterator[Detail]:
+def _ever_briefer(seen: Fields, height: int) -> Iterator[DetailLevel]:
     """Yield less and less detail. What needs the person goes last."""
     yield (detail := USUAL)
     yield (detail := replace(detail, lines=3))
@@ -68,7 +68,7 @@ def fitted(seen: Fields, width: int, height: int) -> list[Line]:
 class Screen:
     """A result of `overview.now`, at one level of detail. `width` is None in a pipe."""
 
-    def __init__(self, seen: Fields, width: int | None, detail: Detail) -> None:
+    def __init__(self, seen: Fields, width: int | None, detail: DetailLevel) -> None:
         self._seen, self._width, self._detail = seen, width, detail
         self._room = None if detail is EVERYTHING else width
         self._is_mixed = len({each["project"] for part in PARTS for each in seen[part]}) > 1

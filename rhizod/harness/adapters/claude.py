@@ -33,8 +33,8 @@ from rhizod.harness.sessions.transcripts import (
     TURN_ENDED,
     TURN_INTERRUPTED,
     AssistantAction,
+    ExtraUsageFiles,
     Format,
-    SideFiles,
     TokenUsage,
     TranscriptLine,
 )
@@ -76,7 +76,7 @@ def _usage(line: Payload) -> TokenUsage | None:
     return TokenUsage(tokens, request or line.text("uuid"), resets_at or None)
 
 
-class SubagentFiles(SideFiles):
+class SubagentFiles(ExtraUsageFiles):
     def of(self, transcript: Path) -> list[Path]:
         folder = transcript.with_suffix("") / "subagents"
         return [*folder.rglob("*.jsonl"), *folder.rglob("*.jsonl.record")]

@@ -9,8 +9,8 @@ from rhizod.harness.sessions.transcripts import (
     TURN_ENDED,
     TURN_INTERRUPTED,
     AssistantAction,
+    ExtraUsageFiles,
     Format,
-    SideFiles,
     TokenUsage,
     TranscriptLine,
 )
@@ -22,7 +22,7 @@ def _thread_of(path: Path) -> str:
     return path.stem[len("rollout-2026-01-02T03-04-05-") :]
 
 
-class SubagentFiles(SideFiles):
+class SubagentFiles(ExtraUsageFiles):
     """The transcripts of subagents, which are filed among all others under their first day."""
 
     def of(self, transcript: Path) -> list[Path]:

@@ -62,7 +62,7 @@ class Format:
     """A glob under the harness's `folder`."""
     archived: tuple[str, ...] = ()
     """Globs for the transcripts of sessions that the user has archived."""
-    side_files: "SideFiles | None" = None
+    side_files: "ExtraUsageFiles | None" = None
 
     def folder(self, site: InstallSite) -> Path | None:
         """Return the folder of the transcripts, if that is not the harness's `folder`."""
@@ -96,7 +96,7 @@ class Format:
         raise NotImplementedError
 
 
-class SideFiles(Format):
+class ExtraUsageFiles(Format):
     """The files beside a transcript that count more of its session's tokens, as for subagents."""
 
     def of(self, transcript: Path) -> list[Path]:

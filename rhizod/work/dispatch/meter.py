@@ -10,7 +10,7 @@ from rhizod.work.tasks.records import SessionUsage
 MOST_TOKENS = 2**53
 
 
-class Reading(Model):
+class MeterReading(Model):
     """A session's counters at one moment. They begin at zero, also in a resumed conversation."""
 
     at: float
@@ -33,8 +33,8 @@ class Meter(Model):
     session_began_at: float
     """A conversation that is resumed keeps its key, and has new counters."""
     transcript: str | None = None
-    first: Reading
-    last: Reading
+    first: MeterReading
+    last: MeterReading
     is_in_turn: bool = False
     is_released: bool = False
     """The lease has ended. The rest of that turn is still charged."""
@@ -63,7 +63,7 @@ class Meter(Model):
     def changed(self, **changes: Any) -> "Meter":
         return self.model_copy(update=changes)
 
-    def advanced_to(self, reading: Reading) -> "Meter":
+    def advanced_to(self, reading: MeterReading) -> "Meter":
         """A session that died unseen has lost its last seconds, and those are kept here."""
         seconds = max(self.last.seconds, reading.seconds)
         return self.changed(last=reading.model_copy(update={"seconds": seconds}))

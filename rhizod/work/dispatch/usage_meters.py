@@ -24,7 +24,7 @@ from rhizod.harness.sessions.interface import HARNESSES
 from rhizod.harness.sessions.live import Sessions, runs_with_session
 from rhizod.harness.sessions.session import Session, observes, on_change
 from rhizod.work.dispatch.assignments import Assignments, on_assigned, on_unassigned
-from rhizod.work.dispatch.meter import Meter, Reading
+from rhizod.work.dispatch.meter import Meter, MeterReading
 from rhizod.work.dispatch.supervision import Assignment
 from rhizod.work.tasks import costs
 from rhizod.work.tasks.records import SessionUsage
@@ -61,7 +61,7 @@ class Meters:
 
     # Starting and stopping. A hook may be waiting, so this only notes the session's counters.
 
-    def start(self, session: Session, assignment: Assignment, first: Reading) -> None:
+    def start(self, session: Session, assignment: Assignment, first: MeterReading) -> None:
         meter = Meter(
             project_key=assignment.project_key,
             task=assignment.task,
@@ -80,7 +80,7 @@ class Meters:
             self.stop(session, first)
             self._save(session.agent.project, meter)
 
-    def stop(self, session: Session, last: Reading) -> None:
+    def stop(self, session: Session, last: MeterReading) -> None:
         if meter := self._running_in(session):
             stopped = meter.advanced_to(last).changed(is_stopped=True)
             self._save(session.agent.project, stopped.changed(transcript=session.transcript))
@@ -200,9 +200,9 @@ def _is_held(session: Session, token: int) -> bool:
     return session.daemon.service(Renewer).get(session.agent.project, token) is not None
 
 
-def _reading_of(session: Session) -> Reading:
+def _reading_of(session: Session) -> MeterReading:
     state = session.state
-    return Reading(at=time.time(), seconds=state.seconds_worked, tokens=state.tokens_reported)
+    return MeterReading(at=time.time(), seconds=state.seconds_worked, tokens=state.tokens_reported)
 
 
 @on_assigned
@@ -215,7 +215,9 @@ async def start_with_session(session: Session) -> None:
     """Charge all of a session that begins with a task, as after `spawn --task` or `/clear`."""
     assignment = session.daemon.service(Assignments).of(session.agent)
     if assignment and _is_held(session, assignment.token):
-        session.daemon.service(Meters).start(session, assignment, Reading(at=session.started_at))
+        session.daemon.service(Meters).start(
+            session, assignment, MeterReading(at=session.started_at)
+        )
 
 
 @on_unassigned

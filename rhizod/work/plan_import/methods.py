@@ -25,7 +25,7 @@ from rhizod.work.tasks import board
 from rhizod.work.tasks.board import TaskParams
 from rhizod.work.tasks.creator_methods import person_of
 from rhizod.work.tasks.records import StoredTask
-from rhizod.work.tasks.storage import Replica, Text
+from rhizod.work.tasks.storage import Replica, StoredText
 
 
 class ImportPlanParams(Params):
@@ -154,7 +154,7 @@ async def whole_plan(holder: Holder, params: TaskParams) -> str:
     project = await holder.project()
     task = (await board.fetch(holder.daemon, project, params.id)).task
     records = board.records_of(project, holder.warn)
-    stored = await records.get(Text, "plan_text", task.origin.plan) if task.origin else None
+    stored = await records.get(StoredText, "plan_text", task.origin.plan) if task.origin else None
     if not (stored and stored.text):
         hint = f"`rhizoctl task get {task.id}` shows all that there is."
         raise Refused("no_plan", f"Task '{task.id}' is not part of a plan.", hint)

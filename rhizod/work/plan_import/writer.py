@@ -24,7 +24,7 @@ from rhizod.work.plan_import.steps import Importer, ImportStep, events_for, writ
 from rhizod.work.tasks import board, storage
 from rhizod.work.tasks.changes import TaskChange
 from rhizod.work.tasks.records import StoredTask
-from rhizod.work.tasks.storage import PendingImport, Replica, Round, Text
+from rhizod.work.tasks.storage import PendingImport, Replica, Round, StoredText
 
 BYTES_PER_TASK = 3000
 """Roughly what a task adds to a commit, apart from its spec and its dependencies."""
@@ -42,7 +42,7 @@ class StagedSlice(Model):
     steps: list[ImportStep]
 
 
-class Committed(Model):
+class EmptyResult(Model):
     pass
 
 
@@ -72,7 +72,7 @@ async def write(
         if replica.head.pending_import or not is_still_valid(replica):
             raise BoardChanged
         transaction.put(plan, "plan", plan.id)
-        transaction.put(Text(text=text), "plan_text", plan.id)
+        transaction.put(StoredText(text=text), "plan_text", plan.id)
         replica.write(transaction, [], replica.head.round, pending_import=pending)
 
     try:
@@ -162,11 +162,11 @@ async def _commit(
     collection: str,
     decide: Callable[[Transaction], Awaitable[None]],
 ) -> None:
-    async def run(transaction: Transaction) -> Committed:
+    async def run(transaction: Transaction) -> EmptyResult:
         await decide(transaction)
-        return Committed()
+        return EmptyResult()
 
-    await transactions.change(daemon, project, collection, secrets.token_hex(12), Committed, run)
+    await transactions.change(daemon, project, collection, secrets.token_hex(12), EmptyResult, run)
 
 
 def _collection(pending: PendingImport) -> str:

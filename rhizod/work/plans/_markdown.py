@@ -5,8 +5,8 @@ import re
 from rhizoctl.common.priorities import DEFAULT_PRIORITY
 from rhizod.base.rpc.errors import Invalid
 from rhizod.work.plans import graph, selection
+from rhizod.work.plans.dependencies import DependencyGraph
 from rhizod.work.plans.markers import Caption, priority_in
-from rhizod.work.plans.ordering import Ordering
 from rhizod.work.plans.outline import Node, Outline
 from rhizod.work.plans.plan import Notes, Plan, PlannedTask, Status, listed
 from rhizod.work.plans.references import stated_in
@@ -31,7 +31,7 @@ def plan_of(outline: Outline, notes: Notes, *, fine: bool) -> Plan:
         nodes = [title or root]  # the boxes are the criteria of what the document describes
     selection.give_ids(root, nodes)
     statuses = {node: _status(node, notes) for node in nodes}
-    ordering = Ordering(statuses, stated_in(root, notes), notes)
+    ordering = DependencyGraph(statuses, stated_in(root, notes), notes)
     specs, priorities = Specs(outline), _priorities(root)
     tasks = [
         PlannedTask(

@@ -11,7 +11,7 @@ from rhizod.work.plans.titles import quoted
 LONGEST_CYCLE_SHOWN = 8
 
 
-class Located(Hashable, Protocol):
+class PlanElement(Hashable, Protocol):
     """Something that a message can name, and point to in the plan."""
 
     @property
@@ -21,7 +21,7 @@ class Located(Hashable, Protocol):
     def line(self) -> int: ...
 
 
-T = TypeVar("T", bound=Located)
+T = TypeVar("T", bound=PlanElement)
 
 
 def checked(tasks: Sequence[PlannedTask]) -> list[PlannedTask]:

@@ -54,7 +54,7 @@ Key = tuple[str, str]
 
 
 @dataclass
-class Stated:
+class StatedDependencies:
     """The dependencies that a plan states."""
 
     needs: dict[Node, list[Node]] = field(default_factory=lambda: defaultdict(list))
@@ -75,7 +75,7 @@ class _Phrase:
     """Whether they begin their line, or a bracket."""
 
 
-def stated_in(root: Node, notes: Notes) -> Stated:
+def stated_in(root: Node, notes: Notes) -> StatedDependencies:
     return _Reader(root, notes).read()
 
 
@@ -90,13 +90,13 @@ class _Reader:
     """Reads the statements of one plan, and finds the nodes that they name."""
 
     def __init__(self, root: Node, notes: Notes) -> None:
-        self.nodes, self.notes, self.stated = list(root.walk()), notes, Stated()
+        self.nodes, self.notes, self.stated = list(root.walk()), notes, StatedDependencies()
         self._around_all = set(root.around_all())  # what these depend on is outside the plan
         self._count, self._is_indexed = 0, False
         self._in_scope: dict[tuple[Node, Key], list[Node]] = {}
         self._by_word: dict[str, list[Node]] = defaultdict(list)
 
-    def read(self) -> Stated:
+    def read(self) -> StatedDependencies:
         for node in self.nodes:
             for line, text in _statements(node):
                 if not self._is_indexed:

@@ -79,7 +79,7 @@ class Spec(Model):
     """The task's revision when the text was written."""
 
 
-class Text(Model):
+class StoredText(Model):
     text: str
 
 
@@ -217,13 +217,13 @@ def write_spec(transaction: Transaction, task: StoredTask, text: str) -> None:
 
 
 async def read_result(transaction: Transaction, task: StoredTask) -> str:
-    found = await transaction.get(Text, "result", task.id) if task.result_length else None
+    found = await transaction.get(StoredText, "result", task.id) if task.result_length else None
     return found.text if found else ""
 
 
 def write_result(transaction: Transaction, task_id: str, text: str) -> None:
     if text:
-        transaction.put(Text(text=text), "result", task_id)
+        transaction.put(StoredText(text=text), "result", task_id)
     else:
         transaction.erase("result", task_id)
 

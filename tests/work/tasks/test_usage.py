@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from rhizod.work.dispatch.meter import Meter, Reading
+from rhizod.work.dispatch.meter import Meter, MeterReading
 from tests.harness.adapters.support import Window
 from tests.harness.adapters.test_relay import Plugin
 from tests.support.attention import await_tokens, costs
@@ -131,8 +131,10 @@ def test_the_figures_outlive_the_daemon_the_store_and_the_harness(own):
 
 def test_a_meter_keeps_the_seconds_that_its_session_has_lost():
     names = dict.fromkeys(("project_key", "task", "agent", "harness", "session"), "x")
-    first = Reading(at=100, seconds=5)
+    first = MeterReading(at=100, seconds=5)
     meter = Meter(**names, attempt=1, token=1, session_began_at=0, first=first, last=first)
     assert meter.usage is None
-    meter = meter.advanced_to(Reading(at=200, seconds=65)).advanced_to(Reading(at=300, seconds=9))
+    meter = meter.advanced_to(MeterReading(at=200, seconds=65)).advanced_to(
+        MeterReading(at=300, seconds=9)
+    )
     assert (meter.usage.seconds, meter.usage.tokens) == (60, None)

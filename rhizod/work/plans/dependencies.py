@@ -10,7 +10,7 @@ from itertools import groupby
 from rhizod.work.plans import graph
 from rhizod.work.plans.outline import Node
 from rhizod.work.plans.plan import MOST_DEPENDENCIES, Notes, Status, check_size
-from rhizod.work.plans.references import Stated
+from rhizod.work.plans.references import StatedDependencies
 from rhizod.work.plans.waves import stages_of
 
 _CYCLE_HINT = (
@@ -19,10 +19,12 @@ _CYCLE_HINT = (
 )
 
 
-class Ordering:
+class DependencyGraph:
     """The dependencies between `tasks`, which are nodes of one outline."""
 
-    def __init__(self, tasks: Mapping[Node, Status], stated: Stated, notes: Notes) -> None:
+    def __init__(
+        self, tasks: Mapping[Node, Status], stated: StatedDependencies, notes: Notes
+    ) -> None:
         self._tasks, self._notes = tasks, notes
         self._stated: dict[Node, dict[Node, None]] = {}
         self._complete = {self._task_of(node) for node in stated.complete if self._speaks(node)}
