@@ -18,6 +18,13 @@ def main(
     model: Model = None,
     mode: Mode = None,
     tags: Annotated[str | None, Option(help="With commas between.")] = None,
+    context: Annotated[
+        str | None, Option(help="`keep` has its tasks share one conversation and branch.")
+    ] = None,
+    network: Annotated[
+        bool | None,
+        Option("--network/--no-network", help="Whether an unattended agent's commands have it."),
+    ] = None,
     here: Annotated[bool, Option("--here", help="In this folder, with no worktree.")] = False,
     team: Annotated[
         bool, Option("--team", help="Start those of `team` that are not running.")
@@ -34,7 +41,7 @@ def main(
       rhizoctl spawn --team
     """
     if team:
-        if any((given, task, prompt, model, mode, tags, here)):
+        if any((given, task, prompt, model, mode, tags, context, network is not None, here)):
             raise usage("--team takes nothing else.", "Set each member's options in .rhizo.toml.")
         return _start_team()
     if not given or len(given) > 2:
@@ -46,6 +53,8 @@ def main(
         prompt=text_from("-", "--prompt") if prompt == "-" else prompt,
         model=model,
         mode=mode,
+        context=context,
+        network=network,
         here=here,
         timeout=invocation.timeout(),
     )

@@ -8,7 +8,6 @@ from pydantic import Field
 from rhizod.base.names import Who
 from rhizod.base.rpc.registry import Model
 from rhizod.core.store.slices import slices
-from rhizod.work.tasks.costs import cost_of
 from rhizod.work.tasks.readiness import Stage
 from rhizod.work.tasks.records import StoredTask
 from rhizod.work.tasks.snapshot import Snapshot
@@ -63,7 +62,7 @@ def _closed_at(task: StoredTask) -> float:
 
 
 def _reported(task: StoredTask, stage: Stage, now: float) -> ReportedTask:
-    cost = cost_of(task, now)
+    cost = task.cost(now)
     return ReportedTask(
         id=task.id,
         title=task.title,

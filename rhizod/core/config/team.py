@@ -5,7 +5,7 @@ The values in force are those that were last trusted from outside any session.
 
 import json
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints
@@ -13,6 +13,9 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringC
 from rhizod.base import names
 from rhizod.base.rpc.registry import Model
 from rhizod.core.config.declarations import SECONDS, TEAM, setting
+
+UNATTENDED = "unattended"
+"""Rhizo's own mode, in which an agent is asked nothing and a sandbox confines it."""
 
 _NOT_IN_A_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|$)|^[-./]|[./]$")
 
@@ -70,11 +73,18 @@ def _engine(value: object) -> object:
     return {"harness": value} if isinstance(value, str) else value
 
 
+Context = Literal["fresh", "keep"]
+"""Whether each of an agent's tasks gets a new conversation and branch, or all share one."""
+
+
 class Member(Engine):
     """One agent of the `team` setting."""
 
     tags: Annotated[list[str], BeforeValidator(_words)] = []
     fallback: Annotated[Engine | None, BeforeValidator(_engine)] = None
+    context: Context = "fresh"
+    network: bool = False
+    """In the mode `unattended`, the agent's commands may use the network."""
 
 
 def _table(value: object) -> object:
@@ -143,7 +153,8 @@ class TeamKeys(Model):
     )
     team: Annotated[Members | None, BeforeValidator(_table), TEAM] = setting(
         None,
-        "By name, the agents of `spawn --team`: `harness`, `model`, `mode`, `tags`, `fallback`.",
+        "By name, the agents of `spawn --team`: `harness`, `model`, `mode`, `tags`, `fallback`, "
+        "`context`, `network`.",
     )
     max_spawned: Annotated[int, TEAM] = setting(
         8, "Spawned agents that may run at once on this host.", ge=0, le=1000

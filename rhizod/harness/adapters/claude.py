@@ -11,13 +11,12 @@ from typing import Any, Literal
 
 from rhizoctl.common.home import Home
 from rhizoctl.common.session_files import bell_file
-from rhizod.base import children
 from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Edit, Entry, Item
 from rhizod.core.config.settings import DAY
+from rhizod.harness.adapters.claude_starter import ClaudeStarter
 from rhizod.harness.sessions.events import Answer, Event, Kind, Output
 from rhizod.harness.sessions.interface import Harness, SessionView, adapter
-from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
 from rhizod.harness.sessions.obstacles import (
     SHOWN_WITHIN,
     Cause,
@@ -122,47 +121,6 @@ class Transcripts(Format):
         return [*deeds, TURN_ENDED] if ends else deeds
 
 
-class WindowStarter(Starter):
-    program = "claude"
-    modes = ("manual", "default", "acceptEdits", "auto", "dontAsk", "plan", "bypassPermissions")
-    dialogs = {
-        "Yes, I trust this folder": "trust this repository",
-        "New MCP server": "decide on this repository's MCP servers",
-        "new MCP servers": "decide on this repository's MCP servers",
-        "running in Bypass Permissions mode": "accept the mode bypassPermissions",
-        "Detected a custom API key": "decide on the API key",
-        "Choose the text style": "finish its first start",
-        "Select login method": "log in",
-        "Not logged in": "log in",
-    }
-    resumes = True
-    found_in_parents = (".mcp.json", "CLAUDE.local.md")
-    _SHOWN_MODES = {
-        "manual mode on": "manual",
-        "accept edits on": "acceptEdits",
-        "auto mode on": "auto",
-        "don't ask on": "dontAsk",
-        "plan mode on": "plan",
-        "bypass permissions on": "bypassPermissions",
-    }
-
-    async def launch(self, start: Start) -> Launch:
-        options = flags(
-            resume=start.resume, name=start.name, model=start.model, permission_mode=start.mode
-        )
-        command = [start.program, "auth", "status"]
-        status = await children.run(command, env=start.env, cwd=start.folder, timeout=20)
-        is_logged_out = (
-            Payload.parse(status.stdout.decode(errors="replace")).get("loggedIn") is False
-        )
-        prompt = ["--", start.prompt] if start.prompt else []
-        return Launch([*options, *prompt], is_logged_out=is_logged_out)
-
-    async def mode_in_force(self, start: Start, screen: str) -> str:
-        footer = "\n".join(screen.strip().splitlines()[-3:])
-        return next((mode for text, mode in self._SHOWN_MODES.items() if text in footer), "")
-
-
 @adapter
 class Claude(Harness):
     name = "claude"
@@ -177,7 +135,7 @@ class Claude(Harness):
     waits_at_dialogs = True
     guarded_tools = EDITORS
     transcripts = Transcripts()
-    starter = WindowStarter()
+    starter = ClaudeStarter()
     own_variables = (
         *("CLAUDECODE", "CLAUDE_EFFORT", "CLAUDE_ENV_FILE", "CLAUDE_PROJECT_DIR", "AI_AGENT"),
         *("CLAUDE_CODE_SESSION_*", "CLAUDE_CODE_MESSAGING_*", "CLAUDE_CODE_CHILD_*"),

@@ -4,13 +4,10 @@ Codex calls a conversation a thread. Its terminal windows normally run their thr
 background server (`codex app-server`), through which Rhizo wakes and interrupts them.
 """
 
-import json
 import math
 import time
-import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,16 +15,16 @@ import psutil
 import trio
 from pydantic import ValidationError
 
-from rhizod.base import children, disk
+from rhizod.base import children
 from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Edit, Entry, Item
 from rhizod.core.agents.process import Process
 from rhizod.harness.adapters import codex_signals
-from rhizod.harness.adapters.codex_program import CodexProcess, connect
+from rhizod.harness.adapters.codex_program import CodexProcess
+from rhizod.harness.adapters.codex_starter import CodexStarter
 from rhizod.harness.adapters.codex_transcripts import Transcripts
 from rhizod.harness.sessions.events import Answer, Event, Kind, Output
 from rhizod.harness.sessions.interface import ContextBatchView, Harness, SessionView, adapter
-from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
 from rhizod.harness.sessions.obstacles import Decision, Dialog, is_from_person
 from rhizod.harness.sessions.payload import Payload
 from rhizod.harness.sessions.state import FIRST_RETRY, LAST_RETRY, Unwakeable
@@ -51,67 +48,6 @@ WAKE_PROMPT = (
 )
 
 
-class WindowStarter(Starter):
-    """Starts Codex in a spawned agent's window, with an app-server of its own.
-
-    The shared server would not do: it has the API keys of whoever started it, and outlives the
-    window.
-    """
-
-    program = "codex"
-    modes = ("read-only", "workspace-write", "danger-full-access")
-    dialogs = {
-        "Hooks need review": "trust Rhizo's hooks",
-        "Trust this folder": "trust this repository",
-        "Sign in with ChatGPT": "log in",
-        "Update now": "update it, or skip that",
-        "Use existing model": "choose its model",
-    }
-    resumes = True
-
-    async def launch(self, start: Start) -> Launch:
-        address = f"unix://{start.socket}"
-        server = ["app-server", "--listen", address]
-        for key, value in (await disk.read(start.folder, _config_overrides, start)).items():
-            server += ["-c", f"{key}={value}"]
-        options = flags(remote=address, cd=str(start.folder), model=start.model)
-        words = list(filter(None, (start.resume, start.prompt)))
-        command = ["resume"] if start.resume else []
-        return Launch([*command, *options, "--", *words], server=server)
-
-    async def mode_in_force(self, start: Start, screen: str) -> str:
-        with suppress(Unwakeable):
-            async with connect(start.socket) as server:
-                found = await server.call("config/read", cwd=str(start.folder))
-            sandbox = found.text("config", "sandbox_mode") or "its default sandbox"
-            return f"{sandbox}, asking {found.text('config', 'approval_policy') or 'on-request'}"
-        return ""
-
-
-def _config_overrides(start: Start) -> dict[str, str]:
-    """Return the `-c` settings for a spawned agent's app-server, with values in TOML.
-
-    Reads the disk, so call it in a thread.
-    """
-    toml, found, config = partial(json.dumps, ensure_ascii=False), {}, Payload()
-    home = Codex().folder(InstallSite(Path(start.env.get("HOME", "/")), start.env))
-    with suppress(OSError, ValueError):  # Codex itself reports a broken config
-        config = Payload(tomllib.loads((home / "config.toml").read_text()))
-    if start.mode:
-        found["sandbox_mode"] = toml(start.mode)
-    if start.git_folders:  # writable roots apply only in `workspace-write` mode
-        roots = [
-            *config.part("sandbox_workspace_write").get("writable_roots", []),
-            *start.git_folders,
-        ]
-        found["sandbox_workspace_write.writable_roots"] = toml(list(map(str, roots)))
-    # Codex lets a worktree share its checkout's trust, except through `--remote`.
-    level = config.text("projects", str(start.checkout), "trust_level")
-    if level and not config.part("projects", str(start.folder)):
-        found["projects"] = f"{{{toml(str(start.folder))}={{trust_level={toml(level)}}}}}"
-    return found
-
-
 @adapter
 class Codex(Harness):
     name = "codex"
@@ -123,7 +59,7 @@ class Codex(Harness):
     wakes = True
     guarded_tools = ("apply_patch",)
     transcripts = Transcripts()
-    starter = WindowStarter()
+    starter = CodexStarter()
     own_variables = ("CODEX_CI", "CODEX_MANAGED_*", "CODEX_SANDBOX*", "CODEX_TOOL_CALL_ID")
 
     def folder(self, site: InstallSite) -> Path:

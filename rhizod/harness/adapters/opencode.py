@@ -3,61 +3,18 @@
 Both versions use the same plugins: plugins/opencode.js and plugins/opencode-window.js.
 """
 
-import json
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import trio
-
-from rhizod.base import children
 from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Edit, Entry, File, Item
 from rhizod.harness import plugins
+from rhizod.harness.adapters.opencode_starter import OpenCodeStarter
 from rhizod.harness.adapters.opencode_transcripts import Transcripts
 from rhizod.harness.plugins.relayed import PluginHarness
 from rhizod.harness.sessions.events import Event
 from rhizod.harness.sessions.interface import SessionView, adapter
-from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
-from rhizod.harness.sessions.payload import Payload
-
-CONFIG = "OPENCODE_CONFIG_CONTENT"
-
-
-class WindowStarter(Starter):
-    program = "opencode"
-    modes = ("auto",)
-    dialogs = {"Connect a provider": "log in to a provider"}
-    resumes = True
-    found_in_parents = ("opencode.json", "opencode.jsonc", ".opencode", ".agents", "AGENTS.md")
-
-    def __init__(self) -> None:
-        self._is_first_version: dict[tuple[str, int], bool] = {}
-
-    async def launch(self, start: Start) -> Launch:
-        arguments = flags(session=start.resume)
-        if start.mode:
-            arguments.append("--auto")
-        if start.prompt:
-            arguments.append(f"--prompt={start.prompt}")
-        if await self._is_opencode_1(start):
-            return Launch([*flags(model=start.model), *arguments])
-        # Avoid the shared service: it has another run's API keys, and its turns outlive a window.
-        config = Payload.parse(start.env.get(CONFIG, "")) | {"model": start.model}
-        return Launch(
-            ["--standalone", *arguments], {CONFIG: json.dumps(config)} if start.model else {}
-        )
-
-    async def mode_in_force(self, start: Start, screen: str) -> str:
-        return start.mode or "anything that its `permission` settings do not ask for or deny"
-
-    async def _is_opencode_1(self, start: Start) -> bool:
-        key = (start.program, (await trio.Path(start.program).stat()).st_mtime_ns)
-        if key not in self._is_first_version:
-            ran = await children.run([start.program, "--version"], env=start.env, timeout=60)
-            self._is_first_version[key] = bool(re.match(rb"\D*1\.", ran.stdout))
-        return self._is_first_version[key]
 
 
 @adapter
@@ -69,7 +26,7 @@ class OpenCode(PluginHarness):
     session_variables = ("OPENCODE_SESSION_ID",)
     script_arguments = ("run",)
     transcripts = Transcripts()
-    starter = WindowStarter()
+    starter = OpenCodeStarter()
     own_variables = ("OPENCODE", "OPENCODE_PID", "OPENCODE_TERMINAL", "AGENT")
 
     def __init__(self) -> None:

@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from rhizod.base import disk
 from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Edit, Entry
 from rhizod.harness import plugins
+from rhizod.harness.adapters.pi_starter import PiStarter
 from rhizod.harness.plugins.relayed import PluginHarness
 from rhizod.harness.sessions.interface import adapter
-from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
 from rhizod.harness.sessions.payload import Payload
 from rhizod.harness.sessions.transcripts import (
     TURN_ENDED,
@@ -46,36 +45,6 @@ class Transcripts(Format):
         return deeds + ENDINGS.get(message.text("stopReason"), [])
 
 
-def _inherited_trust(start: Start) -> bool | None:
-    """Return the main checkout's entry in Pi's trust store. Call it in a thread."""
-    store = Pi().folder(InstallSite(Path(start.env.get("HOME", "/")), start.env)) / "trust.json"
-    try:
-        saved = Payload.parse(store.read_text())
-    except (OSError, ValueError):  # Pi will ask, or say what is wrong with the file
-        return None
-    return start.inherited_trust({Path(k): v for k, v in saved.items() if isinstance(v, bool)})
-
-
-class WindowStarter(Starter):
-    program = "pi"
-    dialogs = {
-        "Trust project folder": "trust this repository",
-        "No models available": "log in",
-        "No API key found": "log in",
-    }
-    resumes = True
-    found_in_parents = ("AGENTS.override.md", "AGENTS.md")
-
-    async def launch(self, start: Start) -> Launch:
-        options = flags(session_id=start.resume, name=start.name, model=start.model)
-        if (is_trusted := await disk.read(start.folder, _inherited_trust, start)) is not None:
-            options.append("--approve" if is_trusted else "--no-approve")
-        return Launch([*options, *(["--", start.prompt] if start.prompt else [])])
-
-    async def mode_in_force(self, start: Start, screen: str) -> str:
-        return "anything: Pi never asks"
-
-
 @adapter
 class Pi(PluginHarness):
     name = "pi"
@@ -84,7 +53,7 @@ class Pi(PluginHarness):
     next_step = "Enter /reload in any Pi that is running."
     session_variables = ("PI_SESSION_ID",)
     transcripts = Transcripts()
-    starter = WindowStarter()
+    starter = PiStarter()
     own_variables = ("PI_CODING_AGENT", "PI_SESSION_FILE", "PI_PROVIDER", "PI_MODEL")
 
     def folder(self, site: InstallSite) -> Path:

@@ -20,7 +20,12 @@ from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.session import Session, on_change
 
 CUT_MARK = "\n[Cut here. Read the rest in its window before you answer.]"
-_CAUSES = {"rate_limit": "Rate limit", "quota": "Quota used up", "api_error": "API error"}
+_CAUSES = {
+    "rate_limit": "Rate limit",
+    "quota": "Quota used up",
+    "overflow": "Its context is full",
+    "api_error": "API error",
+}
 
 
 @on_change

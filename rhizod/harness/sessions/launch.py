@@ -4,6 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rhizod.base.edits.install_site import InstallSite
+from rhizod.base.sandbox import Confinement
+from rhizod.core.config.team import UNATTENDED
+
 
 @dataclass(frozen=True)
 class Start:
@@ -22,12 +26,19 @@ class Start:
     mode: str | None
     resume: str | None
     """The id of a session to resume. That session has a transcript."""
-    git_folders: list[Path]
-    """The folders outside the worktree that a commit writes to."""
+    confinement: Confinement | None
+    """What the agent's commands may do, if `Starter.is_sandboxed` says so of `mode`."""
     socket: Path
     """Where the harness's private server listens, if `Launch.server` asks for one."""
     has_own_worktree: bool = False
     """Rhizo made `folder`, so the user has had no chance to say whether they trust it."""
+    is_restart: bool = False
+    """This harness has just run in this environment, so slow checks need not be repeated."""
+
+    @property
+    def site(self) -> InstallSite:
+        """Where the harness finds its user's settings."""
+        return InstallSite(Path(self.env.get("HOME", "/")), self.env)
 
     def inherited_trust(self, decisions: Mapping[Path, bool]) -> bool | None:
         """Return the user's trust decision for the main checkout, if `folder` must be given it.
@@ -56,6 +67,10 @@ class Launch:
     variables: dict[str, str] = field(default_factory=dict)
     server: list[str] = field(default_factory=list)
     """Arguments for a second run of the program, which serves `Start.socket` to the first."""
+    prefix: list[str] = field(default_factory=list)
+    """A command that runs the program and its server, such as a sandbox."""
+    shortfalls: list[str] = field(default_factory=list)
+    """A sentence for each part of `Start.confinement` that this harness cannot keep to here."""
     is_logged_out: bool = False
     """The harness has no account. It will report as usual, and show that only later."""
 
@@ -72,6 +87,10 @@ class Starter:
     resumes = False
     found_in_parents: tuple[str, ...] = ()
     """Names of project settings that the harness also looks for above a worktree's root."""
+
+    def is_sandboxed(self, mode: str | None) -> bool:
+        """Whether commands run in a sandbox in this mode, and so need a private repository."""
+        return mode == UNATTENDED
 
     async def launch(self, start: Start) -> Launch:
         raise NotImplementedError

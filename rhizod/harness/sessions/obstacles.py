@@ -17,7 +17,7 @@ LATEST_TIME = 2**33
 SHOWN_WITHIN = 2
 """Seconds after its hook within which a dialog appears on the screen, if it ever will."""
 
-Cause = Literal["rate_limit", "quota", "api_error"]
+Cause = Literal["rate_limit", "quota", "overflow", "api_error"]
 
 
 class Dialog(Model):

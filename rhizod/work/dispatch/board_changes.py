@@ -83,15 +83,34 @@ async def take_back(
 
 @home_call("task.report_attempt")
 async def _report_attempt(holder: Holder, params: AttemptNewsParams) -> None:
+    event = events.Started() if params.news == "started" else events.TakenBack(params.news)
+    await _apply_if_held(holder, params.id, params.token, event)
+
+
+class HaltParams(TaskParams):
+    token: int
+    cause: str = Field(max_length=1000)
+
+
+async def halt(daemon: Daemon, project: Project, task_id: str, token: int, cause: str) -> None:
+    """Take a task from its holder, and stall it with `cause` until it is reopened."""
+    params = HaltParams(id=task_id, token=token, cause=cause)
+    await _halt(DaemonActor.of_daemon(daemon, project), params)
+
+
+@home_call("task.halt")
+async def _halt(holder: Holder, params: HaltParams) -> None:
+    await _apply_if_held(holder, params.id, params.token, events.Halted(params.cause))
+
+
+async def _apply_if_held(holder: Holder, task_id: str, token: int, event: events.Event) -> None:
     """Nothing happens unless the lease with that token still stands."""
 
     async def decide(this: TaskChange) -> None:
-        if this.lease and lease_steps.proves(by_token(holder, params.token), this.lease):
-            this.apply(
-                events.Started() if params.news == "started" else events.TakenBack(params.news)
-            )
+        if this.lease and lease_steps.proves(by_token(holder, token), this.lease):
+            this.apply(event)
 
-    await changes.change(holder.daemon, await holder.project(), params.id, decide)
+    await changes.change(holder.daemon, await holder.project(), task_id, decide)
 
 
 class LastWordsParams(TaskParams):

@@ -38,7 +38,7 @@ def seconds_until_long_limit(limit: Limit | None, now: float) -> float:
 
     A limit is long once it has lasted `LONG_LIMIT` seconds, or is known to last that long.
     """
-    if not limit or limit.cause == "api_error":
+    if not limit or limit.cause not in ("rate_limit", "quota"):
         return math.inf
     is_known = limit.until and limit.until - limit.since >= LONG_LIMIT
     return 0 if is_known else max(limit.since + LONG_LIMIT - now, 0)

@@ -28,7 +28,7 @@ from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.processes import Member
 from rhizod.harness.sessions.session import Session, observes
 from rhizod.work.dispatch import board_changes
-from rhizod.work.spawning import prompts, window_commands
+from rhizod.work.spawning import prompts, sandboxed_start, window_commands
 from rhizod.work.spawning.installed_harness import InstalledHarness
 from rhizod.work.spawning.records import Spawns, Started, Window
 from rhizod.work.spawning.tmux import Tmux
@@ -38,7 +38,7 @@ from rhizod.work.spawning.window_commands import (
     LauncherInstruction,
 )
 from rhizod.work.tasks import board
-from rhizod.work.workspace import linked, settings_links
+from rhizod.work.workspace import settings_links
 from rhizod.work.workspace.worktrees import Worktree
 
 TIMEOUT = 90
@@ -158,15 +158,12 @@ class WindowController:
         """
         record, starter = self._daemon.service(Spawns).find(self._agent), installed.starter
         checkout = await Checkout.read(record.folder)
-        env, git_folders, umask = installed.env, list[Path](), 0o022
+        env, worktree, umask = installed.env, None, 0o022
         if checkout:
             worktree = await Worktree.of_checkout(self._daemon, checkout)
             # Keep every harness on the PATH: an automatic handoff reuses this environment.
             harnesses = [each.starter.program for each in HARNESSES.values() if each.starter]
             env, umask = await worktree.environment(env, harnesses), worktree.team.umask
-            git_folders = await disk.read(
-                record.folder, linked.written_by_commits, checkout.repository
-            )
         start = Start(
             program=installed.program,
             name=self._agent.name,
@@ -177,7 +174,7 @@ class WindowController:
             model=installed.engine.model,
             mode=installed.engine.mode,
             resume=resume,
-            git_folders=git_folders,
+            confinement=await sandboxed_start.confine(installed, record, worktree),
             socket=Path(self._daemon.home.run, f"{self.window.id}.s"),
             has_own_worktree=record.has_own_worktree,
         )
@@ -206,6 +203,7 @@ class WindowController:
             branch=(checkout and checkout.branch) or "",
             mode=mode,
             task=lease.name if lease else None,
+            shortfalls=launch.shortfalls,
             resumed=bool(resume),
         )
 
@@ -218,8 +216,8 @@ class WindowController:
         """
         identity = {"RHIZO_AGENT_NAME": start.name, "PWD": str(start.folder)}
         instruction = LauncherInstruction(
-            command=[start.program, *launch.arguments],
-            server=[start.program, *launch.server] if launch.server else [],
+            command=[*launch.prefix, start.program, *launch.arguments],
+            server=[*launch.prefix, start.program, *launch.server] if launch.server else [],
             socket=str(start.socket),
             cwd=str(start.folder),
             variables=launch.variables | identity,

@@ -12,7 +12,7 @@ from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.process import Process
 from rhizod.core.agents.roster import Agent
 from rhizod.core.agents.spawned import knows_spawned
-from rhizod.core.config.team import Engine
+from rhizod.core.config.team import Context, Engine
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.work.workspace.worktrees import Worktree
@@ -39,6 +39,7 @@ class Started(Model):
     branch: str
     mode: str = Field(description="What it may do unasked.")
     task: str | None
+    shortfalls: list[str] = Field(default=[], description="What its sandbox cannot ensure here.")
     resumed: bool = Field(description="It goes on with an earlier conversation.")
 
 
@@ -49,6 +50,8 @@ class Spawned(Model):
     name: str
     engine: Engine
     tags: list[str] = []
+    context: Context = "fresh"
+    network: bool = False
     folder: Path
     has_own_worktree: bool = False
     started_by: str | None = None

@@ -17,7 +17,7 @@ from rhizod.core.agents.checkout import Checkout
 from rhizod.core.agents.lifecycle import MAX_TAGS
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.roster import Agent
-from rhizod.core.config.team import Engine, Member, Option
+from rhizod.core.config.team import Context, Engine, Member, Option
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.homes import Homes
 from rhizod.harness.sessions.live import Sessions
@@ -40,6 +40,8 @@ from rhizod.work.workspace.records import WorktreeRecords
 from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettings, TrustedSettingsStore
 from rhizod.work.workspace.worktrees import Worktree
 
+_OF_ANY_HARNESS = {"tags", "context", "network"}
+
 
 def _fits_a_command_line(text: str) -> str:
     if "\0" in text or len(text.encode()) > prompts.MAX_TEXT_BYTES:
@@ -59,6 +61,8 @@ class SpawnAgentParams(StartTimeoutParams):
     model: Option | None = None
     mode: Option | None = None
     tags: list[str] = Field([], max_length=MAX_TAGS)
+    context: Context | None = Field(None, description="`keep` has tasks share a conversation.")
+    network: bool | None = Field(None, description="An unattended agent's commands may use it.")
     here: bool = Field(False, description="In the caller's folder, with no worktree.")
 
 
@@ -177,6 +181,8 @@ class _SpawnAttempt:
             name=self._agent.name,
             engine=Engine(harness=member.harness, model=member.model, mode=member.mode),
             tags=[project.normalise(tag, "tag") for tag in member.tags],
+            context=member.context,
+            network=member.network,
             folder=folder,
             has_own_worktree=is_own,
             started_by=self._caller.session,
@@ -194,7 +200,8 @@ class _SpawnAttempt:
         """
         params, name, earlier = self._params, self._agent.name, self._earlier
         given = params.model_dump(
-            include={"harness", "model", "mode", "tags"}, exclude_defaults=True
+            include={"harness", "model", "mode", "tags", "context", "network"},
+            exclude_defaults=True,
         )
         known = members_of(self._trusted).get(name)
         if not self._is_outside_sessions:
@@ -206,7 +213,11 @@ class _SpawnAttempt:
                 )
             return known
         bases = [known.model_dump()] if known else []
-        bases += [earlier.engine.model_dump() | {"tags": earlier.tags}] if earlier else []
+        bases += (
+            [earlier.engine.model_dump() | earlier.model_dump(include=_OF_ANY_HARNESS)]
+            if earlier
+            else []
+        )
         if earlier and earlier.was_handed_off:
             bases.reverse()
         harness = (params.harness or "").lower()
@@ -214,8 +225,8 @@ class _SpawnAttempt:
             hint = f"Name one, as in `rhizoctl spawn claude {shlex.quote(name)}`."
             raise Invalid("invalid_params", f"No harness is set for '{name}'.", hint)
         # A model or a mode means nothing to another harness.
-        only_tags = {"tags": bases[0]["tags"]} if bases else {}
-        base = next((each for each in bases if harness in ("", each["harness"])), only_tags)
+        general = {key: bases[0][key] for key in _OF_ANY_HARNESS} if bases else {}
+        base = next((each for each in bases if harness in ("", each["harness"])), general)
         return Member.model_validate(base | given)
 
     def _require_capacity(self) -> None:

@@ -7,12 +7,7 @@ from rhizod.core.sharing.home_calls import home_call
 from rhizod.work.tasks import changes, events
 from rhizod.work.tasks.board import TaskParams
 from rhizod.work.tasks.changes import TaskChange
-from rhizod.work.tasks.records import Cost, SessionUsage, StoredTask
-
-
-def cost_of(task: StoredTask, now: float) -> Cost:
-    """The cost of all attempts at a task so far."""
-    return sum((each.cost(now) for each in task.attempts), task.earlier_cost or Cost())
+from rhizod.work.tasks.records import SessionUsage
 
 
 class ReportUsageParams(TaskParams):

@@ -105,6 +105,27 @@ class TakenBack:
 
 
 @dataclass(frozen=True)
+class Halted:
+    """Rhizo has stopped the holder's turn, and the task waits until it is reopened."""
+
+    cause: str
+    """A clause that follows "it is stalled, since"."""
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """The holder leaves the task to its open landing, so as to begin another."""
+
+
+@dataclass(frozen=True)
+class LossExplained:
+    """Why an agent that lost its lease went away."""
+
+    agent: str
+    reason: Literal["crashed", "rebooted"]
+
+
+@dataclass(frozen=True)
 class Declined:
     """An agent lost its lease after it had been reminded, and should not get the task again."""
 
@@ -214,6 +235,9 @@ Event = (
     | Progressed
     | Yielded
     | TakenBack
+    | Halted
+    | SetAside
+    | LossExplained
     | Declined
     | Completed
     | CompletionDeferred

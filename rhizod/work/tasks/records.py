@@ -18,7 +18,18 @@ Phase = Literal["new", "open", "offered", "working", "completed", "cancelled"]
 """The states of the machine. `open` means that nobody holds the task. What callers see as `state`
 and `stage` is derived from the phase, the task's dependencies and the agents that are alive."""
 
-EndReason = Literal["yielded", "unread", "unfinished", "stopped", "lost", "failed_landings"]
+EndReason = Literal[
+    "yielded",
+    "unread",
+    "unfinished",
+    "stopped",
+    "lost",
+    "failed_landings",
+    "halted",
+    "submitted",
+    "crashed",
+    "rebooted",
+]
 
 
 class FrozenModel(Model):
@@ -169,6 +180,8 @@ class StoredTask(FrozenModel):
     last_attempt_number: int = 0
     earlier_cost: Cost | None = None
     """Of the attempts that are no longer in `attempts`."""
+    cost_when_reopened: Cost = Cost()
+    """What it had cost when it was last reopened. Its budget begins there."""
     completes_after_turn: bool = False
     """Its holder has said that it is done, and the last words of that turn are its result."""
     strand_path: str = ""
@@ -222,6 +235,10 @@ class StoredTask(FrozenModel):
     @property
     def is_under_way(self) -> bool:
         return self.is_held or (self.is_open and bool(self.landings))
+
+    def cost(self, now: float) -> Cost:
+        """The cost of all attempts so far."""
+        return sum((each.cost(now) for each in self.attempts), self.earlier_cost or Cost())
 
     @property
     def has_begun(self) -> bool:

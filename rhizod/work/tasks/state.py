@@ -3,7 +3,7 @@
     new ──Created──► open ──Claimed──► offered ──Started──► working
                       ▲                   │                    │
                       ├───────────────────┴────────────────────┘
-                      │   Yielded, TakenBack, LeaseEnded, or a third failed landing
+                      │   Yielded, TakenBack, Halted, SetAside, LeaseEnded, a third failed landing
              Reopened, or Reverted
                       │
           completed or cancelled ◄── Completed, Cancelled, or a landing of the current revision
@@ -69,7 +69,10 @@ REPORTS: dict[type[Event], set[Phase]] = {
     events.Started: {"offered"},
     events.Moved: HELD,
     events.TakenBack: HELD,
+    events.Halted: HELD,
+    events.SetAside: HELD,
     events.LeaseEnded: HELD,
+    events.LossExplained: {"open"},
     events.Declined: OPEN,
     events.StallAnnounced: OPEN,
     events.Renamed: OPEN,
@@ -87,6 +90,10 @@ RELEASES: dict[EndReason, str] = {
     "stopped": "was stopped",
     "lost": "went away or let its lease run out",
     "failed_landings": "could not land it",
+    "halted": "was stopped by Rhizo",
+    "submitted": "submitted it and went on to another task",
+    "crashed": "crashed",
+    "rebooted": "ended together with the daemon, as in a reboot",
 }
 """Why a holder stopped holding a task, to follow the holder's name in a sentence."""
 
@@ -166,8 +173,16 @@ class _Transition:
                 self._release("yielded", event.reason)
             case events.TakenBack():
                 self._release(event.reason)
+            case events.Halted():
+                self._release("halted", f"The task waits, since {event.cause}.")
+                self._set(on_hold=event.cause)
+            case events.SetAside():
+                if self.task.landings:
+                    self._release("submitted")
             case events.LeaseEnded():
                 self._release("lost")
+            case events.LossExplained():
+                self._explain_loss(event)
             case events.Declined():
                 self._decline(event.agent)
             case events.Completed():
@@ -265,6 +280,7 @@ class _Transition:
         if task.phase == "completed":
             self._set(once_completed=task.depends_on)
         self._set(on_hold="", awaits_instructions=False, announced_stalls=(), declined_by=())
+        self._set(cost_when_reopened=task.cost(self._now))
         self._forget_failures()
         if event.note:
             self._set(note=event.note)
@@ -372,10 +388,24 @@ class _Transition:
             self._set(worker="", attempts=self.task.attempts[:-1])
         elif reason == "stopped":  # by the person, which is no fault of the task
             self._set(dispatches=0)
+        elif reason == "submitted":
+            self._set(worker="")
+            self._refund_dispatch()
         self._record("released", holder, f"It {RELEASES[reason]}. {words}".strip())
         if reason != "lost":
             self.effects.append(EndLease(is_expected=True))
             self.effects.append(Publish("yielded" if reason == "yielded" else "returned", holder))
+
+    def _explain_loss(self, event: events.LossExplained) -> None:
+        if self.task.last_release == Release(agent=event.agent, reason="lost"):
+            self._set(last_release=Release(agent=event.agent, reason=event.reason))
+            self._refund_dispatch()
+            self._record("released", event.agent, f"It {RELEASES[event.reason]}.")
+
+    def _refund_dispatch(self) -> None:
+        """An attempt that ended through no fault of the task does not count towards the limit."""
+        if self.task.attempts and self.task.attempts[-1].dispatched:
+            self._set(dispatches=max(self.task.dispatches - 1, 0))
 
     def _decline(self, agent: str) -> None:
         self._set(declined_by=tuple(sorted({*self.task.declined_by, agent})))

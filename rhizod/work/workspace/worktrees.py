@@ -123,6 +123,12 @@ class Worktree:
         await state.save(self._scratch)
         await branches.switch(git, branch, commit, changed)
 
+    async def export(self, commit: str | None = None) -> None:
+        """Give the person's repository the branch that is checked out here, and `commit` if set.
+
+        A linked worktree shares both with it already.
+        """
+
     async def follow_move(self) -> None:
         """Find the worktree again if the person has moved its folder."""
         if await self.exists() or not (found := await self._find_moved()):

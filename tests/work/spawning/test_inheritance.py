@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rhizod.harness.adapters import gemini, pi
+from rhizod.harness.adapters import gemini, pi_starter
 from rhizod.harness.sessions.launch import Start
 from rhizod.work.workspace import settings_links
 
@@ -21,7 +21,7 @@ def start_in(home, *, has_own_worktree=True, **env):
         model=None,
         mode=None,
         resume=None,
-        git_folders=[],
+        confinement=None,
         socket=Path(),
         has_own_worktree=has_own_worktree,
     )
@@ -46,12 +46,12 @@ def save(home, file, decisions):
 )
 async def test_pi_is_told_what_was_decided_for_the_checkout(tmp_path, decisions, flags):
     save(tmp_path, ".pi/agent/trust.json", decisions)
-    assert (await pi.WindowStarter().launch(start_in(tmp_path))).arguments == [
+    assert (await pi_starter.PiStarter().launch(start_in(tmp_path))).arguments == [
         "--name",
         "ann",
         *flags,
     ]
-    persons = await pi.WindowStarter().launch(start_in(tmp_path, has_own_worktree=False))
+    persons = await pi_starter.PiStarter().launch(start_in(tmp_path, has_own_worktree=False))
     assert persons.arguments == ["--name", "ann"]
 
 

@@ -16,7 +16,7 @@ from hypothesis.stateful import (
 )
 
 from rhizod.work.landing import state as landing_state
-from rhizod.work.tasks import costs, events, index, readiness, state
+from rhizod.work.tasks import events, index, readiness, state
 from rhizod.work.tasks.index import TaskIndex
 from rhizod.work.tasks.readiness import Worker
 from rhizod.work.tasks.records import Attempt, HistoryEntry, PlanItem, SessionUsage
@@ -161,7 +161,7 @@ class Board(RuleBasedStateMachine):
         news = events.UsageReported(before.last_attempt_number, usage)
         after = self.project.apply(task_id, news)
         assert self.project.apply(task_id, news) == after
-        spent = [costs.cost_of(each, 0).tokens or 0 for each in (before, after)]
+        spent = [each.cost(0).tokens or 0 for each in (before, after)]
         assert spent[1] >= max(spent[0], tokens or 0)
 
     @rule(number=CHOICE)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rhizod.work.tasks import costs, events
+from rhizod.work.tasks import events
 from rhizod.work.tasks.records import Cost, SessionUsage
 from tests.support.host import drain, send, until
 from tests.work.landing.support import Shop
@@ -152,6 +152,6 @@ def test_the_cost_of_attempts_is_kept_when_they_are_not():
             project.apply("a", events.UsageReported(attempt, usage))
         project.apply("a", events.Yielded())
     project.claim("a", "script")
-    assert costs.cost_of(project.task("a"), project.now + 7) == Cost(
+    assert project.task("a").cost(project.now + 7) == Cost(
         attempts=26, seconds=2 * sum(range(25)) + 7, tokens=250, uncounted=("cursor", "script")
     )
