@@ -33,6 +33,9 @@ class CodexStarter(Starter):
     def is_sandboxed(self, mode: str | None) -> bool:
         return mode not in ("read-only", "danger-full-access")
 
+    def closes_sockets(self, mode: str | None) -> bool:
+        return mode != "danger-full-access"
+
     async def launch(self, start: Start) -> Launch:
         address = f"unix://{start.socket}"
         server = ["app-server", "--listen", address]

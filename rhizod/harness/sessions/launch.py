@@ -92,6 +92,10 @@ class Starter:
         """Whether commands run in a sandbox in this mode, and so need a private repository."""
         return mode == UNATTENDED
 
+    def closes_sockets(self, mode: str | None) -> bool:
+        """Whether commands cannot reach the daemon in this mode, so the agent has only MCP."""
+        return self.is_sandboxed(mode)
+
     async def launch(self, start: Start) -> Launch:
         raise NotImplementedError
 

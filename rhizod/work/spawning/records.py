@@ -11,10 +11,11 @@ from rhizod.core.agents.person import started_by_daemon
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.process import Process
 from rhizod.core.agents.roster import Agent
-from rhizod.core.agents.spawned import knows_spawned
+from rhizod.core.agents.spawned import knows_sandbox, knows_spawned
 from rhizod.core.config.team import Context, Engine
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
+from rhizod.harness.sessions.interface import HARNESSES
 from rhizod.work.workspace.worktrees import Worktree
 
 
@@ -139,6 +140,16 @@ class Spawns:
 @knows_spawned
 def is_running(daemon: Daemon, agent: Agent) -> bool:
     return bool((record := daemon.service(Spawns).get(agent)) and record.is_running)
+
+
+@knows_sandbox
+def folder_if_confined(daemon: Daemon, agent: Agent) -> Path | None:
+    record = daemon.service(Spawns).get(agent)
+    if not record or (record.started and not record.is_running):
+        return None
+    harness = HARNESSES.get(record.engine.harness)
+    starter = harness.starter if harness else None
+    return record.folder if starter and starter.closes_sockets(record.engine.mode) else None
 
 
 @started_by_daemon
