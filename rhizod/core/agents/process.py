@@ -1,6 +1,8 @@
 """Owner processes, known by pid and start time so that a reused pid is not mistaken for one."""
 
 import os
+import sys
+import time
 
 import psutil
 import trio
@@ -11,6 +13,8 @@ from rhizod.base.rpc.registry import Model
 
 POLL = 0.4
 """Seconds between checks for a process's exit, where the kernel cannot report it."""
+TICK = 0.01
+"""The precision of a start time, in seconds."""
 
 
 class Process(Model):
@@ -37,6 +41,13 @@ class Process(Model):
     @property
     def key(self) -> str:
         return f"{self.pid}:{self.started}"
+
+    @property
+    def age(self) -> float:
+        """Seconds since the process started, or a tick less."""
+        if sys.platform == "linux":  # there the kernel counts from the boot
+            return time.clock_gettime(time.CLOCK_BOOTTIME) - self.started - TICK
+        return time.time() - self.started - TICK
 
     @property
     def is_alive(self) -> bool:

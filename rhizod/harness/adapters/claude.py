@@ -234,7 +234,8 @@ class Claude(Harness):
     def render(self, name: str, answer: Answer) -> Output:
         if name == "FileChanged" and answer.context:
             return Output(stdout="", stderr=answer.context, code=2)
-        return Output.specific_to(name, answer)
+        ending = {"continue": False, "stopReason": answer.stop} if answer.stop else {}
+        return Output.specific_to(name, answer, **ending)
 
     def is_scripted(self, event: Event, arguments: Sequence[str], env: Mapping[str, str]) -> bool:
         """Whether this is a one-prompt run. A run that reads a stream of prompts is not."""

@@ -104,6 +104,7 @@ class Answer(Model):
     denial: str = Field(
         default="", description="Refuse the tool call, and give the model this reason."
     )
+    stop: str = Field(default="", description="End the turn now, and show the person this reason.")
     notice: str = Field(default="", description="One line to show the person, about a delivery.")
     bell: str | None = Field(default=None, description="The file to watch from now on.")
     parcel: str | None = Field(default=None, description="If set, follow with `harness.confirm`.")
@@ -126,7 +127,7 @@ class Output(Model):
         return cls.of(fields | {"systemMessage": answer.notice} if answer.notice else fields)
 
     @classmethod
-    def specific_to(cls, name: str, answer: Answer) -> "Output":
+    def specific_to(cls, name: str, answer: Answer, **more: Any) -> "Output":
         """Render an answer as `hookSpecificOutput`, Claude Code's format, which others copy."""
         fields = {
             "additionalContext": answer.context,
@@ -136,7 +137,7 @@ class Output(Model):
         }
         given = {field: value for field, value in fields.items() if value}
         specific = {"hookSpecificOutput": {"hookEventName": name, **given}}
-        return cls.showing(answer, specific if given else {})
+        return cls.showing(answer, (specific if given else {}) | more)
 
 
 def paths_in_patch(patch: str) -> list[str]:

@@ -113,6 +113,8 @@ class Circumstances(Model):
     """By how much the totals in the session's events have risen."""
     working_time: Stopwatch = Stopwatch()
     unguarded_since: float | None = None
+    stop_reason: str = ""
+    """Why Rhizo ordered the running turn, or else the last, to stop."""
 
 
 class SessionState:
@@ -170,7 +172,16 @@ class SessionState:
     @property
     def is_being_stopped(self) -> bool:
         asked_ago = self._clock.monotonic() - self._phase_since
-        return self._phase is Phase.STOPPING and asked_ago < STOP_TIMEOUT
+        is_interrupted = self._phase is Phase.STOPPING and asked_ago < STOP_TIMEOUT
+        return is_interrupted or (self.busy and bool(self.stop_reason))
+
+    @property
+    def stop_reason(self) -> str:
+        return self._circumstances.stop_reason
+
+    def order_stop(self, reason: str) -> None:
+        """Have the turn and its subagents stopped. The next turn, or the person, lifts this."""
+        self._circumstances.stop_reason = reason
 
     def receive(self, signal: Signal) -> bool:
         """Apply a signal, and return whether a turn began or ended."""
@@ -182,11 +193,8 @@ class SessionState:
             return False
         self._circumstances.tools, self._circumstances.dialogs = [], []
         if self.busy:
-            (
-                self._circumstances.question,
-                self._circumstances.escaped_at,
-                self._circumstances.last_words,
-            ) = None, None, ""
+            self._circumstances.question = self._circumstances.escaped_at = None
+            self._circumstances.last_words = self._circumstances.stop_reason = ""
             self._circumstances.person_began_turn, self._circumstances.is_retrying = False, True
         self.mark_active()
         self.time_work()
@@ -261,7 +269,7 @@ class SessionState:
 
     def wakes_held_for(self, *, urgent: bool) -> float:
         """Seconds for which mail may neither start a turn nor stop one."""
-        if self._paused or self.dialog or (self.limit and self.busy):
+        if self._paused or self.dialog or (self.limit and self.busy) or self.has_overflowed:
             return math.inf
         held_until = self.limit.retry_at if self.limit else 0
         if self._circumstances.escaped_at and not urgent:
@@ -280,17 +288,15 @@ class SessionState:
         return self._circumstances.person_began_turn
 
     def person_prompted(self) -> None:
-        self._circumstances.prompted_at, self._circumstances.person_began_turn = (
-            self._clock.time(),
-            True,
-        )
+        self._circumstances.prompted_at = self._clock.time()
+        self._circumstances.person_began_turn, self._circumstances.stop_reason = True, ""
 
     def person_interrupted(self, ago: float = 0) -> None:
         """Record that the person interrupted the turn, unless Rhizo asked for the interruption.
 
         Harnesses report both kinds of interruption in the same way.
         """
-        if self._phase is Phase.BUSY:
+        if self._phase is Phase.BUSY and not self.stop_reason:
             self._circumstances.escaped_at = self._clock.time() - ago
 
     @property
@@ -368,6 +374,11 @@ class SessionState:
         limit = self._circumstances.limit
         has_lifted = limit and limit.until and limit.until <= self._clock.time()
         return None if has_lifted or self._circumstances.is_retrying else limit
+
+    @property
+    def has_overflowed(self) -> bool:
+        """Whether the conversation is too long for the model, which no wait will change."""
+        return bool(self.limit and self.limit.cause == "overflow")
 
     def model_failed(self, failure: Failure) -> None:
         """Record a failure of the model's provider, and when mail may next start a turn."""

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Awaitable, Callable
 
+from rhizoctl.common.text import escape_for_prompt
 from rhizod.base.extension import ExtensionPoint
 from rhizod.base.rpc.errors import RhizoError
 from rhizod.bus.leases.lease import held_by
@@ -40,7 +41,9 @@ async def handle(session: Session, event: Event) -> Answer:
             await lock_violations.review(session, event, edited)
             if event.kind == "after_tool":
                 guard.record_edits(session, edited)
-            if event.subagent:
+            if event.subagent and session.state.stop_reason:
+                answer = _stop(session, event)
+            elif event.subagent:
                 is_check = event.kind == "before_tool"
                 answer = await _guard(session, event, edited) if is_check else Answer()
             else:
@@ -60,6 +63,14 @@ async def handle(session: Session, event: Event) -> Answer:
             except RhizoError as error:  # a full disk must not turn a denial into an error
                 log.warning("%s is not saved until its next event: %s", session.key, error.code)
             session.show_observers(event)
+
+
+def _stop(session: Session, event: Event) -> Answer:
+    """Answer a hook of a turn that must stop. Claude Code would still run a call not denied."""
+    reason = f"[RHIZO] {escape_for_prompt(session.state.stop_reason)}"
+    if event.kind == "before_tool":
+        return Answer(stop=reason, denial=f"{reason} This call was not run. End your turn.")
+    return Answer(stop=reason if event.kind == "after_tool" else "")
 
 
 def _with_bell(session: Session, event: Event, answer: Answer) -> Answer:
@@ -116,6 +127,8 @@ async def _answer(session: Session, event: Event, edited: list[Pattern]) -> Answ
             await session.signal(Signal.TURN_BEGAN)
             session.state.reset_continuations()
             session.state.was_guarded()
+            if session.state.stop_reason:
+                return _stop(session, event)
             return await _before_tool(session, event, edited)
         case "after_tool":
             # Not a sign of a turn: a tool that was interrupted may report after its turn is over.
@@ -123,6 +136,8 @@ async def _answer(session: Session, event: Event, edited: list[Pattern]) -> Answ
                 session.state.tool_ended(event.tool)
             else:
                 session.state.all_tools_ended()
+            if session.state.stop_reason:
+                return _stop(session, event)
             return await _deliver(session, event)
         case "turn_end":
             was_busy = session.state.busy
