@@ -46,6 +46,9 @@ def _words(value: object) -> object:
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
+Allowance = Annotated[int, Field(ge=0, le=2**53)]
+"""How much of something may be used. Zero means no limit."""
+
 Variable = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 Line = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]+$", max_length=4096)]
 Patterns = Annotated[
@@ -150,6 +153,24 @@ class TeamKeys(Model):
     )
     gate_keep: Annotated[Patterns | None, TEAM] = setting(
         None, "Build caches that survive from one gate to the next.", alias="gate.keep"
+    )
+    gate_sandbox: Annotated[bool, TEAM] = setting(
+        True,
+        "Confine setup, the gate and git hooks where they may run an unattended agent's code.",
+        alias="gate.sandbox",
+    )
+    budget_task_minutes: Annotated[Allowance, TEAM] = setting(
+        120,
+        "Minutes of working time after which a task stalls. 0 means no limit.",
+        alias="budget.task_minutes",
+    )
+    budget_task_tokens: Annotated[Allowance, TEAM] = setting(
+        0, "Tokens after which a task stalls. 0 means no limit.", alias="budget.task_tokens"
+    )
+    budget_daily_tokens: Annotated[Allowance, TEAM] = setting(
+        0,
+        "Spawned agents' tokens after which dispatch pauses until midnight. 0 means no limit.",
+        alias="budget.daily_tokens",
     )
     team: Annotated[Members | None, BeforeValidator(_table), TEAM] = setting(
         None,

@@ -20,7 +20,7 @@ from rhizod.core.store.project import Again, Project
 from rhizod.core.store.slices import SLICE, slices
 from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.session import Session, on_change
-from rhizod.work.dispatch import assignments, availability, board_changes, matching
+from rhizod.work.dispatch import assignments, availability, board_changes, budgets, matching
 from rhizod.work.dispatch.assignments import Assignments
 from rhizod.work.dispatch.matching import Candidate
 from rhizod.work.landing import records
@@ -82,6 +82,8 @@ async def dispatch(daemon: Daemon, project: Project) -> Again:
         notes.forget(project, task_id)
     held = [(board.as_seen_here(daemon, project, task), lease) for task, lease in workload.held]
     due = await following.follow(project, known, held)
+    if paused_for := budgets.dispatch_paused_for(daemon, project):
+        return Again(min(due, paused_for))
     busy = {lease.holder for _, lease in held}
     if workload.may_have_ready:
         for some in slices(each for each in sessions if each.agent.name not in busy):

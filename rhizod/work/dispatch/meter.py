@@ -35,6 +35,8 @@ class Meter(Model):
     transcript: str | None = None
     first: MeterReading
     last: MeterReading
+    waited: float = 0
+    """Those of the session's seconds in which one of its commands waited for its landing."""
     is_in_turn: bool = False
     is_released: bool = False
     """The lease has ended. The rest of that turn is still charged."""
@@ -52,7 +54,8 @@ class Meter(Model):
     @property
     def usage(self) -> SessionUsage | None:
         """None if nothing is known: the session has neither worked nor ever counted a token."""
-        seconds, tokens = max(self.last.seconds - self.first.seconds, 0), self.logged_tokens
+        seconds = max(self.last.seconds - self.first.seconds - self.waited, 0)
+        tokens = self.logged_tokens
         if tokens is None and self.last.tokens is not None:
             tokens = self.last.tokens - (self.first.tokens or 0)
         if tokens is None and not seconds:
@@ -63,10 +66,14 @@ class Meter(Model):
     def changed(self, **changes: Any) -> "Meter":
         return self.model_copy(update=changes)
 
-    def advanced_to(self, reading: MeterReading) -> "Meter":
-        """A session that died unseen has lost its last seconds, and those are kept here."""
+    def advanced_to(self, reading: MeterReading, *, is_waiting: bool = False) -> "Meter":
+        """Return the meter with a new reading. With `is_waiting`, the time since is not charged.
+
+        A session that died unseen has lost its last seconds, and those are kept here.
+        """
         seconds = max(self.last.seconds, reading.seconds)
-        return self.changed(last=reading.model_copy(update={"seconds": seconds}))
+        waited = self.waited + (seconds - self.last.seconds if is_waiting else 0)
+        return self.changed(last=reading.model_copy(update={"seconds": seconds}), waited=waited)
 
     def with_logged(self, tokens_between: Callable[[float, float], int]) -> "Meter":
         """Count the transcript's requests by their times, since lines may be written late.

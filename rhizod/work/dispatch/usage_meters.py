@@ -26,6 +26,7 @@ from rhizod.harness.sessions.session import Session, observes, on_change
 from rhizod.work.dispatch.assignments import Assignments, on_assigned, on_unassigned
 from rhizod.work.dispatch.meter import Meter, MeterReading
 from rhizod.work.dispatch.supervision import Assignment
+from rhizod.work.landing.records import Landings
 from rhizod.work.tasks import costs
 from rhizod.work.tasks.records import SessionUsage
 
@@ -81,7 +82,7 @@ class Meters:
             self._save(session.agent.project, meter)
 
     def stop(self, session: Session, last: MeterReading) -> None:
-        if meter := self._running_in(session):
+        if meter := self.running_in(session):
             stopped = meter.advanced_to(last).changed(is_stopped=True)
             self._save(session.agent.project, stopped.changed(transcript=session.transcript))
 
@@ -91,7 +92,7 @@ class Meters:
                 self._save(project, meter.changed(is_released=True))
 
     def follow_turn(self, session: Session) -> None:
-        meter, project = self._running_in(session), session.agent.project
+        meter, project = self.running_in(session), session.agent.project
         if not meter or meter.is_in_turn == session.state.busy:
             return
         if session.state.busy and (meter.is_released or not _is_held(session, meter.token)):
@@ -129,6 +130,8 @@ class Meters:
         await progress.reader.read(meter.transcript)
         if progress.reader.tokens():
             self._table[key] = self._table[key].with_logged(progress.reader.tokens)
+        if session:
+            session.agent.project.ring(topic_of(session))
 
     def _advance(self, meter: Meter) -> float:
         """Bring a meter up to its session's counters, and return when to do that again."""
@@ -140,7 +143,8 @@ class Meters:
             return WRITTEN_WITHIN
         state = session.state
         is_at_rest = not state.busy and state.quiet_for > COUNTED_WITHIN
-        self._table[meter.key] = meter.advanced_to(_reading_of(session)).changed(
+        advanced = meter.advanced_to(_reading_of(session), is_waiting=_awaits_landing(session))
+        self._table[meter.key] = advanced.changed(
             transcript=session.transcript, is_stopped=is_at_rest and meter.is_released
         )
         if is_at_rest and not meter.is_released:
@@ -186,9 +190,19 @@ class Meters:
     def _within(self, project: Project) -> list[Meter]:
         return [each for each in self._table.values() if each.project_key == project.key]
 
-    def _running_in(self, session: Session) -> Meter | None:
+    def running_in(self, session: Session) -> Meter | None:
         running = (each for each in self._table.values() if not each.is_stopped)
         return next((each for each in running if _is_of(each, session)), None)
+
+
+def topic_of(session: Session) -> str:
+    """Return the topic that rings whenever a session's meter has been read."""
+    return f"{TOPIC}/{session.key}"
+
+
+def _awaits_landing(session: Session) -> bool:
+    landings = session.daemon.service(Landings)
+    return any(landings.waiters[each.id] for each in landings.by(session.agent))
 
 
 def _is_of(meter: Meter, session: Session) -> bool:

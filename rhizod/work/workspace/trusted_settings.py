@@ -7,6 +7,7 @@ session commits, exports or passes as a flag can change them.
 import hashlib
 import json
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import Any
 import trio
 
 from rhizod.base import children, disk, git
+from rhizod.base.extension import ExtensionPoint
 from rhizod.base.git import Git
 from rhizod.base.repository import Repository
 from rhizod.base.rpc.errors import Invalid, Refused
@@ -35,6 +37,9 @@ VINE = ["vine", "gate", "--json"]
 TRUST_HINT = "run `rhizoctl config trust` at the repository's root, outside any agent's session."
 _FIXED = ("PATH", "HOME")
 _SIGNER = "SSH_AUTH_SOCK"
+
+on_trusted = ExtensionPoint[Callable[[Daemon], None]]()
+"""Called when the person has put a repository's settings in force."""
 
 
 class TrustedSettings(Model):
@@ -193,6 +198,8 @@ class TrustedSettingsStore:
         values = {key: value for key, value in given.items() if is_for_team(key)}
         team = await TrustedSettings.read(checkout, values, env)
         self._teams[str(checkout.repository.common_dir)] = team
+        for listener in on_trusted:
+            listener(self._daemon)
         return team
 
     def at_home(self, project: Project) -> list[TrustedSettings]:
