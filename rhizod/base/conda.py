@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import trio
@@ -28,3 +29,23 @@ async def fetch(package: str, folder: Path, announce: Callable[[str], None]) -> 
                     announce(line)
             line = (await process.stderr.receive_some()).decode(errors="replace").strip()
     return None if folder.exists() else line
+
+
+@dataclass(frozen=True)
+class Fetcher:
+    """Fetches each package on first use, into a subfolder of `folder` that has its name."""
+
+    folder: Path
+    is_allowed: bool
+    announce: Callable[[str], None]
+
+    async def ensure(self, package: str) -> str | None:
+        """Return None once the package is there, or a clause that says why it is not."""
+        async with children.exclusive(self.folder / f"{package}.lock"):
+            if (self.folder / package).exists():
+                return None
+            if not self.is_allowed:
+                return "fetch_server is off"
+            self.announce(f"{package} is not on PATH: fetching it from conda-forge, this once.")
+            problem = await fetch(package, self.folder / package, self.announce)
+        return problem and f"fetching it failed: {problem}"

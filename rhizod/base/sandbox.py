@@ -1,8 +1,32 @@
-"""Confining a command with the operating system's sandbox."""
+"""Confining a command with the operating system's sandbox: bubblewrap, or macOS's sandbox-exec."""
 
-from collections.abc import Mapping
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import trio
+
+from rhizod.base import _close_sockets, children, seatbelt
+from rhizod.base.conda import Fetcher
+from rhizod.base.rpc.errors import Refused
+
+TIMEOUT = 30
+_TMP = Path("/tmp")
+_PACKAGES = {"bwrap": "bubblewrap"}
+_CLOSE_SOCKETS = (sys.executable, "-I", "-S", _close_sockets.__file__)
+# bubblewrap dies with the thread that started it, and the daemon's threads come and go.
+_STEADY_PARENT = ("/bin/sh", "-c", '"$@"; exit', "sandbox")
+_NO_NAMESPACES = (
+    "Allow user namespaces: set the sysctl user.max_user_namespaces above 0, and on Debian "
+    "kernel.unprivileged_userns_clone to 1. On Ubuntu, give bwrap an AppArmor profile with "
+    "`userns`. A container needs a seccomp profile that allows `unshare` and `mount`."
+)
+
+_proven: set[tuple[str, ...]] = set()
+"""The trial commands that have succeeded."""
 
 
 @dataclass(frozen=True)
@@ -11,7 +35,146 @@ class Confinement:
 
     writable: tuple[Path, ...]
     read_only: tuple[Path, ...] = ()
-    """Files and folders inside `writable` that it may not change."""
+    """Files and folders inside `writable` that it may not change. They must exist."""
     network: bool = False
     variables: Mapping[str, str] = field(default_factory=dict)
     """Variables that point tools at the temporary folders and caches that it may write to."""
+    temporary: Path | None = None
+    """The writable folder that also takes the place of /tmp, where a sandbox can arrange that."""
+    needed: tuple[Path, ...] = ()
+    """What it must still be able to read if that lies in the real /tmp."""
+    socket_folders: tuple[Path, ...] = ()
+    """Folders in which an outside socket may appear while it runs."""
+    fetcher: Fetcher | None = field(default=None, compare=False)
+    """Supplies the sandbox's programs if they are not installed."""
+
+    def may_write(self, path: Path) -> bool:
+        """Whether a confined command could change what a path leads to. Reads the disk."""
+        ways = (path, Path(os.path.realpath(path)))
+        return any(way.is_relative_to(folder) for way in ways for folder in self.writable)
+
+    def safe_path(self, env: Mapping[str, str]) -> str:
+        """Return PATH without the entries where a confined command could put a program."""
+        entries = map(Path, env.get("PATH", "").split(os.pathsep))
+        return os.pathsep.join(str(e) for e in entries if e.is_absolute() and not self.may_write(e))
+
+
+async def wrapper(confinement: Confinement, env: Mapping[str, str]) -> list[str]:
+    """Return the words to put before a command that will run with `env`, or raise `no_sandbox`.
+
+    They also set `confinement.variables`. What the command leaves running ends with it, and a
+    command that is not found exits with 127.
+    """
+    variables = ["/usr/bin/env", *(f"{k}={v}" for k, v in confinement.variables.items())]
+    if sys.platform == "darwin":
+        rules = (confinement.writable, confinement.read_only, confinement.network)
+        return [*seatbelt.command(*rules), *variables]
+    bwrap = await program("bwrap", confinement, env)
+    isolated = ["--unshare-all", "--new-session", "--proc", "/proc"]
+    await _require([*_bubblewrap(bwrap), *isolated], "run a command here")
+    words = [*_bubblewrap(bwrap), *isolated, "--die-with-parent"]
+    words += ["--share-net"] if confinement.network else []
+    mounts = await trio.to_thread.run_sync(_mounts, confinement, env)
+    words += mounts
+    if confinement.temporary and not any(_TMP in Path(word).parents for word in mounts):
+        variables.append(f"TMPDIR={_TMP}")  # short enough to hold a socket
+    landlock = _close_sockets.landlock_version()
+    if landlock < _close_sockets.DENIES_PATHS:
+        empty = (word for folder in confinement.socket_folders for word in ("--tmpfs", str(folder)))
+        words = [*_CLOSE_SOCKETS, "hide", *words, *empty]
+    deny = [*_CLOSE_SOCKETS, "deny"] if landlock >= _close_sockets.DENIES_ABSTRACT else []
+    return [*_STEADY_PARENT, *words, "--", *deny, *variables]
+
+
+def shortfalls(confinement: Confinement) -> list[str]:
+    """Return a sentence for each part of a confinement that `wrapper` cannot keep to here."""
+    if sys.platform == "darwin":
+        return seatbelt.shortfalls(confinement.network)
+    found, landlock = [], _close_sockets.landlock_version()
+    if landlock < _close_sockets.DENIES_PATHS:
+        found.append(
+            "A command can connect to a Unix socket that another program makes after the command "
+            "has started, or in a container, except Rhizo's and those in /tmp. Closing these takes "
+            "Landlock in Linux 7.1."
+        )
+    if landlock < _close_sockets.DENIES_ABSTRACT and confinement.network:
+        found.append(
+            "With the network, commands can connect to abstract Unix sockets, such as X11's. "
+            "Closing these takes Landlock in Linux 6.12."
+        )
+    return found
+
+
+async def program(name: str, confinement: Confinement, env: Mapping[str, str]) -> Path:
+    """Return a program that a sandbox needs, such as `socat`: from PATH, or else fetched."""
+    package = _PACKAGES.get(name, name)
+    found = await trio.to_thread.run_sync(
+        lambda: shutil.which(name, path=confinement.safe_path(env))
+    )
+    if found:
+        return Path(found)
+    fetcher = confinement.fetcher
+    problem = await fetcher.ensure(package) if fetcher else "it cannot be fetched"
+    if problem or not fetcher:
+        message = f"The sandbox needs `{name}`, which is not on PATH, and {problem}."
+        raise Refused("no_sandbox", message, f"Install {package}, and try again.")
+    return fetcher.folder / package / "bin" / name
+
+
+def _bubblewrap(bwrap: Path) -> list[str]:
+    """Return the start of a command under which nothing is writable, even for root."""
+    powerless = ["--unshare-user", "--cap-drop", "ALL"]
+    return [str(bwrap), *powerless, "--ro-bind", "/", "/", "--dev", "/dev"]
+
+
+async def _require(sandbox: list[str], what: str) -> None:
+    """Raise `no_sandbox` unless these words of bubblewrap's can run a command."""
+    if (trial := (*sandbox, "--", "/bin/sh", "-c", ":")) in _proven:
+        return
+    try:
+        ran = await children.run(trial, env={}, timeout=TIMEOUT)
+    except OSError as error:
+        message = f"Cannot run {trial[0]}: {error.strerror}."
+        raise Refused("no_sandbox", message, "Install bubblewrap again.") from None
+    if not ran.ok:
+        message = f"bubblewrap cannot {what}: {ran.output or ran.problem}"
+        raise Refused("no_sandbox", message, _NO_NAMESPACES)
+    _proven.add(trial)
+
+
+def _mounts(confinement: Confinement, env: Mapping[str, str]) -> list[str]:
+    """Return bubblewrap's options for the confinement's folders. Reads the disk."""
+    options, words = {}, []
+    if confinement.temporary:
+        words = ["--bind", str(confinement.temporary), str(_TMP)]
+        options = dict.fromkeys(_needed_in_tmp(confinement, env), "--ro-bind")
+    # A link that a confined command made must not decide what is mounted.
+    writable = [
+        path.resolve()
+        for path in confinement.writable
+        if path.resolve() == path or not confinement.may_write(path.parent)
+    ]
+    read_only = [path.resolve() for path in confinement.read_only]
+    # A mount point cannot be renamed. Any other folder could be, with what is mounted inside it.
+    for folder in {parent for path in (*writable, *read_only) for parent in path.parents}:
+        if _is_writable(folder, writable, read_only):
+            options[folder] = "--bind"
+    options |= dict.fromkeys(writable, "--bind") | dict.fromkeys(read_only, "--ro-bind")
+    for path in filter(Path.exists, sorted(options)):  # a folder comes before what it holds
+        words += [options[path], str(path), str(path)]
+    return words
+
+
+def _is_writable(path: Path, writable: list[Path], read_only: list[Path]) -> bool:
+    nearest = next((e for e in (path, *path.parents) if e in writable or e in read_only), None)
+    return nearest is not None and nearest not in read_only
+
+
+def _needed_in_tmp(confinement: Confinement, env: Mapping[str, str]) -> Iterable[Path]:
+    """Return the entries of the real /tmp that hold the command's files, programs or home."""
+    named = [*env.get("PATH", "").split(os.pathsep), env.get("HOME", ""), *_CLOSE_SOCKETS]
+    paths = [*confinement.writable, *confinement.needed, *map(Path, named)]
+    paths = [path for path in paths if path.is_absolute()]
+    paths += [path.resolve() for path in paths if not confinement.may_write(path)]
+    inside = {Path(*path.parts[:3]) for path in paths if _TMP in path.parents}
+    return (entry for entry in inside if not entry.is_symlink())

@@ -44,7 +44,7 @@ class Worktree:
     def __init__(self, daemon: Daemon, team: TrustedSettings, record: WorktreeRecord) -> None:
         self.team, self.record, self.trunk = team, record, Trunk(daemon, team)
         self.git = team.git(record.folder)
-        self.transcript = Transcript()
+        self.daemon, self.transcript = daemon, Transcript()
         self._records = daemon.service(WorktreeRecords)
         self._scratch = self._records.scratch_of(record)
 

@@ -112,3 +112,15 @@ def forget_installs(folder: Path) -> None:
     for name in scratch.names_in(overlays):
         if not Overlay(overlays / name).is_unchanged:
             scratch.remove(overlays / name)
+
+
+def install_folders(folder: Path) -> list[Path]:
+    """Return the folders outside a worktree in which its commands install Python packages.
+
+    `folder` is its `Isolation.scratch`. Inner folders that Rhizo itself writes to are listed too,
+    so that a sandbox keeps a command from replacing them with links. Reads the disk.
+    """
+    overlays = Scratch(folder).overlays
+    prefixes = [Overlay(overlays / name).prefix for name in scratch.names_in(overlays)]
+    found = (path for each in prefixes for path in (each, each / "bin", Installation(each).site))
+    return [path for path in found if path and path.resolve() == path]

@@ -1,0 +1,81 @@
+"""What a confined command may write: its worktree, and temporary folders and caches of its own.
+
+A cache that two worktrees shared would let one agent change the code that another, the gate or the
+person runs. So each worktree has its own, and they are removed with it.
+"""
+
+from pathlib import Path
+
+import trio
+
+from rhizod.base import disk
+from rhizod.base.conda import Fetcher
+from rhizod.base.repository import Repository
+from rhizod.base.rpc.errors import Refused
+from rhizod.base.sandbox import Confinement
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.work.workspace import isolation, linked
+from rhizod.work.workspace.records import WorktreeRecords
+from rhizod.work.workspace.worktrees import Worktree
+
+_CACHES = {
+    "XDG_CACHE_HOME": "",
+    "UV_CACHE_DIR": "uv",
+    "UV_TOOL_DIR": "uv-tools",
+    "PIP_CACHE_DIR": "pip",
+    "POETRY_CACHE_DIR": "poetry",
+    "PRE_COMMIT_HOME": "pre-commit",
+    "npm_config_cache": "npm",
+    "npm_config_store_dir": "pnpm",
+    "YARN_CACHE_FOLDER": "yarn",
+    "YARN_GLOBAL_FOLDER": "yarn-global",
+    "BUN_INSTALL_CACHE_DIR": "bun",
+    "DENO_DIR": "deno",
+    "GOCACHE": "go-build",
+    "GOMODCACHE": "go-mod",
+    "CARGO_HOME": "cargo",
+    "CCACHE_DIR": "ccache",
+    "GRADLE_USER_HOME": "gradle",
+    "NUGET_PACKAGES": "nuget",
+    "COMPOSER_CACHE_DIR": "composer",
+}
+"""The variables that name a tool's cache, and each one's folder."""
+
+
+async def of(worktree: Worktree, *, network: bool) -> Confinement:
+    """Return the confinement for commands in a worktree, and make its folders.
+
+    Call it after `worktree.environment`, which makes the virtualenvs that installers write to.
+    """
+    daemon, team = worktree.daemon, worktree.team
+    scratch = daemon.service(WorktreeRecords).scratch_of(worktree.record)
+    temporary, caches = scratch / "tmp", scratch / "cache"
+
+    def make_folders() -> list[Path]:
+        for folder in (temporary, caches):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return isolation.install_folders(scratch / "isolation")
+
+    try:
+        virtualenvs = await trio.to_thread.run_sync(make_folders)
+    except OSError as error:
+        hint = "Free space on that disk, and check the folder's permissions."
+        message = f"Cannot write in {scratch}: {error.strerror}."
+        raise Refused("cannot_write", message, hint) from None
+    repository = await disk.read(worktree.folder, Repository.at, worktree.folder)
+    assert repository
+    git_writable = await disk.read(worktree.folder, linked.written_by_commits, repository)
+    variables = {name: str(caches / folder) for name, folder in _CACHES.items()}
+    return Confinement(
+        writable=(worktree.folder, *git_writable, temporary, caches, *virtualenvs),
+        network=network,
+        variables=variables | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temporary)),
+        temporary=temporary,
+        needed=(team.checkout, team.repository),
+        socket_folders=(Path(daemon.home.run),),
+        fetcher=fetcher_of(daemon),
+    )
+
+
+def fetcher_of(daemon: Daemon) -> Fetcher:
+    return Fetcher(Path(daemon.home.data), daemon.settings().fetch_server, daemon.announce)
