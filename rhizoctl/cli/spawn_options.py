@@ -7,7 +7,7 @@ from rhizoctl.cli.declarations import Option
 Model = Annotated[str | None, Option(help="The model, as that harness names it.")]
 Mode = Annotated[
     str | None,
-    Option(help="The harness's permission mode. Unset leaves it to its own settings."),
+    Option(help="`unattended`, or a mode of the harness. Unset leaves it to its own settings."),
 ]
 
 
@@ -15,7 +15,8 @@ def describe(started: dict[str, Any], verb: str = "STARTED") -> str:
     verb = "RESUMED" if started["resumed"] else verb
     branch = f", on {started['branch']}" if started["branch"] else ""
     task = f", with task {started['task']}" if started["task"] else ""
+    shortfalls = "".join(f"\n  Not ensured: {each}" for each in started["shortfalls"])
     return (
         f"{verb} {started['agent']} ({started['harness']}) in {started['worktree']}{branch}{task}\n"
-        f"  Mode: {started['mode']}"
+        f"  Mode: {started['mode']}{shortfalls}"
     )

@@ -38,7 +38,10 @@ class Confinement:
     """Files and folders inside `writable` that it may not change. They must exist."""
     network: bool = False
     variables: Mapping[str, str] = field(default_factory=dict)
-    """Variables that point tools at the temporary folders and caches that it may write to."""
+    """Variables that point tools at its temporary folders, caches and virtualenv.
+
+    Give them only to confined commands, since they lead to code that those can change.
+    """
     temporary: Path | None = None
     """The writable folder that also takes the place of /tmp, where a sandbox can arrange that."""
     needed: tuple[Path, ...] = ()
@@ -53,9 +56,9 @@ class Confinement:
         ways = (path, Path(os.path.realpath(path)))
         return any(way.is_relative_to(folder) for way in ways for folder in self.writable)
 
-    def safe_path(self, env: Mapping[str, str]) -> str:
-        """Return PATH without the entries where a confined command could put a program."""
-        entries = map(Path, env.get("PATH", "").split(os.pathsep))
+    def safe_path(self, env: Mapping[str, str], variable: str = "PATH") -> str:
+        """Return a search path without the entries where a confined command could put code."""
+        entries = map(Path, env.get(variable, "").split(os.pathsep))
         return os.pathsep.join(str(e) for e in entries if e.is_absolute() and not self.may_write(e))
 
 

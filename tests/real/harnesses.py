@@ -107,6 +107,9 @@ class Harness:
         """The step that starts a subagent, if it has them."""
         return
 
+    def grant_nothing(self):
+        """Take out the permissions that its settings have for the sake of other tests."""
+
     def ask_before_commands(self):
         """Have `guarded_shell` raise a dialog. Returns the flags that this takes."""
         return ()
@@ -196,6 +199,9 @@ class Claude(Harness):
 
     def subagent(self):
         return Call("Agent", LOOK_AROUND | {"subagent_type": "general-purpose"})
+
+    def grant_nothing(self):
+        self.save(".claude/settings.json", {})
 
     def ask_before_commands(self):
         self.amend(".claude/settings.json", permissions={"defaultMode": "default"})

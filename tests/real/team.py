@@ -9,15 +9,20 @@ from tests.work.landing.support import IDENTITY, Checkout
 
 
 class Team(Checkout):
-    def __init__(self, host, harnesses, settings=""):
+    """With `grants_nothing`, the user has only logged in, run setup and trusted the checkout."""
+
+    def __init__(self, host, harnesses, settings="", *, grants_nothing=False):
         super().__init__(host, host.cwd)
+        for each in harnesses if grants_nothing else ():
+            each.grant_nothing()
         self.harnesses = {each.name.rstrip("12"): each.install() for each in harnesses}
         (host.folder / ".gitconfig").write_text(IDENTITY)
         self.git("switch", "--quiet", "--orphan", "main")
         self.commit({"shared": "nobody's\n", ".rhizo.toml": f'land.branch = "main"\n{settings}'})
         host("config", "trust")
         if codex := self.harnesses.get("codex"):
-            _confine(codex)
+            if not grants_nothing:
+                _confine(codex)
             codex.open().close()  # its user trusts the hooks
             codex.run("codex", "app-server", "daemon", "stop")
             until(lambda: not host.call("harness.sessions"), "that window's session to end")

@@ -19,7 +19,7 @@ from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.session import Session
 from rhizod.harness.sessions.state import Unwakeable
 from rhizod.harness.sessions.view import View
-from rhizod.work.spawning import brief, environment, window_commands
+from rhizod.work.spawning import brief, environment, sandboxed_start, window_commands
 from rhizod.work.spawning.installed_harness import InstalledHarness
 from rhizod.work.spawning.launch import WindowController, control_window
 from rhizod.work.spawning.records import Spawned, Spawns, Started
@@ -76,6 +76,7 @@ async def hand_off(
             "Stop it, and spawn its name with the other harness.",
         )
     new = await InstalledHarness.find(daemon, engine, env, record.folder)
+    await sandboxed_start.require_possible(daemon, new, record)
     tags = entry.card.tags if (entry := await entry_of(agent)) else record.tags
     under_way = {"handing_to": engine, "tags": tags, "request_id": request.request_id}
     spawns.table[agent.key] = record.model_copy(update=under_way)

@@ -158,7 +158,8 @@ class WindowController:
         """
         record, starter = self._daemon.service(Spawns).find(self._agent), installed.starter
         checkout = await Checkout.read(record.folder)
-        env, worktree, umask = installed.env, None, 0o022
+        env = sandboxed_start.without_credentials(installed.env, installed.engine.mode)
+        worktree, umask = None, 0o022
         if checkout:
             worktree = await Worktree.of_checkout(self._daemon, checkout)
             # Keep every harness on the PATH: an automatic handoff reuses this environment.
@@ -174,10 +175,11 @@ class WindowController:
             model=installed.engine.model,
             mode=installed.engine.mode,
             resume=resume,
-            confinement=await sandboxed_start.confine(installed, record, worktree),
+            confinement=None,
             socket=Path(self._daemon.home.run, f"{self.window.id}.s"),
             has_own_worktree=record.has_own_worktree,
         )
+        start = await sandboxed_start.confine(start, installed, record, worktree)
         if checkout and record.has_own_worktree:
             names = starter.found_in_parents
             await disk.read(record.folder, settings_links.make, checkout.main, record.folder, names)
@@ -189,7 +191,7 @@ class WindowController:
                 "start_failed", message, f"Install {installed.harness.title} again."
             ) from None
         self.awaited_session.expect(installed.harness)
-        self._send_instructions(start, launch, umask)
+        self._send_instructions(start, launch, env, umask)
         session, mode = await self._await_session(installed, start, launch, timeout or TIMEOUT)
         tags = sorted({self._agent.project.name, *record.tags})
         await self._daemon.service(Presence).edit(self._agent, lambda card: {"tags": tags})
@@ -207,23 +209,26 @@ class WindowController:
             resumed=bool(resume),
         )
 
-    def _send_instructions(self, start: Start, launch: Launch, umask: int) -> None:
+    def _send_instructions(
+        self, start: Start, launch: Launch, env: Mapping[str, str], umask: int
+    ) -> None:
         """Tell the launcher to take on the agent's environment, and then to run the harness.
 
         The first instruction has only `env`, and makes the launcher re-execute itself in that
         environment. The daemon stores no API keys, so an automatic handoff later reads them back
-        from the launcher's process.
+        from the launcher's process. A confined start's own environment differs a little from that.
         """
         identity = {"RHIZO_AGENT_NAME": start.name, "PWD": str(start.folder)}
+        own = dict(start.env.items() - env.items())
         instruction = LauncherInstruction(
             command=[*launch.prefix, start.program, *launch.arguments],
             server=[*launch.prefix, start.program, *launch.server] if launch.server else [],
             socket=str(start.socket),
             cwd=str(start.folder),
-            variables=launch.variables | identity,
+            variables=own | launch.variables | identity,
             umask=umask,
         )
-        self._channel.send(LauncherInstruction(env=dict(start.env)))
+        self._channel.send(LauncherInstruction(env=dict(env)))
         self._channel.send(instruction)
 
     async def _await_session(

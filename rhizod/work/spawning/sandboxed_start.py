@@ -1,21 +1,93 @@
-"""Getting a worktree ready for a harness whose commands run in a sandbox."""
+"""Getting a worktree and an environment ready for a harness whose commands run in a sandbox."""
 
-from rhizod.base import disk
-from rhizod.base.repository import Repository
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from rhizod.base import disk, sandbox
+from rhizod.base.rpc.errors import Refused
 from rhizod.base.sandbox import Confinement
+from rhizod.core.config.team import UNATTENDED
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.harness.sessions.launch import Start
 from rhizod.work.spawning.installed_harness import InstalledHarness
 from rhizod.work.spawning.records import Spawned
-from rhizod.work.workspace import linked
+from rhizod.work.workspace import confinement
 from rhizod.work.workspace.worktrees import Worktree
+
+_CREDENTIALS = (
+    *("GH_*TOKEN", "GITHUB_*TOKEN", "GITHUB_PAT", "GITLAB_*TOKEN", "GL_TOKEN", "GLAB_TOKEN"),
+    *("CI_JOB_TOKEN", "GITEA_*TOKEN", "FORGEJO_*TOKEN", "BITBUCKET_*TOKEN", "BITBUCKET_*PASSWORD"),
+    *("AZURE_DEVOPS_EXT_PAT", "HOMEBREW_GITHUB_API_TOKEN"),
+    *("SSH_AUTH_SOCK", "SSH_AGENT_PID", "GPG_AGENT_INFO", "GPG_TTY", "*_ASKPASS*", "VSCODE_GIT_*"),
+)
+"""The variables with which a command could push, or sign, as the person."""
+_SEARCH_PATHS = (
+    *("PATH", "PYTHONPATH", "NODE_PATH", "PERL5LIB", "RUBYLIB"),
+    *("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"),
+)
+"""The variables that list folders from which a process loads code."""
+_UNSIGNED = ("commit.gpgSign", "tag.gpgSign", "tag.forceSignAnnotated")
+
+
+async def require_possible(daemon: Daemon, installed: InstalledHarness, record: Spawned) -> None:
+    """Refuse the mode `unattended` where it cannot be had. This makes no worktree or window."""
+    if installed.engine.mode != UNATTENDED:
+        return
+    if not record.has_own_worktree:
+        raise Refused(
+            "needs_own_worktree",
+            f"The mode {UNATTENDED} needs a worktree that Rhizo made for the agent, since its "
+            f"commands could change anything in {record.folder}.",
+            "Spawn it under a new name and without --here, or choose another mode.",
+        )
+    await sandbox.wrapper(Confinement((), fetcher=confinement.fetcher_of(daemon)), installed.env)
+
+
+def without_credentials(env: Mapping[str, str], mode: str | None) -> dict[str, str]:
+    """Return the environment for an agent's window. An unattended one's has no way to a forge."""
+    hidden = _CREDENTIALS if mode == UNATTENDED else ()
+    return {k: v for k, v in env.items() if not any(fnmatchcase(k, each) for each in hidden)}
 
 
 async def confine(
-    installed: InstalledHarness, record: Spawned, worktree: Worktree | None
-) -> Confinement | None:
-    """Return what the agent's commands may do, or None if its mode has no sandbox."""
-    if not (worktree and installed.starter.is_sandboxed(installed.engine.mode)):
-        return None
-    repository = await disk.read(worktree.folder, Repository.at, worktree.folder)
-    assert repository
-    git_folders = await disk.read(worktree.folder, linked.written_by_commits, repository)
-    return Confinement(tuple(git_folders), network=record.network)
+    start: Start, installed: InstalledHarness, record: Spawned, worktree: Worktree | None
+) -> Start:
+    """Return the start with a confinement, if its mode has a sandbox."""
+    if not (worktree and installed.starter.is_sandboxed(start.mode)):
+        return start
+    await require_possible(worktree.daemon, installed, record)
+    confined = await confinement.of(worktree, network=record.network)
+    if start.mode != UNATTENDED:
+        return replace(start, confinement=confined)
+    return await disk.read(start.folder, _unattended, start, confined)
+
+
+def _unattended(start: Start, confined: Confinement) -> Start:
+    """Return a start whose harness loads no code that its commands could write. Reads the disk.
+
+    The harness and its hooks run outside the commands' sandbox. So the worktree's virtualenv, for
+    one, is on PATH only through `Confinement.variables`.
+    """
+    lists = {name: start.env[name] for name in _SEARCH_PATHS if name in start.env}
+    safe = {name: confined.safe_path(start.env, name) for name in lists}
+    name = Path(start.program).name
+    program = shutil.which(name, path=safe.get("PATH", ""))
+    if not program or confined.may_write(Path(program)):
+        message = f"`{name}` is installed only where the agent's own commands could change it."
+        raise Refused("harness_missing", message, "Install it outside the worktree.")
+    variables = {name: lists[name] for name in lists if lists[name] != safe[name]}
+    confined = replace(confined, variables={**confined.variables, **variables, **_unsigned(start)})
+    return replace(start, program=program, env={**start.env, **safe}, confinement=confined)
+
+
+def _unsigned(start: Start) -> dict[str, str]:
+    """Return the variables that turn git's signing off, after any settings given in that way."""
+    given = start.env.get("GIT_CONFIG_COUNT", "")
+    first = int(given) if given.isdecimal() else 0
+    variables = {"GIT_CONFIG_COUNT": str(first + len(_UNSIGNED))}
+    for index, key in enumerate(_UNSIGNED, first):
+        variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": "false"}
+    return variables

@@ -28,6 +28,7 @@ from rhizod.work.spawning import (
     environment,
     folders,
     prompts,
+    sandboxed_start,
     stop_methods,
     window_commands,
 )
@@ -122,6 +123,7 @@ class _SpawnAttempt:
         runnable = await InstalledHarness.find(
             daemon, record.engine, env, self._caller.cwd or Path("/")
         )
+        await sandboxed_start.require_possible(daemon, runnable, record)
         if params.task:
             await claims.require_claimable(daemon, agent, params.task)
         resume = await self._conversation(runnable, record)
