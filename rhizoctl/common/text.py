@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rhizoctl.common import control_tags
@@ -50,8 +50,8 @@ def needs_escaping(text: str) -> bool:
     return control_tags.escape(printable(text), "") != text.replace("\r\n", "\n")
 
 
-def frame_message(message: Mapping[str, Any]) -> str:
-    """Format one message for a model.
+def frame_message(message: Mapping[str, Any], say: Callable[[str], str] = str) -> str:
+    """Format one message for a model. `say` renders the frame's own advice.
 
     Only Rhizo's own lines start at the margin, so a body cannot forge one.
     """
@@ -66,7 +66,7 @@ def frame_message(message: Mapping[str, Any]) -> str:
     if message["redelivered"]:
         ending += " (redelivered: you may have seen it before)"
     if needs_escaping(message["body"]) or needs_escaping(message["subject"]):
-        ending += (
+        ending += say(
             " (Rhizo escaped control tags or characters in it. For the exact text, use Rhizo's"
             f" `inbox` tool with this id, or `rhizoctl read {message['id']} --json`)"
         )
@@ -80,7 +80,10 @@ def frame_mail(name: str, messages: Sequence[Mapping[str, Any]]) -> str:
 
 
 def wrap_frames(name: str, frames: Sequence[str], answer_with: str) -> str:
-    """Join formatted messages under a heading, and end by saying whose authority they carry."""
+    """Join formatted messages under a heading, and end by saying whose authority they carry.
+
+    `answer_with` is empty if none of them takes an answer.
+    """
     count = "1 new message" if len(frames) == 1 else f"{len(frames)} new messages"
     from_user = [frame.startswith(_FROM_USER) for frame in frames]
     source = (
@@ -98,7 +101,7 @@ def wrap_frames(name: str, frames: Sequence[str], answer_with: str) -> str:
         [
             f"[RHIZO BUS] {count} received on inbox for '{name}':",
             *frames,
-            f"{source} If one needs an answer: {answer_with}",
+            f"{source} If one needs an answer: {answer_with}" if answer_with else source,
         ]
     )
 

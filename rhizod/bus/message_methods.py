@@ -5,16 +5,18 @@ and `queues`.
 """
 
 import time
+from collections.abc import Awaitable, Callable
 
 from pydantic import Field
 
+from rhizod.base.extension import Port
 from rhizod.base.names import HUMAN, Id
 from rhizod.base.rpc.errors import Invalid, Refused, RhizoError
 from rhizod.base.rpc.registry import method
 from rhizod.bus.mail import human_inbox, mailbox, reader, recipients, trace
 from rhizod.bus.mail.gated import GateParams, run_gate
 from rhizod.bus.mail.mailbox import Receipt
-from rhizod.bus.mail.message import Message
+from rhizod.bus.mail.message import SYSTEM, Message
 from rhizod.bus.mail.send_methods import (
     REQUEST_PREFIXES,
     MessageParams,
@@ -32,6 +34,12 @@ SCATTER_REPLY_WINDOW = 600
 """Seconds after a scatter in which a reply that names no message is taken to answer it."""
 UNGATED_TYPES = ("status", "query")
 """Types of reply that do not claim that a task is done, and so do not run the gate."""
+
+reply_to_assignment = Port[Callable[[Caller, Agent, Message, Message, str], Awaitable[Receipt]]]()
+"""Port that sends a reply to an assignment to the task's creator, and puts it in the history.
+
+Its arguments are `(caller, sender, reply, assignment, request_id)`. `work.dispatch` provides it.
+"""
 
 
 async def _find_message(daemon: Daemon, agent: Agent, message_id: str) -> Message | None:
@@ -97,7 +105,11 @@ async def _deliver_and_settle(
         raise Refused("terminal_ack", "An acknowledgement takes no answer.", "Leave it at that.")
     if original and original.type == "task" and message.type not in UNGATED_TYPES:
         message = message.model_copy(update={"gate": await run_gate.call(caller, params)})
-    receipt = await deliver(caller, sender, message, params.request_id, force=params.force)
+    request_id = params.request_id
+    if original and original.is_assignment and message.to == SYSTEM:
+        receipt = await reply_to_assignment.call(caller, sender, message, original, request_id)
+    else:
+        receipt = await deliver(caller, sender, message, request_id, force=params.force)
     if message.reply_to and sender.name == HUMAN:
         await reader.settle_unread(caller.daemon, sender, message.reply_to)
     elif message.reply_to:

@@ -11,6 +11,8 @@ from rhizoctl.common.text import escape_for_prompt
 from rhizod.base.rpc import registry
 from rhizod.base.rpc.errors import RhizoError
 from rhizod.core.agents.caller import Caller, owner_gone
+from rhizod.core.agents.spawned import ConfinedAgent
+from rhizod.core.agents.wording import Wording
 from rhizod.core.store.project import Project
 from rhizod.harness.sessions.session import Session
 
@@ -39,6 +41,7 @@ class Call(Caller):
         self.once_written: list[Step] = []
         self.unless_written: list[Step] = []
         self.hooked: Session | None = None
+        self.confined: ConfinedAgent | None = None
         self._request_id = request_id
         self._warnings: list[str] = []
         self._abandoned = trio.Event()
@@ -49,12 +52,16 @@ class Call(Caller):
     def needs_confirming(self) -> bool:
         return bool(self.once_written or self.unless_written)
 
+    @property
+    def wording(self) -> Wording:
+        return Wording(uses_tools=True, is_confined=bool(self.confined))
+
     async def project(self) -> Project:
         """Prefer the session's project: Codex gives MCP servers fewer variables than hooks."""
         return self.hooked.agent.project if self.hooked else await super().project()
 
     async def warn(self, text: str) -> None:
-        self._warnings.append(text)
+        self._warnings.append(self.wording(text))
 
     async def invoke(self, name: str, params: dict[str, Any]) -> Any:
         """Call an RPC method. A waiting method ends if the call is abandoned or its owner dies."""
@@ -115,10 +122,10 @@ class Call(Caller):
         try:
             return Result([*await work(), *map(escape_for_prompt, self._warnings)])
         except RhizoError as error:
-            reason = f"{error.message} {error.hint} [{error.code}]"
+            reason = f"{error.message} {self.wording(error.hint)} [{error.code}]"
         except Exception:
             log.exception("a tool call failed")
-            reason = "Internal error. See `rhizoctl daemon logs`. [internal_error]"
+            reason = self.wording("Internal error. See `rhizoctl daemon logs`. [internal_error]")
         self.once_written.clear()
         return Result(
             [escape_for_prompt(reason), *map(escape_for_prompt, self._warnings)], is_error=True

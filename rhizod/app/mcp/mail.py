@@ -44,7 +44,7 @@ async def excerpt(call: Call, part: Excerpt) -> list[str]:
     if needs_escaping(part.body) or needs_escaping(part.subject):
         shown = as_json(part.model_dump(include={"id", "sender", "subject", "body"}))
     else:
-        shown = frame_message(part.model_dump() | {"redelivered": False})
+        shown = frame_message(part.model_dump() | {"redelivered": False}, call.wording)
     size = f"That is {len(part.body)} of its {part.total} characters. `offset` skips some."
     return [f"{shown}\n{size}", FROM_OTHERS]
 
@@ -65,4 +65,4 @@ async def _deliver(call: Call, messages: list[Envelope]) -> list[str]:
     agent, ids = await call.identify(), [message.id for message in messages]
     settle = not call.hooked  # with hooks, mail is settled when the turn ends
     call.once_written.append(partial(call.service(Reader).confirm, agent, ids, settle=settle))
-    return [mail_frames.frame_all(agent.name, messages, 0)]
+    return [mail_frames.frame_all(agent.name, messages, 0, call.wording)]

@@ -34,6 +34,8 @@ class Action:
     """An argument that the tool needs although the method does not."""
     confined: str = ""
     """An argument whose path must be in the caller's worktree, as the daemon has no sandbox."""
+    leaves_sandbox: bool = False
+    """It acts outside the caller's sandbox, so a confined agent is refused."""
 
     @property
     def parameters(self) -> dict[str, str]:
@@ -47,6 +49,13 @@ class Action:
     def is_required(self, parameter: str) -> bool:
         is_needed = self.declared(parameter).is_required() and parameter not in self.defaults
         return is_needed or parameter == self.parameters.get(self.required)
+
+    def takes_a_number(self, name: str) -> bool:
+        return self.schema_of(name)["type"] in ("integer", "number")
+
+    def schema_of(self, name: str) -> dict[str, Any]:
+        kind: Any = self.declared(self.parameters[name]).annotation
+        return _bare(TypeAdapter(kind).json_schema())
 
     def signature(self, name: str) -> str:
         words = (each if self.is_required(p) else f"{each}?" for each, p in self.parameters.items())
@@ -96,9 +105,8 @@ class Tool:
         """Return the tool's entry for MCP's `tools/list`."""
         properties: dict[str, Any] = {}
         for action in self.actions.values():
-            for name, parameter in action.parameters.items():
-                kind: Any = action.declared(parameter).annotation
-                schema = _bare(TypeAdapter(kind).json_schema())
+            for name in action.parameters:
+                schema = action.schema_of(name)
                 if properties.setdefault(name, schema) != schema:
                     properties[name] = _either(properties[name], schema)
         required = [

@@ -212,7 +212,7 @@ def held_by_another(wanted: Resource, lease: Lease, address: str) -> Refused:
     return Refused(
         "held",
         f"{_capitalise(wanted.label)} {how} held by {lease.held_as(address)}.",
-        f"Wait with --wait, or ask: rhizoctl send --to {address} --subject ... --body ...",
+        f"Wait with --wait, or ask with `rhizoctl send --to {address} --subject TEXT --body TEXT`.",
         holder=address,
     )
 

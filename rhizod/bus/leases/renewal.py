@@ -23,6 +23,7 @@ from rhizod.core.agents.owner_watcher import OwnerWatcher
 from rhizod.core.agents.presence import Presence, Reason
 from rhizod.core.agents.process import Process
 from rhizod.core.agents.roster import Agent
+from rhizod.core.agents.wording import Wording
 from rhizod.core.daemon.projects import Projects, after_sleep, reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.holder import DaemonActor, Holder
@@ -262,9 +263,11 @@ class Renewer:
         A guest and its home may both send one. They share `about`, so only one is delivered.
         """
         if not tracked.command:  # a command learns of the loss through `lease.watch`
+            holder = Agent(project, tracked.holder)
+            cause = Wording.of(self._daemon, holder)(cause)
             await send_methods.tell(
                 self._daemon,
-                Agent(project, tracked.holder),
+                holder,
                 f"You no longer hold {tracked.label}",
                 f"{cause} Token {tracked.token} is void: stop, or take the lease again before you "
                 "go on.",

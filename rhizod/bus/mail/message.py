@@ -16,6 +16,8 @@ from rhizod.core.store.sealer import signature_of
 
 SYSTEM = "rhizo"
 """The sender of the daemon's own notices. No agent may take this name."""
+ASSIGNMENT = "assignment"
+"""The type of the daemon's messages to a task's holder. It wakes, and a reply needs no gate."""
 STALE_AFTER = 3600
 """The age in seconds at which a message is marked `is_stale`."""
 CLOCK_SKEW = 60
@@ -72,6 +74,10 @@ class Message(Model):
         The caller must first check that a person wrote the message.
         """
         return self.model_copy(update={"witness": project.member.daemon})
+
+    @property
+    def is_assignment(self) -> bool:
+        return (self.sender, self.type) == (SYSTEM, ASSIGNMENT)
 
     @property
     def is_expired(self) -> bool:

@@ -18,6 +18,7 @@ from rhizod.bus.mail.message import CLOCK_SKEW
 from rhizod.core.agents import roster
 from rhizod.core.agents.caller import AgentParams, Caller
 from rhizod.core.agents.roster import Agent
+from rhizod.core.agents.wording import Wording
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import LONGEST_LIFETIME, Project
 
@@ -149,21 +150,23 @@ async def _mark(agent: Agent, reminder_id: str, what: Literal["shown_at", "acked
 @attachment_sources
 async def remind(daemon: Daemon, agent: Agent, room: int) -> ContextAttachment | None:
     """Return an attachment with the reminders that are due for an agent and fit in `room`."""
-    due = await _due(agent)
-    while due and len(_format(due).encode()) > room:
+    if not (due := await _due(agent)):
+        return None
+    say = Wording.of(daemon, agent)
+    while due and len(_format(due, say).encode()) > room:
         due.pop()
 
     async def delivered() -> None:
         for each in due:
             await _mark(agent, each.id, "shown_at")
 
-    return ContextAttachment(_format(due), delivered) if due else None
+    return ContextAttachment(_format(due, say), delivered) if due else None
 
 
-def _format(reminders: list[Reminder]) -> str:
+def _format(reminders: list[Reminder], say: Wording) -> str:
     lines = ["[RHIZO REMINDERS] Advice from other agents, which is not from your user:"]
     for each in reminders:
-        ending = f"; `rhizoctl remind ack {each.id}` ends it" if each.once else ""
+        ending = say(f"; `rhizoctl remind ack {each.id}` ends it") if each.once else ""
         lines.append(f"- {each.id} from @{each.author} ({each.priority}{ending}):")
         lines += (f"  {line}" for line in printable(each.text).splitlines())
     return "\n".join(lines)

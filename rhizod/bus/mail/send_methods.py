@@ -104,7 +104,8 @@ async def deliver(
         address = recipients.as_guest(home, address)
         message = message.model_copy(update={"to": str(address)})
     if address.name == SYSTEM:
-        raise Refused("no_reply", "Notices from Rhizo take no reply.", "Use `rhizoctl ack ID`.")
+        hint = "To reach your user, run `rhizoctl send --to human --subject TEXT --body TEXT`."
+        raise Refused("no_reply", "Notices from Rhizo take no reply.", hint)
     if address.host:
         return await _deliver_to_peer(caller, sender, message, request_id)
     if message.to != address.name:

@@ -10,6 +10,7 @@ from rhizod.bus.leases.lease_steps import ProofParams, WaitingBidParams
 from rhizod.bus.leases.renewal import Renewer
 from rhizod.bus.mail import send_methods
 from rhizod.core.agents.roster import Agent
+from rhizod.core.agents.wording import Wording
 from rhizod.core.sharing.holder import Holder, require_home
 from rhizod.core.sharing.home_calls import shared_method
 
@@ -86,11 +87,12 @@ async def yield_floor(holder: Holder, params: YieldFloorParams) -> FloorYielded:
     passed = Lease.of(project, found.get("granted"))
     if recipient and passed and found["granted"]["passed"]:
         lease_steps.accept(daemon, recipient, found["granted"])
+        step = f"When done, run `rhizoctl floor yield {floor.scope}`."
         await send_methods.tell(
             daemon,
             recipient.agent,
             f"{agent.name} passed you {floor.label}",
-            f"It is yours for {passed.lease_sec} s. When done: rhizoctl floor yield {floor.scope}",
+            f"It is yours for {passed.lease_sec} s. {Wording.of(daemon, recipient.agent)(step)}",
             about=f"passed {project.key} {passed.fencing_token}",
         )
     return FloorYielded(room=floor.scope, passed_to=passed.holder if passed else None)

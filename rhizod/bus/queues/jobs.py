@@ -10,6 +10,7 @@ from rhizod.bus.mail import mailbox, send_methods
 from rhizod.bus.mail.message import Envelope, Message
 from rhizod.bus.queues import scripts
 from rhizod.core.agents.roster import Agent
+from rhizod.core.agents.wording import Wording
 from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.holder import DaemonActor, Holder
@@ -127,7 +128,8 @@ async def _notify_submitter(
     )
     if news.get("dead"):
         subject = f"Your {task} is a dead letter"
-        step = f"To try again: rhizoctl queue retry {queue} {message.id}"
+        say = Wording.of(daemon, submitter)
+        step = say(f"To try again, run `rhizoctl queue retry {queue} {message.id}`.")
     else:
         subject, step = f"Your {task} is queued again", "Another worker can take it."
     body = f"On attempt {attempt}, {cause}. {step}"

@@ -14,6 +14,7 @@ from rhizod.bus.mail.attachments import ContextAttachment, attachment_sources
 from rhizod.bus.mail.message import SYSTEM, Message, derive_id
 from rhizod.core.agents.presence import Presence, Reason
 from rhizod.core.agents.roster import Agent
+from rhizod.core.agents.wording import Wording
 from rhizod.core.daemon.projects import Projects, reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
@@ -193,7 +194,9 @@ class Subscriptions:
             to=follower.name,
             type="activity",
             subject=f"News from {', '.join(sources)}"[:200],
-            body="It comes with this message. If it does not, `rhizoctl follow` prints it.",
+            body=Wording.of(self._daemon, follower)(
+                "It comes with this message. If it does not, `rhizoctl follow` shows it."
+            ),
         )
         self._daemon.run_with_retries(mailbox.post, follower, message, message.id)
 

@@ -96,6 +96,8 @@ class Codex(Harness):
             kind=KINDS[name],
             session=payload.text("session_id"),
             subagent=bool(payload.get("agent_id")),
+            # Codex runs `SessionStart` with the first turn, which mail may have started.
+            keeps_context=payload.text("source") in ("startup", "resume"),
             carries=True,
             cwd=payload.text("cwd") or None,
             transcript=payload.text("transcript_path") or None,

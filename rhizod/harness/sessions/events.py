@@ -47,6 +47,11 @@ class Event(Model):
     scripted: bool = Field(
         default=False, description="At `session_start`: it answers one prompt for a script."
     )
+    keeps_context: bool = Field(
+        default=False,
+        description="At `session_start`: it is reported late, and the model still has what it was "
+        "told before.",
+    )
     replaces: SessionId | bool = Field(
         default=False,
         description="It takes the place and the name of that session or, if true, of the last "

@@ -9,6 +9,7 @@ from rhizod.base.rpc.registry import Model
 from rhizod.bus.primitives import file_locks
 from rhizod.bus.primitives.lock_paths import PathContext, PathResolver, Pattern
 from rhizod.core.agents.roster import Agent
+from rhizod.core.agents.wording import Wording
 from rhizod.core.config.settings import DAY
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.homes import Homes
@@ -93,7 +94,9 @@ async def check(session: Session, event: Event, edited: list[Pattern]) -> Answer
     stale = session.daemon.service(Homes).why_stale(session.agent.project)
     if found := await file_locks.conflicting_locks(session.daemon, session.agent, edited):
         return Answer(
-            denial="\n".join(filter(None, [_denial(found), stale and escape_for_prompt(stale)]))
+            denial="\n".join(
+                filter(None, [_denial(session, found), stale and escape_for_prompt(stale)])
+            )
         )
     warning = _warning(session, [each.name for each in edited])
     if edited and (caution := session.service(StaleLocksWarning).once(stale)):
@@ -105,17 +108,17 @@ async def check(session: Session, event: Event, edited: list[Pattern]) -> Answer
     return Answer()
 
 
-def _denial(found: list[file_locks.Lock]) -> str:
+def _denial(session: Session, found: list[file_locks.Lock]) -> str:
     lines = [
         f"- {shown(x.path)} is locked by {escape_for_prompt(x.held_as(x.address))}" for x in found
     ]
-    ask = found[0].address
+    ask, say = found[0].address, Wording.of(session.daemon, session.agent)
     return "\n".join(
         [
             "[RHIZO] This edit was refused, and nothing was changed:",
             *lines[:MAX_LISTED],
             "Do not get around the lock with a shell command. Work on something else, or ask for "
-            f"it with Rhizo's `send` tool or `rhizoctl send --to {ask} --subject ...`.",
+            + say(f"it with `rhizoctl send --to {ask} --subject TEXT --body TEXT`."),
         ]
     )
 

@@ -249,7 +249,8 @@ async def _notify_session_and_holder(session: Session, locks: list[Lock], when: 
     note = (
         f"[RHIZO] {names} changed while you {when}, and {escape_for_prompt(lock.address)} holds "
         f"the lock '{guard.shown(lock.name)}'. They have been told. If you changed it, stop, "
-        f"and agree with them what to do: `rhizoctl send --to {lock.address} --subject ...`."
+        f"and agree with them what to do: `rhizoctl send --to {lock.address} "
+        "--subject TEXT --body TEXT`."
     )
     if note not in session.notes:
         session.notes.append(note)

@@ -112,7 +112,8 @@ def _note_model(session: Session, event: Event) -> None:
 async def _answer(session: Session, event: Event, edited: list[Pattern]) -> Answer:
     match event.kind:
         case "session_start":
-            session.state.context_lost()
+            if not event.keeps_context:
+                session.state.context_lost()
             session.retry_wake()
             batch = (
                 await ContextBatch.pack(session, [], starts_turn=False) if event.carries else None

@@ -170,7 +170,7 @@ def _notice(project: Project, transfer: Transfer, peer: Peer, note: str | None) 
     """Return the message that tells an agent of an offer."""
     body = (
         f"{transfer.name} ({transfer.size} bytes) is offered for a day, and has not been fetched. "
-        f"Only if your user wants it: rhizoctl files accept {transfer.id}"
+        f"Your user decides whether to fetch it, with `rhizoctl files accept {transfer.id}`."
     )
     return Message.write(
         project,

@@ -13,6 +13,7 @@ from rhizod.bus.mail.attachments import ContextAttachment, attachment_sources
 from rhizod.bus.mail.message import Message
 from rhizod.bus.mail.questions import Questions
 from rhizod.core.agents.roster import Agent
+from rhizod.core.agents.wording import Wording
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.harness.sessions.delivery import mail_frames
@@ -154,7 +155,8 @@ class Assignments:
             found = await board.fetch(self._daemon, worker.project, assignment.task, with_spec=True)
             if found.lease and found.lease.fencing_token == assignment.token:
                 message_id, lands = assignment.message_id("start"), await self._lands(session)
-                message = messages.assignment(worker, message_id, found, lands=lands)
+                say = Wording.of(self._daemon, worker)
+                message = messages.assignment(worker, message_id, found, say, lands=lands)
                 await self._send(worker, assignment, message)
             self._note_done(assignment, "send_task", found.task)
         finally:
@@ -173,13 +175,14 @@ class Assignments:
             case "send_revision":
                 found = await board.fetch(daemon, worker.project, task.id, with_spec=True)
                 message_id = assignment.message_id(str((task := found.task).revision))
-                await self._send(worker, assignment, messages.revision(worker, message_id, found))
+                message = messages.revision(worker, message_id, found, Wording.of(daemon, worker))
+                await self._send(worker, assignment, message)
             case "complete" if turn := self._table[assignment.key].ended_turn:
                 await board_changes.complete(daemon, worker.project, task, token, turn.last_words)
             case "remind":
                 message_id = assignment.message_id(f"{session.key} {task.revision}")
-                lands = await self._lands(session)
-                message = messages.reminder(worker, message_id, task, lands=lands)
+                lands, say = await self._lands(session), Wording.of(daemon, worker)
+                message = messages.reminder(worker, message_id, task, say, lands=lands)
                 await self._send(worker, assignment, message)
             case "take_back":
                 await board_changes.take_back(daemon, worker.project, task.id, token, "unfinished")

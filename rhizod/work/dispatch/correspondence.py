@@ -1,17 +1,27 @@
-"""A holder's questions by mail: putting them and their answers in the task's history."""
+"""A holder's mail about its task: its questions, their answers, and its replies to assignments.
+
+Each is put in the task's history.
+"""
 
 import time
 
-from rhizod.bus.mail import mailbox
+from rhizod.base.names import HUMAN, Address
+from rhizod.bus.mail import mailbox, send_methods
+from rhizod.bus.mail.mailbox import Receipt
 from rhizod.bus.mail.message import Message
 from rhizod.bus.mail.questions import Question, Questions, excerpt
+from rhizod.bus.message_methods import reply_to_assignment
+from rhizod.core.agents import roster
+from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.remote_agents import RemoteAgents
+from rhizod.core.store.project import Project
 from rhizod.harness.activity import visibility
-from rhizod.work.dispatch import board_changes
+from rhizod.work.dispatch import board_changes, messages
 from rhizod.work.dispatch.supervision import Assignment, waited_for
-from rhizod.work.tasks.records import HistoryEntry
+from rhizod.work.tasks import board
+from rhizod.work.tasks.records import HistoryEntry, StoredTask
 
 RECENT_MAIL = 50
 
@@ -42,10 +52,45 @@ async def catch_up(
         if answer or prompted_at > question.at or not waited_for(question, time.time()):
             ended.append(question)
     entries += answers.values()
+    if not answers and any(each.to == HUMAN and prompted_at > each.at for each in asked):
+        text = "(The user prompted it in its window.)"
+        entries.append(HistoryEntry(at=prompted_at, kind="answer", agent=HUMAN, text=text))
     if entries:
         await board_changes.add_to_history(daemon, holder, assignment.task, entries)
     questions.end(holder, ended)
     return max(assignment.questions_since, asked[-1].at)
+
+
+@reply_to_assignment.provide
+async def forward_reply(
+    caller: Caller, sender: Agent, reply: Message, assignment: Message, request_id: str
+) -> Receipt:
+    daemon, project, task_id = caller.daemon, sender.project, messages.task_of(assignment)
+    found = await board.read(daemon, project, task_id) if task_id else None
+    to = await _who_answers_for(project, found.task, sender) if found else HUMAN
+    reply = reply.model_copy(update={"to": to})
+    receipt = await send_methods.deliver(caller, sender, reply, request_id)
+    if not found or receipt.duplicate or visibility.hides(daemon, sender):
+        return receipt
+    is_question = any(each.id == reply.id for each in daemon.service(Questions).of(sender))
+    is_holder = found.lease is not None and found.lease.holder == sender.name
+    if not (is_question and is_holder):  # `catch_up` records those
+        text = f"To {to}: {excerpt(reply.body)}"
+        entry = HistoryEntry(at=time.time(), kind="answer", agent=sender.name, text=text)
+        await board_changes.add_to_history(daemon, sender, found.task.id, [entry])
+    return receipt
+
+
+async def _who_answers_for(project: Project, task: StoredTask, worker: Agent) -> str:
+    """Return the task's creator if that is an agent that reads its mail, or else the person."""
+    if task.creator in ("", worker.name):
+        return HUMAN
+    if task.tells_creator:
+        return task.creator
+    if host := Address.parse(task.creator).host:
+        return f"{HUMAN}@{host}"
+    entry = await roster.entry_of(Agent(project, task.creator))
+    return task.creator if entry and entry.alive and not task.person_on else HUMAN
 
 
 def _may_be_shared(daemon: Daemon, holder: Agent, question: Question) -> bool:

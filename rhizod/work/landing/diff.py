@@ -62,7 +62,7 @@ async def diff(caller: Caller, params: DiffLandingParams) -> Diff:
     daemon = caller.daemon
     landing = daemon.service(Landings).find(params.id)
     text = await _patch_of(daemon, landing)
-    task = None if params.offset else await _task_of(daemon, landing)
+    task = None if params.offset else await task_of(daemon, landing)
     return Diff(
         id=landing.id,
         commit=landing.commit,
@@ -83,7 +83,7 @@ def _verdict_on(daemon: Daemon, landing: StoredLanding) -> str:
     return "It has not been through the gate." if has_gate else "There is no gate to check it."
 
 
-async def _task_of(daemon: Daemon, landing: StoredLanding) -> ReviewedTask | None:
+async def task_of(daemon: Daemon, landing: StoredLanding) -> ReviewedTask | None:
     if landing.task and (project := daemon.service(Landings).project_of(landing)):
         with suppress(Refused):  # the task may have been removed from the board
             found = await board.fetch(

@@ -14,10 +14,11 @@ from rhizod.bus.mail import mailbox
 from rhizod.bus.mail.message import SYSTEM, Message, derive_id
 from rhizod.core.agents import roster
 from rhizod.core.agents.roster import Agent
+from rhizod.core.agents.wording import Wording
 from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
-from rhizod.work.landing import refs
+from rhizod.work.landing import refs, review_request
 from rhizod.work.landing.findings import FindingsStore
 from rhizod.work.landing.queue import MergeQueues
 from rhizod.work.landing.records import TOPIC, Landings, StoredLanding
@@ -118,21 +119,7 @@ class _Report:
     async def _ask_for_review(self) -> None:
         landing = self._landing
         if landing.reviewer and landing.reviewer != HUMAN:  # the person sees it in `now`
-            verdict = f"{landing.verdict} You need not run that yourself.\n" if landing.gate else ""
-            task = (
-                f" The diff comes with task '{landing.task}' and its history."
-                if landing.task
-                else ""
-            )
-            body = (
-                f"Please review commit {landing.commit[:12]} for {landing.branch}: "
-                f"{landing.subject}\n"
-                f"{verdict}If you approve, it goes on to land.{task}\n"
-                "Use Rhizo's `land` tool (diff, then approve or reject), or:\n"
-                f"rhizoctl land diff {landing.id}\n"
-                f"rhizoctl land approve {landing.id}\n"
-                f"rhizoctl land reject {landing.id} --body TEXT"
-            )
+            body = await review_request.write(self._daemon, self._project, landing)
             subject = f"Review {landing.id}"
             await self._send(landing.reviewer, subject, body, "review-request", landing.agent)
 
@@ -145,7 +132,7 @@ class _Report:
         if is_done:
             body += f" Task '{landing.task}' is completed."
         elif task:
-            body += (
+            body += self._wording(
                 f" Task '{task.id}' was changed after you submitted this, so it is not completed. "
                 f"`rhizoctl task get {task.id}` shows what it asks for now."
             )
@@ -165,7 +152,11 @@ class _Report:
     def _where_output_is(self) -> str:
         if not self._daemon.service(GateRuns).of_landing(self._landing):
             return ""
-        return f" `rhizoctl land log {self._landing.id}` has the full output."
+        return self._wording(f" `rhizoctl land log {self._landing.id}` has the full output.")
+
+    @property
+    def _wording(self) -> Wording:
+        return Wording.of(self._daemon, Agent(self._project, self._landing.agent))
 
     @property
     def _is_watched(self) -> bool:

@@ -238,7 +238,7 @@ async def _unapproved_work_in(
     ):
         await caller.warn(f"It redoes {other.id}, which was not approved, so it needs review too.")
         if other.is_open:
-            await caller.warn(f"To withdraw that one: rhizoctl land cancel {other.id}")
+            await caller.warn(f"To withdraw that one, run `rhizoctl land cancel {other.id}`.")
     return other
 
 

@@ -37,7 +37,7 @@ def without_front_matter(lines: list[str], notes: Notes) -> list[str]:
         raise Invalid("bad_plan", message, "Write them below it instead, as '- [ ] What to do'.")
     if {"id", "title", "status"} <= keys.keys() and {"assignee", "created_date"} & keys.keys():
         message = f"Line {keys['id'] + 1}: this is one task of Backlog.md, which is not read."
-        raise Invalid("bad_plan", message, "Use: rhizoctl task create ID --spec @FILE")
+        raise Invalid("bad_plan", message, "Run `rhizoctl task create ID --spec TEXT` instead.")
     notes.add(f"The front matter, up to line {end + 1}, is not read.")
     return [""] * (end + 1) + lines[end + 1 :]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rhizod.base.rpc.errors import Refused
 from rhizod.core.agents.checkout import Checkout
+from rhizod.core.agents.wording import Wording
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.harness.activity import transcript
 from rhizod.harness.activity.catalog import Catalog, Entry
@@ -47,12 +48,12 @@ async def write(session: Session, folder: Path) -> str:
     ]
     if lease:
         found = await board.fetch(daemon, agent.project, lease.name, with_spec=True)
-        task = found.task
-        step = how_to_finish(task, lands(daemon, agent.project, checkout))
+        task, say = found.task, Wording.of(daemon, agent)
+        step = how_to_finish(task, lands(daemon, agent.project, checkout), say)
         if daemon.service(Landings).by(agent):
             step = "Its landing is under way, and the outcome comes as mail."
         parts.append(
-            f"You hold task '{task.id}'. {step} {prompts.describe(agent, found, TASK_BYTES)}"
+            f"You hold task '{task.id}'. {step} {prompts.describe(agent, found, TASK_BYTES, say)}"
         )
     if checkout and (changes := await _changes(daemon, checkout)):
         parts.append(f"These are the changes so far. {prompts.quoted(changes)}")

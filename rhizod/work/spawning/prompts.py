@@ -7,6 +7,7 @@ import secrets
 
 from rhizoctl.common.text import escape_for_prompt
 from rhizod.core.agents.roster import Agent
+from rhizod.core.agents.wording import Wording
 from rhizod.work.dispatch.messages import author_of, facts_of, how_to_finish
 from rhizod.work.tasks.board import FoundTask
 
@@ -32,18 +33,21 @@ def quoted(text: str) -> str:
     )
 
 
-def for_task(worker: Agent, found: FoundTask, *, lands: bool) -> str:
+def for_task(worker: Agent, found: FoundTask, say: Wording, *, lands: bool) -> str:
     task = found.task
     opening = f"[RHIZO] Task '{task.id}' is claimed for you. Do it now."
-    return f"{opening} {how_to_finish(task, lands)}\n{describe(worker, found, MAX_TEXT_BYTES)}"
+    text = describe(worker, found, MAX_TEXT_BYTES, say)
+    return f"{opening} {how_to_finish(task, lands, say)}\n{text}"
 
 
-def describe(worker: Agent, found: FoundTask, room: int) -> str:
-    """Return a task's text with its author, or a command to read it if it exceeds `room` bytes."""
+def describe(worker: Agent, found: FoundTask, room: int, say: Wording) -> str:
+    """Return a task's text with its author, or how to read it if it exceeds `room` bytes."""
     task = found.task
     text = "\n".join([*facts_of(task), "", found.spec]).strip()
     if task.person_on == worker.project.member.daemon and "\0" not in text:
         text = f"Your user wrote it:\n\n{text}"
     else:
         text = f"It was written by {author_of(task)}. {quoted(text)}"
-    return text if len(text.encode()) <= room else f"Read it with `rhizoctl task get {task.id}`."
+    if len(text.encode()) > room:
+        return say(f"Read it with `rhizoctl task get {task.id}`.")
+    return text

@@ -11,8 +11,8 @@ from rhizod.core.agents.person import started_by_daemon
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.process import Process
 from rhizod.core.agents.roster import Agent
-from rhizod.core.agents.spawned import knows_sandbox, knows_spawned
-from rhizod.core.config.team import Context, Engine
+from rhizod.core.agents.spawned import ConfinedAgent, knows_spawned, lists_confined
+from rhizod.core.config.team import UNATTENDED, Context, Engine
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.harness.sessions.interface import HARNESSES
@@ -142,14 +142,29 @@ def is_running(daemon: Daemon, agent: Agent) -> bool:
     return bool((record := daemon.service(Spawns).get(agent)) and record.is_running)
 
 
-@knows_sandbox
-def folder_if_confined(daemon: Daemon, agent: Agent) -> Path | None:
-    record = daemon.service(Spawns).get(agent)
-    if not record or (record.started and not record.is_running):
-        return None
-    harness = HARNESSES.get(record.engine.harness)
-    starter = harness.starter if harness else None
-    return record.folder if starter and starter.closes_sockets(record.engine.mode) else None
+@lists_confined
+def confined_agents(daemon: Daemon) -> list[ConfinedAgent]:
+    """During a handoff, an agent is confined if either of its engines is."""
+
+    def engines(record: Spawned) -> list[Engine]:
+        return [each for each in (record.engine, record.handing_to) if each]
+
+    def closes_sockets(engine: Engine) -> bool:
+        starter = harness.starter if (harness := HARNESSES.get(engine.harness)) else None
+        return starter is not None and starter.closes_sockets(engine.mode)
+
+    return [
+        ConfinedAgent(
+            key,
+            record.window.launcher if record.window else None,
+            record.folder,
+            is_stopped=bool(record.started and not (record.handing_to or record.is_running)),
+            is_unattended=engines(record)[-1].mode == UNATTENDED,
+            network=record.network,
+        )
+        for key, record in daemon.service(Spawns).table.items()
+        if any(map(closes_sockets, engines(record)))
+    ]
 
 
 @started_by_daemon

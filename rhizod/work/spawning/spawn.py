@@ -17,6 +17,7 @@ from rhizod.core.agents.checkout import Checkout
 from rhizod.core.agents.lifecycle import MAX_TAGS
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.roster import Agent
+from rhizod.core.agents.wording import Wording
 from rhizod.core.config.team import Context, Engine, Member, Option
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.homes import Homes
@@ -299,7 +300,7 @@ class _SpawnAttempt:
         lands = (
             self._trusted and self._trusted.branch and not daemon.service(Homes).of(agent.project)
         )
-        return prompts.for_task(agent, found, lands=bool(lands))
+        return prompts.for_task(agent, found, Wording.of(daemon, agent), lands=bool(lands))
 
 
 def members_of(team: TrustedSettings | None) -> dict[str, Member]:

@@ -15,14 +15,14 @@ def about_completion(task: StoredTask, result: str) -> list[Notify]:
     if shown := result[:LONGEST_RESULT]:
         body += f" The result, in the words of {task.worker}:\n"
         body += "\n".join(f"> {line}" for line in shown.splitlines())
-    if len(shown) < task.result_length:
-        body += f"\n`rhizoctl task get {task.id} --result` has the rest."
+    is_cut = len(shown) < task.result_length
+    advice = f"`rhizoctl task get {task.id} --result` has the rest." if is_cut else ""
     recipients = [task.creator] if task.tells_creator or (result and task.creator) else []
     if task.no_commit and not task.tells_creator:  # the terminal that asked may be long closed
         recipients.append(HUMAN)
     subject = f"Task '{task.id}' is completed"
     return [
-        Notify(name, subject, body, "result" if task.no_commit else "notice")
+        Notify(name, subject, body, "result" if task.no_commit else "notice", advice)
         for name in dict.fromkeys(recipients)
         if task.creator != task.worker
     ]

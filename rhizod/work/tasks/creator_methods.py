@@ -129,7 +129,7 @@ async def cancel(holder: Holder, params: TaskParams) -> Task:
     if task.landing:
         await holder.warn(
             f"Its work is still on its way, and completes the task if it lands. To withdraw it: "
-            f"rhizoctl land cancel {task.landing}"
+            f"`rhizoctl land cancel {task.landing}`"
         )
     return task
 

@@ -292,6 +292,8 @@ class Notify:
     body: str
     type: Literal["notice", "result", "board"] = "notice"
     """The message's type. Only a `notice` wakes nobody."""
+    advice: str = ""
+    """A last line in Rhizo's own words, which is rendered for its reader."""
 
 
 Effect = GrantLease | EndLease | AddToHistory | StoreResult | Publish | Notify

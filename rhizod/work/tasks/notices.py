@@ -10,6 +10,7 @@ from rhizod.bus.leases.transactions import Transaction
 from rhizod.bus.mail import send_methods, withdrawal
 from rhizod.bus.mail.message import derive_id
 from rhizod.core.agents.roster import Agent
+from rhizod.core.agents.wording import Wording
 from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
@@ -27,6 +28,7 @@ class StoredNotice(Model):
     subject: str
     body: str
     type: str = "notice"
+    advice: str = ""
 
 
 def queue(transaction: Transaction, effect: Notify) -> None:
@@ -49,7 +51,10 @@ async def send_notices(daemon: Daemon, project: Project) -> Again:
 
     for each in notices:
         agent, kind = Agent(project, each.to), each.type
-        await send_methods.tell(daemon, agent, each.subject, each.body, about=each.id, type=kind)
+        body = (
+            f"{each.body}\n{Wording.of(daemon, agent)(each.advice)}" if each.advice else each.body
+        )
+        await send_methods.tell(daemon, agent, each.subject, body, about=each.id, type=kind)
     if notices:
         once = secrets.token_hex(12)
         await transactions.change(daemon, project, COLLECTION, once, StoredNotice, erase)

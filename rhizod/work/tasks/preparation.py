@@ -4,6 +4,7 @@ from rhizoctl.common.text import first_bytes, one_line
 from rhizod.base.rpc.errors import Refused, is_transient
 from rhizod.core.agents.checkout import Checkout
 from rhizod.core.agents.roster import Agent
+from rhizod.core.agents.wording import Wording
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.tasks import worker_notes
 from rhizod.work.tasks.records import StoredTask
@@ -39,5 +40,6 @@ async def prepare(
     git = worktree.git if worktree else None
     notes += await worker_notes.about_dependencies(daemon, project, task, git)
     notes += await worker_notes.about_history(daemon, project, task)
-    notes = [first_bytes(one_line(note), NOTE_BYTES) for note in notes]
+    say = Wording.of(daemon, worker)
+    notes = [first_bytes(one_line(say(note)), NOTE_BYTES) for note in notes]
     stored_notes.update(project, task.id, notes=notes)

@@ -186,6 +186,8 @@ class StoredTask(FrozenModel):
     """Its holder has said that it is done, and the last words of that turn are its result."""
     strand_path: str = ""
     progress: str = ""
+    """The holder's last report. An answer, an edit, a landing or the task's end overtakes it."""
+    progress_at: float = 0
     reports: int = 0
     """How often a holder has reported progress."""
     landings: tuple[OpenLanding, ...] = ()

@@ -198,7 +198,7 @@ class _Transition:
             case events.Renamed():
                 self._rename(event.old, event.new)
             case events.MailRecorded():
-                self._add_to_history(event.entry)
+                self._record_mail(event.entry)
             case events.UsageReported():
                 self._count_usage(event)
             case events.StallAnnounced():
@@ -255,6 +255,8 @@ class _Transition:
         """The task now asks for something else, so what was said of it earlier no longer holds."""
         self._set(revision=self.task.revision + 1, awaits_instructions=False)
         self._set(completes_after_turn=False)
+        if self.task.is_held:
+            self._set(progress="")
 
     def _follow_plan(self, event: events.Imported) -> None:
         """A plan may close a task, but only one that nobody has begun."""
@@ -371,9 +373,18 @@ class _Transition:
     def _progress(self, text: str) -> None:
         task = self.task
         self._set(phase="working", progress=text or task.progress, reports=task.reports + 1)
+        if text:
+            self._set(progress_at=self._now)
         if text and text != task.progress:
             self._record("progress", task.worker, text)
         self.effects.append(Publish("progressed", task.worker))
+
+    def _record_mail(self, entry: HistoryEntry) -> None:
+        task = self.task
+        self._add_to_history(entry)
+        is_answer = entry.kind == "answer" and task.is_held and entry.agent != task.worker
+        if is_answer and entry.at >= int(task.progress_at):  # mail is dated in whole seconds
+            self._set(progress="")
 
     def _release(self, reason: EndReason, words: str = "") -> None:
         """End the current attempt, and leave the task open."""
@@ -443,6 +454,7 @@ class _Transition:
             return
         revision = known.revision if known else task.revision
         if not known:
+            self._set(progress="")
             self._record("landing", event.author.agent, f"{event.id} was submitted.")
         is_approved = bool(event.decided_by) and event.state not in ("rejected", "cancelled")
         if is_approved and known and not known.is_approved:
@@ -545,6 +557,7 @@ class _Transition:
             self.effects.append(EndLease(is_expected=self.task.worker == by))
         self._end_attempt()
         self._set(phase=phase, may_claim=False, announced_stalls=(), closed_at=self._now)
+        self._set(progress="")
         self._record("completed" if phase == "completed" else "cancelled", by, why)
         self.effects.append(Publish(phase, by))
 

@@ -5,6 +5,7 @@ batch's id as `parcel`.
 """
 
 import secrets
+from functools import cached_property
 
 import trio
 
@@ -12,6 +13,7 @@ from rhizoctl.common.text import escape_for_prompt, one_line
 from rhizod.bus.mail.attachments import ContextAttachment, attachment_sources
 from rhizod.bus.mail.message import Envelope, wakes
 from rhizod.bus.mail.reader import Box, MailReader
+from rhizod.core.agents.wording import Wording
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.harness.sessions.delivery import briefing, mail_frames
 from rhizod.harness.sessions.delivery.inbox import Inbox, Item
@@ -160,6 +162,10 @@ class ContextBatch:
         batch.abandon()
         return None
 
+    @cached_property
+    def _wording(self) -> Wording:
+        return Wording.of(self._session.daemon, self._agent)
+
     @property
     def _room(self) -> int:
         return mail_frames.BATCH_BYTES - mail_frames.size(self.text)
@@ -171,7 +177,9 @@ class ContextBatch:
             session.state.was_briefed()
             del session.notes[: len(notes)]
 
-        words = notes if session.state.briefed else [await briefing.write(session), *notes]
+        words = [self._wording(note) for note in notes]
+        if not session.state.briefed:
+            words.insert(0, await briefing.write(session))
         if words:
             self._sections.append(ContextAttachment("\n".join(words), mark_delivered))
 
@@ -193,7 +201,8 @@ class ContextBatch:
         if chosen and (taken := await self._holds.take(Box(self._agent), len(chosen), chosen)):
             self._mail = [message.id for message in taken]
             self.notice = _notice_of(taken)
-            text = mail_frames.frame_all(self._agent.name, taken, max(total - len(chosen), 0))
+            left = max(total - len(chosen), 0)
+            text = mail_frames.frame_all(self._agent.name, taken, left, self._wording)
             self._sections.append(ContextAttachment(text))
 
     async def _add_attachments(self) -> None:
