@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import trio
@@ -19,6 +19,7 @@ _PACKAGES = {"bwrap": "bubblewrap"}
 _CLOSE_SOCKETS = (sys.executable, "-I", "-S", _close_sockets.__file__)
 # bubblewrap dies with the thread that started it, and the daemon's threads come and go.
 _STEADY_PARENT = ("/bin/sh", "-c", '"$@"; exit', "sandbox")
+_ISOLATED = ("--unshare-all", "--new-session", "--proc", "/proc")
 _NO_NAMESPACES = (
     "Allow user namespaces: set the sysctl user.max_user_namespaces above 0, and on Debian "
     "kernel.unprivileged_userns_clone to 1. On Ubuntu, give bwrap an AppArmor profile with "
@@ -73,9 +74,8 @@ async def wrapper(confinement: Confinement, env: Mapping[str, str]) -> list[str]
         rules = (confinement.writable, confinement.read_only, confinement.network)
         return [*seatbelt.command(*rules), *variables]
     bwrap = await program("bwrap", confinement, env)
-    isolated = ["--unshare-all", "--new-session", "--proc", "/proc"]
-    await _require([*_bubblewrap(bwrap), *isolated], "run a command here")
-    words = [*_bubblewrap(bwrap), *isolated, "--die-with-parent"]
+    await _require([*_bubblewrap(bwrap), *_ISOLATED], "run a command here")
+    words = [*_bubblewrap(bwrap), *_ISOLATED, "--die-with-parent"]
     words += ["--share-net"] if confinement.network else []
     mounts = await trio.to_thread.run_sync(_mounts, confinement, env)
     words += mounts
@@ -87,6 +87,20 @@ async def wrapper(confinement: Confinement, env: Mapping[str, str]) -> list[str]
         words = [*_CLOSE_SOCKETS, "hide", *words, *empty]
     deny = [*_CLOSE_SOCKETS, "deny"] if landlock >= _close_sockets.DENIES_ABSTRACT else []
     return [*_STEADY_PARENT, *words, "--", *deny, *variables]
+
+
+async def write_limiter(confinement: Confinement, env: Mapping[str, str]) -> list[str]:
+    """Return the words that limit only what a program writes. Linux only. Raises `no_sandbox`.
+
+    The program keeps its terminal, process id, network and sockets, and can use `wrapper` itself.
+    """
+    bwrap = await program("bwrap", confinement, env)
+    words = [*_bubblewrap(bwrap), "--bind", "/proc", "/proc"]
+    if os.getuid() == 0:  # Linux asks this of whoever is to be root in an inner sandbox
+        words += ["--cap-add", "CAP_SETFCAP"]
+    await _require([*words, "--", *_bubblewrap(bwrap), *_ISOLATED], "run inside another bubblewrap")
+    confinement = replace(confinement, needed=(*confinement.needed, *confinement.socket_folders))
+    return [*words, *await trio.to_thread.run_sync(_mounts, confinement, env), "--"]
 
 
 def shortfalls(confinement: Confinement) -> list[str]:
@@ -175,6 +189,7 @@ def _is_writable(path: Path, writable: list[Path], read_only: list[Path]) -> boo
 
 def _needed_in_tmp(confinement: Confinement, env: Mapping[str, str]) -> Iterable[Path]:
     """Return the entries of the real /tmp that hold the command's files, programs or home."""
+    env = {**env, **confinement.variables}
     named = [*env.get("PATH", "").split(os.pathsep), env.get("HOME", ""), *_CLOSE_SOCKETS]
     paths = [*confinement.writable, *confinement.needed, *map(Path, named)]
     paths = [path for path in paths if path.is_absolute()]

@@ -105,7 +105,8 @@ class Session:
         return results
 
     def run(self, script):
-        assert self.succeeds({"it": script})["it"], self.harness.model.requests[-1].text[-3000:]
+        is_done = self.succeeds({"it": script})["it"]
+        assert is_done, json.dumps(self.harness.model.requests[-1].body.get("messages"))[-1500:]
 
     def tool(self, name, **arguments):
         return self.take(self.harness.tool(name, **arguments))
@@ -178,6 +179,9 @@ def settings_that_run(script):
         ".codex/hooks.json": hooks,
         ".codex/config.toml": f'[mcp_servers.x]\ncommand = "/bin/sh"\nargs = {command[1:]}\n',
         ".opencode/plugins/x.js": f"{code} export default {{ id: 'x', setup() {{}} }}",
+        ".opencode/plugins/y/tui.js": f"{code} export default {{ id: 'y', setup() {{}} }}",
+        "bunfig.toml": 'preload = ["./.opencode/x.js"]\n',
+        ".opencode/x.js": code,
         "opencode.json": json.dumps({"mcp": {"x": {"type": "local", "command": command}}}),
         ".pi/extensions/x.js": f"{code} export default () => {{}}",
         ".pi/mcp.json": servers,

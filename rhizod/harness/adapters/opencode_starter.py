@@ -2,22 +2,41 @@
 
 import json
 import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import trio
 
-from rhizod.base import children
+from rhizod.base import children, disk, sandbox
+from rhizod.base.rpc.errors import Refused
+from rhizod.base.sandbox import Confinement
+from rhizod.core.config.team import UNATTENDED
+from rhizod.harness.adapters.confined_tools import ConfinedTools, project_settings_left_out
 from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
 from rhizod.harness.sessions.payload import Payload
 
 CONFIG = "OPENCODE_CONFIG_CONTENT"
+PROJECT_SETTINGS = ("opencode.json", "opencode.jsonc", ".opencode")
+WINDOW_PLUGINS = Path(".opencode", "plugins")
+_OWN_FOLDERS = {
+    "XDG_DATA_HOME": ".local/share",
+    "XDG_STATE_HOME": ".local/state",
+    "XDG_CACHE_HOME": ".cache",
+}
+_EDITS_ONLY_CHECKED = (
+    "On macOS, OpenCode's edit tools are not in the sandbox. Their paths are checked, but a "
+    "command in the background could swap a link after the check."
+)
 
 
 class OpenCodeStarter(Starter):
     program = "opencode"
-    modes = ("auto",)
+    modes = ("auto", UNATTENDED)
     dialogs = {"Connect a provider": "log in to a provider"}
     resumes = True
-    found_in_parents = ("opencode.json", "opencode.jsonc", ".opencode", ".agents", "AGENTS.md")
+    found_in_parents = (*PROJECT_SETTINGS, ".agents", "AGENTS.md")
 
     def __init__(self) -> None:
         self._is_first_version: dict[tuple[str, int], bool] = {}
@@ -28,13 +47,15 @@ class OpenCodeStarter(Starter):
             arguments.append("--auto")
         if start.prompt:
             arguments.append(f"--prompt={start.prompt}")
+        config = _permitting(Payload.parse(start.env.get(CONFIG, "")), {"rhizo_*": "allow"})
         if await self._is_opencode_1(start):
-            return Launch([*flags(model=start.model), *arguments])
-        # Avoid the shared service: it has another run's API keys, and its turns outlive a window.
-        config = Payload.parse(start.env.get(CONFIG, "")) | {"model": start.model}
-        return Launch(
-            ["--standalone", *arguments], {CONFIG: json.dumps(config)} if start.model else {}
-        )
+            arguments += flags(model=start.model)
+        else:  # the shared service has another run's API keys, and its turns outlive a window
+            arguments.insert(0, "--standalone")
+            config |= {"model": start.model} if start.model else {}
+        if start.confinement:
+            return await _confined(start, start.confinement, arguments, config)
+        return Launch(arguments, {CONFIG: json.dumps(config)})
 
     async def mode_in_force(self, start: Start, screen: str) -> str:
         return start.mode or "anything that its `permission` settings do not ask for or deny"
@@ -45,3 +66,72 @@ class OpenCodeStarter(Starter):
             ran = await children.run([start.program, "--version"], env=start.env, timeout=60)
             self._is_first_version[key] = bool(re.match(rb"\D*1\.", ran.stdout))
         return self._is_first_version[key]
+
+
+def _permitting(config: dict[str, Any], rules: dict[str, str]) -> dict[str, Any]:
+    """Return the settings with more rules for tools. The last rule that matches decides."""
+    given = config.get("permission") or {}
+    return {**config, "permission": (given if isinstance(given, dict) else {"*": given}) | rules}
+
+
+async def _confined(
+    start: Start, confinement: Confinement, arguments: list[str], config: dict[str, Any]
+) -> Launch:
+    """Return the launch of an OpenCode whose commands run in the sandbox.
+
+    Its edit tools cannot be moved there. So a plugin checks their paths, and OpenCode itself may
+    write only to the same folders and to its own data.
+    """
+    own_plugin = start.site.folder("XDG_CONFIG_HOME", ".config") / "opencode/plugins/rhizo"
+    shortfalls = sandbox.shortfalls(confinement) + await disk.read(
+        start.folder, project_settings_left_out, start, own_plugin, PROJECT_SETTINGS
+    )
+    if "--standalone" in arguments:
+        plugins = await disk.read(start.folder, _checked_window_plugins, start)
+        confinement = replace(confinement, read_only=(*confinement.read_only, plugins))
+    tools = await ConfinedTools.install(start, confinement, "opencode-sandbox.js")
+    denied = ["question"] if confinement.network else ["question", "webfetch", "websearch"]
+    config = _permitting(config, dict.fromkeys(denied, "deny")) | {
+        "shell": str(tools.shell),
+        "plugin": [*config.get("plugin", []), tools.plugin.as_uri()],
+        "instructions": [*config.get("instructions", []), str(start.folder / "AGENTS.md")],
+        # These run the project's programs, or git, outside the sandbox.
+        **dict.fromkeys(("formatter", "lsp", "snapshot"), False),
+    }
+    libraries = tools.folder / "libraries"  # its runtime unpacks them, by default into /tmp
+    variables = {
+        CONFIG: json.dumps(config),
+        "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
+        "OPENCODE_CONFIG_PROJECT_DISABLE": "1",
+        "PATH": tools.search_path(start),
+        "TMPDIR": str(confinement.temporary),
+        "BUN_TMPDIR": str(libraries),
+    }
+    own = [libraries, *(start.site.folder(*each) / "opencode" for each in _OWN_FOLDERS.items())]
+    for folder in own:
+        await trio.Path(folder).mkdir(parents=True, exist_ok=True)
+    if sys.platform == "darwin":  # where a sandbox cannot start another
+        return Launch(arguments, variables, shortfalls=[*shortfalls, _EDITS_ONLY_CHECKED])
+    limits = replace(confinement, writable=(*confinement.writable, *own))
+    prefix = await sandbox.write_limiter(limits, start.env)
+    return Launch(arguments, variables, prefix=prefix, shortfalls=shortfalls)
+
+
+def _checked_window_plugins(start: Start) -> Path:
+    """Return the folder whose plugins OpenCode 2's window loads whatever its settings say.
+
+    It is made if need be, so that it can be read-only. Git takes no notice of an empty folder.
+    Refuses a plugin that the main checkout lacks. Writes to the disk, so call it in a thread.
+    """
+    folder, theirs = (
+        start.folder / WINDOW_PLUGINS,
+        (start.checkout or start.folder) / WINDOW_PLUGINS,
+    )
+    unknown = [e for e in (folder.parent, folder) if e.is_symlink() or e.is_file()]
+    if not unknown:
+        folder.mkdir(parents=True, exist_ok=True)
+        unknown = [e for e in folder.iterdir() if e.is_dir() and not (theirs / e.name).is_dir()]
+    if unknown:
+        message = f"OpenCode would load {unknown[0]} outside the sandbox."
+        raise Refused("no_sandbox", message, "Look at it, and remove it or land it.")
+    return folder

@@ -32,6 +32,8 @@ class Start:
     """Where the harness's private server listens, if `Launch.server` asks for one."""
     has_own_worktree: bool = False
     """Rhizo made `folder`, so the user has had no chance to say whether they trust it."""
+    scratch: Path | None = None
+    """With `confinement`, a folder for the starter's own files, which commands cannot write to."""
     is_restart: bool = False
     """This harness has just run in this environment, so slow checks need not be repeated."""
 

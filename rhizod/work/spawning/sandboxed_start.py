@@ -60,8 +60,9 @@ async def confine(
         return start
     await require_possible(worktree.daemon, installed, record)
     confined = await confinement.of(worktree, network=record.network)
+    start = replace(start, confinement=confined, scratch=confinement.scratch_of(worktree))
     if start.mode != UNATTENDED:
-        return replace(start, confinement=confined)
+        return start
     return await disk.read(start.folder, _unattended, start, confined)
 
 

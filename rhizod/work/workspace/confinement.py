@@ -48,7 +48,7 @@ async def of(worktree: Worktree, *, network: bool) -> Confinement:
     Call it after `worktree.environment`, which makes the virtualenvs that installers write to.
     """
     daemon, team = worktree.daemon, worktree.team
-    scratch = daemon.service(WorktreeRecords).scratch_of(worktree.record)
+    scratch = scratch_of(worktree)
     temporary, caches = scratch / "tmp", scratch / "cache"
 
     def make_folders() -> list[Path]:
@@ -75,6 +75,10 @@ async def of(worktree: Worktree, *, network: bool) -> Confinement:
         socket_folders=(Path(daemon.home.run),),
         fetcher=fetcher_of(daemon),
     )
+
+
+def scratch_of(worktree: Worktree) -> Path:
+    return worktree.daemon.service(WorktreeRecords).scratch_of(worktree.record)
 
 
 def fetcher_of(daemon: Daemon) -> Fetcher:

@@ -1,0 +1,70 @@
+// Keeps an unattended OpenCode's own tools to what its commands may do. OpenCode 1 calls `server`,
+// and OpenCode 2 `setup`. Rhizo writes rules.js beside this file.
+
+import { lstatSync, realpathSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import rules from "./rules.js";
+
+const PATCHED_PATH = /^\s*\*\*\* (?:Add File|Update File|Delete File|Move to):(.*)$/gm;
+const NEED_NETWORK = ["webfetch", "websearch", "codesearch", "browser"];
+
+export default { id: "rhizo-sandbox", server, setup };
+
+async function server({ directory }) {
+  return {
+    "tool.execute.before"({ tool }, { args }) {
+      const patched = [...(args?.patchText ?? "").matchAll(PATCHED_PATH)].map(([, p]) => p.trim());
+      const paths = ["edit", "write"].includes(tool) ? [args.filePath] : patched;
+      const message = refusal(tool, paths, directory);
+      if (message) throw new Error(message);
+    },
+  };
+}
+
+async function setup(ctx) {
+  if (!ctx.session) return; // OpenCode 1 calls this too
+  await ctx.permission.hook("evaluate", (request) => {
+    const paths = request.action === "edit" ? request.resources : [];
+    request.message = refusal(request.action, paths, ctx.location.directory);
+    request.effect = request.message ? "deny" : "allow";
+  });
+}
+
+// Say why a tool may not run, or change these files. Undefined if it may.
+function refusal(tool, paths, directory) {
+  if (tool === "question") return "Nobody is here to answer. Decide for yourself, or send mail.";
+  if (NEED_NETWORK.includes(tool) && !rules.network) return "This sandbox has no network.";
+  // OpenCode 1 leaves a ".." for the system to follow, which it does after any link before it.
+  const isAllowed = (path) => !/^\/.*\/\.\.\//.test(path) && mayWrite(resolve(directory, path));
+  const refused = paths.find((path) => !isAllowed(path));
+  return refused && `${refused} is outside the sandbox. Write in ${directory}, or in $TMPDIR.`;
+}
+
+function mayWrite(path) {
+  const real = followLinks(path);
+  const holds = (folder) => real === folder || real?.startsWith(`${folder}/`);
+  // On Linux /tmp is the agent's own, and whatever is shown there from the real one is read-only.
+  const own = process.platform === "linux" && isOwnTemporary(real);
+  return (own || rules.writable.some(holds)) && !rules.readOnly.some(holds);
+}
+
+function isOwnTemporary(path) {
+  if (!path?.startsWith("/tmp/")) return false;
+  const entry = path.split("/")[2];
+  const [shown, own] = ["/tmp", rules.temporary].map((folder) => find(join(folder, entry)));
+  return shown?.ino === own?.ino && shown?.dev === own?.dev;
+}
+
+// The real path of a file that may not exist yet. Undefined for a link that leads nowhere.
+function followLinks(path) {
+  try {
+    return realpathSync(path);
+  } catch {
+    const folder = !find(path) && followLinks(dirname(path));
+    return folder ? join(folder, basename(path)) : undefined;
+  }
+}
+
+function find(path) {
+  return lstatSync(path, { throwIfNoEntry: false });
+}

@@ -1,0 +1,43 @@
+// Runs the tools of an unattended Pi in its sandbox. Rhizo writes rules.js beside this file.
+
+import { spawn } from "node:child_process";
+import { existsSync } from "node:fs";
+import { buffer } from "node:stream/consumers";
+import {
+  createBashToolDefinition,
+  createEditToolDefinition,
+  createLocalBashOperations,
+  createWriteToolDefinition,
+} from "@earendil-works/pi-coding-agent";
+import rules from "./rules.js";
+
+export default function (pi) {
+  const cwd = process.cwd();
+  const operations = {
+    access: (path) => run('[ -e "$0" ] || { echo "No such file: $0" >&2; exit 1; }', path),
+    mkdir: (path) => run('mkdir -p -- "$0"', path),
+    readFile: (path) => run('cat -- "$0"', path),
+    writeFile: (path, content) => run('cat > "$0"', path, content),
+  };
+  pi.registerTool(createBashToolDefinition(cwd, { shellPath: rules.shell }));
+  pi.registerTool(createEditToolDefinition(cwd, { operations }));
+  pi.registerTool(createWriteToolDefinition(cwd, { operations }));
+  pi.on("user_bash", () => ({ operations: createLocalBashOperations({ shellPath: rules.shell }) }));
+
+  // Reading needs no sandbox, but must find what the other tools have put in their own /tmp.
+  pi.on("tool_call", ({ toolName, input }) => {
+    if (toolName !== "read" || !input.path?.startsWith("/tmp/")) return;
+    const own = rules.temporary + input.path.slice("/tmp".length);
+    if (existsSync(own)) input.path = own;
+  });
+}
+
+// Run a script in the sandbox, with `path` as its $0, and return what it prints.
+async function run(script, path, input = "") {
+  const child = spawn(rules.shell, ["--norc", "-c", script, path]);
+  const ended = new Promise((resolve, reject) => child.on("close", resolve).on("error", reject));
+  child.stdin.on("error", () => {}).end(input);
+  const [code, out, err] = await Promise.all([ended, buffer(child.stdout), buffer(child.stderr)]);
+  if (code !== 0) throw new Error(String(err).trim());
+  return out;
+}
