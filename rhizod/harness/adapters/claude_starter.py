@@ -1,13 +1,21 @@
 """Starting Claude Code in a spawned agent's window."""
 
-from rhizod.base import children
+from dataclasses import replace
+
+from rhizod.base import children, disk
+from rhizod.core.config.team import UNATTENDED
+from rhizod.harness.adapters import claude_unattended
+from rhizod.harness.adapters.claude_settings import Settings
 from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
 from rhizod.harness.sessions.payload import Payload
 
 
 class ClaudeStarter(Starter):
     program = "claude"
-    modes = ("manual", "default", "acceptEdits", "auto", "dontAsk", "plan", "bypassPermissions")
+    modes = (
+        *("manual", "default", "acceptEdits", "auto", "dontAsk", "plan", "bypassPermissions"),
+        UNATTENDED,
+    )
     dialogs = {
         "Yes, I trust this folder": "trust this repository",
         "New MCP server": "decide on this repository's MCP servers",
@@ -30,17 +38,31 @@ class ClaudeStarter(Starter):
     }
 
     async def launch(self, start: Start) -> Launch:
-        options = flags(
-            resume=start.resume, name=start.name, model=start.model, permission_mode=start.mode
-        )
-        command = [start.program, "auth", "status"]
-        status = await children.run(command, env=start.env, cwd=start.folder, timeout=20)
-        is_logged_out = (
-            Payload.parse(status.stdout.decode(errors="replace")).get("loggedIn") is False
-        )
+        settings = await disk.read(start.folder, Settings.read, start)
+        if start.mode == UNATTENDED:
+            assert start.confinement
+            launch = await claude_unattended.launch(start, start.confinement, settings)
+        else:
+            launch = Launch(flags(permission_mode=start.mode, allowed_tools="mcp__rhizo"))
+        if start.has_own_worktree and settings.is_trusted:
+            launch.variables["CLAUDE_CODE_SANDBOXED"] = "1"
+        options = flags(resume=start.resume, name=start.name, model=start.model)
         prompt = ["--", start.prompt] if start.prompt else []
-        return Launch([*options, *prompt], is_logged_out=is_logged_out)
+        return replace(
+            launch,
+            arguments=[*launch.arguments, *options, *prompt],
+            is_logged_out=not start.is_restart and await _is_logged_out(start),
+        )
 
     async def mode_in_force(self, start: Start, screen: str) -> str:
         footer = "\n".join(screen.strip().splitlines()[-3:])
-        return next((mode for text, mode in self._SHOWN_MODES.items() if text in footer), "")
+        shown = next((mode for text, mode in self._SHOWN_MODES.items() if text in footer), "")
+        return UNATTENDED if (start.mode, shown) == (UNATTENDED, "dontAsk") else shown
+
+
+async def _is_logged_out(start: Start) -> bool:
+    # The worktree's settings may name a program that gives a key, and the agent can change them.
+    sources = flags(setting_sources="user") if start.mode == UNATTENDED else []
+    command = [start.program, *sources, "auth", "status"]
+    status = await children.run(command, env=start.env, cwd=start.folder, timeout=20)
+    return Payload.parse(status.stdout.decode(errors="replace")).get("loggedIn") is False

@@ -1,15 +1,22 @@
 """Starting Codex in a spawned agent's window."""
 
 import json
-import tomllib
+import sys
 from contextlib import suppress
-from functools import partial
+from typing import Any
 
 from rhizod.base import disk
+from rhizod.core.config.team import UNATTENDED
+from rhizod.harness.adapters import _codex_window, codex_settings
 from rhizod.harness.adapters.codex_program import connect
-from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
-from rhizod.harness.sessions.payload import Payload
+from rhizod.harness.sessions.launch import Launch, Start, Starter
 from rhizod.harness.sessions.state import Unwakeable
+
+_SANDBOXES = {
+    "readOnly": "read-only",
+    "workspaceWrite": "workspace-write",
+    "dangerFullAccess": "danger-full-access",
+}
 
 
 class CodexStarter(Starter):
@@ -20,7 +27,7 @@ class CodexStarter(Starter):
     """
 
     program = "codex"
-    modes = ("read-only", "workspace-write", "danger-full-access")
+    modes = ("read-only", "workspace-write", "danger-full-access", UNATTENDED)
     dialogs = {
         "Hooks need review": "trust Rhizo's hooks",
         "Trust this folder": "trust this repository",
@@ -37,43 +44,38 @@ class CodexStarter(Starter):
         return mode != "danger-full-access"
 
     async def launch(self, start: Start) -> Launch:
-        address = f"unix://{start.socket}"
-        server = ["app-server", "--listen", address]
-        for key, value in (await disk.read(start.folder, _config_overrides, start)).items():
-            server += ["-c", f"{key}={value}"]
-        options = flags(remote=address, cd=str(start.folder), model=start.model)
-        words = list(filter(None, (start.resume, start.prompt)))
-        command = ["resume"] if start.resume else []
-        return Launch([*command, *options, "--", *words], server=server)
+        settings = await disk.read(start.folder, codex_settings.for_thread, start)
+        params: dict[str, Any] = {"cwd": str(start.folder), "model": start.model}
+        params["config"], required = settings.config, {}
+        if start.resume:
+            params |= {"threadId": start.resume, "excludeTurns": True}
+        if start.mode == UNATTENDED:
+            params["approvalPolicy"] = "never"
+            required = {"approvalPolicy": "never"}
+            required["activePermissionProfile.id"] = codex_settings.PROFILE
+        request = {"socket": str(start.socket), "name": start.name, "params": params}
+        text = json.dumps(request | {"required": required}, ensure_ascii=False)
+        opener = [sys.executable, "-P", "-m", _codex_window.__name__]
+        address, prompt = f"unix://{start.socket}", [start.prompt] if start.prompt else []
+        return Launch(
+            ["resume", "--remote", address, "--", _codex_window.THREAD, *prompt],
+            server=["app-server", "--listen", address],
+            prefix=[*opener, text],
+            shortfalls=settings.shortfalls,
+        )
 
     async def mode_in_force(self, start: Start, screen: str) -> str:
+        if not (start.prompt or start.name in screen):  # the window may yet show a dialog
+            return ""
+        if start.mode == UNATTENDED:
+            return UNATTENDED
         with suppress(Unwakeable):
             async with connect(start.socket) as server:
-                found = await server.call("config/read", cwd=str(start.folder))
-            sandbox = found.text("config", "sandbox_mode") or "its default sandbox"
-            return f"{sandbox}, asking {found.text('config', 'approval_policy') or 'on-request'}"
+                for thread in (await server.call("thread/loaded/list")).get("data", []):
+                    found = await server.call("thread/resume", threadId=thread, excludeTurns=True)
+                    if not (
+                        found.find("thread", "parentThreadId") or found.find("thread", "ephemeral")
+                    ):
+                        sandbox = _SANDBOXES.get(found.text("sandbox", "type"), "its own sandbox")
+                        return f"{sandbox}, asking {found.text('approvalPolicy') or 'as set'}"
         return ""
-
-
-def _config_overrides(start: Start) -> dict[str, str]:
-    """Return the `-c` settings for a spawned agent's app-server, with values in TOML.
-
-    Reads the disk, so call it in a thread.
-    """
-    toml, found, config = partial(json.dumps, ensure_ascii=False), {}, Payload()
-    home = start.site.folder("CODEX_HOME", ".codex")
-    with suppress(OSError, ValueError):  # Codex itself reports a broken config
-        config = Payload(tomllib.loads((home / "config.toml").read_text()))
-    if start.mode:
-        found["sandbox_mode"] = toml(start.mode)
-    if start.confinement:  # writable roots apply only in `workspace-write` mode
-        roots = [
-            *config.part("sandbox_workspace_write").get("writable_roots", []),
-            *start.confinement.writable,
-        ]
-        found["sandbox_workspace_write.writable_roots"] = toml(list(map(str, roots)))
-    # Codex lets a worktree share its checkout's trust, except through `--remote`.
-    level = config.text("projects", str(start.checkout), "trust_level")
-    if level and not config.part("projects", str(start.folder)):
-        found["projects"] = f"{{{toml(str(start.folder))}={{trust_level={toml(level)}}}}}"
-    return found

@@ -1,0 +1,60 @@
+"""Opens a spawned Codex's window on a thread that has the settings that Rhizo chose.
+
+    python -m rhizod.harness.adapters._codex_window REQUEST CODEX ARGUMENT...
+
+Codex takes settings for one run only with a thread's start, through its app-server. So this program
+starts or resumes the thread there, and then becomes the window.
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+THREAD = "THREAD"
+"""Stands for the thread's id among the window's arguments."""
+TIMEOUT = 80
+
+
+def main() -> None:
+    request, *command = sys.argv[1:]
+    if THREAD in command:  # else this is the server, which is run with the same prefix
+        import trio
+
+        from rhizod.harness.sessions.state import Unwakeable
+
+        try:
+            command[command.index(THREAD)] = trio.run(_load_thread, json.loads(request))
+        except Unwakeable as error:
+            sys.exit(str(error))
+    os.execv(command[0], command)
+
+
+async def _load_thread(request: dict[str, Any]) -> str:
+    """Start or resume the thread, and return its id. Exits if the user is needed first."""
+    from rhizod.harness.adapters._codex_server import connect
+
+    params = request["params"]
+    async with connect(Path(request["socket"]), TIMEOUT) as server:
+        # The window would ask these too, but Rhizo takes a loaded thread for a good start.
+        account = await server.call("account/read")
+        if account.get("requiresOpenaiAuth") and not account.get("account"):
+            sys.exit("Sign in with ChatGPT, or give Codex an API key.")
+        for folder in (await server.call("hooks/list", cwds=[params["cwd"]])).parts("data"):
+            for hook in folder.parts("hooks"):
+                if hook.get("enabled") and hook.text("trustStatus") in ("untrusted", "modified"):
+                    sys.exit(f"Hooks need review: {hook.text('sourcePath')}")
+        is_new = "threadId" not in params
+        loaded = await server.call("thread/start" if is_new else "thread/resume", **params)
+        for key, wanted in request["required"].items():
+            if (found := loaded.text(*key.split("."))) != wanted:
+                sys.exit(f"Codex's managed settings make {key} {found!r}.")
+        thread = loaded.text("thread", "id")
+        if is_new:  # a thread with neither a name nor a turn cannot be opened
+            await server.call("thread/name/set", threadId=thread, name=request["name"])
+    return thread
+
+
+if __name__ == "__main__":
+    main()
