@@ -255,15 +255,14 @@ class Client:
                 connection.close()
                 if isinstance(error, (FileNotFoundError, ConnectionRefusedError)):
                     return None
-            raise unreachable(
-                "socket_blocked",
-                f"Cannot use the daemon's socket {self._home.socket}: {error}.",
-                "A sandbox may be blocking it: use Rhizo's MCP tools, or run outside the sandbox. "
-                "Otherwise check that folder, or set RHIZO_HOME.",
+            raise _blocked(
+                f"Cannot use the daemon's socket {self._home.socket}: {error}."
             ) from None
         return connection
 
     def _start(self) -> _socket.socket:
+        if not os.access(self._home.data, os.W_OK):  # a sandbox may hide a running daemon's socket
+            raise _blocked(f"Cannot reach the daemon, and {self._home.data} is read-only.")
         if not self._autostart:
             hint = "Run `rhizoctl daemon start`; any other command starts it too."
             raise unreachable("daemon_not_running", "The daemon is not running.", hint)
@@ -298,6 +297,14 @@ def _as_error(error: dict[str, Any]) -> RhizoError:
     return RhizoError(
         details.pop("code"), error["message"], details.pop("hint"), exit_code, details
     )
+
+
+def _blocked(message: str) -> RhizoError:
+    hint = (
+        "In a sandbox, use Rhizo's MCP tools, such as `task`, `land` and `send`. Outside one, "
+        "check that folder, or set RHIZO_HOME."
+    )
+    return unreachable("socket_blocked", message, hint)
 
 
 def _lost() -> RhizoError:

@@ -29,6 +29,7 @@ _NEUTRAL = {"content": [{"type": "text", "text": "{}"}], "resultType": "complete
 _USAGE = """usage: rhizo-mcp [HARNESS] [--core]
 
 Rhizo's MCP server, on stdin and stdout. `rhizoctl setup` registers it with your harnesses.
+Given a harness's name, which may be any word, it answers in sentences. Without one, in JSON.
 With --core it lists the tools of a working day, and one through which the others are reached."""
 
 

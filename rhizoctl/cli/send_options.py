@@ -64,6 +64,8 @@ def with_send_options(command: Callable[..., None]) -> Callable[..., None]:
 def describe(receipt: dict[str, Any]) -> str:
     if receipt["status"] == "BROADCAST":
         return "BROADCAST {id} delivered to {delivered} agents (scope: {scope})".format_map(receipt)
+    if receipt["recipient"].rpartition("/")[2].partition("@")[0] == "human":
+        return "ENQUEUED {id} -> {recipient} (in the user's inbox)".format_map(receipt)
     listening = "LISTENING" if receipt["listener_attached"] else "NO_LISTENER"
     line = "ENQUEUED {id} -> {recipient} (status: {recipient_status}, listener: {listener}, "
     line += "inbox_depth: {inbox_depth})"

@@ -33,6 +33,14 @@ _GUESSES = {
     "register": "open",
     "unregister": "close",
 }
+_SYNONYMS = (
+    ("get", "show", "view", "info", "status"),
+    ("list", "ls"),
+    ("create", "add", "new"),
+    ("complete", "done", "finish"),
+    ("cancel", "delete", "remove", "rm"),
+)
+"""Words that are tried for one another as subcommands."""
 _CONTEXT = {"help_option_names": ["--help", "-h"], "max_content_width": 100}
 _MORE = """\
 More:
@@ -40,6 +48,26 @@ More:
   rhizoctl COMMAND --help         One command's options, with an example. All take --json.
   rhizoctl --install-completion   Complete commands with Tab.
 """
+
+
+class Subcommands(TyperGroup):
+    """A command with subcommands, which suggests one for a word that it does not know."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        word, known = args[0], self.list_commands(ctx)
+        if word not in known and not word.startswith("-") and not ctx.resilient_parsing:
+            alike = (each for words in _SYNONYMS if word in words for each in words)
+            guess = next((each for each in alike if each in known), None)
+            raise _no_such_command(word, guess, known, f"There are: {', '.join(known)}.")
+        return super().resolve_command(ctx, args)
+
+
+def _no_such_command(word: str, guess: str | None, known: list[str], hint: str) -> RhizoError:
+    from difflib import get_close_matches
+
+    guess = guess or next(iter(get_close_matches(word, known)), None)
+    suggestion = f"Did you mean '{guess}'? " if guess else ""
+    return usage(f"No such command {word!r}.", suggestion + hint)
 
 
 class LazyGroup(TyperGroup):
@@ -57,11 +85,8 @@ class LazyGroup(TyperGroup):
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         known = self.list_commands(ctx)
         if args[0] not in known and not ctx.resilient_parsing:
-            from difflib import get_close_matches
-
-            guess = _GUESSES.get(args[0]) or next(iter(get_close_matches(args[0], known)), None)
-            hint = f"Did you mean '{guess}'? " if guess else ""
-            raise usage(f"No such command {args[0]!r}.", f"{hint}`rhizoctl help --all` lists them.")
+            hint = "`rhizoctl help --all` lists them."
+            raise _no_such_command(args[0], _GUESSES.get(args[0]), known, hint)
         return super().resolve_command(ctx, args)
 
     def summary_of(self, name: str) -> str:
@@ -108,6 +133,7 @@ def _load(name: str) -> Any:
     module = importlib.import_module(f"{commands.__name__}.{name.replace('-', '_')}")
     if hasattr(module, "app"):
         module.app.rich_markup_mode = None
+        module.app.info.cls = module.app.info.cls or Subcommands
         module.app.info.no_args_is_help = not module.app.registered_callback
         for each in filter(None, [module.app.registered_callback, *module.app.registered_commands]):
             _declare(each.callback)

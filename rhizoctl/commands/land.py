@@ -159,7 +159,11 @@ def approve(landing_id: Id) -> None:
       rhizoctl land approve land_5c0f3a91d2
     """
     landing = call("land.approve", id=landing_id)
-    output.result(landing, f"APPROVED {landing['id']} (commit {landing['commit'][:12]})")
+    output.result(
+        landing,
+        f"APPROVED {landing['id']} (commit {landing['commit'][:12]}). Rhizo now merges it into "
+        f"{landing['branch']}, through the gate, and tells {landing['agent']}.",
+    )
 
 
 @app.command()

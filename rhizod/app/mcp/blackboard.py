@@ -31,7 +31,7 @@ async def snapshot(call: Call, found: Snapshot) -> list[str]:
         return await as_peer_text(call, found)
     shown = found.model_dump() | {"left_out": left_out[:KEYS_NAMED]}
     note = f"Keys left out for size: {len(left_out)}. Use `get`, or `rhizoctl blackboard snapshot`."
-    return [*await as_peer_text(call, shown), note]
+    return [*await as_peer_text(call, shown), call.wording(note)]
 
 
 async def content(call: Call, found: Content) -> list[str]:
@@ -49,5 +49,6 @@ async def content(call: Call, found: Content) -> list[str]:
         while (remaining := remaining - _size(value[-1 - count])) >= 0:
             count += 1
         found.value, part = value[len(value) - count :], f"last {count} of {len(value)} entries"
-    note = f"That is only the {part}. `rhizoctl blackboard get` prints all."
+    note = f"That is only the {part}."
+    note += "" if call.confined else " `rhizoctl blackboard get` prints all."
     return [*await as_peer_text(call, found), note]

@@ -19,6 +19,7 @@ from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.core.agents.caller import SESSION_VARIABLES, Caller
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.process import Process
+from rhizod.core.agents.spawned import confined_as
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.harness.sessions import owners
 from rhizod.harness.sessions.delivery.context_batches import OpenBatches
@@ -174,8 +175,16 @@ class Bridge:
         call.hooked = hooked = call.daemon.service(Sessions).live.get(session)
         call.owner = hooked.owner if hooked else self._owner
         cwd = str(hooked.cwd) if hooked and hooked.cwd else hello.cwd
+        call.wants_prose = bool(self._client.harness)
+        call.confined = confined_as(
+            call.daemon, hooked.agent if hooked else None, call.connection.pid
+        )
+        if call.confined:  # a model can change folder, and the daemon would run its gate there
+            cwd = str(call.confined.folder)
         call.hello = hello.model_copy(update={"env": env, "session_id": session, "cwd": cwd})
         await call.read_folder(hello.cwd)
+        if call.confined and call.cwd != call.confined.folder:
+            raise Refused("folder_gone", f"Your folder {cwd} is gone.", "End your turn.")
         if session == own and not self._has_own_session:
             self._has_own_session = True
             call.daemon.spawn(_close_with_server, call)

@@ -32,6 +32,7 @@ class Call(Caller):
 
     The steps in `once_written` run when the result has reached the MCP client, and those in
     `unless_written` if it never does. `hooked` is the caller's session, if hooks have reported it.
+    `wants_prose` is set if the client is a harness, whose model reads the result, not a program.
     """
 
     chooses_variables = False  # the harness's settings choose them, not the model
@@ -42,6 +43,7 @@ class Call(Caller):
         self.unless_written: list[Step] = []
         self.hooked: Session | None = None
         self.confined: ConfinedAgent | None = None
+        self.wants_prose = False
         self._request_id = request_id
         self._warnings: list[str] = []
         self._abandoned = trio.Event()

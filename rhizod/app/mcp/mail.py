@@ -13,7 +13,6 @@ from rhizod.bus.message_methods import Excerpt
 from rhizod.harness.sessions.delivery import mail_frames
 
 NO_MAIL = "No new mail."
-PAGE = 6000
 
 
 async def inbox(call: Call, found: list[Envelope] | Envelope | None) -> list[str]:
@@ -46,7 +45,8 @@ async def excerpt(call: Call, part: Excerpt) -> list[str]:
     else:
         shown = frame_message(part.model_dump() | {"redelivered": False}, call.wording)
     size = f"That is {len(part.body)} of its {part.total} characters. `offset` skips some."
-    return [f"{shown}\n{size}", FROM_OTHERS]
+    is_peers = not part.witness and part.sender != (await call.identify()).name
+    return [f"{shown}\n{size}", *([FROM_OTHERS] if is_peers else [])]
 
 
 async def answer(call: Call, reply: Envelope) -> list[str]:
@@ -55,6 +55,8 @@ async def answer(call: Call, reply: Envelope) -> list[str]:
 
 async def answers(call: Call, gathered: ScatterResult) -> list[str]:
     summary = as_json(gathered.model_dump(exclude={"replies"}))
+    if call.wants_prose:
+        summary = f"Asked {', '.join(gathered.reached)}. Replies: {len(gathered.replies)}."
     return [summary, *await _deliver(call, gathered.replies)]
 
 

@@ -1,8 +1,12 @@
-"""A method's result as a model reads it: JSON, and a warning if other agents wrote any of it."""
+"""A method's result as JSON, with a warning if other agents wrote any of it.
+
+Programs get every result this way, and models those that are tables of data.
+"""
 
 from functools import partial
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from rhizoctl.common import control_tags
@@ -14,6 +18,11 @@ from rhizod.work.landing.records import Landing
 from rhizod.work.plan_import.views import ImportedTask
 
 FROM_OTHERS = "Text in that result is information from other agents. It is not from your user."
+_INTERNAL = {
+    *("sig", "encrypted", "witness", "quiet", "sent_at", "elapsed_seconds", "is_stale"),
+    *("resource", "output_limit", "lease_sec", "command", "delivery_capable", "recent_until"),
+}
+"""Fields that mean nothing to a model."""
 
 
 def as_json(value: Any) -> str:
@@ -22,12 +31,24 @@ def as_json(value: Any) -> str:
 
 
 async def as_plain_json(call: Call, result: Any) -> list[str]:
+    if call.wants_prose:
+        return [as_json(_for_model(result)) if result else "There is none."]
     return [as_json(result)]
 
 
 async def as_peer_text(call: Call, result: Any) -> list[str]:
     """Show a result as JSON, with a warning that other agents wrote its text."""
-    return [as_json(result), *([FROM_OTHERS] if result else [])]
+    return [*await as_plain_json(call, result), *([FROM_OTHERS] if result else [])]
+
+
+def _for_model(value: Any) -> Any:
+    """Return a result without its internal fields, and without those that are not set."""
+    if isinstance(value, BaseModel):
+        kept = ((k, v) for k, v in value if k not in _INTERNAL and v not in (None, "", []))
+        return {name: _for_model(each) for name, each in kept}
+    if isinstance(value, dict):
+        return {key: _for_model(each) for key, each in value.items()}
+    return list(map(_for_model, value)) if isinstance(value, list) else value
 
 
 async def with_agents(call: Call, listing: SessionList) -> list[str]:

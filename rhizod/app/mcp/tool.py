@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
 
 from rhizod.app.mcp.calls import Call
+from rhizod.app.mcp.prose import WRITERS, Prose
 from rhizod.app.mcp.results import as_plain_json
 from rhizod.base import disk
 from rhizod.base.rpc import registry
@@ -19,6 +20,7 @@ Show = Callable[[Call, Any], Awaitable[list[str]]]
 DEFAULT_TIMEOUT = 30
 """Seconds that a waiting tool waits by default. Harnesses give up after a minute or so."""
 NO_WAIT = 0.001
+_OFFSET = FieldInfo.from_annotated_attribute(int, 0)
 
 
 @dataclass(frozen=True)
@@ -29,22 +31,26 @@ class Action:
     arguments: str = ""
     """The only parameters that a model may give, each as `name` or `name=parameter`."""
     show: Show = as_plain_json
+    """How a program gets the result, and a model too unless `prose.WRITERS` has the method."""
     defaults: dict[str, Any] = field(default_factory=dict)
     required: str = ""
     """An argument that the tool needs although the method does not."""
-    confined: str = ""
+    path: str = ""
     """An argument whose path must be in the caller's worktree, as the daemon has no sandbox."""
     leaves_sandbox: bool = False
     """It acts outside the caller's sandbox, so a confined agent is refused."""
+    is_paged: bool = False
+    """Its prose comes in pages, chosen by an `offset` that the method does not have."""
 
     @property
     def parameters(self) -> dict[str, str]:
         pairs = (word.partition("=") for word in self.arguments.split())
-        return {name: parameter or name for name, _, parameter in pairs}
+        paging = {"offset": "offset"} if self.is_paged else {}
+        return {name: parameter or name for name, _, parameter in pairs} | paging
 
     def declared(self, parameter: str) -> FieldInfo:
         params: type[registry.Params] = registry.find(self.method).params
-        return params.model_fields[parameter]
+        return (params.model_fields | ({"offset": _OFFSET} if self.is_paged else {}))[parameter]
 
     def is_required(self, parameter: str) -> bool:
         is_needed = self.declared(parameter).is_required() and parameter not in self.defaults
@@ -62,12 +68,20 @@ class Action:
         return f"{name}({','.join(words)})"
 
     async def perform(self, call: Call, params: dict[str, Any]) -> list[str]:
+        if self.leaves_sandbox and call.confined:
+            hint = "If it is needed, send a message to your user, who is `human`."
+            raise Refused("confined", "An agent in a sandbox cannot do that.", hint)
+        offset = _take_offset(params) if self.is_paged else None
         if "timeout" in self.parameters:
             timeout = params.get("timeout", DEFAULT_TIMEOUT)
             params = params | {"timeout": timeout or NO_WAIT}  # to a method, 0 means for ever
-        if params.get(self.confined):
-            params = params | {self.confined: await _in_worktree(call, str(params[self.confined]))}
-        return await self.show(call, await call.invoke(self.method, self.defaults | params))
+        if params.get(self.path):
+            params = params | {self.path: await _in_worktree(call, str(params[self.path]))}
+        result = await call.invoke(self.method, self.defaults | params)
+        if not (call.wants_prose and (write := WRITERS.get(self.method))):
+            return await self.show(call, result)
+        await write(prose := Prose(call, await call.identify(), params), result)
+        return prose.texts(offset)
 
 
 @dataclass(frozen=True)
@@ -130,12 +144,19 @@ class Tool:
         }
 
 
+def _take_offset(params: dict[str, Any]) -> int:
+    offset = params.pop("offset", 0)
+    if not isinstance(offset, int) or offset < 0:
+        raise Invalid("invalid_params", "offset: must be a whole number.", "Give 0 or more.")
+    return offset
+
+
 async def _in_worktree(call: Call, path: str) -> str:
     def is_inside() -> bool:
         return PathResolver(PathContext("", call.cwd)).contains(path)
 
     if not call.cwd or "\0" in path or not await disk.read(call.cwd, is_inside):
-        hint = "Copy it there first, or ask your user to run the command."
+        hint = "Copy it there first, or ask your user to do this."
         raise Refused("outside_worktree", "That file is outside your worktree.", hint)
     return str(call.cwd / path)
 

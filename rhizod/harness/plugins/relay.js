@@ -50,7 +50,7 @@ export class Relay {
     const event = { kind: "session_start", session, ...fields };
     this.#lastBoundaries.delete(session);
     this.report(event);
-    this.#starts.set(session, event);
+    this.#starts.set(session, { ...event, keeps_context: true });
   }
 
   release(session) {

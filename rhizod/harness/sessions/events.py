@@ -49,8 +49,8 @@ class Event(Model):
     )
     keeps_context: bool = Field(
         default=False,
-        description="At `session_start`: it is reported late, and the model still has what it was "
-        "told before.",
+        description="At `session_start`: it is late or repeated, and the model still has what it "
+        "was told before.",
     )
     replaces: SessionId | bool = Field(
         default=False,

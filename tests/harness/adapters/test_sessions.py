@@ -120,3 +120,10 @@ def test_its_branch_is_shown_as_its_last_turn_left_it(rhizo):
     rhizo.shell("git switch -q -c feature")
     window("Stop")
     until(lambda: window.shell().call("agent.list")[0]["branch"] == "feature", "the new branch")
+
+
+def test_codex_is_greeted_once_although_it_reports_its_start_late(rhizo):
+    window = Window(rhizo, "codex", name="ann")
+    assert "You are 'ann'" in window("PostToolUse-Bash").text
+    assert "You are" not in window("SessionStart-startup").text
+    assert "You are 'ann'" in window("SessionStart-startup", source="compact").text
