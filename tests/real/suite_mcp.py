@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.app.mcp.support import Server
+from tests.app.mcp.support import Server, calls_in
+from tests.real.team import Team
 from tests.real.waiting import until
 from tests.support.host import drain, send
 
@@ -31,5 +32,31 @@ def test_tools_and_hooks_work_through_a_restart_of_the_daemon(real, own, name):
     (message,) = until(lambda: drain(lead))
     assert (message["from"], message["body"]) == ("dev", "`all` $green")
     hearing = next(each for each in harness.model.requests if "A word in your ear" in each.text)
-    assert "ENQUEUED" not in hearing.text, "it came with the first tool's hook"
+    assert "Sent msg_" not in hearing.text, "it came with the first tool's hook"
     assert "mcp__rhizo__hook" not in hearing.tools
+
+
+def test_a_sandboxed_codex_lands_a_task_by_doing_just_what_it_is_told(real, own, request):
+    codex, lead = real("codex"), own.agent("lead")
+    team = Team(own, [codex])
+    request.addfinalizer(lambda: own("stop", "--all"))
+    Server(own)  # loads the SDK
+    steps = []
+
+    def mind(asked):
+        if not steps and "is claimed for you" in asked.text:
+            told = asked.text.partition("is claimed for you")[2].replace('\\"', '"')
+            tool, arguments = calls_in(told)[0]
+            steps.append("Done.")
+            codex.model.script(codex.tool(tool, **arguments))
+            return codex.shell("rhizoctl who; touch new; git add new; git commit -qm New")
+        return "Done."
+
+    codex.model.mind = mind
+    team("spawn", "codex", "ann", "--mode", "workspace-write")
+    lead.call("task.create", id="a", target="ann", spec="Add a file")
+    assert lead.call("task.wait", ids=["a"], timeout=60)["completed"] == ["a"]
+    text = codex.model.await_text("Submitted commit").text
+    assert text.count("You are 'ann' in project") == 1
+    assert "use Rhizo's MCP tools" in text, "from the command that it ran all the same"
+    assert "`rhizoctl " not in text

@@ -1,7 +1,7 @@
 """One MCP tool call, and what must happen once its result is or is not written out."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,6 +44,7 @@ class Call(Caller):
         self.hooked: Session | None = None
         self.confined: ConfinedAgent | None = None
         self.wants_prose = False
+        self.arguments: Collection[str] = ()
         self._request_id = request_id
         self._warnings: list[str] = []
         self._abandoned = trio.Event()
@@ -56,7 +57,7 @@ class Call(Caller):
 
     @property
     def wording(self) -> Wording:
-        return Wording(uses_tools=True, is_confined=bool(self.confined))
+        return Wording(uses_tools=True, is_confined=bool(self.confined), arguments=self.arguments)
 
     async def project(self) -> Project:
         """Prefer the session's project: Codex gives MCP servers fewer variables than hooks."""

@@ -9,6 +9,7 @@ from rhizod.core.agents.wording import tool_call_for
 
 _RENAMED = {
     "ack": "reply ack",
+    "announce": "announce announce",
     "broadcast": "send broadcast",
     "cancel clear": "run clear",
     "drain": "inbox take",

@@ -68,6 +68,7 @@ class Action:
         return f"{name}({','.join(words)})"
 
     async def perform(self, call: Call, params: dict[str, Any]) -> list[str]:
+        call.arguments = self.parameters.keys()
         if self.leaves_sandbox and call.confined:
             hint = "If it is needed, send a message to your user, who is `human`."
             raise Refused("confined", "An agent in a sandbox cannot do that.", hint)

@@ -5,7 +5,7 @@ reader that should use the MCP tools gets the call that does the same.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from rhizod.base.extension import Port
@@ -19,8 +19,9 @@ tool_call_for = Port[Callable[[str, bool], str | None]]()
 Its second argument is whether the reader is confined. `app.mcp.commands` provides it.
 """
 
-_QUOTATION_OR_COMMAND = re.compile(
+_QUOTATION_COMMAND_OR_FLAG = re.compile(
     r'"(?:[^"\\]|\\.)*"?|(?P<lead>,? or |\b[Rr]un )?`rhizoctl (?P<words>[^`]*)`'
+    r"|`[^`]*`|(?<= )--(?P<flag>[a-z-]+)"
 )
 _CALL = {"run ": "call ", "Run ": "Call "}
 _ASK = {"run ": "ask your user to run ", "Run ": "Ask your user to run "}
@@ -32,6 +33,8 @@ class Wording:
 
     uses_tools: bool = False
     is_confined: bool = False
+    arguments: Collection[str] = ()
+    """Those of the tool call that the text answers. A flag that is one of them is named as such."""
 
     @classmethod
     def of(cls, daemon: Daemon, reader: Agent) -> "Wording":
@@ -44,12 +47,13 @@ class Wording:
         A command that directly follows "or" is an alternative, and is left out. Whatever is in
         double quotes may be someone else's words, and stays as it is.
         """
-        return _QUOTATION_OR_COMMAND.sub(self._render, text) if self.uses_tools else text
+        return _QUOTATION_COMMAND_OR_FLAG.sub(self._render, text) if self.uses_tools else text
 
     def _render(self, found: re.Match[str]) -> str:
         lead, words = found["lead"] or "", found["words"]
         if words is None:
-            return found[0]
+            argument = (found["flag"] or "").replace("-", "_")
+            return f"`{argument}`" if argument in self.arguments else found[0]
         if lead.endswith(" or "):
             return ""
         if call := tool_call_for.call(words, self.is_confined):

@@ -130,7 +130,7 @@ async def _claim_next(holder: Holder, params: NextTaskParams) -> ClaimedTask:
     with daemon.service(Presence).waiting(agent):
         if claimed := await project.wait(topics, attempt, timeout):
             return claimed
-    hint = "Wait for one with --wait, or see `rhizoctl task list`."
+    hint = "`rhizoctl task list` shows the board. In a shell, --wait waits for one."
     raise Refused("no_task", f"No task is ready for '{agent.name}'.", hint)
 
 

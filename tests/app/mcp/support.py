@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from dataclasses import dataclass
 
 INITIALIZE = {
@@ -9,6 +10,12 @@ INITIALIZE = {
     "capabilities": {},
     "clientInfo": {"name": "test", "version": "0"},
 }
+_CALL = re.compile(r"Rhizo's `(\w+)` tool(?: \(under[^)]*\))? with (\{.*?\})")
+
+
+def calls_in(text):
+    """The tool calls that a text names, as a model would read them."""
+    return [(tool, json.loads(arguments)) for tool, arguments in _CALL.findall(text)]
 
 
 @dataclass

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from rhizod.app.mcp import bus_prose, landing_prose, task_prose, tools  # noqa: F401
+from rhizod.app.control.lifetime import load_features
+from rhizod.app.mcp import tools
 from rhizod.app.mcp.prose import WRITERS
 from tests.app.mcp.support import Server
 from tests.support.host import until
@@ -27,6 +28,7 @@ class Model(Server):
 
 
 def test_the_default_tools_answer_in_words():
+    load_features()
     actions = [a for name in tools.CORE for a in tools.find(name).actions.values()]
     as_mail = {"mail.drain", "mail.receive", "mail.read", "mail.request", "mail.scatter"}
     assert {a.method for a in actions} - set(WRITERS) - as_mail == {"overview.report"}
@@ -34,8 +36,8 @@ def test_the_default_tools_answer_in_words():
 
 def test_a_release_is_not_a_grant_and_only_others_text_is_marked(rhizo):
     ann, bob = Model(rhizo, "ann"), Model(rhizo, "bob")
-    held = ann.says("lock", name="db", ttl=90, reason="Migrating")
-    assert re.fullmatch(r"You hold lock 'db' for 2m, with the token \d+\.", held)
+    held = ann.says("lock", name="db", ttl=600, reason="Migrating")
+    assert re.fullmatch(r"You hold lock 'db' for 10m, with the token \d+\.", held)
     assert FROM_OTHERS not in ann.says("lock", "list")
     assert FROM_OTHERS in bob.says("lock", "list")
     refusal = bob("lock", name="db").text
@@ -85,7 +87,7 @@ def test_every_other_result_is_a_sentence_or_has_no_internal_fields(rhizo):
         ("agent", "sweep", {}, "roster: none."),
         ("agent", "remind", {"text": "Test first"}, "Added the reminder"),
         ("agent", "reminders", {}, "by you (NORMAL):\n  Test first"),
-        ("task", "import", {"text": plan}, "Tasks in the plan: 2."),
+        ("task", "import", {"text": plan}, "With `fine`, each is a task."),
         ("task", "create", {"id": "a", "no_commit": True}, "Created task 'a'."),
         ("task", "claim", {"id": "a"}, '{"action": "complete", "id": "a", "result": "TEXT"}'),
         ("task", "progress", {"id": "a", "progress": "Half"}, "You still hold task 'a'."),

@@ -10,17 +10,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rhizod
+from rhizod.app.control.lifetime import load_features
 from rhizod.app.mcp import commands, tools
 from rhizod.app.setup import components
 from rhizod.core.agents.wording import Wording
+from tests.app.mcp.support import calls_in
 
 CONFINED = Wording(uses_tools=True, is_confined=True)
-CALL = re.compile(r"Rhizo's `(\w+)` tool[^{]* with (\{.*?\})")
 
 
-def calls_in(text):
-    """The tool calls that a text names, as a model would read them."""
-    return [(tool, json.loads(arguments)) for tool, arguments in CALL.findall(text)]
+@pytest.fixture(scope="module", autouse=True)
+def _methods():
+    load_features()
 
 
 @pytest.mark.parametrize(
@@ -90,3 +91,35 @@ def test_the_guides_name_steps_that_the_default_tools_have(name):
     for step in re.findall(r"`((?:task|land|send|reply|lock|unlock|announce) [^`]*)`", text):
         ((tool, _),) = calls_in(commands.describe(step, is_confined=True))
         assert tool in tools.CORE
+
+
+def test_each_action_that_a_confined_agent_may_use_was_chosen_for_that():
+    """A new action must be marked `leaves_sandbox`, or be added here."""
+    allowed = {
+        tool.name: " ".join(name for name, each in tool.actions.items() if not each.leaves_sandbox)
+        for tool in tools.TOOLS
+    }
+    assert allowed == {
+        "list_sessions": "list",
+        "set_session_name": "",
+        "send": "send request broadcast scatter",
+        "reply": "reply ack",
+        "inbox": "take wait read trace",
+        "announce": "announce",
+        "agent": "status who sweep remind reminders ack dismiss",
+        "lock": "acquire release renew check list",
+        "queue": "add claim ack nack renew list show retry",
+        "task": "list create import next claim progress complete yield get plan edit cancel "
+        "reopen wait report",
+        "land": "submit list diff log check approve reject cancel overlaps",
+        "blackboard": "snapshot get set append delete",
+        "floor": "request yield status",
+        "run": "check cancel clear",
+        "ballot": "status open cast tally",
+        "leader": "status acquire renew resign",
+        "workflow": "status define next resolve fail",
+        "subscribe": "subscribe unsubscribe list",
+        "publish": "publish",
+        "history": "search read",
+        "files": "list send cancel",
+    }
