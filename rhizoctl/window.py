@@ -19,6 +19,7 @@ from rhizoctl.client import RhizoError, connect
 from rhizoctl.common import process_markers
 
 CANNOT_RUN = 127
+RETRY_AFTER = 1
 RESET = b"\x1bc"
 
 
@@ -40,13 +41,19 @@ def main() -> None:
 
 
 def _next_order(home: str, window: str, ended: int | None) -> Any:
-    """Ask the daemon what to run next, given the last exit code. None means close the window."""
-    with (
-        suppress(RhizoError),
-        connect(home=home or None, autostart=False, env={}, cwd="/") as rhizo,
-    ):
-        return rhizo.call("spawn.next_order", window=window, ended=ended)
-    return None
+    """Ask the daemon what to run next, given the last exit code. None means close the window.
+
+    After a crash this waits for a daemon, since no other process may have the environment.
+    """
+    while True:
+        with (
+            suppress(RhizoError),
+            connect(home=home or None, autostart=False, env={}, cwd="/") as rhizo,
+        ):
+            return rhizo.call("spawn.next_order", window=window, ended=ended)
+        if not ended:
+            return None
+        time.sleep(RETRY_AFTER)
 
 
 def _run(order: dict[str, Any]) -> int:

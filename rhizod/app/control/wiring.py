@@ -18,6 +18,7 @@ from rhizod.harness.activity import subscriptions
 from rhizod.harness.sessions import live, process_exit, view
 from rhizod.peers.transport import gateway
 from rhizod.work.landing import outcomes
+from rhizod.work.spawning import reconciler
 from rhizod.work.spawning.records import Spawns
 from rhizod.work.tasks import renames
 
@@ -39,6 +40,7 @@ def release_after_death(daemon: Daemon, owner: Process) -> None:
     process_exit.leave_all(daemon, owner)  # first: a surviving session inherits from the owner
     daemon.service(renewal.Renewer).free_all_owned_by(owner)  # next: others await these leases
     daemon.service(Presence).end_agents_of(owner)
+    reconciler.ring_if_launcher(daemon, owner)
 
 
 @on_departure.provide

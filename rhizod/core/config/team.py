@@ -71,6 +71,11 @@ class Engine(Model):
     model: Option | None = None
     mode: Option | None = None
 
+    def succeeded_by(self, other: "Engine") -> "Engine":
+        """Return `other`, still unattended if this is and `other` names no mode of its own."""
+        stays_confined = self.mode == UNATTENDED and not other.mode
+        return other.model_copy(update={"mode": UNATTENDED}) if stays_confined else other
+
 
 def _engine(value: object) -> object:
     return {"harness": value} if isinstance(value, str) else value

@@ -2,9 +2,10 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
-from rhizod.base.extension import ExtensionPoint
+from rhizod.base.extension import ExtensionPoint, Port
 from rhizod.base.names import HUMAN
 from rhizod.bus.leases.lease import Lease
 from rhizod.bus.leases.renewal import Renewer
@@ -37,6 +38,12 @@ on_assigned = ExtensionPoint[Callable[[Session, Assignment], None]]()
 """Called when a session is first seen to hold a task, as is a new session after a handoff."""
 on_unassigned = ExtensionPoint[Callable[[Daemon, Project, Assignment], None]]()
 """Called once the lease of an assignment has ended. It may be called again after a crash."""
+
+TaskSender = Callable[[], Awaitable[bool]]
+"""Prepares a worktree and mails its task. Returns False if the task is no longer held."""
+in_conversation_of = Port[Callable[[Session, StoredTask, TaskSender], Awaitable[bool]]]()
+"""Calls the sender, so that the task arrives in the conversation where it belongs. Returns False,
+and does nothing, if that must wait for the session's turn to end."""
 
 
 class Assignments:
@@ -80,13 +87,15 @@ class Assignments:
             if session := self._sessions.of(Agent(project, lease.holder)):
                 assignment = self._assignment_of(session, task, lease)
                 due = min(due, await self._supervise(session, assignment, task))
-        waiting = (lease for _, lease in held if self._is_waiting(Agent(project, lease.holder)))
+        waiting = (lease for task, lease in held if self._is_waiting(project, task))
         self._daemon.service(Renewer).pin(project, {lease.fencing_token for lease in waiting})
         return due
 
-    def _is_waiting(self, holder: Agent) -> bool:
+    def _is_waiting(self, project: Project, task: StoredTask) -> bool:
         """Whether a holder waits for a landing or for the person, however long that takes."""
-        is_landing = bool(self._daemon.service(Landings).by(holder))
+        holder = Agent(project, task.worker)
+        landings = self._daemon.service(Landings).by(holder)
+        is_landing = any(each.task in (None, task.id) for each in landings)
         return is_landing or any(each.to == HUMAN for each in self._questions.of(holder))
 
     def _assignment_of(self, session: Session, task: StoredTask, lease: Lease) -> Assignment:
@@ -111,7 +120,7 @@ class Assignments:
             return supervision.START_TIMEOUT
         if not assignment.is_told:  # apart from the rest, since git may be slow
             self._preparing.add(assignment.key)
-            self._daemon.spawn(self._prepare_and_send, session, assignment, task)
+            self._daemon.spawn(self._begin, session, assignment, task)
             return supervision.START_TIMEOUT
         action = await self._next_action(session, assignment, task)
         if action in RECHECKED:
@@ -146,22 +155,28 @@ class Assignments:
         )
         return supervision.next_action(self._table[assignment.key], task, holder, time.time())
 
-    async def _prepare_and_send(
-        self, session: Session, assignment: Assignment, task: StoredTask
-    ) -> None:
-        worker = session.agent
+    async def _begin(self, session: Session, assignment: Assignment, task: StoredTask) -> None:
+        send = partial(self._prepare_and_send, session, assignment, task)
         try:
-            await preparation.prepare(self._daemon, worker, task, await session.checkout())
-            found = await board.fetch(self._daemon, worker.project, assignment.task, with_spec=True)
-            if found.lease and found.lease.fencing_token == assignment.token:
-                message_id, lands = assignment.message_id("start"), await self._lands(session)
-                say = Wording.of(self._daemon, worker)
-                message = messages.assignment(worker, message_id, found, say, lands=lands)
-                await self._send(worker, assignment, message)
-            self._note_done(assignment, "send_task", found.task)
+            has_begun = await in_conversation_of.call(session, task, send)
         finally:
             self._preparing.discard(assignment.key)
-        worker.project.ring(TOPIC)
+        if has_begun:  # otherwise the end of the turn rings
+            session.agent.project.ring(TOPIC)
+
+    async def _prepare_and_send(
+        self, session: Session, assignment: Assignment, task: StoredTask
+    ) -> bool:
+        daemon, worker = self._daemon, session.agent
+        await preparation.prepare(daemon, worker, task, await session.checkout())
+        found = await board.fetch(daemon, worker.project, assignment.task, with_spec=True)
+        if is_held := bool(found.lease and found.lease.fencing_token == assignment.token):
+            message_id, lands = assignment.message_id("start"), await self._lands(session)
+            say = Wording.of(daemon, worker)
+            message = messages.assignment(worker, message_id, found, say, lands=lands)
+            await self._send(worker, assignment, message)
+        self._note_done(assignment, "send_task", found.task)
+        return is_held
 
     async def _carry_out(
         self, action: Action, session: Session, assignment: Assignment, task: StoredTask
@@ -206,7 +221,7 @@ class Assignments:
             task, message_id = found.task, assignment.message_id("end")
             if recall := messages.recall(worker, message_id, task, is_busy=session.state.busy):
                 await self._send(worker, assignment, recall)
-            elif task.is_open and assignment.reminded_after is not None:
+            elif supervision.has_declined(assignment, task):
                 await board_changes.note_declined(daemon, worker, task.id)
         del self._table[assignment.key]
 

@@ -4,11 +4,14 @@ import math
 import time
 
 from rhizod.bus.mail.blocked_agents import Blocks
+from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.runtime import Daemon
 from rhizod.harness.sessions.delivery.context_batches import BatchSlot, waking_mail
 from rhizod.harness.sessions.delivery.inbox import Inbox
 from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.session import Session
 from rhizod.work.landing.records import Landings
+from rhizod.work.tasks import spawned_workers
 
 LEFT_ALONE = 2 * 60
 """Seconds for which a session is not disturbed after its person has prompted it."""
@@ -33,7 +36,13 @@ def _held_for(session: Session) -> float:
     state, daemon, agent = session.state, session.daemon, session.agent
     if not session.harness.wakes or session.processes.are_scripted or state.condition != "idle":
         return math.inf
-    if daemon.service(Landings).by(agent) or agent in daemon.service(Blocks):
+    if waits_for_landing(daemon, agent) or agent in daemon.service(Blocks):
         return math.inf
     alone_for = (state.prompted_at or 0) + LEFT_ALONE - time.time()
     return max(alone_for, state.wakes_held_for(urgent=False))
+
+
+def waits_for_landing(daemon: Daemon, agent: Agent) -> bool:
+    """Whether an agent has a landing under way that it cannot leave to a task."""
+    can_go_on = spawned_workers.can_switch_branches.call(daemon, agent)
+    return any(not (can_go_on and each.task) for each in daemon.service(Landings).by(agent))

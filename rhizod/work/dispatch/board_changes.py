@@ -8,7 +8,7 @@ from pydantic import Field
 from rhizoctl.common.text import one_line
 from rhizod.base.names import LONGEST
 from rhizod.bus.leases import lease_steps
-from rhizod.bus.leases.lease import Bid, Resource, by_token
+from rhizod.bus.leases.lease import Bid, Lease, Resource, by_token
 from rhizod.bus.mail.questions import QUESTIONS_KEPT
 from rhizod.core.agents.checkout import Checkout
 from rhizod.core.agents.process import Process
@@ -21,7 +21,7 @@ from rhizod.work.tasks import changes, claims, events
 from rhizod.work.tasks.board import TaskParams
 from rhizod.work.tasks.changes import TaskChange
 from rhizod.work.tasks.readiness import Worker
-from rhizod.work.tasks.records import HistoryEntry, StoredTask
+from rhizod.work.tasks.records import HistoryEntry, LossReason, StoredTask
 from rhizod.work.tasks.views import Task
 
 LEASE = 1800
@@ -101,6 +101,37 @@ async def halt(daemon: Daemon, project: Project, task_id: str, token: int, cause
 @home_call("task.halt")
 async def _halt(holder: Holder, params: HaltParams) -> None:
     await _apply_if_held(holder, params.id, params.token, events.Halted(params.cause))
+
+
+class SetAsideParams(TaskParams):
+    token: int
+
+
+async def set_aside(daemon: Daemon, project: Project, lease: Lease) -> None:
+    """End a lease, so that its holder can begin another task, if a landing is still open."""
+    params = SetAsideParams(id=lease.name, token=lease.fencing_token)
+    await _set_aside(DaemonActor.of_daemon(daemon, project), params)
+
+
+@home_call("task.set_aside")
+async def _set_aside(holder: Holder, params: SetAsideParams) -> None:
+    await _apply_if_held(holder, params.id, params.token, events.SetAside())
+
+
+class ReportLossParams(TaskParams):
+    reason: LossReason
+
+
+async def report_loss(daemon: Daemon, agent: Agent, task_id: str, reason: LossReason) -> None:
+    """Record why an agent ended by itself, on the task that it holds or has just lost."""
+    await _report_loss(DaemonActor(daemon, agent), ReportLossParams(id=task_id, reason=reason))
+
+
+@home_call("task.report_loss")
+async def _report_loss(holder: Holder, params: ReportLossParams) -> None:
+    agent = await holder.identify()
+    event = events.HolderLost(agent.name, params.reason)
+    await changes.report(holder.daemon, agent.project, params.id, event)
 
 
 async def _apply_if_held(holder: Holder, task_id: str, token: int, event: events.Event) -> None:

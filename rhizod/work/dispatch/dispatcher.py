@@ -12,6 +12,7 @@ from rhizod.base.rpc.registry import Model, Params
 from rhizod.bus.leases.lease import Lease
 from rhizod.bus.leases.renewal import Renewer
 from rhizod.core.agents import roster
+from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.holder import DaemonActor, Holder
@@ -25,7 +26,7 @@ from rhizod.work.dispatch.assignments import Assignments
 from rhizod.work.dispatch.matching import Candidate
 from rhizod.work.landing import records
 from rhizod.work.landing.records import Landings
-from rhizod.work.tasks import board, storage
+from rhizod.work.tasks import board, spawned_workers, storage
 from rhizod.work.tasks.readiness import Worker
 from rhizod.work.tasks.records import StoredTask
 from rhizod.work.tasks.worker_notes import WorkerNotes
@@ -84,26 +85,43 @@ async def dispatch(daemon: Daemon, project: Project) -> Again:
     due = await following.follow(project, known, held)
     if paused_for := budgets.dispatch_paused_for(daemon, project):
         return Again(min(due, paused_for))
-    busy = {lease.holder for _, lease in held}
+    leases = {lease.holder: lease for _, lease in held}
+    busy = {lease.holder for task, lease in held if not _may_set_aside(daemon, project, task)}
     if workload.may_have_ready:
         for some in slices(each for each in sessions if each.agent.name not in busy):
-            due = min(due, await _give_out_tasks(daemon, project, {s.agent.name: s for s in some}))
+            by_name = {each.agent.name: each for each in some}
+            due = min(due, await _give_out_tasks(daemon, project, by_name, leases))
     return Again(due)
 
 
-async def _give_out_tasks(daemon: Daemon, project: Project, sessions: dict[str, Session]) -> float:
-    """Returns the seconds until a session that was left alone may be free."""
+def _may_set_aside(daemon: Daemon, project: Project, task: StoredTask) -> bool:
+    """Whether a task only waits for its landing, and its holder could begin another meanwhile."""
+    holder = Agent(project, task.worker)
+    return task.is_submitted and spawned_workers.can_switch_branches.call(daemon, holder)
+
+
+async def _give_out_tasks(
+    daemon: Daemon, project: Project, sessions: dict[str, Session], leases: dict[str, Lease]
+) -> float:
+    """Give ready tasks to idle sessions, and return the seconds until another may be idle.
+
+    `leases` are by holder. A session that has one sets that task aside for the new one.
+    """
     workers = {w.name: w for w in await board.live_workers(daemon, project) if w.name in sessions}
     actor = DaemonActor.of_daemon(daemon, project)
     ready = await _candidates(actor, CandidatesParams(workers=list(workers.values())))
+    reserved = spawned_workers.reserved_tasks.call(daemon, project)
+    ready = [each for each in ready if each.task.id not in reserved]
     wanted = {name for each in ready for name in each.workers if name in workers}
     free_in = {name: await availability.free_in(sessions[name]) for name in wanted}
     idle = [name for name in wanted if not free_in[name]]
-    idle.sort(key=lambda name: sessions[name].state.active_at)
+    idle.sort(key=lambda name: (name in leases, sessions[name].state.active_at))
     for task, name in matching.match(ready, idle):
         session = sessions[name]
         try:
             checkout = await session.checkout()
+            if lease := leases.get(name):
+                await board_changes.set_aside(daemon, project, lease)
             await board_changes.assign(
                 daemon, session.agent, session.owner, checkout, task.id, workers[name]
             )

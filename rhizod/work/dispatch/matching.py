@@ -31,12 +31,13 @@ def candidates(snapshot: Snapshot, workers: Sequence[Worker]) -> list[Candidate]
 def match(ready: Sequence[Candidate], idle: Sequence[str]) -> Iterator[tuple[StoredTask, str]]:
     """Pair tasks with the names of idle workers.
 
-    The most urgent tasks choose first. Among equals those with a target do, since fewer can take
-    them, and then they go by rank. A task goes back to its last holder, who has its work, or else
-    to the first in `idle` that may take it, sparing those whom another task has as its target.
+    Tasks that have come back choose first, and then the most urgent. Among equals those with a
+    target do, since fewer can take them, and then they go by rank. A task goes back to its last
+    holder, who has its work, or else to the first in `idle` that may take it, sparing those whom
+    another task has as its target.
     """
     free = list(idle)
-    waiting = sorted(ready, key=lambda each: (each.task.priority, not each.task.target, each.rank))
+    waiting = sorted(ready, key=_precedence)
     for place, each in enumerate(waiting):
         if suited := [name for name in free if name in each.workers]:
             last = each.task.attempts[-1].agent if each.task.attempts else ""
@@ -44,3 +45,8 @@ def match(ready: Sequence[Candidate], idle: Sequence[str]) -> Iterator[tuple[Sto
             targeted = {name for other in later if other.task.target for name in other.workers}
             free.remove(chosen := min(suited, key=lambda name: (name != last, name in targeted)))
             yield each.task, chosen
+
+
+def _precedence(candidate: Candidate) -> tuple[bool, int, bool, Rank]:
+    rank = candidate.rank
+    return rank.is_new_work, rank.priority, not candidate.task.target, rank

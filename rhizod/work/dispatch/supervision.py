@@ -12,7 +12,7 @@ from rhizod.base.names import HUMAN
 from rhizod.base.rpc.registry import Model
 from rhizod.bus.mail.message import derive_id
 from rhizod.bus.mail.questions import Question
-from rhizod.work.tasks.records import StoredTask
+from rhizod.work.tasks.records import Release, StoredTask
 
 START_TIMEOUT = 60
 """Seconds in which a turn must begin on a dispatched task."""
@@ -140,6 +140,12 @@ def after(assignment: Assignment, action: Action, task: StoredTask, now: float) 
         "remind": {"reminded_after": task.reports},
     }
     return assignment.model_copy(update=changes.get(action, {}))
+
+
+def has_declined(ended: Assignment, task: StoredTask) -> bool:
+    """Whether a holder let its lease run out after a reminder, and so is not to get it again."""
+    has_lapsed = task.last_release == Release(agent=ended.agent, reason="lost")
+    return task.is_open and has_lapsed and ended.reminded_after is not None
 
 
 def waited_for(question: Question, now: float) -> float:

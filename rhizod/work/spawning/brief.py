@@ -16,7 +16,6 @@ from rhizod.harness.activity.catalog import Catalog, Entry
 from rhizod.harness.activity.items import cut, redact_and_cut
 from rhizod.harness.sessions.session import Session
 from rhizod.work.dispatch.messages import how_to_finish
-from rhizod.work.landing.records import Landings
 from rhizod.work.spawning import prompts
 from rhizod.work.tasks import board
 from rhizod.work.tasks.completion import lands
@@ -50,7 +49,7 @@ async def write(session: Session, folder: Path) -> str:
         found = await board.fetch(daemon, agent.project, lease.name, with_spec=True)
         task, say = found.task, Wording.of(daemon, agent)
         step = how_to_finish(task, lands(daemon, agent.project, checkout), say)
-        if daemon.service(Landings).by(agent):
+        if task.landings:
             step = "Its landing is under way, and the outcome comes as mail."
         parts.append(
             f"You hold task '{task.id}'. {step} {prompts.describe(agent, found, TASK_BYTES, say)}"

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
 from rhizod.core.agents.caller import OWNER_VARIABLES, SESSION_VARIABLES, Caller
-from rhizod.core.agents.environment import environment_of
+from rhizod.core.agents.environment import environment_of, environment_of_process
 from rhizod.core.config.settings import KEYS, SYNONYMS, variables_of
+from rhizod.core.daemon.runtime import Daemon
 from rhizod.harness.sessions.interface import HARNESSES
+from rhizod.work.spawning.records import Spawns, Window
 
 MARK = "RHIZO_SPAWNED"
 """The variable that shows that a window's launcher has received its environment."""
@@ -17,6 +19,31 @@ _NOT_INHERITED = (
     *("TERM", "TERM_PROGRAM*", "TMUX", "TMUX_PANE", "STY", "COLUMNS", "LINES", "OLDPWD"),
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"),
 )
+
+
+class Environments:
+    """The environment in which each window's harness was started. It has keys, and is never stored.
+
+    The daemon's memory and the window's launcher each have it, so it is lost only if both end.
+    """
+
+    def __init__(self, daemon: Daemon) -> None:
+        self._spawns = daemon.service(Spawns)
+        self.by_window: dict[str, Mapping[str, str]] = {}
+
+    async def of(self, window: Window | None) -> Mapping[str, str] | None:
+        if window and window.id not in self.by_window and window.launcher.is_alive:
+            env = await environment_of_process(window.launcher.pid)
+            if MARK in env:
+                self.by_window.setdefault(window.id, without_identity(env))
+        return self.by_window.get(window.id) if window else None
+
+    def forget_unused(self) -> None:
+        records = [r for each in self._spawns.table.values() for r in (each, each.earlier) if r]
+        for window_id in self.by_window.keys() - {
+            each.window.id for each in records if each.window
+        }:
+            del self.by_window[window_id]
 
 
 async def for_agent_of(caller: Caller) -> dict[str, str]:

@@ -51,6 +51,8 @@ async def handoff(caller: Caller, params: HandoffParams) -> Started:
         is_repeat = record and record.request_id == params.request_id and not record.handing_to
         if record and is_repeat and record.started:
             return record.started
+        if record and record.is_running:
+            engine = record.engine.succeeded_by(engine)
         return await hand_off(daemon, agent, engine, env, params)
 
 
@@ -93,7 +95,10 @@ async def hand_off(
                 prompt = INTERRUPTED if was_busy else ""
                 outcome = await _restore_old_harness(controller, session, record, env, prompt)
                 raise Refused(refusal.code, refusal.message, f"{outcome} {refusal.hint}") from None
-            spawns.update(agent, engine=engine, started=started, problem="", was_handed_off=True)
+            has_moved = record.was_handed_off or engine != record.engine
+            spawns.update(
+                agent, engine=engine, started=started, problem="", was_handed_off=has_moved
+            )
     finally:
         if not daemon.stopping.is_set():  # otherwise the next daemon finishes the handoff
             spawns.update(agent, handing_to=None)

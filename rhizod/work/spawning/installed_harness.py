@@ -75,6 +75,11 @@ class InstalledHarness:
         )
         for known in islice(own, 5):  # the latest sessions may have no transcript
             if await daemon.service(Catalog).find(known.key):
-                kind, _, session_id = known.key.partition(":")
-                return session_id if kind == self.harness.name else None
+                return await self.resumable(daemon, known.key)
         return None
+
+    async def resumable(self, daemon: Daemon, session_key: str) -> str | None:
+        """Return a session's id, if this harness can resume that session."""
+        kind, _, session_id = session_key.partition(":")
+        is_own = self.starter.resumes and kind == self.harness.name
+        return session_id if is_own and await daemon.service(Catalog).find(session_key) else None

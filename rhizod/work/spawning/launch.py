@@ -4,6 +4,7 @@ Each window runs a launcher (`rhizoctl/window.py`), which starts harnesses at th
 instruction and outlives them.
 """
 
+import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -29,6 +30,7 @@ from rhizod.harness.sessions.processes import Member
 from rhizod.harness.sessions.session import Session, observes
 from rhizod.work.dispatch import board_changes
 from rhizod.work.spawning import prompts, sandboxed_start, window_commands
+from rhizod.work.spawning.environment import Environments
 from rhizod.work.spawning.installed_harness import InstalledHarness
 from rhizod.work.spawning.records import Spawns, Started, Window
 from rhizod.work.spawning.tmux import Tmux
@@ -126,6 +128,11 @@ class WindowController:
                 if process != self.window.launcher:
                     process_exit.leave(session, process)
 
+    async def restart(self, installed: InstalledHarness, prompt: str, resume: str | None) -> None:
+        """Like `run`, for a record with `is_restarting`, which is cleared if the start succeeds."""
+        started = await self.run(installed, prompt, resume)
+        self._daemon.service(Spawns).update(self._agent, started=started, is_restarting=False)
+
     async def close(self, why: Literal["stopped", "unread"]) -> None:
         """End the harness, return the agent's task to the board, and end its session and window.
 
@@ -178,6 +185,7 @@ class WindowController:
             confinement=None,
             socket=Path(self._daemon.home.run, f"{self.window.id}.s"),
             has_own_worktree=record.has_own_worktree,
+            is_restart=record.is_restarting,
         )
         start = await sandboxed_start.confine(start, installed, record, worktree)
         if checkout and record.has_own_worktree:
@@ -193,6 +201,9 @@ class WindowController:
         self.awaited_session.expect(installed.harness)
         self._send_instructions(start, launch, env, umask)
         session, mode = await self._await_session(installed, start, launch, timeout or TIMEOUT)
+        self._daemon.service(Spawns).update(
+            self._agent, should_run=True, running_since=time.time(), outage=None
+        )
         tags = sorted({self._agent.project.name, *record.tags})
         await self._daemon.service(Presence).edit(self._agent, lambda card: {"tags": tags})
         lease = await board.lease_of(self._agent)
@@ -258,9 +269,10 @@ class WindowController:
             awaited_session.changed, exit_code = trio.Event(), self._channel.exit_code
             screen, now = await self._daemon.service(Tmux).screen(self.window), trio.current_time()
             screen_text, prompt = " ".join(screen.split()), " ".join(start.prompt.split())
-            # Dialogs are recognised by their text. A resumed session redraws its old conversation,
-            # which may contain the same text, so stop looking once that session has registered.
-            dialogs = {} if start.resume and awaited_session.session else starter.dialogs
+            # Dialogs are recognised by their text. An old conversation or a task's mail may contain
+            # the same text, so stop looking once a session that may show those has registered.
+            may_show_text = awaited_session.session and (start.resume or start.is_restart)
+            dialogs = {} if may_show_text else starter.dialogs
             for text, step in dialogs.items():
                 if text in screen_text and text not in prompt:
                     raise failure("is waiting for its user", step)
@@ -306,6 +318,8 @@ async def control_window(
             spawns.update(agent, window=window)
         finally:
             channels.opening -= 1
+    if env:
+        daemon.service(Environments).by_window[window.id] = env
     with channels.open(window) as channel:
         controller = WindowController(daemon, agent, window, channel)
         sessions.awaited.append(controller.awaited_session)
@@ -324,6 +338,7 @@ async def control_window(
             sessions.awaited.remove(controller.awaited_session)
             if (session := sessions.of(agent)) and not daemon.stopping.is_set():
                 release_session(session, window)
+            spawns.ring(record)
 
 
 def release_session(session: Session, window: Window) -> None:

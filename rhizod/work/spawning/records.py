@@ -13,10 +13,16 @@ from rhizod.core.agents.process import Process
 from rhizod.core.agents.roster import Agent
 from rhizod.core.agents.spawned import ConfinedAgent, knows_spawned, lists_confined
 from rhizod.core.config.team import UNATTENDED, Context, Engine
+from rhizod.core.daemon.projects import Projects
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.harness.sessions.interface import HARNESSES
+from rhizod.work.tasks.records import LossReason
 from rhizod.work.workspace.worktrees import Worktree
+
+CONVERSATIONS_KEPT = 50
+TOPIC = "spawning"
+"""Rings when something may differ from what should be running."""
 
 
 class Window(Model):
@@ -44,8 +50,15 @@ class Started(Model):
     resumed: bool = Field(description="It goes on with an earlier conversation.")
 
 
+class Outage(Model):
+    """Why an agent that should be running is not."""
+
+    reason: LossReason
+    since: float
+
+
 class Spawned(Model):
-    """The stored record of one spawned agent."""
+    """The stored record of one spawned agent: what should be running, and what was last started."""
 
     project_key: str
     name: str
@@ -57,7 +70,10 @@ class Spawned(Model):
     has_own_worktree: bool = False
     started_by: str | None = None
     """The session that spawned the agent, if a session did."""
+    should_run: bool = False
+    """True from a start until `stop`, or until the person quits the harness."""
     window: Window | None = None
+    running_since: float = 0
     request_id: str = ""
     started: Started | None = None
     """The result of request `request_id`. Unset while the agent is starting."""
@@ -74,9 +90,27 @@ class Spawned(Model):
     problem: str = ""
     """Why the automatic handoff failed."""
     problem_since: float = 0
+    is_restarting: bool = False
+    """The same harness is being started again, for another task or after a crash."""
+    conversations: dict[str, str] = {}
+    """The key of the session that last worked on each of its recent tasks, the latest last."""
+    ended_in_turn: bool = False
+    """Its last session ended in the middle of a turn."""
+    outage: Outage | None = None
+    crashes: list[float] = []
+    """When it crashed, for the latest series of quick crashes."""
+    last_screen: str = ""
+    """Its screen at the last crash, with secrets masked."""
+    overflows: list[float] = []
+    """When it was started afresh because its context was full, for the latest quick series."""
+
+    @property
+    def last_task(self) -> str | None:
+        return next(reversed(self.conversations), None)
 
     @property
     def is_running(self) -> bool:
+        """Whether its window is open. That outlasts a harness that is to be started again."""
         return bool(self.window and self.window.launcher.is_alive)
 
 
@@ -130,6 +164,21 @@ class Spawns:
         for key, record in self.table.items():
             if record.folder == folder and record.started and not record.is_running:
                 del self.table[key]
+
+    def note_conversation(self, agent: Agent, task_id: str, session_key: str) -> None:
+        """Record the agent's latest task, and the session that works on it."""
+        earlier = [each for each in self.find(agent).conversations.items() if each[0] != task_id]
+        latest = [*earlier, (task_id, session_key)][-CONVERSATIONS_KEPT:]
+        self.update(agent, conversations=dict(latest))
+
+    def ring(self, record: Spawned) -> None:
+        """Have the reconciler look at the record's project."""
+        if project := self._daemon.service(Projects).served.get(record.project_key):
+            project.ring(TOPIC)
+
+    def key_of_launcher(self, process: Process | None) -> str | None:
+        records = self.table.items()
+        return next((key for key, r in records if r.window and r.window.launcher == process), None)
 
     def follow_rename(self, old: Agent, new: Agent) -> None:
         if (record := self.get(old)) and record.is_running:

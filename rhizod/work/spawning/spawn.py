@@ -1,7 +1,6 @@
 """`spawn`: starting one agent, or the team."""
 
 import shlex
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -9,37 +8,34 @@ import trio
 from pydantic import AfterValidator, Field
 
 from rhizod.base import names
-from rhizod.base.rpc.errors import Invalid, Refused, RhizoError
-from rhizod.base.rpc.registry import Model, Params, method
+from rhizod.base.rpc.errors import Invalid, Refused
+from rhizod.base.rpc.registry import Params, method
 from rhizod.core.agents import person, roster
 from rhizod.core.agents.caller import RESERVED_NAMES, Caller
-from rhizod.core.agents.checkout import Checkout
 from rhizod.core.agents.lifecycle import MAX_TAGS
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.roster import Agent
-from rhizod.core.agents.wording import Wording
-from rhizod.core.config.team import Context, Engine, Member, Option
+from rhizod.core.config.team import UNATTENDED, Context, Engine, Member, Option
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.core.sharing.homes import Homes
 from rhizod.harness.sessions.live import Sessions
-from rhizod.work.dispatch import board_changes
-from rhizod.work.dispatch.assignments import Assignments
 from rhizod.work.spawning import (
-    cleanup,
     environment,
+    failed_starts,
     folders,
+    openings,
+    outages,
     prompts,
     sandboxed_start,
-    stop_methods,
     window_commands,
 )
 from rhizod.work.spawning.installed_harness import InstalledHarness
-from rhizod.work.spawning.launch import control_window, release_session
-from rhizod.work.spawning.records import Spawned, Spawns, Started, Window
-from rhizod.work.tasks import board, claims, preparation
+from rhizod.work.spawning.launch import control_window
+from rhizod.work.spawning.openings import Opening
+from rhizod.work.spawning.records import Spawned, Spawns, Started
+from rhizod.work.tasks import claims
 from rhizod.work.tasks.records import TaskId
 from rhizod.work.workspace.records import WorktreeRecords
-from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettings, TrustedSettingsStore
+from rhizod.work.workspace.trusted_settings import TrustedSettings, TrustedSettingsStore
 from rhizod.work.workspace.worktrees import Worktree
 
 _OF_ANY_HARNESS = {"tags", "context", "network"}
@@ -80,18 +76,28 @@ async def spawn(caller: Caller, params: SpawnAgentParams) -> Started:
     if params.task and params.prompt:
         raise Invalid("invalid_params", "It takes a task or a prompt.", "Give only one of them.")
     async with spawns.lock(agent := Agent(project, name)):
-        await recover(caller.daemon, agent)
-        if (earlier := spawns.get(agent)) and earlier.is_running and earlier.started:
-            if earlier.request_id == params.request_id:
-                return earlier.started
-            if not await _is_alive(agent):  # the harness has only just ended
-                await window_commands.close(earlier.window)
+        await failed_starts.recover(caller.daemon, agent)
+        earlier = spawns.get(agent)
+        is_repeat = earlier and earlier.is_running and earlier.request_id == params.request_id
+        if earlier and earlier.started and is_repeat:
+            return earlier.started
+        if earlier and await _has_ended_unnoticed(caller.daemon, agent, earlier):
+            await outages.note(caller.daemon, agent)
+            earlier = spawns.get(agent)
         if await _is_alive(agent):
             hint = f"Choose another name, or see it with `rhizoctl attach {shlex.quote(name)}`."
             raise Refused("name_taken", f"An agent named '{name}' is running.", hint)
-        if earlier and not earlier.is_running:  # the new record would lose track of this window
+        if earlier:  # the new record would lose track of this window
             await window_commands.close(earlier.window)
         return await _SpawnAttempt(caller, agent, params, earlier).run()
+
+
+async def _has_ended_unnoticed(daemon: Daemon, agent: Agent, record: Spawned) -> bool:
+    """Whether an agent that should be running has an outage that the reconciler has yet to note."""
+    if not record.should_run or record.outage:
+        return False
+    daemon.service(Sessions).restore(agent.project)
+    return not (window_commands.has_harness(daemon, record) and await _is_alive(agent))
 
 
 async def _is_alive(agent: Agent) -> bool:
@@ -127,25 +133,32 @@ class _SpawnAttempt:
         await sandboxed_start.require_possible(daemon, runnable, record)
         if params.task:
             await claims.require_claimable(daemon, agent, params.task)
-        resume = await self._conversation(runnable, record)
         self._require_capacity()
         self._spawns.table[agent.key], is_unused = record, True
         try:
             async with control_window(daemon, agent, env) as controller:
                 if team and record.has_own_worktree:
                     await self._prepare_worktree(team, record, env)
-                prompt = await self._prompt(record, controller.window)
+                opening = await self._opening(record, runnable)
                 try:
-                    started = await controller.run(runnable, prompt, resume, params.timeout)
+                    started = await controller.run(
+                        runnable, opening.prompt, opening.resume, params.timeout
+                    )
                 finally:
                     is_unused = not controller.awaited_session.has_started_turn
                 self._spawns.update(agent, started=started, is_new=False, earlier=None)
         except BaseException:
             if not daemon.stopping.is_set():  # otherwise the next daemon recovers the start
                 with trio.CancelScope(shield=True):
-                    await _undo(daemon, agent, is_unused=is_unused)
+                    await failed_starts.undo(daemon, agent, is_unused=is_unused)
             raise
         return started
+
+    @property
+    def _resumes_in_place(self) -> bool:
+        """Whether the agent was cut off in a folder that is no worktree of Rhizo's."""
+        earlier = self._earlier
+        return bool(earlier and earlier.outage and not earlier.has_own_worktree)
 
     async def _follow_move(self, team: TrustedSettings) -> None:
         """Update the previous record if the person has moved its worktree."""
@@ -167,7 +180,7 @@ class _SpawnAttempt:
         """Choose the agent's folder and engine, and return its new record, not yet stored."""
         params, earlier, project = self._params, self._earlier, self._agent.project
         member = self._member()
-        if earlier and not params.here and can_reuse_folder:
+        if earlier and not params.here and (can_reuse_folder or self._resumes_in_place):
             folder, is_own = earlier.folder, earlier.has_own_worktree
         elif params.here and self._caller.cwd:
             folder, is_own = self._caller.cwd, False
@@ -191,6 +204,7 @@ class _SpawnAttempt:
             started_by=self._caller.session,
             request_id=params.request_id,
             earlier=earlier,
+            conversations=earlier.conversations if earlier and earlier.folder == folder else {},
             was_handed_off=bool(
                 earlier and earlier.was_handed_off and earlier.engine.harness == member.harness
             ),
@@ -230,7 +244,10 @@ class _SpawnAttempt:
         # A model or a mode means nothing to another harness.
         general = {key: bases[0][key] for key in _OF_ANY_HARNESS} if bases else {}
         base = next((each for each in bases if harness in ("", each["harness"])), general)
-        return Member.model_validate(base | given)
+        member = Member.model_validate(base | given)
+        if bases and not member.mode and bases[0]["mode"] == UNATTENDED:
+            member.mode = UNATTENDED  # which every harness shares, and none may silently lose
+        return member
 
     def _require_capacity(self) -> None:
         """Raise if `max_spawned` agents are already running or starting.
@@ -284,106 +301,23 @@ class _SpawnAttempt:
         except Refused as refusal:
             await self._caller.warn(f"{refusal.message} {refusal.hint}")
 
-    async def _prompt(self, record: Spawned, window: Window) -> str:
-        """Return the agent's first prompt. If a task was given, claim it for the agent first."""
-        daemon, agent, params = self._daemon, self._agent, self._params
-        if params.prompt and not self._is_outside_sessions:
-            return prompts.from_agent((await self._caller.agent()).name, params.prompt)
-        if not params.task:
-            return prompts.from_user(params.prompt) if params.prompt else ""
-        checkout = await Checkout.read(record.folder)
-        claimed = await board_changes.assign(daemon, agent, window.launcher, checkout, params.task)
-        found = await board.fetch(daemon, agent.project, params.task, with_spec=True)
-        assert claimed.lease
-        daemon.service(Assignments).note_told(agent, found.task, claimed.lease)
-        await preparation.prepare(daemon, agent, found.task, checkout)
-        lands = (
-            self._trusted and self._trusted.branch and not daemon.service(Homes).of(agent.project)
-        )
-        return prompts.for_task(agent, found, Wording.of(daemon, agent), lands=bool(lands))
+    async def _opening(self, record: Spawned, runnable: InstalledHarness) -> Opening:
+        """Return how the agent begins. If it is to have a task, claim that for it first."""
+        daemon, agent, params, earlier = self._daemon, self._agent, self._params, self._earlier
+        is_in_place = bool(earlier and earlier.folder == record.folder)
+        if params.task:
+            opening = await openings.with_task(daemon, agent, record, runnable, params.task)
+            return opening if is_in_place else Opening(opening.prompt)
+        if earlier and earlier.outage and is_in_place and not params.prompt:
+            cut_off = record.model_copy(update={"ended_in_turn": earlier.ended_in_turn})
+            return await openings.after_outage(daemon, agent, cut_off, runnable)
+        prompt = ""
+        if params.prompt and self._is_outside_sessions:
+            prompt = prompts.from_user(params.prompt)
+        elif params.prompt:
+            prompt = prompts.from_agent((await self._caller.agent()).name, params.prompt)
+        return Opening(prompt, await self._conversation(runnable, record))
 
 
 def members_of(team: TrustedSettings | None) -> dict[str, Member]:
     return (team and team.settings.team) or {}
-
-
-async def _undo(daemon: Daemon, agent: Agent, *, is_unused: bool) -> None:
-    """Undo a failed start: restore the previous record, and remove a worktree made for the start.
-
-    The worktree is kept if the harness ran and left unsaved work there.
-    """
-    spawns = daemon.service(Spawns)
-    record = spawns.find(agent)
-    if record.earlier:
-        spawns.table[agent.key] = record.earlier
-    else:
-        del spawns.table[agent.key]
-    if not (record.is_new and (known := daemon.service(WorktreeRecords).at(record.folder))):
-        return
-    worktree = Worktree(
-        daemon, daemon.service(TrustedSettingsStore).of_repository(known.repository), known
-    )
-    with suppress(Refused):
-        is_ours = known.owner == "agent" and await worktree.exists()
-        if is_ours and (is_unused or not await worktree.unsaved_work()):
-            await worktree.remove()
-        await cleanup.delete_branches(daemon, worktree.team, record.name)
-
-
-async def recover(daemon: Daemon, agent: Agent) -> None:
-    """Complete or undo a start that an earlier daemon left unfinished. Hold the agent's lock."""
-    spawns, sessions = daemon.service(Spawns), daemon.service(Sessions)
-    if not (record := spawns.get(agent)) or record.started or record.handing_to:
-        return
-    sessions.restore(agent.project)
-    if record.window and record.is_running and (session := sessions.of(agent)):
-        release_session(session, record.window)
-        checkout, lease = await session.checkout(), await board.lease_of(agent)
-        started = Started(
-            agent=agent.name,
-            project=agent.project.name,
-            harness=session.kind,
-            session=session.key,
-            worktree=record.folder,
-            branch=(checkout and checkout.branch) or "",
-            mode=record.engine.mode or "unknown",
-            task=lease.name if lease else None,
-            resumed=False,
-        )
-        spawns.update(agent, started=started, is_new=False, earlier=None)
-        await daemon.service(Presence).edit(
-            agent, lambda card: {"tags": sorted({*card.tags, *record.tags})}
-        )
-    else:
-        await stop_methods.stop(daemon, agent)
-        await _undo(daemon, agent, is_unused=False)
-
-
-class TeamMemberResult(Model):
-    agent: str
-    started: Started | None = Field(default=None, description="Unset if it ran already, or failed.")
-    error: str | None = None
-
-
-@method("spawn.team", waits=True)
-async def spawn_team(caller: Caller, params: StartTimeoutParams) -> list[TeamMemberResult]:
-    """Start each member of the trusted `team` that is not running."""
-    await caller.project()
-    team = caller.daemon.service(TrustedSettingsStore).require(caller.repository)
-    if not (members := members_of(team)):
-        hint = f'Add a line such as `team.api = {{ harness = "claude" }}`, and {TRUST_HINT}'
-        raise Refused("no_team", "The trusted settings have no `team`.", hint)
-    outcomes = [TeamMemberResult(agent=name) for name in members]
-
-    async def start(outcome: TeamMemberResult) -> None:
-        asked = SpawnAgentParams.model_validate(params.model_dump() | {"name": outcome.agent})
-        try:
-            outcome.started = await spawn(caller, asked)
-        except RhizoError as error:
-            if error.code != "name_taken":
-                outcome.error = f"{error.message}\n{error.hint}"
-
-    async with trio.open_nursery() as nursery:
-        for outcome in outcomes:
-            nursery.start_soon(start, outcome)
-    return outcomes

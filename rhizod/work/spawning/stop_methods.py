@@ -45,7 +45,10 @@ async def stop_agents(caller: Caller, params: StopParams) -> list[StopResult]:
         records = [
             each
             for each in spawns.within(project)
-            if each.is_running or params.clean or window_commands.has_programs(each.window)
+            if each.is_running
+            or each.should_run
+            or params.clean
+            or window_commands.has_programs(each.window)
         ]
     if not all(caller.session and each.started_by == caller.session for each in records):
         person.require_outside_sessions(caller, "stop an agent that it did not spawn")
@@ -72,12 +75,16 @@ async def stop_agents(caller: Caller, params: StopParams) -> list[StopResult]:
 async def stop(daemon: Daemon, agent: Agent) -> None:
     """Stop a spawned agent and everything in its window. The caller must hold the agent's lock."""
     spawns, sessions = daemon.service(Spawns), daemon.service(Sessions)
-    if (record := spawns.get(agent)) and record.is_running:
-        spawns.update(agent, handing_to=None)
+    if not spawns.get(agent):
+        return
+    record = spawns.update(
+        agent, should_run=False, handing_to=None, is_restarting=False, outage=None, crashes=[]
+    )
+    if record.is_running:
         sessions.restore(agent.project)
         async with control_window(daemon, agent) as controller:
             await controller.close("stopped")
-    elif record:
+    else:
         # A harness that crashed may have left programs running.
         await window_commands.close(record.window)
 

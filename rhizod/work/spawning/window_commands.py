@@ -1,6 +1,7 @@
 """Tells a window's launcher (`rhizoctl/window.py`) what to run, and ends what it runs."""
 
 import math
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -14,7 +15,10 @@ from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.process import Process
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.work.spawning.records import Spawns, Window
+from rhizod.work.spawning.records import Spawned, Spawns, Window
+
+QUIT_CODES = (0, -signal.SIGINT, 128 + signal.SIGINT)
+"""The exit codes of a harness that its user has quit. Any other end is a crash."""
 
 
 class LauncherInstruction(Model):
@@ -83,10 +87,16 @@ class LauncherChannels:
         self.by_window: dict[str, LauncherChannel] = {}
         self.opening = 0
         """How many windows tmux is opening. A launcher may call before its window is recorded."""
+        self.unoccupied: dict[str, int | None] = {}
+        """The windows whose launcher has nothing to run and no channel, with the last exit code."""
+        self.opened = trio.Event()
+        """Set, and replaced, whenever a channel opens."""
 
     @contextmanager
     def open(self, window: Window) -> Iterator[LauncherChannel]:
         channel = self.by_window[window.id] = LauncherChannel()
+        self.opened.set()
+        self.opened = trio.Event()
         try:
             yield channel
         finally:
@@ -108,6 +118,12 @@ async def close(window: Window | None) -> None:
         await trio.to_thread.run_sync(process_tree.stop_marked, window.id)
 
 
+def has_harness(daemon: Daemon, record: Spawned) -> bool:
+    """Whether the agent's window is open, and its harness has not ended there."""
+    unoccupied = daemon.service(LauncherChannels).unoccupied
+    return bool(record.window and record.is_running and record.window.id not in unoccupied)
+
+
 def has_programs(window: Window | None) -> bool:
     """Whether anything that was started in a window still runs."""
     return bool(window and process_tree.marked(window.id))
@@ -122,19 +138,33 @@ class NextOrderParams(Params):
 async def next_order(caller: Caller, params: NextOrderParams) -> LauncherInstruction | None:
     """Return the next instruction for the launcher in a spawned agent's window.
 
-    Only that launcher calls this. If the result is null, it exits.
+    Only that launcher calls this. After a crash it waits here until the harness is started again.
+    If the result is null, it exits.
     """
-    channels, launcher_process = (
-        caller.daemon.service(LauncherChannels),
-        Process.find(caller.connection.pid),
-    )
-    while True:
-        records = caller.daemon.service(Spawns).table.values()
-        record = next(
-            (r for r in records if r.window and r.window.launcher == launcher_process), None
-        )
-        if record and record.window and (channel := channels.by_window.get(record.window.id)):
-            return await channel.receive(params.ended)
-        if not (record.handing_to if record else channels.opening):
+    spawns, channels = caller.daemon.service(Spawns), caller.daemon.service(LauncherChannels)
+    launcher = Process.find(caller.connection.pid)
+    while not (key := spawns.key_of_launcher(launcher)):
+        if not channels.opening:
             return None
-        await trio.sleep(0.01)  # a channel is about to open for this launcher
+        await trio.sleep(0.01)  # its window is about to be recorded
+    record = spawns.table[key]
+    assert record.window
+    window_id = record.window.id
+    is_ended_by_rhizo = window_id in channels.by_window or record.handing_to or record.is_restarting
+    if params.ended in QUIT_CODES and not (is_ended_by_rhizo or record.outage):
+        spawns.table[key] = record.model_copy(update={"should_run": False})
+    while key := spawns.key_of_launcher(launcher):
+        record = spawns.table[key]
+        if channel := channels.by_window.get(window_id):
+            if instruction := await channel.receive(params.ended):
+                return instruction
+        elif record.should_run or record.handing_to:
+            channels.unoccupied[window_id] = params.ended
+            spawns.ring(record)
+            try:
+                await channels.opened.wait()
+            finally:
+                channels.unoccupied.pop(window_id, None)
+        else:
+            break
+    return None

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from rhizoctl.common.priorities import DEFAULT_PRIORITY
-from rhizod.work.tasks.records import Attempt, HistoryEntry, PlanItem, SessionUsage
+from rhizod.work.tasks.records import Attempt, HistoryEntry, LossReason, PlanItem, SessionUsage
 
 # Commands of whoever plans the work
 
@@ -118,11 +118,11 @@ class SetAside:
 
 
 @dataclass(frozen=True)
-class LossExplained:
-    """Why an agent that lost its lease went away."""
+class HolderLost:
+    """A spawned agent has ended by itself. Its lease may have ended already."""
 
     agent: str
-    reason: Literal["crashed", "rebooted"]
+    reason: LossReason
 
 
 @dataclass(frozen=True)
@@ -237,7 +237,7 @@ Event = (
     | TakenBack
     | Halted
     | SetAside
-    | LossExplained
+    | HolderLost
     | Declined
     | Completed
     | CompletionDeferred

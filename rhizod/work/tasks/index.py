@@ -19,6 +19,7 @@ Group = Literal["ready", "blocked", "active", "completed", "cancelled"]
 class Rank(NamedTuple):
     """A task's place in the order in which ready tasks are given out. The least goes first."""
 
+    is_new_work: bool
     priority: int
     negated_chain_length: int
     created_at: float
@@ -53,7 +54,8 @@ class TaskIndex:
         return sorted(map(self.tasks.__getitem__, self.groups[group]), key=age_order)
 
     def rank(self, task: StoredTask) -> Rank:
-        return Rank(task.priority, -self._chains[task.id], task.created_at, task.id)
+        chain = self._chains[task.id]
+        return Rank(not task.has_come_back, task.priority, -chain, task.created_at, task.id)
 
     def blockers(self, task: StoredTask) -> list[str]:
         """The ids of a task's dependencies that are not completed."""

@@ -76,7 +76,9 @@ class Situation:
             return cause
         # A task that has never been tried is only waiting for a worker to appear.
         task = self.task
-        was_tried = task.dispatches or (task.target and task.declined_by)
+        was_tried = bool(task.dispatches or (task.target and task.declined_by))
+        if task.last_release and task.last_release.reason in ("crashing", "rebooted"):
+            was_tried = True
         if was_tried and task.last_release and not any(map(self.may_go_to, workers)):
             return f"{self._last_release}, and no other agent can take it"
         return ""

@@ -18,6 +18,8 @@ Phase = Literal["new", "open", "offered", "working", "completed", "cancelled"]
 """The states of the machine. `open` means that nobody holds the task. What callers see as `state`
 and `stage` is derived from the phase, the task's dependencies and the agents that are alive."""
 
+LossReason = Literal["crashed", "crashing", "rebooted"]
+"""Why a spawned agent ended by itself. `crashing` is several quick crashes in a row."""
 EndReason = Literal[
     "yielded",
     "unread",
@@ -27,8 +29,7 @@ EndReason = Literal[
     "failed_landings",
     "halted",
     "submitted",
-    "crashed",
-    "rebooted",
+    LossReason,
 ]
 
 
@@ -241,6 +242,17 @@ class StoredTask(FrozenModel):
     def cost(self, now: float) -> Cost:
         """The cost of all attempts so far."""
         return sum((each.cost(now) for each in self.attempts), self.earlier_cost or Cost())
+
+    @property
+    def is_submitted(self) -> bool:
+        """An open landing has all that the task now asks for."""
+        return bool(self.landings) and self.landings[-1].revision == self.revision
+
+    @property
+    def has_come_back(self) -> bool:
+        """Its work was submitted, and is to be mended or continued."""
+        release = self.last_release
+        return bool(self.failed_landings or (release and release.reason == "submitted"))
 
     @property
     def has_begun(self) -> bool:

@@ -3,7 +3,8 @@
     new ──Created──► open ──Claimed──► offered ──Started──► working
                       ▲                   │                    │
                       ├───────────────────┴────────────────────┘
-                      │   Yielded, TakenBack, Halted, SetAside, LeaseEnded, a third failed landing
+                      │   Yielded, TakenBack, Halted, SetAside, HolderLost, LeaseEnded, or a
+                      │   third failed landing
              Reopened, or Reverted
                       │
           completed or cancelled ◄── Completed, Cancelled, or a landing of the current revision
@@ -72,7 +73,7 @@ REPORTS: dict[type[Event], set[Phase]] = {
     events.Halted: HELD,
     events.SetAside: HELD,
     events.LeaseEnded: HELD,
-    events.LossExplained: {"open"},
+    events.HolderLost: OPEN,
     events.Declined: OPEN,
     events.StallAnnounced: OPEN,
     events.Renamed: OPEN,
@@ -93,6 +94,7 @@ RELEASES: dict[EndReason, str] = {
     "halted": "was stopped by Rhizo",
     "submitted": "submitted it and went on to another task",
     "crashed": "crashed",
+    "crashing": "keeps crashing",
     "rebooted": "ended together with the daemon, as in a reboot",
 }
 """Why a holder stopped holding a task, to follow the holder's name in a sentence."""
@@ -177,12 +179,12 @@ class _Transition:
                 self._release("halted", f"The task waits, since {event.cause}.")
                 self._set(on_hold=event.cause)
             case events.SetAside():
-                if self.task.landings:
+                if self.task.is_submitted:
                     self._release("submitted")
             case events.LeaseEnded():
                 self._release("lost")
-            case events.LossExplained():
-                self._explain_loss(event)
+            case events.HolderLost():
+                self._lose_holder(event)
             case events.Declined():
                 self._decline(event.agent)
             case events.Completed():
@@ -407,11 +409,17 @@ class _Transition:
             self.effects.append(EndLease(is_expected=True))
             self.effects.append(Publish("yielded" if reason == "yielded" else "returned", holder))
 
-    def _explain_loss(self, event: events.LossExplained) -> None:
-        if self.task.last_release == Release(agent=event.agent, reason="lost"):
-            self._set(last_release=Release(agent=event.agent, reason=event.reason))
+    def _lose_holder(self, event: events.HolderLost) -> None:
+        task, agent = self.task, event.agent
+        if task.is_held and task.worker == agent:
+            self._release(event.reason)
+        elif not task.is_held and task.last_release == Release(agent=agent, reason="lost"):
+            self._set(last_release=Release(agent=agent, reason=event.reason))
+            self._record("released", agent, f"It {RELEASES[event.reason]}.")
+        else:
+            return
+        if event.reason != "crashing":  # which the task may be causing
             self._refund_dispatch()
-            self._record("released", event.agent, f"It {RELEASES[event.reason]}.")
 
     def _refund_dispatch(self) -> None:
         """An attempt that ended through no fault of the task does not count towards the limit."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import Field
 
 from rhizod.base import git
-from rhizod.base.git import NO_HOOKS, Git
+from rhizod.base.git import NO_HOOKS
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model
 from rhizod.core.agents.checkout import Checkout
@@ -16,7 +16,7 @@ from rhizod.core.agents.spawned import is_spawned
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.holder import DaemonActor, Holder
 from rhizod.core.sharing.home_calls import home_call
-from rhizod.work.tasks import changes, events
+from rhizod.work.tasks import changes, events, spawned_workers
 from rhizod.work.tasks.board import TaskParams
 from rhizod.work.tasks.changes import TaskChange
 from rhizod.work.tasks.records import StoredTask
@@ -24,6 +24,16 @@ from rhizod.work.workspace import branches, submodules
 from rhizod.work.workspace.snapshots import snapshot
 from rhizod.work.workspace.updates import move_to_trunk
 from rhizod.work.workspace.worktrees import Worktree
+
+BRANCHES_REMEMBERED = 100
+_QUIT_OPERATION = (
+    ("rebase", "--quit"),
+    ("am", "--quit"),
+    ("cherry-pick", "--quit"),
+    ("bisect", "reset", "HEAD"),
+)
+"""Git commands that forget an operation in progress, and change no file. Those that do not apply
+fail harmlessly."""
 
 
 class WorktreeUse(Model):
@@ -33,6 +43,8 @@ class WorktreeUse(Model):
     task: str
     began_empty: bool = False
     """Rhizo gave the task to an agent there, and the worktree held no other work at the time."""
+    branches: list[str] = []
+    """The branches that Rhizo has made there for tasks and has yet to delete, the latest last."""
 
 
 class WorktreeUses:
@@ -46,9 +58,13 @@ class _EarlierWork:
     """The commits and files that an earlier holder of the task left."""
 
     head: str
-    worktree: Git | None = None
+    worktree: Worktree | None = None
     """The worktree that still has this work checked out, if any."""
     is_dirty: bool = False
+    branch: str = ""
+    """The task's branch, if it is checked out nowhere and so can be used again."""
+    files: str = ""
+    """A commit on top of `head` in which Rhizo kept the files that were not committed."""
 
 
 @dataclass(frozen=True)
@@ -63,32 +79,34 @@ class WorktreePreparation:
     notes: list[str]
 
     async def run(self) -> None:
-        worktree, use = (
-            self.worktree,
-            WorktreeUse(project_key=self.worker.project.key, task=self.task.id),
-        )
+        worktree, uses = self.worktree, self.daemon.service(WorktreeUses).table
+        former = self._use_of(worktree.folder)
+        use = WorktreeUse(project_key=self.worker.project.key, task=self.task.id)
+        use.branches = former.branches if former else []
         before = await worktree.git.commit("HEAD")
         # One worktree may be moving on while another copies from it.
         async with self.daemon.service(Presence).lock(f"worktrees {self.checkout.key}"):
             try:
                 work = await self._earlier_work()
-                if self._is_ours and self._task_in(worktree.folder) != self.task.id:
-                    await self._start_branch(work)
+                is_next_task = self._is_ours and not (former and former.task == self.task.id)
+                if is_next_task and (branch := await self._switch_branch(former, work)):
+                    use.branches = [*await self._delete_finished(use.branches, branch), branch]
                 if advice := await move_to_trunk(worktree):
                     self.notes.append(advice)
                 use.began_empty = await self._begins_empty()
             finally:
-                self.daemon.service(WorktreeUses).table[str(worktree.folder)] = use
+                uses[str(worktree.folder)] = use
         if self._is_ours or await worktree.git.commit("HEAD") != before:
             self.notes.extend(await worktree.prepare())
 
     @property
     def _is_ours(self) -> bool:
         """Whether Rhizo made this worktree. No other is moved to another branch."""
+        is_on_our_branch = (self.checkout.branch or "").startswith(branches.PREFIX)
         return (
             is_spawned(self.daemon, self.worker)
             and self.worktree.record.owner == "agent"
-            and (self.checkout.branch or "").startswith(branches.PREFIX)
+            and (is_on_our_branch or bool(self._use_of(self.worktree.folder)))
         )
 
     async def _begins_empty(self) -> bool:
@@ -101,9 +119,6 @@ class WorktreePreparation:
     def _use_of(self, folder: Path) -> WorktreeUse | None:
         use = self.daemon.service(WorktreeUses).table.get(str(folder))
         return use if use and use.project_key == self.worker.project.key else None
-
-    def _task_in(self, folder: Path) -> str | None:
-        return use.task if (use := self._use_of(folder)) else None
 
     async def _earlier_work(self) -> _EarlierWork | None:
         """What the last holder left, if that is surely its work on this task and nobody else's."""
@@ -122,53 +137,104 @@ class WorktreePreparation:
             if there.record.owner != "agent" and not (use and use.began_empty):
                 return None
             head = await there.git.commit("HEAD")
-            return _EarlierWork(head, there.git, bool(files)) if head else None
+            await there.export(head)
+            return _EarlierWork(head, there, bool(files)) if head else None
         if old and old.branch == last.branch:  # it left nothing, or has another task's work on top
             return None
-        is_ours = last.branch.startswith(branches.PREFIX)
-        head = await self.worktree.git.tip(last.branch) if is_ours else None
-        return _EarlierWork(head) if head else None
+        return await self._work_on(last.branch) if last.branch.startswith(branches.PREFIX) else None
 
-    async def _commit_unfinished_work(self, message: str) -> None:
-        """Commit the worktree's changes. Those in submodules are stashed there instead."""
-        own = self.worktree.git
-        for folder in await submodules.stash(own, message):
-            self.notes.append(f"Your earlier changes in {folder} are in its `git stash`.")
-        await own.text(*NO_HOOKS, "reset", "--quiet", await snapshot(own, message), "--")
+    async def _work_on(self, branch: str) -> _EarlierWork | None:
+        repository = self.worktree.trunk.git
+        if not (tip := await repository.tip(branch)):
+            return None
+        is_in_use = any(each.branch == branch for each in await repository.worktrees())
+        reusable = "" if is_in_use else branch
+        shown = await repository.text("rev-list", "-1", "--no-commit-header", "--format=%P %s", tip)
+        parent, _, subject = shown.partition(" ")
+        if subject == _unfinished_subject(self.task.id):
+            return _EarlierWork(parent, is_dirty=True, branch=reusable, files=tip)
+        return _EarlierWork(tip, branch=reusable)
 
-    async def _start_branch(self, work: _EarlierWork | None) -> None:
-        """Start a new branch for the task, from a copy of `work` or else from the trunk."""
-        worktree, former = self.worktree, self._task_in(self.worktree.folder)
-        own, trunk = worktree.git, worktree.trunk
+    async def _switch_branch(self, former: WorktreeUse | None, work: _EarlierWork | None) -> str:
+        """Move to the task's branch, with `work` or else the trunk, and return that branch.
+
+        Returns an empty string if the task is to be done on the branch that is checked out.
+        """
+        worktree, own, trunk = self.worktree, self.worktree.git, self.worktree.trunk
         if work and not work.is_dirty and await trunk.has(work.head):
             work = None
-        is_dirty = bool(former and await worktree.uncommitted())
-        if not (work or is_dirty):
-            # If no task came before, commits in the worktree may be meant for this task.
-            head = await own.text("rev-parse", "HEAD")
-            if await trunk.has(head) or not (former or await trunk.adds_nothing(head)):
-                return
-        if operation := await own.operation():
+        if former:
+            await self._leave(former)
+        elif operation := await own.operation():
             raise Refused("operation_in_progress", f"A {operation} is in progress there.", "")
-        if former and is_dirty:
-            await self._commit_unfinished_work(f"Keep unfinished work on task {former}")
-        head = files = work.head if work else await trunk.start()
-        if work and work.worktree:
-            await submodules.fetch_from(own, work.worktree)
-            if work.is_dirty:
-                files = await snapshot(work.worktree, f"Copy work on task {self.task.id}")
-        branch = await branches.unused_name(own, f"{self.worker.name}-{self.task.id}")
-        await worktree.move(files, branch)
-        if files != head:  # what was not committed there is not committed here either
-            await own.text(*NO_HOOKS, "reset", "--quiet", head, "--")
-        contents = "a copy of that work" if work else "the landed code"
-        stays = f" Your earlier work stays on {self.checkout.branch}." if former else ""
-        self.notes.append(
-            f"Your worktree is now on the new branch {branch}, with {contents}.{stays}"
-        )
+        await worktree.export()
+        head = await own.text("rev-parse", "HEAD")
+        if has_landed := await trunk.has(head):
+            if not (work or spawned_workers.starts_tasks_afresh.call(self.daemon, self.worker)):
+                return ""
+        elif not (work or former or await trunk.adds_nothing(head)):
+            return ""  # no task came before, so its commits may be meant for this one
+        stays = "" if has_landed else f" Your earlier work stays on {await own.branch()}."
+        name = f"{self.worker.name}-{self.task.id}"
+        branch = (work and work.branch) or await branches.unused_name(trunk.git, name)
+        await self._check_out(branch, work)
+        contents = "the work on it so far" if work else "the landed code"
+        self.notes.append(f"Your worktree is now on the branch {branch}, with {contents}.{stays}")
         await _note_branch(
             DaemonActor(self.daemon, self.worker), NoteBranchParams(id=self.task.id, branch=branch)
         )
+        return branch
+
+    async def _check_out(self, branch: str, work: _EarlierWork | None) -> None:
+        own = self.worktree.git
+        head = work.head if work else await self.worktree.trunk.start()
+        files = (work and work.files) or head
+        if work and (there := work.worktree):
+            await submodules.fetch_from(own, there.git)
+            if work.is_dirty:
+                files = await snapshot(there.git, _unfinished_subject(self.task.id))
+                await there.export(files)
+        await self.worktree.move(files, branch)
+        if files != head:  # what was not committed there is not committed here either
+            await own.text(*NO_HOOKS, "reset", "--quiet", head, "--")
+
+    async def _leave(self, former: WorktreeUse) -> None:
+        """Commit all that the former task left. Changes in submodules are stashed there instead."""
+        own, subject = self.worktree.git.with_options(*NO_HOOKS), _unfinished_subject(former.task)
+        operation = await own.operation()
+        if operation or not (await own.branch() or "").startswith(branches.PREFIX):
+            await self._return_to_branch(former, is_midway=bool(operation))
+        if operation or await self.worktree.uncommitted():
+            for folder in await submodules.stash(own, subject):
+                self.notes.append(f"Your earlier changes in {folder} are in its `git stash`.")
+            await own.text("reset", "--quiet", await snapshot(own, subject), "--")
+        if operation:
+            for command in _QUIT_OPERATION:
+                await own.run(*command)
+
+    async def _return_to_branch(self, former: WorktreeUse, *, is_midway: bool) -> None:
+        """Put HEAD on a branch of Rhizo's, and leave the files and the index as they are.
+
+        That is the former task's branch if HEAD only adds to it, and otherwise a new one.
+        """
+        own, branch = self.worktree.git.with_options(*NO_HOOKS), "".join(former.branches[-1:])
+        tip = await own.tip(branch) if branch and not is_midway else None
+        if not (tip and await own.contains("HEAD", tip)):
+            name = f"{self.worker.name}-{former.task}-unfinished"
+            branch = await branches.unused_name(own, name)
+        await own.text("update-ref", f"refs/heads/{branch}", "HEAD")
+        await own.text("symbolic-ref", "HEAD", f"refs/heads/{branch}")
+
+    async def _delete_finished(self, made: list[str], current: str) -> list[str]:
+        """Delete the branches of earlier tasks whose work has landed, and return the others."""
+        trunk, earlier = self.worktree.trunk, [each for each in made if each != current]
+        finished = await branches.finished(trunk, among=earlier) if earlier else []
+        await branches.delete(trunk.git, finished)
+        return [each for each in earlier if each not in finished][-BRANCHES_REMEMBERED:]
+
+
+def _unfinished_subject(task_id: str) -> str:
+    return f"Keep unfinished work on task {task_id}"
 
 
 class NoteBranchParams(TaskParams):

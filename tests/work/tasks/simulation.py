@@ -78,6 +78,10 @@ class Project:
     def held_by(self, name):
         return next((task for task, lease in self.leases.items() if lease.holder == name), None)
 
+    def can_begin(self, name):
+        held = self.held_by(name)
+        return not held or (self.sessions[name].worker.is_spawned and self.task(held).is_submitted)
+
     def apply(self, task_id, *news):
         """As `changes.change`: the lease's news comes first, and a refusal changes nothing."""
         task, effects = self.index.tasks.get(task_id) or StoredTask(id=task_id), []
@@ -188,9 +192,11 @@ class Project:
         return min(wait, self.snapshot().next_problem_in())
 
     def _give_out_tasks(self):
-        free = {name: each for name, each in self.sessions.items() if not self.held_by(name)}
+        free = {name: each for name, each in self.sessions.items() if self.can_begin(name)}
         ready = matching.candidates(self.snapshot(), [each.worker for each in free.values()])
         for task, name in matching.match(ready, [name for name in free if free[name].is_idle]):
+            if held := self.held_by(name):
+                self.apply(held, events.SetAside())
             assert self.claim(task.id, name, dispatched=True), "dispatch chose what is refused"
 
     def _supervise(self):
@@ -199,7 +205,7 @@ class Project:
             ended = self.assignments.pop(token)
             if session := self.sessions.get(ended.agent):
                 session.has_unread_task = False
-                if ended.reminded_after is not None:
+                if supervision.has_declined(ended, self.task(ended.task)):
                     self.apply(ended.task, events.Declined(ended.agent))
         for task_id, lease in list(self.leases.items()):
             if session := self.sessions.get(lease.holder):

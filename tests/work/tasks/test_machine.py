@@ -19,7 +19,7 @@ from rhizod.work.landing import state as landing_state
 from rhizod.work.tasks import events, index, readiness, state
 from rhizod.work.tasks.index import TaskIndex
 from rhizod.work.tasks.readiness import Worker
-from rhizod.work.tasks.records import Attempt, HistoryEntry, PlanItem, SessionUsage
+from rhizod.work.tasks.records import Attempt, HistoryEntry, LossReason, PlanItem, SessionUsage
 from tests.work.tasks.simulation import MOST_DISPATCHES, Project
 
 IDS = "abcde"
@@ -33,6 +33,7 @@ STATES = {
     "cancelled": {"CANCELLED"},
 }
 RESULT = events.ResultGiven("ana", "It is 42.")
+HALTED = events.Halted("it went over its budget")
 CHOICE = st.sampled_from(range(60))
 
 
@@ -144,7 +145,10 @@ class Board(RuleBasedStateMachine):
         self.project.apply(task_id, events.Moved(f"b{number}"), events.Progressed(f"{number}%"))
 
     @precondition(has_holder)
-    @rule(number=CHOICE, event=st.sampled_from([events.Yielded("no"), events.TakenBack("stopped")]))
+    @rule(
+        number=CHOICE,
+        event=st.sampled_from([events.Yielded("no"), events.TakenBack("stopped"), HALTED]),
+    )
     def give_up(self, number, event):
         self.project.apply(self.holding(number)[0], event)
 
@@ -179,9 +183,17 @@ class Board(RuleBasedStateMachine):
         self.project.start(name, *tags, spawned=spawned)
 
     @precondition(has_session)
-    @rule(who=CHOICE)
-    def die(self, who):
-        self.project.kill(pick(self.project.sessions, who))
+    @rule(who=CHOICE, reason=st.sampled_from([None, *get_args(LossReason)]), early=st.booleans())
+    def die(self, who, reason, early):
+        """The cause may be known before the lease has ended, or only afterwards."""
+        project = self.project
+        task_id = project.held_by(name := pick(project.sessions, who))
+        if task_id and reason and early:
+            project.apply(task_id, events.HolderLost(name, reason))
+        project.kill(name)
+        if task_id and reason:
+            task = project.apply(task_id, events.HolderLost(name, reason))
+            assert task.last_release.reason == reason
 
     @precondition(has_holder)
     @rule(number=CHOICE)
@@ -289,7 +301,7 @@ class Board(RuleBasedStateMachine):
         project.run_daemon()
         assert at_rest == self.tasks, "something was due, and the daemon had not asked to run"
         for name, session in project.sessions.items():
-            if session.is_idle and not project.held_by(name):
+            if session.is_idle and project.can_begin(name):
                 assert not self.expected_for(session.worker), "an idle agent was left without work"
         if seconds == 700:
             self.check_that_nothing_is_stuck_in_silence()
@@ -331,7 +343,7 @@ class Board(RuleBasedStateMachine):
             if (task.target in names if task.target else worker.is_spawned or worker.is_asking)
             if worker.name not in task.declined_by
             if task.dispatches < MOST_DISPATCHES and task.failed_landings < 3
-            if not task.awaits_instructions
+            if not task.awaits_instructions and (worker.is_asking or not task.on_hold)
         }
 
     @invariant()
@@ -356,14 +368,16 @@ class Board(RuleBasedStateMachine):
                 assert {self.project.stage(each) for each in offered} <= {"ready"}
 
     @invariant()
-    def tasks_are_offered_by_priority_then_chain_then_age(self):
+    def tasks_are_offered_rework_first_then_by_priority_then_chain_then_age(self):
         def chain(task):
             behind = (e for e in self.tasks.values() if e.is_open and task.id in e.depends_on)
             return max((1 + chain(each) for each in behind), default=0)
 
         snapshot, script = self.project.snapshot(), Worker(name="script", is_asking=True)
         tasks = map(self.tasks.get, self.expected_for(script))
-        expected = sorted((e.priority, -chain(e), e.created_at, e.id) for e in tasks)
+        expected = sorted(
+            (not e.has_come_back, e.priority, -chain(e), e.created_at, e.id) for e in tasks
+        )
         first = snapshot.available_to(script, 1)[:1]
         assert [each.id for each in first] == [each[-1] for each in expected[:1]]
 

@@ -1,0 +1,90 @@
+"""A conversation for each task: between two tasks, a spawned agent's harness is started again.
+
+The window's launcher keeps the agent alive meanwhile, so it keeps its name, mail and leases.
+"""
+
+from collections.abc import Mapping
+
+from rhizod.base.rpc.errors import RhizoError
+from rhizod.core.agents import roster
+from rhizod.core.agents.roster import Agent
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.harness.sessions.delivery.context_batches import BatchSlot
+from rhizod.harness.sessions.live import Sessions
+from rhizod.harness.sessions.session import Session
+from rhizod.work.dispatch.assignments import TaskSender, in_conversation_of, on_assigned
+from rhizod.work.dispatch.supervision import Assignment
+from rhizod.work.spawning import openings, outages
+from rhizod.work.spawning.environment import Environments
+from rhizod.work.spawning.installed_harness import InstalledHarness
+from rhizod.work.spawning.launch import control_window
+from rhizod.work.spawning.records import Spawned, Spawns
+from rhizod.work.tasks import spawned_workers
+from rhizod.work.tasks.records import StoredTask
+
+PROMPT = "[RHIZO] You have a task. It comes as mail, with this prompt or as soon as this turn ends."
+
+
+@in_conversation_of.provide
+async def send_in_own_conversation(session: Session, task: StoredTask, send: TaskSender) -> bool:
+    daemon, agent, spawns = session.daemon, session.agent, session.daemon.service(Spawns)
+    record = spawns.get(agent)
+    env = await daemon.service(Environments).of(record.window) if record else None
+    if not (record and record.is_running and env) or _belongs_in(session, record, task):
+        if spawns.get(agent):
+            spawns.note_conversation(agent, task.id, session.key)
+        await send()
+        return True
+    async with spawns.lock(agent):
+        if not daemon.service(Sessions).is_live(session):
+            return True
+        if session.state.busy or session.service(BatchSlot).batch:
+            return False  # mail came first
+        try:
+            await _restart_for(daemon, agent, task, env, send)
+        except RhizoError as error:
+            await outages.note_failed_start(daemon, agent, error)
+    return True
+
+
+def _belongs_in(session: Session, record: Spawned, task: StoredTask) -> bool:
+    """Whether a task is to be done in the conversation that is open."""
+    own = record.conversations.get(task.id) if len(task.attempts) > 1 else None
+    if record.context == "keep" or own == session.key:
+        return True
+    was_resumed = record.started and record.started.resumed
+    return not (own or was_resumed or session.state.seconds_worked)
+
+
+async def _restart_for(
+    daemon: Daemon, agent: Agent, task: StoredTask, env: Mapping[str, str], send: TaskSender
+) -> None:
+    spawns = daemon.service(Spawns)
+    async with control_window(daemon, agent) as controller:
+        record = spawns.update(agent, is_restarting=True)
+        spawns.note_conversation(agent, task.id, record.conversations.get(task.id, ""))
+        if entry := await roster.entry_of(agent):
+            spawns.update(agent, tags=entry.card.tags)
+        installed = await InstalledHarness.find(daemon, record.engine, env, record.folder)
+        await controller.end_programs()
+        is_sent = await send()
+        resume = await openings.conversation_for(daemon, agent, record, installed, task)
+        await controller.restart(installed, PROMPT if is_sent else "", resume)
+
+
+@on_assigned
+def note_conversation(session: Session, assignment: Assignment) -> None:
+    spawns = session.daemon.service(Spawns)
+    if assignment.is_told and spawns.get(session.agent):
+        spawns.note_conversation(session.agent, assignment.task, session.key)
+
+
+@spawned_workers.starts_tasks_afresh.provide
+def starts_tasks_afresh(daemon: Daemon, agent: Agent) -> bool:
+    return bool((record := daemon.service(Spawns).get(agent)) and record.context == "fresh")
+
+
+@spawned_workers.can_switch_branches.provide
+def can_switch_branches(daemon: Daemon, agent: Agent) -> bool:
+    record = daemon.service(Spawns).get(agent)
+    return bool(record and record.has_own_worktree and (record.is_running or record.should_run))
