@@ -25,7 +25,8 @@ from rhizod.harness.sessions.session import Session, observes
 from rhizod.work.dispatch import availability, board_changes, correspondence, messages, supervision
 from rhizod.work.dispatch.supervision import Action, Assignment, EndedTurn, HolderStatus
 from rhizod.work.landing.records import Landings
-from rhizod.work.tasks import board, completion, preparation
+from rhizod.work.landing.setbacks import setback_of
+from rhizod.work.tasks import board, completion, preparation, spawned_workers
 from rhizod.work.tasks.records import StoredTask
 from rhizod.work.tasks.worker_notes import WorkerNotes
 
@@ -175,8 +176,18 @@ class Assignments:
             say = Wording.of(daemon, worker)
             message = messages.assignment(worker, message_id, found, say, lands=lands)
             await self._send(worker, assignment, message)
+            await self._send_setback(worker, assignment, found.task)
         self._note_done(assignment, "send_task", found.task)
         return is_held
+
+    async def _send_setback(self, worker: Agent, assignment: Assignment, task: StoredTask) -> None:
+        """Say why the task's last landing did not land, if its author may have gone on by then."""
+        daemon, project = self._daemon, worker.project
+        landing = daemon.service(Landings).get("".join(task.ended_landings[-1:]))
+        if not (landing and (news := setback_of(daemon, landing, Wording.of(daemon, worker)))):
+            return
+        if spawned_workers.can_switch_branches.call(daemon, Agent(project, landing.agent)):
+            await self._send(worker, assignment, news.to(worker, assignment.message_id("setback")))
 
     async def _carry_out(
         self, action: Action, session: Session, assignment: Assignment, task: StoredTask

@@ -11,7 +11,7 @@ from rhizod.base.rpc.registry import Model
 from rhizod.bus.leases import transactions
 from rhizod.bus.leases.transactions import Transaction
 from rhizod.bus.mail import mailbox
-from rhizod.bus.mail.message import SYSTEM, Message, derive_id
+from rhizod.bus.mail.message import SYSTEM, derive_id
 from rhizod.core.agents import roster
 from rhizod.core.agents.roster import Agent
 from rhizod.core.agents.wording import Wording
@@ -22,8 +22,9 @@ from rhizod.work.landing import refs, review_request
 from rhizod.work.landing.findings import FindingsStore
 from rhizod.work.landing.queue import MergeQueues
 from rhizod.work.landing.records import TOPIC, Landings, StoredLanding
-from rhizod.work.landing.runs import GateRuns
+from rhizod.work.landing.setbacks import Notice, setback_of
 from rhizod.work.landing.task_updates import report_to_task
+from rhizod.work.tasks import spawned_workers
 from rhizod.work.tasks.views import Task
 from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
 
@@ -88,28 +89,21 @@ class _Report:
             await self._ask_for_review()
         elif landing.state == "landed":
             await self._report_landed(task)
-        elif landing.state == "rejected":
-            subject = f"{landing.id} was rejected"
-            await self._send(
-                landing.agent, subject, landing.detail, "review-feedback", landing.decided_by
-            )
-        elif landing.state == "cancelled" and landing.decided_by != landing.agent:
-            await self._tell_author("was cancelled", f"'{landing.decided_by}' withdrew it.")
-        elif landing.state == "conflict":
-            await self._tell_author(
-                f"conflicts with {landing.branch}",
-                "\n".join([f"Nothing was moved. {landing.detail}", *landing.files]),
-            )
-        elif landing.state == "failed":
-            advice = "Nothing was moved. Fix this, commit, and land again."
-            if landing.merged not in (None, landing.commit):
-                advice += f" It was checked merged with {landing.branch}, which has moved on."
-            await self._tell_author("failed", f"{advice}{self._where_output_is}\n{landing.detail}")
+        elif not landing.is_open:
+            # If the author has gone on, this comes to the task's next holder with the task.
+            if not self._has_author_gone_on(task) and (news := setback_of(daemon, landing, self._wording)):
+                await self._send(landing.agent, news.subject, news.body, news.kind, news.sender)
         elif landing.held_since:
             await self._tell_author(f"waits, since {landing.branch} is red", landing.detail)
         await transactions.change(
             self._daemon, self._project, TOPIC, self._report_id, _Emitted, self._emit
         )
+
+    def _has_author_gone_on(self, task: Task | None) -> bool:
+        """Whether the author has left the task, and may by now be in another's conversation."""
+        author = Agent(self._project, self._landing.agent)
+        is_left = task and task.state not in ("COMPLETED", "CANCELLED") and not task.lease
+        return bool(is_left) and spawned_workers.can_switch_branches.call(self._daemon, author)
 
     async def _emit(self, transaction: Transaction) -> _Emitted:
         landing = self._landing
@@ -145,14 +139,10 @@ class _Report:
         for entry in await roster.living(self._project):
             if entry.agent.name != landing.agent:
                 await self._send(entry.agent.name, subject, news, "merged", landing.agent)
+        if self._has_author_gone_on(task):
+            return
         if not self._is_watched or (landing.task and not is_done):
             await self._tell_author("has landed", body, quietly=is_done)
-
-    @property
-    def _where_output_is(self) -> str:
-        if not self._daemon.service(GateRuns).of_landing(self._landing):
-            return ""
-        return self._wording(f" `rhizoctl land log {self._landing.id}` has the full output.")
 
     @property
     def _wording(self) -> Wording:
@@ -170,10 +160,8 @@ class _Report:
     async def _send(
         self, to: str, subject: str, body: str, kind: str, sender: str | None = None
     ) -> None:
-        fields = {"sender": sender or SYSTEM, "to": to, "type": kind, "subject": subject}
-        # No character takes more than four bytes.
-        body = body[: self._project.settings.max_body_bytes // 4]
-        message = Message.write(self._project, id=message_id(self._landing), body=body, **fields)
+        notice = Notice(subject, body, kind, sender or SYSTEM)
+        message = notice.to(Agent(self._project, to), message_id(self._landing))
         try:
             await mailbox.post(
                 Agent(self._project, to), message, derive_id("to", message.id, to), force=True

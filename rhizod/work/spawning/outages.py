@@ -103,14 +103,11 @@ async def _last_screen(daemon: Daemon, record: Spawned) -> str:
 
 def _has_moved_elsewhere(daemon: Daemon, agent: Agent, record: Spawned) -> bool:
     """Whether the agent's name now belongs to a harness that runs outside its window."""
-    session, launcher = (
-        daemon.service(Sessions).of(agent),
-        record.window.launcher if record.window else None,
-    )
-    processes = [each.process for each in session.processes.members] if session else []
-    return any(
-        each.is_alive and launcher not in ancestry.iter_lineage(each.pid) for each in processes
-    )
+    session = daemon.service(Sessions).of(agent)
+    if not (session and (window := record.window)):
+        return False
+    living = (each.process for each in session.processes.members if each.process.is_alive)
+    return any(window.launcher not in ancestry.iter_lineage(each.pid) for each in living)
 
 
 async def _give_up(daemon: Daemon, agent: Agent) -> None:

@@ -55,8 +55,8 @@ class Crew:
         return self.host.client(session_id=started["session"], cwd=started["worktree"], env=env)
 
     def make(self, harness, trouble, text=""):
-        (file := self.host.folder / f"{harness}.{trouble}").write_text(text)
-        return file
+        (draft := self.host.folder / "trouble").write_text(text)
+        return draft.rename(self.host.folder / f"{harness}.{trouble}")
 
     def await_harness(self, name, harness):
         def runs():

@@ -1,7 +1,7 @@
 """A harness to spawn, as `pi` or `opencode`. It speaks as their plugins do, and has no model.
 
-It notes each start in `~/starts.jsonl`, and obeys the files `~/NAME.dialog`, `.exit` and `.limit`.
-It runs `~/NAME.sh` as an agent runs a command, and then removes that file.
+It notes each start in `~/starts.jsonl`, and obeys the files `~/NAME.dialog`, `.exit`, `.limit` and
+`.quit`. It runs `~/NAME.sh` as an agent runs a command, and then removes that file.
 """
 
 import json
@@ -28,8 +28,8 @@ with (home / "starts.jsonl").open("a") as file:
     print(
         json.dumps(start | {"cwd": str(Path.cwd()), "pid": os.getpid(), "id": session}), file=file
     )
-if (home / f"{harness}.exit").exists():
-    sys.exit("It cannot go on.")
+if (fault := home / f"{harness}.exit").exists():
+    sys.exit(f"It cannot go on. {fault.read_text()}")
 while (dialog := home / f"{harness}.dialog").exists():
     print(dialog.read_text(), flush=True)
     time.sleep(0.2)
@@ -57,10 +57,12 @@ print("The stand-in is ready.", flush=True)
 while True:  # its turn never ends, unless it meets a limit
     if (limit := home / f"{harness}.limit").exists():
         try:
-            report("interrupted", failure={"cause": "quota", "until": time.time() + 3600})
+            report("interrupted", failure={"cause": limit.read_text() or "quota", "until": time.time() + 3600})
             limit.unlink()
         except RhizoError:
             pass
+    if (told := home / f"{harness}.quit").exists():
+        sys.exit(told.unlink())
     if (script := home / f"{harness}.sh").exists():
         env = os.environ | {"RHIZO_SESSION_ID": f"{harness}:{session}"}
         subprocess.run(["bash", script], env=env, start_new_session=True, check=True)

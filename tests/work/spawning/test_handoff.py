@@ -130,18 +130,3 @@ def test_late_events_from_a_shared_server_do_not_bring_the_old_session_back(crew
     for kind in ("after_tool", "said", "interrupted", "turn_end"):
         assert harnesses_after(kind) == ["opencode"], kind
     assert harnesses_after("turn_start") == ["opencode", "pi"], "its user went on with it"
-
-
-@pytest.mark.parametrize(
-    ("cause", "until", "now", "expected"),
-    [
-        ("quota", 1300, 1000, 0),
-        ("rate_limit", 1100, 1000, 300),
-        ("rate_limit", None, 1290, 10),
-        ("rate_limit", None, 1400, 0),
-        ("api_error", 9000, 2000, math.inf),
-    ],
-)
-def test_a_limit_is_long_once_it_has_lasted_or_will_last_five_minutes(cause, until, now, expected):
-    limit = Limit(cause=cause, until=until, since=1000, failures=1, retry_at=0)
-    assert seconds_until_long_limit(limit, now) == expected

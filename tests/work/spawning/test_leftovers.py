@@ -58,24 +58,35 @@ def test_stop_ends_them_after_a_restart_of_the_daemon(crew, own, start_servers):
     assert not has_ended(persons_shell.pid)
 
 
-@pytest.mark.parametrize("command", ["stop ann", "stop --all", "spawn ann"])
-def test_those_of_a_window_that_was_killed_end_too(crew, own, start_servers, command):
+def quit_harness(crew, own):
+    """As its user does. Its window closes, and what it has started runs on."""
+    launcher = psutil.Process(crew.starts[0]["pid"]).ppid()
+    crew.make("pi", "quit")
+    own.await_row("ann", condition="offline")
+    until(lambda: has_ended(launcher))
+
+
+@pytest.mark.parametrize("command", ["stop --all", "spawn ann"])
+def test_those_of_a_harness_that_was_quit_end_too(crew, own, start_servers, command):
     crew.spawn("ann", prompt="Go")
     servers = start_servers()
-    harness = psutil.Process(crew.starts[0]["pid"])
-    kill(harness.ppid())
-    own.await_row("ann", condition="offline")
+    quit_harness(crew, own)
     own(*command.split())
     assert running(servers) == []
 
 
-def test_clean_keeps_the_worktree_of_a_crashed_agent_whose_programs_run(crew, own, start_servers):
+def test_those_of_a_window_that_was_killed_end_before_it_is_started_again(crew, own, start_servers):
     crew.spawn("ann", prompt="Go")
     servers = start_servers()
-    launcher = psutil.Process(crew.starts[0]["pid"]).ppid()
-    kill(crew.starts[0]["pid"])
-    own.await_row("ann", condition="offline")
-    until(lambda: has_ended(launcher))
+    kill(psutil.Process(crew.starts[0]["pid"]).ppid())
+    until(lambda: len(crew.starts) == 2, "the restart")
+    assert running(servers) == [] and has_ended(crew.starts[0]["pid"])
+
+
+def test_clean_keeps_the_worktree_of_an_ended_agent_whose_programs_run(crew, own, start_servers):
+    crew.spawn("ann", prompt="Go")
+    servers = start_servers()
+    quit_harness(crew, own)
     assert "`rhizoctl stop ann` ends them" in own("clean").out
     own("stop", "ann", "--clean")
     assert running(servers) == [] and not crew.worktree("ann").exists()

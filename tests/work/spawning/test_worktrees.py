@@ -274,7 +274,8 @@ def test_submodules_and_setup_follow_a_move_and_setups_files_are_not_work(crew, 
     Checkout(own, own.cwd / "lib").git(*FILE_PROTOCOL, "pull", "origin", "main")
     crew.shop.git("commit", "-am", "Update the library")
     shell.call("task.create", id="t", target="nobody")
-    assert not shell.call("task.claim", id="t")["notes"]
+    (note,) = shell.call("task.claim", id="t")["notes"]
+    assert note == "Your worktree is now on the branch rhizo/ann-t, with the landed code."
     assert (ann.read("built"), ann.git("status", "--short")) == ("two\n", "?? built")
     ann.commit({"a": "ann\n"})
     assert shell.call("land.wait", id=shell.call("land.submit")["id"])["state"] == "landed"
@@ -288,7 +289,7 @@ def test_setup_does_not_overwrite_an_included_file_that_the_agent_has_changed(cr
     ann.write({".env": "PORT=ann"})
     crew.shop.commit({"a": "new\n"})
     shell.call("task.create", id="t", target="nobody")
-    assert shell.call("task.claim", id="t")["notes"][0].endswith("undone: .env.")
+    assert shell.call("task.claim", id="t")["notes"][-1].endswith("undone: .env.")
     assert (ann.read("a"), ann.read(".env")) == ("new\n", "PORT=ann")
 
 
@@ -309,7 +310,7 @@ def test_a_move_that_a_filter_stops_is_undone(crew, own):
     for key, value in {"smudge": "false", "clean": "cat", "required": "true"}.items():
         crew.shop.git("config", f"filter.flaky.{key}", value)
     shell.call("task.create", id="t", target="nobody")
-    assert "was left as it is" in shell.call("task.claim", id="t")["notes"][0]
+    assert "was not made ready" in shell.call("task.claim", id="t")["notes"][0]
     assert (ann.head, ann.git("status", "--short")) == (head, "")
 
 
