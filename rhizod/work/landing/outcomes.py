@@ -91,7 +91,9 @@ class _Report:
             await self._report_landed(task)
         elif not landing.is_open:
             # If the author has gone on, this comes to the task's next holder with the task.
-            if not self._has_author_gone_on(task) and (news := setback_of(daemon, landing, self._wording)):
+            if not self._has_author_gone_on(task) and (
+                news := setback_of(daemon, landing, self._wording)
+            ):
                 await self._send(landing.agent, news.subject, news.body, news.kind, news.sender)
         elif landing.held_since:
             await self._tell_author(f"waits, since {landing.branch} is red", landing.detail)

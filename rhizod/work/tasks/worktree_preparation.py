@@ -43,8 +43,8 @@ class WorktreeUse(Model):
     task: str
     began_empty: bool = False
     """Rhizo gave the task to an agent there, and the worktree held no other work at the time."""
-    branches: list[str] = []
-    """The branches that Rhizo has made there for tasks and has yet to delete, the latest last."""
+    branches: dict[str, str] = {}
+    """By task, the branches that Rhizo has made there and has yet to delete, the latest last."""
 
 
 class WorktreeUses:
@@ -82,7 +82,7 @@ class WorktreePreparation:
         worktree, uses = self.worktree, self.daemon.service(WorktreeUses).table
         former = self._use_of(worktree.folder)
         use = WorktreeUse(project_key=self.worker.project.key, task=self.task.id)
-        use.branches = former.branches if former else []
+        use.branches = former.branches if former else {}
         before = await worktree.git.commit("HEAD")
         # One worktree may be moving on while another copies from it.
         async with self.daemon.service(Presence).lock(f"worktrees {self.checkout.key}"):
@@ -90,7 +90,8 @@ class WorktreePreparation:
                 work = await self._earlier_work()
                 is_next_task = self._is_ours and not (former and former.task == self.task.id)
                 if is_next_task and (branch := await self._switch_branch(former, work)):
-                    use.branches = [*await self._delete_finished(use.branches, branch), branch]
+                    made = former.branches if former else {}
+                    use.branches = await self._delete_finished(made, branch)
                 if advice := await move_to_trunk(worktree):
                     self.notes.append(advice)
                 use.began_empty = await self._begins_empty()
@@ -139,9 +140,10 @@ class WorktreePreparation:
             head = await there.git.commit("HEAD")
             await there.export(head)
             return _EarlierWork(head, there, bool(files)) if head else None
-        if old and old.branch == last.branch:  # it left nothing, or has another task's work on top
+        branch = (use and use.branches.get(self.task.id)) or last.branch
+        if old and old.branch == branch:  # it left nothing, or has another task's work on top
             return None
-        return await self._work_on(last.branch) if last.branch.startswith(branches.PREFIX) else None
+        return await self._work_on(branch) if branch.startswith(branches.PREFIX) else None
 
     async def _work_on(self, branch: str) -> _EarlierWork | None:
         repository = self.worktree.trunk.git
@@ -215,22 +217,25 @@ class WorktreePreparation:
     async def _return_to_branch(self, former: WorktreeUse, *, is_midway: bool) -> None:
         """Put HEAD on a branch of Rhizo's, and leave the files and the index as they are.
 
-        That is the former task's branch if HEAD only adds to it, and otherwise a new one.
+        That is the former task's branch, unless an operation is midway or HEAD lacks its commits.
         """
-        own, branch = self.worktree.git.with_options(*NO_HOOKS), "".join(former.branches[-1:])
+        own, branch = self.worktree.git.with_options(*NO_HOOKS), former.branches.get(former.task)
         tip = await own.tip(branch) if branch and not is_midway else None
         if not (tip and await own.contains("HEAD", tip)):
             name = f"{self.worker.name}-{former.task}-unfinished"
             branch = await branches.unused_name(own, name)
         await own.text("update-ref", f"refs/heads/{branch}", "HEAD")
         await own.text("symbolic-ref", "HEAD", f"refs/heads/{branch}")
+        if branch and not is_midway:
+            former.branches[former.task] = branch
 
-    async def _delete_finished(self, made: list[str], current: str) -> list[str]:
-        """Delete the branches of earlier tasks whose work has landed, and return the others."""
-        trunk, earlier = self.worktree.trunk, [each for each in made if each != current]
+    async def _delete_finished(self, made: dict[str, str], current: str) -> dict[str, str]:
+        """Delete earlier tasks' branches whose work has landed. Return the rest, with `current`."""
+        trunk, earlier = self.worktree.trunk, set(made.values()) - {current}
         finished = await branches.finished(trunk, among=earlier) if earlier else []
         await branches.delete(trunk.git, finished)
-        return [each for each in earlier if each not in finished][-BRANCHES_REMEMBERED:]
+        kept = [(task, branch) for task, branch in made.items() if branch not in finished]
+        return dict([*kept, (self.task.id, current)][-BRANCHES_REMEMBERED:])
 
 
 def _unfinished_subject(task_id: str) -> str:

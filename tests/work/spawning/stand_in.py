@@ -57,7 +57,10 @@ print("The stand-in is ready.", flush=True)
 while True:  # its turn never ends, unless it meets a limit
     if (limit := home / f"{harness}.limit").exists():
         try:
-            report("interrupted", failure={"cause": limit.read_text() or "quota", "until": time.time() + 3600})
+            report(
+                "interrupted",
+                failure={"cause": limit.read_text() or "quota", "until": time.time() + 3600},
+            )
             limit.unlink()
         except RhizoError:
             pass

@@ -1,10 +1,5 @@
-import math
 import shutil
 
-import pytest
-
-from rhizod.harness.sessions.obstacles import Limit
-from rhizod.work.spawning.member_state import seconds_until_long_limit
 from tests.harness.activity.support import SECRET
 from tests.support.attention import await_item, await_nothing, needs
 from tests.support.host import has_ended, kill, send, until

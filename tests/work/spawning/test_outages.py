@@ -39,7 +39,11 @@ def test_it_goes_on_with_its_task_whatever_ends_and_only_a_reboot_needs_the_pers
 
     crew.spawn("solo", here=True, prompt="Tidy up")
     reboot(own)
-    assert "api, solo. Run `rhizoctl spawn --team`" in await_item(own, "stalled", "since a reboot")["text"]
+    own("now")
+    assert (
+        "api, solo. Run `rhizoctl spawn --team`"
+        in await_item(own, "stalled", "since a reboot")["text"]
+    )
     assert "reboot" in task_when(own, "orders", stage="stalled")["stalled"]
     assert len(crew.starts) == 4, "nothing starts by itself"
     own("spawn", "--team", env=KEY)

@@ -18,7 +18,10 @@ def test_landed_branches_go_and_rework_finds_its_branch_and_its_uncommitted_file
     ann, shell = spawned(crew, prompt="Wait")
     begin(shell, "landed")
     ann.commit({"one": ""})
-    assert shell.call("land.wait", id=shell.call("land.submit", task="landed")["id"])["state"] == "landed"
+    assert (
+        shell.call("land.wait", id=shell.call("land.submit", task="landed")["id"])["state"]
+        == "landed"
+    )
 
     begin(shell, "left")
     ann.git("switch", "--create", "my-feature")  # as models do
@@ -38,7 +41,9 @@ def test_landed_branches_go_and_rework_finds_its_branch_and_its_uncommitted_file
 
 
 @pytest.mark.parametrize("operation", ["rebase", "merge"])
-def test_an_operation_that_was_left_midway_is_kept_and_does_not_hold_up_the_next_task(crew, own, operation):
+def test_an_operation_that_was_left_midway_is_kept_and_does_not_hold_up_the_next_task(
+    crew, own, operation
+):
     ann, shell = spawned(crew, prompt="Wait")
     begin(shell, "stuck")
     ann.commit({"a": "ann\n"})
@@ -50,7 +55,10 @@ def test_an_operation_that_was_left_midway_is_kept_and_does_not_hold_up_the_next
 
     begin(shell, "next")
     assert ann.head == crew.shop.tip
-    assert ann.git("status").splitlines() == ["On branch rhizo/ann-next", "nothing to commit, working tree clean"]
+    assert ann.git("status").splitlines() == [
+        "On branch rhizo/ann-next",
+        "nothing to commit, working tree clean",
+    ]
     assert crew.shop.git("rev-parse", "rhizo/ann-stuck") == head
     assert crew.shop.git("show", "rhizo/ann-stuck-unfinished:a") == "half resolved"
 
