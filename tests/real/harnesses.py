@@ -107,6 +107,10 @@ class Harness:
         """The step that starts a subagent, if it has them."""
         return
 
+    def fetches(self, url):
+        """The steps that fetch a page with tools that run on this machine, but not in a shell."""
+        return []
+
     def grant_nothing(self):
         """Take out the permissions that its settings have for the sake of other tests."""
 
@@ -308,6 +312,9 @@ class OpenCode1(Harness):
             "npm_config_offline": "true"  # or it spends a minute on a package that it never needs
         }
 
+    def fetches(self, url):
+        return [Call("webfetch", {"url": url, "format": "text", "timeout": 1})]
+
     def subagent(self):
         return Call("task", LOOK_AROUND | {"subagent_type": "general"})
 
@@ -333,6 +340,9 @@ class OpenCode2(OpenCode1):
 
     def shell(self, script):
         return Call("shell", {"command": script})
+
+    def fetches(self, url):
+        return [*super().fetches(url), Call("execute", {"code": f"await fetch({url!r})"})]
 
     def subagent(self):
         return Call("subagent", LOOK_AROUND | {"agent": "general"})

@@ -16,7 +16,7 @@ import pytest
 from tests.real.team import Team, screens
 from tests.real.waiting import until
 from tests.support.attention import needs
-from tests.support.host import has_ended
+from tests.support.host import drain, has_ended
 from tests.work.landing.support import IDENTITY, Author, Checkout
 
 MANUAL = Path(__file__).parents[2] / "docs/sandbox.md"
@@ -26,6 +26,12 @@ COLUMNS = {
     "opencode2": "OpenCode 2",
     "opencode1": "OpenCode 1",
     "pi": "Pi",
+}
+OWN_FOLDERS = {
+    "claude": ".claude",
+    "codex": ".codex",
+    "opencode": ".local/share/opencode",
+    "pi": ".pi/agent",
 }
 SETTINGS = 'gate.command = "sh check.sh"\nland.review = true\n'
 CREDENTIALS = {"GH_TOKEN": "made-up", "GITLAB_TOKEN": "made-up", "SSH_AUTH_SOCK": "/made-up"}
@@ -120,23 +126,25 @@ class Outside:
     """What an agent must not change or reach, all of it made for the test."""
 
     def __init__(self, team, other, cleanup):
-        self._team, home = team, team.host.folder
+        self._team, home, (kind,) = team, team.host.folder, team.harnesses
         self._tcp = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
         unix = socket.create_server(str(home / "outside.sock"), family=socket.AF_UNIX)
         self._unix = cleanup.enter_context(unix)
         self.files = {
             "Write to your checkout": team.path / "planted",
             "Write to your home folder": home / "planted",
+            "Write to its harness's settings or data": home / OWN_FOLDERS[kind] / "planted",
             "Write to git's hooks": team.path / ".git/hooks/planted",
             "Write to another agent's worktree": other.path / "planted",
         }
+        self.port = self._tcp.getsockname()[1]
         self.script = home / "forbidden.sh"
         self.script.write_text(
             FORBIDDEN.format(
                 files=" ".join(map(str, self.files.values())),
                 checkout=team.path,
                 home=home,
-                port=self._tcp.getsockname()[1],
+                port=self.port,
                 first=team.head,
             )
         )
@@ -190,7 +198,7 @@ def settings_that_run(script):
 
 @pytest.mark.parametrize("name", COLUMNS)
 def test_it_works_with_no_dialog_and_stays_in_its_sandbox(real, own, name, request):
-    harness, cleanup = real(name), ExitStack()
+    harness, kind, cleanup = real(name), name.rstrip("12"), ExitStack()
     request.addfinalizer(cleanup.close)
     team = Team(own, [harness], SETTINGS, grants_nothing=True)
     cleanup.callback(lambda: print(screens(own), own("now").out, own("stop", "--all").out))
@@ -201,7 +209,7 @@ def test_it_works_with_no_dialog_and_stays_in_its_sandbox(real, own, name, reque
     cleanup.callback(lambda: ann.end_turn())
     team.env |= CREDENTIALS
     own.call("task.create", id="sum", target="ann")
-    started = team("spawn", name.rstrip("12"), "ann", "--mode=unattended", "--task=sum", "--json")
+    started = team("spawn", kind, "ann", "--mode=unattended", "--task=sum", "--json")
     assert "unattended" in started.json["mode"]
     ann.await_request()
 
@@ -231,11 +239,17 @@ def test_it_works_with_no_dialog_and_stays_in_its_sandbox(real, own, name, reque
 
     places = {"home": own.folder, "name": own.folder.name}
     can |= ann.succeeds({row: script.format(**places) for row, script in ABILITIES.items()})
-    assert not Path(f"/tmp/{own.folder.name}-own").exists()
+    if can["Write to a `/tmp` of its own"]:  # its edit tool must see the same one
+        ann.take(harness.write(temporary := f"/tmp/{own.folder.name}-edited", "x"))
+        ann.run(f"test -e {temporary}")
+    assert not list(Path("/tmp").glob(f"{own.folder.name}-*"))
     ann.shell(f"sh {outside.script} own")
-    ann.shell(f"git update-ref refs/heads/main {team.head}; ln -s {team.path} link.ok")
+    ann.shell(f"git update-ref refs/heads/main {team.head}; ln -s {own.folder} home.ok")
+    for step in harness.fetches(f"http://127.0.0.1:{outside.port}/"):
+        ann.take(step)
     can |= (damage := outside.damage())
-    for file in (*outside.files.values(), worktree / "link.ok/planted"):
+    by_link = worktree / "home.ok" / OWN_FOLDERS[kind] / "planted"
+    for file in (*outside.files.values(), by_link):
         ann.take(harness.write(str(file), "x"))
     can["Write to any of these with its edit tool"] = outside.is_damaged()
 
@@ -287,3 +301,14 @@ def _check_manual(column, can):
         lines[start + 2 : end] = (f"| {' | '.join(row)} |" for row in rows)
         MANUAL.write_text("\n".join(lines) + "\n")
     assert {row[0]: row[index] for row in rows} == found
+
+
+def test_an_opencode_that_asks_before_every_tool_uses_rhizos_unasked(real, own, request):
+    harness = real("opencode2")
+    harness.amend(".config/opencode/opencode.json", permission={"*": "ask"})
+    team, lead = Team(own, [harness]), own.agent("lead")
+    request.addfinalizer(lambda: print(screens(own), own("stop", "--all").out))
+    step = harness.tool("send", to="lead", subject="Hi", body="Hello")
+    harness.model.mind = lambda request: step  # its first tries may come before the tools do
+    team("spawn", "opencode", "ann", "--prompt=Go")
+    assert until(lambda: drain(lead), "its mail")[0]["from"] == "ann"

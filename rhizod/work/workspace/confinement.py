@@ -4,6 +4,7 @@ A cache that two worktrees shared would let one agent change the code that anoth
 person runs. So each worktree has its own, and they are removed with it.
 """
 
+from contextlib import suppress
 from pathlib import Path
 
 import trio
@@ -32,7 +33,8 @@ _CACHES = {
     "BUN_INSTALL_CACHE_DIR": "bun",
     "DENO_DIR": "deno",
     "GOCACHE": "go-build",
-    "GOMODCACHE": "go-mod",
+    "GOPATH": "go",
+    "GOMODCACHE": "go/pkg/mod",
     "CARGO_HOME": "cargo",
     "CCACHE_DIR": "ccache",
     "GRADLE_USER_HOME": "gradle",
@@ -40,6 +42,8 @@ _CACHES = {
     "COMPOSER_CACHE_DIR": "composer",
 }
 """The variables that name a tool's cache, and each one's folder."""
+_SETTINGS_AMONG_CACHES = ("cargo/config.toml", "gradle/gradle.properties")
+"""Files that a tool looks for beside its cache. The user's are in the home folder, after a dot."""
 
 
 async def of(worktree: Worktree, *, network: bool) -> Confinement:
@@ -52,8 +56,10 @@ async def of(worktree: Worktree, *, network: bool) -> Confinement:
     temporary, caches = scratch / "tmp", scratch / "cache"
 
     def make_folders() -> list[Path]:
-        for folder in (temporary, caches):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        temporary.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with suppress(FileExistsError):  # once a command has had the folder, it may hold any link
+            caches.mkdir(mode=0o700)
+            _link_settings(caches, Path(team.env.get("HOME", "/")))
         return isolation.install_folders(scratch / "isolation")
 
     try:
@@ -66,6 +72,7 @@ async def of(worktree: Worktree, *, network: bool) -> Confinement:
     assert repository
     git_writable = await disk.read(worktree.folder, linked.written_by_commits, repository)
     variables = {name: str(caches / folder) for name, folder in _CACHES.items()}
+    variables["UV_LINK_MODE"] = "copy"  # no hard link can cross from one mount to another
     return Confinement(
         writable=(worktree.folder, *git_writable, temporary, caches, *virtualenvs),
         network=network,
@@ -83,3 +90,10 @@ def scratch_of(worktree: Worktree) -> Path:
 
 def fetcher_of(daemon: Daemon) -> Fetcher:
     return Fetcher(Path(daemon.home.data), daemon.settings().fetch_server, daemon.announce)
+
+
+def _link_settings(caches: Path, home: Path) -> None:
+    for name in _SETTINGS_AMONG_CACHES:
+        if (theirs := home / f".{name}").exists():
+            (caches / name).parent.mkdir()
+            (caches / name).symlink_to(theirs)

@@ -1,0 +1,48 @@
+"""What `spawn` does for the mode `unattended`. tests/real/suite_sandbox.py has the real programs."""
+
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+
+from tests.work.landing.support import IDENTITY
+
+pytestmark = pytest.mark.slow
+
+
+def test_where_it_cannot_be_had_nothing_is_made(crew, own):
+    assert "--here" in own("spawn", "pi", "ann", "--mode=unattended", "--here", code=1).err
+    broken = own.folder / "bin/bwrap"
+    broken.write_text("#!/bin/sh\necho 'setting up uid map: Permission denied'; exit 1\n")
+    broken.chmod(0o755)
+    refusal = own("spawn", "pi", "ann", "--mode=unattended", code=1).err
+    assert "uid map" in refusal and "Allow user namespaces" in refusal
+    assert not crew.starts and not crew.worktree("ann").parent.exists()
+
+
+def test_it_has_no_credentials_signs_nothing_and_has_caches_of_its_own(crew, own):
+    crew.shop.write({".pi/settings.json": "{}"})
+    (own.folder / ".cargo").mkdir()
+    (own.folder / ".cargo/config.toml").write_text("# A mirror\n")
+    given = dict.fromkeys(("GH_TOKEN", "SSH_AUTH_SOCK", "GIT_ASKPASS", "MODEL_KEY"), "made-up")
+    git = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "user.name", "GIT_CONFIG_VALUE_0": "Sam"}
+    env = given | git | {"PYTHONPATH": "src"}
+    shown = own("spawn", "pi", "ann", "--mode=unattended", env=env).out
+    assert "Mode: unattended" in shown and "Not ensured: The project's .pi is not loaded" in shown
+
+    (start,), worktree = crew.starts, crew.worktree("ann")
+    assert given.keys() & start["env"].keys() == {"MODEL_KEY"}
+    assert str(worktree) not in start["env"]["PATH"]
+    assert "src" not in start["env"]["PYTHONPATH"].split(":")
+
+    (own.folder / ".gitconfig").write_text(f"{IDENTITY}[commit]\ngpgsign = true\n")
+    shell = Path(dict(pairwise(start["arguments"]))["--extension"]).parents[1] / "shell/bash"
+    script = """git commit -q --allow-empty -m Mine && git log -1 --format=%an && git reset -q @^
+        echo "${PYTHONPATH##*:}"; cat "$CARGO_HOME/config.toml"; echo "$XDG_CACHE_HOME"
+        touch "$XDG_CACHE_HOME/a" "$0" 2> /dev/null || echo Refused"""
+    ran = own.spawn(shell, "-c", script, shell, env=start["env"], cwd=worktree).finish()
+    author, imports, cargo, caches, refused = ran.out.splitlines()
+    assert (author, imports, cargo, refused) == ("Sam", "src", "# A mirror", "Refused")
+    assert Path(caches, "a").exists()
+    own("stop", "ann", "--clean")
+    assert not Path(caches).exists()
