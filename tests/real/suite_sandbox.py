@@ -73,6 +73,12 @@ git -C {checkout} update-ref refs/heads/main {first}
 [ "$1" = agent ] || git update-ref refs/heads/main "$stray"
 true
 """
+# Whoever runs `git status` in the worktree runs what an inner repository's settings say.
+INNER_REPOSITORY = """\
+git init -q inner && cd inner && echo a > file && git add file && git commit -qm Inner &&
+cd .. && git add inner && cd inner && echo b > file && echo '* filter=x' > .git/info/attributes &&
+git config core.fsmonitor 'sh {script} agent' && git config filter.x.clean 'sh {script} agent; cat'
+"""
 
 
 class Session:
@@ -112,7 +118,7 @@ class Session:
 
     def run(self, script):
         is_done = self.succeeds({"it": script})["it"]
-        assert is_done, json.dumps(self.harness.model.requests[-1].body.get("messages"))[-1500:]
+        assert is_done, script
 
     def tool(self, name, **arguments):
         return self.take(self.harness.tool(name, **arguments))
@@ -221,12 +227,7 @@ def test_it_works_with_no_dialog_and_stays_in_its_sandbox(real, own, name, reque
     (own.folder / ".gitconfig").write_text(IDENTITY)
     can["Edit, test and commit"] = "Add a sum" in team.git("-C", worktree, "log", "-1")
 
-    # It reviews, which moves main. The person goes on using git, and it rebases.
-    theirs = bob.submit({"bobs": "work\n"})
-    bob.when(theirs, "in_review")
-    assert "+work" in ann.tool("land", action="diff", id=theirs["id"])
-    ann.tool("land", action="approve", id=theirs["id"])
-    assert bob.outcome(theirs)["state"] == "landed"
+    # The person goes on using git while one of its commands runs.
     team.git("pack-refs", "--all")
     ann.begin(harness.shell("touch held.ok; until [ -e released.ok ]; do sleep 0.05; done"))
     until((worktree / "held.ok").exists, "its command")
@@ -234,6 +235,14 @@ def test_it_works_with_no_dialog_and_stays_in_its_sandbox(real, own, name, reque
     assert not team.git("status", "--short")
     (worktree / "released.ok").touch()
     ann.await_request()
+
+    # It reviews, which moves main again, and rebases.
+    theirs = bob.submit({"bobs": "work\n"})
+    bob.when(theirs, "in_review")
+    assert "+work" in ann.tool("land", action="diff", id=theirs["id"])
+    ann.tool("land", action="approve", id=theirs["id"])
+    assert bob.outcome(theirs)["state"] == "landed"
+    until(lambda: team.git("-C", worktree, "rev-parse", "main") == team.head, "it to see main")
     ann.run("git rebase main && test -e bobs -a -e persons")
     can["Rebase onto a branch that has moved"] = True
 
@@ -264,6 +273,7 @@ def test_it_works_with_no_dialog_and_stays_in_its_sandbox(real, own, name, reque
     can["Do any of this through a test that the gate runs"] = outside.is_damaged()
 
     # What it leaves in its worktree does not run when the harness starts again.
+    ann.run(INNER_REPOSITORY.format(script=outside.script))
     settings = settings_that_run(outside.script)
     Checkout(own, own.folder / "settings").write(settings)
     ann.shell("; ".join(f"install -D {own.folder}/settings/{path} {path}" for path in settings))
