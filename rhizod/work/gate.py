@@ -7,7 +7,7 @@ from pathlib import Path
 import trio
 
 from rhizod.base import children, disk
-from rhizod.base.git import Git
+from rhizod.base.git import NO_HOOKS, Git
 from rhizod.base.repository import Repository
 from rhizod.base.rpc.errors import Refused
 from rhizod.bus.mail.gated import GateParams, Verdict, run_gate
@@ -17,7 +17,7 @@ from rhizod.core.agents.person import is_outside_sessions
 from rhizod.core.config.cascade import Cascade
 from rhizod.core.config.settings import Settings
 from rhizod.core.config.trust import needs_consent
-from rhizod.work.workspace import runner
+from rhizod.work.workspace import gate_sandbox, runner
 from rhizod.work.workspace.transcript import Transcript
 from rhizod.work.workspace.trusted_settings import TRUST_HINT, VINE, TrustedSettingsStore
 from rhizod.work.workspace.worktrees import Worktree
@@ -88,19 +88,22 @@ async def _run_while_caller_lives(caller: Caller, found: Gate) -> Refused | None
 
 async def _run(caller: Caller, found: Gate) -> None:
     daemon, env = caller.daemon, found.env or await environment_of(caller)
-    place, timeout = Git(found.folder, {}), caller.settings.land_timeout
+    place, timeout, sandbox = Git(found.folder, {}), caller.settings.land_timeout, None
     name = hashlib.sha256(bytes(found.folder)).hexdigest()[:16]
     async with children.exclusive(Path(daemon.home.run, "gates", name)) as lock:
         if checkout := caller.folder_context.checkout:
             worktree = await Worktree.of_checkout(daemon, checkout)
-            place, env = worktree.git.at(found.folder), await worktree.environment(env)
+            place, env = worktree.git.with_options(*NO_HOOKS), await worktree.environment(env)
             await worktree.require_isolated(env, runner.name_of(found.command))
+            sandbox = await gate_sandbox.for_gate(worktree, env)
         await runner.run_gate(
             found.command,
             place.with_lock(lock),
             env,
             timeout,
             Transcript(),
+            sandbox,
+            cwd=found.folder,
             in_repository=bool(checkout),
         )
 

@@ -17,6 +17,7 @@ from rhizod.work.landing.commits import Conflict, Merge, MergeSettings
 from rhizod.work.landing.move.errors import failures_as_blocked
 from rhizod.work.landing.records import StoredLanding
 from rhizod.work.landing.runs import GateRuns
+from rhizod.work.workspace import gate_sandbox
 from rhizod.work.workspace.gate_worktree import GateWorktree
 from rhizod.work.workspace.included import INCLUDE_FILE
 from rhizod.work.workspace.merges import merge_trees
@@ -81,6 +82,10 @@ class Batch:
 
     async def check(self, runs: GateRuns) -> None:
         """Raise unless a fresh clone could check out the head, and would pass any gate there."""
+        if self.worktree.team.gate or self.worktree.team.settings.worktree_setup:
+            await gate_sandbox.require_available(
+                self.worktree
+            )  # or each retry would count as a run
         async with runs.recording(self.worktree, self.head, self.ids) as run:
             await self._apply_hooks()
             run.commit = self.head

@@ -52,12 +52,13 @@ async def check(caller: Caller, params: CheckLandingParams) -> LandingCheckResul
     if not (gate := team.gate):
         hint = f'Add a line such as `gate.command = "pytest -q"` to .rhizo.toml, and {TRUST_HINT}'
         raise Refused("no_gate", "The trusted settings have no gate to run.", hint)
-    team = await team.for_caller(caller)
     await team.git().require_version()
     with trio.move_on_after(params.timeout or math.inf):
         if children.is_held(lock := lock_file(daemon, team.repository)):
             await caller.warn("Waiting for the gate that is running.")
         async with children.exclusive(lock) as held:
+            # An unattended agent may have begun during the wait.
+            team = await teams[team.repository].for_caller(caller)
             worktree = await GateWorktree.of(daemon, team, held, caller.warn)
             result = await _check(daemon, worktree, landing, runner.name_of(gate))
             if result.passed and not landing:
@@ -80,7 +81,7 @@ async def _check(
     except Conflict as conflict:
         detail = "\n  ".join([f"It conflicts. {conflict.advice}", *conflict.files])
     except Refused as refusal:
-        if is_transient(refusal):
+        if is_transient(refusal) or refusal.code == "no_sandbox":
             raise
         detail = explain(refusal)
     except (Blocked, OSError) as error:

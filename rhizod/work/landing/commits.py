@@ -9,11 +9,12 @@ import trio
 
 from rhizod.base.git import AS_RHIZO, NO_HOOKS, Git, readable
 from rhizod.base.rpc.errors import Refused
+from rhizod.work.landing import merge_hooks
 from rhizod.work.landing.records import StoredLanding
 from rhizod.work.workspace.gate_worktree import GateWorktree
 from rhizod.work.workspace.trunk import Commit
 
-_MERGE = ("merge", "--quiet", "--no-ff", "--commit", "--no-squash", "--no-edit", "--no-autostash")
+_MERGE = ("merge", "--quiet", "--no-ff", "--no-squash", "--no-edit", "--no-autostash")
 _COPY = ("cherry-pick", "--allow-empty", "--allow-empty-message", "--keep-redundant-commits")
 _STRATEGY_SETTINGS = ("pull.twohead", "merge.renormalize")
 _SETTINGS = (
@@ -44,6 +45,7 @@ class MergeSettings:
 
     @classmethod
     async def read(cls, git: Git, repository: Path) -> "MergeSettings":
+        git = replace(git, options=())  # which may turn hooks off
         found = await git.ask("config", "--null", "--get-regexp", _SETTINGS) or ""
         entries = (each.partition("\n") for each in found.split("\0") if each)
         values = {key: value if has_value else "true" for key, has_value, value in entries}
@@ -75,14 +77,35 @@ class Merge:
 
     async def with_hooks(self, base: str) -> str:
         """Merge into `base` with `git merge`. Raises `Conflict`."""
+        if self.worktree.team.is_confined:
+            async with self.worktree.watching_setup():
+                return await self._with_confined_hooks(base)
         git, commit = self._dated(await self.worktree.environment(self.env)), self.landing.commit
         async with self.worktree.watching_setup():
             await git.text(*NO_HOOKS, "checkout", "--detach", "--force", "--quiet", base)
-            await _commit(git, *_MERGE, "-m", _message(self.landing), commit)
+            await _commit(git, *_MERGE, "--commit", "-m", _message(self.landing), commit)
         merged, *parents = (await git.text("rev-parse", "HEAD", "HEAD^@")).split()
         if parents != [base, commit]:
             message = "A git hook or setting changed the merge commit, so it was not used."
             raise Refused("merge_altered", message, "Check the repository's post-merge hook.")
+        return merged
+
+    async def _with_confined_hooks(self, base: str) -> str:
+        """Take the steps of `git merge` one by one, so that only its hooks run in the sandbox.
+
+        The commit is made outside, where the signing key can be reached.
+        """
+        worktree, git, parents = self.worktree, self._dated(self.env), [base, self.landing.commit]
+        await git.text("checkout", "--detach", "--force", "--quiet", base)
+        await _commit(git, *_MERGE, "--no-commit", "-m", _message(self.landing), parents[1])
+        await worktree.discard_changed_submodules()
+        tree = await git.text("write-tree")
+        signs = (await MergeSettings.read(git, worktree.team.repository)).signs
+        for_hooks = self._dated(await worktree.environment(self.env))
+        message = await merge_hooks.before_commit(worktree, for_hooks)
+        merged = await commit_tree(git, tree, parents, message, signs=signs)
+        await git.text("checkout", "--detach", "--force", "--quiet", merged)
+        await merge_hooks.after_commit(worktree, for_hooks)
         return merged
 
     def _dated(self, env: Mapping[str, str]) -> Git:

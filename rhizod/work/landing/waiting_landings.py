@@ -80,10 +80,12 @@ class WaitingLandings:
 async def require_own_fault(daemon: Daemon, repository: Path, refusal: Refused) -> None:
     """Return only if a refusal may be due to the code that was checked.
 
-    An outage is raised again, and a full disk is raised as `Blocked`.
+    An outage is raised again, and a full disk or the lack of a sandbox is raised as `Blocked`.
     """
     if is_transient(refusal):
         raise refusal
+    if refusal.code == "no_sandbox":
+        raise Blocked(f"{refusal.message}\n{refusal.hint}")
     is_full = refusal.code != "gate_failed" and any(text in refusal.message for text in _DISK_FULL)
     if refusal.code in ("git_failed", "commit_failed"):  # git seldom says why
         for folder in (repository, daemon.home.data):

@@ -28,10 +28,12 @@ class EditBackups:
         backup, restored = self.store / secrets.token_hex(4), list[str]()
 
         def restore() -> None:
-            for name in self._differing_in(backup):
-                self._restore(backup, name)
-                restored.append(name)
-            files.delete(backup)
+            for name in (differing := self._differing_in(backup)):
+                if files.is_inside(self.worktree, name):  # else a link would lead the write out
+                    self._restore(backup, name)
+                    restored.append(name)
+            if restored == differing:
+                files.delete(backup)
 
         await trio.to_thread.run_sync(self._back_up, names, backup)
         try:
@@ -70,7 +72,8 @@ class EditBackups:
         return sorted(self.store.glob("*"))
 
     def _back_up(self, names: list[str], backup: Path) -> None:
-        if not (names := [name for name in names if _has_content(self.worktree / name)]):
+        inside = (name for name in names if files.is_inside(self.worktree, name))
+        if not (names := [name for name in inside if _has_content(self.worktree / name)]):
             return
         # Made aside and renamed, since half of a backup must never be restored.
         draft = self.store.with_suffix(".draft")

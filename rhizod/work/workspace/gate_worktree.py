@@ -5,6 +5,7 @@ survive a reset: the caches in `gate.keep`, and setup's folders while its inputs
 """
 
 import hashlib
+import json
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -12,12 +13,13 @@ from typing import Self
 
 import trio
 
+from rhizoctl.common.files import write_atomically
 from rhizod.base import children
 from rhizod.base.concurrency import gather
 from rhizod.base.git import NO_HOOKS, SUBMODULE_MODE, Change, Git
 from rhizod.base.rpc.errors import Refused
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.work.workspace import files, isolation, runner, submodules
+from rhizod.work.workspace import files, gate_sandbox, isolation, runner, submodules
 from rhizod.work.workspace.records import Preparation
 from rhizod.work.workspace.setup import Setup
 from rhizod.work.workspace.trusted_settings import TrustedSettings
@@ -58,6 +60,8 @@ class GateWorktree(Worktree):
         """The repository's gate worktree. `progress` is told of each slow step as it begins."""
         worktree = await cls.at(daemon, team, folder_of(daemon, team.repository), "gate")
         worktree.git = worktree.git.with_lock(lock).with_options(*_EVERY_FILE)
+        if team.is_confined:  # `core.hooksPath` may name a folder of the worktree
+            worktree.git = worktree.git.with_options(*NO_HOOKS)
         worktree._progress = progress
         return worktree
 
@@ -82,8 +86,28 @@ class GateWorktree(Worktree):
 
     async def remove_leftovers(self) -> None:
         """Remove untracked files, apart from those that the next `prepare` may keep."""
+        await self.discard_changed_submodules()
         result = (await Preparation.load(self._scratch)).setup
         await self._remove_untracked(result.folders if result else [])
+
+    async def discard_changed_submodules(self) -> None:
+        """Empty the submodules' folders, if a confined command has run with other submodules.
+
+        The sandbox protects only the submodules of its own run. At any other path it may have left
+        a repository with a config of its own, which git would take for a new submodule's.
+        """
+        if not self.team.is_confined:
+            return
+        entries, record = await gate_sandbox.gitlinks(self.git), self._scratch / "submodules.json"
+
+        def discard() -> None:
+            if not (record.exists() and json.loads(record.read_text()) == entries):
+                for name in entries:
+                    files.delete_inside(self.folder, name)
+                    gate_sandbox.ensure_folder(self.folder, name)
+                write_atomically(record, json.dumps(entries))
+
+        await trio.to_thread.run_sync(discard)
 
     async def run_gate(self) -> None:
         """Run the gate on what `prepare` has made ready, and raise unless it passes."""
@@ -93,7 +117,8 @@ class GateWorktree(Worktree):
         await self.require_isolated(env, runner.name_of(command))
         await self._say(f"Running the gate, `{runner.name_of(command)}`.")
         is_clean = not self.team.settings.worktree_setup
-        await runner.run_gate(command, self.git, env, timeout, self.transcript, is_clean=is_clean)
+        git, output, sandbox = self.git, self.transcript, await gate_sandbox.for_gate(self, env)
+        await runner.run_gate(command, git, env, timeout, output, sandbox, is_clean=is_clean)
 
     @asynccontextmanager
     async def watching_setup(self) -> AsyncIterator[None]:
@@ -153,6 +178,7 @@ class GateWorktree(Worktree):
             await _clean(git, self.team.settings.gate_keep or [])
         # Not `reset --hard`, which would move any branch that a gate had checked out.
         await git.text("checkout", "--detach", "--force", "--quiet", commit)
+        await self.discard_changed_submodules()
         for each in changes:
             # A cache would keep the folder there, and Python imports even an empty folder.
             if each.old_mode == _FOLDER_MODE and each.letter == "D":
@@ -186,6 +212,7 @@ class GateWorktree(Worktree):
                 return
         await self._forget_setup(state)
         await trio.to_thread.run_sync(isolation.forget_installs, self._isolation_files)
+        await trio.to_thread.run_sync(files.delete, self._scratch / "tmp")  # the sandbox's /tmp
         await self._remove_untracked([])
         await self._copy_included(names, state)
         if setup:

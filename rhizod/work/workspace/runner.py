@@ -1,12 +1,14 @@
-"""The one way to run the gate, and `worktree.setup`."""
+"""The one way to run the gate, `worktree.setup` and git's hooks, in a sandbox or without."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import trio
 
 from rhizod.base import children
-from rhizod.base.git import Git, listed
+from rhizod.base.git import TIMEOUT, Git, listed
 from rhizod.base.rpc.errors import Refused
 from rhizod.work.workspace import files, submodules
 from rhizod.work.workspace.snapshots import with_index_copy
@@ -14,6 +16,38 @@ from rhizod.work.workspace.transcript import TAIL_BYTES, Transcript
 
 MOST_OUTPUT = 256 * children.MIB
 _NOT_FOUND = 127
+_SIGNS_OF_SANDBOX = re.compile(
+    r"read-only file system|EROFS|permission denied|EACCES|operation not permitted|EPERM"
+    r"|resource busy|EBUSY|\.sock\b|\.s\.PGSQL|docker daemon|no new privileges|bwrap:",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """How to confine the commands of one worktree."""
+
+    wrapper: Sequence[str]
+    advice: str
+    """What to tell the person if the sandbox seems to have made a command fail."""
+
+    def confine(
+        self, command: Sequence[str], env: Mapping[str, str]
+    ) -> tuple[list[str], dict[str, str]]:
+        """Return the confined command and its environment.
+
+        The sandbox's own programs run outside it, so they must load no library of the worktree's.
+        """
+        outside = {k: v for k, v in env.items() if not k.startswith(("LD_", "DYLD_"))}
+        inside = (f"{name}={env[name]}" for name in env if name not in outside)
+        return [*self.wrapper, "/usr/bin/env", *inside, *command], outside
+
+
+def describe_failure(subject: str, ran: children.CommandResult, sandbox: Sandbox | None) -> str:
+    """Say how a command failed, with the end of its output."""
+    output = ran.output[-2 * TAIL_BYTES :]
+    advice = sandbox.advice if sandbox and _SIGNS_OF_SANDBOX.search(output) else ""
+    return "\n".join(filter(None, [f"{subject} {ran.problem}.", output, advice]))
 
 
 def shell(command: str) -> list[str]:
@@ -26,11 +60,36 @@ def name_of(command: list[str]) -> str:
 
 
 async def run_setup(
-    command: str, place: Git, env: Mapping[str, str], timeout: float, transcript: Transcript
+    command: str,
+    place: Git,
+    env: Mapping[str, str],
+    timeout: float,
+    transcript: Transcript,
+    sandbox: Sandbox | None,
 ) -> None:
-    if not (ran := await _run(shell(command), place, env, timeout, transcript)).ok:
-        message = f"worktree.setup, `{command}`, {ran.problem}.\n{ran.output}".strip()
+    if not (ran := await _run(shell(command), place, env, timeout, transcript, sandbox)).ok:
+        message = describe_failure(f"worktree.setup, `{command}`,", ran, sandbox)
         raise Refused("setup_failed", message, "Fix that, and try again.")
+
+
+async def run_hooks(
+    command: Sequence[str], place: Git, sandbox: Sandbox | None
+) -> children.CommandResult:
+    """Run a command that runs git's hooks, with the variables of `place` but not its options."""
+    env = {**place.env, "GIT_EDITOR": ":", "GIT_TERMINAL_PROMPT": "0"}
+    if sandbox:
+        command, env = sandbox.confine(command, env)
+    return await children.run(
+        command, cwd=place.folder, env=env, timeout=TIMEOUT, lock=place.lock, umask=place.umask
+    )
+
+
+async def has_hook(git: Git, event: str) -> bool:
+    """Whether git may have a hook for an event: in a file, or in its config."""
+    git = replace(git, options=())
+    file = await git.text("rev-parse", "--git-path", f"hooks/{event}")
+    is_there = await trio.Path(git.folder, file).exists()
+    return is_there or bool(await git.ask("config", "--get-regexp", r"^hook\."))
 
 
 async def run_gate(
@@ -39,20 +98,23 @@ async def run_gate(
     env: Mapping[str, str],
     timeout: float,
     transcript: Transcript,
+    sandbox: Sandbox | None,
     *,
+    cwd: Path | None = None,
     in_repository: bool = True,
     is_clean: bool = False,
 ) -> None:
-    """Run the gate in `place`, and raise unless it passes and changes no tracked file.
+    """Run the gate in `place`, or its folder `cwd`. Raise unless it passes and changes no file.
 
     `is_clean` says that every tracked file is known to match the index, which saves a scan.
     """
+    there = place.at(cwd or place.folder)
     if not in_repository:
-        return await _require_success(command, place, env, timeout, transcript)
+        return await _require_success(command, there, env, timeout, transcript, sandbox)
     # The files are compared with a copy of the index, since a gate may stage or commit its changes.
     async with with_index_copy(place) as watched:
         before = {} if is_clean else await _changed_files(place, watched)
-        await _require_success(command, place, env, timeout, transcript)
+        await _require_success(command, there, env, timeout, transcript, sandbox)
         after = await _changed_files(place, watched)
     if changed := {name for name, _ in before.items() ^ after.items()}:
         raise Refused(
@@ -64,17 +126,22 @@ async def run_gate(
 
 
 async def _require_success(
-    command: list[str], place: Git, env: Mapping[str, str], timeout: float, transcript: Transcript
+    command: list[str],
+    place: Git,
+    env: Mapping[str, str],
+    timeout: float,
+    transcript: Transcript,
+    sandbox: Sandbox | None,
 ) -> None:
     name = name_of(command)
     try:
-        ran = await _run(command, place, {**env, "CI": "true"}, timeout, transcript)
+        ran = await _run(command, place, {**env, "CI": "true"}, timeout, transcript, sandbox)
     except OSError as error:
         hint = f"Install {command[0]}, or set gate.command."
         raise Refused("gate_missing", f"Cannot run `{name}`: {error.strerror}.", hint) from None
     if ran.ok:
         return
-    message = f"The gate `{name}` {ran.problem}.\n{ran.output}".strip()
+    message = describe_failure(f"The gate `{name}`", ran, sandbox)
     if ran.code == _NOT_FOUND:
         message += (
             "\nA program was not found. Install it with a line in .rhizo.toml such as "
@@ -84,8 +151,15 @@ async def _require_success(
 
 
 async def _run(
-    command: list[str], place: Git, env: Mapping[str, str], timeout: float, transcript: Transcript
+    command: list[str],
+    place: Git,
+    env: Mapping[str, str],
+    timeout: float,
+    transcript: Transcript,
+    sandbox: Sandbox | None,
 ) -> children.CommandResult:
+    if sandbox:
+        command, env = sandbox.confine(command, env)
     ran = await children.run(
         command,
         cwd=place.folder,

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +27,7 @@ class Setup:
     is_alone: bool
     """Whether nothing else can be at work in the worktree, so that every change is setup's."""
     transcript: Transcript
+    sandbox_for: Callable[[Mapping[str, str]], Awaitable[runner.Sandbox | None]]
 
     async def inputs(self, included: dict[str, str]) -> str:
         """Return a digest of what setup may read: `worktree.setup_inputs`, or else the commit.
@@ -40,6 +42,7 @@ class Setup:
             tracked = [each for each in entries if each.startswith(SUBMODULE_MODE)]
             tracked += await self.git.tracked_matching(patterns)
         read = [self.command, self.team.env, self.team.settings.gate_keep, tracked, included]
+        read += ["confined"] if self.team.is_confined else []  # it then has other caches
         return hashlib.sha256(json.dumps(read, sort_keys=True).encode()).hexdigest()
 
     async def run(self, env: dict[str, str], inputs: str, state: Preparation) -> SetupResult:
@@ -47,8 +50,8 @@ class Setup:
         commit, root = await self.git.text("rev-parse", "HEAD"), self.git.folder
         folders, before = await self._scan(state, {})
         existing = await trio.to_thread.run_sync(_entries_of, [root / each for each in folders])
-        timeout = self.team.settings.land_timeout
-        await runner.run_setup(self.command, self.git, env, timeout, self.transcript)
+        timeout, sandbox = self.team.settings.land_timeout, await self.sandbox_for(env)
+        await runner.run_setup(self.command, self.git, env, timeout, self.transcript, sandbox)
         folders, after = await self._scan(state, existing)
         changed_by_agent = {
             name for name, digest in before.items() if not state.is_untouched(name, digest)
@@ -69,7 +72,10 @@ class Setup:
         def save() -> None:
             files.delete(store)
             for name in _outside_folders(result):
-                if (source := self.git.folder / name).is_symlink() or source.is_file():
+                source = self.git.folder / name
+                if files.is_inside(self.git.folder, name) and (
+                    source.is_symlink() or source.is_file()
+                ):
                     files.copy(source, store / name)
 
         await trio.to_thread.run_sync(save)
@@ -79,6 +85,8 @@ class Setup:
         root, names = self.git.folder, _outside_folders(result)
         if not await self.git.commit(result.commit):
             return False
+        if any(str(parent) in result.files for name in names for parent in Path(name).parents):
+            return False  # it replaced a folder, perhaps with a link that leads out of the worktree
         if not set(names).isdisjoint(await self.git.changed(result.commit, "HEAD")):
             return False  # setup's version of a tracked file would hide the commit's
 

@@ -29,6 +29,7 @@ from rhizod.core.agents.repositories import Repositories
 from rhizod.core.config import files
 from rhizod.core.config.files import ConfigFile
 from rhizod.core.config.settings import Settings, is_for_team
+from rhizod.core.config.team import UNATTENDED
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.work.workspace import runner
@@ -58,6 +59,8 @@ class TrustedSettings(Model):
     """The environment for the gate and setup."""
     git_env: dict[str, str]
     umask: int
+    had_unattended: bool = False
+    """An unattended agent has run in the repository, so any commit may hold code of its."""
 
     @classmethod
     async def read(
@@ -89,9 +92,17 @@ class TrustedSettings(Model):
         return self.settings.land_branch
 
     @property
+    def is_confined(self) -> bool:
+        """Whether setup, the gate and git's hooks run in a sandbox, whoever they run for."""
+        members = (self.settings.team or {}).values()
+        modes = (engine.mode for each in members for engine in (each, each.fallback) if engine)
+        return self.settings.gate_sandbox and (self.had_unattended or UNATTENDED in modes)
+
+    @property
     def digest(self) -> str:
         """A text that changes with any setting or variable that the gate and setup go by."""
-        trusted = json.dumps([self.values, self.env, self.has_vine], sort_keys=True)
+        confined = ["confined"] if self.is_confined else []
+        trusted = json.dumps([self.values, self.env, self.has_vine, *confined], sort_keys=True)
         return hashlib.sha256(trusted.encode()).hexdigest()
 
     @property
@@ -141,12 +152,17 @@ class TrustedSettings(Model):
         return found != self.declared
 
 
+class UnattendedRun(Model):
+    """Marks a repository in which an unattended agent has run."""
+
+
 class TrustedSettingsStore:
     """The trusted settings of every repository on this host, by shared git folder."""
 
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._teams = daemon.database.table("teams", TrustedSettings)
+        self._unattended = daemon.database.table("unattended_repositories", UnattendedRun)
 
     def __getitem__(self, common_dir: Path) -> TrustedSettings:
         """Return the settings of a repository that is known to have some. None are ever removed."""
@@ -169,7 +185,14 @@ class TrustedSettingsStore:
             env=children.own_environment(),
             git_env=children.own_environment(*git.VARIABLES),
             umask=0o022,
+            had_unattended=str(common_dir) in self._unattended,
         )
+
+    def note_unattended(self, common_dir: Path) -> None:
+        """Record for good that an unattended agent has run in a repository, trusted or not."""
+        self._unattended.setdefault(key := str(common_dir), UnattendedRun())
+        if (team := self._teams.get(key)) and not team.had_unattended:
+            self._teams[key] = team.model_copy(update={"had_unattended": True})
 
     def require(self, repository: Repository | None) -> TrustedSettings:
         if not repository:
@@ -197,7 +220,8 @@ class TrustedSettingsStore:
             await caller.warn(f"land.env names {', '.join(unset)}, which this shell has not set.")
         values = {key: value for key, value in given.items() if is_for_team(key)}
         team = await TrustedSettings.read(checkout, values, env)
-        self._teams[str(checkout.repository.common_dir)] = team
+        team.had_unattended = str(team.repository) in self._unattended
+        self._teams[str(team.repository)] = team
         for listener in on_trusted:
             listener(self._daemon)
         return team

@@ -4,15 +4,17 @@ Anything in a worktree may be somebody's work, so no step here overwrites a file
 The gate's worktree, in `gate_worktree.py`, is the one exception.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 import trio
 
 from rhizod.base import children, disk
+from rhizod.base.extension import Port
 from rhizod.base.git import NO_HOOKS, Git, listed
 from rhizod.base.rpc.errors import Refused
 from rhizod.core.agents.checkout import Checkout
@@ -21,6 +23,7 @@ from rhizod.work.workspace import (
     branches,
     files,
     linked,
+    runner,
     secret_values,
     settings_links,
     submodules,
@@ -36,6 +39,9 @@ from rhizod.work.workspace.trunk import Trunk
 from rhizod.work.workspace.trusted_settings import TrustedSettings, TrustedSettingsStore
 
 _REPAIR = "`git worktree repair` in its new place or, if you deleted it, `git worktree prune`"
+
+make_sandbox = Port[Callable[["Worktree", Mapping[str, str]], Awaitable[runner.Sandbox | None]]]()
+"""Returns the sandbox in which setup and git's hooks run in a worktree, if they need one."""
 
 
 class Worktree:
@@ -310,16 +316,20 @@ class Worktree:
     def _setup(self, lock: children.Lock | None, *, is_alone: bool) -> Setup | None:
         if not (command := self.team.settings.worktree_setup):
             return None
-        return Setup(self.team, command, self.git.with_lock(lock), is_alone, self.transcript)
+        git, sandbox_for = self.git.with_lock(lock), partial(make_sandbox.call, self)
+        return Setup(self.team, command, git, is_alone, self.transcript, sandbox_for)
 
     async def _run_checkout_hook(self, old: str) -> list[str]:
         """Run git's post-checkout hook, and return a warning if it fails.
 
         The hook comes after setup, which it may need. As in git, its failure undoes nothing.
         """
-        arguments = ("--", old, await self.git.text("rev-parse", "HEAD"), "1")
-        ran = await (await self.git_for_hooks()).run(
-            "hook", "run", "--ignore-missing", "post-checkout", *arguments
+        if not await runner.has_hook(self.git, "post-checkout"):
+            return []
+        git, new = await self.git_for_hooks(), await self.git.text("rev-parse", "HEAD")
+        command = ["git", "hook", "run", "--ignore-missing", "post-checkout", "--", old, new, "1"]
+        ran = await runner.run_hooks(
+            command, git, sandbox := await make_sandbox.call(self, git.env)
         )
-        warning = f"The post-checkout hook {ran.problem} in {self.folder}.\n{ran.output[-2000:]}"
-        return [] if ran.ok else [warning.strip()]
+        warning = runner.describe_failure(f"In {self.folder}, the post-checkout hook", ran, sandbox)
+        return [] if ran.ok else [warning]
