@@ -1,14 +1,20 @@
-"""Running `git` in a folder, as a child of the daemon."""
+"""Running `git` in a folder, as a child of the daemon.
+
+Git runs programs that a repository's files name. So in any folder that a confined agent can write
+to, `Git.run` runs it in a sandbox.
+"""
 
 import os
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from rhizod.base import children, disk
-from rhizod.base.repository import Repository
+from rhizod.base import children, disk, private_repositories, sandbox
+from rhizod.base.private_repositories import PrivateRepository
+from rhizod.base.repository import Repository, private_around
 from rhizod.base.rpc.errors import Refused
 
 OLDEST = (2, 38)
@@ -42,6 +48,15 @@ _VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR
 # `diff-tree` would read the whole index, which it needs only for a patch's attributes.
 _NO_INDEX = {"GIT_INDEX_FILE": "/nonexistent/index"}
 _SETTINGS = ("core.fsmonitor=false", "maintenance.auto=false", "submodule.recurse=false")
+_WRITE_FILES = (
+    *("checkout", "checkout-index", "switch", "restore", "reset", "clean", "stash"),
+    *("rm", "merge", "cherry-pick", "submodule", "hook"),
+)
+"""The commands that may change a worktree's files when git is confined."""
+_FETCH = (
+    *("-c", "protocol.version=2", "-c", "fetch.fsckObjects=true"),
+    *("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"),
+)
 _SHOWN_CHARACTERS = 4000
 _SHOWN_PATHS = 20
 _DISTINCTIVE_LENGTH = 20
@@ -98,12 +113,20 @@ class Git:
     """
     options: tuple[str, ...] = ()
     """Words that go before every command, such as `NO_HOOKS`."""
+    confined_to: PrivateRepository | None = None
+    """The private repository whose sandbox applies if `folder` belongs to none."""
+    writable: tuple[Path, ...] = ()
+    """Rhizo's own temporary folders that git writes to, even in a sandbox."""
 
     def at(self, worktree: Path) -> "Git":
-        return replace(self, folder=worktree, is_git_dir=False)
+        """Return a git for another folder, which stays confined: an agent may have named that."""
+        return replace(self, folder=worktree, is_git_dir=False, confined_to=self._known_private)
 
     def at_git_dir(self, git_dir: Path) -> "Git":
-        return replace(self, folder=git_dir, is_git_dir=True)
+        return replace(self.at(git_dir), is_git_dir=True)
+
+    def with_writable(self, folder: Path) -> "Git":
+        return replace(self, writable=(*self.writable, folder))
 
     def with_lock(self, lock: children.Lock | None) -> "Git":
         return replace(self, lock=lock)
@@ -120,11 +143,15 @@ class Git:
         """Run a git command, and return its result whatever the exit code."""
         settings = [word for each in _SETTINGS for word in ("-c", each)]
         place = ["-C", str(self.folder)]
+        private = await self.private()
         if self.is_git_dir:
             place.append(f"--git-dir={self.folder}")
+        elif private and private_repositories.registered.get(private.git_dir) == private:
+            place += [f"--git-dir={private.git_dir}"] if self.folder == private.worktree else []
+        wrapper = await self._wrapper(private, _command_in(arguments))
         try:
             return await children.run(
-                ["git", *place, *settings, *self.options, *arguments],
+                [*wrapper, "git", *place, *settings, *self.options, *arguments],
                 env={**self.env, **_VARIABLES},
                 timeout=TIMEOUT,
                 stdin=stdin,
@@ -134,6 +161,37 @@ class Git:
             )
         except OSError as error:
             raise _unusable(f"Cannot run git: {error.strerror}.") from None
+
+    async def private(self) -> PrivateRepository | None:
+        """Return the private repository in whose sandbox this git runs, if any."""
+        if (known := self._known_private) or not private_repositories.registered:
+            return known
+        return (
+            None if self.is_git_dir else await disk.read(self.folder, private_around, self.folder)
+        )
+
+    async def wrapper(self) -> list[str]:
+        """Return the words that confine a command which only reads here, as `run` would."""
+        return await self._wrapper(await self.private(), "")
+
+    async def _wrapper(self, private: PrivateRepository | None, command: str) -> list[str]:
+        if not private:
+            return []
+        allowed = private.confinement(writes_files=command in _WRITE_FILES, extra=self.writable)
+        return await sandbox.wrapper(allowed, self.env)
+
+    @property
+    def _known_private(self) -> PrivateRepository | None:
+        return private_repositories.containing(self.folder) or self.confined_to
+
+    async def fetch(self, source: "Git", commits: Iterable[str]) -> None:
+        """Fetch commits from a repository on this host, and check them. No ref is changed.
+
+        The git that sends them is confined if `source` is.
+        """
+        sender = shlex.join([*await source.wrapper(), "git", "upload-pack"])
+        asked = (f"--upload-pack={sender}", "--", str(source.folder), *commits)
+        await self.with_env(GIT_ALLOW_PROTOCOL="file").text(*NO_HOOKS, *_FETCH, *asked)
 
     async def text(self, *arguments: str, stdin: bytes = b"") -> str:
         """Run a git command, and return stdout without its last newline. Raises `git_failed`."""
@@ -154,7 +212,7 @@ class Git:
 
     def failure(self, arguments: Iterable[str], ran: children.CommandResult) -> Refused:
         """Build the `git_failed` error for a command that failed."""
-        name = next((word for word in arguments if word[0] != "-" and "=" not in word), "--version")
+        name = _command_in(arguments)
         output = ran.output[-_SHOWN_CHARACTERS:]
         message = f"`git {name}` {ran.problem} in {self.folder}.\n{output}".strip()
         return Refused("git_failed", message, "Fix what git reports, and try again.")
@@ -263,6 +321,10 @@ class Git:
             branch = facts.get("branch", "").removeprefix("refs/heads/")
             found.append(ListedWorktree(Path(facts["worktree"]), branch, "prunable" in facts))
         return found
+
+
+def _command_in(arguments: Iterable[str]) -> str:
+    return next((word for word in arguments if word[0] != "-" and "=" not in word), "--version")
 
 
 def _operation_on_disk(worktree: Path) -> tuple[str | None, bool]:

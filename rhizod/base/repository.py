@@ -6,14 +6,18 @@ Everything here reads the disk, so call it through `disk.read`.
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from rhizod.base import private_repositories
+from rhizod.base.private_repositories import PrivateRepository
+
 _SECTION = re.compile(r'\[remote "(.*)"\]|\[(\w+)')
 _SCHEME_AND_LOGIN = re.compile(r"^(\w[\w+]*://)?([^/]*@)?")
-_LINKED_SUBMODULE = re.compile(r"/worktrees/[^/]+(?=/modules/)")
+_LINKED_SUBMODULE = re.compile(r"/(?:rhizo-)?worktrees/[^/]+(?=/modules/)")
 _REFTABLE_HEAD = "ref: refs/heads/.invalid"
+_MOST_CHARACTERS = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,10 @@ class Repository:
     worktree: Path
     git_dir: Path
     common_dir: Path
-    """The git folder that all of a repository's worktrees share. It identifies the repository."""
+    """The git folder that all of a repository's worktrees share. It identifies the repository.
+
+    For a private repository it is the person's, from which that borrows.
+    """
 
     @classmethod
     def at(cls, worktree: Path | str) -> "Repository | None":
@@ -31,6 +38,21 @@ class Repository:
 
         Raises `OSError` if unreadable.
         """
+        owner = private_repositories.containing(folder := Path(worktree))
+        if owner and owner.worktree == folder:
+            return cls(folder, owner.git_dir, owner.common_dir) if folder.is_dir() else None
+        if not (found := cls.named_in(worktree)):
+            return None
+        if owner and not (owner.contains(found.git_dir) and owner.contains(found.common_dir)):
+            return None  # a confined agent cannot claim to be in another repository
+        if (private := private_repositories.git_dir_around(found.git_dir)) != found.common_dir:
+            return found
+        is_worktree = private_repositories.may_use(folder, found.git_dir, private)
+        return replace(found, common_dir=private.parent.parent) if is_worktree else None
+
+    @classmethod
+    def named_in(cls, worktree: Path | str) -> "Repository | None":
+        """Return the folders that git would use in `worktree`, going only by its `.git`."""
         try:
             with open(f"{worktree}/.git", errors="surrogateescape") as marker:  # noqa: PTH123
                 pointer = marker.read(8192).removeprefix("gitdir:").strip()
@@ -60,6 +82,15 @@ class Repository:
             return cls.nearest(folder)
         return None
 
+    @property
+    def private(self) -> PrivateRepository | None:
+        """The private repository of which this is a worktree, if any."""
+        git_dir = private_repositories.git_dir_around(self.git_dir)
+        if not git_dir or git_dir.parent.parent != self.common_dir:
+            return None
+        known = private_repositories.registered.get(git_dir)
+        return replace(known or PrivateRepository(git_dir, self.worktree), worktree=self.worktree)
+
     @cached_property
     def identity(self) -> str:
         """`common_dir`, normalised so that a submodule's copies in linked worktrees are equal."""
@@ -83,6 +114,8 @@ class Repository:
     def worktrees(self) -> list[Path]:
         """The worktrees that exist and can be found from this one, the main worktree first."""
         records = sorted(self.common_dir.glob("worktrees/*/gitdir"))
+        metas = f"{private_repositories.FOLDER}/*{private_repositories.META_SUFFIX}"
+        records += sorted(self.common_dir.glob(f"{metas}/gitdir"))
         linked = ((each.parent / _read(each).strip()).resolve().parent for each in records)
         found = dict.fromkeys((self.main_worktree, *linked, self.worktree))
         return [each for each in found if each and (each / ".git").exists()]
@@ -133,6 +166,18 @@ class Repository:
         return found
 
 
+def private_around(folder: Path) -> PrivateRepository | None:
+    """Return the private repository that a folder belongs to, even if its worktree was moved."""
+    real = Path(os.path.realpath(folder))
+    if known := private_repositories.containing(real):
+        return known
+    for each in (real, *real.parents):
+        with suppress(OSError):
+            if (found := Repository.at(each)) and (private := found.private):
+                return private
+    return None
+
+
 def _plain_url(url: str) -> str:
     place = _SCHEME_AND_LOGIN.sub("", url).replace(":", "/")
     return place.rstrip("/").removesuffix(".git").rstrip("/").lower()
@@ -141,6 +186,7 @@ def _plain_url(url: str) -> str:
 def _read(path: Path) -> str:
     """Return a file's text, or "" if it is missing. Any other `OSError` is raised."""
     try:
-        return path.read_text(errors="replace")
+        with path.open(errors="replace") as file:
+            return file.read(_MOST_CHARACTERS)  # an agent may have linked it to a device
     except (FileNotFoundError, NotADirectoryError):
         return ""

@@ -21,6 +21,8 @@ from rhizod.work.landing import outcomes
 from rhizod.work.spawning import reconciler
 from rhizod.work.spawning.records import Spawns
 from rhizod.work.tasks import renames
+from rhizod.work.workspace import private_sync
+from rhizod.work.workspace.records import WorktreeRecords
 
 
 def start(daemon: Daemon) -> None:
@@ -28,6 +30,7 @@ def start(daemon: Daemon) -> None:
 
     The socket is already serving by now, since any of them may wait on a keyring or a server.
     """
+    daemon.service(WorktreeRecords)  # first: it says in which folders git must be confined
     daemon.spawn(projects.resume_projects, daemon)  # their reconcilers resume unfinished work
     daemon.spawn(projects.reconnect_after_sleep, daemon)
     daemon.spawn(gateway.maintain_gateway, daemon)
@@ -52,6 +55,8 @@ async def depart(daemon: Daemon, agent: Agent, reason: Reason) -> None:
     await renewal.free_leases(daemon, agent, reason)
     await departures.return_unsettled_mail(daemon, agent, reason)
     await subscriptions.drop_subscriptions(daemon, agent, reason)
+    if spawned := daemon.service(Spawns).get(agent):
+        await private_sync.export_from(daemon, spawned.folder)
 
 
 @on_rename.provide

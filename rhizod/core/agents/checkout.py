@@ -8,6 +8,7 @@ from pydantic import Field
 
 from rhizod.base import children, disk, git
 from rhizod.base.repository import Repository
+from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model
 
 GIT_TIMEOUT = 60
@@ -73,8 +74,11 @@ class Checkout:
 
 async def ask_git(git_dir: Path, *arguments: str) -> str:
     """Run git and return its output, or an empty string if it fails."""
-    with suppress(OSError):
-        command = ["git", f"--git-dir={git_dir}", *arguments]
-        ran = await children.run(command, env=children.own_environment(), timeout=GIT_TIMEOUT)
+    # A partial clone fetches missing objects with whichever program its config names.
+    env = children.own_environment() | {"GIT_ALLOW_PROTOCOL": "none"}
+    with suppress(OSError, Refused):
+        wrapper = await git.Git(git_dir, env, is_git_dir=True).wrapper()
+        command = [*wrapper, "git", f"--git-dir={git_dir}", *arguments]
+        ran = await children.run(command, env=env, timeout=GIT_TIMEOUT)
         return ran.stdout.decode(errors="replace").strip() if ran.ok else ""
     return ""

@@ -87,6 +87,8 @@ class _Work:
     """One worktree's unlanded work, committed or not."""
 
     worktree: Git
+    """It writes new objects to `scratch`."""
+    scratch: Path
     base: str
     changes: _Changes
     on_tip: str = ""
@@ -110,21 +112,23 @@ async def compare(repository: Git, folders: list[Path], tip: str, *, with_tip: b
             found.unread[folder] = refusal.message
 
     with tempfile.TemporaryDirectory(prefix="rhizo-") as scratch:
-        git, works = _writing_to(Path(scratch), repository), list[_Work]()
-        for folder in folders:
+        works = list[_Work]()
+        # Each has its own folder, since a confined agent's code may run in git and write there.
+        for number, folder in enumerate(folders):
             with reading(folder):
-                works += filter(None, [await _work_in(git.at(folder), tip)])
+                git = await _writing_to(own := Path(scratch, str(number)), repository, folder)
+                works += filter(None, [await _work_in(git, own, tip)])
         # Most work overlaps no other, and then its files need not be read.
         for work in works:
             with reading(work.worktree.folder):
                 if await _may_conflict_with_any(work, works) or (
                     with_tip and await _may_conflict_with_landed(work, tip)
                 ):
-                    await _put_on_tip(work, tip, scratch)
+                    await _put_on_tip(work, tip)
         tried = [work for work in works if work.on_tip]
         for one, other in combinations(tried, 2):
             if await one.changes.may_conflict_with(other.changes):
-                _, conflicts = await merge_trees(one.worktree, one.on_tip, other.on_tip)
+                conflicts = await _conflicts_between(one, other)
                 pair = (one.worktree.folder, other.worktree.folder)
                 if files := conflicts.union(one.changes.files & other.changes.files):
                     found.overlaps.append(WorktreeOverlap(pair, files, conflicts))
@@ -136,14 +140,23 @@ async def compare(repository: Git, folders: list[Path], tip: str, *, with_tip: b
     return found
 
 
-def _writing_to(scratch: Path, repository: Git) -> Git:
-    """Return a git that reads the repository's objects, and writes new ones to `scratch`."""
-    (scratch / "info").mkdir()
-    (scratch / "info" / "alternates").write_bytes(os.fsencode(repository.folder / "objects"))
-    return repository.with_env(GIT_OBJECT_DIRECTORY=str(scratch))
+async def _writing_to(scratch: Path, repository: Git, folder: Path) -> Git:
+    """Return a git for a worktree that reads its objects, and writes new ones to `scratch`."""
+    private = await (git := repository.at(folder)).private()
+    objects = (private.git_dir if private else repository.folder) / "objects"
+    (scratch / "info").mkdir(parents=True)
+    (scratch / "info" / "alternates").write_bytes(os.fsencode(objects))
+    return git.with_env(GIT_OBJECT_DIRECTORY=str(scratch)).with_writable(scratch)
 
 
-async def _work_in(worktree: Git, tip: str) -> _Work | None:
+async def _conflicts_between(one: _Work, other: _Work) -> frozenset[str]:
+    """Merge two snapshots, in a sandbox if either comes from one."""
+    here, there = (other, one) if await other.worktree.private() else (one, other)
+    git = here.worktree.with_env(GIT_ALTERNATE_OBJECT_DIRECTORIES=str(there.scratch))
+    return (await merge_trees(git, one.on_tip, other.on_tip))[1]
+
+
+async def _work_in(worktree: Git, scratch: Path, tip: str) -> _Work | None:
     """Return a worktree's unlanded work. None if it has none, or shares no history with `tip`."""
     if not (head := await worktree.commit("HEAD")):
         return None
@@ -153,7 +166,7 @@ async def _work_in(worktree: Git, tip: str) -> _Work | None:
     if not (files := {*committed, *await worktree.uncommitted("all")}):
         return None
     removed = await disk.read(worktree.folder, _missing, worktree.folder, files)
-    return _Work(worktree, base, _Changes(worktree, base, files, removed))
+    return _Work(worktree, scratch, base, _Changes(worktree, base, files, removed))
 
 
 def _missing(folder: Path, files: set[str]) -> list[str]:
@@ -183,10 +196,10 @@ async def _may_conflict_with_landed(work: _Work, tip: str) -> bool:
     )
 
 
-async def _put_on_tip(work: _Work, tip: str, scratch: str) -> None:
+async def _put_on_tip(work: _Work, tip: str) -> None:
     """Snapshot a worktree, merge the snapshot with `tip`, and record the result in `work`."""
     git = work.worktree
-    commit = await snapshot(git, "Forecast", "-c", f"lfs.storage={scratch}/lfs")
+    commit = await snapshot(git, "Forecast", "-c", f"lfs.storage={work.scratch}/lfs")
     work.changes = await _Changes.between(git, work.base, commit)  # an edit may undo a commit
     if work.base != tip:
         tree, work.conflicts = await merge_trees(git, tip, commit)

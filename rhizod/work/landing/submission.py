@@ -158,11 +158,14 @@ async def _draft(
     head, source, tip = await gather(lambda: own.text(*read_head), own.branch, worktree.trunk.tip)
     commit, _, subject = head.partition(" ")
     tip = tip or (commit and await worktree.trunk.ensure_branch(root))
-    if not commit or (base := await own.ask("merge-base", tip, commit)) == commit:
+    if commit:
+        await worktree.export(commit)
+    repository = team.git()  # a private one could misreport what its commits change
+    if not commit or (base := await repository.ask("merge-base", tip, commit)) == commit:
         message = f"{root} has no commits that {team.branch} lacks."
         hint = "Commit on a branch of your own. `rhizoctl land list` shows what has landed."
         raise Refused("nothing_to_land", message, hint)
-    changed = await own.changed(base or tip, commit)  # unrelated histories have no base
+    changed = await repository.changed(base or tip, commit)  # unrelated histories have no base
     if task and not changed:
         raise Refused(
             "nothing_to_land",

@@ -5,6 +5,7 @@ from rhizod.base.rpc.errors import Refused, is_transient
 from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
+from rhizod.work.landing import private_authors
 from rhizod.work.landing.records import Landings, StoredLanding, TaskToReopen
 from rhizod.work.tasks import board, changes, events
 from rhizod.work.tasks.records import Attempt
@@ -16,6 +17,7 @@ async def report_to_task(daemon: Daemon, project: Project, landing: StoredLandin
 
     This is idempotent.
     """
+    landing = await private_authors.share_trunk(daemon, landing)  # the task may come back at once
     if landing.reopens and landing.state == "landed":
         await _reopen(daemon, project, landing, landing.reopens)
     if not landing.task:

@@ -143,9 +143,7 @@ async def _remove_gate_worktree(
 
 
 async def _remove(worktree: Worktree, *, dry_run: bool) -> CleanedWorktree:
-    listed = await worktree.team.git().worktrees()
-    branch = next((each.branch for each in listed if each.path == worktree.folder), "")
-    size = await worktree.size()
+    branch, size = await worktree.branch(), await worktree.size()
     if not dry_run:
         await worktree.remove()
     return CleanedWorktree(worktree=worktree.folder, branch=branch, removed=True, bytes=size)

@@ -31,6 +31,7 @@ async def work_in(daemon: Daemon, project: Project, checkout: Checkout) -> Unlan
     try:
         worktree = await Worktree.of_checkout(daemon, checkout)
         commit, files = await worktree.git.commit("HEAD"), git.listed(await worktree.uncommitted())
+        await worktree.export(commit)
         is_unlanded = (
             commit and await worktree.trunk.tip() and not await worktree.trunk.adds_nothing(commit)
         )

@@ -3,11 +3,14 @@
 import os
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from itertools import count
 
 import trio
 
-from rhizod.base.git import Git
+from rhizod.base import private_repositories
+from rhizod.base.git import NO_HOOKS, Git
+from rhizod.base.private_repositories import PrivateRepository
 from rhizod.base.rpc.errors import Refused
 from rhizod.work.workspace import files
 from rhizod.work.workspace.trunk import Trunk
@@ -28,8 +31,12 @@ async def require_room(git: Git) -> None:
 async def unused_name(git: Git, words: str) -> str:
     """Return a branch name below `rhizo/` that is made from `words` and is not taken."""
     stem = PREFIX + re.sub(r"[^\w-]+", "-", words)[:100]
+    repositories = [git]
+    if private := await git.private():
+        repositories.append(git.at_git_dir(private.common_dir))
     for number in count(1):
-        if not await git.tip(branch := stem if number == 1 else f"{stem}-{number}"):
+        branch = stem if number == 1 else f"{stem}-{number}"
+        if not any([await each.tip(branch) for each in repositories]):
             break
     return branch
 
@@ -42,7 +49,7 @@ async def finished(
     `freed` names branches whose worktree is about to be removed. They count as not checked out.
     """
     git = trunk.git
-    in_use = {each.branch for each in await git.worktrees() if each.branch not in freed}
+    in_use = await checked_out(git, private_repositories.within(git.folder)) - set(freed)
     merged = f"--merged={await trunk.start()}"
     listed = await git.text(
         "for-each-ref", "--format=%(refname:strip=2)", merged, f"refs/heads/{PREFIX}"
@@ -51,9 +58,31 @@ async def finished(
     return [name for name in names if name not in {*in_use, trunk.branch}]
 
 
+async def checked_out(git: Git, privates: list[PrivateRepository]) -> set[str]:
+    """The branches that are checked out in the person's repository `git`, or in private ones."""
+    found = {each.branch for each in await git.worktrees()}
+    for private in privates:
+        with suppress(Refused):  # one agent's broken repository must not hold up the others
+            found.add(await git.at_git_dir(private.git_dir).branch() or "")
+    return found
+
+
 async def delete(git: Git, names: list[str]) -> None:
-    if names:
-        await git.run("branch", "-D", "--", *names)  # git keeps one that is checked out by now
+    """Delete branches from the person's repository, and from private ones that have no more."""
+    if not names:
+        return
+    for private in private_repositories.within(git.folder):
+        with suppress(Refused):
+            await _delete_copies(git, git.at_git_dir(private.git_dir), names)
+    await git.run("branch", "-D", "--", *names)  # git keeps one that is checked out by now
+
+
+async def _delete_copies(person: Git, private: Git, names: list[str]) -> None:
+    fields = "--format=%(objectname) %(refname:strip=2)"
+    listed = await private.text("for-each-ref", fields, *(f"refs/heads/{each}" for each in names))
+    for commit, name in (line.split(" ") for line in listed.split("\n") if line):
+        if (tip := await person.tip(name)) and await private.contains(tip, commit):
+            await private.run(*NO_HOOKS, "branch", "-D", "--", name)
 
 
 async def switch(git: Git, branch: str, commit: str, changed: set[str]) -> None:

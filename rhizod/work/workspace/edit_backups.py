@@ -78,8 +78,9 @@ class EditBackups:
         # Made aside and renamed, since half of a backup must never be restored.
         draft = self.store.with_suffix(".draft")
         files.delete(draft)
+        draft.mkdir(parents=True)
         for name in names:
-            files.copy(self.worktree / name, draft / name)
+            files.copy_inside(self.worktree / name, draft, name)
         for each in (draft, *files.walk(draft)):
             if not each.is_symlink():
                 sync(each)
@@ -100,8 +101,8 @@ class EditBackups:
         return [name for name in saved if files.digest(self.worktree / name) != saved[name]]
 
     def _restore(self, backup: Path, name: str) -> None:
-        files.copy(backup / name, target := self.worktree / name)
-        if not target.is_symlink():
+        files.copy_inside(backup / name, self.worktree, name)
+        if not (target := self.worktree / name).is_symlink():
             sync(target)
 
 

@@ -1,7 +1,6 @@
 """Included files: the ignored files that `.worktreeinclude` has copied from the main checkout."""
 
 import os
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,7 +77,7 @@ class IncludedFiles:
         root = self.worktree.folder
         for name in names:
             if files.digest(root / name) == earlier[name]:
-                files.delete(root / name)
+                files.delete_inside(root, name)
         return {name: earlier[name] for name in names if os.path.lexists(root / name)}
 
     def _copy(
@@ -110,25 +109,24 @@ class IncludedFiles:
 
     def _copy_clone(self, name: str) -> None:
         """Copy a nested git clone whole and once, since a mix of two states would be corrupt."""
-        source, target = self.checkout / name, self.worktree.folder / name
-        if target.exists():
+        source, root = self.checkout / name, self.worktree.folder
+        if os.path.lexists(root / name):
             return
         # A linked worktree's `.git` is a file, and a copy of that would act on the original.
-        left_out = [] if (source / ".git").is_dir() else [".git"]
+        keeps_git = (source / ".git").is_dir()
         try:
-            shutil.copytree(source, target, symlinks=True, ignore=shutil.ignore_patterns(*left_out))
+            for path in (source, *files.walk(source)):
+                if keeps_git or ".git" not in path.relative_to(source).parts:
+                    files.copy_inside(path, root, str(path.relative_to(self.checkout)))
         except OSError:
-            files.delete(target)
+            files.delete_inside(root, name)
             raise
 
     def _copy_file(self, name: str, link: Path | None) -> None:
-        target = self.worktree.folder / name
-        if not link:
-            files.copy((self.checkout / name).resolve(), target)
-            return
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.unlink(missing_ok=True)
-        target.symlink_to(link)
+        if link:
+            files.link_inside(link, self.worktree.folder, name)
+        else:
+            files.copy_inside((self.checkout / name).resolve(), self.worktree.folder, name)
 
     def _link_for(self, name: str, included: set[str]) -> Path | None:
         """Return the target for a copy that is to be a link, or None to copy the content.

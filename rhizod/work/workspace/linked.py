@@ -1,6 +1,6 @@
 """Git's linked worktrees: adding, finding and deleting one.
 
-This is all that the life cycle knows of how a worktree is tied to its repository.
+This is one of two ways in which a worktree is tied to its repository. `private.py` has the other.
 """
 
 import os
@@ -56,17 +56,25 @@ def find_moved(git_dir: Path, repository: Path, near: list[Path]) -> Path | None
 
     Git knows after `git worktree move`. After a plain `mv`, the folders in `near` are searched.
     """
-    if not (pointer := git_dir / "gitdir").exists():
-        return None
-    recorded = (git_dir / os.fsdecode(pointer.read_bytes()).strip()).resolve().parent
-    places = [recorded, *(marker.parent for each in near for marker in each.glob("*/.git"))]
+    places = [marker.parent for each in near for marker in each.glob("*/.git")]
+    if recorded := worktree_of(git_dir):
+        places.insert(0, recorded)
     return next((each for each in places if git_dir_of(each, repository) == git_dir), None)
+
+
+def worktree_of(git_dir: Path) -> Path | None:
+    """The folder that git has on record for a linked worktree's git folder. Reads the disk."""
+    if git_dir.parent.name != "worktrees" or not (pointer := git_dir / "gitdir").exists():
+        return None
+    return (git_dir / os.fsdecode(pointer.read_bytes()).strip()).resolve().parent
 
 
 def written_by_commits(repository: Repository) -> list[Path]:
     """The folders outside a worktree to which a commit there writes. Reads the disk."""
     if repository.git_dir == repository.common_dir:
         return []
+    if repository.private:
+        return [repository.git_dir]
     shared = (repository.common_dir / name for name in ("objects", "refs", "logs", "reftable"))
     return [repository.git_dir, *filter(Path.exists, shared)]
 

@@ -12,8 +12,12 @@ from typing import Literal
 import trio
 
 from rhizoctl.common.files import write_atomically
-from rhizod.base.rpc.errors import Refused
+from rhizod.base import private_repositories
+from rhizod.base.conda import Fetcher
+from rhizod.base.private_repositories import PrivateRepository
+from rhizod.base.rpc.errors import Refused, RhizoError
 from rhizod.base.rpc.registry import Model
+from rhizod.base.sandbox import Confinement
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.workspace import files
 
@@ -36,6 +40,8 @@ class WorktreeRecord(Model):
     slot: int
     git_dir: Path | None = None
     """The worktree's git folder, by which it is found again after the person has moved it."""
+    is_private: bool = False
+    """Whether it has a private repository, as opposed to being one of git's linked worktrees."""
 
     @property
     def port(self) -> int:
@@ -48,6 +54,9 @@ class WorktreeRecords:
     def __init__(self, daemon: Daemon) -> None:
         self._table = daemon.database.table("worktrees", WorktreeRecord)
         self._scratch = Path(daemon.home.data, "worktrees")
+        self._daemon = daemon
+        for record in self._table.values():
+            self._register_if_private(record)
 
     def at(self, folder: Path) -> WorktreeRecord | None:
         return next((each for each in self._table.values() if each.folder == folder), None)
@@ -58,6 +67,16 @@ class WorktreeRecords:
     def scratch_of(self, record: WorktreeRecord) -> Path:
         """Rhizo's own folder for a worktree, outside that worktree."""
         return self._scratch / record.id
+
+    def private_of(self, record: WorktreeRecord) -> PrivateRepository:
+        """The private repository that a worktree has, or would get."""
+        daemon, git_dir = self._daemon, record.repository / private_repositories.FOLDER / record.id
+        sandbox = Confinement(
+            writable=(self.scratch_of(record),),
+            socket_folders=(Path(daemon.home.run),),
+            fetcher=Fetcher(Path(daemon.home.data), _may_fetch(daemon), daemon.announce),
+        )
+        return PrivateRepository(git_dir, record.folder, sandbox)
 
     async def register(self, repository: Path, folder: Path, owner: Owner) -> WorktreeRecord:
         """Return the folder's record. A new one gets a slot that no other worktree has."""
@@ -75,11 +94,19 @@ class WorktreeRecords:
 
     def save(self, record: WorktreeRecord) -> WorktreeRecord:
         self._table[record.id] = record
+        self._register_if_private(record)
         return record
 
     async def forget(self, record: WorktreeRecord) -> None:
         self._table.pop(record.id, None)
+        if record.git_dir:
+            private_repositories.registered.pop(record.git_dir, None)
         await trio.to_thread.run_sync(files.delete, self.scratch_of(record))
+
+    def _register_if_private(self, record: WorktreeRecord) -> None:
+        if record.is_private:
+            private = self.private_of(record)
+            private_repositories.registered[private.git_dir] = private
 
     async def _forget_deleted_repositories(self) -> None:
         for record in list(self._table.values()):
@@ -94,6 +121,13 @@ class WorktreeRecords:
             hint = "Remove some with `rhizoctl clean`."
             raise Refused("too_many_worktrees", "No ports are left for another worktree.", hint)
         return slot
+
+
+def _may_fetch(daemon: Daemon) -> bool:
+    try:
+        return daemon.settings().fetch_server
+    except RhizoError:  # a broken config must not stop the daemon from starting
+        return False
 
 
 def _has_ports(slot: int) -> bool:

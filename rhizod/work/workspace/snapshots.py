@@ -1,5 +1,6 @@
 """Commits of a worktree's files as they stand. The worktree and its index are left as they are."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import AsyncIterator
@@ -9,6 +10,7 @@ from pathlib import Path
 from rhizod.base import disk
 from rhizod.base.git import AS_RHIZO, NO_HOOKS, Git
 from rhizod.base.repository import Repository
+from rhizod.work.workspace import files
 
 # A split index would put its shared part in the git folder.
 _APART = (*NO_HOOKS, "-c", "core.splitIndex=false")
@@ -36,11 +38,15 @@ async def with_index_copy(worktree: Git) -> AsyncIterator[Git]:
     with tempfile.TemporaryDirectory(prefix="rhizo-") as folder:
         copy = Path(folder, "index")
         await disk.read(worktree.folder, _copy_index, worktree.folder, copy)
-        yield worktree.with_env(GIT_INDEX_FILE=str(copy)).with_options(*_APART)
+        apart = worktree.with_env(GIT_INDEX_FILE=str(copy)).with_options(*_APART)
+        yield apart.with_writable(copy.parent)
 
 
 def _copy_index(worktree: Path, copy: Path) -> None:
     """Copy the index with its time, from which git tells which files it must read again."""
     if repository := Repository.nearest(worktree):
-        with suppress(FileNotFoundError):
-            shutil.copy2(repository.git_dir / "index", copy)
+        with suppress(FileNotFoundError), files.open_regular(repository.git_dir / "index") as index:
+            with copy.open("wb") as file:
+                shutil.copyfileobj(index, file)
+            written = os.fstat(index.fileno()).st_mtime_ns
+            os.utime(copy, ns=(written, written))

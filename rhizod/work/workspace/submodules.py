@@ -4,12 +4,16 @@ Only submodules that the person has initialised are fetched, and only from the a
 own git config. An address that a commit puts in `.gitmodules` is never used by itself.
 """
 
+import os
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import trio
 
 from rhizod.base.git import AS_RHIZO, NO_HOOKS, SUBMODULE_MODE, Git
+from rhizod.base.rpc.errors import Refused
 from rhizod.work.workspace import files
 
 _OPTIONS = (*NO_HOOKS, "-c", "protocol.file.allow=always")
@@ -32,7 +36,9 @@ async def declared_in(git: Git) -> list[Submodule]:
     entries = (await git.ask(*query) or "").split("\0")[:-1]
     values = dict(entry.removeprefix("submodule.").partition("\n")[::2] for entry in entries)
     names = {
-        path: key.removesuffix(".path") for key, path in values.items() if key.endswith(".path")
+        path: key.removesuffix(".path")
+        for key, path in values.items()
+        if key.endswith(".path") and files.is_plain(path)
     }
     found = []
     for entry in await git.fields("ls-files", "--stage", "-z"):
@@ -84,9 +90,37 @@ async def stash(git: Git, message: str) -> list[Path]:
 
 async def fetch_from(git: Git, other: Git) -> None:
     """Fetch the commits that another worktree's submodules are at, which may not be pushed."""
+    if await other.private():  # its commits come by way of the person's clones, as in `supply`
+        return
     for folder in await checked_out_in(other):
         if await _is_checked_out(own := git.folder / folder.relative_to(other.folder)):
             await git.at(own).run(*_OPTIONS, "fetch", "--quiet", str(folder), "HEAD")
+
+
+async def clones(original: Git, other: Git) -> AsyncIterator[tuple[str, Git, Git]]:
+    """Yield the path and both clones of each submodule that two worktrees have checked out.
+
+    The paths are read from `original`, the person's checkout.
+    """
+    for each in await declared_in(original):
+        ours, theirs = (git.at(git.folder / each.path) for git in (original, other))
+        if await _is_checked_out(ours.folder) and await _is_checked_out(theirs.folder):
+            yield each.path, ours, theirs
+
+
+async def supply(git: Git, original: Git, commit: str) -> None:
+    """Give a worktree's submodules the commits that `commit` names, from the person's clones.
+
+    With these, `git submodule update` needs no network.
+    """
+    async for path, source, inner in clones(original, git):
+        if (wanted := await original.entry(commit, path)) and not await inner.commit(wanted):
+            with suppress(Refused):  # whatever needs that commit will say that it is missing
+                await _obtain(source, wanted)
+                refspec = f"{wanted}:refs/remotes/rhizo/{wanted[:12]}"
+                options = ("--quiet", "--no-tags", "--no-recurse-submodules")
+                await inner.text(*_OPTIONS, "fetch", *options, str(source.folder), refspec)
+                await supply(inner, source, wanted)
 
 
 async def check_out(git: Git, original: Path, *, force: bool = False) -> None:
@@ -98,7 +132,8 @@ async def check_out(git: Git, original: Path, *, force: bool = False) -> None:
         inner = git.at(git.folder / each.path)
         if force or not await _is_checked_out(inner.folder):
             update = ("submodule", "update", "--checkout", *(["--force"] if force else []))
-            await git.text(*_OPTIONS, "--literal-pathspecs", *update, "--", each.path)
+            offline = await _offline_options(git, each, original / each.path)
+            await git.text(*_OPTIONS, *offline, "--literal-pathspecs", *update, "--", each.path)
         if await _is_checked_out(inner.folder):
             await _initialise_like(inner, inner.at(original / each.path))
             await check_out(inner, original / each.path, force=force)
@@ -121,15 +156,29 @@ async def follow(git: Git, old: str) -> None:
             await _move(inner, change.blob)
             await follow(inner, change.old_blob)
         elif change.letter == "D" and await _holds_only_its_commit(inner):
-            await trio.to_thread.run_sync(files.delete, inner.folder)
+            root = private.worktree if (private := await git.private()) else git.folder
+            name = os.path.relpath(inner.folder, root)
+            await trio.to_thread.run_sync(files.delete_inside, root, name)
+
+
+async def _offline_options(git: Git, submodule: Submodule, original: Path) -> tuple[str, ...]:
+    """Return the options that make a confined git clone a submodule from the person's clone."""
+    if not (await git.private() and await _is_checked_out(original)):
+        return ()
+    url = await git.ask("config", "--get", f"submodule.{submodule.name}.url")
+    return ("-c", f"url.{original}.insteadOf={url}") if url else ()
 
 
 async def _move(inner: Git, commit: str) -> None:
+    await _obtain(inner, commit)
+    await inner.text(*NO_HOOKS, "checkout", "-q", "--detach", "--no-overwrite-ignore", commit)
+
+
+async def _obtain(inner: Git, commit: str) -> None:
     if not await inner.commit(commit):
         await inner.run(*_OPTIONS, "fetch", "--quiet")
     if not await inner.commit(commit):  # no branch has it
         await inner.text(*_OPTIONS, "fetch", "--quiet", "origin", commit)
-    await inner.text(*NO_HOOKS, "checkout", "-q", "--detach", "--no-overwrite-ignore", commit)
 
 
 async def _holds_only_its_commit(inner: Git) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rhizod.base.concurrency import gather
+from rhizod.base.git import Git
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model
 from rhizod.core.daemon.runtime import Daemon
@@ -57,8 +58,9 @@ class TrunkHistory:
 class Trunk:
     """The branch `land.branch` or, with landing off, the HEAD of the main checkout."""
 
-    def __init__(self, daemon: Daemon, team: TrustedSettings) -> None:
-        self.branch = team.branch
+    def __init__(self, daemon: Daemon, team: TrustedSettings, worktree: Git | None = None) -> None:
+        """With `worktree`, it can also be asked about commits in that one's private repository."""
+        self.branch, self._worktree = team.branch, worktree
         self._team, self.git = team, team.git()
         self._history = daemon.service(TrunkHistory).table
         self._key = f"{team.repository} {team.branch}"
@@ -78,7 +80,13 @@ class Trunk:
 
     async def has(self, commit: str) -> bool:
         """Whether a commit is in the trunk now."""
-        return await self.git.contains(await self.start(), commit)
+        git, tip = await self._reader(), await self.start()
+        try:
+            return await git.contains(tip, commit)
+        except Refused:
+            if await git.commit(commit):
+                raise
+            return False  # only another private repository has it
 
     async def adds_nothing(self, commit: str) -> bool:
         """Whether all that the trunk lacks of a commit was once on it, and was taken off.
@@ -89,8 +97,9 @@ class Trunk:
 
     async def work_in(self, commit: str, tip: str) -> Work:
         """Return the work that `commit` would bring to the trunk, whose tip the caller has read."""
+        git = await self._reader()
         lacking, removed = await gather(
-            lambda: self._commits([commit], beyond=[tip]), lambda: self._removed(tip)
+            lambda: _commits(git, [commit], beyond=[tip]), lambda: self._removed(tip)
         )
         own, left_out, restored = list[Commit](), list[Commit](), set[str]()
         for each in lacking:
@@ -100,13 +109,13 @@ class Trunk:
                 if original.subject == each.subject
             ]
             if each in originals or any(
-                [await self._is_part_of(each, original) for original in originals]
+                [await _is_part_of(git, each, original) for original in originals]
             ):
                 left_out.append(each)
                 continue
             own.append(each)
             for original in originals:
-                restored |= await self._shared_files(each, original)
+                restored |= await _shared_files(git, each, original)
         is_fast_forward = not left_out and any(tip in each.parents for each in own)
         return Work(own, left_out, is_fast_forward, frozenset(restored))
 
@@ -152,6 +161,10 @@ class Trunk:
         usual = (ref for ref in ("refs/heads/main", "refs/heads/master") if ref != own)
         return [same_on_origin, "refs/remotes/origin/HEAD", *usual]
 
+    async def _reader(self) -> Git:
+        """Return a git that has the objects of both the trunk and the worktree."""
+        return self._worktree if self._worktree and await self._worktree.private() else self.git
+
     @property
     def _past(self) -> PastCommits:
         return self._history.get(self._key, PastCommits())
@@ -162,7 +175,7 @@ class Trunk:
             return {}
         remembered, ref = self._past.ids, f"refs/heads/{self.branch}"
         reflog = await self.git.text("rev-list", "--walk-reflogs", "--ignore-missing", ref, "--")
-        removed = await self._commits([*remembered, *reflog.split()], beyond=[tip, ref])
+        removed = await _commits(self.git, [*remembered, *reflog.split()], beyond=[tip, ref])
         # The tip stands for all its ancestors, so those need not be remembered one by one.
         implied = set(remembered) - {tip, *(each.id for each in removed)}
         if implied:
@@ -173,29 +186,33 @@ class Trunk:
             found.setdefault(each.authorship, []).append(each)
         return found
 
-    async def _is_part_of(self, commit: Commit, removed: Commit) -> bool:
-        """Whether a commit is what a rebase has left of a removed one."""
-        if (blobs := await self._new_blobs(commit)) and blobs <= await self._new_blobs(removed):
-            return True
-        lines = (await self.git.changed_lines(commit.id)).keys()
-        return bool(lines) and lines <= (await self.git.changed_lines(removed.id)).keys()
 
-    async def _new_blobs(self, commit: Commit) -> set[tuple[str, str]]:
-        """The name and new blob of each file that it changes. Folders may have been renamed."""
-        changes = await self.git.raw_diff("diff-tree", "--root", "--no-commit-id", commit.id)
-        return {(Path(path).name, change.blob) for path, change in changes.items()}
+async def _is_part_of(git: Git, commit: Commit, removed: Commit) -> bool:
+    """Whether a commit is what a rebase has left of a removed one."""
+    if (blobs := await _new_blobs(git, commit)) and blobs <= await _new_blobs(git, removed):
+        return True
+    lines = (await git.changed_lines(commit.id)).keys()
+    return bool(lines) and lines <= (await git.changed_lines(removed.id)).keys()
 
-    async def _shared_files(self, commit: Commit, removed: Commit) -> set[str]:
-        """The files in which both commits make some of the same changes."""
-        ours, theirs = [await self.git.changed_lines(each.id) for each in (commit, removed)]
-        return {file for _, file in ours.items() & theirs.items()}
 
-    async def _commits(self, heads: list[str], *, beyond: list[str]) -> list[Commit]:
-        """Return the commits that `heads` reach and `beyond` do not, oldest first."""
-        options = ("--ignore-missing", "--topo-order", "--reverse", "--no-commit-header")
-        asked = "\n".join([*heads, *(f"^{each}" for each in beyond), ""]).encode()
-        listed = await self.git.text(
-            "rev-list", *options, "--format=%H%x00%P%x00%ae %at%x00%s", "--stdin", stdin=asked
-        )
-        rows = (line.split("\0") for line in listed.split("\n") if line)
-        return [Commit(commit, parents.split(), *rest) for commit, parents, *rest in rows]
+async def _new_blobs(git: Git, commit: Commit) -> set[tuple[str, str]]:
+    """The name and new blob of each file that it changes. Folders may have been renamed."""
+    changes = await git.raw_diff("diff-tree", "--root", "--no-commit-id", commit.id)
+    return {(Path(path).name, change.blob) for path, change in changes.items()}
+
+
+async def _shared_files(git: Git, commit: Commit, removed: Commit) -> set[str]:
+    """The files in which both commits make some of the same changes."""
+    ours, theirs = [await git.changed_lines(each.id) for each in (commit, removed)]
+    return {file for _, file in ours.items() & theirs.items()}
+
+
+async def _commits(git: Git, heads: list[str], *, beyond: list[str]) -> list[Commit]:
+    """Return the commits that `heads` reach and `beyond` do not, oldest first."""
+    options = ("--ignore-missing", "--topo-order", "--reverse", "--no-commit-header")
+    asked = "\n".join([*heads, *(f"^{each}" for each in beyond), ""]).encode()
+    listed = await git.text(
+        "rev-list", *options, "--format=%H%x00%P%x00%ae %at%x00%s", "--stdin", stdin=asked
+    )
+    rows = (line.split("\0") for line in listed.split("\n") if line)
+    return [Commit(commit, parents.split(), *rest) for commit, parents, *rest in rows]

@@ -1,5 +1,6 @@
 """Finding work in a worktree that exists nowhere else, and would be lost with that worktree."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import trio
@@ -28,6 +29,27 @@ async def describe(git: Git, trunk: Trunk, checkout: Path, state: Preparation) -
         return f"it has included files that were changed there: {listed(edited)}"
     if nested := await _nested_work(git, trunk, checkout, state):
         return f"it has work in a submodule or a nested repository: {listed(nested)}"
+    return None
+
+
+async def in_private_repository(git: Git, person: Git) -> str | None:
+    """Say what only the private repository `git` holds, as a clause that begins with "it"."""
+    if await git.commit("refs/stash"):
+        return "it has a `git stash`"
+    known = (await person.text("rev-list", "--no-walk", "--all")).split()
+    if commit := await _commit_beyond(git, known):
+        names = await git.text("for-each-ref", "--format=%(refname:short)", f"--contains={commit}")
+        return f"it has commits that your repository lacks, on {listed(names.split() or ['HEAD'])}"
+    return None
+
+
+async def in_former_submodules(git: Git) -> str | None:
+    """Like `in_private_repository`, for the submodules of one whose worktree is gone."""
+    for git_dir in await trio.to_thread.run_sync(_clones_in, git.folder):
+        if await _commit_beyond(git.at_git_dir(git_dir).with_options(f"--work-tree={git_dir}"), []):
+            return (
+                f"it may have work in the submodule {git_dir.relative_to(git.folder / 'modules')}"
+            )
     return None
 
 
@@ -105,9 +127,14 @@ async def _has_own_commits(inner: Git, pinned: list[str], original: Git | None) 
     known = list(pinned)
     if original and await trio.Path(original.folder, ".git").exists():
         known += (await original.text("rev-list", "--no-walk", "--all")).split()
+    return bool(await _commit_beyond(inner, known))
+
+
+async def _commit_beyond(git: Git, known: list[str]) -> str:
+    """Return a commit that a ref has, and that neither a remote nor `known` reaches, if any."""
     excluded = "".join(f"^{commit}\n" for commit in known).encode()
     query = ("rev-list", "-1", "--ignore-missing", "--stdin", "--all", "--not", "--remotes", "--")
-    return bool(await inner.text(*query, stdin=excluded))
+    return await git.text(*query, stdin=excluded)
 
 
 def _repositories_in(root: Path) -> tuple[Repository, list[Repository], list[Path]]:
@@ -115,7 +142,17 @@ def _repositories_in(root: Path) -> tuple[Repository, list[Repository], list[Pat
     own = Repository.at(root)
     assert own
     markers = (each for each in files.walk(root) if each.name == ".git" and each.parent != root)
-    around = ((each.parent, Repository.around(each.parent)) for each in markers)
-    nested = [found for folder, found in around if found and found.worktree == folder]
-    heads = (own.git_dir / "modules").rglob("HEAD")
-    return own, nested, [each.parent for each in heads if (each.parent / "objects").is_dir()]
+    nested = list(filter(None, (_nested_repository(each.parent) for each in markers)))
+    return own, nested, _clones_in(own.git_dir)
+
+
+def _clones_in(git_dir: Path) -> list[Path]:
+    heads = (git_dir / "modules").rglob("HEAD")
+    return [each.parent for each in heads if (each.parent / "objects").is_dir()]
+
+
+def _nested_repository(folder: Path) -> Repository | None:
+    """The repository in a folder, even one that a private worktree is not allowed to hold."""
+    with suppress(OSError):
+        return Repository.at(folder) or Repository.named_in(folder)
+    return None

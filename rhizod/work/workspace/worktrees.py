@@ -13,23 +13,29 @@ from typing import Self
 
 import trio
 
-from rhizod.base import children, disk
+from rhizod.base import children, disk, private_repositories
 from rhizod.base.extension import Port
 from rhizod.base.git import NO_HOOKS, Git, listed
+from rhizod.base.private_repositories import PrivateRepository
+from rhizod.base.repository import Repository
 from rhizod.base.rpc.errors import Refused
 from rhizod.core.agents.checkout import Checkout
+from rhizod.core.agents.presence import Presence
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.workspace import (
     branches,
     files,
     linked,
+    private,
     runner,
     secret_values,
     settings_links,
     submodules,
     unsaved,
 )
+from rhizod.work.workspace.borrowing import Borrowing
 from rhizod.work.workspace.edit_backups import EditBackups
+from rhizod.work.workspace.exports import Exports
 from rhizod.work.workspace.included import IncludedFiles
 from rhizod.work.workspace.isolation import Isolation, virtualenvs_among
 from rhizod.work.workspace.records import Owner, Preparation, WorktreeRecord, WorktreeRecords
@@ -48,8 +54,8 @@ class Worktree:
     """A worktree that Rhizo has made or runs something in, with its record and its settings."""
 
     def __init__(self, daemon: Daemon, team: TrustedSettings, record: WorktreeRecord) -> None:
-        self.team, self.record, self.trunk = team, record, Trunk(daemon, team)
-        self.git = team.git(record.folder)
+        self.team, self.record, self.git = team, record, team.git(record.folder)
+        self.trunk = Trunk(daemon, team, self.git)
         self.daemon, self.transcript = daemon, Transcript()
         self._records = daemon.service(WorktreeRecords)
         self._scratch = self._records.scratch_of(record)
@@ -72,33 +78,59 @@ class Worktree:
         return self.record.folder
 
     async def exists(self) -> bool:
-        """Whether the folder is a linked worktree of the repository.
+        """Whether the folder is a worktree of the repository, other than the main one.
 
         Without its `.git`, git would work on whichever repository lies around the folder.
         """
-        found = await disk.read(self.folder, linked.git_dir_of, self.folder, self.team.repository)
-        return bool(found)
+        if self.record.is_private:
+            return await self._is_attached()
+        return bool(await self._linked_git_dir())
 
     async def create(self, branch: str) -> None:
         """Create the worktree on a branch. A new branch starts from the trunk."""
-        repository = self.git.at_git_dir(self.team.repository)
+        repository = self.team.git()
         if await trio.to_thread.run_sync(files.is_occupied, self.folder):
             hint = "Move it away, choose another name, or set worktree.folder."
             raise Refused("folder_taken", f"{self.folder} exists, and is no worktree.", hint)
-        if await self._has_stranded_commits():
+        if self.record.is_private:  # its repository has outlasted its folder
+            await private.attach(self._private)
+        elif await self._has_stranded_commits():
             message = f"{self.folder} is gone, and git's record of it may hold work."
             raise Refused("worktree_missing", message, f"Run {_REPAIR}.")
-        if head := await repository.tip(branch):
+        elif await repository.tip(branch):
             await self._add("agent", branch)
         else:
             await branches.require_room(repository)
             head = await (self.trunk.ensure_branch() if self.trunk.branch else self.trunk.start())
             await self._add("agent", head, "--no-track", "-b", branch)
+        head = await self.git.text("rev-parse", "HEAD")
         await Preparation(moved_from="0" * len(head)).save(self._scratch)
         await self.git.text(*NO_HOOKS, "reset", "--hard", "--quiet")
 
+    async def make_private(self) -> None:
+        """Give the worktree a private repository in place of the person's, if it has none yet."""
+        if self.record.owner != "agent":
+            hint = "Spawn the agent without --here, so that it gets a worktree of its own."
+            message = f"Rhizo did not make {self.folder}, so it cannot have a private repository."
+            raise Refused("not_own_worktree", message, hint)
+        async with self._private_lock:
+            self.record = self._records.at(self.folder) or self.record
+            if self.record.is_private:
+                await private.configure(self.team, self._private)
+            else:
+                await self._convert()
+        await self.share_trunk(with_tags=True)
+
+    async def git_paths(self) -> tuple[list[Path], list[Path]]:
+        """The folders outside the worktree that its git writes to, and what must stay read-only."""
+        if self.record.is_private:
+            return [self._private.git_dir], self._private.protected
+        found = await disk.read(self.folder, Repository.at, self.folder)
+        return await disk.read(self.folder, linked.written_by_commits, found) if found else [], []
+
     async def prepare(self) -> list[str]:
         """Make submodules, included files and setup follow the last move, and return warnings."""
+        await self._finish_conversion()
         try:
             async with children.exclusive(self._scratch / "lock") as lock:
                 state = await Preparation.load(self._scratch)
@@ -115,7 +147,10 @@ class Worktree:
         return [*warnings, *await self._run_checkout_hook(old)]
 
     async def move(self, commit: str, branch: str) -> None:
-        """Put a branch at `commit`, and check it out. Call `prepare` afterwards."""
+        """Put a branch at `commit`, and check it out. Call `prepare` afterwards.
+
+        The commit must be in the person's repository, or in this worktree's private one.
+        """
         state, git = await Preparation.load(self._scratch), self.git.with_options(*NO_HOOKS)
         old = await git.text("rev-parse", "HEAD")
         changed = set(await git.changed(old, commit))
@@ -127,25 +162,68 @@ class Worktree:
             state.setup.inputs = ""
         state.moved_from = state.moved_from or old
         await state.save(self._scratch)
-        await branches.switch(git, branch, commit, changed)
+        if private_repositories.within(self.team.repository):
+            await submodules.supply(git, self.team.git(self.team.checkout), commit)
+        if self.record.is_private:
+            await self._switch_private(branch, commit, changed)
+        else:
+            await branches.switch(git, branch, commit, changed)
+
+    async def note_move(self, old: str) -> None:
+        """Have the next `prepare` follow a move from the commit `old` that `move` did not make."""
+        state = await Preparation.load(self._scratch)
+        state.moved_from = state.moved_from or old
+        await state.save(self._scratch)
 
     async def export(self, commit: str | None = None) -> None:
         """Give the person's repository the branch that is checked out here, and `commit` if set.
 
         A linked worktree shares both with it already.
         """
+        if (found := await self.git.private()) and found.common_dir == self.team.repository:
+            async with self._private_lock:
+                await Exports(self.daemon, self.team, found).export(commit)
+
+    async def share_trunk(self, *, with_tags: bool = False) -> list[str]:
+        """Bring a private repository's copy of the trunk's branch up to date.
+
+        It stays behind a change that the agent's sandbox could not check out. The changed files are
+        then returned.
+        """
+        if not self.record.is_private:
+            return []
+        async with self._private_lock:
+            borrowing = Borrowing(self.team, self._private)
+            await borrowing.pin(tip := await self.trunk.start())
+            if not (branch := self.trunk.branch or await self.trunk.git.branch()):
+                return []
+            if with_tags:
+                await borrowing.show_tags(branch, tip)
+            return await borrowing.show_trunk(branch, tip)
 
     async def follow_move(self) -> None:
         """Find the worktree again if the person has moved its folder."""
         if await self.exists() or not (found := await self._find_moved()):
             return
+        if self.record.is_private:
+            self._update(folder=found)
+            await private.attach(self._private)
         # Git may have given the same git folder to a new worktree of the person's.
-        if (await self.git.at(found).branch() or "").startswith(branches.PREFIX):
+        elif (await self.git.at(found).branch() or "").startswith(branches.PREFIX):
             await self.team.git().text("worktree", "repair", str(found))
             self._update(folder=found)
 
+    async def branch(self) -> str:
+        """The branch that is checked out, even if the folder is gone. Empty if there is none."""
+        if self.record.is_private:
+            return await Borrowing(self.team, self._private).git.branch() or ""
+        listed = await self.team.git().worktrees()
+        return next((each.branch for each in listed if each.path == self.folder), "")
+
     async def unsaved_work(self) -> str | None:
         """Say what `remove` would lose, as a clause that begins with "it"."""
+        await self._finish_conversion()
+        await self.export()
         if not await self.exists():
             return await self._unsaved_without_folder()
         git_dir = await self.git.text("rev-parse", "--absolute-git-dir")
@@ -154,7 +232,10 @@ class Worktree:
         if remaining := await self._backups.describe_remaining():
             return remaining
         state = await Preparation.load(self._scratch)
-        return await unsaved.describe(self.git, self.trunk, self.team.checkout, state)
+        found = await unsaved.describe(self.git, self.trunk, self.team.checkout, state)
+        if found or not self.record.is_private:
+            return found
+        return await unsaved.in_private_repository(self.git, self.team.git())
 
     async def size(self) -> int:
         """The bytes that `remove` would free."""
@@ -165,7 +246,10 @@ class Worktree:
         """Delete the worktree whatever it holds, so ask `unsaved_work` first. Its branch stays."""
         assert self.record.owner != "person"
         await linked.delete(self.team.git(), self.folder)
-        await self._records.forget(self.record)
+        async with self._private_lock:
+            await private.delete(self.team, self._private)
+            Exports(self.daemon, self.team, self._private).forget()
+            await self._records.forget(self.record)
         await trio.to_thread.run_sync(
             settings_links.remove_if_alone, self.team.checkout, self.folder.parent
         )
@@ -203,6 +287,68 @@ class Worktree:
         setup = self.team.settings.worktree_setup if self.record.owner != "person" else None
         await (await self._isolation()).verify(env, gate, setup)
 
+    @property
+    def _private(self) -> PrivateRepository:
+        """The private repository that it has, or would get."""
+        return self._records.private_of(self.record)
+
+    @property
+    def _private_lock(self) -> trio.Lock:
+        return self.daemon.service(Presence).lock(f"private repository {self.record.id}")
+
+    async def _is_attached(self) -> bool:
+        return await disk.read(self.folder, private.is_attached, self._private)
+
+    async def _linked_git_dir(self) -> Path | None:
+        return await disk.read(self.folder, linked.git_dir_of, self.folder, self.team.repository)
+
+    async def _convert(self) -> None:
+        """Replace the link to the person's repository. If cut short, it can be run again."""
+        team, target = self.team, self._private
+        if not await self._is_attached():
+            if not (git_dir := await self._linked_git_dir()):
+                message = f"{self.folder} is no longer a worktree of this repository."
+                raise Refused("worktree_missing", message, f"Run {_REPAIR}.")
+            self._update(git_dir=git_dir)
+            exports = Exports(self.daemon, team, target)
+            for branch in await private.copy_linked(
+                team, target, git_dir, await self.trunk.start()
+            ):
+                exports.give(branch, await team.git().tip(branch) or "")
+            await private.attach(target)
+        assert self.record.git_dir
+        await private.drop_linked(self.git, target, self.record.git_dir)
+        self._update(git_dir=target.git_dir, is_private=True)
+
+    async def _finish_conversion(self) -> None:
+        """Finish a `make_private` that was cut short after it had replaced `.git`."""
+        if (
+            self.record.owner == "agent"
+            and not self.record.is_private
+            and await self._is_attached()
+        ):
+            await self.make_private()
+
+    async def _switch_private(self, branch: str, commit: str, changed: set[str]) -> None:
+        """Switch as `branches.switch` does, and keep the branches alike in both repositories."""
+        git, borrowing = self.git.with_options(*NO_HOOKS), Borrowing(self.team, self._private)
+        exports = Exports(self.daemon, self.team, self._private)
+        async with self._private_lock:
+            # The branch that is checked out may be one that the agent has named after another's.
+            if is_new := branch != await git.branch():
+                await exports.require_free(branch)
+            await exports.export()
+            await borrowing.pin(tip := await self.trunk.start())
+            if commit != tip:
+                await borrowing.copy([commit])
+            if is_new and (old := await git.tip(branch)) and not await git.contains(commit, old):
+                await borrowing.keep_if_alone(branch, old)
+            await branches.switch(git, branch, commit, changed)
+            if is_new:
+                exports.give(branch)
+            await exports.export()
+        await self.share_trunk()
+
     async def _find_moved(self) -> Path | None:
         if not (git_dir := self.record.git_dir):
             return None
@@ -214,6 +360,11 @@ class Worktree:
             return "it is no longer a worktree of this repository"
         if found := await self._find_moved():
             return f"it seems to have been moved to {found}"
+        if self.record.is_private:
+            git = Borrowing(self.team, self._private).git
+            lost = await unsaved.in_private_repository(git, self.team.git())
+            lost = lost or await unsaved.in_former_submodules(git)
+            return lost and f"{lost}, and its folder is gone (`rhizoctl spawn` makes that again)"
         listed = (each.path for each in await self.team.git().worktrees())
         return f"it is not there (run {_REPAIR})" if self.folder in listed else None
 
@@ -244,7 +395,8 @@ class Worktree:
 
     def _update(self, **changes: object) -> None:
         self.record = self._records.save(self.record.model_copy(update=changes))
-        self.git = self.git.at(self.folder)
+        self.git = replace(self.git, folder=self.folder)
+        self.trunk = Trunk(self.daemon, self.team, self.git)
 
     @property
     def _included(self) -> IncludedFiles:

@@ -1,9 +1,11 @@
 """Repair of a virtualenv that `.worktreeinclude` has copied into a worktree."""
 
+import os
 import re
 import shlex
 from pathlib import Path
 
+from rhizod.work.workspace.files import write_inside
 from rhizod.work.workspace.isolation import scratch
 from rhizod.work.workspace.isolation.installations import (
     Installation,
@@ -11,7 +13,7 @@ from rhizod.work.workspace.isolation.installations import (
     with_interpreter,
 )
 from rhizod.work.workspace.isolation.runtime.checkouts import Checkouts
-from rhizod.work.workspace.isolation.scratch import Scratch, names_in, read, write
+from rhizod.work.workspace.isolation.scratch import Scratch, names_in, read
 
 _ACTIVATED = re.compile(r"""(?m)^[ \t]{0,40}(?:export )?VIRTUAL_ENV=['"]?(/.*?)['"]?$""")
 
@@ -26,6 +28,12 @@ def repair(copy: Installation, checkouts: Checkouts, files: Scratch) -> list[Pat
         return []
     activated = _ACTIVATED.search(read(programs / "activate"))
     original = activated[1] if activated and checkouts.other_holding(activated[1]) else ""
+
+    def write(path: Path, text: str, mode: int = 0o644) -> None:
+        if read(path) != text:
+            root = Path(checkouts.own)
+            write_inside(os.fsencode(text), root, str(path.relative_to(root)), mode)
+
     written = [site / scratch.PTH_FILE]
     write(written[0], files.pth_text(site))
     for script in (programs / name for name in names_in(programs)):

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
+from rhizod.base import private_repositories
 from rhizod.work.workspace.isolation import runtime
 from rhizod.work.workspace.isolation.runtime.checkouts import Checkouts
 from rhizod.work.workspace.isolation.runtime.startup import SETTINGS_FILE
@@ -42,7 +43,8 @@ class Scratch:
         settings += [f"other={each}" for each in checkouts.others]
         settings += [f"exempt={each}" for each in checkouts.exempt]
         if registry := _worktree_registry(Path(checkouts.own)):
-            settings.append(f"registry={registry}")
+            names = ("worktrees", private_repositories.FOLDER)
+            settings += [f"registry={registry.with_name(name)}" for name in names]
         for name, source in (_runtime_sources() | {SETTINGS_FILE: "\0".join(settings)}).items():
             write(self.hook / _PACKAGE / name, source)
         write(self.hook / "sitecustomize.py", _SITECUSTOMIZE)
