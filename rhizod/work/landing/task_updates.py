@@ -17,7 +17,8 @@ async def report_to_task(daemon: Daemon, project: Project, landing: StoredLandin
 
     This is idempotent.
     """
-    landing = await private_authors.share_trunk(daemon, landing)  # the task may come back at once
+    # First, since the task's worker may act on the report at once.
+    landing = await private_authors.share_trunk(daemon, project, landing)
     if landing.reopens and landing.state == "landed":
         await _reopen(daemon, project, landing, landing.reopens)
     if not landing.task:

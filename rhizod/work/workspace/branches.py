@@ -10,7 +10,6 @@ import trio
 
 from rhizod.base import private_repositories
 from rhizod.base.git import NO_HOOKS, Git
-from rhizod.base.private_repositories import PrivateRepository
 from rhizod.base.rpc.errors import Refused
 from rhizod.work.workspace import files
 from rhizod.work.workspace.trunk import Trunk
@@ -49,7 +48,7 @@ async def finished(
     `freed` names branches whose worktree is about to be removed. They count as not checked out.
     """
     git = trunk.git
-    in_use = await checked_out(git, private_repositories.within(git.folder)) - set(freed)
+    in_use = await checked_out(git) - set(freed)
     merged = f"--merged={await trunk.start()}"
     listed = await git.text(
         "for-each-ref", "--format=%(refname:strip=2)", merged, f"refs/heads/{PREFIX}"
@@ -58,10 +57,10 @@ async def finished(
     return [name for name in names if name not in {*in_use, trunk.branch}]
 
 
-async def checked_out(git: Git, privates: list[PrivateRepository]) -> set[str]:
+async def checked_out(git: Git) -> set[str]:
     """The branches that are checked out in the person's repository `git`, or in private ones."""
     found = {each.branch for each in await git.worktrees()}
-    for private in privates:
+    for private in private_repositories.within(git.folder):
         with suppress(Refused):  # one agent's broken repository must not hold up the others
             found.add(await git.at_git_dir(private.git_dir).branch() or "")
     return found

@@ -7,7 +7,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from rhizod.base import private_repositories
 from rhizod.base.git import NO_HOOKS, Git
 from rhizod.base.private_repositories import PrivateRepository
 from rhizod.base.rpc.errors import Refused
@@ -89,14 +88,6 @@ class Exports:
                 return
         if branch in self._given:
             self._save(branch, tip)
-
-    async def require_free(self, branch: str) -> None:
-        """Raise if another worktree has a branch checked out, as git does for a linked one."""
-        others = private_repositories.within(self._team.repository)
-        others = [each for each in others if each.git_dir != self._private.git_dir]
-        if branch in await branches.checked_out(self._person, others):
-            message = f"The branch {branch} is checked out in another worktree."
-            raise Refused("branch_in_use", message, "Switch that one to another branch.")
 
     @property
     def _given(self) -> dict[str, str]:

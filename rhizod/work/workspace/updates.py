@@ -3,8 +3,8 @@
 import shlex
 
 from rhizod.base import git
-from rhizod.base.rpc.errors import Refused
 from rhizod.base.git import AS_RHIZO, NO_HOOKS, Git
+from rhizod.base.rpc.errors import Refused
 from rhizod.work.workspace import branches, submodules
 from rhizod.work.workspace.trunk import Work
 from rhizod.work.workspace.worktrees import Worktree

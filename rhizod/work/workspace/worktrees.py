@@ -169,6 +169,14 @@ class Worktree:
         else:
             await branches.switch(git, branch, commit, changed)
 
+    async def put_on_branch(self, branch: str) -> None:
+        """Put a branch at HEAD and check it out. The files and the index stay as they are."""
+        git, ref = self.git.with_options(*NO_HOOKS), f"refs/heads/{branch}"
+        await git.text("update-ref", ref, "HEAD")
+        await git.text("symbolic-ref", "HEAD", ref)
+        if self.record.is_private:
+            Exports(self.daemon, self.team, self._private).give(branch)
+
     async def note_move(self, old: str) -> None:
         """Have the next `prepare` follow a move from the commit `old` that `move` did not make."""
         state = await Preparation.load(self._scratch)
@@ -335,8 +343,10 @@ class Worktree:
         exports = Exports(self.daemon, self.team, self._private)
         async with self._private_lock:
             # The branch that is checked out may be one that the agent has named after another's.
-            if is_new := branch != await git.branch():
-                await exports.require_free(branch)
+            is_new = branch != await git.branch()
+            if is_new and branch in await branches.checked_out(self.team.git()):
+                message = f"The branch {branch} is checked out in another worktree."
+                raise Refused("branch_in_use", message, "Switch that one to another branch.")
             await exports.export()
             await borrowing.pin(tip := await self.trunk.start())
             if commit != tip:
