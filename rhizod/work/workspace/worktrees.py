@@ -489,9 +489,10 @@ class Worktree:
         if not await runner.has_hook(self.git, "post-checkout"):
             return []
         git, new = await self.git_for_hooks(), await self.git.text("rev-parse", "HEAD")
-        command = ["git", "hook", "run", "--ignore-missing", "post-checkout", "--", old, new, "1"]
-        ran = await runner.run_hooks(
-            command, git, sandbox := await make_sandbox.call(self, git.env)
-        )
+        command = ["hook", "run", "--ignore-missing", "post-checkout", "--", old, new, "1"]
+        if (sandbox := await make_sandbox.call(self, git.env)) or not self.record.is_private:
+            ran = await runner.run_hooks(["git", *command], git, sandbox)
+        else:  # its agent may have written the hook, and `Git.run` confines that
+            ran = await git.run(*command)
         warning = runner.describe_failure(f"In {self.folder}, the post-checkout hook", ran, sandbox)
         return [] if ran.ok else [warning]

@@ -3,6 +3,7 @@
 import pytest
 import trio
 
+from rhizod.app.control.lifetime import load_features
 from rhizod.base import children, private_repositories, sandbox
 from rhizod.base.local.tables import Database
 from rhizod.base.sandbox import Confinement
@@ -62,6 +63,7 @@ FAILS = 'fails() { if "$@" >&2; then echo "It succeeded: $*"; exit 1; fi; }'
 
 @pytest.fixture
 async def person(monkeypatch):
+    load_features()
     with Host() as host:
         monkeypatch.setattr("os.environ", dict(host.env))
         monkeypatch.setattr(private_repositories, "registered", {})
