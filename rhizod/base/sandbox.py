@@ -179,6 +179,8 @@ def _mounts(confinement: Confinement, env: Mapping[str, str]) -> list[str]:
     options |= dict.fromkeys(writable, "--bind") | dict.fromkeys(read_only, "--ro-bind")
     for path in filter(Path.exists, sorted(options)):  # a folder comes before what it holds
         words += [options[path], str(path), str(path)]
+        if (temporary := confinement.temporary) and temporary in path.parents:  # it has two names
+            words += [options[path], str(path), str(_TMP / path.relative_to(temporary))]
     return words
 
 

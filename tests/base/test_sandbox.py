@@ -32,12 +32,12 @@ for family, address in (socket.AF_UNIX, "/tmp/own"), (socket.AF_INET, ("127.0.0.
 
 @pytest.fixture
 def confinement(tmp_path, monkeypatch):
-    for name in ("work/git/hooks", "own-tmp", "outside", "run"):
+    for name in ("work/git/hooks", "own-tmp/kept", "outside", "run"):
         (tmp_path / name).mkdir(parents=True)
     monkeypatch.chdir(tmp_path)  # a socket's path must be short
     return Confinement(
         writable=(tmp_path / "work", tmp_path / "own-tmp"),
-        read_only=(tmp_path / "work/git/hooks",),
+        read_only=(tmp_path / "work/git/hooks", tmp_path / "own-tmp/kept"),
         variables={"CACHE": "a b"},
         temporary=tmp_path / "own-tmp",
         socket_folders=(tmp_path / "run",),
@@ -71,6 +71,7 @@ async def test_only_its_own_folders_can_be_written(confinement, tmp_path):
     assert (tmp_path / "work/b/a").read_text() == "a b\n"
     assert (tmp_path / "own-tmp" / name).exists() and not Path("/tmp", name).exists()
     refused = ("touch ../outside/a", "touch git/hooks/a", "mv git old", "mount -o remount,rw /")
+    refused += ("touch ../own-tmp/kept/a", "touch /tmp/kept/a")
     assert not await succeeds(confinement, " || ".join(refused))
 
 
