@@ -192,7 +192,10 @@ def _copy_git_dir(
     lines = "".join(f"\t{each}\n" for each in settings)
     config = _OWN_CONFIG.format(version=int(bool(lines)), extensions=lines, meta=meta.name)
     (git_dir / "config").write_text(config)
-    (git_dir / "commondir").write_text(".\n")  # it could name another config, so it is protected
+    # This file can name another config, and a sandbox protects only files that exist. With it, git
+    # would lock a reftable twice.
+    if not (git_dir / "reftable").exists():
+        (git_dir / "commondir").write_text(".\n")
 
     named = (git_dir / name for name in _BRANCH_FILES)
     branches = [os.fsdecode(each.read_bytes()).strip() for each in named if each.is_file()]

@@ -124,7 +124,8 @@ class Worktree:
     async def git_paths(self) -> tuple[list[Path], list[Path]]:
         """The folders outside the worktree that its git writes to, and what must stay read-only."""
         if self.record.is_private:
-            return [self._private.git_dir], self._private.protected
+            protected = self._private.protected
+            return [self._private.git_dir], [e for e in protected if await trio.Path(e).exists()]
         found = await disk.read(self.folder, Repository.at, self.folder)
         return await disk.read(self.folder, linked.written_by_commits, found) if found else [], []
 
