@@ -59,6 +59,8 @@ async def confine(
     if not (worktree and installed.starter.is_sandboxed(start.mode)):
         return start
     await require_possible(worktree.daemon, installed, record)
+    if record.has_own_worktree:
+        await worktree.make_private()
     confined = await confinement.of(worktree, network=record.network)
     start = replace(start, confinement=confined, scratch=confinement.scratch_of(worktree))
     if start.mode != UNATTENDED:

@@ -9,13 +9,11 @@ from pathlib import Path
 
 import trio
 
-from rhizod.base import disk
 from rhizod.base.conda import Fetcher
-from rhizod.base.repository import Repository
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.sandbox import Confinement
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.work.workspace import isolation, linked
+from rhizod.work.workspace import isolation
 from rhizod.work.workspace.records import WorktreeRecords
 from rhizod.work.workspace.worktrees import Worktree
 
@@ -68,13 +66,12 @@ async def of(worktree: Worktree, *, network: bool) -> Confinement:
         hint = "Free space on that disk, and check the folder's permissions."
         message = f"Cannot write in {scratch}: {error.strerror}."
         raise Refused("cannot_write", message, hint) from None
-    repository = await disk.read(worktree.folder, Repository.at, worktree.folder)
-    assert repository
-    git_writable = await disk.read(worktree.folder, linked.written_by_commits, repository)
+    git_writable, git_read_only = await worktree.git_paths()
     variables = {name: str(caches / folder) for name, folder in _CACHES.items()}
     variables["UV_LINK_MODE"] = "copy"  # no hard link can cross from one mount to another
     return Confinement(
         writable=(worktree.folder, *git_writable, temporary, caches, *virtualenvs),
+        read_only=tuple(git_read_only),
         network=network,
         variables=variables | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temporary)),
         temporary=temporary,

@@ -1,4 +1,4 @@
-"""What `spawn` does for the mode `unattended`. tests/real/suite_sandbox.py has the real programs."""
+"""What `spawn` does for the mode `unattended`, with stand-ins for the harnesses."""
 
 from itertools import pairwise
 from pathlib import Path
