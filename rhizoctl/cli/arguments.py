@@ -6,6 +6,7 @@ from typing import Annotated, BinaryIO
 
 from rhizoctl.cli import invocation, times
 from rhizoctl.cli.declarations import Argument, Option
+from rhizoctl.common import preapproval
 from rhizoctl.common.errors import RhizoError, usage
 
 Name = Annotated[str | None, Argument(help="The agent, if not your own.")]
@@ -96,6 +97,7 @@ def text_from(value: str | None, flag: str = "--body", limit: str = "max_body_by
     looks_like_a_path = name.split() == [name] and ("/" in name or bool(path.suffix))
     if not (name and os.access(path, os.F_OK)) and not looks_like_a_path:
         return value  # such as "@alice, please look"
+    preapproval.check_file(path)
     try:
         with path.open("rb") as file:
             return required(_read(file, str(path), limit), f"{flag} (from {path})")

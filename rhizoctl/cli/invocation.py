@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from rhizoctl.client import Client, connect
+from rhizoctl.common import preapproval
 from rhizoctl.common.errors import usage
 from rhizoctl.common.text import printable
 from rhizoctl.environment import surroundings
@@ -56,7 +57,9 @@ def say(text: str) -> None:
 
 def settings() -> dict[str, Any]:
     """Return the global flags that the daemon takes as settings."""
-    return {name: value for name, value in flags.items() if name not in _NOT_SETTINGS}
+    given = {name: value for name, value in flags.items() if name not in _NOT_SETTINGS}
+    preapproval.check_settings(given)
+    return given
 
 
 def new_client(*, autostart: bool = True, owned: bool = True, **hello: Any) -> Client:

@@ -31,6 +31,17 @@ def main() -> None:
     os.execv(command[0], command)
 
 
+def is_rhizo_hook(hook: dict[str, Any]) -> bool:
+    """Whether a hook is one of Rhizo's, as a settings file has it or as the server lists it."""
+    return hook.get("server") == "rhizo" or "/rhizo-hook" in str(hook.get("command"))
+
+
+def is_unattended(loaded: dict[str, Any], profile: str) -> bool:
+    """Whether the answer to a thread's start says that it never asks, and has this profile."""
+    active = loaded.get("activePermissionProfile") or {}
+    return (loaded.get("approvalPolicy"), active.get("id")) == ("never", profile)
+
+
 async def _load_thread(request: dict[str, Any]) -> str:
     """Start or resume the thread, and return its id. Exits if the user is needed first."""
     from rhizod.harness.adapters._codex_server import connect
@@ -41,15 +52,18 @@ async def _load_thread(request: dict[str, Any]) -> str:
         account = await server.call("account/read")
         if account.get("requiresOpenaiAuth") and not account.get("account"):
             sys.exit("Sign in with ChatGPT, or give Codex an API key.")
-        for folder in (await server.call("hooks/list", cwds=[params["cwd"]])).parts("data"):
-            for hook in folder.parts("hooks"):
-                if hook.get("enabled") and hook.text("trustStatus") in ("untrusted", "modified"):
-                    sys.exit(f"Hooks need review: {hook.text('sourcePath')}")
+        listed = (await server.call("hooks/list", cwds=[params["cwd"]])).parts("data")
+        hooks = [hook for each in listed for hook in each.parts("hooks") if hook.get("enabled")]
+        for hook in hooks:
+            if hook.text("trustStatus") in ("untrusted", "modified"):
+                sys.exit(f"Hooks need review: {hook.text('sourcePath')}")
+        if profile := request["unattended_profile"]:  # hooks run outside its sandbox
+            others = (hook["key"] for hook in hooks if not is_rhizo_hook(hook))
+            params["config"]["hooks"] = {"state": {key: {"enabled": False} for key in others}}
         is_new = "threadId" not in params
         loaded = await server.call("thread/start" if is_new else "thread/resume", **params)
-        for key, wanted in request["required"].items():
-            if (found := loaded.text(*key.split("."))) != wanted:
-                sys.exit(f"Codex's managed settings make {key} {found!r}.")
+        if profile and not is_unattended(loaded, profile):
+            sys.exit("Codex's managed settings do not allow Rhizo's sandbox, or never asking.")
         thread = loaded.text("thread", "id")
         if is_new:  # a thread with neither a name nor a turn cannot be opened
             await server.call("thread/name/set", threadId=thread, name=request["name"])

@@ -27,10 +27,7 @@ class Settings:
         folder = start.site.folder("CLAUDE_CONFIG_DIR", ".claude")
         state = Payload.parse(_text(start.site.folder("CLAUDE_CONFIG_DIR", "") / ".claude.json"))
         checkout = (start.checkout or start.folder).resolve()
-        is_trusted = any(
-            state.find("projects", str(each), "hasTrustDialogAccepted") is True
-            for each in (checkout, *checkout.parents)
-        )
+        is_trusted = state.find("projects", str(checkout), "hasTrustDialogAccepted") is True
         instructions, project = [folder / "CLAUDE.md", *sorted(folder.glob("rules/**/*.md"))], []
         if is_trusted:
             instructions.append(checkout / "CLAUDE.local.md")

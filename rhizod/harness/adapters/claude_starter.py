@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+from rhizoctl.common import preapproval
 from rhizod.base import children, disk
 from rhizod.core.config.team import UNATTENDED
 from rhizod.harness.adapters import claude_unattended
 from rhizod.harness.adapters.claude_settings import Settings
 from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
 from rhizod.harness.sessions.payload import Payload
+
+_ALLOWED = ("mcp__rhizo", *(f"Bash(rhizoctl {each} *)" for each in preapproval.COMMANDS))
 
 
 class ClaudeStarter(Starter):
@@ -43,7 +46,8 @@ class ClaudeStarter(Starter):
             assert start.confinement
             launch = await claude_unattended.launch(start, start.confinement, settings)
         else:
-            launch = Launch(flags(permission_mode=start.mode, allowed_tools="mcp__rhizo"))
+            options = flags(permission_mode=start.mode, allowed_tools=",".join(_ALLOWED))
+            launch = Launch(options, {preapproval.VARIABLE: str(start.folder)})
         if start.has_own_worktree and settings.is_trusted:
             launch.variables["CLAUDE_CODE_SANDBOXED"] = "1"
         options = flags(resume=start.resume, name=start.name, model=start.model)

@@ -12,12 +12,13 @@ import json
 import os
 import shlex
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from rhizoctl.common.files import write_atomically
 from rhizod.base import disk, sandbox
 from rhizod.base.sandbox import Confinement
 from rhizod.harness.adapters.claude_settings import Settings
@@ -36,6 +37,7 @@ _LEFT_OUT = {
 }
 """The user's settings that are not passed on as they are."""
 _FROM_PROJECT = ("model", "effortLevel", "attribution", "includeCoAuthoredBy", "language")
+_NOT_LOADED = (".mcp.json", ".claude/agents", ".claude/commands", ".claude/skills")
 _OWN_VARIABLES = (
     *("ANTHROPIC_*", "CLAUDE_*", "AWS_*", "CLOUD_ML_*", "GOOGLE_*", "VERTEX_*", "OTEL_*"),
     *("*_PROXY", "*_proxy", "NODE_EXTRA_CA_CERTS", "DISABLE_*", "DO_NOT_TRACK", "MAX_*", "*_MS"),
@@ -46,7 +48,7 @@ _OWN_VARIABLES = (
 async def launch(start: Start, confinement: Confinement, settings: Settings) -> Launch:
     """Return the arguments and variables that confine Claude Code, and write the files for that."""
     temporary = confinement.temporary
-    assert temporary
+    assert temporary and start.scratch
     private = temporary / f"claude-host-{os.getuid()}"  # Claude Code trusts what it keeps here
     await disk.read(start.folder, lambda: private.mkdir(mode=0o700, exist_ok=True))
     confinement = replace(confinement, read_only=(*confinement.read_only, private))
@@ -58,9 +60,9 @@ async def launch(start: Start, confinement: Confinement, settings: Settings) -> 
         "environment": f'export PATH={shlex.quote(path)}:"$PATH"\n' if path else "",
         "instructions": settings.instructions,
     }
-    folder = temporary.with_name("claude")
+    folder = start.scratch / "claude"
     await disk.read(start.folder, _write, folder, files)
-    tools = ",".join(TOOLS + WEB_TOOLS * confinement.network)
+    tools = ",".join(TOOLS + WEB_TOOLS if confinement.network else TOOLS)
     server = {"type": "stdio", "command": SERVER, "alwaysLoad": True}
     options = flags(
         permission_mode="dontAsk",
@@ -80,7 +82,20 @@ async def launch(start: Start, confinement: Confinement, settings: Settings) -> 
         "ENABLE_TOOL_SEARCH": "false",
     }
     arguments = ["--restricted", "--strict-mcp-config", "--no-chrome", *options]
-    return Launch(arguments, variables, shortfalls=sandbox.shortfalls(confinement))
+    left_out = await disk.read(start.folder, _left_out, start, settings)
+    return Launch(arguments, variables, shortfalls=[*sandbox.shortfalls(confinement), *left_out])
+
+
+def _left_out(start: Start, settings: Settings) -> list[str]:
+    """Return a sentence on what the user has set up and this start lacks, if any. Reads the disk."""
+    checkout = start.checkout or start.folder
+    found = [f"the project's {name}" for name in _NOT_LOADED if (checkout / name).exists()]
+    if any(layer.get("enabledPlugins") for layer in settings.layers):
+        found.append("plugins")
+    hooks = (hook for _, group in _groups(settings.layers) for hook in group.parts("hooks"))
+    if not all(map(_confined_hook, hooks)):
+        found.append("hooks other than shell commands and prompts")
+    return [f"It goes without {', '.join(found)}, which could act outside the sandbox."] if found else []
 
 
 def confined_settings(settings: Settings) -> dict[str, Any]:
@@ -107,14 +122,20 @@ def own_variables(settings: Settings) -> dict[str, str]:
 
 
 def _hooks(layers: Iterable[Payload]) -> dict[str, list[dict[str, Any]]]:
-    found: dict[str, list[dict[str, Any]]] = {}
+    # The first prompt would not wait for Rhizo's tools, but it waits for a hook that calls one.
+    wait = {"type": "mcp_tool", "server": "rhizo", "tool": "hook", "input": {}, "timeout": 30}
+    found: dict[str, list[dict[str, Any]]] = {"UserPromptSubmit": [{"hooks": [wait]}]}
+    for event, group in _groups(layers):
+        hooks = list(filter(None, map(_confined_hook, group.parts("hooks"))))
+        if hooks and (kept := group | {"hooks": hooks}) not in found.get(event, ()):
+            found.setdefault(event, []).append(kept)
+    return found
+
+
+def _groups(layers: Iterable[Payload]) -> Iterator[tuple[str, Payload]]:
     for layer in layers:
         for event in layer.part("hooks"):
-            for group in layer.parts("hooks", event):
-                hooks = list(filter(None, map(_confined_hook, group.parts("hooks"))))
-                if hooks and (kept := group | {"hooks": hooks}) not in found.get(event, ()):
-                    found.setdefault(event, []).append(kept)
-    return found
+            yield from ((event, group) for group in layer.parts("hooks", event))
 
 
 def _confined_hook(hook: Payload) -> dict[str, Any] | None:
@@ -150,7 +171,5 @@ def _prefix(start: Start, confined_shell: list[str]) -> str:
 
 
 def _write(folder: Path, files: dict[str, str]) -> None:
-    folder.mkdir(mode=0o700, exist_ok=True)
     for name, text in files.items():
-        (folder / name).write_text(text, errors="surrogateescape")
-    (folder / "prefix").chmod(0o700)
+        write_atomically(folder / name, text, mode=0o700)

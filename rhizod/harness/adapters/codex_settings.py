@@ -8,6 +8,8 @@ from typing import Any
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.sandbox import Confinement
 from rhizod.core.config.team import UNATTENDED
+from rhizod.harness.adapters._codex_window import is_rhizo_hook
+from rhizod.harness.adapters.confined_tools import project_settings_left_out
 from rhizod.harness.sessions.launch import Start
 from rhizod.harness.sessions.payload import Payload
 
@@ -23,6 +25,13 @@ _UNCONFINED_FEATURES = (
     *("request_permissions_tool", "exec_permission_approvals", "config_tools"),
 )
 """Features that act outside the sandbox, weaken it or ask the user."""
+_PROXIED_NETWORK = {
+    "enabled": True,
+    "domains": {"*": "allow"},
+    "allow_local_binding": True,
+    "transparent_tcp": True,
+}
+"""All of the network, through Codex's proxy. Direct access would also open every Unix socket."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +53,7 @@ def for_thread(start: Start) -> ThreadSettings:
     if start.mode == UNATTENDED:
         assert start.confinement and start.checkout
         config = _unattended(start, start.confinement, user, project_at(start.checkout))
-        return ThreadSettings(config, _shortfalls(start.confinement, home, user))
+        return ThreadSettings(config, _shortfalls(start, start.confinement, home, user))
     project = project_at(start.folder)
     config = _sandbox(start, Payload(user | project))
     if start.has_own_worktree:
@@ -137,8 +146,9 @@ def _unattended(
     denied = dict.fromkeys(map(str, confinement.socket_folders), "deny")
     profile = {
         "filesystem": filesystem | _paths(confinement) | denied,
-        "network": {"enabled": confinement.network},
+        "network": _PROXIED_NETWORK if confinement.network else {"enabled": False},
     }
+    proxy = {"enabled": confinement.network, "dangerously_allow_all_unix_sockets": False}
     servers: dict[str, Any] = {name: {"enabled": False} for name in user.part("mcp_servers")}
     if "rhizo" in servers:
         servers["rhizo"] = _rhizo_server()
@@ -148,7 +158,8 @@ def _unattended(
         "projects": {str(start.folder): {"trust_level": "untrusted"}},
         "developer_instructions": _instructions(start.folder, Payload(user | project)),
         "shell_environment_policy": {"set": dict(confinement.variables)},
-        "features": dict.fromkeys(_UNCONFINED_FEATURES, False),
+        "features": dict.fromkeys(_UNCONFINED_FEATURES, False) | {"network_proxy": proxy},
+        "notify": [],
         "mcp_servers": servers,
         **({} if confinement.network else {"web_search": "disabled"}),
     }
@@ -165,10 +176,20 @@ def _instructions(folder: Path, settings: Payload) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _shortfalls(confinement: Confinement, home: Path, user: Payload) -> list[str]:
-    found = []
-    if confinement.network:
+def _shortfalls(start: Start, confinement: Confinement, home: Path, user: Payload) -> list[str]:
+    found = project_settings_left_out(start, home / "hooks.json", [".codex"])
+    files = (user, Payload.parse((home / "hooks.json").read_text(errors="replace")))
+    groups = (g for each in files for name in each.part("hooks") for g in each.parts("hooks", name))
+    has_hooks = not all(is_rhizo_hook(hook) for group in groups for hook in group.parts("hooks"))
+    if has_hooks or user.get("notify") or user.part("mcp_servers").keys() - {"rhizo"}:
         found.append(
-            "With the network, Codex's commands can connect to Unix sockets other than Rhizo's."
+            "Your own hooks, `notify` program and MCP servers are off, since Codex would run them "
+            "outside the sandbox."
         )
+    found.append(
+        "Its commands reach the network through Codex's proxy, and have a loopback of their own."
+        if confinement.network
+        else "Its commands can open no socket, so a test that starts a server fails. With "
+        "`network`, they can listen on a port."
+    )
     return found

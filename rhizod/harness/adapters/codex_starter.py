@@ -9,6 +9,7 @@ from rhizod.base import disk
 from rhizod.core.config.team import UNATTENDED
 from rhizod.harness.adapters import _codex_window, codex_settings
 from rhizod.harness.adapters.codex_program import connect
+from rhizod.harness.adapters.codex_settings import PROFILE
 from rhizod.harness.sessions.launch import Launch, Start, Starter
 from rhizod.harness.sessions.state import Unwakeable
 
@@ -45,37 +46,42 @@ class CodexStarter(Starter):
 
     async def launch(self, start: Start) -> Launch:
         settings = await disk.read(start.folder, codex_settings.for_thread, start)
-        params: dict[str, Any] = {"cwd": str(start.folder), "model": start.model}
-        params["config"], required = settings.config, {}
+        params: dict[str, Any] = {
+            "cwd": str(start.folder),
+            "model": start.model,
+            "config": settings.config,
+            "approvalPolicy": "never" if start.mode == UNATTENDED else None,
+        }
         if start.resume:
             params |= {"threadId": start.resume, "excludeTurns": True}
-        if start.mode == UNATTENDED:
-            params["approvalPolicy"] = "never"
-            required = {"approvalPolicy": "never"}
-            required["activePermissionProfile.id"] = codex_settings.PROFILE
-        request = {"socket": str(start.socket), "name": start.name, "params": params}
-        text = json.dumps(request | {"required": required}, ensure_ascii=False)
-        opener = [sys.executable, "-P", "-m", _codex_window.__name__]
+        request = {
+            "socket": str(start.socket),
+            "name": start.name,
+            "params": params,
+            "unattended_profile": PROFILE if start.mode == UNATTENDED else None,
+        }
+        opener = [sys.executable, "-E", "-P", "-m", _codex_window.__name__]
         address, prompt = f"unix://{start.socket}", [start.prompt] if start.prompt else []
         return Launch(
+            # With `--cd`, the window would ask whether to trust the worktree.
             ["resume", "--remote", address, "--", _codex_window.THREAD, *prompt],
             server=["app-server", "--listen", address],
-            prefix=[*opener, text],
+            prefix=[*opener, json.dumps(request, ensure_ascii=False)],
             shortfalls=settings.shortfalls,
         )
 
     async def mode_in_force(self, start: Start, screen: str) -> str:
         if not (start.prompt or start.name in screen):  # the window may yet show a dialog
             return ""
-        if start.mode == UNATTENDED:
-            return UNATTENDED
         with suppress(Unwakeable):
             async with connect(start.socket) as server:
                 for thread in (await server.call("thread/loaded/list")).get("data", []):
+                    read = await server.call("thread/read", threadId=thread)
+                    if read.text("thread", "parentThreadId") or read.find("thread", "ephemeral"):
+                        continue
                     found = await server.call("thread/resume", threadId=thread, excludeTurns=True)
-                    if not (
-                        found.find("thread", "parentThreadId") or found.find("thread", "ephemeral")
-                    ):
-                        sandbox = _SANDBOXES.get(found.text("sandbox", "type"), "its own sandbox")
-                        return f"{sandbox}, asking {found.text('approvalPolicy') or 'as set'}"
+                    if start.mode == UNATTENDED and _codex_window.is_unattended(found, PROFILE):
+                        return UNATTENDED
+                    sandbox = _SANDBOXES.get(found.text("sandbox", "type"), "its own sandbox")
+                    return f"{sandbox}, asking {found.text('approvalPolicy') or 'as you set'}"
         return ""

@@ -34,7 +34,8 @@ class WindowStarter(Starter):
     needs_prompt = True
 
     async def launch(self, start: Start) -> Launch:
-        return Launch(flags(model=start.model, mode=start.mode, interactive=start.prompt))
+        options = flags(model=start.model, mode=start.mode, interactive=start.prompt)
+        return Launch([*options, "--allow-tool=rhizo"])  # its MCP server's tools
 
 
 @adapter

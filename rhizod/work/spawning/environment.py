@@ -14,7 +14,7 @@ MARK = "RHIZO_SPAWNED"
 """The variable that shows that a window's launcher has received its environment."""
 _NOT_INHERITED = (
     *("RHIZO_AGENT_NAME", "RHIZO_SESSION_ID", "RHIZO_OWNER_PID", "RHIZO_OFF"),
-    *("RHIZO_FENCING_TOKEN", "RHIZO_TASK_ID", "RHIZO_SLOT", "RHIZO_PORT"),
+    *("RHIZO_FENCING_TOKEN", "RHIZO_TASK_ID", "RHIZO_SLOT", "RHIZO_PORT", "RHIZO_PREAPPROVED"),
     # These describe the caller's terminal and repository, and would mislead in another.
     *("TERM", "TERM_PROGRAM*", "TMUX", "TMUX_PANE", "STY", "COLUMNS", "LINES", "OLDPWD"),
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"),
