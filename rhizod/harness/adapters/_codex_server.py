@@ -13,14 +13,13 @@ from wsproto.utilities import ProtocolError
 
 from rhizoctl.common import __version__
 from rhizod.harness.sessions.payload import Payload
-from rhizod.harness.sessions.state import Unwakeable
 
 
 class AppServer:
     """One connection to an app-server. Only one task may use it at a time."""
 
-    def __init__(self, stream: trio.SocketStream) -> None:
-        self._stream = stream
+    def __init__(self, stream: trio.SocketStream, failure: type[BaseException]) -> None:
+        self._stream, self._failure = stream, failure
         self._frames = WSConnection(ConnectionType.CLIENT)
         self._received: deque[events.Event] = deque()
         self._unread: deque[Payload] = deque()
@@ -41,7 +40,7 @@ class AppServer:
         while (reply := await self._message()).get("id") != self._last_id or "method" in reply:
             self._unread.append(reply)
         if "error" in reply:
-            raise Unwakeable(f"Codex refused {method}: {reply.text('error', 'message')[:200]}")
+            raise self._failure(f"Codex refused {method}: {reply.text('error', 'message')[:200]}")
         return reply.part("result")
 
     async def await_notification(self, method: str) -> None:
@@ -79,16 +78,18 @@ class AppServer:
 
 
 @asynccontextmanager
-async def connect(socket: Path, timeout: float) -> AsyncIterator[AppServer]:
+async def connect(
+    socket: Path, timeout: float, failure: type[BaseException]
+) -> AsyncIterator[AppServer]:
     """Yield a connection to the app-server at `socket`. `timeout` covers the whole block.
 
-    A timeout or a connection failure raises `Unwakeable`.
+    A timeout, a lost connection or a refused request raises `failure`.
     """
     try:
         with trio.fail_after(timeout):
             # Follow Codex's symlink first: the link's own path may be too long for a socket.
             async with await trio.open_unix_socket(socket.resolve()) as stream:
-                await (server := AppServer(stream)).handshake()
+                await (server := AppServer(stream, failure)).handshake()
                 yield server
     except (OSError, ProtocolError, trio.BrokenResourceError, trio.TooSlowError):
-        raise Unwakeable("Codex's background server does not answer.") from None
+        raise failure("Codex's background server does not answer.") from None

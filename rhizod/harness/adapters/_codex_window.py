@@ -22,12 +22,7 @@ def main() -> None:
     if THREAD in command:  # else this is the server, which is run with the same prefix
         import trio
 
-        from rhizod.harness.sessions.state import Unwakeable
-
-        try:
-            command[command.index(THREAD)] = trio.run(_load_thread, json.loads(request))
-        except Unwakeable as error:
-            sys.exit(str(error))
+        command[command.index(THREAD)] = trio.run(_load_thread, json.loads(request))
     os.execv(command[0], command)
 
 
@@ -47,7 +42,7 @@ async def _load_thread(request: dict[str, Any]) -> str:
     from rhizod.harness.adapters._codex_server import connect
 
     params = request["params"]
-    async with connect(Path(request["socket"]), TIMEOUT) as server:
+    async with connect(Path(request["socket"]), TIMEOUT, SystemExit) as server:
         # The window would ask these too, but Rhizo takes a loaded thread for a good start.
         account = await server.call("account/read")
         if account.get("requiresOpenaiAuth") and not account.get("account"):

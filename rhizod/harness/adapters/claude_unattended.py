@@ -87,7 +87,7 @@ async def launch(start: Start, confinement: Confinement, settings: Settings) -> 
 
 
 def _left_out(start: Start, settings: Settings) -> list[str]:
-    """Return a sentence on what the user has set up and this start lacks, if any. Reads the disk."""
+    """Return a sentence on whatever the user has set up and this start lacks. Reads the disk."""
     checkout = start.checkout or start.folder
     found = [f"the project's {name}" for name in _NOT_LOADED if (checkout / name).exists()]
     if any(layer.get("enabledPlugins") for layer in settings.layers):
@@ -95,7 +95,11 @@ def _left_out(start: Start, settings: Settings) -> list[str]:
     hooks = (hook for _, group in _groups(settings.layers) for hook in group.parts("hooks"))
     if not all(map(_confined_hook, hooks)):
         found.append("hooks other than shell commands and prompts")
-    return [f"It goes without {', '.join(found)}, which could act outside the sandbox."] if found else []
+    return (
+        [f"It goes without {', '.join(found)}, which could act outside the sandbox."]
+        if found
+        else []
+    )
 
 
 def confined_settings(settings: Settings) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import psutil
 import trio
 
 from rhizod.core.agents.process import Process
+from rhizod.harness.sessions.state import Unwakeable
 
 if TYPE_CHECKING:
     from rhizod.harness.adapters._codex_server import AppServer
@@ -65,7 +66,10 @@ class CodexProcess:
 
 @asynccontextmanager
 async def connect(socket: Path, timeout: float = 5) -> AsyncIterator["AppServer"]:
-    """Connect to an app-server. The WebSocket client is imported on first use, in a thread."""
+    """Connect to an app-server. Any failure raises `Unwakeable`.
+
+    The WebSocket client is imported on first use, in a thread.
+    """
     client = await trio.to_thread.run_sync(importlib.import_module, "._codex_server", __package__)
-    async with client.connect(socket, timeout) as server:
+    async with client.connect(socket, timeout, Unwakeable) as server:
         yield server
