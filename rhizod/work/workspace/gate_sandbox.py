@@ -111,10 +111,9 @@ async def _entry_points(git: Git) -> list[Path]:
     """
     found = [git.folder / ".git"]
     for name in await gitlinks(git):
-        if await trio.Path(folder := git.folder / name, ".git").exists():
-            found += await _entry_points(git.at(folder))
-        elif await trio.to_thread.run_sync(ensure_folder, git.folder, name):
-            found.append(folder)
+        if await trio.to_thread.run_sync(ensure_folder, git.folder, name):
+            is_checked_out = await trio.Path(folder := git.folder / name, ".git").exists()
+            found += await _entry_points(git.at(folder)) if is_checked_out else [folder]
     return found
 
 

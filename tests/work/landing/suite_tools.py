@@ -308,6 +308,51 @@ def test_npm_workspaces(person):
     person.check_landings()
 
 
+@pytest.mark.parametrize("tool", ["pip", "overlay", "uv", "npm"])
+def test_installers_and_caches_work_in_the_gates_sandbox(person, programs, tool):
+    person.env["PATH"] += f":{programs[0].parent}"  # or the sandbox's own /tmp would hide uv
+    scm = (
+        SETUPTOOLS_SRC.files["pyproject.toml"]
+        .replace("requires = [", "requires = ['setuptools-scm', ")
+        .replace("version = '1'", "dynamic = ['version']")
+    )
+    project, files, setup, gate = {
+        "pip": (
+            SETUPTOOLS_SRC,
+            {"pyproject.toml": f"{scm}[tool.setuptools_scm]\n"},
+            f"{BASE_PYTHON} -m venv .venv && .venv/bin/pip install pytest -e .",
+            "pytest -q",
+        ),
+        "overlay": (HATCHLING, {}, "uv pip install -e .", "pytest -q"),
+        "uv": (HATCHLING, {}, None, "uv run pytest -q"),
+        "npm": (NPM, {}, "npm ci", "npm test"),
+    }[tool]
+    if tool == "uv":
+        person.export(UV_PYTHON=str(BASE_PYTHON))
+    person.start(
+        project,
+        files,
+        gate_command=f"! touch ~/left && mkdir -p build && echo >> build/runs && {gate}",
+        gate_keep=["build"],
+        gate_retries=0,
+        worktree_setup=setup,
+        worktree_setup_inputs=["pyproject.toml"] if tool == "pip" else None,
+    )
+    if tool == "npm":
+        person.run("npm install")
+        person.shop.commit({"package-lock.json": person.shop.read("package-lock.json")})
+    elif tool == "overlay":
+        person.make_virtualenv("uv pip", "outside", "-e .")
+    team = 'team.night = { harness = "pi", mode = "unattended" }\n'
+    person.shop.commit({".rhizo.toml": person.shop.read(".rhizo.toml") + team})
+    person.host("config", "trust", env=person.env)
+    ann = person.shop.author("ann")
+    assert (landed := ann.land({"a": "ann\n"}))["state"] == "landed", landed["detail"]
+    assert "BROKEN" in ann.land(project.broken)["detail"]
+    (runs,) = Path(person.host.home.data).glob("landing/*/worktree/build/runs")
+    assert len(runs.read_text()) > 1
+
+
 @pytest.mark.parametrize("keep", [None, ["target"]], ids=["fresh", "kept"])
 def test_cargo_with_a_shared_target_folder(person, keep):
     if keep:
