@@ -5,7 +5,7 @@ import pytest
 from tests.app.mcp.support import Server, calls_in
 from tests.real.team import Team
 from tests.real.waiting import until
-from tests.support.host import drain, send
+from tests.support.host import PROGRAMS, drain, send
 
 
 @pytest.mark.parametrize("name", ["claude", "codex"])
@@ -49,7 +49,9 @@ def test_a_sandboxed_codex_lands_a_task_by_doing_just_what_it_is_told(real, own,
             tool, arguments = calls_in(told)[0]
             steps.append("Done.")
             codex.model.script(codex.tool(tool, **arguments))
-            return codex.shell("rhizoctl who; touch new; git add new; git commit -qm New")
+            return codex.shell(
+                f"{PROGRAMS}/rhizoctl who; touch new; git add new; git commit -qm New"
+            )
         return "Done."
 
     codex.model.mind = mind
