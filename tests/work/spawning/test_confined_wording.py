@@ -37,7 +37,8 @@ class Model:
 
 
 def test_a_confined_agent_is_told_of_tools_only_and_they_keep_it_in_its_worktree(crew, own):
-    crew.shop.commit({".rhizo.toml": crew.shop.read(".rhizo.toml") + 'gate.command = "cat ok"\n'})
+    settings = crew.shop.read(".rhizo.toml") + 'gate.command = "cat ok"\n'
+    crew.shop.commit({".rhizo.toml": settings, "ok": ""})
     crew.shop.trust()
     lead, spec = crew.shop.author("lead"), "Document `rhizoctl land`. " + "More. " * 2000
     lead.call("task.create", id="a", spec=spec)
@@ -61,9 +62,9 @@ def test_a_confined_agent_is_told_of_tools_only_and_they_keep_it_in_its_worktree
     assert '{"action": "list"}' in ann.tool("task", "get", id="nope").text
 
     # It has changed to another's folder, and still lands the commit of its own worktree.
-    lead.commit({"theirs": "x", "ok": ""})
+    lead.commit({"theirs": "x"})
     ann.report("moved", cwd=str(lead.path))
-    commit = ann.worktree.commit({"mine": "x"})
+    commit = ann.worktree.commit({"ok": None})
     tool, arguments = calls_in(prompt)[0]
     assert commit[:12] in ann.tool(tool, **arguments).text
     tool, arguments = calls_in(ann.hears("Fix this, commit"))[0]
