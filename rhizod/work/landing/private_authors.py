@@ -1,5 +1,6 @@
 """What the end of a landing does for agents that have private repositories."""
 
+from rhizod.base import private_repositories
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
@@ -13,7 +14,7 @@ async def share_trunk(daemon: Daemon, project: Project, landing: StoredLanding) 
 
     Return the landing, whose `detail` says so if Rhizo has merged the branch for its author.
     """
-    if landing.is_open or landing.reported:
+    if landing.is_open or landing.reported or not private_repositories.within(landing.repository):
         return landing
     to_rework = landing.commit if landing.state in ("conflict", "failed") else None
     if to_rework and landing.task:
@@ -25,5 +26,9 @@ async def share_trunk(daemon: Daemon, project: Project, landing: StoredLanding) 
         private_sync.share_trunk_with_all(daemon, landing.repository)
     if not note or note in landing.detail:
         return landing
-    detail = note if landing.state == "conflict" else f"{landing.detail}\n{note}".strip()
+    detail = (
+        f"{note} Then land again."
+        if landing.state == "conflict"
+        else f"{landing.detail}\n{note}".strip()
+    )
     return daemon.service(Landings).update(landing.id, detail=detail)

@@ -42,18 +42,21 @@ class Borrowing:
     async def pin(self, tip: str) -> None:
         """Keep the person's `git gc` from all that the trunk's `tip` reaches."""
         await trio.to_thread.run_sync(self._copy_shallow)
-        if (old := await self._person.commit(self._ref)) == tip:
+        if (old := await self.pinned()) == tip:
             return
         if old and not await self._person.contains(tip, old):
             await self._copy([old], beyond=tip)
         await self._person.text(*NO_HOOKS, "update-ref", self._ref, tip)
+
+    async def pinned(self) -> str | None:
+        return await self._person.commit(self._ref)
 
     async def unpin(self) -> None:
         await self._person.run(*NO_HOOKS, "update-ref", "-d", self._ref)
 
     async def copy(self, revisions: Iterable[str], *options: str) -> None:
         """Copy the objects that `revisions` reach, and that the last `pin` does not."""
-        await self._copy(revisions, *options, beyond=await self._person.commit(self._ref))
+        await self._copy(revisions, *options, beyond=await self.pinned())
 
     async def show_trunk(self, branch: str, tip: str) -> list[str]:
         """Move the private copy of the trunk's branch to `tip`, which must be pinned.
@@ -64,16 +67,28 @@ class Borrowing:
         listed = await git.text("for-each-ref", "--format=%(objectname)%(HEAD)", ref)
         if (old := listed.strip()) == tip or old.endswith("*"):  # or the agent has checked it out
             return []
-        base = await git.ask("merge-base", tip, "HEAD") if await git.commit("HEAD") else None
+        base = (await git.run("merge-base", tip, "HEAD")).stdout.decode().strip()
         settings = await self._changed_settings(base, tip) if base else []
         if settings and old:
             return settings
-        if old and not await git.contains(tip, old):
+        if old not in ("", base) and not await git.contains(tip, old):
             await self.keep_if_alone(branch, old)
-        shown = base if base and settings else tip
+        shown = base if settings else tip
         await git.text("update-ref", "--no-deref", "-m", "rhizo: follow", ref, shown)
-        await self.supply_submodules(tip)
+        if not old and branch == self._team.branch:
+            await self._reserve(branch)
+        own, original = map(self._team.git, (self._private.worktree, self._team.checkout))
+        await submodules.supply(own, original, tip)
         return settings
+
+    async def _reserve(self, branch: str) -> None:
+        """Have git refuse to check out the landing branch, as it does in a linked worktree.
+
+        An agent would take a commit on its copy for landed, and the copy could no longer be moved.
+        """
+        folder = self._private.meta / "tmp" / "reserved-for-landings"
+        add = ("worktree", "add", "--quiet", "--no-checkout", "--lock", "--", str(folder), branch)
+        await self.git.run(*NO_HOOKS, *add)
 
     async def keep_if_alone(self, branch: str, commit: str) -> None:
         """Before a branch is reset, make another for the agent's commits that only it has."""
@@ -81,10 +96,6 @@ class Borrowing:
         if having != f"refs/heads/{branch} {commit}" or await self._person.commit(commit):
             return
         await self.git.text(*NO_HOOKS, "update-ref", f"refs/heads/kept-{commit[:12]}", commit)
-
-    async def supply_submodules(self, commit: str) -> None:
-        own, original = map(self._team.git, (self._private.worktree, self._team.checkout))
-        await submodules.supply(own, original, commit)
 
     async def show_tags(self, branch: str, tip: str) -> None:
         """Copy the trunk's tags, which `git describe` needs, and the remotes' copies of it."""

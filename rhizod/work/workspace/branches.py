@@ -5,11 +5,14 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 from itertools import count
+from operator import attrgetter
+from pathlib import Path
 
 import trio
 
-from rhizod.base import private_repositories
+from rhizod.base import disk, private_repositories
 from rhizod.base.git import NO_HOOKS, Git
+from rhizod.base.repository import Repository
 from rhizod.base.rpc.errors import Refused
 from rhizod.work.workspace import files
 from rhizod.work.workspace.trunk import Trunk
@@ -62,7 +65,9 @@ async def checked_out(git: Git) -> set[str]:
     found = {each.branch for each in await git.worktrees()}
     for private in private_repositories.within(git.folder):
         with suppress(Refused):  # one agent's broken repository must not hold up the others
-            found.add(await git.at_git_dir(private.git_dir).branch() or "")
+            own = Repository(private.worktree, private.git_dir, private.common_dir)
+            named = await disk.read(own.git_dir, attrgetter("branch"), own)
+            found.add(named or await git.at_git_dir(own.git_dir).branch() or "")
     return found
 
 
@@ -72,8 +77,15 @@ async def delete(git: Git, names: list[str]) -> None:
         return
     for private in private_repositories.within(git.folder):
         with suppress(Refused):
-            await _delete_copies(git, git.at_git_dir(private.git_dir), names)
+            if await disk.read(private.git_dir, _may_have, private.git_dir, names):
+                await _delete_copies(git, git.at_git_dir(private.git_dir), names)
     await git.run("branch", "-D", "--", *names)  # git keeps one that is checked out by now
+
+
+def _may_have(git_dir: Path, names: list[str]) -> bool:
+    """Whether a git folder may have one of these branches. This saves starting a sandbox."""
+    places = ("packed-refs", "reftable", *(f"refs/heads/{name}" for name in names))
+    return any((git_dir / each).exists() for each in places)
 
 
 async def _delete_copies(person: Git, private: Git, names: list[str]) -> None:

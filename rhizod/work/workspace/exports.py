@@ -48,32 +48,36 @@ class Exports:
         if is_ours and (tip or branch not in self._given):
             self._save(branch, tip)
 
-    def forget(self) -> None:
-        for name in self._given:
+    def forget(self, *, besides: Collection[str] = ()) -> None:
+        for name in self._given.keys() - besides:
             del self._table[self._key(name)]
 
     async def export(self, commit: str | None = None) -> None:
         """Export `commit`, the given branch that is checked out, and any other that has moved."""
         own, given = self._borrowing.git, self._given
         fields = "--format=%(objectname) %(refname:strip=2) %(HEAD)"
-        due = {}
+        due, present = dict[str, str](), set[str]()
         for line in (await own.text("for-each-ref", fields, "refs/heads")).split("\n"):
             tip, name, is_current = line.split(" ", 2) if line else ("", "", "")
+            present.add(name)
             if name not in given or name == self._team.branch:
                 continue
             if tip != given[name] or (is_current == "*" and not await self._person.tip(name)):
                 due[name] = tip
+        self.forget(besides=present)
         wanted = {*due.values(), *filter(None, [commit])}
-        if not wanted:
-            return
-        await self._person.fetch(own, wanted)
-        await lfs.export(self._private.git_dir, self._person)
-        original, worktree = map(self._team.git, (self._team.checkout, self._private.worktree))
-        await _export_submodules(original, worktree, wanted)
-        # The agent may have used commits of the person's that only a branch keeps from `git gc`.
-        await self._borrowing.copy([*wanted, *(f"^{tip}" for tip in given.values() if tip)])
+        if wanted and (new := wanted - {await self._borrowing.pinned()}):
+            await self._fetch(new)
         for name, tip in due.items():
             await self._update(name, given[name], tip)
+
+    async def _fetch(self, commits: Collection[str]) -> None:
+        await self._person.fetch(self._borrowing.git, commits)
+        await lfs.export(self._private.git_dir, self._person)
+        original, worktree = map(self._team.git, (self._team.checkout, self._private.worktree))
+        await _export_submodules(original, worktree, commits)
+        # The agent may have used commits of the person's that only a branch keeps from `git gc`.
+        await self._borrowing.copy([*commits, *(f"^{tip}" for tip in self._given.values() if tip)])
 
     async def _update(self, branch: str, agreed: str, tip: str) -> None:
         """Move the person's branch, unless that would undo their commits or move their HEAD."""
@@ -81,7 +85,7 @@ class Exports:
         if (old := await person.tip(branch)) != tip:
             if old and old != agreed and not await person.contains(tip, old):
                 return
-            if any(each.branch == branch for each in await person.worktrees()):
+            if old and any(each.branch == branch for each in await person.worktrees()):
                 return
             update = ("update-ref", "--no-deref", "-m", "rhizo: export", f"refs/heads/{branch}")
             if not (await person.run(*NO_HOOKS, *update, tip, old or "")).ok:

@@ -114,8 +114,8 @@ async def supply(git: Git, original: Git, commit: str) -> None:
     With these, `git submodule update` needs no network.
     """
     async for path, source, inner in clones(original, git):
-        if (wanted := await original.entry(commit, path)) and not await inner.commit(wanted):
-            with suppress(Refused):  # whatever needs that commit will say that it is missing
+        with suppress(Refused):  # whatever needs the commit will say that it is missing
+            if (wanted := await original.entry(commit, path)) and not await inner.commit(wanted):
                 await _obtain(source, wanted)
                 refspec = f"{wanted}:refs/remotes/rhizo/{wanted[:12]}"
                 options = ("--quiet", "--no-tags", "--no-recurse-submodules")
@@ -166,7 +166,8 @@ async def _offline_options(git: Git, submodule: Submodule, original: Path) -> tu
     if not (await git.private() and await _is_checked_out(original)):
         return ()
     url = await git.ask("config", "--get", f"submodule.{submodule.name}.url")
-    return ("-c", f"url.{original}.insteadOf={url}") if url else ()
+    # By a URL, since a clone from a path has hard links to the person's objects.
+    return ("-c", f"url.{original.as_uri()}.insteadOf={url}") if url else ()
 
 
 async def _move(inner: Git, commit: str) -> None:

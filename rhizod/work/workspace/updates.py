@@ -85,6 +85,8 @@ async def merge_trunk(worktree: Worktree, settings: list[str]) -> str:
     else:
         await own.text("commit", "--quiet", "--no-edit", "--no-gpg-sign")
     await worktree.share_trunk()
+    if await submodules.checked_out_in(own):
+        done += " First run `git submodule update --recursive`."
     return done
 
 

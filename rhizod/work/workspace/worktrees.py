@@ -176,7 +176,8 @@ class Worktree:
         await git.text("update-ref", ref, "HEAD")
         await git.text("symbolic-ref", "HEAD", ref)
         if self.record.is_private:
-            Exports(self.daemon, self.team, self._private).give(branch)
+            async with self._private_lock:
+                Exports(self.daemon, self.team, self._private).give(branch)
 
     async def note_move(self, old: str) -> None:
         """Have the next `prepare` follow a move from the commit `old` that `move` did not make."""
@@ -202,6 +203,8 @@ class Worktree:
         if not self.record.is_private:
             return []
         async with self._private_lock:
+            if not self._records.at(self.folder):  # it was removed meanwhile
+                return []
             borrowing = Borrowing(self.team, self._private)
             await borrowing.pin(tip := await self.trunk.start())
             if not (branch := self.trunk.branch or await self.trunk.git.branch()):

@@ -11,7 +11,7 @@ from rhizod.core.agents.checkout import Checkout as Facts
 from rhizod.work.forecast.trial_merges import compare
 from rhizod.work.workspace import branches, private, updates
 from rhizod.work.workspace.snapshots import snapshot
-from tests.work.landing.support import Checkout, add_hook, add_submodule, require_git
+from tests.work.landing.support import FILE_PROTOCOL, Checkout, add_hook, add_submodule, require_git
 
 pytestmark = pytest.mark.slow
 
@@ -36,7 +36,7 @@ async def test_an_agent_rebases_with_lfs_and_cannot_move_main(person, kind):
         echo forbidden > a; fails git commit -am No
         echo mine > a; echo own > own.bin; touch scratch; git add -A; git commit -qm Mine
         echo more >> a; git stash -q; git rebase -q main; git stash pop -q; git commit -qam More
-        git update-ref refs/heads/main HEAD; git gc -q --prune=now
+        fails git checkout main; git update-ref refs/heads/main HEAD; git gc -q --prune=now
         fails git -C {person.path} update-ref refs/heads/main main~
         fails git -C {person.path} branch other
         fails git config core.fsmonitor x
@@ -105,8 +105,36 @@ async def test_a_conversion_loses_nothing_even_if_cut_short(person, monkeypatch,
     person.sh("git -C lib pull -q; git commit -qam Bump")
     shutil.rmtree(library.path)
     await ann.share_trunk()
-    script = "git checkout -qf main; git submodule -q update; git -C lib log -1 --format=%s"
+    script = (
+        "git checkout -qf --detach main; git submodule -q update; git -C lib log -1 --format=%s"
+    )
     assert await person.confined(ann, script) == "Two"
+
+
+async def test_a_sparse_shallow_partial_clone_with_git_crypt_and_a_later_submodule(person):
+    origin = Checkout(person.host, person.path.with_name("origin"))
+    person.init({"in/x": "x", "out/y": "y"})
+    person.commit({"a": "second"})
+    person.path.rename(origin.path)
+    origin.git("config", "uploadpack.allowFilter", "true")
+    options = ("--depth=1", "--filter=blob:none", "--sparse")
+    origin.git("clone", *options, origin.path.as_uri(), person.path)
+    person.sh(
+        """git sparse-checkout set in; git crypt init; echo 'key filter=git-crypt' > .gitattributes
+        echo secret > key; git add -A; git commit -qm Key"""
+    )
+    ann = await person.private()
+    person.git(*FILE_PROTOCOL, "submodule", "add", origin.path.as_uri(), "in/lib")
+    person.git("commit", "-m", "Add in/lib")
+    origin.path.rename(origin.path.with_name("offline"))
+    assert await updates.move_to_trunk(ann) is None and await ann.prepare() == []
+    script = "echo more >> key; git commit -qam More; git log --format=%s; ls . in/lib/in; cat key"
+    assert (await person.confined(ann, script)).replace("\n", " ") == (
+        "More Add in/lib Key Change .: a b in key  in/lib/in: x secret more"
+    )
+    await ann.export()
+    assert "GITCRYPT" in person.git("cat-file", "blob", "rhizo/ann:key")
+    assert person.git("cat-file", "--filters", "rhizo/ann:key") == "secret\nmore"
 
 
 async def test_only_its_own_branch_is_exported_and_never_over_the_persons_commits(person):

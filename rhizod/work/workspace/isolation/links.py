@@ -68,7 +68,7 @@ def _may_track_links(worktree: Path) -> bool:
     """
     git_dir = worktree / (read(worktree / ".git").rstrip("\n").partition("gitdir: ")[2] or ".git")
     names = [each for each in names_in(git_dir) if each == "index" or each[:12] == "sharedindex."]
-    indexes = ((git_dir / each).read_bytes() for each in names)
+    indexes = ((git_dir / each).read_bytes() for each in names if (git_dir / each).is_file())
     return (worktree / ".gitmodules").exists() or any(map(_LINK_ENTRY.search, indexes))
 
 
