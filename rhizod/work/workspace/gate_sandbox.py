@@ -1,7 +1,7 @@
 """The sandbox for setup, the gate and git's hooks, where they may run an unattended agent's code.
 
-It is an agent's, with the network, except that all of git's own files are read-only. Rhizo runs git
-in the worktree afterwards, outside any sandbox, and git runs whatever its config names.
+It is an agent's, with the network. Unless the worktree has a private repository, all of git's own
+files are read-only too: Rhizo then runs git there unconfined, and git runs what its config names.
 """
 
 from collections.abc import Callable, Mapping
@@ -77,6 +77,8 @@ def _explained(refusal: Refused) -> Refused:
 
 async def _wrapper(worktree: Worktree, env: Mapping[str, str]) -> list[str]:
     agents = await confinement.of(worktree, network=True)
+    if worktree.record.is_private:
+        return await sandbox.wrapper(agents, env)
     entry_points = await _entry_points(worktree.git)
     narrowed = await disk.read(worktree.folder, _narrowed, agents, worktree, entry_points, env)
     return await sandbox.wrapper(narrowed, env)
