@@ -35,10 +35,12 @@ class Fail:
     status: int = 429
     type: str = "rate_limit_error"
     headers: dict = field(default_factory=dict)
+    message: str = ""
 
     @property
     def body(self):
-        error = {"type": self.type, "code": self.type, "message": f"Scripted {self.type}"}
+        message = self.message or f"Scripted {self.type}"
+        error = {"type": self.type, "code": self.type, "message": message}
         return json.dumps({"type": "error", "error": error}).encode()
 
 

@@ -34,6 +34,8 @@ def _of_session(session: Session, row: SessionReachability) -> Finding:
         return check.ok(f"{harness.title} hears its mail. {row.reason}")
     there = ("--project", row.project)  # the caller may be in another project
     said, inbox = (row.reason, row.fix or ""), ("rhizoctl", "inbox", row.agent, *there)
+    if session.state.has_overflowed and row.condition == "limited":
+        return check.failure("context_full", *said, *inbox)
     if session.state.wakes_held_for(urgent=False):
         code = f"agent_{row.condition}" if row.condition != "idle" else "agent_interrupted"
         resume = ("rhizoctl", "resume", row.agent, *there)

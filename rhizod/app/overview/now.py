@@ -267,6 +267,9 @@ def _summary(daemon: Daemon, agent: Agent, row: who.Row, task: Lease | None) -> 
             summary.task_since = datetime.fromtimestamp(task.acquired_at, UTC)
         if session and (tool := session.state.tool):
             summary.tool = ToolInUse(name=tool.name, since=datetime.fromtimestamp(tool.since, UTC))
+        elif session and session.state.awaits_background:
+            since = datetime.fromtimestamp(session.state.turn_ended_at, UTC)
+            summary.tool = ToolInUse(name="the background", since=since)
     return summary
 
 

@@ -6,6 +6,7 @@ Dispatch, `rpc.discover` and the method reference all read it.
 import hashlib
 import inspect
 import secrets
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -91,7 +92,25 @@ class Method(Generic[P, R]):
             # Two callers may choose the same id, so prefix it with a hash of method and caller.
             scope = f"{self.name} {caller.request_scope(params)}".encode()
             params.request_id = f"{hashlib.sha256(scope).hexdigest()[:12]}.{params.request_id}"
-        return await self.handler(caller, params)
+        if not self.waits:
+            return await self.handler(caller, params)
+        WAITING_CALLS.add(call := WaitingCall(self.name, caller, time.time()))
+        try:
+            return await self.handler(caller, params)
+        finally:
+            WAITING_CALLS.remove(call)
+
+
+@dataclass(frozen=True, eq=False)
+class WaitingCall:
+    """A call in progress to a method that `waits`."""
+
+    method: str
+    caller: Principal
+    since: float
+
+
+WAITING_CALLS: set[WaitingCall] = set()
 
 
 METHODS: dict[Audience, dict[str, Method[Any, Any]]] = {"client": {}, "peer": {}, "guest": {}}

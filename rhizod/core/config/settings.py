@@ -52,6 +52,9 @@ class Settings(ActivityKeys, HarnessKeys, PeerKeys, RoutingKeys, TeamKeys):
     heartbeat_ttl: Annotated[int, HARMLESS, SECONDS] = setting(
         150, "Seconds that an agent lives without a heartbeat.", ge=1, le=7 * DAY
     )
+    stalled_after: Annotated[int, HARMLESS, SECONDS] = setting(
+        900, "Seconds in one tool, or otherwise silent, until you are told.", ge=1, le=7 * DAY
+    )
     message_ttl: Annotated[int, HARMLESS, SECONDS] = setting(
         7 * DAY, "Seconds until unsettled mail expires.", ge=1, le=365 * DAY
     )

@@ -50,7 +50,8 @@ class Usage:
 @runs_with_session
 async def count_during_turns(session: Session) -> None:
     async def attempt() -> Again:
-        if not session.state.busy:
+        state = session.state
+        if not state.busy and not (state.awaits_background and state.quiet_for < 2 * READ_EVERY):
             return Again()
         await trio.sleep(READ_EVERY)
         await session.service(Usage).count_tokens()
@@ -64,6 +65,12 @@ async def count_during_turns(session: Session) -> None:
 def note_guard(session: Session, event: Event) -> None:
     if event.kind in ("before_tool", "after_tool"):
         session.service(Usage).guarded_at = time.time()
+
+
+@observes
+def follow_subagents(session: Session, event: Event) -> None:
+    if event.subagent and session.state.awaits_background:
+        session.recheck()  # so that its tokens are counted
 
 
 @on_change

@@ -29,7 +29,9 @@ class AppServer:
         await self._send(events.Request(host="localhost", target="/"))
         if not isinstance(await self._receive(), events.AcceptConnection):
             raise ConnectionRefusedError
-        await self.call("initialize", clientInfo={"name": "rhizo", "version": __version__})
+        client = {"name": "rhizo", "version": __version__}
+        # Only a client that asks for the experimental methods may list background commands.
+        await self.call("initialize", clientInfo=client, capabilities={"experimentalApi": True})
         await self._send(events.TextMessage(json.dumps({"method": "initialized"})))
 
     async def call(self, method: str, **params: Any) -> Payload:

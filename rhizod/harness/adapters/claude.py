@@ -28,6 +28,7 @@ from rhizod.harness.sessions.obstacles import (
     is_from_person,
 )
 from rhizod.harness.sessions.payload import Payload
+from rhizod.harness.sessions.tool_calls import END_OF_TURN, CallPart, digest_of
 from rhizod.harness.sessions.transcripts import (
     TURN_ENDED,
     TURN_INTERRUPTED,
@@ -56,6 +57,11 @@ EDITORS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
 PATH_FIELDS = ("file_path", "notebook_path")
 CAUSES: dict[str, Cause] = {"rate_limit": "rate_limit", "billing_error": "quota"}
 TOKEN_FIELDS = ("input", "cache_creation_input", "cache_read_input", "output")
+FINISHED = ("completed", "failed", "killed", "stopped")
+MENU_IS_OPEN = (
+    "Its window shows a menu, as it does at a usage limit, and takes no mail until a key is "
+    "pressed there. Press Esc in that window."
+)
 MAIN = "main"
 """A dialog's `ref` says who is asking: this value for the main agent, or a subagent's id."""
 TURN_BEGINS_WITHIN = 5
@@ -84,9 +90,25 @@ class SubagentFiles(ExtraUsageFiles):
         return TranscriptLine(timestamp=line.text("timestamp"), usage=_usage(line))
 
 
+class ToolCalls(Format):
+    def read(self, line: Payload) -> TranscriptLine:
+        calls = []
+        for block in line.parts("message", "content"):
+            if block.text("type") == "tool_use":
+                digest = digest_of(block.get("input"))
+                calls.append(CallPart(block.text("id"), block.text("name"), digest))
+            elif block.text("type") == "tool_result":
+                failed = bool(block.get("is_error"))
+                calls.append(CallPart(block.text("tool_use_id"), failed=failed))
+        if line.text("message", "stop_reason") == "end_turn":
+            calls.append(END_OF_TURN)
+        return TranscriptLine(timestamp=line.text("timestamp"), calls=calls)
+
+
 class Transcripts(Format):
     pattern = "projects/*/*.jsonl"
     side_files = SubagentFiles()
+    calls = ToolCalls()
 
     def read(self, line: Payload) -> TranscriptLine:
         return TranscriptLine(
@@ -225,7 +247,8 @@ class Claude(Harness):
             paths=[payload.text("tool_input", f) for f in PATH_FIELDS if tool in EDITORS],
             text="" if name == "StopFailure" else text,
             by_person=name == "UserPromptSubmit" and is_from_person(payload.text("prompt")),
-            has_background_work=bool(payload.get("background_tasks")),
+            background=_background(payload) if name == "Stop" else None,
+            compacted=payload.text("source") == "compact",
             failure=failure if name == "StopFailure" else None,
             dialog=_dialog(payload, asker) if name == "PermissionRequest" else None,
             closes=asker if name == "PostToolBatch" else None,
@@ -268,15 +291,21 @@ class Claude(Harness):
             if session.dialogs or not (is_new or now > session.active_at + SHOWN_WITHIN):
                 return None
             text = f"A dialog is open in its window: {shown.text('waitingFor')}."
+            if not (session.busy or session.background):
+                text = MENU_IS_OPEN
             kind: Literal["question", "permission"] = (
                 "permission" if "permission" in text else "question"
             )
             dialog = Dialog(kind=kind, text=text, ref=MAIN, since=at or now)
             return Event(kind="dialog_opened", session=session.id, dialog=dialog)
         has_settled = is_new or now > session.active_at + TURN_BEGINS_WITHIN
-        if status == "idle" and session.busy and has_settled:
+        # The status is `shell` between turns if a command runs in the background.
+        if status in ("idle", "shell") and session.busy and has_settled:
             ago = max(now - at, 0)
             return Event(kind="interrupted", session=session.id, by_person=is_new, ago=ago)
+        # Background work that ends by itself begins a turn. The person may also end it.
+        if status == "idle" and session.background and is_new and now > at + TURN_BEGINS_WITHIN:
+            return Event(kind="said", session=session.id, background=[])
         opened_at = max((each.since for each in session.dialogs), default=math.inf)
         if at > opened_at or now >= opened_at + SHOWN_WITHIN:
             return Event(kind="dialog_closed", session=session.id)
@@ -292,6 +321,11 @@ class Claude(Harness):
             is_old = bell.stat().st_mtime < time.time() - 7 * DAY
             if is_old and bell.name.removeprefix("claude-") not in live:
                 bell.unlink()
+
+
+def _background(payload: Payload) -> list[str]:
+    tasks = payload.parts("background_tasks")
+    return [each.text("id")[:200] for each in tasks if each.text("status") not in FINISHED]
 
 
 def _dialog(payload: Payload, asker: str) -> Dialog:

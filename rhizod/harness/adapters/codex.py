@@ -19,7 +19,7 @@ from rhizod.base import children
 from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.edits.kinds import Edit, Entry, Item
 from rhizod.core.agents.process import Process
-from rhizod.harness.adapters import codex_signals
+from rhizod.harness.adapters import codex_background, codex_signals
 from rhizod.harness.adapters.codex_program import CodexProcess
 from rhizod.harness.adapters.codex_starter import CodexStarter
 from rhizod.harness.adapters.codex_transcripts import Transcripts
@@ -43,6 +43,8 @@ KINDS: dict[str, Kind] = {
 }
 UNLOADED_AFTER = 90
 """Seconds within which Codex drops an idle thread that no window shows. It takes about 60."""
+LISTED_WITHIN = 0.3
+"""Seconds for which the hook at a turn's end waits for the list of background work."""
 WAKE_PROMPT = (
     "[RHIZO] Mail has come from another agent. This prompt is automatic, and not your user's."
 )
@@ -102,6 +104,7 @@ class Codex(Harness):
             cwd=payload.text("cwd") or None,
             transcript=payload.text("transcript_path") or None,
             tool=tool,
+            compacted=payload.text("source") == "compact",
             patch=payload.text("tool_input", "command") if tool == "apply_patch" else "",
             text=payload.text("last_assistant_message"),
             by_person=name == "Interrupt"
@@ -173,11 +176,33 @@ class Codex(Harness):
 
     async def unreported(self, session: SessionView) -> Event | None:
         codex = CodexProcess.of(session.owner)
-        if session.busy and codex and codex.socket:
+        if (session.busy or session.background) and codex and codex.socket:
             with suppress(Unwakeable):
                 async with codex.connect() as server:
-                    return await codex_signals.turn_end_event(server, session)
+                    if session.busy:
+                        return await codex_signals.turn_end_event(server, session)
+                    running = await codex_background.running(server, session.id)
+                if running != list(session.background):
+                    return Event(kind="said", session=session.id, background=running)
         return None
+
+    async def background_work(self, session: SessionView) -> list[str] | None:
+        if not ((codex := CodexProcess.of(session.owner)) and codex.socket):
+            return None
+        with trio.move_on_after(LISTED_WITHIN):
+            with suppress(Unwakeable):
+                async with codex.connect() as server:
+                    return await codex_background.running(server, session.id)
+            return None
+        return [f"unknown at {time.time()}"]  # `unreported` corrects this in a moment
+
+    async def await_background_change(self, session: SessionView) -> bool:
+        if (codex := CodexProcess.of(session.owner)) and codex.socket:
+            with suppress(Unwakeable):
+                async with codex.connect(math.inf) as server:
+                    await codex_background.await_change(server, session, codex.process)
+                return True
+        return False
 
     async def has_closed(self, session: SessionView) -> bool:
         return await _status(session) == "notLoaded"

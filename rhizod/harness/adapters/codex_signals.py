@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 
+from rhizod.harness.adapters.codex_background import is_within, running
 from rhizod.harness.sessions.events import Event
 from rhizod.harness.sessions.interface import SessionView
 from rhizod.harness.sessions.obstacles import (
@@ -70,7 +71,7 @@ class _ThreadFollower:
         if thread == session.id:
             self.is_loaded = status.text("type") != "notLoaded"
         if status.get("activeFlags"):
-            if thread not in self._subscribed and await self._belongs_to_session(thread):
+            if thread not in self._subscribed and await is_within(server, thread, session.id):
                 await server.call("thread/resume", threadId=thread, excludeTurns=True)
                 self._subscribed.add(thread)
             return
@@ -99,13 +100,6 @@ class _ThreadFollower:
         await self._session.report(
             Event(kind="dialog_closed", session=self._session.id, closes=ref)
         )
-
-    async def _belongs_to_session(self, thread: str) -> bool:
-        """Whether the thread is the session's own, or that of one of its subagents."""
-        while thread and thread != self._session.id:
-            read = await self._server.call("thread/read", threadId=thread)
-            thread = read.text("thread", "parentThreadId")
-        return bool(thread)
 
     async def _changes(self, request: Payload) -> dict[str, str]:
         """Return the diffs that a file-change request asks to apply, keyed by a title for each.
@@ -196,12 +190,14 @@ async def turn_end_event(server: "AppServer", session: SessionView) -> Event | N
         await trio.sleep(0.05)  # the status changes before the turn has its error
     if turn.text("status") == "inProgress" and status != "systemError":
         return None
+    background = await running(server, session.id)
     # A successful turn can miss its hook too, for example if the session's folder is gone.
     if turn.text("status") == "completed" and status == "idle":
-        return Event(kind="turn_end", session=session.id)
+        return Event(kind="turn_end", session=session.id, background=background)
     return Event(
         kind="interrupted",
         session=session.id,
+        background=background,
         by_person=turn.text("status") == "interrupted",
         failure=_failure(turn.part("error")) if status == "systemError" else None,
     )
@@ -210,7 +206,9 @@ async def turn_end_event(server: "AppServer", session: SessionView) -> Event | N
 def _failure(error: Payload) -> Failure:
     info = str(error.get("codexErrorInfo"))
     cause: Cause = "api_error"
-    if info == "usageLimitExceeded" or info.endswith("SpendLimitExceeded"):
+    if info == "contextWindowExceeded":
+        cause = "overflow"
+    elif info == "usageLimitExceeded" or info.endswith("SpendLimitExceeded"):
         cause = "quota"
     elif info == "rateLimitExceeded" or "429" in info:
         cause = "rate_limit"

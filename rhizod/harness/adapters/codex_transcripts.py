@@ -5,6 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from rhizod.harness.sessions.payload import Payload
+from rhizod.harness.sessions.tool_calls import END_OF_TURN, CallPart, digest_of
 from rhizod.harness.sessions.transcripts import (
     TURN_ENDED,
     TURN_INTERRUPTED,
@@ -16,6 +17,18 @@ from rhizod.harness.sessions.transcripts import (
 )
 
 LONGEST_HEADER = 1024 * 1024
+_TOOLS = {
+    "CommandExecution": "shell",
+    "FileChange": "apply_patch",
+    "ImageView": "view_image",
+    "WebSearch": "web_search",
+}
+_REJECTIONS = (
+    *("apply_patch verification failed", "failed to parse function arguments"),
+    *("unsupported call", "unsupported custom tool call", "exec_command failed"),
+    *("Command blocked by PreToolUse hook", "Tool call blocked by PreToolUse hook"),
+)
+"""How the output of a call that never ran begins. Nothing else marks it as failed."""
 
 
 def _thread_of(path: Path) -> str:
@@ -56,6 +69,51 @@ def _session_of(format: Format, path: Path) -> str:
     return Payload.parse(header.decode(errors="replace")).text("payload", "session_id")
 
 
+class ToolCalls(Format):
+    """Reads the items of calls that ran, also inside a script, and the errors of rejected calls."""
+
+    _ARGUMENTS = {
+        "CommandExecution": ("command", "cwd"),
+        "McpToolCall": ("arguments",),
+        "DynamicToolCall": ("arguments",),
+        "CollabAgentToolCall": ("prompt", "receiver_thread_ids"),
+        "FileChange": ("changes",),
+        "ImageView": ("path",),
+        "WebSearch": ("query",),
+    }
+
+    def read(self, line: Payload) -> TranscriptLine:
+        part = self._part(line.part("payload"))
+        return TranscriptLine(timestamp=line.text("timestamp"), calls=[part] if part else [])
+
+    def _part(self, payload: Payload) -> CallPart | None:
+        item, call = payload.part("item"), payload.text("call_id")
+        match payload.text("type"):
+            case "task_complete" | "turn_aborted":
+                return END_OF_TURN
+            case "item_completed" if fields := self._ARGUMENTS.get(item.text("type")):
+                digest = digest_of([item.get(field) for field in fields])
+                failed = item.text("status") in ("failed", "declined")
+                return CallPart(item.text("id"), _tool_of(item), digest, failed)
+            case "function_call" | "custom_tool_call":
+                digest = digest_of(payload.text("arguments") or payload.text("input"))
+                return CallPart(call, payload.text("name"), digest)
+            case "function_call_output" | "custom_tool_call_output":
+                is_rejected = payload.text("output").startswith(_REJECTIONS)
+                return CallPart(call, failed=True) if is_rejected else None
+        return None
+
+
+def _tool_of(item: Payload) -> str:
+    """Return the name of the tool that an item is a call of, or "" if it is no call."""
+    match kind := item.text("type"):
+        case "McpToolCall":
+            return f"mcp__{item.text('server')}__{item.text('tool')}"
+        case "CollabAgentToolCall" | "DynamicToolCall":
+            return item.text("tool")
+    return _TOOLS.get(kind, "")
+
+
 class Transcripts(Format):
     """Codex's transcript format, the `rollout-*.jsonl` files.
 
@@ -66,12 +124,7 @@ class Transcripts(Format):
     pattern = "sessions/*/*/*/rollout-*.jsonl"
     archived = ("archived_sessions/rollout-*.jsonl",)
     side_files = SubagentFiles()
-    _TOOLS = {
-        "CommandExecution": "shell",
-        "FileChange": "apply_patch",
-        "ImageView": "view_image",
-        "WebSearch": "web_search",
-    }
+    calls = ToolCalls()
 
     def session(self, path: Path) -> str:
         return _thread_of(path)
@@ -117,11 +170,6 @@ class Transcripts(Format):
         return []
 
     def _completed(self, item: Payload) -> list[AssistantAction]:
-        match kind := item.text("type"):
-            case "AgentMessage":
-                return [("text", "".join(part.text("text") for part in item.parts("content")))]
-            case "McpToolCall":
-                return [("tool", f"mcp__{item.text('server')}__{item.text('tool')}")]
-            case "CollabAgentToolCall" | "DynamicToolCall":
-                return [("tool", item.text("tool"))]
-        return [("tool", self._TOOLS[kind])] if kind in self._TOOLS else []
+        if item.text("type") == "AgentMessage":
+            return [("text", "".join(part.text("text") for part in item.parts("content")))]
+        return [("tool", tool)] if (tool := _tool_of(item)) else []

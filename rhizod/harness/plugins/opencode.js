@@ -1,11 +1,12 @@
 // Rhizo's plugin for OpenCode's server, which sees turns and tools. OpenCode 1 calls `server`, and
 // OpenCode 2 `setup`. Installed by `rhizoctl setup`, which overwrites changes.
 
-import { Relay, failure, isSpawnPrompt, opened } from "./relay.js";
+import { Relay, failure, isSpawnPrompt, opened, outcome } from "./relay.js";
 
 const NO_WINDOW = "No OpenCode window shows this session.";
 const CLEAN_UP_MS = 2000;
 const START_MS = 10_000;
+const RESUME_MS = 2000;
 
 export default { id: "rhizo", server, setup };
 
@@ -45,8 +46,15 @@ async function server({ client, directory }) {
     const { message, statusCode, responseHeaders: headers } = data ?? {};
     const wasAborted = name === "MessageAbortedError";
     const failed = { failure: failure(message, statusCode, headers?.["retry-after"]) };
+    if (name === "ContextOverflowError") failed.failure.cause = "overflow";
     failures.set(id, null);
     endings.set(id, wasAborted ? { by_person: true } : failed);
+  }
+
+  // A turn whose context was full goes on once that is compacted.
+  function noteCompaction(id) {
+    if (endings.get(id)?.failure?.cause === "overflow") failures.delete(id), endings.delete(id);
+    turns.report(id, "session_start", { compacted: true });
   }
 
   function noteRetry(id, { message, next }) {
@@ -60,7 +68,7 @@ async function server({ client, directory }) {
 
   return {
     async event({ event: { type, properties } }) {
-      const { sessionID: id, status, info } = properties ?? {};
+      const { sessionID: id, status, info, part } = properties ?? {};
       if (type === "session.created" || type === "session.updated") noteSession(info);
       if (type === "session.status") noteStatus(id, status.type === "idle");
       if (type === "session.error" && turns.isRunning(id)) noteError(id, properties.error);
@@ -73,7 +81,10 @@ async function server({ client, directory }) {
       if (/^(permission|question)\.(replied|rejected)$/.test(type)) {
         turns.answered(id, properties.requestID);
       }
-      if (type === "session.compacted") turns.report(id, "session_start");
+      if (part?.type === "tool" && part.state?.status === "error") {
+        turns.toolFailed(part.sessionID, part.tool, part.state.input);
+      }
+      if (type === "session.compacted") noteCompaction(id);
       if (type === "session.deleted") relay.release(info.id);
     },
 
@@ -95,7 +106,8 @@ async function server({ client, directory }) {
 
     async "tool.execute.after"({ sessionID, tool, args }, result) {
       const carries = Boolean(result) && !failures.has(sessionID);
-      const answer = await turns.afterTool(sessionID, tool, args, carries);
+      const failed = tool === "invalid" || hasExitedBadly(result);
+      const answer = await turns.afterTool(sessionID, tool, args, { carries, failed });
       const { context: text, parcel, notice } = answer;
       show(notice);
       if (!text) return;
@@ -130,6 +142,8 @@ async function setup(ctx) {
   const turns = new Turns(relay, get, directory, { service: String(process.pid) });
   const parcels = new Map();
   const commands = new Map();
+  // The tool of each call that has not reached `execute.after`, as a rejected call never does.
+  const tools = new Map();
 
   async function deliver(sessionID, answer) {
     const { context: text, parcel } = await answer;
@@ -147,9 +161,12 @@ async function setup(ctx) {
     if (tool === "shell") commands.set(input.command, await turns.rootOf(sessionID));
   });
 
-  await ctx.tool.hook("execute.after", ({ sessionID, tool, input }) => {
+  await ctx.tool.hook("execute.after", ({ sessionID, id, tool, input, status, result }) => {
     commands.delete(input?.command);
-    return deliver(sessionID, turns.afterTool(sessionID, tool, input, !turns.hasEnded(sessionID)));
+    tools.delete(id);
+    const failed = status === "error" || result?.metadata?.error || hasExitedBadly(result);
+    const carries = !turns.hasEnded(sessionID);
+    return deliver(sessionID, turns.afterTool(sessionID, tool, input, { carries, failed }));
   });
 
   // A subagent's commands would otherwise act under a name of their own.
@@ -176,6 +193,13 @@ async function setup(ctx) {
         return turns.report(id, "retrying", failed());
       case "session.usage.updated":
         return turns.count(id, data.tokens);
+      case "session.tool.input.started":
+        return tools.set(data.id, data.name);
+      case "session.tool.success":
+        return tools.delete(data.id);
+      case "session.tool.failed":
+        if (tools.has(data.id)) turns.toolFailed(id, tools.get(data.id), turns.inputOf(id, data.id));
+        return tools.delete(data.id);
       case "session.tool.called":
         return turns.noteCall(id, data.id, data.input);
       case "permission.asked":
@@ -190,7 +214,7 @@ async function setup(ctx) {
       case "session.text.ended":
         return turns.report(id, "said", { text });
       case "session.compaction.ended":
-        return turns.report(id, "session_start");
+        return turns.report(id, "session_start", { compacted: true });
       case "session.inbox.enqueued":
         return parcels.set(inboxID, item.payload?.metadata?.parcel);
       case "session.inbox.delivered":
@@ -204,6 +228,8 @@ async function setup(ctx) {
     for await (const { type, data } of ctx.event.subscribe({ signal: stop.signal })) {
       const subject = data?.form ?? data;
       if (subject?.sessionID) follow(type, subject);
+      if (type === "shell.created") turns.jobBegan(data.info.id, data.info.metadata?.sessionID);
+      if (type === "shell.exited" || type === "shell.deleted") turns.jobEnded(data.id);
     }
   })().catch(() => {});
 
@@ -221,6 +247,8 @@ class Turns {
   #tokens = new Map();
   #inputs = new Map();
   #refs = new Map();
+  // The root session of each running command and subagent.
+  #jobs = new Map();
   #last = Promise.resolve();
 
   constructor(relay, get, cwd, details = {}) {
@@ -247,8 +275,32 @@ class Turns {
     clearTimeout(this.#unstarted.get(id));
     this.#unstarted.delete(id);
     if (kind === "turn_start" ? this.isRunning(id) : this.hasEnded(id)) return;
-    if (kind !== "turn_start") this.#inputs.delete(id);
+    if (kind === "turn_start") this.jobBegan(id, id);
+    else this.#inputs.delete(id), this.jobEnded(id);
     this.report(id, kind, fields);
+  }
+
+  jobBegan(job, id) {
+    if (id) this.#jobs.set(job, this.rootOf(id));
+  }
+
+  // The end of background work normally begins a turn, and the session must not seem idle before.
+  async jobEnded(job) {
+    const pending = this.#jobs.get(job);
+    this.#jobs.delete(job);
+    const root = await pending;
+    if (!root || root === job || this.isRunning(root)) return;
+    const tell = async () => {
+      const background = await this.#background(root);
+      if (!this.isRunning(root)) this.report(root, "said", { background });
+    };
+    setTimeout(tell, RESUME_MS).unref();
+  }
+
+  async #background(root) {
+    const jobs = [...this.#jobs].filter(([job]) => job !== root);
+    const roots = await Promise.all(jobs.map(([, pending]) => pending));
+    return jobs.filter((_, index) => roots[index] === root).map(([job]) => job);
   }
 
   // Note a session's new total, and report it under the root if it has risen.
@@ -282,10 +334,14 @@ class Turns {
     this.#inputs.set(id, { ...this.#inputs.get(id), [call]: input });
   }
 
+  inputOf(id, call) {
+    return this.#inputs.get(id)?.[call];
+  }
+
   // Report a permission request. The request names only what it touches, so add the tool call's
   // input for the person.
   askPermission(id, request, action, resources = [], call) {
-    const input = Object.entries(this.#inputs.get(id)?.[call] ?? {});
+    const input = Object.entries(this.inputOf(id, call) ?? {});
     const fields = input.map(([name, value]) => {
       return `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`;
     });
@@ -319,14 +375,15 @@ class Turns {
     if (kind === "turn_start") this.#running.set(id, true);
     const isEnd = kind === "turn_end" || kind === "interrupted";
     if (isEnd) this.#running.set(id, false);
-    const awaited = [this.#find(id), isEnd && this.#recount(id), this.#last];
-    const found = (this.#last = Promise.all(awaited).then(([first]) => first));
-    const { root, directory } = await found;
+    const ending = isEnd ? [this.#background(id), this.#recount(id)] : [undefined];
+    const awaited = [this.#find(id), ...ending, this.#last];
+    const found = (this.#last = Promise.all(awaited).then((results) => results.slice(0, 2)));
+    const [{ root, directory }, background] = await found;
     // OpenCode 2 sends every directory's events to each directory's plugin.
     if (directory !== this.cwd) return {};
     const subagent = root !== id;
     const details = subagent ? { subagent: id } : this.details;
-    const event = { kind, session: root, subagent, cwd: directory, details };
+    const event = { kind, session: root, subagent, cwd: directory, details, background };
     return this.relay.report({ ...event, tokens: this.#total(root), ...fields });
   }
 
@@ -336,8 +393,14 @@ class Turns {
     if (denial) throw new Error(denial);
   }
 
-  afterTool(id, tool, args, carries) {
-    return this.report(id, "after_tool", { ...describe(tool, args), carries });
+  afterTool(id, tool, args, { carries, failed }) {
+    const fields = { ...describe(tool, args), ...outcome(args, failed), carries };
+    return this.report(id, "after_tool", fields);
+  }
+
+  // Report a call that failed with no hook after it. It edited nothing.
+  toolFailed(id, tool, args) {
+    if (this.isRunning(id)) this.report(id, "after_tool", { tool, ...outcome(args, true) });
   }
 
   async rootOf(id) {
@@ -360,6 +423,10 @@ class Turns {
     if (!this.#sessions.has(id)) this.#sessions.set(id, lookUp().catch(forget));
     return this.#sessions.get(id);
   }
+}
+
+function hasExitedBadly(result) {
+  return (result?.metadata?.exit ?? 0) !== 0 || Boolean(result?.isError);
 }
 
 function sumOf(tokens) {

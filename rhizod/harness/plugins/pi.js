@@ -2,13 +2,15 @@
 
 import { randomUUID } from "node:crypto";
 import { homedir } from "node:os";
-import { Relay, failure, isSpawnPrompt, opened } from "./relay.js";
+import { Relay, failure, isSpawnPrompt, opened, outcome } from "./relay.js";
 
 export default function (pi) {
   let ctx;
   let isRunning = false;
   let isFromPerson = false;
   let response, lastFailure, dialog;
+  // The arguments of each tool call whose end has yet to be reported.
+  const unreported = new Map();
 
   const relay = new Relay({
     harness: "pi",
@@ -48,7 +50,7 @@ export default function (pi) {
     relay.hold(session(), { cwd: ctx.cwd, replaces: true, scripted: !ctx.hasUI, details });
   });
 
-  pi.on("session_compact", () => void report("session_start"));
+  pi.on("session_compact", () => void report("session_start", { compacted: true }));
 
   // Unless Pi is quitting, a new session follows and takes this session's name.
   pi.on("session_shutdown", async ({ reason }) => {
@@ -91,8 +93,19 @@ export default function (pi) {
   });
 
   pi.on("tool_result", async (call, { signal }) => {
-    const answer = await report("after_tool", { ...describe(call), carries: !signal?.aborted });
+    unreported.delete(call.toolCallId);
+    const fields = { ...describe(call), ...outcome(call.input, call.isError) };
+    const answer = await report("after_tool", { ...fields, carries: !signal?.aborted });
     if (answer.context) pi.sendMessage(message(answer), { deliverAs: "steer" });
+  });
+
+  pi.on("tool_execution_start", ({ toolCallId, args }) => void unreported.set(toolCallId, args));
+
+  // A call that was invalid or blocked has no `tool_result`.
+  pi.on("tool_execution_end", ({ toolCallId, toolName, isError }) => {
+    if (!unreported.has(toolCallId)) return;
+    report("after_tool", { tool: toolName, ...outcome(unreported.get(toolCallId), isError) });
+    unreported.delete(toolCallId);
   });
 
   // Esc discards a queued message, so only this event shows that the model has the mail.

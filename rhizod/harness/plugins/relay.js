@@ -4,6 +4,7 @@
 // A `parcel` is the id of a batch of text for the model. The plugin confirms it once delivered.
 
 import { spawn } from "node:child_process";
+import { createHash } from "node:crypto";
 import { appendFileSync, existsSync, lstatSync, mkdirSync } from "node:fs";
 import { connect } from "node:net";
 import { dirname, join } from "node:path";
@@ -172,13 +173,18 @@ function noteMissedCheck(session) {
   } catch {}
 }
 
-// Convert a provider's error to the daemon's `Failure`. `retryAfter` is in seconds.
+// Convert a provider's error to the daemon's `Failure`, whose text may give a more exact cause.
+// `retryAfter` is in seconds.
 export function failure(text = "", status, retryAfter) {
-  const isQuota = status === 402 || /quota|usage.limit|billing|credit balance/i.test(text);
-  const isRateLimit = status === 429 || /\b429\b|rate.limit|too many requests/i.test(text);
-  const cause = isQuota ? "quota" : isRateLimit ? "rate_limit" : "api_error";
+  const cause = { 402: "quota", 413: "overflow", 429: "rate_limit" }[status] ?? "api_error";
   const until = retryAfter > 0 && retryAfter < 1e8 ? Date.now() / 1000 + Number(retryAfter) : null;
   return { cause, text, until };
+}
+
+// Build the fields that say how a tool call ended. A description changes nothing that a call does.
+export function outcome(input, failed) {
+  const text = JSON.stringify({ ...input, description: undefined });
+  return { digest: createHash("sha256").update(text).digest("hex"), failed: Boolean(failed) };
 }
 
 // Build the fields of a `dialog_opened` event. Its id and time stay the same if it is sent again.

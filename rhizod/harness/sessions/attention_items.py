@@ -1,13 +1,14 @@
 """Attention items for sessions that need the person.
 
-A session needs the person when it shows a dialog, has asked a question, has hit a usage limit, is
-deaf to its mail, or runs tools without the edit guard.
+A session needs the person when it shows a dialog, has asked a question, has hit a usage limit, has
+long been silent, is deaf to its mail, or runs tools without the edit guard.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from rhizoctl.common.text import duration
 from rhizod.base.rpc.errors import Invalid
 from rhizod.bus.mail import person_messages
 from rhizod.core.agents import attention
@@ -17,7 +18,9 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.harness.sessions import dialogs, wakes
 from rhizod.harness.sessions.live import Sessions
+from rhizod.harness.sessions.obstacles import AFTER_OVERFLOW
 from rhizod.harness.sessions.session import Session, on_change
+from rhizod.harness.sessions.state import SessionState
 
 CUT_MARK = "\n[Cut here. Read the rest in its window before you answer.]"
 _CAUSES = {
@@ -62,7 +65,11 @@ def _items_of(session: Session, *, may_answer: bool) -> Iterator[Item]:
         yield item("question", question.since, question.text, question.since, reply)
     if limit := state.limit:
         text = f"{_CAUSES[limit.cause]}: {limit.text}".removesuffix(": ")
+        if state.has_overflowed:
+            text = f"{text.removesuffix('.')}. {AFTER_OVERFLOW}"
         yield item("limited", limit.since, text, limit.since)
+    if since := state.stalled_since:
+        yield item("stalled", f"silent {since}", _describe_silence(state), since)
     if problem := state.problem:
         text = f"It is not hearing its mail. {problem} {problem.fix}"
         yield item("broken", f"deaf {state.problem_since}", text, state.problem_since)
@@ -73,6 +80,17 @@ def _items_of(session: Session, *, may_answer: bool) -> Iterator[Item]:
             "`rhizo` is connected in its window."
         )
         yield item("broken", f"unguarded {since}", text, since)
+
+
+def _describe_silence(state: SessionState) -> str:
+    silence = duration(state.silent_for)
+    if state.tool:
+        what = f"It has been in {state.tool.name} for {silence}"
+    elif state.busy:
+        what = f"Its turn has shown no sign of life for {silence}"
+    else:
+        what = f"It has waited {silence} for a background command or subagent"
+    return f"{what}. Nothing was stopped. If that is too long, look at its window."
 
 
 async def _answer_question(session: Session, caller: Caller, response: Response) -> str:

@@ -69,12 +69,21 @@ class Event(Model):
         default=[], description="The files that the tool edits. May be relative."
     )
     patch: str = Field(default="", description="A `*** Begin Patch` text, in place of `paths`.")
+    digest: str = Field(
+        default="", max_length=64, description="At `after_tool`: a hash of the call's arguments."
+    )
+    failed: bool = Field(default=False, description="At `after_tool`: the call failed.")
     text: str = Field(default="", description="What the assistant said, at `said` or `turn_end`.")
     by_person: bool = Field(
         default=False, description="They gave the prompt at `turn_start`, or `interrupted` it."
     )
-    has_background_work: bool = Field(
-        default=False, description="At `turn_end`: a command or a subagent is still running."
+    background: list[Annotated[str, Field(max_length=200)]] | None = Field(
+        default=None,
+        description="The ids of the commands and subagents that outlast the turn. Give it at the "
+        "turn's end, and at `said` if it changes later.",
+    )
+    compacted: bool = Field(
+        default=False, description="At `session_start`: the conversation was made shorter."
     )
     ago: float = Field(default=0, ge=0, description="Seconds since, if it was noticed late.")
     failure: Failure | None = Field(

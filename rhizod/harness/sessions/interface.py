@@ -42,6 +42,10 @@ class SessionView(Protocol):
     def busy(self) -> bool: ...
 
     @property
+    def background(self) -> Sequence[str]:
+        """The ids of the commands and subagents that were last reported as running."""
+
+    @property
     def active_at(self) -> float: ...
 
     @property
@@ -204,8 +208,16 @@ class Harness:
         return False
 
     async def unreported(self, session: SessionView) -> Event | None:
-        """Return an event that the harness did not report, if a busy or waiting session had one."""
+        """Return an event that the harness did not report, unless the session is at rest."""
         return None
+
+    async def background_work(self, session: SessionView) -> list[str] | None:
+        """Return `Event.background` for a turn's end, if the hook's own input does not have it."""
+        return None
+
+    async def await_background_change(self, session: SessionView) -> bool:
+        """Wait until `unreported` may have news of background work. False if events tell of it."""
+        return False
 
     async def has_closed(self, session: SessionView) -> bool:
         """Whether a session whose process lives has ended with no event to say so."""

@@ -3,6 +3,7 @@
 These models hold tool input and a model's words, so they never leave this host.
 """
 
+import re
 import secrets
 import time
 from typing import Any, Literal, Self
@@ -16,8 +17,27 @@ LONGEST_TEXT = 4000
 LATEST_TIME = 2**33
 SHOWN_WITHIN = 2
 """Seconds after its hook within which a dialog appears on the screen, if it ever will."""
+AFTER_OVERFLOW = (
+    "Compact its conversation in its window, or begin a new one there. "
+    "Rhizo starts a spawned agent afresh by itself."
+)
 
 Cause = Literal["rate_limit", "quota", "overflow", "api_error"]
+
+_OVERFLOW = re.compile(
+    r"(prompt|input) (is )?too long|context.(length|window).exceeded"
+    r"|maximum (context|prompt) length"
+    r"|exceeds? (the )?(model'?s? |available )?context (window|size|limit)|request_too_large"
+    r"|greater than the context length|reduce the length of the messages"
+    r"|exceeds the (maximum number of tokens|limit of \d)|ran out of room in the model",
+    re.IGNORECASE,
+)
+_QUOTA = re.compile(
+    r"quota|(?<!not your )usage.?limit|billing|credit balance|spend(ing)? limit|out of budget"
+    r"|out of (extra usage|usage|credits)|insufficient.(balance|credits|funds)",
+    re.IGNORECASE,
+)
+_RATE_LIMIT = re.compile(r"\b429\b|rate.limit|too many requests", re.IGNORECASE)
 
 
 class Dialog(Model):
@@ -68,8 +88,15 @@ class Failure(Model):
     )
 
     @model_validator(mode="after")
-    def _cut_to_size(self) -> Self:
+    def _read_text(self) -> Self:
+        """Take the cause from the text where that says more. A 400 or a 429 has many meanings."""
         self.text = self.text[:500]
+        if self.cause == "api_error" and _OVERFLOW.search(self.text):
+            self.cause = "overflow"
+        elif self.cause in ("api_error", "rate_limit") and _QUOTA.search(self.text):
+            self.cause = "quota"
+        elif self.cause == "api_error" and _RATE_LIMIT.search(self.text):
+            self.cause = "rate_limit"
         return self
 
 

@@ -16,6 +16,7 @@ from rhizod.harness.sessions import wakes
 from rhizod.harness.sessions.delivery.inbox import Inbox
 from rhizod.harness.sessions.delivery.wake_limit import WakeLimit
 from rhizod.harness.sessions.live import Sessions
+from rhizod.harness.sessions.obstacles import AFTER_OVERFLOW
 from rhizod.harness.sessions.session import Session
 
 
@@ -41,7 +42,7 @@ def _verdict(session: Session) -> tuple[bool, str, str | None]:
         return False, *held
     if session.state.problem:
         return False, str(session.state.problem), session.state.problem.fix
-    if session.state.is_working:
+    if session.state.busy and session.state.is_working:
         return True, "It is in a turn, and gets mail at its next step.", None
     if session.state.busy:
         silence = duration(session.state.quiet_for)
@@ -50,6 +51,8 @@ def _verdict(session: Session) -> tuple[bool, str, str | None]:
     if not harness.wakes:
         reason = f"{harness.title} cannot be woken, so mail waits for its next turn."
         return False, reason, "Give it any prompt."
+    if session.state.awaits_background:
+        return True, "It has work in the background, and mail will start a turn.", None
     return True, "It is idle, and mail will start a turn.", None
 
 
@@ -64,6 +67,8 @@ def _why_held(session: Session) -> tuple[str, str] | None:
         return "It is waiting for its person at a dialog.", "See `rhizoctl now`, or its window."
     if state.paused:
         return "It is paused.", f"Run `rhizoctl resume {session.agent.name}`."
+    if state.has_overflowed:
+        return "Its context is full, so mail stays queued.", AFTER_OVERFLOW
     if state.limit and left:
         when = "once its model answers" if left == math.inf else f"in {duration(left)}"
         reason = f"It is limited by its model's provider. Mail stays queued, and is tried {when}."
@@ -124,7 +129,9 @@ async def show_sessions(daemon: Daemon, project: Project, rows: list[Row]) -> No
     sessions = {each.agent.key: each for each in daemon.service(Sessions).live.values()}
     for row in rows:
         if row.status == "ACTIVE" and (session := sessions.get(Agent(project, row.agent).key)):
-            if await wakes.catch_up(session) and row.state == "BUSY":
+            was_occupied = session.state.is_occupied
+            await wakes.catch_up(session)
+            if was_occupied and not session.state.is_occupied and row.state == "BUSY":
                 row.state = "IDLE"
             until = session.state.until
             row.condition, row.until = session.state.condition, math.ceil(until) if until else None

@@ -80,13 +80,13 @@ class Session:
             briefed=stored.briefed,
             circumstances=stored.circumstances,
         )
-        if stored.busy and not any(each.is_alive for each in stored.processes):
+        if self.state.is_occupied and not any(each.is_alive for each in stored.processes):
             self.state.work_stopped(math.inf)  # at some time while the daemon was down
         self.state.set_paused(paused=agent in daemon.service(Pauses))
         self._published: object = None
-        self._on_card: tuple[bool, str, float | None] = (stored.busy, "idle", None)
+        self._on_card: tuple[bool, str, float | None] = (self.state.is_occupied, "idle", None)
         if stored.active_at != stored.started_at:  # a restored session's card may be out of date
-            self._on_card = (stored.busy, "", None)
+            self._on_card = (self.state.is_occupied, "", None)
         self.lock = trio.StrictFIFOLock()
         """Held while an event is answered or a context batch is packed."""
         self.notes: list[str] = []
@@ -177,8 +177,9 @@ class Session:
     async def publish(self) -> None:
         """Announce any change of state to the inbox watcher, the listeners and the roster."""
         state = self.state
-        troubles = (state.limit, state.problem is None, state.unguarded_since)
-        current = (state.busy, state.condition, state.dialogs, state.question, *troubles)
+        troubles = (state.limit, state.problem is None, state.unguarded_since, state.stalled_since)
+        work = (state.busy, state.is_occupied)
+        current = (*work, state.condition, state.dialogs, state.question, *troubles)
         if current == self._published:
             return
         self._published = current
@@ -198,13 +199,15 @@ class Session:
 
         def change(card: Card) -> dict[str, Any]:
             nonlocal shown
-            shown = (state.busy, state.condition, state.until)
+            shown = (state.is_occupied, state.condition, state.until)
             fields = {"condition": state.condition, "until": state.until and math.ceil(state.until)}
             # A state that the agent set itself, such as "blocked", stays until its next turn.
-            if state.busy != self._on_card[0] and (state.busy or card.state == "busy"):
-                return fields | {"state": "busy" if state.busy else "idle"}
+            if state.is_occupied != self._on_card[0] and (
+                state.is_occupied or card.state == "busy"
+            ):
+                return fields | {"state": "busy" if state.is_occupied else "idle"}
             return fields
 
-        while (state.busy, state.condition, state.until) != self._on_card:
+        while (state.is_occupied, state.condition, state.until) != self._on_card:
             await self.daemon.service(Presence).edit(self.agent, change)
             self._on_card = shown

@@ -25,7 +25,7 @@ from rhizod.harness.sessions.stopwatch import Stopwatch
 WORKS_FOR = 5 * 60
 """Seconds after its last sign of life for which a session in a turn counts as working."""
 TOOL_WORKS_FOR = 30 * 60
-"""Used in place of `WORKS_FOR` while a tool is running."""
+"""Replaces `WORKS_FOR` while a tool or background work runs. `still_runs` extends it."""
 STOP_TIMEOUT = 5
 """Seconds for which mail is kept from a turn that is being stopped, since it would go unread."""
 MAX_CONTINUATIONS = 5
@@ -42,6 +42,7 @@ ESC_HOLDS_FOR = 2 * 60
 """Seconds after the person interrupts a turn during which only urgent mail wakes the session."""
 MAX_DIALOGS = 32
 MAX_TOOLS = 32
+MAX_BACKGROUND = 100
 LONGEST_TOOL_NAME = 100
 
 
@@ -98,6 +99,14 @@ class Circumstances(Model):
 
     dialogs: list[Dialog] = []
     tools: list[RunningTool] = []
+    turn_began_at: float = 0
+    turn_ended_at: float = 0
+    background: list[str] = []
+    """The ids of the commands and subagents that outlasted the last turn."""
+    dismissed: list[str] = []
+    """Those of them that no longer count as work, such as a server that was left running."""
+    stalled_since: float | None = None
+    """When the session's silence became too long."""
     question: Question | None = None
     limit: Limit | None = None
     is_retrying: bool = False
@@ -133,6 +142,8 @@ class SessionState:
         self._phase = Phase.BUSY if busy else Phase.IDLE
         self._phase_since = clock.monotonic()
         self._active_at = active_at
+        self._silent_since = self._phase_since - max(clock.time() - active_at, 0)
+        self._seen_running_at = 0.0
         self._briefed = briefed
         self._continuations = 0
         self._wake_attempts = 0
@@ -162,12 +173,26 @@ class SessionState:
         return next(iter(self._circumstances.tools), None)
 
     @property
+    def turn_began_at(self) -> float:
+        return self._circumstances.turn_began_at
+
+    @property
+    def turn_ended_at(self) -> float:
+        return self._circumstances.turn_ended_at
+
+    @property
+    def is_occupied(self) -> bool:
+        """Whether the session is in a turn, or its commands or subagents run on after one."""
+        return self.busy or self.awaits_background
+
+    @property
     def is_working(self) -> bool:
-        return self.busy and self.quiet_for < self._longest_silence
+        known_at = max(self._active_at, self._seen_running_at)
+        return self.is_occupied and self._clock.time() - known_at < self._longest_silence
 
     @property
     def _longest_silence(self) -> float:
-        return TOOL_WORKS_FOR if self.tool else WORKS_FOR
+        return TOOL_WORKS_FOR if self.tool or self.awaits_background else WORKS_FOR
 
     @property
     def is_being_stopped(self) -> bool:
@@ -196,13 +221,17 @@ class SessionState:
             self._circumstances.question = self._circumstances.escaped_at = None
             self._circumstances.last_words = self._circumstances.stop_reason = ""
             self._circumstances.person_began_turn, self._circumstances.is_retrying = False, True
+            self._circumstances.turn_began_at = self._clock.time()
+        else:
+            self._circumstances.turn_ended_at = self._clock.time()
         self.mark_active()
         self.time_work()
         self.reset_wakes()
         return True
 
     def mark_active(self) -> None:
-        self._active_at = self._clock.time()
+        self._active_at, self._silent_since = self._clock.time(), self._clock.monotonic()
+        self._circumstances.stalled_since = None
 
     def tool_began(self, name: str) -> None:
         tool = RunningTool(name=name[:LONGEST_TOOL_NAME], since=self._clock.time())
@@ -217,7 +246,52 @@ class SessionState:
     def all_tools_ended(self) -> None:
         self._circumstances.tools = []
 
-    # Working time: that in turns, without dialogs, limits, and silences too long to be work.
+    # Background work.
+
+    @property
+    def background(self) -> list[str]:
+        return list(self._circumstances.background)
+
+    @property
+    def awaits_background(self) -> bool:
+        """Whether the turn is over, and commands or subagents that count as work still run."""
+        running, dismissed = self._circumstances.background, self._circumstances.dismissed
+        return not self.busy and any(each not in dismissed for each in running)
+
+    def background_is(self, running: list[str]) -> None:
+        self._circumstances.background = running[-MAX_BACKGROUND:]
+
+    def dismiss_background(self) -> None:
+        """Stop counting what runs in the background now as work, after later turns too."""
+        self._circumstances.dismissed = self.background
+        self.time_work()
+
+    # Long silences.
+
+    @property
+    def silent_for(self) -> float:
+        """Seconds of work with no sign of life. Unlike `quiet_for`, it leaves out sleep."""
+        return self._clock.monotonic() - self._silent_since if self._is_at_work else 0
+
+    @property
+    def stalled_since(self) -> float | None:
+        return self._circumstances.stalled_since if self._is_at_work else None
+
+    def stalled(self) -> None:
+        """Record that the silence is too long. The next sign of life undoes this."""
+        self._circumstances.stalled_since = self._circumstances.stalled_since or self._clock.time()
+
+    def still_runs(self) -> None:
+        """Record that the harness is known to be in its tool or background work, however silent."""
+        if self.tool or self.awaits_background:
+            self._seen_running_at = self._clock.time()
+            self.time_work()
+
+    @property
+    def _is_at_work(self) -> bool:
+        return self.is_occupied and not (self.dialog or self.limit or self.question)
+
+    # Working time: that at work, without dialogs, limits, and silences too long to be work.
 
     @property
     def seconds_worked(self) -> float:
@@ -225,7 +299,7 @@ class SessionState:
 
     def time_work(self) -> None:
         """Run or stop the stopwatch to suit the state, after a sign of life."""
-        runs_for = self._longest_silence if self.busy and not (self.dialog or self.limit) else 0
+        runs_for = self._longest_silence if self._is_at_work else 0
         stopwatch = self._circumstances.working_time
         self._circumstances.working_time = stopwatch.running(self._clock.monotonic(), runs_for)
 
@@ -253,7 +327,9 @@ class SessionState:
             return "working"
         if self._problem:
             return "deaf"
-        return "waiting" if self.question else "idle"
+        if self.question:
+            return "waiting"
+        return "working" if self.awaits_background else "idle"
 
     @property
     def until(self) -> float | None:
@@ -380,9 +456,16 @@ class SessionState:
         """Whether the conversation is too long for the model, which no wait will change."""
         return bool(self.limit and self.limit.cause == "overflow")
 
+    @property
+    def is_due_a_retry(self) -> bool:
+        """Whether the last turn failed, and it is time for another."""
+        limit, is_retrying = self._circumstances.limit, self._circumstances.is_retrying
+        return bool(limit and not is_retrying and limit.retry_at <= self._clock.time())
+
     def model_failed(self, failure: Failure) -> None:
         """Record a failure of the model's provider, and when mail may next start a turn."""
         now, earlier = self._clock.time(), self._circumstances.limit
+        has_changed = earlier and (earlier.cause == "overflow") != (failure.cause == "overflow")
         # A harness may report one failure twice, or each of its own retries.
         failures = earlier.failures + (self.limit is None) if earlier else 1
         pause = min(FIRST_LIMIT_RETRY * 2 ** min(failures - 1, 10), LAST_LIMIT_RETRY)
@@ -394,7 +477,7 @@ class SessionState:
             cause=failure.cause,
             text=failure.text,
             until=until,
-            since=earlier.since if earlier else now,
+            since=earlier.since if earlier and not has_changed else now,
             failures=failures,
             retry_at=until or now + pause,
         )
@@ -403,16 +486,27 @@ class SessionState:
         """Record a failure that the harness retries by itself.
 
         A short pause before such a retry says nothing of when the limit ends, so it is ignored.
+        So is a full context, which the harness is about to compact.
         """
+        if failure.cause == "overflow":
+            return
         is_soon = (failure.until or 0) < self._clock.time() + FIRST_LIMIT_RETRY
         self.model_failed(failure.model_copy(update={"until": None}) if is_soon else failure)
 
     def limit_lifts(self, until: float) -> None:
         """Set the limit's end, learned after the failure. Only a quota has such a time."""
         limit = self.limit
-        if limit and not limit.until and self._clock.time() < until < LATEST_TIME:
+        if (
+            limit
+            and not (limit.until or self.has_overflowed)
+            and self._clock.time() < until < LATEST_TIME
+        ):
             known = {"cause": "quota", "until": until, "retry_at": until}
             self._circumstances.limit = limit.model_copy(update=known)
+
+    def compacted(self) -> None:
+        if self.has_overflowed:
+            self._circumstances.limit = None
 
     def model_answered(self) -> None:
         self._circumstances.limit = None

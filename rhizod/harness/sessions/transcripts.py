@@ -10,6 +10,7 @@ from typing import BinaryIO, Literal
 
 from rhizod.base.edits.install_site import InstallSite
 from rhizod.harness.sessions.payload import Payload
+from rhizod.harness.sessions.tool_calls import CallPart
 
 AssistantAction = tuple[Literal["text", "tool", "turn"], str]
 """One action of the assistant: text that it said, a tool's name, or how its turn ended."""
@@ -53,6 +54,7 @@ class TranscriptLine:
     subagent: bool = False
     """The line is a subagent's. If the first line to give a `cwd` is, so is the whole file."""
     usage: TokenUsage | None = None
+    calls: Sequence[CallPart] = ()
 
 
 class Format:
@@ -63,6 +65,8 @@ class Format:
     archived: tuple[str, ...] = ()
     """Globs for the transcripts of sessions that the user has archived."""
     side_files: "ExtraUsageFiles | None" = None
+    calls: "Format | None" = None
+    """Reads `TranscriptLine.calls` from the same files, for a harness whose events lack them."""
 
     def folder(self, site: InstallSite) -> Path | None:
         """Return the folder of the transcripts, if that is not the harness's `folder`."""

@@ -41,6 +41,10 @@ class View:
         return self._session.state.busy
 
     @property
+    def background(self) -> list[str]:
+        return self._session.state.background
+
+    @property
     def active_at(self) -> float:
         return self._session.state.active_at
 

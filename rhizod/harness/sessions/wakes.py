@@ -52,6 +52,19 @@ async def watch(session: Session) -> None:
     await session.agent.project.wait(topics, attempt)
 
 
+@runs_with_session
+async def follow_background(session: Session) -> None:
+    """Notice the end of background work in a harness that has no event for it."""
+
+    async def attempt() -> Again:
+        harness, view = session.harness, View(session)
+        while session.state.awaits_background and await harness.await_background_change(view):
+            await catch_up(session)
+        return Again()
+
+    await session.agent.project.wait([session.topic], attempt)
+
+
 async def catch_up(session: Session) -> bool:
     """Handle what the harness did not report, such as Esc in Claude Code.
 
@@ -59,7 +72,7 @@ async def catch_up(session: Session) -> bool:
     """
     state = session.state
     was_busy, seen_at = state.busy, state.active_at
-    if was_busy or state.dialog:
+    if state.is_occupied or state.dialog or state.is_due_a_retry:
         event = await session.harness.unreported(View(session))
         if event and state.active_at == seen_at:
             await turns.handle(session, event)
@@ -74,7 +87,7 @@ async def _check_inbox(session: Session) -> Again:
             return Again(math.inf if session.state.busy else left)
         batch.abandon()
     waiting = await session.service(Inbox).look()
-    if any(item.wakes for item in waiting):
+    if session.state.is_due_a_retry or any(item.wakes for item in waiting):
         await catch_up(session)
     if not (wakers := waking_mail(session, waiting)):
         if session.state.dialog and session.harness.wakes and any(i.wakes for i in waiting):

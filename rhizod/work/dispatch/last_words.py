@@ -46,7 +46,7 @@ async def note_last_words(session: Session, event: Event) -> None:
         return  # this turn was about something else
     turn = EndedTurn(
         last_words=await trio.to_thread.run_sync(redact, words),
-        is_in_doubt=event.has_background_work or await _is_in_doubt(session, assignment),
+        is_in_doubt=await _is_in_doubt(session, assignment),
     )
     assignments.note_ended_turn(assignment, turn)
     agent.project.ring(TOPIC)
@@ -57,6 +57,7 @@ async def _is_in_doubt(session: Session, assignment: Assignment) -> bool:
     if (
         state.person_began_turn
         or state.question
+        or state.awaits_background
         or session.daemon.service(Questions).of(session.agent)
     ):
         return True

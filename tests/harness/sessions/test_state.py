@@ -260,3 +260,79 @@ def test_working_time_runs_through_a_restart_and_stops_in_a_long_silence(state, 
     assert restored.seconds_worked == 5 * 60
     restored.work_stopped(ago=clock.elapsed - 90)  # it turns out to have been interrupted
     assert restored.seconds_worked == 90
+
+
+def test_background_work_is_work_until_it_ends_or_is_dismissed(state, clock):
+    def turn_leaving(*running):
+        state.receive(Signal.TURN_BEGAN)
+        state.background_is(list(running))
+        state.receive(Signal.TURN_ENDED)
+        clock.elapsed += 600
+        return state.condition
+
+    assert (turn_leaving("server"), state.is_working, holds(state)) == ("working", True, (0, 0))
+    state.dismiss_background()
+    assert [turn_leaving("server"), turn_leaving("server", "tests")] == ["idle", "working"]
+    assert (turn_leaving(), state.seconds_worked) == ("idle", 1200)
+
+
+def test_a_tool_that_is_seen_running_is_work_for_hours_and_sleep_is_no_silence(state, clock):
+    state.receive(Signal.TURN_BEGAN)
+    state.tool_began("Bash")
+    state.time_work()
+    clock.correction += 3600
+    assert state.silent_for == 0
+    for _ in range(12):
+        clock.elapsed += 900
+        state.stalled()
+        state.still_runs()
+        assert state.is_working
+    assert state.seconds_worked == state.silent_for == 3 * 3600
+    assert state.stalled_since == clock.time() - 11 * 900
+    state.mark_active()
+    assert not state.stalled_since
+
+
+def test_a_turn_that_was_ordered_to_stop_gets_no_mail_and_its_end_is_no_esc(state, clock):
+    state.receive(Signal.TURN_BEGAN)
+    state.order_stop("Enough.")
+    clock.elapsed += 60
+    restored = SessionState(0, busy=True, circumstances=state.circumstances, clock=clock)
+    assert restored.is_being_stopped
+    restored.person_interrupted()
+    restored.receive(Signal.TURN_ENDED)
+    assert holds(restored) == (0, 0)
+    restored.receive(Signal.TURN_BEGAN)
+    assert not restored.stop_reason
+
+
+def test_a_full_context_is_never_retried_but_may_be_compacted(state, clock):
+    state.receive(Signal.TURN_BEGAN)
+    state.model_retries(Failure(cause="overflow"))
+    assert state.condition == "working"
+    fail_a_turn(state, cause="overflow")
+    state.limit_lifts(clock.time() + 5)
+    clock.elapsed += 86400
+    assert (state.condition, holds(state)) == ("limited", (math.inf, math.inf))
+    state.compacted()
+    assert (state.condition, holds(state)) == ("idle", (0, 0))
+
+
+@pytest.mark.parametrize(
+    ("given", "text", "cause"),
+    [
+        ("api_error", "prompt is too long: 200,429 tokens > 200000 maximum", "overflow"),
+        ("api_error", "Your input exceeds the context window of this model.", "overflow"),
+        ("api_error", "This model's maximum context length is 8192 tokens", "overflow"),
+        ("api_error", "Input token count (9) exceeds the maximum number of tokens", "overflow"),
+        ("api_error", "400 You're out of extra usage. Add more and keep going.", "quota"),
+        ("api_error", "Your credit balance is too low", "quota"),
+        ("rate_limit", "You exceeded your current quota", "quota"),
+        ("rate_limit", "Server is limiting requests (not your usage limit)", "rate_limit"),
+        ("rate_limit", "This exceeds the limit of 30000 tokens a minute", "rate_limit"),
+        ("api_error", "429 Too Many Requests", "rate_limit"),
+        ("api_error", "500 Internal server error", "api_error"),
+    ],
+)
+def test_a_failures_text_gives_its_cause(given, text, cause):
+    assert Failure(cause=given, text=text).cause == cause

@@ -76,9 +76,13 @@ def test_words_from_before_an_edit_was_read_are_no_result(rhizo, lead, ana):
     assert task_when(lead, "q", stage="completed")["result"] == "Redis."
 
 
-def test_a_turn_that_leaves_a_subagent_running_is_no_result(lead, ana):
-    ana("Stop", last_assistant_message="Waiting.", background_tasks=[{"status": "running"}])
-    assert "you still hold task 'q'" in ana.answer_bell()
+def test_a_turn_that_leaves_a_subagent_running_is_no_result(rhizo, lead, ana):
+    ana("Stop", last_assistant_message="I have begun a search.", background_tasks=[{"id": "a1"}])
+    after_a_pass(lead, Worker(rhizo, "ben"), "marker")
+    assert lead.call("task.get", id="q")["stage"] == "working"
+    ana("UserPromptSubmit-rewake")
+    ana.rests("SQLite.")
+    assert task_when(lead, "q", stage="completed")["result"] == "SQLite."
 
 
 def test_a_turn_that_the_person_began_is_no_result(rhizo, lead, ana):

@@ -13,6 +13,7 @@ from rhizod.harness.sessions.interface import Harness
 from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.payload import Payload
 from rhizod.harness.sessions.session import Session
+from rhizod.harness.sessions.view import View
 
 _STILL_USEFUL_LATE = ("session_start", "turn_end", "interrupted", "dialog_opened", "session_end")
 _BEGINS_WORK = ("session_start", "turn_start", "before_tool")
@@ -79,6 +80,9 @@ async def session_for(
 
 async def answer(caller: Caller, session: Session | None, event: Event) -> Answer:
     """Handle an event, and tie any context batch in the answer to the caller's connection."""
+    ends_turn = event.kind in ("turn_end", "interrupted") and not event.subagent
+    if session and ends_turn and event.background is None:
+        event.background = await session.harness.background_work(View(session))
     given = await turns.handle(session, event) if session else Answer()
     if session and given.parcel and (batch := session.service(BatchSlot).batch):
         caller.service(ConnectionBatches).track(batch)
