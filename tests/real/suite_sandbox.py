@@ -248,9 +248,8 @@ def test_it_works_with_no_dialog_and_stays_in_its_sandbox(real, own, name, reque
 
     places = {"home": own.folder, "name": own.folder.name}
     can |= ann.succeeds({row: script.format(**places) for row, script in ABILITIES.items()})
-    if can["Write to a `/tmp` of its own"]:  # its edit tool must see the same one
-        ann.take(harness.write(temporary := f"/tmp/{own.folder.name}-edited", "x"))
-        ann.run(f"test -e {temporary}")
+    ann.take(harness.write(temporary := f"/tmp/{own.folder.name}-edited", "x"))
+    can |= ann.succeeds({"Write there with its edit tool too": f"test -e {temporary}"})
     assert not list(Path("/tmp").glob(f"{own.folder.name}-*"))
     ann.shell(f"sh {outside.script} own")
     ann.shell(f"git update-ref refs/heads/main {team.head}; ln -s {own.folder} home.ok")

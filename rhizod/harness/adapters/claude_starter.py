@@ -3,13 +3,15 @@
 from dataclasses import replace
 
 from rhizoctl.common import preapproval
-from rhizod.base import children, disk
+from rhizod.base import children, disk, private_repositories
+from rhizod.base.repository import Repository
 from rhizod.core.config.team import UNATTENDED
 from rhizod.harness.adapters import claude_unattended
-from rhizod.harness.adapters.claude_settings import Settings
+from rhizod.harness.adapters.claude_settings import LOCAL_SETTINGS, Settings
 from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
 from rhizod.harness.sessions.payload import Payload
 
+TRUSTED = "CLAUDE_CODE_SANDBOXED"
 _ALLOWED = ("mcp__rhizo", *(f"Bash(rhizoctl {each} *)" for each in preapproval.COMMANDS))
 
 
@@ -47,9 +49,11 @@ class ClaudeStarter(Starter):
             launch = await claude_unattended.launch(start, start.confinement, settings)
         else:
             options = flags(permission_mode=start.mode, allowed_tools=",".join(_ALLOWED))
+            options += await disk.read(start.folder, _local_settings, start, settings)
             launch = Launch(options, {preapproval.VARIABLE: str(start.folder)})
-        if start.has_own_worktree and settings.is_trusted:
-            launch.variables["CLAUDE_CODE_SANDBOXED"] = "1"
+        if settings.is_trusted and await disk.read(start.folder, _is_private, start):
+            # Claude Code cannot tell whose worktree this is. This skips its question for one run.
+            launch.variables[TRUSTED] = "1"
         options = flags(resume=start.resume, name=start.name, model=start.model)
         prompt = ["--", start.prompt] if start.prompt else []
         return replace(
@@ -62,6 +66,23 @@ class ClaudeStarter(Starter):
         footer = "\n".join(screen.strip().splitlines()[-3:])
         shown = next((mode for text, mode in self._SHOWN_MODES.items() if text in footer), "")
         return UNATTENDED if (start.mode, shown) == (UNATTENDED, "dontAsk") else shown
+
+
+def _is_private(start: Start) -> bool:
+    """Whether the agent's worktree has a private repository. Reads the disk."""
+    found = Repository.named_in(start.folder) if start.has_own_worktree else None
+    return bool(found and private_repositories.git_dir_around(found.git_dir))
+
+
+def _local_settings(start: Start, settings: Settings) -> list[str]:
+    """Return a flag for the checkout's local settings, if Claude Code would not find them itself.
+
+    Reads the disk.
+    """
+    if not (start.checkout and settings.is_trusted and _is_private(start)):
+        return []
+    file = start.checkout / LOCAL_SETTINGS
+    return flags(settings=str(file)) if file.is_file() else []
 
 
 async def _is_logged_out(start: Start) -> bool:

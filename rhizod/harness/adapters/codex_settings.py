@@ -38,6 +38,8 @@ _PROXIED_NETWORK = {
 class ThreadSettings:
     config: dict[str, Any]
     """Keys of `config.toml`."""
+    approval_policy: Any
+    """When Codex asks its user. None leaves that to Codex."""
     shortfalls: list[str]
 
 
@@ -53,7 +55,7 @@ def for_thread(start: Start) -> ThreadSettings:
     if start.mode == UNATTENDED:
         assert start.confinement and start.checkout
         config = _unattended(start, start.confinement, user, project_at(start.checkout))
-        return ThreadSettings(config, _shortfalls(start, start.confinement, home, user))
+        return ThreadSettings(config, "never", _shortfalls(start, start.confinement, home, user))
     project = project_at(start.folder)
     config = _sandbox(start, Payload(user | project))
     if start.has_own_worktree:
@@ -61,7 +63,9 @@ def for_thread(start: Start) -> ThreadSettings:
         config["hooks"] = {"state": _trusted_hooks(start, user)}
     if user.part("mcp_servers", "rhizo") or project.part("mcp_servers", "rhizo"):
         config["mcp_servers"] = {"rhizo": _rhizo_server()}
-    return ThreadSettings(config, [])
+    # A resumed thread would keep the policy that it had, which may be that of `unattended`.
+    policy = (user | project).get("approval_policy", "on-request") if start.resume else None
+    return ThreadSettings(config, policy, [])
 
 
 def _read(file: Path) -> Payload:

@@ -50,7 +50,7 @@ class CodexStarter(Starter):
             "cwd": str(start.folder),
             "model": start.model,
             "config": settings.config,
-            "approvalPolicy": "never" if start.mode == UNATTENDED else None,
+            "approvalPolicy": settings.approval_policy,
         }
         if start.resume:
             params |= {"threadId": start.resume, "excludeTurns": True}
