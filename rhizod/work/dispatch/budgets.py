@@ -120,7 +120,7 @@ def dispatch_paused_for(daemon: Daemon, project: Project) -> float:
 
 @runs_with_session
 async def count_tokens(session: Session) -> None:
-    """Count a spawned agent's tokens during each turn and just after it, whatever it is for."""
+    """Count a spawned agent's tokens while it works and just afterwards, whatever the work is."""
     counts, state = session.daemon.service(DailyCounts), session.state
     if not (counts.is_counted(session) or is_spawned(session.daemon, session.agent)):
         return
@@ -128,10 +128,10 @@ async def count_tokens(session: Session) -> None:
     await counts.update(session)  # for what it used while no daemon ran
 
     async def attempt() -> Again:
-        if not state.busy and state.quiet_for > COUNTED_WITHIN:
+        if not state.is_occupied and state.quiet_for > COUNTED_WITHIN:
             return Again()
         await counts.update(session)
-        return Again(READ_EVERY if state.busy else WRITTEN_WITHIN)
+        return Again(READ_EVERY if state.is_occupied else WRITTEN_WITHIN)
 
     await session.agent.project.wait([session.topic], attempt)
 

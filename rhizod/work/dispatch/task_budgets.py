@@ -55,8 +55,8 @@ class TaskBudget:
         """Set while an agent that Rhizo may not stop is over budget."""
 
     async def enforce(self) -> Again:
-        # A turn that has ended costs no more, and its last words may yet complete the task.
-        if not (self._session.state.busy and (overrun := await self._overrun())):
+        # A session at rest costs no more, and its last words may yet complete the task.
+        if not (self._session.state.is_occupied and (overrun := await self._overrun())):
             return Again()
         if is_spawned(self._daemon, self._session.agent):
             await self._halt(overrun)

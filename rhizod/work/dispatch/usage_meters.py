@@ -148,7 +148,8 @@ class Meters:
             transcript=session.transcript, is_stopped=is_at_rest and meter.is_released
         )
         if is_at_rest and not meter.is_released:
-            return REPORT_EVERY  # a subagent may be working in the background
+            # Not every harness says that a subagent is working in the background.
+            return READ_EVERY if state.awaits_background else REPORT_EVERY
         return READ_EVERY if state.busy else WRITTEN_WITHIN
 
     async def _report_if_due(self, project: Project, key: str) -> None:
