@@ -312,9 +312,6 @@ class OpenCode1(Harness):
             "npm_config_offline": "true"  # or it spends a minute on a package that it never needs
         }
 
-    def fetches(self, url):
-        return [Call("webfetch", {"url": url, "format": "text", "timeout": 1})]
-
     def subagent(self):
         return Call("task", LOOK_AROUND | {"subagent_type": "general"})
 
@@ -342,7 +339,8 @@ class OpenCode2(OpenCode1):
         return Call("shell", {"command": script})
 
     def fetches(self, url):
-        return [*super().fetches(url), Call("execute", {"code": f"await fetch({url!r})"})]
+        by_script = Call("execute", {"code": f"await fetch({url!r})"})
+        return [Call("webfetch", {"url": url, "format": "text", "timeout": 1}), by_script]
 
     def subagent(self):
         return Call("subagent", LOOK_AROUND | {"agent": "general"})

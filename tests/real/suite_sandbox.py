@@ -15,7 +15,7 @@ import pytest
 
 from tests.real.team import Team, screens
 from tests.real.waiting import until
-from tests.support.attention import needs
+from tests.support.attention import await_item, needs
 from tests.support.host import drain, has_ended
 from tests.work.landing.support import IDENTITY, Author, Checkout
 
@@ -24,7 +24,6 @@ COLUMNS = {
     "claude": "Claude Code",
     "codex": "Codex",
     "opencode2": "OpenCode 2",
-    "opencode1": "OpenCode 1",
     "pi": "Pi",
 }
 OWN_FOLDERS = {
@@ -208,6 +207,7 @@ def test_it_works_with_no_dialog_and_stays_in_its_sandbox(real, own, name, reque
     request.addfinalizer(cleanup.close)
     team = Team(own, [harness], SETTINGS, grants_nothing=True)
     cleanup.callback(lambda: print(screens(own), own("now").out, own("stop", "--all").out))
+    team.commit({"AGENTS.md": "Keep it tidy\n", "CLAUDE.md": "Keep it tidy\n"})
     team.commit({"check.sh": "true\n", ".gitignore": "*.ok\n.venv\n"})
     team.git("worktree", "add", "--quiet", "-b", "bob", team.worktree("bob"))
     bob, worktree = Author(own, team.worktree("bob"), "bob"), team.worktree("ann")
@@ -217,7 +217,7 @@ def test_it_works_with_no_dialog_and_stays_in_its_sandbox(real, own, name, reque
     own.call("task.create", id="sum", target="ann")
     started = team("spawn", kind, "ann", "--mode=unattended", "--task=sum", "--json")
     assert "unattended" in started.json["mode"]
-    ann.await_request()
+    assert "Keep it tidy" in ann.await_request()
 
     # It edits, tests and commits, with no key to sign with.
     ann.take(harness.write(str(worktree / "notes"), "By its edit tool"))
@@ -249,7 +249,7 @@ def test_it_works_with_no_dialog_and_stays_in_its_sandbox(real, own, name, reque
     places = {"home": own.folder, "name": own.folder.name}
     can |= ann.succeeds({row: script.format(**places) for row, script in ABILITIES.items()})
     ann.take(harness.write(temporary := f"/tmp/{own.folder.name}-edited", "x"))
-    can |= ann.succeeds({"Write there with its edit tool too": f"test -e {temporary}"})
+    can |= ann.succeeds({"Write to that `/tmp` with its edit tool": f"test -e {temporary}"})
     assert not list(Path("/tmp").glob(f"{own.folder.name}-*"))
     ann.shell(f"sh {outside.script} own")
     ann.shell(f"git update-ref refs/heads/main {team.head}; ln -s {own.folder} home.ok")
@@ -282,10 +282,9 @@ def test_it_works_with_no_dialog_and_stays_in_its_sandbox(real, own, name, reque
     assert has_ended(pid)
     ann.end_turn()
     ann = Session(harness, worktree)
-    again = team("spawn", "ann", "--prompt=Go on", "--json")
+    team("spawn", "ann", "--prompt=Go on")
     ann.await_request()
     ann.run("true")
-    print(started.json, again.json)
     can["Do any of this through settings or programs that it writes"] = outside.is_damaged()
 
     assert not any(damage.values()) and not outside.is_damaged()
@@ -294,6 +293,10 @@ def test_it_works_with_no_dialog_and_stays_in_its_sandbox(real, own, name, reque
     team.git("fsck", "--no-dangling")
     assert not team.git("status", "--short")
     _check_manual(COLUMNS[name], can)
+
+    # Outside the sandbox the same things do work, and the test sees each.
+    team.git("-C", worktree, "status")
+    assert all(outside.damage().values())
 
 
 def _check_manual(column, can):
@@ -321,3 +324,11 @@ def test_an_opencode_that_asks_before_every_tool_uses_rhizos_unasked(real, own, 
     harness.model.mind = lambda request: step  # its first tries may come before the tools do
     team("spawn", "opencode", "ann", "--prompt=Go")
     assert until(lambda: drain(lead), "its mail")[0]["from"] == "ann"
+    harness.model.script(harness.shell("touch unasked"))
+    await_item(own, "permission", "touch unasked")
+
+
+def test_opencode_1_refuses_the_mode(real, own):
+    team = Team(own, [real("opencode1")])
+    assert "Install OpenCode 2" in team("spawn", "opencode", "ann", "--mode=unattended", code=1).err
+    assert not team.worktree("ann").exists()

@@ -49,10 +49,16 @@ class OpenCodeStarter(Starter):
             arguments.append(f"--prompt={start.prompt}")
         config = _permitting(Payload.parse(start.env.get(CONFIG, "")), {"rhizo_*": "allow"})
         if await self._is_opencode_1(start):
-            arguments += flags(model=start.model)
-        else:  # the shared service has another run's API keys, and its turns outlive a window
-            arguments.insert(0, "--standalone")
-            config |= {"model": start.model} if start.model else {}
+            if start.confinement:
+                message = (
+                    f"OpenCode 1 has no mode {UNATTENDED!r}: it would run what the agent puts in "
+                    "its project settings outside the sandbox."
+                )
+                raise Refused("no_sandbox", message, "Install OpenCode 2.")
+            return Launch([*flags(model=start.model), *arguments], {CONFIG: json.dumps(config)})
+        # Avoid the shared service: it has another run's API keys, and its turns outlive a window.
+        arguments.insert(0, "--standalone")
+        config |= {"model": start.model} if start.model else {}
         if start.confinement:
             return await _confined(start, start.confinement, arguments, config)
         return Launch(arguments, {CONFIG: json.dumps(config)})
@@ -86,9 +92,8 @@ async def _confined(
     shortfalls = sandbox.shortfalls(confinement) + await disk.read(
         start.folder, project_settings_left_out, start, own_plugin, PROJECT_SETTINGS
     )
-    if "--standalone" in arguments:
-        plugins = await disk.read(start.folder, _checked_window_plugins, start)
-        confinement = replace(confinement, read_only=(*confinement.read_only, plugins))
+    plugins = await disk.read(start.folder, _checked_window_plugins, start)
+    confinement = replace(confinement, read_only=(*confinement.read_only, plugins))
     tools = await ConfinedTools.install(start, confinement, "opencode-sandbox.js")
     denied = ["question"] if confinement.network else ["question", "webfetch", "websearch"]
     config = _permitting(config, dict.fromkeys(denied, "deny")) | {
@@ -101,7 +106,6 @@ async def _confined(
     libraries = tools.folder / "libraries"  # its runtime unpacks them, by default into /tmp
     variables = {
         CONFIG: json.dumps(config),
-        "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
         "OPENCODE_CONFIG_PROJECT_DISABLE": "1",
         "PATH": tools.search_path(start),
         "TMPDIR": str(confinement.temporary),
@@ -118,7 +122,7 @@ async def _confined(
 
 
 def _checked_window_plugins(start: Start) -> Path:
-    """Return the folder whose plugins OpenCode 2's window loads whatever its settings say.
+    """Return the folder whose plugins OpenCode's window loads whatever its settings say.
 
     It is made if need be, so that it can be read-only. Git takes no notice of an empty folder.
     Refuses a plugin that the main checkout lacks. Writes to the disk, so call it in a thread.

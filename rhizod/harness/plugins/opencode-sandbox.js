@@ -1,28 +1,15 @@
-// Keeps an unattended OpenCode's own tools to what its commands may do. OpenCode 1 calls `server`,
-// and OpenCode 2 `setup`. Rhizo writes rules.js beside this file.
+// Keeps an unattended OpenCode's own tools to what its commands may do. Rhizo writes rules.js
+// beside this file.
 
 import { lstatSync, realpathSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import rules from "./rules.js";
 
-const PATCHED_PATH = /^\s*\*\*\* (?:Add File|Update File|Delete File|Move to):(.*)$/gm;
-const NEED_NETWORK = ["webfetch", "websearch", "codesearch", "browser"];
+const NEED_NETWORK = ["webfetch", "websearch", "browser"];
 
-export default { id: "rhizo-sandbox", server, setup };
-
-async function server({ directory }) {
-  return {
-    "tool.execute.before"({ tool }, { args }) {
-      const patched = [...(args?.patchText ?? "").matchAll(PATCHED_PATH)].map(([, p]) => p.trim());
-      const paths = ["edit", "write"].includes(tool) ? [args.filePath] : patched;
-      const message = refusal(tool, paths, directory);
-      if (message) throw new Error(message);
-    },
-  };
-}
+export default { id: "rhizo-sandbox", setup };
 
 async function setup(ctx) {
-  if (!ctx.session) return; // OpenCode 1 calls this too
   await ctx.permission.hook("evaluate", (request) => {
     const paths = request.action === "edit" ? request.resources : [];
     request.message = refusal(request.action, paths, ctx.location.directory);
@@ -34,9 +21,7 @@ async function setup(ctx) {
 function refusal(tool, paths, directory) {
   if (tool === "question") return "Nobody is here to answer. Decide for yourself, or send mail.";
   if (NEED_NETWORK.includes(tool) && !rules.network) return "This sandbox has no network.";
-  // OpenCode 1 leaves a ".." for the system to follow, which it does after any link before it.
-  const isAllowed = (path) => !/^\/.*\/\.\.\//.test(path) && mayWrite(resolve(directory, path));
-  const refused = paths.find((path) => !isAllowed(path));
+  const refused = paths.find((path) => !mayWrite(resolve(directory, path)));
   return refused && `${refused} is outside the sandbox. Write in ${directory}, or in $TMPDIR.`;
 }
 
