@@ -59,6 +59,7 @@ async def connects(confinement, address):
 
 
 @linux_only
+@pytest.mark.slow
 async def test_only_its_own_folders_can_be_written(confinement, tmp_path):
     name = uuid.uuid4().hex
     ran = await run(
@@ -76,6 +77,7 @@ async def test_only_its_own_folders_can_be_written(confinement, tmp_path):
 
 
 @linux_only
+@pytest.mark.slow
 async def test_other_processes_and_the_terminal_are_out_of_reach(confinement):
     async with children.start(["sleep", "600"], env={"PATH": os.environ["PATH"]}) as other:
         tries = (f"kill -0 {other.pid}", f"cat /proc/{other.pid}/environ", "(: < /dev/tty)")
@@ -107,6 +109,7 @@ async def test_outside_sockets_are_closed(confinement, tmp_path, monkeypatch, la
 
 
 @linux_only
+@pytest.mark.slow
 async def test_a_command_keeps_its_exit_code_and_signals(confinement):
     assert (await run(confinement, "no-such-program")).code == 127
     ran = await run(confinement, "sh", "-c", "yes | head -1; echo ${LC_CTYPE-unset}; exit 3")
@@ -114,6 +117,7 @@ async def test_a_command_keeps_its_exit_code_and_signals(confinement):
 
 
 @linux_only
+@pytest.mark.slow
 async def test_stopping_a_command_ends_what_it_detached(confinement):
     words = await sandbox.wrapper(confinement, os.environ)
     command = [*words, "sh", "-c", "setsid sh -c 'trap \"\" TERM; echo; exec sleep 600' & wait"]
@@ -133,6 +137,7 @@ def _is_running(process):
 
 
 @linux_only
+@pytest.mark.slow
 async def test_a_link_that_a_command_made_is_not_mounted(confinement, tmp_path):
     (tmp_path / "work/link").symlink_to(tmp_path / "outside")
     confinement = replace(confinement, writable=(*confinement.writable, tmp_path / "work/link"))
@@ -140,6 +145,7 @@ async def test_a_link_that_a_command_made_is_not_mounted(confinement, tmp_path):
 
 
 @linux_only
+@pytest.mark.slow
 async def test_with_no_sandbox_it_refuses(confinement, tmp_path):
     for folder in ("work", "outside"):
         fake = tmp_path / folder / "bwrap"
