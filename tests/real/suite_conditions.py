@@ -5,10 +5,18 @@ import time
 import pytest
 
 from tests.real.agent import Agent
+from tests.real.dialects import Call
 from tests.real.harnesses import WAKEABLE
 from tests.real.model import Fail
 from tests.real.waiting import repeat_until, until
-from tests.support.attention import allow_answers, await_item, await_nothing, needs, tokens_of
+from tests.support.attention import (
+    allow_answers,
+    await_item,
+    await_nothing,
+    needs,
+    overview,
+    tokens_of,
+)
 from tests.support.host import kill, send
 from tests.support.terminal import Terminal
 
@@ -17,6 +25,15 @@ export default (pi) => pi.on("tool_call", async ({ input }, { ui }) => {
   if (!(await ui.confirm(`Run ${input.command}?`, "Say so"))) return { block: true };
 });
 """
+TOO_LONG = Fail(
+    400, "context_length_exceeded", message="prompt is too long: 250000 tokens > 200000 maximum"
+)
+NO_EXTRA_USAGE = Fail(400, "invalid_request_error", message="You're out of extra usage.")
+IN_BACKGROUND = {
+    "claude": {"run_in_background": True},
+    "codex": {"yield_time_ms": 250},
+    "opencode2": {"background": True},
+}
 
 
 def await_condition(agent, condition):
@@ -113,9 +130,79 @@ def test_the_dialog_of_an_extension_of_pi_is_shown_and_left_to_its_window(real, 
         await_condition(agent, "idle")
 
 
+def in_background(harness, step):
+    return Call(step.name, step.input | IN_BACKGROUND[harness.name], step.namespace)
+
+
+def await_background(own, name):
+    def tool():
+        return next(each["tool"] for each in overview(own)["agents"] if each["agent"] == name)
+
+    until(lambda: (tool() or {}).get("name") == "the background", "its turn to end")
+    own.await_row(name, condition="working")
+
+
+def check_background_work(agent, lead, own):
+    """A command, and then a subagent that is started at the reminder, each keep the task held."""
+    harness, model = agent.harness, agent.model
+    tests, survey = harness.long_command(), harness.long_command()
+    model.script(in_background(harness, tests.step))
+    lead.call("task.create", id="build", target=agent.name)
+    tests.await_start()
+    await_background(own, agent.name)
+    sent = send(lead, agent.name, "Meanwhile")
+    until(lambda: own.state_of(sent["id"]) == "settled", "the mail to be dealt with")
+    await_background(own, agent.name)
+    assert not model.saw("Task build is unfinished")
+
+    subagent = harness.subagent()
+    subagent.input |= {"codex": {"fork_context": False}, "opencode2": {"background": True}}.get(
+        harness.name, {}
+    )
+
+    def mind(request):
+        if "Meanwhile" not in request.text:
+            return "Done." if survey.script in request.text else survey.step
+        if "Task build is unfinished" not in request.text:
+            return "Done."
+        return "Done." if "Look around" in request.text else subagent
+
+    model.mind = mind
+    tests.release()
+    survey.await_start()
+    await_background(own, agent.name)
+    assert lead.call("task.get", id="build")["stage"] == "working"
+    survey.release()
+    until(lambda: lead.call("task.get", id="build")["stage"] != "working", "the task to go back")
+    lead.call("task.cancel", id="build")
+    await_condition(agent, "idle")
+    model.mind = lambda request: "Done."
+
+
+def check_failures(agent, lead, own):
+    model = agent.model
+    if agent.harness.name == "opencode1":  # it reports an error also if it then compacts
+        model.script(TOO_LONG, "It fits now.")
+        agent.await_settled(send(lead, agent.name))
+        assert not needs(own)
+
+    model.failing = NO_EXTRA_USAGE
+    agent.window.enter("Spend more")
+    await_item(own, "limited", "Quota used up")
+    until(lambda: not own.call("harness.sessions")[0]["busy"], "the turn to end")
+
+    model.answer = lambda request: model.requests.append(request) or TOO_LONG  # compaction too
+    agent.window.enter("Read everything")
+    assert "begin a new one" in await_item(own, "limited", "Its context is full")["text"]
+    assert "context_full" in own("doctor", agent.name, code=1).out
+    assert "context is full" in own("trace", send(lead, agent.name)["id"]).out
+
+
 @pytest.mark.parametrize("agent", WAKEABLE, indirect=True)
-def test_a_question_a_limit_and_esc(agent, lead, own):
+def test_background_work_a_question_limits_and_esc(agent, lead, own):
     harness, model, window = agent.harness, agent.model, agent.window
+    if harness.name in IN_BACKGROUND:
+        check_background_work(agent, lead, own)
     model.script("Shall I go on?")
     window.enter("Begin")
     question = await_item(own, "question", "Shall I go on?")
@@ -152,3 +239,4 @@ def test_a_question_a_limit_and_esc(agent, lead, own):
     assert "interrupted it" in own("trace", held["id"]).out
     send(lead, agent.name, "now", urgency="immediate")
     agent.await_settled(held)
+    check_failures(agent, lead, own)

@@ -248,7 +248,6 @@ class Claude(Harness):
             text="" if name == "StopFailure" else text,
             by_person=name == "UserPromptSubmit" and is_from_person(payload.text("prompt")),
             background=_background(payload) if name == "Stop" else None,
-            compacted=payload.text("source") == "compact",
             failure=failure if name == "StopFailure" else None,
             dialog=_dialog(payload, asker) if name == "PermissionRequest" else None,
             closes=asker if name == "PostToolBatch" else None,
@@ -291,7 +290,7 @@ class Claude(Harness):
             if session.dialogs or not (is_new or now > session.active_at + SHOWN_WITHIN):
                 return None
             text = f"A dialog is open in its window: {shown.text('waitingFor')}."
-            if not (session.busy or session.background):
+            if not session.busy and shown.text("waitingFor") == "dialog open":
                 text = MENU_IS_OPEN
             kind: Literal["question", "permission"] = (
                 "permission" if "permission" in text else "question"

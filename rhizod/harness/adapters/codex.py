@@ -44,7 +44,7 @@ KINDS: dict[str, Kind] = {
 UNLOADED_AFTER = 90
 """Seconds within which Codex drops an idle thread that no window shows. It takes about 60."""
 LISTED_WITHIN = 0.3
-"""Seconds for which the hook at a turn's end waits for the list of background work."""
+"""Seconds for which the `Stop` hook, which may carry mail, waits for background work's ids."""
 WAKE_PROMPT = (
     "[RHIZO] Mail has come from another agent. This prompt is automatic, and not your user's."
 )
@@ -104,7 +104,6 @@ class Codex(Harness):
             cwd=payload.text("cwd") or None,
             transcript=payload.text("transcript_path") or None,
             tool=tool,
-            compacted=payload.text("source") == "compact",
             patch=payload.text("tool_input", "command") if tool == "apply_patch" else "",
             text=payload.text("last_assistant_message"),
             by_person=name == "Interrupt"
@@ -186,10 +185,10 @@ class Codex(Harness):
                     return Event(kind="said", session=session.id, background=running)
         return None
 
-    async def background_work(self, session: SessionView) -> list[str] | None:
+    async def background_work(self, session: SessionView, event: Event) -> list[str] | None:
         if not ((codex := CodexProcess.of(session.owner)) and codex.socket):
             return None
-        with trio.move_on_after(LISTED_WITHIN):
+        with trio.move_on_after(LISTED_WITHIN if event.kind == "turn_end" else math.inf):
             with suppress(Unwakeable):
                 async with codex.connect() as server:
                     return await codex_background.running(server, session.id)

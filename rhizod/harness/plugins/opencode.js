@@ -54,7 +54,7 @@ async function server({ client, directory }) {
   // A turn whose context was full goes on once that is compacted.
   function noteCompaction(id) {
     if (endings.get(id)?.failure?.cause === "overflow") failures.delete(id), endings.delete(id);
-    turns.report(id, "session_start", { compacted: true });
+    turns.report(id, "session_start");
   }
 
   function noteRetry(id, { message, next }) {
@@ -214,7 +214,7 @@ async function setup(ctx) {
       case "session.text.ended":
         return turns.report(id, "said", { text });
       case "session.compaction.ended":
-        return turns.report(id, "session_start", { compacted: true });
+        return turns.report(id, "session_start");
       case "session.inbox.enqueued":
         return parcels.set(inboxID, item.payload?.metadata?.parcel);
       case "session.inbox.delivered":

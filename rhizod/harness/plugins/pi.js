@@ -50,7 +50,7 @@ export default function (pi) {
     relay.hold(session(), { cwd: ctx.cwd, replaces: true, scripted: !ctx.hasUI, details });
   });
 
-  pi.on("session_compact", () => void report("session_start", { compacted: true }));
+  pi.on("session_compact", () => void report("session_start"));
 
   // Unless Pi is quitting, a new session follows and takes this session's name.
   pi.on("session_shutdown", async ({ reason }) => {

@@ -82,9 +82,6 @@ class Event(Model):
         description="The ids of the commands and subagents that outlast the turn. Give it at the "
         "turn's end, and at `said` if it changes later.",
     )
-    compacted: bool = Field(
-        default=False, description="At `session_start`: the conversation was made shorter."
-    )
     ago: float = Field(default=0, ge=0, description="Seconds since, if it was noticed late.")
     failure: Failure | None = Field(
         default=None, description="Why it is `retrying`, or `interrupted` if the turn failed."

@@ -211,7 +211,7 @@ class Harness:
         """Return an event that the harness did not report, unless the session is at rest."""
         return None
 
-    async def background_work(self, session: SessionView) -> list[str] | None:
+    async def background_work(self, session: SessionView, event: Event) -> list[str] | None:
         """Return `Event.background` for a turn's end, if the hook's own input does not have it."""
         return None
 

@@ -34,7 +34,7 @@ _OVERFLOW = re.compile(
 )
 _QUOTA = re.compile(
     r"quota|(?<!not your )usage.?limit|billing|credit balance|spend(ing)? limit|out of budget"
-    r"|out of (extra usage|usage|credits)|insufficient.(balance|credits|funds)",
+    r"|out of (extra usage|usage|credits)|insufficient.(balance|credits|funds)|payment required",
     re.IGNORECASE,
 )
 _RATE_LIMIT = re.compile(r"\b429\b|rate.limit|too many requests", re.IGNORECASE)
@@ -90,13 +90,13 @@ class Failure(Model):
     @model_validator(mode="after")
     def _read_text(self) -> Self:
         """Take the cause from the text where that says more. A 400 or a 429 has many meanings."""
-        self.text = self.text[:500]
         if self.cause == "api_error" and _OVERFLOW.search(self.text):
             self.cause = "overflow"
         elif self.cause in ("api_error", "rate_limit") and _QUOTA.search(self.text):
             self.cause = "quota"
         elif self.cause == "api_error" and _RATE_LIMIT.search(self.text):
             self.cause = "rate_limit"
+        self.text = self.text[:500]
         return self
 
 

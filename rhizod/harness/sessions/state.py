@@ -258,7 +258,11 @@ class SessionState:
         running, dismissed = self._circumstances.background, self._circumstances.dismissed
         return not self.busy and any(each not in dismissed for each in running)
 
-    def background_is(self, running: list[str]) -> None:
+    def background_is(self, running: list[str], *, was_interrupted: bool = False) -> None:
+        """Record what runs on. Nobody awaits an interrupted command, which Codex leaves running."""
+        if was_interrupted:
+            new = [each for each in running if each not in self.background]
+            self._circumstances.dismissed = [*self._circumstances.dismissed, *new][-MAX_BACKGROUND:]
         self._circumstances.background = running[-MAX_BACKGROUND:]
 
     def dismiss_background(self) -> None:
@@ -504,10 +508,6 @@ class SessionState:
             known = {"cause": "quota", "until": until, "retry_at": until}
             self._circumstances.limit = limit.model_copy(update=known)
 
-    def compacted(self) -> None:
-        if self.has_overflowed:
-            self._circumstances.limit = None
-
     def model_answered(self) -> None:
         self._circumstances.limit = None
 
@@ -547,7 +547,10 @@ class SessionState:
         self._briefed = True
 
     def context_lost(self) -> None:
+        """Record that the model's context was compacted or begun anew, so it is no longer full."""
         self._briefed = False
+        if self.has_overflowed:
+            self._circumstances.limit = None
 
     # Waking. Attempts back off until a turn begins, or something gives reason to try at once.
 

@@ -26,6 +26,8 @@ TOOL_ENDS_WITHIN = 3
 """Seconds that a running tool has to end by itself, before its processes are ended."""
 ROUNDS = 5
 """How often that is tried before a spawned agent's harness is killed."""
+KILLED_AFTER = 5 * 60
+"""Seconds until it is killed in any case. It may be running none of Rhizo's hooks."""
 ENDS_WITHIN = 10
 
 
@@ -63,7 +65,7 @@ async def enforce_stops(session: Session) -> None:
 
 async def _enforce(session: Session) -> None:
     """Use ever stronger means until the turn has ended."""
-    rounds_in_tool = 0
+    rounds_in_tool, deadline = 0, trio.current_time() + KILLED_AFTER
     while _must_stop(session):
         with suppress(Unwakeable):
             await session.harness.interrupt(View(session))
@@ -73,12 +75,15 @@ async def _enforce(session: Session) -> None:
                 with trio.CancelScope(shield=True):
                     await wakes.catch_up(session)
         tool, harness = session.state.tool, _own_process(session)
-        if not (patience.cancelled_caught and _must_stop(session) and tool and harness):
+        if not (patience.cancelled_caught and _must_stop(session) and harness):
             continue
-        rounds_in_tool += 1
-        await trio.to_thread.run_sync(_end_children, harness, tool.since)
-        if rounds_in_tool > ROUNDS and is_spawned(session.daemon, session.agent):
-            with suppress(psutil.Error):  # the tool has no process, as in a remote MCP server
+        if tool:
+            rounds_in_tool += 1
+            await trio.to_thread.run_sync(_end_children, harness, tool.since)
+        # A tool may have no process to end, as in a remote MCP server.
+        is_hopeless = rounds_in_tool > ROUNDS or trio.current_time() > deadline
+        if is_hopeless and is_spawned(session.daemon, session.agent):
+            with suppress(psutil.Error):
                 psutil.Process(harness.pid).kill()
 
 

@@ -104,9 +104,8 @@ def _note_model(session: Session, event: Event) -> None:
     if event.text:
         session.state.said(event.text)
     if event.background is not None:
-        session.state.background_is(event.background)
-    if event.compacted:
-        session.state.compacted()
+        was_interrupted = event.kind == "interrupted" and not event.failure
+        session.state.background_is(event.background, was_interrupted=was_interrupted)
     if event.tokens is not None:
         session.state.total_reported(event.tokens, starts_turn=event.kind == "turn_start")
     if event.kind in ("before_tool", "turn_end") or (event.kind == "said" and event.text):

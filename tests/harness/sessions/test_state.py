@@ -274,6 +274,8 @@ def test_background_work_is_work_until_it_ends_or_is_dismissed(state, clock):
     state.dismiss_background()
     assert [turn_leaving("server"), turn_leaving("server", "tests")] == ["idle", "working"]
     assert (turn_leaving(), state.seconds_worked) == ("idle", 1200)
+    state.background_is(["build"], was_interrupted=True)
+    assert state.condition == turn_leaving("build") == "idle"
 
 
 def test_a_tool_that_is_seen_running_is_work_for_hours_and_sleep_is_no_silence(state, clock):
@@ -314,7 +316,7 @@ def test_a_full_context_is_never_retried_but_may_be_compacted(state, clock):
     state.limit_lifts(clock.time() + 5)
     clock.elapsed += 86400
     assert (state.condition, holds(state)) == ("limited", (math.inf, math.inf))
-    state.compacted()
+    state.context_lost()
     assert (state.condition, holds(state)) == ("idle", (0, 0))
 
 

@@ -82,7 +82,7 @@ async def answer(caller: Caller, session: Session | None, event: Event) -> Answe
     """Handle an event, and tie any context batch in the answer to the caller's connection."""
     ends_turn = event.kind in ("turn_end", "interrupted") and not event.subagent
     if session and ends_turn and event.background is None:
-        event.background = await session.harness.background_work(View(session))
+        event.background = await session.harness.background_work(View(session), event)
     given = await turns.handle(session, event) if session else Answer()
     if session and given.parcel and (batch := session.service(BatchSlot).batch):
         caller.service(ConnectionBatches).track(batch)
