@@ -8,7 +8,7 @@ import tomlkit
 from tests.real.suite_sandbox import Session
 from tests.real.team import Team, screens
 from tests.real.waiting import until
-from tests.support.host import drain
+from tests.support.host import drain, send
 from tests.work.landing.support import Author, Checkout
 
 
@@ -72,7 +72,7 @@ def test_a_private_repository_in_the_harnesses_own_modes(real, team, own):
     ann.shell("rhizoctl send lead Hi 'By its shell' 2>&1 | tail -3")
     assert "By its shell" in [each["body"] for each in drain(lead)]
     assert "needs your user's approval" in ann.shell("rhizoctl task complete t --config x.toml")
-    ann.tool("lock", name="schema")
+    ann.take(claude.tool("lock", name="schema"))
     assert own.call("lock.list")[0]["holder"] == "ann"
     until(ran["yes"].exists)
     assert not ran["no"].exists()
@@ -129,3 +129,6 @@ def test_its_users_settings_do_not_widen_an_unattended_one(real, team, own, name
         'git commit -m Mine; git rebase side; test -e mine -a -z "$(git status --short)"'
     )
     ann.end_turn()
+    rhizo.await_idle("ann")
+    send(own.agent("lead"), "ann", "Are you awake?")
+    harness.model.await_text("Are you awake?")
