@@ -1,7 +1,12 @@
-"""`spawn` beside the bare harness in tmux, until the model is asked. Use `tests/real/offline`."""
+"""`spawn` beside the bare harness in tmux, and the change from one task to the next.
+
+Use `tests/real/offline`.
+"""
 
 import statistics
 import time
+
+import psutil
 
 from tests.bench import Figure, sized
 from tests.real.harnesses import BY_NAME
@@ -23,6 +28,29 @@ def until_asked(model, start):
     return until(lambda: model.requests)[0].at - began, started
 
 
+def between_tasks(team, harness):
+    """Seconds from a task's creation until its harness's process starts, for an unattended agent.
+
+    That covers dispatch, ending the old harness, and moving the worktree to a branch with new code.
+    """
+    host, samples = team.host, []
+    team("spawn", harness.name.rstrip("2"), "ann", "--mode=unattended", "--prompt=Go")
+    (pane,) = host.shell(
+        f"tmux -S {host.home.run}/tmux-* list-panes -aF '#{{pane_pid}}'"
+    ).out.split()
+    launcher = psutil.Process(int(pane))
+    for number in range(sized(5) + 1):
+        team.await_idle("ann")
+        team.commit({"shared": f"{number}\n"})
+        old, began = set(launcher.children()), time.monotonic()
+        host.call("task.create", id=f"t{number}", no_commit=True)
+        until(lambda old=old: set(launcher.children()) - old)
+        samples.append(time.monotonic() - began)
+        until(lambda n=number: host.call("task.get", id=f"t{n}")["stage"] == "completed")
+    team("stop", "--all")
+    return statistics.median(samples[1:])
+
+
 def run():
     for name, command in BARE.items():
         with Host() as host, BY_NAME[name](host) as harness:
@@ -39,3 +67,5 @@ def run():
             spawned, bare = map(statistics.median, zip(*samples[1:], strict=True))
             yield Figure(f"{name}, bare, from its start to its first request, median", bare, "s")
             yield Figure("What `spawn` adds", spawned - bare, "s", at_most=1)
+            added = between_tasks(team, harness)
+            yield Figure("What going to the next task adds", added, "s", at_most=1)

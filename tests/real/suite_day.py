@@ -1,23 +1,27 @@
-"""The unattended day: twelve tasks, four vendors, much that goes wrong, and one question."""
+"""The unattended day: twelve tasks, four vendors in sandboxes, and much that goes wrong.
 
-import re
+The user has granted nothing. Their whole part is one answer, and `spawn --team` after a reboot.
+"""
+
 import threading
-from collections import Counter, defaultdict, deque
+from collections import Counter
 
 from tests.real.dialects import TOKENS
+from tests.real.minds import Minds, commit
 from tests.real.team import Team, screens
 from tests.real.waiting import until
-from tests.support.attention import allow_answers, costs, needs
+from tests.support.attention import costs, needs
 from tests.support.host import kill
+from tests.support.reboot import reboot
 from tests.support.terminal import Terminal
 
 SETTINGS = """
 gate.command = "test ! -e broken"
 land.review = true
-team.ann = { harness = "claude" }
-team.bob = { harness = "codex", mode = "workspace-write", fallback = "pi" }
-team.cleo = { harness = "opencode" }
-team.dan = { harness = "pi" }
+team.ann = { harness = "claude", mode = "unattended" }
+team.bob = { harness = "codex", mode = "unattended", fallback = "pi" }
+team.cleo = { harness = "opencode", mode = "unattended" }
+team.dan = { harness = "pi", mode = "unattended" }
 """
 TASKS = {
     "clash-1": "--target ann",
@@ -30,91 +34,50 @@ TASKS = {
     "restart": "--depends-on sloppy,clash-2,asks",
     "killed": "--depends-on quota,asks,restart",
     "docs": "--depends-on killed",
-    "notes": "--depends-on killed",
-    "release": "--depends-on docs,notes",
+    "reboot": "--depends-on docs",
+    "release": "--depends-on reboot",
 }
-FRAME = re.compile(r"^- (?:From @|This is from the user).*?^- End of message (\S+)", re.M | re.S)
+HANG = "[ -e {0}.draft ] || {{ touch {0}.draft; sleep 600; }}"
 
 
-class Minds:
-    """Agents that do as Rhizo's messages say, and know nothing else."""
+class Day(Minds):
+    mends = {
+        "conflicts with main": "git rebase -X theirs main 2>&1 | tail -1",
+        "Fix this, commit": "git rm -q broken && git commit -qm Mend",
+        "Tidy it": "echo tidy >> sloppy.done; git commit -qam Tidy",
+        "Use tabs": "true",
+    }
 
-    def __init__(self, folder):
-        self.folder, self.seen, self.lock = folder, set(), threading.Lock()
-        self.steps, self.task, self.is_resting = defaultdict(deque), {}, defaultdict(lambda: True)
-        self.requests, self.has_rejected = Counter(), False
+    def __init__(self):
+        super().__init__()
+        self._both_began, self._has_rejected = threading.Barrier(2), False
 
-    def of(self, harness):
-        def mind(request):
-            with self.lock:
-                return self._answer(harness, request.text)
-
-        return mind
-
-    def _answer(self, harness, text):
-        name = re.search(r"You are '(\w+)' in project", text)[1]
-        if self.task.get(name) == "quota" and harness.name == "codex":
-            self.requests["refused at the limit"] += 1
-            return harness.quota_error(3600)
-        steps = self.steps[name]
-        if "You take over from" in text and (name, "brief") not in self.seen:
-            self.seen.add((name, "brief"))
-            steps.clear()
-            steps += self._work(harness, name, re.search(r"You hold task '(\S+)'", text)[1])
-        for frame in FRAME.finditer(text):
-            if frame[1] not in self.seen:
-                self.seen.add(frame[1])
-                steps += self._react(harness, name, frame[0])
-        kind = "work" if steps else "for nothing" if self.is_resting[name] else "to end a turn"
-        self.requests[kind] += 1
-        self.is_resting[name] = not steps
-        return steps.popleft() if steps else "Done."
-
-    def _react(self, harness, name, message):
-        if found := re.search(r"Task '(\S+)' is claimed for you", message):
-            return self._work(harness, name, found[1])
-        if found := re.search(r"land approve (\w+)", message):
-            if "sloppy" in message and not self.has_rejected:
-                self.has_rejected = True
-                return [_land(harness, action="reject", id=found[1], body="Tidy it")]
-            return [_land(harness, action="approve", id=found[1])]
-        mends = {
-            "conflicts with main": "git merge -X ours main",
-            "Fix this, commit": "git rm broken; git commit -m Mend",
-            "Tidy it": "git commit --allow-empty -m Tidy",
-        }
-        mend = next((script for sign, script in mends.items() if sign in message), None)
-        return [harness.shell(mend), _land(harness, task=self.task[name])] if mend else []
-
-    def _work(self, harness, name, task):
-        self.task[name], marks = task, self.folder
-        both = f"[ -e {marks}/clash-1 -a -e {marks}/clash-2 ]"
-        hang = f"touch draft; echo {name} > {marks}/victim; sleep 600"
+    def work(self, harness, name, task):
         script = {
-            "clash": f"echo {name} > shared; touch {marks}/{task}; until {both}; do sleep .1; done",
+            "clash": f"echo {name} > shared",
             "red": "touch broken",
-            "killed": f"[ -e draft ] || {{ {hang}; }}",
+            "killed": HANG.format(task),
+            "reboot": HANG.format(task),
         }.get(task.partition("-")[0], "true")
-        commit = harness.shell(f"{script}; touch {task}.done; git add -A; git commit -m {task}")
-        asks = [harness.shell("touch allowed")] if task == "asks" else []
-        return [*asks, commit, _land(harness, task=task)]
+        first, last = commit(harness, task, script), harness.tool("land", task=task)
+        if task.startswith("clash"):
+            return [lambda: (self._both_began.wait(), first)[1], last]
+        return [first, "Tabs or spaces?" if task == "asks" else last]
 
+    def review(self, harness, landing, message):
+        if "sloppy" in message and not self._has_rejected:
+            self._has_rejected = True
+            return harness.tool("land", action="reject", id=landing, body="Tidy it")
+        return super().review(harness, landing, message)
 
-def _land(harness, **arguments):
-    if harness.name == "codex":  # whose sandbox keeps commands from the daemon
-        return harness.tool("land", **arguments)
-    if action := arguments.get("action"):
-        reason = f" --body '{arguments['body']}'" if "body" in arguments else ""
-        return harness.shell(f"rhizoctl land {action} {arguments['id']}{reason}")
-    return harness.shell(f"rhizoctl land --task {arguments['task']} --no-wait")
+    def failure(self, harness, name):
+        is_used_up = self.task.get(name) == "quota" and harness.name == "codex"
+        return harness.quota_error(3600) if is_used_up else None
 
 
 def test_the_unattended_day(real, own, request):
     harnesses = list(map(real, ("claude", "codex", "opencode2", "pi")))
-    permissions = {"allow": ["Bash"], "ask": ["Bash(touch allowed)"], "defaultMode": "default"}
-    harnesses[0].amend(".claude/settings.json", permissions=permissions)
-    allow_answers(own)
-    team, minds, person = Team(own, harnesses, SETTINGS), Minds(own.folder), Terminal(own)
+    team, minds, person = Team(own, harnesses, SETTINGS, grants_nothing=True), Day(), Terminal(own)
     request.addfinalizer(lambda: print(screens(own), own("now").out, own("stop", "--all").out))
     for harness in harnesses:
         harness.model.mind = minds.of(harness)
@@ -122,35 +85,41 @@ def test_the_unattended_day(real, own, request):
     for task, options in TASKS.items():
         person(f"rhizoctl task create {task} 'Do {task}' {options}")
     team("spawn", "--team")
+    happened = set()
 
-    happened, victim = set(), own.folder / "victim"
+    def is_time_for(event, condition):
+        is_time = condition and event not in happened
+        happened.update([event] if is_time else [])
+        return is_time
 
     def is_over():
-        states = {task["id"]: task["state"] for task in own.call("task.list")}
-        for item in needs(own, "permission"):
-            # Claude Code may show that it waits before its hook has said what for.
-            assert "touch allowed" in item["text"] or "is open in its window" in item["text"]
-            if "touch allowed" in item["text"] and "answered" not in happened:
-                happened.add("answered")
-                person(f"rhizoctl answer {item['id']} --allow")
-        if states["restart"] != "BLOCKED" and "restart" not in happened:
-            happened.add("restart")
-            own("daemon", "restart")
-        if victim.exists() and victim.read_text() and "kill" not in happened:
-            happened.add("kill")
-            kill(team.pid_of(victim.read_text().strip()))
-        assert not needs(own, "stalled"), needs(own)
-        return set(states.values()) == {"COMPLETED"} or threading.Event().wait(0.2)
+        tasks = {task["id"]: task for task in own.call("task.list")}
 
-    until(is_over, "all twelve to land", timeout=420)
-    assert happened == {"answered", "restart", "kill"}
+        def hangs(task):
+            return (team.worktree(tasks[task]["owner"]) / f"{task}.draft").exists()
+
+        assert not needs(own, "permission") and not needs(own, "stalled"), needs(own)
+        if is_time_for("answer", questions := needs(own, "question")):
+            person(f"rhizoctl answer {questions[0]['id']} 'Use tabs'")
+        if is_time_for("restart", tasks["restart"]["stage"] == "working"):
+            own("daemon", "restart")
+        if is_time_for("kill", hangs("killed")):
+            kill(team.pid_of(tasks["killed"]["owner"]))
+        if is_time_for("reboot", hangs("reboot")):
+            reboot(own)
+            team("spawn", "--team")
+        is_done = all(task["stage"] == "completed" for task in tasks.values())
+        return is_done or threading.Event().wait(0.2)
+
+    until(is_over, "all twelve to land", timeout=600)
+    assert happened == {"answer", "restart", "kill", "reboot"}
     landings = Counter(each["state"] for each in own.call("land.list"))
     assert landings == {"landed": 12, "conflict": 1, "failed": 1, "rejected": 1}
     files = set(team.git("ls-files").split())
-    assert files >= {f"{task}.done" for task in TASKS} | {"allowed", "draft"}
+    assert files >= {f"{task}.done" for task in TASKS} | {"killed.draft", "reboot.draft"}
     for tip in team.git("reflog", "--format=%H", "main").split():
         assert not team.git("ls-tree", tip, "broken"), "main was red"
-    assert harnesses[3].model.saw("You take over from 'bob'")
+    assert "in a sandbox" in harnesses[3].model.saw("You take over from 'bob'").text
     print(f"Model requests: {dict(minds.requests)}")
     assert minds.requests["for nothing"] <= 2
 

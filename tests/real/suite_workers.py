@@ -1,0 +1,125 @@
+"""A real unattended worker over many tasks: new conversations, rework, crashes and a reboot."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from tests.real.minds import Minds, commit
+from tests.real.team import Team, screens
+from tests.real.waiting import until
+from tests.support.attention import needs
+from tests.support.host import kill, send
+from tests.support.reboot import reboot, tmux_server
+
+HARNESSES = ["claude", "codex", "opencode2", "pi"]
+HANG = "echo begun >> draft; [ $(wc -l < draft) -gt 3 ] || sleep 600"
+
+
+@pytest.fixture
+def team_of(real, own):
+    def make(name, minds, settings=""):
+        member = f'team.ann = {{ harness = "{name.rstrip("2")}", mode = "unattended" }}\n'
+        team = Team(own, [harness := real(name)], member + settings, grants_nothing=True)
+        harness.model.mind = minds.of(harness)
+        return team, harness
+
+    yield make
+    print(screens(own), own("now").out, own("stop", "--all").out)
+
+
+def stages(own):
+    return {task["id"]: task["stage"] for task in own.call("task.list")}
+
+
+class Steady(Minds):
+    def work(self, harness, name, task):
+        if task == "long":
+            return [commit(harness, task, HANG), harness.tool("land", task=task)]
+        return ["That is the answer."]
+
+
+@pytest.mark.parametrize("name", HARNESSES)
+def test_thirteen_tasks_do_not_pile_up_and_a_task_outlives_three_kills(team_of, own, name):
+    team, harness = team_of(name, minds := Steady())
+    lead, letters = own.agent("lead", owner=own.owner()), set()
+    for number in range(1, 14):
+        lead.call("task.create", id=f"t{number:02}", spec="Answer.", no_commit=True)
+    team("spawn", "--team")
+
+    def is_done():
+        done = Counter(stages(own).values())["completed"]
+        if 1 < done < 6 and own.row("ann")["condition"] == "paused" and done not in letters:
+            letters.add(done)
+            send(lead, "ann", f"Letter number {done}.")
+        return done == 13
+
+    until(is_done, "thirteen tasks", timeout=400)
+    sizes = {task: len(json.dumps(each.body)) for task, each in minds.first_requests.items()}
+    print(f"First requests: {sizes}")
+    assert sizes["t13"] <= 1.1 * sizes["t01"]
+    last_requests = {
+        task: [each for each in harness.model.requests if f"'{task}' is claimed" in each.text][-1]
+        for task in sizes
+    }
+    assert all(each.text.count("is claimed for you") == 1 for each in last_requests.values())
+    everything = "".join(each.text for each in last_requests.values())
+    assert letters and all(everything.count(f"Letter number {n}.") == 1 for n in letters)
+
+    def await_command(count):
+        draft = team.worktree("ann") / "draft"
+        until(lambda: draft.exists() and draft.read_text().count("begun") == count, timeout=120)
+
+    own.call("task.create", id="long")
+    await_command(1)
+    kill(team.pid_of("ann"))
+    await_command(2)
+    tmux_server(own).kill()
+    await_command(3)
+    reboot(own)
+    own("now")
+    until(lambda: any("spawn --team" in each["text"] for each in needs(own, "stalled")))
+    team("spawn", "--team")
+    until(lambda: stages(own)["long"] == "completed", "it to land", timeout=120)
+    assert team.read("draft").count("begun") == 4 and not needs(own, "stalled")
+    assert harness.model.requests[-1].text.count("You were started again") == 3, "it was resumed"
+
+
+class Revising(Minds):
+    mends = {"Tidy it": "echo tidy > first.done && git commit -qam Tidy"}
+
+    def work(self, harness, name, task):
+        wait = "until [ -e go.ok ]; do sleep 0.1; done" if task == "second" else "true"
+        return [commit(harness, task, wait), harness.tool("land", task=task)]
+
+
+@pytest.mark.parametrize("name", ["claude", "pi"])
+def test_an_author_goes_on_during_review_and_returns_to_its_conversation(team_of, own, name):
+    team, harness = team_of(name, minds := Revising(), 'land.review = "human"')
+    team.commit({".gitignore": "*.ok\n"})
+    own.call("task.create", id="first")
+    own.call("task.create", id="second")
+    own.call("task.create", id="after", depends_on=["first"])
+    team("spawn", "--team")
+    expected = {"first": "in_review", "second": "working", "after": "blocked"}
+    until(lambda: stages(own) == expected and "second" in minds.first_requests, "the second task")
+
+    own.call("task.create", id="urgent", priority=0)
+    own("land", "reject", own.call("task.get", id="first")["landing"], "--body", "Tidy it")
+    until(lambda: stages(own)["first"] == "ready")
+    (team.worktree("ann") / "go.ok").touch()
+    rework = harness.model.await_text("Tidy it").text
+    assert "'second' is claimed" not in rework and rework.count("'first' is claimed") == 2
+    assert "urgent" not in minds.first_requests, "a task that comes back goes first"
+
+    def approve_all():
+        for each in own.call("land.list"):
+            if each["state"] == "in_review":
+                own("land", "approve", each["id"])
+        return set(stages(own).values()) == {"completed"}
+
+    until(approve_all, "all four to land", timeout=120)
+    assert team.read("first.done") == "tidy\n"
+    assert own.call("task.get", id="first")["branch"] == "rhizo/ann-first"
+    seconds = [each["commit"] for each in own.call("land.list") if each["task"] == "second"]
+    assert [team.git("ls-tree", each, "first.done") for each in seconds] == [""]
