@@ -119,7 +119,7 @@ def test_the_unattended_day(real, own, request):
     assert files >= {f"{task}.done" for task in TASKS} | {"killed.draft", "reboot.draft"}
     for tip in team.git("reflog", "--format=%H", "main").split():
         assert not team.git("ls-tree", tip, "broken"), "main was red"
-    assert "in a sandbox" in harnesses[3].model.saw("You take over from 'bob'").text
+    assert "your sandbox" in harnesses[3].model.saw("You take over from 'bob'").text
     print(f"Model requests: {dict(minds.requests)}")
     assert minds.requests["for nothing"] <= 2
 

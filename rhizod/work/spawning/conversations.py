@@ -49,11 +49,7 @@ async def send_in_own_conversation(session: Session, task: StoredTask, send: Tas
 
 def _belongs_in(session: Session, record: Spawned, task: StoredTask) -> bool:
     """Whether a task is to be done in the conversation that is open."""
-    own = record.conversations.get(task.id) if len(task.attempts) > 1 else None
-    if record.context == "keep" or own == session.key:
-        return True
-    was_resumed = record.started and record.started.resumed
-    return not (own or was_resumed or session.state.seconds_worked)
+    return record.context == "keep" or record.conversation_of(task) == session.key
 
 
 async def _restart_for(
@@ -62,7 +58,7 @@ async def _restart_for(
     spawns = daemon.service(Spawns)
     async with control_window(daemon, agent) as controller:
         record = spawns.update(agent, is_restarting=True)
-        spawns.note_conversation(agent, task.id, record.conversations.get(task.id, ""))
+        spawns.note_conversation(agent, task.id, record.conversation_of(task))
         if entry := await roster.entry_of(agent):
             spawns.update(agent, tags=entry.card.tags)
         installed = await InstalledHarness.find(daemon, record.engine, env, record.folder)

@@ -42,7 +42,7 @@ async def with_task(
     await preparation.prepare(daemon, agent, found.task, checkout)
     lands = completion.lands(daemon, agent.project, checkout)
     resume = await conversation_for(daemon, agent, record, installed, found.task)
-    daemon.service(Spawns).note_conversation(agent, task_id, record.conversations.get(task_id, ""))
+    daemon.service(Spawns).note_conversation(agent, task_id, record.conversation_of(found.task))
     return Opening(prompts.for_task(agent, found, Wording.of(daemon, agent), lands=lands), resume)
 
 
@@ -66,7 +66,7 @@ async def conversation_for(
     """Return the id of the conversation in which a task goes on, or None for a new one."""
     if record.context == "keep":
         return await installed.conversation_of(daemon, agent)
-    key = record.conversations.get(task.id) if len(task.attempts) > 1 else None
+    key = record.conversation_of(task)
     return await installed.resumable(daemon, key) if key else None
 
 

@@ -17,7 +17,7 @@ from rhizod.core.daemon.projects import Projects
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.harness.sessions.interface import HARNESSES
-from rhizod.work.tasks.records import LossReason
+from rhizod.work.tasks.records import LossReason, StoredTask
 from rhizod.work.workspace.worktrees import Worktree
 
 CONVERSATIONS_KEPT = 50
@@ -103,6 +103,10 @@ class Spawned(Model):
     """Its screen at the last crash, with secrets masked."""
     overflows: list[float] = []
     """When it was started afresh because its context was full, for the latest quick series."""
+
+    def conversation_of(self, task: StoredTask) -> str:
+        """The key of the session in which it last worked on a task that it now holds, if any."""
+        return self.conversations.get(task.id, "") if len(task.attempts) > 1 else ""
 
     @property
     def last_task(self) -> str | None:
