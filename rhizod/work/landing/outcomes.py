@@ -18,7 +18,7 @@ from rhizod.core.agents.wording import Wording
 from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
-from rhizod.work.landing import refs, review_request
+from rhizod.work.landing import private_authors, refs, review_request
 from rhizod.work.landing.findings import FindingsStore
 from rhizod.work.landing.queue import MergeQueues
 from rhizod.work.landing.records import TOPIC, Landings, StoredLanding
@@ -79,7 +79,11 @@ class _Report:
         self._report_id = _report_id(landing)
 
     async def make(self) -> None:
-        landing, daemon = self._landing, self._daemon
+        daemon = self._daemon
+        # First, since the task's worker may act on the report at once.
+        self._landing = landing = await private_authors.share_trunk(
+            daemon, self._project, self._landing
+        )
         task = await report_to_task(daemon, self._project, landing)
         if not landing.is_open:
             with suppress(Refused):

@@ -5,7 +5,6 @@ from rhizod.base.rpc.errors import Refused, is_transient
 from rhizod.core.daemon.projects import reconciler
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
-from rhizod.work.landing import private_authors
 from rhizod.work.landing.records import Landings, StoredLanding, TaskToReopen
 from rhizod.work.tasks import board, changes, events
 from rhizod.work.tasks.records import Attempt
@@ -17,8 +16,6 @@ async def report_to_task(daemon: Daemon, project: Project, landing: StoredLandin
 
     This is idempotent.
     """
-    # First, since the task's worker may act on the report at once.
-    landing = await private_authors.share_trunk(daemon, project, landing)
     if landing.reopens and landing.state == "landed":
         await _reopen(daemon, project, landing, landing.reopens)
     if not landing.task:

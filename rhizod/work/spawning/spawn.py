@@ -173,8 +173,7 @@ class _SpawnAttempt:
             return False
         if earlier.folder.is_relative_to(team.checkout):
             return True
-        others = await team.git().worktrees()
-        return any(earlier.folder.is_relative_to(each.path) for each in others if not each.is_gone)
+        return any(map(earlier.folder.is_relative_to, await team.checkouts()))
 
     def _record(self, team: TrustedSettings | None, *, can_reuse_folder: bool) -> Spawned:
         """Choose the agent's folder and engine, and return its new record, not yet stored."""

@@ -149,8 +149,7 @@ class WorktreePreparation:
         repository = self.worktree.trunk.git
         if not (tip := await repository.tip(branch)):
             return None
-        is_in_use = any(each.branch == branch for each in await repository.worktrees())
-        reusable = "" if is_in_use else branch
+        reusable = "" if branch in await branches.checked_out(repository) else branch
         shown = await repository.text("rev-list", "-1", "--no-commit-header", "--format=%P %s", tip)
         parent, _, subject = shown.partition(" ")
         if subject == _unfinished_subject(self.task.id):
@@ -178,7 +177,7 @@ class WorktreePreparation:
             return ""  # no task came before, so its commits may be meant for this one
         stays = "" if has_landed else f" Your earlier work stays on {await own.branch()}."
         name = f"{self.worker.name}-{self.task.id}"
-        branch = (work and work.branch) or await branches.unused_name(trunk.git, name)
+        branch = (work and work.branch) or await branches.unused_name(own, name)
         await self._check_out(branch, work)
         contents = "the work on it so far" if work else "the landed code"
         self.notes.append(f"Your worktree is now on the branch {branch}, with {contents}.{stays}")
@@ -219,14 +218,12 @@ class WorktreePreparation:
 
         That is the former task's branch, unless an operation is midway or HEAD lacks its commits.
         """
-        own, branch = self.worktree.git.with_options(*NO_HOOKS), former.branches.get(former.task)
+        own, branch = self.worktree.git, former.branches.get(former.task, "")
         tip = await own.tip(branch) if branch and not is_midway else None
         if not (tip and await own.contains("HEAD", tip)):
-            name = f"{self.worker.name}-{former.task}-unfinished"
-            branch = await branches.unused_name(own, name)
-        await own.text("update-ref", f"refs/heads/{branch}", "HEAD")
-        await own.text("symbolic-ref", "HEAD", f"refs/heads/{branch}")
-        if branch and not is_midway:
+            branch = await branches.unused_name(own, f"{self.worker.name}-{former.task}-unfinished")
+        await self.worktree.put_on_branch(branch)
+        if not is_midway:
             former.branches[former.task] = branch
 
     async def _delete_finished(self, made: dict[str, str], current: str) -> dict[str, str]:

@@ -14,8 +14,9 @@ def branches(crew):
     return crew.shop.git("for-each-ref", "--format=%(refname:short)", "refs/heads/rhizo").split()
 
 
-def test_landed_branches_go_and_rework_finds_its_branch_and_its_uncommitted_files(crew):
-    ann, shell = spawned(crew, prompt="Wait")
+@pytest.mark.parametrize("mode", [None, "unattended"])
+def test_landed_branches_go_and_rework_finds_its_branch_and_uncommitted_files(crew, mode):
+    ann, shell = spawned(crew, prompt="Wait", mode=mode)
     begin(shell, "landed")
     ann.commit({"one": ""})
     assert (
@@ -38,18 +39,22 @@ def test_landed_branches_go_and_rework_finds_its_branch_and_its_uncommitted_file
     shell.call("task.claim", id="left")
     assert (ann.git("branch", "--show-current"), ann.head) == ("rhizo/ann-left", head)
     assert ann.git("status", "--short") == "?? scratch"
+    head = ann.commit({"three": ""})
+    shell.call("task.yield", id="left")
+    shell.call("task.claim", id="next")
+    assert crew.shop.git("rev-parse", "rhizo/ann-left") == head
 
 
-@pytest.mark.parametrize("operation", ["rebase", "merge"])
+@pytest.mark.parametrize(("operation", "mode"), [("rebase", "unattended"), ("merge", None)])
 def test_an_operation_that_was_left_midway_is_kept_and_does_not_hold_up_the_next_task(
-    crew, own, operation
+    crew, own, operation, mode
 ):
-    ann, shell = spawned(crew, prompt="Wait")
+    ann, shell = spawned(crew, prompt="Wait", mode=mode)
     begin(shell, "stuck")
     ann.commit({"a": "ann\n"})
     head = ann.head
     crew.shop.commit({"a": "main\n"})
-    own.shell(f"git {operation} main", 1, cwd=ann.path)
+    own.shell(f"git {operation} {crew.shop.tip}", 1, cwd=ann.path)
     ann.write({"a": "half resolved\n"})
     shell.call("task.yield", id="stuck")
 
