@@ -18,7 +18,9 @@ def test_a_token_budget_stops_a_turn_of_each_and_the_days_pauses_dispatch(real, 
             work = "echo 1 > kept; git add kept; git commit -qm Kept; echo 2 > unsaved"
             # The work would last ten minutes, so its tokens must be counted while it runs.
             quick = harness.shell("true")
-            harness.model.script(harness.shell(work), harness.subagent() or quick, quick)
+            # Only OpenCode's turn waits for a subagent, and its budget is not reached without it.
+            second = harness.subagent() if name == "opencode" else quick
+            harness.model.script(harness.shell(work), second, quick)
             harness.model.mind = lambda request, harness=harness: harness.shell("sleep 600")
             own.call("task.create", id=name, target=name)
             mode = ["--mode", MODES[name]] if MODES[name] else []
