@@ -54,7 +54,7 @@ class FindingsStore:
         if not findings.red:
             for landing in landings.in_repository(team.repository, "queued"):
                 if landing.held_since:
-                    landings.update(landing.id, held_since=None, detail="")
+                    landings.update(landing.id, held_since=None, detail="", failure="")
         elif not was_red:  # what passed before the tip went red may fail now
             for landing in landings.in_repository(team.repository, *OPEN):
                 landings.update(landing.id, passed=None)

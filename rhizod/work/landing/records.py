@@ -111,6 +111,8 @@ class StoredLanding(Landing):
     reopens: TaskToReopen | None = None
     size: ChangeSize | None = None
     """How `merged` differs from `base`. Set soon after the queue has landed it."""
+    failure: str = ""
+    """The first line of the report on the check for which it has failed, or is held."""
     needs_measuring: bool = False
     reported: bool = False
     """The current state has been reported: by mail, as an event, and to the task."""
@@ -209,7 +211,7 @@ class Landings:
         if state not in OPEN:
             self.git_envs.pop(landing_id, None)
         if state != "queued" and landing.held_since:
-            changes = {"held_since": None, "detail": ""} | changes
+            changes = {"held_since": None, "detail": "", "failure": ""} | changes
         changes |= {"state": state, "round": landing.round + 1, "changed_at": time.time()}
         is_unnoticed = state in UNSUCCESSFUL
         return self.update(

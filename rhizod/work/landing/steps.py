@@ -19,6 +19,7 @@ from rhizod.work.landing.planner import Findings
 from rhizod.work.landing.publisher import BranchPublisher, end_if_landed
 from rhizod.work.landing.records import Landings, PassedBatch, StoredLanding
 from rhizod.work.landing.waiting_landings import WaitingLandings
+from rhizod.work.workspace import runner
 from rhizod.work.workspace.trunk import Trunk
 from rhizod.work.workspace.trusted_settings import TrustedSettings
 
@@ -61,7 +62,8 @@ class Step:
                     self._checker(queue, protected), findings, action.commit, queue
                 )
             case planner.Blame():
-                self._records.advance(action.change, "failed", detail=action.output)
+                output, failure = action.output, runner.summary_of(action.output)
+                self._records.advance(action.change, "failed", detail=output, failure=failure)
                 self._save(findings)
             case planner.Hold():
                 assert findings.red
@@ -168,7 +170,8 @@ class Step:
         if landing.held_since:
             self._records.update(landing.id, detail=detail)
         else:
-            self._records.advance(landing.id, "held", held_since=red_since, detail=detail)
+            news = {"held_since": red_since, "failure": runner.summary_of(output)}
+            self._records.advance(landing.id, "held", detail=detail, **news)
 
     def _checker(self, queue: planner.Queue, protected: list[str]) -> Checker:
         """Return a checker that has the git variables of the step's oldest landing."""

@@ -38,6 +38,7 @@ async def report_to_task(daemon: Daemon, project: Project, landing: StoredLandin
         tip=landing.tip or "",
         passed_gate=bool(landing.gate),
         is_held=bool(landing.held_since),
+        failure=landing.failure if landing.held_since or landing.state == "failed" else "",
     )
     try:
         return await changes.report(daemon, project, landing.task, event)

@@ -1,7 +1,10 @@
 """`task.complete`: checking the work on the worker's host, and closing the task on the home."""
 
+from contextlib import suppress
+
 from pydantic import Field
 
+from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import method
 from rhizod.bus.mail.gated import GateParams, Verdict
 from rhizod.core.agents.caller import Caller
@@ -13,6 +16,7 @@ from rhizod.work.tasks.changes import TaskChange
 from rhizod.work.tasks.records import StoredTask
 from rhizod.work.tasks.views import Task
 from rhizod.work.tasks.worker_methods import HeldTaskParams
+from rhizod.work.workspace import runner
 
 LONGEST_LIST = 2000
 DEFERRED = "It is completed when this turn ends. End the turn with your whole answer."
@@ -32,6 +36,10 @@ class CheckedCompletionParams(HeldTaskParams):
     uncommitted: str = Field("", max_length=LONGEST_LIST)
 
 
+class FailedGateParams(HeldTaskParams):
+    failure: str = Field("", max_length=runner.LONGEST_SUMMARY)
+
+
 @method("task.complete")
 async def complete(caller: Caller, params: CompleteTaskParams) -> Task:
     """Complete a task that the caller holds, or that nobody has claimed. The gate runs first.
@@ -49,12 +57,38 @@ async def complete(caller: Caller, params: CompleteTaskParams) -> Task:
         checked.after_turn = bool(caller.session and task.is_held and not checked.result)
         notes += [DEFERRED] if checked.after_turn else []
     elif task.is_open:  # else the call is a repeat, or is about to be refused
-        checked.gate = await gate.pass_gate(caller, params)
+        checked.gate = await _pass_gate(caller, params)
         if checkout := caller.folder_context.checkout:
             work = await completion.work_in(caller.daemon, project, checkout)
             checked.commit, checked.uncommitted = work.commit, work.uncommitted[:LONGEST_LIST]
             notes += work.notes
     return (await _complete(caller, checked)).model_copy(update={"notes": notes})
+
+
+async def _pass_gate(caller: Caller, params: CompleteTaskParams) -> Verdict | None:
+    """Run the gate. The task is told of a failure, which may be why it later stalls."""
+    try:
+        return await gate.pass_gate(caller, params)
+    except Refused as refusal:
+        if refusal.code in ("gate_failed", "gate_missing", "no_sandbox"):
+            given = params.model_dump(include=set(HeldTaskParams.model_fields))
+            failure = runner.summary_of(refusal.message)
+            with suppress(Refused):  # the caller may have lost the task meanwhile
+                await _note_failure(
+                    caller, FailedGateParams.model_construct(**given, failure=failure)
+                )
+        raise
+
+
+@home_call("task.note_failed_gate")
+async def _note_failure(holder: Holder, params: FailedGateParams) -> None:
+    proof = await params.proof(holder)
+
+    async def decide(this: TaskChange) -> None:
+        this.found.require_completable(proof)
+        this.apply(events.GateFailed(params.failure))
+
+    await changes.change(holder.daemon, await holder.project(), params.id, decide)
 
 
 @home_call("task.completable")

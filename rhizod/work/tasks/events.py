@@ -105,6 +105,14 @@ class TakenBack:
 
 
 @dataclass(frozen=True)
+class GateFailed:
+    """The holder could not complete the task, since its gate failed."""
+
+    failure: str
+    """One sentence that says how."""
+
+
+@dataclass(frozen=True)
 class Halted:
     """Rhizo has stopped the holder's turn, and the task waits until it is reopened."""
 
@@ -190,6 +198,8 @@ class LandingChanged:
     passed_gate: bool = False
     is_held: bool = False
     """It waits for a branch that fails the gate by itself."""
+    failure: str = ""
+    """How its check failed, in one sentence, if that is why it has failed or is held."""
 
 
 @dataclass(frozen=True)
@@ -235,6 +245,7 @@ Event = (
     | Progressed
     | Yielded
     | TakenBack
+    | GateFailed
     | Halted
     | SetAside
     | HolderLost

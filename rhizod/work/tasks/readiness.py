@@ -70,6 +70,10 @@ class Situation:
 
     def stall(self, workers: Sequence[Worker]) -> str:
         """Why the task cannot go on by itself, given the live `workers`. Empty if it can."""
+        cause, failure = self._stall_cause(workers), self.task.last_failure.removesuffix(".")
+        return f"{cause} (its last check: {failure})" if cause and failure else cause
+
+    def _stall_cause(self, workers: Sequence[Worker]) -> str:
         if not self._is_waiting:
             return ""
         if cause := self._why_given_up() or self.task.on_hold:

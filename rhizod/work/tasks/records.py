@@ -200,6 +200,8 @@ class StoredTask(FrozenModel):
 
     dispatches: int = 0
     failed_landings: int = 0
+    last_failure: str = ""
+    """How the task's last check failed, in one sentence. Empty once later work is submitted."""
     declined_by: tuple[Who, ...] = ()
     last_release: Release | None = None
     on_hold: str = ""

@@ -70,6 +70,7 @@ REPORTS: dict[type[Event], set[Phase]] = {
     events.Started: {"offered"},
     events.Moved: HELD,
     events.TakenBack: HELD,
+    events.GateFailed: HELD,
     events.Halted: HELD,
     events.SetAside: HELD,
     events.LeaseEnded: HELD,
@@ -175,6 +176,8 @@ class _Transition:
                 self._release("yielded", event.reason)
             case events.TakenBack():
                 self._release(event.reason)
+            case events.GateFailed():
+                self._note_failed_gate(event.failure)
             case events.Halted():
                 self._release("halted", f"The task waits, since {event.cause}.")
                 self._set(on_hold=event.cause)
@@ -388,6 +391,11 @@ class _Transition:
         if is_answer and entry.at >= int(task.progress_at):  # mail is dated in whole seconds
             self._set(progress="")
 
+    def _note_failed_gate(self, failure: str) -> None:
+        if failure != self.task.last_failure:
+            self._set(last_failure=failure)
+            self._record("verdict", "", failure)
+
     def _release(self, reason: EndReason, words: str = "") -> None:
         """End the current attempt, and leave the task open."""
         holder = self.task.worker
@@ -467,6 +475,7 @@ class _Transition:
         is_approved = bool(event.decided_by) and event.state not in ("rejected", "cancelled")
         if is_approved and known and not known.is_approved:
             self._record("verdict", event.decided_by, f"{event.id} was approved.")
+        self._set(last_failure=event.failure)
         if entry := _describe(event):
             self._record(*entry)
 
@@ -528,7 +537,7 @@ class _Transition:
             self._release("failed_landings")
 
     def _forget_failures(self) -> None:
-        self._set(dispatches=0, failed_landings=0, last_release=None)
+        self._set(dispatches=0, failed_landings=0, last_release=None, last_failure="")
 
     # Closing
 
@@ -588,7 +597,8 @@ def _describe(event: events.LandingChanged) -> tuple[HistoryKind, str, str] | No
     detail = event.detail[-(LONGEST_ENTRY - 200) :]
     match event.state:
         case "queued" if event.is_held:
-            return "landing", "", f"{event.id} waits, since its branch fails the gate by itself."
+            why = f"{event.id} waits, since its branch fails the gate by itself."
+            return "landing", "", f"{why} {event.failure}".strip()
         case "queued":
             return None
         case "in_review":

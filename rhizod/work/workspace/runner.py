@@ -15,6 +15,7 @@ from rhizod.work.workspace.snapshots import with_index_copy
 from rhizod.work.workspace.transcript import TAIL_BYTES, Transcript
 
 MOST_OUTPUT = 256 * children.MIB
+LONGEST_SUMMARY = 300
 _NOT_FOUND = 127
 _SIGNS_OF_SANDBOX = re.compile(
     r"read-only file system|EROFS|permission denied|EACCES|operation not permitted|EPERM"
@@ -47,7 +48,13 @@ def describe_failure(subject: str, ran: children.CommandResult, sandbox: Sandbox
     """Say how a command failed, with the end of its output."""
     output = ran.output[-2 * TAIL_BYTES :]
     advice = sandbox.advice if sandbox and _SIGNS_OF_SANDBOX.search(output) else ""
-    return "\n".join(filter(None, [f"{subject} {ran.problem}.", output, advice]))
+    meaning = ", which means that a program was not found" if ran.code == _NOT_FOUND else ""
+    return "\n".join(filter(None, [f"{subject} {ran.problem}{meaning}.", output, advice]))
+
+
+def summary_of(report: str) -> str:
+    """Return the line of a failure's report that says what failed, without any of its output."""
+    return report.partition("\n")[0][:LONGEST_SUMMARY]
 
 
 def shell(command: str) -> list[str]:

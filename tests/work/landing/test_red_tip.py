@@ -46,7 +46,7 @@ def test_landings_wait_each_author_is_told_once_and_the_person_has_one_item(rhiz
     assert ["anns" in each["body"] for each in held_mail(ann)] == [True]
     assert len(held_mail(bob)) == 1 and not ann.now(first)["flaky"]
     history = [each["text"] for each in ann.call("task.get", id="t")["history"]]
-    assert not [text for text in history if "failed" in text]
+    assert not [text for text in history if f"{first['id']} failed" in text]
 
 
 def test_a_change_that_turns_it_green_lands_and_then_a_bad_one_is_blamed(rhizo):

@@ -143,6 +143,8 @@ class Board(RuleBasedStateMachine):
     def report_progress(self, number):
         task_id, _ = self.holding(number)
         self.project.apply(task_id, events.Moved(f"b{number}"), events.Progressed(f"{number}%"))
+        if number % 2:
+            self.project.apply(task_id, events.GateFailed("The gate failed."))
 
     @precondition(has_holder)
     @rule(
