@@ -182,6 +182,7 @@ def _is_untried(task: StoredTask) -> bool:
         or task.failed_landings
         or task.declined_by
         or task.on_hold
+        or task.halted_for
         or task.awaits_instructions
     )
 

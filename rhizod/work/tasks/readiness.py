@@ -119,6 +119,8 @@ class Situation:
         task = self.task
         if task.awaits_instructions:
             return "its landing was reverted"
+        if task.halted_for:
+            return task.halted_for
         if task.failed_landings >= MOST_FAILED_LANDINGS:
             return f"it failed to land {task.failed_landings} times"
         if task.dispatches >= self.most_dispatches:

@@ -206,6 +206,8 @@ class StoredTask(FrozenModel):
     last_release: Release | None = None
     on_hold: str = ""
     """Why the task is not dispatched until it is reopened. `task next` still gives it out."""
+    halted_for: str = ""
+    """Why Rhizo stopped its holder. It goes to nobody until it is reopened or claimed by its id."""
     reverted_by: str = ""
     """The commit that undid the task's last landing, until the task lands again."""
     awaits_instructions: bool = False

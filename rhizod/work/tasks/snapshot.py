@@ -108,10 +108,10 @@ class Snapshot:
             return iter(())
         index = self.index
         active = self.active()
-        migrated = [each for each in active if _is_migrated(each.task) and each.stall(self.workers)]
-        cases = {each.task.id: (each, 0) for each in active if not _is_migrated(each.task)}
-        if migrated:
-            cases[migrated[0].task.id] = migrated[0], len(migrated) - 1
+        on_hold = [each for each in active if each.task.on_hold and each.stall(self.workers)]
+        cases = {each.task.id: (each, 0) for each in active if not each.task.on_hold}
+        if on_hold:
+            cases[on_hold[0].task.id] = on_hold[0], len(on_hold) - 1
         for queue in index.queues.values():
             head = index.tasks[queue[0].id]
             cases[head.id] = self.situation(head), len(queue) - 1
@@ -159,12 +159,6 @@ def lease_news(task: StoredTask, lease: Lease | None) -> events.LeaseEnded | eve
     if not task.is_held or (lease and lease.holder == task.worker):
         return None
     return events.Renamed(task.worker, lease.holder) if lease else events.LeaseEnded()
-
-
-def _is_migrated(task: StoredTask) -> bool:
-    """Whether a task is on hold only for coming from a version that had no dispatch."""
-    was_halted = task.last_release and task.last_release.reason == "halted"
-    return bool(task.on_hold) and not (task.creator or was_halted)
 
 
 def _is_self_service(task: StoredTask) -> bool:

@@ -180,7 +180,7 @@ class _Transition:
                 self._note_failed_gate(event.failure)
             case events.Halted():
                 self._release("halted", f"The task waits, since {event.cause}.")
-                self._set(on_hold=event.cause)
+                self._set(halted_for=event.cause)
             case events.SetAside():
                 if self.task.is_submitted:
                     self._release("submitted")
@@ -287,7 +287,8 @@ class _Transition:
         if task.phase == "completed":
             self._set(once_completed=task.depends_on)
         self._set(on_hold="", awaits_instructions=False, announced_stalls=(), declined_by=())
-        self._set(cost_when_reopened=task.cost(self._now))
+        if all(event.by != each.agent for each in task.attempts[-1:]):  # no agent renews its own
+            self._set(cost_when_reopened=task.cost(self._now))
         self._forget_failures()
         if event.note:
             self._set(note=event.note)
@@ -314,7 +315,7 @@ class _Transition:
         self._require_no_landing_of_another(attempt.agent)
         require_unblocked(task, event.blockers)
         self._begin(attempt)
-        self._set(awaits_instructions=False)
+        self._set(awaits_instructions=False, halted_for="")
         self._set(may_claim=attempt.dispatched, strand_path=event.strand_path, announced_stalls=())
         self.effects.append(GrantLease())
         if attempt.dispatched:
@@ -538,6 +539,7 @@ class _Transition:
 
     def _forget_failures(self) -> None:
         self._set(dispatches=0, failed_landings=0, last_release=None, last_failure="")
+        self._set(halted_for="")
 
     # Closing
 

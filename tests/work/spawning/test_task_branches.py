@@ -39,7 +39,7 @@ def test_landed_branches_go_and_rework_finds_its_branch_and_uncommitted_files(cr
     shell.call("task.claim", id="left")
     assert (ann.git("branch", "--show-current"), ann.head) == ("rhizo/ann-left", head)
     assert ann.git("status", "--short") == "?? scratch"
-    head = ann.commit({"three": ""})
+    head = ann.commit({"scratch": "notes"})
     shell.call("task.yield", id="left")
     shell.call("task.claim", id="next")
     assert crew.shop.git("rev-parse", "rhizo/ann-left") == head

@@ -345,7 +345,7 @@ class Board(RuleBasedStateMachine):
             if (task.target in names if task.target else worker.is_spawned or worker.is_asking)
             if worker.name not in task.declined_by
             if task.dispatches < MOST_DISPATCHES and task.failed_landings < 3
-            if not task.awaits_instructions and (worker.is_asking or not task.on_hold)
+            if not task.awaits_instructions and not task.halted_for
         }
 
     @invariant()
