@@ -37,11 +37,11 @@ def test_it_is_spawned_commits_is_stopped_in_its_turn_and_resumed(team, own, nam
     assert MODES.get(kind, "never asks") in started["mode"]
     model.await_text(AWKWARD)
     until((worktree / "pid").exists, "its command")
-    assert rhizo.git("log", "-1", "--format=%s", "rhizo/ann") == "By-ann"
 
     pid = rhizo.pid_of("ann")
     rhizo("stop", "ann")
     assert has_ended(pid)
+    assert rhizo.git("log", "-1", "--format=%s", "rhizo/ann") == "By-ann"
     assert not own.shell(f"pgrep -f 'slee[p] 600' | xargs -r pwdx | grep {worktree}", 1).out
 
     model.requests.clear()
