@@ -19,6 +19,7 @@ from rhizoctl.client import RhizoError, connect
 from rhizoctl.common import process_markers
 
 CANNOT_RUN = 127
+SERVER_ENDED = 1
 RETRY_AFTER = 1
 RESET = b"\x1bc"
 
@@ -78,7 +79,10 @@ def _run(order: dict[str, Any]) -> int:
                         os.write(2, os.pread(log.fileno(), 4000, 0))
                         return code
                     time.sleep(0.01)
-            return start(order["command"]).wait()
+            harness = start(order["command"])
+            pid, status = os.wait()
+            # A harness whose server has ended would wait for it for ever.
+            return os.waitstatus_to_exitcode(status) if pid == harness.pid else SERVER_ENDED
         except OSError as error:
             print(error, file=sys.stderr)
             return CANNOT_RUN

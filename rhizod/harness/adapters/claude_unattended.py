@@ -80,6 +80,7 @@ async def launch(start: Start, confinement: Confinement, settings: Settings) -> 
         "CLAUDE_CODE_TMPDIR": str(temporary),
         "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
         "ENABLE_TOOL_SEARCH": "false",
+        "MCP_CONNECT_TIMEOUT_MS": "30000",  # or a busy machine's first request lacks the tools
     }
     arguments = ["--restricted", "--strict-mcp-config", "--no-chrome", *options]
     left_out = await disk.read(start.folder, _left_out, start, settings)

@@ -96,7 +96,7 @@ class TaskBudget:
         task = found.task
         is_held = found.lease and found.lease.fencing_token == meter.token
         # The daemon may have died between stalling the task and stopping the turn.
-        was_halted = task.on_hold and task.last_release == Release(
+        was_halted = task.halted_for and task.last_release == Release(
             agent=agent.name, reason="halted"
         )
         if not (is_held or was_halted):

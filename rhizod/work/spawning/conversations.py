@@ -38,7 +38,7 @@ async def send_in_own_conversation(session: Session, task: StoredTask, send: Tas
     async with spawns.lock(agent):
         if not daemon.service(Sessions).is_live(session):
             return True
-        if session.state.busy or session.service(BatchSlot).batch:
+        if session.state.is_occupied or session.service(BatchSlot).batch:
             return False  # mail came first
         try:
             await _restart_for(daemon, agent, task, env, send)

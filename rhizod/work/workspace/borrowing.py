@@ -18,13 +18,7 @@ from rhizod.work.workspace import files, submodules
 from rhizod.work.workspace.trusted_settings import TrustedSettings
 
 PREFIX = "refs/rhizo/borrowed/"
-HARNESS_SETTINGS = frozenset(
-    (
-        *(".claude", ".mcp.json", ".codex", ".agents", ".vscode", ".idea", ".ripgreprc"),
-        *(".gitmodules", ".gitconfig", ".bashrc", ".bash_profile", ".zshrc", ".zprofile"),
-        ".profile",
-    )
-)
+HARNESS_SETTINGS = frozenset((".codex", ".agents", ".aws", ".opencode"))
 """The files and folders in a worktree that a harness's sandbox may keep read-only."""
 
 _REFS = ("for-each-ref", "--format=%(refname) %(objectname)")
