@@ -17,6 +17,7 @@ from typing import Any
 
 from rhizoctl.client import RhizoError, connect
 from rhizoctl.common import process_markers
+from rhizoctl.common.home import Home
 
 CANNOT_RUN = 127
 SERVER_ENDED = 1
@@ -44,7 +45,7 @@ def main() -> None:
 def _next_order(home: str, window: str, ended: int | None) -> Any:
     """Ask the daemon what to run next, given the last exit code. None means close the window.
 
-    After a crash this waits for a daemon, since no other process may have the environment.
+    Once it has an agent's environment this waits for a daemon, since no other process has that.
     """
     while True:
         with (
@@ -52,7 +53,7 @@ def _next_order(home: str, window: str, ended: int | None) -> Any:
             connect(home=home or None, autostart=False, env={}, cwd="/") as rhizo,
         ):
             return rhizo.call("spawn.next_order", window=window, ended=ended)
-        if not ended:
+        if "RHIZO_SPAWNED" not in os.environ or not os.access(Home(home or None).run, os.F_OK):
             return None
         time.sleep(RETRY_AFTER)
 

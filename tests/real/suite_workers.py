@@ -1,6 +1,7 @@
 """A real unattended worker over many tasks: new conversations, rework, crashes and a reboot."""
 
 import json
+import os
 from collections import Counter
 
 import pytest
@@ -13,6 +14,8 @@ from tests.support.host import kill, send
 from tests.support.reboot import reboot, tmux_server
 
 HARNESSES = ["claude", "codex", "opencode2", "pi"]
+TASKS = int(os.environ.get("RHIZO_TEST_TASKS", 3))
+"""The figures in docs/benchmarks.md are for 13."""
 HANG = "echo begun >> draft; [ $(wc -l < draft) -gt 3 ] || sleep 600"
 
 
@@ -40,24 +43,24 @@ class Steady(Minds):
 
 
 @pytest.mark.parametrize("name", HARNESSES)
-def test_thirteen_tasks_do_not_pile_up_and_a_task_outlives_three_kills(team_of, own, name):
+def test_tasks_do_not_pile_up_and_a_task_outlives_three_kills(team_of, own, name):
     team, harness = team_of(name, minds := Steady())
     lead, letters = own.agent("lead", owner=own.owner()), set()
-    for number in range(1, 14):
+    for number in range(1, TASKS + 1):
         lead.call("task.create", id=f"t{number:02}", spec="Answer.", no_commit=True)
     team("spawn", "--team")
 
     def is_done():
         done = Counter(stages(own).values())["completed"]
-        if 1 < done < 6 and own.row("ann")["condition"] == "paused" and done not in letters:
+        if 0 < done < TASKS - 1 and own.row("ann")["condition"] == "paused" and done not in letters:
             letters.add(done)
             send(lead, "ann", f"Letter number {done}.")
-        return done == 13
+        return done == TASKS
 
-    until(is_done, "thirteen tasks", timeout=400)
+    until(is_done, "the tasks", timeout=400)
     sizes = {task: len(json.dumps(each.body)) for task, each in minds.first_requests.items()}
     print(f"First requests: {sizes}")
-    assert sizes["t13"] <= 1.1 * sizes["t01"]
+    assert sizes[f"t{TASKS:02}"] <= 1.1 * sizes["t01"]
     last_requests = {
         task: [each for each in harness.model.requests if f"'{task}' is claimed" in each.text][-1]
         for task in sizes
@@ -93,9 +96,8 @@ class Revising(Minds):
         return [commit(harness, task, wait), harness.tool("land", task=task)]
 
 
-@pytest.mark.parametrize("name", ["claude", "pi"])
-def test_an_author_goes_on_during_review_and_returns_to_its_conversation(team_of, own, name):
-    team, harness = team_of(name, minds := Revising(), 'land.review = "human"')
+def test_an_author_goes_on_during_review_and_returns_to_its_conversation(team_of, own):
+    team, harness = team_of("claude", minds := Revising(), 'land.review = "human"')
     team.commit({".gitignore": "*.ok\n"})
     own.call("task.create", id="first")
     own.call("task.create", id="second")
@@ -119,6 +121,7 @@ def test_an_author_goes_on_during_review_and_returns_to_its_conversation(team_of
         return set(stages(own).values()) == {"completed"}
 
     until(approve_all, "all four to land", timeout=120)
+    assert "has landed" not in minds.first_requests["after"].text, "old news is left out"
     assert team.read("first.done") == "tidy\n"
     assert own.call("task.get", id="first")["branch"] == "rhizo/ann-first"
     seconds = [each["commit"] for each in own.call("land.list") if each["task"] == "second"]

@@ -61,9 +61,10 @@ class Assignments:
     def within(self, project: Project) -> list[Assignment]:
         return [each for each in self._table.values() if each.project_key == project.key]
 
-    def note_told(self, worker: Agent, task: StoredTask, lease: Lease) -> None:
+    async def note_told(self, worker: Agent, task: StoredTask, lease: Lease) -> None:
         """Record that a task is in the first prompt of a session that has yet to begin."""
-        self._save(_new_assignment(worker, "", task, lease).model_copy(update={"is_told": True}))
+        assignment = _new_assignment(worker, "", task, lease).model_copy(update={"is_told": True})
+        await self._send_setback(worker, self._save(assignment), task)
 
     def note_ended_turn(self, assignment: Assignment, turn: EndedTurn) -> None:
         if assignment.key in self._table:
@@ -232,7 +233,11 @@ class Assignments:
             task, message_id = found.task, assignment.message_id("end")
             if recall := messages.recall(worker, message_id, task, is_busy=session.state.busy):
                 await self._send(worker, assignment, recall)
-            elif supervision.has_declined(assignment, task):
+            elif (
+                supervision.has_declined(assignment, task)
+                and session.owner
+                and session.owner.is_alive
+            ):
                 await board_changes.note_declined(daemon, worker, task.id)
         del self._table[assignment.key]
 

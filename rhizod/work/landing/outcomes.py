@@ -10,7 +10,7 @@ from rhizod.base.rpc.errors import Refused, is_transient
 from rhizod.base.rpc.registry import Model
 from rhizod.bus.leases import transactions
 from rhizod.bus.leases.transactions import Transaction
-from rhizod.bus.mail import mailbox
+from rhizod.bus.mail import mailbox, withdrawal
 from rhizod.bus.mail.message import SYSTEM, derive_id
 from rhizod.core.agents import roster
 from rhizod.core.agents.roster import Agent
@@ -52,6 +52,14 @@ def follow_rename(daemon: Daemon, old: Agent, new: Agent) -> None:
             landings.update(landing.id, agent=new.name)
         if landing.reviewer == old.name:
             landings.update(landing.id, reviewer=new.name)
+
+
+async def withdraw_merge_notices(daemon: Daemon, reader: Agent) -> None:
+    """Withdraw an agent's unread news of landed work, which piles up while it is idle."""
+    ids = {message_id(each) for each in daemon.service(Landings).all() if each.state == "landed"}
+    unread = await mailbox.list_messages(reader, ["inbox"])
+    notices = (each for each in unread if each.message and each.message.type != "landing")
+    await withdrawal.withdraw(reader, [each.id for each in notices if each.id in ids])
 
 
 def message_id(landing: StoredLanding) -> str:

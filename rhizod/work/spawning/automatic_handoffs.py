@@ -12,6 +12,7 @@ from rhizod.core.agents.roster import Agent
 from rhizod.core.config.team import Engine
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
+from rhizod.harness.activity.redaction import redact
 from rhizod.harness.sessions.live import Sessions
 from rhizod.work.spawning import failed_starts, member_state
 from rhizod.work.spawning.environment import Environments
@@ -57,10 +58,7 @@ async def start_afresh(daemon: Daemon, agent: Agent) -> None:
     spawns = daemon.service(Spawns)
     record, session = spawns.find(agent), daemon.service(Sessions).of(agent)
     assert session and session.state.limit
-    series = member_state.series_with(
-        record.overflows, record.running_since, session.state.limit.since
-    )
-    overflows = [*series[:-1], time.time()]
+    overflows = [*member_state.overflows_before(record, session.state.limit), time.time()]
     spawns.update(agent, overflows=overflows, request_id="")
     what = "started afresh from a brief, since its context was full"
     await _hand_off_and_report(daemon, agent, record.engine, what)
@@ -83,7 +81,7 @@ async def _hand_off_and_report(daemon: Daemon, agent: Agent, engine: Engine, wha
         command = f"rhizoctl handoff {agent.name} --to {engine.harness}"
         problem = f"It was to be {what}. {refusal.message}\n{refusal.hint}"
         problem += f" To try again: `{command}`."
-        daemon.service(Spawns).update(agent, problem=problem, problem_since=time.time())
+        daemon.service(Spawns).update(agent, problem=redact(problem), problem_since=time.time())
         attention.changed(agent.project)
     else:
         subject = f"{agent.name} was {what}"

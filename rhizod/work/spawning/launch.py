@@ -201,9 +201,9 @@ class WindowController:
         self.awaited_session.expect(installed.harness)
         self._send_instructions(start, launch, env, umask)
         session, mode = await self._await_session(installed, start, launch, timeout or TIMEOUT)
-        self._daemon.service(Spawns).update(
-            self._agent, should_run=True, running_since=time.time(), outage=None
-        )
+        if record.outage or not record.should_run:
+            running = {"should_run": True, "running_since": time.time(), "outage": None}
+            self._daemon.service(Spawns).update(self._agent, **running)
         tags = sorted({self._agent.project.name, *record.tags})
         await self._daemon.service(Presence).edit(self._agent, lambda card: {"tags": tags})
         lease = await board.lease_of(self._agent)

@@ -17,7 +17,9 @@ LONGEST_PAUSE = 30 * 60
 LONGEST_SERIES = 100
 LONG_LIMIT = 5 * 60
 
-Step = Literal["finish_start", "note_outage", "restart", "start_afresh", "fall_back"]
+Step = Literal[
+    "finish_start", "note_outage", "restart", "end_leftovers", "start_afresh", "fall_back"
+]
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Observed:
     limit: Limit | None = None
     """What keeps its session from working, unless the agent is paused."""
     is_busy: bool = False
+    was_halted: bool = False
+    """Rhizo has stopped its turn. Its background commands could run on, and begin another."""
 
 
 def next_step(record: Spawned, observed: Observed, now: float) -> Step | float:
@@ -40,6 +44,8 @@ def next_step(record: Spawned, observed: Observed, now: float) -> Step | float:
         return "finish_start"
     if record.is_restarting:
         return "note_outage"
+    if observed.has_harness and observed.was_halted and observed.has_environment:
+        return math.inf if observed.is_busy else "end_leftovers"
     if observed.has_harness:
         return _step_at_limit(record, observed, now)
     if not record.should_run:
@@ -58,15 +64,21 @@ def _step_at_limit(record: Spawned, observed: Observed, now: float) -> Step | fl
         return seconds_until_long_limit(limit, now) or "fall_back"
     if observed.is_busy:
         return math.inf
-    earlier = series_with(record.overflows, record.running_since, limit.since)[:-1]
+    earlier = overflows_before(record, limit)
     waits_from = max([limit.since, *earlier])
     return max(waits_from + pause_after(len(earlier)) - now, 0) or "start_afresh"
 
 
-def series_with(series: list[float], running_since: float, failed_at: float) -> list[float]:
-    """Return the times of the quick failures in a row that end with one more."""
-    is_quick = failed_at < running_since + QUICK
-    return [*series[: LONGEST_SERIES - 1], failed_at] if is_quick else [failed_at]
+def overflows_before(record: Spawned, limit: Limit) -> list[float]:
+    """Return the fresh starts that led up to this overflow, or have failed to end it."""
+    is_quick = any(limit.since < each + QUICK for each in record.overflows[-1:])
+    return record.overflows[-LONGEST_SERIES:] if is_quick else []
+
+
+def crashes_with(record: Spawned, now: float) -> list[float]:
+    """Return the times of the quick crashes in a row that end with one now."""
+    is_quick = record.outage or now < record.running_since + QUICK
+    return [*record.crashes[: LONGEST_SERIES - 1], now] if is_quick else [now]
 
 
 def pause_after(failures: int) -> float:

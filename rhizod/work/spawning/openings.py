@@ -14,6 +14,8 @@ from rhizod.work.spawning import prompts
 from rhizod.work.spawning.installed_harness import InstalledHarness
 from rhizod.work.spawning.records import Spawned, Spawns
 from rhizod.work.tasks import board, completion, preparation
+from rhizod.work.tasks.board import FoundTask
+from rhizod.work.tasks.readiness import Situation, Worker
 from rhizod.work.tasks.records import LossReason, StoredTask
 
 INTERRUPTED = (
@@ -38,7 +40,7 @@ async def with_task(
     claimed = await board_changes.assign(daemon, agent, window.launcher, checkout, task_id)
     found = await board.fetch(daemon, agent.project, task_id, with_spec=True)
     assert claimed.lease
-    daemon.service(Assignments).note_told(agent, found.task, claimed.lease)
+    await daemon.service(Assignments).note_told(agent, found.task, claimed.lease)
     await preparation.prepare(daemon, agent, found.task, checkout)
     lands = completion.lands(daemon, agent.project, checkout)
     resume = await conversation_for(daemon, agent, record, installed, found.task)
@@ -52,11 +54,11 @@ async def after_outage(
     """Go on with the task that the agent lost, or else with the turn that it was in."""
     found = await board.read(daemon, agent.project, record.last_task) if record.last_task else None
     may_work = agent not in daemon.service(Pauses)
-    if may_work and found and not found.blockers and _was_lost_by(agent, found.task):
+    if may_work and found and _may_go_on_with(agent, record, found):
         opening = await with_task(daemon, agent, record, installed, found.task.id)
         return Opening(f"{INTERRUPTED}\n\n{opening.prompt}", opening.resume)
     resume = await installed.conversation_of(daemon, agent)
-    goes_on = may_work and resume and record.ended_in_turn and not (found and found.task.is_open)
+    goes_on = may_work and resume and record.ended_in_turn
     return Opening(INTERRUPTED if goes_on else "", resume)
 
 
@@ -70,7 +72,10 @@ async def conversation_for(
     return await installed.resumable(daemon, key) if key else None
 
 
-def _was_lost_by(agent: Agent, task: StoredTask) -> bool:
-    release = task.last_release
-    is_waiting = task.is_open and not task.is_under_way and task.worker == agent.name
-    return bool(is_waiting and release and release.reason in get_args(LossReason))
+def _may_go_on_with(agent: Agent, record: Spawned, found: FoundTask) -> bool:
+    """Whether the agent lost the task in an outage, and dispatch could give it back."""
+    task, project = found.task, agent.project
+    was_lost = task.last_release and task.last_release.reason in get_args(LossReason)
+    worker = Worker(name=agent.name, tags=[project.name, *record.tags], is_spawned=True)
+    situation = Situation(task, found.blockers, project.settings.max_attempts)
+    return bool(was_lost) and task.worker == agent.name and situation.may_go_to(worker)

@@ -12,7 +12,7 @@ from rhizod.harness.activity.redaction import redact
 from rhizod.harness.sessions.events import Event
 from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.session import Session, observes
-from rhizod.work.dispatch import assignments, board_changes
+from rhizod.work.dispatch import board_changes
 from rhizod.work.spawning import member_state, openings, window_commands
 from rhizod.work.spawning.environment import Environments
 from rhizod.work.spawning.installed_harness import InstalledHarness
@@ -39,26 +39,29 @@ async def note(daemon: Daemon, agent: Agent, failure: str = "") -> None:
     if not record.is_running:
         await window_commands.close(record.window)
     if _has_moved_elsewhere(daemon, agent, record):
-        return await _give_up(daemon, agent)
+        await _give_up(daemon, agent)
+        return
     reason: LossReason = "rebooted"
     crashes = record.crashes
     if await daemon.service(Environments).of(record.window):
-        crashes = member_state.series_with(crashes, now if failure else record.running_since, now)
+        crashes = member_state.crashes_with(record, now)
         reason = "crashing" if len(crashes) >= CRASHES_BEFORE_ITEM else "crashed"
     if record.is_running:
         async with control_window(daemon, agent) as controller:
             await controller.end_programs()
     task_id = lease.name if (lease := await board.lease_of(agent)) else record.last_task
-    if task_id and await board.read(daemon, agent.project, task_id):
-        await board_changes.report_loss(daemon, agent, task_id, reason)
+    found = await board.read(daemon, agent.project, task_id) if task_id else None
+    if found:
+        await board_changes.report_loss(daemon, agent, found.task.id, reason)
     if session := daemon.service(Sessions).of(agent):
         await daemon.service(Sessions).end(session)
+    if found and found.task.is_open and found.task.worker == agent.name:
+        spawns.update(agent, ended_in_turn=False)  # that turn goes on only with its task
     outage = Outage(reason=reason, since=now)
     spawns.update(
         agent, outage=outage, crashes=crashes, last_screen=redact(screen), is_restarting=False
     )
     attention.changed(agent.project)
-    return agent.project.ring(assignments.TOPIC)  # its task may no longer be reserved
 
 
 async def note_failed_start(daemon: Daemon, agent: Agent, error: RhizoError) -> None:
@@ -69,7 +72,8 @@ async def note_failed_start(daemon: Daemon, agent: Agent, error: RhizoError) -> 
 async def restart(daemon: Daemon, agent: Agent) -> None:
     """Start an agent again after an outage, with its task and conversation. Hold its lock."""
     if (entry := await roster.entry_of(agent)) and entry.alive:
-        return await _give_up(daemon, agent)
+        await _give_up(daemon, agent)
+        return
     record = daemon.service(Spawns).update(agent, is_restarting=True)
     env = await daemon.service(Environments).of(record.window)
     assert env
@@ -84,7 +88,6 @@ async def restart(daemon: Daemon, agent: Agent) -> None:
             await controller.restart(installed, opening.prompt, opening.resume)
     except RhizoError as error:
         await note_failed_start(daemon, agent, error)
-    return agent.project.ring(assignments.TOPIC)
 
 
 async def _last_screen(daemon: Daemon, record: Spawned) -> str:

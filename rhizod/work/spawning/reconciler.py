@@ -12,7 +12,13 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.session import Session, on_change
-from rhizod.work.spawning import automatic_handoffs, member_state, outages, window_commands
+from rhizod.work.spawning import (
+    automatic_handoffs,
+    conversations,
+    member_state,
+    outages,
+    window_commands,
+)
 from rhizod.work.spawning.environment import Environments
 from rhizod.work.spawning.member_state import Observed, Step
 from rhizod.work.spawning.records import TOPIC, Spawns
@@ -23,6 +29,7 @@ ACTIONS: dict[Step, Callable[[Daemon, Agent], Awaitable[None]]] = {
     "finish_start": automatic_handoffs.finish_interrupted,
     "note_outage": outages.note,
     "restart": outages.restart,
+    "end_leftovers": conversations.end_leftovers,
     "start_afresh": automatic_handoffs.start_afresh,
     "fall_back": automatic_handoffs.fall_back,
 }
@@ -59,6 +66,7 @@ async def _next_step(daemon: Daemon, agent: Agent) -> Step | float:
         has_environment=bool(env),
         limit=session.state.limit if session and not session.state.paused else None,
         is_busy=bool(session and session.state.busy),
+        was_halted=bool(session and session.state.stop_reason),
     )
     return member_state.next_step(record, observed, time.time())
 
@@ -69,13 +77,13 @@ async def _carry_out(daemon: Daemon, agent: Agent, step: Step) -> None:
         before = spawns.get(agent)
         if await _next_step(daemon, agent) == step:
             await ACTIONS[step](daemon, agent)
-    if spawns.get(agent) != before:
-        agent.project.ring(TOPIC)
+    if before and spawns.get(agent) != before:
+        spawns.ring(before)
 
 
 @on_change
-def ring_on_limit(session: Session) -> None:
-    if session.state.limit:
+def ring_if_held_up(session: Session) -> None:
+    if session.state.limit or session.state.stop_reason:
         session.agent.project.ring(TOPIC)
 
 

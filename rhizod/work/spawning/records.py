@@ -17,6 +17,7 @@ from rhizod.core.daemon.projects import Projects
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.harness.sessions.interface import HARNESSES
+from rhizod.work.dispatch import assignments
 from rhizod.work.tasks.records import LossReason, StoredTask
 from rhizod.work.workspace.worktrees import Worktree
 
@@ -74,6 +75,7 @@ class Spawned(Model):
     """True from a start until `stop`, or until the person quits the harness."""
     window: Window | None = None
     running_since: float = 0
+    """When it was spawned, or last came back from an outage."""
     request_id: str = ""
     started: Started | None = None
     """The result of request `request_id`. Unset while the agent is starting."""
@@ -95,7 +97,7 @@ class Spawned(Model):
     conversations: dict[str, str] = {}
     """The key of the session that last worked on each of its recent tasks, the latest last."""
     ended_in_turn: bool = False
-    """Its last session ended in the middle of a turn."""
+    """Its last session ended in the middle of a turn that was for no task."""
     outage: Outage | None = None
     crashes: list[float] = []
     """When it crashed, for the latest series of quick crashes."""
@@ -176,16 +178,17 @@ class Spawns:
         self.update(agent, conversations=dict(latest))
 
     def ring(self, record: Spawned) -> None:
-        """Have the reconciler look at the record's project."""
+        """Have the reconciler look at the record's project, and dispatch, which it may hold up."""
         if project := self._daemon.service(Projects).served.get(record.project_key):
             project.ring(TOPIC)
+            project.ring(assignments.TOPIC)
 
     def key_of_launcher(self, process: Process | None) -> str | None:
         records = self.table.items()
         return next((key for key, r in records if r.window and r.window.launcher == process), None)
 
     def follow_rename(self, old: Agent, new: Agent) -> None:
-        if (record := self.get(old)) and record.is_running:
+        if (record := self.get(old)) and (record.is_running or record.should_run):
             self.table[new.key] = record.model_copy(update={"name": new.name})
             del self.table[old.key]
 

@@ -133,6 +133,7 @@ class _SpawnAttempt:
         await sandboxed_start.require_possible(daemon, runnable, record)
         if params.task:
             await claims.require_claimable(daemon, agent, params.task)
+        self._require_free_folder(record)
         self._require_capacity()
         self._spawns.table[agent.key], is_unused = record, True
         try:
@@ -188,9 +189,6 @@ class _SpawnAttempt:
         else:
             hint = "Run it in one, or give --here to start the agent in this folder."
             raise Refused("no_repository", "A worktree needs a git repository.", hint)
-        if is_own and (others := [r for r in self._spawns.running() if r.folder == folder]):
-            message = f"'{others[0].name}' works in {folder}."
-            raise Refused("worktree_taken", message, "Choose another name.")
         return Spawned(
             project_key=project.key,
             name=self._agent.name,
@@ -247,6 +245,14 @@ class _SpawnAttempt:
         if bases and not member.mode and bases[0]["mode"] == UNATTENDED:
             member.mode = UNATTENDED  # which every harness shares, and none may silently lose
         return member
+
+    def _require_free_folder(self, record: Spawned) -> None:
+        """Raise if another agent has the worktree, as one that was renamed does."""
+        for key, other in self._spawns.table.items() if record.has_own_worktree else ():
+            is_there = other.is_running or other.should_run or not other.started
+            if is_there and other.folder == record.folder and key != self._agent.key:
+                message = f"'{other.name}' works in {record.folder}."
+                raise Refused("worktree_taken", message, "Choose another name.")
 
     def _require_capacity(self) -> None:
         """Raise if `max_spawned` agents are already running or starting.

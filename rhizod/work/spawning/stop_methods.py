@@ -87,6 +87,7 @@ async def stop(daemon: Daemon, agent: Agent) -> None:
     else:
         # A harness that crashed may have left programs running.
         await window_commands.close(record.window)
+        spawns.ring(record)
 
 
 class AttachParams(Params):

@@ -153,6 +153,7 @@ async def next_order(caller: Caller, params: NextOrderParams) -> LauncherInstruc
     is_ended_by_rhizo = window_id in channels.by_window or record.handing_to or record.is_restarting
     if params.ended in QUIT_CODES and not (is_ended_by_rhizo or record.outage):
         spawns.table[key] = record.model_copy(update={"should_run": False})
+        spawns.ring(record)
     while key := spawns.key_of_launcher(launcher):
         record = spawns.table[key]
         if channel := channels.by_window.get(window_id):

@@ -88,8 +88,8 @@ class WorktreePreparation:
         async with self.daemon.service(Presence).lock(f"worktrees {self.checkout.key}"):
             try:
                 work = await self._earlier_work()
-                is_next_task = self._is_ours and not (former and former.task == self.task.id)
-                if is_next_task and (branch := await self._switch_branch(former, work)):
+                is_switch = self._is_ours and not self._has_latest_work(former, work)
+                if is_switch and (branch := await self._switch_branch(former, work)):
                     made = former.branches if former else {}
                     use.branches = await self._delete_finished(made, branch)
                 if advice := await move_to_trunk(worktree):
@@ -109,6 +109,11 @@ class WorktreePreparation:
             and self.worktree.record.owner == "agent"
             and (is_on_our_branch or bool(self._use_of(self.worktree.folder)))
         )
+
+    def _has_latest_work(self, former: WorktreeUse | None, work: _EarlierWork | None) -> bool:
+        """Whether the task was last begun in this worktree, and has gone on in no other since."""
+        is_elsewhere = work and not (work.worktree and work.worktree.folder == self.worktree.folder)
+        return bool(former and former.task == self.task.id and not is_elsewhere)
 
     async def _begins_empty(self) -> bool:
         """Whether Rhizo dispatched the task to somebody's own worktree with no work in it."""

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from rhizod.core.config.team import Engine
 from rhizod.harness.sessions.obstacles import Limit
 from rhizod.work.spawning import member_state
-from rhizod.work.spawning.member_state import Observed, keeps_crashing, next_step, series_with
+from rhizod.work.spawning.member_state import Observed, crashes_with, keeps_crashing, next_step
 from rhizod.work.spawning.records import Outage, Spawned, Started
 
 STARTED = Started.model_construct()
@@ -48,8 +48,11 @@ def at_limit(cause, *, until=None, is_busy=False):
         (member(), at_limit("api_error", until=9000), 2000, math.inf),
         (member(), at_limit("overflow", is_busy=True), 1000, math.inf),
         (member(), at_limit("overflow"), 1000, "start_afresh"),
-        (member(running_since=990, overflows=[900, 980]), at_limit("overflow"), 1000, 4),
-        (member(running_since=100, overflows=[50, 90]), at_limit("overflow"), 1000, "start_afresh"),
+        (member(overflows=[900, 980]), at_limit("overflow"), 1000, 4),
+        (member(overflows=[50, 90]), at_limit("overflow"), 1000, "start_afresh"),
+        (member(overflows=[5000, 5001]), at_limit("overflow"), 5001, 4),  # both have failed
+        (member(), Observed(True, was_halted=True, is_busy=True), 1000, math.inf),
+        (member(), Observed(True, was_halted=True), 1000, "end_leftovers"),
     ],
 )
 def test_the_next_step(record, observed, now, expected):
@@ -66,7 +69,7 @@ def test_pauses_grow_and_an_item_shows_while_crashes_are_quick(lifetimes):
         is_quick = lifetime < member_state.QUICK
         assert keeps_crashing(record, now) == (is_quick and in_a_row >= 3)
         in_a_row = in_a_row + 1 if is_quick else 1
-        record.crashes = series_with(record.crashes, record.running_since, now)
+        record.crashes = crashes_with(record, now)
         record.outage = Outage(reason="crashed", since=now)
         assert keeps_crashing(record, now) == (in_a_row >= 3)
         pause = next_step(record, ENDED, now)

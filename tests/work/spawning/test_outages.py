@@ -1,5 +1,7 @@
 """A member should be running from `spawn` until `stop`."""
 
+import pytest
+
 from tests.harness.activity.support import SECRET
 from tests.support.attention import await_item, await_nothing, needs
 from tests.support.host import kill, until
@@ -103,3 +105,23 @@ def test_a_context_that_overflows_starts_afresh_from_a_brief(crew, own):
     assert new["id"] != old["id"] and new["harness"] == "pi"
     assert "Add the orders table" in new["prompt"] and "?? draft" in new["prompt"]
     assert own.call("task.get", id="orders")["lease"]["fencing_token"] == token
+
+
+@pytest.mark.parametrize("change", ["cancel orders", "edit orders --target web"])
+def test_it_does_not_go_on_with_a_task_that_is_no_longer_its_own(crew, own, change):
+    at_work(crew, own)
+    reboot(own)
+    own("now")
+    await_item(own, "stalled", "since a reboot")
+    own("task", *change.split())
+    assert own("spawn", "api", "--json").json["task"] is None
+    assert crew.starts[-1]["prompt"] == ""
+
+
+def test_a_renamed_member_gets_no_twin_in_its_worktree(crew, own):
+    crew.spawn("api", prompt="Go")
+    own("rename", "api", "backend")
+    reboot(own)
+    assert "'backend' works in" in own("spawn", "--team", code=1).err
+    names = [each["env"]["RHIZO_AGENT_NAME"] for each in crew.starts[1:]]
+    assert sorted(names) == ["backend", "web"]

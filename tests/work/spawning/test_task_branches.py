@@ -72,3 +72,16 @@ def test_with_context_keep_tasks_share_a_branch(crew):
     ann, shell = spawned(crew, prompt="Wait", context="keep")
     begin(shell, "one")
     assert ann.git("branch", "--show-current") == "rhizo/ann"
+
+
+def test_a_task_that_returns_from_another_agent_brings_that_work(crew):
+    ann, anns = spawned(crew, prompt="Wait")
+    bob, bobs = spawned(crew, "bob", prompt="Wait")
+    begin(anns, "shared")
+    ann.commit({"one": ""})
+    anns.call("task.yield", id="shared")
+    bobs.call("task.claim", id="shared")
+    head = bob.commit({"two": ""})
+    bobs.call("task.yield", id="shared")
+    anns.call("task.claim", id="shared")
+    assert ann.head == head and (ann.path / "one").exists()
