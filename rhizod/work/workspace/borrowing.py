@@ -65,10 +65,13 @@ class Borrowing:
         settings = await self._changed_settings(base, tip) if base else []
         if settings and old:
             return settings
-        if old not in ("", base) and not await git.contains(tip, old):
+        last = trio.Path(self._private.meta, "trunk")
+        last_shown = await last.read_text() if await last.exists() else ""
+        if old not in ("", base, last_shown) and not await git.contains(tip, old):
             await self.keep_if_alone(branch, old)
         shown = base if settings else tip
         await git.text("update-ref", "--no-deref", "-m", "rhizo: follow", ref, shown)
+        await last.write_text(shown)
         if not old and branch == self._team.branch:
             await self._reserve(branch)
         own, original = map(self._team.git, (self._private.worktree, self._team.checkout))
@@ -84,12 +87,17 @@ class Borrowing:
         add = ("worktree", "add", "--quiet", "--no-checkout", "--lock", "--", str(folder), branch)
         await self.git.run(*NO_HOOKS, *add)
 
-    async def keep_if_alone(self, branch: str, commit: str) -> None:
-        """Before a branch is reset, make another for the agent's commits that only it has."""
+    async def keep_if_alone(self, branch: str, commit: str) -> str | None:
+        """Before a branch is reset, make and return another for any commits that only it has.
+
+        That the person's repository has them is not enough, since it may have no ref to them.
+        """
         having = await self.git.text(*_REFS, f"--contains={commit}", "refs/heads")
-        if having != f"refs/heads/{branch} {commit}" or await self._person.commit(commit):
-            return
-        await self.git.text(*NO_HOOKS, "update-ref", f"refs/heads/kept-{commit[:12]}", commit)
+        if having != f"refs/heads/{branch} {commit}":
+            return None
+        kept = f"kept-{commit[:12]}"
+        await self.git.text(*NO_HOOKS, "update-ref", f"refs/heads/{kept}", commit)
+        return kept
 
     async def show_tags(self, branch: str, tip: str) -> None:
         """Copy the trunk's tags, which `git describe` needs, and the remotes' copies of it."""

@@ -107,10 +107,10 @@ class Exports:
 
 
 async def _export_submodules(original: Git, worktree: Git, commits: Collection[str]) -> None:
-    """Give the person's clones of submodules the commits that `commits` name and they lack."""
+    """Give the person's clones of submodules the commits that `commits` name and no ref keeps."""
     async for path, clone, inner in submodules.clones(original, worktree):
         named = {await original.entry(commit, path) for commit in commits}
-        if not (new := [each for each in named if each and not await clone.commit(each)]):
+        if not (new := [each for each in named if each and not await _keeps(clone, each)]):
             continue
         with suppress(Refused):  # a commit that nobody has is refused when it is to land
             await clone.fetch(inner, new)
@@ -118,3 +118,9 @@ async def _export_submodules(original: Git, worktree: Git, commits: Collection[s
             for commit in new:
                 await clone.text(*NO_HOOKS, "update-ref", f"{IN_SUBMODULES}{commit}", commit)
             await _export_submodules(clone, inner, new)
+
+
+async def _keeps(git: Git, commit: str) -> bool:
+    """Whether a ref reaches a commit, so that `git gc` leaves it."""
+    ran = await git.run("for-each-ref", "--count=1", f"--contains={commit}")
+    return ran.ok and bool(ran.stdout)

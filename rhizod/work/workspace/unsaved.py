@@ -7,7 +7,7 @@ import trio
 
 from rhizod.base.git import Git, listed
 from rhizod.base.repository import Repository
-from rhizod.work.workspace import files, submodules
+from rhizod.work.workspace import borrowing, files, submodules
 from rhizod.work.workspace.included import IncludedFiles
 from rhizod.work.workspace.records import Preparation
 from rhizod.work.workspace.trunk import Trunk
@@ -36,7 +36,9 @@ async def in_private_repository(git: Git, person: Git) -> str | None:
     """Say what only the private repository `git` holds, as a clause that begins with "it"."""
     if await git.commit("refs/stash"):
         return "it has a `git stash`"
-    known = (await person.text("rev-list", "--no-walk", "--all")).split()
+    # Rhizo's other refs, such as a landing's, are deleted in time.
+    lasting = ("--exclude=refs/rhizo/*", "--all", f"--glob={borrowing.PREFIX}*")
+    known = (await person.text("rev-list", "--no-walk", *lasting)).split()
     if commit := await _commit_beyond(git, known):
         names = await git.text("for-each-ref", "--format=%(refname:short)", f"--contains={commit}")
         return f"it has commits that your repository lacks, on {listed(names.split() or ['HEAD'])}"

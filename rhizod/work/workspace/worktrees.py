@@ -59,6 +59,7 @@ class Worktree:
         self.daemon, self.transcript = daemon, Transcript()
         self._records = daemon.service(WorktreeRecords)
         self._scratch = self._records.scratch_of(record)
+        self._move_warnings: list[str] = []
 
     @classmethod
     async def at(
@@ -135,7 +136,8 @@ class Worktree:
         try:
             async with children.exclusive(self._scratch / "lock") as lock:
                 state = await Preparation.load(self._scratch)
-                warnings = await self._recover_edits(state)
+                warnings, self._move_warnings = self._move_warnings, []
+                warnings += await self._recover_edits(state)
                 warnings += await self._update_submodules(old := state.moved_from)
                 warnings += await self._copy_and_set_up(state, lock)
                 if not old:
@@ -355,8 +357,13 @@ class Worktree:
             await borrowing.pin(tip := await self.trunk.start())
             if commit != tip:
                 await borrowing.copy([commit])
-            if is_new and (old := await git.tip(branch)) and not await git.contains(commit, old):
-                await borrowing.keep_if_alone(branch, old)
+            old = await git.tip(branch) if is_new else None
+            is_reset = old and not await git.contains(commit, old)
+            if old and is_reset and (kept := await borrowing.keep_if_alone(branch, old)):
+                self._move_warnings.append(
+                    f"{branch} was changed elsewhere, and lacks commits that were made on it here. "
+                    f"Run `git merge {kept}` to bring them back."
+                )
             await branches.switch(git, branch, commit, changed)
             if is_new:
                 exports.give(branch)

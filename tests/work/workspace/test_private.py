@@ -16,7 +16,7 @@ from tests.work.landing.support import FILE_PROTOCOL, Checkout, add_hook, add_su
 pytestmark = pytest.mark.slow
 
 LFS = "git lfs install --local; git lfs track '*.bin'; echo 1 > 1.bin; git add -A; git commit -m L"
-SETTINGS = ".claude/settings.json"
+SETTINGS = ".codex/config.toml"
 
 
 @pytest.mark.parametrize("kind", ["files", "reftable"])
@@ -99,7 +99,9 @@ async def test_a_conversion_loses_nothing_even_if_cut_short(person, monkeypatch,
     )
     assert shown.split() == ["stashed", "c", "rhizo/ann"]
 
+    person.sh(f"git -C lib fetch -q {ann.folder}/lib HEAD")  # which leaves no ref to them
     await ann.export()
+    person.sh("git -C lib gc -q --prune=now")
     assert person.sh("git -C lib log -1 --format=%s $(git rev-parse rhizo/ann:lib)") == "Own"
     library.git("commit", "--allow-empty", "-m", "Two")
     person.sh("git -C lib pull -q; git commit -qam Bump")
@@ -161,6 +163,29 @@ async def test_only_its_own_branch_is_exported_and_never_over_the_persons_commit
     await ann.export()
     assert person.git("log", "--format=%s", "rhizo/ann").split()[:2] == ["Change", "Amended"]
     assert person.git("rev-parse", "rhizo/ann") == added
+
+
+async def test_a_branch_that_comes_back_with_the_persons_commit_keeps_the_agents(person):
+    person.init()
+    ann = await person.private()
+    await ann.move(person.head, "rhizo/ann-t1")
+    person.git("checkout", "-q", "rhizo/ann-t1")
+    added = person.commit({"review": "x"})
+    person.git("checkout", "-q", "main")
+    own = await person.confined(ann, "echo ann > a; git commit -qam Ann; git rev-parse HEAD")
+    await ann.move(person.head, "rhizo/ann-t2")
+    await ann.move(added, "rhizo/ann-t1")
+    assert f"git merge kept-{own[:12]}" in (await ann.prepare())[0]
+    person.git("merge", "rhizo/ann-t1")
+    person.git("update-ref", "refs/rhizo/of-a-landing", own)
+    assert f"on kept-{own[:12]}" in await ann.unsaved_work()
+
+    # What the person takes off the trunk is no work of the agent's.
+    person.commit({"undone": "x"})
+    await ann.share_trunk()
+    person.git("reset", "--hard", added)
+    await ann.share_trunk()
+    assert await person.confined(ann, "git branch --list 'kept-*'") == f"kept-{own[:12]}"
 
 
 async def test_work_moves_between_worktrees_and_outlasts_the_persons_gc(person):
