@@ -30,10 +30,13 @@ class Platform(ABC):
 
     system_config: Path
     service_manager: Literal["systemd", "launchd"]
+    sandbox: Literal["bubblewrap", "sandbox-exec"]
     install_server: str
     """The command that installs Redis or Valkey."""
     clock_through_sleep: int
     """The id of a clock that nobody can set, and that runs on while the machine sleeps."""
+    clock_of_process_starts: int
+    """The id of the clock by which the kernel dates the start of a process."""
     tailscale_folders: tuple[str, ...] = ()
     """Where the `tailscale` command may be, besides PATH."""
     tailscale_variables: dict[str, str] = {}
@@ -75,8 +78,9 @@ class Platform(ABC):
 class Linux(Platform):
     system_config = Path("/etc/rhizo/config.toml")
     service_manager = "systemd"
+    sandbox = "bubblewrap"
     install_server = "sudo apt install redis-server"
-    clock_through_sleep = 7  # CLOCK_BOOTTIME
+    clock_through_sleep = clock_of_process_starts = 7  # CLOCK_BOOTTIME
     unenforced_limit = 10  # RLIMIT_LOCKS
 
     _SYS_PIDFD_OPEN = 434
@@ -114,8 +118,10 @@ class Linux(Platform):
 class MacOS(Platform):
     system_config = Path("/Library/Application Support/rhizo/config.toml")
     service_manager = "launchd"
+    sandbox = "sandbox-exec"
     install_server = "brew install valkey"
     clock_through_sleep = time.CLOCK_MONOTONIC_RAW  # mach_continuous_time
+    clock_of_process_starts = time.CLOCK_REALTIME
     tailscale_folders = ("/Applications/Tailscale.app/Contents/MacOS",)
     # The app and its command are one program, which without a terminal would open its window.
     tailscale_variables = {"TAILSCALE_BE_CLI": "1"}

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import trio
 
+from rhizoctl.common import platforms
 from rhizod.base import _close_sockets, children, seatbelt
 from rhizod.base.conda import Fetcher
 from rhizod.base.rpc.errors import Refused
@@ -70,7 +71,7 @@ async def wrapper(confinement: Confinement, env: Mapping[str, str]) -> list[str]
     command that is not found exits with 127.
     """
     variables = ["/usr/bin/env", *(f"{k}={v}" for k, v in confinement.variables.items())]
-    if sys.platform == "darwin":
+    if platforms.current.sandbox == "sandbox-exec":
         rules = (confinement.writable, confinement.read_only, confinement.network)
         return [*seatbelt.command(*rules), *variables]
     bwrap = await program("bwrap", confinement, env)
@@ -105,7 +106,7 @@ async def write_limiter(confinement: Confinement, env: Mapping[str, str]) -> lis
 
 def shortfalls(confinement: Confinement) -> list[str]:
     """Return a sentence for each part of a confinement that `wrapper` cannot keep to here."""
-    if sys.platform == "darwin":
+    if platforms.current.sandbox == "sandbox-exec":
         return seatbelt.shortfalls(confinement.network)
     found, landlock = [], _close_sockets.landlock_version()
     if landlock < _close_sockets.DENIES_PATHS:

@@ -1,7 +1,6 @@
 """Owner processes, known by pid and start time so that a reused pid is not mistaken for one."""
 
 import os
-import sys
 import time
 
 import psutil
@@ -45,9 +44,7 @@ class Process(Model):
     @property
     def age(self) -> float:
         """Seconds since the process started, or a tick less."""
-        if sys.platform == "linux":  # there the kernel counts from the boot
-            return time.clock_gettime(time.CLOCK_BOOTTIME) - self.started - TICK
-        return time.time() - self.started - TICK
+        return time.clock_gettime(platforms.current.clock_of_process_starts) - self.started - TICK
 
     @property
     def is_alive(self) -> bool:

@@ -2,13 +2,13 @@
 
 import json
 import re
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import trio
 
+from rhizoctl.common import platforms
 from rhizod.base import children, disk, sandbox
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.sandbox import Confinement
@@ -114,7 +114,7 @@ async def _confined(
     own = [libraries, *(start.site.folder(*each) / "opencode" for each in _OWN_FOLDERS.items())]
     for folder in own:
         await trio.Path(folder).mkdir(parents=True, exist_ok=True)
-    if sys.platform == "darwin":  # where a sandbox cannot start another
+    if platforms.current.sandbox == "sandbox-exec":  # where a sandbox cannot start another
         return Launch(arguments, variables, shortfalls=[*shortfalls, _EDITS_ONLY_CHECKED])
     limits = replace(confinement, writable=(*confinement.writable, *own))
     prefix = await sandbox.write_limiter(limits, start.env)

@@ -170,5 +170,5 @@ def test_the_third_failed_landing_stalls_the_task(rhizo):
         anas.commit({"a": attempt})
         landing = ana.call("land.submit", task="a")
         assert ana.call("land.wait", id=landing["id"])["state"] == "failed"
-    task_when(lead, "a", state="ORPHANED", stalled="it failed to land 3 times")
+    assert task_when(lead, "a", state="ORPHANED")["stalled"].startswith("it failed to land 3 times")
     until(lambda: "Stop working on it" in ana("PostToolBatch").text, "the recall")

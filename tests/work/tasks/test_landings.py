@@ -97,7 +97,7 @@ def test_a_reviewer_is_pointed_to_the_task(rhizo):
     shop = Shop(rhizo, land_review="rev")
     reviewer = shop.author("rev")
     in_review(shop, reviewer.client)
-    assert "diff comes with task 'a'" in reviewer.mail("review-request")["body"]
+    assert "task 'a', whose history comes with the diff" in reviewer.mail("review-request")["body"]
 
 
 def test_a_holders_lease_is_renewed_for_just_as_long_as_its_landing_takes(rhizo):

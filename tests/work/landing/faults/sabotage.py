@@ -51,9 +51,9 @@ FLAWS = [
     ),
     Flaw(
         "each_failure_and_hold_is_reported_once",
-        "rhizod/work/landing/outcomes.py",
-        '== "conflict"',
-        '== ""',
+        "rhizod/work/landing/setbacks.py",
+        'case "conflict"',
+        'case ""',
         ["conflict", "conflict"],
     ),
     Flaw(  # a report that is made again after a crash is a new message
