@@ -39,7 +39,7 @@ class Fetcher:
     is_allowed: bool
     announce: Callable[[str], None]
 
-    async def ensure(self, package: str) -> str | None:
+    async def ensure(self, package: str, versions: str = "") -> str | None:
         """Return None once the package is there, or a clause that says why it is not."""
         async with children.exclusive(self.folder / f"{package}.lock"):
             if (self.folder / package).exists():
@@ -47,5 +47,6 @@ class Fetcher:
             if not self.is_allowed:
                 return "fetch_server is off"
             self.announce(f"{package} is not on PATH: fetching it from conda-forge, this once.")
-            problem = await fetch(package, self.folder / package, self.announce)
+            wanted = f"{package} {versions}".strip()
+            problem = await fetch(wanted, self.folder / package, self.announce)
         return problem and f"fetching it failed: {problem}"

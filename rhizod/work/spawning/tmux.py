@@ -15,11 +15,11 @@ import trio
 
 from rhizoctl.common import platforms, process_markers
 from rhizod.base import children
-from rhizod.base.conda import fetch
 from rhizod.base.rpc.errors import Refused
 from rhizod.core.agents.process import Process
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.spawning.records import Spawns, Window
+from rhizod.work.workspace.confinement import fetcher_of
 
 SIZE = ("-x", "160", "-y", "50")
 TIMEOUT = 30
@@ -144,12 +144,8 @@ class Tmux:
                 return record.window.tmux
         if found := await trio.to_thread.run_sync(lambda: shutil.which("tmux", path=env["PATH"])):
             return Path(found)
-        if not self._fetched.exists():
-            if not self._daemon.settings().fetch_server:
-                raise Refused("no_tmux", "tmux is not on PATH, and fetch_server is off.", _HINT)
-            self._daemon.announce("tmux is not on PATH: fetching it from conda-forge, this once.")
-            if problem := await fetch("tmux >=3.2", self._fetched, self._daemon.announce):
-                raise Refused("no_tmux", f"tmux could not be fetched: {problem}", _HINT)
+        if problem := await fetcher_of(self._daemon).ensure("tmux", ">=3.2"):
+            raise Refused("no_tmux", f"tmux is not on PATH, and {problem}.", _HINT)
         return self._fetched / "bin" / "tmux"
 
 
