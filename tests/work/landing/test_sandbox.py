@@ -77,6 +77,7 @@ def test_the_hooks_of_a_merge_are_confined_and_its_commit_is_signed(rhizo):
     ann.land({"a": "ann\n"})
     files = {f"hooks/{name}": f"#!/bin/sh\ntouch {rhizo.folder}/left\n" for name in hooks}
     files["hooks/post-index-change"] = files["hooks/post-merge"]
+    files["hooks/pre-merge-commit"] += "! git rev-parse -q --verify MERGE_HEAD && "
     files["hooks/pre-merge-commit"] += "git write-tree && git hash-object -w check && sh check"
     files["hooks/prepare-commit-msg"] += 'echo "Source: $2" >> "$1"'
     files["hooks/commit-msg"] += 'git rev-parse MERGE_HEAD && sed -i "s/^Merge/Checked/" "$1"'
