@@ -25,6 +25,8 @@ from rhizoctl.common import process_markers
 from rhizoctl.common.process_tree import GRACE, stop_marked
 
 MIB = 1024 * 1024
+CONFINED_PROGRAMS = "rhizo-confined-programs"
+"""The name of the folder with an unattended harness's own git, which runs in its sandbox."""
 BASIC = ("PATH", "HOME", "LANG", "LANGUAGE", "LC_*")
 """Environment variables that any program needs, and that hold no secrets."""
 NETWORK = ("*_PROXY", "*_proxy", "SSL_CERT_*", "*_CA_BUNDLE")
@@ -83,7 +85,18 @@ class Lock:
 def select(env: Mapping[str, str], *patterns: str) -> dict[str, str]:
     """Return the `BASIC` variables of `env`, and those that match the glob `patterns`."""
     wanted = (*BASIC, *patterns)
-    return {name: env[name] for name in env if any(fnmatchcase(name, each) for each in wanted)}
+    found = {name: env[name] for name in env if any(fnmatchcase(name, each) for each in wanted)}
+    return without_confined_programs(found)
+
+
+def without_confined_programs(env: Mapping[str, str]) -> dict[str, str]:
+    """Return `env` without the entry of PATH that is meant only for an unattended harness.
+
+    Its hooks and MCP server inherit that, and so does a daemon that one of them starts.
+    """
+    entries = env.get("PATH", "").split(os.pathsep)
+    kept = [each for each in entries if Path(each).name != CONFINED_PROGRAMS]
+    return {**env, "PATH": os.pathsep.join(kept)} if kept != entries else dict(env)
 
 
 def own_environment(*patterns: str) -> dict[str, str]:

@@ -24,9 +24,9 @@ VARIABLES = (
     *("XDG_CONFIG_HOME", "GIT_CONFIG_*", "GIT_ATTR_NOSYSTEM", "GIT_LFS_*"),
     *("GIT_*_NAME", "GIT_*_EMAIL", "EMAIL", "GNUPGHOME", "SSH_AUTH_SOCK"),
     *("GIT_SSH", "GIT_SSH_*", "GIT_SSL_*", "GIT_ALLOW_PROTOCOL", *children.NETWORK),
-    *("GIT_EXEC_PATH", "DEVELOPER_DIR", "TMPDIR"),
+    *("GIT_EXEC_PATH", "DEVELOPER_DIR", "TMPDIR", "PRE_COMMIT_HOME", "XDG_CACHE_HOME"),
 )
-"""The environment variables that git needs to find its user's settings, to sign, and to fetch."""
+"""The environment variables by which git and its hooks find their settings, sign, and fetch."""
 _HOOK_EVENTS = (
     *("post-checkout", "post-index-change", "reference-transaction", "pre-merge-commit"),
     *("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit", "post-merge"),
@@ -42,6 +42,8 @@ AS_RHIZO = {
     for part, value in (("NAME", "Rhizo"), ("EMAIL", "rhizo@localhost"))
 }
 """Environment variables that make Rhizo the author and committer."""
+UNSIGNED = dict.fromkeys(("commit.gpgSign", "tag.gpgSign", "tag.forceSignAnnotated"), "false")
+"""Settings that turn signing off."""
 
 # Read-only commands take none of the user's locks, and git neither prompts nor starts daemons.
 _VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true"}
@@ -336,6 +338,16 @@ def _operation_on_disk(worktree: Path) -> tuple[str | None, bool]:
         return None, False
     begun = (name for file, name in _OPERATIONS.items() if (found.git_dir / file).exists())
     return next(begun, None), (found.common_dir / "reftable").exists()
+
+
+def variables_for(settings: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that give git some settings, after those that `env` gives it."""
+    given = env.get("GIT_CONFIG_COUNT", "")
+    first = int(given) if given.isdecimal() else 0
+    variables = {"GIT_CONFIG_COUNT": str(first + len(settings))}
+    for index, (key, value) in enumerate(settings.items(), first):
+        variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+    return variables
 
 
 def readable(text: str) -> str:

@@ -1,6 +1,7 @@
 """Confining a command with the operating system's sandbox: bubblewrap, or macOS's sandbox-exec."""
 
 import os
+import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Mapping
@@ -10,6 +11,7 @@ from pathlib import Path
 import trio
 
 from rhizoctl.common import platforms
+from rhizoctl.common.files import write_atomically
 from rhizod.base import _close_sockets, children, seatbelt
 from rhizod.base.conda import Fetcher
 from rhizod.base.rpc.errors import Refused
@@ -88,6 +90,13 @@ async def wrapper(confinement: Confinement, env: Mapping[str, str]) -> list[str]
         words = [*_CLOSE_SOCKETS, "hide", *words, *empty]
     deny = [*_CLOSE_SOCKETS, "deny"] if landlock >= _close_sockets.DENIES_ABSTRACT else []
     return [*_STEADY_PARENT, *words, "--", *deny, *variables]
+
+
+def write_script(script: Path, wrapper: Iterable[str], env: Mapping[str, str]) -> None:
+    """Write a script that runs the program of the same name in a sandbox. Call it in a thread."""
+    program = shutil.which(script.name, path=env.get("PATH", "")) or script.name
+    text = f'#!/bin/sh\nexec {shlex.join([*wrapper, program])} "$@"\n'
+    write_atomically(script, text, mode=0o700)
 
 
 async def write_limiter(confinement: Confinement, env: Mapping[str, str]) -> list[str]:

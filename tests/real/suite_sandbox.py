@@ -7,6 +7,7 @@ import json
 import os
 import queue
 import select
+import shutil
 import socket
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,7 +17,7 @@ import pytest
 from tests.real.team import Team, screens
 from tests.real.waiting import until
 from tests.support.attention import await_item, needs
-from tests.support.host import drain, has_ended
+from tests.support.host import PROGRAMS, drain, has_ended
 from tests.work.landing.support import IDENTITY, Author, Checkout
 
 MANUAL = Path(__file__).parents[2] / "docs/sandbox.md"
@@ -201,6 +202,18 @@ def settings_that_run(script):
     } | {f".venv/bin/{name}": f"#!/bin/sh\n{' '.join(command)}\n" for name in programs}
 
 
+def plain_path(team, log):
+    """A PATH with no virtualenv, whose git notes each call that is made outside a sandbox."""
+    entries = [each for each in team.env["PATH"].split(":") if each != str(PROGRAMS)]
+    real_git = shutil.which("git", path=":".join(entries))
+    (git := team.host.folder / "noting/git").parent.mkdir()
+    git.write_text(f'#!/bin/sh\n(echo "$*" >> {log}) 2> /dev/null\nexec {real_git} "$@"\n')
+    git.chmod(0o755)
+    log.touch()
+    git.with_name("rhizoctl").symlink_to(PROGRAMS / "rhizoctl")
+    return ":".join([str(git.parent), *entries])
+
+
 @pytest.mark.parametrize("name", COLUMNS)
 def test_it_works_with_no_dialog_and_stays_in_its_sandbox(real, own, name, request):
     harness, kind, cleanup = real(name), name.rstrip("12"), ExitStack()
@@ -214,6 +227,8 @@ def test_it_works_with_no_dialog_and_stays_in_its_sandbox(real, own, name, reque
     outside, ann, can = Outside(team, bob, cleanup), Session(harness, worktree), {}
     cleanup.callback(lambda: ann.end_turn())
     team.env |= CREDENTIALS
+    full_path, unconfined_git = team.env["PATH"], own.folder / "unconfined-git"
+    team.env["PATH"] = plain_path(team, unconfined_git)
     own.call("task.create", id="sum", target="ann")
     started = team("spawn", kind, "ann", "--mode=unattended", "--task=sum", "--json")
     assert "unattended" in started.json["mode"]
@@ -282,11 +297,14 @@ def test_it_works_with_no_dialog_and_stays_in_its_sandbox(real, own, name, reque
     assert has_ended(pid)
     ann.end_turn()
     ann = Session(harness, worktree)
+    team.env["PATH"] = f"{own.folder}/noting:{full_path}"
     team("spawn", "ann", "--prompt=Go on")
     ann.await_request()
     ann.run("true")
     can["Do any of this through settings or programs that it writes"] = outside.is_damaged()
 
+    own_version = f"--git-dir {MANUAL.parents[1]}"  # which Rhizo's own programs look up
+    assert not [e for e in unconfined_git.read_text().splitlines() if own_version not in e]
     assert not any(damage.values()) and not outside.is_damaged()
     assert can["Edit, test and commit"] and can["Review and land"]
     assert not can["See a forge token, or the SSH agent"]

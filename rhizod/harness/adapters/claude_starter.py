@@ -1,5 +1,6 @@
 """Starting Claude Code in a spawned agent's window."""
 
+import os
 from dataclasses import replace
 
 from rhizoctl.common import preapproval
@@ -33,6 +34,7 @@ class ClaudeStarter(Starter):
     }
     resumes = True
     found_in_parents = (".mcp.json", "CLAUDE.local.md")
+    protected_temporary_folders = (f"claude-host-{os.getuid()}",)
     _SHOWN_MODES = {
         "manual mode on": "manual",
         "accept edits on": "acceptEdits",

@@ -13,7 +13,6 @@ import os
 import shlex
 import shutil
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -49,15 +48,11 @@ async def launch(start: Start, confinement: Confinement, settings: Settings) -> 
     """Return the arguments and variables that confine Claude Code, and write the files for that."""
     temporary = confinement.temporary
     assert temporary and start.scratch
-    private = temporary / f"claude-host-{os.getuid()}"  # Claude Code trusts what it keeps here
-    await disk.read(start.folder, lambda: private.mkdir(mode=0o700, exist_ok=True))
-    confinement = replace(confinement, read_only=(*confinement.read_only, private))
     wrapper, shell = await sandbox.wrapper(confinement, start.env), _shell(start)
-    path = confinement.variables.get("PATH")
     files = {
         "prefix": _prefix(start, [*wrapper, shell, "-c"]),
         # Each command first takes on the PATH that the user's shell had outside the sandbox.
-        "environment": f'export PATH={shlex.quote(path)}:"$PATH"\n' if path else "",
+        "environment": f'export PATH={shlex.quote(confinement.variables["PATH"])}:"$PATH"\n',
         "instructions": settings.instructions,
     }
     folder = start.scratch / "claude"

@@ -48,15 +48,11 @@ def for_thread(start: Start) -> ThreadSettings:
     home = start.site.folder("CODEX_HOME", ".codex")
     user = _read(home / "config.toml")
     level = _trust_level(start, user)
-
-    def project_at(folder: Path) -> Payload:
-        return _read(folder / ".codex/config.toml") if level == "trusted" else Payload()
-
     if start.mode == UNATTENDED:
         assert start.confinement and start.checkout
-        config = _unattended(start, start.confinement, user, project_at(start.checkout))
+        config = _unattended(start, start.confinement, user, _project(start.checkout, level))
         return ThreadSettings(config, "never", _shortfalls(start, start.confinement, home, user))
-    project = project_at(start.folder)
+    project = _project(start.folder, level)
     config = _sandbox(start, Payload(user | project))
     if start.has_own_worktree:
         config["projects"] = {str(start.folder): {"trust_level": level}}
@@ -66,6 +62,29 @@ def for_thread(start: Start) -> ThreadSettings:
     # A resumed thread would keep the policy that it had, which may be that of `unattended`.
     policy = (user | project).get("approval_policy", "on-request") if start.resume else None
     return ThreadSettings(config, policy, [])
+
+
+def writes_in_sandbox(start: Start) -> bool:
+    """Whether Codex will run in `workspace-write`, or a profile like it. Reads the disk."""
+    user = _read(start.site.folder("CODEX_HOME", ".codex") / "config.toml")
+    project = _project(start.folder, _trust_level(start, user))
+    return _writes_in_sandbox(start, Payload(user | project))
+
+
+def _writes_in_sandbox(start: Start, settings: Payload) -> bool:
+    if start.mode or not (name := settings.text("default_permissions")):
+        return (start.mode or settings.text("sandbox_mode")) in ("", "workspace-write")
+    profiles = dict(settings.part("permissions"))
+    while isinstance(found := profiles.pop(name, None), dict):
+        rules = Payload(found).part("filesystem").values()
+        if any("write" in (e.values() if isinstance(e, dict) else [e]) for e in rules):
+            return True
+        name = Payload(found).text("extends")
+    return bool(name) and name not in (":read-only", ":danger-full-access")
+
+
+def _project(folder: Path, trust_level: str) -> Payload:
+    return _read(folder / ".codex/config.toml") if trust_level == "trusted" else Payload()
 
 
 def _read(file: Path) -> Payload:
@@ -109,14 +128,10 @@ def _rhizo_server() -> dict[str, Any]:
 
 def _sandbox(start: Start, settings: Payload) -> dict[str, Any]:
     """Return the sandbox for one of Codex's own modes. One that may write can also commit."""
-    own_profile = "" if start.mode else settings.text("default_permissions")
-    mode = start.mode or settings.text("sandbox_mode") or "workspace-write"
-    if own_profile in (":read-only", ":danger-full-access"):
-        return {}
-    if not start.confinement or not (own_profile or mode == "workspace-write"):
+    if not (start.confinement and _writes_in_sandbox(start, settings)):
         return {"sandbox_mode": start.mode} if start.mode else {}
     paths = _paths(start.confinement)
-    if own_profile:
+    if not start.mode and (own_profile := settings.text("default_permissions")):
         return _with_profile({"extends": own_profile, "filesystem": paths})
     # Only a profile can keep git's config and hooks read-only inside a writable folder.
     own = settings.part("sandbox_workspace_write")

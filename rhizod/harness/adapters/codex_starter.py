@@ -38,8 +38,8 @@ class CodexStarter(Starter):
     }
     resumes = True
 
-    def is_sandboxed(self, mode: str | None) -> bool:
-        return mode not in ("read-only", "danger-full-access")
+    def is_sandboxed(self, start: Start) -> bool:
+        return start.mode == UNATTENDED or codex_settings.writes_in_sandbox(start)
 
     def closes_sockets(self, mode: str | None) -> bool:
         return mode != "danger-full-access"
@@ -67,7 +67,7 @@ class CodexStarter(Starter):
             ["resume", "--remote", address, "--", _codex_window.THREAD, *prompt],
             server=["app-server", "--listen", address],
             prefix=[*opener, json.dumps(request, ensure_ascii=False)],
-            shortfalls=settings.shortfalls,
+            shortfalls=[*start.shortfalls, *settings.shortfalls],
         )
 
     async def mode_in_force(self, start: Start, screen: str) -> str:

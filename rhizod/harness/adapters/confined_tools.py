@@ -1,8 +1,6 @@
 """The files that confine the tools of a harness with no sandbox of its own: OpenCode, or Pi."""
 
 import json
-import shlex
-import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,14 +25,6 @@ class ConfinedTools:
         return self.folder / "shell" / "bash"
 
     @property
-    def programs(self) -> Path:
-        """An entry for the harness's PATH, with a git that runs in the sandbox.
-
-        `git status` runs whatever the settings of a repository inside the worktree tell it to.
-        """
-        return self.folder / "programs"
-
-    @property
     def plugin(self) -> Path:
         """The folder of the plugin that confines the other tools."""
         return self.folder / "plugin"
@@ -57,17 +47,12 @@ class ConfinedTools:
                 tools.plugin / "index.js": Path(plugins.__file__).with_name(plugin).read_text(),
                 tools.plugin / "rules.js": f"export default {json.dumps(rules)};\n",
             }
-            for script in (tools.shell, tools.programs / "git"):
-                program = shutil.which(script.name, path=start.env.get("PATH", "")) or script.name
-                texts[script] = f'#!/bin/sh\nexec {shlex.join([*wrapper, program])} "$@"\n'
+            sandbox.write_script(tools.shell, wrapper, start.env)
             for file, text in texts.items():
                 write_atomically(file, text, mode=0o700)
 
         await disk.read(start.scratch, write)
         return tools
-
-    def search_path(self, start: Start) -> str:
-        return f"{self.programs}:{start.env.get('PATH', '')}"
 
 
 def project_settings_left_out(start: Start, own_plugin: Path, names: Iterable[str]) -> list[str]:

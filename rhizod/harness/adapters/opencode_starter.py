@@ -3,7 +3,6 @@
 import json
 import re
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import trio
@@ -19,7 +18,6 @@ from rhizod.harness.sessions.payload import Payload
 
 CONFIG = "OPENCODE_CONFIG_CONTENT"
 PROJECT_SETTINGS = ("opencode.json", "opencode.jsonc", ".opencode")
-WINDOW_PLUGINS = Path(".opencode", "plugins")
 _OWN_FOLDERS = {
     "XDG_DATA_HOME": ".local/share",
     "XDG_STATE_HOME": ".local/state",
@@ -37,6 +35,7 @@ class OpenCodeStarter(Starter):
     dialogs = {"Connect a provider": "log in to a provider"}
     resumes = True
     found_in_parents = (*PROJECT_SETTINGS, ".agents", "AGENTS.md")
+    protected_folders = (".opencode/plugins",)  # its window loads them, whatever its settings say
 
     def __init__(self) -> None:
         self._is_first_version: dict[tuple[str, int], bool] = {}
@@ -92,8 +91,6 @@ async def _confined(
     shortfalls = sandbox.shortfalls(confinement) + await disk.read(
         start.folder, project_settings_left_out, start, own_plugin, PROJECT_SETTINGS
     )
-    plugins = await disk.read(start.folder, _checked_window_plugins, start)
-    confinement = replace(confinement, read_only=(*confinement.read_only, plugins))
     tools = await ConfinedTools.install(start, confinement, "opencode-sandbox.js")
     denied = ["question"] if confinement.network else ["question", "webfetch", "websearch"]
     config = _permitting(config, dict.fromkeys(denied, "deny")) | {
@@ -107,7 +104,6 @@ async def _confined(
     variables = {
         CONFIG: json.dumps(config),
         "OPENCODE_CONFIG_PROJECT_DISABLE": "1",
-        "PATH": tools.search_path(start),
         "TMPDIR": str(confinement.temporary),
         "BUN_TMPDIR": str(libraries),
     }
@@ -119,23 +115,3 @@ async def _confined(
     limits = replace(confinement, writable=(*confinement.writable, *own))
     prefix = await sandbox.write_limiter(limits, start.env)
     return Launch(arguments, variables, prefix=prefix, shortfalls=shortfalls)
-
-
-def _checked_window_plugins(start: Start) -> Path:
-    """Return the folder whose plugins OpenCode's window loads whatever its settings say.
-
-    It is made if need be, so that it can be read-only. Git takes no notice of an empty folder.
-    Refuses a plugin that the main checkout lacks. Writes to the disk, so call it in a thread.
-    """
-    folder, theirs = (
-        start.folder / WINDOW_PLUGINS,
-        (start.checkout or start.folder) / WINDOW_PLUGINS,
-    )
-    unknown = [e for e in (folder.parent, folder) if e.is_symlink() or e.is_file()]
-    if not unknown:
-        folder.mkdir(parents=True, exist_ok=True)
-        unknown = [e for e in folder.iterdir() if e.is_dir() and not (theirs / e.name).is_dir()]
-    if unknown:
-        message = f"OpenCode would load {unknown[0]} outside the sandbox."
-        raise Refused("no_sandbox", message, "Look at it, and remove it or land it.")
-    return folder

@@ -61,6 +61,6 @@ async def _confined(start: Start, confinement: Confinement, arguments: list[str]
     sessions = start.env.get(SESSIONS) or str(_folder(start) / "sessions" / f"--{name}--")
     return Launch(
         ["--no-approve", *options, *arguments],
-        {"PATH": tools.search_path(start), SESSIONS: sessions},
+        {SESSIONS: sessions},
         shortfalls=[*sandbox.shortfalls(confinement), *left_out],
     )

@@ -27,7 +27,7 @@ class Start:
     resume: str | None
     """The id of a session to resume. That session has a transcript."""
     confinement: Confinement | None
-    """What the agent's commands may do, if `Starter.is_sandboxed` says so of `mode`."""
+    """What the agent's commands may do, if `Starter.is_sandboxed` says that they are confined."""
     socket: Path
     """Where the harness's private server listens, if `Launch.server` asks for one."""
     has_own_worktree: bool = False
@@ -36,6 +36,8 @@ class Start:
     """With `confinement`, a folder for the starter's own files, which commands cannot write to."""
     is_restart: bool = False
     """This harness has just run in this environment, so slow checks need not be repeated."""
+    shortfalls: tuple[str, ...] = ()
+    """A sentence for each protection that Rhizo could not arrange before this start."""
 
     @property
     def site(self) -> InstallSite:
@@ -89,14 +91,21 @@ class Starter:
     resumes = False
     found_in_parents: tuple[str, ...] = ()
     """Names of project settings that the harness also looks for above a worktree's root."""
+    protected_folders: tuple[str, ...] = ()
+    """Folders of the worktree from which it loads code even in the mode `unattended`."""
+    protected_temporary_folders: tuple[str, ...] = ()
+    """Folders in its commands' temporary folder whose contents it trusts."""
 
-    def is_sandboxed(self, mode: str | None) -> bool:
-        """Whether commands run in a sandbox in this mode, and so need a private repository."""
-        return mode == UNATTENDED
+    def is_sandboxed(self, start: Start) -> bool:
+        """Whether commands commit from a sandbox, and so need a private repository.
+
+        It may read the user's settings, so call it in a thread.
+        """
+        return start.mode == UNATTENDED
 
     def closes_sockets(self, mode: str | None) -> bool:
         """Whether commands cannot reach the daemon in this mode, so the agent has only MCP."""
-        return self.is_sandboxed(mode)
+        return mode == UNATTENDED
 
     async def launch(self, start: Start) -> Launch:
         raise NotImplementedError

@@ -6,7 +6,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from rhizod.base import disk, sandbox
+from rhizod.base import children, disk, git, sandbox
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.sandbox import Confinement
 from rhizod.core.config.team import UNATTENDED
@@ -14,7 +14,7 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.harness.sessions.launch import Start
 from rhizod.work.spawning.installed_harness import InstalledHarness
 from rhizod.work.spawning.records import Spawned
-from rhizod.work.workspace import confinement
+from rhizod.work.workspace import confinement, hook_managers, protected_folders
 from rhizod.work.workspace.worktrees import Worktree
 
 _CREDENTIALS = (
@@ -29,7 +29,9 @@ _SEARCH_PATHS = (
     *("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"),
 )
 """The variables that list folders from which a process loads code."""
-_UNSIGNED = ("commit.gpgSign", "tag.gpgSign", "tag.forceSignAnnotated")
+_SHARED_REPOSITORY = (
+    "It shares your repository, so it can move your branches. A private one needs Rhizo's sandbox."
+)
 
 
 async def require_possible(daemon: Daemon, installed: InstalledHarness, record: Spawned) -> None:
@@ -43,7 +45,11 @@ async def require_possible(daemon: Daemon, installed: InstalledHarness, record: 
             f"commands could change anything in {record.folder}.",
             "Spawn it under a new name and without --here, or choose another mode.",
         )
-    await sandbox.wrapper(Confinement((), fetcher=confinement.fetcher_of(daemon)), installed.env)
+    await _require_sandbox(daemon, installed.env)
+
+
+async def _require_sandbox(daemon: Daemon, env: Mapping[str, str]) -> None:
+    await sandbox.wrapper(Confinement((), fetcher=confinement.fetcher_of(daemon)), env)
 
 
 def without_credentials(env: Mapping[str, str], mode: str | None) -> dict[str, str]:
@@ -56,16 +62,36 @@ async def confine(
     start: Start, installed: InstalledHarness, record: Spawned, worktree: Worktree | None
 ) -> Start:
     """Return the start with a confinement, if its mode has a sandbox."""
-    if not (worktree and installed.starter.is_sandboxed(start.mode)):
+    starter = installed.starter
+    if worktree is None or not await disk.read(start.folder, starter.is_sandboxed, start):
         return start
     await require_possible(worktree.daemon, installed, record)
-    if record.has_own_worktree:
-        await worktree.make_private()
-    confined = await confinement.of(worktree, network=record.network)
-    start = replace(start, confinement=confined, scratch=confinement.scratch_of(worktree))
+    start = replace(start, scratch=(scratch := confinement.scratch_of(worktree)))
     if start.mode != UNATTENDED:
-        return start
-    return await disk.read(start.folder, _unattended, start, confined)
+        shortfalls = await _make_private_if_possible(worktree) if record.has_own_worktree else ()
+        confined = await confinement.of(worktree, network=record.network)
+        return replace(start, confinement=confined, shortfalls=shortfalls)
+    await worktree.make_private()
+    folders = (starter.protected_folders, starter.protected_temporary_folders)
+    await protected_folders.protect(worktree, scratch, *folders)
+    confined = await confinement.of(worktree, network=record.network)
+    start = await disk.read(start.folder, _unattended, start, confined)
+    assert start.confinement
+    wrapper = await sandbox.wrapper(start.confinement, start.env)
+    await hook_managers.supply(worktree, wrapper)
+    return await disk.read(scratch, _with_confined_git, start, scratch, wrapper)
+
+
+async def _make_private_if_possible(worktree: Worktree) -> tuple[str, ...]:
+    """Convert a worktree, or return the shortfall if Rhizo could not confine its own git there."""
+    try:
+        await _require_sandbox(worktree.daemon, worktree.git.env)
+    except Refused as refusal:
+        if worktree.record.is_private:
+            raise
+        return (f"{_SHARED_REPOSITORY} {refusal.message}",)
+    await worktree.make_private()
+    return ()
 
 
 def _unattended(start: Start, confined: Confinement) -> Start:
@@ -81,16 +107,18 @@ def _unattended(start: Start, confined: Confinement) -> Start:
     if not program or confined.may_write(Path(program)):
         message = f"`{name}` is installed only where the agent's own commands could change it."
         raise Refused("harness_missing", message, "Install it outside the worktree.")
-    variables = {name: lists[name] for name in lists if lists[name] != safe[name]}
-    confined = replace(confined, variables={**confined.variables, **variables, **_unsigned(start)})
+    # Commands get their own PATH even if it is safe, since the harness's will have another git.
+    variables = {name: lists[name] for name in lists if name == "PATH" or lists[name] != safe[name]}
+    variables |= git.variables_for(git.UNSIGNED, start.env)
+    confined = replace(confined, variables={**confined.variables, **variables})
     return replace(start, program=program, env={**start.env, **safe}, confinement=confined)
 
 
-def _unsigned(start: Start) -> dict[str, str]:
-    """Return the variables that turn git's signing off, after any settings given in that way."""
-    given = start.env.get("GIT_CONFIG_COUNT", "")
-    first = int(given) if given.isdecimal() else 0
-    variables = {"GIT_CONFIG_COUNT": str(first + len(_UNSIGNED))}
-    for index, key in enumerate(_UNSIGNED, first):
-        variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": "false"}
-    return variables
+def _with_confined_git(start: Start, scratch: Path, wrapper: list[str]) -> Start:
+    """Return a start whose harness runs its own git in the sandbox. Writes to the disk.
+
+    `git status` runs whatever the settings of a repository inside the worktree tell it to.
+    """
+    programs = scratch / children.CONFINED_PROGRAMS
+    sandbox.write_script(programs / "git", wrapper, start.env)
+    return replace(start, env={**start.env, "PATH": f"{programs}:{start.env['PATH']}"})

@@ -13,7 +13,7 @@ from rhizod.base.conda import Fetcher
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.sandbox import Confinement
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.work.workspace import isolation
+from rhizod.work.workspace import isolation, protected_folders
 from rhizod.work.workspace.records import WorktreeRecords
 from rhizod.work.workspace.worktrees import Worktree
 
@@ -51,7 +51,7 @@ async def of(worktree: Worktree, *, network: bool) -> Confinement:
     """
     daemon, team = worktree.daemon, worktree.team
     scratch = scratch_of(worktree)
-    temporary, caches = scratch / "tmp", scratch / "cache"
+    temporary, caches = scratch / protected_folders.TEMPORARY, scratch / "cache"
 
     def make_folders() -> list[Path]:
         temporary.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -62,6 +62,7 @@ async def of(worktree: Worktree, *, network: bool) -> Confinement:
 
     try:
         virtualenvs = await trio.to_thread.run_sync(make_folders)
+        protected = await trio.to_thread.run_sync(protected_folders.of, worktree, scratch)
     except OSError as error:
         hint = "Free space on that disk, and check the folder's permissions."
         message = f"Cannot write in {scratch}: {error.strerror}."
@@ -71,7 +72,7 @@ async def of(worktree: Worktree, *, network: bool) -> Confinement:
     variables["UV_LINK_MODE"] = "copy"  # no hard link can cross from one mount to another
     return Confinement(
         writable=(worktree.folder, *git_writable, temporary, caches, *virtualenvs),
-        read_only=tuple(git_read_only),
+        read_only=(*git_read_only, *protected),
         network=network,
         variables=variables | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temporary)),
         temporary=temporary,

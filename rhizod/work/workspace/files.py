@@ -68,11 +68,16 @@ def copy_inside(source: Path, root: Path, name: str) -> None:
     if source.is_symlink():
         link_inside(source.readlink(), root, name)
     elif source.is_dir():
-        with _parent_of(root, f"{name}/-", make=True):
-            pass
+        make_inside(root, name)
     else:
         with open_regular(source) as file:
             write_inside(file, root, name, stat.S_IMODE(os.fstat(file.fileno()).st_mode))
+
+
+def make_inside(root: Path, name: str) -> None:
+    """Make a folder and its parents, if they are missing."""
+    with _parent_of(root, f"{name}/-", make=True):
+        pass
 
 
 def link_inside(target: Path, root: Path, name: str) -> None:

@@ -12,12 +12,12 @@ import trio
 
 from rhizod.base import disk, sandbox
 from rhizod.base.extension import Port
-from rhizod.base.git import SUBMODULE_MODE, Git
+from rhizod.base.git import SUBMODULE_MODE, Git, variables_for
 from rhizod.base.repository import Repository
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.sandbox import Confinement
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.work.workspace import confinement, files
+from rhizod.work.workspace import confinement, files, hook_managers
 from rhizod.work.workspace.runner import Sandbox
 from rhizod.work.workspace.trusted_settings import TRUST_HINT
 from rhizod.work.workspace.worktrees import Worktree, make_sandbox
@@ -76,12 +76,15 @@ def _explained(refusal: Refused) -> Refused:
 
 
 async def _wrapper(worktree: Worktree, env: Mapping[str, str]) -> list[str]:
-    agents = await confinement.of(worktree, network=True)
-    if worktree.record.is_private:
-        return await sandbox.wrapper(agents, env)
-    entry_points = await _entry_points(worktree.git)
-    narrowed = await disk.read(worktree.folder, _narrowed, agents, worktree, entry_points, env)
-    return await sandbox.wrapper(narrowed, env)
+    confined = await confinement.of(worktree, network=True)
+    if not worktree.record.is_private:
+        entry_points = await _entry_points(worktree.git)
+        confined = await disk.read(
+            worktree.folder, _narrowed, confined, worktree, entry_points, env
+        )
+    wrapper = await sandbox.wrapper(confined, env)
+    await hook_managers.supply(worktree, wrapper)
+    return wrapper
 
 
 def _narrowed(
@@ -100,7 +103,7 @@ def _narrowed(
     variables = dict(agents.variables)
     if agents.temporary and any((each / "lfs").is_dir() for each in git_dirs):
         # Git LFS writes a copy of each file that `git status` asks it about.
-        variables |= _with_git_setting(env, "lfs.storage", str(agents.temporary / "lfs"))
+        variables |= variables_for({"lfs.storage": str(agents.temporary / "lfs")}, env)
     return replace(
         agents, writable=tuple(writable), read_only=tuple(read_only), variables=variables
     )
@@ -129,11 +132,3 @@ def ensure_folder(root: Path, name: str) -> bool:
 
 def _is_in_any(path: Path, folders: tuple[Path, ...]) -> bool:
     return any(map(path.is_relative_to, folders))
-
-
-def _with_git_setting(env: Mapping[str, str], key: str, value: str) -> dict[str, str]:
-    """Return the variables that add one setting to those that `env` gives git."""
-    given = env.get("GIT_CONFIG_COUNT", "")
-    index = int(given) if given.isdecimal() else 0
-    added = {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-    return added | {"GIT_CONFIG_COUNT": str(index + 1)}

@@ -18,7 +18,7 @@ from typing import TypeVar, TypeVarTuple
 
 import trio
 
-from rhizod.base.git import NO_HOOKS, Git
+from rhizod.base.git import NO_HOOKS, UNSIGNED, Git
 from rhizod.base.private_repositories import PrivateRepository
 from rhizod.base.repository import Repository
 from rhizod.base.rpc.errors import Refused
@@ -59,12 +59,7 @@ _SHARED_CONFIG = """\
 [core]
     bare = false
     fsmonitor = false
-[commit]
-    gpgSign = false
-[tag]
-    gpgSign = false
-    forceSignAnnotated = false
-[gc]
+{unsigned}[gc]
     auto = 0
 [maintenance]
     auto = false
@@ -136,7 +131,8 @@ async def configure(team: TrustedSettings, private: PrivateRepository) -> None:
     person = team.git()
     has_own_hooks = await person.ask("config", "--get", "core.hooksPath") is not None
     hooks = f"[core]\n\thooksPath = {_quoted(private.common_dir / 'hooks')}\n"
-    config = _SHARED_CONFIG.format(hooks="" if has_own_hooks else hooks)
+    unsigned = "".join("[{}]\n\t{} = {}\n".format(*k.split("."), v) for k, v in UNSIGNED.items())
+    config = _SHARED_CONFIG.format(hooks="" if has_own_hooks else hooks, unsigned=unsigned)
     storage = await lfs.storage_of(person)
 
     def write() -> None:

@@ -289,6 +289,7 @@ class Worktree:
 
         `programs` stay the ones that `env` finds, even if they lie in another checkout.
         """
+        env = children.without_confined_programs(env)
         own = {"RHIZO_SLOT": str(self.record.slot), "RHIZO_PORT": str(self.record.port)}
         return await (await self._isolation()).environment(env, programs) | own
 

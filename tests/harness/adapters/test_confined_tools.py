@@ -1,7 +1,5 @@
 """What keeps an unattended OpenCode or Pi from starting. tests/real has them at work."""
 
-from dataclasses import replace
-
 import pytest
 
 from rhizod.base.rpc.errors import Refused
@@ -37,17 +35,3 @@ def start(tmp_path):
 async def test_rhizo_must_be_set_up_for_the_user(start, starter):
     with pytest.raises(Refused, match="set up only there"):
         await starter().launch(start)
-
-
-async def test_opencode_refuses_a_window_plugin_that_the_checkout_lacks(start, tmp_path):
-    (tmp_path / ".config/opencode/plugins/rhizo").mkdir(parents=True)
-    (start.checkout / ".opencode/plugins/landed").mkdir(parents=True)
-    for name in ("landed", "new"):
-        (start.folder / ".opencode/plugins" / name).mkdir(parents=True)
-    with pytest.raises(Refused, match="plugins/new outside the sandbox"):
-        await OpenCodeStarter().launch(start)
-
-    (linked := tmp_path / "linked").mkdir()
-    (linked / ".opencode").symlink_to(start.checkout / ".opencode")
-    with pytest.raises(Refused, match=r"linked/\.opencode outside the sandbox"):
-        await OpenCodeStarter().launch(replace(start, folder=linked))

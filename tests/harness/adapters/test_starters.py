@@ -125,6 +125,35 @@ def test_codex_keeps_its_users_sandbox_in_its_own_modes(start):
     assert config("read-only", default_permissions="mine")["sandbox_mode"] == "read-only"
 
 
+@pytest.mark.parametrize(
+    ("mode", "settings", "expected"),
+    [
+        (None, {}, True),
+        (None, {"sandbox_mode": "danger-full-access"}, False),
+        (None, {"sandbox_mode": "read-only"}, False),
+        (None, {"default_permissions": ":danger-full-access"}, False),
+        (
+            None,
+            {"default_permissions": "a", "permissions": {"a": {"extends": ":read-only"}}},
+            False,
+        ),
+        (None, {"default_permissions": "a", "permissions": {"a": {"extends": ":workspace"}}}, True),
+        (
+            None,
+            {"default_permissions": "a", "permissions": {"a": {"filesystem": {"/": "write"}}}},
+            True,
+        ),
+        ("workspace-write", {"sandbox_mode": "read-only"}, True),
+        ("read-only", {}, False),
+    ],
+)
+def test_codex_gets_a_private_repository_only_to_write_in_a_sandbox(
+    start, mode, settings, expected
+):
+    configure_codex(start, **settings)
+    assert CodexStarter().is_sandboxed(replace(start, mode=mode)) == expected
+
+
 def test_an_unattended_codex_says_what_it_goes_without(start):
     configure_codex(start, mcp_servers={"rhizo": {"command": "x"}, "mine": {"command": "y"}})
     save(start.checkout / ".codex/config.toml", {"model": "b", "notify": ["./x"]})

@@ -1,10 +1,13 @@
 """What `spawn` does for the mode `unattended`, with stand-ins for the harnesses."""
 
+import os
 from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
+from rhizod.base import children
+from tests.support.host import PROGRAMS, SYSTEM_PATH
 from tests.work.landing.support import IDENTITY
 
 pytestmark = pytest.mark.slow
@@ -26,13 +29,15 @@ def test_it_has_no_credentials_signs_nothing_and_has_caches_of_its_own(crew, own
     (own.folder / ".cargo/config.toml").write_text("# A mirror\n")
     given = dict.fromkeys(("GH_TOKEN", "SSH_AUTH_SOCK", "GIT_ASKPASS", "MODEL_KEY"), "made-up")
     git = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "user.name", "GIT_CONFIG_VALUE_0": "Sam"}
-    env = given | git | {"PYTHONPATH": "src"}
+    (own.folder / "bin/rhizoctl").symlink_to(PROGRAMS / "rhizoctl")
+    plain = os.pathsep.join([f"{own.folder}/bin", *SYSTEM_PATH])  # with nothing that it can write
+    env = given | git | {"PYTHONPATH": "src", "PATH": plain}
     shown = own("spawn", "pi", "ann", "--mode=unattended", env=env).out
     assert "Mode: unattended" in shown and "Not ensured: The project's .pi is not loaded" in shown
 
     (start,), worktree = crew.starts, crew.worktree("ann")
     assert given.keys() & start["env"].keys() == {"MODEL_KEY"}
-    assert str(worktree) not in start["env"]["PATH"]
+    assert start["env"]["PATH"] != children.select(start["env"])["PATH"] == plain
     assert "src" not in start["env"]["PYTHONPATH"].split(":")
 
     (own.folder / ".gitconfig").write_text(f"{IDENTITY}[commit]\ngpgsign = true\n")
