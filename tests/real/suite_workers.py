@@ -2,15 +2,16 @@
 
 import json
 import os
+import signal
 from collections import Counter
 
 import pytest
 
 from tests.real.minds import Minds, commit
 from tests.real.team import Team, screens
-from tests.real.waiting import until
+from tests.real.waiting import repeat_until, until
 from tests.support.attention import needs
-from tests.support.host import kill, send
+from tests.support.host import has_ended, kill, send
 from tests.support.reboot import reboot, tmux_server
 
 HARNESSES = ["claude", "codex", "opencode2", "pi"]
@@ -86,6 +87,16 @@ def test_tasks_do_not_pile_up_and_a_task_outlives_three_kills(team_of, own, name
     until(lambda: stages(own)["long"] == "completed", "it to land", timeout=120)
     assert team.read("draft").count("begun") == 4 and not needs(own, "stalled")
     assert harness.model.requests[-1].text.count("You were started again") == 3, "it was resumed"
+
+    # A polite kill is a crash too. Only the person's own keys end it for good.
+    team.await_idle("ann")
+    kill(old := team.pid_of("ann"), signal.SIGTERM)
+    until(lambda: any(each["pid"] != old for each in own.call("harness.sessions")), "a restart")
+    team.await_idle("ann")
+    server = tmux_server(own)
+    keys = f"tmux -S {own.home.run}/tmux-* send-keys C-d C-d"
+    repeat_until(lambda: own.shell(keys, None), lambda: has_ended(server.pid), "it to quit", 3)
+    assert not needs(own, "stalled")
 
 
 class Revising(Minds):

@@ -21,6 +21,14 @@ const env = Object.fromEntries(
   Object.entries(process.env).filter(([name]) => /^(RHIZO_(?!OFF$)|VALKEY_URL$)/.test(name)),
 );
 
+// Pi and OpenCode exit with 0 on SIGTERM, by which Rhizo would think that their user had quit them.
+if (process.env.RHIZO_SPAWNED) {
+  process.prependOnceListener("SIGTERM", () => {
+    if (process.listenerCount("SIGTERM")) process.on("exit", () => (process.exitCode = 143));
+    else process.kill(process.pid, "SIGTERM");
+  });
+}
+
 export class Relay {
   #socket;
   #redial;
