@@ -1,7 +1,7 @@
 """Running `git` in a folder, as a child of the daemon.
 
 Git runs programs that a repository's files name. So in any folder that a confined agent can write
-to, `Git.run` runs it in a sandbox.
+to, `Git.run` runs it in a sandbox, unless the command is a mere query.
 """
 
 import os
@@ -55,6 +55,15 @@ _WRITE_FILES = (
     *("rm", "merge", "cherry-pick", "submodule", "hook"),
 )
 """The commands that may change a worktree's files when git is confined."""
+_QUERIES = (
+    *(("rev-parse",), ("rev-list",), ("merge-base",), ("for-each-ref",)),
+    *(("symbolic-ref", "--quiet", "HEAD"), ("config", "--get"), ("config", "--get-regexp")),
+)
+"""The beginnings of commands that write nothing and, with no transport allowed, run no program.
+
+They need no sandbox, which takes ten times as long to start as they do.
+"""
+_NO_TRANSPORT = ("env", "GIT_ALLOW_PROTOCOL=")
 _FETCH = (
     *("-c", "protocol.version=2", "-c", "fetch.fsckObjects=true"),
     *("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"),
@@ -150,7 +159,10 @@ class Git:
             place.append(f"--git-dir={self.folder}")
         elif private and private_repositories.registered.get(private.git_dir) == private:
             place += [f"--git-dir={private.git_dir}"] if self.folder == private.worktree else []
-        wrapper = await self._wrapper(private, _command_in(arguments))
+        if private and any(arguments[: len(each)] == each for each in _QUERIES):
+            wrapper = list(_NO_TRANSPORT)
+        else:
+            wrapper = await self._wrapper(private, _command_in(arguments))
         try:
             return await children.run(
                 [*wrapper, "git", *place, *settings, *self.options, *arguments],
