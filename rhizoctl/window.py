@@ -59,7 +59,7 @@ def _next_order(home: str, window: str, ended: int | None) -> Any:
 
 
 def _run(order: dict[str, Any]) -> int:
-    """Run the ordered harness, after its server if it needs one, and return the exit code."""
+    """Run the ordered harness, beside its server if it needs one, and return the exit code."""
     env = os.environ | order["variables"]
     with ExitStack() as running:
 
@@ -74,16 +74,13 @@ def _run(order: dict[str, Any]) -> int:
                 _remove(order["socket"])
                 running.callback(_remove, order["socket"])
                 log = running.enter_context(tempfile.TemporaryFile())
-                server = start(order["server"], stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-                while not os.access(order["socket"], os.F_OK):
-                    if (code := server.poll()) is not None:
-                        os.write(2, os.pread(log.fileno(), 4000, 0))
-                        return code
-                    time.sleep(0.01)
+                start(order["server"], stdin=subprocess.DEVNULL, stdout=log, stderr=log)
             harness = start(order["command"])
             pid, status = os.wait()
-            # A harness whose server has ended would wait for it for ever.
-            return os.waitstatus_to_exitcode(status) if pid == harness.pid else SERVER_ENDED
+            if pid == harness.pid:
+                return os.waitstatus_to_exitcode(status)
+            os.write(2, os.pread(log.fileno(), 4000, 0))
+            return SERVER_ENDED  # the harness would wait for it for ever
         except OSError as error:
             print(error, file=sys.stderr)
             return CANNOT_RUN

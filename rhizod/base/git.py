@@ -58,6 +58,7 @@ _WRITE_FILES = (
 _QUERIES = (
     *(("rev-parse",), ("rev-list",), ("merge-base",), ("for-each-ref",)),
     *(("symbolic-ref", "--quiet", "HEAD"), ("config", "--get"), ("config", "--get-regexp")),
+    ("diff-tree", "-r", "-z"),
 )
 """The beginnings of commands that write nothing and, with no transport allowed, run no program.
 

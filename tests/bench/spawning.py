@@ -5,8 +5,7 @@ Use `tests/real/offline`.
 
 import statistics
 import time
-
-import psutil
+from functools import partial
 
 from tests.bench import Figure, sized
 from tests.real.harnesses import BY_NAME
@@ -29,23 +28,17 @@ def until_asked(model, start):
 
 
 def between_tasks(team, harness):
-    """Seconds from a task's creation until its harness's process starts, for an unattended agent.
+    """Seconds from a task's creation to its first request, for an idle unattended agent.
 
-    That covers dispatch, ending the old harness, and moving the worktree to a branch with new code.
+    That covers dispatch, ending the old harness, a branch with new code, and the new harness.
     """
     host, samples = team.host, []
     team("spawn", harness.name.rstrip("2"), "ann", "--mode=unattended", "--prompt=Go")
-    (pane,) = host.shell(
-        f"tmux -S {host.home.run}/tmux-* list-panes -aF '#{{pane_pid}}'"
-    ).out.split()
-    launcher = psutil.Process(int(pane))
     for number in range(sized(5) + 1):
         team.await_idle("ann")
         team.commit({"shared": f"{number}\n"})
-        old, began = set(launcher.children()), time.monotonic()
-        host.call("task.create", id=f"t{number}", no_commit=True)
-        until(lambda old=old: set(launcher.children()) - old)
-        samples.append(time.monotonic() - began)
+        create = partial(host.call, "task.create", id=f"t{number}", no_commit=True)
+        samples.append(until_asked(harness.model, create)[0])
         until(lambda n=number: host.call("task.get", id=f"t{n}")["stage"] == "completed")
     team("stop", "--all")
     return statistics.median(samples[1:])
@@ -67,5 +60,5 @@ def run():
             spawned, bare = map(statistics.median, zip(*samples[1:], strict=True))
             yield Figure(f"{name}, bare, from its start to its first request, median", bare, "s")
             yield Figure("What `spawn` adds", spawned - bare, "s", at_most=1)
-            added = between_tasks(team, harness)
+            added = between_tasks(team, harness) - bare
             yield Figure("What going to the next task adds", added, "s", at_most=1)

@@ -39,9 +39,13 @@ def is_unattended(loaded: dict[str, Any], profile: str) -> bool:
 
 async def _load_thread(request: dict[str, Any]) -> str:
     """Start or resume the thread, and return its id. Exits if the user is needed first."""
+    import trio
+
     from rhizod.harness.adapters._codex_server import connect
 
     params = request["params"]
+    while not Path(request["socket"]).exists():  # the server starts while this program loads
+        await trio.sleep(0.01)
     async with connect(Path(request["socket"]), TIMEOUT, SystemExit) as server:
         # The window would ask these too, but Rhizo takes a loaded thread for a good start.
         account = await server.call("account/read")

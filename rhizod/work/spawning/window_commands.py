@@ -26,7 +26,7 @@ class LauncherInstruction(Model):
 
     env: dict[str, str] = Field(default={}, description="If set, restart in this environment.")
     command: list[str] = []
-    server: list[str] = Field(default=[], description="Run first, until `socket` exists.")
+    server: list[str] = Field(default=[], description="Run beside it, to serve `socket`.")
     socket: str = ""
     cwd: str = "/"
     variables: dict[str, str] = {}
