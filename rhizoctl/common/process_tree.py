@@ -24,13 +24,13 @@ _TMUX_SERVER = ("tmux: server", "tmux")
 """The tmux server's process name on Linux, and on macOS."""
 
 
-def stop(pid: int, exit_timeout: float = 0) -> None:
+def stop(pid: int, exit_timeout: float = 0, grace: float = GRACE) -> None:
     """Stop a process and its descendants, after up to `exit_timeout` seconds to end unaided."""
     with suppress(psutil.Error):
         command = psutil.Process(pid)
         _await_end([command], exit_timeout)
         if command.is_running():
-            _terminate(_tree_of([pid], process_markers.of(pid)))
+            _terminate(_tree_of([pid], process_markers.of(pid)), grace)
 
 
 def marked(mark: str) -> list[int]:

@@ -37,6 +37,7 @@ class CodexStarter(Starter):
         "Use existing model": "choose its model",
     }
     resumes = True
+    grace_when_idle = 0.05  # its server has saved the thread, and takes two seconds to exit
 
     def is_sandboxed(self, start: Start) -> bool:
         return start.mode == UNATTENDED or codex_settings.writes_in_sandbox(start)

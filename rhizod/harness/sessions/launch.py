@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rhizoctl.common.process_tree import GRACE
 from rhizod.base.edits.install_site import InstallSite
 from rhizod.base.sandbox import Confinement
 from rhizod.core.config.team import UNATTENDED
@@ -89,6 +90,8 @@ class Starter:
     needs_prompt = False
     """The harness runs no hook until it is given a prompt."""
     resumes = False
+    grace_when_idle: float = GRACE
+    """Seconds that the harness has to exit between two turns, before it is killed."""
     found_in_parents: tuple[str, ...] = ()
     """Names of project settings that the harness also looks for above a worktree's root."""
     protected_folders: tuple[str, ...] = ()

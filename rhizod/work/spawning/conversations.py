@@ -85,7 +85,7 @@ async def _end_harness(
     env = await daemon.service(Environments).of(record.window)
     assert env
     installed = await InstalledHarness.find(daemon, record.engine, env, record.folder)
-    await controller.end_programs()
+    await controller.end_programs(installed.starter.grace_when_idle)
     return installed
 
 

@@ -12,6 +12,7 @@ from typing import Literal
 
 import trio
 
+from rhizoctl.common.process_tree import GRACE
 from rhizod.base import disk
 from rhizod.base.rpc.errors import Refused
 from rhizod.core.agents import ancestry
@@ -118,10 +119,10 @@ class WindowController:
         self.window = window
         self.awaited_session = AwaitedSession(agent, window.launcher)
 
-    async def end_programs(self) -> None:
+    async def end_programs(self, grace: float = GRACE) -> None:
         """End everything that the launcher has started, and leave the window open."""
         self.awaited_session.expect(None)
-        await self._channel.end_programs(self.window)
+        await self._channel.end_programs(self.window, grace)
         if session := self._sessions.of(self._agent):
             self._sessions.stopped.add(session.key)
             for process in [each.process for each in session.processes.members]:

@@ -64,14 +64,16 @@ class LauncherChannel:
             return instruction
         return None
 
-    async def end_programs(self, window: Window) -> None:
+    async def end_programs(self, window: Window, grace: float) -> None:
         """Drop queued instructions, and end every process that the launcher has started."""
         with suppress(trio.WouldBlock):
             while self._receiver.receive_nowait():
                 pass
         while window.launcher.is_alive and not self._is_idle.is_set():
             with suppress(psutil.Error):
-                await end([each.pid for each in psutil.Process(window.launcher.pid).children()])
+                await end(
+                    [each.pid for each in psutil.Process(window.launcher.pid).children()], grace
+                )
             with trio.move_on_after(0.2):  # the launcher may have been about to start a program
                 await self._is_idle.wait()
         await trio.to_thread.run_sync(process_tree.stop_marked, window.id, [window.launcher.pid])
@@ -103,11 +105,13 @@ class LauncherChannels:
             self.by_window.pop(window.id).close()
 
 
-async def end(pids: list[int]) -> None:
+async def end(pids: list[int], grace: float = process_tree.GRACE) -> None:
     """End these processes and their descendants, in parallel."""
     async with trio.open_nursery() as nursery:
         for pid in pids:
-            nursery.start_soon(trio.to_thread.run_sync, partial(process_tree.stop, pid))
+            nursery.start_soon(
+                trio.to_thread.run_sync, partial(process_tree.stop, pid, grace=grace)
+            )
 
 
 async def close(window: Window | None) -> None:
