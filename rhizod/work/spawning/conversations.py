@@ -3,6 +3,9 @@
 The window's launcher keeps the agent alive meanwhile, so it keeps its name, mail and leases.
 """
 
+from functools import partial
+
+from rhizod.base.concurrency import gather
 from rhizod.base.rpc.errors import RhizoError
 from rhizod.core.agents import roster
 from rhizod.core.agents.roster import Agent
@@ -16,7 +19,7 @@ from rhizod.work.landing import outcomes
 from rhizod.work.spawning import openings, outages
 from rhizod.work.spawning.environment import Environments
 from rhizod.work.spawning.installed_harness import InstalledHarness
-from rhizod.work.spawning.launch import WindowController, control_window
+from rhizod.work.spawning.launch import control_window
 from rhizod.work.spawning.records import Spawned, Spawns
 from rhizod.work.tasks import spawned_workers
 from rhizod.work.tasks.records import StoredTask
@@ -40,7 +43,7 @@ async def send_in_own_conversation(session: Session, task: StoredTask, send: Tas
         if session.state.is_occupied or session.service(BatchSlot).batch:
             return False  # mail came first
         try:
-            await _restart_for(daemon, agent, task, send)
+            await _restart_for(session, task, send)
         except RhizoError as error:
             await outages.note_failed_start(daemon, agent, error)
     return True
@@ -51,13 +54,16 @@ def _belongs_in(session: Session, record: Spawned, task: StoredTask) -> bool:
     return record.context == "keep" or record.conversation_of(task) == session.key
 
 
-async def _restart_for(daemon: Daemon, agent: Agent, task: StoredTask, send: TaskSender) -> None:
-    spawns = daemon.service(Spawns)
+async def _restart_for(session: Session, task: StoredTask, send: TaskSender) -> None:
+    daemon, agent, spawns = session.daemon, session.agent, session.daemon.service(Spawns)
     async with control_window(daemon, agent) as controller:
         record = spawns.find(agent)
         spawns.note_conversation(agent, task.id, record.conversation_of(task))
-        installed = await _end_harness(daemon, agent, controller)
-        is_sent = await send()
+        installed = await _begin_restart(daemon, agent)
+        end = partial(controller.end_programs, installed.starter.grace_when_idle)
+        if session.state.background:  # which must not write in the worktree while that is moved
+            await end()
+        _, is_sent = await gather(end, send)
         resume = await openings.conversation_for(daemon, agent, record, installed, task)
         if not resume:  # its worktree has just been brought up to date
             await outcomes.withdraw_merge_notices(daemon, agent)
@@ -68,25 +74,22 @@ async def end_leftovers(daemon: Daemon, agent: Agent) -> None:
     """End all that a halted turn left running, and resume its conversation. Hold the lock."""
     try:
         async with control_window(daemon, agent) as controller:
-            installed = await _end_harness(daemon, agent, controller)
+            installed = await _begin_restart(daemon, agent)
+            await controller.end_programs()
             await controller.restart(installed, "", await installed.conversation_of(daemon, agent))
     except RhizoError as error:
         await outages.note_failed_start(daemon, agent, error)
 
 
-async def _end_harness(
-    daemon: Daemon, agent: Agent, controller: WindowController
-) -> InstalledHarness:
-    """End the agent's harness with all that it runs, and return it, ready to start again."""
+async def _begin_restart(daemon: Daemon, agent: Agent) -> InstalledHarness:
+    """Record that the agent's harness is being started again, and return that harness."""
     spawns = daemon.service(Spawns)
     record = spawns.update(agent, is_restarting=True)
     if entry := await roster.entry_of(agent):
         spawns.update(agent, tags=entry.card.tags)
     env = await daemon.service(Environments).of(record.window)
     assert env
-    installed = await InstalledHarness.find(daemon, record.engine, env, record.folder)
-    await controller.end_programs(installed.starter.grace_when_idle)
-    return installed
+    return await InstalledHarness.find(daemon, record.engine, env, record.folder)
 
 
 @on_assigned

@@ -17,6 +17,7 @@ from rhizod.base import disk
 from rhizod.base.rpc.errors import Refused
 from rhizod.core.agents import ancestry
 from rhizod.core.agents.checkout import Checkout
+from rhizod.core.agents.environment import environment_of_process
 from rhizod.core.agents.pauses import Pauses
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.process import Process
@@ -200,7 +201,7 @@ class WindowController:
                 "start_failed", message, f"Install {installed.harness.title} again."
             ) from None
         self.awaited_session.expect(installed.harness)
-        self._send_instructions(start, launch, env, umask)
+        await self._send_instructions(start, launch, env, umask)
         session, mode = await self._await_session(installed, start, launch, timeout or TIMEOUT)
         if record.outage or not record.should_run:
             running = {"should_run": True, "running_since": time.time(), "outage": None}
@@ -221,7 +222,7 @@ class WindowController:
             resumed=bool(resume),
         )
 
-    def _send_instructions(
+    async def _send_instructions(
         self, start: Start, launch: Launch, env: Mapping[str, str], umask: int
     ) -> None:
         """Tell the launcher to take on the agent's environment, and then to run the harness.
@@ -240,7 +241,9 @@ class WindowController:
             variables=own | launch.variables | identity,
             umask=umask,
         )
-        self._channel.send(LauncherInstruction(env=dict(env)))
+        present = await environment_of_process(self.window.launcher.pid)
+        if not (start.is_restart and env.items() <= present.items()):
+            self._channel.send(LauncherInstruction(env=dict(env)))
         self._channel.send(instruction)
 
     async def _await_session(

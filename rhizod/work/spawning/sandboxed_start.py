@@ -71,7 +71,8 @@ async def confine(
         shortfalls = await _make_private_if_possible(worktree) if record.has_own_worktree else ()
         confined = await confinement.of(worktree, network=record.network)
         return replace(start, confinement=confined, shortfalls=shortfalls)
-    await worktree.make_private()
+    if not (start.is_restart and worktree.record.is_private):
+        await worktree.make_private()
     folders = (starter.protected_folders, starter.protected_temporary_folders)
     await protected_folders.protect(worktree, scratch, *folders)
     confined = await confinement.of(worktree, network=record.network)

@@ -157,7 +157,7 @@ class Worktree:
         state, git = await Preparation.load(self._scratch), self.git.with_options(*NO_HOOKS)
         old = await git.text("rev-parse", "HEAD")
         changed = set(await git.changed(old, commit))
-        in_the_way = changed.intersection(await submodules.uncommitted(git))
+        in_the_way = changed and changed.intersection(await submodules.uncommitted(git))
         if own := await unsaved.not_left_by_rhizo(git, sorted(in_the_way), state):
             raise Refused("uncommitted_changes", unsaved.not_committed(self.folder, own), "")
         if in_the_way and state.setup:  # setup made them, and will make them again
