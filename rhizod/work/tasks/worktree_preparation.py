@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import trio
 from pydantic import Field
 
 from rhizod.base import git
@@ -44,7 +45,7 @@ class WorktreeUse(Model):
     began_empty: bool = False
     """Rhizo gave the task to an agent there, and the worktree held no other work at the time."""
     branches: dict[str, str] = {}
-    """By task, the branches that Rhizo has made there and has yet to delete, the latest last."""
+    """By task, the latest branches that Rhizo has made there. It deletes those that have landed."""
 
 
 class WorktreeUses:
@@ -85,13 +86,15 @@ class WorktreePreparation:
         use.branches = former.branches if former else {}
         before = await worktree.git.commit("HEAD")
         # One worktree may be moving on while another copies from it.
-        async with self.daemon.service(Presence).lock(f"worktrees {self.checkout.key}"):
+        async with self._lock:
             try:
                 work = await self._earlier_work()
                 is_switch = self._is_ours and not self._has_latest_work(former, work)
                 if is_switch and (branch := await self._switch_branch(former, work)):
                     made = former.branches if former else {}
-                    use.branches = await self._delete_finished(made, branch)
+                    others = [each for each in made.items() if each[0] != self.task.id]
+                    use.branches = dict([*others, (self.task.id, branch)][-BRANCHES_REMEMBERED:])
+                    self.daemon.spawn(self._delete_finished, set(made.values()))
                 if advice := await move_to_trunk(worktree):
                     self.notes.append(advice)
                 use.began_empty = await self._begins_empty()
@@ -99,6 +102,10 @@ class WorktreePreparation:
                 uses[str(worktree.folder)] = use
         if self._is_ours or await worktree.git.commit("HEAD") != before:
             self.notes.extend(await worktree.prepare())
+
+    @property
+    def _lock(self) -> trio.Lock:
+        return self.daemon.service(Presence).lock(f"worktrees {self.checkout.key}")
 
     @property
     def _is_ours(self) -> bool:
@@ -231,13 +238,11 @@ class WorktreePreparation:
         if not is_midway:
             former.branches[former.task] = branch
 
-    async def _delete_finished(self, made: dict[str, str], current: str) -> dict[str, str]:
-        """Delete earlier tasks' branches whose work has landed. Return the rest, with `current`."""
-        trunk, earlier = self.worktree.trunk, set(made.values()) - {current}
-        finished = await branches.finished(trunk, among=earlier) if earlier else []
-        await branches.delete(trunk.git, finished)
-        kept = [(task, branch) for task, branch in made.items() if branch not in finished]
-        return dict([*kept, (self.task.id, current)][-BRANCHES_REMEMBERED:])
+    async def _delete_finished(self, earlier: set[str]) -> None:
+        """Delete those of earlier tasks' branches whose work has landed."""
+        async with self._lock:
+            trunk = self.worktree.trunk
+            await branches.delete(trunk.git, await branches.finished(trunk, among=earlier))
 
 
 def _unfinished_subject(task_id: str) -> str:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.host import until
 from tests.work.spawning.test_worktrees import spawned
 
 
@@ -33,7 +34,7 @@ def test_landed_branches_go_and_rework_finds_its_branch_and_uncommitted_files(cr
 
     begin(shell, "next")
     assert ann.head == crew.shop.tip and not ann.git("status", "--short")
-    assert branches(crew) == ["rhizo/ann", "rhizo/ann-left", "rhizo/ann-next"]
+    until(lambda: branches(crew) == ["rhizo/ann", "rhizo/ann-left", "rhizo/ann-next"])
     shell.call("task.yield", id="next")
 
     shell.call("task.claim", id="left")
