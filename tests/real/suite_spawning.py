@@ -58,9 +58,14 @@ def test_it_is_spawned_commits_is_stopped_in_its_turn_and_resumed(team, own, nam
     model.requests.clear()
     model.mind = lambda request: "Shall I go on?"
     model.script(harness.subagent() or harness.shell("true"))
+    model.side_requests = 0
     own.call("task.create", id="look", target="ann")
     until(lambda: len(model.requests) >= 2 + bool(harness.subagent()), "its requests")
-    until(lambda: costs(own)["look"]["tokens"] == TOKENS * len(model.requests), "its tokens")
+
+    def expected():  # of the harnesses, only OpenCode 2 counts the request for a new title
+        return TOKENS * (len(model.requests) + (model.side_requests if name == "opencode2" else 0))
+
+    until(lambda: costs(own)["look"]["tokens"] == expected(), "its tokens")
 
     # Its last words are the result of a task that is in its first prompt.
     rhizo("stop", "ann")

@@ -52,9 +52,11 @@ def test_claude_is_stopped_inside_a_tool_that_never_returns(real, own):
     try:
         rhizo("spawn", "claude", "ann", "--task", "hang")
         pid = int(until(lambda: (f := rhizo.worktree("ann") / "pid").exists() and f.read_text()))
-        harness_pid = rhizo.pid_of("ann")
+        background = f"pgrep -f 'slee[p] 3000' | xargs -r pwdx | grep {rhizo.worktree('ann')}"
+        assert own.shell(background, None).out
+        until(lambda: not own.shell(background, None).out, "its background command to end too")
         rhizo.await_idle("ann")
-        assert has_ended(pid) and not has_ended(harness_pid)
+        assert has_ended(pid) and "budget" in own.call("task.get", id="hang")["stalled"]
         assert len(harness.model.requests) == 2
     finally:
         print(screens(own))

@@ -1,5 +1,6 @@
 """Reads Codex's dialogs and failed turns from its app-server, because no hook reports them."""
 
+import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,7 @@ from rhizod.harness.sessions.state import Unwakeable
 if TYPE_CHECKING:
     from rhizod.harness.adapters._codex_server import AppServer
 
+TURN_BEGINS_WITHIN = 5
 COMMAND = "item/commandExecution/requestApproval"
 FILE_CHANGE = "item/fileChange/requestApproval"
 PERMISSIONS = "item/permissions/requestApproval"
@@ -189,6 +191,10 @@ async def turn_end_event(server: "AppServer", session: SessionView) -> Event | N
             break
         await trio.sleep(0.05)  # the status changes before the turn has its error
     if turn.text("status") == "inProgress" and status != "systemError":
+        return None
+    # For a moment after its start, a turn is listed as interrupted, with no time of completion.
+    is_recent = time.time() < session.active_at + TURN_BEGINS_WITHIN
+    if turn.text("status") == "interrupted" and not turn.get("completedAt") and is_recent:
         return None
     background = await running(server, session.id)
     # A successful turn can miss its hook too, for example if the session's folder is gone.
