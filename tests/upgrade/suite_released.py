@@ -66,10 +66,11 @@ def assert_hooks_and_tools_work(host):
     assert "by hook" in installed_hook(window, "UserPromptSubmit")
 
     entry = json.loads((host.folder / ".claude.json").read_text())["mcpServers"]["rhizo"]
-    server = Server(host, command=[entry["command"], *entry["args"]])
+    server = Server(host, command=(command := [entry["command"], *entry["args"]]))
     server("send", to="checker", subject="S", body="by tool")
     assert receive(lead)["body"] == "by tool"
-    Server(host, "program", [entry["command"]])  # as the manual has programs run it, it gives JSON
+    program = Server(host, command=command[: command.index("claude")])
+    assert program("set_session_name", name="program").json["agent"] == "program"
 
 
 def test_all_that_it_stored_is_found_after_an_upgrade_in_place(own, new_host, released, tmp_path):
