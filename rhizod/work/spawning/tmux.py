@@ -25,6 +25,7 @@ SIZE = ("-x", "160", "-y", "50")
 TIMEOUT = 30
 _HINT = "Install tmux, and try again."
 _OPTIONS = {
+    "assume-paste-time": "0",  # or keys that arrive together, as over SSH, may not detach
     "escape-time": "10",
     "extended-keys": "on",
     "extended-keys-format": "csi-u",
