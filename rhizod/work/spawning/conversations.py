@@ -16,7 +16,7 @@ from rhizod.harness.sessions.session import Session
 from rhizod.work.dispatch.assignments import TaskSender, in_conversation_of, on_assigned
 from rhizod.work.dispatch.supervision import Assignment
 from rhizod.work.landing import outcomes
-from rhizod.work.spawning import openings, outages
+from rhizod.work.spawning import first_prompts, outages
 from rhizod.work.spawning.environment import Environments
 from rhizod.work.spawning.installed_harness import InstalledHarness
 from rhizod.work.spawning.launch import control_window
@@ -64,7 +64,7 @@ async def _restart_for(session: Session, task: StoredTask, send: TaskSender) -> 
         if session.state.background:  # which must not write in the worktree while that is moved
             await end()
         _, is_sent = await gather(end, send)
-        resume = await openings.conversation_for(daemon, agent, record, installed, task)
+        resume = await first_prompts.conversation_for(daemon, agent, record, installed, task)
         if not resume:  # its worktree has just been brought up to date
             await outcomes.withdraw_merge_notices(daemon, agent)
         await controller.restart(installed, PROMPT if is_sent else "", resume)

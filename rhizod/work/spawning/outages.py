@@ -13,12 +13,12 @@ from rhizod.harness.sessions.events import Event
 from rhizod.harness.sessions.live import Sessions
 from rhizod.harness.sessions.session import Session, observes
 from rhizod.work.dispatch import board_changes
-from rhizod.work.spawning import member_state, openings, window_commands
+from rhizod.work.spawning import first_prompts, member_state, window_commands
 from rhizod.work.spawning.environment import Environments
+from rhizod.work.spawning.first_prompts import FirstPrompt
 from rhizod.work.spawning.installed_harness import InstalledHarness
 from rhizod.work.spawning.launch import control_window
 from rhizod.work.spawning.member_state import CRASHES_BEFORE_ITEM
-from rhizod.work.spawning.openings import Opening
 from rhizod.work.spawning.records import Outage, Spawned, Spawns
 from rhizod.work.spawning.tmux import Tmux
 from rhizod.work.spawning.window_commands import LauncherChannels
@@ -82,10 +82,10 @@ async def restart(daemon: Daemon, agent: Agent) -> None:
         async with control_window(daemon, agent, env) as controller:
             # Its task or its conversation may be what makes it crash.
             is_suspect = member_state.keeps_crashing(record, time.time())
-            opening = Opening()
+            first = FirstPrompt()
             if not is_suspect:
-                opening = await openings.after_outage(daemon, agent, record, installed)
-            await controller.restart(installed, opening.prompt, opening.resume)
+                first = await first_prompts.after_outage(daemon, agent, record, installed)
+            await controller.restart(installed, first.text, first.resume)
     except RhizoError as error:
         await note_failed_start(daemon, agent, error)
 

@@ -21,16 +21,16 @@ from rhizod.harness.sessions.live import Sessions
 from rhizod.work.spawning import (
     environment,
     failed_starts,
+    first_prompts,
     folders,
-    openings,
     outages,
     prompts,
     sandboxed_start,
     window_commands,
 )
+from rhizod.work.spawning.first_prompts import FirstPrompt
 from rhizod.work.spawning.installed_harness import InstalledHarness
 from rhizod.work.spawning.launch import control_window
-from rhizod.work.spawning.openings import Opening
 from rhizod.work.spawning.records import Spawned, Spawns, Started
 from rhizod.work.tasks import claims
 from rhizod.work.tasks.records import TaskId
@@ -140,10 +140,10 @@ class _SpawnAttempt:
             async with control_window(daemon, agent, env) as controller:
                 if team and record.has_own_worktree:
                     await self._prepare_worktree(team, record, env)
-                opening = await self._opening(record, runnable)
+                first = await self._first_prompt(record, runnable)
                 try:
                     started = await controller.run(
-                        runnable, opening.prompt, opening.resume, params.timeout
+                        runnable, first.text, first.resume, params.timeout
                     )
                 finally:
                     is_unused = not controller.awaited_session.has_started_turn
@@ -306,22 +306,22 @@ class _SpawnAttempt:
         except Refused as refusal:
             await self._caller.warn(f"{refusal.message} {refusal.hint}")
 
-    async def _opening(self, record: Spawned, runnable: InstalledHarness) -> Opening:
+    async def _first_prompt(self, record: Spawned, runnable: InstalledHarness) -> FirstPrompt:
         """Return how the agent begins. If it is to have a task, claim that for it first."""
         daemon, agent, params, earlier = self._daemon, self._agent, self._params, self._earlier
         is_in_place = bool(earlier and earlier.folder == record.folder)
         if params.task:
-            opening = await openings.with_task(daemon, agent, record, runnable, params.task)
-            return opening if is_in_place else Opening(opening.prompt)
+            first = await first_prompts.with_task(daemon, agent, record, runnable, params.task)
+            return first if is_in_place else FirstPrompt(first.text)
         if earlier and earlier.outage and is_in_place and not params.prompt:
             cut_off = record.model_copy(update={"ended_in_turn": earlier.ended_in_turn})
-            return await openings.after_outage(daemon, agent, cut_off, runnable)
+            return await first_prompts.after_outage(daemon, agent, cut_off, runnable)
         prompt = ""
         if params.prompt and self._is_outside_sessions:
             prompt = prompts.from_user(params.prompt)
         elif params.prompt:
             prompt = prompts.from_agent((await self._caller.agent()).name, params.prompt)
-        return Opening(prompt, await self._conversation(runnable, record))
+        return FirstPrompt(prompt, await self._conversation(runnable, record))
 
 
 def members_of(team: TrustedSettings | None) -> dict[str, Member]:

@@ -13,7 +13,7 @@ from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.workspace import branches, lfs, submodules
-from rhizod.work.workspace.borrowing import Borrowing
+from rhizod.work.workspace.imports import Imports
 from rhizod.work.workspace.trusted_settings import TrustedSettings
 
 IN_SUBMODULES = "refs/rhizo/exported/"
@@ -39,7 +39,7 @@ class Exports:
 
     def __init__(self, daemon: Daemon, team: TrustedSettings, private: PrivateRepository) -> None:
         self._team, self._private, self._person = team, private, team.git()
-        self._borrowing = Borrowing(team, private)
+        self._imports = Imports(team, private)
         self._table = daemon.service(GivenBranches).table
 
     def give(self, branch: str, tip: str = "") -> None:
@@ -54,7 +54,7 @@ class Exports:
 
     async def export(self, commit: str | None = None) -> None:
         """Export `commit`, the given branch that is checked out, and any other that has moved."""
-        own, given = self._borrowing.git, self._given
+        own, given = self._imports.git, self._given
         fields = "--format=%(objectname) %(refname:strip=2) %(HEAD)"
         due, present = dict[str, str](), set[str]()
         for line in (await own.text("for-each-ref", fields, "refs/heads")).split("\n"):
@@ -66,18 +66,18 @@ class Exports:
                 due[name] = tip
         self.forget(besides=present)
         wanted = {*due.values(), *filter(None, [commit])}
-        if wanted and (new := wanted - {await self._borrowing.pinned()}):
+        if wanted and (new := wanted - {await self._imports.pinned()}):
             await self._fetch(new)
         for name, tip in due.items():
             await self._update(name, given[name], tip)
 
     async def _fetch(self, commits: Collection[str]) -> None:
-        await self._person.fetch(self._borrowing.git, commits)
+        await self._person.fetch(self._imports.git, commits)
         await lfs.export(self._private.git_dir, self._person)
         original, worktree = map(self._team.git, (self._team.checkout, self._private.worktree))
         await _export_submodules(original, worktree, commits)
         # The agent may have used commits of the person's that only a branch keeps from `git gc`.
-        await self._borrowing.copy([*commits, *(f"^{tip}" for tip in self._given.values() if tip)])
+        await self._imports.copy([*commits, *(f"^{tip}" for tip in self._given.values() if tip)])
 
     async def _update(self, branch: str, agreed: str, tip: str) -> None:
         """Move the person's branch, unless that would undo their commits or move their HEAD."""

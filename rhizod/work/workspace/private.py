@@ -3,7 +3,7 @@
 The git folder starts as a copy of the linked worktree's, so the index, HEAD, submodules and any
 operation in progress carry over. The worktree's `.git` is replaced last, in one step.
 
-`borrowing.py` has what goes from the person's repository to a private one, and `exports.py` what
+`imports.py` has what goes from the person's repository to a private one, and `exports.py` what
 comes back.
 """
 
@@ -23,8 +23,8 @@ from rhizod.base.private_repositories import PrivateRepository
 from rhizod.base.repository import Repository
 from rhizod.base.rpc.errors import Refused
 from rhizod.work.workspace import files, lfs, linked, submodules
-from rhizod.work.workspace.borrowing import Borrowing
 from rhizod.work.workspace.fsync import sync
+from rhizod.work.workspace.imports import Imports
 from rhizod.work.workspace.trusted_settings import TrustedSettings
 
 T = TypeVar("T")
@@ -79,16 +79,16 @@ async def copy_linked(
         hint = "Run `git worktree unlock .` there, and try again."
         message = f"{private.worktree} is locked, so it cannot get a private repository."
         raise Refused("worktree_locked", message, hint)
-    person, borrowing = team.git(), Borrowing(team, private)
+    person, imports = team.git(), Imports(team, private)
     extensions = await person.ask("config", "--local", "--get-regexp", _FORMAT) or ""
     branches, ids = await _write(private, _copy_git_dir, private, git_dir, extensions.splitlines())
     await configure(team, private)
-    await borrowing.pin(tip)
-    branches += filter(None, [await borrowing.git.branch()])
+    await imports.pin(tip)
+    branches += filter(None, [await imports.git.branch()])
     tips = {name: commit for name in branches if (commit := await person.tip(name))}
     for name, commit in tips.items():
-        await borrowing.git.text(*NO_HOOKS, "update-ref", f"refs/heads/{name}", commit)
-    await borrowing.copy([*_STATE_REFS, *ids], "--all", "--reflog", "--indexed-objects")
+        await imports.git.text(*NO_HOOKS, "update-ref", f"refs/heads/{name}", commit)
+    await imports.copy([*_STATE_REFS, *ids], "--all", "--reflog", "--indexed-objects")
     return list(tips)
 
 
@@ -149,7 +149,7 @@ async def configure(team: TrustedSettings, private: PrivateRepository) -> None:
 async def delete(team: TrustedSettings, private: PrivateRepository) -> None:
     """Delete a private repository whatever it holds, or what a crash left of a new one."""
     if await trio.Path(private.meta).exists():
-        await Borrowing(team, private).unpin()
+        await Imports(team, private).unpin()
         await _write(private, _delete, private)
 
 

@@ -7,7 +7,7 @@ import trio
 
 from rhizod.base.git import Git, listed
 from rhizod.base.repository import Repository
-from rhizod.work.workspace import borrowing, files, submodules
+from rhizod.work.workspace import files, imports, submodules
 from rhizod.work.workspace.included import IncludedFiles
 from rhizod.work.workspace.records import Preparation
 from rhizod.work.workspace.trunk import Trunk
@@ -37,7 +37,7 @@ async def in_private_repository(git: Git, person: Git) -> str | None:
     if await git.commit("refs/stash"):
         return "it has a `git stash`"
     # Rhizo's other refs, such as a landing's, are deleted in time.
-    lasting = ("--exclude=refs/rhizo/*", "--all", f"--glob={borrowing.PREFIX}*")
+    lasting = ("--exclude=refs/rhizo/*", "--all", f"--glob={imports.PREFIX}*")
     known = (await person.text("rev-list", "--no-walk", *lasting)).split()
     if commit := await _commit_beyond(git, known):
         names = await git.text("for-each-ref", "--format=%(refname:short)", f"--contains={commit}")

@@ -33,9 +33,9 @@ from rhizod.work.workspace import (
     submodules,
     unsaved,
 )
-from rhizod.work.workspace.borrowing import Borrowing
 from rhizod.work.workspace.edit_backups import EditBackups
 from rhizod.work.workspace.exports import Exports
+from rhizod.work.workspace.imports import Imports
 from rhizod.work.workspace.included import IncludedFiles
 from rhizod.work.workspace.isolation import Isolation, virtualenvs_among
 from rhizod.work.workspace.records import Owner, Preparation, WorktreeRecord, WorktreeRecords
@@ -207,13 +207,13 @@ class Worktree:
         async with self._private_lock:
             if not self._records.at(self.folder):  # it was removed meanwhile
                 return []
-            borrowing = Borrowing(self.team, self._private)
-            await borrowing.pin(tip := await self.trunk.start())
+            imports = Imports(self.team, self._private)
+            await imports.pin(tip := await self.trunk.start())
             if not (branch := self.trunk.branch or await self.trunk.git.branch()):
                 return []
             if with_tags:
-                await borrowing.show_tags(branch, tip)
-            return await borrowing.show_trunk(branch, tip)
+                await imports.show_tags(branch, tip)
+            return await imports.show_trunk(branch, tip)
 
     async def follow_move(self) -> None:
         """Find the worktree again if the person has moved its folder."""
@@ -230,7 +230,7 @@ class Worktree:
     async def branch(self) -> str:
         """The branch that is checked out, even if the folder is gone. Empty if there is none."""
         if self.record.is_private:
-            return await Borrowing(self.team, self._private).git.branch() or ""
+            return await Imports(self.team, self._private).git.branch() or ""
         listed = await self.team.git().worktrees()
         return next((each.branch for each in listed if each.path == self.folder), "")
 
@@ -346,7 +346,7 @@ class Worktree:
 
     async def _switch_private(self, branch: str, commit: str, changed: set[str]) -> None:
         """Switch as `branches.switch` does, and keep the branches alike in both repositories."""
-        git, borrowing = self.git.with_options(*NO_HOOKS), Borrowing(self.team, self._private)
+        git, imports = self.git.with_options(*NO_HOOKS), Imports(self.team, self._private)
         exports = Exports(self.daemon, self.team, self._private)
         async with self._private_lock:
             # The branch that is checked out may be one that the agent has named after another's.
@@ -355,12 +355,12 @@ class Worktree:
                 message = f"The branch {branch} is checked out in another worktree."
                 raise Refused("branch_in_use", message, "Switch that one to another branch.")
             await exports.export()
-            await borrowing.pin(tip := await self.trunk.start())
+            await imports.pin(tip := await self.trunk.start())
             if commit != tip:
-                await borrowing.copy([commit])
+                await imports.copy([commit])
             old = await git.tip(branch) if is_new else None
             is_reset = old and not await git.contains(commit, old)
-            if old and is_reset and (kept := await borrowing.keep_if_alone(branch, old)):
+            if old and is_reset and (kept := await imports.keep_if_alone(branch, old)):
                 self._move_warnings.append(
                     f"{branch} was changed elsewhere, and lacks commits that were made on it here. "
                     f"Run `git merge {kept}` to bring them back."
@@ -383,7 +383,7 @@ class Worktree:
         if found := await self._find_moved():
             return f"it seems to have been moved to {found}"
         if self.record.is_private:
-            git = Borrowing(self.team, self._private).git
+            git = Imports(self.team, self._private).git
             lost = await unsaved.in_private_repository(git, self.team.git())
             lost = lost or await unsaved.in_former_submodules(git)
             return lost and f"{lost}, and its folder is gone (`rhizoctl spawn` makes that again)"

@@ -25,15 +25,15 @@ INTERRUPTED = (
 
 
 @dataclass(frozen=True)
-class Opening:
-    prompt: str = ""
+class FirstPrompt:
+    text: str = ""
     resume: str | None = None
     """The id of the conversation to continue."""
 
 
 async def with_task(
     daemon: Daemon, agent: Agent, record: Spawned, installed: InstalledHarness, task_id: str
-) -> Opening:
+) -> FirstPrompt:
     """Claim a task for an agent whose window is open, and prepare its worktree."""
     window, checkout = daemon.service(Spawns).find(agent).window, await Checkout.read(record.folder)
     assert window
@@ -45,21 +45,23 @@ async def with_task(
     lands = completion.lands(daemon, agent.project, checkout)
     resume = await conversation_for(daemon, agent, record, installed, found.task)
     daemon.service(Spawns).note_conversation(agent, task_id, record.conversation_of(found.task))
-    return Opening(prompts.for_task(agent, found, Wording.of(daemon, agent), lands=lands), resume)
+    return FirstPrompt(
+        prompts.for_task(agent, found, Wording.of(daemon, agent), lands=lands), resume
+    )
 
 
 async def after_outage(
     daemon: Daemon, agent: Agent, record: Spawned, installed: InstalledHarness
-) -> Opening:
+) -> FirstPrompt:
     """Go on with the task that the agent lost, or else with the turn that it was in."""
     found = await board.read(daemon, agent.project, record.last_task) if record.last_task else None
     may_work = agent not in daemon.service(Pauses)
     if may_work and found and _may_go_on_with(agent, record, found):
-        opening = await with_task(daemon, agent, record, installed, found.task.id)
-        return Opening(f"{INTERRUPTED}\n\n{opening.prompt}", opening.resume)
+        first = await with_task(daemon, agent, record, installed, found.task.id)
+        return FirstPrompt(f"{INTERRUPTED}\n\n{first.text}", first.resume)
     resume = await installed.conversation_of(daemon, agent)
     goes_on = may_work and resume and record.ended_in_turn
-    return Opening(INTERRUPTED if goes_on else "", resume)
+    return FirstPrompt(INTERRUPTED if goes_on else "", resume)
 
 
 async def conversation_for(

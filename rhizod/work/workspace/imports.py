@@ -24,7 +24,7 @@ HARNESS_SETTINGS = frozenset((".codex", ".agents", ".aws", ".opencode"))
 _REFS = ("for-each-ref", "--format=%(refname) %(objectname)")
 
 
-class Borrowing:
+class Imports:
     """Gives one private repository what it needs from the person's."""
 
     def __init__(self, team: TrustedSettings, private: PrivateRepository) -> None:
