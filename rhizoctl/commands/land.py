@@ -82,6 +82,22 @@ def check(
 
 
 @app.command()
+def sync() -> None:
+    """Fetch land.upstream now, and wait until what is new there has been acted on.
+
+    With pull requests, their checks, reviews and merges are read too.
+
+    Example:
+      rhizoctl land sync
+    """
+    synced = call("land.sync", timeout=invocation.timeout())
+    text = f"SYNCED: {synced['upstream']} is at {synced['commit'][:12]}."
+    if synced["branch"] != synced["upstream"]:
+        text += f" {synced['branch']} is at {synced['tip'][:12]}."
+    output.result(synced, text)
+
+
+@app.command()
 def cancel(landing_id: Id) -> None:
     """Withdraw a landing, and stop its gate.
 

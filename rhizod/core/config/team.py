@@ -18,12 +18,31 @@ UNATTENDED = "unattended"
 """Rhizo's own mode, in which an agent is asked nothing and a sandbox confines it."""
 
 _NOT_IN_A_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|$)|^[-./]|[./]$")
+_GITHUB_REPOSITORY = re.compile(r"(\w[\w.:-]{0,252}/)?\w[\w-]{0,99}/[\w.-]{1,100}", re.ASCII)
 
 
 def _branch(name: str) -> str:
     if name in ("", "@", "HEAD") or name.startswith("refs/") or _NOT_IN_A_BRANCH.search(name):
         raise ValueError('must be the name of a local branch, such as "main"')
     return name
+
+
+def _remote_branch(name: str) -> str:
+    remote, _, branch = name.partition("/")
+    is_valid = remote and branch and not any(map(_NOT_IN_A_BRANCH.search, (remote, branch)))
+    if not is_valid or remote in ("refs", "remotes") or branch == "HEAD":
+        raise ValueError('must be a remote and one of its branches, such as "origin/main"')
+    return name
+
+
+def _github_repository(name: str) -> str:
+    if not _GITHUB_REPOSITORY.fullmatch(name):
+        raise ValueError('must be OWNER/NAME or HOST/OWNER/NAME, such as "acme/shop"')
+    return name
+
+
+def _keyword(value: object) -> object:
+    return "-".join(value.lower().replace("_", " ").split()) if isinstance(value, str) else value
 
 
 def _switch_or_name(value: object) -> object:
@@ -110,7 +129,28 @@ Members = dict[Annotated[str, AfterValidator(_name)], Annotated[Member, BeforeVa
 
 class TeamKeys(Model):
     land_branch: Annotated[Annotated[str, AfterValidator(_branch)] | None, TEAM] = setting(
-        None, "The branch that `land` moves. Unset means that landing is off.", alias="land.branch"
+        None,
+        "The branch that `land` moves. Unset means that landing is off, or is by pull request.",
+        alias="land.branch",
+    )
+    land_upstream: Annotated[Annotated[str, AfterValidator(_remote_branch)] | None, TEAM] = setting(
+        None,
+        "The remote branch to follow, such as `origin/main`. Unset means that nothing is fetched.",
+        alias="land.upstream",
+    )
+    land_via: Annotated[Literal["branch", "pull-request"], BeforeValidator(_keyword), TEAM] = (
+        setting(
+            "branch",
+            "`branch` moves `land.branch`. `pull-request` pushes each change as a pull request.",
+            alias="land.via",
+        )
+    )
+    github_repo: Annotated[Annotated[str, AfterValidator(_github_repository)] | None, TEAM] = (
+        setting(
+            None,
+            "`[HOST/]OWNER/NAME` for pull requests. Unset means what the remote's URL implies.",
+            alias="github.repo",
+        )
     )
     land_review: Annotated[bool | str, BeforeValidator(_switch_or_name), TEAM] = setting(
         False,

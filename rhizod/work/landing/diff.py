@@ -110,7 +110,7 @@ def _abridged(task: ReviewedTask, length: int) -> ReviewedTask:
 async def _patch_of(daemon: Daemon, landing: StoredLanding) -> str:
     team, text = daemon.service(TrustedSettingsStore)[landing.repository], ""
     git = team.git()
-    if not (tip := await git.tip(landing.branch)) or await git.contains(tip, landing.commit):
+    if not (tip := await team.tip_of(landing.branch)) or await git.contains(tip, landing.commit):
         tip = landing.submitted_on
     log = ("log", "--no-show-signature", _COMMIT_FORMAT)
     patch = ("--stat", "--summary", "--patch", *_PLAIN_DIFF)

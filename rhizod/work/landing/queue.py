@@ -73,7 +73,7 @@ class MergeQueue:
                     async with self._exclusive():
                         pass
                 with suppress(Refused):
-                    tip = await self._team.git().tip(landing.branch)
+                    tip = await self._team.tip_of(landing.branch)
                     await end_if_landed(self._daemon, self._team, landing, tip)
             self._landings.advance(landing_id, "withdrawn", decided_by=by)
         finally:

@@ -55,6 +55,7 @@ class Landing(Model):
     )
     flaky: bool = Field(default=False, description="It failed the gate, and passed unchanged.")
     protected: list[str] = Field(default=[], description="Its files that are in `land.protect`.")
+    url: str | None = Field(default=None, description="Its pull request, once that is open.")
     reverts: str | None = Field(default=None, description="The landing that it undoes.")
     created_at: float
     changed_at: float

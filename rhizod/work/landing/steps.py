@@ -93,7 +93,7 @@ class Step:
         return tip
 
     async def _end_for_other_branch(self, landing: StoredLanding) -> None:
-        tip = await self._team.git().tip(landing.branch)
+        tip = await self._team.tip_of(landing.branch)
         if not await end_if_landed(self._daemon, self._team, landing, tip):
             detail = f"{landing.branch} is no longer the trusted land.branch."
             self._records.advance(landing.id, "failed", detail=detail, merged=None)

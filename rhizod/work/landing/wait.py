@@ -82,7 +82,7 @@ async def _is_still_held(daemon: Daemon, landing: StoredLanding) -> bool:
     if not (landing.held_since and red and landing.id in red.held):
         return False
     with suppress(Refused):
-        if red.commit != await team.git().tip(landing.branch):
+        if red.commit != await team.tip_of(landing.branch):
             daemon.service(MergeQueues).of(landing.repository).wake()
             return False
     return True

@@ -1,4 +1,4 @@
-"""Copying Git LFS objects out of a private repository."""
+"""Finding Git LFS objects, and copying them out of a private repository."""
 
 import hashlib
 import tempfile
@@ -20,6 +20,12 @@ async def storage_of(git: Git) -> Path:
     chosen = await git.ask("config", "--get", "lfs.storage")
     asked = ("rev-parse", "--path-format=absolute", "--git-common-dir")
     return Path(git.folder if git.is_git_dir else await git.text(*asked), chosen or "lfs")
+
+
+async def is_used(git: Git) -> bool:
+    """Whether one of the person's repositories has any LFS object."""
+    objects = await storage_of(git) / "objects"
+    return await trio.to_thread.run_sync(lambda: any(objects.glob("??/??/*")))
 
 
 async def export(git_dir: Path, target: Git) -> None:

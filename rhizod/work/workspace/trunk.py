@@ -1,6 +1,7 @@
 """The trunk: where new work starts, and whether some work is already in it."""
 
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,7 +57,10 @@ class TrunkHistory:
 
 
 class Trunk:
-    """The branch `land.branch` or, with landing off, the HEAD of the main checkout."""
+    """The branch `land.branch`, or the remote-tracking branch that pull requests are merged into.
+
+    With landing off, it is the HEAD of the main checkout.
+    """
 
     def __init__(self, daemon: Daemon, team: TrustedSettings, worktree: Git | None = None) -> None:
         """With `worktree`, it can also be asked about commits in that one's private repository."""
@@ -67,7 +71,7 @@ class Trunk:
 
     async def tip(self) -> str | None:
         """The tip of the landing branch. None if landing is off, or the branch is missing."""
-        if tip := await self.git.tip(self.branch) if self.branch else None:
+        if tip := await self._team.tip_of(self.branch) if self.branch else None:
             self.remember(tip)
         return tip
 
@@ -124,6 +128,11 @@ class Trunk:
         if commit not in (known := self._past.ids):
             self._history[self._key] = PastCommits(ids=[*known, commit][-MOST_REMEMBERED:])
 
+    def note_merged(self, commits: Iterable[str], merge: str) -> None:
+        """Record that the trunk's commit `merge` has taken these commits, in whatever form."""
+        for commit in commits:
+            self.remember(commit)
+
     async def ensure_branch(self, author: Path | None = None) -> str:
         """Return the tip of the landing branch, and create the branch if it is missing.
 
@@ -132,11 +141,14 @@ class Trunk:
         assert self.branch
         if tip := await self.tip():
             return tip
+        if self._team.uses_pull_requests:
+            message = f"This clone does not have {self.branch} yet."
+            raise Refused("no_branch", message, "Run `rhizoctl land sync`, which fetches it.")
         if await self.git.commit(f"refs/remotes/{self.branch}"):
             raise Refused(
                 "no_branch",
-                f"land.branch names {self.branch}, a remote's branch, and Rhizo never pushes.",
-                "Name a local branch, and trust the config again.",
+                f"land.branch names {self.branch}, a remote's branch, which Rhizo never moves.",
+                "Name a local branch, put that one in land.upstream, and trust the config again.",
             )
         for start in await self._starting_refs(author):
             if commit := await self.git.commit(start):
@@ -173,7 +185,7 @@ class Trunk:
         """The commits that were once on the branch and are not now, by authorship."""
         if not self.branch:
             return {}
-        remembered, ref = self._past.ids, f"refs/heads/{self.branch}"
+        remembered, ref = self._past.ids, self._team.ref_of(self.branch)
         reflog = await self.git.text("rev-list", "--walk-reflogs", "--ignore-missing", ref, "--")
         removed = await _commits(self.git, [*remembered, *reflog.split()], beyond=[tip, ref])
         # The tip stands for all its ancestors, so those need not be remembered one by one.

@@ -9,6 +9,7 @@ import json
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,22 @@ _SIGNER = "SSH_AUTH_SOCK"
 
 on_trusted = ExtensionPoint[Callable[[Daemon], None]]()
 """Called when the person has put a repository's settings in force."""
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """The remote branch that `land.upstream` names."""
+
+    remote: str
+    branch: str
+
+    def __str__(self) -> str:
+        return f"{self.remote}/{self.branch}"
+
+    @property
+    def ref(self) -> str:
+        """The remote-tracking ref."""
+        return f"refs/remotes/{self}"
 
 
 class TrustedSettings(Model):
@@ -89,7 +106,28 @@ class TrustedSettings(Model):
 
     @property
     def branch(self) -> str | None:
-        return self.settings.land_branch
+        """The trunk's name as git commands take it: `land.branch`, or else `land.upstream`.
+
+        None if landing is off.
+        """
+        return self.settings.land_upstream if self.uses_pull_requests else self.settings.land_branch
+
+    @property
+    def upstream(self) -> Upstream | None:
+        remote, _, branch = (self.settings.land_upstream or "").partition("/")
+        return Upstream(remote, branch) if remote else None
+
+    @property
+    def uses_pull_requests(self) -> bool:
+        return self.settings.land_via == "pull-request"
+
+    def ref_of(self, branch: str) -> str:
+        """Return the full name of the trunk's branch, or of one that was the trunk earlier."""
+        is_remote = branch == self.settings.land_upstream
+        return f"refs/remotes/{branch}" if is_remote else f"refs/heads/{branch}"
+
+    async def tip_of(self, branch: str) -> str | None:
+        return await self.git().commit(self.ref_of(branch))
 
     @property
     def is_confined(self) -> bool:
@@ -214,6 +252,7 @@ class TrustedSettingsStore:
             if await disk.read(root, declared_in, file.parent):
                 await caller.warn(f"Landing and spawning go by the config in {root}, not {file}.")
             return None
+        _require_one_way_to_land(settings)
         given = settings.model_dump(mode="json", exclude_unset=True)
         env = await environment_of(caller)
         if unset := [name for name in settings.land_env or () if name not in env]:
@@ -230,6 +269,24 @@ class TrustedSettingsStore:
         """Return the trusted settings of the repositories that a project belongs to."""
         homes = self._daemon.service(Repositories).repositories_of(project)
         return [self._teams[each] for each in sorted(homes) if each in self._teams]
+
+
+def _require_one_way_to_land(settings: Settings) -> None:
+    upstream, branch = settings.land_upstream, settings.land_branch
+    if settings.land_via != "pull-request":
+        if not upstream or (branch and branch != upstream):
+            return
+        message = "land.upstream needs a local land.branch, or pull requests."
+        hint = 'Set land.branch = "agents", or else land.via = "pull-request"'
+    elif not upstream:
+        message = "Pull requests need land.upstream, the branch that they are merged into."
+        hint = 'Set land.upstream = "origin/main"'
+    elif branch:
+        message = f"With pull requests no local branch moves, but land.branch names {branch}."
+        hint = "Remove land.branch, or else land.via"
+    else:
+        return
+    raise Invalid("bad_config", message, f"{hint}, and trust the settings again.")
 
 
 def declared_in(folder: Path) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Following `land.upstream`: fetching it, and opening and watching pull requests."""
