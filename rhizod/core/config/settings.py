@@ -84,7 +84,7 @@ class Settings(ActivityKeys, HarnessKeys, PeerKeys, RoutingKeys, TeamKeys):
         "always", "When the private server syncs to disk: `always` or `everysec`."
     )
     fetch_server: Annotated[bool, DAEMON] = setting(
-        True, "Fetch Valkey, tmux, bubblewrap or socat if it is needed and not on PATH."
+        True, "Fetch Valkey, tmux, gh, bubblewrap or socat if it is needed and not on PATH."
     )
 
     @field_validator("redis_url")

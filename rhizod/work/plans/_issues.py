@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import AliasChoices, Field, StrictInt
 
 from rhizoctl.common.priorities import DEFAULT_PRIORITY
+from rhizod.base._visible_text import visible_text
 from rhizod.base.rpc.errors import Invalid
-from rhizod.work.plans._visible_text import visible_text
 from rhizod.work.plans.json_records import Keyword, Record, Text, parsed, sections
 from rhizod.work.plans.markers import priority_named
 from rhizod.work.plans.plan import (

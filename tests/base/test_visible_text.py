@@ -2,7 +2,7 @@
 
 import pytest
 
-from rhizod.work.plans._visible_text import visible_text
+from rhizod.base._visible_text import visible_text
 
 TAGGED = "".join(chr(0xE0000 + ord(letter)) for letter in "SECRET")
 

@@ -16,14 +16,11 @@ from markdown_it import MarkdownIt
 from markdown_it.helpers import parseLinkDestination
 from markdown_it.rules_block import StateBlock
 
+from rhizod.base.invisible import INVISIBLE
+
 MOST_PASSES = 4
 LONGEST_LABEL = 20
 
-_INVISIBLE = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f"
-    "\u2028-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff9-\ufffb"
-    "\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
-)
 _MAY_HIDE = re.compile(r"[<&|]|!\[|\][(:]|```|~~~")
 _QUOTE_MARKS = re.compile(r"^[ \t]*+>[ \t>]*+", re.M)
 _SPECIAL = re.compile(r"\\[!-/:-@\[-`{-~]|`++|!\[|[<\[\]]|&#?\w{1,32};")
@@ -78,7 +75,7 @@ def visible_text(markdown: str, *, is_title: bool = False) -> str:
         before = text
         if _MAY_HIDE.search(text):
             text = _Scanner(text, is_title).visible()
-        text = _INVISIBLE.sub("", text)
+        text = INVISIBLE.sub("", text)
         if text == before:
             break
     return text.strip("\n").rstrip()
@@ -205,7 +202,7 @@ class _Scanner:
             self._keep(found.start())
             if mark == "<":
                 self._angle_bracket(end, is_html)
-            elif mark[0] == "&" and _INVISIBLE.search(html.unescape(mark)):
+            elif mark[0] == "&" and INVISIBLE.search(html.unescape(mark)):
                 self.at = found.end()
             elif mark[0] == "\\" and is_html:
                 self._keep(self.at + 1)

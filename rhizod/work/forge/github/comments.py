@@ -1,0 +1,178 @@
+"""A pull request's reviews, conversation and threads on lines, without strangers' text."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import trio
+from pydantic import AliasPath, Field
+
+from rhizod.work.forge import plain_text
+from rhizod.work.forge.github.address import Address
+from rhizod.work.forge.github.client import Client
+from rhizod.work.forge.github.replies import BACKWARDS, Page, Part
+from rhizod.work.forge.github.writers import Writers
+from rhizod.work.forge.interface import Comment
+
+MOST_PAGES = 10
+"""Pages are read from the newest, so a flood of comments cannot hide those that follow it."""
+
+_LIKELY_WRITERS = {"OWNER", "MEMBER", "COLLABORATOR"}
+
+
+class _Post(Part):
+    """A review, or a comment of either kind."""
+
+    id: str
+    body: str = Field("", repr=False)
+    login: str = Field("ghost", validation_alias=AliasPath("author", "login"))
+    author_type: str = Field("", validation_alias=AliasPath("author", "__typename"))
+    author_association: str = ""
+    created_at: str = ""
+    submitted_at: str = ""
+    state: str = ""
+    is_minimized: bool = False
+    review_id: str = Field("", validation_alias=AliasPath("pullRequestReview", "id"))
+    review_state: str = Field("", validation_alias=AliasPath("pullRequestReview", "state"))
+
+    @property
+    def time(self) -> str:
+        return self.submitted_at or self.created_at
+
+    @property
+    def is_by_person(self) -> bool:
+        """A bot can have the same login as a person."""
+        return self.author_type == "User"
+
+    @property
+    def is_shown(self) -> bool:
+        states = {self.state, self.review_state}
+        return not self.is_minimized and states.isdisjoint({"PENDING", "DISMISSED"})
+
+
+class _Thread(Part):
+    is_resolved: bool = False
+    path: str = ""
+    line: int = 0
+    original_line: int = 0
+    comments: Page[_Post] | None = None
+
+    @property
+    def place(self) -> str:
+        path, number = plain_text.line(self.path), self.line or self.original_line
+        return f"{path}:{number}" if number else path
+
+
+class _Discussion(Part):
+    id: str
+    """Tells a pull request with no comments from an empty reply."""
+    reviews: Page[_Post] | None = None
+    comments: Page[_Post] | None = None
+    threads: Page[_Thread] | None = None
+
+
+@dataclass(frozen=True)
+class _Standing:
+    """A post that still stands, before its author has been checked."""
+
+    post: _Post
+    time: str
+    asks_for_changes: bool = False
+    place: str = ""
+
+
+async def read(client: Client, number: int) -> list[Comment]:
+    standing = sorted(_standing(await _pages(client, number)), key=lambda each: each.time)
+    posts = [each.post for each in reversed(standing) if each.post.is_by_person]
+    posts.sort(key=lambda post: post.author_association not in _LIKELY_WRITERS)
+    writers = await client.daemon.service(Writers).among(client, (post.login for post in posts))
+    return await trio.to_thread.run_sync(lambda: list(_comments(standing, writers)))
+
+
+def _query(address: Address) -> str:
+    post = "id body createdAt authorAssociation author { __typename login }"
+    minimized = "isMinimized" if address.has_newest_schema else ""
+    return f"""
+    query Comments(
+      $owner: String!, $name: String!, $number: Int!,
+      $reviews: String, $comments: String, $threads: String
+    ) {{
+      repository(owner: $owner, name: $name) {{
+        pullRequest(number: $number) {{
+          id
+          reviews(last: 100, before: $reviews) {{
+            {BACKWARDS} nodes {{ {post} state submittedAt {minimized} }}
+          }}
+          comments(last: 100, before: $comments) {{ {BACKWARDS} nodes {{ {post} isMinimized }} }}
+          threads: reviewThreads(last: 100, before: $threads) {{
+            {BACKWARDS}
+            nodes {{
+              isResolved path line originalLine
+              comments(last: 100) {{
+                nodes {{ {post} state isMinimized pullRequestReview {{ id state }} }}
+              }}
+            }}
+          }}
+        }}
+      }}
+    }}"""
+
+
+async def _pages(client: Client, number: int) -> list[_Discussion]:
+    """Read the three lists side by side, and return their pages from the oldest."""
+    pages: list[_Discussion] = []
+    cursors: dict[str, str] = {}
+    for _ in range(MOST_PAGES):
+        data = await client.query(_query(client.address), number=number, **cursors)
+        pages.insert(0, page := _Discussion.of(data["repository"].get("pullRequest")))
+        lists = {"reviews": page.reviews, "comments": page.comments, "threads": page.threads}
+        if not any(each and each.next for each in lists.values()):
+            break
+        for name, each in lists.items():  # a list that has ended gives empty pages from here
+            if each and each.page_info and each.page_info.position:
+                cursors[name] = each.page_info.position
+    return pages
+
+
+def _standing(pages: Sequence[_Discussion]) -> Iterator[_Standing]:
+    reviews = [each for page in pages if page.reviews for each in page.reviews.nodes]
+    withdrawn, times = _withdrawn(reviews), {each.id: each.time for each in reviews}
+    for review in reviews:
+        asks = review.state == "CHANGES_REQUESTED"
+        if review.is_shown and review.id not in withdrawn and (asks or review.body.strip()):
+            yield _Standing(review, review.time, asks)
+    for page in pages:
+        conversation = page.comments.nodes if page.comments else []
+        yield from (_Standing(post, post.time) for post in conversation if post.is_shown)
+        for thread in page.threads.nodes if page.threads else []:
+            for post in thread.comments.nodes if thread.comments else []:
+                if post.is_shown and not thread.is_resolved and post.review_id not in withdrawn:
+                    # It was a draft until its review was submitted.
+                    time = max(post.time, times.get(post.review_id, ""))
+                    yield _Standing(post, time, post.review_state != "APPROVED", thread.place)
+
+
+def _withdrawn(reviews: Sequence[_Post]) -> set[str]:
+    """Return the ids of the requests for changes whose authors have approved since.
+
+    A push can dismiss that approval, which does not bring the request back.
+    """
+    satisfied, withdrawn = set(), set()
+    for review in sorted(reversed(reviews), key=lambda each: each.time, reverse=True):
+        author = review.author_type, review.login
+        if review.state in ("APPROVED", "DISMISSED"):
+            satisfied.add(author)
+        elif review.state == "CHANGES_REQUESTED" and author in satisfied:
+            withdrawn.add(review.id)
+    return withdrawn
+
+
+def _comments(standing: Sequence[_Standing], writers: set[str]) -> Iterator[Comment]:
+    """Yield the comments, with only the writers' text. This is slow, so call it in a thread."""
+    from rhizod.base._visible_text import visible_text
+
+    for each in standing:
+        post = each.post
+        text = visible_text(post.body) if post.is_by_person and post.login in writers else None
+        if text != "" or each.asks_for_changes:
+            author = plain_text.line(post.login)
+            yield Comment(post.id, author, text, each.asks_for_changes, each.place)
