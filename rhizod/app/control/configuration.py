@@ -12,6 +12,7 @@ from rhizod.base.rpc.errors import Invalid, Refused, RhizoError, did_you_mean, e
 from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.checkout import Checkout
+from rhizod.core.agents.environment import environment_of
 from rhizod.core.agents.person import is_outside_sessions
 from rhizod.core.config import templates
 from rhizod.core.config.cascade import LOCAL, USER, WORKSPACE, Origin
@@ -20,6 +21,7 @@ from rhizod.core.config.settings import KEYS, SYNONYMS, Settings, display, is_fo
 from rhizod.core.config.trust import anchor_of, needs_consent, sensitive_values
 from rhizod.core.daemon.projects import Projects
 from rhizod.core.store.sealer import secret_path
+from rhizod.work.forge.login import Logins
 from rhizod.work.workspace import cautions
 from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettingsStore
 
@@ -171,7 +173,9 @@ async def _trust_for_team(caller: Caller, files: list[tuple[ConfigFile, str]]) -
     await caller.reread_folder()
     teams = caller.daemon.service(TrustedSettingsStore)
     former = teams.of(caller.repository)
-    if team := await teams.adopt(caller):
+    if team := await teams.read(caller):
+        await caller.daemon.service(Logins).replace(team, await environment_of(caller))
+        teams.adopt(team)
         with suppress(Refused):  # a landing will report any failure of git
             async for caution in cautions.about(team, former):
                 await caller.warn(caution)

@@ -8,6 +8,9 @@ from pydantic import Field
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.core.agents.caller import Caller
+from rhizod.core.agents.environment import environment_of
+from rhizod.core.agents.person import is_outside_sessions
+from rhizod.work.forge.login import Logins
 from rhizod.work.upstream.poller import Pollers
 from rhizod.work.workspace.trunk import Trunk
 from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettingsStore
@@ -36,6 +39,8 @@ async def sync(caller: Caller, params: SyncParams) -> SyncResult:
         raise Refused(
             "no_upstream", "No trusted config sets land.upstream, so nothing is fetched.", hint
         )
+    if is_outside_sessions(caller):
+        await daemon.service(Logins).refresh(team, await environment_of(caller))
     with trio.move_on_after(params.timeout or math.inf):
         if errors := await daemon.service(Pollers).of(team.repository).poll():
             raise errors[0]

@@ -241,8 +241,8 @@ class TrustedSettingsStore:
             raise Refused("team_untrusted", message, f"Ask your user to {TRUST_HINT}")
         return team
 
-    async def adopt(self, caller: Caller) -> TrustedSettings | None:
-        """Put the settings of a caller that is outside any session in force for its repository."""
+    async def read(self, caller: Caller) -> TrustedSettings | None:
+        """Return the settings that a caller outside any session would have its repository adopt."""
         checkout, settings = caller.folder_context.checkout, caller.settings
         if not (checkout and caller.cwd):
             return None
@@ -258,12 +258,14 @@ class TrustedSettingsStore:
         if unset := [name for name in settings.land_env or () if name not in env]:
             await caller.warn(f"land.env names {', '.join(unset)}, which this shell has not set.")
         values = {key: value for key, value in given.items() if is_for_team(key)}
-        team = await TrustedSettings.read(checkout, values, env)
+        return await TrustedSettings.read(checkout, values, env)
+
+    def adopt(self, team: TrustedSettings) -> None:
+        """Put settings in force."""
         team.had_unattended = str(team.repository) in self._unattended
         self._teams[str(team.repository)] = team
         for listener in on_trusted:
             listener(self._daemon)
-        return team
 
     def at_home(self, project: Project) -> list[TrustedSettings]:
         """Return the trusted settings of the repositories that a project belongs to."""
