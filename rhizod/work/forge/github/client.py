@@ -62,19 +62,19 @@ class Client:
     async def query(self, query: str, **variables: Any) -> dict[str, Any]:
         """Run a GraphQL query, which is also given `$owner` and `$name`, and return its data.
 
-        A field of the repository that GitHub says does not exist is `ABSENT`, not null.
+        A `node` or a field of the repository that does not exist is `ABSENT`, and not null.
         """
         variables |= {"owner": self.address.owner, "name": self.address.name}
         body = json.dumps({"query": query, "variables": variables})
         ran, reply = await self._request("graphql", "graphql", "--input", "-", stdin=body)
         data, errors = reply.json.get("data"), reply.json.get("errors") or []
-        absent = [_absent_field(each) for each in errors] if isinstance(errors, list) else [None]
+        absent = [_absent_path(each) for each in errors] if isinstance(errors, list) else [()]
         if not (ran.ok or absent) or not all(absent):
             raise failure(self.address, ran)
         if not (isinstance(data, dict) and isinstance(data.get("repository"), dict)):
             raise malformed("it has no repository")
-        for name in absent:
-            data["repository"][name] = ABSENT
+        for *parent, name in absent:
+            (data["repository"] if parent else data)[name] = ABSENT
         return data
 
     async def get(self, path: str, *, absent_if: str) -> dict[str, Any] | None:
@@ -116,9 +116,9 @@ class Client:
         return printed
 
 
-def _absent_field(error: Any) -> str | None:
-    """Return the field of the repository that a GraphQL error says does not exist, if any."""
+def _absent_path(error: Any) -> tuple[str, ...]:
+    """Return the path of the field that a GraphQL error says does not exist, if it may not."""
     match error:
-        case {"type": "NOT_FOUND", "path": ["repository", str(name)]}:
-            return name
-    return None
+        case {"type": "NOT_FOUND", "path": ["node"] | ["repository", str()] as path}:
+            return tuple(path)
+    return ()

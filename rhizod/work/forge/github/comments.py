@@ -17,6 +17,18 @@ MOST_PAGES = 10
 """Pages are read from the newest, so a flood of comments cannot hide those that follow it."""
 
 _LIKELY_WRITERS = {"OWNER", "MEMBER", "COLLABORATOR"}
+_POST = "id body createdAt authorAssociation author { __typename login }"
+_LINE_COMMENTS = f"""
+{BACKWARDS} nodes {{ {_POST} state isMinimized pullRequestReview {{ id state }} }}"""
+_LONG_THREAD = f"""
+query Thread($owner: String!, $name: String!, $id: ID!, $before: String) {{
+  repository(owner: $owner, name: $name) {{ id }}
+  node(id: $id) {{
+    ... on PullRequestReviewThread {{
+      id comments(last: 100, before: $before) {{ {_LINE_COMMENTS} }}
+    }}
+  }}
+}}"""
 
 
 class _Post(Part):
@@ -50,6 +62,7 @@ class _Post(Part):
 
 
 class _Thread(Part):
+    id: str
     is_resolved: bool = False
     path: str = ""
     line: int = 0
@@ -81,7 +94,9 @@ class _Standing:
 
 
 async def read(client: Client, number: int) -> list[Comment]:
-    standing = sorted(_standing(await _pages(client, number)), key=lambda each: each.time)
+    pages = await _pages(client, number)
+    await _complete_threads(client, pages)
+    standing = sorted(_standing(pages), key=lambda each: each.time)
     posts = [each.post for each in reversed(standing) if each.post.is_by_person]
     posts.sort(key=lambda post: post.author_association not in _LIKELY_WRITERS)
     writers = await client.daemon.service(Writers).among(client, (post.login for post in posts))
@@ -89,7 +104,6 @@ async def read(client: Client, number: int) -> list[Comment]:
 
 
 def _query(address: Address) -> str:
-    post = "id body createdAt authorAssociation author { __typename login }"
     minimized = "isMinimized" if address.has_newest_schema else ""
     return f"""
     query Comments(
@@ -100,16 +114,13 @@ def _query(address: Address) -> str:
         pullRequest(number: $number) {{
           id
           reviews(last: 100, before: $reviews) {{
-            {BACKWARDS} nodes {{ {post} state submittedAt {minimized} }}
+            {BACKWARDS} nodes {{ {_POST} state submittedAt {minimized} }}
           }}
-          comments(last: 100, before: $comments) {{ {BACKWARDS} nodes {{ {post} isMinimized }} }}
+          comments(last: 100, before: $comments) {{ {BACKWARDS} nodes {{ {_POST} isMinimized }} }}
           threads: reviewThreads(last: 100, before: $threads) {{
             {BACKWARDS}
             nodes {{
-              isResolved path line originalLine
-              comments(last: 100) {{
-                nodes {{ {post} state isMinimized pullRequestReview {{ id state }} }}
-              }}
+              id isResolved path line originalLine comments(last: 100) {{ {_LINE_COMMENTS} }}
             }}
           }}
         }}
@@ -131,6 +142,19 @@ async def _pages(client: Client, number: int) -> list[_Discussion]:
             if each and each.page_info and each.page_info.position:
                 cursors[name] = each.page_info.position
     return pages
+
+
+async def _complete_threads(client: Client, pages: Sequence[_Discussion]) -> None:
+    """Add their earlier comments to the threads that have more than a page of them."""
+    threads = [each for page in pages if page.threads for each in page.threads.nodes]
+    requests = 0
+    for thread in reversed(threads):
+        while not thread.is_resolved and (known := thread.comments) and known.next:
+            if (requests := requests + 1) > MOST_PAGES:
+                return
+            data = await client.query(_LONG_THREAD, id=thread.id, before=known.next)
+            thread.comments = _Thread.of(data.get("node")).comments or Page[_Post]()
+            thread.comments.nodes += known.nodes
 
 
 def _standing(pages: Sequence[_Discussion]) -> Iterator[_Standing]:
@@ -157,7 +181,7 @@ def _withdrawn(reviews: Sequence[_Post]) -> set[str]:
     A push can dismiss that approval, which does not bring the request back.
     """
     satisfied, withdrawn = set(), set()
-    for review in sorted(reversed(reviews), key=lambda each: each.time, reverse=True):
+    for review in sorted(reviews, key=lambda each: each.time)[::-1]:
         author = review.author_type, review.login
         if review.state in ("APPROVED", "DISMISSED"):
             satisfied.add(author)

@@ -9,7 +9,7 @@ from rhizod.base.children import MIB
 from rhizod.harness.activity.redaction import redact
 from rhizod.work.forge import plain_text
 from rhizod.work.forge.github import checks
-from rhizod.work.forge.github.client import Client
+from rhizod.work.forge.github.client import ABSENT, Client
 from rhizod.work.forge.github.failures import failure
 from rhizod.work.forge.github.replies import Part
 from rhizod.work.forge.interface import Check
@@ -52,8 +52,8 @@ async def end_of(client: Client, check: Check) -> str:
     # Only the job's number is taken from the URL, which whoever reports a check may choose.
     if (job := _JOB_URL.search(check.url)) and (log := await _download(client, job[1])):
         return await trio.to_thread.run_sync(useful_end, log)
-    data = await client.query(_SUMMARY, id=checks.node_id(check))
-    return await trio.to_thread.run_sync(_Summary.of(data.get("node") or {}).visible)
+    node = (await client.query(_SUMMARY, id=checks.node_id(check))).get("node")
+    return "" if node == ABSENT else await trio.to_thread.run_sync(_Summary.of(node).visible)
 
 
 def useful_end(log: str) -> str:
