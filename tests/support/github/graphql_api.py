@@ -116,6 +116,9 @@ class _Objects:
                 return self._thread(pull, thread)
             for review in (each for each in pull.reviews if id == f"PRR_{each.id}"):
                 return self._review(pull, review)
+        for check in (each for found in self._github.checks.values() for each in found):
+            if id == (shaped := self._check(check))["id"]:
+                return shaped
         kind, _, commit = id.partition("_")
         if kind in ("C", "SCR") and self._github.origin.has(commit):
             return self._commit(commit) if kind == "C" else self._rollup(commit)
@@ -197,7 +200,7 @@ class _Objects:
                 "createdAt": check.created_at,
                 "isRequired": False,
             }
-        run = {"databaseId": 1, "event": "pull_request", "workflow": {"name": check.workflow}}
+        run = {"databaseId": 1, "event": check.event, "workflow": {"name": check.workflow}}
         return {
             "__typename": "CheckRun",
             "id": f"CR_{check.id}",
@@ -207,7 +210,8 @@ class _Objects:
             "conclusion": check.conclusion,
             "startedAt": check.created_at,
             "completedAt": check.conclusion and check.created_at,
-            "detailsUrl": f"{self._url}/actions/runs/1/job/{check.id}",
+            "summary": check.summary,
+            "detailsUrl": check.url or f"{self._url}/actions/runs/1/job/{check.id}",
             "url": f"{self._url}/runs/{check.id}",
             "checkSuite": {"app": {"slug": "github-actions"}, "workflowRun": run},
             "isRequired": False,

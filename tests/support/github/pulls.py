@@ -31,6 +31,10 @@ class Check(Record):
     is_status: bool = False
     """It is another service's commit status, and not a job of GitHub Actions."""
     workflow: str = "CI"
+    event: str = "pull_request"
+    summary: str | None = None
+    url: str | None = None
+    """Where its details are, if not at the usual place."""
 
 
 @dataclass(eq=False)

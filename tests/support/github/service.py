@@ -45,6 +45,8 @@ class GitHub:
     """`primary` or `secondary`."""
     retry_after = 1
     """The seconds that a rate limit says are left of it."""
+    allowance_left = 5000
+    """Of each API's hourly 5,000, before any request of the test."""
     fixed_reply = None
     """The API's answer to everything, such as `Reply()`, which is empty, or `Reply(502, "...")`."""
     page_size = graphql_api.MOST_PER_PAGE
@@ -244,7 +246,9 @@ class GitHub:
         used = self.points if is_graphql else self.count("rest")
         reply.headers |= {
             "X-RateLimit-Limit": 5000,
-            "X-RateLimit-Remaining": 0 if self.rate_limit == "primary" else 5000 - used,
+            "X-RateLimit-Remaining": 0
+            if self.rate_limit == "primary"
+            else self.allowance_left - used,
             "X-RateLimit-Reset": self.reset_at,
             "X-RateLimit-Resource": "graphql" if is_graphql else "core",
         }
