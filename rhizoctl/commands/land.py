@@ -1,7 +1,8 @@
 """Land this worktree's commits through the merge queue.
 
-It waits, and exits with 0 only if they landed. It stops waiting if the branch fails the gate by
-itself and, in a session, on entering review or after 90 seconds. The outcome then comes as mail.
+It waits, and exits with 0 only if they landed or, with pull requests, are in one. It stops waiting
+if the branch fails the gate by itself and, in a session, on entering review or after 90 seconds.
+The outcome then comes as mail.
 
 Example:
   rhizoctl land --task api
@@ -200,13 +201,17 @@ def _await_outcome(landing: dict[str, Any], no_wait: bool) -> None:
     if not no_wait:
         try:
             options = {"timeout": invocation.timeout(), "progress": os.isatty(2)}
-            landing = call("land.wait", options, id=landing["id"])
+            landing = call("land.wait", options, id=landing["id"], until_pushed=True)
         except KeyboardInterrupt:
             invocation.say(f"It goes on. To withdraw it: rhizoctl land cancel {landing['id']}")
             raise
     output.verdict(landing, _outcome(landing))
-    if not no_wait and landing["state"] != "landed":
+    if not (no_wait or landing["state"] == "landed" or _is_in_pull_request(landing)):
         sys.exit(REFUSED)
+
+
+def _is_in_pull_request(landing: dict[str, Any]) -> bool:
+    return landing["state"] == "in_review" and bool(landing["url"])
 
 
 def _for_reviewer(found: dict[str, Any]) -> Iterator[str]:
@@ -240,7 +245,10 @@ def _outcome(landing: dict[str, Any]) -> str:
         case "failed":
             return f"{heading}: nothing was moved.\n{landing['detail']}"
         case "rejected" | "cancelled":
-            return f"{heading} by {landing['decided_by']}\n{landing['detail']}".strip()
+            by = f" by {landing['decided_by']}" if landing["decided_by"] else ""
+            return f"{heading}{by}\n{landing['detail']}".strip()
+        case "in_review" if landing["url"]:
+            return f"{heading}: {landing['url']}\nIt lands when that is merged."
         case "queued" if landing["held_since"]:
             return f"{heading}: {landing['detail']}"
     note = f" ({_note(landing)})" if _note(landing) else ""
@@ -250,7 +258,7 @@ def _outcome(landing: dict[str, Any]) -> str:
 def _note(landing: dict[str, Any]) -> str:
     """Return one line on why the landing waits, or on how it ended."""
     if landing["state"] == "in_review":
-        return f"waits for {landing['reviewer']}"
+        return str(landing["url"] or f"waits for {landing['reviewer']}")
     if since := landing.get("checking_since"):
         size = len(landing["runs"][-1]["landings"])
         return f"checking for {duration(time.time() - since)}" + (

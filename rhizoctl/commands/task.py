@@ -24,7 +24,7 @@ app = typer.Typer()
 Worker = Annotated[str | None, Option(help="The name to act under.")]
 Text = Annotated[str | None, Argument()]
 PLAN = ("id", "stage", "owner", "depends_on", "title", "progress", "state", "target", "priority")
-PLACES = ("strand_path", "holders", "worktree", "branch", "landing", "commit")
+PLACES = ("strand_path", "holders", "worktree", "branch", "landing", "url", "commit")
 DETAILS = (*PLAN, "no_commit", "plan", "issue", "deliverable", *PLACES, "gate", "stalled", "note")
 
 Title = Annotated[str | None, Option(help="One line that says what it is.")]

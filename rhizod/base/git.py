@@ -69,6 +69,7 @@ _FETCH = (
     *("-c", "protocol.version=2", "-c", "fetch.fsckObjects=true"),
     *("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"),
 )
+_LOGIN_IN_URL = re.compile(r"://[^/@\s]{1,500}@")
 _SHOWN_CHARACTERS = 4000
 _SHOWN_PATHS = 20
 _DISTINCTIVE_LENGTH = 20
@@ -366,6 +367,11 @@ def variables_for(settings: Mapping[str, str], env: Mapping[str, str]) -> dict[s
 def readable(text: str) -> str:
     """Replace the non-UTF-8 bytes that git's output keeps in file names, as JSON needs."""
     return os.fsencode(text).decode(errors="replace")
+
+
+def without_logins(text: str) -> str:
+    """Remove the user names and passwords from the URLs in a text."""
+    return _LOGIN_IN_URL.sub("://", text)
 
 
 def listed(paths: Iterable[str]) -> str:

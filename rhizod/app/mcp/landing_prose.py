@@ -39,7 +39,10 @@ async def landings(prose: Prose, found: list[ListedLanding]) -> None:
     prose.state(f"Open and recent landings: {len(found)}.")
     for each in found:
         facts = [
-            f"in review by {each.reviewer}" if each.state == "in_review" else each.state,
+            f"in review by {each.reviewer}"
+            if each.state == "in_review" and not each.url
+            else each.state,
+            each.url,
             each.position and f"number {each.position} in the queue",
             each.task and f"for task '{each.task}'",
         ]

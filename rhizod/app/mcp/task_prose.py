@@ -68,6 +68,7 @@ async def one_task(prose: Prose, task: Task) -> None:
         task.depends_on and f"It depends on {task.depends_on}.",
         "Its outcome is text." if task.no_commit else "",
         task.landing and f"Its landing is {task.landing}.",
+        task.url and f"Its pull request is {task.url}",
         task.commit and f"Its commit is {task.commit[:12]}.",
     )
     prose.advise(task.stalled)

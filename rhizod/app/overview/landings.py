@@ -48,6 +48,7 @@ class WaitingLanding(Model):
     subject: str
     task: str | None = None
     status: str = Field(description="`checking`, `queued`, `held`, `blocked` or `in_review`.")
+    url: str | None = Field(None, description="Its pull request.")
     since: datetime
 
 
@@ -97,13 +98,17 @@ def recent_failures(daemon: Daemon, project: Project) -> list[FailedLanding]:
     return [
         FailedLanding(
             **each.model_dump(include={"id", "agent", "project", "state", "subject", "task"}),
-            cause=(", ".join(each.files) or each.detail.strip().rpartition("\n")[2])[
-                :LONGEST_CAUSE
-            ],
+            cause=_cause_of(each)[:LONGEST_CAUSE],
             at=_moment(each.changed_at),
         )
         for each in failures[:FAILURES_SHOWN]
     ]
+
+
+def _cause_of(landing: StoredLanding) -> str:
+    """Return the files in conflict, the failed checks, or the last line of the gate's output."""
+    lines = landing.detail.strip().splitlines() or [""]
+    return ", ".join(landing.files) or lines[0 if landing.feedback else -1]
 
 
 def merge_queues(daemon: Daemon, project: Project) -> list[MergeQueueSummary]:
@@ -143,7 +148,7 @@ def _waiting(landing: StoredLanding, progress: QueueProgress) -> WaitingLanding:
         status = "blocked"
     elif landing.held_since:
         status = "held"
-    facts = landing.model_dump(include={"id", "agent", "subject", "task"})
+    facts = landing.model_dump(include={"id", "agent", "subject", "task", "url"})
     return WaitingLanding(**facts, status=status, since=_moment(since))
 
 

@@ -23,6 +23,7 @@ class ReportedLanding(Model):
     commit: str = Field(description="The commit that put it on the branch.")
     at: datetime
     size: ChangeSize | None = Field(description="Null if it was not measured.")
+    url: str | None = Field(description="Its pull request, if it had one.")
     reverts: str | None = Field(description="The landing that it undoes.")
     reverted_by: str | None = Field(description="The landing that has undone it.")
 
@@ -45,7 +46,9 @@ async def landed_since(daemon: Daemon, project: Project, since: float) -> list[R
         await trio.lowlevel.checkpoint()
         found += [
             ReportedLanding(
-                **each.model_dump(include={"id", "agent", "task", "subject", "size", "reverts"}),
+                **each.model_dump(
+                    include={"id", "agent", "task", "subject", "size", "url", "reverts"}
+                ),
                 commit=each.landed_as,
                 at=datetime.fromtimestamp(each.changed_at, UTC),
                 reverted_by=reverted_by.get(each.id),

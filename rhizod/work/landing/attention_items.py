@@ -49,14 +49,16 @@ async def waiting_landings(daemon: Daemon, project: Project) -> list[Item]:
 
 
 async def _item(project: Project, landing: StoredLanding) -> Item | None:
+    is_for_reviewer = landing.state == "in_review" and not landing.url
+
     def item(kind: Kind, text: str) -> Item:
-        answer = partial(_decide, landing.id) if landing.state == "in_review" else None
+        answer = partial(_decide, landing.id) if is_for_reviewer else None
         cause = f"{landing.id} {landing.round}"
         return Item(project, kind, cause, landing.agent, text, landing.changed_at, answer)
 
-    if landing.blocked:
+    if landing.blocked and not landing.awaits_push:  # the poller's problem is an item of its own
         return item("stalled", f"{landing.id} cannot land yet. {landing.blocked}")
-    if landing.state != "in_review" or not landing.reviewer:
+    if not (is_for_reviewer and landing.reviewer):
         return None
     request = f"Review `rhizoctl land diff {landing.id}`: {landing.subject}"
     if landing.protected:

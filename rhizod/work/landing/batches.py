@@ -4,7 +4,7 @@ All of this happens in the gate's worktree, so the person's and the agents' file
 """
 
 import shlex
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -76,11 +76,14 @@ class Batch:
         if merge := member.merge:
             settings = await self._merge_settings()
             signs = settings.signs and settings.is_plain  # else `git merge` makes the real commit
+            signs &= not self.worktree.team.uses_pull_requests  # whose merge is only for the gate
             commit = await merge.with_plumbing(member.base, member.result, signs=signs)
             member = replace(member, result=commit)
         self.members.append(member)
 
-    async def check(self, runs: GateRuns) -> None:
+    async def check(
+        self, runs: GateRuns, *after_gate: Callable[["Batch"], Awaitable[None]]
+    ) -> None:
         """Raise unless a fresh clone could check out the head, and would pass any gate there."""
         if self.worktree.team.gate or self.worktree.team.settings.worktree_setup:
             await gate_sandbox.require_available(
@@ -90,12 +93,14 @@ class Batch:
             await self._apply_hooks()
             run.commit = self.head
             await self._run_gate()
+            for step in after_gate:
+                await step(self)
 
     async def _apply_hooks(self) -> None:
         """Make the merge commits again with `git merge`, if git hooks must see them."""
-        if not any(each.merge for each in self.members):
-            return
         worktree, team = self.worktree, self.worktree.team
+        if team.uses_pull_requests or not any(each.merge for each in self.members):
+            return
         is_plain = (await self._merge_settings()).is_plain
         if team.settings.worktree_setup or await trio.Path(team.checkout, INCLUDE_FILE).exists():
             # Hooks may need what setup makes, and setup may install them.

@@ -9,7 +9,7 @@ from rhizod.work.landing import planner, protection, review
 from rhizod.work.landing.batches import Batch, Member, explain
 from rhizod.work.landing.commits import Conflict
 from rhizod.work.landing.move.errors import Blocked
-from rhizod.work.landing.publisher import BranchPublisher, end_if_landed
+from rhizod.work.landing.publisher import Publisher, end_if_landed
 from rhizod.work.landing.records import Landings, PassedBatch, StoredLanding
 from rhizod.work.landing.runs import GateRuns
 from rhizod.work.landing.waiting_landings import WaitingLandings, require_own_fault
@@ -35,7 +35,7 @@ class Checker:
     daemon: Daemon
     team: TrustedSettings
     lock: children.Lock
-    publisher: BranchPublisher
+    publisher: Publisher
     queue: WaitingLandings
     protected: list[str]
     """The patterns of the protected paths."""
@@ -68,7 +68,7 @@ class Checker:
         """Run the gate on a batch. A pass is saved on its landings."""
         self._save(batch, None)
         try:
-            await batch.check(self.daemon.service(GateRuns))
+            await batch.check(self.daemon.service(GateRuns), self.publisher.check_further)
         except Refused as refusal:
             await require_own_fault(self.daemon, self.team.repository, refusal)
             return FailedRun(explain(refusal))
@@ -120,6 +120,8 @@ class Checker:
         if await review.require_if_carrying(daemon, team, landing, batch.base):
             return None
         if not (member := await batch.try_on_top(landing, work, git_env_of(daemon, landing))):
+            return None
+        if not (member := await self.publisher.as_published(batch, member)):
             return None
         # A merge can reach paths that the submitted commits did not name, by following a rename.
         paths = await protection.among(member.changes, self.protected)

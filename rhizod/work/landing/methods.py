@@ -9,7 +9,7 @@ from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Params, method
 from rhizod.core.agents import ancestry
 from rhizod.core.agents.caller import AgentParams, Caller
-from rhizod.core.agents.person import is_outside_sessions, is_person
+from rhizod.core.agents.person import is_outside_sessions, is_person, require_outside_sessions
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.roster import Agent
 from rhizod.work.landing.progress import ListedLanding, QueueProgress
@@ -56,6 +56,8 @@ async def cancel(caller: Caller, params: LandingParams) -> Landing:
     await caller.daemon.service(MergeQueues).of(landing.repository).cancel(landing.id, agent.name)
     if (landing := landings.find(landing.id)).state != "cancelled":
         raise _wrong_state_error(landing)
+    if landing.url:
+        await caller.warn(f"Its pull request stays open. If it is not wanted, close {landing.url}")
     return landing.shown()
 
 
@@ -84,11 +86,16 @@ class RejectLandingParams(LandingParams):
 
 @method("land.reject")
 async def reject(caller: Caller, params: RejectLandingParams) -> Landing:
-    """End a landing that awaits review, and wake its author. Who may is as for `land.approve`."""
+    """End a landing that awaits review, and wake its author. Who may is as for `land.approve`.
+
+    From outside any session, it also sends back a landing that is in a pull request.
+    """
     landing, name = await _authorise_review(caller, params)
     if (landing.state, landing.decided_by, landing.detail) == ("rejected", name, params.body):
         return landing.shown()
-    if not landing.awaits_review:
+    if landing.is_open and landing.url:
+        require_outside_sessions(caller, "send back a pull request")
+    elif not landing.awaits_review:
         raise _wrong_state_error(landing)
     landings = caller.daemon.service(Landings)
     landing = landings.advance(landing.id, "rejected", decided_by=name, detail=params.body)
@@ -145,6 +152,9 @@ def _is_author(caller: Caller, agent: Agent, landing: StoredLanding) -> bool:
 
 def _wrong_state_error(landing: StoredLanding) -> Refused:
     """Return the refusal for an action that the landing's current state does not allow."""
+    if landing.is_open and landing.url:
+        message = f"{landing.id} is in a pull request, which Rhizo never merges."
+        return Refused("not_in_review", message, f"Merge it at {landing.url}")
     message = f"The state of {landing.id} is '{landing.state}'."
     code = "not_in_review" if landing.is_open else "landing_ended"
     return Refused(code, message, "`rhizoctl land list` shows the landings that wait.")

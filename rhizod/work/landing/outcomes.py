@@ -97,7 +97,9 @@ class _Report:
             with suppress(Refused):
                 repository = daemon.service(TrustedSettingsStore)[landing.repository].git()
                 await refs.update(repository, daemon.service(Landings), landing)
-        if landing.state == "in_review":
+        if landing.state == "in_review" and landing.url:
+            await self._report_pull_request()
+        elif landing.state == "in_review":
             await self._ask_for_review()
         elif landing.state == "landed":
             await self._report_landed(task)
@@ -130,6 +132,13 @@ class _Report:
             body = await review_request.write(self._daemon, self._project, landing)
             subject = f"Review {landing.id}"
             await self._send(landing.reviewer, subject, body, "review-request", landing.agent)
+
+    async def _report_pull_request(self) -> None:
+        """Give the author the address, unless `land` prints it or the author may have gone on."""
+        author = Agent(self._project, self._landing.agent)
+        if not (self._is_watched or spawned_workers.can_switch_branches.call(self._daemon, author)):
+            body = f"{self._landing.url} has it. You are told if that needs more work, or ends."
+            await self._tell_author("is in a pull request", body, quietly=True)
 
     async def _report_landed(self, task: Task | None) -> None:
         """Tell the other agents of the merge, and the author unless `land` prints all there is."""

@@ -1,13 +1,15 @@
-"""Publishing a batch that has passed the gate, by moving the landing branch to it."""
+"""What a publisher does with a batch that passes the gate, and the one that moves a branch."""
 
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Protocol
 
 import trio
 
 from rhizod.base import children
 from rhizod.base.rpc.errors import Refused
 from rhizod.core.daemon.runtime import Daemon
+from rhizod.work.landing.batches import Batch, Member
 from rhizod.work.landing.move.branch import Move, Moved, checkout_of
 from rhizod.work.landing.move.errors import Blocked
 from rhizod.work.landing.move.index_repair import guard_index
@@ -15,6 +17,22 @@ from rhizod.work.landing.records import Landings, PassedBatch, StoredLanding
 from rhizod.work.workspace import submodules
 from rhizod.work.workspace.trunk import Trunk
 from rhizod.work.workspace.trusted_settings import TrustedSettings
+
+
+class Publisher(Protocol):
+    """The way in which a repository's checked landings go out."""
+
+    async def as_published(self, batch: Batch, member: Member) -> Member | None:
+        """Return the batch's next member as it would go out, or None if its landing has ended."""
+
+    async def require_clear(self, base: str, head: str) -> None:
+        """Raise `Blocked` if something is in the way of publishing `head`, a commit or a tree."""
+
+    async def check_further(self, batch: Batch) -> None:
+        """Raise `Refused` if a batch that has just passed the gate must fail all the same."""
+
+    async def publish(self, batch: PassedBatch) -> bool:
+        """Send out a batch, and return whether it is now the trunk's tip. Raises `Blocked`."""
 
 
 @dataclass(frozen=True)
@@ -25,13 +43,17 @@ class BranchPublisher:
     team: TrustedSettings
     lock: children.Lock
 
+    async def as_published(self, batch: Batch, member: Member) -> Member:
+        return member
+
+    async def check_further(self, batch: Batch) -> None:
+        """The gate is all that a branch asks for."""
+
     async def require_clear(self, base: str, head: str) -> None:
-        """Raise `Blocked` if something is in the way of publishing `head`, a commit or a tree."""
         assert self.team.branch
         await Move(self.team, self.lock, self.team.branch, base, head).check()
 
     async def publish(self, batch: PassedBatch) -> bool:
-        """Land a batch. Return False if the branch has left its base, and raise `Blocked`."""
         team, branch = self.team, self.team.branch
         assert branch
         move = Move(team, self.lock, branch, batch.base, batch.head)
@@ -60,13 +82,23 @@ async def end_if_landed(
     It may have landed just before a crash, as part of another landing, or by hand.
     """
     git, landings, batch = team.git(), daemon.service(Landings), landing.passed
-    if tip and batch and await git.commit(batch.head) and await git.contains(tip, batch.head):
+    if not tip:
+        return not landings.find(landing.id).is_open
+    if landing.branch == team.settings.land_upstream:
+        # Once it is in a pull request, the poller learns how that ends.
+        if not landing.url and await Trunk(daemon, team).has(landing.commit):
+            end_as_landed_before(landings, landing, tip)
+    elif batch and await git.commit(batch.head) and await git.contains(tip, batch.head):
         await _finish(daemon, team, landing.branch, batch)
-    elif tip and await git.contains(tip, landing.commit):
-        unchecked = {"gate": "", "passed": None, "base": None, "merged": None}
-        detail = "It was on the branch already."
-        landings.advance(landing.id, "reached_branch", tip=tip, detail=detail, **unchecked)
+    elif await git.contains(tip, landing.commit):
+        end_as_landed_before(landings, landing, tip)
     return not landings.find(landing.id).is_open
+
+
+def end_as_landed_before(landings: Landings, landing: StoredLanding, tip: str) -> None:
+    unchecked = {"gate": "", "passed": None, "base": None, "merged": None}
+    detail = "It was on the branch already."
+    landings.advance(landing.id, "reached_branch", tip=tip, detail=detail, **unchecked)
 
 
 async def _finish(

@@ -77,6 +77,19 @@ class PassedBatch(Model):
     """A digest of the trusted settings under which it passed."""
 
 
+class Push(Model):
+    """What a landing sends to its pull request."""
+
+    branch: str
+    """The pull request's branch on the remote."""
+    work: str
+    """The author's work: the submitted commit, or copies of the author's own commits."""
+    commit: str
+    """The commit to push: `work`, or a commit on top of `onto` that has its changes."""
+    onto: str = ""
+    """The pull request's head when `commit` was made. Empty for a new pull request."""
+
+
 class TaskToReopen(Model):
     """The task of a landing that is being reverted, and what its next holder is to be told."""
 
@@ -110,6 +123,16 @@ class StoredLanding(Landing):
     fingerprint: Fingerprint | None = None
     """A sample of the landing's changes. Set when the landing needs review."""
     reopens: TaskToReopen | None = None
+    task_revision: int | None = None
+    """The revision of its task when it was submitted."""
+    push: Push | None = None
+    """Set once it is on its way to a pull request."""
+    awaits_push: bool = False
+    """It has passed, and is queued only until the poller has put it in its pull request."""
+    feedback: list[str] = []
+    """The ids of the checks and comments, or of the conflict, that sent it back from there."""
+    was_closed: bool = False
+    """Its pull request was closed without being merged."""
     size: ChangeSize | None = None
     """How `merged` differs from `base`. Set soon after the queue has landed it."""
     failure: str = ""
@@ -182,7 +205,8 @@ class Landings:
     def unapproved(self, repository: Path) -> list[StoredLanding]:
         """Return the repository's landings that await a review, or were rejected."""
         found = self.in_repository(repository, *OPEN, "rejected")
-        return [each for each in found if each.awaits_review or each.state == "rejected"]
+        # Work that was rejected in a pull request is reviewed in a pull request again.
+        return [e for e in found if e.awaits_review or (e.state == "rejected" and not e.url)]
 
     def under_way(self, project_key: str) -> list[StoredLanding]:
         """Return the project's landings that are open, or whose outcome is not yet reported."""
@@ -211,6 +235,8 @@ class Landings:
             return landing
         if state not in OPEN:
             self.git_envs.pop(landing_id, None)
+        if state != "queued":
+            changes |= {"awaits_push": False}
         if state != "queued" and landing.held_since:
             changes = {"held_since": None, "detail": "", "failure": ""} | changes
         changes |= {"state": state, "round": landing.round + 1, "changed_at": time.time()}
@@ -218,6 +244,17 @@ class Landings:
         return self.update(
             landing_id, blocked="", reported=False, is_unnoticed=is_unnoticed, **changes
         )
+
+    def set_blocked(self, landing_id: str, reason: str) -> None:
+        """Record what the person must clear up before an open landing can go on, if anything."""
+        if (landing := self._table[landing_id]).is_open and landing.blocked != reason:
+            since = landing.changed_at if landing.blocked else time.time()
+            self.update(landing_id, blocked=reason, changed_at=since)
+
+    def requeue(self, landing_id: str) -> None:
+        """Have a landing that was bound for a pull request checked and pushed afresh."""
+        afresh = {"push": None, "passed": None, "awaits_push": False, "url": None}
+        self.advance(landing_id, "requeued", **afresh)
 
     def project_of(self, landing: StoredLanding) -> Project | None:
         return self._daemon.service(Projects).served.get(landing.project_key)

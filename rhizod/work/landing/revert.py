@@ -121,11 +121,10 @@ async def _span_on_branch(
         message = f"{landing.branch} is no longer the trusted land.branch."
         raise Refused("branch_changed", message, "Revert it there with `git revert`.")
     git = team.git()
-    is_own_move = landing.passed and landing.tip == landing.passed.head
-    tip, after = (
-        await team.tip_of(landing.branch),
-        landing.merged if is_own_move else landing.commit,
-    )
+    # A merged pull request, too, has moved the branch from `base` to `merged`.
+    is_own_move = landing.tip == (landing.passed.head if landing.passed else landing.merged)
+    tip = await team.tip_of(landing.branch)
+    after = landing.merged if is_own_move else landing.commit
     if not (tip and after and await git.commit(after) and await git.contains(tip, after)):
         message = f"The commits of {landing.id} are no longer on {landing.branch}."
         raise Refused(

@@ -29,6 +29,12 @@ class Notice:
 
 def setback_of(daemon: Daemon, landing: StoredLanding, say: Wording) -> Notice | None:
     """Return None for a landing that is open, has landed, or was withdrawn by its author."""
+    if landing.was_closed:
+        return Notice(f"The pull request of {landing.id} was closed", landing.detail)
+    if landing.feedback:
+        kind = "review-feedback" if landing.state == "rejected" else "landing"
+        body = "\n".join([landing.detail, *landing.files])
+        return Notice(f"{landing.id} came back from its pull request", body, kind)
     match landing.state:
         case "rejected":
             subject, reviewer = f"{landing.id} was rejected", landing.decided_by or SYSTEM

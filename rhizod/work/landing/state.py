@@ -11,6 +11,8 @@ Event = Literal[
     "reviewer_replaced",
     "review_requested",
     "held",
+    "pushed",
+    "requeued",
     "reached_branch",
     "conflicted",
     "failed",
@@ -22,11 +24,17 @@ TRANSITIONS: dict[State, dict[Event, State]] = {
         "approved": "queued",
         "rejected": "rejected",
         "reviewer_replaced": "in_review",
-        "reached_branch": "landed",  # inside another landing, or by hand
+        "reached_branch": "landed",  # by its pull request, inside another landing, or by hand
+        # What else can happen to a pull request:
+        "conflicted": "conflict",
+        "failed": "failed",
+        "requeued": "queued",  # it needs another pull request
         "withdrawn": "cancelled",
     },
     "queued": {
         "review_requested": "in_review",
+        "pushed": "in_review",  # to its pull request
+        "requeued": "queued",
         "approved": "queued",  # a reviewer may decide before being asked
         "rejected": "rejected",
         "held": "queued",  # the branch is red by itself

@@ -16,7 +16,8 @@ from rhizod.work.landing.findings import FindingsStore
 from rhizod.work.landing.move.errors import Blocked, failures_as_blocked
 from rhizod.work.landing.move.recovery import recover
 from rhizod.work.landing.planner import Findings
-from rhizod.work.landing.publisher import BranchPublisher, end_if_landed
+from rhizod.work.landing.publisher import BranchPublisher, Publisher, end_if_landed
+from rhizod.work.landing.pull_request_publisher import PullRequestPublisher
 from rhizod.work.landing.records import Landings, PassedBatch, StoredLanding
 from rhizod.work.landing.waiting_landings import WaitingLandings
 from rhizod.work.workspace import runner
@@ -95,7 +96,7 @@ class Step:
     async def _end_for_other_branch(self, landing: StoredLanding) -> None:
         tip = await self._team.tip_of(landing.branch)
         if not await end_if_landed(self._daemon, self._team, landing, tip):
-            detail = f"{landing.branch} is no longer the trusted land.branch."
+            detail = f"{landing.branch} is no longer the trusted branch to land on."
             self._records.advance(landing.id, "failed", detail=detail, merged=None)
 
     async def _check(
@@ -138,9 +139,7 @@ class Step:
         if not others and self._records.find(first).awaits_review:
             self._records.advance(first, "review_requested")
 
-    async def _publish(
-        self, publisher: BranchPublisher, findings: Findings, batch: PassedBatch
-    ) -> None:
+    async def _publish(self, publisher: Publisher, findings: Findings, batch: PassedBatch) -> None:
         try:
             if await publisher.publish(batch):
                 self._save(planner.after_landing(findings, batch.landings, batch.base, batch.head))
@@ -179,7 +178,9 @@ class Step:
         if oldest := next(map(self._records.find, self.landings or queue.waiting), None):
             team = team.model_copy(update={"git_env": git_env_of(daemon, oldest)})
             self._project_key = oldest.project_key
-        publisher = BranchPublisher(daemon, team, lock)
+        publisher: Publisher = BranchPublisher(daemon, team, lock)
+        if team.uses_pull_requests:
+            publisher = PullRequestPublisher(daemon, team)
         return Checker(daemon, team, lock, publisher, self._queue, protected)
 
     def _save(self, findings: Findings) -> None:

@@ -59,10 +59,12 @@ async def submit(caller: Caller, params: SubmitLandingParams) -> Landing:
         raise Invalid("invalid_params", "Only a task has a result.", "Name one with --task.")
     author.project.check_size(params.result, "result")
     team, repository = await _settings_of(caller)
+    revision = None
     if params.task:
         _require_own_project(caller, team, author.project)
         found = await board.fetch(daemon, author.project, params.task)
         found.require_completable({"holder": author.name})
+        revision = found.task.revision
     team = await team.for_caller(caller)
     worktree = await Worktree.at(daemon, team, repository.worktree)
     results = await gather(
@@ -73,7 +75,7 @@ async def submit(caller: Caller, params: SubmitLandingParams) -> Landing:
     )
     protected, (new, changed) = results[-2:]
     draft: StoredLanding = new
-    draft.protected = await protection.among(changed, protected)
+    draft.protected, draft.task_revision = await protection.among(changed, protected), revision
     await assign_review(caller, team, author, draft, params.reviewer)
     if params.task and params.result.strip():
         given = events.ResultGiven(author.name, params.result)

@@ -37,6 +37,9 @@ async def report_to_task(daemon: Daemon, project: Project, landing: StoredLandin
         detail=" ".join([detail, *landing.files]),
         tip=landing.tip or "",
         passed_gate=bool(landing.gate),
+        url=landing.url or "",
+        revision=landing.task_revision,
+        was_closed=landing.was_closed,
         is_held=bool(landing.held_since),
         failure=landing.failure if landing.held_since or landing.state == "failed" else "",
     )

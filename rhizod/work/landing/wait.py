@@ -37,6 +37,7 @@ class WaitForLandingParams(Params):
     id: LandingId
     timeout: float | None = Field(None, ge=0, description="Seconds to wait; 0 or unset, for ever.")
     progress: bool = Field(False, description="Send its place and the gate's progress as notices.")
+    until_pushed: bool = Field(False, description="Also return once it is in a pull request.")
 
 
 @method("land.wait", waits=True)
@@ -55,7 +56,10 @@ async def wait(caller: Caller, params: WaitForLandingParams) -> Landing:
 
     async def attempt() -> bool | Again:
         now = landings.find(landing.id)
-        if now.state == "in_review" and caller.session:
+        if now.state == "in_review" and now.url:
+            if now.reported and (caller.session or params.until_pushed):
+                return True
+        elif now.state == "in_review" and caller.session:
             return True
         if now.reported and (not now.is_open or await _is_still_held(daemon, now)):
             return True
@@ -97,7 +101,10 @@ class _Notices:
         self._sent_at = -math.inf
 
     async def send(self, landing: StoredLanding) -> None:
-        if landing.state == "in_review":
+        if landing.state == "in_review" and landing.url:
+            text = landing.blocked or f"It is in the pull request {landing.url}"
+            await self._send_once(landing, text, text)
+        elif landing.state == "in_review":
             text = f"It waits for {landing.reviewer} to review it."
             if landing.reviewer == HUMAN:
                 text += f" To approve it from another terminal: rhizoctl land approve {landing.id}"

@@ -4,7 +4,6 @@ import errno
 import math
 import os
 import shutil
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -51,9 +50,7 @@ class WaitingLandings:
             self._not_due.add(landing.id)
             self._ever_blocked.add(landing.id)
             self.retry_at = min(self.retry_at, trio.current_time() + self._delay)
-            if landing.is_open and landing.blocked != reason:
-                since = landing.changed_at if landing.blocked else time.time()
-                self._landings.update(landing.id, blocked=reason, changed_at=since)
+            self._landings.set_blocked(landing.id, reason)
 
     def separate_if_repeated(self, batch: Iterable[str]) -> None:
         """Break up a batch that is about to be blocked again, by a cause that names no member."""
@@ -64,7 +61,8 @@ class WaitingLandings:
         if self.retry_at <= trio.current_time():
             self._not_due, self.retry_at = set(), math.inf
             self._delay = min(2 * self._delay, MAX_RETRY_DELAY)
-        queued = [each.id for each in self._landings.in_repository(self._repository, "queued")]
+        found = self._landings.in_repository(self._repository, "queued")
+        queued = [each.id for each in found if not each.awaits_push]
         self._ever_blocked.intersection_update(queued)
         self._separated &= self._ever_blocked
         left_out = self._not_due | self.withdrawing
@@ -73,7 +71,7 @@ class WaitingLandings:
     def for_planner(self, team: TrustedSettings, tip: str) -> planner.Queue:
         waiting, settings = self.ids(), team.settings
         for_review = (each for each in waiting if self._landings.find(each).awaits_review)
-        alone = frozenset({*self._separated, *for_review})
+        alone = frozenset(waiting if team.uses_pull_requests else {*self._separated, *for_review})
         return planner.Queue(waiting, alone, tip, settings.land_batch, settings.gate_retries)
 
 

@@ -200,6 +200,12 @@ class LandingChanged:
     """It waits for a branch that fails the gate by itself."""
     failure: str = ""
     """How its check failed, in one sentence, if that is why it has failed or is held."""
+    url: str = ""
+    """Its pull request, if it has got that far."""
+    was_closed: bool = False
+    """It was rejected by the closing of its pull request."""
+    revision: int | None = None
+    """The task's revision when it was submitted. None means the revision at its first report."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,9 @@
 """Getting a worker ready for a task that it has just been given."""
 
+from collections.abc import Awaitable, Callable
+
 from rhizoctl.common.text import first_bytes, one_line
+from rhizod.base.extension import Port
 from rhizod.base.rpc.errors import Refused, is_transient
 from rhizod.core.agents.checkout import Checkout
 from rhizod.core.agents.roster import Agent
@@ -10,10 +13,14 @@ from rhizod.work.tasks import worker_notes
 from rhizod.work.tasks.records import StoredTask
 from rhizod.work.tasks.worker_notes import WorkerNotes
 from rhizod.work.tasks.worktree_preparation import WorktreePreparation
+from rhizod.work.workspace.trusted_settings import TrustedSettings
 from rhizod.work.workspace.worktrees import Worktree
 
 NOTE_BYTES = 6000
 """A note that did not fit in one context batch would never be delivered."""
+
+refresh_upstream = Port[Callable[[Daemon, TrustedSettings], Awaitable[None]]]()
+"""Fetches a repository's upstream, if it has one that has not been fetched lately."""
 
 
 async def prepare(
@@ -31,6 +38,7 @@ async def prepare(
         )
     worktree = await Worktree.of_checkout(daemon, checkout) if checkout else None
     if checkout and worktree:
+        await refresh_upstream.call(daemon, worktree.team)
         try:
             await WorktreePreparation(daemon, worker, task, checkout, worktree, notes).run()
         except Refused as refusal:

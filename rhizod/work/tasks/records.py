@@ -131,6 +131,8 @@ class OpenLanding(FrozenModel):
     revision: int
     """The revision of the task when the landing was submitted."""
     is_approved: bool = False
+    url: str = ""
+    """Its pull request, if it has one."""
 
 
 class StoredTask(FrozenModel):

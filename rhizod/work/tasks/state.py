@@ -46,6 +46,7 @@ ENDED_LANDINGS_KEPT = 10
 LONGEST_ENTRY = 4000
 LONGEST_EXCERPT = 600
 SESSIONS_KEPT = 50
+PULL_REQUEST_CLOSED = "its pull request was closed"
 
 HELD: set[Phase] = {"offered", "working"}
 OPEN: set[Phase] = {"open", *HELD}
@@ -469,7 +470,8 @@ class _Transition:
         )
         if event.id in task.ended_landings or (known and event.round <= known.round):
             return
-        revision = known.revision if known else task.revision
+        revision = known.revision if known else event.revision
+        revision = task.revision if revision is None else revision
         if not known:
             self._set(progress="")
             self._record("landing", event.author.agent, f"{event.id} was submitted.")
@@ -490,14 +492,19 @@ class _Transition:
                 round=event.round,
                 revision=revision,
                 is_approved=is_approved,
+                url=event.url,
             )
             self._set(landings=(*others, landing))
+            if not known and task.halted_for == PULL_REQUEST_CLOSED:
+                self._set(halted_for="")
             return
         ended = (*task.ended_landings, event.id)[-ENDED_LANDINGS_KEPT:]
         self._set(landings=others, ended_landings=ended)
         if event.state == "landed":
             self._land(event, is_current=revision == task.revision)
-        elif event.state != "cancelled" and task.is_open:
+        elif event.was_closed and task.is_open:
+            self._await_person()
+        elif task.is_open and _counts_as_failure(event):
             self._count_failed_landing(event.author.agent)
 
     def _land(self, event: events.LandingChanged, *, is_current: bool) -> None:
@@ -530,6 +537,12 @@ class _Transition:
         if task.phase != "cancelled":
             self._reopen(reopening)
             self._set(awaits_instructions=not reopening.note and not task.is_under_way)
+
+    def _await_person(self) -> None:
+        """Keep Rhizo from asking again for work whose pull request somebody has closed."""
+        if self.task.is_held and self.task.attempts[-1].dispatched:
+            self._release("halted", f"The task waits, since {PULL_REQUEST_CLOSED}.")
+        self._set(halted_for=PULL_REQUEST_CLOSED)
 
     def _count_failed_landing(self, author: str) -> None:
         self._set(failed_landings=self.task.failed_landings + 1)
@@ -593,6 +606,14 @@ class _Transition:
         self._set(history_length=self.task.history_length + 1)
 
 
+def _counts_as_failure(event: events.LandingChanged) -> bool:
+    """Whether a landing that did not land brings its task nearer to the limit of failures.
+
+    A pull request's reviews and conflicts each take somebody else's act, so they cannot run away.
+    """
+    return event.state == "failed" or (event.state != "cancelled" and not event.url)
+
+
 def _describe(event: events.LandingChanged) -> tuple[HistoryKind, str, str] | None:
     """The kind, agent and text of the history's entry for a landing's new state, if any."""
     # A gate's output ends with what matters.
@@ -603,6 +624,8 @@ def _describe(event: events.LandingChanged) -> tuple[HistoryKind, str, str] | No
             return "landing", "", f"{why} {event.failure}".strip()
         case "queued":
             return None
+        case "in_review" if event.url:
+            return "landing", "", f"{event.id} is in the pull request {event.url}"
         case "in_review":
             return "landing", "", f"{event.id} waits for {event.reviewer} to review it."
         case "landed":

@@ -47,6 +47,7 @@ class Task(Model):
     worktree: str = Field("", description="Where its last holder worked.")
     branch: str = ""
     landing: str = Field("", description="The id of its open landing.")
+    url: str = Field("", description="The pull request of its open landing.")
     commit: str = Field(
         "", description="The new tip if it landed, or else the commit that it was completed at."
     )
@@ -82,6 +83,7 @@ class Task(Model):
             "holders": [each.agent for each in task.attempts],
             "worktree": task.attempts[-1].worktree if task.attempts else "",
             "branch": task.attempts[-1].branch if task.attempts else "",
+            "url": task.landings[-1].url if task.landings else "",
             "landing": task.landings[-1].id if task.landings else "",
         }
         return cls.model_validate(fields)

@@ -1,9 +1,19 @@
 """The items that following an upstream adds to `now`."""
 
-from rhizod.core.agents.attention import Item, lists_items
+import time
+from dataclasses import replace
+from functools import partial
+
+from rhizod.core.agents import person
+from rhizod.core.agents.attention import Item, Response, lists_items
+from rhizod.core.agents.caller import Caller
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
+from rhizod.work.landing.pull_requests import PullRequests
+from rhizod.work.landing.records import Landings
 from rhizod.work.upstream.poller import Pollers
+from rhizod.work.upstream.pull_request_poll import is_followed
+from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
 
 
 @lists_items
@@ -15,4 +25,70 @@ async def poll_problems(daemon: Daemon, project: Project) -> list[Item]:
             error, since = problem.error, problem.since
             text = f"{error.message}\n{error.hint} Nothing is lost, and Rhizo keeps trying."
             items.append(Item(project, "broken", f"{repository} {code} {since}", None, text, since))
+    return items
+
+
+@lists_items
+async def withheld_comments(daemon: Daemon, project: Project) -> list[Item]:
+    """List, as one item, the pull requests with new comments that no agent is shown."""
+    new = {
+        each.url: times
+        for each in daemon.service(PullRequests).in_project(project.key)
+        if (times := [at for at in each.withheld.values() if at > each.withheld_dismissed_at])
+    }
+    if not new:
+        return []
+    since, dismiss = min(map(min, new.values())), partial(_dismiss_comments, project.key)
+    item = Item(project, "stalled", f"comments {since}", None, "", since, dismiss=dismiss)
+    lines = [
+        "No agent is shown these comments, which are by bots or people without write access:",
+        *(f"{url}: {len(times)}" for url, times in new.items()),
+        "To pass one on, say it in a review, or with `rhizoctl land reject ID --body TEXT`. "
+        f"Put this away with `rhizoctl answer {item.id} --dismiss`.",
+    ]
+    return [replace(item, text="\n".join(lines))]
+
+
+async def _dismiss_comments(project_key: str, caller: Caller, response: Response) -> str:
+    person.require_outside_sessions(caller, "dismiss comments that it is not shown")
+    pull_requests = caller.daemon.service(PullRequests)
+    for each in pull_requests.in_project(project_key):
+        pull_requests.update(each.branch, withheld_dismissed_at=time.time())
+    return "Those comments are put away."
+
+
+@lists_items
+async def stranded_pull_requests(daemon: Daemon, project: Project) -> list[Item]:
+    """List the open pull requests that will get no more work or news."""
+    teams, items = daemon.service(TrustedSettingsStore), []
+    for each in daemon.service(PullRequests).in_project(project.key):
+        upstream = each.landing.branch
+        if (
+            each.replaced_at
+            and each.url
+            and is_followed(teams[each.landing.repository], each.landing)
+        ):
+            text = (
+                f"{upstream} was force-pushed, and {each.url} has commits that were taken off it. "
+                "Close it, since merging would bring them back. Its work gets a new pull request."
+            )
+            items.append(Item(project, "stalled", each.branch, None, text, each.replaced_at))
+    for landing in daemon.service(Landings).under_way(project.key):
+        is_out = landing.is_open and (landing.url or landing.awaits_push)
+        if is_out and not is_followed(teams[landing.repository], landing):
+            text = (
+                f"{landing.id} waits for a pull request to {landing.branch}, which the trusted "
+                "settings no longer follow. Restore them, or run "
+                f"`rhizoctl land cancel {landing.id}`."
+            )
+            items.append(
+                Item(
+                    project,
+                    "stalled",
+                    f"{landing.id} unfollowed",
+                    landing.agent,
+                    text,
+                    landing.changed_at,
+                )
+            )
     return items

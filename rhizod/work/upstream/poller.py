@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from rhizod.base.rpc.errors import Refused, RhizoError, is_transient
 from rhizod.core.agents import attention
 from rhizod.core.daemon.projects import Projects
 from rhizod.core.daemon.runtime import Daemon
+from rhizod.work.landing.records import Landings
+from rhizod.work.upstream import pull_request_poll
 from rhizod.work.upstream.remote import Remote
 from rhizod.work.workspace import private_sync
 from rhizod.work.workspace.trunk import Trunk
@@ -48,6 +51,7 @@ class Poller:
     def __init__(self, daemon: Daemon, repository: Path) -> None:
         self._daemon, self._repository = daemon, repository
         self._busy_projects: set[str] = set()
+        self._pushes: set[str] = set()
         self._next = _Poll()
         self._wakeup = trio.Event()
         self._due_at = self._resting_until = self._polled_at = -math.inf
@@ -68,6 +72,12 @@ class Poller:
             if not self._busy_projects:
                 self._report([])
             self._wakeup.set()
+
+    def note_pushes(self, pushes: set[str]) -> None:
+        """Say which landings wait to be pushed. A new one does not wait for the next poll."""
+        if pushes - self._pushes:
+            self.hurry()
+        self._pushes = pushes
 
     def hurry(self) -> None:
         """Poll as soon as any rate limit allows."""
@@ -94,6 +104,7 @@ class Poller:
             poll.errors = await self._try_to_poll()
             self._schedule(poll.errors)
             self._report(poll.errors if self._busy_projects else [])
+            self._explain_delay(poll.errors)
             poll.ended.set()
 
     async def _try_to_poll(self) -> list[RhizoError]:
@@ -113,7 +124,7 @@ class Poller:
         await remote.fetch(remote.upstream.branch)
         if await trunk.tip() != before:
             private_sync.share_trunk_with_all(self._daemon, self._repository)
-        return []
+        return await pull_request_poll.run(self._daemon, team, remote)
 
     def _schedule(self, errors: list[RhizoError]) -> None:
         now = self._polled_at = trio.current_time()
@@ -133,6 +144,14 @@ class Poller:
         if known.keys() != self.problems.keys():
             for project in self._daemon.service(Projects).served.values():
                 attention.changed(project)
+
+    def _explain_delay(self, errors: list[RhizoError]) -> None:
+        """Show why landings are not pushed yet, to whoever lists them or waits for one."""
+        team = self._daemon.service(TrustedSettingsStore)[self._repository]
+        reason = f"{errors[-1].message}\n{errors[-1].hint}" if errors else ""
+        with suppress(Refused):  # a full disk must not end the poller
+            for landing in pull_request_poll.awaiting_push(self._daemon, team):
+                self._daemon.service(Landings).set_blocked(landing.id, reason)
 
     def serves(self, project_key: str) -> bool:
         return project_key in self._busy_projects

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from rhizod.base.children import CommandResult
-from rhizod.base.git import NO_HOOKS, Git
+from rhizod.base.git import NO_HOOKS, Git, without_logins
 from rhizod.base.rpc.errors import Refused
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.forge import login
@@ -18,7 +18,6 @@ _FETCH = (
 )
 _PUSH = ("push", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
 _SHOWN_CHARACTERS = 2000
-_LOGIN_IN_URL = re.compile(r"://[^/@\s]{1,500}@")
 _NOT_LOGGED_IN = re.compile(
     r"Authentication failed|could not read (?:Username|Password)|Permission denied \(|"
     r"Host key verification failed|returned error: 40[13]"
@@ -82,7 +81,7 @@ class Remote:
 
 def _failure(action: str, ran: CommandResult) -> Refused:
     """Return the error for a command that failed, by the cause that its output shows."""
-    output = _LOGIN_IN_URL.sub("://", ran.output)[-_SHOWN_CHARACTERS:] or f"Git {ran.problem}."
+    output = without_logins(ran.output)[-_SHOWN_CHARACTERS:] or f"Git {ran.problem}."
     if _REJECTED.search(output):
         code, hint = (
             "push_rejected",

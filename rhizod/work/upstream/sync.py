@@ -1,6 +1,8 @@
 """`land sync`: polling the upstream at once."""
 
 import math
+from functools import partial
+from pathlib import Path
 
 import trio
 from pydantic import Field
@@ -10,7 +12,9 @@ from rhizod.base.rpc.registry import Model, Params, method
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.environment import environment_of
 from rhizod.core.agents.person import is_outside_sessions
+from rhizod.core.store.project import Again
 from rhizod.work.forge.login import Logins
+from rhizod.work.landing.records import TOPIC, Landings
 from rhizod.work.upstream.poller import Pollers
 from rhizod.work.workspace.trunk import Trunk
 from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettingsStore
@@ -44,9 +48,25 @@ async def sync(caller: Caller, params: SyncParams) -> SyncResult:
     with trio.move_on_after(params.timeout or math.inf):
         if errors := await daemon.service(Pollers).of(team.repository).poll():
             raise errors[0]
+        await _await_reports(daemon.service(Landings), team.repository)
         commit, tip = await team.tip_of(str(team.upstream)), await Trunk(daemon, team).start()
         return SyncResult(
             upstream=str(team.upstream), commit=commit or "", branch=team.branch, tip=tip
         )
     hint = "It goes on. Give a longer --timeout, or none."
     raise Refused("timed_out", f"The sync has not ended after {params.timeout:g} seconds.", hint)
+
+
+async def _await_reports(landings: Landings, repository: Path) -> None:
+    """Return once the authors and the tasks have been told of all that has happened so far."""
+    for landing in landings.all():
+        if (
+            landing.repository == repository
+            and not landing.reported
+            and (project := landings.project_of(landing))
+        ):
+            await project.wait([TOPIC], partial(_is_reported, landings, landing.id))
+
+
+async def _is_reported(landings: Landings, landing_id: str) -> bool | Again:
+    return landings.find(landing_id).reported or Again()

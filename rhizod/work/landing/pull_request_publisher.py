@@ -1,0 +1,105 @@
+"""Publishing a landing as a pull request.
+
+The queue only decides what is to be pushed, and checks that. The repository's poller then pushes
+it, so a slow or absent network never holds up the gate.
+"""
+
+import hashlib
+import re
+from dataclasses import dataclass
+
+from rhizod.core.daemon.runtime import Daemon
+from rhizod.work.landing import pre_push, rework
+from rhizod.work.landing.batches import Batch, Member
+from rhizod.work.landing.move.errors import Blocked
+from rhizod.work.landing.publisher import end_as_landed_before
+from rhizod.work.landing.pull_requests import PullRequests, is_same_work
+from rhizod.work.landing.records import Landings, PassedBatch, Push, StoredLanding
+from rhizod.work.landing.state import OPEN
+from rhizod.work.workspace import branches
+from rhizod.work.workspace.trusted_settings import TrustedSettings
+
+_NOT_IN_A_NAME = re.compile(r"[^a-z0-9]+")
+_LONGEST_NAME = 40
+
+
+@dataclass(frozen=True)
+class PullRequestPublisher:
+    """Hands each landing that has passed to the poller. It is used under the queue's lock."""
+
+    daemon: Daemon
+    team: TrustedSettings
+
+    async def as_published(self, batch: Batch, member: Member) -> Member | None:
+        landing, git = member.landing, self.team.git()
+        if not member.changes:  # there would be nothing to review
+            end_as_landed_before(self._landings, landing, batch.base)
+            return None
+        await self._require_independent(member)
+        work = member.result if member.work.left_out else landing.commit
+        push = Push(branch=_branch_for(landing), work=work, commit=work)
+        landing = landing.model_copy(update={"push": push, "base": batch.base})
+        if known := await self.daemon.service(PullRequests).continued_by(landing, git):
+            commit = await rework.on_top_of(known, landing, work, batch.base, batch.worktree)
+            push = Push(branch=known.branch, work=work, commit=commit, onto=known.head)
+            if known.landing.task and not landing.task:  # its author forgot --task
+                facts = known.landing.model_dump(include={"task", "task_revision"})
+                self._landings.update(landing.id, **facts)
+        landing = self._landings.update(landing.id, push=push, base=batch.base)
+        if push.commit == work:
+            return member
+        mended = landing.model_copy(update={"commit": push.commit})
+        if not (all_work := await batch.worktree.trunk.work_in(push.commit, batch.base)).own:
+            end_as_landed_before(self._landings, landing, batch.base)
+            return None
+        return await batch.try_on_top(mended, all_work, self.team.git_env)
+
+    async def require_clear(self, base: str, head: str) -> None:
+        """Nothing of the person's is ever in the way of a pull request."""
+
+    async def check_further(self, batch: Batch) -> None:
+        for push in filter(None, (self._landings.find(each).push for each in batch.ids)):
+            if not self.team.gate:
+                await batch.worktree.reset(batch.head)
+                await batch.worktree.prepare()
+            await pre_push.run(batch.worktree, push)
+
+    async def publish(self, batch: PassedBatch) -> bool:
+        for landing_id in batch.landings:
+            not_held = {"held_since": None, "detail": "", "failure": "", "blocked": ""}
+            self._landings.update(landing_id, awaits_push=True, **not_held)
+        return False
+
+    async def _require_independent(self, member: Member) -> None:
+        """Raise `Blocked` if the landing's pull request would repeat the commits of another."""
+        landing, own = member.landing, {each.id for each in member.work.own}
+        others = [
+            (each.landing, each.commits, each.url)
+            for each in self.daemon.service(PullRequests).in_repository(landing.repository)
+            if not each.replaced_at
+        ]
+        others += [
+            (each, [each.commit], "")
+            for each in self._landings.in_repository(landing.repository, *OPEN)
+            if each.created_at < landing.created_at
+        ]
+        for other, commits, url in others:
+            if own.isdisjoint(commits) or await is_same_work(self.team.git(), other, landing):
+                continue
+            raise Blocked(
+                f"It has commits of {url or other.id}, and goes on when that is merged. For a pull "
+                f"request now, cancel it, and land its own commits from a new branch of "
+                f"{landing.branch}."
+            )
+
+    @property
+    def _landings(self) -> Landings:
+        return self.daemon.service(Landings)
+
+
+def _branch_for(landing: StoredLanding) -> str:
+    """Return the name of a new pull request's branch. A requeued landing gets another."""
+    words = _NOT_IN_A_NAME.sub("-", (landing.task or landing.subject).lower())[:_LONGEST_NAME]
+    unique = hashlib.sha256(f"{landing.id} {landing.round}".encode()).hexdigest()[:8]
+    parts = (words.strip("-"), unique)
+    return branches.PREFIX + "-".join(filter(None, parts))
