@@ -39,7 +39,7 @@ def test_a_task_goes_out_with_its_result_and_verdict_and_lands_when_merged(own, 
         env={"RHIZO_AGENT_NAME": "ann"},
     )
     pull = github.pull(1)
-    assert pull.url in printed.stdout
+    assert pull.url in printed.out
     assert (pull.title, pull.head) == ("Add orders", ann.head)
     assert pull.branch.startswith("rhizo/orders-")
     for text in ("Keep them in a list.", "They are in a list.", "test ! -e bad"):
@@ -222,13 +222,13 @@ def test_the_person_sends_back_or_withdraws_from_a_terminal(own, github):
     shop = Shop(own, github, **PULL_REQUESTS)
     ann = shop.author("ann")
     landing, pull = shop.opened(ann, {"one": "1\n"})
-    assert pull.url in own("land", "approve", landing["id"], cwd=shop.path, code=1).stderr
+    assert pull.url in own("land", "approve", landing["id"], cwd=shop.path, code=1).err
     shop.person.call("land.reject", id=landing["id"], body="Make it two.")
     assert ann.mail("review-feedback")["body"] == "Make it two."
 
     mended, same = shop.opened(ann, {"one": "2\n"})
     assert same is pull
-    assert pull.url in own("land", "cancel", mended["id"], cwd=shop.path).stderr
+    assert pull.url in own("land", "cancel", mended["id"], cwd=shop.path).err
     pull.close()
     shop.sync()
     assert [each["state"] for each in ann.call("land.list")] == ["rejected", "cancelled"]
@@ -246,6 +246,6 @@ def test_settings_that_contradict_each_other_are_not_trusted(own, github):
         ('land.via = "pull-request"\nland.upstream = "main"', "origin/main"),
     ):
         shop.write({".rhizo.toml": lines})
-        assert fix in own("config", "trust", cwd=shop.path, code=2).stderr
+        assert fix in own("config", "trust", cwd=shop.path, code=2).err
     shop.git("checkout", ".rhizo.toml")
     assert shop.sync()["branch"] == "origin/main"
