@@ -1,6 +1,5 @@
 """The one way to run `gh`, and the requests that are made through it."""
 
-import json
 import shutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -59,14 +58,19 @@ class Client:
             raise Refused("forge_failed", message, _INSTALL_HINT) from None
         return replace(ran, stdout=self._masked(ran.stdout), stderr=self._masked(ran.stderr))
 
-    async def query(self, query: str, **variables: Any) -> dict[str, Any]:
+    async def query(self, query: str, **variables: str | int | None) -> dict[str, Any]:
         """Run a GraphQL query, which is also given `$owner` and `$name`, and return its data.
 
         A `node` or a field of the repository that does not exist is `ABSENT`, and not null.
         """
-        variables |= {"owner": self.address.owner, "name": self.address.name}
-        body = json.dumps({"query": query, "variables": variables})
-        ran, reply = await self._request("graphql", "graphql", "--input", "-", stdin=body)
+        given = {"query": query, "owner": self.address.owner, "name": self.address.name}
+        # A raw field is never read as an @file or a {placeholder}, but is always a string.
+        fields = [
+            f"--{'field' if isinstance(value, int) else 'raw-field'}={name}={value}"
+            for name, value in (given | variables).items()
+            if value is not None
+        ]
+        ran, reply = await self._request("graphql", "graphql", *fields)
         data, errors = reply.json.get("data"), reply.json.get("errors") or []
         absent = [_absent_path(each) for each in errors] if isinstance(errors, list) else [()]
         if not (ran.ok or absent) or not all(absent):
@@ -89,12 +93,10 @@ class Client:
     def path(self, path: str) -> str:
         return f"repos/{self.address.owner}/{self.address.name}/{path}"
 
-    async def _request(
-        self, api: str, *arguments: str, stdin: str = ""
-    ) -> tuple[CommandResult, Reply]:
+    async def _request(self, api: str, *arguments: str) -> tuple[CommandResult, Reply]:
         allowances = self.daemon.service(Allowances)
         allowances.require(self.address.host, api)
-        ran = await self.run("api", "--include", *arguments, stdin=stdin)
+        ran = await self.run("api", "--include", *arguments)
         reply = Reply.parse(ran.stdout)
         if ran.ok:
             allowances.note(self.address.host, api, reply)
