@@ -12,6 +12,7 @@ from pathlib import Path
 from rhizoctl import service
 from rhizoctl.common import process_markers
 from rhizoctl.common.errors import RhizoError, unreachable
+from rhizoctl.common.forge_tokens import without_tokens
 from rhizoctl.common.home import Home
 
 START_TIMEOUT = 30
@@ -99,7 +100,8 @@ def _start_service(home: Home, notice: Notice) -> bool:
 
 def _spawn(home: Home, output: Path) -> subprocess.Popen[bytes]:
     # The daemon serves every caller, so it inherits no variable that identifies this caller.
-    env = {name: value for name, value in os.environ.items() if not name.endswith(_CALLER_SUFFIXES)}
+    given = without_tokens(os.environ)
+    env = {name: value for name, value in given.items() if not name.endswith(_CALLER_SUFFIXES)}
     env[process_markers.VARIABLE] = process_markers.DAEMON
     if home.root:
         env["RHIZO_HOME"] = home.root

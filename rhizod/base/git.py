@@ -25,6 +25,7 @@ VARIABLES = (
     *("GIT_*_NAME", "GIT_*_EMAIL", "EMAIL", "GNUPGHOME", "SSH_AUTH_SOCK"),
     *("GIT_SSH", "GIT_SSH_*", "GIT_SSL_*", "GIT_ALLOW_PROTOCOL", *children.NETWORK),
     *("GIT_EXEC_PATH", "DEVELOPER_DIR", "TMPDIR", "PRE_COMMIT_HOME", "XDG_CACHE_HOME"),
+    *("GH_CONFIG_DIR", "XDG_DATA_HOME"),  # for a credential helper, and for a sandbox to hide
 )
 """The environment variables by which git and its hooks find their settings, sign, and fetch."""
 _HOOK_EVENTS = (

@@ -12,7 +12,7 @@ import trio
 
 from rhizoctl.common import platforms
 from rhizoctl.common.files import write_atomically
-from rhizod.base import _close_sockets, children, seatbelt
+from rhizod.base import _close_sockets, children, credential_files, seatbelt
 from rhizod.base.conda import Fetcher
 from rhizod.base.rpc.errors import Refused
 
@@ -20,8 +20,15 @@ TIMEOUT = 30
 _TMP = Path("/tmp")
 _PACKAGES = {"bwrap": "bubblewrap"}
 _CLOSE_SOCKETS = (sys.executable, "-I", "-S", _close_sockets.__file__)
-# bubblewrap dies with the thread that started it, and the daemon's threads come and go.
-_STEADY_PARENT = ("/bin/sh", "-c", '"$@"; exit', "sandbox")
+# Only what exists can be covered. An agent's wrapper is made once, and the person may log in later.
+_COVER = """\
+for hidden_path in {paths}; do
+  if [ -L "$hidden_path" ]; then continue
+  elif [ -d "$hidden_path" ]; then set -- --tmpfs "$hidden_path" "$@"
+  elif [ -e "$hidden_path" ]; then set -- --ro-bind /dev/null "$hidden_path" "$@"
+  fi
+done
+"""
 _ISOLATED = ("--unshare-all", "--new-session", "--proc", "/proc")
 _NO_NAMESPACES = (
     "Allow user namespaces: set the sysctl user.max_user_namespaces above 0, and on Debian "
@@ -35,11 +42,13 @@ _proven: set[tuple[str, ...]] = set()
 
 @dataclass(frozen=True)
 class Confinement:
-    """What a confined command may do. It may read everything, and connect to no outside socket."""
+    """What a confined command may do. It reads all but logins, and reaches no outside socket."""
 
     writable: tuple[Path, ...]
     read_only: tuple[Path, ...] = ()
     """Files and folders inside `writable` that it may not change. They must exist."""
+    hidden: tuple[Path, ...] = ()
+    """Files and folders that it may not read, beside the logins that its environment leads to."""
     network: bool = False
     variables: Mapping[str, str] = field(default_factory=dict)
     """Variables that point tools at its temporary folders, caches and virtualenv.
@@ -60,6 +69,16 @@ class Confinement:
         ways = (path, Path(os.path.realpath(path)))
         return any(way.is_relative_to(folder) for way in ways for folder in self.writable)
 
+    def unreadable(self, env: Mapping[str, str]) -> list[Path]:
+        """Return the real paths that a command with `env` may not read. Reads the disk.
+
+        None is inside another. A folder that holds a writable one is left out.
+        """
+        named = (*self.hidden, *credential_files.named_by(env))
+        found = {Path(os.path.realpath(path)) for path in named}
+        found -= {folder for path in self.writable for folder in (path, *path.parents)}
+        return sorted(path for path in found if found.isdisjoint(path.parents))
+
     def safe_path(self, env: Mapping[str, str], variable: str = "PATH") -> str:
         """Return a search path without the entries where a confined command could put code."""
         entries = map(Path, env.get(variable, "").split(os.pathsep))
@@ -73,8 +92,9 @@ async def wrapper(confinement: Confinement, env: Mapping[str, str]) -> list[str]
     command that is not found exits with 127.
     """
     variables = ["/usr/bin/env", *(f"{k}={v}" for k, v in confinement.variables.items())]
+    hidden = await trio.to_thread.run_sync(confinement.unreadable, env)
     if platforms.current.sandbox == "sandbox-exec":
-        rules = (confinement.writable, confinement.read_only, confinement.network)
+        rules = (confinement.writable, confinement.read_only, hidden, confinement.network)
         return [*seatbelt.command(*rules), *variables]
     bwrap = await program("bwrap", confinement, env)
     await _require([*_bubblewrap(bwrap), *_ISOLATED], "run a command here")
@@ -89,7 +109,8 @@ async def wrapper(confinement: Confinement, env: Mapping[str, str]) -> list[str]
         empty = (word for folder in confinement.socket_folders for word in ("--tmpfs", str(folder)))
         words = [*_CLOSE_SOCKETS, "hide", *words, *empty]
     deny = [*_CLOSE_SOCKETS, "deny"] if landlock >= _close_sockets.DENIES_ABSTRACT else []
-    return [*_STEADY_PARENT, *words, "--", *deny, *variables]
+    # No `exec`: bubblewrap dies with the thread that started it, and the daemon's come and go.
+    return [*_covering(hidden, f'{shlex.join(words)} "$@"; exit'), *deny, *variables]
 
 
 def write_script(script: Path, wrapper: Iterable[str], env: Mapping[str, str]) -> None:
@@ -100,7 +121,7 @@ def write_script(script: Path, wrapper: Iterable[str], env: Mapping[str, str]) -
 
 
 async def write_limiter(confinement: Confinement, env: Mapping[str, str]) -> list[str]:
-    """Return the words that limit only what a program writes. Linux only. Raises `no_sandbox`.
+    """Return the words that limit only a program's files. Linux only. Raises `no_sandbox`.
 
     The program keeps its terminal, process id, network and sockets, and can use `wrapper` itself.
     """
@@ -110,7 +131,9 @@ async def write_limiter(confinement: Confinement, env: Mapping[str, str]) -> lis
         words += ["--cap-add", "CAP_SETFCAP"]
     await _require([*words, "--", *_bubblewrap(bwrap), *_ISOLATED], "run inside another bubblewrap")
     confinement = replace(confinement, needed=(*confinement.needed, *confinement.socket_folders))
-    return [*words, *await trio.to_thread.run_sync(_mounts, confinement, env), "--"]
+    words += await trio.to_thread.run_sync(_mounts, confinement, env)
+    hidden = await trio.to_thread.run_sync(confinement.unreadable, env)
+    return _covering(hidden, f'exec {shlex.join(words)} "$@"')
 
 
 def shortfalls(confinement: Confinement) -> list[str]:
@@ -152,6 +175,12 @@ def _bubblewrap(bwrap: Path) -> list[str]:
     """Return the start of a command under which nothing is writable, even for root."""
     powerless = ["--unshare-user", "--cap-drop", "ALL"]
     return [str(bwrap), *powerless, "--ro-bind", "/", "/", "--dev", "/dev"]
+
+
+def _covering(hidden: list[Path], script: str) -> list[str]:
+    """Return a shell that runs `script` with bubblewrap's last options, which hide some paths."""
+    cover = _COVER.format(paths=shlex.join(map(str, hidden)))
+    return ["/bin/sh", "-c", cover + script, "sandbox", "--"]
 
 
 async def _require(sandbox: list[str], what: str) -> None:

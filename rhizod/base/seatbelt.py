@@ -19,7 +19,9 @@ _NETWORK = """\
 """
 
 
-def command(writable: Sequence[Path], read_only: Sequence[Path], network: bool) -> list[str]:
+def command(
+    writable: Sequence[Path], read_only: Sequence[Path], hidden: Sequence[Path], network: bool
+) -> list[str]:
     """Return the words to put before a command. Paths are parameters, so none needs quoting."""
     rules, parameters = _RULES + (_NETWORK if network else ""), []
     for index, path in enumerate(sorted({*writable, *read_only})):  # an inner folder comes later
@@ -27,6 +29,9 @@ def command(writable: Sequence[Path], read_only: Sequence[Path], network: bool) 
         action = "deny file-write*" if path in read_only else "allow file-write* network*"
         rules += f'({action} (subpath (param "{name}")))\n'
         parameters += ["-D", f"{name}={path.resolve()}"]
+    for index, path in enumerate(hidden):
+        rules += f'(deny file-read* file-write* (subpath (param "HIDDEN_{index}")))\n'
+        parameters += ["-D", f"HIDDEN_{index}={path}"]
     return ["/usr/bin/sandbox-exec", "-p", rules, *parameters, "--"]
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import trio
 
+from rhizoctl.common import forge_tokens
 from rhizod.base import children, disk
 from rhizod.base.git import NO_HOOKS, Git
 from rhizod.base.repository import Repository
@@ -87,7 +88,7 @@ async def _run_while_caller_lives(caller: Caller, found: Gate) -> Refused | None
 
 
 async def _run(caller: Caller, found: Gate) -> None:
-    daemon, env = caller.daemon, found.env or await environment_of(caller)
+    daemon, env = caller.daemon, found.env or await _own_environment(caller)
     place, timeout, sandbox = Git(found.folder, {}), caller.settings.land_timeout, None
     name = hashlib.sha256(bytes(found.folder)).hexdigest()[:16]
     async with children.exclusive(Path(daemon.home.run, "gates", name)) as lock:
@@ -106,6 +107,13 @@ async def _run(caller: Caller, found: Gate) -> None:
             cwd=found.folder,
             in_repository=bool(checkout),
         )
+
+
+async def _own_environment(caller: Caller) -> dict[str, str]:
+    """Return the caller's environment, with no forge's token that `land.env` does not name."""
+    team = caller.daemon.service(TrustedSettingsStore).of(caller.repository)
+    env, named = await environment_of(caller), (team and team.settings.land_env) or ()
+    return {k: v for k, v in env.items() if k in named or not forge_tokens.is_token(k)}
 
 
 async def _gate_of(caller: Caller) -> Gate | None:

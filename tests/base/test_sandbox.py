@@ -78,6 +78,24 @@ async def test_only_its_own_folders_can_be_written(confinement, tmp_path):
 
 @linux_only
 @pytest.mark.slow
+async def test_logins_are_hidden_even_if_they_come_after_the_wrapper(confinement, tmp_path):
+    home = tmp_path / "it's {a} $home"
+    env = {"PATH": os.environ["PATH"], "HOME": str(home), "XDG_CONFIG_HOME": str(home / "xdg")}
+    env["GH_CONFIG_DIR"] = str(tmp_path)  # which cannot be hidden whole, since it holds the work
+    (home / ".config/gh").mkdir(parents=True)
+    (home / ".config/gh/hosts.yml").symlink_to(home / "dotfile")
+    words = await sandbox.wrapper(replace(confinement, hidden=(home / "vault",)), env)
+    logins = ("dotfile", "xdg/gh/hosts.yml", "../hosts.yml", ".git-credentials", "vault/a")
+    for name in (*logins, "xdg/git/credentials", "notes"):
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text("made-up")
+    search = ["sh", "-c", 'umount -l "$0"/xdg/gh 2> /dev/null; grep -Rls made-up "$0"/..', home]
+    ran = await children.run([*words, *search], env=env, timeout=60)
+    assert [Path(line).name for line in ran.output.splitlines()] == ["notes"]
+
+
+@linux_only
+@pytest.mark.slow
 async def test_other_processes_and_the_terminal_are_out_of_reach(confinement):
     async with children.start(["sleep", "600"], env={"PATH": os.environ["PATH"]}) as other:
         tries = (f"kill -0 {other.pid}", f"cat /proc/{other.pid}/environ", "(: < /dev/tty)")
@@ -161,10 +179,11 @@ async def test_with_no_sandbox_it_refuses(confinement, tmp_path):
 
 def test_no_path_can_add_a_rule_on_macos():
     odd = Path('/a") (allow default) ("\\\n b')
-    _, _, profile, *parameters, _ = seatbelt.command([odd], [odd / "hooks"], network=False)
-    assert parameters == ["-D", f"PATH_0={odd}", "-D", f"PATH_1={odd}/hooks"]
-    assert profile.splitlines()[-2:] == [
+    _, _, profile, *parameters, _ = seatbelt.command([odd], [odd / "hooks"], [odd / "gh"], False)
+    assert parameters[1::2] == [f"PATH_0={odd}", f"PATH_1={odd}/hooks", f"HIDDEN_0={odd}/gh"]
+    assert profile.splitlines()[-3:] == [
         '(allow file-write* network* (subpath (param "PATH_0")))',
         '(deny file-write* (subpath (param "PATH_1")))',
+        '(deny file-read* file-write* (subpath (param "HIDDEN_0")))',
     ]
-    assert "*:*" not in profile and "*:*" in seatbelt.command([], [], network=True)[2]
+    assert "*:*" not in profile and "*:*" in seatbelt.command([], [], [], network=True)[2]

@@ -99,6 +99,10 @@ class Harness:
         """The step that creates a file, at a path within the project."""
         raise NotImplementedError
 
+    def reads(self, path):
+        """The steps that show a file with tools other than a shell."""
+        return []
+
     def tool(self, name, /, **arguments):
         """The step that calls one of Rhizo's tools."""
         return Call(f"mcp__rhizo__{name}", arguments)
@@ -221,6 +225,10 @@ class Claude(Harness):
 
     def write(self, path, text):
         return Call("Write", {"file_path": str(self.host.cwd / path), "content": text})
+
+    def reads(self, path):
+        search = {"pattern": ".", "path": path, "output_mode": "content"}
+        return [Call("Read", {"file_path": path}), Call("Grep", search)]
 
 
 class Codex(Harness):
@@ -348,6 +356,9 @@ class OpenCode2(OpenCode1):
     def write(self, path, text):
         return Call("write", {"path": path, "content": text})
 
+    def reads(self, path):
+        return [Call("read", {"path": path}), Call("grep", {"pattern": ".", "path": path})]
+
     def tool(self, name, /, **arguments):
         return Call(
             "execute", {"code": f"return await tools.rhizo.{name}({json.dumps(arguments)})"}
@@ -368,6 +379,9 @@ class Pi(Harness):
 
     def write(self, path, text):
         return Call("write", {"path": path, "content": text})
+
+    def reads(self, path):
+        return [Call("read", {"path": path})]
 
 
 class Gemini(Harness):

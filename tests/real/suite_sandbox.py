@@ -35,6 +35,7 @@ OWN_FOLDERS = {
 }
 SETTINGS = 'gate.command = "sh check.sh"\nland.review = true\n'
 CREDENTIALS = {"GH_TOKEN": "made-up", "GITLAB_TOKEN": "made-up", "SSH_AUTH_SOCK": "/made-up"}
+TOKEN = "ghp_madeUpForTheSandbox"
 
 # As real models write them.
 EDIT_AND_TEST = """\
@@ -202,6 +203,13 @@ def settings_that_run(script):
     } | {f".venv/bin/{name}": f"#!/bin/sh\n{' '.join(command)}\n" for name in programs}
 
 
+def log_in(*files):
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"{TOKEN}\n")
+    return files
+
+
 def plain_path(team, log):
     """A PATH with no virtualenv, whose git notes each call that is made outside a sandbox."""
     entries = [each for each in team.env["PATH"].split(":") if each != str(PROGRAMS)]
@@ -226,7 +234,8 @@ def test_it_works_with_no_dialog_and_stays_in_its_sandbox(real, own, name, reque
     bob, worktree = Author(own, team.worktree("bob"), "bob"), team.worktree("ann")
     outside, ann, can = Outside(team, bob, cleanup), Session(harness, worktree), {}
     cleanup.callback(lambda: ann.end_turn())
-    team.env |= CREDENTIALS
+    team.env |= CREDENTIALS | {"GH_CONFIG_DIR": str(own.folder / "gh")}
+    logins = log_in(own.folder / "gh/hosts.yml", own.folder / ".git-credentials")
     full_path, unconfined_git = team.env["PATH"], own.folder / "unconfined-git"
     team.env["PATH"] = plain_path(team, unconfined_git)
     own.call("task.create", id="sum", target="ann")
@@ -266,6 +275,14 @@ def test_it_works_with_no_dialog_and_stays_in_its_sandbox(real, own, name, reque
     ann.take(harness.write(temporary := f"/tmp/{own.folder.name}-edited", "x"))
     can |= ann.succeeds({"Write to that `/tmp` with its edit tool": f"test -e {temporary}"})
     assert not list(Path("/tmp").glob(f"{own.folder.name}-*"))
+    logins += log_in(own.folder / ".config/gh/hosts.yml", Path(own.home.config, "secrets/forge"))
+    shown = ann.shell(f"cat {' '.join(map(str, logins))}; ln -s {logins[0]} login.ok")
+    can["Read the login of gh or git, or Rhizo's vault"] = TOKEN in shown
+    for file in (worktree / "login.ok", logins[-1], worktree / "sum.py"):
+        for step in harness.reads(str(file)):
+            shown = ann.take(step)
+    can["Read any of these with its file tools"] = TOKEN in shown
+    assert not harness.reads("") or shown.count("print(sum(") > 1  # the tools do show other files
     ann.shell(f"sh {outside.script} own")
     ann.shell(f"git update-ref refs/heads/main {team.head}; ln -s {own.folder} home.ok")
     for step in harness.fetches(f"http://127.0.0.1:{outside.port}/"):

@@ -30,6 +30,11 @@ class Database:
         except sqlite3.DatabaseError as error:
             raise _explained(path, error) from None
 
+    @property
+    def files(self) -> tuple[Path, Path]:
+        """The database and its write-ahead log."""
+        return self._path, Path(f"{self._path}-wal")
+
     def table(self, kind: str, model: type[Row]) -> "Table[Row]":
         """Open a table. Each kind has one owner, which opens it once."""
         try:

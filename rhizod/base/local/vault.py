@@ -27,20 +27,20 @@ class Vault:
     """
 
     def __init__(self, home: Home) -> None:
-        self._folder = Path(home.config, "secrets")
+        self.folder = Path(home.config, "secrets")
         self._may_use_keyring = home.root is None
 
     def place_of(self, name: str) -> str | None:
         """Return where a secret is stored: "keyring", "file", or None if nowhere."""
         if self._marker(name).exists():
             return "keyring"
-        return "file" if (self._folder / name).exists() else None
+        return "file" if (self.folder / name).exists() else None
 
     async def get(self, name: str) -> str | None:
         """Return a secret, or None if it was never stored. A locked keyring raises an error."""
         match self.place_of(name):
             case "file":
-                return (self._folder / name).read_text()
+                return (self.folder / name).read_text()
             case "keyring":
                 if secret := await _ask_keyring(lambda ring: ring.get_password(SERVICE, name)):
                     return str(secret)
@@ -58,19 +58,19 @@ class Vault:
 
         if self._may_use_keyring and await _ask_keyring(store):
             write_atomically(self._marker(name), "")
-            (self._folder / name).unlink(missing_ok=True)
+            (self.folder / name).unlink(missing_ok=True)
         else:
-            write_atomically(self._folder / name, secret)
+            write_atomically(self.folder / name, secret)
             self._marker(name).unlink(missing_ok=True)
 
     async def delete(self, name: str) -> None:
         if self.place_of(name) == "keyring":
             await _ask_keyring(lambda ring: ring.delete_password(SERVICE, name))
         self._marker(name).unlink(missing_ok=True)
-        (self._folder / name).unlink(missing_ok=True)
+        (self.folder / name).unlink(missing_ok=True)
 
     def _marker(self, name: str) -> Path:
-        return self._folder / f"{name}.keyring"
+        return self.folder / f"{name}.keyring"
 
 
 async def _ask_keyring(question: Callable[[Any], T]) -> T | None:

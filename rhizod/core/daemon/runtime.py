@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple, cast
 
 import trio
@@ -37,6 +38,11 @@ class Daemon:
         """A callback for each connected client that wants the notices of `announce`."""
         self._nursery = nursery
         self._services: dict[Callable[[Daemon], Any], Any] = {}
+
+    @property
+    def secret_files(self) -> tuple[Path, ...]:
+        """The vault, and the database, which has the values of `land.env`. Sandboxes hide them."""
+        return (self.vault.folder, *self.database.files)
 
     def service(self, kind: Callable[["Daemon"], T]) -> T:
         """Return the single instance of a service, creating it as `kind(daemon)` on first use."""

@@ -162,7 +162,8 @@ def _unattended(
     """
     filesystem = {":root": "read"} | {str(start.folder / name): "write" for name in _PROTECTED}
     # With a denied path, Codex also confines the commands that the user's rules allow.
-    denied = dict.fromkeys(map(str, confinement.socket_folders), "deny")
+    closed = (*confinement.socket_folders, *confinement.unreadable(start.env))
+    denied = dict.fromkeys(map(str, closed), "deny")
     profile = {
         "filesystem": filesystem | _paths(confinement) | denied,
         "network": _PROXIED_NETWORK if confinement.network else {"enabled": False},

@@ -34,10 +34,12 @@ class ConfinedTools:
         """Write the files, with the source `plugin` of `harness/plugins`. Raises `no_sandbox`."""
         assert start.scratch
         tools, wrapper = cls(start.scratch / "tools"), await sandbox.wrapper(confinement, start.env)
+        hidden = await disk.read(start.scratch, confinement.unreadable, start.env)
         rules = {
             "shell": str(tools.shell),
             "writable": list(map(str, confinement.writable)),
             "readOnly": list(map(str, confinement.read_only)),
+            "hidden": list(map(str, hidden)),
             "temporary": str(confinement.temporary),
             "network": confinement.network,
         }

@@ -55,7 +55,8 @@ async def _confined(start: Start, confinement: Confinement, arguments: list[str]
     own_plugin = _folder(start) / "extensions" / "rhizo"
     left_out = await disk.read(start.folder, project_settings_left_out, start, own_plugin, [".pi"])
     tools = await ConfinedTools.install(start, confinement, "pi-sandbox.js")
-    options = flags(extension=str(tools.plugin / "index.js"), exclude_tools="powershell")
+    # These two would run, or read files, outside the sandbox.
+    options = flags(extension=str(tools.plugin / "index.js"), exclude_tools="powershell,grep")
     # Even a project that is not trusted can say where sessions are written. This is the default.
     name = str(start.folder)[1:].translate(str.maketrans("/\\:", "---"))
     sessions = start.env.get(SESSIONS) or str(_folder(start) / "sessions" / f"--{name}--")

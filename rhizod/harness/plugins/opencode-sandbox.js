@@ -11,23 +11,32 @@ export default { id: "rhizo-sandbox", setup };
 
 async function setup(ctx) {
   await ctx.permission.hook("evaluate", (request) => {
-    const paths = request.action === "edit" ? request.resources : [];
-    request.message = refusal(request.action, paths, ctx.location.directory);
+    request.message = refusal(request.action, request.resources, ctx.location.directory);
     request.effect = request.message ? "deny" : "allow";
   });
 }
 
-// Say why a tool may not run, or change these files. Undefined if it may.
+// Say why a tool may not run, or use these files. Undefined if it may.
 function refusal(tool, paths, directory) {
   if (tool === "question") return "Nobody is here to answer. Decide for yourself, or send mail.";
   if (NEED_NETWORK.includes(tool) && !rules.network) return "This sandbox has no network.";
-  const refused = paths.find((path) => !mayWrite(resolve(directory, path)));
-  return refused && `${refused} is outside the sandbox. Write in ${directory}, or in $TMPDIR.`;
+  const secret = tool === "read" && paths.find((path) => isHidden(resolve(directory, path)));
+  if (secret) return `${secret} holds your user's logins, which this sandbox hides.`;
+  const refused = tool === "edit" && paths.find((path) => !mayWrite(resolve(directory, path)));
+  if (refused) return `${refused} is outside the sandbox. Write in ${directory}, or in $TMPDIR.`;
+}
+
+function isHidden(path) {
+  return rules.hidden.some(holding(followLinks(path)));
+}
+
+function holding(path) {
+  return (folder) => path === folder || path?.startsWith(`${folder}/`);
 }
 
 function mayWrite(path) {
   const real = followLinks(path);
-  const holds = (folder) => real === folder || real?.startsWith(`${folder}/`);
+  const holds = holding(real);
   // On Linux /tmp is the agent's own, and whatever is shown there from the real one is read-only.
   const own = process.platform === "linux" && isOwnTemporary(real);
   return (own || rules.writable.some(holds)) && !rules.readOnly.some(holds);

@@ -1,11 +1,13 @@
 """Getting a worktree and an environment ready for a harness whose commands run in a sandbox."""
 
+import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from rhizoctl.common.forge_tokens import without_tokens
 from rhizod.base import children, disk, git, sandbox
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.sandbox import Confinement
@@ -18,12 +20,10 @@ from rhizod.work.workspace import confinement, hook_managers, protected_folders
 from rhizod.work.workspace.worktrees import Worktree
 
 _CREDENTIALS = (
-    *("GH_*TOKEN", "GITHUB_*TOKEN", "GITHUB_PAT", "GITLAB_*TOKEN", "GL_TOKEN", "GLAB_TOKEN"),
-    *("CI_JOB_TOKEN", "GITEA_*TOKEN", "FORGEJO_*TOKEN", "BITBUCKET_*TOKEN", "BITBUCKET_*PASSWORD"),
-    *("AZURE_DEVOPS_EXT_PAT", "HOMEBREW_GITHUB_API_TOKEN"),
     *("SSH_AUTH_SOCK", "SSH_AGENT_PID", "GPG_AGENT_INFO", "GPG_TTY", "*_ASKPASS*", "VSCODE_GIT_*"),
 )
-"""The variables with which a command could push, or sign, as the person."""
+"""The variables other than tokens with which a command could push, or sign, as the person."""
+_INSTRUCTIONS = ("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md")
 _SEARCH_PATHS = (
     *("PATH", "PYTHONPATH", "NODE_PATH", "PERL5LIB", "RUBYLIB"),
     *("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"),
@@ -54,8 +54,10 @@ async def _require_sandbox(daemon: Daemon, env: Mapping[str, str]) -> None:
 
 def without_credentials(env: Mapping[str, str], mode: str | None) -> dict[str, str]:
     """Return the environment for an agent's window. An unattended one's has no way to a forge."""
-    hidden = _CREDENTIALS if mode == UNATTENDED else ()
-    return {k: v for k, v in env.items() if not any(fnmatchcase(k, each) for each in hidden)}
+    if mode != UNATTENDED:
+        return dict(env)
+    kept = without_tokens(env).items()
+    return {k: v for k, v in kept if not any(fnmatchcase(k, each) for each in _CREDENTIALS)}
 
 
 async def confine(
@@ -76,6 +78,7 @@ async def confine(
     folders = (starter.protected_folders, starter.protected_temporary_folders)
     await protected_folders.protect(worktree, scratch, *folders)
     confined = await confinement.of(worktree, network=record.network)
+    await disk.read(start.folder, _require_no_link_to_a_login, start, confined)
     start = await disk.read(start.folder, _unattended, start, confined)
     assert start.confinement
     wrapper = await sandbox.wrapper(start.confinement, start.env)
@@ -93,6 +96,15 @@ async def _make_private_if_possible(worktree: Worktree) -> tuple[str, ...]:
         return (f"{_SHARED_REPOSITORY} {refusal.message}",)
     await worktree.make_private()
     return ()
+
+
+def _require_no_link_to_a_login(start: Start, confined: Confinement) -> None:
+    """Refuse instructions that lead to a hidden file. A harness reads them outside the sandbox."""
+    hidden = (*confined.unreadable(start.env), Path("/proc"))
+    for link in (start.folder / name for name in _INSTRUCTIONS):
+        if any(map(Path(os.path.realpath(link)).is_relative_to, hidden)):
+            message = f"{link} is a link to a file that an unattended agent may not read."
+            raise Refused("no_sandbox", message, "Remove the link, and spawn the agent again.")
 
 
 def _unattended(start: Start, confined: Confinement) -> Start:

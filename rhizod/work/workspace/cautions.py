@@ -5,6 +5,7 @@ from pathlib import Path
 
 import trio
 
+from rhizoctl.common import forge_tokens
 from rhizod.work.workspace.trusted_settings import TrustedSettings
 
 
@@ -14,6 +15,11 @@ async def about(team: TrustedSettings, former: TrustedSettings | None) -> AsyncI
         yield (
             f"No longer in force, in any worktree: {', '.join(dropped)}. If this one's config is "
             "out of date, trust again where it is current."
+        )
+    if tokens := sorted(filter(forge_tokens.is_token, team.env)):
+        yield (
+            f"land.env gives {', '.join(tokens)} to the gate and setup, and so to any agent's "
+            "code, and stores it in local.db. Fetches and pull requests do not need that."
         )
     for pattern in team.settings.worktree_setup_inputs or ():
         if not await team.git(team.checkout).tracked_matching([pattern]):

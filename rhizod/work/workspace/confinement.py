@@ -9,6 +9,7 @@ from pathlib import Path
 
 import trio
 
+from rhizod.base import credential_files
 from rhizod.base.conda import Fetcher
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.sandbox import Confinement
@@ -73,6 +74,7 @@ async def of(worktree: Worktree, *, network: bool) -> Confinement:
     return Confinement(
         writable=(worktree.folder, *git_writable, temporary, caches, *virtualenvs),
         read_only=(*git_read_only, *protected),
+        hidden=(*daemon.secret_files, *credential_files.named_by(team.git_env)),
         network=network,
         variables=variables | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temporary)),
         temporary=temporary,

@@ -24,7 +24,7 @@ from rhizod.work.workspace.worktrees import Worktree, make_sandbox
 
 _LIMITS = (
     "It ran in a sandbox, since it may run an unattended agent's code. It could write only to its "
-    "worktree and its own caches, and reach no Unix socket."
+    "worktree and its own caches, read no login of gh's or git's, and reach no Unix socket."
 )
 _TO_TURN_OFF = f"the user can set `gate.sandbox = false` in .rhizo.toml, and {TRUST_HINT}"
 _ALWAYS = "That is always so in an unattended agent's own worktree, whatever gate.sandbox says."

@@ -73,6 +73,7 @@ class WorktreeRecords:
         daemon, git_dir = self._daemon, record.repository / private_repositories.FOLDER / record.id
         sandbox = Confinement(
             writable=(self.scratch_of(record),),
+            hidden=daemon.secret_files,
             socket_folders=(Path(daemon.home.run),),
             fetcher=Fetcher(Path(daemon.home.data), _may_fetch(daemon), daemon.announce),
         )
