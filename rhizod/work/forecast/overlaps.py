@@ -81,9 +81,9 @@ async def survey(daemon: Daemon, project: Project, *, with_landed: bool) -> Over
         if len(folders) == 1 and not (with_landed and team.branch):
             continue
         await (repository := team.git()).require_version()
-        landed = await Trunk(daemon, team).tip()
+        landed = await (trunk := Trunk(daemon, team)).tip()
         if tip := landed or await repository.commit("HEAD"):
-            found = await compare(repository, folders, tip, with_tip=with_landed and bool(landed))
+            found = await compare(trunk, folders, tip, with_tip=with_landed and bool(landed))
             seen.overlaps += found.overlaps
             seen.unread |= found.unread
     return seen

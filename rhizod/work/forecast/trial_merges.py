@@ -11,8 +11,10 @@ from pathlib import Path
 from rhizod.base import disk
 from rhizod.base.git import Git
 from rhizod.base.rpc.errors import Refused
-from rhizod.work.workspace.merges import merge_trees
+from rhizod.work.workspace import history
+from rhizod.work.workspace.merges import merge_trees, with_parents
 from rhizod.work.workspace.snapshots import commit_tree, snapshot
+from rhizod.work.workspace.trunk import Trunk
 
 
 @dataclass(frozen=True)
@@ -91,17 +93,16 @@ class _Work:
     scratch: Path
     base: str
     changes: _Changes
+    squashed: list[str]
+    """Its newest commits that the trunk has taken in another form."""
     on_tip: str = ""
     """A commit of the work merged with the tip, so that landed changes count as nobody's work."""
     conflicts: frozenset[str] = frozenset()
     """The files in which the work conflicts with the tip."""
 
 
-async def compare(repository: Git, folders: list[Path], tip: str, *, with_tip: bool) -> Comparison:
-    """Find the overlaps among the worktrees `folders` and, if `with_tip`, conflicts with `tip`.
-
-    `repository` runs in the git folder that the worktrees share.
-    """
+async def compare(trunk: Trunk, folders: list[Path], tip: str, *, with_tip: bool) -> Comparison:
+    """Find the overlaps among the worktrees `folders` and, if `with_tip`, conflicts with `tip`."""
     found = Comparison()
 
     @contextmanager
@@ -116,8 +117,8 @@ async def compare(repository: Git, folders: list[Path], tip: str, *, with_tip: b
         # Each has its own folder, since a confined agent's code may run in git and write there.
         for number, folder in enumerate(folders):
             with reading(folder):
-                git = await _writing_to(own := Path(scratch, str(number)), repository, folder)
-                works += filter(None, [await _work_in(git, own, tip)])
+                git = await _writing_to(own := Path(scratch, str(number)), trunk.git, folder)
+                works += filter(None, [await _work_in(trunk, git, own, tip)])
         # Most work overlaps no other, and then its files need not be read.
         for work in works:
             with reading(work.worktree.folder):
@@ -156,17 +157,23 @@ async def _conflicts_between(one: _Work, other: _Work) -> frozenset[str]:
     return (await merge_trees(git, one.on_tip, other.on_tip))[1]
 
 
-async def _work_in(worktree: Git, scratch: Path, tip: str) -> _Work | None:
+async def _work_in(trunk: Trunk, worktree: Git, scratch: Path, tip: str) -> _Work | None:
     """Return a worktree's unlanded work. None if it has none, or shares no history with `tip`."""
     if not (head := await worktree.commit("HEAD")):
         return None
     if not (base := tip if head == tip else await worktree.ask("merge-base", tip, head)):
         return None
+    squashed = []
+    if base != head:
+        lacking = await history.commits(worktree, [head], beyond=[tip])
+        squashed = history.heads_of((await trunk.merged_part(worktree, lacking, tip)).commits)
+    if squashed:
+        base = await worktree.text("merge-base", head, tip, *squashed)
     committed = await worktree.changed(base, head) if base != head else []
     if not (files := {*committed, *await worktree.uncommitted("all")}):
         return None
     removed = await disk.read(worktree.folder, _missing, worktree.folder, files)
-    return _Work(worktree, scratch, base, _Changes(worktree, base, files, removed))
+    return _Work(worktree, scratch, base, _Changes(worktree, base, files, removed), squashed)
 
 
 def _missing(folder: Path, files: set[str]) -> list[str]:
@@ -202,6 +209,8 @@ async def _put_on_tip(work: _Work, tip: str) -> None:
     commit = await snapshot(git, "Forecast", "-c", f"lfs.storage={work.scratch}/lfs")
     work.changes = await _Changes.between(git, work.base, commit)  # an edit may undo a commit
     if work.base != tip:
-        tree, work.conflicts = await merge_trees(git, tip, commit)
-        commit = await commit_tree(git, tree, "Forecast", tip, commit)
+        landed = await with_parents(git, tip, work.squashed)
+        tree, work.conflicts = await merge_trees(git, landed, commit)
+        parents = [tip] if work.squashed else [tip, commit]
+        commit = await commit_tree(git, tree, "Forecast", *parents)
     work.on_tip = commit

@@ -228,7 +228,8 @@ def nothing_to_land_error(branch: str, work: Work) -> Refused:
         "nothing_to_land",
         f"It changes nothing but for commits that have been on {branch} before: {commits}.",
         "If your user wants those back, make new commits of them with "
-        f"`git rebase --reset-author-date {shlex.quote(branch)}`, and land again.",
+        f"`git rebase --reapply-cherry-picks --reset-author-date {shlex.quote(branch)}`, "
+        "and land again.",
     )
 
 

@@ -12,7 +12,7 @@ from rhizod.base.rpc.errors import Refused
 from rhizod.work.landing import merge_hooks
 from rhizod.work.landing.records import StoredLanding
 from rhizod.work.workspace.gate_worktree import GateWorktree
-from rhizod.work.workspace.trunk import Commit
+from rhizod.work.workspace.history import Commit
 
 _MERGE = ("merge", "--quiet", "--no-ff", "--no-squash", "--no-edit", "--no-autostash")
 _COPY = ("cherry-pick", "--allow-empty", "--allow-empty-message", "--keep-redundant-commits")

@@ -45,8 +45,7 @@ async def prepare(
             if is_transient(refusal):
                 raise
             notes.append(f"Your worktree was not made ready: {refusal.message} {refusal.hint}")
-    git = worktree.git if worktree else None
-    notes += await worker_notes.about_dependencies(daemon, project, task, git)
+    notes += await worker_notes.about_dependencies(daemon, project, task, worktree)
     notes += await worker_notes.about_history(daemon, project, task)
     say = Wording.of(daemon, worker)
     notes = [first_bytes(one_line(say(note)), NOTE_BYTES) for note in notes]

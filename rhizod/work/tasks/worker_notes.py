@@ -3,7 +3,7 @@
 import json
 from contextlib import suppress
 
-from rhizod.base.git import Git, listed
+from rhizod.base.git import listed
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model
 from rhizod.core.daemon.runtime import Daemon
@@ -12,6 +12,7 @@ from rhizod.core.store.project import Project
 from rhizod.work.tasks import board, results
 from rhizod.work.tasks.board import TaskParams
 from rhizod.work.tasks.records import StoredTask
+from rhizod.work.workspace.worktrees import Worktree
 
 LONGEST_QUOTE = 600
 ENTRIES_QUOTED = 8
@@ -95,7 +96,7 @@ def about_earlier_result(task: StoredTask) -> list[str]:
 
 
 async def about_dependencies(
-    daemon: Daemon, project: Project, task: StoredTask, worktree: Git | None
+    daemon: Daemon, project: Project, task: StoredTask, worktree: Worktree | None
 ) -> list[str]:
     """Say what a task's dependencies produced, and which of that its worker's worktree lacks."""
     if not task.depends_on:
@@ -136,9 +137,10 @@ def _about_missing_commit(done: StoredTask, project: Project) -> str:
     )
 
 
-async def _contains(worktree: Git | None, commit: str) -> bool:
+async def _contains(worktree: Worktree | None, commit: str) -> bool:
     with suppress(Refused):  # the commit may exist only in another clone
-        return bool(worktree and await worktree.contains("HEAD", commit))
+        if worktree and (head := await worktree.git.commit("HEAD")):
+            return await worktree.trunk.has(commit, head)
     return False
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import trio
 
 from rhizod.base import disk, private_repositories
+from rhizod.base.concurrency import gather
 from rhizod.base.git import NO_HOOKS, Git
 from rhizod.base.repository import Repository
 from rhizod.base.rpc.errors import Refused
@@ -52,12 +53,18 @@ async def finished(
     """
     git = trunk.git
     in_use = await checked_out(git) - set(freed)
-    merged = f"--merged={await trunk.start()}"
-    listed = await git.text(
-        "for-each-ref", "--format=%(refname:strip=2)", merged, f"refs/heads/{PREFIX}"
-    )
-    names = (name for name in listed.split() if among is None or name in among)
-    return [name for name in names if name not in {*in_use, trunk.branch}]
+    tip = await trunk.start()
+
+    async def listed(relation: str) -> list[list[str]]:
+        fields = "--format=%(refname:strip=2) %(objectname)"
+        found = await git.text("for-each-ref", fields, f"{relation}={tip}", f"refs/heads/{PREFIX}")
+        rows = (line.split(" ") for line in found.split("\n") if line)
+        wanted = (row for row in rows if among is None or row[0] in among)
+        return [row for row in wanted if row[0] not in {*in_use, trunk.branch}]
+
+    merged, others = await gather(lambda: listed("--merged"), lambda: listed("--no-merged"))
+    squashed = [name for name, commit in others if await trunk.has(commit, tip)]
+    return sorted([*(name for name, _ in merged), *squashed])
 
 
 async def checked_out(git: Git) -> set[str]:

@@ -29,7 +29,15 @@ async def about(team: TrustedSettings, former: TrustedSettings | None) -> AsyncI
             )
     if not team.branch:
         return
-    if not await team.git().tip(team.branch):
+    if upstream := team.upstream:
+        if not await team.git().ask("config", "--get", f"remote.{upstream.remote}.url"):
+            yield (
+                f"land.upstream names the remote {upstream.remote}, which this clone lacks. Add it "
+                "with `git remote add`, or correct the setting."
+            )
+        elif not await team.git().commit(upstream.ref):
+            yield f"This clone does not have {upstream} yet. `rhizoctl land sync` fetches it."
+    elif not await team.git().tip(team.branch):
         yield f"land.branch names '{team.branch}', which is no local branch yet."
     if team.gate and not team.settings.worktree_setup:
         for folder in await _untracked_on_path(team):

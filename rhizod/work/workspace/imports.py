@@ -1,4 +1,4 @@
-"""What a private repository gets from the person's: objects, the landing branch, and tags.
+"""What a private repository gets from the person's: objects, the trunk, the upstream, tags.
 
 The person's `git gc` knows nothing of a private repository. So that borrows only what one ref in
 the person's repository reaches, which is the trunk, and gets a copy of any other object.
@@ -6,13 +6,14 @@ the person's repository reaches, which is the trunk, and gets a copy of any othe
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
 import trio
 
-from rhizod.base.git import NO_HOOKS
+from rhizod.base.concurrency import gather
+from rhizod.base.git import NO_HOOKS, Git
 from rhizod.base.private_repositories import PrivateRepository
 from rhizod.work.workspace import files, submodules
 from rhizod.work.workspace.trusted_settings import TrustedSettings
@@ -57,7 +58,7 @@ class Imports:
 
         If the agent could not merge that, leave the copy, and return the files that are the cause.
         """
-        ref, git = f"refs/heads/{branch}", self.git.with_options(*NO_HOOKS)
+        ref, git = self._team.ref_of(branch), self.git.with_options(*NO_HOOKS)
         listed = await git.text("for-each-ref", "--format=%(objectname)%(HEAD)", ref)
         if (old := listed.strip()) == tip or old.endswith("*"):  # or the agent has checked it out
             return []
@@ -67,16 +68,34 @@ class Imports:
             return settings
         last = trio.Path(self._private.meta, "trunk")
         last_shown = await last.read_text() if await last.exists() else ""
-        if old not in ("", base, last_shown) and not await git.contains(tip, old):
+        is_local = ref.startswith("refs/heads/")
+        if is_local and old not in ("", base, last_shown) and not await git.contains(tip, old):
             await self.keep_if_alone(branch, old)
         shown = base if settings else tip
         await git.text("update-ref", "--no-deref", "-m", "rhizo: follow", ref, shown)
         await last.write_text(shown)
-        if not old and branch == self._team.branch:
+        if is_local and not old and branch == self._team.branch:
             await self._reserve(branch)
         own, original = map(self._team.git, (self._private.worktree, self._team.checkout))
         await submodules.supply(own, original, tip)
         return settings
+
+    async def show_refs(self, refs: Collection[str]) -> None:
+        """Make some remote-tracking refs as the person's repository has them, or lacks them."""
+        assert all(each.startswith("refs/remotes/") for each in refs)
+
+        async def read(git: Git) -> dict[str, str]:
+            lines = (await git.text(*_REFS, *refs)).split("\n")
+            return dict(line.split(" ") for line in lines if line)
+
+        wanted, present = await gather(lambda: read(self._person), lambda: read(self.git))
+        for ref in (each for each in refs if wanted.get(each) != present.get(each)):
+            update = (*NO_HOOKS, "update-ref", "--no-deref")
+            if commit := wanted.get(ref):
+                await self.copy([commit, *([f"^{present[ref]}"] if ref in present else [])])
+                await self.git.text(*update, ref, commit)
+            else:
+                await self.git.text(*update, "-d", ref)
 
     async def _reserve(self, branch: str) -> None:
         """Have git refuse to check out the landing branch, as it does in a linked worktree.

@@ -1,10 +1,10 @@
 """Merging two commits without a worktree or an index."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
 
-from rhizod.base.git import Git
+from rhizod.base.git import AS_RHIZO, Git
 
 
 async def merge_trees(git: Git, ours: str, theirs: str) -> tuple[str, frozenset[str]]:
@@ -18,6 +18,20 @@ async def merge_trees(git: Git, ours: str, theirs: str) -> tuple[str, frozenset[
     # A file that a folder displaces is listed as `NAME~COMMIT`.
     names = (each.removesuffix(f"~{ours}").removesuffix(f"~{theirs}") for each in conflicts)
     return tree, frozenset(names) or frozenset(_paths_in_conflict(messages))
+
+
+async def with_parents(git: Git, commit: str, taken: Sequence[str]) -> str:
+    """Return a throwaway commit that is `commit` in content, and also descends from `taken`.
+
+    Those become merge bases, so a merge with it neither repeats nor conflicts with their changes.
+    """
+    if not taken:
+        return commit
+    parents = [word for each in dict.fromkeys([commit, *taken]) for word in ("-p", each)]
+    message = f"Record which commits {commit[:12]} replaces"
+    return await git.with_env(**AS_RHIZO).text(
+        "commit-tree", "--no-gpg-sign", *parents, "-m", message, f"{commit}^{{tree}}"
+    )
 
 
 def _paths_in_conflict(messages: str) -> Iterator[str]:

@@ -1,27 +1,26 @@
 """The trunk: where new work starts, and whether some work is already in it."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 from rhizod.base.concurrency import gather
 from rhizod.base.git import Git
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.rpc.registry import Model
 from rhizod.core.daemon.runtime import Daemon
+from rhizod.work.workspace import history
+from rhizod.work.workspace.history import Commit
+from rhizod.work.workspace.merges import merge_trees
+from rhizod.work.workspace.squashes import Match, Search
 from rhizod.work.workspace.trusted_settings import TrustedSettings
 
 MOST_REMEMBERED = 1000
+MOST_CACHED = 256
 
-
-@dataclass(frozen=True)
-class Commit:
-    id: str
-    parents: list[str]
-    authorship: str
-    """The author's address and time, which an amend, a rebase and a cherry-pick all keep."""
-    subject: str
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Work:
 
     own: list[Commit]
     left_out: list[Commit]
-    """The commits that were taken off the trunk, or that have landed as copies."""
+    """The commits that were taken off the trunk, or that it has as copies or in a squash."""
     is_fast_forward: bool
     restored_files: frozenset[str] = frozenset()
     """The files in which an amended commit would bring back changes taken off the trunk."""
@@ -40,7 +39,7 @@ class Work:
         if not self.left_out:
             return f"git merge {shlex.quote(branch)}"
         # A merge or a rebase would bring back the commits that were left out.
-        picks = " ".join(each.id[:12] for each in self.own if len(each.parents) < 2)
+        picks = " ".join(each.id[:12] for each in self.own if not each.is_merge)
         reset = f"git reset --keep {shlex.quote(branch)}"
         return f"{reset} && git cherry-pick {picks}" if picks else reset
 
@@ -51,9 +50,34 @@ class PastCommits(Model):
     ids: list[str] = []
 
 
+class MergedCommits(Model):
+    """Commits that a branch took in another form, each with the branch's commit that took it."""
+
+    merges: dict[str, str] = {}
+
+
 class TrunkHistory:
     def __init__(self, daemon: Daemon) -> None:
         self.table = daemon.database.table("trunk_history", PastCommits)
+        self.merged = daemon.database.table("trunk_merges", MergedCommits)
+        self._answers: dict[Hashable, Any] = {}
+
+    async def cached(self, key: Hashable, compute: Callable[[], Awaitable[T]]) -> T:
+        """Return an answer that depends only on the commits in `key`, and so never changes."""
+        answer: T = self._answers.pop(key) if key in self._answers else await compute()
+        self._answers[key] = answer
+        if len(self._answers) > MOST_CACHED:
+            del self._answers[next(iter(self._answers))]
+        return answer
+
+
+@dataclass(frozen=True)
+class MergedPart:
+    """Those of a branch's commits that the trunk took in another form, such as a squash."""
+
+    commits: list[Commit]
+    is_reverted: bool
+    """The trunk has undone some of them since."""
 
 
 class Trunk:
@@ -66,7 +90,8 @@ class Trunk:
         """With `worktree`, it can also be asked about commits in that one's private repository."""
         self.branch, self._worktree = team.branch, worktree
         self._team, self.git = team, team.git()
-        self._history = daemon.service(TrunkHistory).table
+        self._store = daemon.service(TrunkHistory)
+        self._history = self._store.table
         self._key = f"{team.repository} {team.branch}"
 
     async def tip(self) -> str | None:
@@ -77,25 +102,35 @@ class Trunk:
 
     async def start(self) -> str:
         """The commit from which new work starts."""
-        if commit := await self.tip() or await self.git.commit("HEAD"):
+        upstream = self._team.upstream
+        commit = await self.tip() or (upstream and await self.git.commit(upstream.ref))
+        if commit := commit or await self.git.commit("HEAD"):
             return commit
         hint = "Make a first commit, or spawn with --here."
         raise Refused("no_commits", f"{self._team.checkout} has no commit to start from.", hint)
 
-    async def has(self, commit: str) -> bool:
-        """Whether a commit is in the trunk now."""
-        git, tip = await self._reader(), await self.start()
+    async def has(self, commit: str, tip: str | None = None) -> bool:
+        """Whether a commit's work is in the trunk, as it is or squashed or rebased.
+
+        With `tip`, that commit is asked about in place of the trunk's tip.
+        """
+        git, tip = await self._reader(), tip or await self.start()
         try:
-            return await git.contains(tip, commit)
+            if await git.contains(tip, commit):
+                return True
         except Refused:
             if await git.commit(commit):
                 raise
-            return False  # only another private repository has it
+            # Git has pruned it, or only another private repository has it.
+            return commit in await self.noted_in(tip)
+        lacking = await history.commits(git, [commit], beyond=[tip])
+        merged = await self.merged_part(git, lacking, tip)
+        return len(merged.commits) == len(lacking) and not merged.is_reverted
 
     async def adds_nothing(self, commit: str) -> bool:
         """Whether all that the trunk lacks of a commit was once on it, and was taken off.
 
-        Commits that have landed as copies count as taken off.
+        Commits that have landed as copies, or in a squash, count as taken off.
         """
         return not (await self.work_in(commit, await self.start())).own
 
@@ -103,8 +138,9 @@ class Trunk:
         """Return the work that `commit` would bring to the trunk, whose tip the caller has read."""
         git = await self._reader()
         lacking, removed = await gather(
-            lambda: _commits(git, [commit], beyond=[tip]), lambda: self._removed(tip)
+            lambda: self._lacking(git, commit, tip), lambda: self._removed(tip)
         )
+        merged = {each.id for each in (await self.merged_part(git, lacking, tip)).commits}
         own, left_out, restored = list[Commit](), list[Commit](), set[str]()
         for each in lacking:
             originals = [
@@ -112,9 +148,8 @@ class Trunk:
                 for original in removed.get(each.authorship, [])
                 if original.subject == each.subject
             ]
-            if each in originals or any(
-                [await _is_part_of(git, each, original) for original in originals]
-            ):
+            is_known = each.id in merged or each in originals
+            if is_known or any([await _is_part_of(git, each, original) for original in originals]):
                 left_out.append(each)
                 continue
             own.append(each)
@@ -123,15 +158,72 @@ class Trunk:
         is_fast_forward = not left_out and any(tip in each.parents for each in own)
         return Work(own, left_out, is_fast_forward, frozenset(restored))
 
+    async def merged_part(self, git: Git, lacking: list[Commit], tip: str) -> MergedPart:
+        """Find which of the commits that `tip` lacks it has taken in another form."""
+        heads, rest = history.heads_of(lacking), lacking
+        if lacking and (noted := await self.noted_in(tip)):
+            unnoted = {e.id for e in await history.commits(git, heads, beyond=[tip, *noted])}
+            rest = [each for each in lacking if each.id in unnoted]
+        merged = {each.id for each in lacking} - {each.id for each in rest}
+        known = history.heads_of([each for each in lacking if each.id in merged])
+
+        async def search() -> list[Match]:
+            return await (await Search.for_work(git, rest, tip)).matches(rest, known)
+
+        key = (git.folder, tip, *heads, len(rest), *known)
+        matches = await self._store.cached(key, search) if rest else []
+        merged |= {each.id for match in matches for each in history.ancestry(rest, match.commit)}
+        is_reverted = any(match.is_reverted for match in matches)
+        return MergedPart([each for each in lacking if each.id in merged], is_reverted)
+
+    async def with_upstream(self, base: str, commit: str) -> str:
+        """Return `base` merged with as much of the upstream as `commit` has, as a commit or tree.
+
+        A landing that merges the upstream is compared with this, so that only what its author did
+        counts as its change. Files in conflict have git's markers, so they always count.
+        """
+        for ref in self._upstream_refs:
+            tip = await self.git.commit(ref)
+            shared = tip and await self.git.ask("merge-base", commit, tip)
+            if shared and not await self.git.contains(base, shared):
+                return (await merge_trees(self.git, base, shared))[0]
+        return base
+
     def remember(self, commit: str) -> None:
         """Record that a commit's work has been on the trunk, so that it never lands again."""
         if commit not in (known := self._past.ids):
             self._history[self._key] = PastCommits(ids=[*known, commit][-MOST_REMEMBERED:])
 
     def note_merged(self, commits: Iterable[str], merge: str) -> None:
-        """Record that the trunk's commit `merge` has taken these commits, in whatever form."""
-        for commit in commits:
+        """Record that the trunk's commit `merge` has taken these commits, in whatever form.
+
+        They and their ancestors count as in the trunk for as long as `merge` is.
+        """
+        new = dict.fromkeys(commits, merge)
+        for commit in new:
             self.remember(commit)
+        if not new.items() <= (known := self._merges).items():
+            kept = [*(each for each in known.items() if each[0] not in new), *new.items()]
+            self._store.merged[self._key] = MergedCommits(merges=dict(kept[-MOST_REMEMBERED:]))
+
+    async def noted_in(self, tip: str) -> list[str]:
+        """Return the commits given to `note_merged` whose merge `tip` contains."""
+        if not (merges := self._merges):
+            return []
+        git, wanted = await self._reader(), frozenset(merges.values())
+
+        async def contained() -> set[str]:
+            asked = "".join(f"{each}\n" for each in wanted).encode()
+            existing, outside = await gather(
+                lambda: git.text(
+                    "rev-list", "--no-walk", "--ignore-missing", "--stdin", stdin=asked
+                ),
+                lambda: history.commits(git, wanted, beyond=[tip]),
+            )
+            return set(existing.split()) - {each.id for each in outside}
+
+        present = await self._store.cached((git.folder, tip, wanted), contained)
+        return [commit for commit, merge in merges.items() if merge in present]
 
     async def ensure_branch(self, author: Path | None = None) -> str:
         """Return the tip of the landing branch, and create the branch if it is missing.
@@ -141,8 +233,8 @@ class Trunk:
         assert self.branch
         if tip := await self.tip():
             return tip
-        if self._team.uses_pull_requests:
-            message = f"This clone does not have {self.branch} yet."
+        if (upstream := self._team.upstream) and not await self.git.commit(upstream.ref):
+            message = f"This clone does not have {upstream} yet."
             raise Refused("no_branch", message, "Run `rhizoctl land sync`, which fetches it.")
         if await self.git.commit(f"refs/remotes/{self.branch}"):
             raise Refused(
@@ -166,6 +258,8 @@ class Trunk:
 
     async def _starting_refs(self, author: Path | None) -> list[str]:
         """Return the refs from which a missing landing branch may start, best first."""
+        if upstream := self._team.upstream:
+            return [upstream.ref]
         same_on_origin = f"refs/remotes/origin/{self.branch}"
         if author != self._team.checkout:
             return [same_on_origin, "HEAD"]
@@ -177,6 +271,22 @@ class Trunk:
         """Return a git that has the objects of both the trunk and the worktree."""
         return self._worktree if self._worktree and await self._worktree.private() else self.git
 
+    async def _lacking(self, git: Git, commit: str, tip: str) -> list[Commit]:
+        """Return the commits that `tip` lacks, less those of the upstream that `commit` merges."""
+        refs = self._upstream_refs
+        own = await history.commits(git, [commit], beyond=[tip, *refs]) if refs else []
+        return own or await history.commits(git, [commit], beyond=[tip])
+
+    @property
+    def _upstream_refs(self) -> list[str]:
+        """The refs by which the upstream may be merged into a landing branch."""
+        upstream = None if self._team.uses_pull_requests else self._team.upstream
+        return [upstream.merge_ref, upstream.ref] if upstream else []
+
+    @property
+    def _merges(self) -> dict[str, str]:
+        return self._store.merged.get(self._key, MergedCommits()).merges
+
     @property
     def _past(self) -> PastCommits:
         return self._history.get(self._key, PastCommits())
@@ -187,7 +297,7 @@ class Trunk:
             return {}
         remembered, ref = self._past.ids, self._team.ref_of(self.branch)
         reflog = await self.git.text("rev-list", "--walk-reflogs", "--ignore-missing", ref, "--")
-        removed = await _commits(self.git, [*remembered, *reflog.split()], beyond=[tip, ref])
+        removed = await history.commits(self.git, [*remembered, *reflog.split()], beyond=[tip, ref])
         # The tip stands for all its ancestors, so those need not be remembered one by one.
         implied = set(remembered) - {tip, *(each.id for each in removed)}
         if implied:
@@ -217,14 +327,3 @@ async def _shared_files(git: Git, commit: Commit, removed: Commit) -> set[str]:
     """The files in which both commits make some of the same changes."""
     ours, theirs = [await git.changed_lines(each.id) for each in (commit, removed)]
     return {file for _, file in ours.items() & theirs.items()}
-
-
-async def _commits(git: Git, heads: list[str], *, beyond: list[str]) -> list[Commit]:
-    """Return the commits that `heads` reach and `beyond` do not, oldest first."""
-    options = ("--ignore-missing", "--topo-order", "--reverse", "--no-commit-header")
-    asked = "\n".join([*heads, *(f"^{each}" for each in beyond), ""]).encode()
-    listed = await git.text(
-        "rev-list", *options, "--format=%H%x00%P%x00%ae %at%x00%s", "--stdin", stdin=asked
-    )
-    rows = (line.split("\0") for line in listed.split("\n") if line)
-    return [Commit(commit, parents.split(), *rest) for commit, parents, *rest in rows]

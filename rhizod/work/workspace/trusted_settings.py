@@ -59,6 +59,11 @@ class Upstream:
         """The remote-tracking ref."""
         return f"refs/remotes/{self}"
 
+    @property
+    def merge_ref(self) -> str:
+        """The ref to merge instead, while a squash or a force push would mislead `git merge`."""
+        return f"refs/remotes/rhizo/{self}"
+
 
 class TrustedSettings(Model):
     """One repository's team settings and environment, as they were when last trusted."""

@@ -105,7 +105,7 @@ async def _leave_own_commits(worktree: Worktree, work: Work, tip: str) -> str:
     former = await worktree.branch()
     name = await branches.unused_name(worktree.git, former.removeprefix(branches.PREFIX))
     await worktree.move(tip, name)
-    picks = " ".join(each.id[:12] for each in work.own if len(each.parents) < 2)
+    picks = " ".join(each.id[:12] for each in work.own if not each.is_merge)
     advice = f" Run `git cherry-pick {picks}` before you go on." if picks else ""
     return f"So your worktree is now on the new branch {name}, with the landed code.{advice}"
 

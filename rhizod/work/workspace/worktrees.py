@@ -213,7 +213,18 @@ class Worktree:
                 return []
             if with_tags:
                 await imports.show_tags(branch, tip)
+            if (upstream := self.team.upstream) and not self.team.uses_pull_requests:
+                await imports.show_refs([upstream.ref, upstream.merge_ref])
             return await imports.show_trunk(branch, tip)
+
+    async def share_ref(self, ref: str) -> None:
+        """Give a private repository one of the person's `refs/remotes/` refs, with its objects.
+
+        A linked worktree shares those already.
+        """
+        async with self._private_lock:
+            if self.record.is_private and self._records.at(self.folder):
+                await Imports(self.team, self._private).show_refs([ref])
 
     async def follow_move(self) -> None:
         """Find the worktree again if the person has moved its folder."""

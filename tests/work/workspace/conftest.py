@@ -34,16 +34,16 @@ class Person(Checkout):
     def prune(self):
         self.sh("git reflog expire --expire=now --all; git gc --quiet --prune=now")
 
-    async def linked(self, name="ann"):
+    async def linked(self, name="ann", settings=None):
         facts = Facts.around(self.path)
-        team = await TrustedSettings.read(facts, {"land.branch": "main"}, self.host.env)
+        team = await TrustedSettings.read(facts, settings or {"land.branch": "main"}, self.host.env)
         worktree = await Worktree.at(self.daemon, team, self.host.cwd / "trees" / name)
         await worktree.create(f"rhizo/{name}")
         assert await worktree.prepare() == []
         return worktree
 
-    async def private(self, name="ann"):
-        await (worktree := await self.linked(name)).make_private()
+    async def private(self, name="ann", settings=None):
+        await (worktree := await self.linked(name, settings)).make_private()
         return worktree
 
     async def confined(self, worktree, script):

@@ -194,7 +194,7 @@ async def test_work_moves_between_worktrees_and_outlasts_the_persons_gc(person):
     ann, bob = await person.private(), await person.private("bob")
     await person.confined(ann, "echo ann > a; git commit -qam Ann; echo dirty > b")
     await person.confined(bob, "echo bob > b")
-    found = await compare(ann.team.git(), [ann.folder, bob.folder], undone, with_tip=True)
+    found = await compare(ann.trunk, [ann.folder, bob.folder], undone, with_tip=True)
     assert [(each.files, each.conflicts) for each in found.overlaps] == [({"b"}, {"b"})]
     assert not found.unread and not await bob.trunk.has(await ann.git.commit("HEAD"))
 
