@@ -6,6 +6,7 @@ head and the author's work now. What a reviewer has added stays, and what one ha
 """
 
 import shlex
+from functools import partial
 
 from rhizod.base.git import AS_RHIZO, Git
 from rhizod.work.landing import commits
@@ -26,16 +27,19 @@ async def on_top_of(
     if await git.contains(work, head):
         return work
     tree = await _merged_tree(git, pull_request, landing, work)
-    # With the upstream's commit as a parent, what a rebase took in is no part of the pull request.
-    fork_point = await git.text("merge-base", work, tip)
-    parents = [head] if await git.contains(head, fork_point) else [head, fork_point]
-    if parents == [head] and tree == await git.entry(head, ""):
-        return head
     shown = await git.text("rev-list", "-1", "--no-commit-header", "--format=%an%n%ae%n%B", work)
     *author, message = shown.split("\n", 2)
     settings = await MergeSettings.read(git, worktree.team.repository)
     as_author = git.with_env(**dict(zip(_AUTHOR, author, strict=True)))
-    return await commits.commit_tree(as_author, tree, parents, message, signs=settings.signs)
+    commit = partial(commits.commit_tree, as_author, signs=settings.signs)
+
+    # What a rebase took in must be an ancestor, or it would show as the pull request's own work.
+    if not await git.contains(head, fork_point := await git.text("merge-base", work, tip)):
+        merged, conflicts = await merge_trees(git, head, fork_point)
+        # The work gets a commit of its own, since a forge's rebase leaves out merge commits.
+        subject = f"Merge branch '{landing.branch}' into {pull_request.branch}"
+        head = await commit(tree if conflicts else merged, [head, fork_point], subject)
+    return head if tree == await git.entry(head, "") else await commit(tree, [head], message)
 
 
 async def _merged_tree(

@@ -12,7 +12,7 @@ def task(shop, task_id):
 
 
 def items(shop):
-    return [each["text"] for each in shop.person.call("overview.now")["needs"]]
+    return [each["text"] for each in shop.person.call("overview.now")["needs_you"]]
 
 
 def claimed(shop, name, task_id, **fields):
@@ -67,7 +67,7 @@ def test_a_branch_goes_on_after_a_merge_which_can_be_reverted(own, github, metho
 
     _, second = shop.opened(ann, {"three": "3\n"})
     assert (second.number, second.changed) == (2, ["three"])
-    assert "dropped" not in second.files
+    assert "dropped" not in github.origin.files(second.merge(method))
 
     shop.person.call("land.revert", id=first["id"])
     assert github.pull(3).changed == ["one", "two"]
@@ -202,7 +202,7 @@ def test_only_the_text_of_people_with_write_access_reaches_the_author(own, githu
     pull.comment("ann", "Thanks for this.")
     shop.sync()
     assert bob.now(landing)["state"] == "in_review"
-    [need] = shop.person.call("overview.now")["needs"]
+    [need] = shop.person.call("overview.now")["needs_you"]
     assert pull.url in need["text"]
     assert "STRANGER" not in need["text"]
     own("answer", need["id"], "--dismiss", cwd=shop.path)

@@ -43,7 +43,7 @@ def test_amends_and_rebases_keep_what_a_reviewer_did_and_never_stall_the_task(ow
         assert shop.opened(bob, task="orders")[1] is pull
         assert pull.changed == ["notes", "orders"]
         assert pull.files["orders"].strip() == str(number)
-        assert github.origin.git("rev-parse", f"{pull.head}^") == head
+        assert github.origin.contains(pull.head, head)
     assert len(github.pulls) == 1
 
 
