@@ -1,7 +1,6 @@
 """Comments and logs, read with the real gh."""
 
 from rhizod.work.forge.github.logs import LONGEST
-from rhizod.work.forge.github.writers import MOST_LOOKUPS
 from tests.support.github import Reply
 from tests.work.forge.support import opened, refusal
 
@@ -16,12 +15,17 @@ async def test_only_the_text_of_people_with_write_access_is_returned(forge, gith
     pull.comment("ann", "Use `<b>`<!-- SECRET -->\u200b.")
     for author in ("rita", "mallory", "ann[bot]", None):
         pull.comment(author, "SECRET")
+    for editor in ("rita", "ann[bot]"):
+        pull.comment("max", "Fine").edit("SECRET", editor)
     pull.review("mallory", "CHANGES_REQUESTED", "SECRET", [("a\u202e\nb", 3, "SECRET")])
     pull.reply(pull.threads[0], "max", "Round it.")
     pull.reply(pull.threads[0], "rita", "SECRET")
     expected = [
         ("ann", "Use `<b>`.", False, ""),
-        *((author, None, False, "") for author in ("rita", "mallory", "ann", "ghost")),
+        *(
+            (author, None, False, "")
+            for author in ("rita", "mallory", "ann", "ghost", "max", "max")
+        ),
         ("mallory", None, True, ""),
         ("mallory", None, True, "a b:3"),
         ("max", "Round it.", True, "a b:3"),
@@ -76,17 +80,19 @@ async def test_a_failed_lookup_decides_nothing_and_an_answer_expires(forge, gith
     assert (await forge.comments(1))[0].text is None
 
 
-async def test_a_crowd_neither_hides_a_reviewer_nor_uses_up_the_allowance(forge, github):
+async def test_a_crowd_hides_no_reviewer_and_costs_little(forge, github, monkeypatch):
+    monkeypatch.setattr("rhizod.work.forge.github.writers.MOST_LOOKUPS", 2)
+    monkeypatch.setattr("rhizod.work.forge.github.comments.MOST_PAGES", 2)
     pull = opened(github)
     for _ in range(12):
         pull.comment("mallory", "Spam")
     pull.comment("ann", "Hello")
-    for n in range(MOST_LOOKUPS + 5):
+    for n in range(5):
         pull.comment(f"stranger{n}", "Spam")
     github.page_size = 4
     comments = await forge.comments(1)
     assert [each.text for each in comments if each.text] == ["Hello"]
-    assert (github.count("graphql"), github.count("rest")) == (10, MOST_LOOKUPS)
+    assert (github.count("graphql"), github.count("rest")) == (2, 2)
 
 
 async def test_the_end_of_each_kind_of_log(forge, github):

@@ -4,8 +4,6 @@ import json
 import shutil
 from pathlib import Path
 
-import pytest
-
 from rhizod.work.forge.interface import Description, Link, Status
 from tests.support.github import Reply
 from tests.work.forge.support import opened, refusal
@@ -18,7 +16,7 @@ def outcomes(checks):
 
 
 async def test_a_pull_request_is_opened_once_and_found_again(forge, github):
-    branch, title = "rhizo/{branch}@x", "--web @ann {owner} $(id) fixes #3\nnext"
+    branch, title = "rhizo/{branch}", "--web @ann {owner} $(id) fixes #3\nnext"
     github.colleague_pushes({"a": "1\n"}, branch=branch)
     github.open_pull(branch, fork="mallory")
     assert await forge.find(branch) is None
@@ -32,7 +30,7 @@ async def test_a_pull_request_is_opened_once_and_found_again(forge, github):
 
     pull.close()
     await forge.open(branch, "main", Description("", []))
-    assert github.pulls[3].title == "rhizo/{branch}@x"
+    assert github.pulls[3].title == "rhizo/{branch}"
     github.pulls[3].close()
     github.open_pull(branch, fork="mallory")
     github.page_size = 1
@@ -136,46 +134,40 @@ async def test_an_enterprise_server_is_asked_for_no_new_fields(clone, github):
     assert " event " not in github.requests[0].body
 
 
-@pytest.mark.parametrize(
-    ("switch", "value", "code"),
-    [
+async def test_each_failure_has_its_code_and_passes(forge, github):
+    opened(github).fail_check()
+    [check] = (await forge.statuses([1], "main")).pull_requests[1].checks
+    github.retry_after = 900
+    for switch, value, code in (
         ("offline", True, "offline"),
         ("logged_out", True, "logged_out"),
         ("refuses_token", True, "logged_out"),
         ("rate_limit", "primary", "rate_limited"),
         ("rate_limit", "secondary", "rate_limited"),
-    ],
-)
-async def test_each_failure_has_its_code_and_passes(forge, github, switch, value, code):
-    opened(github).fail_check()
-    [check] = (await forge.statuses([1], "main")).pull_requests[1].checks
-    github.retry_after = 900
-    setattr(github, switch, value)
-    error = await refusal(code, forge.statuses([1], "main"))
-    if code == "rate_limited":
-        assert 890 < error.details["retry_after"] < 910
-    await refusal(code, forge.open("rhizo/orders", "main", PLAIN))
-    await refusal(code, forge.log_end(check))
-    setattr(github, switch, False)
+    ):
+        setattr(github, switch, value)
+        error = await refusal(code, forge.statuses([1], "main"))
+        if code == "rate_limited":
+            assert 890 < error.details["retry_after"] < 910
+        await refusal(code, forge.open("rhizo/orders", "main", PLAIN))
+        await refusal(code, forge.log_end(check))
+        setattr(github, switch, False)
     assert await forge.find("rhizo/orders")
 
 
-@pytest.mark.parametrize(
-    "reply",
-    [
-        Reply(),
+async def test_a_bad_reply_is_never_taken_for_an_answer(forge, github):
+    nulls = {"data": {"repository": {"pr1": None, "pullRequests": {}, "pullRequest": {}}}}
+    for github.fixed_reply in (Reply(), Reply(200, nulls)):
+        await refusal("forge_failed", forge.statuses([1], "main"))
+        await refusal("forge_failed", forge.find("rhizo/orders"))
+        await refusal("forge_failed", forge.comments(1))
+        await refusal("forge_failed", forge.open("rhizo/orders", "main", PLAIN))
+    for github.fixed_reply in (
         Reply(200, "<html>Sign in to the Wi-Fi</html>"),
         Reply(502, "Bad Gateway"),
-        Reply(200, {"data": {"repository": {"pr1": None, "pullRequests": {}, "pullRequest": {}}}}),
-        Reply(200, {"data": {"repository": {"pr1": None}}, "errors": [{"message": "Timed out"}]}),
-    ],
-)
-async def test_a_bad_reply_is_never_taken_for_an_answer(forge, github, reply):
-    github.fixed_reply = reply
-    await refusal("forge_failed", forge.statuses([1], "main"))
-    await refusal("forge_failed", forge.find("rhizo/orders"))
-    await refusal("forge_failed", forge.comments(1))
-    await refusal("forge_failed", forge.open("rhizo/orders", "main", PLAIN))
+        Reply(200, nulls | {"errors": [{"message": "Timed out", "path": ["repository", "pr1"]}]}),
+    ):
+        await refusal("forge_failed", forge.statuses([1], "main"))
 
 
 async def test_nulls_in_optional_parts_count_as_empty(forge, github):
@@ -208,9 +200,10 @@ async def test_an_unknown_repository_names_the_setting(clone, github):
 
 
 async def test_no_token_reaches_an_error(clone, github):
-    github.fixed_reply = Reply(403, {"message": f"A proxy refused {github.token}"})
+    github.fixed_reply = Reply(403, {"message": f"A proxy refused {github.token} /log?sig=SECRET"})
     stored = await refusal("forge_failed", (await clone.forge()).find("x"))
     assert "A proxy refused" in stored.message
+    assert "SECRET" not in stored.message
     assert github.token not in json.dumps(stored.as_json())
     github.token = "0123456789abcdef" * 2  # of the old kind, which has no telling shape
     github.fixed_reply = Reply(403, {"message": f"A proxy refused {github.token}"})

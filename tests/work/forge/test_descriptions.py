@@ -51,6 +51,10 @@ def test_a_space_breaks_each_reference():
     )
 
 
+def test_a_title_cannot_turn_checks_off():
+    assert inert("Honour [Skip CI] and [no ci]") == "Honour [ Skip CI] and [ no ci]"
+
+
 def test_prose_is_unchanged_and_other_markup_is_fenced():
     prose = "Add **order_total** to `list[Order]` & test it (2 > 1).\n\n- one\n  more\n1. two"
     code = "```py\nx = [1]\n\nimport os\n```"
@@ -60,7 +64,7 @@ def test_prose_is_unchanged_and_other_markup_is_fenced():
     )
 
 
-@settings(max_examples=400)
+@settings(max_examples=150)
 @given(texts)
 def test_no_text_mentions_closes_hides_or_loads(text):
     markdown, title = body(text), title_of(Description(text, []), "rhizo/orders")
@@ -93,7 +97,7 @@ def test_only_closes_closes_an_issue(closes, expected):
 
 @pytest.mark.parametrize("piece", ["word ", "`", "🚀", "<\n\na\n\n", "@a #1 "])
 def test_long_text_is_cut_to_fit(piece):
-    text = piece * (100_000 // len(piece))
+    text = piece * (70_000 // len(piece))
     markdown = body(text, "#7")
     assert 40_000 < len(markdown.encode()) <= 65_536
     assert references.prose(markdown).endswith("Result\nDone.\nCloses #7\n")

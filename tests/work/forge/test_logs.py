@@ -29,8 +29,9 @@ def test_an_actions_own_error_keeps_its_lines():
     assert end_of(*lines, *CLEAN_UP) == "start\nError: Bad input:\n  no such file"
 
 
-def test_with_no_error_it_ends_before_the_clean_up():
-    assert end_of("waiting", *CLEAN_UP) == "waiting"
+def test_the_clean_up_is_left_out_unless_only_it_failed():
+    assert end_of("waiting", CLEAN_UP[0], "saved", CLEAN_UP[-1]) == "waiting"
+    assert end_of("built", *CLEAN_UP) == "built\nPost job cleanup.\nError: Cache not saved"
 
 
 def test_a_long_log_is_cut_between_lines_unless_they_are_long():
@@ -40,10 +41,11 @@ def test_a_long_log_is_cut_between_lines_unless_they_are_long():
     assert len(end_of("x" * 10_000, FAILED)) == LONGEST
 
 
-@given(
-    st.lists(st.text() | st.sampled_from(["\x1b", "\x1b[", "\r", "x" * 2000, FAILED, *CLEAN_UP]))
-)
-def test_any_log_gives_bounded_plain_text(lines):
-    text = end_of(*lines)
+PIECES = ["\x1b", "[", "]", "0m", "\r", "\n", "\0", "\x9b", "\u200b", "x" * 900, FAILED, *CLEAN_UP]
+
+
+@given(st.lists(st.sampled_from(PIECES)))
+def test_any_log_gives_bounded_plain_text(pieces):
+    text = end_of("".join(pieces))
     assert len(text) <= LONGEST
     assert not set(text) & set("\x1b\r\0\x9b\ufeff\u200b")

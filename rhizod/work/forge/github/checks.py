@@ -1,7 +1,7 @@
 """The checks of commits. GitHub has two kinds: check runs, and the older commit statuses."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from pydantic import AliasChoices, AliasPath, Field
@@ -87,11 +87,11 @@ def fragment(address: Address) -> str:
 
 async def of_commits(
     client: Client, oids: Iterable[str], known: Iterable[Commit]
-) -> dict[str, list[Check]]:
+) -> dict[str, Sequence[Check]]:
     """Return the checks of some commits, given the first pages that are `known` already."""
     runs: dict[str, list[Run]] = {oid: [] for oid in oids}
     cursors: dict[str, str | None] = dict.fromkeys(runs)
-    commits = [each for each in known if each.oid in runs]
+    commits = list({each.oid: each for each in known if each.oid in runs}.values())
     for pages in range(1, MOST_PAGES + 1):
         for commit in commits:
             runs[commit.oid] += commit.runs.nodes if commit.runs else []
@@ -101,14 +101,14 @@ async def of_commits(
         if not cursors or pages == MOST_PAGES:
             break
         commits = await _next_pages(client, cursors)
-    return {oid: latest(each) for oid, each in runs.items()}
+    return {oid: _latest(each) for oid, each in runs.items()}
 
 
-def latest(runs: Iterable[Run]) -> list[Check]:
+def _latest(runs: Iterable[Run]) -> Sequence[Check]:
     """Return each check's latest run. A workflow that two events start counts as two."""
     in_order = sorted(runs, key=lambda run: (run.database_id, run.started_at))
     by_check = {(bool(run.state), run.workflow, run.event, run.name): run for run in in_order}
-    return [run.as_check() for run in by_check.values()]
+    return tuple(run.as_check() for run in by_check.values())
 
 
 async def _next_pages(client: Client, cursors: Mapping[str, str | None]) -> list[Commit]:

@@ -17,7 +17,9 @@ MOST_PAGES = 10
 """Pages are read from the newest, so a flood of comments cannot hide those that follow it."""
 
 _LIKELY_WRITERS = {"OWNER", "MEMBER", "COLLABORATOR"}
-_POST = "id body createdAt authorAssociation author { __typename login }"
+_POST = (
+    "id body createdAt authorAssociation author { __typename login } editor { __typename login }"
+)
 _LINE_COMMENTS = f"""
 {BACKWARDS} nodes {{ {_POST} state isMinimized pullRequestReview {{ id state }} }}"""
 _LONG_THREAD = f"""
@@ -31,13 +33,20 @@ query Thread($owner: String!, $name: String!, $id: ID!, $before: String) {{
 }}"""
 
 
+class _Account(Part):
+    """A person or a bot, which can have the same login. The default is a deleted account."""
+
+    login: str = "ghost"
+    kind: str = Field(default="", validation_alias="__typename")
+
+
 class _Post(Part):
     """A review, or a comment of either kind."""
 
     id: str
     body: str = Field("", repr=False)
-    login: str = Field("ghost", validation_alias=AliasPath("author", "login"))
-    author_type: str = Field("", validation_alias=AliasPath("author", "__typename"))
+    author: _Account = Field(default_factory=_Account)
+    editor: _Account | None = None
     author_association: str = ""
     created_at: str = ""
     submitted_at: str = ""
@@ -51,9 +60,12 @@ class _Post(Part):
         return self.submitted_at or self.created_at
 
     @property
-    def is_by_person(self) -> bool:
-        """A bot can have the same login as a person."""
-        return self.author_type == "User"
+    def logins(self) -> list[str]:
+        """Those of its author and its last editor, or none unless both are people."""
+        editor = self.editor or self.author
+        return (
+            [self.author.login, editor.login] if self.author.kind == editor.kind == "User" else []
+        )
 
     @property
     def is_shown(self) -> bool:
@@ -97,9 +109,10 @@ async def read(client: Client, number: int) -> list[Comment]:
     pages = await _pages(client, number)
     await _complete_threads(client, pages)
     standing = sorted(_standing(pages), key=lambda each: each.time)
-    posts = [each.post for each in reversed(standing) if each.post.is_by_person]
+    posts = [each.post for each in reversed(standing)]
     posts.sort(key=lambda post: post.author_association not in _LIKELY_WRITERS)
-    writers = await client.daemon.service(Writers).among(client, (post.login for post in posts))
+    logins = (login for post in posts for login in post.logins)
+    writers = await client.daemon.service(Writers).among(client, logins)
     return await trio.to_thread.run_sync(lambda: list(_comments(standing, writers)))
 
 
@@ -182,7 +195,7 @@ def _withdrawn(reviews: Sequence[_Post]) -> set[str]:
     """
     satisfied, withdrawn = set(), set()
     for review in sorted(reviews, key=lambda each: each.time)[::-1]:
-        author = review.author_type, review.login
+        author = review.author.kind, review.author.login
         if review.state in ("APPROVED", "DISMISSED"):
             satisfied.add(author)
         elif review.state == "CHANGES_REQUESTED" and author in satisfied:
@@ -196,7 +209,7 @@ def _comments(standing: Sequence[_Standing], writers: set[str]) -> Iterator[Comm
 
     for each in standing:
         post = each.post
-        text = visible_text(post.body) if post.is_by_person and post.login in writers else None
+        text = visible_text(post.body) if post.logins and writers.issuperset(post.logins) else None
         if text != "" or each.asks_for_changes:
-            author = plain_text.line(post.login)
+            author = plain_text.line(post.author.login)
             yield Comment(post.id, author, text, each.asks_for_changes, each.place)

@@ -16,6 +16,8 @@ LONGEST_PAUSE = 3600
 _NO_LOGIN = 4
 """The exit code of a `gh` that has no token."""
 _SHOWN_CHARACTERS = 500
+_URL_QUERY = re.compile(r'\?[^\s"]++')
+"""That of a log's URL holds a signature, which is as good as a token."""
 _STATUS = re.compile(r"\bHTTP (\d{3})\b|status code: (\d{3})\b")
 _RATE_LIMIT = re.compile(r"rate limit|submitted too quickly|abuse detection", re.I)
 _NO_CONNECTION = re.compile(r'error connecting to|\b(?:Get|Post) "http|dial (?:tcp|unix)')
@@ -24,7 +26,8 @@ _NO_CONNECTION = re.compile(r'error connecting to|\b(?:Get|Post) "http|dial (?:t
 def failure(address: Address, ran: CommandResult) -> Refused:
     """Return the error for a run that failed. Only `gh api --include` has the reply's headers."""
     reply, stderr = Reply.parse(ran.stdout), ran.stderr.decode(errors="replace")
-    said = plain_text.line(redact(stderr), _SHOWN_CHARACTERS) or f"gh {ran.problem}."
+    said = plain_text.line(redact(_URL_QUERY.sub("", stderr)), _SHOWN_CHARACTERS)
+    said = said or f"gh {ran.problem}."
     reported = _STATUS.search(stderr)
     status = reply.status or (int(reported[1] or reported[2]) if reported else 0)
     host, is_used_up = address.host, reply.number("x-ratelimit-remaining") == 0

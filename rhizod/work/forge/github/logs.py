@@ -22,7 +22,7 @@ _TIMESTAMP = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]{8,20}Z ?", re.M)
 _RUNNER_MARK = re.compile(r"^##\[(?:endgroup\]\n?|(?:group|command|section)\])", re.M)
 _CLEAN_UP = re.compile(r"^(?:Post job cleanup\.|Cleaning up orphan processes)$", re.M)
 _FAILED_STEP = re.compile(r"^##\[error\]Process completed with exit code.*", re.M)
-_ERROR = re.compile(r"^##\[error\].*+(?:\n(?!##\[).*+){0,20}", re.M)
+_ERROR = re.compile(r"^##\[error\].*+(?:\n(?!##\[|Post job|Cleaning up).*+){0,20}", re.M)
 _SUMMARY = """
 query Summary($owner: String!, $name: String!, $id: ID!) {
   repository(owner: $owner, name: $name) { id }
@@ -61,16 +61,20 @@ def useful_end(log: str) -> str:
     # A progress bar rewrites its line, and only the last version was left on the screen.
     lines = (each.rstrip("\r").rpartition("\r")[2] for each in log.split("\n"))
     text = _TIMESTAMP.sub("", plain_text.cleaned("\n".join(lines)))
-    text = _CLEAN_UP.split(text, maxsplit=1)[0]
-    # Steps that report or upload often run after the one that failed.
-    if errors := list(_FAILED_STEP.finditer(text)) or list(_ERROR.finditer(text)):
-        text = text[: errors[-1].end()]
+    steps = _CLEAN_UP.split(text, maxsplit=1)[0]
+    text = _up_to_failure(steps) or _up_to_failure(text) or steps
     text = _RUNNER_MARK.sub("", text[-10 * LONGEST :]).replace("##[error]", "Error: ")
     text = redact(text).strip("\n")
     if len(text) <= LONGEST:
         return text
     partial, _, whole_lines = text[-LONGEST:].partition("\n")
     return whole_lines if len(partial) < LONGEST // 10 else text[-LONGEST:]
+
+
+def _up_to_failure(text: str) -> str:
+    # A command's exit code comes first: steps that report or upload often fail after it.
+    errors = list(_FAILED_STEP.finditer(text)) or list(_ERROR.finditer(text))
+    return text[: errors[-1].end()] if errors else ""
 
 
 async def _download(client: Client, job: str) -> str:
@@ -84,8 +88,10 @@ async def _download(client: Client, job: str) -> str:
     if ran.ok:
         return ran.stdout.decode(errors="replace")
     if not ran.stopped:
-        # The two streams were joined, and gh's own message comes last.
-        error = failure(client.address, replace(ran, stdout=b"", stderr=ran.stdout[-1000:]))
+        # The two streams were joined. gh's own message comes last, and has no timestamp.
+        last_lines = ran.output.splitlines()[-3:]
+        said = "\n".join(each for each in last_lines if not _TIMESTAMP.search(each))
+        error = failure(client.address, replace(ran, stdout=b"", stderr=said.encode()))
         if error.code != "forge_failed":
             raise error
     return ""

@@ -86,7 +86,7 @@ async def _poll_batch(client: Client, numbers: Sequence[int], base: str) -> Stat
     tip = _Base.of(found).tip
     heads = [each.head_ref_oid for each in pulls.values()] + ([tip.oid] if tip else [])
     known = filter(None, [tip, *(each.last_commit for each in pulls.values())])
-    by_commit = await checks.of_commits(client, heads, {each.oid: each for each in known}.values())
+    by_commit = await checks.of_commits(client, heads, known)
     return Statuses(
         {number: each.as_status(by_commit[each.head_ref_oid]) for number, each in pulls.items()},
         by_commit[tip.oid] if tip else (),
