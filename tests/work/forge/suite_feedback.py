@@ -1,6 +1,6 @@
 """Comments and logs, read with the real gh."""
 
-from rhizod.work.forge.github.logs import LONGEST
+from rhizod.work.forge._github.logs import LONGEST
 from tests.support.github import Reply
 from tests.work.forge.support import opened, refusal
 
@@ -72,7 +72,7 @@ async def test_a_failed_lookup_decides_nothing_and_an_answer_expires(forge, gith
     for reply in (Reply(), Reply(404, {"message": "Not Found"}), Reply(500, "")):
         answer_lookup_with(reply)
         await refusal("forge_failed", forge.comments(1))
-    monkeypatch.setattr("rhizod.work.forge.github.writers.LIFETIME", 0)
+    monkeypatch.setattr("rhizod.work.forge._github.writers.LIFETIME", 0)
     answer_lookup_with(Reply(404, {"message": "ann is not a user"}))
     assert (await forge.comments(1))[0].text is None
     assert (await forge.comments(1))[0].text == "Hello"
@@ -81,8 +81,8 @@ async def test_a_failed_lookup_decides_nothing_and_an_answer_expires(forge, gith
 
 
 async def test_a_crowd_hides_no_reviewer_and_costs_little(forge, github, monkeypatch):
-    monkeypatch.setattr("rhizod.work.forge.github.writers.MOST_LOOKUPS", 2)
-    monkeypatch.setattr("rhizod.work.forge.github.comments.MOST_PAGES", 2)
+    monkeypatch.setattr("rhizod.work.forge._github.writers.MOST_LOOKUPS", 2)
+    monkeypatch.setattr("rhizod.work.forge._github.comments.MOST_PAGES", 2)
     pull = opened(github)
     for _ in range(12):
         pull.comment("mallory", "Spam")

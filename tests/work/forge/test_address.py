@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rhizod.work.forge.github.address import implied_by
+from rhizod.work.forge._github.address import implied_by
 from tests.work.forge.support import refusal
 
 PUBLIC = [

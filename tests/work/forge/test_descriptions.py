@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from rhizod.work.forge.github.descriptions import body_of, title_of
+from rhizod.work.forge._github.descriptions import body_of, title_of
 from rhizod.work.forge.interface import Description
 from rhizod.work.forge.plain_text import inert
 from tests.support.github import references

@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rhizod.work.forge.github.logs import LONGEST, useful_end
+from rhizod.work.forge._github.logs import LONGEST, useful_end
 
 FAILED = "##[error]Process completed with exit code 1."
 CLEAN_UP = ("Post job cleanup.", "##[error]Cache not saved", "Cleaning up orphan processes")

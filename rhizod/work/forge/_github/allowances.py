@@ -3,8 +3,8 @@
 import trio
 
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.work.forge.github import failures
-from rhizod.work.forge.github.replies import Reply
+from rhizod.work.forge._github import failures
+from rhizod.work.forge._github.replies import Reply
 
 RESERVE = 0.1
 """The share of an allowance that Rhizo does not use."""

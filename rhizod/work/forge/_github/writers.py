@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import trio
 
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.work.forge.github.address import Address
-from rhizod.work.forge.github.client import Client
-from rhizod.work.forge.github.replies import Part
+from rhizod.work.forge._github.address import Address
+from rhizod.work.forge._github.client import Client
+from rhizod.work.forge._github.replies import Part
 
 LIFETIME = 300
 """Seconds for which an answer is remembered."""

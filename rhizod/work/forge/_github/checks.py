@@ -7,9 +7,9 @@ from typing import Literal
 from pydantic import AliasChoices, AliasPath, Field
 
 from rhizod.work.forge import plain_text
-from rhizod.work.forge.github.address import Address
-from rhizod.work.forge.github.client import Client
-from rhizod.work.forge.github.replies import FORWARDS, Page, Part
+from rhizod.work.forge._github.address import Address
+from rhizod.work.forge._github.client import Client
+from rhizod.work.forge._github.replies import FORWARDS, Page, Part
 from rhizod.work.forge.interface import Check
 
 MOST_PAGES = 10

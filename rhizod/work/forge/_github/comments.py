@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import trio
 from pydantic import AliasPath, Field
 
+from rhizod.base._visible_text import visible_text
 from rhizod.work.forge import plain_text
-from rhizod.work.forge.github.address import Address
-from rhizod.work.forge.github.client import Client
-from rhizod.work.forge.github.replies import BACKWARDS, Page, Part
-from rhizod.work.forge.github.writers import Writers
+from rhizod.work.forge._github.address import Address
+from rhizod.work.forge._github.client import Client
+from rhizod.work.forge._github.replies import BACKWARDS, Page, Part
+from rhizod.work.forge._github.writers import Writers
 from rhizod.work.forge.interface import Comment
 
 MOST_PAGES = 10
@@ -205,8 +206,6 @@ def _withdrawn(reviews: Sequence[_Post]) -> set[str]:
 
 def _comments(standing: Sequence[_Standing], writers: set[str]) -> Iterator[Comment]:
     """Yield the comments, with only the writers' text. This is slow, so call it in a thread."""
-    from rhizod.base._visible_text import visible_text
-
     for each in standing:
         post = each.post
         text = visible_text(post.body) if post.logins and writers.issuperset(post.logins) else None

@@ -11,10 +11,10 @@ from rhizod.base import children
 from rhizod.base.children import CommandResult
 from rhizod.base.rpc.errors import Refused
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.work.forge.github.address import Address
-from rhizod.work.forge.github.allowances import Allowances
-from rhizod.work.forge.github.failures import failure
-from rhizod.work.forge.github.replies import Reply, malformed
+from rhizod.work.forge._github.address import Address
+from rhizod.work.forge._github.allowances import Allowances
+from rhizod.work.forge._github.failures import failure
+from rhizod.work.forge._github.replies import Reply, malformed
 from rhizod.work.workspace.confinement import fetcher_of
 from rhizod.work.workspace.trusted_settings import TRUST_HINT
 

@@ -6,8 +6,8 @@ from rhizod.base.children import CommandResult
 from rhizod.base.rpc.errors import Refused
 from rhizod.harness.activity.redaction import redact
 from rhizod.work.forge import plain_text
-from rhizod.work.forge.github.address import Address
-from rhizod.work.forge.github.replies import Reply
+from rhizod.work.forge._github.address import Address
+from rhizod.work.forge._github.replies import Reply
 from rhizod.work.workspace.trusted_settings import TRUST_HINT
 
 DEFAULT_PAUSE = 60

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import AliasPath, Field
 
-from rhizod.work.forge.github import checks
-from rhizod.work.forge.github.checks import Commit
-from rhizod.work.forge.github.client import ABSENT, Client
-from rhizod.work.forge.github.replies import Part
+from rhizod.work.forge._github import checks
+from rhizod.work.forge._github.checks import Commit
+from rhizod.work.forge._github.client import ABSENT, Client
+from rhizod.work.forge._github.replies import Part
 from rhizod.work.forge.interface import Check, Status, Statuses
 
 BATCH = 25

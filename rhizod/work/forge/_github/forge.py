@@ -9,10 +9,10 @@ from pydantic import Field
 
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.forge import login
-from rhizod.work.forge.github import address, comments, descriptions, logs, statuses
-from rhizod.work.forge.github.client import Client
-from rhizod.work.forge.github.failures import failure
-from rhizod.work.forge.github.replies import FORWARDS, Page, Part, malformed
+from rhizod.work.forge._github import address, comments, descriptions, logs, statuses
+from rhizod.work.forge._github.client import Client
+from rhizod.work.forge._github.failures import failure
+from rhizod.work.forge._github.replies import FORWARDS, Page, Part, malformed
 from rhizod.work.forge.interface import Check, Comment, Description, Link, Statuses
 from rhizod.work.workspace.trusted_settings import TrustedSettings
 

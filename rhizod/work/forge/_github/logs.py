@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import trio
 
+from rhizod.base._visible_text import visible_text
 from rhizod.base.children import MIB
 from rhizod.harness.activity.redaction import redact
 from rhizod.work.forge import plain_text
-from rhizod.work.forge.github import checks
-from rhizod.work.forge.github.client import ABSENT, Client
-from rhizod.work.forge.github.failures import failure
-from rhizod.work.forge.github.replies import Part
+from rhizod.work.forge._github import checks
+from rhizod.work.forge._github.client import ABSENT, Client
+from rhizod.work.forge._github.failures import failure
+from rhizod.work.forge._github.replies import Part
 from rhizod.work.forge.interface import Check
 
 LONGEST = 3000
@@ -41,8 +42,6 @@ class _Summary(Part):
 
     def visible(self) -> str:
         """Return its start, where a summary has what matters. Call it in a thread."""
-        from rhizod.base._visible_text import visible_text
-
         parts = (self.title, self.summary, self.text, self.description)
         shown = (visible_text(plain_text.cleaned(each)) for each in parts)
         return redact("\n\n".join(filter(None, shown)))[:LONGEST]
