@@ -178,7 +178,7 @@ def approve(landing_id: Id) -> None:
     landing = call("land.approve", id=landing_id)
     output.result(
         landing,
-        f"APPROVED {landing['id']} (commit {landing['commit'][:12]}). Rhizo now merges it into "
+        f"APPROVED {landing['id']} (commit {landing['commit'][:12]}). Rhizo now takes it to "
         f"{landing['branch']}, through the gate, and tells {landing['agent']}.",
     )
 

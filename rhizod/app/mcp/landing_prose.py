@@ -11,8 +11,8 @@ from rhizod.work.landing.records import Landing, Landings
 sentences(
     {
         "land.approve": lambda r: (
-            f"Approved {r.id}, at commit {r.commit[:12]}. Rhizo now merges "
-            f"it into {r.branch}, through the gate, and tells {r.agent}. You have no more to do."
+            f"Approved {r.id}, at commit {r.commit[:12]}. Rhizo now takes "
+            f"it to {r.branch}, through the gate, and tells {r.agent}. You have no more to do."
         ),
         "land.reject": lambda r: (
             f"Rejected {r.id}. {r.agent} gets your reason, and may submit it "

@@ -108,7 +108,8 @@ class _Report:
             if not self._has_author_gone_on(task) and (
                 news := setback_of(daemon, landing, self._wording)
             ):
-                await self._send(landing.agent, news.subject, news.body, news.kind, news.sender)
+                body = news.body + self._how_to_take_back(task)
+                await self._send(landing.agent, news.subject, body, news.kind, news.sender)
         elif landing.held_since:
             await self._tell_author(f"waits, since {landing.branch} is red", landing.detail)
         await transactions.change(
@@ -120,6 +121,13 @@ class _Report:
         author = Agent(self._project, self._landing.agent)
         is_left = task and task.state not in ("COMPLETED", "CANCELLED") and not task.lease
         return bool(is_left) and spawned_workers.can_switch_branches.call(self._daemon, author)
+
+    def _how_to_take_back(self, task: Task | None) -> str:
+        """Tell an author that has left its task to the pull request to claim that again."""
+        if not (task and self._landing.url and task.stage == "ready"):
+            return ""
+        command = f"`rhizoctl task claim {task.id}`"
+        return self._wording(f"\nOnce you hold no other task, begin with {command}.")
 
     async def _emit(self, transaction: Transaction) -> _Emitted:
         landing = self._landing

@@ -7,7 +7,7 @@ from rhizod.core.agents.checkout import Workplace
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.holder import Holder
-from rhizod.work.tasks import board, events
+from rhizod.work.tasks import board, changes, events
 from rhizod.work.tasks.changes import TaskChange
 from rhizod.work.tasks.readiness import Worker
 from rhizod.work.tasks.records import Attempt
@@ -43,6 +43,23 @@ async def require_claimable(daemon: Daemon, agent: Agent, task_id: str) -> None:
     attempt = attempt_of(agent, None, dispatched=True)
     step(found.task, events.Claimed(attempt, found.blockers), time.time())
     await board.require_idle(agent)
+
+
+async def leave_to_pull_request(daemon: Daemon, agent: Agent, *, wanted: str = "") -> str:
+    """Free a worker for another task if its own is in a pull request, which may be open for days.
+
+    Return the id of the task that it has left, if any.
+    """
+    if not (lease := await board.lease_of(agent)) or lease.name == wanted:
+        return ""
+
+    async def decide(this: TaskChange) -> None:
+        task = this.task
+        if task.worker == agent.name and task.is_submitted and task.landings[-1].url:
+            this.apply(events.SetAside())
+
+    task = await changes.change(daemon, agent.project, lease.name, decide)
+    return "" if task.lease else task.id
 
 
 def note_place(this: TaskChange, holder: Holder) -> None:

@@ -43,6 +43,8 @@ class ClaimedTask(Model):
     task: Task
     is_new: bool
     """False if Rhizo had already claimed the task for this worker."""
+    left: str = ""
+    """The task that the worker held until now, and has left to its pull request."""
 
 
 @method("task.claim")
@@ -53,7 +55,9 @@ async def claim(caller: Caller, params: ClaimTaskParams) -> Task:
 
 @home_call("task.claim")
 async def _claim_named(holder: Holder, params: ClaimTaskParams) -> ClaimedTask:
-    return await _claim(holder, params, params.id)
+    agent = await holder.agent(params.agent)
+    left = await claims.leave_to_pull_request(holder.daemon, agent, wanted=params.id)
+    return (await _claim(holder, params, params.id)).model_copy(update={"left": left})
 
 
 async def _claim(
@@ -87,6 +91,11 @@ async def _prepared(caller: Caller, params: TaskLeaseParams, claimed: ClaimedTas
         found = await board.fetch(caller.daemon, worker.project, task.id)
         await preparation.prepare(caller.daemon, worker, found.task, caller.folder_context.checkout)
     notes = caller.daemon.service(WorkerNotes).take(worker.project, task.id)
+    if claimed.left:
+        notes.append(
+            f"Task '{claimed.left}' is in a pull request. Do this one on a new branch from the "
+            "upstream, or its own pull request has to wait for that one."
+        )
     return task.model_copy(update={"notes": notes})
 
 
@@ -104,6 +113,7 @@ async def next_task(caller: Caller, params: NextTaskParams) -> Task:
 async def _claim_next(holder: Holder, params: NextTaskParams) -> ClaimedTask:
     daemon, agent = holder.daemon, await holder.agent(params.agent)
     project, since = agent.project, time.time()
+    left = await claims.leave_to_pull_request(daemon, agent)
 
     async def attempt() -> ClaimedTask | Again:
         await cancellations.require_live(project, params.run_id)
@@ -129,7 +139,7 @@ async def _claim_next(holder: Holder, params: NextTaskParams) -> ClaimedTask:
     timeout = (params.timeout or math.inf) if params.wait else 0
     with daemon.service(Presence).waiting(agent):
         if claimed := await project.wait(topics, attempt, timeout):
-            return claimed
+            return claimed.model_copy(update={"left": left})
     hint = "`rhizoctl task list` shows the board. In a shell, --wait waits for one."
     raise Refused("no_task", f"No task is ready for '{agent.name}'.", hint)
 

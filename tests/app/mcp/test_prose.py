@@ -144,5 +144,5 @@ def test_a_review_by_tools(rhizo):
     assert "in review by bob" in bob.says("land", "list")
     assert " passed `echo all green`" in bob.says("land", "check", id=landing)
     assert "Overlaps" in bob.says("land", "overlaps")
-    assert "Rhizo now merges it into main" in bob.says("land", "approve", id=landing)
+    assert "Rhizo now takes it to main" in bob.says("land", "approve", id=landing)
     assert ann.says("task", "wait", ids=["a"]) == "Completed: a."

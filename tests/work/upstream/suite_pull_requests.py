@@ -249,3 +249,18 @@ def test_settings_that_contradict_each_other_are_not_trusted(own, github):
         assert fix in own("config", "trust", cwd=shop.path, code=2).err
     shop.git("checkout", ".rhizo.toml")
     assert shop.sync()["branch"] == "origin/main"
+
+
+def test_an_agent_takes_another_task_while_its_pull_request_is_open(own, github):
+    shop = Shop(own, github, **PULL_REQUESTS)
+    bob = claimed(shop, "bob", "orders")
+    shop.person.call("task.create", id="prices")
+    _, pull = shop.opened(bob, {"orders": "1\n"}, task="orders")
+    until(lambda: task(shop, "orders")["url"], "the task to be in the pull request")
+
+    taken = bob.call("task.next")
+    assert (taken["id"], task(shop, "orders")["stage"]) == ("prices", "in_review")
+    assert "new branch" in taken["notes"][-1]
+    pull.fail_check()
+    shop.sync()
+    assert "task claim orders" in bob.mail("landing")["body"]
