@@ -187,7 +187,9 @@ class Assignments:
         landing = daemon.service(Landings).get("".join(task.ended_landings[-1:]))
         if not (landing and (news := setback_of(daemon, landing, Wording.of(daemon, worker)))):
             return
-        could_go_on = spawned_workers.can_switch_branches.call(daemon, Agent(project, landing.agent))
+        could_go_on = spawned_workers.can_switch_branches.call(
+            daemon, Agent(project, landing.agent)
+        )
         if could_go_on or (landing.url and landing.agent != worker.name):
             await self._send(worker, assignment, news.to(worker, assignment.message_id("setback")))
 

@@ -16,7 +16,7 @@ from rhizod.work.landing.publisher import end_as_landed_before
 from rhizod.work.landing.pull_requests import PullRequests, is_same_work
 from rhizod.work.landing.records import Landings, PassedBatch, Push, StoredLanding
 from rhizod.work.landing.state import OPEN
-from rhizod.work.workspace import branches
+from rhizod.work.workspace import branches, private_sync
 from rhizod.work.workspace.trusted_settings import TrustedSettings
 
 _NOT_IN_A_NAME = re.compile(r"[^a-z0-9]+")
@@ -40,6 +40,10 @@ class PullRequestPublisher:
         push = Push(branch=_branch_for(landing), work=work, commit=work)
         landing = landing.model_copy(update={"push": push, "base": batch.base})
         if known := await self.daemon.service(PullRequests).continued_by(landing, git):
+            if known.head != known.push.commit:  # a conflict would have the author merge it
+                await private_sync.share_branch_with_all(
+                    self.daemon, landing.repository, known.remote_branch
+                )
             commit = await rework.on_top_of(known, landing, work, batch.base, batch.worktree)
             push = Push(branch=known.branch, work=work, commit=commit, onto=known.head)
             if known.landing.task and not landing.task:  # its author forgot --task

@@ -18,7 +18,9 @@ async def write(daemon: Daemon, project: Project, landing: StoredLanding) -> str
         f"Please review commit {landing.commit[:12]} for {landing.branch}: {landing.subject}",
         landing.verdict + (" You need not run that yourself." if landing.gate else ""),
         say(f"Read the change with `rhizoctl land diff {landing.id}`."),
-        say(f"If it should land, run `rhizoctl land approve {landing.id}`, and Rhizo does the rest."),
+        say(
+            f"If it should land, run `rhizoctl land approve {landing.id}`, and Rhizo does the rest."
+        ),
         say(
             f"If not, run `rhizoctl land reject {landing.id} --body TEXT`, and its author is told."
         ),

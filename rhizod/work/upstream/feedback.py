@@ -15,7 +15,7 @@ from rhizod.work.landing.pull_requests import PullRequest
 from rhizod.work.landing.records import StoredLanding
 from rhizod.work.landing.state import Event
 from rhizod.work.upstream.poll_context import PollContext
-from rhizod.work.workspace import runner
+from rhizod.work.workspace import private_sync, runner
 from rhizod.work.workspace.merges import merge_trees
 
 MOST_LOGS = 3
@@ -80,7 +80,7 @@ async def act_on(
     if status.activity and (feedback.event or status.activity != pull_request.activity):
         feedback.comments = await _new_comments(poll, pull_request)
     if event := feedback.event:
-        advice = await _advice(poll, pull_request)
+        advice = await _offer_head(poll, pull_request)
         detail = describe(feedback, pull_request.url, landing.branch, advice)
         facts = {"detail": detail, "files": feedback.files, "feedback": feedback.ids}
         if poll.landing_in(pull_request):  # it may have been withdrawn meanwhile
@@ -166,10 +166,13 @@ async def _new_comments(poll: PollContext, pull_request: PullRequest) -> list[Co
     return [each for each in new if each.id in chosen]
 
 
-async def _advice(poll: PollContext, pull_request: PullRequest) -> str:
-    """Say how to get the commits that others have pushed to the pull request, if there are any."""
+async def _offer_head(poll: PollContext, pull_request: PullRequest) -> str:
+    """If others have pushed to the pull request, let agents see that, and say how to get it."""
     if pull_request.head == pull_request.push.commit:
         return ""
+    await private_sync.share_branch_with_all(
+        poll.daemon, poll.team.repository, pull_request.remote_branch
+    )
     branch = shlex.quote(pull_request.remote_branch)
     if await poll.git.contains(pull_request.head, pull_request.landing.commit):
         return f"Others have pushed to it, so first run `git merge {branch}`. "

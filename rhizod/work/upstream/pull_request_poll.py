@@ -127,7 +127,7 @@ async def _follow_open(
 
 
 async def _fetch_head(poll: PollContext, pull_request: PullRequest) -> PullRequest:
-    """Fetch what others have pushed to a pull request, and let every agent's git see it."""
+    """Fetch what others have pushed to a pull request."""
     head = await poll.remote.fetch(pull_request.branch)
     fork_point = await poll.git.text("merge-base", head, await poll.trunk.start())
     return poll.pull_requests.update(pull_request.branch, head=head, fork_point=fork_point)

@@ -48,6 +48,14 @@ def share_trunk_with_all(daemon: Daemon, repository: Path) -> None:
             daemon.spawn(worktree.share_trunk)
 
 
+async def share_branch_with_all(daemon: Daemon, repository: Path, remote_branch: str) -> None:
+    """Give each private repository a remote-tracking branch that its agent may be told to merge."""
+    for private in private_repositories.within(repository):
+        if worktree := _around(daemon, private.worktree):
+            with trio.move_on_after(PATIENCE), suppress(Refused):
+                await worktree.share_ref(f"refs/remotes/{remote_branch}")
+
+
 async def share_trunk_with(daemon: Daemon, folder: Path, to_rework: str | None) -> str | None:
     """Bring the trunk to the author of a landing that has ended, and return what to tell it.
 

@@ -42,6 +42,7 @@ class Landing:
     state: str
     revision: int
     round: int = 0
+    url: str = ""
 
 
 class Project:
@@ -152,11 +153,14 @@ class Project:
     def advance(self, landing, event):
         if state := state_after(landing.state, event):
             landing.state, landing.round = state, landing.round + 1
+            landing.url = {"pushed": "a pull request", "requeued": ""}.get(event, landing.url)
             self.report(landing)
 
     def report(self, landing):
         author = Attempt(agent=landing.author, daemon="here")
-        news = events.LandingChanged(landing.id, landing.round, landing.state, author, tip="abc")
+        was_closed = bool(landing.url) and landing.state == "rejected" and landing.round % 2 == 0
+        facts = {"tip": "abc", "url": landing.url, "was_closed": was_closed}
+        news = events.LandingChanged(landing.id, landing.round, landing.state, author, **facts)
         self.apply(landing.task, news)
 
     def open_landings(self, task_id):
