@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 import redis
 
-from rhizoctl.client import connect
+from rhizoctl.client import RhizoError, connect, stop_daemon
 from rhizoctl.common.home import Home
 from tests.support.servers import server_folder
 
@@ -207,7 +207,8 @@ class Host:
 
     def _end_daemon(self):
         """Stop the daemon, and a private server that a killed one left behind."""
-        self("daemon", "stop", code=None)
+        with suppress(RhizoError):
+            stop_daemon(self.home)
         with suppress(FileNotFoundError, ValueError, psutil.NoSuchProcess):
             server = psutil.Process(int(Path(self.home.data, "store", "server.lock").read_text()))
             if server.cwd().startswith(self.home.data):

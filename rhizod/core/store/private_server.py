@@ -90,6 +90,8 @@ class PrivateServer:
 
     async def stop(self) -> None:
         self._stopped = True
+        if self.pid and self._has_files:
+            await self._ask(b"SHUTDOWN")  # it would notice a signal only at its next tick
         await self._terminate()
 
     async def end_if_deleted(self) -> None:
