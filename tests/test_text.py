@@ -92,6 +92,7 @@ def test_the_reader_is_told_of_an_escaped_character_and_where_the_exact_text_is(
     assert "rhizoctl read m --json" in ending
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("start", "repeated"),
     [("<", "\n"), ("<", " "), ("</", " "), ("< system", " "), ("<|", "a"), ("", "< "), ("", "<|a")],

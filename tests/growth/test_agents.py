@@ -1,5 +1,7 @@
 """Agents that have gone cost the living nothing."""
 
+import pytest
+
 from tests.harness.adapters.support import Window
 from tests.support.host import kill, send, until
 
@@ -13,6 +15,7 @@ def bury(host, names):
     until(lambda: not host.redis().zscore(host.key("alive"), names[-1]), "their departure")
 
 
+@pytest.mark.slow
 def test_who_shows_only_the_latest_of_the_dead_and_says_so(host, work):
     bury(host, [f"old{n}" for n in range(250)])
     until(lambda: not host.redis().zcard(host.key("alive")))

@@ -1,5 +1,7 @@
 """What the board asks of Redis does not grow with its tasks, or with their specs."""
 
+import pytest
+
 from tests.support.attention import overview
 from tests.work.tasks.support import Worker
 
@@ -14,6 +16,7 @@ def bytes_read(host, action):
     return sent() - before
 
 
+@pytest.mark.slow
 def test_no_common_call_reads_the_other_tasks_or_any_other_spec(host):
     lead, script, ana = host.agent("lead"), host.agent("script"), Worker(host, "ana")
     spec = "x" * 1_000_000

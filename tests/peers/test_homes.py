@@ -17,6 +17,8 @@ from tests.support.host import Host, drain, has_ended, kill, send, until
 from tests.work.landing.support import Shop, config
 from tests.work.tasks.support import Worker, task_when
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def home(alice, bob):
@@ -377,7 +379,6 @@ def test_a_guests_file_lock_gives_way_to_another_project_on_its_host(home, guest
     assert holders(home) == {"file:a.py": "ben@bob"}
 
 
-@pytest.mark.slow
 def test_a_guests_worker_loop_waits_for_its_home_and_finishes_its_job(home, guest, network):
     ann = home.agent("ann")
     for body in ("first", "second"):
@@ -413,7 +414,6 @@ def test_the_guard_answers_from_the_copy_and_says_when_that_is_stale(home, guest
     assert "by ben " in Window(guest).start().edit("lib/x.py").denial
 
 
-@pytest.mark.slow
 def test_with_no_link_a_lease_is_given_up_first_and_a_waiter_recovers(home, guest, network):
     ann, ben = home.agent("ann"), guest.agent("ben", owner=guest.owner())
     ann.call("lock.acquire", name="later", ttl=600)
@@ -435,7 +435,6 @@ def test_with_no_link_a_lease_is_given_up_first_and_a_waiter_recovers(home, gues
     assert drain(ben) == [], "it is told once"
 
 
-@pytest.mark.slow
 def test_with_no_link_a_broadcast_says_which_copies_wait(home, guest, network):
     ben, _ = guest.agent("ben", owner=guest.owner()), home.agent("cat")
     await_agent(home, "ben@bob")
@@ -486,7 +485,6 @@ def test_joining_needs_consent_and_no_work_of_ones_own(alice, bob, refused):
     alice.call("peers.allow", host="bob", coordination=False)
 
 
-@pytest.mark.slow
 def test_announcements_and_mail_reach_a_second_guest_through_the_home(home, guest, project):
     with Host(RHIZO_PROJECT=project) as carol:
         open_gateway(carol, "carol")
@@ -514,7 +512,6 @@ def test_announcements_and_mail_reach_a_second_guest_through_the_home(home, gues
         assert "peers home --clear" in carol("lock", "x", code=1).err
 
 
-@pytest.mark.slow
 def test_a_backlog_leaves_in_runs_in_order_and_stops_at_a_full_inbox(own, new_host):
     far = new_host(RHIZO_MAX_INBOX_MESSAGES="150")
     open_gateway(own, "near"), open_gateway(far, "far")

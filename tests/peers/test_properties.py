@@ -83,6 +83,7 @@ def test_any_frame_is_understood_or_refused(line, rest):
         assert type(frame.id) is int
 
 
+@pytest.mark.slow
 def test_any_params_get_an_answer_and_no_internal_error(alice, puppet, project):
     (_, link), _ = puppet(), alice.agent("lead")
     sound = {

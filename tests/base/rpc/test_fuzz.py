@@ -32,6 +32,7 @@ def assert_is_no_fault(answer):
     assert not error or (error["code"] in (-32602, 1001) and error["data"]["hint"]), answer
 
 
+@pytest.mark.slow
 def test_any_address(wire):
     @fuzz
     @given(addresses, st.booleans())
@@ -43,6 +44,7 @@ def test_any_address(wire):
     check()
 
 
+@pytest.mark.slow
 def test_any_value_for_any_parameter(wire):
     methods = wire.ask(request("rpc.discover"))["result"]["methods"]
     places = [
@@ -72,6 +74,7 @@ def test_any_line_is_answered_and_so_is_the_next(wire):
     check()
 
 
+@pytest.mark.slow
 def test_any_stored_envelope_is_shown_unchanged_or_not_at_all(rhizo):
     worker, server = rhizo.agent("worker"), rhizo.redis()
     fields = ["state", "position", "sender", "answers", "attempt", "expires_at", "request"]

@@ -24,6 +24,7 @@ OVERLAP = {"file:src/": "file:src/a.py", "file:src/a.py": "file:src/"}
 RESOURCES = {"db": "lock:db", "file:src/": "file:src", "file:src/a.py": "file:src/a.py"}
 
 
+@pytest.mark.slow
 def test_leases_behave_like_their_model(rhizo):
     class Leases(RuleBasedStateMachine):
         def __init__(self):
@@ -139,6 +140,7 @@ def matches(pattern):
     return {path for path in EVERY_PATH if re.fullmatch(expression, path)}
 
 
+@pytest.mark.slow
 @settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(first=PATTERNS, second=PATTERNS)
 @example(first="**/a.x", second="a/b/*.x")

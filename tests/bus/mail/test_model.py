@@ -3,6 +3,7 @@
 from collections import Counter
 from itertools import count
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -16,6 +17,7 @@ from hypothesis.stateful import (
 from tests.support.host import send
 
 
+@pytest.mark.slow
 def test_mail_follows_the_model(rhizo):
     runs = count()
 

@@ -292,6 +292,7 @@ def loads_or_points_into(text):
             assert 1 <= int(line) <= len(text.splitlines()) + 1
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(damaged(SOUND))
 def test_any_structure_loads_or_is_refused_with_a_line(tree):

@@ -37,6 +37,7 @@ def as_passed(values):
     return {k: list(v) or None if isinstance(v, (list, tuple)) else v for k, v in values.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", COMMANDS)
 @settings(max_examples=300)
 @given(data=st.data())

@@ -41,6 +41,7 @@ def places_in(value):
             yield from places_in(value[key])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("harness", LOGS)
 @given(data=st.data())
 def test_no_damage_to_a_record_lets_a_hidden_word_out(harness, data):

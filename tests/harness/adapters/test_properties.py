@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -35,6 +36,7 @@ def test_a_patch_names_its_files_and_none_that_it_quotes(headers, quoted):
     assert paths_in_patch("".join(hunks)) == [path for _, path in headers]
 
 
+@pytest.mark.slow
 def test_whatever_the_order_of_hooks_and_sends_each_message_is_heard_once_in_order(rhizo):
     (rhizo.cwd / ".rhizo.toml").write_text("wake_limit = 1000")
     claude = Window(rhizo, name="ann").start()

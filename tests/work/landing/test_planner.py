@@ -59,6 +59,7 @@ def live_through(seed):
     return queue
 
 
+@pytest.mark.slow
 def test_every_change_ends_and_only_the_guilty_are_blamed():
     reached = set()
     for seed in SEEDS:

@@ -4,6 +4,8 @@ from tests.harness.adapters.support import Window
 from tests.support.host import drain, has_ended
 from tests.work.landing.support import HeldGate, RunCounter, Shop
 
+pytestmark = pytest.mark.slow
+
 
 def test_approval_is_of_one_commit_and_survives_the_branch_moving(rhizo, refused):
     shop = Shop(rhizo, land_review="@qa")

@@ -104,6 +104,7 @@ def play(seed):
         author.edit()
 
 
+@pytest.mark.slow
 def test_the_board_follows_the_plan():
     for seed in range(30):
         play(seed)

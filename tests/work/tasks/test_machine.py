@@ -411,6 +411,7 @@ def run_machine(number):
     run_state_machine_as_test(seed(number)(Board), settings=chosen)
 
 
+@pytest.mark.slow
 def test_the_board_stays_consistent_whatever_happens():
     """It goes on until it has reached every event, stage and landing outcome."""
     Board.reached.clear()
