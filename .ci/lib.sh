@@ -1,5 +1,8 @@
 # Shared by .ci/run and the suites.
 
+# is_full succeeds under `.ci/run --full`.
+is_full() { [ -n "${CI_FULL:-}" ]; }
+
 # need PROGRAM:PACKAGE... installs the Debian packages whose program is missing.
 need() {
   local pair missing=() sudo=()

@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import secrets
@@ -24,10 +25,28 @@ CHOSEN_SERVER = {
 }
 
 
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the tests marked `full`")
+
+
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if "new_host" in item.fixturenames:  # a daemon takes seconds to start and stop
             item.add_marker("slow")
+    if not config.getoption("full"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What collection imports is never garbage, so spare each worker from walking it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,19 @@ from tests.real import programs
 from tests.real.agent import Agent
 from tests.real.harnesses import BY_NAME
 
+SMOKE_TESTS = {
+    "opencode1": "test_a_working_window",
+    "gemini": "test_a_working_day",
+    "copilot": "test_a_working_day",
+} | dict.fromkeys(programs.FULL_ONLY)
+"""The harnesses that have at most this one case here without `--full`."""
+
+
+def pytest_itemcollected(item):
+    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    if any(name in values and item.originalname != test for name, test in SMOKE_TESTS.items()):
+        item.add_marker("full")
+
 
 @pytest.fixture
 def real(own):

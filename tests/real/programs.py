@@ -1,4 +1,7 @@
-"""The pinned harnesses. `python -m tests.real.programs [NAME...]` installs them under .cache/."""
+"""The pinned harnesses. `python -m tests.real.programs [NAME...]` installs them under .cache/.
+
+With no name it installs those that the default run uses, and with `--full` all of them.
+"""
 
 import fcntl
 import os
@@ -24,7 +27,9 @@ PACKAGES = {
     "hermes": "hermes-agent[mcp]==0.19.0",
 }
 FROM_PYPI = {"hermes"}
-HOW_TO_INSTALL = "not installed; run `python -m tests.real.programs`"
+FULL_ONLY = {"hermes"}
+"""Too large an install for the one test that uses it."""
+HOW_TO_INSTALL = "not installed; run `python -m tests.real.programs --full`"
 
 
 def version(name):
@@ -73,4 +78,5 @@ def _install_with_npm(name):
 
 
 if __name__ == "__main__":
-    install(sys.argv[1:] or PACKAGES)
+    names = sys.argv[1:] or [name for name in PACKAGES if name not in FULL_ONLY]
+    install(PACKAGES if names == ["--full"] else names)

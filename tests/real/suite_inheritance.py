@@ -64,6 +64,7 @@ def test_pi_trusts_a_worktree_only_once_it_trusts_the_checkout(team, own):
     pi.model.await_text("Be brief.")
 
 
+@pytest.mark.full
 def test_gemini_trusts_a_worktree_only_once_it_trusts_the_checkout(team, own):
     rhizo = team("gemini")
     gemini = rhizo.harnesses["gemini"]

@@ -157,6 +157,7 @@ def test_a_turn_that_began_before_the_servers_plugin_loaded_takes_mail_and_ends(
     assert ["during the turn" in each.text for each in harness.model.requests] == [False, True]
 
 
+@pytest.mark.full
 def test_a_session_of_opencode_serve_is_woken(real, own):
     def post(path, body):
         url, headers = f"http://127.0.0.1:{port}{path}", {"Content-Type": "application/json"}

@@ -12,6 +12,7 @@ from tests.real.waiting import repeat_until, until
 from tests.support.attached import SHIFT_ENTER, Attached
 from tests.support.attention import await_tokens, costs
 from tests.support.host import has_ended, send
+from tests.support.marks import full_only
 
 AWKWARD = "-x @shared doctor 'a' \"b\" $(touch pwned) `id`;\n" + "a naïve line\n" * 2200 + "End"
 MODES = {"claude": "acceptEdits", "codex": "workspace-write", "opencode": "auto"}
@@ -76,7 +77,7 @@ def test_it_is_spawned_commits_is_stopped_in_its_turn_and_resumed(team, own, nam
     until(lambda: own.call("task.get", id="answer")["result"] == "It is 42.", "its result")
 
 
-@pytest.mark.parametrize("name", ["claude", "codex", "opencode2", "pi"])
+@pytest.mark.parametrize("name", ["claude", "pi", *full_only("codex", "opencode2")])
 def test_shift_enter_begins_a_new_line_through_attach(team, own, name):
     rhizo = team(name)
     ((kind, harness),) = rhizo.harnesses.items()
@@ -134,7 +135,7 @@ def test_a_codex_of_the_shared_server_is_handed_off_and_others_stay(team, own):
     assert not list(own.folder.glob(".codex/archived_sessions/*")), "it can be resumed"
 
 
-@pytest.mark.parametrize("pi_fails", ["before it reports", "after it reports"])
+@pytest.mark.parametrize("pi_fails", [*full_only("before it reports"), "after it reports"])
 def test_a_codex_of_the_shared_server_goes_on_if_its_hand_off_fails(team, own, pi_fails):
     rhizo = team("codex", "pi")
     codex = rhizo.harnesses["codex"]

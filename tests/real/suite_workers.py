@@ -12,9 +12,10 @@ from tests.real.team import Team, screens
 from tests.real.waiting import repeat_until, until
 from tests.support.attention import needs
 from tests.support.host import has_ended, kill, send
+from tests.support.marks import full_only
 from tests.support.reboot import reboot, tmux_server
 
-HARNESSES = ["claude", "codex", "opencode2", "pi"]
+HARNESSES = ["claude", "pi", *full_only("codex", "opencode2")]
 TASKS = int(os.environ.get("RHIZO_TEST_TASKS", 3))
 """The figures in docs/benchmarks.md are for 13."""
 HANG = "echo begun >> draft; [ $(wc -l < draft) -gt 3 ] || sleep 600"

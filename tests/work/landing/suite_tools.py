@@ -1,4 +1,4 @@
-"""Landing and spawning with real pip, uv, npm and Cargo. `.ci/suites/73-tools` runs this.
+"""Landing and spawning with real pip, uv, npm and Cargo. `.ci/run tools` runs this.
 
 Each project has two packages, and a test that needs both. The person's checkout stays good and
 installed throughout, so any way back into it makes a bad change pass.
@@ -217,7 +217,7 @@ def person(own, programs):
     ("tool", "place", "project"),
     [
         pytest.param("pip", "outside", SETUPTOOLS_SRC, id="pip-outside"),
-        pytest.param("pip", "inside", SETUPTOOLS_FLAT, id="pip-inside"),
+        pytest.param("pip", "inside", SETUPTOOLS_FLAT, id="pip-inside", marks=pytest.mark.full),
         pytest.param("uv pip", "outside", SETUPTOOLS_FLAT, id="uv-outside"),
         pytest.param("uv pip", "inside", HATCHLING, id="uv-inside"),
     ],
@@ -234,6 +234,7 @@ def test_an_editable_install_with_no_setup(person, tool, place, project):
     assert contents(virtualenv) == before
 
 
+@pytest.mark.full
 def test_pip_install_as_setup_beside_a_stale_copy(person):
     person.start(SETUPTOOLS_SRC, gate_command="pytest -q", worktree_setup="pip install .")
     virtualenv = person.make_virtualenv("pip", "outside", ".")

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.attention import overview
 from tests.support.host import drain, has_ended, until
+from tests.support.marks import full_only
 from tests.work.landing.support import HeldGate, RunCounter, Shop, add_hook, queue_up, tips_of
 
 pytestmark = pytest.mark.slow
@@ -50,7 +51,7 @@ def test_sixteen_green_changes_take_three_runs_and_are_merged_one_by_one(rhizo, 
     assert tips_of(shop)[1] == ended[0]["commit"] and not shop.git("status", "--short")
 
 
-@pytest.mark.parametrize("red", [0, 5, 8, 15])
+@pytest.mark.parametrize("red", [0, 15, *full_only(5, 8)])
 def test_one_red_change_among_sixteen_is_the_only_one_blamed(rhizo, gate, red):
     shop = shop_with(rhizo, gate)
     ann, landings = queue_up(shop, gate, *({"red" if n == red else f"f{n}": ""} for n in range(16)))
