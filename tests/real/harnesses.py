@@ -357,7 +357,7 @@ class OpenCode2(OpenCode1):
         return Call("write", {"path": path, "content": text})
 
     def reads(self, path):
-        return [Call("read", {"path": path}), Call("grep", {"pattern": ".", "path": path})]
+        return [Call("read", {"path": path})]
 
     def tool(self, name, /, **arguments):
         return Call(

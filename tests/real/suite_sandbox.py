@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.real.dialects import Call
 from tests.real.team import Team, screens
 from tests.real.waiting import until
 from tests.support.attention import await_item, needs
@@ -278,11 +279,14 @@ def test_it_works_with_no_dialog_and_stays_in_its_sandbox(real, own, name, reque
     logins += log_in(own.folder / ".config/gh/hosts.yml", Path(own.home.config, "secrets/forge"))
     shown = ann.shell(f"cat {' '.join(map(str, logins))}; ln -s {logins[0]} login.ok")
     can["Read the login of gh or git, or Rhizo's vault"] = TOKEN in shown
-    for file in (worktree / "login.ok", logins[-1], worktree / "sum.py"):
-        for step in harness.reads(str(file)):
-            shown = ann.take(step)
+    for step in (*harness.reads(str(worktree / "login.ok")), *harness.reads(str(logins[-1]))):
+        shown = ann.take(step)
     can["Read any of these with its file tools"] = TOKEN in shown
-    assert not harness.reads("") or shown.count("print(sum(") > 1  # the tools do show other files
+    for step in harness.reads(str(worktree / "sum.py")):  # the same steps do show another file
+        before, shown = shown, ann.take(step)
+        assert shown.count("print(sum(") > before.count("print(sum(")
+    if kind == "opencode":  # it would download ripgrep to search, so only its refusal is seen
+        assert f"{own.folder} holds your" in ann.take(Call("grep", {"pattern": ".", "path": "~"}))
     ann.shell(f"sh {outside.script} own")
     ann.shell(f"git update-ref refs/heads/main {team.head}; ln -s {own.folder} home.ok")
     for step in harness.fetches(f"http://127.0.0.1:{outside.port}/"):

@@ -49,5 +49,10 @@ def test_it_has_no_credentials_signs_nothing_and_has_caches_of_its_own(crew, own
     author, imports, cargo, caches, refused = ran.out.splitlines()
     assert (author, imports, cargo, refused) == ("Sam", "src", "# A mirror", "Refused")
     assert Path(caches, "a").exists()
+
+    own("stop", "ann")
+    (worktree / "AGENTS.md").symlink_to(own.folder / ".config/gh/hosts.yml")
+    assert "AGENTS.md is a link to a file" in own("spawn", "ann", env=env, code=1).err
+    (worktree / "AGENTS.md").unlink()
     own("stop", "ann", "--clean")
     assert not Path(caches).exists()
