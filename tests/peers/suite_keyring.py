@@ -17,6 +17,12 @@ BUS = """<busconfig><type>session</type><listen>unix:path={}</listen>
 </policy></busconfig>"""
 SERVICE = "org.freedesktop.secrets"
 LOGIN = "/org/freedesktop/secrets/collection/login"
+FOLLOW_ITSELF = """
+git init -qb main && git -c user.name=Pat -c user.email=pat@example.com commit -q --allow-empty -m A
+git remote add origin "$PWD"
+printf 'land.branch = "agents"\\nland.upstream = "origin/main"\\n' > .rhizo.toml
+rhizoctl config trust
+"""
 
 
 class Desktop(Host):
@@ -92,6 +98,16 @@ def test_an_unlocked_keyring_holds_the_key_and_a_locked_one_never_causes_a_new_o
     desktop.log_in()
     await_state(own, "desktop", "connected")  # with no command and no restart
     assert desktop.gateway() == first
+
+
+def test_a_forges_token_goes_in_the_keyring_and_a_locked_one_names_the_fix(desktop):
+    desktop.start_bus(), desktop.log_in()
+    desktop.shell(FOLLOW_ITSELF, env={"GH_TOKEN": "made-up"})
+    assert [file.suffix for file in desktop.secrets.iterdir()] == [".keyring"]
+    desktop.lock()
+    desktop("daemon", "restart")
+    assert "Unlock it, or run" in desktop("land", "sync", code=1).err
+    desktop("land", "sync", env={"GH_TOKEN": "made-up"})
 
 
 @pytest.mark.parametrize("situation", ["no bus", "no service", "locked"])

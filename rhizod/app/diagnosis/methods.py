@@ -9,7 +9,15 @@ import trio
 from pydantic import Field
 
 from rhizoctl.common.findings import Check, Finding
-from rhizod.app.diagnosis import basics, file_guard, installation, mail_delivery, peers, store
+from rhizod.app.diagnosis import (
+    basics,
+    file_guard,
+    installation,
+    mail_delivery,
+    peers,
+    store,
+    upstream,
+)
 from rhizod.app.setup.installer import Installer
 from rhizod.app.setup.methods import InstallSiteParams
 from rhizod.base.names import Address
@@ -50,7 +58,7 @@ async def _check_project(caller: Caller, params: InstallSiteParams) -> AsyncIter
     yield _of_quarantine(len(await quarantine.held(caller, params)))
     for each in [*await peers.check(caller), *(await mail_delivery.of_sessions(caller)).values()]:
         yield each
-    for each in await file_guard.check(caller):
+    for each in [*await file_guard.check(caller), *await upstream.check(caller)]:
         yield each
 
 

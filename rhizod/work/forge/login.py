@@ -38,13 +38,12 @@ class Logins:
     def __init__(self, daemon: Daemon) -> None:
         self._vault = daemon.vault
         self._table = daemon.database.table("logins", Login)
+        self._tokens: dict[Path, dict[str, str]] = {}
+        """What the vault holds, so that a keyring is not asked at every poll."""
 
     async def replace(self, team: TrustedSettings, shell: Mapping[str, str]) -> None:
         """Keep the login of the shell that trusts `team`, or none if that has no upstream."""
-        if team.upstream and (tokens := _given(shell, TOKENS)):
-            await self._vault.put(_secret_name(team), json.dumps(tokens))
-        else:
-            await self._vault.delete(_secret_name(team))
+        await self._store(team, _given(shell, TOKENS) if team.upstream else {})
         if team.upstream:
             self._table[str(team.repository)] = Login(variables=_variables(shell))
         else:
@@ -53,7 +52,7 @@ class Logins:
     async def refresh(self, team: TrustedSettings, shell: Mapping[str, str]) -> None:
         """Take the tokens and sockets that a shell of the person's has, and keep all the rest."""
         if tokens := _given(shell, TOKENS):
-            await self._vault.put(_secret_name(team), json.dumps(tokens))
+            await self._store(team, tokens)
         variables = self.variables(team) | _given(shell, _SOCKETS)
         self._table[str(team.repository)] = Login(variables=variables)
 
@@ -61,12 +60,22 @@ class Logins:
         return self._table.get(str(team.repository), Login()).variables
 
     async def tokens(self, team: TrustedSettings) -> dict[str, str]:
+        if team.repository in self._tokens:
+            return self._tokens[team.repository]
         try:
-            return dict(json.loads(await self._vault.get(_secret_name(team)) or "{}"))
+            stored = json.loads(await self._vault.get(_secret_name(team)) or "{}")
         except Refused as error:
             message = f"The token for {team.upstream} is in a keyring that is locked or absent."
             hint = "Unlock it, or run `rhizoctl land sync` in a shell that has the token."
             raise Refused(error.code, message, hint) from None
+        return self._tokens.setdefault(team.repository, stored)
+
+    async def _store(self, team: TrustedSettings, tokens: dict[str, str]) -> None:
+        if tokens:
+            await self._vault.put(_secret_name(team), json.dumps(tokens))
+        else:
+            await self._vault.delete(_secret_name(team))
+        self._tokens[team.repository] = tokens
 
 
 async def environment(daemon: Daemon, team: TrustedSettings) -> dict[str, str]:

@@ -7,6 +7,7 @@ from rhizod.base.children import CommandResult
 from rhizod.base.git import NO_HOOKS, Git, without_logins
 from rhizod.base.rpc.errors import Refused
 from rhizod.core.daemon.runtime import Daemon
+from rhizod.harness.activity.redaction import redact
 from rhizod.work.forge import login
 from rhizod.work.workspace import branches, lfs
 from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettings, Upstream
@@ -81,7 +82,7 @@ class Remote:
 
 def _failure(action: str, ran: CommandResult) -> Refused:
     """Return the error for a command that failed, by the cause that its output shows."""
-    output = without_logins(ran.output)[-_SHOWN_CHARACTERS:] or f"Git {ran.problem}."
+    output = redact(without_logins(ran.output))[-_SHOWN_CHARACTERS:] or f"Git {ran.problem}."
     if _REJECTED.search(output):
         code, hint = (
             "push_rejected",
@@ -91,7 +92,7 @@ def _failure(action: str, ran: CommandResult) -> Refused:
         code = "logged_out"
         hint = (
             "Log in, as with `gh auth login` or `ssh-add`, so that git asks for nothing. If that "
-            f"changed a variable, such as SSH_AUTH_SOCK, {TRUST_HINT}"
+            "changed SSH_AUTH_SOCK or a token, run `rhizoctl land sync` in that shell."
         )
     else:
         code, hint = "offline", "Check the network, the remote's URL, and what git reports."
