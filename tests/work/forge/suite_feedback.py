@@ -69,7 +69,7 @@ async def test_a_failed_lookup_decides_nothing_and_an_answer_expires(forge, gith
         github.on("rest", lambda: setattr(github, "fixed_reply", None), after=True)
 
     opened(github).comment("ann", "Hello")
-    for reply in (Reply(), Reply(404, {"message": "Not Found"}), Reply(500, "")):
+    for reply in (Reply(), Reply(403, {"message": "Forbidden"}), Reply(500, "")):
         answer_lookup_with(reply)
         await refusal("forge_failed", forge.comments(1))
     monkeypatch.setattr("rhizod.work.forge._github.writers.LIFETIME", 0)

@@ -81,10 +81,10 @@ class Client:
             (data["repository"] if parent else data)[name] = ABSENT
         return data
 
-    async def get(self, path: str, *, absent_if: str) -> dict[str, Any] | None:
-        """Read one of the repository's REST resources. None for a 404 that says `absent_if`."""
+    async def get(self, path: str) -> dict[str, Any] | None:
+        """Read one of the repository's REST resources. None if there is no such one."""
         ran, reply = await self._request("rest", self.path(path))
-        if reply.status == 404 and absent_if in reply.body:
+        if reply.status == 404:
             return None
         if not ran.ok:
             raise failure(self.address, ran)

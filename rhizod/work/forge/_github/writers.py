@@ -44,5 +44,5 @@ class Writers:
 
 
 async def _may_write(client: Client, login: str) -> bool:
-    found = await client.get(f"collaborators/{login}/permission", absent_if="is not a user")
+    found = await client.get(f"collaborators/{login}/permission")
     return found is not None and _Access.of(found).permission in {"admin", "maintain", "write"}
