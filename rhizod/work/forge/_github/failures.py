@@ -8,7 +8,6 @@ from rhizod.harness.activity.redaction import redact
 from rhizod.work.forge import plain_text
 from rhizod.work.forge._github.address import Address
 from rhizod.work.forge._github.replies import Reply
-from rhizod.work.workspace.trusted_settings import TRUST_HINT
 
 DEFAULT_PAUSE = 60
 LONGEST_PAUSE = 3600
@@ -34,7 +33,7 @@ def failure(address: Address, ran: CommandResult) -> Refused:
     if ran.code == _NO_LOGIN or status == 401:
         hint = (
             f"Run `gh auth login --hostname {host}`. If you log in with a variable, such as "
-            f"GH_TOKEN, renew it and {TRUST_HINT}"
+            "GH_TOKEN, run `rhizoctl land sync` in a shell that has it."
         )
         return Refused("logged_out", f"gh is not logged in to {host}.", hint)
     if status == 429 or (status == 403 and is_used_up) or _RATE_LIMIT.search(stderr):
