@@ -70,7 +70,7 @@ class Server(socketserver.ThreadingUnixStreamServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def _handle(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        body = b"".join(self._pieces()).decode()
         token = self.headers.get("Authorization", "").rpartition(" ")[2]
         request = Request(self._kind(body), self.command, self.path, body, token)
         try:
@@ -84,6 +84,13 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(reply)
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _handle  # noqa: N815
+
+    def _pieces(self):
+        """`gh api --input -` sends its body in chunks."""
+        yield self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        while "Transfer-Encoding" in self.headers and (size := int(self.rfile.readline(), 16)):
+            yield self.rfile.read(size)
+            self.rfile.readline()
 
     def _kind(self, body):
         if self.path.startswith("/git/"):

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.github import GitHub
+from tests.work.spawning.conftest import install_stand_ins
 
 
 @pytest.fixture
@@ -9,3 +10,11 @@ def github(own):
     with GitHub(own) as github:
         yield github
         own("daemon", "stop", code=None)  # while its requests are still answered
+
+
+@pytest.fixture
+def spawning(own, github):
+    """Lets the test make a `SpawnedAgent`."""
+    install_stand_ins(own)
+    yield
+    own("stop", "--all")

@@ -1,5 +1,6 @@
 """A clone of the stand-in's repository, in either way of working."""
 
+from tests.support.attention import needs
 from tests.support.host import until
 from tests.work.landing import support as landing
 from tests.work.landing.support import IDENTITY, Author, Checkout, config
@@ -57,3 +58,8 @@ class Shop(landing.Shop):
 
         found = until(is_open, "its pull request to open")
         return found, self.github.pull_of(found)
+
+
+def await_no_trouble(host):
+    """Wait until the person has no item but mail, such as that the task board is finished."""
+    until(lambda: all(each["kind"] == "mail" for each in needs(host)), "the items to clear")
