@@ -1,5 +1,6 @@
 """Carrying out the planner's checks: forming a batch, and running the gate on it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rhizod.base import children
@@ -124,8 +125,16 @@ class Checker:
         if not (member := await self.publisher.as_published(batch, member)):
             return None
         # A merge can reach paths that the submitted commits did not name, by following a rename.
-        paths = await protection.among(member.changes, self.protected)
+        paths = await protection.among(await self._own_changes(batch, member), self.protected)
         return None if await review.require_if_protected(daemon, team, landing, paths) else member
+
+    async def _own_changes(self, batch: Batch, member: Member) -> Iterable[str]:
+        """Return the files that a member changes, other than by merging the upstream."""
+        trunk = batch.worktree.trunk
+        base = await trunk.with_upstream(member.base, member.landing.commit)
+        return (
+            member.changes if base == member.base else await trunk.git.changed(base, member.result)
+        )
 
     async def _is_clear(self, base: str, head: str) -> bool:
         try:

@@ -118,7 +118,11 @@ async def _patch_of(daemon: Daemon, landing: StoredLanding) -> str:
         (*log, "--reverse", f"{tip}..{landing.commit}", "--"),
         ("diff", *patch, f"{tip}...{landing.commit}", "--"),
     ]
-    work = await Trunk(daemon, team).work_in(landing.commit, tip)
+    work = await (trunk := Trunk(daemon, team)).work_in(landing.commit, tip)
+    base = await git.ask("merge-base", tip, landing.commit) if team.upstream else None
+    if base and work.own and (merged := await trunk.with_upstream(base, landing.commit)) != base:
+        own = (each.id for each in work.own)  # the upstream's changes are not the author's
+        commands = [(*log, "--no-walk=unsorted", *own), ("diff", *patch, merged, landing.commit)]
     if work.left_out and landing.is_open:  # only copies of its own commits would land
         commands = [(*log, *patch, "-1", each.id, "--") for each in work.own]
     for arguments in commands:

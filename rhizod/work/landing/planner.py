@@ -151,6 +151,19 @@ def plan(findings: Findings, queue: Queue, now: float) -> tuple[Findings, Action
     return replace(findings, failure=None, recent=recent), Blame(failure.changes[0], failure.output)
 
 
+def may_move_tip(findings: Findings, queue: Queue, now: float) -> bool:
+    """Whether the upstream can come in now.
+
+    A verdict takes several runs on one tip, so an upstream that keeps moving must wait for it.
+    """
+    if isinstance(plan(findings, queue, now)[1], Wait):
+        return True
+    if findings.failure and _still_holds(findings.failure, queue):
+        return False
+    # The upstream may have the fix for a red tip, but so may the newest or the oldest change.
+    return not (findings.red and queue.waiting) or findings.red.tried >= 2
+
+
 def batch_size(findings: Findings, most: int) -> int:
     """Return how many changes to check together: `most`, or fewer after recent failures."""
     if not (blamed := sum(findings.recent)):

@@ -90,7 +90,7 @@ async def end_if_landed(
             end_as_landed_before(landings, landing, tip)
     elif batch and await git.commit(batch.head) and await git.contains(tip, batch.head):
         await _finish(daemon, team, landing.branch, batch)
-    elif await git.contains(tip, landing.commit):
+    elif await Trunk(daemon, team).has(landing.commit, tip):
         end_as_landed_before(landings, landing, tip)
     return not landings.find(landing.id).is_open
 
@@ -119,7 +119,7 @@ async def _finish(
         for commit in (batch.head, *(each.commit for each in members if each.is_copy)):
             trunk.remember(commit)
     try:
-        await _update_submodules(team, branch, batch.base)
+        await update_submodules(team, branch, batch.base)
     except (Blocked, Refused) as error:
         warning = f"Run `git submodule update` in the main checkout, which failed: {error}"
     for landing in members:
@@ -143,7 +143,7 @@ def _detail(landing: StoredLanding, warning: str) -> str:
     return ""
 
 
-async def _update_submodules(team: TrustedSettings, branch: str, old: str) -> None:
+async def update_submodules(team: TrustedSettings, branch: str, old: str) -> None:
     """Update the submodules in the branch's checkout, after the branch moved from `old`."""
     markers = (trio.Path(team.repository, "modules"), trio.Path(team.checkout, ".gitmodules"))
     if any([await each.exists() for each in markers]) and (

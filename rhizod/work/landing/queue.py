@@ -13,6 +13,8 @@ from rhizod.base import children
 from rhizod.base.rpc.errors import Refused, RhizoError, is_transient
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.landing import planner, refs
+from rhizod.work.landing.catch_up.records import CatchUpStates
+from rhizod.work.landing.catch_up.step import CatchUp
 from rhizod.work.landing.findings import FindingsStore
 from rhizod.work.landing.move.errors import Blocked
 from rhizod.work.landing.move.recovery import has_unfinished_move, recover
@@ -36,6 +38,14 @@ class _Running:
     ended: trio.Event = field(default_factory=trio.Event)
 
 
+@dataclass
+class _CatchUpRequest:
+    """A request to bring in the upstream, for those who wait for its result."""
+
+    ended: trio.Event = field(default_factory=trio.Event)
+    error: Exception | None = None
+
+
 class MergeQueue:
     """Checks and publishes one repository's queued landings, one run of the gate at a time.
 
@@ -50,10 +60,19 @@ class MergeQueue:
         self._waiting = WaitingLandings(self._landings, repository)
         self._wakeup = trio.Event()
         self._running: _Running | None = None
+        self._catch_up: _CatchUpRequest | None = None
         daemon.run_with_retries(self._run)
 
     def wake(self) -> None:
         self._wakeup.set()
+
+    async def catch_up(self) -> None:
+        """Bring in the upstream, as it was last fetched, between two steps. Raises `Refused`."""
+        request = self._catch_up = self._catch_up or _CatchUpRequest()
+        self.wake()
+        await request.ended.wait()
+        if request.error:
+            raise request.error
 
     async def interrupt(self, landing_id: str) -> None:
         """Stop any step that involves a landing. Other landings in it are planned again."""
@@ -86,6 +105,8 @@ class MergeQueue:
             await refs.repair(self._team.git(), self._landings)
         while True:
             self._wakeup = trio.Event()
+            if await self._is_catch_up_due():
+                await self._take_catch_up_step()
             if await self._has_work() and await self._take_step():
                 continue
             # Only looking shows that a red tip has moved, or that a move can now be recovered.
@@ -93,6 +114,38 @@ class MergeQueue:
             look_at = trio.current_time() + MAX_RETRY_DELAY if must_look else math.inf
             with trio.move_on_at(min(look_at, self._waiting.retry_at)):
                 await self._wakeup.wait()
+
+    async def _is_catch_up_due(self) -> bool:
+        """Whether to bring in the upstream now: on request, or as a conflict may be resolved."""
+        team = self._team
+        conflict = self._daemon.service(CatchUpStates).of(team).conflict
+        if not (self._catch_up or conflict):
+            return False
+        with suppress(Refused):  # the step itself reports what is wrong
+            if tip := await Trunk(self._daemon, team).tip():
+                if conflict and conflict.tip == tip and not self._catch_up:
+                    return False
+                queue = self._waiting.for_planner(team, tip)
+                return planner.may_move_tip(self._findings.of(team), queue, time.time())
+        return True
+
+    async def _take_catch_up_step(self) -> None:
+        request, self._catch_up = self._catch_up or _CatchUpRequest(), None
+        try:
+            async with self._exclusive() as lock:
+                team = self._team
+                if team.branch and team.upstream and not team.uses_pull_requests:
+                    await CatchUp(self._daemon, team, lock, team.branch, team.upstream).run()
+        except (Blocked, OSError) as error:
+            message = f"{self._team.upstream} cannot come into {self._team.branch} yet. {error}"
+            hint = "`rhizoctl land sync` tries again at once."
+            request.error = Refused("upstream_blocked", message, hint)
+        except Exception as error:
+            if not isinstance(error, RhizoError):
+                log.exception("bringing the upstream into %s failed", self._repository)
+            request.error = error
+        finally:
+            request.ended.set()
 
     async def _has_work(self) -> bool:
         """Whether there is a step to take. It takes no lock, so a red tip is cheap to watch."""

@@ -16,7 +16,8 @@ from rhizod.work.landing import commits, protection, submission
 from rhizod.work.landing.commits import MergeSettings
 from rhizod.work.landing.records import Landing, LandingId, Landings, StoredLanding, TaskToReopen
 from rhizod.work.landing.state import OPEN
-from rhizod.work.workspace.merges import merge_trees
+from rhizod.work.workspace.merges import merge_trees, with_parents
+from rhizod.work.workspace.trunk import Trunk
 from rhizod.work.workspace.trusted_settings import TrustedSettings, TrustedSettingsStore
 
 
@@ -79,7 +80,8 @@ async def _draft(
         "\n\n".join(filter(None, lines)).replace("\0", ""),
         signs=(await MergeSettings.read(git, team.repository)).signs,
     )
-    tree, conflicts = await merge_trees(git, tip, commit)
+    # The landing may have been squashed since.
+    tree, conflicts = await merge_trees(git, await with_parents(git, tip, [after]), commit)
     if not conflicts and not await git.changed(tip, tree):
         message = f"{original.branch} no longer has any of the changes of {original.id}."
         raise Refused("nothing_to_land", message, "It may have been reverted already.")
@@ -125,7 +127,9 @@ async def _span_on_branch(
     is_own_move = landing.tip == (landing.passed.head if landing.passed else landing.merged)
     tip = await team.tip_of(landing.branch)
     after = landing.merged if is_own_move else landing.commit
-    if not (tip and after and await git.commit(after) and await git.contains(tip, after)):
+    if not (
+        tip and after and await git.commit(after) and await Trunk(daemon, team).has(after, tip)
+    ):
         message = f"The commits of {landing.id} are no longer on {landing.branch}."
         raise Refused(
             "not_landed", message, "If they were rebased, use `git revert` on the copies."

@@ -11,6 +11,7 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 from rhizod.work.landing.records import TOPIC, Landings, StoredLanding
 from rhizod.work.landing.size import measure
+from rhizod.work.workspace.trunk import Trunk
 from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
 
 
@@ -30,9 +31,10 @@ async def record_sizes(daemon: Daemon, project: Project) -> Again:
     for landing in _unmeasured(daemon, project):
         size = None
         if landing.base and landing.merged:
-            git = daemon.service(TrustedSettingsStore)[landing.repository].git()
+            trunk = Trunk(daemon, daemon.service(TrustedSettingsStore)[landing.repository])
             with suppress(Refused):
-                size = await measure(git, landing.base, landing.merged)
+                base = await trunk.with_upstream(landing.base, landing.commit)
+                size = await measure(trunk.git, base, landing.merged)
         if landings.get(landing.id):
             landings.update(landing.id, size=size, needs_measuring=False)
     return Again()

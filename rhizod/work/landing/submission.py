@@ -167,7 +167,9 @@ async def _draft(
         message = f"{root} has no commits that {team.branch} lacks."
         hint = "Commit on a branch of your own. `rhizoctl land list` shows what has landed."
         raise Refused("nothing_to_land", message, hint)
-    changed = await repository.changed(base or tip, commit)  # unrelated histories have no base
+    # Unrelated histories have no base.
+    base = await worktree.trunk.with_upstream(base, commit) if base else tip
+    changed = await repository.changed(base, commit)
     if task and not changed:
         raise Refused(
             "nothing_to_land",

@@ -13,8 +13,9 @@ from rhizod.base.rpc.errors import Refused, RhizoError, is_transient
 from rhizod.core.agents import attention
 from rhizod.core.daemon.projects import Projects
 from rhizod.core.daemon.runtime import Daemon
+from rhizod.work.landing.catch_up.step import CONFLICT
 from rhizod.work.landing.records import Landings
-from rhizod.work.upstream import pull_request_poll
+from rhizod.work.upstream import branch_poll, pull_request_poll
 from rhizod.work.upstream.remote import Remote
 from rhizod.work.workspace import private_sync
 from rhizod.work.workspace.trunk import Trunk
@@ -121,7 +122,9 @@ class Poller:
     async def _poll(self, team: TrustedSettings) -> list[RhizoError]:
         remote, trunk = await Remote.of(self._daemon, team), Trunk(self._daemon, team)
         before = await trunk.tip()  # which also remembers it, in case it is force-pushed away
-        await remote.fetch(remote.upstream.branch)
+        commit = await remote.fetch(remote.upstream.branch)
+        if not team.uses_pull_requests:
+            await branch_poll.run(self._daemon, team, remote, commit)
         if await trunk.tip() != before:
             private_sync.share_trunk_with_all(self._daemon, self._repository)
         return await pull_request_poll.run(self._daemon, team, remote)
@@ -138,7 +141,8 @@ class Poller:
     def _report(self, errors: list[RhizoError]) -> None:
         """Keep one problem for each cause, with the time when that began."""
         known, self.problems = self.problems, {}
-        for error in (each for each in errors if not is_transient(each)):
+        # A conflict has an item of its own, which outlasts the open work.
+        for error in (each for each in errors if not is_transient(each) and each.code != CONFLICT):
             since = known[error.code].since if error.code in known else time.time()
             self.problems.setdefault(error.code, Problem(error, since))
         if known.keys() != self.problems.keys():

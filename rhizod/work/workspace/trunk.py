@@ -185,7 +185,7 @@ class Trunk:
         for ref in self._upstream_refs:
             tip = await self.git.commit(ref)
             shared = tip and await self.git.ask("merge-base", commit, tip)
-            if shared and not await self.git.contains(base, shared):
+            if shared and shared != commit and not await self.git.contains(base, shared):
                 return (await merge_trees(self.git, base, shared))[0]
         return base
 

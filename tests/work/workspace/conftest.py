@@ -70,3 +70,4 @@ async def person(monkeypatch):
         host.home.prepare()
         async with trio.open_nursery() as nursery:
             yield Person(host, Daemon(host.home, Database(":memory:"), nursery))
+            nursery.cancel_scope.cancel()  # a merge queue runs for ever

@@ -64,7 +64,7 @@ async def _settle(checkout: Git, journal: Journal) -> None:
         return  # the checkout has been removed
     # After a long time, git may have pruned a commit that never landed.
     tip, new = await checkout.commit(journal.ref), await checkout.commit(journal.new)
-    if tip and new and await checkout.contains(tip, new):
+    if tip and new and await _has_moved(checkout, journal.old, new, tip):
         await trio.to_thread.run_sync(journal.finish)
         return
     try:
@@ -72,6 +72,14 @@ async def _settle(checkout: Git, journal: Journal) -> None:
     except Interference as error:
         raise Blocked(f"A move that was cut short cannot be undone yet: {error}") from None
     await _undo(checkout, journal)
+
+
+async def _has_moved(git: Git, old: str, new: str, tip: str) -> bool:
+    """Whether a branch that is now at `tip` was moved from `old` to `new`, perhaps backwards."""
+    if not await git.contains(tip, new):
+        return False
+    is_backwards = await git.commit(old) and await git.contains(old, new)
+    return not (is_backwards and await git.contains(tip, old))
 
 
 async def _undo(checkout: Git, journal: Journal) -> None:
