@@ -24,7 +24,8 @@ from rhizod.work.landing.state import OPEN
 from rhizod.work.landing.task_updates import report_to_task
 from rhizod.work.tasks import board, changes, events
 from rhizod.work.tasks.records import TaskId
-from rhizod.work.workspace import unsaved
+from rhizod.work.workspace import history, unsaved
+from rhizod.work.workspace.trunk import Trunk
 from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettings, TrustedSettingsStore
 from rhizod.work.workspace.worktrees import Worktree
 
@@ -75,7 +76,8 @@ async def submit(caller: Caller, params: SubmitLandingParams) -> Landing:
     )
     protected, (new, changed) = results[-2:]
     draft: StoredLanding = new
-    draft.protected, draft.task_revision = await protection.among(changed, protected), revision
+    draft.task_revision = revision
+    draft.protected = await _protected_files(daemon, team, draft, changed, protected)
     await assign_review(caller, team, author, draft, params.reviewer)
     if params.task and params.result.strip():
         given = events.ResultGiven(author.name, params.result)
@@ -195,6 +197,22 @@ async def _draft(
         session=caller.session,
     )
     return draft, changed
+
+
+async def _protected_files(
+    daemon: Daemon,
+    team: TrustedSettings,
+    draft: StoredLanding,
+    changed: list[str],
+    patterns: list[str],
+) -> list[str]:
+    """Return the protected files among `changed`, less those of commits that will not land."""
+    if not (found := await protection.among(changed, patterns)):
+        return []
+    work = await Trunk(daemon, team).work_in(draft.commit, draft.submitted_on)
+    if not work.left_out:
+        return found
+    return await protection.among(await history.files_changed_by(team.git(), work.own), patterns)
 
 
 async def assign_review(

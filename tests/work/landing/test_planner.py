@@ -196,3 +196,17 @@ def test_changes_that_are_held_are_tried_together_after_each_check_of_a_red_tip(
     while not isinstance(queue.step(), planner.Wait):
         pass
     assert queue.batches[:2] == [[], changes]
+
+
+@pytest.mark.parametrize("is_broken", [False, True])
+def test_an_upstream_that_never_rests_holds_up_no_verdict_and_is_not_held_up(is_broken):
+    queue, moves = Simulation(), 0
+    queue.move_tip(is_broken=is_broken)
+    first, bad, last = queue.submit(is_fix=True), queue.submit(is_bad=True), queue.submit()
+    while queue.waiting:
+        now = planner.Queue(list(queue.waiting), frozenset(), queue.tip, queue.batch_size, 1)
+        if planner.may_move_tip(queue.findings, now, queue.now):
+            queue.move_tip()
+            moves += 1
+        queue.step()
+    assert queue.outcomes == {first: "landed", bad: "failed", last: "landed"} and moves > 1

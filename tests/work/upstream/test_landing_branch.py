@@ -50,7 +50,7 @@ class Clone(Shop):
         return self.person.call("land.sync", timeout=60)["tip"]
 
     def items(self):
-        return self.person.call("overview.now")["needs_you"]
+        return [e for e in self.person.call("overview.now")["needs_you"] if e["kind"] != "mail"]
 
 
 def test_squashed_work_is_not_repeated_and_what_was_dropped_stays_out(rhizo):
@@ -111,7 +111,9 @@ def test_a_conflict_is_one_item_until_a_landing_resolves_it(rhizo, refused, is_s
     landing = ann.land(task=task)
     assert (landing["state"], landing["protected"]) == ("landed", [])
     assert "ci.yml" not in ann.call("land.diff", id=landing["id"])["diff"]
-    until(lambda: ["debug" in each["text"] for each in shop.items()] == [True] * is_squashed)
+    if is_squashed:
+        until(shop.items, "the news of the dropped file")
+    assert ["debug" in each["text"] for each in shop.items()] == [True] * is_squashed
     assert shop.sync() == landing["tip"]
     assert shop.git("diff", "--name-only", "origin/main...agents").split() == ["a", "b"]
 
@@ -135,8 +137,15 @@ def test_a_checked_out_branch_follows_a_force_push_and_keeps_its_own_work(rhizo,
     assert shop.git("log", "--format=%an %s", "origin/main..main") == "Ann Mine"
     assert not shop.git("status", "--porcelain") and not (shop.path / "secret").exists()
     assert "secret" in shop.items()[0]["text"]
-    assert bob.land({"b": "bob\n"})["state"] == "landed"
+    landing = bob.submit({"b": "bob\n"})
+    assert not landing["protected"] and bob.outcome(landing)["state"] == "landed"
     assert not shop.git("log", "--format=%H", "main", "--", "secret")
+
+    shop.git("push", "--quiet", "origin", "main")
+    shop.sync()
+    shop.colleague.git("push", "--quiet", "--force")  # which only goes back
+    assert shop.sync() == shop.colleague.head and not shop.git("status", "--porcelain")
+    assert "a, b" in shop.items()[-1]["text"]
 
 
 def test_the_upstream_waits_for_the_gate_and_comes_in_although_it_is_red(rhizo):

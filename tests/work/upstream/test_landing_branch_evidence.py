@@ -33,7 +33,11 @@ ON_THE_FORGE = """
 DROP = "git rm -qf extra"
 CASES = {
     # What happens upstream, the files of the next pull request, and those that leave the branch.
-    "merge": ("git merge -q --no-edit agents", "later", ""),
+    "merge": (
+        f"reviewer '{DROP}; git commit -qm Drop'; git merge -q --no-edit agents; delete",
+        "later",
+        "extra",
+    ),
     "rebase": ("git cherry-pick ..agents; echo again > a; git commit -qam Again", "later", ""),
     "reviewer's commit": (f"reviewer '{DROP}; git commit -qm Drop'; squash", "later", "extra"),
     "reviewer's rebase": (
@@ -72,6 +76,7 @@ async def prepare(person, script):  # noqa: F811
     values = {"land.branch": "agents", "land.upstream": "origin/main"}
     team = await TrustedSettings.read(Facts.around(person.path), values, person.host.env)
     person.daemon.service(TrustedSettingsStore)._teams[str(team.repository)] = team
+    person.daemon.service(CatchUpStates).update(team, taken=person.head)
 
     async def poll():
         remote = await Remote.of(person.daemon, team)

@@ -52,8 +52,9 @@ class UpstreamMerge:
         """Raises `MergeConflict`."""
         git, tip, theirs = self._git, self.tip, self.state.fetched.commit
         former = await self._former_tips()
+        reviewed = await self._changed_by_reviewers()
         if not (lacking := await history.commits(git, [tip], beyond=[theirs])):
-            return NewTip(theirs)
+            return NewTip(theirs, removed_files=reviewed)
         ours = await history.commits(git, [tip], beyond=[theirs, *former])
         forced_off = _heads_besides(lacking, ours)
         noted = await self.trunk.noted_in(tip)
@@ -77,7 +78,7 @@ class UpstreamMerge:
         return NewTip(
             commit,
             merged,
-            frozenset(removed),
+            reviewed.union(removed),
             is_forced=bool(forced_off),
             is_rewritten=bool(is_all_upstream or forced_off),
             loses_commits=bool(removed or (is_all_upstream and rest)),
@@ -97,6 +98,23 @@ class UpstreamMerge:
         for each in (heads := history.heads_of(lost)):
             self.trunk.remember(each)  # an agent may have merged it, although the branch has not
         return heads
+
+    async def _changed_by_reviewers(self) -> frozenset[str]:
+        """Return our files that were changed on top of our commits, before a true merge of them."""
+        git, theirs, taken = self._git, self.state.fetched.commit, self.state.taken
+        if not (taken and (own := await history.commits(git, [self.tip], beyond=[taken]))):
+            return frozenset()
+        new = await history.commits(git, [theirs], beyond=[taken])
+        mainline = {theirs}
+        for each in reversed(new):
+            mainline.update(each.parents[:1] if each.id in mainline else ())
+        on_ours, added = {each.id for each in own} - mainline, []
+        for each in (e for e in new if e.id not in mainline):
+            if each.id not in on_ours and on_ours.intersection(each.parents[:1]):
+                on_ours.add(each.id)
+                added.append(each)
+        files = frozenset(await history.files_changed_by(git, added) if added else ())
+        return files and files.intersection(await history.files_changed_by(git, own))
 
     async def _merged(self, work: list[Commit], known: list[str]) -> list[Match]:
         git, fetched = self._git, self.state.fetched

@@ -109,7 +109,7 @@ class CatchUp:
                 trunk.note_merged([match.commit], match.merge)
         if new.is_rewritten:
             trunk.note_merged([tip], new.commit)
-        if not (new.is_rewritten or new.loses_commits):
+        if not (new.is_rewritten or new.removed_files):
             return
         git = trunk.git.with_options(*NO_HOOKS)
         ref = f"{KEPT_TIPS if new.loses_commits else FORMER_TIPS}{tip[:12]}"
