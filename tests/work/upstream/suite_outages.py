@@ -5,7 +5,7 @@ import pytest
 from tests.support.attention import await_item, await_nothing, needs
 from tests.support.github import Reply
 from tests.support.host import until
-from tests.work.upstream.support import PULL_REQUESTS, Shop
+from tests.work.upstream.support import LANDING_BRANCH, PULL_REQUESTS, Shop
 
 OUTAGES = {
     "offline": ("offline", True, "Check the network"),
@@ -44,6 +44,20 @@ def test_work_goes_on_by_itself_afterwards(own, github, switch, value, fix):
     await_nothing(own)
     assert (len(github.pulls), github.pull(2).changed) == (2, ["b"])
     assert github.token not in own.log
+
+
+def test_a_landing_branch_takes_work_while_offline_and_catches_up_by_itself(own, github):
+    shop = Shop(own, github, **LANDING_BRANCH)
+    own.cwd, ann = shop.path, shop.author("ann")
+    github.offline, theirs = True, github.colleague_pushes({"b": "cole\n"})
+    ann.call("task.create", id="later")
+    assert ann.land({"a": "ann\n"})["state"] == "landed"
+    await_lasting_item(own, github, "Check the network")
+
+    github.offline = False
+    until(lambda: theirs in shop.git("rev-list", "agents"), "the colleague's commit to come in")
+    await_nothing(own)
+    assert shop.git("show", "agents:a") == "ann"
 
 
 def test_nothing_is_missed_on_a_later_page(own, github):

@@ -3,7 +3,7 @@
 from tests.support.attention import await_item
 from tests.work.tasks.support import task_when
 from tests.work.upstream.spawned_agent import SpawnedAgent
-from tests.work.upstream.support import PULL_REQUESTS, Shop, await_no_trouble
+from tests.work.upstream.support import LANDING_BRANCH, PULL_REQUESTS, Shop, await_no_trouble
 
 GATE = "test ! -e broken"
 
@@ -129,4 +129,106 @@ def test_a_week_of_pull_requests(own, github, spawning):
     assert not github.mentioned and not github.closed_issues
     assert "SECRET" not in api.heard
     assert api.heard.count("came back from its pull request") == 3, "a check, a conflict, a review"
+    assert (shop.head, shop.git("status", "--short")) == (first_tip, "")
+
+
+def test_a_week_with_a_landing_branch(own, github):
+    shop = Shop(own, github, gate_command=GATE, **LANDING_BRANCH)
+    own.cwd, person, first_tip = shop.path, shop.person, shop.head
+    ann, bob = shop.author("ann"), shop.author("bob")
+
+    def land(author, files, **params):
+        landing = author.land(files, **params)
+        assert landing["state"] == "landed", landing
+
+    def publish(title):
+        """The person pushes the landing branch, and opens a pull request."""
+        shop.git("push", "--quiet", "origin", "agents")
+        return github.open_pull("agents", title)
+
+    def unmerged():
+        shop.sync()
+        assert shop.git("merge-base", "origin/main", "agents") == github.tip
+        return shop.git("diff", "--name-only", "origin/main", "agents").split()
+
+    def dismiss(text):
+        person.call("overview.answer", id=await_item(own, "stalled", text)["id"], dismiss=True)
+
+    # Monday: the first pull request is squashed, and a colleague edits the same lines.
+    person.call("task.create", id="orders")
+    person.call("task.create", id="report", depends_on=["orders"])
+    ann.call("task.claim", id="orders")
+    ann.commit({"orders": "one\n"})
+    land(ann, {"orders": "two\n"}, task="orders")
+    old_tip = shop.tip
+    publish("Orders").merge("squash", delete_branch=True)
+    github.colleague_pushes({"orders": "three\n"})
+    assert (unmerged(), shop.tip) == ([], github.tip)
+    assert shop.git("for-each-ref", "--points-at", old_tip, "refs/rhizo"), "a ref keeps the old tip"
+
+    # Tuesday: the dependent task starts from there. Its red check is mended in the pull request.
+    assert "has the work that it depends on" in " ".join(
+        bob.call("task.claim", id="report")["notes"]
+    )
+    assert bob.read("orders") == "three\n"
+    land(bob, {"report": "sums\n"}, task="report")
+    land(ann, {"prices": "1\n", "scratch": "notes\n"})  # on top of the commits that were squashed
+    pull = publish("Report and prices")
+    assert (pull.changed, pull.has_conflict) == (["prices", "report", "scratch"], False)
+    pull.fail_check(log="test_report FAILED")
+    pull.review("cole", "CHANGES_REQUESTED", "Add totals.")
+    assert unmerged() == pull.changed
+    land(bob, {"report": "totals\n"})
+    shop.git("push", "--quiet", "origin", "agents")
+    pull.pass_check()
+
+    # Wednesday: a reviewer edits the branch and drops a file, while more work lands.
+    pull.push({"scratch": None, "units": "cents\n"})
+    land(bob, {"labels": "red\n"})
+    pull.merge("rebase", delete_branch=True)
+    assert unmerged() == ["labels"]
+    dismiss("scratch")
+    land(ann, {"prices": "100\n"})  # her branch still has the file
+    assert unmerged() == ["labels", "prices"]
+
+    # Thursday: a colleague's push conflicts, and resolving that becomes a task.
+    github.colleague_pushes({"prices": "2\n"})
+    assert "prices" in own("land", "sync", code=1).err
+    item = await_item(own, "broken", "prices")
+    task = person.call("overview.answer", id=item["id"], allow=True).split("'")[1]
+    own.shell(bob.call("task.claim", id=task)["spec"].split("`")[1], 1, cwd=bob.path)
+    land(bob, {"prices": "200\n"}, task=task)
+    assert unmerged() == ["labels", "prices"]
+    publish("Too soon").close(delete_branch=True)
+    assert unmerged() == ["labels", "prices"], "a closed pull request loses nothing"
+    publish("Labels and prices").merge("merge", delete_branch=True)
+    assert (unmerged(), shop.tip) == ([], github.tip)
+
+    # Friday: main turns red, is mended, and is then force-pushed to take those commits off it.
+    clean = github.tip
+    github.colleague_pushes({"password": "hunter2\n", "broken": ""})
+    assert unmerged() == []
+    github.colleague_pushes({"broken": None})
+    shop.sync()
+    land(shop.author("cy"), {"banner": "Sale\n"})
+    github.force_push(clean)
+    assert unmerged() == ["banner"]
+    dismiss("password")
+    publish("Banner").merge("squash", delete_branch=True)
+    assert (unmerged(), shop.tip) == ([], github.tip)
+
+    await_no_trouble(own)
+    assert github.origin.files() == {
+        "a": "a\n",
+        "b": "b\n",
+        "orders": "three\n",
+        "report": "totals\n",
+        "prices": "200\n",
+        "units": "cents\n",
+        "labels": "red\n",
+        "banner": "Sale\n",
+    }
+    assert (len(github.pushes), github.count()) == (6, 0), (
+        "only the person pushed, and gh never ran"
+    )
     assert (shop.head, shop.git("status", "--short")) == (first_tip, "")
