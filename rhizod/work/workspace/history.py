@@ -24,6 +24,10 @@ class Commit:
     subject: str
 
     @property
+    def authored_at(self) -> int:
+        return int(self.authorship.rpartition(" ")[2] or 0)
+
+    @property
     def is_merge(self) -> bool:
         return len(self.parents) > 1
 

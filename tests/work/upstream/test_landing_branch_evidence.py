@@ -40,6 +40,12 @@ CASES = {
     ),
     "rebase": ("git cherry-pick ..agents; echo again > a; git commit -qam Again", "later", ""),
     "reviewer's commit": (f"reviewer '{DROP}; git commit -qm Drop'; squash", "later", "extra"),
+    "reviewer's commit, rebased, deleted": (
+        "reviewer 'git rm -q guide; git commit -qm Drop --date=2020-01-01'\n"
+        "git cherry-pick ..agents; delete",
+        "later",
+        "guide",
+    ),
     "reviewer's rebase": (
         "reviewer 'git reset -q --hard HEAD~; git rebase -q main'; git merge -q agents",
         "later",

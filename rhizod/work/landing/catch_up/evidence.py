@@ -113,10 +113,10 @@ class Evidence:
         if not (lacking := await history.commits(git, [head], beyond=[upstream, *bases])):
             return head if await git.contains(upstream, head) else None
         search = await Search.for_work(git, lacking, upstream, [self._examined])
-        if squashed := await search.match(lacking[-1], bases):
-            return squashed.merge
-        rebased = await search.matches(lacking, bases)
-        return next((each.merge for each in rebased if each.commit == head), None)
+        found = [each for each in await search.matches(lacking, bases) if each.commit == head]
+        # Only as a whole does it match if a reviewer's commit cancels one of ours.
+        match = found[0] if found else await search.match(lacking[-1], bases)
+        return match.merge if match else None
 
     def _follow_copies(self) -> None:
         """Count a pushed tip as merged if each of its commits has a copy upstream, even amended."""

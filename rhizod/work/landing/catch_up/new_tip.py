@@ -15,6 +15,9 @@ from rhizod.work.workspace.squashes import Match, Search, files_lacking
 from rhizod.work.workspace.trunk import Trunk
 from rhizod.work.workspace.trusted_settings import TrustedSettings, Upstream
 
+REBASE_SECONDS = 10
+"""The longest that a forge takes to rebase a pull request."""
+
 
 class MergeConflict(Exception):
     """The upstream conflicts with the landing branch. Merging `commit` by hand resolves that."""
@@ -152,13 +155,36 @@ class UpstreamMerge:
 
     async def _removed_files(self, merged: list[Match], known: list[str], tree: str) -> set[str]:
         """Return the files whose changes the upstream took only in part, or has reverted."""
-        git, found, bases = self._git, set[str](), list(known)
-        for match in merged:
-            target = self.state.fetched.commit if match.is_reverted else match.merge
-            if lacking := await files_lacking(git, match.commit, target, bases):
-                found |= lacking.intersection(await git.changed(match.commit, tree))
-            bases.append(match.commit)
+        git, theirs, found = self._git, self.state.fetched.commit, set[str]()
+
+        async def compare(commit: str, target: str, bases: list[str]) -> None:
+            if lacking := await files_lacking(git, commit, target, bases):
+                found.update(lacking.intersection(await git.changed(commit, tree)))
+
+        for number, match in enumerate(merged):
+            bases = [*known, *(each.commit for each in merged[:number])]
+            await compare(match.commit, theirs if match.is_reverted else match.merge, bases)
+        copies = [each.merge for each in merged if each.merge != theirs]
+        if copies and (end := await self._end_of_rebase(copies[-1])):
+            await compare(merged[-1].commit, end, known)
         return found
+
+    async def _end_of_rebase(self, copy: str) -> str | None:
+        """Return the last commit that the same rebase put after `copy`, such as a reviewer's."""
+        git, theirs = self._git, self.state.fetched.commit
+        listed = await history.commits(git, [theirs], beyond=[f"{copy}^@"])
+        if not (start := next((each for each in listed if each.id == copy), None)):
+            return None
+        end, rebased_at = copy, start.committed_at
+        for each in listed:
+            is_copy = each.authored_at < rebased_at <= each.committed_at
+            if (
+                each.parents == [end]
+                and is_copy
+                and each.committed_at < rebased_at + REBASE_SECONDS
+            ):
+                end = each.id
+        return end if end != copy else None
 
     async def _merge_commit(self, tree: str) -> str:
         git, tip, theirs = self._git, self.tip, self.state.fetched.commit
