@@ -136,6 +136,9 @@ async def _span_on_branch(
         )
     before = landing.base if is_own_move else landing.submitted_on
     assert before
+    if await Trunk(daemon, team).with_upstream(before, landing.commit) != before:
+        message = f"{landing.id} merged {team.upstream}, whose changes a revert would undo too."
+        raise Refused("merges_upstream", message, "Land a new commit that corrects it.")
     # Stacked landings come in with one merge, and the others' commits must stay.
     brought = set((await git.text("rev-list", f"{before}..{after}")).split()) - {landing.commit}
     landed = daemon.service(Landings).in_repository(landing.repository, "landed")

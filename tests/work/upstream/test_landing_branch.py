@@ -114,6 +114,8 @@ def test_a_conflict_is_one_item_until_a_landing_resolves_it(rhizo, refused, is_s
     if is_squashed:
         until(shop.items, "the news of the dropped file")
     assert ["debug" in each["text"] for each in shop.items()] == [True] * is_squashed
+    with refused("merges_upstream"):
+        shop.person.call("land.revert", id=landing["id"])
     assert shop.sync() == landing["tip"]
     assert shop.git("diff", "--name-only", "origin/main...agents").split() == ["a", "b"]
 

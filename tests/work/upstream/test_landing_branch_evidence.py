@@ -2,9 +2,11 @@
 
 import pytest
 
+from rhizod.base.git import Git
 from rhizod.base.rpc.errors import Refused
 from rhizod.core.agents.checkout import Checkout as Facts
 from rhizod.work.landing.catch_up.records import CatchUpStates
+from rhizod.work.landing.move import recovery
 from rhizod.work.landing.move.branch import Move
 from rhizod.work.upstream import branch_poll
 from rhizod.work.upstream.remote import Remote
@@ -117,3 +119,11 @@ async def test_a_step_that_is_cut_short_is_taken_again(person, monkeypatch, has_
         await poll()
     assert await poll() == ("later", "guide")
     assert person.git("rev-list", "--count", "--merges", "agents") == "1"
+
+
+async def test_recovery_tells_whether_a_move_backwards_was_made(person):  # noqa: F811
+    person.init()
+    new, old, on_old = person.head, person.commit({"a": "old\n"}), person.commit({"a": "more\n"})
+    git = Git(person.path, person.host.env)
+    made = [await recovery._has_moved(git, old, new, tip) for tip in (old, on_old, new)]
+    assert made == [False, False, True]
