@@ -87,13 +87,16 @@ def authors_in_last_day(daemon: Daemon, project: Project) -> list[str]:
 
 
 def recent_failures(daemon: Daemon, project: Project) -> list[FailedLanding]:
-    """Return the last day's failures and conflicts, newest first, unless the task landed later."""
+    """Return the last day's failures and conflicts, newest first.
+
+    Those of a task that has since landed, or passed and gone to a pull request, are left out.
+    """
     failures, mended = [], set()
-    for each in _newest_first(daemon, project, "landed", "failed", "conflict"):
-        if each.state != "landed":
+    for each in _newest_first(daemon, project, "landed", "in_review", "failed", "conflict"):
+        if each.state in ("failed", "conflict"):
             if each.task not in mended and each.changed_at > time.time() - DAY:
                 failures.append(each)
-        elif each.task:
+        elif each.task and (each.state == "landed" or each.url):
             mended.add(each.task)
     return [
         FailedLanding(

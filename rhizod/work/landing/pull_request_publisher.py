@@ -46,9 +46,9 @@ class PullRequestPublisher:
                 )
             commit = await rework.on_top_of(known, landing, work, batch.base, batch.worktree)
             push = Push(branch=known.branch, work=work, commit=commit, onto=known.head)
-            if known.landing.task and not landing.task:  # its author forgot --task
-                facts = known.landing.model_dump(include={"task", "task_revision"})
-                self._landings.update(landing.id, **facts)
+            # The last commit of mended work says little, and its author may have forgotten --task.
+            kept = {"subject"} if landing.task else {"subject", "task", "task_revision"}
+            self._landings.update(landing.id, **known.landing.model_dump(include=kept))
         landing = self._landings.update(landing.id, push=push, base=batch.base)
         if push.commit == work:
             return member

@@ -33,7 +33,8 @@ def setback_of(daemon: Daemon, landing: StoredLanding, say: Wording) -> Notice |
         return Notice(f"The pull request of {landing.id} was closed", landing.detail)
     if landing.feedback:
         kind = "review-feedback" if landing.state == "rejected" else "landing"
-        body = "\n".join([landing.detail, *landing.files])
+        files = ["The files in conflict:", *landing.files] if landing.files else []
+        body = "\n".join([landing.detail, *files])
         return Notice(f"{landing.id} came back from its pull request", body, kind)
     match landing.state:
         case "rejected":

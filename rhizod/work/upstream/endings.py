@@ -42,6 +42,8 @@ async def end_merged(poll: PollContext, pull_request: PullRequest, status: Statu
         elif not (pull_request.replaced_at or await poll.open_landings_for(pull_request)):
             _add_ended_landing(poll, pull_request, state="landed", **facts)
     await poll.forget(pull_request)
+    # Its branch is usually deleted. If it is not, the person's next fetch brings this back.
+    await git.run("update-ref", "-d", f"refs/remotes/{pull_request.remote_branch}")
 
 
 async def end_closed(poll: PollContext, pull_request: PullRequest) -> None:

@@ -51,7 +51,12 @@ def test_a_task_goes_out_with_its_result_and_verdict_and_lands_when_merged(own, 
     assert shop.sync()["tip"] == merge
     assert (task(shop, "orders")["stage"], task(shop, "orders")["commit"]) == ("completed", merge)
     assert shop.head == start
-    assert not shop.git("for-each-ref", "refs/rhizo/pull-requests", "refs/rhizo/landings")
+    assert not shop.git(
+        "for-each-ref",
+        "refs/rhizo/pull-requests",
+        "refs/rhizo/landings",
+        "refs/remotes/origin/rhizo",
+    )
 
 
 @pytest.mark.parametrize("method", ["merge", "squash", "rebase"])
