@@ -56,7 +56,7 @@ async def _item(project: Project, landing: StoredLanding) -> Item | None:
         cause = f"{landing.id} {landing.round}"
         return Item(project, kind, cause, landing.agent, text, landing.changed_at, answer)
 
-    if landing.blocked and not landing.awaits_push:  # the poller's problem is an item of its own
+    if landing.blocked and not landing.is_with_poller:  # which has one item for each cause
         return item("stalled", f"{landing.id} cannot land yet. {landing.blocked}")
     if not (is_for_reviewer and landing.reviewer):
         return None

@@ -91,7 +91,7 @@ class Checker:
             try:
                 await self._add_or_end(batch, landing, finds_blocked=finds_blocked)
             except Blocked as blocked:
-                self.queue.block([landing.id], str(blocked))
+                self.queue.block([landing.id], str(blocked), blocked.retry_after)
             if len(batch.members) == check.size or any(each.is_alone for each in batch.members):
                 break
         return batch

@@ -20,6 +20,7 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Again, Project
 from rhizod.work.landing import private_authors, refs, review_request
 from rhizod.work.landing.findings import FindingsStore
+from rhizod.work.landing.pull_requests import PullRequests
 from rhizod.work.landing.queue import MergeQueues
 from rhizod.work.landing.records import TOPIC, Landings, StoredLanding
 from rhizod.work.landing.setbacks import Notice, setback_of
@@ -52,6 +53,7 @@ def follow_rename(daemon: Daemon, old: Agent, new: Agent) -> None:
             landings.update(landing.id, agent=new.name)
         if landing.reviewer == old.name:
             landings.update(landing.id, reviewer=new.name)
+    daemon.service(PullRequests).follow_rename(old.project.key, old.name, new.name)
 
 
 async def withdraw_merge_notices(daemon: Daemon, reader: Agent) -> None:

@@ -9,13 +9,11 @@ import re
 from dataclasses import dataclass
 
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.work.landing import pre_push, rework
+from rhizod.work.landing import pre_push, rework, stacked_work
 from rhizod.work.landing.batches import Batch, Member
-from rhizod.work.landing.move.errors import Blocked
 from rhizod.work.landing.publisher import end_as_landed_before
-from rhizod.work.landing.pull_requests import PullRequests, is_same_work
+from rhizod.work.landing.pull_requests import PullRequests
 from rhizod.work.landing.records import Landings, PassedBatch, Push, StoredLanding
-from rhizod.work.landing.state import OPEN
 from rhizod.work.workspace import branches, private_sync
 from rhizod.work.workspace.trusted_settings import TrustedSettings
 
@@ -35,11 +33,12 @@ class PullRequestPublisher:
         if not member.changes:  # there would be nothing to review
             end_as_landed_before(self._landings, landing, batch.base)
             return None
-        await self._require_independent(member)
         work = member.result if member.work.left_out else landing.commit
         push = Push(branch=_branch_for(landing), work=work, commit=work)
         landing = landing.model_copy(update={"push": push, "base": batch.base})
-        if known := await self.daemon.service(PullRequests).continued_by(landing, git):
+        known = await self.daemon.service(PullRequests).continued_by(landing, git)
+        await stacked_work.require_independent(self.daemon, git, member, known)
+        if known:
             if known.head != known.push.commit:  # a conflict would have the author merge it
                 await private_sync.share_branch_with_all(
                     self.daemon, landing.repository, known.remote_branch
@@ -73,28 +72,6 @@ class PullRequestPublisher:
             not_held = {"held_since": None, "detail": "", "failure": "", "blocked": ""}
             self._landings.update(landing_id, awaits_push=True, **not_held)
         return False
-
-    async def _require_independent(self, member: Member) -> None:
-        """Raise `Blocked` if the landing's pull request would repeat the commits of another."""
-        landing, own = member.landing, {each.id for each in member.work.own}
-        others = [
-            (each.landing, each.commits, each.url)
-            for each in self.daemon.service(PullRequests).in_repository(landing.repository)
-            if not each.replaced_at
-        ]
-        others += [
-            (each, [each.commit], "")
-            for each in self._landings.in_repository(landing.repository, *OPEN)
-            if each.created_at < landing.created_at
-        ]
-        for other, commits, url in others:
-            if own.isdisjoint(commits) or await is_same_work(self.team.git(), other, landing):
-                continue
-            raise Blocked(
-                f"It has commits of {url or other.id}, and goes on when that is merged. For a pull "
-                f"request now, cancel it, and land its own commits from a new branch of "
-                f"{landing.branch}."
-            )
 
     @property
     def _landings(self) -> Landings:

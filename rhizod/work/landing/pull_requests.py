@@ -5,7 +5,8 @@ from pathlib import Path
 from rhizod.base.git import Git
 from rhizod.base.rpc.registry import Model
 from rhizod.core.daemon.runtime import Daemon
-from rhizod.work.landing.records import Push, StoredLanding
+from rhizod.work.landing.records import Landings, Push, StoredLanding
+from rhizod.work.landing.state import UNSUCCESSFUL
 
 
 class PullRequest(Model):
@@ -54,6 +55,7 @@ class PullRequests:
 
     def __init__(self, daemon: Daemon) -> None:
         self._table = daemon.database.table("pull_requests", PullRequest)
+        self._landings = daemon.service(Landings)
 
     def get(self, branch: str) -> PullRequest | None:
         return self._table.get(branch)
@@ -67,9 +69,26 @@ class PullRequests:
     async def continued_by(self, landing: StoredLanding, git: Git) -> PullRequest | None:
         """Return the open pull request to which a landing goes, if it is not to get a new one."""
         for each in self.in_repository(landing.repository):
-            if not each.replaced_at and await is_same_work(git, each.landing, landing):
+            if not each.replaced_at and await self.is_meant_for(each, landing, git):
                 return each
         return None
+
+    async def is_meant_for(
+        self, pull_request: PullRequest, landing: StoredLanding, git: Git
+    ) -> bool:
+        """Whether a landing is the same work as a pull request, or mends it on another branch."""
+        earlier = self._landings.get(pull_request.landing.id) or pull_request.landing
+        if await is_same_work(git, pull_request.landing, landing):
+            return True
+        has_come_back = earlier.state in UNSUCCESSFUL and earlier.changed_at < landing.created_at
+        if not has_come_back or landing.task or landing.branch != earlier.branch:
+            return False
+        return await git.contains(landing.commit, earlier.commit)
+
+    def follow_rename(self, project_key: str, old: str, new: str) -> None:
+        for each in self.in_project(project_key):
+            if each.landing.agent == old:
+                self.update(each.branch, landing=each.landing.model_copy(update={"agent": new}))
 
     def save(self, pull_request: PullRequest) -> PullRequest:
         self._table[pull_request.branch] = pull_request
@@ -92,14 +111,16 @@ async def is_same_work(git: Git, earlier: StoredLanding, later: StoredLanding) -
         return False
     if earlier.task and later.task:
         return earlier.task == later.task
-    return is_from_same_place(earlier, later) and await change_same_files(git, earlier, later)
+    return await goes_on_from(git, earlier, later)
 
 
-def is_from_same_place(one: StoredLanding, other: StoredLanding) -> bool:
-    return (one.source or one.worktree) == (other.source or other.worktree)
+async def goes_on_from(git: Git, earlier: StoredLanding, later: StoredLanding) -> bool:
+    """Whether a landing is related work from an earlier one's branch or detached worktree."""
+    is_same_place = (earlier.source or earlier.worktree) == (later.source or later.worktree)
+    return is_same_place and await _change_same_files(git, earlier, later)
 
 
-async def change_same_files(git: Git, earlier: StoredLanding, later: StoredLanding) -> bool:
+async def _change_same_files(git: Git, earlier: StoredLanding, later: StoredLanding) -> bool:
     """Whether the later landing has the earlier one's commit, or changes a file that it does."""
     if await git.contains(later.commit, earlier.commit):
         return True

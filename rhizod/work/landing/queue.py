@@ -66,6 +66,11 @@ class MergeQueue:
     def wake(self) -> None:
         self._wakeup.set()
 
+    def retry_blocked(self) -> None:
+        """Look at the blocked landings now, since something that they may wait for has ended."""
+        self._waiting.retry_at = trio.current_time()
+        self.wake()
+
     async def catch_up(self) -> None:
         """Bring in the upstream, as it was last fetched, between two steps. Raises `Refused`."""
         request = self._catch_up = self._catch_up or _CatchUpRequest()

@@ -131,8 +131,10 @@ class StoredLanding(Landing):
     """It has passed, and is queued only until the poller has put it in its pull request."""
     feedback: list[str] = []
     """The ids of the checks and comments, or of the conflict, that sent it back from there."""
-    was_closed: bool = False
-    """Its pull request was closed without being merged."""
+    closed_commits: list[str] = []
+    """If its pull request was closed without being merged, the commits that had gone into that."""
+    replaced_by: str | None = None
+    """The later landing of the same work for which it was withdrawn."""
     size: ChangeSize | None = None
     """How `merged` differs from `base`. Set soon after the queue has landed it."""
     failure: str = ""
@@ -147,6 +149,15 @@ class StoredLanding(Landing):
     def awaits_review(self) -> bool:
         """Whether a review is yet to come. An agent is asked for one only after the gate."""
         return self.is_open and bool(self.reviewer) and not self.approved_at
+
+    @property
+    def is_with_poller(self) -> bool:
+        """Whether it is open and has left the queue: it is in a pull request, or about to be."""
+        return self.is_open and bool(self.url or self.awaits_push)
+
+    @property
+    def was_closed(self) -> bool:
+        return bool(self.closed_commits)
 
     @property
     def landed_as(self) -> str:
@@ -250,6 +261,13 @@ class Landings:
         if (landing := self._table[landing_id]).is_open and landing.blocked != reason:
             since = landing.changed_at if landing.blocked else time.time()
             self.update(landing_id, blocked=reason, changed_at=since)
+
+    def replace(self, earlier: StoredLanding, later: StoredLanding) -> None:
+        """Withdraw a landing for a later one of the same work, which gets its pull request."""
+        detail = f"{later.id} has taken its place."
+        self.advance(
+            earlier.id, "withdrawn", decided_by=earlier.agent, replaced_by=later.id, detail=detail
+        )
 
     def requeue(self, landing_id: str) -> None:
         """Have a landing that was bound for a pull request checked and pushed afresh."""

@@ -11,8 +11,9 @@ from functools import partial
 from rhizod.base.git import AS_RHIZO, Git
 from rhizod.work.landing import commits
 from rhizod.work.landing.commits import Conflict, MergeSettings
-from rhizod.work.landing.pull_requests import PullRequest, change_same_files, is_from_same_place
+from rhizod.work.landing.pull_requests import PullRequest, goes_on_from
 from rhizod.work.landing.records import StoredLanding
+from rhizod.work.workspace import history
 from rhizod.work.workspace.gate_worktree import GateWorktree
 from rhizod.work.workspace.merges import merge_trees
 
@@ -45,9 +46,8 @@ async def on_top_of(
 async def _merged_tree(
     git: Git, pull_request: PullRequest, landing: StoredLanding, work: str
 ) -> str:
-    earlier, sides = pull_request.landing, [pull_request.head, work]
-    # Work from a new branch with no file in common adds to the earlier, and replaces none of it.
-    if is_from_same_place(earlier, landing) or await change_same_files(git, earlier, landing):
+    sides = [pull_request.head, work]
+    if await _revises(git, pull_request, landing, work):  # else it only adds, and removes nothing
         base = pull_request.push.work
         if not await git.contains(work, pull_request.fork_point):
             # The upstream's commits that only the earlier work has would count as undone.
@@ -56,12 +56,25 @@ async def _merged_tree(
     return await git.text("rev-parse", f"{await _merge(git, pull_request, *sides)}^{{tree}}")
 
 
+async def _revises(git: Git, pull_request: PullRequest, landing: StoredLanding, work: str) -> bool:
+    """Whether `work` was made from the earlier work, and was not begun afresh beside it."""
+    if await goes_on_from(git, pull_request.landing, landing):
+        return True
+
+    async def identities(head: str, base: str | None) -> set[tuple[str, str]]:
+        own = await history.commits(git, [head], beyond=filter(None, [base]))
+        return {(each.authorship, each.subject) for each in own}
+
+    earlier = await identities(pull_request.push.work, pull_request.landing.base)
+    return not earlier.isdisjoint(await identities(work, landing.base))
+
+
 async def _merge(git: Git, pull_request: PullRequest, ours: str, theirs: str) -> str:
     tree, conflicts = await merge_trees(git, ours, theirs)
     if conflicts:
         conflict = Conflict(conflicts)
         conflict.advice = (
-            f"It conflicts with commits that others have pushed to {pull_request.url}. Run "
+            f"It conflicts with commits that are in {pull_request.url}. Run "
             f"`git merge {shlex.quote(pull_request.remote_branch)}`, resolve these files, and "
             "land again."
         )

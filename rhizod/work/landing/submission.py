@@ -87,6 +87,7 @@ async def submit(caller: Caller, params: SubmitLandingParams) -> Landing:
     await enqueue(daemon, team, draft)
     # Now, not in the background, so that a later edit of the task counts as after submission.
     await report_to_task(daemon, author.project, draft)
+    _take_over_pull_request(landings, draft)
     await _warn_author(caller, team, author, draft)
     return draft.shown()
 
@@ -265,6 +266,17 @@ async def _unapproved_work_in(
         if other.is_open:
             await caller.warn(f"To withdraw that one, run `rhizoctl land cancel {other.id}`.")
     return other
+
+
+def _take_over_pull_request(landings: Landings, new: StoredLanding) -> None:
+    """Withdraw the task's landing from its pull request, so that it goes back if `new` fails."""
+    for earlier in landings.in_repository(new.repository, "in_review"):
+        is_same_task = new.task and (earlier.project_key, earlier.task) == (
+            new.project_key,
+            new.task,
+        )
+        if is_same_task and earlier.url and earlier.id != new.id:
+            landings.replace(earlier, new)
 
 
 def _find_duplicate(landings: Landings, draft: StoredLanding) -> StoredLanding | None:

@@ -40,7 +40,9 @@ class WaitingLandings:
         self._separated: set[str] = set()
         """Landings that are checked alone, since one of them may have blocked their batch."""
 
-    def block(self, landing_ids: Iterable[str], reason: str) -> None:
+    def block(
+        self, landing_ids: Iterable[str], reason: str, retry_after: float | None = None
+    ) -> None:
         """Record why landings are blocked, and leave them out of the queue until the next retry."""
         if any(text in reason for text in _DISK_FULL) and _FREE_SPACE not in reason:
             reason = f"{reason}\n{_FREE_SPACE}"
@@ -49,7 +51,7 @@ class WaitingLandings:
                 self._delay = MIN_RETRY_DELAY
             self._not_due.add(landing.id)
             self._ever_blocked.add(landing.id)
-            self.retry_at = min(self.retry_at, trio.current_time() + self._delay)
+            self.retry_at = min(self.retry_at, trio.current_time() + (retry_after or self._delay))
             self._landings.set_blocked(landing.id, reason)
 
     def separate_if_repeated(self, batch: Iterable[str]) -> None:

@@ -1,6 +1,8 @@
 """The items that following an upstream adds to `now`."""
 
 import time
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -58,37 +60,38 @@ async def _dismiss_comments(project_key: str, caller: Caller, response: Response
 
 
 @lists_items
-async def stranded_pull_requests(daemon: Daemon, project: Project) -> list[Item]:
-    """List the open pull requests that will get no more work or news."""
-    teams, items = daemon.service(TrustedSettingsStore), []
+async def held_up_pull_requests(daemon: Daemon, project: Project) -> list[Item]:
+    """List why pull requests cannot go on without the person. Each cause is one item."""
+    by_cause = defaultdict[str, dict[str, float]](dict)
+    for cause, name, since in _hindrances(daemon, project):
+        by_cause[cause][name] = since
+    items = []
+    for cause, times in by_cause.items():
+        since, text = min(times.values()), "\n".join([cause, *times])
+        items.append(Item(project, "stalled", f"{cause} {since}", None, text, since))
+    return items
+
+
+def _hindrances(daemon: Daemon, project: Project) -> Iterator[tuple[str, str, float]]:
+    """Yield each cause, the pull request or landing that it holds up, and since when."""
+    teams = daemon.service(TrustedSettingsStore)
     for each in daemon.service(PullRequests).in_project(project.key):
-        upstream = each.landing.branch
         if (
             each.replaced_at
             and each.url
             and is_followed(teams[each.landing.repository], each.landing)
         ):
-            text = (
-                f"{upstream} was force-pushed, and {each.url} has commits that were taken off it. "
-                "Close it, since merging would bring them back. Its work gets a new pull request."
+            cause = (
+                f"{each.landing.branch} was force-pushed. Close these pull requests, which would "
+                "bring back the commits that were taken off it. Their work gets new ones."
             )
-            items.append(Item(project, "stalled", each.branch, None, text, each.replaced_at))
+            yield cause, each.url, each.replaced_at
     for landing in daemon.service(Landings).under_way(project.key):
-        is_out = landing.is_open and (landing.url or landing.awaits_push)
-        if is_out and not is_followed(teams[landing.repository], landing):
-            text = (
-                f"{landing.id} waits for a pull request to {landing.branch}, which the trusted "
-                "settings no longer follow. Restore them, or run "
-                f"`rhizoctl land cancel {landing.id}`."
+        if landing.is_with_poller and not is_followed(teams[landing.repository], landing):
+            cause = (
+                f"The trusted settings no longer follow pull requests to {landing.branch}. Restore "
+                "them, or withdraw these landings with `rhizoctl land cancel ID`."
             )
-            items.append(
-                Item(
-                    project,
-                    "stalled",
-                    f"{landing.id} unfollowed",
-                    landing.agent,
-                    text,
-                    landing.changed_at,
-                )
-            )
-    return items
+            yield cause, landing.id, landing.changed_at
+        elif landing.is_open and landing.url and landing.blocked:
+            yield landing.blocked, landing.url, landing.changed_at

@@ -37,9 +37,10 @@ async def end_merged(poll: PollContext, pull_request: PullRequest, status: Statu
             "needs_measuring": True,
             "detail": f"{pull_request.landing.verdict} It was merged in {pull_request.url}",
         }
-        if landing := poll.landing_in(pull_request):
-            poll.landings.advance(landing.id, "reached_branch", **facts)
-        elif not (pull_request.replaced_at or await poll.open_landings_for(pull_request)):
+        last = poll.landings.get(pull_request.landing.id)
+        if last and last.is_open and last.push == pull_request.push:
+            poll.landings.advance(last.id, "reached_branch", url=pull_request.url, **facts)
+        elif not pull_request.replaced_at:
             _add_ended_landing(poll, pull_request, state="landed", **facts)
     await poll.forget(pull_request)
     # Its branch is usually deleted. If it is not, the person's next fetch brings this back.
@@ -52,7 +53,12 @@ async def end_closed(poll: PollContext, pull_request: PullRequest) -> None:
         f"{pull_request.url} was closed without being merged.\n"
         "Do not submit this work again, unless your user asks for that or has reopened its task."
     )
-    facts = {"url": pull_request.url, "detail": detail, "was_closed": True, "decided_by": None}
+    facts = {
+        "url": pull_request.url,
+        "detail": detail,
+        "closed_commits": pull_request.commits,
+        "decided_by": None,
+    }
     last = poll.landings.get(pull_request.landing.id)
     if pull_request.replaced_at:
         pass  # its work has gone to another
@@ -60,7 +66,7 @@ async def end_closed(poll: PollContext, pull_request: PullRequest) -> None:
         for landing in landings:
             poll.landings.advance(landing.id, "rejected", **facts)
             await poll.daemon.service(MergeQueues).of(landing.repository).interrupt(landing.id)
-    elif not (last and last.state == "cancelled"):
+    elif not (last and last.state == "cancelled" and not last.replaced_by):
         _add_ended_landing(poll, pull_request, state="rejected", **facts)
     await poll.forget(pull_request)
 

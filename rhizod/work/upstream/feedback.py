@@ -82,14 +82,20 @@ async def act_on(
     if event := feedback.event:
         advice = await _offer_head(poll, pull_request)
         detail = describe(feedback, pull_request.url, landing.branch, advice)
-        facts = {"detail": detail, "files": feedback.files, "feedback": feedback.ids}
+        facts: dict[str, object] = {
+            "detail": detail,
+            "files": feedback.files,
+            "feedback": feedback.ids,
+        }
+        if event == "rejected":  # or the review would pass for one by whoever approved it here
+            facts["decided_by"] = None
         if poll.landing_in(pull_request):  # it may have been withdrawn meanwhile
             poll.landings.advance(landing.id, event, failure=runner.summary_of(detail), **facts)
             note_handled(poll, pull_request)
         return
     if status.activity != pull_request.activity:
         poll.pull_requests.update(pull_request.branch, activity=status.activity)
-    poll.landings.set_blocked(landing.id, _obstacle(pull_request, status, red_on_base))
+    poll.landings.set_blocked(landing.id, _obstacle(landing.branch, status, red_on_base))
 
 
 def note_handled(poll: PollContext, pull_request: PullRequest) -> None:
@@ -181,12 +187,11 @@ async def _offer_head(poll: PollContext, pull_request: PullRequest) -> str:
     )
 
 
-def _obstacle(pull_request: PullRequest, status: Status, red_on_base: set[str]) -> str:
+def _obstacle(upstream: str, status: Status, red_on_base: set[str]) -> str:
     """Say which checks are unsuccessful in a way that the author cannot mend, if any."""
-    url, upstream = pull_request.url, pull_request.landing.branch
     failed = {each.name for each in status.checks if each.outcome == "failed"}
     if shared := failed & red_on_base:
-        return f"{url} fails checks that {upstream} fails too: {listed(shared)}. Mend those first."
+        return f"{upstream} fails these checks too: {listed(shared)}. Mend them there first."
     if stuck := failed | {each.name for each in status.checks if each.outcome == "stopped"}:
-        return f"{url} has checks that did not pass: {listed(stuck)}. Run or approve them again."
+        return f"These checks did not pass: {listed(stuck)}. Run or approve them again."
     return ""

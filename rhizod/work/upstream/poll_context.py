@@ -6,7 +6,7 @@ from rhizod.base.git import NO_HOOKS, Git
 from rhizod.core.agents import attention
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.forge.interface import Forge
-from rhizod.work.landing.pull_requests import PullRequest, PullRequests, is_same_work
+from rhizod.work.landing.pull_requests import PullRequest, PullRequests
 from rhizod.work.landing.queue import MergeQueues
 from rhizod.work.landing.records import TOPIC, Landings, StoredLanding
 from rhizod.work.landing.state import OPEN
@@ -49,7 +49,11 @@ class PollContext:
     async def open_landings_for(self, pull_request: PullRequest) -> list[StoredLanding]:
         """Return the landings that are in a pull request, or on their way to it."""
         found = self.landings.in_repository(self.team.repository, *OPEN)
-        return [each for each in found if await is_same_work(self.git, pull_request.landing, each)]
+        return [
+            each
+            for each in found
+            if await self.pull_requests.is_meant_for(pull_request, each, self.git)
+        ]
 
     def requeue(self, landing: StoredLanding) -> None:
         self.landings.requeue(landing.id)
@@ -74,6 +78,7 @@ class PollContext:
         self.pull_requests.forget(pull_request.branch)
         if project := self.landings.project_of(pull_request.landing):
             project.ring(TOPIC)  # it may have been the last open work
+        self.daemon.service(MergeQueues).of(self.team.repository).retry_blocked()
         deletions = "".join(f"delete {ref}\n" for ref in _refs_of(pull_request.branch))
         await self.git.run("update-ref", "--stdin", stdin=deletions.encode())
 

@@ -19,6 +19,7 @@ async def publish(poll: PollContext, landing: StoredLanding) -> None:
     elif await _is_current(poll, landing, known):
         if not poll.landings.find(landing.id).awaits_push:  # it was withdrawn just now
             return
+        await _withdraw_replaced(poll, landing)
         pull_request = await _push(poll, landing, known)
     else:
         poll.requeue(landing)
@@ -31,7 +32,6 @@ async def publish(poll: PollContext, landing: StoredLanding) -> None:
         pull_request = poll.pull_requests.update(
             pull_request.branch, number=link.number, url=link.url
         )
-    await _withdraw_replaced(poll, landing)
     poll.landings.advance(landing.id, "pushed", url=pull_request.url)
 
 
@@ -86,5 +86,4 @@ async def _withdraw_replaced(poll: PollContext, landing: StoredLanding) -> None:
     """End the earlier landings of the same work, so that a pull request has one open landing."""
     for other in poll.landings.in_repository(landing.repository, "queued", "in_review"):
         if other.created_at < landing.created_at and await is_same_work(poll.git, other, landing):
-            detail = f"{landing.id} has taken its place in the pull request."
-            poll.landings.advance(other.id, "withdrawn", decided_by=other.agent, detail=detail)
+            poll.landings.replace(other, landing)

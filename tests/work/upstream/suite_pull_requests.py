@@ -91,6 +91,41 @@ def test_work_on_top_of_an_open_pull_request_waits_for_it(own, github):
     assert github.pull(2).changed == ["two"]
 
 
+def test_stacked_work_neither_blocks_a_mend_nor_brings_back_a_closed_pull_request(own, github):
+    shop = Shop(own, github, **PULL_REQUESTS)
+    for name in ("orders", "prices"):
+        shop.person.call("task.create", id=name)
+    ann = shop.author("ann")
+    _, pull = shop.opened(ann, {"orders": "1\n"}, task="orders")
+    ann.blocked(stacked := ann.submit({"prices": "1\n"}, task="prices"))
+    pull.fail_check()
+    shop.sync()
+
+    mend = ann.land({"orders": "2\n"}, task="orders")
+    assert (mend["state"], pull.branch in mend["detail"]) == ("failed", True)
+    pull.close()
+    shop.sync()
+    assert "was closed" in ann.outcome(stacked)["detail"]
+    assert len(github.pushes) == 1
+
+
+def test_a_new_upstream_does_not_wait_for_pull_requests_to_the_old(own, github):
+    shop = Shop(own, github, **PULL_REQUESTS)
+    ann = shop.author("ann")
+    landing, _ = shop.opened(ann, {"one": "1\n"})
+    github.colleague_pushes({"two": "2\n"}, branch="release/next")
+    shop.write(
+        {".rhizo.toml": shop.read(".rhizo.toml").replace("origin/main", "origin/release/next")}
+    )
+    shop.trust()
+    [item] = items(shop)
+    assert landing["id"] in item
+
+    shop.person.call("land.cancel", id=landing["id"])
+    shop.sync()
+    assert shop.opened(ann)[1].base == "release/next"
+
+
 def test_a_closed_pull_request_stalls_its_task_even_during_rework(own, github):
     shop = Shop(own, github, **PULL_REQUESTS)
     ann = claimed(shop, "ann", "orders")
@@ -176,17 +211,24 @@ def test_review_and_the_pre_push_hook_come_before_any_push(own, github):
     until(lambda: ann.now(protected)["url"], "its pull request")
     assert not items(shop)
 
+    github.pull(1).review("ann", "CHANGES_REQUESTED", "These are not the person's words.")
+    shop.sync()
+    assert (ann.now(protected)["state"], ann.now(protected)["decided_by"]) == ("rejected", None)
+
 
 def test_checks_that_the_author_cannot_mend_go_to_the_person(own, github):
     shop = Shop(own, github, **PULL_REQUESTS)
     ann = shop.author("ann")
     landing, pull = shop.opened(ann, {"one": "1\n"})
+    _, other = shop.opened(shop.author("bob"), {"two": "2\n"})
     github.check(github.tip, "tests", "FAILURE")
     pull.fail_check("tests")
+    other.fail_check("tests")
     shop.sync()
     [item] = items(shop)
-    assert "origin/main fails too" in item
+    assert all(each in item for each in ("origin/main fails these checks too", pull.url, other.url))
 
+    other.pass_check("tests")
     pull.pass_check("tests")
     pull.check("deploy", "CANCELLED")
     shop.sync()

@@ -140,3 +140,42 @@ def test_the_same_commit_again_is_not_sent_back_for_the_same_failure(own, github
     shop.sync()
     assert (bob.now(again)["state"], len(github.pushes)) == ("in_review", 1)
     assert "tests" in bob.now(again)["blocked"]
+
+
+def test_work_begun_afresh_removes_nothing_from_the_pull_request(own, github):
+    shop = Shop(own, github, **PULL_REQUESTS)
+    shop.person.call("task.create", id="orders")
+    _, pull = shop.opened(shop.author("bob"), {"a": "bob's\n", "b": "bob's\n"}, task="orders")
+    sent_back(shop, pull)
+
+    (cleo := shop.author("cleo")).commit({"a": "bob's\n", "c": "cleo's\n"}, "Begin again")
+    shop.opened(cleo, task="orders")
+    assert pull.changed == ["a", "b", "c"]
+
+
+def test_a_pull_request_without_a_task_is_mended_from_any_branch_that_has_it(own, github):
+    shop = Shop(own, github, **PULL_REQUESTS)
+    _, pull = shop.opened(shop.author("bob"), {"one": "1\n"})
+    sent_back(shop, pull)
+
+    (cleo := shop.author("cleo")).git("merge", "--quiet", f"origin/{pull.branch}")
+    assert shop.opened(cleo, {"one": "2\n"})[1] is pull
+
+
+def test_a_correction_that_fails_sends_its_task_back_and_a_merge_still_completes_it(own, github):
+    gate = HeldGate(own)
+    command = f"test ! -e slow || {{ {gate.command}; }}; test ! -e bad"
+    shop = Shop(own, github, gate_command=command, **PULL_REQUESTS)
+    shop.person.call("task.create", id="orders")
+    bob = shop.author("bob")
+    _, pull = shop.opened(bob, {"one": "1\n"}, task="orders")
+
+    assert bob.land({"bad": ""}, task="orders")["state"] == "failed"
+    shop.sync()
+    assert shop.person.call("task.get", id="orders")["stage"] == "ready"
+
+    bob.submit({"slow": ""}, task="orders")
+    gate.await_run()
+    pull.merge("squash")
+    shop.sync()
+    assert shop.person.call("task.get", id="orders")["stage"] == "completed"

@@ -9,6 +9,11 @@ from rhizod.base.rpc.errors import Refused
 class Blocked(Exception):
     """The branch cannot move now. The text says why, and what the person can do about that."""
 
+    def __init__(self, reason: str, *, retry_after: float | None = None) -> None:
+        """`retry_after` is for a cause that is known to last, in seconds."""
+        super().__init__(reason)
+        self.retry_after = retry_after
+
 
 @contextmanager
 def failures_as_blocked() -> Iterator[None]:
