@@ -26,25 +26,37 @@ async def end_merged(poll: PollContext, pull_request: PullRequest, status: Statu
         if landing := poll.landing_in(pull_request):
             poll.requeue(landing)  # the rest gets a pull request of its own
     else:
-        poll.trunk.note_merged([*pull_request.commits, head], merge)
-        facts = {
-            "tip": merge,
-            "base": pull_request.fork_point
-            if merge == head
-            else await _tip_before(git, merge, head),
-            "merged": merge,
-            "passed": None,
-            "needs_measuring": True,
-            "detail": f"{pull_request.landing.verdict} It was merged in {pull_request.url}",
-        }
-        last = poll.landings.get(pull_request.landing.id)
-        if last and last.is_open and last.push == pull_request.push:
-            poll.landings.advance(last.id, "reached_branch", url=pull_request.url, **facts)
-        elif not pull_request.replaced_at:
-            _add_ended_landing(poll, pull_request, state="landed", **facts)
+        await _land(poll, pull_request, head, merge)
     await poll.forget(pull_request)
     # Its branch is usually deleted. If it is not, the person's next fetch brings this back.
     await git.run("update-ref", "-d", f"refs/remotes/{pull_request.remote_branch}")
+
+
+async def _land(poll: PollContext, pull_request: PullRequest, head: str, merge: str) -> None:
+    landing = await _landing_merged_with(poll, pull_request, head)
+    own = (landing.commit, landing.push.work) if landing and landing.push else ()
+    poll.trunk.note_merged([*pull_request.commits, *own, head], merge)
+    is_fast_forward = merge == head
+    facts = {
+        "tip": merge,
+        "base": pull_request.fork_point if is_fast_forward else await _tip_before(poll.git, merge, head),
+        "merged": merge,
+        "passed": None,
+        "needs_measuring": True,
+        "detail": f"{(landing or pull_request.landing).verdict} It was merged in {pull_request.url}",
+    }
+    if landing:
+        poll.landings.advance(landing.id, "reached_branch", url=pull_request.url, **facts)
+    elif not pull_request.replaced_at:
+        _add_ended_landing(poll, pull_request, state="landed", **facts)
+
+
+async def _landing_merged_with(poll: PollContext, pull_request: PullRequest, head: str) -> StoredLanding | None:
+    """Return the open landing that a merged head has. A crash may have left its push unrecorded."""
+    for each in reversed(await poll.open_landings_for(pull_request)):
+        if each.push and each.is_with_poller and (each.push == pull_request.push or await poll.git.contains(head, each.push.commit)):
+            return each
+    return None
 
 
 async def end_closed(poll: PollContext, pull_request: PullRequest) -> None:
