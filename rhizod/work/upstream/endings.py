@@ -39,7 +39,9 @@ async def _land(poll: PollContext, pull_request: PullRequest, head: str, merge: 
     is_fast_forward = merge == head
     facts = {
         "tip": merge,
-        "base": pull_request.fork_point if is_fast_forward else await _tip_before(poll.git, merge, head),
+        "base": pull_request.fork_point
+        if is_fast_forward
+        else await _tip_before(poll.git, merge, head),
         "merged": merge,
         "passed": None,
         "needs_measuring": True,
@@ -51,10 +53,16 @@ async def _land(poll: PollContext, pull_request: PullRequest, head: str, merge: 
         _add_ended_landing(poll, pull_request, state="landed", **facts)
 
 
-async def _landing_merged_with(poll: PollContext, pull_request: PullRequest, head: str) -> StoredLanding | None:
+async def _landing_merged_with(
+    poll: PollContext, pull_request: PullRequest, head: str
+) -> StoredLanding | None:
     """Return the open landing that a merged head has. A crash may have left its push unrecorded."""
     for each in reversed(await poll.open_landings_for(pull_request)):
-        if each.push and each.is_with_poller and (each.push == pull_request.push or await poll.git.contains(head, each.push.commit)):
+        if (
+            each.push
+            and each.is_with_poller
+            and (each.push == pull_request.push or await poll.git.contains(head, each.push.commit))
+        ):
             return each
     return None
 
