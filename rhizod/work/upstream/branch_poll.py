@@ -5,6 +5,7 @@ from rhizod.base.rpc.errors import Refused
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.landing.catch_up.evidence import PULL_NUMBER, reflog
 from rhizod.work.landing.catch_up.records import CatchUpState, CatchUpStates, Fetched, RemoteCopy
+from rhizod.work.landing.catch_up.step import conflict_error
 from rhizod.work.landing.queue import MergeQueues
 from rhizod.work.upstream.remote import Remote
 from rhizod.work.workspace import history
@@ -28,7 +29,9 @@ async def run(daemon: Daemon, team: TrustedSettings, remote: Remote, commit: str
         fetched.remote_copy = await _remote_copy(remote, team.branch, state.fetched.remote_copy)
         fetched.pull_heads = await _pull_heads(remote, state, work, tip, commit)
     states.update(team, fetched=fetched)
-    if state.conflict or state.taken != commit or not await git.contains(tip, commit):
+    if (conflict := state.conflict) and (conflict.tip, conflict.fetched) == (tip, fetched):
+        raise conflict_error(team, conflict)  # nothing is new, so do not wait for a gate
+    if conflict or state.taken != commit or not await git.contains(tip, commit):
         await daemon.service(MergeQueues).of(team.repository).catch_up()
 
 

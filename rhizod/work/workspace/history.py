@@ -24,6 +24,11 @@ class Commit:
     subject: str
 
     @property
+    def author(self) -> str:
+        """The author's address."""
+        return self.authorship.rpartition(" ")[0]
+
+    @property
     def authored_at(self) -> int:
         return int(self.authorship.rpartition(" ")[2] or 0)
 

@@ -68,10 +68,8 @@ class Search:
             unmatched = history.ancestry(rest, commit.id)
             if not all(each.is_merge for each in unmatched):
                 match = await self.match(commit, bases)
-            elif bases and not await files_lacking(self.git, commit.id, self.tip, bases):
-                match = Match(commit.id, self.tip)  # it only joins what the branch has
             else:
-                match = None
+                match = await self._match_merge_commit(commit, bases, found)
             if match:
                 found.append(match)
                 ids = {each.id for each in unmatched}
@@ -102,6 +100,23 @@ class Search:
             return Match(commit.id, merge or self.tip)
         is_reverted = not conflicts and len(changed) >= len({file for file, _ in net})
         return Match(commit.id, merge, is_reverted) if merge else None
+
+    async def _match_merge_commit(
+        self, commit: Commit, known: Sequence[str], found: Sequence[Match]
+    ) -> Match | None:
+        """Match a merge commit whose ancestors the branch has, if it adds nothing to them.
+
+        It is first compared with the commit that took the last of those, since the tip may have
+        edited the same lines again.
+        """
+        if not known:
+            return None
+        merges = {each.merge for each in found}
+        last = await self.git.text("merge-base", "--independent", *merges) if merges else ""
+        for target in dict.fromkeys([*last.split(), self.tip]):
+            if not await files_lacking(self.git, commit.id, target, known):
+                return Match(commit.id, target)
+        return None
 
     async def _merge_of(self, commit: Commit, lines: Lines, known: Sequence[str]) -> str | None:
         """Return the first commit that has the work. An older one would be somebody else's."""

@@ -1,7 +1,7 @@
 """The trunk: where new work starts, and whether some work is already in it."""
 
 import shlex
-from collections.abc import Awaitable, Callable, Hashable, Iterable
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -54,6 +54,8 @@ class MergedCommits(Model):
     """Commits that a branch took in another form, each with the branch's commit that took it."""
 
     merges: dict[str, str] = {}
+    taken_off: list[str] = []
+    """Ancestors of those commits that the branch did not take."""
 
 
 class TrunkHistory:
@@ -161,7 +163,8 @@ class Trunk:
     async def merged_part(self, git: Git, lacking: list[Commit], tip: str) -> MergedPart:
         """Find which of the commits that `tip` lacks it has taken in another form."""
         heads, rest = history.heads_of(lacking), lacking
-        if lacking and (noted := await self.noted_in(tip)):
+        is_taken_off = any(each in self._notes.taken_off for each in heads)
+        if lacking and not is_taken_off and (noted := await self.noted_in(tip)):
             unnoted = {e.id for e in await history.commits(git, heads, beyond=[tip, *noted])}
             rest = [each for each in lacking if each.id in unnoted]
         merged = {each.id for each in lacking} - {each.id for each in rest}
@@ -202,13 +205,19 @@ class Trunk:
         new = dict.fromkeys(commits, merge)
         for commit in new:
             self.remember(commit)
-        if not new.items() <= (known := self._merges).items():
+        if not new.items() <= (known := self._notes.merges).items():
             kept = [*(each for each in known.items() if each[0] not in new), *new.items()]
-            self._store.merged[self._key] = MergedCommits(merges=dict(kept[-MOST_REMEMBERED:]))
+            self._update_notes(merges=dict(kept[-MOST_REMEMBERED:]))
+
+    def note_taken_off(self, commits: Sequence[str]) -> None:
+        """Record commits that count as in the trunk only by content, despite `note_merged`."""
+        if commits:
+            known = dict.fromkeys([*self._notes.taken_off, *commits])
+            self._update_notes(taken_off=list(known)[-MOST_REMEMBERED:])
 
     async def noted_in(self, tip: str) -> list[str]:
         """Return the commits given to `note_merged` whose merge `tip` contains."""
-        if not (merges := self._merges):
+        if not (merges := self._notes.merges):
             return []
         git, wanted = await self._reader(), frozenset(merges.values())
 
@@ -284,8 +293,11 @@ class Trunk:
         return [upstream.merge_ref, upstream.ref] if upstream else []
 
     @property
-    def _merges(self) -> dict[str, str]:
-        return self._store.merged.get(self._key, MergedCommits()).merges
+    def _notes(self) -> MergedCommits:
+        return self._store.merged.get(self._key, MergedCommits())
+
+    def _update_notes(self, **changes: Any) -> None:
+        self._store.merged[self._key] = self._notes.model_copy(update=changes)
 
     @property
     def _past(self) -> PastCommits:

@@ -37,12 +37,12 @@ class Clone(Shop):
         self.colleague.git("push", "--quiet", "--force")
         return self.colleague.head
 
-    def squash(self, edits=None):
+    def squash(self, edits=None, message=None):
         self.git("push", "--quiet", "--force", "origin", self.branch)
         self.colleague.git("fetch", "--quiet")
         self.colleague.git("merge", "--squash", f"origin/{self.branch}")
         self.colleague.write(edits or {})
-        self.colleague.git("commit", "--quiet", "--all", "--no-edit")
+        self.colleague.git("commit", "--quiet", "--all", f"-m{message}" if message else "--no-edit")
         self.colleague.git("push", "--quiet")
         return self.colleague.head
 
@@ -85,6 +85,23 @@ def test_squashed_work_is_not_repeated_and_what_was_dropped_stays_out(rhizo):
     undone = shop.person.call("land.revert", id=second["id"])
     assert ann.outcome(undone)["state"] == "landed" and shop.git("show", "agents:feature") == "one"
     assert "upstream.merged" in rhizo("log", "--json", cwd=shop.path).text
+
+
+def test_later_edits_upstream_are_neither_dropped_work_nor_a_conflict(rhizo):
+    shop = Clone(rhizo)
+    shop.sync()
+    ann, bob = shop.author("ann"), shop.author("bob")
+    ann.land({"feature": "one\n"})
+    bob.land({"a": "fixed\n"})  # by a merge commit
+    shop.squash()
+    shop.colleague_pushes({"a": "edited\n"})
+    ann.land({"feature": "two\n"})
+    shop.sync()
+    assert not shop.items()
+
+    shop.squash(message="Second")
+    shop.git("push", "--quiet", "origin", ":agents")  # so only the content shows what was merged
+    assert shop.colleague_pushes({"feature": "three\n"}) == shop.sync() and not shop.items()
 
 
 @pytest.mark.parametrize("is_squashed", [False, True])
@@ -143,11 +160,15 @@ def test_a_checked_out_branch_follows_a_force_push_and_keeps_its_own_work(rhizo,
     assert not landing["protected"] and bob.outcome(landing)["state"] == "landed"
     assert not shop.git("log", "--format=%H", "main", "--", "secret")
 
+    cy = shop.author("cy")
+    shop.git("branch", "rhizo/forced-off", cy.land({"d": "cy\n"})["commit"])
     shop.git("push", "--quiet", "origin", "main")
     shop.sync()
     shop.colleague.git("push", "--quiet", "--force")  # which only goes back
     assert shop.sync() == shop.colleague.head and not shop.git("status", "--porcelain")
-    assert "a, b" in shop.items()[-1]["text"]
+    assert "a, b, d" in shop.items()[-1]["text"]
+    assert not shop.person.call("worktree.clean")["branches"]
+    assert "have been on main before" in cy.land()["detail"]
 
 
 def test_the_upstream_waits_for_the_gate_and_comes_in_although_it_is_red(rhizo):
@@ -170,6 +191,20 @@ def test_the_upstream_waits_for_the_gate_and_comes_in_although_it_is_red(rhizo):
     shop.colleague_pushes({"broken": None})
     shop.sync()
     assert ann.when(held, "landed")
+
+
+def test_a_sync_that_finds_nothing_new_does_not_wait_for_the_gate(rhizo, refused):
+    gate = HeldGate(rhizo)
+    shop = Clone(rhizo, "main", gate_command=gate.command)
+    shop.commit({"a": "ours\n"})
+    shop.colleague_pushes({"a": "theirs\n"})
+    with refused("upstream_conflict"):
+        shop.sync()
+    shop.author("ann").submit({"b": "ann\n"})
+    gate.await_run()
+    with refused("upstream_conflict"):
+        shop.person.call("land.sync", timeout=60)
+    gate.release()
 
 
 def test_without_an_upstream_nothing_is_fetched_but_falling_behind_is_an_item(rhizo):

@@ -67,6 +67,18 @@ CASES = {
     ),
     "content alone": ("squash 'git rm -qf guide'; delete; forget", "later", "guide"),
     "cherry-pick": ("git cherry-pick agents~", "a extra later", ""),
+    "cherry-pick that names its source": ("git cherry-pick -x agents~", "a extra later", ""),
+    "two commits picked into one": (
+        "git cherry-pick -n agents~2 agents~; git commit -qm Picks",
+        "extra later",
+        "",
+    ),
+    "a colleague's similar work": (
+        "delete; forget; echo fixed > a; echo feature > feature; git add .\n"
+        "git commit -qm Mine --author 'Kim <kim@example.com>'",
+        "extra guide later",
+        "",
+    ),
     "cherry-pick in a squash": (
         "git cherry-pick -n agents~; git commit -qm 'Feature (#8)'; delete",
         "a extra later",
@@ -90,6 +102,7 @@ async def prepare(person, script):  # noqa: F811
         remote = await Remote.of(person.daemon, team)
         await branch_poll.run(person.daemon, team, remote, await remote.fetch("main"))
         removals = person.daemon.service(CatchUpStates).of(team).removals
+        assert all(each.ref.startswith("refs/rhizo/kept/") for each in removals)  # never pruned
         proposed = person.git("diff", "--name-only", "origin/main...agents").split()
         return " ".join(proposed), " ".join(file for each in removals for file in each.files)
 

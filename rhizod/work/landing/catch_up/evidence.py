@@ -43,11 +43,16 @@ class _Tip:
 
     @property
     def likeness(self) -> int:
+        """How many of its lines the upstream's commit has, less how many it lacks."""
         return len(self.shared) - len(self.lines - self.shared)
 
 
 class Evidence:
-    """Weighs what shows that some of `work`, the landing branch's own commits, went upstream."""
+    """Weighs what shows that some of `work`, the landing branch's own commits, went upstream.
+
+    The commits `known` went there earlier. The upstream's commits that `examined` reaches have
+    been looked at before.
+    """
 
     def __init__(
         self,
@@ -59,11 +64,16 @@ class Evidence:
     ) -> None:
         self._git, self._search, self._fetched = search.git, search, fetched
         self._examined = examined
-        self._rest, self._bases = list(work), list(known)
+        self._rest = list(work)
+        """The commits that have not been found upstream."""
+        self._bases = list(known)
+        """The tips that have been, which are merge bases for the rest."""
         self._found: list[Match] = []
         self._pushed: set[str] = set()
         self._lines: dict[str, Lines] = {}
+        """What each commit changes."""
         self._net: dict[str, Lines] = {}
+        """What each tip changes in all, beyond `_bases`."""
 
     async def matches(self, tracking_ref: str) -> list[Match]:
         """Return what went upstream. `tracking_ref` follows the branch's copy on the remote."""
@@ -140,7 +150,9 @@ class Evidence:
         earlier = [each.id for each in self._rest if each.committed_at <= merge.committed_at]
         wanted = [e for n, e in enumerate(earlier) if n < MOST_COMMITS or e in self._pushed]
         tips = [await self._compared(each, lines) for each in wanted]
-        named = [each for each in tips if each.id in message and _is_alike(each, lines)]
+        # Whole lines as `git merge --squash` writes them, for `cherry-pick -x` names a commit too.
+        listed = set(message.split("\n"))
+        named = [e for e in tips if f"commit {e.id}" in listed and _is_alike(e, lines)]
         likely = [each for each in tips if self._is_squash_of(each, merge, lines, message)]
         # Of equals, `max` takes the oldest, so work that landed later stays.
         if named:
@@ -163,14 +175,27 @@ class Evidence:
         has_most_files = 2 * len(_files(tip.shared)) >= len(_files(tip.lines))
         if not (is_mostly_in(tip.lines, lines) or (is_pushed and has_most_files)):
             return False
-        # If one commit explains it all, somebody may only have picked that one.
-        if not (sources := [each for each in tip.commits if tip.shared <= self._lines[each.id]]):
+        if not (is_pushed or _credits_an_author(merge, message, tip.commits)):
+            return False  # a colleague may have had the same idea
+        if not (picked := self._picked_from(tip)):
             return True
         if len(tip.commits) == 1:
             return is_pushed or not _copy_among(tip.commits[0], [merge])
         title, copy = PULL_NUMBER.sub("", merge.subject), self._fetched.remote_copy
         was_pull_request = title != merge.subject or bool(copy and copy.is_deleted)
-        return is_pushed and was_pull_request and all(each.subject != title for each in sources)
+        return is_pushed and was_pull_request and all(each.subject != title for each in picked)
+
+    def _picked_from(self, tip: _Tip) -> list[Commit]:
+        """Return commits of a tip that somebody may have picked, if that explains what is shared.
+
+        That is one commit or a part of it, or else some whole commits but not all.
+        """
+        if single := [each for each in tip.commits if tip.shared <= self._lines[each.id]]:
+            return single
+        kept = [(each, self._lines[each.id] & tip.lines) for each in tip.commits]
+        whole = [each for each, lines in kept if lines and lines <= tip.shared]
+        is_explained = tip.shared <= Lines().union(*(self._lines[each.id] for each in whole))
+        return whole if is_explained and tip.shared != tip.lines else []
 
     async def _compared(self, tip: str, lines: Lines) -> _Tip:
         if tip not in self._net:
@@ -202,6 +227,11 @@ def _copy_among(commit: Commit, others: Iterable[Commit]) -> Commit | None:
     """Return what a rebase or a cherry-pick has made of a commit, if that is among `others`."""
     original = (commit.authorship, commit.subject)
     return next((each for each in others if (each.authorship, each.subject) == original), None)
+
+
+def _credits_an_author(merge: Commit, message: str, commits: Iterable[Commit]) -> bool:
+    """Whether the author of one of `commits` made `merge`, or is named in its message."""
+    return any(e.author == merge.author or f"<{e.author}>" in message for e in commits)
 
 
 def _is_alike(tip: _Tip, lines: Lines) -> bool:

@@ -33,8 +33,8 @@ class NewTip:
     """The branch's commits that have turned out to be upstream."""
     removed_files: frozenset[str] = frozenset()
     """The files in which changes leave the branch, as they were dropped or forced off upstream."""
-    is_forced: bool = False
-    """The branch had commits that a force push has taken off the upstream."""
+    forced_off: Sequence[str] = ()
+    """The branch's commits that a force push has taken off the upstream."""
     is_rewritten: bool = False
     """`commit` does not descend from the old tip."""
     loses_commits: bool = False
@@ -52,17 +52,19 @@ class UpstreamMerge:
     tip: str
 
     async def result(self) -> NewTip:
-        """Raises `MergeConflict`."""
+        """Return where the branch should move, and what that loses. Raises `MergeConflict`."""
         git, tip, theirs = self._git, self.tip, self.state.fetched.commit
         former = await self._former_tips()
         reviewed = await self._changed_by_reviewers()
         if not (lacking := await history.commits(git, [tip], beyond=[theirs])):
             return NewTip(theirs, removed_files=reviewed)
+        # What the upstream lacks was forced off it, or was squashed into it earlier, or is work.
         ours = await history.commits(git, [tip], beyond=[theirs, *former])
-        forced_off = _heads_besides(lacking, ours)
+        lost = _without(lacking, ours)
+        forced_off = history.heads_of(lost)
         noted = await self.trunk.noted_in(tip)
         work = await history.commits(git, [tip], beyond=[theirs, *former, *noted])
-        known = _heads_besides(lacking, work)
+        known = history.heads_of(_without(lacking, work))
         merged = await self._merged(work, known)
         tree = await self._merged_tree([*forced_off, *(each.commit for each in merged)], forced_off)
 
@@ -82,7 +84,7 @@ class UpstreamMerge:
             commit,
             merged,
             reviewed.union(removed),
-            is_forced=bool(forced_off),
+            forced_off=[each.id for each in lost],
             is_rewritten=bool(is_all_upstream or forced_off),
             loses_commits=bool(removed or (is_all_upstream and rest)),
         )
@@ -120,6 +122,7 @@ class UpstreamMerge:
         return files and files.intersection(await history.files_changed_by(git, own))
 
     async def _merged(self, work: list[Commit], known: list[str]) -> list[Match]:
+        """Find which of `work` went upstream in another form."""
         git, fetched = self._git, self.state.fetched
         examined = await self.state.examined_up_to(git, self.tip)
         search = await Search.for_work(git, work, fetched.commit, [examined])
@@ -220,7 +223,6 @@ class UpstreamMerge:
         return await commits.commit_tree(git, tree, parents, message, signs=signs)
 
 
-def _heads_besides(listed: Sequence[Commit], others: Sequence[Commit]) -> list[str]:
-    """Return the newest of those commits in `listed` that are not in `others`."""
+def _without(listed: Sequence[Commit], others: Sequence[Commit]) -> list[Commit]:
     ids = {each.id for each in others}
-    return history.heads_of([each for each in listed if each.id not in ids])
+    return [each for each in listed if each.id not in ids]

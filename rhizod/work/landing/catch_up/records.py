@@ -33,6 +33,8 @@ class Fetched(Model):
 class UpstreamConflict(Model):
     tip: str
     """The landing branch's tip when the merge was last tried."""
+    fetched: Fetched = Fetched()
+    """What had been fetched by then."""
     commit: str
     """What must be merged by hand."""
     name: str

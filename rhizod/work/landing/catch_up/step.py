@@ -20,6 +20,7 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.landing.catch_up.new_tip import MergeConflict, NewTip, UpstreamMerge
 from rhizod.work.landing.catch_up.records import (
     CatchUpStates,
+    Fetched,
     Removal,
     UpstreamConflict,
     projects_of,
@@ -38,7 +39,7 @@ FORMER_TIPS = "refs/rhizo/former/"
 """Old tips whose work is all upstream. Only the newest are kept."""
 FORMER_TIPS_KEPT = 20
 KEPT_TIPS = "refs/rhizo/kept/"
-"""Old tips with work that is nowhere else. Rhizo never deletes these."""
+"""Old tips with work that the upstream lacks. Rhizo never deletes these."""
 MOST_FILES = 200
 CONFLICT = "upstream_conflict"
 
@@ -66,7 +67,7 @@ class CatchUp:
             try:
                 new = await UpstreamMerge(self.team, self.upstream, trunk, state, tip).result()
             except MergeConflict as conflict:
-                raise await self._note_conflict(tip, state.fetched.commit, conflict) from None
+                raise await self._note_conflict(tip, state.fetched, conflict) from None
             self._states.update(self.team, conflict=None)
             try:
                 await self._move(trunk, tip, new)
@@ -109,10 +110,13 @@ class CatchUp:
                 trunk.note_merged([match.commit], match.merge)
         if new.is_rewritten:
             trunk.note_merged([tip], new.commit)
+        if new.loses_commits:
+            trunk.note_taken_off(new.forced_off)
         if not (new.is_rewritten or new.removed_files):
             return
         git = trunk.git.with_options(*NO_HOOKS)
-        ref = f"{KEPT_TIPS if new.loses_commits else FORMER_TIPS}{tip[:12]}"
+        prefix = KEPT_TIPS if new.loses_commits or new.removed_files else FORMER_TIPS
+        ref = f"{prefix}{tip[:12]}"
         newest_first = ("for-each-ref", "--format=%(refname)", "--sort=-committerdate")
         others = [
             each for each in (await git.text(*newest_first, FORMER_TIPS)).split() if each != ref
@@ -125,16 +129,16 @@ class CatchUp:
                 files=files,
                 ref=ref,
                 moved_from=tip if new.commit != tip else "",
-                is_forced=new.is_forced,
+                is_forced=bool(new.forced_off),
                 since=time.time(),
             )
             earlier = [each for each in self._states.of(self.team).removals if each.ref != ref]
             self._states.update(self.team, removals=[*earlier, removal])
 
-    async def _note_conflict(self, tip: str, theirs: str, found: MergeConflict) -> Refused:
+    async def _note_conflict(self, tip: str, fetched: Fetched, found: MergeConflict) -> Refused:
         """Store a conflict for `now` to list, and return it as an error."""
         git, ref = self.team.git().with_options(*NO_HOOKS), self.upstream.merge_ref
-        if found.commit == theirs:
+        if found.commit == fetched.commit:
             await git.text("update-ref", "-d", ref)
             ref = self.upstream.ref
         else:
@@ -142,6 +146,7 @@ class CatchUp:
         earlier = self._states.of(self.team).conflict
         conflict = UpstreamConflict(
             tip=tip,
+            fetched=fetched,
             commit=found.commit,
             name=ref.removeprefix("refs/remotes/"),
             files=_shown(found.files),
