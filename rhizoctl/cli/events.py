@@ -65,6 +65,7 @@ SENTENCES = {
     "landing.failed": "{work} by {agent} failed to land",
     "landing.rejected": "{work} by {agent} was rejected",
     "landing.cancelled": "{agent}'s landing of {work} was cancelled",
+    "upstream.merged": "the upstream came into the landing branch, which is now at {tip:.12}",
     "workflow.defined": "workflow {id} was defined",
     "workflow.step_completed": "step {step} of {id} is complete",
     "workflow.step_failed": "step {step} of {id} failed",

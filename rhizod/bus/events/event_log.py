@@ -36,6 +36,7 @@ _AREAS = {
     "task": "created edited dispatched started progressed yielded returned stalled completed "
     "cancelled reopened imported",
     "landing": "queued in_review landed conflict failed rejected cancelled",
+    "upstream": "merged",
     "workflow": "defined step_completed step_failed",
     "run": "cancelled cleared",
     "ballot": "opened cast closed",

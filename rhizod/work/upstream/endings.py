@@ -36,16 +36,15 @@ async def _land(poll: PollContext, pull_request: PullRequest, head: str, merge: 
     landing = await _landing_merged_with(poll, pull_request, head)
     own = (landing.commit, landing.push.work) if landing and landing.push else ()
     poll.trunk.note_merged([*pull_request.commits, *own, head], merge)
-    is_fast_forward = merge == head
+    is_fast_forward, verdict = merge == head, (landing or pull_request.landing).verdict
+    base = pull_request.fork_point if is_fast_forward else await _tip_before(poll.git, merge, head)
     facts = {
         "tip": merge,
-        "base": pull_request.fork_point
-        if is_fast_forward
-        else await _tip_before(poll.git, merge, head),
+        "base": base,
         "merged": merge,
         "passed": None,
         "needs_measuring": True,
-        "detail": f"{(landing or pull_request.landing).verdict} It was merged in {pull_request.url}",
+        "detail": f"{verdict} It was merged in {pull_request.url}",
     }
     if landing:
         poll.landings.advance(landing.id, "reached_branch", url=pull_request.url, **facts)
