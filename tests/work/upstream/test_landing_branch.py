@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.host import until
-from tests.work.landing.support import Author, Checkout, HeldGate, Shop, is_held
+from tests.work.landing.support import Author, Checkout, HeldGate, Shop, add_hook, is_held
 
 pytestmark = pytest.mark.slow
 
@@ -221,3 +221,24 @@ def test_without_an_upstream_nothing_is_fetched_but_falling_behind_is_an_item(rh
     shop.git("fetch")
     rhizo("answer", shop.items()[0]["id"], "--dismiss", cwd=shop.path)
     assert not shop.items()
+
+
+@pytest.mark.parametrize("phase", ["prepared", "committed"])
+def test_the_daemon_is_killed_while_the_checked_out_branch_starts_again(own, phase):
+    shop = Clone(own, branch="main", upstream="origin/trunk")
+    shop.git("push", "--quiet", "origin", "main:trunk")
+    shop.colleague.git("fetch", "--quiet")
+    shop.colleague.git("switch", "--quiet", "trunk")
+    shop.author("ann").land({"feature": "one\n", "debug": "log\n"})
+    squash = shop.squash({"debug": None})
+    shop.write({"b": "the person's edit\n"})
+    pid = own.status["pid"]
+    is_move = f'[ "$1" = {phase} ] && grep -q " refs/heads/main$"'
+    add_hook(shop, "reference-transaction", f'if {is_move}; then rm "$0"; kill -9 {pid}; fi')
+
+    own("land", "sync", cwd=shop.path)  # the client starts another daemon, and asks again
+    assert own.status["pid"] != pid
+    assert (shop.tip, shop.git("status", "--porcelain")) == (squash, "M b")
+    shop.person = own.client("human", cwd=str(shop.path))
+    (item,) = shop.items()
+    assert "debug" in item["text"]
