@@ -36,6 +36,8 @@ def _held_for(session: Session) -> float:
     state, daemon, agent = session.state, session.daemon, session.agent
     if not session.harness.wakes or session.processes.are_scripted or state.condition != "idle":
         return math.inf
+    if session.owner and not session.processes.has_live_other(None):
+        return math.inf  # a harness that has died shows as idle until its session is ended
     if waits_for_landing(daemon, agent) or agent in daemon.service(Blocks):
         return math.inf
     alone_for = (state.prompted_at or 0) + LEFT_ALONE - time.time()
