@@ -26,14 +26,14 @@ _QUOTE_MARKS = re.compile(r"^[ \t]*+>[ \t>]*+", re.M)
 _SPECIAL = re.compile(r"\\[!-/:-@\[-`{-~]|`++|!\[|[<\[\]]|&#?\w{1,32};")
 _TICKS = re.compile(r"`++")
 _FENCE = re.compile(r"[^`~\n]*+(?:`++|~++)[ \t]*+(?:[\w+#.-]{1,20}(?!\S))?(?P<unshown>.*)")
-_CELL = re.compile(r"(?:\\.|[^|\n])*+\|?")
+_CELL = re.compile(r"(?>(?:\\.|[^|\n])*)\|?")
 _ROW_START = re.compile(r"[ \t]*+\|?")
-_TITLE = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\((?:[^()\\]|\\.)*+\))"""
+_TITLE = r"""(?:"(?>(?:[^"\\]|\\.)*)"|'(?>(?:[^'\\]|\\.)*)'|\((?>(?:[^()\\]|\\.)*)\))"""
 _LINK_START = re.compile(r"\(\s*+")
 _LINK_END = re.compile(rf"\s*+{_TITLE}?\s*+\)", re.S)
 _BRACKET_LINE = re.compile(r"^[ \t*+.)\d-]*+\[", re.M)
 _DEFINITION = re.compile(
-    r"(?:[ \t\n*+-]|\d{1,9}[.)])*+\[(?P<label>(?:[^\[\]\\]|\\.)++)\]:\s*+"
+    r"(?>(?:[ \t\n*+-]|\d{1,9}[.)])*)\[(?P<label>(?>(?:[^\[\]\\]|\\.)+))\]:\s*+"
     rf"(?P<address><[^<>\n]*+>|[^ \t\n]++)(?:\s++{_TITLE})?[ \t]*+(?:\n|$)",
     re.S,
 )
@@ -43,12 +43,12 @@ _SOURCE = re.compile(r"""\bsrc=["']?(https?://[^\s"'<>()]++)""")
 _AUTOLINK = re.compile(r"<(?:https?://[^\s<>]++|[\w.+-]++@[\w.-]++)>")
 _TAG = re.compile(
     r"<(?P<closing>/?)(?P<name>[A-Za-z][A-Za-z0-9-]*+)"
-    r"""(?P<attributes>(?:\s++[A-Za-z_:][\w:.-]*+(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s"'<>`]++))?)*+)"""
+    r"""(?P<attributes>(?>(?:\s++[A-Za-z_:][\w:.-]*+(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s"'<>`]++))?)*))"""
     r"\s*+/?>"
 )
 _LOOSE_TAG = re.compile(
     r"<(?P<closing>/?)(?P<name>[A-Za-z][^\s/>]*+|(?<=/))"
-    r"""(?P<attributes>(?:=\s*+(?:"[^"]*+"?|'[^']*+'?)|[^>])*+)>?"""
+    r"""(?P<attributes>(?>(?:=\s*+(?:"[^"]*+"?|'[^']*+'?)|[^>])*))>?"""
 )
 _COMMENT = re.compile(r"<(?:!--(?:-?>)?|!\[CDATA\[|![A-Za-z]|\?)")
 _COMMENT_ENDS = {"<!--": "-->", "<![CDATA[": "]]>", "<?": "?>", "<!-->": "", "<!--->": ""}

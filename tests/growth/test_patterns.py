@@ -135,3 +135,11 @@ def test_every_pattern_is_linear():
         if (text := slow_input(pattern, method))
     ]
     assert not slow, "\n".join(slow)
+
+
+def test_no_group_is_repeated_possessively():
+    """Before 3.11.5, Python matches `(?:ab)*+` wrongly, and `(?>(?:ab)*)` rightly."""
+    files = [*ROOT.glob("rhizod/**/*.py"), *ROOT.glob("rhizoctl/**/*.py")]
+    possessive = re.compile(r"(?<!\\)\)(?:[*+?]|\{+[\d,]*\}+)\+")
+    assert possessive.search("(?:ab){0,5}+")
+    assert [str(file) for file in files if possessive.search(file.read_text())] == []

@@ -8,7 +8,7 @@ from typing import Any
 from rhizod.base.edits._spans import Span, delete_in_brackets, put_in_brackets
 from rhizod.base.edits.formats import Key
 
-_STRING = r'"(?:[^"\\\n]++|\\.)*+"'
+_STRING = r'"(?>(?:[^"\\\n]++|\\.)*)"'
 # A string, or an unclosed string or comment. Skipping those whole keeps the scan linear.
 _VERBATIM = rf"{_STRING}?|/\*(?!(?s:.*?)\*/)(?s:.*)"
 _COMMENT = r"//[^\n]*|/\*(?s:.*?)\*/"

@@ -22,7 +22,7 @@ from rhizod.core.config.trust import needs_consent
 
 DEFAULT_URL = "http://127.0.0.1:8100"
 STORED_KEY = "route-api-key"
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-((?:[^}$]|\$(?!\{))*+))?\}")
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-((?>(?:[^}$]|\$(?!\{))*)))?\}")
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ _TEST_STEM = re.compile(
     r"(?i:test[_-].*|tests?|.*[._-](?:tests?|spec|unittest|cy))"
     r"|Test[A-Z].*|.*[a-z0-9](?:Tests?|Spec|Suite|IT)"
 )
-_QUOTED = r"""(?P<quote>["'`])(?P<name>(?:\\.|(?!(?P=quote))[^\\])*+)(?P=quote)"""
-_MODIFIERS = r"^(?:(?:public|private|internal|static|final|async|override) )*+"
+_QUOTED = r"""(?P<quote>["'`])(?P<name>(?>(?:\\.|(?!(?P=quote))[^\\])*))(?P=quote)"""
+_MODIFIERS = r"^(?>(?:(?:public|private|internal|static|final|async|override) )*)"
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class _Convention:
 _FUNCTION = re.compile(r"^(?:[\w<>\[\]?,.]++ ){1,6}(?P<name>\w++|`[^`]++`) ?\(")
 _DESCRIBED = re.compile(
     r"^(?:[xf]?it|x?test|specify|scenario|testWidgets|Deno\.test|test_that)"
-    rf"(?:\.\w++)*+(?:\(.{{0,200}}?\)(?=\())?[ (]\s*+{_QUOTED}|def (?P<method>test_\w*+)"
+    rf"(?>(?:\.\w++)*)(?:\(.{{0,200}}?\)(?=\())?[ (]\s*+{_QUOTED}|def (?P<method>test_\w*+)"
 )
 _CONVENTIONS = (
     _Convention(".py", re.compile(r"(?:async )?def (?P<name>test\w*+)")),
@@ -46,7 +46,7 @@ _CONVENTIONS = (
         ".go", re.compile(r"func (?:\([^)]*+\) )?(?P<name>(?:Test(?!Main\b)|Fuzz|Example)\w*+)")
     ),
     _Convention(
-        ".rs", marker=re.compile(r"#\[(?:\w++::)*+(?:rs)?test\b[^\]]*+\]?"), in_any_file=True
+        ".rs", marker=re.compile(r"#\[(?>(?:\w++::)*)(?:rs)?test\b[^\]]*+\]?"), in_any_file=True
     ),
     _Convention(".zig", re.compile(rf"test {_QUOTED}"), in_any_file=True),
     _Convention(

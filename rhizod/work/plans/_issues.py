@@ -25,10 +25,10 @@ FIELDS = "number,title,body,url,state,stateReason,labels"
 LONGEST_BODY = 262_144
 
 _URL = re.compile(r"https?://[\w.:-]{1,200}/[\w./-]{1,300}/(?P<number>\d{1,10})", re.A)
-_CODE = re.compile(r"```(?:[^`]++|`(?!``))*+(?:```)?|`[^`\n]*+`?")
+_CODE = re.compile(r"```(?>(?:[^`]++|`(?!``))*)(?:```)?|`[^`\n]*+`?")
 _PHRASE = re.compile(r"(?<!not )(?<!longer )\b(?:depends[ -](?:up)?on|blocked[ -]by)\b", re.I)
 _REFERENCE = re.compile(
-    r"(?:[\s,:&*_+-]|\band\b|\bissues?\b|\[[ xX]\]){0,20}+"
+    r"(?>(?:[\s,:&*_+-]|\band\b|\bissues?\b|\[[ xX]\]){0,20})"
     r"(?P<name>(?:[\w.-]{1,100}/[\w.-]{1,100})?#\d{1,10}\b|https?://[^\s,()]{1,300}/issues/\d{1,10})"
     r"(?: \([^()\n]{0,200}\))?"
 )

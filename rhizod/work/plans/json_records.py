@@ -13,7 +13,7 @@ from rhizod.work.plans.titles import words_of
 LINE = "\0line"
 """The key under which each parsed object holds the number of its first line."""
 
-_STRING_OR_BRACE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[{}\n]')
+_STRING_OR_BRACE = re.compile(r'"(?>(?:[^"\\]++|\\.)*)"?|[{}\n]')
 _SPACE = re.compile(r"\s*+")
 
 Text = Annotated[str, AfterValidator(lambda text: text.encode(errors="replace").decode())]

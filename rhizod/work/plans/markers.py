@@ -7,7 +7,7 @@ from rhizod.work.plans.titles import LONGEST_TITLE, title_of, words_of
 
 KINDS = "phase|stage|milestone|sprint|wave|part|chunk|epic|user story|story|task|step"
 """The words that, with a number, always make an id."""
-NUMBER = r"\d{1,6}+(?:\.\d{1,6}+){0,5}+(?:[a-z](?![a-z]))?+"
+NUMBER = r"\d{1,6}+(?>(?:\.\d{1,6}+){0,5})(?>(?:[a-z](?![a-z]))?)"
 
 _END = r"(?: ?[:.)\]|\u2013\u2014\uff1a\u3001-](?!\d)| ?(?=[(\[\uff08])|$)"
 _STANDARDS = "SHA|UTF|ISO|RFC|AES|GPT|TLS|HTTP|PEP"
@@ -43,7 +43,7 @@ _ASIDE = re.compile(
     r"|(?:depends on|blocked by|deps:)[^()\[\]]{1,200})[)\]]",
     re.I,
 )
-_CODE_OR_COMMENT = re.compile(r"(`[^`]*+`?)|<!--(?:[^-]++|-(?!->))*+(?:-->)?")
+_CODE_OR_COMMENT = re.compile(r"(`[^`]*+`?)|<!--(?>(?:[^-]++|-(?!->))*)(?:-->)?")
 _LINK = re.compile(r"\[([^\[\]]{1,200})\]\([^()\s]{1,500}\)")
 _BOLD = re.compile(r"(?<![\w/*`])(\*\*|__(?=\S{1,40} ))(?=[^\s/*])(.{1,300}?)\1(?![/*])")
 _ASPECT = re.compile(

@@ -35,14 +35,14 @@ _NAME = re.compile(
     re.VERBOSE,
 )
 """A name, up to its value, in most formats: `.env`, INI, TOML, YAML, JSON, or source code."""
-_QUOTED_VALUE = re.compile(r""" "(?:[^"\\]|\\.)*+" | '[^']*+' """, re.VERBOSE)
-_BARE_VALUE = re.compile(r"\S++(?: [^\s#;]++){0,8}+")
+_QUOTED_VALUE = re.compile(r""" "(?>(?:[^"\\]|\\.)*)" | '[^']*+' """, re.VERBOSE)
+_BARE_VALUE = re.compile(r"\S++(?>(?: [^\s#;]++){0,8})")
 _PASSWORD = re.compile(
     r"://[^\s:/@]*+:([^\s/]{1,300})@ | \bpassword[\s>]++([^\s<=:][^\s<]*+)", re.VERBOSE | re.I
 )
 """The password in a URL, in `.netrc` or in XML."""
 _TOKEN = re.compile(r"[\w+/.~-]++=*+")
-_UNSET_VARIABLE = re.compile(r"[A-Z0-9]++(?:_[A-Z0-9]++)++=")
+_UNSET_VARIABLE = re.compile(r"[A-Z0-9]++(?>(?:_[A-Z0-9]++)+)=")
 _SEPARATORS = re.compile(r"""\\n|[\s,;&#"'\]})]""")
 
 
