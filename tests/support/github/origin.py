@@ -74,7 +74,7 @@ class Origin:
             self._conflicts[base, head] = bool(merge.returncode)
         return self._conflicts[base, head]
 
-    def commit(self, parent, files, message):
+    def commit(self, parent, files, message, *options):
         """Return a new commit, which no branch has yet. A content of None removes its file."""
         self._check_out(parent)
         for name, content in files.items():
@@ -85,7 +85,7 @@ class Origin:
                 data = content.encode() if isinstance(content, str) else content
                 (self._worktree / name).write_bytes(data)
         self._work("add", "--all", "--force")
-        self._work("commit", "--quiet", "--allow-empty", "--message", message)
+        self._work("commit", "--quiet", "--allow-empty", "--message", message, *options)
         return self._work("rev-parse", "HEAD")
 
     def merge(self, method, base, head, message):

@@ -149,7 +149,10 @@ class Pull:
 
     def push(self, files, message="Apply a suggestion"):
         """Commit to its branch as a reviewer. A content of None drops that file."""
-        return self._github.colleague_pushes(files, message, self.branch)
+        with self._github.lock:
+            # Git's dates are in seconds, and nobody merges in the second of a reviewer's commit.
+            commit = self._origin.commit(self.head, files, message, "--date=1 minute ago")
+            return self._github.force_push(commit, self.branch)
 
     def update_branch(self, method="merge"):
         """Press "Update branch". With `rebase`, that rewrites the branch."""
