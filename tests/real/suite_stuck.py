@@ -41,7 +41,13 @@ def test_a_spawned_agent_in_a_loop_is_shown_and_then_stopped(team, own, name):
     rhizo.await_idle("ann")
     assert 25 < len(model.requests) < 60
     assert (rhizo.worktree("ann") / "kept").exists()
-    assert all(each["hears"] for each in own.call("harness.sessions")), "it was taken for Esc"
+
+    def hears():  # not while its harness is started again, to end what the turn left running
+        rows = own.call("harness.sessions")
+        assert not any("interrupted it" in each["reason"] for each in rows), "it was taken for Esc"
+        return [each["hears"] for each in rows] == [True]
+
+    until(hears, "it to hear mail again")
 
 
 def test_claude_is_stopped_inside_a_tool_that_never_returns(real, own):
