@@ -235,7 +235,8 @@ class Relay:
             if has_failed or time.monotonic() > self._give_up_at:
                 hint = "Run `rhizoctl daemon start` to see why."
                 self._fail_all(f"Cannot reach Rhizo's daemon: {error}. {hint}")
-            elif self._may_start:
+            # In a sandbox it can only wait, as for a daemon that is being restarted.
+            elif self._may_start and os.access(self._home.run, os.W_OK):
                 self._starter.start()
             return
         self._daemon, self._from_daemon = daemon, LineBuffer()

@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from tests.real.minds import Minds, commit
+from tests.real.model import Reply
 from tests.real.team import Team, screens
 from tests.real.waiting import repeat_until, until
 from tests.support.attention import needs
@@ -138,3 +139,22 @@ def test_an_author_goes_on_during_review_and_returns_to_its_conversation(team_of
     assert own.call("task.get", id="first")["branch"] == "rhizo/ann-first"
     seconds = [each["commit"] for each in own.call("land.list") if each["task"] == "second"]
     assert [team.git("ls-tree", each, "first.done") for each in seconds] == [""]
+
+
+def test_a_confined_harness_goes_on_after_the_daemon_was_away(team_of, own):
+    """OpenCode runs in a sandbox as a whole, and so cannot start the daemon."""
+    team, harness = team_of("opencode2", Minds())
+    harness.model.mind = lambda request: "Done."
+    ending, landing = Reply("That is all."), Reply(harness.tool("land", task="orders"))
+    harness.model.script(commit(harness, "orders"), ending, landing)
+    own.call("task.create", id="orders")
+    team("spawn", "--team")
+
+    # It is reminded of its task only if the daemon learns that the first turn has ended.
+    for reply, shown in ((ending, "That is all."), (landing, "rhizo.land")):
+        reply.await_start()
+        own("daemon", "stop")
+        reply.release()
+        until(lambda shown=shown: shown in screens(own), "the harness to go on")
+        own("daemon", "start")
+    until(lambda: stages(own) == {"orders": "completed"}, "its task to land")

@@ -7,6 +7,7 @@ from weakref import WeakSet
 from pydantic import Field
 
 from rhizod.base.rpc.registry import Params, method
+from rhizod.core.agents import ancestry
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.process import Process
 from rhizod.core.daemon.runtime import Daemon
@@ -96,7 +97,11 @@ async def report(caller: Caller, params: ReportEventParams) -> ReportEventResult
         shown = caller.daemon.service(Sessions).in_process(harness, process)
         if shown and shown.id.startswith(START_SCREEN):  # the window has not reported it yet
             event.replaces = shown.id
-    if params.guest and session and session.plugin in owner_connections:
+    if (
+        params.guest
+        and session
+        and (session.plugin in owner_connections or _serves_window(process, session))
+    ):
         if process and process not in session.processes:  # a shared service, or a scripted run
             event.subagent |= harness.has_script_argument(owners.arguments_of(process))
     else:
@@ -108,6 +113,13 @@ async def report(caller: Caller, params: ReportEventParams) -> ReportEventResult
             _attach(session, caller)
     given = await hooks.answer(caller, session, event)
     return ReportEventResult(**dict(given), agent=session.agent.name if session else None)
+
+
+def _serves_window(process: Process | None, session: Session) -> bool:
+    """Whether the session's window has started a process, which may reconnect before it does."""
+    if not (process and (window := session.owner)) or window == process:
+        return False
+    return window in ancestry.iter_lineage(process.pid)
 
 
 class ConfirmBatchParams(Params):
