@@ -236,7 +236,7 @@ class Relay:
                 hint = "Run `rhizoctl daemon start` to see why."
                 self._fail_all(f"Cannot reach Rhizo's daemon: {error}. {hint}")
             # In a sandbox it can only wait, as for a daemon that is being restarted.
-            elif self._may_start and os.access(self._home.run, os.W_OK):
+            elif self._may_start and not _is_read_only(self._home.run):
                 self._starter.start()
             return
         self._daemon, self._from_daemon = daemon, LineBuffer()
@@ -282,6 +282,10 @@ def _without_daemon(method: str, params: dict[str, Any]) -> dict[str, Any]:
     if method in ("tools/list", "ping"):
         return {"result": {"tools": []} if method == "tools/list" else {}}
     return {"error": {"code": -32601, "message": "RHIZO_OFF is set, so Rhizo offers nothing."}}
+
+
+def _is_read_only(folder: str) -> bool:
+    return os.access(folder, os.F_OK) and not os.access(folder, os.W_OK)
 
 
 def _frame(method: str, params: dict[str, Any], key: str | None = None) -> bytes:

@@ -132,10 +132,10 @@ async def _tip_before(git: Git, merge: str, head: str) -> str:
     _, before, *older = listed.split()
     tree = await git.entry(merge, "")
     for commit in older:
-        if await git.contains(head, before) or await merge_trees(git, commit, head) != (
-            tree,
-            frozenset(),
-        ):
+        if await git.contains(head, before):
+            break
+        merged, conflicts = await merge_trees(git, commit, head)
+        if conflicts or merged != tree:
             break
         before = commit
     return before
