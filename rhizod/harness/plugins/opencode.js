@@ -6,7 +6,6 @@ import { Relay, failure, isSpawnPrompt, opened, outcome } from "./relay.js";
 const NO_WINDOW = "No OpenCode window shows this session.";
 const CLEAN_UP_MS = 2000;
 const START_MS = 10_000;
-const RESUME_MS = 2000;
 
 export default { id: "rhizo", server, setup };
 
@@ -249,6 +248,8 @@ class Turns {
   #refs = new Map();
   // The root session of each running command and subagent.
   #jobs = new Map();
+  // For each idle root: the timer that reports its remaining jobs, unless a turn begins first.
+  #resuming = new Map();
   #last = Promise.resolve();
 
   constructor(relay, get, cwd, details = {}) {
@@ -285,6 +286,7 @@ class Turns {
   }
 
   // The end of background work normally begins a turn, and the session must not seem idle before.
+  // Each end restarts the wait, or an earlier job's timer could fire just before that turn.
   async jobEnded(job) {
     const pending = this.#jobs.get(job);
     this.#jobs.delete(job);
@@ -294,7 +296,8 @@ class Turns {
       const background = await this.#background(root);
       if (!this.isRunning(root)) this.report(root, "said", { background });
     };
-    setTimeout(tell, RESUME_MS).unref();
+    clearTimeout(this.#resuming.get(root));
+    this.#resuming.set(root, setTimeout(tell, START_MS).unref());
   }
 
   async #background(root) {
