@@ -14,6 +14,7 @@ from tests.real.dialects import Call
 from tests.real.model import Fail, Model
 from tests.real.waiting import until
 from tests.real.window import Window, WindowThatDropsEnter
+from tests.support.servers import free_port
 
 KEY = "sk-made-up-for-the-scripted-model"
 LOOK_AROUND = {"description": "Look", "prompt": "Look around"}
@@ -342,6 +343,11 @@ class OpenCode1(Harness):
 
 class OpenCode2(OpenCode1):
     name = "opencode2"
+
+    def configure(self):
+        # By default the service of every home listens on one port, so tests would collide.
+        self.save(".config/opencode/service.json", {"port": free_port()})
+        return super().configure()
 
     def shell(self, script):
         return Call("shell", {"command": script})
