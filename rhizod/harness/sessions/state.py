@@ -218,7 +218,7 @@ class SessionState:
             return False
         self._circumstances.tools, self._circumstances.dialogs = [], []
         if self.busy:
-            self._circumstances.question = self._circumstances.escaped_at = None
+            self._circumstances.escaped_at = None
             self._circumstances.last_words = self._circumstances.stop_reason = ""
             self._circumstances.person_began_turn, self._circumstances.is_retrying = False, True
             self._circumstances.turn_began_at = self._clock.time()
@@ -293,7 +293,8 @@ class SessionState:
 
     @property
     def _is_at_work(self) -> bool:
-        return self.is_occupied and not (self.dialog or self.limit or self.question)
+        awaits_answer = self.question and not self.busy
+        return self.is_occupied and not (self.dialog or self.limit or awaits_answer)
 
     # Working time: that at work, without dialogs, limits, and silences too long to be work.
 
@@ -370,6 +371,12 @@ class SessionState:
     def person_prompted(self) -> None:
         self._circumstances.prompted_at = self._clock.time()
         self._circumstances.person_began_turn, self._circumstances.stop_reason = True, ""
+        self.question_answered()
+
+    def person_wrote(self, sent_at: int) -> None:
+        """Record that the model was given the person's mail. A later one answers its question."""
+        if self.question and sent_at >= int(self.question.since):
+            self.question_answered()
 
     def person_interrupted(self, ago: float = 0) -> None:
         """Record that the person interrupted the turn, unless Rhizo asked for the interruption.
@@ -401,12 +408,24 @@ class SessionState:
 
     @property
     def question(self) -> Question | None:
-        """What the model asked the person as its last turn ended. The next turn clears it."""
+        """What the model asked the person as a turn ended.
+
+        It outlasts turns that other agents' mail starts, since those do not answer it.
+        """
         return self._circumstances.question
 
     def asked_person(self) -> None:
-        if not (self.busy or self.question):
-            self._circumstances.question = Question(text=self.last_words, since=self._clock.time())
+        """Make the last words the open question, or add them to one that is still open."""
+        earlier = self.question.text if self.question else ""
+        if not (self.busy or (earlier and self.last_words in earlier)):
+            text = _end_of(f"{earlier}\n\n{self.last_words}" if earlier else self.last_words)
+            self._circumstances.question = Question(text=text, since=self._clock.time())
+
+    def drop_earlier_question(self) -> bool:
+        """Drop a question from before the latest turn, and return whether there was one."""
+        if is_earlier := bool(self.question and self.question.since < self.turn_began_at):
+            self._circumstances.question = None
+        return is_earlier
 
     def question_answered(self) -> None:
         self._circumstances.question = None
@@ -419,8 +438,7 @@ class SessionState:
         return self._circumstances.last_words
 
     def said(self, text: str) -> None:
-        is_long = len(text) > LONGEST_TEXT
-        self._circumstances.last_words = f"...{text[-LONGEST_TEXT:]}" if is_long else text
+        self._circumstances.last_words = _end_of(text)
 
     @property
     def tokens(self) -> int | None:
@@ -590,3 +608,7 @@ class SessionState:
 
     def reset_wakes(self) -> None:
         self._wake_attempts, self._next_wake_at, self._problem = 0, self._clock.monotonic(), None
+
+
+def _end_of(text: str) -> str:
+    return f"...{text[-LONGEST_TEXT:]}" if len(text) > LONGEST_TEXT else text

@@ -124,6 +124,8 @@ class Assignments:
             self._preparing.add(assignment.key)
             self._daemon.spawn(self._begin, session, assignment, task)
             return supervision.START_TIMEOUT
+        if task.landings:
+            await self._drop_overtaken_question(session)
         action = await self._next_action(session, assignment, task)
         if action in RECHECKED:
             found = await board.fetch(self._daemon, session.agent.project, task.id)
@@ -233,6 +235,7 @@ class Assignments:
         if found:
             await correspondence.catch_up(daemon, worker, self._table[assignment.key])
         if found and session and session.key == assignment.session:
+            await self._drop_overtaken_question(session)
             task, message_id = found.task, assignment.message_id("end")
             if recall := messages.recall(worker, message_id, task, is_busy=session.state.busy):
                 await self._send(worker, assignment, recall)
@@ -243,6 +246,12 @@ class Assignments:
             ):
                 await board_changes.note_declined(daemon, worker, task.id)
         del self._table[assignment.key]
+
+    async def _drop_overtaken_question(self, session: Session) -> None:
+        """Stop asking the person what a holder has since finished its task without knowing."""
+        if session.state.drop_earlier_question():
+            self._sessions.save(session)
+            await session.publish()
 
     async def _lands(self, session: Session) -> bool:
         return completion.lands(self._daemon, session.agent.project, await session.checkout())

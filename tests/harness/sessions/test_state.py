@@ -175,7 +175,29 @@ def test_only_a_dialog_holds_the_wakes_of_a_waiting_agent(state):
     state.asked_person()
     assert (state.condition, state.question.text, holds(state)) == ("waiting", "Which one?", (0, 0))
     state.receive(Signal.TURN_BEGAN)
+    state.person_prompted()
     assert (state.condition, state.question) == ("working", None)
+
+
+def test_a_question_stays_open_until_the_person_writes_after_it(state, clock):
+    def turn(words):
+        clock.elapsed += 10
+        state.receive(Signal.TURN_BEGAN)
+        clock.elapsed += 1
+        state.said(words)
+        state.receive(Signal.TURN_ENDED)
+        if ends_on_question(words):
+            state.asked_person()
+
+    before = int(clock.time())
+    for words in ("Tabs?", "Reviewed.", "Tabs?", "How wide?"):
+        turn(words)
+    state.person_wrote(before)
+    assert not state.drop_earlier_question()
+    assert (state.condition, state.question.text) == ("waiting", "Tabs?\n\nHow wide?")
+    assert state.seconds_worked == 4
+    state.person_wrote(int(clock.time()))
+    assert state.condition == "idle"
 
 
 @pytest.mark.parametrize("ending", ["prompt", "two minutes"])
@@ -217,6 +239,7 @@ STEPS = {
     "answer": SessionState.model_answered,
     "ask": SessionState.asked_person,
     "esc": SessionState.person_interrupted,
+    "prompt": SessionState.person_prompted,
 }
 
 
@@ -228,7 +251,7 @@ def test_any_condition_outlives_the_daemon_and_ends_with_a_good_turn(steps):
     stored = Circumstances.model_validate_json(state.circumstances.model_dump_json())
     restored = SessionState(0, busy=state.busy, circumstances=stored, clock=clock)
     assert (restored.condition, holds(restored)) == (state.condition, holds(state))
-    for step in ("end", "begin", "answer", "end"):
+    for step in ("end", "begin", "prompt", "answer", "end"):
         STEPS[step](restored)
     assert (restored.condition, holds(restored)) == ("idle", (0, 0))
 

@@ -1,3 +1,6 @@
+import pytest
+
+from tests.support.attention import needs
 from tests.support.host import drain, kill, send, until
 from tests.work.landing.support import Shop
 from tests.work.tasks.support import Worker, after_a_pass, task_when, worker_in
@@ -79,6 +82,36 @@ def test_a_holder_that_waits_for_an_answer_is_reminded_only_after_it(rhizo):
     ana.rests()
     after_a_pass(lead, cat, "second")
     assert lead.call("task.get", id="a")["owner"] == "ana"
+
+
+@pytest.mark.parametrize("ending", ["answer", "mail", "cancellation", "landing"])
+def test_a_question_to_the_person_outlasts_a_turn_about_other_mail(rhizo, ending):
+    shop = Shop(rhizo, land_review="human")
+    rhizo.cwd = shop.path
+    lead, (ana, worktree) = rhizo.agent("lead"), worker_in(shop, "ana")
+    lead.call("task.create", id="a", target="ana")
+    ana.takes("a")
+    send(lead, "ana", "Please review this.")
+    assert "Please review" in ana.rests("Tabs or spaces?")
+    assert not ana.rests("Reviewed.")
+    after_a_pass(lead, Worker(rhizo, "cat"), "marker")
+    [question] = needs(rhizo, "question")
+    assert question["text"] == "Tabs or spaces?"
+    assert not ana.call("mail.peek"), "it was reminded"
+
+    if ending == "answer":
+        rhizo("answer", question["id"], "Tabs")
+    elif ending == "mail":
+        rhizo("send", "ana", "Style", "Tabs", "--from", "human")
+    else:
+        send(lead, "ana", "Tabs")
+    assert "Tabs" in ana.answer_bell()
+    if ending == "cancellation":
+        lead.call("task.cancel", id="a")
+    elif ending == "landing":
+        worktree.commit({"tabs": "\t"})
+        ana.call("land.submit", task="a")
+    until(lambda: not needs(rhizo, "question"), "the question to go")
 
 
 def test_a_holder_hears_of_an_edit_and_of_a_cancellation(rhizo):

@@ -5,11 +5,12 @@ batch's id as `parcel`.
 """
 
 import secrets
-from functools import cached_property
+from functools import cached_property, partial
 
 import trio
 
 from rhizoctl.common.text import escape_for_prompt, one_line
+from rhizod.base.names import HUMAN
 from rhizod.bus.mail.attachments import ContextAttachment, attachment_sources
 from rhizod.bus.mail.message import Envelope, wakes
 from rhizod.bus.mail.reader import Box, MailReader
@@ -203,7 +204,13 @@ class ContextBatch:
             self.notice = _notice_of(taken)
             left = max(total - len(chosen), 0)
             text = mail_frames.frame_all(self._agent.name, taken, left, self._wording)
-            self._sections.append(ContextAttachment(text))
+            self._sections.append(ContextAttachment(text, partial(self._note_answers, taken)))
+
+    async def _note_answers(self, mail: list[Envelope]) -> None:
+        for message in mail:
+            if message.sender == HUMAN or message.witness:
+                self._session.state.person_wrote(message.sent_at)
+                await self._session.publish()
 
     async def _add_attachments(self) -> None:
         for source in attachment_sources:
