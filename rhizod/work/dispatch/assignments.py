@@ -248,7 +248,7 @@ class Assignments:
         del self._table[assignment.key]
 
     async def _drop_overtaken_question(self, session: Session) -> None:
-        """Stop asking the person what a holder has since finished its task without knowing."""
+        """Withdraw a question that the session has worked past: its task is submitted or over."""
         if session.state.drop_earlier_question():
             self._sessions.save(session)
             await session.publish()
