@@ -117,10 +117,10 @@ async def is_same_work(git: Git, earlier: StoredLanding, later: StoredLanding) -
 async def goes_on_from(git: Git, earlier: StoredLanding, later: StoredLanding) -> bool:
     """Whether a landing is related work from an earlier one's branch or detached worktree."""
     is_same_place = (earlier.source or earlier.worktree) == (later.source or later.worktree)
-    return is_same_place and await _change_same_files(git, earlier, later)
+    return is_same_place and await change_same_files(git, earlier, later)
 
 
-async def _change_same_files(git: Git, earlier: StoredLanding, later: StoredLanding) -> bool:
+async def change_same_files(git: Git, earlier: StoredLanding, later: StoredLanding) -> bool:
     """Whether the later landing has the earlier one's commit, or changes a file that it does."""
     if await git.contains(later.commit, earlier.commit):
         return True

@@ -11,7 +11,7 @@ from functools import partial
 from rhizod.base.git import AS_RHIZO, Git
 from rhizod.work.landing import commits
 from rhizod.work.landing.commits import Conflict, MergeSettings
-from rhizod.work.landing.pull_requests import PullRequest, goes_on_from
+from rhizod.work.landing.pull_requests import PullRequest, change_same_files, goes_on_from
 from rhizod.work.landing.records import StoredLanding
 from rhizod.work.workspace import history
 from rhizod.work.workspace.gate_worktree import GateWorktree
@@ -66,7 +66,9 @@ async def _revises(git: Git, pull_request: PullRequest, landing: StoredLanding, 
         return {(each.authorship, each.subject) for each in own}
 
     earlier = await identities(pull_request.push.work, pull_request.landing.base)
-    return not earlier.isdisjoint(await identities(work, landing.base))
+    has_copy = not earlier.isdisjoint(await identities(work, landing.base))
+    # Git's times are whole seconds, so unrelated commits can look like copies of each other.
+    return has_copy and await change_same_files(git, pull_request.landing, landing)
 
 
 async def _merge(git: Git, pull_request: PullRequest, ours: str, theirs: str) -> str:

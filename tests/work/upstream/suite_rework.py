@@ -96,6 +96,7 @@ def test_what_a_reviewer_pushes_during_the_gate_is_checked_too(own, github):
 
 def test_a_later_landing_takes_the_place_of_an_open_one(own, github):
     shop = Shop(own, github, **PULL_REQUESTS)
+    own.env["GIT_AUTHOR_DATE"] = "2026-01-02T03:04:05Z"  # so only their files tell commits apart
     shop.person.call("task.create", id="orders")
     (bob := shop.author("bob")).call("task.claim", id="orders")
     first, pull = shop.opened(bob, {"one": "1\n"}, task="orders")
@@ -105,6 +106,18 @@ def test_a_later_landing_takes_the_place_of_an_open_one(own, github):
     bob.git("checkout", "--quiet", "-b", "apart", "origin/main")
     shop.opened(bob, {"three": "3\n"}, task="orders")
     assert pull.changed == ["one", "three", "two"]
+
+
+def test_an_amend_on_another_branch_replaces_the_earlier_work(own, github):
+    shop = Shop(own, github, **PULL_REQUESTS)
+    shop.person.call("task.create", id="orders")
+    (bob := shop.author("bob")).call("task.claim", id="orders")
+    _, pull = shop.opened(bob, {"orders": "1\n", "extra": "x\n"}, task="orders")
+
+    bob.git("checkout", "--quiet", "-b", "apart")
+    amend(bob, {"orders": "2\n", "extra": None})
+    shop.opened(bob, task="orders")
+    assert (pull.changed, pull.files["orders"].strip()) == (["orders"], "2")
 
 
 def test_a_branch_that_is_used_again_gets_a_new_pull_request(own, github):
