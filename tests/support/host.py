@@ -37,6 +37,12 @@ def until(condition, what="the condition", timeout=WAIT_TIMEOUT):
     return value
 
 
+def json_lines(file):
+    """Return the values in a file that another process appends to, less any half-written one."""
+    *whole_lines, _rest = (file.read_text() if file.exists() else "").split("\n")
+    return list(map(json.loads, whole_lines))
+
+
 def has_ended(pid):
     try:
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE

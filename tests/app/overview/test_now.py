@@ -1,11 +1,10 @@
 """`now`, `answer`, `ask`, `rename` and notifications."""
 
-import json
 import sys
 
 from tests.app.mcp.support import Server
 from tests.harness.adapters.support import Window
-from tests.support.host import bodies, drain, send, until
+from tests.support.host import bodies, drain, json_lines, send, until
 from tests.support.terminal import Terminal
 
 FROM_USER = "\n- This is from the user"
@@ -120,8 +119,7 @@ def test_an_item_that_lasts_is_notified_once(own):
     (own.folder / "rhizo" / "config.toml").write_text(config)
 
     def texts():
-        lines = told.read_text().splitlines() if told.exists() else []
-        return [json.loads(line)["text"] for line in lines]
+        return [each["text"] for each in json_lines(told)]
 
     api = own.agent("api")
     send(api, "human", "$(false)")

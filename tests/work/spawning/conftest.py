@@ -1,10 +1,9 @@
-import json
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support.host import until
+from tests.support.host import json_lines, until
 from tests.work.landing.support import Shop
 
 SETTINGS = """
@@ -43,8 +42,7 @@ class Crew:
 
     @property
     def starts(self):
-        file = self.host.folder / "starts.jsonl"
-        return list(map(json.loads, file.read_text().splitlines())) if file.exists() else []
+        return json_lines(self.host.folder / "starts.jsonl")
 
     def worktree(self, name):
         return self.shop.path.with_name("shop.worktrees") / name

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 import uuid
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
@@ -30,9 +31,10 @@ with (home / "starts.jsonl").open("a") as file:
     )
 if (fault := home / f"{harness}.exit").exists():
     sys.exit(f"It cannot go on. {fault.read_text()}")
-while (dialog := home / f"{harness}.dialog").exists():
-    print(dialog.read_text(), flush=True)
-    time.sleep(0.2)
+with suppress(FileNotFoundError):  # the test may remove it at any moment
+    while True:
+        print((home / f"{harness}.dialog").read_text(), flush=True)
+        time.sleep(0.2)
 
 client = connect(autostart=False)
 
