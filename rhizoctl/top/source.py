@@ -40,7 +40,7 @@ _EVERYTHING = (*_METHODS, "agents", "remote agents", "feed")
 _MADE_STALE = {
     "agent": ("agents", "now"),
     "mail": ("agents", "now"),
-    "lease": ("leases", "queues", "workflows", "tasks"),
+    "lease": ("leases", "queues", "workflows", "tasks", "agents", "now"),
     "task": ("tasks", "now"),
     "landing": ("tasks", "now"),
     "queue": ("queues",),

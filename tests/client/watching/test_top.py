@@ -259,8 +259,9 @@ async def test_the_merge_queue_shows_its_depth_its_run_and_its_failures(rhizo):
 async def test_a_tasks_page_has_its_spec_priority_and_result(rhizo):
     rhizo.call("task.create", id="api", spec="Serve the orders", priority=0)
     async with top(rhizo) as pilot:
-        await showing(pilot, "api +ready P0")
-        rhizo.agent("ann").call("task.claim", id="api")
+        ann = rhizo.agent("ann")
+        await showing(pilot, "api +ready P0", "ann .* idle")
+        ann.call("task.claim", id="api")
         await showing(pilot, r"ann .* working +api +\d+s", r"api +working P0 +\[ann\]")
         await pilot.press("tab", "f")
         await showing(pilot, "Take task:api from ann")
