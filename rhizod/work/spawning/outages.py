@@ -2,9 +2,11 @@
 
 import time
 
+from rhizoctl.common import process_markers
 from rhizod.base.rpc.errors import RhizoError
 from rhizod.core.agents import ancestry, attention, roster
 from rhizod.core.agents.attention import Item, lists_items
+from rhizod.core.agents.process import Process
 from rhizod.core.agents.roster import Agent
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
@@ -19,7 +21,7 @@ from rhizod.work.spawning.first_prompts import FirstPrompt
 from rhizod.work.spawning.installed_harness import InstalledHarness
 from rhizod.work.spawning.launch import control_window
 from rhizod.work.spawning.member_state import CRASHES_BEFORE_ITEM
-from rhizod.work.spawning.records import Outage, Spawned, Spawns
+from rhizod.work.spawning.records import Outage, Spawned, Spawns, Window
 from rhizod.work.spawning.tmux import Tmux
 from rhizod.work.spawning.window_commands import LauncherChannels
 from rhizod.work.tasks import board, spawned_workers
@@ -106,11 +108,29 @@ async def _last_screen(daemon: Daemon, record: Spawned) -> str:
 
 def _has_moved_elsewhere(daemon: Daemon, agent: Agent, record: Spawned) -> bool:
     """Whether the agent's name now belongs to a harness that runs outside its window."""
-    session = daemon.service(Sessions).of(agent)
-    if not (session and (window := record.window)):
-        return False
-    living = (each.process for each in session.processes.members if each.process.is_alive)
-    return any(window.launcher not in ancestry.iter_lineage(each.pid) for each in living)
+    running = _harness_processes(daemon, agent, record)
+    return any(record.window and not _runs_in(record.window, each) for each in running)
+
+
+def _harness_processes(daemon: Daemon, agent: Agent, record: Spawned) -> list[Process]:
+    """Return the live processes of the agent's session that show it to have a harness.
+
+    Its window's launcher does not, and nor does an orphan of a harness that ran there. OpenCode's
+    server goes on reporting for a moment after a crash.
+    """
+    session, window = daemon.service(Sessions).of(agent), record.window
+    members = [each.process for each in session.processes.members] if session else []
+    if window:
+        members = [e for e in members if e != window.launcher and not _is_orphan_of(window, e)]
+    return [each for each in members if each.is_alive]
+
+
+def _runs_in(window: Window, process: Process) -> bool:
+    return window.launcher in ancestry.iter_lineage(process.pid)
+
+
+def _is_orphan_of(window: Window, process: Process) -> bool:
+    return process_markers.of(process.pid) == window.id and not _runs_in(window, process)
 
 
 async def _give_up(daemon: Daemon, agent: Agent) -> None:
@@ -129,11 +149,11 @@ def note_unfinished_turn(session: Session, event: Event) -> None:
 
 @spawned_workers.reserved_tasks.provide
 def reserved_tasks(daemon: Daemon, project: Project) -> set[str]:
-    spawns, sessions, reserved = daemon.service(Spawns), daemon.service(Sessions), set()
-    for each in spawns.within(project):
+    reserved = set()
+    for each in daemon.service(Spawns).within(project):
         agent = Agent(project, each.name)
         record = each.earlier or each  # while `spawn` is starting it
-        if record.should_run and record.last_task and not sessions.of(agent):
+        if record.should_run and record.last_task and not _harness_processes(daemon, agent, each):
             is_due_back = not record.outage or record.outage.reason == "crashed"
             if is_due_back or each.earlier:
                 reserved.add(record.last_task)

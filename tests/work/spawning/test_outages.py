@@ -4,9 +4,9 @@ import pytest
 
 from tests.harness.activity.support import SECRET
 from tests.support.attention import await_item, await_nothing, needs
-from tests.support.host import kill, until
+from tests.support.host import has_ended, kill, until
 from tests.support.reboot import reboot, tmux_server
-from tests.work.tasks.support import task_when
+from tests.work.tasks.support import after_a_pass, task_when, worker_in
 
 KEY = {"MODEL_KEY": "made-up-key-of-the-model"}
 
@@ -57,6 +57,35 @@ def test_it_goes_on_with_its_task_whatever_ends_and_only_a_reboot_needs_the_pers
     await_nothing(own)
     stored = b"".join(each.read_bytes() for each in own.folder.rglob("local.db*"))
     assert b"rhizo/api-orders" in stored and KEY["MODEL_KEY"].encode() not in stored
+
+
+def test_a_server_that_outlives_its_harness_is_not_taken_for_the_agent(crew, own):
+    """OpenCode's server reports on a session for a moment after the window has crashed."""
+    lingers = crew.make("pi", "lingers")  # until it goes, the launcher does not see the crash
+    harness = (wrapper := own.folder / "bin/pi").rename(own.folder / "harness")
+    wrapper.write_text(
+        f'#!/bin/sh\nsh -c \'RHIZO_OWNER_PID=$$ exec {harness} "$@"\' - "$@"\n'
+        f"while [ -e {lingers} ]; do sleep 0.05; done; exit 1"
+    )
+    wrapper.chmod(0o755)
+    at_work(crew, own)
+    idle, _ = worker_in(crew.shop, "ann")
+    own("task", "edit", "orders", "--target", "@shop")  # which either may take
+    script = crew.make("pi", "sh", "setsid --fork sh -c 'echo $$ > ~/server; exec sleep 600'")
+    pid_file = own.folder / "server"
+    server = int(until(lambda: pid_file.exists() and not script.exists() and pid_file.read_text()))
+
+    kill(crew.starts[0]["pid"])
+    task_when(own, "orders", stage="ready")
+    own.await_row("api", condition="offline")
+    event = {"kind": "said", "session": crew.starts[0]["id"], "text": "Late words"}
+    as_server = own.client(env={"RHIZO_OWNER_PID": str(server)})
+    as_server.call("harness.event", harness="pi", event=event, guest=True)
+    after_a_pass(own, idle, "other")  # and not the task that is kept for api
+
+    lingers.unlink()
+    goes_on(crew, own, 2)
+    assert has_ended(server)
 
 
 def test_the_team_may_be_the_first_command_after_a_reboot(crew, own):
