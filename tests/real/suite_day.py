@@ -51,6 +51,7 @@ class Day(Minds):
     def __init__(self):
         super().__init__()
         self._both_began, self._has_rejected = threading.Barrier(2), False
+        self.daemon_restarted = threading.Event()
 
     def work(self, harness, name, task):
         script = {
@@ -62,6 +63,8 @@ class Day(Minds):
         first, last = commit(harness, task, script), harness.tool("land", task=task)
         if task.startswith("clash"):
             return [lambda: (self._both_began.wait(), first)[1], last]
+        if task == "restart":  # or it may be over between two looks at the board
+            return [lambda: (self.daemon_restarted.wait(), first)[1], last]
         return [first, "Tabs or spaces?" if task == "asks" else last]
 
     def review(self, harness, landing, message):
@@ -103,6 +106,7 @@ def test_the_unattended_day(real, own, request):
             person(f"rhizoctl answer {questions[0]['id']} 'Use tabs'")
         if is_time_for("restart", tasks["restart"]["stage"] == "working"):
             own("daemon", "restart")
+            minds.daemon_restarted.set()
         if is_time_for("kill", hangs("killed")):
             kill(team.pid_of(tasks["killed"]["owner"]))
         if is_time_for("reboot", hangs("reboot")):
