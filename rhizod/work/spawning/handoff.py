@@ -9,7 +9,7 @@ from pydantic import Field
 
 from rhizod.base.rpc.errors import Refused, did_you_mean
 from rhizod.base.rpc.registry import method
-from rhizod.core.agents import ancestry, person
+from rhizod.core.agents import person
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.roster import Agent, entry_of
 from rhizod.core.config.team import Engine, Option
@@ -155,10 +155,7 @@ async def _end_if_outside_window(session: Session, controller: WindowController)
     Refuses if that would also end another session in the same process.
     """
     members = [each.process for each in session.processes.members if not each.guest]
-    launcher = controller.window.launcher
-    if not (
-        outside := [each for each in members if launcher not in ancestry.iter_lineage(each.pid)]
-    ):
+    if not (outside := [each for each in members if not controller.window.runs(each)]):
         return
     with suppress(Unwakeable):
         if session.state.busy:

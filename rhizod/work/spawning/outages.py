@@ -4,7 +4,7 @@ import time
 
 from rhizoctl.common import process_markers
 from rhizod.base.rpc.errors import RhizoError
-from rhizod.core.agents import ancestry, attention, roster
+from rhizod.core.agents import attention, roster
 from rhizod.core.agents.attention import Item, lists_items
 from rhizod.core.agents.process import Process
 from rhizod.core.agents.roster import Agent
@@ -109,7 +109,7 @@ async def _last_screen(daemon: Daemon, record: Spawned) -> str:
 def _has_moved_elsewhere(daemon: Daemon, agent: Agent, record: Spawned) -> bool:
     """Whether the agent's name now belongs to a harness that runs outside its window."""
     running = _harness_processes(daemon, agent, record)
-    return any(record.window and not _runs_in(record.window, each) for each in running)
+    return any(record.window and not record.window.runs(each) for each in running)
 
 
 def _harness_processes(daemon: Daemon, agent: Agent, record: Spawned) -> list[Process]:
@@ -125,12 +125,8 @@ def _harness_processes(daemon: Daemon, agent: Agent, record: Spawned) -> list[Pr
     return [each for each in members if each.is_alive]
 
 
-def _runs_in(window: Window, process: Process) -> bool:
-    return window.launcher in ancestry.iter_lineage(process.pid)
-
-
 def _is_orphan_of(window: Window, process: Process) -> bool:
-    return process_markers.of(process.pid) == window.id and not _runs_in(window, process)
+    return process_markers.of(process.pid) == window.id and not window.runs(process)
 
 
 async def _give_up(daemon: Daemon, agent: Agent) -> None:

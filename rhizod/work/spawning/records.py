@@ -7,6 +7,7 @@ from pydantic import Field
 
 from rhizod.base.rpc.errors import Refused, did_you_mean
 from rhizod.base.rpc.registry import Model
+from rhizod.core.agents import ancestry
 from rhizod.core.agents.person import started_by_daemon
 from rhizod.core.agents.presence import Presence
 from rhizod.core.agents.process import Process
@@ -36,6 +37,10 @@ class Window(Model):
     server: Process
     launcher: Process
     """The process that runs `rhizoctl/window.py`. It lives as long as the window."""
+
+    def runs(self, process: Process) -> bool:
+        """Whether a process is the launcher, or descends from it."""
+        return self.launcher in ancestry.iter_lineage(process.pid)
 
 
 class Started(Model):

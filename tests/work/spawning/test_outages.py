@@ -6,6 +6,7 @@ from tests.harness.activity.support import SECRET
 from tests.support.attention import await_item, await_nothing, needs
 from tests.support.host import has_ended, kill, until
 from tests.support.reboot import reboot, tmux_server
+from tests.work.spawning.test_leftovers import pid_in, run_as_agent
 from tests.work.tasks.support import after_a_pass, task_when, worker_in
 
 KEY = {"MODEL_KEY": "made-up-key-of-the-model"}
@@ -71,9 +72,8 @@ def test_a_server_that_outlives_its_harness_is_not_taken_for_the_agent(crew, own
     at_work(crew, own)
     idle, _ = worker_in(crew.shop, "ann")
     own("task", "edit", "orders", "--target", "@shop")  # which either may take
-    script = crew.make("pi", "sh", "setsid --fork sh -c 'echo $$ > ~/server; exec sleep 600'")
-    pid_file = own.folder / "server"
-    server = int(until(lambda: pid_file.exists() and not script.exists() and pid_file.read_text()))
+    run_as_agent(crew, "setsid --fork sh -c 'echo $$ > ~/server; exec sleep 600'")
+    server = pid_in(own.folder / "server")
 
     kill(crew.starts[0]["pid"])
     task_when(own, "orders", stage="ready")
