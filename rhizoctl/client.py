@@ -7,7 +7,7 @@
         for event in rhizo.events():
             print(event["kind"])
 
-docs/methods.md lists the methods. A `Client` blocks, and serves one thread at a time.
+docs/reference/methods.md lists the methods. A `Client` blocks, and serves one thread at a time.
 """
 
 import _socket  # `socket` takes as long to load as a call takes

@@ -1,1 +1,1 @@
-"""The Rhizo daemon. docs/architecture.md is the map."""
+"""The Rhizo daemon. docs/reference/architecture.md is the map."""

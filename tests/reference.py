@@ -139,7 +139,7 @@ PAGES = {"commands.md": commands, "methods.md": methods, "configuration.md": set
 
 
 def render(page):
-    introduction = (CHECKOUT / "docs" / page).read_text().partition(MARK)[0]
+    introduction = (CHECKOUT / "docs/reference" / page).read_text().partition(MARK)[0]
     return introduction + "\n\n".join([MARK, *PAGES[page]()]) + "\n"
 
 
@@ -165,4 +165,4 @@ def mcp_manifest():
 if __name__ == "__main__":
     OFFER.write_text(mcp_manifest())
     for page in PAGES:
-        (CHECKOUT / "docs" / page).write_text(render(page))
+        (CHECKOUT / "docs/reference" / page).write_text(render(page))

@@ -13,7 +13,7 @@ from tests.support.servers import CHECKOUT
 from tests.support.terminal import Terminal
 
 README = CHECKOUT / "README.md"
-PAGES = [README, *sorted((CHECKOUT / "docs").glob("*.md"))]
+PAGES = [README, *sorted((CHECKOUT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -38,7 +38,7 @@ def test_the_quickstart_works_in_three_real_terminals_with_no_configuration(own)
 
 
 def test_the_python_example_runs(rhizo):
-    (example,) = blocks(CHECKOUT / "docs/protocol.md", "python")
+    (example,) = blocks(CHECKOUT / "docs/reference/protocol.md", "python")
     printed = rhizo.spawn(sys.executable, "-c", example).finish().out
     assert printed.startswith("pytest tests/auth\nunknown_recipient Did you mean 'worker'?")
 
@@ -46,7 +46,7 @@ def test_the_python_example_runs(rhizo):
 def test_a_primitive_and_a_harness_take_only_the_files_that_the_manual_shows(new_host, tmp_path):
     for package in ("rhizod", "rhizoctl"):
         shutil.copytree(CHECKOUT / package, tmp_path / package)
-    manual = (CHECKOUT / "docs/architecture.md").read_text()
+    manual = (CHECKOUT / "docs/reference/architecture.md").read_text()
     for name, text in re.findall(r"^`(\S+)`:\n\n```\w+\n(.*?)^```", manual, re.S | re.M):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
@@ -68,7 +68,7 @@ def test_a_primitive_and_a_harness_take_only_the_files_that_the_manual_shows(new
 
 @pytest.mark.parametrize("page", reference.PAGES)
 def test_a_reference_page_is_current(page):
-    written = (CHECKOUT / "docs" / page).read_text()
+    written = (CHECKOUT / "docs/reference" / page).read_text()
     assert written == reference.render(page), "run `python -m tests.reference`"
 
 
@@ -120,7 +120,7 @@ def test_every_link_leads_somewhere(page):
 
 @pytest.mark.parametrize("page", ["architecture.md", "protocol.md"])
 def test_a_page_names_only_source_files_that_exist(page):
-    manual = (CHECKOUT / "docs" / page).read_text()
+    manual = (CHECKOUT / "docs/reference" / page).read_text()
     examples = set(re.findall(r"^`(\S+)`:$", manual, re.M))
     named = set(re.findall(r"`([\w/]+/\w+\.(?:py|lua))`", manual)) - examples
     missing = [n for n in named if not any((CHECKOUT / top / n).exists() for top in ("", "rhizod"))]

@@ -1,4 +1,4 @@
-"""The results of `doctor`, in client and daemon alike. docs/troubleshooting.md lists the codes."""
+"""The results of `doctor`. docs/guides/troubleshooting.md lists their codes."""
 
 import shlex
 from collections.abc import Iterable

@@ -1,6 +1,6 @@
 """The mode `unattended` on the real programs, from a home in which the user has granted nothing.
 
-With RHIZO_WRITE_TABLE=1, each harness writes its column of the table in docs/sandbox.md.
+With RHIZO_WRITE_TABLE=1, each harness writes its column of the table in docs/reference/sandbox.md.
 """
 
 import json
@@ -21,7 +21,7 @@ from tests.support.attention import await_item, needs
 from tests.support.host import PROGRAMS, drain, has_ended
 from tests.work.landing.support import IDENTITY, Author, Checkout
 
-MANUAL = Path(__file__).parents[2] / "docs/sandbox.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/sandbox.md"
 COLUMNS = {
     "claude": "Claude Code",
     "codex": "Codex",

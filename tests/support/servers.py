@@ -50,7 +50,7 @@ def fetched(name):
 
 def documented_user(password, prefix="rhizo:"):
     """Server options for the user `rhizo`, with the ACL that the manual gives."""
-    manual = (CHECKOUT / "docs" / "shared-redis.md").read_text()
+    manual = (CHECKOUT / "docs/guides/shared-redis.md").read_text()
     rules = re.search(r"^ACL SETUSER (.*)", manual, re.MULTILINE)[1].replace("PASSWORD", password)
     return ["--user", *rules.replace("rhizo:*", f"{prefix}*").split()]
 

@@ -127,7 +127,9 @@ def id_of(value: Any) -> RequestId:
 
 
 def invalid_request(reason: str) -> Malformed:
-    return Malformed("invalid_request", f"Invalid Request: {reason}.", "See docs/protocol.md.")
+    return Malformed(
+        "invalid_request", f"Invalid Request: {reason}.", "See docs/reference/protocol.md."
+    )
 
 
 def success(request_id: RequestId, result: Any) -> bytes:

@@ -131,7 +131,7 @@ class Cascade:
             if (key := SYNONYMS.get(name, name)) in KEYS:
                 yield key, value, Origin("cli flag", f"--{name.replace('_', '-')}"), self.cwd
             elif name not in ("config", "profile"):
-                hint = f"{did_you_mean(name, KEYS)}docs/configuration.md lists the keys."
+                hint = f"{did_you_mean(name, KEYS)}docs/reference/configuration.md lists the keys."
                 raise Invalid("bad_config", f"Unknown setting {name[:64]!r}.", hint)
 
 

@@ -90,13 +90,17 @@ def _settings(table: dict[str, Any], path: Path, within: str = "") -> Iterator[t
                 kind,
                 *get_args(kind),
             ):  # true would pass as 1
-                raise _bad(path, f"{key} is not a switch", "docs/configuration.md lists the keys.")
+                raise _bad(
+                    path,
+                    f"{key} is not a switch",
+                    "docs/reference/configuration.md lists the keys.",
+                )
             yield key, value
         elif isinstance(value, dict) and any(known.startswith(f"{key}.") for known in KEYS):
             yield from _settings(value, path, f"{key}.")
         else:
             known = [*KEYS, "profiles"]
-            hint = f"{did_you_mean(key, known)}docs/configuration.md lists the keys."
+            hint = f"{did_you_mean(key, known)}docs/reference/configuration.md lists the keys."
             raise _bad(path, f"unknown key {key!r}", hint)
 
 

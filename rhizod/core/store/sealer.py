@@ -1,4 +1,4 @@
-"""Signing and encrypting the records in Redis. docs/protocol.md specifies the format."""
+"""Signing and encrypting the records in Redis. docs/reference/protocol.md specifies the format."""
 
 import base64
 import hmac

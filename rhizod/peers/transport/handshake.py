@@ -1,4 +1,4 @@
-"""The first exchange on a connection. docs/threat-model.md explains each step.
+"""The first exchange on a connection. docs/reference/threat-model.md explains each step.
 
 pair.introduce  A joiner, having checked the inviter's key, shows the secret and its certificate.
 pair.join       It calls again, now proving its key by TLS, and is paired.

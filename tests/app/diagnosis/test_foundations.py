@@ -218,7 +218,7 @@ def test_every_code_is_tested_and_documented():
     source = text_of("rhizod/app/diagnosis/*.py", "rhizoctl/cli/daemon_checks.py")
     codes = set(re.findall(r'\b(?:warning|failure|found)\(\s*"(\w+)"', source))
     manual, tests = (
-        text_of("docs/troubleshooting.md"),
+        text_of("docs/guides/troubleshooting.md"),
         text_of("tests/**/test_*.py", "tests/**/suite_*.py"),
     )
     assert codes == set(re.findall(r"^\| `(\w+)` \| [FW]", manual, re.MULTILINE))

@@ -1,4 +1,4 @@
-"""docs/recipes.md is run as it is written, through the real command."""
+"""docs/guides/recipes.md is run as it is written, through the real command."""
 
 import re
 
@@ -8,7 +8,9 @@ from tests.support.manual import run_as_written
 from tests.support.servers import CHECKOUT
 
 RECIPES = re.findall(
-    r"^## (\d+)\. .*?^```sh\n(.*?)^```", (CHECKOUT / "docs/recipes.md").read_text(), re.S | re.M
+    r"^## (\d+)\. .*?^```sh\n(.*?)^```",
+    (CHECKOUT / "docs/guides/recipes.md").read_text(),
+    re.S | re.M,
 )
 
 

@@ -63,7 +63,9 @@ def test_the_starter_is_clean_also_with_its_examples_uncommented():
 
 
 def test_the_manuals_sample_is_clean():
-    sample = re.search(r"```yaml\n(.*?)```", (CHECKOUT / "docs/routing.md").read_text(), re.S)[1]
+    sample = re.search(
+        r"```yaml\n(.*?)```", (CHECKOUT / "docs/guides/routing.md").read_text(), re.S
+    )[1]
     routes = routes_of(sample)
     assert (len(routes.rules), routes.warnings) == (3, [])
 
