@@ -1,0 +1,1 @@
+"""`init`: taking an existing repository to a working team."""
