@@ -1,4 +1,4 @@
-"""Shared by `setup`, `uninstall`, `hook` and `guide`: calling `setup.*` and showing the report."""
+"""Calling the methods `setup.*` and showing their report, for `init`, `setup` and the like."""
 
 import os
 import sys
@@ -45,12 +45,12 @@ def changes(report: dict[str, Any]) -> list[dict[str, Any]]:
     return [each for each in report["files"] if each["action"] in _DONE]
 
 
-def describe(report: dict[str, Any], *, planned: bool = False) -> str:
+def describe(report: dict[str, Any], *, planned: bool = False, with_keys: bool = True) -> str:
     lines = []
     for each in changes(report):
         verb = (_PLANNED if planned else _DONE)[each["action"]]
         lines.append(f"{verb} {each['file']} ({', '.join(each['parts']) or 'rhizo'})")
-        if planned and each["keys"]:
+        if planned and with_keys and each["keys"]:
             keys = ", ".join(each["keys"])
             lines += textwrap.wrap(keys, 98, initial_indent="  ", subsequent_indent="  ")
         if each["removes_original"]:
@@ -65,6 +65,10 @@ def finish(report: dict[str, Any], *, planned: bool = False, more: list[str] | N
     """Print a setup report, and then raise if any file had to be skipped."""
     steps = [] if planned else report["next_steps"]
     output.result(report, "\n".join([describe(report, planned=planned), *steps, *(more or [])]))
+    require_none_skipped(report)
+
+
+def require_none_skipped(report: dict[str, Any]) -> None:
     if skipped := [each for each in report["files"] if each["problem"]]:
         raise RhizoError(
             "files_skipped",

@@ -7,13 +7,13 @@ WIDTH = 100
 PURPOSE = "Rhizo lets coding agents message each other, share locks, and take tasks to main."
 
 EVERY_DAY = {
-    "Get started": "setup demo doctor",
+    "Get started": "init demo doctor",
     "Hand out work": "task spawn land",
     "See what is going on": "now report answer top who",
     "Work side by side": "send inbox lock",
 }
 EVERYTHING = {
-    "Get started": "setup demo doctor help",
+    "Get started": "init setup demo doctor help",
     "Hand out work": "task land overlaps spawn attach stop handoff clean",
     "See what is going on": "now report answer ask top who log watch pause resume",
     "Mail": "send reply ack request scatter inbox read listen drain check-inbox trace",

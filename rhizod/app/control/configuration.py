@@ -15,7 +15,7 @@ from rhizod.core.agents.checkout import Checkout
 from rhizod.core.agents.environment import environment_of
 from rhizod.core.agents.person import is_outside_sessions
 from rhizod.core.config import templates
-from rhizod.core.config.cascade import LOCAL, USER, WORKSPACE, Origin
+from rhizod.core.config.cascade import LOCAL, USER, WORKSPACE, Cascade, Origin
 from rhizod.core.config.files import ConfigFile
 from rhizod.core.config.settings import KEYS, SYNONYMS, Settings, display, is_for_team
 from rhizod.core.config.trust import anchor_of, needs_consent, sensitive_values
@@ -132,18 +132,7 @@ async def trust(caller: Caller, params: Params) -> list[TrustedFile]:
         await caller.read_folder()  # raises a clearer error if the folder is gone
         return []
 
-    def workspace_files() -> list[tuple[ConfigFile, str]]:
-        return [
-            (ConfigFile.read(path), anchor_of(path))
-            for source, path in caller.cascade.candidates().items()
-            if source in (WORKSPACE, LOCAL) and path.is_file()
-        ]
-
-    def other_files() -> list[tuple[Path, str, dict[str, Any]]]:
-        found = (each for finder in needs_consent for each in finder(cwd, caller.settings).items())
-        return [(path, anchor_of(path), shown) for path, shown in found]
-
-    trusted, files = [], await disk.read(cwd, workspace_files)
+    trusted, files = [], await disk.read(cwd, _workspace_files, caller.cascade)
     for file, anchor in files:
         granted.grant(anchor, values := sensitive_values(file))
         shown = {name: _masked(name, value) for name, value in values.items()}
@@ -155,10 +144,40 @@ async def trust(caller: Caller, params: Params) -> list[TrustedFile]:
         await caller.warn(
             f"Landing and spawning ignore a session's trust. Ask your user to {TRUST_HINT}"
         )
-    for path, anchor, shown in await disk.read(cwd, other_files):
+    for path, anchor, shown in await disk.read(cwd, _other_files, cwd, caller.settings):
         granted.grant(anchor, shown)
         trusted.append(TrustedFile(path=path, settings=shown))
     return trusted
+
+
+def awaiting_trust(cascade: Cascade, settings: Settings) -> list[TrustedFile]:
+    """Return what `config.trust` would accept besides the team's settings. Reads the disk."""
+    assert cascade.cwd
+    found = {
+        file.path: {
+            name: _masked(name, value)
+            for name, value in sensitive_values(file).items()
+            if not (name in KEYS and is_for_team(name))
+        }
+        for file, _ in _workspace_files(cascade)
+    }
+    found |= {path: shown for path, _, shown in _other_files(cascade.cwd, settings)}
+    return [TrustedFile(path=path, settings=shown) for path, shown in found.items() if shown]
+
+
+def _workspace_files(cascade: Cascade) -> list[tuple[ConfigFile, str]]:
+    """Return the workspace's config files, each with the key of its consent. Reads the disk."""
+    return [
+        (ConfigFile.read(path), anchor_of(path))
+        for source, path in cascade.candidates().items()
+        if source in (WORKSPACE, LOCAL) and path.is_file()
+    ]
+
+
+def _other_files(cwd: Path, settings: Settings) -> list[tuple[Path, str, dict[str, Any]]]:
+    """Return the other files that need consent, each with its key and values. Reads the disk."""
+    found = (each for finder in needs_consent for each in finder(cwd, settings).items())
+    return [(path, anchor_of(path), shown) for path, shown in found]
 
 
 async def _trust_for_team(caller: Caller, files: list[tuple[ConfigFile, str]]) -> None:

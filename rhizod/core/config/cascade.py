@@ -72,9 +72,13 @@ class Cascade:
                 return replace(self._resolve(own, trust), refusal=error, withheld=frozenset(KEYS))
             raise
 
-    def _resolve(self, candidates: dict[str, Path], trust: Trust) -> Config:
+    def resolve_as_written(self) -> Config:
+        """Return the settings that trusting the files would put in force. Call it in a thread."""
+        return self._resolve(self.candidates(), None)
+
+    def _resolve(self, candidates: dict[str, Path], trust: Trust | None) -> Config:
         read = {s: ConfigFile.read(path) for s, path in candidates.items() if path.is_file()}
-        read |= {s: trust.as_pinned(read[s]) for s in (WORKSPACE, LOCAL) if s in read}
+        read |= {s: trust.as_pinned(read[s]) for s in (WORKSPACE, LOCAL) if trust and s in read}
         if custom := self._choice("config"):
             read["custom file"] = ConfigFile.read(_absolute(custom, self.cwd))
         profile = (self._choice("profile") or "default").lower()
@@ -82,7 +86,7 @@ class Cascade:
         withheld = {
             source: keys
             for source in (WORKSPACE, LOCAL)
-            if source in read and (keys := trust.withheld(read[source], profile))
+            if trust and source in read and (keys := trust.withheld(read[source], profile))
         }
 
         values: dict[str, Any] = {}

@@ -27,7 +27,12 @@ class ConfigFile:
 
     @classmethod
     def read(cls, path: Path) -> "ConfigFile":
-        table = _lowered(_parse(path), path)
+        return cls.of(path, _parse(path))
+
+    @classmethod
+    def of(cls, path: Path, document: dict[str, Any]) -> "ConfigFile":
+        """Interpret a parsed TOML document as the file at `path`."""
+        table = _lowered(document, path)
         profiles = table.pop("profiles", {})
         if not isinstance(profiles, dict) or not all(
             isinstance(p, dict) for p in profiles.values()

@@ -25,7 +25,7 @@ class Settings:
     def read(cls, start: Start) -> "Settings":
         """Read the disk, so call it in a thread."""
         folder = start.site.folder("CLAUDE_CONFIG_DIR", ".claude")
-        state = Payload.parse(_text(start.site.folder("CLAUDE_CONFIG_DIR", "") / ".claude.json"))
+        state = state_of(start)
         checkout = (start.checkout or start.folder).resolve()
         is_trusted = state.find("projects", str(checkout), "hasTrustDialogAccepted") is True
         instructions, project = [folder / "CLAUDE.md", *sorted(folder.glob("rules/**/*.md"))], []
@@ -43,6 +43,11 @@ class Settings:
     def layers(self) -> tuple[Payload, ...]:
         """All of the settings, from the lowest precedence to the highest."""
         return (self.user, *self.project)
+
+
+def state_of(start: Start) -> Payload:
+    """Return Claude Code's record of what its user has answered. Reads the disk."""
+    return Payload.parse(_text(start.site.folder("CLAUDE_CONFIG_DIR", "") / ".claude.json"))
 
 
 def _text(file: Path) -> str:

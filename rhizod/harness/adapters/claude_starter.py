@@ -8,11 +8,13 @@ from rhizod.base import children, disk, private_repositories
 from rhizod.base.repository import Repository
 from rhizod.core.config.team import UNATTENDED
 from rhizod.harness.adapters import claude_unattended
-from rhizod.harness.adapters.claude_settings import LOCAL_SETTINGS, Settings
+from rhizod.harness.adapters.claude_settings import LOCAL_SETTINGS, Settings, state_of
 from rhizod.harness.sessions.launch import Launch, Start, Starter, flags
 from rhizod.harness.sessions.payload import Payload
 
 TRUSTED = "CLAUDE_CODE_SANDBOXED"
+_KEY_SUFFIX = 20
+"""How many of an API key's last characters Claude Code records with its user's answer."""
 _ALLOWED = ("mcp__rhizo", *(f"Bash(rhizoctl {each} *)" for each in preapproval.COMMANDS))
 
 
@@ -43,6 +45,18 @@ class ClaudeStarter(Starter):
         "plan mode on": "plan",
         "bypass permissions on": "bypassPermissions",
     }
+
+    async def first_dialogs(self, start: Start) -> list[str]:
+        settings = await disk.read(start.folder, Settings.read, start)
+        state = await disk.read(start.folder, state_of, start)
+        key = start.env.get("ANTHROPIC_API_KEY", "")[-_KEY_SUFFIX:]
+        is_due = {
+            "finish its first start": state.get("hasCompletedOnboarding") is not True,
+            "log in": await _is_logged_out(start),
+            "decide on the API key": key and key not in str(state.get("customApiKeyResponses")),
+            "trust this repository": not settings.is_trusted,
+        }
+        return [question for question in is_due if is_due[question]]
 
     async def launch(self, start: Start) -> Launch:
         settings = await disk.read(start.folder, Settings.read, start)

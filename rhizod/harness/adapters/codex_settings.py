@@ -16,6 +16,7 @@ from rhizod.harness.sessions.payload import Payload
 PROFILE = "rhizo-spawned"
 """The name of the permission profile that Rhizo defines for the thread."""
 _FROM_PROJECT = ("model", "model_reasoning_effort", "model_verbosity")
+_OTHER_LOGINS = ("model_provider", "cli_auth_credentials_store")
 _MAX_INSTRUCTIONS_BYTES = 32 * 1024  # as Codex reads by default
 _PROTECTED = (".codex", ".agents", ".aws")
 """What Codex keeps read-only in a writable folder, unless a profile names it."""
@@ -94,15 +95,30 @@ def _read(file: Path) -> Payload:
         return Payload()
 
 
+def unanswered(start: Start) -> list[str]:
+    """Return what Codex has yet to ask its user, other than about hooks. Reads the disk."""
+    home = start.site.folder("CODEX_HOME", ".codex")
+    user = _read(home / "config.toml")
+    # Another provider has its own key, and a keyring's login cannot be seen from here.
+    has_login = (home / "auth.json").exists() or any(map(user.get, _OTHER_LOGINS))
+    is_due = {"log in": not has_login, "trust this repository": not _decided_trust(start, user)}
+    return [question for question in is_due if is_due[question]]
+
+
+def _decided_trust(start: Start, user: Payload) -> str:
+    folders = filter(None, (start.folder, start.checkout))
+    spellings = (spelling for each in folders for spelling in (each.resolve(), each))
+    levels = (user.text("projects", str(each), "trust_level") for each in spellings)
+    return next(filter(None, levels), "")
+
+
 def _trust_level(start: Start, user: Payload) -> str:
     """Return what the user decided for the agent's folder or else its main checkout, or refuse.
 
     Codex does not ask about a thread that it is given, and would record its folder as trusted.
     """
-    for folder in filter(None, (start.folder, start.checkout)):
-        for spelling in (folder.resolve(), folder):
-            if level := user.text("projects", str(spelling), "trust_level"):
-                return level
+    if level := _decided_trust(start, user):
+        return level
     raise Refused(
         "start_failed",
         f"Codex has not been told whether to trust {start.checkout or start.folder}, so "

@@ -45,6 +45,9 @@ class CodexStarter(Starter):
     def closes_sockets(self, mode: str | None) -> bool:
         return mode != "danger-full-access"
 
+    async def first_dialogs(self, start: Start) -> list[str]:
+        return await disk.read(start.folder, codex_settings.unanswered, start)
+
     async def launch(self, start: Start) -> Launch:
         settings = await disk.read(start.folder, codex_settings.for_thread, start)
         params: dict[str, Any] = {

@@ -40,7 +40,16 @@ class OpenCodeStarter(Starter):
     def __init__(self) -> None:
         self._is_first_version: dict[tuple[str, int], bool] = {}
 
+    async def require_mode(self, start: Start) -> None:
+        if start.mode == UNATTENDED and await self._is_opencode_1(start):
+            message = (
+                f"OpenCode 1 has no mode {UNATTENDED!r}: it would run what the agent puts in "
+                "its project settings outside the sandbox."
+            )
+            raise Refused("no_sandbox", message, "Install OpenCode 2.")
+
     async def launch(self, start: Start) -> Launch:
+        await self.require_mode(start)
         arguments = flags(session=start.resume)
         if start.mode:
             arguments.append("--auto")
@@ -48,12 +57,6 @@ class OpenCodeStarter(Starter):
             arguments.append(f"--prompt={start.prompt}")
         config = _permitting(Payload.parse(start.env.get(CONFIG, "")), {"rhizo_*": "allow"})
         if await self._is_opencode_1(start):
-            if start.confinement:
-                message = (
-                    f"OpenCode 1 has no mode {UNATTENDED!r}: it would run what the agent puts in "
-                    "its project settings outside the sandbox."
-                )
-                raise Refused("no_sandbox", message, "Install OpenCode 2.")
             return Launch([*flags(model=start.model), *arguments], {CONFIG: json.dumps(config)})
         # Avoid the shared service: it has another run's API keys, and its turns outlive a window.
         arguments.insert(0, "--standalone")

@@ -26,6 +26,13 @@ def _inherited_trust(start: Start) -> bool | None:
     return start.inherited_trust({Path(k): v for k, v in saved.items() if isinstance(v, bool)})
 
 
+def _may_have_a_model(start: Start) -> bool:
+    """Whether Pi has a login, a provider of the user's own or a key. Call it in a thread."""
+    files = filter(Path.is_file, (_folder(start) / name for name in ("auth.json", "models.json")))
+    has_key = any(name.endswith(("_API_KEY", "_OAUTH_TOKEN", "AWS_PROFILE")) for name in start.env)
+    return has_key or any(Payload.parse(each.read_text(errors="replace")) for each in files)
+
+
 class PiStarter(Starter):
     program = "pi"
     modes = (UNATTENDED,)
@@ -36,6 +43,9 @@ class PiStarter(Starter):
     }
     resumes = True
     found_in_parents = ("AGENTS.override.md", "AGENTS.md")
+
+    async def first_dialogs(self, start: Start) -> list[str]:
+        return [] if await disk.read(start.folder, _may_have_a_model, start) else ["log in"]
 
     async def launch(self, start: Start) -> Launch:
         options = flags(session_id=start.resume, name=start.name, model=start.model)

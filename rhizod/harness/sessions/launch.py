@@ -110,6 +110,13 @@ class Starter:
         """Whether commands cannot reach the daemon in this mode, so the agent has only MCP."""
         return mode == UNATTENDED
 
+    async def require_mode(self, start: Start) -> None:
+        """Refuse a mode that the installed version of the harness cannot keep to."""
+
+    async def first_dialogs(self, start: Start) -> list[str]:
+        """Return what the user has yet to answer in this repository, worded as in `dialogs`."""
+        return []
+
     async def launch(self, start: Start) -> Launch:
         raise NotImplementedError
 

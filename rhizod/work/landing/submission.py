@@ -303,7 +303,7 @@ async def _warn_author(
     """Warn the author of a missing gate, of untrusted config changes, and of a forgotten --task."""
     if not team.gate:
         await caller.warn("There is no gate, so nothing is checked. Set gate.command to have one.")
-    if await team.differs_from(landing.worktree):
+    if await team.is_contradicted_by(landing.worktree):
         await caller.warn(
             "This worktree's config differs from what your user trusted. The trusted values apply."
         )

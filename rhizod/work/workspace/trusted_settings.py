@@ -194,6 +194,20 @@ class TrustedSettings(Model):
             return True
         return found != self.declared
 
+    async def is_contradicted_by(self, worktree: Path) -> bool:
+        """Whether a worktree's files give a team setting a value that was not trusted.
+
+        A setting that they lack does not count, since an untracked config is in no other worktree.
+        """
+        try:
+            found = await disk.read(worktree, declared_in, worktree)
+        except Invalid:
+            return True
+        return any(
+            not values.items() <= self.declared.get(profile, {}).items()
+            for profile, values in found.items()
+        )
+
 
 class UnattendedRun(Model):
     """Marks a repository in which an unattended agent has run."""
@@ -257,7 +271,7 @@ class TrustedSettingsStore:
             if await disk.read(root, declared_in, file.parent):
                 await caller.warn(f"Landing and spawning go by the config in {root}, not {file}.")
             return None
-        _require_one_way_to_land(settings)
+        require_one_way_to_land(settings)
         given = settings.model_dump(mode="json", exclude_unset=True)
         env = await environment_of(caller)
         if unset := [name for name in settings.land_env or () if name not in env]:
@@ -278,7 +292,7 @@ class TrustedSettingsStore:
         return [self._teams[each] for each in sorted(homes) if each in self._teams]
 
 
-def _require_one_way_to_land(settings: Settings) -> None:
+def require_one_way_to_land(settings: Settings) -> None:
     upstream, branch = settings.land_upstream, settings.land_branch
     if settings.land_via != "pull-request":
         if not upstream or (branch and branch != upstream):
