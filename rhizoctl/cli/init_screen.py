@@ -26,8 +26,7 @@ def proposal(proposed: dict[str, Any], planned: dict[str, Any]) -> str:
         lines = [one_line(f"{key} = {value}") for key, value in file["settings"].items()]
         parts.append(_section(f"Will also trust what {file['path']} sets:", lines))
     if installation.changes(planned):
-        files = installation.describe(planned, planned=True, with_keys=False).splitlines()
-        parts.append(_section(f"To connect {_and(planned['harnesses'])}:", files))
+        parts.append(_wrapped(_connection(planned)))
     parts += map(_wrapped, proposed["notes"])
     return "\n\n".join(parts) + "\n"
 
@@ -67,6 +66,15 @@ def ending(outcome: dict[str, Any]) -> str:
         title = "Landing works, but `rhizoctl spawn --team` has no agents to start yet. Meanwhile:"
         parts.append(_section(title, [_TASK]))
     return "\n\n".join(parts)
+
+
+def _connection(planned: dict[str, Any]) -> str:
+    """Summarise what `setup` will do. Its whole list would push the settings off the screen."""
+    return (
+        f"Will connect {_and(planned['harnesses'])}, by adding Rhizo's hooks, tools and "
+        "instructions to your settings. "
+        "`rhizoctl setup --dry-run` lists the files, and `rhizoctl uninstall` undoes it."
+    )
 
 
 def _after_failure(outcome: dict[str, Any]) -> str:

@@ -45,12 +45,12 @@ def changes(report: dict[str, Any]) -> list[dict[str, Any]]:
     return [each for each in report["files"] if each["action"] in _DONE]
 
 
-def describe(report: dict[str, Any], *, planned: bool = False, with_keys: bool = True) -> str:
+def describe(report: dict[str, Any], *, planned: bool = False) -> str:
     lines = []
     for each in changes(report):
         verb = (_PLANNED if planned else _DONE)[each["action"]]
         lines.append(f"{verb} {each['file']} ({', '.join(each['parts']) or 'rhizo'})")
-        if planned and with_keys and each["keys"]:
+        if planned and each["keys"]:
             keys = ", ".join(each["keys"])
             lines += textwrap.wrap(keys, 98, initial_indent="  ", subsequent_indent="  ")
         if each["removes_original"]:

@@ -88,9 +88,11 @@ def _agree(choices: dict[str, Any], *, may_ask: bool) -> dict[str, Any]:
 def _ask_for_commands(choices: dict[str, Any], proposal: dict[str, Any]) -> dict[str, Any]:
     """Add the person's commands to `choices`, and return the proposal that they lead to."""
     invocation.say("\n".join(proposal["missing"]))
-    if choices["setup"] is None and not init_screen.value_of(proposal, "worktree.setup"):
-        question = "Which command installs the dependencies in a fresh clone? (Enter for none)"
-        choices["setup"] = typer.prompt(question, default="", show_default=False, err=True)
+    if choices["setup"] is None:
+        found = init_screen.value_of(proposal, "worktree.setup") or ""
+        question = f"Which command installs the dependencies? Enter means {found or 'none'}"
+        answer = typer.prompt(printable(question), default="", show_default=False, err=True)
+        choices["setup"] = answer.strip() or None
     while True:
         choices["gate"] = typer.prompt("Which command runs the tests?", err=True)
         try:

@@ -52,7 +52,7 @@ def propose(proposal: Proposal, source: Source, gate: str | None, setup: str | N
     """Propose the commands. An empty `setup` means none. Reads files, so call it in a thread."""
     found = detect(source)
     _propose_gate(proposal, source, found, gate)
-    if setup is None or setup == found.setup == proposal.existing.get("worktree.setup", setup):
+    if setup is None:
         _propose_found_setup(proposal, found)
     else:
         proposal.replace("worktree.setup", setup or None, _GIVEN)
