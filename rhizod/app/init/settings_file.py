@@ -1,6 +1,5 @@
 """Adding settings to a repository's config file, in a way that leaves `git status` as it was."""
 
-import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -65,21 +64,39 @@ def _with_changes(text: str, changes: Mapping[str, Any]) -> str:
     new_lines: list[str] = []
     for key, value in changes.items():
         table_name, _, name = key.partition(".")
-        table: Any = document.get(table_name, {})
-        # TOML lets no dotted key add to a table that has a header, or that is written inline.
-        is_closed = name and re.search(rf"^\s*(\[{table_name}\]|{table_name}\s*=)", text, re.M)
+        table: Any = document.get(spelled := _spelling_in(document, table_name), {})
+        name = _spelling_in(table, name)
         if value is None:
             table.pop(name, None)
-        elif is_closed or name in table:
-            table[name] = value
+        elif name and (spelled != table_name or name in table or not _is_toml(f"{key}=0\n{text}")):
+            table[name] = value  # a new dotted key would clash with the table as it is written
         else:
             new_lines += lines_for(key, value)
-    # A dotted key belongs to the table whose header is above it, so these go before any header.
     lines = tomlkit.dumps(document).removesuffix("\n").split("\n")
-    end = next((n for n, line in enumerate(lines) if line.startswith("[")), len(lines))
-    while end < len(lines) and end and lines[end - 1][:1] in ("", "#"):
-        end -= 1
+    end = _end_of_top_level(lines)
     return "\n".join([*lines[:end], *new_lines, *lines[end:], ""])
+
+
+def _spelling_in(table: Mapping[str, Any], name: str) -> str:
+    return next((each for each in table if each.lower().replace("-", "_") == name), name)
+
+
+def _end_of_top_level(lines: list[str]) -> int:
+    """Return how many lines come before the first table's header, and the comments above that."""
+    for end, line in enumerate(lines):
+        if line.lstrip().startswith("[") and _is_toml("\n".join(lines[:end])):
+            while end and lines[end - 1].lstrip()[:1] in ("", "#"):
+                end -= 1
+            return end
+    return len(lines)
+
+
+def _is_toml(text: str) -> bool:
+    try:
+        tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        return False
+    return True
 
 
 def write(file: Path, changes: Mapping[str, Any], git_dir: Path) -> None:
