@@ -35,21 +35,25 @@ OUTAGES = ("store_unreachable", "store_full", "host_unreachable")
 _EXIT_CODES = {-32700: USAGE, -32601: USAGE, -32602: USAGE, 1003: UNREACHABLE}
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
+OnProgress = Callable[[list[dict[str, Any]]], None]
+
 
 def connect(
     *,
     home: str | None = None,
     autostart: bool = True,
     on_notice: Callable[[str], None] | None = None,
+    on_progress: OnProgress | None = None,
     **hello: Any,
 ) -> "Client":
     """Connect to this user's daemon, starting it if need be and replacing an older one.
 
     `hello` may give `agent`, `project`, `session_id`, `settings`, `cwd`, `env` or `terminal`; the
     last three default to this process's own. `home` stands in for `RHIZO_HOME`. `on_notice` gets
-    warnings and progress, as text for a person.
+    warnings and progress, as text for a person. `on_progress` gets the slow steps that a call is
+    waiting for whenever they change, and an empty list once there are none.
     """
-    return Client(Home(home), surroundings() | hello, autostart, on_notice)
+    return Client(Home(home), surroundings() | hello, autostart, on_notice, on_progress)
 
 
 def stop_daemon(home: Home) -> bool:
@@ -84,11 +88,15 @@ class Client:
         hello: dict[str, Any],
         autostart: bool,
         on_notice: Callable[[str], None] | None = None,
+        on_progress: OnProgress | None = None,
     ) -> None:
         self._home = home
-        self._hello = {"protocol": PROTOCOL, "notices": on_notice is not None} | hello
+        wanted = {"notices": on_notice is not None, "progress": on_progress is not None}
+        self._hello = {"protocol": PROTOCOL} | wanted | hello
         self._autostart = autostart
         self._on_notice = on_notice or (lambda text: None)
+        self._on_progress = on_progress or (lambda steps: None)
+        self._has_steps = False
         self._socket: _socket.socket | None = None
         self._replies: BinaryIO
         self._last_id = 0
@@ -130,7 +138,8 @@ class Client:
 
         After a restart of the daemon the call is made again with `params` as they then stand.
         """
-        with Client(self._home, self._hello, self._autostart, self._on_notice) as own:
+        hello = self._hello | {"progress": False}
+        with Client(self._home, hello, self._autostart, self._on_notice) as own:
             yield from own._exchange(method, params)
 
     def _exchange(self, method: str, params: dict[str, Any]) -> Generator[Any, None, Any]:
@@ -187,17 +196,27 @@ class Client:
             (answer := select.poll()).register(self._socket, select.POLLIN)
             if not answer.poll(reply_timeout * 1000):
                 raise TimeoutError
-        while (line := self._replies.readline()).endswith(b"\n"):
-            message = json.loads(line.decode())
-            if "result" in message:
-                return message["result"]
-            if "error" in message:
-                raise _as_error(message["error"])
-            if message["method"] == "notice":
-                self._on_notice(message["params"]["text"])
-            else:
-                yield message["params"]
+        try:
+            while (line := self._replies.readline()).endswith(b"\n"):
+                message = json.loads(line.decode())
+                if "result" in message:
+                    return message["result"]
+                if "error" in message:
+                    raise _as_error(message["error"])
+                if message["method"] == "notice":
+                    self._on_notice(message["params"]["text"])
+                elif message["method"] == "progress":
+                    self._report(message["params"]["steps"])
+                else:
+                    yield message["params"]
+        finally:
+            self._report([])
         raise ConnectionResetError
+
+    def _report(self, steps: list[dict[str, Any]]) -> None:
+        if steps or self._has_steps:
+            self._has_steps = bool(steps)
+            self._on_progress(steps)
 
     def _open(self) -> None:
         self._greet()

@@ -11,7 +11,8 @@ from rhizoctl.common.text import printable
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 _WORDS = {
     "green": "active listening connected completed landed delivered settled ok",
-    "cyan": "working busy in_progress claimed running ready offered in_review landing checking",
+    "cyan": "working starting busy in_progress claimed running ready offered in_review "
+    "landing checking",
     "yellow": "waiting limited orphaned detached disconnected paused blocked queued "
     "stalled held warning lapsed requeued gap",
     "red": "deaf dead died failed step_failed conflict failure expired rejected revoked cancelled",

@@ -2,13 +2,16 @@
 
 import os
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rhizoctl.client import Client, connect
 from rhizoctl.common import preapproval
 from rhizoctl.common.errors import usage
 from rhizoctl.common.text import printable
 from rhizoctl.environment import surroundings
+
+if TYPE_CHECKING:
+    from rhizoctl.cli.progress import PlainLines, RedrawnLines
 
 flags: dict[str, Any] = {}
 """The global flags that were given, wherever on the line they stood."""
@@ -49,10 +52,23 @@ def timeout(given: float | None = None) -> float | None:
 
 def say(text: str) -> None:
     """Write to stderr. A closed stderr is no reason to fail."""
+    if _progress_display.cache_info().currsize:
+        _show_progress([])  # the next update draws the steps again, below this text
     try:
         os.write(2, f"{printable(text)}\n".encode(errors="replace"))
     except OSError:
         return
+
+
+@cache
+def _progress_display() -> "RedrawnLines | PlainLines":
+    from rhizoctl.cli import progress  # most runs never need it
+
+    return progress.display()
+
+
+def _show_progress(steps: list[dict[str, Any]]) -> None:
+    _progress_display().show(steps)
 
 
 def settings() -> dict[str, Any]:
@@ -74,6 +90,9 @@ def new_client(*, autostart: bool = True, owned: bool = True, **hello: Any) -> C
     if not owned:
         env = {name: value for name, value in env.items() if not name.endswith("_PID")}
         hello["terminal"] = None
+    # With --json, a program may be reading stderr for an error, which is JSON too.
+    if "on_notice" not in hello and (os.isatty(2) or not wants_json()):
+        hello["on_progress"] = _show_progress
     hello = {"settings": settings(), "env": env, "on_notice": say} | hello
     return connect(autostart=autostart, **hello)
 

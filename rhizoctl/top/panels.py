@@ -140,6 +140,11 @@ class Needs(Panel):
             yield need["id"], need, [who, (need["kind"], "yellow"), waited, need["text"]]
 
 
+_NOT_YET_LISTED: Fields = {"status": "ACTIVE", "tags": [], "paused_with": [], "elapsed_seconds": 0}
+_NOT_YET_LISTED |= dict.fromkeys(("harness", "host", "state", "activity"), "")
+"""What stands in for the roster's fields while an agent is being spawned."""
+
+
 class Agents(Panel):
     heading = "Agents"
     first_rows = 8
@@ -149,7 +154,14 @@ class Agents(Panel):
 
     def rows_of(self, snapshot: Snapshot) -> Iterator[Row]:
         summaries = {each["agent"]: each for each in _of_project(snapshot, "agents")}
-        for agent in sorted(snapshot.agents, key=lambda agent: agent["status"] != "ACTIVE"):
+        listed = {agent["agent"] for agent in snapshot.agents}
+        starting = [
+            _NOT_YET_LISTED | each
+            for name, each in summaries.items()
+            if each["condition"] == "starting" and name not in listed
+        ]
+        agents = [*snapshot.agents, *starting]
+        for agent in sorted(agents, key=lambda agent: agent["status"] != "ACTIVE"):
             unknown = {"task": None, "task_since": None, "tool": None, "last": agent["activity"]}
             row: Fields = agent | summaries.get(agent["agent"], unknown)
             row["activity"] = overview.doing(row)

@@ -91,22 +91,20 @@ async def _run(caller: Caller, found: Gate) -> None:
     daemon, env = caller.daemon, found.env or await _own_environment(caller)
     place, timeout, sandbox = Git(found.folder, {}), caller.settings.land_timeout, None
     name = hashlib.sha256(bytes(found.folder)).hexdigest()[:16]
-    async with children.exclusive(Path(daemon.home.run, "gates", name)) as lock:
-        if checkout := caller.folder_context.checkout:
-            worktree = await Worktree.of_checkout(daemon, checkout)
-            place, env = worktree.git.with_options(*NO_HOOKS), await worktree.environment(env)
-            await worktree.require_isolated(env, runner.name_of(found.command))
-            sandbox = await gate_sandbox.for_gate(worktree, env)
-        await runner.run_gate(
-            found.command,
-            place.with_lock(lock),
-            env,
-            timeout,
-            Transcript(),
-            sandbox,
-            cwd=found.folder,
-            in_repository=bool(checkout),
-        )
+    transcript, checkout = Transcript(), caller.folder_context.checkout
+    lock_file = Path(daemon.home.run, "gates", name)
+    with caller.following(lock_file):
+        async with children.exclusive(lock_file) as lock:
+            if checkout:
+                worktree = await Worktree.of_checkout(daemon, checkout)
+                place, env = worktree.git.with_options(*NO_HOOKS), await worktree.environment(env)
+                await worktree.require_isolated(env, runner.name_of(found.command))
+                await worktree.hide_own_secrets()
+                transcript = worktree.transcript
+                sandbox = await gate_sandbox.for_gate(worktree, env)
+            gate = runner.Runner(place.with_lock(lock), env, timeout, transcript, sandbox)
+            with daemon.progress.step(lock_file, "Running the gate", transcript.latest_line):
+                await gate.run_gate(found.command, cwd=found.folder, in_repository=bool(checkout))
 
 
 async def _own_environment(caller: Caller) -> dict[str, str]:

@@ -13,6 +13,7 @@ import trio
 
 from rhizod.base import _close_sockets, children, sandbox, seatbelt
 from rhizod.base.conda import Fetcher
+from rhizod.base.progress import Progress
 from rhizod.base.rpc.errors import Refused
 from rhizod.base.sandbox import Confinement
 
@@ -169,7 +170,7 @@ async def test_with_no_sandbox_it_refuses(confinement, tmp_path):
         fake = tmp_path / folder / "bwrap"
         fake.write_text("#!/bin/sh\necho 'No permissions to create new namespace'; exit 1\n")
         fake.chmod(0o755)
-    confinement = replace(confinement, fetcher=Fetcher(tmp_path, False, print))
+    confinement = replace(confinement, fetcher=Fetcher(tmp_path, False, Progress(print)))
     with pytest.raises(Refused, match="not on PATH, and fetch_server is off"):
         await sandbox.wrapper(confinement, {"PATH": f"work:{tmp_path}/work"})
     with pytest.raises(Refused, match="No permissions") as refusal:

@@ -57,8 +57,11 @@ async def hello(caller: Caller, params: Hello) -> Welcome:
         def tell(text: str) -> None:
             daemon.spawn(caller.warn, text)
 
-        daemon.audience.add(tell)
-        caller.on_close.callback(daemon.audience.discard, tell)
+        daemon.progress.audience.add(tell)
+        caller.on_close.callback(daemon.progress.audience.discard, tell)
+    if params.progress:
+        daemon.progress.followers.add(caller.follower)
+        caller.on_close.callback(daemon.progress.followers.discard, caller.follower)
     with suppress(RhizoError):  # a call that needs the folder or the owner reports it
         await caller.read_folder()
         if caller.owner:

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from typing import Literal
 
 import trio
 from pydantic import Field
@@ -37,6 +38,7 @@ from rhizod.core.sharing.remote_agents import RemoteAgents
 from rhizod.core.store.project import Project
 from rhizod.harness.activity import visibility
 from rhizod.harness.sessions.live import Sessions
+from rhizod.work.spawning.records import Spawns
 from rhizod.work.tasks import board
 
 OFFLINE_SHOWN_FOR = 3600
@@ -76,7 +78,7 @@ class ToolInUse(Model):
 class AgentSummary(Model):
     agent: str
     project: str
-    condition: Condition
+    condition: Condition | Literal["starting"]
     until: int | None
     branch: str
     task: str | None
@@ -249,7 +251,34 @@ async def _agent_summaries(daemon: Daemon, project: Project) -> list[AgentSummar
         for row in (row for row in plain if row.agent not in deaf):
             row.condition = "idle"
     rows += map(who.row_of, daemon.service(RemoteAgents).living(project))
-    return [_summary(daemon, Agent(project, row.agent), row, held.get(row.agent)) for row in rows]
+    found = [_summary(daemon, Agent(project, row.agent), row, held.get(row.agent)) for row in rows]
+    return _with_starts_and_setups(daemon, project, found)
+
+
+def _with_starts_and_setups(
+    daemon: Daemon, project: Project, found: list[AgentSummary]
+) -> list[AgentSummary]:
+    """Add the agents that are being spawned, and mark those whose worktree is being set up."""
+    summaries = {each.agent: each for each in found}
+    for record in daemon.service(Spawns).within(project):
+        known = summaries.get(record.name)
+        if not record.started and (not known or known.condition == "offline"):
+            known = summaries[record.name] = AgentSummary(
+                agent=record.name,
+                project=project.name,
+                condition="starting",
+                until=None,
+                branch="",
+                task=None,
+                task_since=None,
+                tool=None,
+                tokens=None,
+                last="",
+            )
+        if known and (step := daemon.progress.outermost(record.folder)):
+            since = datetime.now(UTC) - timedelta(seconds=step.seconds)
+            known.tool = ToolInUse(name="worktree setup", since=since)
+    return list(summaries.values())
 
 
 def _summary(daemon: Daemon, agent: Agent, row: who.Row, task: Lease | None) -> AgentSummary:

@@ -91,6 +91,11 @@ class Connection:
         await self._output.drain()
         await trio.lowlevel.checkpoint()
 
+    def notify_if_waiting(self, method: str, params: Any) -> None:
+        """Send a notification that may be lost: only during a call, and if the client keeps up."""
+        if self._calls and self._output.is_empty:
+            self._output.put(framing.notification(method, params))
+
     def cancel(self, request_id: framing.RequestId) -> bool:
         """Cancel the waiting calls with this id, and return whether there were any."""
         matches = [wait for wait in self._waits if wait.request_id == request_id]

@@ -24,6 +24,10 @@ class OutputBuffer:
         self._writer = trio.lowlevel.ParkingLot()
         self._drainers = trio.lowlevel.ParkingLot()
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._backlog
+
     def put(self, frame: bytes) -> None:
         """Send a line now, or buffer it. The line is dropped if the client has gone."""
         line = frame + b"\n"

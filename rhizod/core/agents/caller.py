@@ -1,8 +1,8 @@
 """The client on one connection: its settings, project, agent name and owner process."""
 
 import getpass
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -11,6 +11,7 @@ import trio
 from pydantic import ConfigDict, Field
 
 from rhizod.base import names
+from rhizod.base.progress import Follower
 from rhizod.base.repository import Repository
 from rhizod.base.rpc.connection import Connection
 from rhizod.base.rpc.errors import Invalid, Refused, RhizoError
@@ -54,6 +55,7 @@ class Hello(Params):
     pid: int | None = Field(None, description="The client's pid as it sees it.")
     terminal: int | None = Field(None, description="The pid of the terminal's session leader.")
     notices: bool = Field(False, description="Send warnings and progress as `notice`.")
+    progress: bool = Field(False, description="Send the slow steps of a call as `progress`.")
 
     @property
     def named_agent(self) -> object:
@@ -97,6 +99,21 @@ class Caller:
     async def warn(self, text: str) -> None:
         if self.hello.notices:
             await self.connection.notify("notice", {"text": text})
+
+    @cached_property
+    def follower(self) -> Follower:
+        """What sends this client `progress`, once `hello` has asked for that."""
+        notify = self.connection.notify_if_waiting
+        return Follower(lambda steps: notify("progress", {"steps": steps}))
+
+    def following(self, *subjects: Hashable, label: str = "") -> AbstractContextManager[None]:
+        """Show the client the steps about `subjects` while the block runs.
+
+        A harness session is shown none, since every line would go into its model's context.
+        """
+        if not self.hello.progress or self.session:
+            return nullcontext()
+        return self.follower.following(*subjects, label=label)
 
     def request_scope(self, params: Params) -> str:
         """Return a string that keeps this caller's request ids apart from other callers'.

@@ -77,7 +77,7 @@ class Projects:
         self._member = Membership(own.id, daemon.boot)
         self._sealer = lru_cache(maxsize=16)(Sealer)
         self._relayed: set[tuple[Server, str]] = set()
-        self.private = PrivateServer(daemon.home, daemon.settings, daemon.announce)
+        self.private = PrivateServer(daemon.home, daemon.settings, daemon.progress)
         self.servers: dict[tuple[str, bool], Server] = {}
         self.served: dict[str, Project] = {}
         """The open projects by key, each with the settings that it was last used with."""

@@ -12,6 +12,7 @@ import trio
 from rhizoctl.common.home import Home
 from rhizod.base.local.tables import Database
 from rhizod.base.local.vault import Vault
+from rhizod.base.progress import Progress
 from rhizod.base.rpc.errors import RhizoError, is_transient
 from rhizod.core.config.cascade import Cascade
 from rhizod.core.config.settings import DAEMON, KEYS, Settings, variables_of
@@ -34,8 +35,7 @@ class Daemon:
         self.trust = Trust(self.database)
         self.vault = Vault(home)
         self.stopping = trio.Event()
-        self.audience: set[Callable[[str], None]] = set()
-        """A callback for each connected client that wants the notices of `announce`."""
+        self.progress = Progress(self.spawn)
         self._nursery = nursery
         self._services: dict[Callable[[Daemon], Any], Any] = {}
 
@@ -55,12 +55,6 @@ class Daemon:
         own = [key for key, field in KEYS.items() if DAEMON in field.metadata]
         env = {name: os.environ.get(name, "") for key in own for name in variables_of(key)}
         return Cascade(self.home, env=env).resolve(self.trust).settings
-
-    def announce(self, text: str) -> None:
-        """Log a progress notice, and send it to every client that wants notices."""
-        log.info("%s", text)
-        for tell in self.audience:
-            tell(text)
 
     def spawn(self, function: Callable[[*Args], Awaitable[object]], *args: *Args) -> None:
         """Run something in the background. Its failure is logged, and harms nothing else."""

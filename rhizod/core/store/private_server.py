@@ -15,6 +15,7 @@ from urllib.parse import quote
 import trio
 
 from rhizoctl.common.home import Home
+from rhizod.base.progress import Progress
 from rhizod.base.rpc.errors import Refused, Unavailable
 from rhizod.core.config.settings import Settings
 from rhizod.core.store import datafiles, server_programs
@@ -37,12 +38,10 @@ class PrivateServer:
     daemon.
     """
 
-    def __init__(
-        self, home: Home, settings: Callable[[], Settings], announce: Callable[[str], None]
-    ) -> None:
+    def __init__(self, home: Home, settings: Callable[[], Settings], progress: Progress) -> None:
         self._home = home
         self._settings = settings
-        self._announce = announce
+        self._progress = progress
         self.folder = Path(home.data, "store")
         self._lock = self.folder / "server.lock"
         self._log = self.folder / "server.log"
@@ -98,7 +97,9 @@ class PrivateServer:
         """Stop the server if its files are gone, or it would accept writes that it cannot keep."""
         async with self._starting:
             if self.pid and not self._has_files:
-                self._announce(f"{self.folder} was deleted, so the private server starts empty.")
+                self._progress.announce(
+                    f"{self.folder} was deleted, so the private server starts empty."
+                )
                 await self._terminate()
 
     @property
@@ -110,7 +111,7 @@ class PrivateServer:
         self._require_room()
         fetched, may_fetch = Path(self._home.data, "valkey"), self._settings().fetch_server
         oldest = datafiles.oldest_compatible_version(self.folder)
-        found = server_programs.candidates(fetched, oldest, self._announce, may_fetch=may_fetch)
+        found = server_programs.candidates(fetched, oldest, self._progress, may_fetch=may_fetch)
         async with aclosing(found):
             async for program in found:
                 if await self._start_with(program):
@@ -133,7 +134,7 @@ class PrivateServer:
         self._failure = f"{program} says: {' '.join(warnings[-3:])[:600] or 'nothing.'}"
         if not (notice := await datafiles.cut_damaged_end(self.folder, program)):
             return False
-        self._announce(notice)
+        self._progress.announce(notice)
         self._spawn(program)
         return await self._comes_up()
 
@@ -189,7 +190,9 @@ class PrivateServer:
 
     def _spawn(self, program: Path) -> None:
         if not self.folder.exists():
-            self._announce(f"No redis_url is set: starting a private server in {self.folder}.")
+            self._progress.announce(
+                f"No redis_url is set: starting a private server in {self.folder}."
+            )
         self._home.prepare()
         self.folder.mkdir(mode=0o700, exist_ok=True)
         options = {

@@ -3,12 +3,13 @@
 import os
 import re
 import shutil
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
 from pathlib import Path
 
 from rhizoctl.common import platforms
 from rhizod.base import children
 from rhizod.base.conda import fetch
+from rhizod.base.progress import Progress
 from rhizod.base.rpc.errors import Unavailable
 
 OLDEST = (6, 2)
@@ -22,7 +23,7 @@ def environment() -> dict[str, str]:
 
 
 async def candidates(
-    fetched: Path, oldest: tuple[int, int], announce: Callable[[str], None], *, may_fetch: bool
+    fetched: Path, oldest: tuple[int, int], progress: Progress, *, may_fetch: bool
 ) -> AsyncGenerator[Path, None]:
     """Yield the server programs of version `oldest` or later: from `fetched`, then from PATH.
 
@@ -43,8 +44,8 @@ async def candidates(
     missing = f"No valkey-server or redis-server {oldest[0]}.{oldest[1]}+ is on PATH"
     if not may_fetch:
         raise Unavailable("no_server", f"{missing}, and fetch_server is off.", INSTALL_HINT)
-    announce(f"{missing}: fetching Valkey from conda-forge, this once.")
-    if problem := await fetch("valkey-server >=7.2", fetched, announce):
+    progress.announce(f"{missing}: fetching Valkey from conda-forge, this once.")
+    if problem := await fetch("valkey-server >=7.2", fetched, progress):
         raise Unavailable("no_server", f"{missing}, and fetching failed: {problem}", INSTALL_HINT)
     yield own
 

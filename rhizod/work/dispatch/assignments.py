@@ -89,8 +89,10 @@ class Assignments:
             if session := self._sessions.of(Agent(project, lease.holder)):
                 assignment = self._assignment_of(session, task, lease)
                 due = min(due, await self._supervise(session, assignment, task))
-        waiting = (lease for task, lease in held if self._is_waiting(project, task))
-        self._daemon.service(Renewer).pin(project, {lease.fencing_token for lease in waiting})
+        waiting = {lease.fencing_token for task, lease in held if self._is_waiting(project, task)}
+        # A holder is idle while its worktree is set up, which may take longer than the lease.
+        waiting |= {each.token for each in self.within(project) if each.key in self._preparing}
+        self._daemon.service(Renewer).pin(project, waiting)
         return due
 
     def _is_waiting(self, project: Project, task: StoredTask) -> bool:

@@ -89,12 +89,14 @@ class Batch:
             await gate_sandbox.require_available(
                 self.worktree
             )  # or each retry would count as a run
+        self.worktree.authors = ", ".join(dict.fromkeys(e.landing.agent for e in self.members))
         async with runs.recording(self.worktree, self.head, self.ids) as run:
-            await self._apply_hooks()
-            run.commit = self.head
-            await self._run_gate()
-            for step in after_gate:
-                await step(self)
+            with self.worktree.step("Running git and its hooks"):
+                await self._apply_hooks()
+                run.commit = self.head
+                await self._run_gate()
+                for step in after_gate:
+                    await step(self)
 
     async def _apply_hooks(self) -> None:
         """Make the merge commits again with `git merge`, if git hooks must see them."""

@@ -22,7 +22,7 @@ from rhizod.work.landing.queue import MergeQueues
 from rhizod.work.landing.records import LandingId, Landings, StoredLanding
 from rhizod.work.landing.runs import GateRuns
 from rhizod.work.workspace import runner
-from rhizod.work.workspace.gate_worktree import GateWorktree, lock_file
+from rhizod.work.workspace.gate_worktree import GateWorktree, folder_of, lock_file
 from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettings, TrustedSettingsStore
 
 
@@ -53,7 +53,8 @@ async def check(caller: Caller, params: CheckLandingParams) -> LandingCheckResul
         hint = f'Add a line such as `gate.command = "pytest -q"` to .rhizo.toml, and {TRUST_HINT}'
         raise Refused("no_gate", "The trusted settings have no gate to run.", hint)
     await team.git().require_version()
-    with trio.move_on_after(params.timeout or math.inf):
+    folder = folder_of(daemon, team.repository)
+    with trio.move_on_after(params.timeout or math.inf), caller.following(folder):
         if children.is_held(lock := lock_file(daemon, team.repository)):
             await caller.warn("Waiting for the gate that is running.")
         async with children.exclusive(lock) as held:

@@ -25,6 +25,7 @@ from rhizod.work.landing.records import (
     Landings,
     StoredLanding,
 )
+from rhizod.work.workspace.gate_worktree import folder_of
 from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
 
 SESSION_WAIT = 90
@@ -68,9 +69,10 @@ async def wait(caller: Caller, params: WaitForLandingParams) -> Landing:
 
     is_author = (waiter.project.key, waiter.name) == (landing.project_key, landing.agent)
     watched = Counter([landing.id] if is_author else [])
+    gate_folder = folder_of(daemon, landing.repository)
     landings.waiters += watched
     try:
-        with daemon.service(Presence).waiting(waiter):
+        with daemon.service(Presence).waiting(waiter), caller.following(gate_folder):
             await project.wait([TOPIC, PROGRESS_TOPIC], attempt, timeout)
     finally:
         landings.waiters -= watched

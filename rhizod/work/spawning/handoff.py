@@ -53,7 +53,8 @@ async def handoff(caller: Caller, params: HandoffParams) -> Started:
             return record.started
         if record and record.is_running:
             engine = record.engine.succeeded_by(engine)
-        return await hand_off(daemon, agent, engine, env, params)
+        with caller.following(agent.key, label=agent.name):
+            return await hand_off(daemon, agent, engine, env, params)
 
 
 async def hand_off(

@@ -123,7 +123,8 @@ class WindowController:
     async def end_programs(self, grace: float = GRACE) -> None:
         """End everything that the launcher has started, and leave the window open."""
         self.awaited_session.expect(None)
-        await self._channel.end_programs(self.window, grace)
+        with self._daemon.progress.step(self._agent.key, "Stopping its harness"):
+            await self._channel.end_programs(self.window, grace)
         if session := self._sessions.of(self._agent):
             self._sessions.stopped.add(session.key)
             for process in [each.process for each in session.processes.members]:
@@ -202,7 +203,8 @@ class WindowController:
             ) from None
         self.awaited_session.expect(installed.harness)
         await self._send_instructions(start, launch, env, umask)
-        session, mode = await self._await_session(installed, start, launch, timeout or TIMEOUT)
+        with self._daemon.progress.step(self._agent.key, f"Starting {installed.harness.title}"):
+            session, mode = await self._await_session(installed, start, launch, timeout or TIMEOUT)
         if record.outage or not record.should_run:
             running = {"should_run": True, "running_since": time.time(), "outage": None}
             self._daemon.service(Spawns).update(self._agent, **running)

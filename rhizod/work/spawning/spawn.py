@@ -137,17 +137,19 @@ class _SpawnAttempt:
         self._require_capacity()
         self._spawns.table[agent.key], is_unused = record, True
         try:
-            async with control_window(daemon, agent, env) as controller:
-                if team and record.has_own_worktree:
-                    await self._prepare_worktree(team, record, env)
-                first = await self._first_prompt(record, runnable)
-                try:
-                    started = await controller.run(
-                        runnable, first.text, first.resume, params.timeout
-                    )
-                finally:
-                    is_unused = not controller.awaited_session.has_started_turn
-                self._spawns.update(agent, started=started, is_new=False, earlier=None)
+            with self._caller.following(agent.key, record.folder, label=agent.name):
+                async with control_window(daemon, agent, env) as controller:
+                    if team and record.has_own_worktree:
+                        with daemon.progress.step(record.folder, "Preparing its worktree"):
+                            await self._prepare_worktree(team, record, env)
+                    first = await self._first_prompt(record, runnable)
+                    try:
+                        started = await controller.run(
+                            runnable, first.text, first.resume, params.timeout
+                        )
+                    finally:
+                        is_unused = not controller.awaited_session.has_started_turn
+                    self._spawns.update(agent, started=started, is_new=False, earlier=None)
         except BaseException:
             if not daemon.stopping.is_set():  # otherwise the next daemon recovers the start
                 with trio.CancelScope(shield=True):

@@ -89,7 +89,9 @@ async def _prepared(caller: Caller, params: TaskLeaseParams, claimed: ClaimedTas
     worker, task = await caller.identify(params.agent), claimed.task
     if claimed.is_new:
         found = await board.fetch(caller.daemon, worker.project, task.id)
-        await preparation.prepare(caller.daemon, worker, found.task, caller.folder_context.checkout)
+        checkout = caller.folder_context.checkout
+        with caller.following(checkout and checkout.repository.worktree):
+            await preparation.prepare(caller.daemon, worker, found.task, checkout)
     notes = caller.daemon.service(WorkerNotes).take(worker.project, task.id)
     if claimed.left:
         notes.append(

@@ -89,7 +89,7 @@ def scratch_of(worktree: Worktree) -> Path:
 
 
 def fetcher_of(daemon: Daemon) -> Fetcher:
-    return Fetcher(Path(daemon.home.data), daemon.settings().fetch_server, daemon.announce)
+    return Fetcher(Path(daemon.home.data), daemon.settings().fetch_server, daemon.progress)
 
 
 def _link_settings(caches: Path, home: Path) -> None:

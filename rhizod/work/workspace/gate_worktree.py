@@ -7,7 +7,7 @@ survive a reset: the caches in `gate.keep`, and setup's folders while its inputs
 import hashlib
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -29,7 +29,7 @@ _EVERY_FILE = ("-c", "core.sparseCheckout=false", "-c", "core.ignoreStat=false")
 _FOLDER_MODE = "040000"
 _AFFECTS_OTHER_FILES = (".gitattributes", ".gitmodules", ".lfsconfig")
 
-Progress = Callable[[str], Awaitable[None]]
+Announce = Callable[[str], Awaitable[None]]
 
 
 def folder_of(daemon: Daemon, repository: Path) -> Path:
@@ -46,7 +46,9 @@ def lock_file(daemon: Daemon, repository: Path) -> Path:
 class GateWorktree(Worktree):
     """The worktree in which landings are checked. It holds nobody's work, so resets are safe."""
 
-    _progress: Progress | None = None
+    authors = ""
+    """The names of the agents whose landings are being checked, for those who wait."""
+    _announce: Announce | None = None
     _has_run_setup = False
 
     @classmethod
@@ -55,15 +57,18 @@ class GateWorktree(Worktree):
         daemon: Daemon,
         team: TrustedSettings,
         lock: children.Lock,
-        progress: Progress | None = None,
+        announce: Announce | None = None,
     ) -> Self:
-        """The repository's gate worktree. `progress` is told of each slow step as it begins."""
+        """The repository's gate worktree. `announce` is told of each slow step as it begins."""
         worktree = await cls.at(daemon, team, folder_of(daemon, team.repository), "gate")
         worktree.git = worktree.git.with_lock(lock).with_options(*_EVERY_FILE)
         if team.is_confined:  # `core.hooksPath` may name a folder of the worktree
             worktree.git = worktree.git.with_options(*NO_HOOKS)
-        worktree._progress = progress
+        worktree._announce = announce
         return worktree
+
+    def step(self, text: str) -> AbstractContextManager[None]:
+        return super().step(f"{text} for {self.authors}" if self.authors else text)
 
     async def reset(self, commit: str) -> None:
         """Check out a commit, whatever a crash or the last gate has done to the worktree."""
@@ -117,8 +122,10 @@ class GateWorktree(Worktree):
         await self.require_isolated(env, runner.name_of(command))
         await self._say(f"Running the gate, `{runner.name_of(command)}`.")
         is_clean = not self.team.settings.worktree_setup
-        git, output, sandbox = self.git, self.transcript, await gate_sandbox.for_gate(self, env)
-        await runner.run_gate(command, git, env, timeout, output, sandbox, is_clean=is_clean)
+        sandbox = await gate_sandbox.for_gate(self, env)
+        gate = runner.Runner(self.git, env, timeout, self.transcript, sandbox)
+        with self.step("Running the gate"):
+            await gate.run_gate(command, is_clean=is_clean)
 
     @asynccontextmanager
     async def watching_setup(self) -> AsyncIterator[None]:
@@ -146,8 +153,8 @@ class GateWorktree(Worktree):
 
     async def _say(self, text: str) -> None:
         await self.transcript.note(f"[rhizo] {text}")
-        if self._progress:
-            await self._progress(text)
+        if self._announce:
+            await self._announce(text)
 
     async def _rebuild(self, commit: str) -> None:
         await self._add("gate", commit, "--detach")
@@ -223,7 +230,8 @@ class GateWorktree(Worktree):
         if changed := await self.git.unstaged():  # by a filter, or a hook that cannot be turned off
             await self.git.text(*NO_HOOKS, "checkout-index", "--force", "--index", "--", *changed)
         await self._say(f"Running setup, `{setup.command}`.")
-        result = await setup.run(await self.environment(self.team.env), inputs, state)
+        with self.step("Running setup"):
+            result = await setup.run(await self.environment(self.team.env), inputs, state)
         await setup.save(result, self._saved_files)
         state.setup, self._has_run_setup = result, True
         await state.save(self._scratch)

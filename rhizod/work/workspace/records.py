@@ -75,7 +75,7 @@ class WorktreeRecords:
             writable=(self.scratch_of(record),),
             hidden=daemon.secret_files,
             socket_folders=(Path(daemon.home.run),),
-            fetcher=Fetcher(Path(daemon.home.data), _may_fetch(daemon), daemon.announce),
+            fetcher=Fetcher(Path(daemon.home.data), _may_fetch(daemon), daemon.progress),
         )
         return PrivateRepository(git_dir, record.folder, sandbox)
 

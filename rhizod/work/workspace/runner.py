@@ -10,7 +10,7 @@ import trio
 from rhizod.base import children
 from rhizod.base.git import TIMEOUT, Git, listed
 from rhizod.base.rpc.errors import Refused
-from rhizod.work.workspace import files, submodules
+from rhizod.work.workspace import files, missing_programs, submodules
 from rhizod.work.workspace.snapshots import with_index_copy
 from rhizod.work.workspace.transcript import TAIL_BYTES, Transcript
 
@@ -66,19 +66,6 @@ def name_of(command: list[str]) -> str:
     return command[-1] if command[1] == "-c" else " ".join(command)
 
 
-async def run_setup(
-    command: str,
-    place: Git,
-    env: Mapping[str, str],
-    timeout: float,
-    transcript: Transcript,
-    sandbox: Sandbox | None,
-) -> None:
-    if not (ran := await _run(shell(command), place, env, timeout, transcript, sandbox)).ok:
-        message = describe_failure(f"worktree.setup, `{command}`,", ran, sandbox)
-        raise Refused("setup_failed", message, "Fix that, and try again.")
-
-
 async def run_hooks(
     command: Sequence[str], place: Git, sandbox: Sandbox | None
 ) -> children.CommandResult:
@@ -99,87 +86,85 @@ async def has_hook(git: Git, event: str) -> bool:
     return is_there or bool(await git.ask("config", "--get-regexp", r"^hook\."))
 
 
-async def run_gate(
-    command: list[str],
-    place: Git,
-    env: Mapping[str, str],
-    timeout: float,
-    transcript: Transcript,
-    sandbox: Sandbox | None,
-    *,
-    cwd: Path | None = None,
-    in_repository: bool = True,
-    is_clean: bool = False,
-) -> None:
-    """Run the gate in `place`, or its folder `cwd`. Raise unless it passes and changes no file.
+@dataclass(frozen=True)
+class Runner:
+    """Runs setup or the gate in one place, and keeps what it prints in a transcript."""
 
-    `is_clean` says that every tracked file is known to match the index, which saves a scan.
-    """
-    there = place.at(cwd or place.folder)
-    if not in_repository:
-        return await _require_success(command, there, env, timeout, transcript, sandbox)
-    # The files are compared with a copy of the index, since a gate may stage or commit its changes.
-    async with with_index_copy(place) as watched:
-        before = {} if is_clean else await _changed_files(place, watched)
-        await _require_success(command, there, env, timeout, transcript, sandbox)
-        after = await _changed_files(place, watched)
-    if changed := {name for name, _ in before.items() ^ after.items()}:
-        raise Refused(
-            "gate_changed_files",
-            f"The gate `{name_of(command)}` changed tracked files: {listed(changed)}.",
-            "Run it yourself and commit what it changes, or make it only check.",
+    place: Git
+    env: Mapping[str, str]
+    timeout: float
+    transcript: Transcript
+    sandbox: Sandbox | None
+
+    async def run_setup(self, command: str) -> None:
+        """Run `worktree.setup`, and raise unless it succeeds."""
+        if (ran := await self._run(shell(command), self.place.folder, self.env)).ok:
+            return
+        message = describe_failure(f"worktree.setup, `{command}`,", ran, self.sandbox)
+        if ran.code == _NOT_FOUND:
+            message += f"\n{missing_programs.advice_for_setup(ran.output)}"
+        raise Refused("setup_failed", message, "Fix that, and try again.")
+
+    async def run_gate(
+        self,
+        command: list[str],
+        *,
+        cwd: Path | None = None,
+        in_repository: bool = True,
+        is_clean: bool = False,
+    ) -> None:
+        """Run the gate in `place`, or its folder `cwd`. Raise unless it passes and changes no file.
+
+        `is_clean` says that every tracked file is known to match the index, which saves a scan.
+        """
+        place, cwd = self.place, cwd or self.place.folder
+        if not in_repository:
+            await self._require_pass(command, cwd)
+            return
+        # Files are compared with a copy of the index, since a gate may stage or commit its changes.
+        async with with_index_copy(place) as watched:
+            before = {} if is_clean else await _changed_files(place, watched)
+            await self._require_pass(command, cwd)
+            after = await _changed_files(place, watched)
+        if changed := {name for name, _ in before.items() ^ after.items()}:
+            raise Refused(
+                "gate_changed_files",
+                f"The gate `{name_of(command)}` changed tracked files: {listed(changed)}.",
+                "Run it yourself and commit what it changes, or make it only check.",
+            )
+
+    async def _require_pass(self, command: list[str], cwd: Path) -> None:
+        name = name_of(command)
+        try:
+            ran = await self._run(command, cwd, {**self.env, "CI": "true"})
+        except OSError as error:
+            hint = f"Install {command[0]}, or set gate.command."
+            raise Refused("gate_missing", f"Cannot run `{name}`: {error.strerror}.", hint) from None
+        if ran.ok:
+            return
+        message = describe_failure(f"The gate `{name}`", ran, self.sandbox)
+        if ran.code == _NOT_FOUND:
+            message += f"\n{missing_programs.advice_for_gate(ran.output)}"
+        raise Refused("gate_failed", message, "Fix that, and try again.")
+
+    async def _run(
+        self, command: list[str], cwd: Path, env: Mapping[str, str]
+    ) -> children.CommandResult:
+        if self.sandbox:
+            command, env = self.sandbox.confine(command, env)
+        ran = await children.run(
+            command,
+            cwd=cwd,
+            env=env,
+            timeout=self.timeout,
+            limit=MOST_OUTPUT,
+            tail=TAIL_BYTES,
+            on_output=self.transcript.write,
+            lock=self.place.lock,
+            umask=self.place.umask,
+            ends_descendants=True,  # a server that it left would answer the next gate
         )
-    return None
-
-
-async def _require_success(
-    command: list[str],
-    place: Git,
-    env: Mapping[str, str],
-    timeout: float,
-    transcript: Transcript,
-    sandbox: Sandbox | None,
-) -> None:
-    name = name_of(command)
-    try:
-        ran = await _run(command, place, {**env, "CI": "true"}, timeout, transcript, sandbox)
-    except OSError as error:
-        hint = f"Install {command[0]}, or set gate.command."
-        raise Refused("gate_missing", f"Cannot run `{name}`: {error.strerror}.", hint) from None
-    if ran.ok:
-        return
-    message = describe_failure(f"The gate `{name}`", ran, sandbox)
-    if ran.code == _NOT_FOUND:
-        message += (
-            "\nA program was not found. Install it with a line in .rhizo.toml such as "
-            '`worktree.setup = "npm ci"`, or run `rhizoctl config trust` in a shell that finds it.'
-        )
-    raise Refused("gate_failed", message, "Fix that, and try again.")
-
-
-async def _run(
-    command: list[str],
-    place: Git,
-    env: Mapping[str, str],
-    timeout: float,
-    transcript: Transcript,
-    sandbox: Sandbox | None,
-) -> children.CommandResult:
-    if sandbox:
-        command, env = sandbox.confine(command, env)
-    ran = await children.run(
-        command,
-        cwd=place.folder,
-        env=env,
-        timeout=timeout,
-        limit=MOST_OUTPUT,
-        tail=TAIL_BYTES,
-        on_output=transcript.write,
-        lock=place.lock,
-        umask=place.umask,
-        ends_descendants=True,  # a server that it left would answer the next gate
-    )
-    return replace(ran, stdout=await transcript.end_command())
+        return replace(ran, stdout=await self.transcript.end_command())
 
 
 async def _changed_files(place: Git, watched: Git) -> dict[str, str]:

@@ -51,7 +51,9 @@ class Setup:
         folders, before = await self._scan(state, {})
         existing = await trio.to_thread.run_sync(_entries_of, [root / each for each in folders])
         timeout, sandbox = self.team.settings.land_timeout, await self.sandbox_for(env)
-        await runner.run_setup(self.command, self.git, env, timeout, self.transcript, sandbox)
+        await runner.Runner(self.git, env, timeout, self.transcript, sandbox).run_setup(
+            self.command
+        )
         folders, after = await self._scan(state, existing)
         changed_by_agent = {
             name for name, digest in before.items() if not state.is_untouched(name, digest)

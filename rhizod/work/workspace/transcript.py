@@ -15,6 +15,9 @@ TAIL_BYTES = 8000
 LONGEST_SECRET = 64 * 1024
 SHORT_WORD = 7
 """A secret of up to this many letters is masked only as a whole word, as others may contain it."""
+LONGEST_SHOWN = 300
+_ESCAPE_SEQUENCE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]?|\][^\x07\x1b\n]*|[ -/]*[0-~]?)")
+_CONTROL = re.compile(rb"[\x00-\x08\x0b-\x1f\x7f]")
 _WORD = re.compile(rb"[A-Za-z]+")
 
 
@@ -55,6 +58,24 @@ class Transcript:
         _, _, whole_lines = self._tail.partition(b"\n")
         return b"[...]\n" + (whole_lines or self._tail)
 
+    def latest_line(self) -> str:
+        """Return the last line that the running command has printed, as plain, masked text.
+
+        A line that has not ended counts, since a row of dots or a progress bar is one.
+        """
+        # Both are masked after cleaning, since a colour code may lie inside a secret.
+        unfinished = _last_visible_line(self._unfinished_line)[:LONGEST_SHOWN]
+        line = self._without_begun_secret(unfinished) or _last_visible_line(self._tail)
+        return " ".join(self._mask(line).decode(errors="replace").split())[:LONGEST_SHOWN]
+
+    def _without_begun_secret(self, line: bytes) -> bytes:
+        """Drop the end of a line that is not whole, if what follows could make it a secret."""
+        for start in reversed(range(len(line))):
+            rest = line[start:]
+            if any(secret.startswith(rest) for secret in self._secrets):
+                line = line[:start]
+        return line
+
     def _write(self, data: bytes) -> None:
         # A secret may arrive in two pieces, so only whole lines are masked and kept.
         lines, newline, rest = (self._unfinished_line + data).rpartition(b"\n")
@@ -81,3 +102,9 @@ class Transcript:
         return (
             _WORD.sub(lambda word: MASK if word[0] in words else word[0], data) if words else data
         )
+
+
+def _last_visible_line(data: bytes) -> bytes:
+    """Return the last line with any text, less its control characters. A CR also ends a line."""
+    cleaned = (_CONTROL.sub(b"", _ESCAPE_SEQUENCE.sub(b"", e)) for e in reversed(data.splitlines()))
+    return next((line for line in cleaned if line.strip()), b"")

@@ -5,7 +5,7 @@ The gate's worktree, in `gate_worktree.py`, is the one exception.
 """
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -77,6 +77,10 @@ class Worktree:
     @property
     def folder(self) -> Path:
         return self.record.folder
+
+    def step(self, text: str) -> AbstractContextManager[None]:
+        """Report slow work, with its latest output, to those who follow this worktree's folder."""
+        return self.daemon.progress.step(self.folder, text, self.transcript.latest_line)
 
     async def exists(self) -> bool:
         """Whether the folder is a worktree of the repository, other than the main one.
@@ -313,6 +317,10 @@ class Worktree:
         setup = self.team.settings.worktree_setup if self.record.owner != "person" else None
         await (await self._isolation()).verify(env, gate, setup)
 
+    async def hide_own_secrets(self) -> None:
+        """Keep the secrets of the included files, as they are here, out of the transcript."""
+        await self._hide_secrets(self.folder, await self._included.in_worktree())
+
     @property
     def _private(self) -> PrivateRepository:
         """The private repository that it has, or would get."""
@@ -473,7 +481,8 @@ class Worktree:
             await state.save(self._scratch)
         edited = await unsaved.edited_included(self.git, self.team.checkout, state)
         async with self._backups.protecting([*edited, *await self.uncommitted()]) as undone:
-            state.setup = await setup.run(await self.environment(self.team.env), inputs, state)
+            with self.step("Running setup"):
+                state.setup = await setup.run(await self.environment(self.team.env), inputs, state)
         await state.save(self._scratch)
         warning = f"Setup's changes to files that were edited there are undone: {listed(undone)}."
         return [warning] if undone else []

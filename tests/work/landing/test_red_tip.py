@@ -74,7 +74,8 @@ def test_a_gate_that_cannot_run_is_the_persons_to_mend(rhizo):
     shop = Shop(rhizo, gate_command="no-such-program")
     ann = shop.author("ann")
     assert is_held(landing := ann.land({"a": "ann\n"}))
-    assert "A program was not found" in await_item(ann, "broken", "exit code 127")["text"]
+    item = await_item(ann, "broken", "exit code 127")
+    assert "`no-such-program` is not on the gate's PATH" in item["text"]
     shop.write({".rhizo.toml": shop.read(".rhizo.toml").replace("no-such-program", "true")})
     shop.trust()
     assert ann.outcome(landing)["state"] == "landed"

@@ -95,7 +95,7 @@ FLAWS = [
     Flaw(
         "gates_never_overlap",
         "rhizod/work/workspace/gate_worktree.py",
-        "runner.run_gate(command,",
-        "runner.run_gate(runner.shell(f'flock $HOME/gate-lock sh -c \"{command[-1]}\"'),",
+        ".run_gate(command,",
+        ".run_gate(runner.shell(f'flock $HOME/gate-lock sh -c \"{command[-1]}\"'),",
     ),
 ]
