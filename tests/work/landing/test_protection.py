@@ -106,5 +106,5 @@ def test_a_pattern_that_cannot_be_read_is_refused_when_it_is_trusted(rhizo):
 
 
 def test_the_manual_lists_the_defaults():
-    manual = (Path(__file__).parents[3] / "docs/landing.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/guides/review.md").read_text()
     assert [each for each in protection.DEFAULTS if f"`{each}`" not in manual] == []
