@@ -1,91 +1,119 @@
-"""`python -m tests.picture` draws docs/top.svg: the real dashboard, over two throwaway daemons.
+"""`python -m tests.picture` draws docs/top.svg: the real dashboard, while a team works on a plan.
 
-The harness sessions are played from captured hook input.
+The daemon, git and the merge queue are real. The harnesses are played from here: Claude Code and
+Codex from captured hook input, and OpenCode and Pi with the events that their plugins send.
 """
 
 import asyncio
 import re
+import uuid
 from pathlib import Path
 
 from rhizoctl.top.app import Top
 from tests.client.watching.support import connector, showing
 from tests.harness.adapters.support import Window
-from tests.peers.support import open_gateway, pair_up
-from tests.support.host import Host, drain, until
+from tests.support.host import Host, drain, send, until
+from tests.work.landing.support import Checkout, HeldGate, Shop
+from tests.work.tasks.support import task_when
 
 PICTURE = Path(__file__).parents[1] / "docs" / "top.svg"
-SIZE = (100, 32)
+SIZE = (100, 33)
+PLAN = {
+    "schema": ("Store refunds against order lines", []),
+    "stripe": ("Wrap the payment provider's refund call", []),
+    "endpoint": ("Add POST /orders/{id}/refunds", ["schema", "stripe"]),
+    "email": ("Email the customer about a refund", ["schema"]),
+    "admin": ("Show refunds in the back office", ["schema"]),
+    "ledger": ("Book refunds in the daily ledger", ["schema"]),
+    "docs": ("Document the refund API", ["endpoint"]),
+}
 
 
-def stage(laptop, gpu):
-    """A morning's work on a shop."""
-    open_gateway(laptop, "laptop"), open_gateway(gpu, "gpu-box")
-    pair_up(laptop, gpu)
+class Member:
+    """An agent of the team, in the middle of a turn, in a worktree of its own."""
 
-    def folder(host, branch):
-        host.shell(f"git init -q -b {branch} {branch}")
-        return host.cwd / branch
+    def __init__(self, shop, harness):
+        host, self.harness, self.name = shop.host, harness, f"{harness}-1"
+        self.worktree = Checkout(host, shop.path.with_name(self.name))
+        shop.git("worktree", "add", "-q", "-b", f"rhizo/{self.name}", self.worktree.path, "main")
+        self._window, self._session = None, str(uuid.uuid4())
+        if harness in ("claude", "codex"):
+            self._window = Window(host, harness, self.name, cwd=self.worktree.path).start()
+            self._window("UserPromptSubmit")
+            self.client = self._window.shell()
+        else:
+            place = {"cwd": str(self.worktree.path), "owner": host.owner()}
+            self._plugin = host.client(env={"RHIZO_AGENT_NAME": self.name}, **place)
+            self._report("session_start")
+            self._report("turn_start")
+            self.client = host.client(session_id=f"{harness}:{self._session}", **place)
+        self.call = self.client.call
 
-    def session(harness, name, branch, activity, busy=True):
-        window = Window(laptop, harness, name, cwd=folder(laptop, branch)).start()
-        if busy:
-            window("UserPromptSubmit")
-        (shell := window.shell()).call(
-            "agent.status", state="busy" if busy else "idle", activity=activity
-        )
-        return window, shell
+    def _report(self, kind, **fields):
+        event = {"kind": kind, "session": self._session, "cwd": str(self.worktree.path), **fields}
+        self._plugin.call("harness.event", harness=self.harness, event=event)
 
-    _, lead = session("claude", "lead", "main", "Planning the 2.4 release")
-    api_window, api = session("codex", "api", "refunds", "Adding the refund endpoint")
-    _, web = session("claude", "web", "checkout", "Waiting for the refund schema", busy=False)
-    trainer = gpu.agent("trainer", owner=gpu.owner(), cwd=str(folder(gpu, "ranker")))
-    trainer.call("agent.status", state="busy", activity="Epoch 7 of 12")
-    tester = laptop.agent("tester", owner=laptop.owner(), cwd=str(laptop.cwd / "main"))
+    def runs_a_command(self):
+        if self._window:
+            self._window("PreToolUse-Bash")
+        else:
+            self._report("before_tool", tool="bash")
 
-    api.call("lock.acquire", name="file:src/api/**", ttl=600, reason="Refunds")
-    web.call("lock.acquire", name="file:web/cart.tsx", ttl=300)
-    lead.call("lock.acquire", name="deploy/staging", ttl=45, run_id="release-2.4")
-    for queue, count in {"tests": 6, "reviews": 2}.items():
-        for number in range(count):
-            lead.call("queue.add", queue=queue, subject=f"Shard {number + 1}", body="pytest")
-    while not laptop.call("queue.show", queue="tests")["dead"]:
-        tester.call("queue.nack", queue="tests", id=tester.call("queue.claim", queue="tests")["id"])
-    api.call("queue.claim", queue="reviews")
-    steps = ["lint", "test", "build", "deploy"]
-    lead.call(
-        "workflow.define", id="release", steps=steps, deps="test:lint;build:lint;deploy:test,build"
-    )
-    lead.call("workflow.resolve", id="release", step="lint")
-    api.call("workflow.next", id="release", claim=True)
+    def submits(self, task_id):
+        self.call("task.claim", id=task_id)
+        self.worktree.commit({f"{task_id}.py": ""}, PLAN[task_id][0])
+        return self.call("land.submit", task=task_id)
 
-    def write(sender, to, subject):
-        return sender.call("mail.send", to=to, subject=subject, body=subject)
+    def lands(self, task_id):
+        self.call("land.wait", id=self.submits(task_id)["id"])
+        task_when(self.client, task_id, stage="completed")
 
-    write(lead, "api", "Refunds first, then the webhook")
-    api_window("Stop"), api_window("Stop"), api_window("UserPromptSubmit")
-    write(lead, "trainer@gpu-box", "Report the loss after each epoch")
-    until(lambda: drain(trainer))
-    write(web, "api", "Is the refund amount in cents?")
-    api_window("PostToolUse-Bash")
-    lead.call("task.create", id="refunds", title="Add the refund endpoint")
-    lead.call("task.create", id="webhook", title="Tell the shop of refunds", depends_on=["refunds"])
-    api.call("task.claim", id="refunds")
-    api_window("PreToolUse-Bash")
-    write(web, "human", "Should guests be able to check out?")
-    write(lead, "tester", "Why does shard 1 keep failing?")
+
+def stage(host):
+    """Play the work so far. Returns the gate, which is still checking a change."""
+    gate = HeldGate(host)
+    shop = Shop(host, gate_command=f"[ ! -e email.py ] || {{ {gate.command}; }}")
+    host.cwd = shop.path
+    for task_id, (title, depends_on) in PLAN.items():
+        host.call("task.create", id=task_id, title=title, depends_on=depends_on)
+    claude, codex, opencode, pi = (Member(shop, h) for h in ("claude", "codex", "opencode", "pi"))
+
+    claude.lands("schema")
+    codex.lands("stripe")
+    pi.submits("email")
+    gate.await_run()
+    pi.call("agent.status", state="busy", activity="Waiting for the gate")
+
+    claude.call("task.claim", id="endpoint")
+    claude.call("task.progress", id="endpoint", progress="3 of 4")
+    claude.call("lock.acquire", name="file:src/api/**", ttl=600)
+    opencode.call("task.claim", id="admin")
+    codex.call("task.claim", id="ledger")
+
+    question = send(opencode.client, claude.name, subject="Is a refund's amount in cents?")
+    until(lambda: drain(claude.client))
+    claude.call("mail.reply", reply_to=question["id"], subject="Yes, in cents", body="An integer.")
+    until(lambda: drain(opencode.client))
+    send(codex.client, "human", "Is shipping refunded too?", subject="Ledger", type="query")
+    codex.call("agent.status", state="busy", activity="Asked you about shipping")
+    claude.runs_a_command()
+    opencode.runs_a_command()
+    return gate
 
 
 async def photograph(host):
     app = Top(connector(host))
     async with app.run_test(size=SIZE) as pilot:
-        await showing(pilot, "trainer@gpu-box", "shard 1", "in Bash", "live", "Quit")
+        await showing(pilot, "checking", "Yes, in cents", "in Bash", "in bash", "live", "Quit")
         return app.export_screenshot(title="rhizoctl top", simplify=True)
 
 
 def main():
-    with Host(RHIZO_PROJECT="shop") as laptop, Host(RHIZO_PROJECT="shop") as gpu:
-        stage(laptop, gpu)
-        picture = asyncio.run(photograph(laptop))
+    with Host(RHIZO_HOSTNAME="laptop") as host:
+        gate = stage(host)
+        picture = asyncio.run(photograph(host))
+        gate.release()
+    assert host.folder.name not in picture
     # Without these, a viewer fetches no font and uses its own.
     PICTURE.write_text(re.sub(r"@font-face \{.*?\}\s*", "", picture, flags=re.DOTALL))
     print(PICTURE)
