@@ -40,7 +40,8 @@ class BadRoutes(Refused):
         super().__init__(
             "bad_routes",
             "\n".join(["The routes cannot be used:", *shown, *more]),
-            "Correct that, then run `rhizoctl route lint`. docs/guides/routing.md has the schema.",
+            "Correct that, then run `rhizoctl route lint`. "
+            "docs/reference/routes-file.md has the schema.",
             problems=shown,
         )
 

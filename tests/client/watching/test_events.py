@@ -168,5 +168,5 @@ def test_every_kind_is_known_worded_and_documented():
     emitted = set(re.findall(r'emit\("(\w+\.\w+)"', source))
     assert len(emitted) > 10
     assert emitted <= set(KINDS) == SENTENCES.keys()
-    manual = (CHECKOUT / "docs/guides/watching.md").read_text()
+    manual = (CHECKOUT / "docs/reference/events.md").read_text()
     assert [kind for kind in KINDS if f"`{kind}`" not in manual] == []
