@@ -34,7 +34,7 @@ SENTENCES = {
     "lease.granted": "{agent} took {resource}",
     "lease.released": "{agent} released {resource}",
     "lease.returned": "{agent} gave back {resource}",
-    "lease.passed": "{agent} passed on {resource}",
+    "lease.passed": "{agent} took up {resource}, which was passed to it",
     "lease.freed": "{resource} was taken from {agent}",
     "lease.died": "{resource} came free, since {agent} died",
     "lease.lapsed": "{resource} ran out for {agent}",
