@@ -116,7 +116,7 @@ async def init(caller: Caller, params: InitConfigParams) -> Path:
 
 async def _for_repository(folder: Path) -> str:
     main = await Checkout.read(checkout.main) if (checkout := await Checkout.read(folder)) else None
-    return await disk.read(folder, templates.for_repository, folder, main.branch if main else None)
+    return templates.for_repository(main.branch if main else None)
 
 
 class TrustedFile(Model):

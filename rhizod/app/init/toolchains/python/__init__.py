@@ -1,0 +1,1 @@
+"""Python projects, which pip, uv or Poetry installs."""

@@ -1,0 +1,33 @@
+"""Whether a project has any tests, for each language."""
+
+import re
+
+from rhizod.app.init.toolchains.project import MOST_FILES_READ, Project
+
+_FOREIGN = re.compile(r"(^|/)(node_modules|site-packages|vendor|third_party|testdata|\.[^/]+)/")
+
+
+def python(project: Project) -> list[str]:
+    """Return the files that pytest or unittest would take for tests."""
+    return _own(project, r"(.*/)?(test[^/]*|[^/]*_tests?)\.py")
+
+
+def javascript(project: Project) -> list[str]:
+    return _own(project, r"(?i)(?=.*(test|spec)).*\.([cm]?[jt]sx?|coffee|vue|svelte)")
+
+
+def go(project: Project) -> list[str]:
+    return _own(project, r".*_test\.go")
+
+
+def has_rust(project: Project) -> bool:
+    """Whether a crate has tests, or examples in its documentation, which Cargo runs too."""
+    sources = _own(project, r".*\.rs")
+    if len(sources) > MOST_FILES_READ or any("tests" in each.split("/") for each in sources):
+        return True
+    marks = r"#\[(\w+::)*\w*test\w*\b|#\[cfg\(test\)\]|^[ \t]*//[/!] ?```(rust)?$|doc = include_str"
+    return project.any_contains(sources, marks)
+
+
+def _own(project: Project, pattern: str) -> list[str]:
+    return [name for name in project.matching(pattern) if not _FOREIGN.search(name)]
