@@ -65,13 +65,13 @@ def test_status_with_an_agents_name_says_what_it_did(rhizo):
     assert not rhizo("status", "testing").err
 
 
-def test_config_init_offers_a_team_with_the_repositorys_tests(rhizo):
-    rhizo.shell("git init -q --initial-branch=trunk && touch Cargo.toml")
+def test_config_init_offers_a_team_on_the_repositorys_branch(rhizo):
+    rhizo.shell("git init -q --initial-branch=trunk")
     file = Path(rhizo("config", "init").text)
     file.write_text(re.sub(r"^# (?=(gate|land|team)\.\w+ =)", "", file.read_text(), flags=re.M))
     rhizo("config", "trust")
     shown = [rhizo("config", "get", key).text for key in ("gate.command", "land.branch")]
-    assert shown == ["cargo test", "trunk"]
+    assert shown == ["make test", "trunk"]
 
 
 def test_global_flags_work_in_any_position_but_not_as_values(rhizo):

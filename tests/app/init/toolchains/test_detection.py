@@ -303,7 +303,7 @@ PIECES = [LIBRARY, UV, POETRY, NPM, CARGO, GO, makefile("pytest"), makefile("tru
 PIECES += [inside("web", NPM), {"yarn.lock": ""}, {"pnpm-workspace.yaml": "["}, {"tox.ini": "a"}]
 
 
-@settings(derandomize=True, deadline=None, max_examples=200)
+@settings(max_examples=200)
 @given(st.lists(st.sampled_from(PIECES), max_size=4), st.none() | TABLES, st.none() | TABLES)
 def test_any_project_gets_a_gate_that_can_fail_or_else_a_problem(pieces, pyproject, manifest):
     files = {name: text for each in pieces for name, text in each.items()}

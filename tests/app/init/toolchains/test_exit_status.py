@@ -113,7 +113,7 @@ def joined(parts):
 WORDS = ("true", "false", "one", "two", "exit", "exit 0", "exit 1", "set -e", "set +e", "a=b")
 
 
-@settings(derandomize=True, deadline=None, max_examples=150)
+@settings(max_examples=150)
 @given(st.recursive(st.sampled_from(WORDS), joined, max_leaves=7))
 def test_the_real_shell_does_nothing_that_was_ruled_out(command):
     runs = (f"one() (exit {a}); two() (exit {b}); {command}" for a in "01" for b in "01")
@@ -126,7 +126,7 @@ def test_the_real_shell_does_nothing_that_was_ruled_out(command):
         assert found.can_fail == (codes != {0})
 
 
-@settings(derandomize=True, deadline=None, max_examples=300)
+@settings(max_examples=300)
 @given(st.lists(st.sampled_from([*"\"'\\$(){}`|&;<>#!\n\t :=-", *WORDS, "if", "fi", "make test"])))
 def test_any_text_gets_an_answer(pieces):
     text = "".join(pieces)
