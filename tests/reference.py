@@ -27,6 +27,12 @@ def table(headings, rows):
     return "\n".join([line(headings), "|---" * len(headings) + "|", *map(line, rows)])
 
 
+def name_of(argument):
+    """An argument's name as the usage line has it, unless that line shows several words for it."""
+    shown = (argument.metavar or "").strip("[].")
+    return shown if shown.isidentifier() else argument.name.upper()
+
+
 def commands():
     flags = [
         (f"`{' '.join([', '.join(d), v or '']).strip()}`", h)
@@ -46,7 +52,7 @@ def commands():
             continue
         described = [
             (
-                f"`{p.name.upper() if p in arguments else ', '.join(p.opts + p.secondary_opts)}`",
+                f"`{name_of(p) if p in arguments else ', '.join(p.opts + p.secondary_opts)}`",
                 p.help,
             )
             for p in own

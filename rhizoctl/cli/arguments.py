@@ -9,27 +9,51 @@ from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.common import preapproval
 from rhizoctl.common.errors import RhizoError, usage
 
-Name = Annotated[str | None, Argument(help="The agent, if not your own.")]
+Name = Annotated[str | None, Argument(help="The agent to act for. The default is you.")]
 Body = Annotated[str | None, Option(help="The text, @FILE to read a file, or - for stdin.")]
-Subject = Annotated[str | None, Option(help="One line that says what it is about.")]
+Subject = Annotated[str | None, Option(help="One line that says what the message is about.")]
 Sender = Annotated[str | None, Option("--from", help="The name to send under.")]
-Type = Annotated[str | None, Option("--type", help="Such as task, query, reply or status.")]
-Id = Annotated[str | None, Option("--id", help="Your own id. A repeat is delivered once.")]
-ReplyTo = Annotated[str | None, Option(help="The id of the message that this answers.")]
-Timestamp = Annotated[str | None, Option(help="ISO 8601. The default is now.")]
-Immediate = Annotated[
-    bool, Option("--immediate/--soon", "-i", help="Ask a harness to interrupt its turn.")
+Type = Annotated[
+    str | None, Option("--type", help="The message's type, such as task, query, reply or status.")
 ]
-Urgency = Annotated[str | None, Option(help="immediate (or now, urgent), or soon.")]
-Force = Annotated[bool, Option("--force", help="Queue it even for a name never seen.")]
-SkipGate = Annotated[bool, Option("--skip-gate", help="Skip the gate. That is recorded.")]
+Id = Annotated[
+    str | None,
+    Option("--id", help="An id of your choice. A message sent twice with it is delivered once."),
+]
+ReplyTo = Annotated[str | None, Option(help="The id of the message that this answers.")]
+Timestamp = Annotated[
+    str | None, Option(help="The message's time, in ISO 8601. The default is now.")
+]
+Immediate = Annotated[
+    bool,
+    Option(
+        "--immediate/--soon",
+        "-i",
+        help="Ask the recipient's harness to interrupt its turn for this message.",
+    ),
+]
+Urgency = Annotated[
+    str | None,
+    Option(help="`soon`, or `immediate` (also `now` or `urgent`), which acts as --immediate."),
+]
+Force = Annotated[
+    bool, Option("--force", help="Queue the message even if no agent has ever had that name.")
+]
+SkipGate = Annotated[
+    bool,
+    Option("--skip-gate", help="Do not run the gate (the test command). The skip is recorded."),
+]
 Result = Annotated[str | None, Option(help="The task's outcome in words: TEXT, @FILE, or -.")]
 Raw = Annotated[bool, Option("--raw", "-r", help="Print only the bare result.")]
-Listen = Annotated[bool, Option("--listen", "-l", help="Then wait for the next message.")]
+Listen = Annotated[
+    bool, Option("--listen", "-l", help="Afterwards, wait for your next message, as `listen` does.")
+]
 ListenTimeout = Annotated[
     float | None, Option(parser=times.seconds, help="Seconds for --listen to wait.")
 ]
-Quiet = Annotated[bool, Option("--quiet", "-q", help="Leave out the next-step notice.")]
+Quiet = Annotated[
+    bool, Option("--quiet", "-q", help="Do not print the hint about what to do next.")
+]
 Wait = Annotated[
     float | None, Argument(parser=times.seconds, help="Seconds to wait; 0 is for ever.")
 ]

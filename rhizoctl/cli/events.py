@@ -14,10 +14,17 @@ from rhizoctl.common.text import one_line
 
 Kinds = Annotated[
     list[str] | None,
-    Option("--kind", "-k", help="Kinds such as agent.died, or areas such as mail,lease."),
+    Option(
+        "--kind",
+        "-k",
+        help="Only these kinds of event, such as agent.died, or groups, such as mail,lease.",
+    ),
 ]
 Agents = Annotated[list[str] | None, Option("--agent", "-a", help="Only events of these agents.")]
-About = Annotated[str | None, Option(help="Only those with this text in an id, a lock or a queue.")]
+About = Annotated[
+    str | None,
+    Option(help="Only events that have this text in an id, or in a lock's or queue's name."),
+]
 
 SENTENCES = {
     "agent.opened": "{agent} came online",

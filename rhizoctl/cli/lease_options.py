@@ -8,22 +8,25 @@ from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.common.errors import usage
 
 Keep = Annotated[
-    bool, Option("--keep", help="Renew it for as long as this terminal or harness lives.")
+    bool,
+    Option("--keep", help="Keep renewing the lease for as long as this terminal or harness runs."),
 ]
-Token = Annotated[int | None, Option(help="The fencing token, as proof that you hold it.")]
+Token = Annotated[
+    int | None, Option(help="The lease's fencing token, as proof that you hold the lease.")
+]
 Lease = Annotated[
     int | None, Option(parser=times.whole_seconds, help="Seconds that the lease lasts.")
 ]
 LeaseArgument = Annotated[
     int | None, Argument(parser=times.whole_seconds, help="How long the lease lasts.")
 ]
-RunId = Annotated[str | None, Option(help="Stop as soon as this run is cancelled.")]
+RunId = Annotated[str | None, Option(help="Stop as soon as `cancel` is called with this run id.")]
 WaitInLine = Annotated[
     float | None,
     Option(
         metavar="[SECONDS]",
         parser=times.seconds,
-        help="Wait in fair order: for ever, or this long.",
+        help="Wait your turn for up to SECONDS, or for ever if you give no number.",
     ),
 ]
 

@@ -9,10 +9,18 @@ from rhizoctl.common.errors import usage
 
 Projects = Annotated[
     list[str] | None,
-    Option("--project", metavar="NAME", help="Confine the other host to it. May be repeated."),
+    Option(
+        "--project",
+        metavar="NAME",
+        help="Let the other host see only this project. You can repeat the option.",
+    ),
 ]
 Interrupt = Annotated[
-    bool, Option("--allow-interrupt", help="Let its immediate mail interrupt a turn.")
+    bool,
+    Option(
+        "--allow-interrupt",
+        help="Let the other host's --immediate mail interrupt your agents' turns.",
+    ),
 ]
 HostName = Annotated[str | None, Option("--name", help="What to call the other host here.")]
 

@@ -8,10 +8,22 @@ from rhizoctl.cli.declarations import Option, Parameter, parameters_of
 
 # For each setting: its flags, what the value is called, and help.
 FLAGS = {
-    "routes_file": (["--routes-file"], "FILE", "Route by this file, not those that are found."),
-    "service_url": (["--service-url"], "URL", "The System 1 service to ask."),
+    "routes_file": (
+        ["--routes-file"],
+        "FILE",
+        "Use this routes file instead of those that Rhizo finds.",
+    ),
+    "service_url": (
+        ["--service-url"],
+        "URL",
+        "The URL of a System 1 service, which classifies tasks.",
+    ),
     "model": (["--model", "-m"], "NAME", "The model to ask the service for."),
-    "api_key": (["--api-key", "-k"], "KEY", "The service's key. RHIZO_API_KEY is safer."),
+    "api_key": (
+        ["--api-key", "-k"],
+        "KEY",
+        "The service's API key. It is safer to set RHIZO_API_KEY.",
+    ),
     "route_timeout": (["--route-timeout", "-t"], "SECONDS", "How long the service may take."),
 }
 

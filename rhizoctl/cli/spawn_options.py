@@ -7,7 +7,10 @@ from rhizoctl.cli.declarations import Option
 Model = Annotated[str | None, Option(help="The model, as that harness names it.")]
 Mode = Annotated[
     str | None,
-    Option(help="`unattended`, or a mode of the harness. Unset leaves it to its own settings."),
+    Option(
+        help="`unattended`, or one of the harness's own permission modes. By default, the "
+        "harness's settings decide."
+    ),
 ]
 
 

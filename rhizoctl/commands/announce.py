@@ -11,20 +11,28 @@ Event = Literal["starting", "pr-opened", "review-request", "review-feedback", "m
 def main(
     event: Annotated[Event, Argument(case_sensitive=False, metavar="EVENT")],
     detail: Annotated[str, Argument(help="The text, @FILE to read a file, or - for stdin.")],
-    task: Annotated[str | None, Option(metavar="ID", help="The task it is about.")] = None,
-    tags: Annotated[str | None, Option(help="Only to agents with all of these.")] = None,
+    task: Annotated[
+        str | None, Option(metavar="ID", help="The task that the announcement is about.")
+    ] = None,
+    tags: Annotated[
+        str | None, Option(help="Tell only agents that have all of these tags.")
+    ] = None,
     to: Annotated[
-        str | None, Option(metavar="NAME|@TAG", help="Wake only these; others hear later.")
+        str | None,
+        Option(
+            metavar="NAME|@TAG", help="Wake only these agents. The others hear at their next turn."
+        ),
     ] = None,
     sender: Sender = None,
 ) -> None:
-    """Tell the project's other agents of a milestone.
+    """Tell the project's other agents about a milestone in your work.
 
-    The events review-request, review-feedback and blocked wake an idle agent. The events starting,
-    pr-opened and merged wait for its next turn. A review that names an @agent or a @tag wakes
-    only those.
+    EVENT decides who is woken. The events review-request, review-feedback and blocked wake idle
+    agents. The events starting, pr-opened and merged wait for each agent's next turn. If a review
+    event names an @agent or a @tag, only those agents are woken.
 
-    For any other message to all, use `broadcast`. `pub` and `publish` reach only those who asked.
+    For any other message to every agent, use `broadcast`. `pub` and `publish` reach only
+    subscribers.
 
     Example:
       rhizoctl announce starting "rewriting totals in src/shop/totals.py" --task cart-12

@@ -8,12 +8,19 @@ from rhizoctl.common.errors import usage
 
 
 def main(
-    item: Annotated[str, Argument(metavar="ID", help="As `now` shows it.")],
-    text: Annotated[str | None, Argument(help="The answer, or why you deny.")] = None,
-    allow: Annotated[bool, Option("--allow", help="Allow the call, or approve.")] = False,
-    deny: Annotated[bool, Option("--deny", help="Deny the call, or reject.")] = False,
+    item: Annotated[str, Argument(metavar="ID", help="The item's id, as `now` shows it.")],
+    text: Annotated[str | None, Argument(help="Your answer or, with --deny, your reason.")] = None,
+    allow: Annotated[
+        bool, Option("--allow", help="Allow the tool call, or approve the review.")
+    ] = False,
+    deny: Annotated[
+        bool, Option("--deny", help="Deny the tool call, or reject the review.")
+    ] = False,
     dismiss: Annotated[
-        bool, Option("--dismiss", help="Put a message or a block away, unanswered.")
+        bool,
+        Option(
+            "--dismiss", help="Remove a message or a `blocked` announcement without answering it."
+        ),
     ] = False,
 ) -> None:
     """Answer something that needs you: a dialog, a question, a message or a review.

@@ -9,7 +9,10 @@ def main(
     name: Annotated[str, Argument(help="[PROJECT/]NAME[@HOST]")],
     text: Annotated[str, Argument(help="The text, @FILE to read a file, or - for stdin.")],
     timeout: Annotated[
-        float | None, Option(parser=times.seconds, help="Ten minutes by default.")
+        float | None,
+        Option(
+            parser=times.seconds, help="How long to wait for the reply. The default is ten minutes."
+        ),
     ] = None,
 ) -> None:
     """Wake an agent with a question, and print its reply or the last text of its turn.

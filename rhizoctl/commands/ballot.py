@@ -1,4 +1,4 @@
-"""Hold a vote that stays sealed until it closes.
+"""Hold a vote whose votes stay secret until it closes.
 
 Example:
   rhizoctl ballot open framework --options react,vue,svelte
@@ -20,13 +20,17 @@ app = typer.Typer()
 def open_ballot(
     ballot: str,
     options: Annotated[str, Option(help="The choices, with commas between.")],
-    voters: Annotated[str | None, Option(help="Who may vote. Left out, anyone.")] = None,
+    voters: Annotated[
+        str | None, Option(help="The agents that may vote. By default, anyone may.")
+    ] = None,
     ttl: Annotated[
         int | None,
-        Option(parser=times.whole_seconds, help="Seconds that it lasts; 3600 if unset."),
+        Option(
+            parser=times.whole_seconds, help="Seconds that the ballot lasts. The default is 3600."
+        ),
     ] = None,
 ) -> None:
-    """Open a ballot. With --voters, the last one's vote closes it.
+    """Open a ballot. With --voters, it closes when all of them have voted.
 
     Example:
       rhizoctl ballot open framework --options react,vue,svelte --voters claude,gpt,gemini
@@ -51,7 +55,7 @@ def cast(
 
 @app.command()
 def status(ballot: str) -> None:
-    """Print how many have voted, and never how, as JSON.
+    """Print, as JSON, how many agents have voted. Their choices are not shown.
 
     Example:
       rhizoctl ballot status framework
@@ -62,7 +66,7 @@ def status(ballot: str) -> None:
 @app.command()
 def tally(
     ballot: str,
-    close: Annotated[bool, Option("--close", "-c", help="Close it first.")] = False,
+    close: Annotated[bool, Option("--close", "-c", help="Close the ballot first.")] = False,
     raw: Raw = False,
 ) -> None:
     """Print the result of a closed ballot as JSON or, with --raw, its winner.

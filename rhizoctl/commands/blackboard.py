@@ -1,4 +1,4 @@
-"""Share values and lists, in rooms.
+"""Share values and lists with other agents. Keys are grouped in named rooms.
 
 Example:
   rhizoctl blackboard set design database postgres
@@ -32,10 +32,13 @@ def set_value(
     room: str,
     key: str,
     value: Text,
-    if_rev: Annotated[int | None, Option(help="Only at this revision; 0 is unset.")] = None,
+    if_rev: Annotated[
+        int | None,
+        Option(help="Set it only if the key has this revision. 0 means that it has no value yet."),
+    ] = None,
     ttl: Ttl = None,
 ) -> None:
-    """Set a value, and raise its revision.
+    """Set a key's value, and add one to its revision number.
 
     Example:
       rhizoctl blackboard set design spec @spec.json --if-rev 3
@@ -83,7 +86,7 @@ def rev(room: str, key: str) -> None:
 @app.command()
 @app.command("dump", hidden=True)
 def snapshot(room: str, file: Annotated[Path | None, Argument()] = None) -> None:
-    """Print all that a room holds as JSON, or save it in a file.
+    """Print everything in a room as JSON, or save it in a file.
 
     Example:
       rhizoctl blackboard snapshot design

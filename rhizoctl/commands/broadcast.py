@@ -9,14 +9,20 @@ from rhizoctl.cli.send_options import SendOptions, with_send_options
 def main(
     options: SendOptions,
     given: Annotated[list[str] | None, words("[[TAGS] SUBJECT BODY]")] = None,
-    tags: Annotated[str | None, Option(help="Only agents with all of these: a,b.")] = None,
+    tags: Annotated[
+        str | None,
+        Option(help="Send only to agents that have all of these tags, such as qa,backend."),
+    ] = None,
     subject: Subject = None,
     body: Body = None,
-    all_projects: Annotated[bool, Option("--all-projects", help="Not just this one.")] = False,
+    all_projects: Annotated[
+        bool, Option("--all-projects", help="Send to the agents of every project.")
+    ] = False,
 ) -> None:
     """Send a message to every other live agent of the project.
 
-    It wakes them all. For a milestone, use `announce`, which wakes only those who must act.
+    A broadcast wakes every recipient. For a milestone, use `announce`, which wakes only the agents
+    that must act.
 
     Example:
       rhizoctl broadcast --tags qa --subject "Deploy staging" --body "Verify build v1.2"

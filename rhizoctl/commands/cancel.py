@@ -9,20 +9,31 @@ from rhizoctl.common.errors import usage
 
 def main(
     given: Annotated[list[str], words("RUN | check RUN | clear RUN")],
-    reason: Annotated[str | None, Option(help="Told to the workers.")] = None,
+    reason: Annotated[
+        str | None, Option(help="The reason, which the run's workers are told.")
+    ] = None,
     by: Annotated[str | None, Option(help="The name to act under.")] = None,
     ttl: Annotated[
         int | None,
-        Option(parser=times.whole_seconds, help="Seconds that it stands; 3600 if unset."),
+        Option(
+            parser=times.whole_seconds,
+            help="Seconds that the cancellation lasts. The default is 3600.",
+        ),
     ] = None,
     exit_code: Annotated[
-        bool, Option("--exit-code", "-e", help="With `check`: 0 if cancelled, else 1.")
+        bool,
+        Option(
+            "--exit-code",
+            "-e",
+            help="With `check`, exit with 0 if the run is cancelled, and with 1 if not.",
+        ),
     ] = False,
     raw: Raw = False,
 ) -> None:
-    """Cancel a run, ask whether it is cancelled, or let it go on.
+    """Cancel a run, check whether it is cancelled, or clear its cancellation.
 
-    Whatever waits with its --run-id returns at once, and commands under it are stopped.
+    A run is a name that related commands share through --run-id. When you cancel it, those that are
+    waiting return at once, and any COMMAND that they started is stopped.
 
     Example:
       rhizoctl cancel run_042 --reason "Switching models"

@@ -13,15 +13,18 @@ def main(
     given: Annotated[list[str], words("QUEUE [SECONDS] [-- COMMAND] | renew QUEUE ID")],
     lease: Lease = None,
     keep: Keep = False,
-    loop: Annotated[bool, Option("--loop", help="Run COMMAND on task after task.")] = False,
+    loop: Annotated[
+        bool, Option("--loop", help="Keep claiming tasks, and run COMMAND on each.")
+    ] = False,
     token: Token = None,
     run_id: RunId = None,
     raw: Raw = False,
 ) -> None:
-    """Wait up to SECONDS for a task, and lease it, for 120 seconds by default.
+    """Wait up to SECONDS for a task in a queue, and lease it (for 120 seconds by default).
 
-    Finish with `ack` or `nack`. Or give a COMMAND: it gets the task on stdin and holds the lease
-    while it runs, and its exit code decides.
+    Afterwards, run `ack` if the task is done, or `nack` to give it back. If you give a COMMAND,
+    Rhizo does that for you. The command gets the task on stdin, and the lease is held while it
+    runs. The exit code 0 means that the task is done.
 
     Example:
       rhizoctl claim batch_pipeline --lease 60

@@ -6,11 +6,14 @@ from rhizoctl.cli.invocation import call
 
 
 def main(
-    dry_run: Annotated[bool, Option("--dry-run", help="Say what would go.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show what would be removed, and remove nothing.")
+    ] = False,
 ) -> None:
     """Remove this repository's idle worktrees and finished branches.
 
-    The gate's worktree goes too. A worktree with work that exists nowhere else is kept, and named.
+    The worktree in which the gate runs is removed too. A worktree that holds work which exists
+    nowhere else is kept, and the output names it.
 
     Example:
       rhizoctl clean --dry-run

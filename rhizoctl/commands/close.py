@@ -4,7 +4,7 @@ from rhizoctl.cli.invocation import call
 
 
 def main(name: Name = None) -> None:
-    """Leave the roster. Unread mail is kept for your return.
+    """Sign an agent off. Its unread mail is kept until it returns.
 
     Example:
       rhizoctl close worker-1

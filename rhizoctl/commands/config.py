@@ -47,7 +47,7 @@ def get(key: str) -> None:
 
 @app.command()
 def path() -> None:
-    """List the files that are looked for.
+    """List the config files that Rhizo looks for.
 
     Example:
       rhizoctl config path
@@ -64,9 +64,11 @@ def path() -> None:
 
 @app.command()
 def init(
-    user: Annotated[bool, Option("--user", help="Write your own file instead.")] = False,
+    user: Annotated[
+        bool, Option("--user", help="Write your user file, which applies to every project.")
+    ] = False,
     project: Annotated[bool, Option("--project", help="Write .rhizo.toml (default).")] = False,
-    force: Annotated[bool, Option("--force", "-f", help="Replace an existing one.")] = False,
+    force: Annotated[bool, Option("--force", "-f", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Write a starter file that lists the settings.
 
@@ -79,7 +81,9 @@ def init(
 
 @app.command()
 def trust() -> None:
-    """Accept the URL, secret, name or program that this repository's files set.
+    """Accept the settings in this repository's files that need your consent.
+
+    Those are settings such as a URL, a secret, a name or a command. Read the files first.
 
     Example:
       rhizoctl config trust

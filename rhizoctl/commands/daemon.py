@@ -21,7 +21,7 @@ app = typer.Typer()
 
 @app.command()
 def start() -> None:
-    """Start the daemon and its store, unless they are running.
+    """Start the daemon and its Redis server, unless they are running.
 
     Example:
       rhizoctl daemon start
@@ -32,7 +32,7 @@ def start() -> None:
 
 @app.command()
 def stop() -> None:
-    """Stop the daemon and its private server. Commands that wait go on when it is back.
+    """Stop the daemon and its private server. Waiting commands resume when it is back.
 
     Example:
       rhizoctl daemon stop
@@ -43,7 +43,7 @@ def stop() -> None:
 
 @app.command()
 def restart() -> None:
-    """Stop and start, as after a change to a daemon-wide setting. Nothing is lost.
+    """Restart the daemon, for example after you change a daemon-wide setting. Nothing is lost.
 
     Example:
       rhizoctl daemon restart
@@ -54,7 +54,7 @@ def restart() -> None:
 
 @app.command()
 def status() -> None:
-    """Show the daemon and its store. The exit code is 3 if it is not running.
+    """Show the daemon and its Redis server. The exit code is 3 if the daemon is not running.
 
     Example:
       rhizoctl daemon status --json | jq .pid
@@ -69,7 +69,7 @@ def status() -> None:
 
 @app.command()
 def logs(
-    lines: Annotated[int, Option("--lines", "-n", min=1, help="How many.")] = 100,
+    lines: Annotated[int, Option("--lines", "-n", min=1, help="How many lines to print.")] = 100,
 ) -> None:
     """Print the end of the daemon's log.
 

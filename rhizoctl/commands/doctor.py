@@ -17,7 +17,7 @@ _OUT_OF_REACH = {
 
 def main(
     name: Annotated[
-        str | None, Argument(help="Say why this agent is or is not hearing its mail.")
+        str | None, Argument(help="Explain why this agent is or is not receiving its mail.")
     ] = None,
 ) -> None:
     """Check the daemon, the server, the secret, the harnesses and the peers.

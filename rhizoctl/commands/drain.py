@@ -11,15 +11,27 @@ from rhizoctl.common.text import frame_mail
 
 def main(
     given: Annotated[list[str] | None, words("[COUNT] [NAME]")] = None,
-    agent: Annotated[str | None, Option("--agent", "-a", help="Whose mail.")] = None,
-    count: Annotated[int, Option("--count", "-c", min=1, help="How many at most.")] = 50,
-    hook: Annotated[bool, Option("--hook", "-H", help="As text for a model.")] = False,
-    raw: Annotated[bool, Option("--raw", help="Only the bodies.")] = False,
+    agent: Annotated[
+        str | None,
+        Option("--agent", "-a", help="The agent whose mail to take. The default is you."),
+    ] = None,
+    count: Annotated[
+        int, Option("--count", "-c", min=1, help="The largest number of messages.")
+    ] = 50,
+    hook: Annotated[
+        bool, Option("--hook", "-H", help="Print the mail as text for a model.")
+    ] = False,
+    raw: Annotated[bool, Option("--raw", help="Print only the messages' bodies.")] = False,
     form: Annotated[
-        Literal["json", "hook", "raw"], Option("--format", help="The same, by name.")
+        Literal["json", "hook", "raw"],
+        Option("--format", help="Choose the output format by its name."),
     ] = "json",
     manual_ack: Annotated[
-        bool, Option("--manual-ack", help="If you die before `ack` or `reply`, get it again.")
+        bool,
+        Option(
+            "--manual-ack",
+            help="Deliver a message again if you die before you `ack` it or `reply` to it.",
+        ),
     ] = False,
 ) -> None:
     """Take the mail that is waiting, oldest first, without blocking.

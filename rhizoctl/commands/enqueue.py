@@ -17,7 +17,10 @@ def main(
     body: arguments.Body = None,
     lease: Annotated[
         int | None,
-        Option(parser=times.whole_seconds, help="Seconds a claim lasts, unless it sets --lease."),
+        Option(
+            parser=times.whole_seconds,
+            help="Seconds that a claim of this task lasts, unless `claim` has its own --lease.",
+        ),
     ] = None,
     tags: Annotated[str | None, Option(help="Tags, with commas between.")] = None,
     sender: arguments.Sender = None,
@@ -25,9 +28,15 @@ def main(
     reply_to: arguments.ReplyTo = None,
     task_id: arguments.Id = None,
     timestamp: arguments.Timestamp = None,
-    route: Annotated[bool, Option("--route", help="Name no QUEUE: the routes choose one.")] = False,
+    route: Annotated[
+        bool, Option("--route", help="Let the routing rules choose the queue. Leave QUEUE out.")
+    ] = False,
     wait: Annotated[
-        bool, Option("--wait", help="Print what the worker's `claim -- COMMAND` writes.")
+        bool,
+        Option(
+            "--wait",
+            help="Wait for a worker's `claim -- COMMAND` to run the task, and print its output.",
+        ),
     ] = False,
 ) -> None:
     """Add a task to a queue, and print its id.

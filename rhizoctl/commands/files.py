@@ -14,7 +14,9 @@ from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.cli.invocation import call
 
 app = typer.Typer()
-Id = Annotated[str, Argument(metavar="ID", help="From the offer, or from `files list`.")]
+Id = Annotated[
+    str, Argument(metavar="ID", help="The offer's id, as the offer or `files list` shows it.")
+]
 COLUMNS = ("id", "direction", "state", "from", "to", "size", "name", "path")
 
 
@@ -22,10 +24,10 @@ COLUMNS = ("id", "direction", "state", "from", "to", "size", "name", "path")
 def send(
     given: Annotated[list[str] | None, words("[TO] PATH")] = None,
     to: Annotated[str | None, Option(help="[PROJECT/]NAME@HOST")] = None,
-    note: Annotated[str | None, Option(help="Shown with the offer.")] = None,
+    note: Annotated[str | None, Option(help="Text to show with the offer.")] = None,
     sender: Sender = None,
 ) -> None:
-    """Offer a copy of a file, up to 64 MiB. The offer stands for a day.
+    """Offer a copy of a file of up to 64 MiB. The offer lasts for a day.
 
     Example:
       rhizoctl files send --to reviewer@alice trace.zip --note "From the failing run"
@@ -38,7 +40,7 @@ def send(
 
 @app.command("list")
 def offers() -> None:
-    """List the offers made and got by this host.
+    """List the offers that this host has made and received.
 
     Example:
       rhizoctl files list --json
@@ -52,7 +54,11 @@ def offers() -> None:
 def accept(
     offer: Id,
     into: Annotated[
-        str | None, Option(metavar="FOLDER", help="The default is a private one.")
+        str | None,
+        Option(
+            metavar="FOLDER",
+            help="The folder to save the file in. The default is a private folder of Rhizo's.",
+        ),
     ] = None,
 ) -> None:
     """Fetch an offered file, check it, and print where it is. It never replaces a file.

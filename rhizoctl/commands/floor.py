@@ -17,7 +17,7 @@ from rhizoctl.cli.lease_options import Keep, Lease, LeaseArgument, Token
 from rhizoctl.commands._command_classes import WaitCommand
 
 app = typer.Typer()
-Force = Annotated[bool, Option("--force", "-f", help="Even if another agent has it.")]
+Force = Annotated[bool, Option("--force", "-f", help="Do so even if another agent has the floor.")]
 
 
 @app.command(cls=WaitCommand)
@@ -55,7 +55,7 @@ def renew(room: str, seconds: LeaseArgument = None, token: Token = None) -> None
 
 @app.command("yield")
 def yield_floor(room: str, force: Force = False, lease: Lease = None, token: Token = None) -> None:
-    """Hand the floor to the first in line.
+    """Hand the floor to the agent that has waited longest.
 
     Example:
       rhizoctl floor yield design_room
@@ -68,12 +68,12 @@ def yield_floor(room: str, force: Force = False, lease: Lease = None, token: Tok
 def pass_floor(
     room: str,
     agent: Annotated[str | None, Argument()] = None,
-    to: Annotated[str | None, Option(help="In place of AGENT.")] = None,
+    to: Annotated[str | None, Option(help="Another way to give AGENT.")] = None,
     force: Force = False,
     lease: Lease = None,
     token: Token = None,
 ) -> None:
-    """Hand the floor to one agent, whether it waits or not.
+    """Hand the floor to a named agent, whether or not that agent is waiting for it.
 
     Example:
       rhizoctl floor pass design_room specialist_bob

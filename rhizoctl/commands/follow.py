@@ -15,7 +15,10 @@ RETRY_AFTER = 2
 def main(
     name: Annotated[
         str | None,
-        Argument(help="A name or a session's id. Left out, prints your subscriptions' news."),
+        Argument(
+            help="An agent's name or a session's id. Without it, print what is new in the "
+            "sessions that you subscribe to."
+        ),
     ] = None,
 ) -> None:
     """Watch what a session says and does, until Ctrl-C or --timeout.

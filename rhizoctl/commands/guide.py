@@ -31,7 +31,7 @@ def install(file: File = DEFAULT) -> None:
 
 @app.command()
 def uninstall(file: File = DEFAULT) -> None:
-    """Take the guide out.
+    """Remove the guide from the file.
 
     Example:
       rhizoctl guide uninstall

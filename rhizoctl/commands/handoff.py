@@ -7,7 +7,7 @@ from rhizoctl.cli.spawn_options import Mode, Model, describe
 
 def main(
     name: Annotated[str, Argument(help="The agent.")],
-    to: Annotated[str, Option(metavar="HARNESS", help="Such as codex.")],
+    to: Annotated[str, Option(metavar="HARNESS", help="The harness to move it to, such as codex.")],
     model: Model = None,
     mode: Mode = None,
 ) -> None:

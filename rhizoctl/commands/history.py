@@ -15,20 +15,27 @@ from rhizoctl.cli.invocation import call, say
 from rhizoctl.common.activity_text import cells, dated
 
 app = typer.Typer()
-Cursor = Annotated[str | None, Option(help="Go on from the end of an earlier page.")]
-_TIME = "An age such as 7d, or a date."
+Cursor = Annotated[
+    str | None, Option(help="Continue from the cursor at the end of an earlier page.")
+]
+_TIME = "Give an age, such as 7d, or a date."
 _COLUMNS = ("NAME", "STATUS", "ACTIVE", "PROJECT", "SESSION", "TITLE")
 
 
 @app.command()
 def search(
     text: Annotated[
-        str | None, Argument(help="In a name, title, branch, folder, or what was said.")
+        str | None,
+        Argument(help="Text to find in a session's name, title, branch, folder or words."),
     ] = None,
     harness: Annotated[str | None, Option(help="claude, codex, opencode or pi.")] = None,
     here: Annotated[bool, Option("--here", help="Only in this project.")] = False,
-    since: Annotated[str | None, Option(help=f"Last active since. {_TIME}")] = None,
-    before: Annotated[str | None, Option(help=f"Last active before. {_TIME}")] = None,
+    since: Annotated[
+        str | None, Option(help=f"Only sessions last active since then. {_TIME}")
+    ] = None,
+    before: Annotated[
+        str | None, Option(help=f"Only sessions last active before then. {_TIME}")
+    ] = None,
     host: Annotated[str | None, Option(help="A paired host that shares its history.")] = None,
     limit: Annotated[int, Option(min=1, max=100, help="Sessions on a page.")] = 20,
     cursor: Cursor = None,
@@ -49,11 +56,11 @@ def search(
 @app.command()
 def read(
     session: Annotated[str, Argument(help="A name or an id, with @HOST if remote.")],
-    newest: Annotated[bool, Option("--newest", help="Page from the end.")] = False,
+    newest: Annotated[bool, Option("--newest", help="Begin with the newest page.")] = False,
     limit: Annotated[int, Option(min=1, max=200, help="Items on a page.")] = 50,
     cursor: Cursor = None,
 ) -> None:
-    """Print a session's words, tool names and turn marks.
+    """Print what a session said, which tools it used, and where its turns ended.
 
     Example:
       rhizoctl history read api --newest

@@ -1,4 +1,6 @@
-"""Install or remove the hooks of one harness, or git's pre-commit check. `setup` does them all.
+"""Install or remove one harness's hooks, or git's pre-commit check.
+
+To connect all your harnesses at once, use `setup`.
 
 Example:
   rhizoctl hook install --claude --git
@@ -29,9 +31,19 @@ Targets = Annotated[
         help="--claude, --codex, --opencode, --pi, --gemini, --copilot, --cursor, --agy, --hermes.",
     ),
 ]
-Git = Annotated[bool, Option("--git", help="Refuse commits of files that others locked.")]
+Git = Annotated[
+    bool,
+    Option(
+        "--git", help="Git's pre-commit check, which refuses files that another agent has locked."
+    ),
+]
 Local = Annotated[
-    bool, Option("--local/--global", " /-g", help="This project's files, or your own.")
+    bool,
+    Option(
+        "--local/--global",
+        " /-g",
+        help="Change this project's settings (--local), or your user settings (--global).",
+    ),
 ]
 
 

@@ -13,9 +13,12 @@ CHARACTERS_SHOWN = 2000
 
 def main(
     given: Annotated[list[str] | None, words("[NAME] [COUNT]")] = None,
-    limit: Annotated[int, Option(min=1, help="How many at most.")] = 50,
+    limit: Annotated[int, Option(min=1, help="The largest number of messages.")] = 50,
     everything: Annotated[
-        bool, Option("--all", "-a", help="The newest mail, delivered or not.")
+        bool,
+        Option(
+            "--all", "-a", help="Show the newest mail, including mail that was already delivered."
+        ),
     ] = False,
     peek: Annotated[bool, Option("--peek", hidden=True)] = True,
 ) -> None:

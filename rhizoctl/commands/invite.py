@@ -7,7 +7,9 @@ from rhizoctl.common.errors import usage
 
 
 def main(
-    expires: Annotated[str, Option(help="Such as 90s, 10m or 2h; at most 24h.")] = "10m",
+    expires: Annotated[
+        str, Option(help="How long the invitation lasts, such as 10m or 2h. The most is 24h.")
+    ] = "10m",
     projects: pairing.Projects = None,
     interrupt: pairing.Interrupt = False,
     name: pairing.HostName = None,

@@ -11,7 +11,7 @@ LONGEST = 4096
 def main(
     given: Annotated[list[str] | None, words("CODE")] = None,
     stdin: Annotated[
-        bool, Option("--stdin", help="Read the code there, out of sight of `ps`.")
+        bool, Option("--stdin", help="Read the code from stdin, so that `ps` cannot show it.")
     ] = False,
     projects: pairing.Projects = None,
     interrupt: pairing.Interrupt = False,

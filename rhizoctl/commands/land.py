@@ -1,8 +1,11 @@
 """Land this worktree's commits through the merge queue.
 
-It waits, and exits with 0 only if they landed or, with pull requests, are in one. It stops waiting
-if the branch fails the gate by itself and, in a session, on entering review or after 90 seconds.
-The outcome then comes as mail.
+The command waits for the outcome. It exits with 0 only if the commits have landed or, with pull
+requests, are in a pull request.
+
+It stops waiting if the landing branch fails the gate even without your commits. In a harness
+session, it also stops waiting when a review begins, or after 90 seconds. The outcome then comes as
+mail.
 
 Example:
   rhizoctl land --task api
@@ -24,8 +27,10 @@ from rhizoctl.common.errors import REFUSED, usage
 from rhizoctl.common.text import duration, one_line
 
 app = typer.Typer()
-Id = Annotated[str, Argument(metavar="ID", help="From `land`, or from `land list`.")]
-NoWait = Annotated[bool, Option("--no-wait", help="Get the outcome as mail.")]
+Id = Annotated[
+    str, Argument(metavar="ID", help="The landing's id, as `land` or `land list` shows it.")
+]
+NoWait = Annotated[bool, Option("--no-wait", help="Return at once, and get the outcome as mail.")]
 COLUMNS = ("id", "agent", "state", "commit", "task", "subject", "note")
 
 
@@ -34,7 +39,9 @@ def land(
     context: typer.Context,
     task: Annotated[str | None, Option(help="Complete this task when it lands.")] = None,
     result: Result = None,
-    reviewer: Annotated[str | None, Option(help="NAME, @TAG or human.")] = None,
+    reviewer: Annotated[
+        str | None, Option(help="Who is to review the change: NAME, @TAG or human.")
+    ] = None,
     no_wait: NoWait = False,
 ) -> None:
     if context.invoked_subcommand:
@@ -63,10 +70,11 @@ def landings() -> None:
 @app.command()
 def check(
     landing_id: Annotated[
-        str | None, Argument(metavar="[ID]", help="Check this landing, merged into the branch.")
+        str | None,
+        Argument(metavar="[ID]", help="Check the branch with this landing merged into it."),
     ] = None,
 ) -> None:
-    """Run setup and the gate on the branch's tip, and move nothing.
+    """Run `worktree.setup` and the gate on the landing branch, without landing anything.
 
     It exits with 0 only if they pass.
 
@@ -113,13 +121,14 @@ def cancel(landing_id: Id) -> None:
 def revert(
     landing_id: Id,
     note: Annotated[
-        str | None, Option(help="What its task's next holder should do: the text, or @FILE.")
+        str | None,
+        Option(help="Instructions for the agent that takes the task next: the text, or @FILE."),
     ] = None,
     no_wait: NoWait = False,
 ) -> None:
     """Undo a landing through the queue, and reopen its task.
 
-    Without a note, the task is stalled until you say what is next with `task reopen`.
+    Without --note, the task stays stalled until you give instructions with `task reopen`.
 
     Example:
       rhizoctl land revert land_5c0f3a91d2 --note "Keep the old route working"
@@ -132,7 +141,10 @@ def revert(
 @app.command()
 def log(
     wanted: Annotated[
-        str | None, Argument(metavar="[ID]", help="A run, or a landing for its last run.")
+        str | None,
+        Argument(
+            metavar="[ID]", help="The id of a run of the gate, or of a landing to see its last run."
+        ),
     ] = None,
 ) -> None:
     """Print the full output of a run of the gate, by default this repository's last.
@@ -170,7 +182,7 @@ def diff(landing_id: Id) -> None:
 
 @app.command()
 def approve(landing_id: Id) -> None:
-    """Let another's landing go on from review. The approval is of its commit.
+    """Approve someone else's landing that is in review. The approval covers only its commit.
 
     Example:
       rhizoctl land approve land_5c0f3a91d2
@@ -186,9 +198,11 @@ def approve(landing_id: Id) -> None:
 @app.command()
 def reject(
     landing_id: Id,
-    body: Annotated[str, Option("--body", "-b", help="Why: the text, @FILE, or - for stdin.")],
+    body: Annotated[
+        str, Option("--body", "-b", help="Your reason: the text, @FILE, or - for stdin.")
+    ],
 ) -> None:
-    """Send another's landing back from review.
+    """Reject someone else's landing that is in review, and send it back to its author.
 
     Example:
       rhizoctl land reject land_5c0f3a91d2 --body "The migration has no way back"

@@ -1,4 +1,4 @@
-"""Elect one agent to a role, with standbys.
+"""Elect one agent to a role, while others stand by to take over.
 
 Example:
   rhizoctl leader acquire cluster_lead 30
@@ -28,7 +28,9 @@ def acquire(
     keep: Keep = False,
     agent: Agent = None,
 ) -> None:
-    """Lead for SECONDS, 30 by default. With --wait, stand by until the leader resigns or dies.
+    """Become the leader for SECONDS, 30 by default.
+
+    With --wait, stand by until the present leader resigns or dies.
 
     Example:
       rhizoctl leader acquire cluster_lead --wait --keep
@@ -55,7 +57,7 @@ def renew(
     agent: Agent = None,
     token: Token = None,
 ) -> None:
-    """Go on leading, by default for as long as before.
+    """Extend your time as leader, by default for the same time as before.
 
     Example:
       rhizoctl leader renew cluster_lead 30

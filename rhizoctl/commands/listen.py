@@ -11,13 +11,25 @@ from rhizoctl.common.errors import RhizoError
 def main(
     given: Annotated[list[str] | None, words("[NAME] [SECONDS]")] = None,
     continuous: Annotated[
-        bool, Option("--continuous", "--daemon", "-c", help="Keep going, one message a line.")
+        bool,
+        Option(
+            "--continuous",
+            "--daemon",
+            "-c",
+            help="Keep listening, and print one message on each line.",
+        ),
     ] = False,
     manual_ack: Annotated[
-        bool, Option("--manual-ack", help="If you die before `ack` or `reply`, get it again.")
+        bool,
+        Option(
+            "--manual-ack",
+            help="Deliver a message again if you die before you `ack` it or `reply` to it.",
+        ),
     ] = False,
     notify: Annotated[bool, Option("--notify", "-n", help="Show a desktop banner.")] = False,
-    force: Annotated[bool, Option("--force", "-f", help="Replace another listener.")] = False,
+    force: Annotated[
+        bool, Option("--force", "-f", help="Take over from another `listen` for the same agent.")
+    ] = False,
     quiet: Quiet = False,
 ) -> None:
     """Wait for the next message, and print it as JSON.

@@ -13,11 +13,15 @@ RUNS_A_COMMAND = True
 
 def main(
     given: Annotated[list[str], words("NAME [SECONDS] [-- COMMAND] | check NAME TOKEN")],
-    fencing: Annotated[bool, Option("--fencing", "-f", help="Show its token.")] = False,
+    fencing: Annotated[
+        bool, Option("--fencing", "-f", help="Print the lock's fencing token.")
+    ] = False,
     wait: WaitInLine = None,
     keep: Keep = False,
     renew: Annotated[bool, Option("--renew", help="Extend a lock that you hold.")] = False,
-    reason: Annotated[str | None, Option(help="Shown to those whom it keeps out.")] = None,
+    reason: Annotated[
+        str | None, Option(help="Why you hold the lock. Agents that it blocks see this.")
+    ] = None,
     token: Token = None,
     run_id: RunId = None,
     raw: Raw = False,

@@ -18,13 +18,19 @@ def main(
         Option(parser=times.seconds, help="How far back, as 90s, 10m, 2h or 1d."),
     ] = None,
     count: Annotated[
-        int | None, Option("--count", "-n", min=1, help="The last so many; 50 by default.")
+        int | None,
+        Option(
+            "--count",
+            "-n",
+            min=1,
+            help="How many of the latest events to print. The default is 50.",
+        ),
     ] = None,
     everything: Annotated[
         bool, Option("--all", help="Also mail, leases and agents' changes of state.")
     ] = False,
 ) -> None:
-    """Print the recent past, oldest first: tasks, landings, and agents that came or died.
+    """Print recent events, oldest first: tasks, landings, and agents that joined or died.
 
     Mail and leases are shown with --all, --json or any of --kind, --agent and --about. A project
     keeps about 10,000 events. The daemon's own log is `rhizoctl daemon logs`.

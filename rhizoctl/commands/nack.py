@@ -12,7 +12,9 @@ def main(
     untried: Annotated[bool, Option("--untried", help="Do not count this attempt.")] = False,
     token: Token = None,
 ) -> None:
-    """Give a claimed task back. After its last attempt it is a dead letter.
+    """Give a claimed task back to its queue.
+
+    If that was its last attempt, the task is set aside as a dead letter. See `queue retry`.
 
     Example:
       rhizoctl nack batch_pipeline msg_5c0f3a91d27be468

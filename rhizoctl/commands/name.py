@@ -6,8 +6,12 @@ from rhizoctl.cli.invocation import call
 
 
 def main(
-    prefix: Annotated[str | None, Argument(help="The default is the project.")] = None,
-    ttl: Annotated[int, Option(parser=times.whole_seconds, help="Seconds to hold it for.")] = 600,
+    prefix: Annotated[
+        str | None, Argument(help="What the name begins with. The default is the project's name.")
+    ] = None,
+    ttl: Annotated[
+        int, Option(parser=times.whole_seconds, help="Seconds for which the name stays reserved.")
+    ] = 600,
 ) -> None:
     """Reserve a name that nobody is using.
 

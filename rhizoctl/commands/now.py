@@ -10,7 +10,10 @@ from rhizoctl.common.errors import usage
 def main(
     here: Annotated[bool, Option("--here", help="Only this project.")] = False,
     line: Annotated[
-        bool, Option("--line", help="One line for a prompt. It starts no daemon.")
+        bool,
+        Option(
+            "--line", help="Print one line for a shell prompt or status bar. This starts no daemon."
+        ),
     ] = False,
     everything: Annotated[
         bool, Option("--all", help="Show every item whole, however many screens it takes.")

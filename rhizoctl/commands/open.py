@@ -10,14 +10,21 @@ from rhizoctl.common.errors import usage
 
 
 def main(
-    name: Annotated[str | None, Argument(help="Left out, one is chosen for you.")] = None,
-    tags: Annotated[str | None, Argument(help="Groups for broadcasts: a,b.")] = None,
+    name: Annotated[
+        str | None, Argument(help="The agent's name. Without it, Rhizo chooses one.")
+    ] = None,
+    tags: Annotated[
+        str | None, Argument(help="Tags by which broadcasts find the agent, such as backend,qa.")
+    ] = None,
     listen: Listen = False,
     listen_timeout: ListenTimeout = None,
     quiet: Quiet = False,
     rotary: Annotated[
         Path | None,
-        Option(metavar="SOCKET", help="Deliver its mail to this rotary server as prompts."),
+        Option(
+            metavar="SOCKET",
+            help="The socket of a rotary server, which gets the agent's mail as prompts.",
+        ),
     ] = None,
 ) -> None:
     """Register as an agent. Later commands in this terminal use the name.

@@ -8,10 +8,13 @@ from rhizoctl.cli.invocation import call
 def main(
     name: Annotated[str | None, Argument(help="The agent to pause.")] = None,
     everyone: Annotated[
-        bool, Option("--all", help="The whole project, and sessions that join it later.")
+        bool,
+        Option("--all", help="Pause every agent of the project, including those that join later."),
     ] = False,
 ) -> None:
-    """Hold an agent's wakes and tasks until `resume`. A running turn goes on, and mail is kept.
+    """Stop waking an agent and giving it tasks, until you run `resume`.
+
+    A turn that is already running continues, and the agent's mail is kept.
 
     Example:
       rhizoctl pause claude-redfox

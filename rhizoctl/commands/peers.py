@@ -13,14 +13,14 @@ from rhizoctl.cli.declarations import Argument, Option
 from rhizoctl.cli.invocation import call
 
 app = typer.Typer()
-Host = Annotated[str, Argument(help="Its name, or the start of its id.")]
+Host = Annotated[str, Argument(help="The host's name, or the start of its id.")]
 
 
 @app.command("list")
 def paired(
-    everyone: Annotated[bool, Option("--all", "-a", help="Revoked hosts too.")] = False,
+    everyone: Annotated[bool, Option("--all", "-a", help="List revoked hosts too.")] = False,
 ) -> None:
-    """List the paired hosts, and say why any has no link.
+    """List the paired hosts, with the reason for each one that is not connected.
 
     Example:
       rhizoctl peers list --json
@@ -64,7 +64,10 @@ def allow(
     ] = False,
     interrupt: Annotated[
         bool | None,
-        Option("--interrupt/--no-interrupt", help="Let its immediate mail interrupt a turn."),
+        Option(
+            "--interrupt/--no-interrupt",
+            help="Let the other host's --immediate mail interrupt your agents' turns.",
+        ),
     ] = None,
     coordination: Annotated[
         bool | None,
@@ -74,7 +77,7 @@ def allow(
         ),
     ] = None,
 ) -> None:
-    """Change what a paired host is allowed. The projects given replace those it had.
+    """Change what a paired host may do. Any projects that you name replace its earlier list.
 
     Example:
       rhizoctl peers allow laptop --coordination
@@ -96,8 +99,12 @@ def allow(
 
 @app.command()
 def home(
-    host: Annotated[str | None, Argument(help="Leave it out to see the present one.")] = None,
-    clear: Annotated[bool, Option("--clear", help="Work alone again.")] = False,
+    host: Annotated[
+        str | None, Argument(help="The host to use. Without it, show which host is in use.")
+    ] = None,
+    clear: Annotated[
+        bool, Option("--clear", help="Go back to this host's own locks, queues and tasks.")
+    ] = False,
 ) -> None:
     """Use a paired host's locks, queues, tasks and decisions for this project.
 
@@ -125,7 +132,7 @@ def revoke(host: Host) -> None:
 
 @app.command()
 def invitations() -> None:
-    """List this host's invitations. Their codes are not kept.
+    """List this host's invitations. Their codes cannot be shown, since they are not stored.
 
     Example:
       rhizoctl peers invitations
@@ -140,7 +147,9 @@ def invitations() -> None:
 
 
 @app.command()
-def revoke_invite(invitation: Annotated[str, Argument(help="Its id, or its code.")]) -> None:
+def revoke_invite(
+    invitation: Annotated[str, Argument(help="The invitation's id or code.")],
+) -> None:
     """Withdraw an invitation. A host that has used it stays paired.
 
     Example:

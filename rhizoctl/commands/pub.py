@@ -7,7 +7,7 @@ from rhizoctl.cli.invocation import call
 
 
 def main(channel: str, message: Annotated[str, Argument(help="TEXT, @FILE or -.")]) -> None:
-    """Tell whoever is waiting on a channel now, and print how many were.
+    """Send a message to whoever is waiting on a channel now, and print how many got it.
 
     It is for scripts that wait with `sub`, and nothing is kept. To reach agents, use `announce` or
     `broadcast`. To reach those who follow you, use `publish`.

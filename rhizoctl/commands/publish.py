@@ -6,7 +6,7 @@ from rhizoctl.cli.invocation import call
 
 
 def main(text: Annotated[list[str] | None, words("[TEXT]")] = None, body: Body = None) -> None:
-    """Tell whoever follows you something.
+    """Send a note to the agents that subscribe to you.
 
     It reaches only those who chose to `subscribe`. For the whole project, use `announce` or
     `broadcast`. For a script's channel, use `pub`.

@@ -13,7 +13,10 @@ from rhizoctl.cli.declarations import Argument
 from rhizoctl.cli.invocation import call
 
 app = typer.Typer()
-Number = Annotated[int | None, Argument(min=1, help="From `list`. Left out, all of them.")]
+Number = Annotated[
+    int | None,
+    Argument(min=1, help="A record's number, from `quarantine list`. The default is every record."),
+]
 COLUMNS = ("number", "agent", "id", "reason", "at", "bytes")
 
 
@@ -32,7 +35,9 @@ def held() -> None:
 
 @app.command()
 def retry(number: Number = None) -> None:
-    """Verify again, and return what passes to its inbox. The exit code is 1 if any still fails.
+    """Verify quarantined records again, and put those that pass back in their inboxes.
+
+    The exit code is 1 if any record still fails.
 
     Example:
       rhizoctl quarantine retry 17

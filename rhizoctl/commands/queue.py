@@ -1,7 +1,7 @@
-"""Look into queues, and deal with dead letters.
+"""Inspect queues, and deal with dead letters (tasks that ran out of attempts).
 
-A queue holds many like jobs: `enqueue` adds one and `claim` takes one. It wakes nobody. To hand
-work to agents, use `task`. For steps that depend on each other, use `workflow`.
+A queue holds many similar jobs. `enqueue` adds a job, and `claim` takes one. A queue wakes no
+agent, so use `task` to hand work to agents. For steps that depend on each other, use `workflow`.
 
 Example:
   rhizoctl queue list
@@ -17,7 +17,7 @@ from rhizoctl.cli.invocation import call
 from rhizoctl.common.text import duration
 
 app = typer.Typer()
-Ids = Annotated[list[str] | None, Argument(help="Left out, all of them.")]
+Ids = Annotated[list[str] | None, Argument(help="The tasks' ids. The default is all of them.")]
 COLUMNS = ("queue", "depth", "claimed", "dead")
 
 
@@ -38,7 +38,7 @@ def show(
     queue: str,
     count: Annotated[int, Option(help="How many to show of each kind.")] = 20,
 ) -> None:
-    """Show what waits, what is claimed and what is dead, without taking any.
+    """Show a queue's waiting tasks, claimed tasks and dead letters, without taking any.
 
     Example:
       rhizoctl queue show batch_pipeline
@@ -77,9 +77,11 @@ def retry(queue: str, ids: Ids = None) -> None:
 def purge(
     queue: str,
     ids: Ids = None,
-    dead: Annotated[bool, Option("--dead", help="Its dead letters instead.")] = False,
+    dead: Annotated[
+        bool, Option("--dead", help="Delete the queue's dead letters instead.")
+    ] = False,
 ) -> None:
-    """Destroy the tasks that wait. Claimed ones are left to their workers.
+    """Delete a queue's waiting tasks. Claimed tasks stay with their workers.
 
     Example:
       rhizoctl queue purge batch_pipeline --dead

@@ -9,7 +9,10 @@ def main(
     message_id: str,
     offset: Annotated[int, Option(min=0, help="Characters to skip.")] = 0,
     length: Annotated[int | None, Option(min=1, help="Characters to show.")] = None,
-    agent: Annotated[str | None, Option("--agent", "-a", help="Whose message.")] = None,
+    agent: Annotated[
+        str | None,
+        Option("--agent", "-a", help="The agent that received the message. The default is you."),
+    ] = None,
 ) -> None:
     """Print a message's body, such as one too long to be delivered whole. Nothing is consumed.
 

@@ -1,4 +1,4 @@
-"""Standing advice for agents. It comes with their turns and mail, and wakes nobody.
+"""Keep reminders that agents are shown with their turns and mail. They wake nobody.
 
 Example:
   rhizoctl remind add "Run the linter before you push" --cadence 1800
@@ -16,8 +16,8 @@ from rhizoctl.common.text import duration
 
 app = typer.Typer()
 
-Id = Annotated[str, Argument(metavar="ID", help="Such as rem-1.")]
-_SCOPES = "* for this project, @global for all, or a tag."
+Id = Annotated[str, Argument(metavar="ID", help="The reminder's id, such as rem-1.")]
+_SCOPES = "Who sees it: * for this project, @global for every project, or a tag."
 
 
 @app.command()
@@ -32,9 +32,12 @@ def add(
         Option(parser=times.whole_seconds, help="Seconds it lasts; 0 is until dismissed."),
     ] = 0,
     scope: Annotated[str, Option(help=_SCOPES)] = "*",
-    target: Annotated[str | None, Option(help="Only this agent.")] = None,
+    target: Annotated[str | None, Option(help="Show the reminder only to this agent.")] = None,
     by: Annotated[str | None, Option(help="The author, if not you.")] = None,
-    once: Annotated[bool, Option("--once", help="An agent's ack ends it for them.")] = False,
+    once: Annotated[
+        bool,
+        Option("--once", help="Stop showing it to an agent once that agent has run `remind ack`."),
+    ] = False,
 ) -> None:
     """Add a reminder.
 
@@ -47,7 +50,9 @@ def add(
 
 @app.command("list")
 def list_reminders(
-    target: Annotated[str | None, Option("--for", help="Those for this agent.")] = None,
+    target: Annotated[
+        str | None, Option("--for", help="List only the reminders that this agent is shown.")
+    ] = None,
     scope: Annotated[str | None, Option(help=_SCOPES)] = None,
 ) -> None:
     """Show the reminders, most pressing first.
@@ -74,9 +79,9 @@ def list_reminders(
 @app.command()
 def ack(
     reminder_id: Id,
-    agent: Annotated[str | None, Option(help="The agent, if not your own.")] = None,
+    agent: Annotated[str | None, Option(help="The agent to act for. The default is you.")] = None,
 ) -> None:
-    """Put a reminder off for one cadence or, if it was added with --once, for good.
+    """Hide a reminder from yourself for one --cadence, or for good if it has --once.
 
     Example:
       rhizoctl remind ack rem-1

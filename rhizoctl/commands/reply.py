@@ -9,7 +9,10 @@ from rhizoctl.cli.send_options import SendOptions, with_send_options
 def main(
     options: SendOptions,
     given: Annotated[list[str] | None, words("[[TO SUBJECT] BODY]")] = None,
-    to: Annotated[str | None, Option(help="Needed only without a known --reply-to.")] = None,
+    to: Annotated[
+        str | None,
+        Option(help="The recipient. You need it only if --reply-to names no known message."),
+    ] = None,
     subject: Subject = None,
     body: Body = None,
     force: Force = False,

@@ -11,7 +11,8 @@ def main(
     subject: Subject = None,
     body: Body = None,
     timeout: Annotated[
-        float | None, Option(parser=times.seconds, help="Seconds; 30 by default.")
+        float | None,
+        Option(parser=times.seconds, help="Seconds to wait for a reply. The default is 30."),
     ] = None,
     sender: Sender = None,
     message_id: Id = None,

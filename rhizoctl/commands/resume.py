@@ -7,10 +7,10 @@ from rhizoctl.common.errors import RhizoError, usage
 
 
 def main(
-    name: Annotated[str | None, Argument(help="Only this agent's pauses.")] = None,
+    name: Annotated[str | None, Argument(help="Resume only this agent.")] = None,
     everyone: Annotated[bool, Option("--all", help="The same as giving no name.")] = False,
 ) -> None:
-    """Lift `pause`, and let agents that the wake limit paused wake each other again.
+    """Undo `pause`. Also resume agents that were paused for waking each other too often.
 
     Example:
       rhizoctl resume claude-redfox

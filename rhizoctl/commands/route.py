@@ -72,7 +72,7 @@ def init(
     user: Annotated[
         bool, Option("--global", "-g", help="Write the file that all projects inherit.")
     ] = False,
-    force: Annotated[bool, Option("--force", "-f", help="Replace an existing one.")] = False,
+    force: Annotated[bool, Option("--force", "-f", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Write a starter rhizo-routes.yaml, with rules for incidents and for triage.
 

@@ -7,14 +7,21 @@ from rhizoctl.cli.declarations import Option
 
 def main(
     given: Annotated[list[str] | None, words("[TARGETS SUBJECT BODY]")] = None,
-    targets: Annotated[str | None, Option(help="a,b by name, @a,b by tags, or *.")] = None,
+    targets: Annotated[
+        str | None, Option(help="Whom to ask: names (a,b), tags (@a,b), or * for every agent.")
+    ] = None,
     subject: Subject = None,
     body: Body = None,
-    quorum: Annotated[int | None, Option(min=1, help="Replies that are enough.")] = None,
-    timeout: Annotated[
-        float | None, Option(parser=times.seconds, help="Seconds; 30 by default.")
+    quorum: Annotated[
+        int | None, Option(min=1, help="Stop waiting once this many agents have replied.")
     ] = None,
-    all_projects: Annotated[bool, Option("--all-projects", help="For tags and *.")] = False,
+    timeout: Annotated[
+        float | None,
+        Option(parser=times.seconds, help="Seconds to wait for a reply. The default is 30."),
+    ] = None,
+    all_projects: Annotated[
+        bool, Option("--all-projects", help="Match tags and * in every project.")
+    ] = False,
     sender: Sender = None,
     immediate: Immediate = False,
     force: Force = False,

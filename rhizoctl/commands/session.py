@@ -42,7 +42,7 @@ def get(key: Key) -> None:
 
 @app.command()
 def remove(key: Key) -> None:
-    """Drop a binding.
+    """Unbind a session from its agent.
 
     Example:
       rhizoctl session remove claude:8f1c
@@ -52,7 +52,7 @@ def remove(key: Key) -> None:
 
 @app.command("list")
 def bindings() -> None:
-    """List the bindings on this host.
+    """List which agent each session on this host is bound to.
 
     Example:
       rhizoctl session list --json

@@ -8,7 +8,9 @@ from rhizoctl.common.activity_text import cells
 
 def main(
     here: Annotated[bool, Option("--here", help="Only those of this project.")] = False,
-    debug: Annotated[bool, Option("--debug", help="Show how each status is known.")] = False,
+    debug: Annotated[
+        bool, Option("--debug", help="Show how Rhizo worked out each session's status.")
+    ] = False,
 ) -> None:
     """List live and recent harness sessions, here and on paired hosts.
 

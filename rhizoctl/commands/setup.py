@@ -21,11 +21,16 @@ def main(
         bool | None, Option("--service/--no-service", help="Run the daemon from login.")
     ] = None,
     gateway_mode: Annotated[
-        Literal["off", "lan", "tailscale"] | None, Option(help="Where paired hosts connect.")
+        Literal["off", "lan", "tailscale"] | None,
+        Option(help="The network over which paired hosts connect to this one."),
     ] = None,
     gateway_listen: Annotated[str | None, Option(metavar="HOST:PORT")] = None,
     gateway_advertise: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="The address that invitations give.")
+        str | None,
+        Option(
+            metavar="HOST:PORT",
+            help="The address of this host that its invitations give to other hosts.",
+        ),
     ] = None,
 ) -> None:
     """Connect your coding agents: install hooks, plugins, the MCP server and the skill.

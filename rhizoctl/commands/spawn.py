@@ -11,23 +11,32 @@ from rhizoctl.common.errors import REFUSED, usage
 
 def main(
     given: Annotated[list[str] | None, words("HARNESS NAME")] = None,
-    task: Annotated[str | None, Option(help="Claim this task for it.")] = None,
+    task: Annotated[str | None, Option(help="Give the agent this task.")] = None,
     prompt: Annotated[
         str | None, Option(help="Its first prompt, as written, or - for stdin.")
     ] = None,
     model: Model = None,
     mode: Mode = None,
-    tags: Annotated[str | None, Option(help="With commas between.")] = None,
+    tags: Annotated[str | None, Option(help="The agent's tags, with commas between.")] = None,
     context: Annotated[
-        str | None, Option(help="`keep` has its tasks share one conversation and branch.")
+        str | None,
+        Option(
+            help="`fresh` gives each task a new conversation and branch. With `keep`, all the "
+            "agent's tasks share one."
+        ),
     ] = None,
     network: Annotated[
         bool | None,
-        Option("--network/--no-network", help="Whether an unattended agent's commands have it."),
+        Option(
+            "--network/--no-network",
+            help="Whether an unattended agent's commands may use the network.",
+        ),
     ] = None,
-    here: Annotated[bool, Option("--here", help="In this folder, with no worktree.")] = False,
+    here: Annotated[
+        bool, Option("--here", help="Run the agent in this folder, and make no worktree for it.")
+    ] = False,
     team: Annotated[
-        bool, Option("--team", help="Start those of `team` that are not running.")
+        bool, Option("--team", help="Start every member of the `team` setting that is not running.")
     ] = False,
 ) -> None:
     """Start an agent in a window and a worktree of its own.

@@ -7,9 +7,12 @@ from rhizoctl.cli.invocation import call
 
 def main(
     name: Annotated[str | None, Argument(help="The agent to stop.")] = None,
-    everyone: Annotated[bool, Option("--all", help="All that this project has spawned.")] = False,
+    everyone: Annotated[
+        bool, Option("--all", help="Stop every spawned agent of this project.")
+    ] = False,
     clean: Annotated[
-        bool, Option("--clean", help="Also remove its worktree, unless that holds work.")
+        bool,
+        Option("--clean", help="Also remove the agent's worktree, unless it holds unlanded work."),
     ] = False,
 ) -> None:
     """End a spawned agent. Its leases are freed, and its work and mail are kept.

@@ -8,9 +8,11 @@ from rhizoctl.cli.invocation import call
 def main(
     to: Annotated[
         str | None,
-        Argument(help="A name or a session's id. Left out, lists what you follow."),
+        Argument(help="An agent's name or a session's id. Without it, list your subscriptions."),
     ] = None,
-    wake: Annotated[bool, Option("--wake", help="Start a turn when it ends one.")] = False,
+    wake: Annotated[
+        bool, Option("--wake", help="Wake you whenever that session ends a turn.")
+    ] = False,
 ) -> None:
     """Follow a session as an agent: what it says and does comes with your next turn.
 

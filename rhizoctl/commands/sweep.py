@@ -10,7 +10,7 @@ def main(
     dry_run: Annotated[bool, Option("--dry-run", "-n", help="Change nothing.")] = False,
     raw: Raw = False,
 ) -> None:
-    """Take dead agents off the roster. Their mail is kept.
+    """Remove dead agents from the list of agents. Their mail is kept.
 
     Example:
       rhizoctl sweep --raw

@@ -1,7 +1,8 @@
 """Keep a board of named tasks with dependencies.
 
 A task is a piece of work that an agent is woken for, and that can end in a landed commit. For many
-like jobs that scripts take in order, use `queue`. For the fixed steps of a script, use `workflow`.
+similar jobs that scripts take in order, use `queue`. For the fixed steps of a script, use
+`workflow`.
 
 Example:
   rhizoctl task create api "Build the API" --depends-on schema
@@ -27,16 +28,18 @@ PLAN = ("id", "stage", "owner", "depends_on", "title", "progress", "state", "tar
 PLACES = ("strand_path", "holders", "worktree", "branch", "landing", "url", "commit")
 DETAILS = (*PLAN, "no_commit", "plan", "issue", "deliverable", *PLACES, "gate", "stalled", "note")
 
-Title = Annotated[str | None, Option(help="One line that says what it is.")]
-Spec = Annotated[str | None, Option(help="The text, @FILE, or - for stdin.")]
-Deliverable = Annotated[str | None, Option(help="What is to come of it.")]
-DependsOn = Annotated[str | None, Option(help="Ids, with commas between.")]
+Title = Annotated[str | None, Option(help="One line that says what the task is.")]
+Spec = Annotated[str | None, Option(help="What to do, in full: the text, @FILE, or - for stdin.")]
+Deliverable = Annotated[str | None, Option(help="What the task should produce.")]
+DependsOn = Annotated[
+    str | None, Option(help="The tasks to complete first, as ids with commas between.")
+]
 Priority = Annotated[
     int | None, Option(min=0, max=4, help="From 0, the most urgent, to 4. It is 2 by default.")
 ]
-NO_COMMIT = "Its outcome is text, such as a plan or an answer. No gate runs."
+NO_COMMIT = "The task produces text, such as a plan, and no commit. No gate runs."
 Target = Annotated[
-    str | None, Option(help="The NAME or @TAG that it goes to, in place of a spawned agent.")
+    str | None, Option(help="Give the task to this NAME or @TAG, instead of to any spawned agent.")
 ]
 
 
@@ -52,7 +55,7 @@ def create(
     priority: Priority = None,
     no_commit: Annotated[bool, Option("--no-commit", help=NO_COMMIT)] = False,
 ) -> None:
-    """Add a task. It goes to an idle agent once those that it depends on are completed.
+    """Add a task. An idle agent gets it once the tasks that it depends on are completed.
 
     Example:
       rhizoctl task create api "Build the API" --spec @api.md --depends-on schema
@@ -79,11 +82,14 @@ def import_plan(
     file: Annotated[str, Argument(metavar="FILE|-")],
     dry_run: Annotated[bool, Option("--dry-run", help="Show the tasks, and make none.")] = False,
     fine: Annotated[
-        bool, Option("--fine", help="One task for each outermost box, not for each section.")
+        bool,
+        Option("--fine", help="Make a task of each top-level checkbox, instead of each section."),
     ] = False,
     prefix: Annotated[str | None, Option(help="Begin every task's id with this.")] = None,
 ) -> None:
-    """Make tasks of a plan, all or none. Importing it again updates those that have not begun.
+    """Create tasks from a plan. Either all of them are created, or none is.
+
+    If you import the plan again, the tasks that have not begun are updated.
 
     It reads Markdown checklists (plain, spec-kit, Kiro, OpenSpec), task-master's JSON, beads' JSON
     lines and `gh issue list --json`. It never changes the file.
@@ -107,7 +113,9 @@ def claim(
     worker: Worker = None,
     lease: Lease = None,
     keep: Keep = False,
-    strand: Annotated[str | None, Option(help="Note where the work is done.")] = None,
+    strand: Annotated[
+        str | None, Option(help="Record where the work is being done, such as a folder.")
+    ] = None,
     run_id: RunId = None,
 ) -> None:
     """Lease a task, for 300 seconds by default. A worker holds one at a time.
@@ -128,7 +136,9 @@ def claim_next(
     wait: WaitInLine = None,
     run_id: RunId = None,
 ) -> None:
-    """Claim the most urgent ready task that targets you or nobody. With none, exit with 1.
+    """Claim the most urgent ready task whose target is you, or that has no target.
+
+    The exit code is 1 if there is no such task.
 
     Example:
       rhizoctl task next --wait --keep --json
@@ -142,7 +152,7 @@ def claim_next(
 def progress(
     task_id: str,
     text: Text = None,
-    note: Annotated[str | None, Option("--progress", help="In place of TEXT.")] = None,
+    note: Annotated[str | None, Option("--progress", help="Another way to give TEXT.")] = None,
     renew: Lease = None,
     worker: Worker = None,
     token: Token = None,
@@ -168,8 +178,8 @@ def complete(
 ) -> None:
     """Complete a task, after the folder's gate has passed.
 
-    A --no-commit task has no gate. With no --result, it is completed when the agent's turn ends,
-    and the agent's last words are its result.
+    A task that was created with --no-commit has no gate. If you give no --result for such a task,
+    it is completed when the agent's turn ends, and the agent's last message becomes its result.
 
     Example:
       rhizoctl task complete api
@@ -188,7 +198,9 @@ def complete(
 @app.command("abandon", hidden=True)
 def give_back(
     task_id: str,
-    reason: Annotated[str | None, Option(help="For the next worker.")] = None,
+    reason: Annotated[
+        str | None, Option(help="Why you give the task back. The next worker sees this.")
+    ] = None,
     worker: Worker = None,
     token: Token = None,
 ) -> None:
@@ -233,7 +245,7 @@ def edit(
 
 @app.command()
 def cancel(task_id: str) -> None:
-    """Close a task undone. Its holder is told to stop, and its dependants stay blocked.
+    """Cancel a task. Its worker is told to stop, and the tasks that depend on it stay blocked.
 
     Example:
       rhizoctl task cancel api
@@ -244,7 +256,9 @@ def cancel(task_id: str) -> None:
 @app.command()
 def reopen(
     task_id: str,
-    note: Annotated[str | None, Option(help="What its next holder should do or know.")] = None,
+    note: Annotated[
+        str | None, Option(help="What the agent that takes the task next should do or know.")
+    ] = None,
 ) -> None:
     """Give a stalled, cancelled or completed task a fresh start.
 
@@ -259,7 +273,7 @@ def reopen(
 def wait(ids: Annotated[list[str] | None, Argument(metavar="[ID...]")] = None) -> None:
     """Wait until these tasks, or all, are completed. Exit with 1 if one is cancelled.
 
-    It says on stderr when a task that it waits for cannot go on by itself.
+    If one of the tasks is stuck and needs help, the command says so on stderr.
 
     Example:
       rhizoctl task wait --timeout 2h && git push
@@ -272,11 +286,13 @@ def wait(ids: Annotated[list[str] | None, Argument(metavar="[ID...]")] = None) -
 def get(
     task_id: str,
     result: Annotated[bool, Option("--result", help="Print only its result.")] = False,
-    plan: Annotated[bool, Option("--plan", help="Print the whole plan that it is from.")] = False,
+    plan: Annotated[
+        bool, Option("--plan", help="Print the whole plan that the task was imported from.")
+    ] = False,
 ) -> None:
     """Show one task, with its history, its result and its spec.
 
-    With --result, exit with 1 unless it is completed and has one.
+    With --result, the exit code is 1 unless the task is completed and has a result.
 
     Example:
       rhizoctl task get api --json

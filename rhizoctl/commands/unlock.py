@@ -9,7 +9,12 @@ from rhizoctl.cli.lease_options import Token
 def main(
     name: str,
     token: Token = None,
-    force: Annotated[bool, Option("--force", help="Whoever holds it. They are told.")] = False,
+    force: Annotated[
+        bool,
+        Option(
+            "--force", help="Release the lock even if another agent holds it. That agent is told."
+        ),
+    ] = False,
 ) -> None:
     """Give up a lock.
 

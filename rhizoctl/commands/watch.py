@@ -12,16 +12,17 @@ def main(
     agents: Agents = None,
     about: About = None,
     after: Annotated[
-        int | None, Option(min=0, metavar="SEQ", help="Begin after this event, not now.")
+        int | None,
+        Option(min=0, metavar="SEQ", help="Begin after the event with this id, instead of now."),
     ] = None,
     count: Annotated[
-        int | None, Option("--count", "-n", min=1, help="Stop after this many.")
+        int | None, Option("--count", "-n", min=1, help="Stop after this many events.")
     ] = None,
 ) -> None:
     """Print the project's events as they happen. With --json, one object a line.
 
-    It goes on through a restart of the daemon, and says so if it has missed any. It ends after
-    --timeout, with the exit code 1 if that came before --count was reached.
+    The command keeps running through a restart of the daemon, and tells you if it has missed any
+    events. It ends after --timeout. The exit code is then 1 if fewer than --count events had come.
 
     Example:
       rhizoctl watch --kind mail,agent.died --agent worker-1

@@ -11,7 +11,9 @@ AT_A_TERMINAL = ("AGENT", "STATE", "BRANCH", "UNREAD", "TAGS", "ACTIVITY")
 
 def main(
     tag: Annotated[str | None, Argument(help="Only agents with this tag.")] = None,
-    everywhere: Annotated[bool, Option("--all", "-a", help="In every project.")] = False,
+    everywhere: Annotated[
+        bool, Option("--all", "-a", help="List the agents of every project.")
+    ] = False,
 ) -> None:
     """List the project's agents: who is alive, listening or busy.
 

@@ -13,7 +13,8 @@ def main(
 ) -> None:
     """Wait for a task, print it, and take it off the queue for good.
 
-    To have it retried if you die, use `claim`. `dlq:QUEUE` gives dead letters.
+    The task is lost if you die before you finish it. To have it retried, use `claim` instead. To
+    take a queue's dead letters, give `dlq:QUEUE` as the queue.
 
     Example:
       rhizoctl work test_suite

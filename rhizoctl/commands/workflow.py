@@ -28,11 +28,16 @@ STATES = ("ready", "claimed", "pending", "completed")
 @app.command("dag", hidden=True)
 def define(
     flow: str,
-    steps: Annotated[str, Option(help="Their names, with commas between.")],
-    deps: Annotated[str | None, Option(help='As "test:lint;deploy:test,build".')] = None,
+    steps: Annotated[str, Option(help="The steps' names, with commas between.")],
+    deps: Annotated[
+        str | None, Option(help='What each step waits for, as in "test:lint;deploy:test,build".')
+    ] = None,
     ttl: Annotated[
         int | None,
-        Option(parser=times.whole_seconds, help="Seconds it lasts after its last change."),
+        Option(
+            parser=times.whole_seconds,
+            help="Seconds that the workflow is kept after its last change.",
+        ),
     ] = None,
 ) -> None:
     """Define a workflow.
@@ -52,9 +57,9 @@ def ready(
     run_id: RunId = None,
     raw: Raw = False,
 ) -> None:
-    """Print which steps are ready as JSON or, with --raw, one a line.
+    """Print the steps that are ready, as JSON. With --raw, print one step on each line.
 
-    With --claim, `step` is the one that is now yours, for 300 seconds by default.
+    With --claim, the field `step` names the step that you now hold, for 300 seconds by default.
 
     Example:
       rhizoctl workflow next release --claim --raw
@@ -79,11 +84,13 @@ def renew(flow: str, step: str, lease: Lease = None, token: Token = None) -> Non
 def resolve(
     flow: str,
     step: str,
-    text: Annotated[str | None, Option("--output", help="Text, @FILE, or - .")] = None,
+    text: Annotated[
+        str | None, Option("--output", help="The step's output: the text, @FILE, or - for stdin.")
+    ] = None,
     token: Token = None,
     raw: Raw = False,
 ) -> None:
-    """Complete a step, and print which others that has unlocked.
+    """Complete a step, and print the steps that became ready as a result.
 
     Example:
       rhizoctl workflow resolve release lint --output "lint passed"
@@ -100,7 +107,7 @@ def fail(
     reason: Annotated[str | None, Option(help="What went wrong.")] = None,
     token: Token = None,
 ) -> None:
-    """Fail a step, and with it the workflow.
+    """Mark a step as failed, which fails the whole workflow.
 
     Example:
       rhizoctl workflow fail release test --reason "3 tests fail"

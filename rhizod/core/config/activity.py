@@ -31,10 +31,12 @@ class ActivityKeys(Model):
         "How long a session is listed after its last activity. `0s` lists only live ones.",
         alias="sessions.recent_window",
     )
-    debug: bool = setting(False, "Show how each session's status is known.")
+    debug: bool = setting(False, "Have `sessions` show how Rhizo worked out each session's status.")
     shares_history: Annotated[bool, DAEMON] = setting(
         False, "Let paired hosts search and read history.", alias="gateway.history.enabled"
     )
     history_lookback: Annotated[str, BeforeValidator(_span_or_all), DAEMON] = setting(
-        "30d", "How far back they may read, or `all`.", alias="gateway.history.lookback"
+        "30d",
+        "How far back paired hosts may read history: a length of time, or `all`.",
+        alias="gateway.history.lookback",
     )

@@ -11,14 +11,24 @@ class HarnessKeys(Model):
         20, "Times that two agents may wake each other within `wake_window`.", ge=1
     )
     wake_window: Annotated[int, HARMLESS, SECONDS] = setting(
-        300, "Seconds over which wakes are counted, and for which they then pause.", ge=1, le=86400
+        300,
+        "Seconds over which wakes count towards `wake_limit`. Agents that reach the "
+        "limit stop waking each other for this long.",
+        ge=1,
+        le=86400,
     )
     recent_edit_window: Annotated[int, HARMLESS, SECONDS] = setting(
-        600, "Seconds for which another agent's edit is worth a warning. 0 is none.", ge=0, le=86400
+        600,
+        "Warn an agent that edits a file which another agent edited within this many "
+        "seconds. 0 turns the warning off.",
+        ge=0,
+        le=86400,
     )
     desktop_notifications: Annotated[bool, HARMLESS] = setting(
         True, "Show a banner when mail waits for a session that cannot be woken."
     )
     answer_prompts: Annotated[bool, DAEMON] = setting(
-        False, "Let a person answer a harness's dialogs from Rhizo. No variable can set it."
+        False,
+        "Let a person answer a harness's dialogs from Rhizo. Only a config file can set "
+        "this, not an environment variable.",
     )

@@ -22,18 +22,28 @@ def check_service_url(url: str) -> str:
 
 class RoutingKeys(Model):
     service_url: Annotated[str, AfterValidator(check_service_url)] | None = setting(
-        None, "The System 1 service that routes tasks. Unset means the local model."
+        None,
+        "The URL of a System 1 service, which classifies tasks for routing. If unset, "
+        "the local model is used.",
     )
-    model: str | None = setting(None, "The model to ask that service for.")
-    api_key: Annotated[str | None, SECRET] = setting(None, "That service's key.")
+    model: str | None = setting(None, "The model to ask the routing service for.")
+    api_key: Annotated[str | None, SECRET] = setting(None, "The routing service's API key.")
     route_timeout: Annotated[float | None, HARMLESS, SECONDS] = setting(
-        None, "Seconds that the service has for each answer. Unset means 5.", gt=0, le=600
+        None,
+        "Seconds that the routing service has for each answer. The default is 5.",
+        gt=0,
+        le=600,
     )
     route_model: str = setting(
         "Xenova/all-MiniLM-L6-v2",
-        "The local model: a name on Hugging Face, or a folder that begins with `/`, `~` or `.`.",
+        "The local model for routing: a name on Hugging Face, or a folder that begins "
+        "with `/`, `~` or `.`.",
         min_length=1,
     )
     routes_file: str | None = setting(None, "A routes file to use instead of those that are found.")
     routes_local_file: str | None = setting(None, "A routes file that outranks all others.")
-    global_routes_file: str | None = setting(None, "Unset means routes.yaml in the config folder.")
+    global_routes_file: str | None = setting(
+        None,
+        "The routes file that all projects inherit. The default is routes.yaml in the "
+        "config folder.",
+    )

@@ -30,55 +30,96 @@ class Settings(ActivityKeys, HarnessKeys, PeerKeys, RoutingKeys, TeamKeys):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    redis_url: str | None = setting(None, "The server. Unset means the private one.")
+    redis_url: str | None = setting(
+        None, "The URL of the Redis server. If unset, Rhizo runs a private server."
+    )
     cluster: bool = setting(False, "The server is a Redis Cluster.")
-    prefix: str = setting("rhizo:", "Begins every key. It may hold a hash tag of your own.")
-    project: Annotated[str | None, HARMLESS] = setting(None, "Unset means the repository's name.")
+    prefix: str = setting(
+        "rhizo:", "The prefix of every Redis key. It may hold a Cluster hash tag of your own."
+    )
+    project: Annotated[str | None, HARMLESS] = setting(
+        None, "The project's name. The default is the repository's name."
+    )
     agent_name: str | None = setting(None, "The name to act under.")
     session_id: str | None = setting(None, "The harness session, as `harness:id`.", max_length=200)
     hostname: str = Field(
-        default_factory=socket.gethostname, description="Stamped on mail.", max_length=255
+        default_factory=socket.gethostname,
+        description="This host's name, which recipients of its mail see.",
+        max_length=255,
     )
-    secret: Annotated[str | None, SECRET] = setting(None, "The bus secret. It beats `secret_file`.")
-    secret_file: str | None = setting(None, "Unset means `secret` in the config folder.")
-    encrypt: bool = setting(False, "Seal all user text with AES-256-GCM.")
+    secret: Annotated[str | None, SECRET] = setting(
+        None, "The bus secret, which signs stored records. It overrides `secret_file`."
+    )
+    secret_file: str | None = setting(
+        None, "The file with the bus secret. The default is `secret` in the config folder."
+    )
+    encrypt: bool = setting(False, "Encrypt all users' text in Redis with AES-256-GCM.")
     gate_command: str | None = setting(
-        None, "A shell command to run in place of `vine gate`.", alias="gate.command"
+        None,
+        "The gate: the shell command, such as your tests, that work must pass. If "
+        "unset, a folder with a `.vine.json` uses `vine gate`.",
+        alias="gate.command",
     )
     notify_command: Annotated[str | None, DAEMON] = setting(
-        None, "A shell command that gets, as JSON, what needs you.", alias="notify.command"
+        None,
+        "A shell command to run when something needs you. It gets the item as JSON.",
+        alias="notify.command",
     )
 
     heartbeat_ttl: Annotated[int, HARMLESS, SECONDS] = setting(
         150, "Seconds that an agent lives without a heartbeat.", ge=1, le=7 * DAY
     )
     stalled_after: Annotated[int, HARMLESS, SECONDS] = setting(
-        900, "Seconds in one tool, or otherwise silent, until you are told.", ge=1, le=7 * DAY
+        900,
+        "Seconds that an agent may be silent, or in one tool, before you are told.",
+        ge=1,
+        le=7 * DAY,
     )
     message_ttl: Annotated[int, HARMLESS, SECONDS] = setting(
-        7 * DAY, "Seconds until unsettled mail expires.", ge=1, le=365 * DAY
+        7 * DAY,
+        "Seconds until mail expires if its reader has not finished with it.",
+        ge=1,
+        le=365 * DAY,
     )
     listen_timeout: Annotated[int, HARMLESS, SECONDS] = setting(
-        0, "Seconds that a wait lasts by default. 0 is for ever.", ge=0, le=365 * DAY
+        0,
+        "Seconds that a command such as `listen` waits by default. 0 is for ever.",
+        ge=0,
+        le=365 * DAY,
     )
 
-    max_body_bytes: Annotated[int, HARMLESS] = setting(4 * MIB, "Size of a body.", ge=1)
-    max_inbox_messages: Annotated[int, HARMLESS] = setting(10_000, "Mail in one inbox.", ge=1)
+    max_body_bytes: Annotated[int, HARMLESS] = setting(
+        4 * MIB, "The largest size of a message's body, in bytes.", ge=1
+    )
+    max_inbox_messages: Annotated[int, HARMLESS] = setting(
+        10_000, "The most messages that one inbox may hold.", ge=1
+    )
     max_broadcast_bytes: Annotated[int, HARMLESS] = setting(
-        256 * MIB, "Size of all copies of one message.", ge=1
+        256 * MIB, "The largest total size of all copies of one broadcast, in bytes.", ge=1
     )
     max_settled_bytes: Annotated[int, HARMLESS] = setting(
-        32 * MIB, "Large settled mail that a project keeps whole.", ge=0
+        32 * MIB,
+        "Bytes of large, settled messages that a project keeps whole. Older ones are shortened.",
+        ge=0,
     )
-    max_queue_tasks: Annotated[int, HARMLESS] = setting(100_000, "Tasks in one queue.", ge=1)
+    max_queue_tasks: Annotated[int, HARMLESS] = setting(
+        100_000, "The most tasks that one queue may hold.", ge=1
+    )
     max_attempts: Annotated[int, HARMLESS] = setting(
-        3, "Claims of a task before it is a dead letter.", ge=1, le=1000
+        3,
+        "Times that a queue's task may be claimed before it becomes a dead letter.",
+        ge=1,
+        le=1000,
     )
     max_name_length: Annotated[int, HARMLESS] = setting(
-        128, "Characters in a name.", ge=16, le=names.LONGEST
+        128, "The most characters that a name may have.", ge=16, le=names.LONGEST
     )
-    max_frame_bytes: Annotated[int, DAEMON] = setting(32 * MIB, "Size of a request.", ge=4096)
-    max_json_depth: Annotated[int, DAEMON] = setting(32, "Nesting of a request.", ge=8, le=200)
+    max_frame_bytes: Annotated[int, DAEMON] = setting(
+        32 * MIB, "The largest size of a request to the daemon, in bytes.", ge=4096
+    )
+    max_json_depth: Annotated[int, DAEMON] = setting(
+        32, "The deepest nesting of JSON in a request to the daemon.", ge=8, le=200
+    )
 
     durability: Annotated[Literal["always", "everysec"], DAEMON] = setting(
         "always", "When the private server syncs to disk: `always` or `everysec`."

@@ -154,20 +154,24 @@ class TeamKeys(Model):
     )
     land_review: Annotated[bool | str, BeforeValidator(_switch_or_name), TEAM] = setting(
         False,
-        "Who reviews each landing: a name, `@TAG`, or `true` for a spawned agent, else `human`.",
+        "Who reviews each landing: an agent's name, `@TAG`, or `human` for you. `true` "
+        "means another spawned agent, or you if there is none.",
         alias="land.review",
     )
     land_protect: Annotated[Patterns | None, TEAM] = setting(
         None,
-        "Paths whose changes need `human` to review them. Unset means the settings of Rhizo, the "
-        "harnesses and CI, and tracked git hooks.",
+        "Paths whose changes always need your review. The default is the settings of "
+        "Rhizo, the harnesses and CI, and tracked git hooks.",
         alias="land.protect",
     )
     land_batch: Annotated[int, TEAM] = setting(
         8, "The most changes that one run of the gate checks.", alias="land.batch", ge=1, le=100
     )
     land_env: Annotated[list[Variable] | None, BeforeValidator(_words), TEAM] = setting(
-        None, "More variables to store for the landing's gate and for setup.", alias="land.env"
+        None,
+        "Names of further environment variables to give the gate and `worktree.setup`. "
+        "Their values are stored when you trust the settings.",
+        alias="land.env",
     )
     land_timeout: Annotated[int, TEAM, SECONDS] = setting(
         1800,
@@ -177,11 +181,14 @@ class TeamKeys(Model):
         le=86400,
     )
     worktree_setup: Annotated[str | None, TEAM] = setting(
-        None, "A shell command that makes a worktree ready for use.", alias="worktree.setup"
+        None,
+        "A shell command that prepares a worktree, as by installing dependencies.",
+        alias="worktree.setup",
     )
     worktree_setup_inputs: Annotated[Patterns | None, TEAM] = setting(
         None,
-        "All the files that setup reads. It is skipped while they are unchanged.",
+        "All the files that `worktree.setup` reads. Setup is skipped while they are "
+        "unchanged. Leave this unset if setup builds your own code.",
         alias="worktree.setup_inputs",
     )
     worktree_folder: Annotated[Line | None, TEAM] = setting(
@@ -191,13 +198,15 @@ class TeamKeys(Model):
     )
     gate_retries: Annotated[int, TEAM] = setting(
         1,
-        "How often a change that failed is run again before its author is told.",
+        "Times that the gate is run again on a failing change before its author is told.",
         alias="gate.retries",
         ge=0,
         le=10,
     )
     gate_keep: Annotated[Patterns | None, TEAM] = setting(
-        None, "Build caches that survive from one gate to the next.", alias="gate.keep"
+        None,
+        "Build caches to keep between runs of the gate, as patterns like `.gitignore`'s.",
+        alias="gate.keep",
     )
     gate_sandbox: Annotated[bool, TEAM] = setting(
         True,
@@ -214,13 +223,14 @@ class TeamKeys(Model):
     )
     budget_daily_tokens: Annotated[Allowance, TEAM] = setting(
         0,
-        "Spawned agents' tokens after which dispatch pauses until midnight. 0 means no limit.",
+        "Tokens that spawned agents may use in a day. After that, no task is given out "
+        "until midnight. 0 means no limit.",
         alias="budget.daily_tokens",
     )
     team: Annotated[Members | None, BeforeValidator(_table), TEAM] = setting(
         None,
-        "By name, the agents of `spawn --team`: `harness`, `model`, `mode`, `tags`, `fallback`, "
-        "`context`, `network`.",
+        "The agents that `spawn --team` starts, by name. Each has a `harness`, and may "
+        "have `model`, `mode`, `tags`, `fallback`, `context` and `network`.",
     )
     max_spawned: Annotated[int, TEAM] = setting(
         8, "Spawned agents that may run at once on this host.", ge=0, le=1000
