@@ -93,10 +93,11 @@ def inputs(project: Project, names: Iterable[str], *globs: str) -> tuple[str, ..
     """Return patterns for files that setup reads, and for the tools' hidden settings files.
 
     A pattern has to match a committed file. So a file such as .npmrc, which may be added later, is
-    covered by one pattern for all the hidden files in the folder.
+    covered by one pattern for all the hidden files in the folder. It is `.?*`, since the settings
+    refuse a pattern that has only dots and stars.
     """
     folder = project.pattern("").rstrip("/")
-    hidden = [f"{folder}/.*"] if project.matching(r"\..*") else []
+    hidden = [f"{folder}/.?*"] if project.matching(r"\..*") else []
     named = [project.pattern(name) for name in names if project.has(name)]
     return tuple(dict.fromkeys([*(f"{folder}/{glob}" for glob in globs), *named, *hidden]))
 

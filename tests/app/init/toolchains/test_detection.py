@@ -11,6 +11,7 @@ from pathspec import GitIgnoreSpec
 
 from rhizod.app.init.toolchains.detection import detect
 from rhizod.app.init.toolchains.exit_status import why_never_fails
+from rhizod.core.config.settings import Settings
 from tests.app.init.toolchains.sources import PYTHON_TEST, package, source
 
 PYTEST = ".venv/bin/python -m pytest"
@@ -272,6 +273,7 @@ def test_setup_that_may_build_the_project_is_never_skipped(files):
 def test_inputs_cover_what_setup_reads_now_or_later(files, read):
     patterns, paths = complete(files).setup_inputs, source(files).paths
     assert all(any(map(GitIgnoreSpec.from_lines([each]).match_file, paths)) for each in patterns)
+    Settings.model_validate({"worktree.setup_inputs": patterns})
     spec = GitIgnoreSpec.from_lines(patterns)
     assert all(map(spec.match_file, read.split())) and not spec.match_file("src/shop.js")
 
