@@ -118,6 +118,12 @@ def test_every_link_leads_somewhere(page):
             assert anchor in slugs, f"{target}#{anchor}"
 
 
+def test_the_table_of_contents_lists_every_page():
+    contents = CHECKOUT / "docs/README.md"
+    listed = {contents.parent / name for name in re.findall(r"\]\((.*?)\)", contents.read_text())}
+    assert not set(PAGES) - listed - {README, contents}
+
+
 @pytest.mark.parametrize("page", ["architecture.md", "protocol.md"])
 def test_a_page_names_only_source_files_that_exist(page):
     manual = (CHECKOUT / "docs/reference" / page).read_text()
