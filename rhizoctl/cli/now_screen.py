@@ -171,6 +171,8 @@ class Screen:
     def _agents(self) -> Iterator[Line]:
         if not (agents := self._seen["agents"]):
             yield ["No agents are running."]
+            if not (self._seen["stages"] or any(self._seen[part] for part in PARTS)):
+                yield [("To begin, run `rhizoctl init` in your repository.", "dim")]
             return
         most = self._detail.agents
         if most and len(agents) > most + 1:

@@ -21,7 +21,9 @@ def main(
     """
     with set_up() as stage:
         (_take_tasks_to_main if team else _exchange)(stage)
-    stage.narrate("That home is gone again. To begin for real: rhizoctl setup")
+    stage.narrate(
+        "That home is gone again. To begin for real, run `rhizoctl init` in a repository."
+    )
     if invocation.wants_json():
         output.json(stage.transcript)
 

@@ -73,6 +73,7 @@ def main(
     report = installation.call("setup.install", harnesses=harnesses)
     if installation.changes(report):
         more.append("Agents started from now on appear in `rhizoctl who`.")
+        more.append("To have a team take tasks to main, run `rhizoctl init` in your repository.")
     try:
         installation.finish(report | ({"gateway": configured} if wants_gateway else {}), more=more)
     finally:

@@ -150,7 +150,7 @@ class Agents(Panel):
     first_rows = 8
     headings = ("AGENT", "HARNESS", "HOST", "BRANCH", "STATE", "TASK", "FOR", "UNREAD", "ACTIVITY")
     optional = ("HOST", "HARNESS", "BRANCH")
-    when_empty = "None yet. Start a harness, or run `rhizoctl open NAME`."
+    when_empty = "None yet. Start a harness, or run `rhizoctl init` and `rhizoctl spawn --team`."
 
     def rows_of(self, snapshot: Snapshot) -> Iterator[Row]:
         summaries = {each["agent"]: each for each in _of_project(snapshot, "agents")}

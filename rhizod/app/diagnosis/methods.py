@@ -30,6 +30,7 @@ from rhizod.core.agents.caller import Caller
 from rhizod.core.store.project import Project
 from rhizod.harness.sessions.interface import HARNESSES
 from rhizod.peers import pairing
+from rhizod.work.workspace.trusted_settings import TrustedSettingsStore
 
 
 @method("doctor.check")
@@ -60,6 +61,9 @@ async def _check_project(caller: Caller, params: InstallSiteParams) -> AsyncIter
         yield each
     for each in [*await file_guard.check(caller), *await upstream.check(caller)]:
         yield each
+    if caller.repository and not caller.daemon.service(TrustedSettingsStore).of(caller.repository):
+        # No warning, since mail and locks need no team.
+        yield Check("team").ok("This repository has none. `rhizoctl init` sets one up.")
 
 
 def _of_quarantine(count: int) -> Finding:

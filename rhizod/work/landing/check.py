@@ -23,7 +23,12 @@ from rhizod.work.landing.records import LandingId, Landings, StoredLanding
 from rhizod.work.landing.runs import GateRuns
 from rhizod.work.workspace import runner
 from rhizod.work.workspace.gate_worktree import GateWorktree, folder_of, lock_file
-from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettings, TrustedSettingsStore
+from rhizod.work.workspace.trusted_settings import (
+    INIT_HINT,
+    TRUST_HINT,
+    TrustedSettings,
+    TrustedSettingsStore,
+)
 
 
 class CheckLandingParams(Params):
@@ -50,7 +55,7 @@ async def check(caller: Caller, params: CheckLandingParams) -> LandingCheckResul
         person.require_outside_sessions(caller, "run code that its user has yet to approve")
     team = teams[landing.repository] if landing else teams.require(caller.repository)
     if not (gate := team.gate):
-        hint = f'Add a line such as `gate.command = "pytest -q"` to .rhizo.toml, and {TRUST_HINT}'
+        hint = f"{INIT_HINT} Or set gate.command in .rhizo.toml, and {TRUST_HINT}"
         raise Refused("no_gate", "The trusted settings have no gate to run.", hint)
     await team.git().require_version()
     folder = folder_of(daemon, team.repository)

@@ -26,7 +26,12 @@ from rhizod.work.tasks import board, changes, events
 from rhizod.work.tasks.records import TaskId
 from rhizod.work.workspace import history, unsaved
 from rhizod.work.workspace.trunk import Trunk
-from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettings, TrustedSettingsStore
+from rhizod.work.workspace.trusted_settings import (
+    INIT_HINT,
+    TRUST_HINT,
+    TrustedSettings,
+    TrustedSettingsStore,
+)
 from rhizod.work.workspace.worktrees import Worktree
 
 MAX_OPEN = 1000
@@ -114,7 +119,7 @@ async def _settings_of(caller: Caller) -> tuple[TrustedSettings, Repository]:
         raise Refused(
             "landing_off",
             f"Landing is off in {repository.name}: no trusted config sets land.branch.",
-            f'Set land.branch = "main" in .rhizo.toml, and {TRUST_HINT}',
+            f'{INIT_HINT} Or set land.branch = "main" in .rhizo.toml, and {TRUST_HINT}',
         )
     return team, repository
 

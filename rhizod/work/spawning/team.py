@@ -9,7 +9,7 @@ from rhizod.core.agents import person
 from rhizod.core.agents.caller import Caller
 from rhizod.work.spawning.records import Spawns, Started
 from rhizod.work.spawning.spawn import SpawnAgentParams, StartTimeoutParams, members_of, spawn
-from rhizod.work.workspace.trusted_settings import TRUST_HINT, TrustedSettingsStore
+from rhizod.work.workspace.trusted_settings import INIT_HINT, TRUST_HINT, TrustedSettingsStore
 
 
 class TeamMemberResult(Model):
@@ -27,7 +27,8 @@ async def spawn_team(caller: Caller, params: StartTimeoutParams) -> list[TeamMem
     wanted = [each.name for each in records if each.should_run and is_person]
     team = settings.of(caller.repository) if wanted else settings.require(caller.repository)
     if not (members := dict.fromkeys([*members_of(team), *wanted])):
-        hint = f'Add a line such as `team.api = {{ harness = "claude" }}`, and {TRUST_HINT}'
+        example = '`team.api = { harness = "claude" }`'
+        hint = f"{INIT_HINT} Or add a line such as {example} to .rhizo.toml, and {TRUST_HINT}"
         raise Refused("no_team", "The trusted settings have no `team`.", hint)
     outcomes = [TeamMemberResult(agent=name) for name in members]
 

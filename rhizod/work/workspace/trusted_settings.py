@@ -37,6 +37,7 @@ from rhizod.work.workspace import runner
 
 VINE = ["vine", "gate", "--json"]
 TRUST_HINT = "run `rhizoctl config trust` at the repository's root, outside any agent's session."
+INIT_HINT = "Run `rhizoctl init` in the repository or, if you are an agent, ask your user to."
 _FIXED = ("PATH", "HOME")
 _SIGNER = "SSH_AUTH_SOCK"
 
@@ -257,7 +258,8 @@ class TrustedSettingsStore:
             raise Refused("no_repository", "This folder is not in a git repository.", hint)
         if not (team := self.of(repository)):
             message = f"No settings for the team of {repository.name} have been trusted."
-            raise Refused("team_untrusted", message, f"Ask your user to {TRUST_HINT}")
+            hint = f"{INIT_HINT} If .rhizo.toml has the settings already, {TRUST_HINT}"
+            raise Refused("team_untrusted", message, hint)
         return team
 
     async def read(self, caller: Caller) -> TrustedSettings | None:
