@@ -11,8 +11,17 @@ from dataclasses import dataclass
 import psutil
 
 
+def amount(value, unit):
+    digits = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{digits}{'' if unit.startswith('%') else ' '}{unit}"
+
+
 @dataclass
 class Figure:
+    """One row of a benchmark's table. `measure` must make sense without the rows around it."""
+
+    HEADER = "| Measure | Result | Target |\n|---|---|---|"
+
     measure: str
     value: float
     unit: str
@@ -20,14 +29,26 @@ class Figure:
     at_least: float | None = None
 
     def __str__(self):
-        target, met = "", None
+        return f"| {self.measure} | {amount(self.value, self.unit)} | {self._target()} |"
+
+    def _target(self):
         if self.at_most is not None:
-            target, met = f"≤ {self.at_most:,.4g} {self.unit}", self.value <= self.at_most
+            sign, bound, is_met = "≤", self.at_most, self.value <= self.at_most
         elif self.at_least is not None:
-            target, met = f"≥ {self.at_least:,g} {self.unit}", self.value >= self.at_least
-        value = f"{self.value:,.0f}" if self.value >= 100 else f"{self.value:.3g}"
-        verdict = {None: "", True: "met", False: "**missed**"}[met]
-        return f"| {self.measure} | {value} {self.unit} | {target} | {verdict} |"
+            sign, bound, is_met = "≥", self.at_least, self.value >= self.at_least
+        else:
+            return ""
+        return f"{sign} {amount(bound, self.unit)}: {'met' if is_met else '**missed**'}"
+
+
+@dataclass
+class Headline:
+    """One row of the table that opens docs/benchmarks.md. `number` is its place there."""
+
+    number: int
+    measure: str
+    rhizo: str
+    baseline: str
 
 
 def sized(full):

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import uuid
+from contextlib import contextmanager
 
 from tests.bench import latencies, sized
 from tests.support.servers import CACHE
@@ -50,6 +51,15 @@ class Hcom:
             arrived()
             assert json.loads(first)["text"]
             return 1 + sum(line.startswith("{") for line in process.stdout)
+
+    @contextmanager
+    def waiting(self, name):
+        """A process that waits for mail until the block ends."""
+        with self._start("listen", "600", "--name", name, "--json") as process:
+            try:
+                yield process
+            finally:
+                process.kill()
 
     def latencies(self, sender, name):
         send_one = functools.partial(self.send, name, sender)

@@ -1,15 +1,23 @@
-"""What the board's common calls cost among 10,000 open tasks, and among large specs."""
+"""The common calls are timed on three boards, which take turns: one with 100 open tasks, one with
+10,000, and one with 100 of which 35 have a description of 4 MB. Calls go over an open socket.
+"""
 
 import statistics
 from itertools import count
 
 from tests.bench import Figure, sized, timed
-from tests.bench.dispatch import until_rung
+from tests.bench.dispatch import until_woken
 from tests.support.host import Host
 from tests.work.tasks.support import Worker
 
+TITLE = "A large task board"
 ROUNDS = sized(60)
-CALLS = ("`task create`", "Dispatch, to the bell", "`task next`", "`now`")
+CALLS = (
+    "Creating a task",
+    "From creating a task to the signal that wakes an idle agent",
+    "Taking the next task (`task next`)",
+    "Reading the overview (`now`)",
+)
 
 
 class Board:
@@ -33,7 +41,7 @@ class Board:
         """The milliseconds of each call. The number of open tasks stays the same."""
         ana, script, taken = self._ana, self._script, []
         create = timed(self._create)
-        dispatch = until_rung(ana, lambda: taken.append(self._create(target="ana")))
+        dispatch = until_woken(ana, lambda: taken.append(self._create(target="ana")))
         ana.call("task.complete", id=taken.pop()["id"])
         ana.rests()
         ask = timed(lambda: taken.append(script.call("task.next")))
@@ -52,9 +60,10 @@ def run():
             for board in zip(*rounds, strict=True)
         )
         for call, base, with_tasks, with_specs in zip(CALLS, small, large, wordy, strict=True):
-            yield Figure(f"{call} among 100 open tasks, median", base, "ms")
-            yield Figure(f"{call} among 10,000, relative to 100", with_tasks / base, "times", 1.5)
-            label = f"{call} among 35 specs of 4 MB, relative to none"
+            yield Figure(f"{call}, among 100 open tasks, median", base, "ms")
+            label = f"{call}: time among 10,000 open tasks, relative to 100"
+            yield Figure(label, with_tasks / base, "times", 1.5)
+            label = f"{call}: time when 35 tasks have 4 MB descriptions, relative to when none has"
             yield Figure(label, with_specs / base, "times", 1.5)
-        for label, host in (("10,000 tasks", two), ("100 tasks, 35 with specs of 4 MB", three)):
-            yield Figure(f"`task list` of {label}", timed(lambda h=host: h.call("task.list")), "ms")
+        for tasks, host in (("10,000 tasks", two), ("100 tasks, 35 with 4 MB descriptions", three)):
+            yield Figure(f"Listing {tasks}", timed(lambda h=host: h.call("task.list")), "ms")

@@ -1,14 +1,32 @@
-"""What a whole `rhizoctl` process costs, with the daemon running and without."""
+"""Each command is timed as a whole process, installed from a wheel, with the daemon already
+running. The baseline is a Python interpreter that starts and does nothing. Most of the time that
+`rhizoctl` adds to that goes into importing `typing`, `re` and `json`. hcom is a compiled program.
+"""
 
+import tempfile
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from statistics import median
 
-from tests.bench import Figure, medians, sized, timed
+from tests.bench import Figure, Headline, amount, medians, sized, timed
 from tests.bench._hcom import Hcom
-from tests.bench._installed import installed_host
 from tests.support.host import Host, send
+from tests.upgrade import released
 
+TITLE = "Commands"
 ROUNDS = sized(40)
+
+
+@contextmanager
+def installed_host():
+    """A host that runs a wheel of this tree, as users do."""
+    released.main()
+    with tempfile.TemporaryDirectory() as folder, Host() as host:
+        installation = released.Installation(Path(folder), "current")
+        host.env |= installation.env(host)
+        host.python = installation.programs / "python"
+        yield host
 
 
 def first_command():
@@ -40,10 +58,18 @@ def run():
             *commands.values(),
             rounds=ROUNDS,
         )
-    yield Figure("Bare Python, whole process", bare, "ms")
-    yield Figure("`hcom send`, whole process", theirs, "ms")
-    yield Figure("`rhizoctl send`, whole process", ours[0], "ms")
+    yield Figure("Starting Python to do nothing, median", bare, "ms")
+    yield Figure("Running `hcom send`, median", theirs, "ms")
+    yield Figure("Running `rhizoctl send`, median", ours[0], "ms")
     for name, took in zip(commands, ours, strict=True):
-        yield Figure(f"`rhizoctl {name}`, against bare Python", took / bare, "times", 2.5)
+        label = f"Time to run `rhizoctl {name}`, relative to starting Python"
+        yield Figure(label, took / bare, "times", 2.5)
     first = median(first_command() for _ in range(sized(5)))
-    yield Figure("First command, with no daemon running", first, "ms", 1500)
+    label = "Running a first command, which starts the daemon and Redis, median"
+    yield Figure(label, first, "ms", 1500)
+    yield Headline(
+        9,
+        "Time to send a message from the command line, as a whole process",
+        amount(ours[0], "ms"),
+        f"{amount(theirs, 'ms')} with hcom; {amount(bare, 'ms')} to start Python and do nothing",
+    )

@@ -1,4 +1,6 @@
-"""Two daemons side by side, with 100 and with 1,000 live agents, each a blocked listener."""
+"""Two daemons run side by side, one with 100 agents and one with 1,000. Every agent has a
+connection open and waits for mail. Memory is the resident size of the daemon alone, without Redis.
+"""
 
 import resource
 from contextlib import ExitStack
@@ -7,6 +9,8 @@ from functools import partial
 from tests.bench import Figure, idle_cpu_percents, medians, megabytes, sized
 from tests.support.host import Host, send, until
 from tests.support.wire import Wire, request
+
+TITLE = "A thousand agents"
 
 
 def crowded(cleanup, agents):
@@ -28,18 +32,20 @@ def run():
         hosts = [crowded(cleanup, agents) for agents in (100, 1000)]
         pids = [host.status["pid"] for host in hosts]
         few, many = idle_cpu_percents(pids, sized(65))  # longer than the slowest timer
-        yield Figure("Idle daemon, 100 listeners, CPU", few, "%", 0.2)
-        yield Figure("Idle daemon, 100 listeners, memory", megabytes(pids[0]), "MB", 70)
-        yield Figure("Idle daemon, 1,000 listeners, CPU", many, "%", 0.5)
-        yield Figure("Idle daemon, 1,000 listeners, memory", megabytes(pids[1]), "MB")
+        small, large = (f"an idle daemon with {n} waiting agents" for n in ("100", "1,000"))
+        yield Figure(f"CPU use of {small}", few, "% of a core", 0.2)
+        yield Figure(f"Memory of {small}", megabytes(pids[0]), "MB", 70)
+        yield Figure(f"CPU use of {large}", many, "% of a core", 0.5)
+        yield Figure(f"Memory of {large}", megabytes(pids[1]), "MB")
 
         leads = [host.agent("lead") for host in hosts]
         # Growth is allowed a fifth more than constant or linear, for noise.
         for what, action, rounds, growth in [
-            ("Direct send", lambda lead: send(lead, "lead"), 500, 1.2),
-            ("`who`", lambda lead: lead.call("agent.list"), 30, 12),
-            ("Broadcast", broadcast, 10, 12),
+            ("Sending one message", lambda lead: send(lead, "lead"), 500, 1.2),
+            ("Listing the agents (`who`)", lambda lead: lead.call("agent.list"), 30, 12),
+            ("Broadcasting a message", broadcast, 10, 12),
         ]:
             few, many = medians(*(partial(action, lead) for lead in leads), rounds=sized(rounds))
-            yield Figure(f"{what} among 1,000 agents", many, "ms")
-            yield Figure("Its cost, relative to 100 agents", many / few, "times", growth)
+            yield Figure(f"{what} among 1,000 agents, median", many, "ms")
+            label = f"{what}: time among 1,000 agents, relative to 100"
+            yield Figure(label, many / few, "times", growth)

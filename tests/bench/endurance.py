@@ -1,9 +1,9 @@
-"""500,000 messages through one daemon, each sent, taken and settled.
+"""Four agents send, read and settle 500,000 messages of 500 bytes through one daemon.
 
-The retention rule: Redis keeps the text of an agent's last 1,000 settled messages, a project's last
-10,000 events, and a settled message's id until a minute after its `message_ttl`. This run sets that
-to 10 seconds, so that it outlasts the rule. Ids are forgotten as mail is taken, and at least once a
-minute.
+Redis keeps the text of an agent's last 1,000 settled messages, and a project's last 10,000 events.
+It keeps a settled message's id for `message_ttl` and up to two minutes more, so its memory follows
+the number of messages sent in that time. This run sets `message_ttl` to 10 seconds, so that ids
+expire while it lasts.
 """
 
 import json
@@ -15,6 +15,7 @@ from tests.bench import Figure, megabytes, rate, sized
 from tests.support.host import Host, drain
 from tests.support.wire import Wire, request
 
+TITLE = "Half a million messages"
 MESSAGES, STAGES, TTL = 500_000, 10, 10
 PROCESSES, CONNECTIONS, SENDS = 4, 25, 4
 BODY = "x" * 500
@@ -57,10 +58,14 @@ def run():
         used = server.info("memory")["used_memory"]
 
     total = STAGES * operations * PROCESSES * CONNECTIONS * SENDS
-    yield Figure(f"Daemon memory after {total:,} messages", memory[-1], "MB")
-    yield Figure("Its growth since the first tenth", memory[-1] - memory[0], "MB", 2)
-    yield Figure("Growth in its descriptors", descriptors[-1] - descriptors[0], "files", 0)
-    yield Figure("Redis memory at the end", used / 1e6, "MB")
-    yield Figure("Texts that it keeps, for 4 agents", texts, "texts", PROCESSES * 1000)
-    yield Figure("The oldest id that it keeps", age, "s", TTL + 60 + 60)
-    yield Figure("Its memory for each id kept, all told", used / ids, "bytes")
+    after, between = f"after {total:,} messages", f"from message {total // STAGES:,} to {total:,}"
+    yield Figure(f"Memory of the daemon {after}", memory[-1], "MB")
+    yield Figure(f"Growth of the daemon's memory {between}", memory[-1] - memory[0], "MB", 2)
+    opened = descriptors[-1] - descriptors[0]
+    yield Figure(f"Growth of the daemon's open files {between}", opened, "files", 0)
+    yield Figure(f"Memory of Redis {after}", used / 1e6, "MB")
+    label = f"Message texts that Redis keeps for {PROCESSES} agents {after}"
+    yield Figure(label, texts, "texts", PROCESSES * 1000)
+    label = f"Age of the oldest message id in Redis, with a `message_ttl` of {TTL} s"
+    yield Figure(label, age, "s", TTL + 60 + 60)
+    yield Figure("All of Redis's memory, divided by the message ids it keeps", used / ids, "bytes")

@@ -1,4 +1,6 @@
-"""From the end of a turn until its conflict is told, with 8 worktrees of 20,000 files."""
+"""Eight agents each have a worktree of 20,000 files. Every pair of them has changed a file in
+common, which is the worst case. Two of them then make conflicting edits, and one ends its turn.
+"""
 
 import statistics
 
@@ -7,6 +9,7 @@ from tests.bench.landing import repository
 from tests.support.host import Host, until
 from tests.work.landing.test_forecast import Desk
 
+TITLE = "Warning of a conflict"
 ROUNDS = 5
 
 
@@ -30,7 +33,8 @@ def run():
                 return len(one.notices) > told
 
             waits.append(timed(lambda other=other: (other.end_turn(), until(is_told))) / 1000)
-        title = f"A conflict is told, among 8 worktrees of {files:,} files that all overlap"
-        yield Figure(f"{title}, median", statistics.median(waits), "s")
-        yield Figure("The slowest", max(waits), "s", at_most=10)
-        yield Figure("The slowest edit check meanwhile", max(hooks), "ms", at_most=100)
+        label = f"From the end of a turn to a conflict warning, in 8 worktrees of {files:,} files"
+        yield Figure(f"{label}, median", statistics.median(waits), "s")
+        yield Figure(f"{label}, slowest of {ROUNDS}", max(waits), "s", at_most=10)
+        label = "Slowest lock check before an edit, while Rhizo looks for conflicts"
+        yield Figure(label, max(hooks), "ms", at_most=100)

@@ -1,4 +1,7 @@
-"""What it costs to be a guest: a lock, an edit's check, and a dead holder's lock moving on."""
+"""When paired machines share a project, one of them is its home and keeps the locks. The others are
+guests, and ask the home for a lock. Here both daemons are on loopback, so a real network adds its
+own round trip.
+"""
 
 from functools import partial
 
@@ -7,6 +10,8 @@ from tests.bench.coordination import handover
 from tests.harness.adapters.support import Window
 from tests.peers.support import open_gateway, pair_up
 from tests.support.host import Host, until
+
+TITLE = "Sharing a project between machines"
 
 
 def lock_and_unlock(client):
@@ -27,20 +32,20 @@ def run():
             partial(there.call, "run.check", run_id="none"),
             rounds=sized(500),
         )
-        yield Figure("A lock or unlock at home, median", local / 2, "ms")
-        yield Figure("The lightest call from a guest to its home", trip, "ms")
-        yield Figure("A lock or unlock on a guest", remote / 2, "ms", local / 2 + trip)
+        label = "Taking or releasing a lock on"
+        yield Figure(f"{label} the project's home machine, median", local / 2, "ms")
+        yield Figure("The cheapest call from a guest machine to the home, median", trip, "ms")
+        yield Figure(f"{label} a guest machine, median", remote / 2, "ms", local / 2 + trip)
 
         here.call("lock.acquire", name="file:docs/", ttl=3600)
         windows = [Window(host).start() for host in (home, guest)]
         until(lambda: windows[1].edit("docs/a.md").denial)
         local, remote = medians(*(partial(w.edit, "a.py") for w in windows), rounds=sized(500))
-        yield Figure("An edit's check at home, median", local, "ms")
-        yield Figure(
-            "Edit check on a guest, relative to one at home", remote / local, "times", 1.05
-        )
+        label = "Checking for locks before an edit"
+        yield Figure(f"{label} on the project's home machine, median", local, "ms")
+        label = f"{label}: time on a guest machine, relative to the home"
+        yield Figure(label, remote / local, "times", 1.05)
 
         slowest = max(handover(home, number, guest) for number in range(20))
-        yield Figure(
-            "Killed guest's lock reaches a waiter at home, slowest of 20", slowest, "ms", 1000
-        )
+        label = "From killing a lock's holder on a guest until an agent at the home has the lock"
+        yield Figure(f"{label}, slowest of 20", slowest, "ms", 1000)

@@ -1,4 +1,7 @@
-"""History over 5,000 transcripts and one of 200 MB: its speed, and its cost to everybody else."""
+"""The home folder holds 5,000 Claude Code transcripts of about 30 KB from the last three days, and
+one of 200 MB. The search index has not been built beforehand. While one client lists, reads and
+searches the transcripts, a second client keeps making a small call, to show whether it is held up.
+"""
 
 import threading
 import time
@@ -7,6 +10,8 @@ from contextlib import contextmanager
 from tests.bench import Figure, megabytes, percentile, sized, timed
 from tests.harness.activity.support import ClaudeLog
 from tests.support.host import Host
+
+TITLE = "Reading a very large history"
 
 
 def write_transcripts(home, count, large_megabytes):
@@ -75,16 +80,19 @@ def run():
         def search_in_vain():
             assert every_page(client, "history.search", "sessions", text="hidden") == 0
 
+        many, huge = f"{count:,} transcripts", f"a {size} MB transcript"
+        searching = f"Searching {many} and one of {size} MB, to the last page,"
         with bystander(host) as (trips, sizes):
-            figures = [
-                Figure(f"First `sessions`, {count:,} transcripts", timed(list_sessions), "ms"),
-                Figure("Later `sessions`", timed(list_sessions), "ms"),
-                Figure(f"Last page of a {size} MB transcript", timed(read_end), "ms"),
-                Figure("A page from its start", timed(read_on) / 100, "ms"),
-                Figure("Search of all of them for a rare word", timed(search), "ms"),
-                Figure("Search of all for a word in every prompt", timed(search_in_vain), "ms"),
-            ]
-        yield from figures
-        yield Figure("Another client's call meanwhile, median", percentile(trips, 0.5), "ms")
-        yield Figure("Another client's call meanwhile, p99", percentile(trips, 0.99), "ms", 50)
-        yield Figure("Growth of the daemon's memory, peak", max(sizes) - before, "MB", 15)
+            times = {
+                f"Listing sessions for the first time, among {many}": timed(list_sessions),
+                f"Listing sessions again, among {many}": timed(list_sessions),
+                f"Reading the last page of {huge}": timed(read_end),
+                f"Reading a page near the start of {huge}, mean": timed(read_on) / 100,
+                f"{searching} for a rare word": timed(search),
+                f"{searching} for a word only in text that Rhizo hides": timed(search_in_vain),
+            }
+        yield from (Figure(label, took, "ms") for label, took in times.items())
+        during = "while a large history is read and searched"
+        yield Figure(f"Another client's call {during}, median", percentile(trips, 0.5), "ms")
+        yield Figure(f"Another client's call {during}, p99", percentile(trips, 0.99), "ms", 50)
+        yield Figure(f"Peak growth of the daemon's memory {during}", max(sizes) - before, "MB", 15)

@@ -1,15 +1,18 @@
-"""A landing in a repository of 20,000 files, against the same work with git by hand.
-
-The gate is `true`, and there is no setup, so all of the time is git's and Rhizo's.
+"""A change to five files lands in a repository of 20,000. The gate is `true` and there is no setup
+command, so all of the time is git's and Rhizo's. The baseline is a script of what a careful person
+would type: merge in a clean spare worktree, run the gate there, and fast-forward the checkout.
+Rhizo adds a roughly fixed time, so in a smaller repository the ratio is larger.
 """
 
 import itertools
 import statistics
 import subprocess
 
-from tests.bench import Figure, sized, timed
+from tests.bench import Figure, Headline, amount, sized, timed
 from tests.support.host import Host
 from tests.work.landing.support import Checkout, Shop
+
+TITLE = "Landing one change"
 
 
 def repository(host, name, files):
@@ -54,7 +57,14 @@ def run():
                 samples.append(list(map(timed, pair)))
             # The first makes the landing worktree, which by hand was there already.
             landing, hand = map(statistics.median, zip(*samples[1:], strict=True))
-            title = f"Landing {kind} among {files:,} files, with the gate `true`, median"
-            yield Figure(title, landing, "ms")
-            yield Figure("Doing that with git by hand", hand, "ms")
-            yield Figure("Landing, relative to git by hand", landing / hand, "times", at_most=1.5)
+            label = f"Landing {kind} among {files:,} files"
+            yield Figure(f"{label} with Rhizo, median", landing, "ms")
+            yield Figure(f"{label} with plain git commands, median", hand, "ms")
+            label = f"Time to land {kind} with Rhizo, relative to plain git commands"
+            yield Figure(label, landing / hand, "times", at_most=1.5)
+    yield Headline(
+        4,
+        f"Time to land {kind} in a repository of {files:,} files, not counting your tests",
+        amount(landing, "ms"),
+        f"{amount(hand, 'ms')} with a script of plain git commands",
+    )

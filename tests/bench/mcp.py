@@ -1,4 +1,6 @@
-"""What going through `rhizo-mcp` costs, in time and in memory."""
+"""An agent in a harness reaches Rhizo through its own `rhizo-mcp` process. A message between two
+such agents is therefore relayed by two more processes than one sent over the daemon's socket.
+"""
 
 import json
 import statistics
@@ -8,6 +10,8 @@ from tests.app.mcp.support import Server
 from tests.bench import Figure, megabytes, percentile, sized
 from tests.bench._hcom import Hcom
 from tests.support.host import Host
+
+TITLE = "Mail through MCP"
 
 
 def send_to_listener(sender, listener, rounds=500):
@@ -34,18 +38,22 @@ def first_listing():
 
 
 def run():
-    yield Figure("Tools listed, with no daemon running", first_listing(), "ms", 200)
+    label = "From starting `rhizo-mcp` until it has listed its tools, with no daemon running"
+    yield Figure(label, first_listing(), "ms", 200)
     with Host() as host:
         lead, worker = Server(host, "lead"), Server(host, "worker")
         samples = list(send_to_listener(lead, worker))
         ours = statistics.median(samples)
         theirs = statistics.median(Hcom(host, "lead", "worker").latencies("lead", "worker"))
-        yield Figure("Send to blocked listener, by MCP, median", ours, "ms")
-        yield Figure("Send to blocked listener, by MCP, p99", percentile(samples, 0.99), "ms", 10)
-        yield Figure("hcom's latency, relative to ours by MCP", theirs / ours, "times", at_least=2)
+        label = "Delivering a message to a waiting agent"
+        yield Figure(f"{label} through MCP, median", ours, "ms")
+        yield Figure(f"{label} through MCP, p99", percentile(samples, 0.99), "ms", 10)
+        label = "Time to deliver a message with hcom, relative to Rhizo through MCP"
+        yield Figure(label, theirs / ours, "times", at_least=2)
         memory = max(megabytes(server.process.pid) for server in (lead, worker))
-        yield Figure("`rhizo-mcp`, memory", memory, "MB", 15)
-        yield Figure("Daemon with the MCP SDK loaded, memory", megabytes(host.status["pid"]), "MB")
+        yield Figure("Memory of one `rhizo-mcp` process", memory, "MB", 15)
+        memory = megabytes(host.status["pid"])
+        yield Figure("Memory of the daemon once it serves MCP clients", memory, "MB")
         tools = lead.answer(lead.request("tools/list"))["result"]["tools"]
         size = len(json.dumps(tools, separators=(",", ":"))) / 1000
-        yield Figure(f"Definitions of the {len(tools)} MCP tools", size, "KB", 10)
+        yield Figure(f"Size of the definitions of Rhizo's {len(tools)} MCP tools", size, "KB", 10)

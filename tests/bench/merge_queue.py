@@ -1,6 +1,7 @@
-"""Landings an hour from 30 authors, in batches and one at a time, with bad changes and flaky runs.
-
-The daemon and git are real, and the gate sleeps. Each author submits again as soon as it hears.
+"""Thirty authors submit changes for ten minutes, each submitting again as soon as it hears a
+result. The daemon and git are real. The gate sleeps for 3 seconds and fails if it finds a bad
+change, and 5% of its runs fail for no reason, as a flaky test would. By default Rhizo checks
+several changes in one run of the gate. The baseline, `land.batch = 1`, checks them one at a time.
 """
 
 import itertools
@@ -9,10 +10,11 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.bench import Figure, sized
+from tests.bench import Figure, Headline, amount, sized
 from tests.support.host import Host
 from tests.work.landing.support import Shop
 
+TITLE = "The merge queue"
 AUTHORS = 30
 GATE_SECONDS = 3
 FLAKY_PERCENT = 5
@@ -70,10 +72,17 @@ def run():
         }
     for bad_percent, at_least in targets.items():
         (batched, blamed), (singly, _) = (each.result() for each in runs[bad_percent])
-        terms = f"{bad_percent}% bad changes"
-        title = f"Landings by {AUTHORS} authors: a {GATE_SECONDS} s gate, 5% flaky runs, {terms}"
-        yield Figure(title, batched, "an hour")
-        yield Figure(f"Landings with `land.batch = 1` and {terms}", singly, "an hour")
-        title = f"Landings in batches, relative to one at a time, with {terms}"
-        yield Figure(title, batched / singly, "times", at_least=at_least)
-        yield Figure(f"Good changes that were blamed in batches, with {terms}", blamed, "changes")
+        terms = f"when {bad_percent}% of changes are bad"
+        yield Figure(f"Good changes landed in batches, {terms}", batched, "an hour")
+        yield Figure(f"Good changes landed one at a time, {terms}", singly, "an hour")
+        label = f"Rate of landing in batches, relative to one at a time, {terms}"
+        yield Figure(label, batched / singly, "times", at_least=at_least)
+        yield Figure(f"Good changes wrongly rejected in batches, {terms}", blamed, "changes")
+        if bad_percent == 5:
+            yield Headline(
+                3,
+                f"Changes landed by {AUTHORS} busy authors, with tests that take {GATE_SECONDS} s, "
+                f"{bad_percent}% bad changes and {FLAKY_PERCENT}% flaky test runs",
+                amount(batched, "an hour"),
+                f"{amount(singly, 'an hour')} when changes are tested one at a time",
+            )

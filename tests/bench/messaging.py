@@ -1,15 +1,17 @@
-"""Latency and throughput through the socket, beside hcom and beside bare Redis as the floor.
-
-All three sync every write to disk before they answer.
+"""Rhizo is compared with hcom, and with a bare Redis list (`LPUSH` and `BRPOP`), which is the least
+that anything built on Redis could cost. All three sync every write to disk before they answer.
+Delivery is timed from the start of a send until the waiting reader has the message. The clients of
+Rhizo and Redis keep a connection open, whereas hcom starts a process for each send.
 """
 
 from functools import partial
 from statistics import median
 
-from tests.bench import Figure, cpu_seconds, latencies, percentile, rate, sized
+from tests.bench import Figure, Headline, amount, cpu_seconds, latencies, percentile, rate, sized
 from tests.bench._hcom import Hcom
 from tests.support.host import Host, drain, send
 
+TITLE = "Mail over the socket"
 SENDERS = [f"sender-{number}" for number in range(8)]
 
 
@@ -32,11 +34,20 @@ def latency(host, hcom):
         arrived()
 
     floor = median(latencies(lambda: server.lpush("floor", "body"), pop, sized(500)))
-    yield Figure("Send to blocked listener, median", median(ours), "ms", 3)
-    yield Figure("Send to blocked listener, p99", percentile(ours, 0.99), "ms", 10)
-    yield Figure("Send to listener with hcom, median", theirs, "ms")
-    yield Figure("Send to listener with bare `LPUSH` and `BRPOP`, median", floor, "ms")
-    yield Figure("hcom's median over ours", theirs / median(ours), "times", at_least=5)
+    label = "Delivering a message to a waiting reader with"
+    yield Figure(f"{label} Rhizo, median", median(ours), "ms", 3)
+    yield Figure(f"{label} Rhizo, p99", percentile(ours, 0.99), "ms", 10)
+    yield Figure(f"{label} hcom, median", theirs, "ms")
+    yield Figure(f"{label} a bare Redis list, median", floor, "ms")
+    label = "Time to deliver a message with hcom, relative to Rhizo"
+    yield Figure(label, theirs / median(ours), "times", at_least=5)
+    yield Headline(
+        7,
+        "Time for a message to reach a waiting reader, synced to disk",
+        f"{amount(median(ours), 'ms')} over an open socket",
+        f"{amount(theirs, 'ms')} with hcom, which starts a process to send; "
+        f"{amount(floor, 'ms')} with a bare Redis list",
+    )
 
 
 def throughput(host, hcom):
@@ -57,18 +68,22 @@ def throughput(host, hcom):
     each = sized(2000)
     pids = {"the daemon": host.status["pid"], "Redis": server.info()["process_id"]}
     before = {name: cpu_seconds(pid) for name, pid in pids.items()}
-    yield Figure("Sends from 8 clients", rate(to_itself, 8, each), "/s", at_least=2500)
+    sends = rate(to_itself, 8, each)
+    yield Figure("Messages that Rhizo accepts from 8 senders", sends, "a second", at_least=2500)
     for name, pid in pids.items():
         used = cpu_seconds(pid) - before[name]
-        yield Figure(f"CPU time for each, in {name}", used / (8 * each) * 1e6, "µs")
+        yield Figure(f"CPU time that one send takes in {name}", used / (8 * each) * 1e6, "µs")
     ours = rate(lambda n: partial(send, host.agent(SENDERS[n]), "reader"), 8, each, take)
     listen = partial(hcom.listen, "worker")
     theirs = rate(lambda n: partial(hcom.send, "worker", SENDERS[n]), 8, sized(150), listen)
     floor = rate(lambda n: partial(host.redis().lpush, "floor", "body"), 8, each, pop)
-    yield Figure("Delivered from 8 senders to one reader", ours, "/s")
-    yield Figure("Delivered with hcom", theirs, "/s")
-    yield Figure("Delivered with bare `LPUSH` and `BRPOP`", floor, "/s")
-    yield Figure("Our rate of delivery over hcom's", ours / theirs, "times", at_least=20)
+    label = "Messages delivered from 8 senders to one reader with"
+    yield Figure(f"{label} Rhizo", ours, "a second")
+    yield Figure(f"{label} hcom", theirs, "a second")
+    yield Figure(f"{label} a bare Redis list", floor, "a second")
+    yield Figure(
+        "Rhizo's rate of delivery, relative to hcom's", ours / theirs, "times", at_least=20
+    )
 
 
 def run():

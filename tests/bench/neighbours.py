@@ -1,6 +1,6 @@
-"""Heavy jobs in one project, while a session in another tries to edit a locked file.
-
-The guard lets an edit through if its answer is late, so a job that stalls the daemon breaks locks.
+"""An agent keeps trying to edit a file that another agent has locked, while a second project gives
+the same daemon a heavy job. The hook lets an edit through if the daemon answers late, so a job that
+stalled the daemon would break the lock.
 """
 
 import json
@@ -16,6 +16,7 @@ from tests.bench import Figure, megabytes, percentile, sized
 from tests.harness.adapters.support import Heard, Window
 from tests.support.host import Host, drain, send
 
+TITLE = "File locks while another project is busy"
 LARGE = "x" * 4_000_000
 
 # Each job prepares itself in the project of `host`, and returns the heavy part.
@@ -94,12 +95,12 @@ def blackboard(host):
 
 
 JOBS = {
-    "a body of `<` and 6,000 newlines": newlines,
-    "a commit of 12,000 files under 5 glob locks": commit,
-    "a 4 MB broadcast to 50 agents": broadcast,
-    "40 sends of 4 MB at once": large_sends,
-    "a `.git` that hangs": hung_mount,
-    "a blackboard of 20,000 entries": blackboard,
+    "sends a message of `<` and 6,000 newlines": newlines,
+    "commits 12,000 files under 5 glob locks": commit,
+    "broadcasts 4 MB to 50 agents": broadcast,
+    "sends 40 messages of 4 MB at once": large_sends,
+    "has a `.git` folder that hangs when read": hung_mount,
+    "loads a blackboard of 20,000 entries": blackboard,
 }
 
 
@@ -135,7 +136,8 @@ def run():
     for title, prepare in JOBS.items():
         with Host() as host:
             times, denials, memory = zip(*edits_during(prepare, host), strict=True)
-        passed = denials.count(False)
-        yield Figure(f"Beside {title}: of {len(times)} edits, let through", passed, "edits", 0)
-        yield Figure("The hook meanwhile, p99", percentile(times, 0.99), "ms", 100)
-        yield Figure("The daemon meanwhile, peak memory", max(memory), "MB", 250)
+        during = f"while another project {title}"
+        label = f"Edits of a locked file let through, of {len(times)} tried {during}"
+        yield Figure(label, denials.count(False), "edits", 0)
+        yield Figure(f"Refusing an edit {during}, p99", percentile(times, 0.99), "ms", 100)
+        yield Figure(f"Peak memory of the daemon {during}", max(memory), "MB", 250)

@@ -1,4 +1,4 @@
-"""Mail and files between two paired daemons on loopback."""
+"""Two daemons are paired over loopback, so a real network adds its own delay."""
 
 import random
 import statistics
@@ -9,6 +9,7 @@ from tests.bench.messaging import send_to_listener
 from tests.peers.support import await_state, open_gateway, pair_up, peer
 from tests.support.host import Host, send, until
 
+TITLE = "Mail and files between paired machines"
 BACKLOG = sized(1000)
 
 
@@ -18,13 +19,15 @@ def run():
         pair_up(alice, bob)
         lead, worker = alice.agent("lead"), bob.agent("worker")
         pid = alice.status["pid"]
-        yield Figure("Idle daemon, one peer, CPU", idle_cpu_percents([pid], sized(30))[0], "%")
-        yield Figure("Idle daemon, one peer, memory", megabytes(pid), "MB")
+        idle = "an idle daemon that is paired with one other"
+        yield Figure(f"CPU use of {idle}", idle_cpu_percents([pid], sized(30))[0], "% of a core")
+        yield Figure(f"Memory of {idle}", megabytes(pid), "MB")
 
         samples = send_to_listener(lambda: send(lead, "worker@bob"), worker)
         median, p99 = statistics.median(samples), percentile(samples, 0.99)
-        yield Figure("Send to listener across a pairing, median", median, "ms", 10)
-        yield Figure("Send to listener across a pairing, p99", p99, "ms")
+        label = "Delivering a message to a waiting agent on a paired machine"
+        yield Figure(f"{label}, median", median, "ms", 10)
+        yield Figure(f"{label}, p99", p99, "ms")
 
         bob.call("gateway.configure", mode="off")
         await_state(alice, "bob", "disconnected")
@@ -34,9 +37,10 @@ def run():
         until(lambda: peer(bob, "alice")["connected"])
         left = peer(alice, "bob")["outbox"]
         rate = left / timed(lambda: until(lambda: not peer(alice, "bob")["outbox"])) * 1000
-        yield Figure("An outbox of 1,000 emptying to one agent", rate, "/s", at_least=505)
+        label = f"Messages forwarded from a backlog of {BACKLOG:,} when a paired machine reconnects"
+        yield Figure(label, rate, "a second", at_least=505)
 
         (alice.cwd / "big").write_bytes(random.Random(1).randbytes(MAX_FILE))
         offer = lead.call("files.send", to="worker@bob", path="big")
         elapsed = timed(lambda: worker.call("files.accept", id=offer["id"]))
-        yield Figure("Accepting a file of 64 MiB", elapsed / 1000, "s")
+        yield Figure("Receiving a file of 64 MiB from a paired machine", elapsed / 1000, "s")

@@ -1,10 +1,15 @@
-"""How long `task import` takes, and whether other projects wait for it."""
+"""The whole `rhizoctl task import` command is timed, with the daemon running. The plan is a
+Markdown file with a section of two checkboxes for each task, and each task depends on the one
+before.
+"""
 
 import statistics
 import threading
 
 from tests.bench import Figure, sized, timed
 from tests.support.host import Host
+
+TITLE = "Importing a plan"
 
 
 def plan(count):
@@ -29,12 +34,14 @@ def run():
                 waits.append(timed(lambda: neighbour.call("lock.acquire", name=f"l{len(waits)}")))
 
         small = statistics.median(seconds(f"small{each}", sized(1000)) for each in range(5))
-        yield Figure("`task import` of 1,000 tasks in one chain, median", small, "s", 2)
+        yield Figure("Importing a plan of 1,000 tasks, median", small, "s", 2)
         (locker := threading.Thread(target=keep_locking)).start()
         large = seconds("large", sized(10_000))
         is_done.set()
         locker.join()
-        yield Figure("`task import` of 10,000, relative to 1,000", large / small, "times", 12)
-        yield Figure("Longest `lock` in another project meanwhile", max(waits), "ms")
-        yield Figure("Importing the 10,000 again", seconds("large", sized(10_000)), "s")
-        yield Figure("Refusing a plan of 25,000 tasks", seconds("huge", 25_000, None), "s")
+        yield Figure("Time to import 10,000 tasks, relative to 1,000", large / small, "times", 12)
+        label = "Slowest lock in another project while 10,000 tasks are imported"
+        yield Figure(label, max(waits), "ms")
+        again, refusal = seconds("large", sized(10_000)), seconds("huge", 25_000, None)
+        yield Figure("Importing an unchanged plan of 10,000 tasks again", again, "s")
+        yield Figure("Refusing a plan of 25,000 tasks as too large", refusal, "s")

@@ -1,8 +1,6 @@
-"""How well and how quickly the local model routes. It needs the extra `route`.
-
-The figures are for the held-out tasks. While changing the classifier or the built-in examples, use
-`python -m tests.bench.routing [SET]` instead, which by default reports on the development tasks.
-The own questions take their examples from those, so there their figures are flattered.
+"""The local model, which needs the extra `route`, answers questions about tasks that it was not
+tuned on. The tasks are model-written and model-labelled, so real tickets may do worse. A custom
+question is one that you would write yourself. [Routing](guides/routing.md) explains the questions.
 """
 
 import json
@@ -17,6 +15,7 @@ from tests.bench import Figure, megabytes, percentile, timed
 from tests.bus.routing.support import DOWNLOADS, labelled, routes_of, write
 from tests.support.host import Host
 
+TITLE = "Routing with the local model"
 DOMAIN = routes_of().questions["domain"]
 KINDS = {
     "bug": "Something is broken, fails or gives a wrong result",
@@ -80,30 +79,36 @@ def quality(tasks):
     def having(column, *labels):
         return [task for task in tasks if task[column] in labels]
 
-    yield right("Routing: domain right", "domain", tasks, at_least=88)
-    yield Figure("Routing: domain right by keywords alone", percent(by_keywords(tasks)), "%")
+    domain = "Tasks routed to the right domain"
+    yield right(f"{domain} by the local model", "domain", tasks, at_least=88)
+    yield Figure(f"{domain} by keywords alone, as a baseline", percent(by_keywords(tasks)), "%")
     sure = [task for task in tasks if task["answers"]["domain"]["confidence"] >= TRIAGE_BELOW]
-    yield right("Domain right, confidence 0.5 or more", "domain", sure)
-    yield right("Domain right, confidence under 0.5", "domain", [t for t in tasks if t not in sure])
+    unsure = [task for task in tasks if task not in sure]
     certain = [task for task in tasks if task["answers"]["domain"]["confidence"] >= 0.9]
-    yield right("Domain right, confidence 0.9 or more", "domain", certain)
+    for band, among in (("0.9 or more", certain), ("0.5 or more", sure), ("under 0.5", unsure)):
+        yield right(f"{domain} when the model's confidence is {band}", "domain", among)
 
-    yield right("Urgency rounds to the right level", "urgency", tasks)
+    yield right("Tasks given the right one of three levels of urgency", "urgency", tasks)
     for name, among in (
         ("Emergencies", having("urgency", "2")),
-        ("Others", having("urgency", *"01")),
+        ("Non-emergencies", having("urgency", *"01")),
     ):
         share = percent(task["answers"]["urgency"]["score"] >= INCIDENT_FROM for task in among)
-        yield Figure(f"{name} with urgency 1.5 or more ({len(among)} tasks)", share, "%")
+        yield Figure(f"{name} given an urgency of 1.5 or more ({len(among)} tasks)", share, "%")
+    topics = {"domain": "domain", "kind": "kind of work", "urgency": "urgency"}
     for name in ("urgency", "kind"):
         commonest = max(Counter(task[name] for task in tasks).values())
-        yield Figure(f"Always the commonest {name}", 100 * commonest / len(tasks), "%")
+        label = f"Right answers by always guessing the commonest {topics[name]}, as a baseline"
+        yield Figure(label, 100 * commonest / len(tasks), "%")
 
-    for form, told in (("bare", "no examples"), ("taught", "10 examples each")):
-        for name in ("domain", "kind", "urgency"):
-            yield right(f"Own question, {told}: {name} right", f"{name}-{form}", tasks)
-        for label in ("yes", "no"):
-            measure = f"Own question, {told}: security right where {label}"
+    for form, told in (("bare", "no examples"), ("taught", "10 examples for each answer")):
+        question = f"a custom question with {told}"
+        for name, topic in topics.items():
+            yield right(
+                f"Right answers on a task's {topic}, to {question}", f"{name}-{form}", tasks
+            )
+        for label, kind in (("yes", "Security"), ("no", "Non-security")):
+            measure = f"{kind} tasks recognised as such by {question}"
             yield right(measure, f"security-{form}", having("security", label))
 
 
@@ -118,10 +123,12 @@ def run(name="held_out"):
         client.call("route.lint", check_service=True)
         host("daemon", "restart")
         client = host.client()
-        yield Figure("First routing decision, model on disk", timed(lambda: decide(tasks[0])), "ms")
+        first = timed(lambda: decide(tasks[0]))
+        yield Figure("The first routing decision, which loads the model from disk", first, "ms")
         samples = [timed(lambda task=task: decide(task)) for task in tasks]
-        yield Figure("Warm routing decision, median", statistics.median(samples), "ms", 20)
-        yield Figure("Warm routing decision, p99", percentile(samples, 0.99), "ms")
+        label = "A routing decision with the model loaded"
+        yield Figure(f"{label}, median", statistics.median(samples), "ms", 20)
+        yield Figure(f"{label}, p99", percentile(samples, 0.99), "ms")
         children = psutil.Process(host.status["pid"]).children()
         (model,) = (child for child in children if "rhizod.bus.routing._worker" in child.cmdline())
         yield Figure("Memory of the routing model's process", megabytes(model.pid), "MB")
@@ -132,5 +139,8 @@ def run(name="held_out"):
     yield from quality(tasks)
 
 
+# While changing the classifier or the built-in examples, use `python -m tests.bench.routing [SET]`,
+# which by default reports on the development tasks. The custom questions take their examples from
+# those, so there their figures are flattered.
 if __name__ == "__main__":
     print(*run(*sys.argv[1:] or ["development"]), sep="\n")

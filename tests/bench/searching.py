@@ -1,4 +1,7 @@
-"""`history search` and `sessions` over 3,000 varied transcripts of 70 KB, beside `rg -l`."""
+"""The home folder holds 3,000 Claude Code transcripts of 70 KB, spread over 90 days. Rhizo's search
+is called over an open socket. The baseline is ripgrep, listing the files that hold the word (`rg
+-l`).
+"""
 
 import itertools
 import os
@@ -12,8 +15,11 @@ from pathlib import Path
 from tests.bench import Figure, medians, sized, timed
 from tests.harness.activity.support import ClaudeLog
 from tests.harness.activity.test_fulltext import index_of, indexed
+from tests.support import conda
 from tests.support.host import Host, until
+from tests.support.servers import CACHE
 
+TITLE = "Searching past sessions"
 SIZE = 70_000
 DAYS = 90
 
@@ -37,27 +43,34 @@ def write_transcripts(home, count):
 
 
 def run():
+    ripgrep = conda.install(CACHE / "ripgrep", "ripgrep") / "rg"
     with Host() as host:
         write_transcripts(host.folder, count := sized(3000))
         client, folder = host.agent("reader"), host.folder / ".claude"
 
         def rg(word):
-            subprocess.run(["rg", "-l", word, folder], stdout=subprocess.DEVNULL, check=True)
+            subprocess.run([ripgrep, "-l", word, folder], stdout=subprocess.DEVNULL, check=True)
 
         def search(word):
             assert client.call("history.search", text=word)["sessions"]
 
         (scan,) = medians(lambda: rg("zyzzyva"), rounds=9)
         first = timed(lambda: client.call("activity.sessions"))
-        yield Figure(f"First `sessions`, {count:,} transcripts over {DAYS} days", first, "ms")
-        yield Figure("In times `rg -l`", first / scan, "times", at_most=10)
-        yield Figure("First search, with no index", timed(lambda: search("zyzzyva")), "ms")
+        many = f"{count:,} transcripts"
+        yield Figure(f"Listing sessions for the first time, among {many}", first, "ms")
+        label = f"Time to list sessions for the first time, relative to `rg -l` over {many}"
+        yield Figure(label, first / scan, "times", at_most=10)
+        unindexed = timed(lambda: search("zyzzyva"))
+        yield Figure(f"Searching {many} before they are indexed", unindexed, "ms")
         filling = timed(lambda: until(lambda: len(indexed(host)) == count, timeout=1200))
-        yield Figure("Filling the index in the background", filling / 1000, "s")
+        yield Figure(f"Indexing {many} in the background", filling / 1000, "s")
         size = index_of(host).stat().st_size / 1e6
-        yield Figure(f"Its size, for {count * SIZE / 1e6:.0f} MB of transcripts", size, "MB")
+        label = f"Size of the search index for {count * SIZE / 1e6:.0f} MB of transcripts"
+        yield Figure(label, size, "MB")
         for kind, word in (("rare", "zyzzyva"), ("common", "return")):
             ours, theirs = medians(lambda w=word: search(w), lambda w=word: rg(w), rounds=21)
-            yield Figure(f"Warm search for a {kind} word, median", ours, "ms")
-            yield Figure("`rg -l`", theirs, "ms")
-            yield Figure("Search, relative to `rg -l`", ours / theirs, "times", at_most=1)
+            label = f"Searching {many} for a {kind} word with"
+            yield Figure(f"{label} Rhizo's index, median", ours, "ms")
+            yield Figure(f"{label} `rg -l`, median", theirs, "ms")
+            label = f"Time to search for a {kind} word with Rhizo's index, relative to `rg -l`"
+            yield Figure(label, ours / theirs, "times", at_most=1)

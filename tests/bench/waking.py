@@ -1,21 +1,18 @@
-"""From a send until an idle harness asks its model, on the real programs."""
+"""A message is sent to an agent whose harness is idle, and the clock stops when the harness sends
+the message to its model. The harnesses are the real programs, with a scripted model.
+"""
 
-import json
 import statistics
-import subprocess
-import sys
 import time
-from pathlib import Path
 
 from tests.bench import Figure, sized
-from tests.real import programs
+from tests.bench._offline import measured_offline, title
 from tests.real.agent import Agent
 from tests.real.harnesses import WAKEABLE
 from tests.support.host import Host, send
-from tests.support.servers import CHECKOUT, server_folder
 
+TITLE = "Waking an idle harness"
 ROUNDS = sized(10)
-OFFLINE = Path(programs.__file__).with_name("offline")
 
 
 def measure(name):
@@ -33,18 +30,8 @@ def measure(name):
 
 
 def run():
-    server_folder()  # it cannot be fetched once the network is gone
     for name in WAKEABLE:
-        title = f"{name.rstrip('12')} {programs.version(name)}"
-        if not programs.is_installed(name):
-            yield f"| Send to model request, {title} | skipped: {programs.HOW_TO_INSTALL} | | |"
-            continue
-        command = [OFFLINE, sys.executable, "-m", __name__, name]
-        output = subprocess.check_output(command, cwd=CHECKOUT)
-        samples = json.loads(output.splitlines()[-1])
-        for what, figure in (("median", statistics.median), (f"slowest of {ROUNDS}", max)):
-            yield Figure(f"Send to model request, {title}, {what}", figure(samples), "ms", 1000)
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure(sys.argv[1])))
+        samples = measured_offline(__name__, name)
+        label = f"From sending a message to an idle {title(name)} until it asks its model"
+        yield Figure(f"{label}, median", statistics.median(samples), "ms", 1000)
+        yield Figure(f"{label}, slowest of {ROUNDS}", max(samples), "ms", 1000)
