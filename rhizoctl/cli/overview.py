@@ -99,13 +99,19 @@ def quoted(text: str, width: int | None, *, is_prose: bool = False) -> list[list
     return [[("  │ ", "dim"), line] for line in lines]
 
 
+_WAYS_TO_ANSWER = {
+    "permission": "--allow|--deny",
+    "review": "--allow|--deny",
+    "mail": "TEXT|--dismiss",
+    "broken": "--allow",  # accepts the repair that the item offers
+}
+
+
 def how_to_answer(need: Fields) -> str:
     if not need["answerable"]:
         is_dialog = need["kind"] in ("permission", "question")
         return f"{need['id']}, answer in its window" if is_dialog else str(need["id"])
-    verdict = "--allow|--deny" if need["kind"] in ("permission", "review") else "TEXT"
-    ways = f"{verdict}|--dismiss" if need["kind"] == "mail" else verdict
-    return f"rhizoctl answer {need['id']} {ways}"
+    return f"rhizoctl answer {need['id']} {_WAYS_TO_ANSWER.get(need['kind'], 'TEXT')}"
 
 
 def queue_state(queue: Fields) -> str:

@@ -75,14 +75,14 @@ def _propose_gate(proposal: Proposal, source: Source, found: Commands, given: st
         proposal.notes.append("The gate is `vine gate`, since the repository has a .vine.json.")
     elif found.gate and not found.problems:
         proposal.replace(
-            "gate.command", found.gate, _sentence("It runs the tests", found.gate_reason)
+            "gate.command", found.gate, _sentence("Every change must pass this", found.gate_reason)
         )
     else:
         proposal.missing += found.problems
 
 
 def _propose_found_setup(proposal: Proposal, found: Commands) -> None:
-    reason = _sentence("It prepares each worktree", found.setup_reason)
+    reason = _sentence("This prepares each worktree", found.setup_reason)
     proposal.add("worktree.setup", found.setup, reason)
     if "worktree.setup" in proposal.changes:
         reason = "Setup is skipped while these files are unchanged."
@@ -90,7 +90,7 @@ def _propose_found_setup(proposal: Proposal, found: Commands) -> None:
 
 
 def _sentence(purpose: str, origin: str) -> str:
-    return f"{purpose}. From {origin}." if origin else f"{purpose}."
+    return f"{purpose}. It is based on {origin}." if origin else f"{purpose}."
 
 
 def propose_variables(proposal: Proposal, env: Mapping[str, str]) -> None:

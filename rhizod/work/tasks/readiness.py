@@ -111,6 +111,13 @@ class Situation:
         return "ORPHANED" if task.worker else "QUEUED"
 
     @property
+    def awaits_resumption(self) -> bool:
+        """Whether a reboot is all that stopped the task."""
+        release = self.task.last_release
+        is_held_back = self._why_given_up() or self.task.on_hold
+        return bool(release and release.reason == "rebooted" and not is_held_back)
+
+    @property
     def _is_waiting(self) -> bool:
         return self.task.is_open and not self.task.is_under_way and not self.blockers
 

@@ -93,7 +93,9 @@ class Snapshot:
         task = situation.task
         if cause := situation.stall(self.workers):
             advice = f"`rhizoctl task reopen {task.id}` tries again."
-            if task.awaits_instructions:
+            if situation.awaits_resumption:
+                advice = "`rhizoctl spawn --team` resumes it."
+            elif task.awaits_instructions:
                 advice = f"Say what is next with `rhizoctl task reopen {task.id} --note TEXT`."
             since = task.changed_at if cause in task.announced_stalls else self.now
             return Problem(task, f"is stalled: {cause}. {advice}", since, others)

@@ -48,6 +48,7 @@ def test_it_goes_on_with_its_task_whatever_ends_and_only_a_reboot_needs_the_pers
         in await_item(own, "stalled", "since a reboot")["text"]
     )
     assert "reboot" in task_when(own, "orders", stage="stalled")["stalled"]
+    assert "task reopen" not in own("now").out
     assert len(crew.starts) == 4, "nothing starts by itself"
     own("spawn", "--team", env=KEY)
     resumed = {each["env"]["RHIZO_AGENT_NAME"]: each for each in crew.starts[4:]}

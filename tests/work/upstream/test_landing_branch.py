@@ -120,6 +120,7 @@ def test_a_conflict_is_one_item_until_a_landing_resolves_it(rhizo, refused, is_s
     assert shop.tip == before and ann.land({"b": "other\n"})["state"] == "landed"
     (item,) = shop.items()
     assert "conflict in: a." in item["text"]
+    assert f"answer {item['id']} TEXT" not in rhizo("now", cwd=shop.path).out
 
     task = rhizo("answer", item["id"], "--allow", cwd=shop.path).text.split("'")[1]
     spec = ann.call("task.claim", id=task)["spec"]
