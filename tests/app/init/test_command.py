@@ -24,6 +24,7 @@ def answering(project, *answers, flags=(), code=0):
 
 def test_three_commands_start_a_team_whose_good_work_lands(own):
     install_stand_ins(own)
+    (own.folder / "bin/opencode").unlink()  # confined as OpenCode is, it could not note its start
     project = Project(own, FILES | {"Makefile": f"test:\n\t{GATE}\n"})
     project.add_origin()
     tip, printed = project.head, project("init", "--yes", cwd=project.path / "docs").out
@@ -72,7 +73,7 @@ def test_committed_settings_are_kept_and_the_rest_go_beside_them(project):
     ("flags", "code", "said"),
     [
         (["--yes"], 1, "--gate"),
-        (["--yes", "--gate", "echo ok"], 1, "would pass any change"),
+        (["--yes", "--gate", "echo ok"], 2, "would pass any change"),
         (["--yes", "--gate", " "], 2, "gate"),
         (["--gate", GATE], 2, "Add --yes"),
         (["--gate", GATE, "--dry-run"], 0, f'gate.command = "{GATE}"'),
