@@ -1,6 +1,6 @@
 """`rhizoctl init` with the real installers, in the sandbox. `.ci/run toolchains` runs this.
 
-No project has a .gitignore, so whatever setup leaves behind would show in `git status`.
+The projects have git ignore as little as they can, so whatever setup leaves behind would show in `git status`.
 """
 
 import os
@@ -16,7 +16,7 @@ import pytest
 from tests.app.init.project import Project
 from tests.app.init.toolchains import programs
 from tests.app.init.toolchains.sources import package
-from tests.support.host import json_lines
+from tests.support.host import json_lines, until
 from tests.work.landing.suite_tools import CLIENT_FILES, CLIENT_VARIABLES, run
 from tests.work.landing.support import Checkout
 from tests.work.spawning.conftest import install_stand_ins
@@ -74,7 +74,7 @@ NODE = Example(
 )
 NPM = replace(NODE, lock="npm install")
 PNPM = replace(NODE, tools=("pnpm", "node"), lock="pnpm install")
-BERRY = replace(NODE, tools=("berry", "node"), lock="yarn install")
+BERRY = NODE.plus({".gitignore": ".pnp.*\n"}, tools=("berry", "node"), lock="yarn install")
 
 RUST = "#[test]\nfn rate() {\n    assert_eq!(20, 4 * 5)\n}\n"
 CARGO = Example(
@@ -143,7 +143,7 @@ OTHERS = {
         lock="corepack pnpm install",
     ),
     "berry-node-modules": BERRY.plus({".yarnrc.yml": "nodeLinker: node-modules\n"}),
-    "berry-workspace": workspace(BERRY, {}),
+    "berry-workspace": workspace(BERRY, {".gitignore": ".pnp.*\n"}),
     "cargo-of-this-machine": replace(CARGO, tools=("cargo",)),
     "subfolders": moved(REQUIREMENTS, "api").plus(moved(NODE, "web").files, tools=("npm",)),
 }
@@ -184,6 +184,13 @@ def start_project(host, example):
     return project
 
 
+def land(author, files):
+    """Return a landing's outcome. A failure takes several runs of setup to confirm."""
+    landing = author.submit(files)
+    until(lambda: author.outcome(landing)["state"] != "queued", "the landing to end", timeout=300)
+    return author.now(landing)
+
+
 def spawn(project, *flags):
     """Start an unattended agent. Return its worktree, and a way to run commands in its sandbox."""
     host = project.host
@@ -217,9 +224,9 @@ def test_after_init_a_good_change_lands_and_a_bad_one_fails(host, example):
     assert {each["mode"] for each in settings["team"].values()} == {"unattended"}
 
     ann = project.author("ann")
-    good = ann.land(example.with_rate("10 + 10"))
+    good = land(ann, example.with_rate("10 + 10"))
     assert good["state"] == "landed", good["detail"]
-    bad = ann.land(example.with_rate("21"))
+    bad = land(ann, example.with_rate("21"))
     assert bad["state"] == "failed" and "The gate `" in bad["detail"], bad["detail"]
 
     worktree, as_agent = spawn(project)

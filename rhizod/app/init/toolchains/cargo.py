@@ -17,11 +17,7 @@ def find(project: Project) -> Finding | None:
     problems = finding.missing_programs(project, "Cargo.toml", "cargo")
     if not has_tests:
         problems += (finding.no_tests(project, "Rust", "a #[test] function"),)
-    if not is_locked and not project.ignores("Cargo.lock"):
-        problems += (
-            f"{project.path('Cargo.lock')} is neither committed nor ignored, so every agent would "
-            "add its own. Run `cargo generate-lockfile` and commit it, or add it to .gitignore.",
-        )
+    problems += finding.stray_files(project, "cargo generate-lockfile", "Cargo.lock")
     commands = Commands(
         # Without --offline, Cargo would look for a registry where an agent has no network.
         gate=f"cargo test{workspace}{locked} --offline" if has_tests else None,

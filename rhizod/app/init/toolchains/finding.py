@@ -84,6 +84,16 @@ def hide_from_git(project: Project, *folders: str) -> list[str]:
     ]
 
 
+def stray_files(project: Project, maker: str, *names: str) -> tuple[str, ...]:
+    """Return a problem for each file that a tool needs and writes, but that git does not expect."""
+    return tuple(
+        f"{project.path(name)} is neither committed nor ignored, so every agent would commit its "
+        f"own. Add it to .gitignore, or run `{maker}` and commit it."
+        for name in names
+        if not project.has(name) and not project.ignores(name)
+    )
+
+
 def remove_new_file(project: Project, name: str) -> list[str]:
     """Return a command that removes a file that setup wrote, unless git ignores or tracks it."""
     return [] if project.has(name) or project.ignores(name) else [f"git clean -fq {name}"]

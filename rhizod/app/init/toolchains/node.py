@@ -36,6 +36,7 @@ _TEST_SCRIPTS = ("test", "test:ci", "test:run", "test:unit", "tests", "unit")
 _INSTALL_SCRIPTS = ("preinstall", "install", "postinstall", "prepublish")
 _INSTALL_SCRIPTS += ("preprepare", "prepare", "postprepare", "pnpm:devPreinstall")
 _DEPENDENCIES = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
+_INSTALL_STATE = ".yarn/install-state.gz"
 _LOCAL_DEPENDENCY = re.compile(r'"(file:|link:|portal:|exec:|\.\.?/)|"injected"')
 
 
@@ -68,6 +69,8 @@ def find(project: Project) -> Finding | None:
     has_tests = any(_declares_tests(each) for each in packages)
     if not manager:
         return Finding(project, Commands(problems=problems), has_tests)
+    if manager.kind == "berry":
+        problems += finding.stray_files(project, "yarn install", *_written_by_berry(project))
     gate, reason = _gate(project, packages, manager)
     setup = _setup(project, packages, manager)
     may_skip = setup and len(members) <= MOST_FILES_READ and not any(map(_builds, packages))
@@ -200,12 +203,21 @@ def _setup(project: Project, packages: list[Project], manager: _Manager) -> str 
     folders = [each.folder.removeprefix(project.folder).lstrip("/") for each in packages]
     installed = [f"{folder}/node_modules".lstrip("/") for folder in folders]
     if manager.kind == "berry":
-        if not re.search(r"^nodeLinker:.*(node-modules|pnpm)", project.text(".yarnrc.yml"), re.M):
-            installed = []
-        installed += [] if project.has_folder(".yarn") else [".yarn"]
-        if project.ignores(".yarn/install-state.gz"):
-            installed = [each for each in installed if each != ".yarn"]
+        installed = [] if _uses_plug_and_play(project) else installed
+        is_settled = project.has_folder(".yarn") or project.ignores(_INSTALL_STATE)
+        installed += [] if is_settled else [".yarn"]
     return finding.in_turn([*steps, *finding.hide_from_git(project, *installed)])
+
+
+def _uses_plug_and_play(project: Project) -> bool:
+    """Whether Yarn 2 or later writes .pnp.cjs, as it does by default, in place of node_modules."""
+    return not re.search(r"^nodeLinker:.*(node-modules|pnpm)", project.text(".yarnrc.yml"), re.M)
+
+
+def _written_by_berry(project: Project) -> list[str]:
+    """Return the files that Yarn 2 or later writes where setup cannot hide them from git."""
+    names = ["yarn.lock", *([".pnp.cjs"] if _uses_plug_and_play(project) else [])]
+    return [*names, _INSTALL_STATE] if project.has_folder(".yarn") else names
 
 
 def _builds(package: Project) -> bool:

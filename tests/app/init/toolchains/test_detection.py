@@ -182,6 +182,7 @@ def test_gate(files, gate):
         ({"package.json": "[" * 100_000}, "package.json cannot be read"),
         (NPM | {"yarn.lock": ""}, "package-lock.json and yarn.lock"),
         (package(**JEST) | {"bun.lock": ""}, "bun"),
+        (package(**JEST) | {".yarnrc.yml": "", "yarn.lock": "", ".gitignore": None}, ".pnp.cjs"),
         (package(), 'no "test" script'),
         (package(test=PLACEHOLDER), "always fails"),
         (package(test="jest || true"), "never fail"),
