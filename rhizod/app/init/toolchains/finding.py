@@ -19,6 +19,7 @@ _UNSUITABLE = {
     ),
     r"^(docker|docker-compose|podman|sudo)( |$)": "cannot run in the sandbox",
     r"^(playwright test|cypress|karma|wdio)( |$)": "needs a browser that setup does not install",
+    r"^(aud|(npm|pnpm|yarn)(@.*)? audit)( |$)": "needs the network, which agents do not have",
     r"^(tox|nox)( |$)": "installs packages, which an agent without the network cannot do",
 }
 

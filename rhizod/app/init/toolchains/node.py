@@ -32,7 +32,7 @@ _IN_WORKSPACES = {
     "yarn": "yarn workspaces run {}",
     "berry": "yarn workspaces foreach --all run {}",
 }
-_TEST_SCRIPTS = ("test", "test:ci", "test:run", "test:unit", "tests", "unit")
+_TEST_SCRIPTS = ("test", "test:ci", "test:run", "test:unit", "tests-only", "tests", "unit")
 _INSTALL_SCRIPTS = ("preinstall", "install", "postinstall", "prepublish")
 _INSTALL_SCRIPTS += ("preprepare", "prepare", "postprepare", "pnpm:devPreinstall")
 _DEPENDENCIES = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")

@@ -127,6 +127,10 @@ def test_setup(files, end):
         (LIBRARY | makefile("pytest; python src/shop/__init__.py"), PYTEST),
         (makefile("cc shop.c && ./a.out"), "make test"),
         (NPM, "npm test"),
+        (
+            package(test="jest", scripts={"posttest": "npm audit", "tests-only": "jest"}),
+            "npm run tests-only",
+        ),
         (package(test="vitest"), "CI=true npm test"),
         (package(test="jest --watch", scripts={"test:ci": "jest"}), "npm run test:ci"),
         (

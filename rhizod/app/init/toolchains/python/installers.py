@@ -99,7 +99,8 @@ def with_pip(declared: Declarations) -> Install:
     chosen += declared.for_tests("group", "extra", "file", "packages", "poetry group")
     chosen = list(dict.fromkeys(chosen))
     files = {b.name: requirements.read(project, b.name) for b in chosen if b.kind == "file"}
-    steps = ["python3 -m venv .venv", *finding.hide_from_git(project, ".venv")]
+    steps = ["python3 -m venv .venv"]
+    steps += [] if project.ignores(".venv/") else ["echo '*' > .venv/.gitignore"]
     words: list[str] = []
     for name, listed in files.items():
         if any(
