@@ -54,7 +54,10 @@ class _Manager:
     def command(self, text: str) -> str:
         """Return one of the manager's commands as it has to be run on this machine."""
         prefix = "corepack " if self.uses_corepack else ""
-        return text.replace(f"{self.program} ", f"{prefix}{self.program} ", 1)
+        if self.kind == "pnpm" and not self.lock_file and " install " not in text:
+            # Otherwise pnpm 11 and later install again before each script, which needs the network.
+            prefix = f"pnpm_config_verify_deps_before_run=false {prefix}"
+        return re.sub(rf"(^|(?<=&& )|(?<=CI=true )){self.program} ", rf"{prefix}\g<0>", text)
 
     def run(self, script: str) -> str:
         return f"{self.program} test" if script == "test" else f"{self.program} run {script}"

@@ -139,7 +139,7 @@ def strings(value: object, *keys: str) -> list[str]:
 
 def _parse_ini(text: str) -> Table:
     parser = ConfigParser(interpolation=None, strict=False, inline_comment_prefixes=("#",))
-    parser.read_string(text)
+    parser.read_string(re.sub(r"[ \t]{100,}", " " * 100, text))  # it is slow on a long gap
     return {name: dict(parser[name]) for name in parser.sections()}
 
 

@@ -146,7 +146,7 @@ def test_setup(files, end):
             "(cd a && npm test)",
         ),
         (
-            package() | package("a", **JEST) | {"pnpm-workspace.yaml": "packages: [a]"},
+            package() | package("a", **JEST) | {"pnpm-workspace.yaml": "packages: [a]", "pnpm-lock.yaml": ""},
             "pnpm --recursive run test",
         ),
         (CARGO, "cargo test --locked --offline"),
