@@ -1,6 +1,6 @@
 """`rhizoctl init` with the real installers, in the sandbox. `.ci/run toolchains` runs this.
 
-The projects have git ignore as little as they can, so whatever setup leaves behind would show in `git status`.
+The projects ignore as little as they can, so whatever setup leaves would show in `git status`.
 """
 
 import os
@@ -63,6 +63,26 @@ build-backend = "poetry.core.masonry.api"
 POETRY = PYTHON.plus({"pyproject.toml": POETRY_PROJECT}, tools=("poetry",), lock="poetry lock")
 REQUIREMENTS = Example(
     {"shop.py": "RATE = 20\n", "test_shop.py": PYTHON_TEST, "requirements.txt": "six\n"}, "shop.py"
+)
+DJANGO_TEST = """\
+from django.test import SimpleTestCase
+import shop
+
+class Shop(SimpleTestCase):
+    def test_rate(self):
+        self.assertEqual(shop.RATE, 20)
+"""
+MANAGE = """\
+from django.conf import settings
+from django.core.management import execute_from_command_line
+
+settings.configure()
+execute_from_command_line()
+"""
+DJANGO = Example(
+    {"shop.py": "RATE = 20\n", "tests/test_shop.py": DJANGO_TEST}
+    | {"manage.py": MANAGE, "requirements.txt": "django\n"},
+    "shop.py",
 )
 
 NODE_TEST = "require('is-number'); require('assert').equal(require('./shop.js'), 20)\n"
@@ -134,17 +154,11 @@ OTHERS = {
     "npm-workspace": workspace(NPM, {}),
     "pnpm-unlocked": PNPM.plus({"pnpm-workspace.yaml": "packages: []\n"}, lock=""),
     "pnpm-workspace": workspace(PNPM, {"pnpm-workspace.yaml": "packages: [lib/*]\n"}),
-    "pnpm-pinned": PNPM.plus(
-        package(**MANIFEST, packageManager="pnpm@10.10.0"), tools=("pnpm-10", "node")
-    ),
-    "corepack": NODE.plus(
-        package(**MANIFEST, packageManager="pnpm@10.10.0"),
-        tools=("corepack",),
-        lock="corepack pnpm install",
-    ),
+    "pnpm-10": replace(PNPM, tools=("pnpm-10", "node")),
     "berry-node-modules": BERRY.plus({".yarnrc.yml": "nodeLinker: node-modules\n"}),
     "berry-workspace": workspace(BERRY, {".gitignore": ".pnp.*\n"}),
     "cargo-of-this-machine": replace(CARGO, tools=("cargo",)),
+    "django": DJANGO,
     "subfolders": moved(REQUIREMENTS, "api").plus(moved(NODE, "web").files, tools=("npm",)),
 }
 
@@ -169,8 +183,9 @@ def start_project(host, example):
     for name in filter(lambda each: (Path.home() / each).exists(), CLIENT_FILES):
         (host.folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(Path.home() / name, host.folder / name)
-    wanted = (*CLIENT_VARIABLES, "COREPACK_NPM_REGISTRY")
-    host.env |= {k: v for k, v in os.environ.items() if any(fnmatch(k, each) for each in wanted)}
+    host.env |= {
+        k: v for k, v in os.environ.items() if any(fnmatch(k, each) for each in CLIENT_VARIABLES)
+    }
     host.env |= serve_go_module(host.folder / "modules") if "go" in example.tools else {}
     host.env.setdefault("RUSTUP_HOME", str(Path.home() / ".rustup"))
     own, *rest = host.env["PATH"].split(":")

@@ -239,9 +239,12 @@ def _options_after(arguments: tuple[str, ...], options: frozenset[str]) -> froze
 def _why_nothing_is_tested(call: Call) -> str:
     """Say why a test runner passes without running any of the project's code, if it does."""
     allows_none = "--passWithNoTests" in call.words or call.words == ("node", "--test")
+    if call.program in ("jest", "vitest") and not allows_none:
+        settings = call.project.matching(r"package\.json|(jest|vite|vitest)\.config\.\w+")
+        allows_none = call.project.any_contains(settings, r'passWithNoTests"?: *true')
     if allows_none and not suites.javascript(call.project):
         return f"`{call.text}` passes when there are no tests, and there are none"
     is_discovery = call.program == "unittest" and set(call.words[1:]) <= {"discover", "-v", "-q"}
-    if is_discovery and not suites.python(call.project):
+    if is_discovery and not suites.discoverable(call.project):
         return "unittest finds no tests to run"
     return ""

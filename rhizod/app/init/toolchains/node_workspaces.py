@@ -2,7 +2,8 @@
 
 from fnmatch import fnmatchcase
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from rhizod.app.init.toolchains.project import MOST_FILES_READ, Project, Unreadable, strings
 

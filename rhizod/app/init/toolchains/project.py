@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from pathspec import GitIgnoreSpec
+from pathspec import GitIgnoreSpec, Pattern
 
 from rhizod.app.init.toolchains.interface import Source
 
@@ -144,7 +144,7 @@ def _parse_ini(text: str) -> Table:
 
 
 def _ignore_rules(lines: list[str]) -> GitIgnoreSpec:
-    rules = []
+    rules: list[Pattern] = []
     # A pattern with many stars can take exponential time to match.
     for line in (each for each in lines[:5000] if each.count("*") <= 6):
         with suppress(ValueError, re.error):  # git skips a malformed pattern too

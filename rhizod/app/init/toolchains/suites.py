@@ -1,10 +1,12 @@
 """Whether a project has any tests, for each language."""
 
 import re
+from pathlib import PurePosixPath
 
 from rhizod.app.init.toolchains.project import MOST_FILES_READ, Project
 
 _FOREIGN = re.compile(r"(^|/)(node_modules|site-packages|vendor|third_party|testdata|\.[^/]+)/")
+_JAVASCRIPT_SETTINGS = re.compile(r"(\.(config|setup|workspace)|setupTests)\.\w+$")
 
 
 def python(project: Project) -> list[str]:
@@ -12,8 +14,18 @@ def python(project: Project) -> list[str]:
     return _own(project, r"(.*/)?(test[^/]*|[^/]*_tests?)\.py")
 
 
+def discoverable(project: Project) -> list[str]:
+    """Return the test files that unittest and Django find unaided. They enter only packages."""
+    return [
+        name
+        for name in _own(project, r"(.*/)?(test[^/]*\.py|tests?/__init__\.py)")
+        if all(project.has(f"{each}/__init__.py") for each in PurePosixPath(name).parents[:-1])
+    ]
+
+
 def javascript(project: Project) -> list[str]:
-    return _own(project, r"(?i)(?=.*(test|spec)).*\.([cm]?[jt]sx?|coffee|vue|svelte)")
+    found = _own(project, r"(?i)(?=.*(test|spec)).*\.([cm]?[jt]sx?|coffee|vue|svelte)")
+    return [name for name in found if not _JAVASCRIPT_SETTINGS.search(name)]
 
 
 def go(project: Project) -> list[str]:

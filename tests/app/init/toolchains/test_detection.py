@@ -20,6 +20,8 @@ PROJECT = "[project]\nname = 'shop'\nversion = '1'\n"
 LIBRARY = PYTHON_TEST | {"pyproject.toml": PROJECT, "src/shop/__init__.py": ""}
 UV = LIBRARY | {"uv.lock": 'source = { editable = "." }'}
 POETRY = LIBRARY | {"pyproject.toml": "[tool.poetry]\nname = 'shop'\n", "poetry.lock": ""}
+DJANGO = {"manage.py": "import django", "requirements.txt": "django", "shop/__init__.py": ""}
+DJANGO |= {"shop/tests.py": "class Shop(TestCase): pass"}
 JEST = {"test": "jest", "devDependencies": {"jest": "30"}}
 NPM = package(**JEST) | {"package-lock.json": "{}", "a.test.js": ""}
 CARGO = {"Cargo.toml": "[package]", "Cargo.lock": "", "src/lib.rs": "#[test]\nfn total() {}"}
@@ -112,10 +114,8 @@ def test_setup(files, end):
         ({"tests.py": "class A(TestCase): pass"}, f"{PYTEST} tests.py"),
         (LIBRARY | {"tox.ini": "[testenv]\ncommands = pytest -x {posargs:a}"}, f"{PYTEST} -x a"),
         (LIBRARY | {"tox.ini": "[testenv]\ncommands = pytest --basetemp={envtmpdir}"}, PYTEST),
-        (
-            PYTHON_TEST | {"manage.py": "import django", "requirements.txt": "django"},
-            ".venv/bin/python manage.py test --noinput",
-        ),
+        (DJANGO, ".venv/bin/python manage.py test --noinput"),
+        (DJANGO | {"shop/__init__.py": None}, ".venv/bin/python manage.py test ./shop --noinput"),
         (LIBRARY | makefile("python -m pytest -q"), "make test"),
         (UV | makefile("uv run pytest"), "make test"),
         (LIBRARY | {"justfile": "check:\n  pytest\n"}, "just check"),
@@ -146,7 +146,9 @@ def test_setup(files, end):
             "(cd a && npm test)",
         ),
         (
-            package() | package("a", **JEST) | {"pnpm-workspace.yaml": "packages: [a]", "pnpm-lock.yaml": ""},
+            package()
+            | package("a", **JEST)
+            | {"pnpm-workspace.yaml": "packages: [a]", "pnpm-lock.yaml": ""},
             "pnpm --recursive run test",
         ),
         (CARGO, "cargo test --locked --offline"),
@@ -180,6 +182,8 @@ def test_gate(files, gate):
         ({"pyproject.toml": PROJECT}, "No Python tests"),
         (LIBRARY | {"tests/test_shop.py": "\n"}, "No Python tests"),
         ({"pyproject.toml": PROJECT} | makefile("python -m unittest"), "No Python tests"),
+        (DJANGO | {"shop/tests.py": "from django.test import TestCase"}, "No Python tests"),
+        (package(test="vitest run") | {"vitest.config.ts": "passWithNoTests: true"}, "never fail"),
         (LIBRARY | {"pyproject.toml": "[project"}, "pyproject.toml cannot be read"),
         (LIBRARY | {"uv.lock": "", "poetry.lock": ""}, "uv.lock and poetry.lock"),
         (PYTHON_TEST | {"Pipfile": ""}, "Pipfile"),

@@ -20,7 +20,7 @@ _PLUGINS = {
 }
 """pytest's plugins, by the options and settings that need them."""
 _COLLECTED = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
-_DEFINES_TESTS = r"^[ \t]*(async )?def test|TestCase\b|^class Test"
+_DEFINES_TESTS = r"^[ \t]*(async )?def test|^class (Test|.*TestCase)"
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,7 @@ def choose(declared: Declarations, installed: set[str], *, may_add: bool) -> Run
     uses_pytest = bool(file) or any(name.startswith("pytest") for name in installed)
     manage = next(iter(project.matching(r"([^/]+/)?manage\.py")), None)
     if manage and not uses_pytest and "django" in project.text(manage).lower():
-        folder = posixpath.dirname(manage)  # Django looks for tests in the current folder
-        words = [f"./{manage}", "test", f"./{folder}"] if folder else [manage, "test"]
-        return Runner([*words, "--noinput"], f"Django's {project.path(manage)}")
+        return _django(project, manage, tests)
     needs = {"pytest", *plugins_for([*options, *settings])}
     if (by_tox := _of_tox(declared, needs)) and (may_add or by_tox.needs <= installed):
         return by_tox
@@ -125,6 +123,19 @@ def _of_tox(declared: Declarations, needs: set[str]) -> Runner | None:
         _django_variables(declared),
     )
     return None if finding.objection_to(runner.command("python"), project) else runner
+
+
+def _django(project: Project, manage: str, tests: list[str]) -> Runner | None:
+    """Return Django's runner, with the folders in which it would find no tests by itself."""
+    folder = posixpath.dirname(manage)
+    folders = [folder] if folder else []
+    if not project.at(folder).any_contains(suites.discoverable(project.at(folder)), _DEFINES_TESTS):
+        named = (name for name in tests if posixpath.basename(name).startswith("test"))
+        if not (folders := sorted(set(map(posixpath.dirname, named)))[:20]):
+            return None
+    program = f"./{manage}" if folder else manage
+    arguments = [program, "test", *(f"./{each}" for each in folders), "--noinput"]
+    return Runner(arguments, f"Django's {project.path(manage)}")
 
 
 def _django_variables(declared: Declarations) -> dict[str, str]:
