@@ -27,6 +27,7 @@ _INSTALL_SCRIPTS = (
     *("preinstall", "install", "postinstall", "prepublish"),
     *("preprepare", "prepare", "postprepare", "pnpm:devPreinstall"),
 )
+_BUILD_NOTHING = {"", "husky", "husky install"}
 _DEPENDENCIES = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 _INSTALL_STATE = ".yarn/install-state.gz"
 _LOCAL_DEPENDENCY = re.compile(r'"(file:|link:|portal:|exec:|\.\.?/)|"injected"')
@@ -123,11 +124,7 @@ def written_by_berry(project: Project) -> list[str]:
 def may_build(package: Project) -> bool:
     """Whether installing a package may build or copy any of the project's own files."""
     manifest = package.json("package.json")
-    scripts = {script_of(package, name) for name in _INSTALL_SCRIPTS} - {
-        "",
-        "husky",
-        "husky install",
-    }
+    scripts = {script_of(package, name) for name in _INSTALL_SCRIPTS} - _BUILD_NOTHING
     sections = (*_DEPENDENCIES, "dependenciesMeta", "overrides", "resolutions")
     wanted = json.dumps([table(manifest, "pnpm", "overrides"), *map(manifest.get, sections)])
     settings = package.text("pnpm-workspace.yaml") + package.text(".npmrc")

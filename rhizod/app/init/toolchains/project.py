@@ -7,12 +7,11 @@ import tomllib
 from collections.abc import Callable, Iterable
 from configparser import ConfigParser
 from configparser import Error as IniError
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from pathspec import GitIgnoreSpec, Pattern
+from pathspec import GitIgnoreSpec
 
 from rhizod.app.init.toolchains.interface import Source
 
@@ -90,7 +89,8 @@ class Project:
         for depth in reversed(range(len(parts))):
             lines = Project(self.source, "/".join(parts[:depth])).text(".gitignore").splitlines()
             below = "/".join(parts[depth:]) + ("/" if name.endswith("/") else "")
-            verdict = _ignore_rules(lines).check_file(below).include
+            rules = GitIgnoreSpec.from_lines(filter(_is_usable, lines[:5000]))
+            verdict = rules.check_file(below).include
             if verdict is not None:
                 return verdict
         return False
@@ -143,10 +143,9 @@ def _parse_ini(text: str) -> Table:
     return {name: dict(parser[name]) for name in parser.sections()}
 
 
-def _ignore_rules(lines: list[str]) -> GitIgnoreSpec:
-    rules: list[Pattern] = []
-    # A pattern with many stars can take exponential time to match.
-    for line in (each for each in lines[:5000] if each.count("*") <= 6):
-        with suppress(ValueError, re.error):  # git skips a malformed pattern too
-            rules += GitIgnoreSpec.from_lines([line]).patterns
-    return GitIgnoreSpec(rules)
+def _is_usable(pattern: str) -> bool:
+    try:
+        GitIgnoreSpec.from_lines([pattern])
+    except (ValueError, re.error):  # git skips a malformed pattern too
+        return False
+    return pattern.count("*") <= 6  # one with many stars can take exponential time to match

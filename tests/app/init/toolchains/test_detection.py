@@ -222,7 +222,9 @@ def test_a_program_that_is_not_on_path(files, program):
 
 
 def test_corepack_stands_in_for_a_pinned_manager():
-    found = complete(package(**JEST, packageManager="pnpm@10.0.0"), lacks=["pnpm"])
+    found = complete(
+        package(**JEST, packageManager="pnpm@10.0.0") | {"pnpm-lock.yaml": ""}, lacks=["pnpm"]
+    )
     assert found.gate == "corepack pnpm test" and "corepack pnpm install" in found.setup
 
 
