@@ -6,7 +6,7 @@ import sys
 import termios
 from contextlib import suppress
 
-from tests.support.host import Ran, kill, until
+from tests.support.host import WAIT_TIMEOUT, Ran, kill, until
 
 _TAKE_TERMINAL = "import os; os.login_tty(0); os.execvp('bash', ['bash', '--norc', '-i'])"
 
@@ -30,8 +30,8 @@ class Terminal:
             file = base.with_suffix(suffix)
             return file.read_text() if file.exists() else ""
 
-        def finish(code=0):
-            ran = Ran(int(until(lambda: read(".code"), line)), read(".out"), read(".err"))
+        def finish(code=0, timeout=WAIT_TIMEOUT):
+            ran = Ran(int(until(lambda: read(".code"), line, timeout)), read(".out"), read(".err"))
             assert ran.code == code, ran
             return ran
 

@@ -1,0 +1,92 @@
+"""What happens in the week, in order. Each mishap comes at a point where the model is held."""
+
+import time
+
+from tests.real.waiting import until
+from tests.support.attention import needs
+from tests.support.host import kill
+from tests.support.reboot import reboot
+from tests.week import plan
+
+STEP_TIMEOUT = 900
+"""Seconds. Rhizo looks at the upstream once a minute, and a step may need several looks."""
+
+
+class Week:
+    def __init__(self, person, colleague, mind, service, *, pull_requests):
+        self.person, self.colleague, self.mind, self.service = person, colleague, mind, service
+        self.host, self.pull_requests = person.host, pull_requests
+        self.trunk = "origin/main" if pull_requests else "main"
+        self.colleagues_files = set()
+        self._began = time.monotonic()
+
+    @property
+    def seconds(self):
+        return round(time.monotonic() - self._began)
+
+    def run(self):
+        self._start_the_team()
+        self._let_a_colleague_push()
+        self._kill_an_agent()
+        squashed = self._squash_the_landed_work()
+        self._restart_the_machine()
+        self._await(lambda: self._trunk_has(squashed), "the squash to come in")
+        self.mind.before_work["last"].end()
+        self._await(self._is_all_completed, "every task to be completed")
+
+    def _start_the_team(self):
+        options = " --pull-requests" if self.pull_requests else ""
+        self.person.answers_dialogs(self.person.types(f"rhizoctl init --yes{options}"))
+        (self.host.folder / "plan.md").write_text(plan.markdown())
+        self.person.types("rhizoctl task import ~/plan.md")
+        self.person.types("rhizoctl spawn --team")
+
+    def _let_a_colleague_push(self):
+        pushed, self.colleagues_files = self.colleague.adds_dependency()
+        clashing = [self.mind.before_work[task] for task in plan.CLASHING]
+        self._await(lambda: all(each.is_reached() for each in clashing), "two tasks to clash")
+        for each in clashing:
+            each.end()
+        self._await(lambda: self._trunk_has(pushed), "the colleague's push to come in")
+        self.mind.before_work["patient"].end()
+
+    def _kill_an_agent(self):
+        self._await(self.mind.half_way["killed"].is_reached, "a task to be half done")
+        owner = self.host.call("task.get", id="killed")["owner"]
+        kill(next(s["pid"] for s in self.host.call("harness.sessions") if s["agent"] == owner))
+
+    def _squash_the_landed_work(self):
+        """Where each task has a pull request, the colleague has been squashing those all along."""
+        self._await(self.mind.before_work["flaky"].is_reached, "the first eight tasks to land")
+        squashed = self.person.git("rev-parse", self.trunk)
+        if not self.pull_requests:
+            squashed = self.colleague.squashes(self.person.path)
+        self.mind.before_work["flaky"].end()
+        return squashed
+
+    def _restart_the_machine(self):
+        self._await(self.service.hang.is_reached, "a landing to be in the gate")
+        self._await(self.mind.half_way["drafted"].is_reached, "another task to be half done")
+        reboot(self.host)
+        self.person.opens_new_terminal()
+        self.person.types("rhizoctl spawn --team")
+
+    def _trunk_has(self, commit):
+        return self.person.git("merge-base", commit, self.trunk, check=False) == commit
+
+    def _is_all_completed(self):
+        return all(task["stage"] == "completed" for task in self.host.call("task.list"))
+
+    def _await(self, condition, what):
+        """Wait, and fail as soon as the person is needed or an agent's script has failed."""
+
+        def look():
+            assert not (items := [i for i in needs(self.host) if i["kind"] != "mail"]), items
+            for run in tuple(self.mind.runs):
+                assert run.exit_code == 0, f"{run.task} in {run.harness}:\n{run.output}"
+            if self.pull_requests:
+                self.colleague.merges_pull_requests()
+            return condition() or time.sleep(0.4)
+
+        until(look, what, STEP_TIMEOUT)
+        print(f"{self.seconds} s: waited for {what}")
