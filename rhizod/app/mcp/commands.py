@@ -49,6 +49,8 @@ def describe(command: str, is_confined: bool) -> str | None:
 
 def _find(words: list[str]) -> tuple[Tool, str, list[str]] | None:
     """Return a command's tool, the name of its action, and the words that are its arguments."""
+    if words[:2] == ["task", "get"] and "--plan" in words:  # the tool has an action for this flag
+        words = ["task", "plan", *words[2:]]
     for length in (2, 1):
         if renamed := _RENAMED.get(" ".join(words[:length])):
             words = [*renamed.split(), *words[length:]]

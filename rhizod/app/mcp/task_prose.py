@@ -6,6 +6,7 @@ from rhizod.work.dispatch import messages
 from rhizod.work.plan_import.views import ImportedTask
 from rhizod.work.tasks import board, completion
 from rhizod.work.tasks.board import FoundTask
+from rhizod.work.tasks.plan_pointer import spec_for_reader
 from rhizod.work.tasks.views import Task
 
 _AUTHORING = ("created", "edited", "reopened")
@@ -88,6 +89,7 @@ async def one_task(prose: Prose, task: Task) -> None:
 def _what_it_asks(prose: Prose, found: FoundTask, spec: str) -> None:
     """Quote a task's title and spec, under the name of whoever wrote them."""
     task, reader = found.task, prose.reader
+    spec = spec_for_reader(task.id, spec, prose.call.wording)
     text = "\n".join(filter(None, [*messages.facts_of(task), spec]))
     authors = {task.creator, *(each.agent for each in found.history if each.kind in _AUTHORING)}
     is_known = len(found.history) == task.history_length and not task.issue

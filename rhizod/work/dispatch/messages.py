@@ -4,6 +4,7 @@ from rhizod.bus.mail.message import ASSIGNMENT, SYSTEM, Message
 from rhizod.core.agents.roster import Agent
 from rhizod.core.agents.wording import Wording
 from rhizod.work.tasks.board import FoundTask
+from rhizod.work.tasks.plan_pointer import spec_for_reader
 from rhizod.work.tasks.records import Release, StoredTask
 
 TASK_TAG = "task:"
@@ -89,7 +90,7 @@ def _in_full(
     is_from_user = task.person_on == project.member.daemon
     author = [] if is_from_user else [f"Written by: {author_of(task)}"]
     head = "\n".join([opening, *author, *facts_of(task)])
-    body = f"{head}\n\n{found.spec}" if found.spec else head
+    body = f"{head}\n\n{spec_for_reader(task.id, found.spec, say)}" if found.spec else head
     if len(body.encode()) > project.settings.max_body_bytes:
         body = opening + say(f" Read it with `rhizoctl task get {task.id}`.")
     subject = (f"{label}: {task.title}" if task.title else label)[:LONGEST_SUBJECT]

@@ -12,6 +12,7 @@ from rhizod.work.plan_import import identity
 from rhizod.work.plan_import.identity import TRACKERS, StoredPlan
 from rhizod.work.plan_import.steps import TEXT, ImportStep, may_follow_plan
 from rhizod.work.plans.plan import Plan, PlannedTask
+from rhizod.work.tasks.plan_pointer import pointer_to_plan
 from rhizod.work.tasks.records import PlanItem, StoredTask
 
 Outcome = Literal["created", "updated", "unchanged", "kept", "withdrawn"]
@@ -155,13 +156,8 @@ class Comparison:
         )
 
     def _pointer_to_plan(self, task_id: str) -> str:
-        if self.stored.format == "issues":
-            return ""
-        where = f"the plan in {self.stored.source}" if self.stored.source else "a plan"
-        return (
-            f"\n\nThis task is from {where}. Do only this part of it. "
-            f"`rhizoctl task get {task_id} --plan` prints the whole plan."
-        )
+        is_from_issue = self.stored.format == "issues"
+        return "" if is_from_issue else pointer_to_plan(task_id, self.stored.source)
 
     def _withdraw(self, missing: Sequence[StoredTask], found: Difference) -> None:
         """Cancel the tasks whose items are gone, if the plan is sure to be whole."""

@@ -10,6 +10,7 @@ from rhizod.core.agents.roster import Agent
 from rhizod.core.agents.wording import Wording
 from rhizod.work.dispatch.messages import author_of, facts_of, how_to_finish
 from rhizod.work.tasks.board import FoundTask
+from rhizod.work.tasks.plan_pointer import spec_for_reader
 
 MAX_TEXT_BYTES = 100_000
 """The most bytes of text in a prompt. Linux allows 128 KiB in one command-line argument."""
@@ -43,7 +44,7 @@ def for_task(worker: Agent, found: FoundTask, say: Wording, *, lands: bool) -> s
 def describe(worker: Agent, found: FoundTask, room: int, say: Wording) -> str:
     """Return a task's text with its author, or how to read it if it exceeds `room` bytes."""
     task = found.task
-    text = "\n".join([*facts_of(task), "", found.spec]).strip()
+    text = "\n".join([*facts_of(task), "", spec_for_reader(task.id, found.spec, say)]).strip()
     if task.person_on == worker.project.member.daemon and "\0" not in text:
         text = f"Your user wrote it:\n\n{text}"
     else:

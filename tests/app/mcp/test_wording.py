@@ -32,6 +32,7 @@ def _methods():
         ("land reject x --body TEXT", "land", {"action": "reject", "id": "x", "body": "TEXT"}),
         ("task progress 7 TEXT", "task", {"action": "progress", "id": "7", "progress": "TEXT"}),
         ("task get a --result", "task", {"action": "get", "id": "a"}),
+        ("task get a --plan", "task", {"action": "plan", "id": "a"}),
         ("read m --offset 12", "inbox", {"action": "read", "id": "m", "offset": 12}),
         ("remind ack r", "agent", {"action": "ack", "id": "r"}),
         ("floor yield room", "floor", {"action": "yield", "room": "room"}),

@@ -79,6 +79,16 @@ def test_a_confined_agent_is_told_of_tools_only_and_they_keep_it_in_its_worktree
     assert "rhizoctl" not in ann.heard
 
 
+def test_a_confined_agent_can_read_the_plan_of_its_task_as_it_is_told(crew):
+    plan = "## Orders\n- [ ] Add orders\n\n## Refunds\n- [ ] Add refunds\n"
+    crew.shop.author("lead").call("task.import", text=plan)
+    ann = Model(crew, "ann", mode="unattended", task="orders")
+    for told in (crew.starts[-1]["prompt"], ann.tool("task", "get", id="orders").text):
+        assert "rhizoctl" not in told
+        tool, arguments = calls_in(told.partition("Do only this part")[2])[0]
+        assert "Add refunds" in ann.tool(tool, **arguments).text
+
+
 def test_an_agent_with_no_sandbox_is_told_where_rhizoctl_is(crew):
     greeting = Model(crew, "ann").hears("You are 'ann' in project")
     assert Path(re.search(r"which is (\S+) if", greeting)[1]).is_file()
