@@ -5,6 +5,7 @@ import re
 import sys
 from pathlib import Path
 
+from tests.real.suite_init import forget_trust
 from tests.support.host import PROGRAMS
 from tests.support.terminal import Terminal
 from tests.week.downloads import RHIZO, UV
@@ -12,6 +13,11 @@ from tests.work.landing.support import IDENTITY, Checkout
 
 COMMAND_TIMEOUT = 900
 NAMED_DIALOG = re.compile(r"^ +(\S+): it will ask you to (.+)\.$", re.MULTILINE)
+TRUST_DIALOGS = {
+    "claude": {"❯ No, exit": ("Down",), "❯ Yes, I trust this folder": ("Enter",)},  # noqa: RUF001
+    "codex": {"› 1. Trust and continue": ("Enter",)},  # noqa: RUF001
+}
+"""What these harnesses ask in a new repository, and the keys with which a user agrees."""
 
 
 def furnish(host, mirror):
@@ -29,7 +35,7 @@ def furnish(host, mirror):
 
 
 class Person(Checkout):
-    """They have logged in to their harnesses, and have granted them nothing."""
+    """They have logged in to their harnesses, and have not yet used them in this repository."""
 
     def __init__(self, host, harnesses):
         super().__init__(host, host.cwd)
@@ -40,6 +46,9 @@ class Person(Checkout):
         path = os.pathsep.join(dict.fromkeys([*own_folders, host.env["PATH"]]))
         for each in harnesses:
             each.grant_nothing()
+            if each.name in TRUST_DIALOGS:
+                forget_trust(each)
+                each.dialogs = each.dialogs | TRUST_DIALOGS[each.name]
             host.env |= each.env
         host.env["PATH"] = path
         self._terminal = Terminal(host)

@@ -91,7 +91,10 @@ def end_the_week(host):
 def check_what_the_person_did(week):
     verbs = [command.split()[1] for command in week.person.commands]
     assert verbs == ["init", "task", "spawn", "spawn"]
-    assert all(re.fullmatch(r"\w+: trust .*", each) for each in week.person.dialogs)
+    assert week.person.dialogs == [
+        "claude: trust this repository",
+        "codex: trust this repository and trust Rhizo's hooks",
+    ]
 
 
 def check_the_agents_test_runs(week, project):
