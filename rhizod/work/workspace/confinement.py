@@ -29,6 +29,7 @@ _CACHES = {
     "npm_config_store_dir": "pnpm",
     "YARN_CACHE_FOLDER": "yarn",
     "YARN_GLOBAL_FOLDER": "yarn-global",
+    "SPAWN_WRAP_SHIM_ROOT": "",  # nyc up to 14 and tap would otherwise write to the home folder
     "BUN_INSTALL_CACHE_DIR": "bun",
     "DENO_DIR": "deno",
     "GOCACHE": "go-build",

@@ -44,11 +44,12 @@ def test_it_has_no_credentials_signs_nothing_and_has_caches_of_its_own(crew, own
     shell = Path(dict(pairwise(start["arguments"]))["--extension"]).parents[1] / "shell/bash"
     script = """git commit -q --allow-empty -m Mine && git log -1 --format=%an && git reset -q @^
         echo "${PYTHONPATH##*:}"; cat "$CARGO_HOME/config.toml"; echo "$XDG_CACHE_HOME"
+        mkdir "${SPAWN_WRAP_SHIM_ROOT:-$HOME}/.node-spawn-wrap-1"  # as nyc 14 does
         touch "$XDG_CACHE_HOME/a" "$0" 2> /dev/null || echo Refused"""
     ran = own.spawn(shell, "-c", script, shell, env=start["env"], cwd=worktree).finish()
     author, imports, cargo, caches, refused = ran.out.splitlines()
     assert (author, imports, cargo, refused) == ("Sam", "src", "# A mirror", "Refused")
-    assert Path(caches, "a").exists()
+    assert Path(caches, "a").exists() and Path(caches, ".node-spawn-wrap-1").exists()
 
     own("stop", "ann")
     (worktree / "AGENTS.md").symlink_to(own.folder / ".config/gh/hosts.yml")
