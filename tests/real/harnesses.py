@@ -43,7 +43,7 @@ class Harness:
         self.windows = []
         self._cleanup = ExitStack()
         self._cleanup.enter_context(self.model)
-        self._cleanup.callback(self._end_processes)
+        self._cleanup.callback(self.end_processes)
         self._mark = secrets.token_hex(8)
         path = os.pathsep.join([*map(str, programs.search_path(self.name)), host.env["PATH"]])
         self.env = {"PATH": path, "SHELL": "/bin/bash", "TEST_HARNESS": self._mark}
@@ -148,7 +148,7 @@ class Harness:
     def amend(self, path, **settings):
         self.save(path, json.loads((self.host.folder / path).read_text()) | settings)
 
-    def _end_processes(self):
+    def end_processes(self):
         """Harnesses leave services behind. Those that this one started carry its mark."""
         for process in psutil.process_iter(["environ", "cmdline"]):
             is_ours = (process.info["environ"] or {}).get("TEST_HARNESS") == self._mark

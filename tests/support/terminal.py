@@ -32,7 +32,7 @@ class Terminal:
 
         def finish(code=0, timeout=WAIT_TIMEOUT):
             ran = Ran(int(until(lambda: read(".code"), line, timeout)), read(".out"), read(".err"))
-            assert ran.code == code, ran
+            assert code is None or ran.code == code, ran
             return ran
 
         return finish

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tests.real.dialects import Call
 from tests.week.mishaps import Pause
-from tests.week.plan import CLASHING, INTERRUPTED
+from tests.week.plan import FIRST, INTERRUPTED
 
 ASSIGNMENT = re.compile(r"Task '(\S+)' is claimed for you")
 SETBACK = re.compile(r"land_\w+ (?:failed|conflicts with|came back from its pull request)")
@@ -29,8 +29,10 @@ class Mind:
     def __init__(self, scripts):
         self._scripts = scripts
         self.runs = set()
-        self.before_work = {task: Pause() for task in (*CLASHING, "patient", "flaky", "last")}
+        self.before_work = {task: Pause() for task in (*FIRST, "last")}
         self.half_way = {task: Pause() for task in INTERRUPTED}
+        """These do not end, since the agent that waits there is killed."""
+        self.interrupted = set()
 
     def end_pauses(self):
         for pause in (*self.before_work.values(), *self.half_way.values()):
@@ -67,7 +69,7 @@ class Mind:
             return "untested", self._scripts.with_bug(task)
         if task not in INTERRUPTED:
             return "whole", self._scripts.draft(task) + self._scripts.finish(task)
-        if not self.half_way[task].is_reached():
+        if task not in self.interrupted:
             if not has_draft:
                 return "draft", self._scripts.draft(task)
             self.half_way[task].wait()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tests.real.suite_init import forget_trust
 from tests.support.host import PROGRAMS
+from tests.support.reboot import reboot
 from tests.support.terminal import Terminal
 from tests.week.downloads import RHIZO, UV
 from tests.work.landing.support import IDENTITY, Checkout
@@ -51,13 +52,15 @@ class Person(Checkout):
                 each.dialogs = each.dialogs | TRUST_DIALOGS[each.name]
             host.env |= each.env
         host.env["PATH"] = path
+        self._harnesses["claude"].ready = "shift+tab to cycle"  # as it looks with no settings
         self._terminal = Terminal(host)
 
     def types(self, command):
         """Run a command in their terminal, and return what it printed."""
         self.commands.append(command)
-        ran = self._terminal.type(command)(timeout=COMMAND_TIMEOUT)
+        ran = self._terminal.type(command)(code=None, timeout=COMMAND_TIMEOUT)
         print(f"$ {command}\n{ran.err}{ran.out}")
+        assert ran.code == 0, command
         return ran.out
 
     def answers_dialogs(self, printed_by_init):
@@ -66,6 +69,10 @@ class Person(Checkout):
             self._harnesses[program].open().close()
             self.dialogs.append(f"{program}: {questions}")
 
-    def opens_new_terminal(self):
+    def restarts_the_machine(self):
+        """End every process of theirs at once, and open a new terminal."""
+        reboot(self.host)
         self._terminal.close()
+        for each in self._harnesses.values():
+            each.end_processes()
         self._terminal = Terminal(self.host)

@@ -5,8 +5,8 @@ its test fails in a worktree that lacks that work.
 """
 
 DEPENDENCIES = {
-    "exported": [],  # these two add a line at the same place, so one of them conflicts
-    "clashing": [],
+    "exported": [],
+    "clashing": [],  # conflicts with `exported`, after a colleague's dependency has come in
     "patient": [],  # goes on until a colleague's new dependency has come in
     "plain": [],
     "simple": ["plain"],
@@ -18,6 +18,7 @@ DEPENDENCIES = {
     "drafted": ["flaky"],  # and while this one is half done
     "last": ["drafted", "slow"],
 }
+FIRST = [task for task, after in DEPENDENCIES.items() if not after]
 CLASHING = ("exported", "clashing")
 INTERRUPTED = ("killed", "drafted")
 WITH_SERVICE = ("flaky", "slow")

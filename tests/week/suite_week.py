@@ -113,7 +113,7 @@ def check_the_landings(week):
         tasks_by_state[each["state"]].append(each["task"])
     assert sorted(tasks_by_state.pop("landed")) == sorted(plan.DEPENDENCIES)
     assert tasks_by_state.pop("failed") == ["careless"]
-    assert tasks_by_state.pop("conflict") in ([task] for task in plan.CLASHING)
+    assert tasks_by_state.pop("conflict") == ["clashing"]
     assert not tasks_by_state
     return landings
 
@@ -134,7 +134,7 @@ def check_the_repositories(week, github, start, scripts, project):
         assert len(github.pulls) == len(plan.DEPENDENCIES)
     else:
         assert (github.pushes, github.count(), git("branch", "--show-current")) == ([], 0, "main")
-        unmerged = {f for task in ("flaky", "slow", "drafted", "last") for f in scripts.files(task)}
+        unmerged = {f for task in ("slow", "drafted", "last") for f in scripts.files(task)}
         assert set(git("diff", "--name-only", "origin/main...main").split()) == unmerged
 
 

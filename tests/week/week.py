@@ -5,9 +5,10 @@ import time
 from tests.real.waiting import until
 from tests.support.attention import needs
 from tests.support.host import kill
-from tests.support.reboot import reboot
 from tests.week import plan
 
+ALL_DONE = "The task board is finished"
+"""The one notice that the person may get. It asks for nothing."""
 STEP_TIMEOUT = 900
 """Seconds. Rhizo looks at the upstream once a minute, and a step may need several looks."""
 
@@ -28,8 +29,7 @@ class Week:
         self._start_the_team()
         self._let_a_colleague_push()
         self._kill_an_agent()
-        squashed = self._squash_the_landed_work()
-        self._restart_the_machine()
+        squashed = self._restart_the_machine()
         self._await(lambda: self._trunk_has(squashed), "the squash to come in")
         self.mind.before_work["last"].end()
         self._await(self._is_all_completed, "every task to be completed")
@@ -43,33 +43,45 @@ class Week:
 
     def _let_a_colleague_push(self):
         pushed, self.colleagues_files = self.colleague.adds_dependency()
-        clashing = [self.mind.before_work[task] for task in plan.CLASHING]
-        self._await(lambda: all(each.is_reached() for each in clashing), "two tasks to clash")
-        for each in clashing:
-            each.end()
+        first = {task: self.mind.before_work[task] for task in plan.FIRST}
+        self._await(
+            lambda: all(e.is_reached() for e in first.values()), "each agent to have a task"
+        )
+        first["exported"].end()
+        first["plain"].end()
         self._await(lambda: self._trunk_has(pushed), "the colleague's push to come in")
-        self.mind.before_work["patient"].end()
+        first["patient"].end()
+        self._await(lambda: self._task("exported")["stage"] == "completed", "a task to land")
+        first["clashing"].end()
 
     def _kill_an_agent(self):
         self._await(self.mind.half_way["killed"].is_reached, "a task to be half done")
-        owner = self.host.call("task.get", id="killed")["owner"]
+        owner = self._task("killed")["owner"]
+        self.mind.interrupted.add("killed")
         kill(next(s["pid"] for s in self.host.call("harness.sessions") if s["agent"] == owner))
 
-    def _squash_the_landed_work(self):
-        """Where each task has a pull request, the colleague has been squashing those all along."""
-        self._await(self.mind.before_work["flaky"].is_reached, "the first eight tasks to land")
+    def _restart_the_machine(self):
+        """Return the commit that the colleague makes meanwhile, by squashing all that has landed.
+
+        Where each task has a pull request, they have been squashing those all along.
+        """
+        self._await(self.service.hang.is_reached, "a landing to be in the gate")
+        self._await(self.mind.half_way["drafted"].is_reached, "another task to be half done")
+        self._await(lambda: self._busy() == [self._task("drafted")["owner"]], "the others to rest")
+        self.person.restarts_the_machine()
+        self.mind.interrupted.add("drafted")
         squashed = self.person.git("rev-parse", self.trunk)
         if not self.pull_requests:
             squashed = self.colleague.squashes(self.person.path)
-        self.mind.before_work["flaky"].end()
+        self.person.types("rhizoctl spawn --team")
         return squashed
 
-    def _restart_the_machine(self):
-        self._await(self.service.hang.is_reached, "a landing to be in the gate")
-        self._await(self.mind.half_way["drafted"].is_reached, "another task to be half done")
-        reboot(self.host)
-        self.person.opens_new_terminal()
-        self.person.types("rhizoctl spawn --team")
+    def _task(self, task):
+        return self.host.call("task.get", id=task)
+
+    def _busy(self):
+        rows = self.host.call("agent.list")
+        return [row["agent"] for row in rows if row["condition"] not in (None, "idle")]
 
     def _trunk_has(self, commit):
         return self.person.git("merge-base", commit, self.trunk, check=False) == commit
@@ -81,7 +93,7 @@ class Week:
         """Wait, and fail as soon as the person is needed or an agent's script has failed."""
 
         def look():
-            assert not (items := [i for i in needs(self.host) if i["kind"] != "mail"]), items
+            assert not (items := [i for i in needs(self.host) if ALL_DONE not in i["text"]]), items
             for run in tuple(self.mind.runs):
                 assert run.exit_code == 0, f"{run.task} in {run.harness}:\n{run.output}"
             if self.pull_requests:
