@@ -7,6 +7,7 @@ from rhizod.work.landing.diff import Diff
 from rhizod.work.landing.gate_output import GateOutput
 from rhizod.work.landing.progress import ListedLanding
 from rhizod.work.landing.records import Landing, Landings
+from rhizod.work.landing.setup_again import SetupOutcome
 
 sentences(
     {
@@ -84,6 +85,13 @@ async def checked(prose: Prose, found: LandingCheckResult) -> None:
     verdict = "passed" if found.passed else "did not pass"
     heading = f"Commit {found.commit[:12]} {verdict} `{found.gate}`, and nothing was moved"
     prose.quote(heading, found.detail, None)
+
+
+@writes("land.setup")
+async def set_up(prose: Prose, found: SetupOutcome) -> None:
+    prose.quote(
+        f"Setup has run in your worktree: `{found.command}`", "\n".join(found.warnings), None
+    )
 
 
 @writes("overlaps.list")

@@ -132,13 +132,14 @@ TOOLS = [
     ),
     Tool(
         "land",
-        "Merge your commits through the gate (the outcome is mailed), or review.",
+        "Merge your commits through the gate (outcome is mailed), or review.",
         {
             "submit": Action("land.submit", "task result reviewer", results.landings),
             "list": Action("land.list", "", results.landings, {"ended": 5}),
             "diff": Action("land.diff", "id offset", as_peer_text, {"length": PAGE}),
             "log": Action("land.log", "id offset", as_peer_text, {"length": PAGE}),
             "check": Action("land.check", "id", as_peer_text),
+            "setup": Action("land.setup", "", as_peer_text),
             "approve": Action("land.approve", "id", results.landings),
             "reject": Action("land.reject", "id body", results.landings),
             "cancel": Action("land.cancel", "id", results.landings),

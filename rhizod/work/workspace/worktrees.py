@@ -110,6 +110,15 @@ class Worktree(WorktreeRepository):
             raise Refused("setup_failed", message, "Fix that, and try again.") from None
         return [*warnings, *await self._run_checkout_hook(old)]
 
+    async def repeat_setup(self) -> list[str]:
+        """Prepare the worktree, and run setup even though nothing has moved. Return warnings."""
+        async with children.exclusive(self._scratch / "lock"):
+            state = await Preparation.load(self._scratch)
+            if state.setup:
+                state.setup.command = ""  # so that it counts as out of date
+                await state.save(self._scratch)
+        return await self.prepare()
+
     async def move(self, commit: str, branch: str) -> None:
         """Put a branch at `commit`, and check it out. Call `prepare` afterwards.
 

@@ -112,7 +112,7 @@ def test_each_action_that_a_confined_agent_may_use_was_chosen_for_that():
         "queue": "add claim ack nack renew list show retry",
         "task": "list create import next claim progress complete yield get plan edit cancel "
         "reopen wait report",
-        "land": "submit list diff log check approve reject cancel overlaps",
+        "land": "submit list diff log check setup approve reject cancel overlaps",
         "blackboard": "snapshot get set append delete",
         "floor": "request yield status",
         "run": "check cancel clear",

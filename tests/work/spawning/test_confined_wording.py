@@ -7,7 +7,7 @@ import pytest
 
 from tests.app.mcp.support import Server, calls_in
 from tests.support.host import send, until
-from tests.work.landing.support import Checkout
+from tests.work.landing.support import Checkout, config
 
 pytestmark = pytest.mark.slow
 
@@ -87,6 +87,22 @@ def test_a_confined_agent_can_read_the_plan_of_its_task_as_it_is_told(crew):
         assert "rhizoctl" not in told
         tool, arguments = calls_in(told.partition("Do only this part")[2])[0]
         assert "Add refunds" in ann.tool(tool, **arguments).text
+
+
+def test_an_agent_with_no_network_is_told_how_to_install_what_it_has_merged(crew, own, refused):
+    settings = config(worktree_setup=f"cp needs .installed; touch {own.folder}/outside || true")
+    crew.shop.commit({".rhizo.toml": settings, "needs": "one"})
+    crew.shop.trust()
+    ann = Model(crew, "ann", mode="unattended")
+    tool, arguments = calls_in(ann.hears("dependencies have changed"))[0]
+    ann.worktree.commit({"needs": "two"})
+    assert ann.worktree.read(".installed") == "one"
+
+    assert "Setup has run" in ann.tool(tool, **arguments).text
+    assert ann.worktree.read(".installed") == "two" and not (own.folder / "outside").exists()
+    with refused("not_own_worktree"):
+        own.client(cwd=str(crew.shop.path)).call("land.setup")
+    assert not (crew.shop.path / ".installed").exists()
 
 
 def test_an_agent_with_no_sandbox_is_told_where_rhizoctl_is(crew):

@@ -18,6 +18,10 @@ LINE_BYTES = 160
 
 A spawned agent gets a few sentences more.
 """
+_HOW_TO_INSTALL = (
+    " When the project's dependencies have changed, as after a merge, install them with Rhizo's "
+    '`land` tool with {"action": "setup"}.'
+)
 
 
 async def write(session: Session) -> str:
@@ -49,7 +53,7 @@ def _ways_to_act(session: Session) -> str:
         return (
             f"{tools} You run unattended, so nobody can approve more than it allows: your commands "
             f"may write only to your worktree and $TMPDIR, and {network}. You can commit, rebase "
-            "and merge, but not push."
+            f"and merge, but not push.{'' if confined.network else _HOW_TO_INSTALL}"
         )
     if is_spawned(session.daemon, session.agent):  # a login shell may reset PATH
         program = shlex.quote(str(InstallSite.programs / "rhizoctl"))
