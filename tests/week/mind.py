@@ -47,11 +47,13 @@ class Mind:
         ended = self._note_runs(task, harness, since_order)
         if any(ended.values()) or "Submitted commit" in since_order:
             return "Done."
-        if ended.keys() - {"draft"}:
+        if ended.keys() - {"draft", "rebase"}:
             return harness.tool("land", task=task)
+        if "rebase" in ended and "Setup has run" not in since_order:
+            return harness.tool("land", action="setup")
         if running := STILL_RUNNING.findall(SCRIPT_END.split(since_order)[-1]):
             return Call("write_stdin", {"session_id": int(running[-1]), "yield_time_ms": 30_000})
-        kind, script = self._next_script(task, bool(setbacks), "draft" in ended)
+        kind, script = self._next_script(task, bool(setbacks), ended)
         return harness.shell(f'(set -e\n{script}) 2>&1\necho "The {kind} script ended with $?"')
 
     def _note_runs(self, task, harness, text):
@@ -60,9 +62,11 @@ class Mind:
         self.runs |= {Run(task, harness.name, e[1], int(e[2]), text[: e.end()]) for e in ends}
         return {each[1]: int(each[2]) for each in ends}
 
-    def _next_script(self, task, came_back, has_draft):
+    def _next_script(self, task, came_back, ended):
         if task in self.before_work:
             self.before_work[task].wait()
+        if came_back and "rebase" not in ended:
+            return "rebase", self._scripts.rebase()
         if came_back:
             return "mending", self._scripts.mend(task)
         if task == "careless":
@@ -70,7 +74,7 @@ class Mind:
         if task not in INTERRUPTED:
             return "whole", self._scripts.draft(task) + self._scripts.finish(task)
         if task not in self.interrupted:
-            if not has_draft:
+            if "draft" not in ended:
                 return "draft", self._scripts.draft(task)
             self.half_way[task].wait()
         return "finishing", self._scripts.finish(task)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -25,8 +26,9 @@ def furnish(host, mirror):
     """Give a home the package managers, a mirror for them, and Rhizo from its wheel alone."""
     assert (RHIZO / "bin/rhizoctl").exists(), "run `python -m tests.week.downloads --full` first"
     (programs := host.folder / ".local/bin").mkdir(parents=True)
-    for program in (*RHIZO.glob("bin/rhizo*"), UV / "bin/uv"):  # as pipx links them
+    for program in RHIZO.glob("bin/rhizo*"):  # as pipx links them
         (programs / program.name).symlink_to(program)
+    shutil.copy(UV / "bin/uv", programs)
     python = Path(sys.base_prefix, "bin")
     host.env["PATH"] = host.env["PATH"].replace(str(PROGRAMS), str(programs))
     if str(python) not in host.env["PATH"].split(os.pathsep):

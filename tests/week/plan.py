@@ -57,13 +57,15 @@ class Scripts:
         edits = _write(*self._module(task, "bug")) + _write(*self._test_file(task))
         return f"{edits}git add -A\ngit commit -qm 'Add {task}'\n"
 
-    def mend(self, task):
-        """Rebase, keep both sides of any conflict, and write the function correctly."""
+    def rebase(self):
+        """Rebase, and keep both sides of any conflict."""
         resolve = f"sed -i '/^[<=>]\\{{7\\}}/d' {self._project.entry_file} && git add -u"
-        rebase = (
-            f"git rebase {self._trunk} || {{ {resolve}; GIT_EDITOR=true git rebase --continue; }}"
+        return (
+            f"git rebase {self._trunk} || {{ {resolve}; GIT_EDITOR=true git rebase --continue; }}\n"
         )
-        return f"{rebase}\n{self.draft(task)}{self._test_and_commit(f'Mend {task}')}"
+
+    def mend(self, task):
+        return self.draft(task) + self._test_and_commit(f"Mend {task}")
 
     def _test_and_commit(self, message):
         commit = f"git diff --cached --quiet || git commit -qm '{message}'"

@@ -99,7 +99,7 @@ def check_what_the_person_did(week):
 
 def check_the_agents_test_runs(week, project):
     """Each task's tests passed in its agent's sandbox, and that held in all four harnesses."""
-    tested = [run for run in week.mind.runs if run.kind not in ("draft", "untested")]
+    tested = [run for run in week.mind.runs if run.kind not in ("draft", "rebase", "untested")]
     for run in tested:
         assert re.search(project.passed, run.output), run
     assert {run.task for run in tested} == set(plan.DEPENDENCIES)
