@@ -7,6 +7,7 @@ from tests.support.attention import needs
 from tests.support.host import kill
 from tests.week import plan
 
+TEAM = ("claude-1", "codex-1", "opencode-1", "pi-1")
 ALL_DONE = "The task board is finished"
 """The one notice that the person may get. It asks for nothing."""
 STEP_TIMEOUT = 900
@@ -33,6 +34,7 @@ class Week:
         self._await(lambda: self._trunk_has(squashed), "the squash to come in")
         self.mind.before_work["last"].end()
         self._await(self._is_all_completed, "every task to be completed")
+        self._await(self._is_all_measured, "the last turn to end, and its landing to be measured")
 
     def _start_the_team(self):
         options = " --pull-requests" if self.pull_requests else ""
@@ -80,14 +82,17 @@ class Week:
         return self.host.call("task.get", id=task)
 
     def _busy(self):
-        rows = self.host.call("agent.list")
-        return [row["agent"] for row in rows if row["condition"] not in (None, "idle")]
+        return [name for name in TEAM if self.host.row(name)["condition"] != "idle"]
 
     def _trunk_has(self, commit):
         return self.person.git("merge-base", commit, self.trunk, check=False) == commit
 
     def _is_all_completed(self):
         return all(task["stage"] == "completed" for task in self.host.call("task.list"))
+
+    def _is_all_measured(self):
+        landed = self.host.call("overview.report")["landed"]
+        return not self._busy() and all(each["size"] for each in landed)
 
     def _await(self, condition, what):
         """Wait, and fail as soon as the person is needed or an agent's script has failed."""
