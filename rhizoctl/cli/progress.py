@@ -43,16 +43,16 @@ class RedrawnLines:
 
 
 class PlainLines:
-    """For a pipe or a file: a line when a step is first reported, and then now and again."""
+    """For a pipe or a file: a line when a step begins, when it first prints, and now and again."""
 
     def __init__(self) -> None:
-        self._said_at: dict[int, int] = {}
+        self._said_at: dict[tuple[int, bool], int] = {}
 
     def show(self, steps: list[Step]) -> None:
         for step in steps:
-            said_at = self._said_at.get(step["id"])
+            said_at = self._said_at.get(key := (step["id"], bool(step["output"])))
             if said_at is None or step["seconds"] >= said_at + REPEAT_AFTER:
-                self._said_at[step["id"]] = step["seconds"]
+                self._said_at[key] = step["seconds"]
                 _write(f"{describe(step)}\n")
 
 

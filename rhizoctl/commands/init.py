@@ -49,8 +49,10 @@ def main(
         output.result(proposal | {"setup": planned}, init_screen.proposal(proposal, planned))
         return
     _show(init_screen.proposal(proposal, planned))
-    if not (yes or installation.confirm("Go ahead?", default=True)):
-        raise typer.Abort
+    if not yes:
+        if not installation.confirm("Go ahead?", default=True):
+            raise typer.Abort
+        _require_unchanged(proposal, call("init.propose", choices))
 
     changes = {each["key"]: each["value"] for each in proposal["settings"] if not each["is_kept"]}
     call("init.write", changes=changes)
@@ -67,7 +69,7 @@ def main(
 
 
 def _agree(choices: dict[str, Any], *, may_ask: bool) -> dict[str, Any]:
-    """Return a proposal with a gate, asking the person for what the repository does not tell."""
+    """Return a proposal with a gate, adding the person's answers to `choices`."""
     proposal: dict[str, Any] = call("init.propose", choices)
     if proposal["missing"]:
         if not may_ask:
@@ -81,8 +83,16 @@ def _agree(choices: dict[str, Any], *, may_ask: bool) -> dict[str, Any]:
             f"instead of merging it into your local {branch}?"
         )
         if installation.confirm(printable(question), default=False):
-            proposal = call("init.propose", choices, pull_requests=True)
+            choices["pull_requests"] = True
+            proposal = call("init.propose", choices)
     return proposal
+
+
+def _require_unchanged(shown: dict[str, Any], now: dict[str, Any]) -> None:
+    """Refuse to overwrite, or to trust unseen, what was edited while the question waited."""
+    if any(shown[part] != now[part] for part in ("file", "settings", "also_trusted")):
+        message = "The repository's settings have changed since they were shown."
+        raise RhizoError("settings_changed", message, "Nothing was changed. Run this again.")
 
 
 def _ask_for_commands(choices: dict[str, Any], proposal: dict[str, Any]) -> dict[str, Any]:

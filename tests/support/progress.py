@@ -6,7 +6,7 @@ import select
 import termios
 from contextlib import suppress
 
-from tests.support.host import WAIT_TIMEOUT
+from tests.support.host import WAIT_TIMEOUT, until
 
 SECRET = "s3cr3t-Value9"
 INCLUDED = {".gitignore": ".env\n", ".worktreeinclude": ".env\n"}
@@ -17,13 +17,19 @@ class SlowCommand:
 
     def __init__(self, host, word):
         self._released, script = host.folder / f"{word}-released", host.folder / word
+        self._begun = host.folder / f"{word}-begun"
+        # One write, so that no half of the output is ever reported.
         script.write_text(
-            f"printf 'first\\n\\033[1m{word}\\033[0m '; cat .env; echo\n"
+            f"printf 'first\\n\\033[1m{word}\\033[0m %s\\n' \"$(cat .env)\"\n"
+            f"touch {self._begun}\n"
             f"until [ -e {self._released} ]; do sleep 0.02; done\n"
         )
         self.command = f"sh {script}"
         self.shown = re.escape(f"{word} TOKEN=[REDACTED]")
         """A pattern for its last line, if .env sets TOKEN to `SECRET`."""
+
+    def await_start(self):
+        until(self._begun.exists, "the command to start")
 
     def release(self):
         self._released.touch()

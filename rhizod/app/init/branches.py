@@ -14,7 +14,10 @@ async def propose(proposal: Proposal, git: Git, *, wants_pull_requests: bool) ->
         branch = await _default_branch(git)
         proposal.add("land.branch", branch, "Changes that pass the gate are merged into it.")
         reason = f"Rhizo fetches it and merges it into {branch}. Rhizo does not push."
-        proposal.add("land.upstream", await _upstream_of(git, branch), reason)
+        try:
+            proposal.add("land.upstream", await _upstream_of(git, branch), reason)
+        except Refused as refusal:
+            proposal.notes.append(f"No land.upstream is set. {refusal.message} {refusal.hint}")
     if wants_pull_requests:
         await _switch_to_pull_requests(proposal, git)
 
@@ -53,9 +56,22 @@ def no_commits(git: Git) -> Refused:
 
 
 async def _upstream_of(git: Git, branch: str) -> str | None:
-    """Return the remote branch that a branch tracks, such as `origin/main`."""
+    """Return the remote branch that a branch tracks, such as `origin/main`.
+
+    Raise if it tracks one that Rhizo cannot follow.
+    """
     fields = "--format=%(upstream:remotename) %(upstream:remoteref)"
     tracked = await git.text("for-each-ref", fields, f"refs/heads/{branch}")
     remote, _, ref = tracked.partition(" ")
-    is_remote = remote not in ("", ".") and ref.startswith("refs/heads/")
-    return f"{remote}/{ref.removeprefix('refs/heads/')}" if is_remote else None
+    if remote in ("", ".") or not ref.startswith("refs/heads/"):
+        return None
+    upstream = f"{remote}/{ref.removeprefix('refs/heads/')}"
+    if "/" in remote:
+        problem = f"Rhizo cannot follow the remote {remote}, since its name has a slash."
+        fix = "Rename it with `git remote rename`"
+    elif not await git.commit(f"{branch}@{{upstream}}"):
+        problem = f"{branch} tracks {upstream}, which is gone."
+        fix = "Push the branch, or run `git branch --set-upstream-to`"
+    else:
+        return upstream
+    raise Refused("no_upstream", problem, f"{fix}, and then set land.upstream.")

@@ -55,7 +55,8 @@ def propose(proposal: Proposal, source: Source, gate: str | None, setup: str | N
     if setup is None:
         _propose_found_setup(proposal, found)
     else:
-        proposal.replace("worktree.setup", setup or None, _GIVEN)
+        # An empty command is written too, or the next run would add the one that it finds.
+        proposal.replace("worktree.setup", setup, _GIVEN if setup else "Nothing is installed.")
         if "worktree.setup" in proposal.changes:  # the old inputs would skip the new command
             proposal.replace("worktree.setup_inputs", None)
     if "gate.command" in proposal.changes:

@@ -21,7 +21,8 @@ from rhizod.core.agents import person
 from rhizod.core.agents.caller import Caller
 from rhizod.core.agents.checkout import Checkout
 from rhizod.core.agents.environment import environment_of
-from rhizod.core.config.cascade import Config
+from rhizod.core.config.cascade import LOCAL, WORKSPACE, Config
+from rhizod.core.config.files import ConfigFile
 from rhizod.core.config.settings import KEYS, Settings, is_for_team
 from rhizod.work.forge import forges
 from rhizod.work.workspace.trusted_settings import (
@@ -75,16 +76,19 @@ async def propose(caller: Caller, params: ProposeParams) -> InitProposal:
     require_one_way_to_land(_validated(proposal.values))
     if params.pull_requests:
         await _require_pull_requests_possible(team)
-    source = await commands.source_at(git, await _commit_to_check(team, git), env)
+    commit = await _commit_to_check(team, git)
+    if not any(origin.source in (WORKSPACE, LOCAL) for origin in config.origins.values()):
+        await settings_file.require_checked_out(git, commit, str(team.branch))
+    source = await commands.source_at(git, commit, env)
     await trio.to_thread.run_sync(commands.propose, proposal, source, params.gate, params.setup)
     commands.propose_variables(proposal, env)
     if not proposal.missing:
         await workers.propose(proposal, caller.daemon, checkout.main, env)
-    await _add_notes(proposal, git, team)
+    await _add_notes(proposal, git, team, config)
 
     file = await settings_file.choose(git)
     _validated(proposal.values)
-    _require_changes_take_effect(proposal, config, file)
+    await disk.read(checkout.main, _require_changes_take_effect, proposal, config, file)
     await disk.read(checkout.main, settings_file.edited, file, proposal.changes)
     return InitProposal(
         checkout=checkout.main,
@@ -166,8 +170,12 @@ async def _require_pull_requests_possible(team: TrustedSettings) -> None:
 
 
 def _require_changes_take_effect(proposal: Proposal, config: Config, file: Path) -> None:
-    """Refuse to change a setting whose value would still come from somewhere else."""
+    """Refuse to change a setting whose value would still come from elsewhere. Reads the disk."""
+    profiles = ConfigFile.read(file).profiles if file.is_file() else {}
     for key, value in proposal.changes.items():
+        if key in profiles.get(config.profile, {}):
+            message = f"{key} would have to change, and the profile '{config.profile}' sets it."
+            raise Refused("cannot_write", message, f"Change it in {file}, and run this again.")
         origin = config.origins.get(key)
         if origin and origin.detail != str(file):
             is_outranked = origin.source in ("custom file", "environment", "cli flag")
@@ -176,9 +184,11 @@ def _require_changes_take_effect(proposal: Proposal, config: Config, file: Path)
                 raise Refused("cannot_write", message, "Remove it there, and run this again.")
 
 
-async def _add_notes(proposal: Proposal, git: Git, team: TrustedSettings) -> None:
+async def _add_notes(proposal: Proposal, git: Git, team: TrustedSettings, config: Config) -> None:
     """Say what about the checkout may surprise the person, or stop the agents."""
-    if uncommitted := await git.uncommitted():
+    # A config file takes effect by being trusted, whether or not it is committed.
+    uncommitted = [e for e in await git.uncommitted() if git.folder / e not in config.files]
+    if uncommitted:
         proposal.notes.append(
             f"Agents and the gate see only what is committed on {team.branch}. These are not "
             f"committed: {listed(uncommitted)}."

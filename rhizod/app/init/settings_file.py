@@ -27,14 +27,34 @@ async def choose(git: Git) -> Path:
     return local if is_tracked or await trio.Path(local).exists() else shared
 
 
+async def require_checked_out(git: Git, commit: str, branch: str) -> None:
+    """Refuse if the landing branch has a config file that this checkout lacks.
+
+    Its settings would be overlooked, and git would replace a new file at the next switch.
+    """
+    for name in files.WORKSPACE_NAMES:
+        if await git.entry(commit, name) and not await git.entry("HEAD", name):
+            raise Refused(
+                "config_elsewhere",
+                f"{branch} has a {name}, and the branch that you are on does not.",
+                f"Switch to {branch}, or merge it, and run this again.",
+            )
+
+
 def lines_for(key: str, value: Any) -> Iterator[str]:
     """Yield a setting as lines of TOML: one, or one for each member of the team."""
     if key != "team":
-        yield f"{key} = {tomlkit.item(value).as_string()}"
+        yield f"{key} = {_inline(value)}"
         return
     for name, member in value.items():
-        fields = ", ".join(f"{k} = {tomlkit.item(v).as_string()}" for k, v in member.items())
-        yield f"team.{tomlkit.key(name).as_string()} = {{ {fields} }}"
+        yield f"team.{tomlkit.key(name).as_string()} = {_inline(member)}"
+
+
+def _inline(value: Any) -> str:
+    if not isinstance(value, dict):
+        return str(tomlkit.item(value).as_string())
+    fields = (f"{tomlkit.key(key).as_string()} = {_inline(each)}" for key, each in value.items())
+    return f"{{ {', '.join(fields)} }}"
 
 
 def edited(file: Path, changes: Mapping[str, Any]) -> str:
@@ -115,7 +135,7 @@ def write(file: Path, changes: Mapping[str, Any], git_dir: Path) -> None:
 
 
 def _exclude(name: str, git_dir: Path) -> None:
-    """Add a file to this clone's own ignore list, since `land` refuses untracked files."""
+    """Add a file to this clone's own ignore list, so that `git add .` leaves it out."""
     excludes, pattern = git_dir / "info" / "exclude", f"/{name}".encode()
     excludes.parent.mkdir(exist_ok=True)
     with excludes.open("a+b") as file:

@@ -111,6 +111,8 @@ class Renewer:
         self._ending: list[tuple[str, tuple[str, ...]]] = []
         """A project key and its resources, for each release that is in progress."""
         self._pinned: dict[str, set[int]] = {}
+        self._renewing: list[tuple[str, int]] = []
+        """A project key and a token, for each `renewing` block that is running."""
         self._watch = daemon.service(OwnerWatcher).watch
         self.highest_token = max((tracked.token for tracked in self._tracked.values()), default=0)
         """New tokens exceed this, even if Redis has lost its data and its clock has gone back."""
@@ -133,6 +135,15 @@ class Renewer:
     def pin(self, project: Project, tokens: set[int]) -> None:
         """Set which of a project's leases are renewed even while their live holder is idle."""
         self._pinned[project.key] = tokens
+
+    @contextmanager
+    def renewing(self, project: Project, token: int) -> Iterator[None]:
+        """Renew a lease while the block runs, since its holder is waiting for the daemon."""
+        self._renewing.append(lease := (project.key, token))
+        try:
+            yield
+        finally:
+            self._renewing.remove(lease)
 
     def projects_holding(self, kind: str) -> set[str]:
         """Return the keys of the projects in which a lease of this kind is tracked."""
@@ -254,6 +265,8 @@ class Renewer:
         if tracked.void or (tracked.owner and not tracked.owner.is_alive):
             return False
         if (tracked.keep and tracked.owner) or tracked.token in self._pinned.get(project.key, ()):
+            return True
+        if (project.key, tracked.token) in self._renewing:
             return True
         return is_working.call(self._daemon, Agent(project, tracked.holder), tracked.resource)
 

@@ -14,6 +14,7 @@ from rhizod.core.config.settings import KEYS, SYNONYMS
 SYSTEM_FILE = platforms.current.system_config
 WORKSPACE_NAMES = (".rhizo.toml", "rhizo.toml")
 LOCAL_NAME = ".rhizo.local.toml"
+CONFIG_NAMES = (*WORKSPACE_NAMES, LOCAL_NAME)
 MAX_FILE_BYTES = 256 * 1024
 
 

@@ -14,6 +14,7 @@ from rhizod.bus.mail.message import derive_id
 from rhizod.core.agents.caller import AgentParams, Caller
 from rhizod.core.agents.repositories import Repositories
 from rhizod.core.agents.roster import Agent
+from rhizod.core.config.files import CONFIG_NAMES
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.sharing.homes import Homes
 from rhizod.core.store.project import Project
@@ -142,7 +143,12 @@ async def _require_committed(worktree: Worktree) -> None:
     if operation := await worktree.git.operation():
         message = f"A {operation} is in progress in {worktree.folder}."
         raise Refused("operation_in_progress", message, "Finish or abort it, and land again.")
-    if changed := await worktree.uncommitted():
+    changed = await worktree.uncommitted()
+    if changed and worktree.folder == worktree.team.checkout:
+        # The person's config takes effect by being trusted, and need never be committed.
+        configs = await worktree.git.fields("ls-files", "-z", "--others", "--", *CONFIG_NAMES)
+        changed = [name for name in changed if name not in configs]
+    if changed:
         hint = "Commit, remove or ignore them, and land again."
         raise Refused("uncommitted_changes", unsaved.not_committed(worktree.folder, changed), hint)
 

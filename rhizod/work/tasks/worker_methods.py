@@ -90,7 +90,11 @@ async def _prepared(caller: Caller, params: TaskLeaseParams, claimed: ClaimedTas
     if claimed.is_new:
         found = await board.fetch(caller.daemon, worker.project, task.id)
         checkout = caller.folder_context.checkout
-        with caller.following(checkout and checkout.repository.worktree):
+        token = task.lease.fencing_token if task.lease else 0
+        with (
+            caller.daemon.service(Renewer).renewing(worker.project, token),
+            caller.following(checkout and checkout.repository.worktree),
+        ):
             await preparation.prepare(caller.daemon, worker, found.task, checkout)
     notes = caller.daemon.service(WorkerNotes).take(worker.project, task.id)
     if claimed.left:

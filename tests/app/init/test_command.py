@@ -6,6 +6,7 @@ import os
 import pytest
 
 from tests.app.init.project import FILES, GATE, Project, add_program
+from tests.support.progress import read_until
 from tests.work.spawning.conftest import install_stand_ins
 
 
@@ -45,10 +46,12 @@ def test_three_commands_start_a_team_whose_good_work_lands(own):
     assert project.git("rev-parse", "origin/main") == tip
 
 
-def test_the_person_can_land_from_their_own_checkout_at_once(project):
+@pytest.mark.parametrize("untracked", [None, ".rhizo.toml", ".rhizo.local.toml"])
+def test_the_person_can_land_from_their_own_checkout_at_once(project, untracked):
     project.git("switch", "--quiet", "--create", "mine")
-    project.init()
     commit = project.commit({"good": ""})
+    project.write({untracked: "gate.retries = 1\n"} if untracked else {})
+    assert "not committed" not in project.init().out
     project("land")
     assert project.git("rev-parse", "main") == commit
 
@@ -95,6 +98,18 @@ def test_it_asks_for_the_commands_that_it_cannot_find(project):
 def test_saying_no_changes_nothing(project):
     answering(project, "n", flags=("--gate", GATE), code=1)
     assert project.is_untouched
+
+
+def test_an_edit_made_while_it_asks_is_neither_overwritten_nor_trusted(project):
+    edit, (keyboard, terminal) = 'gate.command = "sh mine.sh"\n', os.openpty()
+    with os.fdopen(keyboard, "wb", buffering=0) as keys, os.fdopen(terminal, "rb") as stdin:
+        init = project.host.start("init", "--gate", GATE, cwd=project.path, stdin=stdin)
+        read_until(init.stderr, "Go ahead")
+        project.write({".rhizo.toml": edit + "gate.sandbox = false\n"})
+        keys.write(b"y\n")
+        assert "have changed since" in init.finish(1).err
+    assert project.read(".rhizo.toml").startswith(edit)
+    project("land", "check", code=1)
 
 
 def test_pull_requests_are_the_persons_choice_at_first_or_later(project):

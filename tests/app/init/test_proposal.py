@@ -155,3 +155,40 @@ def test_a_repository_needs_a_commit_and_a_branch(rhizo, refused):
     project.git("switch", "--quiet", "--detach")
     with refused("no_branch"):
         project.propose()
+
+
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [("remote rename origin my/fork", "slash"), ("branch -rd origin/main", "which is gone")],
+)
+def test_an_upstream_that_cannot_be_followed_is_left_out(project, refused, command, said):
+    project.add_origin()
+    project.git(*command.split())
+    proposal = project.propose()
+    assert "land.upstream" not in proposal["changes"]
+    assert any(said in note for note in proposal["notes"])
+    with refused("no_upstream"):
+        project.propose(pull_requests=True)
+
+
+def test_a_config_that_only_the_landing_branch_has_is_not_overlooked(project, refused):
+    project.git("branch", "older")
+    project.commit({".rhizo.toml": 'gate.command = "sh ours.sh"\n'})
+    project.git("switch", "--quiet", "older")
+    with refused("config_elsewhere"):
+        project.propose()
+
+
+def test_a_gate_that_the_profile_would_outrank_is_refused(project, refused):
+    project.write({".rhizo.toml": '[profiles.ci]\ngate.command = "sh old.sh"\n'})
+    assert project.propose()["changes"]["gate.command"] == GATE
+    with refused("cannot_write"):
+        project.propose({"RHIZO_PROFILE": "ci"})
+
+
+def test_a_choice_of_no_setup_outlasts_the_next_run(project):
+    add_program(project.host, "go")
+    project.commit({"go.mod": "module shop\n", "go.sum": "", "a_test.go": "package shop\n"})
+    assert project.propose()["changes"]["worktree.setup"]
+    project.init("--setup", "")
+    assert "worktree.setup" not in project.propose()["changes"]

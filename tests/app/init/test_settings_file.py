@@ -1,10 +1,12 @@
 """Adding settings to a config file as people write them."""
 
+import tomllib
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rhizod.app.init.settings_file import edited
+from rhizod.app.init.settings_file import edited, lines_for
 from rhizod.base.rpc.errors import Refused
 from rhizod.core.config.files import ConfigFile
 
@@ -56,3 +58,9 @@ def test_a_layout_that_cannot_be_kept_is_refused_with_the_lines_to_add(tmp_path)
 def test_any_command_is_read_back_as_it_was_given(tmp_path_factory, command, layout):
     (file := tmp_path_factory.getbasetemp() / "any-command.toml").write_text(LAYOUTS[layout])
     assert after(file, {"gate.command": command}).base["gate.command"] == command
+
+
+def test_a_member_with_a_fallback_is_shown_as_one_line_of_toml():
+    team = {"a.1": {"harness": "pi", "tags": ["x"], "fallback": {"harness": "codex"}}}
+    (line,) = lines_for("team", team)
+    assert "\n" not in line and tomllib.loads(line) == {"team": team}

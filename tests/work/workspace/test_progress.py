@@ -11,6 +11,7 @@ from rhizoctl.cli import progress
 from rhizod.work.workspace import missing_programs
 from rhizod.work.workspace.transcript import Transcript
 from tests.harness.adapters.support import Window
+from tests.support.host import until
 from tests.support.progress import INCLUDED, SECRET, Screen, SlowCommand, read_until
 from tests.work.landing.support import Shop
 
@@ -63,6 +64,7 @@ def test_neither_a_session_nor_a_reader_of_json_is_sent_progress(rhizo):
     session_key = next(row["session"] for row in rows if row["agent"] == "coder")
     session = ("--session-id", session_key)
     ann.submit({"a": "ann\n"})
+    gate.await_start()  # or a check could take the gate's lock first
     quiet = [rhizo.start("land", "check", *how, cwd=ann.path) for how in (["--json"], session)]
     for each in quiet:
         read_until(each.stderr, "Waiting for the gate that is running.\n")
@@ -78,6 +80,31 @@ def test_a_pipe_gets_a_line_for_each_step_and_then_one_now_and_again(capfd):
         display.show([{"id": step_id, "text": f"Step {step_id}", "seconds": seconds, "output": ""}])
     said = capfd.readouterr().err.splitlines()
     assert said == ["Step 1 (1s)", "Step 1 (31s)", "Step 2 (0s)", "Step 1 (1m 05s)"]
+
+
+def test_a_pipe_gets_the_first_output_of_a_step_that_began_silently(capfd):
+    display = progress.PlainLines()
+    for seconds, output in enumerate(["", "", "one", "two"]):
+        display.show([{"id": 1, "text": "Step", "seconds": seconds, "output": output}])
+    assert capfd.readouterr().err.splitlines() == ["Step (0s)", "Step (2s) | one"]
+
+
+def test_a_claim_is_renewed_while_the_claimants_worktree_is_set_up(rhizo):
+    setup = SlowCommand(rhizo, "installing")
+    shop = shop_with(rhizo, worktree_setup=setup.command)
+    ann = shop.author("ann")
+    shop.commit({"a": "moved on\n"})
+    shop.host("task", "create", "t", "--title", "T", cwd=shop.path)
+    claim = rhizo.start("task", "claim", "t", "--lease", "12", "--agent-name", "ann", cwd=ann.path)
+    setup.await_start()
+
+    def expiry():
+        return ann.call("task.get", id="t")["lease"]["expires_at"]
+
+    first = expiry()
+    until(lambda: expiry() != first, "a renewal")
+    setup.release()
+    claim.finish()
 
 
 def latest_line(secrets, *pieces):
