@@ -34,8 +34,9 @@ class RedrawnLines:
             return
         with suppress(OSError):
             size = os.get_terminal_size(2)
-            # A line that wrapped, or scrolled off the screen, could not be erased.
-            width, height = max((size.columns or 80) - 1, 2), size.lines or 24
+            # A line that wrapped, or scrolled off the screen, could not be erased. The margin
+            # leaves room for the ^C that a terminal echoes.
+            width, height = max((size.columns or 80) - 3, 2), size.lines or 24
             lines = [shorten(describe(step), width) for step in steps[:height]]
             erase = _UP * (self._rows - 1) + _ERASE_BELOW if self._rows else ""
             self._rows = len(lines)
