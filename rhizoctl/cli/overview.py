@@ -111,6 +111,8 @@ def how_to_answer(need: Fields) -> str:
     if not need["answerable"]:
         is_dialog = need["kind"] in ("permission", "question")
         return f"{need['id']}, answer in its window" if is_dialog else str(need["id"])
+    if (need["kind"], need["agent"]) == ("mail", "rhizo"):  # a notice, whose sender reads no reply
+        return f"rhizoctl answer {need['id']} --dismiss"
     return f"rhizoctl answer {need['id']} {_WAYS_TO_ANSWER.get(need['kind'], 'TEXT')}"
 
 

@@ -59,7 +59,11 @@ def main(
     call("config.trust")
     installed = installation.call("setup.install")
     _show(init_screen.applied(proposal, installed))
-    check = call("land.check", timeout=invocation.timeout())
+    try:
+        check = call("land.check", timeout=invocation.timeout())
+    except KeyboardInterrupt:
+        invocation.say("\nThe settings are in force, but unproved. Run this again to check them.")
+        raise
     dialogs = installation.call("init.dialogs") if check["passed"] else []
     outcome = proposal | {"setup": installed, "check": check, "dialogs": dialogs}
     output.verdict(outcome, init_screen.ending(outcome))

@@ -196,11 +196,25 @@ async def _add_notes(proposal: Proposal, git: Git, team: TrustedSettings, config
     elif not team.uses_pull_requests and (current := await git.branch()) != team.branch:
         place = f"the branch {current}" if current else "no branch"
         proposal.notes.append(f"You are on {place}. Agents start from {team.branch}.")
+    if team.uses_pull_requests and (count := await _unpushed(git, team)):
+        proposal.notes.append(
+            f"Agents start from {team.upstream}, which lacks {count} of your local commits. Get "
+            "those merged there first if the tasks build on them."
+        )
     if not (await git.run("var", "GIT_COMMITTER_IDENT")).ok:
         proposal.notes.append(
             "Agents cannot commit until git knows who you are. Set user.name and user.email with "
             "`git config --global`."
         )
+
+
+async def _unpushed(git: Git, team: TrustedSettings) -> int:
+    """Count the commits that the upstream lacks, on the local branch of the same name."""
+    assert team.upstream
+    local, remote = await git.tip(team.upstream.branch), await git.commit(team.upstream.ref)
+    return (
+        int(await git.text("rev-list", "--count", f"{remote}..{local}")) if local and remote else 0
+    )
 
 
 def _listed(proposal: Proposal) -> list[ProposedSetting]:

@@ -28,6 +28,7 @@ from rhizod.core.agents.attention import (
     lists_items,
 )
 from rhizod.core.agents.caller import Caller
+from rhizod.core.agents.pauses import Pauses
 from rhizod.core.agents.roster import Agent, Condition
 from rhizod.core.daemon.projects import Projects
 from rhizod.core.daemon.runtime import Daemon
@@ -278,6 +279,12 @@ def _with_starts_and_setups(
         if known and (step := daemon.progress.outermost(record.folder)):
             since = datetime.now(UTC) - timedelta(seconds=step.seconds)
             known.tool = ToolInUse(name="worktree setup", since=since)
+            if known.condition == "offline":  # it crashed, and is being started again
+                known.condition = "starting"
+        # Rhizo itself pauses an agent while it moves it to the next task.
+        is_paused_by_person = Agent(project, record.name) in daemon.service(Pauses)
+        if known and known.condition == "paused" and not is_paused_by_person:
+            known.condition = "starting"
     return list(summaries.values())
 
 

@@ -72,7 +72,7 @@ def _parse(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise _bad(path, "it is not UTF-8 text", "Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = 'It must be TOML, such as: project = "shop" or encrypt = true.'
+        hint = 'It must be TOML that sets each key once, such as: project = "shop".'
         raise _bad(path, str(error), hint) from None
 
 

@@ -73,7 +73,19 @@ async def create(holder: Holder, params: CreateTaskParams) -> Task:
     task = await changes.change(
         daemon, project, params.id, decide, request_id=params.request_id, creates=True
     )
+    await _warn_if_outside_repositories(holder)
     return task.model_copy(update={"spec": params.spec})
+
+
+async def _warn_if_outside_repositories(holder: Holder) -> None:
+    """Tell a person who is in the wrong folder that no repository's team will see their tasks."""
+    if not isinstance(holder, Caller) or holder.repository or holder.settings.project:
+        return
+    if person.is_person(holder):
+        await holder.warn(
+            "This folder is in no git repository, so you are working in the project "
+            f"'{holder.project_name}'. To give a task to a repository's agents, create it there."
+        )
 
 
 class EditTaskParams(TaskParams):

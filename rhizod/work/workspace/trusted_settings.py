@@ -257,7 +257,7 @@ class TrustedSettingsStore:
             hint = "Run it in a worktree of the repository."
             raise Refused("no_repository", "This folder is not in a git repository.", hint)
         if not (team := self.of(repository)):
-            message = f"No settings for the team of {repository.name} have been trusted."
+            message = f"The repository {repository.name} is not set up for landing or spawning."
             hint = f"{INIT_HINT} If .rhizo.toml has the settings already, {TRUST_HINT}"
             raise Refused("team_untrusted", message, hint)
         return team
@@ -277,7 +277,11 @@ class TrustedSettingsStore:
         given = settings.model_dump(mode="json", exclude_unset=True)
         env = await environment_of(caller)
         if unset := [name for name in settings.land_env or () if name not in env]:
-            await caller.warn(f"land.env names {', '.join(unset)}, which this shell has not set.")
+            await caller.warn(
+                f"land.env names {', '.join(unset)}, which this shell has not set. The gate now "
+                "goes without, even if it had a value before. If it needs one, set it and trust "
+                "the settings again."
+            )
         values = {key: value for key, value in given.items() if is_for_team(key)}
         return await TrustedSettings.read(checkout, values, env)
 

@@ -59,6 +59,14 @@ def test_pull_requests_need_an_upstream_on_github(project, refused):
         project.propose(pull_requests=True)
 
 
+def test_commits_that_pull_requests_would_leave_behind_are_counted(project):
+    add_program(project.host, "gh")
+    project.add_origin(GITHUB)
+    assert not any("lacks" in note for note in project.propose(pull_requests=True)["notes"])
+    project.commit({"new": ""})
+    assert any("lacks 1 of" in note for note in project.propose(pull_requests=True)["notes"])
+
+
 def test_pull_requests_cannot_be_chosen_over_a_committed_landing_branch(project, refused):
     add_program(project.host, "gh")
     project.commit({".rhizo.toml": 'land.branch = "main"\n'})

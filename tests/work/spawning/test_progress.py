@@ -54,7 +54,7 @@ def test_an_agent_keeps_a_task_for_which_its_worktree_is_being_set_up(crew, own,
     setup.hold()
     crew.shop.commit({"a": "moved on\n"})
     own.call("task.create", id="t", target="api")
-    until(lambda: re.search(r"api .* t .* in worktree setup", own("now").out))
+    until(lambda: re.search(r"api +starting .* t .* in worktree setup", own("now").out))
     assert not own.call("overview.now")["needs_you"]
     setup.release()
     until(lambda: own.call("task.get", id="t")["stage"] == "working")

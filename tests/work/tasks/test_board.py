@@ -3,6 +3,7 @@ import pytest
 from tests.bus.coordination.support import in_background, lapse
 from tests.harness.adapters.support import Window
 from tests.support.host import drain, has_ended, send, until
+from tests.support.terminal import Terminal
 
 
 def states(client):
@@ -156,3 +157,10 @@ class TestGate:
             rhizo.call("task.complete", id="a")
         (rhizo.cwd / "verdict").touch()
         assert rhizo.call("task.complete", id="a")["gate"] == "passed"
+
+
+def test_a_person_in_the_wrong_folder_is_told_where_the_task_went(rhizo):
+    person = Terminal(rhizo)
+    assert "in no git repository" in person("rhizoctl task create a").err
+    rhizo.shell("git init -q")
+    assert "in no git repository" not in person("rhizoctl task create b").err
