@@ -9,7 +9,7 @@ import trio
 from pydantic import Field, StringConstraints, ValidationError
 
 from rhizod.app.control.configuration import TrustedFile, awaiting_trust
-from rhizod.app.init import branches, commands, settings_file, workers
+from rhizod.app.init import branches, workers
 from rhizod.app.init.proposal import Proposal
 from rhizod.app.init.workers import FirstDialogs
 from rhizod.app.setup.methods import InstallSiteParams
@@ -63,6 +63,8 @@ class InitProposal(Model):
 @method("init.propose", waits=True)
 async def propose(caller: Caller, params: ProposeParams) -> InitProposal:
     """Find the settings that would give the caller's repository a team. Nothing is changed."""
+    from rhizod.app.init import _commands, _settings_file, _source
+
     checkout, env = await _checkout_of(caller), await environment_of(caller)
     cascade = replace(caller.cascade, cwd=checkout.main)
     config = await disk.read(checkout.main, cascade.resolve_as_written)
@@ -78,18 +80,18 @@ async def propose(caller: Caller, params: ProposeParams) -> InitProposal:
         await _require_pull_requests_possible(team)
     commit = await _commit_to_check(team, git)
     if not any(origin.source in (WORKSPACE, LOCAL) for origin in config.origins.values()):
-        await settings_file.require_checked_out(git, commit, str(team.branch))
-    source = await commands.source_at(git, commit, env)
-    await trio.to_thread.run_sync(commands.propose, proposal, source, params.gate, params.setup)
-    commands.propose_variables(proposal, env)
+        await _settings_file.require_checked_out(git, commit, str(team.branch))
+    source = await _source.source_at(git, commit, env)
+    await trio.to_thread.run_sync(_commands.propose, proposal, source, params.gate, params.setup)
+    _commands.propose_variables(proposal, env)
     if not proposal.missing:
         await workers.propose(proposal, caller.daemon, checkout.main, env)
     await _add_notes(proposal, git, team, config)
 
-    file = await settings_file.choose(git)
+    file = await _settings_file.choose(git)
     _validated(proposal.values)
     await disk.read(checkout.main, _require_changes_take_effect, proposal, config, file)
-    await disk.read(checkout.main, settings_file.edited, file, proposal.changes)
+    await disk.read(checkout.main, _settings_file.edited, file, proposal.changes)
     return InitProposal(
         checkout=checkout.main,
         file=file,
@@ -110,15 +112,17 @@ class WriteSettingsParams(Params):
 @method("init.write")
 async def write(caller: Caller, params: WriteSettingsParams) -> Path:
     """Write team settings to the repository's config, and return its path. They need trust."""
+    from rhizod.app.init import _settings_file
+
     checkout, env = await _checkout_of(caller), await environment_of(caller)
     if others := [key for key in params.changes if not (key in KEYS and is_for_team(key))]:
         hint = "Give only keys that `init.propose` returned."
         raise Invalid("invalid_params", f"These are no team settings: {listed(others)}.", hint)
     _validated({key: value for key, value in params.changes.items() if value is not None})
     team = await TrustedSettings.read(checkout, {}, env)
-    file = await settings_file.choose(team.git(checkout.main))
+    file = await _settings_file.choose(team.git(checkout.main))
     if params.changes:
-        await disk.read(checkout.main, settings_file.write, file, params.changes, team.repository)
+        await disk.read(checkout.main, _settings_file.write, file, params.changes, team.repository)
     return file
 
 
@@ -218,12 +222,14 @@ async def _unpushed(git: Git, team: TrustedSettings) -> int:
 
 
 def _listed(proposal: Proposal) -> list[ProposedSetting]:
+    from rhizod.app.init import _settings_file
+
     values = {**proposal.existing, **proposal.changes}
     return [
         ProposedSetting(
             key=key,
             value=value,
-            lines=[] if value is None else list(settings_file.lines_for(key, value)),
+            lines=[] if value is None else list(_settings_file.lines_for(key, value)),
             is_kept=key not in proposal.changes,
             reason=proposal.reasons.get(key, ""),
         )

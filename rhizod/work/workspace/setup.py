@@ -9,18 +9,26 @@ from pathlib import Path
 
 import trio
 
+from rhizod.base.extension import Port
 from rhizod.base.git import SUBMODULE_MODE, Git
+from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.workspace import files, runner, submodules
 from rhizod.work.workspace.included import IncludedFiles
 from rhizod.work.workspace.records import Preparation, SetupResult
 from rhizod.work.workspace.transcript import Transcript
 from rhizod.work.workspace.trusted_settings import TrustedSettings
 
+inputs_in_force = Port[
+    Callable[[Daemon, TrustedSettings, Git, list[str]], Awaitable[list[str] | None]]
+]()
+"""Given the trusted inputs, returns those that hold for a worktree's commit. None is any file."""
+
 
 @dataclass(frozen=True)
 class Setup:
     """The `worktree.setup` command, for one worktree."""
 
+    daemon: Daemon
     team: TrustedSettings
     command: str
     git: Git
@@ -35,6 +43,8 @@ class Setup:
         `included` has the digests of the included files.
         """
         patterns = self.team.settings.worktree_setup_inputs
+        if patterns is not None:
+            patterns = await inputs_in_force.call(self.daemon, self.team, self.git, patterns)
         if patterns is None:
             tracked = [await self.git.text("rev-parse", "HEAD")]
         else:

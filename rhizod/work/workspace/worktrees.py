@@ -317,7 +317,7 @@ class Worktree(WorktreeRepository):
         if not (command := self.team.settings.worktree_setup):
             return None
         git, sandbox_for = self.git.with_lock(lock), partial(make_sandbox.call, self)
-        return Setup(self.team, command, git, is_alone, self.transcript, sandbox_for)
+        return Setup(self.daemon, self.team, command, git, is_alone, self.transcript, sandbox_for)
 
     async def _run_checkout_hook(self, old: str) -> list[str]:
         """Run git's post-checkout hook, and return a warning if it fails.

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rhizod.app.init.settings_file import edited, lines_for
+from rhizod.app.init._settings_file import edited, lines_for
 from rhizod.base.rpc.errors import Refused
 from rhizod.core.config.files import ConfigFile
 

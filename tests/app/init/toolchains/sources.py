@@ -2,7 +2,7 @@
 
 import json
 
-from rhizod.app.init.toolchains.interface import Source
+from rhizod.app.init._toolchains.interface import Source
 
 IGNORED = ".venv\nnode_modules\ntarget\n*.egg-info\n.yarn\n.pnp.*\ndist\n__pycache__\n"
 PYTHON_TEST = {"tests/test_shop.py": "def test_total():\n    pass\n"}

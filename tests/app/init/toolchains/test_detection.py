@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pathspec import GitIgnoreSpec
 
-from rhizod.app.init.toolchains.detection import detect
-from rhizod.app.init.toolchains.exit_status import why_never_fails
+from rhizod.app.init._toolchains.detection import detect
+from rhizod.app.init._toolchains.exit_status import why_never_fails
 from rhizod.core.config.settings import Settings
 from tests.app.init.toolchains.sources import PYTHON_TEST, package, source
 

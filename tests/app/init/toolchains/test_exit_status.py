@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rhizod.app.init.toolchains.exit_status import trace, why_never_fails
-from rhizod.app.init.toolchains.project import Project
+from rhizod.app.init._toolchains.exit_status import trace, why_never_fails
+from rhizod.app.init._toolchains.project import Project
 from tests.app.init.toolchains.sources import PYTHON_TEST, package, source
 
 WORKSPACE = package(workspaces=["lib/*"]) | package("lib/a", test="echo none") | package("lib/b")

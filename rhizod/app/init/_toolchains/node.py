@@ -3,18 +3,18 @@
 import json
 import re
 
-from rhizod.app.init.toolchains import (
+from rhizod.app.init._toolchains import (
     exit_status,
     finding,
     node_installers,
     node_workspaces,
     suites,
 )
-from rhizod.app.init.toolchains.calls import Call
-from rhizod.app.init.toolchains.finding import GIVE_A_GATE, Finding
-from rhizod.app.init.toolchains.interface import Commands
-from rhizod.app.init.toolchains.node_installers import Manager, script_of
-from rhizod.app.init.toolchains.project import MOST_FILES_READ, Project
+from rhizod.app.init._toolchains.calls import Call
+from rhizod.app.init._toolchains.finding import GIVE_A_GATE, Finding
+from rhizod.app.init._toolchains.interface import Commands
+from rhizod.app.init._toolchains.node_installers import Manager, script_of
+from rhizod.app.init._toolchains.project import MOST_FILES_READ, Project
 
 _IN_WORKSPACES = {
     "npm": "npm run {} --workspaces --if-present",

@@ -4,11 +4,11 @@ import posixpath
 import re
 import shlex
 
-from rhizod.app.init.toolchains import finding, suites
-from rhizod.app.init.toolchains.calls import Call
-from rhizod.app.init.toolchains.finding import Finding
-from rhizod.app.init.toolchains.interface import Commands
-from rhizod.app.init.toolchains.project import Project
+from rhizod.app.init._toolchains import finding, suites
+from rhizod.app.init._toolchains.calls import Call
+from rhizod.app.init._toolchains.finding import Finding
+from rhizod.app.init._toolchains.interface import Commands
+from rhizod.app.init._toolchains.project import Project
 
 
 def find(project: Project) -> Finding | None:

@@ -1,18 +1,13 @@
 """Proposing the gate and the setup command: those that the person gave, or else those found."""
 
-import shutil
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from functools import cache
-from pathlib import Path
 
-import trio
-
+from rhizod.app.init._toolchains.detection import detect
+from rhizod.app.init._toolchains.exit_status import why_never_fails
+from rhizod.app.init._toolchains.interface import Commands, Source
 from rhizod.app.init.proposal import Proposal
-from rhizod.app.init.toolchains.detection import detect
-from rhizod.app.init.toolchains.exit_status import why_never_fails
-from rhizod.app.init.toolchains.interface import Commands, Source
-from rhizod.base.git import Git, without_logins
+from rhizod.base.git import without_logins
 from rhizod.base.rpc.errors import Invalid
 
 _GIVEN = "You gave this command."
@@ -26,26 +21,6 @@ _INSTALLERS_VARIABLES = (
     *("PYENV_ROOT", "PYENV_VERSION", "JAVA_HOME"),
 )
 """The variables by which installers find their packages and toolchains, in either letter case."""
-
-
-async def source_at(git: Git, commit: str, env: Mapping[str, str]) -> Source:
-    """Return a commit's files and a shell's programs, for use in a thread that trio started."""
-    listed = await git.fields("ls-tree", "-r", "-z", "--full-tree", "--name-only", commit)
-    paths = frozenset(listed)
-
-    @cache
-    def read(path: str) -> str:
-        if path not in paths:
-            return ""
-        ran = trio.from_thread.run(git.run, "cat-file", "blob", f"{commit}:{path}")
-        return ran.stdout.decode("utf-8-sig", errors="replace") if ran.ok else ""
-
-    def has_program(name: str) -> bool:
-        return bool(shutil.which(name, path=env.get("PATH", "")))
-
-    python = await trio.to_thread.run_sync(lambda: shutil.which("python", path=env.get("PATH", "")))
-    is_virtual = bool(python and await trio.Path(Path(python).parents[1], "pyvenv.cfg").exists())
-    return Source(paths, read, has_program, has_virtualenv=is_virtual)
 
 
 def propose(proposal: Proposal, source: Source, gate: str | None, setup: str | None) -> None:

@@ -7,7 +7,7 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from rhizod.app.init.toolchains.project import Project, Table, lookup, string, strings, table
+from rhizod.app.init._toolchains.project import Project, Table, lookup, string, strings, table
 
 _CONDITIONAL = re.compile(r"[\w!{},.-]+ ?:\s")
 

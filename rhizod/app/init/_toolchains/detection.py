@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 
-from rhizod.app.init.toolchains import cargo, finding, go, node, others, targets
-from rhizod.app.init.toolchains.finding import GIVE_A_GATE, Finding
-from rhizod.app.init.toolchains.interface import Commands, Source
-from rhizod.app.init.toolchains.project import Project, Unreadable
-from rhizod.app.init.toolchains.python import toolchain as python
+from rhizod.app.init._toolchains import cargo, finding, go, node, others, targets
+from rhizod.app.init._toolchains.finding import GIVE_A_GATE, Finding
+from rhizod.app.init._toolchains.interface import Commands, Source
+from rhizod.app.init._toolchains.project import Project, Unreadable
+from rhizod.app.init._toolchains.python import toolchain as python
 
 MOST_SUBPROJECTS = 6
 

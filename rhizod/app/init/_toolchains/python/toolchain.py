@@ -4,14 +4,14 @@ import shlex
 from dataclasses import replace
 from functools import partial
 
-from rhizod.app.init.toolchains import finding, suites
-from rhizod.app.init.toolchains.calls import Call
-from rhizod.app.init.toolchains.finding import Finding
-from rhizod.app.init.toolchains.interface import Commands
-from rhizod.app.init.toolchains.project import Project, string, table
-from rhizod.app.init.toolchains.python import installers, runners
-from rhizod.app.init.toolchains.python.declarations import Declarations
-from rhizod.app.init.toolchains.python.installers import Install
+from rhizod.app.init._toolchains import finding, suites
+from rhizod.app.init._toolchains.calls import Call
+from rhizod.app.init._toolchains.finding import Finding
+from rhizod.app.init._toolchains.interface import Commands
+from rhizod.app.init._toolchains.project import Project, string, table
+from rhizod.app.init._toolchains.python import installers, runners
+from rhizod.app.init._toolchains.python.declarations import Declarations
+from rhizod.app.init._toolchains.python.installers import Install
 
 MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "manage.py", "Pipfile")
 

@@ -1,10 +1,10 @@
 """Rust projects, which Cargo builds and tests."""
 
-from rhizod.app.init.toolchains import finding, suites
-from rhizod.app.init.toolchains.calls import Call
-from rhizod.app.init.toolchains.finding import Finding
-from rhizod.app.init.toolchains.interface import Commands
-from rhizod.app.init.toolchains.project import Project
+from rhizod.app.init._toolchains import finding, suites
+from rhizod.app.init._toolchains.calls import Call
+from rhizod.app.init._toolchains.finding import Finding
+from rhizod.app.init._toolchains.interface import Commands
+from rhizod.app.init._toolchains.project import Project
 
 
 def find(project: Project) -> Finding | None:

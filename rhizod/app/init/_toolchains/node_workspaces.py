@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from rhizod.app.init.toolchains.project import MOST_FILES_READ, Project, Unreadable, strings
+from rhizod.app.init._toolchains.project import MOST_FILES_READ, Project, Unreadable, strings
 
 
 def members(root: Project) -> list[Project]:

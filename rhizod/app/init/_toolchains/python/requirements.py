@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from rhizod.app.init.toolchains.project import MOST_FILES_READ, Project
+from rhizod.app.init._toolchains.project import MOST_FILES_READ, Project
 
 _NESTED = re.compile(r"(-r|--requirement|-c|--constraint)[ =]*(\S+)")
 _LOCAL = re.compile(r"^(-e|--editable|-f|--find-links|\.|/)|file:|\$\{|^[\w-]+/|\.(whl|gz|zip)$")

@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from rhizod.app.init.toolchains import exit_status
-from rhizod.app.init.toolchains.calls import Call
-from rhizod.app.init.toolchains.interface import Commands
-from rhizod.app.init.toolchains.project import Project
+from rhizod.app.init._toolchains import exit_status
+from rhizod.app.init._toolchains.calls import Call
+from rhizod.app.init._toolchains.interface import Commands
+from rhizod.app.init._toolchains.project import Project
 
 GIVE_A_GATE = "give a test command with --gate"
 

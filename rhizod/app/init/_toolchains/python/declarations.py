@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from rhizod.app.init.toolchains.project import Project, Table, lookup, string, strings, table
-from rhizod.app.init.toolchains.python import requirements, setup_py, tox
-from rhizod.app.init.toolchains.python.requirements import names_in, normalized
+from rhizod.app.init._toolchains.project import Project, Table, lookup, string, strings, table
+from rhizod.app.init._toolchains.python import requirements, setup_py, tox
+from rhizod.app.init._toolchains.python.requirements import names_in, normalized
 
 Kind = Literal["extra", "group", "poetry group", "file", "packages"]
 

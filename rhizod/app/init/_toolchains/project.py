@@ -13,7 +13,7 @@ from typing import Any
 
 from pathspec import GitIgnoreSpec
 
-from rhizod.app.init.toolchains.interface import Source
+from rhizod.app.init._toolchains.interface import Source
 
 LONGEST_FILE = 4_000_000
 MOST_FILES_READ = 200

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rhizod.app.init.toolchains import exit_status, finding
-from rhizod.app.init.toolchains.finding import Finding
-from rhizod.app.init.toolchains.project import Project
-from rhizod.app.init.toolchains.recipes import Justfile, Makefile
+from rhizod.app.init._toolchains import exit_status, finding
+from rhizod.app.init._toolchains.finding import Finding
+from rhizod.app.init._toolchains.project import Project
+from rhizod.app.init._toolchains.recipes import Justfile, Makefile
 
 _NAMES = ("test", "tests", "check")
 _HARMLESS = ("mkdir", "test", "[", "cat", "touch")

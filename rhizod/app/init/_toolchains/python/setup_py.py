@@ -3,7 +3,7 @@
 import ast
 import warnings
 
-from rhizod.app.init.toolchains.project import Table
+from rhizod.app.init._toolchains.project import Table
 
 MOST_NODES = 10_000
 

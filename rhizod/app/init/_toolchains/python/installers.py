@@ -4,10 +4,10 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from rhizod.app.init.toolchains import finding
-from rhizod.app.init.toolchains.project import Project, lookup, string, strings, table
-from rhizod.app.init.toolchains.python import requirements
-from rhizod.app.init.toolchains.python.declarations import Bundle, Declarations
+from rhizod.app.init._toolchains import finding
+from rhizod.app.init._toolchains.project import Project, lookup, string, strings, table
+from rhizod.app.init._toolchains.python import requirements
+from rhizod.app.init._toolchains.python.declarations import Bundle, Declarations
 
 PYTHON = ".venv/bin/python"
 

@@ -6,8 +6,8 @@ Only plain files are understood. Whatever could change a target's meaning raises
 import re
 from dataclasses import dataclass, field
 
-from rhizod.app.init.toolchains.project import Project
-from rhizod.app.init.toolchains.shell import LONGEST_SCRIPT, Unsupported
+from rhizod.app.init._toolchains.project import Project
+from rhizod.app.init._toolchains.shell import LONGEST_SCRIPT, Unsupported
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 JUSTFILES = ("justfile", "Justfile", ".justfile")

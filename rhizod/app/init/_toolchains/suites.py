@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePosixPath
 
-from rhizod.app.init.toolchains.project import MOST_FILES_READ, Project
+from rhizod.app.init._toolchains.project import MOST_FILES_READ, Project
 
 _FOREIGN = re.compile(r"(^|/)(node_modules|site-packages|vendor|third_party|testdata|\.[^/]+)/")
 _JAVASCRIPT_SETTINGS = re.compile(r"(\.(config|setup|workspace)|setupTests)\.\w+$")

@@ -3,7 +3,7 @@
 Their dependencies go to folders in the home, which the sandbox keeps read-only.
 """
 
-from rhizod.app.init.toolchains.project import Project
+from rhizod.app.init._toolchains.project import Project
 
 _USUAL_COMMANDS = {
     "gradlew": "./gradlew test",

@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from rhizod.app.init.toolchains import exit_status, finding, suites
-from rhizod.app.init.toolchains.project import Project, string, strings, table
-from rhizod.app.init.toolchains.python.declarations import Declarations
+from rhizod.app.init._toolchains import exit_status, finding, suites
+from rhizod.app.init._toolchains.project import Project, string, strings, table
+from rhizod.app.init._toolchains.python.declarations import Declarations
 
 _PLUGINS = {
     r"--cov\b|--no-cov": "pytest-cov",

@@ -4,11 +4,11 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from rhizod.app.init.toolchains import node_workspaces
-from rhizod.app.init.toolchains.calls import Call
-from rhizod.app.init.toolchains.project import Project, Unreadable, string
-from rhizod.app.init.toolchains.recipes import Justfile, Makefile, Step
-from rhizod.app.init.toolchains.shell import Unsupported
+from rhizod.app.init._toolchains import node_workspaces
+from rhizod.app.init._toolchains.calls import Call
+from rhizod.app.init._toolchains.project import Project, Unreadable, string
+from rhizod.app.init._toolchains.recipes import Justfile, Makefile, Step
+from rhizod.app.init._toolchains.shell import Unsupported
 
 PACKAGE_MANAGERS = ("npm", "pnpm", "yarn")
 

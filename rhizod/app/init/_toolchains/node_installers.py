@@ -4,8 +4,8 @@ import json
 import re
 from dataclasses import dataclass
 
-from rhizod.app.init.toolchains import finding
-from rhizod.app.init.toolchains.project import Project, Table, string, table
+from rhizod.app.init._toolchains import finding
+from rhizod.app.init._toolchains.project import Project, Table, string, table
 
 _LOCK_FILES = {
     "npm-shrinkwrap.json": "npm",

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 
-from rhizod.app.init.toolchains import indirection, shell, suites
-from rhizod.app.init.toolchains.calls import Call
-from rhizod.app.init.toolchains.interface import Source
-from rhizod.app.init.toolchains.project import Project
-from rhizod.app.init.toolchains.shell import Block, Chain, If, Node, Pipeline, Simple, Unsupported
+from rhizod.app.init._toolchains import indirection, shell, suites
+from rhizod.app.init._toolchains.calls import Call
+from rhizod.app.init._toolchains.interface import Source
+from rhizod.app.init._toolchains.project import Project
+from rhizod.app.init._toolchains.shell import Block, Chain, If, Node, Pipeline, Simple, Unsupported
 
 MOST_STEPS, MOST_CALLS, DEEPEST_CALL = 20_000, 500, 8
 
