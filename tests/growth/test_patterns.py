@@ -14,6 +14,8 @@ from re import _compiler, _parser
 import pytest
 
 import rhizod
+from rhizod.app.init._toolchains import finding
+from rhizod.app.init._toolchains.python import runners
 from rhizod.base.edits import _json
 from rhizod.harness.activity import redaction
 from rhizod.work.workspace.isolation import variables
@@ -25,7 +27,13 @@ ALPHABET = "a A0\n-_./\\\"'<{[:@=*$!é"
 LENGTH = 600
 GROWTH = 8
 
+TAKE_A_PATTERN = {"matching": ("fullmatch", 0), "any_contains": ("findall", re.MULTILINE)}
+"""Methods of `_toolchains.project.Project`, with how each uses the pattern that it is given."""
+
 BUILT_WHEN_CALLED = {
+    "rhizod.app.init._toolchains.project": list,  # see TAKE_A_PATTERN
+    "rhizod.app.init._toolchains.finding": lambda: list(map(re.compile, finding._UNSUITABLE)),
+    "rhizod.app.init._toolchains.python.runners": lambda: list(map(re.compile, runners._PLUGINS)),
     "rhizod.harness.activity.redaction": redaction._patterns,
     "rhizod.work.workspace.isolation.variables": lambda: [variables.path_pattern(["/my shop"])],
     "rhizod.base.edits._json": lambda: [
@@ -47,6 +55,9 @@ def patterns_in(file):
 
     for call in calls:
         receiver, method = ast.unparse(call.func.value), call.func.attr
+        if method in TAKE_A_PATTERN and "_toolchains" in module:
+            use, flags = TAKE_A_PATTERN[method]
+            yield re.compile(value(call.args[-1]), flags), use
         if receiver != "re" or method not in {"compile", *ANCHORED, *SEARCHING}:
             continue
         given = [*call.args[1:], *(keyword.value for keyword in call.keywords)]

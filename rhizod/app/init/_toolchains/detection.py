@@ -65,8 +65,9 @@ def _has_manifest(project: Project) -> bool:
 
 def _subprojects(root: Project) -> list[Project]:
     """Return the outermost projects that are one or two folders below the root."""
-    names = "|".join(re.escape(name) for each in _TOOLCHAINS.values() for name in each)
-    folders = {posixpath.dirname(name) for name in root.matching(rf"([^/]+/){{1,2}}({names})")}
+    manifests = {name for each in _TOOLCHAINS.values() for name in each}
+    nested = map(posixpath.split, root.matching(r"([^/]+/){1,2}[^/]+"))
+    folders = {folder for folder, name in nested if name in manifests}
     return [
         root.at(folder)
         for folder in sorted(folders)

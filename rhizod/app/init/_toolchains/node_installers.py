@@ -52,7 +52,7 @@ class Manager:
         if self.kind == "pnpm" and not self.lock_file and " install " not in text:
             # Otherwise pnpm 11 and later install again before each script, which needs the network.
             prefix = f"pnpm_config_verify_deps_before_run=false {prefix}"
-        return re.sub(rf"(^|(?<=&& )|(?<=CI=true )){self.program} ", rf"{prefix}\g<0>", text)
+        return re.sub(r"(^|(?<=&& )|(?<=CI=true ))(npm|pnpm|yarn) ", rf"{prefix}\g<0>", text)
 
     def run(self, script: str) -> str:
         return f"{self.program} test" if script == "test" else f"{self.program} run {script}"

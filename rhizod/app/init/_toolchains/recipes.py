@@ -13,7 +13,7 @@ MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 JUSTFILES = ("justfile", "Justfile", ".justfile")
 MOST_TARGETS = 100
 
-_ASSIGNMENT = re.compile(r"(?:(?:export|override) +)?([\w.-]+)\s*([:?+!]{0,2})=\s*(.*)")
+_ASSIGNMENT = re.compile(r"(?:(?:export|override) +)?([\w.-]+)\s*([:?+!]{0,2})=\s*+(.*)")
 _MAKE_RULE = re.compile(r"([^:=#\t][^:=#]*)::?([^;#]*)(?:;(.*)|#.*)?")
 _JUST_RULE = re.compile(r"@?([\w-]+)((?: [^:]*)?):(?!=)([^#]*)(?:#.*)?")
 _MAKE_VARIABLE = re.compile(r"\$(?:(\$)|\(([\w.-]+)\)|\{([\w.-]+)\}|.?)")
@@ -145,8 +145,9 @@ class Makefile:
         return steps + [_step(self._expanded(line), self.name, excuse) for line in rule.lines]
 
     def _may_have_implicit_rule(self, target: str) -> bool:
-        stem = re.escape(target.rpartition(".")[0] or target)
-        sources = set(self._project.matching(rf"{stem}\.\w+")) - {target}
+        stem = target.rpartition(".")[0] or target
+        sources = {name for name in self._project.files if name.rpartition(".")[0] == stem}
+        sources.discard(target)
         return bool(sources) or any("%" in name for name in self.rules)
 
 
@@ -186,8 +187,9 @@ class Justfile:
         rule = self.rules[target]
         steps = [step for each in rule.prerequisites for step in self._steps(each, seen)]
         for line in rule.lines:
-            for name in self._optional[target]:
-                line = re.sub(rf"\{{\{{ *{name} *\}}\}}", "", line)
+            optional = self._optional[target]
+            for use in re.finditer(r"\{\{ *([\w-]+) *\}\}", line):
+                line = line.replace(use[0], "") if use[1] in optional else line
             if "{{" in line or line.lstrip().startswith("#!"):
                 raise Unsupported
             steps.append(_step(line, self.name, ""))

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 LONGEST_SCRIPT, DEEPEST_NESTING = 50_000, 20
 
-_WORD = r"""(?:
-    [^\s;&|()<>'"`\\$] | \\. | '[^']*' | "(?:[^"\\]|\\.)*+" | `[^`]*`
+_WORD = r"""(?>(?:
+    [^\s;&|()<>'"`\\$] | \\. | '[^']*' | "(?>(?:[^"\\]|\\.)*)" | `[^`]*`
     | \$\([^()]*\) | \$\{[^{}]*\} | \$(?![({'])
-)++"""
+)+)"""
 _TOKEN = re.compile(
     rf"""(?P<space>[ \t]+|\\\n|\#[^\n]*)
     | (?P<redirection>\d?(?:>>|>&|<&|>|<(?!<))[ \t]*(?P<target>{_WORD}))
@@ -16,7 +16,7 @@ _TOKEN = re.compile(
     | (?P<word>{_WORD})""",
     re.VERBOSE | re.DOTALL,
 )
-_QUOTED = re.compile(r"""\\(.)|'([^']*)'|"((?:[^"\\]|\\.)*+)\"""", re.DOTALL)
+_QUOTED = re.compile(r"""\\(.)|'([^']*)'|"((?>(?:[^"\\]|\\.)*))\"""", re.DOTALL)
 _CLOSERS = {")", "}", "then", "elif", "else", "fi", ""}
 _UNSUPPORTED = {"for", "while", "until", "case", "select", "function", "do", "done", "esac", "[["}
 

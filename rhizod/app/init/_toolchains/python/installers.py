@@ -175,7 +175,8 @@ def _has_own_package(declared: Declarations) -> bool:
     """Whether Poetry would find the project's own package, without which its install fails."""
     name = string(declared.pyproject, "project", "name") or string(declared.poetry, "name")
     module = requirements.normalized(name).replace("-", "_")
-    found = declared.project.matching(rf"(?i)(src/)?{re.escape(module)}(\.py|/.*)")
+    outermost = {name.lower().removeprefix("src/").split("/")[0] for name in declared.project.files}
+    found = outermost & {module, f"{module}.py"}
     backend = string(declared.pyproject, "build-system", "build-backend")
     return bool(found or "packages" in declared.poetry or (backend and "poetry" not in backend))
 
