@@ -16,7 +16,7 @@ from rhizod.core.sharing.home_calls import home_call
 from rhizod.core.sharing.homes import Homes
 from rhizod.core.sharing.remote_agents import all_live_agents
 from rhizod.core.store.project import Project
-from rhizod.work.tasks import migration, state, storage
+from rhizod.work.tasks import migration, spawned_workers, state, storage
 from rhizod.work.tasks.readiness import Worker
 from rhizod.work.tasks.records import HistoryEntry, StoredTask, TaskId
 from rhizod.work.tasks.snapshot import Snapshot
@@ -70,7 +70,12 @@ async def snapshot_of(
     if len(leases) < len(held):  # a lease may be gone only because its task was just completed
         await replica.catch_up(records_of(project))
     has_use_for_workers = with_workers and replica.index.open_count
+    has_lost_holder = len(leases) < len(held) or any(
+        task.phase == "open" and task.last_release and task.last_release.reason == "lost"
+        for task in replica.index.members("active")
+    )
     return Snapshot(
+        reserved=spawned_workers.reserved_tasks.call(daemon, project) if has_lost_holder else (),
         workers=await live_workers(daemon, project) if has_use_for_workers else [],
         index=replica.index,
         now=time.time(),

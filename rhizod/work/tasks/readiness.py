@@ -54,6 +54,8 @@ class Situation:
     blockers: Sequence[str]
     """The ids of its dependencies that are not completed."""
     most_dispatches: int
+    is_reserved: bool = False
+    """It is kept for its last holder, which has ended and is about to be started again."""
 
     def may_go_to(self, worker: Worker) -> bool:
         """Whether the task may be given to a worker that did not ask for it by id.
@@ -78,6 +80,8 @@ class Situation:
             return ""
         if cause := self._why_given_up() or self.task.on_hold:
             return cause
+        if self.is_reserved:
+            return ""
         # A task that has never been tried is only waiting for a worker to appear.
         task = self.task
         was_tried = bool(task.dispatches or (task.target and task.declined_by))

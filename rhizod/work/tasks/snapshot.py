@@ -5,7 +5,7 @@ There is no I/O here. No answer takes longer for having more untried tasks on th
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rhizod.bus.leases.lease import Lease
@@ -49,6 +49,8 @@ class Snapshot:
     """The held tasks whose leases were looked up, as the index had them at the time."""
     is_importing: bool = False
     """A plan is on the board only in part, so nothing is given out and nothing is a problem yet."""
+    reserved: Collection[str] = ()
+    """The ids of tasks that are kept for agents which are about to be started again."""
 
     def situation(self, task: StoredTask) -> Situation:
         """A task of the index, brought up to date with its lease."""
@@ -56,7 +58,8 @@ class Snapshot:
             news := lease_news(task, self.leases.get(task.id))
         ):
             task, _ = step(task, news, self.now)
-        return Situation(task, self.index.blockers(task), self.most_dispatches)
+        is_reserved = task.id in self.reserved
+        return Situation(task, self.index.blockers(task), self.most_dispatches, is_reserved)
 
     def active(self) -> list[Situation]:
         return [self.situation(task) for task in self.index.members("active")]

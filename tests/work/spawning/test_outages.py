@@ -61,15 +61,34 @@ def test_it_goes_on_with_its_task_whatever_ends_and_only_a_reboot_needs_the_pers
     assert b"rhizo/api-orders" in stored and KEY["MODEL_KEY"].encode() not in stored
 
 
-def test_a_server_that_outlives_its_harness_is_not_taken_for_the_agent(crew, own):
-    """OpenCode's server reports on a session for a moment after the window has crashed."""
-    lingers = crew.make("pi", "lingers")  # until it goes, the launcher does not see the crash
+def delay_news_of_a_crash(crew, own):
+    """Return a file. Until it is removed, the window's launcher does not see a crash of Pi."""
+    lingers = crew.make("pi", "lingers")
     harness = (wrapper := own.folder / "bin/pi").rename(own.folder / "harness")
     wrapper.write_text(
         f'#!/bin/sh\nsh -c \'RHIZO_OWNER_PID=$$ exec {harness} "$@"\' - "$@"\n'
         f"while [ -e {lingers} ]; do sleep 0.05; done; exit 1"
     )
     wrapper.chmod(0o755)
+    return lingers
+
+
+def test_a_crash_that_is_yet_to_be_seen_needs_nobody(crew, own):
+    lingers = delay_news_of_a_crash(crew, own)
+    crew.spawn("api", env=KEY)
+    own.call("task.create", id="orders", target="api")
+    task_when(own, "orders", stage="working", owner="api")
+    kill(crew.starts[-1]["pid"])
+    task_when(own, "orders", state="ORPHANED")
+    own.await_row("api", condition="offline")
+    assert not needs(own) and own.call("task.get", id="orders")["stage"] == "ready"
+    lingers.unlink()
+    task_when(own, "orders", stage="working", owner="api")
+
+
+def test_a_server_that_outlives_its_harness_is_not_taken_for_the_agent(crew, own):
+    """OpenCode's server reports on a session for a moment after the window has crashed."""
+    lingers = delay_news_of_a_crash(crew, own)
     at_work(crew, own)
     idle, _ = worker_in(crew.shop, "ann")
     own("task", "edit", "orders", "--target", "@shop")  # which either may take
