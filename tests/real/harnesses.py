@@ -119,6 +119,9 @@ class Harness:
     def grant_nothing(self):
         """Take out the permissions that its settings have for the sake of other tests."""
 
+    def record_trust(self, folder):
+        """If it asks for trust, store that its user trusts only `folder`, or else no folder."""
+
     def ask_before_commands(self):
         """Have `guarded_shell` raise a dialog. Returns the flags that this takes."""
         return ()
@@ -212,6 +215,10 @@ class Claude(Harness):
     def grant_nothing(self):
         self.save(".claude/settings.json", {})
 
+    def record_trust(self, folder):
+        trusted = {str(folder): {"hasTrustDialogAccepted": True}} if folder else {}
+        self.amend(".claude.json", projects=trusted)
+
     def ask_before_commands(self):
         self.amend(".claude/settings.json", permissions={"defaultMode": "default"})
         return ()
@@ -262,6 +269,12 @@ class Codex(Harness):
     def subagent(self):
         arguments = {"message": LOOK_AROUND["prompt"], "fork_context": True}
         return Call("spawn_agent", arguments, "multi_agent_v1")
+
+    def record_trust(self, folder):
+        file = self.host.folder / ".codex/config.toml"
+        settings = tomlkit.loads(file.read_text())
+        settings["projects"] = {str(folder): {"trust_level": "trusted"}} if folder else {}
+        file.write_text(tomlkit.dumps(settings))
 
     def ask_before_commands(self):
         return ("-a", "on-request", "-s", "read-only")

@@ -6,7 +6,6 @@ import shutil
 import sys
 from pathlib import Path
 
-from tests.real.suite_init import forget_trust
 from tests.support.host import PROGRAMS
 from tests.support.reboot import reboot
 from tests.support.terminal import Terminal
@@ -15,11 +14,6 @@ from tests.work.landing.support import IDENTITY, Checkout
 
 COMMAND_TIMEOUT = 900
 NAMED_DIALOG = re.compile(r"^ +(\S+): it will ask you to (.+)\.$", re.MULTILINE)
-TRUST_DIALOGS = {
-    "claude": {"❯ No, exit": ("Down",), "❯ Yes, I trust this folder": ("Enter",)},  # noqa: RUF001
-    "codex": {"› 1. Trust and continue": ("Enter",)},  # noqa: RUF001
-}
-"""What these harnesses ask in a new repository, and the keys with which a user agrees."""
 
 
 def furnish(host, mirror):
@@ -49,12 +43,9 @@ class Person(Checkout):
         path = os.pathsep.join(dict.fromkeys([*own_folders, host.env["PATH"]]))
         for each in harnesses:
             each.grant_nothing()
-            if each.name in TRUST_DIALOGS:
-                forget_trust(each)
-                each.dialogs = each.dialogs | TRUST_DIALOGS[each.name]
+            each.record_trust(None)
             host.env |= each.env
         host.env["PATH"] = path
-        self._harnesses["claude"].ready = "shift+tab to cycle"  # as it looks with no settings
         self._terminal = Terminal(host)
 
     def types(self, command):
@@ -66,9 +57,14 @@ class Person(Checkout):
         return ran.out
 
     def answers_dialogs(self, printed_by_init):
-        """Start each harness that `init` has named, answer it, and quit. Open no other."""
+        """Answer what `init` has named, and nothing else. `spawn` fails at any other dialog."""
         for program, questions in NAMED_DIALOG.findall(printed_by_init):
-            self._harnesses[program].open().close()
+            harness = self._harnesses[program]
+            if "trust this repository" in questions:
+                # Not by keys, since Claude Code's dialog sometimes takes them as "No, exit".
+                harness.record_trust(self.path)
+            if "trust Rhizo's hooks" in questions:
+                harness.open().close()
             self.dialogs.append(f"{program}: {questions}")
 
     def restarts_the_machine(self):
