@@ -1,23 +1,14 @@
 """The dialogs that `init` foretells are those that the real harnesses show."""
 
 import pytest
-import tomlkit
 
 from tests.work.landing.support import IDENTITY, Checkout
-
-
-def forget_trust(harness):
-    if harness.name == "claude":
-        harness.amend(".claude.json", projects={})
-    else:
-        settings = tomlkit.loads((harness.host.folder / ".codex/config.toml").read_text())
-        harness.save(".codex/config.toml", settings.unwrap() | {"projects": {}})
 
 
 @pytest.mark.parametrize("name", ["claude", "codex"])
 def test_a_repository_that_is_not_trusted_yet(real, own, name):
     harness = real(name)
-    forget_trust(harness)
+    harness.record_trust(None)
     (own.folder / ".gitconfig").write_text(IDENTITY)
     Checkout(own, own.cwd).commit({"check.sh": "test ! -e broken\n"})
 
