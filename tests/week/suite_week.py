@@ -50,7 +50,7 @@ def test_a_real_week(own, new_host, github, real, tool, pull_requests):
             harness.model.mind = partial(mind.answer, harness)
         cleanup.callback(service.hang.end)
         cleanup.callback(mind.end_pauses)
-        cleanup.callback(end_the_week, own)
+        cleanup.push(lambda failure, *_: end_the_week(own, failure))
 
         week = Week(Person(own, harnesses), colleague, mind, service, pull_requests=pull_requests)
         week.run()
@@ -81,9 +81,9 @@ def clone(host, github):
     return checkout.head
 
 
-def end_the_week(host):
-    """pytest shows what this prints when a week has failed."""
-    print(screens(host), host("now", code=None).out, host("land", "list", code=None).out)
+def end_the_week(host, failure):
+    if failure:
+        print(screens(host), host("now", code=None).out, host("land", "list", code=None).out)
     host("stop", "--all", code=None)
     host("daemon", "stop", code=None)
 
