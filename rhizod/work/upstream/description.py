@@ -4,6 +4,7 @@ from rhizod.core.daemon.runtime import Daemon
 from rhizod.work.forge.interface import Description
 from rhizod.work.landing.records import Landings, StoredLanding
 from rhizod.work.tasks import board, storage
+from rhizod.work.tasks.plan_pointer import without_pointer
 
 
 async def of(daemon: Daemon, landing: StoredLanding) -> Description:
@@ -20,7 +21,7 @@ async def of(daemon: Daemon, landing: StoredLanding) -> Description:
     task = found.task
     facts = {"Id": task.id, "Deliverable": task.deliverable, "Note": task.note}
     lines = "\n".join(f"{name}: {text}" for name, text in facts.items() if text)
-    sections = [("Task", f"{lines}\n\n{found.spec}".strip())]
+    sections = [("Task", f"{lines}\n\n{without_pointer(task.id, found.spec)}".strip())]
     if task.result_length and not task.is_result_outdated:
         sections.append(("Result", await storage.read_result(board.records_of(project), task)))
     return Description(task.title or landing.subject, [*sections, verdict], closes=task.issue)

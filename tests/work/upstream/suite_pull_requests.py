@@ -59,6 +59,20 @@ def test_a_task_goes_out_with_its_result_and_verdict_and_lands_when_merged(own, 
     )
 
 
+def test_the_path_of_an_imported_plan_is_not_published(own, github):
+    shop = Shop(own, github, **PULL_REQUESTS)
+    (plan := own.folder / "private-plan.md").write_text("## Orders\n- [ ] Keep them in a list.\n")
+    (imported,) = own("task", "import", plan, "--json", cwd=shop.path).json
+    assert (
+        "private-plan.md"
+        in (ann := shop.author("ann")).call("task.claim", id=imported["id"])["spec"]
+    )
+    ann.commit({"orders": "1\n"})
+    own("land", "--task", imported["id"], cwd=ann.path, env={"RHIZO_AGENT_NAME": "ann"})
+    body = github.pull(1).body
+    assert "Keep them in a list." in body and "private-plan" not in body
+
+
 @pytest.mark.parametrize("method", ["merge", "squash", "rebase"])
 def test_a_branch_goes_on_after_a_merge_which_can_be_reverted(own, github, method):
     shop = Shop(own, github, **PULL_REQUESTS)
