@@ -63,10 +63,8 @@ def test_the_path_of_an_imported_plan_is_not_published(own, github):
     shop = Shop(own, github, **PULL_REQUESTS)
     (plan := own.folder / "private-plan.md").write_text("## Orders\n- [ ] Keep them in a list.\n")
     (imported,) = own("task", "import", plan, "--json", cwd=shop.path).json
-    assert (
-        "private-plan.md"
-        in (ann := shop.author("ann")).call("task.claim", id=imported["id"])["spec"]
-    )
+    ann = shop.author("ann")
+    assert "private-plan.md" in ann.call("task.claim", id=imported["id"])["spec"]
     ann.commit({"orders": "1\n"})
     own("land", "--task", imported["id"], cwd=ann.path, env={"RHIZO_AGENT_NAME": "ann"})
     body = github.pull(1).body
