@@ -4,6 +4,7 @@ This runs as a child process because rattler needs asyncio and is large to impor
 """
 
 import asyncio
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -33,3 +34,4 @@ if __name__ == "__main__":
         asyncio.run(fetch(Path(sys.argv[1]), sys.argv[2]))
     except Exception as error:  # noqa: BLE001 - rattler's errors share no base class
         sys.exit(" ".join(str(error).split())[:300])
+    os._exit(0)  # rattler's threads can abort a Python that shuts down normally

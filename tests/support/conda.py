@@ -1,15 +1,20 @@
 """`python -m tests.support.conda NAME` prints the folder of a program from conda-forge."""
 
 import asyncio
+import os
+import subprocess
 import sys
+from pathlib import Path
 
-from tests.support.servers import CACHE
+from tests.support.servers import CACHE, CHECKOUT
 
 
 def install(folder, package):
     """Install the newest build that `package` allows, unless that was done before."""
     if not (folder / "installed").exists():
-        asyncio.run(_install(folder, package))
+        subprocess.run(
+            [sys.executable, "-m", __spec__.name, folder, package], cwd=CHECKOUT, check=True
+        )
         (folder / "installed").touch()
     return folder / "bin"
 
@@ -28,4 +33,9 @@ async def _install(folder, package):
 
 
 if __name__ == "__main__":
-    print(install(CACHE / sys.argv[1], sys.argv[1]))
+    match sys.argv[1:]:
+        case [name]:
+            print(install(CACHE / name, name))
+        case [folder, package]:
+            asyncio.run(_install(Path(folder), package))
+            os._exit(0)  # rattler's threads can abort a Python that shuts down normally
