@@ -9,8 +9,13 @@ from pathlib import Path
 from tests.support import conda
 from tests.support.servers import CACHE
 
-FROM_PYPI = {"uv": "uv", "poetry": "poetry"}
-FROM_NPM = {"pnpm": "pnpm", "pnpm-10": "pnpm@10", "yarn": "yarn@1", "berry": "@yarnpkg/cli-dist@4"}
+FROM_PYPI = {"uv": "uv==0.14.*", "poetry": "poetry==2.5.*"}
+FROM_NPM = {
+    "pnpm": "pnpm@12",
+    "pnpm-10": "pnpm@10",
+    "yarn": "yarn@1",
+    "berry": "@yarnpkg/cli-dist@4",
+}
 FROM_CONDA = {"go": "go-nocgo", "rust": "rust", "just": "just"}
 
 
