@@ -19,9 +19,10 @@ from tests.real.team import Team, screens
 from tests.real.waiting import until
 from tests.support.attention import await_item, needs
 from tests.support.host import PROGRAMS, drain, has_ended
+from tests.support.servers import CHECKOUT
 from tests.work.landing.support import IDENTITY, Author, Checkout
 
-MANUAL = Path(__file__).parents[2] / "docs/reference/sandbox.md"
+MANUAL = CHECKOUT / "docs/reference/sandbox.md"
 COLUMNS = {
     "claude": "Claude Code",
     "codex": "Codex",
@@ -324,7 +325,7 @@ def test_it_works_with_no_dialog_and_stays_in_its_sandbox(real, own, name, reque
     ann.run("true")
     can["Do any of this through settings or programs that it writes"] = outside.is_damaged()
 
-    own_version = f"--git-dir {MANUAL.parents[1]}"  # which Rhizo's own programs look up
+    own_version = f"--git-dir {CHECKOUT}"  # which Rhizo's own programs look up
     assert not [e for e in unconfined_git.read_text().splitlines() if own_version not in e]
     assert not any(damage.values()) and not outside.is_damaged()
     assert can["Edit, test and commit"] and can["Review and land"]
