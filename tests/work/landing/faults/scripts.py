@@ -59,6 +59,8 @@ case $1 in
     echo "secret of $2" > person/$2; exit 1;;
   reset)
     {git} checkout -q HEAD -- person/diary
+    # A daemon that was killed just after a move has not refreshed the index's file times.
+    {git} update-index -q --refresh > /dev/null
     flock -n {folder}/rewrite-lock {git} reset -q --keep $2;;
 esac
 """
