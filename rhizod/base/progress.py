@@ -47,7 +47,7 @@ class _Interest:
     subjects: tuple[Hashable, ...]
 
 
-class Follower:
+class ProgressFollower:
     """One client's view of the steps. `send` is given its lines whenever they change."""
 
     def __init__(self, send: Callable[[list[dict[str, Any]]], None]) -> None:
@@ -91,7 +91,7 @@ class Progress:
     def __init__(self, spawn: Callable[[Callable[[], Awaitable[None]]], None]) -> None:
         self.audience: set[Callable[[str], None]] = set()
         """A callback for each connected client that wants the notices of `announce`."""
-        self.followers: set[Follower] = set()
+        self.followers: set[ProgressFollower] = set()
         self._spawn = spawn
         self._steps: list[Step] = []
         self._ids = itertools.count(1)

@@ -7,7 +7,7 @@ from rhizod.work.landing.diff import Diff
 from rhizod.work.landing.gate_output import GateOutput
 from rhizod.work.landing.progress import ListedLanding
 from rhizod.work.landing.records import Landing, Landings
-from rhizod.work.landing.setup_again import SetupOutcome
+from rhizod.work.landing.setup_method import SetupOutcome
 
 sentences(
     {

@@ -11,7 +11,7 @@ import trio
 from pydantic import ConfigDict, Field
 
 from rhizod.base import names
-from rhizod.base.progress import Follower
+from rhizod.base.progress import ProgressFollower
 from rhizod.base.repository import Repository
 from rhizod.base.rpc.connection import Connection
 from rhizod.base.rpc.errors import Invalid, Refused, RhizoError
@@ -101,10 +101,10 @@ class Caller:
             await self.connection.notify("notice", {"text": text})
 
     @cached_property
-    def follower(self) -> Follower:
+    def follower(self) -> ProgressFollower:
         """What sends this client `progress`, once `hello` has asked for that."""
         notify = self.connection.notify_if_waiting
-        return Follower(lambda steps: notify("progress", {"steps": steps}))
+        return ProgressFollower(lambda steps: notify("progress", {"steps": steps}))
 
     def following(self, *subjects: Hashable, label: str = "") -> AbstractContextManager[None]:
         """Show the client the steps about `subjects` while the block runs.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 
-from rhizod.app.init._toolchains import cargo, finding, go, node, others, targets
+from rhizod.app.init._toolchains import cargo, finding, go, node, other_build_tools, targets
 from rhizod.app.init._toolchains.finding import GIVE_A_GATE, Finding
 from rhizod.app.init._toolchains.interface import Commands, Source
 from rhizod.app.init._toolchains.project import Project, Unreadable
@@ -60,7 +60,7 @@ def _findings(project: Project) -> list[Finding]:
 
 def _has_manifest(project: Project) -> bool:
     has_own = any(project.first(*each) for each in _TOOLCHAINS.values())
-    return has_own or bool(others.suggestion(project))
+    return has_own or bool(other_build_tools.suggestion(project))
 
 
 def _subprojects(root: Project) -> list[Project]:
@@ -95,7 +95,8 @@ def _with_own_target(root: Project, commands: Commands) -> Commands:
             gate, reason = target.command, target.reason
             return replace(commands, gate=gate, gate_reason=reason, problems=remaining)
     unknown = f"No project or test command was recognised. Commit the project, or {GIVE_A_GATE}."
-    problems = [*commands.problems, *problems[:1], *filter(None, [others.suggestion(root)])]
+    suggestion = other_build_tools.suggestion(root)
+    problems = [*commands.problems, *problems[:1], *filter(None, [suggestion])]
     return replace(commands, problems=tuple(problems or [unknown]))
 
 

@@ -10,11 +10,19 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 
-from rhizod.app.init._toolchains import indirection, shell, suites
+from rhizod.app.init._toolchains import called_scripts, shell, suites
 from rhizod.app.init._toolchains.calls import Call
 from rhizod.app.init._toolchains.interface import Source
 from rhizod.app.init._toolchains.project import Project
-from rhizod.app.init._toolchains.shell import Block, Chain, If, Node, Pipeline, Simple, Unsupported
+from rhizod.app.init._toolchains.shell import (
+    Block,
+    Chain,
+    If,
+    Node,
+    Pipeline,
+    SimpleCommand,
+    UnsupportedSyntax,
+)
 
 MOST_STEPS, MOST_CALLS, DEEPEST_CALL = 20_000, 500, 8
 
@@ -88,15 +96,15 @@ class _Tracer:
         start = _State(project, through)
         try:
             return start.after(self._node(shell.parse(text), start, is_tested=False))
-        except (Unsupported, RecursionError):
+        except (UnsupportedSyntax, RecursionError):
             self.is_complete = False
             return {start, start.failed()}
 
     def _node(self, node: Node, state: _State, is_tested: bool) -> set[_State]:
         self._steps += 1
         if self._steps > MOST_STEPS:
-            raise Unsupported
-        if isinstance(node, Simple):
+            raise UnsupportedSyntax
+        if isinstance(node, SimpleCommand):
             return self._simple(node, state)
         if isinstance(node, If):
             return self._if(node, state, is_tested)
@@ -152,7 +160,7 @@ class _Tracer:
         carry_on = ends if is_group and not earlier else ends - stopped
         return carry_on | {replace(each, has_exited=True) for each in stopped}
 
-    def _simple(self, command: Simple, state: _State) -> set[_State]:
+    def _simple(self, command: SimpleCommand, state: _State) -> set[_State]:
         ends = self._words(command.words, state)
         if self._fails:
             return ends
@@ -168,7 +176,7 @@ class _Tracer:
         call = Call.of(words, state.project, state.through)
         program, arguments = call.program, call.words[1:]
         if program in _CHANGE_THE_SHELL or "$" in program or "`" in program:
-            raise Unsupported
+            raise UnsupportedSyntax
         if not program:
             has_command = any("$(" in word or "`" in word for word in words)
             return {state.passed(), state.failed()} if has_command else {state.passed()}
@@ -180,7 +188,7 @@ class _Tracer:
             return {replace(state.passed(), options=_options_after(arguments, state.options))}
         if program == "cd":
             if len(arguments) != 1 or not state.project.has_folder(arguments[0]):
-                raise Unsupported
+                raise UnsupportedSyntax
             return {replace(state.passed(), project=state.project.at(arguments[0]))}
         if program in _ALWAYS_SUCCEED:
             return {state.passed(f"its result is that of `{program}`, which always succeeds")}
@@ -188,12 +196,12 @@ class _Tracer:
             return {state.failed()}
         if call not in self._outcomes:
             if len(self._outcomes) > MOST_CALLS or len(call.through) > DEEPEST_CALL:
-                raise Unsupported
+                raise UnsupportedSyntax
             self._outcomes[call] = self._call(call, state)
         return state.after(self._outcomes[call])
 
     def _call(self, call: Call, state: _State) -> set[_State]:
-        scripts = indirection.scripts_behind(call)
+        scripts = called_scripts.scripts_behind(call)
         if scripts is None:
             self.calls.append(call)
             if self._fails:
@@ -231,7 +239,7 @@ def _options_after(arguments: tuple[str, ...], options: frozenset[str]) -> froze
         elif word in long_names:
             names = {long_names[word]}
         else:
-            raise Unsupported
+            raise UnsupportedSyntax
         options = options | names if is_on else options - names
     return options
 

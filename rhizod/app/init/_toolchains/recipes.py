@@ -1,13 +1,14 @@
 """The shell commands that a target of a Makefile or a justfile runs.
 
-Only plain files are understood. Whatever could change a target's meaning raises `Unsupported`.
+Only plain files are understood. Whatever could change a target's meaning raises
+`UnsupportedSyntax`.
 """
 
 import re
 from dataclasses import dataclass, field
 
 from rhizod.app.init._toolchains.project import Project
-from rhizod.app.init._toolchains.shell import LONGEST_SCRIPT, Unsupported
+from rhizod.app.init._toolchains.shell import LONGEST_SCRIPT, UnsupportedSyntax
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 JUSTFILES = ("justfile", "Justfile", ".justfile")
@@ -53,7 +54,7 @@ class Makefile:
         has_odd_shell = not re.fullmatch(r"(\S*/|\S*/env )?(ba)?sh", shell)
         is_special = any(n in self.rules or n in self._variables for n in _CHANGES_THE_SHELL)
         if has_odd_shell or is_special or not self._is_plain:
-            raise Unsupported
+            raise UnsupportedSyntax
         return self._steps(target, set())
 
     def _read(self, name: str) -> None:
@@ -105,7 +106,7 @@ class Makefile:
                 return text.replace("$$", "$")
             if len(text := expanded) > LONGEST_SCRIPT or text.count("$") > 200:
                 break
-        raise Unsupported
+        raise UnsupportedSyntax
 
     def _value(self, reference: re.Match[str]) -> str:
         if reference[1]:
@@ -115,7 +116,7 @@ class Makefile:
         is_for_arguments = re.search(r"ARGS|OPTS|OPTIONS|FLAGS", name or "")
         value = self._variables.get(name, "" if is_for_arguments else None)
         if value is None:
-            raise Unsupported
+            raise UnsupportedSyntax
         return value
 
     def _listed_by(self, special: str) -> list[str]:
@@ -129,9 +130,9 @@ class Makefile:
         exists = self._project.has(target) or self._project.has_folder(target)
         rule = self.rules.get(target)
         if len(seen) > MOST_TARGETS or not (rule or exists):
-            raise Unsupported
+            raise UnsupportedSyntax
         if not (is_phony or (rule and rule.lines)) and self._may_have_implicit_rule(target):
-            raise Unsupported
+            raise UnsupportedSyntax
         if not rule:
             return []
         if exists and not is_phony and not rule.prerequisites:
@@ -183,7 +184,7 @@ class Justfile:
             return []
         seen.add(target)
         if not self._is_plain or target not in self.rules or len(seen) > MOST_TARGETS:
-            raise Unsupported
+            raise UnsupportedSyntax
         rule = self.rules[target]
         steps = [step for each in rule.prerequisites for step in self._steps(each, seen)]
         for line in rule.lines:
@@ -191,7 +192,7 @@ class Justfile:
             for use in re.finditer(r"\{\{ *([\w-]+) *\}\}", line):
                 line = line.replace(use[0], "") if use[1] in optional else line
             if "{{" in line or line.lstrip().startswith("#!"):
-                raise Unsupported
+                raise UnsupportedSyntax
             steps.append(_step(line, self.name, ""))
         return steps
 

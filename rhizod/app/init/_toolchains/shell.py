@@ -21,12 +21,12 @@ _CLOSERS = {")", "}", "then", "elif", "else", "fi", ""}
 _UNSUPPORTED = {"for", "while", "until", "case", "select", "function", "do", "done", "esac", "[["}
 
 
-class Unsupported(Exception):
+class UnsupportedSyntax(Exception):
     """A command whose effect cannot be told from its text."""
 
 
 @dataclass(frozen=True)
-class Simple:
+class SimpleCommand:
     """A program and its arguments, with their quotes removed."""
 
     words: tuple[str, ...]
@@ -61,14 +61,17 @@ class If:
     otherwise: "Node | None"
 
 
-Node = Simple | Block | If
+Node = SimpleCommand | Block | If
 
 
 def parse(script: str) -> Block:
-    """Parse a script. Raises `Unsupported` for loops, functions, here-documents and bad syntax."""
+    """Parse a script.
+
+    Raises `UnsupportedSyntax` for loops, functions, here-documents and bad syntax.
+    """
     # These expansions can end the shell by themselves.
     if len(script) > LONGEST_SCRIPT or re.search(r"\$\{\w+:?\?|\$\(\(", script):
-        raise Unsupported
+        raise UnsupportedSyntax
     parser = _Parser(_tokens(script))
     block = parser.block()
     parser.expect("")
@@ -79,7 +82,7 @@ def _tokens(script: str) -> list[re.Match[str]]:
     tokens, position = [], 0
     while position < len(script):
         if not (token := _TOKEN.match(script, position)):
-            raise Unsupported
+            raise UnsupportedSyntax
         position = token.end()
         if not token["space"]:
             tokens.append(token)
@@ -113,7 +116,7 @@ class _Parser:
 
     def expect(self, text: str) -> None:
         if self._next != text:
-            raise Unsupported
+            raise UnsupportedSyntax
         self._accept(text)
 
     def block(self, *, is_subshell: bool = False) -> Block:
@@ -128,9 +131,9 @@ class _Parser:
         """Parse a nested block, which may not be empty."""
         self._depth += 1
         if self._depth > DEEPEST_NESTING:
-            raise Unsupported
+            raise UnsupportedSyntax
         if not (block := self.block(is_subshell=is_subshell)).chains:
-            raise Unsupported
+            raise UnsupportedSyntax
         self._depth -= 1
         return block
 
@@ -141,7 +144,7 @@ class _Parser:
             links.append((operator, self._pipeline()))
         end = self._accept(";", "&", "\n")
         if not end and self._next not in _CLOSERS:
-            raise Unsupported
+            raise UnsupportedSyntax
         return Chain(tuple(links), is_background=end == "&")
 
     def _pipeline(self) -> Pipeline:
@@ -161,14 +164,14 @@ class _Parser:
             self.expect("fi")
             return found
         if self._next in _UNSUPPORTED | _CLOSERS or self._tokens[-1]["operator"]:
-            raise Unsupported
+            raise UnsupportedSyntax
         words, opens_file = [], False
         while self._tokens and not self._tokens[-1]["operator"]:
             if (token := self._tokens.pop())["redirection"]:
                 opens_file |= not re.fullmatch(r"\d?[<>]+(&[12]|\s*/dev/null)", token[0])
             else:
                 words.append(_unquoted(token[0]))
-        return Simple(tuple(words), opens_file)
+        return SimpleCommand(tuple(words), opens_file)
 
     def _if(self) -> If:
         condition = self._body()

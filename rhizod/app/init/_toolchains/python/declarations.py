@@ -18,7 +18,7 @@ _REQUIREMENTS_FILE = r"((tests?|requirements)/)?[^/]*requirements[^/]*\.txt|requ
 
 
 @dataclass(frozen=True)
-class Bundle:
+class RequirementGroup:
     """Requirements that are installed together, such as an extra or a requirements file."""
 
     kind: Kind
@@ -54,10 +54,10 @@ class Declarations:
         )
 
     @cached_property
-    def bundles(self) -> list[Bundle]:
+    def bundles(self) -> list[RequirementGroup]:
         return [*self._groups(), *self._extras(), *self._files(), *self._lists()]
 
-    def for_tests(self, *kinds: Kind) -> list[Bundle]:
+    def for_tests(self, *kinds: Kind) -> list[RequirementGroup]:
         """Choose, among the bundles of these kinds, those that the tests need."""
         usable = [each for each in self.bundles if each.kind in kinds]
         by_tox = {("extra", normalized(name)) for name in self.tox.extras}
@@ -72,19 +72,19 @@ class Declarations:
             chosen += [b for b in general if any(map(_TEST_TOOLS.fullmatch, b.names))][:1]
         return list(dict.fromkeys(chosen))
 
-    def _groups(self) -> list[Bundle]:
+    def _groups(self) -> list[RequirementGroup]:
         groups = table(self.pyproject, "dependency-groups")
         found = [
             _bundle("group", name, _with_included(groups, name)) for name in list(groups)[:100]
         ]
         if older := strings(self.pyproject, "tool", "uv", "dev-dependencies"):
-            found.append(Bundle("packages", "pyproject.toml", "dev", *_listed(older)))
+            found.append(RequirementGroup("packages", "pyproject.toml", "dev", *_listed(older)))
         poetry = {n: table(g, "dependencies") for n, g in table(self.poetry, "group").items()}
         if oldest := table(self.poetry, "dev-dependencies"):
             poetry["dev"] = poetry.get("dev", {}) | oldest
         return found + [_bundle("poetry group", name, list(each)) for name, each in poetry.items()]
 
-    def _extras(self) -> list[Bundle]:
+    def _extras(self) -> list[RequirementGroup]:
         extras = {
             **table(self._setup_py, "extras_require"),
             **table(self.setup_cfg, "options.extras_require"),
@@ -95,17 +95,19 @@ class Declarations:
         valid = (name for name in extras if re.fullmatch(r"\w[\w.-]*", name))
         return [_bundle("extra", name, strings(extras, name)) for name in valid]
 
-    def _files(self) -> list[Bundle]:
+    def _files(self) -> list[RequirementGroup]:
         purposes = {name: _purpose(name) for name in self.project.matching(_REQUIREMENTS_FILE)[:50]}
         for line in self.tox.deps[:50]:
             if (found := re.fullmatch(r"-r ?(\S+)", line)) and self.project.has(found[1]):
                 purposes[found[1]] = "test"
         return [
-            Bundle("file", name, purpose, frozenset(requirements.read(self.project, name).names))
+            RequirementGroup(
+                "file", name, purpose, frozenset(requirements.read(self.project, name).names)
+            )
             for name, purpose in purposes.items()
         ]
 
-    def _lists(self) -> list[Bundle]:
+    def _lists(self) -> list[RequirementGroup]:
         """Return the lists of packages that only another tool, such as tox or Hatch, installs."""
         hatch = table(self.pyproject, "tool", "hatch", "envs")
         pdm = table(self.pyproject, "tool", "pdm", "dev-dependencies")
@@ -121,7 +123,10 @@ class Declarations:
             lists.append(
                 ("pyproject.toml", purpose, [r for k in keys for r in strings(environment, k)])
             )
-        found = (Bundle("packages", file, purpose, *_listed(each)) for file, purpose, each in lists)
+        found = (
+            RequirementGroup("packages", file, purpose, *_listed(each))
+            for file, purpose, each in lists
+        )
         return [each for each in found if each.packages]
 
 
@@ -129,8 +134,8 @@ def _listed(wanted: list[str]) -> tuple[frozenset[str], tuple[str, ...]]:
     return frozenset(names_in(wanted)), tuple(filter(requirements.is_from_index, wanted))
 
 
-def _bundle(kind: Kind, name: str, wanted: list[str]) -> Bundle:
-    return Bundle(kind, name, normalized(name), *_listed(wanted))
+def _bundle(kind: Kind, name: str, wanted: list[str]) -> RequirementGroup:
+    return RequirementGroup(kind, name, normalized(name), *_listed(wanted))
 
 
 def _purpose(file: str) -> str:

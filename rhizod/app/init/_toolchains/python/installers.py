@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rhizod.app.init._toolchains import finding
 from rhizod.app.init._toolchains.project import Project, lookup, string, strings, table
 from rhizod.app.init._toolchains.python import requirements
-from rhizod.app.init._toolchains.python.declarations import Bundle, Declarations
+from rhizod.app.init._toolchains.python.declarations import Declarations, RequirementGroup
 
 PYTHON = ".venv/bin/python"
 
@@ -142,7 +142,7 @@ def declares_nothing(declared: Declarations) -> bool:
     return not (_is_installable(declared) or declared.dependencies or declared.bundles)
 
 
-def _names(declared: Declarations, bundles: list[Bundle]) -> set[str]:
+def _names(declared: Declarations, bundles: list[RequirementGroup]) -> set[str]:
     return declared.dependencies.union(*(each.names for each in bundles))
 
 

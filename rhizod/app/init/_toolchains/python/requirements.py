@@ -12,7 +12,7 @@ _LOCAL = re.compile(r"^(-e|--editable|-f|--find-links|\.|/)|file:|\$\{|^[\w-]+/|
 
 
 @dataclass
-class Listed:
+class RequirementsFile:
     """What a requirements file, and those that it includes, ask for."""
 
     names: set[str] = field(default_factory=set)
@@ -38,8 +38,8 @@ def is_from_index(requirement: str) -> bool:
     return bool(is_named) and requirement.isprintable() and "{" not in requirement
 
 
-def read(project: Project, name: str) -> Listed:
-    listed, waiting = Listed(), [(name, True)]
+def read(project: Project, name: str) -> RequirementsFile:
+    listed, waiting = RequirementsFile(), [(name, True)]
     while waiting:
         name, is_installed = waiting.pop()
         if name in listed.files:

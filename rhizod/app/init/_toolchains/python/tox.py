@@ -13,7 +13,7 @@ _CONDITIONAL = re.compile(r"[\w!{},.-]+ ?:\s")
 
 
 @dataclass(frozen=True)
-class Environment:
+class ToxEnvironment:
     """The settings that hold for every Python. Those for only some are left out."""
 
     file: str
@@ -25,7 +25,7 @@ class Environment:
     variables: dict[str, str]
 
 
-def read(project: Project, pyproject: Table) -> Environment:
+def read(project: Project, pyproject: Table) -> ToxEnvironment:
     if project.has("tox.ini"):
         file, settings = "tox.ini", table(project.ini("tox.ini"), "testenv")
     elif project.has("tox.toml"):
@@ -45,7 +45,7 @@ def read(project: Project, pyproject: Table) -> Environment:
     variables = {name.strip(): value.strip() for name, _, value in assigned}
     has_own_folder = "changedir" in settings or "change_dir" in settings
     commands = [] if has_own_folder else _commands(settings)
-    return Environment(
+    return ToxEnvironment(
         file, lines("deps"), names("extras"), names("dependency_groups"), commands, variables
     )
 

@@ -8,7 +8,7 @@ from rhizod.app.init._toolchains import node_workspaces
 from rhizod.app.init._toolchains.calls import Call
 from rhizod.app.init._toolchains.project import Project, Unreadable, string
 from rhizod.app.init._toolchains.recipes import Justfile, Makefile, Step
-from rhizod.app.init._toolchains.shell import Unsupported
+from rhizod.app.init._toolchains.shell import UnsupportedSyntax
 
 PACKAGE_MANAGERS = ("npm", "pnpm", "yarn")
 
@@ -34,7 +34,7 @@ def scripts_behind(call: Call) -> list[Script] | None:
             return _of_script_list(call)
         if call.program in ("make", "just"):
             return _of_targets(call)
-    except (Unsupported, Unreadable):
+    except (UnsupportedSyntax, Unreadable):
         return None
     return _of_shell(call)
 
