@@ -131,9 +131,7 @@ async def dialogs(caller: Caller, params: InstallSiteParams) -> list[FirstDialog
     """What the harnesses of the trusted team will ask their user once, before they can work."""
     checkout, env = await _checkout_of(caller), await environment_of(caller)
     team = caller.daemon.service(TrustedSettingsStore).require(checkout.repository)
-    members = (team.settings.team or {}).values()
-    engines = [engine for each in members for engine in (each.fallback, each) if engine]
-    return await workers.first_dialogs(engines, checkout.main, env, params.site(caller))
+    return await workers.first_dialogs(team.engines, checkout.main, env, params.site(caller))
 
 
 async def _checkout_of(caller: Caller) -> Checkout:

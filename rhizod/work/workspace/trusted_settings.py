@@ -30,7 +30,7 @@ from rhizod.core.agents.repositories import Repositories
 from rhizod.core.config import files
 from rhizod.core.config.files import ConfigFile
 from rhizod.core.config.settings import Settings, is_for_team
-from rhizod.core.config.team import UNATTENDED
+from rhizod.core.config.team import UNATTENDED, Engine
 from rhizod.core.daemon.runtime import Daemon
 from rhizod.core.store.project import Project
 from rhizod.work.workspace import runner
@@ -136,10 +136,15 @@ class TrustedSettings(Model):
         return await self.git().commit(self.ref_of(branch))
 
     @property
+    def engines(self) -> list[Engine]:
+        """Every harness and mode that the team may run in: each fallback, and then its member."""
+        members = (self.settings.team or {}).values()
+        return [engine for each in members for engine in (each.fallback, each) if engine]
+
+    @property
     def is_confined(self) -> bool:
         """Whether setup, the gate and git's hooks run in a sandbox, whoever they run for."""
-        members = (self.settings.team or {}).values()
-        modes = (engine.mode for each in members for engine in (each, each.fallback) if engine)
+        modes = (engine.mode for engine in self.engines)
         return self.settings.gate_sandbox and (self.had_unattended or UNATTENDED in modes)
 
     @property
